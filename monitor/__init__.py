@@ -1,0 +1,1 @@
+"""Afterscore: monitoring for classifiers whose ground truth arrives late."""

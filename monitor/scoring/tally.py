@@ -1,0 +1,130 @@
+"""Every prediction of a window, by what was predicted and what is known of the outcome."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+Silence = Literal["negative", "negative_if_unflagged", "sampled"]
+
+# A tally is a confusion matrix with four more rows and one more column, indexed from the end.
+PENDING, UNLABELLED, UNKNOWN_LABEL, CONFLICTING_LABELS = range(-4, 0)
+NO_DECISION = -1
+
+
+@dataclass(frozen=True)
+class Costs:
+    false_positive: float
+    false_negative: float
+
+
+@dataclass(frozen=True)
+class Rules:
+    classes: tuple[str, ...]
+    """Of two classes, the positive one is last."""
+    unlabelled: Silence
+    costs: Costs | None = None
+
+    @property
+    def silence_is_negative(self) -> Bools:
+        """For each predicted class: is a row that never gets a label a negative?"""
+        negative = np.full(len(self.classes), self.unlabelled == "negative")
+        negative[0] = self.unlabelled != "sampled"
+        return negative
+
+
+@dataclass(frozen=True)
+class Tally:
+    counts: Ints
+    """[..., outcome, predicted]"""
+
+    @staticmethod
+    def zeros(windows: int, classes: int) -> "Tally":
+        return Tally(np.zeros((windows, classes + 4, classes + 1), dtype=np.int64))
+
+    def __getitem__(self, window: int) -> "Tally":
+        return Tally(self.counts[window])
+
+    @property
+    def labelled(self) -> Ints:
+        """[..., true class, predicted class]"""
+        return self.counts[..., :PENDING, :NO_DECISION]
+
+    @property
+    def pending(self) -> Ints:
+        """[..., predicted class], as are the next three."""
+        return self.counts[..., PENDING, :NO_DECISION]
+
+    @property
+    def unlabelled(self) -> Ints:
+        return self.counts[..., UNLABELLED, :NO_DECISION]
+
+    @property
+    def mislabelled(self) -> Ints:
+        """Rows that are invalid by their label."""
+        return _sum(self.counts[..., UNKNOWN_LABEL:, :NO_DECISION], -2)
+
+    @property
+    def decided(self) -> Ints:
+        return _sum(self.counts[..., :NO_DECISION], -2)
+
+    @property
+    def predictions(self) -> Ints:
+        return _sum(self.counts, -2, -1)
+
+    @property
+    def invalid(self) -> dict[str, Ints]:
+        return {
+            "no_decision": _sum(self.counts[..., NO_DECISION], -1),
+            "unknown_label": _sum(self.counts[..., UNKNOWN_LABEL, :NO_DECISION], -1),
+            "conflicting_labels": _sum(self.counts[..., CONFLICTING_LABELS, :NO_DECISION], -1),
+        }
+
+    @property
+    def states(self) -> dict[str, Ints]:
+        """Four counts that add up to `predictions`."""
+        return {
+            "labelled": _sum(self.labelled, -2, -1),
+            "pending": _sum(self.pending, -1),
+            "unlabelled": _sum(self.unlabelled, -1),
+            "invalid": _sum(np.stack(list(self.invalid.values())), 0),
+        }
+
+    def matrix(self, rules: Rules) -> Ints:
+        """Labelled rows plus rows taken as negative. Plain counts, never scaled."""
+        matrix = self.labelled.copy()
+        matrix[..., 0, :] += self.unlabelled * rules.silence_is_negative
+        return matrix
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Tallies in sparse form: `n` predictions at each (slot, outcome, predicted)."""
+
+    classes: int
+    slot: Ints
+    outcome: Ints
+    predicted: Ints
+    n: Ints
+
+    def per_slot(self, slots: int) -> Tally:
+        tally = Tally.zeros(slots, self.classes)
+        np.add.at(tally.counts, (self.slot, self.outcome, self.predicted), self.n)
+        return tally
+
+    def per_span(self, length: int, lasts: range) -> Tally:
+        """A tally for each run of `length` slots whose last slot is in `lasts`."""
+        steps = Tally.zeros(len(lasts) + 1, self.classes).counts
+        for first_span, sign in ((self.slot, 1), (self.slot + length, -1)):
+            span = np.clip(first_span - lasts.start, 0, len(lasts))
+            np.add.at(steps, (span, self.outcome, self.predicted), sign * self.n)
+        return Tally(steps[:-1].cumsum(axis=0))
+
+
+def _sum(counts: Ints, *axes: int) -> Ints:
+    return np.asarray(counts.sum(axis=axes))

@@ -1,0 +1,76 @@
+"""Calendar arithmetic. An instant is seconds since the epoch; a day is a date in a model's zone."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from itertools import pairwise
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+HOUR = 3600
+DAY = 86400
+
+Period = Literal["hour", "day", "week", "month", "year", "all"]
+
+
+def day_start(day: date, zone: ZoneInfo) -> int:
+    return int(datetime.combine(day, time(), zone).timestamp())
+
+
+def day_end(day: date, zone: ZoneInfo) -> int:
+    return day_start(day + timedelta(days=1), zone)
+
+
+def day_of(instant: float, zone: ZoneInfo) -> date:
+    return datetime.fromtimestamp(instant, zone).date()
+
+
+def hour_of(instant: float, zone: ZoneInfo) -> int:
+    """Hours count from local midnight, so they start on the half hour where the zone does."""
+    midnight = day_start(day_of(instant, zone), zone)
+    return midnight + int(instant - midnight) // HOUR * HOUR
+
+
+def iso(instant: float, zone: ZoneInfo | None = None) -> str:
+    return datetime.fromtimestamp(instant, zone or UTC).isoformat(timespec="seconds")
+
+
+def parse_instant(text: str, zone: ZoneInfo) -> float:
+    """ISO 8601 text. A bare date starts that day in `zone`; a time without a zone is UTC."""
+    try:
+        return day_start(date.fromisoformat(text), zone)
+    except ValueError:
+        moment = datetime.fromisoformat(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def days_between(start: date, end: date) -> Iterator[date]:
+    return (start + timedelta(days=n) for n in range((end - start).days))
+
+
+def period_start(day: date, by: Period) -> date:
+    match by:
+        case "week":
+            return day - timedelta(days=day.weekday())
+        case "month":
+            return day.replace(day=1)
+        case "year":
+            return day.replace(month=1, day=1)
+        case _:
+            return day
+
+
+def period_end(day: date, by: Period) -> date:
+    longest = {"week": 7, "month": 31, "year": 366}.get(by, 1)
+    return period_start(period_start(day, by) + timedelta(days=longest), by)
+
+
+def edges(start: date, end: date, by: Period, zone: ZoneInfo) -> list[int]:
+    """The boundaries of the windows that tile [start, end); the outer two may be cut short."""
+    if start >= end:
+        return []
+    inner = [] if by == "all" else list(days_between(start, end))[1:]
+    cuts = [start, *(day for day in inner if period_start(day, by) == day), end]
+    instants = [day_start(day, zone) for day in cuts]
+    if by == "hour":
+        return [hour for a, b in pairwise(instants) for hour in range(a, b, HOUR)] + instants[-1:]
+    return instants

@@ -1,0 +1,119 @@
+"""The arithmetic: against scikit-learn, against brute force, and against simulation."""
+
+from functools import partial
+from itertools import product
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from monitor.scoring.figures import score
+from monitor.scoring.intervals import intervals
+from monitor.scoring.matrix import Key
+from monitor.scoring.spans import newest_settled
+from monitor.scoring.tally import PENDING, UNKNOWN_LABEL, UNLABELLED, Cells, Costs, Rules, Tally
+
+BINARY = ("no", "yes")
+PER_CLASS = {
+    "precision": metrics.precision_score,
+    "recall": metrics.recall_score,
+    "f1": metrics.f1_score,
+}
+TWINS = {
+    "accuracy": metrics.accuracy_score,
+    **{
+        f"{kind}_{name}": partial(twin, average=kind, zero_division=np.nan)
+        for name, twin in PER_CLASS.items()
+        for kind in ("macro", "micro", "weighted")
+    },
+}
+
+
+def tally_of(labelled, **others):
+    labelled = np.asarray(labelled)
+    k = labelled.shape[-1]
+    counts = np.zeros((*labelled.shape[:-2], k + 4, k + 1), dtype=np.int64)
+    counts[..., :k, :k] = labelled
+    for name, row in {"pending": PENDING, "silent": UNLABELLED, "odd": UNKNOWN_LABEL}.items():
+        counts[..., row, :k] = others.get(name, 0)
+    return Tally(counts)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_figures_equal_their_scikit_learn_twins(seed):
+    rng = np.random.default_rng(seed)
+    k = int(rng.integers(2, 6))
+    classes = tuple("abcde"[:k])
+    labelled = rng.integers(1, 9, (k, k)) * (rng.random((k, k)) < 0.5)
+    labelled[0, 0] += 1
+    silent = rng.integers(0, 50, k) * (labelled.sum(0) > 0) * (seed % 2)
+    figures = score(tally_of(labelled, silent=silent), Rules(classes, "sampled"))
+
+    actual, predicted = (np.repeat(axis.ravel(), labelled.ravel()) for axis in np.indices((k, k)))
+    weights = 1 + silent[predicted] / labelled.sum(0)[predicted]
+    for name, twin in TWINS.items():
+        assert figures[Key(name)].value == pytest.approx(
+            twin(actual, predicted, sample_weight=weights)
+        )
+    for name, twin in PER_CLASS.items():
+        options = {"labels": range(k), "average": None, "zero_division": np.nan}
+        expected = twin(actual, predicted, sample_weight=weights, **options)
+        found = [figures[Key(name, of_class)].value for of_class in classes]
+        np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_bounds_hold_however_open_rows_turn_out(seed):
+    rng = np.random.default_rng(seed)
+    rule = ["negative", "negative_if_unflagged", "sampled", "sampled"][seed % 4]
+    k = 3 if seed % 4 == 3 else 2
+    rules = Rules(tuple("abc"[:k]), rule, Costs(1, 25) if k == 2 else None)
+    labelled = rng.integers(1, rng.choice([5, 300]), (k, k)) * (rng.random((k, k)) < 0.7)
+    silent, open_rows = rng.integers(0, 30, k), rng.integers(0, k, 4)
+    pending, odd = np.bincount(open_rows[:3], minlength=k), np.bincount(open_rows[3:], minlength=k)
+    before = score(tally_of(labelled, silent=silent, pending=pending, odd=odd), rules)
+
+    fates = np.array(list(product(range(k + 1), repeat=len(open_rows))))  # k is "never labelled"
+    ends = np.tile(np.vstack([labelled, silent]), (len(fates), 1, 1))
+    np.add.at(ends, (np.arange(len(fates))[:, None], fates, open_rows), 1)
+    after = score(tally_of(ends[:, :k], silent=ends[:, k]), rules)
+
+    for key, figure in before.items():
+        outcomes = after[key].value[~np.isnan(after[key].value)]
+        assert np.all((figure.low - 1e-9 <= outcomes) & (outcomes <= figure.high + 1e-9)), key
+        if not np.isnan(figure.value):
+            allowed = 0.05 * figure.value if key.name in ("base_rate", "cost") else 0.02
+            assert np.all(np.abs(outcomes - figure.value) <= allowed + 1e-9), key
+        if key.name in PER_CLASS and rule == "negative" and len(outcomes):
+            np.testing.assert_allclose([figure.low, figure.high], [outcomes.min(), outcomes.max()])
+
+
+def test_unweighted_intervals_are_wilsons():
+    found = intervals(tally_of([[9830, 70], [20, 80]]), Rules(BINARY, "sampled"))
+    # scipy.stats.binomtest(k, n).proportion_ci(method="wilson")
+    assert found[Key("precision")] == pytest.approx((0.45366, 0.61134), abs=1e-5)
+    assert found[Key("recall")] == pytest.approx((0.71117, 0.86663), abs=1e-5)
+
+
+@pytest.mark.parametrize("audited", [(1, 1), (0.1, 1), (0.02, 0.5), (1, 0.2)])
+def test_intervals_cover_the_truth(audited):
+    rng, rules = np.random.default_rng(1), Rules(BINARY, "sampled")
+    shares = np.array([[9830, 70], [20, 80]])
+    truth = score(tally_of(shares), rules)
+    drawn = rng.multinomial(20_000, shares.ravel() / shares.sum(), 4000).reshape(-1, 2, 2)
+    labelled = rng.binomial(drawn, audited)
+    found = intervals(tally_of(labelled, silent=(drawn - labelled).sum(1)), rules)
+    for key, (low, high) in found.items():
+        assert np.mean((low <= truth[key].value) & (truth[key].value <= high)) > 0.935, key
+
+
+def test_a_span_slides_back_until_its_figure_settles():
+    # (slot, outcome, predicted, n): flags are reviewed at once; other rows wait 5,000 slots.
+    entries = [(slot, slot % 2, 1, 1) for slot in range(-5100, 1)]
+    entries += [(slot, PENDING if slot > -5000 else 1, 0, 9) for slot in range(-5100, 1)]
+    cells = Cells(2, *np.array(entries).T)
+    keys = [Key("precision"), Key("recall"), Key("specificity")]
+    found = newest_settled(cells, 10, 0, Rules(BINARY, "negative"), keys)
+    assert vars(found[keys[0]]) == {"value": 0.5, "support": 10, "last_slot": 0}
+    assert found[keys[2]].last_slot == -5000
+    assert -5000 <= found[keys[1]].last_slot < -4995
