@@ -1,0 +1,261 @@
+"""The config's keys, and the rules that tie them together."""
+
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from sqlalchemy import URL
+
+from monitor.config.values import (
+    Address,
+    Duration,
+    File,
+    Listen,
+    Name,
+    Names,
+    Number,
+    Texts,
+    TimeFormat,
+    Url,
+    Zone,
+)
+from monitor.errors import UsageError, suggest
+from monitor.scoring.tally import Costs, Rules, Silence
+from monitor.windows import parse_instant
+
+MAX_CLASSES = 100
+_UTC = ZoneInfo("UTC")
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)
+
+
+def _require_backend(url: URL | None, *backends: str) -> URL | None:
+    if url and url.get_backend_name() not in backends:
+        name = url.get_backend_name()
+        raise ValueError(f"{name!r} is not supported here; {suggest(name, backends)}")
+    return url
+
+
+class Table(Section):
+    """What predictions and labels have in common: where rows are, and how to read their times."""
+
+    table: Name | None = None
+    query: Name | None = None
+    file: File | None = None
+    id: Annotated[Names, Field(min_length=1)]
+    time: Name | None = None
+    time_format: TimeFormat | None = None
+    timezone: Zone = _UTC
+
+    @model_validator(mode="after")
+    def _in_one_place(self) -> Self:
+        places = [self.table, self.query, self.file]
+        _require(places.count(None) == 2, "set exactly one of table, query and file")
+        return self
+
+
+class Predictions(Table):
+    time: Name
+    score: Name | None = None
+    scores: dict[Name, Name] = {}
+    score_kind: Literal["probability", "percent", "raw"] = "probability"
+    predicted: Name | None = None
+    model_version: Name | None = None
+    segments: Names = ()
+
+    @property
+    def top_score(self) -> float | None:
+        """The score that means certainty. Raw scores have none."""
+        return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
+
+    @model_validator(mode="after")
+    def _can_decide(self) -> Self:
+        _require(self.predicted or self.score or self.scores, "set predicted, score or scores")
+        _require(not (self.score and self.scores), "set score or scores, not both")
+        _require(len(set(self.segments)) == len(self.segments), "segments names a column twice")
+        return self
+
+
+class Labels(Table):
+    label: Name | None = None
+    sequence: Name | None = None
+    ignore: Texts = ()
+    maturity: Duration = 0
+    unlabelled: Silence
+    complete: bool = False
+
+    @model_validator(mode="after")
+    def _can_mature(self) -> Self:
+        _require(
+            self.complete or "maturity" in self.model_fields_set,
+            "set maturity to how long labels take to arrive, such as 45d",
+        )
+        _require(
+            self.label or self.unlabelled == "negative",
+            "with no label column every row is a positive, so unlabelled must be negative",
+        )
+        return self
+
+
+class Threshold(Section):
+    value: Number
+    since: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="from")
+
+
+class ErrorCosts(Section):
+    false_positive: Annotated[Number, Field(ge=0)]
+    false_negative: Annotated[Number, Field(ge=0)]
+
+
+class Model(Section):
+    name: str = ""
+    timezone: Zone = _UTC
+    source: Url | None = None
+    timeout: Annotated[Duration, Field(gt=0)] = 600
+    predictions: Predictions
+    labels: Labels
+    listed_classes: Names = Field((), alias="classes")
+    listed_positive: Name | None = Field(None, alias="positive")
+    threshold: tuple[Threshold, ...] = ()
+    costs: ErrorCosts | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The classes in matrix order. Of two, the positive one is last."""
+        names = self.listed_classes or ("negative", "positive")
+        return tuple(sorted(names, key=lambda name: name == self.listed_positive))
+
+    @property
+    def binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @property
+    def scored_classes(self) -> dict[str, str]:
+        """The column that scores each class."""
+        if self.predictions.score:
+            return {self.classes[-1]: self.predictions.score}
+        scores = self.predictions.scores
+        return {name: scores[name] for name in self.classes if name in scores}
+
+    @property
+    def thresholds(self) -> list[tuple[float, float]]:
+        """Each threshold with the instant it took effect. The first applies to all before it."""
+        if not self.threshold:
+            return [(-float("inf"), (self.predictions.top_score or 1) / 2)]
+        first, *later = self.threshold
+        changes = [(parse_instant(str(t.since), self.timezone), t.value) for t in later]
+        return [(-float("inf"), first.value), *changes]
+
+    @property
+    def rules(self) -> Rules:
+        costs = Costs(**self.costs.model_dump()) if self.costs else None
+        return Rules(self.classes, self.labels.unlabelled, costs)
+
+    @field_validator("source")
+    @classmethod
+    def _known_source(cls, url: URL | None) -> URL | None:
+        return _require_backend(url, "postgresql", "sqlite", "duckdb")
+
+    @field_validator("threshold", mode="before")
+    @classmethod
+    def _number_or_list(cls, value: object) -> object:
+        return value if isinstance(value, list) else [{"value": value}]
+
+    @model_validator(mode="after")
+    def _tables_can_be_joined(self) -> Self:
+        files = [self.predictions.file, self.labels.file]
+        if self.source:
+            _require(not any(files), "a file cannot be joined with a database; remove source")
+        else:
+            _require(all(files), "set source, unless predictions and labels are both files")
+        _require(
+            len(self.predictions.id) == len(self.labels.id),
+            "predictions.id and labels.id must list the same number of columns",
+        )
+        return self
+
+    @model_validator(mode="after")
+    def _classes_fit(self) -> Self:
+        listed, positive = self.listed_classes, self.listed_positive
+        if listed:
+            _require(2 <= len(listed) <= MAX_CLASSES, f"classes must list 2 to {MAX_CLASSES} names")
+            _require(len(set(listed)) == len(listed), "classes names a class twice")
+        if both := set(listed) & set(self.labels.ignore):
+            raise ValueError(f"{min(both)!r} is in both classes and labels.ignore")
+        if not self.binary:
+            binary_only = {
+                "positive": positive,
+                "threshold": self.threshold,
+                "costs": self.costs,
+                "predictions.score": self.predictions.score,
+            }
+            for key, value in binary_only.items():
+                _require(not value, f"{key} needs two classes, and there are {len(listed)}")
+            _require(
+                self.labels.unlabelled == "sampled",
+                "with more than two classes, labels.unlabelled must be sampled",
+            )
+        elif listed:
+            _require(positive in listed, f"set positive to one of: {', '.join(listed)}")
+        else:
+            _require(not positive, "positive needs classes, as in classes: [genuine, fraud]")
+        if self.predictions.scores:
+            _require(
+                set(self.predictions.scores) == set(self.classes),
+                f"predictions.scores needs a column for each of: {', '.join(self.classes)}",
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _thresholds_fit(self) -> Self:
+        predictions, top = self.predictions, self.predictions.top_score
+        if predictions.score and not predictions.predicted and top is None:
+            _require(self.threshold, "raw scores have no default threshold; set threshold")
+        if self.threshold:
+            _require(predictions.score, "threshold needs predictions.score")
+        for threshold in self.threshold:
+            _require(
+                top is None or 0 <= threshold.value <= top,
+                f"threshold {threshold.value:g} is outside 0 to {top or 0:g}; "
+                "for another scale set predictions.score_kind to percent or raw",
+            )
+        _require(
+            all(t.since for t in self.threshold[1:]), "each threshold after the first needs a from"
+        )
+        starts = [parse_instant(t.since, self.timezone) for t in self.threshold if t.since]
+        _require(starts == sorted(set(starts)), "list thresholds in order of their from dates")
+        return self
+
+
+class Config(Section):
+    store: Url = Field("sqlite:///afterscore.db", validate_default=True)
+    every: Annotated[Duration, Field(gt=0)] = 300
+    listen: Listen = Address("127.0.0.1", 19464)
+    timezone: Zone = _UTC
+    models: Annotated[dict[Name, Model], Field(min_length=1)]
+
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            raise UsageError(f"the config has no model {name!r}; {suggest(name, self.models)}")
+        return self.models[name]
+
+    @field_validator("store")
+    @classmethod
+    def _known_store(cls, url: URL) -> URL | None:
+        return _require_backend(url, "sqlite", "postgresql")
+
+    @model_validator(mode="after")
+    def _tell_models_their_name_and_zone(self) -> Self:
+        for name, model in self.models.items():
+            inherited: dict[str, Any] = {"name": name}
+            if "timezone" not in model.model_fields_set:
+                inherited["timezone"] = self.timezone
+            self.models[name] = model.model_copy(update=inherited)
+        return self

@@ -1,0 +1,113 @@
+"""The kinds of value that the config holds, and how each is read."""
+
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, NamedTuple
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000}
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
+_DIRECTIVES = "YymdbBHIpMSfz%"
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, value: object) -> "Address":
+        host, _, port = str(value).rpartition(":")
+        if not (host and port.isdecimal() and int(port) < 65536):
+            raise ValueError(f"{value!r} is not a host and port, such as 127.0.0.1:19464")
+        return cls(host.strip("[]"), int(port))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _duration(value: object) -> float:
+    if str(value) == "0":
+        return 0
+    if not re.fullmatch(f"({_DURATION_PART})+", str(value)):
+        raise ValueError(f"{value!r} is not a duration, such as 30s, 5m, 12h, 45d or 2w")
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, str(value)))
+
+
+def _zone(value: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(value))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{value!r} is not a time zone, such as UTC or Europe/Paris") from None
+
+
+def _text(value: object) -> object:
+    """YAML reads 1 and true as a number and a boolean; as names they are text."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _time_format(pattern: str) -> str:
+    if pattern in EPOCH_UNITS:
+        return pattern
+    used = set(re.findall("%(.?)", pattern))
+    if unknown := used - set(_DIRECTIVES):
+        known = " ".join(f"%{directive}" for directive in _DIRECTIVES)
+        raise ValueError(f"%{min(unknown)} is not supported; use {known}")
+    if not (used & set("Yy") and used & set("mbB") and "d" in used):
+        raise ValueError(
+            f"{pattern!r} is not epoch_seconds, epoch_millis, "
+            "or a strptime pattern with a year, month and day, such as '%d/%m/%Y %H:%M'"
+        )
+    try:
+        datetime.strptime(datetime(2000, 1, 2, tzinfo=UTC).strftime(pattern), pattern)  # noqa: DTZ007
+    except re.error:
+        raise ValueError(f"{pattern!r} uses a directive twice") from None
+    return pattern
+
+
+def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / Path(path).expanduser()
+
+
+def _url(value: object, info: ValidationInfo) -> URL:
+    # No message here repeats the value: it may hold a password.
+    try:
+        url = make_url(str(value))
+    except (ArgumentError, ValueError):
+        raise ValueError(
+            "not a database URL, such as postgresql://user@host/db or sqlite:///file.db"
+        ) from None
+    if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
+        raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
+    if url.drivername == "postgres":
+        return url.set(drivername="postgresql")
+    if url.get_backend_name() in ("sqlite", "duckdb"):
+        if url.host or url.database in (None, "", ":memory:"):
+            raise ValueError(f"name a file, as in {url.get_backend_name()}:///file.db")
+        return url.set(database=str(_beside_config(str(url.database), info)))
+    return url
+
+
+Duration = Annotated[float, BeforeValidator(_duration)]
+Zone = Annotated[ZoneInfo, PlainValidator(_zone)]
+Listen = Annotated[Address, PlainValidator(Address.parse)]
+Text = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+TimeFormat = Annotated[str, AfterValidator(_time_format)]
+File = Annotated[Path, AfterValidator(_beside_config)]
+Url = Annotated[URL, PlainValidator(_url)]

@@ -1,0 +1,144 @@
+"""Finding what changed: a count and a checksum per day, without picking any label."""
+
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.errors import AfterscoreError
+from monitor.source.connection import Source
+from monitor.source.dialect import EARLIEST, Select, Sql
+from monitor.source.rows import (
+    deciding_columns,
+    decision,
+    ids,
+    label_rows,
+    prediction_rows,
+    same_id,
+)
+from monitor.summaries import Census, DayCensus
+
+# Every zone's days start on a quarter hour, so these slots add up to days in any of them.
+_SLOT = 900
+_NO_ID, _NO_TIME, _FUTURE, _NO_PREDICTION = -1, -2, -3, -4
+_CHECKSUM_RANGE = 2**61
+
+
+def take_census(source: Source, now: float) -> Census:
+    predictions = source.fetch(_predictions_by_slot(source, now))
+    labels = source.fetch(_labels_by_slot(source, now))
+    skipped = {
+        "prediction_without_id": _count(predictions, _NO_ID),
+        "prediction_without_time": _count(predictions, _NO_TIME),
+        "prediction_in_future": _count(predictions, _FUTURE),
+        "label_without_prediction": _count(labels, _NO_PREDICTION),
+        "label_in_future": _count(labels, _FUTURE),
+        "label_with_unreadable_time": sum(int(r.bad_times) for r in labels),
+    }
+    if skipped["prediction_without_time"] and all(
+        r.slot in (_NO_ID, _NO_TIME) for r in predictions
+    ):
+        raise _unreadable("predictions", source.model.predictions.time)
+    if skipped["label_with_unreadable_time"] and all(r.last is None for r in labels):
+        raise _unreadable("labels", str(source.model.labels.time))
+
+    labels_by_day = _by_day(source, labels)
+    days = {
+        day: _day(rows, labels_by_day.get(day, []))
+        for day, rows in _by_day(source, predictions).items()
+    }
+    return Census(days, skipped)
+
+
+def _slot(source: Source, rows: sa.FromClause, now: float) -> Sql:
+    second = source.dialect.whole(rows.c.at)
+    return sa.case(
+        (rows.c.has_id == 0, _NO_ID),
+        (sa.func.coalesce(rows.c.at, 0) < EARLIEST, _NO_TIME),
+        (rows.c.at > now, _FUTURE),
+        else_=second - second % _SLOT,
+    )
+
+
+def _predictions_by_slot(source: Source, now: float) -> Select:
+    rows = prediction_rows(source, "has_id", "dated", "checksum")
+    slot = _slot(source, rows, now).label("slot")
+    slotted = sa.select(slot, rows.c.dated, rows.c.checksum).subquery()
+    return sa.select(
+        slotted.c.slot,
+        sa.func.count().label("n"),
+        sa.func.sum(slotted.c.checksum).label("checksum"),
+        sa.func.max(slotted.c.dated).label("dated"),
+    ).group_by(slotted.c.slot)
+
+
+def _labels_by_slot(source: Source, now: float) -> Select:
+    """Labels by the slot of the prediction that they match."""
+    labels = label_rows(source, checksum=True).cte()
+    rows = prediction_rows(source, "has_id", *deciding_columns(source.model), among=labels)
+    decided = decision(source.model, rows).label("decided")
+    seen = (
+        sa.select(*ids(source, rows), _slot(source, rows, now).label("slot"), decided)
+        .where(rows.c.has_id == 1)
+        .subquery()
+    )
+    slot = sa.case(
+        (labels.c.at > now, _FUTURE), else_=sa.func.coalesce(seen.c.slot, _NO_PREDICTION)
+    )
+    joined = (
+        sa.select(
+            slot.label("slot"),
+            labels.c.checksum,
+            labels.c.at,
+            labels.c.bad_time,
+            sa.case((seen.c.decided == 0, labels.c.at)).label("unflagged_at"),
+        )
+        .select_from(labels.outerjoin(seen, same_id(source, labels, seen)))
+        .subquery()
+    )
+    return sa.select(
+        joined.c.slot,
+        sa.func.count().label("n"),
+        sa.func.sum(joined.c.checksum).label("checksum"),
+        sa.func.sum(joined.c.bad_time).label("bad_times"),
+        sa.func.min(joined.c.at).label("first"),
+        sa.func.max(joined.c.at).label("last"),
+        sa.func.max(joined.c.unflagged_at).label("last_unflagged"),
+    ).group_by(joined.c.slot)
+
+
+def _count(slots: Sequence[Any], slot: int) -> int:
+    return sum(row.n for row in slots if row.slot == slot)
+
+
+def _by_day(source: Source, slots: Sequence[Any]) -> dict[date, list[Any]]:
+    seen = [row for row in slots if row.slot >= 0]
+    starts = pd.to_datetime([row.slot for row in seen], unit="s", utc=True)
+    days: dict[date, list[Any]] = {}
+    for day, row in zip(starts.tz_convert(source.model.timezone).date, seen, strict=True):
+        days.setdefault(day, []).append(row)
+    return days
+
+
+def _day(predictions: list[Any], labels: list[Any]) -> DayCensus:
+    rows, label_count = (sum(row.n for row in part) for part in (predictions, labels))
+    sums = (sum(int(r.checksum) for r in part) % _CHECKSUM_RANGE for part in (predictions, labels))
+    return DayCensus(
+        rows=rows,
+        has_labels=label_count > 0,
+        fingerprint="-".join(f"{n:x}" for n in (rows, label_count, *sums)),
+        dated=any(row.dated for row in predictions),
+        first_label=min(filter(None, (row.first for row in labels)), default=None),
+        last_label=max(filter(None, (row.last for row in labels)), default=None),
+        last_unflagged_label=max(filter(None, (r.last_unflagged for r in labels)), default=None),
+    )
+
+
+def _unreadable(role: str, column: str) -> AfterscoreError:
+    return AfterscoreError(
+        f"{role}.time: no value in {column!r} is a readable time after 1970. Times are read as "
+        f"ISO 8601 (2026-03-01 14:30:00), unless {role}.time_format is epoch_seconds, "
+        "epoch_millis or a strptime pattern such as '%d/%m/%Y %H:%M'"
+    )

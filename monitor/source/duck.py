@@ -1,0 +1,80 @@
+"""DuckDB: its own database files, and CSV and Parquet files."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from monitor.config import Model, Table
+from monitor.source.dialect import Column, Kind, Sql
+from monitor.source.typed import OFFSET, Typed
+
+_KIND_BY_NAME = {
+    "VARCHAR": Kind.TEXT,
+    **{f"{u}{n}": Kind.INTEGER for u in ("", "U") for n in ("SMALLINT", "INTEGER", "BIGINT")},
+    **dict.fromkeys(("DOUBLE", "DECIMAL"), Kind.FLOAT),
+    "FLOAT": Kind.FLOAT32,
+    "UUID": Kind.UUID,
+    "DATE": Kind.DATE,
+    **{f"TIMESTAMP{unit}": Kind.WALL_TIME for unit in ("", "_S", "_MS", "_NS")},
+    "TIMESTAMP WITH TIME ZONE": Kind.INSTANT,
+}
+
+
+class DuckDB(Typed):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._loaded: dict[Path, str] = {}
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        source = self.model.source
+        with tempfile.TemporaryDirectory(prefix="afterscore-") as spill:
+            options = {"autoinstall_known_extensions": False}
+            engine = sa.create_engine(
+                source or "duckdb:///:memory:",
+                connect_args={"read_only": bool(source), "config": options},
+                poolclass=sa.NullPool,
+                hide_parameters=True,
+            )
+            with engine.connect() as connection:
+                if not source:
+                    connection.execute(sa.text("SET temp_directory = :path"), {"path": spill})
+                connection.execute(sa.text("SET TimeZone = 'UTC'"))
+                connection.commit()
+                yield connection
+
+    def begin(self, connection: sa.Connection) -> None:
+        milliseconds = max(1, round(self.model.timeout * 1000))
+        connection.execute(sa.text("SET max_execution_time = :ms"), {"ms": milliseconds})
+
+    def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
+        if not table.file:
+            return super().relation(connection, table)
+        path = sa.bindparam("path", str(table.file), sa.Text, unique=True)
+        if table.file.suffix.lower() in (".parquet", ".pq"):
+            query = sa.text("SELECT * FROM read_parquet(:path, union_by_name = true)")
+            return query.bindparams(path).columns().subquery()
+        if table.file not in self._loaded:
+            # Parsed once per pass, and as text: a guessed type would turn the id 007 into 7, and
+            # would guess whether 01/02 is in January.
+            name = self._loaded[table.file] = f"csv_{len(self._loaded)}"
+            options = "header = true, all_varchar = true, union_by_name = true"
+            load = sa.text(f"CREATE TABLE {name} AS SELECT * FROM read_csv(:path, {options})")
+            connection.execute(load.bindparams(path))
+        return sa.table(self._loaded[table.file])
+
+    def kind(self, type_code: object) -> Kind:
+        return _KIND_BY_NAME.get(str(type_code).partition("(")[0], Kind.OTHER)
+
+    def checksum(self, columns: list[Column]) -> Sql:
+        return sa.func.hash(sa.func.hash(*(column.sql for column in columns)))
+
+    def _parse_iso(self, text: Sql) -> Sql:
+        tight = sa.func.regexp_replace(text, rf" {OFFSET}$", r"\1")
+        return sa.cast(tight, sa.TIMESTAMP(timezone=True))
+
+    def _parse(self, text: Sql, pattern: str) -> Sql:
+        return sa.func.try_strptime(text, pattern)

@@ -1,0 +1,140 @@
+"""SQLite. Its columns have no fixed type and it has no time zones, so Python reads the values."""
+
+import re
+import sqlite3
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from monitor.config import Table
+from monitor.config.values import EPOCH_UNITS
+from monitor.errors import AfterscoreError
+from monitor.source.dialect import Column, Dialect, Kind, Select, Sql, is_date_pattern
+from monitor.windows import DAY
+
+_STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
+_STEPS_BETWEEN_CHECKS = 100_000
+
+
+class SQLite(Dialect):
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        engine = sa.create_engine(
+            "sqlite://", creator=self._open, poolclass=sa.NullPool, hide_parameters=True
+        )
+        with engine.connect() as connection:
+            yield connection
+
+    def _open(self) -> sqlite3.Connection:
+        assert self.model.source is not None
+        path = Path(str(self.model.source.database))
+        if not path.is_file():
+            raise AfterscoreError(f"there is no SQLite database at {path}")
+        connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)
+        functions: dict[str, Callable[..., float | None]] = {
+            "afterscore_number": _number,
+            "afterscore_checksum": _checksum,
+            "afterscore_prediction_time": _time_reader(self.model.predictions, self.model.timezone),
+            "afterscore_label_time": _time_reader(self.model.labels, self.model.timezone),
+        }
+        for name, function in functions.items():
+            connection.create_function(name, -1, function, deterministic=True)
+        return connection
+
+    def begin(self, connection: sa.Connection) -> None:
+        deadline = time.monotonic() + self.model.timeout
+        driver = connection.connection.driver_connection
+        assert driver is not None
+        driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
+
+    def explain(self, error: str) -> str:
+        return "canceling statement due to statement timeout" if error == "interrupted" else error
+
+    def kind(self, type_code: object) -> Kind:
+        return Kind.OTHER
+
+    def text(self, column: Column) -> Sql:
+        value = column.sql
+        as_integer = sa.cast(value, sa.Integer)
+        is_whole = sa.and_(sa.func.typeof(value) == "real", value == as_integer)
+        return sa.cast(sa.case((is_whole, as_integer), else_=value), sa.Text)
+
+    def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
+        value = column.sql
+        return sa.case(
+            (sa.func.typeof(value) == "text", sa.func.afterscore_number(value, decimal_comma)),
+            (sa.func.typeof(value) != "blob", sa.cast(value, sa.Double)),
+        )
+
+    def instant(self, column: Column, table: Table) -> Sql:
+        if table.time_format in EPOCH_UNITS:
+            return self.number(column) / float(EPOCH_UNITS[table.time_format])
+        if table is self.model.predictions:
+            return sa.func.afterscore_prediction_time(column.sql)
+        return sa.func.afterscore_label_time(column.sql)
+
+    def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
+        if table.time_format in EPOCH_UNITS:
+            unit = EPOCH_UNITS[table.time_format]
+            # Text sorts after every number, so the second test keeps numbers stored as text.
+            return column.sql.between(start * unit, end * unit) | (column.sql >= "")
+        if table.time_format:
+            return sa.true()
+        # Times compare as text here. Whole dates, a day apart for any offset, are safe bounds.
+        first, last = (datetime.fromtimestamp(t, UTC).date() for t in (start - DAY, end + 2 * DAY))
+        return column.sql.between(first.isoformat(), last.isoformat())
+
+    def checksum(self, columns: list[Column]) -> Sql:
+        return sa.func.afterscore_checksum(*(column.sql for column in columns))
+
+    def whole(self, number: Sql) -> Sql:
+        return sa.cast(number, sa.Integer)
+
+    def once(self, select: Select) -> sa.Subquery:
+        # An OFFSET stops SQLite from pasting each expression into every place that uses it.
+        return select.offset(0).subquery()
+
+
+def _number(text: str, decimal_comma: int) -> float | None:
+    try:
+        return float(text.replace(",", ".") if decimal_comma else text)
+    except ValueError:
+        return None
+
+
+def _checksum(*values: object) -> int:
+    return zlib.crc32(repr(values).encode())
+
+
+def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], float | None]:
+    pattern = table.time_format
+
+    def parse(value: object) -> tuple[datetime, bool]:
+        """The time as written, and whether it is a bare date."""
+        if pattern:
+            return datetime.strptime(str(value).strip(), pattern), is_date_pattern(pattern)  # noqa: DTZ007
+        if not (isinstance(value, str) and _STARTS_WITH_DATE(value)):
+            raise ValueError(value)
+        text = value.rstrip()
+        return datetime.fromisoformat(text.replace(" UTC", "Z")), len(text) == len("2000-01-01")
+
+    def read(value: object) -> float | None:
+        try:
+            moment, bare_date = parse(value)
+        except ValueError:
+            return None
+        if moment.tzinfo:
+            return moment.timestamp()
+        if bare_date:
+            return moment.replace(tzinfo=window_zone).timestamp()
+        # Where the clocks change, take the later reading, as the other databases do.
+        moment = moment.replace(tzinfo=table.timezone)
+        return max(moment.timestamp(), moment.replace(fold=1).timestamp())
+
+    return read
