@@ -1,0 +1,62 @@
+"""Every metric's name and help text. Nothing is exported that is not listed here."""
+
+PREFIX = "afterscore_"
+
+RATIOS = {
+    "precision": "Share of flagged predictions that were positive",
+    "recall": "Share of positives that were flagged",
+    "f1": "Harmonic mean of precision and recall",
+    "specificity": "Share of negatives that were not flagged",
+    "base_rate": "Share of predictions that were positive",
+    "flag_rate": "Share of predictions that were flagged",
+    "accuracy": "Share of predictions that were right",
+    "macro_f1": "Mean F1 over the classes",
+}
+
+_OF_FIGURES = {
+    **{
+        f"{name}_ratio": f"{text}, in the newest span that settles it"
+        for name, text in RATIOS.items()
+    },
+    "settled_until_timestamp_seconds": "When the span that a ratio describes ended",
+    "support_rows": "Rows that a ratio rests on",
+    "lower_bound_ratio": "The least that a figure can turn out to be, in the span that ends now",
+    "upper_bound_ratio": "The most that a figure can turn out to be, in the span that ends now",
+}
+
+_OF_COUNTS = {
+    "matrix_rows": "A cell of the confusion matrix, in the span that ends now",
+    "prediction_rows": "Predictions by the state of their label, in the span that ends now",
+    "invalid_rows": "Predictions left out of the matrix by reason, in the span that ends now",
+    "label_coverage_ratio": "Share of a predicted class with a label, in the span that ends now",
+}
+
+_OF_MODELS = {
+    "label_clock_timestamp_seconds": "The time up to which labels have arrived",
+    "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
+    "held_days": "Stored days that are kept because the source has lost rows of them",
+    "segment_values_omitted": "Values of a segment column that are too small to get series",
+    "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",
+}
+
+_OF_THE_JOB = {
+    "last_pass_failed": "1 if this process's last pass failed",
+    "last_pass_duration_seconds": "How long this process's last pass took",
+    "passes_total": "Passes by this process, by result",
+    "pass_interval_seconds": "The configured time between passes",
+    "build_info": "Always 1; the label has the release",
+}
+
+HELP = {
+    **_OF_FIGURES,
+    **_OF_COUNTS,
+    **{
+        f"class_{name}": f"{text}; one class against the rest" for name, text in _OF_FIGURES.items()
+    },
+    **{
+        f"segment_{name}": f"{text}; by segment"
+        for name, text in (_OF_FIGURES | _OF_COUNTS).items()
+    },
+    **_OF_MODELS,
+    **_OF_THE_JOB,
+}

@@ -1,0 +1,184 @@
+"""Stored counts as tallies. This is where maturity applies: on reading, not on writing."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from monitor.config import Model
+from monitor.scoring.maturity import Maturity
+from monitor.scoring.tally import (
+    CONFLICTING_LABELS,
+    NO_DECISION,
+    PENDING,
+    UNKNOWN_LABEL,
+    UNLABELLED,
+    Bools,
+    Cells,
+    Ints,
+    Tally,
+)
+from monitor.settings import settings_for
+from monitor.store import LastPass, Reader, StoredDay
+from monitor.summaries import NOTHING
+from monitor.windows import (
+    HOUR,
+    Period,
+    day_end,
+    day_of,
+    day_start,
+    edges,
+    period_end,
+    period_start,
+)
+
+NO_VALUE = "(none)"
+"""The name of the group whose segment value or model version is NULL or empty."""
+
+
+@dataclass(frozen=True)
+class Window:
+    start: int
+    end: int
+    segment: str | None
+    final: bool
+    held_days: int
+    days_under_other_settings: int
+
+
+@dataclass(frozen=True)
+class History:
+    """One model's store, as of a pass."""
+
+    model: Model
+    reader: Reader
+    last_pass: LastPass
+    days: dict[date, StoredDay]
+
+    @cached_property
+    def held(self) -> list[date]:
+        return [day for day, stored in self.days.items() if stored.held]
+
+    @cached_property
+    def under_other_settings(self) -> list[date]:
+        return [d for d, old in self.days.items() if old.settings != settings_for(self.model, d)]
+
+    def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
+        """Hourly cells, or a segment column's daily cells, each placed in a tally."""
+        version = NOTHING if version == NO_VALUE else version
+        if segment:
+            rows = self.reader.summary("segment_cells", segment=segment, version=version)
+        else:
+            rows = self.reader.summary("cells", version=version)
+        days = self._days.loc[rows["day"]].set_axis(rows.index)
+        if segment:
+            rows["value"] = rows["value"].replace(NOTHING, NO_VALUE)
+            rows["hour"], matures_from = days["starts_at"], days["matures_from"]
+        else:
+            hour_end = np.minimum(rows["hour"] + HOUR, days["ends_at"])
+            matures_from = days["ends_at"].where(days["dated"], hour_end)
+        rows["final"] = matures_from <= days["final_until"]
+        rows["outcome"], rows["decision"] = self._places(rows)
+        return rows[rows["hour"] <= self.last_pass.as_of]
+
+    def cells(self, rows: pd.DataFrame, slots: Ints) -> Cells:
+        columns = (rows[name].to_numpy(np.int64) for name in ("outcome", "decision", "n"))
+        return Cells(len(self.model.classes), slots, *columns)
+
+    def windows(
+        self,
+        by: Period,
+        start: date | None = None,
+        end: date | None = None,
+        segment: str | None = None,
+        version: str | None = None,
+    ) -> tuple[list[Window], Tally]:
+        """Every window from the first prediction to the last that lies in [start, end)."""
+        rows = self.rows(segment, version)
+        cuts = self._edges(rows, by, start, end)
+        if len(cuts) < 2:
+            return [], Tally.zeros(0, len(self.model.classes))
+        rows = rows[(rows["hour"] >= cuts[0]) & (rows["hour"] < cuts[-1])]
+        values: list[str | None] = sorted(set(rows["value"])) if segment else [None]
+        slots = (np.searchsorted(cuts, rows["hour"], side="right") - 1) * len(values)
+        if segment:
+            slots += pd.Index(values).get_indexer(pd.Index(rows["value"]))
+
+        unfinished = set(slots[~rows["final"].to_numpy(bool)].tolist())
+        held, other = (self._touched(cuts, d) for d in (self.held, self.under_other_settings))
+        ended = self._ended(cuts)
+        windows = [
+            Window(
+                start=cuts[i],
+                end=cuts[i + 1],
+                segment=value,
+                final=bool(ended[i]) and i * len(values) + j not in unfinished,
+                held_days=int(held[i]),
+                days_under_other_settings=int(other[i]),
+            )
+            for i in range(len(cuts) - 1)
+            for j, value in enumerate(values)
+        ]
+        return windows, self.cells(rows, slots).per_slot(len(windows))
+
+    @cached_property
+    def _days(self) -> pd.DataFrame:
+        labels, clock = self.model.labels, self.last_pass.label_clock(self.model)
+        maturity = Maturity(labels.maturity, self.last_pass.first_label, labels.complete)
+        columns = ["starts_at", "ends_at", "matures_from", "dated"]
+        days = pd.DataFrame(
+            [[getattr(day, name) for name in columns] for day in self.days.values()],
+            index=list(self.days),
+            columns=columns,
+        )
+        days["final_until"] = [
+            maturity.final_until(day.held_clock if day.held else clock, day.ends_at, day.labels > 0)
+            for day in self.days.values()
+        ]
+        return days.astype({"dated": bool})
+
+    def _places(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+        """A held day may name classes that the config no longer has. Those rows are invalid."""
+        classes = pd.Index(self.model.classes)
+        actual, decision = (classes.get_indexer(pd.Index(rows[c])) for c in ("actual", "predicted"))
+        outcome = np.select(
+            [
+                actual >= 0,
+                rows["invalid"] == "conflicting_labels",
+                (rows["invalid"] != NOTHING) | (rows["actual"] != NOTHING),
+                rows["final"].to_numpy(bool),
+            ],
+            [actual, CONFLICTING_LABELS, UNKNOWN_LABEL, UNLABELLED],
+            PENDING,
+        )
+        return outcome, np.where(decision >= 0, decision, NO_DECISION)
+
+    def _edges(
+        self, rows: pd.DataFrame, by: Period, start: date | None, end: date | None
+    ) -> list[int]:
+        if rows.empty:
+            return []
+        zone, first, last = self.model.timezone, rows["hour"].min(), rows["hour"].max()
+        start = max(start or date.min, period_start(day_of(first, zone), by))
+        end = min(end or date.max, period_end(day_of(last, zone), by))
+        cuts = edges(start, end, by, zone)
+        return [cut for cut in cuts if first <= cut <= last + HOUR] if by == "hour" else cuts
+
+    def _touched(self, cuts: list[int], days: Collection[date]) -> Ints:
+        """How many of `days` each window overlaps."""
+        zone = self.model.timezone
+        starts = sorted(day_start(day, zone) for day in days)
+        ends = sorted(day_end(day, zone) for day in days)
+        return np.searchsorted(starts, cuts[1:]) - np.searchsorted(ends, cuts[:-1], side="right")
+
+    def _ended(self, cuts: list[int]) -> Bools:
+        """A day that was held while it still ran has missed its later predictions for good."""
+        if self.model.labels.complete:
+            return np.ones(len(cuts) - 1, dtype=bool)
+        cut_short = [d for d in self.held if (self.days[d].held_clock or 0) < self.days[d].ends_at]
+        ended: Bools = np.array(cuts[1:]) <= self.last_pass.as_of
+        ended &= self._touched(cuts, cut_short) == 0
+        return ended

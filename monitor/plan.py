@@ -1,0 +1,136 @@
+"""Which days a pass recounts, and which of the recounts may replace what is stored."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import cached_property
+
+from monitor.config import Model
+from monitor.settings import settings_for
+from monitor.store.records import Hold, StoredDay
+from monitor.summaries import Census, DayCensus, DayTotals
+from monitor.windows import HOUR, day_end, day_start
+
+_BATCH_DAYS = 31
+_BATCH_ROWS = 250_000
+_MOST_BATCHES_FOR_ROWS = 32  # without indexes each batch scans both tables, so bound their number
+
+_RELOAD_SHARE = 0.10
+_RELOAD_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    model: Model
+    census: Census
+    stored: dict[date, StoredDay]
+    now: float
+    clock_before: float | None
+    """The label clock of the last pass, which is when every day not yet held was last whole."""
+    overwrite: Collection[date] = ()
+
+    def days(self, *, full: bool) -> list[date]:
+        def is_due(day: date) -> bool:
+            old = self.stored.get(day)
+            if old is None or day in self.overwrite:
+                return True
+            if self.now < min(old.counted_at, old.ends_at):
+                return False  # counted by a pass whose clock was ahead; those rows are not lost
+            return full or old.fingerprint != self._fingerprint(day)
+
+        return sorted(filter(is_due, self.census.days.keys() | self.stored.keys()))
+
+    def batches(self, days: list[date]) -> Iterator[list[date]]:
+        budget = max(_BATCH_ROWS, sum(map(self._rows, days)) / _MOST_BATCHES_FOR_ROWS)
+        batch: list[date] = []
+        for day in days:
+            batch.append(day)
+            if len(batch) == _BATCH_DAYS or sum(map(self._rows, batch)) >= budget:
+                yield batch
+                batch = []
+        if batch:
+            yield batch
+
+    def record(self, day: date, totals: DayTotals) -> StoredDay | None:
+        """The day's record after its recount: new, or the old one held, or None if it is gone."""
+        old = None if day in self.overwrite else self.stored.get(day)
+        if old and not old.held and old.settings.calendar != settings_for(self.model, day).calendar:
+            # Rows have moved between days, so the day's own count says nothing about loss.
+            if self._purged_since_last_pass(day):
+                return self._held(old, "retention")
+            old = None
+        if old and (hold := self._loss(old, totals)):
+            return self._held(old, hold)
+        return self._counted(day, totals, old) if totals.predictions else None
+
+    def _loss(self, old: StoredDay, totals: DayTotals) -> Hold | None:
+        if totals.predictions < old.predictions and not self._predictions_remain_before(old.day):
+            return "retention"
+        # Late labels may make up the number, but they do not bring back the ones that went.
+        fewer = totals.labelled < old.labels or (old.held == "retention" and old.first_label)
+        if fewer and not self._labels_remain_before(old):
+            return "retention"
+        # Against the most ever seen, or a slow purge would pass as a string of corrections.
+        for most, left in (
+            (old.most_predictions, totals.predictions),
+            (old.most_labels, totals.labelled),
+        ):
+            if most - left > max(_RELOAD_SHARE * most, _RELOAD_ROWS):
+                return "reload"
+        return None
+
+    def _predictions_remain_before(self, day: date) -> bool:
+        return self._first_day is not None and self._first_day < day
+
+    def _labels_remain_before(self, old: StoredDay) -> bool:
+        if old.first_label is not None and self._first_label is not None:
+            return self._first_label <= old.first_label
+        return any(seen.has_labels for day, seen in self.census.days.items() if day < old.day)
+
+    def _purged_since_last_pass(self, day: date) -> bool:
+        oldest_whole = min(old.day for old in self.stored.values() if not old.held)
+        # A change of zone alone can move the first row into the next day.
+        reaches_back = self._predictions_remain_before(oldest_whole + timedelta(days=2))
+        return not reaches_back and not self._predictions_remain_before(day)
+
+    @cached_property
+    def _first_day(self) -> date | None:
+        return min(self.census.days, default=None)
+
+    @cached_property
+    def _first_label(self) -> float | None:
+        return min(filter(None, (d.first_label for d in self.census.days.values())), default=None)
+
+    def _held(self, old: StoredDay, hold: Hold) -> StoredDay:
+        clock = old.held_clock if old.held else self.clock_before
+        return replace(old, held=hold, held_clock=clock, fingerprint=self._fingerprint(old.day))
+
+    def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
+        seen, end = self.census.days[day], day_end(day, self.model.timezone)
+        return StoredDay(
+            day=day,
+            starts_at=day_start(day, self.model.timezone),
+            ends_at=end,
+            matures_from=end if seen.dated else min(end, totals.last_hour + HOUR),
+            dated=seen.dated,
+            settings=settings_for(self.model, day),
+            fingerprint=self._fingerprint(day),
+            counted_at=self.now,
+            predictions=totals.predictions,
+            labels=totals.well_labelled,
+            most_predictions=max(totals.predictions, old.most_predictions if old else 0),
+            most_labels=max(totals.well_labelled, old.most_labels if old else 0),
+            repeats=totals.repeats,
+            unusable_scores=totals.unusable_scores,
+            # From the census, which came first: the clock may trail the counts but not lead them.
+            first_label=seen.first_label,
+            last_label=seen.last_label,
+            last_unflagged_label=seen.last_unflagged_label,
+        )
+
+    def _rows(self, day: date) -> int:
+        return self.census.days.get(day, DayCensus()).rows
+
+    def _fingerprint(self, day: date) -> str:
+        seen = self.census.days.get(day)
+        return f"{settings_for(self.model, day).digest}-{seen.fingerprint if seen else 'gone'}"

@@ -1,0 +1,66 @@
+"""Reading one model's history."""
+
+from dataclasses import dataclass, fields
+from datetime import date
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.settings import Settings
+from monitor.store import tables
+from monitor.store.records import LastPass, Sample, StoredDay
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Lives for one transaction, so all that it returns is from one moment."""
+
+    connection: sa.Connection
+    model: str
+
+    def last_pass(self) -> LastPass | None:
+        columns = (tables.passes.c[field.name] for field in fields(LastPass))
+        row = self.connection.execute(self._mine(tables.passes, *columns)).one_or_none()
+        return LastPass(*row) if row else None
+
+    def snapshot(self) -> list[Sample]:
+        samples = self.connection.scalar(self._mine(tables.passes, tables.passes.c.snapshot))
+        return [Sample(*sample) for sample in samples or []]
+
+    def days(self) -> dict[date, StoredDay]:
+        known = self._mine(tables.settings, tables.settings.c.digest, tables.settings.c.text)
+        settings = {digest: Settings(text) for digest, text in self.connection.execute(known)}
+        columns = (tables.days.c[field.name] for field in fields(StoredDay))
+        rows = self.connection.execute(self._mine(tables.days, *columns).order_by("day"))
+        return {
+            row["day"]: StoredDay(**{**row, "settings": settings[row["settings"]]})
+            for row in rows.mappings()
+        }
+
+    def summary(self, name: str, **equal: str | None) -> pd.DataFrame:
+        """One of the `Summaries`, narrowed to the column values that are given."""
+        table = tables.summaries[name]
+        columns = [column for column in table.c if column.name != "model"]
+        select = self._mine(table, *columns).where(
+            *(table.c[column] == value for column, value in equal.items() if value is not None)
+        )
+        return pd.DataFrame(
+            self.connection.execute(select).all(), columns=[c.name for c in columns]
+        )
+
+    def invalid(self) -> dict[str, int]:
+        """Invalid predictions over all history, by reason."""
+        cells = tables.cells.c
+        select = self._mine(tables.cells, cells.invalid, sa.func.sum(cells.n))
+        rows = self.connection.execute(select.where(cells.invalid != "").group_by(cells.invalid))
+        return {reason: int(n) for reason, n in rows}
+
+    def versions(self) -> list[str]:
+        select = self._mine(tables.cells, tables.cells.c.version).distinct()
+        return sorted(self.connection.scalars(select))
+
+    def _mine(
+        self, table: sa.Table, *columns: sa.ColumnElement[Any]
+    ) -> sa.Select[*tuple[Any, ...]]:
+        return sa.select(*columns).where(table.c.model == self.model)

@@ -1,0 +1,63 @@
+"""What the store knows besides counts."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal, NamedTuple
+
+from monitor.config import Model
+from monitor.settings import Settings
+
+Hold = Literal["retention", "reload"]
+
+
+@dataclass(frozen=True)
+class StoredDay:
+    day: date
+    starts_at: int
+    ends_at: int
+    matures_from: int
+    """The end of its last hour with predictions, or of the day if it is `dated`."""
+    dated: bool
+    settings: Settings
+    fingerprint: str
+    """The source and the settings when we last looked, whether or not the counts were replaced."""
+    counted_at: float
+    predictions: int
+    labels: int
+    """Predictions whose label is a known class."""
+    most_predictions: int
+    most_labels: int
+    repeats: int
+    unusable_scores: int
+    first_label: float | None
+    last_label: float | None
+    last_unflagged_label: float | None
+    held: Hold | None = None
+    held_clock: float | None = None
+    """The label clock when the day was last whole. A held day matures no further."""
+
+
+@dataclass(frozen=True)
+class LastPass:
+    """Written only when a pass has finished, so the clock never runs ahead of the counts."""
+
+    as_of: float
+    first_label: float | None
+    last_label: float | None
+    last_unflagged_label: float | None
+    skipped: dict[str, int]
+
+    def label_clock(self, model: Model) -> float | None:
+        if not model.labels.time:
+            return self.as_of
+        reviews_do_not_count = model.labels.unlabelled == "negative_if_unflagged"
+        newest = self.last_unflagged_label if reviews_do_not_count else self.last_label
+        return None if newest is None else min(newest, self.as_of)
+
+
+class Sample(NamedTuple):
+    """One series of a snapshot."""
+
+    name: str
+    labels: dict[str, str]
+    value: float
