@@ -1,0 +1,3 @@
+from monitor.cli import app
+
+app(prog_name="afterscore")

@@ -1,0 +1,185 @@
+"""The `afterscore` command.
+
+Commands import what they need when they run, so that --help does not wait for pandas.
+"""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from monitor.errors import AfterscoreError, UsageError
+from monitor.windows import Period
+
+app = typer.Typer(
+    help="Confusion matrices and gauges for classifiers whose labels arrive late.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+DEFAULT_CONFIG = Path("afterscore.yaml")
+
+ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
+AsOf = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Count as if it were this ISO 8601 date or time."),
+]
+ListenOn = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Listen here, whatever the config says.")
+]
+
+
+def _day_option(name: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=text
+    )
+    return option
+
+
+_FROM = _day_option("--from", "The first day.")
+_TO = _day_option("--to", "The day after the last.")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"afterscore {version('afterscore')}")
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the release."
+        ),
+    ] = False,
+) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.formatter = logging.Formatter(
+        "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"
+    )
+    handler.formatter.converter = time.gmtime
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("monitor").setLevel(logging.INFO)
+    # A pass that outlasts the interval is normal, and has a gauge.
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+
+
+@app.command()
+def demo(
+    config: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE", help="Where to write the demo's config; its data goes beside."
+        ),
+    ] = Path("afterscore-demo/afterscore.yaml"),
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then go on with live traffic and gauges.")
+    ] = False,
+    listen: ListenOn = None,
+) -> None:
+    """Run the whole product on simulated card fraud."""
+    from monitor.cli.demo import run_demo
+
+    with _exit_codes():
+        run_demo(config, live=serve, listen=listen)
+
+
+@app.command()
+def run(
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+    full: Annotated[bool, typer.Option("--full", help="Recount unchanged days too.")] = False,
+) -> None:
+    """Make one pass over every model."""
+    from monitor.cli.passes import run_models
+    from monitor.config import load
+
+    with _exit_codes():
+        settings = load(config)
+        run_models(settings, list(settings.models.values()), as_of, full=full)
+
+
+@app.command()
+def serve(config: ConfigFile = DEFAULT_CONFIG, listen: ListenOn = None) -> None:
+    """Make passes on a schedule, and serve gauges."""
+    from monitor.cli.passes import serve_models
+    from monitor.config import load
+
+    with _exit_codes():
+        serve_models(load(config), listen)
+
+
+@app.command()
+def show(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    by: Annotated[Period, typer.Option(help="The length of a window.")] = "day",
+    start: Annotated[datetime | None, _FROM] = None,
+    end: Annotated[datetime | None, _TO] = None,
+    segment: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Split each window by this column.")
+    ] = None,
+    model_version: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Only this version's predictions.")
+    ] = None,
+    output: Annotated[
+        Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")
+    ] = "table",
+) -> None:
+    """Print stored windows, as of the last pass."""
+    from monitor.cli.show import Selection, print_windows
+    from monitor.config import load
+
+    with _exit_codes():
+        selection = Selection(by, *_dates(start, end), segment, model_version)
+        print_windows(load(config), model, selection, output)
+
+
+@app.command()
+def overwrite(
+    model: ModelName,
+    start: Annotated[datetime, _FROM],
+    end: Annotated[datetime, _TO],
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+) -> None:
+    """Replace stored days, even held ones, with what the source has now.
+
+    A day that the source no longer has is deleted. This cannot be undone.
+    """
+    from monitor.cli.passes import run_models
+    from monitor.config import load
+    from monitor.windows import days_between
+
+    with _exit_codes():
+        _dates(start, end)
+        settings, days = load(config), set(days_between(start.date(), end.date()))
+        run_models(settings, [settings.model(model)], as_of, overwrite=days)
+
+
+def _dates(start: datetime | None, end: datetime | None) -> tuple[date | None, date | None]:
+    if start and end and start >= end:
+        raise UsageError("--to is exclusive, so it must be after --from")
+    return (start.date() if start else None), (end.date() if end else None)
+
+
+@contextmanager
+def _exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except AfterscoreError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None

@@ -1,0 +1,92 @@
+"""The commands that make passes: run, overwrite and serve."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import date
+
+from rich import progress
+from rich.console import Console
+
+from monitor.config import Address, Config, Model
+from monitor.errors import AfterscoreError, UsageError
+from monitor.pipeline import Progress, log_progress, refuse_to_go_back, run_pass
+from monitor.service import serve
+from monitor.store import open_store
+from monitor.windows import parse_instant
+
+log = logging.getLogger(__name__)
+
+
+def run_models(
+    config: Config,
+    models: list[Model],
+    as_of: str | None = None,
+    *,
+    full: bool = False,
+    overwrite: Collection[date] = (),
+) -> None:
+    """A model that fails does not stop the others. The command fails once all have been tried."""
+    instant = None if as_of is None else _instant(as_of, config)
+    store, failures = open_store(config.store), {}
+    for model in models:
+        try:
+            with store.writing(model.name, model.timeout) as writer, _progress(model) as report:
+                if instant is not None:
+                    refuse_to_go_back(model, writer, instant)
+                now = time.time() if instant is None else instant
+                outcome = run_pass(
+                    model, writer, now, full=full, overwrite=overwrite, progress=report
+                )
+        except AfterscoreError as error:
+            failures[model.name] = error
+            continue
+        print(f"{model.name}: {outcome}", flush=True)
+        for note in outcome.notes.values():
+            log.warning("%s: %s", model.name, note)
+    if failures:
+        misused = all(isinstance(error, UsageError) for error in failures.values())
+        message = "\nerror: ".join(f"{name}: {error}" for name, error in failures.items())
+        raise (UsageError if misused else AfterscoreError)(message)
+
+
+def serve_models(config: Config, listen: str | None) -> None:
+    try:
+        address = Address.parse(listen) if listen else config.listen
+    except ValueError as error:
+        raise UsageError(f"--listen: {error}") from None
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    serve(config, open_store(config.store), address)
+
+
+def _instant(text: str, config: Config) -> float:
+    try:
+        instant = parse_instant(text, config.timezone)
+    except ValueError:
+        raise UsageError(
+            f"--as-of: {text!r} is not a date or time, such as 2026-03-01 or 2026-03-01T14:30Z"
+        ) from None
+    if instant > time.time():
+        log.warning("--as-of %s is in the future", text)
+    return instant
+
+
+@contextmanager
+def _progress(model: Model) -> Iterator[Progress]:
+    """A bar at a terminal, and log lines anywhere else."""
+    if not sys.stderr.isatty():
+        yield log_progress(model)
+        return
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("days"),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(model.name, total=None)
+        yield lambda done, due: bar.update(task, completed=done, total=due)

@@ -1,0 +1,1 @@
+"""Seeded card traffic, for the demo, the tests and the benchmarks."""

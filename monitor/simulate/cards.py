@@ -1,0 +1,73 @@
+"""A fraud model at work: flags are reviewed within hours, and misses come back as chargebacks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from monitor.windows import DAY, HOUR
+
+# Each country's share of the traffic, and how much likelier fraud is there.
+_COUNTRIES = {"US": (0.45, 0.9), "GB": (0.25, 1.0), "DE": (0.20, 0.6), "BR": (0.10, 2.25)}
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The defaults give a precision near 0.52 and a recall near 0.66 at a threshold of 0.5."""
+
+    per_day: float = 3000
+    base_rate: float = 0.01
+    version: str = "v1"
+    fraud_logit: float = 0.75
+    genuine_logit: float = -4.5
+    review_hours: float = 3
+    chargeback_days: tuple[float, float] = (5, 45)
+
+
+def simulate(
+    traffic: Traffic, start: float, end: float, rng: np.random.Generator, first_id: int = 0
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The predictions of [start, end), and every label that they will ever get."""
+    times = _arrivals(traffic.per_day, start, end, rng)
+    n = len(times)
+    shares, risks = np.array(list(_COUNTRIES.values())).T
+    country = rng.choice(len(shares), n, p=shares)
+    fraud = rng.random(n) < traffic.base_rate * risks[country]
+    logit = rng.normal(np.where(fraud, traffic.fraud_logit, traffic.genuine_logit), 1.8)
+    score = np.round(1 / (1 + np.exp(-logit)), 6)
+    flagged = score >= 0.5
+
+    review = rng.gamma(2, traffic.review_hours * HOUR / 2, n)
+    earliest, latest = traffic.chargeback_days
+    chargeback = (earliest + (latest - earliest) * rng.beta(1.5, 3, n)) * DAY
+    ids = np.arange(first_id, first_id + n)
+    predictions = pd.DataFrame(
+        {
+            "txn_id": ids,
+            "scored_at": times,
+            "score": score,
+            "decision": flagged.astype(int),
+            "model_version": traffic.version,
+            "country": np.array(list(_COUNTRIES))[country],
+        }
+    )
+    labels = pd.DataFrame(
+        {
+            "txn_id": ids,
+            "is_fraud": fraud.astype(int),
+            "labelled_at": times + np.where(flagged, review, chargeback),
+        }
+    )
+    return predictions, labels[flagged | fraud]
+
+
+def _arrivals(
+    per_day: float, start: float, end: float, rng: np.random.Generator
+) -> np.typing.NDArray[np.float64]:
+    """A Poisson process that is busiest in the afternoon."""
+    swing = 0.6
+    times = np.sort(
+        rng.uniform(start, end, rng.poisson(per_day * (1 + swing) * (end - start) / DAY))
+    )
+    rate = 1 + swing * np.cos(2 * np.pi * (times - 15 * HOUR) / DAY)
+    return times[rng.random(len(times)) * (1 + swing) < rate]

@@ -1,0 +1,133 @@
+"""A user's folder: two tables in some kind of source, a config, and the command to run on them."""
+
+import json
+from datetime import datetime, timedelta
+from itertools import count
+
+import duckdb
+import pandas as pd
+import sqlalchemy as sa
+from ruamel.yaml import YAML
+from typer.testing import CliRunner
+
+from monitor.cli import app
+from monitor.config import load
+from monitor.store import open_store
+
+SOURCES = ["sqlite", "postgres", "csv", "parquet"]
+START = datetime.fromisoformat("2025-03-03")  # a Monday
+_ids = count(1)
+
+
+def at(days=0, hours=0, **more):
+    return START + timedelta(days, hours=hours, **more)
+
+
+def rows(n, predicted, label=None, time=None, delay=1 / 24, **columns):
+    """`n` alike predictions, each labelled `delay` days later if `label` is given."""
+    time = time or at(hours=10)
+    labelled_at = None if label is None else time + timedelta(delay)
+    row = {"time": time, "predicted": predicted, "label": label, "labelled_at": labelled_at}
+    return [{"id": next(_ids), **row, **columns} for _ in range(n)]
+
+
+def matrix(tn=0, fp=0, fn=0, tp=0, **options):
+    cells = [(tn, 0, 0), (fp, 1, 0), (fn, 0, 1), (tp, 1, 1)]
+    return [row for cell in cells for row in rows(*cell, **options)]
+
+
+def pick(window, *names):
+    return tuple(window[name] for name in names)
+
+
+def cells(window):
+    return pick(window, "tn", "fp", "fn", "tp")
+
+
+class Project:
+    def __init__(self, folder, kind="sqlite", url=None):
+        self.folder, self.kind = folder, kind
+        folder.mkdir(exist_ok=True)
+        self.url = f"sqlite:///{folder / 'source.db'}" if kind == "sqlite" else url
+        self.path = folder / "afterscore.yaml"
+        self.top = {}
+        self.configure()
+
+    def configure(self, predictions=(), labels=(), top=(), **model):
+        """Writes a config for one model, `m`. None removes one of the default keys."""
+
+        def table(name, defaults, changes):
+            place = {"table": name} if self.url else {"file": f"{name}.{self.kind}"}
+            keys = place | {"id": "id"} | defaults | dict(changes)
+            return {key: value for key, value in keys.items() if value is not None}
+
+        told = {"label": "label", "time": "labelled_at", "maturity": "7d", "unlabelled": "sampled"}
+        self.model = model | {
+            **({"source": self.url} if self.url else {}),
+            "predictions": table(
+                "predictions", {"time": "time", "predicted": "predicted"}, predictions
+            ),
+            "labels": table("labels", told, labels),
+        }
+        self.top |= dict(top)
+        self.save({"m": self.model})
+
+    def save(self, models):
+        YAML(typ="safe", pure=True).dump(self.top | {"models": models}, self.path)
+
+    def load(self, *groups):
+        """Replaces both tables with rows from `rows` and `matrix`."""
+        frame = pd.DataFrame([row for group in groups for row in group], dtype=object)
+        frame = frame.astype({"time": "datetime64[us]", "labelled_at": "datetime64[us]"})
+        labels = frame.loc[frame["label"].notna(), ["id", "label", "labelled_at"]]
+        self.write("predictions", frame.drop(columns=["label", "labelled_at"]).infer_objects())
+        self.write("labels", labels.infer_objects())
+
+    def write(self, name, frame):
+        frame = pd.DataFrame(frame)
+        if self.url:
+            frame.to_sql(name, self._engine(), if_exists="replace", index=False)
+        elif self.kind == "csv":
+            frame.to_csv(self.folder / f"{name}.csv", index=False)
+        else:
+            with duckdb.connect() as database:
+                database.from_df(frame).to_parquet(str(self.folder / f"{name}.parquet"))
+
+    def sql(self, *statements):
+        with self._engine().begin() as connection:
+            for statement in statements:
+                connection.execute(sa.text(statement))
+
+    def command(self, *arguments, exits=0):
+        arguments = [*map(str, arguments), "--config", str(self.path)]
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == exits, result.output
+        return result
+
+    def run(self, as_of=None, *options, exits=0):
+        return self.command("run", "--as-of", (as_of or at(30)).isoformat(), *options, exits=exits)
+
+    def show(self, by="day", *options):
+        return json.loads(
+            self.command("show", "m", "--by", by, "--format", "json", *options).stdout
+        )
+
+    def total(self, *options):
+        [window] = self.show("all", *options)
+        return window
+
+    def reading(self):
+        return open_store(load(self.path).store).reading("m")
+
+    def summary(self, name):
+        with self.reading() as reader:
+            frame = reader.summary(name)
+        return frame.sort_values(list(frame.columns), ignore_index=True)
+
+    def gauges(self, name, **labels):
+        with self.reading() as reader:
+            samples = reader.snapshot()
+        return [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
+
+    def _engine(self):
+        return sa.create_engine(self.url, poolclass=sa.NullPool)

@@ -1,0 +1,86 @@
+"""Two public sets of forecasts, against reference values from pandas and scikit-learn."""
+
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from project import cells
+
+DATA = Path(os.environ.get("AFTERSCORE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+MODELS = {
+    "solar_flares": {
+        "predictions": {
+            "id": "forecast_id",
+            "time": "issued_at",
+            "predicted": None,
+            "score": "probability_pct",
+            "score_kind": "percent",
+            "segments": ["flare_class", "centre", "lead_day"],
+        },
+        "labels": {"id": "forecast_id", "label": "flare_occurred", "time": "known_at"},
+    },
+    "soccer_spi": {
+        "classes": ["team1", "tie", "team2"],
+        "predictions": {
+            "id": "match_id",
+            "time": "date",
+            "scores": {"team1": "prob1", "tie": "probtie", "team2": "prob2"},
+            "segments": ["league"],
+        },
+        "labels": {"id": "match_id", "label": "outcome", "time": "result_date"},
+    },
+}
+
+
+def counts(window):
+    """From a window of `show`, or from an entry of expected.json."""
+    table = window.get("confusion_rows_true_columns_predicted") or window.get("matrix")
+    flat = [n for row in table for n in row] if table else list(cells(window))
+    return window["predictions"], window["labelled"], flat
+
+
+def put_in_source(project, name, table):
+    path, time = DATA / name / f"{table}.csv", MODELS[name][table]["time"]
+    if project.kind == "csv":
+        (project.folder / path.name).symlink_to(path)
+        return
+    frame = pd.read_csv(path)
+    if project.kind != "sqlite":
+        times = pd.to_datetime(frame[time])
+        frame[time] = times.dt.date if name == "soccer_spi" else times
+    project.write(table, frame)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_matrices_equal_the_reference(each_source, name):
+    if not (DATA / name).is_dir():
+        pytest.skip(f"{name} is not in {DATA}")
+    expected = json.loads((DATA / name / "expected.json").read_text())
+    each_source.configure(**MODELS[name])
+    for table in ("predictions", "labels"):
+        put_in_source(each_source, name, table)
+
+    [(as_of, then)] = expected["as_of"].items()
+    each_source.command("run", "--as-of", as_of)
+    assert counts(each_source.total()) == counts(then)
+
+    each_source.command("run")
+    months = {w["start"][:7]: w for w in each_source.show("month") if w["predictions"]}
+    assert {month: counts(w) for month, w in months.items()} == {
+        month: counts(entry)
+        for month, entry in expected["by_month"].items()
+        if entry["predictions"]
+    }
+    for month, window in months.items():
+        for figure in {"accuracy", "precision", "recall", "f1"} & expected["by_month"][
+            month
+        ].keys():
+            assert window[figure] == pytest.approx(expected["by_month"][month][figure])
+    for column, entries in expected["by_segment"].items():
+        windows = each_source.show("all", "--segment", column)
+        assert {w["segment"]: counts(w) for w in windows} == {
+            value: counts(entry) for value, entry in entries.items()
+        }
