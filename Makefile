@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/afterscore demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

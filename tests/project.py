@@ -50,7 +50,7 @@ class Project:
         folder.mkdir(exist_ok=True)
         self.url = f"sqlite:///{folder / 'source.db'}" if kind == "sqlite" else url
         self.path = folder / "afterscore.yaml"
-        self.top = {}
+        self.top, self.model_name = {}, "m"
         self.configure()
 
     def configure(self, predictions=(), labels=(), top=(), **model):
@@ -108,9 +108,8 @@ class Project:
         return self.command("run", "--as-of", (as_of or at(30)).isoformat(), *options, exits=exits)
 
     def show(self, by="day", *options):
-        return json.loads(
-            self.command("show", "m", "--by", by, "--format", "json", *options).stdout
-        )
+        result = self.command("show", self.model_name, "--by", by, "--format", "json", *options)
+        return json.loads(result.stdout)
 
     def total(self, *options):
         [window] = self.show("all", *options)

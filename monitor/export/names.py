@@ -34,7 +34,7 @@ _OF_COUNTS = {
 _OF_MODELS = {
     "label_clock_timestamp_seconds": "The time up to which labels have arrived",
     "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
-    "held_days": "Stored days that are kept because the source has lost rows of them",
+    "held_dates": "Stored days that are kept because the source has lost rows of them",
     "segment_values_omitted": "Values of a segment column that are too small to get series",
     "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",
 }

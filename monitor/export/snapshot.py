@@ -123,4 +123,4 @@ def _of_store(history: History) -> Iterator[Sample]:
         yield Sample("skipped_rows", {"reason": reason}, rows)
     holds = Counter(day.held for day in history.days.values())
     for hold in ("retention", "reload"):
-        yield Sample("held_days", {"reason": hold}, holds[hold])
+        yield Sample("held_dates", {"reason": hold}, holds[hold])

@@ -72,6 +72,9 @@ class DuckDB(Typed):
     def checksum(self, columns: list[Column]) -> Sql:
         return sa.func.hash(sa.func.hash(*(column.sql for column in columns)))
 
+    def _parse_number(self, text: Sql) -> Sql:
+        return sa.type_coerce(sa.Function("TRY", sa.cast(text, sa.Double)), sa.Double)
+
     def _parse_iso(self, text: Sql) -> Sql:
         tight = sa.func.regexp_replace(text, rf" {OFFSET}$", r"\1")
         return sa.cast(tight, sa.TIMESTAMP(timezone=True))

@@ -30,6 +30,7 @@ _UNAMBIGUOUS_ZONES = {
     "WET": "Europe/Lisbon",
 }
 
+_NUMBER = r"^[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE](\+?0?\d\d?|-\d{1,3}))?$"
 _MONTHS = "January February March April May June July August September October November December"
 # Each strptime directive as a to_timestamp field, and the text that the field can read.
 _DIRECTIVES = {
@@ -45,7 +46,7 @@ _DIRECTIVES = {
     "%M": ("MI", r"[0-5]?\d"),
     "%S": ("SS", r"[0-5]?\d"),
     "%f": ("US", r"\d{1,6}"),
-    "%z": ("TZHTZM", r"[+-](0\d|1[0-5]):?[0-5]\d"),
+    "%z": ("TZHTZM", r"[+-](0\d|1[0-5])[0-5]\d"),
     "%%": ('"%"', "%"),
 }
 
@@ -77,6 +78,11 @@ class Postgres(Typed):
     def _zone_name(self, zone: ZoneInfo) -> str:
         return _UNAMBIGUOUS_ZONES.get(zone.key, zone.key)
 
+    def _parse_number(self, text: Sql) -> Sql:
+        # Rounded first, because a cast raises an error on what is too small for a double.
+        number = sa.func.round(sa.cast(text, sa.Numeric), 300)
+        return sa.case((matches(text, _NUMBER), sa.cast(number, sa.Double)))
+
     def _parse_iso(self, text: Sql) -> Sql:
         return sa.cast(text, sa.TIMESTAMP(timezone=True))
 
@@ -89,4 +95,5 @@ class Postgres(Typed):
         shape = "".join(f"({regex})" for _, regex in parts)
         if "%z" in pattern:
             text = sa.func.regexp_replace(text, "Z$", "+0000")
+            text = sa.func.regexp_replace(text, r"([+-]\d\d):(\d\d)$", r"\1\2")
         return sa.case((matches(text, f"(?i)^{shape}$"), sa.func.to_timestamp(text, template)))

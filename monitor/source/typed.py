@@ -14,7 +14,6 @@ from monitor.windows import DAY
 _NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
 _TIMES = (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT)
 
-_NUMBER = r"^[+-]?(\d{1,99}\.?\d{0,99}|\.\d{1,99})([eE]([+-]?0?\d?\d|-1\d\d))?$"
 _LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|2000)"
 _DAY_OF_YEAR = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
 _DATE = rf"([1-9]\d\d\d-{_DAY_OF_YEAR}|{_LEAP_YEAR}-02-29)"
@@ -29,6 +28,10 @@ def matches(text: Sql, pattern: str) -> Sql:
 
 
 class Typed(Dialect):
+    @abstractmethod
+    def _parse_number(self, text: Sql) -> Sql:
+        """Text as a double; NULL if it is no number."""
+
     @abstractmethod
     def _parse_iso(self, text: Sql) -> Sql:
         """Well-formed ISO 8601 text as an instant, in UTC if it names no zone."""
@@ -57,7 +60,7 @@ class Typed(Dialect):
         text: Sql = sa.func.trim(self.text(column))
         if decimal_comma:
             text = sa.func.replace(text, ",", ".")
-        return sa.case((matches(text, _NUMBER), sa.cast(text, sa.Double)))
+        return self._parse_number(text)
 
     def instant(self, column: Column, table: Table) -> Sql:
         pattern, window_zone = table.time_format, self.model.timezone

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any
 
+import pandas as pd
 import sqlalchemy as sa
 
 from monitor.store import tables
@@ -44,7 +45,7 @@ class Writer:
                 self._delete(table, table.c.day.in_(recounted))
                 if summaries:
                     counts = getattr(summaries, name)
-                    self._insert(table, counts[counts["day"].isin(recounted)].to_dict("records"))
+                    self._insert(table, _rows(counts[counts["day"].isin(recounted)]))
 
     def finish(self, last_pass: LastPass, snapshot: Sequence[Sample]) -> None:
         with self.connection.begin():
@@ -57,3 +58,10 @@ class Writer:
     def _insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
         if rows:
             self.connection.execute(table.insert().values(model=self.model), rows)
+
+
+def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """As `to_dict("records")`, in a fraction of the time."""
+    names = list(frame.columns)
+    columns = (frame[name].tolist() for name in names)
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

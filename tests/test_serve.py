@@ -1,0 +1,145 @@
+"""`serve` as a real process, scraped by a real Prometheus."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+from project import matrix, rows
+from prometheus_client.parser import text_string_to_metric_families
+from servers import eventually, free_port, program, prometheus, running
+
+from monitor.config import load
+from monitor.store import open_store
+
+fetch = build_opener(ProxyHandler({})).open
+
+
+def get(url, data=None):
+    try:
+        with fetch(url, data, timeout=10) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        return error.code, ""
+
+
+def scrape(address, name, **labels):
+    families = text_string_to_metric_families(get(f"http://{address}/metrics")[1])
+    samples = (s for family in families for s in family.samples if s.name == f"afterscore_{name}")
+    return [s.value for s in samples if labels.items() <= s.labels.items()]
+
+
+@contextmanager
+def serving(*arguments):
+    address = f"127.0.0.1:{free_port()}"
+    command = [sys.executable, "-m", "monitor", *map(str, arguments), "--listen", address]
+    with running(command) as process:
+        eventually(lambda: get(f"http://{address}/-/healthy")[0] == 200)
+        yield address
+    assert process.returncode == 0
+
+
+@pytest.fixture
+def live(project):
+    """Precision 0.75 over four flags from two hours ago."""
+    recently = datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=2)
+    project.configure(top={"every": "0.5s"}, predictions={"segments": ["shop"]})
+    project.flags = matrix(tp=3, fp=1, time=recently, shop='a "b"\\\n')
+    project.load(project.flags, rows(6, 0, time=recently, shop="c"))
+    return project
+
+
+def test_a_late_label_moves_the_gauge_in_prometheus(live):
+    promtool = program("promtool")
+    three_classes = live.model | {"classes": [0, 1, 2]}
+    live.save({"m": live.model, "three": three_classes})
+    with (
+        serving("serve", "--config", live.path) as address,
+        prometheus(live.folder, address) as url,
+    ):
+
+        def precision():
+            query = urlencode({"query": 'afterscore_precision_ratio{model="m", window="1d"}'})
+            status, body = get(f"{url}/api/v1/query?{query}")
+            return status == 200 and [r["value"][1] for r in json.loads(body)["data"]["result"]]
+
+        assert eventually(precision) == ["0.75"]
+        wrong_flag = live.flags[0]["id"]
+        live.sql(f"INSERT INTO labels VALUES ({wrong_flag}, 1, datetime('now'))")
+        assert eventually(lambda: precision() != ["0.75"] and precision()) == ["1"]
+
+        metrics = get(f"http://{address}/metrics")[1]
+    lint = subprocess.run(
+        [promtool, "check", "metrics"], input=metrics, capture_output=True, text=True
+    )
+    assert (lint.returncode, lint.stdout + lint.stderr) == (0, "")
+    assert "afterscore_class_precision_ratio" in metrics
+
+
+def test_a_restart_serves_the_last_snapshot_at_once_even_with_the_source_gone(live):
+    live.command("run")
+    (live.folder / "source.db").rename(live.folder / "away.db")
+    with serving("serve", "--config", live.path) as address:
+        assert get(f"http://{address}/-/ready")[0] == 200
+        assert scrape(address, "precision_ratio", window="1d") == [0.75]
+        eventually(lambda: scrape(address, "last_pass_failed") == [1])
+        [stale] = scrape(address, "last_success_timestamp_seconds")
+
+        (live.folder / "away.db").rename(live.folder / "source.db")
+        eventually(lambda: scrape(address, "last_pass_failed") == [0])
+        assert scrape(address, "last_success_timestamp_seconds") > [stale]
+
+
+def test_a_failing_model_does_not_stop_the_others_and_stale_series_vanish(live):
+    live.save({"broken": live.model | {"source": "sqlite:///typo.db"}, "m": live.model})
+    with serving("serve", "--config", live.path) as address:
+        eventually(lambda: get(f"http://{address}/-/ready")[0] == 200)
+        assert scrape(address, "last_success_timestamp_seconds", model="broken") == [0]
+        assert scrape(address, "last_pass_failed") == [1, 0]
+        assert scrape(address, "segment_flag_rate_ratio", value="c") == [0, 0]
+
+        live.sql("UPDATE predictions SET shop = 'd' WHERE shop = 'c'")
+        eventually(lambda: scrape(address, "segment_flag_rate_ratio", value="d"))
+        assert scrape(address, "segment_flag_rate_ratio", value="c") == []
+
+
+def test_it_is_not_ready_without_figures_and_serves_only_its_own_pages(live):
+    with (
+        open_store(load(live.path).store).writing("m"),
+        serving("serve", "--config", live.path) as address,
+    ):
+        eventually(lambda: scrape(address, "passes_total", result="busy") > [0])
+        assert scrape(address, "last_pass_failed") == [0]
+        assert get(f"http://{address}/-/ready")[0] == 503
+        assert get(f"http://{address}/afterscore.yaml")[0] == 404
+        assert get(f"http://{address}/metrics", b"x")[0] == 405
+        assert "cannot listen on" in live.command("serve", "--listen", address, exits=1).stderr
+
+
+def test_the_default_address_is_loopback(project):
+    assert load(project.path).listen == ("127.0.0.1", 19464)
+
+
+def test_the_demo_goes_on_with_live_traffic(tmp_path, capfd):
+    with serving("demo", "--serve", "--config", tmp_path / "demo.yaml") as address:
+
+        def predictions():
+            return sum(scrape(address, "prediction_rows", window="28d"))
+
+        [precision] = scrape(address, "precision_ratio", window="28d")
+        [recall] = scrape(address, "recall_ratio", window="28d")
+        before = predictions()
+        eventually(lambda: predictions() != before)
+    assert (precision, recall) == pytest.approx((0.53, 0.69), abs=0.06)
+    assert "Try next" in capfd.readouterr().out
+
+
+def test_the_demo_never_replaces_a_users_file(project):
+    before = project.path.read_text()
+    assert "is not the demo's own" in project.command("demo", exits=2).stderr
+    assert project.path.read_text() == before

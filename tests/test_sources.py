@@ -1,0 +1,263 @@
+"""Every kind of source reads the same rows in the same way."""
+
+import math
+from datetime import date
+
+import duckdb
+import pandas as pd
+import pytest
+from project import at, cells, matrix, pick, rows
+
+
+def write_times(project, times, **settings):
+    project.configure(**settings)
+    project.write("predictions", {"id": range(len(times)), "time": times, "predicted": 1})
+    project.write("labels", {"id": [0], "label": 1, "labelled_at": [at(1)]})
+
+
+def busy(project, by="hour"):
+    return {w["start"]: w["predictions"] for w in project.show(by) if w["predictions"]}
+
+
+def test_iso_times_in_their_many_spellings(each_source):
+    ten = [
+        *("2025-03-03 10:00:00", "2025-03-03T10:00", "2025-03-03T10:59:59.999999Z"),
+        *("2025-03-03 12:30:00+02", "2025-03-03T15:30:00+05:30", "2025-03-03 05:00:00 -0500"),
+        *("2025-03-04T00:00:00+14:00", "2025-03-03 10:00:00 UTC"),
+    ]
+    unreadable = ["03/03/2025", "2025-02-30 10:00:00", "soon", None, "1970-01-01 00:00:00"]
+    write_times(each_source, [*ten, "2025-03-03 23:59:59.9996", *unreadable, "2099-01-01"])
+    each_source.run()
+    assert busy(each_source) == {"2025-03-03T10:00:00+00:00": 8, "2025-03-03T23:00:00+00:00": 1}
+    assert each_source.gauges("skipped_rows", reason="prediction_without_time") == [5]
+    assert each_source.gauges("skipped_rows", reason="prediction_in_future") == [1]
+
+
+@pytest.mark.parametrize(
+    ("time_format", "times"),
+    [
+        ("epoch_seconds", [1741082400, 1741085999.5]),
+        ("epoch_millis", [1741082400000, 1741085999999]),
+        ("%d/%m/%Y %H:%M", ["04/03/2025 10:00", "4/3/2025 10:59", "2025-03-04"]),
+        ("%b %d %y %I:%M %p %z", ["Mar 04 25 11:00 AM +0100", "Mar 04 25 05:15 AM -05:00"]),
+    ],
+)
+def test_time_formats(each_source, time_format, times):
+    write_times(each_source, times, predictions={"time_format": time_format})
+    each_source.run()
+    assert busy(each_source) == {"2025-03-04T10:00:00+00:00": 2}
+
+
+def test_day_and_month_are_never_guessed(each_source):
+    write_times(each_source, ["04/03/2025", "25/03/2025"])
+    said = each_source.run(exits=1).stderr
+    assert "predictions.time: no value in 'time'" in said
+    assert "predictions.time_format" in said
+
+
+@pytest.mark.parametrize("spell", [str, pd.Timestamp])
+@pytest.mark.parametrize("zone", ["Europe/Paris", "CET"])
+def test_a_table_in_local_time(each_source, spell, zone):
+    times = ["2025-03-30 01:30:00", "2025-03-30 03:30:00", "2025-10-26 02:30:00"]
+    write_times(each_source, list(map(spell, times)), predictions={"timezone": zone})
+    each_source.run(at(300))
+    assert sorted(each_source.summary("cells")["hour"]) == [
+        pd.Timestamp(utc, tz="UTC").timestamp()
+        for utc in ("2025-03-30 00:00", "2025-03-30 01:00", "2025-10-26 01:00")
+    ]
+
+
+def test_days_of_23_and_25_hours_in_a_half_hour_zone(each_source):
+    times = pd.date_range("2025-03-01", "2025-11-05", freq="h", tz="UTC") + pd.Timedelta("30min")
+    times = times[(times < "2025-03-12") | (times > "2025-10-30")]
+    write_times(each_source, times, top={"timezone": "America/St_Johns"})
+    each_source.run(at(300))
+    days = busy(each_source, "day")
+    assert days["2025-03-09T00:00:00-03:30"] == 23
+    assert days["2025-03-10T00:00:00-02:30"] == 24
+    assert days["2025-11-02T00:00:00-02:30"] == 25
+    hours = each_source.show("hour", "--from", "2025-11-02", "--to", "2025-11-03")
+    assert [hour["predictions"] for hour in hours] == [1] * 25
+
+
+@pytest.mark.parametrize("day", ["2025-03-03", date(2025, 3, 3)])
+def test_a_bare_date_starts_the_local_day_and_matures_from_its_end(each_source, day):
+    write_times(each_source, [day], top={"timezone": "America/New_York"}, labels={"maturity": "1d"})
+    for clock, state in ((at(2, 4), "provisional"), (at(2, 5), "final")):
+        each_source.write("labels", {"id": [0], "label": 1, "labelled_at": [clock]})
+        each_source.run()
+        assert pick(*each_source.show("hour"), "start", "state") == (
+            "2025-03-03T00:00:00-05:00",
+            state,
+        )
+
+
+def test_the_newest_label_wins_then_the_highest_sequence(each_source):
+    each_source.configure(labels={"sequence": "step", "ignore": ["TBD"]})
+    each_source.write("predictions", {"id": range(6), "time": at(), "predicted": 1})
+    told = [
+        *((0, "0", at(1), 9), (0, "1", at(1, microseconds=1), 1)),
+        *((1, "0", at(1), 9), (1, "1", at(1), 10), (1, "0", at(1), None)),
+        *((2, "0", None, 9), (2, "1", at(1), 1)),
+        *((3, "1", at(1), 1), (3, None, at(2), 1), (3, "tbd", at(3), 1), (3, "0", at(99), 1)),
+        *((4, "1", at(1), 1), (4, "yes", at(1), 1)),
+        *((5, "1", at(1), 1), (5, "0", at(1), 1)),
+        (77, "1", at(1), 1),
+    ]
+    each_source.write("labels", pd.DataFrame(told, columns=["id", "label", "labelled_at", "step"]))
+    each_source.run()
+    window = each_source.total()
+    assert (cells(window), window["invalid_reasons"]["conflicting_labels"]) == ((0, 0, 0, 5), 1)
+    assert each_source.gauges("skipped_rows", reason="label_without_prediction") == [1]
+    assert each_source.gauges("skipped_rows", reason="label_in_future") == [1]
+
+
+def test_repeats_count_once_and_rescoring_counts_again(each_source):
+    each_source.configure(predictions={"model_version": "version"})
+    made = [
+        *[("a", at(), "v1", 1)] * 3,
+        *(("a", at(1), "v1", 0), ("a", at(), "v2", 1)),
+        *(("b", at(), "v1", 0), ("b", at(), "v1", 1)),
+        *((None, at(), "v1", 1), ("", at(), "v1", 1)),
+    ]
+    each_source.write(
+        "predictions", pd.DataFrame(made, columns=["id", "time", "version", "predicted"])
+    )
+    each_source.write("labels", {"id": ["a", "A", ""], "label": [1, 0, 0], "labelled_at": at(2)})
+    each_source.run()
+    assert pick(each_source.total(), "predictions", "tp", "fn", "invalid") == (4, 2, 1, 1)
+    assert each_source.total("--model-version", "v2")["predictions"] == 1
+    assert each_source.gauges("skipped_rows", reason="repeated_prediction") == [3]
+    assert each_source.gauges("skipped_rows", reason="prediction_without_id") == [2]
+
+
+def test_composite_ids_of_different_types(each_source):
+    each_source.configure(predictions={"id": ["shop", "n"]}, labels={"id": ["Shop", "number"]})
+    made = {"shop": ["a", "a1", "b"], "n": [11, 1, 7], "time": at(), "predicted": 1}
+    each_source.write("predictions", made)
+    told = {"shop": ["a", "b"], "number": ["11", "007"], "label": 1, "labelled_at": at(1)}
+    each_source.write("labels", told)
+    each_source.run()
+    assert pick(each_source.total(), "tp", "pending") == (1, 2)
+
+
+@pytest.mark.parametrize(("no", "yes"), [(False, True), (0.0, 1.0), (" N ", "y"), ("FALSE", "t")])
+def test_spellings_of_yes_and_no(each_source, no, yes):
+    each_source.load(rows(1, no, no), rows(2, yes, no), rows(3, no, yes), rows(4, yes, yes))
+    each_source.run()
+    assert cells(each_source.total()) == (1, 2, 3, 4)
+
+
+def test_the_positive_class_may_be_listed_first(project):
+    project.configure(classes=["Échec", "ok"], positive="Échec")
+    project.load(rows(1, "ok", "OK"), rows(2, "Échec", "ok"), rows(4, "Échec", "Échec"))
+    project.run()
+    assert cells(project.total()) == (1, 2, 0, 4)
+
+
+def test_unusable_scores_decide_nothing(each_source):
+    each_source.configure(predictions={"predicted": None, "score": "score"})
+    scores = [0, 1e-300, 0.4999, 0.5, 1, None, -0.1, 1.1, math.inf]
+    each_source.load(*(rows(1, 0, 1, score=score) for score in scores))
+    each_source.run()
+    assert pick(each_source.total(), "fn", "tp", "invalid") == (3, 2, 4)
+
+    each_source.configure(predictions={"score": "score"})
+    each_source.run()
+    assert pick(each_source.total(), "fn", "invalid") == (9, 0)
+    assert each_source.gauges("skipped_rows", reason="unusable_score") == [4]
+
+
+def test_scores_stored_as_text(each_source):
+    each_source.configure(predictions={"predicted": None, "score": "score"})
+    scores = ["0.9", " .9 ", "9e-1", "0,9", "NaN", "high", ""]
+    each_source.load(*(rows(1, 0, 1, score=score) for score in scores))
+    each_source.run()
+    assert pick(each_source.total(), "tp", "invalid") == (4, 3)
+
+
+def test_nan_and_single_precision_on_postgres(on_postgres):
+    on_postgres.configure(predictions={"predicted": None, "score": "score"}, threshold=0.7)
+    on_postgres.load(rows(1, 0, 1, score=0.7), rows(1, 0, 1, score=0))
+    on_postgres.sql(
+        "ALTER TABLE predictions ALTER score TYPE real",
+        "UPDATE predictions SET score = 'NaN' WHERE score = 0",
+    )
+    on_postgres.run()
+    assert pick(on_postgres.total(), "tp", "invalid") == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "scores", "bins"),
+    [
+        ("probability", [0, 0.25, 0.5, 0.504, 0.9, 1], [-37500, -55, 0, 109, 37500]),
+        ("percent", [0, 25, 50, 50.4, 90, 100], [-37500, -55, 0, 109, 37500]),
+        ("raw", [-3, 0, 1, 1.004, 3, 1e6], [-150219, 0, 150000, 150219, 152763]),
+    ],
+)
+def test_the_score_summary(each_source, kind, scores, bins):
+    each_source.configure(predictions={"score": "score", "score_kind": kind})
+    each_source.load(*(rows(1, 1, 1, score=score) for score in scores))
+    each_source.run()
+    stored = each_source.summary("scores")
+    assert list(stored["bin"]) == bins
+    assert pick(stored.iloc[2], "n", "minimum", "maximum") == (2, *scores[2:4])
+    assert stored["total"].sum() == pytest.approx(sum(scores))
+    assert stored["squares"].sum() == pytest.approx(sum(score**2 for score in scores))
+
+
+def test_the_delay_summary(each_source):
+    each_source.load(
+        *(rows(1, 1, 1, delay=days) for days in (-1, 0.04, 1.99, 2, 2.9, 45)), rows(1, 1)
+    )
+    each_source.run(at(60))
+    stored = each_source.summary("delays")
+    assert dict(zip(stored["delay_hours"], stored["n"], strict=True)) == {
+        0: 2,
+        47: 1,
+        48: 2,
+        1080: 1,
+    }
+
+
+def test_a_query_and_labels_in_the_same_table(each_database):
+    query = "SELECT * FROM \"Order\" WHERE note LIKE '%:keep' -- a comment;\n;"
+    same = {"table": None, "query": query}
+    each_database.configure(predictions=same | {"segments": "group"}, labels=same)
+    kept = matrix(1, 2, 3, 4, note="a :keep", group=None) + rows(5, 1, note=":keep", group="")
+    each_database.write("Order", kept + matrix(tp=9, note="drop", group="x"))
+    each_database.run()
+    window = each_database.total("--segment", "group")
+    assert (cells(window), *pick(window, "pending", "segment")) == ((1, 2, 3, 4), 5, "(none)")
+
+
+def test_a_duckdb_database(project):
+    with duckdb.connect(project.folder / "lake.duckdb") as lake:
+        lake.execute("CREATE SCHEMA ml")
+        lake.from_df(pd.DataFrame(matrix(1, 2, 3, 4))).create("ml.log")
+    project.url = "duckdb:///lake.duckdb"
+    project.configure(predictions={"table": "ml.log"}, labels={"table": "ml.log"})
+    project.run()
+    assert cells(project.total()) == (1, 2, 3, 4)
+
+
+def test_a_missing_column_is_named(each_source):
+    each_source.configure(labels={"time": "labeled_at"})
+    each_source.load(matrix(tp=1))
+    said = each_source.run(exits=1).stderr
+    assert "labels.time: there is no column 'labeled_at'; did you mean 'labelled_at'?" in said
+
+
+def test_postgres_is_opened_read_only(on_postgres):
+    on_postgres.load(matrix(tp=1))
+    on_postgres.sql("CREATE SEQUENCE s")
+    query = "SELECT nextval('s') AS id, time, predicted FROM predictions"
+    on_postgres.configure(predictions={"table": None, "query": query})
+    assert "read-only transaction" in on_postgres.run(exits=1).stderr
+
+
+def test_a_slow_statement_is_cancelled(each_database):
+    each_database.load(matrix(tp=1))
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT p.* FROM n, predictions p"
+    each_database.configure(predictions={"table": None, "query": endless}, timeout="0.3s")
+    assert "statement timeout" in each_database.run(exits=1).stderr
