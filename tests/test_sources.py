@@ -6,7 +6,7 @@ from datetime import date
 import duckdb
 import pandas as pd
 import pytest
-from project import at, cells, matrix, pick, rows
+from project import Project, at, cells, matrix, pick, rows
 
 
 def write_times(project, times, **settings):
@@ -229,6 +229,28 @@ def test_a_query_and_labels_in_the_same_table(each_database):
     each_database.run()
     window = each_database.total("--segment", "group")
     assert (cells(window), *pick(window, "pending", "segment")) == ((1, 2, 3, 4), 5, "(none)")
+
+
+def test_csv_as_a_spreadsheet_saves_it(tmp_path):
+    project = Project(tmp_path, "csv")
+    project.configure(predictions={"predicted": None, "score": "score", "segments": "shop"})
+    lines = [
+        "ID;Time;Score;Shop",
+        "#1;2025-03-03 10:00;0,9;'s Hertogenbosch",
+        "",
+        '007;2025-03-03 10:00;0,1;"Café ""A;B"""',
+    ]
+    (tmp_path / "predictions.csv").write_text("\n".join(lines), "utf-8-sig", newline="\r\n")
+    (tmp_path / "labels.csv").write_text(
+        "id\tlabel\tlabelled_at\n#1\t1\t2025-03-04\n7\t1\t2025-03-04"
+    )
+    project.run()
+    assert [
+        pick(w, "segment", "tp", "pending") for w in project.show("all", "--segment", "shop")
+    ] == [
+        ("'s Hertogenbosch", 1, 0),
+        ('Café "A;B"', 0, 1),
+    ]
 
 
 def test_a_duckdb_database(project):

@@ -1,5 +1,6 @@
 """The show command."""
 
+import io
 import logging
 import sys
 from dataclasses import dataclass
@@ -33,6 +34,8 @@ def print_windows(config: Config, name: str, selection: Selection, output: str) 
             "%s: stored days counted under other settings than the config's: %d, from %s to %s",
             *(name, len(other), other[0], other[-1]),
         )
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     match output:
         case "json":
             write_json(found, sys.stdout)

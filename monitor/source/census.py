@@ -13,6 +13,7 @@ from monitor.source.dialect import EARLIEST, Select, Sql
 from monitor.source.rows import (
     deciding_columns,
     decision,
+    holds,
     ids,
     label_rows,
     prediction_rows,
@@ -81,7 +82,7 @@ def _labels_by_slot(source: Source, now: float) -> Select:
     decided = decision(source.model, rows).label("decided")
     seen = (
         sa.select(*ids(source, rows), _slot(source, rows, now).label("slot"), decided)
-        .where(rows.c.has_id == 1)
+        .where(holds(rows.c.has_id == 1))
         .subquery()
     )
     slot = sa.case(

@@ -22,6 +22,12 @@ _KIND_BY_NAME = {
     "TIMESTAMP WITH TIME ZONE": Kind.INSTANT,
 }
 
+# Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
+# whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
+_CSV_OPTIONS = """
+    header = true, all_varchar = true, union_by_name = true, quote = '"', escape = '"', comment = ''
+"""
+
 
 class DuckDB(Typed):
     def __init__(self, model: Model) -> None:
@@ -58,11 +64,9 @@ class DuckDB(Typed):
             query = sa.text("SELECT * FROM read_parquet(:path, union_by_name = true)")
             return query.bindparams(path).columns().subquery()
         if table.file not in self._loaded:
-            # Parsed once per pass, and as text: a guessed type would turn the id 007 into 7, and
-            # would guess whether 01/02 is in January.
+            # Loaded once, because a pass reads the table several times.
             name = self._loaded[table.file] = f"csv_{len(self._loaded)}"
-            options = "header = true, all_varchar = true, union_by_name = true"
-            load = sa.text(f"CREATE TABLE {name} AS SELECT * FROM read_csv(:path, {options})")
+            load = sa.text(f"CREATE TABLE {name} AS SELECT * FROM read_csv(:path, {_CSV_OPTIONS})")
             connection.execute(load.bindparams(path))
         return sa.table(self._loaded[table.file])
 

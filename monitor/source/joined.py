@@ -14,6 +14,7 @@ from monitor.source.rows import (
     Span,
     deciding_columns,
     decision,
+    holds,
     ids,
     label_rows,
     prediction_rows,
@@ -78,7 +79,7 @@ def _predictions(source: Source, runs: list[_Run], now: float) -> sa.CTE:
             *(usable(model, rows.c[name]).label(name) for name in score_columns(model)),
             *(rows.c[name] for name in segment_columns(model)),
         )
-        .where(rows.c.has_id == 1, in_days, rows.c.at <= now)
+        .where(holds(rows.c.has_id == 1, in_days, rows.c.at <= now))
         .subquery()
     )
     identity = [*ids(source, seen), seen.c.version, seen.c.at]

@@ -64,6 +64,8 @@ class Postgres(Typed):
             "TimeZone": "UTC",
             "statement_timeout": str(max(1, round(self.model.timeout * 1000))),
             "jit": "off",  # compiling our long expressions costs more than it saves
+            # Statistics rarely cover today's rows, and a loop over "one row" is then quadratic.
+            "enable_nestloop": "off",
         }
         connection.execute(sa.select(*(sa.func.set_config(*kv, True) for kv in settings.items())))
 

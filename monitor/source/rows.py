@@ -128,6 +128,11 @@ def flag(condition: Sql) -> Sql:
     return sa.case((condition, 1), else_=0)
 
 
+def holds(*conditions: Sql) -> Sql:
+    """A filter that nearly every row passes, in a form for which planners expect just that."""
+    return flag(sa.and_(*conditions)) != 0
+
+
 def _prediction_columns(source: Source) -> dict[str, Sql]:
     model, dialect, config = source.model, source.dialect, source.model.predictions
     read: list[Column] = []

@@ -1,5 +1,6 @@
 """SQLite. Its columns have no fixed type and it has no time zones, so Python reads the values."""
 
+import marshal
 import re
 import sqlite3
 import time
@@ -19,6 +20,7 @@ from monitor.source.dialect import Column, Dialect, Kind, Select, Sql, is_date_p
 from monitor.windows import DAY
 
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
+_EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _STEPS_BETWEEN_CHECKS = 100_000
 
 
@@ -109,11 +111,11 @@ def _number(text: str, decimal_comma: int) -> float | None:
 
 
 def _checksum(*values: object) -> int:
-    return zlib.crc32(repr(values).encode())
+    return zlib.crc32(marshal.dumps(values, 2))  # later versions encode equal values differently
 
 
 def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], float | None]:
-    pattern = table.time_format
+    pattern, in_utc = table.time_format, table.timezone.key == "UTC"
 
     def parse(value: object) -> tuple[datetime, bool]:
         """The time as written, and whether it is a bare date."""
@@ -133,6 +135,8 @@ def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], floa
             return moment.timestamp()
         if bare_date:
             return moment.replace(tzinfo=window_zone).timestamp()
+        if in_utc:
+            return (moment - _EPOCH).total_seconds()
         # Where the clocks change, take the later reading, as the other databases do.
         moment = moment.replace(tzinfo=table.timezone)
         return max(moment.timestamp(), moment.replace(fold=1).timestamp())
