@@ -40,7 +40,8 @@ def test_conversions(project, monkeypatch):
 def test_audit(project):
     (project.folder / "routed").mkdir()
     for ticket in (1, 2, 3):
-        row = f"{ticket} ticket, DATE '2025-03-04' routed_at, 0.2 p_billing, 0.7 p_outage, 0.1 p_other"
+        scores = "0.2 p_billing, 0.7 p_outage, 0.1 p_other"
+        row = f"{ticket} ticket, DATE '2025-03-04' routed_at, {scores}"
         duckdb.sql(f"SELECT {row}").to_parquet(str(project.folder / "routed" / f"{ticket}.parquet"))
     (project.folder / "audits.csv").write_text(
         "ticket,queue,audited_on,round\n"

@@ -280,6 +280,7 @@ def test_postgres_is_opened_read_only(on_postgres):
 
 def test_a_slow_statement_is_cancelled(each_database):
     each_database.load(matrix(tp=1))
-    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT p.* FROM n, predictions p"
+    numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n)"
+    endless = f"{numbers} SELECT p.* FROM n, predictions p"
     each_database.configure(predictions={"table": None, "query": endless}, timeout="0.3s")
     assert "statement timeout" in each_database.run(exits=1).stderr

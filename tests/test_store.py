@@ -28,12 +28,9 @@ def test_the_migrations_build_the_tables_as_defined(store):
 
 
 def test_a_model_has_one_writer_at_a_time(store):
-    with store.writing("a"), store.writing("b"):
-        with (
-            pytest.raises(Busy, match="another process is writing model a"),
-            store.writing("a", 0.2),
-        ):
-            pass
+    refused = pytest.raises(Busy, match="another process is writing model a")
+    with store.writing("a"), store.writing("b"), refused, store.writing("a", wait=0.2):
+        pass
     with store.writing("a") as writer:
         assert writer.model == "a"
 

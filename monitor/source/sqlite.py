@@ -110,7 +110,7 @@ def _number(text: str, decimal_comma: int) -> float | None:
         return None
 
 
-def _checksum(*values: object) -> int:
+def _checksum(*values: str | float | bytes | None) -> int:
     return zlib.crc32(marshal.dumps(values, 2))  # later versions encode equal values differently
 
 
