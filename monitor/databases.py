@@ -1,7 +1,7 @@
 """Reaching a database server, and saying what went wrong without giving away its password."""
 
 import sqlalchemy as sa
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from monitor.errors import AfterscoreError
 
@@ -21,10 +21,10 @@ def server_engine(url: sa.URL) -> sa.Engine:
     try:
         return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
     except ImportError as error:
-        raise AfterscoreError(
-            f"the driver {error.name} is not installed; for postgresql:// URLs, "
-            "install Afterscore with its postgres extra"
-        ) from None
+        remedy = "Afterscore with its postgres extra" if error.name == "psycopg" else "it"
+        raise AfterscoreError(f"the driver {error.name} is missing; install {remedy}") from None
+    except ArgumentError as error:
+        raise AfterscoreError(f"cannot use the database URL: {describe(error, url)}") from None
 
 
 def describe(error: Exception, url: sa.URL | None) -> str:
@@ -33,6 +33,8 @@ def describe(error: Exception, url: sa.URL | None) -> str:
     message = " ".join(str(cause).partition("\nLINE ")[0].split())
     if url:
         in_query = (v for k, vs in url.normalized_query.items() if "password" in k for v in vs)
-        for secret in filter(None, (url.password, *in_query)):
+        # Masking a password that is also the user's name would be what gives it away.
+        secrets = {url.password, *in_query} - {url.username, url.database, url.host}
+        for secret in filter(None, secrets):
             message = message.replace(secret, "***")
     return message

@@ -141,9 +141,19 @@ class History:
         return days.astype({"dated": bool})
 
     def _places(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
-        """A held day may name classes that the config no longer has. Those rows are invalid."""
-        classes = pd.Index(self.model.classes)
-        actual, decision = (classes.get_indexer(pd.Index(rows[c])) for c in ("actual", "predicted"))
+        """A held day may name classes that the config no longer has.
+
+        Of two classes, each keeps its role under a new name. Otherwise those rows are invalid.
+        """
+        index: dict[str, int] = {}
+        for old in {day.settings for day in self.days.values()} if self.model.binary else ():
+            if len(old.classes) == 2:
+                index |= {name: i for i, name in enumerate(old.classes)}
+        index |= {name: i for i, name in enumerate(self.model.classes)}
+        actual, decision = (
+            rows[column].map(index).fillna(-1).to_numpy(np.int64)
+            for column in ("actual", "predicted")
+        )
         outcome = np.select(
             [
                 actual >= 0,

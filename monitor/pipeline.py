@@ -4,14 +4,16 @@ import logging
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 from monitor.config import Model
 from monitor.errors import UsageError
 from monitor.export.snapshot import snapshot
 from monitor.history import History
 from monitor.plan import Plan
-from monitor.source import open_source, recount, take_census
+from monitor.settings import settings_for
+from monitor.source import Source, open_source, recount, take_census
 from monitor.store import LastPass, Sample, StoredDay, Writer
 from monitor.summaries import Census, DayTotals
 from monitor.windows import iso
@@ -65,11 +67,9 @@ def run_pass(
     with writer.reading() as reader:
         before, stored = reader.last_pass(), reader.days()
 
-    recounted: list[date] = []
     with open_source(model) as source:
         census = take_census(source, now)
-        clock = before.label_clock(model) if before else None
-        plan = Plan(model, census, stored, now, clock, overwrite)
+        plan = Plan(model, census, stored, now, before, overwrite, _regroup(source, stored, before))
         due = plan.days(full=full)
         progress(0, len(due))
         for batch in plan.batches(due):
@@ -77,8 +77,6 @@ def run_pass(
             summaries, totals = recount(source, present, now) if present else (None, {})
             records = [r for day in batch if (r := plan.record(day, totals.get(day, DayTotals())))]
             writer.replace(batch, records, summaries)
-            held = {record.day for record in records if record.held}
-            recounted += (day for day in batch if day not in held)
             progress(due.index(batch[-1]) + 1, len(due))
 
     with writer.reading() as reader:
@@ -86,6 +84,9 @@ def run_pass(
         history = History(model, reader, _last_pass(now, census, days.values()), days)
         samples, notes = snapshot(history), _notes(history)
     writer.finish(history.last_pass, samples)
+    recounted = [day for day in due if day in days and not days[day].held]
+    if deleted := [day for day in stored if day not in days]:
+        notes["deleted"] = f"days deleted, as the source has no rows of them: {_span(deleted)}"
     return Outcome(history.last_pass, samples, recounted, days, notes)
 
 
@@ -106,7 +107,7 @@ def refuse_to_go_back(model: Model, writer: Writer, as_of: float) -> None:
     """Rows that were counted would go unseen, and look as if the source had lost them."""
     with writer.reading() as reader:
         last_pass, days = reader.last_pass(), reader.days()
-    latest = max([last_pass.as_of if last_pass else 0, *(d.counted_at for d in days.values())])
+    latest = last_pass.as_of if last_pass else max((d.counted_at for d in days.values()), default=0)
     if as_of < latest:
         raise UsageError(
             f"--as-of {iso(as_of)} precedes the last pass, {iso(latest)}; "
@@ -114,11 +115,26 @@ def refuse_to_go_back(model: Model, writer: Writer, as_of: float) -> None:
         )
 
 
+def _regroup(source: Source, stored: dict[date, StoredDay], before: LastPass | None) -> bool:
+    """Have the time settings changed, with every row of the last pass still in the source?"""
+    model, whole = source.model, [day for day in stored.values() if not day.held]
+    moved = [d for d in whole if d.settings.calendar != settings_for(model, d.day).calendar]
+    if not moved or not before:
+        return bool(moved)
+    # Read in another zone, the newest rows of the last pass may now seem to be later than it.
+    zones = (ZoneInfo(str(moved[-1].settings.calendar["timezone"])), model.predictions.timezone)
+    old, new = (datetime.fromtimestamp(before.as_of, zone).replace(tzinfo=None) for zone in zones)
+    then = take_census(source, before.as_of + max(0, (old - new).total_seconds()))
+    return then.rows >= before.source_rows and then.label_rows >= before.source_label_rows
+
+
 def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastPass:
     # A label with no time came no earlier than the day that it labels.
     firsts = (day.first_label or (day.labels and day.starts_at) for day in days)
     return LastPass(
         as_of=now,
+        source_rows=census.rows,
+        source_label_rows=census.label_rows,
         first_label=min(filter(None, firsts), default=None),
         last_label=max(filter(None, (day.last_label for day in days)), default=None),
         last_unflagged_label=max(
@@ -137,12 +153,14 @@ def _notes(history: History) -> dict[str, str]:
     notes = {topic: f"{text}: {rows[topic]:,}" for topic, text in _NOTES.items() if rows.get(topic)}
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:
-            notes[hold] = (
-                f"days held as stored, because the source lost rows of them ({hold}): "
-                f"{len(held):,}, from {held[0]} to {held[-1]}"
-            )
+            notes[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"
     if other := history.under_other_settings:
         notes["other_settings"] = (
-            f"held days that were counted under other settings: {len(other):,}"
+            f"held days that were counted under other settings: {_span(other)}. If the new "
+            "settings leave rows out on purpose, `afterscore overwrite` applies them to these too"
         )
     return notes
+
+
+def _span(days: list[date]) -> str:
+    return f"{len(days):,}, from {days[0]} to {days[-1]}"

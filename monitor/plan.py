@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 
 from monitor.config import Model
 from monitor.settings import settings_for
-from monitor.store.records import Hold, StoredDay
+from monitor.store.records import Hold, LastPass, StoredDay
 from monitor.summaries import Census, DayCensus, DayTotals
 from monitor.windows import HOUR, day_end, day_start
 
@@ -25,9 +25,11 @@ class Plan:
     census: Census
     stored: dict[date, StoredDay]
     now: float
-    clock_before: float | None
-    """The label clock of the last pass, which is when every day not yet held was last whole."""
+    before: LastPass | None
+    """When every day that is not held yet was last seen whole."""
     overwrite: Collection[date] = ()
+    regroup: bool = False
+    """The time settings have changed, and the source is known to have lost nothing meanwhile."""
 
     def days(self, *, full: bool) -> list[date]:
         def is_due(day: date) -> bool:
@@ -54,11 +56,12 @@ class Plan:
     def record(self, day: date, totals: DayTotals) -> StoredDay | None:
         """The day's record after its recount: new, or the old one held, or None if it is gone."""
         old = None if day in self.overwrite else self.stored.get(day)
-        if old and not old.held and old.settings.calendar != settings_for(self.model, day).calendar:
-            # Rows have moved between days, so the day's own count says nothing about loss.
-            if self._purged_since_last_pass(day):
-                return self._held(old, "retention")
-            old = None
+        if old and old.settings.calendar != settings_for(self.model, day).calendar:
+            # Rows have moved between days, so this day's own count proves nothing either way.
+            if old.held:
+                return self._held(old, old.held)
+            if self.regroup:
+                old = None
         if old and (hold := self._loss(old, totals)):
             return self._held(old, hold)
         return self._counted(day, totals, old) if totals.predictions else None
@@ -71,13 +74,25 @@ class Plan:
         if fewer and not self._labels_remain_before(old):
             return "retention"
         # Against the most ever seen, or a slow purge would pass as a string of corrections.
+        few = 0 if old.held or self._half_the_source_is_gone else _RELOAD_ROWS
         for most, left in (
             (old.most_predictions, totals.predictions),
             (old.most_labels, totals.labelled),
         ):
-            if most - left > max(_RELOAD_SHARE * most, _RELOAD_ROWS):
+            if most - left > max(_RELOAD_SHARE * most, few):
                 return "reload"
         return None
+
+    @cached_property
+    def _half_the_source_is_gone(self) -> bool:
+        """Where labels are rare, even an emptied table takes only a few from each day."""
+        return self.before is not None and any(
+            had - left > max(had / 2, _RELOAD_ROWS)
+            for had, left in (
+                (self.before.source_rows, self.census.rows),
+                (self.before.source_label_rows, self.census.label_rows),
+            )
+        )
 
     def _predictions_remain_before(self, day: date) -> bool:
         return self._first_day is not None and self._first_day < day
@@ -85,13 +100,7 @@ class Plan:
     def _labels_remain_before(self, old: StoredDay) -> bool:
         if old.first_label is not None and self._first_label is not None:
             return self._first_label <= old.first_label
-        return any(seen.has_labels for day, seen in self.census.days.items() if day < old.day)
-
-    def _purged_since_last_pass(self, day: date) -> bool:
-        oldest_whole = min(old.day for old in self.stored.values() if not old.held)
-        # A change of zone alone can move the first row into the next day.
-        reaches_back = self._predictions_remain_before(oldest_whole + timedelta(days=2))
-        return not reaches_back and not self._predictions_remain_before(day)
+        return any(seen.label_rows for day, seen in self.census.days.items() if day < old.day)
 
     @cached_property
     def _first_day(self) -> date | None:
@@ -102,7 +111,9 @@ class Plan:
         return min(filter(None, (d.first_label for d in self.census.days.values())), default=None)
 
     def _held(self, old: StoredDay, hold: Hold) -> StoredDay:
-        clock = old.held_clock if old.held else self.clock_before
+        clock = (
+            old.held_clock if old.held or not self.before else self.before.label_clock(self.model)
+        )
         return replace(old, held=hold, held_clock=clock, fingerprint=self._fingerprint(old.day))
 
     def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:

@@ -165,7 +165,8 @@ def serve(config: Config, store: Store, address: Address) -> None:
     try:
         listener = socket.create_server(address, family=family)
     except OSError as error:
-        raise AfterscoreError(f"cannot listen on {address}: {error.strerror}") from None
+        cause = str(error.strerror).partition(" (while")[0]
+        raise AfterscoreError(f"cannot listen on {address}: {cause}") from None
     service = Service(config, store)
     server = create_server(
         service, sockets=[listener], ident="afterscore", max_request_body_size=1024

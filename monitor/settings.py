@@ -24,9 +24,13 @@ class Settings:
         return _digest(self.text)
 
     @property
-    def calendar(self) -> object:
+    def calendar(self) -> dict[str, str | None]:
         """The settings that decide which day a prediction falls in."""
-        return json.loads(self.text)["calendar"]
+        return dict(json.loads(self.text)["calendar"])
+
+    @property
+    def classes(self) -> list[str]:
+        return list(json.loads(self.text)["classes"])
 
 
 def settings_for(model: Model, day: date) -> Settings:

@@ -43,7 +43,7 @@ class DayCensus:
     """A cheap look at one day in the source: enough to tell whether it needs a recount."""
 
     rows: int = 0
-    has_labels: bool = False
+    label_rows: int = 0
     fingerprint: str = ""
     """Changes when any column that we read changes, in a prediction of the day or its labels."""
     dated: bool = False
@@ -58,3 +58,11 @@ class Census:
     days: dict[date, DayCensus]
     skipped: dict[str, int]
     """Rows that are in no window, by reason."""
+
+    @property
+    def rows(self) -> int:
+        return sum(day.rows for day in self.days.values())
+
+    @property
+    def label_rows(self) -> int:
+        return sum(day.label_rows for day in self.days.values())

@@ -47,6 +47,12 @@ def test_an_undefined_ratio_is_absent_and_not_an_older_number(project):
     assert project.gauges("precision_ratio", window="7d") == [1]
 
 
+def test_a_waiting_figure_looks_past_a_quiet_weekend(project):
+    project.load(matrix(tp=1, fn=1, time=at(4)), rows(9, 0, time=at(7)))
+    project.run(at(7, 12))
+    assert project.gauges("recall_ratio", window="1d") == [0.5]
+
+
 def test_a_segment_value_that_has_gone_quiet_has_no_series(project):
     project.configure(predictions={"segments": ["shop"]})
     project.load(matrix(tp=1, shop="closed"), matrix(tp=1, fp=3, shop="open", time=at(27)))

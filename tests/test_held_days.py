@@ -104,6 +104,46 @@ def test_a_new_time_zone_moves_rows_without_losing_or_doubling_any(counted):
     assert pick(counted.total(), "predictions", "held_days") == (500, 0)
 
 
+@pytest.mark.parametrize("lost", ["labels", "predictions"])
+def test_a_new_time_zone_is_no_licence_to_lose_rows(counted, lost):
+    counted.sql(f"DELETE FROM {lost} WHERE id < {counted.days[1][0]['id']}")
+    counted.configure(top={"timezone": "Europe/Paris"})
+    counted.run()
+    assert pick(counted.total(), "labelled", "held_days") == (500, 1)
+
+
+def test_a_mistaken_time_format_does_not_touch_held_days(project):
+    project.write("labels", {"id": [0], "label": [None], "labelled_at": [None]})
+    right, wrong = ({"time_format": pattern} for pattern in ("%d/%m/%Y", "%m/%d/%Y"))
+    for dates, settings in (
+        (["03/01/2025", "01/03/2025"], right),
+        (["01/03/2025"], right),
+        (["01/03/2025"] * 2, wrong),
+        (["01/03/2025"], right),
+    ):
+        project.write("predictions", {"id": range(len(dates)), "time": dates, "predicted": 1})
+        project.configure(predictions=settings)
+        project.run()
+    assert [month["predictions"] for month in project.show("month")] == [1, 0, 1]
+
+
+def test_renamed_classes_keep_their_held_counts(counted):
+    counted.load(*counted.days[1:])
+    counted.configure(classes=[0, 1], positive=1)
+    counted.run()
+    assert cells(counted.total()) == (200, 100, 100, 100)
+
+
+def test_a_purge_of_rare_labels_is_held(project):
+    made = [matrix(tp=4, time=at(day)) for day in range(10)]
+    project.load(*made)
+    project.run()
+    project.sql(f"DELETE FROM labels WHERE id > {made[0][0]['id']}")
+    project.run()
+    project.run(None, "--full")
+    assert pick(project.total(), "tp", "held_days") == (40, 10)
+
+
 def test_a_held_day_keeps_its_settings_and_is_marked(counted):
     counted.configure(
         predictions={"predicted": None, "score": "k", "score_kind": "percent"}, threshold=0

@@ -1,6 +1,6 @@
 """What a pass recounts, and what it leaves alone."""
 
-from datetime import UTC
+from datetime import UTC, datetime
 
 import pytest
 from project import at, cells, matrix, pick, rows
@@ -94,6 +94,7 @@ def test_a_pass_from_the_future_does_not_stop_later_ones(project):
     project.load(traffic(2), rows(9, 1, time=at(36_500)))
     assert "in the future" in project.run(at(40_000)).stderr
     project.command("run")
+    project.command("run", "--as-of", datetime.now(UTC).isoformat())
     assert pick(project.total(), "predictions", "held_days") == (10, 0)
 
 

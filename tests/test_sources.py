@@ -26,7 +26,7 @@ def test_iso_times_in_their_many_spellings(each_source):
         *("2025-03-04T00:00:00+14:00", "2025-03-03 10:00:00 UTC"),
     ]
     unreadable = ["03/03/2025", "2025-02-30 10:00:00", "soon", None, "1970-01-01 00:00:00"]
-    write_times(each_source, [*ten, "2025-03-03 23:59:59.9996", *unreadable, "2099-01-01"])
+    write_times(each_source, [*ten, "2025-03-03 23:59:59.9999999", *unreadable, "2099-01-01"])
     each_source.run()
     assert busy(each_source) == {"2025-03-03T10:00:00+00:00": 8, "2025-03-03T23:00:00+00:00": 1}
     assert each_source.gauges("skipped_rows", reason="prediction_without_time") == [5]
@@ -253,6 +253,26 @@ def test_csv_as_a_spreadsheet_saves_it(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("glob", ["labels*.csv", "labels2.csv"])
+@pytest.mark.parametrize(
+    "damaged", ["id,label,labelled_at\n7,1,2025-03-04\n8,1", "id,label,labelled_at\n7,1,2025,03\n"]
+)
+def test_a_damaged_file_is_named_and_not_skipped(tmp_path, glob, damaged):
+    project = Project(tmp_path, "csv")
+    project.configure(labels={"file": glob})
+    project.load(matrix(tp=1))
+    (tmp_path / "labels2.csv").write_text(damaged)
+    assert "labels2.csv" in project.run(exits=1).stderr
+
+
+def test_a_parquet_file_without_a_column_is_named(tmp_path):
+    project = Project(tmp_path, "parquet")
+    project.configure(labels={"file": "labels*.parquet"})
+    project.load(matrix(tp=1))
+    project.write("labels2", {"id": [7], "verdict": 1, "labelled_at": at()})
+    assert "labels2.parquet" in project.run(exits=1).stderr
+
+
 def test_a_duckdb_database(project):
     with duckdb.connect(project.folder / "lake.duckdb") as lake:
         lake.execute("CREATE SCHEMA ml")
@@ -267,7 +287,8 @@ def test_a_missing_column_is_named(each_source):
     each_source.configure(labels={"time": "labeled_at"})
     each_source.load(matrix(tp=1))
     said = each_source.run(exits=1).stderr
-    assert "labels.time: there is no column 'labeled_at'; did you mean 'labelled_at'?" in said
+    assert "labels.time: " in said
+    assert "has no column 'labeled_at'; did you mean 'labelled_at'?" in said
 
 
 def test_postgres_is_opened_read_only(on_postgres):

@@ -32,6 +32,7 @@ def upgrade() -> None:
         "afterscore_passes",
         *required(sa.Text, "model"),
         *required(sa.Double, "as_of"),
+        *required(sa.BigInteger, "source_rows", "source_label_rows"),
         *label_times(),
         *required(sa.JSON, "skipped", "snapshot"),
         sa.PrimaryKeyConstraint("model", name="pk_afterscore_passes"),

@@ -22,18 +22,22 @@ class Settled:
 def newest_settled(
     cells: Cells, length: int, last_slot: int, rules: Rules, keys: Iterable[Key]
 ) -> dict[Key, Settled]:
-    """Each figure from the newest span that settles it. Left out if it is undefined there."""
+    """Each figure from the newest span that settles it. Left out if it is undefined there.
+
+    Only the span that ends now may be empty: a quiet weekend is no answer for a figure that waits.
+    """
     found, wanted = {}, set(keys)
     step = max(16, _CELLS_AT_ONCE // cells.classes**2)
-    # This ends: a span from before the first prediction is empty, and so has nothing to wait for.
-    while wanted:
-        lasts = range(last_slot - step + 1, last_slot + 1)
-        figures = score(cells.per_span(length, lasts), rules)
-        for key in [key for key in wanted if not figures[key].waiting.all()]:
+    for last in range(last_slot, cells.slot.min(initial=last_slot) - 1, -step):
+        lasts = range(last - step + 1, last + 1)
+        tally = cells.per_span(length, lasts)
+        figures, counts = score(tally, rules), (tally.predictions > 0) | np.equal(lasts, last_slot)
+        for key in list(wanted):
             figure = figures[key]
-            newest = np.flatnonzero(~figure.waiting)[-1]
-            wanted.remove(key)
-            if not np.isnan(figure.value[newest]):
-                found[key] = Settled(figure.value[newest], figure.support[newest], lasts[newest])
-        last_slot -= step
+            for newest in np.flatnonzero(counts & ~figure.waiting)[-1:]:
+                wanted.remove(key)
+                if not np.isnan(value := figure.value[newest]):
+                    found[key] = Settled(value, figure.support[newest], lasts[newest])
+        if not wanted:
+            break
     return found

@@ -128,7 +128,7 @@ def _day(predictions: list[Any], labels: list[Any]) -> DayCensus:
     sums = (sum(int(r.checksum) for r in part) % _CHECKSUM_RANGE for part in (predictions, labels))
     return DayCensus(
         rows=rows,
-        has_labels=label_count > 0,
+        label_rows=label_count,
         fingerprint="-".join(f"{n:x}" for n in (rows, label_count, *sums)),
         dated=any(row.dated for row in predictions),
         first_label=min(filter(None, (row.first for row in labels)), default=None),

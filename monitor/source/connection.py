@@ -22,6 +22,7 @@ _DIALECTS: dict[str, type[Dialect]] = {"sqlite": SQLite, "postgresql": Postgres,
 @dataclass(frozen=True)
 class Relation:
     role: str
+    place: str
     sql: sa.FromClause
     columns: dict[str, Column]
 
@@ -31,7 +32,8 @@ class Relation:
         if name in self.columns or len(alike) == 1:
             return self.columns.get(name, alike[0])
         raise AfterscoreError(
-            f"{self.role}.{key}: there is no column {name!r}; {suggest(name, self.columns)}"
+            f"{self.role}.{key}: {self.place} has no column {name!r}; "
+            + suggest(name, self.columns)
         )
 
 
@@ -65,7 +67,8 @@ def _look_up(connection: sa.Connection, dialect: Dialect, role: str, table: Tabl
         nothing = sa.select(sa.text("*")).select_from(relation).where(sa.false())
         with connection.execute(nothing) as result:
             columns = [Column(name, dialect.kind(t)) for name, t, *_ in result.cursor.description]
-    return Relation(role, relation, {column.name: column for column in columns})
+    place = str(table.table or table.file or "the query")
+    return Relation(role, place, relation, {column.name: column for column in columns})
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """DuckDB: its own database files, and CSV and Parquet files."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from monitor.config import Model, Table
+from monitor.errors import AfterscoreError
 from monitor.source.dialect import Column, Kind, Sql
 from monitor.source.typed import OFFSET, Typed
 
@@ -24,9 +26,7 @@ _KIND_BY_NAME = {
 
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
-_CSV_OPTIONS = """
-    header = true, all_varchar = true, union_by_name = true, quote = '"', escape = '"', comment = ''
-"""
+_CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
 
 
 class DuckDB(Typed):
@@ -61,14 +61,24 @@ class DuckDB(Typed):
             return super().relation(connection, table)
         path = sa.bindparam("path", str(table.file), sa.Text, unique=True)
         if table.file.suffix.lower() in (".parquet", ".pq"):
-            query = sa.text("SELECT * FROM read_parquet(:path, union_by_name = true)")
+            query = sa.text("SELECT * FROM read_parquet(:path)")
             return query.bindparams(path).columns().subquery()
         if table.file not in self._loaded:
             # Loaded once, because a pass reads the table several times.
             name = self._loaded[table.file] = f"csv_{len(self._loaded)}"
             load = sa.text(f"CREATE TABLE {name} AS SELECT * FROM read_csv(:path, {_CSV_OPTIONS})")
             connection.execute(load.bindparams(path))
+            header = connection.execute(sa.text(f"SELECT * FROM {name} LIMIT 0")).keys()
+            if len(header) == 1 and re.search("[,;|\t]", *header):
+                raise AfterscoreError(
+                    f"{table.file} does not split into columns, because some line has more or "
+                    "fewer fields than the header"
+                )
         return sa.table(self._loaded[table.file])
+
+    def explain(self, error: str) -> str:
+        # Its advice is about options that the config does not have.
+        return re.split(" (?:Possible|Potential) (?:[Ff]ixes|Solution)", error)[0]
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_NAME.get(str(type_code).partition("(")[0], Kind.OTHER)

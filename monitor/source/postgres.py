@@ -86,7 +86,9 @@ class Postgres(Typed):
         return sa.case((matches(text, _NUMBER), sa.cast(number, sa.Double)))
 
     def _parse_iso(self, text: Sql) -> Sql:
-        return sa.cast(text, sa.TIMESTAMP(timezone=True))
+        # A seventh digit would be rounded, and 23:59:59.9999999 become the next day.
+        to_microseconds = sa.func.regexp_replace(text, r"(\.\d{6})\d+", r"\1")
+        return sa.cast(to_microseconds, sa.TIMESTAMP(timezone=True))
 
     def _parse(self, text: Sql, pattern: str) -> Sql:
         parts = [

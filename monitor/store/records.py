@@ -42,6 +42,8 @@ class LastPass:
     """Written only when a pass has finished, so the clock never runs ahead of the counts."""
 
     as_of: float
+    source_rows: int
+    source_label_rows: int
     first_label: float | None
     last_label: float | None
     last_unflagged_label: float | None

@@ -38,6 +38,7 @@ passes = sa.Table(
     metadata,
     sa.Column("model", sa.Text, primary_key=True),
     *_required(sa.Double, "as_of"),
+    *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
     *_required(sa.JSON, "skipped", "snapshot"),
 )
