@@ -1,7 +1,10 @@
 """When silence stops meaning "not yet"."""
 
-import math
 from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.scoring.tally import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -10,13 +13,12 @@ class Maturity:
     first_label: float | None
     complete: bool = False
 
-    def final_until(self, clock: float | None, day_end: float, has_label: bool) -> float:
-        """The hours of a day that end by the returned instant are final."""
+    def final_until(self, clock: Floats | float | None, day_end: Ints, has_label: Bools) -> Floats:
+        """By day: its hours that end by this instant are final. A NaN clock has not started."""
         if self.complete:
-            return math.inf
+            return np.full(len(day_end), np.inf)
         if clock is None or self.first_label is None:
-            return -math.inf
-        if not has_label and day_end + self.seconds < self.first_label:
-            # Nobody was collecting labels then, so this day's silence says nothing.
-            return -math.inf
-        return clock - self.seconds
+            return np.full(len(day_end), -np.inf)
+        # Nobody was collecting labels then, so the silence of these days says nothing.
+        too_early = ~has_label & (day_end + self.seconds < self.first_label)
+        return np.where(too_early | np.isnan(clock), -np.inf, clock - self.seconds)

@@ -1,6 +1,6 @@
 """Every prediction of a window, by what was predicted and what is known of the outcome."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -36,6 +36,11 @@ class Rules:
         negative = np.full(len(self.classes), self.unlabelled == "negative")
         negative[0] = self.unlabelled != "sampled"
         return negative
+
+    def for_shadow(self) -> "Rules":
+        """Nobody reviews a shadow's flags, so their silence is that of unflagged rows."""
+        reviewed = self.unlabelled == "negative_if_unflagged"
+        return replace(self, unlabelled="negative") if reviewed else self
 
 
 @dataclass(frozen=True)

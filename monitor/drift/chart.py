@@ -1,0 +1,156 @@
+"""A binomial CUSUM that missing labels cannot trip.
+
+Evidence for a change takes every open row as turning out well, and evidence of recovery takes
+every one as turning out badly. So neither can exceed what the final labels will show.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.drift.records import Evidence
+from monitor.drift.reference import Baseline
+from monitor.scoring.tally import Bools, Floats, Ints
+
+HOURS_A_YEAR, DAYS_A_YEAR = 8760, 365
+DROP_ODDS = 0.6
+_SMALLEST_DROP, _NEAR_ONE = 0.02, 0.99
+_RECOVERY_LIMIT = 1.5  # at 1, a few lucky days would end a long incident, and it would page again
+
+
+class Trials(NamedTuple):
+    hits: Floats
+    misses: Floats
+    may_hit: Floats
+    """Open rows that could still be hits. One row may be in both this and `may_miss`."""
+    may_miss: Floats
+
+
+class Design(NamedTuple):
+    """A test of the rate `normal` against the rate `shifted`."""
+
+    normal: Floats
+    shifted: Floats
+    limit: Floats
+    """The log-likelihood ratio at which to fire, times the dispersion."""
+
+    def pick(self, days: Ints) -> "Design":
+        return Design(self.normal[days], self.shifted[days], self.limit[days])
+
+
+def design(
+    baseline: Baseline, odds_ratio: float | Floats, false_alerts: float, slots_a_year: int
+) -> Design:
+    """`false_alerts` is the budget per year. A baseline from infinitely many rows is a target."""
+    p, phi, shift = baseline.rate, baseline.dispersion, np.log(odds_ratio)
+    variance = p * (1 - p)
+    chances = DAYS_A_YEAR * baseline.rows_per_day * variance * shift**2 / (2 * phi)
+    limit = np.maximum(3, np.log(np.clip(chances, 1, slots_a_year) / false_alerts))
+    # The reference is an estimate too, so the test starts a little to the far side of it.
+    error = np.sqrt(phi / ((baseline.rows + 1) * variance))
+    normal = _logit(p) + np.sign(shift) * np.minimum(limit * error**2 / np.abs(shift), 2 * error)
+    return Design(_expit(normal), _expit(normal + shift), limit * phi)
+
+
+def drop_design(baseline: Baseline, false_alerts: float, slots_a_year: int) -> Design:
+    """Near a rate of 1 the usual fall in the odds is a trivial one, so a larger one is tested."""
+    rate = np.where(np.isinf(baseline.rows), baseline.rate, np.minimum(baseline.rate, _NEAR_ONE))
+    lower = np.maximum(rate - _SMALLEST_DROP, rate / 2)
+    odds_ratio = np.minimum(DROP_ODDS, np.exp(_logit(lower) - _logit(rate)))
+    odds_ratio = np.where(rate > 0.5, odds_ratio, DROP_ODDS)
+    return design(baseline._replace(rate=rate), odds_ratio, false_alerts, slots_a_year)
+
+
+class Crossing(NamedTuple):
+    began: float
+    crossed: float
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Evidence by slot, in units of the limit."""
+
+    edges: Ints
+    trials: Trials
+    baseline: Floats
+    worse: Floats
+    better: Floats
+    exposure: Floats | None = None
+    """The rows from which hits are due by now, if those are not the hits and misses."""
+    may_fire: Bools | None = None
+
+    def fires(self, after: float) -> Crossing | None:
+        first, path = self._path(self.worse, after)
+        if self.may_fire is None:
+            over = path >= 1
+        elif self.may_fire.any():
+            # Capped, or evidence from long ago would still be there when firing is allowed.
+            capped = accumulate(self.worse[first:], lambda s, x: min(1, max(0, s + x)), initial=0)
+            path = np.array(list(capped)[1:])
+            over = (path >= 1) & self.may_fire[first:]
+        else:
+            return None
+        if not over.any():
+            return None
+        slot = int(over.argmax())
+        calm = np.flatnonzero(path[:slot] <= 0)
+        began = first + (calm[-1] + 1 if len(calm) else 0)
+        return Crossing(float(self.edges[began]), float(self.edges[first + slot + 1]))
+
+    def recovers(self, after: float) -> float | None:
+        first, path = self._path(self.better, after)
+        over = path >= 1
+        return float(self.edges[first + over.argmax() + 1]) if over.any() else None
+
+    def pressure(self, after: float) -> float:
+        """Open rows hold the path down, so this is its peak since the last slot without any."""
+        first, path = self._path(self.worse, after)
+        if self.may_fire is not None or not len(path):
+            return 0
+        settled = np.flatnonzero((self.trials.may_hit + self.trials.may_miss)[first:] == 0)
+        return min(1, float(path[settled[-1] if len(settled) else 0 :].max()))
+
+    def evidence(self, began: float, ended: float | None) -> Evidence | None:
+        slots = slice(*self.edges[:-1].searchsorted([began, ended or math.inf]))
+        hits, misses, may_hit, may_miss = (float(counts[slots].sum()) for counts in self.trials)
+        baselines = self.baseline[slots][~np.isnan(self.baseline[slots])]
+        if not len(baselines) or hits + misses + may_hit + may_miss == 0:
+            return None
+        exposure = hits + misses if self.exposure is None else self.exposure[slots].sum()
+        return Evidence(
+            hits=hits,
+            misses=misses,
+            open=max(may_hit, may_miss),
+            expected_hits=float(baselines[0] * exposure),
+            baseline=float(baselines[0]),
+            low=hits and hits / (hits + misses + may_miss),
+            high=1 - (misses and misses / (hits + may_hit + misses)),
+        )
+
+    def _path(self, steps: Floats, after: float) -> tuple[int, Floats]:
+        first = int(self.edges[:-1].searchsorted(after))
+        total = steps[first:].cumsum()
+        return first, total - np.minimum(np.minimum.accumulate(total), 0)
+
+
+def binomial(
+    edges: Ints, trials: Trials, baseline: Floats, test: Design, seen: Floats | float = 1
+) -> Chart:
+    hit = np.log(test.shifted / test.normal) / test.limit
+    miss = np.log((1 - test.shifted * seen) / (1 - test.normal * seen)) / test.limit
+    hit, miss = (np.where(np.isnan(weight), 0, weight) for weight in (hit, miss))
+    known = trials.hits * hit + trials.misses * miss
+    if_hits, if_misses = trials.may_hit * hit, trials.may_miss * miss
+    worse, better = np.minimum(if_hits, if_misses), np.maximum(if_hits, if_misses)
+    return Chart(edges, trials, baseline, known + worse, -(known + better) / _RECOVERY_LIMIT)
+
+
+def _logit(p: Floats) -> Floats:
+    return np.asarray(np.log(p / (1 - p)))
+
+
+def _expit(x: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-x)))

@@ -1,0 +1,130 @@
+"""Estimates for windows that are still waiting. No alert rests on one.
+
+Each unlabelled row gets the chance of being positive that rows of its score bin and age had on
+settled days. The chances are then scaled by how the young days' labels compare with those due.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.drift.ledger import RIGHT, SILENT, WRONG
+from monitor.drift.observed import Observed, latest
+from monitor.scoring.matrix import divide
+from monitor.scoring.tally import Floats, Ints
+
+_FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20
+_PRIOR_STRENGTH = 4  # before any label is in, the level is 1, give or take a half
+_LEVEL_NOISE, _CURVE_NOISE = 0.09, 0.04
+_Z90 = 1.645
+
+NEGATIVE, POSITIVE, UNLABELLED = range(3)
+
+
+class Estimate(NamedTuple):
+    """With its 90% interval."""
+
+    value: Floats
+    low: Floats
+    high: Floats
+
+
+@dataclass(frozen=True)
+class Estimator:
+    chance: Floats
+    """[predicted, day]: that a row with no label, and none assumed, is a positive."""
+    spread: Floats
+    """[predicted]: the variance of the log of that chance."""
+    dispersion: Floats
+
+    def figures(self, counts: Floats, windows: int, window: Ints, day: Ints) -> dict[str, Estimate]:
+        """`counts` is [predicted, NEGATIVE to UNLABELLED, slot], with each slot's window and day.
+
+        Rows that are taken as negative belong under NEGATIVE.
+        """
+        unlabelled = counts[:, UNLABELLED]
+        rows, known, unknown, due = (
+            np.array([np.bincount(window, column, windows) for column in part])
+            for part in (
+                counts.sum(1),
+                counts[:, POSITIVE],
+                unlabelled,
+                unlabelled * self.chance[:, day],
+            )
+        )
+        noise = self.spread[:, None] + self.dispersion[:, None] / np.maximum(due, 1e-9)
+        reach = np.exp(_Z90 * np.sqrt(np.minimum(noise, 4)))
+        # A fraction of a positive that is due may still turn out to be a whole one.
+        least, most = np.floor(due / reach), np.minimum(np.ceil(due * reach), unknown)
+        (fn, tp), (fn_low, tp_low), (fn_high, tp_high) = (known + x for x in (due, least, most))
+        return {
+            "precision": Estimate(*(divide(x, rows[1]) for x in (tp, tp_low, tp_high))),
+            "recall": Estimate(
+                *(divide(a, a + b) for a, b in ((tp, fn), (tp_low, fn_high), (tp_high, fn_low)))
+            ),
+            "base_rate": Estimate(
+                *(divide(x, rows.sum(0)) for x in (tp + fn, tp_low + fn_low, tp_high + fn_high))
+            ),
+        }
+
+
+def reference_days(observed: Observed) -> Ints:
+    outcomes = observed.outcomes(1)
+    return latest(outcomes.settled & (outcomes.rows > 0))
+
+
+def estimator(observed: Observed, binned: Floats) -> Estimator | None:
+    """`binned` is [predicted, NEGATIVE to UNLABELLED, day, score bin], and may leave rows out.
+
+    None where there is no reference: too few settled days, or labels with no time.
+    """
+    days, clocks = reference_days(observed), (observed.unflagged_clock, observed.flagged_clock)
+    daily = observed.ledger.daily[..., : observed.today + 1]
+    counts = np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
+    enough = len(days) >= _FEWEST_DAYS and counts[:, POSITIVE][:, days].sum() >= _FEWEST_POSITIVES
+    if not enough or clocks == (None, None):
+        return None
+    unscored = np.maximum(counts - binned.sum(-1), 0)
+    bins = np.concatenate([binned, unscored[..., None]], axis=-1)
+    columns = [_column(observed, j, bins[j], days, clock or 0) for j, clock in enumerate(clocks)]
+    return Estimator(*(np.array(part) for part in zip(*columns, strict=True)))
+
+
+def _column(
+    observed: Observed, predicted: int, bins: Floats, days: Ints, clock: float
+) -> tuple[Floats, float, float]:
+    negatives, positives, unlabelled = bins
+    rows = bins.sum(axis=0)
+    judged = rows if observed.rules.silence_is_negative[predicted] else negatives + positives
+    overall = (positives[days].sum() + 0.5) / (judged[days].sum() + 1)
+    rate = (positives[days].sum(0) + overall) / (judged[days].sum(0) + 1)
+    expected = rows @ rate
+
+    def share_seen(outcome: int, of: float) -> Floats:
+        arrived = observed.curve(predicted, outcome, days).by(clock, observed.days)
+        return np.minimum(arrived / max(of, 1), 1)
+
+    all_positives = overall * rows[days].sum()
+    seen = share_seen(RIGHT if predicted else WRONG, all_positives)
+    seen_negatives = share_seen(WRONG if predicted else RIGHT, rows[days].sum() - all_positives)
+
+    usual = np.maximum(judged[days] @ rate, 1e-9)
+    pearson = (positives[days].sum(1) - usual) ** 2 / usual
+    dispersion = max(1.0, float(pearson.sum()) / (len(days) - 1))
+
+    young = (seen < seen.max() / 2) & ~observed.final
+    due, came = (expected * seen)[young].sum(), positives[young].sum()
+    scale = dispersion + _LEVEL_NOISE * due
+    strength = _PRIOR_STRENGTH + came / scale
+    level = strength / (_PRIOR_STRENGTH + due / scale)
+
+    # Bayes' rule for a row that has had no label so far. No class's labels are ever all in.
+    if_positive = level * rate * (1 - seen[:, None] + 1e-6)
+    if_negative = (1 - rate) * (1 - seen_negatives[:, None] + 1e-6)
+    to_come = (unlabelled * if_positive / (if_positive + if_negative)).sum(1)
+    chance = to_come / np.maximum(unlabelled.sum(1), 1)
+    if not observed.rules.silence_is_negative[predicted]:
+        voiced = observed.final & (judged.sum(1) > 0)
+        chance = np.where(voiced, positives.sum(1) / np.maximum(judged.sum(1), 1), chance)
+    return chance, 1 / strength + _CURVE_NOISE, dispersion

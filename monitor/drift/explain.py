@@ -1,0 +1,165 @@
+"""Why precision moved, as far as the labels allow."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.drift.observed import Observed, Outcomes, latest
+from monitor.drift.records import VERSION, Alert, Explanation, Group
+from monitor.drift.reference import Scope
+from monitor.scoring.tally import Floats, Ints
+
+# With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
+_MISSES_IN = 0.9
+_FLAGS_IN = 0.9
+_FEWEST_DAYS = 7
+
+
+class Period(NamedTuple):
+    tp: float
+    fp: float
+    fn: float
+    tn: float
+
+    @property
+    def rates(self) -> dict[str, float]:
+        return {
+            "base_rate": (self.tp + self.fn) / sum(self),
+            "recall": self.tp / (self.tp + self.fn),
+            "false_positive_rate": self.fp / (self.fp + self.tn),
+        }
+
+    @property
+    def per_row(self) -> dict[str, float]:
+        return {"true_positives": self.tp / sum(self), "false_positives": self.fp / sum(self)}
+
+
+def split(before: Period, after: Period) -> dict[str, float]:
+    def precision(base_rate: float, recall: float, false_positive_rate: float) -> float:
+        return _share(base_rate * recall, (1 - base_rate) * false_positive_rate)
+
+    return _shapley(precision, before.rates, after.rates)
+
+
+def split_early(before: Period, after: Period) -> dict[str, float]:
+    """Needs no misses. Fewer true positives may then be the base rate or recall."""
+    return _shapley(_share, before.per_row, after.per_row)
+
+
+def only_the_base_rate_moved(before: Period, after: Period, dispersion: float = 1) -> bool:
+    if min(*before, *after) <= 0:
+        return False
+
+    def error(*counts: float) -> float:
+        return math.sqrt(dispersion * sum(1 / n for n in counts))
+
+    old, new = before.rates, after.rates
+    positives = [period.tp + period.fn for period in (before, after)]
+    moved = abs(_logit(new["base_rate"]) - _logit(old["base_rate"]))
+    errors = {
+        "recall": error(*(p.tp * (p.tp + p.fn) / p.fn for p in (before, after))),
+        "false_positive_rate": error(before.fp, after.fp),
+    }
+    return moved > 1.96 * error(*positives) and all(
+        abs(math.log(new[name] / old[name])) + 1.645 * errors[name] < moved / 2 for name in errors
+    )
+
+
+def explain(
+    observed: Observed, k: int, alert: Alert, scope: Scope, shadows: Collection[str]
+) -> Explanation:
+    """The days of the alert's evidence, against the normal days before them."""
+    outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
+    first, last = observed.day_of(alert.began), observed.day_of((alert.ended or math.inf) - 1)
+    during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
+    normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
+    normal &= outcomes.rows > 0
+    carriers = _carriers(observed, k, latest(normal), during, alert.evidence.baseline, shadows)
+
+    seen = observed.share_seen(k, outcomes, misses_only=True)
+    flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
+    ripe = flags_in & (seen >= _MISSES_IN)
+    old, new = latest(normal & ripe), during[ripe[during]]
+    if len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during)):
+        before, after = (_period(outcomes, days, seen) for days in (old, new))
+        if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
+            only = only_the_base_rate_moved(before, after, _dispersion(outcomes, old))
+            return Explanation(split(before, after), only, {} if only else carriers)
+
+    old, waiting = latest(normal & flags_in), outcomes.open_flagged[during].sum()
+    if len(old) >= _FEWEST_DAYS and waiting <= (1 - _FLAGS_IN) * outcomes.flagged[during].sum():
+        before, after = (_period(outcomes, days, np.ones_like(seen)) for days in (old, during))
+        if before.tp + before.fp > 0 and after.tp + after.fp > 0:
+            return Explanation(split_early(before, after), False, carriers)
+    return Explanation(carriers=carriers)
+
+
+def _period(outcomes: Outcomes, days: Ints, seen: Floats) -> Period:
+    """The few open flags are taken to be like the rest."""
+    flagged, rows = outcomes.flagged[days].sum(), outcomes.rows[days].sum()
+    tp = outcomes.hits[days].sum() * flagged / max(flagged - outcomes.open_flagged[days].sum(), 1)
+    fn = (outcomes.misses[days] / seen[days]).sum()
+    return Period(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
+
+
+def _dispersion(outcomes: Outcomes, days: Ints) -> float:
+    positives, rows = (outcomes.hits + outcomes.misses)[days], outcomes.rows[days]
+    expected = rows * positives.sum() / rows.sum()
+    return max(1.0, float(((positives - expected) ** 2 / expected).sum()) / (len(days) - 1))
+
+
+def _carriers(
+    observed: Observed,
+    k: int,
+    normal: Ints,
+    during: Ints,
+    baseline: float,
+    shadows: Collection[str],
+) -> dict[str, float]:
+    """Per column, the value with most of the extra wrong flags, unless its size explains that."""
+    length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
+    excess: dict[str, dict[Group, float]] = defaultdict(dict)
+    sizes: dict[Group, float] = {}
+    for g, group in enumerate(observed.ledger.groups):
+        if not (group.column == VERSION and group.value in shadows):
+            flags = observed.daily_flags(k, g)
+            over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)
+            # A value that was always worse than the rest carries only what it has added.
+            excess[group.column][group] = max(0, over[during].sum() - length * over[normal].sum())
+            sizes[group] = flags.total[normal if len(normal) else during].sum()
+
+    carriers = {}
+    for values in excess.values():
+        worst = max(values, key=values.__getitem__)
+        share = _share(values[worst], sum(values.values()) - values[worst])
+        usual_share = sizes[worst] / max(1, sum(sizes[group] for group in values))
+        if usual_share < 0.95 and share >= (1 + usual_share) / 2:
+            carriers[str(worst)] = float(share)
+    return carriers
+
+
+def _shapley(
+    figure: Callable[..., float], before: dict[str, float], after: dict[str, float]
+) -> dict[str, float]:
+    """Each factor's effect, averaged over the orders in which they could have changed."""
+    orders = list(permutations(before))
+    parts = dict.fromkeys(before, 0.0)
+    for order in orders:
+        factors = dict(before)
+        for name in order:
+            was = figure(*factors.values())
+            factors[name] = after[name]
+            parts[name] += (figure(*factors.values()) - was) / len(orders)
+    return parts
+
+
+def _share(part: float, rest: float) -> float:
+    return part / (part + rest) if part else 0
+
+
+def _logit(p: float) -> float:
+    return math.log(p / (1 - p))

@@ -1,0 +1,179 @@
+"""A ledger at one moment, with maturity and the `unlabelled` rule applied."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.drift.ledger import MISSED, RIGHT, Ledger
+from monitor.scoring.figures import RELATIVE_TOLERANCE
+from monitor.scoring.tally import Bools, Floats, Ints, Rules
+from monitor.windows import DAY
+
+REFERENCE_DAYS = 90
+_THROUGH_THE_SLOT = np.array([[1], [3], [5], [7]]) / 8
+
+
+class Flags(NamedTuple):
+    """The predictions of one class, by hour or by day."""
+
+    edges: Ints
+    day: Ints
+    right: Floats
+    wrong: Floats
+    pending: Floats
+    """Waiting for a label, or with one that is no class."""
+    silent: Floats
+    """Final, with no label and no assumption."""
+    final: Bools
+
+    @property
+    def total(self) -> Floats:
+        return self.right + self.wrong + self.pending + self.silent
+
+    def part(self, first: int, end: int) -> "Flags":
+        edges, day, right, wrong, pending, silent, final = self
+        cut = slice(first, end)
+        counts = (right[cut], wrong[cut], pending[cut], silent[cut])
+        return Flags(edges[first : end + 1], day[cut], *counts, final[cut])
+
+
+class Outcomes(NamedTuple):
+    """One class against the rest, by day. In final days, sampled rows stand for silent ones."""
+
+    rows: Floats
+    flagged: Floats
+    hits: Floats
+    misses: Floats
+    open_flagged: Floats
+    open_rest: Floats
+    settled: Bools
+
+
+class Curve(NamedTuple):
+    """How many labels of some kind had come by each age."""
+
+    ages: Ints
+    arrived: Floats
+
+    @property
+    def total(self) -> float:
+        return float(self.arrived[-1])
+
+    def by(self, clock: float, edges: Ints) -> Floats:
+        """The same, averaged over each slot, at the age that it has on `clock`."""
+        ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_SLOT
+        return np.asarray(np.interp(ages, self.ages, self.arrived, left=0).mean(axis=0))
+
+
+@dataclass(frozen=True)
+class Observed:
+    ledger: Ledger
+    rules: Rules
+    maturity: float
+    now: float
+    final_until: Floats
+    """By day: its hours that end by this instant are final."""
+    flagged_clock: float | None
+    """The newest label on a flagged row. None where labels have no time."""
+    unflagged_clock: float | None
+
+    @cached_property
+    def today(self) -> int:
+        """The running day. Arrays by day include it, but no chart scores it."""
+        return int(self.ledger.days.searchsorted(self.now, side="right")) - 1
+
+    @cached_property
+    def this_hour(self) -> int:
+        return int(self.ledger.hours.searchsorted(self.now, side="right")) - 1
+
+    @cached_property
+    def days(self) -> Ints:
+        return self.ledger.days[: self.today + 2]
+
+    @cached_property
+    def horizon(self) -> int:
+        """The first day that a pass replays."""
+        return max(0, self.today - REFERENCE_DAYS - math.ceil(self.maturity / DAY))
+
+    @cached_property
+    def final(self) -> Bools:
+        return self.days[1:] <= self.final_until[: self.today + 1]
+
+    @cached_property
+    def rows(self) -> Floats:
+        return np.asarray(self.ledger.daily[..., : self.today + 1].sum(axis=(0, 1)))
+
+    def day_of(self, instant: float) -> int:
+        return max(0, int(self.days.searchsorted(instant, side="right")) - 1)
+
+    def daily_flags(self, k: int, group: int | None = None, rules: Rules | None = None) -> Flags:
+        counts = self.ledger.daily if group is None else self.ledger.grouped[group]
+        negative = (rules or self.rules).silence_is_negative[k]
+        day = np.arange(self.today + 1)
+        return _flags(self.days, day, counts[k, :, : self.today + 1], self.final, negative)
+
+    def hourly_flags(self, k: int, first_day: int) -> Flags:
+        """The closed hours from `first_day` on."""
+        hours = self._hours(first_day)
+        edges, day = self.ledger.hours[hours.start : hours.stop + 1], self.ledger.day_of_hour[hours]
+        final, negative = edges[1:] <= self.final_until[day], self.rules.silence_is_negative[k]
+        return _flags(edges, day, self.ledger.hourly[k, :, hours], final, negative)
+
+    def hourly_rows(self, first_day: int) -> Floats:
+        return np.asarray(self.ledger.hourly[..., self._hours(first_day)].sum(axis=(0, 1)))
+
+    def outcomes(self, k: int) -> Outcomes:
+        decided, weights, open_rows = self._columns
+        positives = self.ledger.matrix[k, :, : self.today + 1] * weights
+        rest = np.arange(len(decided)) != k
+        hits, misses = positives[k], positives[rest].sum(axis=0)
+        open_rest = open_rows[rest].sum(axis=0)
+        settled = open_rows[k] + open_rest <= RELATIVE_TOLERANCE * (hits + misses)
+        settled[self.today] = False
+        return Outcomes(self.rows, decided[k], hits, misses, open_rows[k], open_rest, settled)
+
+    def curve(self, k: int, outcome: int, days: Ints) -> Curve:
+        arrived = self.ledger.delays[k, outcome, days].sum(axis=0).cumsum()
+        return Curve(self.ledger.ages, np.concatenate([[0], arrived]))
+
+    def share_seen(self, k: int, outcomes: Outcomes, *, misses_only: bool = False) -> Floats:
+        """By day: how much of a class's positives is due to have a label by now."""
+        days = latest(outcomes.settled & (outcomes.rows > 0))
+        feeds = [(MISSED, self.unflagged_clock, outcomes.misses)]
+        if not misses_only:
+            feeds.append((RIGHT, self.flagged_clock, outcomes.hits))
+        seen, young = np.zeros(self.today + 1), self.days[self.horizon :]
+        for outcome, clock, _ in feeds:
+            if clock is not None:
+                seen[self.horizon :] += self.curve(k, outcome, days).by(clock, young)
+        seen /= max(1, sum(positives[days].sum() for *_, positives in feeds))
+        return np.where(outcomes.settled, 1, np.minimum(seen, 1))
+
+    @cached_property
+    def _columns(self) -> tuple[Floats, Floats, Floats]:
+        """[predicted, day]: rows, the weight of a labelled one, and open rows."""
+        right, wrong, silent, bad = self.ledger.daily[..., : self.today + 1].swapaxes(0, 1)
+        labelled, negative = right + wrong, self.rules.silence_is_negative[:, None]
+        voiced = self.final & ~negative & (labelled > 0)
+        weights = 1 + voiced * silent / np.maximum(labelled, 1)
+        open_rows = bad + silent * ~(voiced | (self.final & negative))
+        return labelled + silent + bad, weights, open_rows
+
+    def _hours(self, first_day: int) -> slice:
+        return slice(int(self.ledger.hours.searchsorted(self.days[first_day])), self.this_hour)
+
+
+def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:
+    return np.flatnonzero(days)[-count:]
+
+
+def _flags(edges: Ints, day: Ints, counts: Floats, final: Bools, negative: bool) -> Flags:
+    right, wrong, no_label, bad = counts
+    silent = no_label * final
+    pending = no_label - silent + bad
+    if negative:
+        wrong, silent = wrong + silent, np.zeros_like(silent)
+    return Flags(edges, day, right, wrong, pending, silent, final)

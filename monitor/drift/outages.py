@@ -1,0 +1,88 @@
+"""The label-free pages: a model that flags nothing, or nearly everything."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from monitor.drift.chart import Chart, Design, Trials, binomial
+from monitor.drift.detector import Detector
+from monitor.drift.records import Alert
+from monitor.drift.reference import Baseline, Needs, Scope, Series
+from monitor.scoring.tally import Bools, Floats, Ints
+from monitor.windows import DAY
+
+_EXPECTED_FLAGS = 20
+_FLAGS_TO_RECOVER = 5
+_FLOOD_LIMIT = 14  # about one false page in a century of hours
+
+
+@dataclass
+class _Outage(Detector):
+    needs = Needs(days=7, hits=_EXPECTED_FLAGS)
+
+    @cached_property
+    def series(self) -> Series:
+        rows = self.observed.rows
+        return Series(self.observed.daily_flags(self.k).total, rows, np.ones(len(rows), dtype=bool))
+
+    def _hours(self, scope: Scope) -> tuple[Ints, Ints, Trials]:
+        """Their edges, their days within the scope, and their flags."""
+        hours = self.observed.hourly_flags(self.k, scope.first_day)
+        flagged, rows = hours.total, self.observed.hourly_rows(scope.first_day)
+        trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
+        return hours.edges, hours.day - scope.first_day, trials
+
+
+@dataclass
+class FlagsStopped(_Outage):
+    def abnormal(self) -> Iterable[Alert]:
+        """Ended lulls belong in the rate, or a model that flags in bursts would seem busier."""
+        floods = self.subject._replace(alert="FlagsFlooding", direction="up")
+        return [*filter(None, [self.open_alert]), *self.context.alerts.get(floods, [])]
+
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        if not baseline.ready:
+            return {}
+        edges, day, trials = self._hours(scope)
+        rate, rows, dry = baseline.rate[day], trials.hits + trials.misses, trials.hits == 0
+        expected, lull = (
+            rows * np.nan_to_num(rate),
+            _longest_earlier_lull(edges, rows, dry, self.alerts),
+        )
+        limit = np.fmax(_EXPECTED_FLAGS, 2 * lull * rate)
+        # An old lull is not judged again once the lulls before it have left the horizon.
+        old = edges[1:] <= edges[1:][~dry & (edges[1:] < self.observed.now - 8 * DAY)].max(
+            initial=0
+        )
+        worse = np.where(dry & ~old, expected / limit, -1)
+        better = (trials.hits - expected / 4) / _FLAGS_TO_RECOVER
+        return {"reference": Chart(edges, trials, rate, worse, better)}
+
+
+def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, alerts: list[Alert]) -> Floats:
+    """By hour: the most rows in any lull that has ended. Some models flag in bursts.
+
+    The longest lull that paged is taken for an outage, but a second one for a habit.
+    """
+    total = (rows * dry).cumsum()
+    lull = total - np.maximum.accumulate(total * ~dry)
+    paged = [(edges[1:] > a.began) & (edges[1:] <= (a.ended or math.inf)) for a in alerts]
+    if paged:
+        lull[max(paged, key=lambda hours: lull[hours].max(initial=0))] = 0
+    return np.maximum.accumulate(np.maximum.accumulate(lull) * ~dry)
+
+
+@dataclass
+class FlagsFlooding(_Outage):
+    needs = Needs(days=7)
+
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        if not baseline.ready:
+            return {}
+        edges, day, trials = self._hours(scope)
+        unflagged = 1 - baseline.rate
+        test = Design(1 - unflagged / 2, 1 - unflagged / 20, _FLOOD_LIMIT * baseline.dispersion)
+        return {"reference": binomial(edges, trials, baseline.rate[day], test.pick(day))}

@@ -1,0 +1,143 @@
+"""PrecisionDrop: for the model by the hour, and for segments and versions by the day."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from monitor.drift import reviews
+from monitor.drift.chart import (
+    DAYS_A_YEAR,
+    DROP_ODDS,
+    HOURS_A_YEAR,
+    Chart,
+    Crossing,
+    Design,
+    Trials,
+    binomial,
+    design,
+    drop_design,
+)
+from monitor.drift.detector import Detector
+from monitor.drift.explain import explain
+from monitor.drift.observed import Flags, latest
+from monitor.drift.records import VERSION, Alert, Explanation
+from monitor.drift.reference import Baseline, Scope, Series
+from monitor.windows import DAY
+
+_DAYS_TO_SEE_A_SMALL_SHORTFALL = 45
+
+
+@dataclass
+class _Precision(Detector):
+    false_alerts: float
+
+    @cached_property
+    def daily(self) -> Flags:
+        return self.observed.daily_flags(self.k)
+
+    @cached_property
+    def series(self) -> Series:
+        daily = self.daily
+        return Series(daily.right, daily.right + daily.wrong, reviews.settled(daily))
+
+    def _trials(self, slots: Flags) -> Trials:
+        awaited = reviews.awaited(self.observed, self.k, self.daily, slots)
+        return Trials(slots.right, slots.wrong, awaited, awaited)
+
+
+@dataclass
+class ModelPrecision(_Precision):
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        target = self.context.policy.min_precision.get(self.observed.rules.classes[self.k])
+        if not (baseline.ready or target):
+            return {}
+        hours = self.observed.hourly_flags(self.k, scope.first_day)
+        trials, day = self._trials(hours), hours.day - scope.first_day
+
+        def chart(against: Baseline, test: Design) -> Chart:
+            return binomial(hours.edges, trials, against.rate[day], test.pick(day))
+
+        charts, budget = {}, self.false_alerts
+        if baseline.ready:
+            test = drop_design(baseline, budget / 2 if target else budget, HOURS_A_YEAR)
+            charts["reference"] = chart(baseline, test)
+        if target:
+            goal = self._as_baseline(target, len(baseline.rate))
+            charts["target"] = chart(goal, drop_design(goal, budget / 4, HOURS_A_YEAR))
+            # That chart never fires on a small shortfall, however long it lasts. This one is
+            # designed for the shift that yields about its limit, a log-likelihood of 5, in time.
+            rows = _DAYS_TO_SEE_A_SMALL_SHORTFALL * goal.rows_per_day
+            shift = np.sqrt(2 * 5 * goal.dispersion / (rows * target * (1 - target)))
+            test = design(goal, np.exp(-np.minimum(shift, 0.3)), budget / 10, HOURS_A_YEAR)
+            charts["target_slow"] = chart(goal, test)
+        return charts
+
+    def falls_further(self, alert: Alert, chart: Chart, baseline: Baseline) -> float | None:
+        """Against the level just after the last notification: of a day, and later of a week."""
+        crossings = (self._falls_below(alert, chart, baseline, days) for days in (1, 7))
+        return min((crossing.crossed for crossing in crossings if crossing), default=None)
+
+    def _falls_below(
+        self, alert: Alert, chart: Chart, baseline: Baseline, days: int
+    ) -> Crossing | None:
+        since = alert.stage_crossed or alert.crossed
+        first = int(chart.edges.searchsorted(since))
+        right, wrong, awaited, _ = (counts[first:].cumsum() for counts in chart.trials)
+        ends = chart.edges[first + 1 :]
+        enough = (right + wrong >= self.needs.rows) & (ends >= since + days * DAY)
+        if not enough.any():
+            return None
+        last = int(enough.argmax())
+        rows = right[last] + wrong[last] + awaited[last]
+        # Falling back after a partial recovery is no news, so the level has a ceiling.
+        odds = DROP_ODDS * alert.evidence.baseline / (1 - alert.evidence.baseline)
+        level = self._as_baseline(min((right[last] + 0.5) / (rows + 1), odds / (1 + odds)), 1)
+        level = level._replace(
+            rows=np.array([rows]), dispersion=np.fmax(level.dispersion, baseline.dispersion[-1])
+        )
+        test = drop_design(level, self.false_alerts / 4, HOURS_A_YEAR)
+        return binomial(chart.edges, chart.trials, chart.baseline, test).fires(ends[last])
+
+    def explain(self, alert: Alert, scope: Scope) -> Explanation:
+        return explain(self.observed, self.k, alert, scope, self.context.policy.shadows)
+
+    def _as_baseline(self, rate: float, days: int) -> Baseline:
+        """With no history to measure it, allow for day-to-day noise of 0.2 in the logit."""
+        daily = self.daily
+        active = latest(daily.total > 0, 28)
+        reviewed = (daily.total - daily.silent)[active]
+        per_day = max(1.0, float(np.median(reviewed)) if len(active) else 0)
+        dispersion = 1 + 0.04 * per_day * rate * (1 - rate)
+        return Baseline(*(np.full(days, x) for x in (rate, dispersion, np.inf, per_day)))
+
+
+@dataclass
+class GroupPrecision(_Precision):
+    group: int
+    whole_model: ModelPrecision
+
+    @cached_property
+    def daily(self) -> Flags:
+        rules = self.observed.rules
+        column, value = self.observed.ledger.groups[self.group]
+        if column == VERSION and value in self.context.policy.shadows:
+            rules = rules.for_shadow()
+        return self.observed.daily_flags(self.k, self.group, rules)
+
+    def baseline(self, scope: Scope) -> Baseline:
+        own = super().baseline(scope)
+        is_version = self.observed.ledger.groups[self.group].column == VERSION
+        if not is_version or self.origin != self.whole_model.origin:
+            return own
+        # A new version is held to the model's standard until it has a record of its own.
+        model_scope = replace(self.whole_model.scope(), first_day=scope.first_day)
+        return own.otherwise(self.whole_model.baseline(model_scope))
+
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        if not baseline.ready:
+            return {}
+        days = self.daily.part(scope.first_day, self.observed.today)
+        closed = days.day - scope.first_day
+        test = drop_design(baseline, self.false_alerts, DAYS_A_YEAR).pick(closed)
+        return {"reference": binomial(days.edges, self._trials(days), baseline.rate[closed], test)}

@@ -1,0 +1,110 @@
+"""The daily warnings: FlagRateDrift, BaseRateDrift and RecallDrop."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from monitor.drift.chart import DAYS_A_YEAR, Chart, Design, Trials, binomial, design, drop_design
+from monitor.drift.detector import Detector
+from monitor.drift.observed import Outcomes
+from monitor.drift.reference import Baseline, Scope, Series
+from monitor.scoring.tally import Floats
+
+_BASE_RATE_ODDS = {"up": 1.5, "down": 1 / 1.5}
+# What those shifts do to the flag rate, where half of the flags are right.
+_FLAG_RATE_ODDS = {direction: (1 + odds) / 2 for direction, odds in _BASE_RATE_ODDS.items()}
+
+
+@dataclass
+class _Daily(Detector):
+    false_alerts: float
+    outcomes: Outcomes
+
+    def _chart(
+        self,
+        scope: Scope,
+        baseline: Baseline,
+        test: Design,
+        trials: Trials,
+        seen: Floats | None = None,
+    ) -> Chart:
+        days = slice(scope.first_day, self.observed.today)
+        closed = np.arange(days.stop - days.start)
+        return binomial(
+            self.observed.days[days.start : days.stop + 1],
+            Trials(*(counts[days] for counts in trials)),
+            baseline.rate[closed],
+            test.pick(closed),
+            1 if seen is None else seen[days],
+        )
+
+
+@dataclass
+class FlagRate(_Daily):
+    @cached_property
+    def series(self) -> Series:
+        rows = self.outcomes.rows
+        return Series(self.outcomes.flagged, rows, np.ones(len(rows), dtype=bool))
+
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        if not baseline.ready:
+            return {}
+        flagged, rows, _ = self.series
+        trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
+        odds_ratio = _FLAG_RATE_ODDS[self.subject.direction]
+        test = design(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
+        return {"reference": self._chart(scope, baseline, test, trials)}
+
+
+@dataclass
+class BaseRate(_Daily):
+    flag_rate: FlagRate
+    """The label-free detector for the same direction, already advanced."""
+
+    @cached_property
+    def series(self) -> Series:
+        outcomes = self.outcomes
+        return Series(outcomes.hits + outcomes.misses, outcomes.rows, outcomes.settled)
+
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        if not baseline.ready:
+            return {}
+        (positives, rows, _), odds_ratio = self.series, _BASE_RATE_ODDS[self.subject.direction]
+        test = design(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
+        open_rows = self.outcomes.open_flagged + self.outcomes.open_rest
+        certain = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
+        seen = self.observed.share_seen(self.k, self.outcomes)
+        chart = self._chart(scope, baseline, test, certain)
+        chart = replace(chart, exposure=(rows * seen)[scope.first_day : self.observed.today])
+
+        # Young days, against the positives due by now. Alone this would fire whenever labels speed
+        # up or slow down, so it needs the flag rate to have moved the same way.
+        agreed = np.zeros(len(chart.worse), dtype=bool)
+        for alert in self.flag_rate.alerts:
+            agreed |= (chart.edges[1:] >= alert.crossed) & (
+                chart.edges[1:] < (alert.ended or math.inf)
+            )
+        so_far = Trials(positives * (seen > 0), rows - positives, 0 * rows, 0 * rows)
+        early = self._chart(scope, baseline, test, so_far, seen)
+        return {
+            "reference": chart,
+            "early": replace(chart, worse=early.worse, better=early.better, may_fire=agreed),
+        }
+
+
+@dataclass
+class Recall(_Daily):
+    @cached_property
+    def series(self) -> Series:
+        outcomes = self.outcomes
+        return Series(outcomes.hits, outcomes.hits + outcomes.misses, outcomes.settled)
+
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+        if not baseline.ready:
+            return {}
+        outcomes = self.outcomes
+        trials = Trials(outcomes.hits, outcomes.misses, outcomes.open_flagged, outcomes.open_rest)
+        test = drop_design(baseline, self.false_alerts, DAYS_A_YEAR)
+        return {"reference": self._chart(scope, baseline, test, trials)}

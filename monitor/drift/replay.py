@@ -1,0 +1,138 @@
+"""Replaying history through the detectors, with each label arriving when it did."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.drift.ledger import NO_LABEL, Ledger
+from monitor.drift.observed import Observed
+from monitor.drift.records import Acceptance, Alert, AlertName, Policy
+from monitor.drift.watch import EVERY_ALERT, watch
+from monitor.scoring.maturity import Maturity
+from monitor.scoring.tally import Ints, Rules
+from monitor.windows import DAY, HOUR
+
+ACCEPTED_AFTER = 90 * DAY
+WHOLE_MODEL = -1
+
+
+class Changes(NamedTuple):
+    """From `known_at` on, `n` more predictions made at `time` are in this cell; `n` may be < 0.
+
+    A prediction enters with no label, and each label then moves it from one cell to another.
+    """
+
+    known_at: Ints
+    group: Ints
+    time: Ints
+    predicted: Ints
+    actual: Ints
+    n: Ints
+
+    def pick(self, rows: slice | Ints) -> "Changes":
+        return Changes(*(column[rows] for column in self))
+
+
+@dataclass
+class Timeline:
+    """A ledger that can be wound to any moment, forward or back."""
+
+    ledger: Ledger
+    changes: Changes
+    rules: Rules
+    maturity: float
+    timed_labels: bool = True
+    _applied: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        changes = self.changes = self.changes.pick(self.changes.known_at.argsort(kind="stable"))
+        labels = (changes.group == WHOLE_MODEL) & (changes.actual != NO_LABEL) & (changes.n > 0)
+        self._arrivals = {
+            "all": changes.known_at[labels],
+            "flagged": changes.known_at[labels & (changes.predicted == 1)],
+            "unflagged": changes.known_at[labels & (changes.predicted == 0)],
+        }
+
+    def at(self, now: int) -> Observed:
+        due = int(self.changes.known_at.searchsorted(now, side="right"))
+        first, last = sorted((self._applied, due))
+        self._apply(self.changes.pick(slice(first, last)), 1 if due >= self._applied else -1)
+        self._applied = due
+
+        binary, arrivals = len(self.rules.classes) == 2, self._arrivals["all"]
+        reviews_do_not_count = self.rules.unlabelled == "negative_if_unflagged"
+        clock = self._clock("unflagged" if reviews_do_not_count else "all", now)
+        maturity = Maturity(self.maturity, float(arrivals[0]) if len(arrivals) else None)
+        has_label = np.asarray(self.ledger.matrix.any(axis=(0, 1)))
+        final_until = maturity.final_until(
+            clock if self.timed_labels else now, self.ledger.days[1:], has_label
+        )
+        clocks = (self._clock(feed if binary else "all", now) for feed in ("flagged", "unflagged"))
+        return Observed(self.ledger, self.rules, self.maturity, now, final_until, *clocks)
+
+    def _clock(self, feed: str, now: int) -> float | None:
+        arrived = self._arrivals[feed].searchsorted(now, side="right")
+        return float(self._arrivals[feed][arrived - 1]) if arrived and self.timed_labels else None
+
+    def _apply(self, changes: Changes, sign: int) -> None:
+        whole = changes.group == WHOLE_MODEL
+        if not whole.all():
+            _, group, time, predicted, actual, n = changes.pick(np.flatnonzero(~whole))
+            self.ledger.add_to_groups(group, time, predicted, actual, sign * n)
+            changes = changes.pick(np.flatnonzero(whole))
+        known_at, _, time, predicted, actual, n = changes
+        self.ledger.add(time, predicted, actual, sign * n)
+        if self.timed_labels:
+            delay = known_at - time - HOUR
+            self.ledger.add_delays(time, predicted, actual, delay, sign * np.maximum(n, 0))
+
+
+def replay(
+    timeline: Timeline,
+    policy: Policy,
+    start: int,
+    end: int,
+    *,
+    accepted: Sequence[Acceptance] = (),
+    only: Collection[AlertName] = EVERY_ALERT,
+    stride: int = DAY,
+    describe: bool = True,
+) -> list[Alert]:
+    """The alerts of a pass at every hour from `start` to `end`.
+
+    A pass replays all recent windows, so one every `stride` seconds finds the same alerts. Only
+    where it finds something is the stride searched for the hour at which that was first known.
+    """
+    alerts: list[Alert] = []
+    acceptances = list(accepted)
+
+    def search(moments: list[int]) -> None:
+        nonlocal alerts
+        now = moments[-1]
+        after = watch(timeline.at(now), policy, acceptances, alerts, only)
+        if after.alerts == alerts and (now < end or not describe):
+            return
+        if len(moments) > 1:
+            search(moments[: len(moments) // 2])
+            search(moments[len(moments) // 2 :])
+            return
+        for detector in after.detectors:
+            if describe and detector.alerts:
+                detector.describe()
+        alerts = after.alerts
+
+    hours = timeline.ledger.hours
+    for first, last in pairwise([start, *range(start + stride, end, stride), end]):
+        # A day that has had rows changes once more, when it closes.
+        if last == end or np.diff(
+            timeline.changes.known_at.searchsorted([first - 2 * DAY, last + 1])
+        ):
+            search([*hours[(hours > first) & (hours < last)].tolist(), last])
+        for alert in alerts:
+            overdue = alert.is_open and last - alert.opened_at >= ACCEPTED_AFTER
+            if overdue and not alert.against_target:
+                acceptances.append(Acceptance.of(alert))
+    return alerts

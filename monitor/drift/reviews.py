@@ -1,0 +1,48 @@
+"""Which unlabelled flags to wait for.
+
+Where every flag gets reviewed, all of them: no delay can then raise a page. Where only some do,
+waiting for all would blind the detector, so it waits for a generous guess of those still to come.
+"""
+
+import numpy as np
+
+from monitor.drift.ledger import RIGHT
+from monitor.drift.observed import Flags, Observed, latest
+from monitor.scoring.figures import TOLERANCE
+from monitor.scoring.tally import Bools, Floats
+
+_FULL_REVIEW = 0.98
+
+
+def settled(daily: Flags) -> Bools:
+    """Days whose precision can be taken as it stands.
+
+    Judged by the week up to each day: picking single days with nothing pending would favour those
+    that happen to have few flags of the slower kind.
+    """
+    excess = (daily.pending - TOLERANCE * daily.total).cumsum()
+    excess[7:] = excess[7:] - excess[:-7]
+    return daily.final | (excess <= 0)
+
+
+def awaited(observed: Observed, k: int, daily: Flags, slots: Flags) -> Floats:
+    """For each of `slots`, the flags that may yet get a label."""
+    total, labelled = daily.total, daily.right + daily.wrong
+    final = daily.final & (total > 0)
+    recent = latest(final, 28)
+    if daily.silent[recent].sum() <= (1 - _FULL_REVIEW) * total[recent].sum():
+        return slots.pending
+
+    clock = observed.now if observed.flagged_clock is None else observed.flagged_clock
+    over = final & (clock - daily.edges[1:] > 2 * observed.maturity)
+    week = latest(over if over.any() else final, 7)
+    coverage = labelled[week].sum() / total[week].sum()
+    to_come = coverage * total + np.sqrt(coverage * (1 - coverage) * total) - labelled
+
+    curve, young = observed.curve(k, RIGHT, latest(final)), slice(observed.horizon, None)
+    seen = np.ones_like(total)
+    seen[young] = np.maximum(curve.by(clock, daily.edges[young]) / max(curve.total, 1), 1e-9)
+    right_to_come = (daily.right + np.sqrt(daily.right + 1)) * (1 - seen) / seen
+
+    share = np.maximum(to_come, right_to_come) / np.maximum(total - labelled, 1)
+    return np.asarray((slots.pending + slots.silent) * (np.clip(share, 0, 1) * ~over)[slots.day])

@@ -1,0 +1,91 @@
+"""All of a model's detectors, and how they share the budgets for false alerts."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from monitor.drift.detector import Context, Detector
+from monitor.drift.observed import Observed
+from monitor.drift.outages import FlagsFlooding, FlagsStopped
+from monitor.drift.precision import GroupPrecision, ModelPrecision
+from monitor.drift.rates import BaseRate, FlagRate, Recall
+from monitor.drift.records import Acceptance, Alert, AlertName, Group, Policy, Status, Subject
+
+# False alerts a year, shared by the classes. These set the limits; measured rates are lower.
+_PAGES = 0.95  # the label-free pages need far less than the rest
+_GROUPS = 0.5
+_EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES = 0.5, 1.5
+
+EVERY_ALERT: tuple[AlertName, ...] = get_args(AlertName)
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The detectors after one pass."""
+
+    detectors: list[Detector]
+    orphans: list[Alert]
+    """Alerts of subjects that the config no longer has."""
+
+    @property
+    def alerts(self) -> list[Alert]:
+        alerts = [*self.orphans, *(alert for d in self.detectors for alert in d.alerts)]
+        return sorted(alerts, key=lambda alert: (alert.opened_at, alert.crossed))
+
+    def describe(self) -> list[Status]:
+        """Also brings the evidence and explanations in `alerts` up to date."""
+        return [detector.describe() for detector in self.detectors]
+
+
+def watch(
+    observed: Observed,
+    policy: Policy,
+    acceptances: Sequence[Acceptance],
+    alerts: Sequence[Alert],
+    only: Collection[AlertName] = EVERY_ALERT,
+) -> Watch:
+    context = Context(observed, policy, acceptances, {})
+    for alert in alerts:
+        context.alerts.setdefault(alert.subject, []).append(alert)
+    detectors = list(_detectors(context, only))
+    for detector in detectors:
+        detector.advance()
+    watched, now = {detector.subject for detector in detectors}, observed.now
+    orphans = [
+        replace(alert, ended=now, resolved_at=now) if alert.is_open else alert
+        for alert in alerts
+        if alert.subject not in watched
+    ]
+    return Watch(detectors, orphans)
+
+
+def _detectors(context: Context, only: Collection[AlertName]) -> Iterator[Detector]:
+    """Each comes after any that it leans on."""
+    observed = context.observed
+    classes, groups = observed.rules.classes, observed.ledger.groups
+    watched: dict[int, str | None] = {1: None} if len(classes) == 2 else dict(enumerate(classes))
+    warning = min(_EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES / len(watched))
+    for k, name in watched.items():
+
+        def drop(alert: AlertName, group: Group | None = None, name: str | None = name) -> Subject:
+            return Subject(alert, "down", name, group)
+
+        if "PrecisionDrop" in only:
+            yield (
+                model := ModelPrecision(context, drop("PrecisionDrop"), k, _PAGES / len(watched))
+            )
+            for g, group in enumerate(groups):
+                share = _GROUPS / len(groups) / len(watched)
+                yield GroupPrecision(context, drop("PrecisionDrop", group), k, share, g, model)
+        if "FlagsStopped" in only:
+            yield FlagsStopped(context, drop("FlagsStopped"), k)
+        if "FlagsFlooding" in only:
+            yield FlagsFlooding(context, Subject("FlagsFlooding", "up", name), k)
+        if "RecallDrop" in only:
+            yield Recall(context, drop("RecallDrop"), k, warning, observed.outcomes(k))
+        if "BaseRateDrift" in only or "FlagRateDrift" in only:
+            outcomes = observed.outcomes(k)
+            for subject in (Subject("FlagRateDrift", "up", name), drop("FlagRateDrift")):
+                yield (flags := FlagRate(context, subject, k, warning, outcomes))
+                subject = subject._replace(alert="BaseRateDrift")
+                yield BaseRate(context, subject, k, warning, outcomes, flags)
