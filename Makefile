@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins clean
+.PHONY: demo test lint pins rules clean
 
 demo: .venv/installed
 	$(BIN)/afterscore demo
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 pins:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
 		--quiet --no-annotate --no-header --output-file constraints.txt
+
+rules: .venv/installed
+	$(BIN)/python -m monitor.export.rules > deploy/prometheus/rules.yml
 
 clean:
 	rm -rf .venv dist afterscore-demo

@@ -1,7 +1,7 @@
 """Stored counts as tallies. This is where maturity applies: on reading, not on writing."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
@@ -19,7 +19,6 @@ from monitor.scoring.tally import (
     Bools,
     Cells,
     Ints,
-    Tally,
 )
 from monitor.settings import settings_for
 from monitor.store import LastPass, Reader, StoredDay
@@ -57,6 +56,7 @@ class History:
     reader: Reader
     last_pass: LastPass
     days: dict[date, StoredDay]
+    _read: dict[str | None, pd.DataFrame] = field(default_factory=dict)
 
     @cached_property
     def held(self) -> list[date]:
@@ -67,13 +67,24 @@ class History:
         return [d for d, old in self.days.items() if old.settings != settings_for(self.model, d)]
 
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
-        """Hourly cells, or a segment column's daily cells, each placed in a tally."""
-        version = NOTHING if version == NO_VALUE else version
-        if segment:
-            rows = self.reader.summary("segment_cells", segment=segment, version=version)
-        else:
-            rows = self.reader.summary("cells", version=version)
-        days = self._days.loc[rows["day"]].set_axis(rows.index)
+        """Hourly cells, or a segment column's daily cells, each placed in a tally.
+
+        Without `version`, those of every version that is not a shadow.
+        """
+        rows = self.all_rows(segment)
+        if version is None:
+            return rows[~rows["version"].isin(self.model.shadow_versions)]
+        return rows[rows["version"] == version]
+
+    def all_rows(self, segment: str | None = None) -> pd.DataFrame:
+        if segment not in self._read:
+            self._read[segment] = self._read_rows(segment)
+        return self._read[segment]
+
+    def _read_rows(self, segment: str | None) -> pd.DataFrame:
+        rows = self.reader.summary("segment_cells" if segment else "cells", segment=segment)
+        rows["version"] = rows["version"].replace(NOTHING, NO_VALUE)
+        days = self.calendar.loc[rows["day"]].set_axis(rows.index)
         if segment:
             rows["value"] = rows["value"].replace(NOTHING, NO_VALUE)
             rows["hour"], matures_from = days["starts_at"], days["matures_from"]
@@ -81,12 +92,11 @@ class History:
             hour_end = np.minimum(rows["hour"] + HOUR, days["ends_at"])
             matures_from = days["ends_at"].where(days["dated"], hour_end)
         rows["final"] = matures_from <= days["final_until"]
-        rows["outcome"], rows["decision"] = self._places(rows)
+        rows["outcome"], rows["decision"] = self.places(rows)
         return rows[rows["hour"] <= self.last_pass.as_of]
 
-    def cells(self, rows: pd.DataFrame, slots: Ints) -> Cells:
-        columns = (rows[name].to_numpy(np.int64) for name in ("outcome", "decision", "n"))
-        return Cells(len(self.model.classes), slots, *columns)
+    def cells(self, rows: pd.DataFrame) -> Cells:
+        return Cells(len(self.model.classes), *integers(rows, "slot", "outcome", "decision", "n"))
 
     def windows(
         self,
@@ -95,12 +105,15 @@ class History:
         end: date | None = None,
         segment: str | None = None,
         version: str | None = None,
-    ) -> tuple[list[Window], Tally]:
-        """Every window from the first prediction to the last that lies in [start, end)."""
+    ) -> tuple[list[Window], pd.DataFrame]:
+        """Every window from the first prediction to the last that lies in [start, end).
+
+        Also their rows, each with its window's index under `slot`.
+        """
         rows = self.rows(segment, version)
         cuts = self._edges(rows, by, start, end)
         if len(cuts) < 2:
-            return [], Tally.zeros(0, len(self.model.classes))
+            return [], rows[:0].assign(slot=0)
         rows = rows[(rows["hour"] >= cuts[0]) & (rows["hour"] < cuts[-1])]
         values: list[str | None] = sorted(set(rows["value"])) if segment else [None]
         slots = (np.searchsorted(cuts, rows["hour"], side="right") - 1) * len(values)
@@ -122,10 +135,11 @@ class History:
             for i in range(len(cuts) - 1)
             for j, value in enumerate(values)
         ]
-        return windows, self.cells(rows, slots).per_slot(len(windows))
+        return windows, rows.assign(slot=slots)
 
     @cached_property
-    def _days(self) -> pd.DataFrame:
+    def calendar(self) -> pd.DataFrame:
+        """By stored day: its edges, and the instant up to which its hours are final."""
         labels, clock = self.model.labels, self.last_pass.label_clock(self.model)
         maturity = Maturity(labels.maturity, self.last_pass.first_label, labels.complete)
         columns = ["starts_at", "ends_at", "matures_from", "dated"]
@@ -134,13 +148,15 @@ class History:
             index=list(self.days),
             columns=columns,
         )
-        days["final_until"] = [
-            maturity.final_until(day.held_clock if day.held else clock, day.ends_at, day.labels > 0)
-            for day in self.days.values()
-        ]
+        stored = self.days.values()
+        days["final_until"] = maturity.final_until(
+            np.array([day.held_clock if day.held else clock for day in stored], dtype=float),
+            days["ends_at"].to_numpy(np.int64),
+            np.array([day.labels > 0 for day in stored], dtype=bool),
+        )
         return days.astype({"dated": bool})
 
-    def _places(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+    def places(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
         """A held day may name classes that the config no longer has.
 
         Of two classes, each keeps its role under a new name. Otherwise those rows are invalid.
@@ -192,3 +208,7 @@ class History:
         ended: Bools = np.array(cuts[1:]) <= self.last_pass.as_of
         ended &= self._touched(cuts, cut_short) == 0
         return ended
+
+
+def integers(rows: pd.DataFrame, *columns: str) -> list[Ints]:
+    return [rows[name].to_numpy(np.int64) for name in columns]

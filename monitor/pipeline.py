@@ -1,20 +1,25 @@
-"""One pass over one model: source, then store, then snapshot."""
+"""One pass over one model: source, then store, then drift and snapshot."""
 
 import logging
 import time
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from monitor.config import Model
+from monitor.drift.records import Acceptance
+from monitor.drift.watch import watch
 from monitor.errors import UsageError
 from monitor.export.snapshot import snapshot
+from monitor.feeds import feeds
 from monitor.history import History
+from monitor.notes import notes
+from monitor.outlook import Outlook
 from monitor.plan import Plan
 from monitor.settings import settings_for
 from monitor.source import Source, open_source, recount, take_census
-from monitor.store import LastPass, Sample, StoredDay, Writer
+from monitor.store import Findings, LastPass, StoredDay, Writer
 from monitor.summaries import Census, DayTotals
 from monitor.windows import iso
 
@@ -23,25 +28,11 @@ log = logging.getLogger(__name__)
 Progress = Callable[[int, int], None]
 """Told the days done and the days due, before the first batch and after each one commits."""
 
-_NOTES = {
-    "prediction_without_id": "predictions with no id, left out",
-    "prediction_without_time": "predictions with no readable time, left out",
-    "prediction_in_future": "predictions timed after now, not seen yet",
-    "repeated_prediction": "repeats of a prediction, counted once",
-    "unusable_score": "missing or out-of-range scores beside a logged decision",
-    "label_without_prediction": "labels that match no prediction",
-    "label_in_future": "labels timed after now, not seen yet",
-    "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",
-    "no_decision": "predictions with no usable decision (check classes and score_kind)",
-    "unknown_label": "predictions whose label is no known class (check classes and labels.ignore)",
-    "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them)",
-}
-
 
 @dataclass(frozen=True)
 class Outcome:
     last_pass: LastPass
-    snapshot: list[Sample]
+    findings: Findings
     recounted: list[date]
     days: dict[date, StoredDay]
     notes: dict[str, str]
@@ -82,12 +73,25 @@ def run_pass(
     with writer.reading() as reader:
         days = reader.days()
         history = History(model, reader, _last_pass(now, census, days.values()), days)
-        samples, notes = snapshot(history), _notes(history)
-    writer.finish(history.last_pass, samples)
+        last_pass = replace(history.last_pass, feeds=feeds(history, census, before))
+        history = replace(history, last_pass=last_pass)
+        findings = assess(history, reader.acceptances())
+        said = notes(history, findings, deleted=[day for day in stored if day not in days])
+    writer.finish(last_pass, findings)
     recounted = [day for day in due if day in days and not days[day].held]
-    if deleted := [day for day in stored if day not in days]:
-        notes["deleted"] = f"days deleted, as the source has no rows of them: {_span(deleted)}"
-    return Outcome(history.last_pass, samples, recounted, days, notes)
+    return Outcome(last_pass, findings, recounted, days, said)
+
+
+def assess(history: History, acceptances: list[Acceptance]) -> Findings:
+    """Moves the stored alerts on by the stored counts. It needs no source."""
+    alerts = history.reader.alerts()
+    firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
+    outlook = Outlook(history, keep_watching=firing)
+    watched = watch(outlook.observed, history.model.policy, acceptances, alerts)
+    statuses = watched.describe()
+    return Findings(
+        watched.alerts, acceptances, statuses, snapshot(outlook, watched.alerts, statuses)
+    )
 
 
 def log_progress(model: Model, seconds_apart: float = 2) -> Progress:
@@ -137,6 +141,7 @@ def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastP
         source_label_rows=census.label_rows,
         first_label=min(filter(None, firsts), default=None),
         last_label=max(filter(None, (day.last_label for day in days)), default=None),
+        last_flagged_label=max(filter(None, (d.last_flagged_label for d in days)), default=None),
         last_unflagged_label=max(
             filter(None, (d.last_unflagged_label for d in days)), default=None
         ),
@@ -145,22 +150,5 @@ def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastP
             "repeated_prediction": sum(day.repeats for day in days),
             "unusable_score": sum(day.unusable_scores for day in days),
         },
+        feeds={},
     )
-
-
-def _notes(history: History) -> dict[str, str]:
-    rows = history.last_pass.skipped | history.reader.invalid()
-    notes = {topic: f"{text}: {rows[topic]:,}" for topic, text in _NOTES.items() if rows.get(topic)}
-    for hold in ("retention", "reload"):
-        if held := [day for day in history.held if history.days[day].held == hold]:
-            notes[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"
-    if other := history.under_other_settings:
-        notes["other_settings"] = (
-            f"held days that were counted under other settings: {_span(other)}. If the new "
-            "settings leave rows out on purpose, `afterscore overwrite` applies them to these too"
-        )
-    return notes
-
-
-def _span(days: list[date]) -> str:
-    return f"{len(days):,}, from {days[0]} to {days[-1]}"

@@ -136,6 +136,7 @@ class Plan:
             # From the census, which came first: the clock may trail the counts but not lead them.
             first_label=seen.first_label,
             last_label=seen.last_label,
+            last_flagged_label=seen.last_flagged_label,
             last_unflagged_label=seen.last_unflagged_label,
         )
 
@@ -144,4 +145,5 @@ class Plan:
 
     def _fingerprint(self, day: date) -> str:
         seen = self.census.days.get(day)
-        return f"{settings_for(self.model, day).digest}-{seen.fingerprint if seen else 'gone'}"
+        parts = [settings_for(self.model, day).digest, seen.fingerprint if seen else "gone"]
+        return "-".join([*parts, *self.model.shadow_versions])  # shadows do not move the clocks

@@ -63,7 +63,7 @@ class Service:
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
         )
         self._about = [
-            Sample("pass_interval_seconds", {}, config.every),
+            *(Sample("pass_interval_seconds", {"model": m}, config.every) for m in config.models),
             Sample("build_info", {"version": version("afterscore")}, 1),
         ]
         self._publish()
@@ -139,7 +139,7 @@ class Service:
         except Busy:
             watch.snapshot = self._stored_snapshot(model.name)
             return "busy"
-        watch.snapshot = outcome.snapshot
+        watch.snapshot = outcome.findings.snapshot
         log.info("%s: %s", model.name, outcome)
         # A note is logged when it first applies. Its gauge tells the rest.
         for topic in outcome.notes.keys() - watch.topics:

@@ -50,6 +50,7 @@ class DayCensus:
     """Some predictions have a date and no time, so the day matures from its end."""
     first_label: float | None = None
     last_label: float | None = None
+    last_flagged_label: float | None = None
     last_unflagged_label: float | None = None
 
 
@@ -58,6 +59,8 @@ class Census:
     days: dict[date, DayCensus]
     skipped: dict[str, int]
     """Rows that are in no window, by reason."""
+    label_hours: dict[int | None, list[float]]
+    """By predicted class: the last label time of each recent hour in which labels came."""
 
     @property
     def rows(self) -> int:

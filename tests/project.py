@@ -115,6 +115,9 @@ class Project:
         [window] = self.show("all", *options)
         return window
 
+    def listed(self, command, *options):
+        return json.loads(self.command(command, *options, "--format", "json").stdout)
+
     def reading(self):
         return open_store(load(self.path).store).reading("m")
 

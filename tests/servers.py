@@ -1,16 +1,23 @@
 """Throwaway servers on loopback."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 
 def program(name):
@@ -87,15 +94,78 @@ def postgres():
             yield f"postgresql://test@127.0.0.1:{port}"
 
 
+fetch = build_opener(ProxyHandler({})).open
+
+
+def get(url, data=None):
+    try:
+        with fetch(url, data, timeout=10) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        return error.code, ""
+
+
+def scrape(address, name, **labels):
+    families = text_string_to_metric_families(get(f"http://{address}/metrics")[1])
+    samples = (s for family in families for s in family.samples if s.name == f"afterscore_{name}")
+    return [s.value for s in samples if labels.items() <= s.labels.items()]
+
+
 @contextmanager
-def prometheus(folder, target):
-    """Yields the URL of a Prometheus that scrapes `target` every second."""
-    config = folder / "prometheus.yml"
-    config.write_text(
-        "global: {scrape_interval: 1s}\n"
-        f"scrape_configs: [{{job_name: afterscore, static_configs: [{{targets: ['{target}']}}]}}]\n"
-    )
+def serving(*arguments):
     address = f"127.0.0.1:{free_port()}"
-    options = [f"--config.file={config}", f"--storage.tsdb.path={folder / 'tsdb'}"]
-    with running([program("prometheus"), *options, f"--web.listen-address={address}"]):
+    command = [sys.executable, "-m", "monitor", *map(str, arguments), "--listen", address]
+    with running(command) as process:
+        eventually(lambda: get(f"http://{address}/-/healthy")[0] == 200)
+        yield address
+    assert process.returncode == 0
+
+
+@contextmanager
+def prometheus(folder, *targets, rules=None, alertmanager=None):
+    """Yields the URL of a Prometheus that scrapes and evaluates every second."""
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "scrape_configs": [{"job_name": "afterscore", "static_configs": [{"targets": targets}]}],
+    }
+    if rules:
+        config["rule_files"] = [str(rules)]
+        config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
+    (folder / "prometheus.yml").write_text(json.dumps(config))
+    address = f"127.0.0.1:{free_port()}"
+    options = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/tsdb"]
+    options += [f"--web.listen-address={address}", "--rules.alert.resend-delay=1s"]
+    with running([program("prometheus"), *options, "--log.level=warn"]):
         yield f"http://{address}"
+
+
+@contextmanager
+def alertmanager(config):
+    """Yields its address."""
+    address = f"127.0.0.1:{free_port()}"
+    binary = shutil.which("alertmanager") or program("prometheus-alertmanager")
+    options = [f"--config.file={config}", f"--storage.path={config.parent}/alertmanager"]
+    options += [f"--web.listen-address={address}", "--cluster.listen-address="]
+    with running([binary, *options, "--log.level=warn"]):
+        eventually(lambda: get(f"http://{address}/-/ready")[0] == 200)
+        yield address
+
+
+@contextmanager
+def webhook():
+    """Yields its URL, and a list that fills with the path and JSON of each request."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            received.append((self.path, json.loads(body)))
+            self.send_response(200)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}", received
+        finally:
+            server.shutdown()

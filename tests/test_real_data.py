@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import cells
+from project import Project, cells
 
 DATA = Path(os.environ.get("AFTERSCORE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -84,3 +84,15 @@ def test_matrices_equal_the_reference(each_source, name):
         assert {w["segment"]: counts(w) for w in windows} == {
             value: counts(entry) for value, entry in entries.items()
         }
+
+
+def test_a_backtest_finds_the_empty_stadiums_of_2020(tmp_path):
+    if not (DATA / "soccer_spi").is_dir():
+        pytest.skip(f"soccer_spi is not in {DATA}")
+    project, model = Project(tmp_path, "csv"), MODELS["soccer_spi"]
+    project.configure(**model | {"predictions": model["predictions"] | {"segments": []}})
+    for table in ("predictions", "labels"):
+        put_in_source(project, "soccer_spi", table)
+    alerts = project.listed("backtest", "m")
+    home_wins = [a for a in alerts if (a["alert"], a["class"]) == ("BaseRateDrift", "team1")]
+    assert [a["opened_at"][:7] for a in home_wins if a["direction"] == "down"] == ["2020-06"]

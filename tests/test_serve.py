@@ -2,46 +2,15 @@
 
 import json
 import subprocess
-import sys
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from urllib.error import HTTPError
 from urllib.parse import urlencode
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from project import matrix, rows
-from prometheus_client.parser import text_string_to_metric_families
-from servers import eventually, free_port, program, prometheus, running
+from servers import eventually, get, program, prometheus, scrape, serving
 
 from monitor.config import load
 from monitor.store import open_store
-
-fetch = build_opener(ProxyHandler({})).open
-
-
-def get(url, data=None):
-    try:
-        with fetch(url, data, timeout=10) as response:
-            return response.status, response.read().decode()
-    except HTTPError as error:
-        return error.code, ""
-
-
-def scrape(address, name, **labels):
-    families = text_string_to_metric_families(get(f"http://{address}/metrics")[1])
-    samples = (s for family in families for s in family.samples if s.name == f"afterscore_{name}")
-    return [s.value for s in samples if labels.items() <= s.labels.items()]
-
-
-@contextmanager
-def serving(*arguments):
-    address = f"127.0.0.1:{free_port()}"
-    command = [sys.executable, "-m", "monitor", *map(str, arguments), "--listen", address]
-    with running(command) as process:
-        eventually(lambda: get(f"http://{address}/-/healthy")[0] == 200)
-        yield address
-    assert process.returncode == 0
 
 
 @pytest.fixture
@@ -125,7 +94,7 @@ def test_the_default_address_is_loopback(project):
     assert load(project.path).listen == ("127.0.0.1", 19464)
 
 
-def test_the_demo_goes_on_with_live_traffic(tmp_path, capfd):
+def test_the_demo_tells_its_two_incidents_apart_and_goes_on_live(tmp_path, capfd):
     with serving("demo", "--serve", "--config", tmp_path / "demo.yaml") as address:
 
         def predictions():
@@ -135,8 +104,13 @@ def test_the_demo_goes_on_with_live_traffic(tmp_path, capfd):
         [recall] = scrape(address, "recall_ratio", window="28d")
         before = predictions()
         eventually(lambda: predictions() != before)
-    assert (precision, recall) == pytest.approx((0.53, 0.69), abs=0.06)
-    assert "Try next" in capfd.readouterr().out
+    assert 0.35 < precision < 0.5
+    assert recall == pytest.approx(0.66, abs=0.06)
+    shift, release = capfd.readouterr().out.split("fraud: PrecisionDrop, page")[1:]
+    assert "The base rate moved; the model did not." in shift
+    assert "model_version" not in shift
+    assert "The base rate moved" not in release
+    assert "model_version=v2 has 100% of the extra wrong flags" in release
 
 
 def test_the_demo_never_replaces_a_users_file(project):

@@ -12,7 +12,8 @@ def required(type_: type[sa.types.TypeEngine], *names: str) -> list[sa.Column]:
 
 
 def label_times() -> list[sa.Column]:
-    return [sa.Column(n, sa.Double) for n in ("first_label", "last_label", "last_unflagged_label")]
+    names = ("first_label", "last_label", "last_flagged_label", "last_unflagged_label")
+    return [sa.Column(name, sa.Double) for name in names]
 
 
 def create_summary(table: str, *columns: sa.Column) -> None:
@@ -34,7 +35,7 @@ def upgrade() -> None:
         *required(sa.Double, "as_of"),
         *required(sa.BigInteger, "source_rows", "source_label_rows"),
         *label_times(),
-        *required(sa.JSON, "skipped", "snapshot"),
+        *required(sa.JSON, "skipped", "feeds", "statuses", "snapshot"),
         sa.PrimaryKeyConstraint("model", name="pk_afterscore_passes"),
     )
     op.create_table(
@@ -57,6 +58,14 @@ def upgrade() -> None:
         sa.Column("held_clock", sa.Double),
         sa.PrimaryKeyConstraint("model", "day", name="pk_afterscore_days"),
     )
+    for table in ("afterscore_alerts", "afterscore_acceptances"):
+        op.create_table(
+            table,
+            *required(sa.Text, "model"),
+            *required(sa.Integer, "position"),
+            *required(sa.JSON, "record"),
+            sa.PrimaryKeyConstraint("model", "position", name=f"pk_{table}"),
+        )
     create_summary("afterscore_cells", *required(sa.BigInteger, "hour"))
     create_summary("afterscore_segment_cells", *required(sa.Text, "segment", "value"))
     create_summary(

@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that --help does not wait for pandas.
 """
 
+import io
 import logging
 import sys
 import time
@@ -14,6 +15,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from monitor.drift.records import AlertName
 from monitor.errors import AfterscoreError, UsageError
 from monitor.windows import Period
 
@@ -29,6 +31,8 @@ DEFAULT_CONFIG = Path("afterscore.yaml")
 
 ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
+AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
+Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")]
 AsOf = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Count as if it were this ISO 8601 date or time."),
@@ -66,6 +70,8 @@ def main(
         ),
     ] = False,
 ) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     handler = logging.StreamHandler(sys.stderr)
     handler.formatter = logging.Formatter(
         "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"
@@ -135,12 +141,11 @@ def show(
     model_version: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Only this version's predictions.")
     ] = None,
-    output: Annotated[
-        Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")
-    ] = "table",
+    output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
-    from monitor.cli.show import Selection, print_windows
+    from monitor.cli.show import print_windows
+    from monitor.cli.tables import Selection
     from monitor.config import load
 
     with _exit_codes():
@@ -168,6 +173,83 @@ def overwrite(
         _dates(start, end)
         settings, days = load(config), set(days_between(start.date(), end.date()))
         run_models(settings, [settings.model(model)], as_of, overwrite=days)
+
+
+@app.command()
+def alerts(
+    model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
+) -> None:
+    """List open and past alerts."""
+    from monitor.cli.alerts import print_alerts
+    from monitor.config import load
+
+    with _exit_codes():
+        print_alerts(load(config), model, output)
+
+
+@app.command()
+def detectors(
+    model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
+) -> None:
+    """Say which detectors are learning, watching or firing."""
+    from monitor.cli.alerts import print_detectors
+    from monitor.config import load
+
+    with _exit_codes():
+        print_detectors(load(config), model, output)
+
+
+@app.command()
+def accept(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    alert: Annotated[AlertName | None, typer.Option(help="Only this alert.")] = None,
+    segment: Annotated[
+        str | None, typer.Option(metavar="COLUMN=VALUE", help="Only this segment or version.")
+    ] = None,
+    of_class: Annotated[
+        str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="TIME", help="The date or time of a past or planned change."
+        ),
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why; kept with the record.")] = "",
+) -> None:
+    """Take the shifts behind the open alerts, or a dated change, as the new normal."""
+    from monitor.cli.accept import accept_shift
+    from monitor.config import load
+
+    with _exit_codes():
+        accept_shift(load(config), model, alert, segment, of_class, since, note)
+
+
+@app.command()
+def backtest(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+    output: Format = "table",
+) -> None:
+    """List the alerts that history would have raised."""
+    from monitor.cli.alerts import print_backtest
+    from monitor.config import load
+
+    with _exit_codes():
+        print_backtest(load(config), model, as_of, output)
+
+
+@app.command()
+def rules(config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Print Prometheus alert rules for this config."""
+    from monitor.config import load
+    from monitor.export.rules import rules as write_rules
+
+    with _exit_codes():
+        settings = load(config)
+        print(write_rules(list(settings.models.values()), settings.links), end="")
 
 
 def _dates(start: datetime | None, end: datetime | None) -> tuple[date | None, date | None]:

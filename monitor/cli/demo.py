@@ -8,19 +8,23 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from monitor.cli.alerts import tabulate_alerts
 from monitor.cli.passes import run_models, serve_models
-from monitor.cli.show import Selection, select
-from monitor.cli.tables import tabulate_windows
+from monitor.cli.show import select
+from monitor.cli.tables import Selection, tabulate_windows
 from monitor.config import Config, load
 from monitor.errors import AfterscoreError, UsageError
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
+from monitor.store import open_store
 from monitor.windows import DAY, day_of, period_start
 
-_DAYS = 105
-_FIRST_VERSION = Traffic()
-_SECOND_VERSION = replace(_FIRST_VERSION, version="v2", fraud_logit=1.0)
-_LIVE = replace(_SECOND_VERSION, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
+_DAYS = 150
+_USUAL = Traffic()
+_BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
+# Each kind of traffic, and until how many days ago it ran.
+_STORY = [(_USUAL, 110), (replace(_USUAL, base_rate=0.005), 80), (_USUAL, 4), (_BAD_RELEASE, 0)]
+_LIVE = replace(_BAD_RELEASE, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
 
 _DATABASES = ("demo-cards.db", "demo-store.db")
 _MARK = "# Written by `afterscore demo`, which replaces this file and the two databases.\n"
@@ -53,13 +57,21 @@ def run_demo(path: Path, *, live: bool, listen: str | None) -> None:
     _start_afresh(path)
     print(f"Simulating {_DAYS} days of card payments in {path.parent}/", file=sys.stderr)
     now = time.time()
-    bank = Bank(path.with_name(_DATABASES[0]), opens_at=(now // DAY - _DAYS) * DAY, seed=7)
-    bank.advance(now - 60 * DAY, _FIRST_VERSION)
-    bank.advance(now, _SECOND_VERSION)
+    midnight = now // DAY * DAY  # counting from here, every run tells the same story
+    bank = Bank(path.with_name(_DATABASES[0]), opens_at=midnight - _DAYS * DAY, seed=7)
+    for traffic, days_ago in _STORY:
+        bank.advance(midnight - days_ago * DAY, traffic)
+    bank.advance(now, _BAD_RELEASE)
 
     config = load(path)
     run_models(config, list(config.models.values()))
-    print(_findings(config, now), _next_steps(path, live=live), sep="\n\n", flush=True)
+    print(
+        _late_labels(config, now),
+        _pages(config),
+        _next_steps(path, live=live),
+        sep="\n\n",
+        flush=True,
+    )
     if live:
         threading.Thread(target=_keep_trading, args=[bank], daemon=True).start()
         serve_models(config, listen)
@@ -80,23 +92,30 @@ def _start_afresh(path: Path) -> None:
         raise AfterscoreError(f"cannot write the demo to {path}: {error.strerror}") from None
 
 
-def _findings(config: Config, now: float) -> str:
+def _late_labels(config: Config, now: float) -> str:
     model = config.model("fraud")
     monday = period_start(day_of(now, model.timezone), "week")
-    history, weeks = select(config, model, Selection("week", start=monday - timedelta(weeks=11)))
-    settled = [week for week in weeks if week["recall"] is not None][-1]
+    view, weeks = select(config, model, Selection("week", start=monday - timedelta(weeks=9)))
     young = weeks[-3]
-    naive = young["tp"] / (young["tp"] + young["fn"])
     return "\n\n".join(
         [
             "\nFlagged payments are reviewed within hours. Missed fraud returns as a chargeback,\n"
             "5 to 45 days later. So precision is known almost at once, and recall has to wait:",
-            tabulate_windows(weeks, history, "week"),
+            tabulate_windows(weeks, view),
             f"Over the labels in so far, recall for the week of {young['start'][:10]} would read "
-            f"{naive:.2f}.\nAfterscore withholds that number. The newest week that can be judged "
-            f"has {settled['recall']:.2f}:",
-            tabulate_windows([settled], history, "week"),
+            f"{young['tp'] / (young['tp'] + young['fn']):.2f}. Afterscore withholds that number.",
         ]
+    )
+
+
+def _pages(config: Config) -> str:
+    model = config.model("fraud")
+    with open_store(config.store).reading(model.name) as reader:
+        pages = [(model, alert) for alert in reader.alerts() if alert.subject.pages]
+    return (
+        "The simulation halved the amount of fraud for a month, and four days ago shipped a bad\n"
+        "release. Both lower precision. Knowing neither, Afterscore found:\n\n"
+        + tabulate_alerts(pages)
     )
 
 
@@ -105,9 +124,10 @@ def _next_steps(path: Path, *, live: bool) -> str:
     # Spelt as it was typed, so the commands also work where `afterscore` is not on the PATH.
     program = shlex.quote(sys.argv[0]) if "afterscore" in Path(sys.argv[0]).name else "afterscore"
     commands = [
-        f"show fraud {config} --by all --segment country",
-        f"show fraud {config} --by month --model-version v1",
-        f"show fraud {config} --by day --format csv",
+        f"alerts {config}",
+        f"backtest fraud {config}",
+        f"show fraud {config} --by all --model-version v2",
+        f"show fraud {config} --by month --segment country",
         *([] if live else [f"demo {config} --serve"]),
     ]
     lines = (f"  {program} {command}" for command in commands)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
+from zoneinfo import ZoneInfo
 
 from rich import progress
 from rich.console import Console
@@ -30,7 +31,9 @@ def run_models(
     overwrite: Collection[date] = (),
 ) -> None:
     """A model that fails does not stop the others. The command fails once all have been tried."""
-    instant = None if as_of is None else _instant(as_of, config)
+    instant = None if as_of is None else read_instant("--as-of", as_of, config.timezone)
+    if instant and instant > time.time():
+        log.warning("--as-of %s is in the future", as_of)
     store, failures = open_store(config.store), {}
     for model in models:
         try:
@@ -62,16 +65,13 @@ def serve_models(config: Config, listen: str | None) -> None:
     serve(config, open_store(config.store), address)
 
 
-def _instant(text: str, config: Config) -> float:
+def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
     try:
-        instant = parse_instant(text, config.timezone)
+        return parse_instant(text, zone)
     except ValueError:
         raise UsageError(
-            f"--as-of: {text!r} is not a date or time, such as 2026-03-01 or 2026-03-01T14:30Z"
+            f"{option}: {text!r} is not a date or time, such as 2026-03-01 or 2026-03-01T14:30Z"
         ) from None
-    if instant > time.time():
-        log.warning("--as-of %s is in the future", text)
-    return instant
 
 
 @contextmanager

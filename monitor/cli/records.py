@@ -8,11 +8,12 @@ from itertools import product
 from typing import Any, TextIO
 
 from monitor.config import Model
+from monitor.drift.estimate import Estimate
 from monitor.history import Window
 from monitor.scoring.figures import Figure, score
 from monitor.scoring.intervals import Interval, intervals
 from monitor.scoring.matrix import AVERAGED, RATIOS, Key
-from monitor.scoring.tally import Tally
+from monitor.scoring.tally import Rules, Tally
 from monitor.windows import iso
 
 Record = dict[str, Any]
@@ -26,14 +27,18 @@ FIGURES = (
     *(f"{kind}_{name}" for kind in ("macro", "micro", "weighted") for name in AVERAGED),
     "cost",
 )
+ESTIMATED = ("precision", "recall", "base_rate")
+_NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))
 _HEAD = ("start", "end", "segment", "state", "predictions")
 _STATES = ("labelled", "pending", "unlabelled", "invalid")
 _MARKS = ("held_days", "days_under_other_settings")
 
 
-def records(model: Model, windows: list[Window], tally: Tally) -> list[Record]:
-    figures, limits = score(tally, model.rules), intervals(tally, model.rules)
-    matrices, predictions = tally.matrix(model.rules), tally.predictions
+def records(
+    model: Model, rules: Rules, windows: list[Window], tally: Tally, estimates: dict[str, Estimate]
+) -> list[Record]:
+    figures, limits = score(tally, rules), intervals(tally, rules)
+    matrices, predictions = tally.matrix(rules), tally.predictions
     states, invalid = tally.states, tally.invalid
 
     def record(i: int, window: Window) -> Record:
@@ -51,6 +56,7 @@ def records(model: Model, windows: list[Window], tally: Tally) -> list[Record]:
             "invalid_reasons": {reason: int(rows[i]) for reason, rows in invalid.items()},
             **cells,
             **_figures([Key(name) for name in FIGURES], figures, limits, i),
+            **_estimates(estimates, figures, i),
             "per_class": {
                 of_class: {
                     "support": int(matrix[k].sum()),
@@ -81,6 +87,19 @@ def _figures(
     return values | {"intervals": known, "waiting": waiting}
 
 
+def _estimates(estimates: dict[str, Estimate], figures: dict[Key, Figure], i: int) -> Record:
+    """Only for the figures that wait: beside a settled figure, a guess would be noise."""
+    given = {
+        name: [float(part[i]) for part in estimate]
+        for name, estimate in estimates.items()
+        if figures[Key(name)].waiting[i] and not math.isnan(estimate.value[i])
+    }
+    return {
+        **{f"{name}_estimate": given[name][0] if name in given else None for name in ESTIMATED},
+        "estimate_intervals": {name: limits for name, (_, *limits) in given.items()},
+    }
+
+
 def write_json(found: list[Record], out: TextIO) -> None:
     """A window to a line, so that grep and diff work too."""
     lines = ",\n".join(json.dumps(record, allow_nan=False) for record in found)
@@ -97,7 +116,7 @@ def write_csv(found: list[Record], model: Model, out: TextIO) -> None:
             *_HEAD,
             *_STATES,
             *(BINARY_CELLS if model.binary else cells),
-            *FIGURES,
+            *_NUMBERS,
             *(f"{name}_{of_class}" for name, of_class in by_class),
             "waiting",
             *_MARKS,
@@ -106,9 +125,9 @@ def write_csv(found: list[Record], model: Model, out: TextIO) -> None:
     for record in found:
         writer.writerow(
             [
-                *(_as_text(record[name]) for name in (*_HEAD, *_STATES)),
+                *(as_text(record[name]) for name in (*_HEAD, *_STATES)),
                 *(n for row in record["matrix"] for n in row),
-                *(record[name] for name in FIGURES),
+                *(record[name] for name in _NUMBERS),
                 *(record["per_class"][of_class][name] for name, of_class in by_class),
                 " ".join(record["waiting"]),
                 *(record[mark] for mark in _MARKS),
@@ -116,7 +135,7 @@ def write_csv(found: list[Record], model: Model, out: TextIO) -> None:
         )
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running a segment value as a formula."""
     if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
         return f"'{value}"

@@ -1,19 +1,24 @@
 """Windows as text for a terminal."""
 
 import math
-from collections.abc import Callable, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 
-from rich.cells import cell_len
+import numpy as np
 
-from monitor.cli.records import BINARY_CELLS, Record
+from monitor.cli.columns import align, printable
+from monitor.cli.records import BINARY_CELLS, ESTIMATED, Record
 from monitor.config import Model
+from monitor.drift.observed import Curve
 from monitor.history import History
 from monitor.scoring.matrix import AVERAGED
-from monitor.windows import Period
+from monitor.scoring.tally import Rules
+from monitor.windows import DAY, HOUR, Period
 
 _TITLES = {
     "f1": "F1",
+    **{f"{name}_estimate": "estimate" for name in ESTIMATED},
     "macro_f1": "macro F1",
     "weighted_f1": "weighted F1",
     "baseline_accuracy": "baseline",
@@ -22,28 +27,56 @@ _TITLES = {
 _DECIMALS = {"base_rate": 4, "flag_rate": 4, "cost": 2}
 _LEGEND = {
     "waiting ": "waiting a..b: labels that are still missing could put it anywhere in a..b.",
+    "estimate ": "estimate: a guess from earlier days and the labels so far. No alert rests on it.",
     "undefined": "undefined: the figure's denominator is zero.",
     " held": "held: the source has lost rows since, so the stored counts are kept.",
     "other settings": "other settings: some days were counted under settings since changed.",
 }
 
 
-def tabulate_windows(
-    found: list[Record],
-    history: History,
-    by: Period,
-    segment: str | None = None,
-    version: str | None = None,
-) -> str:
-    model = history.model
+@dataclass(frozen=True)
+class Selection:
+    by: Period
+    start: date | None = None
+    end: date | None = None
+    segment: str | None = None
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    """What a table needs besides its windows."""
+
+    history: History
+    rules: Rules
+    delays: dict[str, Curve]
+    selection: Selection
+
+
+def tabulate_windows(found: list[Record], view: View) -> str:
+    model, selection = view.history.model, view.selection
     if not found:
         body = "No stored predictions in this range."
     elif len(found) == 1:
-        body = _one_window(found[0], model, by, segment)
+        body = _one_window(found[0], model, view.rules, selection.by, selection.segment)
     else:
-        body = _many_windows(found, model, by, segment)
-    legend = "\n".join(line for word, line in _LEGEND.items() if word in body)
-    return "\n\n".join(filter(None, (_heading(history, version), body, legend)))
+        body = _many_windows(found, model, selection.by, selection.segment)
+    legend = [line for word, line in _LEGEND.items() if word in body]
+    if any(record["waiting"] for record in found):
+        legend += (_delay(kind, curve) for kind, curve in view.delays.items())
+    heading = _heading(view.history, selection.version)
+    return "\n\n".join(filter(None, (heading, body, "\n".join(legend))))
+
+
+def _delay(kind: str, curve: Curve) -> str:
+    def within(share: float) -> str:
+        age = curve.ages[np.searchsorted(curve.arrived, share * curve.total)]
+        return f"{age // HOUR} h" if age < 2 * DAY else f"{age // DAY} d"
+
+    labels = "labels" if kind == "any" else f"{_title(kind)} labels"
+    return (
+        f"On final days, half of {labels} came within {within(0.5)} and 90% within {within(0.9)}."
+    )
 
 
 def _heading(history: History, version: str | None) -> str:
@@ -59,7 +92,7 @@ def _heading(history: History, version: str | None) -> str:
         labels = f"label clock {local(clock)}"
     else:
         labels = "no label has started the label clock"
-    return _printable(f"{name} as of {local(last_pass.as_of)} {model.timezone.key}; {labels}")
+    return printable(f"{name} as of {local(last_pass.as_of)} {model.timezone.key}; {labels}")
 
 
 def _many_windows(found: list[Record], model: Model, by: Period, segment: str | None) -> str:
@@ -69,6 +102,9 @@ def _many_windows(found: list[Record], model: Model, by: Period, segment: str | 
         figures = ["precision", "recall", "base_rate", "flag_rate"]
     else:
         figures = ["accuracy", "baseline_accuracy", "macro_f1", "weighted_f1"]
+    for name in ESTIMATED:
+        if any(record[f"{name}_estimate"] is not None for record in found):
+            figures.insert(figures.index(name) + 1, f"{name}_estimate")
     names = [segment] if segment else []
     header = ["window" if by == "all" else by, *names, "state", *map(_title, counts + figures)]
     rows = [
@@ -81,22 +117,22 @@ def _many_windows(found: list[Record], model: Model, by: Period, segment: str | 
         ]
         for record in found
     ]
-    return _align([header, *rows], left=2 + len(names))
+    return align([header, *rows], left=2 + len(names))
 
 
-def _one_window(record: Record, model: Model, by: Period, segment: str | None) -> str:
+def _one_window(record: Record, model: Model, rules: Rules, by: Period, segment: str | None) -> str:
     title = _window(record, by) + (f", {segment} {record['segment']}" if segment else "")
     states = ", ".join(
         f"{record[s]:,} {s}" for s in ("labelled", "pending", "unlabelled", "invalid")
     )
     reasons = [f"{n:,} {_title(why)}" for why, n in record["invalid_reasons"].items() if n]
     summary = [
-        _printable(f"{title}: {_state(record)}"),
+        printable(f"{title}: {_state(record)}"),
         f"{record['predictions']:,} predictions: {states}"
         + (f" ({', '.join(reasons)})" if reasons else ""),
     ]
     if record["unlabelled"]:
-        summary.append(_SILENCE[model.labels.unlabelled])
+        summary.append(_SILENCE[rules.unlabelled])
     parts = ["\n".join(summary), _matrix(record), _classes(record), _overall(record, model)]
     if record["intervals"]:
         parts.append("(a..b): 95% interval.")
@@ -116,7 +152,7 @@ def _matrix(record: Record) -> str:
     rows.append([sum(column) for column in zip(*rows, strict=True)])
     names = [*record["classes"], "total"]
     body = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, rows, strict=True)]
-    return _align([["actual \\ predicted", *names], *body])
+    return align([["actual \\ predicted", *names], *body])
 
 
 def _classes(record: Record) -> str:
@@ -128,7 +164,7 @@ def _classes(record: Record) -> str:
     for kind in ("macro", "micro", "weighted"):
         cells = (_figure(record, f"{kind}_{name}", interval=True) for name in AVERAGED)
         rows.append([f"{kind} average", *cells, f"{total:,}"])
-    return _align(rows, left=4)
+    return align(rows, left=4)
 
 
 def _overall(record: Record, model: Model) -> str:
@@ -139,16 +175,22 @@ def _overall(record: Record, model: Model) -> str:
     if model.binary:
         names = ["specificity", "base_rate", "flag_rate", *(["cost"] if model.costs else [])]
         rows += ([_title(name), _figure(record, name, interval=True)] for name in names)
+        for name, (low, high) in record["estimate_intervals"].items():
+            guess, decimals = _figure(record, f"{name}_estimate"), _DECIMALS.get(name, 3)
+            interval = f"90% interval {low:.{decimals}f}..{high:.{decimals}f}"
+            rows.append([f"{_title(name)} estimate", f"{guess}, {interval}"])
     else:
         rows += (
             [f"specificity of {of_class}", _figure(figures, "specificity", interval=True)]
             for of_class, figures in record["per_class"].items()
         )
-    return _align(rows, left=2)
+    return align(rows, left=2)
 
 
 def _figure(figures: Record, name: str, *, interval: bool = False) -> str:
-    decimals = _DECIMALS.get(name, 3)
+    decimals = _DECIMALS.get(name.removesuffix("_estimate"), 3)
+    if name.endswith("_estimate"):
+        return "" if figures[name] is None else f"~{figures[name]:.{decimals}f}"
     if name in figures["waiting"]:
         low, high = figures["waiting"][name]
         return (
@@ -184,24 +226,3 @@ def _state(record: Record) -> str:
 
 def _title(name: str) -> str:
     return _TITLES.get(name, name.replace("_", " "))
-
-
-def _align(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Columns that are never cut or wrapped. The first `left` of them are aligned left."""
-    cells = [[_printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def pad(column: int, cell: str) -> str:
-        space = " " * (widths[column] - cell_len(cell))
-        return cell + space if column < left else space + cell
-
-    return "\n".join("  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in cells)
-
-
-def _printable(text: str) -> str:
-    """Segment values come from the outside world, and may hold terminal escapes."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )

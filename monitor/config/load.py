@@ -19,6 +19,7 @@ _SECTIONS: dict[object, type[schema.Section]] = {
     "labels": schema.Labels,
     "costs": schema.ErrorCosts,
     "threshold": schema.Threshold,
+    "reference": schema.ReferencePeriod,
 }
 
 
@@ -93,7 +94,9 @@ def _describe(error: ErrorDetails) -> str:
 
 
 def _keys_beside(key: Sequence[object]) -> list[str]:
-    section = _SECTIONS[key[2]] if len(key) > 3 else schema.Model if key[1:] else schema.Config
+    section = (
+        _SECTIONS[key[2]] if key[3:] else (schema.Config, schema.Links, schema.Model)[len(key) - 1]
+    )
     return [field.alias or name for name, field in section.model_fields.items() if name != "name"]
 
 

@@ -1,5 +1,6 @@
 """The config's keys, and the rules that tie them together."""
 
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -10,6 +11,7 @@ from monitor.config.values import (
     Address,
     Duration,
     File,
+    LabelName,
     Listen,
     Name,
     Names,
@@ -19,11 +21,13 @@ from monitor.config.values import (
     Url,
     Zone,
 )
+from monitor.drift.records import VERSION, Policy
 from monitor.errors import UsageError, suggest
 from monitor.scoring.tally import Costs, Rules, Silence
-from monitor.windows import parse_instant
+from monitor.windows import day_start, parse_instant
 
 MAX_CLASSES = 100
+_EVERY_CLASS = "*"
 _UTC = ZoneInfo("UTC")
 
 
@@ -114,6 +118,21 @@ class ErrorCosts(Section):
     false_negative: Annotated[Number, Field(ge=0)]
 
 
+class ReferencePeriod(Section):
+    start: date = Field(alias="from")
+    end: date = Field(alias="to")
+
+    @model_validator(mode="after")
+    def _long_enough(self) -> Self:
+        _require((self.end - self.start).days >= 7, "to must be at least 7 days after from")
+        return self
+
+
+class Links(Section):
+    dashboard: str = "http://localhost:3000/d/afterscore"
+    runbooks: str = "docs/runbooks"
+
+
 class Model(Section):
     name: str = ""
     timezone: Zone = _UTC
@@ -125,6 +144,10 @@ class Model(Section):
     listed_positive: Name | None = Field(None, alias="positive")
     threshold: tuple[Threshold, ...] = ()
     costs: ErrorCosts | None = None
+    min_precision: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = {}
+    reference: ReferencePeriod | None = None
+    shadow_versions: Names = ()
+    alert_labels: dict[LabelName, Name] = {}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -157,6 +180,41 @@ class Model(Section):
     def rules(self) -> Rules:
         costs = Costs(**self.costs.model_dump()) if self.costs else None
         return Rules(self.classes, self.labels.unlabelled, costs)
+
+    @property
+    def policy(self) -> Policy:
+        watched = self.classes[1:] if self.binary else self.classes
+        targets = {
+            c: self.min_precision.get(c, self.min_precision.get(_EVERY_CLASS)) for c in watched
+        }
+        period = None
+        if self.reference:
+            days = self.reference
+            period = (day_start(days.start, self.timezone), day_start(days.end, self.timezone))
+        return Policy({c: t for c, t in targets.items() if t}, period, self.shadow_versions)
+
+    def rules_for(self, version: str | None) -> Rules:
+        return self.rules.for_shadow() if version in self.shadow_versions else self.rules
+
+    @field_validator("min_precision", mode="before")
+    @classmethod
+    def _number_or_by_class(cls, value: object) -> object:
+        return value if isinstance(value, dict) else {_EVERY_CLASS: value}
+
+    @model_validator(mode="after")
+    def _alerting_fits(self) -> Self:
+        watched = self.classes[1:] if self.binary else self.classes
+        for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
+            raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
+        _require(
+            self.predictions.model_version or not self.shadow_versions,
+            "shadow_versions needs predictions.model_version",
+        )
+        _require(
+            not (self.predictions.model_version and VERSION in self.predictions.segments),
+            f"versions are already kept apart; remove {VERSION} from predictions.segments",
+        )
+        return self
 
     @field_validator("source")
     @classmethod
@@ -239,6 +297,7 @@ class Config(Section):
     every: Annotated[Duration, Field(gt=0)] = 300
     listen: Listen = Address("127.0.0.1", 19464)
     timezone: Zone = _UTC
+    links: Links = Links()
     models: Annotated[dict[Name, Model], Field(min_length=1)]
 
     def model(self, name: str) -> Model:

@@ -13,6 +13,7 @@ from sqlalchemy.exc import ArgumentError
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
+_OUR_LABELS = "alert alertname class direction feed model segment severity stage value"
 _DIRECTIVES = "YymdbBHIpMSfz%"
 
 
@@ -76,6 +77,14 @@ def _time_format(pattern: str) -> str:
     return pattern
 
 
+def _label_name(name: str) -> str:
+    if not re.fullmatch("[a-zA-Z][a-zA-Z0-9_]*", name):
+        raise ValueError(f"{name!r} is not a label name; use letters, digits and underscores")
+    if name in _OUR_LABELS.split():
+        raise ValueError(f"alerts already have a label {name!r}")
+    return name
+
+
 def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return folder / Path(path).expanduser()
@@ -109,5 +118,6 @@ Name = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
+LabelName = Annotated[str, AfterValidator(_label_name)]
 File = Annotated[Path, AfterValidator(_beside_config)]
 Url = Annotated[URL, PlainValidator(_url)]

@@ -39,6 +39,28 @@ _OF_MODELS = {
     "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",
 }
 
+_OF_DRIFT = {
+    **{
+        f"{name}_estimate_ratio": f"An estimate for the span that ends now: {RATIOS[name].lower()}"
+        for name in ("precision", "recall", "base_rate")
+    },
+    "estimate_low_ratio": "The low end of an estimate's 90% interval",
+    "estimate_high_ratio": "The high end of an estimate's 90% interval",
+    "labels_arrived_ratio": "Share of a kind of label that came within a delay, on final days",
+    "feed_last_seen_timestamp_seconds": "The newest time in a feed of predictions or labels",
+    "feed_patience_seconds": "How long a feed may be quiet, going by its own rhythm",
+    "detector_state": "1 for the state that a detector is in: learning, watching or firing",
+    "detector_baseline_ratio": "What a detector takes to be normal",
+    "detector_pressure_ratio": "How near a detector is to firing, from 0 to 1",
+    "detector_ready_timestamp_seconds": "About when a detector's reference will be complete",
+    "alert_open": "1 while an alert is open, and 0 for four weeks after",
+    "alert_since_timestamp_seconds": "When an open alert's evidence begins",
+    "alert_evidence_rows": "Counts since an open alert's evidence began",
+    "alert_evidence_ratio": "The baseline of an open alert's figure, and its bounds since then",
+    "alert_cause_ratio": "The part of a change in precision that is due to a cause",
+    "alert_carrier_ratio": "A segment value's or version's share of the extra wrong flags",
+}
+
 _OF_THE_JOB = {
     "last_pass_failed": "1 if this process's last pass failed",
     "last_pass_duration_seconds": "How long this process's last pass took",
@@ -58,5 +80,6 @@ HELP = {
         for name, text in (_OF_FIGURES | _OF_COUNTS).items()
     },
     **_OF_MODELS,
+    **_OF_DRIFT,
     **_OF_THE_JOB,
 }

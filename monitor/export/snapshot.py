@@ -1,14 +1,17 @@
 """What a model's history says now, as gauge samples."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import product
 
 import numpy as np
 
+from monitor.drift.records import Alert, Status
+from monitor.export import drift
 from monitor.history import History
+from monitor.outlook import MOST_VALUES, Outlook
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key, divide
 from monitor.scoring.spans import newest_settled
@@ -18,7 +21,6 @@ from monitor.windows import DAY, HOUR, day_end, day_of, hour_of
 
 SPAN_DAYS = (1, 7, 28)
 SEGMENT_SPAN_DAYS = (7, 28)  # segments have daily cells, and "today so far" is no span to watch
-MOST_SEGMENT_VALUES = 100
 
 _OF_POSITIVES = ("precision", "recall", "f1", "specificity", "base_rate", "flag_rate")
 _OF_ALL_CLASSES = ("accuracy", "macro_f1")
@@ -35,26 +37,38 @@ class _Scope:
     slot_end: Callable[[int], float]
 
 
-def snapshot(history: History) -> list[Sample]:
-    samples = [*_of_model(history), *_of_store(history)]
+def snapshot(outlook: Outlook, alerts: Sequence[Alert], statuses: Sequence[Status]) -> list[Sample]:
+    history = outlook.history
+    samples = [*_of_model(outlook), *_of_store(history), *drift.of_feeds(outlook)]
+    samples += [*drift.of_alerts(alerts, history.last_pass.as_of), *drift.of_detectors(statuses)]
     for segment in history.model.predictions.segments:
         samples += _of_segment(history, segment)
     model = {"model": history.model.name}
     return [Sample(name, model | labels, float(value)) for name, labels, value in samples]
 
 
-def _of_model(history: History) -> Iterator[Sample]:
+def _of_model(outlook: Outlook) -> Iterator[Sample]:
+    history = outlook.history
     model, now = history.model, history.last_pass.as_of
     rows, this_hour = history.rows(), hour_of(now, model.timezone)
-    cells = history.cells(rows, (rows["hour"].to_numpy(np.int64) - this_hour) // HOUR)
+    rows = rows.assign(slot=(rows["hour"] - this_hour) // HOUR)
     keys = [Key(name) for name in _OF_ALL_CLASSES]
     if model.binary:
         keys += map(Key, _OF_POSITIVES)
     else:
         keys += (Key(*pair) for pair in product(_OF_POSITIVES, model.classes))
-    scope = _Scope("", {}, keys, cells, lambda slot: min(now, this_hour + (slot + 1) * HOUR))
+    scope = _Scope(
+        "", {}, keys, history.cells(rows), lambda slot: min(now, this_hour + (slot + 1) * HOUR)
+    )
     for days in SPAN_DAYS:
         yield from _of_span(scope, f"{days}d", days * DAY // HOUR, model.rules)
+        span = rows[rows["slot"] > -days * DAY // HOUR].assign(slot=0)
+        for name, (value, low, high) in outlook.estimates(span, 1).items():
+            if not np.isnan(value[0]):
+                window = {"window": f"{days}d"}
+                yield Sample(f"{name}_estimate_ratio", window, value[0])
+                yield Sample("estimate_low_ratio", window | {"figure": name}, low[0])
+                yield Sample("estimate_high_ratio", window | {"figure": name}, high[0])
 
 
 def _of_segment(history: History, segment: str) -> Iterator[Sample]:
@@ -62,7 +76,7 @@ def _of_segment(history: History, segment: str) -> Iterator[Sample]:
     rows, today = history.rows(segment), day_of(now, model.timezone)
     rows["slot"] = np.array([(day - today).days for day in rows["day"]], dtype=np.int64)
     recent = rows[rows["slot"] > -max(SEGMENT_SPAN_DAYS)].groupby("value")["n"].sum()
-    largest = recent.sort_values(ascending=False, kind="stable").index[:MOST_SEGMENT_VALUES]
+    largest = recent.sort_values(ascending=False, kind="stable").index[:MOST_VALUES]
     yield Sample("segment_values_omitted", {"segment": segment}, len(recent) - len(largest))
 
     names = ("precision", "recall", "base_rate", "flag_rate") if model.binary else _OF_ALL_CLASSES
@@ -71,7 +85,7 @@ def _of_segment(history: History, segment: str) -> Iterator[Sample]:
             prefix="segment_",
             labels={"segment": segment, "value": str(value)},
             keys=[Key(name) for name in names],
-            cells=history.cells(own, own["slot"].to_numpy()),
+            cells=history.cells(own),
             slot_end=lambda slot: min(now, day_end(today + timedelta(days=slot), model.timezone)),
         )
         for days in SEGMENT_SPAN_DAYS:

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.drift.rhythm import MEMORY
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
 from monitor.source.dialect import EARLIEST, Select, Sql
@@ -20,6 +21,7 @@ from monitor.source.rows import (
     same_id,
 )
 from monitor.summaries import Census, DayCensus
+from monitor.windows import HOUR
 
 # Every zone's days start on a quarter hour, so these slots add up to days in any of them.
 _SLOT = 900
@@ -29,7 +31,8 @@ _CHECKSUM_RANGE = 2**61
 
 def take_census(source: Source, now: float) -> Census:
     predictions = source.fetch(_predictions_by_slot(source, now))
-    labels = source.fetch(_labels_by_slot(source, now))
+    found = source.fetch(_labels_by_slot(source, now))
+    labels = [row for row in found if row.slot is not None]
     skipped = {
         "prediction_without_id": _count(predictions, _NO_ID),
         "prediction_without_time": _count(predictions, _NO_TIME),
@@ -50,7 +53,11 @@ def take_census(source: Source, now: float) -> Census:
         day: _day(rows, labels_by_day.get(day, []))
         for day, rows in _by_day(source, predictions).items()
     }
-    return Census(days, skipped)
+    label_hours: dict[int | None, list[float]] = {}
+    for row in found:
+        if row.slot is None:
+            label_hours.setdefault(row.decided, []).append(row.last)
+    return Census(days, skipped, label_hours)
 
 
 def _slot(source: Source, rows: sa.FromClause, now: float) -> Sql:
@@ -75,11 +82,14 @@ def _predictions_by_slot(source: Source, now: float) -> Select:
     ).group_by(slotted.c.slot)
 
 
-def _labels_by_slot(source: Source, now: float) -> Select:
-    """Labels by the slot of the prediction that they match."""
+def _labels_by_slot(source: Source, now: float) -> sa.CompoundSelect[*tuple[Any, ...]]:
+    """Labels by the slot of their prediction; then, with no slot, by their own hour."""
     labels = label_rows(source, checksum=True).cte()
-    rows = prediction_rows(source, "has_id", *deciding_columns(source.model), among=labels)
-    decided = decision(source.model, rows).label("decided")
+    wanted = ["has_id", "version", *deciding_columns(source.model)]
+    rows = prediction_rows(source, *wanted, among=labels)
+    # What a shadow would have done has no bearing on which feed a label comes from.
+    live = rows.c.version.not_in(source.model.shadow_versions)
+    decided = sa.case((live, decision(source.model, rows))).label("decided")
     seen = (
         sa.select(*ids(source, rows), _slot(source, rows, now).label("slot"), decided)
         .where(holds(rows.c.has_id == 1))
@@ -94,20 +104,30 @@ def _labels_by_slot(source: Source, now: float) -> Select:
             labels.c.checksum,
             labels.c.at,
             labels.c.bad_time,
-            sa.case((seen.c.decided == 0, labels.c.at)).label("unflagged_at"),
+            seen.c.decided,
         )
         .select_from(labels.outerjoin(seen, same_id(source, labels, seen)))
-        .subquery()
+        .cte()
     )
-    return sa.select(
+    by_slot = sa.select(
         joined.c.slot,
+        joined.c.decided,
+        sa.func.max(joined.c.at).label("last"),
+        sa.func.min(joined.c.at).label("first"),
         sa.func.count().label("n"),
         sa.func.sum(joined.c.checksum).label("checksum"),
         sa.func.sum(joined.c.bad_time).label("bad_times"),
-        sa.func.min(joined.c.at).label("first"),
-        sa.func.max(joined.c.at).label("last"),
-        sa.func.max(joined.c.unflagged_at).label("last_unflagged"),
-    ).group_by(joined.c.slot)
+    ).group_by(joined.c.slot, joined.c.decided)
+    hour = source.dialect.whole(joined.c.at / float(HOUR)).label("hour")
+    recent = (
+        sa.select(joined.c.decided, joined.c.at, hour)
+        .where(joined.c.slot >= 0, joined.c.at > now - MEMORY)
+        .subquery()
+    )
+    by_hour = sa.select(
+        sa.null(), recent.c.decided, sa.func.max(recent.c.at), *(sa.null() for _ in range(4))
+    ).group_by(recent.c.decided, recent.c.hour)
+    return sa.union_all(by_slot, by_hour)
 
 
 def _count(slots: Sequence[Any], slot: int) -> int:
@@ -132,9 +152,14 @@ def _day(predictions: list[Any], labels: list[Any]) -> DayCensus:
         fingerprint="-".join(f"{n:x}" for n in (rows, label_count, *sums)),
         dated=any(row.dated for row in predictions),
         first_label=min(filter(None, (row.first for row in labels)), default=None),
-        last_label=max(filter(None, (row.last for row in labels)), default=None),
-        last_unflagged_label=max(filter(None, (r.last_unflagged for r in labels)), default=None),
+        last_label=_last(labels),
+        last_flagged_label=_last([row for row in labels if row.decided == 1]),
+        last_unflagged_label=_last([row for row in labels if row.decided == 0]),
     )
+
+
+def _last(labels: list[Any]) -> float | None:
+    return max(filter(None, (row.last for row in labels)), default=None)
 
 
 def _unreadable(role: str, column: str) -> AfterscoreError:

@@ -35,8 +35,8 @@ class _Run(Span):
 
 def joined(source: Source, days: Sequence[date], now: float) -> sa.CTE:
     """`day`, `second`, `version`, `predicted`, `actual`, `delay`, `copies`, scores and segments."""
-    made = _predictions(source, _runs(source, days), now)
-    told = _newest_labels(source, made, now)
+    made = predictions(source, days, now)
+    told = verdicts(source, made, now)
     return (
         sa.select(
             *(made.c[name] for name in ("day", "second", "version", "predicted", "copies")),
@@ -64,9 +64,9 @@ def _carried(source: Source) -> list[str]:
     return [*score_columns(source.model), *segment_columns(source.model)]
 
 
-def _predictions(source: Source, runs: list[_Run], now: float) -> sa.CTE:
+def predictions(source: Source, days: Sequence[date], now: float) -> sa.CTE:
     """Rows with the same id, version and time count once. If they disagree, none decides."""
-    model = source.model
+    model, runs = source.model, _runs(source, days)
     wanted = dict.fromkeys(["has_id", "version", *deciding_columns(model), *_carried(source)])
     rows = prediction_rows(source, *wanted, near=runs)
     in_days = sa.or_(*((rows.c.at >= run.start) & (rows.c.at < run.end) for run in runs))
@@ -99,27 +99,22 @@ def _predictions(source: Source, runs: list[_Run], now: float) -> sa.CTE:
     )
 
 
-def _newest_labels(source: Source, predictions: sa.CTE, now: float) -> sa.Subquery:
-    labels = label_rows(source, among=predictions).subquery()
+def verdicts(source: Source, made: sa.CTE, now: float, *, every_time: bool = False) -> sa.Subquery:
+    """Ids, `at` and `actual`: each id's newest label, or the winner at `every_time`."""
+    labels = label_rows(source, among=made).subquery()
     order = [labels.c.at, *(column for column in labels.c if column.name.startswith("order"))]
     place = sa.func.rank().over(
-        partition_by=ids(source, labels), order_by=[column.desc().nulls_last() for column in order]
+        partition_by=[*ids(source, labels), *([labels.c.at] if every_time else [])],
+        order_by=[column.desc().nulls_last() for column in order],
     )
     ranked = (
         sa.select(*ids(source, labels), labels.c.at, labels.c.actual, place.label("place"))
         .where(sa.func.coalesce(labels.c.at, 0) <= now)
         .subquery()
     )
-    return (
-        sa.select(
-            *ids(source, ranked),
-            sa.func.max(ranked.c.at).label("at"),
-            _unanimous(ranked.c.actual, otherwise=CONFLICTING).label("actual"),
-        )
-        .where(ranked.c.place == 1)
-        .group_by(*ids(source, ranked))
-        .subquery()
-    )
+    keys = [*ids(source, ranked), ranked.c.at]
+    actual = _unanimous(ranked.c.actual, otherwise=CONFLICTING).label("actual")
+    return sa.select(*keys, actual).where(ranked.c.place == 1).group_by(*keys).subquery()
 
 
 def _unanimous(code: Sql, otherwise: int) -> Sql:

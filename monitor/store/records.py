@@ -4,7 +4,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
+from pydantic import TypeAdapter
+
 from monitor.config import Model
+from monitor.drift.records import Acceptance, Alert, Status
+from monitor.drift.rhythm import Feed
 from monitor.settings import Settings
 
 Hold = Literal["retention", "reload"]
@@ -31,6 +35,7 @@ class StoredDay:
     unusable_scores: int
     first_label: float | None
     last_label: float | None
+    last_flagged_label: float | None
     last_unflagged_label: float | None
     held: Hold | None = None
     held_clock: float | None = None
@@ -46,8 +51,10 @@ class LastPass:
     source_label_rows: int
     first_label: float | None
     last_label: float | None
+    last_flagged_label: float | None
     last_unflagged_label: float | None
     skipped: dict[str, int]
+    feeds: dict[str, Feed]
 
     def label_clock(self, model: Model) -> float | None:
         if not model.labels.time:
@@ -63,3 +70,19 @@ class Sample(NamedTuple):
     name: str
     labels: dict[str, str]
     value: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What the detectors and gauges make of the counts. Stored as a whole, with the pass."""
+
+    alerts: list[Alert]
+    acceptances: list[Acceptance]
+    statuses: list[Status]
+    snapshot: list[Sample]
+
+
+LAST_PASS = TypeAdapter(LastPass)
+ALERTS = TypeAdapter(list[Alert])
+ACCEPTANCES = TypeAdapter(list[Acceptance])
+STATUSES = TypeAdapter(list[Status])

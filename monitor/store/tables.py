@@ -17,7 +17,8 @@ def _required(type_: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Col
 
 
 def _label_times() -> list[sa.Column[Any]]:
-    return [sa.Column(n, sa.Double) for n in ("first_label", "last_label", "last_unflagged_label")]
+    names = ("first_label", "last_label", "last_flagged_label", "last_unflagged_label")
+    return [sa.Column(name, sa.Double) for name in names]
 
 
 def _summary(name: str, *columns: sa.Column[Any]) -> sa.Table:
@@ -40,7 +41,7 @@ passes = sa.Table(
     *_required(sa.Double, "as_of"),
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
-    *_required(sa.JSON, "skipped", "snapshot"),
+    *_required(sa.JSON, "skipped", "feeds", "statuses", "snapshot"),
 )
 
 settings = sa.Table(
@@ -65,6 +66,17 @@ days = sa.Table(
     *_label_times(),
     sa.Column("held", sa.Text),
     sa.Column("held_clock", sa.Double),
+)
+
+alerts, acceptances = (
+    sa.Table(
+        f"afterscore_{name}",
+        metadata,
+        sa.Column("model", sa.Text, primary_key=True),
+        sa.Column("position", sa.Integer, primary_key=True),
+        *_required(sa.JSON, "record"),
+    )
+    for name in ("alerts", "acceptances")
 )
 
 cells = _summary("cells", *_required(sa.BigInteger, "hour"))

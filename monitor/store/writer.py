@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from monitor.store import tables
 from monitor.store.reader import Reader
-from monitor.store.records import LastPass, Sample, StoredDay
+from monitor.store.records import ACCEPTANCES, ALERTS, STATUSES, Findings, LastPass, StoredDay
 from monitor.summaries import Summaries
 
 
@@ -47,10 +47,19 @@ class Writer:
                     counts = getattr(summaries, name)
                     self._insert(table, _rows(counts[counts["day"].isin(recounted)]))
 
-    def finish(self, last_pass: LastPass, snapshot: Sequence[Sample]) -> None:
+    def finish(self, last_pass: LastPass, findings: Findings) -> None:
+        statuses = STATUSES.dump_python(findings.statuses, mode="json")
+        row = asdict(last_pass) | {"statuses": statuses, "snapshot": findings.snapshot}
+        lists = {
+            tables.alerts: ALERTS.dump_python(findings.alerts, mode="json"),
+            tables.acceptances: ACCEPTANCES.dump_python(findings.acceptances, mode="json"),
+        }
         with self.connection.begin():
             self._delete(tables.passes)
-            self._insert(tables.passes, [asdict(last_pass) | {"snapshot": snapshot}])
+            self._insert(tables.passes, [row])
+            for table, records in lists.items():
+                self._delete(table)
+                self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
 
     def _delete(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(table.c.model == self.model, *where))

@@ -1,0 +1,78 @@
+"""The alerts that history would have raised. This reads the source, and never the store."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+
+from monitor.config import Model
+from monitor.drift.ledger import BAD_LABEL, NO_LABEL, Ledger
+from monitor.drift.records import VERSION, Alert
+from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
+from monitor.history import NO_VALUE, integers
+from monitor.outlook import empty_ledger, group_indexes, largest_groups
+from monitor.source import arrivals, open_source, take_census
+from monitor.summaries import NOTHING
+from monitor.windows import DAY, HOUR, day_of, day_start
+
+_DAYS_AT_ONCE = 92
+
+
+def backtest(model: Model, now: float) -> list[Alert]:
+    with open_source(model) as source:
+        days = sorted(take_census(source, now).days)
+        batches = (days[i : i + _DAYS_AT_ONCE] for i in range(0, len(days), _DAYS_AT_ONCE))
+        found = [rows for batch in batches if len(rows := arrivals(source, batch, now))]
+    if not found:
+        return []
+    events = _by_group(model, pd.concat(found, ignore_index=True))
+    last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
+    making = events[events["previous"].isna() & events["column"].notna()]
+    ledger = empty_ledger(model, days[0], last_day, largest_groups(making))
+
+    events["group"] = group_indexes(ledger, events)
+    events = events[events["column"].isna() | (events["group"] != WHOLE_MODEL)]
+    group, time, known_at = integers(events, "group", "time", "known_at")
+    # Groups are scored by the day, so nothing of theirs needs to be known before it ends.
+    ends = ledger.days[ledger.day(time) + 1]
+    events["known_at"] = np.where(group == WHOLE_MODEL, known_at, np.maximum(known_at, ends))
+
+    start, end = int(ledger.days[0]), min(int(now), day_start(last_day, model.timezone) + HOUR)
+
+    def timeline(ledger: Ledger, rows: pd.DataFrame) -> Timeline:
+        labels = model.labels
+        return Timeline(ledger, _changes(rows), model.rules, labels.maturity, bool(labels.time))
+
+    whole = timeline(empty_ledger(model, days[0], last_day, []), events[group == WHOLE_MODEL])
+    alerts = replay(whole, model.policy, start, end)
+    if ledger.groups:
+        # They are most of the work and never page, so they get a longer stride.
+        grouped = timeline(ledger, events)
+        found_too = replay(
+            grouped, model.policy, start, end, only=["PrecisionDrop"], stride=7 * DAY
+        )
+        why = {(a.subject, a.opened_at): a.explanation for a in found_too}
+        alerts = [
+            replace(a, explanation=why.get((a.subject, a.opened_at), a.explanation)) for a in alerts
+        ]
+        alerts += (alert for alert in found_too if alert.subject.group)
+    return sorted(alerts, key=lambda alert: alert.opened_at)
+
+
+def _by_group(model: Model, events: pd.DataFrame) -> pd.DataFrame:
+    """With a `column` that is null for the whole model, and a copy of those rows per version."""
+    events[["value", "version"]] = events[["value", "version"]].replace(NOTHING, NO_VALUE)
+    events["column"] = events["segment"].map(dict(enumerate(model.predictions.segments)))
+    parts = [events[~events["version"].isin(model.shadow_versions)]]
+    if model.predictions.model_version:
+        whole = events[events["segment"] < 0]
+        parts.append(whole.assign(column=VERSION, value=whole["version"]))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _changes(events: pd.DataFrame) -> Changes:
+    moved = events[events["previous"].notna()]
+    both = pd.concat([events, moved.assign(actual=moved["previous"], n=-moved["n"])])
+    both["actual"] = both["actual"].where(both["actual"] >= NO_LABEL, BAD_LABEL)
+    return Changes(*integers(both, *Changes._fields))

@@ -1,0 +1,26 @@
+"""Text in columns."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+
+def align(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """Columns that are never cut or wrapped. The first `left` of them are aligned left."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def pad(column: int, cell: str) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return cell + space if column < left else space + cell
+
+    return "\n".join("  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in cells)
+
+
+def printable(text: str) -> str:
+    """Segment values come from the outside world, and may hold terminal escapes."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )

@@ -1,0 +1,73 @@
+"""Alerts, detectors, feeds and label delays, as gauge samples."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from monitor.drift.records import Alert, Status, Subject
+from monitor.outlook import Outlook
+from monitor.store import Sample
+from monitor.windows import DAY, HOUR
+
+MEMORY_DAYS = 14
+"""How far back the rules look for an alert's last value. A resolved one says 0 for longer."""
+
+_AGES = {"1h": HOUR, "6h": 6 * HOUR, **{f"{d}d": d * DAY for d in (1, 3, 7, 14, 28, 56)}}
+
+
+def of_alerts(alerts: Sequence[Alert], now: float) -> Iterator[Sample]:
+    stages: dict[tuple[Subject, int], bool] = {}
+    for alert in alerts:
+        if (alert.resolved_at or now) > now - 2 * MEMORY_DAYS * DAY:
+            stages |= {(alert.subject, n + 1): alert.is_open for n in range(alert.stage)}
+        if alert.is_open:
+            yield from _evidence(alert)
+    for (subject, stage), is_open in stages.items():
+        yield Sample("alert_open", _labels(subject) | {"stage": str(stage)}, is_open)
+
+
+def of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
+    for status in statuses:
+        labels = _labels(status.subject)
+        yield Sample("detector_state", labels | {"state": status.state}, 1)
+        if status.state != "learning":
+            yield Sample("detector_pressure_ratio", labels, status.pressure)
+        if status.baseline is not None:
+            yield Sample("detector_baseline_ratio", labels, status.baseline)
+        if status.ready_at is not None:
+            yield Sample("detector_ready_timestamp_seconds", labels, status.ready_at)
+
+
+def of_feeds(outlook: Outlook) -> Iterator[Sample]:
+    for name, feed in outlook.history.last_pass.feeds.items():
+        yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
+        yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)
+    for kind, curve in outlook.delay_curves.items():
+        for within, age in _AGES.items():
+            share = float(np.interp(age, *curve)) / curve.total
+            yield Sample("labels_arrived_ratio", {"kind": kind, "within": within}, share)
+
+
+def _evidence(alert: Alert) -> Iterator[Sample]:
+    labels, evidence = _labels(alert.subject), vars(alert.evidence)
+    yield Sample("alert_since_timestamp_seconds", labels, alert.began)
+    for kind in ("hits", "misses", "open", "expected_hits"):
+        yield Sample("alert_evidence_rows", labels | {"kind": kind}, evidence[kind])
+    for kind in ("baseline", "low", "high"):
+        yield Sample("alert_evidence_ratio", labels | {"kind": kind}, evidence[kind])
+    if why := alert.explanation:
+        for cause, change in why.parts.items():
+            yield Sample("alert_cause_ratio", labels | {"cause": cause}, change)
+        for carrier, share in why.carriers.items():
+            yield Sample("alert_carrier_ratio", labels | {"carrier": carrier}, share)
+
+
+def _labels(subject: Subject) -> dict[str, str]:
+    segment, value = subject.group or ("", "")
+    return {
+        "alert": subject.alert,
+        "direction": subject.direction,
+        "class": subject.of_class or "",
+        "segment": segment,
+        "value": value,
+    }

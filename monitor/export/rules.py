@@ -1,0 +1,166 @@
+"""Prometheus rules. Afterscore decides what is wrong; these carry it on, and watch Afterscore.
+
+Each condition is first recorded as 0 or 1 over all replicas, and its alert follows the last value
+recorded. So two replicas raise one alert, and data that goes missing resolves none.
+"""
+
+import io
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ruamel.yaml import YAML
+
+from monitor.config import Links, Model
+from monitor.export import texts
+from monitor.export.drift import MEMORY_DAYS
+
+
+@dataclass(frozen=True)
+class _Alert:
+    name: str
+    severity: str
+    expr: str
+    text: texts.Text
+    wait: str | None = None
+
+
+def rules(models: Sequence[Model], links: Links) -> str:
+    """With no `models`, the rules cover every model that Prometheus scrapes."""
+    names = "|".join(re.escape(model.name) for model in models)
+    mine = [f"model=~{_quoted(names)}"] if models else []
+    records = {f"afterscore:{name}": _narrowed(expr, mine) for name, expr in _CONDITIONS.items()}
+    group: list[dict[str, object]] = [
+        {"record": name, "expr": expr} for name, expr in records.items()
+    ]
+    group += (_rule(alert, models, links) for alert in _alerts(models, mine))
+
+    yaml, out = YAML(), io.StringIO()
+    yaml.width = 100_000
+    yaml.version = (1, 1)  # as Prometheus reads it, so that a label such as "no" gets its quotes
+    yaml.dump({"groups": [{"name": "afterscore", "rules": group}]}, out)
+    return (
+        "# Generated. `afterscore rules` writes these for your own config.\n"
+        + out.getvalue().partition("---\n")[2]
+    )
+
+
+_INVALID_1D = 'max by (model) (afterscore_prediction_rows{window="1d",state="invalid"})'
+_ROWS_1D = 'sum by (model) (max by (model, state) (afterscore_prediction_rows{window="1d"}))'
+_INVALID_28D = 'max by (model) (afterscore_prediction_rows{window="28d",state="invalid"}%s)'
+
+_CONDITIONS = {
+    "alert_open": "max by (model, alert, direction, class, segment, value, stage)"
+    " (afterscore_alert_open{})",
+    "passes_failing": "max by (model) (afterscore_last_pass_failed{})",
+    "passes_stale": "time() - max by (model) (afterscore_last_success_timestamp_seconds{})"
+    " > bool 3 * max by (model) (afterscore_pass_interval_seconds{}) + 900",
+    # Against the last pass and not the wall clock: a dead monitor is not a stalled feed.
+    "feed_stalled": "max by (model) (afterscore_last_success_timestamp_seconds{})"
+    " - on (model) group_right () max by (model, feed)"
+    " (afterscore_feed_last_seen_timestamp_seconds{})"
+    " > bool max by (model, feed) (afterscore_feed_patience_seconds{})",
+    # A late label that is invalid lands on an old prediction, which only the long span holds.
+    "invalid_rising": f"clamp_max(({_INVALID_1D} >= bool clamp_min(0.05 * {_ROWS_1D}, 10))"
+    f" + ({_INVALID_28D % ''} >= bool 1.25 * {_INVALID_28D % ' offset 1d'} + 10"
+    f" or 0 * {_INVALID_1D}), 1)",
+}
+
+
+def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
+    def holds(condition: str, *matchers: str) -> str:
+        series = f"afterscore:{condition}{{{','.join([*matchers, *mine])}}}".removesuffix("{}")
+        return f"last_over_time({series}[{MEMORY_DAYS}d]) == 1"
+
+    def drift(name: str, severity: str, text: texts.Text, *matchers: str) -> _Alert:
+        return _Alert(name, severity, holds("alert_open", f'alert="{name}"', *matchers), text)
+
+    exported = "afterscore_last_success_timestamp_seconds"
+    absent = " or ".join(f"absent({exported}{{model={_quoted(m.name)}}})" for m in models) or (
+        f"absent(afterscore_build_info) or (max by (model) (last_over_time({exported}[1d]))"
+        f" unless max by (model) ({exported}))"
+    )
+    ours = f"last_over_time({exported}{{}}[{MEMORY_DAYS}d])"
+    learning = 'afterscore_detector_state{alert="PrecisionDrop",segment="",state="learning"}'
+    return [
+        drift("PrecisionDrop", "critical", texts.PRECISION, 'segment=""'),
+        drift("PrecisionDrop", "warning", texts.PRECISION, 'segment!=""'),
+        drift("FlagsStopped", "critical", texts.FLAGS_STOPPED),
+        drift("FlagsFlooding", "critical", texts.FLAGS_FLOODING),
+        drift("RecallDrop", "warning", texts.RECALL),
+        drift("BaseRateDrift", "warning", texts.BASE_RATE),
+        drift("FlagRateDrift", "warning", texts.FLAG_RATE),
+        _Alert("AfterscoreAbsent", "critical", absent, texts.ABSENT, "5m"),
+        _Alert(
+            "AfterscoreDown",
+            "warning",
+            _narrowed(f"up == 0 and on (job, instance) {ours}", mine),
+            texts.DOWN,
+            "5m",
+        ),
+        _Alert("PassesStale", "critical", holds("passes_stale"), texts.STALE, "15m"),
+        _Alert("PassesFailing", "warning", holds("passes_failing"), texts.FAILING, "15m"),
+        _Alert(
+            "PredictionsStopped", "warning", holds("feed_stalled", 'feed="predictions"'), texts.FEED
+        ),
+        _Alert(
+            "LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED
+        ),
+        _Alert("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
+        _Alert(
+            "PrecisionNotWatched",
+            "info",
+            _narrowed(f"max by (model, class) ({learning})", mine),
+            texts.NOT_WATCHED,
+            "1h",
+        ),
+    ]
+
+
+def _rule(alert: _Alert, models: Sequence[Model], links: Links) -> dict[str, object]:
+    dashboard = links.dashboard + ("&" if "?" in links.dashboard else "?")
+    return {
+        "alert": alert.name,
+        "expr": alert.expr,
+        **({"for": alert.wait} if alert.wait else {}),
+        "labels": {"severity": alert.severity, **_routing(models)},
+        "annotations": {
+            "summary": alert.text.summary,
+            "description": alert.text.description,
+            "dashboard_url": dashboard + "var-model={{ $labels.model | urlquery }}",
+            "runbook_url": f"{links.runbooks.rstrip('/')}/{alert.name}.md",
+        },
+    }
+
+
+def _routing(models: Sequence[Model]) -> dict[str, str]:
+    """In the rules and not on gauges, so that an alert about a dead exporter finds its team too."""
+    cases: dict[str, list[str]] = {}
+    for model in models:
+        for name, value in model.alert_labels.items():
+            case = f"if eq $labels.model {_quoted(model.name)} }}}}{{{{ {_quoted(value)} }}}}"
+            cases.setdefault(name, []).append(case)
+    return {
+        name: "{{ " + "{{ else ".join(own) + "{{ else }}none{{ end }}"
+        for name, own in cases.items()
+    }
+
+
+def _narrowed(expr: str, matchers: list[str]) -> str:
+    """Adds `matchers` to every selector that has braces."""
+
+    def narrow(selector: re.Match[str]) -> str:
+        inside = ",".join(filter(None, [selector[1], *matchers]))
+        return inside and f"{{{inside}}}"
+
+    return re.sub(r"\{(.*?)\}", narrow, expr)
+
+
+def _quoted(text: str) -> str:
+    """A string literal for PromQL and for Go templates."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+if __name__ == "__main__":
+    print(rules([], Links()), end="")

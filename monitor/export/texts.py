@@ -1,0 +1,117 @@
+"""What each alert says, as Prometheus templates that look up the numbers when it is sent."""
+
+from typing import NamedTuple
+
+from monitor.export.drift import MEMORY_DAYS
+
+
+class Text(NamedTuple):
+    summary: str
+    description: str
+
+
+_WHO = (
+    "{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}"
+    "{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}"
+)
+_MODEL = '{{ $s := printf "model=%q" $labels.model }}'
+_FEED = '{{ $s := printf "model=%q,feed=%q" $labels.model $labels.feed }}'
+_SUBJECT = (
+    '{{ $s := printf "model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.model'
+    " $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}"
+)
+_AS_COUNT, _AS_RATIO = 'printf "%.0f"', 'printf "%.3g"'
+_AS_TIME = 'humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" ""'
+
+
+def _number(metric: str, shown: str, matchers: str = "") -> str:
+    """The gauge for the alert's labels, or its last value if the exporter has gone."""
+    series = f"afterscore_{metric}{{%[1]s{matchers and ','}{matchers}}}"
+    query = f"max({series}) or max(last_over_time({series}[{MEMORY_DAYS}d]))"
+    number = "{{ . | first | value | " + shown + " }}"
+    return '{{ with printf "' + query + '" $s | query }}' + number + "{{ end }}"
+
+
+def _each(metric: str, label: str, order: str, line: str) -> str:
+    query = f"{order}(max by ({label}) (afterscore_{metric}{{%s}}))"
+    return f'{{{{ range printf "{query}" $s | query }}}} {line}{{{{ end }}}}'
+
+
+def _rows(kind: str) -> str:
+    return _number("alert_evidence_rows", _AS_COUNT, f"kind='{kind}'")
+
+
+def _ratio(kind: str) -> str:
+    return _number("alert_evidence_ratio", _AS_RATIO, f"kind='{kind}'")
+
+
+_SINCE = f"{_SUBJECT}Since {_number('alert_since_timestamp_seconds', _AS_TIME)}:"
+_BETWEEN = f"between {_ratio('low')} and {_ratio('high')}, against {_ratio('baseline')}."
+_FLAGGED = (
+    f"{_SINCE} {_rows('hits')} rows flagged and {_rows('misses')} not, where"
+    f" {_rows('expected_hits')} flags were expected. The flag rate is {_ratio('low')}, against"
+    f" {_ratio('baseline')}."
+)
+
+PRECISION = Text(
+    f'{_WHO}: precision has dropped{{{{ if ne $labels.stage "1" }}}} further{{{{ end }}}}',
+    f"{_SINCE} {_rows('hits')} flags right, {_rows('misses')} wrong, {_rows('open')} waiting."
+    f" Precision is {_BETWEEN}"
+    + _each(
+        "alert_cause_ratio",
+        "cause",
+        "sort",
+        'From {{ .Labels.cause | reReplaceAll "_" " " }}: {{ .Value | printf "%+.3f" }}.',
+    )
+    + _each(
+        "alert_carrier_ratio",
+        "carrier",
+        "sort_desc",
+        "{{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.",
+    ),
+)
+FLAGS_STOPPED = Text(f"{_WHO}: the model has stopped flagging", _FLAGGED)
+FLAGS_FLOODING = Text(f"{_WHO}: the model flags nearly everything", _FLAGGED)
+FLAG_RATE = Text(f"{_WHO}: the flag rate is {{{{ $labels.direction }}}}", _FLAGGED)
+RECALL = Text(
+    f"{_WHO}: recall has dropped",
+    f"{_SINCE} {_rows('hits')} positives caught, {_rows('misses')} known to be missed,"
+    f" {_rows('open')} rows waiting. Recall is {_BETWEEN}",
+)
+BASE_RATE = Text(
+    f"{_WHO}: the base rate is {{{{ $labels.direction }}}}",
+    f"{_SINCE} {_rows('hits')} positives, where {_rows('expected_hits')} were due by now;"
+    f" {_rows('open')} rows waiting. The base rate is {_BETWEEN}",
+)
+
+_LAST_PASS = (
+    f"{_MODEL}The last good pass was at {_number('last_success_timestamp_seconds', _AS_TIME)}"
+    " (1970 means never). Figures and drift alerts stand still until the next."
+)
+ABSENT = Text(
+    '{{ or $labels.model "Every model" }}: no Afterscore exporter reports on it',
+    "Nothing is watching precision. Alerts that were open stay open.",
+)
+DOWN = Text(
+    "Afterscore at {{ $labels.instance }} cannot be scraped",
+    "Unless AfterscoreAbsent fires too, another replica is covering for it.",
+)
+STALE = Text(f"{_WHO}: no pass has finished lately", _LAST_PASS)
+FAILING = Text(f"{_WHO}: passes are failing", f"{_LAST_PASS} The log names the cause.")
+FEED = Text(
+    f'{_WHO}: no new {{{{ $labels.feed | reReplaceAll "_" " " }}}}',
+    f"{_FEED}None since {_number('feed_last_seen_timestamp_seconds', _AS_TIME)}. This feed is"
+    f" allowed {_number('feed_patience_seconds', 'humanizeDuration')} of quiet.",
+)
+INVALID = Text(
+    f"{_WHO}: more predictions are invalid",
+    _MODEL
+    + _number("prediction_rows", _AS_COUNT, "state='invalid',window='1d'")
+    + " predictions of the last day are left out of the matrix, and "
+    + _number("prediction_rows", _AS_COUNT, "state='invalid',window='28d'")
+    + " of the last 28 days.",
+)
+NOT_WATCHED = Text(
+    f"{_WHO}: precision is not watched yet",
+    "The detector is still learning what is normal. Set min_precision to be paged meanwhile.",
+)

@@ -1,0 +1,44 @@
+"""When predictions and labels last came, and how long each feed may stay quiet."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from monitor.drift.rhythm import Feed, follow
+from monitor.history import History
+from monitor.store import LastPass
+from monitor.summaries import Census
+from monitor.windows import HOUR
+
+_LEAST_FOR_PREDICTIONS = 3 * HOUR
+_LEAST_FOR_LABELS = 26 * HOUR  # labels are often loaded nightly
+
+
+def feeds(history: History, census: Census, before: LastPass | None) -> dict[str, Feed]:
+    model, last_pass, hours = history.model, history.last_pass, history.rows()["hour"].unique()
+    if model.labels.complete or not len(hours):
+        return {}
+
+    def followed(name: str, times: Sequence[float], last_seen: float, least: float) -> Feed:
+        earlier = (before.feeds[name], before.as_of) if before and name in before.feeds else None
+        return follow(earlier, times, last_seen, least)
+
+    newest = float(min(hours.max() + HOUR, last_pass.as_of))
+    found = {"predictions": followed("predictions", hours.tolist(), newest, _LEAST_FOR_PREDICTIONS)}
+    if not model.labels.time:
+        return found
+
+    arrivals = census.label_hours
+    labels = {"labels": (list(chain(*arrivals.values())), last_pass.last_label)}
+    if model.binary:
+        labels = {
+            "flagged_labels": (arrivals.get(1, []), last_pass.last_flagged_label),
+            "unflagged_labels": (arrivals.get(0, []), last_pass.last_unflagged_label),
+        }
+    both_are_due = model.labels.unlabelled == "negative_if_unflagged"
+    for name, (times, last_seen) in labels.items():
+        if last_seen:
+            found[name] = followed(name, times, last_seen, _LEAST_FOR_LABELS)
+        elif both_are_due or not last_pass.last_label:
+            # It has never delivered, which is news once the first predictions have matured.
+            found[name] = Feed(float(hours.min()), model.labels.maturity + _LEAST_FOR_LABELS)
+    return found

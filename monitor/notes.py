@@ -1,0 +1,53 @@
+"""What the user should know after a pass."""
+
+from datetime import date
+
+from monitor.history import History
+from monitor.store import Findings
+from monitor.windows import day_of
+
+_NOTES = {
+    "prediction_without_id": "predictions with no id, left out",
+    "prediction_without_time": "predictions with no readable time, left out",
+    "prediction_in_future": "predictions timed after now, not seen yet",
+    "repeated_prediction": "repeats of a prediction, counted once",
+    "unusable_score": "missing or out-of-range scores beside a logged decision",
+    "label_without_prediction": "labels that match no prediction",
+    "label_in_future": "labels timed after now, not seen yet",
+    "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",
+    "no_decision": "predictions with no usable decision (check classes and score_kind)",
+    "unknown_label": "predictions whose label is no known class (check classes and labels.ignore)",
+    "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them)",
+}
+
+
+def notes(history: History, findings: Findings, deleted: list[date]) -> dict[str, str]:
+    """By topic, so that a long-running process can say each one once."""
+    zone = history.model.timezone
+    rows = history.last_pass.skipped | history.reader.invalid()
+    said = {topic: f"{text}: {rows[topic]:,}" for topic, text in _NOTES.items() if rows.get(topic)}
+    for hold in ("retention", "reload"):
+        if held := [day for day in history.held if history.days[day].held == hold]:
+            said[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"
+    if other := history.under_other_settings:
+        said["other_settings"] = (
+            f"held days that were counted under other settings: {_span(other)}. If the new "
+            "settings leave rows out on purpose, `afterscore overwrite` applies them to these too"
+        )
+    if deleted:
+        said["deleted"] = f"days deleted, as the source has no rows of them: {_span(deleted)}"
+    for status in findings.statuses:
+        subject = status.subject
+        if subject.alert == "PrecisionDrop" and subject.pages and status.state == "learning":
+            until = f" until about {day_of(status.ready_at, zone)}" if status.ready_at else ""
+            said[f"learning {subject}"] = f"{subject} is learning{until}, and cannot page yet"
+    for alert in findings.alerts:
+        if alert.is_open:
+            said[f"{alert.subject} {alert.stage}"] = (
+                f"{alert.subject} is firing; see afterscore alerts"
+            )
+    return said
+
+
+def _span(days: list[date]) -> str:
+    return f"{len(days):,}, from {days[0]} to {days[-1]}"

@@ -1,0 +1,65 @@
+"""The finer counts that a backtest needs: predictions by hour, and labels by when they came."""
+
+from collections.abc import Sequence
+from datetime import date
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.source.connection import Source
+from monitor.source.dialect import Select, Sql
+from monitor.source.joined import predictions, verdicts
+from monitor.source.rows import ABSENT, ids, same_id, segment_columns
+from monitor.windows import HOUR
+
+_COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
+
+
+def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
+    """At `known_at`, `n` predictions made at `time` went from the label `previous` to `actual`.
+
+    Classes are indexes, and negative where there is none. A row without `previous` is the making of
+    the predictions. `segment` is the index of a segment column, whose rows are by day, or -1.
+    """
+    model, made = source.model, predictions(source, days, now)
+    told = verdicts(source, made, now, every_time=True)
+    before = sa.func.lag(told.c.actual).over(
+        partition_by=ids(source, told), order_by=told.c.at.asc().nulls_first()
+    )
+    steps = sa.select(told, sa.func.coalesce(before, ABSENT).label("previous")).subquery()
+
+    hour = made.c.second - (made.c.second - made.c.day) % HOUR
+    at = steps.c.at if model.labels.time else made.c.at + model.labels.maturity
+    hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
+    shared = [made.c[name] for name in ("day", "version", "predicted", *segment_columns(model))]
+    making = sa.select(
+        *shared,
+        hour.label("hour"),
+        (hour + HOUR).label("known_at"),
+        sa.cast(sa.null(), sa.Integer).label("previous"),
+        sa.literal(ABSENT).label("actual"),
+    )
+    labelling = sa.select(
+        *shared,
+        hour,
+        hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
+        steps.c.previous,
+        steps.c.actual,
+    ).select_from(made.join(steps, same_id(source, made, steps)))
+    events = sa.union_all(making, labelling).cte()
+
+    statement = sa.union_all(
+        _count(events, -1, sa.literal(""), events.c.hour),
+        *(
+            _count(events, i, events.c[c], events.c.day)
+            for i, c in enumerate(segment_columns(model))
+        ),
+    )
+    return pd.DataFrame(source.fetch(statement), columns=[*_COLUMNS, "n"])
+
+
+def _count(events: sa.CTE, segment: int, value: Sql, time: Sql) -> Select:
+    own = {"segment": sa.literal(segment), "value": value, "time": time}
+    columns = ((own[name] if name in own else events.c[name]).label(name) for name in _COLUMNS)
+    rows = sa.select(*columns).where(events.c.predicted >= 0).subquery()
+    return sa.select(rows, sa.func.count()).group_by(*rows.c)

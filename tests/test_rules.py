@@ -1,0 +1,282 @@
+"""Every rule, firing and not firing, under promtool; then the whole chain to a webhook."""
+
+import json
+import re
+import subprocess
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from project import matrix, rows
+from ruamel.yaml import YAML
+from servers import alertmanager, eventually, get, program, prometheus, serving, webhook
+
+from monitor.config import Links
+from monitor.export.names import HELP
+from monitor.export.rules import rules
+
+ROOT = Path(__file__).parents[1]
+DEFAULT_RULES = ROOT / "deploy" / "prometheus" / "rules.yml"
+ROUTING = ROOT / "deploy" / "alertmanager" / "alertmanager.yml"
+ALERTS = [r for r in YAML().load(rules([], Links()))["groups"][0]["rules"] if "alert" in r]
+
+# Series by the minute. Each case is wrong until minute 100, and right from then on.
+OPEN, TICKING = "1x99 0x60", "0+60x160"
+
+
+def series(name, values, **labels):
+    selector = ",".join(f"{k}={json.dumps(v)}" for k, v in ({"model": "m"} | labels).items())
+    return {"series": f"afterscore_{name}{{{selector}}}", "values": values}
+
+
+def drift(alert, direction="down", **group):
+    subject = {"alert": alert, "direction": direction, **group}
+    counts = {"hits": 30, "misses": 90, "open": 5, "expected_hits": 62.4}
+    ratios = {"low": 0.24, "high": 0.28, "baseline": 0.5213}
+    inputs = [
+        series("alert_open", OPEN, stage="1", instance="a", **subject),
+        series("alert_open", OPEN, stage="1", instance="b", **subject),
+        series("alert_since_timestamp_seconds", "1740996000x99", **subject),
+        *(series("alert_evidence_rows", f"{n}x99", kind=k, **subject) for k, n in counts.items()),
+        *(series("alert_evidence_ratio", f"{x}x99", kind=k, **subject) for k, x in ratios.items()),
+    ]
+    if alert == "PrecisionDrop" and not group:
+        inputs += [
+            series("alert_cause_ratio", "-0.25x99", cause="false_positives", **subject),
+            series("alert_cause_ratio", "-0.01x99", cause="true_positives", **subject),
+            series("alert_carrier_ratio", "0.9x99", carrier="model_version=v2", **subject),
+        ]
+    return inputs, {"model": "m", "stage": "1", **subject}
+
+
+def feed(name):
+    return [
+        series("last_success_timestamp_seconds", TICKING),
+        series("feed_last_seen_timestamp_seconds", "0x99 6000+60x60", feed=name),
+        series("feed_patience_seconds", "1800x160", feed=name),
+    ], {"model": "m", "feed": name}
+
+
+def invalid(day, month):
+    return [
+        series("prediction_rows", day, window="1d", state="invalid"),
+        series("prediction_rows", "1000x1600", window="1d", state="labelled"),
+        series("prediction_rows", month, window="28d", state="invalid"),
+    ], {"model": "m"}
+
+
+SINCE = "Since 2025-03-03 10:00 UTC:"
+PRECISION = (
+    f"{SINCE} 30 flags right, 90 wrong, 5 waiting. "
+    "Precision is between 0.24 and 0.28, against 0.521."
+)
+FLAGS = (
+    f"{SINCE} 30 rows flagged and 90 not, where 62 flags were expected. "
+    "The flag rate is 0.24, against 0.521."
+)
+LAST_PASS = (
+    "The last good pass was at 1970-01-01 00:00 UTC (1970 means never). "
+    "Figures and drift alerts stand still until the next."
+)
+QUIET = "None since 1970-01-01 00:00 UTC. This feed is allowed 30m 0s of quiet."
+STOPPED = series("last_success_timestamp_seconds", "0x99 6000+60x60")
+LEARNING = {"alert": "PrecisionDrop", "state": "learning"}
+SCRAPED = series("last_success_timestamp_seconds", "0 _x99 6000+60x60", job="j", instance="a")
+BUILD = {"series": "afterscore_build_info", "values": "1x160"}
+
+CASES = {
+    ("PrecisionDrop", "critical"): (
+        *drift("PrecisionDrop"),
+        "m: precision has dropped",
+        f"{PRECISION} From false positives: -0.250. From true positives: -0.010. "
+        "model_version=v2 has 90% of the extra wrong flags.",
+    ),
+    ("PrecisionDrop", "warning"): (
+        *drift("PrecisionDrop", segment="shop", value='a "b"', **{"class": "c"}),
+        'm, class c, shop=a "b": precision has dropped',
+        PRECISION,
+    ),
+    ("FlagsStopped", "critical"): (
+        *drift("FlagsStopped"),
+        "m: the model has stopped flagging",
+        FLAGS,
+    ),
+    ("FlagsFlooding", "critical"): (
+        *drift("FlagsFlooding", "up"),
+        "m: the model flags nearly everything",
+        FLAGS,
+    ),
+    ("FlagRateDrift", "warning"): (*drift("FlagRateDrift", "up"), "m: the flag rate is up", FLAGS),
+    ("RecallDrop", "warning"): (
+        *drift("RecallDrop"),
+        "m: recall has dropped",
+        f"{SINCE} 30 positives caught, 90 known to be missed, 5 rows waiting. "
+        "Recall is between 0.24 and 0.28, against 0.521.",
+    ),
+    ("BaseRateDrift", "warning"): (
+        *drift("BaseRateDrift"),
+        "m: the base rate is down",
+        f"{SINCE} 30 positives, where 62 were due by now; 5 rows waiting. "
+        "The base rate is between 0.24 and 0.28, against 0.521.",
+    ),
+    ("AfterscoreAbsent", "critical"): (
+        [SCRAPED, BUILD],
+        {"model": "m"},
+        "m: no Afterscore exporter reports on it",
+        "Nothing is watching precision. Alerts that were open stay open.",
+    ),
+    ("AfterscoreDown", "warning"): (
+        [
+            SCRAPED,
+            {"series": 'up{job="j",instance="a"}', "values": "1 0x98 1x60"},
+            {"series": 'up{job="j",instance="not ours"}', "values": "0x160"},
+        ],
+        {"job": "j", "instance": "a"},
+        "Afterscore at a cannot be scraped",
+        "Unless AfterscoreAbsent fires too, another replica is covering for it.",
+    ),
+    ("PassesStale", "critical"): (
+        [STOPPED, series("pass_interval_seconds", "300x160")],
+        {"model": "m"},
+        "m: no pass has finished lately",
+        LAST_PASS,
+    ),
+    ("PassesFailing", "warning"): (
+        [STOPPED, series("last_pass_failed", OPEN)],
+        {"model": "m"},
+        "m: passes are failing",
+        f"{LAST_PASS} The log names the cause.",
+    ),
+    ("PredictionsStopped", "warning"): (*feed("predictions"), "m: no new predictions", QUIET),
+    ("LabelsStalled", "warning"): (*feed("unflagged_labels"), "m: no new unflagged labels", QUIET),
+    ("InvalidRowsRising", "warning"): (
+        *invalid("80x99 9x60", "90x160"),
+        "m: more predictions are invalid",
+        "80 predictions of the last day are left out of the matrix, and 90 of the last 28 days.",
+    ),
+    ("PrecisionNotWatched", "info"): (
+        [series("detector_state", "1x99 stale", **LEARNING)],
+        {"model": "m"},
+        "m: precision is not watched yet",
+        "The detector is still learning what is normal. Set min_precision to be paged meanwhile.",
+    ),
+}
+
+
+def promtool(folder, rule_file, **test):
+    document = {"rule_files": [str(rule_file)], "tests": [{"interval": "1m", **test}]}
+    (folder / "test.yml").write_text(json.dumps(document))
+    command = [program("promtool"), "test", "rules", folder / "test.yml"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def firing(minute, alert, by="alertname", *expected):
+    return {
+        "expr": f'count by ({by}) (ALERTS{{alertname="{alert}", alertstate="firing"}})',
+        "eval_time": f"{minute}m",
+        "exp_samples": [{"labels": labels, "value": 1} for labels in expected],
+    }
+
+
+@pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
+def test_each_rule_fires_once_with_its_numbers_and_then_stops(tmp_path, rule):
+    name, severity = rule["alert"], rule["labels"]["severity"]
+    inputs, labels, summary, description = CASES[name, severity]
+    annotations = {
+        "summary": summary,
+        "description": description,
+        "dashboard_url": f"http://localhost:3000/d/afterscore?var-model={labels.get('model', '')}",
+        "runbook_url": f"docs/runbooks/{name}.md",
+    }
+    alert = {"exp_labels": labels | {"severity": severity}, "exp_annotations": annotations}
+    checks = [
+        {"eval_time": "90m", "alertname": name, "exp_alerts": [alert]},
+        {"eval_time": "110m", "alertname": name, "exp_alerts": []},
+    ]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, alert_rule_test=checks)
+    assert "## Diagnosis" in (ROOT / annotations["runbook_url"]).read_text()
+
+
+def test_invalid_labels_on_old_predictions_fire_too(tmp_path):
+    inputs, _ = invalid("0x1600", "40x1499 45x49 90x50")
+    name = "InvalidRowsRising"
+    checks = [firing(1540, name), firing(1590, name, "model", '{model="m"}')]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_a_dead_exporter_pages_and_resolves_nothing_and_reopens_nothing(tmp_path):
+    inputs = [
+        series("alert_open", "1x10 stale", alert="PrecisionDrop"),
+        series("alert_open", "1x5 0x5 stale", alert="RecallDrop"),
+        {"series": "afterscore_build_info", "values": "1x10 stale"},
+    ]
+    checks = [
+        firing(600, "PrecisionDrop", "model", '{model="m"}'),
+        firing(600, "RecallDrop"),
+        firing(10, "AfterscoreAbsent"),
+        firing(600, "AfterscoreAbsent", "severity", '{severity="critical"}'),
+    ]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_rules_for_a_config_cover_its_models_only_and_add_their_labels(project):
+    odd = 'a.b {c} "d"'
+    project.save({odd: project.model | {"alert_labels": {"team": "no"}}, "m": project.model})
+    (project.folder / "rules.yml").write_text(project.command("rules").stdout)
+    inputs = [series("alert_open", OPEN, alert="RecallDrop", model=m) for m in (odd, "m", "other")]
+    both = [f'{{model={json.dumps(odd)}, team="no"}}', '{model="m", team="none"}']
+    checks = [firing(20, name, "model, team", *both) for name in ("RecallDrop", "AfterscoreAbsent")]
+    promtool(project.folder, "rules.yml", input_series=inputs, promql_expr_test=checks)
+
+
+def test_the_default_rules_are_current_and_name_only_real_metrics():
+    assert DEFAULT_RULES.read_text() == rules([], Links()), "run `make rules`"
+    assert set(re.findall(r"afterscore_(\w+)", DEFAULT_RULES.read_text())) <= HELP.keys()
+
+
+def test_from_rows_to_a_page_and_its_resolution(project):
+    now = datetime.now(UTC).replace(tzinfo=None)
+
+    def traffic(hours_ago, fp, tp, **columns):
+        time = now - timedelta(hours=hours_ago)
+        return matrix(fp=fp, tp=tp, time=time, delay=0, **columns) + rows(
+            200, 0, time=time, **columns
+        )
+
+    usual = [traffic(24 * day, 20, 20, shop=shop) for day in range(4, 40) for shop in "ab"]
+    incident = [traffic(48, 150, 10, shop="b"), traffic(48, 20, 20, shop="a")]
+    project.configure(
+        top={"every": "1s"}, predictions={"segments": "shop"}, alert_labels={"team": "risk"}
+    )
+    project.load(*usual, *incident)
+    rule_file, routing = project.folder / "rules.yml", project.folder / "alertmanager.yml"
+    rule_file.write_text(project.command("rules").stdout)
+
+    with webhook() as (url, received):
+        quick = re.sub(r"(group_wait|group_interval): \w+", r"\1: 1s", ROUTING.read_text())
+        routing.write_text(quick.replace("http://127.0.0.1:5001", url))
+
+        def pages(status):
+            return [
+                b["alerts"] for path, b in received if (path, b["status"]) == ("/pages", status)
+            ]
+
+        with (
+            serving("serve", "--config", project.path) as one,
+            serving("serve", "--config", project.path) as two,
+            alertmanager(routing) as manager,
+            prometheus(project.folder, one, two, rules=rule_file, alertmanager=manager),
+        ):
+            [[page]] = eventually(lambda: pages("firing"))
+            assert page["labels"].items() >= {"alertname": "PrecisionDrop", "team": "risk"}.items()
+            assert "30 flags right, 170 wrong, 0 waiting" in page["annotations"]["description"]
+            assert "shop=b has 100% of the extra wrong flags" in page["annotations"]["description"]
+            active = json.loads(get(f"http://{manager}/api/v2/alerts?filter=segment=shop")[1])
+            assert [alert["status"]["state"] for alert in active] == ["suppressed"]
+            metrics = get(f"http://{one}/metrics")[1].encode()
+            subprocess.run([program("promtool"), "check", "metrics"], input=metrics, check=True)
+
+            project.load(*usual, *incident, traffic(24, 200, 250, shop="b"))
+            [[resolved]] = eventually(lambda: pages("resolved"))
+    assert resolved["fingerprint"] == page["fingerprint"]
