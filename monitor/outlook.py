@@ -26,25 +26,21 @@ _FINE_BINS_IN_ONE = 25
 @dataclass(frozen=True)
 class Outlook:
     history: History
-    keep_watching: Collection[Group] = ()
-    """Groups with an open alert, which must not lose their detector by going quiet."""
+    groups: Sequence[Group] = ()
 
     @cached_property
     def observed(self) -> Observed:
         history, model, last_pass = self.history, self.history.model, self.history.last_pass
         today = day_of(last_pass.as_of, model.timezone)
-        whole, grouped = _decided(history.rows()), _decided(self._grouped())
-        recent = grouped["hour"] > last_pass.as_of - REFERENCE_DAYS * DAY - model.labels.maturity
-        columns = {*model.predictions.segments, VERSION}
-        kept = {group for group in self.keep_watching if group.column in columns}
-        groups = sorted({*largest_groups(grouped[recent]), *kept})
         first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
-        ledger = empty_ledger(model, day_of(first_hour, model.timezone), today, groups)
+        ledger = empty_ledger(model, day_of(first_hour, model.timezone), today, self.groups)
 
-        ledger.add(*integers(whole, "hour", "decision", "truth", "n"))
-        grouped["group"] = group_indexes(ledger, grouped)
-        watched = grouped[grouped["group"] >= 0]
-        ledger.add_to_groups(*integers(watched, "group", "hour", "decision", "truth", "n"))
+        ledger.add(*integers(_decided(history.rows()), "hour", "decision", "truth", "n"))
+        if self.groups:
+            rows = _grouped(history)
+            rows["group"] = group_indexes(ledger, rows)
+            watched = rows[rows["group"] >= 0]
+            ledger.add_to_groups(*integers(watched, "group", "hour", "decision", "truth", "n"))
         ledger.add_delays(*integers(self._delays(), "hour", "decision", "truth", "delay", "n"))
 
         days = history.calendar[history.calendar["starts_at"] <= last_pass.as_of]
@@ -104,13 +100,6 @@ class Outlook:
         np.add.at(binned, (decision, kind, self.observed.ledger.day(hour), bins), n)
         return estimate.estimator(self.observed, binned)
 
-    def _grouped(self) -> pd.DataFrame:
-        history, config = self.history, self.history.model.predictions
-        versions = history.all_rows()
-        versions = versions.assign(column=VERSION, value=versions["version"])
-        segments = (history.rows(segment).assign(column=segment) for segment in config.segments)
-        return pd.concat([versions if config.model_version else versions[:0], *segments])
-
     def _delays(self) -> pd.DataFrame:
         rows = self.history.reader.summary("delays")
         rows = self._placed(rows[~rows["version"].isin(self.history.model.shadow_versions)])
@@ -122,6 +111,15 @@ class Outlook:
         rows = rows.assign(hour=starts, final=False)
         rows["outcome"], rows["decision"] = self.history.places(rows)
         return _decided(rows[rows["hour"] <= self.history.last_pass.as_of])
+
+
+def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
+    """The largest of late, and those `firing`: going quiet must not end an alert."""
+    model, rows = history.model, _grouped(history)
+    since = history.last_pass.as_of - REFERENCE_DAYS * DAY - model.labels.maturity
+    columns = set(rows["column"])
+    kept = (group for group in firing if group.column in columns)
+    return sorted({*largest_groups(rows[rows["hour"] > since]), *kept})
 
 
 def empty_ledger(model: Model, first: date, last: date, groups: Sequence[Group]) -> Ledger:
@@ -144,6 +142,14 @@ def group_indexes(ledger: Ledger, rows: pd.DataFrame) -> Ints:
     index: dict[object, int] = {group: i for i, group in enumerate(ledger.groups)}
     pairs = zip(rows["column"].tolist(), rows["value"].tolist(), strict=True)
     return np.array([index.get(pair, -1) for pair in pairs], dtype=np.int64)
+
+
+def _grouped(history: History) -> pd.DataFrame:
+    """Each version's and segment's rows, with a `column` and a `value`."""
+    config, versions = history.model.predictions, history.all_rows()
+    versions = versions.assign(column=VERSION, value=versions["version"])
+    segments = (history.rows(segment).assign(column=segment) for segment in config.segments)
+    return _decided(pd.concat([versions if config.model_version else versions[:0], *segments]))
 
 
 def _decided(rows: pd.DataFrame) -> pd.DataFrame:

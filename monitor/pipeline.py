@@ -15,7 +15,7 @@ from monitor.export.snapshot import snapshot
 from monitor.feeds import feeds
 from monitor.history import History
 from monitor.notes import notes
-from monitor.outlook import Outlook
+from monitor.outlook import Outlook, groups_to_watch
 from monitor.plan import Plan
 from monitor.settings import settings_for
 from monitor.source import Source, open_source, recount, take_census
@@ -86,7 +86,7 @@ def assess(history: History, acceptances: list[Acceptance]) -> Findings:
     """Moves the stored alerts on by the stored counts. It needs no source."""
     alerts = history.reader.alerts()
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
-    outlook = Outlook(history, keep_watching=firing)
+    outlook = Outlook(history, groups_to_watch(history, firing))
     watched = watch(outlook.observed, history.model.policy, acceptances, alerts)
     statuses = watched.describe()
     return Findings(

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -96,6 +96,10 @@ class Service:
             log.error("%s: %s", model.name, error)
         except Exception:
             log.exception("%s: the pass failed unexpectedly", model.name)
+        if result != "success":
+            # Another replica may be doing better. If the store is down, the pass has said so.
+            with suppress(AfterscoreError):
+                watch.snapshot = self._stored_snapshot(model.name)
         with self._lock:
             watch.results[result] += 1
             watch.failed, watch.seconds = result == "failure", time.monotonic() - started
@@ -137,7 +141,6 @@ class Service:
             with self._store.writing(model.name) as writer:
                 outcome = run_pass(model, writer, time.time(), progress=progress)
         except Busy:
-            watch.snapshot = self._stored_snapshot(model.name)
             return "busy"
         watch.snapshot = outcome.findings.snapshot
         log.info("%s: %s", model.name, outcome)

@@ -42,6 +42,8 @@ def test_a_failed_write_leaves_the_day_as_it_was(each_store, store):
     with store.engine.begin() as connection:
         connection.exec_driver_sql("ALTER TABLE afterscore_delays RENAME TO elsewhere")
     assert "cannot use the store" in each_store.run(exits=1).stderr
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE elsewhere RENAME TO afterscore_delays")
     assert each_store.total()["tp"] == 1
 
 
