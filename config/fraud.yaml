@@ -26,6 +26,6 @@ models:
       # After 45 silent days an unflagged payment was genuine. A flagged payment that nobody
       # reviewed is not assumed to be anything: the reviewed flags stand for it.
       unlabelled: negative_if_unflagged
-    min_precision: 0.3             # pages from the first day, before there is a reference
+    min_precision: 0.3             # can page before there is a reference
     alert_labels: {team: risk}     # for routing in Alertmanager
     costs: {false_positive: 1, false_negative: 25}

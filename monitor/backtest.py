@@ -27,6 +27,8 @@ def backtest(model: Model, now: float) -> list[Alert]:
     if not found:
         return []
     events = _by_group(model, pd.concat(found, ignore_index=True))
+    if model.labels.complete:
+        model = _as_it_was_filled(model, events)
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
     making = events[events["previous"].isna() & events["column"].notna()]
     ledger = empty_ledger(model, days[0], last_day, largest_groups(making))
@@ -60,13 +62,27 @@ def backtest(model: Model, now: float) -> list[Alert]:
     return sorted(alerts, key=lambda alert: alert.opened_at)
 
 
+def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
+    """A finished export needs no maturity, but a replay of how it filled up does."""
+    labels = events[events["previous"].notna() & events["column"].isna()]
+    delays, n = labels["known_at"] - labels["time"], labels["n"]
+    nearly_all = np.quantile(delays, 0.999, weights=n, method="inverted_cdf") if len(n) else 0
+    maturity = max(model.labels.maturity, float(nearly_all))
+    return model.model_copy(
+        update={"labels": model.labels.model_copy(update={"maturity": maturity})}
+    )
+
+
 def _by_group(model: Model, events: pd.DataFrame) -> pd.DataFrame:
     """With a `column` that is null for the whole model, and a copy of those rows per version."""
     events[["value", "version"]] = events[["value", "version"]].replace(NOTHING, NO_VALUE)
     events["column"] = events["segment"].map(dict(enumerate(model.predictions.segments)))
+    # All that matters of a prediction with no decision is that it was made.
+    made = events["previous"].isna() & (events["segment"] < 0)
+    events = events[(events["predicted"] >= 0) | made]
     parts = [events[~events["version"].isin(model.shadow_versions)]]
     if model.predictions.model_version:
-        whole = events[events["segment"] < 0]
+        whole = events[(events["segment"] < 0) & (events["predicted"] >= 0)]
         parts.append(whole.assign(column=VERSION, value=whole["version"]))
     return pd.concat(parts, ignore_index=True)
 

@@ -41,6 +41,13 @@ def notes(history: History, findings: Findings, deleted: list[date]) -> dict[str
         if subject.alert == "PrecisionDrop" and subject.pages and status.state == "learning":
             until = f" until about {day_of(status.ready_at, zone)}" if status.ready_at else ""
             said[f"learning {subject}"] = f"{subject} is learning{until}, and cannot page yet"
+        elif status.state == "blind":
+            said[f"blind {subject}"] = f"{subject} is blind: too many recent flags have no label"
+        if subject.pages and history.model.reference and not status.fixed:
+            said["reference"] = (
+                "some detectors maintain their own reference, as the fixed period has too few "
+                "settled days or a later shift was accepted"
+            )
     for alert in findings.alerts:
         if alert.is_open:
             said[f"{alert.subject} {alert.stage}"] = (

@@ -35,7 +35,7 @@ class Outlook:
         first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
         ledger = empty_ledger(model, day_of(first_hour, model.timezone), today, self.groups)
 
-        ledger.add(*integers(_decided(history.rows()), "hour", "decision", "truth", "n"))
+        ledger.add(*integers(_with_truth(history.rows()), "hour", "decision", "truth", "n"))
         if self.groups:
             rows = _grouped(history)
             rows["group"] = group_indexes(ledger, rows)
@@ -153,8 +153,11 @@ def _grouped(history: History) -> pd.DataFrame:
 
 
 def _decided(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with a decision, and their `truth` as a ledger wants it."""
-    rows = rows[rows["decision"] >= 0]
+    return _with_truth(rows[rows["decision"] >= 0])
+
+
+def _with_truth(rows: pd.DataFrame) -> pd.DataFrame:
+    """With the true class as a ledger wants it."""
     silent = rows["outcome"].isin([PENDING, UNLABELLED])
     truth = np.select([rows["outcome"] >= 0, silent], [rows["outcome"], NO_LABEL], BAD_LABEL)
     return rows.assign(truth=truth)

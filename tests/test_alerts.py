@@ -61,7 +61,7 @@ def test_nobody_is_left_to_think_that_a_new_model_is_watched(project):
     project.configure(labels=FRAUD)
     project.load(days(0, 10))
     assert "PrecisionDrop is learning until about 2025-03-31" in project.run(at(10)).stderr
-    assert "still learning, so unable to fire: " in project.command("alerts").stderr
+    assert "learning, so unable to fire: " in project.command("alerts").stderr
     assert project.gauges("detector_state", alert="PrecisionDrop", state="learning") == [1]
 
     project.configure(labels=FRAUD, min_precision=0.4)
@@ -90,9 +90,14 @@ def test_announcing_a_change(project):
     project.configure(labels=FRAUD)
     project.load(days(0, 40), days(40, 50, fp=60, tn=20))
     project.run(at(35))
+    assert (
+        "over a year ahead"
+        in project.command("accept", "m", "--from", "2052-04-12", exits=2).stderr
+    )
     project.command("accept", "m", "--from", "2025-04-12")
     project.run(at(50))
     assert project.listed("alerts") == []
+    assert "PrecisionDrop is firing" in project.command("accept", "m", "--undo").stdout
 
 
 def test_min_precision_is_changed_in_the_config_and_not_accepted(project):
@@ -223,3 +228,54 @@ def test_a_backtest_sees_each_label_when_it_came_and_leaves_the_store_alone(each
     each_source.run(at(47, 16))
     live = named(each_source.listed("alerts"))
     assert [a["evidence_from"] for a in live] == [a["evidence_from"] for a in found]
+
+
+def test_a_detector_whose_flags_go_unreviewed_says_that_it_is_blind(project):
+    project.configure(labels=FRAUD | {"maturity": "45d"})
+    unreviewed = (rows(20, 1, time=at(day, 10)) for day in range(40, 50))
+    project.load(days(0, 40), days(40, 50, fp=17, tp=3), *unreviewed)
+    project.run(at(42))
+    assert project.gauges("detector_state", alert="PrecisionDrop", state="watching") == [1]
+    assert "PrecisionDrop is blind" in project.run(at(50)).stderr
+    assert named(project.listed("alerts")) == []
+
+
+def test_a_third_outage_pages_and_so_does_deciding_nothing(project):
+    def day(n):
+        flags = 0 if n in (20, 21, 22, 30, 31) else 30
+        made = rows(flags, 1, time=at(n)) + rows(100 - flags, 0, time=at(n))
+        return rows(100, None, time=at(n)) if n == 40 else made
+
+    project.load(*map(day, range(41)))
+    for now in (24, 33, 41):
+        project.run(at(now))
+    for command in (["alerts"], ["backtest", "m"]):
+        found = named(project.listed(*command), "FlagsStopped")
+        assert [alert["resolved_at"] is None for alert in found] == [False, False, True]
+
+
+def test_a_new_segment_value_is_held_to_the_models_standard(project):
+    project.configure(labels=FRAUD, predictions={"segments": "shop"})
+    project.load(days(0, 50, shop="old"), days(40, 50, fp=4, tp=0, shop="new"))
+    project.run(at(50))
+    assert [alert["segment"] for alert in named(project.listed("alerts"))] == ["new"]
+
+
+def test_a_fixed_reference_with_no_data_leaves_the_model_watched(project):
+    project.configure(labels=FRAUD, reference={"from": "2020-01-01", "to": "2020-03-01"})
+    project.load(days(0, 40), days(40, 43, fp=32, tp=8))
+    assert "maintain their own reference" in project.run(at(43)).stderr
+    assert len(named(project.listed("alerts"))) == 1
+
+
+def test_a_backtest_of_a_finished_export_waits_for_its_labels(project):
+    project.configure(labels={"unlabelled": "negative", "complete": True, "maturity": None})
+    made = [
+        rows(20, 1, time=at(day))
+        + rows(60, 0, time=at(day))
+        + matrix(tp=10, time=at(day), delay=late)
+        for day in range(60)
+        for late in (0.1, 9)
+    ]
+    project.load(*made)
+    assert project.listed("backtest", "m") == []

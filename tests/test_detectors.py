@@ -80,6 +80,12 @@ def test_a_recall_drop_is_not_blamed_on_the_base_rate_before_the_misses_are_in()
     assert not early.explanation.base_rate_only
 
 
+def test_the_causes_add_up_to_the_whole_fall_when_it_has_deepened():
+    [alert] = pages(history(180, precision=steps((110, 0.4), (160, 0.15))), 180)
+    fall = alert.evidence.low - alert.evidence.baseline
+    assert sum(alert.explanation.parts.values()) == pytest.approx(fall, abs=0.02)
+
+
 def test_no_delay_can_page_and_no_stall_can_resolve():
     slow = {"right_hours": 240, "wrong_hours": 0, "stalls": ((100, 130),)}
     assert pages(history(150, **slow), 150) == []

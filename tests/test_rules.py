@@ -154,6 +154,15 @@ CASES = {
         "m: more predictions are invalid",
         "80 predictions of the last day are left out of the matrix, and 90 of the last 28 days.",
     ),
+    ("PrecisionNotWatched", "warning"): (
+        [
+            series("detector_state", "1x99 stale", alert="PrecisionDrop", state="blind"),
+            series("detector_state", "_x100 1x60", alert="PrecisionDrop", state="watching"),
+        ],
+        {"model": "m"},
+        "m: precision cannot be judged",
+        "Too many recent flags have no label, so a drop in precision might not page.",
+    ),
     ("PrecisionNotWatched", "info"): (
         [series("detector_state", "1x99 stale", **LEARNING)],
         {"model": "m"},

@@ -2,6 +2,8 @@
 groups:
 - name: afterscore
   rules:
+  - record: afterscore:precision_blind
+    expr: max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="blind"}) or 0 * max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""})
   - record: afterscore:alert_open
     expr: max by (model, alert, direction, class, segment, value, stage) (afterscore_alert_open)
   - record: afterscore:passes_failing
@@ -150,5 +152,14 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision is not watched yet'
       description: The detector is still learning what is normal. Set min_precision to be paged meanwhile.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/PrecisionNotWatched.md
+  - alert: PrecisionNotWatched
+    expr: last_over_time(afterscore:precision_blind[14d]) == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
+      description: Too many recent flags have no label, so a drop in precision might not page.
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PrecisionNotWatched.md

@@ -191,7 +191,7 @@ def alerts(
 def detectors(
     model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
 ) -> None:
-    """Say which detectors are learning, watching or firing."""
+    """Say which detectors are learning, watching, blind or firing."""
     from monitor.cli.alerts import print_detectors
     from monitor.config import load
 
@@ -217,13 +217,17 @@ def accept(
         ),
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="Why; kept with the record.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Take the last acceptance back.")] = False,
 ) -> None:
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
-    from monitor.cli.accept import accept_shift
+    from monitor.cli.accept import accept_shift, undo_acceptance
     from monitor.config import load
 
     with _exit_codes():
-        accept_shift(load(config), model, alert, segment, of_class, since, note)
+        if undo:
+            undo_acceptance(load(config), model)
+        else:
+            accept_shift(load(config), model, alert, segment, of_class, since, note)
 
 
 @app.command()
@@ -249,6 +253,8 @@ def rules(config: ConfigFile = DEFAULT_CONFIG) -> None:
 
     with _exit_codes():
         settings = load(config)
+        if "runbooks" not in settings.links.model_fields_set:
+            logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
         print(write_rules(list(settings.models.values()), settings.links), end="")
 
 

@@ -1,13 +1,17 @@
 """The accept command."""
 
+from collections.abc import Callable
+
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.drift.records import VERSION, Acceptance, Alert, AlertName, Group
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.history import History
 from monitor.pipeline import assess
-from monitor.store import open_store
-from monitor.windows import iso
+from monitor.store import Reader, open_store
+from monitor.windows import DAY, iso
+
+_FURTHEST_AHEAD = 366 * DAY
 
 
 def accept_shift(
@@ -26,26 +30,50 @@ def accept_shift(
         raise UsageError(f"--class: {name} has no detectors for {of_class!r}; {hint}")
     start = read_instant("--from", since, model.timezone) if since else None
 
-    with open_store(config.store).writing(name, model.timeout) as writer:
+    def add(reader: Reader, now: float) -> list[Acceptance]:
+        if start is None:
+            chosen = _open_alerts(reader.alerts(), alert, group, of_class)
+            return [*reader.acceptances(), *(Acceptance.of(found, note) for found in chosen)]
+        first = min((day.starts_at for day in reader.days().values()), default=now)
+        if not first <= start <= now + _FURTHEST_AHEAD:
+            raise UsageError(f"--from {since} is before the first prediction, or over a year ahead")
+        watched = [str(s.subject.group) for s in reader.statuses() if s.subject.group]
+        if group and str(group) not in watched:
+            raise UsageError(
+                f"{group} has no detector; {suggest(str(group), dict.fromkeys(watched))}"
+            )
+        return [*reader.acceptances(), Acceptance(start, alert, of_class, group, note)]
+
+    _revise(config, model, add)
+
+
+def undo_acceptance(config: Config, name: str) -> None:
+    def drop_the_last(reader: Reader, now: float) -> list[Acceptance]:
+        if not reader.acceptances():
+            raise UsageError(f"nothing has been accepted for {name}")
+        return reader.acceptances()[:-1]
+
+    _revise(config, config.model(name), drop_the_last)
+
+
+def _revise(
+    config: Config, model: Model, change: Callable[[Reader, float], list[Acceptance]]
+) -> None:
+    with open_store(config.store).writing(model.name, model.timeout) as writer:
         with writer.reading() as reader:
-            last_pass, before = reader.last_pass(), reader.alerts()
+            last_pass, before = reader.last_pass(), reader.acceptances()
             if last_pass is None:
-                raise AfterscoreError(f"no pass over {name} has finished; try afterscore run")
-            if start is None:
-                chosen = _open_alerts(before, alert, group, of_class)
-                new = [Acceptance.of(found, note) for found in chosen]
-            else:
-                new = [Acceptance(start, alert, of_class, group, note)]
-            history = History(model, reader, last_pass, reader.days())
-            findings = assess(history, [*reader.acceptances(), *new])
+                raise AfterscoreError(f"no pass over {model.name} has finished; try afterscore run")
+            after = change(reader, last_pass.as_of)
+            findings = assess(History(model, reader, last_pass, reader.days()), after)
         writer.finish(last_pass, findings)
 
-    for accepted in new:
-        print(f"{name}: {accepted} from {iso(accepted.since, model.timezone)} is the new normal")
-    print("Those detectors learn again from then, and cannot fire until they have.")
-    for found in findings.alerts:
-        if found.is_open:
-            print(f"Still open: {found.subject}")
+    for verb, shifts in (("Accepted", after[len(before) :]), ("Undone", before[len(after) :])):
+        for shift in shifts:
+            print(f"{verb}: {shift} from {iso(shift.since, model.timezone)}")
+    for status in findings.statuses:
+        if status.state == "firing" or (status.state == "learning" and status.subject.pages):
+            print(f"{status.subject} is {status.state}")
 
 
 def _group(model: Model, segment: str) -> Group:

@@ -26,9 +26,10 @@ def print_alerts(config: Config, name: str | None, output: str) -> None:
     unwatched = []
     for model, reader in _readers(config, name):
         found += ((model, alert) for alert in reader.alerts())
-        learning = [s for s in reader.statuses() if s.state == "learning" and not s.subject.group]
-        if names := sorted({status.subject.alert for status in learning}):
-            unwatched.append(f"{model.name}: still learning, so unable to fire: {', '.join(names)}")
+        statuses = [status for status in reader.statuses() if not status.subject.group]
+        for state in ("learning", "blind"):
+            if names := sorted({s.subject.alert for s in statuses if s.state == state}):
+                unwatched.append(f"{model.name}: {state}, so unable to fire: {', '.join(names)}")
     _print(found, output, "No alerts.")
     for line in unwatched:
         log.warning("%s", line)

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-import numpy as np
-
 from monitor.cli.columns import align, printable
 from monitor.cli.records import BINARY_CELLS, ESTIMATED, Record
 from monitor.config import Model
@@ -70,7 +68,7 @@ def tabulate_windows(found: list[Record], view: View) -> str:
 
 def _delay(kind: str, curve: Curve) -> str:
     def within(share: float) -> str:
-        age = curve.ages[np.searchsorted(curve.arrived, share * curve.total)]
+        age = curve.age_of(share)
         return f"{age // HOUR} h" if age < 2 * DAY else f"{age // DAY} d"
 
     labels = "labels" if kind == "any" else f"{_title(kind)} labels"

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from monitor.drift.chart import Chart
 from monitor.drift.observed import Observed
-from monitor.drift.records import Acceptance, Alert, Explanation, Policy, Status, Subject
+from monitor.drift.records import Acceptance, Alert, Explanation, Policy, State, Status, Subject
 from monitor.drift.reference import Baseline, Needs, Scope, Series, fit, ready_at
 
 
@@ -48,6 +48,9 @@ class Detector(ABC):
     def explain(self, alert: Alert, scope: Scope) -> Explanation | None:
         return None
 
+    def is_blind(self) -> bool:
+        return False
+
     def abnormal(self) -> Iterable[Alert]:
         """The alerts whose days stay out of the reference: those for a move either way."""
         for direction in ("up", "down"):
@@ -73,18 +76,21 @@ class Detector(ABC):
         accepted = (a.since for a in self.context.acceptances if a.covers(self.subject))
         return max((since for since in accepted if since <= self.observed.now), default=0)
 
-    def scope(self, first_day: int | None = None) -> Scope:
-        if first_day is None:
-            first_day = self.observed.horizon
-            # Far enough back to hold all the evidence of the alerts that reach into the horizon.
-            for alert in self.alerts:
-                if (alert.ended or math.inf) > self.observed.days[self.observed.horizon]:
-                    first_day = min(first_day, self.observed.day_of(alert.began))
+    def scope(self) -> Scope:
+        observed = self.observed
+        first_day = observed.horizon
+        # Far enough back to hold all the evidence of the alerts that reach into the horizon.
+        for alert in self.alerts:
+            if (alert.ended or math.inf) > observed.days[observed.horizon]:
+                first_day = min(first_day, observed.day_of(alert.began))
         own = [alert for alert in self.abnormal() if alert.origin == self.origin]
-        fixed = self.context.policy.reference
-        return Scope(
-            first_day, self.origin, fixed if fixed and self.origin <= fixed[0] else None, own
-        )
+        scope, period = Scope(first_day, self.origin, None, own), self.context.policy.reference
+        if period and self.origin <= period[0]:
+            # A period with too little in it must not leave the model unwatched.
+            fixed = replace(scope, fixed=period)
+            if fit(observed, self.series, fixed, self.needs).ready:
+                return fixed
+        return scope
 
     def advance(self) -> None:
         """An alert changes the reference, so the charts are built again after each step."""
@@ -107,12 +113,14 @@ class Detector(ABC):
                 self.alerts[i] = replace(alert, evidence=evidence, explanation=why)
         learning = not self._baseline.ready
         pressure = max((chart.pressure(self._watched_from) for chart in charts.values()), default=0)
+        idle: State = "learning" if not charts else "blind" if self.is_blind() else "watching"
         return Status(
             self.subject,
-            state="firing" if self.open_alert else "watching" if charts else "learning",
+            state="firing" if self.open_alert else idle,
             baseline=None if learning else rate,
             pressure=1 if self.open_alert else pressure,
             ready_at=ready_at(self.observed, self.series, scope, self.needs) if learning else None,
+            fixed=scope.fixed is not None,
         )
 
     @property
@@ -148,7 +156,8 @@ class Detector(ABC):
         elif ended := chart.recovers(alert.crossed):
             changed = replace(alert, ended=ended, resolved_at=now)
         elif crossed := self.falls_further(alert, chart, self._baseline):
-            changed = replace(alert, stage=alert.stage + 1, stage_crossed=crossed)
+            told = alert.opened_at < now  # an alert that opens in this pass notifies once
+            changed = replace(alert, stage=alert.stage + told, stage_crossed=crossed)
         else:
             return False
         self.alerts[-1] = changed

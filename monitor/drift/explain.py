@@ -17,6 +17,7 @@ from monitor.scoring.tally import Floats, Ints
 _MISSES_IN = 0.9
 _FLAGS_IN = 0.9
 _FEWEST_DAYS = 7
+_ALIKE = 0.02
 
 
 class Period(NamedTuple):
@@ -84,7 +85,9 @@ def explain(
     flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
     ripe = flags_in & (seen >= _MISSES_IN)
     old, new = latest(normal & ripe), during[ripe[during]]
-    if len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during)):
+    enough = len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during))
+    # The older days can speak for the whole alert only if the younger ones look the same.
+    if enough and abs(_precision(outcomes, new) - _precision(outcomes, during)) <= _ALIKE:
         before, after = (_period(outcomes, days, seen) for days in (old, new))
         if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
             only = only_the_base_rate_moved(before, after, _dispersion(outcomes, old))
@@ -96,6 +99,11 @@ def explain(
         if before.tp + before.fp > 0 and after.tp + after.fp > 0:
             return Explanation(split_early(before, after), False, carriers)
     return Explanation(carriers=carriers)
+
+
+def _precision(outcomes: Outcomes, days: Ints) -> float:
+    judged = (outcomes.flagged - outcomes.open_flagged)[days].sum()
+    return float(outcomes.hits[days].sum() / max(judged, 1))
 
 
 def _period(outcomes: Outcomes, days: Ints, seen: Floats) -> Period:

@@ -39,14 +39,22 @@ class Ledger:
         """[predicted, RIGHT to BAD, hour]; `daily` and `grouped` are alike."""
         self.daily = np.zeros((classes, 4, n_days))
         self.grouped = np.zeros((len(self.groups), classes, 4, n_days))
+        self.undecided_hourly, self.undecided_daily = (
+            np.zeros(len(self.day_of_hour)),
+            np.zeros(n_days),
+        )
         self.matrix = np.zeros((classes, classes, n_days))
         """[true, predicted, day]"""
         self.delays = np.zeros((classes, 3, n_days, len(self.ages) - 1))
         """[class, RIGHT or WRONG or MISSED, day, age]"""
 
     def add(self, time: Ints, predicted: Ints, actual: Ints, n: Ints) -> None:
+        """`predicted` is -1 for no decision. The other methods take decided rows only."""
         hour = self.hours.searchsorted(time, side="right") - 1
         day, outcome = self.day_of_hour[hour], _outcome(predicted, actual)
+        np.add.at(self.undecided_hourly, hour, n * (predicted < 0))
+        np.add.at(self.undecided_daily, day, n * (predicted < 0))
+        n = n * (predicted >= 0)
         np.add.at(self.hourly, (predicted, outcome, hour), n)
         np.add.at(self.daily, (predicted, outcome, day), n)
         np.add.at(self.matrix, (np.maximum(actual, 0), predicted, day), n * (actual >= 0))

@@ -62,6 +62,9 @@ class Curve(NamedTuple):
     def total(self) -> float:
         return float(self.arrived[-1])
 
+    def age_of(self, share: float) -> int:
+        return int(self.ages[self.arrived.searchsorted(share * self.total)])
+
     def by(self, clock: float, edges: Ints) -> Floats:
         """The same, averaged over each slot, at the age that it has on `clock`."""
         ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_SLOT
@@ -123,7 +126,10 @@ class Observed:
         return _flags(edges, day, self.ledger.hourly[k, :, hours], final, negative)
 
     def hourly_rows(self, first_day: int) -> Floats:
-        return np.asarray(self.ledger.hourly[..., self._hours(first_day)].sum(axis=(0, 1)))
+        """With those that have no decision."""
+        hours = self._hours(first_day)
+        decided = self.ledger.hourly[..., hours].sum(axis=(0, 1))
+        return np.asarray(decided + self.ledger.undecided_hourly[hours])
 
     def outcomes(self, k: int) -> Outcomes:
         decided, weights, open_rows = self._columns

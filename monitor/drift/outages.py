@@ -16,6 +16,7 @@ from monitor.windows import DAY
 
 _EXPECTED_FLAGS = 20
 _FLAGS_TO_RECOVER = 5
+_MOST_OUTAGES = 3
 _FLOOD_LIMIT = 14  # about one false page in a century of hours
 
 
@@ -25,8 +26,9 @@ class _Outage(Detector):
 
     @cached_property
     def series(self) -> Series:
-        rows = self.observed.rows
-        return Series(self.observed.daily_flags(self.k).total, rows, np.ones(len(rows), dtype=bool))
+        observed = self.observed
+        rows = observed.rows + observed.ledger.undecided_daily[: observed.today + 1]
+        return Series(observed.daily_flags(self.k).total, rows, np.ones(len(rows), dtype=bool))
 
     def _hours(self, scope: Scope) -> tuple[Ints, Ints, Trials]:
         """Their edges, their days within the scope, and their flags."""
@@ -65,13 +67,13 @@ class FlagsStopped(_Outage):
 def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, alerts: list[Alert]) -> Floats:
     """By hour: the most rows in any lull that has ended. Some models flag in bursts.
 
-    The longest lull that paged is taken for an outage, but a second one for a habit.
+    Lulls that paged are taken for outages, until there are too many to be anything but a habit.
     """
     total = (rows * dry).cumsum()
     lull = total - np.maximum.accumulate(total * ~dry)
     paged = [(edges[1:] > a.began) & (edges[1:] <= (a.ended or math.inf)) for a in alerts]
-    if paged:
-        lull[max(paged, key=lambda hours: lull[hours].max(initial=0))] = 0
+    for outage in sorted(paged, key=lambda hours: lull[hours].max(initial=0))[-_MOST_OUTAGES:]:
+        lull[outage] = 0
     return np.maximum.accumulate(np.maximum.accumulate(lull) * ~dry)
 
 

@@ -99,6 +99,9 @@ class ModelPrecision(_Precision):
         test = drop_design(level, self.false_alerts / 4, HOURS_A_YEAR)
         return binomial(chart.edges, chart.trials, chart.baseline, test).fires(ends[last])
 
+    def is_blind(self) -> bool:
+        return reviews.overdue(self.observed, self.k, self.daily)
+
     def explain(self, alert: Alert, scope: Scope) -> Explanation:
         return explain(self.observed, self.k, alert, scope, self.context.policy.shadows)
 
@@ -127,12 +130,18 @@ class GroupPrecision(_Precision):
 
     def baseline(self, scope: Scope) -> Baseline:
         own = super().baseline(scope)
-        is_version = self.observed.ledger.groups[self.group].column == VERSION
-        if not is_version or self.origin != self.whole_model.origin:
+        if self.origin != self.whole_model.origin or not self._is_newcomer():
             return own
-        # A new version is held to the model's standard until it has a record of its own.
         model_scope = replace(self.whole_model.scope(), first_day=scope.first_day)
         return own.otherwise(self.whole_model.baseline(model_scope))
+
+    def _is_newcomer(self) -> bool:
+        """A version, or a late-coming segment value, is held to the model's standard at first."""
+        own, models = (
+            int((flags.total > 0).argmax()) for flags in (self.daily, self.whole_model.daily)
+        )
+        is_version = self.observed.ledger.groups[self.group].column == VERSION
+        return is_version or own - models >= self.needs.days
 
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
         if not baseline.ready:

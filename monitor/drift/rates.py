@@ -82,7 +82,9 @@ class BaseRate(_Daily):
         # Young days, against the positives due by now. Alone this would fire whenever labels speed
         # up or slow down, so it needs the flag rate to have moved the same way.
         agreed = np.zeros(len(chart.worse), dtype=bool)
-        for alert in self.flag_rate.alerts:
+        # Once the labels have refuted it, the same move in the flag rate proves nothing more.
+        refuted = [a.crossed for a in self.alerts if a.chart == "early" and not a.is_open]
+        for alert in (a for a in self.flag_rate.alerts if a.crossed > max(refuted, default=0)):
             agreed |= (chart.edges[1:] >= alert.crossed) & (
                 chart.edges[1:] < (alert.ended or math.inf)
             )

@@ -8,6 +8,7 @@ AlertName = Literal[
 ]
 OUTAGES: tuple[AlertName, ...] = ("FlagsStopped", "FlagsFlooding")
 PAGING: tuple[AlertName, ...] = ("PrecisionDrop", *OUTAGES)
+State = Literal["learning", "watching", "blind", "firing"]
 VERSION = "model_version"
 
 
@@ -128,12 +129,15 @@ class Acceptance:
 @dataclass(frozen=True)
 class Status:
     subject: Subject
-    state: Literal["learning", "watching", "firing"]
+    state: State
+    """Blind: it has something to judge against, but too many recent flags lack a label."""
     baseline: float | None
     pressure: float
     """How near the detector is to firing, from 0 to 1."""
     ready_at: float | None
     """About when the reference will be complete, if it is not and there is traffic to go by."""
+    fixed: bool = False
+    """The baseline is from the period that the config names."""
 
 
 @dataclass(frozen=True)

@@ -120,9 +120,6 @@ def ready_at(observed: Observed, series: Series, scope: Scope, needs: Needs) -> 
     """About when a first reference will be complete, if traffic and labels go on as they have."""
     settled = np.flatnonzero(series.settled & (series.rows > 0))
     wait = observed.now - observed.days[settled[-1] + 1] if len(settled) else observed.maturity
-    if scope.fixed:
-        due = scope.fixed[1] + wait
-        return float(due) if due > observed.now else None
     origin, past = _origin(observed, scope), slice(0, max(1, observed.today))
     start = max(observed.days[min(origin, observed.today + 1)], scope.origin)
     days_needed = 0.0

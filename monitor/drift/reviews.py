@@ -6,12 +6,15 @@ waiting for all would blind the detector, so it waits for a generous guess of th
 
 import numpy as np
 
-from monitor.drift.ledger import RIGHT
+from monitor.drift.ledger import RIGHT, WRONG
 from monitor.drift.observed import Flags, Observed, latest
 from monitor.scoring.figures import TOLERANCE
 from monitor.scoring.tally import Bools, Floats
+from monitor.windows import DAY
 
 _FULL_REVIEW = 0.98
+_BLINDING = 0.1
+_DAYS_OF_GRACE = 4
 
 
 def settled(daily: Flags) -> Bools:
@@ -46,3 +49,23 @@ def awaited(observed: Observed, k: int, daily: Flags, slots: Flags) -> Floats:
 
     share = np.maximum(to_come, right_to_come) / np.maximum(total - labelled, 1)
     return np.asarray((slots.pending + slots.silent) * (np.clip(share, 0, 1) * ~over)[slots.day])
+
+
+def overdue(observed: Observed, k: int, daily: Flags) -> bool:
+    """Have the flags been too thinly labelled to judge, for longer than their labels should take?
+
+    Fewer reviews cannot be told from slower confirmations, so no page may rest on such days.
+    """
+    waiting, labelled = awaited(observed, k, daily, daily), daily.right + daily.wrong
+    flagged = np.flatnonzero(daily.total > 0)
+    judged = np.flatnonzero((labelled > 0) & (waiting <= _BLINDING * (labelled + waiting)))
+    if not len(flagged):
+        return False
+    usual = observed.maturity
+    if not observed.rules.silence_is_negative[k]:
+        days = latest(daily.total > 0)
+        curves = [observed.curve(k, outcome, days) for outcome in (RIGHT, WRONG)]
+        if observed.flagged_clock is not None:
+            usual = min(usual, 2 * max(curve.age_of(0.9) for curve in curves))
+    last_judged = judged[-1] if len(judged) else flagged[0]
+    return bool(flagged[-1] - last_judged > usual / DAY + _DAYS_OF_GRACE)

@@ -15,8 +15,9 @@ MEMORY_DAYS = 14
 _AGES = {"1h": HOUR, "6h": 6 * HOUR, **{f"{d}d": d * DAY for d in (1, 3, 7, 14, 28, 56)}}
 
 
-def of_alerts(alerts: Sequence[Alert], now: float) -> Iterator[Sample]:
-    stages: dict[tuple[Subject, int], bool] = {}
+def of_alerts(alerts: Sequence[Alert], statuses: Sequence[Status], now: float) -> Iterator[Sample]:
+    """Every detector says 0 outright, which also ends an alert from a store that was replaced."""
+    stages = {(status.subject, 1): False for status in statuses}
     for alert in alerts:
         if (alert.resolved_at or now) > now - 2 * MEMORY_DAYS * DAY:
             stages |= {(alert.subject, n + 1): alert.is_open for n in range(alert.stage)}

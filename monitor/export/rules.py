@@ -50,7 +50,12 @@ _INVALID_1D = 'max by (model) (afterscore_prediction_rows{window="1d",state="inv
 _ROWS_1D = 'sum by (model) (max by (model, state) (afterscore_prediction_rows{window="1d"}))'
 _INVALID_28D = 'max by (model) (afterscore_prediction_rows{window="28d",state="invalid"}%s)'
 
+_PRECISION_IS = (
+    'max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""%s})'
+)
+
 _CONDITIONS = {
+    "precision_blind": _PRECISION_IS % ',state="blind"' + " or 0 * " + _PRECISION_IS % "",
     "alert_open": "max by (model, alert, direction, class, segment, value, stage)"
     " (afterscore_alert_open{})",
     "passes_failing": "max by (model) (afterscore_last_pass_failed{})",
@@ -82,7 +87,7 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
         f" unless max by (model) ({exported}))"
     )
     ours = f"last_over_time({exported}{{}}[{MEMORY_DAYS}d])"
-    learning = 'afterscore_detector_state{alert="PrecisionDrop",segment="",state="learning"}'
+    learning = _narrowed(_PRECISION_IS % ',state="learning"', mine)
     return [
         drift("PrecisionDrop", "critical", texts.PRECISION, 'segment=""'),
         drift("PrecisionDrop", "warning", texts.PRECISION, 'segment!=""'),
@@ -108,13 +113,8 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
             "LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED
         ),
         _Alert("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
-        _Alert(
-            "PrecisionNotWatched",
-            "info",
-            _narrowed(f"max by (model, class) ({learning})", mine),
-            texts.NOT_WATCHED,
-            "1h",
-        ),
+        _Alert("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h"),
+        _Alert("PrecisionNotWatched", "warning", holds("precision_blind"), texts.BLIND),
     ]
 
 

@@ -40,7 +40,10 @@ class _Scope:
 def snapshot(outlook: Outlook, alerts: Sequence[Alert], statuses: Sequence[Status]) -> list[Sample]:
     history = outlook.history
     samples = [*_of_model(outlook), *_of_store(history), *drift.of_feeds(outlook)]
-    samples += [*drift.of_alerts(alerts, history.last_pass.as_of), *drift.of_detectors(statuses)]
+    samples += [
+        *drift.of_alerts(alerts, statuses, history.last_pass.as_of),
+        *drift.of_detectors(statuses),
+    ]
     for segment in history.model.predictions.segments:
         samples += _of_segment(history, segment)
     model = {"model": history.model.name}

@@ -111,7 +111,11 @@ INVALID = Text(
     + _number("prediction_rows", _AS_COUNT, "state='invalid',window='28d'")
     + " of the last 28 days.",
 )
-NOT_WATCHED = Text(
+BLIND = Text(
+    f"{_WHO}: precision cannot be judged",
+    "Too many recent flags have no label, so a drop in precision might not page.",
+)
+LEARNING = Text(
     f"{_WHO}: precision is not watched yet",
     "The detector is still learning what is normal. Set min_precision to be paged meanwhile.",
 )

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
 from monitor.source.joined import predictions, verdicts
-from monitor.source.rows import ABSENT, ids, same_id, segment_columns
+from monitor.source.rows import ABSENT, holds, ids, same_id, segment_columns
 from monitor.windows import HOUR
 
 _COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
@@ -45,7 +45,11 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
         steps.c.previous,
         steps.c.actual,
-    ).select_from(made.join(steps, same_id(source, made, steps)))
+    )
+    # An inner join would do, but for that SQLite picks an order that takes quadratic time.
+    labelling = labelling.select_from(made.outerjoin(steps, same_id(source, made, steps))).where(
+        holds(steps.c.actual.is_not(None))
+    )
     events = sa.union_all(making, labelling).cte()
 
     statement = sa.union_all(
@@ -61,5 +65,5 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
 def _count(events: sa.CTE, segment: int, value: Sql, time: Sql) -> Select:
     own = {"segment": sa.literal(segment), "value": value, "time": time}
     columns = ((own[name] if name in own else events.c[name]).label(name) for name in _COLUMNS)
-    rows = sa.select(*columns).where(events.c.predicted >= 0).subquery()
+    rows = sa.select(*columns).subquery()
     return sa.select(rows, sa.func.count()).group_by(*rows.c)
