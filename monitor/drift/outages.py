@@ -16,7 +16,7 @@ from monitor.windows import DAY
 
 _EXPECTED_FLAGS = 20
 _FLAGS_TO_RECOVER = 5
-_MOST_OUTAGES = 3
+_MOST_OUTAGES_A_YEAR = 4
 _FLOOD_LIMIT = 14  # about one false page in a century of hours
 
 
@@ -50,9 +50,12 @@ class FlagsStopped(_Outage):
             return {}
         edges, day, trials = self._hours(scope)
         rate, rows, dry = baseline.rate[day], trials.hits + trials.misses, trials.hits == 0
+        # Lulls that paged are taken for outages, until there are so many that it is a habit.
+        paged = [alert for alert in self.alerts if alert.crossed > self.observed.now - 365 * DAY]
+        outages = paged if len(paged) <= _MOST_OUTAGES_A_YEAR else []
         expected, lull = (
             rows * np.nan_to_num(rate),
-            _longest_earlier_lull(edges, rows, dry, self.alerts),
+            _longest_earlier_lull(edges, rows, dry, outages),
         )
         limit = np.fmax(_EXPECTED_FLAGS, 2 * lull * rate)
         # An old lull is not judged again once the lulls before it have left the horizon.
@@ -64,16 +67,12 @@ class FlagsStopped(_Outage):
         return {"reference": Chart(edges, trials, rate, worse, better)}
 
 
-def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, alerts: list[Alert]) -> Floats:
-    """By hour: the most rows in any lull that has ended. Some models flag in bursts.
-
-    Lulls that paged are taken for outages, until there are too many to be anything but a habit.
-    """
+def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, outages: list[Alert]) -> Floats:
+    """By hour: the most rows in any lull that has ended. Some models flag in bursts."""
     total = (rows * dry).cumsum()
     lull = total - np.maximum.accumulate(total * ~dry)
-    paged = [(edges[1:] > a.began) & (edges[1:] <= (a.ended or math.inf)) for a in alerts]
-    for outage in sorted(paged, key=lambda hours: lull[hours].max(initial=0))[-_MOST_OUTAGES:]:
-        lull[outage] = 0
+    for outage in outages:
+        lull[(edges[1:] > outage.began) & (edges[1:] <= (outage.ended or math.inf))] = 0
     return np.maximum.accumulate(np.maximum.accumulate(lull) * ~dry)
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
 from monitor.source.joined import predictions, verdicts
-from monitor.source.rows import ABSENT, holds, ids, same_id, segment_columns
+from monitor.source.rows import ABSENT, ids, same_id, segment_columns
 from monitor.windows import HOUR
 
 _COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
@@ -23,13 +23,14 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     """
     model, made = source.model, predictions(source, days, now)
     told = verdicts(source, made, now, every_time=True)
+    prediction = [*ids(source, made), made.c.version, made.c.at]
+    # After the join: SQLite would not index a window's output, and the join would be quadratic.
     before = sa.func.lag(told.c.actual).over(
-        partition_by=ids(source, told), order_by=told.c.at.asc().nulls_first()
+        partition_by=prediction, order_by=told.c.at.asc().nulls_first()
     )
-    steps = sa.select(told, sa.func.coalesce(before, ABSENT).label("previous")).subquery()
 
     hour = made.c.second - (made.c.second - made.c.day) % HOUR
-    at = steps.c.at if model.labels.time else made.c.at + model.labels.maturity
+    at = told.c.at if model.labels.time else made.c.at + model.labels.maturity
     hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
     shared = [made.c[name] for name in ("day", "version", "predicted", *segment_columns(model))]
     making = sa.select(
@@ -43,13 +44,9 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         *shared,
         hour,
         hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
-        steps.c.previous,
-        steps.c.actual,
-    )
-    # An inner join would do, but for that SQLite picks an order that takes quadratic time.
-    labelling = labelling.select_from(made.outerjoin(steps, same_id(source, made, steps))).where(
-        holds(steps.c.actual.is_not(None))
-    )
+        sa.func.coalesce(before, ABSENT),
+        told.c.actual,
+    ).select_from(made.join(told, same_id(source, made, told)))
     events = sa.union_all(making, labelling).cte()
 
     statement = sa.union_all(
