@@ -169,6 +169,14 @@ def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
     }
 
 
+def test_a_first_pass_does_not_take_the_end_of_a_dip_for_a_rise():
+    traffic = history(200, base_rate_factor=lambda day: np.where((day > 75) & (day < 125), 0.5, 1))
+    first_pass = watch(traffic.at(when(200)), Policy(), [], [], ["BaseRateDrift"])
+    assert {alert.subject.direction for alert in first_pass.alerts} == {"down"}
+    rises = [s for s in first_pass.describe() if s.subject[:2] == ("BaseRateDrift", "up")]
+    assert rises[0].baseline == pytest.approx(0.01, rel=0.06)
+
+
 def test_faster_reviews_are_no_rise_in_the_base_rate():
     traffic = history(160, right_hours=240, slowdown=lambda day: np.where(day < 120, 1, 0.05))
     assert replay(traffic, Policy(), when(119), when(160), only=["BaseRateDrift"]) == []

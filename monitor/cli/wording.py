@@ -20,7 +20,7 @@ def headline(alert: Alert) -> str:
         case _:
             figure, counts = "flag rate", f"{hits} flags where {expected} were expected"
     if waiting != "0":
-        counts += f", {waiting} rows waiting"
+        counts += f", {waiting} waiting"
     bounds = "..".join(dict.fromkeys(f"{bound:.3g}" for bound in (e.low, e.high)))
     against = "min_precision" if alert.against_target else "a usual"
     return f"{counts}; {figure} {bounds} against {against} {e.baseline:.3g}."

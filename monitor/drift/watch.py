@@ -48,8 +48,15 @@ def watch(
     for alert in alerts:
         context.alerts.setdefault(alert.subject, []).append(alert)
     detectors = list(_detectors(context, only))
+    left_out = []
     for detector in detectors:
         detector.advance()
+        left_out.append(list(detector.abnormal()))
+    if left_out != [list(detector.abnormal()) for detector in detectors]:
+        # One of them found days that an earlier one should not have taken as normal.
+        for detector in detectors:
+            detector.alerts[:] = [alert for alert in alerts if alert.subject == detector.subject]
+            detector.advance()
     watched, now = {detector.subject for detector in detectors}, observed.now
     orphans = [
         replace(alert, ended=now, resolved_at=now) if alert.is_open else alert
