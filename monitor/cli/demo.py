@@ -26,6 +26,8 @@ _BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
 _STORY = [(_USUAL, 110), (replace(_USUAL, base_rate=0.005), 80), (_USUAL, 4), (_BAD_RELEASE, 0)]
 _LIVE = replace(_BAD_RELEASE, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
 
+_TOO_WIDE = ("predictions", "tn", "base_rate", "base_rate_estimate", "flag_rate")
+
 _DATABASES = ("demo-cards.db", "demo-store.db")
 _MARK = "# Written by `afterscore demo`, which replaces this file and the two databases.\n"
 _CONFIG = f"""{_MARK}\
@@ -95,15 +97,16 @@ def _start_afresh(path: Path) -> None:
 def _late_labels(config: Config, now: float) -> str:
     model = config.model("fraud")
     monday = period_start(day_of(now, model.timezone), "week")
-    view, weeks = select(config, model, Selection("week", start=monday - timedelta(weeks=9)))
-    young = weeks[-3]
+    view, weeks = select(config, model, Selection("week", monday - timedelta(weeks=9), monday))
+    young = weeks[-2]
     return "\n\n".join(
         [
             "\nFlagged payments are reviewed within hours. Missed fraud returns as a chargeback,\n"
             "5 to 45 days later. So precision is known almost at once, and recall has to wait:",
-            tabulate_windows(weeks, view),
+            tabulate_windows(weeks, view, hide=_TOO_WIDE),
             f"Over the labels in so far, recall for the week of {young['start'][:10]} would read "
-            f"{young['tp'] / (young['tp'] + young['fn']):.2f}. Afterscore withholds that number.",
+            f"{young['tp'] / (young['tp'] + young['fn']):.2f}.\n"
+            "Afterscore withholds that number.",
         ]
     )
 

@@ -1,7 +1,7 @@
 """Windows as text for a terminal."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
@@ -51,14 +51,14 @@ class View:
     selection: Selection
 
 
-def tabulate_windows(found: list[Record], view: View) -> str:
+def tabulate_windows(found: list[Record], view: View, hide: Collection[str] = ()) -> str:
     model, selection = view.history.model, view.selection
     if not found:
         body = "No stored predictions in this range."
     elif len(found) == 1:
         body = _one_window(found[0], model, view.rules, selection.by, selection.segment)
     else:
-        body = _many_windows(found, model, selection.by, selection.segment)
+        body = _many_windows(found, model, selection, hide)
     legend = [line for word, line in _LEGEND.items() if word in body]
     if any(record["waiting"] for record in found):
         legend += (_delay(kind, curve) for kind, curve in view.delays.items())
@@ -93,7 +93,10 @@ def _heading(history: History, version: str | None) -> str:
     return printable(f"{name} as of {local(last_pass.as_of)} {model.timezone.key}; {labels}")
 
 
-def _many_windows(found: list[Record], model: Model, by: Period, segment: str | None) -> str:
+def _many_windows(
+    found: list[Record], model: Model, selection: Selection, hide: Collection[str]
+) -> str:
+    by, segment = selection.by, selection.segment
     counts = ["predictions", *(n for n in ("pending", "invalid") if any(r[n] for r in found))]
     if model.binary:
         counts += BINARY_CELLS
@@ -103,6 +106,7 @@ def _many_windows(found: list[Record], model: Model, by: Period, segment: str | 
     for name in ESTIMATED:
         if any(record[f"{name}_estimate"] is not None for record in found):
             figures.insert(figures.index(name) + 1, f"{name}_estimate")
+    counts, figures = ([name for name in part if name not in hide] for part in (counts, figures))
     names = [segment] if segment else []
     header = ["window" if by == "all" else by, *names, "state", *map(_title, counts + figures)]
     rows = [
