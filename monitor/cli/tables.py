@@ -25,7 +25,7 @@ _TITLES = {
 _DECIMALS = {"base_rate": 4, "flag_rate": 4, "cost": 2}
 _LEGEND = {
     "waiting ": "waiting a..b: labels that are still missing could put it anywhere in a..b.",
-    "estimate ": "estimate: a guess from earlier days and the labels so far. No alert rests on it.",
+    " ~": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
     "undefined": "undefined: the figure's denominator is zero.",
     " held": "held: the source has lost rows since, so the stored counts are kept.",
     "other settings": "other settings: some days were counted under settings since changed.",
