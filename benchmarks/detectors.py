@@ -17,8 +17,8 @@ from functools import partial
 
 import numpy as np
 
-from monitor.drift.estimate import estimator
-from monitor.drift.ledger import RIGHT, SILENT, WRONG
+from monitor.drift.estimate import daily_counts, estimator
+from monitor.drift.ledger import RIGHT, WRONG
 from monitor.drift.records import PAGING, Policy
 from monitor.drift.replay import Timeline, replay
 from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
@@ -178,8 +178,7 @@ def recall_estimate(scenario, at_most, years, rng):
     for _ in runs(years, now):
         history = timeline(scenario, now + 50, rng)
         observed = history.at(when(now))
-        daily = observed.ledger.daily[..., span]
-        counts = np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
+        counts = daily_counts(observed)[..., span]
         guess = estimator(observed, np.zeros((2, 3, now + 1, 0)))
         value, low, high = np.ravel(guess.figures(counts, 1, 0 * span, span)["recall"])
         so_far = counts[1, 1].sum() / counts[:, 1].sum()

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.errors import AfterscoreError
 from monitor.scoring.maturity import Maturity
 from monitor.scoring.tally import (
     CONFLICTING_LABELS,
@@ -57,6 +58,13 @@ class History:
     last_pass: LastPass
     days: dict[date, StoredDay]
     _read: dict[str | None, pd.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def of_last_pass(cls, model: Model, reader: Reader) -> "History":
+        last_pass = reader.last_pass()
+        if last_pass is None:
+            raise AfterscoreError(f"no pass over {model.name} has finished; try afterscore run")
+        return cls(model, reader, last_pass, reader.days())
 
     @cached_property
     def held(self) -> list[date]:

@@ -86,7 +86,7 @@ class Outlook:
     @cached_property
     def _estimator(self) -> Estimator | None:
         model = self.history.model
-        if not model.binary or not len(days := estimate.reference_days(self.observed)):
+        if not model.binary or not len(days := self.observed.outcomes(1).latest_settled):
             return None
         since = day_of(self.observed.days[days[0]], model.timezone)
         scores = self.history.reader.coarse_scores(

@@ -25,6 +25,8 @@ from monitor.windows import iso
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_PROGRESS = 2
+
 Progress = Callable[[int, int], None]
 """Told the days done and the days due, before the first batch and after each one commits."""
 
@@ -94,13 +96,13 @@ def assess(history: History, acceptances: list[Acceptance]) -> Findings:
     )
 
 
-def log_progress(model: Model, seconds_apart: float = 2) -> Progress:
+def log_progress(model: Model) -> Progress:
     """Says nothing about a pass that is over quickly."""
     last_word = time.monotonic()
 
     def report(done: int, due: int) -> None:
         nonlocal last_word
-        if done < due and time.monotonic() - last_word >= seconds_apart:
+        if done < due and time.monotonic() - last_word >= _SECONDS_BETWEEN_PROGRESS:
             log.info("%s: counted %d of %d days", model.name, done, due)
             last_word = time.monotonic()
 

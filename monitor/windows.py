@@ -34,6 +34,10 @@ def iso(instant: float, zone: ZoneInfo | None = None) -> str:
     return datetime.fromtimestamp(instant, zone or UTC).isoformat(timespec="seconds")
 
 
+def local(instant: float, zone: ZoneInfo) -> str:
+    return f"{datetime.fromtimestamp(instant, zone):%Y-%m-%d %H:%M}"
+
+
 def parse_instant(text: str, zone: ZoneInfo) -> float:
     """ISO 8601 text. A bare date starts that day in `zone`; a time without a zone is UTC."""
     try:

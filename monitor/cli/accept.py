@@ -5,10 +5,10 @@ from collections.abc import Callable
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.drift.records import VERSION, Acceptance, Alert, AlertName, Group
-from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.errors import UsageError, suggest
 from monitor.history import History
 from monitor.pipeline import assess
-from monitor.store import Reader, open_store
+from monitor.store import open_store
 from monitor.windows import DAY, iso
 
 _FURTHEST_AHEAD = 366 * DAY
@@ -30,11 +30,12 @@ def accept_shift(
         raise UsageError(f"--class: {name} has no detectors for {of_class!r}; {hint}")
     start = read_instant("--from", since, model.timezone) if since else None
 
-    def add(reader: Reader, now: float) -> list[Acceptance]:
+    def add(history: History, accepted: list[Acceptance]) -> list[Acceptance]:
+        reader, now = history.reader, history.last_pass.as_of
         if start is None:
             chosen = _open_alerts(reader.alerts(), alert, group, of_class)
-            return [*reader.acceptances(), *(Acceptance.of(found, note) for found in chosen)]
-        first = min((day.starts_at for day in reader.days().values()), default=now)
+            return [*accepted, *(Acceptance.of(found, note) for found in chosen)]
+        first = min((day.starts_at for day in history.days.values()), default=now)
         if not first <= start <= now + _FURTHEST_AHEAD:
             raise UsageError(f"--from {since} is before the first prediction, or over a year ahead")
         watched = [str(s.subject.group) for s in reader.statuses() if s.subject.group]
@@ -42,31 +43,29 @@ def accept_shift(
             raise UsageError(
                 f"{group} has no detector; {suggest(str(group), dict.fromkeys(watched))}"
             )
-        return [*reader.acceptances(), Acceptance(start, alert, of_class, group, note)]
+        return [*accepted, Acceptance(start, alert, of_class, group, note)]
 
     _revise(config, model, add)
 
 
 def undo_acceptance(config: Config, name: str) -> None:
-    def drop_the_last(reader: Reader, now: float) -> list[Acceptance]:
-        if not reader.acceptances():
+    def drop_the_last(history: History, accepted: list[Acceptance]) -> list[Acceptance]:
+        if not accepted:
             raise UsageError(f"nothing has been accepted for {name}")
-        return reader.acceptances()[:-1]
+        return accepted[:-1]
 
     _revise(config, config.model(name), drop_the_last)
 
 
 def _revise(
-    config: Config, model: Model, change: Callable[[Reader, float], list[Acceptance]]
+    config: Config, model: Model, change: Callable[[History, list[Acceptance]], list[Acceptance]]
 ) -> None:
     with open_store(config.store).writing(model.name, model.timeout) as writer:
         with writer.reading() as reader:
-            last_pass, before = reader.last_pass(), reader.acceptances()
-            if last_pass is None:
-                raise AfterscoreError(f"no pass over {model.name} has finished; try afterscore run")
-            after = change(reader, last_pass.as_of)
-            findings = assess(History(model, reader, last_pass, reader.days()), after)
-        writer.finish(last_pass, findings)
+            history, before = History.of_last_pass(model, reader), reader.acceptances()
+            after = change(history, before)
+            findings = assess(history, after)
+        writer.finish(history.last_pass, findings)
 
     for verb, shifts in (("Accepted", after[len(before) :]), ("Undone", before[len(after) :])):
         for shift in shifts:

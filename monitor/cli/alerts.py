@@ -6,7 +6,6 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
 from monitor.backtest import backtest
 from monitor.cli.columns import align, printable
@@ -16,7 +15,7 @@ from monitor.cli.wording import headline, sentences
 from monitor.config import Config, Model
 from monitor.drift.records import Alert, Explanation, Status, Subject
 from monitor.store import Reader, open_store
-from monitor.windows import iso
+from monitor.windows import day_of, iso, local
 
 log = logging.getLogger(__name__)
 
@@ -50,14 +49,14 @@ def print_detectors(config: Config, name: str | None, output: str) -> None:
     for model, reader in _readers(config, name):
         found += [(model, status) for status in reader.statuses()]
         for shift in reader.acceptances():
-            when, note = _local(shift.since, model), shift.note and f" ({shift.note})"
+            when, note = local(shift.since, model.timezone), shift.note and f" ({shift.note})"
             accepted.append(printable(f"{model.name}: accepted {shift} from {when}{note}"))
     if output != "table":
         _write([_status_record(*pair) for pair in found], output)
         return
     rows = [["model", "detector", "pages", "state", "baseline", "near firing"]]
     for model, status in found:
-        ready = f" until about {_local(status.ready_at, model)[:10]}" if status.ready_at else ""
+        ready = f" until about {day_of(status.ready_at, model.timezone)}" if status.ready_at else ""
         learning = status.state == "learning"
         state = status.state + (
             f", on min_precision alone{ready}" if ready and not learning else ready
@@ -81,12 +80,15 @@ def tabulate_alerts(found: Sequence[tuple[Model, Alert]]) -> str:
         state = "OPEN"
         if alert.resolved_at:
             ending = "accepted" if alert.accepted else "resolved"
-            state = f"{ending} {_local(alert.resolved_at, model)}"
-        kind, opened = "page" if alert.subject.pages else "warning", _local(alert.opened_at, model)
-        until = f"to {_local(alert.ended, model)}" if alert.ended else "on"
+            state = f"{ending} {local(alert.resolved_at, model.timezone)}"
+        kind, opened = (
+            "page" if alert.subject.pages else "warning",
+            local(alert.opened_at, model.timezone),
+        )
+        until = f"to {local(alert.ended, model.timezone)}" if alert.ended else "on"
         lines = [
             f"{model.name}: {alert.subject}, {kind}, opened {opened}, {state}",
-            f"  From {_local(alert.began, model)} {until}: {headline(alert)}",
+            f"  From {local(alert.began, model.timezone)} {until}: {headline(alert)}",
             *(f"  {sentence}" for sentence in sentences(alert)),
         ]
         blocks.append("\n".join(map(printable, lines)))
@@ -164,7 +166,3 @@ def _status_record(model: Model, status: Status) -> Record:
         "pressure": status.pressure,
         "ready_at": status.ready_at and iso(status.ready_at, model.timezone),
     }
-
-
-def _local(instant: float, model: Model) -> str:
-    return f"{datetime.fromtimestamp(instant, model.timezone):%Y-%m-%d %H:%M}"

@@ -30,7 +30,7 @@ FIGURES = (
 ESTIMATED = ("precision", "recall", "base_rate")
 _NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))
 _HEAD = ("start", "end", "segment", "state", "predictions")
-_STATES = ("labelled", "pending", "unlabelled", "invalid")
+STATES = ("labelled", "pending", "unlabelled", "invalid")
 _MARKS = ("held_days", "days_under_other_settings")
 
 
@@ -114,7 +114,7 @@ def write_csv(found: list[Record], model: Model, out: TextIO) -> None:
     writer.writerow(
         [
             *_HEAD,
-            *_STATES,
+            *STATES,
             *(BINARY_CELLS if model.binary else cells),
             *_NUMBERS,
             *(f"{name}_{of_class}" for name, of_class in by_class),
@@ -125,7 +125,7 @@ def write_csv(found: list[Record], model: Model, out: TextIO) -> None:
     for record in found:
         writer.writerow(
             [
-                *(as_text(record[name]) for name in (*_HEAD, *_STATES)),
+                *(as_text(record[name]) for name in (*_HEAD, *STATES)),
                 *(n for row in record["matrix"] for n in row),
                 *(record[name] for name in _NUMBERS),
                 *(record["per_class"][of_class][name] for name, of_class in by_class),

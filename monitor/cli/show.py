@@ -6,7 +6,7 @@ import sys
 from monitor.cli.records import Record, records, write_csv, write_json
 from monitor.cli.tables import Selection, View, tabulate_windows
 from monitor.config import Config, Model
-from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.errors import UsageError, suggest
 from monitor.history import NO_VALUE, History
 from monitor.outlook import Outlook
 from monitor.store import Reader, open_store
@@ -34,11 +34,8 @@ def print_windows(config: Config, name: str, selection: Selection, output: str) 
 def select(config: Config, model: Model, selection: Selection) -> tuple[View, list[Record]]:
     _check_segment(model, selection)
     with open_store(config.store).reading(model.name) as reader:
-        last_pass = reader.last_pass()
-        if last_pass is None:
-            raise AfterscoreError(f"no pass over {model.name} has finished; try afterscore run")
+        history = History.of_last_pass(model, reader)
         _check_version(reader, selection.version)
-        history = History(model, reader, last_pass, reader.days())
         windows, rows = history.windows(**vars(selection))
         outlook, whole_model = Outlook(history), not (selection.segment or selection.version)
         estimates = outlook.estimates(rows, len(windows)) if whole_model else {}

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
 from monitor.cli.columns import align, printable
-from monitor.cli.records import BINARY_CELLS, ESTIMATED, Record
+from monitor.cli.records import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.config import Model
 from monitor.drift.observed import Curve
 from monitor.history import History
 from monitor.scoring.matrix import AVERAGED
 from monitor.scoring.tally import Rules
-from monitor.windows import DAY, HOUR, Period
+from monitor.windows import DAY, HOUR, Period, local
 
 _TITLES = {
     "f1": "F1",
@@ -78,19 +78,16 @@ def _delay(kind: str, curve: Curve) -> str:
 
 
 def _heading(history: History, version: str | None) -> str:
-    model, last_pass = history.model, history.last_pass
-
-    def local(instant: float) -> str:
-        return f"{datetime.fromtimestamp(instant, model.timezone):%Y-%m-%d %H:%M}"
+    model, last_pass, zone = history.model, history.last_pass, history.model.timezone
 
     name = f"{model.name}, version {version}," if version else model.name
     if model.labels.complete:
         labels = "labels are complete"
     elif clock := last_pass.label_clock(model):
-        labels = f"label clock {local(clock)}"
+        labels = f"label clock {local(clock, zone)}"
     else:
         labels = "no label has started the label clock"
-    return printable(f"{name} as of {local(last_pass.as_of)} {model.timezone.key}; {labels}")
+    return printable(f"{name} as of {local(last_pass.as_of, zone)} {zone.key}; {labels}")
 
 
 def _many_windows(
@@ -124,9 +121,7 @@ def _many_windows(
 
 def _one_window(record: Record, model: Model, rules: Rules, by: Period, segment: str | None) -> str:
     title = _window(record, by) + (f", {segment} {record['segment']}" if segment else "")
-    states = ", ".join(
-        f"{record[s]:,} {s}" for s in ("labelled", "pending", "unlabelled", "invalid")
-    )
+    states = ", ".join(f"{record[s]:,} {s}" for s in STATES)
     reasons = [f"{n:,} {_title(why)}" for why, n in record["invalid_reasons"].items() if n]
     summary = [
         printable(f"{title}: {_state(record)}"),

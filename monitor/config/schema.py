@@ -160,6 +160,10 @@ class Model(Section):
         return len(self.classes) == 2
 
     @property
+    def watched_classes(self) -> tuple[str, ...]:
+        return self.classes[1:] if self.binary else self.classes
+
+    @property
     def scored_classes(self) -> dict[str, str]:
         """The column that scores each class."""
         if self.predictions.score:
@@ -183,7 +187,7 @@ class Model(Section):
 
     @property
     def policy(self) -> Policy:
-        watched = self.classes[1:] if self.binary else self.classes
+        watched = self.watched_classes
         targets = {
             c: self.min_precision.get(c, self.min_precision.get(_EVERY_CLASS)) for c in watched
         }
@@ -203,7 +207,7 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _alerting_fits(self) -> Self:
-        watched = self.classes[1:] if self.binary else self.classes
+        watched = self.watched_classes
         for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
             raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
         _require(

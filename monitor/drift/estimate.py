@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.drift.ledger import RIGHT, SILENT, WRONG
-from monitor.drift.observed import Observed, latest
+from monitor.drift.observed import Observed
+from monitor.drift.reference import dispersion
 from monitor.scoring.matrix import divide
 from monitor.scoring.tally import Floats, Ints
 
@@ -69,9 +70,10 @@ class Estimator:
         }
 
 
-def reference_days(observed: Observed) -> Ints:
-    outcomes = observed.outcomes(1)
-    return latest(outcomes.settled & (outcomes.rows > 0))
+def daily_counts(observed: Observed) -> Floats:
+    """[predicted, NEGATIVE to UNLABELLED, day]"""
+    daily = observed.ledger.daily[..., : observed.today + 1]
+    return np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
 
 
 def estimator(observed: Observed, binned: Floats) -> Estimator | None:
@@ -79,9 +81,8 @@ def estimator(observed: Observed, binned: Floats) -> Estimator | None:
 
     None where there is no reference: too few settled days, or labels with no time.
     """
-    days, clocks = reference_days(observed), (observed.unflagged_clock, observed.flagged_clock)
-    daily = observed.ledger.daily[..., : observed.today + 1]
-    counts = np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
+    days, counts = observed.outcomes(1).latest_settled, daily_counts(observed)
+    clocks = (observed.unflagged_clock, observed.flagged_clock)
     enough = len(days) >= _FEWEST_DAYS and counts[:, POSITIVE][:, days].sum() >= _FEWEST_POSITIVES
     if not enough or clocks == (None, None):
         return None
@@ -109,13 +110,11 @@ def _column(
     seen = share_seen(RIGHT if predicted else WRONG, all_positives)
     seen_negatives = share_seen(WRONG if predicted else RIGHT, rows[days].sum() - all_positives)
 
-    usual = np.maximum(judged[days] @ rate, 1e-9)
-    pearson = (positives[days].sum(1) - usual) ** 2 / usual
-    dispersion = max(1.0, float(pearson.sum()) / (len(days) - 1))
+    noise = dispersion(positives[days].sum(1), np.maximum(judged[days] @ rate, 1e-9))
 
     young = (seen < seen.max() / 2) & ~observed.final
     due, came = (expected * seen)[young].sum(), positives[young].sum()
-    scale = dispersion + _LEVEL_NOISE * due
+    scale = noise + _LEVEL_NOISE * due
     strength = _PRIOR_STRENGTH + came / scale
     level = strength / (_PRIOR_STRENGTH + due / scale)
 
@@ -127,4 +126,4 @@ def _column(
     if not observed.rules.silence_is_negative[predicted]:
         voiced = observed.final & (judged.sum(1) > 0)
         chance = np.where(voiced, positives.sum(1) / np.maximum(judged.sum(1), 1), chance)
-    return chance, 1 / strength + _CURVE_NOISE, dispersion
+    return chance, 1 / strength + _CURVE_NOISE, noise

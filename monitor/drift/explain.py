@@ -2,15 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.drift.observed import Observed, Outcomes, latest
-from monitor.drift.records import VERSION, Alert, Explanation, Group
-from monitor.drift.reference import Scope
+from monitor.drift.records import Alert, Explanation, Group, Policy
+from monitor.drift.reference import Scope, dispersion
 from monitor.scoring.tally import Floats, Ints
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
@@ -51,12 +51,13 @@ def split_early(before: Period, after: Period) -> dict[str, float]:
     return _shapley(_share, before.per_row, after.per_row)
 
 
-def only_the_base_rate_moved(before: Period, after: Period, dispersion: float = 1) -> bool:
+def only_the_base_rate_moved(before: Period, after: Period, noise: float = 1) -> bool:
+    """`noise` is the dispersion of the daily counts."""
     if min(*before, *after) <= 0:
         return False
 
     def error(*counts: float) -> float:
-        return math.sqrt(dispersion * sum(1 / n for n in counts))
+        return math.sqrt(noise * sum(1 / n for n in counts))
 
     old, new = before.rates, after.rates
     positives = [period.tp + period.fn for period in (before, after)]
@@ -70,16 +71,14 @@ def only_the_base_rate_moved(before: Period, after: Period, dispersion: float = 
     )
 
 
-def explain(
-    observed: Observed, k: int, alert: Alert, scope: Scope, shadows: Collection[str]
-) -> Explanation:
+def explain(observed: Observed, k: int, alert: Alert, scope: Scope, policy: Policy) -> Explanation:
     """The days of the alert's evidence, against the normal days before them."""
     outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
     first, last = observed.day_of(alert.began), observed.day_of((alert.ended or math.inf) - 1)
     during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
     normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
     normal &= outcomes.rows > 0
-    carriers = _carriers(observed, k, latest(normal), during, alert.evidence.baseline, shadows)
+    carriers = _carriers(observed, k, latest(normal), during, alert.evidence.baseline, policy)
 
     seen = observed.share_seen(k, outcomes, misses_only=True)
     flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
@@ -116,8 +115,7 @@ def _period(outcomes: Outcomes, days: Ints, seen: Floats) -> Period:
 
 def _dispersion(outcomes: Outcomes, days: Ints) -> float:
     positives, rows = (outcomes.hits + outcomes.misses)[days], outcomes.rows[days]
-    expected = rows * positives.sum() / rows.sum()
-    return max(1.0, float(((positives - expected) ** 2 / expected).sum()) / (len(days) - 1))
+    return dispersion(positives, rows * positives.sum() / rows.sum())
 
 
 def _carriers(
@@ -126,14 +124,14 @@ def _carriers(
     normal: Ints,
     during: Ints,
     baseline: float,
-    shadows: Collection[str],
+    policy: Policy,
 ) -> dict[str, float]:
     """Per column, the value with most of the extra wrong flags, unless its size explains that."""
     length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
     excess: dict[str, dict[Group, float]] = defaultdict(dict)
     sizes: dict[Group, float] = {}
     for g, group in enumerate(observed.ledger.groups):
-        if not (group.column == VERSION and group.value in shadows):
+        if not policy.is_shadow(group):
             flags = observed.daily_flags(k, g)
             over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)
             # A value that was always worse than the rest carries only what it has added.

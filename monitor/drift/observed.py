@@ -51,6 +51,10 @@ class Outcomes(NamedTuple):
     open_rest: Floats
     settled: Bools
 
+    @property
+    def latest_settled(self) -> Ints:
+        return latest(self.settled & (self.rows > 0))
+
 
 class Curve(NamedTuple):
     """How many labels of some kind had come by each age."""
@@ -147,7 +151,7 @@ class Observed:
 
     def share_seen(self, k: int, outcomes: Outcomes, *, misses_only: bool = False) -> Floats:
         """By day: how much of a class's positives is due to have a label by now."""
-        days = latest(outcomes.settled & (outcomes.rows > 0))
+        days = outcomes.latest_settled
         feeds = [(MISSED, self.unflagged_clock, outcomes.misses)]
         if not misses_only:
             feeds.append((RIGHT, self.flagged_clock, outcomes.hits))

@@ -103,7 +103,7 @@ class ModelPrecision(_Precision):
         return reviews.overdue(self.observed, self.k, self.daily)
 
     def explain(self, alert: Alert, scope: Scope) -> Explanation:
-        return explain(self.observed, self.k, alert, scope, self.context.policy.shadows)
+        return explain(self.observed, self.k, alert, scope, self.context.policy)
 
     def _as_baseline(self, rate: float, days: int) -> Baseline:
         """With no history to measure it, allow for day-to-day noise of 0.2 in the logit."""
@@ -123,8 +123,7 @@ class GroupPrecision(_Precision):
     @cached_property
     def daily(self) -> Flags:
         rules = self.observed.rules
-        column, value = self.observed.ledger.groups[self.group]
-        if column == VERSION and value in self.context.policy.shadows:
+        if self.context.policy.is_shadow(self.observed.ledger.groups[self.group]):
             rules = rules.for_shadow()
         return self.observed.daily_flags(self.k, self.group, rules)
 

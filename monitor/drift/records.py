@@ -147,3 +147,6 @@ class Policy:
     min_precision: dict[str, float] = field(default_factory=dict)
     reference: tuple[float, float] | None = None
     shadows: tuple[str, ...] = ()
+
+    def is_shadow(self, group: Group) -> bool:
+        return group.column == VERSION and group.value in self.shadows

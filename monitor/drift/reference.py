@@ -132,6 +132,11 @@ def ready_at(observed: Observed, series: Series, scope: Scope, needs: Needs) -> 
     return float(due) if due > observed.now else None
 
 
+def dispersion(counts: Floats, expected: Floats) -> float:
+    """How many times noisier than Poisson some daily counts are, and at least 1."""
+    return max(1.0, float(((counts - expected) ** 2 / expected).sum()) / (len(counts) - 1))
+
+
 def _origin(observed: Observed, scope: Scope) -> int:
     """The first whole day of the reference."""
     return int(observed.days.searchsorted(scope.fixed[0] if scope.fixed else scope.origin))

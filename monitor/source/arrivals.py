@@ -29,13 +29,13 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         partition_by=prediction, order_by=told.c.at.asc().nulls_first()
     )
 
-    hour = made.c.second - (made.c.second - made.c.day) % HOUR
+    hour = made.c.hour
     at = told.c.at if model.labels.time else made.c.at + model.labels.maturity
     hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
     shared = [made.c[name] for name in ("day", "version", "predicted", *segment_columns(model))]
     making = sa.select(
         *shared,
-        hour.label("hour"),
+        hour,
         (hour + HOUR).label("known_at"),
         sa.cast(sa.null(), sa.Integer).label("previous"),
         sa.literal(ABSENT).label("actual"),

@@ -23,7 +23,7 @@ from monitor.source.rows import (
     segment_columns,
     usable,
 )
-from monitor.windows import day_end, day_start
+from monitor.windows import HOUR, day_end, day_start
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class _Run(Span):
 
 
 def joined(source: Source, days: Sequence[date], now: float) -> sa.CTE:
-    """`day`, `second`, `version`, `predicted`, `actual`, `delay`, `copies`, scores and segments."""
+    """`day`, `hour`, `version`, `predicted`, `actual`, `delay`, `copies`, scores and segments."""
     made = predictions(source, days, now)
     told = verdicts(source, made, now)
     return (
         sa.select(
-            *(made.c[name] for name in ("day", "second", "version", "predicted", "copies")),
+            *(made.c[name] for name in ("day", "hour", "version", "predicted", "copies")),
             *(made.c[name] for name in _carried(source)),
             sa.func.coalesce(told.c.actual, ABSENT).label("actual"),
             (told.c.at - made.c.at).label("delay"),
@@ -85,11 +85,12 @@ def predictions(source: Source, days: Sequence[date], now: float) -> sa.CTE:
     identity = [*ids(source, seen), seen.c.version, seen.c.at]
     second = source.dialect.whole(seen.c.at)
     midnights = [(second < r.end, second - (second - r.start) % r.day_length) for r in runs]
+    day = sa.case(*midnights)
     return (
         sa.select(
             *identity,
-            second.label("second"),
-            sa.case(*midnights).label("day"),
+            day.label("day"),
+            (second - (second - day) % HOUR).label("hour"),
             _unanimous(seen.c.predicted, otherwise=ABSENT).label("predicted"),
             sa.func.count().label("copies"),
             *(sa.func.max(seen.c[name]).label(name) for name in _carried(source)),

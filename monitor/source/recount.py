@@ -90,7 +90,7 @@ def _cells(model: Model, rows: sa.CTE) -> Select:
     return _summary(
         _CELLS,
         rows,
-        bucket=rows.c.second - (rows.c.second - rows.c.day) % HOUR,
+        bucket=rows.c.hour,
         repeats=rows.c.copies - 1,
         unusable=flag(unscored & (rows.c.predicted != ABSENT)),
     )
