@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.drift.records import Acceptance, Alert
 from monitor.errors import AfterscoreError
 from monitor.scoring.maturity import Maturity
 from monitor.scoring.tally import (
@@ -57,6 +58,8 @@ class History:
     reader: Reader
     last_pass: LastPass
     days: dict[date, StoredDay]
+    alerts: list[Alert]
+    acceptances: list[Acceptance]
     _read: dict[str | None, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
@@ -64,7 +67,7 @@ class History:
         last_pass = reader.last_pass()
         if last_pass is None:
             raise AfterscoreError(f"no pass over {model.name} has finished; try afterscore run")
-        return cls(model, reader, last_pass, reader.days())
+        return cls(model, reader, last_pass, reader.days(), reader.alerts(), reader.acceptances())
 
     @cached_property
     def held(self) -> list[date]:
@@ -75,11 +78,11 @@ class History:
         return [d for d, old in self.days.items() if old.settings != settings_for(self.model, d)]
 
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
-        """Hourly cells, or a segment column's daily cells, each placed in a tally.
+        """Hourly cells, or a segment column's daily cells, each placed in a tally."""
+        return self.of_version(self.all_rows(segment), version)
 
-        Without `version`, those of every version that is not a shadow.
-        """
-        rows = self.all_rows(segment)
+    def of_version(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
+        """Without `version`, the rows of every version that is not a shadow."""
         if version is None:
             return rows[~rows["version"].isin(self.model.shadow_versions)]
         return rows[rows["version"] == version]
@@ -89,9 +92,14 @@ class History:
             self._read[segment] = self._read_rows(segment)
         return self._read[segment]
 
+    def summary(
+        self, name: str, days: Collection[date] | None = None, segment: str | None = None
+    ) -> pd.DataFrame:
+        rows = self.reader.summary(name, days, segment=segment)
+        return rows.assign(version=rows["version"].replace(NOTHING, NO_VALUE))
+
     def _read_rows(self, segment: str | None) -> pd.DataFrame:
-        rows = self.reader.summary("segment_cells" if segment else "cells", segment=segment)
-        rows["version"] = rows["version"].replace(NOTHING, NO_VALUE)
+        rows = self.summary("segment_cells" if segment else "cells", segment=segment)
         days = self.calendar.loc[rows["day"]].set_axis(rows.index)
         if segment:
             rows["value"] = rows["value"].replace(NOTHING, NO_VALUE)
@@ -102,6 +110,12 @@ class History:
         rows["final"] = matures_from <= days["final_until"]
         rows["outcome"], rows["decision"] = self.places(rows)
         return rows[rows["hour"] <= self.last_pass.as_of]
+
+    @staticmethod
+    def by_days_from(today: date, rows: pd.DataFrame) -> pd.DataFrame:
+        """With a `slot` that is 0 for today, -1 for yesterday, and so on."""
+        codes, days = pd.factorize(rows["day"])
+        return rows.assign(slot=np.array([(d - today).days for d in days], dtype=np.int64)[codes])
 
     def cells(self, rows: pd.DataFrame) -> Cells:
         return Cells(len(self.model.classes), *integers(rows, "slot", "outcome", "decision", "n"))

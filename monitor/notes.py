@@ -17,7 +17,8 @@ _NOTES = {
     "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",
     "no_decision": "predictions with no usable decision (check classes and score_kind)",
     "unknown_label": "predictions whose label is no known class (check classes and labels.ignore)",
-    "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them)",
+    "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them; "
+    "if an item can have several, see Multilabel models in docs/config.md)",
 }
 
 

@@ -101,8 +101,7 @@ class Outlook:
         return estimate.estimator(self.observed, binned)
 
     def _delays(self) -> pd.DataFrame:
-        rows = self.history.reader.summary("delays")
-        rows = self._placed(rows[~rows["version"].isin(self.history.model.shadow_versions)])
+        rows = self._placed(self.history.of_version(self.history.summary("delays"), None))
         return rows.assign(delay=rows["delay_hours"] * HOUR)
 
     def _placed(self, rows: pd.DataFrame) -> pd.DataFrame:
@@ -111,6 +110,11 @@ class Outlook:
         rows = rows.assign(hour=starts, final=False)
         rows["outcome"], rows["decision"] = self.history.places(rows)
         return _decided(rows[rows["hour"] <= self.history.last_pass.as_of])
+
+
+def groups_during(history: History, start: float, end: float) -> list[Group]:
+    rows = _grouped(history)
+    return largest_groups(rows[(rows["hour"] >= start) & (rows["hour"] < end)])
 
 
 def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:

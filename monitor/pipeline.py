@@ -8,7 +8,6 @@ from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 from monitor.config import Model
-from monitor.drift.records import Acceptance
 from monitor.drift.watch import watch
 from monitor.errors import UsageError
 from monitor.export.snapshot import snapshot
@@ -74,26 +73,26 @@ def run_pass(
 
     with writer.reading() as reader:
         days = reader.days()
-        history = History(model, reader, _last_pass(now, census, days.values()), days)
-        last_pass = replace(history.last_pass, feeds=feeds(history, census, before))
+        last_pass = _last_pass(now, census, days.values())
+        history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
+        last_pass = replace(last_pass, feeds=feeds(history, census, before))
         history = replace(history, last_pass=last_pass)
-        findings = assess(history, reader.acceptances())
+        findings = assess(history)
         said = notes(history, findings, deleted=[day for day in stored if day not in days])
     writer.finish(last_pass, findings)
     recounted = [day for day in due if day in days and not days[day].held]
     return Outcome(last_pass, findings, recounted, days, said)
 
 
-def assess(history: History, acceptances: list[Acceptance]) -> Findings:
+def assess(history: History) -> Findings:
     """Moves the stored alerts on by the stored counts. It needs no source."""
-    alerts = history.reader.alerts()
+    alerts, acceptances = history.alerts, history.acceptances
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
     outlook = Outlook(history, groups_to_watch(history, firing))
     watched = watch(outlook.observed, history.model.policy, acceptances, alerts)
     statuses = watched.describe()
-    return Findings(
-        watched.alerts, acceptances, statuses, snapshot(outlook, watched.alerts, statuses)
-    )
+    samples = snapshot(replace(history, alerts=watched.alerts), outlook, statuses)
+    return Findings(watched.alerts, acceptances, statuses, samples)
 
 
 def log_progress(model: Model) -> Progress:

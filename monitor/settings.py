@@ -32,6 +32,16 @@ class Settings:
     def classes(self) -> list[str]:
         return list(json.loads(self.text)["classes"])
 
+    @property
+    def scoring(self) -> dict[str, Any]:
+        """The settings that decide what a score is."""
+        predictions = json.loads(self.text)["predictions"]
+        return {name: predictions[name] for name in ("scores", "score_kind")}
+
+
+def scoring_of(model: Model) -> dict[str, Any]:
+    return {"scores": model.scored_classes, "score_kind": model.predictions.score_kind}
+
 
 def settings_for(model: Model, day: date) -> Settings:
     predictions, labels = model.predictions, model.labels
@@ -41,8 +51,7 @@ def settings_for(model: Model, day: date) -> Settings:
         "predictions": {
             **_rows(predictions),
             "predicted": predictions.predicted,
-            "scores": model.scored_classes,
-            "score_kind": predictions.score_kind,
+            **scoring_of(model),
             "model_version": predictions.model_version,
             "segments": sorted(predictions.segments),
         },

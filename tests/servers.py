@@ -1,5 +1,6 @@
 """Throwaway servers on loopback."""
 
+import email.policy
 import json
 import os
 import shutil
@@ -17,6 +18,8 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+from aiosmtpd.controller import Controller
+from playwright.sync_api import sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 
 
@@ -152,20 +155,61 @@ def alertmanager(config):
 
 
 @contextmanager
-def webhook():
-    """Yields its URL, and a list that fills with the path and JSON of each request."""
-    received = []
+def webhook(*refusals):
+    """Yields its URL, and a list that fills with the path and JSON of each request it takes.
+
+    It first answers with each of the statuses in `refusals`.
+    """
+    received, statuses = [], iter(refusals)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            received.append((self.path, json.loads(body)))
-            self.send_response(200)
+            if (status := next(statuses, 200)) == 200:
+                received.append((self.path, json.loads(body)))
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
             self.end_headers()
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}", received
         finally:
             server.shutdown()
+
+
+@contextmanager
+def smtp(refuse=(), **options):
+    """Yields its port, and a list that fills with recipients and messages.
+
+    Each address in `refuse` is turned away once.
+    """
+    received, refuse = [], list(refuse)
+
+    class Handler:
+        async def handle_RCPT(self, server, session, envelope, address, rcpt_options):
+            if address in refuse:
+                refuse.remove(address)
+                return "451 try later"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
+        async def handle_DATA(self, server, session, envelope):
+            message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+            received.append((envelope.rcpt_tos, message))
+            return "250 OK"
+
+    port = free_port()
+    server = Controller(Handler(), "127.0.0.1", port, server_hostname="localhost", **options)
+    server.start()
+    try:
+        yield port, received
+    finally:
+        server.stop()
+
+
+@contextmanager
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"))

@@ -4,8 +4,11 @@ import shutil
 from pathlib import Path
 
 import duckdb
+import numpy as np
+import pandas as pd
 import pytest
 from project import at, cells, pick
+from sklearn.metrics import multilabel_confusion_matrix, precision_recall_fscore_support
 
 EXAMPLES = Path(__file__).parents[1] / "config"
 
@@ -35,6 +38,33 @@ def test_conversions(project, monkeypatch):
     project.write("orders", {"lead_id": [1, 3], "ordered_at": [at(2), at(40)]})
     assert cells(run_example(project, "conversions", "leads")) == (0, 0, 0, 1)
     assert cells(project.show("week")[1]) == (0, 0, 1, 0)
+
+
+def test_multilabel(project):
+    rng = np.random.default_rng(0)
+    tags, items = ["art", "sport", "war"], np.arange(300)
+    truth = rng.random((300, 3)) < [0.5, 0.2, 0.05]
+    scores = np.clip(rng.normal(0.35 + 0.3 * truth, 0.2), 0, 1)
+    rows = pd.DataFrame({"article_id": items.repeat(3), "tag": tags * 300})
+    made = rows.assign(tagged_at=at(1), score=scores.ravel())
+    made.to_csv(project.folder / "suggestions.csv", index=False)
+    told = rows.assign(applies=truth.ravel(), checked_at=at(2))
+    told.to_csv(project.folder / "checks.csv", index=False)
+
+    week = run_example(project, "multilabel", "tagger")
+    for kind in ("micro", "macro", "weighted"):
+        *expected, _ = precision_recall_fscore_support(truth, scores >= 0.5, average=kind)
+        ours = pick(week, *(f"{kind}_{name}" for name in ("precision", "recall", "f1")))
+        assert ours == pytest.approx(expected)
+    by_tag = {w["segment"]: w["matrix"] for w in project.show("all", "--segment", "tag")}
+    matrices = multilabel_confusion_matrix(truth, scores >= 0.5).tolist()
+    assert by_tag == dict(zip(tags, matrices, strict=True))
+
+    project.path.write_text(
+        project.path.read_text().replace("[article_id, tag]", "article_id").replace("tag: tag", "")
+    )
+    project.path.write_text("store: sqlite:///other.db\n" + project.path.read_text())
+    assert "Multilabel models" in project.run(at(91)).stderr
 
 
 def test_audit(project):

@@ -34,6 +34,12 @@ MODELS = {
     },
 }
 
+OF_SCORES = {
+    "roc_auc": (("roc_auc", "macro_roc_auc_ovr"), 1e-3),
+    "average_precision": (("average_precision", "macro_average_precision"), 1e-3),
+    "brier": (("brier", "brier_sum_over_classes"), 1e-6),
+}
+
 
 def counts(window):
     """From a window of `show`, or from an entry of expected.json."""
@@ -79,6 +85,13 @@ def test_matrices_equal_the_reference(each_source, name):
             month
         ].keys():
             assert window[figure] == pytest.approx(expected["by_month"][month][figure])
+    whole, reference = each_source.total(), expected["overall"]
+    pairs = [(whole["per_class"][c], own) for c, own in reference.get("per_class", {}).items()]
+    for ours, theirs in [(whole, reference), *pairs]:
+        for figure, (names, tolerance) in OF_SCORES.items():
+            [value] = (theirs[key] for key in names if key in theirs)
+            print(name, figure, f"{abs(ours[figure] - value):.1e}")
+            assert ours[figure] == pytest.approx(value, abs=tolerance)
     for column, entries in expected["by_segment"].items():
         windows = each_source.show("all", "--segment", column)
         assert {w["segment"]: counts(w) for w in windows} == {

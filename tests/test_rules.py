@@ -147,6 +147,12 @@ CASES = {
         "m: passes are failing",
         f"{LAST_PASS} The log names the cause.",
     ),
+    ("ReportOverdue", "warning"): (
+        [STOPPED, {"series": 'afterscore_reports_overdue{step="email"}', "values": OPEN}],
+        {"step": "email"},
+        "The weekly report is overdue, at the step email",
+        "Afterscore keeps trying. The log names the cause.",
+    ),
     ("PredictionsStopped", "warning"): (*feed("predictions"), "m: no new predictions", QUIET),
     ("LabelsStalled", "warning"): (*feed("unflagged_labels"), "m: no new unflagged labels", QUIET),
     ("InvalidRowsRising", "warning"): (

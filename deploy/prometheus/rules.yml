@@ -144,6 +144,16 @@ groups:
       description: "{{ $s := printf \"model=%q\" $labels.model }}{{ with printf \"max(afterscore_prediction_rows{%[1]s,state='invalid',window='1d'}) or max(last_over_time(afterscore_prediction_rows{%[1]s,state='invalid',window='1d'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ with printf \"max(afterscore_prediction_rows{%[1]s,state='invalid',window='28d'}) or max(last_over_time(afterscore_prediction_rows{%[1]s,state='invalid',window='28d'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} of the last 28 days."
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/InvalidRowsRising.md
+  - alert: ReportOverdue
+    expr: max by (step) (afterscore_reports_overdue and on (job, instance) afterscore_last_success_timestamp_seconds) > 0
+    for: 1h
+    labels:
+      severity: warning
+    annotations:
+      summary: The weekly report is overdue, at the step {{ $labels.step }}
+      description: Afterscore keeps trying. The log names the cause.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/ReportOverdue.md
   - alert: PrecisionNotWatched
     expr: max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="learning"})
     for: 1h

@@ -66,6 +66,16 @@ def upgrade() -> None:
             *required(sa.JSON, "record"),
             sa.PrimaryKeyConstraint("model", "position", name=f"pk_{table}"),
         )
+    op.create_table(
+        "afterscore_reports",
+        *required(sa.Text, "id"),
+        *required(sa.Date, "week"),
+        *required(sa.Double, "made_at"),
+        *required(sa.Boolean, "scheduled"),
+        *required(sa.JSON, "as_of", "owed", "sent", "figures", "verdicts"),
+        *required(sa.Text, "page"),
+        sa.PrimaryKeyConstraint("id", name="pk_afterscore_reports"),
+    )
     create_summary("afterscore_cells", *required(sa.BigInteger, "hour"))
     create_summary("afterscore_segment_cells", *required(sa.Text, "segment", "value"))
     create_summary(

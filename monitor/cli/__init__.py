@@ -7,16 +7,28 @@ import io
 import logging
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    FROM,
+    TO,
+    AnyModel,
+    AsOf,
+    ConfigFile,
+    Format,
+    ListenOn,
+    ModelName,
+    Version,
+    dates,
+    day_option,
+    exit_codes,
+)
 from monitor.drift.records import AlertName
-from monitor.errors import AfterscoreError, UsageError
 from monitor.windows import Period
 
 app = typer.Typer(
@@ -26,31 +38,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-DEFAULT_CONFIG = Path("afterscore.yaml")
-
-ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
-ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
-AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
-Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")]
-AsOf = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="Count as if it were this ISO 8601 date or time."),
-]
-ListenOn = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Listen here, whatever the config says.")
-]
-
-
-def _day_option(name: str, text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=text
-    )
-    return option
-
-
-_FROM = _day_option("--from", "The first day.")
-_TO = _day_option("--to", "The day after the last.")
 
 
 def _print_version(wanted: bool) -> None:
@@ -99,7 +86,7 @@ def demo(
     """Run the whole product on simulated card fraud."""
     from monitor.cli.demo import run_demo
 
-    with _exit_codes():
+    with exit_codes():
         run_demo(config, live=serve, listen=listen)
 
 
@@ -113,7 +100,7 @@ def run(
     from monitor.cli.passes import run_models
     from monitor.config import load
 
-    with _exit_codes():
+    with exit_codes():
         settings = load(config)
         run_models(settings, list(settings.models.values()), as_of, full=full)
 
@@ -124,7 +111,7 @@ def serve(config: ConfigFile = DEFAULT_CONFIG, listen: ListenOn = None) -> None:
     from monitor.cli.passes import serve_models
     from monitor.config import load
 
-    with _exit_codes():
+    with exit_codes():
         serve_models(load(config), listen)
 
 
@@ -133,31 +120,91 @@ def show(
     model: ModelName,
     config: ConfigFile = DEFAULT_CONFIG,
     by: Annotated[Period, typer.Option(help="The length of a window.")] = "day",
-    start: Annotated[datetime | None, _FROM] = None,
-    end: Annotated[datetime | None, _TO] = None,
+    start: Annotated[datetime | None, FROM] = None,
+    end: Annotated[datetime | None, TO] = None,
     segment: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Split each window by this column.")
     ] = None,
-    model_version: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Only this version's predictions.")
-    ] = None,
+    version: Version = None,
     output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
     from monitor.cli.show import print_windows
-    from monitor.cli.tables import Selection
+    from monitor.config import load
+    from monitor.records import Selection
+
+    with exit_codes():
+        selection = Selection(by, *dates(start, end), segment, version)
+        print_windows(load(config), model, selection, output)
+
+
+@app.command()
+def thresholds(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    start: Annotated[datetime | None, FROM] = None,
+    end: Annotated[datetime | None, TO] = None,
+    capacity: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Flags a day that can be reviewed.")
+    ] = None,
+    version: Version = None,
+    output: Format = "table",
+) -> None:
+    """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
+    from monitor.cli.thresholds import print_thresholds
     from monitor.config import load
 
-    with _exit_codes():
-        selection = Selection(by, *_dates(start, end), segment, model_version)
-        print_windows(load(config), model, selection, output)
+    with exit_codes():
+        print_thresholds(load(config), model, dates(start, end), capacity, version, output)
+
+
+@app.command()
+def calibrate(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    method: Annotated[Literal["platt", "isotonic"], typer.Option(help="How to fit.")] = "platt",
+    start: Annotated[datetime | None, FROM] = None,
+    end: Annotated[datetime | None, TO] = None,
+    of_class: Annotated[
+        str | None, typer.Option("--class", metavar="CLASS", help="Whose scores, if several.")
+    ] = None,
+    version: Version = None,
+    output: Format = "table",
+) -> None:
+    """Fit a table from scores to probabilities, and test it on later days."""
+    from monitor.cli.calibrate import print_correction
+    from monitor.config import load
+
+    with exit_codes():
+        print_correction(load(config), model, method, dates(start, end), of_class, version, output)
+
+
+@app.command()
+def report(
+    model: AnyModel = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    week: Annotated[
+        datetime | None, day_option("--week", "Any day of the week. [default: last week]")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to write. [default: afterscore-MONDAY.html]"),
+    ] = None,
+    send: Annotated[bool, typer.Option("--send", help="Deliver it as configured, too.")] = False,
+) -> None:
+    """Write the weekly report, as of the last pass."""
+    from monitor.cli.report import write_report
+    from monitor.config import load
+
+    with exit_codes():
+        print(write_report(load(config), model, week.date() if week else None, out, send=send))
 
 
 @app.command()
 def overwrite(
     model: ModelName,
-    start: Annotated[datetime, _FROM],
-    end: Annotated[datetime, _TO],
+    start: Annotated[datetime, FROM],
+    end: Annotated[datetime, TO],
     config: ConfigFile = DEFAULT_CONFIG,
     as_of: AsOf = None,
 ) -> None:
@@ -169,8 +216,8 @@ def overwrite(
     from monitor.config import load
     from monitor.windows import days_between
 
-    with _exit_codes():
-        _dates(start, end)
+    with exit_codes():
+        dates(start, end)
         settings, days = load(config), set(days_between(start.date(), end.date()))
         run_models(settings, [settings.model(model)], as_of, overwrite=days)
 
@@ -183,7 +230,7 @@ def alerts(
     from monitor.cli.alerts import print_alerts
     from monitor.config import load
 
-    with _exit_codes():
+    with exit_codes():
         print_alerts(load(config), model, output)
 
 
@@ -195,7 +242,7 @@ def detectors(
     from monitor.cli.alerts import print_detectors
     from monitor.config import load
 
-    with _exit_codes():
+    with exit_codes():
         print_detectors(load(config), model, output)
 
 
@@ -223,7 +270,7 @@ def accept(
     from monitor.cli.accept import accept_shift, undo_acceptance
     from monitor.config import load
 
-    with _exit_codes():
+    with exit_codes():
         if undo:
             undo_acceptance(load(config), model)
         else:
@@ -241,7 +288,7 @@ def backtest(
     from monitor.cli.alerts import print_backtest
     from monitor.config import load
 
-    with _exit_codes():
+    with exit_codes():
         print_backtest(load(config), model, as_of, output)
 
 
@@ -251,23 +298,8 @@ def rules(config: ConfigFile = DEFAULT_CONFIG) -> None:
     from monitor.config import load
     from monitor.export.rules import rules as write_rules
 
-    with _exit_codes():
+    with exit_codes():
         settings = load(config)
         if "runbooks" not in settings.links.model_fields_set:
             logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
         print(write_rules(list(settings.models.values()), settings.links), end="")
-
-
-def _dates(start: datetime | None, end: datetime | None) -> tuple[date | None, date | None]:
-    if start and end and start >= end:
-        raise UsageError("--to is exclusive, so it must be after --from")
-    return (start.date() if start else None), (end.date() if end else None)
-
-
-@contextmanager
-def _exit_codes() -> Iterator[None]:
-    try:
-        yield
-    except AfterscoreError as error:
-        print(f"error: {error}", file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None

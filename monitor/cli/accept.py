@@ -1,6 +1,7 @@
 """The accept command."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
@@ -33,7 +34,7 @@ def accept_shift(
     def add(history: History, accepted: list[Acceptance]) -> list[Acceptance]:
         reader, now = history.reader, history.last_pass.as_of
         if start is None:
-            chosen = _open_alerts(reader.alerts(), alert, group, of_class)
+            chosen = _open_alerts(history.alerts, alert, group, of_class)
             return [*accepted, *(Acceptance.of(found, note) for found in chosen)]
         first = min((day.starts_at for day in history.days.values()), default=now)
         if not first <= start <= now + _FURTHEST_AHEAD:
@@ -62,9 +63,9 @@ def _revise(
 ) -> None:
     with open_store(config.store).writing(model.name, model.timeout) as writer:
         with writer.reading() as reader:
-            history, before = History.of_last_pass(model, reader), reader.acceptances()
-            after = change(history, before)
-            findings = assess(history, after)
+            history = History.of_last_pass(model, reader)
+            before, after = history.acceptances, change(history, history.acceptances)
+            findings = assess(replace(history, acceptances=after))
         writer.finish(history.last_pass, findings)
 
     for verb, shifts in (("Accepted", after[len(before) :]), ("Undone", before[len(after) :])):

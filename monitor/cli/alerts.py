@@ -1,21 +1,19 @@
 """The commands that list alerts and detectors: alerts, backtest and detectors."""
 
-import csv
-import json
 import logging
-import sys
 import time
 from collections.abc import Iterator, Sequence
 
 from monitor.backtest import backtest
-from monitor.cli.columns import align, printable
+from monitor.cli.columns import align
+from monitor.cli.formats import write_flat
 from monitor.cli.passes import read_instant
-from monitor.cli.records import Record, as_text, write_json
-from monitor.cli.wording import headline, sentences
 from monitor.config import Config, Model
 from monitor.drift.records import Alert, Explanation, Status, Subject
+from monitor.records import Record
 from monitor.store import Reader, open_store
 from monitor.windows import day_of, iso, local
+from monitor.wording import headline, printable, sentences
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +50,7 @@ def print_detectors(config: Config, name: str | None, output: str) -> None:
             when, note = local(shift.since, model.timezone), shift.note and f" ({shift.note})"
             accepted.append(printable(f"{model.name}: accepted {shift} from {when}{note}"))
     if output != "table":
-        _write([_status_record(*pair) for pair in found], output)
+        write_flat([_status_record(*pair) for pair in found], output)
         return
     rows = [["model", "detector", "pages", "state", "baseline", "near firing"]]
     for model, status in found:
@@ -109,19 +107,7 @@ def _print(found: Sequence[tuple[Model, Alert]], output: str, if_none: str) -> N
     if output == "table":
         print(tabulate_alerts(found) or if_none)
     else:
-        _write([_alert_record(*pair) for pair in found], output)
-
-
-def _write(found: list[Record], output: str) -> None:
-    if output == "json":
-        write_json(found, sys.stdout)
-    elif found:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(found[0])
-        for record in found:
-            writer.writerow(
-                json.dumps(v) if isinstance(v, dict) else as_text(v) for v in record.values()
-            )
+        write_flat([_alert_record(*pair) for pair in found], output)
 
 
 def _subject_record(model: Model, subject: Subject) -> Record:

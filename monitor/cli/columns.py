@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from monitor.wording import printable
+
 
 def align(rows: Sequence[Sequence[str]], left: int = 1) -> str:
     """Columns that are never cut or wrapped. The first `left` of them are aligned left."""
@@ -15,12 +17,3 @@ def align(rows: Sequence[Sequence[str]], left: int = 1) -> str:
         return cell + space if column < left else space + cell
 
     return "\n".join("  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in cells)
-
-
-def printable(text: str) -> str:
-    """Segment values come from the outside world, and may hold terminal escapes."""
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )

@@ -10,10 +10,13 @@ from pathlib import Path
 
 from monitor.cli.alerts import tabulate_alerts
 from monitor.cli.passes import run_models, serve_models
+from monitor.cli.report import write_report
 from monitor.cli.show import select
-from monitor.cli.tables import Selection, tabulate_windows
+from monitor.cli.tables import tabulate_windows
 from monitor.config import Config, load
 from monitor.errors import AfterscoreError, UsageError
+from monitor.records import Selection
+from monitor.scores import RANKING
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.store import open_store
@@ -26,10 +29,11 @@ _BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
 _STORY = [(_USUAL, 110), (replace(_USUAL, base_rate=0.005), 80), (_USUAL, 4), (_BAD_RELEASE, 0)]
 _LIVE = replace(_BAD_RELEASE, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
 
-_TOO_WIDE = ("predictions", "tn", "base_rate", "base_rate_estimate", "flag_rate")
+_TOO_WIDE = ("predictions", "tn", "base_rate", "base_rate_estimate", "flag_rate", *RANKING)
 
 _DATABASES = ("demo-cards.db", "demo-store.db")
-_MARK = "# Written by `afterscore demo`, which replaces this file and the two databases.\n"
+_REPORT = "demo-report.html"
+_MARK = "# Written by `afterscore demo`, which replaces this file and the demo-* files beside it.\n"
 _CONFIG = f"""{_MARK}\
 store: sqlite:///demo-store.db
 every: 10s
@@ -67,9 +71,13 @@ def run_demo(path: Path, *, live: bool, listen: str | None) -> None:
 
     config = load(path)
     run_models(config, list(config.models.values()))
+    # The week that holds the bad release, whichever weekday it is today.
+    week = day_of(now - 3 * DAY, config.timezone)
+    report = write_report(config, None, week, path.with_name(_REPORT))
     print(
         _late_labels(config, now),
         _pages(config),
+        f"The model's owner would get this weekly report: {report.absolute().as_uri()}",
         _next_steps(path, live=live),
         sep="\n\n",
         flush=True,
@@ -81,13 +89,14 @@ def run_demo(path: Path, *, live: bool, listen: str | None) -> None:
 
 def _start_afresh(path: Path) -> None:
     """Only ever replaces what an earlier demo wrote."""
-    databases = [path.with_name(name + end) for name in _DATABASES for end in ("", "-wal", "-shm")]
+    databases = (name + end for name in _DATABASES for end in ("", "-wal", "-shm"))
+    others = [path.with_name(name) for name in (*databases, _REPORT)]
     try:
         ours = path.is_file() and path.read_bytes().startswith(_MARK.strip().encode())
-        if taken := [file for file in (path, *databases) if file.exists() and not ours]:
+        if taken := [file for file in (path, *others) if file.exists() and not ours]:
             raise UsageError(f"{taken[0]} is not the demo's own; name a new file with --config")
         path.parent.mkdir(parents=True, exist_ok=True)
-        for file in databases:
+        for file in others:
             file.unlink(missing_ok=True)
         path.write_text(_CONFIG)
     except OSError as error:
@@ -129,6 +138,7 @@ def _next_steps(path: Path, *, live: bool) -> str:
     commands = [
         f"alerts {config}",
         f"backtest fraud {config}",
+        f"thresholds fraud {config}",
         f"show fraud {config} --by all --model-version v2",
         f"show fraud {config} --by month --segment country",
         *([] if live else [f"demo {config} --serve"]),

@@ -15,7 +15,6 @@ from rich.console import Console
 from monitor.config import Address, Config, Model
 from monitor.errors import AfterscoreError, UsageError
 from monitor.pipeline import Progress, log_progress, refuse_to_go_back, run_pass
-from monitor.service import serve
 from monitor.store import open_store
 from monitor.windows import parse_instant
 
@@ -57,12 +56,14 @@ def run_models(
 
 
 def serve_models(config: Config, listen: str | None) -> None:
+    from monitor.service import serve  # reports load SciPy, which `run` can do without
+
     try:
         address = Address.parse(listen) if listen else config.listen
     except ValueError as error:
         raise UsageError(f"--listen: {error}") from None
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    serve(config, open_store(config.store), address)
+    serve(config, address)
 
 
 def read_instant(option: str, text: str, zone: ZoneInfo) -> float:

@@ -1,14 +1,15 @@
 """The show command."""
 
 import logging
-import sys
 
-from monitor.cli.records import Record, records, write_csv, write_json
-from monitor.cli.tables import Selection, View, tabulate_windows
+from monitor.cli.formats import write_json, write_windows_csv
+from monitor.cli.tables import View, tabulate_windows
 from monitor.config import Config, Model
 from monitor.errors import UsageError, suggest
 from monitor.history import NO_VALUE, History
 from monitor.outlook import Outlook
+from monitor.records import Record, Selection, records
+from monitor.scores import Scores
 from monitor.store import Reader, open_store
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,9 @@ def print_windows(config: Config, name: str, selection: Selection, output: str) 
         )
     match output:
         case "json":
-            write_json(found, sys.stdout)
+            write_json(found)
         case "csv":
-            write_csv(found, model, sys.stdout)
+            write_windows_csv(found, model)
         case _:
             print(tabulate_windows(found, view))
 
@@ -35,16 +36,10 @@ def select(config: Config, model: Model, selection: Selection) -> tuple[View, li
     _check_segment(model, selection)
     with open_store(config.store).reading(model.name) as reader:
         history = History.of_last_pass(model, reader)
-        _check_version(reader, selection.version)
-        windows, rows = history.windows(**vars(selection))
-        outlook, whole_model = Outlook(history), not (selection.segment or selection.version)
-        estimates = outlook.estimates(rows, len(windows)) if whole_model else {}
-        tally, rules = (
-            history.cells(rows).per_slot(len(windows)),
-            model.rules_for(selection.version),
-        )
-        found = records(model, rules, windows, tally, estimates)
-        return View(history, rules, outlook.delay_curves, selection), found
+        check_version(reader, selection.version)
+        outlook = Outlook(history)
+        found = records(outlook, selection, Scores(history, selection.version))
+        return View(history, outlook.delay_curves, selection), found
 
 
 def _check_segment(model: Model, selection: Selection) -> None:
@@ -59,7 +54,7 @@ def _check_segment(model: Model, selection: Selection) -> None:
         raise UsageError("segments are counted by day, so --segment needs --by day or longer")
 
 
-def _check_version(reader: Reader, version: str | None) -> None:
+def check_version(reader: Reader, version: str | None) -> None:
     if version is None:
         return
     versions = [stored or NO_VALUE for stored in reader.versions()]

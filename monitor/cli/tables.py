@@ -1,44 +1,38 @@
 """Windows as text for a terminal."""
 
-import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 
-from monitor.cli.columns import align, printable
-from monitor.cli.records import BINARY_CELLS, ESTIMATED, STATES, Record
+from monitor.cli.columns import align
 from monitor.config import Model
 from monitor.drift.observed import Curve
 from monitor.history import History
+from monitor.records import BINARY_CELLS, ESTIMATED, STATES, Record, Selection
+from monitor.scores import CALIBRATION, RANKING
 from monitor.scoring.matrix import AVERAGED
-from monitor.scoring.tally import Rules
-from monitor.windows import DAY, HOUR, Period, local
+from monitor.windows import Period, local
+from monitor.wording import duration, outward, printable
 
 _TITLES = {
     "f1": "F1",
     **{f"{name}_estimate": "estimate" for name in ESTIMATED},
+    "roc_auc": "ROC-AUC",
+    "brier": "Brier",
     "macro_f1": "macro F1",
+    "micro_f1": "micro F1",
     "weighted_f1": "weighted F1",
     "baseline_accuracy": "baseline",
     **{cell: cell.upper() for cell in BINARY_CELLS},
 }
-_DECIMALS = {"base_rate": 4, "flag_rate": 4, "cost": 2}
+_DECIMALS = {"base_rate": 4, "flag_rate": 4, "cost": 2, "brier": 5, "calibration_error": 4}
 _LEGEND = {
     "waiting ": "waiting a..b: labels that are still missing could put it anywhere in a..b.",
     " ~": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
-    "undefined": "undefined: the figure's denominator is zero.",
+    "undefined": "undefined: the figure's denominator is zero, or scores are too close to rank.",
     " held": "held: the source has lost rows since, so the stored counts are kept.",
     "other settings": "other settings: some days were counted under settings since changed.",
 }
-
-
-@dataclass(frozen=True)
-class Selection:
-    by: Period
-    start: date | None = None
-    end: date | None = None
-    segment: str | None = None
-    version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +40,6 @@ class View:
     """What a table needs besides its windows."""
 
     history: History
-    rules: Rules
     delays: dict[str, Curve]
     selection: Selection
 
@@ -56,7 +49,7 @@ def tabulate_windows(found: list[Record], view: View, hide: Collection[str] = ()
     if not found:
         body = "No stored predictions in this range."
     elif len(found) == 1:
-        body = _one_window(found[0], model, view.rules, selection.by, selection.segment)
+        body = _one_window(found[0], model, selection)
     else:
         body = _many_windows(found, model, selection, hide)
     legend = [line for word, line in _LEGEND.items() if word in body]
@@ -67,14 +60,9 @@ def tabulate_windows(found: list[Record], view: View, hide: Collection[str] = ()
 
 
 def _delay(kind: str, curve: Curve) -> str:
-    def within(share: float) -> str:
-        age = curve.age_of(share)
-        return f"{age // HOUR} h" if age < 2 * DAY else f"{age // DAY} d"
-
+    half, most = (duration(curve.age_of(share)) for share in (0.5, 0.9))
     labels = "labels" if kind == "any" else f"{_title(kind)} labels"
-    return (
-        f"On final days, half of {labels} came within {within(0.5)} and 90% within {within(0.9)}."
-    )
+    return f"On final days, half of {labels} came within {half} and 90% within {most}."
 
 
 def _heading(history: History, version: str | None) -> str:
@@ -98,6 +86,10 @@ def _many_windows(
     if model.binary:
         counts += BINARY_CELLS
         figures = ["precision", "recall", "base_rate", "flag_rate"]
+        if _has_scores(model, selection) and any(r["roc_auc"] is not None for r in found):
+            figures[2:2] = RANKING
+        if model.predictions.tag and not segment and by != "hour":
+            figures += ["micro_f1", "macro_f1"]
     else:
         figures = ["accuracy", "baseline_accuracy", "macro_f1", "weighted_f1"]
     for name in ESTIMATED:
@@ -119,7 +111,8 @@ def _many_windows(
     return align([header, *rows], left=2 + len(names))
 
 
-def _one_window(record: Record, model: Model, rules: Rules, by: Period, segment: str | None) -> str:
+def _one_window(record: Record, model: Model, selection: Selection) -> str:
+    by, segment = selection.by, selection.segment
     title = _window(record, by) + (f", {segment} {record['segment']}" if segment else "")
     states = ", ".join(f"{record[s]:,} {s}" for s in STATES)
     reasons = [f"{n:,} {_title(why)}" for why, n in record["invalid_reasons"].items() if n]
@@ -129,8 +122,10 @@ def _one_window(record: Record, model: Model, rules: Rules, by: Period, segment:
         + (f" ({', '.join(reasons)})" if reasons else ""),
     ]
     if record["unlabelled"]:
-        summary.append(_SILENCE[rules.unlabelled])
-    parts = ["\n".join(summary), _matrix(record), _classes(record), _overall(record, model)]
+        summary.append(_SILENCE[model.rules_for(selection.version).unlabelled])
+    parts = ["\n".join(summary), _matrix(record), _classes(record, model), _overall(record, model)]
+    if _has_scores(model, selection):
+        parts.append(_of_scores(record, model))
     if record["intervals"]:
         parts.append("(a..b): 95% interval.")
     return "\n\n".join(parts)
@@ -152,15 +147,34 @@ def _matrix(record: Record) -> str:
     return align([["actual \\ predicted", *names], *body])
 
 
-def _classes(record: Record) -> str:
+def _has_scores(model: Model, selection: Selection) -> bool:
+    return bool(model.scored_classes) and selection.by != "hour" and not selection.segment
+
+
+def _of_scores(record: Record, model: Model) -> str:
+    names = [*RANKING, "base_rate", *(CALIBRATION if model.predictions.top_score else ())]
+    rows = [["scores of", *map(_title, names)]]
+    for of_class in model.watched_classes:
+        rows.append([of_class, *(_figure(record["per_class"][of_class], name) for name in names)])
+    if not model.binary:
+        rows.append(
+            ["all classes", *("" if n == "base_rate" else _figure(record, n) for n in names)]
+        )
+    return align(rows)
+
+
+def _classes(record: Record, model: Model) -> str:
     rows = [["class", *map(_title, AVERAGED), "support"]]
     for of_class, figures in record["per_class"].items():
         cells = (_figure(figures, name, interval=True) for name in AVERAGED)
         rows.append([of_class, *cells, f"{figures['support']:,}"])
     total = sum(map(sum, record["matrix"]))
-    for kind in ("macro", "micro", "weighted"):
+    for kind in (
+        () if model.predictions.tag and record["segment"] else ("macro", "micro", "weighted")
+    ):
         cells = (_figure(record, f"{kind}_{name}", interval=True) for name in AVERAGED)
-        rows.append([f"{kind} average", *cells, f"{total:,}"])
+        over = " over tags" if model.predictions.tag else ""
+        rows.append([f"{kind} average{over}", *cells, f"{total:,}"])
     return align(rows, left=4)
 
 
@@ -189,22 +203,16 @@ def _figure(figures: Record, name: str, *, interval: bool = False) -> str:
     if name.endswith("_estimate"):
         return "" if figures[name] is None else f"~{figures[name]:.{decimals}f}"
     if name in figures["waiting"]:
+        if name in RANKING + CALIBRATION:
+            return "waiting"
         low, high = figures["waiting"][name]
-        return (
-            f"waiting {_outward(low, math.floor, decimals)}..{_outward(high, math.ceil, decimals)}"
-        )
+        return "waiting " + "..".join(f"{x:,.{decimals}f}" for x in outward(low, high, decimals))
     if figures[name] is None:
         return "undefined"
     text = f"{figures[name]:,.{decimals}f}"
     if interval and name in figures["intervals"]:
         text += " ({:.{d}f}..{:.{d}f})".format(*figures["intervals"][name], d=decimals)
     return text
-
-
-def _outward(bound: float, rounding: Callable[[float], int], decimals: int) -> str:
-    """A hard bound must still hold after rounding."""
-    scale = 10**decimals
-    return f"{rounding(round(bound * scale, 6)) / scale:,.{decimals}f}"
 
 
 def _window(record: Record, by: Period) -> str:

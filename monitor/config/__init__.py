@@ -1,7 +1,8 @@
 """The YAML file, as frozen objects."""
 
 from monitor.config.load import load
-from monitor.config.schema import Config, Labels, Links, Model, Predictions, Table
+from monitor.config.model import Labels, Model, Predictions, Table
+from monitor.config.schema import Config, Links
 from monitor.config.values import Address
 
 __all__ = ["Address", "Config", "Labels", "Links", "Model", "Predictions", "Table", "load"]

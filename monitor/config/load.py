@@ -4,33 +4,26 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from monitor.config import schema
+from monitor.config.schema import Config
+from monitor.config.section import Section
 from monitor.errors import UsageError, suggest
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
-_SECTIONS: dict[object, type[schema.Section]] = {
-    "predictions": schema.Predictions,
-    "labels": schema.Labels,
-    "costs": schema.ErrorCosts,
-    "threshold": schema.Threshold,
-    "reference": schema.ReferencePeriod,
-}
 
 
-def load(path: Path) -> schema.Config:
+def load(path: Path) -> Config:
     problems: list[str] = []
     document = _expand(_read(path), (), problems)
     if not problems:
         try:
-            return schema.Config.model_validate(
-                document, context={"folder": path.absolute().parent}
-            )
+            return Config.model_validate(document, context={"folder": path.absolute().parent})
         except ValidationError as invalid:
             problems = [_describe(error) for error in invalid.errors()]
     raise UsageError("\n  ".join([f"{path} is not a valid config:", *problems]))
@@ -93,11 +86,22 @@ def _describe(error: ErrorDetails) -> str:
     return f"{_dotted(key)}: {message}"
 
 
-def _keys_beside(key: Sequence[object]) -> list[str]:
-    section = (
-        _SECTIONS[key[2]] if key[3:] else (schema.Config, schema.Links, schema.Model)[len(key) - 1]
-    )
-    return [field.alias or name for name, field in section.model_fields.items() if name != "name"]
+def _keys_beside(key: tuple[object, ...]) -> list[str]:
+    fields = _fields(Config)
+    for step in key[:1] + key[2:-1] if key[0] == "models" else key[:-1]:
+        if step in fields and (inner := _section_in(fields[step])):
+            fields = _fields(inner)
+    return [str(name) for name in fields if name != "name"]
+
+
+def _fields(section: type[Section]) -> dict[object, object]:
+    return {field.alias or name: field.annotation for name, field in section.model_fields.items()}
+
+
+def _section_in(annotation: object) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
 def _dotted(key: Sequence[object]) -> str:

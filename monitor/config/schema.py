@@ -1,307 +1,30 @@
-"""The config's keys, and the rules that tie them together."""
+"""The top level of the config."""
 
-from datetime import date
-from typing import Annotated, Any, Literal, Self
-from zoneinfo import ZoneInfo
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from sqlalchemy import URL
 
-from monitor.config.values import (
-    Address,
-    Duration,
-    File,
-    LabelName,
-    Listen,
-    Name,
-    Names,
-    Number,
-    Texts,
-    TimeFormat,
-    Url,
-    Zone,
-)
-from monitor.drift.records import VERSION, Policy
+from monitor.config.model import UTC, Model
+from monitor.config.report import Report
+from monitor.config.section import Section, require_backend
+from monitor.config.values import Address, Duration, Listen, Name, Url, Zone
 from monitor.errors import UsageError, suggest
-from monitor.scoring.tally import Costs, Rules, Silence
-from monitor.windows import day_start, parse_instant
-
-MAX_CLASSES = 100
-_EVERY_CLASS = "*"
-_UTC = ZoneInfo("UTC")
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
-
-
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise ValueError(message)
-
-
-def _require_backend(url: URL | None, *backends: str) -> URL | None:
-    if url and url.get_backend_name() not in backends:
-        name = url.get_backend_name()
-        raise ValueError(f"{name!r} is not supported here; {suggest(name, backends)}")
-    return url
-
-
-class Table(Section):
-    """What predictions and labels have in common: where rows are, and how to read their times."""
-
-    table: Name | None = None
-    query: Name | None = None
-    file: File | None = None
-    id: Annotated[Names, Field(min_length=1)]
-    time: Name | None = None
-    time_format: TimeFormat | None = None
-    timezone: Zone = _UTC
-
-    @model_validator(mode="after")
-    def _in_one_place(self) -> Self:
-        places = [self.table, self.query, self.file]
-        _require(places.count(None) == 2, "set exactly one of table, query and file")
-        return self
-
-
-class Predictions(Table):
-    time: Name
-    score: Name | None = None
-    scores: dict[Name, Name] = {}
-    score_kind: Literal["probability", "percent", "raw"] = "probability"
-    predicted: Name | None = None
-    model_version: Name | None = None
-    segments: Names = ()
-
-    @property
-    def top_score(self) -> float | None:
-        """The score that means certainty. Raw scores have none."""
-        return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
-
-    @model_validator(mode="after")
-    def _can_decide(self) -> Self:
-        _require(self.predicted or self.score or self.scores, "set predicted, score or scores")
-        _require(not (self.score and self.scores), "set score or scores, not both")
-        _require(len(set(self.segments)) == len(self.segments), "segments names a column twice")
-        return self
-
-
-class Labels(Table):
-    label: Name | None = None
-    sequence: Name | None = None
-    ignore: Texts = ()
-    maturity: Duration = 0
-    unlabelled: Silence
-    complete: bool = False
-
-    @model_validator(mode="after")
-    def _can_mature(self) -> Self:
-        _require(
-            self.complete or "maturity" in self.model_fields_set,
-            "set maturity to how long labels take to arrive, such as 45d",
-        )
-        _require(
-            self.label or self.unlabelled == "negative",
-            "with no label column every row is a positive, so unlabelled must be negative",
-        )
-        return self
-
-
-class Threshold(Section):
-    value: Number
-    since: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="from")
-
-
-class ErrorCosts(Section):
-    false_positive: Annotated[Number, Field(ge=0)]
-    false_negative: Annotated[Number, Field(ge=0)]
-
-
-class ReferencePeriod(Section):
-    start: date = Field(alias="from")
-    end: date = Field(alias="to")
-
-    @model_validator(mode="after")
-    def _long_enough(self) -> Self:
-        _require((self.end - self.start).days >= 7, "to must be at least 7 days after from")
-        return self
 
 
 class Links(Section):
     dashboard: str = "http://localhost:3000/d/afterscore"
     runbooks: str = "docs/runbooks"
-
-
-class Model(Section):
-    name: str = ""
-    timezone: Zone = _UTC
-    source: Url | None = None
-    timeout: Annotated[Duration, Field(gt=0)] = 600
-    predictions: Predictions
-    labels: Labels
-    listed_classes: Names = Field((), alias="classes")
-    listed_positive: Name | None = Field(None, alias="positive")
-    threshold: tuple[Threshold, ...] = ()
-    costs: ErrorCosts | None = None
-    min_precision: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = {}
-    reference: ReferencePeriod | None = None
-    shadow_versions: Names = ()
-    alert_labels: dict[LabelName, Name] = {}
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The classes in matrix order. Of two, the positive one is last."""
-        names = self.listed_classes or ("negative", "positive")
-        return tuple(sorted(names, key=lambda name: name == self.listed_positive))
-
-    @property
-    def binary(self) -> bool:
-        return len(self.classes) == 2
-
-    @property
-    def watched_classes(self) -> tuple[str, ...]:
-        return self.classes[1:] if self.binary else self.classes
-
-    @property
-    def scored_classes(self) -> dict[str, str]:
-        """The column that scores each class."""
-        if self.predictions.score:
-            return {self.classes[-1]: self.predictions.score}
-        scores = self.predictions.scores
-        return {name: scores[name] for name in self.classes if name in scores}
-
-    @property
-    def thresholds(self) -> list[tuple[float, float]]:
-        """Each threshold with the instant it took effect. The first applies to all before it."""
-        if not self.threshold:
-            return [(-float("inf"), (self.predictions.top_score or 1) / 2)]
-        first, *later = self.threshold
-        changes = [(parse_instant(str(t.since), self.timezone), t.value) for t in later]
-        return [(-float("inf"), first.value), *changes]
-
-    @property
-    def rules(self) -> Rules:
-        costs = Costs(**self.costs.model_dump()) if self.costs else None
-        return Rules(self.classes, self.labels.unlabelled, costs)
-
-    @property
-    def policy(self) -> Policy:
-        watched = self.watched_classes
-        targets = {
-            c: self.min_precision.get(c, self.min_precision.get(_EVERY_CLASS)) for c in watched
-        }
-        period = None
-        if self.reference:
-            days = self.reference
-            period = (day_start(days.start, self.timezone), day_start(days.end, self.timezone))
-        return Policy({c: t for c, t in targets.items() if t}, period, self.shadow_versions)
-
-    def rules_for(self, version: str | None) -> Rules:
-        return self.rules.for_shadow() if version in self.shadow_versions else self.rules
-
-    @field_validator("min_precision", mode="before")
-    @classmethod
-    def _number_or_by_class(cls, value: object) -> object:
-        return value if isinstance(value, dict) else {_EVERY_CLASS: value}
-
-    @model_validator(mode="after")
-    def _alerting_fits(self) -> Self:
-        watched = self.watched_classes
-        for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
-            raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
-        _require(
-            self.predictions.model_version or not self.shadow_versions,
-            "shadow_versions needs predictions.model_version",
-        )
-        _require(
-            not (self.predictions.model_version and VERSION in self.predictions.segments),
-            f"versions are already kept apart; remove {VERSION} from predictions.segments",
-        )
-        return self
-
-    @field_validator("source")
-    @classmethod
-    def _known_source(cls, url: URL | None) -> URL | None:
-        return _require_backend(url, "postgresql", "sqlite", "duckdb")
-
-    @field_validator("threshold", mode="before")
-    @classmethod
-    def _number_or_list(cls, value: object) -> object:
-        return value if isinstance(value, list) else [{"value": value}]
-
-    @model_validator(mode="after")
-    def _tables_can_be_joined(self) -> Self:
-        files = [self.predictions.file, self.labels.file]
-        if self.source:
-            _require(not any(files), "a file cannot be joined with a database; remove source")
-        else:
-            _require(all(files), "set source, unless predictions and labels are both files")
-        _require(
-            len(self.predictions.id) == len(self.labels.id),
-            "predictions.id and labels.id must list the same number of columns",
-        )
-        return self
-
-    @model_validator(mode="after")
-    def _classes_fit(self) -> Self:
-        listed, positive = self.listed_classes, self.listed_positive
-        if listed:
-            _require(2 <= len(listed) <= MAX_CLASSES, f"classes must list 2 to {MAX_CLASSES} names")
-            _require(len(set(listed)) == len(listed), "classes names a class twice")
-        if both := set(listed) & set(self.labels.ignore):
-            raise ValueError(f"{min(both)!r} is in both classes and labels.ignore")
-        if not self.binary:
-            binary_only = {
-                "positive": positive,
-                "threshold": self.threshold,
-                "costs": self.costs,
-                "predictions.score": self.predictions.score,
-            }
-            for key, value in binary_only.items():
-                _require(not value, f"{key} needs two classes, and there are {len(listed)}")
-            _require(
-                self.labels.unlabelled == "sampled",
-                "with more than two classes, labels.unlabelled must be sampled",
-            )
-        elif listed:
-            _require(positive in listed, f"set positive to one of: {', '.join(listed)}")
-        else:
-            _require(not positive, "positive needs classes, as in classes: [genuine, fraud]")
-        if self.predictions.scores:
-            _require(
-                set(self.predictions.scores) == set(self.classes),
-                f"predictions.scores needs a column for each of: {', '.join(self.classes)}",
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _thresholds_fit(self) -> Self:
-        predictions, top = self.predictions, self.predictions.top_score
-        if predictions.score and not predictions.predicted and top is None:
-            _require(self.threshold, "raw scores have no default threshold; set threshold")
-        if self.threshold:
-            _require(predictions.score, "threshold needs predictions.score")
-        for threshold in self.threshold:
-            _require(
-                top is None or 0 <= threshold.value <= top,
-                f"threshold {threshold.value:g} is outside 0 to {top or 0:g}; "
-                "for another scale set predictions.score_kind to percent or raw",
-            )
-        _require(
-            all(t.since for t in self.threshold[1:]), "each threshold after the first needs a from"
-        )
-        starts = [parse_instant(t.since, self.timezone) for t in self.threshold if t.since]
-        _require(starts == sorted(set(starts)), "list thresholds in order of their from dates")
-        return self
+    reports: str | None = None
 
 
 class Config(Section):
     store: Url = Field("sqlite:///afterscore.db", validate_default=True)
     every: Annotated[Duration, Field(gt=0)] = 300
     listen: Listen = Address("127.0.0.1", 19464)
-    timezone: Zone = _UTC
+    timezone: Zone = UTC
     links: Links = Links()
+    report: Report = Report()
     models: Annotated[dict[Name, Model], Field(min_length=1)]
 
     def model(self, name: str) -> Model:
@@ -312,7 +35,7 @@ class Config(Section):
     @field_validator("store")
     @classmethod
     def _known_store(cls, url: URL) -> URL | None:
-        return _require_backend(url, "sqlite", "postgresql")
+        return require_backend(url, "sqlite", "postgresql")
 
     @model_validator(mode="after")
     def _tell_models_their_name_and_zone(self) -> Self:

@@ -47,14 +47,14 @@ def _zone(value: object) -> ZoneInfo:
         raise ValueError(f"{value!r} is not a time zone, such as UTC or Europe/Paris") from None
 
 
-def _text(value: object) -> object:
+def as_text(value: object) -> object:
     """YAML reads 1 and true as a number and a boolean; as names they are text."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
 
 
-def _listed(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -112,10 +112,10 @@ def _url(value: object, info: ValidationInfo) -> URL:
 Duration = Annotated[float, BeforeValidator(_duration)]
 Zone = Annotated[ZoneInfo, PlainValidator(_zone)]
 Listen = Annotated[Address, PlainValidator(Address.parse)]
-Text = Annotated[str, BeforeValidator(_text)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
-Name = Annotated[str, Field(min_length=1), BeforeValidator(_text)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
+Text = Annotated[str, BeforeValidator(as_text)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(as_text)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
 LabelName = Annotated[str, AfterValidator(_label_name)]

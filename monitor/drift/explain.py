@@ -11,7 +11,7 @@ import numpy as np
 from monitor.drift.observed import Observed, Outcomes, latest
 from monitor.drift.records import Alert, Explanation, Group, Policy
 from monitor.drift.reference import Scope, dispersion
-from monitor.scoring.tally import Floats, Ints
+from monitor.scoring.tally import Bools, Floats, Ints
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
 _MISSES_IN = 0.9
@@ -78,7 +78,14 @@ def explain(observed: Observed, k: int, alert: Alert, scope: Scope, policy: Poli
     during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
     normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
     normal &= outcomes.rows > 0
-    carriers = _carriers(observed, k, latest(normal), during, alert.evidence.baseline, policy)
+    return explain_days(observed, k, normal, during, alert.evidence.baseline, policy)
+
+
+def explain_days(
+    observed: Observed, k: int, normal: Bools, during: Ints, baseline: float, policy: Policy
+) -> Explanation:
+    outcomes = observed.outcomes(k)
+    carriers = _carriers(observed, k, latest(normal), during, baseline, policy)
 
     seen = observed.share_seen(k, outcomes, misses_only=True)
     flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged

@@ -15,7 +15,7 @@ from monitor.drift.records import Alert
 from monitor.scoring.tally import Bools, Floats
 from monitor.windows import DAY
 
-_FEWEST_FIXED_DAYS = 7
+FEWEST_FIXED_DAYS = 7
 _DAYS_WITH_DATA = 60
 
 
@@ -88,7 +88,7 @@ def fit(observed: Observed, series: Series, scope: Scope, needs: Needs) -> Basel
 
     if scope.fixed:
         first_end = min(observed.today, observed.day_of(scope.fixed[1]))
-        enough[0] = min(needs.days, _FEWEST_FIXED_DAYS)
+        enough[0] = min(needs.days, FEWEST_FIXED_DAYS)
         if observed.now < scope.fixed[1] or (totals[:3, [first_end]] < enough).any():
             return unknown
         starts, ends = np.full(len(days), origin), np.full(len(days), first_end)

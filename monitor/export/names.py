@@ -24,6 +24,23 @@ _OF_FIGURES = {
     "upper_bound_ratio": "The most that a figure can turn out to be, in the span that ends now",
 }
 
+_OF_SCORES = {
+    "roc_auc_ratio": "Area under the ROC curve, in the newest span that settles the base rate",
+    "average_precision_ratio": "Average precision, in the newest span that settles the base rate",
+    "average_precision_baseline_ratio": "The base rate in that span, which random scores would get",
+    "brier_score": "Mean squared error of scores, in the newest span that settles the base rate",
+    "calibration_error_ratio": "Expected calibration error, in the same span as the Brier score",
+    "score_stability_index": "How far the scores of the span that ends now are from the reference",
+    "score_stability_limit": "The stability index above which the scores have moved unusually",
+}
+
+_OF_ADVICE = {
+    "error_cost": "The cost of false positives and negatives, in the newest span that settles it",
+    "advised_threshold": "The threshold that best meets a goal, on the latest settled days",
+    "advised_daily_flags": "Flags a day at that threshold",
+    "advised_daily_saving": "What the lowest-cost threshold would have saved a day",
+}
+
 _OF_COUNTS = {
     "matrix_rows": "A cell of the confusion matrix, in the span that ends now",
     "prediction_rows": "Predictions by the state of their label, in the span that ends now",
@@ -66,14 +83,19 @@ _OF_THE_JOB = {
     "last_pass_duration_seconds": "How long this process's last pass took",
     "passes_total": "Passes by this process, by result",
     "pass_interval_seconds": "The configured time between passes",
+    "last_report_timestamp_seconds": "When the newest scheduled report was made; 0 if none was",
+    "reports_overdue": "Scheduled reports that are not yet made, or not yet sent, by step",
     "build_info": "Always 1; the label has the release",
 }
 
 HELP = {
     **_OF_FIGURES,
     **_OF_COUNTS,
+    **_OF_SCORES,
+    **_OF_ADVICE,
     **{
-        f"class_{name}": f"{text}; one class against the rest" for name, text in _OF_FIGURES.items()
+        f"class_{name}": f"{text}; one class against the rest"
+        for name, text in (_OF_FIGURES | _OF_SCORES).items()
     },
     **{
         f"segment_{name}": f"{text}; by segment"
@@ -83,3 +105,7 @@ HELP = {
     **_OF_DRIFT,
     **_OF_THE_JOB,
 }
+
+
+def gauge_of(figure: str) -> str:
+    return {"brier": "brier_score", "cost": "error_cost"}.get(figure, f"{figure}_ratio")

@@ -87,6 +87,10 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
         f" unless max by (model) ({exported}))"
     )
     ours = f"last_over_time({exported}{{}}[{MEMORY_DAYS}d])"
+    overdue = _narrowed(
+        f"max by (step) (afterscore_reports_overdue and on (job, instance) {exported}{{}}) > 0",
+        mine,
+    )
     learning = _narrowed(_PRECISION_IS % ',state="learning"', mine)
     return [
         drift("PrecisionDrop", "critical", texts.PRECISION, 'segment=""'),
@@ -113,6 +117,7 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
             "LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED
         ),
         _Alert("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
+        _Alert("ReportOverdue", "warning", overdue, texts.REPORT, "1h"),
         _Alert("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h"),
         _Alert("PrecisionNotWatched", "warning", holds("precision_blind"), texts.BLIND),
     ]

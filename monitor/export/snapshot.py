@@ -8,8 +8,10 @@ from itertools import product
 
 import numpy as np
 
-from monitor.drift.records import Alert, Status
+from monitor.drift.records import Status
 from monitor.export import drift
+from monitor.export.names import gauge_of
+from monitor.export.scores import DAILY_SPANS, of_scores
 from monitor.history import History
 from monitor.outlook import MOST_VALUES, Outlook
 from monitor.scoring.figures import score
@@ -20,7 +22,6 @@ from monitor.store import Sample
 from monitor.windows import DAY, HOUR, day_end, day_of, hour_of
 
 SPAN_DAYS = (1, 7, 28)
-SEGMENT_SPAN_DAYS = (7, 28)  # segments have daily cells, and "today so far" is no span to watch
 
 _OF_POSITIVES = ("precision", "recall", "f1", "specificity", "base_rate", "flag_rate")
 _OF_ALL_CLASSES = ("accuracy", "macro_f1")
@@ -37,12 +38,12 @@ class _Scope:
     slot_end: Callable[[int], float]
 
 
-def snapshot(outlook: Outlook, alerts: Sequence[Alert], statuses: Sequence[Status]) -> list[Sample]:
-    history = outlook.history
+def snapshot(history: History, outlook: Outlook, statuses: Sequence[Status]) -> list[Sample]:
     samples = [*_of_model(outlook), *_of_store(history), *drift.of_feeds(outlook)]
     samples += [
-        *drift.of_alerts(alerts, statuses, history.last_pass.as_of),
+        *drift.of_alerts(history.alerts, statuses, history.last_pass.as_of),
         *drift.of_detectors(statuses),
+        *of_scores(history),
     ]
     for segment in history.model.predictions.segments:
         samples += _of_segment(history, segment)
@@ -55,9 +56,9 @@ def _of_model(outlook: Outlook) -> Iterator[Sample]:
     model, now = history.model, history.last_pass.as_of
     rows, this_hour = history.rows(), hour_of(now, model.timezone)
     rows = rows.assign(slot=(rows["hour"] - this_hour) // HOUR)
-    keys = [Key(name) for name in _OF_ALL_CLASSES]
+    keys = [Key("accuracy")] if model.predictions.tag else [*map(Key, _OF_ALL_CLASSES)]
     if model.binary:
-        keys += map(Key, _OF_POSITIVES)
+        keys += map(Key, _OF_POSITIVES + (("cost",) if model.costs else ()))
     else:
         keys += (Key(*pair) for pair in product(_OF_POSITIVES, model.classes))
     scope = _Scope(
@@ -76,9 +77,9 @@ def _of_model(outlook: Outlook) -> Iterator[Sample]:
 
 def _of_segment(history: History, segment: str) -> Iterator[Sample]:
     model, now = history.model, history.last_pass.as_of
-    rows, today = history.rows(segment), day_of(now, model.timezone)
-    rows["slot"] = np.array([(day - today).days for day in rows["day"]], dtype=np.int64)
-    recent = rows[rows["slot"] > -max(SEGMENT_SPAN_DAYS)].groupby("value")["n"].sum()
+    today = day_of(now, model.timezone)
+    rows = history.by_days_from(today, history.rows(segment))
+    recent = rows[rows["slot"] > -max(DAILY_SPANS)].groupby("value")["n"].sum()
     largest = recent.sort_values(ascending=False, kind="stable").index[:MOST_VALUES]
     yield Sample("segment_values_omitted", {"segment": segment}, len(recent) - len(largest))
 
@@ -91,7 +92,7 @@ def _of_segment(history: History, segment: str) -> Iterator[Sample]:
             cells=history.cells(own),
             slot_end=lambda slot: min(now, day_end(today + timedelta(days=slot), model.timezone)),
         )
-        for days in SEGMENT_SPAN_DAYS:
+        for days in DAILY_SPANS:
             yield from _of_span(scope, f"{days}d", days, model.rules)
 
 
@@ -110,10 +111,10 @@ def _of_span(scope: _Scope, window: str, length: int, rules: Rules) -> Iterator[
         figure = {"figure": key.name}
         if found := settled.get(key):
             until = scope.slot_end(found.last_slot)
-            yield sample(f"{key.name}_ratio", found.value, {}, key)
+            yield sample(gauge_of(key.name), found.value, {}, key)
             yield sample("support_rows", found.support, figure, key)
             yield sample("settled_until_timestamp_seconds", until, figure, key)
-        if not np.isnan(figures[key].low):
+        if key.name != "cost" and not np.isnan(figures[key].low):
             yield sample("lower_bound_ratio", float(figures[key].low), figure, key)
             yield sample("upper_bound_ratio", float(figures[key].high), figure, key)
 

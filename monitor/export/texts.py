@@ -119,3 +119,7 @@ LEARNING = Text(
     f"{_WHO}: precision is not watched yet",
     "The detector is still learning what is normal. Set min_precision to be paged meanwhile.",
 )
+REPORT = Text(
+    "The weekly report is overdue, at the step {{ $labels.step }}",
+    "Afterscore keeps trying. The log names the cause.",
+)

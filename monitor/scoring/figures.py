@@ -103,11 +103,13 @@ def score(tally: Tally, rules: Rules) -> dict[Key, Figure]:
         "accuracy": _accuracy(evidence).settle(),
         "baseline_accuracy": _baseline_accuracy(evidence).settle(),
     }
-    for name in AVERAGED:
-        overall[f"macro_{name}"] = _macro(ranges[name], evidence).settle()
-        overall[f"micro_{name}"] = overall["accuracy"]
-        overall[f"weighted_{name}"] = _weighted(ranges[name], evidence).settle()
-    overall["weighted_recall"] = overall["accuracy"]  # the same figure, and its bounds are tighter
+    if rules.multilabel:
+        overall |= {f"micro_{name}": by_class[name].of_class(1) for name in AVERAGED}
+    else:
+        sizes = evidence.weighted.sum(-1), evidence.certain.sum(-1), evidence.open.sum(-1)
+        overall |= _averages(ranges, *sizes, support=evidence.counted.sum((-2, -1)))
+        overall |= {f"micro_{name}": overall["accuracy"] for name in AVERAGED}
+        overall["weighted_recall"] = overall["accuracy"]  # the same, and its bounds are tighter
     if len(rules.classes) == 2:
         overall |= {name: figure.of_class(1) for name, figure in by_class.items()}
     if rules.costs:
@@ -118,6 +120,19 @@ def score(tally: Tally, rules: Rules) -> dict[Key, Figure]:
         for index, of_class in enumerate(rules.classes)
         for name, figure in by_class.items()
     }
+
+
+def over_tags(tally: Tally, rules: Rules) -> dict[Key, Figure]:
+    """A multilabel model's macro and weighted averages. The tally is [..., tag]."""
+    evidence = _Evidence.of(tally, rules)
+    ranges = {
+        name: _Range(*(array[..., 1] for array in vars(both).values()))
+        for name, both in _class_ranges(evidence).items()
+    }
+    weights, certain = (m[..., 1, :].sum(-1) for m in (evidence.weighted, evidence.certain))
+    support = evidence.counted.sum((-3, -2, -1))
+    averages = _averages(ranges, weights, certain, evidence.open.sum((-2, -1)), support)
+    return {Key(name): figure for name, figure in averages.items()}
 
 
 def _class_ranges(evidence: _Evidence) -> dict[str, _Range]:
@@ -182,18 +197,20 @@ def _cost(evidence: _Evidence, costs: Costs) -> _Range:
     )
 
 
-def _macro(classes: _Range, evidence: _Evidence) -> _Range:
-    equal = np.ones_like(classes.so_far)
-    return _average(classes, evidence, equal, equal, np.zeros(equal.shape[:-1]))
-
-
-def _weighted(classes: _Range, evidence: _Evidence) -> _Range:
-    weights, certain = evidence.weighted.sum(-1), evidence.certain.sum(-1)
-    return _average(classes, evidence, weights, certain, evidence.open.sum(-1))
+def _averages(
+    ranges: dict[str, _Range], weights: Floats, certain: Floats, unplaced: Floats, support: Ints
+) -> dict[str, Figure]:
+    equal = np.ones_like(weights)
+    kinds = {"macro": (equal, equal, 0 * unplaced), "weighted": (weights, certain, unplaced)}
+    return {
+        f"{kind}_{name}": _average(ranges[name], support, *weighting).settle()
+        for kind, weighting in kinds.items()
+        for name in AVERAGED
+    }
 
 
 def _average(
-    classes: _Range, evidence: _Evidence, weights: Floats, certain: Floats, unplaced: Floats
+    classes: _Range, support: Ints, weights: Floats, certain: Floats, unplaced: Floats
 ) -> _Range:
     """An average over classes. Its bounds always hold, but may not be reachable.
 
@@ -209,5 +226,5 @@ def _average(
         so_far=average(classes.so_far, weights),
         low=divide(np.nansum(firm * classes.low, -1), total),
         high=divide(np.nansum(firm * classes.high, -1) + loose, total),
-        support=evidence.counted.sum((-2, -1)).astype(float),
+        support=support.astype(float),
     )

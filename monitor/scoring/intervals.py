@@ -71,6 +71,10 @@ def intervals(tally: Tally, rules: Rules) -> dict[Key, Interval]:
         )
         overall[f"micro_{name}"] = accuracy
     overall["weighted_recall"] = accuracy
+    if rules.multilabel:
+        overall = {"accuracy": accuracy} | {
+            f"micro_{name}": Interval(*(x[..., 1] for x in by_class[name])) for name in AVERAGED
+        }
 
     result = {Key(name): interval for name, interval in overall.items()}
     for name, (low, high) in by_class.items():
@@ -79,6 +83,11 @@ def intervals(tally: Tally, rules: Rules) -> dict[Key, Interval]:
         if len(rules.classes) == 2:
             result[Key(name)] = result[Key(name, rules.classes[1])]
     return result
+
+
+def wilson(share: Floats, rows: Floats) -> Interval:
+    hits, misses = (_Side(n, n, np.ones_like(n)) for n in (share * rows, (1 - share) * rows))
+    return _wilson(hits, misses)
 
 
 def _weighted(values: Floats, limits: Interval, shares: Floats, share_limits: Interval) -> Interval:

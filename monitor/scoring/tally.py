@@ -29,6 +29,8 @@ class Rules:
     """Of two classes, the positive one is last."""
     unlabelled: Silence
     costs: Costs | None = None
+    multilabel: bool = False
+    """Each row is one tag of one item, so averages run over tags and not over the two classes."""
 
     @property
     def silence_is_negative(self) -> Bools:

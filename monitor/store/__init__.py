@@ -1,5 +1,6 @@
 """Our own tables, in SQLite or PostgreSQL."""
 
+from monitor.store.archive import Archive, Contents, Edition
 from monitor.store.database import Store, open_store
 from monitor.store.locks import Busy
 from monitor.store.reader import Reader
@@ -7,7 +8,10 @@ from monitor.store.records import Findings, LastPass, Sample, StoredDay
 from monitor.store.writer import Writer
 
 __all__ = [
+    "Archive",
     "Busy",
+    "Contents",
+    "Edition",
     "Findings",
     "LastPass",
     "Reader",

@@ -1,6 +1,6 @@
 """Opening the store, and handing out readers and writers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from monitor.databases import describe, server_engine
 from monitor.errors import AfterscoreError
 from monitor.store import migrate
+from monitor.store.archive import Archive
 from monitor.store.locks import locked
 from monitor.store.reader import Reader
 from monitor.store.writer import Writer
@@ -32,6 +33,17 @@ class Store:
         """Raises Busy if another writer still holds the model after `wait` seconds."""
         with self._connect(writes=True) as connection, locked(connection, f"model {model}", wait):
             yield Writer(connection, model)
+
+    @contextmanager
+    def archive(self, models: Collection[str]) -> Iterator[Archive]:
+        with self._connect(writes=False) as connection:
+            yield Archive(connection, models)
+
+    @contextmanager
+    def archiving(self, models: Collection[str], wait: float = 0) -> Iterator[Archive]:
+        """Raises Busy if another process is still making or sending reports after `wait`."""
+        with self._connect(writes=True) as connection, locked(connection, "the reports", wait):
+            yield Archive(connection, models)
 
     def _upgrade(self) -> None:
         with self._connect(writes=False) as connection, connection.begin():

@@ -58,13 +58,17 @@ class Reader:
             for row in rows.mappings()
         }
 
-    def summary(self, name: str, **equal: str | None) -> pd.DataFrame:
-        """One of the `Summaries`, narrowed to the column values that are given."""
+    def summary(
+        self, name: str, days: Collection[date] | None = None, **equal: str | None
+    ) -> pd.DataFrame:
+        """One of the `Summaries`, narrowed to the days and column values that are given."""
         table = tables.summaries[name]
         columns = [column for column in table.c if column.name != "model"]
         select = self._mine(table, *columns).where(
             *(table.c[column] == value for column, value in equal.items() if value is not None)
         )
+        if days is not None:
+            select = select.where(table.c.day.in_(days))
         return pd.DataFrame(
             self.connection.execute(select).all(), columns=[c.name for c in columns]
         )

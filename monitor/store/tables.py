@@ -79,6 +79,17 @@ alerts, acceptances = (
     for name in ("alerts", "acceptances")
 )
 
+reports = sa.Table(
+    "afterscore_reports",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    *_required(sa.Date, "week"),
+    *_required(sa.Double, "made_at"),
+    *_required(sa.Boolean, "scheduled"),
+    *_required(sa.JSON, "as_of", "owed", "sent", "figures", "verdicts"),
+    *_required(sa.Text, "page"),
+)
+
 cells = _summary("cells", *_required(sa.BigInteger, "hour"))
 segment_cells = _summary("segment_cells", *_required(sa.Text, "segment", "value"))
 scores = _summary(

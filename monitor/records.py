@@ -1,25 +1,25 @@
-"""Windows as plain data, and that data as JSON or CSV."""
+"""Windows as plain data, for commands and reports."""
 
-import csv
-import json
 import math
-import re
-from itertools import product
-from typing import Any, TextIO
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
 
 from monitor.config import Model
 from monitor.drift.estimate import Estimate
-from monitor.history import Window
-from monitor.scoring.figures import Figure, score
+from monitor.history import History, Window
+from monitor.outlook import Outlook
+from monitor.scores import CALIBRATION, RANKING, Scores
+from monitor.scoring.figures import Figure, over_tags, score
 from monitor.scoring.intervals import Interval, intervals
 from monitor.scoring.matrix import AVERAGED, RATIOS, Key
-from monitor.scoring.tally import Rules, Tally
-from monitor.windows import iso
+from monitor.scoring.tally import Tally
+from monitor.windows import Period, day_of, days_between, iso
 
 Record = dict[str, Any]
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
-CLASS_FIGURES = (*RATIOS, "flag_rate")
+CLASS_FIGURES = (*RATIOS, "flag_rate", *RANKING, *CALIBRATION)
 FIGURES = (
     *CLASS_FIGURES,
     "accuracy",
@@ -28,16 +28,32 @@ FIGURES = (
     "cost",
 )
 ESTIMATED = ("precision", "recall", "base_rate")
-_NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))
-_HEAD = ("start", "end", "segment", "state", "predictions")
 STATES = ("labelled", "pending", "unlabelled", "invalid")
-_MARKS = ("held_days", "days_under_other_settings")
+MARKS = ("held_days", "days_under_other_settings")
 
 
-def records(
-    model: Model, rules: Rules, windows: list[Window], tally: Tally, estimates: dict[str, Estimate]
-) -> list[Record]:
+@dataclass(frozen=True)
+class Selection:
+    by: Period
+    start: date | None = None
+    end: date | None = None
+    segment: str | None = None
+    version: str | None = None
+
+
+def records(outlook: Outlook, selection: Selection, scores: Scores | None = None) -> list[Record]:
+    """The figures that come from scores are filled in only if `scores` are given."""
+    history, model = outlook.history, outlook.history.model
+    windows, rows = history.windows(**vars(selection))
+    tally, rules = history.cells(rows).per_slot(len(windows)), model.rules_for(selection.version)
+    whole_model = not (selection.segment or selection.version)
+    estimates = outlook.estimates(rows, len(windows)) if whole_model else {}
     figures, limits = score(tally, rules), intervals(tally, rules)
+    if windows and selection.by != "hour" and not selection.segment:
+        if scores:
+            figures |= scores.figures([_days(w, model) for w in windows], figures)
+        if model.predictions.tag:
+            figures |= over_tags(_by_tag(history, selection, len(windows)), rules)
     matrices, predictions = tally.matrix(rules), tally.predictions
     states, invalid = tally.states, tally.invalid
 
@@ -64,10 +80,23 @@ def records(
                 }
                 for k, of_class in enumerate(model.classes)
             },
-            **{mark: getattr(window, mark) for mark in _MARKS},
+            **{mark: getattr(window, mark) for mark in MARKS},
         }
 
     return [record(i, window) for i, window in enumerate(windows)]
+
+
+def _days(window: Window, model: Model) -> list[date]:
+    return list(days_between(*(day_of(t, model.timezone) for t in (window.start, window.end))))
+
+
+def _by_tag(history: History, selection: Selection, windows: int) -> Tally:
+    """[window, tag]"""
+    each, rows = history.windows(**vars(replace(selection, segment=history.model.predictions.tag)))
+    if len({window.start for window in each}) != windows:
+        return Tally(Tally.zeros(windows, 2).counts[:, None])  # held from before there were tags
+    counts = history.cells(rows).per_slot(len(each)).counts
+    return Tally(counts.reshape(windows, -1, *counts.shape[1:]))
 
 
 def _figures(
@@ -98,45 +127,3 @@ def _estimates(estimates: dict[str, Estimate], figures: dict[Key, Figure], i: in
         **{f"{name}_estimate": given[name][0] if name in given else None for name in ESTIMATED},
         "estimate_intervals": {name: limits for name, (_, *limits) in given.items()},
     }
-
-
-def write_json(found: list[Record], out: TextIO) -> None:
-    """A window to a line, so that grep and diff work too."""
-    lines = ",\n".join(json.dumps(record, allow_nan=False) for record in found)
-    out.write(f"[\n{lines}\n]\n" if found else "[]\n")
-
-
-def write_csv(found: list[Record], model: Model, out: TextIO) -> None:
-    classes = model.classes
-    cells = [f"actual_{a}_predicted_{p}" for a, p in product(classes, classes)]
-    by_class = [] if model.binary else list(product((*AVERAGED, "support"), classes))
-    writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(
-        [
-            *_HEAD,
-            *STATES,
-            *(BINARY_CELLS if model.binary else cells),
-            *_NUMBERS,
-            *(f"{name}_{of_class}" for name, of_class in by_class),
-            "waiting",
-            *_MARKS,
-        ]
-    )
-    for record in found:
-        writer.writerow(
-            [
-                *(as_text(record[name]) for name in (*_HEAD, *STATES)),
-                *(n for row in record["matrix"] for n in row),
-                *(record[name] for name in _NUMBERS),
-                *(record["per_class"][of_class][name] for name, of_class in by_class),
-                " ".join(record["waiting"]),
-                *(record[mark] for mark in _MARKS),
-            ]
-        )
-
-
-def as_text(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running a segment value as a formula."""
-    if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
-        return f"'{value}"
-    return value

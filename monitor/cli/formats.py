@@ -1,0 +1,70 @@
+"""Records as JSON or CSV, on standard output."""
+
+import csv
+import json
+import re
+import sys
+from itertools import product
+
+from monitor.config import Model
+from monitor.records import BINARY_CELLS, ESTIMATED, FIGURES, MARKS, STATES, Record
+from monitor.scores import RANKING
+from monitor.scoring.matrix import AVERAGED
+
+_HEAD = ("start", "end", "segment", "state", "predictions")
+_NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))
+
+
+def write_json(found: list[Record]) -> None:
+    """A window to a line, so that grep and diff work too."""
+    lines = ",\n".join(json.dumps(record, allow_nan=False) for record in found)
+    sys.stdout.write(f"[\n{lines}\n]\n" if found else "[]\n")
+
+
+def write_flat(found: list[Record], output: str) -> None:
+    """As JSON or CSV."""
+    if output == "json":
+        write_json(found)
+    elif found:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(found[0])
+        for record in found:
+            writer.writerow(
+                json.dumps(v) if isinstance(v, dict) else as_text(v) for v in record.values()
+            )
+
+
+def write_windows_csv(found: list[Record], model: Model) -> None:
+    classes = model.classes
+    cells = [f"actual_{a}_predicted_{p}" for a, p in product(classes, classes)]
+    by_class = [] if model.binary else list(product((*AVERAGED, "support", *RANKING), classes))
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(
+        [
+            *_HEAD,
+            *STATES,
+            *(BINARY_CELLS if model.binary else cells),
+            *_NUMBERS,
+            *(f"{name}_{of_class}" for name, of_class in by_class),
+            "waiting",
+            *MARKS,
+        ]
+    )
+    for record in found:
+        writer.writerow(
+            [
+                *(as_text(record[name]) for name in (*_HEAD, *STATES)),
+                *(n for row in record["matrix"] for n in row),
+                *(record[name] for name in _NUMBERS),
+                *(record["per_class"][of_class][name] for name, of_class in by_class),
+                " ".join(record["waiting"]),
+                *(record[mark] for mark in MARKS),
+            ]
+        )
+
+
+def as_text(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running a segment value as a formula."""
+    if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
+        return f"'{value}"
+    return value

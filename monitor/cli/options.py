@@ -1,0 +1,56 @@
+"""Options that several commands take, and how their failures exit."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from monitor.errors import AfterscoreError, UsageError
+
+DEFAULT_CONFIG = Path("afterscore.yaml")
+
+ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
+ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
+AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
+Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")]
+AsOf = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Count as if it were this ISO 8601 date or time."),
+]
+Version = Annotated[
+    str | None,
+    typer.Option("--model-version", metavar="VERSION", help="Only this version's predictions."),
+]
+ListenOn = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Listen here, whatever the config says.")
+]
+
+
+def day_option(name: str, text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=text
+    )
+    return option
+
+
+FROM = day_option("--from", "The first day.")
+TO = day_option("--to", "The day after the last.")
+
+
+def dates(start: datetime | None, end: datetime | None) -> tuple[date | None, date | None]:
+    if start and end and start >= end:
+        raise UsageError("--to is exclusive, so it must be after --from")
+    return (start.date() if start else None), (end.date() if end else None)
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    try:
+        yield
+    except AfterscoreError as error:
+        print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None

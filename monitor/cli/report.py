@@ -1,0 +1,54 @@
+"""The report command."""
+
+import time
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from monitor.config import Config, Model
+from monitor.errors import AfterscoreError, UsageError
+from monitor.report.compose import compose
+from monitor.report.delivery import deliver
+from monitor.report.messages import file_name
+from monitor.report.week import WEEK
+from monitor.store import Store, open_store
+from monitor.windows import day_of, period_start
+
+_PATIENCE = 300
+
+
+def write_report(
+    config: Config, name: str | None, day: date | None, out: Path | None, *, send: bool = False
+) -> Path:
+    models = [config.model(name)] if name else list(config.models.values())
+    if send and not config.report.channels:
+        raise UsageError("--send needs report.email or report.webhook in the config")
+    if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{out} exists and is no .html file, so it is not replaced")
+    store = open_store(config.store)
+    today = _day_of_the_last_pass(config, store, models)
+    monday = period_start(day or today - WEEK, "week")
+    if not date(1971, 1, 1) < monday <= today:
+        raise UsageError(f"--week {day} is not between 1971 and the last pass, on {today}")
+
+    with store.archiving([model.name for model in models], _PATIENCE) as archive:
+        edition, contents = compose(store, archive, models, monday, time.time())
+        out = out or Path(file_name(edition))
+        try:
+            out.write_text(contents.page, encoding="utf-8")
+        except OSError as error:
+            raise AfterscoreError(f"cannot write {out}: {error.strerror}") from None
+        owed = replace(edition, owed=[*config.report.channels])
+        if send and (problems := list(deliver(config, archive, owed))):
+            raise AfterscoreError(f"wrote {out}, but " + "; and ".join(problems))
+    return out
+
+
+def _day_of_the_last_pass(config: Config, store: Store, models: list[Model]) -> date:
+    instants = []
+    for model in models:
+        with store.reading(model.name) as reader:
+            instants += [last_pass.as_of] if (last_pass := reader.last_pass()) else []
+    if not instants:
+        raise AfterscoreError("no pass has finished; try afterscore run")
+    return day_of(max(instants), config.timezone)

@@ -1,0 +1,86 @@
+"""When the weekly report is made, and where it goes."""
+
+import re
+from datetime import time
+from typing import Annotated, Literal, Self, get_args
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+from monitor.config.section import Section, require
+from monitor.config.values import Name, as_list, as_text
+
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+Channel = Literal["email", "webhook"]
+
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+
+def _clock_time(value: object) -> time:
+    if not (match := re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)", str(value))):
+        raise ValueError(f"{value!r} is not a time of day, such as 08:00")
+    return time(int(match[1]), int(match[2]))
+
+
+def _mailbox(address: str) -> str:
+    if not re.fullmatch(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w.-]+", address, re.ASCII):
+        raise ValueError(f"{address!r} is not one address, such as owner@example.com")
+    return address
+
+
+Mailbox = Annotated[str, AfterValidator(_mailbox)]
+
+
+class Email(Section):
+    host: Name
+    given_port: Annotated[int, Field(gt=0, lt=65536)] | None = Field(None, alias="port")
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username: Name | None = None
+    password: Annotated[SecretStr, BeforeValidator(as_text)] | None = None
+    sender: Mailbox = Field(alias="from")
+    to: Annotated[tuple[Mailbox, ...], BeforeValidator(as_list), Field(min_length=1)]
+
+    @property
+    def port(self) -> int:
+        return self.given_port or _PORTS[self.security]
+
+    @model_validator(mode="after")
+    def _can_log_in(self) -> Self:
+        require(bool(self.username) == bool(self.password), "set both username and password")
+        if self.password:
+            require(self.security != "none", "a password needs security: starttls or tls")
+            login = f"{self.username}{self.password.get_secret_value()}"
+            require(login.isascii(), "the username and password must be ASCII")
+        return self
+
+
+class Report(Section):
+    weekday: Annotated[Weekday, BeforeValidator(lambda name: str(name).lower())] = "monday"
+    at: Annotated[time, PlainValidator(_clock_time)] = Field(default=time(8), alias="time")
+    email: Email | None = None
+    webhook: SecretStr | None = None
+
+    @property
+    def days_after_monday(self) -> int:
+        return get_args(Weekday).index(self.weekday)
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [channel for channel in get_args(Channel) if getattr(self, channel)]
+
+    @field_validator("webhook")
+    @classmethod
+    def _web_address(cls, secret: SecretStr) -> SecretStr:
+        # No message here repeats the value: whoever has it can post.
+        url = secret.get_secret_value() if secret else ""
+        well_formed = re.fullmatch(r"https?://[\w.\[\]:-]+([/?][!-~]*)?", url, re.ASCII)
+        require(well_formed and urlsplit(url).port != 0, "not an http:// or https:// URL")
+        return secret

@@ -1,0 +1,54 @@
+"""Has the distribution of scores moved? This needs no labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.scoring.histogram import Histogram
+from monitor.scoring.tally import Floats
+
+# Tenths, and more at the top: with rare positives, that is where the decisions are made.
+_QUANTILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MATERIAL = 0.1
+_BEYOND_CHANCE = 31.3  # chi-squared's 99.9th percentile, with 11 degrees of freedom
+
+
+@dataclass(frozen=True)
+class Shift:
+    edges: Floats
+    """The scores at which one band ends and the next begins."""
+    usual: Floats
+    """The reference's share of rows in each band."""
+    now: Floats
+    index: float
+    """The population stability index."""
+    limit: float
+    """An index above this is material, beyond chance, and beyond the reference's own weeks."""
+
+    @property
+    def is_unusual(self) -> bool:
+        return self.index > self.limit
+
+
+def shift(now: Histogram, reference: Histogram, weeks: Sequence[Histogram]) -> Shift:
+    """`weeks` are parts of the reference."""
+    reached = reference.rows.cumsum() / reference.rows.sum()
+    edges = np.unique(reference.maximum[reached.searchsorted(_QUANTILES)])
+
+    def rows(histogram: Histogram) -> Floats:
+        middle = histogram.minimum / 2 + histogram.maximum / 2
+        return np.bincount(edges.searchsorted(middle), histogram.rows, len(edges) + 1).astype(float)
+
+    old, new = rows(reference), rows(now)
+    chance = _BEYOND_CHANCE * (1 / old.sum() + 1 / new.sum())
+    typical = np.median([_index(old, rows(week)) for week in weeks])
+    limit = max(_MATERIAL, chance, 3 * typical)
+    return Shift(edges, old / old.sum(), new / new.sum(), _index(old, new), float(limit))
+
+
+def _index(old: Floats, new: Floats) -> float:
+    used = old + new > 0
+    # Half a row in each band, or an empty one would make the index infinite.
+    p, q = ((rows[used] + 0.5) / (rows[used] + 0.5).sum() for rows in (old, new))
+    return float((q - p) @ np.log(q / p))

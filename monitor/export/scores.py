@@ -1,0 +1,90 @@
+"""Ranking, calibration, score drift and threshold advice, as gauge samples."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
+
+import numpy as np
+
+from monitor.advice import Unsupported, advise, latest_usable_days, score_shift
+from monitor.export.names import gauge_of
+from monitor.history import History
+from monitor.periods import tally_of
+from monitor.scores import Scores
+from monitor.scoring.figures import score
+from monitor.scoring.matrix import Key
+from monitor.scoring.spans import newest_settled
+from monitor.scoring.tally import Tally
+from monitor.store import Sample
+from monitor.windows import day_end, day_of, days_between
+
+DAILY_SPANS = (7, 28)
+"""For what is counted by the day. "Today so far" is no span to watch."""
+
+
+def of_scores(history: History) -> Iterator[Sample]:
+    model, scores = history.model, Scores(history)
+    if not model.scored_classes:
+        return
+    today = day_of(history.last_pass.as_of, model.timezone)
+    for length in DAILY_SPANS:
+        for name, labels, value in (
+            *_settled(scores, today, length),
+            *_shifts(scores, today, length),
+        ):
+            yield Sample(name, labels | {"window": f"{length}d"}, value)
+    if model.binary:
+        with suppress(Unsupported):
+            yield from _advice(scores)
+
+
+def _settled(scores: Scores, today: date, length: int) -> Iterator[Sample]:
+    history, model = scores.history, scores.history.model
+    keys = [Key("base_rate", name) for name in model.watched_classes]
+    cells = history.cells(history.by_days_from(today, history.rows()))
+    spans = newest_settled(cells, length, 0, model.rules, keys)
+    if not spans:
+        return
+    last = today + timedelta(days=min(span.last_slot for span in spans.values()))
+    days = _span(last, length)
+    of_counts = score(Tally(tally_of(history, days).counts[None]), model.rules)
+    until = min(history.last_pass.as_of, day_end(last, model.timezone))
+    for key, figure in scores.figures([days], of_counts).items():
+        if np.isnan(figure.value[0]) or (model.binary and key.of_class):
+            continue
+        prefix, labels = ("class_", {"class": key.of_class}) if key.of_class else ("", {})
+        named = labels | {"figure": key.name}
+        yield Sample(prefix + gauge_of(key.name), labels, figure.value[0])
+        yield Sample(f"{prefix}support_rows", named, figure.support[0])
+        yield Sample(f"{prefix}settled_until_timestamp_seconds", named, until)
+        if key.name == "average_precision":
+            rates = [of_counts[k].value[0] for k in keys if key.of_class in (None, k.of_class)]
+            baseline = np.mean([rate for rate in rates if rate > 0])
+            yield Sample(f"{prefix}average_precision_baseline_ratio", labels, baseline)
+
+
+def _shifts(scores: Scores, today: date, length: int) -> Iterator[Sample]:
+    model = scores.history.model
+    for of_class in model.watched_classes:
+        if shift := score_shift(scores, _span(today, length), of_class):
+            prefix, labels = ("", {}) if model.binary else ("class_", {"class": of_class})
+            yield Sample(f"{prefix}score_stability_index", labels, shift.index)
+            yield Sample(f"{prefix}score_stability_limit", labels, shift.limit)
+
+
+def _advice(scores: Scores) -> Iterator[Sample]:
+    """A gauge cannot carry a caution, so advice that needs one is not exported."""
+    advice = advise(scores, latest_usable_days(scores), scores.history.model.review_capacity)
+    if advice.cautions:
+        return
+    for goal, choice in advice.goals.items():
+        assert choice.threshold is not None
+        yield Sample("advised_threshold", {"goal": goal}, choice.threshold)
+        yield Sample("advised_daily_flags", {"goal": goal}, choice.flags_per_day)
+    if advice.saving is not None:
+        yield Sample("advised_daily_saving", {}, advice.saving / len(advice.days))
+
+
+def _span(last: date, length: int) -> list[date]:
+    end = last + timedelta(days=1)
+    return list(days_between(end - timedelta(days=length), end))

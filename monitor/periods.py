@@ -1,0 +1,66 @@
+"""Choosing days to learn from: those that are settled, and those that were normal."""
+
+import math
+from collections.abc import Collection
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+
+from monitor.drift.observed import REFERENCE_DAYS
+from monitor.drift.records import AlertName, Subject
+from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
+from monitor.history import History
+from monitor.scoring.figures import score
+from monitor.scoring.matrix import Key
+from monitor.scoring.tally import Tally
+
+
+def settled_days(history: History, version: str | None = None) -> list[date]:
+    """Days that have ended, and are final or have a settled base rate."""
+    model, rows = history.model, history.rows(version=version)
+    slots, days = pd.factorize(rows["day"], sort=True)
+    tally = history.cells(rows.assign(slot=slots)).per_slot(len(days))
+    figures = score(tally, model.rules_for(version))
+    waiting = np.any([figures[Key("base_rate", c)].waiting for c in model.watched_classes], axis=0)
+    settled = ~waiting | (tally.states["pending"] == 0)
+    now = math.inf if model.labels.complete else history.last_pass.as_of
+    return [day for day in days[settled] if history.days[day].ends_at <= now]
+
+
+def normal_days(
+    history: History, before: date, alert: AlertName, among: Collection[date]
+) -> list[date]:
+    """What a span that starts on `before` is compared with, by the rules of that detector.
+
+    Empty if there are too few such days.
+    """
+    model, stored = history.model, history.days
+    start = max((day.ends_at for day in stored.values() if day.day < before), default=0)
+    accepted = (a.since for a in history.acceptances if a.covers(Subject(alert, "down")))
+    origin = max((since for since in accepted if since <= start), default=0)
+    abnormal = [
+        (found.began, found.ended or math.inf)
+        for found in history.alerts
+        if found.subject.alert == alert and not found.subject.group and found.origin >= origin
+    ]
+    days = [
+        day
+        for day in sorted(among)
+        if day < before
+        and stored[day].starts_at >= origin
+        and not any(a < stored[day].ends_at and stored[day].starts_at < b for a, b in abnormal)
+    ]
+    if model.reference and model.policy.reference and origin <= model.policy.reference[0]:
+        fixed = [day for day in days if model.reference.start <= day < model.reference.end]
+        if len(fixed) >= FEWEST_FIXED_DAYS:
+            return fixed
+    lag = Needs().days
+    trailing = [day for day in days if day < before - timedelta(days=lag)][-REFERENCE_DAYS:]
+    chosen = trailing if len(trailing) >= lag else days[:lag]
+    return chosen if len(chosen) >= FEWEST_FIXED_DAYS else []
+
+
+def tally_of(history: History, days: Collection[date], version: str | None = None) -> Tally:
+    rows = history.rows(version=version)
+    return history.cells(rows[rows["day"].isin(days)].assign(slot=0)).per_slot(1)[0]

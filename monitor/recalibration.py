@@ -1,0 +1,65 @@
+"""A correction fitted on earlier days, and judged on later ones that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from monitor.advice import Unsupported, cautions, supported_histogram
+from monitor.scores import Scores
+from monitor.scoring.calibration import brier, reliability
+from monitor.scoring.correction import Correction, Method, as_logged, fit
+
+_FITTED_SHARE = 2 / 3
+
+
+@dataclass(frozen=True)
+class Gain:
+    """On the later days. Raw scores have no figures before the correction."""
+
+    brier_before: float | None
+    brier_after: float
+    brier_of_base_rate: float
+    """Of giving every row the earlier days' base rate."""
+    calibration_error_before: float | None
+    calibration_error_after: float
+    is_clear: bool
+    """The Brier score fell by more than luck gives. For raw scores: from that of the base rate."""
+
+
+@dataclass(frozen=True)
+class Recalibration:
+    correction: Correction
+    fitted_on: Sequence[date]
+    tested_on: Sequence[date]
+    gain: Gain
+    cautions: list[str]
+
+
+def recalibrate(
+    scores: Scores, days: Sequence[date], of_class: str, method: Method
+) -> Recalibration:
+    top, cut = scores.history.model.predictions.top_score, int(len(days) * _FITTED_SHARE)
+    whole = supported_histogram(scores, days, of_class)
+    if not cut:
+        raise Unsupported("it takes one settled day to fit on, and a later one to test on")
+    earlier = supported_histogram(scores, days[:cut], of_class)
+    later = supported_histogram(scores, days[cut:], of_class)
+
+    correction = fit(earlier, top, method)
+    flat = Correction(np.zeros(1), np.array([earlier.base_rate]))
+    corrected = correction.applied_to(later)
+    gain = Gain(
+        brier_before=brier(later, top) if top else None,
+        brier_after=brier(corrected, 1),
+        brier_of_base_rate=brier(flat.applied_to(later), 1),
+        calibration_error_before=reliability(later, top).error if top else None,
+        calibration_error_after=reliability(corrected, 1).error,
+        is_clear=correction.clearly_beats(
+            as_logged(later, top) if top else flat(later.minimum), later
+        ),
+    )
+    return Recalibration(
+        correction, days[:cut], days[cut:], gain, list(cautions(scores, days, whole))
+    )

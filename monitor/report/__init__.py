@@ -1,0 +1,1 @@
+"""The weekly report: what it says, how it looks, and when and where it is sent."""

@@ -1,0 +1,82 @@
+"""What a report says about scores: ranking, thresholds and calibration, on settled days."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+
+from monitor.advice import (
+    Advice,
+    Unsupported,
+    advise,
+    cautions,
+    latest_usable_days,
+    score_shift,
+    supported_histogram,
+)
+from monitor.drift.distribution import Shift
+from monitor.recalibration import Recalibration, recalibrate
+from monitor.report.week import WEEK, Week, days_of
+from monitor.scoring.calibration import Reliability, brier, reliability
+from monitor.scoring.ranking import Curves, average_precision, roc_auc
+
+MOST_CLASSES = 4
+"""The rarest so many get charts."""
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    name: str
+    base_rate: float
+    roc_auc: float
+    average_precision: float
+    curves: Curves
+    brier: float | None
+    reliability: Reliability | None
+    recalibration: Recalibration | None
+    cautions: list[str]
+
+
+@dataclass(frozen=True)
+class Analysis:
+    days: list[date]
+    classes: list[ClassScores]
+    advice: Advice | None
+    unsupported: str | None
+    shifts: dict[str, Shift]
+    """This week's scores against the reference, by class."""
+
+
+def analyse(week: Week) -> Analysis:
+    model, scores = week.model, week.scores
+    names = [name for name in week.watched if name in model.scored_classes][:MOST_CLASSES]
+    if not (names and week.now):
+        return Analysis([], [], None, None, {})
+    days = latest_usable_days(scores, end=week.monday + WEEK)
+    classes, advice, unsupported = [], None, None
+    for name in names:
+        try:
+            classes.append(_class_scores(week, days, name))
+        except Unsupported as reason:
+            unsupported = str(reason)
+    if model.binary and classes:
+        advice = advise(scores, days, model.review_capacity)
+    shifts = {name: score_shift(scores, days_of(week.now), name) for name in names}
+    return Analysis(days, classes, advice, unsupported, {n: s for n, s in shifts.items() if s})
+
+
+def _class_scores(week: Week, days: list[date], name: str) -> ClassScores:
+    histogram = supported_histogram(week.scores, days, name)
+    top, recalibration = week.model.predictions.top_score, None
+    with suppress(Unsupported):
+        recalibration = recalibrate(week.scores, days, name, "platt")
+    return ClassScores(
+        name=name,
+        base_rate=histogram.base_rate,
+        roc_auc=roc_auc(histogram),
+        average_precision=average_precision(histogram),
+        curves=Curves.of(histogram),
+        brier=brier(histogram, top) if top else None,
+        reliability=reliability(histogram, top) if top else None,
+        recalibration=recalibration,
+        cautions=list(cautions(week.scores, days, histogram)),
+    )

@@ -1,0 +1,87 @@
+"""Numbers and dates as a manager reads them."""
+
+import math
+from datetime import date, timedelta
+
+from monitor.records import Record
+from monitor.wording import outward
+
+TITLES = {
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "base_rate": "base rate",
+    "flag_rate": "flag rate",
+    "accuracy": "accuracy",
+    "macro_f1": "macro F1",
+    "roc_auc": "ROC-AUC",
+    "average_precision": "average precision",
+}
+
+CAUSES = {
+    "base_rate": "How common positives are",
+    "recall": "How many of them it catches",
+    "false_positive_rate": "How often it flags a negative",
+    "true_positives": "Right flags per prediction",
+    "false_positives": "False alarms per prediction",
+}
+LABEL_KINDS = {
+    "true_positive": "right flags",
+    "false_positive": "false alarms",
+    "false_negative": "misses",
+    "any": "any prediction",
+}
+
+
+def percent(share: float) -> str:
+    """With the digits that it takes not to show a rare thing as 0%, or a near miss as 100%."""
+    return f"{share:.{_decimals(share)}%}"
+
+
+def bounds(low: float, high: float) -> str:
+    least, most = outward(low, 1, _decimals(low) + 2)[0], outward(0, high, _decimals(high) + 2)[1]
+    return f"{percent(least)} to {percent(most)}"
+
+
+def level(low: float, high: float) -> str:
+    """A figure that lies within these bounds."""
+    if percent(low) == percent(high):
+        return percent(low)
+    if high - low <= min(0.01, 0.05 * high):
+        return f"about {percent((low + high) / 2)}"
+    return "between " + bounds(low, high).replace(" to ", " and ")
+
+
+def figure(figures: Record, name: str) -> str:
+    if name in figures["waiting"]:
+        return "not known"
+    return "undefined" if figures[name] is None else percent(figures[name])
+
+
+def margin(figures: Record, name: str) -> str:
+    """A number's interval, or the bounds of a figure that waits."""
+    if name in figures["intervals"]:
+        return "\N{EN DASH}".join(map(percent, figures["intervals"][name])).replace("%", "", 1)
+    low, high = figures["waiting"].get(name, (0, 1))
+    return "" if (low, high) == (0, 1) else bounds(low, high)
+
+
+def span(first: date, last: date) -> str:
+    start = f"{first.day} {first:%b %Y}" if first.year != last.year else f"{first.day} {first:%b}"
+    return ("" if first == last else f"{start} to ") + f"{last.day} {last:%b %Y}"
+
+
+def span_of(record: Record) -> str:
+    start, end = (date.fromisoformat(record[edge][:10]) for edge in ("start", "end"))
+    return span(start, end - timedelta(days=1))
+
+
+def week_span(monday: date) -> str:
+    return span(monday, monday + timedelta(days=6))
+
+
+def _decimals(share: float) -> int:
+    nearest_end = min(abs(share), abs(1 - share))
+    if nearest_end < 1e-12:
+        return 0
+    return max(1, math.ceil(-math.log10(nearest_end)) - (1 if share < 0.5 else 2))

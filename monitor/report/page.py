@@ -1,0 +1,79 @@
+"""The report as one HTML file."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import jinja2
+from markupsafe import Markup
+
+from monitor import wording
+from monitor.report import charts, numbers, parts, plot
+from monitor.report.analysis import Analysis
+from monitor.report.restated import Restatement
+from monitor.report.verdict import LEVELS, Verdict, alert_title
+from monitor.report.week import Week, first_day
+from monitor.windows import local
+
+MOST_BYTES = 1_000_000
+
+CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+"""Even a mistake in escaping could then run nothing and fetch nothing."""
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("monitor.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "amount": wording.amount,
+    "count": "{:,}".format,
+    "duration": wording.duration,
+    "first_day": first_day,
+    "local": local,
+    "percent": numbers.percent,
+    "quoted": shlex.quote,
+    "week": numbers.week_span,
+}
+_TEMPLATES.globals |= {
+    "CONTENT_POLICY": CONTENT_POLICY,
+    "DAY": timedelta(days=1),
+    "LEVELS": LEVELS,
+    "alert_title": alert_title,
+    "charts": charts,
+    "frame": plot,
+    "numbers": numbers,
+    "parts": parts,
+    "wording": wording,
+}
+
+
+@dataclass(frozen=True)
+class Chapter:
+    verdict: Verdict
+    details: Markup | None = None
+
+
+def details(
+    week: Week, analysis: Analysis, restated: list[Restatement], since: date | None
+) -> Markup:
+    """Call this while the store is open: the tables read from it as they are drawn."""
+    template = _TEMPLATES.get_template("model.html")
+    return Markup(template.render(week=week, analysis=analysis, restated=restated, since=since))
+
+
+def page(monday: date, chapters: Sequence[Chapter]) -> str:
+    """`chapters` come most urgent first. Where space runs out, the last lose their details."""
+    template, kept = _TEMPLATES.get_template("report.html"), len(chapters)
+    while True:
+        text = template.render(monday=monday, chapters=chapters, kept=kept)
+        if len(text.encode()) < MOST_BYTES or not kept:
+            return text
+        kept -= 1
+
+
+def index(weeks: Sequence[date]) -> str:
+    return _TEMPLATES.get_template("index.html").render(weeks=weeks)

@@ -1,0 +1,93 @@
+"""Which reports are due. The store says what is done, so no restart or clock change repeats one."""
+
+import logging
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime, timedelta
+
+from monitor.config import Config
+from monitor.report.compose import compose
+from monitor.report.delivery import deliver
+from monitor.report.week import WEEK
+from monitor.store import Archive, Edition, Sample, Store
+from monitor.windows import DAY, HOUR, day_of, day_start, period_start
+
+log = logging.getLogger(__name__)
+
+_MOST_MISSED_WEEKS = 12
+_PATIENCE_WITH_A_FAILING_MODEL = 6 * HOUR
+_RETRY_FOR = 28 * DAY
+
+
+@dataclass
+class Schedule:
+    config: Config
+    store: Store
+    _retry_at: float = field(default=0, init=False)
+    _pause: float = field(default=0, init=False)
+
+    def tick(self, now: float, failing: Collection[str] = ()) -> None:
+        """`failing` are the models whose last pass failed. Raises Busy if a replica is at work."""
+        config = self.config
+        with self.store.archiving(config.models) as archive:
+            for monday in self._missing(archive.editions(), now):
+                if self._counts_are_in(monday, now, failing):
+                    models = list(config.models.values())
+                    compose(self.store, archive, models, monday, now, config.report.channels)
+                    log.info("made the report for the week of %s", monday)
+                    self._retry_at = 0
+            if not now < self._retry_at <= now + HOUR:
+                self._send(archive, now)
+
+    def samples(self, editions: list[Edition], now: float) -> Iterator[Sample]:
+        made = (edition.made_at for edition in editions if edition.scheduled)
+        yield Sample("last_report_timestamp_seconds", {}, max(made, default=0))
+        missing = self._missing(editions, now)
+        late = sum(now > self._due_at(week) + _PATIENCE_WITH_A_FAILING_MODEL for week in missing)
+        yield Sample("reports_overdue", {"step": "make"}, late)
+        for channel in self.config.report.channels:
+            owed = sum(channel in edition.owed for edition in self._unsent(editions, now))
+            yield Sample("reports_overdue", {"step": channel}, owed)
+
+    def _due_at(self, monday: date) -> float:
+        report = self.config.report
+        day = monday + WEEK + timedelta(days=report.days_after_monday)
+        return datetime.combine(day, report.at, self.config.timezone).timestamp()
+
+    def _missing(self, editions: list[Edition], now: float) -> list[date]:
+        """Those since the last one made. A new installation owes only the latest."""
+        latest = period_start(day_of(now, self.config.timezone), "week") - WEEK
+        latest -= WEEK * (now < self._due_at(latest))
+        made = (edition.week for edition in editions if edition.scheduled)
+        last = max((week for week in made if week <= latest), default=latest - WEEK)
+        missed = min((latest - last) // WEEK, _MOST_MISSED_WEEKS)
+        return [latest - WEEK * n for n in reversed(range(missed))]
+
+    def _counts_are_in(self, monday: date, now: float, failing: Collection[str]) -> bool:
+        """A model that stays broken must not hold up the others. The report then says so."""
+        due = self._due_at(monday)
+        for model in self.config.models.values():
+            with self.store.reading(model.name) as reader:
+                last_pass = reader.last_pass()
+            wanted = max(day_start(monday + WEEK, model.timezone), due - self.config.every)
+            given_up = model.name in failing and now > due + _PATIENCE_WITH_A_FAILING_MODEL
+            if not (given_up or (last_pass and last_pass.as_of >= wanted)):
+                return False
+        return True
+
+    def _unsent(self, editions: list[Edition], now: float) -> list[Edition]:
+        channels = set(self.config.report.channels)
+        recent = (e for e in editions if e.scheduled and e.made_at > now - _RETRY_FOR)
+        return [edition for edition in recent if channels.intersection(edition.owed)]
+
+    def _send(self, archive: Archive, now: float) -> None:
+        failed = False
+        for edition in self._unsent(archive.editions(), now):
+            problems = list(deliver(self.config, archive, edition))
+            for problem in problems:
+                log.error("week of %s: %s; trying again later", edition.week, problem)
+            if not problems:
+                log.info("sent the report for the week of %s", edition.week)
+            failed |= bool(problems)
+        self._pause = min(max(2 * self._pause, self.config.every), HOUR) if failed else 0
+        self._retry_at = now + self._pause

@@ -1,0 +1,225 @@
+"""The verdict that a report opens with: how a model stands, what changed, and what to do."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from monitor.drift.records import VERSION, Alert, Explanation
+from monitor.report.analysis import Analysis
+from monitor.report.numbers import TITLES, level, percent, span
+from monitor.report.standing import standing, when
+from monitor.report.week import Comparison, Week
+from monitor.report.worth import worth
+from monitor.windows import day_of, local
+from monitor.wording import advice_in_words
+
+Level = Literal["act", "watch", "unknown", "steady"]
+LEVELS: dict[Level, str] = {
+    "act": "Needs attention",
+    "watch": "Worth a look",
+    "unknown": "Too early to say",
+    "steady": "Steady",
+}
+
+_MOST_CHANGES = 6
+_TOO_MANY_INVALID = 0.05
+_WORTHWHILE_SAVING = 0.05
+
+_NEW_NORMAL = "If that shift is the new normal, run afterscore accept {model}."
+_INPUTS = "Check the model's inputs, its threshold and its last release."
+_NEXT_STEPS = {
+    "PrecisionDrop": "Read a sample of the recent false alarms, to see what they share.",
+    "RecallDrop": "Read a sample of the recent misses, to see what they share.",
+    "BaseRateDrift": f"Find out why the base rate moved. {_NEW_NORMAL}",
+    "FlagRateDrift": "Check that the review queue can bear the change in flags.",
+    "FlagsStopped": _INPUTS,
+    "FlagsFlooding": _INPUTS,
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    model: str
+    level: Level
+    standing: list[str]
+    changes: list[str] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+
+
+class _Point(NamedTuple):
+    level: Level
+    change: str = ""
+    action: str = ""
+
+
+def without_a_pass(model: str) -> Verdict:
+    action = "Run afterscore run, or read the log of afterscore serve."
+    return Verdict(model, "act", ["No pass over this model has finished."], [], [action])
+
+
+def verdict(week: Week, analysis: Analysis) -> Verdict:
+    name, points = week.model.name, [*_of_alerts(week), *_of_the_data(week)]
+    facts = ["There are no predictions in this week."]
+    if week.now:
+        is_worth_it, answer, grounds = worth(week)
+        facts = [*filter(None, (answer, *standing(week), grounds))]
+        points += [*_of_figures(week), *_of_scores(week, analysis)]
+        if is_worth_it is False:
+            # Where the rare classes matter most, a good model may be less accurate than that.
+            urgency: Level = "act" if week.model.binary else "watch"
+            points.append(_Point(urgency, action="Review whether to keep the model as it is."))
+        if not week.comparisons:
+            facts.append("There are too few earlier days to say what is usual.")
+        if not week.comparisons or week.judged is not week.now:
+            points.append(_Point("unknown"))
+    else:
+        points.append(_Point("watch" if week.weeks else "unknown"))
+
+    points.sort(key=lambda point: list(LEVELS).index(point.level))
+    changes, actions = (
+        list(dict.fromkeys(filter(None, (getattr(point, part) for point in points))))
+        for part in ("change", "action")
+    )
+    if len(changes) > _MOST_CHANGES:
+        changes[_MOST_CHANGES - 1 :] = [f"And {len(changes) - _MOST_CHANGES + 1} more."]
+    return Verdict(
+        name, points[0].level if points else "steady", facts, changes, actions[:_MOST_CHANGES]
+    )
+
+
+def alert_title(alert: Alert) -> str:
+    subject = alert.subject
+    moved = "rose" if subject.direction == "up" else "fell"
+    title = {
+        "PrecisionDrop": "Precision is under its target"
+        if alert.against_target
+        else "Precision fell",
+        "RecallDrop": "Recall fell",
+        "BaseRateDrift": f"The base rate {moved}",
+        "FlagRateDrift": f"The flag rate {moved}",
+        "FlagsStopped": "The model stopped flagging",
+        "FlagsFlooding": "The model flagged nearly everything",
+    }[subject.alert]
+    where = f" in {_part(subject.group)}" if subject.group else ""
+    return title + (f" for “{subject.of_class}”" if subject.of_class else "") + where
+
+
+def _of_alerts(week: Week) -> Iterator[_Point]:
+    zone, name = week.model.timezone, shlex.quote(week.model.name)
+    for alert in week.alerts:
+        subject = alert.subject
+        if subject.group and any(a.subject == subject._replace(group=None) for a in week.alerts):
+            continue
+        day, why = day_of(alert.began, zone), alert.explanation or Explanation()
+        state = "still open" if alert.is_open else "accepted" if alert.accepted else "over"
+        change = f"{alert_title(alert)}, starting on {span(day, day)}. The alert is {state}."
+        action = ""
+        if alert.is_open and week.is_latest:
+            action = _remedy(why, name) or _NEXT_STEPS[subject.alert].format(model=name)
+        urgent = subject.pages and not alert.accepted and (alert.ended or week.end) >= week.end
+        yield _Point("act" if urgent else "watch", f"{change} {_cause(why)}".rstrip(), action)
+
+
+def _of_figures(week: Week) -> Iterator[_Point]:
+    explained = {moved.of_class: why for moved, why in week.explanations}
+    told = {
+        (a.subject.alert.removesuffix("Drop").removesuffix("Drift").lower(), a.subject.of_class)
+        for a in week.alerts
+        if not a.subject.group
+    }
+    for (name, of_class), moved in week.comparisons.items():
+        alerted = (name.replace("_", ""), None if week.model.binary else of_class) in told
+        if moved.side and not alerted:
+            why = explained[of_class] if name == "precision" else Explanation()
+            better = moved.side > 0 and name in ("precision", "recall")
+            yield _Point(
+                "steady" if better else "watch",
+                f"{_move(week, moved)} {_cause(why)}".rstrip(),
+                "" if better else _remedy(why, shlex.quote(week.model.name)),
+            )
+    assert week.now
+    for of_class, target in week.model.policy.min_precision.items():
+        top = week.now["per_class"][of_class]["intervals"].get("precision", (0, 1))[1]
+        if top < target and ("precision", None if week.model.binary else of_class) not in told:
+            yield _Point(
+                "act", f"Precision{_of(week, of_class)} is under its target of {target:.0%}."
+            )
+
+
+def _of_scores(week: Week, analysis: Analysis) -> Iterator[_Point]:
+    for of_class, shift in analysis.shifts.items():
+        if shift.is_unusual:
+            yield _Point("watch", f"The distribution of scores{_of(week, of_class)} has shifted.")
+    advice = analysis.advice
+    if advice and advice.saving_is_clear and advice.saving and advice.live.cost:
+        # The days behind the advice are old, and say little of a model that has just changed.
+        upset = any(a.subject.pages and a.is_open for a in week.alerts)
+        if advice.saving >= _WORTHWHILE_SAVING * advice.live.cost and not upset:
+            yield _Point("steady", action=f"Consider the threshold. {advice_in_words(advice)}")
+
+
+def _of_the_data(week: Week) -> Iterator[_Point]:
+    last_pass, zone, now = week.history.last_pass, week.model.timezone, week.now
+    if not week.is_whole:
+        cut = f"This covers the week only up to the last pass, on {local(last_pass.as_of, zone)}."
+        yield _Point("unknown", cut)
+    for name, feed in last_pass.feeds.items() if week.is_latest else ():
+        if last_pass.as_of - feed.last_seen > feed.patience:
+            what = name.replace("flagged_labels", "flagged rows' labels")
+            yield _Point(
+                "watch",
+                f"No {what} have come since {local(feed.last_seen, zone)}.",
+                f"Check the feed of {what}.",
+            )
+    if now and now["invalid"] > _TOO_MANY_INVALID * now["predictions"]:
+        yield _Point(
+            "watch",
+            f"{now['invalid']:,} predictions are left out, for an unusable decision or label.",
+            "Run afterscore check to see what is wrong with them.",
+        )
+    if now and now["held_days"]:
+        yield _Point("watch", "The source has lost rows of this week, so stored counts are used.")
+    if now and now["days_under_other_settings"]:
+        yield _Point("watch", "Some days of this week were counted under settings since changed.")
+
+
+def _move(week: Week, moved: Comparison) -> str:
+    what = TITLES[moved.figure] + _of(week, moved.of_class)
+    return (
+        f"The {what} was unusually {'high' if moved.side > 0 else 'low'}"
+        f"{when(week, moved.record)}: {level(*moved.range)} against {percent(moved.usual.value)}."
+    )
+
+
+def _of(week: Week, of_class: str) -> str:
+    return "" if week.model.binary else f" for “{of_class}”"
+
+
+def _cause(why: Explanation) -> str:
+    if why.base_rate_only:
+        return "The base rate moved; the model did not."
+    return " ".join(
+        f"{share:.0%} of the extra false alarms come from {_part(carrier)}."
+        for carrier, share in why.carriers.items()
+    )
+
+
+def _part(group: object) -> str:
+    column, _, value = str(group).partition("=")
+    return f"{'version' if column == VERSION else column} “{value}”"
+
+
+def _remedy(why: Explanation, model: str) -> str:
+    if why.base_rate_only:
+        return (
+            f"The model needs no repair. If the new base rate stays, run afterscore accept {model}."
+        )
+    for carrier in why.carriers:
+        if carrier.startswith(f"{VERSION}="):
+            return f"Look into {_part(carrier)}, and consider rolling it back."
+    return (
+        f"Look at the false alarms in {' and '.join(map(_part, why.carriers))}."
+        if why.carriers
+        else ""
+    )

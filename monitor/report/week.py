@@ -1,0 +1,210 @@
+"""One model's week: its figures, those of the weeks before, and what was usual."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from monitor.config import Model
+from monitor.drift.explain import explain_days
+from monitor.drift.records import Alert, AlertName, Explanation
+from monitor.drift.usual import Usual, daily_series, usual
+from monitor.history import History
+from monitor.outlook import Outlook, groups_during
+from monitor.periods import normal_days
+from monitor.records import Record, Selection, records
+from monitor.scores import Scores
+from monitor.scoring.tally import Ints
+from monitor.windows import day_start
+
+WEEK = timedelta(weeks=1)
+_WEEKS_OF_TREND = 26
+_FEWEST_WEEKS_OF_TREND = 4
+_WEEKS_POOLED = 8
+
+_DETECTORS: dict[str, AlertName] = {
+    "precision": "PrecisionDrop",
+    "recall": "RecallDrop",
+    "base_rate": "BaseRateDrift",
+    "flag_rate": "FlagRateDrift",
+}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A figure of one class in one week, against normal days before it."""
+
+    figure: str
+    of_class: str
+    record: Record
+    usual: Usual
+    normal: list[date]
+
+    @property
+    def figures(self) -> Record:
+        figures: Record = self.record["per_class"][self.of_class]
+        return figures
+
+    @property
+    def range(self) -> tuple[float, float]:
+        value = self.figures[self.figure]
+        low, high = self.figures["waiting"].get(
+            self.figure, (0, 1) if value is None else [value] * 2
+        )
+        return low, high
+
+    @property
+    def side(self) -> int:
+        return self.usual.side_of(*self.range)
+
+
+@dataclass(frozen=True)
+class Week:
+    history: History
+    monday: date
+
+    @property
+    def model(self) -> Model:
+        return self.history.model
+
+    @property
+    def start(self) -> int:
+        return day_start(self.monday, self.model.timezone)
+
+    @property
+    def end(self) -> int:
+        return day_start(self.monday + WEEK, self.model.timezone)
+
+    @property
+    def is_whole(self) -> bool:
+        """The last pass came after the week's end."""
+        return self.history.last_pass.as_of >= self.end or self.model.labels.complete
+
+    @property
+    def is_latest(self) -> bool:
+        """What is open or stalled now belongs in the latest report, and in no earlier one."""
+        return self.history.last_pass.as_of < day_start(self.monday + 2 * WEEK, self.model.timezone)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return Outlook(self.history, groups_during(self.history, self.start, self.end))
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(self.history)
+
+    @cached_property
+    def weeks(self) -> list[Record]:
+        """All up to this one."""
+        return records(self.outlook, Selection("week", end=self.monday + WEEK))
+
+    @cached_property
+    def trend(self) -> list[Record]:
+        if len(self.weeks) < _FEWEST_WEEKS_OF_TREND:
+            return records(self.outlook, Selection("day", end=self.monday + WEEK))
+        return [w for w in self.weeks if first_day(w) > self.monday - _WEEKS_OF_TREND * WEEK]
+
+    @cached_property
+    def now(self) -> Record | None:
+        """None if the week has no predictions."""
+        found = (w for w in self.weeks[-1:] if first_day(w) == self.monday and w["predictions"])
+        return next(found, None)
+
+    @cached_property
+    def settled(self) -> Record | None:
+        """The newest week, this one included, whose recall and base rate do not wait."""
+        return next(
+            (w for w in reversed(self.weeks) if self._knows(w, "recall", "base_rate")), None
+        )
+
+    @cached_property
+    def judged(self) -> Record | None:
+        """The newest week, this one included, whose precision does not wait."""
+        return next((w for w in reversed(self.weeks) if self._knows(w, "precision")), None)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The rarest first."""
+        known = self.settled or self.now
+        rates = {c: known["per_class"][c]["base_rate"] if known else 0 for c in self.model.classes}
+        return sorted(
+            rates, key=lambda name: (rates[name] or 0, name not in self.model.watched_classes)
+        )
+
+    @cached_property
+    def watched(self) -> list[str]:
+        return [name for name in self.classes if name in self.model.watched_classes]
+
+    @cached_property
+    def alerts(self) -> list[Alert]:
+        """Pages first, and the whole model before its parts."""
+
+        def belongs(alert: Alert) -> bool:
+            overlaps = alert.began < self.end and (alert.ended or math.inf) > self.start
+            notified = self.start <= alert.opened_at < self.end
+            notified &= alert.opened_at != alert.resolved_at
+            return overlaps or notified or (alert.is_open and self.is_latest)
+
+        found = filter(belongs, self.history.alerts)
+        return sorted(found, key=lambda a: (not a.subject.pages, bool(a.subject.group)))
+
+    @cached_property
+    def comparisons(self) -> dict[tuple[str, str], Comparison]:
+        """By figure and class. Recall and the base rate are those of the newest settled week."""
+        found, observed = {}, self.outlook.observed
+        weeks = {"precision": self.now, "flag_rate": self.now}
+        for of_class in self.watched:
+            k = self.model.classes.index(of_class)
+            for name, series in daily_series(observed, k).items():
+                if not (record := weeks.get(name, self.settled)):
+                    continue
+                usable = (series.settled & (series.rows > 0)).tolist()
+                among = [day for day, i in self._day_indexes.items() if usable[i]]
+                normal = normal_days(self.history, first_day(record), _DETECTORS[name], among)
+                days = self._indexes(normal), self._indexes(days_of(record))
+                if typical := usual(name, series, *days):
+                    found[name, of_class] = Comparison(name, of_class, record, typical, normal)
+        return found
+
+    @cached_property
+    def explanations(self) -> list[tuple[Comparison, Explanation]]:
+        """For each class whose precision is unusual."""
+        found, observed = [], self.outlook.observed
+        for (name, of_class), moved in self.comparisons.items():
+            if name == "precision" and moved.side:
+                normal = np.isin(np.arange(observed.today + 1), self._indexes(moved.normal))
+                during = self._indexes(days_of(moved.record))
+                k, policy = self.model.classes.index(of_class), self.model.policy
+                why = explain_days(observed, k, normal, during, moved.usual.value, policy)
+                found.append((moved, why if moved.side < 0 else replace(why, carriers={})))
+        return found
+
+    def up_to(self, week: Record) -> Record:
+        """That week and several before it, for what one week has too few rows to tell."""
+        end = first_day(week) + WEEK
+        [record] = records(self.outlook, Selection("all", end - _WEEKS_POOLED * WEEK, end))
+        return record
+
+    def _knows(self, record: Record, *names: str) -> bool:
+        waiting = (record["per_class"][c]["waiting"] for c in self.model.watched_classes)
+        return bool(record["predictions"]) and not any(w.keys() & names for w in waiting)
+
+    @cached_property
+    def _day_indexes(self) -> dict[date, int]:
+        observed = self.outlook.observed
+        stored = (day for day in self.history.days.values() if day.starts_at <= observed.now)
+        return {day.day: observed.day_of(day.starts_at) for day in stored}
+
+    def _indexes(self, days: list[date]) -> Ints:
+        known = self._day_indexes
+        return np.array([known[day] for day in days if day in known], dtype=np.int64)
+
+
+def first_day(record: Record) -> date:
+    return date.fromisoformat(record["start"][:10])
+
+
+def days_of(week: Record) -> list[date]:
+    return [first_day(week) + timedelta(days=n) for n in range(7)]

@@ -1,0 +1,107 @@
+"""A model's stored scores, as histograms and as the figures that come from them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from monitor.history import History
+from monitor.scoring.calibration import brier, reliability
+from monitor.scoring.figures import Figure
+from monitor.scoring.histogram import Groups, Histogram
+from monitor.scoring.matrix import Key, average
+from monitor.scoring.ranking import average_precision, roc_auc
+from monitor.scoring.tally import Bools, Floats, Rules
+from monitor.settings import scoring_of
+
+RANKING = ("roc_auc", "average_precision")
+CALIBRATION = ("brier", "calibration_error")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Of one version, or else of all that are not shadows. Each day is read at most once."""
+
+    history: History
+    version: str | None = None
+    _read: dict[date, dict[str, Groups]] = field(default_factory=dict)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return self.history.model.rules_for(self.version)
+
+    @cached_property
+    def days(self) -> list[date]:
+        """A held day may have been counted from another column, or on another scale."""
+        stored, current = self.history.days, scoring_of(self.history.model)
+        alike = {s for s in {day.settings for day in stored.values()} if s.scoring == current}
+        days = sorted(set(self.history.rows(version=self.version)["day"]))
+        return [day for day in days if stored[day].settings in alike]
+
+    def groups(self, days: Collection[date], of_class: str) -> Groups | None:
+        self._load(days)
+        parts = [self._read[day][of_class] for day in days if of_class in self._read[day]]
+        return Groups(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+    def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
+        groups, rules = self.groups(days, of_class), self.rules
+        return Histogram.of(groups, rules.classes.index(of_class), rules) if groups else None
+
+    def figures(
+        self, windows: Sequence[Collection[date]], of_counts: dict[Key, Figure]
+    ) -> dict[Key, Figure]:
+        """Each waits for its class's base rate, which `of_counts` has for the same windows."""
+        model = self.history.model
+        classes = [name for name in model.watched_classes if name in model.scored_classes]
+        if not classes or not windows:
+            return {}
+        names = RANKING + (CALIBRATION if model.predictions.top_score else ())
+        waiting = np.array([of_counts[Key("base_rate", name)].waiting for name in classes]).T
+        self._load([day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]])
+        values, support = np.full((len(names), *waiting.shape), np.nan), np.zeros(waiting.shape)
+        for i, k in np.argwhere(~waiting):
+            histogram = self.histogram(windows[i], classes[k])
+            if histogram and histogram.counted.any():
+                values[:, i, k] = _measures(histogram, model.predictions.top_score)
+                support[i, k] = histogram.counted.sum()
+
+        figures = {}
+        for name, by_class in zip(names, values, strict=True):
+            for k, of_class in enumerate(classes):
+                figures[Key(name, of_class)] = _figure(by_class[:, k], waiting[:, k], support[:, k])
+            whole, most = average(by_class, np.ones_like(by_class)), 1
+            if name == "brier":
+                whole, most = by_class.sum(1), len(classes)
+            figures[Key(name)] = _figure(whole, waiting.sum(1) > 0, support.max(1), most)
+        return figures
+
+    def _load(self, days: Collection[date]) -> None:
+        unread = set(days) - self._read.keys()
+        self._read.update({day: {} for day in unread})
+        if not unread or not (wanted := unread.intersection(self.days)):
+            return
+        history = self.history
+        rows = history.of_version(history.summary("scores", days=wanted), self.version)
+        # Scores are kept by the day. Wherever they are used, few rows of a day are still open.
+        cells = history.rows(version=self.version)
+        rows = rows.assign(final=rows["day"].isin(set(cells.loc[cells["final"], "day"])))
+        rows["outcome"], rows["decision"] = history.places(rows)
+        rows = rows[rows["decision"] >= 0]
+        columns = [rows[name].to_numpy() for name in Groups._fields]
+        for key, own in rows.groupby(["day", "scored_class"]).indices.items():
+            assert isinstance(key, tuple)
+            self._read[key[0]][key[1]] = Groups(*(column[own] for column in columns))
+
+
+def _measures(histogram: Histogram, top: float | None) -> list[float]:
+    ranking = [roc_auc(histogram), average_precision(histogram)]
+    return ranking + ([brier(histogram, top), reliability(histogram, top).error] if top else [])
+
+
+def _figure(value: Floats, waiting: Bools, support: Floats, most: float = 1) -> Figure:
+    """While it waits, its bounds are simply its whole range."""
+    value = np.where(waiting, np.nan, value)
+    low, high = np.where(waiting, 0, value), np.where(waiting, most, value)
+    return Figure(value, waiting, low, high, support)

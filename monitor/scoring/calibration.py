@@ -1,0 +1,56 @@
+"""Whether scores can be read as probabilities. `top` is the score that means certainty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.scoring.histogram import Histogram
+from monitor.scoring.intervals import Interval, wilson
+from monitor.scoring.tally import Floats
+
+_BANDS = 10
+
+
+class Reliability(NamedTuple):
+    """By tenth of the probability scale, for those with rows."""
+
+    rows: Floats
+    promised: Floats
+    """The mean score."""
+    observed: Floats
+    """The share of positives."""
+    interval: Interval
+
+    @property
+    def mean_score(self) -> float:
+        return float(np.average(self.promised, weights=self.rows))
+
+    @property
+    def error(self) -> float:
+        """The expected calibration error."""
+        return float(np.average(abs(self.observed - self.promised), weights=self.rows))
+
+
+def brier(histogram: Histogram, top: float) -> float:
+    """Exact, as each bin keeps its sums."""
+    errors = (
+        histogram.squares.sum() / top**2
+        - 2 * histogram.total[1].sum() / top
+        + histogram.weighted[1].sum()
+    )
+    return max(0.0, float(errors / histogram.weighted.sum()))
+
+
+def reliability(histogram: Histogram, top: float) -> Reliability:
+    middle = (histogram.minimum + histogram.maximum) / 2
+    band = np.minimum(middle / top * _BANDS + 1e-9, _BANDS - 1).astype(int)
+    used = np.bincount(band, histogram.weighted.sum(0)) > 0
+
+    def by_band(values: Floats) -> Floats:
+        return np.asarray(np.bincount(band, values)[used], dtype=float)
+
+    rows = by_band(histogram.weighted.sum(0))
+    observed = by_band(histogram.weighted[1]) / rows
+    effective_rows = rows**2 / by_band(histogram.squared_weights.sum(0))
+    promised = by_band(histogram.total.sum(0)) / rows / top
+    return Reliability(rows, promised, observed, wilson(observed, effective_rows))

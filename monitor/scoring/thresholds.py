@@ -1,0 +1,104 @@
+"""What each threshold would have done. A row is flagged when its score is at least that."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context, Decimal
+from functools import cached_property
+
+import numpy as np
+
+from monitor.scoring.histogram import Histogram, from_the_top
+from monitor.scoring.ranking import Curves
+from monitor.scoring.tally import Costs, Floats
+
+# In standard errors. The lowest cost is the best of many, so the usual 1.96 would be too few.
+_CLEAR_SAVING = 2.5
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The cells are plain counts. The ratios and the cost weight sampled rows."""
+
+    threshold: float | None
+    tn: int
+    fp: int
+    fn: int
+    tp: int
+    cost: float | None
+    flags_per_day: float
+    precision: float | None
+    recall: float
+    false_positive_rate: float
+    youden_j: float
+
+    @classmethod
+    def of(
+        cls,
+        threshold: float | None,
+        counted: Floats,
+        weighted: Floats,
+        flags_per_day: float,
+        costs: Costs | None,
+    ) -> "Choice":
+        """From two matrices."""
+        tn, fp, fn, tp = map(float, weighted.ravel())
+        cost = fp * costs.false_positive + fn * costs.false_negative if costs else None
+        precision = tp / (tp + fp) if tp + fp else None
+        recall, alarms = tp / (tp + fn), fp / (fp + tn)
+        tn, fp, fn, tp = map(int, counted.ravel())
+        ratios = (precision, recall, alarms, recall - alarms)
+        return cls(threshold, tn, fp, fn, tp, cost, flags_per_day, *ratios)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A cut is the number of bins that are flagged. Of equally good cuts, the first is taken."""
+
+    histogram: Histogram
+    days: int
+    costs: Costs | None
+
+    def at(self, cut: int) -> Choice:
+        histogram, split = self.histogram, len(self.histogram.rows) - cut
+
+        def matrix(bins: Floats) -> Floats:
+            return np.stack([bins[:, :split].sum(1), bins[:, split:].sum(1)], axis=1)
+
+        threshold = short_threshold(
+            histogram.maximum[split - 1] if split else -math.inf,
+            histogram.minimum[split] if cut else math.inf,
+        )
+        matrices = matrix(histogram.counted), matrix(histogram.weighted)
+        return Choice.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
+
+    def lowest_cost(self, costs: Costs) -> int:
+        fp, tp = from_the_top(self.histogram.weighted)
+        return int(np.argmin(fp * costs.false_positive - tp * costs.false_negative))
+
+    def youden(self) -> int:
+        curves = Curves.of(self.histogram)
+        return int(np.argmax(curves.recall - curves.false_positive_rate))
+
+    def filling(self, flags_per_day: float) -> int:
+        """The loosest cut that stays within that many."""
+        return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
+
+    def is_clear(self, saving: float, cut: int, against: Choice, costs: Costs) -> bool:
+        """Is the saving beyond luck, were the rows that change sides just breaking even?"""
+        spread = from_the_top(self.histogram.squared_weights.sum(0))
+        moved = abs(spread[cut] - spread[self.filling(against.flags_per_day)])
+        variance = max(moved, 1) * costs.false_positive * costs.false_negative
+        return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
+
+    @cached_property
+    def _flags_per_day(self) -> Floats:
+        return from_the_top(self.histogram.rows) / self.days
+
+
+def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
+    """A short number that divides these scores, so that it survives being printed and typed."""
+    if math.isinf(lowest_flagged):
+        return float(Context(4).next_plus(Decimal(str(highest_passed or 1e-4))))
+    exact = Decimal(str(lowest_flagged))
+    shorter = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(4, 18))
+    return next(threshold for threshold in shorter if threshold > highest_passed)

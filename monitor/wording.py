@@ -1,0 +1,124 @@
+"""Alerts, advice and numbers in plain words."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from monitor.advice import Advice
+from monitor.drift.records import Alert, Explanation
+from monitor.scoring.thresholds import Choice
+from monitor.windows import DAY, HOUR
+
+if TYPE_CHECKING:
+    from monitor.recalibration import Gain  # it loads SciPy, which few commands need
+
+GOALS = {
+    "live": "as decided",
+    "lowest_cost": "lowest cost",
+    "youden": "highest Youden's J",
+    "capacity": "fills the capacity",
+}
+
+
+def printable(text: str) -> str:
+    """Segment values come from the outside world, and may hold line breaks and escapes."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds // HOUR:.0f} h" if seconds < 2 * DAY else f"{seconds // DAY:.0f} d"
+
+
+def outward(low: float, high: float, decimals: int) -> tuple[float, float]:
+    """Hard bounds must still hold after rounding."""
+    scale = 10**decimals
+    return math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
+
+
+def _decimal(low: float, high: float) -> str:
+    return "..".join(dict.fromkeys(f"{bound:.3g}" for bound in (low, high)))
+
+
+def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> str:
+    """`level` words a figure that lies between two bounds."""
+    e = alert.evidence
+    hits, misses, waiting, expected = (
+        f"{n:,.0f}" for n in (e.hits, e.misses, e.open, e.expected_hits)
+    )
+    match alert.subject.alert:
+        case "PrecisionDrop":
+            figure, counts = "precision", f"{hits} flags right, {misses} wrong"
+        case "RecallDrop":
+            figure, counts = "recall", f"{hits} positives caught, {misses} missed"
+        case "BaseRateDrift":
+            figure, counts = "base rate", f"{hits} positives where {expected} were due"
+        case _:
+            figure, counts = "flag rate", f"{hits} flags where {expected} were expected"
+    if waiting != "0":
+        counts += f", {waiting} waiting"
+    against = "a min_precision of" if alert.against_target else "a baseline of"
+    baseline = level(e.baseline, e.baseline)
+    return f"{counts}; {figure} {level(e.low, e.high)} against {against} {baseline}."
+
+
+def sentences(alert: Alert) -> Iterator[str]:
+    if alert.stage > 1:
+        yield f"It fell further while open, and notified {alert.stage} times in all."
+    if alert.chart == "early":
+        yield "Raised on early labels and the flag rate, which a change in the model moves too."
+    if not (why := alert.explanation):
+        return
+    if why.parts:
+        parts = sorted(why.parts.items(), key=lambda part: part[1])
+        yield "By cause: " + ", ".join(f"{c.replace('_', ' ')} {x:+.3f}" for c, x in parts) + "."
+    yield from reasons(why)
+
+
+def reasons(why: Explanation) -> Iterator[str]:
+    if why.base_rate_only:
+        yield "The base rate moved; the model did not."
+    if "true_positives" in why.parts:
+        yield "The labels so far cannot tell the base rate from recall."
+    elif not why.parts:
+        yield "Too few labels are in, or too few normal days came before, to say why."
+    for carrier, share in why.carriers.items():
+        yield f"{carrier} has {share:.0%} of the extra wrong flags."
+
+
+def threshold(choice: Choice) -> str:
+    return "mixed" if choice.threshold is None else str(choice.threshold).removesuffix(".0")
+
+
+def advice_in_words(advice: Advice) -> str:
+    live, best = advice.live, advice.goals.get("lowest_cost")
+    if not best or advice.saving is None or not live.cost:
+        return "No error was made." if best else "Set costs in the config to find the cheapest one."
+    if advice.saving <= 0:
+        return "No threshold would have cost less than the decisions that were made."
+    volume = f"{amount(best.flags_per_day)} flags a day instead of {amount(live.flags_per_day)}"
+    words = (
+        f"A threshold of {threshold(best)} would have cut the cost of errors by "
+        f"{advice.saving / live.cost:.0%}, or {amount(advice.saving / len(advice.days))} a day, "
+        f"with {volume}."
+    )
+    if (most := advice.goals.get("capacity")) and best.flags_per_day > most.flags_per_day:
+        words += f" That is over the review capacity, which allows {threshold(most)}."
+    return words + ("" if advice.saving_is_clear or advice.cautions else " That could be luck.")
+
+
+def amount(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"
+
+
+def gain_in_words(gain: "Gain") -> str:
+    before, of = gain.brier_before, "as logged"
+    if before is None:
+        before, of = gain.brier_of_base_rate, "for the base rate alone"
+    return (
+        f"On later days the Brier score is {gain.brier_after:.3g} corrected and {before:.3g} {of}: "
+        + ("a clear gain." if gain.is_clear else "no clear gain.")
+    )

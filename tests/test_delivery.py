@@ -1,0 +1,124 @@
+"""The weekly report's schedule, against a real SMTP server and webhook."""
+
+import logging
+import ssl
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import trustme
+from aiosmtpd.smtp import AuthResult
+from project import at, matrix
+from servers import eventually, free_port, get, scrape, serving, smtp, webhook
+
+from monitor.config import load
+from monitor.report.schedule import Schedule
+from monitor.store import open_store
+
+OWNERS = ["a@example.com", "b@example.com"]
+
+
+def email(port, **more):
+    keys = {"host": "127.0.0.1", "port": port, "security": "none", "to": OWNERS}
+    return keys | {"from": "afterscore@example.com"} | more
+
+
+def tick(project, moment, failing=()):
+    """As a process that has just started."""
+    config = load(project.path)
+    Schedule(config, open_store(config.store)).tick(moment.replace(tzinfo=UTC).timestamp(), failing)
+
+
+def weeks(posts):
+    return [message["text"].partition(" to ")[0].rpartition(", ")[2] for _, message in posts]
+
+
+def test_a_refusal_is_retried_and_nobody_gets_it_twice(each_store, capsys):
+    project, name = each_store, "<!channel> @here\nBcc: x@example.com é"
+    project.load(matrix(5, 5, 5, 5))
+    with smtp(refuse=OWNERS[1:]) as (port, mails), webhook(503, 302) as (url, posts):
+        project.configure(top={"report": {"email": email(port), "webhook": f"{url}/s3cret"}})
+        project.save({name: project.model})
+        project.run(at(7, 8))
+        logging.basicConfig(force=True)
+        for minute in range(4):
+            tick(project, at(7, 8, minutes=minute))
+
+    assert [to for to, _ in mails] == [OWNERS[:1], OWNERS[1:]]
+    (_, mail), (_, copy) = mails
+    assert mail["Message-ID"] == copy["Message-ID"]
+    assert mail["Subject"] == "Weekly model report, 3 Mar to 9 Mar 2025: too early to say (1)"
+    assert "Bcc" not in mail
+    assert "It flagged 10 of 20 predictions" in mail.get_body("plain").get_content()
+    [file] = mail.iter_attachments()
+    assert file.get_filename() == "afterscore-2025-03-03.html"
+    assert "&lt;!channel&gt; @here\nBcc: x@example.com é" in file.get_content()
+    [(_, post)] = posts
+    assert "&lt;!channel&gt; @\N{ZERO WIDTH SPACE}here\\nBcc" in post["text"]
+    log = capsys.readouterr().err
+    assert "it answered 503" in log
+    assert "s3cret" not in log
+
+
+def test_downtime_loses_no_report_and_a_clock_change_repeats_none(project):
+    project.load(matrix(5, 5, 5, 5))
+    with webhook() as (url, posts):
+        report = {"weekday": "Sunday", "time": "2:30", "webhook": url}
+        project.configure(top={"timezone": "Europe/Paris", "report": report})
+        twice = datetime.fromisoformat("2025-10-26T00:30")  # 02:30 in Paris, as is an hour later
+        project.run(twice - timedelta(weeks=3))
+        tick(project, twice - timedelta(weeks=3))
+        assert weeks(posts) == ["22 Sep"]
+
+        tick(project, twice - timedelta(minutes=1))  # no pass has seen those weeks yet
+        assert len(posts) == 1
+        project.run(twice - timedelta(minutes=1))
+        tick(project, twice - timedelta(minutes=1))
+        assert weeks(posts) == ["22 Sep", "29 Sep", "6 Oct"]
+        for hours in (0, 1, -200, 2):
+            tick(project, twice + timedelta(hours=hours))
+        assert weeks(posts) == ["22 Sep", "29 Sep", "6 Oct", "13 Oct"]
+
+        tick(project, twice + timedelta(weeks=1, hours=2), failing=["m"])
+        assert len(posts) == 4
+        tick(project, twice + timedelta(weeks=1, hours=8), failing=["m"])
+        assert "only up to the last pass" in posts[4][1]["text"]
+
+
+@pytest.mark.parametrize("security", ["starttls", "tls"])
+def test_a_password_goes_only_to_a_server_that_is_trusted(project, monkeypatch, security):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    logins = []
+
+    def log_in(server, session, envelope, mechanism, given):
+        logins.append(given.password)
+        return AuthResult(success=True)
+
+    tls = {"tls_context" if security == "starttls" else "ssl_context": context}
+    with smtp(authenticator=log_in, auth_require_tls=False, **tls) as (port, mails):
+        login = {"security": security, "username": "u", "password": "s3cret"}
+        project.configure(top={"report": {"email": email(port, **login)}})
+        project.load(matrix(5, 5, 5, 5))
+        project.run(at(8))
+        send = ("report", "--send", "--out", project.folder / "r.html")
+        assert "certificate verify failed" in project.command(*send, exits=1).stderr
+        assert logins == []
+        authority.cert_pem.write_to_path(project.folder / "ca.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(project.folder / "ca.pem"))
+        project.command(*send)
+    assert (logins, len(mails)) == ([b"s3cret"], 1)
+
+
+def test_two_replicas_send_one_report_and_both_list_it(project):
+    project.load(matrix(5, 5, 5, 5))
+    with webhook(500) as (url, posts):
+        report = {"webhook": url, "email": email(free_port())}
+        project.configure(top={"every": "0.5s", "report": report})
+        serve = ("serve", "--config", project.path)
+        with serving(*serve) as one, serving(*serve) as other:
+            for address in (one, other):
+                eventually(lambda at=address: scrape(at, "reports_overdue") == [0, 1, 0])
+                link = get(f"http://{address}/reports/")[1].split('<a href="')[1].partition('"')[0]
+                assert "no predictions in this week" in get(f"http://{address}/reports/{link}")[1]
+            assert get(f"http://{one}/reports/2001-01-01.html")[0] == 404
+    assert len(posts) == 1

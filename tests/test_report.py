@@ -1,0 +1,130 @@
+"""What the weekly report says, and how it fares in a browser."""
+
+import html
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from project import Project, at, matrix, rows
+from servers import browser
+
+from monitor.report import page
+
+NASTY = '<img src=x onerror="alert(1)">{{7*7}}$x$'
+FRAUD = {"maturity": "10d", "unlabelled": "negative_if_unflagged"}
+
+
+def report(project, *options):
+    out = project.folder / "report.html"
+    project.command("report", "--out", out, *options)
+    body = out.read_text(encoding="utf-8").partition("<body>")[2]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def fraud(days, false_alarms=lambda day: 10, **columns):
+    return [
+        row
+        for day in days
+        for row in matrix(tp=10, fp=false_alarms(day), time=at(day), **columns)
+        + rows(5, 0, 1, at(day), delay=8, **columns)
+        + rows(40, 0, time=at(day), **columns)
+    ]
+
+
+def test_an_unsettled_week_says_so_and_is_restated_later(project):
+    project.configure(labels=FRAUD, costs={"false_positive": 1, "false_negative": 25})
+    project.load(fraud(range(50)))
+    project.run(at(35, 8))
+    first = report(project)
+    assert "31 Mar to 6 Apr 2025 m Steady The model is worth its review queue." in first
+    assert "It flagged 140 of 455 predictions, and 50.0% of those were right" in first
+    assert "Its flags saved 1,680 against flagging nothing" in first
+    assert "Recall is not settled" in first
+    assert "In the newest settled week, 17 Mar to 23 Mar 2025, it was 66.7%." in first
+    assert "positive 50.0% 41.8\N{EN DASH}58.2% not known" in first
+    for section in ("Restated", "Alerts", "Worst segments", "Why precision", "Threshold advice"):
+        assert section not in first
+
+    project.run(at(42, 8))
+    second = report(project)
+    assert "24 Mar to 30 Mar 2025 recall not known → 66.7%" in second
+    assert "31 Mar to 6 Apr 2025 misses 0 → 35" in second
+    assert report(project) == second
+
+
+def test_a_bad_release_is_named_with_what_to_do(project):
+    project.configure({"model_version": "v", "segments": ["shop"]}, FRAUD)
+    good = fraud(range(45), v="1", shop="a")
+    project.load(good, fraud(range(45, 49), lambda day: 60, v="2", shop="a"))
+    project.run(at(49, 8))
+    text = report(project)
+    assert "m Needs attention" in text
+    assert "100% of the extra false alarms come from version “2”." in text
+    assert "Look into version “2”, and consider rolling it back." in text
+    assert "Why precision moved This week: 20.6%." in text
+    assert re.search(r"Model versions .* 2 460 14\.3% .* 1 195 50\.0%", text)
+    assert "m Steady" in report(project, "--week", "2025-04-01")
+
+
+def test_a_model_that_loses_money_or_has_no_data_is_not_called_steady(project):
+    project.configure(costs={"false_positive": 5, "false_negative": 1})
+    project.load(matrix(tn=500, fp=100, fn=20, tp=100))
+    project.run(at(22))
+    assert "Needs attention The model is not worth" in report(project, "--week", "2025-03-03")
+    project.save({"m": project.model, "new": project.model})
+    text = report(project)
+    assert "new Needs attention No pass over this model has finished." in text
+    assert "m Worth a look There are no predictions in this week." in text
+    assert "the last pass" in project.command("report", "--week", "2025-05-01", exits=2).stderr
+    assert "not replaced" in project.command("report", "--out", project.path, exits=2).stderr
+
+
+def test_where_space_runs_out_every_model_keeps_its_verdict(project, monkeypatch):
+    project.load(matrix(5, 5, 5, 5))
+    project.save({"m": project.model, "n": project.model})
+    project.run(at(8))
+    assert "n in detail" in report(project)
+    size = (project.folder / "report.html").stat().st_size
+    monkeypatch.setattr(page, "MOST_BYTES", size)
+    text = report(project)
+    assert ("m in detail" in text, "n in detail" in text) == (True, False)
+    assert "afterscore report n --week 2025-03-03" in text
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_it_opens_in_a_browser_and_names_stay_text(tmp_path, classes):
+    rng, n, names = np.random.default_rng(0), 6000, [NASTY, "</svg>&amp;", "c"][:classes]
+    chances = rng.dirichlet(np.arange(1, classes + 1), n)
+    truth = (rng.random((n, 1)) > chances.cumsum(1)).sum(1)
+    made = pd.DataFrame(chances.round(2)).add_prefix("p").assign(id=range(n))
+    made["time"] = at() + pd.to_timedelta(rng.uniform(0, 35, n), "D")
+    made["shop"], made["v"] = rng.choice([NASTY, "x" * 300], n), rng.choice([NASTY, "2"], n)
+    project = Project(tmp_path, "parquet")
+    project.write("predictions", made)
+    project.write("labels", {"id": range(n), "label": np.take(names, truth), "labelled_at": at(35)})
+    scores = {"scores": {name: f"p{i}" for i, name in enumerate(names)}}
+    binary = {"positive": NASTY, "costs": {"false_positive": 1, "false_negative": 9}}
+    project.configure(
+        scores | {"predicted": None, "segments": ["shop"], "model_version": "v"},
+        classes=names,
+        **binary if classes == 2 else {},
+    )
+    project.save({NASTY: project.model})
+    project.run(at(36))
+    report(project)
+
+    file, events = tmp_path / "report.html", []
+    with browser() as chromium:
+        tab = chromium.new_page(viewport={"width": 360, "height": 800})
+        for event in ("console", "pageerror", "dialog"):
+            tab.on(event, lambda what: events.append(what))
+        tab.on("request", lambda request: events.append(request.url))
+        tab.goto(file.as_uri())
+        assert events == [file.as_uri()]
+        assert tab.locator("img, script").count() == 0
+        assert tab.locator("h2 bdi").all_inner_texts() == [NASTY] * 2
+        assert tab.locator(".matrix tr:nth-child(3) th").all_inner_texts() == [NASTY]
+        assert tab.locator("figure").count() == {2: 7, 3: 18}[classes]
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360
+    assert "nan" not in file.read_text().replace("tabular-nums", "")
