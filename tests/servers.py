@@ -171,6 +171,9 @@ def webhook(*refusals):
             self.send_header("Location", "/elsewhere")
             self.end_headers()
 
+        def log_message(self, *_):
+            pass
+
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

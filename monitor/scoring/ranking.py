@@ -42,7 +42,7 @@ def roc_auc(histogram: Histogram) -> float:
     negatives, positives = histogram.weighted
     if too_coarse(histogram) or not (pairs := negatives.sum() * positives.sum()):
         return math.nan
-    return float(positives @ (negatives.cumsum() - negatives / 2) / pairs)
+    return float(positives @ (negatives.cumsum() - negatives * (0.5 - _lead(histogram))) / pairs)
 
 
 def average_precision(histogram: Histogram) -> float:
@@ -53,10 +53,30 @@ def average_precision(histogram: Histogram) -> float:
     negatives, positives = histogram.weighted[:, hit, None]
     count = histogram.counted[1, hit, None]
 
-    # A bin's positives are taken to lie evenly among its negatives, unless all scores are equal.
+    # A bin's positives are spread among its negatives, bowed so that their mean lead is kept.
     nodes, node = np.minimum(count, _NODES), np.arange(_NODES)
     place = (node + 0.5) * count / nodes + 0.5
-    tied = (histogram.minimum == histogram.maximum)[hit, None]
-    tp = tp + positives * np.where(tied, 1, place / count)
-    fp = fp + negatives * np.where(tied, 1, place / (count + 1))
+    ahead = place / (count + 1)
+    ahead -= _lead(histogram)[hit, None] * 6 * ahead * (1 - ahead) * (count + 1) / (count + 2)
+    # Equal scores are flagged together, so each brings along the equals that would follow it.
+    values = _distinct_scores(histogram)[hit, None]
+    tp = tp + positives * np.where(values == 1, 1, (place + (count - 1) / values / 2) / count)
+    fp = fp + negatives * np.where(values == 1, 1, np.clip(ahead + 1 / values / 2, 0, 1))
     return float((positives / nodes * tp / (tp + fp) * (node < nodes)).sum() / positives.sum())
+
+
+def _distinct_scores(histogram: Histogram) -> Floats:
+    """By bin. Rounded scores lie on a grid, whose step is the least distance seen between two."""
+    step = np.diff(np.union1d(histogram.minimum, histogram.maximum)).min(initial=np.inf)
+    width = histogram.maximum - histogram.minimum
+    return np.asarray(1 + width / np.maximum(step, 1e-9 * width))
+
+
+def _lead(histogram: Histogram) -> Floats:
+    """By bin: how far the positives' mean score is above the negatives', in widths of the bin.
+
+    That is about how much more than half of their pairs the positives win.
+    """
+    negatives, positives = divide(histogram.total, histogram.weighted)
+    lead = divide(positives - negatives, histogram.maximum - histogram.minimum)
+    return np.clip(np.nan_to_num(lead), -0.5, 0.5)
