@@ -1,10 +1,9 @@
 """What the scores of settled days say about the threshold, or why they say nothing."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-
-import numpy as np
 
 from monitor.drift.distribution import Shift, shift
 from monitor.drift.observed import REFERENCE_DAYS
@@ -18,6 +17,8 @@ from monitor.scoring.thresholds import Choice, Sweep, short_threshold
 
 _FEWEST_OF_EACH = 10
 _FEW_OF_EACH = 50
+_MOSTLY = 0.9
+_DAYS_TO_FIND_THE_THRESHOLD = 14
 
 
 class Unsupported(Exception):
@@ -30,11 +31,20 @@ class Advice:
     sweep: Sweep
     live: Choice
     """The decisions that were really made. Its threshold is None if no single one explains them."""
+    current: Choice | None
+    """What today's threshold would have done, if it has changed since."""
     goals: dict[str, Choice]
     """`lowest_cost` if there are costs, `youden`, and `capacity` if there is one."""
+    capacity: float | None
     saving: float | None
     saving_is_clear: bool
     cautions: list[str]
+
+    @property
+    def choices(self) -> dict[str, Choice]:
+        return (
+            {"live": self.live} | ({"current": self.current} if self.current else {}) | self.goals
+        )
 
 
 def usable_days(scores: Scores, start: date | None = None, end: date | None = None) -> list[date]:
@@ -42,13 +52,20 @@ def usable_days(scores: Scores, start: date | None = None, end: date | None = No
     return [d for d in scores.days if d in settled and (start or d) <= d < (end or date.max)]
 
 
-def latest_usable_days(scores: Scores, end: date | None = None) -> list[date]:
-    return usable_days(scores, end=end)[-REFERENCE_DAYS:]
+def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
+    """The latest settled days: of the live version alone, if it has enough to go by."""
+    days = usable_days(scores)[-REFERENCE_DAYS:]
+    if not days or (live := _live_version(scores, days))[1] in (0, 1):
+        return scores, days
+    own = Scores(scores.history, live[0], scores.end)
+    own_days = usable_days(own)[-REFERENCE_DAYS:]
+    positives = tally_of(own.history, own_days, own.version).labelled.sum(-1)[1:]
+    return (own, own_days) if positives.min() >= _FEW_OF_EACH else (scores, days)
 
 
 def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> Histogram:
     if not days:
-        raise Unsupported("no day is settled yet, as its labels may still come")
+        raise Unsupported("no day with predictions is settled yet")
     figures = score(tally_of(scores.history, days, scores.version), scores.rules)
     if figures[Key("base_rate", of_class)].waiting:
         raise Unsupported(
@@ -71,15 +88,17 @@ def advise(scores: Scores, days: Sequence[date], capacity: float | None) -> Advi
     model, rules = scores.history.model, scores.rules
     histogram = supported_histogram(scores, days, model.classes[1])
     sweep, costs = Sweep(histogram, len(days), rules.costs), rules.costs
-    live = _live(scores, days, sweep)
     cuts = {"lowest_cost": sweep.lowest_cost(costs)} if costs else {}
     cuts |= {"youden": sweep.youden()} | ({"capacity": sweep.filling(capacity)} if capacity else {})
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
+    live, moved = _as_decided(scores, days), _new_threshold(scores, days)
+    current = None if moved is None else sweep.at(int((histogram.minimum >= moved).sum()))
     warnings, saving, clear = list(cautions(scores, days, histogram)), None, False
-    if costs and live.cost is not None and (least := goals["lowest_cost"].cost) is not None:
-        saving = live.cost - least
-        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], live, costs)
-    return Advice(days, sweep, live, goals, saving, clear, warnings)
+    against, best = current or live, goals.get("lowest_cost")
+    if costs and best and best.cost is not None and against.cost is not None:
+        saving = against.cost - best.cost
+        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], against, costs)
+    return Advice(days, sweep, live, current, goals, capacity, saving, clear, warnings)
 
 
 def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iterator[str]:
@@ -93,13 +112,10 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     unscored = tally_of(history, days, scores.version).decided.sum() - histogram.rows.sum()
     if unscored > 0.01 * histogram.rows.sum():
         yield f"{unscored:,.0f} predictions have no usable score, and are left out."
-    if scores.version is None:
-        rows = history.rows()
-        newest = rows[rows["day"] == rows["day"].max()].groupby("version")["n"].sum().idxmax()
-        used = rows[rows["day"].isin(days)]
-        if (share := used.loc[used["version"] == newest, "n"].sum() / used["n"].sum()) < 0.5:
-            made = f"only {share:.0%}" if share >= 0.01 else "next to none" if share else "none"
-            yield f"The live version, {newest}, made {made} of these predictions."
+    newest, share = _live_version(scores, days)
+    if scores.version is None and share < _MOSTLY:
+        made = f"only {share:.0%}" if share >= 0.01 else "next to none" if share else "none"
+        yield f"The live version, {newest}, made {made} of these predictions and may differ."
 
 
 def score_shift(scores: Scores, days: Sequence[date], of_class: str) -> Shift | None:
@@ -112,17 +128,50 @@ def score_shift(scores: Scores, days: Sequence[date], of_class: str) -> Shift | 
     return shift(now, reference, list(filter(None, weeks)))
 
 
-def _live(scores: Scores, days: Sequence[date], sweep: Sweep) -> Choice:
+def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:
+    """The busiest on the newest day, and its share of the predictions on `days`."""
+    rows = scores.history.rows()
+    newest = rows[rows["day"] == scores.days[-1]].groupby("version")["n"].sum().idxmax()
+    used = rows[rows["day"].isin(days)]
+    return str(newest), used.loc[used["version"] == newest, "n"].sum() / max(used["n"].sum(), 1)
+
+
+def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
     """Over the rows that the sweep has, so that the costs compare."""
-    model, rules = scores.history.model, scores.rules
-    groups = scores.groups(days, model.classes[1])
+    rules, groups = scores.rules, scores.groups(days, scores.rules.classes[1])
     assert groups is not None
-    tally, flagged = groups.tally(rules), groups.decision == 1
+    tally = groups.tally(rules)
     counted = tally.matrix(rules).astype(float)
-    highest = groups.maximum[~flagged].max(initial=-np.inf)
-    lowest = groups.minimum[flagged].min(initial=np.inf)
-    threshold: float | None = model.thresholds[-1][1]
-    if not highest < model.thresholds[-1][1] <= lowest:
-        threshold = short_threshold(highest, lowest) if highest < lowest else None
-    weighted = counted * row_weights(tally, rules)
-    return Choice.of(threshold, counted, weighted, int(tally.decided[1]) / len(days), rules.costs)
+    weighted, volume = counted * row_weights(tally, rules), int(tally.decided[1]) / len(days)
+    return Choice.of(
+        _threshold_in(scores, *_gap(scores, days)), counted, weighted, volume, rules.costs
+    )
+
+
+def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:
+    """The threshold that the newest decisions follow, unless those of `days` followed it too."""
+    gap = (-math.inf, math.inf)
+    for day in reversed(scores.days[-_DAYS_TO_FIND_THE_THRESHOLD:]):
+        low, high = _gap(scores, [day])
+        if max(low, gap[0]) >= min(high, gap[1]):
+            break
+        gap = max(low, gap[0]), min(high, gap[1])
+    low, high = _gap(scores, days)
+    if math.isinf(gap[0]) or math.isinf(gap[1]) or max(low, gap[0]) < min(high, gap[1]):
+        return None
+    return _threshold_in(scores, *gap)
+
+
+def _gap(scores: Scores, days: Sequence[date]) -> tuple[float, float]:
+    """The highest score that was passed, and the lowest that was flagged."""
+    if (groups := scores.groups(days, scores.rules.classes[1])) is None:
+        return -math.inf, math.inf
+    flagged = groups.decision == 1
+    passed = groups.maximum[~flagged].max(initial=-math.inf)
+    return float(passed), float(groups.minimum[flagged].min(initial=math.inf))
+
+
+def _threshold_in(scores: Scores, low: float, high: float) -> float | None:
+    configured = (value for _, value in reversed(scores.history.model.thresholds))
+    fitting = next((value for value in configured if low < value <= high), None)
+    return short_threshold(low, high) if fitting is None and low < high else fitting

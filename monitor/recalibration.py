@@ -60,6 +60,7 @@ def recalibrate(
             as_logged(later, top) if top else flat(later.minimum), later
         ),
     )
-    return Recalibration(
-        correction, days[:cut], days[cut:], gain, list(cautions(scores, days, whole))
-    )
+    warnings = list(cautions(scores, days, whole))
+    if correction.probabilities[-1] < correction.probabilities[0]:
+        warnings.append("Higher scores are less often positive. Is the right class scored?")
+    return Recalibration(correction, days[:cut], days[cut:], gain, warnings)

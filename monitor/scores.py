@@ -26,6 +26,8 @@ class Scores:
 
     history: History
     version: str | None = None
+    end: date = date.max
+    """A report on a past week knows no later day."""
     _read: dict[date, dict[str, Groups]] = field(default_factory=dict)
 
     @cached_property
@@ -38,7 +40,7 @@ class Scores:
         stored, current = self.history.days, scoring_of(self.history.model)
         alike = {s for s in {day.settings for day in stored.values()} if s.scoring == current}
         days = sorted(set(self.history.rows(version=self.version)["day"]))
-        return [day for day in days if stored[day].settings in alike]
+        return [day for day in days if day < self.end and stored[day].settings in alike]
 
     def groups(self, days: Collection[date], of_class: str) -> Groups | None:
         self._load(days)

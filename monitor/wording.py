@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 GOALS = {
     "live": "as decided",
+    "current": "as set today",
     "lowest_cost": "lowest cost",
     "youden": "highest Youden's J",
     "capacity": "fills the capacity",
@@ -94,20 +95,26 @@ def threshold(choice: Choice) -> str:
 
 
 def advice_in_words(advice: Advice) -> str:
-    live, best = advice.live, advice.goals.get("lowest_cost")
-    if not best or advice.saving is None or not live.cost:
-        return "No error was made." if best else "Set costs in the config to find the cheapest one."
-    if advice.saving <= 0:
-        return "No threshold would have cost less than the decisions that were made."
-    volume = f"{amount(best.flags_per_day)} flags a day instead of {amount(live.flags_per_day)}"
+    now, best = advice.current or advice.live, advice.goals.get("lowest_cost")
+    if not best or advice.saving is None:
+        return "Set costs in the config to find the cheapest threshold."
+    if advice.saving <= 0 or not now.cost:
+        what = "today's" if advice.current else "the decisions that were made"
+        return f"No threshold would have cost less than {what}."
+    change = f"A threshold of {threshold(best)}" if best.flags_per_day else "Flagging nothing"
     words = (
-        f"A threshold of {threshold(best)} would have cut the cost of errors by "
-        f"{advice.saving / live.cost:.0%}, or {amount(advice.saving / len(advice.days))} a day, "
-        f"with {volume}."
+        f"{change} would have cut the cost of errors by {advice.saving / now.cost:.0%}, or "
+        f"{amount(advice.saving / len(advice.days))} a day, with {amount(best.flags_per_day)} "
+        f"flags a day instead of {amount(now.flags_per_day)}."
     )
-    if (most := advice.goals.get("capacity")) and best.flags_per_day > most.flags_per_day:
-        words += f" That is over the review capacity, which allows {threshold(most)}."
-    return words + ("" if advice.saving_is_clear or advice.cautions else " That could be luck.")
+    if not (advice.saving_is_clear or advice.cautions):
+        words += " That could be luck."
+    if advice.capacity and best.flags_per_day > advice.capacity:
+        words += (
+            f" But only {amount(advice.capacity)} a day can be reviewed, and a threshold of "
+            f"{threshold(advice.goals['capacity'])} fills that."
+        )
+    return words
 
 
 def amount(number: float) -> str:

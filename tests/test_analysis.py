@@ -108,6 +108,32 @@ def test_no_clear_saving_is_claimed_where_the_threshold_is_already_right(scored)
     assert not advice["saving_is_clear"]
 
 
+def test_advice_that_was_taken_is_not_given_again(scored):
+    z, truth, rng = draw()
+    score, day = expit(z), rng.integers(0, 4, len(z))
+    count(scored, score, truth, day, costs=COSTS, threshold=0.9)
+    first = scored.listed("thresholds", "m")
+    assert (first["saving_is_clear"], first["current"]) == (True, None)
+    change = {"from": "2025-03-06", "value": first["lowest_cost"]["threshold"]}
+    count(scored, score, truth, day, costs=COSTS, threshold=[{"value": 0.9}, change])
+    second = scored.listed("thresholds", "m")
+    assert (second["current"], second["saving"]) == (first["lowest_cost"], 0)
+
+
+def test_versions_are_not_mixed_in_silence(project):
+    project.configure({"score": "score", "model_version": "v"}, {"complete": True})
+
+    def version(name, day, high):
+        return rows(60, 1, 1, at(day), score=high, v=name) + rows(
+            60, 0, 0, at(day), score=high / 2, v=name
+        )
+
+    project.load(version("old", 0, 0.2), version("new", 1, 0.8))
+    project.run(at(3))
+    assert "new, made only 50%" in project.listed("thresholds", "m")["cautions"][0]
+    assert project.gauges("advised_threshold", goal="youden") == [0.8]
+
+
 def test_an_audit_is_weighted(scored):
     z, truth, rng = draw()
     score = expit(z - 2)
@@ -140,7 +166,7 @@ def test_young_days_get_no_ranking_and_no_say_in_advice(project):
 
     project.load(day(0), day(5), day(14))
     project.run(at(6))
-    assert "no day is settled" in project.listed("thresholds", "m")["unsupported"]
+    assert "is settled yet" in project.listed("thresholds", "m")["unsupported"]
     project.run(at(15))
     old, *_, young = project.show()
     assert old["roc_auc"] == pytest.approx(5 / 6)

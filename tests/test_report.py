@@ -19,6 +19,7 @@ def report(project, *options):
     out = project.folder / "report.html"
     project.command("report", "--out", out, *options)
     body = out.read_text(encoding="utf-8").partition("<body>")[2]
+    assert "Afterscore failed" not in body
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
@@ -39,7 +40,7 @@ def test_an_unsettled_week_says_so_and_is_restated_later(project):
     first = report(project)
     assert "31 Mar to 6 Apr 2025 m Steady The model is worth its review queue." in first
     assert "It flagged 140 of 455 predictions, and 50.0% of those were right" in first
-    assert "Its flags saved 1,680 against flagging nothing" in first
+    assert "its flags saved 1,680 against flagging nothing" in first
     assert "Recall is not settled" in first
     assert "In the newest settled week, 17 Mar to 23 Mar 2025, it was 66.7%." in first
     assert "positive 50.0% 41.8\N{EN DASH}58.2% not known" in first
@@ -78,6 +79,24 @@ def test_a_model_that_loses_money_or_has_no_data_is_not_called_steady(project):
     assert "m Worth a look There are no predictions in this week." in text
     assert "the last pass" in project.command("report", "--week", "2025-05-01", exits=2).stderr
     assert "not replaced" in project.command("report", "--out", project.path, exits=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("classes", "week", "said"),
+    [
+        ([0, 1, 2], rows(9, "?", 1), "None of its 9 predictions had a usable decision."),
+        (None, rows(9, "?", 1), "None of its 9 predictions had a usable decision."),
+        (None, matrix(tn=800, fp=800, fn=200, tp=200), "does no better than chance"),
+        (None, matrix(tn=90, fn=10), "is doing no work"),
+        (None, matrix(fp=95) + rows(5, 1), "The model is not worth its review queue."),
+    ],
+)
+def test_a_week_that_went_badly_is_not_explained_away(project, classes, week, said):
+    costs = {"costs": {"false_positive": 1, "false_negative": 10}}
+    project.configure(**{"classes": classes} if classes else costs)
+    project.load(week)
+    project.run(at(8))
+    assert said in report(project)
 
 
 def test_where_space_runs_out_every_model_keeps_its_verdict(project, monkeypatch):

@@ -57,7 +57,7 @@ def print_thresholds(
     if output == "json":
         print(json.dumps(_record(name, advice, left_out), indent=1, allow_nan=False))
     elif output == "csv":
-        named = [*_named(advice).items(), *(("", c) for c in _sweep(advice, _ROWS_TO_PLOT))]
+        named = [*advice.choices.items(), *(("", c) for c in _sweep(advice, _ROWS_TO_PLOT))]
         write_flat([{"goal": goal, **vars(choice)} for goal, choice in named], output)
         for caution in advice.cautions:
             log.warning("%s", caution)
@@ -71,10 +71,6 @@ def _print_nothing(name: str, reason: str, output: str) -> None:
         print(json.dumps({"model": name, "unsupported": reason} | nothing, indent=1))
     say = print if output == "table" else log.warning
     say(f"The labels cannot support advice on a threshold: {reason}.")
-
-
-def _named(advice: Advice) -> dict[str, Choice]:
-    return {"live": advice.live} | advice.goals
 
 
 def _sweep(advice: Advice, rows: int) -> list[Choice]:
@@ -96,7 +92,7 @@ def _record(name: str, advice: Advice, left_out: list[date]) -> Record:
         "average_precision": average_precision(histogram),
         "base_rate": histogram.base_rate,
         **dict.fromkeys(GOALS),
-        **{goal: vars(choice) for goal, choice in _named(advice).items()},
+        **{goal: vars(choice) for goal, choice in advice.choices.items()},
         "saving": advice.saving,
         "saving_is_clear": advice.saving_is_clear,
         "sweep": [vars(choice) for choice in _sweep(advice, _ROWS_TO_PLOT)],
@@ -121,7 +117,7 @@ def _tabulate(model: Model, advice: Advice, left_out: int) -> str:
         ]
 
     rows = [header + (["cost"] if model.costs else [])]
-    rows += (row(GOALS[goal], choice) for goal, choice in _named(advice).items())
+    rows += (row(GOALS[goal], choice) for goal, choice in advice.choices.items())
     rows += [[""] * len(rows[0]), *(row("", choice) for choice in _sweep(advice, _ROWS_TO_READ))]
     heading = (
         printable(f"{model.name}, {days[0]}..{days[-1]}: settled days {len(days):,}")

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from monitor.advice import Unsupported, advise, latest_usable_days, score_shift
+from monitor.advice import Unsupported, advise, latest_basis, score_shift
 from monitor.export.names import gauge_of
 from monitor.history import History
 from monitor.periods import tally_of
@@ -74,7 +74,7 @@ def _shifts(scores: Scores, today: date, length: int) -> Iterator[Sample]:
 
 def _advice(scores: Scores) -> Iterator[Sample]:
     """A gauge cannot carry a caution, so advice that needs one is not exported."""
-    advice = advise(scores, latest_usable_days(scores), scores.history.model.review_capacity)
+    advice = advise(*latest_basis(scores), scores.history.model.review_capacity)
     if advice.cautions:
         return
     for goal, choice in advice.goals.items():

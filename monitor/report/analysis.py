@@ -9,13 +9,14 @@ from monitor.advice import (
     Unsupported,
     advise,
     cautions,
-    latest_usable_days,
+    latest_basis,
     score_shift,
     supported_histogram,
 )
 from monitor.drift.distribution import Shift
 from monitor.recalibration import Recalibration, recalibrate
-from monitor.report.week import WEEK, Week, days_of
+from monitor.report.week import Week, days_of
+from monitor.scores import Scores
 from monitor.scoring.calibration import Reliability, brier, reliability
 from monitor.scoring.ranking import Curves, average_precision, roc_auc
 
@@ -39,6 +40,7 @@ class ClassScores:
 @dataclass(frozen=True)
 class Analysis:
     days: list[date]
+    version: str | None
     classes: list[ClassScores]
     advice: Advice | None
     unsupported: str | None
@@ -47,28 +49,30 @@ class Analysis:
 
 
 def analyse(week: Week) -> Analysis:
-    model, scores = week.model, week.scores
+    model = week.model
     names = [name for name in week.watched if name in model.scored_classes][:MOST_CLASSES]
     if not (names and week.now):
-        return Analysis([], [], None, None, {})
-    days = latest_usable_days(scores, end=week.monday + WEEK)
+        return Analysis([], None, [], None, None, {})
+    scores, days = latest_basis(week.scores)
     classes, advice, unsupported = [], None, None
     for name in names:
         try:
-            classes.append(_class_scores(week, days, name))
+            classes.append(_class_scores(scores, days, name))
         except Unsupported as reason:
             unsupported = str(reason)
     if model.binary and classes:
         advice = advise(scores, days, model.review_capacity)
-    shifts = {name: score_shift(scores, days_of(week.now), name) for name in names}
-    return Analysis(days, classes, advice, unsupported, {n: s for n, s in shifts.items() if s})
+    shifts = {name: score_shift(week.scores, days_of(week.now), name) for name in names}
+    return Analysis(
+        days, scores.version, classes, advice, unsupported, {n: s for n, s in shifts.items() if s}
+    )
 
 
-def _class_scores(week: Week, days: list[date], name: str) -> ClassScores:
-    histogram = supported_histogram(week.scores, days, name)
-    top, recalibration = week.model.predictions.top_score, None
+def _class_scores(scores: Scores, days: list[date], name: str) -> ClassScores:
+    histogram = supported_histogram(scores, days, name)
+    top, recalibration = scores.history.model.predictions.top_score, None
     with suppress(Unsupported):
-        recalibration = recalibrate(week.scores, days, name, "platt")
+        recalibration = recalibrate(scores, days, name, "platt")
     return ClassScores(
         name=name,
         base_rate=histogram.base_rate,
@@ -78,5 +82,5 @@ def _class_scores(week: Week, days: list[date], name: str) -> ClassScores:
         brier=brier(histogram, top) if top else None,
         reliability=reliability(histogram, top) if top else None,
         recalibration=recalibration,
-        cautions=list(cautions(week.scores, days, histogram)),
+        cautions=list(cautions(scores, days, histogram)),
     )

@@ -1,18 +1,22 @@
 """Making a week's report from the store, and keeping it there."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import date
 from functools import cache
 
 from monitor.config import Model
+from monitor.errors import AfterscoreError
 from monitor.history import History
 from monitor.report.analysis import analyse
 from monitor.report.page import Chapter, details, page
 from monitor.report.restated import restatements, stated
-from monitor.report.verdict import LEVELS, verdict, without_a_pass
+from monitor.report.verdict import LEVELS, verdict, without_a_pass, without_an_analysis
 from monitor.report.week import Week
-from monitor.store import Archive, Contents, Edition, Store
+from monitor.store import Archive, Contents, Edition, Reader, Store
+
+log = logging.getLogger(__name__)
 
 
 def compose(
@@ -26,22 +30,29 @@ def compose(
     """A scheduled report is one that is `owed` to channels, even if to none."""
     scheduled, earlier = owed is not None, {edition.id: edition for edition in archive.editions()}
     figures_of = cache(lambda id_: archive.contents(earlier[id_]).figures)
-    chapters, figures, as_of = [], {}, {}
+    figures, as_of = {}, dict.fromkeys((model.name for model in models), 0.0)
+
+    def chapter(model: Model, reader: Reader) -> Chapter:
+        if reader.last_pass() is None:
+            return Chapter(without_a_pass(model.name))
+        week = Week(History.of_last_pass(model, reader), monday)
+        said, last = stated(week), _last_report([*earlier.values()], week, scheduled=scheduled)
+        as_of[model.name], figures[model.name] = week.history.last_pass.as_of, said
+        restated = restatements(figures_of(last.id)[model.name] if last else {}, said)
+        analysis, since = analyse(week), last.week if last else None
+        return Chapter(verdict(week, analysis, restated), details(week, analysis, restated, since))
+
+    chapters = []
     for model in models:
-        with store.reading(model.name) as reader:
-            if reader.last_pass() is None:
-                chapters.append(Chapter(without_a_pass(model.name)))
-                as_of[model.name] = 0.0
-                continue
-            week = Week(History.of_last_pass(model, reader), monday)
-            as_of[model.name], figures[model.name] = week.history.last_pass.as_of, stated(week)
-            last = _last_report(list(earlier.values()), week, scheduled=scheduled)
-            before = figures_of(last.id)[model.name] if last else {}
-            analysis, restated = analyse(week), restatements(before, figures[model.name])
-            since = last.week if last else None
-            chapters.append(
-                Chapter(verdict(week, analysis), details(week, analysis, restated, since))
-            )
+        try:
+            with store.reading(model.name) as reader:
+                chapters.append(chapter(model, reader))
+        except AfterscoreError:
+            raise
+        except Exception:
+            # A fault of ours with one model must not cost the other owners their report.
+            log.exception("%s: the report failed unexpectedly", model.name)
+            chapters.append(Chapter(without_an_analysis(model.name)))
 
     chapters.sort(key=lambda chapter: list(LEVELS).index(chapter.verdict.level))
     edition = Edition(monday, now, scheduled, as_of, list(owed or ()))

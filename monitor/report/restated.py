@@ -8,6 +8,7 @@ from monitor.report.numbers import TITLES, percent
 from monitor.report.week import Week, first_day
 
 _WEEKS_KEPT = 60
+_LARGE = 0.1
 _NOT_KNOWN = "not known"
 _COUNTS = {
     "predictions": "predictions",
@@ -26,6 +27,7 @@ class Change:
     title: str
     was: str
     now: str
+    is_large: bool
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,12 @@ def restatements(before: Stated, now: Stated) -> list[Restatement]:
     found = []
     for monday in sorted(before.keys() & now.keys(), reverse=True):
         changes = {
-            name: Change(_COUNTS.get(name) or TITLES[name], was, shown)
+            name: Change(
+                _COUNTS.get(name) or TITLES[name],
+                was,
+                shown,
+                _far_apart(before[monday][name], value),
+            )
             for name, value in now[monday].items()
             if name in before[monday]
             and (was := _shown(name, before[monday][name])) != (shown := _shown(name, value))
@@ -61,6 +68,10 @@ def restatements(before: Stated, now: Stated) -> list[Restatement]:
             counts = [change for name, change in changes.items() if name in _COUNTS]
             found.append(Restatement(date.fromisoformat(monday), figures, counts))
     return found
+
+
+def _far_apart(old: object, new: object) -> bool:
+    return isinstance(old, float) and isinstance(new, float) and abs(new - old) > _LARGE * old
 
 
 def _shown(name: str, value: float | str | None) -> str:

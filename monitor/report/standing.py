@@ -9,7 +9,9 @@ from monitor.report.week import Week, first_day
 
 def standing(week: Week) -> Iterator[str]:
     assert week.now
-    if week.model.binary:
+    if not _decided(week.now):
+        yield f"None of its {_predictions(week.now['predictions'])} had a usable decision."
+    elif week.model.binary:
         yield _precision(week, week.now)
         yield _recall(week, week.now)
     else:
@@ -21,15 +23,22 @@ def when(week: Week, record: Record) -> str:
 
 
 def flags(record: Record) -> int:
-    decided = record["predictions"] - record["invalid_reasons"]["no_decision"]
-    return round(float(record["flag_rate"] or 0) * int(decided))
+    return round(float(record["flag_rate"] or 0) * _decided(record))
+
+
+def _decided(record: Record) -> int:
+    return int(record["predictions"] - record["invalid_reasons"]["no_decision"])
+
+
+def _predictions(n: int) -> str:
+    return f"{n:,} prediction{'s' * (n != 1)}"
 
 
 def _precision(week: Week, now: Record) -> str:
     flagged, labelled = flags(now), now["tp"] + now["fp"]
     if not flagged:
-        return f"It flagged none of {now['predictions']:,} predictions."
-    made = f"It flagged {flagged:,} of {now['predictions']:,} predictions"
+        return f"It flagged none of {_predictions(_decided(now))}."
+    made = f"It flagged {flagged:,} of {_predictions(_decided(now))}"
     if "precision" in now["waiting"]:
         known = f"{made}. Precision is not known yet: the labels so far allow "
         known += bounds(*now["waiting"]["precision"])
@@ -49,7 +58,7 @@ def _recall(week: Week, now: Record) -> str:
     settled = week.settled
     if "recall" not in now["waiting"]:
         if now["recall"] is None:
-            return "There were no positives to catch."
+            return "No positive was among them."
         return f"It caught {percent(now['recall'])} of the positives."
     words = "Recall is not settled, as labels are still missing"
     if now["recall_estimate"] is not None:
@@ -61,7 +70,7 @@ def _recall(week: Week, now: Record) -> str:
 
 
 def _accuracy(week: Week, now: Record) -> str:
-    words = f"It made {now['predictions']:,} predictions"
+    words = f"It made {_predictions(_decided(now))}"
     if "accuracy" in now["waiting"]:
         allowed = bounds(*now["waiting"]["accuracy"])
         words += f". Accuracy is not settled: the labels so far allow {allowed}."

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from monitor.drift.records import VERSION, Alert, Explanation
+from monitor.records import Selection, records
 from monitor.report.analysis import Analysis
-from monitor.report.numbers import TITLES, level, percent, span
+from monitor.report.numbers import TITLES, level, percent, span, week_span
+from monitor.report.restated import Restatement
 from monitor.report.standing import standing, when
-from monitor.report.week import Comparison, Week
+from monitor.report.week import WEEK, Comparison, Week, first_day
 from monitor.report.worth import worth
 from monitor.windows import day_of, local
 from monitor.wording import advice_in_words
@@ -23,6 +25,7 @@ LEVELS: dict[Level, str] = {
 }
 
 _MOST_CHANGES = 6
+_FEWEST_MISSES = 10
 _TOO_MANY_INVALID = 0.05
 _WORTHWHILE_SAVING = 0.05
 
@@ -32,7 +35,7 @@ _NEXT_STEPS = {
     "PrecisionDrop": "Read a sample of the recent false alarms, to see what they share.",
     "RecallDrop": "Read a sample of the recent misses, to see what they share.",
     "BaseRateDrift": f"Find out why the base rate moved. {_NEW_NORMAL}",
-    "FlagRateDrift": "Check that the review queue can bear the change in flags.",
+    "FlagRateDrift": "Find out why the flag rate moved: the traffic, the threshold or the model.",
     "FlagsStopped": _INPUTS,
     "FlagsFlooding": _INPUTS,
 }
@@ -58,13 +61,23 @@ def without_a_pass(model: str) -> Verdict:
     return Verdict(model, "act", ["No pass over this model has finished."], [], [action])
 
 
-def verdict(week: Week, analysis: Analysis) -> Verdict:
-    name, points = week.model.name, [*_of_alerts(week), *_of_the_data(week)]
+def without_an_analysis(model: str) -> Verdict:
+    action = "Read Afterscore's log for the error, and report it."
+    return Verdict(model, "act", ["Afterscore failed to report on this model."], [], [action])
+
+
+def verdict(week: Week, analysis: Analysis, restated: list[Restatement]) -> Verdict:
+    name, points = (
+        week.model.name,
+        [*_of_alerts(week), *_of_the_data(week), *_of_the_past(restated)],
+    )
     facts = ["There are no predictions in this week."]
     if week.now:
         is_worth_it, answer, grounds = worth(week)
+        points += [*_of_figures(week), *_of_scores(week, analysis), *_of_tags(week)]
+        if is_worth_it and (pages := [a for a in week.alerts if _is_urgent(week, a)]):
+            answer = f"{alert_title(pages[0])}. " + answer.replace(" is worth", " is still worth")
         facts = [*filter(None, (answer, *standing(week), grounds))]
-        points += [*_of_figures(week), *_of_scores(week, analysis)]
         if is_worth_it is False:
             # Where the rare classes matter most, a good model may be less accurate than that.
             urgency: Level = "act" if week.model.binary else "watch"
@@ -74,7 +87,7 @@ def verdict(week: Week, analysis: Analysis) -> Verdict:
         if not week.comparisons or week.judged is not week.now:
             points.append(_Point("unknown"))
     else:
-        points.append(_Point("watch" if week.weeks else "unknown"))
+        points.append(_Point("watch", action="Check that its predictions are being logged."))
 
     points.sort(key=lambda point: list(LEVELS).index(point.level))
     changes, actions = (
@@ -117,8 +130,31 @@ def _of_alerts(week: Week) -> Iterator[_Point]:
         action = ""
         if alert.is_open and week.is_latest:
             action = _remedy(why, name) or _NEXT_STEPS[subject.alert].format(model=name)
-        urgent = subject.pages and not alert.accepted and (alert.ended or week.end) >= week.end
-        yield _Point("act" if urgent else "watch", f"{change} {_cause(why)}".rstrip(), action)
+        urgency: Level = "act" if _is_urgent(week, alert) else "watch"
+        yield _Point(urgency, f"{change} {_cause(why)}".rstrip(), action)
+
+
+def _is_urgent(week: Week, alert: Alert) -> bool:
+    return alert.subject.pages and not alert.accepted and (alert.ended or week.end) >= week.end
+
+
+def _of_the_past(restated: list[Restatement]) -> Iterator[_Point]:
+    for row in restated:
+        for change in (change for change in row.figures if change.is_large):
+            yield _Point(
+                "watch",
+                f"The {change.title} of {week_span(row.week)} is restated, from {change.was} to "
+                f"{change.now}.",
+            )
+
+
+def _of_tags(week: Week) -> Iterator[_Point]:
+    if (tag := week.model.predictions.tag) and week.settled:
+        start = first_day(week.settled)
+        for part in records(week.outlook, Selection("week", start, start + WEEK, tag)):
+            if part["recall"] == 0 and part["fn"] >= _FEWEST_MISSES:
+                missed = f"“{part['segment']}” was missed all {part['fn']:,} times"
+                yield _Point("watch", f"The tag {missed}{when(week, week.settled)}.")
 
 
 def _of_figures(week: Week) -> Iterator[_Point]:
@@ -152,10 +188,11 @@ def _of_scores(week: Week, analysis: Analysis) -> Iterator[_Point]:
         if shift.is_unusual:
             yield _Point("watch", f"The distribution of scores{_of(week, of_class)} has shifted.")
     advice = analysis.advice
-    if advice and advice.saving_is_clear and advice.saving and advice.live.cost:
+    if advice and advice.saving_is_clear and advice.saving:
         # The days behind the advice are old, and say little of a model that has just changed.
         upset = any(a.subject.pages and a.is_open for a in week.alerts)
-        if advice.saving >= _WORTHWHILE_SAVING * advice.live.cost and not upset:
+        cost = (advice.current or advice.live).cost or 0
+        if advice.saving >= _WORTHWHILE_SAVING * cost and not upset:
             yield _Point("steady", action=f"Consider the threshold. {advice_in_words(advice)}")
 
 
@@ -166,7 +203,7 @@ def _of_the_data(week: Week) -> Iterator[_Point]:
         yield _Point("unknown", cut)
     for name, feed in last_pass.feeds.items() if week.is_latest else ():
         if last_pass.as_of - feed.last_seen > feed.patience:
-            what = name.replace("flagged_labels", "flagged rows' labels")
+            what = f"labels on {name.removesuffix('_labels')} rows" if "_" in name else name
             yield _Point(
                 "watch",
                 f"No {what} have come since {local(feed.last_seen, zone)}.",

@@ -93,7 +93,7 @@ class Week:
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores(self.history)
+        return Scores(self.history, end=self.monday + WEEK)
 
     @cached_property
     def weeks(self) -> list[Record]:
@@ -189,7 +189,9 @@ class Week:
 
     def _knows(self, record: Record, *names: str) -> bool:
         waiting = (record["per_class"][c]["waiting"] for c in self.model.watched_classes)
-        return bool(record["predictions"]) and not any(w.keys() & names for w in waiting)
+        return record["predictions"] > record["invalid"] and not any(
+            w.keys() & names for w in waiting
+        )
 
     @cached_property
     def _day_indexes(self) -> dict[date, int]:

@@ -1,14 +1,16 @@
 """Does a model beat having none?"""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from monitor.records import Record
-from monitor.report.numbers import percent
+from monitor.report.numbers import percent, span_of
 from monitor.report.standing import flags, when
 from monitor.report.week import Week
 from monitor.wording import amount
 
 _FEWEST_MISSES = 10
+_NO_LIFT = 1.5
 
 
 class Worth(NamedTuple):
@@ -20,24 +22,55 @@ class Worth(NamedTuple):
 
 def worth(week: Week) -> Worth:
     """On the newest week that is settled enough, or on several if that one is too close to call."""
-    costs = week.model.costs
-    judge, record = _beats_chance, week.settled
     if not week.model.binary:
-        judge = _beats_the_commonest_class
-    elif costs and costs.false_positive + costs.false_negative:
-        judge, record = _pays_its_way, week.judged
+        return _on_enough_weeks(week, week.settled, _beats_the_commonest_class)
+    if useless := week.settled and _is_useless(week, week.up_to(week.settled)):
+        return useless
+    costs = week.model.costs
+    if not (costs and costs.false_positive + costs.false_negative):
+        return _on_enough_weeks(week, week.settled, _beats_chance)
+    assert week.now
+    best = week.now["waiting"].get("precision", (0, 1))[1]
+    if best < (break_even := _break_even(week)):
+        grounds = f"Its flags break even at a precision of {percent(break_even)}."
+        return Worth(False, "The model is not worth its review queue.", grounds)
+    return _on_enough_weeks(week, week.judged, _pays_its_way)
+
+
+def _on_enough_weeks(
+    week: Week, record: Record | None, judge: Callable[[Week, Record], Worth]
+) -> Worth:
     if not record:
         return Worth()
-    alone = judge(week, record)
+    found = judge(week, record)
     # Better weeks must not speak for one in which precision has fallen.
-    if alone.verdict is not None or any(moved.side < 0 for moved, _ in week.explanations):
-        return alone
-    several = week.up_to(record)
-    if week.model.binary and not flags(several) and several["fn"] >= _FEWEST_MISSES:
-        missed = f"It flagged nothing{when(week, several)}, and missed {several['fn']:,} positives."
-        return Worth(False, "The model is doing no work.", missed)
-    pooled = judge(week, several)
-    return pooled if pooled.answer else alone
+    if found.verdict is None and not any(moved.side < 0 for moved, _ in week.explanations):
+        several = week.up_to(record)
+        if (pooled := judge(week, several)).answer:
+            found, record = pooled, several
+    if record is week.now or not found.answer:
+        return found
+    return found._replace(
+        answer=f"Going by {span_of(record)}, {found.answer[0].lower()}{found.answer[1:]}"
+    )
+
+
+def _is_useless(week: Week, weeks: Record) -> Worth | None:
+    """Where misses are dear, even random flags pay, so costs alone would not show this."""
+    if not flags(weeks) and weeks["fn"] >= _FEWEST_MISSES:
+        missed = f"It flagged nothing{when(week, weeks)}, and missed {weeks['fn']:,} positives."
+        return Worth(False, f"Going by {span_of(weeks)}, the model is doing no work.", missed)
+    chance, (low, high) = weeks["base_rate"], weeks["intervals"].get("precision", (0, 1))
+    if chance and chance < 0.5 and low <= chance and high < _NO_LIFT * chance:
+        answer = f"Going by {span_of(weeks)}, the model does no better than chance."
+        return Worth(False, answer, _beats_chance(week, weeks).grounds)
+    return None
+
+
+def _break_even(week: Week) -> float:
+    costs = week.model.costs
+    assert costs
+    return costs.false_positive / (costs.false_positive + costs.false_negative)
 
 
 def _pays_its_way(week: Week, record: Record) -> Worth:
@@ -46,15 +79,15 @@ def _pays_its_way(week: Week, record: Record) -> Worth:
     if precision is None or not costs:
         return Worth()
     false_alarm, miss = costs.false_positive, costs.false_negative
-    break_even = false_alarm / (false_alarm + miss)
+    break_even = _break_even(week)
     net = flags(record) * (precision * miss - (1 - precision) * false_alarm)
     return _against(
         break_even,
         record["intervals"]["precision"],
         ("is worth its review queue", "is not worth its review queue"),
-        f"Its flags {'saved' if net >= 0 else 'lost'} {amount(abs(net))}{when(week, record)} "
-        f"against flagging nothing, with a miss costing {miss:g} and a false alarm "
-        f"{false_alarm:g}. They break even at a precision of {percent(break_even)}.",
+        f"With a miss costing {miss:g} and a false alarm {false_alarm:g}, its flags "
+        f"{'saved' if net >= 0 else 'lost'} {amount(abs(net))}{when(week, record)} against "
+        f"flagging nothing. They break even at a precision of {percent(break_even)}.",
     )
 
 
@@ -65,7 +98,7 @@ def _beats_chance(week: Week, record: Record) -> Worth:
         record["base_rate"],
         record["intervals"]["precision"],
         ("does better than chance", "does worse than chance"),
-        f"A flag was {amount(record['precision'] / record['base_rate'])} times as likely to be "
+        f"A flag was {record['precision'] / record['base_rate']:,.1f} times as likely to be "
         f"positive as a prediction picked at random{when(week, record)}.",
     )
 

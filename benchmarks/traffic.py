@@ -1,0 +1,118 @@
+"""Seeded tables for the benchmarks, and loading them into a database."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.simulate.cards import Traffic, simulate
+from monitor.windows import DAY, HOUR
+
+END = 20_000 * DAY + 14 * HOUR
+"""Tables hold what was known then, and what came in the hour after."""
+
+LABELS = {
+    "1.5% labelled": {"maturity": "45d", "unlabelled": "negative_if_unflagged"},
+    "all labelled": {"maturity": "7d", "unlabelled": "sampled"},
+}
+INDEXES = {"predictions": ("txn_id", "scored_at"), "labels": ("txn_id", "labelled_at")}
+_TIMES = {"predictions": "scored_at", "labels": "labelled_at"}
+_COLUMNS = {
+    "predictions": "txn_id bigint, scored_at {time}, score double precision, decision integer,"
+    " model_version varchar(20), shop varchar(20)",
+    "labels": "txn_id bigint, is_fraud integer, labelled_at {time}",
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    labelling: str
+    per_day: float
+    days: int = 90
+    shops: int = 10
+
+    def model(self, source: str | Path) -> dict:
+        """The config of a model on a database URL, or on a folder of Parquet files."""
+        places = {
+            name: {"file": str(source / f"{name}.parquet")}
+            if isinstance(source, Path)
+            else {"table": name}
+            for name in _TIMES
+        }
+        columns = {"score": "score", "predicted": "decision", "model_version": "model_version"}
+        shared = {name: places[name] | {"id": "txn_id", "time": _TIMES[name]} for name in _TIMES}
+        return {
+            **({} if isinstance(source, Path) else {"source": source}),
+            "predictions": shared["predictions"] | columns | {"segments": ["shop"]},
+            "labels": shared["labels"] | {"label": "is_fraud"} | LABELS[self.labelling],
+        }
+
+    def write(self, folder: Path, seed: int = 0) -> None:
+        """As Parquet, in order of time, as a log would be."""
+        rng, traffic = np.random.default_rng(seed), Traffic(per_day=self.per_day)
+        made, told = simulate(traffic, END - self.days * DAY, END + HOUR, rng)
+        shops = [f"shop {n}" for n in range(self.shops)]
+        made["shop"] = pd.Categorical.from_codes(rng.integers(0, self.shops, len(made)), shops)
+        if self.labelling == "all labelled":
+            fraud = made["txn_id"].isin(told.loc[told["is_fraud"] == 1, "txn_id"])
+            late = made["scored_at"] + 7 * DAY * rng.beta(1, 3, len(made))
+            told = made[["txn_id"]].assign(is_fraud=fraud.astype(int), labelled_at=late)
+        # One label in a hundred was first given wrongly.
+        slips = told.sample(frac=0.01, random_state=seed)
+        slips = slips.assign(is_fraud=1 - slips["is_fraud"], labelled_at=slips["labelled_at"] - 1)
+        tables = {"predictions": made.drop(columns="country"), "labels": pd.concat([told, slips])}
+        for name, rows in tables.items():
+            time = _TIMES[name]
+            rows = rows[rows[time] <= END + HOUR].sort_values(time)
+            rows[time] = (rows[time] * 1e6).to_numpy(np.int64).astype("datetime64[us]")
+            duckdb.from_df(rows).to_parquet(str(folder / f"{name}.parquet"))
+
+
+def create(engine: sa.Engine) -> None:
+    time = {"postgresql": "timestamptz", "sqlite": "text"}.get(engine.name, "datetime(6)")
+    with engine.begin() as connection:
+        for name, columns in _COLUMNS.items():
+            connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
+            connection.exec_driver_sql(f"CREATE TABLE {name} ({columns.format(time=time)})")
+
+
+def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:
+    """Adds the rows timed in (start, end]."""
+    for name, time in _TIMES.items():
+        rows = duckdb.read_parquet(str(folder / f"{name}.parquet"))
+        rows = rows.filter(f"epoch({time}) > {start} AND epoch({time}) <= {end}")
+        with engine.begin() as connection:
+            if engine.name == "postgresql":
+                _copy(connection, name, rows)
+            else:
+                rows.df().to_sql(
+                    name, connection, if_exists="append", index=False, chunksize=50_000
+                )
+
+
+def index(engine: sa.Engine) -> None:
+    """As `afterscore check` advises."""
+    with engine.begin() as connection:
+        for name, columns in INDEXES.items():
+            for column in columns:
+                connection.exec_driver_sql(f"CREATE INDEX {name}_{column} ON {name} ({column})")
+
+
+def settle(engine: sa.Engine) -> None:
+    """What the server's own housekeeping would have done by now."""
+    upkeep = {"postgresql": "VACUUM ANALYZE", "sqlite": "ANALYZE"}
+    with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+        connection.exec_driver_sql(upkeep.get(engine.name, "ANALYZE TABLE predictions, labels"))
+
+
+def _copy(connection: sa.Connection, table: str, rows: duckdb.DuckDBPyRelation) -> None:
+    connection.exec_driver_sql("SET TimeZone = 'UTC'")
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        rows.to_csv(file.name, header=False, use_tmp_file=False)
+        with connection.connection.cursor().copy(f"COPY {table} FROM STDIN (FORMAT csv)") as copy:
+            while block := file.read(2**20):
+                copy.write(block)
