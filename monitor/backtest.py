@@ -10,18 +10,17 @@ from monitor.config import Model
 from monitor.drift.ledger import BAD_LABEL, NO_LABEL, Ledger
 from monitor.drift.records import VERSION, Alert
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
-from monitor.history import NO_VALUE, integers
-from monitor.outlook import empty_ledger, group_indexes, largest_groups
+from monitor.history import integers
+from monitor.outlook import empty_ledger, largest_groups
 from monitor.source import arrivals, open_source, take_census
-from monitor.summaries import NOTHING
-from monitor.windows import DAY, HOUR, day_of, day_start
+from monitor.windows import DAY, HOUR, after_the_last_pause, day_of, day_start
 
 _DAYS_AT_ONCE = 92
 
 
 def backtest(model: Model, now: float) -> list[Alert]:
     with open_source(model) as source:
-        days = sorted(take_census(source, now).days)
+        days = after_the_last_pause(sorted(take_census(source, now).days))
         batches = (days[i : i + _DAYS_AT_ONCE] for i in range(0, len(days), _DAYS_AT_ONCE))
         found = [rows for batch in batches if len(rows := arrivals(source, batch, now))]
     if not found:
@@ -31,9 +30,12 @@ def backtest(model: Model, now: float) -> list[Alert]:
         model = _as_it_was_filled(model, events)
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
     making = events[events["previous"].isna() & events["column"].notna()]
-    ledger = empty_ledger(model, days[0], last_day, largest_groups(making))
+    groups = [g for name, own in making.groupby("column") for g in largest_groups(str(name), own)]
+    ledger = empty_ledger(model, days[0], last_day, groups)
 
-    events["group"] = group_indexes(ledger, events)
+    index: dict[object, int] = {group: i for i, group in enumerate(groups)}
+    pairs = zip(events["column"].tolist(), events["value"].tolist(), strict=True)
+    events["group"] = [index.get(pair, WHOLE_MODEL) for pair in pairs]
     events = events[events["column"].isna() | (events["group"] != WHOLE_MODEL)]
     group, time, known_at = integers(events, "group", "time", "known_at")
     # Groups are scored by the day, so nothing of theirs needs to be known before it ends.
@@ -75,7 +77,6 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
 
 def _by_group(model: Model, events: pd.DataFrame) -> pd.DataFrame:
     """With a `column` that is null for the whole model, and a copy of those rows per version."""
-    events[["value", "version"]] = events[["value", "version"]].replace(NOTHING, NO_VALUE)
     events["column"] = events["segment"].map(dict(enumerate(model.predictions.segments)))
     # All that matters of a prediction with no decision is that it was made.
     made = events["previous"].isna() & (events["segment"] < 0)

@@ -1,9 +1,19 @@
 """Reaching a database server, and saying what went wrong without giving away its password."""
 
+import socket
+import threading
+from contextlib import suppress
+from functools import cache, partial
+from typing import Any
+from urllib.parse import quote, quote_plus
+
 import sqlalchemy as sa
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
 from monitor.errors import AfterscoreError
+
+_EXTRAS = {"psycopg": "postgres", "pymysql": "mysql", "trino": "trino"}
+_HARMLESS_OPTIONS = ("host", "port", "user", "sslmode", "application_name", "charset")
 
 # Without these, a server that vanishes holds a pass until the kernel gives up, hours later.
 _LIBPQ_DEFAULTS = {
@@ -15,26 +25,83 @@ _LIBPQ_DEFAULTS = {
 }
 
 
-def server_engine(url: sa.URL) -> sa.Engine:
+def with_grace(timeout: float) -> float:
+    """How long to wait for a server that was told to give up after `timeout`."""
+    return timeout + min(timeout, 5)
+
+
+def server_engine(url: sa.URL, **connect_args: object) -> sa.Engine:
     """An engine that keeps no idle connections, so none can go stale between passes."""
-    url = url.update_query_dict({**_LIBPQ_DEFAULTS, **url.query})
     try:
-        return sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
-    except ImportError as error:
-        remedy = "Afterscore with its postgres extra" if error.name == "psycopg" else "it"
-        raise AfterscoreError(f"the driver {error.name} is missing; install {remedy}") from None
-    except ArgumentError as error:
+        return sa.create_engine(
+            url, connect_args=connect_args, poolclass=sa.NullPool, hide_parameters=True
+        )
+    except (ImportError, NoSuchModuleError):
+        extra = _EXTRAS.get(url.drivername.rpartition("+")[2].replace("postgresql", "psycopg"))
+        remedy = f"Afterscore with its {extra} extra" if extra else "it"
+        raise AfterscoreError(
+            f"the driver for {url.drivername} is missing; install {remedy}"
+        ) from None
+    except (ArgumentError, ValueError, TypeError) as error:
         raise AfterscoreError(f"cannot use the database URL: {describe(error, url)}") from None
 
 
-def describe(error: Exception, url: sa.URL | None) -> str:
-    """The driver's own message on one line, without our SQL and without the URL's passwords."""
+def postgres_engine(url: sa.URL, timeout: float) -> sa.Engine:
+    patience = {"connect_timeout": str(round(min(10, max(2, timeout))))}
+    engine = server_engine(url.update_query_dict({**_LIBPQ_DEFAULTS, **patience, **url.query}))
+    if engine.driver == "psycopg":
+        sa.event.listen(engine, "do_connect", partial(_connect_impatiently, with_grace(timeout)))
+    return engine
+
+
+def _connect_impatiently(seconds: float, _: Any, __: Any, args: Any, options: Any) -> object:
+    connection = _impatient_connection().connect(*args, **options)
+    connection.patience = seconds
+    return connection
+
+
+@cache
+def _impatient_connection() -> Any:
+    """A frozen server enforces no timeout, and its kernel still answers keepalives."""
+    import psycopg
+
+    class Impatient(psycopg.Connection[Any]):
+        patience, hung_up = 10.0, False
+
+        def wait(self, *args: Any, **options: Any) -> Any:
+            timer = threading.Timer(self.patience, self._hang_up)
+            timer.start()
+            try:
+                return super().wait(*args, **options)
+            except psycopg.OperationalError:
+                if self.hung_up:
+                    message = f"no answer in {self.patience:g} s, which is past the timeout"
+                    raise psycopg.OperationalError(message) from None
+                raise
+            finally:
+                timer.cancel()
+
+        def _hang_up(self) -> None:
+            self.hung_up = True
+            with (
+                suppress(OSError, psycopg.Error),
+                socket.socket(fileno=socket.dup(self.fileno())) as line,
+            ):
+                line.shutdown(socket.SHUT_RDWR)
+
+    return Impatient
+
+
+def describe(error: BaseException, url: sa.URL | None) -> str:
+    """The driver's own message on one line, without our SQL and without the URL's secrets."""
     cause = error.orig if isinstance(error, DBAPIError) else error
-    message = " ".join(str(cause).partition("\nLINE ")[0].split())
+    message = str(cause).partition("\nLINE ")[0]
     if url:
-        in_query = (v for k, vs in url.normalized_query.items() if "password" in k for v in vs)
+        options = url.normalized_query.items()
+        in_query = (v for k, values in options if k not in _HARMLESS_OPTIONS for v in values)
         # Masking a password that is also the user's name would be what gives it away.
-        secrets = {url.password, *in_query} - {url.username, url.database, url.host}
-        for secret in filter(None, secrets):
-            message = message.replace(secret, "***")
-    return message
+        secrets = {url.password, *(v for v in in_query if len(v) > 3)}
+        for secret in filter(None, secrets - {url.username, url.database, url.host}):
+            for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
+                message = message.replace(spelling, "***")
+    return " ".join(message.split())

@@ -1,19 +1,20 @@
 """When predictions and labels last came, and how long each feed may stay quiet."""
 
 from collections.abc import Sequence
-from itertools import chain
+
+import numpy as np
+import pandas as pd
 
 from monitor.drift.rhythm import Feed, follow
 from monitor.history import History
 from monitor.store import LastPass
-from monitor.summaries import Census
 from monitor.windows import HOUR
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR
 _LEAST_FOR_LABELS = 26 * HOUR  # labels are often loaded nightly
 
 
-def feeds(history: History, census: Census, before: LastPass | None) -> dict[str, Feed]:
+def feeds(history: History, before: LastPass | None) -> dict[str, Feed]:
     model, last_pass, hours = history.model, history.last_pass, history.rows()["hour"].unique()
     if model.labels.complete or not len(hours):
         return {}
@@ -27,12 +28,13 @@ def feeds(history: History, census: Census, before: LastPass | None) -> dict[str
     if not model.labels.time:
         return found
 
-    arrivals = census.label_hours
-    labels = {"labels": (list(chain(*arrivals.values())), last_pass.last_label)}
+    rows = history.rows()
+    labels = {"labels": (_arrivals(rows), last_pass.last_label)}
     if model.binary:
+        unflagged, flagged = (_arrivals(rows[rows["decision"] == k]) for k in (0, 1))
         labels = {
-            "flagged_labels": (arrivals.get(1, []), last_pass.last_flagged_label),
-            "unflagged_labels": (arrivals.get(0, []), last_pass.last_unflagged_label),
+            "flagged_labels": (flagged, last_pass.last_flagged_label),
+            "unflagged_labels": (unflagged, last_pass.last_unflagged_label),
         }
     both_are_due = model.labels.unlabelled == "negative_if_unflagged"
     for name, (times, last_seen) in labels.items():
@@ -42,3 +44,9 @@ def feeds(history: History, census: Census, before: LastPass | None) -> dict[str
             # It has never delivered, which is news once the first predictions have matured.
             found[name] = Feed(float(hours.min()), model.labels.maturity + _LEAST_FOR_LABELS)
     return found
+
+
+def _arrivals(cells: pd.DataFrame) -> list[float]:
+    """The hours in which labels are known to have come: those of each cell's first and last."""
+    times = cells[["first_label", "last_label"]].to_numpy().ravel()
+    return list(np.unique(times[~np.isnan(times)] // HOUR * HOUR))

@@ -1,14 +1,16 @@
 """Stored counts as tallies. This is where maturity applies: on reading, not on writing."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.contradictions import Contradiction, contradictions
 from monitor.drift.records import Acceptance, Alert
 from monitor.errors import AfterscoreError
 from monitor.scoring.maturity import Maturity
@@ -22,37 +24,20 @@ from monitor.scoring.tally import (
     Cells,
     Ints,
 )
-from monitor.settings import settings_for
+from monitor.settings import settings_by_day
 from monitor.store import LastPass, Reader, StoredDay
 from monitor.summaries import NOTHING
-from monitor.windows import (
-    HOUR,
-    Period,
-    day_end,
-    day_of,
-    day_start,
-    edges,
-    period_end,
-    period_start,
-)
-
-NO_VALUE = "(none)"
-"""The name of the group whose segment value or model version is NULL or empty."""
-
-
-@dataclass(frozen=True)
-class Window:
-    start: int
-    end: int
-    segment: str | None
-    final: bool
-    held_days: int
-    days_under_other_settings: int
+from monitor.windows import HOUR, after_the_last_pause, day_end, day_of, day_start
 
 
 @dataclass(frozen=True)
 class History:
-    """One model's store, as of a pass."""
+    """One model's store, as of a pass.
+
+    Its frames add to the stored columns: `hour`, `final`, and each row's place in a tally. That is
+    `decision`, and `counted` for the plain counts or `outcome` for figures. The two differ where a
+    contradiction puts a row in doubt, which leaves it open.
+    """
 
     model: Model
     reader: Reader
@@ -60,7 +45,7 @@ class History:
     days: dict[date, StoredDay]
     alerts: list[Alert]
     acceptances: list[Acceptance]
-    _read: dict[str | None, pd.DataFrame] = field(default_factory=dict)
+    _frames: dict[object, pd.DataFrame] = field(default_factory=dict)
 
     @classmethod
     def of_last_pass(cls, model: Model, reader: Reader) -> "History":
@@ -69,95 +54,84 @@ class History:
             raise AfterscoreError(f"no pass over {model.name} has finished; try afterscore run")
         return cls(model, reader, last_pass, reader.days(), reader.alerts(), reader.acceptances())
 
+    @property
+    def without_strays(self) -> "History":
+        """What is dense in time, and so all that detectors and gauges look at."""
+        days = after_the_last_pause([day for day in self.days if day <= self.today])
+        if not days or days[0] == next(iter(self.days)):
+            return self
+        kept = {day: stored for day, stored in self.days.items() if day >= days[0]}
+        return replace(self, days=kept, _frames={})
+
+    def with_alerts(self, alerts: list[Alert]) -> "History":
+        """Keeps all that has been read and worked out, none of which depends on alerts."""
+        other = replace(self, alerts=alerts)
+        vars(other).update(vars(self) | {"alerts": alerts})
+        return other
+
+    @property
+    def today(self) -> date:
+        return day_of(self.last_pass.as_of, self.model.timezone)
+
     @cached_property
     def held(self) -> list[date]:
         return [day for day, stored in self.days.items() if stored.held]
 
     @cached_property
     def under_other_settings(self) -> list[date]:
-        return [d for d, old in self.days.items() if old.settings != settings_for(self.model, d)]
+        current = settings_by_day(self.model)
+        return [day for day, old in self.days.items() if old.settings != current(day)]
+
+    @cached_property
+    def contradictions(self) -> list[Contradiction]:
+        cells, delays = (self.of_version(self._stored(name), None) for name in ("cells", "delays"))
+        clock = self.last_pass.label_clock(self.model)
+        return contradictions(self.model, cells, delays, self.days, clock)
 
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
-        """Hourly cells, or a segment column's daily cells, each placed in a tally."""
-        return self.of_version(self.all_rows(segment), version)
+        """Hourly cells, or a segment column's daily cells: of one version, or of the model."""
+        if (segment, version) not in self._frames:
+            self._frames[segment, version] = self.as_one(self.all_rows(segment), version)
+        return self._frames[segment, version].copy(deep=False)
+
+    def all_rows(self, segment: str | None = None) -> pd.DataFrame:
+        """The same, of every version."""
+        if (segment,) not in self._frames:
+            rows = self._stored("segment_cells" if segment else "cells")
+            self._frames[segment,] = self._judged(
+                rows[rows["segment"] == segment] if segment else rows
+            )
+        return self._frames[segment,].copy(deep=False)
+
+    def delays(self) -> pd.DataFrame:
+        return self._judged(self.of_version(self._stored("delays"), None))
+
+    def scores(self, days: Collection[date]) -> pd.DataFrame:
+        """Scores are kept by the day. Wherever they are used, few rows of a day are still open."""
+        cells = self._stored("cells")
+        rows = self.reader.summary("scores", days)
+        partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
+        return self._judged(self._placed(rows, partly_final.to_numpy()))
 
     def of_version(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
         """Without `version`, the rows of every version that is not a shadow."""
-        if version is None:
-            return rows[~rows["version"].isin(self.model.shadow_versions)]
-        return rows[rows["version"] == version]
+        if version is not None:
+            return rows[rows["version"] == version]
+        shadows = self.model.shadow_versions
+        return rows[~rows["version"].isin(shadows)] if shadows else rows
 
-    def all_rows(self, segment: str | None = None) -> pd.DataFrame:
-        if segment not in self._read:
-            self._read[segment] = self._read_rows(segment)
-        return self._read[segment]
-
-    def summary(
-        self, name: str, days: Collection[date] | None = None, segment: str | None = None
-    ) -> pd.DataFrame:
-        rows = self.reader.summary(name, days, segment=segment)
-        return rows.assign(version=rows["version"].replace(NOTHING, NO_VALUE))
-
-    def _read_rows(self, segment: str | None) -> pd.DataFrame:
-        rows = self.summary("segment_cells" if segment else "cells", segment=segment)
-        days = self.calendar.loc[rows["day"]].set_axis(rows.index)
-        if segment:
-            rows["value"] = rows["value"].replace(NOTHING, NO_VALUE)
-            rows["hour"], matures_from = days["starts_at"], days["matures_from"]
-        else:
-            hour_end = np.minimum(rows["hour"] + HOUR, days["ends_at"])
-            matures_from = days["ends_at"].where(days["dated"], hour_end)
-        rows["final"] = matures_from <= days["final_until"]
-        rows["outcome"], rows["decision"] = self.places(rows)
-        return rows[rows["hour"] <= self.last_pass.as_of]
-
-    @staticmethod
-    def by_days_from(today: date, rows: pd.DataFrame) -> pd.DataFrame:
-        """With a `slot` that is 0 for today, -1 for yesterday, and so on."""
-        codes, days = pd.factorize(rows["day"])
-        return rows.assign(slot=np.array([(d - today).days for d in days], dtype=np.int64)[codes])
-
-    def cells(self, rows: pd.DataFrame) -> Cells:
-        return Cells(len(self.model.classes), *integers(rows, "slot", "outcome", "decision", "n"))
-
-    def windows(
-        self,
-        by: Period,
-        start: date | None = None,
-        end: date | None = None,
-        segment: str | None = None,
-        version: str | None = None,
-    ) -> tuple[list[Window], pd.DataFrame]:
-        """Every window from the first prediction to the last that lies in [start, end).
-
-        Also their rows, each with its window's index under `slot`.
-        """
-        rows = self.rows(segment, version)
-        cuts = self._edges(rows, by, start, end)
-        if len(cuts) < 2:
-            return [], rows[:0].assign(slot=0)
-        rows = rows[(rows["hour"] >= cuts[0]) & (rows["hour"] < cuts[-1])]
-        values: list[str | None] = sorted(set(rows["value"])) if segment else [None]
-        slots = (np.searchsorted(cuts, rows["hour"], side="right") - 1) * len(values)
-        if segment:
-            slots += pd.Index(values).get_indexer(pd.Index(rows["value"]))
-
-        unfinished = set(slots[~rows["final"].to_numpy(bool)].tolist())
-        held, other = (self._touched(cuts, d) for d in (self.held, self.under_other_settings))
-        ended = self._ended(cuts)
-        windows = [
-            Window(
-                start=cuts[i],
-                end=cuts[i + 1],
-                segment=value,
-                final=bool(ended[i]) and i * len(values) + j not in unfinished,
-                held_days=int(held[i]),
-                days_under_other_settings=int(other[i]),
+    def as_one(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
+        """As `of_version`, for figures. Versions that scored the same items do not add up."""
+        rows = self.of_version(rows, version)
+        blended = [day for found in self.contradictions for day in found.blended]
+        if version is None and blended:
+            return rows.assign(
+                outcome=rows["outcome"].mask(rows["day"].isin(blended), UNKNOWN_LABEL)
             )
-            for i in range(len(cuts) - 1)
-            for j, value in enumerate(values)
-        ]
-        return windows, rows.assign(slot=slots)
+        return rows
+
+    def cells(self, rows: pd.DataFrame, outcome: str = "outcome") -> Cells:
+        return Cells(len(self.model.classes), *integers(rows, "slot", outcome, "decision", "n"))
 
     @cached_property
     def calendar(self) -> pd.DataFrame:
@@ -165,12 +139,14 @@ class History:
         labels, clock = self.model.labels, self.last_pass.label_clock(self.model)
         maturity = Maturity(labels.maturity, self.last_pass.first_label, labels.complete)
         columns = ["starts_at", "ends_at", "matures_from", "dated"]
+        stored = self.days.values()
         days = pd.DataFrame(
-            [[getattr(day, name) for name in columns] for day in self.days.values()],
-            index=list(self.days),
+            np.array([[getattr(d, name) for name in columns] for d in stored], np.int64).reshape(
+                -1, 4
+            ),
+            index=pd.Index(list(self.days), dtype=object),
             columns=columns,
         )
-        stored = self.days.values()
         days["final_until"] = maturity.final_until(
             np.array([day.held_clock if day.held else clock for day in stored], dtype=float),
             days["ends_at"].to_numpy(np.int64),
@@ -178,7 +154,62 @@ class History:
         )
         return days.astype({"dated": bool})
 
-    def places(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+    def have_ended(self, starts: Ints, ends: Ints) -> Bools:
+        """A day that was held while it still ran has missed its later predictions for good."""
+        if self.model.labels.complete:
+            return np.ones(len(starts), dtype=bool)
+        cut_short = [d for d in self.held if (self.days[d].held_clock or 0) < self.days[d].ends_at]
+        return np.asarray(
+            (ends <= self.last_pass.as_of) & (self.overlaps(starts, ends, cut_short) == 0)
+        )
+
+    def overlaps(self, starts: Ints, ends: Ints, days: Collection[date]) -> Ints:
+        """How many of `days` each window touches."""
+        zone = self.model.timezone
+        first = sorted(day_start(day, zone) for day in days)
+        last = sorted(day_end(day, zone) for day in days)
+        return np.searchsorted(first, ends) - np.searchsorted(last, starts, side="right")
+
+    def _stored(self, summary: str) -> pd.DataFrame:
+        if summary not in self._frames:
+            self._frames[summary] = self._placed(self.reader.summary(summary))
+        return self._frames[summary]
+
+    def _placed(self, rows: pd.DataFrame, final: Bools | None = None) -> pd.DataFrame:
+        index = self.calendar.index.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
+        if (index < 0).any():
+            rows, index = rows[index >= 0], index[index >= 0]
+        starts, ends, matures_from, dated, final_until = (
+            column.to_numpy()[index] for _, column in self.calendar.items()
+        )
+        hour = starts
+        if "hour" in rows:
+            hour = rows["hour"].to_numpy()
+            matures_from = np.where(dated, ends, np.minimum(hour + HOUR, ends))
+        final = matures_from <= final_until if final is None else final
+
+        actual, decision = (
+            by_name(rows[name], self._classes, -1) for name in ("actual", "predicted")
+        )
+        fault = by_name(rows["invalid"], {NOTHING: 0, "conflicting_labels": 2}, 1)
+        counted = np.select(
+            [actual >= 0, fault == 2, (fault == 1) | (rows["actual"] != NOTHING), final],
+            [actual, CONFLICTING_LABELS, UNKNOWN_LABEL, UNLABELLED],
+            PENDING,
+        )
+        decision = np.where(decision >= 0, decision, NO_DECISION)
+        rows = rows.assign(hour=hour, final=final, counted=counted, decision=decision)
+        seen = hour <= self.last_pass.as_of
+        return rows if seen.all() else rows[seen]
+
+    def _judged(self, rows: pd.DataFrame) -> pd.DataFrame:
+        outcome = rows["counted"].to_numpy()
+        for found in self.contradictions:
+            outcome = np.where(found.doubts(rows), UNKNOWN_LABEL, outcome)
+        return rows.assign(outcome=outcome)
+
+    @cached_property
+    def _classes(self) -> dict[str, int]:
         """A held day may name classes that the config no longer has.
 
         Of two classes, each keeps its role under a new name. Otherwise those rows are invalid.
@@ -187,50 +218,19 @@ class History:
         for old in {day.settings for day in self.days.values()} if self.model.binary else ():
             if len(old.classes) == 2:
                 index |= {name: i for i, name in enumerate(old.classes)}
-        index |= {name: i for i, name in enumerate(self.model.classes)}
-        actual, decision = (
-            rows[column].map(index).fillna(-1).to_numpy(np.int64)
-            for column in ("actual", "predicted")
-        )
-        outcome = np.select(
-            [
-                actual >= 0,
-                rows["invalid"] == "conflicting_labels",
-                (rows["invalid"] != NOTHING) | (rows["actual"] != NOTHING),
-                rows["final"].to_numpy(bool),
-            ],
-            [actual, CONFLICTING_LABELS, UNKNOWN_LABEL, UNLABELLED],
-            PENDING,
-        )
-        return outcome, np.where(decision >= 0, decision, NO_DECISION)
-
-    def _edges(
-        self, rows: pd.DataFrame, by: Period, start: date | None, end: date | None
-    ) -> list[int]:
-        if rows.empty:
-            return []
-        zone, first, last = self.model.timezone, rows["hour"].min(), rows["hour"].max()
-        start = max(start or date.min, period_start(day_of(first, zone), by))
-        end = min(end or date.max, period_end(day_of(last, zone), by))
-        cuts = edges(start, end, by, zone)
-        return [cut for cut in cuts if first <= cut <= last + HOUR] if by == "hour" else cuts
-
-    def _touched(self, cuts: list[int], days: Collection[date]) -> Ints:
-        """How many of `days` each window overlaps."""
-        zone = self.model.timezone
-        starts = sorted(day_start(day, zone) for day in days)
-        ends = sorted(day_end(day, zone) for day in days)
-        return np.searchsorted(starts, cuts[1:]) - np.searchsorted(ends, cuts[:-1], side="right")
-
-    def _ended(self, cuts: list[int]) -> Bools:
-        """A day that was held while it still ran has missed its later predictions for good."""
-        if self.model.labels.complete:
-            return np.ones(len(cuts) - 1, dtype=bool)
-        cut_short = [d for d in self.held if (self.days[d].held_clock or 0) < self.days[d].ends_at]
-        ended: Bools = np.array(cuts[1:]) <= self.last_pass.as_of
-        ended &= self._touched(cuts, cut_short) == 0
-        return ended
+        return index | {name: i for i, name in enumerate(self.model.classes)}
 
 
 def integers(rows: pd.DataFrame, *columns: str) -> list[Ints]:
     return [rows[name].to_numpy(np.int64) for name in columns]
+
+
+def by_name(column: pd.Series, numbers: Mapping[Any, int], otherwise: int) -> Ints:
+    """Maps a categorical column, at the cost of its categories."""
+    known = [numbers.get(name, otherwise) for name in column.cat.categories]
+    return np.asarray(np.array(known, dtype=np.int64)[column.cat.codes])
+
+
+def days_from(today: date, rows: pd.DataFrame) -> Ints:
+    """0 for today's rows, -1 for yesterday's, and so on."""
+    return by_name(rows["day"], {day: (day - today).days for day in rows["day"].cat.categories}, 0)

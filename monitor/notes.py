@@ -25,8 +25,10 @@ _NOTES = {
 def notes(history: History, findings: Findings, deleted: list[date]) -> dict[str, str]:
     """By topic, so that a long-running process can say each one once."""
     zone = history.model.timezone
-    rows = history.last_pass.skipped | history.reader.invalid()
+    invalid = history.all_rows().groupby("invalid")["n"].sum()
+    rows = history.last_pass.skipped | {str(reason): int(n) for reason, n in invalid.items()}
     said = {topic: f"{text}: {rows[topic]:,}" for topic, text in _NOTES.items() if rows.get(topic)}
+    said |= {found.kind: found.message for found in history.contradictions}
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:
             said[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"

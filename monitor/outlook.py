@@ -14,9 +14,9 @@ from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 from monitor.drift.ledger import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
 from monitor.drift.observed import REFERENCE_DAYS, Curve, Observed, latest
 from monitor.drift.records import VERSION, Group
-from monitor.history import History, integers
+from monitor.history import History, by_name, integers
 from monitor.scoring.tally import PENDING, UNLABELLED, Ints
-from monitor.summaries import NOTHING
+from monitor.summaries import NOTHING, OTHER_VALUES
 from monitor.windows import DAY, HOUR, day_of, edges
 
 MOST_VALUES = 100
@@ -29,19 +29,25 @@ class Outlook:
     groups: Sequence[Group] = ()
 
     @cached_property
+    def _recent(self) -> History:
+        return self.history.without_strays
+
+    @cached_property
     def observed(self) -> Observed:
-        history, model, last_pass = self.history, self.history.model, self.history.last_pass
+        history, model, last_pass = self._recent, self.history.model, self.history.last_pass
         today = day_of(last_pass.as_of, model.timezone)
         first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
         ledger = empty_ledger(model, day_of(first_hour, model.timezone), today, self.groups)
 
-        ledger.add(*integers(_with_truth(history.rows()), "hour", "decision", "truth", "n"))
-        if self.groups:
-            rows = _grouped(history)
-            rows["group"] = group_indexes(ledger, rows)
-            watched = rows[rows["group"] >= 0]
-            ledger.add_to_groups(*integers(watched, "group", "hour", "decision", "truth", "n"))
-        ledger.add_delays(*integers(self._delays(), "hour", "decision", "truth", "delay", "n"))
+        ledger.add(*_for_ledger(history.of_version(history.all_rows(), None)))
+        for column, rows in _by_column(history).items() if self.groups else ():
+            places = {g.value: i for i, g in enumerate(self.groups) if g.column == column}
+            group = by_name(rows["value"], places, -1)
+            watched = (group >= 0) & (rows["decision"].to_numpy() >= 0)
+            ledger.add_to_groups(group[watched], *(x[watched] for x in _for_ledger(rows)))
+        delays = _decided(history.delays())
+        hour, decision, truth, n = _for_ledger(delays)
+        ledger.add_delays(hour, decision, truth, integers(delays, "delay_hours")[0] * HOUR, n)
 
         days = history.calendar[history.calendar["starts_at"] <= last_pass.as_of]
         waits_for_its_end = days["dated"] & (days["final_until"] < days["ends_at"])
@@ -73,7 +79,7 @@ class Outlook:
         """For the whole model's `rows`, by their `slot`. Empty where there is no reference."""
         if self._estimator is None:
             return {}
-        rows = _decided(rows)
+        rows = _decided(rows[rows["hour"] >= self.observed.days[0]])
         slot, hour, decision, outcome, n = integers(
             rows, "slot", "hour", "decision", "outcome", "n"
         )
@@ -85,45 +91,44 @@ class Outlook:
 
     @cached_property
     def _estimator(self) -> Estimator | None:
-        model = self.history.model
-        if not model.binary or not len(days := self.observed.outcomes(1).latest_settled):
+        history, model = self._recent, self.history.model
+        if not model.binary or any(
+            found.silent or found.blended for found in history.contradictions
+        ):
+            return None
+        if not len(days := self.observed.outcomes(1).latest_settled):
             return None
         since = day_of(self.observed.days[days[0]], model.timezone)
-        scores = self.history.reader.coarse_scores(
-            model.classes[1], _FINE_BINS_IN_ONE, since, but=model.shadow_versions
-        )
-        scores = self._placed(scores.assign(invalid=NOTHING))
-        hour, decision, truth, n = integers(scores, "hour", "decision", "truth", "n")
-        bins, distinct = pd.factorize(scores["bin"])
-        binned = np.zeros((2, 3, self.observed.today + 1, len(distinct)))
+        scores = history.of_version(history.scores([d for d in history.days if d >= since]), None)
+        used = (
+            (scores["scored_class"] == model.classes[1]) & (scores["invalid"] == NOTHING)
+        ).to_numpy()
+        hour, decision, truth, n = (column[used] for column in _for_ledger(scores))
+        bins, distinct = pd.factorize(scores["bin"].to_numpy()[used] // _FINE_BINS_IN_ONE)
+        shape = (2, 3, self.observed.today + 1, len(distinct))
         kind = np.where(truth >= 0, truth, estimate.UNLABELLED)
-        np.add.at(binned, (decision, kind, self.observed.ledger.day(hour), bins), n)
-        return estimate.estimator(self.observed, binned)
-
-    def _delays(self) -> pd.DataFrame:
-        rows = self._placed(self.history.of_version(self.history.summary("delays"), None))
-        return rows.assign(delay=rows["delay_hours"] * HOUR)
-
-    def _placed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Rows of a daily summary, with the columns that `History.rows` would give them."""
-        starts = self.history.calendar.loc[rows["day"], "starts_at"].to_numpy()
-        rows = rows.assign(hour=starts, final=False)
-        rows["outcome"], rows["decision"] = self.history.places(rows)
-        return _decided(rows[rows["hour"] <= self.history.last_pass.as_of])
+        places = np.ravel_multi_index(
+            (decision, kind, self.observed.ledger.day(hour), bins), shape, "clip"
+        )
+        return estimate.estimator(
+            self.observed, np.bincount(places, n, np.prod(shape)).reshape(shape).astype(float)
+        )
 
 
-def groups_during(history: History, start: float, end: float) -> list[Group]:
-    rows = _grouped(history)
-    return largest_groups(rows[(rows["hour"] >= start) & (rows["hour"] < end)])
+def groups_during(history: History, start: float, end: float = np.inf) -> list[Group]:
+    groups = []
+    for column, rows in _by_column(history).items():
+        hour = rows["hour"].to_numpy()
+        own = rows.loc[(hour >= start) & (hour < end) & (rows["decision"] >= 0), ["value", "n"]]
+        groups += largest_groups(column, own)
+    return groups
 
 
 def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
     """The largest of late, and those `firing`: going quiet must not end an alert."""
-    model, rows = history.model, _grouped(history)
-    since = history.last_pass.as_of - REFERENCE_DAYS * DAY - model.labels.maturity
-    columns = set(rows["column"])
-    kept = (group for group in firing if group.column in columns)
-    return sorted({*largest_groups(rows[rows["hour"] > since]), *kept})
+    since = history.last_pass.as_of - REFERENCE_DAYS * DAY - history.model.labels.maturity
+    kept = (group for group in firing if group.column in _by_column(history))
+    return sorted({*groups_during(history, since), *kept})
 
 
 def empty_ledger(model: Model, first: date, last: date, groups: Sequence[Group]) -> Ledger:
@@ -131,37 +136,28 @@ def empty_ledger(model: Model, first: date, last: date, groups: Sequence[Group])
     return Ledger(len(model.classes), days, model.labels.maturity, groups)
 
 
-def largest_groups(rows: pd.DataFrame) -> list[Group]:
-    """Each column's largest values. A lone value is the whole model again, so it is left out."""
-    groups = []
-    for column, own in rows.groupby("column"):
-        sizes = own.groupby("value")["n"].sum().sort_values(ascending=False, kind="stable")
-        if len(sizes) > 1:
-            groups += [Group(str(column), value) for value in sizes.index[:MOST_VALUES]]
-    return groups
+def largest_groups(column: str, rows: pd.DataFrame) -> list[Group]:
+    """A lone value is the whole model again, so it is left out."""
+    sizes = rows.groupby("value")["n"].sum().sort_values(ascending=False, kind="stable")
+    values = [value for value in sizes.index if value != OTHER_VALUES] if len(sizes) > 1 else []
+    return [Group(column, value) for value in values[:MOST_VALUES]]
 
 
-def group_indexes(ledger: Ledger, rows: pd.DataFrame) -> Ints:
-    """Each row's place among the ledger's groups, or -1."""
-    index: dict[object, int] = {group: i for i, group in enumerate(ledger.groups)}
-    pairs = zip(rows["column"].tolist(), rows["value"].tolist(), strict=True)
-    return np.array([index.get(pair, -1) for pair in pairs], dtype=np.int64)
-
-
-def _grouped(history: History) -> pd.DataFrame:
-    """Each version's and segment's rows, with a `column` and a `value`."""
-    config, versions = history.model.predictions, history.all_rows()
-    versions = versions.assign(column=VERSION, value=versions["version"])
-    segments = (history.rows(segment).assign(column=segment) for segment in config.segments)
-    return _decided(pd.concat([versions if config.model_version else versions[:0], *segments]))
+def _by_column(history: History) -> dict[str, pd.DataFrame]:
+    """The rows of the versions and of each segment column, with a `value`."""
+    config = history.model.predictions
+    found = {name: history.of_version(history.all_rows(name), None) for name in config.segments}
+    if config.model_version:
+        found[VERSION] = history.all_rows().rename(columns={"version": "value"})
+    return found
 
 
 def _decided(rows: pd.DataFrame) -> pd.DataFrame:
-    return _with_truth(rows[rows["decision"] >= 0])
+    return rows[rows["decision"] >= 0]
 
 
-def _with_truth(rows: pd.DataFrame) -> pd.DataFrame:
-    """With the true class as a ledger wants it."""
-    silent = rows["outcome"].isin([PENDING, UNLABELLED])
-    truth = np.select([rows["outcome"] >= 0, silent], [rows["outcome"], NO_LABEL], BAD_LABEL)
-    return rows.assign(truth=truth)
+def _for_ledger(rows: pd.DataFrame) -> list[Ints]:
+    """Time, predicted class, true class and count."""
+    hour, decision, outcome, n = integers(rows, "hour", "decision", "outcome", "n")
+    silent = (outcome == PENDING) | (outcome == UNLABELLED)
+    return [hour, decision, np.select([outcome >= 0, silent], [outcome, NO_LABEL], BAD_LABEL), n]

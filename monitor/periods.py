@@ -23,7 +23,8 @@ def settled_days(history: History, version: str | None = None) -> list[date]:
     tally = history.cells(rows.assign(slot=slots)).per_slot(len(days))
     figures = score(tally, model.rules_for(version))
     waiting = np.any([figures[Key("base_rate", c)].waiting for c in model.watched_classes], axis=0)
-    settled = ~waiting | (tally.states["pending"] == 0)
+    doubted = np.bincount(slots, rows["outcome"] != rows["counted"], len(days)) > 0
+    settled = ~waiting | ((tally.states["pending"] == 0) & ~doubted)
     now = math.inf if model.labels.complete else history.last_pass.as_of
     return [day for day in days[settled] if history.days[day].ends_at <= now]
 
@@ -61,6 +62,8 @@ def normal_days(
     return chosen if len(chosen) >= FEWEST_FIXED_DAYS else []
 
 
-def tally_of(history: History, days: Collection[date], version: str | None = None) -> Tally:
+def tally_of(
+    history: History, days: Collection[date], version: str | None = None, outcome: str = "outcome"
+) -> Tally:
     rows = history.rows(version=version)
-    return history.cells(rows[rows["day"].isin(days)].assign(slot=0)).per_slot(1)[0]
+    return history.cells(rows[rows["day"].isin(days)].assign(slot=0), outcome).per_slot(1)[0]

@@ -1,26 +1,30 @@
 """One pass over one model: source, then store, then drift and snapshot."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Collection
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import cache
 from zoneinfo import ZoneInfo
 
 from monitor.config import Model
 from monitor.drift.watch import watch
 from monitor.errors import UsageError
+from monitor.export.figures import revised_figures
 from monitor.export.snapshot import snapshot
 from monitor.feeds import feeds
 from monitor.history import History
 from monitor.notes import notes
 from monitor.outlook import Outlook, groups_to_watch
 from monitor.plan import Plan
-from monitor.settings import settings_for
-from monitor.source import Source, open_source, recount, take_census
+from monitor.settings import settings_by_day
+from monitor.source import Source, oldest, open_source, recounts, take_census
 from monitor.store import Findings, LastPass, StoredDay, Writer
 from monitor.summaries import Census, DayTotals
-from monitor.windows import iso
+from monitor.windows import day_of, iso
 
 log = logging.getLogger(__name__)
 
@@ -57,25 +61,21 @@ def run_pass(
     progress: Progress = lambda done, due: None,
 ) -> Outcome:
     with writer.reading() as reader:
-        before, stored = reader.last_pass(), reader.days()
+        before, stored, last_census = reader.last_pass(), reader.days(), reader.census()
 
     with open_source(model) as source:
-        census = take_census(source, now)
-        plan = Plan(model, census, stored, now, before, overwrite, _regroup(source, stored, before))
-        due = plan.days(full=full)
-        progress(0, len(due))
-        for batch in plan.batches(due):
-            present = [day for day in batch if day in census.days]
-            summaries, totals = recount(source, present, now) if present else (None, {})
-            records = [r for day in batch if (r := plan.record(day, totals.get(day, DayTotals())))]
-            writer.replace(batch, records, summaries)
-            progress(due.index(batch[-1]) + 1, len(due))
+        census = take_census(source, now, last_census, full=full, also=overwrite)
+        writer.note(census)
+        first_time = cache(lambda role: oldest(source, getattr(source, role)))
+        regroup = _regroup(source, stored, before)
+        plan = Plan(model, census, stored, now, first_time, before, overwrite, regroup)
+        due = _recount(source, plan, writer, progress)
 
     with writer.reading() as reader:
         days = reader.days()
         last_pass = _last_pass(now, census, days.values())
         history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
-        last_pass = replace(last_pass, feeds=feeds(history, census, before))
+        last_pass = replace(last_pass, feeds=feeds(history, before))
         history = replace(history, last_pass=last_pass)
         findings = assess(history)
         said = notes(history, findings, deleted=[day for day in stored if day not in days])
@@ -84,15 +84,29 @@ def run_pass(
     return Outcome(last_pass, findings, recounted, days, said)
 
 
+def _recount(source: Source, plan: Plan, writer: Writer, progress: Progress) -> list[date]:
+    due = plan.days()
+    progress(0, len(due))
+    batches = list(plan.batches(due, source.batch_rows))
+    present = [[day for day in batch if day in plan.census.days] for batch in batches]
+    with closing(recounts(source, present, plan.now)) as results:
+        for batch, (summaries, totals) in zip(batches, results, strict=True):
+            records = [r for day in batch if (r := plan.record(day, totals.get(day, DayTotals())))]
+            writer.replace(batch, records, summaries)
+            progress(due.index(batch[-1]) + 1, len(due))
+    return due
+
+
 def assess(history: History) -> Findings:
     """Moves the stored alerts on by the stored counts. It needs no source."""
-    alerts, acceptances = history.alerts, history.acceptances
+    alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
-    outlook = Outlook(history, groups_to_watch(history, firing))
+    outlook = Outlook(recent, groups_to_watch(recent, firing))
     watched = watch(outlook.observed, history.model.policy, acceptances, alerts)
     statuses = watched.describe()
-    samples = snapshot(replace(history, alerts=watched.alerts), outlook, statuses)
-    return Findings(watched.alerts, acceptances, statuses, samples)
+    samples = snapshot(history.with_alerts(watched.alerts), outlook, statuses)
+    figures = revised_figures(history, history.reader.signatures())
+    return Findings(watched.alerts, acceptances, statuses, samples, figures)
 
 
 def log_progress(model: Model) -> Progress:
@@ -123,7 +137,8 @@ def refuse_to_go_back(model: Model, writer: Writer, as_of: float) -> None:
 def _regroup(source: Source, stored: dict[date, StoredDay], before: LastPass | None) -> bool:
     """Have the time settings changed, with every row of the last pass still in the source?"""
     model, whole = source.model, [day for day in stored.values() if not day.held]
-    moved = [d for d in whole if d.settings.calendar != settings_for(model, d.day).calendar]
+    calendar = settings_by_day(model)(day_of(0, model.timezone)).calendar
+    moved = [day for day in whole if day.settings.calendar != calendar]
     if not moved or not before:
         return bool(moved)
     # Read in another zone, the newest rows of the last pass may now seem to be later than it.
@@ -136,6 +151,8 @@ def _regroup(source: Source, stored: dict[date, StoredDay], before: LastPass | N
 def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastPass:
     # A label with no time came no earlier than the day that it labels.
     firsts = (day.first_label or (day.labels and day.starts_at) for day in days)
+    counted = {day.day: math.inf if day.held else day.predictions + day.repeats for day in days}
+    without_id = sum(max(0, seen.rows - counted.get(day, 0)) for day, seen in census.days.items())
     return LastPass(
         as_of=now,
         source_rows=census.rows,
@@ -147,6 +164,7 @@ def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastP
             filter(None, (d.last_unflagged_label for d in days)), default=None
         ),
         skipped={
+            "prediction_without_id": int(without_id),
             **census.skipped,
             "repeated_prediction": sum(day.repeats for day in days),
             "unusable_score": sum(day.unusable_scores for day in days),

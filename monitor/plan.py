@@ -1,22 +1,22 @@
 """Which days a pass recounts, and which of the recounts may replace what is stored."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
 from monitor.config import Model
-from monitor.settings import settings_for
+from monitor.settings import Settings, settings_by_day
 from monitor.store.records import Hold, LastPass, StoredDay
 from monitor.summaries import Census, DayCensus, DayTotals
 from monitor.windows import HOUR, day_end, day_start
 
 _BATCH_DAYS = 31
-_BATCH_ROWS = 250_000
 _MOST_BATCHES_FOR_ROWS = 32  # without indexes each batch scans both tables, so bound their number
 
 _RELOAD_SHARE = 0.10
 _RELOAD_ROWS = 5
+_ROUNDING = 1e-5  # seconds
 
 
 @dataclass(frozen=True)
@@ -25,25 +25,28 @@ class Plan:
     census: Census
     stored: dict[date, StoredDay]
     now: float
+    oldest: Callable[[str], float | None]
+    """The first time in the source's "predictions" or "labels". Asked only if rows are lost."""
     before: LastPass | None
     """When every day that is not held yet was last seen whole."""
     overwrite: Collection[date] = ()
     regroup: bool = False
     """The time settings have changed, and the source is known to have lost nothing meanwhile."""
 
-    def days(self, *, full: bool) -> list[date]:
+    def days(self) -> list[date]:
         def is_due(day: date) -> bool:
             old = self.stored.get(day)
             if old is None or day in self.overwrite:
                 return True
             if self.now < min(old.counted_at, old.ends_at):
                 return False  # counted by a pass whose clock was ahead; those rows are not lost
-            return full or old.fingerprint != self._fingerprint(day)
+            return old.fingerprint != self._fingerprint(day)
 
         return sorted(filter(is_due, self.census.days.keys() | self.stored.keys()))
 
-    def batches(self, days: list[date]) -> Iterator[list[date]]:
-        budget = max(_BATCH_ROWS, sum(map(self._rows, days)) / _MOST_BATCHES_FOR_ROWS)
+    def batches(self, days: list[date], rows: int) -> Iterator[list[date]]:
+        """Of about that many rows."""
+        budget = max(rows, sum(map(self._rows, days)) / _MOST_BATCHES_FOR_ROWS)
         batch: list[date] = []
         for day in days:
             batch.append(day)
@@ -56,7 +59,7 @@ class Plan:
     def record(self, day: date, totals: DayTotals) -> StoredDay | None:
         """The day's record after its recount: new, or the old one held, or None if it is gone."""
         old = None if day in self.overwrite else self.stored.get(day)
-        if old and old.settings.calendar != settings_for(self.model, day).calendar:
+        if old and old.settings.calendar != self._settings(day).calendar:
             # Rows have moved between days, so this day's own count proves nothing either way.
             if old.held:
                 return self._held(old, old.held)
@@ -67,7 +70,7 @@ class Plan:
         return self._counted(day, totals, old) if totals.predictions else None
 
     def _loss(self, old: StoredDay, totals: DayTotals) -> Hold | None:
-        if totals.predictions < old.predictions and not self._predictions_remain_before(old.day):
+        if totals.predictions < old.predictions and not self._predictions_remain_before(old):
             return "retention"
         # Late labels may make up the number, but they do not bring back the ones that went.
         fewer = totals.labelled < old.labels or (old.held == "retention" and old.first_label)
@@ -94,21 +97,20 @@ class Plan:
             )
         )
 
-    def _predictions_remain_before(self, day: date) -> bool:
-        return self._first_day is not None and self._first_day < day
+    def _predictions_remain_before(self, old: StoredDay) -> bool:
+        first = self.oldest("predictions")
+        return first is not None and first < day_start(old.day, self.model.timezone)
 
     def _labels_remain_before(self, old: StoredDay) -> bool:
-        if old.first_label is not None and self._first_label is not None:
-            return self._first_label <= old.first_label
-        return any(seen.label_rows for day, seen in self.census.days.items() if day < old.day)
+        timed = old.first_label is not None and self.model.labels.time
+        if timed and (first := self.oldest("labels")) is not None:
+            return first <= (old.first_label or 0) + _ROUNDING
+        earlier = (seen for day, seen in self.census.days.items() if day < old.day)
+        return any(seen.label_rows != 0 for seen in earlier)
 
     @cached_property
-    def _first_day(self) -> date | None:
-        return min(self.census.days, default=None)
-
-    @cached_property
-    def _first_label(self) -> float | None:
-        return min(filter(None, (d.first_label for d in self.census.days.values())), default=None)
+    def _settings(self) -> Callable[[date], Settings]:
+        return settings_by_day(self.model)
 
     def _held(self, old: StoredDay, hold: Hold) -> StoredDay:
         clock = (
@@ -117,14 +119,14 @@ class Plan:
         return replace(old, held=hold, held_clock=clock, fingerprint=self._fingerprint(old.day))
 
     def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
-        seen, end = self.census.days[day], day_end(day, self.model.timezone)
+        seen, end = self.census.days.get(day, DayCensus()), day_end(day, self.model.timezone)
         return StoredDay(
             day=day,
             starts_at=day_start(day, self.model.timezone),
             ends_at=end,
             matures_from=end if seen.dated else min(end, totals.last_hour + HOUR),
             dated=seen.dated,
-            settings=settings_for(self.model, day),
+            settings=self._settings(day),
             fingerprint=self._fingerprint(day),
             counted_at=self.now,
             predictions=totals.predictions,
@@ -133,17 +135,22 @@ class Plan:
             most_labels=max(totals.well_labelled, old.most_labels if old else 0),
             repeats=totals.repeats,
             unusable_scores=totals.unusable_scores,
-            # From the census, which came first: the clock may trail the counts but not lead them.
-            first_label=seen.first_label,
-            last_label=seen.last_label,
-            last_flagged_label=seen.last_flagged_label,
-            last_unflagged_label=seen.last_unflagged_label,
+            shared_ids=totals.shared_ids,
+            first_label=totals.first_label,
+            last_label=self._seen(totals.last_label),
+            last_flagged_label=self._seen(totals.last_flagged_label),
+            last_unflagged_label=self._seen(totals.last_unflagged_label),
         )
+
+    def _seen(self, label_time: float | None) -> float | None:
+        """A label that came during the pass must not move the clock ahead of other days' counts."""
+        newest = self.census.newest_label
+        return label_time and newest and min(label_time, newest)
 
     def _rows(self, day: date) -> int:
         return self.census.days.get(day, DayCensus()).rows
 
     def _fingerprint(self, day: date) -> str:
         seen = self.census.days.get(day)
-        parts = [settings_for(self.model, day).digest, seen.fingerprint if seen else "gone"]
+        parts = [self._settings(day).digest, self.census.generation, seen.mark if seen else "gone"]
         return "-".join([*parts, *self.model.shadow_versions])  # shadows do not move the clocks

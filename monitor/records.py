@@ -1,20 +1,23 @@
 """Windows as plain data, for commands and reports."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import date
 from typing import Any
 
+import pandas as pd
+
 from monitor.config import Model
 from monitor.drift.estimate import Estimate
-from monitor.history import History, Window
+from monitor.history import History
 from monitor.outlook import Outlook
 from monitor.scores import CALIBRATION, RANKING, Scores
 from monitor.scoring.figures import Figure, over_tags, score
 from monitor.scoring.intervals import Interval, intervals
 from monitor.scoring.matrix import AVERAGED, RATIOS, Key
 from monitor.scoring.tally import Tally
-from monitor.windows import Period, day_of, days_between, iso
+from monitor.selection import Selection, Window
+from monitor.windows import day_of, days_between, iso
 
 Record = dict[str, Any]
 
@@ -32,19 +35,10 @@ STATES = ("labelled", "pending", "unlabelled", "invalid")
 MARKS = ("held_days", "days_under_other_settings")
 
 
-@dataclass(frozen=True)
-class Selection:
-    by: Period
-    start: date | None = None
-    end: date | None = None
-    segment: str | None = None
-    version: str | None = None
-
-
 def records(outlook: Outlook, selection: Selection, scores: Scores | None = None) -> list[Record]:
     """The figures that come from scores are filled in only if `scores` are given."""
     history, model = outlook.history, outlook.history.model
-    windows, rows = history.windows(**vars(selection))
+    windows, rows = selection.windows(history)
     tally, rules = history.cells(rows).per_slot(len(windows)), model.rules_for(selection.version)
     whole_model = not (selection.segment or selection.version)
     estimates = outlook.estimates(rows, len(windows)) if whole_model else {}
@@ -54,8 +48,10 @@ def records(outlook: Outlook, selection: Selection, scores: Scores | None = None
             figures |= scores.figures([_days(w, model) for w in windows], figures)
         if model.predictions.tag:
             figures |= over_tags(_by_tag(history, selection, len(windows)), rules)
-    matrices, predictions = tally.matrix(rules), tally.predictions
-    states, invalid = tally.states, tally.invalid
+    counted = history.cells(rows, "counted").per_slot(len(windows))
+    matrices, predictions = counted.matrix(rules), counted.predictions
+    states, invalid = counted.states, counted.invalid
+    doubts = _doubts(history, rows, selection)
 
     def record(i: int, window: Window) -> Record:
         matrix = matrices[i]
@@ -81,9 +77,19 @@ def records(outlook: Outlook, selection: Selection, scores: Scores | None = None
                 for k, of_class in enumerate(model.classes)
             },
             **{mark: getattr(window, mark) for mark in MARKS},
+            "contradictions": [kind for kind, slots in doubts.items() if i in slots],
         }
 
     return [record(i, window) for i, window in enumerate(windows)]
+
+
+def _doubts(history: History, rows: pd.DataFrame, selection: Selection) -> dict[str, set[int]]:
+    """The windows that have rows which each contradiction leaves open."""
+    found = {}
+    for one in history.contradictions:
+        blended = rows["day"].isin(() if selection.version else one.blended)
+        found[str(one.kind)] = set(rows["slot"][one.doubts(rows) | blended].tolist())
+    return found
 
 
 def _days(window: Window, model: Model) -> list[date]:
@@ -92,7 +98,7 @@ def _days(window: Window, model: Model) -> list[date]:
 
 def _by_tag(history: History, selection: Selection, windows: int) -> Tally:
     """[window, tag]"""
-    each, rows = history.windows(**vars(replace(selection, segment=history.model.predictions.tag)))
+    each, rows = replace(selection, segment=history.model.predictions.tag).windows(history)
     if len({window.start for window in each}) != windows:
         return Tally(Tally.zeros(windows, 2).counts[:, None])  # held from before there were tags
     counts = history.cells(rows).per_slot(len(each)).counts

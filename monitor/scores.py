@@ -39,7 +39,7 @@ class Scores:
         """A held day may have been counted from another column, or on another scale."""
         stored, current = self.history.days, scoring_of(self.history.model)
         alike = {s for s in {day.settings for day in stored.values()} if s.scoring == current}
-        days = sorted(set(self.history.rows(version=self.version)["day"]))
+        days = sorted(self.history.rows(version=self.version)["day"].unique())
         return [day for day in days if day < self.end and stored[day].settings in alike]
 
     def groups(self, days: Collection[date], of_class: str) -> Groups | None:
@@ -85,16 +85,17 @@ class Scores:
         if not unread or not (wanted := unread.intersection(self.days)):
             return
         history = self.history
-        rows = history.of_version(history.summary("scores", days=wanted), self.version)
-        # Scores are kept by the day. Wherever they are used, few rows of a day are still open.
-        cells = history.rows(version=self.version)
-        rows = rows.assign(final=rows["day"].isin(set(cells.loc[cells["final"], "day"])))
-        rows["outcome"], rows["decision"] = history.places(rows)
-        rows = rows[rows["decision"] >= 0]
-        columns = [rows[name].to_numpy() for name in Groups._fields]
-        for key, own in rows.groupby(["day", "scored_class"]).indices.items():
-            assert isinstance(key, tuple)
-            self._read[key[0]][key[1]] = Groups(*(column[own] for column in columns))
+        rows = history.as_one(history.scores(wanted), self.version)
+        day, of_class = rows["day"].cat, rows["scored_class"].cat
+        key = day.codes.to_numpy(np.int64) * len(of_class.categories) + of_class.codes.to_numpy()
+        order = np.argsort(key, kind="stable")
+        order = order[rows["decision"].to_numpy()[order] >= 0]
+        columns = [rows[name].to_numpy()[order] for name in Groups._fields]
+        keys, starts = np.unique(key[order], return_index=True)
+        dates, names = list(day.categories), list(of_class.categories)
+        for code, start, end in zip(keys, starts, [*starts[1:], len(order)], strict=False):
+            i, k = divmod(code, len(names))
+            self._read[dates[i]][names[k]] = Groups(*(column[start:end] for column in columns))
 
 
 def _measures(histogram: Histogram, top: float | None) -> list[float]:

@@ -6,12 +6,17 @@ Maturity, the `unlabelled` rule and costs are not among them: those apply on rea
 import hashlib
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import cache, cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from monitor.config import Model, Table
 from monitor.windows import day_end, day_start
+
+_Thresholds = tuple[tuple[float | None, float], ...]
 
 
 @dataclass(frozen=True)
@@ -19,20 +24,20 @@ class Settings:
     text: str
     """Canonical JSON. It leaves out the source's URL and a query's text, which may hold secrets."""
 
-    @property
+    @cached_property
     def digest(self) -> str:
         return _digest(self.text)
 
-    @property
+    @cached_property
     def calendar(self) -> dict[str, str | None]:
         """The settings that decide which day a prediction falls in."""
         return dict(json.loads(self.text)["calendar"])
 
-    @property
+    @cached_property
     def classes(self) -> list[str]:
         return list(json.loads(self.text)["classes"])
 
-    @property
+    @cached_property
     def scoring(self) -> dict[str, Any]:
         """The settings that decide what a score is."""
         predictions = json.loads(self.text)["predictions"]
@@ -43,9 +48,29 @@ def scoring_of(model: Model) -> dict[str, Any]:
     return {"scores": model.scored_classes, "score_kind": model.predictions.score_kind}
 
 
-def settings_for(model: Model, day: date) -> Settings:
+def settings_by_day(model: Model) -> Callable[[date], Settings]:
+    """Days differ only in their thresholds, so most share one text."""
+    document, thresholds = _document(model), model.thresholds
+
+    @cache
+    def under(during: _Thresholds | None) -> Settings:
+        return Settings(json.dumps(document | {"thresholds": during}, sort_keys=True))
+
+    def on(day: date) -> Settings:
+        logged = model.predictions.predicted
+        return under(None if logged else _during(day, model.timezone, thresholds))
+
+    return on
+
+
+def reading_digest(model: Model) -> str:
+    """Changes with any setting but the thresholds."""
+    return _digest(json.dumps(_document(model), sort_keys=True))
+
+
+def _document(model: Model) -> dict[str, Any]:
     predictions, labels = model.predictions, model.labels
-    document = {
+    return {
         "calendar": {"windows": model.timezone.key, **_clock(predictions)},
         "classes": model.classes,
         "predictions": {
@@ -62,20 +87,18 @@ def settings_for(model: Model, day: date) -> Settings:
             "sequence": labels.sequence,
             "ignore": sorted(labels.ignore),
         },
-        "thresholds": None if predictions.predicted else _thresholds_during(model, day),
     }
-    return Settings(json.dumps(document, sort_keys=True))
 
 
-def _thresholds_during(model: Model, day: date) -> list[tuple[float | None, float]]:
+def _during(day: date, zone: ZoneInfo, thresholds: list[tuple[float, float]]) -> _Thresholds:
     """Only these, so that recording a new threshold leaves earlier days as they are."""
-    start, end = day_start(day, model.timezone), day_end(day, model.timezone)
-    ends = [*(since for since, _ in model.thresholds[1:]), math.inf]
-    return [
+    start, end = day_start(day, zone), day_end(day, zone)
+    ends = [*(since for since, _ in thresholds[1:]), math.inf]
+    return tuple(
         (since if since > start else None, value)
-        for (since, value), until in zip(model.thresholds, ends, strict=True)
+        for (since, value), until in zip(thresholds, ends, strict=True)
         if since < end and until > start
-    ]
+    )
 
 
 def _rows(table: Table) -> dict[str, Any]:

@@ -1,21 +1,22 @@
 """What crosses from the source to the store: counts, and never an id or a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 
 import pandas as pd
 
 NOTHING = ""
-"""No class, no version, no segment value or no reason, in a summary's text columns."""
+"""No class or no reason, in a summary's text columns."""
+NO_VALUE = "(none)"
+"""The group whose segment value or model version is NULL or empty."""
+OTHER_VALUES = "(other)"
+"""The group of a segment column's values beyond the largest MOST_STORED_VALUES."""
+MOST_STORED_VALUES = 1000
 
 
 @dataclass(frozen=True)
 class Summaries:
-    """Additive counts for some days.
-
-    Each frame has `day`, `version`, `predicted`, `actual`, `invalid` (the reason) and `n`, and the
-    further columns that its table in the store has.
-    """
+    """Additive counts for some days. Each frame has `day` and the columns of store/packing.py."""
 
     cells: pd.DataFrame
     segment_cells: pd.DataFrame
@@ -34,20 +35,10 @@ class DayTotals:
     """Predictions whose label is a known class."""
     repeats: int = 0
     unusable_scores: int = 0
+    shared_ids: int = 0
+    """Ids that several versions scored, none of them a shadow."""
     last_hour: int = 0
     """When the day's last hour with predictions starts."""
-
-
-@dataclass(frozen=True)
-class DayCensus:
-    """A cheap look at one day in the source: enough to tell whether it needs a recount."""
-
-    rows: int = 0
-    label_rows: int = 0
-    fingerprint: str = ""
-    """Changes when any column that we read changes, in a prediction of the day or its labels."""
-    dated: bool = False
-    """Some predictions have a date and no time, so the day matures from its end."""
     first_label: float | None = None
     last_label: float | None = None
     last_flagged_label: float | None = None
@@ -55,17 +46,44 @@ class DayCensus:
 
 
 @dataclass(frozen=True)
+class DayCensus:
+    """A cheap look at one day in the source: enough to tell whether it needs a recount."""
+
+    rows: int = 0
+    """With repeats, and with those that have no id."""
+    dated: bool = False
+    """Some predictions have a date and no time, so the day matures from its end."""
+    mark: str = ""
+    """Changes whenever the day is to be recounted."""
+    label_rows: int | None = None
+    """Known for a small source."""
+
+
+@dataclass(frozen=True)
+class LabelSlot:
+    """The labels timed in one quarter hour."""
+
+    rows: int
+    unmatched: int = 0
+
+
+@dataclass(frozen=True)
 class Census:
+    """What the source was last seen to hold. Of a large one, each census revises only a part."""
+
+    as_of: float
+    settings: str
+    is_small: bool
     days: dict[date, DayCensus]
+    label_rows: int
+    newest_label: float | None
     skipped: dict[str, int]
     """Rows that are in no window, by reason."""
-    label_hours: dict[int | None, list[float]]
-    """By predicted class: the last label time of each recent hour in which labels came."""
+    label_slots: dict[int, LabelSlot] = field(default_factory=dict)
+    """For a large source: those that are watched, by their start."""
+    generation: str = ""
+    """Changes whenever every day is to be recounted."""
 
     @property
     def rows(self) -> int:
         return sum(day.rows for day in self.days.values())
-
-    @property
-    def label_rows(self) -> int:
-        return sum(day.label_rows for day in self.days.values())

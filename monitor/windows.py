@@ -8,6 +8,10 @@ from zoneinfo import ZoneInfo
 
 HOUR = 3600
 DAY = 86400
+HOURLY_DELAYS = 48
+"""Label delays are told apart by the hour for so many hours, and then by the day."""
+
+_LONGEST_PAUSE_DAYS = 400
 
 Period = Literal["hour", "day", "week", "month", "year", "all"]
 
@@ -78,3 +82,11 @@ def edges(start: date, end: date, by: Period, zone: ZoneInfo) -> list[int]:
     if by == "hour":
         return [hour for a, b in pairwise(instants) for hour in range(a, b, HOUR)] + instants[-1:]
     return instants
+
+
+def after_the_last_pause(days: list[date]) -> list[date]:
+    """Less those before a gap of over a year, such as that of one row with a wrong date."""
+    starts = [
+        i + 1 for i, (a, b) in enumerate(pairwise(days)) if (b - a).days > _LONGEST_PAUSE_DAYS
+    ]
+    return days[max(starts, default=0) :]

@@ -6,22 +6,34 @@ import sqlalchemy as sa
 from project import SOURCES, Project
 
 
-@pytest.fixture(scope="session")
-def new_database():
-    """Makes empty databases on one PostgreSQL server, and returns their URLs."""
+def databases_on(server, first, kind="DATABASE"):
+    """Yields a function that makes an empty database on the server, and returns its URL."""
     numbers = count()
-    with servers.postgres() as server:
-        admin = sa.create_engine(
-            f"{server}/postgres", isolation_level="AUTOCOMMIT", poolclass=sa.NullPool
-        )
+    with server() as url:
+        admin = sa.create_engine(f"{url}/{first}", poolclass=sa.NullPool)
 
         def create():
             name = f"db{next(numbers)}"
-            with admin.connect() as connection:
-                connection.exec_driver_sql(f"CREATE DATABASE {name}")
-            return f"{server}/{name}"
+            with admin.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+                connection.exec_driver_sql(f"CREATE {kind} {name}")
+            return f"{url}/{name}"
 
         yield create
+
+
+@pytest.fixture(scope="session")
+def new_postgres():
+    yield from databases_on(servers.postgres, "postgres")
+
+
+@pytest.fixture(scope="session")
+def new_mariadb():
+    yield from databases_on(servers.mariadb, "mysql")
+
+
+@pytest.fixture(scope="session")
+def new_trino():
+    yield from databases_on(servers.trino, "default", "SCHEMA")
 
 
 @pytest.fixture
@@ -30,24 +42,33 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def on_postgres(tmp_path, new_database):
-    return Project(tmp_path, "postgres", new_database())
+def on(request, tmp_path):
+    """Makes the project on a kind of source."""
+
+    def make(kind):
+        on_a_server = kind in ("postgres", "mariadb", "trino")
+        return Project(tmp_path, kind, on_a_server and request.getfixturevalue(f"new_{kind}")())
+
+    return make
+
+
+@pytest.fixture
+def on_postgres(on):
+    return on("postgres")
 
 
 @pytest.fixture(params=SOURCES)
-def each_source(request, tmp_path):
-    if request.param == "postgres":
-        return request.getfixturevalue("on_postgres")
-    return Project(tmp_path, request.param)
+def each_source(request, on):
+    return on(request.param)
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def each_database(request):
-    return request.getfixturevalue("on_postgres" if request.param == "postgres" else "project")
+@pytest.fixture(params=[kind for kind in SOURCES if kind not in ("csv", "parquet")])
+def each_database(request, on):
+    return on(request.param)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def each_store(request, project):
     if request.param == "postgres":
-        project.configure(top={"store": request.getfixturevalue("new_database")()})
+        project.configure(top={"store": request.getfixturevalue("new_postgres")()})
     return project

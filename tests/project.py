@@ -1,6 +1,7 @@
 """A user's folder: two tables in some kind of source, a config, and the command to run on them."""
 
 import json
+import os
 from datetime import datetime, timedelta
 from itertools import count
 
@@ -8,13 +9,15 @@ import duckdb
 import pandas as pd
 import sqlalchemy as sa
 from ruamel.yaml import YAML
+from sqlalchemy.dialects import mysql
+from trino.sqlalchemy.datatype import TIMESTAMP
 from typer.testing import CliRunner
 
 from monitor.cli import app
 from monitor.config import load
 from monitor.store import open_store
 
-SOURCES = ["sqlite", "postgres", "csv", "parquet"]
+SOURCES = os.environ.get("TEST_SOURCES", "sqlite postgres mariadb csv parquet").split()
 START = datetime.fromisoformat("2025-03-03")  # a Monday
 _ids = count(1)
 
@@ -86,7 +89,7 @@ class Project:
     def write(self, name, frame):
         frame = pd.DataFrame(frame)
         if self.url:
-            frame.to_sql(name, self._engine(), if_exists="replace", index=False)
+            self._to_sql(name, frame)
         elif self.kind == "csv":
             frame.to_csv(self.folder / f"{name}.csv", index=False)
         else:
@@ -96,7 +99,11 @@ class Project:
     def sql(self, *statements):
         with self._engine().begin() as connection:
             for statement in statements:
-                connection.execute(sa.text(statement))
+                connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+
+    def quote(self, name):
+        mark = "`" if self.kind == "mariadb" else '"'
+        return mark + name.replace(mark, 2 * mark) + mark
 
     def command(self, *arguments, exits=0):
         arguments = [*map(str, arguments), "--config", str(self.path)]
@@ -124,12 +131,29 @@ class Project:
     def summary(self, name):
         with self.reading() as reader:
             frame = reader.summary(name)
+        frame = frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, object))
         return frame.sort_values(list(frame.columns), ignore_index=True)
+
+    def view(self, name):
+        with self.reading() as reader:
+            found = reader.connection.exec_driver_sql(f"SELECT * FROM afterscore_{name}").mappings()
+            return sorted(map(dict, found), key=str)
 
     def gauges(self, name, **labels):
         with self.reading() as reader:
             samples = reader.snapshot()
         return [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
+
+    def _to_sql(self, name, frame):
+        times, options = frame.select_dtypes(["datetime", "datetimetz"]).columns, {}
+        if self.kind == "mariadb":
+            # Its TIMESTAMP has no fractions by default, and is written in the server's zone.
+            frame = frame.assign(**{c: frame[c].dt.tz_localize(None) for c in times})
+            options = {"dtype": dict.fromkeys(times, mysql.DATETIME(fsp=6))}
+        elif self.kind == "trino":
+            types = {c: TIMESTAMP(6, timezone=frame[c].dt.tz is not None) for c in times}
+            options = {"dtype": types, "method": "multi", "chunksize": 500}
+        frame.to_sql(name, self._engine(), if_exists="replace", index=False, **options)
 
     def _engine(self):
         return sa.create_engine(self.url, poolclass=sa.NullPool)

@@ -11,22 +11,26 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+import sqlalchemy as sa
 from aiosmtpd.controller import Controller
 from playwright.sync_api import sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
+from trino.exceptions import Error as TrinoError
 
 
 def program(name):
     """Skips the test if the program is missing, unless the run must leave nothing out."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, debian)]))
+    found = shutil.which(
+        name, path=os.pathsep.join([os.environ["PATH"], *map(str, debian), "/usr/sbin"])
+    )
     if not found:
         missing = pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip
         missing(f"{name} is not installed")
@@ -216,3 +220,61 @@ def smtp(refuse=(), **options):
 def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program("chromium"))
+
+
+@contextmanager
+def mariadb():
+    """Yields the server's URL. Its zone is not UTC, and its default collation ignores case."""
+    install, server = map(program, ("mariadb-install-db", "mariadbd"))
+    with tempfile.TemporaryDirectory(prefix="afterscore-maria-") as folder:
+        shared = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]
+        shared += ["--innodb-flush-method=nosync", *(["--user=root"] if os.geteuid() == 0 else [])]
+        quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        create = [install, *shared, "--auth-root-authentication-method=normal", "--skip-test-db"]
+        subprocess.run(create, check=True, **quietly)
+        port = free_port()
+        options = [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]
+        options += ["--default-time-zone=+05:45", "--character-set-server=utf8mb4"]
+        with running([server, *shared, *options, "--innodb-flush-log-at-trx-commit=0"], **quietly):
+            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+            yield f"mysql+pymysql://root@127.0.0.1:{port}"
+
+
+@contextmanager
+def trino():
+    """Yields the URL of a catalog in memory, on a coordinator and two workers."""
+    home = Path(os.environ["TRINO_HOME"])
+    with tempfile.TemporaryDirectory(prefix="afterscore-trino-") as name, ExitStack() as nodes:
+        folder, ports = Path(name), [free_port() for _ in range(3)]
+        (folder / "plugin").mkdir()
+        (folder / "plugin" / "memory").symlink_to(home / "plugin" / "memory")
+        for port in ports:
+            etc = folder / str(port) / "etc"
+            (etc / "catalog").mkdir(parents=True)
+            files = {
+                "jvm.config": "-Xmx3G\n-Duser.timezone=Asia/Kathmandu\n-XX:TieredStopAtLevel=1",
+                "catalog/memory.properties": "connector.name=memory\nmemory.max-data-per-node=1GB",
+                "node.properties": f"node.environment=test\nnode.id={port}\n"
+                f"node.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\nplugin.dir={folder}/plugin",
+                "config.properties": f"coordinator={port == ports[0]}\n"
+                f"http-server.http.port={port}\ndiscovery.uri=http://127.0.0.1:{ports[0]}\n"
+                + "node-scheduler.include-coordinator=false"
+                * (port == ports[0]),
+            }
+            for file, text in files.items():
+                (etc / file).write_text(text)
+            start = [sys.executable, home / "bin" / "launcher.py", "run", f"--etc-dir={etc}"]
+            quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            nodes.enter_context(
+                running([*start, f"--data-dir={etc.parent}"], signal.SIGKILL, **quietly)
+            )
+
+        def all_are_active():
+            engine = sa.create_engine(url)
+            with suppress(sa.exc.DBAPIError, TrinoError), engine.connect() as connection:
+                active = "SELECT count(*) FROM system.runtime.nodes WHERE state = 'active'"
+                return connection.exec_driver_sql(active).scalar() == len(ports)
+
+        url = f"trino://test@127.0.0.1:{ports[0]}/memory"
+        eventually(all_are_active, 240)
+        yield url

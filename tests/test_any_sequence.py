@@ -6,6 +6,8 @@ import pytest
 from project import START, Project, at
 from sklearn import metrics
 
+from monitor.source import census
+
 DAYS = 12
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata"]  # New York's clocks change on day 6
 SUMMARIES = ["cells", "segment_cells", "scores", "delays"]
@@ -69,7 +71,9 @@ def assert_window(window, rows, classes):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_any_sequence_of_passes(each_source, seed):
+def test_any_sequence_of_passes(each_source, seed, monkeypatch):
+    if seed >= 3:
+        monkeypatch.setattr(census, "SMALL", 0)
     rng, project = np.random.default_rng(seed), each_source
     classes, zone = (["ok", "bad"], ["a", "b", "c"])[seed % 2], ZONES[seed % 3]
     scores = {"score": "p_bad"} if len(classes) == 2 else {"scores": {c: f"p_{c}" for c in classes}}
@@ -102,6 +106,7 @@ def test_any_sequence_of_passes(each_source, seed):
     project.configure(**settings)
     fresh.run(at(40), "--full")
     assert project.show("hour") == fresh.show("hour")
+    assert project.view("history_by_segment") == fresh.view("history_by_segment")
     for name in SUMMARIES:
         pd.testing.assert_frame_equal(project.summary(name), fresh.summary(name))
 

@@ -10,7 +10,7 @@ from sklearn import metrics
 from monitor.scoring.figures import score
 from monitor.scoring.intervals import intervals
 from monitor.scoring.matrix import Key
-from monitor.scoring.spans import newest_settled
+from monitor.scoring.spans import Spans
 from monitor.scoring.tally import PENDING, UNKNOWN_LABEL, UNLABELLED, Cells, Costs, Rules, Tally
 
 BINARY = ("no", "yes")
@@ -113,7 +113,7 @@ def test_a_span_slides_back_until_its_figure_settles():
     entries += [(slot, PENDING if slot > -5000 else 1, 0, 9) for slot in range(-5100, 1)]
     cells = Cells(2, *np.array(entries).T)
     keys = [Key("precision"), Key("recall"), Key("specificity")]
-    found = newest_settled(cells, 10, 0, Rules(BINARY, "negative"), keys)
-    assert vars(found[keys[0]]) == {"value": 0.5, "support": 10, "last_slot": 0}
+    found = Spans(cells, 0 * cells.n, 1, 10).newest_settled(Rules(BINARY, "negative"), keys)
+    assert found[keys[0]]._asdict() == {"value": 0.5, "support": 10, "last_slot": 0}
     assert found[keys[2]].last_slot == -5000
     assert -5000 <= found[keys[1]].last_slot < -4995

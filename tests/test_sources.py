@@ -38,7 +38,10 @@ def test_iso_times_in_their_many_spellings(each_source):
     [
         ("epoch_seconds", [1741082400, 1741085999.5]),
         ("epoch_millis", [1741082400000, 1741085999999]),
-        ("%d/%m/%Y %H:%M", ["04/03/2025 10:00", "4/3/2025 10:59", "2025-03-04"]),
+        (
+            "%d/%m/%Y %H:%M",
+            ["04/03/2025 10:00", "4/3/2025 10:59", "30/02/2025 10:00", "2025-03-04"],
+        ),
         ("%b %d %y %I:%M %p %z", ["Mar 04 25 11:00 AM +0100", "Mar 04 25 05:15 AM -05:00"]),
     ],
 )
@@ -157,7 +160,17 @@ def test_the_positive_class_may_be_listed_first(project):
 
 def test_unusable_scores_decide_nothing(each_source):
     each_source.configure(predictions={"predicted": None, "score": "score"})
-    scores = [0, 1e-300, 0.4999, 0.5, 1, None, -0.1, 1.1, math.inf]
+    scores = [
+        0,
+        1e-300,
+        0.4999,
+        0.5,
+        1,
+        None,
+        -0.1,
+        1.1,
+        1e300 if each_source.kind == "mariadb" else math.inf,
+    ]
     each_source.load(*(rows(1, 0, 1, score=score) for score in scores))
     each_source.run()
     assert pick(each_source.total(), "fn", "tp", "invalid") == (3, 2, 4)
@@ -176,15 +189,61 @@ def test_scores_stored_as_text(each_source):
     assert pick(each_source.total(), "tp", "invalid") == (4, 3)
 
 
-def test_nan_and_single_precision_on_postgres(on_postgres):
-    on_postgres.configure(predictions={"predicted": None, "score": "score"}, threshold=0.7)
-    on_postgres.load(rows(1, 0, 1, score=0.7), rows(1, 0, 1, score=0))
-    on_postgres.sql(
-        "ALTER TABLE predictions ALTER score TYPE real",
-        "UPDATE predictions SET score = 'NaN' WHERE score = 0",
+def test_nan_and_single_precision(each_database):
+    each_database.configure(predictions={"predicted": None, "score": "score"}, threshold=0.7)
+    each_database.write("labels", {"id": [1, 2], "label": 1, "labelled_at": at(1)})
+    # MariaDB and SQLite have no NaN, and store NULL for it.
+    single, nan = {"postgres": ("real", "'NaN'"), "trino": ("real", "nan()")}.get(
+        each_database.kind, ("float", "NULL")
     )
-    on_postgres.run()
-    assert pick(on_postgres.total(), "tp", "invalid") == (1, 1)
+    each_database.sql(
+        f"CREATE TABLE predictions (id integer, time varchar(20), score {single})",
+        f"INSERT INTO predictions VALUES (1, '2025-03-03', 0.7), (2, '2025-03-03', {nan})",
+    )
+    each_database.run()
+    assert pick(each_database.total(), "tp", "invalid") == (1, 1)
+
+
+@pytest.mark.parametrize("id_", [["k"], ["n", "k"]])
+def test_text_that_differs_only_in_case_or_a_last_space_is_not_the_same(each_source, id_):
+    each_source.configure({"id": id_, "segments": "shop", "model_version": "shop"}, {"id": id_})
+    keys = {"n": 1, "k": ["a", "A", "a ", "á"]}
+    each_source.write("predictions", keys | {"time": at(), "predicted": 1, "shop": list("xXxx")})
+    told = {"n": 1, "k": ["a", "A"], "label": [1, 0], "labelled_at": at(1)}
+    each_source.write("labels", told)
+    each_source.run()
+    shops = each_source.show("all", "--segment", "shop")
+    assert [pick(w, "segment", "tp", "fp", "pending") for w in shops] == [
+        ("X", 0, 1, 0),
+        ("x", 1, 0, 2),
+    ]
+    assert each_source.total("--model-version", "X")["predictions"] == 1
+
+
+def test_reserved_words_mixed_case_and_quotes_in_names(each_database):
+    table, column = "Select", 'my "Sco:re" %s`'
+    if each_database.kind == "trino":
+        table = table.lower()  # it folds every name
+    each_database.configure({"table": table, "predicted": "order", "segments": column})
+    each_database.write("labels", {"id": [1], "label": 1, "labelled_at": at(1)})
+    each_database.write(table, {"id": [1], "time": at(), "order": 1, "plain": "'; --"})
+    quote = each_database.quote
+    each_database.sql(f"ALTER TABLE {quote(table)} RENAME COLUMN plain TO {quote(column)}")
+    each_database.run()
+    assert pick(each_database.total("--segment", column), "tp", "segment") == (1, "'; --")
+
+
+def test_a_column_of_countless_values_keeps_its_largest(each_source):
+    each_source.configure({"segments": "shop"})
+    shops = [*map(str, range(1500)), "big", "big"]
+    made = {"id": range(1502), "time": at(), "predicted": 1, "shop": shops}
+    each_source.write("predictions", made)
+    each_source.write("labels", {"id": [1], "label": 1, "labelled_at": at(1)})
+    each_source.run(at(1))
+    sizes = each_source.summary("segment_cells").groupby("value")["n"].sum()
+    assert (len(sizes), sizes["big"], sizes["(other)"]) == (1001, 2, 501)
+    each_source.configure({"model_version": "shop"})
+    assert "'shop' in " in each_source.run(at(1), exits=1).stderr
 
 
 @pytest.mark.parametrize(
@@ -199,7 +258,7 @@ def test_the_score_summary(each_source, kind, scores, bins):
     each_source.configure(predictions={"score": "score", "score_kind": kind})
     each_source.load(*(rows(1, 1, 1, score=score) for score in scores))
     each_source.run()
-    stored = each_source.summary("scores")
+    stored = each_source.summary("scores").sort_values("bin")
     assert list(stored["bin"]) == bins
     assert pick(stored.iloc[2], "n", "minimum", "maximum") == (2, *scores[2:4])
     assert stored["total"].sum() == pytest.approx(sum(scores))
@@ -221,7 +280,8 @@ def test_the_delay_summary(each_source):
 
 
 def test_a_query_and_labels_in_the_same_table(each_database):
-    query = "SELECT * FROM \"Order\" WHERE note LIKE '%:keep' -- a comment;\n;"
+    table = "`Order`" if each_database.kind == "mariadb" else '"Order"'
+    query = f"SELECT * FROM {table} WHERE note LIKE '%:keep' -- a comment;\n;"
     same = {"table": None, "query": query}
     each_database.configure(predictions=same | {"segments": "group"}, labels=same)
     kept = matrix(1, 2, 3, 4, note="a :keep", group=None) + rows(5, 1, note=":keep", group="")
@@ -291,17 +351,24 @@ def test_a_missing_column_is_named(each_source):
     assert "has no column 'labeled_at'; did you mean 'labelled_at'?" in said
 
 
-def test_postgres_is_opened_read_only(on_postgres):
-    on_postgres.load(matrix(tp=1))
-    on_postgres.sql("CREATE SEQUENCE s")
-    query = "SELECT nextval('s') AS id, time, predicted FROM predictions"
-    on_postgres.configure(predictions={"table": None, "query": query})
-    assert "read-only transaction" in on_postgres.run(exits=1).stderr
+@pytest.mark.parametrize(
+    ("kind", "call"), [("postgres", "nextval('s')"), ("mariadb", "nextval(s)")]
+)
+def test_a_server_is_opened_read_only(on, kind, call):
+    project = on(kind)
+    project.load(matrix(tp=1))
+    project.sql("CREATE SEQUENCE s")
+    query = f"SELECT {call} AS id, time, predicted FROM predictions"
+    project.configure(predictions={"table": None, "query": query})
+    assert "read only transaction" in project.run(exits=1).stderr.lower().replace("-", " ")
 
 
 def test_a_slow_statement_is_cancelled(each_database):
     each_database.load(matrix(tp=1))
-    numbers = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n)"
-    endless = f"{numbers} SELECT p.* FROM n, predictions p"
-    each_database.configure(predictions={"table": None, "query": endless}, timeout="0.3s")
+    each_database.write("n", {"i": range(300)})
+    endless = "SELECT p.* FROM predictions p, n a, n b, n c, n d WHERE a.i * b.i + c.i * d.i < 0"
+    each_database.configure(
+        predictions={"table": None, "query": endless},
+        timeout="1s" if each_database.kind == "trino" else "0.3s",
+    )
     assert "statement timeout" in each_database.run(exits=1).stderr

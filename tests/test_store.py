@@ -18,7 +18,7 @@ def store(each_store):
 
 def test_the_migrations_build_the_tables_as_defined(store):
     options = {"version_table": tables.VERSION_TABLE, "compare_server_default": True}
-    with store.engine.connect() as connection:
+    with store.engine().connect() as connection:
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, tables.metadata) == []
         # Alembic does not compare primary keys.
@@ -39,26 +39,26 @@ def test_a_failed_write_leaves_the_day_as_it_was(each_store, store):
     each_store.load(matrix(tp=1))
     each_store.run()
     each_store.load(matrix(tp=2))
-    with store.engine.begin() as connection:
-        connection.exec_driver_sql("ALTER TABLE afterscore_delays RENAME TO elsewhere")
+    with store.engine().begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE afterscore_counts RENAME TO elsewhere")
     assert "cannot use the store" in each_store.run(exits=1).stderr
-    with store.engine.begin() as connection:
-        connection.exec_driver_sql("ALTER TABLE elsewhere RENAME TO afterscore_delays")
+    with store.engine().begin() as connection:
+        connection.exec_driver_sql("ALTER TABLE elsewhere RENAME TO afterscore_counts")
     assert each_store.total()["tp"] == 1
 
 
 def test_a_store_from_a_newer_release_is_refused(store):
-    with store.engine.begin() as connection:
+    with store.engine().begin() as connection:
         connection.exec_driver_sql(f"UPDATE {tables.VERSION_TABLE} SET version_num = '9999'")
     with pytest.raises(AfterscoreError, match="format 9999, from a newer release"):
-        open_store(store.engine.url)
+        open_store(store.url)
 
 
 def test_several_starts_at_once_create_the_store_once(each_store):
     url = load(each_store.path).store
     with ThreadPoolExecutor(4) as pool:
         [store, *_] = pool.map(open_store, [url] * 4)
-    with store.engine.connect() as connection:
+    with store.engine().connect() as connection:
         assert connection.exec_driver_sql(f"SELECT * FROM {tables.VERSION_TABLE}").all() == [
-            ("0001",)
+            (tables.FORMAT,)
         ]

@@ -16,18 +16,6 @@ def label_times() -> list[sa.Column]:
     return [sa.Column(name, sa.Double) for name in names]
 
 
-def create_summary(table: str, *columns: sa.Column) -> None:
-    op.create_table(
-        table,
-        *required(sa.Text, "model"),
-        *required(sa.Date, "day"),
-        *required(sa.Text, "version", "predicted", "actual", "invalid"),
-        *columns,
-        *required(sa.BigInteger, "n"),
-    )
-    op.create_index(f"ix_{table}_model_day", table, ["model", "day"])
-
-
 def upgrade() -> None:
     op.create_table(
         "afterscore_passes",
@@ -35,7 +23,7 @@ def upgrade() -> None:
         *required(sa.Double, "as_of"),
         *required(sa.BigInteger, "source_rows", "source_label_rows"),
         *label_times(),
-        *required(sa.JSON, "skipped", "feeds", "statuses", "snapshot"),
+        *required(sa.JSON, "skipped", "feeds", "statuses", "snapshot", "signatures"),
         sa.PrimaryKeyConstraint("model", name="pk_afterscore_passes"),
     )
     op.create_table(
@@ -52,7 +40,7 @@ def upgrade() -> None:
         *required(sa.Text, "settings", "fingerprint"),
         *required(sa.Double, "counted_at"),
         *required(sa.BigInteger, "predictions", "labels", "most_predictions", "most_labels"),
-        *required(sa.BigInteger, "repeats", "unusable_scores"),
+        *required(sa.BigInteger, "repeats", "unusable_scores", "shared_ids"),
         *label_times(),
         sa.Column("held", sa.Text),
         sa.Column("held_clock", sa.Double),
@@ -76,12 +64,63 @@ def upgrade() -> None:
         *required(sa.Text, "page"),
         sa.PrimaryKeyConstraint("id", name="pk_afterscore_reports"),
     )
-    create_summary("afterscore_cells", *required(sa.BigInteger, "hour"))
-    create_summary("afterscore_segment_cells", *required(sa.Text, "segment", "value"))
-    create_summary(
-        "afterscore_scores",
-        *required(sa.Text, "scored_class"),
-        *required(sa.Integer, "bin"),
-        *required(sa.Double, "minimum", "maximum", "total", "squares"),
+    op.create_table(
+        "afterscore_censuses",
+        *required(sa.Text, "model", "census"),
+        sa.PrimaryKeyConstraint("model", name="pk_afterscore_censuses"),
     )
-    create_summary("afterscore_delays", *required(sa.Integer, "delay_hours"))
+    op.create_table(
+        "afterscore_counts",
+        *required(sa.Text, "model", "summary"),
+        *required(sa.Date, "day"),
+        *required(sa.Text, "names"),
+        *required(sa.LargeBinary, "rows"),
+        sa.PrimaryKeyConstraint("model", "summary", "day", name="pk_afterscore_counts"),
+    )
+    create_figures()
+
+
+def create_figures() -> None:
+    ends = ("", "_low", "_high", "_min", "_max")
+    ratios = [name + end for name in ("precision", "recall", "base_rate") for end in ends]
+    figures = [
+        sa.Column("class", sa.Text),
+        *required(sa.Text, "state"),
+        *required(
+            sa.BigInteger,
+            "predictions",
+            "labelled",
+            "pending",
+            "unlabelled",
+            "invalid",
+            "held_days",
+        ),
+        *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
+        *(
+            sa.Column(n, sa.Double)
+            for n in (*ratios, "f1", "flag_rate", "accuracy", "macro_f1", "cost")
+        ),
+    ]
+    names = ", ".join(f'"{column.name}"' for column in figures)
+    op.create_table(
+        "afterscore_figures",
+        *required(sa.Text, "model", "period"),
+        *required(sa.Date, "day"),
+        *required(sa.BigInteger, "starts_at"),
+        *required(sa.Text, "scope", "segment", "value"),
+        *figures,
+    )
+    op.create_index("ix_afterscore_figures", "afterscore_figures", ["model", "period", "day"])
+
+    on_sqlite = op.get_bind().dialect.name == "sqlite"
+    start = "datetime(starts_at, 'unixepoch')" if on_sqlite else "to_timestamp(starts_at)"
+    views = {
+        "afterscore_history": ("model", ""),
+        "afterscore_history_by_segment": ("segment", "segment, value,"),
+        "afterscore_history_by_version": ("version", "value AS version,"),
+    }
+    for view, (scope, own) in views.items():
+        op.execute(
+            f"CREATE VIEW {view} AS SELECT model, period, day, {start} AS start, {own} {names}"
+            f" FROM afterscore_figures WHERE scope = '{scope}'"
+        )

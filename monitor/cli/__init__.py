@@ -3,16 +3,18 @@
 Commands import what they need when they run, so that --help does not wait for pandas.
 """
 
+import atexit
+import gc
 import io
 import logging
 import sys
-import time
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
+from monitor.cli.logs import start_logging
 from monitor.cli.options import (
     DEFAULT_CONFIG,
     FROM,
@@ -22,6 +24,7 @@ from monitor.cli.options import (
     ConfigFile,
     Format,
     ListenOn,
+    LogFormat,
     ModelName,
     Version,
     dates,
@@ -57,17 +60,13 @@ def main(
         ),
     ] = False,
 ) -> None:
+    # Loading pandas makes little garbage and many objects. Looking through them again and again,
+    # and once more on the way out, is a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    handler = logging.StreamHandler(sys.stderr)
-    handler.formatter = logging.Formatter(
-        "%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ"
-    )
-    handler.formatter.converter = time.gmtime
-    logging.basicConfig(handlers=[handler], force=True)
-    logging.getLogger("monitor").setLevel(logging.INFO)
-    # A pass that outlasts the interval is normal, and has a gauge.
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    start_logging()
 
 
 @app.command()
@@ -82,12 +81,16 @@ def demo(
         bool, typer.Option("--serve", help="Then go on with live traffic and gauges.")
     ] = False,
     listen: ListenOn = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Count into this store, as the model afterscore-demo."),
+    ] = None,
 ) -> None:
     """Run the whole product on simulated card fraud."""
     from monitor.cli.demo import run_demo
 
     with exit_codes():
-        run_demo(config, live=serve, listen=listen)
+        run_demo(config, live=serve, listen=listen, store=store)
 
 
 @app.command()
@@ -95,24 +98,31 @@ def run(
     config: ConfigFile = DEFAULT_CONFIG,
     as_of: AsOf = None,
     full: Annotated[bool, typer.Option("--full", help="Recount unchanged days too.")] = False,
+    textfile: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write gauges here, for node-exporter.")
+    ] = None,
+    log_format: LogFormat = "text",
 ) -> None:
     """Make one pass over every model."""
     from monitor.cli.passes import run_models
     from monitor.config import load
 
+    start_logging(as_json=log_format == "json")
     with exit_codes():
         settings = load(config)
-        run_models(settings, list(settings.models.values()), as_of, full=full)
+        run_models(settings, list(settings.models.values()), as_of, full=full, textfile=textfile)
 
 
 @app.command()
-def serve(config: ConfigFile = DEFAULT_CONFIG, listen: ListenOn = None) -> None:
-    """Make passes on a schedule, and serve gauges."""
+def serve(
+    config: ConfigFile = DEFAULT_CONFIG, listen: ListenOn = None, log_format: LogFormat = "text"
+) -> None:
+    """Make passes and reports on a schedule, and serve gauges."""
     from monitor.cli.passes import serve_models
-    from monitor.config import load
 
+    start_logging(as_json=log_format == "json")
     with exit_codes():
-        serve_models(load(config), listen)
+        serve_models(config, listen)
 
 
 @app.command()
@@ -131,7 +141,7 @@ def show(
     """Print stored windows, as of the last pass."""
     from monitor.cli.show import print_windows
     from monitor.config import load
-    from monitor.records import Selection
+    from monitor.selection import Selection
 
     with exit_codes():
         selection = Selection(by, *dates(start, end), segment, version)

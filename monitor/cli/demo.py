@@ -1,5 +1,6 @@
 """The demo command: simulated traffic through the real pipeline."""
 
+import os
 import shlex
 import sys
 import threading
@@ -13,10 +14,10 @@ from monitor.cli.passes import run_models, serve_models
 from monitor.cli.report import write_report
 from monitor.cli.show import select
 from monitor.cli.tables import tabulate_windows
-from monitor.config import Config, load
+from monitor.config import Config, Model, load
 from monitor.errors import AfterscoreError, UsageError
-from monitor.records import Selection
 from monitor.scores import RANKING
+from monitor.selection import Selection
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.store import open_store
@@ -34,11 +35,12 @@ _TOO_WIDE = ("predictions", "tn", "base_rate", "base_rate_estimate", "flag_rate"
 _DATABASES = ("demo-cards.db", "demo-store.db")
 _REPORT = "demo-report.html"
 _MARK = "# Written by `afterscore demo`, which replaces this file and the demo-* files beside it.\n"
-_CONFIG = f"""{_MARK}\
-store: sqlite:///demo-store.db
+_STORE_VARIABLE = "AFTERSCORE_DEMO_STORE"
+_CONFIG = """\
+store: {store}
 every: 10s
 models:
-  fraud:
+  {name}:
     source: sqlite:///demo-cards.db
     predictions:
       table: predictions
@@ -59,8 +61,17 @@ models:
 """
 
 
-def run_demo(path: Path, *, live: bool, listen: str | None) -> None:
-    _start_afresh(path)
+def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -> None:
+    settings = {"store": f"sqlite:///{_DATABASES[1]}", "name": "fraud"}
+    if store:
+        # The URL may hold a password, and the store a real model that is called fraud.
+        os.environ[_STORE_VARIABLE] = store
+        settings = {"store": f"${{{_STORE_VARIABLE}}}", "name": "afterscore-demo"}
+    _start_afresh(path, _MARK + _CONFIG.format(**settings))
+    config = load(path)
+    [model] = config.models.values()
+    with open_store(config.store).writing(model.name) as writer:
+        writer.forget()
     print(f"Simulating {_DAYS} days of card payments in {path.parent}/", file=sys.stderr)
     now = time.time()
     midnight = now // DAY * DAY  # counting from here, every run tells the same story
@@ -69,25 +80,24 @@ def run_demo(path: Path, *, live: bool, listen: str | None) -> None:
         bank.advance(midnight - days_ago * DAY, traffic)
     bank.advance(now, _BAD_RELEASE)
 
-    config = load(path)
-    run_models(config, list(config.models.values()))
+    run_models(config, [model])
     # The week that holds the bad release, whichever weekday it is today.
     week = day_of(now - 3 * DAY, config.timezone)
     report = write_report(config, None, week, path.with_name(_REPORT))
     print(
-        _late_labels(config, now),
-        _pages(config),
+        _late_labels(config, model, now),
+        _pages(config, model),
         f"The model's owner would get this weekly report: {report.absolute().as_uri()}",
-        _next_steps(path, live=live),
+        _next_steps(path, model.name, live=live),
         sep="\n\n",
         flush=True,
     )
     if live:
         threading.Thread(target=_keep_trading, args=[bank], daemon=True).start()
-        serve_models(config, listen)
+        serve_models(path, listen)
 
 
-def _start_afresh(path: Path) -> None:
+def _start_afresh(path: Path, config: str) -> None:
     """Only ever replaces what an earlier demo wrote."""
     databases = (name + end for name in _DATABASES for end in ("", "-wal", "-shm"))
     others = [path.with_name(name) for name in (*databases, _REPORT)]
@@ -98,13 +108,12 @@ def _start_afresh(path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         for file in others:
             file.unlink(missing_ok=True)
-        path.write_text(_CONFIG)
+        path.write_text(config)
     except OSError as error:
         raise AfterscoreError(f"cannot write the demo to {path}: {error.strerror}") from None
 
 
-def _late_labels(config: Config, now: float) -> str:
-    model = config.model("fraud")
+def _late_labels(config: Config, model: Model, now: float) -> str:
     monday = period_start(day_of(now, model.timezone), "week")
     view, weeks = select(config, model, Selection("week", monday - timedelta(weeks=9), monday))
     young = weeks[-2]
@@ -120,8 +129,7 @@ def _late_labels(config: Config, now: float) -> str:
     )
 
 
-def _pages(config: Config) -> str:
-    model = config.model("fraud")
+def _pages(config: Config, model: Model) -> str:
     with open_store(config.store).reading(model.name) as reader:
         pages = [(model, alert) for alert in reader.alerts() if alert.subject.pages]
     return (
@@ -131,20 +139,20 @@ def _pages(config: Config) -> str:
     )
 
 
-def _next_steps(path: Path, *, live: bool) -> str:
+def _next_steps(path: Path, name: str, *, live: bool) -> str:
     config = f"--config {shlex.quote(str(path))}"
     # Spelt as it was typed, so the commands also work where `afterscore` is not on the PATH.
     program = shlex.quote(sys.argv[0]) if "afterscore" in Path(sys.argv[0]).name else "afterscore"
     commands = [
         f"alerts {config}",
-        f"backtest fraud {config}",
-        f"thresholds fraud {config}",
-        f"show fraud {config} --by all --model-version v2",
-        f"show fraud {config} --by month --segment country",
+        f"backtest {name} {config}",
+        f"thresholds {name} {config}",
+        f"show {name} {config} --by all --model-version v2",
+        f"show {name} {config} --by month --segment country",
         *([] if live else [f"demo {config} --serve"]),
     ]
     lines = (f"  {program} {command}" for command in commands)
-    return "\n".join(["Try next:", *lines, f"For your own tables, start from a copy of {path}."])
+    return "\n".join(["Try next:", *lines, f"For your own tables: {program} init --help"])
 
 
 def _keep_trading(bank: Bank) -> None:

@@ -1,6 +1,5 @@
 """Options that several commands take, and how their failures exit."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
@@ -9,6 +8,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from monitor.cli.logs import say_failure
 from monitor.errors import AfterscoreError, UsageError
 
 DEFAULT_CONFIG = Path("afterscore.yaml")
@@ -17,6 +17,7 @@ ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The 
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
 AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
 Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")]
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help="How to write log lines.")]
 AsOf = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="Count as if it were this ISO 8601 date or time."),
@@ -52,5 +53,5 @@ def exit_codes() -> Iterator[None]:
     try:
         yield
     except AfterscoreError as error:
-        print(f"error: {error}", file=sys.stderr)
+        say_failure(str(error))
         raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None

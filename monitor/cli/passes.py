@@ -1,21 +1,20 @@
 """The commands that make passes: run, overwrite and serve."""
 
 import logging
-import signal
 import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
+from pathlib import Path
 from zoneinfo import ZoneInfo
-
-from rich import progress
-from rich.console import Console
 
 from monitor.config import Address, Config, Model
 from monitor.errors import AfterscoreError, UsageError
+from monitor.export import job
+from monitor.export.textfile import write_textfile
 from monitor.pipeline import Progress, log_progress, refuse_to_go_back, run_pass
-from monitor.store import open_store
+from monitor.store import Store, open_store
 from monitor.windows import parse_instant
 
 log = logging.getLogger(__name__)
@@ -28,42 +27,59 @@ def run_models(
     *,
     full: bool = False,
     overwrite: Collection[date] = (),
+    textfile: Path | None = None,
 ) -> None:
     """A model that fails does not stop the others. The command fails once all have been tried."""
     instant = None if as_of is None else read_instant("--as-of", as_of, config.timezone)
     if instant and instant > time.time():
         log.warning("--as-of %s is in the future", as_of)
-    store, failures = open_store(config.store), {}
+    if textfile and textfile.suffix != ".prom":
+        raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
+    store = open_store(config.store, max(model.timeout for model in models))
+    failures, samples = {}, list(job.of_the_config(config))
     for model in models:
+        started = time.monotonic()
         try:
-            with store.writing(model.name, model.timeout) as writer, _progress(model) as report:
-                if instant is not None:
-                    refuse_to_go_back(model, writer, instant)
-                now = time.time() if instant is None else instant
-                outcome = run_pass(
-                    model, writer, now, full=full, overwrite=overwrite, progress=report
-                )
+            _run(store, model, instant, full, overwrite)
         except AfterscoreError as error:
             failures[model.name] = error
-            continue
-        print(f"{model.name}: {outcome}", flush=True)
-        for note in outcome.notes.values():
-            log.warning("%s: %s", model.name, note)
+        seconds = time.monotonic() - started
+        samples += job.of_a_pass(model.name, failed=model.name in failures, seconds=seconds)
+    if textfile:
+        for model in models:
+            with store.reading(model.name, model.timeout) as reader:
+                samples += job.or_never(model.name, reader.snapshot())
+        write_textfile(textfile, samples)
     if failures:
         misused = all(isinstance(error, UsageError) for error in failures.values())
         message = "\nerror: ".join(f"{name}: {error}" for name, error in failures.items())
         raise (UsageError if misused else AfterscoreError)(message)
 
 
-def serve_models(config: Config, listen: str | None) -> None:
+def _run(
+    store: Store, model: Model, instant: float | None, full: bool, overwrite: Collection[date]
+) -> None:
+    with (
+        store.writing(model.name, model.timeout, model.timeout) as writer,
+        progress_of(model) as report,
+    ):
+        if instant is not None:
+            refuse_to_go_back(model, writer, instant)
+        now = time.time() if instant is None else instant
+        outcome = run_pass(model, writer, now, full=full, overwrite=overwrite, progress=report)
+    print(f"{model.name}: {outcome}", flush=True)
+    for note in outcome.notes.values():
+        log.warning("%s: %s", model.name, note, extra={"model": model.name})
+
+
+def serve_models(path: Path, listen: str | None) -> None:
     from monitor.service import serve  # reports load SciPy, which `run` can do without
 
     try:
-        address = Address.parse(listen) if listen else config.listen
+        address = Address.parse(listen) if listen else None
     except ValueError as error:
         raise UsageError(f"--listen: {error}") from None
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    serve(config, address)
+    serve(path, address)
 
 
 def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
@@ -76,11 +92,14 @@ def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
 
 
 @contextmanager
-def _progress(model: Model) -> Iterator[Progress]:
+def progress_of(model: Model) -> Iterator[Progress]:
     """A bar at a terminal, and log lines anywhere else."""
     if not sys.stderr.isatty():
         yield log_progress(model)
         return
+    from rich import progress
+    from rich.console import Console
+
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),

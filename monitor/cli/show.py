@@ -6,11 +6,12 @@ from monitor.cli.formats import write_json, write_windows_csv
 from monitor.cli.tables import View, tabulate_windows
 from monitor.config import Config, Model
 from monitor.errors import UsageError, suggest
-from monitor.history import NO_VALUE, History
+from monitor.history import History
 from monitor.outlook import Outlook
-from monitor.records import Record, Selection, records
+from monitor.records import Record, records
 from monitor.scores import Scores
-from monitor.store import Reader, open_store
+from monitor.selection import Selection
+from monitor.store import open_store
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,8 @@ def print_windows(config: Config, name: str, selection: Selection, output: str) 
             "%s: stored days counted under other settings than the config's: %d, from %s to %s",
             *(name, len(other), other[0], other[-1]),
         )
+    for contradiction in view.history.contradictions:
+        log.warning("%s: %s", name, contradiction.message)
     match output:
         case "json":
             write_json(found)
@@ -36,7 +39,7 @@ def select(config: Config, model: Model, selection: Selection) -> tuple[View, li
     _check_segment(model, selection)
     with open_store(config.store).reading(model.name) as reader:
         history = History.of_last_pass(model, reader)
-        check_version(reader, selection.version)
+        check_version(history, selection.version)
         outlook = Outlook(history)
         found = records(outlook, selection, Scores(history, selection.version))
         return View(history, outlook.delay_curves, selection), found
@@ -54,10 +57,10 @@ def _check_segment(model: Model, selection: Selection) -> None:
         raise UsageError("segments are counted by day, so --segment needs --by day or longer")
 
 
-def check_version(reader: Reader, version: str | None) -> None:
+def check_version(history: History, version: str | None) -> None:
     if version is None:
         return
-    versions = [stored or NO_VALUE for stored in reader.versions()]
+    versions = sorted(history.all_rows()["version"].unique())
     if version not in versions:
         raise UsageError(
             f"no stored prediction has version {version!r}; {suggest(version, versions)}"

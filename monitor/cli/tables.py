@@ -8,9 +8,10 @@ from monitor.cli.columns import align
 from monitor.config import Model
 from monitor.drift.observed import Curve
 from monitor.history import History
-from monitor.records import BINARY_CELLS, ESTIMATED, STATES, Record, Selection
+from monitor.records import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.scores import CALIBRATION, RANKING
 from monitor.scoring.matrix import AVERAGED
+from monitor.selection import Selection
 from monitor.windows import Period, local
 from monitor.wording import duration, outward, printable
 
@@ -31,6 +32,7 @@ _LEGEND = {
     " ~": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
     "undefined": "undefined: the figure's denominator is zero, or scores are too close to rank.",
     " held": "held: the source has lost rows since, so the stored counts are kept.",
+    "contradicted": "contradicted: the data contradicts the config, so some rows count as open.",
     "other settings": "other settings: some days were counted under settings since changed.",
 }
 
@@ -226,6 +228,7 @@ def _window(record: Record, by: Period) -> str:
 
 def _state(record: Record) -> str:
     marks = {"held": record["held_days"], "other settings": record["days_under_other_settings"]}
+    marks["contradicted"] = record["contradictions"]
     return ", ".join([record["state"], *(mark for mark, days in marks.items() if days)])
 
 

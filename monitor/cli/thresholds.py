@@ -35,7 +35,7 @@ def stored_scores(config: Config, model: Model, version: str | None) -> Iterator
         )
     with open_store(config.store).reading(model.name) as reader:
         history = History.of_last_pass(model, reader)
-        check_version(reader, version)
+        check_version(history, version)
         yield Scores(history, version)
 
 

@@ -213,7 +213,7 @@ class Model(Section):
     @field_validator("source")
     @classmethod
     def _known_source(cls, url: URL | None) -> URL | None:
-        return require_backend(url, "postgresql", "sqlite", "duckdb")
+        return require_backend(url, "postgresql", "mysql", "mariadb", "sqlite", "duckdb", "trino")
 
     @field_validator("threshold", mode="before")
     @classmethod

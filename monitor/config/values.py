@@ -102,6 +102,8 @@ def _url(value: object, info: ValidationInfo) -> URL:
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
     if url.drivername == "postgres":
         return url.set(drivername="postgresql")
+    if url.drivername in ("mysql", "mariadb"):
+        return url.set(drivername="mysql+pymysql")
     if url.get_backend_name() in ("sqlite", "duckdb"):
         if url.host or url.database in (None, "", ":memory:"):
             raise ValueError(f"name a file, as in {url.get_backend_name()}:///file.db")

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.drift.records import Group
 from monitor.scoring.tally import Ints
-from monitor.windows import DAY, HOUR
+from monitor.windows import DAY, HOUR, HOURLY_DELAYS
 
 NO_LABEL, BAD_LABEL = -1, -2
 """In place of a true class."""
@@ -15,7 +15,6 @@ NO_LABEL, BAD_LABEL = -1, -2
 RIGHT, WRONG, SILENT, BAD = range(4)
 MISSED = 2
 
-_HOURLY_DELAYS = 48
 _LONGEST_DELAY_DAYS = 400
 
 
@@ -32,7 +31,7 @@ class Ledger:
         into_day = np.arange(len(self.day_of_hour)) - first_hour[self.day_of_hour]
         self.hours = np.append(self.days[self.day_of_hour] + into_day * HOUR, self.days[-1])
         longest = min(_LONGEST_DELAY_DAYS, max(14, math.ceil(2 * maturity / DAY)))
-        self.ages = np.append(np.arange(_HOURLY_DELAYS) * HOUR, np.arange(2, longest + 2) * DAY)
+        self.ages = np.union1d(np.arange(HOURLY_DELAYS) * HOUR, np.arange(longest + 2) * DAY)
 
         n_days = len(hours_in_day)
         self.hourly = np.zeros((classes, 4, len(self.day_of_hour)))

@@ -10,22 +10,36 @@ from monitor.store import Sample
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
+Rendered = dict[str, tuple[bytes, bytes]]
+"""By metric: its HELP and TYPE lines, and its samples' lines."""
+
 
 @dataclass(frozen=True)
 class _Collector:
-    """Built anew from each snapshot, so that a series which no longer applies is simply absent."""
-
-    samples: Iterable[Sample]
+    family: Metric
 
     def collect(self) -> Iterable[Metric]:
-        families: dict[str, Metric] = {}
-        for name, labels, value in self.samples:
-            if name not in families:
-                kind = "counter" if name.endswith("_total") else "gauge"
-                families[name] = Metric(PREFIX + name.removesuffix("_total"), HELP[name], kind)
-            families[name].add_sample(PREFIX + name, labels, value)
-        return families.values()
+        return [self.family]
 
 
-def render(samples: Iterable[Sample]) -> bytes:
-    return generate_latest(_Collector(samples))
+def render(samples: Iterable[Sample]) -> Rendered:
+    """Built anew from each snapshot, so that a series which no longer applies is simply absent."""
+    families: dict[str, Metric] = {}
+    for name, labels, value in samples:
+        if name not in families:
+            kind = "counter" if name.endswith("_total") else "gauge"
+            families[name] = Metric(PREFIX + name.removesuffix("_total"), HELP[name], kind)
+        families[name].add_sample(PREFIX + name, labels, value)
+    lines = {name: generate_latest(_Collector(f)).split(b"\n", 2) for name, f in families.items()}
+    return {
+        name: (b"%s\n%s\n" % (help_, kind), body) for name, (help_, kind, body) in lines.items()
+    }
+
+
+def page(parts: Iterable[Rendered]) -> bytes:
+    """The format wants each metric's samples together, so one model's part cannot just be added."""
+    families: dict[str, list[bytes]] = {}
+    for part in parts:
+        for name, (head, body) in part.items():
+            families.setdefault(name, [head]).append(body)
+    return b"".join(piece for family in families.values() for piece in family)

@@ -52,6 +52,7 @@ _OF_MODELS = {
     "label_clock_timestamp_seconds": "The time up to which labels have arrived",
     "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
     "held_dates": "Stored days that are kept because the source has lost rows of them",
+    "contradiction": "1 while the data contradicts the config in this way",
     "segment_values_omitted": "Values of a segment column that are too small to get series",
     "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",
 }
@@ -85,6 +86,7 @@ _OF_THE_JOB = {
     "pass_interval_seconds": "The configured time between passes",
     "last_report_timestamp_seconds": "When the newest scheduled report was made; 0 if none was",
     "reports_overdue": "Scheduled reports that are not yet made, or not yet sent, by step",
+    "last_reload_failed": "1 if the last SIGHUP met a bad config, so that the old one is in use",
     "build_info": "Always 1; the label has the release",
 }
 

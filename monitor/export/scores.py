@@ -8,12 +8,12 @@ import numpy as np
 
 from monitor.advice import Unsupported, advise, latest_basis, score_shift
 from monitor.export.names import gauge_of
-from monitor.history import History
+from monitor.history import History, days_from
 from monitor.periods import tally_of
 from monitor.scores import Scores
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key
-from monitor.scoring.spans import newest_settled
+from monitor.scoring.spans import Spans
 from monitor.scoring.tally import Tally
 from monitor.store import Sample
 from monitor.windows import day_end, day_of, days_between
@@ -41,11 +41,12 @@ def of_scores(history: History) -> Iterator[Sample]:
 def _settled(scores: Scores, today: date, length: int) -> Iterator[Sample]:
     history, model = scores.history, scores.history.model
     keys = [Key("base_rate", name) for name in model.watched_classes]
-    cells = history.cells(history.by_days_from(today, history.rows()))
-    spans = newest_settled(cells, length, 0, model.rules, keys)
-    if not spans:
+    rows = history.rows()
+    cells = history.cells(rows.assign(slot=days_from(today, rows)))
+    spans = Spans(cells, 0 * cells.n, 1, length).newest_settled(model.rules, keys).values()
+    if not (lasts := [int(span.last_slot[0]) for span in spans if not np.isnan(span.value[0])]):
         return
-    last = today + timedelta(days=min(span.last_slot for span in spans.values()))
+    last = today + timedelta(days=min(lasts))
     days = _span(last, length)
     of_counts = score(Tally(tally_of(history, days).counts[None]), model.rules)
     until = min(history.last_pass.as_of, day_end(last, model.timezone))

@@ -4,20 +4,24 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from itertools import product
+from typing import get_args
 
 import numpy as np
+import pandas as pd
 
+from monitor.contradictions import Kind
 from monitor.drift.records import Status
 from monitor.export import drift
 from monitor.export.names import gauge_of
 from monitor.export.scores import DAILY_SPANS, of_scores
-from monitor.history import History
+from monitor.history import History, by_name, days_from
 from monitor.outlook import MOST_VALUES, Outlook
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key, divide
-from monitor.scoring.spans import newest_settled
-from monitor.scoring.tally import Cells, Rules, Tally
+from monitor.scoring.spans import Spans
+from monitor.scoring.tally import Floats, Ints, Rules, Tally
 from monitor.store import Sample
 from monitor.windows import DAY, HOUR, day_end, day_of, hour_of
 
@@ -25,47 +29,52 @@ SPAN_DAYS = (1, 7, 28)
 
 _OF_POSITIVES = ("precision", "recall", "f1", "specificity", "base_rate", "flag_rate")
 _OF_ALL_CLASSES = ("accuracy", "macro_f1")
+_MOST_CLASSES_IN_A_MATRIX = 20
+
+_Column = tuple[str, dict[str, str], Floats | Ints]
+"""A metric, its labels, and its value in each scope. NaN is no sample."""
 
 
 @dataclass(frozen=True)
-class _Scope:
-    """The model or one segment value. Slot 0 is the hour or day that runs now."""
+class _Scopes:
+    """The model, or a segment column's values. Slot 0 is the hour or day that runs now."""
 
     prefix: str
-    labels: dict[str, str]
+    labels: list[dict[str, str]]
     keys: list[Key]
-    cells: Cells
+    rows: pd.DataFrame
+    """With a `slot` and a `scope`."""
     slot_end: Callable[[int], float]
 
 
 def snapshot(history: History, outlook: Outlook, statuses: Sequence[Status]) -> list[Sample]:
-    samples = [*_of_model(outlook), *_of_store(history), *drift.of_feeds(outlook)]
-    samples += [
+    recent = history.without_strays
+    samples = [
+        *_of_model(recent, outlook),
+        *_of_store(history),
+        *drift.of_feeds(outlook),
         *drift.of_alerts(history.alerts, statuses, history.last_pass.as_of),
         *drift.of_detectors(statuses),
-        *of_scores(history),
+        *of_scores(recent),
     ]
     for segment in history.model.predictions.segments:
-        samples += _of_segment(history, segment)
+        samples += _of_segment(recent, segment)
     model = {"model": history.model.name}
     return [Sample(name, model | labels, float(value)) for name, labels, value in samples]
 
 
-def _of_model(outlook: Outlook) -> Iterator[Sample]:
-    history = outlook.history
+def _of_model(history: History, outlook: Outlook) -> Iterator[Sample]:
     model, now = history.model, history.last_pass.as_of
     rows, this_hour = history.rows(), hour_of(now, model.timezone)
-    rows = rows.assign(slot=(rows["hour"] - this_hour) // HOUR)
+    rows = rows.assign(slot=(rows["hour"] - this_hour) // HOUR, scope=0)
     keys = [Key("accuracy")] if model.predictions.tag else [*map(Key, _OF_ALL_CLASSES)]
     if model.binary:
         keys += map(Key, _OF_POSITIVES + (("cost",) if model.costs else ()))
     else:
         keys += (Key(*pair) for pair in product(_OF_POSITIVES, model.classes))
-    scope = _Scope(
-        "", {}, keys, history.cells(rows), lambda slot: min(now, this_hour + (slot + 1) * HOUR)
-    )
+    scopes = _Scopes("", [{}], keys, rows, lambda slot: min(now, this_hour + (slot + 1) * HOUR))
     for days in SPAN_DAYS:
-        yield from _of_span(scope, f"{days}d", days * DAY // HOUR, model.rules)
+        yield from _of_span(history, scopes, days, days * DAY // HOUR)
         span = rows[rows["slot"] > -days * DAY // HOUR].assign(slot=0)
         for name, (value, low, high) in outlook.estimates(span, 1).items():
             if not np.isnan(value[0]):
@@ -77,60 +86,68 @@ def _of_model(outlook: Outlook) -> Iterator[Sample]:
 
 def _of_segment(history: History, segment: str) -> Iterator[Sample]:
     model, now = history.model, history.last_pass.as_of
-    today = day_of(now, model.timezone)
-    rows = history.by_days_from(today, history.rows(segment))
+    today, rows = day_of(now, model.timezone), history.rows(segment)
+    rows["slot"] = days_from(today, rows)
     recent = rows[rows["slot"] > -max(DAILY_SPANS)].groupby("value")["n"].sum()
-    largest = recent.sort_values(ascending=False, kind="stable").index[:MOST_VALUES]
+    largest = sorted(recent.sort_values(ascending=False, kind="stable").index[:MOST_VALUES])
     yield Sample("segment_values_omitted", {"segment": segment}, len(recent) - len(largest))
 
     names = ("precision", "recall", "base_rate", "flag_rate") if model.binary else _OF_ALL_CLASSES
-    for value, own in rows[rows["value"].isin(largest)].groupby("value"):
-        scope = _Scope(
-            prefix="segment_",
-            labels={"segment": segment, "value": str(value)},
-            keys=[Key(name) for name in names],
-            cells=history.cells(own),
-            slot_end=lambda slot: min(now, day_end(today + timedelta(days=slot), model.timezone)),
-        )
-        for days in DAILY_SPANS:
-            yield from _of_span(scope, f"{days}d", days, model.rules)
+    rows["scope"] = by_name(rows["value"], {value: i for i, value in enumerate(largest)}, -1)
+    scopes = _Scopes(
+        prefix="segment_",
+        labels=[{"segment": segment, "value": value} for value in largest],
+        keys=[Key(name) for name in names],
+        rows=rows[rows["scope"] >= 0],
+        slot_end=cache(
+            lambda slot: min(now, day_end(today + timedelta(days=slot), model.timezone))
+        ),
+    )
+    for days in DAILY_SPANS if largest else ():
+        yield from _of_span(history, scopes, days, days)
 
 
-def _of_span(scope: _Scope, window: str, length: int, rules: Rules) -> Iterator[Sample]:
-    def sample(name: str, value: float, labels: dict[str, str], key: Key | None = None) -> Sample:
-        if key and key.of_class:
-            name, labels = f"class_{name}", labels | {"class": key.of_class}
-        return Sample(scope.prefix + name, scope.labels | {"window": window} | labels, value)
-
-    current = scope.cells.per_span(length, range(1))[0]
-    yield from (sample(name, value, labels) for name, labels, value in _counts(current, rules))
-
-    figures = score(current, rules)
-    settled = newest_settled(scope.cells, length, 0, rules, scope.keys)
-    for key in scope.keys:
-        figure = {"figure": key.name}
-        if found := settled.get(key):
-            until = scope.slot_end(found.last_slot)
-            yield sample(gauge_of(key.name), found.value, {}, key)
-            yield sample("support_rows", found.support, figure, key)
-            yield sample("settled_until_timestamp_seconds", until, figure, key)
-        if key.name != "cost" and not np.isnan(figures[key].low):
-            yield sample("lower_bound_ratio", float(figures[key].low), figure, key)
-            yield sample("upper_bound_ratio", float(figures[key].high), figure, key)
+def _of_span(history: History, scopes: _Scopes, days: int, length: int) -> Iterator[Sample]:
+    rules, where = (
+        history.model.rules,
+        (scopes.rows["scope"].to_numpy(), len(scopes.labels), length),
+    )
+    counted = Spans(history.cells(scopes.rows, "counted"), *where).ending(range(1))
+    # A matrix grows with the square of the classes, and each segment value would repeat it.
+    with_matrix = len(rules.classes) <= (3 if scopes.prefix else _MOST_CLASSES_IN_A_MATRIX)
+    columns = [
+        *_counts(Tally(counted.counts[:, 0]), rules, with_matrix),
+        *_figures(Spans(history.cells(scopes.rows), *where), scopes, rules),
+    ]
+    for name, labels, values in columns:
+        for scope, value in zip(scopes.labels, values.tolist(), strict=True):
+            if value == value:
+                yield Sample(scopes.prefix + name, {**scope, "window": f"{days}d", **labels}, value)
 
 
-def _counts(tally: Tally, rules: Rules) -> Iterator[Sample]:
-    for (actual, predicted), n in np.ndenumerate(tally.matrix(rules)):
-        cell = {"actual": rules.classes[actual], "predicted": rules.classes[predicted]}
-        yield Sample("matrix_rows", cell, float(n))
-    for state, rows in tally.states.items():
-        yield Sample("prediction_rows", {"state": state}, float(rows))
-    for reason, rows in tally.invalid.items():
-        yield Sample("invalid_rows", {"reason": reason}, float(rows))
-    coverage = divide(tally.labelled.sum(0), tally.decided)
-    for name, share in zip(rules.classes, coverage, strict=True):
-        if not np.isnan(share):
-            yield Sample("label_coverage_ratio", {"predicted": name}, share)
+def _figures(spans: Spans, scopes: _Scopes, rules: Rules) -> Iterator[_Column]:
+    current = score(spans.ending(range(1)), rules)
+    for key, settled in spans.newest_settled(rules, scopes.keys).items():
+        prefix, labels = ("class_", {"class": key.of_class}) if key.of_class else ("", {})
+        named, absent = labels | {"figure": key.name}, 0 * settled.value
+        until = np.array([scopes.slot_end(slot) for slot in settled.last_slot.tolist()])
+        yield prefix + gauge_of(key.name), labels, settled.value
+        yield f"{prefix}support_rows", named, settled.support + absent
+        yield f"{prefix}settled_until_timestamp_seconds", named, until + absent
+        if key.name != "cost":
+            yield f"{prefix}lower_bound_ratio", named, current[key].low[:, 0]
+            yield f"{prefix}upper_bound_ratio", named, current[key].high[:, 0]
+
+
+def _counts(tally: Tally, rules: Rules, with_matrix: bool) -> Iterator[_Column]:
+    if with_matrix:
+        matrix, coverage = tally.matrix(rules), divide(tally.labelled.sum(-2), tally.decided)
+        for j, predicted in enumerate(rules.classes):
+            yield "label_coverage_ratio", {"predicted": predicted}, coverage[:, j]
+            for i, actual in enumerate(rules.classes):
+                yield "matrix_rows", {"actual": actual, "predicted": predicted}, matrix[:, i, j]
+    yield from (("prediction_rows", {"state": state}, n) for state, n in tally.states.items())
+    yield from (("invalid_rows", {"reason": reason}, n) for reason, n in tally.invalid.items())
 
 
 def _of_store(history: History) -> Iterator[Sample]:
@@ -142,3 +159,5 @@ def _of_store(history: History) -> Iterator[Sample]:
     holds = Counter(day.held for day in history.days.values())
     for hold in ("retention", "reload"):
         yield Sample("held_dates", {"reason": hold}, holds[hold])
+    found = {contradiction.kind for contradiction in history.contradictions}
+    yield from (Sample("contradiction", {"kind": kind}, kind in found) for kind in get_args(Kind))

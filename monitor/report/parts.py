@@ -7,9 +7,10 @@ from itertools import chain, product
 from statistics import NormalDist
 
 from monitor.periods import tally_of
-from monitor.records import Record, Selection, records
+from monitor.records import Record, records
 from monitor.report.week import WEEK, Week, days_of, first_day
 from monitor.scores import Scores
+from monitor.selection import Selection
 from monitor.windows import day_start
 
 _WORST = 5
@@ -88,7 +89,7 @@ def versions(week: Week) -> Table | None:
 def coverage(week: Week) -> list[Coverage]:
     if not week.now:
         return []
-    tally = tally_of(week.history, days_of(week.now))
+    tally = tally_of(week.history, days_of(week.now), outcome="counted")
     counts = (
         tally.decided,
         tally.labelled.sum(0),

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from monitor.drift.records import VERSION, Alert, Explanation
-from monitor.records import Selection, records
+from monitor.records import records
 from monitor.report.analysis import Analysis
 from monitor.report.numbers import TITLES, level, percent, span, week_span
 from monitor.report.restated import Restatement
 from monitor.report.standing import standing, when
 from monitor.report.week import WEEK, Comparison, Week, first_day
 from monitor.report.worth import worth
+from monitor.selection import Selection
 from monitor.windows import day_of, local
 from monitor.wording import advice_in_words
 
@@ -215,6 +216,12 @@ def _of_the_data(week: Week) -> Iterator[_Point]:
             f"{now['invalid']:,} predictions are left out, for an unusable decision or label.",
             "Run afterscore check to see what is wrong with them.",
         )
+    for found in week.history.contradictions:
+        if week.is_latest or (now and found.kind in now["contradictions"]):
+            change = f"The data contradicts the config: {found.message}."
+            yield _Point(
+                "watch", change, "Mend the config. Figures that it would distort are withheld."
+            )
     if now and now["held_days"]:
         yield _Point("watch", "The source has lost rows of this week, so stored counts are used.")
     if now and now["days_under_other_settings"]:

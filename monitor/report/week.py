@@ -14,15 +14,17 @@ from monitor.drift.usual import Usual, daily_series, usual
 from monitor.history import History
 from monitor.outlook import Outlook, groups_during
 from monitor.periods import normal_days
-from monitor.records import Record, Selection, records
+from monitor.records import Record, records
 from monitor.scores import Scores
 from monitor.scoring.tally import Ints
+from monitor.selection import Selection
 from monitor.windows import day_start
 
 WEEK = timedelta(weeks=1)
 _WEEKS_OF_TREND = 26
 _FEWEST_WEEKS_OF_TREND = 4
 _WEEKS_POOLED = 8
+_WEEKS_LOOKED_AT = 260
 
 _DETECTORS: dict[str, AlertName] = {
     "precision": "PrecisionDrop",
@@ -97,13 +99,17 @@ class Week:
 
     @cached_property
     def weeks(self) -> list[Record]:
-        """All up to this one."""
-        return records(self.outlook, Selection("week", end=self.monday + WEEK))
+        """Up to this one."""
+        first = self.monday - _WEEKS_LOOKED_AT * WEEK
+        return records(self.outlook, Selection("week", first, self.monday + WEEK))
 
     @cached_property
     def trend(self) -> list[Record]:
         if len(self.weeks) < _FEWEST_WEEKS_OF_TREND:
-            return records(self.outlook, Selection("day", end=self.monday + WEEK))
+            return records(
+                self.outlook,
+                Selection("day", self.monday - _FEWEST_WEEKS_OF_TREND * WEEK, self.monday + WEEK),
+            )
         return [w for w in self.weeks if first_day(w) > self.monday - _WEEKS_OF_TREND * WEEK]
 
     @cached_property
@@ -196,7 +202,8 @@ class Week:
     @cached_property
     def _day_indexes(self) -> dict[date, int]:
         observed = self.outlook.observed
-        stored = (day for day in self.history.days.values() if day.starts_at <= observed.now)
+        days = self.history.days.values()
+        stored = (day for day in days if observed.days[0] <= day.starts_at <= observed.now)
         return {day.day: observed.day_of(day.starts_at) for day in stored}
 
     def _indexes(self, days: list[date]) -> Ints:

@@ -1,43 +1,67 @@
 """Sliding a span back through time until a figure is settled in it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key
-from monitor.scoring.tally import Cells, Rules
+from monitor.scoring.tally import Cells, Floats, Ints, Rules, Tally
 
 _CELLS_AT_ONCE = 8192
 
 
-@dataclass(frozen=True)
-class Settled:
-    value: float
-    support: float
-    last_slot: int
+class Settled(NamedTuple):
+    """By scope. The value is NaN where no span settles the figure, or it is undefined there."""
+
+    value: Floats
+    support: Floats
+    last_slot: Ints
 
 
-def newest_settled(
-    cells: Cells, length: int, last_slot: int, rules: Rules, keys: Iterable[Key]
-) -> dict[Key, Settled]:
-    """Each figure from the newest span that settles it. Left out if it is undefined there.
+class Spans(NamedTuple):
+    """Runs of `length` slots, for several scopes at once. Slot 0 is the newest."""
 
-    Only the span that ends now may be empty: a quiet weekend is no answer for a figure that waits.
-    """
-    found, wanted = {}, set(keys)
-    step = max(16, _CELLS_AT_ONCE // cells.classes**2)
-    for last in range(last_slot, cells.slot.min(initial=last_slot) - 1, -step):
-        lasts = range(last - step + 1, last + 1)
-        tally = cells.per_span(length, lasts)
-        figures, counts = score(tally, rules), (tally.predictions > 0) | np.equal(lasts, last_slot)
-        for key in list(wanted):
-            figure = figures[key]
-            for newest in np.flatnonzero(counts & ~figure.waiting)[-1:]:
-                wanted.remove(key)
-                if not np.isnan(value := figure.value[newest]):
-                    found[key] = Settled(value, figure.support[newest], lasts[newest])
-        if not wanted:
-            break
-    return found
+    cells: Cells
+    scope: Ints
+    scopes: int
+    length: int
+
+    def ending(self, lasts: range) -> Tally:
+        """[scope, span], for the spans whose last slot is in `lasts`."""
+        cells = self.cells
+        used = (cells.slot > lasts.start - self.length) & (cells.slot < lasts.stop)
+        scope, slot, outcome, predicted, n = (
+            column[used]
+            for column in (self.scope, cells.slot, cells.outcome, cells.predicted, cells.n)
+        )
+        steps = Tally.zeros(self.scopes * (len(lasts) + 1), cells.classes).counts
+        steps = steps.reshape(self.scopes, len(lasts) + 1, *steps.shape[1:])
+        for first_span, sign in ((slot, 1), (slot + self.length, -1)):
+            span = np.clip(first_span - lasts.start, 0, len(lasts))
+            np.add.at(steps, (scope, span, outcome, predicted), sign * n)
+        return Tally(steps[:, :-1].cumsum(axis=1))
+
+    def newest_settled(self, rules: Rules, keys: Iterable[Key]) -> dict[Key, Settled]:
+        """Only the newest span may be empty: a quiet weekend is no answer for a waiting figure."""
+        each, unknown = np.arange(self.scopes), np.full(self.scopes, np.nan)
+        found = {key: Settled(unknown.copy(), unknown.copy(), each * 0) for key in keys}
+        wanted = {key: np.ones(self.scopes, dtype=bool) for key in found}
+        step = max(16, _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.scopes))
+        last, oldest = 0, self.cells.slot.min(initial=0)
+        while last >= oldest and any(scopes.any() for scopes in wanted.values()):
+            # Most figures need only the newest span, so that is tried alone.
+            lasts = range(max(last - step + 1, oldest) if last else 0, last + 1)
+            tally = self.ending(lasts)
+            figures, counts = score(tally, rules), (tally.predictions > 0) | (last == 0)
+            for key, settled in found.items():
+                usable = counts & ~figures[key].waiting & wanted[key][:, None]
+                done = np.flatnonzero(usable.any(axis=1))
+                newest = len(lasts) - 1 - usable[done, ::-1].argmax(axis=1)
+                settled.value[done] = figures[key].value[done, newest]
+                settled.support[done] = figures[key].support[done, newest]
+                settled.last_slot[done] = lasts.start + newest
+                wanted[key][done] = False
+            last = lasts.start - 1
+        return found

@@ -124,14 +124,6 @@ class Cells:
         np.add.at(tally.counts, (self.slot, self.outcome, self.predicted), self.n)
         return tally
 
-    def per_span(self, length: int, lasts: range) -> Tally:
-        """A tally for each run of `length` slots whose last slot is in `lasts`."""
-        steps = Tally.zeros(len(lasts) + 1, self.classes).counts
-        for first_span, sign in ((self.slot, 1), (self.slot + length, -1)):
-            span = np.clip(first_span - lasts.start, 0, len(lasts))
-            np.add.at(steps, (span, self.outcome, self.predicted), sign * self.n)
-        return Tally(steps[:-1].cumsum(axis=0))
-
 
 def _sum(counts: Ints, *axes: int) -> Ints:
     return np.asarray(counts.sum(axis=axes))

@@ -4,18 +4,17 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from importlib.metadata import version
 
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
-from monitor.export.exposition import render
+from monitor.export import job
+from monitor.export.exposition import Rendered, page, render
 from monitor.pipeline import log_progress, run_pass
 from monitor.report.schedule import Schedule
 from monitor.store import Busy, Sample, Store
@@ -30,20 +29,26 @@ _SECONDS_BETWEEN_LOOKS_FOR_REPORTS = 15
 class _Watch:
     """What this process knows of one model."""
 
-    snapshot: list[Sample]
+    name: str
+    figures: Rendered = field(default_factory=dict)
+    has_figures: bool = False
     results: Counter[str] = field(default_factory=Counter)
     failed: bool = False
     seconds: float | None = None
     topics: set[str] = field(default_factory=set)
 
-    def samples(self, model: str) -> Iterator[Sample]:
-        labels = {"model": model}
-        yield from self.snapshot or [Sample("last_success_timestamp_seconds", labels, 0)]
-        yield Sample("last_pass_failed", labels, self.failed)
-        if self.seconds is not None:
-            yield Sample("last_pass_duration_seconds", labels, self.seconds)
-        for result in ("success", "failure", "busy"):
-            yield Sample("passes_total", labels | {"result": result}, self.results[result])
+    def show(self, snapshot: list[Sample]) -> None:
+        self.figures, self.has_figures = render(job.or_never(self.name, snapshot)), bool(snapshot)
+
+    def health(self) -> list[Sample]:
+        results = ("success", "failure", "busy")
+        return [
+            *job.of_a_pass(self.name, failed=self.failed, seconds=self.seconds),
+            *(
+                Sample("passes_total", {"model": self.name, "result": r}, self.results[r])
+                for r in results
+            ),
+        ]
 
 
 class _Stopping(Exception):
@@ -51,9 +56,14 @@ class _Stopping(Exception):
 
 
 class Jobs:
+    """Those of one config."""
+
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
-        self._watches = {name: _Watch(self._stored_snapshot(name)) for name in config.models}
+        self.reload_failed = False
+        self._watches = {name: _Watch(name) for name in config.models}
+        for watch in self._watches.values():
+            self._show_stored(watch)
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._scheduler = BackgroundScheduler(
@@ -64,36 +74,30 @@ class Jobs:
             },
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
         )
-        self._about = [
-            *(Sample("pass_interval_seconds", {"model": m}, config.every) for m in config.models),
-            Sample("build_info", {"version": version("afterscore")}, 1),
-        ]
         self._schedule = Schedule(config, store)
+        self._about = list(job.of_the_config(config))
         self._of_reports: list[Sample] = []
-        self._publish()
+        self.publish()
 
     @property
     def running(self) -> bool:
-        return bool(self._scheduler.running)
+        """Also while it hands over to the jobs of a reloaded config."""
+        return bool(self._scheduler.running) or self._stopping.is_set()
 
-    @contextmanager
-    def scheduled(self) -> Iterator[None]:
+    def start(self) -> None:
+        every, now = self.config.every, datetime.now(UTC)
         for model in self.config.models.values():
             self._scheduler.add_job(
-                self.tick,
-                "interval",
-                args=[model],
-                seconds=self.config.every,
-                next_run_time=datetime.now(UTC),
+                self.tick, "interval", [model], seconds=every, next_run_time=now
             )
-        every = min(self.config.every, _SECONDS_BETWEEN_LOOKS_FOR_REPORTS)
+        every = min(every, _SECONDS_BETWEEN_LOOKS_FOR_REPORTS)
         self._scheduler.add_job(self.report, "interval", seconds=every, executor="reports")
         self._scheduler.start()
-        try:
-            yield
-        finally:
-            self._stopping.set()
-            self._scheduler.shutdown()
+
+    def stop(self) -> None:
+        """Returns once running passes have reached a commit."""
+        self._stopping.set()
+        self._scheduler.shutdown()
 
     def tick(self, model: Model) -> None:
         """One pass. Whatever goes wrong, the last good figures stay, and other models go on."""
@@ -103,17 +107,19 @@ class Jobs:
         except _Stopping:
             return
         except AfterscoreError as error:
-            log.error("%s: %s", model.name, error)
+            log.error("%s: %s", model.name, error, extra={"model": model.name})
         except Exception:
-            log.exception("%s: the pass failed unexpectedly", model.name)
+            log.exception(
+                "%s: the pass failed unexpectedly", model.name, extra={"model": model.name}
+            )
+        watch.results[result] += 1
+        watch.failed, watch.seconds = result == "failure", time.monotonic() - started
+        self.publish()
         if result != "success":
             # Another replica may be doing better. If the store is down, the pass has said so.
             with suppress(AfterscoreError):
-                watch.snapshot = self._stored_snapshot(model.name)
-        with self._lock:
-            watch.results[result] += 1
-            watch.failed, watch.seconds = result == "failure", time.monotonic() - started
-            self._publish()
+                self._show_stored(watch)
+                self.publish()
 
     def report(self) -> None:
         failing = [name for name, watch in self._watches.items() if watch.failed]
@@ -126,11 +132,23 @@ class Jobs:
             log.exception("the report failed unexpectedly")
         with suppress(AfterscoreError), self.store.archive(self.config.models) as archive:
             self._of_reports = list(self._schedule.samples(archive.editions(), time.time()))
+        self.publish()
+
+    def publish(self) -> None:
         with self._lock:
-            self._publish()
+            watches = self._watches.values()
+            health = [sample for watch in watches for sample in watch.health()]
+            health += [
+                *self._of_reports,
+                *self._about,
+                Sample("last_reload_failed", {}, self.reload_failed),
+            ]
+            self.metrics = page([*(watch.figures for watch in watches), render(health)])
+            answered = all(watch.has_figures or watch.failed for watch in watches)
+            self.ready = answered and any(watch.has_figures for watch in watches)
 
     def _pass(self, model: Model, watch: _Watch) -> str:
-        report = log_progress(model)
+        report, about = log_progress(model), {"model": model.name}
 
         def progress(done: int, due: int) -> None:
             if self._stopping.is_set():
@@ -139,25 +157,18 @@ class Jobs:
 
         progress(0, 0)
         try:
-            with self.store.writing(model.name) as writer:
+            with self.store.writing(model.name, timeout=model.timeout) as writer:
                 outcome = run_pass(model, writer, time.time(), progress=progress)
         except Busy:
             return "busy"
-        watch.snapshot = outcome.findings.snapshot
-        log.info("%s: %s", model.name, outcome)
+        watch.show(outcome.findings.snapshot)
+        log.info("%s: %s", model.name, outcome, extra=about)
         # A note is logged when it first applies. Its gauge tells the rest.
         for topic in outcome.notes.keys() - watch.topics:
-            log.warning("%s: %s", model.name, outcome.notes[topic])
+            log.warning("%s: %s", model.name, outcome.notes[topic], extra=about)
         watch.topics = set(outcome.notes)
         return "success"
 
-    def _stored_snapshot(self, model: str) -> list[Sample]:
-        with self.store.reading(model) as reader:
-            return reader.snapshot()
-
-    def _publish(self) -> None:
-        watches = self._watches
-        samples = (sample for name, watch in watches.items() for sample in watch.samples(name))
-        self.metrics = render([*samples, *self._of_reports, *self._about])
-        answered = all(watch.snapshot or watch.failed for watch in watches.values())
-        self.ready = answered and any(watch.snapshot for watch in watches.values())
+    def _show_stored(self, watch: _Watch) -> None:
+        with self.store.reading(watch.name, self.config.models[watch.name].timeout) as reader:
+            watch.show(reader.snapshot())

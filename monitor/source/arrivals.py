@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
-from monitor.source.joined import predictions, verdicts
-from monitor.source.rows import ABSENT, ids, same_id, segment_columns
+from monitor.source.joined import Batch
+from monitor.source.rows import ABSENT, ids, same_id, segment_columns, tidy
 from monitor.windows import HOUR
 
 _COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
@@ -21,21 +21,22 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     Classes are indexes, and negative where there is none. A row without `previous` is the making of
     the predictions. `segment` is the index of a segment column, whose rows are by day, or -1.
     """
-    model, made = source.model, predictions(source, days, now)
-    told = verdicts(source, made, now, every_time=True)
+    model, batch = source.model, Batch(source, days, now)
+    made, told = batch.predictions().cte(), batch.verdicts(every_time=True)
     prediction = [*ids(source, made), made.c.version, made.c.at]
     # After the join: SQLite would not index a window's output, and the join would be quadratic.
     before = sa.func.lag(told.c.actual).over(
-        partition_by=prediction, order_by=told.c.at.asc().nulls_first()
+        partition_by=prediction, order_by=source.dialect.sorted(told.c.at, descending=False)
     )
 
-    hour = made.c.hour
+    hour, day = batch.hour_of(made.c.at), batch.day_of(made.c.at).label("day")
     at = told.c.at if model.labels.time else made.c.at + model.labels.maturity
     hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
-    shared = [made.c[name] for name in ("day", "version", "predicted", *segment_columns(model))]
+    texts = (tidy(made.c[name]).label(name) for name in ("version", *segment_columns(model)))
+    shared = [day, made.c.predicted, *texts]
     making = sa.select(
         *shared,
-        hour,
+        hour.label("hour"),
         (hour + HOUR).label("known_at"),
         sa.cast(sa.null(), sa.Integer).label("previous"),
         sa.literal(ABSENT).label("actual"),

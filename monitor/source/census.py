@@ -1,170 +1,271 @@
-"""Finding what changed: a count and a checksum per day, without picking any label."""
+"""Finding the days that have changed.
 
-from collections.abc import Sequence
-from datetime import date
-from typing import Any
+A small source is read whole, and each day gets a checksum of its predictions and labels. Of a large
+one, only what is younger than the maturity is counted, and older days take turns to be recounted.
+"""
+
+import math
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from datetime import date, timedelta
+from uuid import uuid4
 
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.drift.rhythm import MEMORY
 from monitor.errors import AfterscoreError
-from monitor.source.connection import Source
-from monitor.source.dialect import EARLIEST, Select, Sql
-from monitor.source.rows import (
-    deciding_columns,
-    decision,
-    holds,
-    ids,
-    label_rows,
-    prediction_rows,
-    same_id,
-)
-from monitor.summaries import Census, DayCensus
-from monitor.windows import HOUR
+from monitor.settings import reading_digest
+from monitor.source import counting
+from monitor.source.connection import Relation, Source
+from monitor.source.counting import FUTURE, NO_TIME, SLOT
+from monitor.source.dialect import EARLIEST, Sql
+from monitor.source.rows import Span, merged, timed_in
+from monitor.summaries import Census, DayCensus, LabelSlot
+from monitor.windows import DAY, HOUR, day_end, day_of, day_start, days_between
 
-# Every zone's days start on a quarter hour, so these slots add up to days in any of them.
-_SLOT = 900
-_NO_ID, _NO_TIME, _FUTURE, _NO_PREDICTION = -1, -2, -3, -4
-_CHECKSUM_RANGE = 2**61
+SMALL = 250_000
+"""The most rows, of predictions and labels together, that are read whole on every pass."""
+
+_ROUND = 20 * HOUR  # under a day, with room for the time between passes
+_LEAST_DAYS_IN_TURN = 90
+_LEAST_WATCHED = 2 * DAY
+_MOST_DAYS_BY_INDEX = 1500
 
 
-def take_census(source: Source, now: float) -> Census:
-    predictions = source.fetch(_predictions_by_slot(source, now))
-    found = source.fetch(_labels_by_slot(source, now))
-    labels = [row for row in found if row.slot is not None]
-    skipped = {
-        "prediction_without_id": _count(predictions, _NO_ID),
-        "prediction_without_time": _count(predictions, _NO_TIME),
-        "prediction_in_future": _count(predictions, _FUTURE),
-        "label_without_prediction": _count(labels, _NO_PREDICTION),
-        "label_in_future": _count(labels, _FUTURE),
-        "label_with_unreadable_time": sum(int(r.bad_times) for r in labels),
-    }
-    if skipped["prediction_without_time"] and all(
-        r.slot in (_NO_ID, _NO_TIME) for r in predictions
-    ):
-        raise _unreadable("predictions", source.model.predictions.time)
-    if skipped["label_with_unreadable_time"] and all(r.last is None for r in labels):
-        raise _unreadable("labels", str(source.model.labels.time))
-
-    labels_by_day = _by_day(source, labels)
-    days = {
-        day: _day(rows, labels_by_day.get(day, []))
-        for day, rows in _by_day(source, predictions).items()
-    }
-    label_hours: dict[int | None, list[float]] = {}
-    for row in found:
-        if row.slot is None:
-            label_hours.setdefault(row.decided, []).append(row.last)
-    return Census(days, skipped, label_hours)
+def take_census(
+    source: Source,
+    now: float,
+    last: Census | None = None,
+    *,
+    full: bool = False,
+    also: Collection[date] = (),
+) -> Census:
+    """`full` begins a new generation. The days in `also` are counted whatever their age."""
+    if last and last.settings != reading_digest(source.model):
+        last = None
+    if last and not (last.is_small or full):
+        return _revised(source, now, last, also)
+    census = _whole(source, now, checksum=bool(last and last.is_small))
+    if census.is_small and not (last and last.is_small):
+        census = _whole(source, now, checksum=True)
+    # A full recount is noted here and not in the pass, so that it too resumes.
+    return replace(census, generation=_new_mark() if full or not last else last.generation)
 
 
-def _slot(source: Source, rows: sa.FromClause, now: float) -> Sql:
-    second = source.dialect.whole(rows.c.at)
-    return sa.case(
-        (rows.c.has_id == 0, _NO_ID),
-        (sa.func.coalesce(rows.c.at, 0) < EARLIEST, _NO_TIME),
-        (rows.c.at > now, _FUTURE),
-        else_=second - second % _SLOT,
+def _whole(source: Source, now: float, *, checksum: bool) -> Census:
+    made, days = _count_predictions(source, now, None, set(), checksum=checksum)
+    told = source.frame(counting.labels_by_slot(source, now, sa.true(), now))
+    skipped = _skipped(made, told)
+    if skipped["prediction_without_time"] and not days and not skipped["prediction_in_future"]:
+        raise _unreadable(source, source.predictions)
+    if skipped["label_with_unreadable_time"] and told["last"].isna().all():
+        raise _unreadable(source, source.labels)
+
+    newest = _newest(told)
+    label_rows = int(told.loc[told["slot"] != FUTURE, "n"].sum())
+    is_small = sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows <= SMALL
+    slots, unmatched = {}, 0
+    if checksum:
+        traced = source.frame(counting.labels_by_prediction(source, now, sa.true(), checksum=True))
+        labels = counting.by_day(source, traced, n="sum", checksum="sum")
+        for day, seen in days.items():
+            rows, total = labels.get(day, {"n": 0, "checksum": 0}).values()
+            days[day] = replace(seen, mark=f"{seen.mark}-{rows:x}-{total:x}", label_rows=rows)
+        unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
+    if not is_small:
+        slots = _watched_slots(told, _watched_since(source, now, newest))
+        _, slots = _trace(source, now, slots, _spans(slots), NO_TIME in slots)
+        unmatched = sum(slot.unmatched for slot in slots.values())
+    skipped["label_without_prediction"] = unmatched
+    settings = reading_digest(source.model)
+    return Census(now, settings, is_small, days, label_rows, newest, skipped, slots)
+
+
+def _revised(source: Source, now: float, last: Census, also: Collection[date]) -> Census:
+    zone, turn = source.model.timezone, _days_in_turn(source, now, last).union(also)
+    newest_day = max(last.days, default=None)
+    since = _watched_since(source, now, day_start(newest_day, zone) if newest_day else None)
+    first = day_of(since, zone) if since else None
+    made, counted = _count_predictions(source, now, first, turn, checksum=False)
+    days = {day: old for day, old in last.days.items() if first and day < first and day not in turn}
+    for day, seen in counted.items():
+        old = last.days.get(day)
+        days[day] = old if old and old.rows == seen.rows else replace(seen, mark=_new_mark())
+
+    since = _watched_since(source, now, last.newest_label)
+    where = counting.since_or_stray(source, source.labels, since)
+    told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
+    touched, slots = _recent_labels(source, now, last, told, since)
+    watched_before = (s.rows for start, s in last.label_slots.items() if _is_watched(start, since))
+    label_rows = last.label_rows - sum(watched_before) + sum(slot.rows for slot in slots.values())
+
+    if not source.model.labels.time:
+        open_since = last.as_of - source.model.labels.maturity
+        touched |= {day for day in days if day_end(day, zone) > open_since}
+    mark = _new_mark()
+    days |= {day: replace(days[day], mark=mark) for day in (touched | turn) & days.keys()}
+    unmatched = sum(slot.unmatched for slot in slots.values())
+    skipped = _skipped(made, told) | {"label_without_prediction": unmatched}
+    return replace(
+        last,
+        as_of=now,
+        days=dict(sorted(days.items())),
+        label_rows=label_rows,
+        newest_label=_newest(told) or last.newest_label,
+        skipped=skipped,
+        label_slots=slots,
     )
 
 
-def _predictions_by_slot(source: Source, now: float) -> Select:
-    rows = prediction_rows(source, "has_id", "dated", "checksum")
-    slot = _slot(source, rows, now).label("slot")
-    slotted = sa.select(slot, rows.c.dated, rows.c.checksum).subquery()
-    return sa.select(
-        slotted.c.slot,
-        sa.func.count().label("n"),
-        sa.func.sum(slotted.c.checksum).label("checksum"),
-        sa.func.max(slotted.c.dated).label("dated"),
-    ).group_by(slotted.c.slot)
+def _count_predictions(
+    source: Source, now: float, first: date | None, also: set[date], *, checksum: bool
+) -> tuple[pd.DataFrame, dict[date, DayCensus]]:
+    """The days from `first` on and those in `also`; and slots that include the rows of no day."""
+    table, zone = source.predictions, source.model.timezone
+    earlier = {day for day in also if first and day < first}
+    by_index = [] if checksum else _days_for_the_index(source, now, first)
+    days: dict[date, DayCensus] = {}
+    if by_index:
+        days = {
+            d: DayCensus(n) for d, n in counting.rows_by_day(source, [*by_index, *earlier]) if n
+        }
+        before = EARLIEST if first == by_index[0] else day_start(by_index[0], zone)
+        where = counting.since_or_stray(source, table, day_end(by_index[-1], zone), before)
+    else:
+        where = counting.since_or_stray(source, table, day_start(first, zone) if first else None)
+        if spans := merged(Span(day_start(day, zone), day_end(day, zone)) for day in earlier):
+            where |= timed_in(source, table, spans)
+
+    made = source.frame(counting.predictions_by_slot(source, now, where, checksum=checksum))
+    for day, found in counting.by_day(source, made, n="sum", dated="max", checksum="sum").items():
+        if not first or day >= first or day in earlier:
+            mark = f"{found['n']:x}-{found['checksum']:x}"
+            days.setdefault(day, DayCensus(found["n"], bool(found["dated"]), mark))
+    return made, dict(sorted(days.items()))
 
 
-def _labels_by_slot(source: Source, now: float) -> sa.CompoundSelect[*tuple[Any, ...]]:
-    """Labels by the slot of their prediction; then, with no slot, by their own hour."""
-    labels = label_rows(source, checksum=True).cte()
-    wanted = ["has_id", "version", *deciding_columns(source.model)]
-    rows = prediction_rows(source, *wanted, among=labels)
-    # What a shadow would have done has no bearing on which feed a label comes from.
-    live = rows.c.version.not_in(source.model.shadow_versions)
-    decided = sa.case((live, decision(source.model, rows))).label("decided")
-    seen = (
-        sa.select(*ids(source, rows), _slot(source, rows, now).label("slot"), decided)
-        .where(holds(rows.c.has_id == 1))
-        .subquery()
-    )
-    slot = sa.case(
-        (labels.c.at > now, _FUTURE), else_=sa.func.coalesce(seen.c.slot, _NO_PREDICTION)
-    )
-    joined = (
-        sa.select(
-            slot.label("slot"),
-            labels.c.checksum,
-            labels.c.at,
-            labels.c.bad_time,
-            seen.c.decided,
+def _days_for_the_index(source: Source, now: float, first: date | None) -> list[date]:
+    """Days that are over, if an index on the time can count them alone."""
+    table, zone = source.predictions, source.model.timezone
+    order = table.time and table.time.is_indexed and source.dialect.order(table.time, table.config)
+    if not order or order.slack:
+        return []
+    today = day_of(now, zone)
+    first = first or day_of(counting.oldest(source, table) or now, zone)
+    return list(days_between(max(first, today - timedelta(days=_MOST_DAYS_BY_INDEX)), today))
+
+
+def _recent_labels(
+    source: Source, now: float, last: Census, told: pd.DataFrame, since: float | None
+) -> tuple[set[date], dict[int, LabelSlot]]:
+    """The days whose labels have changed, and the slots that are watched."""
+    if not source.model.labels.time:
+        return set(), last.label_slots
+    nothing = LabelSlot(0)
+    slots = {
+        start: replace(
+            slot, unmatched=min(slot.rows, last.label_slots.get(start, nothing).unmatched)
         )
-        .select_from(labels.outerjoin(seen, same_id(source, labels, seen)))
-        .cte()
-    )
-    by_slot = sa.select(
-        joined.c.slot,
-        joined.c.decided,
-        sa.func.max(joined.c.at).label("last"),
-        sa.func.min(joined.c.at).label("first"),
-        sa.func.count().label("n"),
-        sa.func.sum(joined.c.checksum).label("checksum"),
-        sa.func.sum(joined.c.bad_time).label("bad_times"),
-    ).group_by(joined.c.slot, joined.c.decided)
-    hour = source.dialect.whole(joined.c.at / float(HOUR)).label("hour")
-    recent = (
-        sa.select(joined.c.decided, joined.c.at, hour)
-        .where(joined.c.slot >= 0, joined.c.at > now - MEMORY)
-        .subquery()
-    )
-    by_hour = sa.select(
-        sa.null(), recent.c.decided, sa.func.max(recent.c.at), *(sa.null() for _ in range(4))
-    ).group_by(recent.c.decided, recent.c.hour)
-    return sa.union_all(by_slot, by_hour)
+        for start, slot in _watched_slots(told, since).items()
+    }
+    old = dict(zip(told["slot"].tolist(), told["old"].tolist(), strict=True))
+    changed = [s for s in slots if old[s] != last.label_slots.get(s, nothing).rows]
+    spans = _spans(changed)
+    if any(slot.rows > old[start] for start, slot in slots.items()):
+        spans = merged([*spans, Span(math.floor(last.as_of), math.floor(now) + 1)])
+    touched, slots = _trace(source, now, slots, spans, NO_TIME in changed)
+
+    # A label may come before its prediction, so those with none take turns to be matched again.
+    due = [
+        s for s, slot in slots.items() if slot.unmatched and _is_due(s * 0.618 % _ROUND, last, now)
+    ]
+    return touched, _trace(source, now, slots, _spans(due), NO_TIME in due)[1]
 
 
-def _count(slots: Sequence[Any], slot: int) -> int:
-    return sum(row.n for row in slots if row.slot == slot)
+def _trace(
+    source: Source, now: float, slots: dict[int, LabelSlot], spans: list[Span], untimed: bool
+) -> tuple[set[date], dict[int, LabelSlot]]:
+    """The days of the predictions that these labels are for, and the slots with their unmatched."""
+    if not (spans or untimed):
+        return set(), slots
+    table = source.labels
+    where: Sql = timed_in(source, table, spans) if spans else sa.false()
+    if untimed:
+        where |= counting.untimed(source, table)
+    traced = source.frame(counting.labels_by_prediction(source, now, where, checksum=False))
+    lost = traced[traced["own"].notna()]
+    unmatched = dict(zip(lost["own"].astype("int64").tolist(), lost["n"].tolist(), strict=True))
+
+    def revised(start: int, slot: LabelSlot) -> LabelSlot:
+        end = min(start + SLOT, now)
+        whole = (
+            untimed if start == NO_TIME else any(s.start <= start and end <= s.end for s in spans)
+        )
+        found = unmatched.get(start, 0) + (0 if whole else slot.unmatched)
+        return slot if found == slot.unmatched else LabelSlot(slot.rows, min(found, slot.rows))
+
+    return set(counting.by_day(source, traced, n="sum")), {
+        s: revised(s, x) for s, x in slots.items()
+    }
 
 
-def _by_day(source: Source, slots: Sequence[Any]) -> dict[date, list[Any]]:
-    seen = [row for row in slots if row.slot >= 0]
-    starts = pd.to_datetime([row.slot for row in seen], unit="s", utc=True)
-    days: dict[date, list[Any]] = {}
-    for day, row in zip(starts.tz_convert(source.model.timezone).date, seen, strict=True):
-        days.setdefault(day, []).append(row)
-    return days
+def _days_in_turn(source: Source, now: float, last: Census) -> set[date]:
+    """Each has its own moment in a round, so that every pass takes an even share."""
+    count = max(_LEAST_DAYS_IN_TURN, math.ceil(2 * source.model.labels.maturity / DAY)) + 2
+    today = day_of(now, source.model.timezone)
+    days = (today - timedelta(days=n) for n in range(count))
+    return {day for day in days if _is_due(day.toordinal() % count / count * _ROUND, last, now)}
 
 
-def _day(predictions: list[Any], labels: list[Any]) -> DayCensus:
-    rows, label_count = (sum(row.n for row in part) for part in (predictions, labels))
-    sums = (sum(int(r.checksum) for r in part) % _CHECKSUM_RANGE for part in (predictions, labels))
-    return DayCensus(
-        rows=rows,
-        label_rows=label_count,
-        fingerprint="-".join(f"{n:x}" for n in (rows, label_count, *sums)),
-        dated=any(row.dated for row in predictions),
-        first_label=min(filter(None, (row.first for row in labels)), default=None),
-        last_label=_last(labels),
-        last_flagged_label=_last([row for row in labels if row.decided == 1]),
-        last_unflagged_label=_last([row for row in labels if row.decided == 0]),
-    )
+def _is_due(moment: float, last: Census, now: float) -> bool:
+    return (now - moment) // _ROUND > (last.as_of - moment) // _ROUND
 
 
-def _last(labels: list[Any]) -> float | None:
-    return max(filter(None, (row.last for row in labels)), default=None)
+def _watched_since(source: Source, now: float, newest: float | None) -> float | None:
+    """From the newest row and not from now, or a stalled feed's backlog would go unseen."""
+    watched = max(source.model.labels.maturity + DAY, _LEAST_WATCHED)
+    return newest and (min(now, newest) - watched) // SLOT * SLOT
 
 
-def _unreadable(role: str, column: str) -> AfterscoreError:
+def _is_watched(slot: int, since: float | None) -> bool:
+    return slot == NO_TIME or slot >= (since or 0)
+
+
+def _watched_slots(told: pd.DataFrame, since: float | None) -> dict[int, LabelSlot]:
+    pairs = zip(told["slot"].tolist(), told["n"].tolist(), strict=True)
+    return {int(start): LabelSlot(n) for start, n in pairs if _is_watched(start, since)}
+
+
+def _spans(slots: Iterable[int]) -> list[Span]:
+    return merged(Span(start, start + SLOT) for start in slots if start != NO_TIME)
+
+
+def _skipped(made: pd.DataFrame, told: pd.DataFrame) -> dict[str, int]:
+    return {
+        "prediction_without_time": int(made.loc[made["slot"] == NO_TIME, "n"].sum()),
+        "prediction_in_future": int(made.loc[made["slot"] == FUTURE, "n"].sum()),
+        "label_in_future": int(told.loc[told["slot"] == FUTURE, "n"].sum()),
+        "label_with_unreadable_time": int(told["bad_times"].sum()),
+    }
+
+
+def _newest(told: pd.DataFrame) -> float | None:
+    times = told.loc[told["slot"] >= 0, "last"]
+    return float(times.max()) if len(times) else None
+
+
+def _new_mark() -> str:
+    return uuid4().hex[:12]
+
+
+def _unreadable(source: Source, table: Relation) -> AfterscoreError:
+    assert table.time is not None
+    role, value = table.role, source.dialect.text(table.time)
+    example = sa.select(value).select_from(table.sql).where(sa.func.trim(value) != "").limit(1)
+    such_as = "".join(f", such as {row[0][:40]!r}," for row in source.fetch(example))
     return AfterscoreError(
-        f"{role}.time: no value in {column!r} is a readable time after 1970. Times are read as "
-        f"ISO 8601 (2026-03-01 14:30:00), unless {role}.time_format is epoch_seconds, "
-        "epoch_millis or a strptime pattern such as '%d/%m/%Y %H:%M'"
+        f"{role}.time: no value in {table.time.name!r} of {table.place}{such_as} is a readable "
+        "time after 1970. Times are read as ISO 8601 (2026-03-01 14:30:00), unless "
+        f"{role}.time_format is epoch_seconds, epoch_millis or a strptime pattern such as "
+        "'%d/%m/%Y %H:%M'"
     )

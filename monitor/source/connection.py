@@ -2,29 +2,53 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
 from monitor.databases import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialect import Column, Dialect
+from monitor.source.dialect import Column, Dialect, Sql
 from monitor.source.duck import DuckDB
+from monitor.source.mysql import MySQL
 from monitor.source.postgres import Postgres
 from monitor.source.sqlite import SQLite
+from monitor.source.trino import Trino
 
-_DIALECTS: dict[str, type[Dialect]] = {"sqlite": SQLite, "postgresql": Postgres, "duckdb": DuckDB}
+_ROWS_BY_INDEX = 50_000
+
+_DIALECTS: dict[str, type[Dialect]] = {
+    "sqlite": SQLite,
+    "postgresql": Postgres,
+    "duckdb": DuckDB,
+    "mysql": MySQL,
+    "mariadb": MySQL,
+    "trino": Trino,
+}
 
 
 @dataclass(frozen=True)
 class Relation:
     role: str
-    place: str
+    config: Table
     sql: sa.FromClause
     columns: dict[str, Column]
+
+    @property
+    def place(self) -> str:
+        return str(self.config.table or self.config.file or "the query")
+
+    @property
+    def time(self) -> Column | None:
+        return self.column("time", self.config.time) if self.config.time else None
+
+    @property
+    def ids(self) -> list[Column]:
+        return [self.column("id", name) for name in self.config.id]
 
     def column(self, key: str, name: str) -> Column:
         """The column that the config's `key` names. Letter case matters only if it has to."""
@@ -45,44 +69,85 @@ class Source:
     predictions: Relation
     labels: Relation
 
+    @property
+    def batch_rows(self) -> int:
+        """With indexes a recount costs only its own rows, and small ones share out evenly."""
+        columns = (self.predictions.time, self.labels.ids[0])
+        indexed = all(column and column.is_indexed for column in columns)
+        return _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
+
     def fetch(self, statement: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         with _statement(self.connection, self.dialect, "cannot count in the source"):
             return self.connection.execute(statement).all()
 
+    def frame(self, statement: sa.Executable) -> pd.DataFrame:
+        with (
+            _statement(self.connection, self.dialect, "cannot count in the source"),
+            self.connection.execute(statement) as result,
+        ):
+            return self.dialect.frame(result)
+
+    def near(self, table: Relation, start: float, end: float) -> Sql:
+        assert table.time is not None
+        return self.dialect.near(table.time, table.config, start, end)
+
+    @contextmanager
+    def twin(self) -> Iterator["Source"]:
+        """The same, on a connection of its own."""
+        with connected(self.dialect) as connection:
+            yield replace(self, connection=connection)
+
+
+def dialect_of(model: Model) -> Dialect:
+    return _DIALECTS[model.source.get_backend_name() if model.source else "duckdb"](model)
+
 
 @contextmanager
 def open_source(model: Model) -> Iterator[Source]:
-    dialect = _DIALECTS[model.source.get_backend_name() if model.source else "duckdb"](model)
-    with ExitStack() as stack:
-        with _explained(dialect, "cannot connect to the source"):
-            connection = stack.enter_context(dialect.connect())
+    dialect = dialect_of(model)
+    with connected(dialect) as connection:
         predictions = _look_up(connection, dialect, "predictions", model.predictions)
         labels = _look_up(connection, dialect, "labels", model.labels)
         yield Source(model, dialect, connection, predictions, labels)
 
 
+def table_names(model: Model) -> list[str]:
+    """Of the model's database, whatever tables it names."""
+    dialect = dialect_of(model)
+    with connected(dialect) as connection, _statement(connection, dialect, "cannot list tables"):
+        return dialect.tables(connection)
+
+
+@contextmanager
+def connected(dialect: Dialect) -> Iterator[sa.Connection]:
+    with ExitStack() as stack:
+        with _explained(dialect, "cannot connect to the source", Exception):
+            connection = stack.enter_context(dialect.connect())
+        yield connection
+
+
 def _look_up(connection: sa.Connection, dialect: Dialect, role: str, table: Table) -> Relation:
     with _statement(connection, dialect, f"cannot read {role}"):
         relation = dialect.relation(connection, table)
-        nothing = sa.select(sa.text("*")).select_from(relation).where(sa.false())
-        with connection.execute(nothing) as result:
-            columns = [Column(name, dialect.kind(t)) for name, t, *_ in result.cursor.description]
-    place = str(table.table or table.file or "the query")
-    return Relation(role, place, relation, {column.name: column for column in columns})
+        columns = dialect.columns(connection, table, relation)
+    return Relation(role, table, relation, {column.name: column for column in columns})
 
 
 @contextmanager
 def _statement(connection: sa.Connection, dialect: Dialect, failure: str) -> Iterator[None]:
     """A transaction per statement, so that a long pass holds no lock or snapshot for long."""
-    with _explained(dialect, failure), connection.begin():
+    drivers: tuple[Any, ...] = (connection.dialect.loaded_dbapi.Error, *dialect.errors)
+    with _explained(dialect, failure, SQLAlchemyError, *drivers), connection.begin():
         dialect.begin(connection)
         yield
 
 
 @contextmanager
-def _explained(dialect: Dialect, failure: str) -> Iterator[None]:
+def _explained(dialect: Dialect, failure: str, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
-    except SQLAlchemyError as error:
+    except AfterscoreError:
+        raise
+    except kinds as error:
         cause = dialect.explain(describe(error, dialect.model.source))
         raise AfterscoreError(f"{failure}: {cause}") from None

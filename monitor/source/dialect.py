@@ -1,11 +1,13 @@
 """What a database must be able to express for us to count in it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
+import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config import Model, Table
@@ -19,6 +21,7 @@ EARLIEST = 365 * 86400
 
 class Kind(Enum):
     TEXT = auto()
+    BOOLEAN = auto()
     INTEGER = auto()
     FLOAT = auto()
     FLOAT32 = auto()
@@ -33,14 +36,34 @@ class Kind(Enum):
 class Column:
     name: str
     kind: Kind
+    declared: str = ""
+    """What else decides how it compares: an affinity or a collation."""
+    is_indexed: bool = False
+    """It is known to lead an index."""
 
     @property
     def sql(self) -> Sql:
         return sa.column(sa.quoted_name(self.name, quote=True))
 
 
+class Order(NamedTuple):
+    """A time column as it is stored, so that an index or a file's statistics can filter on it."""
+
+    sql: Sql
+    value_at: Callable[[float], object]
+    slack: int
+    """By how many seconds a comparison may be off."""
+
+
 class Dialect(ABC):
     """One instance serves one pass over one model. No expression may raise on a bad value."""
+
+    connections: ClassVar[int] = 2
+    """How many recounts run at once."""
+    batch_rows: ClassVar[int] = 4_000_000
+    """The predictions in a recount that must scan whole tables."""
+    errors: tuple[type[Exception], ...] = ()
+    """What the driver raises besides the errors of the DB-API."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -59,7 +82,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def text(self, column: Column) -> Sql:
-        """A value as text, with 7.0 as "7"."""
+        """A value as text that compares exactly, with 7.0 as "7"."""
 
     @abstractmethod
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
@@ -70,8 +93,8 @@ class Dialect(ABC):
         """A time as fractional seconds since the epoch, or NULL."""
 
     @abstractmethod
-    def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
-        """A filter that an index can serve, and that passes at least the times in [start, end)."""
+    def order(self, column: Column, table: Table) -> Order | None:
+        """None where the stored form does not sort by time."""
 
     @abstractmethod
     def checksum(self, columns: list[Column]) -> Sql:
@@ -83,11 +106,43 @@ class Dialect(ABC):
             query = table.query.rstrip("; \t\r\n").replace(":", r"\:") + "\n"
             return sa.text(query).columns().subquery()
         schema, _, name = str(table.table).rpartition(".")
-        return sa.table(name, schema=schema or None)
+        quoted = sa.quoted_name(schema, quote=True) if schema else None
+        return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
 
-    def joins_directly(self, a: Column, b: Column) -> bool:
-        """Whether two id columns compare correctly without both becoming text."""
+    def tables(self, connection: sa.Connection) -> list[str]:
+        """Tables and views, as the config would name them."""
+        inspector = sa.inspect(connection)
+        return sorted({*inspector.get_table_names(), *inspector.get_view_names()})
+
+    def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
+        nothing = sa.select(sa.text("*")).select_from(rows).where(sa.false())
+        with connection.execute(nothing) as result:
+            described = list(result.cursor.description)
+        indexed = self.indexed(connection, table) or ()
+        return [Column(name, self.kind(t), "", name in indexed) for name, t, *_ in described]
+
+    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+        """The columns that lead an index. None for what can have none, such as a view."""
+        return None
+
+    def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
+        """A filter that passes at least the times in [start, end)."""
+        if not (order := self.order(column, table)):
+            return sa.true()
+        first, last = order.value_at(start - order.slack), order.value_at(end + order.slack)
+        return (order.sql >= first) & (order.sql < last)
+
+    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
+        """Two id columns, in forms that are equal just when the ids are."""
+        return (a.sql, b.sql) if self.are_alike(a, b) else (self.text(a), self.text(b))
+
+    def are_alike(self, a: Column, b: Column) -> bool:
+        """Whether equal ids are equal as they are stored, so that an index can find them."""
         return a.kind is b.kind and a.kind in (Kind.TEXT, Kind.INTEGER, Kind.UUID)
+
+    def look_up(self, key: Sql, wanted: Select) -> Sql:
+        """`key IN wanted`, for an indexed key."""
+        return key.in_(wanted)
 
     def is_bare_date(self, column: Column, table: Table) -> Sql:
         if column.kind in (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT):
@@ -100,9 +155,21 @@ class Dialect(ABC):
         """The whole part of a number that is not negative. CAST alone would round."""
         return sa.cast(sa.func.floor(number), sa.BigInteger)
 
+    def sorted(self, value: Sql, *, descending: bool) -> Sql:
+        """With NULL as the least."""
+        return value.desc().nulls_last() if descending else value.asc().nulls_first()
+
+    def spread(self, integers: Sql) -> Select:
+        """How many rows and distinct values there are; the least value and the greatest."""
+        distinct = sa.func.count(integers.distinct())
+        return sa.select(sa.func.count(), distinct, sa.func.min(integers), sa.func.max(integers))
+
     def once(self, select: Select) -> sa.Subquery:
         """A subquery whose columns are costly enough to be worth computing only once."""
         return select.subquery()
+
+    def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
+        return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
 
     def explain(self, error: str) -> str:
         """The driver's message, in the user's terms."""

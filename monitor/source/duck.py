@@ -5,18 +5,27 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config import Model, Table
 from monitor.errors import AfterscoreError
-from monitor.source.dialect import Column, Kind, Sql
-from monitor.source.typed import OFFSET, Typed
+from monitor.source.dialect import Column, Kind, Select, Sql
+from monitor.source.times import OFFSET
+from monitor.source.typed import Typed
 
 _KIND_BY_NAME = {
     "VARCHAR": Kind.TEXT,
-    **{f"{u}{n}": Kind.INTEGER for u in ("", "U") for n in ("SMALLINT", "INTEGER", "BIGINT")},
+    **{
+        f"{u}{n}": Kind.INTEGER
+        for u in ("", "U")
+        for n in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
+    },
     **dict.fromkeys(("DOUBLE", "DECIMAL"), Kind.FLOAT),
+    "BOOLEAN": Kind.BOOLEAN,
     "FLOAT": Kind.FLOAT32,
     "UUID": Kind.UUID,
     "DATE": Kind.DATE,
@@ -30,6 +39,8 @@ _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', 
 
 
 class DuckDB(Typed):
+    connections = 1  # each statement uses every core
+
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._loaded: dict[Path, str] = {}
@@ -76,6 +87,34 @@ class DuckDB(Typed):
                 )
         return sa.table(self._loaded[table.file])
 
+    def tables(self, connection: sa.Connection) -> list[str]:
+        found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))
+        return sorted(f"{schema}.{name}".removeprefix("main.") for schema, name in found)
+
+    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
+        if self.are_alike(a, b):
+            return a.sql, b.sql
+        # A spreadsheet or pandas writes 7 as 7.0 once a column has a gap.
+        first, second = (sa.func.regexp_replace(self.text(c), r"^(\d+)\.0$", r"\1") for c in (a, b))
+        return first, second
+
+    def are_alike(self, a: Column, b: Column) -> bool:
+        return super().are_alike(a, b) and not self._loaded
+
+    def spread(self, integers: Sql) -> Select:
+        """A bit for each value is three times as fast as count(DISTINCT)."""
+        one = sa.literal_column("1::UBIGINT", sa.BigInteger)
+        bit = one.op("<<")(sa.func.cast_to_type(integers.op("&")(63), one))
+        ends = sa.func.min(integers).label("low"), sa.func.max(integers).label("high")
+        words = sa.select(sa.func.count().label("n"), sa.func.bit_or(bit).label("bits"), *ends)
+        n, bits, low, high = words.group_by(integers.op(">>")(sa.literal_column("6"))).subquery().c
+        distinct = sa.func.sum(sa.func.bit_count(bits))
+        return sa.select(sa.func.sum(n), distinct, sa.func.min(low), sa.func.max(high))
+
+    def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
+        columns = result.cursor.fetchnumpy()
+        return pd.DataFrame({name: _unmasked(column) for name, column in columns.items()})
+
     def explain(self, error: str) -> str:
         # Its advice is about options that the config does not have.
         return re.split(" (?:Possible|Potential) (?:[Ff]ixes|Solution)", error)[0]
@@ -84,7 +123,7 @@ class DuckDB(Typed):
         return _KIND_BY_NAME.get(str(type_code).partition("(")[0], Kind.OTHER)
 
     def checksum(self, columns: list[Column]) -> Sql:
-        return sa.func.hash(sa.func.hash(*(column.sql for column in columns)))
+        return sa.func.hash(sa.func.hash(*(column.sql for column in columns))) % 2**31
 
     def _parse_number(self, text: Sql) -> Sql:
         return sa.type_coerce(sa.Function("TRY", sa.cast(text, sa.Double)), sa.Double)
@@ -95,3 +134,9 @@ class DuckDB(Typed):
 
     def _parse(self, text: Sql, pattern: str) -> Sql:
         return sa.func.try_strptime(text, pattern)
+
+
+def _unmasked(column: Any) -> Any:
+    if not np.ma.is_masked(column):
+        return np.ma.getdata(column)
+    return column.astype(object if column.dtype == object else float).filled(np.nan)

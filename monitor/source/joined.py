@@ -1,121 +1,208 @@
 """The join: a row per prediction of some days, with its newest label."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 
 import sqlalchemy as sa
 
 from monitor.source.connection import Source
-from monitor.source.dialect import Sql
+from monitor.source.dialect import Kind, Select, Sql
 from monitor.source.rows import (
     ABSENT,
     CONFLICTING,
     Span,
+    among,
     deciding_columns,
     decision,
+    filled,
     holds,
     ids,
+    keys,
     label_rows,
     prediction_rows,
     same_id,
     score_columns,
     segment_columns,
+    timed_in,
     usable,
 )
 from monitor.windows import HOUR, day_end, day_start
 
+_DENSE = 4  # ids in a range, for each prediction
+_ROOM_FOR_A_CLASS = 256
+
 
 @dataclass(frozen=True)
 class _Run(Span):
-    """Consecutive days of one length, so that a remainder finds each midnight."""
+    """Consecutive days of one length, so that a division finds each midnight."""
 
     day_length: int
 
 
-def joined(source: Source, days: Sequence[date], now: float) -> sa.CTE:
-    """`day`, `hour`, `version`, `predicted`, `actual`, `delay`, `copies`, scores and segments."""
-    made = predictions(source, days, now)
-    told = verdicts(source, made, now)
-    return (
-        sa.select(
-            *(made.c[name] for name in ("day", "hour", "version", "predicted", "copies")),
-            *(made.c[name] for name in _carried(source)),
-            sa.func.coalesce(told.c.actual, ABSENT).label("actual"),
-            (told.c.at - made.c.at).label("delay"),
+@dataclass(frozen=True)
+class Batch:
+    source: Source
+    days: Sequence[date]
+    now: float
+
+    def day_of(self, at: Sql) -> Sql:
+        """The midnight before it."""
+        return self._rounded_down(at, lambda run: run.day_length)
+
+    def hour_of(self, at: Sql) -> Sql:
+        return self._rounded_down(at, lambda run: HOUR)
+
+    def joined(self) -> sa.CTE:
+        """The columns of `predictions`, with `actual` and `labelled_at`."""
+        made, told = self.predictions().subquery(), self.verdicts()
+        actual = sa.func.coalesce(told.c.actual, ABSENT).label("actual")
+        own = (column for column in made.c if not column.name.startswith("id"))
+        select = sa.select(*own, actual, told.c.at.label("labelled_at"))
+        return select.select_from(made.outerjoin(told, same_id(self.source, made, told))).cte()
+
+    def predictions(self) -> Select:
+        """Ids, `version`, `at`, `predicted`, scores, segments, and any `copies`.
+
+        Rows with the same id, version and time count once. If they disagree, none decides.
+        """
+        source, model = self.source, self.source.model
+        scores, segments = score_columns(model), segment_columns(model)
+        rows = self._rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *segments]))
+        identity = [*ids(source, rows), rows.c.version, rows.c.at]
+        predicted = decision(model, rows)
+        carried = {name: usable(model, rows.c[name]) for name in scores}
+        carried |= {name: rows.c[name] for name in segments}
+        if self.ids_repeat:
+            predicted = _unanimous(predicted, otherwise=ABSENT)
+            carried = {name: sa.func.max(sql) for name, sql in carried.items()}
+            carried["copies"] = sa.func.count()
+        carried["predicted"] = sa.func.coalesce(predicted, ABSENT)
+        select = sa.select(*identity, *(sql.label(name) for name, sql in carried.items()))
+        return select.group_by(*identity) if self.ids_repeat else select
+
+    def verdicts(self, *, every_time: bool = False) -> sa.Subquery:
+        """Ids, `at` and `actual`: each id's newest label, or the winner at `every_time`."""
+        source = self.source
+        labels = label_rows(source, self._of_these_predictions).subquery()
+        known = sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= self.now))
+        if every_time or source.model.labels.sequence:
+            return _by_rank(source, known.subquery(), every_time=every_time)
+        return _by_time(source, known.subquery())
+
+    def shared_ids(self) -> Select:
+        """By `day`: the ids that several versions scored, none of them a shadow."""
+        source, rows = self.source, self._rows("version")
+        version = sa.func.trim(rows.c.version)
+        day = self.day_of(rows.c.at).label("day")
+        live = sa.select(day, *ids(source, rows), version.label("version"))
+        shadows = source.model.shadow_versions
+        seen = live.where(*(version != name for name in shadows)).subquery()
+        several = sa.func.min(seen.c.version) != sa.func.max(seen.c.version)
+        shared = sa.select(seen.c.day).group_by(*list(seen.c)[:-1]).having(several).subquery()
+        return sa.select(shared.c.day, sa.func.count()).group_by(shared.c.day)
+
+    def probe(self) -> Select:
+        """How many rows and ids there are, and the range of an integer id."""
+        source = self.source
+        exact = [key.label(f"id{i}") for i, key in enumerate(keys(source, source.predictions))]
+        rows = sa.select(*exact).select_from(source.predictions.sql).where(self._near).subquery()
+        if len(exact) > 1:
+            each = (
+                sa.select(sa.func.count().label("n")).select_from(rows).group_by(*rows.c).subquery()
+            )
+            return sa.select(sa.func.sum(each.c.n), sa.func.count(), sa.null(), sa.null())
+        if source.predictions.ids[0].kind is source.labels.ids[0].kind is Kind.INTEGER:
+            return source.dialect.spread(rows.c.id0)
+        return sa.select(
+            sa.func.count(), sa.func.count(rows.c.id0.distinct()), sa.null(), sa.null()
         )
-        .select_from(made.outerjoin(told, same_id(source, made, told)))
-        .cte()
-    )
 
+    @cached_property
+    def ids_repeat(self) -> bool:
+        """Merging repeats adds half to the cost of a recount, so it is done only where needed."""
+        rows, distinct, *_ = self._probed
+        return bool((rows or 0) != (distinct or 0))
 
-def _runs(source: Source, days: Sequence[date]) -> list[_Run]:
-    runs: list[_Run] = []
-    for day in sorted(days):
-        start, end = day_start(day, source.model.timezone), day_end(day, source.model.timezone)
-        length = end - start
-        if runs and (runs[-1].end, runs[-1].day_length) == (start, length):
-            start = runs.pop().start
-        runs.append(_Run(start, end, length))
-    return runs
+    @cached_property
+    def _probed(self) -> Sequence[int]:
+        return self.source.fetch(self.probe())[0]
 
+    @property
+    def _of_these_predictions(self) -> Sql:
+        source, (rows, _, lowest, highest) = self.source, self._probed
+        wanted = among(source, source.labels, self._near)
+        if lowest is None:
+            return wanted
+        # Ids that rise with time need no list: their range has few labels of other days.
+        in_range = source.labels.ids[0].sql.between(lowest, highest)
+        return in_range if highest - lowest < _DENSE * rows else in_range & wanted
 
-def _carried(source: Source) -> list[str]:
-    return [*score_columns(source.model), *segment_columns(source.model)]
+    @cached_property
+    def _runs(self) -> list[_Run]:
+        runs: list[_Run] = []
+        zone = self.source.model.timezone
+        for day in sorted(self.days):
+            start, end = day_start(day, zone), day_end(day, zone)
+            length = end - start
+            if runs and (runs[-1].end, runs[-1].day_length) == (start, length):
+                start = runs.pop().start
+            runs.append(_Run(start, end, length))
+        return runs
 
+    @property
+    def _near(self) -> Sql:
+        return timed_in(self.source, self.source.predictions, self._runs)
 
-def predictions(source: Source, days: Sequence[date], now: float) -> sa.CTE:
-    """Rows with the same id, version and time count once. If they disagree, none decides."""
-    model, runs = source.model, _runs(source, days)
-    wanted = dict.fromkeys(["has_id", "version", *deciding_columns(model), *_carried(source)])
-    rows = prediction_rows(source, *wanted, near=runs)
-    in_days = sa.or_(*((rows.c.at >= run.start) & (rows.c.at < run.end) for run in runs))
-    seen = (
-        sa.select(
-            *ids(source, rows),
-            rows.c.version,
-            rows.c.at,
-            decision(model, rows).label("predicted"),
-            *(usable(model, rows.c[name]).label(name) for name in score_columns(model)),
-            *(rows.c[name] for name in segment_columns(model)),
+    def _rows(self, *wanted: str) -> sa.Subquery:
+        source, table = self.source, self.source.predictions
+        assert table.time is not None
+        tests = [filled(source, column) for column in table.ids]
+        if self._runs[-1].end > self.now:
+            tests.append(source.dialect.instant(table.time, table.config) <= self.now)
+        return prediction_rows(source, *wanted, where=self._near & holds(*tests))
+
+    def _rounded_down(self, at: Sql, length: Callable[[_Run], int]) -> Sql:
+        whole = self.source.dialect.whole
+        *earlier, (_, last) = (
+            (at < run.end, whole((at - run.start) / float(length(run))) * length(run) + run.start)
+            for run in self._runs
         )
-        .where(holds(rows.c.has_id == 1, in_days, rows.c.at <= now))
-        .subquery()
-    )
-    identity = [*ids(source, seen), seen.c.version, seen.c.at]
-    second = source.dialect.whole(seen.c.at)
-    midnights = [(second < r.end, second - (second - r.start) % r.day_length) for r in runs]
-    day = sa.case(*midnights)
-    return (
-        sa.select(
-            *identity,
-            day.label("day"),
-            (second - (second - day) % HOUR).label("hour"),
-            _unanimous(seen.c.predicted, otherwise=ABSENT).label("predicted"),
-            sa.func.count().label("copies"),
-            *(sa.func.max(seen.c[name]).label(name) for name in _carried(source)),
-        )
-        .group_by(*identity)
-        .cte()
-    )
+        return sa.case(*earlier, else_=last) if earlier else last
 
 
-def verdicts(source: Source, made: sa.CTE, now: float, *, every_time: bool = False) -> sa.Subquery:
-    """Ids, `at` and `actual`: each id's newest label, or the winner at `every_time`."""
-    labels = label_rows(source, among=made).subquery()
+def _by_rank(source: Source, labels: sa.Subquery, *, every_time: bool) -> sa.Subquery:
     order = [labels.c.at, *(column for column in labels.c if column.name.startswith("order"))]
     place = sa.func.rank().over(
         partition_by=[*ids(source, labels), *([labels.c.at] if every_time else [])],
-        order_by=[column.desc().nulls_last() for column in order],
+        order_by=[source.dialect.sorted(column, descending=True) for column in order],
     )
-    ranked = (
-        sa.select(*ids(source, labels), labels.c.at, labels.c.actual, place.label("place"))
-        .where(sa.func.coalesce(labels.c.at, 0) <= now)
-        .subquery()
-    )
-    keys = [*ids(source, ranked), ranked.c.at]
+    ranked = sa.select(
+        *ids(source, labels), *labels.c["at", "actual"], place.label("place")
+    ).subquery()
+    identity = [*ids(source, ranked), ranked.c.at]
     actual = _unanimous(ranked.c.actual, otherwise=CONFLICTING).label("actual")
-    return sa.select(*keys, actual).where(ranked.c.place == 1).group_by(*keys).subquery()
+    return sa.select(*identity, actual).where(ranked.c.place == 1).group_by(*identity).subquery()
+
+
+def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
+    """The same without a sort, in half the time: the class rides in the low bits of the time."""
+    micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
+    moment = (micros * _ROOM_FOR_A_CLASS).label("moment")
+    keyed = source.dialect.once(sa.select(*ids(source, labels), labels.c.actual, moment))
+    code = keyed.c.actual - CONFLICTING  # never negative
+    up, down = (sa.func.max(keyed.c.moment + x) for x in (code, _ROOM_FOR_A_CLASS - 1 - code))
+    newest = sa.select(*ids(source, keyed), up.label("up"), down.label("down"))
+    found = newest.group_by(*ids(source, keyed)).subquery()
+
+    highest, lowest = (
+        found.c.up % _ROOM_FOR_A_CLASS,
+        _ROOM_FOR_A_CLASS - 1 - found.c.down % _ROOM_FOR_A_CLASS,
+    )
+    actual = sa.case((highest == lowest, highest), else_=0) + CONFLICTING
+    at = sa.cast(sa.func.nullif(found.c.up - highest, 0), sa.Double) / (_ROOM_FOR_A_CLASS * 1e6)
+    return sa.select(*ids(source, found), at.label("at"), actual.label("actual")).subquery()
 
 
 def _unanimous(code: Sql, otherwise: int) -> Sql:

@@ -1,20 +1,23 @@
 """PostgreSQL."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from monitor.databases import server_engine
-from monitor.source.dialect import Column, Kind, Sql
-from monitor.source.typed import Typed, matches
+from monitor.config import Table
+from monitor.databases import postgres_engine
+from monitor.source.dialect import Column, Kind, Select, Sql
+from monitor.source.times import parts, shape
+from monitor.source.typed import NUMBER, Typed
 
 _KIND_BY_OID: dict[object, Kind] = {
     **dict.fromkeys((25, 1043), Kind.TEXT),
     **dict.fromkeys((20, 21, 23), Kind.INTEGER),
     **dict.fromkeys((701, 1700), Kind.FLOAT),
+    16: Kind.BOOLEAN,
     700: Kind.FLOAT32,
     2950: Kind.UUID,
     1082: Kind.DATE,
@@ -30,32 +33,35 @@ _UNAMBIGUOUS_ZONES = {
     "WET": "Europe/Lisbon",
 }
 
-_NUMBER = r"^[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE](\+?0?\d\d?|-\d{1,3}))?$"
-_MONTHS = "January February March April May June July August September October November December"
-# Each strptime directive as a to_timestamp field, and the text that the field can read.
-_DIRECTIVES = {
-    "%Y": ("YYYY", r"[1-9]\d{3}"),
-    "%y": ("YY", r"\d\d"),
-    "%m": ("MM", "0?[1-9]|1[0-2]"),
-    "%b": ("Mon", "|".join(month[:3] for month in _MONTHS.split())),
-    "%B": ("Month", "|".join(_MONTHS.split())),
-    "%d": ("DD", r"0?[1-9]|[12]\d|3[01]"),
-    "%H": ("HH24", r"[01]?\d|2[0-3]"),
-    "%I": ("HH12", "0?[1-9]|1[0-2]"),
-    "%p": ("AM", "AM|PM"),
-    "%M": ("MI", r"[0-5]?\d"),
-    "%S": ("SS", r"[0-5]?\d"),
-    "%f": ("US", r"\d{1,6}"),
-    "%z": ("TZHTZM", r"[+-](0\d|1[0-5])[0-5]\d"),
-    "%%": ('"%"', "%"),
+_FIELDS = {
+    **{"%Y": "YYYY", "%y": "YY", "%m": "MM", "%b": "Mon", "%B": "Month", "%d": "DD"},
+    **{"%H": "HH24", "%I": "HH12", "%p": "AM", "%M": "MI", "%S": "SS", "%f": "US"},
+    **{"%z": "TZHTZM", "%%": '"%"'},
 }
+
+_LEADING_COLUMNS = """
+SELECT a.attname FROM pg_class c
+LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NULL
+    AND (SELECT amname FROM pg_class x JOIN pg_am m ON m.oid = x.relam
+         WHERE x.oid = i.indexrelid) = 'btree'
+LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
+WHERE c.oid = to_regclass(:name) AND c.relkind IN ('r', 'p', 'm')
+"""
+_TABLES = """
+SELECT CASE WHEN table_schema = current_schema() THEN '' ELSE table_schema || '.' END || table_name
+FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
+"""
 
 
 class Postgres(Typed):
+    @cached_property
+    def _engine(self) -> sa.Engine:
+        assert self.model.source is not None
+        return postgres_engine(self.model.source, self.model.timeout)
+
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        assert self.model.source is not None
-        with server_engine(self.model.source).connect() as connection:
+        with self._engine.connect() as connection:
             yield connection.execution_options(postgresql_readonly=True)
 
     def begin(self, connection: sa.Connection) -> None:
@@ -66,11 +72,32 @@ class Postgres(Typed):
             "jit": "off",  # compiling our long expressions costs more than it saves
             # Statistics rarely cover today's rows, and a loop over "one row" is then quadratic.
             "enable_nestloop": "off",
+            # The planner takes every row to be a group of its own, and would sort them all.
+            "enable_sort": "off",
+            "enable_incremental_sort": "off",
+            "work_mem": "64MB",
         }
         connection.execute(sa.select(*(sa.func.set_config(*kv, True) for kv in settings.items())))
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_OID.get(type_code, Kind.OTHER)
+
+    def tables(self, connection: sa.Connection) -> list[str]:
+        return sorted(connection.scalars(sa.text(_TABLES)))
+
+    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+        quote = connection.dialect.identifier_preparer.quote_identifier
+        name = ".".join(map(quote, (table.table or "?").rsplit(".", 1)))
+        found = connection.scalars(sa.text(_LEADING_COLUMNS), {"name": name}).all()
+        return set(filter(None, found)) if found else None
+
+    def look_up(self, key: Sql, wanted: Select) -> Sql:
+        # Without nested loops, only this form can use the index.
+        return key == sa.func.any(sa.func.array(wanted.scalar_subquery()))
+
+    def once(self, select: Select) -> sa.Subquery:
+        # An OFFSET stops the planner from pasting each expression into every place that uses it.
+        return select.offset(sa.literal_column("0")).subquery()
 
     def checksum(self, columns: list[Column]) -> Sql:
         values = (self.text(c) if c.kind is Kind.OTHER else c.sql for c in columns)
@@ -83,7 +110,7 @@ class Postgres(Typed):
     def _parse_number(self, text: Sql) -> Sql:
         # Rounded first, because a cast raises an error on what is too small for a double.
         number = sa.func.round(sa.cast(text, sa.Numeric), 300)
-        return sa.case((matches(text, _NUMBER), sa.cast(number, sa.Double)))
+        return sa.case((self.matches(text, NUMBER), sa.cast(number, sa.Double)))
 
     def _parse_iso(self, text: Sql) -> Sql:
         # A seventh digit would be rounded, and 23:59:59.9999999 become the next day.
@@ -91,13 +118,17 @@ class Postgres(Typed):
         return sa.cast(to_microseconds, sa.TIMESTAMP(timezone=True))
 
     def _parse(self, text: Sql, pattern: str) -> Sql:
-        parts = [
-            _DIRECTIVES.get(part, (f'"{part}"', re.escape(part)))
-            for part in re.findall("%.|[^%]+", pattern)
-        ]
-        template = "".join(field for field, _ in parts)
-        shape = "".join(f"({regex})" for _, regex in parts)
+        template = "".join(_FIELDS.get(part, f'"{part}"') for part in parts(pattern))
+        fits = self.matches(text, f"(?i)^{shape(pattern)}$")
         if "%z" in pattern:
             text = sa.func.regexp_replace(text, "Z$", "+0000")
             text = sa.func.regexp_replace(text, r"([+-]\d\d):(\d\d)$", r"\1\2")
-        return sa.case((matches(text, f"(?i)^{shape}$"), sa.func.to_timestamp(text, template)))
+        # to_timestamp raises an error on 30 February, so it is given the first of the month.
+        before, _, after = pattern.partition("%d")
+        around = f"(?i)^({shape(before)})({shape('%d')})({shape(after)})$"
+        first = sa.func.regexp_replace(text, around, r"\1" "01" r"\3")
+        days = sa.cast(sa.func.regexp_replace(text, around, r"\2"), sa.Integer) - 1
+        later = sa.func.make_interval(0, 0, 0, days)
+        month = sa.func.to_timestamp(first, template.replace("TZHTZM", ""))
+        exists = sa.func.date_part("day", month + later) == days + 1
+        return sa.case((fits, sa.case((exists, sa.func.to_timestamp(text, template)))))

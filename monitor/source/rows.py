@@ -1,21 +1,25 @@
 """The user's two tables as two SELECTs of a fixed shape. Their rows never leave the database."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.config import Model
-from monitor.source.connection import Source
+from monitor.source.connection import Relation, Source
 from monitor.source.dialect import EARLIEST, Column, Kind, Select, Sql
+from monitor.summaries import NO_VALUE
 
 # A class is its index in the model's classes. These stand in where there is none.
 ABSENT, UNKNOWN, CONFLICTING = -1, -2, -3
 
-_NO = ("0", "false", "f", "no", "n")
-_YES = ("1", "true", "t", "yes", "y")
+NO = ("0", "false", "f", "no", "n")
+YES = ("1", "true", "t", "yes", "y")
 _LARGEST_RAW_SCORE = 1e100
+_LONGEST_VALUE = 200
+_MOST_SPANS = 100
 
 
 @dataclass(frozen=True)
@@ -32,59 +36,85 @@ def same_id(source: Source, a: sa.FromClause, b: sa.FromClause) -> Sql:
     return sa.and_(*(x == y for x, y in zip(ids(source, a), ids(source, b), strict=True)))
 
 
-def prediction_rows(
-    source: Source,
-    *wanted: str,
-    near: Sequence[Span] = (),
-    among: sa.FromClause | None = None,
-) -> sa.Subquery:
-    """Ids, `at`, and the `wanted` columns, optionally only `near` some times or `among` some ids.
+def keys(source: Source, table: Relation) -> list[Sql]:
+    """A table's id columns, in forms that compare with the other table's."""
+    pairs = zip(source.predictions.ids, source.labels.ids, strict=True)
+    return [source.dialect.keys(*pair)[table is source.labels] for pair in pairs]
 
-    `_prediction_columns` lists what may be wanted.
-    """
-    dialect, config = source.dialect, source.model.predictions
-    time = source.predictions.column("time", config.time)
-    keys = [key for key, _ in _keys(source)]
-    columns = _prediction_columns(source)
+
+def among(source: Source, table: Relation, where: Sql) -> Sql:
+    """Passes at least the rows of `table` whose id is in the other table's rows `where`."""
+    other = source.predictions if table is source.labels else source.labels
+    pairs = list(zip(table.ids, other.ids, strict=True))
+    if all(source.dialect.are_alike(*pair) for pair in pairs):
+        mine, theirs = ([column.sql for column in side.ids] for side in (table, other))
+    else:
+        mine, theirs = keys(source, table), keys(source, other)
+    wanted = sa.select(*theirs).select_from(other.sql).where(where).correlate(None)
+    if len(pairs) > 1:
+        return sa.tuple_(*mine).in_(wanted)
+    if table.ids[0].is_indexed and source.dialect.are_alike(*pairs[0]):
+        return source.dialect.look_up(mine[0], wanted)
+    return mine[0].in_(wanted)
+
+
+def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
+    assert table.time is not None
+    order = source.dialect.order(table.time, table.config)
+    near = sa.or_(*(source.near(table, span.start, span.end) for span in spans))
+    if order and not order.slack:
+        return near
+    at = source.dialect.instant(table.time, table.config)
+    return near & holds(sa.or_(*((at >= span.start) & (at < span.end) for span in spans)))
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """Those that touch become one; as do all, if there are too many to list."""
+    found: list[Span] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if found and span.start <= found[-1].end:
+            span = Span(found[-1].start, max(found.pop().end, span.end))
+        found.append(span)
+    return found if len(found) <= _MOST_SPANS else [Span(found[0].start, found[-1].end)]
+
+
+def prediction_rows(source: Source, *wanted: str, where: Sql) -> sa.Subquery:
+    """Ids, `at`, and the `wanted` columns. `_prediction_columns` lists what may be wanted."""
+    table, columns = source.predictions, _prediction_columns(source)
+    assert table.time is not None
     select = sa.select(
-        *(key.label(f"id{i}") for i, key in enumerate(keys)),
-        dialect.instant(time, config).label("at"),
+        *(key.label(f"id{i}") for i, key in enumerate(keys(source, table))),
+        source.dialect.instant(table.time, table.config).label("at"),
         *(columns[name].label(name) for name in wanted),
-    ).select_from(source.predictions.sql)
-    if near:
-        select = select.where(sa.or_(*(dialect.near(time, config, s.start, s.end) for s in near)))
-    return dialect.once(_among(source, select, keys, among))
+    )
+    return source.dialect.once(select.select_from(table.sql).where(where))
 
 
-def label_rows(
-    source: Source, *, among: sa.FromClause | None = None, checksum: bool = False
-) -> Select:
+def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     """Ids, `at`, `actual`, `bad_time` and `order*` for each row that holds a label."""
     dialect, config, table = source.dialect, source.model.labels, source.labels
-    keys = [key for _, key in _keys(source)]
     label = table.column("label", config.label) if config.label else None
-    time = table.column("time", config.time) if config.time else None
+    time = table.time
     sequence = table.column("sequence", config.sequence) if config.sequence else None
 
-    columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(keys)}
-    columns["actual"] = _class(source, label, config.ignore) if label else sa.literal(1)
+    columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(keys(source, table))}
+    columns["actual"] = class_in(source, label, config.ignore) if label else sa.literal(1)
     columns["at"] = dialect.instant(time, config) if time else sa.cast(sa.null(), sa.Double)
-    columns["has_time"] = flag(_filled(source, time)) if time else sa.literal(0)
+    columns["has_time"] = flag(filled(source, time)) if time else sa.literal(0)
     columns |= {f"order{i}": order for i, order in enumerate(_order(source, sequence))}
     if checksum:
-        read = [table.column("id", name) for name in config.id]
-        columns["checksum"] = dialect.checksum([*read, *filter(None, (label, time, sequence))])
+        columns["checksum"] = dialect.checksum([*table.ids, *filter(None, (label, time, sequence))])
 
     select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
     if label:
         select = select.where(label.sql.is_not(None))
-    rows = dialect.once(_among(source, select, keys, among))
+    rows = dialect.once(select.where(where))
     at = sa.case((rows.c.at >= EARLIEST, rows.c.at))
     return sa.select(
         *(column for column in rows.c if column.name not in ("at", "has_time")),
         at.label("at"),
         sa.case((at.is_(None), rows.c.has_time), else_=0).label("bad_time"),
-    ).where(rows.c.actual != ABSENT)
+    ).where(holds(rows.c.actual != ABSENT))
 
 
 def decision(model: Model, rows: sa.FromClause) -> Sql:
@@ -123,6 +153,12 @@ def deciding_columns(model: Model) -> list[str]:
     return ["logged"] if model.predictions.predicted else score_columns(model)
 
 
+def tidy(text: Sql) -> Sql:
+    """A version or a segment value as it is stored. After grouping, this costs little."""
+    short = sa.func.substr(sa.func.trim(text), 1, _LONGEST_VALUE)
+    return sa.func.coalesce(sa.func.nullif(short, ""), NO_VALUE)
+
+
 def flag(condition: Sql) -> Sql:
     """1 or 0. Not every database can add booleans."""
     return sa.case((condition, 1), else_=0)
@@ -142,16 +178,15 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
         return read[-1]
 
     def text(key: str, name: str | None) -> Sql:
-        value = sa.func.trim(dialect.text(column(key, name))) if name else sa.null()
-        return sa.func.coalesce(value, "")
+        return sa.func.coalesce(dialect.text(column(key, name)), "") if name else sa.literal("")
 
     columns = {
-        "has_id": flag(sa.and_(*(_filled(source, column("id", name)) for name in config.id))),
+        "has_id": flag(sa.and_(*(filled(source, column("id", name)) for name in config.id))),
         "dated": flag(dialect.is_bare_date(column("time", config.time), config)),
         "version": text("model_version", config.model_version),
     }
     if config.predicted:
-        columns["logged"] = _class(source, column("predicted", config.predicted))
+        columns["logged"] = class_in(source, column("predicted", config.predicted))
     for alias, name in zip(score_columns(model), model.scored_classes.values(), strict=True):
         # Within 0 to 100, a comma can only be a decimal mark.
         score = column("score" if config.score else "scores", name)
@@ -161,26 +196,7 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
     return columns | {"checksum": dialect.checksum(read)}
 
 
-def _keys(source: Source) -> list[tuple[Sql, Sql]]:
-    """Each id column of the predictions and of the labels, in forms that compare."""
-    dialect, model = source.dialect, source.model
-    pairs = [
-        (source.predictions.column("id", a), source.labels.column("id", b))
-        for a, b in zip(model.predictions.id, model.labels.id, strict=True)
-    ]
-    return [
-        (a.sql, b.sql) if dialect.joins_directly(a, b) else (dialect.text(a), dialect.text(b))
-        for a, b in pairs
-    ]
-
-
-def _among(source: Source, select: Select, keys: list[Sql], among: sa.FromClause | None) -> Select:
-    if among is None:
-        return select
-    return select.where(sa.tuple_(*keys).in_(sa.select(*ids(source, among))))
-
-
-def _filled(source: Source, column: Column) -> Sql:
+def filled(source: Source, column: Column) -> Sql:
     if column.kind in (Kind.TEXT, Kind.OTHER):
         return sa.func.coalesce(sa.func.trim(source.dialect.text(column)), "") != ""
     return column.sql.is_not(None)
@@ -195,22 +211,36 @@ def _order(source: Source, sequence: Column | None) -> list[Sql]:
     return [sequence.sql]
 
 
-def _class(source: Source, column: Column, ignore: Sequence[str] = ()) -> Sql:
+def class_in(source: Source, column: Column, ignore: Sequence[str] = ()) -> Sql:
     """The class that a value spells: its index, ABSENT or UNKNOWN."""
     model = source.model
     names = model.classes if model.listed_classes else ("0", "1")
     fold_case = len({name.lower() for name in names}) == len(names)
     codes: dict[str, int] = {}
-    for family in (_NO, _YES):
+    for family in (NO, YES):
         members = [i for i, name in enumerate(names) if name.lower() in family]
         if model.binary and len(members) == 1:
             codes |= dict.fromkeys(family, members[0])
     codes |= {name: i for i, name in enumerate(names)} | dict.fromkeys(("", *ignore), ABSENT)
-    codes = {f"{name}.0": i for name, i in codes.items() if re.fullmatch(r"-?\d+", name)} | codes
+    numbers = {
+        int(name): i for name, i in codes.items() if re.fullmatch(r"0|-?[1-9]\d{0,17}", name)
+    }
+    codes = {f"{number}.0": i for number, i in numbers.items()} | codes
 
     value: Sql = sa.func.trim(source.dialect.text(column))
     if fold_case:
         value = sa.func.lower(value)
         # Some databases lower ASCII letters only.
         codes = {s: i for k, i in codes.items() for s in (k.lower(), k.encode().lower().decode())}
-    return sa.case(codes, value=sa.func.coalesce(value, ""), else_=UNKNOWN)
+    spelt = sa.case(codes, value=sa.func.coalesce(value, ""), else_=UNKNOWN)
+
+    # Nearly all values are spelt plainly, and need not become text, be trimmed and be lowered.
+    plain: dict[Any, int] = {}
+    match column.kind:
+        case Kind.INTEGER:
+            plain = numbers
+        case Kind.BOOLEAN:
+            plain = {b: codes[str(b).lower()] for b in (False, True) if str(b).lower() in codes}
+        case Kind.TEXT if not column.declared:
+            plain = {name: i for i, name in enumerate(names)}
+    return sa.case(plain, value=column.sql, else_=spelt) if plain else spelt

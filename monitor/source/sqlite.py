@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -16,7 +17,8 @@ import sqlalchemy as sa
 from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
 from monitor.errors import AfterscoreError
-from monitor.source.dialect import Column, Dialect, Kind, Select, Sql, is_date_pattern
+from monitor.source.dialect import Column, Dialect, Kind, Order, Select, Sql, is_date_pattern
+from monitor.source.typed import iso_date
 from monitor.windows import DAY
 
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
@@ -24,7 +26,17 @@ _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _STEPS_BETWEEN_CHECKS = 100_000
 
 
+_IS_A_TABLE = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = :name COLLATE NOCASE"
+_LEADING_COLUMNS = """
+SELECT c.name FROM pragma_index_list(:name) i, pragma_index_info(i.name) c
+WHERE c.seqno = 0 AND NOT i.partial
+UNION SELECT name FROM pragma_table_info(:name) WHERE pk = 1
+"""
+
+
 class SQLite(Dialect):
+    connections = 1  # they would only take turns in Python
+
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         engine = sa.create_engine(
@@ -38,7 +50,8 @@ class SQLite(Dialect):
         path = Path(str(self.model.source.database))
         if not path.is_file():
             raise AfterscoreError(f"there is no SQLite database at {path}")
-        connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=30)
+        patience = min(30, self.model.timeout)
+        connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=patience)
         functions: dict[str, Callable[..., float | None]] = {
             "afterscore_number": _number,
             "afterscore_checksum": _checksum,
@@ -81,16 +94,35 @@ class SQLite(Dialect):
             return sa.func.afterscore_prediction_time(column.sql)
         return sa.func.afterscore_label_time(column.sql)
 
-    def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
-        if table.time_format in EPOCH_UNITS:
+    def order(self, column: Column, table: Table) -> Order | None:
+        if table.time_format in EPOCH_UNITS and column.declared in ("INTEGER", "REAL"):
             unit = EPOCH_UNITS[table.time_format]
-            # Text sorts after every number, so the second test keeps numbers stored as text.
-            return column.sql.between(start * unit, end * unit) | (column.sql >= "")
-        if table.time_format:
-            return sa.true()
-        # Times compare as text here. Whole dates, a day apart for any offset, are safe bounds.
-        first, last = (datetime.fromtimestamp(t, UTC).date() for t in (start - DAY, end + 2 * DAY))
-        return column.sql.between(first.isoformat(), last.isoformat())
+            return Order(column.sql, lambda t: int(t * unit), 0)
+        # Times compare as text here. Whole dates, well apart for any offset, are safe bounds.
+        return None if table.time_format else Order(column.sql, iso_date, 2 * DAY)
+
+    def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
+        query = sa.text("SELECT name, upper(type) FROM pragma_table_info(:name)")
+        is_table = self.indexed(connection, table) is not None
+        types: dict[str, str] = dict(
+            connection.execute(query, {"name": is_table and table.table}).all()
+        )
+        columns = super().columns(connection, table, rows)
+        return [replace(c, declared=_affinity(types.get(c.name, ""))) for c in columns]
+
+    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+        if not connection.scalar(sa.text(_IS_A_TABLE), {"name": table.table}):
+            return None
+        return set(connection.scalars(sa.text(_LEADING_COLUMNS), {"name": table.table}))
+
+    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
+        if self.are_alike(a, b):
+            return a.sql.collate("binary"), b.sql.collate("binary")
+        return super().keys(a, b)
+
+    def are_alike(self, a: Column, b: Column) -> bool:
+        """Under these two affinities, 7, 7.0 and '7' are stored in one way."""
+        return a.declared == b.declared and a.declared in ("INTEGER", "TEXT")
 
     def checksum(self, columns: list[Column]) -> Sql:
         return sa.func.afterscore_checksum(*(column.sql for column in columns))
@@ -101,6 +133,11 @@ class SQLite(Dialect):
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
         return select.offset(0).subquery()
+
+
+def _affinity(declared: str) -> str:
+    marks = {"INTEGER": "INT", "TEXT": "CHAR|CLOB|TEXT", "REAL": "REAL|FLOA|DOUB"}
+    return next((name for name, mark in marks.items() if re.search(mark, declared)), "")
 
 
 def _number(text: str, decimal_comma: int) -> float | None:

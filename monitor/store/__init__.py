@@ -4,7 +4,7 @@ from monitor.store.archive import Archive, Contents, Edition
 from monitor.store.database import Store, open_store
 from monitor.store.locks import Busy
 from monitor.store.reader import Reader
-from monitor.store.records import Findings, LastPass, Sample, StoredDay
+from monitor.store.records import Figures, Findings, LastPass, Sample, StoredDay
 from monitor.store.writer import Writer
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "Busy",
     "Contents",
     "Edition",
+    "Figures",
     "Findings",
     "LastPass",
     "Reader",

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from monitor.databases import describe, server_engine
+from monitor.databases import describe, postgres_engine
 from monitor.errors import AfterscoreError
 from monitor.store import migrate
 from monitor.store.archive import Archive
@@ -16,75 +17,97 @@ from monitor.store.locks import locked
 from monitor.store.reader import Reader
 from monitor.store.writer import Writer
 
-_PATIENCE = 60
+_PATIENCE = 60.0
+_PATIENCE_WITH_A_MIGRATION = 3600.0
 
 
 @dataclass(frozen=True)
 class Store:
-    engine: sa.Engine
+    url: sa.URL
 
     @contextmanager
-    def reading(self, model: str) -> Iterator[Reader]:
-        with self._connect(writes=False) as connection, connection.begin():
+    def reading(self, model: str, timeout: float = _PATIENCE) -> Iterator[Reader]:
+        with self._connect(timeout, writes=False) as connection, connection.begin():
             yield Reader(connection, model)
 
     @contextmanager
-    def writing(self, model: str, wait: float = 0) -> Iterator[Writer]:
+    def writing(self, model: str, wait: float = 0, timeout: float = _PATIENCE) -> Iterator[Writer]:
         """Raises Busy if another writer still holds the model after `wait` seconds."""
-        with self._connect(writes=True) as connection, locked(connection, f"model {model}", wait):
+        with self._connect(timeout) as connection, locked(connection, f"model {model}", wait):
+            with connection.begin():
+                migrate.is_current(connection)  # a newer release may have been here since we began
             yield Writer(connection, model)
 
     @contextmanager
     def archive(self, models: Collection[str]) -> Iterator[Archive]:
-        with self._connect(writes=False) as connection:
+        with self._connect(_PATIENCE, writes=False) as connection:
             yield Archive(connection, models)
 
     @contextmanager
     def archiving(self, models: Collection[str], wait: float = 0) -> Iterator[Archive]:
         """Raises Busy if another process is still making or sending reports after `wait`."""
-        with self._connect(writes=True) as connection, locked(connection, "the reports", wait):
+        with self._connect(_PATIENCE) as connection, locked(connection, "the reports", wait):
             yield Archive(connection, models)
 
-    def _upgrade(self) -> None:
-        with self._connect(writes=False) as connection, connection.begin():
-            if migrate.is_current(connection):
-                return
-        with self._connect(writes=True) as connection, locked(connection, "the schema", _PATIENCE):
-            with connection.begin():
-                migrate.upgrade(connection)
-            if connection.dialect.name == "sqlite":
-                # Readers and the writer then never wait for each other. The file remembers it.
-                connection.connection.cursor().execute("PRAGMA journal_mode = WAL")
+    def is_current(self, timeout: float = _PATIENCE) -> bool:
+        """Changes nothing. Fails if the store is out of reach, or from a newer release."""
+        if self._file and not self._file.parent.is_dir():
+            raise AfterscoreError(f"the store's folder {self._file.parent} does not exist")
+        if self._file and not self._file.exists():
+            return False
+        with self._connect(timeout, writes=False) as connection, connection.begin():
+            return migrate.is_current(connection)
+
+    def upgrade(self) -> None:
+        patience = _PATIENCE_WITH_A_MIGRATION
+        with self._connect(patience) as link, locked(link, "the schema", patience), link.begin():
+            migrate.upgrade(link)
+
+    def engine(self, timeout: float = _PATIENCE) -> sa.Engine:
+        if not self._file:
+            return postgres_engine(self.url, timeout)
+        options = {"timeout": timeout, "isolation_level": None}
+        return sa.create_engine(
+            self.url, connect_args=options, poolclass=sa.NullPool, hide_parameters=True
+        )
+
+    @property
+    def _file(self) -> Path | None:
+        return Path(str(self.url.database)) if self.url.get_backend_name() == "sqlite" else None
 
     @contextmanager
-    def _connect(self, *, writes: bool) -> Iterator[sa.Connection]:
-        url = self.engine.url
+    def _connect(self, timeout: float, *, writes: bool = True) -> Iterator[sa.Connection]:
+        url = self.url
         try:
-            with self.engine.connect() as connection:
-                if connection.dialect.name == "sqlite":
+            with _engine(self, timeout).connect() as connection:
+                if self._file:
+                    if writes:
+                        # Readers and the writer then never wait for each other.
+                        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                        connection.commit()
                     # The driver would leave reads and DDL outside the transaction.
-                    begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
-                    sa.event.listen(connection, "begin", lambda c: c.exec_driver_sql(begin))
-                elif not writes:
-                    connection.execution_options(isolation_level="REPEATABLE READ")
+                    sa.event.listen(connection, "begin", lambda c: c.exec_driver_sql("BEGIN"))
+                else:
+                    limit = sa.func.set_config(
+                        "statement_timeout", str(round(timeout * 1000)), False
+                    )
+                    connection.execute(sa.select(limit))
+                    connection.commit()
+                    if not writes:
+                        connection.execution_options(isolation_level="REPEATABLE READ")
                 yield connection
         except SQLAlchemyError as error:
             place = f"{url.host}/{url.database}" if url.host else url.database
             raise AfterscoreError(f"cannot use the store {place}: {describe(error, url)}") from None
 
 
-def open_store(url: sa.URL) -> Store:
+# An engine holds no connection, but remembers the statements that it has compiled.
+_engine = lru_cache(16)(Store.engine)
+
+
+def open_store(url: sa.URL, timeout: float = _PATIENCE) -> Store:
     """Creates or upgrades the tables as needed."""
-    if url.get_backend_name() == "sqlite":
-        folder = Path(str(url.database)).parent
-        if not folder.is_dir():
-            raise AfterscoreError(f"the store's folder {folder} does not exist")
-        options = {"timeout": _PATIENCE, "isolation_level": None}
-        engine = sa.create_engine(
-            url, connect_args=options, poolclass=sa.NullPool, hide_parameters=True
-        )
-    else:
-        engine = server_engine(url)
-    store = Store(engine)
-    store._upgrade()
+    store = Store(url)
+    if not store.is_current(timeout):
+        store.upgrade()
     return store

@@ -11,15 +11,18 @@ import sqlalchemy as sa
 from monitor.drift.records import Acceptance, Alert, Status
 from monitor.settings import Settings
 from monitor.store import tables
+from monitor.store.packing import Packed, unpack
 from monitor.store.records import (
     ACCEPTANCES,
     ALERTS,
+    CENSUS,
     LAST_PASS,
     STATUSES,
     LastPass,
     Sample,
     StoredDay,
 )
+from monitor.summaries import Census
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Reader:
     def snapshot(self) -> list[Sample]:
         samples = self.connection.scalar(self._mine(tables.passes, tables.passes.c.snapshot))
         return [Sample(*sample) for sample in samples or []]
+
+    def signatures(self) -> dict[str, int]:
+        return self.connection.scalar(self._mine(tables.passes, tables.passes.c.signatures)) or {}
 
     def statuses(self) -> list[Status]:
         statuses = self.connection.scalar(self._mine(tables.passes, tables.passes.c.statuses))
@@ -58,48 +64,18 @@ class Reader:
             for row in rows.mappings()
         }
 
-    def summary(
-        self, name: str, days: Collection[date] | None = None, **equal: str | None
-    ) -> pd.DataFrame:
-        """One of the `Summaries`, narrowed to the days and column values that are given."""
-        table = tables.summaries[name]
-        columns = [column for column in table.c if column.name != "model"]
-        select = self._mine(table, *columns).where(
-            *(table.c[column] == value for column, value in equal.items() if value is not None)
-        )
+    def census(self) -> Census | None:
+        text = self.connection.scalar(self._mine(tables.censuses, tables.censuses.c.census))
+        return CENSUS.validate_json(text) if text else None
+
+    def summary(self, name: str, days: Collection[date] | None = None) -> pd.DataFrame:
+        """One of the `Summaries`. Its `day` and its text columns are categorical."""
+        counts = tables.counts.c
+        select = self._mine(tables.counts, counts.day, counts.names, counts.rows)
+        select = select.where(counts.summary == name).order_by(counts.day)
         if days is not None:
-            select = select.where(table.c.day.in_(days))
-        return pd.DataFrame(
-            self.connection.execute(select).all(), columns=[c.name for c in columns]
-        )
-
-    def coarse_scores(
-        self, scored_class: str, bins_in_one: int, since: date, but: Collection[str]
-    ) -> pd.DataFrame:
-        """Valid rows by `day`, `predicted`, `actual` and `bin`, for all `but` some versions."""
-        scores = tables.scores.c
-        coarse = ((scores.bin + 10**6) // bins_in_one).label("bin")
-        rows = (
-            self._mine(tables.scores, scores.day, scores.predicted, scores.actual, coarse, scores.n)
-            .where(scores.scored_class == scored_class, scores.invalid == "")
-            .where(scores.day >= since, scores.version.not_in(but))
-            .subquery()
-        )
-        keys = list(rows.c)[:-1]
-        total = sa.cast(sa.func.sum(rows.c.n), sa.BigInteger)
-        found = self.connection.execute(sa.select(*keys, total).group_by(*keys)).all()
-        return pd.DataFrame(found, columns=rows.c.keys())
-
-    def invalid(self) -> dict[str, int]:
-        """Invalid predictions over all history, by reason."""
-        cells = tables.cells.c
-        select = self._mine(tables.cells, cells.invalid, sa.func.sum(cells.n))
-        rows = self.connection.execute(select.where(cells.invalid != "").group_by(cells.invalid))
-        return {reason: int(n) for reason, n in rows}
-
-    def versions(self) -> list[str]:
-        select = self._mine(tables.cells, tables.cells.c.version).distinct()
-        return sorted(self.connection.scalars(select))
+            select = select.where(counts.day.in_(days))
+        return unpack(name, [Packed(*row) for row in self.connection.execute(select)])
 
     def _records(self, table: sa.Table) -> Sequence[object]:
         return self.connection.scalars(self._mine(table, table.c.record).order_by("position")).all()

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal, NamedTuple
 
+import pandas as pd
 from pydantic import TypeAdapter
 
 from monitor.config import Model
 from monitor.drift.records import Acceptance, Alert, Status
 from monitor.drift.rhythm import Feed
 from monitor.settings import Settings
+from monitor.summaries import Census
 
 Hold = Literal["retention", "reload"]
 
@@ -33,6 +35,7 @@ class StoredDay:
     most_labels: int
     repeats: int
     unusable_scores: int
+    shared_ids: int
     first_label: float | None
     last_label: float | None
     last_flagged_label: float | None
@@ -73,6 +76,17 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Figures:
+    """A revision of the rows behind the SQL views."""
+
+    signatures: dict[str, int]
+    """By day: changes whenever its figures may have."""
+    replaced: dict[str, list[date]]
+    """By period: the first days of those that `rows` replace."""
+    rows: list[pd.DataFrame]
+
+
+@dataclass(frozen=True)
 class Findings:
     """What the detectors and gauges make of the counts. Stored as a whole, with the pass."""
 
@@ -80,8 +94,10 @@ class Findings:
     acceptances: list[Acceptance]
     statuses: list[Status]
     snapshot: list[Sample]
+    figures: Figures
 
 
+CENSUS = TypeAdapter(Census)
 LAST_PASS = TypeAdapter(LastPass)
 ALERTS = TypeAdapter(list[Alert])
 ACCEPTANCES = TypeAdapter(list[Acceptance])

@@ -5,11 +5,11 @@ from typing import Any
 import sqlalchemy as sa
 
 VERSION_TABLE = "afterscore_version"
+FORMAT = "0001"
+"""The newest migration. They are numbered in order."""
 
 # Named, because SQLite's table rebuilds drop constraints that have no name.
-metadata = sa.MetaData(
-    naming_convention={"pk": "pk_%(table_name)s", "ix": "ix_%(table_name)s_%(column_0_N_name)s"}
-)
+metadata = sa.MetaData(naming_convention={"pk": "pk_%(table_name)s"})
 
 
 def _required(type_: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Column[Any]]:
@@ -21,19 +21,6 @@ def _label_times() -> list[sa.Column[Any]]:
     return [sa.Column(name, sa.Double) for name in names]
 
 
-def _summary(name: str, *columns: sa.Column[Any]) -> sa.Table:
-    return sa.Table(
-        f"afterscore_{name}",
-        metadata,
-        *_required(sa.Text, "model"),
-        *_required(sa.Date, "day"),
-        *_required(sa.Text, "version", "predicted", "actual", "invalid"),
-        *columns,
-        *_required(sa.BigInteger, "n"),
-        sa.Index(None, "model", "day"),
-    )
-
-
 passes = sa.Table(
     "afterscore_passes",
     metadata,
@@ -41,7 +28,7 @@ passes = sa.Table(
     *_required(sa.Double, "as_of"),
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
-    *_required(sa.JSON, "skipped", "feeds", "statuses", "snapshot"),
+    *_required(sa.JSON, "skipped", "feeds", "statuses", "snapshot", "signatures"),
 )
 
 settings = sa.Table(
@@ -62,7 +49,7 @@ days = sa.Table(
     *_required(sa.Text, "settings", "fingerprint"),
     *_required(sa.Double, "counted_at"),
     *_required(sa.BigInteger, "predictions", "labels", "most_predictions", "most_labels"),
-    *_required(sa.BigInteger, "repeats", "unusable_scores"),
+    *_required(sa.BigInteger, "repeats", "unusable_scores", "shared_ids"),
     *_label_times(),
     sa.Column("held", sa.Text),
     sa.Column("held_clock", sa.Double),
@@ -90,14 +77,40 @@ reports = sa.Table(
     *_required(sa.Text, "page"),
 )
 
-cells = _summary("cells", *_required(sa.BigInteger, "hour"))
-segment_cells = _summary("segment_cells", *_required(sa.Text, "segment", "value"))
-scores = _summary(
-    "scores",
-    *_required(sa.Text, "scored_class"),
-    *_required(sa.Integer, "bin"),
-    *_required(sa.Double, "minimum", "maximum", "total", "squares"),
+censuses = sa.Table(
+    "afterscore_censuses",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    *_required(sa.Text, "census"),
 )
-delays = _summary("delays", *_required(sa.Integer, "delay_hours"))
 
-summaries = {"cells": cells, "segment_cells": segment_cells, "scores": scores, "delays": delays}
+counts = sa.Table(
+    "afterscore_counts",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    sa.Column("summary", sa.Text, primary_key=True),
+    sa.Column("day", sa.Date, primary_key=True),
+    *_required(sa.Text, "names"),
+    *_required(sa.LargeBinary, "rows"),
+)
+
+figures = sa.Table(
+    "afterscore_figures",
+    metadata,
+    *_required(sa.Text, "model", "period"),
+    *_required(sa.Date, "day"),
+    *_required(sa.BigInteger, "starts_at"),
+    *_required(sa.Text, "scope", "segment", "value", "state"),
+    sa.Column("class", sa.Text),
+    *_required(
+        sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid", "held_days"
+    ),
+    *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
+    *(
+        sa.Column(name + end, sa.Double)
+        for name in ("precision", "recall", "base_rate")
+        for end in ("", "_low", "_high", "_min", "_max")
+    ),
+    *(sa.Column(name, sa.Double) for name in ("f1", "flag_rate", "accuracy", "macro_f1", "cost")),
+    sa.Index("ix_afterscore_figures", "model", "period", "day"),
+)

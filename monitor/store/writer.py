@@ -10,9 +10,18 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.store import tables
+from monitor.store.packing import pack
 from monitor.store.reader import Reader
-from monitor.store.records import ACCEPTANCES, ALERTS, STATUSES, Findings, LastPass, StoredDay
-from monitor.summaries import Summaries
+from monitor.store.records import (
+    ACCEPTANCES,
+    ALERTS,
+    CENSUS,
+    STATUSES,
+    Findings,
+    LastPass,
+    StoredDay,
+)
+from monitor.summaries import Census, Summaries
 
 
 @dataclass(frozen=True)
@@ -36,20 +45,32 @@ class Writer:
         held = {record.day for record in records if record.held}
         recounted = [day for day in days if day not in held]
         settings = {record.settings.digest: record.settings.text for record in records}
+        counts = [
+            {"summary": name, **packed._asdict()}
+            for name, frame in (vars(summaries) if summaries else {}).items()
+            for packed in pack(name, frame)
+            if packed.day in recounted
+        ]
         with self.connection.begin():
             self._delete(tables.settings, tables.settings.c.digest.in_(settings))
             self._insert(tables.settings, [{"digest": d, "text": t} for d, t in settings.items()])
             self._delete(tables.days, tables.days.c.day.in_(days))
             self._insert(tables.days, [vars(r) | {"settings": r.settings.digest} for r in records])
-            for name, table in tables.summaries.items():
-                self._delete(table, table.c.day.in_(recounted))
-                if summaries:
-                    counts = getattr(summaries, name)
-                    self._insert(table, _rows(counts[counts["day"].isin(recounted)]))
+            self._delete(tables.counts, tables.counts.c.day.in_(recounted))
+            self._insert(tables.counts, counts)
+
+    def note(self, census: Census) -> None:
+        """Before any recount, so that a pass which is cut short loses nothing that it has found."""
+        text = CENSUS.dump_json(census).decode()
+        with self.connection.begin():
+            self._delete(tables.censuses)
+            self._insert(tables.censuses, [{"census": text}])
 
     def finish(self, last_pass: LastPass, findings: Findings) -> None:
         statuses = STATUSES.dump_python(findings.statuses, mode="json")
         row = asdict(last_pass) | {"statuses": statuses, "snapshot": findings.snapshot}
+        row["signatures"] = findings.figures.signatures
+        figures = [figure for frame in findings.figures.rows for figure in _rows(frame)]
         lists = {
             tables.alerts: ALERTS.dump_python(findings.alerts, mode="json"),
             tables.acceptances: ACCEPTANCES.dump_python(findings.acceptances, mode="json"),
@@ -57,9 +78,20 @@ class Writer:
         with self.connection.begin():
             self._delete(tables.passes)
             self._insert(tables.passes, [row])
+            for period, days in findings.figures.replaced.items():
+                own = tables.figures.c
+                self._delete(tables.figures, own.period == period, own.day.in_(days))
+            self._insert(tables.figures, figures)
             for table, records in lists.items():
                 self._delete(table)
                 self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
+
+    def forget(self) -> None:
+        """Everything of the model but its reports. Only the demo, for its own model, does this."""
+        with self.connection.begin():
+            for table in tables.metadata.sorted_tables:
+                if "model" in table.c:
+                    self._delete(table)
 
     def _delete(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(table.c.model == self.model, *where))
@@ -70,7 +102,8 @@ class Writer:
 
 
 def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """As `to_dict("records")`, in a fraction of the time."""
+    """With NULL for NaN, and for the figures that the frame does not have."""
     names = list(frame.columns)
-    columns = (frame[name].tolist() for name in names)
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    absent = dict.fromkeys(tables.figures.c.keys()[1:])
+    columns = ([x if x == x else None for x in frame[name].tolist()] for name in frame.columns)
+    return [absent | dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]

@@ -1,0 +1,109 @@
+"""Many models in one `serve`: a steady pass over all of them, a scrape, and the store's size.
+
+    .venv/bin/python benchmarks/fleet.py postgresql://user@127.0.0.1/scratch
+
+It replaces the tables `predictions` and `labels` there. Every model reads those two.
+"""
+
+import argparse
+import json
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+import sqlalchemy as sa
+import traffic
+from traffic import END, Shape
+
+from monitor.windows import iso
+
+STEP = 300
+# `serve` as it is, on a clock that reads as the tables' own.
+_SERVE = (
+    "import sys, time; from monitor.cli import app; real = time.time; start = real();"
+    "from monitor.service import jobs; import types;"
+    "jobs.time = types.SimpleNamespace(time=lambda: {now} + real() - start, monotonic=time.monotonic);"
+    "jobs.Jobs.report = lambda self: None; app()"
+)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("url")
+    parser.add_argument("--models", type=int, default=50)
+    parser.add_argument("--per-day", type=int, default=3000)
+    given = parser.parse_args()
+    shape = Shape("1.5% labelled", given.per_day, days=365, shops=50)
+    engine = sa.create_engine(given.url, poolclass=sa.NullPool)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        shape.write(folder)
+        traffic.create(engine)
+        traffic.load(engine, folder, 0, END)
+        traffic.index(engine)
+        traffic.settle(engine)
+        models = {f"model {n}": shape.model(given.url) for n in range(given.models)}
+        (folder / "afterscore.yaml").write_text(json.dumps({"every": "1h", "models": models}))
+
+        started, first = (
+            time.perf_counter(),
+            [sys.executable, "-m", "monitor", "run", "--as-of", iso(END)],
+        )
+        subprocess.run(first, cwd=folder, check=True, capture_output=True)
+        size = (folder / "afterscore.db").stat().st_size / given.models / 2**20
+        print(
+            f"first passes {time.perf_counter() - started:.0f} s; {size:.1f} MiB a model-year",
+            flush=True,
+        )
+        traffic.load(engine, folder, END, END + STEP)
+        serve(folder, given.models)
+
+
+def serve(folder: Path, models: int) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [sys.executable, "-c", _SERVE.format(now=END + STEP), "serve", "--listen", address]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            next(line for line in process.stderr if "serving" in line)
+            started, done, busy = time.perf_counter(), 0, []
+            for line in process.stderr:
+                assert "ERROR" not in line, line
+                if "recounted" in line:
+                    done += 1
+                    if done % 5 == 0:
+                        busy.append(scrape(address)[0])
+                    if done == models:
+                        break
+            print(f"steady pass over {models} models {time.perf_counter() - started:.1f} s")
+            seconds, pages = zip(*(scrape(address) for _ in range(20)), strict=True)
+            series = len(re.findall(rb"^afterscore", pages[-1], re.MULTILINE))
+            print(f"scrape of {series:,} series, {len(pages[-1]) / 2**20:.0f} MiB:", end=" ")
+            for when, times in (("idle", seconds), ("during passes", busy)):
+                print(
+                    f"{when} {1000 * statistics.median(times):.0f} ms, at most {1000 * max(times):.0f};",
+                    end=" ",
+                )
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            print(f"peak {int(re.search(r'VmHWM:(.*)kB', status)[1]) / 1024:.0f} MiB")
+        finally:
+            process.terminate()
+
+
+def scrape(address: str) -> tuple[float, bytes]:
+    started = time.perf_counter()
+    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics") as response:
+        page = response.read()
+    return time.perf_counter() - started, page
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""Where log lines go, and how they look."""
+
+import json
+import logging
+import sys
+import time
+
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": self.formatTime(record, _TIME),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+            "model": getattr(record, "model", None),
+            "traceback": self.formatException(record.exc_info) if record.exc_info else None,
+        }
+        return json.dumps({key: value for key, value in line.items() if value is not None})
+
+
+def start_logging(*, as_json: bool = False) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s", _TIME)
+    handler.formatter = _Json() if as_json else text
+    handler.formatter.converter = time.gmtime
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("monitor").setLevel(logging.INFO)
+    # A pass that outlasts the interval is normal, and has a gauge.
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    # We report their errors ourselves, with no password in them.
+    for library in ("sqlalchemy.pool", "psycopg", "trino", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def say_failure(message: str) -> None:
+    if any(isinstance(handler.formatter, _Json) for handler in logging.root.handlers):
+        logging.error("%s", message)
+    else:
+        print(f"error: {message}", file=sys.stderr)

@@ -1,0 +1,141 @@
+"""MySQL and MariaDB."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+from monitor.config import Table
+from monitor.databases import server_engine, with_grace
+from monitor.source.dialect import Column, Kind, Sql
+from monitor.source.plain_times import PlainTimes
+from monitor.source.times import offsets
+from monitor.source.typed import NUMBER
+
+_KIND_BY_CODE: dict[object, Kind] = {
+    **dict.fromkeys((1, 2, 3, 8, 9, 16), Kind.INTEGER),
+    **dict.fromkeys((0, 5, 246), Kind.FLOAT),
+    **dict.fromkeys((15, 249, 250, 251, 252, 253, 254), Kind.TEXT),
+    4: Kind.FLOAT32,
+    7: Kind.INSTANT,
+    10: Kind.DATE,
+    12: Kind.WALL_TIME,
+}
+_LONGEST_TEXT = 500  # what is longer cannot be grouped in memory
+_ROOM_FOR_GROUPS = 256 * 2**20
+
+
+class MySQL(PlainTimes):
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        url, timeout = self.model.source, self.model.timeout
+        assert url is not None
+        patience = {
+            "connect_timeout": min(10, math.ceil(timeout)),
+            "read_timeout": with_grace(timeout),
+        }
+        with server_engine(url, **patience).connect() as connection:
+            limit = f"max_execution_time = {max(1, round(timeout * 1000))}"
+            if getattr(connection.dialect, "is_mariadb", False):
+                limit = f"max_statement_time = {timeout:f}"
+            room = f"tmp_table_size = {_ROOM_FOR_GROUPS}, max_heap_table_size = {_ROOM_FOR_GROUPS}"
+            connection.exec_driver_sql(f"SET SESSION time_zone = '+00:00', {limit}, {room}")
+            connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
+            connection.commit()
+            yield connection
+
+    def begin(self, connection: sa.Connection) -> None:
+        """The session has all that it needs."""
+
+    def kind(self, type_code: object) -> Kind:
+        return _KIND_BY_CODE.get(type_code, Kind.OTHER)
+
+    def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
+        columns = super().columns(connection, table, rows)
+        collations = (sa.func.collation(sa.func.max(column.sql)) for column in columns)
+        found = connection.execute(sa.select(*collations).select_from(rows).where(sa.false())).one()
+        return [replace(column, declared=name) for column, name in zip(columns, found, strict=True)]
+
+    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+        schema, _, name = str(table.table).rpartition(".")
+        query = sa.text(
+            "SELECT s.column_name FROM information_schema.tables t"
+            " LEFT JOIN information_schema.statistics s ON s.seq_in_index = 1"
+            " AND s.table_schema = coalesce(:schema, database()) AND s.table_name = :name"
+            " WHERE t.table_schema = coalesce(:schema, database()) AND t.table_name = :name"
+            " AND t.table_type = 'BASE TABLE'"
+        )
+        found = connection.scalars(query, {"schema": schema or None, "name": name}).all()
+        return set(filter(None, found)) if found and table.table else None
+
+    def text(self, column: Column) -> Sql:
+        """In a binary collation: the default one takes 'a' and 'A' to be the same."""
+        value = column.sql
+        if column.kind is Kind.INTEGER:
+            value = value + sa.literal_column("0")  # a BIT is otherwise a byte
+        elif column.kind is Kind.TEXT and column.declared == "binary":
+            value = sa.func.hex(value)
+        elif column.kind is Kind.FLOAT:
+            as_integer = sa.cast(sa.cast(value, sa.BigInteger), sa.Text)
+            value = sa.case(
+                (value == sa.func.floor(value), as_integer), else_=sa.cast(value, sa.Text)
+            )
+        text = sa.cast(value, mysql.CHAR(_LONGEST_TEXT, charset="utf8mb4"))
+        return text.collate("utf8mb4_bin")
+
+    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
+        if a.kind is b.kind is Kind.INTEGER:
+            return a.sql, b.sql
+        # Even a binary collation ignores trailing spaces, and a long key gets no temporary index.
+        first, second = (sa.func.unhex(sa.func.md5(self.text(column))) for column in (a, b))
+        return first, second
+
+    def are_alike(self, a: Column, b: Column) -> bool:
+        return super().are_alike(a, b) and a.declared == b.declared
+
+    def checksum(self, columns: list[Column]) -> Sql:
+        values = (sa.func.quote(self.text(column)) for column in columns)
+        digits = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat(*values)), 8), 16, 10)
+        return sa.cast(digits, sa.BigInteger)
+
+    def sorted(self, value: Sql, *, descending: bool) -> Sql:
+        return value.desc() if descending else value.asc()
+
+    def matches(self, text: Sql, pattern: str) -> Sql:
+        return text.regexp_match(pattern)
+
+    def explain(self, error: str) -> str:
+        if "max_statement_time" in error or "maximum statement execution time" in error:
+            return "canceling statement due to statement timeout"
+        return error
+
+    def _parse_number(self, text: Sql) -> Sql:
+        return sa.case((self.matches(text, NUMBER), sa.cast(text, sa.Double)))
+
+    def _epoch(self, moment: Sql) -> Sql:
+        micros = sa.func.timestampdiff(sa.text("MICROSECOND"), "1970-01-01", moment)
+        return sa.cast(micros, sa.Double) / 1e6
+
+    def _offset_at(self, wall: Sql, zone: ZoneInfo) -> Sql:
+        walls, found = (
+            [sa.literal_column(str(n), sa.Integer) for n in part] for part in offsets(zone)
+        )
+        return sa.cast(sa.func.elt(sa.func.interval(wall, *walls) + 1, *found), sa.BigInteger)
+
+    def _timestamp(self, text: Sql) -> Sql:
+        return sa.cast(text, mysql.DATETIME(fsp=6))
+
+    def _scan(self, text: Sql, template: str) -> Sql:
+        moment = sa.func.str_to_date(text, template)  # MariaDB lets 30 February through
+        first = sa.func.date_format(moment, "%Y-%m-01")
+        return sa.case((sa.func.day(moment) <= sa.func.day(sa.func.last_day(first)), moment))
+
+    def _find(self, text: Sql, pattern: str) -> Sql:
+        return sa.func.regexp_substr(text, pattern)
+
+    def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
+        return sa.func.timestampadd(sa.text("MINUTE"), -minutes, moment)

@@ -1,0 +1,122 @@
+"""Trino. It has no read-only session, so only the server's grants can ensure that."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+
+from monitor.config import Table
+from monitor.databases import server_engine, with_grace
+from monitor.source.dialect import Column, Kind, Sql
+from monitor.source.plain_times import PlainTimes
+from monitor.source.times import offsets
+from monitor.source.typed import NUMBER
+
+_KIND_BY_NAME = {
+    "varchar": Kind.TEXT,
+    "boolean": Kind.BOOLEAN,
+    **dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), Kind.INTEGER),
+    **dict.fromkeys(("double", "decimal"), Kind.FLOAT),
+    "real": Kind.FLOAT32,
+    "uuid": Kind.UUID,
+    "date": Kind.DATE,
+    "timestamp": Kind.WALL_TIME,
+}
+_LONGEST_REQUEST = 30
+
+
+class Trino(PlainTimes):
+    batch_rows = 50_000_000
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        url, timeout = self.model.source, self.model.timeout
+        assert url is not None
+        engine = server_engine(
+            url,
+            timezone="UTC",
+            source="afterscore",
+            request_timeout=min(_LONGEST_REQUEST, with_grace(timeout) + 1),
+            max_attempts=1,
+            legacy_prepared_statements=False,
+        )
+        from trino.exceptions import HttpError
+
+        self.errors = (HttpError, OSError)
+        with engine.connect() as connection:
+            milliseconds = max(1, round(timeout * 1000))
+            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{milliseconds}ms'").all()
+            connection.commit()
+            yield connection
+
+    def begin(self, connection: sa.Connection) -> None:
+        """The session has all that it needs."""
+
+    def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
+        if not table.table:
+            return super().relation(connection, table)
+        quote = connection.dialect.identifier_preparer.quote_identifier
+        name = ".".join(map(quote, table.table.split("."))).replace(":", r"\:")
+        return sa.text(f"SELECT * FROM {name}").columns().subquery()
+
+    def kind(self, type_code: object) -> Kind:
+        name = str(type_code)
+        if name.startswith("timestamp") and name.endswith("with time zone"):
+            return Kind.INSTANT
+        return _KIND_BY_NAME.get(name.partition("(")[0], Kind.OTHER)
+
+    def text(self, column: Column) -> Sql:
+        if column.kind in (Kind.FLOAT, Kind.FLOAT32):
+            # A cast would write 1.0E0.
+            value = column.sql
+            whole = sa.func.format("%.0f", value)
+            return sa.case(
+                (value == sa.func.floor(value), whole), else_=sa.func.format("%s", value)
+            )
+        return super().text(column)
+
+    def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
+        if column.kind is Kind.FLOAT32:
+            return sa.cast(sa.func.format("%s", column.sql), sa.Double)
+        return super().number(column, decimal_comma=decimal_comma)
+
+    def checksum(self, columns: list[Column]) -> Sql:
+        values = (sa.func.coalesce(self.text(column), "\0") for column in columns)
+        digest = sa.func.xxhash64(sa.func.to_utf8(sa.func.concat_ws("\x1f", *values)))
+        return sa.cast(sa.func.from_big_endian_32(sa.func.substr(digest, 1, 4)), sa.BigInteger)
+
+    def matches(self, text: Sql, pattern: str) -> Sql:
+        return sa.func.regexp_like(text, pattern, type_=sa.Boolean)
+
+    def explain(self, error: str) -> str:
+        return "canceling statement due to statement timeout" if "EXCEEDED_TIME" in error else error
+
+    def _parse_number(self, text: Sql) -> Sql:
+        return sa.case((self.matches(text, NUMBER), sa.cast(text, sa.Double)))
+
+    def _epoch(self, moment: Sql) -> Sql:
+        return sa.func.to_unixtime(moment, type_=sa.Double)
+
+    def _offset_at(self, wall: Sql, zone: ZoneInfo) -> Sql:
+        walls, found = (sa.text(f"ARRAY{part}") for part in offsets(zone))
+        return sa.func.element_at(found, sa.func.width_bucket(wall, walls) + 1)
+
+    def _timestamp(self, text: Sql) -> Sql:
+        return sa.Function("TRY", sa.cast(text, _Microseconds()))
+
+    def _scan(self, text: Sql, template: str) -> Sql:
+        return sa.Function("TRY", sa.func.date_parse(text, template))
+
+    def _find(self, text: Sql, pattern: str) -> Sql:
+        return sa.func.regexp_extract(text, pattern)
+
+    def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
+        return sa.func.date_add("minute", -minutes, moment)
+
+
+class _Microseconds(sa.types.UserDefinedType[object]):
+    cache_ok = True
+
+    def get_col_spec(self, **_: object) -> str:
+        return "timestamp(6)"
