@@ -1,13 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint pins rules clean
+.PHONY: demo test test-deploy test-trino test-faults bench lint pins generate clean
 
 demo: .venv/installed
 	$(BIN)/afterscore demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# Needs npm, docker-compose, systemd-analyze, promtool, amtool and PostgreSQL.
+test-deploy: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 tests/deploy
+
+test-faults: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 tests/faults
+
+# TRINO_HOME is the folder that has Trino's bin/ and plugin/.
+test-trino: .venv/installed-dev
+	TEST_SOURCES=trino $(BIN)/pytest -k trino tests/test_sources.py tests/test_large_sources.py \
+		tests/test_passes.py tests/test_any_sequence.py
+
+# The baseline reads Parquet with pyarrow, which is kept out of Afterscore's own way.
+bench: .venv/installed-dev
+	test -d .venv/baseline || $(BIN)/pip install --quiet --target .venv/baseline pyarrow
+	BASELINE_PATH=.venv/baseline $(BIN)/python benchmarks/passes.py $(ON)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -20,8 +37,11 @@ pins:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
 		--quiet --no-annotate --no-header --output-file constraints.txt
 
-rules: .venv/installed
+# Rewrites the files in deploy/ that are made by code.
+generate: .venv/installed-dev
 	$(BIN)/python -m monitor.export.rules > deploy/prometheus/rules.yml
+	$(BIN)/python -m monitor.export.rules --kubernetes > deploy/kubernetes/prometheusrule.yaml
+	$(BIN)/python deploy/grafana/build
 
 clean:
 	rm -rf .venv dist afterscore-demo

@@ -24,11 +24,10 @@ from traffic import END, Shape
 from monitor.windows import iso
 
 STEP = 300
-# `serve` as it is, on a clock that reads as the tables' own.
+# `serve` as it is, but at the tables' own time and with no reports.
 _SERVE = (
-    "import sys, time; from monitor.cli import app; real = time.time; start = real();"
-    "from monitor.service import jobs; import types;"
-    "jobs.time = types.SimpleNamespace(time=lambda: {now} + real() - start, monotonic=time.monotonic);"
+    "import time, types; from monitor.cli import app; from monitor.service import jobs;"
+    "jobs.time = types.SimpleNamespace(time=lambda: {now}, monotonic=time.monotonic);"
     "jobs.Jobs.report = lambda self: None; app()"
 )
 
@@ -88,10 +87,8 @@ def serve(folder: Path, models: int) -> None:
             series = len(re.findall(rb"^afterscore", pages[-1], re.MULTILINE))
             print(f"scrape of {series:,} series, {len(pages[-1]) / 2**20:.0f} MiB:", end=" ")
             for when, times in (("idle", seconds), ("during passes", busy)):
-                print(
-                    f"{when} {1000 * statistics.median(times):.0f} ms, at most {1000 * max(times):.0f};",
-                    end=" ",
-                )
+                median, most = 1000 * statistics.median(times), 1000 * max(times)
+                print(f"{when} {median:.0f} ms, at most {most:.0f};", end=" ")
             status = Path(f"/proc/{process.pid}/status").read_text()
             print(f"peak {int(re.search(r'VmHWM:(.*)kB', status)[1]) / 1024:.0f} MiB")
         finally:

@@ -1,7 +1,7 @@
 """Passes against the pandas baseline, on seeded traffic. Fails if the two disagree.
 
-    make bench WHAT="parquet"
-    make bench WHAT="postgresql://user@127.0.0.1/scratch"
+    make bench ON="parquet"
+    make bench ON="postgresql://user@127.0.0.1/scratch"
 
 It replaces the tables `predictions` and `labels` of the database that it is given.
 """

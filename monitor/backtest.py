@@ -30,7 +30,9 @@ def backtest(model: Model, now: float) -> list[Alert]:
         model = _as_it_was_filled(model, events)
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
     making = events[events["previous"].isna() & events["column"].notna()]
-    groups = [g for name, own in making.groupby("column") for g in largest_groups(str(name), own)]
+    groups = [
+        g for name, own in making.groupby("column") for g in largest_groups(model, str(name), own)
+    ]
     ledger = empty_ledger(model, days[0], last_day, groups)
 
     index: dict[object, int] = {group: i for i, group in enumerate(groups)}

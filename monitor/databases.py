@@ -1,5 +1,6 @@
 """Reaching a database server, and saying what went wrong without giving away its password."""
 
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -13,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 from monitor.errors import AfterscoreError
 
 _EXTRAS = {"psycopg": "postgres", "pymysql": "mysql", "trino": "trino"}
-_HARMLESS_OPTIONS = ("host", "port", "user", "sslmode", "application_name", "charset")
+_SECRET_OPTION = re.compile("pass|pwd|secret|token|credential|header|dsn|conninfo", re.I).search
 
 # Without these, a server that vanishes holds a pass until the kernel gives up, hours later.
 _LIBPQ_DEFAULTS = {
@@ -96,12 +97,14 @@ def describe(error: BaseException, url: sa.URL | None) -> str:
     """The driver's own message on one line, without our SQL and without the URL's secrets."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     message = str(cause).partition("\nLINE ")[0]
-    if url:
-        options = url.normalized_query.items()
-        in_query = (v for k, values in options if k not in _HARMLESS_OPTIONS for v in values)
-        # Masking a password that is also the user's name would be what gives it away.
-        secrets = {url.password, *(v for v in in_query if len(v) > 3)}
-        for secret in filter(None, secrets - {url.username, url.database, url.host}):
-            for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
-                message = message.replace(spelling, "***")
+    # Masking a password that is also the user's name would be what gives it away.
+    for secret in secrets_of(url) - {url.username, url.database, url.host} if url else ():
+        for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
+            message = message.replace(spelling, "***")
     return " ".join(message.split())
+
+
+def secrets_of(url: sa.URL) -> set[str]:
+    options = url.normalized_query.items()
+    in_query = (value for key, values in options if _SECRET_OPTION(key) for value in values)
+    return set(filter(None, (url.password, *in_query)))

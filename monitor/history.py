@@ -63,10 +63,10 @@ class History:
         kept = {day: stored for day, stored in self.days.items() if day >= days[0]}
         return replace(self, days=kept, _frames={})
 
-    def with_alerts(self, alerts: list[Alert]) -> "History":
-        """Keeps all that has been read and worked out, none of which depends on alerts."""
-        other = replace(self, alerts=alerts)
-        vars(other).update(vars(self) | {"alerts": alerts})
+    def with_(self, **changes: Any) -> "History":
+        """Keeps all that has been read and worked out, so that must not depend on `changes`."""
+        other = replace(self, **changes)
+        vars(other).update(vars(self) | changes)
         return other
 
     @property

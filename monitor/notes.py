@@ -1,12 +1,16 @@
 """What the user should know after a pass."""
 
+from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date
 
+from monitor.errors import AfterscoreError
 from monitor.history import History
-from monitor.store import Findings
+from monitor.source import Source, diagnose
+from monitor.store import Cause, Findings
 from monitor.windows import day_of
 
-_NOTES = {
+UNUSABLE = {
     "prediction_without_id": "predictions with no id, left out",
     "prediction_without_time": "predictions with no readable time, left out",
     "prediction_in_future": "predictions timed after now, not seen yet",
@@ -15,19 +19,41 @@ _NOTES = {
     "label_without_prediction": "labels that match no prediction",
     "label_in_future": "labels timed after now, not seen yet",
     "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",
-    "no_decision": "predictions with no usable decision (check classes and score_kind)",
-    "unknown_label": "predictions whose label is no known class (check classes and labels.ignore)",
+    "no_decision": "predictions with no usable decision",
+    "unknown_label": "predictions whose label is no known class",
     "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them; "
     "if an item can have several, see Multilabel models in docs/config.md)",
 }
+_TOO_MANY_UNMATCHED = 0.01
+
+
+def unusable_rows(history: History) -> dict[str, int]:
+    invalid = history.all_rows().groupby("invalid")["n"].sum()
+    rows = history.last_pass.skipped | {str(reason): int(n) for reason, n in invalid.items()}
+    return {topic: rows[topic] for topic in UNUSABLE if rows.get(topic)}
+
+
+def causes(source: Source, history: History, known: Mapping[str, Cause]) -> dict[str, Cause]:
+    """Looking costs a scan, so it is done when a fault is new, and again when it has doubled."""
+    found = {}
+    for topic, rows in unusable_rows(history).items():
+        few = _TOO_MANY_UNMATCHED * history.last_pass.source_label_rows
+        if topic in known and rows < 2 * known[topic].rows:
+            found[topic] = known[topic]
+        elif topic != "label_without_prediction" or rows > few:
+            found[topic] = Cause(rows, "")
+            with suppress(AfterscoreError):  # the counts stand without it
+                found[topic] = Cause(rows, diagnose.cause(source, topic))
+    return found
 
 
 def notes(history: History, findings: Findings, deleted: list[date]) -> dict[str, str]:
     """By topic, so that a long-running process can say each one once."""
-    zone = history.model.timezone
-    invalid = history.all_rows().groupby("invalid")["n"].sum()
-    rows = history.last_pass.skipped | {str(reason): int(n) for reason, n in invalid.items()}
-    said = {topic: f"{text}: {rows[topic]:,}" for topic, text in _NOTES.items() if rows.get(topic)}
+    zone, why = history.model.timezone, history.last_pass.causes
+    said = {
+        topic: f"{UNUSABLE[topic]}: {rows:,}" + (f". {why[topic].text}" if why.get(topic) else "")
+        for topic, rows in unusable_rows(history).items()
+    }
     said |= {found.kind: found.message for found in history.contradictions}
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:

@@ -20,6 +20,7 @@ from monitor.summaries import NOTHING, OTHER_VALUES
 from monitor.windows import DAY, HOUR, day_of, edges
 
 MOST_VALUES = 100
+_MOST_DETECTORS_FOR_A_COLUMN = 300
 _FINE_BINS_IN_ONE = 25
 
 
@@ -120,7 +121,7 @@ def groups_during(history: History, start: float, end: float = np.inf) -> list[G
     for column, rows in _by_column(history).items():
         hour = rows["hour"].to_numpy()
         own = rows.loc[(hour >= start) & (hour < end) & (rows["decision"] >= 0), ["value", "n"]]
-        groups += largest_groups(column, own)
+        groups += largest_groups(history.model, column, own)
     return groups
 
 
@@ -136,11 +137,12 @@ def empty_ledger(model: Model, first: date, last: date, groups: Sequence[Group])
     return Ledger(len(model.classes), days, model.labels.maturity, groups)
 
 
-def largest_groups(column: str, rows: pd.DataFrame) -> list[Group]:
+def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]:
     """A lone value is the whole model again, so it is left out."""
     sizes = rows.groupby("value")["n"].sum().sort_values(ascending=False, kind="stable")
     values = [value for value in sizes.index if value != OTHER_VALUES] if len(sizes) > 1 else []
-    return [Group(column, value) for value in values[:MOST_VALUES]]
+    most = min(MOST_VALUES, _MOST_DETECTORS_FOR_A_COLUMN // len(model.watched_classes))
+    return [Group(column, value) for value in values[:most]]
 
 
 def _by_column(history: History) -> dict[str, pd.DataFrame]:

@@ -17,14 +17,14 @@ from monitor.export.figures import revised_figures
 from monitor.export.snapshot import snapshot
 from monitor.feeds import feeds
 from monitor.history import History
-from monitor.notes import notes
+from monitor.notes import causes, notes
 from monitor.outlook import Outlook, groups_to_watch
 from monitor.plan import Plan
 from monitor.settings import settings_by_day
 from monitor.source import Source, oldest, open_source, recounts, take_census
 from monitor.store import Findings, LastPass, StoredDay, Writer
 from monitor.summaries import Census, DayTotals
-from monitor.windows import day_of, iso
+from monitor.windows import DAY, day_of, iso
 
 log = logging.getLogger(__name__)
 
@@ -58,27 +58,33 @@ def run_pass(
     *,
     full: bool = False,
     overwrite: Collection[date] = (),
+    newest_rows: int | None = None,
     progress: Progress = lambda done, due: None,
 ) -> Outcome:
+    """`newest_rows` is for a trial, in a store of its own: older days are then left out."""
     with writer.reading() as reader:
         before, stored, last_census = reader.last_pass(), reader.days(), reader.census()
 
     with open_source(model) as source:
         census = take_census(source, now, last_census, full=full, also=overwrite)
+        if newest_rows:
+            census = census.newest(newest_rows, days=math.ceil(3 * model.labels.maturity / DAY))
         writer.note(census)
         first_time = cache(lambda role: oldest(source, getattr(source, role)))
         regroup = _regroup(source, stored, before)
         plan = Plan(model, census, stored, now, first_time, before, overwrite, regroup)
         due = _recount(source, plan, writer, progress)
 
-    with writer.reading() as reader:
-        days = reader.days()
-        last_pass = _last_pass(now, census, days.values())
-        history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
-        last_pass = replace(last_pass, feeds=feeds(history, before))
-        history = replace(history, last_pass=last_pass)
-        findings = assess(history)
-        said = notes(history, findings, deleted=[day for day in stored if day not in days])
+        with writer.reading() as reader:
+            days = reader.days()
+            last_pass = _last_pass(now, census, days.values())
+            history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
+            afresh = last_census is None or last_census.generation != census.generation
+            why = causes(source, history, before.causes if before and not afresh else {})
+            last_pass = replace(last_pass, feeds=feeds(history, before), causes=why)
+            history = history.with_(last_pass=last_pass)
+            findings = assess(history)
+            said = notes(history, findings, deleted=[day for day in stored if day not in days])
     writer.finish(last_pass, findings)
     recounted = [day for day in due if day in days and not days[day].held]
     return Outcome(last_pass, findings, recounted, days, said)
@@ -104,19 +110,19 @@ def assess(history: History) -> Findings:
     outlook = Outlook(recent, groups_to_watch(recent, firing))
     watched = watch(outlook.observed, history.model.policy, acceptances, alerts)
     statuses = watched.describe()
-    samples = snapshot(history.with_alerts(watched.alerts), outlook, statuses)
+    samples = snapshot(history.with_(alerts=watched.alerts), outlook, statuses)
     figures = revised_figures(history, history.reader.signatures())
     return Findings(watched.alerts, acceptances, statuses, samples, figures)
 
 
-def log_progress(model: Model) -> Progress:
+def log_progress(model: str) -> Progress:
     """Says nothing about a pass that is over quickly."""
     last_word = time.monotonic()
 
     def report(done: int, due: int) -> None:
         nonlocal last_word
         if done < due and time.monotonic() - last_word >= _SECONDS_BETWEEN_PROGRESS:
-            log.info("%s: counted %d of %d days", model.name, done, due)
+            log.info("%s: counted %d of %d days", model, done, due, extra={"model": model})
             last_word = time.monotonic()
 
     return report
@@ -170,4 +176,5 @@ def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastP
             "unusable_score": sum(day.unusable_scores for day in days),
         },
         feeds={},
+        causes={},
     )

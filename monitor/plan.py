@@ -89,13 +89,20 @@ class Plan:
     @cached_property
     def _half_the_source_is_gone(self) -> bool:
         """Where labels are rare, even an emptied table takes only a few from each day."""
-        return self.before is not None and any(
-            had - left > max(had / 2, _RELOAD_ROWS)
-            for had, left in (
-                (self.before.source_rows, self.census.rows),
-                (self.before.source_label_rows, self.census.label_rows),
+        before, census = self.before, self.census
+        if before is None:
+            return False
+        pairs = [(before.source_rows, census.rows), (before.source_label_rows, census.label_rows)]
+        if not census.is_small:
+            # An older day's turn may come hours after the loss, so the stored days are the measure.
+            since = (before.last_label or 0) - self.model.labels.maturity
+            young = (
+                d.labels
+                for d in self.stored.values()
+                if d.ends_at > since and d.held != "retention"
             )
-        )
+            pairs.append((sum(young), sum(slot.rows for slot in census.label_slots.values())))
+        return any(had - left > max(had / 2, _RELOAD_ROWS) for had, left in pairs)
 
     def _predictions_remain_before(self, old: StoredDay) -> bool:
         first = self.oldest("predictions")

@@ -1,7 +1,9 @@
 """What crosses from the source to the store: counts, and never an id or a row."""
 
-from dataclasses import dataclass, field
+from bisect import bisect
+from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import accumulate
 
 import pandas as pd
 
@@ -87,3 +89,9 @@ class Census:
     @property
     def rows(self) -> int:
         return sum(day.rows for day in self.days.values())
+
+    def newest(self, rows: int, days: int) -> "Census":
+        """With only the newest days: enough to hold so many rows, and at least so many."""
+        newest_first = sorted(self.days.items(), reverse=True)
+        enough = bisect(list(accumulate(day.rows for _, day in newest_first)), rows) + 1
+        return replace(self, days=dict(sorted(newest_first[: max(enough, days)])))

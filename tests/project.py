@@ -97,9 +97,13 @@ class Project:
                 database.from_df(frame).to_parquet(str(self.folder / f"{name}.parquet"))
 
     def sql(self, *statements):
-        with self._engine().begin() as connection:
+        """Returns the rows of the last one."""
+        options = {"no_parameters": True, "isolation_level": "AUTOCOMMIT"}
+        with self._engine().connect().execution_options(**options) as connection:
             for statement in statements:
-                connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
+                result = connection.exec_driver_sql(statement)
+                found = result.all() if result.returns_rows else None
+        return found
 
     def quote(self, name):
         mark = "`" if self.kind == "mariadb" else '"'
@@ -108,7 +112,7 @@ class Project:
     def command(self, *arguments, exits=0):
         arguments = [*map(str, arguments), "--config", str(self.path)]
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-        assert result.exit_code == exits, result.output
+        assert exits in (None, result.exit_code), result.output
         return result
 
     def run(self, as_of=None, *options, exits=0):

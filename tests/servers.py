@@ -95,10 +95,24 @@ def postgres():
         port = str(free_port())
         settings = ["fsync=off", "timezone=Asia/Kathmandu", "log_min_messages=panic"]
         start = [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
-        with running([*start, *(f"--{s}" for s in settings)], signal.SIGINT, **quietly):
+        process = ExitStack()
+
+        def boot():
+            command = [*start, *(f"--{s}" for s in settings)]
+            process.enter_context(running(command, signal.SIGINT, **quietly))
             ask = [is_ready, "-q", "-h", "127.0.0.1", "-p", port, "-U", "test"]
             eventually(lambda: subprocess.run(ask).returncode == 0)
-            yield f"postgresql://test@127.0.0.1:{port}"
+
+        class Url(str):
+            @contextmanager
+            def stopped(self):
+                process.close()
+                yield
+                boot()
+
+        with process:
+            boot()
+            yield Url(f"postgresql://test@127.0.0.1:{port}")
 
 
 fetch = build_opener(ProxyHandler({})).open
@@ -119,12 +133,20 @@ def scrape(address, name, **labels):
 
 
 @contextmanager
-def serving(*arguments):
+def serve_process(*arguments, **options):
+    """Yields the process, with its `address`."""
     address = f"127.0.0.1:{free_port()}"
     command = [sys.executable, "-m", "monitor", *map(str, arguments), "--listen", address]
-    with running(command) as process:
+    with running(command, **options) as process:
         eventually(lambda: get(f"http://{address}/-/healthy")[0] == 200)
-        yield address
+        process.address = address
+        yield process
+
+
+@contextmanager
+def serving(*arguments):
+    with serve_process(*arguments) as process:
+        yield process.address
     assert process.returncode == 0
 
 
@@ -137,6 +159,7 @@ def prometheus(folder, *targets, rules=None, alertmanager=None):
     }
     if rules:
         config["rule_files"] = [str(rules)]
+    if alertmanager:
         config["alerting"] = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
     (folder / "prometheus.yml").write_text(json.dumps(config))
     address = f"127.0.0.1:{free_port()}"

@@ -68,6 +68,9 @@ def test_matrices_equal_the_reference(each_source, name):
     each_source.configure(**MODELS[name])
     for table in ("predictions", "labels"):
         put_in_source(each_source, name, table)
+    if each_source.kind == "csv":
+        files = (each_source.folder / f"{table}.csv" for table in ("predictions", "labels"))
+        each_source.command("init", *files, "--name", "m", "--force")
 
     [(as_of, then)] = expected["as_of"].items()
     each_source.command("run", "--as-of", as_of)

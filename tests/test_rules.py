@@ -147,6 +147,12 @@ CASES = {
         "m: passes are failing",
         f"{LAST_PASS} The log names the cause.",
     ),
+    ("ConfigContradicted", "warning"): (
+        [series("contradiction", OPEN, kind="late_labels")],
+        {"model": "m", "kind": "late_labels"},
+        "m: the data contradicts the config: late labels",
+        "Figures that would be wrong are withheld. afterscore check says what to change.",
+    ),
     ("ReportOverdue", "warning"): (
         [STOPPED, {"series": 'afterscore_reports_overdue{step="email"}', "values": OPEN}],
         {"step": "email"},

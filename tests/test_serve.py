@@ -1,13 +1,24 @@
 """`serve` as a real process, scraped by a real Prometheus."""
 
 import json
+import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
 import pytest
 from project import matrix, rows
-from servers import eventually, get, program, prometheus, scrape, serving
+from servers import (
+    eventually,
+    free_port,
+    get,
+    program,
+    prometheus,
+    running,
+    scrape,
+    serve_process,
+    serving,
+)
 
 from monitor.config import load
 from monitor.store import open_store
@@ -88,6 +99,44 @@ def test_it_is_not_ready_without_figures_and_serves_only_its_own_pages(live):
         assert get(f"http://{address}/afterscore.yaml")[0] == 404
         assert get(f"http://{address}/metrics", b"x")[0] == 405
         assert "cannot listen on" in live.command("serve", "--listen", address, exits=1).stderr
+
+
+def test_sighup_reloads_unless_the_config_is_bad_and_logs_can_be_json(live):
+    log = live.folder / "log"
+    command = ("serve", "--config", live.path, "--log-format", "json")
+    with log.open("w") as stderr, serve_process(*command, stderr=stderr) as process:
+        eventually(lambda: scrape(process.address, "precision_ratio", model="m"))
+        live.path.write_text("models: {m: {sourc: 1}}")
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: scrape(process.address, "last_reload_failed") == [1])
+        passes = scrape(process.address, "passes_total", result="success")
+        eventually(lambda: scrape(process.address, "passes_total", result="success") > passes)
+
+        live.save({"renamed": live.model})
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: scrape(process.address, "precision_ratio", model="renamed"))
+        assert scrape(process.address, "precision_ratio", model="m") == []
+        assert scrape(process.address, "last_reload_failed") == [0]
+    assert process.returncode == 0
+    lines = [json.loads(line) for line in log.read_text().splitlines()]
+    [error] = (line["message"] for line in lines if line["level"] == "error")
+    assert "did you mean 'source'" in error
+    assert {line.get("model") for line in lines} == {None, "m", "renamed"}
+    live.configure()
+    assert live.total()["tp"] == 3
+
+
+def test_node_exporter_serves_the_textfile_of_a_run_even_one_that_failed(live):
+    file, address = live.folder / "afterscore.prom", f"127.0.0.1:{free_port()}"
+    options = ["--collector.disable-defaults", "--collector.textfile", "--log.level=error"]
+    options += [f"--collector.textfile.directory={live.folder}", f"--web.listen-address={address}"]
+    with running([program("prometheus-node-exporter"), *options]):
+        live.command("run", "--textfile", file)
+        assert eventually(lambda: scrape(address, "precision_ratio", window="1d")) == [0.75]
+        (live.folder / "source.db").unlink()
+        live.command("run", "--textfile", file, exits=1)
+        assert scrape(address, "last_pass_failed") == [1]
+        assert scrape(address, "precision_ratio", window="1d") == [0.75]
 
 
 def test_the_default_address_is_loopback(project):

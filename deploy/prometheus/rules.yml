@@ -6,6 +6,8 @@ groups:
     expr: max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="blind"}) or 0 * max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""})
   - record: afterscore:alert_open
     expr: max by (model, alert, direction, class, segment, value, stage) (afterscore_alert_open)
+  - record: afterscore:contradicted
+    expr: max by (model, kind) (afterscore_contradiction)
   - record: afterscore:passes_failing
     expr: max by (model) (afterscore_last_pass_failed)
   - record: afterscore:passes_stale
@@ -144,6 +146,15 @@ groups:
       description: "{{ $s := printf \"model=%q\" $labels.model }}{{ with printf \"max(afterscore_prediction_rows{%[1]s,state='invalid',window='1d'}) or max(last_over_time(afterscore_prediction_rows{%[1]s,state='invalid',window='1d'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ with printf \"max(afterscore_prediction_rows{%[1]s,state='invalid',window='28d'}) or max(last_over_time(afterscore_prediction_rows{%[1]s,state='invalid',window='28d'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} of the last 28 days."
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/InvalidRowsRising.md
+  - alert: ConfigContradicted
+    expr: last_over_time(afterscore:contradicted[14d]) == 1
+    labels:
+      severity: warning
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config: {{ $labels.kind | reReplaceAll "_" " " }}'
+      description: Figures that would be wrong are withheld. afterscore check says what to change.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/ConfigContradicted.md
   - alert: ReportOverdue
     expr: max by (step) (afterscore_reports_overdue and on (job, instance) afterscore_last_success_timestamp_seconds) > 0
     for: 1h

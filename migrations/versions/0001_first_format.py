@@ -23,7 +23,7 @@ def upgrade() -> None:
         *required(sa.Double, "as_of"),
         *required(sa.BigInteger, "source_rows", "source_label_rows"),
         *label_times(),
-        *required(sa.JSON, "skipped", "feeds", "statuses", "snapshot", "signatures"),
+        *required(sa.JSON, "skipped", "feeds", "causes", "statuses", "snapshot", "signatures"),
         sa.PrimaryKeyConstraint("model", name="pk_afterscore_passes"),
     )
     op.create_table(
@@ -86,15 +86,8 @@ def create_figures() -> None:
     figures = [
         sa.Column("class", sa.Text),
         *required(sa.Text, "state"),
-        *required(
-            sa.BigInteger,
-            "predictions",
-            "labelled",
-            "pending",
-            "unlabelled",
-            "invalid",
-            "held_days",
-        ),
+        *required(sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid"),
+        *required(sa.BigInteger, "held_days", "days_under_other_settings"),
         *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
         *(
             sa.Column(n, sa.Double)

@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from monitor.cli import onboarding
 from monitor.cli.logs import start_logging
 from monitor.cli.options import (
     DEFAULT_CONFIG,
@@ -91,6 +92,10 @@ def demo(
 
     with exit_codes():
         run_demo(config, live=serve, listen=listen, store=store)
+
+
+app.command()(onboarding.init)
+app.command()(onboarding.check)
 
 
 @app.command()
@@ -303,7 +308,10 @@ def backtest(
 
 
 @app.command()
-def rules(config: ConfigFile = DEFAULT_CONFIG) -> None:
+def rules(
+    config: ConfigFile = DEFAULT_CONFIG,
+    kubernetes: Annotated[bool, typer.Option("--kubernetes", help="As a PrometheusRule.")] = False,
+) -> None:
     """Print Prometheus alert rules for this config."""
     from monitor.config import load
     from monitor.export.rules import rules as write_rules
@@ -312,4 +320,7 @@ def rules(config: ConfigFile = DEFAULT_CONFIG) -> None:
         settings = load(config)
         if "runbooks" not in settings.links.model_fields_set:
             logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
-        print(write_rules(list(settings.models.values()), settings.links), end="")
+        print(
+            write_rules(list(settings.models.values()), settings.links, kubernetes=kubernetes),
+            end="",
+        )

@@ -61,7 +61,7 @@ def _run(
 ) -> None:
     with (
         store.writing(model.name, model.timeout, model.timeout) as writer,
-        progress_of(model) as report,
+        progress_of(model.name) as report,
     ):
         if instant is not None:
             refuse_to_go_back(model, writer, instant)
@@ -92,7 +92,7 @@ def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
 
 
 @contextmanager
-def progress_of(model: Model) -> Iterator[Progress]:
+def progress_of(model: str) -> Iterator[Progress]:
     """A bar at a terminal, and log lines anywhere else."""
     if not sys.stderr.isatty():
         yield log_progress(model)
@@ -108,5 +108,5 @@ def progress_of(model: Model) -> Iterator[Progress]:
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(model.name, total=None)
+        task = bar.add_task(model, total=None)
         yield lambda done, due: bar.update(task, completed=done, total=due)

@@ -19,14 +19,28 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 
 def load(path: Path) -> Config:
-    problems: list[str] = []
-    document = _expand(_read(path), (), problems)
-    if not problems:
-        try:
-            return Config.model_validate(document, context={"folder": path.absolute().parent})
-        except ValidationError as invalid:
-            problems = [_describe(error) for error in invalid.errors()]
+    unset: list[str] = []
+    document = _expand(_read(path), (), unset)
+    try:
+        config = Config.model_validate(document, context={"folder": path.absolute().parent})
+        if not unset:
+            return config
+        problems = unset
+    except ValidationError as invalid:
+        keys = tuple(f"{problem.partition(': ')[0]}: " for problem in unset)
+        problems = unset + [p for p in describe_errors(invalid) if not p.startswith(keys)]
+    # A slip in the YAML can put a URL anywhere, even in a key.
+    problems = [re.sub(r"(?<=://).*@|(?<=password=)[^&\s]*", "***", line) for line in problems]
     raise UsageError("\n  ".join([f"{path} is not a valid config:", *problems]))
+
+
+def describe_errors(invalid: ValidationError) -> list[str]:
+    """Each with its key. A misspelt key is not also reported as missing."""
+    errors = invalid.errors()
+    lines = [f"{_dotted(e['loc'])}: {line}" for e in errors for line in _describe(e).splitlines()]
+    misspelt = (re.match(r"(.*?)[^.]*: unknown key; did you mean '(\w+)'", line) for line in lines)
+    meant = tuple(f"{match[1]}{match[2]}: required" for match in misspelt if match)
+    return [line for line in lines if not line.startswith(meant)]
 
 
 def _read(path: Path) -> object:
@@ -83,7 +97,7 @@ def _describe(error: ErrorDetails) -> str:
             message = f"{error['input']!r} is not {error['ctx']['expected']}"
         case _:
             message = error["msg"].removeprefix("Value error, ")
-    return f"{_dotted(key)}: {message}"
+    return message
 
 
 def _keys_beside(key: tuple[object, ...]) -> list[str]:

@@ -1,10 +1,10 @@
 """A model's keys, and the rules that tie them together."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator
 from sqlalchemy import URL
 
 from monitor.config.section import Section, require, require_backend
@@ -36,16 +36,16 @@ class Table(Section):
     table: Name | None = None
     query: Name | None = None
     file: File | None = None
+    skip_lines: Annotated[int, Field(ge=0)] = 0
     id: Annotated[Names, Field(min_length=1)]
     time: Name | None = None
     time_format: TimeFormat | None = None
     timezone: Zone = UTC
 
-    @model_validator(mode="after")
-    def _in_one_place(self) -> Self:
+    def _rule_in_one_place(self) -> None:
         places = [self.table, self.query, self.file]
         require(places.count(None) == 2, "set exactly one of table, query and file")
-        return self
+        require(self.file or not self.skip_lines, "skip_lines is for a CSV file")
 
 
 class Predictions(Table):
@@ -68,8 +68,7 @@ class Predictions(Table):
         """The score that means certainty. Raw scores have none."""
         return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
 
-    @model_validator(mode="after")
-    def _can_decide(self) -> Self:
+    def _rule_can_decide(self) -> None:
         require(self.predicted or self.score or self.scores, "set predicted, score or scores")
         require(not (self.score and self.scores), "set score or scores, not both")
         listed = self.listed_segments
@@ -78,7 +77,6 @@ class Predictions(Table):
             not self.tag or self.tag in self.id,
             f"each row is one tag of one item, so id must list both, as in [item_id, {self.tag}]",
         )
-        return self
 
 
 class Labels(Table):
@@ -89,8 +87,7 @@ class Labels(Table):
     unlabelled: Silence
     complete: bool = False
 
-    @model_validator(mode="after")
-    def _can_mature(self) -> Self:
+    def _rule_can_mature(self) -> None:
         require(
             self.complete or "maturity" in self.model_fields_set,
             "set maturity to how long labels take to arrive, such as 45d",
@@ -99,7 +96,6 @@ class Labels(Table):
             self.label or self.unlabelled == "negative",
             "with no label column every row is a positive, so unlabelled must be negative",
         )
-        return self
 
 
 class Threshold(Section):
@@ -116,10 +112,8 @@ class ReferencePeriod(Section):
     start: date = Field(alias="from")
     end: date = Field(alias="to")
 
-    @model_validator(mode="after")
-    def _long_enough(self) -> Self:
+    def _rule_long_enough(self) -> None:
         require((self.end - self.start).days >= 7, "to must be at least 7 days after from")
-        return self
 
 
 class Model(Section):
@@ -195,8 +189,7 @@ class Model(Section):
     def _number_or_by_class(cls, value: object) -> object:
         return value if isinstance(value, dict) else {_EVERY_CLASS: value}
 
-    @model_validator(mode="after")
-    def _alerting_fits(self) -> Self:
+    def _rule_alerting_fits(self) -> None:
         watched = self.watched_classes
         for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
             raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
@@ -208,7 +201,6 @@ class Model(Section):
             not (self.predictions.model_version and VERSION in self.predictions.segments),
             f"versions are already kept apart; remove {VERSION} from predictions.segments",
         )
-        return self
 
     @field_validator("source")
     @classmethod
@@ -220,8 +212,7 @@ class Model(Section):
     def _number_or_list(cls, value: object) -> object:
         return value if isinstance(value, list) else [{"value": value}]
 
-    @model_validator(mode="after")
-    def _tables_can_be_joined(self) -> Self:
+    def _rule_tables_can_be_joined(self) -> None:
         files = [self.predictions.file, self.labels.file]
         if self.source:
             require(not any(files), "a file cannot be joined with a database; remove source")
@@ -231,10 +222,8 @@ class Model(Section):
             len(self.predictions.id) == len(self.labels.id),
             "predictions.id and labels.id must list the same number of columns",
         )
-        return self
 
-    @model_validator(mode="after")
-    def _classes_fit(self) -> Self:
+    def _rule_classes_fit(self) -> None:
         listed, positive = self.listed_classes, self.listed_positive
         if listed:
             require(2 <= len(listed) <= MAX_CLASSES, f"classes must list 2 to {MAX_CLASSES} names")
@@ -265,10 +254,8 @@ class Model(Section):
                 set(self.predictions.scores) == set(self.classes),
                 f"predictions.scores needs a column for each of: {', '.join(self.classes)}",
             )
-        return self
 
-    @model_validator(mode="after")
-    def _thresholds_fit(self) -> Self:
+    def _rule_thresholds_fit(self) -> None:
         predictions, top = self.predictions, self.predictions.top_score
         if predictions.score and not predictions.predicted and top is None:
             require(self.threshold, "raw scores have no default threshold; set threshold")
@@ -285,4 +272,3 @@ class Model(Section):
         )
         starts = [parse_instant(t.since, self.timezone) for t in self.threshold if t.since]
         require(starts == sorted(set(starts)), "list thresholds in order of their from dates")
-        return self

@@ -2,7 +2,7 @@
 
 import re
 from datetime import time
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -12,7 +12,6 @@ from pydantic import (
     PlainValidator,
     SecretStr,
     field_validator,
-    model_validator,
 )
 
 from monitor.config.section import Section, require
@@ -52,14 +51,12 @@ class Email(Section):
     def port(self) -> int:
         return self.given_port or _PORTS[self.security]
 
-    @model_validator(mode="after")
-    def _can_log_in(self) -> Self:
+    def _rule_can_log_in(self) -> None:
         require(bool(self.username) == bool(self.password), "set both username and password")
         if self.password:
             require(self.security != "none", "a password needs security: starttls or tls")
             login = f"{self.username}{self.password.get_secret_value()}"
             require(login.isascii(), "the username and password must be ASCII")
-        return self
 
 
 class Report(Section):

@@ -1,6 +1,8 @@
 """What every part of the config has in common."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
 from sqlalchemy import URL
 
 from monitor.errors import suggest
@@ -8,6 +10,19 @@ from monitor.errors import suggest
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    @model_validator(mode="after")
+    def _keeps_every_rule(self) -> Self:
+        """Rules are the methods named `_rule_...`. A validator for each would stop at the first."""
+        broken = []
+        for name in dir(type(self)):
+            if name.startswith("_rule_"):
+                try:
+                    getattr(self, name)()
+                except ValueError as error:
+                    broken.append(str(error))
+        require(not broken, "\n".join(broken))
+        return self
 
 
 def require(condition: object, message: str) -> None:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
-_OUR_LABELS = "alert alertname class direction feed model segment severity stage value"
+_OUR_LABELS = "alert alertname class direction feed kind model segment severity stage step value"
 _DIRECTIVES = "YymdbBHIpMSfz%"
 
 
@@ -98,7 +98,7 @@ def _url(value: object, info: ValidationInfo) -> URL:
         raise ValueError(
             "not a database URL, such as postgresql://user@host/db or sqlite:///file.db"
         ) from None
-    if "@" in (url.host or "") or (url.host and "@" in (url.database or "")):
+    if url.host and str(value).count("@") > (url.username.count("@") + 1 if url.username else 0):
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
     if url.drivername == "postgres":
         return url.set(drivername="postgresql")

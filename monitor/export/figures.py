@@ -115,6 +115,7 @@ def _figures(
         "predictions": counted.predictions,
         **counted.states,
         "held_days": history.overlaps(first, end, history.held),
+        "days_under_other_settings": history.overlaps(first, end, history.under_other_settings),
         **{n: figures[Key(n)].value for n in ("accuracy", "macro_f1", "cost") if Key(n) in figures},
     }
     if not (model.binary or by_class):

@@ -52,6 +52,7 @@ _OF_MODELS = {
     "label_clock_timestamp_seconds": "The time up to which labels have arrived",
     "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
     "held_dates": "Stored days that are kept because the source has lost rows of them",
+    "dates_under_other_settings": "Held days that were counted under settings since changed",
     "contradiction": "1 while the data contradicts the config in this way",
     "segment_values_omitted": "Values of a segment column that are too small to get series",
     "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",

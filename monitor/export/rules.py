@@ -7,6 +7,7 @@ recorded. So two replicas raise one alert, and data that goes missing resolves n
 import io
 import json
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,13 @@ from ruamel.yaml import YAML
 from monitor.config import Links, Model
 from monitor.export import texts
 from monitor.export.drift import MEMORY_DAYS
+
+_RESOURCE = {
+    "apiVersion": "monitoring.coreos.com/v1",
+    "kind": "PrometheusRule",
+    # kube-prometheus-stack ignores a rule that lacks the name of its release.
+    "metadata": {"name": "afterscore", "labels": {"release": "kube-prometheus-stack"}},
+}
 
 
 @dataclass(frozen=True)
@@ -26,7 +34,7 @@ class _Alert:
     wait: str | None = None
 
 
-def rules(models: Sequence[Model], links: Links) -> str:
+def rules(models: Sequence[Model], links: Links, *, kubernetes: bool = False) -> str:
     """With no `models`, the rules cover every model that Prometheus scrapes."""
     names = "|".join(re.escape(model.name) for model in models)
     mine = [f"model=~{_quoted(names)}"] if models else []
@@ -39,7 +47,8 @@ def rules(models: Sequence[Model], links: Links) -> str:
     yaml, out = YAML(), io.StringIO()
     yaml.width = 100_000
     yaml.version = (1, 1)  # as Prometheus reads it, so that a label such as "no" gets its quotes
-    yaml.dump({"groups": [{"name": "afterscore", "rules": group}]}, out)
+    document: dict[str, object] = {"groups": [{"name": "afterscore", "rules": group}]}
+    yaml.dump(_RESOURCE | {"spec": document} if kubernetes else document, out)
     return (
         "# Generated. `afterscore rules` writes these for your own config.\n"
         + out.getvalue().partition("---\n")[2]
@@ -58,6 +67,7 @@ _CONDITIONS = {
     "precision_blind": _PRECISION_IS % ',state="blind"' + " or 0 * " + _PRECISION_IS % "",
     "alert_open": "max by (model, alert, direction, class, segment, value, stage)"
     " (afterscore_alert_open{})",
+    "contradicted": "max by (model, kind) (afterscore_contradiction{})",
     "passes_failing": "max by (model) (afterscore_last_pass_failed{})",
     "passes_stale": "time() - max by (model) (afterscore_last_success_timestamp_seconds{})"
     " > bool 3 * max by (model) (afterscore_pass_interval_seconds{}) + 900",
@@ -117,6 +127,7 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
             "LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED
         ),
         _Alert("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
+        _Alert("ConfigContradicted", "warning", holds("contradicted"), texts.CONTRADICTED),
         _Alert("ReportOverdue", "warning", overdue, texts.REPORT, "1h"),
         _Alert("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h"),
         _Alert("PrecisionNotWatched", "warning", holds("precision_blind"), texts.BLIND),
@@ -168,4 +179,4 @@ def _quoted(text: str) -> str:
 
 
 if __name__ == "__main__":
-    print(rules([], Links()), end="")
+    print(rules([], Links(), kubernetes="--kubernetes" in sys.argv), end="")

@@ -159,5 +159,6 @@ def _of_store(history: History) -> Iterator[Sample]:
     holds = Counter(day.held for day in history.days.values())
     for hold in ("retention", "reload"):
         yield Sample("held_dates", {"reason": hold}, holds[hold])
+    yield Sample("dates_under_other_settings", {}, len(history.under_other_settings))
     found = {contradiction.kind for contradiction in history.contradictions}
     yield from (Sample("contradiction", {"kind": kind}, kind in found) for kind in get_args(Kind))

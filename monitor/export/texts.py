@@ -123,3 +123,7 @@ REPORT = Text(
     "The weekly report is overdue, at the step {{ $labels.step }}",
     "Afterscore keeps trying. The log names the cause.",
 )
+CONTRADICTED = Text(
+    f'{_WHO}: the data contradicts the config: {{{{ $labels.kind | reReplaceAll "_" " " }}}}',
+    "Figures that would be wrong are withheld. afterscore check says what to change.",
+)

@@ -148,7 +148,7 @@ class Jobs:
             self.ready = answered and any(watch.has_figures for watch in watches)
 
     def _pass(self, model: Model, watch: _Watch) -> str:
-        report, about = log_progress(model), {"model": model.name}
+        report, about = log_progress(model.name), {"model": model.name}
 
         def progress(done: int, due: int) -> None:
             if self._stopping.is_set():

@@ -1,5 +1,6 @@
 """An open source: a connection, and the model's two tables with their columns looked up."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from monitor.config import Model, Table
 from monitor.databases import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialect import Column, Dialect, Sql
+from monitor.source.dialect import Column, Dialect, Kind, Sql
 from monitor.source.duck import DuckDB
 from monitor.source.mysql import MySQL
 from monitor.source.postgres import Postgres
@@ -43,6 +44,10 @@ class Relation:
         return str(self.config.table or self.config.file or "the query")
 
     @property
+    def can_have_indexes(self) -> bool:
+        return any(column.is_indexed is not None for column in self.columns.values())
+
+    @property
     def time(self) -> Column | None:
         return self.column("time", self.config.time) if self.config.time else None
 
@@ -55,9 +60,13 @@ class Relation:
         alike = [c for c in self.columns.values() if c.name.casefold() == name.casefold()]
         if name in self.columns or len(alike) == 1:
             return self.columns.get(name, alike[0])
+        unnamed = bool(self.config.file) and any(
+            re.fullmatch(r"column\d+", c) for c in self.columns
+        )
         raise AfterscoreError(
             f"{self.role}.{key}: {self.place} has no column {name!r}; "
             + suggest(name, self.columns)
+            + (f". If a title stands above the header, set {self.role}.skip_lines" * unnamed)
         )
 
 
@@ -68,6 +77,11 @@ class Source:
     connection: sa.Connection
     predictions: Relation
     labels: Relation
+
+    @property
+    def has_an_integer_id(self) -> bool:
+        kinds = [column.kind for column in (*self.predictions.ids, *self.labels.ids)]
+        return kinds == [Kind.INTEGER] * 2
 
     @property
     def batch_rows(self) -> int:

@@ -38,8 +38,9 @@ class Column:
     kind: Kind
     declared: str = ""
     """What else decides how it compares: an affinity or a collation."""
-    is_indexed: bool = False
-    """It is known to lead an index."""
+    is_indexed: bool | None = None
+    """Whether it leads an index. None in a file, a view or a query."""
+    type_code: object = None
 
     @property
     def sql(self) -> Sql:
@@ -62,6 +63,7 @@ class Dialect(ABC):
     """How many recounts run at once."""
     batch_rows: ClassVar[int] = 4_000_000
     """The predictions in a recount that must scan whole tables."""
+    create_index: ClassVar[str] = "CREATE INDEX"
     errors: tuple[type[Exception], ...] = ()
     """What the driver raises besides the errors of the DB-API."""
 
@@ -118,8 +120,11 @@ class Dialect(ABC):
         nothing = sa.select(sa.text("*")).select_from(rows).where(sa.false())
         with connection.execute(nothing) as result:
             described = list(result.cursor.description)
-        indexed = self.indexed(connection, table) or ()
-        return [Column(name, self.kind(t), "", name in indexed) for name, t, *_ in described]
+        indexed = self.indexed(connection, table)
+        return [
+            Column(name, self.kind(code), "", None if indexed is None else name in indexed, code)
+            for name, code, *_ in described
+        ]
 
     def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
         """The columns that lead an index. None for what can have none, such as a view."""
@@ -144,6 +149,12 @@ class Dialect(ABC):
         """`key IN wanted`, for an indexed key."""
         return key.in_(wanted)
 
+    def index_prefix(self, column: Column) -> str:
+        return ""
+
+    def without_leading_zeros(self, text: Sql) -> Sql:
+        return sa.func.ltrim(text, "0")
+
     def is_bare_date(self, column: Column, table: Table) -> Sql:
         if column.kind in (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT):
             return sa.true() if column.kind is Kind.DATE else sa.false()
@@ -163,6 +174,9 @@ class Dialect(ABC):
         """How many rows and distinct values there are; the least value and the greatest."""
         distinct = sa.func.count(integers.distinct())
         return sa.select(sa.func.count(), distinct, sa.func.min(integers), sa.func.max(integers))
+
+    def at_most(self, select: Select, rows: int) -> Select:
+        return select.limit(rows)
 
     def once(self, select: Select) -> sa.Subquery:
         """A subquery whose columns are costly enough to be worth computing only once."""

@@ -36,6 +36,10 @@ _KIND_BY_NAME = {
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
+_RAGGED = (
+    "does not split into columns. Some line has more or fewer fields than the header, such as one "
+    "of spaces alone, or line ends are mixed. For lines above the header, set skip_lines"
+)
 
 
 class DuckDB(Typed):
@@ -77,14 +81,14 @@ class DuckDB(Typed):
         if table.file not in self._loaded:
             # Loaded once, because a pass reads the table several times.
             name = self._loaded[table.file] = f"csv_{len(self._loaded)}"
-            load = sa.text(f"CREATE TABLE {name} AS SELECT * FROM read_csv(:path, {_CSV_OPTIONS})")
-            connection.execute(load.bindparams(path))
+            skip = f", skip = {table.skip_lines:d}" if table.skip_lines else ""
+            rows = f"SELECT * FROM read_csv(:path, {_CSV_OPTIONS}{skip})"
+            # A spreadsheet saves a blank row as its delimiters alone.
+            load = f"CREATE TABLE {name} AS {rows} WHERE coalesce(*COLUMNS(*)) IS NOT NULL"
+            connection.execute(sa.text(load).bindparams(path))
             header = connection.execute(sa.text(f"SELECT * FROM {name} LIMIT 0")).keys()
             if len(header) == 1 and re.search("[,;|\t]", *header):
-                raise AfterscoreError(
-                    f"{table.file} does not split into columns, because some line has more or "
-                    "fewer fields than the header"
-                )
+                raise AfterscoreError(f"{table.file} {_RAGGED}")
         return sa.table(self._loaded[table.file])
 
     def tables(self, connection: sa.Connection) -> list[str]:
@@ -111,11 +115,17 @@ class DuckDB(Typed):
         distinct = sa.func.sum(sa.func.bit_count(bits))
         return sa.select(sa.func.sum(n), distinct, sa.func.min(low), sa.func.max(high))
 
+    def at_most(self, select: Select, rows: int) -> Select:
+        """The groups are in our memory already, and a LIMIT would slow the query by half."""
+        return select
+
     def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
         columns = result.cursor.fetchnumpy()
         return pd.DataFrame({name: _unmasked(column) for name, column in columns.items()})
 
     def explain(self, error: str) -> str:
+        if sniffing := re.search('Error when sniffing file "(.*?)"', error):
+            return f"{sniffing[1]} {_RAGGED}"
         # Its advice is about options that the config does not have.
         return re.split(" (?:Possible|Potential) (?:[Ff]ixes|Solution)", error)[0]
 

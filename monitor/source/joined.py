@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.source.connection import Source
-from monitor.source.dialect import Kind, Select, Sql
+from monitor.source.dialect import Select, Sql
 from monitor.source.rows import (
     ABSENT,
     CONFLICTING,
@@ -46,6 +47,8 @@ class Batch:
     source: Source
     days: Sequence[date]
     now: float
+    assumed: Sequence[int | None] | None = None
+    """Stands in for the answer to `probe`."""
 
     def day_of(self, at: Sql) -> Sql:
         """The midnight before it."""
@@ -113,7 +116,7 @@ class Batch:
                 sa.select(sa.func.count().label("n")).select_from(rows).group_by(*rows.c).subquery()
             )
             return sa.select(sa.func.sum(each.c.n), sa.func.count(), sa.null(), sa.null())
-        if source.predictions.ids[0].kind is source.labels.ids[0].kind is Kind.INTEGER:
+        if source.has_an_integer_id:
             return source.dialect.spread(rows.c.id0)
         return sa.select(
             sa.func.count(), sa.func.count(rows.c.id0.distinct()), sa.null(), sa.null()
@@ -126,8 +129,8 @@ class Batch:
         return bool((rows or 0) != (distinct or 0))
 
     @cached_property
-    def _probed(self) -> Sequence[int]:
-        return self.source.fetch(self.probe())[0]
+    def _probed(self) -> Sequence[Any]:
+        return self.assumed or self.source.fetch(self.probe())[0]
 
     @property
     def _of_these_predictions(self) -> Sql:

@@ -16,10 +16,11 @@ from monitor.source.plain_times import PlainTimes
 from monitor.source.times import offsets
 from monitor.source.typed import NUMBER
 
+_BLOBS = (249, 250, 251, 252)
 _KIND_BY_CODE: dict[object, Kind] = {
     **dict.fromkeys((1, 2, 3, 8, 9, 16), Kind.INTEGER),
     **dict.fromkeys((0, 5, 246), Kind.FLOAT),
-    **dict.fromkeys((15, 249, 250, 251, 252, 253, 254), Kind.TEXT),
+    **dict.fromkeys((15, *_BLOBS, 253, 254), Kind.TEXT),
     4: Kind.FLOAT32,
     7: Kind.INSTANT,
     10: Kind.DATE,
@@ -101,6 +102,13 @@ class MySQL(PlainTimes):
         values = (sa.func.quote(self.text(column)) for column in columns)
         digits = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat(*values)), 8), 16, 10)
         return sa.cast(digits, sa.BigInteger)
+
+    def index_prefix(self, column: Column) -> str:
+        """A TEXT column cannot be indexed whole."""
+        return "(64)" if column.type_code in _BLOBS else ""
+
+    def without_leading_zeros(self, text: Sql) -> Sql:
+        return sa.func.regexp_replace(text, "^0+", "")
 
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
         return value.desc() if descending else value.asc()

@@ -54,6 +54,8 @@ FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'informa
 
 
 class Postgres(Typed):
+    create_index = "CREATE INDEX CONCURRENTLY"
+
     @cached_property
     def _engine(self) -> sa.Engine:
         assert self.model.source is not None

@@ -88,8 +88,7 @@ def recount(source: Source, days: Sequence[date], now: float) -> Recount:
 def _groups(batch: Batch) -> pd.DataFrame:
     """The limit keeps a column of ids, mistaken for a version, from filling our memory."""
     source, days = batch.source, batch.days
-    # In order, because DuckDB runs all of a query with a bare LIMIT on one core.
-    found = source.frame(summaries(batch).order_by("summary").limit(_MOST_GROUPS))
+    found = source.frame(source.dialect.at_most(summaries(batch), _MOST_GROUPS))
     versions = found.loc[found["summary"] == CELLS].groupby("day")["version"].nunique()
     if (versions > MOST_STORED_VALUES).any():
         raise AfterscoreError(

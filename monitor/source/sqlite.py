@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -52,6 +53,7 @@ class SQLite(Dialect):
             raise AfterscoreError(f"there is no SQLite database at {path}")
         patience = min(30, self.model.timeout)
         connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=patience)
+        connection.text_factory = partial(str, errors="replace")
         functions: dict[str, Callable[..., float | None]] = {
             "afterscore_number": _number,
             "afterscore_checksum": _checksum,
@@ -132,7 +134,7 @@ class SQLite(Dialect):
 
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
-        return select.offset(0).subquery()
+        return select.limit(sa.literal_column("-1")).offset(sa.literal_column("0")).subquery()
 
 
 def _affinity(declared: str) -> str:

@@ -74,6 +74,8 @@ class Trino(PlainTimes):
             return sa.case(
                 (value == sa.func.floor(value), whole), else_=sa.func.format("%s", value)
             )
+        if column.kind is Kind.OTHER:
+            return sa.case((column.sql.is_not(None), sa.func.format("%s", column.sql)))
         return super().text(column)
 
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:

@@ -4,12 +4,13 @@ from monitor.store.archive import Archive, Contents, Edition
 from monitor.store.database import Store, open_store
 from monitor.store.locks import Busy
 from monitor.store.reader import Reader
-from monitor.store.records import Figures, Findings, LastPass, Sample, StoredDay
+from monitor.store.records import Cause, Figures, Findings, LastPass, Sample, StoredDay
 from monitor.store.writer import Writer
 
 __all__ = [
     "Archive",
     "Busy",
+    "Cause",
     "Contents",
     "Edition",
     "Figures",

@@ -13,12 +13,18 @@ from monitor.databases import describe, postgres_engine
 from monitor.errors import AfterscoreError
 from monitor.store import migrate
 from monitor.store.archive import Archive
-from monitor.store.locks import locked
+from monitor.store.locks import LockFileError, locked
 from monitor.store.reader import Reader
 from monitor.store.writer import Writer
 
 _PATIENCE = 60.0
 _PATIENCE_WITH_A_MIGRATION = 3600.0
+# So that the server soon frees the locks of a replica whose host has vanished.
+_KEEPALIVES = {
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "3",
+}
 
 
 @dataclass(frozen=True)
@@ -88,15 +94,14 @@ class Store:
                     # The driver would leave reads and DDL outside the transaction.
                     sa.event.listen(connection, "begin", lambda c: c.exec_driver_sql("BEGIN"))
                 else:
-                    limit = sa.func.set_config(
-                        "statement_timeout", str(round(timeout * 1000)), False
-                    )
-                    connection.execute(sa.select(limit))
+                    settings = _KEEPALIVES | {"statement_timeout": str(round(timeout * 1000))}
+                    changes = (sa.func.set_config(*pair, False) for pair in settings.items())
+                    connection.execute(sa.select(*changes))
                     connection.commit()
                     if not writes:
                         connection.execution_options(isolation_level="REPEATABLE READ")
                 yield connection
-        except SQLAlchemyError as error:
+        except (SQLAlchemyError, LockFileError) as error:
             place = f"{url.host}/{url.database}" if url.host else url.database
             raise AfterscoreError(f"cannot use the store {place}: {describe(error, url)}") from None
 

@@ -19,6 +19,10 @@ class Busy(AfterscoreError):
     """Another process holds the lock."""
 
 
+class LockFileError(Exception):
+    """The folder of lock files cannot be written."""
+
+
 @contextmanager
 def locked(connection: sa.Connection, name: str, wait: float) -> Iterator[None]:
     lock = _file_lock if connection.dialect.name == "sqlite" else _advisory_lock
@@ -49,6 +53,8 @@ def _file_lock(connection: sa.Connection, name: str) -> _Lock:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             return False
+        except OSError as error:
+            raise LockFileError(f"{folder}: {error.strerror}") from None
         return True
 
     return acquire, lock.release

@@ -46,6 +46,17 @@ class StoredDay:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """Why some rows are unusable, if that could be told, and how many there were then."""
+
+    rows: int
+    text: str
+
+    def __bool__(self) -> bool:
+        return bool(self.text)
+
+
+@dataclass(frozen=True)
 class LastPass:
     """Written only when a pass has finished, so the clock never runs ahead of the counts."""
 
@@ -58,6 +69,7 @@ class LastPass:
     last_unflagged_label: float | None
     skipped: dict[str, int]
     feeds: dict[str, Feed]
+    causes: dict[str, Cause]
 
     def label_clock(self, model: Model) -> float | None:
         if not model.labels.time:

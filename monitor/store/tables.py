@@ -28,7 +28,7 @@ passes = sa.Table(
     *_required(sa.Double, "as_of"),
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
-    *_required(sa.JSON, "skipped", "feeds", "statuses", "snapshot", "signatures"),
+    *_required(sa.JSON, "skipped", "feeds", "causes", "statuses", "snapshot", "signatures"),
 )
 
 settings = sa.Table(
@@ -102,9 +102,8 @@ figures = sa.Table(
     *_required(sa.BigInteger, "starts_at"),
     *_required(sa.Text, "scope", "segment", "value", "state"),
     sa.Column("class", sa.Text),
-    *_required(
-        sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid", "held_days"
-    ),
+    *_required(sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid"),
+    *_required(sa.BigInteger, "held_days", "days_under_other_settings"),
     *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
     *(
         sa.Column(name + end, sa.Double)

@@ -1,0 +1,129 @@
+"""Figures by prediction time, revised as labels land, from the store's SQL views."""
+
+from dataclasses import dataclass
+
+from grafana_foundation_sdk.builders import common, table, timeseries
+from grafana_foundation_sdk.cog import variants
+from grafana_foundation_sdk.models import common as shared
+from grafana_foundation_sdk.models import dashboard as model
+from styles import EDGE, band, board, choice, grid, lines, one_of, style, unit
+
+SOURCE = model.DataSourceRef("grafana-postgresql-datasource", "${datasource}")
+CHOSEN = (
+    "model = ${model:sqlstring} AND period = ${period:sqlstring}\n"
+    "  AND coalesce(class, ${class:sqlstring}) = ${class:sqlstring} AND $__timeFilter(start)"
+)
+
+
+@dataclass
+class Sql(variants.Dataquery):
+    """The SDK has no builder for PostgreSQL."""
+
+    text: str
+    format: str = "time_series"
+
+    def build(self) -> "Sql":
+        return self
+
+    def to_json(self) -> dict[str, object]:
+        query = {"rawSql": self.text, "format": self.format, "rawQuery": True, "editorMode": "code"}
+        return {"refId": "A", "datasource": SOURCE, **query}
+
+
+def over_time(columns: str, view: str = "afterscore_history", more: str = "") -> Sql:
+    return Sql(f"SELECT start AS time, {columns}\nFROM {view}\nWHERE {CHOSEN}{more}\nORDER BY 1")
+
+
+def figure(name: str, title: str) -> timeseries.Panel:
+    columns = f"""CASE WHEN state = 'final' THEN "{name}" END AS final,
+  CASE WHEN state = 'provisional' THEN "{name}" END AS provisional,
+  {name}_high AS "95% high", {name}_low AS "95% low\""""
+    text = "A gap waits for labels. A provisional figure is settled, but may move a little."
+    return (
+        lines(title, text, "percentunit", 8)
+        .datasource(SOURCE)
+        .with_target(over_time(columns))
+        .show_points(shared.VisibilityMode.ALWAYS)
+        .override_by_name("final", style("blue"))
+        .override_by_name("provisional", style("orange", drawStyle="points", pointSize=7))
+        .override_by_name("95% high", band("95% low"))
+        .override_by_name("95% low", EDGE)
+    )
+
+
+def label_states() -> timeseries.Panel:
+    return (
+        lines(
+            "Predictions by label state", "Pending rows are what keeps a day provisional.", "short"
+        )
+        .datasource(SOURCE)
+        .with_target(over_time("labelled, unlabelled, pending, invalid"))
+        .draw_style(shared.GraphDrawStyle.BARS)
+        .fill_opacity(70)
+        .line_width(0)
+        .stacking(common.StackingConfig().mode(shared.StackingMode.NORMAL))
+        .override_by_name("pending", style("orange"))
+        .override_by_name("invalid", style("red"))
+    )
+
+
+def flag_rate() -> timeseries.Panel:
+    panel = lines("Flag rate", "It needs no labels.", "percentunit").datasource(SOURCE)
+    return panel.with_target(over_time('flag_rate AS "flag rate"'))
+
+
+def split(part: str, name: str) -> timeseries.Panel:
+    """Segments of a model with more than two classes have no class, and show their accuracy."""
+    label, more = "version", ""
+    if part == "segment":
+        label, more = "value", " AND segment = ${segment:sqlstring}"
+    value = f'CASE WHEN class IS NULL THEN accuracy ELSE "{name}" END'
+    query = over_time(
+        f"{label} AS metric, {value} AS figure", f"afterscore_history_by_{part}", more
+    )
+    text = "Settled figures only. Segments of a model with more than two classes show accuracy."
+    panel = lines(f"{name.capitalize()} by {part}", text, "percentunit").datasource(SOURCE)
+    return panel.with_target(query).show_points(shared.VisibilityMode.ALWAYS)
+
+
+def every_figure() -> table.Panel:
+    query = f"""SELECT day::text, state, predictions, pending, tp, fp, fn, "precision", recall,
+  recall_min AS "recall at least", recall_max AS "recall at most",
+  base_rate AS "base rate", held_days
+FROM afterscore_history
+WHERE {CHOSEN}
+ORDER BY day DESC"""
+    return (
+        grid("Every figure", "An empty figure waits for labels, or is undefined.", 24, 10)
+        .datasource(SOURCE)
+        .with_target(Sql(query, "table"))
+        .override_by_regexp("precision|recall.*|base rate", unit("percentunit"))
+    )
+
+
+def build() -> model.Dashboard:
+    def distinct(column: str, view: str, more: str = "") -> str:
+        return f"SELECT DISTINCT {column} FROM {view} WHERE period = 'week'{more}"
+
+    mine = " AND model = ${model:sqlstring}"
+    built = (
+        board("afterscore-history", "Afterscore history", SOURCE)
+        .time("now-180d", "now")
+        .with_variable(choice("model", distinct("model", "afterscore_history"), SOURCE))
+        .with_variable(choice("class", distinct("class", "afterscore_history", mine), SOURCE))
+        .with_variable(
+            choice("segment", distinct("segment", "afterscore_history_by_segment", mine), SOURCE)
+        )
+        .with_variable(one_of("period", "day", "week"))
+    )
+    for panel in (
+        figure("precision", "Precision"),
+        figure("recall", "Recall"),
+        figure("base_rate", "Base rate"),
+        label_states(),
+        flag_rate(),
+        *(split(part, name) for part in ("segment", "version") for name in ("precision", "recall")),
+        every_figure(),
+    ):
+        built.with_panel(panel)
+    return built.build()

@@ -1,0 +1,48 @@
+"""The check command."""
+
+import textwrap
+import time
+from collections.abc import Iterable
+
+from monitor.cli.passes import progress_of, read_instant
+from monitor.config import Config
+from monitor.errors import AfterscoreError
+from monitor.onboarding.check import Finding, check_model, check_store
+from monitor.source import open_source
+from monitor.source.listing import statements
+from monitor.wording import printable
+
+
+def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bool) -> None:
+    models = [config.model(name)] if name else list(config.models.values())
+    now = read_instant("--as-of", as_of, config.timezone) if as_of else time.time()
+    if sql:
+        for model in models:
+            with open_source(model) as source:
+                for purpose, statement in statements(source, now):
+                    print(printable(f"-- {model.name}: {purpose}"), f"{statement};\n", sep="\n")
+        return
+
+    problems = _print("the store", check_store(config))
+    for model in models:
+        with progress_of(model.name) as progress:
+            found = list(check_model(config, model, now, progress))
+        problems += _print(model.name, found)
+    if problems:
+        raise AfterscoreError(f"found {problems} problem{'s' * (problems > 1)}")
+    print("No problems found.")
+
+
+def _print(title: str, findings: Iterable[Finding]) -> int:
+    order = ("problem", "warning", "note")
+    found = sorted(findings, key=lambda finding: order.index(finding.level))
+    if found:
+        print(printable(title))
+    for level, text in found:
+        first, *rest = map(printable, text.split("\n"))
+        print(
+            f"  {level + ':':9}{first}",
+            *(textwrap.indent(line, " " * 13) for line in rest),
+            sep="\n",
+        )
+    return sum(finding.level == "problem" for finding in found)

@@ -1,0 +1,122 @@
+"""The init command."""
+
+import os
+import re
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import typer
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
+
+from monitor.cli.passes import progress_of
+from monitor.databases import secrets_of
+from monitor.errors import AfterscoreError, UsageError
+from monitor.onboarding import interview
+from monitor.onboarding.draft import Draft
+from monitor.onboarding.questions import Ask, Guess
+from monitor.wording import printable
+
+_NONE = "-"
+
+
+def write_config(
+    path: Path, places: list[str], answers: dict[str, str | None], *, asks: bool, force: bool
+) -> None:
+    asks = asks and sys.stdin.isatty()
+    if path.exists() and not (force or (asks and typer.confirm(f"Replace {path}?", err=True))):
+        raise UsageError(f"{path} exists; name another file with --config, or use --force")
+    if not path.parent.is_dir():
+        raise UsageError(f"the folder {path.parent} does not exist")
+
+    shown = set[str]()
+
+    def ask(flag: str, question: str, guess: Guess, required: bool) -> str | None:
+        answer = answers.get(flag)
+        if answer is None and asks:
+            if guess.evidence and guess.evidence not in shown:
+                shown.add(guess.evidence)
+                print(printable(f"\n({guess.evidence})"), file=sys.stderr)
+            default = guess.value or (None if required else _NONE)
+            answer = str(typer.prompt(question, default=default, err=True)).strip()
+        elif (
+            answer is None and flag != "min-precision"
+        ):  # that one pages, so someone must choose it
+            answer = guess.value
+        if required and answer in (None, "", _NONE):
+            raise UsageError(
+                f"give --{flag}. {question}" + (f": {guess.evidence}" if guess.evidence else "")
+            )
+        return None if answer == _NONE else answer
+
+    draft, variable = _draft(path.absolute().parent, places, ask, answers)
+    if draft.source:
+        interview.choose_tables(draft, ask)
+    interview.choose_columns(draft, ask)
+    with progress_of(draft.name) as progress:
+        interview.choose_labelling(draft, ask, time.time(), progress)
+    draft.model()
+    try:
+        path.write_text(draft.text(), encoding="utf-8")
+    except OSError as error:
+        raise AfterscoreError(f"cannot write {path}: {error.strerror}") from None
+
+    option = "" if path == Path("afterscore.yaml") else f" --config {shlex.quote(str(path))}"
+    steps = [f"export {variable}=...   # the URL, as it has a password"] if variable else []
+    steps += [f"afterscore check{option}", f"afterscore run{option}"]
+    steps.append(f"afterscore show {shlex.quote(draft.name)} --by week{option}")
+    print(draft.text(), f"Wrote {path}. Next:", *(f"  {step}" for step in steps), sep="\n")
+
+
+def _draft(
+    folder: Path, places: list[str], ask: Ask, answers: dict[str, str | None]
+) -> tuple[Draft, str | None]:
+    """Also the environment variable that the user has yet to set, if there is one."""
+
+    def named(guess: str) -> str:
+        return str(
+            ask(
+                "name",
+                "The model's name",
+                Guess(re.sub(r"\W+", "_", guess).strip("_") or "model"),
+                True,
+            )
+        )
+
+    zone = answers.get("timezone") or "UTC"
+    if not any("://" in place or place.startswith("${") for place in places) and len(places) <= 2:
+        files = [Path(place).absolute() for place in places]
+        if any(file.suffix in (".db", ".sqlite", ".sqlite3", ".duckdb") for file in files):
+            raise UsageError(
+                "name a database by its URL, as in sqlite:///file.db or duckdb:///file.duckdb"
+            )
+        draft = Draft(named(files[0].parent.name), folder, None, None, zone)
+        draft.predictions.set("file", _beside(folder, files[0]))
+        draft.labels.set("file", _beside(folder, files[-1]))
+        for table in (draft.predictions, draft.labels) if answers["skip-lines"] else ():
+            table.set("skip_lines", answers["skip-lines"])
+        return draft, None
+    if len(places) != 1:
+        raise UsageError("give one database URL, or a file of predictions and one of labels")
+
+    [given], variable = places, None
+    reference = re.fullmatch(r"\$\{(\w+)\}", given)
+    try:
+        url = make_url(os.environ.get(reference[1], "") if reference else given)
+    except (ArgumentError, ValueError):
+        raise UsageError("that is not a database URL, such as postgresql://user@host/db") from None
+    is_file = url.get_backend_name() in ("sqlite", "duckdb") and url.database and not reference
+    if is_file:
+        url = url.set(database=_beside(folder, Path(str(url.database)).absolute()))
+    whole = url.render_as_string(hide_password=False)
+    name = named(Path(url.database or "").stem if "@" not in (url.database or "") else "")
+    if secrets_of(url) and not reference:
+        variable = re.sub(r"\W", "_", f"{name}_DB_URL", flags=re.ASCII).upper().lstrip("0123456789")
+    written = given if reference else f"${{{variable}}}" if variable else whole
+    return Draft(name, folder, whole, written, zone), variable
+
+
+def _beside(folder: Path, file: Path) -> str:
+    return str(file.relative_to(folder) if file.is_relative_to(folder) else file)

@@ -1,0 +1,44 @@
+"""About how long a page for precision takes, at a model's own volume."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.drift.chart import HOURS_A_YEAR, drop_design
+from monitor.drift.ledger import WRONG
+from monitor.drift.observed import REFERENCE_DAYS, Observed, latest
+from monitor.drift.reference import Baseline
+from monitor.drift.reviews import settled
+from monitor.windows import DAY
+
+_FEWEST_FLAGS = 30
+
+
+class Lateness(NamedTuple):
+    precision: float
+    fallen: float
+    """The fall that the detector is designed for. A larger one pages sooner."""
+    flags_per_day: float
+    """Those with a known outcome."""
+    evidence: float
+    """Seconds until enough flags have been raised."""
+    labels: float
+    """Seconds more until nine in ten of the wrong ones are known to be."""
+
+
+def lateness(observed: Observed, k: int) -> Lateness | None:
+    daily = observed.daily_flags(k)
+    days = latest(settled(daily) & (observed.rows > 0))
+    right, judged = daily.right[days].sum(), (daily.right + daily.wrong)[days].sum()
+    if judged < _FEWEST_FLAGS:
+        return None
+    rate, volume = (right + 0.5) / (judged + 1), judged / (days[-1] - days[0] + 1)
+    noise = 1 + 0.01 * volume * rate * (1 - rate)  # 0.1 in the logit, from day to day
+    usual = Baseline(*(np.array([x]) for x in (rate, noise, REFERENCE_DAYS * volume, volume)))
+    (normal,), (fallen,), (limit,) = drop_design(usual, 1, HOURS_A_YEAR)
+    per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))
+
+    wrong = observed.curve(k, WRONG, days)
+    by_silence = observed.rules.silence_is_negative[k] and wrong.total < 0.9 * (judged - right)
+    wait = observed.maturity if by_silence or not wrong.total else wrong.age_of(0.9)
+    return Lateness(rate, fallen, volume, limit / per_flag / volume * DAY, wait)

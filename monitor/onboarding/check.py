@@ -1,0 +1,136 @@
+"""Trying a model's config against its source."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, get_args
+
+from monitor.config import Config, Model
+from monitor.contradictions import Kind
+from monitor.drift.lateness import lateness
+from monitor.errors import AfterscoreError
+from monitor.history import History
+from monitor.notes import unusable_rows
+from monitor.onboarding.trial import trial
+from monitor.outlook import Outlook
+from monitor.pipeline import Outcome, Progress
+from monitor.source import Source, oldest, open_source
+from monitor.source.listing import missing_indexes
+from monitor.store import Store
+from monitor.windows import DAY, HOUR
+from monitor.wording import amount, duration
+
+_TOO_MANY_UNUSABLE = 0.05
+
+
+class Finding(NamedTuple):
+    level: Literal["problem", "warning", "note"]
+    text: str
+
+
+def check_model(config: Config, model: Model, now: float, progress: Progress) -> Iterator[Finding]:
+    try:
+        with open_source(model) as source:
+            if missing := list(_missing_columns(source)):
+                yield from missing
+                return
+            yield from _of_the_tables(source, now)
+        with trial(model, now, progress) as (outcome, history):
+            yield from _of_the_rows(outcome, history)
+            yield from _of_paging(config, history)
+    except AfterscoreError as error:
+        yield Finding("problem", str(error))
+
+
+def check_store(config: Config) -> Iterator[Finding]:
+    """Only history can show that the source drops rows too soon."""
+    store = Store(config.store)
+    try:
+        for model in config.models.values() if store.is_current() else ():
+            with store.reading(model.name) as reader:
+                if reader.last_pass():
+                    found = History.of_last_pass(model, reader).contradictions
+                    early = (one for one in found if one.kind == "short_retention")
+                    yield from (Finding("problem", f"{model.name}: {one.message}") for one in early)
+    except AfterscoreError as error:
+        yield Finding("problem", str(error))
+
+
+def _missing_columns(source: Source) -> Iterator[Finding]:
+    made, told = source.model.predictions, source.model.labels
+    for table, config, keys in (
+        (
+            source.predictions,
+            made,
+            ("id", "time", "score", "scores", "predicted", "model_version", "segments"),
+        ),
+        (source.labels, told, ("id", "time", "label", "sequence")),
+    ):
+        for key in keys:
+            value = getattr(config, key) or ()
+            names = value.values() if isinstance(value, dict) else value
+            for name in [value] if isinstance(value, str) else names:
+                try:
+                    table.column(key, name)
+                except AfterscoreError as error:
+                    yield Finding("problem", str(error))
+
+
+def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
+    if indexes := list(dict.fromkeys(missing_indexes(source))):
+        text = "without these indexes, each pass scans whole tables:"
+        yield Finding("warning", "\n".join([text, *indexes]))
+    labels = source.model.labels
+    first = oldest(source, source.predictions)
+    if labels.time and first and now - first < labels.maturity and not labels.complete:
+        first_label = oldest(source, source.labels)
+        if first_label and first_label < first - 2 * DAY:
+            yield Finding(
+                "problem",
+                f"the oldest prediction is {duration(now - first)} old, but labels go back "
+                "further. If predictions are dropped before labels.maturity, no day can be final",
+            )
+
+
+def _of_the_rows(outcome: Outcome, history: History) -> Iterator[Finding]:
+    days = outcome.days.values()
+    predictions, labels = sum(d.predictions for d in days), sum(d.labels for d in days)
+    yield Finding(
+        "note" if predictions else "problem",
+        f"tried {predictions:,} predictions on {len(days):,} days; {labels:,} have a usable label",
+    )
+    counts = unusable_rows(history)
+    for topic, text in outcome.notes.items():
+        if topic in get_args(Kind):
+            yield Finding("problem", text)
+        elif topic in counts:
+            grave = counts[topic] > _TOO_MANY_UNUSABLE * (
+                labels if "label" in topic else predictions
+            )
+            if topic == "label_without_prediction":
+                # Labels of other models, or of purged predictions, are normal.
+                grave = not labels or bool(outcome.last_pass.causes.get(topic))
+            harmless = topic.endswith("_future") or topic == "repeated_prediction"
+            yield Finding("problem" if grave and not harmless else "warning", text)
+    yield Finding("note", f"exports about {len(outcome.findings.snapshot):,} series")
+
+
+def _of_paging(config: Config, history: History) -> Iterator[Finding]:
+    model, observed = history.model, Outlook(history).observed
+    for name in model.watched_classes:
+        of = "" if model.binary else f" of {name!r}"
+        if late := lateness(observed, model.classes.index(name)):
+            total = duration(max(late.evidence + late.labels + config.every, HOUR))
+            yield Finding(
+                "note",
+                f"a fall in precision{of} from {late.precision:.2f} to {late.fallen:.2f} would "
+                f"page after about {total}: {duration(late.evidence)} for the evidence, at "
+                f"{amount(late.flags_per_day)} judged flags a day, and {duration(late.labels)} for "
+                "its labels. A larger fall shortens only the first",
+            )
+        else:
+            wait = duration(model.labels.maturity)
+            yield Finding(
+                "note", f"too few flags{of} are judged to time a page; labels may add {wait}"
+            )
+    learning = (s.subject for s in history.reader.statuses() if s.state == "learning")
+    if names := [str(s) for s in learning if s.pages and s.alert == "PrecisionDrop"]:
+        yield Finding("warning", f"{', '.join(names)} cannot page yet, unless min_precision is set")

@@ -1,0 +1,144 @@
+"""Guessing what tables and columns are for, from their names and a sample of their values."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, product, takewhile
+
+import numpy as np
+import pandas as pd
+
+from monitor.source.rows import NO, YES
+
+# Patterns for names, the most telling first.
+PREDICTION_TABLES = ("predict", "score|forecast|inference|decision")
+LABEL_TABLES = ("label", "truth|outcome|actual", "chargeback|review|audit|feedback|result|conver")
+PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
+LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit", "updat", "creat", "")
+LABELS = ("label|truth|actual", "outcome|target|verdict|result|occurred|^is_|^y$|class")
+DECISIONS = ("predict|^pred|y_?hat", "decision|flag")
+SCORES = ("score", "prob|^p$|^p_|confidence|propensity|risk|likelihood|pct|logit|margin")
+VERSIONS = ("model_?version", "version|^model$|model_(name|id)")
+PLACEHOLDERS = "pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\\?|in.review"
+
+_MOST_SEGMENT_VALUES = 60
+_MOST_SEGMENTS = 3
+_EPOCH_NAMES = "time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$"
+_EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12)}
+
+
+def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
+    candidates = list(names)
+    found = (name for p in patterns for name in candidates if re.search(p, name, re.IGNORECASE))
+    return next(found, None)
+
+
+def are_yes_and_no(values: Iterable[str]) -> bool:
+    return {value.lower().removesuffix(".0") for value in values} <= {*YES, *NO}
+
+
+@dataclass(frozen=True)
+class Sample:
+    rows: pd.DataFrame
+    """As text."""
+
+    @cached_property
+    def values(self) -> dict[str, pd.Series]:
+        stripped = {
+            str(name): column.dropna().astype(str).str.strip() for name, column in self.rows.items()
+        }
+        return {name: column[column != ""] for name, column in stripped.items()}
+
+    @cached_property
+    def numbers(self) -> pd.DataFrame:
+        """The columns that are nearly all numbers."""
+        parsed = {
+            n: pd.to_numeric(v.str.replace(",", "."), errors="coerce")
+            for n, v in self.values.items()
+        }
+        return pd.DataFrame({name: x for name, x in parsed.items() if x.notna().mean() > 0.9})
+
+    @cached_property
+    def time_formats(self) -> dict[str, str | None]:
+        """The columns that hold times: None for ISO 8601, and "" where only the user can say."""
+        found: dict[str, str | None] = {}
+        for name, values in self.values.items():
+            if values.str.match(r"\d{4}-\d\d-\d\d").mean() > 0.5:
+                found[name] = None
+            elif (
+                values.str.match(r"\d{1,4}[/.-]\w{1,3}[/.-]\d{1,4}\b|\w+ \w+,? \d{4}").mean() > 0.5
+            ):
+                found[name] = ""
+            elif name in self.numbers and best([name], [_EPOCH_NAMES]):
+                middle = self.numbers[name].median()
+                for unit, (low, high) in _EPOCHS.items():
+                    found |= {name: unit} if low < middle < high else {}
+        return found
+
+    def few_valued(self, but: Iterable[str | None], most: int) -> list[str]:
+        taken = {*but, *self.time_formats}
+        return [n for n, v in self.values.items() if n not in taken and 0 < v.nunique() <= most]
+
+    def segments(self, but: Iterable[str | None]) -> list[str]:
+        def groups_rows(name: str) -> bool:
+            values = self.values[name]
+            whole = name not in self.numbers or (self.numbers[name].dropna() % 1 == 0).all()
+            # What is known only afterwards would split the matrix by its own outcome.
+            late = best([name], [*LABELS[:1], "outcome|score"])
+            return bool(whole and 1 < values.nunique() <= len(values) / 10 and not late)
+
+        found = filter(groups_rows, self.few_valued(but, _MOST_SEGMENT_VALUES))
+        return sorted(found, key=lambda name: name in self.numbers)[:_MOST_SEGMENTS]
+
+    def class_scores(self, classes: Sequence[str], predicted: str | None) -> dict[str, str]:
+        """A column for each class, if some add up to certainty and can be told apart."""
+        numbers = self.numbers.loc[:, (self.numbers.min() >= 0) & (self.numbers.max() <= 100)]
+        every = [str(name) for name in numbers]
+        named = [name for name in every if best([name], SCORES)]
+        columns = named if len(named) >= len(classes) else every
+        for chosen in combinations(columns[: len(classes) + 4], len(classes)):
+            total = numbers[list(chosen)].sum(axis=1).median()
+            if np.isclose(total, [1, 100], rtol=0.02).any():
+                return self._matched(classes, chosen, predicted)
+        return {}
+
+    def _matched(
+        self, classes: Sequence[str], columns: Sequence[str], predicted: str | None
+    ) -> dict[str, str]:
+        stem = len(list(takewhile(lambda same: len(set(same)) == 1, zip(*columns, strict=False))))
+        endings = {column: column[stem:].lower() for column in columns}
+        found: dict[str, str] = {}
+        for name in classes:
+            alike = [c for c in columns if endings[c] == name.lower()] or [
+                c
+                for c in columns
+                if name.lower() in c.lower() or name.lower().endswith(endings[c] or "\0")
+            ]
+            if predicted:
+                rows = self.numbers.loc[self.rows[predicted] == name, list(columns)].dropna()
+                alike = [str(top) for top in rows.idxmax(axis=1).mode()] or alike
+            found |= {name: alike[0]} if len(alike) == 1 else {}
+        in_order = sorted(found.items(), key=lambda pair: columns.index(pair[1]))
+        return dict(in_order) if len(set(found.values())) == len(classes) else {}
+
+
+def id_columns(made: Sample, told: Sample, *, one_table: bool) -> tuple[str, str] | None:
+    """A label table's own `id` is often just its row number, so that is the last resort."""
+
+    def rank(pair: tuple[str, str]) -> tuple[int, float]:
+        mine, theirs = (name.lower() for name in pair)
+        values = made.values[pair[0]]
+        distinct = values.nunique() / max(len(values), 1)
+        named = [bool(re.search("(^|_)(uu)?id$|_key$|_no$|_ref$", name)) for name in (mine, theirs)]
+        kinds = [
+            mine == theirs and (mine != "id" or one_table) and named[0],
+            mine == "id" and theirs != "id" and named[1],
+            mine == theirs and (named[0] or distinct > 0.9),
+            all(named) and values.isin(told.values[pair[1]]).any(),
+        ]
+        usable = distinct > 0.2 and any(kinds) and pair[0] not in made.time_formats
+        return (len(kinds) - kinds.index(True) if usable else 0), distinct
+
+    found = max(product(made.values, told.values), key=rank)
+    return found if rank(found)[0] else None

@@ -1,0 +1,81 @@
+"""Filling in a draft: a guess for each key, which a flag or the user may overrule."""
+
+from typing import Any
+
+from monitor.errors import UsageError
+from monitor.onboarding import columns, evidence
+from monitor.onboarding.columns import Sample, best
+from monitor.onboarding.draft import Draft
+from monitor.onboarding.questions import Ask, Guess, answered, as_number
+from monitor.onboarding.roles import Roles
+from monitor.onboarding.trial import trial
+from monitor.pipeline import Progress
+from monitor.source import diagnose, open_source
+from monitor.source.connection import table_names
+
+_SAMPLE_ROWS = 20_000
+_STAND_INS: dict[str, dict[str, Any]] = {
+    "predictions": {"id": "?", "time": "?", "predicted": "?"},
+    "labels": {"id": "?", "maturity": "0", "unlabelled": "negative"},
+}
+
+
+def choose_tables(draft: Draft, ask: Ask) -> None:
+    names = table_names(draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()}))
+    names = [name for name in names if "afterscore_" not in name]
+    made, told = best(names, columns.PREDICTION_TABLES), None
+    if len(names) == 1:
+        made = told = names[0]
+    others = [name for name in names if name != made]
+    told = told or best(others, columns.LABEL_TABLES) or (others[0] if len(others) == 1 else None)
+    among = f"the database has {', '.join(names[:20]) or 'no tables'}"
+    for role, guess in (("predictions", made), ("labels", told)):
+        getattr(draft, role).set(
+            "table", ask(role, f"The table of {role}", Guess(guess, among), True)
+        )
+
+
+def choose_columns(draft: Draft, ask: Ask) -> None:
+    with open_source(draft.model(**_STAND_INS)) as source:
+        made, told = (
+            Sample(diagnose.sample(source, t, _SAMPLE_ROWS))
+            for t in (source.predictions, source.labels)
+        )
+        if made.rows.empty:
+            raise UsageError(f"{source.predictions.place} has no rows to look at")
+        Roles(draft, ask, source, made, told).choose()
+
+
+def choose_labelling(draft: Draft, ask: Ask, now: float, progress: Progress) -> None:
+    rule = "sampled" if draft.labels.keys.get("label") else "negative"
+    model = draft.model(labels={"maturity": "0", "unlabelled": rule})
+    with trial(model, now, progress) as (outcome, history):
+        unmatched = outcome.notes.get("label_without_prediction")
+        if unmatched and not any(day.labels for day in outcome.days.values()):
+            raise UsageError(
+                f"no label matches a prediction. Try --id and --label-id. Of {unmatched}"
+            )
+        guess = evidence.maturity(history)
+        draft.labels.set(
+            "maturity", *answered(ask, "maturity", "By when nearly all labels are in", guess)
+        )
+        seconds = draft.model(labels={"unlabelled": rule}).labels.maturity
+
+        question = (
+            "A prediction that never gets a label is: negative, negative_if_unflagged or sampled"
+        )
+        rule, why = answered(ask, "unlabelled", question, evidence.unlabelled(history, seconds))
+        draft.labels.set("unlabelled", rule, why)
+        guess = evidence.min_precision(history, seconds, rule)
+
+    question = "Page if precision is under, even while there is no history"
+    if floor := ask("min-precision", question, guess, False):
+        draft.rest.set("min_precision", as_number("min-precision", floor), guess.evidence)
+    else:
+        draft.rest.offer(
+            "min_precision", float(guess.value or 0.5), f"pages from day one; {guess.evidence}"
+        )
+    if model.binary:
+        draft.rest.offer(
+            "costs", {"false_positive": 1, "false_negative": 25}, "for threshold advice"
+        )

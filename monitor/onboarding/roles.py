@@ -1,0 +1,210 @@
+"""Giving each column of the two tables its role in a draft."""
+
+import re
+from dataclasses import dataclass
+
+from monitor.config.model import MAX_CLASSES
+from monitor.errors import UsageError, suggest
+from monitor.onboarding import columns
+from monitor.onboarding.columns import Sample, best
+from monitor.onboarding.draft import Draft, Section
+from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
+from monitor.source import Source, diagnose
+from monitor.source.connection import Relation
+
+
+@dataclass(frozen=True)
+class Roles:
+    draft: Draft
+    ask: Ask
+    source: Source
+    made: Sample
+    told: Sample
+
+    def choose(self) -> None:
+        predictions, labels, source = self.draft.predictions, self.draft.labels, self.source
+        one_table = source.predictions.place == source.labels.place
+        pair = columns.id_columns(self.made, self.told, one_table=one_table) or (None, None)
+        ids = self._list("id", "The id of a prediction", source.predictions, pair[0], required=True)
+        alike = all(name in source.labels.columns for name in ids) and ids != [pair[0]]
+        guess = ",".join(ids) if alike else pair[1]
+        label_ids = self._list(
+            "label-id", "The same id in the labels", source.labels, guess, required=True
+        )
+        for section, names in ((predictions, ids), (labels, label_ids)):
+            section.set("id", names if names[1:] else names[0])
+
+        time = self._time(predictions, source.predictions, self.made, columns.PREDICTION_TIMES, [])
+        self._time(
+            labels, source.labels, self.told, columns.LABEL_TIMES, [time] if one_table else []
+        )
+        guess = best(self.made.few_valued(ids, MAX_CLASSES), columns.DECISIONS)
+        taken = [*label_ids, *([guess] if one_table else [])]
+        classes, predicted = self._classes(taken, guess, one_table=one_table)
+        used = [*ids, predicted, labels.keys.get("label") if one_table else None]
+        used += self._scores(classes, predicted, used)
+
+        guess = best(self.made.few_valued(used, 1000), columns.VERSIONS)
+        [version] = self._list(
+            "model-version", "The model's version", source.predictions, guess
+        ) or [""]
+        predictions.set("model_version", version)
+        guess = ",".join(self.made.segments([*used, version]))
+        segments = self._list("segments", "Columns to split by", source.predictions, guess)
+        predictions.set("segments", segments, "each should have tens of values, not thousands")
+
+    def _time(
+        self,
+        section: Section,
+        table: Relation,
+        sample: Sample,
+        patterns: tuple[str, ...],
+        but: list[str],
+    ) -> str:
+        flag, required = ("time", True) if table.role == "predictions" else ("label-time", False)
+        guess = best((name for name in sample.time_formats if name not in but), patterns)
+        question = "When a prediction was made" if required else "When a label became known"
+        if not (chosen := self._list(flag, question, table, guess, required=required)):
+            return ""
+        [name, *_], example = chosen, next(iter(sample.values[chosen[0]]), "")
+        section.set("time", name, f"such as {example}; with no zone, it is read as UTC")
+        if (pattern := sample.time_formats.get(name, "" if example else None)) is not None:
+            question = f"The format of {example!r}, such as %d/%m/%Y %H:%M"
+            unsure = Guess(pattern or None, "day and month are never guessed")
+            section.set("time_format", self.ask(f"{flag}-format", question, unsure, True))
+        return name
+
+    def _classes(
+        self, taken: list[str | None], decision: str | None, *, one_table: bool
+    ) -> tuple[list[str], str]:
+        """Empty for a yes and a no. Also the column of decisions, if there is one."""
+        source, draft = self.source, self.draft
+        candidates = self.told.few_valued(taken, MAX_CLASSES)
+        yes_no = [name for name in candidates if columns.are_yes_and_no(self.told.values[name])]
+        guess = best(candidates, columns.LABELS) or next(iter(yes_no), None)
+        question = "The true class, unless every row is a positive"
+        [label] = self._list("label", question, source.labels, guess, required=one_table) or [""]
+        values = self._values(source.labels, label)
+        ignored = [v for v in values if re.fullmatch(columns.PLACEHOLDERS, v, re.IGNORECASE)]
+        found = ", ".join(f"{value}: {n:,}" for value, n in list(values.items())[:6])
+        draft.labels.set("label", label, found)
+        draft.labels.set("ignore", ignored, "these look like placeholders")
+        classes = [value for value in values if value not in ignored]
+
+        decided = list(self._values(source.predictions, decision or ""))
+        both_yes_no = columns.are_yes_and_no([*classes, *decided])
+        fits = (
+            both_yes_no
+            or not classes
+            or {v.lower() for v in decided} & {c.lower() for c in classes}
+        )
+        question = "The logged decision, if there is one"
+        [predicted] = self._list(
+            "predicted", question, source.predictions, decision if fits else None
+        ) or [""]
+        if decision and not predicted and not fits:
+            draft.predictions.offer(
+                "predicted", decision, "its values are not the labels'; map them in a query"
+            )
+        draft.predictions.set(
+            "predicted", predicted, "what was really done; it wins over the score"
+        )
+        classes += self._values(source.predictions, predicted)
+        if columns.are_yes_and_no(classes):
+            return [], predicted
+
+        classes = list({name.lower(): name for name in reversed(classes)}.values())[::-1]
+        classes = as_names(self.ask("classes", "The classes", Guess(",".join(classes)), True))
+        draft.rest.set("classes", classes)
+        if len(classes) == 2:
+            rows = self._values(source.predictions, predicted) or values
+            rarer = Guess(min(classes, key=lambda name: rows.get(name, 0)), "the rarer one")
+            draft.rest.set("positive", *answered(self.ask, "positive", "The positive class", rarer))
+        return classes, predicted
+
+    def _scores(self, classes: list[str], predicted: str, used: list[str | None]) -> list[str]:
+        section, table = self.draft.predictions, self.source.predictions
+        if len(classes) > 2:
+            guess = ",".join(
+                f"{k}={v}" for k, v in self.made.class_scores(classes, predicted or None).items()
+            )
+            answer = self.ask(
+                "scores", "Each class's score, as class=column", Guess(guess or None), not predicted
+            )
+            scores = {k: v for k, _, v in (pair.rpartition("=") for pair in as_names(answer))}
+            section.set("scores", scores, "they add up to certainty")
+            names = list(scores.values())
+            if set(scores) == set(classes):
+                self.draft.rest.set("classes", list(scores))
+        else:
+            numeric = [
+                n for n in map(str, self.made.numbers) if n not in {*used, *self.made.time_formats}
+            ]
+            positive = re.escape(self.draft.rest.keys.get("positive", "pos"))
+            of_positive = [name for name in numeric if best([name], [positive, "_1$"])]
+            likely = best(of_positive, columns.SCORES) or best(numeric, (*columns.SCORES, "^pred"))
+            names = self._list(
+                "score", "The positive class's score", table, likely, required=not predicted
+            )
+        if not names:
+            return []
+        ends = [
+            x
+            for n in names
+            for x in diagnose.extremes(self.source, table, table.column("score", n))
+        ]
+        # By the bulk of the sample, as a few scores may be out of range.
+        bulk = self.made.numbers.reindex(columns=names).quantile([0.01, 0.99]).to_numpy()
+        kind = (
+            "raw"
+            if bulk.min() < 0 or bulk.max() > 100
+            else "percent"
+            if bulk.max() > 1
+            else "probability"
+        )
+        seen = f"from {min(ends):.4g} to {max(ends):.4g}"
+        if len(classes) <= 2:
+            section.set("score", names[0])
+        kind = str(
+            self.ask(
+                "score-kind", "Scores are: probability, percent or raw", Guess(kind, seen), True
+            )
+        )
+        section.set("score_kind", kind, seen)
+        if len(classes) <= 2 and not predicted:
+            half = Guess(
+                {"probability": "0.5", "percent": "50"}.get(kind),
+                "no decision is logged, so check this",
+            )
+            threshold, why = answered(
+                self.ask, "threshold", "The score from which a row is flagged", half
+            )
+            self.draft.rest.set("threshold", as_number("threshold", threshold), why)
+        return names
+
+    def _values(self, table: Relation, name: str) -> dict[str, int]:
+        return (
+            diagnose.commonest(self.source, table, table.columns[name], MAX_CLASSES + 1)
+            if name
+            else {}
+        )
+
+    def _list(
+        self,
+        flag: str,
+        question: str,
+        table: Relation,
+        guess: str | None,
+        *,
+        required: bool = False,
+    ) -> list[str]:
+        among = f"{table.place} has {', '.join(list(table.columns)[:30])}"
+        answer = self.ask(flag, question, Guess(guess or None, among), required)
+        names = [answer] if answer and answer in table.columns else as_names(answer)
+        for name in names:
+            if name.casefold() not in map(str.casefold, table.columns):
+                raise UsageError(
+                    f"--{flag}: {table.place} has no column {name!r}; "
+                    + suggest(name, table.columns)
+                )
+        return [table.column(flag, name).name for name in names]

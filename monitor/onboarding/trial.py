@@ -1,0 +1,24 @@
+"""A real pass over a model's newest days, into a store that is thrown away."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sqlalchemy as sa
+
+from monitor.config import Model
+from monitor.history import History
+from monitor.pipeline import Outcome, Progress, run_pass
+from monitor.store import open_store
+
+_ENOUGH_ROWS = 5_000_000
+
+
+@contextmanager
+def trial(model: Model, now: float, progress: Progress) -> Iterator[tuple[Outcome, History]]:
+    with tempfile.TemporaryDirectory(prefix="afterscore-") as folder:
+        store = open_store(sa.URL.create("sqlite", database=f"{folder}/trial.db"))
+        with store.writing(model.name) as writer:
+            outcome = run_pass(model, writer, now, newest_rows=_ENOUGH_ROWS, progress=progress)
+        with store.reading(model.name) as reader:
+            yield outcome, History.of_last_pass(model, reader)

@@ -1,0 +1,118 @@
+"""Looking at values, to say what is wrong with rows that could not be used. No id is returned."""
+
+from collections.abc import Callable
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.source.connection import Relation, Source
+from monitor.source.dialect import EARLIEST, Column, Sql
+from monitor.source.rows import UNKNOWN, class_in, filled, keys, usable
+
+_SAMPLE = 1000
+_LONGEST_VALUE = 40
+
+
+def sample(source: Source, table: Relation, rows: int) -> pd.DataFrame:
+    """The first rows, as text. Only `init` reads rows, and it keeps none."""
+    texts = [
+        source.dialect.text(column).label(f"c{i}")
+        for i, column in enumerate(table.columns.values())
+    ]
+    found = source.fetch(sa.select(*texts).select_from(table.sql).limit(rows))
+    return pd.DataFrame(found, columns=list(table.columns), dtype=object)
+
+
+def commonest(
+    source: Source, table: Relation, column: Column, most: int, where: Sql | None = None
+) -> dict[str, int]:
+    """Rows by value. With `where`, among the first that it passes."""
+    value = sa.func.trim(source.dialect.text(column)).label("value")
+    select = sa.select(value).select_from(table.sql).where(filled(source, column))
+    rows = (select if where is None else select.where(where).limit(_SAMPLE)).subquery()
+    n = sa.func.count().label("n")
+    counts = sa.select(rows.c.value, n).group_by(rows.c.value).order_by(n.desc(), rows.c.value)
+    return {value: int(n) for value, n in source.fetch(counts.limit(most))}
+
+
+def extremes(source: Source, table: Relation, column: Column) -> tuple[float, float]:
+    number = source.dialect.number(column, decimal_comma=True)
+    finite = sa.select(sa.func.min(number), sa.func.max(number)).where(
+        number.between(-1e100, 1e100)
+    )
+    [(low, high)] = source.fetch(finite.select_from(table.sql))
+    return low or 0, high or 0
+
+
+def cause(source: Source, topic: str) -> str:
+    """For a kind of unusable row: which values, in which column, and the key that would mend it."""
+    made, told, config = source.predictions, source.labels, source.model.predictions
+    match topic:
+        case "unknown_label" if source.model.labels.label:
+            column = told.column("label", source.model.labels.label)
+            odd = class_in(source, column, source.model.labels.ignore) == UNKNOWN
+            return _values(source, told, column, odd, "list classes, or add it to labels.ignore")
+        case "no_decision" if config.predicted:
+            column = made.column("predicted", config.predicted)
+            odd = class_in(source, column) == UNKNOWN
+            return _values(
+                source, made, column, odd, "list classes, or map it in predictions.query"
+            )
+        case "no_decision" | "unusable_score":
+            return "; ".join(
+                filter(None, (_scores(source, c) for c in source.model.scored_classes.values()))
+            )
+        case "prediction_without_time":
+            return _times(source, made)
+        case "label_with_unreadable_time":
+            return _times(source, told)
+        case "label_without_prediction":
+            return _ids(source)
+    return ""
+
+
+def _values(source: Source, table: Relation, column: Column, odd: Sql, remedy: str) -> str:
+    values = ", ".join(repr(v[:_LONGEST_VALUE]) for v in commonest(source, table, column, 3, odd))
+    return values and f"{column.name!r} in {table.place} has {values}; {remedy}"
+
+
+def _scores(source: Source, name: str) -> str:
+    column, model = source.predictions.column("score", name), source.model
+    number = source.dialect.number(column, decimal_comma=model.predictions.top_score is not None)
+    odd = usable(model, number).is_(None)
+    return _values(source, source.predictions, column, odd, "check predictions.score_kind")
+
+
+def _times(source: Source, table: Relation) -> str:
+    assert table.time is not None
+    odd = sa.func.coalesce(source.dialect.instant(table.time, table.config), 0) < EARLIEST
+    return _values(source, table, table.time, odd, f"check {table.role}.time_format")
+
+
+def _ids(source: Source) -> str:
+    made, told, text = source.predictions, source.labels, source.dialect.text
+    differences: dict[str, Callable[[Sql], Sql]] = {
+        "surrounding spaces": sa.func.trim,
+        "letter case": sa.func.lower,
+        "leading zeros": source.dialect.without_leading_zeros,
+        "a trailing .0": lambda id_: sa.func.replace(id_, ".0", ""),
+        "hyphens": lambda id_: sa.func.lower(sa.func.replace(id_, "-", "")),
+    }
+
+    def matches(mine: list[Sql], theirs: list[Sql]) -> int:
+        labelled = (key.label(f"id{i}") for i, key in enumerate(theirs))
+        some = sa.select(*labelled).select_from(told.sql).limit(_SAMPLE).subquery()
+        found = sa.select(sa.func.count()).select_from(made.sql)
+        return int(source.fetch(found.where(sa.tuple_(*mine).in_(sa.select(some))))[0][0])
+
+    exact = matches(keys(source, made), keys(source, told))
+    mine, theirs = (", ".join(repr(column.name) for column in t.ids) for t in (made, told))
+    for difference, tidy in differences.items():
+        if matches(*([tidy(text(column)) for column in t.ids] for t in (made, told))) > exact:
+            return (
+                f"{mine} in {made.place} and {theirs} in {told.place} differ in {difference}; "
+                "make them alike in labels.query, or in the files"
+            )
+    if exact:
+        return ""
+    return f"{theirs} in {told.place} does not match {mine} in {made.place}; check labels.id"

@@ -1,0 +1,59 @@
+"""For a DBA: the statements that a pass runs, and the indexes that they need."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from monitor.source import counting
+from monitor.source.connection import Source
+from monitor.source.grouping import summaries
+from monitor.source.joined import Batch
+from monitor.source.rows import Span, timed_in
+from monitor.windows import DAY, day_of
+
+
+def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
+    """Each with what it is for. Nothing is run; the dates and the range of ids are examples."""
+    made, told, day = source.predictions, source.labels, day_of(now - DAY, source.model.timezone)
+    since = now - source.model.labels.maturity
+    young, told_lately = (counting.since_or_stray(source, table, since) for table in (made, told))
+    new = timed_in(source, told, [Span(int(now) - 300, int(now))]) if told.time else sa.true()
+    ends = (1, 1000) if source.has_an_integer_id else (None, None)
+    plain = Batch(source, [day], now, assumed=(1000, 1000, *ends))
+    listed: dict[str, sa.ClauseElement] = {
+        "Counts young predictions. Where the time has an index, days that are over get a plain "
+        "count(*) each. A small source is read whole, with a checksum of each row.": (
+            counting.predictions_by_slot(source, now, young, checksum=False)
+        ),
+        "Counts young labels.": counting.labels_by_slot(source, now, told_lately, now - 300),
+        "Finds the days that new labels belong to.": (
+            counting.labels_by_prediction(source, now, new, checksum=False)
+        ),
+        "For each batch of changed days: looks for repeated ids.": plain.probe(),
+        "For each batch: the recount. If ids repeat, one more GROUP BY merges them.": summaries(
+            plain
+        ),
+    }
+    for purpose, statement in listed.items():
+        options: dict[str, Any] = {"literal_binds": True, "render_postcompile": True}
+        compiled = statement.compile(source.connection, compile_kwargs=options)
+        text = str(compiled)
+        yield purpose, text.replace("%%", "%") if "format" in compiled.dialect.paramstyle else text
+
+
+def missing_indexes(source: Source) -> Iterator[str]:
+    quote = source.connection.dialect.identifier_preparer.quote
+    for table in (source.predictions, source.labels):
+        wanted = [table.ids]
+        if table.time and source.dialect.order(table.time, table.config):
+            wanted.append([table.time])
+        for columns in wanted:
+            if table.can_have_indexes and not any(column.is_indexed for column in columns):
+                name = str(table.config.table)
+                index = quote(
+                    "_".join([name.rpartition(".")[2], *(c.name for c in columns), "idx"])
+                )
+                keys = ", ".join(quote(c.name) + source.dialect.index_prefix(c) for c in columns)
+                on = ".".join(map(quote, name.rsplit(".", 1)))
+                yield f"{source.dialect.create_index} {index} ON {on} ({keys});"

@@ -1,0 +1,101 @@
+"""Settings that the data contradicts: each is said, and withholds just what it would make wrong."""
+
+import pytest
+from project import at, cells, matrix, pick, rows
+
+CLOCK = rows(1, 0, 1, time=at(40), delay=1)
+FIGURES = ("precision", "recall", "base_rate", "flag_rate")
+
+
+def first_week(project, *options):
+    return project.show("week", *options)[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "made", "kind", "shown", "mended"),
+    [
+        (
+            "sampled",
+            matrix(tp=40, fp=40, fn=40) + rows(900, 0),
+            "only_positives_are_labelled",
+            ["precision", "flag_rate"],
+            "negative_if_unflagged",
+        ),
+        (
+            "negative",
+            matrix(fn=40) + rows(40, 1) + rows(900, 0),
+            "flags_are_never_labelled",
+            ["flag_rate"],
+            "negative_if_unflagged",
+        ),
+        (
+            "negative_if_unflagged",
+            matrix(tp=40, fn=40) + rows(40, 1) + rows(900, 0),
+            "flags_are_never_cleared",
+            ["flag_rate"],
+            "negative",
+        ),
+    ],
+)
+def test_a_rule_for_silence_that_cannot_be_right(project, rule, made, kind, shown, mended):
+    project.configure(labels={"unlabelled": rule})
+    project.load(made, CLOCK)
+    assert f"labels.unlabelled is {rule}, but" in project.run(at(42)).stderr
+    week = first_week(project)
+    assert [name for name in FIGURES if week[name] is not None] == shown
+    assert (week["contradictions"], week["state"], week["invalid"]) == ([kind], "final", 0)
+    assert project.gauges("contradiction", kind=kind) == [1]
+    assert project.view("history")[0]["recall"] is None
+    assert "problem: labels.unlabelled is" in project.command("check", exits=1).stdout
+    project.command("report", "--week", "2025-03-03", "--out", project.folder / "r.html")
+    assert "The data contradicts the config" in (project.folder / "r.html").read_text()
+
+    project.configure(labels={"unlabelled": mended})
+    project.run(at(42))
+    assert not any(project.gauges("contradiction"))
+
+
+@pytest.mark.parametrize("habit", [True, False])
+def test_labels_later_than_maturity_hold_back_the_days_that_they_may_still_reach(project, habit):
+    project.configure(labels={"maturity": "3d", "unlabelled": "negative_if_unflagged"})
+    made = [
+        matrix(tp=5, fp=5, time=at(day))
+        + rows(50, 0, time=at(day))
+        + rows(3, 0, 1, time=at(day), delay=1)
+        + rows(2, 0, 1, time=at(day), delay=20 if habit or 10 <= day < 26 else 2)
+        for day in range(70)
+    ]
+    project.load(*made)
+    said = project.run(at(70)).stderr
+    old, young = (project.show()[day] for day in (30, 60))
+    assert (old["recall"], young["precision"], young["state"]) == (0.5, 0.5, "final")
+    assert (young["recall"], "Raise it to 21d or more" in said) == (
+        (None, True) if habit else (0.5, False)
+    )
+    assert project.gauges("recall_ratio", window="7d") == [0.5]
+
+
+def test_retention_shorter_than_maturity(project):
+    project.configure(labels={"maturity": "30d"})
+    made = [matrix(1, 1, 1, 1, time=at(day)) for day in range(10)]
+    project.load(*made)
+    project.run(at(10))
+    project.sql(f"DELETE FROM predictions WHERE time < '{at(5)}'")
+    assert "before labels.maturity had passed" in project.run(at(11)).stderr
+    said = project.command("check", "--as-of", at(11).isoformat(), exits=1).stdout
+    assert "problem: m: the source dropped rows" in said
+    assert "problem: the oldest prediction is 6 d old" in said
+
+
+def test_versions_that_score_the_same_ids(each_source):
+    each_source.configure({"model_version": "v"})
+    live = matrix(20, 20, 20, 20, v="live")
+    each_source.write("predictions", live + [row | {"v": "new", "predicted": 1} for row in live])
+    each_source.write("labels", live)
+    assert "shadow_versions" in each_source.run().stderr
+    assert pick(each_source.total(), "predictions", "precision") == (160, None)
+    assert each_source.total("--model-version", "live")["precision"] == 0.5
+
+    each_source.configure({"model_version": "v"}, shadow_versions="new")
+    each_source.run()
+    assert (cells(each_source.total()), each_source.total()["precision"]) == ((20,) * 4, 0.5)

@@ -1,0 +1,230 @@
+"""Input as people really have it, strays, limits and secrets."""
+
+import socket
+import uuid
+from datetime import datetime
+
+import numpy as np
+import pytest
+from project import Project, at, cells, matrix, pick, rows
+from servers import free_port
+
+CLEAN = [
+    "id,time,score",
+    "1,2025-03-03 10:00,0.9",
+    "2,2025-03-03 10:00,0.1",
+    "3,2025-03-03 10:00,0.8",
+]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Predictions for March\n" + "\n".join(CLEAN),
+        "\n\n" + "\n\n".join(CLEAN) + "\n\n",
+        "\n".join(CLEAN) + "\n,,\n,,\n",
+        "\n".join(CLEAN).replace(",", "\t").upper(),
+        "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN),
+        "\n".join(CLEAN).replace(",", ", "),
+        "\n".join(CLEAN).replace("\n1,", "\n1.0,"),
+        "sep=;\n" + "\n".join(CLEAN).replace(",", ";").replace(".", ","),
+    ],
+)
+def test_a_csv_file_as_people_save_it(tmp_path, text):
+    project = Project(tmp_path, "csv")
+    project.configure({"predicted": None, "score": "score"})
+    project.write("labels", {"id": [1, 2, 3], "label": [1, 0, 0], "labelled_at": at(1)})
+    (tmp_path / "predictions.csv").write_text(text, newline="")
+    project.run()
+    assert cells(project.total()) == (1, 1, 0, 1)
+    assert not any(project.gauges("skipped_rows"))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("\r\n".join(CLEAN[:2]) + "\n" + "\n".join(CLEAN[2:]), "line ends are mixed"),
+        ("\n".join([*CLEAN[:2], "  ", *CLEAN[2:]]), "such as one of spaces alone"),
+        ("Predictions for March,,\n,,\n" + "\n".join(CLEAN), "set predictions.skip_lines"),
+    ],
+)
+def test_a_csv_file_that_is_ambiguous_gets_a_message(tmp_path, text, said):
+    project, scored = Project(tmp_path, "csv"), {"predicted": None, "score": "score"}
+    project.configure(scored)
+    project.write("labels", {"id": [1, 2, 3], "label": [1, 0, 0], "labelled_at": at(1)})
+    (tmp_path / "predictions.csv").write_text(text, newline="")
+    error = project.run(exits=1).stderr
+    assert "predictions.csv" in error
+    assert said in error
+    if "skip_lines" in said:
+        project.configure(scored | {"skip_lines": 2})
+        project.run()
+        assert cells(project.total()) == (1, 1, 0, 1)
+
+
+def test_class_names_that_look_like_numbers(each_source):
+    each_source.configure(classes=["01", "1", 2.5])
+    each_source.load(rows(1, "01", "1"), rows(2, "1", "1.0"), rows(3, "2.5", "01"))
+    each_source.run()
+    assert each_source.total()["matrix"] == [[0, 0, 3], [1, 2, 0], [0, 0, 0]]
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+def test_uuids_beside_text_in_another_schema(on, kind):
+    project, id_ = on(kind), str(uuid.UUID(int=0xABCDEF << 100 | 0x4000_8000 << 48))
+    schema = f"Ml{project.url.rpartition('/')[2]}"
+    project.write("labels", {"id": [id_], "label": 1, "labelled_at": at(1)})
+    table = f"{project.quote(schema)}.{project.quote('Log')}"
+    project.sql(
+        f"CREATE SCHEMA {project.quote(schema)}",
+        f"CREATE TABLE {table} (id uuid, time timestamp, predicted boolean)",
+        f"INSERT INTO {table} VALUES ('{id_}', '2025-03-03 10:00', true)",
+    )
+    project.configure({"table": f"{schema}.Log"})
+    project.run()
+    assert cells(project.total()) == (0, 0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"label": "fraud"}, ["'label' in ", "labels", "'fraud'", "labels.ignore"]),
+        ({"predicted": "block"}, ["'predicted' in ", "predictions", "'block'", "classes"]),
+        ({"score": 87}, ["'score' in ", "predictions", "'87'", "predictions.score_kind"]),
+        ({"time": "3/3/25"}, ["'time' in ", "predictions", "'3/3/25'", "predictions.time_format"]),
+    ],
+)
+def test_an_unusable_value_is_named_with_its_place_and_its_remedy(each_source, change, words):
+    each_source.configure({"score": "score"})
+    good = {"time": "2025-03-03", "predicted": "1", "score": 1, "label": "1", "labelled_at": at(1)}
+    for table in ("predictions", "labels"):
+        each_source.write(table, [good | {"id": 1}, good | {"id": 2} | change])
+    [line] = (line for line in each_source.run().stderr.splitlines() if words[2] in line)
+    assert all(word in line for word in words)
+
+
+def test_stray_dates_move_no_clock_and_make_no_flood(each_source):
+    each_source.configure(labels={"unlabelled": "negative"})
+    strays = (
+        rows(1, 1, time=datetime.fromisoformat(day))
+        for day in ("1970-01-01", "1975-06-01", "2200-01-01")
+    )
+    each_source.load(matrix(tp=1), rows(1, 1), rows(1, 1, 1, delay=3650), *strays)
+    each_source.run()
+    assert pick(each_source.total("--from", "2025-01-01"), "tp", "fp", "pending") == (1, 0, 2)
+    assert each_source.total()["predictions"] == 4
+    assert "from 1975-06-01 on" in each_source.command("show", "m", "--by", "hour", exits=2).stderr
+    each_source.command("report", "--week", "2025-03-03", "--out", each_source.folder / "r.html")
+    assert "Afterscore failed" not in (each_source.folder / "r.html").read_text()
+
+
+def test_the_most_classes_make_a_bounded_number_of_series(tmp_path):
+    project, rng = Project(tmp_path, "parquet"), np.random.default_rng(0)
+    project.configure({"segments": "shop"}, classes=list(range(100)))
+    made = {"id": range(3000), "time": at(), "predicted": rng.integers(0, 100, 3000)}
+    project.write("predictions", made | {"shop": rng.integers(0, 120, 3000)})
+    project.write(
+        "labels", {"id": range(3000), "label": rng.integers(0, 100, 3000), "labelled_at": at()}
+    )
+    project.run(at(1))
+    with project.reading() as reader:
+        assert len(reader.snapshot()) < 20_000
+    project.configure(classes=list(range(5000)))
+    assert "2 to 100 names" in project.run(exits=2).stderr
+
+
+@pytest.mark.parametrize("small", [250_000, 0])
+def test_an_empty_label_table_pages_nobody(project, monkeypatch, small):
+    monkeypatch.setattr("monitor.source.census.SMALL", small)
+    project.configure(labels={"unlabelled": "negative", "maturity": "10d"}, min_precision=0.5)
+    made = [matrix(tp=4, time=at(day)) for day in range(60)]
+    project.load(*made)
+    project.run(at(59, 12))
+    project.sql("DELETE FROM labels")
+    for hours in (13, 24, 36):
+        said = project.run(at(59, hours)).stderr
+    assert "days held as stored" in said
+    assert (project.total()["tp"], project.listed("alerts")) == (240, [])
+
+
+def test_a_removed_model_keeps_its_history_and_a_newer_store_is_untouched(project):
+    project.load(matrix(tp=1))
+    project.run()
+    project.save({"other": project.model})
+    project.run()
+    project.configure()
+    assert project.total()["tp"] == 1
+
+    store = Project(project.folder, "elsewhere", f"sqlite:///{project.folder}/afterscore.db")
+    store.sql("UPDATE afterscore_version SET version_num = '0099'")
+    project.configure()
+    before = (project.folder / "afterscore.db").read_bytes()
+    for command in (["run"], ["serve"], ["show", "m"], ["report"]):
+        assert "from a newer release" in project.command(*command, exits=1).stderr
+    assert (project.folder / "afterscore.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("key", ["source", "store"])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "postgresql://me:s3cret@{}/db",
+        "postgresql://me:a%40s3cret%2F@{}/db",
+        "postgresql://me@{}/db?password=s3cret",
+        "postgresql://me:a@s3cret@{}/db",
+        "postgresql://me:a@s3cret?b@{}/db",
+        "postgresql://me:a/s3cret#@{}/db",
+        "postgresql://me:s3cret/db",
+        "postgresql://me:s3cret@{}/db?sslmode=wrong",
+        "postgresql+nothing://me:s3cret@{}/db",
+        "postgre://me:s3cret@{}/db",
+        "postgresql:/me:s3cret@{}/db",
+        "host=localhost password=s3cret",
+        "mysql://me:s3cret@{}/db",
+        "mysql://me@{}/db?passwd=s3cret&odd=1",
+        "trino://me:s3cret@{}/db",
+        "trino://me@{}/db?access_token=s3cret",
+    ],
+)
+def test_no_password_is_ever_shown_or_stored(project, key, url):
+    url = url.format(f"127.0.0.1:{free_port()}")
+    project.load(matrix(tp=1))
+    project.top = {"store": url} if key == "store" else {}
+    project.save({"m": project.model | ({"source": url} if key == "source" else {})})
+    for command in ("run", "check"):
+        result = project.command(command, exits=None)
+        assert (result.exit_code in (1, 2), "s3cret" in result.output) == (True, False), (
+            result.output
+        )
+    assert not any(
+        b"s3cret" in file.read_bytes()
+        for file in project.folder.glob("afterscore.db*")
+        if file.is_file()
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "models: {m: {source:postgresql://me:s3cret@host/db}}",
+        "models:\n  m:\n    source: postgresql://me:s3cret@host/db\n   bad: [",
+        "store: postgresql://me:s3cret@host/db\nstore: postgresql://me:s3cret@host/db",
+        "every: postgresql://me:s3cret@host/db",
+        "report: {webhook: 'hooks.example.com/s3cret', email: {password: [s3cret]}}",
+    ],
+)
+def test_a_slip_in_the_yaml_shows_no_password(project, text):
+    project.path.write_text(text)
+    assert "s3cret" not in project.command("run", exits=2).output
+
+
+def test_files_need_no_network(tmp_path, monkeypatch):
+    project = Project(tmp_path, "csv")
+    project.load(matrix(1, 2, 3, 4))
+    for call in ("connect", "connect_ex", "sendto"):
+        monkeypatch.setattr(
+            socket.socket, call, lambda *_: pytest.fail("it reached for the network")
+        )
+    for command in (["check"], ["run"], ["report", "--out", tmp_path / "r.html"]):
+        project.command(*command)
+    assert cells(project.total()) == (1, 2, 3, 4)
