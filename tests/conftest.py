@@ -1,3 +1,4 @@
+import os
 from itertools import count
 
 import pytest
@@ -13,7 +14,7 @@ def databases_on(server, first, kind="DATABASE"):
         admin = sa.create_engine(f"{url}/{first}", poolclass=sa.NullPool)
 
         def create():
-            name = f"db{next(numbers)}"
+            name = f"db{os.getpid()}_{next(numbers)}"
             with admin.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
                 connection.exec_driver_sql(f"CREATE {kind} {name}")
             return f"{url}/{name}"

@@ -62,6 +62,13 @@ def test_a_csv_file_that_is_ambiguous_gets_a_message(tmp_path, text, said):
         assert cells(project.total()) == (1, 1, 0, 1)
 
 
+def test_a_nul_in_a_value_does_not_stop_a_pass(each_store):
+    each_store.configure({"segments": "shop"})
+    each_store.load(matrix(tp=1, shop="a\0b"))
+    each_store.run()
+    assert each_store.total("--segment", "shop")["tp"] == 1
+
+
 def test_class_names_that_look_like_numbers(each_source):
     each_source.configure(classes=["01", "1", 2.5])
     each_source.load(rows(1, "01", "1"), rows(2, "1", "1.0"), rows(3, "2.5", "01"))

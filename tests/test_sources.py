@@ -226,9 +226,9 @@ def test_reserved_words_mixed_case_and_quotes_in_names(each_database):
         table = table.lower()  # it folds every name
     each_database.configure({"table": table, "predicted": "order", "segments": column})
     each_database.write("labels", {"id": [1], "label": 1, "labelled_at": at(1)})
-    each_database.write(table, {"id": [1], "time": at(), "order": 1, "plain": "'; --"})
     quote = each_database.quote
-    each_database.sql(f"ALTER TABLE {quote(table)} RENAME COLUMN plain TO {quote(column)}")
+    values = f"1 AS id, '2025-03-03' AS time, 1 AS {quote('order')}, '''; --' AS {quote(column)}"
+    each_database.sql(f"CREATE TABLE {quote(table)} AS SELECT {values}")
     each_database.run()
     assert pick(each_database.total("--segment", column), "tp", "segment") == (1, "'; --")
 

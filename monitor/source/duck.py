@@ -84,7 +84,7 @@ class DuckDB(Typed):
             skip = f", skip = {table.skip_lines:d}" if table.skip_lines else ""
             rows = f"SELECT * FROM read_csv(:path, {_CSV_OPTIONS}{skip})"
             # A spreadsheet saves a blank row as its delimiters alone.
-            load = f"CREATE TABLE {name} AS {rows} WHERE coalesce(*COLUMNS(*)) IS NOT NULL"
+            load = f"CREATE TABLE {name} AS {rows} WHERE concat(*COLUMNS(*)) != ''"
             connection.execute(sa.text(load).bindparams(path))
             header = connection.execute(sa.text(f"SELECT * FROM {name} LIMIT 0")).keys()
             if len(header) == 1 and re.search("[,;|\t]", *header):

@@ -46,7 +46,7 @@ class Trino(PlainTimes):
         self.errors = (HttpError, OSError)
         with engine.connect() as connection:
             milliseconds = max(1, round(timeout * 1000))
-            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{milliseconds}ms'").all()
+            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{milliseconds}ms'")
             connection.commit()
             yield connection
 

@@ -46,7 +46,8 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     for name in texts:
         own, values = pd.factorize(frame[name])
         codes.append(own + len(names))
-        names += list(values)
+        # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
+        names += (value.replace("\0", "\N{REPLACEMENT CHARACTER}") for value in values)
 
     coded, (day_codes, days) = np.array(codes), pd.factorize(frame["day"])
     for i, day in enumerate(days):
