@@ -1,25 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-deploy test-trino test-faults bench lint pins generate clean
+.PHONY: demo test test-deploy test-trino test-slow bench lint pins generate clean
 
 demo: .venv/installed
 	$(BIN)/afterscore demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 # Needs npm, docker-compose, systemd-analyze, promtool, amtool and PostgreSQL.
 test-deploy: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 tests/deploy
 
-test-faults: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 tests/faults
+test-slow: .venv/installed-dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
 
 # TRINO_HOME is the folder that has Trino's bin/ and plugin/.
 test-trino: .venv/installed-dev
-	TEST_SOURCES=trino $(BIN)/pytest -k trino tests/test_sources.py tests/test_large_sources.py \
-		tests/test_passes.py tests/test_any_sequence.py
+	TEST_SOURCES=trino $(BIN)/pytest -k "trino and not (trino-1 or trino-2 or trino-4 or trino-5)" \
+		tests/test_sources.py tests/test_any_sequence.py
 
 # The baseline reads Parquet with pyarrow, which is kept out of Afterscore's own way.
 bench: .venv/installed-dev

@@ -8,7 +8,8 @@ services:
   afterscore:
     <<: *service
     build: {context: .., dockerfile: deploy/Dockerfile}
-    # For your own tables, remove this line and mount a config at /etc/afterscore/afterscore.yaml.
+    # For your own tables, remove this line and mount a config at /etc/afterscore/afterscore.yaml,
+    # with the URL below as its `store`.
     command: [demo, --serve, --listen, "0.0.0.0:19464", --store, "postgresql://afterscore@postgres/afterscore"]
     environment:
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env}

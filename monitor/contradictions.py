@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal
 
 import numpy as np
@@ -56,7 +56,7 @@ def contradictions(
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
         found += _of_delays(model, delays[delays["final"]], days, clock)
-    return [*found, *_of_days(model, days)]
+    return [*found, *_of_days(model, cells, days)]
 
 
 def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
@@ -81,7 +81,8 @@ def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
             "flags_are_never_labelled",
             f"labels.unlabelled is negative, but none of {silent_flags:,} mature flags has a "
             f"label, while {fn + tn:,} unflagged rows have one. If a flag prevents the outcome, "
-            "use negative_if_unflagged and have some flags reviewed",
+            "have some flags reviewed, record them in a label column, and use "
+            "negative_if_unflagged",
             silent=(1,),
         )
     if rule == "negative_if_unflagged" and never_cleared:
@@ -97,7 +98,7 @@ def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
 def _of_delays(
     model: Model, delays: pd.DataFrame, days: Mapping[date, StoredDay], clock: float
 ) -> Iterator[Contradiction]:
-    """Only a habit counts: one outage of a feed must not hold figures back for months."""
+    """Only a habit counts: one outage or backfill must not hold figures back for months."""
     delays = delays[(delays["decision"] >= 0) & (delays["counted"] >= 0)]
     hour = delays["hour"].to_numpy()
     recent = hour > hour.max(initial=0) - _DAYS_OF_DELAYS * DAY
@@ -113,7 +114,13 @@ def _of_delays(
         own = n * (decision == k)
         weekly, weekly_late = np.bincount(week, own), np.bincount(week, own * late)
         habit = (weekly_late > _TOO_MANY_LATE / 2 * weekly).sum() > (weekly > 0).sum() / 2
-        if habit and weekly_late.sum() >= max(_ENOUGH_ROWS, _TOO_MANY_LATE * weekly.sum()):
+        came = np.bincount(((hour[recent] + delay) // DAY).astype(int), own * late)
+        one_load = np.convolve(came, np.ones(3)).max() > weekly_late.sum() / 2
+        if (
+            habit
+            and not one_load
+            and weekly_late.sum() >= max(_ENOUGH_ROWS, _TOO_MANY_LATE * weekly.sum())
+        ):
             classes.append(k)
             shares.append(weekly_late.sum() / weekly.sum())
             reach = np.quantile(delay, _NEARLY_ALL, weights=own, method="inverted_cdf")
@@ -130,7 +137,9 @@ def _of_delays(
         )
 
 
-def _of_days(model: Model, days: Mapping[date, StoredDay]) -> Iterator[Contradiction]:
+def _of_days(
+    model: Model, cells: pd.DataFrame, days: Mapping[date, StoredDay]
+) -> Iterator[Contradiction]:
     maturity, newest = model.labels.maturity, max((d.ends_at for d in days.values()), default=0)
     purged = [day for day in days.values() if day.held == "retention"]
     last = purged[-1] if purged and not model.labels.complete else None
@@ -140,16 +149,26 @@ def _of_days(model: Model, days: Mapping[date, StoredDay]) -> Iterator[Contradic
             f"the source dropped rows of {last.day} before labels.maturity had passed, so such "
             "days never become final. Keep rows for longer",
         )
+    shared = {
+        d.day
+        for d in days.values()
+        if d.shared_ids >= max(_ENOUGH_ROWS, _TOO_MANY_SHARED * d.predictions)
+    }
+    # On the day of a release, one version follows the other, and may well score an item again.
+    habit = {day for day in shared if {day + timedelta(days=n) for n in (-1, 1)} & shared}
     blended = [
-        day
-        for day in days.values()
-        if day.shared_ids >= max(_ENOUGH_ROWS, _TOO_MANY_SHARED * day.predictions)
+        days[d] for d in sorted(shared) if d in habit or _side_by_side(cells[cells["day"] == d])
     ]
     if blended:
         yield Contradiction(
             "versions_share_ids",
-            f"several versions scored the same ids on {len(blended):,} days, the last being "
+            f"several versions scored the same ids from {blended[0].day} to "
             f"{blended[-1].day}, so totals count those items twice. List the versions that act on "
             "nothing in shadow_versions",
             blended=tuple(day.day for day in blended),
         )
+
+
+def _side_by_side(cells: pd.DataFrame) -> bool:
+    versions = cells.groupby("hour")["version"].transform("nunique")
+    return bool(cells["n"][versions > 1].sum() > cells["n"].sum() / 2)

@@ -35,7 +35,7 @@ def unusable_rows(history: History) -> dict[str, int]:
 
 def causes(source: Source, history: History, known: Mapping[str, Cause]) -> dict[str, Cause]:
     """Looking costs a scan, so it is done when a fault is new, and again when it has doubled."""
-    found = {}
+    found, some_match = {}, any(day.labels for day in history.days.values())
     for topic, rows in unusable_rows(history).items():
         few = _TOO_MANY_UNMATCHED * history.last_pass.source_label_rows
         if topic in known and rows < 2 * known[topic].rows:
@@ -43,7 +43,7 @@ def causes(source: Source, history: History, known: Mapping[str, Cause]) -> dict
         elif topic != "label_without_prediction" or rows > few:
             found[topic] = Cause(rows, "")
             with suppress(AfterscoreError):  # the counts stand without it
-                found[topic] = Cause(rows, diagnose.cause(source, topic))
+                found[topic] = Cause(rows, diagnose.cause(source, topic, some_match=some_match))
     return found
 
 

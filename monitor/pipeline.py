@@ -21,7 +21,15 @@ from monitor.notes import causes, notes
 from monitor.outlook import Outlook, groups_to_watch
 from monitor.plan import Plan
 from monitor.settings import settings_by_day
-from monitor.source import Source, oldest, open_source, recounts, take_census
+from monitor.source import (
+    Source,
+    in_doubt,
+    labels_by_day,
+    oldest,
+    open_source,
+    recounts,
+    take_census,
+)
 from monitor.store import Findings, LastPass, StoredDay, Writer
 from monitor.summaries import Census, DayTotals
 from monitor.windows import DAY, day_of, iso
@@ -71,9 +79,12 @@ def run_pass(
             census = census.newest(newest_rows, days=math.ceil(3 * model.labels.maturity / DAY))
         writer.note(census)
         first_time = cache(lambda role: oldest(source, getattr(source, role)))
+        labelled = cache(lambda: labels_by_day(source, census))
         regroup = _regroup(source, stored, before)
-        plan = Plan(model, census, stored, now, first_time, before, overwrite, regroup)
+        plan = Plan(model, census, stored, now, first_time, labelled, before, overwrite, regroup)
         due = _recount(source, plan, writer, progress)
+        if due and (doubted := in_doubt(source, census)):
+            writer.note(doubted)
 
         with writer.reading() as reader:
             days = reader.days()

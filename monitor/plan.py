@@ -27,6 +27,8 @@ class Plan:
     now: float
     oldest: Callable[[str], float | None]
     """The first time in the source's "predictions" or "labels". Asked only if rows are lost."""
+    labels_by_day: Callable[[], dict[date, int]]
+    """In the source. Likewise."""
     before: LastPass | None
     """When every day that is not held yet was last seen whole."""
     overwrite: Collection[date] = ()
@@ -77,31 +79,28 @@ class Plan:
         if fewer and not self._labels_remain_before(old):
             return "retention"
         # Against the most ever seen, or a slow purge would pass as a string of corrections.
-        few = 0 if old.held or self._half_the_source_is_gone else _RELOAD_ROWS
         for most, left in (
             (old.most_predictions, totals.predictions),
             (old.most_labels, totals.labelled),
         ):
-            if most - left > max(_RELOAD_SHARE * most, few):
+            lost = most - left
+            if lost > _RELOAD_SHARE * most and (
+                lost > _RELOAD_ROWS or old.held or self._half_is_gone
+            ):
                 return "reload"
         return None
 
     @cached_property
-    def _half_the_source_is_gone(self) -> bool:
+    def _half_is_gone(self) -> bool:
         """Where labels are rare, even an emptied table takes only a few from each day."""
         before, census = self.before, self.census
         if before is None:
             return False
         pairs = [(before.source_rows, census.rows), (before.source_label_rows, census.label_rows)]
         if not census.is_small:
-            # An older day's turn may come hours after the loss, so the stored days are the measure.
-            since = (before.last_label or 0) - self.model.labels.maturity
-            young = (
-                d.labels
-                for d in self.stored.values()
-                if d.ends_at > since and d.held != "retention"
-            )
-            pairs.append((sum(young), sum(slot.rows for slot in census.label_slots.values())))
+            # A day's turn may come hours after the loss, so the stored days are the measure.
+            stored = sum(day.labels for day in self.stored.values() if day.held != "retention")
+            pairs.append((stored, sum(self.labels_by_day().values())))
         return any(had - left > max(had / 2, _RELOAD_ROWS) for had, left in pairs)
 
     def _predictions_remain_before(self, old: StoredDay) -> bool:
@@ -112,8 +111,8 @@ class Plan:
         timed = old.first_label is not None and self.model.labels.time
         if timed and (first := self.oldest("labels")) is not None:
             return first <= (old.first_label or 0) + _ROUNDING
-        earlier = (seen for day, seen in self.census.days.items() if day < old.day)
-        return any(seen.label_rows != 0 for seen in earlier)
+        still_purged = old.held == "retention" and not self.census.is_small  # spares a costly look
+        return not still_purged and any(day < old.day for day in self.labels_by_day())
 
     @cached_property
     def _settings(self) -> Callable[[date], Settings]:
@@ -123,7 +122,9 @@ class Plan:
         clock = (
             old.held_clock if old.held or not self.before else self.before.label_clock(self.model)
         )
-        return replace(old, held=hold, held_clock=clock, fingerprint=self._fingerprint(old.day))
+        # A new hold is looked at once more: the rows may have been away for only a moment.
+        fingerprint = self._fingerprint(old.day) if old.held else ""
+        return replace(old, held=hold, held_clock=clock, fingerprint=fingerprint)
 
     def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
         seen, end = self.census.days.get(day, DayCensus()), day_end(day, self.model.timezone)

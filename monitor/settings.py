@@ -76,6 +76,7 @@ def _document(model: Model) -> dict[str, Any]:
         "predictions": {
             **_rows(predictions),
             "predicted": predictions.predicted,
+            "decisions": predictions.decisions,
             **scoring_of(model),
             "model_version": predictions.model_version,
             "segments": sorted(predictions.segments),

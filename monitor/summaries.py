@@ -83,6 +83,7 @@ class Census:
     """Rows that are in no window, by reason."""
     label_slots: dict[int, LabelSlot] = field(default_factory=dict)
     """For a large source: those that are watched, by their start."""
+    watched_since: float | None = None
     generation: str = ""
     """Changes whenever every day is to be recounted."""
 

@@ -84,7 +84,7 @@ def test_retention_shorter_than_maturity(project):
     assert "before labels.maturity had passed" in project.run(at(11)).stderr
     said = project.command("check", "--as-of", at(11).isoformat(), exits=1).stdout
     assert "problem: m: the source dropped rows" in said
-    assert "problem: the oldest prediction is 6 d old" in said
+    assert "warning: the oldest prediction is 6 d old" in said
 
 
 def test_versions_that_score_the_same_ids(each_source):
@@ -99,3 +99,12 @@ def test_versions_that_score_the_same_ids(each_source):
     each_source.configure({"model_version": "v"}, shadow_versions="new")
     each_source.run()
     assert (cells(each_source.total()), each_source.total()["precision"]) == ((20,) * 4, 0.5)
+
+
+def test_a_backfill_and_a_release_are_no_contradictions(project):
+    project.configure({"model_version": "v"}, {"maturity": "3d", "unlabelled": "negative"})
+    loaded = [rows(5, 0, 1, time=at(day), delay=40 - day, v="1") for day in range(30)]
+    morning = rows(50, 0, time=at(35, 6), v="1")
+    project.load(*loaded, morning, [row | {"time": at(35, 18), "v": "2"} for row in morning])
+    project.run(at(41))
+    assert project.gauges("contradiction") == [0] * 6

@@ -224,4 +224,4 @@ def test_invalid_labels_are_counted_and_keep_a_figure_open(each_source):
         "conflicting_labels": 0,
     }
     assert pick(window, "precision", "flag_rate") == (None, 1)
-    assert "no known class (check classes and labels.ignore): 5" in said
+    assert "no known class: 5. 'label' in " in said

@@ -3,6 +3,8 @@
 import pytest
 from project import at, cells, matrix, pick, rows
 
+from monitor.source import recounts
+
 
 @pytest.fixture
 def counted(project):
@@ -160,3 +162,17 @@ def test_only_overwrite_replaces_or_deletes_a_held_day(counted):
     assert cells(counted.total()) == (200, 100, 100, 100)
     counted.command("overwrite", "m", "--from", "2025-03-04", "--to", "2025-03-06")
     assert by_day(counted, "predictions", "held_days")[:4] == [(100, 1), (0, 0), (50, 0), (100, 0)]
+
+
+@pytest.mark.parametrize("gone", [3, 100])
+def test_a_reload_in_the_middle_of_a_pass_is_mended_by_the_next(counted, monkeypatch, gone):
+    def during_a_reload(*arguments):
+        counted.sql(f"DELETE FROM labels WHERE id < {counted.days[0][0]['id'] + gone}")
+        return recounts(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("monitor.pipeline.recounts", during_a_reload)
+        counted.run(None, "--full")
+    counted.load(*counted.days)
+    counted.run()
+    assert pick(counted.total(), "labelled", "held_days") == (500, 0)

@@ -112,3 +112,15 @@ def test_retention_is_held(on_postgres, indexed):
     project.run(at(122))
     assert pick(project.total(), "predictions", "tp", "held_days") == (126, 120, 3)
     assert project.gauges("held_dates", reason="retention") == [3]
+
+
+@pytest.mark.parametrize("time", ["labelled_at", None])
+@pytest.mark.parametrize("gone", ["1", "labelled_at BETWEEN '2025-03-05' AND '2025-03-28'"])
+def test_rare_labels_that_vanish_are_held(project, time, gone):
+    project.configure(labels={"unlabelled": "negative", "maturity": "2d", "time": time})
+    project.load(*(matrix(tp=4, time=at(day)) for day in range(30)))
+    project.run(at(30))
+    project.sql(f"DELETE FROM labels WHERE {gone}")
+    for hours in (1, 12, 24):
+        project.run(at(30, hours))
+    assert cells(project.total()) == (0, 0, 0, 120)

@@ -235,3 +235,25 @@ def test_files_need_no_network(tmp_path, monkeypatch):
     for command in (["check"], ["run"], ["report", "--out", tmp_path / "r.html"]):
         project.command(*command)
     assert cells(project.total()) == (1, 2, 3, 4)
+
+
+@pytest.mark.parametrize(("type_", "first"), [("decimal(20, 0)", 10**19), ("varbinary(20)", 7)])
+def test_ids_of_other_types_on_mariadb(on, type_, first):
+    project = on("mariadb")
+    project.sql(
+        f"CREATE TABLE predictions (id {type_}, time datetime, predicted varbinary(1))",
+        f"CREATE TABLE labels (id {type_}, label int, labelled_at datetime)",
+        f"INSERT INTO predictions VALUES ({first}, '2025-03-03', 1)",
+        f"INSERT INTO predictions VALUES ({first + 1}, '2025-03-03', 1)",
+        f"INSERT INTO labels VALUES ({first}, 1, '2025-03-04')",
+    )
+    project.run()
+    assert pick(project.total(), "tp", "pending") == (1, 1)
+
+
+def test_text_that_is_not_utf8_in_sqlite(project):
+    project.configure({"segments": "shop"})
+    project.load(matrix(tp=1, shop="?"))
+    project.sql("UPDATE predictions SET shop = CAST(x'4dfc6e' AS text)")
+    project.run()
+    assert project.total("--segment", "shop")["segment"] == "M\N{REPLACEMENT CHARACTER}n"

@@ -163,3 +163,53 @@ def test_check_says_how_late_a_page_can_be(project, rule, wait):
     project.command("run")
     with project.reading() as reader:
         assert f"exports about {len(reader.snapshot())} series" in said
+
+
+@pytest.mark.parametrize(
+    ("made", "told", "options", "outcome"),
+    [
+        (
+            {},
+            {"disposition": ["fraud", "legit", "legit", "legit"]},
+            ["--positive", "fraud"],
+            (5, 10, 0, 5),
+        ),
+        ({}, {"label_source": "ops", "is_fraud": [1, 0, 0, 0]}, [], (5, 10, 0, 5)),
+        ({"intl_flag": [0, 0, 0, 1]}, {"label": [1, 0, 0, 0], "reviewer_id": 3}, [], (5, 10, 0, 5)),
+        ({}, {"status": ["won", "lost", "won", "won"]}, [], "give --label"),
+        (
+            {"decision": ["decline", "ok", "ok", "ok"]},
+            {"label": [1, 0, 0, 0]},
+            [],
+            "give --flagged",
+        ),
+        (
+            {"decision": ["decline", "ok", "ok", "ok"]},
+            {"label": [1, 0, 0, 0]},
+            ["--flagged", "decline"],
+            (15, 0, 0, 5),
+        ),
+    ],
+)
+def test_init_guesses_right_or_asks(project, made, told, options, outcome):
+    def table(columns):
+        return {k: v * 5 if isinstance(v, list) else v for k, v in columns.items()}
+
+    project.write(
+        "predictions", table({"id": range(20), "at": at(), "score": [0.9, 0.8, 0.7, 0.1]} | made)
+    )
+    project.write("labels", table({"txn_id": range(20), "txn_date": at(), "at": at(5)} | told))
+    if isinstance(outcome, str):
+        assert outcome in init(project, *options, exits=2).stderr
+        return
+    init(project, *options)
+    project.run()
+    assert (cells(project.total()), load(project.path).model("m").labels.time) == (outcome, "at")
+
+
+def test_check_warns_of_figures_that_suggest_a_wrong_column(project):
+    project.configure({"score": "score"})
+    project.load(rows(60, 1, 1, score=0.1), rows(60, 0, 0, score=0.9))
+    said = project.command("check").stdout
+    assert "every 'positive' prediction is right" in said
+    assert "high scores are less often 'positive'" in said

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import Project, cells
+from project import SOURCES, Project, cells
 
 DATA = Path(os.environ.get("AFTERSCORE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -61,23 +61,27 @@ def put_in_source(project, name, table):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_matrices_equal_the_reference(each_source, name):
+@pytest.mark.parametrize(
+    "kind", [k if k == "parquet" else pytest.param(k, marks=pytest.mark.slow) for k in SOURCES]
+)
+def test_matrices_equal_the_reference(on, kind, name):
+    project = on(kind)
     if not (DATA / name).is_dir():
         pytest.skip(f"{name} is not in {DATA}")
     expected = json.loads((DATA / name / "expected.json").read_text())
-    each_source.configure(**MODELS[name])
+    project.configure(**MODELS[name])
     for table in ("predictions", "labels"):
-        put_in_source(each_source, name, table)
-    if each_source.kind == "csv":
-        files = (each_source.folder / f"{table}.csv" for table in ("predictions", "labels"))
-        each_source.command("init", *files, "--name", "m", "--force")
+        put_in_source(project, name, table)
+    if project.kind == "csv":
+        files = (project.folder / f"{table}.csv" for table in ("predictions", "labels"))
+        project.command("init", *files, "--name", "m", "--force")
 
     [(as_of, then)] = expected["as_of"].items()
-    each_source.command("run", "--as-of", as_of)
-    assert counts(each_source.total()) == counts(then)
+    project.command("run", "--as-of", as_of)
+    assert counts(project.total()) == counts(then)
 
-    each_source.command("run")
-    months = {w["start"][:7]: w for w in each_source.show("month") if w["predictions"]}
+    project.command("run")
+    months = {w["start"][:7]: w for w in project.show("month") if w["predictions"]}
     assert {month: counts(w) for month, w in months.items()} == {
         month: counts(entry)
         for month, entry in expected["by_month"].items()
@@ -88,7 +92,7 @@ def test_matrices_equal_the_reference(each_source, name):
             month
         ].keys():
             assert window[figure] == pytest.approx(expected["by_month"][month][figure])
-    whole, reference = each_source.total(), expected["overall"]
+    whole, reference = project.total(), expected["overall"]
     pairs = [(whole["per_class"][c], own) for c, own in reference.get("per_class", {}).items()]
     for ours, theirs in [(whole, reference), *pairs]:
         for figure, (names, tolerance) in OF_SCORES.items():
@@ -96,12 +100,13 @@ def test_matrices_equal_the_reference(each_source, name):
             print(name, figure, f"{abs(ours[figure] - value):.1e}")
             assert ours[figure] == pytest.approx(value, abs=tolerance)
     for column, entries in expected["by_segment"].items():
-        windows = each_source.show("all", "--segment", column)
+        windows = project.show("all", "--segment", column)
         assert {w["segment"]: counts(w) for w in windows} == {
             value: counts(entry) for value, entry in entries.items()
         }
 
 
+@pytest.mark.slow
 def test_a_backtest_finds_the_empty_stadiums_of_2020(tmp_path):
     if not (DATA / "soccer_spi").is_dir():
         pytest.skip(f"soccer_spi is not in {DATA}")

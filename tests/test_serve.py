@@ -138,11 +138,17 @@ def test_node_exporter_serves_the_textfile_of_a_run_even_one_that_failed(live):
         assert scrape(address, "last_pass_failed") == [1]
         assert scrape(address, "precision_ratio", window="1d") == [0.75]
 
+        file.write_text(file.read_text().replace('failed{model="m"} 1', 'failed{model="m"} 0'))
+        live.configure(top={"store": "sqlite:///nowhere/store.db"})
+        live.command("run", "--textfile", file, exits=1)
+        assert scrape(address, "last_pass_failed") == [1]
+
 
 def test_the_default_address_is_loopback(project):
     assert load(project.path).listen == ("127.0.0.1", 19464)
 
 
+@pytest.mark.slow
 def test_the_demo_tells_its_two_incidents_apart_and_goes_on_live(tmp_path, capfd):
     with serving("demo", "--serve", "--config", tmp_path / "demo.yaml") as address:
 

@@ -7,6 +7,7 @@ import atexit
 import gc
 import io
 import logging
+import signal
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -123,6 +124,8 @@ def serve(
     config: ConfigFile = DEFAULT_CONFIG, listen: ListenOn = None, log_format: LogFormat = "text"
 ) -> None:
     """Make passes and reports on a schedule, and serve gauges."""
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config has yet to be read
     from monitor.cli.passes import serve_models
 
     start_logging(as_json=log_format == "json")

@@ -25,9 +25,7 @@ def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bo
 
     problems = _print("the store", check_store(config))
     for model in models:
-        with progress_of(model.name) as progress:
-            found = list(check_model(config, model, now, progress))
-        problems += _print(model.name, found)
+        problems += _print(model.name, check_model(config, model, now, progress_of))
     if problems:
         raise AfterscoreError(f"found {problems} problem{'s' * (problems > 1)}")
     print("No problems found.")

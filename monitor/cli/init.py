@@ -31,33 +31,35 @@ def write_config(
     if not path.parent.is_dir():
         raise UsageError(f"the folder {path.parent} does not exist")
 
-    shown = set[str]()
+    shown, typed = set[str](), dict[str, str]()
 
     def ask(flag: str, question: str, guess: Guess, required: bool) -> str | None:
         answer = answers.get(flag)
         if answer is None and asks:
             if guess.evidence and guess.evidence not in shown:
                 shown.add(guess.evidence)
-                print(printable(f"\n({guess.evidence})"), file=sys.stderr)
-            default = guess.value or (None if required else _NONE)
-            answer = str(typer.prompt(question, default=default, err=True)).strip()
+                print(f"\n({printable(guess.evidence)})", file=sys.stderr)
+            default = typed.get(flag) or guess.value or (None if required else _NONE)
+            answer = typed[flag] = str(typer.prompt(question, default=default, err=True)).strip()
         elif (
             answer is None and flag != "min-precision"
         ):  # that one pages, so someone must choose it
             answer = guess.value
-        if required and answer in (None, "", _NONE):
+        if required and (not answer or (answer == _NONE and not guess.may_be_none)):
             raise UsageError(
                 f"give --{flag}. {question}" + (f": {guess.evidence}" if guess.evidence else "")
             )
         return None if answer == _NONE else answer
 
-    draft, variable = _draft(path.absolute().parent, places, ask, answers)
-    if draft.source:
-        interview.choose_tables(draft, ask)
-    interview.choose_columns(draft, ask)
-    with progress_of(draft.name) as progress:
-        interview.choose_labelling(draft, ask, time.time(), progress)
-    draft.model()
+    while True:
+        try:
+            draft, variable = _draft(path.absolute().parent, places, ask, answers)
+            interview.fill_in(draft, ask, time.time(), progress_of)
+            break
+        except UsageError as error:
+            if not typed:
+                raise
+            print(f"\n{error}\nOnce more; Enter keeps your last answer.\n", file=sys.stderr)
     try:
         path.write_text(draft.text(), encoding="utf-8")
     except OSError as error:

@@ -37,6 +37,7 @@ def init(
     label_time_format: Annotated[str | None, _answer("FORMAT", "If that is not ISO 8601.")] = None,
     label: Annotated[str | None, _answer("COLUMN", "The true class.")] = None,
     predicted: Annotated[str | None, _answer("COLUMN", "The logged decision.")] = None,
+    flagged: Annotated[str | None, _answer("VALUES", "The decisions that mean positive.")] = None,
     classes: Annotated[str | None, _answer("NAMES", "Unless they are a yes and a no.")] = None,
     positive: Annotated[str | None, _answer("NAME", "The positive one of two classes.")] = None,
     score: Annotated[str | None, _answer("COLUMN", "The positive class's score.")] = None,
@@ -44,6 +45,9 @@ def init(
     score_kind: Annotated[str | None, _answer("KIND", "probability, percent or raw.")] = None,
     threshold: Annotated[str | None, _answer("NUMBER", "If no decision is logged.")] = None,
     model_version: Annotated[str | None, _answer("COLUMN", "The model's version.")] = None,
+    shadow_versions: Annotated[
+        str | None, _answer("NAMES", "Versions that act on nothing.")
+    ] = None,
     segments: Annotated[str | None, _answer("COLUMNS", "Columns to split by.")] = None,
     maturity: Annotated[
         str | None, _answer("DURATION", "By when nearly all labels are in.")

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from monitor.config import Address, Config, Model
 from monitor.errors import AfterscoreError, UsageError
 from monitor.export import job
-from monitor.export.textfile import write_textfile
+from monitor.export.textfile import mark_as_failed, write_textfile
 from monitor.pipeline import Progress, log_progress, refuse_to_go_back, run_pass
 from monitor.store import Store, open_store
 from monitor.windows import parse_instant
@@ -35,6 +35,26 @@ def run_models(
         log.warning("--as-of %s is in the future", as_of)
     if textfile and textfile.suffix != ".prom":
         raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
+    try:
+        failures = _run_all(config, models, instant, full, overwrite, textfile)
+    except AfterscoreError:
+        if textfile:
+            mark_as_failed(textfile)
+        raise
+    if failures:
+        misused = all(isinstance(error, UsageError) for error in failures.values())
+        message = "\nerror: ".join(f"{name}: {error}" for name, error in failures.items())
+        raise (UsageError if misused else AfterscoreError)(message)
+
+
+def _run_all(
+    config: Config,
+    models: list[Model],
+    instant: float | None,
+    full: bool,
+    overwrite: Collection[date],
+    textfile: Path | None,
+) -> dict[str, AfterscoreError]:
     store = open_store(config.store, max(model.timeout for model in models))
     failures, samples = {}, list(job.of_the_config(config))
     for model in models:
@@ -50,10 +70,7 @@ def run_models(
             with store.reading(model.name, model.timeout) as reader:
                 samples += job.or_never(model.name, reader.snapshot())
         write_textfile(textfile, samples)
-    if failures:
-        misused = all(isinstance(error, UsageError) for error in failures.values())
-        message = "\nerror: ".join(f"{name}: {error}" for name, error in failures.items())
-        raise (UsageError if misused else AfterscoreError)(message)
+    return failures
 
 
 def _run(

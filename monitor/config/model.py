@@ -54,6 +54,7 @@ class Predictions(Table):
     scores: dict[Name, Name] = {}
     score_kind: Literal["probability", "percent", "raw"] = "probability"
     predicted: Name | None = None
+    decisions: dict[Name, Name] = {}
     model_version: Name | None = None
     listed_segments: Names = Field((), alias="segments")
     tag: Name | None = None
@@ -211,6 +212,16 @@ class Model(Section):
     @classmethod
     def _number_or_list(cls, value: object) -> object:
         return value if isinstance(value, list) else [{"value": value}]
+
+    def _rule_decisions_fit(self) -> None:
+        require(
+            self.predictions.predicted or not self.predictions.decisions,
+            "decisions needs predicted",
+        )
+        for name in set(self.predictions.decisions.values()) - set(self.classes):
+            raise ValueError(
+                f"predictions.decisions: {name!r} is no class; {suggest(name, self.classes)}"
+            )
 
     def _rule_tables_can_be_joined(self) -> None:
         files = [self.predictions.file, self.labels.file]

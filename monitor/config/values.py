@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Val
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000}
+EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
 _OUR_LABELS = "alert alertname class direction feed kind model segment severity stage step value"
@@ -67,7 +67,7 @@ def _time_format(pattern: str) -> str:
         raise ValueError(f"%{min(unknown)} is not supported; use {known}")
     if not (used & set("Yy") and used & set("mbB") and "d" in used):
         raise ValueError(
-            f"{pattern!r} is not epoch_seconds, epoch_millis, "
+            f"{pattern!r} is not epoch_seconds, epoch_millis, epoch_micros, "
             "or a strptime pattern with a year, month and day, such as '%d/%m/%Y %H:%M'"
         )
     try:

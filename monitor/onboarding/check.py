@@ -3,15 +3,19 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
+from monitor.advice import usable_days
 from monitor.config import Config, Model
 from monitor.contradictions import Kind
 from monitor.drift.lateness import lateness
 from monitor.errors import AfterscoreError
 from monitor.history import History
 from monitor.notes import unusable_rows
-from monitor.onboarding.trial import trial
+from monitor.onboarding.trial import ShowProgress, trial
 from monitor.outlook import Outlook
-from monitor.pipeline import Outcome, Progress
+from monitor.periods import tally_of
+from monitor.pipeline import Outcome
+from monitor.scores import Scores
+from monitor.scoring.ranking import roc_auc
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
 from monitor.store import Store
@@ -19,6 +23,7 @@ from monitor.windows import DAY, HOUR
 from monitor.wording import amount, duration
 
 _TOO_MANY_UNUSABLE = 0.05
+_ENOUGH_ROWS = 50
 
 
 class Finding(NamedTuple):
@@ -26,7 +31,9 @@ class Finding(NamedTuple):
     text: str
 
 
-def check_model(config: Config, model: Model, now: float, progress: Progress) -> Iterator[Finding]:
+def check_model(
+    config: Config, model: Model, now: float, progress: ShowProgress
+) -> Iterator[Finding]:
     try:
         with open_source(model) as source:
             if missing := list(_missing_columns(source)):
@@ -35,6 +42,7 @@ def check_model(config: Config, model: Model, now: float, progress: Progress) ->
             yield from _of_the_tables(source, now)
         with trial(model, now, progress) as (outcome, history):
             yield from _of_the_rows(outcome, history)
+            yield from (Finding("warning", text) for text in _oddities(history))
             yield from _of_paging(config, history)
     except AfterscoreError as error:
         yield Finding("problem", str(error))
@@ -84,7 +92,7 @@ def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
         first_label = oldest(source, source.labels)
         if first_label and first_label < first - 2 * DAY:
             yield Finding(
-                "problem",
+                "warning",
                 f"the oldest prediction is {duration(now - first)} old, but labels go back "
                 "further. If predictions are dropped before labels.maturity, no day can be final",
             )
@@ -111,6 +119,35 @@ def _of_the_rows(outcome: Outcome, history: History) -> Iterator[Finding]:
             harmless = topic.endswith("_future") or topic == "repeated_prediction"
             yield Finding("problem" if grave and not harmless else "warning", text)
     yield Finding("note", f"exports about {len(outcome.findings.snapshot):,} series")
+
+
+def _oddities(history: History) -> Iterator[str]:
+    """Possible, but more often the sign of a column in the wrong role."""
+    model, scores = history.model, Scores(history)
+    tally = tally_of(history, history.days, outcome="counted")
+    if tally.predictions and not tally.labelled.any():
+        yield "no prediction has a label yet, so the settings for labels are untested"
+    for name in model.watched_classes if tally.decided.sum() >= _ENOUGH_ROWS else ():
+        k = model.classes.index(name)
+        flags = tally.matrix(model.rules)[:, k]
+        if model.binary and tally.decided[k] in (0, tally.decided.sum()):
+            yield f"{'every' if tally.decided[k] else 'no'} row is flagged; check the decision"
+        elif flags.sum() >= _ENOUGH_ROWS and flags[k] in (0, flags.sum()):
+            yield f"{'every' if flags[k] else 'no'} {name!r} prediction is right; check the label"
+        histogram = scores.histogram(usable_days(scores), name)
+        if (
+            histogram
+            and histogram.counted.sum(1).min() >= _ENOUGH_ROWS
+            and roc_auc(histogram) < 0.5
+        ):
+            yield f"high scores are less often {name!r} than low ones; check whose they are"
+    delays = history.delays()
+    if (
+        delays["n"].sum() >= _ENOUGH_ROWS
+        and model.labels.maturity > DAY
+        and not delays["delay_hours"].any()
+    ):
+        yield "every label came within an hour; check that labels.time is when it became known"
 
 
 def _of_paging(config: Config, history: History) -> Iterator[Finding]:

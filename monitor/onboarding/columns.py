@@ -9,23 +9,25 @@ from itertools import combinations, product, takewhile
 import numpy as np
 import pandas as pd
 
-from monitor.source.rows import NO, YES
+from monitor.source.classes import NO, YES
 
 # Patterns for names, the most telling first.
 PREDICTION_TABLES = ("predict", "score|forecast|inference|decision")
 LABEL_TABLES = ("label", "truth|outcome|actual", "chargeback|review|audit|feedback|result|conver")
 PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
-LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit", "updat", "creat", "")
-LABELS = ("label|truth|actual", "outcome|target|verdict|result|occurred|^is_|^y$|class")
-DECISIONS = ("predict|^pred|y_?hat", "decision|flag")
-SCORES = ("score", "prob|^p$|^p_|confidence|propensity|risk|likelihood|pct|logit|margin")
+LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
+LABELS = ("truth|actual", "^(true_|final_)?label$|^y$", "fraud|phish|spam|churn|target|occurred")
+# These may as well describe a chargeback as say whether there was one.
+PERHAPS_LABELS = ("label|outcome|verdict|result|disposition|class",)
+DECISIONS = ("predict|^pred|y_?hat", "decision|flagged|^flag$|blocked|declined|^action$")
+SCORES = ("score", "prob|^p$|^p_|propensity|risk|likelihood|pct|logit|margin")
 VERSIONS = ("model_?version", "version|^model$|model_(name|id)")
 PLACEHOLDERS = "pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\\?|in.review"
 
 _MOST_SEGMENT_VALUES = 60
 _MOST_SEGMENTS = 3
 _EPOCH_NAMES = "time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$"
-_EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12)}
+_EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12), "epoch_micros": (6e14, 4e15)}
 
 
 def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
@@ -76,16 +78,28 @@ class Sample:
                     found |= {name: unit} if low < middle < high else {}
         return found
 
+    def label_time(self, but: Iterable[str]) -> str | None:
+        """By name; or else the latest, as the others are those of what was labelled."""
+        names = [n for n in (self.time_formats or self._empty(["_at$|time|date"])) if n not in but]
+        settled = [name for name in names if not best([name], ["updat|modif|load"])] or names
+        newest = max(settled, key=lambda name: max(self.values[name], default=""), default=None)
+        return best(names, LABEL_TIMES) or newest
+
+    def _empty(self, patterns: Sequence[str]) -> list[str]:
+        return [
+            name for name, values in self.values.items() if values.empty and best([name], patterns)
+        ]
+
     def few_valued(self, but: Iterable[str | None], most: int) -> list[str]:
         taken = {*but, *self.time_formats}
-        return [n for n, v in self.values.items() if n not in taken and 0 < v.nunique() <= most]
+        return [n for n, v in self.values.items() if n not in taken and v.nunique() <= most]
 
     def segments(self, but: Iterable[str | None]) -> list[str]:
         def groups_rows(name: str) -> bool:
             values = self.values[name]
             whole = name not in self.numbers or (self.numbers[name].dropna() % 1 == 0).all()
             # What is known only afterwards would split the matrix by its own outcome.
-            late = best([name], [*LABELS[:1], "outcome|score"])
+            late = best([name], [*LABELS, *DECISIONS, "label|outcome|score"])
             return bool(whole and 1 < values.nunique() <= len(values) / 10 and not late)
 
         found = filter(groups_rows, self.few_valued(but, _MOST_SEGMENT_VALUES))
@@ -126,19 +140,25 @@ class Sample:
 def id_columns(made: Sample, told: Sample, *, one_table: bool) -> tuple[str, str] | None:
     """A label table's own `id` is often just its row number, so that is the last resort."""
 
-    def rank(pair: tuple[str, str]) -> tuple[int, float]:
+    def distinct(sample: Sample, name: str) -> float:
+        values = sample.values[name]
+        return values.nunique() / len(values) if len(values) else 1
+
+    def rank(pair: tuple[str, str]) -> tuple[int, ...]:
         mine, theirs = (name.lower() for name in pair)
-        values = made.values[pair[0]]
-        distinct = values.nunique() / max(len(values), 1)
         named = [bool(re.search("(^|_)(uu)?id$|_key$|_no$|_ref$", name)) for name in (mine, theirs)]
+        unique = distinct(made, pair[0]) > 0.9
         kinds = [
             mine == theirs and (mine != "id" or one_table) and named[0],
+            mine == "id" and theirs != "id" and named[1] and "predict" in theirs,
             mine == "id" and theirs != "id" and named[1],
-            mine == theirs and (named[0] or distinct > 0.9),
-            all(named) and values.isin(told.values[pair[1]]).any(),
+            mine == theirs and (named[0] or unique),
+            all(named) and made.values[pair[0]].isin(told.values[pair[1]]).any(),
         ]
-        usable = distinct > 0.2 and any(kinds) and pair[0] not in made.time_formats
-        return (len(kinds) - kinds.index(True) if usable else 0), distinct
+        varied = min(distinct(made, pair[0]), distinct(told, pair[1])) > 0.2
+        if not (varied and any(kinds)) or pair[0] in made.time_formats:
+            return ()
+        return unique and (theirs != "id" or one_table), -kinds.index(True)
 
-    found = max(product(made.values, told.values), key=rank)
-    return found if rank(found)[0] else None
+    first, *others = sorted(product(made.values, told.values), key=rank, reverse=True)
+    return first if rank(first) and rank(first) not in map(rank, others[:1]) else None

@@ -68,7 +68,7 @@ class Draft:
         lines = [
             "# Written by `afterscore init`. Check each guess against the evidence beside it.",
             "",
-            "store: sqlite:///afterscore.db",
+            "store: sqlite:///afterscore.db   # beside this file, so its folder must be writable",
             f"timezone: {_yaml(self.timezone)}",
             "",
             "models:",

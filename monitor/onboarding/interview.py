@@ -6,10 +6,9 @@ from monitor.errors import UsageError
 from monitor.onboarding import columns, evidence
 from monitor.onboarding.columns import Sample, best
 from monitor.onboarding.draft import Draft
-from monitor.onboarding.questions import Ask, Guess, answered, as_number
+from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
 from monitor.onboarding.roles import Roles
-from monitor.onboarding.trial import trial
-from monitor.pipeline import Progress
+from monitor.onboarding.trial import ShowProgress, trial
 from monitor.source import diagnose, open_source
 from monitor.source.connection import table_names
 
@@ -20,14 +19,23 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 }
 
 
-def choose_tables(draft: Draft, ask: Ask) -> None:
+def fill_in(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
+    if draft.source:
+        _choose_tables(draft, ask)
+    _choose_columns(draft, ask)
+    _choose_labelling(draft, ask, now, progress)
+    draft.model()
+
+
+def _choose_tables(draft: Draft, ask: Ask) -> None:
     names = table_names(draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()}))
     names = [name for name in names if "afterscore_" not in name]
     made, told = best(names, columns.PREDICTION_TABLES), None
     if len(names) == 1:
         made = told = names[0]
     others = [name for name in names if name != made]
-    told = told or best(others, columns.LABEL_TABLES) or (others[0] if len(others) == 1 else None)
+    alike = [name for name in others if best([name], columns.LABEL_TABLES)] or others
+    told = told or best(alike, columns.LABEL_TABLES[:1]) or (alike[0] if len(alike) == 1 else None)
     among = f"the database has {', '.join(names[:20]) or 'no tables'}"
     for role, guess in (("predictions", made), ("labels", told)):
         getattr(draft, role).set(
@@ -35,7 +43,7 @@ def choose_tables(draft: Draft, ask: Ask) -> None:
         )
 
 
-def choose_columns(draft: Draft, ask: Ask) -> None:
+def _choose_columns(draft: Draft, ask: Ask) -> None:
     with open_source(draft.model(**_STAND_INS)) as source:
         made, told = (
             Sample(diagnose.sample(source, t, _SAMPLE_ROWS))
@@ -46,7 +54,7 @@ def choose_columns(draft: Draft, ask: Ask) -> None:
         Roles(draft, ask, source, made, told).choose()
 
 
-def choose_labelling(draft: Draft, ask: Ask, now: float, progress: Progress) -> None:
+def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
     rule = "sampled" if draft.labels.keys.get("label") else "negative"
     model = draft.model(labels={"maturity": "0", "unlabelled": rule})
     with trial(model, now, progress) as (outcome, history):
@@ -67,6 +75,16 @@ def choose_labelling(draft: Draft, ask: Ask, now: float, progress: Progress) -> 
         rule, why = answered(ask, "unlabelled", question, evidence.unlabelled(history, seconds))
         draft.labels.set("unlabelled", rule, why)
         guess = evidence.min_precision(history, seconds, rule)
+
+        if any(found.blended for found in history.contradictions):
+            both = sorted(history.all_rows()["version"].unique())
+            shadows = Guess(
+                None, f"versions score the same ids: {', '.join(both)}", may_be_none=True
+            )
+            question = "The versions that act on nothing"
+            draft.rest.set(
+                "shadow_versions", as_names(ask("shadow-versions", question, shadows, True))
+            )
 
     question = "Page if precision is under, even while there is no history"
     if floor := ask("min-precision", question, guess, False):

@@ -9,6 +9,8 @@ from monitor.errors import UsageError
 class Guess(NamedTuple):
     value: str | None
     evidence: str = ""
+    may_be_none: bool = False
+    """An answer is required, but "none" is one."""
 
 
 Ask = Callable[[str, str, Guess, bool], str | None]

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from monitor.config.model import MAX_CLASSES
 from monitor.errors import UsageError, suggest
@@ -10,6 +11,7 @@ from monitor.onboarding.columns import Sample, best
 from monitor.onboarding.draft import Draft, Section
 from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
 from monitor.source import Source, diagnose
+from monitor.source.classes import YES
 from monitor.source.connection import Relation
 
 
@@ -34,13 +36,17 @@ class Roles:
         for section, names in ((predictions, ids), (labels, label_ids)):
             section.set("id", names if names[1:] else names[0])
 
-        time = self._time(predictions, source.predictions, self.made, columns.PREDICTION_TIMES, [])
-        self._time(
-            labels, source.labels, self.told, columns.LABEL_TIMES, [time] if one_table else []
+        guess = best(self.made.time_formats, columns.PREDICTION_TIMES)
+        time = self._time(predictions, source.predictions, self.made, guess)
+        guess = self.told.label_time(but=[time] if one_table else [])
+        label_time = self._time(labels, source.labels, self.told, guess)
+        decision = best(self.made.few_valued(ids, MAX_CLASSES), columns.DECISIONS)
+        truths = self._label(
+            [*label_ids, label_time, decision if one_table else None], one_table=one_table
         )
-        guess = best(self.made.few_valued(ids, MAX_CLASSES), columns.DECISIONS)
-        taken = [*label_ids, *([guess] if one_table else [])]
-        classes, predicted = self._classes(taken, guess, one_table=one_table)
+        if one_table and not decision and labels.keys["label"] != "label":
+            decision = best(self.made.values, ["^label$"])
+        classes, predicted = self._classes(truths, decision)
         used = [*ids, predicted, labels.keys.get("label") if one_table else None]
         used += self._scores(classes, predicted, used)
 
@@ -53,73 +59,76 @@ class Roles:
         segments = self._list("segments", "Columns to split by", source.predictions, guess)
         predictions.set("segments", segments, "each should have tens of values, not thousands")
 
-    def _time(
-        self,
-        section: Section,
-        table: Relation,
-        sample: Sample,
-        patterns: tuple[str, ...],
-        but: list[str],
-    ) -> str:
+    def _time(self, section: Section, table: Relation, sample: Sample, guess: str | None) -> str:
         flag, required = ("time", True) if table.role == "predictions" else ("label-time", False)
-        guess = best((name for name in sample.time_formats if name not in but), patterns)
         question = "When a prediction was made" if required else "When a label became known"
         if not (chosen := self._list(flag, question, table, guess, required=required)):
             return ""
         [name, *_], example = chosen, next(iter(sample.values[chosen[0]]), "")
-        section.set("time", name, f"such as {example}; with no zone, it is read as UTC")
+        section.set(
+            "time", name, f"such as {example}; a time that names no zone is UTC" if example else ""
+        )
         if (pattern := sample.time_formats.get(name, "" if example else None)) is not None:
             question = f"The format of {example!r}, such as %d/%m/%Y %H:%M"
             unsure = Guess(pattern or None, "day and month are never guessed")
             section.set("time_format", self.ask(f"{flag}-format", question, unsure, True))
         return name
 
-    def _classes(
-        self, taken: list[str | None], decision: str | None, *, one_table: bool
-    ) -> tuple[list[str], str]:
-        """Empty for a yes and a no. Also the column of decisions, if there is one."""
-        source, draft = self.source, self.draft
-        candidates = self.told.few_valued(taken, MAX_CLASSES)
-        yes_no = [name for name in candidates if columns.are_yes_and_no(self.told.values[name])]
-        guess = best(candidates, columns.LABELS) or next(iter(yes_no), None)
-        question = "The true class, unless every row is a positive"
-        [label] = self._list("label", question, source.labels, guess, required=one_table) or [""]
-        values = self._values(source.labels, label)
-        ignored = [v for v in values if re.fullmatch(columns.PLACEHOLDERS, v, re.IGNORECASE)]
-        found = ", ".join(f"{value}: {n:,}" for value, n in list(values.items())[:6])
-        draft.labels.set("label", label, found)
-        draft.labels.set("ignore", ignored, "these look like placeholders")
-        classes = [value for value in values if value not in ignored]
-
-        decided = list(self._values(source.predictions, decision or ""))
-        both_yes_no = columns.are_yes_and_no([*classes, *decided])
-        fits = (
-            both_yes_no
-            or not classes
-            or {v.lower() for v in decided} & {c.lower() for c in classes}
-        )
-        question = "The logged decision, if there is one"
-        [predicted] = self._list(
-            "predicted", question, source.predictions, decision if fits else None
+    def _label(self, taken: list[str | None], *, one_table: bool) -> dict[str, int]:
+        """The rows of each class. If the table could hold positives alone, someone must say."""
+        table, section = self.source.labels, self.draft.labels
+        few = self.told.few_valued(taken, MAX_CLASSES)
+        candidates = [
+            n for n in few if 2 * self.told.values[n].nunique() <= max(len(self.told.rows), 4)
+        ]
+        guess = best(candidates, columns.LABELS)
+        if not best([Path(table.place).name], ["chargeback|disput|conver|order|click"]):
+            guess = guess or best(candidates, columns.PERHAPS_LABELS)
+        question = "The true class, or - if every row is a positive"
+        unsure = bool(candidates or one_table)
+        [label] = self._list(
+            "label", question, table, guess, required=unsure, or_none=not one_table
         ) or [""]
-        if decision and not predicted and not fits:
-            draft.predictions.offer(
-                "predicted", decision, "its values are not the labels'; map them in a query"
-            )
+        values = self._values(table, label)
+        ignored = [v for v in values if re.fullmatch(columns.PLACEHOLDERS, v, re.IGNORECASE)]
+        section.set("label", label, ", ".join(f"{v}: {n:,}" for v, n in list(values.items())[:6]))
+        section.set("ignore", ignored, "these look like placeholders")
+        return {value: n for value, n in values.items() if value not in ignored}
+
+    def _classes(self, truths: dict[str, int], decision: str | None) -> tuple[list[str], str]:
+        """Empty for a yes and a no. Also the column of decisions, if there is one."""
+        table, draft = self.source.predictions, self.draft
+        [predicted] = self._list("predicted", "The logged decision, if any", table, decision) or [
+            ""
+        ]
         draft.predictions.set(
             "predicted", predicted, "what was really done; it wins over the score"
         )
-        classes += self._values(source.predictions, predicted)
-        if columns.are_yes_and_no(classes):
-            return [], predicted
-
-        classes = list({name.lower(): name for name in reversed(classes)}.values())[::-1]
-        classes = as_names(self.ask("classes", "The classes", Guess(",".join(classes)), True))
-        draft.rest.set("classes", classes)
+        decided, known = self._values(table, predicted), {name.lower() for name in truths}
+        yes_and_no = columns.are_yes_and_no(truths)
+        alike = (
+            columns.are_yes_and_no(decided) if yes_and_no else known & {v.lower() for v in decided}
+        )
+        classes: list[str] = []
+        if not yes_and_no:
+            found = [*truths, *(v for v in decided if alike and v.lower() not in known)]
+            classes = as_names(self.ask("classes", "The classes", Guess(",".join(found)), True))
+            draft.rest.set("classes", classes)
+        sides = ["negative", "positive"]
         if len(classes) == 2:
-            rows = self._values(source.predictions, predicted) or values
+            rows = decided if alike else truths
             rarer = Guess(min(classes, key=lambda name: rows.get(name, 0)), "the rarer one")
             draft.rest.set("positive", *answered(self.ask, "positive", "The positive class", rarer))
+            sides = sorted(classes, key=lambda name: name == draft.rest.keys["positive"])
+        if decided and not alike and len(classes) <= 2:
+            yes = [v for v in decided if columns.are_yes_and_no(decided) and v.lower() in YES]
+            guess = Guess(",".join(yes) or None, f"{predicted} has {', '.join(decided)}")
+            flagged = as_names(self.ask("flagged", "The decisions that mean positive", guess, True))
+            for value in set(flagged) - decided.keys():
+                raise UsageError(f"--flagged: no decision is {value!r}; {suggest(value, decided)}")
+            draft.predictions.set(
+                "decisions", {value: sides[value in flagged] for value in decided}
+            )
         return classes, predicted
 
     def _scores(self, classes: list[str], predicted: str, used: list[str | None]) -> list[str]:
@@ -197,9 +206,10 @@ class Roles:
         guess: str | None,
         *,
         required: bool = False,
+        or_none: bool = False,
     ) -> list[str]:
         among = f"{table.place} has {', '.join(list(table.columns)[:30])}"
-        answer = self.ask(flag, question, Guess(guess or None, among), required)
+        answer = self.ask(flag, question, Guess(guess or None, among, or_none), required)
         names = [answer] if answer and answer in table.columns else as_names(answer)
         for name in names:
             if name.casefold() not in map(str.casefold, table.columns):

@@ -52,6 +52,26 @@ def take_census(
     return replace(census, generation=_new_mark() if full or not last else last.generation)
 
 
+def in_doubt(source: Source, census: Census) -> Census | None:
+    """A census that recounts everything, if a small source has lost labels since this one.
+
+    A reload that ends with the same rows would otherwise hide what a recount saw meanwhile.
+    """
+    if not census.is_small:
+        return None  # its days take turns anyway
+    told = source.frame(counting.labels_by_slot(source, census.as_of, sa.true(), census.as_of))
+    shrunk = told.loc[told["slot"] != FUTURE, "n"].sum() < census.label_rows
+    return replace(census, generation=_new_mark()) if shrunk else None
+
+
+def labels_by_day(source: Source, census: Census) -> dict[date, int]:
+    """By the day of their prediction. For a large source this joins every label."""
+    if all(day.label_rows is not None for day in census.days.values()):
+        return {day: seen.label_rows for day, seen in census.days.items() if seen.label_rows}
+    every = counting.labels_by_prediction(source, census.as_of, sa.true(), checksum=False)
+    return {day: x["n"] for day, x in counting.by_day(source, source.frame(every), n="sum").items()}
+
+
 def _whole(source: Source, now: float, *, checksum: bool) -> Census:
     made, days = _count_predictions(source, now, None, set(), checksum=checksum)
     told = source.frame(counting.labels_by_slot(source, now, sa.true(), now))
@@ -64,7 +84,7 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
     newest = _newest(told)
     label_rows = int(told.loc[told["slot"] != FUTURE, "n"].sum())
     is_small = sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows <= SMALL
-    slots, unmatched = {}, 0
+    slots, unmatched, since = {}, 0, _watched_since(source, now, newest)
     if checksum:
         traced = source.frame(counting.labels_by_prediction(source, now, sa.true(), checksum=True))
         labels = counting.by_day(source, traced, n="sum", checksum="sum")
@@ -73,44 +93,48 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
             days[day] = replace(seen, mark=f"{seen.mark}-{rows:x}-{total:x}", label_rows=rows)
         unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
     if not is_small:
-        slots = _watched_slots(told, _watched_since(source, now, newest))
+        slots = _watched_slots(told, since)
         _, slots = _trace(source, now, slots, _spans(slots), NO_TIME in slots)
         unmatched = sum(slot.unmatched for slot in slots.values())
     skipped["label_without_prediction"] = unmatched
     settings = reading_digest(source.model)
-    return Census(now, settings, is_small, days, label_rows, newest, skipped, slots)
+    return Census(now, settings, is_small, days, label_rows, newest, skipped, slots, since)
 
 
 def _revised(source: Source, now: float, last: Census, also: Collection[date]) -> Census:
-    zone, turn = source.model.timezone, _days_in_turn(source, now, last).union(also)
-    newest_day = max(last.days, default=None)
-    since = _watched_since(source, now, day_start(newest_day, zone) if newest_day else None)
-    first = day_of(since, zone) if since else None
-    made, counted = _count_predictions(source, now, first, turn, checksum=False)
-    days = {day: old for day, old in last.days.items() if first and day < first and day not in turn}
+    zone, since = source.model.timezone, _watched_since(source, now, last.newest_label)
+    where = counting.since_or_stray(source, source.labels, since)
+    told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
+    touched, slots = _recent_labels(source, now, last, told, since)
+    # Only the slots that both censuses have watched say anything about the total.
+    both = max(since or 0, last.watched_since or 0)
+    had, has = (
+        sum(slot.rows for start, slot in each.items() if _is_watched(start, both))
+        for each in (last.label_slots, slots)
+    )
+
+    due = touched.union(_days_in_turn(source, now, last), also)
+    young = _watched_since(source, now, day_start(max(last.days), zone) if last.days else None)
+    first = day_of(young, zone) if young else None
+    made, counted = _count_predictions(source, now, first, due, checksum=False)
+    days = {day: old for day, old in last.days.items() if first and day < first and day not in due}
     for day, seen in counted.items():
         old = last.days.get(day)
         days[day] = old if old and old.rows == seen.rows else replace(seen, mark=_new_mark())
 
-    since = _watched_since(source, now, last.newest_label)
-    where = counting.since_or_stray(source, source.labels, since)
-    told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
-    touched, slots = _recent_labels(source, now, last, told, since)
-    watched_before = (s.rows for start, s in last.label_slots.items() if _is_watched(start, since))
-    label_rows = last.label_rows - sum(watched_before) + sum(slot.rows for slot in slots.values())
-
     if not source.model.labels.time:
         open_since = last.as_of - source.model.labels.maturity
-        touched |= {day for day in days if day_end(day, zone) > open_since}
+        due |= {day for day in days if day_end(day, zone) > open_since}
     mark = _new_mark()
-    days |= {day: replace(days[day], mark=mark) for day in (touched | turn) & days.keys()}
+    days |= {day: replace(days[day], mark=mark) for day in due & days.keys()}
     unmatched = sum(slot.unmatched for slot in slots.values())
     skipped = _skipped(made, told) | {"label_without_prediction": unmatched}
     return replace(
         last,
         as_of=now,
         days=dict(sorted(days.items())),
-        label_rows=label_rows,
+        label_rows=last.label_rows + has - had,
+        watched_since=since,
         newest_label=_newest(told) or last.newest_label,
         skipped=skipped,
         label_slots=slots,
@@ -159,8 +183,6 @@ def _recent_labels(
     source: Source, now: float, last: Census, told: pd.DataFrame, since: float | None
 ) -> tuple[set[date], dict[int, LabelSlot]]:
     """The days whose labels have changed, and the slots that are watched."""
-    if not source.model.labels.time:
-        return set(), last.label_slots
     nothing = LabelSlot(0)
     slots = {
         start: replace(
@@ -168,6 +190,8 @@ def _recent_labels(
         )
         for start, slot in _watched_slots(told, since).items()
     }
+    if not source.model.labels.time:
+        return set(), slots
     old = dict(zip(told["slot"].tolist(), told["old"].tolist(), strict=True))
     changed = [s for s in slots if old[s] != last.label_slots.get(s, nothing).rows]
     spans = _spans(changed)

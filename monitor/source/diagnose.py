@@ -5,9 +5,10 @@ from collections.abc import Callable
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.source.classes import UNKNOWN, logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialect import EARLIEST, Column, Sql
-from monitor.source.rows import UNKNOWN, class_in, filled, keys, usable
+from monitor.source.rows import filled, keys, usable
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -44,19 +45,19 @@ def extremes(source: Source, table: Relation, column: Column) -> tuple[float, fl
     return low or 0, high or 0
 
 
-def cause(source: Source, topic: str) -> str:
+def cause(source: Source, topic: str, *, some_match: bool) -> str:
     """For a kind of unusable row: which values, in which column, and the key that would mend it."""
     made, told, config = source.predictions, source.labels, source.model.predictions
     match topic:
         case "unknown_label" if source.model.labels.label:
             column = told.column("label", source.model.labels.label)
-            odd = class_in(source, column, source.model.labels.ignore) == UNKNOWN
+            odd = true_class(source) == UNKNOWN
             return _values(source, told, column, odd, "list classes, or add it to labels.ignore")
         case "no_decision" if config.predicted:
             column = made.column("predicted", config.predicted)
-            odd = class_in(source, column) == UNKNOWN
+            odd = logged_decision(source) == UNKNOWN
             return _values(
-                source, made, column, odd, "list classes, or map it in predictions.query"
+                source, made, column, odd, "list classes, or map it in predictions.decisions"
             )
         case "no_decision" | "unusable_score":
             return "; ".join(
@@ -67,7 +68,7 @@ def cause(source: Source, topic: str) -> str:
         case "label_with_unreadable_time":
             return _times(source, told)
         case "label_without_prediction":
-            return _ids(source)
+            return _ids(source, some_match)
     return ""
 
 
@@ -89,7 +90,7 @@ def _times(source: Source, table: Relation) -> str:
     return _values(source, table, table.time, odd, f"check {table.role}.time_format")
 
 
-def _ids(source: Source) -> str:
+def _ids(source: Source, some_match: bool) -> str:
     made, told, text = source.predictions, source.labels, source.dialect.text
     differences: dict[str, Callable[[Sql], Sql]] = {
         "surrounding spaces": sa.func.trim,
@@ -113,6 +114,6 @@ def _ids(source: Source) -> str:
                 f"{mine} in {made.place} and {theirs} in {told.place} differ in {difference}; "
                 "make them alike in labels.query, or in the files"
             )
-    if exact:
+    if exact or some_match:
         return ""
     return f"{theirs} in {told.place} does not match {mine} in {made.place}; check labels.id"

@@ -8,11 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.source.classes import ABSENT, CONFLICTING
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
 from monitor.source.rows import (
-    ABSENT,
-    CONFLICTING,
     Span,
     among,
     deciding_columns,

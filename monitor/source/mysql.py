@@ -78,28 +78,26 @@ class MySQL(PlainTimes):
         value = column.sql
         if column.kind is Kind.INTEGER:
             value = value + sa.literal_column("0")  # a BIT is otherwise a byte
-        elif column.kind is Kind.TEXT and column.declared == "binary":
-            value = sa.func.hex(value)
-        elif column.kind is Kind.FLOAT:
-            as_integer = sa.cast(sa.cast(value, sa.BigInteger), sa.Text)
-            value = sa.case(
-                (value == sa.func.floor(value), as_integer), else_=sa.cast(value, sa.Text)
-            )
-        text = sa.cast(value, mysql.CHAR(_LONGEST_TEXT, charset="utf8mb4"))
-        return text.collate("utf8mb4_bin")
+        text = sa.cast(value, mysql.CHAR(_LONGEST_TEXT, charset="utf8mb4")).collate("utf8mb4_bin")
+        return sa.func.regexp_replace(text, r"\.0+$", "") if column.kind is Kind.FLOAT else text
 
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
         if a.kind is b.kind is Kind.INTEGER:
             return a.sql, b.sql
         # Even a binary collation ignores trailing spaces, and a long key gets no temporary index.
-        first, second = (sa.func.unhex(sa.func.md5(self.text(column))) for column in (a, b))
+        as_bytes = all(c.kind is Kind.TEXT and c.declared == "binary" for c in (a, b))
+        first, second = (
+            sa.func.unhex(sa.func.md5(c.sql if as_bytes else self.text(c))) for c in (a, b)
+        )
         return first, second
 
     def are_alike(self, a: Column, b: Column) -> bool:
         return super().are_alike(a, b) and a.declared == b.declared
 
     def checksum(self, columns: list[Column]) -> Sql:
-        values = (sa.func.quote(self.text(column)) for column in columns)
+        values = (
+            sa.func.quote(sa.func.hex(sa.cast(column.sql, mysql.BINARY()))) for column in columns
+        )
         digits = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat(*values)), 8), 16, 10)
         return sa.cast(digits, sa.BigInteger)
 

@@ -13,10 +13,10 @@ import pandas as pd
 from monitor.config import Model
 from monitor.errors import AfterscoreError
 from monitor.scoring.tally import Floats
+from monitor.source.classes import ABSENT, CONFLICTING, UNKNOWN
 from monitor.source.connection import Source
 from monitor.source.grouping import CELLS, DELAYS, SCORES, SEGMENTS, summaries
 from monitor.source.joined import Batch
-from monitor.source.rows import ABSENT, CONFLICTING, UNKNOWN
 from monitor.summaries import MOST_STORED_VALUES, NOTHING, DayTotals, Summaries
 from monitor.windows import day_start
 

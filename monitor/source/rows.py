@@ -1,22 +1,16 @@
 """The user's two tables as two SELECTs of a fixed shape. Their rows never leave the database."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.config import Model
+from monitor.source.classes import ABSENT, logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialect import EARLIEST, Column, Kind, Select, Sql
 from monitor.summaries import NO_VALUE
 
-# A class is its index in the model's classes. These stand in where there is none.
-ABSENT, UNKNOWN, CONFLICTING = -1, -2, -3
-
-NO = ("0", "false", "f", "no", "n")
-YES = ("1", "true", "t", "yes", "y")
 _LARGEST_RAW_SCORE = 1e100
 _LONGEST_VALUE = 200
 _MOST_SPANS = 100
@@ -98,7 +92,7 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     sequence = table.column("sequence", config.sequence) if config.sequence else None
 
     columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(keys(source, table))}
-    columns["actual"] = class_in(source, label, config.ignore) if label else sa.literal(1)
+    columns["actual"] = true_class(source)
     columns["at"] = dialect.instant(time, config) if time else sa.cast(sa.null(), sa.Double)
     columns["has_time"] = flag(filled(source, time)) if time else sa.literal(0)
     columns |= {f"order{i}": order for i, order in enumerate(_order(source, sequence))}
@@ -186,7 +180,8 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
         "version": text("model_version", config.model_version),
     }
     if config.predicted:
-        columns["logged"] = class_in(source, column("predicted", config.predicted))
+        column("predicted", config.predicted)
+        columns["logged"] = logged_decision(source)
     for alias, name in zip(score_columns(model), model.scored_classes.values(), strict=True):
         # Within 0 to 100, a comma can only be a decimal mark.
         score = column("score" if config.score else "scores", name)
@@ -209,38 +204,3 @@ def _order(source: Source, sequence: Column | None) -> list[Sql]:
         # As a number first, so that 10 follows 9.
         return [source.dialect.number(sequence), source.dialect.text(sequence)]
     return [sequence.sql]
-
-
-def class_in(source: Source, column: Column, ignore: Sequence[str] = ()) -> Sql:
-    """The class that a value spells: its index, ABSENT or UNKNOWN."""
-    model = source.model
-    names = model.classes if model.listed_classes else ("0", "1")
-    fold_case = len({name.lower() for name in names}) == len(names)
-    codes: dict[str, int] = {}
-    for family in (NO, YES):
-        members = [i for i, name in enumerate(names) if name.lower() in family]
-        if model.binary and len(members) == 1:
-            codes |= dict.fromkeys(family, members[0])
-    codes |= {name: i for i, name in enumerate(names)} | dict.fromkeys(("", *ignore), ABSENT)
-    numbers = {
-        int(name): i for name, i in codes.items() if re.fullmatch(r"0|-?[1-9]\d{0,17}", name)
-    }
-    codes = {f"{number}.0": i for number, i in numbers.items()} | codes
-
-    value: Sql = sa.func.trim(source.dialect.text(column))
-    if fold_case:
-        value = sa.func.lower(value)
-        # Some databases lower ASCII letters only.
-        codes = {s: i for k, i in codes.items() for s in (k.lower(), k.encode().lower().decode())}
-    spelt = sa.case(codes, value=sa.func.coalesce(value, ""), else_=UNKNOWN)
-
-    # Nearly all values are spelt plainly, and need not become text, be trimmed and be lowered.
-    plain: dict[Any, int] = {}
-    match column.kind:
-        case Kind.INTEGER:
-            plain = numbers
-        case Kind.BOOLEAN:
-            plain = {b: codes[str(b).lower()] for b in (False, True) if str(b).lower() in codes}
-        case Kind.TEXT if not column.declared:
-            plain = {name: i for i, name in enumerate(names)}
-    return sa.case(plain, value=column.sql, else_=spelt) if plain else spelt

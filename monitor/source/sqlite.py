@@ -127,7 +127,7 @@ class SQLite(Dialect):
         return a.declared == b.declared and a.declared in ("INTEGER", "TEXT")
 
     def checksum(self, columns: list[Column]) -> Sql:
-        return sa.func.afterscore_checksum(*(column.sql for column in columns))
+        return sa.func.afterscore_checksum(*(_undecoded(column.sql) for column in columns))
 
     def whole(self, number: Sql) -> Sql:
         return sa.cast(number, sa.Integer)
@@ -135,6 +135,11 @@ class SQLite(Dialect):
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
         return select.limit(sa.literal_column("-1")).offset(sa.literal_column("0")).subquery()
+
+
+def _undecoded(value: Sql) -> Sql:
+    """The driver refuses to hand a function text that is not UTF-8."""
+    return sa.case((sa.func.typeof(value) == "text", sa.cast(value, sa.LargeBinary)), else_=value)
 
 
 def _affinity(declared: str) -> str:

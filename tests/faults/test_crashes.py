@@ -21,7 +21,7 @@ from monitor.store import open_store, tables
 KILLS = int(os.environ.get("KILLS", "10"))
 SUMMARIES = ("cells", "segment_cells", "scores", "delays")
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 
 
 def in_a_process(work, kill_after=None):

@@ -18,6 +18,8 @@ from monitor.config import load
 from monitor.service.jobs import Jobs
 from monitor.store import open_store
 
+pytestmark = pytest.mark.slow
+
 
 def recently(hours=2):
     return datetime.now(UTC).replace(tzinfo=None) - timedelta(hours=hours)
