@@ -21,6 +21,7 @@ import sqlalchemy as sa
 import traffic
 from traffic import END, Shape
 
+from monitor.store import tables
 from monitor.windows import iso
 
 STEP = 300
@@ -49,21 +50,29 @@ def main() -> None:
         traffic.load(engine, folder, 0, END)
         traffic.index(engine)
         traffic.settle(engine)
-        models = {f"model {n}": shape.model(given.url) for n in range(given.models)}
-        (folder / "afterscore.yaml").write_text(json.dumps({"every": "1h", "models": models}))
-
-        started, first = (
-            time.perf_counter(),
-            [sys.executable, "-m", "monitor", "run", "--as-of", iso(END)],
-        )
+        config, names = folder / "afterscore.yaml", [f"model {n}" for n in range(given.models)]
+        config.write_text(json.dumps({"models": {names[0]: shape.model(given.url)}}))
+        first = [sys.executable, "-m", "monitor", "run", "--as-of", iso(END)]
         subprocess.run(first, cwd=folder, check=True, capture_output=True)
-        size = (folder / "afterscore.db").stat().st_size / given.models / 2**20
         print(
-            f"first passes {time.perf_counter() - started:.0f} s; {size:.1f} MiB a model-year",
-            flush=True,
+            f"{(folder / 'afterscore.db').stat().st_size / 2**20:.1f} MiB a model-year", flush=True
         )
+        copy_history(folder / "afterscore.db", names)
+        models = dict.fromkeys(names, shape.model(given.url))
+        config.write_text(json.dumps({"every": "1h", "models": models}))
         traffic.load(engine, folder, END, END + STEP)
         serve(folder, given.models)
+
+
+def copy_history(store: Path, names: list[str]) -> None:
+    """The first model's, to the others: their first passes would store just the same."""
+    with sa.create_engine(f"sqlite:///{store}", poolclass=sa.NullPool).begin() as connection:
+        for table in (table for table in tables.metadata.sorted_tables if "model" in table.c):
+            for name in names[1:]:
+                rows = sa.select(sa.literal(name), *list(table.c)[1:]).where(
+                    table.c.model == names[0]
+                )
+                connection.execute(table.insert().from_select(table.c.keys(), rows))
 
 
 def serve(folder: Path, models: int) -> None:

@@ -104,7 +104,11 @@ def _ids(source: Source, some_match: bool) -> str:
         labelled = (key.label(f"id{i}") for i, key in enumerate(theirs))
         some = sa.select(*labelled).select_from(told.sql).limit(_SAMPLE).subquery()
         found = sa.select(sa.func.count()).select_from(made.sql)
-        return int(source.fetch(found.where(sa.tuple_(*mine).in_(sa.select(some))))[0][0])
+        return int(
+            source.fetch(
+                found.where(source.dialect.is_among(mine, sa.select(some), by_index=False))
+            )[0][0]
+        )
 
     exact = matches(keys(source, made), keys(source, told))
     mine, theirs = (", ".join(repr(column.name) for column in t.ids) for t in (made, told))

@@ -145,9 +145,9 @@ class Dialect(ABC):
         """Whether equal ids are equal as they are stored, so that an index can find them."""
         return a.kind is b.kind and a.kind in (Kind.TEXT, Kind.INTEGER, Kind.UUID)
 
-    def look_up(self, key: Sql, wanted: Select) -> Sql:
-        """`key IN wanted`, for an indexed key."""
-        return key.in_(wanted)
+    def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
+        """`key IN wanted`, in a form that uses any index, and is never quadratic."""
+        return (sa.tuple_(*key) if key[1:] else key[0]).in_(wanted)
 
     def index_prefix(self, column: Column) -> str:
         return ""

@@ -11,7 +11,7 @@ from sqlalchemy.dialects import mysql
 
 from monitor.config import Table
 from monitor.databases import server_engine, with_grace
-from monitor.source.dialect import Column, Kind, Sql
+from monitor.source.dialect import Column, Kind, Select, Sql
 from monitor.source.plain_times import PlainTimes
 from monitor.source.times import offsets
 from monitor.source.typed import NUMBER
@@ -93,6 +93,11 @@ class MySQL(PlainTimes):
 
     def are_alike(self, a: Column, b: Column) -> bool:
         return super().are_alike(a, b) and a.declared == b.declared
+
+    def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
+        among = super().is_among(key, wanted, by_index=by_index)
+        # The CASE keeps it from being planned as a join, which would compare every pair of rows.
+        return among if by_index else sa.case((among, 1), else_=0) == 1
 
     def checksum(self, columns: list[Column]) -> Sql:
         values = (

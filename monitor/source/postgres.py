@@ -93,9 +93,11 @@ class Postgres(Typed):
         found = connection.scalars(sa.text(_LEADING_COLUMNS), {"name": name}).all()
         return set(filter(None, found)) if found else None
 
-    def look_up(self, key: Sql, wanted: Select) -> Sql:
-        # Without nested loops, only this form can use the index.
-        return key == sa.func.any(sa.func.array(wanted.scalar_subquery()))
+    def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
+        if by_index and not key[1:]:
+            # Without nested loops, only this form can use the index.
+            return key[0] == sa.func.any(sa.func.array(wanted.scalar_subquery()))
+        return super().is_among(key, wanted, by_index=by_index)
 
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops the planner from pasting each expression into every place that uses it.

@@ -40,16 +40,12 @@ def among(source: Source, table: Relation, where: Sql) -> Sql:
     """Passes at least the rows of `table` whose id is in the other table's rows `where`."""
     other = source.predictions if table is source.labels else source.labels
     pairs = list(zip(table.ids, other.ids, strict=True))
-    if all(source.dialect.are_alike(*pair) for pair in pairs):
-        mine, theirs = ([column.sql for column in side.ids] for side in (table, other))
-    else:
-        mine, theirs = keys(source, table), keys(source, other)
+    by_index = any(c.is_indexed for c in table.ids) and all(
+        source.dialect.are_alike(*p) for p in pairs
+    )
+    mine, theirs = ([c.sql for c in t.ids] if by_index else keys(source, t) for t in (table, other))
     wanted = sa.select(*theirs).select_from(other.sql).where(where).correlate(None)
-    if len(pairs) > 1:
-        return sa.tuple_(*mine).in_(wanted)
-    if table.ids[0].is_indexed and source.dialect.are_alike(*pairs[0]):
-        return source.dialect.look_up(mine[0], wanted)
-    return mine[0].in_(wanted)
+    return source.dialect.is_among(mine, wanted, by_index=by_index)
 
 
 def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
