@@ -51,10 +51,8 @@ def main(source: str, store: str) -> None:
         if (END - now) % DAY == 0:
             memory = int(re.search(r"VmRSS:(.*)kB", Path("/proc/self/status").read_text())[1])
             descriptors = len(list(Path("/proc/self/fd").iterdir()))
-            print(
-                f"{memory / 1024:.0f} MiB, {threading.active_count()} threads, {descriptors} descriptors",
-                flush=True,
-            )
+            threads = threading.active_count()
+            print(f"{memory / 1024:.0f} MiB, {threads} threads, {descriptors} open", flush=True)
 
 
 if __name__ == "__main__":

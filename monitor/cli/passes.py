@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -35,8 +35,22 @@ def run_models(
         log.warning("--as-of %s is in the future", as_of)
     if textfile and textfile.suffix != ".prom":
         raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
+
+    def one_pass(store: Store, model: Model) -> None:
+        with (
+            store.writing(model.name, model.timeout, model.timeout) as writer,
+            progress_of(model.name) as report,
+        ):
+            if instant is not None:
+                refuse_to_go_back(model, writer, instant)
+            now = time.time() if instant is None else instant
+            outcome = run_pass(model, writer, now, full=full, overwrite=overwrite, progress=report)
+        print(f"{model.name}: {outcome}", flush=True)
+        for note in outcome.notes.values():
+            log.warning("%s: %s", model.name, note, extra={"model": model.name})
+
     try:
-        failures = _run_all(config, models, instant, full, overwrite, textfile)
+        failures = _try_each(config, models, one_pass, textfile)
     except AfterscoreError:
         if textfile:
             mark_as_failed(textfile)
@@ -47,12 +61,10 @@ def run_models(
         raise (UsageError if misused else AfterscoreError)(message)
 
 
-def _run_all(
+def _try_each(
     config: Config,
     models: list[Model],
-    instant: float | None,
-    full: bool,
-    overwrite: Collection[date],
+    one_pass: Callable[[Store, Model], None],
     textfile: Path | None,
 ) -> dict[str, AfterscoreError]:
     store = open_store(config.store, max(model.timeout for model in models))
@@ -60,7 +72,7 @@ def _run_all(
     for model in models:
         started = time.monotonic()
         try:
-            _run(store, model, instant, full, overwrite)
+            one_pass(store, model)
         except AfterscoreError as error:
             failures[model.name] = error
         seconds = time.monotonic() - started
@@ -71,22 +83,6 @@ def _run_all(
                 samples += job.or_never(model.name, reader.snapshot())
         write_textfile(textfile, samples)
     return failures
-
-
-def _run(
-    store: Store, model: Model, instant: float | None, full: bool, overwrite: Collection[date]
-) -> None:
-    with (
-        store.writing(model.name, model.timeout, model.timeout) as writer,
-        progress_of(model.name) as report,
-    ):
-        if instant is not None:
-            refuse_to_go_back(model, writer, instant)
-        now = time.time() if instant is None else instant
-        outcome = run_pass(model, writer, now, full=full, overwrite=overwrite, progress=report)
-    print(f"{model.name}: {outcome}", flush=True)
-    for note in outcome.notes.values():
-        log.warning("%s: %s", model.name, note, extra={"model": model.name})
 
 
 def serve_models(path: Path, listen: str | None) -> None:

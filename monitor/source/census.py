@@ -4,8 +4,7 @@ A small source is read whole, and each day gets a checksum of its predictions an
 one, only what is younger than the maturity is counted, and older days take turns to be recounted.
 """
 
-import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, timedelta
 from uuid import uuid4
@@ -15,20 +14,18 @@ import sqlalchemy as sa
 
 from monitor.errors import AfterscoreError
 from monitor.settings import reading_digest
-from monitor.source import counting
+from monitor.source import counting, label_slots
 from monitor.source.connection import Relation, Source
-from monitor.source.counting import FUTURE, NO_TIME, SLOT
-from monitor.source.dialect import EARLIEST, Sql
+from monitor.source.counting import FUTURE, NO_TIME
+from monitor.source.dialect import EARLIEST
 from monitor.source.rows import Span, merged, timed_in
-from monitor.summaries import Census, DayCensus, LabelSlot
-from monitor.windows import DAY, HOUR, day_end, day_of, day_start, days_between
+from monitor.source.turns import days_in_turn, watched_since
+from monitor.summaries import Census, DayCensus
+from monitor.windows import day_end, day_of, day_start, days_between
 
 SMALL = 250_000
 """The most rows, of predictions and labels together, that are read whole on every pass."""
 
-_ROUND = 20 * HOUR  # under a day, with room for the time between passes
-_LEAST_DAYS_IN_TURN = 90
-_LEAST_WATCHED = 2 * DAY
 _MOST_DAYS_BY_INDEX = 1500
 
 
@@ -84,7 +81,7 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
     newest = _newest(told)
     label_rows = int(told.loc[told["slot"] != FUTURE, "n"].sum())
     is_small = sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows <= SMALL
-    slots, unmatched, since = {}, 0, _watched_since(source, now, newest)
+    slots, unmatched, since = {}, 0, watched_since(source, now, newest)
     if checksum:
         traced = source.frame(counting.labels_by_prediction(source, now, sa.true(), checksum=True))
         labels = counting.by_day(source, traced, n="sum", checksum="sum")
@@ -93,8 +90,7 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
             days[day] = replace(seen, mark=f"{seen.mark}-{rows:x}-{total:x}", label_rows=rows)
         unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
     if not is_small:
-        slots = _watched_slots(told, since)
-        _, slots = _trace(source, now, slots, _spans(slots), NO_TIME in slots)
+        slots = label_slots.begin(source, now, told, since)
         unmatched = sum(slot.unmatched for slot in slots.values())
     skipped["label_without_prediction"] = unmatched
     settings = reading_digest(source.model)
@@ -102,19 +98,19 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
 
 
 def _revised(source: Source, now: float, last: Census, also: Collection[date]) -> Census:
-    zone, since = source.model.timezone, _watched_since(source, now, last.newest_label)
+    zone, since = source.model.timezone, watched_since(source, now, last.newest_label)
     where = counting.since_or_stray(source, source.labels, since)
     told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
-    touched, slots = _recent_labels(source, now, last, told, since)
+    touched, slots = label_slots.revise(source, now, last, told, since)
     # Only the slots that both censuses have watched say anything about the total.
     both = max(since or 0, last.watched_since or 0)
     had, has = (
-        sum(slot.rows for start, slot in each.items() if _is_watched(start, both))
+        sum(slot.rows for start, slot in each.items() if label_slots.is_watched(start, both))
         for each in (last.label_slots, slots)
     )
 
-    due = touched.union(_days_in_turn(source, now, last), also)
-    young = _watched_since(source, now, day_start(max(last.days), zone) if last.days else None)
+    due = touched.union(days_in_turn(source, now, last), also)
+    young = watched_since(source, now, day_start(max(last.days), zone) if last.days else None)
     first = day_of(young, zone) if young else None
     made, counted = _count_predictions(source, now, first, due, checksum=False)
     days = {day: old for day, old in last.days.items() if first and day < first and day not in due}
@@ -177,91 +173,6 @@ def _days_for_the_index(source: Source, now: float, first: date | None) -> list[
     today = day_of(now, zone)
     first = first or day_of(counting.oldest(source, table) or now, zone)
     return list(days_between(max(first, today - timedelta(days=_MOST_DAYS_BY_INDEX)), today))
-
-
-def _recent_labels(
-    source: Source, now: float, last: Census, told: pd.DataFrame, since: float | None
-) -> tuple[set[date], dict[int, LabelSlot]]:
-    """The days whose labels have changed, and the slots that are watched."""
-    nothing = LabelSlot(0)
-    slots = {
-        start: replace(
-            slot, unmatched=min(slot.rows, last.label_slots.get(start, nothing).unmatched)
-        )
-        for start, slot in _watched_slots(told, since).items()
-    }
-    if not source.model.labels.time:
-        return set(), slots
-    old = dict(zip(told["slot"].tolist(), told["old"].tolist(), strict=True))
-    changed = [s for s in slots if old[s] != last.label_slots.get(s, nothing).rows]
-    spans = _spans(changed)
-    if any(slot.rows > old[start] for start, slot in slots.items()):
-        spans = merged([*spans, Span(math.floor(last.as_of), math.floor(now) + 1)])
-    touched, slots = _trace(source, now, slots, spans, NO_TIME in changed)
-
-    # A label may come before its prediction, so those with none take turns to be matched again.
-    due = [
-        s for s, slot in slots.items() if slot.unmatched and _is_due(s * 0.618 % _ROUND, last, now)
-    ]
-    return touched, _trace(source, now, slots, _spans(due), NO_TIME in due)[1]
-
-
-def _trace(
-    source: Source, now: float, slots: dict[int, LabelSlot], spans: list[Span], untimed: bool
-) -> tuple[set[date], dict[int, LabelSlot]]:
-    """The days of the predictions that these labels are for, and the slots with their unmatched."""
-    if not (spans or untimed):
-        return set(), slots
-    table = source.labels
-    where: Sql = timed_in(source, table, spans) if spans else sa.false()
-    if untimed:
-        where |= counting.untimed(source, table)
-    traced = source.frame(counting.labels_by_prediction(source, now, where, checksum=False))
-    lost = traced[traced["own"].notna()]
-    unmatched = dict(zip(lost["own"].astype("int64").tolist(), lost["n"].tolist(), strict=True))
-
-    def revised(start: int, slot: LabelSlot) -> LabelSlot:
-        end = min(start + SLOT, now)
-        whole = (
-            untimed if start == NO_TIME else any(s.start <= start and end <= s.end for s in spans)
-        )
-        found = unmatched.get(start, 0) + (0 if whole else slot.unmatched)
-        return slot if found == slot.unmatched else LabelSlot(slot.rows, min(found, slot.rows))
-
-    return set(counting.by_day(source, traced, n="sum")), {
-        s: revised(s, x) for s, x in slots.items()
-    }
-
-
-def _days_in_turn(source: Source, now: float, last: Census) -> set[date]:
-    """Each has its own moment in a round, so that every pass takes an even share."""
-    count = max(_LEAST_DAYS_IN_TURN, math.ceil(2 * source.model.labels.maturity / DAY)) + 2
-    today = day_of(now, source.model.timezone)
-    days = (today - timedelta(days=n) for n in range(count))
-    return {day for day in days if _is_due(day.toordinal() % count / count * _ROUND, last, now)}
-
-
-def _is_due(moment: float, last: Census, now: float) -> bool:
-    return (now - moment) // _ROUND > (last.as_of - moment) // _ROUND
-
-
-def _watched_since(source: Source, now: float, newest: float | None) -> float | None:
-    """From the newest row and not from now, or a stalled feed's backlog would go unseen."""
-    watched = max(source.model.labels.maturity + DAY, _LEAST_WATCHED)
-    return newest and (min(now, newest) - watched) // SLOT * SLOT
-
-
-def _is_watched(slot: int, since: float | None) -> bool:
-    return slot == NO_TIME or slot >= (since or 0)
-
-
-def _watched_slots(told: pd.DataFrame, since: float | None) -> dict[int, LabelSlot]:
-    pairs = zip(told["slot"].tolist(), told["n"].tolist(), strict=True)
-    return {int(start): LabelSlot(n) for start, n in pairs if _is_watched(start, since)}
-
-
-def _spans(slots: Iterable[int]) -> list[Span]:
-    return merged(Span(start, start + SLOT) for start in slots if start != NO_TIME)
 
 
 def _skipped(made: pd.DataFrame, told: pd.DataFrame) -> dict[str, int]:
