@@ -46,10 +46,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shape.write(folder)
-        traffic.create(engine)
-        traffic.load(engine, folder, 0, END)
-        traffic.index(engine)
-        traffic.settle(engine)
+        traffic.install(engine, folder)
         config, names = folder / "afterscore.yaml", [f"model {n}" for n in range(given.models)]
         config.write_text(json.dumps({"models": {names[0]: shape.model(given.url)}}))
         first = [sys.executable, "-m", "monitor", "run", "--as-of", iso(END)]

@@ -87,11 +87,7 @@ def compare(where: str, shape: Shape, *, indexed: bool, with_baseline: bool) -> 
         if where != "parquet":
             source = f"sqlite:///{folder}/source.db" if where == "sqlite" else where
             engine = sa.create_engine(source, poolclass=sa.NullPool)
-            traffic.create(engine)
-            traffic.load(engine, folder, 0, END)
-            if indexed:
-                traffic.index(engine)
-            traffic.settle(engine)
+            traffic.install(engine, folder, indexed=indexed)
         config = folder / "afterscore.yaml"
         config.write_text(json.dumps({"models": {"m": shape.model(source)}}))
 

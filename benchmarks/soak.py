@@ -30,11 +30,8 @@ def main(source: str, store: str) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         shape.write(folder)
-        traffic.create(engine)
         # Rows timed after now are not seen, so they all arrive as the clock moves on.
-        traffic.load(engine, folder, 0, END)
-        traffic.index(engine)
-        traffic.settle(engine)
+        traffic.install(engine, folder)
         engine.dispose()
         (folder / "c.yaml").write_text(
             json.dumps({"store": store, "models": {"m": shape.model(source)}})

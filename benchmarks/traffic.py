@@ -72,7 +72,16 @@ class Shape:
             duckdb.from_df(rows).to_parquet(str(folder / f"{name}.parquet"))
 
 
-def create(engine: sa.Engine) -> None:
+def install(engine: sa.Engine, folder: Path, *, indexed: bool = True) -> None:
+    """Replaces the two tables by the folder's rows up to END."""
+    _create(engine)
+    load(engine, folder, 0, END)
+    if indexed:
+        _index(engine)
+    _settle(engine)
+
+
+def _create(engine: sa.Engine) -> None:
     time = {"postgresql": "timestamptz", "sqlite": "text"}.get(engine.name, "datetime(6)")
     with engine.begin() as connection:
         for name, columns in _COLUMNS.items():
@@ -94,7 +103,7 @@ def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:
                 )
 
 
-def index(engine: sa.Engine) -> None:
+def _index(engine: sa.Engine) -> None:
     """As `afterscore check` advises."""
     with engine.begin() as connection:
         for name, columns in INDEXES.items():
@@ -102,7 +111,7 @@ def index(engine: sa.Engine) -> None:
                 connection.exec_driver_sql(f"CREATE INDEX {name}_{column} ON {name} ({column})")
 
 
-def settle(engine: sa.Engine) -> None:
+def _settle(engine: sa.Engine) -> None:
     """What the server's own housekeeping would have done by now."""
     upkeep = {"postgresql": "VACUUM ANALYZE", "sqlite": "ANALYZE"}
     with engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
