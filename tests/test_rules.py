@@ -252,7 +252,7 @@ def test_rules_for_a_config_cover_its_models_only_and_add_their_labels(project):
 
 
 def test_the_default_rules_are_current_and_name_only_real_metrics():
-    assert DEFAULT_RULES.read_text() == rules([], Links()), "run `make rules`"
+    assert DEFAULT_RULES.read_text() == rules([], Links()), "run `make generate`"
     assert set(re.findall(r"afterscore_(\w+)", DEFAULT_RULES.read_text())) <= HELP.keys()
 
 

@@ -363,6 +363,16 @@ def test_a_server_is_opened_read_only(on, kind, call):
     assert "read only transaction" in project.run(exits=1).stderr.lower().replace("-", " ")
 
 
+def test_a_mariadb_password_may_hold_any_letter(on):
+    project = on("mariadb")
+    project.load(matrix(tp=1))
+    project.sql("GRANT SELECT ON *.* TO reader@localhost IDENTIFIED BY 'żółć'")
+    project.url = project.url.replace("root@", "reader:żółć@")
+    project.configure()
+    project.run()
+    assert project.total()["tp"] == 1
+
+
 def test_a_slow_statement_is_cancelled(each_database):
     each_database.load(matrix(tp=1))
     each_database.write("n", {"i": range(300)})

@@ -35,11 +35,13 @@ class MySQL(PlainTimes):
     def connect(self) -> Iterator[sa.Connection]:
         url, timeout = self.model.source, self.model.timeout
         assert url is not None
-        patience = {
+        options: dict[str, object] = {
             "connect_timeout": min(10, math.ceil(timeout)),
             "read_timeout": with_grace(timeout),
         }
-        with server_engine(url, **patience).connect() as connection:
+        if url.password:
+            options["password"] = url.password.encode()  # the driver would take text for Latin-1
+        with server_engine(url, **options).connect() as connection:
             limit = f"max_execution_time = {max(1, round(timeout * 1000))}"
             if getattr(connection.dialect, "is_mariadb", False):
                 limit = f"max_statement_time = {timeout:f}"
