@@ -234,3 +234,8 @@ def by_name(column: pd.Series, numbers: Mapping[Any, int], otherwise: int) -> In
 def days_from(today: date, rows: pd.DataFrame) -> Ints:
     """0 for today's rows, -1 for yesterday's, and so on."""
     return by_name(rows["day"], {day: (day - today).days for day in rows["day"].cat.categories}, 0)
+
+
+def largest_first(rows: pd.DataFrame, column: str) -> pd.Series:
+    """Predictions by the column's value. Equal sizes stay in the order of their values."""
+    return rows.groupby(column)["n"].sum().sort_values(ascending=False, kind="stable")

@@ -14,7 +14,7 @@ from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 from monitor.drift.ledger import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
 from monitor.drift.observed import REFERENCE_DAYS, Curve, Observed, latest
 from monitor.drift.records import VERSION, Group
-from monitor.history import History, by_name, integers
+from monitor.history import History, by_name, integers, largest_first
 from monitor.scoring.tally import PENDING, UNLABELLED, Ints
 from monitor.summaries import NOTHING, OTHER_VALUES
 from monitor.windows import DAY, HOUR, day_of, edges
@@ -36,7 +36,7 @@ class Outlook:
     @cached_property
     def observed(self) -> Observed:
         history, model, last_pass = self._recent, self.history.model, self.history.last_pass
-        today = day_of(last_pass.as_of, model.timezone)
+        today = history.today
         first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
         ledger = empty_ledger(model, day_of(first_hour, model.timezone), today, self.groups)
 
@@ -139,7 +139,7 @@ def empty_ledger(model: Model, first: date, last: date, groups: Sequence[Group])
 
 def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]:
     """A lone value is the whole model again, so it is left out."""
-    sizes = rows.groupby("value")["n"].sum().sort_values(ascending=False, kind="stable")
+    sizes = largest_first(rows, "value")
     values = [value for value in sizes.index if value != OTHER_VALUES] if len(sizes) > 1 else []
     most = min(MOST_VALUES, _MOST_DETECTORS_FOR_A_COLUMN // len(model.watched_classes))
     return [Group(column, value) for value in values[:most]]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.errors import UsageError
-from monitor.history import History, by_name
+from monitor.history import History, by_name, largest_first
 from monitor.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.windows import HOUR, Period, day_of, edges, period_end, period_start
 
@@ -85,6 +85,6 @@ class Selection:
 
 
 def _values(rows: pd.DataFrame) -> list[str | None]:
-    sizes = rows.groupby("value")["n"].sum().sort_values(ascending=False, kind="stable")
+    sizes = largest_first(rows, "value")
     named = [value for value in sizes.index if value != OTHER_VALUES][:MOST_STORED_VALUES]
     return [*sorted(named), *([OTHER_VALUES] if len(named) < len(sizes) else [])]

@@ -94,7 +94,7 @@ def tabulate_alerts(found: Sequence[tuple[Model, Alert]]) -> str:
 
 
 def _readers(config: Config, name: str | None) -> Iterator[tuple[Model, Reader]]:
-    models = [config.model(name)] if name else config.models.values()
+    models = config.one_or_all(name)
     store = open_store(config.store)
     for model in models:
         with store.reading(model.name) as reader:

@@ -2,13 +2,11 @@
 
 import json
 import logging
-from collections.abc import Sequence
-from datetime import date, timedelta
 
 from monitor.advice import Unsupported, usable_days
 from monitor.cli.columns import align
 from monitor.cli.formats import write_flat
-from monitor.cli.thresholds import Range, stored_scores
+from monitor.cli.thresholds import Range, period_record, stored_scores
 from monitor.config import Config
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.recalibration import Recalibration, recalibrate
@@ -42,7 +40,10 @@ def print_correction(
     table = [{"score": float(score), "probability": float(chance)} for score, chance in pairs]
     if output == "json":
         about = {"model": name, "class": of_class, "method": method}
-        periods = {"fitted_on": _period(found.fitted_on), "tested_on": _period(found.tested_on)}
+        periods = {
+            "fitted_on": period_record(found.fitted_on),
+            "tested_on": period_record(found.tested_on),
+        }
         rest = {"cautions": found.cautions, "table": table}
         print(json.dumps(about | periods | vars(found.gain) | rest, indent=1))
     elif output == "csv":
@@ -51,10 +52,6 @@ def print_correction(
             log.info("%s", line)
     else:
         print(_tabulate(f"{name}, class {of_class}: {method} correction", found, table))
-
-
-def _period(days: Sequence[date]) -> Record:
-    return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}
 
 
 def _tabulate(title: str, found: Recalibration, table: list[Record]) -> str:

@@ -14,7 +14,7 @@ from monitor.wording import printable
 
 
 def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bool) -> None:
-    models = [config.model(name)] if name else list(config.models.values())
+    models = config.one_or_all(name)
     now = read_instant("--as-of", as_of, config.timezone) if as_of else time.time()
     if sql:
         for model in models:

@@ -20,7 +20,7 @@ _PATIENCE = 300
 def write_report(
     config: Config, name: str | None, day: date | None, out: Path | None, *, send: bool = False
 ) -> Path:
-    models = [config.model(name)] if name else list(config.models.values())
+    models = config.one_or_all(name)
     if send and not config.report.channels:
         raise UsageError("--send needs report.email or report.webhook in the config")
     if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, timedelta
 
@@ -37,6 +37,10 @@ def stored_scores(config: Config, model: Model, version: str | None) -> Iterator
         history = History.of_last_pass(model, reader)
         check_version(history, version)
         yield Scores(history, version)
+
+
+def period_record(days: Sequence[date]) -> Record:
+    return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}
 
 
 def print_thresholds(
@@ -83,9 +87,7 @@ def _record(name: str, advice: Advice, left_out: list[date]) -> Record:
     return {
         "model": name,
         "unsupported": None,
-        "from": str(advice.days[0]),
-        "to": str(advice.days[-1] + timedelta(days=1)),
-        "days": len(advice.days),
+        **period_record(advice.days),
         "unsettled_days": [str(day) for day in left_out],
         "cautions": advice.cautions,
         "roc_auc": roc_auc(histogram),

@@ -32,6 +32,9 @@ class Config(Section):
             raise UsageError(f"the config has no model {name!r}; {suggest(name, self.models)}")
         return self.models[name]
 
+    def one_or_all(self, name: str | None) -> list[Model]:
+        return [self.model(name)] if name else list(self.models.values())
+
     @field_validator("store")
     @classmethod
     def _known_store(cls, url: URL) -> URL | None:

@@ -16,7 +16,7 @@ from monitor.scoring.matrix import Key
 from monitor.scoring.spans import Spans
 from monitor.scoring.tally import Tally
 from monitor.store import Sample
-from monitor.windows import day_end, day_of, days_between
+from monitor.windows import day_end, days_between
 
 DAILY_SPANS = (7, 28)
 """For what is counted by the day. "Today so far" is no span to watch."""
@@ -26,7 +26,7 @@ def of_scores(history: History) -> Iterator[Sample]:
     model, scores = history.model, Scores(history)
     if not model.scored_classes:
         return
-    today = day_of(history.last_pass.as_of, model.timezone)
+    today = history.today
     for length in DAILY_SPANS:
         for name, labels, value in (
             *_settled(scores, today, length),

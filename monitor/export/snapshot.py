@@ -16,14 +16,14 @@ from monitor.drift.records import Status
 from monitor.export import drift
 from monitor.export.names import gauge_of
 from monitor.export.scores import DAILY_SPANS, of_scores
-from monitor.history import History, by_name, days_from
+from monitor.history import History, by_name, days_from, largest_first
 from monitor.outlook import MOST_VALUES, Outlook
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key, divide
 from monitor.scoring.spans import Spans
 from monitor.scoring.tally import Floats, Ints, Rules, Tally
 from monitor.store import Sample
-from monitor.windows import DAY, HOUR, day_end, day_of, hour_of
+from monitor.windows import DAY, HOUR, day_end, hour_of
 
 SPAN_DAYS = (1, 7, 28)
 
@@ -86,10 +86,10 @@ def _of_model(history: History, outlook: Outlook) -> Iterator[Sample]:
 
 def _of_segment(history: History, segment: str) -> Iterator[Sample]:
     model, now = history.model, history.last_pass.as_of
-    today, rows = day_of(now, model.timezone), history.rows(segment)
+    today, rows = history.today, history.rows(segment)
     rows["slot"] = days_from(today, rows)
-    recent = rows[rows["slot"] > -max(DAILY_SPANS)].groupby("value")["n"].sum()
-    largest = sorted(recent.sort_values(ascending=False, kind="stable").index[:MOST_VALUES])
+    recent = largest_first(rows[rows["slot"] > -max(DAILY_SPANS)], "value")
+    largest = sorted(recent.index[:MOST_VALUES])
     yield Sample("segment_values_omitted", {"segment": segment}, len(recent) - len(largest))
 
     names = ("precision", "recall", "base_rate", "flag_rate") if model.binary else _OF_ALL_CLASSES

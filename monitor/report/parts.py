@@ -6,6 +6,7 @@ from datetime import date
 from itertools import chain, product
 from statistics import NormalDist
 
+from monitor.history import largest_first
 from monitor.periods import tally_of
 from monitor.records import Record, records
 from monitor.report.week import WEEK, Week, days_of, first_day
@@ -79,7 +80,7 @@ def versions(week: Week) -> Table | None:
     rows, end = week.history.all_rows(), week.monday + WEEK
     for start in (week.monday, week.monday - WEEK):
         span = rows["hour"].between(day_start(start, week.model.timezone), week.end - 1)
-        sizes = rows[span].groupby("version")["n"].sum().sort_values(ascending=False, kind="stable")
+        sizes = largest_first(rows[span], "version")
         if len(sizes) > 1:
             found = [_version(week, start, end, name) for name in sizes.index[:_MOST_VERSIONS]]
             return Table("version", start, end, found, len(sizes), _worth_showing(week, found))
