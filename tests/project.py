@@ -7,6 +7,7 @@ from itertools import count
 
 import duckdb
 import pandas as pd
+import pytest
 import sqlalchemy as sa
 from ruamel.yaml import YAML
 from sqlalchemy.dialects import mysql
@@ -37,6 +38,11 @@ def rows(n, predicted, label=None, time=None, delay=1 / 24, **columns):
 def matrix(tn=0, fp=0, fn=0, tp=0, **options):
     cells = [(tn, 0, 0), (fp, 1, 0), (fn, 0, 1), (tp, 1, 1)]
     return [row for cell in cells for row in rows(*cell, **options)]
+
+
+def strict_json(text):
+    """Python reads NaN and Infinity, which jq and browsers refuse."""
+    return json.loads(text, parse_constant=lambda name: pytest.fail(f"the JSON holds {name}"))
 
 
 def pick(window, *names):
@@ -120,14 +126,14 @@ class Project:
 
     def show(self, by="day", *options):
         result = self.command("show", self.model_name, "--by", by, "--format", "json", *options)
-        return json.loads(result.stdout)
+        return strict_json(result.stdout)
 
     def total(self, *options):
         [window] = self.show("all", *options)
         return window
 
     def listed(self, command, *options):
-        return json.loads(self.command(command, *options, "--format", "json").stdout)
+        return strict_json(self.command(command, *options, "--format", "json").stdout)
 
     def reading(self):
         return open_store(load(self.path).store).reading("m")

@@ -21,6 +21,8 @@ def complaint(project):
         ),
         ({"labels": {"maturity": None}}, "set maturity"),
         ({"labels": {"maturity": 45}}, "45 is not a duration, such as"),
+        ({"labels": {"maturity": "9" * 400 + "d"}}, "is over the limit of 36500d"),
+        ({"costs": {"false_positive": 1e308, "false_negative": 1}}, "less than or equal to 1000"),
         ({"labels": {"label": None}}, "unlabelled must be negative"),
         ({"labels": {"id": ["a", "b"]}}, "the same number of columns"),
         ({"labels": {"matruity": "1d"}}, "unknown key; did you mean 'maturity'?"),

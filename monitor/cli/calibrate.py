@@ -1,11 +1,10 @@
 """The calibrate command."""
 
-import json
 import logging
 
 from monitor.advice import Unsupported, usable_days
 from monitor.cli.columns import align
-from monitor.cli.formats import write_flat
+from monitor.cli.formats import write_flat, write_object
 from monitor.cli.thresholds import Range, period_record, stored_scores
 from monitor.config import Config
 from monitor.errors import AfterscoreError, UsageError, suggest
@@ -45,7 +44,7 @@ def print_correction(
             "tested_on": period_record(found.tested_on),
         }
         rest = {"cautions": found.cautions, "table": table}
-        print(json.dumps(about | periods | vars(found.gain) | rest, indent=1))
+        write_object(about | periods | vars(found.gain) | rest)
     elif output == "csv":
         write_flat(table, output)
         for line in [gain_in_words(found.gain), *found.cautions]:

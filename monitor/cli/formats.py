@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 import sys
 from itertools import product
@@ -15,9 +16,25 @@ _HEAD = ("start", "end", "segment", "state", "predictions")
 _NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))
 
 
+def finite(value: object) -> object:
+    """Returns the value with None for each NaN or infinity in it, as JSON has no such numbers."""
+    match value:
+        case dict():
+            return {key: finite(item) for key, item in value.items()}
+        case list() | tuple():
+            return [finite(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+    return value
+
+
+def write_object(record: Record) -> None:
+    print(json.dumps(finite(record), indent=1))
+
+
 def write_json(found: list[Record]) -> None:
     """A window to a line, so that grep and diff work too."""
-    lines = ",\n".join(json.dumps(record, allow_nan=False) for record in found)
+    lines = ",\n".join(json.dumps(finite(record)) for record in found)
     sys.stdout.write(f"[\n{lines}\n]\n" if found else "[]\n")
 
 
@@ -30,7 +47,8 @@ def write_flat(found: list[Record], output: str) -> None:
         writer.writerow(found[0])
         for record in found:
             writer.writerow(
-                json.dumps(v) if isinstance(v, dict) else as_text(v) for v in record.values()
+                json.dumps(v) if isinstance(v, dict) else as_text(v)
+                for v in map(finite, record.values())
             )
 
 

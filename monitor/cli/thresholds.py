@@ -1,6 +1,5 @@
 """The thresholds command."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from datetime import date, timedelta
 
 from monitor.advice import Advice, Unsupported, advise, usable_days
 from monitor.cli.columns import align
-from monitor.cli.formats import write_flat
+from monitor.cli.formats import write_flat, write_object
 from monitor.cli.show import check_version
 from monitor.config import Config, Model
 from monitor.errors import UsageError
@@ -59,7 +58,7 @@ def print_thresholds(
         left_out = [d for d in scores.days if first <= d < last and d not in advice.days]
 
     if output == "json":
-        print(json.dumps(_record(name, advice, left_out), indent=1, allow_nan=False))
+        write_object(_record(name, advice, left_out))
     elif output == "csv":
         named = [*advice.choices.items(), *(("", c) for c in _sweep(advice, _ROWS_TO_PLOT))]
         write_flat([{"goal": goal, **vars(choice)} for goal, choice in named], output)
@@ -72,7 +71,7 @@ def print_thresholds(
 def _print_nothing(name: str, reason: str, output: str) -> None:
     if output == "json":
         nothing: Record = dict.fromkeys(GOALS) | {"sweep": []}
-        print(json.dumps({"model": name, "unsupported": reason} | nothing, indent=1))
+        write_object({"model": name, "unsupported": reason} | nothing)
     say = print if output == "table" else log.warning
     say(f"The labels cannot support advice on a threshold: {reason}.")
 

@@ -27,6 +27,7 @@ from monitor.windows import day_start, parse_instant
 
 MAX_CLASSES = 100
 _EVERY_CLASS = "*"
+_HIGHEST_COST = 10**15  # so that no sum of costs, or its variance, overflows to infinity
 UTC = ZoneInfo("UTC")
 
 
@@ -105,8 +106,8 @@ class Threshold(Section):
 
 
 class ErrorCosts(Section):
-    false_positive: Annotated[Number, Field(ge=0)]
-    false_negative: Annotated[Number, Field(ge=0)]
+    false_positive: Annotated[Number, Field(ge=0, le=_HIGHEST_COST)]
+    false_negative: Annotated[Number, Field(ge=0, le=_HIGHEST_COST)]
 
 
 class ReferencePeriod(Section):

@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError
 
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_LONGEST_DAYS = 36500
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
 _OUR_LABELS = "alert alertname class direction feed kind model segment severity stage step value"
 _DIRECTIVES = "YymdbBHIpMSfz%"
@@ -37,7 +38,10 @@ def _duration(value: object) -> float:
         return 0
     if not re.fullmatch(f"({_DURATION_PART})+", str(value)):
         raise ValueError(f"{value!r} is not a duration, such as 30s, 5m, 12h, 45d or 2w")
-    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, str(value)))
+    seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, str(value)))
+    if seconds > _LONGEST_DAYS * _SECONDS["d"]:
+        raise ValueError(f"{value!r} is over the limit of {_LONGEST_DAYS}d")
+    return seconds
 
 
 def _zone(value: object) -> ZoneInfo:

@@ -59,11 +59,13 @@ class Estimator:
         # A fraction of a positive that is due may still turn out to be a whole one.
         least, most = np.floor(due / reach), np.minimum(np.ceil(due * reach), unknown)
         (fn, tp), (fn_low, tp_low), (fn_high, tp_high) = (known + x for x in (due, least, most))
+        recall, low, high = (
+            divide(a, a + b) for a, b in ((tp, fn), (tp_low, fn_high), (tp_high, fn_low))
+        )
         return {
             "precision": Estimate(*(divide(x, rows[1]) for x in (tp, tp_low, tp_high))),
-            "recall": Estimate(
-                *(divide(a, a + b) for a, b in ((tp, fn), (tp_low, fn_high), (tp_high, fn_low)))
-            ),
+            # A limit with no positives is 0/0. Recall can then have only one value, if it has any.
+            "recall": Estimate(recall, np.fmin(low, recall), np.fmax(high, recall)),
             "base_rate": Estimate(
                 *(divide(x, rows.sum(0)) for x in (tp + fn, tp_low + fn_low, tp_high + fn_high))
             ),

@@ -1,5 +1,6 @@
 """What a model's history says now, as gauge samples."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -60,7 +61,11 @@ def snapshot(history: History, outlook: Outlook, statuses: Sequence[Status]) -> 
     for segment in history.model.predictions.segments:
         samples += _of_segment(recent, segment)
     model = {"model": history.model.name}
-    return [Sample(name, model | labels, float(value)) for name, labels, value in samples]
+    return [
+        Sample(name, model | labels, float(value))
+        for name, labels, value in samples
+        if math.isfinite(value)
+    ]
 
 
 def _of_model(history: History, outlook: Outlook) -> Iterator[Sample]:
