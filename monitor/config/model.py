@@ -1,7 +1,7 @@
 """A model's keys, and the rules that tie them together."""
 
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, field_validator
@@ -19,6 +19,7 @@ from monitor.config.values import (
     TimeFormat,
     Url,
     Zone,
+    as_list,
 )
 from monitor.drift.records import VERSION, Policy
 from monitor.errors import suggest
@@ -34,6 +35,8 @@ UTC = ZoneInfo("UTC")
 class Table(Section):
     """What predictions and labels have in common: where rows are, and how to read their times."""
 
+    column_keys: ClassVar[list[str]]
+
     table: Name | None = None
     query: Name | None = None
     file: File | None = None
@@ -43,6 +46,16 @@ class Table(Section):
     time_format: TimeFormat | None = None
     timezone: Zone = UTC
 
+    @property
+    def columns(self) -> list[tuple[str, str]]:
+        """Lists each column that the config names, as (the key that names it, its name)."""
+        found = []
+        for key in self.column_keys:
+            value = getattr(self, key) or ()
+            names = value.values() if isinstance(value, dict) else as_list(value)
+            found += [(key, name) for name in names]
+        return found
+
     def _rule_in_one_place(self) -> None:
         places = [self.table, self.query, self.file]
         require(places.count(None) == 2, "set exactly one of table, query and file")
@@ -50,6 +63,8 @@ class Table(Section):
 
 
 class Predictions(Table):
+    column_keys = ["id", "time", "score", "scores", "predicted", "model_version", "segments"]
+
     time: Name
     score: Name | None = None
     scores: dict[Name, Name] = {}
@@ -82,6 +97,8 @@ class Predictions(Table):
 
 
 class Labels(Table):
+    column_keys = ["id", "time", "label", "sequence"]
+
     label: Name | None = None
     sequence: Name | None = None
     ignore: Texts = ()

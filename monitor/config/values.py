@@ -1,9 +1,10 @@
 """The kinds of value that the config holds, and how each is read."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
@@ -58,7 +59,7 @@ def as_text(value: object) -> object:
     return str(value) if isinstance(value, int | float) else value
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 

@@ -63,23 +63,12 @@ def check_store(config: Config) -> Iterator[Finding]:
 
 
 def _missing_columns(source: Source) -> Iterator[Finding]:
-    made, told = source.model.predictions, source.model.labels
-    for table, config, keys in (
-        (
-            source.predictions,
-            made,
-            ("id", "time", "score", "scores", "predicted", "model_version", "segments"),
-        ),
-        (source.labels, told, ("id", "time", "label", "sequence")),
-    ):
-        for key in keys:
-            value = getattr(config, key) or ()
-            names = value.values() if isinstance(value, dict) else value
-            for name in [value] if isinstance(value, str) else names:
-                try:
-                    table.column(key, name)
-                except AfterscoreError as error:
-                    yield Finding("problem", str(error))
+    for table in (source.predictions, source.labels):
+        for key, name in table.config.columns:
+            try:
+                table.column(key, name)
+            except AfterscoreError as error:
+                yield Finding("problem", str(error))
 
 
 def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:

@@ -1,9 +1,11 @@
 """DuckDB: its own database files, and CSV and Parquet files."""
 
+import glob
 import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,12 @@ _KIND_BY_NAME = {
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
+_FILES_BY_SCHEMA = """
+SELECT list(file_name ORDER BY file_name) AS files FROM (
+    SELECT file_name, list((name, duckdb_type) ORDER BY name, duckdb_type) AS columns
+    FROM parquet_schema(:path) WHERE duckdb_type IS NOT NULL GROUP BY file_name
+) GROUP BY columns ORDER BY files[1]
+"""
 _RAGGED = (
     "does not split into columns. Some line has more or fewer fields than the header, such as one "
     "of spaces alone, or line ends are mixed. For lines above the header, set skip_lines"
@@ -48,6 +56,7 @@ class DuckDB(Typed):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._loaded: dict[Path, str] = {}
+        self._ids_may_be_text = False
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -74,22 +83,56 @@ class DuckDB(Typed):
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         if not table.file:
             return super().relation(connection, table)
-        path = sa.bindparam("path", str(table.file), sa.Text, unique=True)
         if table.file.suffix.lower() in (".parquet", ".pq"):
-            query = sa.text("SELECT * FROM read_parquet(:path)")
-            return query.bindparams(path).columns().subquery()
+            return self._parquet(connection, table)
         if table.file not in self._loaded:
+            self._ids_may_be_text = True
             # Loaded once, because a pass reads the table several times.
             name = self._loaded[table.file] = f"csv_{len(self._loaded)}"
             skip = f", skip = {table.skip_lines:d}" if table.skip_lines else ""
             rows = f"SELECT * FROM read_csv(:path, {_CSV_OPTIONS}{skip})"
             # A spreadsheet saves a blank row as its delimiters alone.
             load = f"CREATE TABLE {name} AS {rows} WHERE concat(*COLUMNS(*)) != ''"
-            connection.execute(sa.text(load).bindparams(path))
+            connection.execute(sa.text(load), {"path": str(table.file)})
             header = connection.execute(sa.text(f"SELECT * FROM {name} LIMIT 0")).keys()
             if len(header) == 1 and re.search("[,;|\t]", *header):
                 raise AfterscoreError(f"{table.file} {_RAGGED}")
         return sa.table(self._loaded[table.file])
+
+    def _parquet(self, connection: sa.Connection, table: Table) -> sa.Subquery:
+        """Reads a column as text if its type differs between the files of a glob.
+
+        DuckDB would cast it to the first file's type, which rounds scores. Even a common type loses
+        something: a double lacks the last digits of a long id, and moves a float's 0.7 under 0.7.
+        """
+        alike = connection.scalars(sa.text(_FILES_BY_SCHEMA), {"path": str(table.file)}).all()
+        if len(alike) == 1:
+            return _read_parquet([str(table.file)])
+        parts = [_read_parquet([glob.escape(path) for path in paths]) for paths in alike]
+        schemas = [
+            {c.name.casefold(): c for c in self.columns(connection, table, p)} for p in parts
+        ]
+        named = {name.casefold() for _, name in table.columns}
+        for paths, schema in zip(alike, schemas, strict=True):
+            if missing := named.intersection(chain(*schemas)) - schema.keys():
+                raise AfterscoreError(
+                    f"{paths[0]} has no column {min(missing)!r}, which other files of {table.file} "
+                    "have; each file must have every column that the config names"
+                )
+        shared = [name for name in schemas[0] if all(name in schema for schema in schemas)]
+        mixed = {name for name in shared if len({s[name].kind for s in schemas}) > 1}
+        self._ids_may_be_text |= any(name.casefold() in mixed for name in table.id)
+
+        def select(part: sa.Subquery, schema: dict[str, Column]) -> Select:
+            columns = [schema[name] for name in shared]
+            return sa.select(
+                *(
+                    (self.text(c) if name in mixed else c.sql).label(c.name)
+                    for name, c in zip(shared, columns, strict=True)
+                )
+            ).select_from(part)
+
+        return sa.union_all(*map(select, parts, schemas)).subquery()
 
     def tables(self, connection: sa.Connection) -> list[str]:
         found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))
@@ -103,7 +146,7 @@ class DuckDB(Typed):
         return first, second
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        return super().are_alike(a, b) and not self._loaded
+        return super().are_alike(a, b) and not self._ids_may_be_text
 
     def spread(self, integers: Sql) -> Select:
         """A bit for each value is three times as fast as count(DISTINCT)."""
@@ -144,6 +187,11 @@ class DuckDB(Typed):
 
     def _parse(self, text: Sql, pattern: str) -> Sql:
         return sa.func.try_strptime(text, pattern)
+
+
+def _read_parquet(patterns: list[str]) -> sa.Subquery:
+    paths = sa.func.list_value(*(sa.literal(pattern, sa.Text) for pattern in patterns))
+    return sa.select(sa.text("*")).select_from(sa.func.read_parquet(paths)).subquery()
 
 
 def _unmasked(column: Any) -> Any:
