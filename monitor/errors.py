@@ -1,15 +1,34 @@
 """The failures that we expect, and can explain without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+# A mistyped URL cannot be parsed, so passwords are found by their surroundings.
+_PASSWORD = re.compile(
+    r"""
+      (?<=/) (?P<user>[^\s/:]*:) (?!\s|//) .* (?=@)   # /user:PASS WORD@
+    | (?P<colon>:) (?!//[^\s:]*@) \S+ (?=@)           # user:PASSWORD@, but not ://user@
+    | (?P<key>(password|passwd|pwd|secret|token)=) ('.*'|[^&\s]+)
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 class AfterscoreError(Exception):
-    """The work could not be done. Commands exit with 1."""
+    """The work could not be done. Commands exit with 1. The message never holds a password."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 class UsageError(AfterscoreError):
     """The command line or the config is wrong. Commands exit with 2."""
+
+
+def without_passwords(text: str) -> str:
+    """Masks whatever looks like the password of a database URL or a connection string."""
+    return _PASSWORD.sub(r"\g<user>\g<colon>\g<key>***", text)
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:

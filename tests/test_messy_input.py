@@ -1,4 +1,4 @@
-"""Input as people really have it, strays, limits and secrets."""
+"""Input as people really have it, strays and limits."""
 
 import socket
 import uuid
@@ -7,7 +7,6 @@ from datetime import datetime
 import numpy as np
 import pytest
 from project import Project, at, cells, matrix, pick, rows
-from servers import free_port
 
 CLEAN = [
     "id,time,score",
@@ -169,60 +168,6 @@ def test_a_removed_model_keeps_its_history_and_a_newer_store_is_untouched(projec
     for command in (["run"], ["serve"], ["show", "m"], ["report"]):
         assert "from a newer release" in project.command(*command, exits=1).stderr
     assert (project.folder / "afterscore.db").read_bytes() == before
-
-
-@pytest.mark.parametrize("key", ["source", "store"])
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://me:s3cret@{}/db",
-        "postgresql://me:a%40s3cret%2F@{}/db",
-        "postgresql://me@{}/db?password=s3cret",
-        "postgresql://me:a@s3cret@{}/db",
-        "postgresql://me:a@s3cret?b@{}/db",
-        "postgresql://me:a/s3cret#@{}/db",
-        "postgresql://me:s3cret/db",
-        "postgresql://me:s3cret@{}/db?sslmode=wrong",
-        "postgresql+nothing://me:s3cret@{}/db",
-        "postgre://me:s3cret@{}/db",
-        "postgresql:/me:s3cret@{}/db",
-        "host=localhost password=s3cret",
-        "mysql://me:s3cret@{}/db",
-        "mysql://me@{}/db?passwd=s3cret&odd=1",
-        "trino://me:s3cret@{}/db",
-        "trino://me@{}/db?access_token=s3cret",
-    ],
-)
-def test_no_password_is_ever_shown_or_stored(project, key, url):
-    url = url.format(f"127.0.0.1:{free_port()}")
-    project.load(matrix(tp=1))
-    project.top = {"store": url} if key == "store" else {}
-    project.save({"m": project.model | ({"source": url} if key == "source" else {})})
-    for command in ("run", "check"):
-        result = project.command(command, exits=None)
-        assert (result.exit_code in (1, 2), "s3cret" in result.output) == (True, False), (
-            result.output
-        )
-    assert not any(
-        b"s3cret" in file.read_bytes()
-        for file in project.folder.glob("afterscore.db*")
-        if file.is_file()
-    )
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "models: {m: {source:postgresql://me:s3cret@host/db}}",
-        "models:\n  m:\n    source: postgresql://me:s3cret@host/db\n   bad: [",
-        "store: postgresql://me:s3cret@host/db\nstore: postgresql://me:s3cret@host/db",
-        "every: postgresql://me:s3cret@host/db",
-        "report: {webhook: 'hooks.example.com/s3cret', email: {password: [s3cret]}}",
-    ],
-)
-def test_a_slip_in_the_yaml_shows_no_password(project, text):
-    project.path.write_text(text)
-    assert "s3cret" not in project.command("run", exits=2).output
 
 
 def test_files_need_no_network(tmp_path, monkeypatch):

@@ -23,6 +23,7 @@ from monitor.cli.options import (
     TO,
     AnyModel,
     AsOf,
+    Commands,
     ConfigFile,
     Format,
     ListenOn,
@@ -31,12 +32,12 @@ from monitor.cli.options import (
     Version,
     dates,
     day_option,
-    exit_codes,
 )
 from monitor.drift.records import AlertName
 from monitor.windows import Period
 
 app = typer.Typer(
+    cls=Commands,
     help="Confusion matrices and gauges for classifiers whose labels arrive late.",
     no_args_is_help=True,
     add_completion=False,
@@ -91,8 +92,7 @@ def demo(
     """Run the whole product on simulated card fraud."""
     from monitor.cli.demo import run_demo
 
-    with exit_codes():
-        run_demo(config, live=serve, listen=listen, store=store)
+    run_demo(config, live=serve, listen=listen, store=store)
 
 
 app.command()(onboarding.init)
@@ -114,9 +114,8 @@ def run(
     from monitor.config import load
 
     start_logging(as_json=log_format == "json")
-    with exit_codes():
-        settings = load(config)
-        run_models(settings, list(settings.models.values()), as_of, full=full, textfile=textfile)
+    settings = load(config)
+    run_models(settings, list(settings.models.values()), as_of, full=full, textfile=textfile)
 
 
 @app.command()
@@ -129,8 +128,7 @@ def serve(
     from monitor.cli.passes import serve_models
 
     start_logging(as_json=log_format == "json")
-    with exit_codes():
-        serve_models(config, listen)
+    serve_models(config, listen)
 
 
 @app.command()
@@ -151,9 +149,8 @@ def show(
     from monitor.config import load
     from monitor.selection import Selection
 
-    with exit_codes():
-        selection = Selection(by, *dates(start, end), segment, version)
-        print_windows(load(config), model, selection, output)
+    selection = Selection(by, *dates(start, end), segment, version)
+    print_windows(load(config), model, selection, output)
 
 
 @app.command()
@@ -172,8 +169,7 @@ def thresholds(
     from monitor.cli.thresholds import print_thresholds
     from monitor.config import load
 
-    with exit_codes():
-        print_thresholds(load(config), model, dates(start, end), capacity, version, output)
+    print_thresholds(load(config), model, dates(start, end), capacity, version, output)
 
 
 @app.command()
@@ -193,8 +189,7 @@ def calibrate(
     from monitor.cli.calibrate import print_correction
     from monitor.config import load
 
-    with exit_codes():
-        print_correction(load(config), model, method, dates(start, end), of_class, version, output)
+    print_correction(load(config), model, method, dates(start, end), of_class, version, output)
 
 
 @app.command()
@@ -214,8 +209,7 @@ def report(
     from monitor.cli.report import write_report
     from monitor.config import load
 
-    with exit_codes():
-        print(write_report(load(config), model, week.date() if week else None, out, send=send))
+    print(write_report(load(config), model, week.date() if week else None, out, send=send))
 
 
 @app.command()
@@ -234,10 +228,9 @@ def overwrite(
     from monitor.config import load
     from monitor.windows import days_between
 
-    with exit_codes():
-        dates(start, end)
-        settings, days = load(config), set(days_between(start.date(), end.date()))
-        run_models(settings, [settings.model(model)], as_of, overwrite=days)
+    dates(start, end)
+    settings, days = load(config), set(days_between(start.date(), end.date()))
+    run_models(settings, [settings.model(model)], as_of, overwrite=days)
 
 
 @app.command()
@@ -248,8 +241,7 @@ def alerts(
     from monitor.cli.alerts import print_alerts
     from monitor.config import load
 
-    with exit_codes():
-        print_alerts(load(config), model, output)
+    print_alerts(load(config), model, output)
 
 
 @app.command()
@@ -260,8 +252,7 @@ def detectors(
     from monitor.cli.alerts import print_detectors
     from monitor.config import load
 
-    with exit_codes():
-        print_detectors(load(config), model, output)
+    print_detectors(load(config), model, output)
 
 
 @app.command()
@@ -288,11 +279,10 @@ def accept(
     from monitor.cli.accept import accept_shift, undo_acceptance
     from monitor.config import load
 
-    with exit_codes():
-        if undo:
-            undo_acceptance(load(config), model)
-        else:
-            accept_shift(load(config), model, alert, segment, of_class, since, note)
+    if undo:
+        undo_acceptance(load(config), model)
+    else:
+        accept_shift(load(config), model, alert, segment, of_class, since, note)
 
 
 @app.command()
@@ -306,8 +296,7 @@ def backtest(
     from monitor.cli.alerts import print_backtest
     from monitor.config import load
 
-    with exit_codes():
-        print_backtest(load(config), model, as_of, output)
+    print_backtest(load(config), model, as_of, output)
 
 
 @app.command()
@@ -319,11 +308,10 @@ def rules(
     from monitor.config import load
     from monitor.export.rules import rules as write_rules
 
-    with exit_codes():
-        settings = load(config)
-        if "runbooks" not in settings.links.model_fields_set:
-            logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
-        print(
-            write_rules(list(settings.models.values()), settings.links, kubernetes=kubernetes),
-            end="",
-        )
+    settings = load(config)
+    if "runbooks" not in settings.links.model_fields_set:
+        logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
+    print(
+        write_rules(list(settings.models.values()), settings.links, kubernetes=kubernetes),
+        end="",
+    )

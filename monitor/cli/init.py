@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError
 
 from monitor.cli.passes import progress_of
 from monitor.databases import secrets_of
-from monitor.errors import AfterscoreError, UsageError
+from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.questions import Ask, Guess
@@ -88,7 +88,7 @@ def _draft(
         )
 
     zone = answers.get("timezone") or "UTC"
-    if not any("://" in place or place.startswith("${") for place in places) and len(places) <= 2:
+    if not any(map(_is_meant_as_url, places)) and len(places) <= 2:
         files = [Path(place).absolute() for place in places]
         if any(file.suffix in (".db", ".sqlite", ".sqlite3", ".duckdb") for file in files):
             raise UsageError(
@@ -118,6 +118,11 @@ def _draft(
         variable = re.sub(r"\W", "_", f"{name}_DB_URL", flags=re.ASCII).upper().lstrip("0123456789")
     written = given if reference else f"${{{variable}}}" if variable else whole
     return Draft(name, folder, whole, written, zone), variable
+
+
+def _is_meant_as_url(place: str) -> bool:
+    has_password = without_passwords(place) != place and not Path(place).exists()
+    return "://" in place or place.startswith("${") or has_password
 
 
 def _beside(folder: Path, file: Path) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AnyModel, AsOf, ConfigFile, exit_codes
+from monitor.cli.options import DEFAULT_CONFIG, AnyModel, AsOf, ConfigFile
 
 
 def _answer(metavar: str, text: str, *names: str) -> typer.models.OptionInfo:
@@ -63,8 +63,7 @@ def init(
     from monitor.cli.init import write_config
 
     answers = {key.replace("_", "-"): value for key, value in context.params.items()}
-    with exit_codes():
-        write_config(config, places, answers, asks=not yes, force=force)
+    write_config(config, places, answers, asks=not yes, force=force)
 
 
 def check(
@@ -79,5 +78,4 @@ def check(
     from monitor.cli.check import check_config
     from monitor.config import load
 
-    with exit_codes():
-        check_config(load(config), model, as_of, sql=sql)
+    check_config(load(config), model, as_of, sql=sql)

@@ -1,15 +1,15 @@
 """Options that several commands take, and how their failures exit."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperGroup
+from typer.exceptions import TyperException
 
 from monitor.cli.logs import say_failure
-from monitor.errors import AfterscoreError, UsageError
+from monitor.errors import AfterscoreError, UsageError, without_passwords
 
 DEFAULT_CONFIG = Path("afterscore.yaml")
 
@@ -48,10 +48,16 @@ def dates(start: datetime | None, end: datetime | None) -> tuple[date | None, da
     return (start.date() if start else None), (end.date() if end else None)
 
 
-@contextmanager
-def exit_codes() -> Iterator[None]:
-    try:
-        yield
-    except AfterscoreError as error:
-        say_failure(str(error))
-        raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+class Commands(TyperGroup):
+    """Runs a command, and turns the failures that we expect into a message and an exit code."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AfterscoreError as error:
+            say_failure(str(error))
+            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+        except TyperException as error:
+            # Typer repeats an argument that it did not expect, which may be a URL.
+            error.message = without_passwords(error.message)
+            raise

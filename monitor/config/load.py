@@ -29,8 +29,6 @@ def load(path: Path) -> Config:
     except ValidationError as invalid:
         keys = tuple(f"{problem.partition(': ')[0]}: " for problem in unset)
         problems = unset + [p for p in describe_errors(invalid) if not p.startswith(keys)]
-    # A slip in the YAML can put a URL anywhere, even in a key.
-    problems = [re.sub(r"(?<=://).*@|(?<=password=)[^&\s]*", "***", line) for line in problems]
     raise UsageError("\n  ".join([f"{path} is not a valid config:", *problems]))
 
 

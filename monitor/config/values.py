@@ -103,13 +103,16 @@ def _url(value: object, info: ValidationInfo) -> URL:
         raise ValueError(
             "not a database URL, such as postgresql://user@host/db or sqlite:///file.db"
         ) from None
+    is_file = url.get_backend_name() in ("sqlite", "duckdb")
     if url.host and str(value).count("@") > (url.username.count("@") + 1 if url.username else 0):
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
+    if not url.host and re.search(":.*@", url.database or "") and not is_file:
+        raise ValueError("the URL has a login where its database belongs; check its slashes")
     if url.drivername == "postgres":
         return url.set(drivername="postgresql")
     if url.drivername in ("mysql", "mariadb"):
         return url.set(drivername="mysql+pymysql")
-    if url.get_backend_name() in ("sqlite", "duckdb"):
+    if is_file:
         if url.host or url.database in (None, "", ":memory:"):
             raise ValueError(f"name a file, as in {url.get_backend_name()}:///file.db")
         return url.set(database=str(_beside_config(str(url.database), info)))
