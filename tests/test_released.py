@@ -1,0 +1,90 @@
+"""What was released keeps working: its stores open whole, and its names stay."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+import released
+
+from monitor.config import load
+from monitor.export.names import HELP
+from monitor.store import open_store
+
+THEN = json.loads(released.read("answers.json"))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def upgraded(request, project):
+    """A project whose store the release wrote."""
+    dump = released.read(f"{request.param}.sql")
+    if request.param == "sqlite":
+        url = f"sqlite:///{project.folder / 'store.db'}"
+        with closing(sqlite3.connect(project.folder / "store.db")) as store:
+            store.executescript(dump)
+    else:
+        url = request.getfixturevalue("new_postgres")()
+        with psycopg.connect(url) as store:
+            store.execute(dump)
+    released.configure(project, url)
+    return project
+
+
+def differences(then, now, path=""):
+    """Yields each released field that is gone or has another value. New fields are welcome."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key, value in then.items():
+            yield from differences(value, now.get(key, "gone"), f"{path}/{key}")
+    elif path.endswith("columns"):
+        if then != now[: len(then)]:  # programs may count columns, so new ones go last
+            yield path, then, now
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for i, pair in enumerate(zip(then, now, strict=True)):
+            yield from differences(*pair, f"{path}/{i}")
+    elif now != (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then):
+        yield path, then, now
+
+
+def test_the_story_has_all_that_a_store_can_hold():
+    days, alerts = THEN["stored"]["show fraud --by day"], THEN["stored"]["alerts"]
+    assert sum(day["held_days"] for day in days) == released.PURGED_DAYS
+    assert any(alert["accepted"] for alert in alerts)
+    assert any(alert["resolved_at"] is None and alert["carriers"] for alert in alerts)
+    states = {detector["state"] for detector in THEN["stored"]["detectors"]}
+    assert states == {"learning", "watching", "firing"}
+
+
+def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
+    assert list(differences(THEN["stored"], released.answers(upgraded))) == []
+    assert "(more reviewers)" in upgraded.command("detectors").stdout
+
+    config = load(upgraded.path)
+    store = open_store(config.store)
+    with store.archive(config.models) as archive:
+        [edition] = archive.editions()
+        assert archive.contents(edition).page == THEN["report"]
+    with store.reading("fraud") as reader:
+        served = {
+            f"afterscore_{name} {json.dumps(labels, sort_keys=True)}": value
+            for name, labels, value in reader.snapshot()
+        }
+    assert len(served) > 400
+    assert served.items() <= THEN["stored gauges"].items()
+
+    released.fill_source(upgraded, released.PURGED_DAYS)
+    gauges = released.pass_with_gauges(upgraded, released.FURTHER_PASS)
+    assert list(differences(THEN["further gauges"], gauges)) == []
+    found = released.answers(upgraded)
+    assert list(differences(THEN["further"], found)) == []
+    assert not any(day["days_under_other_settings"] for day in found["show fraud --by day"])
+
+    page = upgraded.folder / "report.html"
+    upgraded.command("report", "--out", page)
+    assert "since the report for 14 Apr to 20 Apr 2025" in page.read_text()
+
+
+def test_released_gauges_and_alerts_keep_their_names(project):
+    released.configure(project, "sqlite:///store.db")
+    assert set(THEN["rules"]) <= set(released.alert_rules(project))
+    assert set(THEN["gauge names"]) <= HELP.keys()
