@@ -4,6 +4,7 @@ from bisect import bisect
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import accumulate
+from typing import Literal
 
 import pandas as pd
 
@@ -16,14 +17,9 @@ OTHER_VALUES = "(other)"
 MOST_STORED_VALUES = 1000
 
 
-@dataclass(frozen=True)
-class Summaries:
-    """Additive counts for some days. Each frame has `day` and the columns of store/packing.py."""
-
-    cells: pd.DataFrame
-    segment_cells: pd.DataFrame
-    scores: pd.DataFrame
-    delays: pd.DataFrame
+SummaryName = Literal["cells", "segment_cells", "scores", "delays"]
+Summaries = dict[SummaryName, pd.DataFrame]
+"""The counts of some days. Each frame has `day` and the columns that store/packing.py lists."""
 
 
 @dataclass(frozen=True)

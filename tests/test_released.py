@@ -10,7 +10,7 @@ import released
 
 from monitor.config import load
 from monitor.export.names import HELP
-from monitor.store import open_store
+from monitor.store import Store, open_store
 
 THEN = json.loads(released.read("answers.json"))
 
@@ -82,6 +82,19 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
     page = upgraded.folder / "report.html"
     upgraded.command("report", "--out", page)
     assert "since the report for 14 Apr to 20 Apr 2025" in page.read_text()
+
+
+def test_the_upgrade_has_parquet_files_counted_again(upgraded):
+    """The release may have rounded their scores."""
+    store = Store(load(upgraded.path).store)
+    with store.engine().begin() as connection:
+        as_parquet = """replace(text, '"file": null', '"file": "*.parquet"')"""
+        change = f"UPDATE afterscore_settings SET text = {as_parquet} WHERE model = 'router'"
+        connection.exec_driver_sql(change)
+    store.upgrade()
+    with store.reading("router") as on_files, store.reading("fraud") as on_a_database:
+        assert on_files.census() is None
+        assert on_a_database.census().rows == 4750
 
 
 def test_released_gauges_and_alerts_keep_their_names(project):

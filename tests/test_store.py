@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,8 +8,9 @@ from alembic.migration import MigrationContext
 from project import matrix
 
 from monitor.config import load
+from monitor.drift.records import Alert, Evidence, Explanation, Group, Subject
 from monitor.errors import AfterscoreError
-from monitor.store import Busy, open_store, tables
+from monitor.store import Busy, codecs, open_store, tables
 
 
 @pytest.fixture
@@ -62,3 +64,24 @@ def test_several_starts_at_once_create_the_store_once(each_store):
         assert connection.exec_driver_sql(f"SELECT * FROM {tables.VERSION_TABLE}").all() == [
             (tables.FORMAT,)
         ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["afterscore_counts SET layout = 2", """afterscore_alerts SET record = '{"version": 3}'"""],
+)
+def test_a_record_from_a_newer_release_is_refused_and_not_misread(project, change):
+    project.configure(min_precision=0.9)
+    project.load(matrix(fp=200))
+    project.run()
+    with open_store(load(project.path).store).engine().begin() as connection:
+        assert connection.exec_driver_sql(f"UPDATE {change}").rowcount
+    assert "from a newer release" in project.command("show", "m", exits=1).stderr
+
+
+def test_an_alert_is_stored_whole():
+    group = Group("a=b", "c=d")
+    why = Explanation({"recall": -0.1}, True, {group: 0.9})
+    subject = Subject("PrecisionDrop", "down", "spam", group)
+    alert = Alert(subject, "target", 1, 2, 3, 4, Evidence(*range(7)), why, 2, 5, 6, 7, True)
+    assert codecs.decode_alert(json.loads(json.dumps(codecs.encode_alert(alert)))) == alert

@@ -140,7 +140,7 @@ def _alert_record(model: Model, alert: Alert) -> Record:
         **vars(alert.evidence),
         "causes": why.parts,
         "base_rate_only": why.base_rate_only,
-        "carriers": why.carriers,
+        "carriers": {str(group): share for group, share in why.carriers.items()},
     }
 
 

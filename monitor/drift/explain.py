@@ -132,7 +132,7 @@ def _carriers(
     during: Ints,
     baseline: float,
     policy: Policy,
-) -> dict[str, float]:
+) -> dict[Group, float]:
     """Per column, the value with most of the extra wrong flags, unless its size explains that."""
     length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
     excess: dict[str, dict[Group, float]] = defaultdict(dict)
@@ -151,7 +151,7 @@ def _carriers(
         share = _share(values[worst], sum(values.values()) - values[worst])
         usual_share = sizes[worst] / max(1, sum(sizes[group] for group in values))
         if usual_share < 0.95 and share >= (1 + usual_share) / 2:
-            carriers[str(worst)] = float(share)
+            carriers[worst] = float(share)
     return carriers
 
 

@@ -61,7 +61,7 @@ class Explanation:
     parts: dict[str, float] = field(default_factory=dict)
     """The change in precision by cause. They add up to the whole change."""
     base_rate_only: bool = False
-    carriers: dict[str, float] = field(default_factory=dict)
+    carriers: dict[Group, float] = field(default_factory=dict)
     """The segment values and versions that stand out, with their share of the excess errors."""
 
 

@@ -60,7 +60,7 @@ def _evidence(alert: Alert) -> Iterator[Sample]:
         for cause, change in why.parts.items():
             yield Sample("alert_cause_ratio", labels | {"cause": cause}, change)
         for carrier, share in why.carriers.items():
-            yield Sample("alert_carrier_ratio", labels | {"carrier": carrier}, share)
+            yield Sample("alert_carrier_ratio", labels | {"carrier": str(carrier)}, share)
 
 
 def _labels(subject: Subject) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import date
 from functools import cache
 
@@ -56,7 +55,7 @@ def compose(
 
     chapters.sort(key=lambda chapter: list(LEVELS).index(chapter.verdict.level))
     edition = Edition(monday, now, scheduled, as_of, list(owed or ()))
-    contents = Contents(figures, [asdict(c.verdict) for c in chapters], page(monday, chapters))
+    contents = Contents(figures, [c.verdict for c in chapters], page(monday, chapters))
     archive.add(edition, contents)
     return edition, contents
 

@@ -9,7 +9,7 @@ from email.utils import formatdate
 from monitor.config import Config
 from monitor.config.report import Email
 from monitor.report.numbers import week_span
-from monitor.report.verdict import LEVELS, Verdict
+from monitor.report.verdict import LEVELS
 from monitor.store import Contents, Edition
 from monitor.wording import printable
 
@@ -22,7 +22,7 @@ def file_name(edition: Edition) -> str:
 
 def mail(config: Config, email: Email, edition: Edition, contents: Contents) -> EmailMessage:
     """The subject has no text of the user's: a header could decode it into something else."""
-    levels = Counter(verdict["level"] for verdict in contents.verdicts)
+    levels = Counter(verdict.level for verdict in contents.verdicts)
     tally = ", ".join(
         f"{text.lower()} ({levels[level]})" for level, text in LEVELS.items() if levels[level]
     )
@@ -62,8 +62,8 @@ def _link(config: Config, edition: Edition) -> str:
 
 
 def _summaries(contents: Contents) -> Iterator[str]:
-    for verdict in (Verdict(**fields) for fields in contents.verdicts):
-        lines = [f"{verdict.model}: {LEVELS[verdict.level]}", *verdict.standing]
+    for verdict in contents.verdicts:
+        lines = [f"{verdict.model}: {LEVELS[verdict.level]}", *verdict.summary]
         for title, points in (("What changed:", verdict.changes), ("What to do:", verdict.actions)):
             lines += [title, *(f"- {point}" for point in points)] if points else []
         yield "\n".join(map(printable, lines))

@@ -12,8 +12,9 @@ from monitor import wording
 from monitor.report import charts, numbers, parts, plot
 from monitor.report.analysis import Analysis
 from monitor.report.restated import Restatement
-from monitor.report.verdict import LEVELS, Verdict, alert_title
+from monitor.report.verdict import LEVELS, alert_title
 from monitor.report.week import Week, first_day
+from monitor.store import Verdict
 from monitor.windows import local
 
 MOST_BYTES = 1_000_000

@@ -2,10 +2,9 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from monitor.drift.records import VERSION, Alert, Explanation
+from monitor.drift.records import VERSION, Alert, Explanation, Group
 from monitor.records import records
 from monitor.report.analysis import Analysis
 from monitor.report.numbers import TITLES, level, percent, span, week_span
@@ -14,10 +13,10 @@ from monitor.report.standing import standing, when
 from monitor.report.week import WEEK, Comparison, Week, first_day
 from monitor.report.worth import worth
 from monitor.selection import Selection
+from monitor.store.records import Level, Verdict
 from monitor.windows import day_of, local
 from monitor.wording import advice_in_words
 
-Level = Literal["act", "watch", "unknown", "steady"]
 LEVELS: dict[Level, str] = {
     "act": "Needs attention",
     "watch": "Worth a look",
@@ -40,15 +39,6 @@ _NEXT_STEPS = {
     "FlagsStopped": _INPUTS,
     "FlagsFlooding": _INPUTS,
 }
-
-
-@dataclass(frozen=True)
-class Verdict:
-    model: str
-    level: Level
-    standing: list[str]
-    changes: list[str] = field(default_factory=list)
-    actions: list[str] = field(default_factory=list)
 
 
 class _Point(NamedTuple):
@@ -249,8 +239,8 @@ def _cause(why: Explanation) -> str:
     )
 
 
-def _part(group: object) -> str:
-    column, _, value = str(group).partition("=")
+def _part(group: Group) -> str:
+    column, value = group
     return f"{'version' if column == VERSION else column} “{value}”"
 
 
@@ -260,7 +250,7 @@ def _remedy(why: Explanation, model: str) -> str:
             f"The model needs no repair. If the new base rate stays, run afterscore accept {model}."
         )
     for carrier in why.carriers:
-        if carrier.startswith(f"{VERSION}="):
+        if carrier.column == VERSION:
             return f"Look into {_part(carrier)}, and consider rolling it back."
     return (
         f"Look at the false alarms in {' and '.join(map(_part, why.carriers))}."

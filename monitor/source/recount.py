@@ -126,12 +126,14 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
         return found[found["summary"] == summary].rename(columns=renamed)
 
     segments, scores = pick(SEGMENTS), pick(SCORES, bucket="bin")
-    return Summaries(
-        cells=pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
-        segment_cells=segments.assign(segment=named(segments["part"], model.predictions.segments)),
-        scores=scores.assign(scored_class=named(scores["part"], list(model.scored_classes))),
-        delays=pick(DELAYS, bucket="delay_hours"),
-    )
+    return {
+        "cells": pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
+        "segment_cells": segments.assign(
+            segment=named(segments["part"], model.predictions.segments)
+        ),
+        "scores": scores.assign(scored_class=named(scores["part"], list(model.scored_classes))),
+        "delays": pick(DELAYS, bucket="delay_hours"),
+    }
 
 
 def _totals(cells: dict[str, Floats]) -> DayTotals:

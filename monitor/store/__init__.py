@@ -1,10 +1,20 @@
 """Our own tables, in SQLite or PostgreSQL."""
 
-from monitor.store.archive import Archive, Contents, Edition
+from monitor.store.archive import Archive
 from monitor.store.database import Store, open_store
 from monitor.store.locks import Busy
 from monitor.store.reader import Reader
-from monitor.store.records import Cause, Figures, Findings, LastPass, Sample, StoredDay
+from monitor.store.records import (
+    Cause,
+    Contents,
+    Edition,
+    Figures,
+    Findings,
+    LastPass,
+    Sample,
+    StoredDay,
+    Verdict,
+)
 from monitor.store.writer import Writer
 
 __all__ = [
@@ -20,6 +30,7 @@ __all__ = [
     "Sample",
     "Store",
     "StoredDay",
+    "Verdict",
     "Writer",
     "open_store",
 ]

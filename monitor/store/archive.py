@@ -1,36 +1,13 @@
 """The weekly reports that have been made, and where each has been sent."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, fields
-from datetime import date
-from typing import Any
-from uuid import uuid4
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from monitor.store import codecs
+from monitor.store.records import Contents, Edition
 from monitor.store.tables import reports
-
-
-@dataclass(frozen=True)
-class Edition:
-    week: date
-    made_at: float
-    scheduled: bool
-    as_of: dict[str, float]
-    """By model: the pass that it was made from, or 0."""
-    owed: list[str] = field(default_factory=list)
-    """The channels that have yet to take it."""
-    sent: list[str] = field(default_factory=list)
-    """The mail addresses that have taken it."""
-    id: str = field(default_factory=lambda: uuid4().hex)
-
-
-@dataclass(frozen=True)
-class Contents:
-    figures: dict[str, Any]
-    """By model: what it said of each week, for the next report to restate."""
-    verdicts: list[dict[str, Any]]
-    page: str
 
 
 @dataclass(frozen=True)
@@ -42,17 +19,15 @@ class Archive:
 
     def editions(self) -> list[Edition]:
         """Oldest first."""
-        select = sa.select(*(reports.c[column.name] for column in fields(Edition)))
+        select = sa.select(*(reports.c[name] for name in codecs.EDITION_COLUMNS))
         with self.connection.begin():
             rows = self.connection.execute(select.order_by("week", "made_at")).mappings().all()
-        return [Edition(**row) for row in rows if row["as_of"].keys() & self.models]
+        return [codecs.decode_edition(row) for row in rows if row["as_of"].keys() & self.models]
 
     def contents(self, edition: Edition) -> Contents:
-        select = sa.select(*(reports.c[column.name] for column in fields(Contents)))
+        select = reports.select().where(reports.c.id == edition.id)
         with self.connection.begin():
-            return Contents(
-                *self.connection.execute(select.where(reports.c.id == edition.id)).one()
-            )
+            return codecs.decode_contents(self.connection.execute(select).mappings().one())
 
     def add(self, edition: Edition, contents: Contents) -> None:
         """It replaces a copy that was made by hand from the same passes."""
@@ -60,7 +35,7 @@ class Archive:
         copies = [e.id for e in self.editions() if (e.week, e.as_of, e.scheduled) == same]
         with self.connection.begin():
             self.connection.execute(reports.delete().where(reports.c.id.in_(copies)))
-            self.connection.execute(reports.insert(), vars(edition) | vars(contents))
+            self.connection.execute(reports.insert(), codecs.encode_report(edition, contents))
 
     def note_delivery(self, edition: Edition) -> None:
         update = reports.update().where(reports.c.id == edition.id)

@@ -1,7 +1,8 @@
 """A day's summary as one value, as a pass reads hundreds of thousands of its rows.
 
 The rows are fixed-width and little-endian. A text column holds indexes into a JSON list of names.
-These layouts are part of the store's format: a change to one needs a migration.
+Each stored value says which version of the layout it has. Days that the source has purged cannot be
+counted again, so whoever changes a layout must raise `LAYOUT` and keep the earlier ones readable.
 """
 
 import json
@@ -13,6 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from monitor.store.codecs import check_version
+
+LAYOUT = 1
 _TEXT, _COUNT, _NUMBER = "<u2", "<i8", "<f8"
 _SHARED = [
     *((name, _TEXT) for name in ("version", "predicted", "actual", "invalid")),
@@ -32,6 +36,7 @@ _OWN = {
 
 class Packed(NamedTuple):
     day: date
+    layout: int
     names: str
     rows: bytes
 
@@ -56,11 +61,12 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
         part = rows[own]
         for name, indexes in zip(texts, local.reshape(len(texts), -1), strict=True):
             part[name] = indexes
-        yield Packed(day, json.dumps([names[i] for i in used]), part.tobytes())
+        yield Packed(day, LAYOUT, json.dumps([names[i] for i in used]), part.tobytes())
 
 
 def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     """`days` must be in order."""
+    check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
     layout = np.dtype(_SHARED + _OWN[summary])
     rows = np.frombuffer(b"".join(day.rows for day in days), layout)
     sizes = np.array([len(day.rows) // layout.itemsize for day in days], dtype=np.int64)

@@ -1,17 +1,16 @@
 """What the store knows besides counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+from uuid import uuid4
 
 import pandas as pd
-from pydantic import TypeAdapter
 
 from monitor.config import Model
 from monitor.drift.records import Acceptance, Alert, Status
 from monitor.drift.rhythm import Feed
 from monitor.settings import Settings
-from monitor.summaries import Census
 
 Hold = Literal["retention", "reload"]
 
@@ -109,8 +108,37 @@ class Findings:
     figures: Figures
 
 
-CENSUS = TypeAdapter(Census)
-LAST_PASS = TypeAdapter(LastPass)
-ALERTS = TypeAdapter(list[Alert])
-ACCEPTANCES = TypeAdapter(list[Acceptance])
-STATUSES = TypeAdapter(list[Status])
+Level = Literal["act", "watch", "unknown", "steady"]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a weekly report says about one model at its top, and in a mail or a chat message."""
+
+    model: str
+    level: Level
+    summary: list[str]
+    changes: list[str] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Edition:
+    week: date
+    made_at: float
+    scheduled: bool
+    as_of: dict[str, float]
+    """By model: the pass that it was made from, or 0."""
+    owed: list[str] = field(default_factory=list)
+    """The channels that have yet to take it."""
+    sent: list[str] = field(default_factory=list)
+    """The mail addresses that have taken it."""
+    id: str = field(default_factory=lambda: uuid4().hex)
+
+
+@dataclass(frozen=True)
+class Contents:
+    figures: dict[str, Any]
+    """By model: what it said of each week, for the next report to restate."""
+    verdicts: list[Verdict]
+    page: str

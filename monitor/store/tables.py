@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 VERSION_TABLE = "afterscore_version"
-FORMAT = "0001"
+FORMAT = "0002"
 """The newest migration. They are numbered in order."""
 
 # Named, because SQLite's table rebuilds drop constraints that have no name.
@@ -92,6 +92,7 @@ counts = sa.Table(
     sa.Column("day", sa.Date, primary_key=True),
     *_required(sa.Text, "names"),
     *_required(sa.LargeBinary, "rows"),
+    sa.Column("layout", sa.Integer, nullable=False, server_default="1"),
 )
 
 figures = sa.Table(

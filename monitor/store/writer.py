@@ -1,26 +1,19 @@
 """Writing one model's history. Only the holder of the model's lock has a Writer."""
 
+import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.store import tables
+from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
-from monitor.store.records import (
-    ACCEPTANCES,
-    ALERTS,
-    CENSUS,
-    STATUSES,
-    Findings,
-    LastPass,
-    StoredDay,
-)
+from monitor.store.records import Findings, LastPass, StoredDay
 from monitor.summaries import Census, Summaries
 
 
@@ -46,34 +39,36 @@ class Writer:
         recounted = [day for day in days if day not in held]
         settings = {record.settings.digest: record.settings.text for record in records}
         counts = [
-            {"summary": name, **packed._asdict()}
-            for name, frame in (vars(summaries) if summaries else {}).items()
-            for packed in pack(name, frame)
-            if packed.day in recounted
+            {"summary": name, "day": day, "layout": layout, "names": names, "rows": rows}
+            for name, frame in (summaries.items() if summaries else ())
+            for day, layout, names, rows in pack(name, frame)
+            if day in recounted
         ]
         with self.connection.begin():
             self._delete(tables.settings, tables.settings.c.digest.in_(settings))
             self._insert(tables.settings, [{"digest": d, "text": t} for d, t in settings.items()])
             self._delete(tables.days, tables.days.c.day.in_(days))
-            self._insert(tables.days, [vars(r) | {"settings": r.settings.digest} for r in records])
+            self._insert(tables.days, [codecs.encode_day(record) for record in records])
             self._delete(tables.counts, tables.counts.c.day.in_(recounted))
             self._insert(tables.counts, counts)
 
     def note(self, census: Census) -> None:
         """Before any recount, so that a pass which is cut short loses nothing that it has found."""
-        text = CENSUS.dump_json(census).decode()
+        text = json.dumps(codecs.encode_census(census))
         with self.connection.begin():
             self._delete(tables.censuses)
             self._insert(tables.censuses, [{"census": text}])
 
     def finish(self, last_pass: LastPass, findings: Findings) -> None:
-        statuses = STATUSES.dump_python(findings.statuses, mode="json")
-        row = asdict(last_pass) | {"statuses": statuses, "snapshot": findings.snapshot}
-        row["signatures"] = findings.figures.signatures
+        row = codecs.encode_pass(last_pass) | {
+            "statuses": [codecs.encode_status(status) for status in findings.statuses],
+            "snapshot": [codecs.encode_sample(sample) for sample in findings.snapshot],
+            "signatures": findings.figures.signatures,
+        }
         figures = [figure for frame in findings.figures.rows for figure in _rows(frame)]
         lists = {
-            tables.alerts: ALERTS.dump_python(findings.alerts, mode="json"),
-            tables.acceptances: ACCEPTANCES.dump_python(findings.acceptances, mode="json"),
+            tables.alerts: map(codecs.encode_alert, findings.alerts),
+            tables.acceptances: map(codecs.encode_acceptance, findings.acceptances),
         }
         with self.connection.begin():
             self._delete(tables.passes)

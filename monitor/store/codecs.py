@@ -1,0 +1,221 @@
+"""How each record is written to the store, and read back.
+
+The quoted names in this module are the store's format, so Python's own names are free to change. A
+JSON record carries the `version` of its shape. To change a shape, raise the version that `encode_*`
+writes, and let `decode_*` go on reading the earlier ones. A record with no version is of version 1.
+"""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+from monitor.drift.records import Acceptance, Alert, Evidence, Explanation, Group, Status, Subject
+from monitor.drift.rhythm import Feed
+from monitor.errors import AfterscoreError
+from monitor.settings import Settings
+from monitor.store.records import Cause, Contents, Edition, LastPass, Sample, StoredDay, Verdict
+from monitor.summaries import Census, DayCensus, LabelSlot
+
+Json = dict[str, Any]
+Row = Mapping[Any, Any]
+
+
+def check_version(what: str, found: int, newest: int) -> None:
+    if found > newest:
+        raise AfterscoreError(
+            f"the store has {what} of version {found}, from a newer release; upgrade Afterscore"
+        )
+
+
+def _version(what: str, record: Row, newest: int) -> int:
+    found: int = record.get("version", 1)
+    check_version(what, found, newest)
+    return found
+
+
+class _Fields:
+    """The plain fields of a record, each with its name in the store and its attribute in Python.
+
+    `same` lists those whose two names are equal. A renamed attribute moves from there to a keyword.
+    """
+
+    def __init__(self, same: str, **attribute_by_stored_name: str) -> None:
+        self._attributes = {name: name for name in same.split()} | attribute_by_stored_name
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._attributes)
+
+    def encode(self, value: object) -> Json:
+        return {name: getattr(value, attribute) for name, attribute in self._attributes.items()}
+
+    def decode(self, record: Row) -> Json:
+        return {attribute: record[name] for name, attribute in self._attributes.items()}
+
+
+_LABEL_TIMES = "first_label last_label last_flagged_label last_unflagged_label"
+_DAY = _Fields(
+    "day starts_at ends_at matures_from dated fingerprint counted_at predictions labels"
+    f" most_predictions most_labels repeats unusable_scores shared_ids {_LABEL_TIMES}"
+    " held held_clock"
+)
+_PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped")
+_FEED = _Fields("last_seen patience")
+_CAUSE = _Fields("rows text")
+_STATUS = _Fields("state baseline pressure ready_at fixed")
+_ALERT = _Fields(
+    "chart origin began crossed opened_at stage stage_crossed ended resolved_at accepted"
+)
+_EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
+_EXPLANATION = _Fields("parts base_rate_only")
+_ACCEPTANCE = _Fields("since alert of_class note")
+_SCAN = _Fields("as_of settings is_small label_rows newest_label skipped watched_since generation")
+_SCANNED_DAY = _Fields("rows dated mark label_rows")
+_LABEL_SLOT = _Fields("rows unmatched")
+_EDITION = _Fields("id week made_at scheduled as_of owed sent")
+_VERDICT = _Fields("model level changes actions", standing="summary")
+
+PASS_COLUMNS = [*_PASS.names, "feeds", "causes"]
+EDITION_COLUMNS = _EDITION.names
+
+
+def encode_day(day: StoredDay) -> Json:
+    return _DAY.encode(day) | {"settings": day.settings.digest}
+
+
+def decode_day(row: Row, settings_by_digest: Mapping[str, Settings]) -> StoredDay:
+    return StoredDay(**_DAY.decode(row), settings=settings_by_digest[row["settings"]])
+
+
+def encode_pass(last_pass: LastPass) -> Json:
+    return _PASS.encode(last_pass) | {
+        "feeds": {name: _encode_feed(feed) for name, feed in last_pass.feeds.items()},
+        "causes": {name: _CAUSE.encode(cause) for name, cause in last_pass.causes.items()},
+    }
+
+
+def decode_pass(row: Row) -> LastPass:
+    return LastPass(
+        **_PASS.decode(row),
+        feeds={name: _decode_feed(feed) for name, feed in row["feeds"].items()},
+        causes={name: Cause(**_CAUSE.decode(cause)) for name, cause in row["causes"].items()},
+    )
+
+
+def _encode_feed(feed: Feed) -> Json:
+    return {"version": 1, **_FEED.encode(feed), "lags": feed.lags}
+
+
+def _decode_feed(record: Row) -> Feed:
+    _version("a feed", record, newest=1)
+    return Feed(**_FEED.decode(record), lags=[(at, lag) for at, lag in record["lags"]])
+
+
+def encode_sample(sample: Sample) -> list[object]:
+    return [sample.name, sample.labels, sample.value]
+
+
+def decode_sample(record: list[Any]) -> Sample:
+    return Sample(name=record[0], labels=record[1], value=record[2])
+
+
+def encode_status(status: Status) -> Json:
+    return {"version": 1, "subject": _encode_subject(status.subject), **_STATUS.encode(status)}
+
+
+def decode_status(record: Row) -> Status:
+    _version("a detector's state", record, newest=1)
+    return Status(subject=_decode_subject(record["subject"]), **_STATUS.decode(record))
+
+
+def encode_alert(alert: Alert) -> Json:
+    return _ALERT.encode(alert) | {
+        "version": 2,
+        "subject": _encode_subject(alert.subject),
+        "evidence": _EVIDENCE.encode(alert.evidence),
+        "explanation": alert.explanation and _encode_explanation(alert.explanation),
+    }
+
+
+def decode_alert(record: Row) -> Alert:
+    version, why = _version("an alert", record, newest=2), record["explanation"]
+    return Alert(
+        **_ALERT.decode(record),
+        subject=_decode_subject(record["subject"]),
+        evidence=Evidence(**_EVIDENCE.decode(record["evidence"])),
+        explanation=why and _decode_explanation(why, version),
+    )
+
+
+def _encode_explanation(why: Explanation) -> Json:
+    carriers = [[group.column, group.value, share] for group, share in why.carriers.items()]
+    return _EXPLANATION.encode(why) | {"carriers": carriers}
+
+
+def _decode_explanation(record: Row, version: int) -> Explanation:
+    carriers = record["carriers"]
+    if version == 1:  # it has {"column=value": share}
+        carriers = [[*text.split("=", 1), share] for text, share in carriers.items()]
+    shares = {Group(column, value): share for column, value, share in carriers}
+    return Explanation(**_EXPLANATION.decode(record), carriers=shares)
+
+
+def encode_acceptance(accepted: Acceptance) -> Json:
+    return {"version": 1, **_ACCEPTANCE.encode(accepted), "group": _encode_group(accepted.group)}
+
+
+def decode_acceptance(record: Row) -> Acceptance:
+    _version("an acceptance", record, newest=1)
+    return Acceptance(**_ACCEPTANCE.decode(record), group=_decode_group(record["group"]))
+
+
+def _encode_subject(subject: Subject) -> list[object]:
+    return [subject.alert, subject.direction, subject.of_class, _encode_group(subject.group)]
+
+
+def _decode_subject(record: list[Any]) -> Subject:
+    alert, direction, of_class, group = record
+    return Subject(alert=alert, direction=direction, of_class=of_class, group=_decode_group(group))
+
+
+def _encode_group(group: Group | None) -> list[str] | None:
+    return [group.column, group.value] if group else None
+
+
+def _decode_group(record: list[str] | None) -> Group | None:
+    return Group(column=record[0], value=record[1]) if record else None
+
+
+def encode_census(census: Census) -> Json:
+    return _SCAN.encode(census) | {
+        "version": 1,
+        "days": {str(day): _SCANNED_DAY.encode(seen) for day, seen in census.days.items()},
+        "label_slots": {at: _LABEL_SLOT.encode(slot) for at, slot in census.label_slots.items()},
+    }
+
+
+def decode_census(record: Row) -> Census:
+    _version("a scan of the source", record, newest=1)
+    days, slots = record["days"].items(), record["label_slots"].items()
+    return Census(
+        **_SCAN.decode(record),
+        days={date.fromisoformat(d): DayCensus(**_SCANNED_DAY.decode(seen)) for d, seen in days},
+        label_slots={int(at): LabelSlot(**_LABEL_SLOT.decode(slot)) for at, slot in slots},
+    )
+
+
+def encode_report(edition: Edition, contents: Contents) -> Json:
+    verdicts = [{"version": 1, **_VERDICT.encode(verdict)} for verdict in contents.verdicts]
+    texts = {"figures": contents.figures, "verdicts": verdicts, "page": contents.page}
+    return _EDITION.encode(edition) | texts
+
+
+def decode_edition(row: Row) -> Edition:
+    return Edition(**_EDITION.decode(row))
+
+
+def decode_contents(row: Row) -> Contents:
+    for verdict in row["verdicts"]:
+        _version("a report", verdict, newest=1)
+    verdicts = [Verdict(**_VERDICT.decode(verdict)) for verdict in row["verdicts"]]
+    return Contents(figures=row["figures"], verdicts=verdicts, page=row["page"])
