@@ -16,6 +16,13 @@ from zoneinfo import ZoneInfo
 from monitor.config import Model, Table
 from monitor.windows import day_end, day_start
 
+# Format 1 wrote these keys even when they were unset, so its days would change without them.
+_ALWAYS_WRITTEN = {
+    *("thresholds", "table", "query", "file"),
+    *("time", "time_format", "predicted", "decisions", "scores", "model_version", "segments"),
+    *("label", "sequence", "ignore"),
+}
+
 _Thresholds = tuple[tuple[float | None, float], ...]
 
 
@@ -54,7 +61,7 @@ def settings_by_day(model: Model) -> Callable[[date], Settings]:
 
     @cache
     def under(during: _Thresholds | None) -> Settings:
-        return Settings(json.dumps(document | {"thresholds": during}, sort_keys=True))
+        return Settings(_encode(document | {"thresholds": during}))
 
     def on(day: date) -> Settings:
         logged = model.predictions.predicted
@@ -65,10 +72,27 @@ def settings_by_day(model: Model) -> Callable[[date], Settings]:
 
 def reading_digest(model: Model) -> str:
     """Changes with any setting but the thresholds."""
-    return _digest(json.dumps(_document(model), sort_keys=True))
+    return _digest(_encode(_document(model)))
+
+
+def _encode(document: dict[str, Any]) -> str:
+    """Writes canonical JSON, in which a setting that is not in use leaves no trace.
+
+    So a release can add a setting without marking older days as counted under other settings.
+    """
+
+    def in_use(section: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: in_use(value) if isinstance(value, dict) else value
+            for key, value in section.items()
+            if key in _ALWAYS_WRITTEN or value not in (None, (), [], {})
+        }
+
+    return json.dumps(in_use(document), sort_keys=True)
 
 
 def _document(model: Model) -> dict[str, Any]:
+    """Lists the settings. One that is at its default must be None or empty here."""
     predictions, labels = model.predictions, model.labels
     return {
         "calendar": {"windows": model.timezone.key, **_clock(predictions)},

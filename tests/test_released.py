@@ -7,7 +7,9 @@ from contextlib import closing
 import psycopg
 import pytest
 import released
+from project import matrix
 
+from monitor import settings
 from monitor.config import load
 from monitor.export.names import HELP
 from monitor.store import Store, open_store
@@ -82,6 +84,15 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
     page = upgraded.folder / "report.html"
     upgraded.command("report", "--out", page)
     assert "since the report for 14 Apr to 20 Apr 2025" in page.read_text()
+
+
+@pytest.mark.parametrize(("value", "marked"), [(None, False), ((), False), ("amount", True)])
+def test_a_new_setting_marks_stored_days_only_when_it_is_used(project, monkeypatch, value, marked):
+    project.load(matrix(tp=1))
+    project.run()
+    rows = settings._rows
+    monkeypatch.setattr(settings, "_rows", lambda table: rows(table) | {"new": value})
+    assert project.total()["days_under_other_settings"] == marked
 
 
 def test_the_upgrade_has_parquet_files_counted_again(upgraded):
