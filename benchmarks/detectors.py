@@ -17,12 +17,12 @@ from functools import partial
 
 import numpy as np
 
+from monitor.core.alerts import PAGING, Policy
+from monitor.core.calendar import DAY, HOUR
 from monitor.drift.estimate import daily_counts, estimator
 from monitor.drift.ledger import RIGHT, WRONG
-from monitor.drift.records import PAGING, Policy
 from monitor.drift.replay import Timeline, replay
 from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
-from monitor.windows import DAY, HOUR
 
 VOLUMES = (15, 150, 1500)
 WEEK = 7 * DAY

@@ -21,8 +21,8 @@ import sqlalchemy as sa
 import traffic
 from traffic import END, Shape
 
+from monitor.core.calendar import iso
 from monitor.store import tables
-from monitor.windows import iso
 
 STEP = 300
 # `serve` as it is, but at the tables' own time and with no reports.

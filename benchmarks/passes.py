@@ -21,10 +21,10 @@ import traffic
 from traffic import END, LABELS, Shape
 
 from monitor.config import load
+from monitor.core.calendar import HOUR, iso
 from monitor.export.exposition import render
 from monitor.pipeline import run_pass
 from monitor.store import open_store
-from monitor.windows import HOUR, iso
 
 STEP, STEADY_PASSES = 300, 11
 # A child inherits its parent's peak memory, so a small process stands between the two.

@@ -18,9 +18,9 @@ import traffic
 from traffic import END, Shape
 
 from monitor.config import load
+from monitor.core.calendar import DAY
 from monitor.service import jobs
 from monitor.store import open_store
-from monitor.windows import DAY
 
 STEP = 600
 

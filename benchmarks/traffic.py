@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.calendar import DAY, HOUR
 from monitor.simulate.cards import Traffic, simulate
-from monitor.windows import DAY, HOUR
 
 END = 20_000 * DAY + 14 * HOUR
 """Tables hold what was known then, and what came in the hour after."""

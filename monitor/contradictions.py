@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
-from monitor.scoring.tally import PENDING, UNLABELLED, Bools
+from monitor.core.arrays import Bools
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import PENDING, UNLABELLED
 from monitor.store import StoredDay
-from monitor.windows import DAY, HOUR
 
 Kind = Literal[
     "late_labels",

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from monitor.drift.rhythm import Feed, follow
+from monitor.core.calendar import HOUR
+from monitor.core.feeds import Feed
+from monitor.drift.rhythm import follow
 from monitor.history import History
 from monitor.store import LastPass
-from monitor.windows import HOUR
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR
 _LEAST_FOR_LABELS = 26 * HOUR  # labels are often loaded nightly

@@ -11,23 +11,22 @@ import pandas as pd
 
 from monitor.config import Model
 from monitor.contradictions import Contradiction, contradictions
-from monitor.drift.records import Acceptance, Alert
-from monitor.errors import AfterscoreError
-from monitor.scoring.maturity import Maturity
-from monitor.scoring.tally import (
+from monitor.core.alerts import Acceptance, Alert
+from monitor.core.arrays import Bools, Ints
+from monitor.core.calendar import HOUR, after_the_last_pause, day_end, day_of, day_start
+from monitor.core.counts import (
     CONFLICTING_LABELS,
     NO_DECISION,
     PENDING,
     UNKNOWN_LABEL,
     UNLABELLED,
-    Bools,
     Cells,
-    Ints,
 )
+from monitor.core.summaries import NOTHING
+from monitor.errors import AfterscoreError
+from monitor.scoring.maturity import Maturity
 from monitor.settings import settings_by_day
 from monitor.store import LastPass, Reader, StoredDay
-from monitor.summaries import NOTHING
-from monitor.windows import HOUR, after_the_last_pause, day_end, day_of, day_start
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 
+from monitor.core.calendar import day_of
 from monitor.errors import AfterscoreError
 from monitor.history import History
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
-from monitor.windows import day_of
 
 UNUSABLE = {
     "prediction_without_id": "predictions with no id, left out",

@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.core.alerts import VERSION, Group
+from monitor.core.arrays import Ints
+from monitor.core.calendar import DAY, HOUR, day_of, edges
+from monitor.core.counts import PENDING, UNLABELLED
+from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
 from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 from monitor.drift.ledger import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
 from monitor.drift.observed import REFERENCE_DAYS, Curve, Observed, latest
-from monitor.drift.records import VERSION, Group
 from monitor.history import History, by_name, integers, largest_first
-from monitor.scoring.tally import PENDING, UNLABELLED, Ints
-from monitor.summaries import NOTHING, OTHER_VALUES
-from monitor.windows import DAY, HOUR, day_of, edges
 
 MOST_VALUES = 100
 _MOST_DETECTORS_FOR_A_COLUMN = 300

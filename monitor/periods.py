@@ -7,13 +7,13 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from monitor.core.alerts import AlertName, Subject
+from monitor.core.counts import Tally
 from monitor.drift.observed import REFERENCE_DAYS
-from monitor.drift.records import AlertName, Subject
 from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
 from monitor.history import History
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key
-from monitor.scoring.tally import Tally
 
 
 def settled_days(history: History, version: str | None = None) -> list[date]:

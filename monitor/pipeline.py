@@ -11,6 +11,8 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 from monitor.config import Model
+from monitor.core.calendar import DAY, day_of, iso
+from monitor.core.summaries import Census, DayTotals
 from monitor.drift.watch import watch
 from monitor.errors import UsageError
 from monitor.export.figures import revised_figures
@@ -31,8 +33,6 @@ from monitor.source import (
     take_census,
 )
 from monitor.store import Findings, LastPass, StoredDay, Writer
-from monitor.summaries import Census, DayTotals
-from monitor.windows import DAY, day_of, iso
 
 log = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from datetime import date
 from functools import cached_property
 
 from monitor.config import Model
+from monitor.core.calendar import HOUR, day_end, day_start
+from monitor.core.summaries import Census, DayCensus, DayTotals
 from monitor.settings import Settings, settings_by_day
 from monitor.store.records import Hold, LastPass, StoredDay
-from monitor.summaries import Census, DayCensus, DayTotals
-from monitor.windows import HOUR, day_end, day_start
 
 _BATCH_DAYS = 31
 _MOST_BATCHES_FOR_ROWS = 32  # without indexes each batch scans both tables, so bound their number

@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from monitor.config import Model
+from monitor.core.calendar import day_of, days_between, iso
+from monitor.core.counts import Tally
 from monitor.drift.estimate import Estimate
 from monitor.history import History
 from monitor.outlook import Outlook
@@ -15,9 +17,7 @@ from monitor.scores import CALIBRATION, RANKING, Scores
 from monitor.scoring.figures import Figure, over_tags, score
 from monitor.scoring.intervals import Interval, intervals
 from monitor.scoring.matrix import AVERAGED, RATIOS, Key
-from monitor.scoring.tally import Tally
 from monitor.selection import Selection, Window
-from monitor.windows import day_of, days_between, iso
 
 Record = dict[str, Any]
 

@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.core.arrays import Bools, Floats
+from monitor.core.counts import Rules
 from monitor.history import History
 from monitor.scoring.calibration import brier, reliability
 from monitor.scoring.figures import Figure
 from monitor.scoring.histogram import Groups, Histogram
 from monitor.scoring.matrix import Key, average
 from monitor.scoring.ranking import average_precision, roc_auc
-from monitor.scoring.tally import Bools, Floats, Rules
 from monitor.settings import scoring_of
 
 RANKING = ("roc_auc", "average_precision")

@@ -14,7 +14,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitor.config import Model, Table
-from monitor.windows import day_end, day_start
+from monitor.core.calendar import day_end, day_start
 
 # Format 1 wrote these keys even when they were unset, so its days would change without them.
 _ALWAYS_WRITTEN = {

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from monitor.advice import Advice
-from monitor.drift.records import Alert, Explanation
+from monitor.core.alerts import Alert, Explanation
+from monitor.core.calendar import DAY, HOUR
 from monitor.scoring.thresholds import Choice
-from monitor.windows import DAY, HOUR
 
 if TYPE_CHECKING:
     from monitor.recalibration import Gain  # it loads SciPy, which few commands need

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from detectors import when
 
+from monitor.core.alerts import PAGING, Acceptance, Policy
+from monitor.core.calendar import DAY, HOUR
 from monitor.drift.chart import design
 from monitor.drift.explain import Period, only_the_base_rate_moved, split
-from monitor.drift.records import PAGING, Acceptance, Policy
 from monitor.drift.reference import Needs, Scope, Series, fit
 from monitor.drift.replay import replay
 from monitor.drift.rhythm import follow
 from monitor.drift.watch import watch
 from monitor.simulate.counts import FAST, MONDAY, SLOW, Scenario, timeline
-from monitor.windows import DAY, HOUR
 
 
 def steps(*changes):

@@ -10,9 +10,9 @@ import pytest
 from project import Project, at, cells, matrix, pick, rows
 
 from monitor.config import load
+from monitor.core.calendar import DAY
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
-from monitor.windows import DAY
 
 
 def init(project, *options, exits=0):

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, Cells, Costs, Rules, Tally
 from monitor.scoring.figures import score
 from monitor.scoring.intervals import intervals
 from monitor.scoring.matrix import Key
 from monitor.scoring.spans import Spans
-from monitor.scoring.tally import PENDING, UNKNOWN_LABEL, UNLABELLED, Cells, Costs, Rules, Tally
 
 BINARY = ("no", "yes")
 PER_CLASS = {

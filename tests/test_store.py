@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from project import matrix
 
 from monitor.config import load
-from monitor.drift.records import Alert, Evidence, Explanation, Group, Subject
+from monitor.core.alerts import Alert, Evidence, Explanation, Group, Subject
 from monitor.errors import AfterscoreError
 from monitor.store import Busy, codecs, open_store, tables
 

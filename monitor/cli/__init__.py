@@ -33,8 +33,8 @@ from monitor.cli.options import (
     dates,
     day_option,
 )
-from monitor.drift.records import AlertName
-from monitor.windows import Period
+from monitor.core.alerts import AlertName
+from monitor.core.calendar import Period
 
 app = typer.Typer(
     cls=Commands,
@@ -226,7 +226,7 @@ def overwrite(
     """
     from monitor.cli.passes import run_models
     from monitor.config import load
-    from monitor.windows import days_between
+    from monitor.core.calendar import days_between
 
     dates(start, end)
     settings, days = load(config), set(days_between(start.date(), end.date()))

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
-from monitor.drift.records import VERSION, Acceptance, Alert, AlertName, Group
+from monitor.core.alerts import VERSION, Acceptance, Alert, AlertName, Group
+from monitor.core.calendar import DAY, iso
 from monitor.errors import UsageError, suggest
 from monitor.history import History
 from monitor.pipeline import assess
 from monitor.store import open_store
-from monitor.windows import DAY, iso
 
 _FURTHEST_AHEAD = 366 * DAY
 

@@ -9,10 +9,10 @@ from monitor.cli.columns import align
 from monitor.cli.formats import write_flat
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
-from monitor.drift.records import Alert, Explanation, Status, Subject
+from monitor.core.alerts import Alert, Explanation, Status, Subject
+from monitor.core.calendar import day_of, iso, local
 from monitor.records import Record
 from monitor.store import Reader, open_store
-from monitor.windows import day_of, iso, local
 from monitor.wording import headline, printable, sentences
 
 log = logging.getLogger(__name__)

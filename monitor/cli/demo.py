@@ -15,13 +15,13 @@ from monitor.cli.report import write_report
 from monitor.cli.show import select
 from monitor.cli.tables import tabulate_windows
 from monitor.config import Config, Model, load
+from monitor.core.calendar import DAY, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.scores import RANKING
 from monitor.selection import Selection
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.store import open_store
-from monitor.windows import DAY, day_of, period_start
 
 _DAYS = 150
 _USUAL = Traffic()

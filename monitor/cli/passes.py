@@ -10,12 +10,12 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from monitor.config import Address, Config, Model
+from monitor.core.calendar import parse_instant
 from monitor.errors import AfterscoreError, UsageError
 from monitor.export import job
 from monitor.export.textfile import mark_as_failed, write_textfile
 from monitor.pipeline import Progress, log_progress, refuse_to_go_back, run_pass
 from monitor.store import Store, open_store
-from monitor.windows import parse_instant
 
 log = logging.getLogger(__name__)
 

@@ -6,13 +6,13 @@ from datetime import date
 from pathlib import Path
 
 from monitor.config import Config, Model
+from monitor.core.calendar import day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.report.compose import compose
 from monitor.report.delivery import deliver
 from monitor.report.messages import file_name
 from monitor.report.week import WEEK
 from monitor.store import Store, open_store
-from monitor.windows import day_of, period_start
 
 _PATIENCE = 300
 

@@ -6,13 +6,13 @@ from datetime import datetime, timedelta
 
 from monitor.cli.columns import align
 from monitor.config import Model
+from monitor.core.calendar import Period, local
 from monitor.drift.observed import Curve
 from monitor.history import History
 from monitor.records import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.scores import CALIBRATION, RANKING
 from monitor.scoring.matrix import AVERAGED
 from monitor.selection import Selection
-from monitor.windows import Period, local
 from monitor.wording import duration, outward, printable
 
 _TITLES = {

@@ -21,10 +21,10 @@ from monitor.config.values import (
     Zone,
     as_list,
 )
-from monitor.drift.records import VERSION, Policy
+from monitor.core.alerts import VERSION, Policy
+from monitor.core.calendar import day_start, parse_instant
+from monitor.core.counts import Costs, Rules, Silence
 from monitor.errors import suggest
-from monitor.scoring.tally import Costs, Rules, Silence
-from monitor.windows import day_start, parse_instant
 
 MAX_CLASSES = 100
 _EVERY_CLASS = "*"

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.drift.records import Evidence
+from monitor.core.alerts import Evidence
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.reference import Baseline
-from monitor.scoring.tally import Bools, Floats, Ints
 
 HOURS_A_YEAR, DAYS_A_YEAR = 8760, 365
 DROP_ODDS = 0.6

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.drift.ledger import RIGHT, SILENT, WRONG
 from monitor.drift.observed import Observed
 from monitor.drift.reference import dispersion
-from monitor.scoring.matrix import divide
-from monitor.scoring.tally import Floats, Ints
 
 _FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20
 _PRIOR_STRENGTH = 4  # before any label is in, the level is 1, give or take a half

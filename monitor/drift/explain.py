@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.alerts import Alert, Explanation, Group, Policy
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.observed import Observed, Outcomes, latest
-from monitor.drift.records import Alert, Explanation, Group, Policy
 from monitor.drift.reference import Scope, dispersion
-from monitor.scoring.tally import Bools, Floats, Ints
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
 _MISSES_IN = 0.9

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.drift.records import Group
-from monitor.scoring.tally import Ints
-from monitor.windows import DAY, HOUR, HOURLY_DELAYS
+from monitor.core.alerts import Group
+from monitor.core.arrays import Ints
+from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 
 NO_LABEL, BAD_LABEL = -1, -2
 """In place of a true class."""

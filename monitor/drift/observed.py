@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.calendar import DAY
+from monitor.core.counts import Rules
 from monitor.drift.ledger import MISSED, RIGHT, Ledger
 from monitor.scoring.figures import RELATIVE_TOLERANCE
-from monitor.scoring.tally import Bools, Floats, Ints, Rules
-from monitor.windows import DAY
 
 REFERENCE_DAYS = 90
 _THROUGH_THE_SLOT = np.array([[1], [3], [5], [7]]) / 8

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.core.alerts import Alert
+from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.calendar import DAY
 from monitor.drift.chart import Chart, Design, Trials, binomial
 from monitor.drift.detector import Detector
-from monitor.drift.records import Alert
 from monitor.drift.reference import Baseline, Needs, Scope, Series
-from monitor.scoring.tally import Bools, Floats, Ints
-from monitor.windows import DAY
 
 _EXPECTED_FLAGS = 20
 _FLAGS_TO_RECOVER = 5

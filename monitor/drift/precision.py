@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.core.alerts import VERSION, Alert, Explanation
+from monitor.core.calendar import DAY
 from monitor.drift import reviews
 from monitor.drift.chart import (
     DAYS_A_YEAR,
@@ -21,9 +23,7 @@ from monitor.drift.chart import (
 from monitor.drift.detector import Detector
 from monitor.drift.explain import explain
 from monitor.drift.observed import Flags, latest
-from monitor.drift.records import VERSION, Alert, Explanation
 from monitor.drift.reference import Baseline, Scope, Series
-from monitor.windows import DAY
 
 _DAYS_TO_SEE_A_SMALL_SHORTFALL = 45
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.alerts import Alert
+from monitor.core.arrays import Bools, Floats
+from monitor.core.calendar import DAY
 from monitor.drift.observed import REFERENCE_DAYS, Observed
-from monitor.drift.records import Alert
-from monitor.scoring.tally import Bools, Floats
-from monitor.windows import DAY
 
 FEWEST_FIXED_DAYS = 7
 _DAYS_WITH_DATA = 60

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.alerts import Acceptance, Alert, AlertName, Policy
+from monitor.core.arrays import Ints
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import Rules
 from monitor.drift.ledger import NO_LABEL, Ledger
 from monitor.drift.observed import Observed
-from monitor.drift.records import Acceptance, Alert, AlertName, Policy
 from monitor.drift.watch import EVERY_ALERT, watch
 from monitor.scoring.maturity import Maturity
-from monitor.scoring.tally import Ints, Rules
-from monitor.windows import DAY, HOUR
 
 ACCEPTED_AFTER = 90 * DAY
 WHOLE_MODEL = -1

@@ -6,11 +6,11 @@ waiting for all would blind the detector, so it waits for a generous guess of th
 
 import numpy as np
 
+from monitor.core.arrays import Bools, Floats
+from monitor.core.calendar import DAY
 from monitor.drift.ledger import RIGHT, WRONG
 from monitor.drift.observed import Flags, Observed, latest
 from monitor.scoring.figures import TOLERANCE
-from monitor.scoring.tally import Bools, Floats
-from monitor.windows import DAY
 
 _FULL_REVIEW = 0.98
 _BLINDING = 0.1

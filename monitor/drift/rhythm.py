@@ -1,23 +1,15 @@
 """How long a feed may be quiet before that is news."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.windows import DAY
+from monitor.core.calendar import DAY
+from monitor.core.feeds import Feed
 
 MEMORY = 120 * DAY
 _TWO_WEEKENDS = 15 * DAY
 _A_WEEKLY_BATCH = 8 * DAY
-
-
-@dataclass(frozen=True)
-class Feed:
-    last_seen: float
-    patience: float
-    lags: list[tuple[float, float]] = field(default_factory=list)
-    """When a pass saw the feed move, and how far behind it had fallen: the ten longest."""
 
 
 def follow(

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.core.arrays import Ints
 from monitor.drift import reviews
 from monitor.drift.observed import Observed
 from monitor.drift.reference import Series
 from monitor.scoring.figures import RELATIVE_TOLERANCE, TOLERANCE
-from monitor.scoring.tally import Ints
 
 _STANDARD_ERRORS = 3  # a report has several figures, and comes 52 times a year
 _FEWEST_ROWS = 50

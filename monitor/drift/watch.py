@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from monitor.core.alerts import Acceptance, Alert, AlertName, Group, Policy, Status, Subject
 from monitor.drift.detector import Context, Detector
 from monitor.drift.observed import Observed
 from monitor.drift.outages import FlagsFlooding, FlagsStopped
 from monitor.drift.precision import GroupPrecision, ModelPrecision
 from monitor.drift.rates import BaseRate, FlagRate, Recall
-from monitor.drift.records import Acceptance, Alert, AlertName, Group, Policy, Status, Subject
 
 # False alerts a year, shared by the classes. These set the limits; measured rates are lower.
 _PAGES = 0.95  # the label-free pages need far less than the rest

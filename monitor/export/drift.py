@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monitor.drift.records import Alert, Status, Subject
+from monitor.core.alerts import Alert, Status, Subject
+from monitor.core.calendar import DAY, HOUR
 from monitor.outlook import Outlook
 from monitor.store import Sample
-from monitor.windows import DAY, HOUR
 
 MEMORY_DAYS = 14
 """How far back the rules look for an alert's last value. A resolved one says 0 for longer."""

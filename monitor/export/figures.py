@@ -7,14 +7,14 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from monitor.core.calendar import Period, day_start, period_end, period_start
+from monitor.core.counts import Rules
 from monitor.history import History, by_name, integers
 from monitor.outlook import MOST_VALUES
 from monitor.scoring.figures import score
 from monitor.scoring.intervals import intervals
 from monitor.scoring.matrix import Key, Quadrants
-from monitor.scoring.tally import Rules
 from monitor.store import Figures
-from monitor.windows import Period, day_start, period_end, period_start
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
 _BOUNDED = ("precision", "recall", "base_rate")

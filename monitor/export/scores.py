@@ -7,6 +7,8 @@ from datetime import date, timedelta
 import numpy as np
 
 from monitor.advice import Unsupported, advise, latest_basis, score_shift
+from monitor.core.calendar import day_end, days_between
+from monitor.core.counts import Tally
 from monitor.export.names import gauge_of
 from monitor.history import History, days_from
 from monitor.periods import tally_of
@@ -14,9 +16,7 @@ from monitor.scores import Scores
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key
 from monitor.scoring.spans import Spans
-from monitor.scoring.tally import Tally
 from monitor.store import Sample
-from monitor.windows import day_end, days_between
 
 DAILY_SPANS = (7, 28)
 """For what is counted by the day. "Today so far" is no span to watch."""

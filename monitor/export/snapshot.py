@@ -13,18 +13,19 @@ import numpy as np
 import pandas as pd
 
 from monitor.contradictions import Kind
-from monitor.drift.records import Status
+from monitor.core.alerts import Status
+from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.calendar import DAY, HOUR, day_end, hour_of
+from monitor.core.counts import Rules, Tally
 from monitor.export import drift
 from monitor.export.names import gauge_of
 from monitor.export.scores import DAILY_SPANS, of_scores
 from monitor.history import History, by_name, days_from, largest_first
 from monitor.outlook import MOST_VALUES, Outlook
 from monitor.scoring.figures import score
-from monitor.scoring.matrix import Key, divide
+from monitor.scoring.matrix import Key
 from monitor.scoring.spans import Spans
-from monitor.scoring.tally import Floats, Ints, Rules, Tally
 from monitor.store import Sample
-from monitor.windows import DAY, HOUR, day_end, hour_of
 
 SPAN_DAYS = (1, 7, 28)
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, get_args
 from monitor.advice import usable_days
 from monitor.config import Config, Model
 from monitor.contradictions import Kind
+from monitor.core.calendar import DAY, HOUR
 from monitor.drift.lateness import lateness
 from monitor.errors import AfterscoreError
 from monitor.history import History
@@ -19,7 +20,6 @@ from monitor.scoring.ranking import roc_auc
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
 from monitor.store import Store
-from monitor.windows import DAY, HOUR
 from monitor.wording import amount, duration
 
 _TOO_MANY_UNUSABLE = 0.05

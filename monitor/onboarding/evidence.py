@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import Tally
 from monitor.history import History
 from monitor.onboarding.questions import Guess
-from monitor.scoring.tally import Tally
-from monitor.windows import DAY, HOUR
 
 _NEARLY_ALL = 0.995
 _ENOUGH_LABELS = 20

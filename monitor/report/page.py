@@ -9,13 +9,13 @@ import jinja2
 from markupsafe import Markup
 
 from monitor import wording
+from monitor.core.calendar import local
 from monitor.report import charts, numbers, parts, plot
 from monitor.report.analysis import Analysis
 from monitor.report.restated import Restatement
 from monitor.report.verdict import LEVELS, alert_title
 from monitor.report.week import Week, first_day
 from monitor.store import Verdict
-from monitor.windows import local
 
 MOST_BYTES = 1_000_000
 

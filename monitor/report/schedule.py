@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from monitor.config import Config
+from monitor.core.calendar import DAY, HOUR, day_of, day_start, period_start
 from monitor.report.compose import compose
 from monitor.report.delivery import deliver
 from monitor.report.week import WEEK
 from monitor.store import Archive, Edition, Sample, Store
-from monitor.windows import DAY, HOUR, day_of, day_start, period_start
 
 log = logging.getLogger(__name__)
 

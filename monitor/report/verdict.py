@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from monitor.drift.records import VERSION, Alert, Explanation, Group
+from monitor.core.alerts import VERSION, Alert, Explanation, Group
+from monitor.core.calendar import day_of, local
 from monitor.records import records
 from monitor.report.analysis import Analysis
 from monitor.report.numbers import TITLES, level, percent, span, week_span
@@ -14,7 +15,6 @@ from monitor.report.week import WEEK, Comparison, Week, first_day
 from monitor.report.worth import worth
 from monitor.selection import Selection
 from monitor.store.records import Level, Verdict
-from monitor.windows import day_of, local
 from monitor.wording import advice_in_words
 
 LEVELS: dict[Level, str] = {
@@ -193,7 +193,7 @@ def _of_the_data(week: Week) -> Iterator[_Point]:
         cut = f"This covers the week only up to the last pass, on {local(last_pass.as_of, zone)}."
         yield _Point("unknown", cut)
     for name, feed in last_pass.feeds.items() if week.is_latest else ():
-        if last_pass.as_of - feed.last_seen > feed.patience:
+        if feed.is_stalled(last_pass.as_of):
             what = f"labels on {name.removesuffix('_labels')} rows" if "_" in name else name
             yield _Point(
                 "watch",

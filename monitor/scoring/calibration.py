@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.arrays import Floats
 from monitor.scoring.histogram import Histogram
 from monitor.scoring.intervals import Interval, wilson
-from monitor.scoring.tally import Floats
 
 _BANDS = 10
 

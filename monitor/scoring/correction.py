@@ -7,9 +7,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, log_expit, logit
 
+from monitor.core.arrays import Floats, divide
 from monitor.scoring.histogram import Histogram
-from monitor.scoring.matrix import divide
-from monitor.scoring.tally import Floats
 
 Method = Literal["platt", "isotonic"]
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.core.arrays import Bools, Floats, Ints, divide
+from monitor.core.counts import Costs, Rules, Tally
 from monitor.scoring.matrix import (
     AVERAGED,
     RATIOS,
@@ -11,11 +13,9 @@ from monitor.scoring.matrix import (
     Quadrants,
     add_up,
     average,
-    divide,
     ratio,
     row_weights,
 )
-from monitor.scoring.tally import Bools, Costs, Floats, Ints, Rules, Tally
 
 TOLERANCE = 0.02
 RELATIVE_TOLERANCE = 0.05

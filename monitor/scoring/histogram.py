@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.arrays import Floats, Ints
+from monitor.core.counts import UNLABELLED, Cells, Rules, Tally
 from monitor.scoring.matrix import row_weights
-from monitor.scoring.tally import UNLABELLED, Cells, Floats, Ints, Rules, Tally
 
 
 class Groups(NamedTuple):

@@ -9,17 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.scoring.matrix import (
-    AVERAGED,
-    RATIOS,
-    Key,
-    Quadrants,
-    average,
-    divide,
-    ratio,
-    row_weights,
-)
-from monitor.scoring.tally import Floats, Rules, Tally
+from monitor.core.arrays import Floats, divide
+from monitor.core.counts import Rules, Tally
+from monitor.scoring.matrix import AVERAGED, RATIOS, Key, Quadrants, average, ratio, row_weights
 
 _Z = 1.959963984540054
 

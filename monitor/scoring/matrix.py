@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.scoring.tally import Floats, Ints, Rules, Tally
+from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.counts import Rules, Tally
 
 
 class Key(NamedTuple):
@@ -55,11 +56,6 @@ def add_up(quadrants: Quadrants, names: tuple[str, ...]) -> Floats:
 def ratio(name: str, quadrants: Quadrants) -> Floats:
     hits, misses = (add_up(quadrants, side) for side in RATIOS[name])
     return divide(hits, hits + misses)
-
-
-def divide(top: Floats | Ints, bottom: Floats | Ints) -> Floats:
-    """A zero denominator gives NaN, never 0 or 1."""
-    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
 
 
 def average(values: Floats, weights: Floats) -> Floats:

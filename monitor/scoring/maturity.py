@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.scoring.tally import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

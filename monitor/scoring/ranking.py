@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.scoring.histogram import Histogram, from_the_top
-from monitor.scoring.matrix import divide
-from monitor.scoring.tally import Floats, Ints
 
 _MOST_UNORDERED_PAIRS = 0.15
 _NODES = 32

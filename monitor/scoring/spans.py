@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.core.arrays import Floats, Ints
+from monitor.core.counts import Cells, Rules, Tally
 from monitor.scoring.figures import score
 from monitor.scoring.matrix import Key
-from monitor.scoring.tally import Cells, Floats, Ints, Rules, Tally
 
 _CELLS_AT_ONCE = 8192
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from monitor.windows import DAY, HOUR
+from monitor.core.calendar import DAY, HOUR
 
 # Each country's share of the traffic, and how much likelier fraud is there.
 _COUNTRIES = {"US": (0.45, 0.9), "GB": (0.25, 1.0), "DE": (0.20, 0.6), "BR": (0.10, 2.25)}

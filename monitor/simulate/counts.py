@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monitor.core.arrays import Floats, Ints
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import Rules
 from monitor.drift.ledger import NO_LABEL, Ledger
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
-from monitor.scoring.tally import Floats, Ints, Rules
-from monitor.windows import DAY, HOUR
 
 MONDAY = 20_003 * DAY
 RULES = Rules(("genuine", "fraud"), "negative_if_unflagged")

@@ -6,12 +6,12 @@ from datetime import date
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.calendar import HOUR
 from monitor.source.classes import ABSENT
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rows import ids, same_id, segment_columns, tidy
-from monitor.windows import HOUR
 
 _COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
 

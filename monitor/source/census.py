@@ -12,6 +12,8 @@ from uuid import uuid4
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.calendar import day_end, day_of, day_start, days_between
+from monitor.core.summaries import Census, DayCensus
 from monitor.errors import AfterscoreError
 from monitor.settings import reading_digest
 from monitor.source import counting, label_slots
@@ -20,8 +22,6 @@ from monitor.source.counting import FUTURE, NO_TIME
 from monitor.source.dialect import EARLIEST
 from monitor.source.rows import Span, merged, timed_in
 from monitor.source.turns import days_in_turn, watched_since
-from monitor.summaries import Census, DayCensus
-from monitor.windows import day_end, day_of, day_start, days_between
 
 SMALL = 250_000
 """The most rows, of predictions and labels together, that are read whole on every pass."""

@@ -6,10 +6,10 @@ from datetime import date
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.calendar import day_end, day_start
 from monitor.source.connection import Relation, Source
 from monitor.source.dialect import EARLIEST, Select, Sql
 from monitor.source.rows import among, flag, holds, ids, label_rows, prediction_rows, same_id
-from monitor.windows import day_end, day_start
 
 SLOT = 900
 """Every zone's days start on a quarter hour, so these slots add up to days in any of them."""

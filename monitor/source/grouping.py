@@ -9,12 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
+from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rows import score_columns, segment_columns, tidy
-from monitor.summaries import MOST_STORED_VALUES, OTHER_VALUES
-from monitor.windows import DAY, HOUR, HOURLY_DELAYS
 
 CELLS, SEGMENTS, SCORES, DELAYS = range(4)
 KEYS = ["summary", "part", "day", "version", "predicted", "actual", "bucket", "value"]

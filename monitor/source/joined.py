@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.source.classes import ABSENT, CONFLICTING
 from monitor.source.connection import Source
 from monitor.source.dialect import Select, Sql
@@ -28,7 +29,6 @@ from monitor.source.rows import (
     timed_in,
     usable,
 )
-from monitor.windows import HOUR, day_end, day_start
 
 _DENSE = 4  # ids in a range, for each prediction
 _ROOM_FOR_A_CLASS = 256

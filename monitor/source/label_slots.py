@@ -8,13 +8,13 @@ from datetime import date
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.summaries import Census, LabelSlot
 from monitor.source import counting
 from monitor.source.connection import Source
 from monitor.source.counting import NO_TIME, SLOT
 from monitor.source.dialect import Sql
 from monitor.source.rows import Span, merged, timed_in
 from monitor.source.turns import is_in_turn
-from monitor.summaries import Census, LabelSlot
 
 
 def begin(

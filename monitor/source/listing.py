@@ -5,12 +5,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.core.calendar import DAY, day_of
 from monitor.source import counting
 from monitor.source.connection import Source
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch
 from monitor.source.rows import Span, timed_in
-from monitor.windows import DAY, day_of
 
 
 def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.core.arrays import Floats
+from monitor.core.calendar import day_start
+from monitor.core.summaries import MOST_STORED_VALUES, NOTHING, DayTotals, Summaries
 from monitor.errors import AfterscoreError
-from monitor.scoring.tally import Floats
 from monitor.source.classes import ABSENT, CONFLICTING, UNKNOWN
 from monitor.source.connection import Source
 from monitor.source.grouping import CELLS, DELAYS, SCORES, SEGMENTS, summaries
 from monitor.source.joined import Batch
-from monitor.summaries import MOST_STORED_VALUES, NOTHING, DayTotals, Summaries
-from monitor.windows import day_start
 
 _MOST_GROUPS = 400_000
 

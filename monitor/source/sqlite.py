@@ -17,10 +17,10 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
+from monitor.core.calendar import DAY
 from monitor.errors import AfterscoreError
 from monitor.source.dialect import Column, Dialect, Kind, Order, Select, Sql, is_date_pattern
 from monitor.source.typed import iso_date
-from monitor.windows import DAY
 
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
 _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)

@@ -3,10 +3,10 @@
 import math
 from datetime import date, timedelta
 
+from monitor.core.calendar import DAY, HOUR, day_of
+from monitor.core.summaries import Census
 from monitor.source.connection import Source
 from monitor.source.counting import SLOT
-from monitor.summaries import Census
-from monitor.windows import DAY, HOUR, day_of
 
 _ROUND = 20 * HOUR  # under a day, with room for the time between passes
 _LEAST_DAYS_IN_TURN = 90

@@ -8,8 +8,8 @@ from uuid import uuid4
 import pandas as pd
 
 from monitor.config import Model
-from monitor.drift.records import Acceptance, Alert, Status
-from monitor.drift.rhythm import Feed
+from monitor.core.alerts import Acceptance, Alert, Status
+from monitor.core.feeds import Feed
 from monitor.settings import Settings
 
 Hold = Literal["retention", "reload"]

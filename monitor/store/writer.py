@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.summaries import Census, Summaries
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
 from monitor.store.records import Findings, LastPass, StoredDay
-from monitor.summaries import Census, Summaries
 
 
 @dataclass(frozen=True)

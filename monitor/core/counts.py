@@ -4,11 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Bools = NDArray[np.bool_]
+from monitor.core.arrays import Bools, Ints
 
 Silence = Literal["negative", "negative_if_unflagged", "sampled"]
 

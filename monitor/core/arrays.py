@@ -1,0 +1,13 @@
+"""Names for NumPy's array types, and the one way in which we divide."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+
+
+def divide(top: Floats | Ints, bottom: Floats | Ints) -> Floats:
+    """Divides, and gives NaN for a zero denominator: never 0, 1 or an infinity."""
+    return np.asarray(top / np.where(bottom == 0, np.nan, bottom))
