@@ -7,13 +7,13 @@ from datetime import date
 
 from monitor.drift.distribution import Shift, shift
 from monitor.drift.observed import REFERENCE_DAYS
+from monitor.metrics.compute import score
+from monitor.metrics.histogram import Histogram
+from monitor.metrics.matrix import Key, row_weights
+from monitor.metrics.ranking import too_coarse
+from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 from monitor.periods import normal_days, settled_days, tally_of
 from monitor.scores import Scores
-from monitor.scoring.figures import score
-from monitor.scoring.histogram import Histogram
-from monitor.scoring.matrix import Key, row_weights
-from monitor.scoring.ranking import too_coarse
-from monitor.scoring.thresholds import Choice, Sweep, short_threshold
 
 _FEWEST_OF_EACH = 10
 _FEW_OF_EACH = 50

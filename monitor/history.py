@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
+from monitor.config.fingerprint import settings_by_day
 from monitor.contradictions import Contradiction, contradictions
 from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
@@ -24,8 +25,7 @@ from monitor.core.counts import (
 )
 from monitor.core.summaries import NOTHING
 from monitor.errors import AfterscoreError
-from monitor.scoring.maturity import Maturity
-from monitor.settings import settings_by_day
+from monitor.metrics.maturity import Maturity
 from monitor.store import LastPass, Reader, StoredDay
 
 

@@ -12,8 +12,8 @@ from monitor.core.counts import Tally
 from monitor.drift.observed import REFERENCE_DAYS
 from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
 from monitor.history import History
-from monitor.scoring.figures import score
-from monitor.scoring.matrix import Key
+from monitor.metrics.compute import score
+from monitor.metrics.matrix import Key
 
 
 def settled_days(history: History, version: str | None = None) -> list[date]:

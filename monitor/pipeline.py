@@ -11,6 +11,7 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 from monitor.config import Model
+from monitor.config.fingerprint import settings_by_day
 from monitor.core.calendar import DAY, day_of, iso
 from monitor.core.summaries import Census, DayTotals
 from monitor.drift.watch import watch
@@ -22,7 +23,6 @@ from monitor.history import History
 from monitor.notes import causes, notes
 from monitor.outlook import Outlook, groups_to_watch
 from monitor.plan import Plan
-from monitor.settings import settings_by_day
 from monitor.source import (
     Source,
     in_doubt,

@@ -6,9 +6,9 @@ from datetime import date
 from functools import cached_property
 
 from monitor.config import Model
+from monitor.config.fingerprint import Settings, settings_by_day
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.summaries import Census, DayCensus, DayTotals
-from monitor.settings import Settings, settings_by_day
 from monitor.store.records import Hold, LastPass, StoredDay
 
 _BATCH_DAYS = 31

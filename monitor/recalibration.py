@@ -7,9 +7,9 @@ from datetime import date
 import numpy as np
 
 from monitor.advice import Unsupported, cautions, supported_histogram
+from monitor.metrics.calibration import brier, reliability
+from monitor.metrics.correction import Correction, Method, as_logged, fit
 from monitor.scores import Scores
-from monitor.scoring.calibration import brier, reliability
-from monitor.scoring.correction import Correction, Method, as_logged, fit
 
 _FITTED_SHARE = 2 / 3
 

@@ -12,11 +12,11 @@ from monitor.core.calendar import day_of, days_between, iso
 from monitor.core.counts import Tally
 from monitor.drift.estimate import Estimate
 from monitor.history import History
+from monitor.metrics.compute import Figure, over_tags, score
+from monitor.metrics.intervals import Interval, intervals
+from monitor.metrics.matrix import AVERAGED, RATIOS, Key
 from monitor.outlook import Outlook
 from monitor.scores import CALIBRATION, RANKING, Scores
-from monitor.scoring.figures import Figure, over_tags, score
-from monitor.scoring.intervals import Interval, intervals
-from monitor.scoring.matrix import AVERAGED, RATIOS, Key
 from monitor.selection import Selection, Window
 
 Record = dict[str, Any]

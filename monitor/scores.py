@@ -7,15 +7,15 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import Rules
 from monitor.history import History
-from monitor.scoring.calibration import brier, reliability
-from monitor.scoring.figures import Figure
-from monitor.scoring.histogram import Groups, Histogram
-from monitor.scoring.matrix import Key, average
-from monitor.scoring.ranking import average_precision, roc_auc
-from monitor.settings import scoring_of
+from monitor.metrics.calibration import brier, reliability
+from monitor.metrics.compute import Figure
+from monitor.metrics.histogram import Groups, Histogram
+from monitor.metrics.matrix import Key, average
+from monitor.metrics.ranking import average_precision, roc_auc
 
 RANKING = ("roc_auc", "average_precision")
 CALIBRATION = ("brier", "calibration_error")

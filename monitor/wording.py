@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from monitor.advice import Advice
 from monitor.core.alerts import Alert, Explanation
 from monitor.core.calendar import DAY, HOUR
-from monitor.scoring.thresholds import Choice
+from monitor.metrics.thresholds import Choice
 
 if TYPE_CHECKING:
     from monitor.recalibration import Gain  # it loads SciPy, which few commands need

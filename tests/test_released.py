@@ -9,8 +9,7 @@ import pytest
 import released
 from project import matrix
 
-from monitor import settings
-from monitor.config import load
+from monitor.config import fingerprint, load
 from monitor.export.names import HELP
 from monitor.store import Store, open_store
 
@@ -90,8 +89,8 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
 def test_a_new_setting_marks_stored_days_only_when_it_is_used(project, monkeypatch, value, marked):
     project.load(matrix(tp=1))
     project.run()
-    rows = settings._rows
-    monkeypatch.setattr(settings, "_rows", lambda table: rows(table) | {"new": value})
+    rows = fingerprint._rows
+    monkeypatch.setattr(fingerprint, "_rows", lambda table: rows(table) | {"new": value})
     assert project.total()["days_under_other_settings"] == marked
 
 

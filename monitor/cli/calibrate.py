@@ -8,9 +8,9 @@ from monitor.cli.formats import write_flat, write_object
 from monitor.cli.thresholds import Range, period_record, stored_scores
 from monitor.config import Config
 from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.metrics.correction import Method
 from monitor.recalibration import Recalibration, recalibrate
 from monitor.records import Record
-from monitor.scoring.correction import Method
 from monitor.wording import gain_in_words, printable
 
 log = logging.getLogger(__name__)

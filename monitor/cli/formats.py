@@ -8,9 +8,9 @@ import sys
 from itertools import product
 
 from monitor.config import Model
+from monitor.metrics.matrix import AVERAGED
 from monitor.records import BINARY_CELLS, ESTIMATED, FIGURES, MARKS, STATES, Record
 from monitor.scores import RANKING
-from monitor.scoring.matrix import AVERAGED
 
 _HEAD = ("start", "end", "segment", "state", "predictions")
 _NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))

@@ -12,7 +12,7 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
 from monitor.cli.passes import progress_of
-from monitor.databases import secrets_of
+from monitor.config.engines import secrets_of
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
 from monitor.onboarding.draft import Draft

@@ -9,9 +9,9 @@ from monitor.config import Model
 from monitor.core.calendar import Period, local
 from monitor.drift.observed import Curve
 from monitor.history import History
+from monitor.metrics.matrix import AVERAGED
 from monitor.records import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.scores import CALIBRATION, RANKING
-from monitor.scoring.matrix import AVERAGED
 from monitor.selection import Selection
 from monitor.wording import duration, outward, printable
 

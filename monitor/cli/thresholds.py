@@ -12,10 +12,10 @@ from monitor.cli.show import check_version
 from monitor.config import Config, Model
 from monitor.errors import UsageError
 from monitor.history import History
+from monitor.metrics.ranking import Curves, average_precision, roc_auc
+from monitor.metrics.thresholds import Choice
 from monitor.records import Record
 from monitor.scores import Scores
-from monitor.scoring.ranking import Curves, average_precision, roc_auc
-from monitor.scoring.thresholds import Choice
 from monitor.store import open_store
 from monitor.wording import GOALS, advice_in_words, printable, threshold
 

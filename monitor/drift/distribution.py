@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.core.arrays import Floats
-from monitor.scoring.histogram import Histogram
+from monitor.metrics.histogram import Histogram
 
 # Tenths, and more at the top: with rare positives, that is where the decisions are made.
 _QUANTILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)

@@ -11,7 +11,7 @@ from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.core.counts import Rules
 from monitor.drift.ledger import MISSED, RIGHT, Ledger
-from monitor.scoring.figures import RELATIVE_TOLERANCE
+from monitor.metrics.compute import RELATIVE_TOLERANCE
 
 REFERENCE_DAYS = 90
 _THROUGH_THE_SLOT = np.array([[1], [3], [5], [7]]) / 8

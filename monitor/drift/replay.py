@@ -14,7 +14,7 @@ from monitor.core.counts import Rules
 from monitor.drift.ledger import NO_LABEL, Ledger
 from monitor.drift.observed import Observed
 from monitor.drift.watch import EVERY_ALERT, watch
-from monitor.scoring.maturity import Maturity
+from monitor.metrics.maturity import Maturity
 
 ACCEPTED_AFTER = 90 * DAY
 WHOLE_MODEL = -1

@@ -10,7 +10,7 @@ from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY
 from monitor.drift.ledger import RIGHT, WRONG
 from monitor.drift.observed import Flags, Observed, latest
-from monitor.scoring.figures import TOLERANCE
+from monitor.metrics.compute import TOLERANCE
 
 _FULL_REVIEW = 0.98
 _BLINDING = 0.1

@@ -9,7 +9,7 @@ from monitor.core.arrays import Ints
 from monitor.drift import reviews
 from monitor.drift.observed import Observed
 from monitor.drift.reference import Series
-from monitor.scoring.figures import RELATIVE_TOLERANCE, TOLERANCE
+from monitor.metrics.compute import RELATIVE_TOLERANCE, TOLERANCE
 
 _STANDARD_ERRORS = 3  # a report has several figures, and comes 52 times a year
 _FEWEST_ROWS = 50

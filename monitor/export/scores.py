@@ -11,11 +11,11 @@ from monitor.core.calendar import day_end, days_between
 from monitor.core.counts import Tally
 from monitor.export.names import gauge_of
 from monitor.history import History, days_from
+from monitor.metrics.compute import score
+from monitor.metrics.matrix import Key
+from monitor.metrics.spans import Spans
 from monitor.periods import tally_of
 from monitor.scores import Scores
-from monitor.scoring.figures import score
-from monitor.scoring.matrix import Key
-from monitor.scoring.spans import Spans
 from monitor.store import Sample
 
 DAILY_SPANS = (7, 28)

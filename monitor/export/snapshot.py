@@ -21,10 +21,10 @@ from monitor.export import drift
 from monitor.export.names import gauge_of
 from monitor.export.scores import DAILY_SPANS, of_scores
 from monitor.history import History, by_name, days_from, largest_first
+from monitor.metrics.compute import score
+from monitor.metrics.matrix import Key
+from monitor.metrics.spans import Spans
 from monitor.outlook import MOST_VALUES, Outlook
-from monitor.scoring.figures import score
-from monitor.scoring.matrix import Key
-from monitor.scoring.spans import Spans
 from monitor.store import Sample
 
 SPAN_DAYS = (1, 7, 28)

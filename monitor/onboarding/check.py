@@ -10,13 +10,13 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.drift.lateness import lateness
 from monitor.errors import AfterscoreError
 from monitor.history import History
+from monitor.metrics.ranking import roc_auc
 from monitor.notes import unusable_rows
 from monitor.onboarding.trial import ShowProgress, trial
 from monitor.outlook import Outlook
 from monitor.periods import tally_of
 from monitor.pipeline import Outcome
 from monitor.scores import Scores
-from monitor.scoring.ranking import roc_auc
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
 from monitor.store import Store

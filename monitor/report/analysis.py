@@ -14,11 +14,11 @@ from monitor.advice import (
     supported_histogram,
 )
 from monitor.drift.distribution import Shift
+from monitor.metrics.calibration import Reliability, brier, reliability
+from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.recalibration import Recalibration, recalibrate
 from monitor.report.week import Week, days_of
 from monitor.scores import Scores
-from monitor.scoring.calibration import Reliability, brier, reliability
-from monitor.scoring.ranking import Curves, average_precision, roc_auc
 
 MOST_CLASSES = 4
 """The rarest so many get charts."""

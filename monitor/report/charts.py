@@ -8,12 +8,12 @@ import numpy as np
 
 from monitor.advice import Advice
 from monitor.drift.distribution import Shift
+from monitor.metrics.calibration import Reliability
+from monitor.metrics.thresholds import Choice
 from monitor.report.analysis import MOST_CLASSES, ClassScores
 from monitor.report.numbers import TITLES
 from monitor.report.plot import Axis, Plot
 from monitor.report.week import Week, first_day
-from monitor.scoring.calibration import Reliability
-from monitor.scoring.thresholds import Choice
 
 _POINTS = 120
 _GAP = (math.nan, math.nan)

@@ -12,10 +12,10 @@ from uuid import uuid4
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.config.fingerprint import reading_digest
 from monitor.core.calendar import day_end, day_of, day_start, days_between
 from monitor.core.summaries import Census, DayCensus
 from monitor.errors import AfterscoreError
-from monitor.settings import reading_digest
 from monitor.source import counting, label_slots
 from monitor.source.connection import Relation, Source
 from monitor.source.counting import FUTURE, NO_TIME

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
-from monitor.databases import describe
+from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialect import Column, Dialect, Kind, Sql
 from monitor.source.duck import DuckDB

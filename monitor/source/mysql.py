@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from monitor.config import Table
-from monitor.databases import server_engine, with_grace
+from monitor.config.engines import server_engine, with_grace
 from monitor.source.dialect import Column, Kind, Select, Sql
 from monitor.source.plain_times import PlainTimes
 from monitor.source.times import offsets

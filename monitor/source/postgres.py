@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 
 from monitor.config import Table
-from monitor.databases import postgres_engine
+from monitor.config.engines import postgres_engine
 from monitor.source.dialect import Column, Kind, Select, Sql
 from monitor.source.times import parts, shape
 from monitor.source.typed import NUMBER, Typed

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 
 from monitor.config import Table
-from monitor.databases import server_engine, with_grace
+from monitor.config.engines import server_engine, with_grace
 from monitor.source.dialect import Column, Kind, Sql
 from monitor.source.plain_times import PlainTimes
 from monitor.source.times import offsets

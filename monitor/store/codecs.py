@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from monitor.config.fingerprint import Settings
 from monitor.core.alerts import Acceptance, Alert, Evidence, Explanation, Group, Status, Subject
 from monitor.core.feeds import Feed
 from monitor.core.summaries import Census, DayCensus, LabelSlot
 from monitor.errors import AfterscoreError
-from monitor.settings import Settings
 from monitor.store.records import Cause, Contents, Edition, LastPass, Sample, StoredDay, Verdict
 
 Json = dict[str, Any]

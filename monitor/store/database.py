@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
-from monitor.databases import describe, postgres_engine
+from monitor.config.engines import describe, postgres_engine
 from monitor.errors import AfterscoreError
 from monitor.store import migrate
 from monitor.store.archive import Archive

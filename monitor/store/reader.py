@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.config.fingerprint import Settings
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.summaries import Census
-from monitor.settings import Settings
 from monitor.store import codecs, tables
 from monitor.store.packing import Packed, unpack
 from monitor.store.records import LastPass, Sample, StoredDay

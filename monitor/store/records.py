@@ -8,9 +8,9 @@ from uuid import uuid4
 import pandas as pd
 
 from monitor.config import Model
+from monitor.config.fingerprint import Settings
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.feeds import Feed
-from monitor.settings import Settings
 
 Hold = Literal["retention", "reload"]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.scoring.histogram import Histogram, from_the_top
+from monitor.metrics.histogram import Histogram, from_the_top
 
 _MOST_UNORDERED_PAIRS = 0.15
 _NODES = 32

@@ -8,7 +8,7 @@ from scipy.optimize import isotonic_regression, minimize
 from scipy.special import expit, log_expit, logit
 
 from monitor.core.arrays import Floats, divide
-from monitor.scoring.histogram import Histogram
+from monitor.metrics.histogram import Histogram
 
 Method = Literal["platt", "isotonic"]
 

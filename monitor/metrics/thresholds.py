@@ -9,8 +9,8 @@ import numpy as np
 
 from monitor.core.arrays import Floats
 from monitor.core.counts import Costs
-from monitor.scoring.histogram import Histogram, from_the_top
-from monitor.scoring.ranking import Curves
+from monitor.metrics.histogram import Histogram, from_the_top
+from monitor.metrics.ranking import Curves
 
 # In standard errors. The lowest cost is the best of many, so the usual 1.96 would be too few.
 _CLEAR_SAVING = 2.5

@@ -7,8 +7,8 @@ import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import Cells, Rules, Tally
-from monitor.scoring.figures import score
-from monitor.scoring.matrix import Key
+from monitor.metrics.compute import score
+from monitor.metrics.matrix import Key
 
 _CELLS_AT_ONCE = 8192
 

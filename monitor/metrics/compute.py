@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import Costs, Rules, Tally
-from monitor.scoring.matrix import (
+from monitor.metrics.matrix import (
     AVERAGED,
     RATIOS,
     Key,

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import UNLABELLED, Cells, Rules, Tally
-from monitor.scoring.matrix import row_weights
+from monitor.metrics.matrix import row_weights
 
 
 class Groups(NamedTuple):

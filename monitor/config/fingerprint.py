@@ -13,7 +13,7 @@ from functools import cache, cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitor.config import Model, Table
+from monitor.config.model import Model, Table
 from monitor.core.calendar import day_end, day_start
 
 # Format 1 wrote these keys even when they were unset, so its days would change without them.

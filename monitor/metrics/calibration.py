@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats
-from monitor.scoring.histogram import Histogram
-from monitor.scoring.intervals import Interval, wilson
+from monitor.metrics.histogram import Histogram
+from monitor.metrics.intervals import Interval, wilson
 
 _BANDS = 10
 

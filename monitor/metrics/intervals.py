@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.core.arrays import Floats, divide
 from monitor.core.counts import Rules, Tally
-from monitor.scoring.matrix import AVERAGED, RATIOS, Key, Quadrants, average, ratio, row_weights
+from monitor.metrics.matrix import AVERAGED, RATIOS, Key, Quadrants, average, ratio, row_weights
 
 _Z = 1.959963984540054
 

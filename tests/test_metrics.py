@@ -8,10 +8,10 @@ import pytest
 from sklearn import metrics
 
 from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, Cells, Costs, Rules, Tally
-from monitor.scoring.figures import score
-from monitor.scoring.intervals import intervals
-from monitor.scoring.matrix import Key
-from monitor.scoring.spans import Spans
+from monitor.metrics.compute import score
+from monitor.metrics.intervals import intervals
+from monitor.metrics.matrix import Key
+from monitor.metrics.spans import Spans
 
 BINARY = ("no", "yes")
 PER_CLASS = {
