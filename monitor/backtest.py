@@ -6,13 +6,13 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.drift_input import empty_ledger, largest_groups
+from monitor.analysis.history import integers
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
 from monitor.drift.ledger import BAD_LABEL, NO_LABEL, Ledger
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
-from monitor.history import integers
-from monitor.outlook import empty_ledger, largest_groups
 from monitor.source import arrivals, open_source, take_census
 
 _DAYS_AT_ONCE = 92

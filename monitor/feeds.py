@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.history import History
 from monitor.core.calendar import HOUR
 from monitor.core.feeds import Feed
 from monitor.drift.rhythm import follow
-from monitor.history import History
 from monitor.store import LastPass
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR

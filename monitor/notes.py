@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 
+from monitor.analysis.history import History
 from monitor.core.calendar import day_of
 from monitor.errors import AfterscoreError
-from monitor.history import History
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
 

@@ -10,6 +10,8 @@ from datetime import date, datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
+from monitor.analysis.drift_input import Outlook, groups_to_watch
+from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.config.fingerprint import settings_by_day
 from monitor.core.calendar import DAY, day_of, iso
@@ -19,9 +21,7 @@ from monitor.errors import UsageError
 from monitor.export.figures import revised_figures
 from monitor.export.snapshot import snapshot
 from monitor.feeds import feeds
-from monitor.history import History
 from monitor.notes import causes, notes
-from monitor.outlook import Outlook, groups_to_watch
 from monitor.plan import Plan
 from monitor.source import (
     Source,

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from monitor.advice import Advice
+from monitor.analysis.threshold_tuning import Advice
 from monitor.core.alerts import Alert, Explanation
 from monitor.core.calendar import DAY, HOUR
 from monitor.metrics.thresholds import Choice
 
 if TYPE_CHECKING:
-    from monitor.recalibration import Gain  # it loads SciPy, which few commands need
+    from monitor.analysis.recalibration import Gain  # it loads SciPy, which few commands need
 
 GOALS = {
     "live": "as decided",

@@ -145,9 +145,9 @@ def show(
     output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
+    from monitor.analysis.query import Selection
     from monitor.cli.show import print_windows
     from monitor.config import load
-    from monitor.selection import Selection
 
     selection = Selection(by, *dates(start, end), segment, version)
     print_windows(load(config), model, selection, output)

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from monitor.analysis.history import History
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.core.alerts import VERSION, Acceptance, Alert, AlertName, Group
 from monitor.core.calendar import DAY, iso
 from monitor.errors import UsageError, suggest
-from monitor.history import History
 from monitor.pipeline import assess
 from monitor.store import open_store
 

@@ -9,6 +9,8 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from monitor.analysis.query import Selection
+from monitor.analysis.scores import RANKING
 from monitor.cli.alerts import tabulate_alerts
 from monitor.cli.passes import run_models, serve_models
 from monitor.cli.report import write_report
@@ -17,8 +19,6 @@ from monitor.cli.tables import tabulate_windows
 from monitor.config import Config, Model, load
 from monitor.core.calendar import DAY, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
-from monitor.scores import RANKING
-from monitor.selection import Selection
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.store import open_store

@@ -7,10 +7,10 @@ import re
 import sys
 from itertools import product
 
+from monitor.analysis.scores import RANKING
+from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, FIGURES, MARKS, STATES, Record
 from monitor.config import Model
 from monitor.metrics.matrix import AVERAGED
-from monitor.records import BINARY_CELLS, ESTIMATED, FIGURES, MARKS, STATES, Record
-from monitor.scores import RANKING
 
 _HEAD = ("start", "end", "segment", "state", "predictions")
 _NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))

@@ -2,15 +2,15 @@
 
 import logging
 
+from monitor.analysis.drift_input import Outlook
+from monitor.analysis.history import History
+from monitor.analysis.query import Selection
+from monitor.analysis.scores import Scores
+from monitor.analysis.windows import Record, records
 from monitor.cli.formats import write_json, write_windows_csv
 from monitor.cli.tables import View, tabulate_windows
 from monitor.config import Config, Model
 from monitor.errors import UsageError, suggest
-from monitor.history import History
-from monitor.outlook import Outlook
-from monitor.records import Record, records
-from monitor.scores import Scores
-from monitor.selection import Selection
 from monitor.store import open_store
 
 log = logging.getLogger(__name__)

@@ -4,15 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from monitor.analysis.history import History
+from monitor.analysis.query import Selection
+from monitor.analysis.scores import CALIBRATION, RANKING
+from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.cli.columns import align
 from monitor.config import Model
 from monitor.core.calendar import Period, local
 from monitor.drift.observed import Curve
-from monitor.history import History
 from monitor.metrics.matrix import AVERAGED
-from monitor.records import BINARY_CELLS, ESTIMATED, STATES, Record
-from monitor.scores import CALIBRATION, RANKING
-from monitor.selection import Selection
 from monitor.wording import duration, outward, printable
 
 _TITLES = {

@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date, timedelta
 
-from monitor.advice import Advice, Unsupported, advise, usable_days
+from monitor.analysis.history import History
+from monitor.analysis.scores import Scores
+from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
+from monitor.analysis.windows import Record
 from monitor.cli.columns import align
 from monitor.cli.formats import write_flat, write_object
 from monitor.cli.show import check_version
 from monitor.config import Config, Model
 from monitor.errors import UsageError
-from monitor.history import History
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.metrics.thresholds import Choice
-from monitor.records import Record
-from monitor.scores import Scores
 from monitor.store import open_store
 from monitor.wording import GOALS, advice_in_words, printable, threshold
 

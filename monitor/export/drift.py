@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from monitor.analysis.drift_input import Outlook
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
-from monitor.outlook import Outlook
 from monitor.store import Sample
 
 MEMORY_DAYS = 14

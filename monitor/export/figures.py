@@ -7,13 +7,13 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.drift_input import MOST_VALUES
+from monitor.analysis.history import History, by_name, integers
 from monitor.core.calendar import Period, day_start, period_end, period_start
 from monitor.core.counts import Rules
-from monitor.history import History, by_name, integers
 from monitor.metrics.compute import score
 from monitor.metrics.intervals import intervals
 from monitor.metrics.matrix import Key, Quadrants
-from monitor.outlook import MOST_VALUES
 from monitor.store import Figures
 
 _PERIODS: tuple[Period, ...] = ("day", "week")

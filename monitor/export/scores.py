@@ -6,16 +6,16 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from monitor.advice import Unsupported, advise, latest_basis, score_shift
+from monitor.analysis.history import History, days_from
+from monitor.analysis.reference_days import tally_of
+from monitor.analysis.scores import Scores
+from monitor.analysis.threshold_tuning import Unsupported, advise, latest_basis, score_shift
 from monitor.core.calendar import day_end, days_between
 from monitor.core.counts import Tally
 from monitor.export.names import gauge_of
-from monitor.history import History, days_from
 from monitor.metrics.compute import score
 from monitor.metrics.matrix import Key
 from monitor.metrics.spans import Spans
-from monitor.periods import tally_of
-from monitor.scores import Scores
 from monitor.store import Sample
 
 DAILY_SPANS = (7, 28)

@@ -12,7 +12,9 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from monitor.contradictions import Kind
+from monitor.analysis.contradictions import Kind
+from monitor.analysis.drift_input import MOST_VALUES, Outlook
+from monitor.analysis.history import History, by_name, days_from, largest_first
 from monitor.core.alerts import Status
 from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.calendar import DAY, HOUR, day_end, hour_of
@@ -20,11 +22,9 @@ from monitor.core.counts import Rules, Tally
 from monitor.export import drift
 from monitor.export.names import gauge_of
 from monitor.export.scores import DAILY_SPANS, of_scores
-from monitor.history import History, by_name, days_from, largest_first
 from monitor.metrics.compute import score
 from monitor.metrics.matrix import Key
 from monitor.metrics.spans import Spans
-from monitor.outlook import MOST_VALUES, Outlook
 from monitor.store import Sample
 
 SPAN_DAYS = (1, 7, 28)

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
-from monitor.advice import usable_days
+from monitor.analysis.contradictions import Kind
+from monitor.analysis.drift_input import Outlook
+from monitor.analysis.history import History
+from monitor.analysis.reference_days import tally_of
+from monitor.analysis.scores import Scores
+from monitor.analysis.threshold_tuning import usable_days
 from monitor.config import Config, Model
-from monitor.contradictions import Kind
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.lateness import lateness
 from monitor.errors import AfterscoreError
-from monitor.history import History
 from monitor.metrics.ranking import roc_auc
 from monitor.notes import unusable_rows
 from monitor.onboarding.trial import ShowProgress, trial
-from monitor.outlook import Outlook
-from monitor.periods import tally_of
 from monitor.pipeline import Outcome
-from monitor.scores import Scores
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
 from monitor.store import Store

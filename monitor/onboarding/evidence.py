@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from monitor.analysis.history import History
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import Tally
-from monitor.history import History
 from monitor.onboarding.questions import Guess
 
 _NEARLY_ALL = 0.995

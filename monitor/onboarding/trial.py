@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, contextmanager
 
 import sqlalchemy as sa
 
+from monitor.analysis.history import History
 from monitor.config import Model
-from monitor.history import History
 from monitor.pipeline import Outcome, Progress, run_pass
 from monitor.store import open_store
 

@@ -4,7 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
-from monitor.advice import (
+from monitor.analysis.recalibration import Recalibration, recalibrate
+from monitor.analysis.scores import Scores
+from monitor.analysis.threshold_tuning import (
     Advice,
     Unsupported,
     advise,
@@ -16,9 +18,7 @@ from monitor.advice import (
 from monitor.drift.distribution import Shift
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
-from monitor.recalibration import Recalibration, recalibrate
 from monitor.report.week import Week, days_of
-from monitor.scores import Scores
 
 MOST_CLASSES = 4
 """The rarest so many get charts."""

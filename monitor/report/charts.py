@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from monitor.advice import Advice
+from monitor.analysis.threshold_tuning import Advice
 from monitor.drift.distribution import Shift
 from monitor.metrics.calibration import Reliability
 from monitor.metrics.thresholds import Choice

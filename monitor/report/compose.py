@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cache
 
+from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.errors import AfterscoreError
-from monitor.history import History
 from monitor.report.analysis import analyse
 from monitor.report.page import Chapter, details, page
 from monitor.report.restated import restatements, stated

@@ -3,7 +3,7 @@
 import math
 from datetime import date, timedelta
 
-from monitor.records import Record
+from monitor.analysis.windows import Record
 from monitor.wording import outward
 
 TITLES = {

@@ -6,13 +6,13 @@ from datetime import date
 from itertools import chain, product
 from statistics import NormalDist
 
+from monitor.analysis.history import largest_first
+from monitor.analysis.query import Selection
+from monitor.analysis.reference_days import tally_of
+from monitor.analysis.scores import Scores
+from monitor.analysis.windows import Record, records
 from monitor.core.calendar import day_start
-from monitor.history import largest_first
-from monitor.periods import tally_of
-from monitor.records import Record, records
 from monitor.report.week import WEEK, Week, days_of, first_day
-from monitor.scores import Scores
-from monitor.selection import Selection
 
 _WORST = 5
 _MOST_ERRORS = 15

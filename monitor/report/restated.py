@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from monitor.records import Record
+from monitor.analysis.windows import Record
 from monitor.report.numbers import TITLES, percent
 from monitor.report.week import Week, first_day
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.records import Record
+from monitor.analysis.windows import Record
 from monitor.report.numbers import bounds, figure, percent, span_of, week_span
 from monitor.report.week import Week, first_day
 

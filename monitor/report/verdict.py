@@ -4,16 +4,16 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from monitor.analysis.query import Selection
+from monitor.analysis.windows import records
 from monitor.core.alerts import VERSION, Alert, Explanation, Group
 from monitor.core.calendar import day_of, local
-from monitor.records import records
 from monitor.report.analysis import Analysis
 from monitor.report.numbers import TITLES, level, percent, span, week_span
 from monitor.report.restated import Restatement
 from monitor.report.standing import standing, when
 from monitor.report.week import WEEK, Comparison, Week, first_day
 from monitor.report.worth import worth
-from monitor.selection import Selection
 from monitor.store.records import Level, Verdict
 from monitor.wording import advice_in_words
 

@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.analysis.drift_input import Outlook, groups_during
+from monitor.analysis.history import History
+from monitor.analysis.query import Selection
+from monitor.analysis.reference_days import normal_days
+from monitor.analysis.scores import Scores
+from monitor.analysis.windows import Record, records
 from monitor.config import Model
 from monitor.core.alerts import Alert, AlertName, Explanation
 from monitor.core.arrays import Ints
 from monitor.core.calendar import day_start
 from monitor.drift.explain import explain_days
 from monitor.drift.usual import Usual, daily_series, usual
-from monitor.history import History
-from monitor.outlook import Outlook, groups_during
-from monitor.periods import normal_days
-from monitor.records import Record, records
-from monitor.scores import Scores
-from monitor.selection import Selection
 
 WEEK = timedelta(weeks=1)
 _WEEKS_OF_TREND = 26

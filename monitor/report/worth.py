@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from monitor.records import Record
+from monitor.analysis.windows import Record
 from monitor.report.numbers import percent, span_of
 from monitor.report.standing import flags, when
 from monitor.report.week import Week

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.history import History, by_name, integers, largest_first
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Group
 from monitor.core.arrays import Ints
@@ -18,7 +19,6 @@ from monitor.drift import estimate
 from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 from monitor.drift.ledger import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
 from monitor.drift.observed import REFERENCE_DAYS, Curve, Observed, latest
-from monitor.history import History, by_name, integers, largest_first
 
 MOST_VALUES = 100
 _MOST_DETECTORS_FOR_A_COLUMN = 300

@@ -6,10 +6,10 @@ from datetime import date
 
 import numpy as np
 
-from monitor.advice import Unsupported, cautions, supported_histogram
+from monitor.analysis.scores import Scores
+from monitor.analysis.threshold_tuning import Unsupported, cautions, supported_histogram
 from monitor.metrics.calibration import brier, reliability
 from monitor.metrics.correction import Correction, Method, as_logged, fit
-from monitor.scores import Scores
 
 _FITTED_SHARE = 2 / 3
 

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from monitor.analysis.history import History
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import Rules
-from monitor.history import History
 from monitor.metrics.calibration import brier, reliability
 from monitor.metrics.compute import Figure
 from monitor.metrics.histogram import Groups, Histogram

@@ -6,10 +6,10 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.history import History, by_name, largest_first
 from monitor.core.calendar import HOUR, Period, day_of, edges, period_end, period_start
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.errors import UsageError
-from monitor.history import History, by_name, largest_first
 
 _MOST_WINDOWS = 100_000
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import pandas as pd
 
+from monitor.analysis.drift_input import Outlook
+from monitor.analysis.history import History
+from monitor.analysis.query import Selection, Window
+from monitor.analysis.scores import CALIBRATION, RANKING, Scores
 from monitor.config import Model
 from monitor.core.calendar import day_of, days_between, iso
 from monitor.core.counts import Tally
 from monitor.drift.estimate import Estimate
-from monitor.history import History
 from monitor.metrics.compute import Figure, over_tags, score
 from monitor.metrics.intervals import Interval, intervals
 from monitor.metrics.matrix import AVERAGED, RATIOS, Key
-from monitor.outlook import Outlook
-from monitor.scores import CALIBRATION, RANKING, Scores
-from monitor.selection import Selection, Window
 
 Record = dict[str, Any]
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from monitor.analysis.reference_days import normal_days, settled_days, tally_of
+from monitor.analysis.scores import Scores
 from monitor.drift.distribution import Shift, shift
 from monitor.drift.observed import REFERENCE_DAYS
 from monitor.metrics.compute import score
@@ -12,8 +14,6 @@ from monitor.metrics.histogram import Histogram
 from monitor.metrics.matrix import Key, row_weights
 from monitor.metrics.ranking import too_coarse
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
-from monitor.periods import normal_days, settled_days, tally_of
-from monitor.scores import Scores
 
 _FEWEST_OF_EACH = 10
 _FEW_OF_EACH = 50

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.contradictions import Contradiction, contradictions
 from monitor.config import Model
 from monitor.config.fingerprint import settings_by_day
-from monitor.contradictions import Contradiction, contradictions
 from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import HOUR, after_the_last_pause, day_end, day_of, day_start
