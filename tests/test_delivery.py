@@ -11,7 +11,7 @@ from project import at, matrix
 from servers import eventually, free_port, get, scrape, serving, smtp, webhook
 
 from monitor.config import load
-from monitor.report.schedule import Schedule
+from monitor.pipeline.report_schedule import Schedule
 from monitor.store import open_store
 
 OWNERS = ["a@example.com", "b@example.com"]

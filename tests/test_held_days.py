@@ -171,7 +171,7 @@ def test_a_reload_in_the_middle_of_a_pass_is_mended_by_the_next(counted, monkeyp
         return recounts(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr("monitor.pipeline.recounts", during_a_reload)
+        patch.setattr("monitor.pipeline.passes.recounts", during_a_reload)
         counted.run(None, "--full")
     counted.load(*counted.days)
     counted.run()

@@ -6,7 +6,7 @@ import pytest
 from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
-from monitor.pipeline import run_pass
+from monitor.pipeline.passes import run_pass
 from monitor.store import open_store, tables
 
 

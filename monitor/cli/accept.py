@@ -9,7 +9,7 @@ from monitor.config import Config, Model
 from monitor.core.alerts import VERSION, Acceptance, Alert, AlertName, Group
 from monitor.core.calendar import DAY, iso
 from monitor.errors import UsageError, suggest
-from monitor.pipeline import assess
+from monitor.pipeline.passes import assess
 from monitor.store import open_store
 
 _FURTHEST_AHEAD = 366 * DAY

@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator, Sequence
 
 from monitor.analysis.windows import Record
-from monitor.backtest import backtest
 from monitor.cli.columns import align
 from monitor.cli.formats import write_flat
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.core.alerts import Alert, Explanation, Status, Subject
 from monitor.core.calendar import day_of, iso, local
+from monitor.pipeline.backtest import backtest
 from monitor.store import Reader, open_store
 from monitor.wording import headline, printable, sentences
 

@@ -14,7 +14,7 @@ from monitor.core.calendar import parse_instant
 from monitor.errors import AfterscoreError, UsageError
 from monitor.export import job
 from monitor.export.textfile import mark_as_failed, write_textfile
-from monitor.pipeline import Progress, log_progress, refuse_to_go_back, run_pass
+from monitor.pipeline.passes import Progress, log_progress, refuse_to_go_back, run_pass
 from monitor.store import Store, open_store
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from pathlib import Path
 from monitor.config import Config, Model
 from monitor.core.calendar import day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
-from monitor.report.compose import compose
-from monitor.report.delivery import deliver
+from monitor.pipeline.delivery import deliver
+from monitor.pipeline.reports import compose
 from monitor.report.messages import file_name
 from monitor.report.week import WEEK
 from monitor.store import Store, open_store

@@ -14,9 +14,9 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.drift.lateness import lateness
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
-from monitor.notes import unusable_rows
 from monitor.onboarding.trial import ShowProgress, trial
-from monitor.pipeline import Outcome
+from monitor.pipeline.passes import Outcome
+from monitor.pipeline.run_warnings import unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
 from monitor.store import Store

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from monitor.analysis.history import History
 from monitor.config import Model
-from monitor.pipeline import Outcome, Progress, run_pass
+from monitor.pipeline.passes import Outcome, Progress, run_pass
 from monitor.store import open_store
 
 ShowProgress = Callable[[str], AbstractContextManager[Progress]]

@@ -15,8 +15,8 @@ from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
 from monitor.export import job
 from monitor.export.exposition import Rendered, page, render
-from monitor.pipeline import log_progress, run_pass
-from monitor.report.schedule import Schedule
+from monitor.pipeline.passes import log_progress, run_pass
+from monitor.pipeline.report_schedule import Schedule
 from monitor.store import Busy, Sample, Store
 
 log = logging.getLogger(__name__)

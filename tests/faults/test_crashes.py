@@ -12,9 +12,9 @@ import pytest
 import sqlalchemy as sa
 from project import Project, at
 
-from monitor import plan
+from monitor.pipeline import plan
 from monitor.config import load
-from monitor.pipeline import run_pass
+from monitor.pipeline.passes import run_pass
 from monitor.source import census
 from monitor.store import open_store, tables
 

@@ -20,9 +20,9 @@ from monitor.drift.watch import watch
 from monitor.errors import UsageError
 from monitor.export.figures import revised_figures
 from monitor.export.snapshot import snapshot
-from monitor.feeds import feeds
-from monitor.notes import causes, notes
-from monitor.plan import Plan
+from monitor.pipeline.freshness import feeds
+from monitor.pipeline.plan import Plan
+from monitor.pipeline.run_warnings import causes, notes
 from monitor.source import (
     Source,
     in_doubt,

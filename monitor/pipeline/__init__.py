@@ -1,0 +1,1 @@
+"""The work that changes something: a pass, accepting a shift, making and sending reports."""
