@@ -39,8 +39,8 @@ pins:
 
 # Rewrites the files in deploy/ that are made by code.
 generate: .venv/installed-dev
-	$(BIN)/python -m monitor.export.rules > deploy/prometheus/rules.yml
-	$(BIN)/python -m monitor.export.rules --kubernetes > deploy/kubernetes/prometheusrule.yaml
+	$(BIN)/python -m monitor.outputs.prometheus.rules > deploy/prometheus/rules.yml
+	$(BIN)/python -m monitor.outputs.prometheus.rules --kubernetes > deploy/kubernetes/prometheusrule.yaml
 	$(BIN)/python deploy/grafana/build
 
 clean:

@@ -27,7 +27,7 @@ from monitor.store import tables
 STEP = 300
 # `serve` as it is, but at the tables' own time and with no reports.
 _SERVE = (
-    "import time, types; from monitor.cli import app; from monitor.service import jobs;"
+    "import time, types; from monitor.cli import app; from monitor.server import jobs;"
     "jobs.time = types.SimpleNamespace(time=lambda: {now}, monotonic=time.monotonic);"
     "jobs.Jobs.report = lambda self: None; app()"
 )

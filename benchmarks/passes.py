@@ -22,7 +22,7 @@ from traffic import END, LABELS, Shape
 
 from monitor.config import load
 from monitor.core.calendar import HOUR, iso
-from monitor.export.exposition import render
+from monitor.outputs.prometheus.exposition import render
 from monitor.pipeline.passes import run_pass
 from monitor.store import open_store
 

@@ -19,7 +19,7 @@ from traffic import END, Shape
 
 from monitor.config import load
 from monitor.core.calendar import DAY
-from monitor.service import jobs
+from monitor.server import jobs
 from monitor.store import open_store
 
 STEP = 600

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from project import at, matrix, pick, rows
 from servers import eventually, get, program, prometheus, serving
 
-from monitor.export.names import HELP
+from monitor.outputs.prometheus.names import HELP
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 OPERATIONS, HISTORY = (

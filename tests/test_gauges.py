@@ -6,7 +6,7 @@ from pathlib import Path
 
 from project import at, matrix, rows
 
-from monitor.export.names import HELP
+from monitor.outputs.prometheus.names import HELP
 
 
 def stamp(moment):

@@ -10,7 +10,7 @@ import released
 from project import matrix
 
 from monitor.config import fingerprint, load
-from monitor.export.names import HELP
+from monitor.outputs.prometheus.names import HELP
 from monitor.store import Store, open_store
 
 THEN = json.loads(released.read("answers.json"))

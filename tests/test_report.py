@@ -9,7 +9,7 @@ import pytest
 from project import Project, at, matrix, rows
 from servers import browser
 
-from monitor.report import page
+from monitor.outputs.report import page
 
 NASTY = '<img src=x onerror="alert(1)">{{7*7}}$x$'
 FRAUD = {"maturity": "10d", "unlabelled": "negative_if_unflagged"}

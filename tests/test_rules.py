@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from servers import alertmanager, eventually, get, program, prometheus, serving, webhook
 
 from monitor.config import Links
-from monitor.export.names import HELP
-from monitor.export.rules import rules
+from monitor.outputs.prometheus.names import HELP
+from monitor.outputs.prometheus.rules import rules
 
 ROOT = Path(__file__).parents[1]
 DEFAULT_RULES = ROOT / "deploy" / "prometheus" / "rules.yml"

@@ -306,7 +306,7 @@ def rules(
 ) -> None:
     """Print Prometheus alert rules for this config."""
     from monitor.config import load
-    from monitor.export.rules import rules as write_rules
+    from monitor.outputs.prometheus.rules import rules as write_rules
 
     settings = load(config)
     if "runbooks" not in settings.links.model_fields_set:

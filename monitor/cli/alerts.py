@@ -11,9 +11,9 @@ from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.core.alerts import Alert, Explanation, Status, Subject
 from monitor.core.calendar import day_of, iso, local
+from monitor.outputs.wording import headline, printable, sentences
 from monitor.pipeline.backtest import backtest
 from monitor.store import Reader, open_store
-from monitor.wording import headline, printable, sentences
 
 log = logging.getLogger(__name__)
 

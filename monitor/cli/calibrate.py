@@ -11,7 +11,7 @@ from monitor.cli.thresholds import Range, period_record, stored_scores
 from monitor.config import Config
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.metrics.correction import Method
-from monitor.wording import gain_in_words, printable
+from monitor.outputs.wording import gain_in_words, printable
 
 log = logging.getLogger(__name__)
 

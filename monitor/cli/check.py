@@ -8,9 +8,9 @@ from monitor.cli.passes import progress_of, read_instant
 from monitor.config import Config
 from monitor.errors import AfterscoreError
 from monitor.onboarding.check import Finding, check_model, check_store
+from monitor.outputs.wording import printable
 from monitor.source import open_source
 from monitor.source.listing import statements
-from monitor.wording import printable
 
 
 def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bool) -> None:

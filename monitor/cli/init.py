@@ -17,7 +17,7 @@ from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.questions import Ask, Guess
-from monitor.wording import printable
+from monitor.outputs.wording import printable
 
 _NONE = "-"
 

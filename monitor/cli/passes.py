@@ -12,8 +12,8 @@ from zoneinfo import ZoneInfo
 from monitor.config import Address, Config, Model
 from monitor.core.calendar import parse_instant
 from monitor.errors import AfterscoreError, UsageError
-from monitor.export import job
-from monitor.export.textfile import mark_as_failed, write_textfile
+from monitor.outputs.prometheus import job
+from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
 from monitor.pipeline.passes import Progress, log_progress, refuse_to_go_back, run_pass
 from monitor.store import Store, open_store
 
@@ -86,7 +86,7 @@ def _try_each(
 
 
 def serve_models(path: Path, listen: str | None) -> None:
-    from monitor.service import serve  # reports load SciPy, which `run` can do without
+    from monitor.server import serve  # reports load SciPy, which `run` can do without
 
     try:
         address = Address.parse(listen) if listen else None

@@ -8,10 +8,10 @@ from pathlib import Path
 from monitor.config import Config, Model
 from monitor.core.calendar import day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
+from monitor.outputs.report.messages import file_name
+from monitor.outputs.report.week import WEEK
 from monitor.pipeline.delivery import deliver
 from monitor.pipeline.reports import compose
-from monitor.report.messages import file_name
-from monitor.report.week import WEEK
 from monitor.store import Store, open_store
 
 _PATIENCE = 300

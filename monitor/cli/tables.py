@@ -13,7 +13,7 @@ from monitor.config import Model
 from monitor.core.calendar import Period, local
 from monitor.drift.observed import Curve
 from monitor.metrics.matrix import AVERAGED
-from monitor.wording import duration, outward, printable
+from monitor.outputs.wording import duration, outward, printable
 
 _TITLES = {
     "f1": "F1",

@@ -16,8 +16,8 @@ from monitor.config import Config, Model
 from monitor.errors import UsageError
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.metrics.thresholds import Choice
+from monitor.outputs.wording import GOALS, advice_in_words, printable, threshold
 from monitor.store import open_store
-from monitor.wording import GOALS, advice_in_words, printable, threshold
 
 log = logging.getLogger(__name__)
 

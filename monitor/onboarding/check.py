@@ -15,12 +15,12 @@ from monitor.drift.lateness import lateness
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import ShowProgress, trial
+from monitor.outputs.wording import amount, duration
 from monitor.pipeline.passes import Outcome
 from monitor.pipeline.run_warnings import unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
 from monitor.store import Store
-from monitor.wording import amount, duration
 
 _TOO_MANY_UNUSABLE = 0.05
 _ENOUGH_ROWS = 50

@@ -13,7 +13,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from monitor.config import Config
 from monitor.config.report import Email
-from monitor.report.messages import chat, mail
+from monitor.outputs.report.messages import chat, mail
 from monitor.store import Archive, Edition
 
 _PATIENCE = 30

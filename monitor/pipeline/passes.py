@@ -18,8 +18,8 @@ from monitor.core.calendar import DAY, day_of, iso
 from monitor.core.summaries import Census, DayTotals
 from monitor.drift.watch import watch
 from monitor.errors import UsageError
-from monitor.export.figures import revised_figures
-from monitor.export.snapshot import snapshot
+from monitor.outputs.prometheus.snapshot import snapshot
+from monitor.outputs.sql_views import revised_figures
 from monitor.pipeline.freshness import feeds
 from monitor.pipeline.plan import Plan
 from monitor.pipeline.run_warnings import causes, notes

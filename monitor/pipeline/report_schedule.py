@@ -7,9 +7,9 @@ from datetime import date, datetime, timedelta
 
 from monitor.config import Config
 from monitor.core.calendar import DAY, HOUR, day_of, day_start, period_start
+from monitor.outputs.report.week import WEEK
 from monitor.pipeline.delivery import deliver
 from monitor.pipeline.reports import compose
-from monitor.report.week import WEEK
 from monitor.store import Archive, Edition, Sample, Store
 
 log = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ from functools import cache
 from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.errors import AfterscoreError
-from monitor.report.analysis import analyse
-from monitor.report.page import Chapter, details, page
-from monitor.report.restated import restatements, stated
-from monitor.report.verdict import LEVELS, verdict, without_a_pass, without_an_analysis
-from monitor.report.week import Week
+from monitor.outputs.report.analysis import analyse
+from monitor.outputs.report.page import Chapter, details, page
+from monitor.outputs.report.restated import restatements, stated
+from monitor.outputs.report.verdict import LEVELS, verdict, without_a_pass, without_an_analysis
+from monitor.outputs.report.week import Week
 from monitor.store import Archive, Contents, Edition, Reader, Store
 
 log = logging.getLogger(__name__)

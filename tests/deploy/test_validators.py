@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 from servers import program
 
 from monitor.config import Links, load
-from monitor.export.rules import rules
+from monitor.outputs.prometheus.rules import rules
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 PASSWORDS = dict.fromkeys(

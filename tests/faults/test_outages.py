@@ -15,7 +15,7 @@ from proxy import relay
 from servers import eventually, get, scrape, serve_process
 
 from monitor.config import load
-from monitor.service.jobs import Jobs
+from monitor.server.jobs import Jobs
 from monitor.store import open_store
 
 pytestmark = pytest.mark.slow

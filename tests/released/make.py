@@ -11,10 +11,10 @@ import tempfile
 from pathlib import Path
 
 import servers
+from monitor.export.names import HELP
 from project import Project, at
 
 import released
-from monitor.export.names import HELP
 from monitor.store.tables import FORMAT
 
 

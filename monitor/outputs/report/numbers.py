@@ -4,7 +4,7 @@ import math
 from datetime import date, timedelta
 
 from monitor.analysis.windows import Record
-from monitor.wording import outward
+from monitor.outputs.wording import outward
 
 TITLES = {
     "precision": "precision",

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from monitor.analysis.windows import Record
-from monitor.report.numbers import bounds, figure, percent, span_of, week_span
-from monitor.report.week import Week, first_day
+from monitor.outputs.report.numbers import bounds, figure, percent, span_of, week_span
+from monitor.outputs.report.week import Week, first_day
 
 
 def standing(week: Week) -> Iterator[str]:

@@ -18,7 +18,7 @@ from monitor.analysis.threshold_tuning import (
 from monitor.drift.distribution import Shift
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
-from monitor.report.week import Week, days_of
+from monitor.outputs.report.week import Week, days_of
 
 MOST_CLASSES = 4
 """The rarest so many get charts."""

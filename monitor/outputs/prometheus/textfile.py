@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from monitor.errors import AfterscoreError
-from monitor.export.exposition import page, render
-from monitor.export.names import PREFIX
+from monitor.outputs.prometheus.exposition import page, render
+from monitor.outputs.prometheus.names import PREFIX
 from monitor.store import Sample
 
 

@@ -19,12 +19,12 @@ from monitor.core.alerts import Status
 from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.calendar import DAY, HOUR, day_end, hour_of
 from monitor.core.counts import Rules, Tally
-from monitor.export import drift
-from monitor.export.names import gauge_of
-from monitor.export.scores import DAILY_SPANS, of_scores
 from monitor.metrics.compute import score
 from monitor.metrics.matrix import Key
 from monitor.metrics.spans import Spans
+from monitor.outputs.prometheus import drift
+from monitor.outputs.prometheus.names import gauge_of
+from monitor.outputs.prometheus.scores import DAILY_SPANS, of_scores
 from monitor.store import Sample
 
 SPAN_DAYS = (1, 7, 28)

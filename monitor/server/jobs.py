@@ -13,8 +13,8 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
-from monitor.export import job
-from monitor.export.exposition import Rendered, page, render
+from monitor.outputs.prometheus import job
+from monitor.outputs.prometheus.exposition import Rendered, page, render
 from monitor.pipeline.passes import log_progress, run_pass
 from monitor.pipeline.report_schedule import Schedule
 from monitor.store import Busy, Sample, Store

@@ -8,10 +8,10 @@ from email.utils import formatdate
 
 from monitor.config import Config
 from monitor.config.report import Email
-from monitor.report.numbers import week_span
-from monitor.report.verdict import LEVELS
+from monitor.outputs.report.numbers import week_span
+from monitor.outputs.report.verdict import LEVELS
+from monitor.outputs.wording import printable
 from monitor.store import Contents, Edition
-from monitor.wording import printable
 
 _MOST_CHAT_CHARACTERS = 3500  # Slack splits a message at 4,000
 

@@ -10,10 +10,10 @@ from monitor.analysis.threshold_tuning import Advice
 from monitor.drift.distribution import Shift
 from monitor.metrics.calibration import Reliability
 from monitor.metrics.thresholds import Choice
-from monitor.report.analysis import MOST_CLASSES, ClassScores
-from monitor.report.numbers import TITLES
-from monitor.report.plot import Axis, Plot
-from monitor.report.week import Week, first_day
+from monitor.outputs.report.analysis import MOST_CLASSES, ClassScores
+from monitor.outputs.report.numbers import TITLES
+from monitor.outputs.report.plot import Axis, Plot
+from monitor.outputs.report.week import Week, first_day
 
 _POINTS = 120
 _GAP = (math.nan, math.nan)

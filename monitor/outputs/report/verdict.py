@@ -8,14 +8,14 @@ from monitor.analysis.query import Selection
 from monitor.analysis.windows import records
 from monitor.core.alerts import VERSION, Alert, Explanation, Group
 from monitor.core.calendar import day_of, local
-from monitor.report.analysis import Analysis
-from monitor.report.numbers import TITLES, level, percent, span, week_span
-from monitor.report.restated import Restatement
-from monitor.report.standing import standing, when
-from monitor.report.week import WEEK, Comparison, Week, first_day
-from monitor.report.worth import worth
+from monitor.outputs.report.analysis import Analysis
+from monitor.outputs.report.numbers import TITLES, level, percent, span, week_span
+from monitor.outputs.report.restated import Restatement
+from monitor.outputs.report.standing import standing, when
+from monitor.outputs.report.week import WEEK, Comparison, Week, first_day
+from monitor.outputs.report.worth import worth
+from monitor.outputs.wording import advice_in_words
 from monitor.store.records import Level, Verdict
-from monitor.wording import advice_in_words
 
 LEVELS: dict[Level, str] = {
     "act": "Needs attention",

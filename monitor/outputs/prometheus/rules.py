@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from ruamel.yaml import YAML
 
 from monitor.config import Links, Model
-from monitor.export import texts
-from monitor.export.drift import MEMORY_DAYS
+from monitor.outputs.prometheus import texts
+from monitor.outputs.prometheus.drift import MEMORY_DAYS
 
 _RESOURCE = {
     "apiVersion": "monitoring.coreos.com/v1",

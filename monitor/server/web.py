@@ -8,9 +8,9 @@ from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from monitor.errors import AfterscoreError
-from monitor.export.exposition import CONTENT_TYPE
-from monitor.report.page import CONTENT_POLICY, index
-from monitor.service.jobs import Jobs
+from monitor.outputs.prometheus.exposition import CONTENT_TYPE
+from monitor.outputs.report.page import CONTENT_POLICY, index
+from monitor.server.jobs import Jobs
 
 log = logging.getLogger(__name__)
 

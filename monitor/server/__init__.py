@@ -11,8 +11,8 @@ from waitress.server import create_server
 
 from monitor.config import Address, load
 from monitor.errors import AfterscoreError
-from monitor.service.jobs import Jobs
-from monitor.service.web import Web
+from monitor.server.jobs import Jobs
+from monitor.server.web import Web
 from monitor.store import open_store
 
 log = logging.getLogger(__name__)

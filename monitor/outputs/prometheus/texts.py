@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from monitor.export.drift import MEMORY_DAYS
+from monitor.outputs.prometheus.drift import MEMORY_DAYS
 
 
 class Text(NamedTuple):

@@ -8,13 +8,13 @@ from datetime import date, timedelta
 import jinja2
 from markupsafe import Markup
 
-from monitor import wording
 from monitor.core.calendar import local
-from monitor.report import charts, numbers, parts, plot
-from monitor.report.analysis import Analysis
-from monitor.report.restated import Restatement
-from monitor.report.verdict import LEVELS, alert_title
-from monitor.report.week import Week, first_day
+from monitor.outputs import wording
+from monitor.outputs.report import charts, numbers, parts, plot
+from monitor.outputs.report.analysis import Analysis
+from monitor.outputs.report.restated import Restatement
+from monitor.outputs.report.verdict import LEVELS, alert_title
+from monitor.outputs.report.week import Week, first_day
 from monitor.store import Verdict
 
 MOST_BYTES = 1_000_000
@@ -23,7 +23,7 @@ CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 """Even a mistake in escaping could then run nothing and fetch nothing."""
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("monitor.report"),
+    loader=jinja2.PackageLoader("monitor.outputs.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

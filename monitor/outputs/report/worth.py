@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from monitor.analysis.windows import Record
-from monitor.report.numbers import percent, span_of
-from monitor.report.standing import flags, when
-from monitor.report.week import Week
-from monitor.wording import amount
+from monitor.outputs.report.numbers import percent, span_of
+from monitor.outputs.report.standing import flags, when
+from monitor.outputs.report.week import Week
+from monitor.outputs.wording import amount
 
 _FEWEST_MISSES = 10
 _NO_LIFT = 1.5

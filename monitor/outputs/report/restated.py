@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from monitor.analysis.windows import Record
-from monitor.report.numbers import TITLES, percent
-from monitor.report.week import Week, first_day
+from monitor.outputs.report.numbers import TITLES, percent
+from monitor.outputs.report.week import Week, first_day
 
 _WEEKS_KEPT = 60
 _LARGE = 0.1

@@ -12,7 +12,7 @@ from monitor.analysis.reference_days import tally_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.windows import Record, records
 from monitor.core.calendar import day_start
-from monitor.report.week import WEEK, Week, days_of, first_day
+from monitor.outputs.report.week import WEEK, Week, days_of, first_day
 
 _WORST = 5
 _MOST_ERRORS = 15

@@ -12,10 +12,10 @@ from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Unsupported, advise, latest_basis, score_shift
 from monitor.core.calendar import day_end, days_between
 from monitor.core.counts import Tally
-from monitor.export.names import gauge_of
 from monitor.metrics.compute import score
 from monitor.metrics.matrix import Key
 from monitor.metrics.spans import Spans
+from monitor.outputs.prometheus.names import gauge_of
 from monitor.store import Sample
 
 DAILY_SPANS = (7, 28)

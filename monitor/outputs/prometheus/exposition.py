@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 
-from monitor.export.names import HELP, PREFIX
+from monitor.outputs.prometheus.names import HELP, PREFIX
 from monitor.store import Sample
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
