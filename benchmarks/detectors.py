@@ -19,8 +19,8 @@ import numpy as np
 
 from monitor.core.alerts import PAGING, Policy
 from monitor.core.calendar import DAY, HOUR
+from monitor.drift.cube import RIGHT, WRONG
 from monitor.drift.estimate import daily_counts, estimator
-from monitor.drift.ledger import RIGHT, WRONG
 from monitor.drift.replay import Timeline, replay
 from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
 

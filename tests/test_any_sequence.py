@@ -6,7 +6,7 @@ import pytest
 from project import START, Project, at
 from sklearn import metrics
 
-from monitor.source import census
+from monitor.source.changes import scan
 
 DAYS = 12
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata"]  # New York's clocks change on day 6
@@ -73,7 +73,7 @@ def assert_window(window, rows, classes):
 @pytest.mark.parametrize("seed", range(6))
 def test_any_sequence_of_passes(each_source, seed, monkeypatch):
     if seed >= 3:
-        monkeypatch.setattr(census, "SMALL", 0)
+        monkeypatch.setattr(scan, "SMALL", 0)
     rng, project = np.random.default_rng(seed), each_source
     classes, zone = (["ok", "bad"], ["a", "b", "c"])[seed % 2], ZONES[seed % 3]
     scores = {"score": "p_bad"} if len(classes) == 2 else {"scores": {c: f"p_{c}" for c in classes}}

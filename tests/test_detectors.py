@@ -9,12 +9,12 @@ from detectors import when
 
 from monitor.core.alerts import PAGING, Acceptance, Policy
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.chart import design
+from monitor.drift.cusum import design
+from monitor.drift.detectors.run import watch
 from monitor.drift.explain import Period, only_the_base_rate_moved, split
+from monitor.drift.freshness import follow
 from monitor.drift.reference import Needs, Scope, Series, fit
 from monitor.drift.replay import replay
-from monitor.drift.rhythm import follow
-from monitor.drift.watch import watch
 from monitor.simulate.counts import FAST, MONDAY, SLOW, Scenario, timeline
 
 

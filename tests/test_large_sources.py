@@ -5,14 +5,14 @@ import re
 import pytest
 from project import at, cells, matrix, pick, rows
 
-from monitor.source import census
+from monitor.source.changes import scan
 
 NOW = at(120, 12)
 
 
 @pytest.fixture(autouse=True)
 def nothing_is_small(monkeypatch):
-    monkeypatch.setattr(census, "SMALL", 0)
+    monkeypatch.setattr(scan, "SMALL", 0)
 
 
 def count(project, *, indexed):

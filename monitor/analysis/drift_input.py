@@ -16,9 +16,9 @@ from monitor.core.calendar import DAY, HOUR, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
+from monitor.drift.as_of import REFERENCE_DAYS, Curve, Observed, latest
+from monitor.drift.cube import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
 from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
-from monitor.drift.ledger import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
-from monitor.drift.observed import REFERENCE_DAYS, Curve, Observed, latest
 
 MOST_VALUES = 100
 _MOST_DETECTORS_FOR_A_COLUMN = 300

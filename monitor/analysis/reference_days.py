@@ -10,7 +10,7 @@ import pandas as pd
 from monitor.analysis.history import History
 from monitor.core.alerts import AlertName, Subject
 from monitor.core.counts import Tally
-from monitor.drift.observed import REFERENCE_DAYS
+from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
 from monitor.metrics.compute import score
 from monitor.metrics.matrix import Key

@@ -7,8 +7,8 @@ from datetime import date
 
 from monitor.analysis.reference_days import normal_days, settled_days, tally_of
 from monitor.analysis.scores import Scores
-from monitor.drift.distribution import Shift, shift
-from monitor.drift.observed import REFERENCE_DAYS
+from monitor.drift.as_of import REFERENCE_DAYS
+from monitor.drift.psi import Shift, shift
 from monitor.metrics.compute import score
 from monitor.metrics.histogram import Histogram
 from monitor.metrics.matrix import Key, row_weights

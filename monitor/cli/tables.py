@@ -11,7 +11,7 @@ from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.cli.columns import align
 from monitor.config import Model
 from monitor.core.calendar import Period, local
-from monitor.drift.observed import Curve
+from monitor.drift.as_of import Curve
 from monitor.metrics.matrix import AVERAGED
 from monitor.outputs.wording import duration, outward, printable
 

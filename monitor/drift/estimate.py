@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.drift.ledger import RIGHT, SILENT, WRONG
-from monitor.drift.observed import Observed
+from monitor.drift.as_of import Observed
+from monitor.drift.cube import RIGHT, SILENT, WRONG
 from monitor.drift.reference import dispersion
 
 _FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20

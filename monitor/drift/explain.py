@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.core.alerts import Alert, Explanation, Group, Policy
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.drift.observed import Observed, Outcomes, latest
+from monitor.drift.as_of import Observed, Outcomes, latest
 from monitor.drift.reference import Scope, dispersion
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY
-from monitor.drift.observed import REFERENCE_DAYS, Observed
+from monitor.drift.as_of import REFERENCE_DAYS, Observed
 
 FEWEST_FIXED_DAYS = 7
 _DAYS_WITH_DATA = 60

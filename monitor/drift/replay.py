@@ -11,9 +11,9 @@ from monitor.core.alerts import Acceptance, Alert, AlertName, Policy
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import Rules
-from monitor.drift.ledger import NO_LABEL, Ledger
-from monitor.drift.observed import Observed
-from monitor.drift.watch import EVERY_ALERT, watch
+from monitor.drift.as_of import Observed
+from monitor.drift.cube import NO_LABEL, Ledger
+from monitor.drift.detectors.run import EVERY_ALERT, watch
 from monitor.metrics.maturity import Maturity
 
 ACCEPTED_AFTER = 90 * DAY

@@ -8,8 +8,8 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY
-from monitor.drift.ledger import RIGHT, WRONG
-from monitor.drift.observed import Flags, Observed, latest
+from monitor.drift.as_of import Flags, Observed, latest
+from monitor.drift.cube import RIGHT, WRONG
 from monitor.metrics.compute import TOLERANCE
 
 _FULL_REVIEW = 0.98

@@ -11,7 +11,7 @@ from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.lateness import lateness
+from monitor.drift.detection_delay import lateness
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import ShowProgress, trial

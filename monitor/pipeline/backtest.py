@@ -11,7 +11,7 @@ from monitor.analysis.history import integers
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
-from monitor.drift.ledger import BAD_LABEL, NO_LABEL, Ledger
+from monitor.drift.cube import BAD_LABEL, NO_LABEL, Ledger
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
 from monitor.source import arrivals, open_source, take_census
 

@@ -8,7 +8,7 @@ import pandas as pd
 from monitor.analysis.history import History
 from monitor.core.calendar import HOUR
 from monitor.core.feeds import Feed
-from monitor.drift.rhythm import follow
+from monitor.drift.freshness import follow
 from monitor.store import LastPass
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR

@@ -16,7 +16,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import settings_by_day
 from monitor.core.calendar import DAY, day_of, iso
 from monitor.core.summaries import Census, DayTotals
-from monitor.drift.watch import watch
+from monitor.drift.detectors.run import watch
 from monitor.errors import UsageError
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import revised_figures

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import Rules
-from monitor.drift.ledger import NO_LABEL, Ledger
+from monitor.drift.cube import NO_LABEL, Ledger
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
 
 MONDAY = 20_003 * DAY

@@ -1,9 +1,9 @@
 """Read-only SQL on the user's tables. The only place that knows their dialects."""
 
 from monitor.source.arrivals import arrivals
-from monitor.source.census import in_doubt, labels_by_day, take_census
+from monitor.source.changes.counting import oldest
+from monitor.source.changes.scan import in_doubt, labels_by_day, take_census
 from monitor.source.connection import Source, open_source
-from monitor.source.counting import oldest
 from monitor.source.recount import recounts
 
 __all__ = [

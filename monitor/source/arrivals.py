@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from monitor.core.calendar import HOUR
 from monitor.source.classes import ABSENT
 from monitor.source.connection import Source
-from monitor.source.dialect import Select, Sql
+from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rows import ids, same_id, segment_columns, tidy
 

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.source.connection import Source
-from monitor.source.dialect import Column, Kind, Sql
+from monitor.source.dialects.base import Column, Kind, Sql
 
 # A class is its index in the model's classes. These stand in where there is none.
 ABSENT, UNKNOWN, CONFLICTING = -1, -2, -3

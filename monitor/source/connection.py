@@ -13,12 +13,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from monitor.config import Model, Table
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialect import Column, Dialect, Kind, Sql
-from monitor.source.duck import DuckDB
-from monitor.source.mysql import MySQL
-from monitor.source.postgres import Postgres
-from monitor.source.sqlite import SQLite
-from monitor.source.trino import Trino
+from monitor.source.dialects.base import Column, Dialect, Kind, Sql
+from monitor.source.dialects.duck import DuckDB
+from monitor.source.dialects.mysql import MySQL
+from monitor.source.dialects.postgres import Postgres
+from monitor.source.dialects.sqlite import SQLite
+from monitor.source.dialects.trino import Trino
 
 _ROWS_BY_INDEX = 50_000
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from monitor.source.classes import UNKNOWN, logged_decision, true_class
 from monitor.source.connection import Relation, Source
-from monitor.source.dialect import EARLIEST, Column, Sql
+from monitor.source.dialects.base import EARLIEST, Column, Sql
 from monitor.source.rows import filled, keys, usable
 
 _SAMPLE = 1000

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.source.connection import Source
-from monitor.source.dialect import Select, Sql
+from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rows import score_columns, segment_columns, tidy
 

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.source.classes import ABSENT, CONFLICTING
 from monitor.source.connection import Source
-from monitor.source.dialect import Select, Sql
+from monitor.source.dialects.base import Select, Sql
 from monitor.source.rows import (
     Span,
     among,

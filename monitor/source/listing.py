@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, day_of
-from monitor.source import counting
+from monitor.source.changes import counting
 from monitor.source.connection import Source
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch

@@ -9,7 +9,7 @@ from monitor.config import Model
 from monitor.core.summaries import NO_VALUE
 from monitor.source.classes import ABSENT, logged_decision, true_class
 from monitor.source.connection import Relation, Source
-from monitor.source.dialect import EARLIEST, Column, Kind, Select, Sql
+from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
 
 _LARGEST_RAW_SCORE = 1e100
 _LONGEST_VALUE = 200

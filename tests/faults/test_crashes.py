@@ -15,7 +15,7 @@ from project import Project, at
 from monitor.pipeline import plan
 from monitor.config import load
 from monitor.pipeline.passes import run_pass
-from monitor.source import census
+from monitor.source.changes import scan
 from monitor.store import open_store, tables
 
 KILLS = int(os.environ.get("KILLS", "10"))
@@ -56,11 +56,11 @@ def everything(project):
     return summaries, project.show(), sorted(view, key=str), alerts
 
 
-@pytest.mark.parametrize("small", [census.SMALL, 0])
+@pytest.mark.parametrize("small", [scan.SMALL, 0])
 def test_a_killed_pass_leaves_whole_days_and_the_next_equals_a_clean_one(
     each_store, monkeypatch, small
 ):
-    monkeypatch.setattr(census, "SMALL", small)
+    monkeypatch.setattr(scan, "SMALL", small)
     monkeypatch.setattr(plan, "_BATCH_DAYS", 3)
     project, rng, n = each_store, np.random.default_rng(0), 2000
     keys = {"predictions": {"score": "score", "segments": "shop"}, "labels": {"maturity": "30d"}}

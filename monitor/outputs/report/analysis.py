@@ -15,7 +15,7 @@ from monitor.analysis.threshold_tuning import (
     score_shift,
     supported_histogram,
 )
-from monitor.drift.distribution import Shift
+from monitor.drift.psi import Shift
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.outputs.report.week import Week, days_of

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from monitor.analysis.threshold_tuning import Advice
-from monitor.drift.distribution import Shift
+from monitor.drift.psi import Shift
 from monitor.metrics.calibration import Reliability
 from monitor.metrics.thresholds import Choice
 from monitor.outputs.report.analysis import MOST_CLASSES, ClassScores

@@ -17,8 +17,8 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, AlertName, Explanation
 from monitor.core.arrays import Ints
 from monitor.core.calendar import day_start
+from monitor.drift.control_limits import Usual, daily_series, usual
 from monitor.drift.explain import explain_days
-from monitor.drift.usual import Usual, daily_series, usual
 
 WEEK = timedelta(weeks=1)
 _WEEKS_OF_TREND = 26

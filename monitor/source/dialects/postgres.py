@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.engines import postgres_engine
-from monitor.source.dialect import Column, Kind, Select, Sql
-from monitor.source.times import parts, shape
-from monitor.source.typed import NUMBER, Typed
+from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.times import parts, shape
+from monitor.source.dialects.typed import NUMBER, Typed
 
 _KIND_BY_OID: dict[object, Kind] = {
     **dict.fromkeys((25, 1043), Kind.TEXT),

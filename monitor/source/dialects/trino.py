@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
-from monitor.source.dialect import Column, Kind, Sql
-from monitor.source.plain_times import PlainTimes
-from monitor.source.times import offsets
-from monitor.source.typed import NUMBER
+from monitor.source.dialects.base import Column, Kind, Sql
+from monitor.source.dialects.plain_times import PlainTimes
+from monitor.source.dialects.times import offsets
+from monitor.source.dialects.typed import NUMBER
 
 _KIND_BY_NAME = {
     "varchar": Kind.TEXT,

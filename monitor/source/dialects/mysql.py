@@ -11,10 +11,10 @@ from sqlalchemy.dialects import mysql
 
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
-from monitor.source.dialect import Column, Kind, Select, Sql
-from monitor.source.plain_times import PlainTimes
-from monitor.source.times import offsets
-from monitor.source.typed import NUMBER
+from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.plain_times import PlainTimes
+from monitor.source.dialects.times import offsets
+from monitor.source.dialects.typed import NUMBER
 
 _BLOBS = (249, 250, 251, 252)
 _KIND_BY_CODE: dict[object, Kind] = {

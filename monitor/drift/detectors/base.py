@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import ClassVar
 
 from monitor.core.alerts import Acceptance, Alert, Explanation, Policy, State, Status, Subject
-from monitor.drift.chart import Chart
-from monitor.drift.observed import Observed
+from monitor.drift.as_of import Observed
+from monitor.drift.cusum import Chart
 from monitor.drift.reference import Baseline, Needs, Scope, Series, fit, ready_at
 
 

@@ -5,9 +5,9 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from monitor.source.dialect import Sql
-from monitor.source.times import parts, shape
-from monitor.source.typed import Typed
+from monitor.source.dialects.base import Sql
+from monitor.source.dialects.times import parts, shape
+from monitor.source.dialects.typed import Typed
 
 _FIELDS = {"%M": "%i", "%B": "%M", "%I": "%h", "%S": "%s", "%z": ""}
 _PATTERN_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"

@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.summaries import Census
+from monitor.source.changes.counting import SLOT
 from monitor.source.connection import Source
-from monitor.source.counting import SLOT
 
 _ROUND = 20 * HOUR  # under a day, with room for the time between passes
 _LEAST_DAYS_IN_TURN = 90

@@ -10,7 +10,7 @@ import numpy as np
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.core.counts import Rules
-from monitor.drift.ledger import MISSED, RIGHT, Ledger
+from monitor.drift.cube import MISSED, RIGHT, Ledger
 from monitor.metrics.compute import RELATIVE_TOLERANCE
 
 REFERENCE_DAYS = 90

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.core.arrays import Ints
 from monitor.drift import reviews
-from monitor.drift.observed import Observed
+from monitor.drift.as_of import Observed
 from monitor.drift.reference import Series
 from monitor.metrics.compute import RELATIVE_TOLERANCE, TOLERANCE
 

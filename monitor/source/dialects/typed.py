@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
 from monitor.core.calendar import DAY
-from monitor.source.dialect import Column, Dialect, Kind, Order, Sql, is_date_pattern
-from monitor.source.times import HAS_ZONE, ISO_TIME
+from monitor.source.dialects.base import Column, Dialect, Kind, Order, Sql, is_date_pattern
+from monitor.source.dialects.times import HAS_ZONE, ISO_TIME
 
 NUMBER = r"^[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE](\+?0?\d\d?|-\d{1,3}))?$"
 

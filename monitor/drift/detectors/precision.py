@@ -8,7 +8,8 @@ import numpy as np
 from monitor.core.alerts import VERSION, Alert, Explanation
 from monitor.core.calendar import DAY
 from monitor.drift import reviews
-from monitor.drift.chart import (
+from monitor.drift.as_of import Flags, latest
+from monitor.drift.cusum import (
     DAYS_A_YEAR,
     DROP_ODDS,
     HOURS_A_YEAR,
@@ -20,9 +21,8 @@ from monitor.drift.chart import (
     design,
     drop_design,
 )
-from monitor.drift.detector import Detector
+from monitor.drift.detectors.base import Detector
 from monitor.drift.explain import explain
-from monitor.drift.observed import Flags, latest
 from monitor.drift.reference import Baseline, Scope, Series
 
 _DAYS_TO_SEE_A_SMALL_SHORTFALL = 45

@@ -19,8 +19,8 @@ from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
 from monitor.core.calendar import DAY
 from monitor.errors import AfterscoreError
-from monitor.source.dialect import Column, Dialect, Kind, Order, Select, Sql, is_date_pattern
-from monitor.source.typed import iso_date
+from monitor.source.dialects.base import Column, Dialect, Kind, Order, Select, Sql, is_date_pattern
+from monitor.source.dialects.typed import iso_date
 
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
 _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)

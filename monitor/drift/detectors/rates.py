@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from monitor.core.arrays import Floats
-from monitor.drift.chart import DAYS_A_YEAR, Chart, Design, Trials, binomial, design, drop_design
-from monitor.drift.detector import Detector
-from monitor.drift.observed import Outcomes
+from monitor.drift.as_of import Outcomes
+from monitor.drift.cusum import DAYS_A_YEAR, Chart, Design, Trials, binomial, design, drop_design
+from monitor.drift.detectors.base import Detector
 from monitor.drift.reference import Baseline, Scope, Series
 
 _BASE_RATE_ODDS = {"up": 1.5, "down": 1 / 1.5}

@@ -10,8 +10,8 @@ import numpy as np
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift.chart import Chart, Design, Trials, binomial
-from monitor.drift.detector import Detector
+from monitor.drift.cusum import Chart, Design, Trials, binomial
+from monitor.drift.detectors.base import Detector
 from monitor.drift.reference import Baseline, Needs, Scope, Series
 
 _EXPECTED_FLAGS = 20

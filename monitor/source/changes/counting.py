@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from monitor.core.calendar import day_end, day_start
 from monitor.source.connection import Relation, Source
-from monitor.source.dialect import EARLIEST, Select, Sql
+from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.rows import among, flag, holds, ids, label_rows, prediction_rows, same_id
 
 SLOT = 900

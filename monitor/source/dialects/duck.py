@@ -15,9 +15,9 @@ import sqlalchemy as sa
 
 from monitor.config import Model, Table
 from monitor.errors import AfterscoreError
-from monitor.source.dialect import Column, Kind, Select, Sql
-from monitor.source.times import OFFSET
-from monitor.source.typed import Typed
+from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.times import OFFSET
+from monitor.source.dialects.typed import Typed
 
 _KIND_BY_NAME = {
     "VARCHAR": Kind.TEXT,

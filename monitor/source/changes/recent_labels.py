@@ -9,12 +9,12 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.summaries import Census, LabelSlot
-from monitor.source import counting
+from monitor.source.changes import counting
+from monitor.source.changes.counting import NO_TIME, SLOT
+from monitor.source.changes.recheck_schedule import is_in_turn
 from monitor.source.connection import Source
-from monitor.source.counting import NO_TIME, SLOT
-from monitor.source.dialect import Sql
+from monitor.source.dialects.base import Sql
 from monitor.source.rows import Span, merged, timed_in
-from monitor.source.turns import is_in_turn
 
 
 def begin(

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from monitor.core.alerts import Acceptance, Alert, AlertName, Group, Policy, Status, Subject
-from monitor.drift.detector import Context, Detector
-from monitor.drift.observed import Observed
-from monitor.drift.outages import FlagsFlooding, FlagsStopped
-from monitor.drift.precision import GroupPrecision, ModelPrecision
-from monitor.drift.rates import BaseRate, FlagRate, Recall
+from monitor.drift.as_of import Observed
+from monitor.drift.detectors.base import Context, Detector
+from monitor.drift.detectors.outages import FlagsFlooding, FlagsStopped
+from monitor.drift.detectors.precision import GroupPrecision, ModelPrecision
+from monitor.drift.detectors.rates import BaseRate, FlagRate, Recall
 
 # False alerts a year, shared by the classes. These set the limits; measured rates are lower.
 _PAGES = 0.95  # the label-free pages need far less than the rest

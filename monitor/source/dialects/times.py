@@ -8,7 +8,7 @@ from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 from monitor.core.calendar import DAY
-from monitor.source.dialect import EARLIEST
+from monitor.source.dialects.base import EARLIEST
 
 _LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|2000)"
 _DAY_OF_YEAR = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"

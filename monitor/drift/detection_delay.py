@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.calendar import DAY
-from monitor.drift.chart import HOURS_A_YEAR, drop_design
-from monitor.drift.ledger import WRONG
-from monitor.drift.observed import REFERENCE_DAYS, Observed, latest
+from monitor.drift.as_of import REFERENCE_DAYS, Observed, latest
+from monitor.drift.cube import WRONG
+from monitor.drift.cusum import HOURS_A_YEAR, drop_design
 from monitor.drift.reference import Baseline
 from monitor.drift.reviews import settled
 

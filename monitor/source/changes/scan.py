@@ -16,12 +16,12 @@ from monitor.config.fingerprint import reading_digest
 from monitor.core.calendar import day_end, day_of, day_start, days_between
 from monitor.core.summaries import Census, DayCensus
 from monitor.errors import AfterscoreError
-from monitor.source import counting, label_slots
+from monitor.source.changes import counting, recent_labels
+from monitor.source.changes.counting import FUTURE, NO_TIME
+from monitor.source.changes.recheck_schedule import days_in_turn, watched_since
 from monitor.source.connection import Relation, Source
-from monitor.source.counting import FUTURE, NO_TIME
-from monitor.source.dialect import EARLIEST
+from monitor.source.dialects.base import EARLIEST
 from monitor.source.rows import Span, merged, timed_in
-from monitor.source.turns import days_in_turn, watched_since
 
 SMALL = 250_000
 """The most rows, of predictions and labels together, that are read whole on every pass."""
@@ -90,7 +90,7 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
             days[day] = replace(seen, mark=f"{seen.mark}-{rows:x}-{total:x}", label_rows=rows)
         unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
     if not is_small:
-        slots = label_slots.begin(source, now, told, since)
+        slots = recent_labels.begin(source, now, told, since)
         unmatched = sum(slot.unmatched for slot in slots.values())
     skipped["label_without_prediction"] = unmatched
     settings = reading_digest(source.model)
@@ -101,11 +101,11 @@ def _revised(source: Source, now: float, last: Census, also: Collection[date]) -
     zone, since = source.model.timezone, watched_since(source, now, last.newest_label)
     where = counting.since_or_stray(source, source.labels, since)
     told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
-    touched, slots = label_slots.revise(source, now, last, told, since)
+    touched, slots = recent_labels.revise(source, now, last, told, since)
     # Only the slots that both censuses have watched say anything about the total.
     both = max(since or 0, last.watched_since or 0)
     had, has = (
-        sum(slot.rows for start, slot in each.items() if label_slots.is_watched(start, both))
+        sum(slot.rows for start, slot in each.items() if recent_labels.is_watched(start, both))
         for each in (last.label_slots, slots)
     )
 

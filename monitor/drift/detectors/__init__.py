@@ -1,0 +1,1 @@
+"""The detectors, which open and resolve alerts."""
