@@ -17,7 +17,7 @@ from functools import partial
 
 import numpy as np
 
-from monitor.core.alerts import PAGING, Policy
+from monitor.core.alerts import PAGING, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cube import RIGHT, WRONG
 from monitor.drift.estimate import daily_counts, estimator
@@ -86,18 +86,18 @@ def simple_rules(history: Timeline, days: int) -> dict[str, np.ndarray]:
     }
 
 
-def false_pages(scenario, years, rng, at_most=1.0, stride=WEEK, policy=None, learning=28):
+def false_pages(scenario, years, rng, at_most=1.0, stride=WEEK, alerting=None, learning=28):
     days, found = 730 + learning, []
     for _ in runs(years, 730):
         history = timeline(scenario, days, rng)
         options = {"only": PAGING, "stride": stride, "describe": False}
-        alerts = replay(history, policy or Policy(), MONDAY, when(days), **options)
-        rules = simple_rules(history, days)
-        episodes = [np.sum(fired[1:] & ~fired[:-1]) for fired in rules.values()]
+        alerts = replay(history, alerting or AlertPolicy(), MONDAY, when(days), **options)
+        policy = simple_rules(history, days)
+        episodes = [np.sum(fired[1:] & ~fired[:-1]) for fired in policy.values()]
         found.append([sum(alert.stage for alert in alerts), *episodes])
     ours, *theirs = np.mean(found, axis=0) / 2
     yield Result("false pages a year", ours, at_most)
-    yield from map(Result, rules, theirs)
+    yield from map(Result, policy, theirs)
 
 
 def drop(scenario, level, hours, years, rng):
@@ -112,14 +112,14 @@ def drop(scenario, level, hours, years, rng):
         history = timeline(replace(scenario, precision=course), days, rng)
         stride = WEEK if scenario.reviewed == 1 else DAY
         options = {"only": PAGING, "stride": stride, "describe": False}
-        alerts = replay(history, Policy(), when(start - 1), when(days), **options)
+        alerts = replay(history, AlertPolicy(), when(start - 1), when(days), **options)
         # An alert that was open by chance before the change has not detected it.
         pages = [
             a for a in alerts if when(start) < a.opened_at and a.crossed <= when(start + INCIDENT)
         ]
         delay = pages[0].opened_at - when(start) if pages else math.inf
-        rules = simple_rules(history, days)
-        firsts = (np.flatnonzero(fired[int(start) + 1 :]) for fired in rules.values())
+        policy = simple_rules(history, days)
+        firsts = (np.flatnonzero(fired[int(start) + 1 :]) for fired in policy.values())
         theirs = [
             (int(start) + 1 + first[0] - start) * DAY if len(first) else math.inf
             for first in firsts
@@ -129,7 +129,7 @@ def drop(scenario, level, hours, years, rng):
     ours, *theirs = (np.median(delay) / HOUR for delay in delays)
     yield Result("median hours to the page", ours, hours)
     yield Result("pages per incident", np.nanmean(pages), 1.1)
-    yield from map(Result, rules, theirs)
+    yield from map(Result, policy, theirs)
 
 
 def slide(scenario, years, rng):
@@ -140,14 +140,16 @@ def slide(scenario, years, rng):
     for _ in runs(years, days):
         history = timeline(replace(scenario, precision=course), days, rng)
         options = {"only": PAGING, "stride": WEEK, "describe": False}
-        alerts = replay(history, Policy(), when(CHANGE), when(days), **options)
+        alerts = replay(history, AlertPolicy(), when(CHANGE), when(days), **options)
         caught.append(any(alert.opened_at > when(CHANGE) for alert in alerts))
     yield Result("share caught", np.mean(caught), at_least=0.95)
 
 
 def base_rate_alerts(scenario, start, days, rng):
     options = {"only": ["BaseRateDrift"], "stride": 2 * DAY, "describe": False}
-    alerts = replay(timeline(scenario, days, rng), Policy(), when(start), when(days), **options)
+    alerts = replay(
+        timeline(scenario, days, rng), AlertPolicy(), when(start), when(days), **options
+    )
     return [alert for alert in alerts if alert.subject.alert == "BaseRateDrift"]
 
 
@@ -198,7 +200,7 @@ def cells() -> dict[str, Callable[..., Iterator[Result]]]:
         for labels, options in LABELS.items():
             table[f"{name}, no change, {labels}"] = partial(false_pages, replace(plain, **options))
         table[f"{name}, no change, min_precision 0.5"] = partial(
-            false_pages, plain, policy=Policy({"fraud": 0.5})
+            false_pages, plain, alerting=AlertPolicy({"fraud": 0.5})
         )
         table[f"{name}, drop to 0.40"] = partial(drop, plain, 0.40, (14 * 24, 48, 30)[i])
         table[f"{name}, drop to 0.25"] = partial(drop, plain, 0.25, (4 * 24, 18, 10)[i])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from detectors import when
 
-from monitor.core.alerts import PAGING, Acceptance, Policy
+from monitor.core.alerts import PAGING, Acceptance, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cusum import design
 from monitor.drift.detectors.run import watch
@@ -28,8 +28,8 @@ def history(days, seed=0, **scenario):
     return timeline(Scenario(**scenario), days, np.random.default_rng(seed))
 
 
-def pages(history, days, policy=None, **options):
-    return replay(history, policy or Policy(), MONDAY, when(days), only=PAGING, **options)
+def pages(history, days, alerting=None, **options):
+    return replay(history, alerting or AlertPolicy(), MONDAY, when(days), only=PAGING, **options)
 
 
 def day(instant):
@@ -65,7 +65,7 @@ def test_a_long_stride_finds_what_hourly_passes_find(seed):
     def found(stride):
         course = steps((40, 0.3), (48, 0.53))
         traffic = history(60, seed, precision=course, right_hours=SLOW / 3, wrong_hours=FAST)
-        alerts = replay(traffic, Policy(), when(35), when(60), only=PAGING, stride=stride)
+        alerts = replay(traffic, AlertPolicy(), when(35), when(60), only=PAGING, stride=stride)
         return [(a.subject, a.crossed, a.opened_at, a.resolved_at) for a in alerts]
 
     hourly = found(HOUR)
@@ -107,7 +107,9 @@ def test_a_further_fall_notifies_again_and_one_deep_fall_does_not():
 def test_an_open_alert_does_not_become_its_own_baseline():
     traffic = history(139, precision=steps((50, 0.38)))
     [alert] = pages(traffic, 139)
-    [status] = watch(traffic.at(when(139)), Policy(), [], [alert], ["PrecisionDrop"]).describe()
+    [status] = watch(
+        traffic.at(when(139)), AlertPolicy(), [], [alert], ["PrecisionDrop"]
+    ).describe()
     assert (status.state, status.baseline) == ("firing", alert.evidence.baseline)
     assert status.baseline > 0.5
 
@@ -124,7 +126,7 @@ def test_a_planned_change_does_not_page_and_says_that_it_is_learning():
     assert pages(traffic, 100, accepted=planned) == []
 
     def statuses(now):
-        found = watch(traffic.at(when(now)), Policy(), planned, [], PAGING).describe()
+        found = watch(traffic.at(when(now)), AlertPolicy(), planned, [], PAGING).describe()
         return {status.subject.alert: status for status in found}
 
     assert statuses(49)["PrecisionDrop"].state == "watching"
@@ -138,12 +140,12 @@ def test_a_planned_change_does_not_page_and_says_that_it_is_learning():
 def test_a_fixed_reference_does_not_follow_the_traffic():
     traffic = history(180, precision=steps((20, 0.7), (170, 0.53)))
     assert pages(traffic, 180)[-1].is_open
-    assert pages(traffic, 180, Policy(reference=(when(0), when(20)))) == []
+    assert pages(traffic, 180, AlertPolicy(reference=(when(0), when(20)))) == []
 
 
 @pytest.mark.parametrize(("precision", "within"), [(0.25, 2), (0.46, 60)])
 def test_min_precision_pages_with_no_reference(precision, within):
-    [alert] = pages(history(60, precision=lambda day: precision), 60, Policy({"fraud": 0.5}))
+    [alert] = pages(history(60, precision=lambda day: precision), 60, AlertPolicy({"fraud": 0.5}))
     assert alert.against_target
     assert day(alert.opened_at) < within
 
@@ -162,7 +164,7 @@ def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
     label_of_a_miss = (changes.predicted == 0) & (changes.known_at > changes.time + DAY)
     more = np.where(label_of_a_miss & (changes.time >= when(120)), 4, 1)
     traffic = replace(traffic, changes=changes._replace(n=changes.n * more))
-    alerts = replay(traffic, Policy(), when(119), when(190))
+    alerts = replay(traffic, AlertPolicy(), when(119), when(190))
     assert {a.subject[:2] for a in alerts if a.is_open} == {
         ("RecallDrop", "down"),
         ("BaseRateDrift", "up"),
@@ -171,7 +173,7 @@ def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
 
 def test_a_first_pass_does_not_take_the_end_of_a_dip_for_a_rise():
     traffic = history(200, base_rate_factor=lambda day: np.where((day > 75) & (day < 125), 0.5, 1))
-    first_pass = watch(traffic.at(when(200)), Policy(), [], [], ["BaseRateDrift"])
+    first_pass = watch(traffic.at(when(200)), AlertPolicy(), [], [], ["BaseRateDrift"])
     assert {alert.subject.direction for alert in first_pass.alerts} == {"down"}
     rises = [s for s in first_pass.describe() if s.subject[:2] == ("BaseRateDrift", "up")]
     assert rises[0].baseline == pytest.approx(0.01, rel=0.06)
@@ -179,7 +181,7 @@ def test_a_first_pass_does_not_take_the_end_of_a_dip_for_a_rise():
 
 def test_faster_reviews_are_no_rise_in_the_base_rate():
     traffic = history(160, right_hours=240, slowdown=lambda day: np.where(day < 120, 1, 0.05))
-    assert replay(traffic, Policy(), when(119), when(160), only=["BaseRateDrift"]) == []
+    assert replay(traffic, AlertPolicy(), when(119), when(160), only=["BaseRateDrift"]) == []
 
 
 WEEKDAY_HOURS = [d * DAY + h * HOUR for d in range(56) if d % 7 < 5 for h in range(9, 17)]

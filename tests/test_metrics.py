@@ -7,10 +7,18 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, Cells, Costs, Rules, Tally
-from monitor.metrics.compute import score
+from monitor.core.counts import (
+    PENDING,
+    UNKNOWN_LABEL,
+    UNLABELLED,
+    ConfusionCounts,
+    Costs,
+    LabelPolicy,
+    SparseCounts,
+)
+from monitor.metrics.compute import compute_metrics
 from monitor.metrics.intervals import intervals
-from monitor.metrics.matrix import Key
+from monitor.metrics.matrix import MetricKey
 from monitor.metrics.spans import Spans
 
 BINARY = ("no", "yes")
@@ -29,14 +37,14 @@ TWINS = {
 }
 
 
-def tally_of(labelled, **others):
+def counts_of(labelled, **others):
     labelled = np.asarray(labelled)
     k = labelled.shape[-1]
     counts = np.zeros((*labelled.shape[:-2], k + 4, k + 1), dtype=np.int64)
     counts[..., :k, :k] = labelled
     for name, row in {"pending": PENDING, "silent": UNLABELLED, "odd": UNKNOWN_LABEL}.items():
         counts[..., row, :k] = others.get(name, 0)
-    return Tally(counts)
+    return ConfusionCounts(counts)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -47,18 +55,18 @@ def test_figures_equal_their_scikit_learn_twins(seed):
     labelled = rng.integers(1, 9, (k, k)) * (rng.random((k, k)) < 0.5)
     labelled[0, 0] += 1
     silent = rng.integers(0, 50, k) * (labelled.sum(0) > 0) * (seed % 2)
-    figures = score(tally_of(labelled, silent=silent), Rules(classes, "sampled"))
+    figures = compute_metrics(counts_of(labelled, silent=silent), LabelPolicy(classes, "sampled"))
 
     actual, predicted = (np.repeat(axis.ravel(), labelled.ravel()) for axis in np.indices((k, k)))
     weights = 1 + silent[predicted] / labelled.sum(0)[predicted]
     for name, twin in TWINS.items():
-        assert figures[Key(name)].value == pytest.approx(
+        assert figures[MetricKey(name)].value == pytest.approx(
             twin(actual, predicted, sample_weight=weights)
         )
     for name, twin in PER_CLASS.items():
         options = {"labels": range(k), "average": None, "zero_division": np.nan}
         expected = twin(actual, predicted, sample_weight=weights, **options)
-        found = [figures[Key(name, of_class)].value for of_class in classes]
+        found = [figures[MetricKey(name, of_class)].value for of_class in classes]
         np.testing.assert_allclose(found, expected)
 
 
@@ -67,16 +75,16 @@ def test_bounds_hold_however_open_rows_turn_out(seed):
     rng = np.random.default_rng(seed)
     rule = ["negative", "negative_if_unflagged", "sampled", "sampled"][seed % 4]
     k = 3 if seed % 4 == 3 else 2
-    rules = Rules(tuple("abc"[:k]), rule, Costs(1, 25) if k == 2 else None)
+    policy = LabelPolicy(tuple("abc"[:k]), rule, Costs(1, 25) if k == 2 else None)
     labelled = rng.integers(1, rng.choice([5, 300]), (k, k)) * (rng.random((k, k)) < 0.7)
     silent, open_rows = rng.integers(0, 30, k), rng.integers(0, k, 4)
     pending, odd = np.bincount(open_rows[:3], minlength=k), np.bincount(open_rows[3:], minlength=k)
-    before = score(tally_of(labelled, silent=silent, pending=pending, odd=odd), rules)
+    before = compute_metrics(counts_of(labelled, silent=silent, pending=pending, odd=odd), policy)
 
     fates = np.array(list(product(range(k + 1), repeat=len(open_rows))))  # k is "never labelled"
     ends = np.tile(np.vstack([labelled, silent]), (len(fates), 1, 1))
     np.add.at(ends, (np.arange(len(fates))[:, None], fates, open_rows), 1)
-    after = score(tally_of(ends[:, :k], silent=ends[:, k]), rules)
+    after = compute_metrics(counts_of(ends[:, :k], silent=ends[:, k]), policy)
 
     for key, figure in before.items():
         outcomes = after[key].value[~np.isnan(after[key].value)]
@@ -89,20 +97,20 @@ def test_bounds_hold_however_open_rows_turn_out(seed):
 
 
 def test_unweighted_intervals_are_wilsons():
-    found = intervals(tally_of([[9830, 70], [20, 80]]), Rules(BINARY, "sampled"))
+    found = intervals(counts_of([[9830, 70], [20, 80]]), LabelPolicy(BINARY, "sampled"))
     # scipy.stats.binomtest(k, n).proportion_ci(method="wilson")
-    assert found[Key("precision")] == pytest.approx((0.45366, 0.61134), abs=1e-5)
-    assert found[Key("recall")] == pytest.approx((0.71117, 0.86663), abs=1e-5)
+    assert found[MetricKey("precision")] == pytest.approx((0.45366, 0.61134), abs=1e-5)
+    assert found[MetricKey("recall")] == pytest.approx((0.71117, 0.86663), abs=1e-5)
 
 
 @pytest.mark.parametrize("audited", [(1, 1), (0.1, 1), (0.02, 0.5), (1, 0.2)])
 def test_intervals_cover_the_truth(audited):
-    rng, rules = np.random.default_rng(1), Rules(BINARY, "sampled")
+    rng, policy = np.random.default_rng(1), LabelPolicy(BINARY, "sampled")
     shares = np.array([[9830, 70], [20, 80]])
-    truth = score(tally_of(shares), rules)
+    truth = compute_metrics(counts_of(shares), policy)
     drawn = rng.multinomial(20_000, shares.ravel() / shares.sum(), 4000).reshape(-1, 2, 2)
     labelled = rng.binomial(drawn, audited)
-    found = intervals(tally_of(labelled, silent=(drawn - labelled).sum(1)), rules)
+    found = intervals(counts_of(labelled, silent=(drawn - labelled).sum(1)), policy)
     for key, (low, high) in found.items():
         assert np.mean((low <= truth[key].value) & (truth[key].value <= high)) > 0.935, key
 
@@ -111,9 +119,9 @@ def test_a_span_slides_back_until_its_figure_settles():
     # (slot, outcome, predicted, n): flags are reviewed at once; other rows wait 5,000 slots.
     entries = [(slot, slot % 2, 1, 1) for slot in range(-5100, 1)]
     entries += [(slot, PENDING if slot > -5000 else 1, 0, 9) for slot in range(-5100, 1)]
-    cells = Cells(2, *np.array(entries).T)
-    keys = [Key("precision"), Key("recall"), Key("specificity")]
-    found = Spans(cells, 0 * cells.n, 1, 10).newest_settled(Rules(BINARY, "negative"), keys)
+    cells = SparseCounts(2, *np.array(entries).T)
+    keys = [MetricKey("precision"), MetricKey("recall"), MetricKey("specificity")]
+    found = Spans(cells, 0 * cells.n, 1, 10).newest_settled(LabelPolicy(BINARY, "negative"), keys)
     assert found[keys[0]]._asdict() == {"value": 0.5, "support": 10, "last_slot": 0}
     assert found[keys[2]].last_slot == -5000
     assert -5000 <= found[keys[1]].last_slot < -4995

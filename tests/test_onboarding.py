@@ -67,7 +67,7 @@ def test_init_never_guesses_day_and_month_or_replaces_a_file(tmp_path):
     assert "give --time-format" in init(project, exits=2).stderr
     assert project.path.read_text() == before
     init(project, "--time-format", "%d/%m/%Y", "--min-precision", "0.4", "--maturity", "1d")
-    assert load(project.path).model("m").policy.min_precision == {"positive": 0.4}
+    assert load(project.path).model("m").alerting.min_precision == {"positive": 0.4}
     project.run(at(50))
     assert cells(project.total()) == (1, 0, 0, 1)
 
@@ -93,7 +93,7 @@ def test_init_asks_at_a_terminal(project):
     )
     os.close(keyboard), os.close(terminal)
     assert "Replace afterscore.yaml?" in done.stderr
-    assert load(project.path).model("mine").policy.min_precision == {"positive": 0.35}
+    assert load(project.path).model("mine").alerting.min_precision == {"positive": 0.35}
 
 
 def test_check_lists_every_config_error_at_once(project):

@@ -26,7 +26,7 @@ _FINE_BINS_IN_ONE = 25
 
 
 @dataclass(frozen=True)
-class Outlook:
+class DriftInput:
     history: History
     groups: Sequence[Group] = ()
 
@@ -61,7 +61,7 @@ class Outlook:
         if not model.binary:
             clocks = (last_pass.last_label, last_pass.last_label)
         maturity, now = model.labels.maturity, last_pass.as_of
-        return Observed(ledger, model.rules, maturity, now, final_until, *clocks)
+        return Observed(ledger, model.label_policy, maturity, now, final_until, *clocks)
 
     @cached_property
     def delay_curves(self) -> dict[str, Curve]:
@@ -72,7 +72,7 @@ class Outlook:
             kinds = {"true_positive": RIGHT, "false_positive": WRONG, "false_negative": MISSED}
             curves = {kind: observed.curve(1, outcome, days) for kind, outcome in kinds.items()}
         else:
-            classes = range(len(observed.rules.classes))
+            classes = range(len(observed.policy.classes))
             parts = [observed.curve(k, side, days) for k in classes for side in (RIGHT, WRONG)]
             curves = {"any": Curve(parts[0].ages, np.sum([p.arrived for p in parts], axis=0))}
         return {kind: curve for kind, curve in curves.items() if curve.total}
@@ -85,7 +85,7 @@ class Outlook:
         slot, hour, decision, outcome, n = integers(
             rows, "slot", "hour", "decision", "outcome", "n"
         )
-        assumed = (outcome == UNLABELLED) & self.observed.rules.silence_is_negative[decision]
+        assumed = (outcome == UNLABELLED) & self.observed.policy.silence_is_negative[decision]
         kind = np.select([outcome >= 0, assumed], [outcome, NEGATIVE], estimate.UNLABELLED)
         counts = np.zeros((2, 3, len(rows)))
         counts[decision, kind, np.arange(len(rows))] = n

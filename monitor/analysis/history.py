@@ -21,7 +21,7 @@ from monitor.core.counts import (
     PENDING,
     UNKNOWN_LABEL,
     UNLABELLED,
-    Cells,
+    SparseCounts,
 )
 from monitor.core.summaries import NOTHING
 from monitor.errors import AfterscoreError
@@ -129,8 +129,10 @@ class History:
             )
         return rows
 
-    def cells(self, rows: pd.DataFrame, outcome: str = "outcome") -> Cells:
-        return Cells(len(self.model.classes), *integers(rows, "slot", outcome, "decision", "n"))
+    def cells(self, rows: pd.DataFrame, outcome: str = "outcome") -> SparseCounts:
+        return SparseCounts(
+            len(self.model.classes), *integers(rows, "slot", outcome, "decision", "n")
+        )
 
     @cached_property
     def calendar(self) -> pd.DataFrame:

@@ -25,7 +25,7 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Selection:
+class WindowQuery:
     by: Period
     start: date | None = None
     end: date | None = None

@@ -9,11 +9,11 @@ import pandas as pd
 
 from monitor.analysis.history import History
 from monitor.core.alerts import AlertName, Subject
-from monitor.core.counts import Tally
+from monitor.core.counts import ConfusionCounts
 from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
-from monitor.metrics.compute import score
-from monitor.metrics.matrix import Key
+from monitor.metrics.compute import compute_metrics
+from monitor.metrics.matrix import MetricKey
 
 
 def settled_days(history: History, version: str | None = None) -> list[date]:
@@ -21,8 +21,10 @@ def settled_days(history: History, version: str | None = None) -> list[date]:
     model, rows = history.model, history.rows(version=version)
     slots, days = pd.factorize(rows["day"], sort=True)
     tally = history.cells(rows.assign(slot=slots)).per_slot(len(days))
-    figures = score(tally, model.rules_for(version))
-    waiting = np.any([figures[Key("base_rate", c)].waiting for c in model.watched_classes], axis=0)
+    figures = compute_metrics(tally, model.policy_for(version))
+    waiting = np.any(
+        [figures[MetricKey("base_rate", c)].waiting for c in model.watched_classes], axis=0
+    )
     doubted = np.bincount(slots, rows["outcome"] != rows["counted"], len(days)) > 0
     settled = ~waiting | ((tally.states["pending"] == 0) & ~doubted)
     now = math.inf if model.labels.complete else history.last_pass.as_of
@@ -52,7 +54,7 @@ def normal_days(
         and stored[day].starts_at >= origin
         and not any(a < stored[day].ends_at and stored[day].starts_at < b for a, b in abnormal)
     ]
-    if model.reference and model.policy.reference and origin <= model.policy.reference[0]:
+    if model.reference and model.alerting.reference and origin <= model.alerting.reference[0]:
         fixed = [day for day in days if model.reference.start <= day < model.reference.end]
         if len(fixed) >= FEWEST_FIXED_DAYS:
             return fixed
@@ -62,8 +64,8 @@ def normal_days(
     return chosen if len(chosen) >= FEWEST_FIXED_DAYS else []
 
 
-def tally_of(
+def counts_of(
     history: History, days: Collection[date], version: str | None = None, outcome: str = "outcome"
-) -> Tally:
+) -> ConfusionCounts:
     rows = history.rows(version=version)
     return history.cells(rows[rows["day"].isin(days)].assign(slot=0), outcome).per_slot(1)[0]

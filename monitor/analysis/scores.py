@@ -10,11 +10,11 @@ import numpy as np
 from monitor.analysis.history import History
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
-from monitor.core.counts import Rules
+from monitor.core.counts import LabelPolicy
 from monitor.metrics.calibration import brier, reliability
-from monitor.metrics.compute import Figure
+from monitor.metrics.compute import MetricValues
 from monitor.metrics.histogram import Groups, Histogram
-from monitor.metrics.matrix import Key, average
+from monitor.metrics.matrix import MetricKey, average
 from monitor.metrics.ranking import average_precision, roc_auc
 
 RANKING = ("roc_auc", "average_precision")
@@ -32,8 +32,8 @@ class Scores:
     _read: dict[date, dict[str, Groups]] = field(default_factory=dict)
 
     @cached_property
-    def rules(self) -> Rules:
-        return self.history.model.rules_for(self.version)
+    def policy(self) -> LabelPolicy:
+        return self.history.model.policy_for(self.version)
 
     @cached_property
     def days(self) -> list[date]:
@@ -49,19 +49,19 @@ class Scores:
         return Groups(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
-        groups, rules = self.groups(days, of_class), self.rules
-        return Histogram.of(groups, rules.classes.index(of_class), rules) if groups else None
+        groups, policy = self.groups(days, of_class), self.policy
+        return Histogram.of(groups, policy.classes.index(of_class), policy) if groups else None
 
     def figures(
-        self, windows: Sequence[Collection[date]], of_counts: dict[Key, Figure]
-    ) -> dict[Key, Figure]:
+        self, windows: Sequence[Collection[date]], of_counts: dict[MetricKey, MetricValues]
+    ) -> dict[MetricKey, MetricValues]:
         """Each waits for its class's base rate, which `of_counts` has for the same windows."""
         model = self.history.model
         classes = [name for name in model.watched_classes if name in model.scored_classes]
         if not classes or not windows:
             return {}
         names = RANKING + (CALIBRATION if model.predictions.top_score else ())
-        waiting = np.array([of_counts[Key("base_rate", name)].waiting for name in classes]).T
+        waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
         self._load([day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]])
         values, support = np.full((len(names), *waiting.shape), np.nan), np.zeros(waiting.shape)
         for i, k in np.argwhere(~waiting):
@@ -73,11 +73,13 @@ class Scores:
         figures = {}
         for name, by_class in zip(names, values, strict=True):
             for k, of_class in enumerate(classes):
-                figures[Key(name, of_class)] = _figure(by_class[:, k], waiting[:, k], support[:, k])
+                figures[MetricKey(name, of_class)] = _figure(
+                    by_class[:, k], waiting[:, k], support[:, k]
+                )
             whole, most = average(by_class, np.ones_like(by_class)), 1
             if name == "brier":
                 whole, most = by_class.sum(1), len(classes)
-            figures[Key(name)] = _figure(whole, waiting.sum(1) > 0, support.max(1), most)
+            figures[MetricKey(name)] = _figure(whole, waiting.sum(1) > 0, support.max(1), most)
         return figures
 
     def _load(self, days: Collection[date]) -> None:
@@ -104,8 +106,8 @@ def _measures(histogram: Histogram, top: float | None) -> list[float]:
     return ranking + ([brier(histogram, top), reliability(histogram, top).error] if top else [])
 
 
-def _figure(value: Floats, waiting: Bools, support: Floats, most: float = 1) -> Figure:
+def _figure(value: Floats, waiting: Bools, support: Floats, most: float = 1) -> MetricValues:
     """While it waits, its bounds are simply its whole range."""
     value = np.where(waiting, np.nan, value)
     low, high = np.where(waiting, 0, value), np.where(waiting, most, value)
-    return Figure(value, waiting, low, high, support)
+    return MetricValues(value, waiting, low, high, support)

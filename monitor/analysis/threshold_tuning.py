@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from monitor.analysis.reference_days import normal_days, settled_days, tally_of
+from monitor.analysis.reference_days import counts_of, normal_days, settled_days
 from monitor.analysis.scores import Scores
 from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.psi import Shift, shift
-from monitor.metrics.compute import score
+from monitor.metrics.compute import compute_metrics
 from monitor.metrics.histogram import Histogram
-from monitor.metrics.matrix import Key, row_weights
+from monitor.metrics.matrix import MetricKey, row_weights
 from monitor.metrics.ranking import too_coarse
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 
@@ -59,15 +59,15 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
         return scores, days
     own = Scores(scores.history, live[0], scores.end)
     own_days = usable_days(own)[-REFERENCE_DAYS:]
-    positives = tally_of(own.history, own_days, own.version).labelled.sum(-1)[1:]
+    positives = counts_of(own.history, own_days, own.version).labelled.sum(-1)[1:]
     return (own, own_days) if positives.min() >= _FEW_OF_EACH else (scores, days)
 
 
 def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> Histogram:
     if not days:
         raise Unsupported("no day with predictions is settled yet")
-    figures = score(tally_of(scores.history, days, scores.version), scores.rules)
-    if figures[Key("base_rate", of_class)].waiting:
+    figures = compute_metrics(counts_of(scores.history, days, scores.version), scores.policy)
+    if figures[MetricKey("base_rate", of_class)].waiting:
         raise Unsupported(
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
@@ -85,9 +85,9 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
 
 def advise(scores: Scores, days: Sequence[date], capacity: float | None) -> Advice:
     """For two classes."""
-    model, rules = scores.history.model, scores.rules
+    model, policy = scores.history.model, scores.policy
     histogram = supported_histogram(scores, days, model.classes[1])
-    sweep, costs = Sweep(histogram, len(days), rules.costs), rules.costs
+    sweep, costs = Sweep(histogram, len(days), policy.costs), policy.costs
     cuts = {"lowest_cost": sweep.lowest_cost(costs)} if costs else {}
     cuts |= {"youden": sweep.youden()} | ({"capacity": sweep.filling(capacity)} if capacity else {})
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
@@ -109,7 +109,7 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if worth.min() < _FEW_OF_EACH:
         side = ("negatives", "positives")[int(worth.argmin())]
         yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
-    unscored = tally_of(history, days, scores.version).decided.sum() - histogram.rows.sum()
+    unscored = counts_of(history, days, scores.version).decided.sum() - histogram.rows.sum()
     if unscored > 0.01 * histogram.rows.sum():
         yield f"{unscored:,.0f} predictions have no usable score, and are left out."
     newest, share = _live_version(scores, days)
@@ -138,13 +138,13 @@ def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:
 
 def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
     """Over the rows that the sweep has, so that the costs compare."""
-    rules, groups = scores.rules, scores.groups(days, scores.rules.classes[1])
+    policy, groups = scores.policy, scores.groups(days, scores.policy.classes[1])
     assert groups is not None
-    tally = groups.tally(rules)
-    counted = tally.matrix(rules).astype(float)
-    weighted, volume = counted * row_weights(tally, rules), int(tally.decided[1]) / len(days)
+    tally = groups.tally(policy)
+    counted = tally.matrix(policy).astype(float)
+    weighted, volume = counted * row_weights(tally, policy), int(tally.decided[1]) / len(days)
     return Choice.of(
-        _threshold_in(scores, *_gap(scores, days)), counted, weighted, volume, rules.costs
+        _threshold_in(scores, *_gap(scores, days)), counted, weighted, volume, policy.costs
     )
 
 
@@ -164,7 +164,7 @@ def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:
 
 def _gap(scores: Scores, days: Sequence[date]) -> tuple[float, float]:
     """The highest score that was passed, and the lowest that was flagged."""
-    if (groups := scores.groups(days, scores.rules.classes[1])) is None:
+    if (groups := scores.groups(days, scores.policy.classes[1])) is None:
         return -math.inf, math.inf
     flagged = groups.decision == 1
     passed = groups.maximum[~flagged].max(initial=-math.inf)

@@ -7,17 +7,17 @@ from typing import Any
 
 import pandas as pd
 
-from monitor.analysis.drift_input import Outlook
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.analysis.query import Selection, Window
+from monitor.analysis.query import Window, WindowQuery
 from monitor.analysis.scores import CALIBRATION, RANKING, Scores
 from monitor.config import Model
 from monitor.core.calendar import day_of, days_between, iso
-from monitor.core.counts import Tally
+from monitor.core.counts import ConfusionCounts
 from monitor.drift.estimate import Estimate
-from monitor.metrics.compute import Figure, over_tags, score
+from monitor.metrics.compute import MetricValues, compute_metrics, over_tags
 from monitor.metrics.intervals import Interval, intervals
-from monitor.metrics.matrix import AVERAGED, RATIOS, Key
+from monitor.metrics.matrix import AVERAGED, RATIOS, MetricKey
 
 Record = dict[str, Any]
 
@@ -35,23 +35,25 @@ STATES = ("labelled", "pending", "unlabelled", "invalid")
 MARKS = ("held_days", "days_under_other_settings")
 
 
-def records(outlook: Outlook, selection: Selection, scores: Scores | None = None) -> list[Record]:
+def records(
+    drift_input: DriftInput, query: WindowQuery, scores: Scores | None = None
+) -> list[Record]:
     """The figures that come from scores are filled in only if `scores` are given."""
-    history, model = outlook.history, outlook.history.model
-    windows, rows = selection.windows(history)
-    tally, rules = history.cells(rows).per_slot(len(windows)), model.rules_for(selection.version)
-    whole_model = not (selection.segment or selection.version)
-    estimates = outlook.estimates(rows, len(windows)) if whole_model else {}
-    figures, limits = score(tally, rules), intervals(tally, rules)
-    if windows and selection.by != "hour" and not selection.segment:
+    history, model = drift_input.history, drift_input.history.model
+    windows, rows = query.windows(history)
+    tally, policy = history.cells(rows).per_slot(len(windows)), model.policy_for(query.version)
+    whole_model = not (query.segment or query.version)
+    estimates = drift_input.estimates(rows, len(windows)) if whole_model else {}
+    figures, limits = compute_metrics(tally, policy), intervals(tally, policy)
+    if windows and query.by != "hour" and not query.segment:
         if scores:
             figures |= scores.figures([_days(w, model) for w in windows], figures)
         if model.predictions.tag:
-            figures |= over_tags(_by_tag(history, selection, len(windows)), rules)
+            figures |= over_tags(_by_tag(history, query, len(windows)), policy)
     counted = history.cells(rows, "counted").per_slot(len(windows))
-    matrices, predictions = counted.matrix(rules), counted.predictions
+    matrices, predictions = counted.matrix(policy), counted.predictions
     states, invalid = counted.states, counted.invalid
-    doubts = _doubts(history, rows, selection)
+    doubts = _doubts(history, rows, query)
 
     def record(i: int, window: Window) -> Record:
         matrix = matrices[i]
@@ -67,12 +69,14 @@ def records(outlook: Outlook, selection: Selection, scores: Scores | None = None
             **{state: int(rows[i]) for state, rows in states.items()},
             "invalid_reasons": {reason: int(rows[i]) for reason, rows in invalid.items()},
             **cells,
-            **_figures([Key(name) for name in FIGURES], figures, limits, i),
+            **_figures([MetricKey(name) for name in FIGURES], figures, limits, i),
             **_estimates(estimates, figures, i),
             "per_class": {
                 of_class: {
                     "support": int(matrix[k].sum()),
-                    **_figures([Key(name, of_class) for name in CLASS_FIGURES], figures, limits, i),
+                    **_figures(
+                        [MetricKey(name, of_class) for name in CLASS_FIGURES], figures, limits, i
+                    ),
                 }
                 for k, of_class in enumerate(model.classes)
             },
@@ -83,11 +87,11 @@ def records(outlook: Outlook, selection: Selection, scores: Scores | None = None
     return [record(i, window) for i, window in enumerate(windows)]
 
 
-def _doubts(history: History, rows: pd.DataFrame, selection: Selection) -> dict[str, set[int]]:
+def _doubts(history: History, rows: pd.DataFrame, query: WindowQuery) -> dict[str, set[int]]:
     """The windows that have rows which each contradiction leaves open."""
     found = {}
     for one in history.contradictions:
-        blended = rows["day"].isin(() if selection.version else one.blended)
+        blended = rows["day"].isin(() if query.version else one.blended)
         found[str(one.kind)] = set(rows["slot"][one.doubts(rows) | blended].tolist())
     return found
 
@@ -96,17 +100,22 @@ def _days(window: Window, model: Model) -> list[date]:
     return list(days_between(*(day_of(t, model.timezone) for t in (window.start, window.end))))
 
 
-def _by_tag(history: History, selection: Selection, windows: int) -> Tally:
+def _by_tag(history: History, query: WindowQuery, windows: int) -> ConfusionCounts:
     """[window, tag]"""
-    each, rows = replace(selection, segment=history.model.predictions.tag).windows(history)
+    each, rows = replace(query, segment=history.model.predictions.tag).windows(history)
     if len({window.start for window in each}) != windows:
-        return Tally(Tally.zeros(windows, 2).counts[:, None])  # held from before there were tags
+        return ConfusionCounts(
+            ConfusionCounts.zeros(windows, 2).counts[:, None]
+        )  # held from before there were tags
     counts = history.cells(rows).per_slot(len(each)).counts
-    return Tally(counts.reshape(windows, -1, *counts.shape[1:]))
+    return ConfusionCounts(counts.reshape(windows, -1, *counts.shape[1:]))
 
 
 def _figures(
-    keys: list[Key], figures: dict[Key, Figure], limits: dict[Key, Interval], i: int
+    keys: list[MetricKey],
+    figures: dict[MetricKey, MetricValues],
+    limits: dict[MetricKey, Interval],
+    i: int,
 ) -> Record:
     """Each figure or None, with the intervals of the numbers and the bounds of those that wait."""
     values: Record = dict.fromkeys(key.name for key in keys)
@@ -122,12 +131,14 @@ def _figures(
     return values | {"intervals": known, "waiting": waiting}
 
 
-def _estimates(estimates: dict[str, Estimate], figures: dict[Key, Figure], i: int) -> Record:
+def _estimates(
+    estimates: dict[str, Estimate], figures: dict[MetricKey, MetricValues], i: int
+) -> Record:
     """Only for the figures that wait: beside a settled figure, a guess would be noise."""
     given = {
         name: [float(part[i]) for part in estimate]
         for name, estimate in estimates.items()
-        if figures[Key(name)].waiting[i] and not math.isnan(estimate.value[i])
+        if figures[MetricKey(name)].waiting[i] and not math.isnan(estimate.value[i])
     }
     return {
         **{f"{name}_estimate": given[name][0] if name in given else None for name in ESTIMATED},

@@ -145,12 +145,12 @@ def show(
     output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
-    from monitor.analysis.query import Selection
+    from monitor.analysis.query import WindowQuery
     from monitor.cli.show import print_windows
     from monitor.config import load
 
-    selection = Selection(by, *dates(start, end), segment, version)
-    print_windows(load(config), model, selection, output)
+    query = WindowQuery(by, *dates(start, end), segment, version)
+    print_windows(load(config), model, query, output)
 
 
 @app.command()

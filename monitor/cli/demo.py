@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.analysis.query import Selection
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.scores import RANKING
 from monitor.cli.alerts import tabulate_alerts
 from monitor.cli.passes import run_models, serve_models
@@ -115,7 +115,7 @@ def _start_afresh(path: Path, config: str) -> None:
 
 def _late_labels(config: Config, model: Model, now: float) -> str:
     monday = period_start(day_of(now, model.timezone), "week")
-    view, weeks = select(config, model, Selection("week", monday - timedelta(weeks=9), monday))
+    view, weeks = select(config, model, WindowQuery("week", monday - timedelta(weeks=9), monday))
     young = weeks[-2]
     return "\n\n".join(
         [

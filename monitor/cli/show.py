@@ -2,9 +2,9 @@
 
 import logging
 
-from monitor.analysis.drift_input import Outlook
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.analysis.query import Selection
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.scores import Scores
 from monitor.analysis.windows import Record, records
 from monitor.cli.formats import write_json, write_windows_csv
@@ -16,9 +16,9 @@ from monitor.store import open_store
 log = logging.getLogger(__name__)
 
 
-def print_windows(config: Config, name: str, selection: Selection, output: str) -> None:
+def print_windows(config: Config, name: str, query: WindowQuery, output: str) -> None:
     model = config.model(name)
-    view, found = select(config, model, selection)
+    view, found = select(config, model, query)
     if other := view.history.under_other_settings:
         log.warning(
             "%s: stored days counted under other settings than the config's: %d, from %s to %s",
@@ -35,25 +35,25 @@ def print_windows(config: Config, name: str, selection: Selection, output: str) 
             print(tabulate_windows(found, view))
 
 
-def select(config: Config, model: Model, selection: Selection) -> tuple[View, list[Record]]:
-    _check_segment(model, selection)
+def select(config: Config, model: Model, query: WindowQuery) -> tuple[View, list[Record]]:
+    _check_segment(model, query)
     with open_store(config.store).reading(model.name) as reader:
         history = History.of_last_pass(model, reader)
-        check_version(history, selection.version)
-        outlook = Outlook(history)
-        found = records(outlook, selection, Scores(history, selection.version))
-        return View(history, outlook.delay_curves, selection), found
+        check_version(history, query.version)
+        drift_input = DriftInput(history)
+        found = records(drift_input, query, Scores(history, query.version))
+        return View(history, drift_input.delay_curves, query), found
 
 
-def _check_segment(model: Model, selection: Selection) -> None:
-    segment, segments = selection.segment, model.predictions.segments
+def _check_segment(model: Model, query: WindowQuery) -> None:
+    segment, segments = query.segment, model.predictions.segments
     if segment is None:
         return
     if segment not in segments:
         raise UsageError(
             f"{segment!r} is not in predictions.segments; {suggest(segment, segments)}"
         )
-    if selection.by == "hour":
+    if query.by == "hour":
         raise UsageError("segments are counted by day, so --segment needs --by day or longer")
 
 

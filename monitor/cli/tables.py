@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from monitor.analysis.history import History
-from monitor.analysis.query import Selection
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.scores import CALIBRATION, RANKING
 from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.cli.columns import align
@@ -43,21 +43,21 @@ class View:
 
     history: History
     delays: dict[str, Curve]
-    selection: Selection
+    query: WindowQuery
 
 
 def tabulate_windows(found: list[Record], view: View, hide: Collection[str] = ()) -> str:
-    model, selection = view.history.model, view.selection
+    model, query = view.history.model, view.query
     if not found:
         body = "No stored predictions in this range."
     elif len(found) == 1:
-        body = _one_window(found[0], model, selection)
+        body = _one_window(found[0], model, query)
     else:
-        body = _many_windows(found, model, selection, hide)
+        body = _many_windows(found, model, query, hide)
     legend = [line for word, line in _LEGEND.items() if word in body]
     if any(record["waiting"] for record in found):
         legend += (_delay(kind, curve) for kind, curve in view.delays.items())
-    heading = _heading(view.history, selection.version)
+    heading = _heading(view.history, query.version)
     return "\n\n".join(filter(None, (heading, body, "\n".join(legend))))
 
 
@@ -81,14 +81,14 @@ def _heading(history: History, version: str | None) -> str:
 
 
 def _many_windows(
-    found: list[Record], model: Model, selection: Selection, hide: Collection[str]
+    found: list[Record], model: Model, query: WindowQuery, hide: Collection[str]
 ) -> str:
-    by, segment = selection.by, selection.segment
+    by, segment = query.by, query.segment
     counts = ["predictions", *(n for n in ("pending", "invalid") if any(r[n] for r in found))]
     if model.binary:
         counts += BINARY_CELLS
         figures = ["precision", "recall", "base_rate", "flag_rate"]
-        if _has_scores(model, selection) and any(r["roc_auc"] is not None for r in found):
+        if _has_scores(model, query) and any(r["roc_auc"] is not None for r in found):
             figures[2:2] = RANKING
         if model.predictions.tag and not segment and by != "hour":
             figures += ["micro_f1", "macro_f1"]
@@ -113,8 +113,8 @@ def _many_windows(
     return align([header, *rows], left=2 + len(names))
 
 
-def _one_window(record: Record, model: Model, selection: Selection) -> str:
-    by, segment = selection.by, selection.segment
+def _one_window(record: Record, model: Model, query: WindowQuery) -> str:
+    by, segment = query.by, query.segment
     title = _window(record, by) + (f", {segment} {record['segment']}" if segment else "")
     states = ", ".join(f"{record[s]:,} {s}" for s in STATES)
     reasons = [f"{n:,} {_title(why)}" for why, n in record["invalid_reasons"].items() if n]
@@ -124,9 +124,9 @@ def _one_window(record: Record, model: Model, selection: Selection) -> str:
         + (f" ({', '.join(reasons)})" if reasons else ""),
     ]
     if record["unlabelled"]:
-        summary.append(_SILENCE[model.rules_for(selection.version).unlabelled])
+        summary.append(_SILENCE[model.policy_for(query.version).unlabelled])
     parts = ["\n".join(summary), _matrix(record), _classes(record, model), _overall(record, model)]
-    if _has_scores(model, selection):
+    if _has_scores(model, query):
         parts.append(_of_scores(record, model))
     if record["intervals"]:
         parts.append("(a..b): 95% interval.")
@@ -149,8 +149,8 @@ def _matrix(record: Record) -> str:
     return align([["actual \\ predicted", *names], *body])
 
 
-def _has_scores(model: Model, selection: Selection) -> bool:
-    return bool(model.scored_classes) and selection.by != "hour" and not selection.segment
+def _has_scores(model: Model, query: WindowQuery) -> bool:
+    return bool(model.scored_classes) and query.by != "hour" and not query.segment
 
 
 def _of_scores(record: Record, model: Model) -> str:

@@ -21,9 +21,9 @@ from monitor.config.values import (
     Zone,
     as_list,
 )
-from monitor.core.alerts import VERSION, Policy
+from monitor.core.alerts import VERSION, AlertPolicy
 from monitor.core.calendar import day_start, parse_instant
-from monitor.core.counts import Costs, Rules, Silence
+from monitor.core.counts import Costs, LabelPolicy, Silence
 from monitor.errors import suggest
 
 MAX_CLASSES = 100
@@ -184,12 +184,12 @@ class Model(Section):
         return [(-float("inf"), first.value), *changes]
 
     @property
-    def rules(self) -> Rules:
+    def label_policy(self) -> LabelPolicy:
         costs = Costs(**self.costs.model_dump()) if self.costs else None
-        return Rules(self.classes, self.labels.unlabelled, costs, bool(self.predictions.tag))
+        return LabelPolicy(self.classes, self.labels.unlabelled, costs, bool(self.predictions.tag))
 
     @property
-    def policy(self) -> Policy:
+    def alerting(self) -> AlertPolicy:
         watched = self.watched_classes
         targets = {
             c: self.min_precision.get(c, self.min_precision.get(_EVERY_CLASS)) for c in watched
@@ -198,10 +198,12 @@ class Model(Section):
         if self.reference:
             days = self.reference
             period = (day_start(days.start, self.timezone), day_start(days.end, self.timezone))
-        return Policy({c: t for c, t in targets.items() if t}, period, self.shadow_versions)
+        return AlertPolicy({c: t for c, t in targets.items() if t}, period, self.shadow_versions)
 
-    def rules_for(self, version: str | None) -> Rules:
-        return self.rules.for_shadow() if version in self.shadow_versions else self.rules
+    def policy_for(self, version: str | None) -> LabelPolicy:
+        return (
+            self.label_policy.for_shadow() if version in self.shadow_versions else self.label_policy
+        )
 
     @field_validator("min_precision", mode="before")
     @classmethod

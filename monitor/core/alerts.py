@@ -141,7 +141,7 @@ class Status:
 
 
 @dataclass(frozen=True)
-class Policy:
+class AlertPolicy:
     """What the config asks of the detectors."""
 
     min_precision: dict[str, float] = field(default_factory=dict)

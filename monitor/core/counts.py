@@ -21,7 +21,7 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Rules:
+class LabelPolicy:
     classes: tuple[str, ...]
     """Of two classes, the positive one is last."""
     unlabelled: Silence
@@ -36,23 +36,23 @@ class Rules:
         negative[0] = self.unlabelled != "sampled"
         return negative
 
-    def for_shadow(self) -> "Rules":
+    def for_shadow(self) -> "LabelPolicy":
         """Nobody reviews a shadow's flags, so their silence is that of unflagged rows."""
         reviewed = self.unlabelled == "negative_if_unflagged"
         return replace(self, unlabelled="negative") if reviewed else self
 
 
 @dataclass(frozen=True)
-class Tally:
+class ConfusionCounts:
     counts: Ints
     """[..., outcome, predicted]"""
 
     @staticmethod
-    def zeros(windows: int, classes: int) -> "Tally":
-        return Tally(np.zeros((windows, classes + 4, classes + 1), dtype=np.int64))
+    def zeros(windows: int, classes: int) -> "ConfusionCounts":
+        return ConfusionCounts(np.zeros((windows, classes + 4, classes + 1), dtype=np.int64))
 
-    def __getitem__(self, window: int) -> "Tally":
-        return Tally(self.counts[window])
+    def __getitem__(self, window: int) -> "ConfusionCounts":
+        return ConfusionCounts(self.counts[window])
 
     @property
     def labelled(self) -> Ints:
@@ -99,15 +99,15 @@ class Tally:
             "invalid": _sum(np.stack(list(self.invalid.values())), 0),
         }
 
-    def matrix(self, rules: Rules) -> Ints:
+    def matrix(self, policy: LabelPolicy) -> Ints:
         """Labelled rows plus rows taken as negative. Plain counts, never scaled."""
         matrix = self.labelled.copy()
-        matrix[..., 0, :] += self.unlabelled * rules.silence_is_negative
+        matrix[..., 0, :] += self.unlabelled * policy.silence_is_negative
         return matrix
 
 
 @dataclass(frozen=True)
-class Cells:
+class SparseCounts:
     """Tallies in sparse form: `n` predictions at each (slot, outcome, predicted)."""
 
     classes: int
@@ -116,8 +116,8 @@ class Cells:
     predicted: Ints
     n: Ints
 
-    def per_slot(self, slots: int) -> Tally:
-        tally = Tally.zeros(slots, self.classes)
+    def per_slot(self, slots: int) -> ConfusionCounts:
+        tally = ConfusionCounts.zeros(slots, self.classes)
         np.add.at(tally.counts, (self.slot, self.outcome, self.predicted), self.n)
         return tally
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.core.counts import Rules
+from monitor.core.counts import LabelPolicy
 from monitor.drift.cube import MISSED, RIGHT, Ledger
 from monitor.metrics.compute import RELATIVE_TOLERANCE
 
@@ -79,7 +79,7 @@ class Curve(NamedTuple):
 @dataclass(frozen=True)
 class Observed:
     ledger: Ledger
-    rules: Rules
+    policy: LabelPolicy
     maturity: float
     now: float
     final_until: Floats
@@ -117,9 +117,11 @@ class Observed:
     def day_of(self, instant: float) -> int:
         return max(0, int(self.days.searchsorted(instant, side="right")) - 1)
 
-    def daily_flags(self, k: int, group: int | None = None, rules: Rules | None = None) -> Flags:
+    def daily_flags(
+        self, k: int, group: int | None = None, policy: LabelPolicy | None = None
+    ) -> Flags:
         counts = self.ledger.daily if group is None else self.ledger.grouped[group]
-        negative = (rules or self.rules).silence_is_negative[k]
+        negative = (policy or self.policy).silence_is_negative[k]
         day = np.arange(self.today + 1)
         return _flags(self.days, day, counts[k, :, : self.today + 1], self.final, negative)
 
@@ -127,7 +129,7 @@ class Observed:
         """The closed hours from `first_day` on."""
         hours = self._hours(first_day)
         edges, day = self.ledger.hours[hours.start : hours.stop + 1], self.ledger.day_of_hour[hours]
-        final, negative = edges[1:] <= self.final_until[day], self.rules.silence_is_negative[k]
+        final, negative = edges[1:] <= self.final_until[day], self.policy.silence_is_negative[k]
         return _flags(edges, day, self.ledger.hourly[k, :, hours], final, negative)
 
     def hourly_rows(self, first_day: int) -> Floats:
@@ -167,7 +169,7 @@ class Observed:
     def _columns(self) -> tuple[Floats, Floats, Floats]:
         """[predicted, day]: rows, the weight of a labelled one, and open rows."""
         right, wrong, silent, bad = self.ledger.daily[..., : self.today + 1].swapaxes(0, 1)
-        labelled, negative = right + wrong, self.rules.silence_is_negative[:, None]
+        labelled, negative = right + wrong, self.policy.silence_is_negative[:, None]
         voiced = self.final & ~negative & (labelled > 0)
         weights = 1 + voiced * silent / np.maximum(labelled, 1)
         open_rows = bad + silent * ~(voiced | (self.final & negative))

@@ -39,6 +39,6 @@ def lateness(observed: Observed, k: int) -> Lateness | None:
     per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))
 
     wrong = observed.curve(k, WRONG, days)
-    by_silence = observed.rules.silence_is_negative[k] and wrong.total < 0.9 * (judged - right)
+    by_silence = observed.policy.silence_is_negative[k] and wrong.total < 0.9 * (judged - right)
     wait = observed.maturity if by_silence or not wrong.total else wrong.age_of(0.9)
     return Lateness(rate, fallen, volume, limit / per_flag / volume * DAY, wait)

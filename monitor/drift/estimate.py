@@ -98,7 +98,7 @@ def _column(
 ) -> tuple[Floats, float, float]:
     negatives, positives, unlabelled = bins
     rows = bins.sum(axis=0)
-    judged = rows if observed.rules.silence_is_negative[predicted] else negatives + positives
+    judged = rows if observed.policy.silence_is_negative[predicted] else negatives + positives
     overall = (positives[days].sum() + 0.5) / (judged[days].sum() + 1)
     rate = (positives[days].sum(0) + overall) / (judged[days].sum(0) + 1)
     expected = rows @ rate
@@ -124,7 +124,7 @@ def _column(
     if_negative = (1 - rate) * (1 - seen_negatives[:, None] + 1e-6)
     to_come = (unlabelled * if_positive / (if_positive + if_negative)).sum(1)
     chance = to_come / np.maximum(unlabelled.sum(1), 1)
-    if not observed.rules.silence_is_negative[predicted]:
+    if not observed.policy.silence_is_negative[predicted]:
         voiced = observed.final & (judged.sum(1) > 0)
         chance = np.where(voiced, positives.sum(1) / np.maximum(judged.sum(1), 1), chance)
     return chance, 1 / strength + _CURVE_NOISE, noise

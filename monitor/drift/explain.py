@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Alert, Explanation, Group, Policy
+from monitor.core.alerts import Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.as_of import Observed, Outcomes, latest
 from monitor.drift.reference import Scope, dispersion
@@ -71,21 +71,23 @@ def only_the_base_rate_moved(before: Period, after: Period, noise: float = 1) ->
     )
 
 
-def explain(observed: Observed, k: int, alert: Alert, scope: Scope, policy: Policy) -> Explanation:
+def explain(
+    observed: Observed, k: int, alert: Alert, scope: Scope, alerting: AlertPolicy
+) -> Explanation:
     """The days of the alert's evidence, against the normal days before them."""
     outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
     first, last = observed.day_of(alert.began), observed.day_of((alert.ended or math.inf) - 1)
     during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
     normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
     normal &= outcomes.rows > 0
-    return explain_days(observed, k, normal, during, alert.evidence.baseline, policy)
+    return explain_days(observed, k, normal, during, alert.evidence.baseline, alerting)
 
 
 def explain_days(
-    observed: Observed, k: int, normal: Bools, during: Ints, baseline: float, policy: Policy
+    observed: Observed, k: int, normal: Bools, during: Ints, baseline: float, alerting: AlertPolicy
 ) -> Explanation:
     outcomes = observed.outcomes(k)
-    carriers = _carriers(observed, k, latest(normal), during, baseline, policy)
+    carriers = _carriers(observed, k, latest(normal), during, baseline, alerting)
 
     seen = observed.share_seen(k, outcomes, misses_only=True)
     flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
@@ -131,14 +133,14 @@ def _carriers(
     normal: Ints,
     during: Ints,
     baseline: float,
-    policy: Policy,
+    alerting: AlertPolicy,
 ) -> dict[Group, float]:
     """Per column, the value with most of the extra wrong flags, unless its size explains that."""
     length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
     excess: dict[str, dict[Group, float]] = defaultdict(dict)
     sizes: dict[Group, float] = {}
     for g, group in enumerate(observed.ledger.groups):
-        if not policy.is_shadow(group):
+        if not alerting.is_shadow(group):
             flags = observed.daily_flags(k, g)
             over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)
             # A value that was always worse than the rest carries only what it has added.

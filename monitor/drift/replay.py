@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Acceptance, Alert, AlertName, Policy
+from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import Rules
+from monitor.core.counts import LabelPolicy
 from monitor.drift.as_of import Observed
 from monitor.drift.cube import NO_LABEL, Ledger
 from monitor.drift.detectors.run import EVERY_ALERT, watch
@@ -43,7 +43,7 @@ class Timeline:
 
     ledger: Ledger
     changes: Changes
-    rules: Rules
+    policy: LabelPolicy
     maturity: float
     timed_labels: bool = True
     _applied: int = field(default=0, init=False)
@@ -63,8 +63,8 @@ class Timeline:
         self._apply(self.changes.pick(slice(first, last)), 1 if due >= self._applied else -1)
         self._applied = due
 
-        binary, arrivals = len(self.rules.classes) == 2, self._arrivals["all"]
-        reviews_do_not_count = self.rules.unlabelled == "negative_if_unflagged"
+        binary, arrivals = len(self.policy.classes) == 2, self._arrivals["all"]
+        reviews_do_not_count = self.policy.unlabelled == "negative_if_unflagged"
         clock = self._clock("unflagged" if reviews_do_not_count else "all", now)
         maturity = Maturity(self.maturity, float(arrivals[0]) if len(arrivals) else None)
         has_label = np.asarray(self.ledger.matrix.any(axis=(0, 1)))
@@ -72,7 +72,7 @@ class Timeline:
             clock if self.timed_labels else now, self.ledger.days[1:], has_label
         )
         clocks = (self._clock(feed if binary else "all", now) for feed in ("flagged", "unflagged"))
-        return Observed(self.ledger, self.rules, self.maturity, now, final_until, *clocks)
+        return Observed(self.ledger, self.policy, self.maturity, now, final_until, *clocks)
 
     def _clock(self, feed: str, now: int) -> float | None:
         arrived = self._arrivals[feed].searchsorted(now, side="right")
@@ -93,7 +93,7 @@ class Timeline:
 
 def replay(
     timeline: Timeline,
-    policy: Policy,
+    alerting: AlertPolicy,
     start: int,
     end: int,
     *,
@@ -113,7 +113,7 @@ def replay(
     def search(moments: list[int]) -> None:
         nonlocal alerts
         now = moments[-1]
-        after = watch(timeline.at(now), policy, acceptances, alerts, only)
+        after = watch(timeline.at(now), alerting, acceptances, alerts, only)
         if after.alerts == alerts and (now < end or not describe):
             return
         if len(moments) > 1:

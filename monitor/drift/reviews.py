@@ -62,7 +62,7 @@ def overdue(observed: Observed, k: int, daily: Flags) -> bool:
     if not len(flagged):
         return False
     usual = observed.maturity
-    if not observed.rules.silence_is_negative[k]:
+    if not observed.policy.silence_is_negative[k]:
         days = latest(daily.total > 0)
         curves = [observed.curve(k, outcome, days) for outcome in (RIGHT, WRONG)]
         if observed.flagged_clock is not None:

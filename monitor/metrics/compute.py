@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
-from monitor.core.counts import Costs, Rules, Tally
+from monitor.core.counts import ConfusionCounts, Costs, LabelPolicy
 from monitor.metrics.matrix import (
     AVERAGED,
     RATIOS,
-    Key,
+    MetricKey,
     Quadrants,
     add_up,
     average,
@@ -23,7 +23,7 @@ _ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
-class Figure:
+class MetricValues:
     value: Floats
     """NaN when the figure is undefined or waiting."""
     waiting: Bools
@@ -33,8 +33,8 @@ class Figure:
     support: Floats
     """The rows of the matrix that the figure rests on."""
 
-    def of_class(self, index: int) -> "Figure":
-        return Figure(**{name: array[..., index] for name, array in vars(self).items()})
+    def of_class(self, index: int) -> "MetricValues":
+        return MetricValues(**{name: array[..., index] for name, array in vars(self).items()})
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,13 @@ class _Range:
     high: Floats
     support: Floats
 
-    def settle(self, *, relative: bool = False) -> Figure:
+    def settle(self, *, relative: bool = False) -> MetricValues:
         allowed = RELATIVE_TOLERANCE * self.so_far if relative else TOLERANCE
         reach = np.maximum(self.high - self.so_far, self.so_far - self.low)
         never_defined = np.isnan(self.low)
         settled = never_defined | (reach <= allowed + _ROUNDING)
         value = np.where(settled, self.so_far, np.nan)
-        return Figure(value, ~settled, self.low, self.high, self.support)
+        return MetricValues(value, ~settled, self.low, self.high, self.support)
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,15 @@ class _Evidence:
     """The rest of it, by predicted class."""
 
     @classmethod
-    def of(cls, tally: Tally, rules: Rules) -> "_Evidence":
-        counted = tally.matrix(rules)
+    def of(cls, tally: ConfusionCounts, policy: LabelPolicy) -> "_Evidence":
+        counted = tally.matrix(policy)
         # Once an open row in a sampled class gets its label, it stands for silent rows too.
         vocal = counted.sum(-2) + tally.pending + tally.mislabelled
         final_weights = np.nan_to_num(divide(tally.decided, vocal))
         open_rows = (tally.pending + tally.mislabelled) * final_weights
         return cls(
             counted=counted,
-            weighted=counted * row_weights(tally, rules)[..., None, :],
+            weighted=counted * row_weights(tally, policy)[..., None, :],
             certain=counted * final_weights[..., None, :],
             open=np.where(vocal == 0, tally.decided, open_rows),
         )
@@ -92,9 +92,9 @@ class _Evidence:
         )
 
 
-def score(tally: Tally, rules: Rules) -> dict[Key, Figure]:
+def compute_metrics(tally: ConfusionCounts, policy: LabelPolicy) -> dict[MetricKey, MetricValues]:
     """Every figure, for each class and for the model. Of two classes, the positive one leads."""
-    evidence = _Evidence.of(tally, rules)
+    evidence = _Evidence.of(tally, policy)
     ranges = _class_ranges(evidence)
     by_class = {name: r.settle(relative=name == "base_rate") for name, r in ranges.items()}
     by_class["flag_rate"] = _flag_rate(tally).settle()
@@ -103,28 +103,28 @@ def score(tally: Tally, rules: Rules) -> dict[Key, Figure]:
         "accuracy": _accuracy(evidence).settle(),
         "baseline_accuracy": _baseline_accuracy(evidence).settle(),
     }
-    if rules.multilabel:
+    if policy.multilabel:
         overall |= {f"micro_{name}": by_class[name].of_class(1) for name in AVERAGED}
     else:
         sizes = evidence.weighted.sum(-1), evidence.certain.sum(-1), evidence.open.sum(-1)
         overall |= _averages(ranges, *sizes, support=evidence.counted.sum((-2, -1)))
         overall |= {f"micro_{name}": overall["accuracy"] for name in AVERAGED}
         overall["weighted_recall"] = overall["accuracy"]  # the same, and its bounds are tighter
-    if len(rules.classes) == 2:
+    if len(policy.classes) == 2:
         overall |= {name: figure.of_class(1) for name, figure in by_class.items()}
-    if rules.costs:
-        overall["cost"] = _cost(evidence, rules.costs).settle(relative=True).of_class(1)
+    if policy.costs:
+        overall["cost"] = _cost(evidence, policy.costs).settle(relative=True).of_class(1)
 
-    return {Key(name): figure for name, figure in overall.items()} | {
-        Key(name, of_class): figure.of_class(index)
-        for index, of_class in enumerate(rules.classes)
+    return {MetricKey(name): figure for name, figure in overall.items()} | {
+        MetricKey(name, of_class): figure.of_class(index)
+        for index, of_class in enumerate(policy.classes)
         for name, figure in by_class.items()
     }
 
 
-def over_tags(tally: Tally, rules: Rules) -> dict[Key, Figure]:
+def over_tags(tally: ConfusionCounts, policy: LabelPolicy) -> dict[MetricKey, MetricValues]:
     """A multilabel model's macro and weighted averages. The tally is [..., tag]."""
-    evidence = _Evidence.of(tally, rules)
+    evidence = _Evidence.of(tally, policy)
     ranges = {
         name: _Range(*(array[..., 1] for array in vars(both).values()))
         for name, both in _class_ranges(evidence).items()
@@ -132,7 +132,7 @@ def over_tags(tally: Tally, rules: Rules) -> dict[Key, Figure]:
     weights, certain = (m[..., 1, :].sum(-1) for m in (evidence.weighted, evidence.certain))
     support = evidence.counted.sum((-3, -2, -1))
     averages = _averages(ranges, weights, certain, evidence.open.sum((-2, -1)), support)
-    return {Key(name): figure for name, figure in averages.items()}
+    return {MetricKey(name): figure for name, figure in averages.items()}
 
 
 def _class_ranges(evidence: _Evidence) -> dict[str, _Range]:
@@ -155,7 +155,7 @@ def _class_ranges(evidence: _Evidence) -> dict[str, _Range]:
     return ranges
 
 
-def _flag_rate(tally: Tally) -> _Range:
+def _flag_rate(tally: ConfusionCounts) -> _Range:
     decided = np.broadcast_to(tally.decided.sum(-1, keepdims=True), tally.decided.shape)
     rate = divide(tally.decided, decided)
     return _Range(rate, rate, rate, decided.astype(float))
@@ -199,7 +199,7 @@ def _cost(evidence: _Evidence, costs: Costs) -> _Range:
 
 def _averages(
     ranges: dict[str, _Range], weights: Floats, certain: Floats, unplaced: Floats, support: Ints
-) -> dict[str, Figure]:
+) -> dict[str, MetricValues]:
     equal = np.ones_like(weights)
     kinds = {"macro": (equal, equal, 0 * unplaced), "weighted": (weights, certain, unplaced)}
     return {

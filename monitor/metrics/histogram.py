@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
-from monitor.core.counts import UNLABELLED, Cells, Rules, Tally
+from monitor.core.counts import UNLABELLED, ConfusionCounts, LabelPolicy, SparseCounts
 from monitor.metrics.matrix import row_weights
 
 
@@ -21,8 +21,8 @@ class Groups(NamedTuple):
     total: Floats
     squares: Floats
 
-    def tally(self, rules: Rules) -> Tally:
-        cells = Cells(len(rules.classes), 0 * self.n, self.outcome, self.decision, self.n)
+    def tally(self, policy: LabelPolicy) -> ConfusionCounts:
+        cells = SparseCounts(len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n)
         return cells.per_slot(1)[0]
 
 
@@ -47,7 +47,7 @@ class Histogram:
         return float(self.weighted[1].sum() / self.weighted.sum())
 
     @classmethod
-    def of(cls, groups: Groups, k: int, rules: Rules) -> "Histogram":
+    def of(cls, groups: Groups, k: int, policy: LabelPolicy) -> "Histogram":
         """Class `k` against the rest. There must be at least one group."""
         order = np.argsort(groups.minimum, kind="stable")
         outcome, decision = groups.outcome[order], groups.decision[order]
@@ -56,8 +56,8 @@ class Histogram:
         reach = np.maximum.accumulate(groups.maximum[order])
         starts = np.flatnonzero(np.append(True, minimum[1:] > reach[:-1]))
 
-        weight = row_weights(groups.tally(rules), rules)[decision]
-        assumed = (outcome == UNLABELLED) & rules.silence_is_negative[decision]
+        weight = row_weights(groups.tally(policy), policy)[decision]
+        assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]
         truth = np.where(assumed, 0, outcome)
         sides = np.array([(truth >= 0) & (truth != k), truth == k], dtype=float)
 

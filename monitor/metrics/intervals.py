@@ -10,8 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
-from monitor.core.counts import Rules, Tally
-from monitor.metrics.matrix import AVERAGED, RATIOS, Key, Quadrants, average, ratio, row_weights
+from monitor.core.counts import ConfusionCounts, LabelPolicy
+from monitor.metrics.matrix import (
+    AVERAGED,
+    RATIOS,
+    MetricKey,
+    Quadrants,
+    average,
+    ratio,
+    row_weights,
+)
 
 _Z = 1.959963984540054
 
@@ -34,11 +42,11 @@ class _Side(NamedTuple):
         return (self.squares + self.heaviest**2) / (self.total + self.heaviest)
 
 
-def intervals(tally: Tally, rules: Rules) -> dict[Key, Interval]:
-    weights = row_weights(tally, rules)
-    weighted = tally.matrix(rules) * weights[..., None, :]
+def intervals(tally: ConfusionCounts, policy: LabelPolicy) -> dict[MetricKey, Interval]:
+    weights = row_weights(tally, policy)
+    weighted = tally.matrix(policy) * weights[..., None, :]
     totals, squares = Quadrants.of(weighted), Quadrants.of(weighted * weights[..., None, :])
-    others = (weights[..., None, :] * (1 - np.eye(len(rules.classes)))).max(-1)
+    others = (weights[..., None, :] * (1 - np.eye(len(policy.classes)))).max(-1)
     heaviest = Quadrants(tp=weights, fp=weights, fn=others, tn=others)
 
     def side(names: tuple[str, ...]) -> _Side:
@@ -63,17 +71,17 @@ def intervals(tally: Tally, rules: Rules) -> dict[Key, Interval]:
         )
         overall[f"micro_{name}"] = accuracy
     overall["weighted_recall"] = accuracy
-    if rules.multilabel:
+    if policy.multilabel:
         overall = {"accuracy": accuracy} | {
             f"micro_{name}": Interval(*(x[..., 1] for x in by_class[name])) for name in AVERAGED
         }
 
-    result = {Key(name): interval for name, interval in overall.items()}
+    result = {MetricKey(name): interval for name, interval in overall.items()}
     for name, (low, high) in by_class.items():
-        for index, of_class in enumerate(rules.classes):
-            result[Key(name, of_class)] = Interval(low[..., index], high[..., index])
-        if len(rules.classes) == 2:
-            result[Key(name)] = result[Key(name, rules.classes[1])]
+        for index, of_class in enumerate(policy.classes):
+            result[MetricKey(name, of_class)] = Interval(low[..., index], high[..., index])
+        if len(policy.classes) == 2:
+            result[MetricKey(name)] = result[MetricKey(name, policy.classes[1])]
     return result
 
 

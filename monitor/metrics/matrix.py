@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.counts import Rules, Tally
+from monitor.core.counts import ConfusionCounts, LabelPolicy
 
 
-class Key(NamedTuple):
+class MetricKey(NamedTuple):
     """Names a figure: of the whole model, or of one class against the rest."""
 
     name: str
@@ -64,8 +64,8 @@ def average(values: Floats, weights: Floats) -> Floats:
     return divide(np.nansum(values * weights, -1), weights.sum(-1))
 
 
-def row_weights(tally: Tally, rules: Rules) -> Floats:
+def row_weights(tally: ConfusionCounts, policy: LabelPolicy) -> Floats:
     """How many rows each row of the matrix stands for, by predicted class: [..., class]."""
     labelled = tally.labelled.sum(-2)
     sampled = divide(tally.decided - tally.mislabelled, labelled)
-    return np.where(rules.silence_is_negative | (labelled == 0), 1.0, sampled)
+    return np.where(policy.silence_is_negative | (labelled == 0), 1.0, sampled)

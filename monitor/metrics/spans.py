@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
-from monitor.core.counts import Cells, Rules, Tally
-from monitor.metrics.compute import score
-from monitor.metrics.matrix import Key
+from monitor.core.counts import ConfusionCounts, LabelPolicy, SparseCounts
+from monitor.metrics.compute import compute_metrics
+from monitor.metrics.matrix import MetricKey
 
 _CELLS_AT_ONCE = 8192
 
@@ -24,12 +24,12 @@ class Settled(NamedTuple):
 class Spans(NamedTuple):
     """Runs of `length` slots, for several scopes at once. Slot 0 is the newest."""
 
-    cells: Cells
+    cells: SparseCounts
     scope: Ints
     scopes: int
     length: int
 
-    def ending(self, lasts: range) -> Tally:
+    def ending(self, lasts: range) -> ConfusionCounts:
         """[scope, span], for the spans whose last slot is in `lasts`."""
         cells = self.cells
         used = (cells.slot > lasts.start - self.length) & (cells.slot < lasts.stop)
@@ -37,14 +37,16 @@ class Spans(NamedTuple):
             column[used]
             for column in (self.scope, cells.slot, cells.outcome, cells.predicted, cells.n)
         )
-        steps = Tally.zeros(self.scopes * (len(lasts) + 1), cells.classes).counts
+        steps = ConfusionCounts.zeros(self.scopes * (len(lasts) + 1), cells.classes).counts
         steps = steps.reshape(self.scopes, len(lasts) + 1, *steps.shape[1:])
         for first_span, sign in ((slot, 1), (slot + self.length, -1)):
             span = np.clip(first_span - lasts.start, 0, len(lasts))
             np.add.at(steps, (scope, span, outcome, predicted), sign * n)
-        return Tally(steps[:, :-1].cumsum(axis=1))
+        return ConfusionCounts(steps[:, :-1].cumsum(axis=1))
 
-    def newest_settled(self, rules: Rules, keys: Iterable[Key]) -> dict[Key, Settled]:
+    def newest_settled(
+        self, policy: LabelPolicy, keys: Iterable[MetricKey]
+    ) -> dict[MetricKey, Settled]:
         """Only the newest span may be empty: a quiet weekend is no answer for a waiting figure."""
         each, unknown = np.arange(self.scopes), np.full(self.scopes, np.nan)
         found = {key: Settled(unknown.copy(), unknown.copy(), each * 0) for key in keys}
@@ -55,7 +57,7 @@ class Spans(NamedTuple):
             # Most figures need only the newest span, so that is tried alone.
             lasts = range(max(last - step + 1, oldest) if last else 0, last + 1)
             tally = self.ending(lasts)
-            figures, counts = score(tally, rules), (tally.predictions > 0) | (last == 0)
+            figures, counts = compute_metrics(tally, policy), (tally.predictions > 0) | (last == 0)
             for key, settled in found.items():
                 usable = counts & ~figures[key].waiting & wanted[key][:, None]
                 done = np.flatnonzero(usable.any(axis=1))

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
 from monitor.analysis.contradictions import Kind
-from monitor.analysis.drift_input import Outlook
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.analysis.reference_days import tally_of
+from monitor.analysis.reference_days import counts_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
 from monitor.config import Config, Model
@@ -113,12 +113,12 @@ def _of_the_rows(outcome: Outcome, history: History) -> Iterator[Finding]:
 def _oddities(history: History) -> Iterator[str]:
     """Possible, but more often the sign of a column in the wrong role."""
     model, scores = history.model, Scores(history)
-    tally = tally_of(history, history.days, outcome="counted")
+    tally = counts_of(history, history.days, outcome="counted")
     if tally.predictions and not tally.labelled.any():
         yield "no prediction has a label yet, so the settings for labels are untested"
     for name in model.watched_classes if tally.decided.sum() >= _ENOUGH_ROWS else ():
         k = model.classes.index(name)
-        flags = tally.matrix(model.rules)[:, k]
+        flags = tally.matrix(model.label_policy)[:, k]
         if model.binary and tally.decided[k] in (0, tally.decided.sum()):
             yield f"{'every' if tally.decided[k] else 'no'} row is flagged; check the decision"
         elif flags.sum() >= _ENOUGH_ROWS and flags[k] in (0, flags.sum()):
@@ -140,7 +140,7 @@ def _oddities(history: History) -> Iterator[str]:
 
 
 def _of_paging(config: Config, history: History) -> Iterator[Finding]:
-    model, observed = history.model, Outlook(history).observed
+    model, observed = history.model, DriftInput(history).observed
     for name in model.watched_classes:
         of = "" if model.binary else f" of {name!r}"
         if late := lateness(observed, model.classes.index(name)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.analysis.history import History
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import Tally
+from monitor.core.counts import ConfusionCounts
 from monitor.onboarding.questions import Guess
 
 _NEARLY_ALL = 0.995
@@ -72,12 +72,12 @@ def min_precision(history: History, seconds: float, rule: str) -> Guess:
     return Guess(f"{floor:g}", f"precision has been {right / judged:.2f}, over {judged:,} flags")
 
 
-def _mature(history: History, seconds: float) -> Tally:
+def _mature(history: History, seconds: float) -> ConfusionCounts:
     """Or all rows, if none is that old."""
     tally = _tally(history, history.last_pass.as_of - seconds)
     return tally if tally.labelled.sum() >= _ENOUGH_LABELS else _tally(history, math.inf)
 
 
-def _tally(history: History, before: float) -> Tally:
+def _tally(history: History, before: float) -> ConfusionCounts:
     rows = history.rows()
     return history.cells(rows[rows["hour"] < before].assign(slot=0), "counted").per_slot(1)[0]

@@ -10,10 +10,10 @@ import pandas as pd
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, by_name, integers
 from monitor.core.calendar import Period, day_start, period_end, period_start
-from monitor.core.counts import Rules
-from monitor.metrics.compute import score
+from monitor.core.counts import LabelPolicy
+from monitor.metrics.compute import compute_metrics
 from monitor.metrics.intervals import intervals
-from monitor.metrics.matrix import Key, Quadrants
+from monitor.metrics.matrix import MetricKey, Quadrants
 from monitor.store import Figures
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
@@ -38,7 +38,12 @@ def _signatures(history: History) -> dict[str, int]:
         for flags in (rows["final"], rows["outcome"] != rows["counted"])
     )
     blended = {day for found in history.contradictions for day in found.blended}
-    shared = (model.rules, model.shadow_versions, model.labels.complete, model.predictions.segments)
+    shared = (
+        model.label_policy,
+        model.shadow_versions,
+        model.labels.complete,
+        model.predictions.segments,
+    )
     today, seed = history.today, zlib.crc32(repr(shared).encode())
 
     def signature(day: date, i: int) -> int:
@@ -50,7 +55,7 @@ def _signatures(history: History) -> dict[str, int]:
 
 
 def _frames(history: History, by: Period, starts: list[date]) -> Iterator[pd.DataFrame]:
-    model, rules = history.model, history.model.rules
+    model, policy = history.model, history.model.label_policy
     places = {start: i for i, start in enumerate(starts)}
     periods = {day: places[s] for day in history.days if (s := period_start(day, by)) in places}
 
@@ -59,20 +64,20 @@ def _frames(history: History, by: Period, starts: list[date]) -> Iterator[pd.Dat
         rows = rows[period >= 0]
         return rows.assign(period=period[period >= 0], value=rows[column] if column else "")
 
-    parts = [("model", "", chosen(history.rows(), None), rules)]
+    parts = [("model", "", chosen(history.rows(), None), policy)]
     for segment in model.predictions.segments:
-        parts.append(("segment", segment, _largest(chosen(history.rows(segment), "value")), rules))
+        parts.append(("segment", segment, _largest(chosen(history.rows(segment), "value")), policy))
     if model.predictions.model_version:
         rows = chosen(history.all_rows(), "version")
         shadow = rows["version"].isin(model.shadow_versions)
         parts += [
-            ("version", "", rows[~shadow], rules),
-            ("version", "", rows[shadow], rules.for_shadow()),
+            ("version", "", rows[~shadow], policy),
+            ("version", "", rows[shadow], policy.for_shadow()),
         ]
-    for scope, segment, rows, own_rules in parts:
+    for scope, segment, rows, own_policy in parts:
         if len(rows):
             for columns in _figures(
-                history, rows, own_rules, by, starts, by_class=scope != "segment"
+                history, rows, own_policy, by, starts, by_class=scope != "segment"
             ):
                 yield pd.DataFrame(columns | {"scope": scope, "segment": segment, "period": by})
 
@@ -88,7 +93,7 @@ def _largest(rows: pd.DataFrame) -> pd.DataFrame:
 def _figures(
     history: History,
     rows: pd.DataFrame,
-    rules: Rules,
+    policy: LabelPolicy,
     by: Period,
     starts: list[date],
     *,
@@ -102,7 +107,7 @@ def _figures(
     tally, counted = (
         history.cells(rows, side).per_slot(len(used)) for side in ("outcome", "counted")
     )
-    figures, limits = score(tally, rules), intervals(tally, rules)
+    figures, limits = compute_metrics(tally, policy), intervals(tally, policy)
 
     first = np.array([day_start(day, zone) for day in starts])[period]
     end = np.array([day_start(period_end(day, by), zone) for day in starts])[period]
@@ -116,18 +121,28 @@ def _figures(
         **counted.states,
         "held_days": history.overlaps(first, end, history.held),
         "days_under_other_settings": history.overlaps(first, end, history.under_other_settings),
-        **{n: figures[Key(n)].value for n in ("accuracy", "macro_f1", "cost") if Key(n) in figures},
+        **{
+            n: figures[MetricKey(n)].value
+            for n in ("accuracy", "macro_f1", "cost")
+            if MetricKey(n) in figures
+        },
     }
     if not (model.binary or by_class):
         yield shared
         return
-    cells = Quadrants.of(counted.matrix(rules))
+    cells = Quadrants.of(counted.matrix(policy))
     for of_class in model.watched_classes:
         k, own = model.classes.index(of_class), dict[str, object]({"class": of_class})
         own |= {name: n[:, k].astype(np.int64) for name, n in vars(cells).items()}
-        own |= {name: figures[Key(name, of_class)].value for name in (*_BOUNDED, "f1", "flag_rate")}
+        own |= {
+            name: figures[MetricKey(name, of_class)].value
+            for name in (*_BOUNDED, "f1", "flag_rate")
+        }
         for name in _BOUNDED:
-            figure, (low, high) = figures[Key(name, of_class)], limits[Key(name, of_class)]
+            figure, (low, high) = (
+                figures[MetricKey(name, of_class)],
+                limits[MetricKey(name, of_class)],
+            )
             own |= {f"{name}_low": low + 0 * figure.value, f"{name}_high": high + 0 * figure.value}
             own |= {f"{name}_min": figure.low, f"{name}_max": figure.high}
         yield shared | own

@@ -48,15 +48,17 @@ def backtest(model: Model, now: float) -> list[Alert]:
 
     def timeline(ledger: Ledger, rows: pd.DataFrame) -> Timeline:
         labels = model.labels
-        return Timeline(ledger, _changes(rows), model.rules, labels.maturity, bool(labels.time))
+        return Timeline(
+            ledger, _changes(rows), model.label_policy, labels.maturity, bool(labels.time)
+        )
 
     whole = timeline(empty_ledger(model, days[0], last_day, []), events[group == WHOLE_MODEL])
-    alerts = replay(whole, model.policy, start, end)
+    alerts = replay(whole, model.alerting, start, end)
     if ledger.groups:
         # They are most of the work and never page, so they get a longer stride.
         grouped = timeline(ledger, events)
         found_too = replay(
-            grouped, model.policy, start, end, only=["PrecisionDrop"], stride=7 * DAY
+            grouped, model.alerting, start, end, only=["PrecisionDrop"], stride=7 * DAY
         )
         why = {(a.subject, a.opened_at): a.explanation for a in found_too}
         alerts = [

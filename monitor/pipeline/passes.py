@@ -10,7 +10,7 @@ from datetime import date, datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
-from monitor.analysis.drift_input import Outlook, groups_to_watch
+from monitor.analysis.drift_input import DriftInput, groups_to_watch
 from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.config.fingerprint import settings_by_day
@@ -118,10 +118,10 @@ def assess(history: History) -> Findings:
     """Moves the stored alerts on by the stored counts. It needs no source."""
     alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
-    outlook = Outlook(recent, groups_to_watch(recent, firing))
-    watched = watch(outlook.observed, history.model.policy, acceptances, alerts)
+    drift_input = DriftInput(recent, groups_to_watch(recent, firing))
+    watched = watch(drift_input.observed, history.model.alerting, acceptances, alerts)
     statuses = watched.describe()
-    samples = snapshot(history.with_(alerts=watched.alerts), outlook, statuses)
+    samples = snapshot(history.with_(alerts=watched.alerts), drift_input, statuses)
     figures = revised_figures(history, history.reader.signatures())
     return Findings(watched.alerts, acceptances, statuses, samples, figures)
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import Rules
+from monitor.core.counts import LabelPolicy
 from monitor.drift.cube import NO_LABEL, Ledger
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
 
 MONDAY = 20_003 * DAY
-RULES = Rules(("genuine", "fraud"), "negative_if_unflagged")
+POLICY = LabelPolicy(("genuine", "fraud"), "negative_if_unflagged")
 PRECISION, RECALL, BASE_RATE = 0.53, 0.66, 0.01
 INSTANT, FAST, SLOW = 0.0, 4.0, 72.0
 
@@ -88,4 +88,4 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
     ]
     maturity = scenario.maturity_days * DAY
     ledger = Ledger(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
-    return Timeline(ledger, Changes(*np.hstack(changes)), RULES, maturity)
+    return Timeline(ledger, Changes(*np.hstack(changes)), POLICY, maturity)

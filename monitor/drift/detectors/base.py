@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
-from monitor.core.alerts import Acceptance, Alert, Explanation, Policy, State, Status, Subject
+from monitor.core.alerts import Acceptance, Alert, AlertPolicy, Explanation, State, Status, Subject
 from monitor.drift.as_of import Observed
 from monitor.drift.cusum import Chart
 from monitor.drift.reference import Baseline, Needs, Scope, Series, fit, ready_at
@@ -16,7 +16,7 @@ from monitor.drift.reference import Baseline, Needs, Scope, Series, fit, ready_a
 @dataclass(frozen=True)
 class Context:
     observed: Observed
-    policy: Policy
+    alerting: AlertPolicy
     acceptances: Sequence[Acceptance]
     alerts: dict[Subject, list[Alert]]
     """By subject, oldest first. Each detector brings its own up to date."""
@@ -84,7 +84,7 @@ class Detector(ABC):
             if (alert.ended or math.inf) > observed.days[observed.horizon]:
                 first_day = min(first_day, observed.day_of(alert.began))
         own = [alert for alert in self.abnormal() if alert.origin == self.origin]
-        scope, period = Scope(first_day, self.origin, None, own), self.context.policy.reference
+        scope, period = Scope(first_day, self.origin, None, own), self.context.alerting.reference
         if period and self.origin <= period[0]:
             # A period with too little in it must not leave the model unwatched.
             fixed = replace(scope, fixed=period)

@@ -49,7 +49,7 @@ class _Precision(Detector):
 @dataclass
 class ModelPrecision(_Precision):
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
-        target = self.context.policy.min_precision.get(self.observed.rules.classes[self.k])
+        target = self.context.alerting.min_precision.get(self.observed.policy.classes[self.k])
         if not (baseline.ready or target):
             return {}
         hours = self.observed.hourly_flags(self.k, scope.first_day)
@@ -103,7 +103,7 @@ class ModelPrecision(_Precision):
         return reviews.overdue(self.observed, self.k, self.daily)
 
     def explain(self, alert: Alert, scope: Scope) -> Explanation:
-        return explain(self.observed, self.k, alert, scope, self.context.policy)
+        return explain(self.observed, self.k, alert, scope, self.context.alerting)
 
     def _as_baseline(self, rate: float, days: int) -> Baseline:
         """With no history to measure it, allow for day-to-day noise of 0.2 in the logit."""
@@ -122,10 +122,10 @@ class GroupPrecision(_Precision):
 
     @cached_property
     def daily(self) -> Flags:
-        rules = self.observed.rules
-        if self.context.policy.is_shadow(self.observed.ledger.groups[self.group]):
-            rules = rules.for_shadow()
-        return self.observed.daily_flags(self.k, self.group, rules)
+        policy = self.observed.policy
+        if self.context.alerting.is_shadow(self.observed.ledger.groups[self.group]):
+            policy = policy.for_shadow()
+        return self.observed.daily_flags(self.k, self.group, policy)
 
     def baseline(self, scope: Scope) -> Baseline:
         own = super().baseline(scope)

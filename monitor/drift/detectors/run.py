@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
-from monitor.core.alerts import Acceptance, Alert, AlertName, Group, Policy, Status, Subject
+from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy, Group, Status, Subject
 from monitor.drift.as_of import Observed
 from monitor.drift.detectors.base import Context, Detector
 from monitor.drift.detectors.outages import FlagsFlooding, FlagsStopped
@@ -39,12 +39,12 @@ class Watch:
 
 def watch(
     observed: Observed,
-    policy: Policy,
+    alerting: AlertPolicy,
     acceptances: Sequence[Acceptance],
     alerts: Sequence[Alert],
     only: Collection[AlertName] = EVERY_ALERT,
 ) -> Watch:
-    context = Context(observed, policy, acceptances, {})
+    context = Context(observed, alerting, acceptances, {})
     for alert in alerts:
         context.alerts.setdefault(alert.subject, []).append(alert)
     detectors = list(_detectors(context, only))
@@ -69,7 +69,7 @@ def watch(
 def _detectors(context: Context, only: Collection[AlertName]) -> Iterator[Detector]:
     """Each comes after any that it leans on."""
     observed = context.observed
-    classes, groups = observed.rules.classes, observed.ledger.groups
+    classes, groups = observed.policy.classes, observed.ledger.groups
     watched: dict[int, str | None] = {1: None} if len(classes) == 2 else dict(enumerate(classes))
     warning = min(_EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES / len(watched))
     for k, name in watched.items():

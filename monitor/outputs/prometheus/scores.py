@@ -7,13 +7,13 @@ from datetime import date, timedelta
 import numpy as np
 
 from monitor.analysis.history import History, days_from
-from monitor.analysis.reference_days import tally_of
+from monitor.analysis.reference_days import counts_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Unsupported, advise, latest_basis, score_shift
 from monitor.core.calendar import day_end, days_between
-from monitor.core.counts import Tally
-from monitor.metrics.compute import score
-from monitor.metrics.matrix import Key
+from monitor.core.counts import ConfusionCounts
+from monitor.metrics.compute import compute_metrics
+from monitor.metrics.matrix import MetricKey
 from monitor.metrics.spans import Spans
 from monitor.outputs.prometheus.names import gauge_of
 from monitor.store import Sample
@@ -40,15 +40,17 @@ def of_scores(history: History) -> Iterator[Sample]:
 
 def _settled(scores: Scores, today: date, length: int) -> Iterator[Sample]:
     history, model = scores.history, scores.history.model
-    keys = [Key("base_rate", name) for name in model.watched_classes]
+    keys = [MetricKey("base_rate", name) for name in model.watched_classes]
     rows = history.rows()
     cells = history.cells(rows.assign(slot=days_from(today, rows)))
-    spans = Spans(cells, 0 * cells.n, 1, length).newest_settled(model.rules, keys).values()
+    spans = Spans(cells, 0 * cells.n, 1, length).newest_settled(model.label_policy, keys).values()
     if not (lasts := [int(span.last_slot[0]) for span in spans if not np.isnan(span.value[0])]):
         return
     last = today + timedelta(days=min(lasts))
     days = _span(last, length)
-    of_counts = score(Tally(tally_of(history, days).counts[None]), model.rules)
+    of_counts = compute_metrics(
+        ConfusionCounts(counts_of(history, days).counts[None]), model.label_policy
+    )
     until = min(history.last_pass.as_of, day_end(last, model.timezone))
     for key, figure in scores.figures([days], of_counts).items():
         if np.isnan(figure.value[0]) or (model.binary and key.of_class):

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.contradictions import Kind
-from monitor.analysis.drift_input import MOST_VALUES, Outlook
+from monitor.analysis.drift_input import MOST_VALUES, DriftInput
 from monitor.analysis.history import History, by_name, days_from, largest_first
 from monitor.core.alerts import Status
 from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.calendar import DAY, HOUR, day_end, hour_of
-from monitor.core.counts import Rules, Tally
-from monitor.metrics.compute import score
-from monitor.metrics.matrix import Key
+from monitor.core.counts import ConfusionCounts, LabelPolicy
+from monitor.metrics.compute import compute_metrics
+from monitor.metrics.matrix import MetricKey
 from monitor.metrics.spans import Spans
 from monitor.outputs.prometheus import drift
 from monitor.outputs.prometheus.names import gauge_of
@@ -43,18 +43,18 @@ class _Scopes:
 
     prefix: str
     labels: list[dict[str, str]]
-    keys: list[Key]
+    keys: list[MetricKey]
     rows: pd.DataFrame
     """With a `slot` and a `scope`."""
     slot_end: Callable[[int], float]
 
 
-def snapshot(history: History, outlook: Outlook, statuses: Sequence[Status]) -> list[Sample]:
+def snapshot(history: History, drift_input: DriftInput, statuses: Sequence[Status]) -> list[Sample]:
     recent = history.without_strays
     samples = [
-        *_of_model(recent, outlook),
+        *_of_model(recent, drift_input),
         *_of_store(history),
-        *drift.of_feeds(outlook),
+        *drift.of_feeds(drift_input),
         *drift.of_alerts(history.alerts, statuses, history.last_pass.as_of),
         *drift.of_detectors(statuses),
         *of_scores(recent),
@@ -69,20 +69,20 @@ def snapshot(history: History, outlook: Outlook, statuses: Sequence[Status]) -> 
     ]
 
 
-def _of_model(history: History, outlook: Outlook) -> Iterator[Sample]:
+def _of_model(history: History, drift_input: DriftInput) -> Iterator[Sample]:
     model, now = history.model, history.last_pass.as_of
     rows, this_hour = history.rows(), hour_of(now, model.timezone)
     rows = rows.assign(slot=(rows["hour"] - this_hour) // HOUR, scope=0)
-    keys = [Key("accuracy")] if model.predictions.tag else [*map(Key, _OF_ALL_CLASSES)]
+    keys = [MetricKey("accuracy")] if model.predictions.tag else [*map(MetricKey, _OF_ALL_CLASSES)]
     if model.binary:
-        keys += map(Key, _OF_POSITIVES + (("cost",) if model.costs else ()))
+        keys += map(MetricKey, _OF_POSITIVES + (("cost",) if model.costs else ()))
     else:
-        keys += (Key(*pair) for pair in product(_OF_POSITIVES, model.classes))
+        keys += (MetricKey(*pair) for pair in product(_OF_POSITIVES, model.classes))
     scopes = _Scopes("", [{}], keys, rows, lambda slot: min(now, this_hour + (slot + 1) * HOUR))
     for days in SPAN_DAYS:
         yield from _of_span(history, scopes, days, days * DAY // HOUR)
         span = rows[rows["slot"] > -days * DAY // HOUR].assign(slot=0)
-        for name, (value, low, high) in outlook.estimates(span, 1).items():
+        for name, (value, low, high) in drift_input.estimates(span, 1).items():
             if not np.isnan(value[0]):
                 window = {"window": f"{days}d"}
                 yield Sample(f"{name}_estimate_ratio", window, value[0])
@@ -103,7 +103,7 @@ def _of_segment(history: History, segment: str) -> Iterator[Sample]:
     scopes = _Scopes(
         prefix="segment_",
         labels=[{"segment": segment, "value": value} for value in largest],
-        keys=[Key(name) for name in names],
+        keys=[MetricKey(name) for name in names],
         rows=rows[rows["scope"] >= 0],
         slot_end=cache(
             lambda slot: min(now, day_end(today + timedelta(days=slot), model.timezone))
@@ -114,16 +114,16 @@ def _of_segment(history: History, segment: str) -> Iterator[Sample]:
 
 
 def _of_span(history: History, scopes: _Scopes, days: int, length: int) -> Iterator[Sample]:
-    rules, where = (
-        history.model.rules,
+    policy, where = (
+        history.model.label_policy,
         (scopes.rows["scope"].to_numpy(), len(scopes.labels), length),
     )
     counted = Spans(history.cells(scopes.rows, "counted"), *where).ending(range(1))
     # A matrix grows with the square of the classes, and each segment value would repeat it.
-    with_matrix = len(rules.classes) <= (3 if scopes.prefix else _MOST_CLASSES_IN_A_MATRIX)
+    with_matrix = len(policy.classes) <= (3 if scopes.prefix else _MOST_CLASSES_IN_A_MATRIX)
     columns = [
-        *_counts(Tally(counted.counts[:, 0]), rules, with_matrix),
-        *_figures(Spans(history.cells(scopes.rows), *where), scopes, rules),
+        *_counts(ConfusionCounts(counted.counts[:, 0]), policy, with_matrix),
+        *_figures(Spans(history.cells(scopes.rows), *where), scopes, policy),
     ]
     for name, labels, values in columns:
         for scope, value in zip(scopes.labels, values.tolist(), strict=True):
@@ -131,9 +131,9 @@ def _of_span(history: History, scopes: _Scopes, days: int, length: int) -> Itera
                 yield Sample(scopes.prefix + name, {**scope, "window": f"{days}d", **labels}, value)
 
 
-def _figures(spans: Spans, scopes: _Scopes, rules: Rules) -> Iterator[_Column]:
-    current = score(spans.ending(range(1)), rules)
-    for key, settled in spans.newest_settled(rules, scopes.keys).items():
+def _figures(spans: Spans, scopes: _Scopes, policy: LabelPolicy) -> Iterator[_Column]:
+    current = compute_metrics(spans.ending(range(1)), policy)
+    for key, settled in spans.newest_settled(policy, scopes.keys).items():
         prefix, labels = ("class_", {"class": key.of_class}) if key.of_class else ("", {})
         named, absent = labels | {"figure": key.name}, 0 * settled.value
         until = np.array([scopes.slot_end(slot) for slot in settled.last_slot.tolist()])
@@ -145,12 +145,12 @@ def _figures(spans: Spans, scopes: _Scopes, rules: Rules) -> Iterator[_Column]:
             yield f"{prefix}upper_bound_ratio", named, current[key].high[:, 0]
 
 
-def _counts(tally: Tally, rules: Rules, with_matrix: bool) -> Iterator[_Column]:
+def _counts(tally: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> Iterator[_Column]:
     if with_matrix:
-        matrix, coverage = tally.matrix(rules), divide(tally.labelled.sum(-2), tally.decided)
-        for j, predicted in enumerate(rules.classes):
+        matrix, coverage = tally.matrix(policy), divide(tally.labelled.sum(-2), tally.decided)
+        for j, predicted in enumerate(policy.classes):
             yield "label_coverage_ratio", {"predicted": predicted}, coverage[:, j]
-            for i, actual in enumerate(rules.classes):
+            for i, actual in enumerate(policy.classes):
                 yield "matrix_rows", {"actual": actual, "predicted": predicted}, matrix[:, i, j]
     yield from (("prediction_rows", {"state": state}, n) for state, n in tally.states.items())
     yield from (("invalid_rows", {"reason": reason}, n) for reason, n in tally.invalid.items())

@@ -7,8 +7,8 @@ from itertools import chain, product
 from statistics import NormalDist
 
 from monitor.analysis.history import largest_first
-from monitor.analysis.query import Selection
-from monitor.analysis.reference_days import tally_of
+from monitor.analysis.query import WindowQuery
+from monitor.analysis.reference_days import counts_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.windows import Record, records
 from monitor.core.calendar import day_start
@@ -63,7 +63,7 @@ def worst_segments(week: Week) -> list[Table]:
         return min(gaps)
 
     for column in week.model.predictions.segments:
-        parts = records(week.outlook, Selection("week", start, start + WEEK, column))
+        parts = records(week.drift_input, WindowQuery("week", start, start + WEEK, column))
         parts = [part for part in parts if part["predictions"]]
         ranked = sorted(parts, key=shortfall)[:_WORST]
         if len(parts) > 1 and shortfall(ranked[0]) < math.inf:
@@ -90,7 +90,7 @@ def versions(week: Week) -> Table | None:
 def coverage(week: Week) -> list[Coverage]:
     if not week.now:
         return []
-    tally = tally_of(week.history, days_of(week.now), outcome="counted")
+    tally = counts_of(week.history, days_of(week.now), outcome="counted")
     counts = (
         tally.decided,
         tally.labelled.sum(0),
@@ -111,8 +111,8 @@ def commonest_errors(record: Record) -> list[tuple[int, str, str]]:
 
 
 def _version(week: Week, start: date, end: date, name: str) -> Record:
-    selection = Selection("all", start, end, version=name)
-    [record] = records(week.outlook, selection, Scores(week.history, name))
+    query = WindowQuery("all", start, end, version=name)
+    [record] = records(week.drift_input, query, Scores(week.history, name))
     return record | {"segment": name, "shadow": name in week.model.shadow_versions}
 
 

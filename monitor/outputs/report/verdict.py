@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from monitor.analysis.query import Selection
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.windows import records
 from monitor.core.alerts import VERSION, Alert, Explanation, Group
 from monitor.core.calendar import day_of, local
@@ -142,7 +142,7 @@ def _of_the_past(restated: list[Restatement]) -> Iterator[_Point]:
 def _of_tags(week: Week) -> Iterator[_Point]:
     if (tag := week.model.predictions.tag) and week.settled:
         start = first_day(week.settled)
-        for part in records(week.outlook, Selection("week", start, start + WEEK, tag)):
+        for part in records(week.drift_input, WindowQuery("week", start, start + WEEK, tag)):
             if part["recall"] == 0 and part["fn"] >= _FEWEST_MISSES:
                 missed = f"“{part['segment']}” was missed all {part['fn']:,} times"
                 yield _Point("watch", f"The tag {missed}{when(week, week.settled)}.")
@@ -166,7 +166,7 @@ def _of_figures(week: Week) -> Iterator[_Point]:
                 "" if better else _remedy(why, shlex.quote(week.model.name)),
             )
     assert week.now
-    for of_class, target in week.model.policy.min_precision.items():
+    for of_class, target in week.model.alerting.min_precision.items():
         top = week.now["per_class"][of_class]["intervals"].get("precision", (0, 1))[1]
         if top < target and ("precision", None if week.model.binary else of_class) not in told:
             yield _Point(

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.analysis.drift_input import Outlook, groups_during
+from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.history import History
-from monitor.analysis.query import Selection
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.reference_days import normal_days
 from monitor.analysis.scores import Scores
 from monitor.analysis.windows import Record, records
@@ -90,8 +90,8 @@ class Week:
         return self.history.last_pass.as_of < day_start(self.monday + 2 * WEEK, self.model.timezone)
 
     @cached_property
-    def outlook(self) -> Outlook:
-        return Outlook(self.history, groups_during(self.history, self.start, self.end))
+    def drift_input(self) -> DriftInput:
+        return DriftInput(self.history, groups_during(self.history, self.start, self.end))
 
     @cached_property
     def scores(self) -> Scores:
@@ -101,14 +101,14 @@ class Week:
     def weeks(self) -> list[Record]:
         """Up to this one."""
         first = self.monday - _WEEKS_LOOKED_AT * WEEK
-        return records(self.outlook, Selection("week", first, self.monday + WEEK))
+        return records(self.drift_input, WindowQuery("week", first, self.monday + WEEK))
 
     @cached_property
     def trend(self) -> list[Record]:
         if len(self.weeks) < _FEWEST_WEEKS_OF_TREND:
             return records(
-                self.outlook,
-                Selection("day", self.monday - _FEWEST_WEEKS_OF_TREND * WEEK, self.monday + WEEK),
+                self.drift_input,
+                WindowQuery("day", self.monday - _FEWEST_WEEKS_OF_TREND * WEEK, self.monday + WEEK),
             )
         return [w for w in self.weeks if first_day(w) > self.monday - _WEEKS_OF_TREND * WEEK]
 
@@ -159,7 +159,7 @@ class Week:
     @cached_property
     def comparisons(self) -> dict[tuple[str, str], Comparison]:
         """By figure and class. Recall and the base rate are those of the newest settled week."""
-        found, observed = {}, self.outlook.observed
+        found, observed = {}, self.drift_input.observed
         weeks = {"precision": self.now, "flag_rate": self.now}
         for of_class in self.watched:
             k = self.model.classes.index(of_class)
@@ -177,20 +177,20 @@ class Week:
     @cached_property
     def explanations(self) -> list[tuple[Comparison, Explanation]]:
         """For each class whose precision is unusual."""
-        found, observed = [], self.outlook.observed
+        found, observed = [], self.drift_input.observed
         for (name, of_class), moved in self.comparisons.items():
             if name == "precision" and moved.side:
                 normal = np.isin(np.arange(observed.today + 1), self._indexes(moved.normal))
                 during = self._indexes(days_of(moved.record))
-                k, policy = self.model.classes.index(of_class), self.model.policy
-                why = explain_days(observed, k, normal, during, moved.usual.value, policy)
+                k, alerting = self.model.classes.index(of_class), self.model.alerting
+                why = explain_days(observed, k, normal, during, moved.usual.value, alerting)
                 found.append((moved, why if moved.side < 0 else replace(why, carriers={})))
         return found
 
     def up_to(self, week: Record) -> Record:
         """That week and several before it, for what one week has too few rows to tell."""
         end = first_day(week) + WEEK
-        [record] = records(self.outlook, Selection("all", end - _WEEKS_POOLED * WEEK, end))
+        [record] = records(self.drift_input, WindowQuery("all", end - _WEEKS_POOLED * WEEK, end))
         return record
 
     def _knows(self, record: Record, *names: str) -> bool:
@@ -201,7 +201,7 @@ class Week:
 
     @cached_property
     def _day_indexes(self) -> dict[date, int]:
-        observed = self.outlook.observed
+        observed = self.drift_input.observed
         days = self.history.days.values()
         stored = (day for day in days if observed.days[0] <= day.starts_at <= observed.now)
         return {day.day: observed.day_of(day.starts_at) for day in stored}
