@@ -76,7 +76,7 @@ def simple_rules(history: Timeline, days: int) -> dict[str, np.ndarray]:
     """By day: does yesterday's precision, over the labels in so far, break each common rule?"""
     yesterday = np.full(days, np.nan)
     for day in range(1, days):
-        right, wrong = history.at(when(day)).ledger.daily[1, [RIGHT, WRONG], day - 1]
+        right, wrong = history.at(when(day)).cube.daily[1, [RIGHT, WRONG], day - 1]
         yesterday[day] = right / (right + wrong) if right + wrong else np.nan
     usual, spread = np.nanmean(yesterday[:29]), np.nanstd(yesterday[:29])
     watched = np.arange(days) > 28
@@ -184,7 +184,7 @@ def recall_estimate(scenario, at_most, years, rng):
         guess = estimator(observed, np.zeros((2, 3, now + 1, 0)))
         value, low, high = np.ravel(guess.figures(counts, 1, 0 * span, span)["recall"])
         so_far = counts[1, 1].sum() / counts[:, 1].sum()
-        missed, caught = history.at(when(now + 50)).ledger.matrix[1][:, span].sum(axis=1)
+        missed, caught = history.at(when(now + 50)).cube.matrix[1][:, span].sum(axis=1)
         truth = caught / (caught + missed)
         found.append([abs(value - truth), low <= truth <= high, abs(so_far - truth)])
     error, coverage, naive = np.mean(found, axis=0)

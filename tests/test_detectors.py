@@ -9,9 +9,9 @@ from detectors import when
 
 from monitor.core.alerts import PAGING, Acceptance, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.cusum import design
-from monitor.drift.detectors.run import watch
-from monitor.drift.explain import Period, only_the_base_rate_moved, split
+from monitor.drift.cusum import parameters_for_shift
+from monitor.drift.detectors.run import run_detectors
+from monitor.drift.explain import Cells, only_the_base_rate_moved, split
 from monitor.drift.freshness import follow
 from monitor.drift.reference import Needs, Scope, Series, fit
 from monitor.drift.replay import replay
@@ -41,15 +41,15 @@ def test_the_design_of_a_worked_example():
     hits, rows = np.resize([72.0, 87.0], 29), np.full(29, 150.0)
     series = Series(hits, rows, np.ones(29, dtype=bool))
     baseline = fit(observed, series, Scope(28, 0, None, []), Needs())
-    test = design(baseline, 0.6, 1, 8760)
+    test = parameters_for_shift(baseline, 0.6, 1, 8760)
     found = [baseline.rate, baseline.dispersion, test.limit / baseline.dispersion, *test[:2]]
     assert np.ravel(found) == pytest.approx([0.529993, 1.561173, 7.038595, 0.524869, 0.398609])
 
 
 def test_halving_the_base_rate_is_all_put_on_the_base_rate():
-    before = Period(tp=8000, fp=7000, fn=2000, tn=983_000)
+    before = Cells(tp=8000, fp=7000, fn=2000, tn=983_000)
     negatives = 995_000 * np.array([70, 9830]) / 9900
-    after = Period(tp=4000, fp=negatives[0], fn=1000, tn=negatives[1])
+    after = Cells(tp=4000, fp=negatives[0], fn=1000, tn=negatives[1])
     precisions = [period.tp / (period.tp + period.fp) for period in (before, after)]
     assert precisions == pytest.approx([0.533, 0.362], abs=0.001)
     assert split(before, after) == pytest.approx(
@@ -57,7 +57,7 @@ def test_halving_the_base_rate_is_all_put_on_the_base_rate():
     )
     assert only_the_base_rate_moved(before, after)
     assert not only_the_base_rate_moved(before, before._replace(tp=4000, fn=6000))
-    assert not only_the_base_rate_moved(*(Period(*np.divide(p, 500)) for p in (before, after)))
+    assert not only_the_base_rate_moved(*(Cells(*np.divide(p, 500)) for p in (before, after)))
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -107,7 +107,7 @@ def test_a_further_fall_notifies_again_and_one_deep_fall_does_not():
 def test_an_open_alert_does_not_become_its_own_baseline():
     traffic = history(139, precision=steps((50, 0.38)))
     [alert] = pages(traffic, 139)
-    [status] = watch(
+    [status] = run_detectors(
         traffic.at(when(139)), AlertPolicy(), [], [alert], ["PrecisionDrop"]
     ).describe()
     assert (status.state, status.baseline) == ("firing", alert.evidence.baseline)
@@ -126,7 +126,7 @@ def test_a_planned_change_does_not_page_and_says_that_it_is_learning():
     assert pages(traffic, 100, accepted=planned) == []
 
     def statuses(now):
-        found = watch(traffic.at(when(now)), AlertPolicy(), planned, [], PAGING).describe()
+        found = run_detectors(traffic.at(when(now)), AlertPolicy(), planned, [], PAGING).describe()
         return {status.subject.alert: status for status in found}
 
     assert statuses(49)["PrecisionDrop"].state == "watching"
@@ -173,7 +173,7 @@ def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
 
 def test_a_first_pass_does_not_take_the_end_of_a_dip_for_a_rise():
     traffic = history(200, base_rate_factor=lambda day: np.where((day > 75) & (day < 125), 0.5, 1))
-    first_pass = watch(traffic.at(when(200)), AlertPolicy(), [], [], ["BaseRateDrift"])
+    first_pass = run_detectors(traffic.at(when(200)), AlertPolicy(), [], [], ["BaseRateDrift"])
     assert {alert.subject.direction for alert in first_pass.alerts} == {"down"}
     rises = [s for s in first_pass.describe() if s.subject[:2] == ("BaseRateDrift", "up")]
     assert rises[0].baseline == pytest.approx(0.01, rel=0.06)

@@ -14,7 +14,7 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.store import StoredDay
 
-Kind = Literal[
+ContradictionKind = Literal[
     "late_labels",
     "only_positives_are_labelled",
     "flags_are_never_labelled",
@@ -32,7 +32,7 @@ _TOO_MANY_SHARED = 0.1
 
 @dataclass(frozen=True)
 class Contradiction:
-    kind: Kind
+    kind: ContradictionKind
     message: str
     silent: tuple[int, ...] = ()
     """The predicted classes whose unlabelled rows do not mean what the config says."""

@@ -16,8 +16,8 @@ from monitor.core.calendar import DAY, HOUR, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
-from monitor.drift.as_of import REFERENCE_DAYS, Curve, Observed, latest
-from monitor.drift.cube import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, Ledger
+from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, DelayCurve, latest
+from monitor.drift.cube import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, CountCube
 from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 
 MOST_VALUES = 100
@@ -35,36 +35,36 @@ class DriftInput:
         return self.history.without_strays
 
     @cached_property
-    def observed(self) -> Observed:
+    def observed(self) -> CountsAsOf:
         history, model, last_pass = self._recent, self.history.model, self.history.last_pass
         today = history.today
         first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
-        ledger = empty_ledger(model, day_of(first_hour, model.timezone), today, self.groups)
+        cube = empty_cube(model, day_of(first_hour, model.timezone), today, self.groups)
 
-        ledger.add(*_for_ledger(history.of_version(history.all_rows(), None)))
+        cube.add(*_for_cube(history.of_version(history.all_rows(), None)))
         for column, rows in _by_column(history).items() if self.groups else ():
             places = {g.value: i for i, g in enumerate(self.groups) if g.column == column}
             group = by_name(rows["value"], places, -1)
             watched = (group >= 0) & (rows["decision"].to_numpy() >= 0)
-            ledger.add_to_groups(group[watched], *(x[watched] for x in _for_ledger(rows)))
+            cube.add_to_groups(group[watched], *(x[watched] for x in _for_cube(rows)))
         delays = _decided(history.delays())
-        hour, decision, truth, n = _for_ledger(delays)
-        ledger.add_delays(hour, decision, truth, integers(delays, "delay_hours")[0] * HOUR, n)
+        hour, decision, truth, n = _for_cube(delays)
+        cube.add_delays(hour, decision, truth, integers(delays, "delay_hours")[0] * HOUR, n)
 
         days = history.calendar[history.calendar["starts_at"] <= last_pass.as_of]
         waits_for_its_end = days["dated"] & (days["final_until"] < days["ends_at"])
-        final_until = np.full(len(ledger.days) - 1, -np.inf)
-        final_until[ledger.day(*integers(days, "starts_at"))] = np.where(
+        final_until = np.full(len(cube.days) - 1, -np.inf)
+        final_until[cube.day(*integers(days, "starts_at"))] = np.where(
             waits_for_its_end, -np.inf, days["final_until"]
         )
         clocks = (last_pass.last_flagged_label, last_pass.last_unflagged_label)
         if not model.binary:
             clocks = (last_pass.last_label, last_pass.last_label)
         maturity, now = model.labels.maturity, last_pass.as_of
-        return Observed(ledger, model.label_policy, maturity, now, final_until, *clocks)
+        return CountsAsOf(cube, model.label_policy, maturity, now, final_until, *clocks)
 
     @cached_property
-    def delay_curves(self) -> dict[str, Curve]:
+    def delay_curves(self) -> dict[str, DelayCurve]:
         """By kind of label, on the latest final days: younger ones have only the quick labels."""
         observed = self.observed
         days = latest(observed.final & (observed.rows > 0))
@@ -74,7 +74,7 @@ class DriftInput:
         else:
             classes = range(len(observed.policy.classes))
             parts = [observed.curve(k, side, days) for k in classes for side in (RIGHT, WRONG)]
-            curves = {"any": Curve(parts[0].ages, np.sum([p.arrived for p in parts], axis=0))}
+            curves = {"any": DelayCurve(parts[0].ages, np.sum([p.arrived for p in parts], axis=0))}
         return {kind: curve for kind, curve in curves.items() if curve.total}
 
     def estimates(self, rows: pd.DataFrame, windows: int) -> dict[str, Estimate]:
@@ -89,7 +89,7 @@ class DriftInput:
         kind = np.select([outcome >= 0, assumed], [outcome, NEGATIVE], estimate.UNLABELLED)
         counts = np.zeros((2, 3, len(rows)))
         counts[decision, kind, np.arange(len(rows))] = n
-        return self._estimator.figures(counts, windows, slot, self.observed.ledger.day(hour))
+        return self._estimator.figures(counts, windows, slot, self.observed.cube.day(hour))
 
     @cached_property
     def _estimator(self) -> Estimator | None:
@@ -105,12 +105,12 @@ class DriftInput:
         used = (
             (scores["scored_class"] == model.classes[1]) & (scores["invalid"] == NOTHING)
         ).to_numpy()
-        hour, decision, truth, n = (column[used] for column in _for_ledger(scores))
+        hour, decision, truth, n = (column[used] for column in _for_cube(scores))
         bins, distinct = pd.factorize(scores["bin"].to_numpy()[used] // _FINE_BINS_IN_ONE)
         shape = (2, 3, self.observed.today + 1, len(distinct))
         kind = np.where(truth >= 0, truth, estimate.UNLABELLED)
         places = np.ravel_multi_index(
-            (decision, kind, self.observed.ledger.day(hour), bins), shape, "clip"
+            (decision, kind, self.observed.cube.day(hour), bins), shape, "clip"
         )
         return estimate.estimator(
             self.observed, np.bincount(places, n, np.prod(shape)).reshape(shape).astype(float)
@@ -133,9 +133,9 @@ def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
     return sorted({*groups_during(history, since), *kept})
 
 
-def empty_ledger(model: Model, first: date, last: date, groups: Sequence[Group]) -> Ledger:
+def empty_cube(model: Model, first: date, last: date, groups: Sequence[Group]) -> CountCube:
     days = edges(first, last + timedelta(days=1), "day", model.timezone)
-    return Ledger(len(model.classes), days, model.labels.maturity, groups)
+    return CountCube(len(model.classes), days, model.labels.maturity, groups)
 
 
 def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]:
@@ -159,7 +159,7 @@ def _decided(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["decision"] >= 0]
 
 
-def _for_ledger(rows: pd.DataFrame) -> list[Ints]:
+def _for_cube(rows: pd.DataFrame) -> list[Ints]:
     """Time, predicted class, true class and count."""
     hour, decision, outcome, n = integers(rows, "hour", "decision", "outcome", "n")
     silent = (outcome == PENDING) | (outcome == UNLABELLED)

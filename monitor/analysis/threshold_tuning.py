@@ -8,7 +8,7 @@ from datetime import date
 from monitor.analysis.reference_days import counts_of, normal_days, settled_days
 from monitor.analysis.scores import Scores
 from monitor.drift.as_of import REFERENCE_DAYS
-from monitor.drift.psi import Shift, shift
+from monitor.drift.psi import ScoreShift, shift
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.histogram import Histogram
 from monitor.metrics.matrix import MetricKey, row_weights
@@ -118,7 +118,7 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
         yield f"The live version, {newest}, made {made} of these predictions and may differ."
 
 
-def score_shift(scores: Scores, days: Sequence[date], of_class: str) -> Shift | None:
+def score_shift(scores: Scores, days: Sequence[date], of_class: str) -> ScoreShift | None:
     """Against the reference. None if either has no scores."""
     normal = normal_days(scores.history, min(days), "FlagRateDrift", scores.days) if days else []
     now, reference = scores.histogram(days, of_class), scores.histogram(normal, of_class)

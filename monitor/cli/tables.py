@@ -11,7 +11,7 @@ from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, STATES, Record
 from monitor.cli.columns import align
 from monitor.config import Model
 from monitor.core.calendar import Period, local
-from monitor.drift.as_of import Curve
+from monitor.drift.as_of import DelayCurve
 from monitor.metrics.matrix import AVERAGED
 from monitor.outputs.wording import duration, outward, printable
 
@@ -42,7 +42,7 @@ class View:
     """What a table needs besides its windows."""
 
     history: History
-    delays: dict[str, Curve]
+    delays: dict[str, DelayCurve]
     query: WindowQuery
 
 
@@ -61,7 +61,7 @@ def tabulate_windows(found: list[Record], view: View, hide: Collection[str] = ()
     return "\n\n".join(filter(None, (heading, body, "\n".join(legend))))
 
 
-def _delay(kind: str, curve: Curve) -> str:
+def _delay(kind: str, curve: DelayCurve) -> str:
     half, most = (duration(curve.age_of(share)) for share in (0.5, 0.9))
     labels = "labels" if kind == "any" else f"{_title(kind)} labels"
     return f"On final days, half of {labels} came within {half} and 90% within {most}."

@@ -10,7 +10,7 @@ import numpy as np
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.core.counts import LabelPolicy
-from monitor.drift.cube import MISSED, RIGHT, Ledger
+from monitor.drift.cube import MISSED, RIGHT, CountCube
 from monitor.metrics.compute import RELATIVE_TOLERANCE
 
 REFERENCE_DAYS = 90
@@ -57,7 +57,7 @@ class Outcomes(NamedTuple):
         return latest(self.settled & (self.rows > 0))
 
 
-class Curve(NamedTuple):
+class DelayCurve(NamedTuple):
     """How many labels of some kind had come by each age."""
 
     ages: Ints
@@ -77,8 +77,8 @@ class Curve(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Observed:
-    ledger: Ledger
+class CountsAsOf:
+    cube: CountCube
     policy: LabelPolicy
     maturity: float
     now: float
@@ -91,15 +91,15 @@ class Observed:
     @cached_property
     def today(self) -> int:
         """The running day. Arrays by day include it, but no chart scores it."""
-        return int(self.ledger.days.searchsorted(self.now, side="right")) - 1
+        return int(self.cube.days.searchsorted(self.now, side="right")) - 1
 
     @cached_property
     def this_hour(self) -> int:
-        return int(self.ledger.hours.searchsorted(self.now, side="right")) - 1
+        return int(self.cube.hours.searchsorted(self.now, side="right")) - 1
 
     @cached_property
     def days(self) -> Ints:
-        return self.ledger.days[: self.today + 2]
+        return self.cube.days[: self.today + 2]
 
     @cached_property
     def horizon(self) -> int:
@@ -112,7 +112,7 @@ class Observed:
 
     @cached_property
     def rows(self) -> Floats:
-        return np.asarray(self.ledger.daily[..., : self.today + 1].sum(axis=(0, 1)))
+        return np.asarray(self.cube.daily[..., : self.today + 1].sum(axis=(0, 1)))
 
     def day_of(self, instant: float) -> int:
         return max(0, int(self.days.searchsorted(instant, side="right")) - 1)
@@ -120,7 +120,7 @@ class Observed:
     def daily_flags(
         self, k: int, group: int | None = None, policy: LabelPolicy | None = None
     ) -> Flags:
-        counts = self.ledger.daily if group is None else self.ledger.grouped[group]
+        counts = self.cube.daily if group is None else self.cube.grouped[group]
         negative = (policy or self.policy).silence_is_negative[k]
         day = np.arange(self.today + 1)
         return _flags(self.days, day, counts[k, :, : self.today + 1], self.final, negative)
@@ -128,19 +128,19 @@ class Observed:
     def hourly_flags(self, k: int, first_day: int) -> Flags:
         """The closed hours from `first_day` on."""
         hours = self._hours(first_day)
-        edges, day = self.ledger.hours[hours.start : hours.stop + 1], self.ledger.day_of_hour[hours]
+        edges, day = self.cube.hours[hours.start : hours.stop + 1], self.cube.day_of_hour[hours]
         final, negative = edges[1:] <= self.final_until[day], self.policy.silence_is_negative[k]
-        return _flags(edges, day, self.ledger.hourly[k, :, hours], final, negative)
+        return _flags(edges, day, self.cube.hourly[k, :, hours], final, negative)
 
     def hourly_rows(self, first_day: int) -> Floats:
         """With those that have no decision."""
         hours = self._hours(first_day)
-        decided = self.ledger.hourly[..., hours].sum(axis=(0, 1))
-        return np.asarray(decided + self.ledger.undecided_hourly[hours])
+        decided = self.cube.hourly[..., hours].sum(axis=(0, 1))
+        return np.asarray(decided + self.cube.undecided_hourly[hours])
 
     def outcomes(self, k: int) -> Outcomes:
         decided, weights, open_rows = self._columns
-        positives = self.ledger.matrix[k, :, : self.today + 1] * weights
+        positives = self.cube.matrix[k, :, : self.today + 1] * weights
         rest = np.arange(len(decided)) != k
         hits, misses = positives[k], positives[rest].sum(axis=0)
         open_rest = open_rows[rest].sum(axis=0)
@@ -148,9 +148,9 @@ class Observed:
         settled[self.today] = False
         return Outcomes(self.rows, decided[k], hits, misses, open_rows[k], open_rest, settled)
 
-    def curve(self, k: int, outcome: int, days: Ints) -> Curve:
-        arrived = self.ledger.delays[k, outcome, days].sum(axis=0).cumsum()
-        return Curve(self.ledger.ages, np.concatenate([[0], arrived]))
+    def curve(self, k: int, outcome: int, days: Ints) -> DelayCurve:
+        arrived = self.cube.delays[k, outcome, days].sum(axis=0).cumsum()
+        return DelayCurve(self.cube.ages, np.concatenate([[0], arrived]))
 
     def share_seen(self, k: int, outcomes: Outcomes, *, misses_only: bool = False) -> Floats:
         """By day: how much of a class's positives is due to have a label by now."""
@@ -168,7 +168,7 @@ class Observed:
     @cached_property
     def _columns(self) -> tuple[Floats, Floats, Floats]:
         """[predicted, day]: rows, the weight of a labelled one, and open rows."""
-        right, wrong, silent, bad = self.ledger.daily[..., : self.today + 1].swapaxes(0, 1)
+        right, wrong, silent, bad = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
         labelled, negative = right + wrong, self.policy.silence_is_negative[:, None]
         voiced = self.final & ~negative & (labelled > 0)
         weights = 1 + voiced * silent / np.maximum(labelled, 1)
@@ -176,7 +176,7 @@ class Observed:
         return labelled + silent + bad, weights, open_rows
 
     def _hours(self, first_day: int) -> slice:
-        return slice(int(self.ledger.hours.searchsorted(self.days[first_day])), self.this_hour)
+        return slice(int(self.cube.hours.searchsorted(self.days[first_day])), self.this_hour)
 
 
 def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.core.arrays import Ints
 from monitor.drift import reviews
-from monitor.drift.as_of import Observed
+from monitor.drift.as_of import CountsAsOf
 from monitor.drift.reference import Series
 from monitor.metrics.compute import RELATIVE_TOLERANCE, TOLERANCE
 
@@ -16,7 +16,7 @@ _FEWEST_ROWS = 50
 
 
 @dataclass(frozen=True)
-class Usual:
+class ControlLimits:
     value: float
     margin: float
     """How far from it a span of this size may fall, by chance and day-to-day noise."""
@@ -26,7 +26,7 @@ class Usual:
         return (low > self.value + self.margin) - (high < self.value - self.margin)
 
 
-def daily_series(observed: Observed, k: int) -> dict[str, Series]:
+def daily_series(observed: CountsAsOf, k: int) -> dict[str, Series]:
     flags, outcomes = observed.daily_flags(k), observed.outcomes(k)
     positives = outcomes.hits + outcomes.misses
     return {
@@ -37,7 +37,7 @@ def daily_series(observed: Observed, k: int) -> dict[str, Series]:
     }
 
 
-def usual(name: str, series: Series, normal: Ints, during: Ints) -> Usual | None:
+def usual(name: str, series: Series, normal: Ints, during: Ints) -> ControlLimits | None:
     hits, rows = series.hits[normal], series.rows[normal]
     if len(normal) < 2 or rows.sum() < _FEWEST_ROWS:
         return None
@@ -49,4 +49,4 @@ def usual(name: str, series: Series, normal: Ints, during: Ints) -> Usual | None
     trivial = 2 * RELATIVE_TOLERANCE * rate if name.endswith("_rate") else TOLERANCE
     # The half row is for skew: one miss where none was due is many standard errors, and no news.
     margin = max(_STANDARD_ERRORS * error + 0.5 / size, trivial)
-    return Usual(float(hits.sum() / rows.sum()), float(margin))
+    return ControlLimits(float(hits.sum() / rows.sum()), float(margin))

@@ -18,7 +18,7 @@ MISSED = 2
 _LONGEST_DELAY_DAYS = 400
 
 
-class Ledger:
+class CountCube:
     def __init__(
         self, classes: int, days: Sequence[int], maturity: float, groups: Sequence[Group] = ()
     ) -> None:

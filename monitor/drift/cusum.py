@@ -29,7 +29,7 @@ class Trials(NamedTuple):
     may_miss: Floats
 
 
-class Design(NamedTuple):
+class CusumParameters(NamedTuple):
     """A test of the rate `normal` against the rate `shifted`."""
 
     normal: Floats
@@ -37,13 +37,13 @@ class Design(NamedTuple):
     limit: Floats
     """The log-likelihood ratio at which to fire, times the dispersion."""
 
-    def pick(self, days: Ints) -> "Design":
-        return Design(self.normal[days], self.shifted[days], self.limit[days])
+    def pick(self, days: Ints) -> "CusumParameters":
+        return CusumParameters(self.normal[days], self.shifted[days], self.limit[days])
 
 
-def design(
+def parameters_for_shift(
     baseline: Baseline, odds_ratio: float | Floats, false_alerts: float, slots_a_year: int
-) -> Design:
+) -> CusumParameters:
     """`false_alerts` is the budget per year. A baseline from infinitely many rows is a target."""
     p, phi, shift = baseline.rate, baseline.dispersion, np.log(odds_ratio)
     variance = p * (1 - p)
@@ -52,16 +52,20 @@ def design(
     # The reference is an estimate too, so the test starts a little to the far side of it.
     error = np.sqrt(phi / ((baseline.rows + 1) * variance))
     normal = _logit(p) + np.sign(shift) * np.minimum(limit * error**2 / np.abs(shift), 2 * error)
-    return Design(_expit(normal), _expit(normal + shift), limit * phi)
+    return CusumParameters(_expit(normal), _expit(normal + shift), limit * phi)
 
 
-def drop_design(baseline: Baseline, false_alerts: float, slots_a_year: int) -> Design:
+def parameters_for_drop(
+    baseline: Baseline, false_alerts: float, slots_a_year: int
+) -> CusumParameters:
     """Near a rate of 1 the usual fall in the odds is a trivial one, so a larger one is tested."""
     rate = np.where(np.isinf(baseline.rows), baseline.rate, np.minimum(baseline.rate, _NEAR_ONE))
     lower = np.maximum(rate - _SMALLEST_DROP, rate / 2)
     odds_ratio = np.minimum(DROP_ODDS, np.exp(_logit(lower) - _logit(rate)))
     odds_ratio = np.where(rate > 0.5, odds_ratio, DROP_ODDS)
-    return design(baseline._replace(rate=rate), odds_ratio, false_alerts, slots_a_year)
+    return parameters_for_shift(
+        baseline._replace(rate=rate), odds_ratio, false_alerts, slots_a_year
+    )
 
 
 class Crossing(NamedTuple):
@@ -70,7 +74,7 @@ class Crossing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chart:
+class Cusum:
     """Evidence by slot, in units of the limit."""
 
     edges: Ints
@@ -137,15 +141,15 @@ class Chart:
 
 
 def binomial(
-    edges: Ints, trials: Trials, baseline: Floats, test: Design, seen: Floats | float = 1
-) -> Chart:
+    edges: Ints, trials: Trials, baseline: Floats, test: CusumParameters, seen: Floats | float = 1
+) -> Cusum:
     hit = np.log(test.shifted / test.normal) / test.limit
     miss = np.log((1 - test.shifted * seen) / (1 - test.normal * seen)) / test.limit
     hit, miss = (np.where(np.isnan(weight), 0, weight) for weight in (hit, miss))
     known = trials.hits * hit + trials.misses * miss
     if_hits, if_misses = trials.may_hit * hit, trials.may_miss * miss
     worse, better = np.minimum(if_hits, if_misses), np.maximum(if_hits, if_misses)
-    return Chart(edges, trials, baseline, known + worse, -(known + better) / _RECOVERY_LIMIT)
+    return Cusum(edges, trials, baseline, known + worse, -(known + better) / _RECOVERY_LIMIT)
 
 
 def _logit(p: Floats) -> Floats:

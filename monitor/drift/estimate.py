@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.drift.as_of import Observed
+from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cube import RIGHT, SILENT, WRONG
 from monitor.drift.reference import dispersion
 
@@ -71,13 +71,13 @@ class Estimator:
         }
 
 
-def daily_counts(observed: Observed) -> Floats:
+def daily_counts(observed: CountsAsOf) -> Floats:
     """[predicted, NEGATIVE to UNLABELLED, day]"""
-    daily = observed.ledger.daily[..., : observed.today + 1]
+    daily = observed.cube.daily[..., : observed.today + 1]
     return np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
 
 
-def estimator(observed: Observed, binned: Floats) -> Estimator | None:
+def estimator(observed: CountsAsOf, binned: Floats) -> Estimator | None:
     """`binned` is [predicted, NEGATIVE to UNLABELLED, day, score bin], and may leave rows out.
 
     None where there is no reference: too few settled days, or labels with no time.
@@ -94,7 +94,7 @@ def estimator(observed: Observed, binned: Floats) -> Estimator | None:
 
 
 def _column(
-    observed: Observed, predicted: int, bins: Floats, days: Ints, clock: float
+    observed: CountsAsOf, predicted: int, bins: Floats, days: Ints, clock: float
 ) -> tuple[Floats, float, float]:
     negatives, positives, unlabelled = bins
     rows = bins.sum(axis=0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.core.alerts import Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.drift.as_of import Observed, Outcomes, latest
+from monitor.drift.as_of import CountsAsOf, Outcomes, latest
 from monitor.drift.reference import Scope, dispersion
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
@@ -20,7 +20,7 @@ _FEWEST_DAYS = 7
 _ALIKE = 0.02
 
 
-class Period(NamedTuple):
+class Cells(NamedTuple):
     tp: float
     fp: float
     fn: float
@@ -39,19 +39,19 @@ class Period(NamedTuple):
         return {"true_positives": self.tp / sum(self), "false_positives": self.fp / sum(self)}
 
 
-def split(before: Period, after: Period) -> dict[str, float]:
+def split(before: Cells, after: Cells) -> dict[str, float]:
     def precision(base_rate: float, recall: float, false_positive_rate: float) -> float:
         return _share(base_rate * recall, (1 - base_rate) * false_positive_rate)
 
     return _shapley(precision, before.rates, after.rates)
 
 
-def split_early(before: Period, after: Period) -> dict[str, float]:
+def split_early(before: Cells, after: Cells) -> dict[str, float]:
     """Needs no misses. Fewer true positives may then be the base rate or recall."""
     return _shapley(_share, before.per_row, after.per_row)
 
 
-def only_the_base_rate_moved(before: Period, after: Period, noise: float = 1) -> bool:
+def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> bool:
     """`noise` is the dispersion of the daily counts."""
     if min(*before, *after) <= 0:
         return False
@@ -72,7 +72,7 @@ def only_the_base_rate_moved(before: Period, after: Period, noise: float = 1) ->
 
 
 def explain(
-    observed: Observed, k: int, alert: Alert, scope: Scope, alerting: AlertPolicy
+    observed: CountsAsOf, k: int, alert: Alert, scope: Scope, alerting: AlertPolicy
 ) -> Explanation:
     """The days of the alert's evidence, against the normal days before them."""
     outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
@@ -84,7 +84,12 @@ def explain(
 
 
 def explain_days(
-    observed: Observed, k: int, normal: Bools, during: Ints, baseline: float, alerting: AlertPolicy
+    observed: CountsAsOf,
+    k: int,
+    normal: Bools,
+    during: Ints,
+    baseline: float,
+    alerting: AlertPolicy,
 ) -> Explanation:
     outcomes = observed.outcomes(k)
     carriers = _carriers(observed, k, latest(normal), during, baseline, alerting)
@@ -96,14 +101,14 @@ def explain_days(
     enough = len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during))
     # The older days can speak for the whole alert only if the younger ones look the same.
     if enough and abs(_precision(outcomes, new) - _precision(outcomes, during)) <= _ALIKE:
-        before, after = (_period(outcomes, days, seen) for days in (old, new))
+        before, after = (_cells(outcomes, days, seen) for days in (old, new))
         if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
             only = only_the_base_rate_moved(before, after, _dispersion(outcomes, old))
             return Explanation(split(before, after), only, {} if only else carriers)
 
     old, waiting = latest(normal & flags_in), outcomes.open_flagged[during].sum()
     if len(old) >= _FEWEST_DAYS and waiting <= (1 - _FLAGS_IN) * outcomes.flagged[during].sum():
-        before, after = (_period(outcomes, days, np.ones_like(seen)) for days in (old, during))
+        before, after = (_cells(outcomes, days, np.ones_like(seen)) for days in (old, during))
         if before.tp + before.fp > 0 and after.tp + after.fp > 0:
             return Explanation(split_early(before, after), False, carriers)
     return Explanation(carriers=carriers)
@@ -114,12 +119,12 @@ def _precision(outcomes: Outcomes, days: Ints) -> float:
     return float(outcomes.hits[days].sum() / max(judged, 1))
 
 
-def _period(outcomes: Outcomes, days: Ints, seen: Floats) -> Period:
+def _cells(outcomes: Outcomes, days: Ints, seen: Floats) -> Cells:
     """The few open flags are taken to be like the rest."""
     flagged, rows = outcomes.flagged[days].sum(), outcomes.rows[days].sum()
     tp = outcomes.hits[days].sum() * flagged / max(flagged - outcomes.open_flagged[days].sum(), 1)
     fn = (outcomes.misses[days] / seen[days]).sum()
-    return Period(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
+    return Cells(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
 
 
 def _dispersion(outcomes: Outcomes, days: Ints) -> float:
@@ -128,7 +133,7 @@ def _dispersion(outcomes: Outcomes, days: Ints) -> float:
 
 
 def _carriers(
-    observed: Observed,
+    observed: CountsAsOf,
     k: int,
     normal: Ints,
     during: Ints,
@@ -139,7 +144,7 @@ def _carriers(
     length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
     excess: dict[str, dict[Group, float]] = defaultdict(dict)
     sizes: dict[Group, float] = {}
-    for g, group in enumerate(observed.ledger.groups):
+    for g, group in enumerate(observed.cube.groups):
         if not alerting.is_shadow(group):
             flags = observed.daily_flags(k, g)
             over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)

@@ -15,7 +15,7 @@ _BEYOND_CHANCE = 31.3  # chi-squared's 99.9th percentile, with 11 degrees of fre
 
 
 @dataclass(frozen=True)
-class Shift:
+class ScoreShift:
     edges: Floats
     """The scores at which one band ends and the next begins."""
     usual: Floats
@@ -31,7 +31,7 @@ class Shift:
         return self.index > self.limit
 
 
-def shift(now: Histogram, reference: Histogram, weeks: Sequence[Histogram]) -> Shift:
+def shift(now: Histogram, reference: Histogram, weeks: Sequence[Histogram]) -> ScoreShift:
     """`weeks` are parts of the reference."""
     reached = reference.rows.cumsum() / reference.rows.sum()
     edges = np.unique(reference.maximum[reached.searchsorted(_QUANTILES)])
@@ -44,7 +44,7 @@ def shift(now: Histogram, reference: Histogram, weeks: Sequence[Histogram]) -> S
     chance = _BEYOND_CHANCE * (1 / old.sum() + 1 / new.sum())
     typical = np.median([_index(old, rows(week)) for week in weeks])
     limit = max(_MATERIAL, chance, 3 * typical)
-    return Shift(edges, old / old.sum(), new / new.sum(), _index(old, new), float(limit))
+    return ScoreShift(edges, old / old.sum(), new / new.sum(), _index(old, new), float(limit))
 
 
 def _index(old: Floats, new: Floats) -> float:

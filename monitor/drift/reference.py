@@ -13,7 +13,7 @@ import numpy as np
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY
-from monitor.drift.as_of import REFERENCE_DAYS, Observed
+from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf
 
 FEWEST_FIXED_DAYS = 7
 _DAYS_WITH_DATA = 60
@@ -38,7 +38,7 @@ class Scope:
     alerts: Sequence[Alert]
     """Those raised against this reference. Their days are not normal."""
 
-    def abnormal(self, observed: Observed) -> Bools:
+    def abnormal(self, observed: CountsAsOf) -> Bools:
         days = np.zeros(observed.today + 1, dtype=bool)
         for alert in self.alerts:
             last = observed.day_of((alert.ended or math.inf) - 1)
@@ -71,7 +71,7 @@ class Series(NamedTuple):
     settled: Bools
 
 
-def fit(observed: Observed, series: Series, scope: Scope, needs: Needs) -> Baseline:
+def fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> Baseline:
     origin, abnormal = _origin(observed, scope), scope.abnormal(observed)
     days = np.arange(scope.first_day, observed.today + 1)
     unknown = Baseline(*np.full((4, len(days)), np.nan))
@@ -116,7 +116,7 @@ def fit(observed: Observed, series: Series, scope: Scope, needs: Needs) -> Basel
     return Baseline(rate, np.maximum(1, pearson / (with_data - 1)), n, n / calendar)
 
 
-def ready_at(observed: Observed, series: Series, scope: Scope, needs: Needs) -> float | None:
+def ready_at(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> float | None:
     """About when a first reference will be complete, if traffic and labels go on as they have."""
     settled = np.flatnonzero(series.settled & (series.rows > 0))
     wait = observed.now - observed.days[settled[-1] + 1] if len(settled) else observed.maturity
@@ -137,6 +137,6 @@ def dispersion(counts: Floats, expected: Floats) -> float:
     return max(1.0, float(((counts - expected) ** 2 / expected).sum()) / (len(counts) - 1))
 
 
-def _origin(observed: Observed, scope: Scope) -> int:
+def _origin(observed: CountsAsOf, scope: Scope) -> int:
     """The first whole day of the reference."""
     return int(observed.days.searchsorted(scope.fixed[0] if scope.fixed else scope.origin))

@@ -11,9 +11,9 @@ from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import LabelPolicy
-from monitor.drift.as_of import Observed
-from monitor.drift.cube import NO_LABEL, Ledger
-from monitor.drift.detectors.run import EVERY_ALERT, watch
+from monitor.drift.as_of import CountsAsOf
+from monitor.drift.cube import NO_LABEL, CountCube
+from monitor.drift.detectors.run import EVERY_ALERT, run_detectors
 from monitor.metrics.maturity import Maturity
 
 ACCEPTED_AFTER = 90 * DAY
@@ -41,7 +41,7 @@ class Changes(NamedTuple):
 class Timeline:
     """A ledger that can be wound to any moment, forward or back."""
 
-    ledger: Ledger
+    cube: CountCube
     changes: Changes
     policy: LabelPolicy
     maturity: float
@@ -57,7 +57,7 @@ class Timeline:
             "unflagged": changes.known_at[labels & (changes.predicted == 0)],
         }
 
-    def at(self, now: int) -> Observed:
+    def at(self, now: int) -> CountsAsOf:
         due = int(self.changes.known_at.searchsorted(now, side="right"))
         first, last = sorted((self._applied, due))
         self._apply(self.changes.pick(slice(first, last)), 1 if due >= self._applied else -1)
@@ -67,12 +67,12 @@ class Timeline:
         reviews_do_not_count = self.policy.unlabelled == "negative_if_unflagged"
         clock = self._clock("unflagged" if reviews_do_not_count else "all", now)
         maturity = Maturity(self.maturity, float(arrivals[0]) if len(arrivals) else None)
-        has_label = np.asarray(self.ledger.matrix.any(axis=(0, 1)))
+        has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
         final_until = maturity.final_until(
-            clock if self.timed_labels else now, self.ledger.days[1:], has_label
+            clock if self.timed_labels else now, self.cube.days[1:], has_label
         )
         clocks = (self._clock(feed if binary else "all", now) for feed in ("flagged", "unflagged"))
-        return Observed(self.ledger, self.policy, self.maturity, now, final_until, *clocks)
+        return CountsAsOf(self.cube, self.policy, self.maturity, now, final_until, *clocks)
 
     def _clock(self, feed: str, now: int) -> float | None:
         arrived = self._arrivals[feed].searchsorted(now, side="right")
@@ -82,13 +82,13 @@ class Timeline:
         whole = changes.group == WHOLE_MODEL
         if not whole.all():
             _, group, time, predicted, actual, n = changes.pick(np.flatnonzero(~whole))
-            self.ledger.add_to_groups(group, time, predicted, actual, sign * n)
+            self.cube.add_to_groups(group, time, predicted, actual, sign * n)
             changes = changes.pick(np.flatnonzero(whole))
         known_at, _, time, predicted, actual, n = changes
-        self.ledger.add(time, predicted, actual, sign * n)
+        self.cube.add(time, predicted, actual, sign * n)
         if self.timed_labels:
             delay = known_at - time - HOUR
-            self.ledger.add_delays(time, predicted, actual, delay, sign * np.maximum(n, 0))
+            self.cube.add_delays(time, predicted, actual, delay, sign * np.maximum(n, 0))
 
 
 def replay(
@@ -113,7 +113,7 @@ def replay(
     def search(moments: list[int]) -> None:
         nonlocal alerts
         now = moments[-1]
-        after = watch(timeline.at(now), alerting, acceptances, alerts, only)
+        after = run_detectors(timeline.at(now), alerting, acceptances, alerts, only)
         if after.alerts == alerts and (now < end or not describe):
             return
         if len(moments) > 1:
@@ -125,7 +125,7 @@ def replay(
                 detector.describe()
         alerts = after.alerts
 
-    hours = timeline.ledger.hours
+    hours = timeline.cube.hours
     for first, last in pairwise([start, *range(start + stride, end, stride), end]):
         # A day that has had rows changes once more, when it closes.
         if last == end or np.diff(

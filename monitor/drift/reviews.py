@@ -8,7 +8,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY
-from monitor.drift.as_of import Flags, Observed, latest
+from monitor.drift.as_of import CountsAsOf, Flags, latest
 from monitor.drift.cube import RIGHT, WRONG
 from monitor.metrics.compute import TOLERANCE
 
@@ -28,7 +28,7 @@ def settled(daily: Flags) -> Bools:
     return daily.final | (excess <= 0)
 
 
-def awaited(observed: Observed, k: int, daily: Flags, slots: Flags) -> Floats:
+def awaited(observed: CountsAsOf, k: int, daily: Flags, slots: Flags) -> Floats:
     """For each of `slots`, the flags that may yet get a label."""
     total, labelled = daily.total, daily.right + daily.wrong
     final = daily.final & (total > 0)
@@ -51,7 +51,7 @@ def awaited(observed: Observed, k: int, daily: Flags, slots: Flags) -> Floats:
     return np.asarray((slots.pending + slots.silent) * (np.clip(share, 0, 1) * ~over)[slots.day])
 
 
-def overdue(observed: Observed, k: int, daily: Flags) -> bool:
+def overdue(observed: CountsAsOf, k: int, daily: Flags) -> bool:
     """Have the flags been too thinly labelled to judge, for longer than their labels should take?
 
     Fewer reviews cannot be told from slower confirmations, so no page may rest on such days.

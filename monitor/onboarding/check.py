@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
-from monitor.analysis.contradictions import Kind
+from monitor.analysis.contradictions import ContradictionKind
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.reference_days import counts_of
@@ -11,7 +11,7 @@ from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.detection_delay import lateness
+from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import ShowProgress, trial
@@ -96,7 +96,7 @@ def _of_the_rows(outcome: Outcome, history: History) -> Iterator[Finding]:
     )
     counts = unusable_rows(history)
     for topic, text in outcome.notes.items():
-        if topic in get_args(Kind):
+        if topic in get_args(ContradictionKind):
             yield Finding("problem", text)
         elif topic in counts:
             grave = counts[topic] > _TOO_MANY_UNUSABLE * (
@@ -143,7 +143,7 @@ def _of_paging(config: Config, history: History) -> Iterator[Finding]:
     model, observed = history.model, DriftInput(history).observed
     for name in model.watched_classes:
         of = "" if model.binary else f" of {name!r}"
-        if late := lateness(observed, model.classes.index(name)):
+        if late := detection_delay(observed, model.classes.index(name)):
             total = duration(max(late.evidence + late.labels + config.every, HOUR))
             yield Finding(
                 "note",

@@ -41,7 +41,7 @@ def are_yes_and_no(values: Iterable[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Sample:
+class RowSample:
     rows: pd.DataFrame
     """As text."""
 
@@ -137,10 +137,10 @@ class Sample:
         return dict(in_order) if len(set(found.values())) == len(classes) else {}
 
 
-def id_columns(made: Sample, told: Sample, *, one_table: bool) -> tuple[str, str] | None:
+def id_columns(made: RowSample, told: RowSample, *, one_table: bool) -> tuple[str, str] | None:
     """A label table's own `id` is often just its row number, so that is the last resort."""
 
-    def distinct(sample: Sample, name: str) -> float:
+    def distinct(sample: RowSample, name: str) -> float:
         values = sample.values[name]
         return values.nunique() / len(values) if len(values) else 1
 

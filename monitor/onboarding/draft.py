@@ -18,7 +18,7 @@ _COMMENTS_FROM = 40
 
 
 @dataclass
-class Section:
+class DraftSection:
     keys: dict[str, Any] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)
     offers: dict[str, Any] = field(default_factory=dict)
@@ -48,9 +48,9 @@ class Draft:
     """The URL as it was given, which may hold a password."""
     written_source: str | None
     timezone: str
-    predictions: Section = field(default_factory=Section)
-    labels: Section = field(default_factory=Section)
-    rest: Section = field(default_factory=Section)
+    predictions: DraftSection = field(default_factory=DraftSection)
+    labels: DraftSection = field(default_factory=DraftSection)
+    rest: DraftSection = field(default_factory=DraftSection)
 
     def model(self, **stand_ins: dict[str, Any]) -> Model:
         """`stand_ins` fill in the keys of `predictions` and `labels` that are not chosen yet."""

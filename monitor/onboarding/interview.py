@@ -4,7 +4,7 @@ from typing import Any
 
 from monitor.errors import UsageError
 from monitor.onboarding import columns, evidence
-from monitor.onboarding.columns import Sample, best
+from monitor.onboarding.columns import RowSample, best
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
 from monitor.onboarding.roles import Roles
@@ -46,7 +46,7 @@ def _choose_tables(draft: Draft, ask: Ask) -> None:
 def _choose_columns(draft: Draft, ask: Ask) -> None:
     with open_source(draft.model(**_STAND_INS)) as source:
         made, told = (
-            Sample(diagnose.sample(source, t, _SAMPLE_ROWS))
+            RowSample(diagnose.sample(source, t, _SAMPLE_ROWS))
             for t in (source.predictions, source.labels)
         )
         if made.rows.empty:

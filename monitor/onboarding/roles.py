@@ -7,8 +7,8 @@ from pathlib import Path
 from monitor.config.model import MAX_CLASSES
 from monitor.errors import UsageError, suggest
 from monitor.onboarding import columns
-from monitor.onboarding.columns import Sample, best
-from monitor.onboarding.draft import Draft, Section
+from monitor.onboarding.columns import RowSample, best
+from monitor.onboarding.draft import Draft, DraftSection
 from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
 from monitor.source import Source, diagnose
 from monitor.source.classes import YES
@@ -20,8 +20,8 @@ class Roles:
     draft: Draft
     ask: Ask
     source: Source
-    made: Sample
-    told: Sample
+    made: RowSample
+    told: RowSample
 
     def choose(self) -> None:
         predictions, labels, source = self.draft.predictions, self.draft.labels, self.source
@@ -59,7 +59,9 @@ class Roles:
         segments = self._list("segments", "Columns to split by", source.predictions, guess)
         predictions.set("segments", segments, "each should have tens of values, not thousands")
 
-    def _time(self, section: Section, table: Relation, sample: Sample, guess: str | None) -> str:
+    def _time(
+        self, section: DraftSection, table: Relation, sample: RowSample, guess: str | None
+    ) -> str:
         flag, required = ("time", True) if table.role == "predictions" else ("label-time", False)
         question = "When a prediction was made" if required else "When a label became known"
         if not (chosen := self._list(flag, question, table, guess, required=required)):

@@ -6,12 +6,12 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.drift_input import empty_ledger, largest_groups
+from monitor.analysis.drift_input import empty_cube, largest_groups
 from monitor.analysis.history import integers
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
-from monitor.drift.cube import BAD_LABEL, NO_LABEL, Ledger
+from monitor.drift.cube import BAD_LABEL, NO_LABEL, CountCube
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
 from monitor.source import arrivals, open_source, take_census
 
@@ -33,7 +33,7 @@ def backtest(model: Model, now: float) -> list[Alert]:
     groups = [
         g for name, own in making.groupby("column") for g in largest_groups(model, str(name), own)
     ]
-    ledger = empty_ledger(model, days[0], last_day, groups)
+    cube = empty_cube(model, days[0], last_day, groups)
 
     index: dict[object, int] = {group: i for i, group in enumerate(groups)}
     pairs = zip(events["column"].tolist(), events["value"].tolist(), strict=True)
@@ -41,22 +41,22 @@ def backtest(model: Model, now: float) -> list[Alert]:
     events = events[events["column"].isna() | (events["group"] != WHOLE_MODEL)]
     group, time, known_at = integers(events, "group", "time", "known_at")
     # Groups are scored by the day, so nothing of theirs needs to be known before it ends.
-    ends = ledger.days[ledger.day(time) + 1]
+    ends = cube.days[cube.day(time) + 1]
     events["known_at"] = np.where(group == WHOLE_MODEL, known_at, np.maximum(known_at, ends))
 
-    start, end = int(ledger.days[0]), min(int(now), day_start(last_day, model.timezone) + HOUR)
+    start, end = int(cube.days[0]), min(int(now), day_start(last_day, model.timezone) + HOUR)
 
-    def timeline(ledger: Ledger, rows: pd.DataFrame) -> Timeline:
+    def timeline(cube: CountCube, rows: pd.DataFrame) -> Timeline:
         labels = model.labels
         return Timeline(
-            ledger, _changes(rows), model.label_policy, labels.maturity, bool(labels.time)
+            cube, _changes(rows), model.label_policy, labels.maturity, bool(labels.time)
         )
 
-    whole = timeline(empty_ledger(model, days[0], last_day, []), events[group == WHOLE_MODEL])
+    whole = timeline(empty_cube(model, days[0], last_day, []), events[group == WHOLE_MODEL])
     alerts = replay(whole, model.alerting, start, end)
-    if ledger.groups:
+    if cube.groups:
         # They are most of the work and never page, so they get a longer stride.
-        grouped = timeline(ledger, events)
+        grouped = timeline(cube, events)
         found_too = replay(
             grouped, model.alerting, start, end, only=["PrecisionDrop"], stride=7 * DAY
         )

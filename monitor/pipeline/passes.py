@@ -16,7 +16,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import settings_by_day
 from monitor.core.calendar import DAY, day_of, iso
 from monitor.core.summaries import Census, DayTotals
-from monitor.drift.detectors.run import watch
+from monitor.drift.detectors.run import run_detectors
 from monitor.errors import UsageError
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import revised_figures
@@ -119,7 +119,7 @@ def assess(history: History) -> Findings:
     alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
     drift_input = DriftInput(recent, groups_to_watch(recent, firing))
-    watched = watch(drift_input.observed, history.model.alerting, acceptances, alerts)
+    watched = run_detectors(drift_input.observed, history.model.alerting, acceptances, alerts)
     statuses = watched.describe()
     samples = snapshot(history.with_(alerts=watched.alerts), drift_input, statuses)
     figures = revised_figures(history, history.reader.signatures())

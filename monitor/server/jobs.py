@@ -26,7 +26,7 @@ _SECONDS_BETWEEN_LOOKS_FOR_REPORTS = 15
 
 
 @dataclass
-class _Watch:
+class _ModelState:
     """What this process knows of one model."""
 
     name: str
@@ -61,9 +61,9 @@ class Jobs:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self.reload_failed = False
-        self._watches = {name: _Watch(name) for name in config.models}
-        for watch in self._watches.values():
-            self._show_stored(watch)
+        self._states = {name: _ModelState(name) for name in config.models}
+        for state in self._states.values():
+            self._show_stored(state)
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._scheduler = BackgroundScheduler(
@@ -101,9 +101,9 @@ class Jobs:
 
     def tick(self, model: Model) -> None:
         """One pass. Whatever goes wrong, the last good figures stay, and other models go on."""
-        watch, started, result = self._watches[model.name], time.monotonic(), "failure"
+        state, started, result = self._states[model.name], time.monotonic(), "failure"
         try:
-            result = self._pass(model, watch)
+            result = self._pass(model, state)
         except _Stopping:
             return
         except AfterscoreError as error:
@@ -112,17 +112,17 @@ class Jobs:
             log.exception(
                 "%s: the pass failed unexpectedly", model.name, extra={"model": model.name}
             )
-        watch.results[result] += 1
-        watch.failed, watch.seconds = result == "failure", time.monotonic() - started
+        state.results[result] += 1
+        state.failed, state.seconds = result == "failure", time.monotonic() - started
         self.publish()
         if result != "success":
             # Another replica may be doing better. If the store is down, the pass has said so.
             with suppress(AfterscoreError):
-                self._show_stored(watch)
+                self._show_stored(state)
                 self.publish()
 
     def report(self) -> None:
-        failing = [name for name, watch in self._watches.items() if watch.failed]
+        failing = [name for name, state in self._states.items() if state.failed]
         try:
             with suppress(Busy):
                 self._schedule.tick(time.time(), failing)
@@ -136,18 +136,18 @@ class Jobs:
 
     def publish(self) -> None:
         with self._lock:
-            watches = self._watches.values()
-            health = [sample for watch in watches for sample in watch.health()]
+            states = self._states.values()
+            health = [sample for state in states for sample in state.health()]
             health += [
                 *self._of_reports,
                 *self._about,
                 Sample("last_reload_failed", {}, self.reload_failed),
             ]
-            self.metrics = page([*(watch.figures for watch in watches), render(health)])
-            answered = all(watch.has_figures or watch.failed for watch in watches)
-            self.ready = answered and any(watch.has_figures for watch in watches)
+            self.metrics = page([*(state.figures for state in states), render(health)])
+            answered = all(state.has_figures or state.failed for state in states)
+            self.ready = answered and any(state.has_figures for state in states)
 
-    def _pass(self, model: Model, watch: _Watch) -> str:
+    def _pass(self, model: Model, state: _ModelState) -> str:
         report, about = log_progress(model.name), {"model": model.name}
 
         def progress(done: int, due: int) -> None:
@@ -161,14 +161,14 @@ class Jobs:
                 outcome = run_pass(model, writer, time.time(), progress=progress)
         except Busy:
             return "busy"
-        watch.show(outcome.findings.snapshot)
+        state.show(outcome.findings.snapshot)
         log.info("%s: %s", model.name, outcome, extra=about)
         # A note is logged when it first applies. Its gauge tells the rest.
-        for topic in outcome.notes.keys() - watch.topics:
+        for topic in outcome.notes.keys() - state.topics:
             log.warning("%s: %s", model.name, outcome.notes[topic], extra=about)
-        watch.topics = set(outcome.notes)
+        state.topics = set(outcome.notes)
         return "success"
 
-    def _show_stored(self, watch: _Watch) -> None:
-        with self.store.reading(watch.name, self.config.models[watch.name].timeout) as reader:
-            watch.show(reader.snapshot())
+    def _show_stored(self, state: _ModelState) -> None:
+        with self.store.reading(state.name, self.config.models[state.name].timeout) as reader:
+            state.show(reader.snapshot())

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import LabelPolicy
-from monitor.drift.cube import NO_LABEL, Ledger
+from monitor.drift.cube import NO_LABEL, CountCube
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
 
 MONDAY = 20_003 * DAY
@@ -87,5 +87,5 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
         labels(missed, 0, 1, lambda n: 24 * longest * (1 + 8 * rng.beta(1.5, 3, n)) / 9),
     ]
     maturity = scenario.maturity_days * DAY
-    ledger = Ledger(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
-    return Timeline(ledger, Changes(*np.hstack(changes)), POLICY, maturity)
+    cube = CountCube(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
+    return Timeline(cube, Changes(*np.hstack(changes)), POLICY, maturity)

@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import ClassVar
 
 from monitor.core.alerts import Acceptance, Alert, AlertPolicy, Explanation, State, Status, Subject
-from monitor.drift.as_of import Observed
-from monitor.drift.cusum import Chart
+from monitor.drift.as_of import CountsAsOf
+from monitor.drift.cusum import Cusum
 from monitor.drift.reference import Baseline, Needs, Scope, Series, fit, ready_at
 
 
 @dataclass(frozen=True)
 class Context:
-    observed: Observed
+    observed: CountsAsOf
     alerting: AlertPolicy
     acceptances: Sequence[Acceptance]
     alerts: dict[Subject, list[Alert]]
@@ -39,10 +39,10 @@ class Detector(ABC):
         """What the reference is fitted on."""
 
     @abstractmethod
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         """Any one of these can open the alert."""
 
-    def falls_further(self, alert: Alert, chart: Chart, baseline: Baseline) -> float | None:
+    def falls_further(self, alert: Alert, chart: Cusum, baseline: Baseline) -> float | None:
         return None
 
     def explain(self, alert: Alert, scope: Scope) -> Explanation | None:
@@ -60,7 +60,7 @@ class Detector(ABC):
         return fit(self.observed, self.series, scope, self.needs)
 
     @property
-    def observed(self) -> Observed:
+    def observed(self) -> CountsAsOf:
         return self.context.observed
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift.cusum import Chart, Design, Trials, binomial
+from monitor.drift.cusum import Cusum, CusumParameters, Trials, binomial
 from monitor.drift.detectors.base import Detector
 from monitor.drift.reference import Baseline, Needs, Scope, Series
 
@@ -27,7 +27,7 @@ class _Outage(Detector):
     @cached_property
     def series(self) -> Series:
         observed = self.observed
-        rows = observed.rows + observed.ledger.undecided_daily[: observed.today + 1]
+        rows = observed.rows + observed.cube.undecided_daily[: observed.today + 1]
         return Series(observed.daily_flags(self.k).total, rows, np.ones(len(rows), dtype=bool))
 
     def _hours(self, scope: Scope) -> tuple[Ints, Ints, Trials]:
@@ -45,7 +45,7 @@ class FlagsStopped(_Outage):
         floods = self.subject._replace(alert="FlagsFlooding", direction="up")
         return [*filter(None, [self.open_alert]), *self.context.alerts.get(floods, [])]
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         edges, day, trials = self._hours(scope)
@@ -64,7 +64,7 @@ class FlagsStopped(_Outage):
         )
         worse = np.where(dry & ~old, expected / limit, -1)
         better = (trials.hits - expected / 4) / _FLAGS_TO_RECOVER
-        return {"reference": Chart(edges, trials, rate, worse, better)}
+        return {"reference": Cusum(edges, trials, rate, worse, better)}
 
 
 def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, outages: list[Alert]) -> Floats:
@@ -80,10 +80,12 @@ def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, outages: list[A
 class FlagsFlooding(_Outage):
     needs = Needs(days=7)
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         edges, day, trials = self._hours(scope)
         unflagged = 1 - baseline.rate
-        test = Design(1 - unflagged / 2, 1 - unflagged / 20, _FLOOD_LIMIT * baseline.dispersion)
+        test = CusumParameters(
+            1 - unflagged / 2, 1 - unflagged / 20, _FLOOD_LIMIT * baseline.dispersion
+        )
         return {"reference": binomial(edges, trials, baseline.rate[day], test.pick(day))}

@@ -13,13 +13,13 @@ from monitor.drift.cusum import (
     DAYS_A_YEAR,
     DROP_ODDS,
     HOURS_A_YEAR,
-    Chart,
     Crossing,
-    Design,
+    Cusum,
+    CusumParameters,
     Trials,
     binomial,
-    design,
-    drop_design,
+    parameters_for_drop,
+    parameters_for_shift,
 )
 from monitor.drift.detectors.base import Detector
 from monitor.drift.explain import explain
@@ -48,38 +48,40 @@ class _Precision(Detector):
 
 @dataclass
 class ModelPrecision(_Precision):
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         target = self.context.alerting.min_precision.get(self.observed.policy.classes[self.k])
         if not (baseline.ready or target):
             return {}
         hours = self.observed.hourly_flags(self.k, scope.first_day)
         trials, day = self._trials(hours), hours.day - scope.first_day
 
-        def chart(against: Baseline, test: Design) -> Chart:
+        def chart(against: Baseline, test: CusumParameters) -> Cusum:
             return binomial(hours.edges, trials, against.rate[day], test.pick(day))
 
         charts, budget = {}, self.false_alerts
         if baseline.ready:
-            test = drop_design(baseline, budget / 2 if target else budget, HOURS_A_YEAR)
+            test = parameters_for_drop(baseline, budget / 2 if target else budget, HOURS_A_YEAR)
             charts["reference"] = chart(baseline, test)
         if target:
             goal = self._as_baseline(target, len(baseline.rate))
-            charts["target"] = chart(goal, drop_design(goal, budget / 4, HOURS_A_YEAR))
+            charts["target"] = chart(goal, parameters_for_drop(goal, budget / 4, HOURS_A_YEAR))
             # That chart never fires on a small shortfall, however long it lasts. This one is
             # designed for the shift that yields about its limit, a log-likelihood of 5, in time.
             rows = _DAYS_TO_SEE_A_SMALL_SHORTFALL * goal.rows_per_day
             shift = np.sqrt(2 * 5 * goal.dispersion / (rows * target * (1 - target)))
-            test = design(goal, np.exp(-np.minimum(shift, 0.3)), budget / 10, HOURS_A_YEAR)
+            test = parameters_for_shift(
+                goal, np.exp(-np.minimum(shift, 0.3)), budget / 10, HOURS_A_YEAR
+            )
             charts["target_slow"] = chart(goal, test)
         return charts
 
-    def falls_further(self, alert: Alert, chart: Chart, baseline: Baseline) -> float | None:
+    def falls_further(self, alert: Alert, chart: Cusum, baseline: Baseline) -> float | None:
         """Against the level just after the last notification: of a day, and later of a week."""
         crossings = (self._falls_below(alert, chart, baseline, days) for days in (1, 7))
         return min((crossing.crossed for crossing in crossings if crossing), default=None)
 
     def _falls_below(
-        self, alert: Alert, chart: Chart, baseline: Baseline, days: int
+        self, alert: Alert, chart: Cusum, baseline: Baseline, days: int
     ) -> Crossing | None:
         since = alert.stage_crossed or alert.crossed
         first = int(chart.edges.searchsorted(since))
@@ -96,7 +98,7 @@ class ModelPrecision(_Precision):
         level = level._replace(
             rows=np.array([rows]), dispersion=np.fmax(level.dispersion, baseline.dispersion[-1])
         )
-        test = drop_design(level, self.false_alerts / 4, HOURS_A_YEAR)
+        test = parameters_for_drop(level, self.false_alerts / 4, HOURS_A_YEAR)
         return binomial(chart.edges, chart.trials, chart.baseline, test).fires(ends[last])
 
     def is_blind(self) -> bool:
@@ -123,7 +125,7 @@ class GroupPrecision(_Precision):
     @cached_property
     def daily(self) -> Flags:
         policy = self.observed.policy
-        if self.context.alerting.is_shadow(self.observed.ledger.groups[self.group]):
+        if self.context.alerting.is_shadow(self.observed.cube.groups[self.group]):
             policy = policy.for_shadow()
         return self.observed.daily_flags(self.k, self.group, policy)
 
@@ -139,13 +141,13 @@ class GroupPrecision(_Precision):
         own, models = (
             int((flags.total > 0).argmax()) for flags in (self.daily, self.whole_model.daily)
         )
-        is_version = self.observed.ledger.groups[self.group].column == VERSION
+        is_version = self.observed.cube.groups[self.group].column == VERSION
         return is_version or own - models >= self.needs.days
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         days = self.daily.part(scope.first_day, self.observed.today)
         closed = days.day - scope.first_day
-        test = drop_design(baseline, self.false_alerts, DAYS_A_YEAR).pick(closed)
+        test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR).pick(closed)
         return {"reference": binomial(days.edges, self._trials(days), baseline.rate[closed], test)}

@@ -8,7 +8,15 @@ import numpy as np
 
 from monitor.core.arrays import Floats
 from monitor.drift.as_of import Outcomes
-from monitor.drift.cusum import DAYS_A_YEAR, Chart, Design, Trials, binomial, design, drop_design
+from monitor.drift.cusum import (
+    DAYS_A_YEAR,
+    Cusum,
+    CusumParameters,
+    Trials,
+    binomial,
+    parameters_for_drop,
+    parameters_for_shift,
+)
 from monitor.drift.detectors.base import Detector
 from monitor.drift.reference import Baseline, Scope, Series
 
@@ -26,10 +34,10 @@ class _Daily(Detector):
         self,
         scope: Scope,
         baseline: Baseline,
-        test: Design,
+        test: CusumParameters,
         trials: Trials,
         seen: Floats | None = None,
-    ) -> Chart:
+    ) -> Cusum:
         days = slice(scope.first_day, self.observed.today)
         closed = np.arange(days.stop - days.start)
         return binomial(
@@ -48,13 +56,13 @@ class FlagRate(_Daily):
         rows = self.outcomes.rows
         return Series(self.outcomes.flagged, rows, np.ones(len(rows), dtype=bool))
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         flagged, rows, _ = self.series
         trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
         odds_ratio = _FLAG_RATE_ODDS[self.subject.direction]
-        test = design(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
+        test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
         return {"reference": self._chart(scope, baseline, test, trials)}
 
 
@@ -68,11 +76,11 @@ class BaseRate(_Daily):
         outcomes = self.outcomes
         return Series(outcomes.hits + outcomes.misses, outcomes.rows, outcomes.settled)
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         (positives, rows, _), odds_ratio = self.series, _BASE_RATE_ODDS[self.subject.direction]
-        test = design(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
+        test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
         open_rows = self.outcomes.open_flagged + self.outcomes.open_rest
         certain = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
         seen = self.observed.share_seen(self.k, self.outcomes)
@@ -103,10 +111,10 @@ class Recall(_Daily):
         outcomes = self.outcomes
         return Series(outcomes.hits, outcomes.hits + outcomes.misses, outcomes.settled)
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Chart]:
+    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         outcomes = self.outcomes
         trials = Trials(outcomes.hits, outcomes.misses, outcomes.open_flagged, outcomes.open_rest)
-        test = drop_design(baseline, self.false_alerts, DAYS_A_YEAR)
+        test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR)
         return {"reference": self._chart(scope, baseline, test, trials)}

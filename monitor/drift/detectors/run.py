@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy, Group, Status, Subject
-from monitor.drift.as_of import Observed
+from monitor.drift.as_of import CountsAsOf
 from monitor.drift.detectors.base import Context, Detector
 from monitor.drift.detectors.outages import FlagsFlooding, FlagsStopped
 from monitor.drift.detectors.precision import GroupPrecision, ModelPrecision
@@ -20,7 +20,7 @@ EVERY_ALERT: tuple[AlertName, ...] = get_args(AlertName)
 
 
 @dataclass(frozen=True)
-class Watch:
+class DetectorRun:
     """The detectors after one pass."""
 
     detectors: list[Detector]
@@ -37,13 +37,13 @@ class Watch:
         return [detector.describe() for detector in self.detectors]
 
 
-def watch(
-    observed: Observed,
+def run_detectors(
+    observed: CountsAsOf,
     alerting: AlertPolicy,
     acceptances: Sequence[Acceptance],
     alerts: Sequence[Alert],
     only: Collection[AlertName] = EVERY_ALERT,
-) -> Watch:
+) -> DetectorRun:
     context = Context(observed, alerting, acceptances, {})
     for alert in alerts:
         context.alerts.setdefault(alert.subject, []).append(alert)
@@ -63,13 +63,13 @@ def watch(
         for alert in alerts
         if alert.subject not in watched
     ]
-    return Watch(detectors, orphans)
+    return DetectorRun(detectors, orphans)
 
 
 def _detectors(context: Context, only: Collection[AlertName]) -> Iterator[Detector]:
     """Each comes after any that it leans on."""
     observed = context.observed
-    classes, groups = observed.policy.classes, observed.ledger.groups
+    classes, groups = observed.policy.classes, observed.cube.groups
     watched: dict[int, str | None] = {1: None} if len(classes) == 2 else dict(enumerate(classes))
     warning = min(_EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES / len(watched))
     for k, name in watched.items():

@@ -26,7 +26,7 @@ _RESOURCE = {
 
 
 @dataclass(frozen=True)
-class _Alert:
+class _Rule:
     name: str
     severity: str
     expr: str
@@ -83,13 +83,13 @@ _CONDITIONS = {
 }
 
 
-def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
+def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Rule]:
     def holds(condition: str, *matchers: str) -> str:
         series = f"afterscore:{condition}{{{','.join([*matchers, *mine])}}}".removesuffix("{}")
         return f"last_over_time({series}[{MEMORY_DAYS}d]) == 1"
 
-    def drift(name: str, severity: str, text: texts.Text, *matchers: str) -> _Alert:
-        return _Alert(name, severity, holds("alert_open", f'alert="{name}"', *matchers), text)
+    def drift(name: str, severity: str, text: texts.Text, *matchers: str) -> _Rule:
+        return _Rule(name, severity, holds("alert_open", f'alert="{name}"', *matchers), text)
 
     exported = "afterscore_last_success_timestamp_seconds"
     absent = " or ".join(f"absent({exported}{{model={_quoted(m.name)}}})" for m in models) or (
@@ -110,31 +110,29 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Alert]:
         drift("RecallDrop", "warning", texts.RECALL),
         drift("BaseRateDrift", "warning", texts.BASE_RATE),
         drift("FlagRateDrift", "warning", texts.FLAG_RATE),
-        _Alert("AfterscoreAbsent", "critical", absent, texts.ABSENT, "5m"),
-        _Alert(
+        _Rule("AfterscoreAbsent", "critical", absent, texts.ABSENT, "5m"),
+        _Rule(
             "AfterscoreDown",
             "warning",
             _narrowed(f"up == 0 and on (job, instance) {ours}", mine),
             texts.DOWN,
             "5m",
         ),
-        _Alert("PassesStale", "critical", holds("passes_stale"), texts.STALE, "15m"),
-        _Alert("PassesFailing", "warning", holds("passes_failing"), texts.FAILING, "15m"),
-        _Alert(
+        _Rule("PassesStale", "critical", holds("passes_stale"), texts.STALE, "15m"),
+        _Rule("PassesFailing", "warning", holds("passes_failing"), texts.FAILING, "15m"),
+        _Rule(
             "PredictionsStopped", "warning", holds("feed_stalled", 'feed="predictions"'), texts.FEED
         ),
-        _Alert(
-            "LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED
-        ),
-        _Alert("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
-        _Alert("ConfigContradicted", "warning", holds("contradicted"), texts.CONTRADICTED),
-        _Alert("ReportOverdue", "warning", overdue, texts.REPORT, "1h"),
-        _Alert("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h"),
-        _Alert("PrecisionNotWatched", "warning", holds("precision_blind"), texts.BLIND),
+        _Rule("LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED),
+        _Rule("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
+        _Rule("ConfigContradicted", "warning", holds("contradicted"), texts.CONTRADICTED),
+        _Rule("ReportOverdue", "warning", overdue, texts.REPORT, "1h"),
+        _Rule("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h"),
+        _Rule("PrecisionNotWatched", "warning", holds("precision_blind"), texts.BLIND),
     ]
 
 
-def _rule(alert: _Alert, models: Sequence[Model], links: Links) -> dict[str, object]:
+def _rule(alert: _Rule, models: Sequence[Model], links: Links) -> dict[str, object]:
     dashboard = links.dashboard + ("&" if "?" in links.dashboard else "?")
     return {
         "alert": alert.name,

@@ -12,7 +12,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.contradictions import Kind
+from monitor.analysis.contradictions import ContradictionKind
 from monitor.analysis.drift_input import MOST_VALUES, DriftInput
 from monitor.analysis.history import History, by_name, days_from, largest_first
 from monitor.core.alerts import Status
@@ -167,4 +167,7 @@ def _of_store(history: History) -> Iterator[Sample]:
         yield Sample("held_dates", {"reason": hold}, holds[hold])
     yield Sample("dates_under_other_settings", {}, len(history.under_other_settings))
     found = {contradiction.kind for contradiction in history.contradictions}
-    yield from (Sample("contradiction", {"kind": kind}, kind in found) for kind in get_args(Kind))
+    yield from (
+        Sample("contradiction", {"kind": kind}, kind in found)
+        for kind in get_args(ContradictionKind)
+    )

@@ -15,7 +15,7 @@ from monitor.analysis.threshold_tuning import (
     score_shift,
     supported_histogram,
 )
-from monitor.drift.psi import Shift
+from monitor.drift.psi import ScoreShift
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.outputs.report.week import Week, days_of
@@ -44,7 +44,7 @@ class Analysis:
     classes: list[ClassScores]
     advice: Advice | None
     unsupported: str | None
-    shifts: dict[str, Shift]
+    shifts: dict[str, ScoreShift]
     """This week's scores against the reference, by class."""
 
 

@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from monitor.analysis.threshold_tuning import Advice
-from monitor.drift.psi import Shift
+from monitor.drift.psi import ScoreShift
 from monitor.metrics.calibration import Reliability
 from monitor.metrics.thresholds import Choice
 from monitor.outputs.report.analysis import MOST_CLASSES, ClassScores
@@ -113,7 +113,7 @@ def reliability(bands: Reliability) -> Plot:
     return plot
 
 
-def distribution(shift: Shift, title: str) -> Plot:
+def distribution(shift: ScoreShift, title: str) -> Plot:
     edges = [(i + 1, f"{edge:.3g}") for i, edge in enumerate(shift.edges)]
     plot = Plot(
         f"Share of predictions{title}",

@@ -17,7 +17,7 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, AlertName, Explanation
 from monitor.core.arrays import Ints
 from monitor.core.calendar import day_start
-from monitor.drift.control_limits import Usual, daily_series, usual
+from monitor.drift.control_limits import ControlLimits, daily_series, usual
 from monitor.drift.explain import explain_days
 
 WEEK = timedelta(weeks=1)
@@ -41,7 +41,7 @@ class Comparison:
     figure: str
     of_class: str
     record: Record
-    usual: Usual
+    usual: ControlLimits
     normal: list[date]
 
     @property
