@@ -103,8 +103,8 @@ def test_the_upgrade_has_parquet_files_counted_again(upgraded):
         connection.exec_driver_sql(change)
     store.upgrade()
     with store.reading("router") as on_files, store.reading("fraud") as on_a_database:
-        assert on_files.census() is None
-        assert on_a_database.census().rows == 4750
+        assert on_files.scan() is None
+        assert on_a_database.scan().rows == 4750
 
 
 def test_released_gauges_and_alerts_keep_their_names(project):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from monitor.analysis.contradictions import Contradiction, contradictions
 from monitor.config import Model
-from monitor.config.fingerprint import settings_by_day
+from monitor.config.fingerprint import fingerprint_by_day
 from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import HOUR, after_the_last_pause, day_end, day_of, day_start
@@ -78,7 +78,7 @@ class History:
 
     @cached_property
     def under_other_settings(self) -> list[date]:
-        current = settings_by_day(self.model)
+        current = fingerprint_by_day(self.model)
         return [day for day, old in self.days.items() if old.settings != current(day)]
 
     @cached_property

@@ -46,7 +46,7 @@ def run_models(
             now = time.time() if instant is None else instant
             outcome = run_pass(model, writer, now, full=full, overwrite=overwrite, progress=report)
         print(f"{model.name}: {outcome}", flush=True)
-        for note in outcome.notes.values():
+        for note in outcome.warnings.values():
             log.warning("%s: %s", model.name, note, extra={"model": model.name})
 
     try:

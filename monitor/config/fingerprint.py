@@ -27,7 +27,7 @@ _Thresholds = tuple[tuple[float | None, float], ...]
 
 
 @dataclass(frozen=True)
-class Settings:
+class Fingerprint:
     text: str
     """Canonical JSON. It leaves out the source's URL and a query's text, which may hold secrets."""
 
@@ -55,15 +55,15 @@ def scoring_of(model: Model) -> dict[str, Any]:
     return {"scores": model.scored_classes, "score_kind": model.predictions.score_kind}
 
 
-def settings_by_day(model: Model) -> Callable[[date], Settings]:
+def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
     """Days differ only in their thresholds, so most share one text."""
     document, thresholds = _document(model), model.thresholds
 
     @cache
-    def under(during: _Thresholds | None) -> Settings:
-        return Settings(_encode(document | {"thresholds": during}))
+    def under(during: _Thresholds | None) -> Fingerprint:
+        return Fingerprint(_encode(document | {"thresholds": during}))
 
-    def on(day: date) -> Settings:
+    def on(day: date) -> Fingerprint:
         logged = model.predictions.predicted
         return under(None if logged else _during(day, model.timezone, thresholds))
 

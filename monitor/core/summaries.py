@@ -44,21 +44,21 @@ class DayTotals:
 
 
 @dataclass(frozen=True)
-class DayCensus:
+class ScannedDay:
     """A cheap look at one day in the source: enough to tell whether it needs a recount."""
 
     rows: int = 0
     """With repeats, and with those that have no id."""
     dated: bool = False
     """Some predictions have a date and no time, so the day matures from its end."""
-    mark: str = ""
+    checksum: str = ""
     """Changes whenever the day is to be recounted."""
     label_rows: int | None = None
     """Known for a small source."""
 
 
 @dataclass(frozen=True)
-class LabelSlot:
+class LabelBucket:
     """The labels timed in one quarter hour."""
 
     rows: int
@@ -66,18 +66,18 @@ class LabelSlot:
 
 
 @dataclass(frozen=True)
-class Census:
+class ChangeScan:
     """What the source was last seen to hold. Of a large one, each census revises only a part."""
 
     as_of: float
     settings: str
     is_small: bool
-    days: dict[date, DayCensus]
+    days: dict[date, ScannedDay]
     label_rows: int
     newest_label: float | None
     skipped: dict[str, int]
     """Rows that are in no window, by reason."""
-    label_slots: dict[int, LabelSlot] = field(default_factory=dict)
+    label_buckets: dict[int, LabelBucket] = field(default_factory=dict)
     """For a large source: those that are watched, by their start."""
     watched_since: float | None = None
     generation: str = ""
@@ -87,7 +87,7 @@ class Census:
     def rows(self) -> int:
         return sum(day.rows for day in self.days.values())
 
-    def newest(self, rows: int, days: int) -> "Census":
+    def newest(self, rows: int, days: int) -> "ChangeScan":
         """With only the newest days: enough to hold so many rows, and at least so many."""
         newest_first = sorted(self.days.items(), reverse=True)
         enough = bisect(list(accumulate(day.rows for _, day in newest_first)), rows) + 1

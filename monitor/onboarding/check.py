@@ -16,7 +16,7 @@ from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import ShowProgress, trial
 from monitor.outputs.wording import amount, duration
-from monitor.pipeline.passes import Outcome
+from monitor.pipeline.passes import PassResult
 from monitor.pipeline.run_warnings import unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes
@@ -87,7 +87,7 @@ def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
             )
 
 
-def _of_the_rows(outcome: Outcome, history: History) -> Iterator[Finding]:
+def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:
     days = outcome.days.values()
     predictions, labels = sum(d.predictions for d in days), sum(d.labels for d in days)
     yield Finding(
@@ -95,7 +95,7 @@ def _of_the_rows(outcome: Outcome, history: History) -> Iterator[Finding]:
         f"tried {predictions:,} predictions on {len(days):,} days; {labels:,} have a usable label",
     )
     counts = unusable_rows(history)
-    for topic, text in outcome.notes.items():
+    for topic, text in outcome.warnings.items():
         if topic in get_args(ContradictionKind):
             yield Finding("problem", text)
         elif topic in counts:

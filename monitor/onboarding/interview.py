@@ -58,7 +58,7 @@ def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress
     rule = "sampled" if draft.labels.keys.get("label") else "negative"
     model = draft.model(labels={"maturity": "0", "unlabelled": rule})
     with trial(model, now, progress) as (outcome, history):
-        unmatched = outcome.notes.get("label_without_prediction")
+        unmatched = outcome.warnings.get("label_without_prediction")
         if unmatched and not any(day.labels for day in outcome.days.values()):
             raise UsageError(
                 f"no label matches a prediction. Try --id and --label-id. Of {unmatched}"

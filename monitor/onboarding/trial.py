@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from monitor.analysis.history import History
 from monitor.config import Model
-from monitor.pipeline.passes import Outcome, Progress, run_pass
+from monitor.pipeline.passes import PassResult, Progress, run_pass
 from monitor.store import open_store
 
 ShowProgress = Callable[[str], AbstractContextManager[Progress]]
@@ -17,7 +17,9 @@ _ENOUGH_ROWS = 5_000_000
 
 
 @contextmanager
-def trial(model: Model, now: float, progress_of: ShowProgress) -> Iterator[tuple[Outcome, History]]:
+def trial(
+    model: Model, now: float, progress_of: ShowProgress
+) -> Iterator[tuple[PassResult, History]]:
     with tempfile.TemporaryDirectory(prefix="afterscore-") as folder:
         store = open_store(sa.URL.create("sqlite", database=f"{folder}/trial.db"))
         with store.writing(model.name) as writer, progress_of(model.name) as progress:

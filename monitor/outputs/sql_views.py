@@ -14,19 +14,19 @@ from monitor.core.counts import LabelPolicy
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.intervals import intervals
 from monitor.metrics.matrix import MetricKey, Quadrants
-from monitor.store import Figures
+from monitor.store import ViewRows
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
 _BOUNDED = ("precision", "recall", "base_rate")
 
 
-def revised_figures(history: History, before: Mapping[str, int]) -> Figures:
+def revised_figures(history: History, before: Mapping[str, int]) -> ViewRows:
     """`before` has the signatures that the stored rows were written under."""
     signatures = _signatures(history)
     changed = [date.fromisoformat(d) for d, _ in set(before.items()) ^ set(signatures.items())]
     starts = {by: sorted({period_start(day, by) for day in changed}) for by in _PERIODS}
     frames = [frame for by in _PERIODS if changed for frame in _frames(history, by, starts[by])]
-    return Figures(signatures, {str(by): days for by, days in starts.items()}, frames)
+    return ViewRows(signatures, {str(by): days for by, days in starts.items()}, frames)
 
 
 def _signatures(history: History) -> dict[str, int]:
@@ -48,7 +48,7 @@ def _signatures(history: History) -> dict[str, int]:
 
     def signature(day: date, i: int) -> int:
         stored, ended = history.days[day], (day < today, period_end(day, "week") <= today)
-        own = (stored.fingerprint, stored.counted_at, stored.held, final[i], doubted[i])
+        own = (stored.revision, stored.counted_at, stored.held, final[i], doubted[i])
         return zlib.crc32(repr((own, ended, day in blended)).encode(), seed)
 
     return {str(day): signature(day, i) for day, i in days.items()}

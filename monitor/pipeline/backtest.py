@@ -13,14 +13,14 @@ from monitor.core.alerts import VERSION, Alert
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
 from monitor.drift.cube import BAD_LABEL, NO_LABEL, CountCube
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
-from monitor.source import arrivals, open_source, take_census
+from monitor.source import arrivals, open_source, scan_changes
 
 _DAYS_AT_ONCE = 92
 
 
 def backtest(model: Model, now: float) -> list[Alert]:
     with open_source(model) as source:
-        days = after_the_last_pause(sorted(take_census(source, now).days))
+        days = after_the_last_pause(sorted(scan_changes(source, now).days))
         batches = (days[i : i + _DAYS_AT_ONCE] for i in range(0, len(days), _DAYS_AT_ONCE))
         found = [rows for batch in batches if len(rows := arrivals(source, batch, now))]
     if not found:

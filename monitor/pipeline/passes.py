@@ -13,16 +13,16 @@ from zoneinfo import ZoneInfo
 from monitor.analysis.drift_input import DriftInput, groups_to_watch
 from monitor.analysis.history import History
 from monitor.config import Model
-from monitor.config.fingerprint import settings_by_day
+from monitor.config.fingerprint import fingerprint_by_day
 from monitor.core.calendar import DAY, day_of, iso
-from monitor.core.summaries import Census, DayTotals
+from monitor.core.summaries import ChangeScan, DayTotals
 from monitor.drift.detectors.run import run_detectors
 from monitor.errors import UsageError
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import revised_figures
 from monitor.pipeline.freshness import feeds
 from monitor.pipeline.plan import Plan
-from monitor.pipeline.run_warnings import causes, notes
+from monitor.pipeline.run_warnings import causes, run_warnings
 from monitor.source import (
     Source,
     in_doubt,
@@ -30,7 +30,7 @@ from monitor.source import (
     oldest,
     open_source,
     recounts,
-    take_census,
+    scan_changes,
 )
 from monitor.store import Findings, LastPass, StoredDay, Writer
 
@@ -43,12 +43,12 @@ Progress = Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PassResult:
     last_pass: LastPass
     findings: Findings
     recounted: list[date]
     days: dict[date, StoredDay]
-    notes: dict[str, str]
+    warnings: dict[str, str]
     """What the user should know about the rows, by topic."""
 
     def __str__(self) -> str:
@@ -68,44 +68,46 @@ def run_pass(
     overwrite: Collection[date] = (),
     newest_rows: int | None = None,
     progress: Progress = lambda done, due: None,
-) -> Outcome:
+) -> PassResult:
     """`newest_rows` is for a trial, in a store of its own: older days are then left out."""
     with writer.reading() as reader:
-        before, stored, last_census = reader.last_pass(), reader.days(), reader.census()
+        before, stored, last_scan = reader.last_pass(), reader.days(), reader.scan()
 
     with open_source(model) as source:
-        census = take_census(source, now, last_census, full=full, also=overwrite)
+        scan = scan_changes(source, now, last_scan, full=full, also=overwrite)
         if newest_rows:
-            census = census.newest(newest_rows, days=math.ceil(3 * model.labels.maturity / DAY))
-        writer.note(census)
+            scan = scan.newest(newest_rows, days=math.ceil(3 * model.labels.maturity / DAY))
+        writer.note(scan)
         first_time = cache(lambda role: oldest(source, getattr(source, role)))
-        labelled = cache(lambda: labels_by_day(source, census))
+        labelled = cache(lambda: labels_by_day(source, scan))
         regroup = _regroup(source, stored, before)
-        plan = Plan(model, census, stored, now, first_time, labelled, before, overwrite, regroup)
+        plan = Plan(model, scan, stored, now, first_time, labelled, before, overwrite, regroup)
         due = _recount(source, plan, writer, progress)
-        if due and (doubted := in_doubt(source, census)):
+        if due and (doubted := in_doubt(source, scan)):
             writer.note(doubted)
 
         with writer.reading() as reader:
             days = reader.days()
-            last_pass = _last_pass(now, census, days.values())
+            last_pass = _last_pass(now, scan, days.values())
             history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
-            afresh = last_census is None or last_census.generation != census.generation
+            afresh = last_scan is None or last_scan.generation != scan.generation
             why = causes(source, history, before.causes if before and not afresh else {})
             last_pass = replace(last_pass, feeds=feeds(history, before), causes=why)
             history = history.with_(last_pass=last_pass)
             findings = assess(history)
-            said = notes(history, findings, deleted=[day for day in stored if day not in days])
+            said = run_warnings(
+                history, findings, deleted=[day for day in stored if day not in days]
+            )
     writer.finish(last_pass, findings)
     recounted = [day for day in due if day in days and not days[day].held]
-    return Outcome(last_pass, findings, recounted, days, said)
+    return PassResult(last_pass, findings, recounted, days, said)
 
 
 def _recount(source: Source, plan: Plan, writer: Writer, progress: Progress) -> list[date]:
     due = plan.days()
     progress(0, len(due))
     batches = list(plan.batches(due, source.batch_rows))
-    present = [[day for day in batch if day in plan.census.days] for batch in batches]
+    present = [[day for day in batch if day in plan.scan.days] for batch in batches]
     with closing(recounts(source, present, plan.now)) as results:
         for batch, (summaries, totals) in zip(batches, results, strict=True):
             records = [r for day in batch if (r := plan.record(day, totals.get(day, DayTotals())))]
@@ -154,26 +156,26 @@ def refuse_to_go_back(model: Model, writer: Writer, as_of: float) -> None:
 def _regroup(source: Source, stored: dict[date, StoredDay], before: LastPass | None) -> bool:
     """Have the time settings changed, with every row of the last pass still in the source?"""
     model, whole = source.model, [day for day in stored.values() if not day.held]
-    calendar = settings_by_day(model)(day_of(0, model.timezone)).calendar
+    calendar = fingerprint_by_day(model)(day_of(0, model.timezone)).calendar
     moved = [day for day in whole if day.settings.calendar != calendar]
     if not moved or not before:
         return bool(moved)
     # Read in another zone, the newest rows of the last pass may now seem to be later than it.
     zones = (ZoneInfo(str(moved[-1].settings.calendar["timezone"])), model.predictions.timezone)
     old, new = (datetime.fromtimestamp(before.as_of, zone).replace(tzinfo=None) for zone in zones)
-    then = take_census(source, before.as_of + max(0, (old - new).total_seconds()))
+    then = scan_changes(source, before.as_of + max(0, (old - new).total_seconds()))
     return then.rows >= before.source_rows and then.label_rows >= before.source_label_rows
 
 
-def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastPass:
+def _last_pass(now: float, scan: ChangeScan, days: Collection[StoredDay]) -> LastPass:
     # A label with no time came no earlier than the day that it labels.
     firsts = (day.first_label or (day.labels and day.starts_at) for day in days)
     counted = {day.day: math.inf if day.held else day.predictions + day.repeats for day in days}
-    without_id = sum(max(0, seen.rows - counted.get(day, 0)) for day, seen in census.days.items())
+    without_id = sum(max(0, seen.rows - counted.get(day, 0)) for day, seen in scan.days.items())
     return LastPass(
         as_of=now,
-        source_rows=census.rows,
-        source_label_rows=census.label_rows,
+        source_rows=scan.rows,
+        source_label_rows=scan.label_rows,
         first_label=min(filter(None, firsts), default=None),
         last_label=max(filter(None, (day.last_label for day in days)), default=None),
         last_flagged_label=max(filter(None, (d.last_flagged_label for d in days)), default=None),
@@ -182,7 +184,7 @@ def _last_pass(now: float, census: Census, days: Collection[StoredDay]) -> LastP
         ),
         skipped={
             "prediction_without_id": int(without_id),
-            **census.skipped,
+            **scan.skipped,
             "repeated_prediction": sum(day.repeats for day in days),
             "unusable_score": sum(day.unusable_scores for day in days),
         },

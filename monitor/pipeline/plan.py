@@ -6,9 +6,9 @@ from datetime import date
 from functools import cached_property
 
 from monitor.config import Model
-from monitor.config.fingerprint import Settings, settings_by_day
+from monitor.config.fingerprint import Fingerprint, fingerprint_by_day
 from monitor.core.calendar import HOUR, day_end, day_start
-from monitor.core.summaries import Census, DayCensus, DayTotals
+from monitor.core.summaries import ChangeScan, DayTotals, ScannedDay
 from monitor.store.records import Hold, LastPass, StoredDay
 
 _BATCH_DAYS = 31
@@ -22,7 +22,7 @@ _ROUNDING = 1e-5  # seconds
 @dataclass(frozen=True)
 class Plan:
     model: Model
-    census: Census
+    scan: ChangeScan
     stored: dict[date, StoredDay]
     now: float
     oldest: Callable[[str], float | None]
@@ -42,9 +42,9 @@ class Plan:
                 return True
             if self.now < min(old.counted_at, old.ends_at):
                 return False  # counted by a pass whose clock was ahead; those rows are not lost
-            return old.fingerprint != self._fingerprint(day)
+            return old.revision != self._revision(day)
 
-        return sorted(filter(is_due, self.census.days.keys() | self.stored.keys()))
+        return sorted(filter(is_due, self.scan.days.keys() | self.stored.keys()))
 
     def batches(self, days: list[date], rows: int) -> Iterator[list[date]]:
         """Of about that many rows."""
@@ -93,11 +93,11 @@ class Plan:
     @cached_property
     def _half_is_gone(self) -> bool:
         """Where labels are rare, even an emptied table takes only a few from each day."""
-        before, census = self.before, self.census
+        before, scan = self.before, self.scan
         if before is None:
             return False
-        pairs = [(before.source_rows, census.rows), (before.source_label_rows, census.label_rows)]
-        if not census.is_small:
+        pairs = [(before.source_rows, scan.rows), (before.source_label_rows, scan.label_rows)]
+        if not scan.is_small:
             # A day's turn may come hours after the loss, so the stored days are the measure.
             stored = sum(day.labels for day in self.stored.values() if day.held != "retention")
             pairs.append((stored, sum(self.labels_by_day().values())))
@@ -111,23 +111,23 @@ class Plan:
         timed = old.first_label is not None and self.model.labels.time
         if timed and (first := self.oldest("labels")) is not None:
             return first <= (old.first_label or 0) + _ROUNDING
-        still_purged = old.held == "retention" and not self.census.is_small  # spares a costly look
+        still_purged = old.held == "retention" and not self.scan.is_small  # spares a costly look
         return not still_purged and any(day < old.day for day in self.labels_by_day())
 
     @cached_property
-    def _settings(self) -> Callable[[date], Settings]:
-        return settings_by_day(self.model)
+    def _settings(self) -> Callable[[date], Fingerprint]:
+        return fingerprint_by_day(self.model)
 
     def _held(self, old: StoredDay, hold: Hold) -> StoredDay:
         clock = (
             old.held_clock if old.held or not self.before else self.before.label_clock(self.model)
         )
         # A new hold is looked at once more: the rows may have been away for only a moment.
-        fingerprint = self._fingerprint(old.day) if old.held else ""
-        return replace(old, held=hold, held_clock=clock, fingerprint=fingerprint)
+        revision = self._revision(old.day) if old.held else ""
+        return replace(old, held=hold, held_clock=clock, revision=revision)
 
     def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
-        seen, end = self.census.days.get(day, DayCensus()), day_end(day, self.model.timezone)
+        seen, end = self.scan.days.get(day, ScannedDay()), day_end(day, self.model.timezone)
         return StoredDay(
             day=day,
             starts_at=day_start(day, self.model.timezone),
@@ -135,7 +135,7 @@ class Plan:
             matures_from=end if seen.dated else min(end, totals.last_hour + HOUR),
             dated=seen.dated,
             settings=self._settings(day),
-            fingerprint=self._fingerprint(day),
+            revision=self._revision(day),
             counted_at=self.now,
             predictions=totals.predictions,
             labels=totals.well_labelled,
@@ -152,13 +152,17 @@ class Plan:
 
     def _seen(self, label_time: float | None) -> float | None:
         """A label that came during the pass must not move the clock ahead of other days' counts."""
-        newest = self.census.newest_label
+        newest = self.scan.newest_label
         return label_time and newest and min(label_time, newest)
 
     def _rows(self, day: date) -> int:
-        return self.census.days.get(day, DayCensus()).rows
+        return self.scan.days.get(day, ScannedDay()).rows
 
-    def _fingerprint(self, day: date) -> str:
-        seen = self.census.days.get(day)
-        parts = [self._settings(day).digest, self.census.generation, seen.mark if seen else "gone"]
+    def _revision(self, day: date) -> str:
+        seen = self.scan.days.get(day)
+        parts = [
+            self._settings(day).digest,
+            self.scan.generation,
+            seen.checksum if seen else "gone",
+        ]
         return "-".join([*parts, *self.model.shadow_versions])  # shadows do not move the clocks

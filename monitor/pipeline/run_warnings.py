@@ -47,7 +47,7 @@ def causes(source: Source, history: History, known: Mapping[str, Cause]) -> dict
     return found
 
 
-def notes(history: History, findings: Findings, deleted: list[date]) -> dict[str, str]:
+def run_warnings(history: History, findings: Findings, deleted: list[date]) -> dict[str, str]:
     """By topic, so that a long-running process can say each one once."""
     zone, why = history.model.timezone, history.last_pass.causes
     said = {

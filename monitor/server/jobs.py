@@ -164,9 +164,9 @@ class Jobs:
         state.show(outcome.findings.snapshot)
         log.info("%s: %s", model.name, outcome, extra=about)
         # A note is logged when it first applies. Its gauge tells the rest.
-        for topic in outcome.notes.keys() - state.topics:
-            log.warning("%s: %s", model.name, outcome.notes[topic], extra=about)
-        state.topics = set(outcome.notes)
+        for topic in outcome.warnings.keys() - state.topics:
+            log.warning("%s: %s", model.name, outcome.warnings[topic], extra=about)
+        state.topics = set(outcome.warnings)
         return "success"
 
     def _show_stored(self, state: _ModelState) -> None:

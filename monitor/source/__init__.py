@@ -2,7 +2,7 @@
 
 from monitor.source.arrivals import arrivals
 from monitor.source.changes.counting import oldest
-from monitor.source.changes.scan import in_doubt, labels_by_day, take_census
+from monitor.source.changes.scan import in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, open_source
 from monitor.source.recount import recounts
 
@@ -14,5 +14,5 @@ __all__ = [
     "oldest",
     "open_source",
     "recounts",
-    "take_census",
+    "scan_changes",
 ]

@@ -8,12 +8,12 @@ from monitor.store.records import (
     Cause,
     Contents,
     Edition,
-    Figures,
     Findings,
     LastPass,
     Sample,
     StoredDay,
     Verdict,
+    ViewRows,
 )
 from monitor.store.writer import Writer
 
@@ -23,7 +23,6 @@ __all__ = [
     "Cause",
     "Contents",
     "Edition",
-    "Figures",
     "Findings",
     "LastPass",
     "Reader",
@@ -31,6 +30,7 @@ __all__ = [
     "Store",
     "StoredDay",
     "Verdict",
+    "ViewRows",
     "Writer",
     "open_store",
 ]

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from monitor.config.fingerprint import Settings
+from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Evidence, Explanation, Group, Status, Subject
 from monitor.core.feeds import Feed
-from monitor.core.summaries import Census, DayCensus, LabelSlot
+from monitor.core.summaries import ChangeScan, LabelBucket, ScannedDay
 from monitor.errors import AfterscoreError
 from monitor.store.records import Cause, Contents, Edition, LastPass, Sample, StoredDay, Verdict
 
@@ -55,9 +55,10 @@ class _Fields:
 
 _LABEL_TIMES = "first_label last_label last_flagged_label last_unflagged_label"
 _DAY = _Fields(
-    "day starts_at ends_at matures_from dated fingerprint counted_at predictions labels"
+    "day starts_at ends_at matures_from dated counted_at predictions labels"
     f" most_predictions most_labels repeats unusable_scores shared_ids {_LABEL_TIMES}"
-    " held held_clock"
+    " held held_clock",
+    fingerprint="revision",
 )
 _PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped")
 _FEED = _Fields("last_seen patience")
@@ -70,8 +71,8 @@ _EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
 _EXPLANATION = _Fields("parts base_rate_only")
 _ACCEPTANCE = _Fields("since alert of_class note")
 _SCAN = _Fields("as_of settings is_small label_rows newest_label skipped watched_since generation")
-_SCANNED_DAY = _Fields("rows dated mark label_rows")
-_LABEL_SLOT = _Fields("rows unmatched")
+_SCANNED_DAY = _Fields("rows dated label_rows", mark="checksum")
+_LABEL_BUCKET = _Fields("rows unmatched")
 _EDITION = _Fields("id week made_at scheduled as_of owed sent")
 _VERDICT = _Fields("model level changes actions", standing="summary")
 
@@ -83,7 +84,7 @@ def encode_day(day: StoredDay) -> Json:
     return _DAY.encode(day) | {"settings": day.settings.digest}
 
 
-def decode_day(row: Row, settings_by_digest: Mapping[str, Settings]) -> StoredDay:
+def decode_day(row: Row, settings_by_digest: Mapping[str, Fingerprint]) -> StoredDay:
     return StoredDay(**_DAY.decode(row), settings=settings_by_digest[row["settings"]])
 
 
@@ -186,21 +187,21 @@ def _decode_group(record: list[str] | None) -> Group | None:
     return Group(column=record[0], value=record[1]) if record else None
 
 
-def encode_census(census: Census) -> Json:
-    return _SCAN.encode(census) | {
+def encode_scan(scan: ChangeScan) -> Json:
+    return _SCAN.encode(scan) | {
         "version": 1,
-        "days": {str(day): _SCANNED_DAY.encode(seen) for day, seen in census.days.items()},
-        "label_slots": {at: _LABEL_SLOT.encode(slot) for at, slot in census.label_slots.items()},
+        "days": {str(day): _SCANNED_DAY.encode(seen) for day, seen in scan.days.items()},
+        "label_slots": {at: _LABEL_BUCKET.encode(slot) for at, slot in scan.label_buckets.items()},
     }
 
 
-def decode_census(record: Row) -> Census:
+def decode_scan(record: Row) -> ChangeScan:
     _version("a scan of the source", record, newest=1)
     days, slots = record["days"].items(), record["label_slots"].items()
-    return Census(
+    return ChangeScan(
         **_SCAN.decode(record),
-        days={date.fromisoformat(d): DayCensus(**_SCANNED_DAY.decode(seen)) for d, seen in days},
-        label_slots={int(at): LabelSlot(**_LABEL_SLOT.decode(slot)) for at, slot in slots},
+        days={date.fromisoformat(d): ScannedDay(**_SCANNED_DAY.decode(seen)) for d, seen in days},
+        label_buckets={int(at): LabelBucket(**_LABEL_BUCKET.decode(slot)) for at, slot in slots},
     )
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.config.fingerprint import Settings
+from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.summaries import Census
+from monitor.core.summaries import ChangeScan
 from monitor.store import codecs, tables
 from monitor.store.packing import Packed, unpack
 from monitor.store.records import LastPass, Sample, StoredDay
@@ -48,13 +48,13 @@ class Reader:
 
     def days(self) -> dict[date, StoredDay]:
         known = self._mine(tables.settings, tables.settings.c.digest, tables.settings.c.text)
-        settings = {digest: Settings(text) for digest, text in self.connection.execute(known)}
+        settings = {digest: Fingerprint(text) for digest, text in self.connection.execute(known)}
         rows = self.connection.execute(self._mine(tables.days, *tables.days.c).order_by("day"))
         return {row["day"]: codecs.decode_day(row, settings) for row in rows.mappings()}
 
-    def census(self) -> Census | None:
-        text = self.connection.scalar(self._mine(tables.censuses, tables.censuses.c.census))
-        return codecs.decode_census(json.loads(text)) if text else None
+    def scan(self) -> ChangeScan | None:
+        text = self.connection.scalar(self._mine(tables.scans, tables.scans.c.census))
+        return codecs.decode_scan(json.loads(text)) if text else None
 
     def summary(self, name: str, days: Collection[date] | None = None) -> pd.DataFrame:
         """One of the `Summaries`. Its `day` and its text columns are categorical."""

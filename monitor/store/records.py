@@ -8,7 +8,7 @@ from uuid import uuid4
 import pandas as pd
 
 from monitor.config import Model
-from monitor.config.fingerprint import Settings
+from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.feeds import Feed
 
@@ -23,8 +23,8 @@ class StoredDay:
     matures_from: int
     """The end of its last hour with predictions, or of the day if it is `dated`."""
     dated: bool
-    settings: Settings
-    fingerprint: str
+    settings: Fingerprint
+    revision: str
     """The source and the settings when we last looked, whether or not the counts were replaced."""
     counted_at: float
     predictions: int
@@ -87,7 +87,7 @@ class Sample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Figures:
+class ViewRows:
     """A revision of the rows behind the SQL views."""
 
     signatures: dict[str, int]
@@ -105,7 +105,7 @@ class Findings:
     acceptances: list[Acceptance]
     statuses: list[Status]
     snapshot: list[Sample]
-    figures: Figures
+    figures: ViewRows
 
 
 Level = Literal["act", "watch", "unknown", "steady"]

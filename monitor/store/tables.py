@@ -77,7 +77,7 @@ reports = sa.Table(
     *_required(sa.Text, "page"),
 )
 
-censuses = sa.Table(
+scans = sa.Table(
     "afterscore_censuses",
     metadata,
     sa.Column("model", sa.Text, primary_key=True),

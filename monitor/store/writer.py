@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.summaries import Census, Summaries
+from monitor.core.summaries import ChangeScan, Summaries
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
@@ -52,12 +52,12 @@ class Writer:
             self._delete(tables.counts, tables.counts.c.day.in_(recounted))
             self._insert(tables.counts, counts)
 
-    def note(self, census: Census) -> None:
+    def note(self, scan: ChangeScan) -> None:
         """Before any recount, so that a pass which is cut short loses nothing that it has found."""
-        text = json.dumps(codecs.encode_census(census))
+        text = json.dumps(codecs.encode_scan(scan))
         with self.connection.begin():
-            self._delete(tables.censuses)
-            self._insert(tables.censuses, [{"census": text}])
+            self._delete(tables.scans)
+            self._insert(tables.scans, [{"census": text}])
 
     def finish(self, last_pass: LastPass, findings: Findings) -> None:
         row = codecs.encode_pass(last_pass) | {

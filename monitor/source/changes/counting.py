@@ -11,7 +11,7 @@ from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.rows import among, flag, holds, ids, label_rows, prediction_rows, same_id
 
-SLOT = 900
+BUCKET = 900
 """Every zone's days start on a quarter hour, so these slots add up to days in any of them."""
 NO_TIME, FUTURE, _NO_PREDICTION = -1, -2, -3
 _CHECKSUM_RANGE = 2**61
@@ -146,5 +146,5 @@ def _least(source: Source, rows: sa.Subquery) -> list[float]:
 
 
 def _slot(source: Source, at: Sql, now: float) -> Sql:
-    slot = source.dialect.whole(at / float(SLOT)) * SLOT
+    slot = source.dialect.whole(at / float(BUCKET)) * BUCKET
     return sa.case((at.between(EARLIEST, now), slot), (at > now, FUTURE), else_=NO_TIME)

@@ -14,11 +14,11 @@ import sqlalchemy as sa
 
 from monitor.config.fingerprint import reading_digest
 from monitor.core.calendar import day_end, day_of, day_start, days_between
-from monitor.core.summaries import Census, DayCensus
+from monitor.core.summaries import ChangeScan, ScannedDay
 from monitor.errors import AfterscoreError
 from monitor.source.changes import counting, recent_labels
 from monitor.source.changes.counting import FUTURE, NO_TIME
-from monitor.source.changes.recheck_schedule import days_in_turn, watched_since
+from monitor.source.changes.recheck_schedule import days_to_recheck, watched_since
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST
 from monitor.source.rows import Span, merged, timed_in
@@ -29,47 +29,47 @@ SMALL = 250_000
 _MOST_DAYS_BY_INDEX = 1500
 
 
-def take_census(
+def scan_changes(
     source: Source,
     now: float,
-    last: Census | None = None,
+    last: ChangeScan | None = None,
     *,
     full: bool = False,
     also: Collection[date] = (),
-) -> Census:
+) -> ChangeScan:
     """`full` begins a new generation. The days in `also` are counted whatever their age."""
     if last and last.settings != reading_digest(source.model):
         last = None
     if last and not (last.is_small or full):
         return _revised(source, now, last, also)
-    census = _whole(source, now, checksum=bool(last and last.is_small))
-    if census.is_small and not (last and last.is_small):
-        census = _whole(source, now, checksum=True)
+    scan = _whole(source, now, checksum=bool(last and last.is_small))
+    if scan.is_small and not (last and last.is_small):
+        scan = _whole(source, now, checksum=True)
     # A full recount is noted here and not in the pass, so that it too resumes.
-    return replace(census, generation=_new_mark() if full or not last else last.generation)
+    return replace(scan, generation=_new_checksum() if full or not last else last.generation)
 
 
-def in_doubt(source: Source, census: Census) -> Census | None:
+def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
     """A census that recounts everything, if a small source has lost labels since this one.
 
     A reload that ends with the same rows would otherwise hide what a recount saw meanwhile.
     """
-    if not census.is_small:
+    if not scan.is_small:
         return None  # its days take turns anyway
-    told = source.frame(counting.labels_by_slot(source, census.as_of, sa.true(), census.as_of))
-    shrunk = told.loc[told["slot"] != FUTURE, "n"].sum() < census.label_rows
-    return replace(census, generation=_new_mark()) if shrunk else None
+    told = source.frame(counting.labels_by_slot(source, scan.as_of, sa.true(), scan.as_of))
+    shrunk = told.loc[told["slot"] != FUTURE, "n"].sum() < scan.label_rows
+    return replace(scan, generation=_new_checksum()) if shrunk else None
 
 
-def labels_by_day(source: Source, census: Census) -> dict[date, int]:
+def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
     """By the day of their prediction. For a large source this joins every label."""
-    if all(day.label_rows is not None for day in census.days.values()):
-        return {day: seen.label_rows for day, seen in census.days.items() if seen.label_rows}
-    every = counting.labels_by_prediction(source, census.as_of, sa.true(), checksum=False)
+    if all(day.label_rows is not None for day in scan.days.values()):
+        return {day: seen.label_rows for day, seen in scan.days.items() if seen.label_rows}
+    every = counting.labels_by_prediction(source, scan.as_of, sa.true(), checksum=False)
     return {day: x["n"] for day, x in counting.by_day(source, source.frame(every), n="sum").items()}
 
 
-def _whole(source: Source, now: float, *, checksum: bool) -> Census:
+def _whole(source: Source, now: float, *, checksum: bool) -> ChangeScan:
     made, days = _count_predictions(source, now, None, set(), checksum=checksum)
     told = source.frame(counting.labels_by_slot(source, now, sa.true(), now))
     skipped = _skipped(made, told)
@@ -87,17 +87,19 @@ def _whole(source: Source, now: float, *, checksum: bool) -> Census:
         labels = counting.by_day(source, traced, n="sum", checksum="sum")
         for day, seen in days.items():
             rows, total = labels.get(day, {"n": 0, "checksum": 0}).values()
-            days[day] = replace(seen, mark=f"{seen.mark}-{rows:x}-{total:x}", label_rows=rows)
+            days[day] = replace(
+                seen, checksum=f"{seen.checksum}-{rows:x}-{total:x}", label_rows=rows
+            )
         unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
     if not is_small:
         slots = recent_labels.begin(source, now, told, since)
         unmatched = sum(slot.unmatched for slot in slots.values())
     skipped["label_without_prediction"] = unmatched
     settings = reading_digest(source.model)
-    return Census(now, settings, is_small, days, label_rows, newest, skipped, slots, since)
+    return ChangeScan(now, settings, is_small, days, label_rows, newest, skipped, slots, since)
 
 
-def _revised(source: Source, now: float, last: Census, also: Collection[date]) -> Census:
+def _revised(source: Source, now: float, last: ChangeScan, also: Collection[date]) -> ChangeScan:
     zone, since = source.model.timezone, watched_since(source, now, last.newest_label)
     where = counting.since_or_stray(source, source.labels, since)
     told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
@@ -106,23 +108,25 @@ def _revised(source: Source, now: float, last: Census, also: Collection[date]) -
     both = max(since or 0, last.watched_since or 0)
     had, has = (
         sum(slot.rows for start, slot in each.items() if recent_labels.is_watched(start, both))
-        for each in (last.label_slots, slots)
+        for each in (last.label_buckets, slots)
     )
 
-    due = touched.union(days_in_turn(source, now, last), also)
+    due = touched.union(days_to_recheck(source, now, last), also)
     young = watched_since(source, now, day_start(max(last.days), zone) if last.days else None)
     first = day_of(young, zone) if young else None
     made, counted = _count_predictions(source, now, first, due, checksum=False)
     days = {day: old for day, old in last.days.items() if first and day < first and day not in due}
     for day, seen in counted.items():
         old = last.days.get(day)
-        days[day] = old if old and old.rows == seen.rows else replace(seen, mark=_new_mark())
+        days[day] = (
+            old if old and old.rows == seen.rows else replace(seen, checksum=_new_checksum())
+        )
 
     if not source.model.labels.time:
         open_since = last.as_of - source.model.labels.maturity
         due |= {day for day in days if day_end(day, zone) > open_since}
-    mark = _new_mark()
-    days |= {day: replace(days[day], mark=mark) for day in due & days.keys()}
+    new_checksum = _new_checksum()
+    days |= {day: replace(days[day], checksum=new_checksum) for day in due & days.keys()}
     unmatched = sum(slot.unmatched for slot in slots.values())
     skipped = _skipped(made, told) | {"label_without_prediction": unmatched}
     return replace(
@@ -133,21 +137,21 @@ def _revised(source: Source, now: float, last: Census, also: Collection[date]) -
         watched_since=since,
         newest_label=_newest(told) or last.newest_label,
         skipped=skipped,
-        label_slots=slots,
+        label_buckets=slots,
     )
 
 
 def _count_predictions(
     source: Source, now: float, first: date | None, also: set[date], *, checksum: bool
-) -> tuple[pd.DataFrame, dict[date, DayCensus]]:
+) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
     """The days from `first` on and those in `also`; and slots that include the rows of no day."""
     table, zone = source.predictions, source.model.timezone
     earlier = {day for day in also if first and day < first}
     by_index = [] if checksum else _days_for_the_index(source, now, first)
-    days: dict[date, DayCensus] = {}
+    days: dict[date, ScannedDay] = {}
     if by_index:
         days = {
-            d: DayCensus(n) for d, n in counting.rows_by_day(source, [*by_index, *earlier]) if n
+            d: ScannedDay(n) for d, n in counting.rows_by_day(source, [*by_index, *earlier]) if n
         }
         before = EARLIEST if first == by_index[0] else day_start(by_index[0], zone)
         where = counting.since_or_stray(source, table, day_end(by_index[-1], zone), before)
@@ -159,8 +163,8 @@ def _count_predictions(
     made = source.frame(counting.predictions_by_slot(source, now, where, checksum=checksum))
     for day, found in counting.by_day(source, made, n="sum", dated="max", checksum="sum").items():
         if not first or day >= first or day in earlier:
-            mark = f"{found['n']:x}-{found['checksum']:x}"
-            days.setdefault(day, DayCensus(found["n"], bool(found["dated"]), mark))
+            new_checksum = f"{found['n']:x}-{found['checksum']:x}"
+            days.setdefault(day, ScannedDay(found["n"], bool(found["dated"]), new_checksum))
     return made, dict(sorted(days.items()))
 
 
@@ -189,7 +193,7 @@ def _newest(told: pd.DataFrame) -> float | None:
     return float(times.max()) if len(times) else None
 
 
-def _new_mark() -> str:
+def _new_checksum() -> str:
     return uuid4().hex[:12]
 
 
