@@ -17,7 +17,7 @@ from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
 from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, DelayCurve, latest
-from monitor.drift.cube import BAD_LABEL, MISSED, NO_LABEL, RIGHT, WRONG, CountCube
+from monitor.drift.cube import MISSED, RIGHT, WRONG, CountCube
 from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 
 MOST_VALUES = 100
@@ -86,7 +86,7 @@ class DriftInput:
             rows, "slot", "hour", "decision", "outcome", "n"
         )
         assumed = (outcome == UNLABELLED) & self.observed.policy.silence_is_negative[decision]
-        kind = np.select([outcome >= 0, assumed], [outcome, NEGATIVE], estimate.UNLABELLED)
+        kind = np.select([outcome >= 0, assumed], [outcome, NEGATIVE], PENDING)
         counts = np.zeros((2, 3, len(rows)))
         counts[decision, kind, np.arange(len(rows))] = n
         return self._estimator.figures(counts, windows, slot, self.observed.cube.day(hour))
@@ -108,7 +108,7 @@ class DriftInput:
         hour, decision, truth, n = (column[used] for column in _for_cube(scores))
         bins, distinct = pd.factorize(scores["bin"].to_numpy()[used] // _FINE_BINS_IN_ONE)
         shape = (2, 3, self.observed.today + 1, len(distinct))
-        kind = np.where(truth >= 0, truth, estimate.UNLABELLED)
+        kind = np.where(truth >= 0, truth, PENDING) % 3
         places = np.ravel_multi_index(
             (decision, kind, self.observed.cube.day(hour), bins), shape, "clip"
         )
@@ -161,6 +161,4 @@ def _decided(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _for_cube(rows: pd.DataFrame) -> list[Ints]:
     """Time, predicted class, true class and count."""
-    hour, decision, outcome, n = integers(rows, "hour", "decision", "outcome", "n")
-    silent = (outcome == PENDING) | (outcome == UNLABELLED)
-    return [hour, decision, np.select([outcome >= 0, silent], [outcome, NO_LABEL], BAD_LABEL), n]
+    return integers(rows, "hour", "decision", "outcome", "n")

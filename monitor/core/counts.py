@@ -9,9 +9,18 @@ from monitor.core.arrays import Bools, Ints
 
 Silence = Literal["negative", "negative_if_unflagged", "sampled"]
 
-# A tally is a confusion matrix with four more rows and one more column, indexed from the end.
-PENDING, UNLABELLED, UNKNOWN_LABEL, CONFLICTING_LABELS = range(-4, 0)
+# Everywhere, from the SQL to the detectors, a class is its index in the model's classes. These
+# codes stand in where there is none. Being negative, they also index an array from its end.
+PENDING = -1
+"""The row has no label so far."""
+UNLABELLED = -2
+"""The row has no label, and is older than the maturity, so none is expected any more."""
+UNKNOWN_LABEL = -3
+"""The row's label names no class."""
+CONFLICTING_LABELS = -4
+"""The row's newest labels disagree."""
 NO_DECISION = -1
+"""In place of a predicted class: neither a logged decision nor a score gives one."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class ConfusionCounts:
     @property
     def labelled(self) -> Ints:
         """[..., true class, predicted class]"""
-        return self.counts[..., :PENDING, :NO_DECISION]
+        return self.counts[..., :CONFLICTING_LABELS, :NO_DECISION]
 
     @property
     def pending(self) -> Ints:
@@ -71,7 +80,7 @@ class ConfusionCounts:
     @property
     def mislabelled(self) -> Ints:
         """Rows that are invalid by their label."""
-        return _sum(self.counts[..., UNKNOWN_LABEL:, :NO_DECISION], -2)
+        return _sum(self.counts[..., CONFLICTING_LABELS:UNLABELLED, :NO_DECISION], -2)
 
     @property
     def decided(self) -> Ints:

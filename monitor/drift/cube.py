@@ -8,9 +8,7 @@ import numpy as np
 from monitor.core.alerts import Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
-
-NO_LABEL, BAD_LABEL = -1, -2
-"""In place of a true class."""
+from monitor.core.counts import UNLABELLED
 
 RIGHT, WRONG, SILENT, BAD = range(4)
 MISSED = 2
@@ -77,4 +75,4 @@ class CountCube:
 
 def _outcome(predicted: Ints, actual: Ints) -> Ints:
     labelled = np.where(actual == predicted, RIGHT, WRONG)
-    return np.where(actual >= 0, labelled, np.where(actual == NO_LABEL, SILENT, BAD))
+    return np.where(actual >= 0, labelled, np.where(actual >= UNLABELLED, SILENT, BAD))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.counts import PENDING
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cube import RIGHT, SILENT, WRONG
 from monitor.drift.reference import dispersion
@@ -19,7 +20,8 @@ _PRIOR_STRENGTH = 4  # before any label is in, the level is 1, give or take a ha
 _LEVEL_NOISE, _CURVE_NOISE = 0.09, 0.04
 _Z90 = 1.645
 
-NEGATIVE, POSITIVE, UNLABELLED = range(3)
+NEGATIVE, POSITIVE = range(2)
+"""Arrays here have an axis of three outcomes: these two, and then PENDING for no usable label."""
 
 
 class Estimate(NamedTuple):
@@ -39,11 +41,11 @@ class Estimator:
     dispersion: Floats
 
     def figures(self, counts: Floats, windows: int, window: Ints, day: Ints) -> dict[str, Estimate]:
-        """`counts` is [predicted, NEGATIVE to UNLABELLED, slot], with each slot's window and day.
+        """`counts` is [predicted, outcome, slot], with each slot's window and day.
 
         Rows that are taken as negative belong under NEGATIVE.
         """
-        unlabelled = counts[:, UNLABELLED]
+        unlabelled = counts[:, PENDING]
         rows, known, unknown, due = (
             np.array([np.bincount(window, column, windows) for column in part])
             for part in (
@@ -72,13 +74,13 @@ class Estimator:
 
 
 def daily_counts(observed: CountsAsOf) -> Floats:
-    """[predicted, NEGATIVE to UNLABELLED, day]"""
+    """[predicted, outcome, day]"""
     daily = observed.cube.daily[..., : observed.today + 1]
     return np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
 
 
 def estimator(observed: CountsAsOf, binned: Floats) -> Estimator | None:
-    """`binned` is [predicted, NEGATIVE to UNLABELLED, day, score bin], and may leave rows out.
+    """`binned` is [predicted, outcome, day, score bin], and may leave rows out.
 
     None where there is no reference: too few settled days, or labels with no time.
     """

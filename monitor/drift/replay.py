@@ -10,9 +10,9 @@ import numpy as np
 from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import LabelPolicy
+from monitor.core.counts import PENDING, LabelPolicy
 from monitor.drift.as_of import CountsAsOf
-from monitor.drift.cube import NO_LABEL, CountCube
+from monitor.drift.cube import CountCube
 from monitor.drift.detectors.run import EVERY_ALERT, run_detectors
 from monitor.metrics.maturity import Maturity
 
@@ -50,7 +50,7 @@ class Timeline:
 
     def __post_init__(self) -> None:
         changes = self.changes = self.changes.pick(self.changes.known_at.argsort(kind="stable"))
-        labels = (changes.group == WHOLE_MODEL) & (changes.actual != NO_LABEL) & (changes.n > 0)
+        labels = (changes.group == WHOLE_MODEL) & (changes.actual != PENDING) & (changes.n > 0)
         self._arrivals = {
             "all": changes.known_at[labels],
             "flagged": changes.known_at[labels & (changes.predicted == 1)],

@@ -11,7 +11,7 @@ from monitor.analysis.history import integers
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
-from monitor.drift.cube import BAD_LABEL, NO_LABEL, CountCube
+from monitor.drift.cube import CountCube
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline, replay
 from monitor.source import arrivals, open_source, scan_changes
 
@@ -95,5 +95,4 @@ def _by_group(model: Model, events: pd.DataFrame) -> pd.DataFrame:
 def _changes(events: pd.DataFrame) -> Changes:
     moved = events[events["previous"].notna()]
     both = pd.concat([events, moved.assign(actual=moved["previous"], n=-moved["n"])])
-    both["actual"] = both["actual"].where(both["actual"] >= NO_LABEL, BAD_LABEL)
     return Changes(*integers(both, *Changes._fields))

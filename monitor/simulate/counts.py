@@ -7,8 +7,8 @@ import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import LabelPolicy
-from monitor.drift.cube import NO_LABEL, CountCube
+from monitor.core.counts import PENDING, LabelPolicy
+from monitor.drift.cube import CountCube
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
 
 MONDAY = 20_003 * DAY
@@ -71,7 +71,7 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
             due[(due >= first * 24) & (due < last * 24)] = last * 24
         cells, n = np.unique(made * 2**20 + due.astype(np.int64) + 1, return_counts=True)
         known_at, time = MONDAY + cells % 2**20 * HOUR, starts[cells // 2**20]
-        moves = [(actual, n), (NO_LABEL, -n)]
+        moves = [(actual, n), (PENDING, -n)]
         return np.hstack([block(known_at, time, predicted, to, count) for to, count in moves])
 
     def reviews(counts: Ints, actual: int, mean: float) -> Ints:
@@ -80,8 +80,8 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
 
     longest = min(45, scenario.maturity_days)
     changes = [
-        block(starts + HOUR, starts, 1, NO_LABEL, right + wrong),
-        block(starts + HOUR, starts, 0, NO_LABEL, missed + genuine),
+        block(starts + HOUR, starts, 1, PENDING, right + wrong),
+        block(starts + HOUR, starts, 0, PENDING, missed + genuine),
         reviews(right, 1, scenario.right_hours),
         reviews(wrong, 0, scenario.wrong_hours),
         labels(missed, 0, 1, lambda n: 24 * longest * (1 + 8 * rng.beta(1.5, 3, n)) / 9),

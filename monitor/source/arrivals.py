@@ -7,7 +7,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.calendar import HOUR
-from monitor.source.classes import ABSENT
+from monitor.core.counts import PENDING
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
@@ -40,13 +40,13 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         hour.label("hour"),
         (hour + HOUR).label("known_at"),
         sa.cast(sa.null(), sa.Integer).label("previous"),
-        sa.literal(ABSENT).label("actual"),
+        sa.literal(PENDING).label("actual"),
     )
     labelling = sa.select(
         *shared,
         hour,
         hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
-        sa.func.coalesce(before, ABSENT),
+        sa.func.coalesce(before, PENDING),
         told.c.actual,
     ).select_from(made.join(told, same_id(source, made, told)))
     events = sa.union_all(making, labelling).cte()

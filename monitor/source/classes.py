@@ -6,11 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.core.counts import PENDING, UNKNOWN_LABEL
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Column, Kind, Sql
-
-# A class is its index in the model's classes. These stand in where there is none.
-ABSENT, UNKNOWN, CONFLICTING = -1, -2, -3
 
 NO = ("0", "false", "f", "no", "n")
 YES = ("1", "true", "t", "yes", "y")
@@ -27,11 +25,11 @@ def true_class(source: Source) -> Sql:
     if not config.label:
         return sa.literal(1)
     column = source.labels.column("label", config.label)
-    return _class_in(source, column, dict.fromkeys(config.ignore, ABSENT))
+    return _class_in(source, column, dict.fromkeys(config.ignore, PENDING))
 
 
 def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
-    """The class that a value spells: its index, ABSENT or UNKNOWN."""
+    """The class that a value spells: its index, PENDING for none, or UNKNOWN_LABEL."""
     model = source.model
     names = model.classes if model.listed_classes else ("0", "1")
     fold_case = len({name.lower() for name in names}) == len(names)
@@ -40,7 +38,7 @@ def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
         members = [i for i, name in enumerate(names) if name.lower() in family]
         if model.binary and len(members) == 1:
             codes |= dict.fromkeys(family, members[0])
-    codes |= {name: i for i, name in enumerate(names)} | {"": ABSENT, **more}
+    codes |= {name: i for i, name in enumerate(names)} | {"": PENDING, **more}
     numbers = {
         int(name): i for name, i in codes.items() if re.fullmatch(r"0|-?[1-9]\d{0,17}", name)
     }
@@ -51,7 +49,7 @@ def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
         value = sa.func.lower(value)
         # Some databases lower ASCII letters only.
         codes = {s: i for k, i in codes.items() for s in (k.lower(), k.encode().lower().decode())}
-    spelt = sa.case(codes, value=sa.func.coalesce(value, ""), else_=UNKNOWN)
+    spelt = sa.case(codes, value=sa.func.coalesce(value, ""), else_=UNKNOWN_LABEL)
 
     # Nearly all values are spelt plainly, and need not become text, be trimmed and be lowered.
     plain: dict[Any, int] = {}

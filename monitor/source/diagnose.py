@@ -5,7 +5,8 @@ from collections.abc import Callable
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.source.classes import UNKNOWN, logged_decision, true_class
+from monitor.core.counts import UNKNOWN_LABEL
+from monitor.source.classes import logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
 from monitor.source.rows import filled, keys, usable
@@ -51,11 +52,11 @@ def cause(source: Source, topic: str, *, some_match: bool) -> str:
     match topic:
         case "unknown_label" if source.model.labels.label:
             column = told.column("label", source.model.labels.label)
-            odd = true_class(source) == UNKNOWN
+            odd = true_class(source) == UNKNOWN_LABEL
             return _values(source, told, column, odd, "list classes, or add it to labels.ignore")
         case "no_decision" if config.predicted:
             column = made.column("predicted", config.predicted)
-            odd = logged_decision(source) == UNKNOWN
+            odd = logged_decision(source) == UNKNOWN_LABEL
             return _values(
                 source, made, column, odd, "list classes, or map it in predictions.decisions"
             )

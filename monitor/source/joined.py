@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.core.calendar import HOUR, day_end, day_start
-from monitor.source.classes import ABSENT, CONFLICTING
+from monitor.core.counts import CONFLICTING_LABELS, NO_DECISION, PENDING
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.rows import (
@@ -59,7 +59,7 @@ class Batch:
     def joined(self) -> sa.CTE:
         """The columns of `predictions`, with `actual` and `labelled_at`."""
         made, told = self.predictions().subquery(), self.verdicts()
-        actual = sa.func.coalesce(told.c.actual, ABSENT).label("actual")
+        actual = sa.func.coalesce(told.c.actual, PENDING).label("actual")
         own = (column for column in made.c if not column.name.startswith("id"))
         select = sa.select(*own, actual, told.c.at.label("labelled_at"))
         return select.select_from(made.outerjoin(told, same_id(self.source, made, told))).cte()
@@ -77,10 +77,10 @@ class Batch:
         carried = {name: usable(model, rows.c[name]) for name in scores}
         carried |= {name: rows.c[name] for name in segments}
         if self.ids_repeat:
-            predicted = _unanimous(predicted, otherwise=ABSENT)
+            predicted = _unanimous(predicted, otherwise=NO_DECISION)
             carried = {name: sa.func.max(sql) for name, sql in carried.items()}
             carried["copies"] = sa.func.count()
-        carried["predicted"] = sa.func.coalesce(predicted, ABSENT)
+        carried["predicted"] = sa.func.coalesce(predicted, NO_DECISION)
         select = sa.select(*identity, *(sql.label(name) for name, sql in carried.items()))
         return select.group_by(*identity) if self.ids_repeat else select
 
@@ -184,7 +184,7 @@ def _by_rank(source: Source, labels: sa.Subquery, *, every_time: bool) -> sa.Sub
         *ids(source, labels), *labels.c["at", "actual"], place.label("place")
     ).subquery()
     identity = [*ids(source, ranked), ranked.c.at]
-    actual = _unanimous(ranked.c.actual, otherwise=CONFLICTING).label("actual")
+    actual = _unanimous(ranked.c.actual, otherwise=CONFLICTING_LABELS).label("actual")
     return sa.select(*identity, actual).where(ranked.c.place == 1).group_by(*identity).subquery()
 
 
@@ -193,7 +193,7 @@ def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
     micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
     moment = (micros * _ROOM_FOR_A_CLASS).label("moment")
     keyed = source.dialect.once(sa.select(*ids(source, labels), labels.c.actual, moment))
-    code = keyed.c.actual - CONFLICTING  # never negative
+    code = keyed.c.actual - CONFLICTING_LABELS  # never negative
     up, down = (sa.func.max(keyed.c.moment + x) for x in (code, _ROOM_FOR_A_CLASS - 1 - code))
     newest = sa.select(*ids(source, keyed), up.label("up"), down.label("down"))
     found = newest.group_by(*ids(source, keyed)).subquery()
@@ -202,7 +202,7 @@ def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
         found.c.up % _ROOM_FOR_A_CLASS,
         _ROOM_FOR_A_CLASS - 1 - found.c.down % _ROOM_FOR_A_CLASS,
     )
-    actual = sa.case((highest == lowest, highest), else_=0) + CONFLICTING
+    actual = sa.case((highest == lowest, highest), else_=0) + CONFLICTING_LABELS
     at = sa.cast(sa.func.nullif(found.c.up - highest, 0), sa.Double) / (_ROOM_FOR_A_CLASS * 1e6)
     return sa.select(*ids(source, found), at.label("at"), actual.label("actual")).subquery()
 

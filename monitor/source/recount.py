@@ -13,9 +13,9 @@ import pandas as pd
 from monitor.config import Model
 from monitor.core.arrays import Floats
 from monitor.core.calendar import day_start
+from monitor.core.counts import CONFLICTING_LABELS, PENDING, UNKNOWN_LABEL
 from monitor.core.summaries import MOST_STORED_VALUES, NOTHING, DayTotals, Summaries
 from monitor.errors import AfterscoreError
-from monitor.source.classes import ABSENT, CONFLICTING, UNKNOWN
 from monitor.source.connection import Source
 from monitor.source.grouping import CELLS, DELAYS, SCORES, SEGMENTS, summaries
 from monitor.source.joined import Batch
@@ -114,7 +114,11 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
         indexes = np.maximum(np.asarray(codes, dtype=np.int64), -1) + 1
         return pd.Categorical.from_codes(indexes, pd.Index([NOTHING, *names]))
 
-    faults = [found["predicted"] < 0, found["actual"] == UNKNOWN, found["actual"] == CONFLICTING]
+    faults = [
+        found["predicted"] < 0,
+        found["actual"] == UNKNOWN_LABEL,
+        found["actual"] == CONFLICTING_LABELS,
+    ]
     reasons = ["no_decision", "unknown_label", "conflicting_labels"]
     found = found.assign(
         predicted=named(found["predicted"], model.classes),
@@ -144,7 +148,7 @@ def _totals(cells: dict[str, Floats]) -> DayTotals:
     n, actual, last = cells["n"], cells["actual"], cells["maximum"]
     return DayTotals(
         predictions=int(n.sum()),
-        labelled=int(n[actual != ABSENT].sum()),
+        labelled=int(n[actual != PENDING].sum()),
         well_labelled=int(n[actual >= 0].sum()),
         repeats=int(cells["repeats"].sum()),
         last_hour=int(cells["bucket"].max()),

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from monitor.config import Model
+from monitor.core.counts import PENDING
 from monitor.core.summaries import NO_VALUE
-from monitor.source.classes import ABSENT, logged_decision, true_class
+from monitor.source.classes import logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
 
@@ -104,7 +105,7 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
         *(column for column in rows.c if column.name not in ("at", "has_time")),
         at.label("at"),
         sa.case((at.is_(None), rows.c.has_time), else_=0).label("bad_time"),
-    ).where(holds(rows.c.actual != ABSENT))
+    ).where(holds(rows.c.actual != PENDING))
 
 
 def decision(model: Model, rows: sa.FromClause) -> Sql:
