@@ -7,15 +7,8 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from monitor.core.counts import (
-    PENDING,
-    UNKNOWN_LABEL,
-    UNLABELLED,
-    ConfusionCounts,
-    Costs,
-    LabelPolicy,
-    SparseCounts,
-)
+from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, ConfusionCounts, SparseCounts
+from monitor.core.labels import Costs, LabelPolicy
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.intervals import intervals
 from monitor.metrics.matrix import MetricKey

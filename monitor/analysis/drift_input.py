@@ -57,11 +57,8 @@ class DriftInput:
         final_until[cube.day(*integers(days, "starts_at"))] = np.where(
             waits_for_its_end, -np.inf, days["final_until"]
         )
-        clocks = (last_pass.last_flagged_label, last_pass.last_unflagged_label)
-        if not model.binary:
-            clocks = (last_pass.last_label, last_pass.last_label)
-        maturity, now = model.labels.maturity, last_pass.as_of
-        return CountsAsOf(cube, model.label_policy, maturity, now, final_until, *clocks)
+        now, times = last_pass.as_of, last_pass.label_times
+        return CountsAsOf(cube, model.label_policy, now, final_until, times)
 
     @cached_property
     def delay_curves(self) -> dict[str, DelayCurve]:

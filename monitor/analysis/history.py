@@ -25,7 +25,6 @@ from monitor.core.counts import (
 )
 from monitor.core.summaries import NOTHING
 from monitor.errors import AfterscoreError
-from monitor.metrics.maturity import Maturity
 from monitor.store import LastPass, Reader, StoredDay
 
 
@@ -137,8 +136,7 @@ class History:
     @cached_property
     def calendar(self) -> pd.DataFrame:
         """By stored day: its edges, and the instant up to which its hours are final."""
-        labels, clock = self.model.labels, self.last_pass.label_clock(self.model)
-        maturity = Maturity(labels.maturity, self.last_pass.first_label, labels.complete)
+        clock = self.last_pass.label_clock(self.model)
         columns = ["starts_at", "ends_at", "matures_from", "dated"]
         stored = self.days.values()
         days = pd.DataFrame(
@@ -148,8 +146,9 @@ class History:
             index=pd.Index(list(self.days), dtype=object),
             columns=columns,
         )
-        days["final_until"] = maturity.final_until(
+        days["final_until"] = self.model.label_policy.final_until(
             np.array([day.held_clock if day.held else clock for day in stored], dtype=float),
+            self.last_pass.label_times,
             days["ends_at"].to_numpy(np.int64),
             np.array([day.labels > 0 for day in stored], dtype=bool),
         )

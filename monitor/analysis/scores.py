@@ -10,7 +10,7 @@ import numpy as np
 from monitor.analysis.history import History
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
-from monitor.core.counts import LabelPolicy
+from monitor.core.labels import LabelPolicy
 from monitor.metrics.calibration import brier, reliability
 from monitor.metrics.compute import MetricValues
 from monitor.metrics.histogram import Groups, Histogram

@@ -11,7 +11,7 @@ from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.psi import ScoreShift, shift
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.histogram import Histogram
-from monitor.metrics.matrix import MetricKey, row_weights
+from monitor.metrics.matrix import MetricKey
 from monitor.metrics.ranking import too_coarse
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 
@@ -142,7 +142,7 @@ def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
     assert groups is not None
     tally = groups.tally(policy)
     counted = tally.matrix(policy).astype(float)
-    weighted, volume = counted * row_weights(tally, policy), int(tally.decided[1]) / len(days)
+    weighted, volume = counted * tally.weights(policy), int(tally.decided[1]) / len(days)
     return Choice.of(
         _threshold_in(scores, *_gap(scores, days)), counted, weighted, volume, policy.costs
     )

@@ -23,7 +23,7 @@ from monitor.config.values import (
 )
 from monitor.core.alerts import VERSION, AlertPolicy
 from monitor.core.calendar import day_start, parse_instant
-from monitor.core.counts import Costs, LabelPolicy, Silence
+from monitor.core.labels import Costs, LabelPolicy, Unlabelled
 from monitor.errors import suggest
 
 MAX_CLASSES = 100
@@ -103,7 +103,7 @@ class Labels(Table):
     sequence: Name | None = None
     ignore: Texts = ()
     maturity: Duration = 0
-    unlabelled: Silence
+    unlabelled: Unlabelled
     complete: bool = False
 
     def _rule_can_mature(self) -> None:
@@ -186,7 +186,15 @@ class Model(Section):
     @property
     def label_policy(self) -> LabelPolicy:
         costs = Costs(**self.costs.model_dump()) if self.costs else None
-        return LabelPolicy(self.classes, self.labels.unlabelled, costs, bool(self.predictions.tag))
+        return LabelPolicy(
+            classes=self.classes,
+            unlabelled=self.labels.unlabelled,
+            costs=costs,
+            multilabel=bool(self.predictions.tag),
+            maturity=self.labels.maturity,
+            timed=bool(self.labels.time),
+            complete=self.labels.complete,
+        )
 
     @property
     def alerting(self) -> AlertPolicy:

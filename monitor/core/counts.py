@@ -1,13 +1,11 @@
 """Every prediction of a window, by what was predicted and what is known of the outcome."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.core.arrays import Bools, Ints
-
-Silence = Literal["negative", "negative_if_unflagged", "sampled"]
+from monitor.core.arrays import Floats, Ints
+from monitor.core.labels import LabelPolicy
 
 # Everywhere, from the SQL to the detectors, a class is its index in the model's classes. These
 # codes stand in where there is none. Being negative, they also index an array from its end.
@@ -21,34 +19,6 @@ CONFLICTING_LABELS = -4
 """The row's newest labels disagree."""
 NO_DECISION = -1
 """In place of a predicted class: neither a logged decision nor a score gives one."""
-
-
-@dataclass(frozen=True)
-class Costs:
-    false_positive: float
-    false_negative: float
-
-
-@dataclass(frozen=True)
-class LabelPolicy:
-    classes: tuple[str, ...]
-    """Of two classes, the positive one is last."""
-    unlabelled: Silence
-    costs: Costs | None = None
-    multilabel: bool = False
-    """Each row is one tag of one item, so averages run over tags and not over the two classes."""
-
-    @property
-    def silence_is_negative(self) -> Bools:
-        """For each predicted class: is a row that never gets a label a negative?"""
-        negative = np.full(len(self.classes), self.unlabelled == "negative")
-        negative[0] = self.unlabelled != "sampled"
-        return negative
-
-    def for_shadow(self) -> "LabelPolicy":
-        """Nobody reviews a shadow's flags, so their silence is that of unflagged rows."""
-        reviewed = self.unlabelled == "negative_if_unflagged"
-        return replace(self, unlabelled="negative") if reviewed else self
 
 
 @dataclass(frozen=True)
@@ -113,6 +83,10 @@ class ConfusionCounts:
         matrix = self.labelled.copy()
         matrix[..., 0, :] += self.unlabelled * policy.silence_is_negative
         return matrix
+
+    def weights(self, policy: LabelPolicy) -> Floats:
+        """Gives the rows that each row of the matrix stands for, as [..., predicted class]."""
+        return policy.weights(_sum(self.labelled, -2), self.pending + self.unlabelled)
 
 
 @dataclass(frozen=True)

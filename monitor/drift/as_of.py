@@ -1,7 +1,7 @@
 """A ledger at one moment, with maturity and the `unlabelled` rule applied."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.core.counts import LabelPolicy
+from monitor.core.labels import LabelPolicy, LabelTimes
 from monitor.drift.cube import MISSED, RIGHT, CountCube
 from monitor.metrics.compute import RELATIVE_TOLERANCE
 
@@ -80,13 +80,20 @@ class DelayCurve(NamedTuple):
 class CountsAsOf:
     cube: CountCube
     policy: LabelPolicy
-    maturity: float
     now: float
     final_until: Floats
     """By day: its hours that end by this instant are final."""
-    flagged_clock: float | None
-    """The newest label on a flagged row. None where labels have no time."""
-    unflagged_clock: float | None
+    label_times: LabelTimes
+    _outcomes: dict[int, Outcomes] = field(default_factory=dict, init=False)
+
+    @property
+    def flagged_clock(self) -> float | None:
+        """Gives the time of the newest label on a flagged row, if labels have times."""
+        return self.label_times.last_flagged if self.policy.binary else self.label_times.last
+
+    @property
+    def unflagged_clock(self) -> float | None:
+        return self.label_times.last_unflagged if self.policy.binary else self.label_times.last
 
     @cached_property
     def today(self) -> int:
@@ -104,7 +111,7 @@ class CountsAsOf:
     @cached_property
     def horizon(self) -> int:
         """The first day that a pass replays."""
-        return max(0, self.today - REFERENCE_DAYS - math.ceil(self.maturity / DAY))
+        return max(0, self.today - REFERENCE_DAYS - math.ceil(self.policy.maturity / DAY))
 
     @cached_property
     def final(self) -> Bools:
@@ -139,6 +146,11 @@ class CountsAsOf:
         return np.asarray(decided + self.cube.undecided_hourly[hours])
 
     def outcomes(self, k: int) -> Outcomes:
+        if k not in self._outcomes:
+            self._outcomes[k] = self._count_outcomes(k)
+        return self._outcomes[k]
+
+    def _count_outcomes(self, k: int) -> Outcomes:
         decided, weights, open_rows = self._columns
         positives = self.cube.matrix[k, :, : self.today + 1] * weights
         rest = np.arange(len(decided)) != k
@@ -171,7 +183,7 @@ class CountsAsOf:
         right, wrong, silent, bad = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
         labelled, negative = right + wrong, self.policy.silence_is_negative[:, None]
         voiced = self.final & ~negative & (labelled > 0)
-        weights = 1 + voiced * silent / np.maximum(labelled, 1)
+        weights = self.policy.weights(labelled.T, (silent * self.final).T).T
         open_rows = bad + silent * ~(voiced | (self.final & negative))
         return labelled + silent + bad, weights, open_rows
 

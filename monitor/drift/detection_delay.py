@@ -40,5 +40,5 @@ def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
 
     wrong = observed.curve(k, WRONG, days)
     by_silence = observed.policy.silence_is_negative[k] and wrong.total < 0.9 * (judged - right)
-    wait = observed.maturity if by_silence or not wrong.total else wrong.age_of(0.9)
+    wait = observed.policy.maturity if by_silence or not wrong.total else wrong.age_of(0.9)
     return DetectionDelay(rate, fallen, volume, limit / per_flag / volume * DAY, wait)

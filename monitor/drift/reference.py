@@ -119,7 +119,9 @@ def fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> Bas
 def ready_at(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> float | None:
     """About when a first reference will be complete, if traffic and labels go on as they have."""
     settled = np.flatnonzero(series.settled & (series.rows > 0))
-    wait = observed.now - observed.days[settled[-1] + 1] if len(settled) else observed.maturity
+    wait = (
+        observed.now - observed.days[settled[-1] + 1] if len(settled) else observed.policy.maturity
+    )
     origin, past = _origin(observed, scope), slice(0, max(1, observed.today))
     start = max(observed.days[min(origin, observed.today + 1)], scope.origin)
     days_needed = 0.0

@@ -10,11 +10,11 @@ import numpy as np
 from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import PENDING, LabelPolicy
+from monitor.core.counts import PENDING
+from monitor.core.labels import LabelPolicy, LabelTimes
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cube import CountCube
 from monitor.drift.detectors.run import EVERY_ALERT, run_detectors
-from monitor.metrics.maturity import Maturity
 
 ACCEPTED_AFTER = 90 * DAY
 WHOLE_MODEL = -1
@@ -44,18 +44,13 @@ class Timeline:
     cube: CountCube
     changes: Changes
     policy: LabelPolicy
-    maturity: float
-    timed_labels: bool = True
     _applied: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
         changes = self.changes = self.changes.pick(self.changes.known_at.argsort(kind="stable"))
         labels = (changes.group == WHOLE_MODEL) & (changes.actual != PENDING) & (changes.n > 0)
-        self._arrivals = {
-            "all": changes.known_at[labels],
-            "flagged": changes.known_at[labels & (changes.predicted == 1)],
-            "unflagged": changes.known_at[labels & (changes.predicted == 0)],
-        }
+        feeds = labels, labels & (changes.predicted == 1), labels & (changes.predicted == 0)
+        self._arrivals = [changes.known_at[feed] for feed in feeds]
 
     def at(self, now: int) -> CountsAsOf:
         due = int(self.changes.known_at.searchsorted(now, side="right"))
@@ -63,20 +58,19 @@ class Timeline:
         self._apply(self.changes.pick(slice(first, last)), 1 if due >= self._applied else -1)
         self._applied = due
 
-        binary, arrivals = len(self.policy.classes) == 2, self._arrivals["all"]
-        reviews_do_not_count = self.policy.unlabelled == "negative_if_unflagged"
-        clock = self._clock("unflagged" if reviews_do_not_count else "all", now)
-        maturity = Maturity(self.maturity, float(arrivals[0]) if len(arrivals) else None)
+        policy, times = self.policy, self._label_times(now)
         has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
-        final_until = maturity.final_until(
-            clock if self.timed_labels else now, self.cube.days[1:], has_label
-        )
-        clocks = (self._clock(feed if binary else "all", now) for feed in ("flagged", "unflagged"))
-        return CountsAsOf(self.cube, self.policy, self.maturity, now, final_until, *clocks)
+        clock = policy.clock(times, now)
+        final_until = policy.final_until(clock, times, self.cube.days[1:], has_label)
+        return CountsAsOf(self.cube, policy, now, final_until, times)
 
-    def _clock(self, feed: str, now: int) -> float | None:
-        arrived = self._arrivals[feed].searchsorted(now, side="right")
-        return float(self._arrivals[feed][arrived - 1]) if arrived and self.timed_labels else None
+    def _label_times(self, now: int) -> LabelTimes:
+        def newest(arrivals: Ints) -> float | None:
+            arrived = arrivals.searchsorted(now, side="right")
+            return float(arrivals[arrived - 1]) if arrived and self.policy.timed else None
+
+        first = float(self._arrivals[0][0]) if len(self._arrivals[0]) else None
+        return LabelTimes(first, *map(newest, self._arrivals))
 
     def _apply(self, changes: Changes, sign: int) -> None:
         whole = changes.group == WHOLE_MODEL
@@ -86,7 +80,7 @@ class Timeline:
             changes = changes.pick(np.flatnonzero(whole))
         known_at, _, time, predicted, actual, n = changes
         self.cube.add(time, predicted, actual, sign * n)
-        if self.timed_labels:
+        if self.policy.timed:
             delay = known_at - time - HOUR
             self.cube.add_delays(time, predicted, actual, delay, sign * np.maximum(n, 0))
 

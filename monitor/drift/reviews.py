@@ -37,7 +37,7 @@ def awaited(observed: CountsAsOf, k: int, daily: Flags, slots: Flags) -> Floats:
         return slots.pending
 
     clock = observed.now if observed.flagged_clock is None else observed.flagged_clock
-    over = final & (clock - daily.edges[1:] > 2 * observed.maturity)
+    over = final & (clock - daily.edges[1:] > 2 * observed.policy.maturity)
     week = latest(over if over.any() else final, 7)
     coverage = labelled[week].sum() / total[week].sum()
     to_come = coverage * total + np.sqrt(coverage * (1 - coverage) * total) - labelled
@@ -61,7 +61,7 @@ def overdue(observed: CountsAsOf, k: int, daily: Flags) -> bool:
     judged = np.flatnonzero((labelled > 0) & (waiting <= _BLINDING * (labelled + waiting)))
     if not len(flagged):
         return False
-    usual = observed.maturity
+    usual = observed.policy.maturity
     if not observed.policy.silence_is_negative[k]:
         days = latest(daily.total > 0)
         curves = [observed.curve(k, outcome, days) for outcome in (RIGHT, WRONG)]

@@ -5,17 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
-from monitor.core.counts import ConfusionCounts, Costs, LabelPolicy
-from monitor.metrics.matrix import (
-    AVERAGED,
-    RATIOS,
-    MetricKey,
-    Quadrants,
-    add_up,
-    average,
-    ratio,
-    row_weights,
-)
+from monitor.core.counts import ConfusionCounts
+from monitor.core.labels import Costs, LabelPolicy
+from monitor.metrics.matrix import AVERAGED, RATIOS, MetricKey, Quadrants, add_up, average, ratio
 
 TOLERANCE = 0.02
 RELATIVE_TOLERANCE = 0.05
@@ -75,7 +67,7 @@ class _Evidence:
         open_rows = (tally.pending + tally.mislabelled) * final_weights
         return cls(
             counted=counted,
-            weighted=counted * row_weights(tally, policy)[..., None, :],
+            weighted=counted * tally.weights(policy)[..., None, :],
             certain=counted * final_weights[..., None, :],
             open=np.where(vocal == 0, tally.decided, open_rows),
         )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
-from monitor.core.counts import UNLABELLED, ConfusionCounts, LabelPolicy, SparseCounts
-from monitor.metrics.matrix import row_weights
+from monitor.core.counts import UNLABELLED, ConfusionCounts, SparseCounts
+from monitor.core.labels import LabelPolicy
 
 
 class Groups(NamedTuple):
@@ -56,7 +56,7 @@ class Histogram:
         reach = np.maximum.accumulate(groups.maximum[order])
         starts = np.flatnonzero(np.append(True, minimum[1:] > reach[:-1]))
 
-        weight = row_weights(groups.tally(policy), policy)[decision]
+        weight = groups.tally(policy).weights(policy)[decision]
         assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]
         truth = np.where(assumed, 0, outcome)
         sides = np.array([(truth >= 0) & (truth != k), truth == k], dtype=float)

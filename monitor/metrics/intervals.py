@@ -10,16 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
-from monitor.core.counts import ConfusionCounts, LabelPolicy
-from monitor.metrics.matrix import (
-    AVERAGED,
-    RATIOS,
-    MetricKey,
-    Quadrants,
-    average,
-    ratio,
-    row_weights,
-)
+from monitor.core.counts import ConfusionCounts
+from monitor.core.labels import LabelPolicy
+from monitor.metrics.matrix import AVERAGED, RATIOS, MetricKey, Quadrants, average, ratio
 
 _Z = 1.959963984540054
 
@@ -43,7 +36,7 @@ class _Side(NamedTuple):
 
 
 def intervals(tally: ConfusionCounts, policy: LabelPolicy) -> dict[MetricKey, Interval]:
-    weights = row_weights(tally, policy)
+    weights = tally.weights(policy)
     weighted = tally.matrix(policy) * weights[..., None, :]
     totals, squares = Quadrants.of(weighted), Quadrants.of(weighted * weights[..., None, :])
     others = (weights[..., None, :] * (1 - np.eye(len(policy.classes)))).max(-1)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.counts import ConfusionCounts, LabelPolicy
 
 
 class MetricKey(NamedTuple):
@@ -62,10 +61,3 @@ def average(values: Floats, weights: Floats) -> Floats:
     """The weighted mean over classes, skipping those where the figure is undefined."""
     weights = weights * ~np.isnan(values)
     return divide(np.nansum(values * weights, -1), weights.sum(-1))
-
-
-def row_weights(tally: ConfusionCounts, policy: LabelPolicy) -> Floats:
-    """How many rows each row of the matrix stands for, by predicted class: [..., class]."""
-    labelled = tally.labelled.sum(-2)
-    sampled = divide(tally.decided - tally.mislabelled, labelled)
-    return np.where(policy.silence_is_negative | (labelled == 0), 1.0, sampled)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
-from monitor.core.counts import ConfusionCounts, LabelPolicy, SparseCounts
+from monitor.core.counts import ConfusionCounts, SparseCounts
+from monitor.core.labels import LabelPolicy
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.matrix import MetricKey
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.core.arrays import Floats
-from monitor.core.counts import Costs
+from monitor.core.labels import Costs
 from monitor.metrics.histogram import Histogram, from_the_top
 from monitor.metrics.ranking import Curves
 

@@ -10,7 +10,7 @@ import pandas as pd
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, by_name, integers
 from monitor.core.calendar import Period, day_start, period_end, period_start
-from monitor.core.counts import LabelPolicy
+from monitor.core.labels import LabelPolicy
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.intervals import intervals
 from monitor.metrics.matrix import MetricKey, Quadrants

@@ -47,10 +47,8 @@ def backtest(model: Model, now: float) -> list[Alert]:
     start, end = int(cube.days[0]), min(int(now), day_start(last_day, model.timezone) + HOUR)
 
     def timeline(cube: CountCube, rows: pd.DataFrame) -> Timeline:
-        labels = model.labels
-        return Timeline(
-            cube, _changes(rows), model.label_policy, labels.maturity, bool(labels.time)
-        )
+        # A finished export was not yet complete at the moments that are replayed.
+        return Timeline(cube, _changes(rows), replace(model.label_policy, complete=False))
 
     whole = timeline(empty_cube(model, days[0], last_day, []), events[group == WHOLE_MODEL])
     alerts = replay(whole, model.alerting, start, end)

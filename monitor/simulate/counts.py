@@ -1,13 +1,14 @@
 """Simulated traffic as counts and label arrivals, for trying the detectors on years of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import PENDING, LabelPolicy
+from monitor.core.counts import PENDING
+from monitor.core.labels import LabelPolicy
 from monitor.drift.cube import CountCube
 from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
 
@@ -88,4 +89,4 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
     ]
     maturity = scenario.maturity_days * DAY
     cube = CountCube(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
-    return Timeline(cube, Changes(*np.hstack(changes)), POLICY, maturity)
+    return Timeline(cube, Changes(*np.hstack(changes)), replace(POLICY, maturity=maturity))

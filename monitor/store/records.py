@@ -11,6 +11,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.feeds import Feed
+from monitor.core.labels import LabelTimes
 
 Hold = Literal["retention", "reload"]
 
@@ -70,12 +71,13 @@ class LastPass:
     feeds: dict[str, Feed]
     causes: dict[str, Cause]
 
+    @property
+    def label_times(self) -> LabelTimes:
+        newest = self.last_label, self.last_flagged_label, self.last_unflagged_label
+        return LabelTimes(self.first_label, *newest)
+
     def label_clock(self, model: Model) -> float | None:
-        if not model.labels.time:
-            return self.as_of
-        reviews_do_not_count = model.labels.unlabelled == "negative_if_unflagged"
-        newest = self.last_unflagged_label if reviews_do_not_count else self.last_label
-        return None if newest is None else min(newest, self.as_of)
+        return model.label_policy.clock(self.label_times, self.as_of)
 
 
 class Sample(NamedTuple):

@@ -18,7 +18,8 @@ from monitor.analysis.history import History, by_name, days_from, largest_first
 from monitor.core.alerts import Status
 from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.calendar import DAY, HOUR, day_end, hour_of
-from monitor.core.counts import ConfusionCounts, LabelPolicy
+from monitor.core.counts import ConfusionCounts
+from monitor.core.labels import LabelPolicy
 from monitor.metrics.compute import compute_metrics
 from monitor.metrics.matrix import MetricKey
 from monitor.metrics.spans import Spans
