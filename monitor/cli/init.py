@@ -12,6 +12,7 @@ from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
 from monitor.cli.passes import progress_of
+from monitor.config.dialects import DIALECTS, is_a_file
 from monitor.config.engines import secrets_of
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
@@ -90,7 +91,7 @@ def _draft(
     zone = answers.get("timezone") or "UTC"
     if not any(map(_is_meant_as_url, places)) and len(places) <= 2:
         files = [Path(place).absolute() for place in places]
-        if any(file.suffix in (".db", ".sqlite", ".sqlite3", ".duckdb") for file in files):
+        if any(file.suffix in spec.suffixes for file in files for spec in DIALECTS.values()):
             raise UsageError(
                 "name a database by its URL, as in sqlite:///file.db or duckdb:///file.duckdb"
             )
@@ -109,7 +110,7 @@ def _draft(
         url = make_url(os.environ.get(reference[1], "") if reference else given)
     except (ArgumentError, ValueError):
         raise UsageError("that is not a database URL, such as postgresql://user@host/db") from None
-    is_file = url.get_backend_name() in ("sqlite", "duckdb") and url.database and not reference
+    is_file = is_a_file(url.get_backend_name()) and url.database and not reference
     if is_file:
         url = url.set(database=_beside(folder, Path(str(url.database)).absolute()))
     whole = url.render_as_string(hide_password=False)

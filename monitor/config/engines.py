@@ -11,9 +11,9 @@ from urllib.parse import quote, quote_plus
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
+from monitor.config.dialects import DIALECTS
 from monitor.errors import AfterscoreError
 
-_EXTRAS = {"psycopg": "postgres", "pymysql": "mysql", "trino": "trino"}
 _SECRET_OPTION = re.compile("pass|pwd|secret|token|credential|header|dsn|conninfo", re.I).search
 
 # Without these, a server that vanishes holds a pass until the kernel gives up, hours later.
@@ -38,7 +38,8 @@ def server_engine(url: sa.URL, **connect_args: object) -> sa.Engine:
             url, connect_args=connect_args, poolclass=sa.NullPool, hide_parameters=True
         )
     except (ImportError, NoSuchModuleError):
-        extra = _EXTRAS.get(url.drivername.rpartition("+")[2].replace("postgresql", "psycopg"))
+        spec = DIALECTS[url.get_backend_name()]
+        extra = spec.extra if url.drivername == spec.default_scheme else None
         remedy = f"Afterscore with its {extra} extra" if extra else "it"
         raise AfterscoreError(
             f"the driver for {url.drivername} is missing; install {remedy}"

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, Field, field_validator
 from sqlalchemy import URL
 
+from monitor.config.dialects import DIALECTS
 from monitor.config.section import Section, require, require_backend
 from monitor.config.values import (
     Duration,
@@ -234,7 +235,7 @@ class Model(Section):
     @field_validator("source")
     @classmethod
     def _known_source(cls, url: URL | None) -> URL | None:
-        return require_backend(url, "postgresql", "mysql", "mariadb", "sqlite", "duckdb", "trino")
+        return require_backend(url, *DIALECTS)
 
     @field_validator("threshold", mode="before")
     @classmethod

@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Val
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
+from monitor.config.dialects import DIALECTS, is_a_file
+
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST_DAYS = 36500
@@ -103,15 +105,13 @@ def _url(value: object, info: ValidationInfo) -> URL:
         raise ValueError(
             "not a database URL, such as postgresql://user@host/db or sqlite:///file.db"
         ) from None
-    is_file = url.get_backend_name() in ("sqlite", "duckdb")
+    is_file = is_a_file(url.get_backend_name())
     if url.host and str(value).count("@") > (url.username.count("@") + 1 if url.username else 0):
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
     if not url.host and re.search(":.*@", url.database or "") and not is_file:
         raise ValueError("the URL has a login where its database belongs; check its slashes")
-    if url.drivername == "postgres":
-        return url.set(drivername="postgresql")
-    if url.drivername in ("mysql", "mariadb"):
-        return url.set(drivername="mysql+pymysql")
+    if spec := DIALECTS.get(url.drivername):
+        url = url.set(drivername=spec.default_scheme)
     if is_file:
         if url.host or url.database in (None, "", ":memory:"):
             raise ValueError(f"name a file, as in {url.get_backend_name()}:///file.db")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import Any
 
 import pandas as pd
@@ -11,25 +12,12 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
+from monitor.config.dialects import DIALECTS, DUCKDB
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, Dialect, Kind, Sql
-from monitor.source.dialects.duck import DuckDB
-from monitor.source.dialects.mysql import MySQL
-from monitor.source.dialects.postgres import Postgres
-from monitor.source.dialects.sqlite import SQLite
-from monitor.source.dialects.trino import Trino
 
 _ROWS_BY_INDEX = 50_000
-
-_DIALECTS: dict[str, type[Dialect]] = {
-    "sqlite": SQLite,
-    "postgresql": Postgres,
-    "duckdb": DuckDB,
-    "mysql": MySQL,
-    "mariadb": MySQL,
-    "trino": Trino,
-}
 
 
 @dataclass(frozen=True)
@@ -113,7 +101,9 @@ class Source:
 
 
 def dialect_of(model: Model) -> Dialect:
-    return _DIALECTS[model.source.get_backend_name() if model.source else "duckdb"](model)
+    spec = DIALECTS[model.source.get_backend_name()] if model.source else DUCKDB
+    dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{spec.implementation}")
+    return dialect(model)
 
 
 @contextmanager

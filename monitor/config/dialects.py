@@ -1,0 +1,42 @@
+"""The kinds of database that can be a source. To add one, write its class and list it here."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DialectSpec:
+    """Everything that the config, its messages and the source need to know of one database."""
+
+    schemes: tuple[str, ...]
+    """How a URL may start. The first is SQLAlchemy's own name for the database."""
+    implementation: str
+    """The subclass of Dialect, as `module:class` within monitor.source.dialects."""
+    driver: str | None = None
+    """The driver for a URL that names none, if there are several."""
+    extra: str | None = None
+    """The optional dependency of Afterscore that installs the driver."""
+    suffixes: tuple[str, ...] = ()
+    """How the file's name usually ends, for a database that is one file."""
+
+    @property
+    def default_scheme(self) -> str:
+        return "+".join(filter(None, (self.schemes[0], self.driver)))
+
+
+DUCKDB = DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",))
+"""This one also reads CSV and Parquet files."""
+
+_SPECS = (
+    DialectSpec(
+        ("postgresql", "postgres"), "postgres:Postgres", driver="psycopg", extra="postgres"
+    ),
+    DialectSpec(("mysql", "mariadb"), "mysql:MySQL", driver="pymysql", extra="mysql"),
+    DialectSpec(("sqlite",), "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
+    DUCKDB,
+    DialectSpec(("trino",), "trino:Trino", extra="trino"),
+)
+DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}
+
+
+def is_a_file(scheme: str) -> bool:
+    return scheme in DIALECTS and bool(DIALECTS[scheme].suffixes)
