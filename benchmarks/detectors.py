@@ -17,12 +17,14 @@ from functools import partial
 
 import numpy as np
 
-from monitor.core.alerts import PAGING, AlertPolicy
+from monitor.core.alerts import ALERTS, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cube import RIGHT, WRONG
 from monitor.drift.estimate import daily_counts, estimator
 from monitor.drift.replay import Timeline, replay
 from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
+
+PAGING = [spec.name for spec in ALERTS.values() if spec.pages]
 
 VOLUMES = (15, 150, 1500)
 WEEK = 7 * DAY

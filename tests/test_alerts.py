@@ -75,6 +75,8 @@ def test_accepting_a_shift(project):
     project.run(at(40))
     assert "no open alert matches" in project.command("accept", "m", exits=2).stderr
     project.run(at(46))
+    misspelt = project.command("accept", "m", "--alert", "PrecisionDrp", exits=2)
+    assert "did you mean 'PrecisionDrop'?" in misspelt.stderr
     project.command("accept", "m", "--alert", "PrecisionDrop", "--note", "new market")
     assert [alert["accepted"] for alert in named(project.listed("alerts"))] == [True]
     assert project.gauges("alert_open", alert="PrecisionDrop") == [0]

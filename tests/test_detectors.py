@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from detectors import when
 
-from monitor.core.alerts import PAGING, Acceptance, AlertPolicy
+from monitor.core.alerts import ALERTS, Acceptance, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cusum import parameters_for_shift
 from monitor.drift.detectors.run import run_detectors
@@ -16,6 +16,8 @@ from monitor.drift.freshness import follow
 from monitor.drift.reference import Needs, Scope, Series, fit
 from monitor.drift.replay import replay
 from monitor.simulate.counts import FAST, MONDAY, SLOW, Scenario, timeline
+
+PAGING = [spec.name for spec in ALERTS.values() if spec.pages]
 
 
 def steps(*changes):

@@ -67,13 +67,9 @@ def invalid(day, month):
 
 SINCE = "Since 2025-03-03 10:00 UTC:"
 PRECISION = (
-    f"{SINCE} 30 flags right, 90 wrong, 5 waiting. "
-    "Precision is between 0.24 and 0.28, against 0.521."
+    f"{SINCE} 30 flags right, 90 wrong, 5 waiting; precision between 0.24 and 0.28 against 0.521."
 )
-FLAGS = (
-    f"{SINCE} 30 rows flagged and 90 not, where 62 flags were expected. "
-    "The flag rate is 0.24, against 0.521."
-)
+FLAGS = f"{SINCE} 30 flags where 62 were expected; flag rate 0.24 against 0.521."
 LAST_PASS = (
     "The last good pass was at 1970-01-01 00:00 UTC (1970 means never). "
     "Figures and drift alerts stand still until the next."
@@ -87,37 +83,37 @@ BUILD = {"series": "afterscore_build_info", "values": "1x160"}
 CASES = {
     ("PrecisionDrop", "critical"): (
         *drift("PrecisionDrop"),
-        "m: precision has dropped",
+        "m: precision fell",
         f"{PRECISION} From false positives: -0.250. From true positives: -0.010. "
         "model_version=v2 has 90% of the extra wrong flags.",
     ),
     ("PrecisionDrop", "warning"): (
         *drift("PrecisionDrop", segment="shop", value='a "b"', **{"class": "c"}),
-        'm, class c, shop=a "b": precision has dropped',
+        'm, class c, shop=a "b": precision fell',
         PRECISION,
     ),
     ("FlagsStopped", "critical"): (
         *drift("FlagsStopped"),
-        "m: the model has stopped flagging",
+        "m: the model stopped flagging",
         FLAGS,
     ),
     ("FlagsFlooding", "critical"): (
         *drift("FlagsFlooding", "up"),
-        "m: the model flags nearly everything",
+        "m: the model flagged nearly everything",
         FLAGS,
     ),
-    ("FlagRateDrift", "warning"): (*drift("FlagRateDrift", "up"), "m: the flag rate is up", FLAGS),
+    ("FlagRateDrift", "warning"): (*drift("FlagRateDrift", "up"), "m: the flag rate rose", FLAGS),
     ("RecallDrop", "warning"): (
         *drift("RecallDrop"),
-        "m: recall has dropped",
-        f"{SINCE} 30 positives caught, 90 known to be missed, 5 rows waiting. "
-        "Recall is between 0.24 and 0.28, against 0.521.",
+        "m: recall fell",
+        f"{SINCE} 30 positives caught, 90 known to be missed, 5 waiting; "
+        "recall between 0.24 and 0.28 against 0.521.",
     ),
     ("BaseRateDrift", "warning"): (
         *drift("BaseRateDrift"),
-        "m: the base rate is down",
-        f"{SINCE} 30 positives, where 62 were due by now; 5 rows waiting. "
-        "The base rate is between 0.24 and 0.28, against 0.521.",
+        "m: the base rate fell",
+        f"{SINCE} 30 positives where 62 were due by now, 5 waiting; "
+        "base rate between 0.24 and 0.28 against 0.521.",
     ),
     ("AfterscoreAbsent", "critical"): (
         [SCRAPED, BUILD],

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.history import History
-from monitor.core.alerts import AlertName, Subject
+from monitor.core.alerts import Subject
 from monitor.core.counts import ConfusionCounts
 from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
@@ -31,9 +31,7 @@ def settled_days(history: History, version: str | None = None) -> list[date]:
     return [day for day in days[settled] if history.days[day].ends_at <= now]
 
 
-def normal_days(
-    history: History, before: date, alert: AlertName, among: Collection[date]
-) -> list[date]:
+def normal_days(history: History, before: date, alert: str, among: Collection[date]) -> list[date]:
     """What a span that starts on `before` is compared with, by the rules of that detector.
 
     Empty if there are too few such days.

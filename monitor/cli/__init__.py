@@ -33,7 +33,7 @@ from monitor.cli.options import (
     dates,
     day_option,
 )
-from monitor.core.alerts import AlertName
+from monitor.core.alerts import ALERTS
 from monitor.core.calendar import Period
 
 app = typer.Typer(
@@ -259,7 +259,9 @@ def detectors(
 def accept(
     model: ModelName,
     config: ConfigFile = DEFAULT_CONFIG,
-    alert: Annotated[AlertName | None, typer.Option(help="Only this alert.")] = None,
+    alert: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Only this alert: {', '.join(ALERTS)}.")
+    ] = None,
     segment: Annotated[
         str | None, typer.Option(metavar="COLUMN=VALUE", help="Only this segment or version.")
     ] = None,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from monitor.analysis.history import History
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
-from monitor.core.alerts import VERSION, Acceptance, Alert, AlertName, Group
+from monitor.core.alerts import ALERTS, VERSION, Acceptance, Alert, Group
 from monitor.core.calendar import DAY, iso
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.passes import assess
@@ -18,13 +18,15 @@ _FURTHEST_AHEAD = 366 * DAY
 def accept_shift(
     config: Config,
     name: str,
-    alert: AlertName | None,
+    alert: str | None,
     segment: str | None,
     of_class: str | None,
     since: str | None,
     note: str,
 ) -> None:
     model = config.model(name)
+    if alert and alert not in ALERTS:
+        raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")
     group = _group(model, segment) if segment else None
     if of_class and (model.binary or of_class not in model.classes):
         hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
@@ -87,7 +89,7 @@ def _group(model: Model, segment: str) -> Group:
 
 
 def _open_alerts(
-    alerts: list[Alert], name: AlertName | None, group: Group | None, of_class: str | None
+    alerts: list[Alert], name: str | None, group: Group | None, of_class: str | None
 ) -> list[Alert]:
     chosen = [
         alert

@@ -1,15 +1,101 @@
-"""What detectors find, and what they need to remember between passes."""
+"""The alerts that detectors can raise, and what is remembered of each between passes."""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-AlertName = Literal[
-    "PrecisionDrop", "FlagsStopped", "FlagsFlooding", "RecallDrop", "BaseRateDrift", "FlagRateDrift"
-]
-OUTAGES: tuple[AlertName, ...] = ("FlagsStopped", "FlagsFlooding")
-PAGING: tuple[AlertName, ...] = ("PrecisionDrop", *OUTAGES)
 State = Literal["learning", "watching", "blind", "firing"]
+Direction = Literal["up", "down"]
+
 VERSION = "model_version"
+"""The column under which model versions are listed beside the segments."""
+
+
+@dataclass(frozen=True)
+class AlertSpec:
+    """One kind of alert, from which the terminal, the report and the rules all word it."""
+
+    name: str
+    metric: str
+    """The name of the metric that the detector watches."""
+    title: str
+    """What has happened. `{moved}` stands for "rose" or "fell"."""
+    counts: str
+    """The evidence, with the fields of `Evidence` in braces."""
+    next_step: str
+    """What the model's owner should do, if nothing is known of the cause."""
+    pages: bool = False
+    """Whether it pages when it is about the whole model. For a segment or version it only warns."""
+    by_segment: bool = False
+    """Whether each segment value and each version has a detector too."""
+    both_ways: bool = False
+    """Whether a rise and a fall are watched, each by a detector of its own."""
+    outage: bool = False
+    """Whether it means that the model is broken, and not that a rate has shifted."""
+    needs_labels: bool = True
+
+
+_FLAGS = "{hits} flags where {expected_hits} were expected"
+_CHECK_THE_MODEL = "Check the model's inputs, its threshold and its last release."
+
+_SPECS = (
+    AlertSpec(
+        "PrecisionDrop",
+        metric="precision",
+        title="precision fell",
+        counts="{hits} flags right, {misses} wrong",
+        next_step="Read a sample of the recent false alarms, to see what they share.",
+        pages=True,
+        by_segment=True,
+    ),
+    AlertSpec(
+        "FlagsStopped",
+        metric="flag_rate",
+        title="the model stopped flagging",
+        counts=_FLAGS,
+        next_step=_CHECK_THE_MODEL,
+        pages=True,
+        outage=True,
+        needs_labels=False,
+    ),
+    AlertSpec(
+        "FlagsFlooding",
+        metric="flag_rate",
+        title="the model flagged nearly everything",
+        counts=_FLAGS,
+        next_step=_CHECK_THE_MODEL,
+        pages=True,
+        outage=True,
+        needs_labels=False,
+    ),
+    AlertSpec(
+        "RecallDrop",
+        metric="recall",
+        title="recall fell",
+        counts="{hits} positives caught, {misses} known to be missed",
+        next_step="Read a sample of the recent misses, to see what they share.",
+    ),
+    AlertSpec(
+        "BaseRateDrift",
+        metric="base_rate",
+        title="the base rate {moved}",
+        counts="{hits} positives where {expected_hits} were due by now",
+        next_step="Find out why the base rate moved. "
+        "If that shift is the new normal, run afterscore accept {model}.",
+        both_ways=True,
+    ),
+    AlertSpec(
+        "FlagRateDrift",
+        metric="flag_rate",
+        title="the flag rate {moved}",
+        counts=_FLAGS,
+        next_step="Find out why the flag rate moved: the traffic, the threshold or the model.",
+        both_ways=True,
+        needs_labels=False,
+    ),
+)
+ALERTS = {spec.name: spec for spec in _SPECS}
+SHIFT_ALERTS = {spec.metric: spec for spec in _SPECS if not spec.outage}
+"""By metric, the alert whose detector says what is normal for that metric."""
 
 
 class Group(NamedTuple):
@@ -25,21 +111,25 @@ class Group(NamedTuple):
 class Subject(NamedTuple):
     """What one detector watches. It has at most one open alert."""
 
-    alert: AlertName
-    direction: Literal["up", "down"]
+    alert: str
+    direction: Direction
     of_class: str | None = None
     group: Group | None = None
 
     def __str__(self) -> str:
-        direction = f" {self.direction}" if self.alert.endswith("Drift") else ""
+        direction = f" {self.direction}" if self.spec.both_ways else ""
         of = ", ".join(
             filter(None, [self.of_class and f"class {self.of_class}", str(self.group or "")])
         )
         return f"{self.alert}{direction}" + (f" ({of})" if of else "")
 
     @property
+    def spec(self) -> AlertSpec:
+        return ALERTS[self.alert]
+
+    @property
     def pages(self) -> bool:
-        return self.alert in PAGING and self.group is None
+        return self.spec.pages and self.group is None
 
 
 @dataclass(frozen=True)
@@ -100,7 +190,7 @@ class Acceptance:
     """From `since` on, whatever happens is the new normal. An empty field matches everything."""
 
     since: float
-    alert: AlertName | None = None
+    alert: str | None = None
     of_class: str | None = None
     group: Group | None = None
     note: str = ""
@@ -118,7 +208,7 @@ class Acceptance:
 
     def covers(self, subject: Subject) -> bool:
         # A planned change is just when a model may stop flagging, so that watch needs naming.
-        unnamed = self.alert is None and subject.alert not in OUTAGES
+        unnamed = self.alert is None and not subject.spec.outage
         return (
             (unnamed or self.alert == subject.alert)
             and self.of_class in (None, subject.of_class)

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy
+from monitor.core.alerts import ALERTS, Acceptance, Alert, AlertPolicy
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
 from monitor.core.labels import LabelPolicy, LabelTimes
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cube import CountCube
-from monitor.drift.detectors.run import EVERY_ALERT, run_detectors
+from monitor.drift.detectors.run import run_detectors
 
 ACCEPTED_AFTER = 90 * DAY
 WHOLE_MODEL = -1
@@ -92,7 +92,7 @@ def replay(
     end: int,
     *,
     accepted: Sequence[Acceptance] = (),
-    only: Collection[AlertName] = EVERY_ALERT,
+    only: Collection[str] = ALERTS,
     stride: int = DAY,
     describe: bool = True,
 ) -> list[Alert]:

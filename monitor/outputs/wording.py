@@ -44,23 +44,16 @@ def _decimal(low: float, high: float) -> str:
     return "..".join(dict.fromkeys(f"{bound:.3g}" for bound in (low, high)))
 
 
+MOVED = {"up": "rose", "down": "fell"}
+
+
 def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> str:
     """`level` words a figure that lies between two bounds."""
-    e = alert.evidence
-    hits, misses, waiting, expected = (
-        f"{n:,.0f}" for n in (e.hits, e.misses, e.open, e.expected_hits)
-    )
-    match alert.subject.alert:
-        case "PrecisionDrop":
-            figure, counts = "precision", f"{hits} flags right, {misses} wrong"
-        case "RecallDrop":
-            figure, counts = "recall", f"{hits} positives caught, {misses} missed"
-        case "BaseRateDrift":
-            figure, counts = "base rate", f"{hits} positives where {expected} were due"
-        case _:
-            figure, counts = "flag rate", f"{hits} flags where {expected} were expected"
-    if waiting != "0":
-        counts += f", {waiting} waiting"
+    e, spec = alert.evidence, alert.subject.spec
+    rows = {name: f"{n:,.0f}" for name, n in vars(e).items()}
+    figure, counts = spec.metric.replace("_", " "), spec.counts.format(**rows)
+    if rows["open"] != "0":
+        counts += f", {rows['open']} waiting"
     against = "a min_precision of" if alert.against_target else "a baseline of"
     baseline = level(e.baseline, e.baseline)
     return f"{counts}; {figure} {level(e.low, e.high)} against {against} {baseline}."

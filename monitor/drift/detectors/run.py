@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
 
-from monitor.core.alerts import Acceptance, Alert, AlertName, AlertPolicy, Group, Status, Subject
+from monitor.core.alerts import ALERTS, Acceptance, Alert, AlertPolicy, Group, Status, Subject
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.detectors.base import Context, Detector
 from monitor.drift.detectors.outages import FlagsFlooding, FlagsStopped
@@ -15,8 +14,6 @@ from monitor.drift.detectors.rates import BaseRate, FlagRate, Recall
 _PAGES = 0.95  # the label-free pages need far less than the rest
 _GROUPS = 0.5
 _EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES = 0.5, 1.5
-
-EVERY_ALERT: tuple[AlertName, ...] = get_args(AlertName)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def run_detectors(
     alerting: AlertPolicy,
     acceptances: Sequence[Acceptance],
     alerts: Sequence[Alert],
-    only: Collection[AlertName] = EVERY_ALERT,
+    only: Collection[str] = ALERTS,
 ) -> DetectorRun:
     context = Context(observed, alerting, acceptances, {})
     for alert in alerts:
@@ -66,7 +63,7 @@ def run_detectors(
     return DetectorRun(detectors, orphans)
 
 
-def _detectors(context: Context, only: Collection[AlertName]) -> Iterator[Detector]:
+def _detectors(context: Context, only: Collection[str]) -> Iterator[Detector]:
     """Each comes after any that it leans on."""
     observed = context.observed
     classes, groups = observed.policy.classes, observed.cube.groups
@@ -74,7 +71,7 @@ def _detectors(context: Context, only: Collection[AlertName]) -> Iterator[Detect
     warning = min(_EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES / len(watched))
     for k, name in watched.items():
 
-        def drop(alert: AlertName, group: Group | None = None, name: str | None = name) -> Subject:
+        def drop(alert: str, group: Group | None = None, name: str | None = name) -> Subject:
             return Subject(alert, "down", name, group)
 
         if "PrecisionDrop" in only:

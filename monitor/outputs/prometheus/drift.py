@@ -12,6 +12,7 @@ from monitor.store import Sample
 MEMORY_DAYS = 14
 """How far back the rules look for an alert's last value. A resolved one says 0 for longer."""
 
+EVIDENCE_ROWS = ("hits", "misses", "open", "expected_hits")
 _AGES = {"1h": HOUR, "6h": 6 * HOUR, **{f"{d}d": d * DAY for d in (1, 3, 7, 14, 28, 56)}}
 
 
@@ -52,7 +53,7 @@ def of_feeds(drift_input: DriftInput) -> Iterator[Sample]:
 def _evidence(alert: Alert) -> Iterator[Sample]:
     labels, evidence = _labels(alert.subject), vars(alert.evidence)
     yield Sample("alert_since_timestamp_seconds", labels, alert.began)
-    for kind in ("hits", "misses", "open", "expected_hits"):
+    for kind in EVIDENCE_ROWS:
         yield Sample("alert_evidence_rows", labels | {"kind": kind}, evidence[kind])
     for kind in ("baseline", "low", "high"):
         yield Sample("alert_evidence_ratio", labels | {"kind": kind}, evidence[kind])

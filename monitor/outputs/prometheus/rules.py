@@ -8,12 +8,13 @@ import io
 import json
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ruamel.yaml import YAML
 
 from monitor.config import Links, Model
+from monitor.core.alerts import ALERTS, AlertSpec
 from monitor.outputs.prometheus import texts
 from monitor.outputs.prometheus.drift import MEMORY_DAYS
 
@@ -88,8 +89,13 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Rule]:
         series = f"afterscore:{condition}{{{','.join([*matchers, *mine])}}}".removesuffix("{}")
         return f"last_over_time({series}[{MEMORY_DAYS}d]) == 1"
 
-    def drift(name: str, severity: str, text: texts.Text, *matchers: str) -> _Rule:
-        return _Rule(name, severity, holds("alert_open", f'alert="{name}"', *matchers), text)
+    def of_a_detector(spec: AlertSpec) -> Iterator[_Rule]:
+        scopes = {"critical": ['segment=""'], "warning": ['segment!=""']}
+        if not spec.by_segment:
+            scopes = {"critical" if spec.pages else "warning": []}
+        for severity, matchers in scopes.items():
+            expr = holds("alert_open", f'alert="{spec.name}"', *matchers)
+            yield _Rule(spec.name, severity, expr, texts.of_a_detector(spec))
 
     exported = "afterscore_last_success_timestamp_seconds"
     absent = " or ".join(f"absent({exported}{{model={_quoted(m.name)}}})" for m in models) or (
@@ -103,13 +109,7 @@ def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Rule]:
     )
     learning = _narrowed(_PRECISION_IS % ',state="learning"', mine)
     return [
-        drift("PrecisionDrop", "critical", texts.PRECISION, 'segment=""'),
-        drift("PrecisionDrop", "warning", texts.PRECISION, 'segment!=""'),
-        drift("FlagsStopped", "critical", texts.FLAGS_STOPPED),
-        drift("FlagsFlooding", "critical", texts.FLAGS_FLOODING),
-        drift("RecallDrop", "warning", texts.RECALL),
-        drift("BaseRateDrift", "warning", texts.BASE_RATE),
-        drift("FlagRateDrift", "warning", texts.FLAG_RATE),
+        *(rule for spec in ALERTS.values() for rule in of_a_detector(spec)),
         _Rule("AfterscoreAbsent", "critical", absent, texts.ABSENT, "5m"),
         _Rule(
             "AfterscoreDown",

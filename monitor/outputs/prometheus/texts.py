@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from monitor.outputs.prometheus.drift import MEMORY_DAYS
+from monitor.core.alerts import AlertSpec
+from monitor.outputs.prometheus.drift import EVIDENCE_ROWS, MEMORY_DAYS
+from monitor.outputs.wording import MOVED
 
 
 class Text(NamedTuple):
@@ -45,44 +47,38 @@ def _ratio(kind: str) -> str:
     return _number("alert_evidence_ratio", _AS_RATIO, f"kind='{kind}'")
 
 
-_SINCE = f"{_SUBJECT}Since {_number('alert_since_timestamp_seconds', _AS_TIME)}:"
-_BETWEEN = f"between {_ratio('low')} and {_ratio('high')}, against {_ratio('baseline')}."
-_FLAGGED = (
-    f"{_SINCE} {_rows('hits')} rows flagged and {_rows('misses')} not, where"
-    f" {_rows('expected_hits')} flags were expected. The flag rate is {_ratio('low')}, against"
-    f" {_ratio('baseline')}."
+_WHY = _each(
+    "alert_cause_ratio",
+    "cause",
+    "sort",
+    'From {{ .Labels.cause | reReplaceAll "_" " " }}: {{ .Value | printf "%+.3f" }}.',
+) + _each(
+    "alert_carrier_ratio",
+    "carrier",
+    "sort_desc",
+    "{{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.",
 )
 
-PRECISION = Text(
-    f'{_WHO}: precision has dropped{{{{ if ne $labels.stage "1" }}}} further{{{{ end }}}}',
-    f"{_SINCE} {_rows('hits')} flags right, {_rows('misses')} wrong, {_rows('open')} waiting."
-    f" Precision is {_BETWEEN}"
-    + _each(
-        "alert_cause_ratio",
-        "cause",
-        "sort",
-        'From {{ .Labels.cause | reReplaceAll "_" " " }}: {{ .Value | printf "%+.3f" }}.',
+
+def of_a_detector(spec: AlertSpec) -> Text:
+    """Fills the alert's own sentences with templates in place of numbers."""
+    up, down = MOVED["up"], MOVED["down"]
+    moved = '{{ if eq $labels.direction "up" }}' + up + "{{ else }}" + down + "{{ end }}"
+    summary = f"{_WHO}: {spec.title.format(moved=moved)}"
+    counts = spec.counts.format(**{kind: _rows(kind) for kind in EVIDENCE_ROWS})
+    level = _ratio("low")
+    if spec.needs_labels:
+        counts += f", {_rows('open')} waiting"
+        level = f"between {_ratio('low')} and {_ratio('high')}"
+    since = _number("alert_since_timestamp_seconds", _AS_TIME)
+    description = (
+        f"{_SUBJECT}Since {since}: {counts}; {spec.metric.replace('_', ' ')} {level}"
+        f" against {_ratio('baseline')}."
     )
-    + _each(
-        "alert_carrier_ratio",
-        "carrier",
-        "sort_desc",
-        "{{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.",
-    ),
-)
-FLAGS_STOPPED = Text(f"{_WHO}: the model has stopped flagging", _FLAGGED)
-FLAGS_FLOODING = Text(f"{_WHO}: the model flags nearly everything", _FLAGGED)
-FLAG_RATE = Text(f"{_WHO}: the flag rate is {{{{ $labels.direction }}}}", _FLAGGED)
-RECALL = Text(
-    f"{_WHO}: recall has dropped",
-    f"{_SINCE} {_rows('hits')} positives caught, {_rows('misses')} known to be missed,"
-    f" {_rows('open')} rows waiting. Recall is {_BETWEEN}",
-)
-BASE_RATE = Text(
-    f"{_WHO}: the base rate is {{{{ $labels.direction }}}}",
-    f"{_SINCE} {_rows('hits')} positives, where {_rows('expected_hits')} were due by now;"
-    f" {_rows('open')} rows waiting. The base rate is {_BETWEEN}",
-)
+    if spec.metric == "precision":  # the only one that is explained, and that can notify again
+        return Text(summary + '{{ if ne $labels.stage "1" }} further{{ end }}', description + _WHY)
+    return Text(summary, description)
+
 
 _LAST_PASS = (
     f"{_MODEL}The last good pass was at {_number('last_success_timestamp_seconds', _AS_TIME)}"

@@ -14,7 +14,7 @@ from monitor.outputs.report.restated import Restatement
 from monitor.outputs.report.standing import standing, when
 from monitor.outputs.report.week import WEEK, Comparison, Week, first_day
 from monitor.outputs.report.worth import worth
-from monitor.outputs.wording import advice_in_words
+from monitor.outputs.wording import MOVED, advice_in_words
 from monitor.store.records import Level, Verdict
 
 LEVELS: dict[Level, str] = {
@@ -28,17 +28,6 @@ _MOST_CHANGES = 6
 _FEWEST_MISSES = 10
 _TOO_MANY_INVALID = 0.05
 _WORTHWHILE_SAVING = 0.05
-
-_NEW_NORMAL = "If that shift is the new normal, run afterscore accept {model}."
-_INPUTS = "Check the model's inputs, its threshold and its last release."
-_NEXT_STEPS = {
-    "PrecisionDrop": "Read a sample of the recent false alarms, to see what they share.",
-    "RecallDrop": "Read a sample of the recent misses, to see what they share.",
-    "BaseRateDrift": f"Find out why the base rate moved. {_NEW_NORMAL}",
-    "FlagRateDrift": "Find out why the flag rate moved: the traffic, the threshold or the model.",
-    "FlagsStopped": _INPUTS,
-    "FlagsFlooding": _INPUTS,
-}
 
 
 class _Point(NamedTuple):
@@ -94,17 +83,9 @@ def verdict(week: Week, analysis: Analysis, restated: list[Restatement]) -> Verd
 
 def alert_title(alert: Alert) -> str:
     subject = alert.subject
-    moved = "rose" if subject.direction == "up" else "fell"
-    title = {
-        "PrecisionDrop": "Precision is under its target"
-        if alert.against_target
-        else "Precision fell",
-        "RecallDrop": "Recall fell",
-        "BaseRateDrift": f"The base rate {moved}",
-        "FlagRateDrift": f"The flag rate {moved}",
-        "FlagsStopped": "The model stopped flagging",
-        "FlagsFlooding": "The model flagged nearly everything",
-    }[subject.alert]
+    title = subject.spec.title.format(moved=MOVED[subject.direction]).capitalize()
+    if alert.against_target:
+        title = "Precision is under its target"
     where = f" in {_part(subject.group)}" if subject.group else ""
     return title + (f" for “{subject.of_class}”" if subject.of_class else "") + where
 
@@ -120,7 +101,7 @@ def _of_alerts(week: Week) -> Iterator[_Point]:
         change = f"{alert_title(alert)}, starting on {span(day, day)}. The alert is {state}."
         action = ""
         if alert.is_open and week.is_latest:
-            action = _remedy(why, name) or _NEXT_STEPS[subject.alert].format(model=name)
+            action = _remedy(why, name) or subject.spec.next_step.format(model=name)
         urgency: Level = "act" if _is_urgent(week, alert) else "watch"
         yield _Point(urgency, f"{change} {_cause(why)}".rstrip(), action)
 
@@ -151,12 +132,12 @@ def _of_tags(week: Week) -> Iterator[_Point]:
 def _of_figures(week: Week) -> Iterator[_Point]:
     explained = {moved.of_class: why for moved, why in week.explanations}
     told = {
-        (a.subject.alert.removesuffix("Drop").removesuffix("Drift").lower(), a.subject.of_class)
+        (a.subject.spec.metric, a.subject.of_class)
         for a in week.alerts
-        if not a.subject.group
+        if not (a.subject.group or a.subject.spec.outage)
     }
     for (name, of_class), moved in week.comparisons.items():
-        alerted = (name.replace("_", ""), None if week.model.binary else of_class) in told
+        alerted = (name, None if week.model.binary else of_class) in told
         if moved.side and not alerted:
             why = explained[of_class] if name == "precision" else Explanation()
             better = moved.side > 0 and name in ("precision", "recall")

@@ -14,7 +14,7 @@ from monitor.analysis.reference_days import normal_days
 from monitor.analysis.scores import Scores
 from monitor.analysis.windows import Record, records
 from monitor.config import Model
-from monitor.core.alerts import Alert, AlertName, Explanation
+from monitor.core.alerts import SHIFT_ALERTS, Alert, Explanation
 from monitor.core.arrays import Ints
 from monitor.core.calendar import day_start
 from monitor.drift.control_limits import ControlLimits, daily_series, usual
@@ -25,13 +25,6 @@ _WEEKS_OF_TREND = 26
 _FEWEST_WEEKS_OF_TREND = 4
 _WEEKS_POOLED = 8
 _WEEKS_LOOKED_AT = 260
-
-_DETECTORS: dict[str, AlertName] = {
-    "precision": "PrecisionDrop",
-    "recall": "RecallDrop",
-    "base_rate": "BaseRateDrift",
-    "flag_rate": "FlagRateDrift",
-}
 
 
 @dataclass(frozen=True)
@@ -168,7 +161,9 @@ class Week:
                     continue
                 usable = (series.settled & (series.rows > 0)).tolist()
                 among = [day for day, i in self._day_indexes.items() if usable[i]]
-                normal = normal_days(self.history, first_day(record), _DETECTORS[name], among)
+                normal = normal_days(
+                    self.history, first_day(record), SHIFT_ALERTS[name].name, among
+                )
                 days = self._indexes(normal), self._indexes(days_of(record))
                 if typical := usual(name, series, *days):
                     found[name, of_class] = Comparison(name, of_class, record, typical, normal)
