@@ -4,7 +4,10 @@ import re
 from datetime import UTC
 from pathlib import Path
 
+import pandas as pd
+import pytest
 from project import at, matrix, rows
+from sklearn.metrics import f1_score
 
 from monitor.outputs.prometheus.names import HELP
 
@@ -85,3 +88,25 @@ def test_the_docs_list_every_metric():
     listed = set(re.findall(r"^\| `afterscore_(\w+)`", page, re.MULTILINE))
     scoped = {f"{scope}_{name}" for scope in ("class", "segment") for name in listed}
     assert listed <= HELP.keys() <= listed | scoped
+
+
+def test_a_multilabel_models_macro_f1_is_over_its_tags_everywhere(project):
+    project.configure(
+        {"id": ["id", "tag"], "tag": "tag", "model_version": "v"}, {"id": ["id", "tag"]}
+    )
+    made = matrix(5, 1, 2, 3, tag="art", v="1") + matrix(9, 3, 1, 1, tag="war", v="1")
+    made += matrix(tp=2, fn=2, tag="art", v="2") + matrix(tp=1, tag="law", v="2")
+    frame = pd.DataFrame(made)
+    project.write("predictions", frame.drop(columns=["label", "labelled_at"]))
+    project.write("labels", frame[["id", "tag", "label", "labelled_at"]])
+    project.run(at(1))
+
+    def macro_f1(rows):
+        by_tag = [f1_score(own["label"], own["predicted"]) for _, own in rows.groupby("tag")]
+        return pytest.approx(sum(by_tag) / len(by_tag))
+
+    assert project.total()["macro_f1"] == macro_f1(frame)
+    assert project.gauges("macro_f1_ratio") == [macro_f1(frame)] * 2
+    assert [row["macro_f1"] for row in project.view("history")] == [macro_f1(frame)] * 2
+    for row in project.view("history_by_version"):
+        assert row["macro_f1"] == macro_f1(frame[frame["v"] == row["version"]])

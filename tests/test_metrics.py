@@ -9,9 +9,7 @@ from sklearn import metrics
 
 from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, ConfusionCounts, SparseCounts
 from monitor.core.labels import Costs, LabelPolicy
-from monitor.metrics.compute import compute_metrics
-from monitor.metrics.intervals import intervals
-from monitor.metrics.matrix import MetricKey
+from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.spans import Spans
 
 BINARY = ("no", "yes")
@@ -28,6 +26,12 @@ TWINS = {
         for kind in ("macro", "micro", "weighted")
     },
 }
+
+
+def intervals(counts, policy):
+    table = compute_metrics(counts, policy, intervals=True)
+    found = {key: (column.interval_low, column.interval_high) for key, column in table.items()}
+    return {key: interval for key, interval in found.items() if not np.isnan(interval).all()}
 
 
 def counts_of(labelled, **others):
@@ -114,7 +118,7 @@ def test_a_span_slides_back_until_its_figure_settles():
     entries += [(slot, PENDING if slot > -5000 else 1, 0, 9) for slot in range(-5100, 1)]
     cells = SparseCounts(2, *np.array(entries).T)
     keys = [MetricKey("precision"), MetricKey("recall"), MetricKey("specificity")]
-    found = Spans(cells, 0 * cells.n, 1, 10).newest_settled(LabelPolicy(BINARY, "negative"), keys)
-    assert found[keys[0]]._asdict() == {"value": 0.5, "support": 10, "last_slot": 0}
-    assert found[keys[2]].last_slot == -5000
-    assert -5000 <= found[keys[1]].last_slot < -4995
+    found = Spans(cells, 0 * cells.n, 1, 10, LabelPolicy(BINARY, "negative")).newest_settled(keys)
+    assert found[keys[0]]._asdict() == {"value": 0.5, "support": 10, "last_window": 0}
+    assert found[keys[2]].last_window == -5000
+    assert -5000 <= found[keys[1]].last_window < -4995

@@ -1,6 +1,7 @@
 """What was released keeps working: its stores open whole, and its names stay."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -77,7 +78,11 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
     gauges = released.pass_with_gauges(upgraded, released.FURTHER_PASS)
     assert list(differences(THEN["further gauges"], gauges)) == []
     found = released.answers(upgraded)
-    assert list(differences(THEN["further"], found)) == []
+    # The release left a multilabel model's macro F1 out of the views.
+    filled = list(differences(THEN["further"], found))
+    assert [
+        p for p, then, _ in filled if not re.match("/history/tagger .*/macro_f1", p) or then
+    ] == []
     assert not any(day["days_under_other_settings"] for day in found["show fraud --by day"])
 
     page = upgraded.folder / "report.html"

@@ -75,18 +75,18 @@ class DriftInput:
         return {kind: curve for kind, curve in curves.items() if curve.total}
 
     def estimates(self, rows: pd.DataFrame, windows: int) -> dict[str, Estimate]:
-        """For the whole model's `rows`, by their `slot`. Empty where there is no reference."""
+        """For the whole model's `rows`, by their `window`. Empty where there is no reference."""
         if self._estimator is None:
             return {}
         rows = _decided(rows[rows["hour"] >= self.observed.days[0]])
-        slot, hour, decision, outcome, n = integers(
-            rows, "slot", "hour", "decision", "outcome", "n"
+        window, hour, decision, outcome, n = integers(
+            rows, "window", "hour", "decision", "outcome", "n"
         )
         assumed = (outcome == UNLABELLED) & self.observed.policy.silence_is_negative[decision]
         kind = np.select([outcome >= 0, assumed], [outcome, NEGATIVE], PENDING)
         counts = np.zeros((2, 3, len(rows)))
         counts[decision, kind, np.arange(len(rows))] = n
-        return self._estimator.figures(counts, windows, slot, self.observed.cube.day(hour))
+        return self._estimator.figures(counts, windows, window, self.observed.cube.day(hour))
 
     @cached_property
     def _estimator(self) -> Estimator | None:

@@ -129,8 +129,9 @@ class History:
         return rows
 
     def cells(self, rows: pd.DataFrame, outcome: str = "outcome") -> SparseCounts:
+        """Takes rows that have been given a `window`. With "counted", none is put in doubt."""
         return SparseCounts(
-            len(self.model.classes), *integers(rows, "slot", outcome, "decision", "n")
+            len(self.model.classes), *integers(rows, "window", outcome, "decision", "n")
         )
 
     @cached_property

@@ -1,87 +1,98 @@
-"""A stretch of history, cut into windows."""
+"""Which windows to show: a range of days, how to cut it, and which predictions to include."""
 
 from dataclasses import dataclass
 from datetime import date
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from monitor.analysis.history import History, by_name, largest_first
+from monitor.config import Model
+from monitor.core.arrays import Ints
 from monitor.core.calendar import HOUR, Period, day_of, edges, period_end, period_start
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
-from monitor.errors import UsageError
+from monitor.errors import UsageError, suggest
 
 _MOST_WINDOWS = 100_000
 
 
 @dataclass(frozen=True)
-class Window:
-    start: int
-    end: int
-    segment: str | None
-    final: bool
-    held_days: int
-    days_under_other_settings: int
+class DayRange:
+    """The days from `start` up to but not including `end`. None leaves that side open."""
+
+    start: date | None = None
+    end: date | None = None
+
+    def __post_init__(self) -> None:
+        if self.start and self.end and self.start >= self.end:
+            raise UsageError("--to is exclusive, so it must be after --from")
+
+    def __contains__(self, day: date) -> bool:
+        return (self.start or day) <= day < (self.end or date.max)
 
 
 @dataclass(frozen=True)
 class WindowQuery:
+    """Asks for every window of a range, from the first prediction in it to the last."""
+
     by: Period
-    start: date | None = None
-    end: date | None = None
+    days: DayRange = DayRange()
     segment: str | None = None
+    """A column, each of whose values gets windows of its own."""
     version: str | None = None
 
-    def windows(self, history: History) -> tuple[list[Window], pd.DataFrame]:
-        """Every window from the first prediction to the last that lies in [start, end).
+    @property
+    def has_whole_days(self) -> bool:
+        """Says whether scores and tags can be used, which are counted by day and by no segment."""
+        return self.by != "hour" and not self.segment
 
-        Also their rows, each with its window's index under `slot`.
+    def check(self, model: Model) -> None:
+        segments, periods = model.predictions.segments, get_args(Period)
+        if self.by not in periods:
+            raise UsageError(f"--by: {self.by!r} is no period; {suggest(str(self.by), periods)}")
+        if self.segment is not None and self.segment not in segments:
+            hint = suggest(self.segment, segments)
+            raise UsageError(f"{self.segment!r} is not in predictions.segments; {hint}")
+        if self.segment and self.by == "hour":
+            raise UsageError("segments are counted by day, so --segment needs --by day or longer")
+
+    def cut(self, history: History) -> tuple[Ints, list[str | None], pd.DataFrame]:
+        """Gives the edges of the periods, the segment's values, and the rows with their `window`.
+
+        The windows are numbered by period, and within a period by value.
         """
         rows = history.rows(self.segment, self.version)
-        cuts = self._edges(history, rows)
-        if len(cuts) < 2:
-            return [], rows[:0].assign(slot=0)
-        rows = rows[(rows["hour"] >= cuts[0]) & (rows["hour"] < cuts[-1])]
-        values = _values(rows) if self.segment else [None]
+        cuts = np.array(self._edges(history, rows), dtype=np.int64)
+        rows = in_periods(rows, cuts)
+        values: list[str | None] = _values(rows) if self.segment else [None]
         if (count := (len(cuts) - 1) * len(values)) > _MOST_WINDOWS:
             first = day_of(cuts[0], history.model.timezone)
             raise UsageError(
                 f"that is {count:,} windows from {first} on, and the limit is {_MOST_WINDOWS:,}; "
                 "use --from, --to or a longer --by"
             )
-        slots = (np.searchsorted(cuts, rows["hour"], side="right") - 1) * len(values)
         if self.segment:
             places = {value: i for i, value in enumerate(values)}
-            slots += by_name(rows["value"], places, places.get(OTHER_VALUES, 0))
-
-        unfinished = set(slots[~rows["final"].to_numpy(bool)].tolist())
-        spans = np.array(cuts[:-1]), np.array(cuts[1:])
-        held, other = (
-            history.overlaps(*spans, d) for d in (history.held, history.under_other_settings)
-        )
-        ended = history.have_ended(*spans)
-        windows = [
-            Window(
-                start=cuts[i],
-                end=cuts[i + 1],
-                segment=value,
-                final=bool(ended[i]) and i * len(values) + j not in unfinished,
-                held_days=int(held[i]),
-                days_under_other_settings=int(other[i]),
-            )
-            for i in range(len(cuts) - 1)
-            for j, value in enumerate(values)
-        ]
-        return windows, rows.assign(slot=slots)
+            place = by_name(rows["value"], places, places.get(OTHER_VALUES, 0))
+            rows = rows.assign(window=rows["window"] * len(values) + place)
+        return cuts, values, rows
 
     def _edges(self, history: History, rows: pd.DataFrame) -> list[int]:
         if rows.empty:
             return []
         zone, first, last = history.model.timezone, rows["hour"].min(), rows["hour"].max()
-        start = max(self.start or date.min, period_start(day_of(first, zone), self.by))
-        end = min(self.end or date.max, period_end(day_of(last, zone), self.by))
+        start = max(self.days.start or date.min, period_start(day_of(first, zone), self.by))
+        end = min(self.days.end or date.max, period_end(day_of(last, zone), self.by))
         cuts = edges(start, end, self.by, zone)
         return [cut for cut in cuts if first <= cut <= last + HOUR] if self.by == "hour" else cuts
+
+
+def in_periods(rows: pd.DataFrame, cuts: Ints) -> pd.DataFrame:
+    """Keeps the rows between the first cut and the last, with their period's index as `window`."""
+    period = cuts.searchsorted(rows["hour"], side="right") - 1
+    inside = (period >= 0) & (period < len(cuts) - 1)
+    return rows[inside].assign(window=period[inside])
 
 
 def _values(rows: pd.DataFrame) -> list[str | None]:

@@ -12,20 +12,19 @@ from monitor.core.alerts import Subject
 from monitor.core.counts import ConfusionCounts
 from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
-from monitor.metrics.compute import compute_metrics
-from monitor.metrics.matrix import MetricKey
+from monitor.metrics.compute import MetricKey, compute_metrics
 
 
 def settled_days(history: History, version: str | None = None) -> list[date]:
     """Days that have ended, and are final or have a settled base rate."""
     model, rows = history.model, history.rows(version=version)
-    slots, days = pd.factorize(rows["day"], sort=True)
-    tally = history.cells(rows.assign(slot=slots)).per_slot(len(days))
-    figures = compute_metrics(tally, model.policy_for(version))
+    windows, days = pd.factorize(rows["day"], sort=True)
+    tally = history.cells(rows.assign(window=windows)).per_window(len(days))
+    figures = compute_metrics(tally, model.policy_for(version), ["base_rate"])
     waiting = np.any(
         [figures[MetricKey("base_rate", c)].waiting for c in model.watched_classes], axis=0
     )
-    doubted = np.bincount(slots, rows["outcome"] != rows["counted"], len(days)) > 0
+    doubted = np.bincount(windows, rows["outcome"] != rows["counted"], len(days)) > 0
     settled = ~waiting | ((tally.states["pending"] == 0) & ~doubted)
     now = math.inf if model.labels.complete else history.last_pass.as_of
     return [day for day in days[settled] if history.days[day].ends_at <= now]
@@ -66,4 +65,4 @@ def counts_of(
     history: History, days: Collection[date], version: str | None = None, outcome: str = "outcome"
 ) -> ConfusionCounts:
     rows = history.rows(version=version)
-    return history.cells(rows[rows["day"].isin(days)].assign(slot=0), outcome).per_slot(1)[0]
+    return history.cells(rows[rows["day"].isin(days)].assign(window=0), outcome).per_window(1)[0]

@@ -11,14 +11,10 @@ from monitor.analysis.history import History
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
 from monitor.core.labels import LabelPolicy
-from monitor.metrics.calibration import brier, reliability
-from monitor.metrics.compute import MetricValues
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 from monitor.metrics.histogram import Groups, Histogram
-from monitor.metrics.matrix import MetricKey, average
-from monitor.metrics.ranking import average_precision, roc_auc
-
-RANKING = ("roc_auc", "average_precision")
-CALIBRATION = ("brier", "calibration_error")
+from monitor.metrics.matrix import average
 
 
 @dataclass(frozen=True)
@@ -52,35 +48,40 @@ class Scores:
         groups, policy = self.groups(days, of_class), self.policy
         return Histogram.of(groups, policy.classes.index(of_class), policy) if groups else None
 
-    def figures(
-        self, windows: Sequence[Collection[date]], of_counts: dict[MetricKey, MetricValues]
-    ) -> dict[MetricKey, MetricValues]:
-        """Each waits for its class's base rate, which `of_counts` has for the same windows."""
-        model = self.history.model
+    def metrics(self, windows: Sequence[Collection[date]], of_counts: MetricTable) -> MetricTable:
+        """Computes the metrics that need scores, for windows that are given as their days.
+
+        Each waits for its class's base rate, which `of_counts` has for the same windows.
+        """
+        model, top = self.history.model, self.history.model.predictions.top_score
         classes = [name for name in model.watched_classes if name in model.scored_classes]
         if not classes or not windows:
             return {}
-        names = RANKING + (CALIBRATION if model.predictions.top_score else ())
+        ways = {
+            name: spec.from_scores
+            for name, spec in METRICS.items()
+            if spec.from_scores and (top or not spec.from_scores.needs_probabilities)
+        }
         waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
         self._load([day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]])
-        values, support = np.full((len(names), *waiting.shape), np.nan), np.zeros(waiting.shape)
+
+        values, support = np.full((len(ways), *waiting.shape), np.nan), np.zeros(waiting.shape)
         for i, k in np.argwhere(~waiting):
             histogram = self.histogram(windows[i], classes[k])
             if histogram and histogram.counted.any():
-                values[:, i, k] = _measures(histogram, model.predictions.top_score)
+                values[:, i, k] = [way.compute(histogram, top or 1) for way in ways.values()]
                 support[i, k] = histogram.counted.sum()
 
-        figures = {}
-        for name, by_class in zip(names, values, strict=True):
-            for k, of_class in enumerate(classes):
-                figures[MetricKey(name, of_class)] = _figure(
-                    by_class[:, k], waiting[:, k], support[:, k]
-                )
-            whole, most = average(by_class, np.ones_like(by_class)), 1
-            if name == "brier":
-                whole, most = by_class.sum(1), len(classes)
-            figures[MetricKey(name)] = _figure(whole, waiting.sum(1) > 0, support.max(1), most)
-        return figures
+        table: MetricTable = {}
+        for (name, way), by_class in zip(ways.items(), values, strict=True):
+            low, high = METRICS[name].range
+            column = _column(by_class, waiting, support, low, high)
+            table |= {MetricKey(name, c): column.of_class(k) for k, c in enumerate(classes)}
+            whole = average(by_class)
+            if way.adds_up:
+                whole, high = by_class.sum(1), high * len(classes)
+            table[MetricKey(name)] = _column(whole, waiting.sum(1) > 0, support.max(1), low, high)
+        return table
 
     def _load(self, days: Collection[date]) -> None:
         unread = set(days) - self._read.keys()
@@ -101,13 +102,10 @@ class Scores:
             self._read[dates[i]][names[k]] = Groups(*(column[start:end] for column in columns))
 
 
-def _measures(histogram: Histogram, top: float | None) -> list[float]:
-    ranking = [roc_auc(histogram), average_precision(histogram)]
-    return ranking + ([brier(histogram, top), reliability(histogram, top).error] if top else [])
-
-
-def _figure(value: Floats, waiting: Bools, support: Floats, most: float = 1) -> MetricValues:
-    """While it waits, its bounds are simply its whole range."""
-    value = np.where(waiting, np.nan, value)
-    low, high = np.where(waiting, 0, value), np.where(waiting, most, value)
-    return MetricValues(value, waiting, low, high, support)
+def _column(
+    value: Floats, waiting: Bools, support: Floats, low: float, high: float
+) -> MetricColumn:
+    """While a metric waits, its bounds are simply its whole range. It has no interval."""
+    value, none = np.where(waiting, np.nan, value), np.full(value.shape, np.nan)
+    bounds = np.where(waiting, low, value), np.where(waiting, high, value)
+    return MetricColumn(value, waiting, *bounds, support, none, none)

@@ -9,9 +9,8 @@ from monitor.analysis.reference_days import counts_of, normal_days, settled_days
 from monitor.analysis.scores import Scores
 from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.psi import ScoreShift, shift
-from monitor.metrics.compute import compute_metrics
+from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.histogram import Histogram
-from monitor.metrics.matrix import MetricKey
 from monitor.metrics.ranking import too_coarse
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 
@@ -66,7 +65,9 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
 def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> Histogram:
     if not days:
         raise Unsupported("no day with predictions is settled yet")
-    figures = compute_metrics(counts_of(scores.history, days, scores.version), scores.policy)
+    figures = compute_metrics(
+        counts_of(scores.history, days, scores.version), scores.policy, ["base_rate"]
+    )
     if figures[MetricKey("base_rate", of_class)].waiting:
         raise Unsupported(
             "too many rows have an invalid label, or no label and no labelled row to stand for them"

@@ -1,146 +1,214 @@
-"""Windows as plain data, for commands and reports."""
+"""The counts and metrics of windows of time. `show`, the SQL views and the report all use these."""
 
 import math
-from dataclasses import replace
-from datetime import date
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.history import History
-from monitor.analysis.query import Window, WindowQuery
-from monitor.analysis.scores import CALIBRATION, RANKING, Scores
+from monitor.analysis.history import History, integers
+from monitor.analysis.query import WindowQuery, in_periods
+from monitor.analysis.scores import Scores
 from monitor.config import Model
-from monitor.core.calendar import day_of, days_between, iso
+from monitor.core.arrays import Bools, Ints
+from monitor.core.calendar import day_of, days_between
 from monitor.core.counts import ConfusionCounts
+from monitor.core.labels import LabelPolicy
 from monitor.drift.estimate import Estimate
-from monitor.metrics.compute import MetricValues, compute_metrics, over_tags
-from monitor.metrics.intervals import Interval, intervals
-from monitor.metrics.matrix import AVERAGED, RATIOS, MetricKey
-
-Record = dict[str, Any]
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricKey, MetricTable, MetricValue, compute_metrics
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
-CLASS_FIGURES = (*RATIOS, "flag_rate", *RANKING, *CALIBRATION)
-FIGURES = (
-    *CLASS_FIGURES,
-    "accuracy",
-    "baseline_accuracy",
-    *(f"{kind}_{name}" for kind in ("macro", "micro", "weighted") for name in AVERAGED),
-    "cost",
-)
-ESTIMATED = ("precision", "recall", "base_rate")
-STATES = ("labelled", "pending", "unlabelled", "invalid")
-MARKS = ("held_days", "days_under_other_settings")
 
 
-def records(
-    drift_input: DriftInput, query: WindowQuery, scores: Scores | None = None
-) -> list[Record]:
-    """The figures that come from scores are filled in only if `scores` are given."""
+@dataclass(frozen=True)
+class WindowTable:
+    """Any number of windows, in columns: each array has an element for each window."""
+
+    model: Model
+    policy: LabelPolicy
+    starts: Ints
+    ends: Ints
+    values: Sequence[str | None]
+    """The segment value or version that each window is of. None is the whole model."""
+    final: Bools
+    held_days: Ints
+    days_under_other_settings: Ints
+    counts: ConfusionCounts
+    metrics: MetricTable
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """By metric, and NaN unless that waits: beside a settled number, a guess would be noise."""
+    contradictions: dict[str, Bools] = field(default_factory=dict)
+    """By kind of contradiction, whether it puts some of the window's rows in doubt."""
+
+    @cached_property
+    def matrices(self) -> Ints:
+        return self.counts.matrix(self.policy)
+
+    @cached_property
+    def row_counts(self) -> dict[str, Ints]:
+        """The predictions in all, by the state of their label, and by why they are invalid."""
+        return {"predictions": self.counts.predictions} | self.counts.states | self.counts.invalid
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __iter__(self) -> Iterator["Window"]:
+        return (Window(self, i) for i in range(len(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """One row of a WindowTable. `window["recall"]` and `window["recall", "spam"]` give metrics."""
+
+    table: WindowTable
+    index: int
+
+    def __getitem__(self, key: str | tuple[str, str | None]) -> MetricValue:
+        column = self.table.metrics.get(MetricKey(key) if isinstance(key, str) else MetricKey(*key))
+        return column.at(self.index) if column else MetricValue()
+
+    def estimate(self, name: str) -> MetricValue:
+        """Gives a guess at a metric that waits, with its 90% interval, if there is one."""
+        if name not in self.table.estimates:
+            return MetricValue()
+        value, low, high = (float(column[self.index]) for column in self.table.estimates[name])
+        return MetricValue() if math.isnan(value) else MetricValue(value, (low, high))
+
+    def rows(self, kind: str = "predictions") -> int:
+        """Counts all predictions, or those in one state, or those invalid for one reason."""
+        return int(self.table.row_counts[kind][self.index])
+
+    def support(self, of_class: str) -> int:
+        return int(self.matrix[self.table.model.classes.index(of_class)].sum())
+
+    @property
+    def start(self) -> int:
+        return int(self.table.starts[self.index])
+
+    @property
+    def end(self) -> int:
+        return int(self.table.ends[self.index])
+
+    @property
+    def first_day(self) -> date:
+        return day_of(self.start, self.table.model.timezone)
+
+    @property
+    def last_day(self) -> date:
+        return day_of(self.end - 1, self.table.model.timezone)
+
+    @property
+    def days(self) -> list[date]:
+        return list(days_between(self.first_day, self.last_day + timedelta(days=1)))
+
+    @property
+    def value(self) -> str | None:
+        return self.table.values[self.index]
+
+    @property
+    def state(self) -> str:
+        return "final" if self.table.final[self.index] else "provisional"
+
+    @property
+    def held_days(self) -> int:
+        return int(self.table.held_days[self.index])
+
+    @property
+    def days_under_other_settings(self) -> int:
+        return int(self.table.days_under_other_settings[self.index])
+
+    @property
+    def contradictions(self) -> list[str]:
+        return [kind for kind, doubts in self.table.contradictions.items() if doubts[self.index]]
+
+    @property
+    def counts(self) -> ConfusionCounts:
+        return self.table.counts[self.index]
+
+    @property
+    def matrix(self) -> Ints:
+        """The confusion matrix in plain counts, with the true classes in its rows."""
+        return np.asarray(self.table.matrices[self.index])
+
+    @property
+    def cells(self) -> dict[str, int]:
+        """The same by name, for a model with two classes."""
+        return dict(zip(BINARY_CELLS, self.matrix.ravel().tolist(), strict=True))
+
+
+def query_windows(
+    drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False
+) -> WindowTable:
+    """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
     history, model = drift_input.history, drift_input.history.model
-    windows, rows = query.windows(history)
-    tally, policy = history.cells(rows).per_slot(len(windows)), model.policy_for(query.version)
-    whole_model = not (query.segment or query.version)
-    estimates = drift_input.estimates(rows, len(windows)) if whole_model else {}
-    figures, limits = compute_metrics(tally, policy), intervals(tally, policy)
-    if windows and query.by != "hour" and not query.segment:
-        if scores:
-            figures |= scores.figures([_days(w, model) for w in windows], figures)
-        if model.predictions.tag:
-            figures |= over_tags(_by_tag(history, query, len(windows)), policy)
-    counted = history.cells(rows, "counted").per_slot(len(windows))
-    matrices, predictions = counted.matrix(policy), counted.predictions
-    states, invalid = counted.states, counted.invalid
-    doubts = _doubts(history, rows, query)
-
-    def record(i: int, window: Window) -> Record:
-        matrix = matrices[i]
-        cells: Record = {"classes": list(model.classes), "matrix": matrix.tolist()}
-        if model.binary:
-            cells = dict(zip(BINARY_CELLS, matrix.ravel().tolist(), strict=True)) | cells
-        return {
-            "start": iso(window.start, model.timezone),
-            "end": iso(window.end, model.timezone),
-            "segment": window.segment,
-            "state": "final" if window.final else "provisional",
-            "predictions": int(predictions[i]),
-            **{state: int(rows[i]) for state, rows in states.items()},
-            "invalid_reasons": {reason: int(rows[i]) for reason, rows in invalid.items()},
-            **cells,
-            **_figures([MetricKey(name) for name in FIGURES], figures, limits, i),
-            **_estimates(estimates, figures, i),
-            "per_class": {
-                of_class: {
-                    "support": int(matrix[k].sum()),
-                    **_figures(
-                        [MetricKey(name, of_class) for name in CLASS_FIGURES], figures, limits, i
-                    ),
-                }
-                for k, of_class in enumerate(model.classes)
-            },
-            **{mark: getattr(window, mark) for mark in MARKS},
-            "contradictions": [kind for kind, slots in doubts.items() if i in slots],
-        }
-
-    return [record(i, window) for i, window in enumerate(windows)]
+    cuts, values, rows = query.cut(history)
+    tag = model.predictions.tag if query.has_whole_days else None
+    table = measure(
+        history,
+        rows,
+        starts=cuts[:-1].repeat(len(values)),
+        ends=cuts[1:].repeat(len(values)),
+        values=values * len(cuts[1:]),
+        policy=model.policy_for(query.version),
+        tag_rows=in_periods(history.rows(tag, query.version), cuts) if tag else None,
+    )
+    metrics, estimates = table.metrics, {}
+    if with_scores and query.has_whole_days:
+        metrics = metrics | Scores(history, query.version).metrics([w.days for w in table], metrics)
+    if not (query.segment or query.version):
+        for name, estimate in drift_input.estimates(rows, len(table)).items():
+            waiting = metrics[MetricKey(name)].waiting
+            estimates[name] = Estimate(*(np.where(waiting, x, np.nan) for x in estimate))
+    doubts = {}
+    for found in history.contradictions:
+        doubted = found.doubts(rows) | rows["day"].isin(() if query.version else found.blended)
+        doubts[str(found.kind)] = np.bincount(rows["window"], doubted, len(table)) > 0
+    return replace(table, metrics=metrics, estimates=estimates, contradictions=doubts)
 
 
-def _doubts(history: History, rows: pd.DataFrame, query: WindowQuery) -> dict[str, set[int]]:
-    """The windows that have rows which each contradiction leaves open."""
-    found = {}
-    for one in history.contradictions:
-        blended = rows["day"].isin(() if query.version else one.blended)
-        found[str(one.kind)] = set(rows["slot"][one.doubts(rows) | blended].tolist())
-    return found
+def measure(
+    history: History,
+    rows: pd.DataFrame,
+    starts: Ints,
+    ends: Ints,
+    values: Sequence[str | None],
+    policy: LabelPolicy,
+    tag_rows: pd.DataFrame | None,
+    names: Iterable[str] = METRICS,
+) -> WindowTable:
+    """Counts rows into their `window`, and computes each window's metrics.
+
+    For a multilabel model's averages, `tag_rows` has the same rows with their tag as `value`.
+    """
+    windows = len(starts)
+    counts = history.cells(rows).per_window(windows)
+    by_tag = None if tag_rows is None else _by_tag(history, tag_rows, windows)
+    has_young_rows = np.bincount(rows["window"], ~rows["final"], windows) > 0
+    return WindowTable(
+        model=history.model,
+        policy=policy,
+        starts=starts,
+        ends=ends,
+        values=values,
+        final=history.have_ended(starts, ends) & ~has_young_rows,
+        held_days=history.overlaps(starts, ends, history.held),
+        days_under_other_settings=history.overlaps(starts, ends, history.under_other_settings),
+        counts=history.cells(rows, "counted").per_window(windows),
+        metrics=compute_metrics(counts, policy, names, by_tag=by_tag, intervals=True),
+    )
 
 
-def _days(window: Window, model: Model) -> list[date]:
-    return list(days_between(*(day_of(t, model.timezone) for t in (window.start, window.end))))
-
-
-def _by_tag(history: History, query: WindowQuery, windows: int) -> ConfusionCounts:
-    """[window, tag]"""
-    each, rows = replace(query, segment=history.model.predictions.tag).windows(history)
-    if len({window.start for window in each}) != windows:
-        return ConfusionCounts(
-            ConfusionCounts.zeros(windows, 2).counts[:, None]
-        )  # held from before there were tags
-    counts = history.cells(rows).per_slot(len(each)).counts
-    return ConfusionCounts(counts.reshape(windows, -1, *counts.shape[1:]))
-
-
-def _figures(
-    keys: list[MetricKey],
-    figures: dict[MetricKey, MetricValues],
-    limits: dict[MetricKey, Interval],
-    i: int,
-) -> Record:
-    """Each figure or None, with the intervals of the numbers and the bounds of those that wait."""
-    values: Record = dict.fromkeys(key.name for key in keys)
-    known, waiting = {}, {}
-    for key in keys:
-        figure = figures.get(key)
-        if figure and figure.waiting[i]:
-            waiting[key.name] = [float(figure.low[i]), float(figure.high[i])]
-        elif figure and not math.isnan(figure.value[i]):
-            values[key.name] = float(figure.value[i])
-            if key in limits:
-                known[key.name] = [float(limit[i]) for limit in limits[key]]
-    return values | {"intervals": known, "waiting": waiting}
-
-
-def _estimates(
-    estimates: dict[str, Estimate], figures: dict[MetricKey, MetricValues], i: int
-) -> Record:
-    """Only for the figures that wait: beside a settled figure, a guess would be noise."""
-    given = {
-        name: [float(part[i]) for part in estimate]
-        for name, estimate in estimates.items()
-        if figures[MetricKey(name)].waiting[i] and not math.isnan(estimate.value[i])
-    }
-    return {
-        **{f"{name}_estimate": given[name][0] if name in given else None for name in ESTIMATED},
-        "estimate_intervals": {name: limits for name, (_, *limits) in given.items()},
-    }
+def _by_tag(history: History, rows: pd.DataFrame, windows: int) -> ConfusionCounts:
+    """Counts rows as [window, tag]. Each window numbers its own tags, as tags may come and go."""
+    [window], tags = integers(rows, "window"), rows["value"].cat
+    width = max(1, len(tags.categories))
+    used, pair = np.unique(window * width + tags.codes.to_numpy(), return_inverse=True)
+    place = pair - used.searchsorted(window * width)
+    most = int(place.max(initial=0)) + 1
+    counts = history.cells(rows.assign(window=window * most + place)).per_window(windows * most)
+    return ConfusionCounts(counts.counts.reshape(windows, most, *counts.counts.shape[1:]))

@@ -145,11 +145,11 @@ def show(
     output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
-    from monitor.analysis.query import WindowQuery
+    from monitor.analysis.query import DayRange, WindowQuery
     from monitor.cli.show import print_windows
     from monitor.config import load
 
-    query = WindowQuery(by, *dates(start, end), segment, version)
+    query = WindowQuery(by, DayRange(*dates(start, end)), segment, version)
     print_windows(load(config), model, query, output)
 
 

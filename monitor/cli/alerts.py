@@ -4,13 +4,13 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 
-from monitor.analysis.windows import Record
 from monitor.cli.columns import align
 from monitor.cli.formats import write_flat
 from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.core.alerts import Alert, Explanation, Status, Subject
 from monitor.core.calendar import day_of, iso, local
+from monitor.outputs.records import Record
 from monitor.outputs.wording import headline, printable, sentences
 from monitor.pipeline.backtest import backtest
 from monitor.store import Reader, open_store

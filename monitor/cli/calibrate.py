@@ -4,13 +4,13 @@ import logging
 
 from monitor.analysis.recalibration import Recalibration, recalibrate
 from monitor.analysis.threshold_tuning import Unsupported, usable_days
-from monitor.analysis.windows import Record
 from monitor.cli.columns import align
 from monitor.cli.formats import write_flat, write_object
 from monitor.cli.thresholds import Range, period_record, stored_scores
 from monitor.config import Config
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.metrics.correction import Method
+from monitor.outputs.records import Record
 from monitor.outputs.wording import gain_in_words, printable
 
 log = logging.getLogger(__name__)

@@ -9,16 +9,16 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.analysis.query import WindowQuery
-from monitor.analysis.scores import RANKING
+from monitor.analysis.query import DayRange, WindowQuery
 from monitor.cli.alerts import tabulate_alerts
 from monitor.cli.passes import run_models, serve_models
 from monitor.cli.report import write_report
 from monitor.cli.show import select
-from monitor.cli.tables import tabulate_windows
+from monitor.cli.tables import RANKING, tabulate_windows
 from monitor.config import Config, Model, load
 from monitor.core.calendar import DAY, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
+from monitor.outputs.records import window_record
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.store import open_store
@@ -115,7 +115,10 @@ def _start_afresh(path: Path, config: str) -> None:
 
 def _late_labels(config: Config, model: Model, now: float) -> str:
     monday = period_start(day_of(now, model.timezone), "week")
-    view, weeks = select(config, model, WindowQuery("week", monday - timedelta(weeks=9), monday))
+    view, table = select(
+        config, model, WindowQuery("week", DayRange(monday - timedelta(weeks=9), monday))
+    )
+    weeks = list(map(window_record, table))
     young = weeks[-2]
     return "\n\n".join(
         [

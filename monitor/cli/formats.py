@@ -5,15 +5,11 @@ import json
 import math
 import re
 import sys
-from itertools import product
+from typing import Any
 
-from monitor.analysis.scores import RANKING
-from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, FIGURES, MARKS, STATES, Record
-from monitor.config import Model
-from monitor.metrics.matrix import AVERAGED
+import numpy as np
 
-_HEAD = ("start", "end", "segment", "state", "predictions")
-_NUMBERS = (*FIGURES, *(f"{name}_estimate" for name in ESTIMATED))
+from monitor.outputs.records import Record
 
 
 def finite(value: object) -> object:
@@ -52,33 +48,12 @@ def write_flat(found: list[Record], output: str) -> None:
             )
 
 
-def write_windows_csv(found: list[Record], model: Model) -> None:
-    classes = model.classes
-    cells = [f"actual_{a}_predicted_{p}" for a, p in product(classes, classes)]
-    by_class = [] if model.binary else list(product((*AVERAGED, "support", *RANKING), classes))
+def write_columns(columns: dict[str, Any]) -> None:
+    """Writes CSV from a list or an array for each column."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(
-        [
-            *_HEAD,
-            *STATES,
-            *(BINARY_CELLS if model.binary else cells),
-            *_NUMBERS,
-            *(f"{name}_{of_class}" for name, of_class in by_class),
-            "waiting",
-            *MARKS,
-        ]
-    )
-    for record in found:
-        writer.writerow(
-            [
-                *(as_text(record[name]) for name in (*_HEAD, *STATES)),
-                *(n for row in record["matrix"] for n in row),
-                *(record[name] for name in _NUMBERS),
-                *(record["per_class"][of_class][name] for name, of_class in by_class),
-                " ".join(record["waiting"]),
-                *(record[mark] for mark in MARKS),
-            ]
-        )
+    writer.writerow(columns)
+    lists = (x.tolist() if isinstance(x, np.ndarray) else x for x in columns.values())
+    writer.writerows((as_text(finite(cell)) for cell in row) for row in zip(*lists, strict=True))
 
 
 def as_text(value: object) -> object:

@@ -5,12 +5,12 @@ import logging
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.scores import Scores
-from monitor.analysis.windows import Record, records
-from monitor.cli.formats import write_json, write_windows_csv
+from monitor.analysis.windows import WindowTable, query_windows
+from monitor.cli.formats import write_columns, write_json
 from monitor.cli.tables import View, tabulate_windows
 from monitor.config import Config, Model
 from monitor.errors import UsageError, suggest
+from monitor.outputs.records import window_columns, window_record
 from monitor.store import open_store
 
 log = logging.getLogger(__name__)
@@ -28,33 +28,21 @@ def print_windows(config: Config, name: str, query: WindowQuery, output: str) ->
         log.warning("%s: %s", name, contradiction.message)
     match output:
         case "json":
-            write_json(found)
+            write_json(list(map(window_record, found)))
         case "csv":
-            write_windows_csv(found, model)
+            write_columns(window_columns(found))
         case _:
-            print(tabulate_windows(found, view))
+            print(tabulate_windows(list(map(window_record, found)), view))
 
 
-def select(config: Config, model: Model, query: WindowQuery) -> tuple[View, list[Record]]:
-    _check_segment(model, query)
+def select(config: Config, model: Model, query: WindowQuery) -> tuple[View, WindowTable]:
+    query.check(model)
     with open_store(config.store).reading(model.name) as reader:
         history = History.of_last_pass(model, reader)
         check_version(history, query.version)
         drift_input = DriftInput(history)
-        found = records(drift_input, query, Scores(history, query.version))
+        found = query_windows(drift_input, query, with_scores=True)
         return View(history, drift_input.delay_curves, query), found
-
-
-def _check_segment(model: Model, query: WindowQuery) -> None:
-    segment, segments = query.segment, model.predictions.segments
-    if segment is None:
-        return
-    if segment not in segments:
-        raise UsageError(
-            f"{segment!r} is not in predictions.segments; {suggest(segment, segments)}"
-        )
-    if query.by == "hour":
-        raise UsageError("segments are counted by day, so --segment needs --by day or longer")
 
 
 def check_version(history: History, version: str | None) -> None:

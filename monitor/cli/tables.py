@@ -6,15 +6,18 @@ from datetime import datetime, timedelta
 
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.scores import CALIBRATION, RANKING
-from monitor.analysis.windows import BINARY_CELLS, ESTIMATED, STATES, Record
+from monitor.analysis.windows import BINARY_CELLS
 from monitor.cli.columns import align
 from monitor.config import Model
 from monitor.core.calendar import Period, local
+from monitor.core.counts import LABEL_STATES
 from monitor.drift.as_of import DelayCurve
-from monitor.metrics.matrix import AVERAGED
+from monitor.drift.estimate import ESTIMATED
+from monitor.metrics.catalogue import AVERAGED
+from monitor.outputs.records import Record
 from monitor.outputs.wording import duration, outward, printable
 
+RANKING, CALIBRATION = ("roc_auc", "average_precision"), ("brier", "calibration_error")
 _TITLES = {
     "f1": "F1",
     **{f"{name}_estimate": "estimate" for name in ESTIMATED},
@@ -116,7 +119,7 @@ def _many_windows(
 def _one_window(record: Record, model: Model, query: WindowQuery) -> str:
     by, segment = query.by, query.segment
     title = _window(record, by) + (f", {segment} {record['segment']}" if segment else "")
-    states = ", ".join(f"{record[s]:,} {s}" for s in STATES)
+    states = ", ".join(f"{record[s]:,} {s}" for s in LABEL_STATES)
     reasons = [f"{n:,} {_title(why)}" for why, n in record["invalid_reasons"].items() if n]
     summary = [
         printable(f"{title}: {_state(record)}"),

@@ -8,7 +8,6 @@ from datetime import date, timedelta
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
-from monitor.analysis.windows import Record
 from monitor.cli.columns import align
 from monitor.cli.formats import write_flat, write_object
 from monitor.cli.show import check_version
@@ -16,6 +15,7 @@ from monitor.config import Config, Model
 from monitor.errors import UsageError
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.metrics.thresholds import Choice
+from monitor.outputs.records import Record
 from monitor.outputs.wording import GOALS, advice_in_words, printable, threshold
 from monitor.store import open_store
 

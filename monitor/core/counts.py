@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.labels import LabelPolicy
 
 # Everywhere, from the SQL to the detectors, a class is its index in the model's classes. These
@@ -19,6 +19,9 @@ CONFLICTING_LABELS = -4
 """The row's newest labels disagree."""
 NO_DECISION = -1
 """In place of a predicted class: neither a logged decision nor a score gives one."""
+
+LABEL_STATES = ("labelled", "pending", "unlabelled", "invalid")
+INVALID_REASONS = ("no_decision", "unknown_label", "conflicting_labels")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,11 @@ class ConfusionCounts:
     @property
     def decided(self) -> Ints:
         return _sum(self.counts[..., :NO_DECISION], -2)
+
+    @property
+    def label_coverage(self) -> Floats:
+        """Gives the share of each predicted class that has a usable label."""
+        return divide(_sum(self.labelled, -2), self.decided)
 
     @property
     def predictions(self) -> Ints:
@@ -94,14 +102,14 @@ class SparseCounts:
     """Tallies in sparse form: `n` predictions at each (slot, outcome, predicted)."""
 
     classes: int
-    slot: Ints
+    window: Ints
     outcome: Ints
     predicted: Ints
     n: Ints
 
-    def per_slot(self, slots: int) -> ConfusionCounts:
-        tally = ConfusionCounts.zeros(slots, self.classes)
-        np.add.at(tally.counts, (self.slot, self.outcome, self.predicted), self.n)
+    def per_window(self, windows: int) -> ConfusionCounts:
+        tally = ConfusionCounts.zeros(windows, self.classes)
+        np.add.at(tally.counts, (self.window, self.outcome, self.predicted), self.n)
         return tally
 
 

@@ -15,6 +15,14 @@ class Costs:
     false_positive: float
     false_negative: float
 
+    def of(self, false_positives: Floats, false_negatives: Floats) -> Floats:
+        return false_positives * self.false_positive + false_negatives * self.false_negative
+
+    @property
+    def break_even(self) -> float:
+        """Gives the precision at which flags save as much as they cost."""
+        return self.false_positive / (self.false_positive + self.false_negative)
+
 
 class LabelTimes(NamedTuple):
     """When a model's first and newest labels came. Each is None if there has been no such label."""

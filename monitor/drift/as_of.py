@@ -11,7 +11,7 @@ from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.core.labels import LabelPolicy, LabelTimes
 from monitor.drift.cube import MISSED, RIGHT, CountCube
-from monitor.metrics.compute import RELATIVE_TOLERANCE
+from monitor.metrics.catalogue import METRICS
 
 REFERENCE_DAYS = 90
 _THROUGH_THE_SLOT = np.array([[1], [3], [5], [7]]) / 8
@@ -66,6 +66,9 @@ class DelayCurve(NamedTuple):
     @property
     def total(self) -> float:
         return float(self.arrived[-1])
+
+    def share_by(self, age: float) -> float:
+        return float(np.interp(age, self.ages, self.arrived)) / self.total
 
     def age_of(self, share: float) -> int:
         return int(self.ages[self.arrived.searchsorted(share * self.total)])
@@ -156,7 +159,7 @@ class CountsAsOf:
         rest = np.arange(len(decided)) != k
         hits, misses = positives[k], positives[rest].sum(axis=0)
         open_rest = open_rows[rest].sum(axis=0)
-        settled = open_rows[k] + open_rest <= RELATIVE_TOLERANCE * (hits + misses)
+        settled = METRICS["base_rate"].is_settled(open_rows[k] + open_rest, hits + misses)
         settled[self.today] = False
         return Outcomes(self.rows, decided[k], hits, misses, open_rows[k], open_rest, settled)
 

@@ -9,7 +9,7 @@ from monitor.core.arrays import Ints
 from monitor.drift import reviews
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.reference import Series
-from monitor.metrics.compute import RELATIVE_TOLERANCE, TOLERANCE
+from monitor.metrics.catalogue import METRICS
 
 _STANDARD_ERRORS = 3  # a report has several figures, and comes 52 times a year
 _FEWEST_ROWS = 50
@@ -46,7 +46,7 @@ def usual(name: str, series: Series, normal: Ints, during: Ints) -> ControlLimit
     noise = max(1, pearson / (len(normal) - 1))
     size = max(1, series.rows[during].sum())
     error = math.sqrt(noise * rate * (1 - rate) * (1 / size + 1 / rows.sum()))
-    trivial = 2 * RELATIVE_TOLERANCE * rate if name.endswith("_rate") else TOLERANCE
+    trivial = 0.1 * rate if METRICS[name].relative else METRICS[name].tolerance()
     # The half row is for skew: one miss where none was due is many standard errors, and no news.
-    margin = max(_STANDARD_ERRORS * error + 0.5 / size, trivial)
+    margin = np.maximum(_STANDARD_ERRORS * error + 0.5 / size, trivial)
     return ControlLimits(float(hits.sum() / rows.sum()), float(margin))

@@ -23,6 +23,8 @@ _Z90 = 1.645
 NEGATIVE, POSITIVE = range(2)
 """Arrays here have an axis of three outcomes: these two, and then PENDING for no usable label."""
 
+ESTIMATED = ("precision", "recall", "base_rate")
+
 
 class Estimate(NamedTuple):
     """With its 90% interval."""

@@ -10,7 +10,7 @@ from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY
 from monitor.drift.as_of import CountsAsOf, Flags, latest
 from monitor.drift.cube import RIGHT, WRONG
-from monitor.metrics.compute import TOLERANCE
+from monitor.metrics.catalogue import METRICS
 
 _FULL_REVIEW = 0.98
 _BLINDING = 0.1
@@ -23,9 +23,8 @@ def settled(daily: Flags) -> Bools:
     Judged by the week up to each day: picking single days with nothing pending would favour those
     that happen to have few flags of the slower kind.
     """
-    excess = (daily.pending - TOLERANCE * daily.total).cumsum()
-    excess[7:] = excess[7:] - excess[:-7]
-    return daily.final | (excess <= 0)
+    pending, total = (np.convolve(n, np.ones(7))[: len(n)] for n in (daily.pending, daily.total))
+    return daily.final | METRICS["precision"].is_settled(pending / np.maximum(total, 1))
 
 
 def awaited(observed: CountsAsOf, k: int, daily: Flags, slots: Flags) -> Floats:

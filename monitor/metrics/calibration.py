@@ -41,6 +41,10 @@ def brier(histogram: Histogram, top: float) -> float:
     return max(0.0, float(errors / histogram.weighted.sum()))
 
 
+def calibration_error(histogram: Histogram, top: float) -> float:
+    return reliability(histogram, top).error
+
+
 def reliability(histogram: Histogram, top: float) -> Reliability:
     middle = (histogram.minimum + histogram.maximum) / 2
     band = np.minimum(middle / top * _BANDS + 1e-9, _BANDS - 1).astype(int)

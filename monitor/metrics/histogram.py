@@ -23,7 +23,7 @@ class Groups(NamedTuple):
 
     def tally(self, policy: LabelPolicy) -> ConfusionCounts:
         cells = SparseCounts(len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n)
-        return cells.per_slot(1)[0]
+        return cells.per_window(1)[0]
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,21 @@
-"""Confusion-matrix arithmetic that figures and their intervals share."""
+"""Confusion matrices as formulas read them: counted, weighted, and at their extremes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.counts import ConfusionCounts
+from monitor.core.labels import LabelPolicy
 
 
-class MetricKey(NamedTuple):
-    """Names a figure: of the whole model, or of one class against the rest."""
+class Quadrants(NamedTuple):
+    """The four cells of each class against the rest, like `multilabel_confusion_matrix`.
 
-    name: str
-    of_class: str | None = None
-
-
-@dataclass(frozen=True)
-class Quadrants:
-    """Each class against the rest: [..., class]."""
+    Each array is [..., class].
+    """
 
     tp: Floats
     fp: Floats
@@ -36,28 +34,91 @@ class Quadrants:
             tn=((rest @ matrix) * rest).sum(-1),
         )
 
-
-# Each ratio is `hits / (hits + misses)`; a quadrant listed twice counts double.
-RATIOS = {
-    "precision": (("tp",), ("fp",)),
-    "recall": (("tp",), ("fn",)),
-    "f1": (("tp", "tp"), ("fp", "fn")),
-    "specificity": (("tn",), ("fp",)),
-    "base_rate": (("tp", "fn"), ("fp", "tn")),
-}
-AVERAGED = ("precision", "recall", "f1")
+    def total(self, cells: tuple[str, ...]) -> Floats:
+        """Adds up the named cells. One that is named twice counts double."""
+        return np.asarray(sum(getattr(self, cell) for cell in cells))
 
 
-def add_up(quadrants: Quadrants, names: tuple[str, ...]) -> Floats:
-    return np.asarray(sum(getattr(quadrants, name) for name in names))
+@dataclass(frozen=True)
+class Matrices:
+    """What is known of any number of windows. A matrix is [..., true class, predicted class].
+
+    A row is open while its outcome could still be any class: its label is pending, or is unusable.
+    """
+
+    counts: ConfusionCounts
+    policy: LabelPolicy
+    by_tag: "Matrices | None" = None
+    """For a multilabel model, the same windows with one more axis: [..., tag]."""
+
+    @cached_property
+    def counted(self) -> Ints:
+        """The matrix in plain counts."""
+        return self.counts.matrix(self.policy)
+
+    @cached_property
+    def rows(self) -> Floats:
+        return np.asarray(self.counted.sum((-2, -1)), dtype=float)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """The rows that each counted row stands for, by predicted class."""
+        return self.counts.weights(self.policy)
+
+    @cached_property
+    def weighted(self) -> Floats:
+        """The matrix with those weights, from which a metric's value so far is computed."""
+        return self.counted * self.weights[..., None, :]
+
+    @cached_property
+    def certain(self) -> Floats:
+        """The part of the final weighted matrix that no open row can change."""
+        return self.counted * self._final_weights[..., None, :]
+
+    @cached_property
+    def open(self) -> Floats:
+        """The rest of the final weighted matrix, by predicted class."""
+        weights, counts = self._final_weights, self.counts
+        return np.where(
+            weights == 0, counts.decided, (counts.pending + counts.mislabelled) * weights
+        )
+
+    @cached_property
+    def counted_cells(self) -> Quadrants:
+        return Quadrants.of(self.counted)
+
+    @cached_property
+    def weighted_cells(self) -> Quadrants:
+        return Quadrants.of(self.weighted)
+
+    @cached_property
+    def corners(self) -> list[Quadrants]:
+        """The four matrices in which a class's open flags, and all other open rows, go one way.
+
+        A metric that is monotone in both kinds of row has its extremes among these.
+        """
+        known = Quadrants.of(self.certain)
+        flagged, others = self.open, self.open @ (1 - np.eye(self.open.shape[-1]))
+        return [
+            Quadrants(
+                tp=known.tp + flagged * flags_are_right,
+                fp=known.fp + flagged * (not flags_are_right),
+                fn=known.fn + others * others_are_missed,
+                tn=known.tn + others * (not others_are_missed),
+            )
+            for flags_are_right in (False, True)
+            for others_are_missed in (False, True)
+        ]
+
+    @cached_property
+    def _final_weights(self) -> Floats:
+        """Once an open row of a sampled class gets its label, it stands for unlabelled rows too."""
+        counts = self.counts
+        with_a_label = self.counted.sum(-2) + counts.pending + counts.mislabelled
+        return np.nan_to_num(divide(counts.decided, with_a_label))
 
 
-def ratio(name: str, quadrants: Quadrants) -> Floats:
-    hits, misses = (add_up(quadrants, side) for side in RATIOS[name])
-    return divide(hits, hits + misses)
-
-
-def average(values: Floats, weights: Floats) -> Floats:
-    """The weighted mean over classes, skipping those where the figure is undefined."""
+def average(values: Floats, weights: Floats | float = 1) -> Floats:
+    """Takes the weighted mean over the last axis, and skips the values that are undefined."""
     weights = weights * ~np.isnan(values)
     return divide(np.nansum(values * weights, -1), weights.sum(-1))

@@ -1,6 +1,6 @@
-"""Sliding a span back through time until a figure is settled in it."""
+"""Sliding a span of hours or days back through time, until a metric is settled in it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -8,64 +8,77 @@ import numpy as np
 from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
-from monitor.metrics.compute import compute_metrics
-from monitor.metrics.matrix import MetricKey
+from monitor.metrics.compute import MetricKey, MetricTable, compute_metrics
 
 _CELLS_AT_ONCE = 8192
+_FEWEST_SPANS_AT_ONCE = 16
 
 
 class Settled(NamedTuple):
-    """By scope. The value is NaN where no span settles the figure, or it is undefined there."""
+    """A metric in the newest span that settles it, with an element of each array for each group."""
 
     value: Floats
+    """NaN where no span settles the metric, or it is undefined in that span."""
     support: Floats
-    last_slot: Ints
+    last_window: Ints
 
 
 class Spans(NamedTuple):
-    """Runs of `length` slots, for several scopes at once. Slot 0 is the newest."""
+    """Runs of `length` windows, for several groups at once. The newest window is 0, then -1."""
 
     cells: SparseCounts
-    scope: Ints
-    scopes: int
+    group: Ints
+    """The group of each of the cells."""
+    groups: int
     length: int
+    policy: LabelPolicy
+    groups_are_tags: bool = False
+    """If so, the metrics are those of all groups together, as one."""
 
     def ending(self, lasts: range) -> ConfusionCounts:
-        """[scope, span], for the spans whose last slot is in `lasts`."""
+        """Counts the spans whose last window is in `lasts`, as [group, span]."""
         cells = self.cells
-        used = (cells.slot > lasts.start - self.length) & (cells.slot < lasts.stop)
-        scope, slot, outcome, predicted, n = (
+        used = (cells.window > lasts.start - self.length) & (cells.window < lasts.stop)
+        group, window, outcome, predicted, n = (
             column[used]
-            for column in (self.scope, cells.slot, cells.outcome, cells.predicted, cells.n)
+            for column in (self.group, cells.window, cells.outcome, cells.predicted, cells.n)
         )
-        steps = ConfusionCounts.zeros(self.scopes * (len(lasts) + 1), cells.classes).counts
-        steps = steps.reshape(self.scopes, len(lasts) + 1, *steps.shape[1:])
-        for first_span, sign in ((slot, 1), (slot + self.length, -1)):
+        steps = ConfusionCounts.zeros(self.groups * (len(lasts) + 1), cells.classes).counts
+        steps = steps.reshape(self.groups, len(lasts) + 1, *steps.shape[1:])
+        for first_span, sign in ((window, 1), (window + self.length, -1)):
             span = np.clip(first_span - lasts.start, 0, len(lasts))
-            np.add.at(steps, (scope, span, outcome, predicted), sign * n)
+            np.add.at(steps, (group, span, outcome, predicted), sign * n)
         return ConfusionCounts(steps[:, :-1].cumsum(axis=1))
 
-    def newest_settled(
-        self, policy: LabelPolicy, keys: Iterable[MetricKey]
-    ) -> dict[MetricKey, Settled]:
-        """Only the newest span may be empty: a quiet weekend is no answer for a waiting figure."""
-        each, unknown = np.arange(self.scopes), np.full(self.scopes, np.nan)
+    def metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
+        counts, by_tag = self.ending(lasts), None
+        if self.groups_are_tags:
+            by_tag = ConfusionCounts(counts.counts.swapaxes(0, 1)[None])
+            counts = ConfusionCounts(counts.counts.sum(0, keepdims=True))
+        return counts, compute_metrics(counts, self.policy, names, by_tag=by_tag)
+
+    def newest_settled(self, keys: Collection[MetricKey]) -> dict[MetricKey, Settled]:
+        """Passes over earlier spans that are empty, as a quiet weekend settles nothing."""
+        each = np.arange(1 if self.groups_are_tags else self.groups)
+        unknown = np.full(len(each), np.nan)
         found = {key: Settled(unknown.copy(), unknown.copy(), each * 0) for key in keys}
-        wanted = {key: np.ones(self.scopes, dtype=bool) for key in found}
-        step = max(16, _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.scopes))
-        last, oldest = 0, self.cells.slot.min(initial=0)
-        while last >= oldest and any(scopes.any() for scopes in wanted.values()):
-            # Most figures need only the newest span, so that is tried alone.
+        wanted = {key: np.ones(len(each), dtype=bool) for key in keys}
+        at_once = _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.groups)
+        step = max(_FEWEST_SPANS_AT_ONCE, at_once)
+        last, oldest = 0, self.cells.window.min(initial=0)
+        while last >= oldest and (left := [key for key in keys if wanted[key].any()]):
+            # Most metrics need only the newest span, so that is tried alone.
             lasts = range(max(last - step + 1, oldest) if last else 0, last + 1)
-            tally = self.ending(lasts)
-            figures, counts = compute_metrics(tally, policy), (tally.predictions > 0) | (last == 0)
-            for key, settled in found.items():
-                usable = counts & ~figures[key].waiting & wanted[key][:, None]
+            counts, table = self.metrics(lasts, {key.name for key in left})
+            has_rows = (counts.predictions > 0) | (last == 0)
+            for key in left:
+                column, settled = table[key], found[key]
+                usable = has_rows & ~column.waiting & wanted[key][:, None]
                 done = np.flatnonzero(usable.any(axis=1))
                 newest = len(lasts) - 1 - usable[done, ::-1].argmax(axis=1)
-                settled.value[done] = figures[key].value[done, newest]
-                settled.support[done] = figures[key].support[done, newest]
-                settled.last_slot[done] = lasts.start + newest
+                settled.value[done] = column.value[done, newest]
+                settled.support[done] = column.support[done, newest]
+                settled.last_window[done] = lasts.start + newest
                 wanted[key][done] = False
             last = lasts.start - 1
         return found

@@ -80,4 +80,4 @@ def _mature(history: History, seconds: float) -> ConfusionCounts:
 
 def _tally(history: History, before: float) -> ConfusionCounts:
     rows = history.rows()
-    return history.cells(rows[rows["hour"] < before].assign(slot=0), "counted").per_slot(1)[0]
+    return history.cells(rows[rows["hour"] < before].assign(window=0), "counted").per_window(1)[0]

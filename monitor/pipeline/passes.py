@@ -10,8 +10,10 @@ from datetime import date, datetime
 from functools import cache
 from zoneinfo import ZoneInfo
 
+from monitor.analysis.changed_periods import changed_periods
 from monitor.analysis.drift_input import DriftInput, groups_to_watch
 from monitor.analysis.history import History
+from monitor.analysis.latest import latest
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day
 from monitor.core.calendar import DAY, day_of, iso
@@ -19,7 +21,7 @@ from monitor.core.summaries import ChangeScan, DayTotals
 from monitor.drift.detectors.run import run_detectors
 from monitor.errors import UsageError
 from monitor.outputs.prometheus.snapshot import snapshot
-from monitor.outputs.sql_views import revised_figures
+from monitor.outputs.sql_views import view_rows
 from monitor.pipeline.freshness import feeds
 from monitor.pipeline.plan import Plan
 from monitor.pipeline.run_warnings import causes, run_warnings
@@ -123,8 +125,8 @@ def assess(history: History) -> Findings:
     drift_input = DriftInput(recent, groups_to_watch(recent, firing))
     watched = run_detectors(drift_input.observed, history.model.alerting, acceptances, alerts)
     statuses = watched.describe()
-    samples = snapshot(history.with_(alerts=watched.alerts), drift_input, statuses)
-    figures = revised_figures(history, history.reader.signatures())
+    samples = snapshot(latest(history.with_(alerts=watched.alerts), drift_input, statuses))
+    figures = view_rows(changed_periods(history, history.reader.signatures()))
     return Findings(watched.alerts, acceptances, statuses, samples, figures)
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from monitor.config import Model
 from monitor.core.arrays import Floats
 from monitor.core.calendar import day_start
-from monitor.core.counts import CONFLICTING_LABELS, PENDING, UNKNOWN_LABEL
+from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, PENDING, UNKNOWN_LABEL
 from monitor.core.summaries import MOST_STORED_VALUES, NOTHING, DayTotals, Summaries
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
@@ -119,11 +119,10 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
         found["actual"] == UNKNOWN_LABEL,
         found["actual"] == CONFLICTING_LABELS,
     ]
-    reasons = ["no_decision", "unknown_label", "conflicting_labels"]
     found = found.assign(
         predicted=named(found["predicted"], model.classes),
         actual=named(found["actual"], model.classes),
-        invalid=named(np.select(faults, range(len(reasons)), -1), reasons),
+        invalid=named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
     )
 
     def pick(summary: int, **renamed: str) -> pd.DataFrame:

@@ -4,6 +4,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.metrics.catalogue import METRICS
+
 VERSION_TABLE = "afterscore_version"
 FORMAT = "0002"
 """The newest migration. They are numbered in order."""
@@ -106,11 +108,6 @@ figures = sa.Table(
     *_required(sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid"),
     *_required(sa.BigInteger, "held_days", "days_under_other_settings"),
     *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
-    *(
-        sa.Column(name + end, sa.Double)
-        for name in ("precision", "recall", "base_rate")
-        for end in ("", "_low", "_high", "_min", "_max")
-    ),
-    *(sa.Column(name, sa.Double) for name in ("f1", "flag_rate", "accuracy", "macro_f1", "cost")),
+    *(sa.Column(name, sa.Double) for spec in METRICS.values() for name in spec.view_columns),
     sa.Index("ix_afterscore_figures", "model", "period", "day"),
 )

@@ -12,8 +12,8 @@ import pytest
 import sqlalchemy as sa
 from project import Project, at
 
-from monitor.pipeline import plan
 from monitor.config import load
+from monitor.pipeline import plan
 from monitor.pipeline.passes import run_pass
 from monitor.source.changes import scan
 from monitor.store import open_store, tables

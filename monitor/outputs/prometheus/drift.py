@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
-from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.latest import Latest
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
 from monitor.store import Sample
@@ -40,14 +38,15 @@ def of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
             yield Sample("detector_ready_timestamp_seconds", labels, status.ready_at)
 
 
-def of_feeds(drift_input: DriftInput) -> Iterator[Sample]:
-    for name, feed in drift_input.history.last_pass.feeds.items():
+def of_feeds(latest: Latest) -> Iterator[Sample]:
+    for name, feed in latest.last_pass.feeds.items():
         yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
         yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)
-    for kind, curve in drift_input.delay_curves.items():
+    for kind, curve in latest.delay_curves.items():
         for within, age in _AGES.items():
-            share = float(np.interp(age, *curve)) / curve.total
-            yield Sample("labels_arrived_ratio", {"kind": kind, "within": within}, share)
+            yield Sample(
+                "labels_arrived_ratio", {"kind": kind, "within": within}, curve.share_by(age)
+            )
 
 
 def _evidence(alert: Alert) -> Iterator[Sample]:

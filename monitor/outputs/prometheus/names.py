@@ -1,22 +1,17 @@
 """Every metric's name and help text. Nothing is exported that is not listed here."""
 
+from monitor.drift.estimate import ESTIMATED
+from monitor.metrics.catalogue import METRICS
+
 PREFIX = "afterscore_"
 
-RATIOS = {
-    "precision": "Share of flagged predictions that were positive",
-    "recall": "Share of positives that were flagged",
-    "f1": "Harmonic mean of precision and recall",
-    "specificity": "Share of negatives that were not flagged",
-    "base_rate": "Share of predictions that were positive",
-    "flag_rate": "Share of predictions that were flagged",
-    "accuracy": "Share of predictions that were right",
-    "macro_f1": "Mean F1 over the classes",
-}
+_EXPORTED = [spec for spec in METRICS.values() if spec.gauges]
 
 _OF_FIGURES = {
     **{
-        f"{name}_ratio": f"{text}, in the newest span that settles it"
-        for name, text in RATIOS.items()
+        spec.gauge: f"{spec.meaning}, in the newest span that settles it"
+        for spec in _EXPORTED
+        if not spec.from_scores
     },
     "settled_until_timestamp_seconds": "When the span that a ratio describes ended",
     "support_rows": "Rows that a ratio rests on",
@@ -25,17 +20,17 @@ _OF_FIGURES = {
 }
 
 _OF_SCORES = {
-    "roc_auc_ratio": "Area under the ROC curve, in the newest span that settles the base rate",
-    "average_precision_ratio": "Average precision, in the newest span that settles the base rate",
-    "average_precision_baseline_ratio": "The base rate in that span, which random scores would get",
-    "brier_score": "Mean squared error of scores, in the newest span that settles the base rate",
-    "calibration_error_ratio": "Expected calibration error, in the same span as the Brier score",
+    **{
+        spec.gauge: f"{spec.meaning}, in the newest span that settles the base rate"
+        for spec in _EXPORTED
+        if spec.from_scores
+    },
+    "average_precision_baseline_ratio": "The average precision that random scores would get",
     "score_stability_index": "How far the scores of the span that ends now are from the reference",
     "score_stability_limit": "The stability index above which the scores have moved unusually",
 }
 
 _OF_ADVICE = {
-    "error_cost": "The cost of false positives and negatives, in the newest span that settles it",
     "advised_threshold": "The threshold that best meets a goal, on the latest settled days",
     "advised_daily_flags": "Flags a day at that threshold",
     "advised_daily_saving": "What the lowest-cost threshold would have saved a day",
@@ -60,8 +55,8 @@ _OF_MODELS = {
 
 _OF_DRIFT = {
     **{
-        f"{name}_estimate_ratio": f"An estimate for the span that ends now: {RATIOS[name].lower()}"
-        for name in ("precision", "recall", "base_rate")
+        f"{name}_estimate_ratio": f"{METRICS[name].meaning}, estimated for the span that ends now"
+        for name in ESTIMATED
     },
     "estimate_low_ratio": "The low end of an estimate's 90% interval",
     "estimate_high_ratio": "The high end of an estimate's 90% interval",
@@ -108,7 +103,3 @@ HELP = {
     **_OF_DRIFT,
     **_OF_THE_JOB,
 }
-
-
-def gauge_of(figure: str) -> str:
-    return {"brier": "brier_score", "cost": "error_cost"}.get(figure, f"{figure}_ratio")

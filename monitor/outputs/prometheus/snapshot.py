@@ -1,174 +1,120 @@
-"""What a model's history says now, as gauge samples."""
+"""A model's gauges. A pass stores them, and every scrape until the next pass repeats them."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
-from functools import cache
-from itertools import product
+from collections.abc import Iterator
 from typing import get_args
 
-import numpy as np
-import pandas as pd
-
 from monitor.analysis.contradictions import ContradictionKind
-from monitor.analysis.drift_input import MOST_VALUES, DriftInput
-from monitor.analysis.history import History, by_name, days_from, largest_first
-from monitor.core.alerts import Status
-from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.calendar import DAY, HOUR, day_end, hour_of
+from monitor.analysis.latest import Latest, Span
+from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
-from monitor.metrics.compute import compute_metrics
-from monitor.metrics.matrix import MetricKey
-from monitor.metrics.spans import Spans
+from monitor.metrics.catalogue import METRICS
 from monitor.outputs.prometheus import drift
-from monitor.outputs.prometheus.names import gauge_of
-from monitor.outputs.prometheus.scores import DAILY_SPANS, of_scores
 from monitor.store import Sample
+from monitor.store.records import Hold
 
-SPAN_DAYS = (1, 7, 28)
-
-_OF_POSITIVES = ("precision", "recall", "f1", "specificity", "base_rate", "flag_rate")
-_OF_ALL_CLASSES = ("accuracy", "macro_f1")
-_MOST_CLASSES_IN_A_MATRIX = 20
+# A matrix grows with the square of the classes, and each segment value would repeat it.
+_MOST_CLASSES_IN_A_MATRIX, _MOST_CLASSES_IN_A_SEGMENTS_MATRIX = 20, 3
 
 _Column = tuple[str, dict[str, str], Floats | Ints]
-"""A metric, its labels, and its value in each scope. NaN is no sample."""
+"""A gauge's name, its labels, and its value in each of a span's groups."""
 
 
-@dataclass(frozen=True)
-class _Scopes:
-    """The model, or a segment column's values. Slot 0 is the hour or day that runs now."""
-
-    prefix: str
-    labels: list[dict[str, str]]
-    keys: list[MetricKey]
-    rows: pd.DataFrame
-    """With a `slot` and a `scope`."""
-    slot_end: Callable[[int], float]
-
-
-def snapshot(history: History, drift_input: DriftInput, statuses: Sequence[Status]) -> list[Sample]:
-    recent = history.without_strays
+def snapshot(latest: Latest) -> list[Sample]:
+    """A value that is not known has no sample, as NaN would spoil any sum over the series."""
     samples = [
-        *_of_model(recent, drift_input),
-        *_of_store(history),
-        *drift.of_feeds(drift_input),
-        *drift.of_alerts(history.alerts, statuses, history.last_pass.as_of),
-        *drift.of_detectors(statuses),
-        *of_scores(recent),
-    ]
-    for segment in history.model.predictions.segments:
-        samples += _of_segment(recent, segment)
-    model = {"model": history.model.name}
-    return [
-        Sample(name, model | labels, float(value))
-        for name, labels, value in samples
-        if math.isfinite(value)
-    ]
-
-
-def _of_model(history: History, drift_input: DriftInput) -> Iterator[Sample]:
-    model, now = history.model, history.last_pass.as_of
-    rows, this_hour = history.rows(), hour_of(now, model.timezone)
-    rows = rows.assign(slot=(rows["hour"] - this_hour) // HOUR, scope=0)
-    keys = [MetricKey("accuracy")] if model.predictions.tag else [*map(MetricKey, _OF_ALL_CLASSES)]
-    if model.binary:
-        keys += map(MetricKey, _OF_POSITIVES + (("cost",) if model.costs else ()))
-    else:
-        keys += (MetricKey(*pair) for pair in product(_OF_POSITIVES, model.classes))
-    scopes = _Scopes("", [{}], keys, rows, lambda slot: min(now, this_hour + (slot + 1) * HOUR))
-    for days in SPAN_DAYS:
-        yield from _of_span(history, scopes, days, days * DAY // HOUR)
-        span = rows[rows["slot"] > -days * DAY // HOUR].assign(slot=0)
-        for name, (value, low, high) in drift_input.estimates(span, 1).items():
-            if not np.isnan(value[0]):
-                window = {"window": f"{days}d"}
-                yield Sample(f"{name}_estimate_ratio", window, value[0])
-                yield Sample("estimate_low_ratio", window | {"figure": name}, low[0])
-                yield Sample("estimate_high_ratio", window | {"figure": name}, high[0])
-
-
-def _of_segment(history: History, segment: str) -> Iterator[Sample]:
-    model, now = history.model, history.last_pass.as_of
-    today, rows = history.today, history.rows(segment)
-    rows["slot"] = days_from(today, rows)
-    recent = largest_first(rows[rows["slot"] > -max(DAILY_SPANS)], "value")
-    largest = sorted(recent.index[:MOST_VALUES])
-    yield Sample("segment_values_omitted", {"segment": segment}, len(recent) - len(largest))
-
-    names = ("precision", "recall", "base_rate", "flag_rate") if model.binary else _OF_ALL_CLASSES
-    rows["scope"] = by_name(rows["value"], {value: i for i, value in enumerate(largest)}, -1)
-    scopes = _Scopes(
-        prefix="segment_",
-        labels=[{"segment": segment, "value": value} for value in largest],
-        keys=[MetricKey(name) for name in names],
-        rows=rows[rows["scope"] >= 0],
-        slot_end=cache(
-            lambda slot: min(now, day_end(today + timedelta(days=slot), model.timezone))
+        *(
+            sample
+            for span in latest.spans
+            for sample in _of_a_span(span, latest.model.label_policy)
         ),
-    )
-    for days in DAILY_SPANS if largest else ():
-        yield from _of_span(history, scopes, days, days)
-
-
-def _of_span(history: History, scopes: _Scopes, days: int, length: int) -> Iterator[Sample]:
-    policy, where = (
-        history.model.label_policy,
-        (scopes.rows["scope"].to_numpy(), len(scopes.labels), length),
-    )
-    counted = Spans(history.cells(scopes.rows, "counted"), *where).ending(range(1))
-    # A matrix grows with the square of the classes, and each segment value would repeat it.
-    with_matrix = len(policy.classes) <= (3 if scopes.prefix else _MOST_CLASSES_IN_A_MATRIX)
-    columns = [
-        *_counts(ConfusionCounts(counted.counts[:, 0]), policy, with_matrix),
-        *_figures(Spans(history.cells(scopes.rows), *where), scopes, policy),
+        *_of_the_store(latest),
+        *_of_the_advice(latest),
+        *drift.of_feeds(latest),
+        *drift.of_alerts(latest.alerts, latest.statuses, latest.last_pass.as_of),
+        *drift.of_detectors(latest.statuses),
     ]
+    model = {"model": latest.model.name}
+    return [Sample(name, model | own, float(x)) for name, own, x in samples if math.isfinite(x)]
+
+
+def _of_a_span(span: Span, policy: LabelPolicy) -> Iterator[Sample]:
+    window, by_segment = {"window": f"{span.days}d"}, any(span.groups)
+    columns = list(_metrics(span))
+    if span.counts:
+        most = _MOST_CLASSES_IN_A_SEGMENTS_MATRIX if by_segment else _MOST_CLASSES_IN_A_MATRIX
+        columns += _counts(span.counts, policy, with_matrix=len(policy.classes) <= most)
+    groups = [{"segment": g.column, "value": g.value} if g else {} for g in span.groups]
     for name, labels, values in columns:
-        for scope, value in zip(scopes.labels, values.tolist(), strict=True):
-            if value == value:
-                yield Sample(scopes.prefix + name, {**scope, "window": f"{days}d", **labels}, value)
+        for group, value in zip(groups, values.tolist(), strict=True):
+            yield Sample("segment_" * by_segment + name, group | window | labels, value)
+
+    for of_class, chance in span.chance_precision.items():
+        prefix, labels = _class(of_class)
+        yield Sample(f"{prefix}average_precision_baseline_ratio", labels | window, chance)
+    for name, shift in span.score_shifts.items():
+        prefix, labels = _class(None if policy.binary else name)
+        yield Sample(f"{prefix}score_stability_index", labels | window, shift.index)
+        yield Sample(f"{prefix}score_stability_limit", labels | window, shift.limit)
 
 
-def _figures(spans: Spans, scopes: _Scopes, policy: LabelPolicy) -> Iterator[_Column]:
-    current = compute_metrics(spans.ending(range(1)), policy)
-    for key, settled in spans.newest_settled(policy, scopes.keys).items():
-        prefix, labels = ("class_", {"class": key.of_class}) if key.of_class else ("", {})
-        named, absent = labels | {"figure": key.name}, 0 * settled.value
-        until = np.array([scopes.slot_end(slot) for slot in settled.last_slot.tolist()])
-        yield prefix + gauge_of(key.name), labels, settled.value
-        yield f"{prefix}support_rows", named, settled.support + absent
-        yield f"{prefix}settled_until_timestamp_seconds", named, until + absent
-        if key.name != "cost":
-            yield f"{prefix}lower_bound_ratio", named, current[key].low[:, 0]
-            yield f"{prefix}upper_bound_ratio", named, current[key].high[:, 0]
+def _metrics(span: Span) -> Iterator[_Column]:
+    for key, found in span.metrics.items():
+        (prefix, labels), spec = _class(key.of_class), METRICS[key.name]
+        named = labels | {"figure": key.name}
+        yield prefix + spec.gauge, labels, found.value
+        yield f"{prefix}support_rows", named, found.support
+        yield f"{prefix}settled_until_timestamp_seconds", named, found.settled_until
+        if found.bounds and math.isfinite(spec.range[1]):  # a cost is no ratio
+            yield f"{prefix}lower_bound_ratio", named, found.bounds[0]
+            yield f"{prefix}upper_bound_ratio", named, found.bounds[1]
+    for name, (value, low, high) in span.estimates.items():
+        if not math.isnan(value[0]):
+            yield f"{name}_estimate_ratio", {}, value
+            yield "estimate_low_ratio", {"figure": name}, low
+            yield "estimate_high_ratio", {"figure": name}, high
 
 
-def _counts(tally: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> Iterator[_Column]:
+def _counts(counts: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> Iterator[_Column]:
     if with_matrix:
-        matrix, coverage = tally.matrix(policy), divide(tally.labelled.sum(-2), tally.decided)
+        matrix, coverage = counts.matrix(policy), counts.label_coverage
         for j, predicted in enumerate(policy.classes):
             yield "label_coverage_ratio", {"predicted": predicted}, coverage[:, j]
             for i, actual in enumerate(policy.classes):
                 yield "matrix_rows", {"actual": actual, "predicted": predicted}, matrix[:, i, j]
-    yield from (("prediction_rows", {"state": state}, n) for state, n in tally.states.items())
-    yield from (("invalid_rows", {"reason": reason}, n) for reason, n in tally.invalid.items())
+    yield from (("prediction_rows", {"state": state}, n) for state, n in counts.states.items())
+    yield from (("invalid_rows", {"reason": reason}, n) for reason, n in counts.invalid.items())
 
 
-def _of_store(history: History) -> Iterator[Sample]:
-    yield Sample("last_success_timestamp_seconds", {}, history.last_pass.as_of)
-    if clock := history.last_pass.label_clock(history.model):
+def _class(name: str | None) -> tuple[str, dict[str, str]]:
+    """Gives the prefix and the label of a gauge that is about one class."""
+    return ("class_", {"class": name}) if name else ("", {})
+
+
+def _of_the_advice(latest: Latest) -> Iterator[Sample]:
+    """A gauge cannot carry a caution, so advice that needs one is not exported."""
+    if not (advice := latest.advice) or advice.cautions:
+        return
+    for goal, choice in advice.goals.items():
+        assert choice.threshold is not None
+        yield Sample("advised_threshold", {"goal": goal}, choice.threshold)
+        yield Sample("advised_daily_flags", {"goal": goal}, choice.flags_per_day)
+    if advice.saving is not None:
+        yield Sample("advised_daily_saving", {}, advice.saving / len(advice.days))
+
+
+def _of_the_store(latest: Latest) -> Iterator[Sample]:
+    yield Sample("last_success_timestamp_seconds", {}, latest.last_pass.as_of)
+    if clock := latest.last_pass.label_clock(latest.model):
         yield Sample("label_clock_timestamp_seconds", {}, clock)
-    for reason, rows in history.last_pass.skipped.items():
+    for reason, rows in latest.last_pass.skipped.items():
         yield Sample("skipped_rows", {"reason": reason}, rows)
-    holds = Counter(day.held for day in history.days.values())
-    for hold in ("retention", "reload"):
-        yield Sample("held_dates", {"reason": hold}, holds[hold])
-    yield Sample("dates_under_other_settings", {}, len(history.under_other_settings))
-    found = {contradiction.kind for contradiction in history.contradictions}
-    yield from (
-        Sample("contradiction", {"kind": kind}, kind in found)
-        for kind in get_args(ContradictionKind)
-    )
+    for hold in get_args(Hold):
+        yield Sample("held_dates", {"reason": hold}, latest.held_days[hold])
+    yield Sample("dates_under_other_settings", {}, latest.days_under_other_settings)
+    for segment, values in latest.segment_values_omitted.items():
+        yield Sample("segment_values_omitted", {"segment": segment}, values)
+    found = {contradiction.kind for contradiction in latest.contradictions}
+    for kind in get_args(ContradictionKind):
+        yield Sample("contradiction", {"kind": kind}, kind in found)

@@ -3,7 +3,7 @@
 import math
 from datetime import date, timedelta
 
-from monitor.analysis.windows import Record
+from monitor.outputs.records import Record
 from monitor.outputs.wording import outward
 
 TITLES = {

@@ -7,11 +7,10 @@ from itertools import chain, product
 from statistics import NormalDist
 
 from monitor.analysis.history import largest_first
-from monitor.analysis.query import WindowQuery
+from monitor.analysis.query import DayRange, WindowQuery
 from monitor.analysis.reference_days import counts_of
-from monitor.analysis.scores import Scores
-from monitor.analysis.windows import Record, records
 from monitor.core.calendar import day_start
+from monitor.outputs.records import Record, records
 from monitor.outputs.report.week import WEEK, Week, days_of, first_day
 
 _WORST = 5
@@ -63,7 +62,9 @@ def worst_segments(week: Week) -> list[Table]:
         return min(gaps)
 
     for column in week.model.predictions.segments:
-        parts = records(week.drift_input, WindowQuery("week", start, start + WEEK, column))
+        parts = records(
+            week.drift_input, WindowQuery("week", DayRange(start, start + WEEK), column)
+        )
         parts = [part for part in parts if part["predictions"]]
         ranked = sorted(parts, key=shortfall)[:_WORST]
         if len(parts) > 1 and shortfall(ranked[0]) < math.inf:
@@ -111,8 +112,8 @@ def commonest_errors(record: Record) -> list[tuple[int, str, str]]:
 
 
 def _version(week: Week, start: date, end: date, name: str) -> Record:
-    query = WindowQuery("all", start, end, version=name)
-    [record] = records(week.drift_input, query, Scores(week.history, name))
+    query = WindowQuery("all", DayRange(start, end), version=name)
+    [record] = records(week.drift_input, query, with_scores=True)
     return record | {"segment": name, "shadow": name in week.model.shadow_versions}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from monitor.analysis.windows import Record
+from monitor.outputs.records import Record
 from monitor.outputs.report.numbers import TITLES, percent
 from monitor.outputs.report.week import Week, first_day
 

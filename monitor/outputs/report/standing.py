@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.analysis.windows import Record
+from monitor.outputs.records import Record
 from monitor.outputs.report.numbers import bounds, figure, percent, span_of, week_span
 from monitor.outputs.report.week import Week, first_day
 

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from monitor.analysis.query import WindowQuery
-from monitor.analysis.windows import records
+from monitor.analysis.query import DayRange, WindowQuery
 from monitor.core.alerts import VERSION, Alert, Explanation, Group
 from monitor.core.calendar import day_of, local
+from monitor.outputs.records import records
 from monitor.outputs.report.analysis import Analysis
 from monitor.outputs.report.numbers import TITLES, level, percent, span, week_span
 from monitor.outputs.report.restated import Restatement
@@ -123,7 +123,9 @@ def _of_the_past(restated: list[Restatement]) -> Iterator[_Point]:
 def _of_tags(week: Week) -> Iterator[_Point]:
     if (tag := week.model.predictions.tag) and week.settled:
         start = first_day(week.settled)
-        for part in records(week.drift_input, WindowQuery("week", start, start + WEEK, tag)):
+        for part in records(
+            week.drift_input, WindowQuery("week", DayRange(start, start + WEEK), tag)
+        ):
             if part["recall"] == 0 and part["fn"] >= _FEWEST_MISSES:
                 missed = f"“{part['segment']}” was missed all {part['fn']:,} times"
                 yield _Point("watch", f"The tag {missed}{when(week, week.settled)}.")

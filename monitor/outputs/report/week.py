@@ -9,16 +9,16 @@ import numpy as np
 
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.history import History
-from monitor.analysis.query import WindowQuery
+from monitor.analysis.query import DayRange, WindowQuery
 from monitor.analysis.reference_days import normal_days
 from monitor.analysis.scores import Scores
-from monitor.analysis.windows import Record, records
 from monitor.config import Model
 from monitor.core.alerts import SHIFT_ALERTS, Alert, Explanation
 from monitor.core.arrays import Ints
 from monitor.core.calendar import day_start
 from monitor.drift.control_limits import ControlLimits, daily_series, usual
 from monitor.drift.explain import explain_days
+from monitor.outputs.records import Record, records
 
 WEEK = timedelta(weeks=1)
 _WEEKS_OF_TREND = 26
@@ -94,14 +94,16 @@ class Week:
     def weeks(self) -> list[Record]:
         """Up to this one."""
         first = self.monday - _WEEKS_LOOKED_AT * WEEK
-        return records(self.drift_input, WindowQuery("week", first, self.monday + WEEK))
+        return records(self.drift_input, WindowQuery("week", DayRange(first, self.monday + WEEK)))
 
     @cached_property
     def trend(self) -> list[Record]:
         if len(self.weeks) < _FEWEST_WEEKS_OF_TREND:
             return records(
                 self.drift_input,
-                WindowQuery("day", self.monday - _FEWEST_WEEKS_OF_TREND * WEEK, self.monday + WEEK),
+                WindowQuery(
+                    "day", DayRange(self.monday - _FEWEST_WEEKS_OF_TREND * WEEK, self.monday + WEEK)
+                ),
             )
         return [w for w in self.weeks if first_day(w) > self.monday - _WEEKS_OF_TREND * WEEK]
 
@@ -185,7 +187,9 @@ class Week:
     def up_to(self, week: Record) -> Record:
         """That week and several before it, for what one week has too few rows to tell."""
         end = first_day(week) + WEEK
-        [record] = records(self.drift_input, WindowQuery("all", end - _WEEKS_POOLED * WEEK, end))
+        [record] = records(
+            self.drift_input, WindowQuery("all", DayRange(end - _WEEKS_POOLED * WEEK, end))
+        )
         return record
 
     def _knows(self, record: Record, *names: str) -> bool:

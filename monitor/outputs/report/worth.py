@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from monitor.analysis.windows import Record
+from monitor.outputs.records import Record
 from monitor.outputs.report.numbers import percent, span_of
 from monitor.outputs.report.standing import flags, when
 from monitor.outputs.report.week import Week

@@ -1,0 +1,209 @@
+"""Every metric, declared once. JSON, CSV, DataFrames, gauges and SQL views all read this table."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from monitor.core.arrays import Bools, Floats
+from monitor.metrics import calibration, formulas, ranking
+from monitor.metrics.formulas import Average, Formula
+from monitor.metrics.histogram import Histogram
+
+Scope = Literal["model", "class", "segment"]
+
+_TOLERANCE = 0.02
+_RELATIVE_TOLERANCE = 0.05
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class FromScores:
+    """A way to compute a metric from one class's scores, given the score that means certainty."""
+
+    compute: Callable[[Histogram, float], float]
+    needs_probabilities: bool = False
+    adds_up: bool = False
+    """Whether the model's value is the sum over its classes, and not their mean."""
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    """One metric: how it is computed, and how and where it is shown."""
+
+    name: str
+    meaning: str
+    """One line, which becomes the help text of its gauges."""
+    per_class: Formula | None = None
+    """For each class against the rest. Of two classes, the positive one's value is the model's."""
+    overall: Formula | None = None
+    """For the whole model, where `per_class` does not give that."""
+    from_scores: FromScores | None = None
+    range: tuple[float, float] = (0, 1)
+    relative: bool = False
+    """Whether it is on so small or large a scale that only its relative changes matter."""
+    own_title: str = ""
+    decimals: int = 3
+    own_gauge: str = ""
+    gauges: tuple[Scope, ...] = ()
+    """Whether it is exported for the model, for each of over two classes, and by segment."""
+    in_views: Literal["no", "value", "with limits"] = "no"
+    """A change here needs a migration, as the views have a column for each metric."""
+
+    @property
+    def title(self) -> str:
+        return self.own_title or self.name.replace("_", " ")
+
+    @property
+    def gauge(self) -> str:
+        return self.own_gauge or f"{self.name}_ratio"
+
+    @property
+    def view_columns(self) -> list[str]:
+        """Names its columns in the SQL views: the value, its interval, and its bounds."""
+        ends = {"no": [], "value": [""], "with limits": ["", "_low", "_high", "_min", "_max"]}
+        return [self.name + end for end in ends[self.in_views]]
+
+    @property
+    def needs_tags(self) -> bool:
+        """Says whether a multilabel model needs its counts by tag for this metric."""
+        return isinstance(self.overall, Average) and self.overall.kind != "micro"
+
+    @property
+    def has_class_values(self) -> bool:
+        return bool(self.per_class or self.from_scores)
+
+    def tolerance(self, value: Floats | float = 1) -> Floats | float:
+        """Gives how far missing labels may still move a value, for it to be shown as a number."""
+        return _RELATIVE_TOLERANCE * value if self.relative else _TOLERANCE
+
+    def is_settled(self, reach: Floats, value: Floats | float = 1) -> Bools:
+        """Tests values that open rows could still move by `reach`. This is what "settled" means."""
+        return np.asarray(reach <= self.tolerance(value) + _ROUNDING)
+
+
+_EVERYWHERE: tuple[Scope, ...] = ("model", "class", "segment")
+_AVERAGED = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1": formulas.F1}
+
+
+def _average(kind: Literal["macro", "micro", "weighted"], name: str) -> MetricSpec:
+    title = f"{kind} {name.replace('f1', 'F1')}"
+    is_headline = (kind, name) == ("macro", "f1")
+    return MetricSpec(
+        f"{kind}_{name}",
+        f"The {title} over classes, or over the tags of a multilabel model",
+        overall=Average(kind, _AVERAGED[name]),
+        own_title=title,
+        gauges=("model", "segment") if is_headline else (),
+        in_views="value" if is_headline else "no",
+    )
+
+
+# This is also the order of CSV columns, so a new metric goes at the end.
+_SPECS = (
+    MetricSpec(
+        "precision",
+        "Share of flagged predictions that were positive",
+        per_class=formulas.PRECISION,
+        gauges=_EVERYWHERE,
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "recall",
+        "Share of positives that were flagged",
+        per_class=formulas.RECALL,
+        gauges=_EVERYWHERE,
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "f1",
+        "Harmonic mean of precision and recall",
+        per_class=formulas.F1,
+        own_title="F1",
+        gauges=("model", "class"),
+        in_views="value",
+    ),
+    MetricSpec(
+        "specificity",
+        "Share of negatives that were not flagged",
+        per_class=formulas.SPECIFICITY,
+        gauges=("model", "class"),
+    ),
+    MetricSpec(
+        "base_rate",
+        "Share of predictions that were positive",
+        per_class=formulas.BASE_RATE,
+        relative=True,
+        decimals=4,
+        gauges=_EVERYWHERE,
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "flag_rate",
+        "Share of predictions that were flagged",
+        per_class=formulas.FlagRate(),
+        relative=True,
+        decimals=4,
+        gauges=_EVERYWHERE,
+        in_views="value",
+    ),
+    MetricSpec(
+        "roc_auc",
+        "Area under the ROC curve",
+        from_scores=FromScores(lambda histogram, _: ranking.roc_auc(histogram)),
+        own_title="ROC-AUC",
+        gauges=("model", "class"),
+    ),
+    MetricSpec(
+        "average_precision",
+        "Area under the precision-recall curve",
+        from_scores=FromScores(lambda histogram, _: ranking.average_precision(histogram)),
+        gauges=("model", "class"),
+    ),
+    MetricSpec(
+        "brier",
+        "Mean squared error of the scores",
+        from_scores=FromScores(calibration.brier, needs_probabilities=True, adds_up=True),
+        own_title="Brier",
+        decimals=5,
+        own_gauge="brier_score",
+        gauges=("model", "class"),
+    ),
+    MetricSpec(
+        "calibration_error",
+        "Expected calibration error",
+        from_scores=FromScores(calibration.calibration_error, needs_probabilities=True),
+        decimals=4,
+        gauges=("model", "class"),
+    ),
+    MetricSpec(
+        "accuracy",
+        "Share of predictions that were right",
+        overall=formulas.Accuracy(),
+        gauges=("model", "segment"),
+        in_views="value",
+    ),
+    MetricSpec(
+        "baseline_accuracy",
+        "Accuracy of always predicting the commonest class",
+        overall=formulas.BaselineAccuracy(),
+        own_title="baseline",
+    ),
+    *(_average(kind, name) for kind in ("macro", "micro", "weighted") for name in _AVERAGED),
+    MetricSpec(
+        "cost",
+        "The cost of false positives and false negatives",
+        overall=formulas.Cost(),
+        range=(0, math.inf),
+        relative=True,
+        decimals=2,
+        own_gauge="error_cost",
+        gauges=("model",),
+        in_views="value",
+    ),
+)
+METRICS = {spec.name: spec for spec in _SPECS}
+AVERAGED = tuple(_AVERAGED)
+"""The metrics that have macro, micro and weighted averages."""

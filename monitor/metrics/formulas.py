@@ -1,0 +1,198 @@
+"""The formulas of the metrics that come from a confusion matrix. catalogue.py puts them to use."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from monitor.core.arrays import Floats, divide
+from monitor.metrics.intervals import Interval, WeightedRows, weighted_wilson
+from monitor.metrics.matrix import Matrices, Quadrants, average
+
+
+class Bounded(NamedTuple):
+    """A metric over the labels so far, and where it must end up however the open rows turn out.
+
+    `low` and `high` are NaN if the metric can never be defined.
+    """
+
+    so_far: Floats
+    low: Floats
+    high: Floats
+    support: Floats
+    """The rows of the matrix that the metric rests on."""
+
+
+class Formula(ABC):
+    """A way to compute a metric for many windows at once, as [...] or as [..., class]."""
+
+    def applies_to(self, matrices: Matrices) -> bool:
+        return True
+
+    @abstractmethod
+    def bounded(self, matrices: Matrices) -> Bounded: ...
+
+    def interval(self, matrices: Matrices) -> Interval | None:
+        """Gives the 95% interval, for a metric that has one."""
+        return None
+
+
+@dataclass(frozen=True)
+class Ratio(Formula):
+    """`hits / (hits + misses)` for each class against the rest, from the cells with those names."""
+
+    hits: tuple[str, ...]
+    misses: tuple[str, ...]
+
+    def of(self, cells: Quadrants) -> Floats:
+        hits = cells.total(self.hits)
+        return divide(hits, hits + cells.total(self.misses))
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        extremes = [self.of(corner) for corner in matrices.corners]
+        return Bounded(
+            so_far=self.of(matrices.weighted_cells),
+            low=np.fmin.reduce(extremes),
+            high=np.fmax.reduce(extremes),
+            support=matrices.counted_cells.total(tuple({*self.hits, *self.misses})),
+        )
+
+    def interval(self, matrices: Matrices) -> Interval:
+        sides = (WeightedRows.of(matrices, cells) for cells in (self.hits, self.misses))
+        return weighted_wilson(*sides)
+
+
+PRECISION = Ratio(("tp",), ("fp",))
+RECALL = Ratio(("tp",), ("fn",))
+F1 = Ratio(("tp", "tp"), ("fp", "fn"))
+SPECIFICITY = Ratio(("tn",), ("fp",))
+BASE_RATE = Ratio(("tp", "fn"), ("fp", "tn"))
+
+
+class FlagRate(Formula):
+    """The share of rows that were predicted to be each class. It needs no labels."""
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        flagged = matrices.counts.decided
+        rows = np.broadcast_to(flagged.sum(-1, keepdims=True), flagged.shape)
+        rate = divide(flagged, rows)
+        return Bounded(rate, rate, rate, rows.astype(float))
+
+
+class Accuracy(Formula):
+    def bounded(self, matrices: Matrices) -> Bounded:
+        right = (np.trace(m, axis1=-2, axis2=-1) for m in (matrices.weighted, matrices.certain))
+        return _share_of_all_rows(matrices, *right)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        sides = (WeightedRows.of(matrices, (cell,)).over_classes() for cell in ("tp", "fp"))
+        return weighted_wilson(*sides)
+
+
+class BaselineAccuracy(Formula):
+    """The accuracy of always predicting the commonest class."""
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        commonest = (m.sum(-1).max(-1) for m in (matrices.weighted, matrices.certain))
+        return _share_of_all_rows(matrices, *commonest)
+
+
+class Cost(Formula):
+    """The cost of the errors of a model with two classes."""
+
+    def applies_to(self, matrices: Matrices) -> bool:
+        return matrices.policy.costs is not None
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        costs = matrices.policy.costs
+        assert costs is not None
+        so_far, *extremes = (
+            costs.of(cells.fp[..., 1], cells.fn[..., 1])
+            for cells in (matrices.weighted_cells, *matrices.corners)
+        )
+        errors = matrices.counted_cells.total(("fp", "fn"))[..., 1]
+        return Bounded(so_far, np.min(extremes, axis=0), np.max(extremes, axis=0), errors)
+
+
+@dataclass(frozen=True)
+class Average(Formula):
+    """A ratio averaged over classes, or over a multilabel model's tags, as by `average=`."""
+
+    kind: Literal["macro", "micro", "weighted"]
+    ratio: Ratio
+
+    def applies_to(self, matrices: Matrices) -> bool:
+        return self.kind == "micro" or not matrices.policy.multilabel or bool(matrices.by_tag)
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        """These bounds always hold, but may not be reachable.
+
+        The weight that could yet go to any member, and that of members that may yet become defined,
+        counts once as scoring 0 and once as scoring 1.
+        """
+        if self._is_accuracy(matrices):
+            return Accuracy().bounded(matrices)
+        if self.kind == "micro":
+            return Bounded(*(x[..., 1] for x in self.ratio.bounded(matrices)))
+        source, members = _members(matrices)
+        each = Bounded(*(x[..., members] for x in self.ratio.bounded(source)))
+        weights = certain = np.ones_like(each.so_far)
+        unplaced: Floats | float = 0
+        if self.kind == "weighted":
+            weights, certain = (m.sum(-1)[..., members] for m in (source.weighted, source.certain))
+            unplaced = source.open.sum((-2, -1) if matrices.by_tag else -1)
+        defined, possible = ~np.isnan(each.so_far), ~np.isnan(each.low)
+        loose = unplaced * possible.any(-1) + (certain * (possible & ~defined)).sum(-1)
+        firm = certain * defined
+        total = firm.sum(-1) + loose
+        return Bounded(
+            so_far=average(each.so_far, weights),
+            low=divide(np.nansum(firm * each.low, -1), total),
+            high=divide(np.nansum(firm * each.high, -1) + loose, total),
+            support=matrices.rows,
+        )
+
+    def interval(self, matrices: Matrices) -> Interval:
+        """Averaging the limits treats the members' errors as moving together, which errs wide."""
+        if self._is_accuracy(matrices):
+            return Accuracy().interval(matrices)
+        if self.kind == "micro":
+            return Interval(*(x[..., 1] for x in self.ratio.interval(matrices)))
+        source, members = _members(matrices)
+        low, high = (x[..., members] for x in self.ratio.interval(source))
+        if self.kind == "macro":
+            return Interval(average(low), average(high))
+        # The members' weights are uncertain too, which matters as far as their values differ.
+        cells = source.weighted_cells
+        rate, (least, most) = BASE_RATE.of(cells), BASE_RATE.interval(source)
+        sway = np.maximum(most - rate, rate - least) * cells.total(Quadrants._fields)
+        values, weights, sway = (
+            x[..., members] for x in (self.ratio.of(cells), cells.tp + cells.fn, sway)
+        )
+        lever = values - average(values, weights)[..., None]
+        reach = divide(np.sqrt(np.nansum((lever * sway) ** 2, -1)), weights.sum(-1))
+        low, high = average(low, weights) - reach, average(high, weights) + reach
+        return Interval(np.maximum(low, 0), np.minimum(high, 1))
+
+    def _is_accuracy(self, matrices: Matrices) -> bool:
+        """With one class to a row these averages equal accuracy, whose bounds are tighter."""
+        same = self.kind == "micro" or (self.kind, self.ratio) == ("weighted", RECALL)
+        return same and not matrices.policy.multilabel
+
+
+def _members(matrices: Matrices) -> tuple[Matrices, int | slice]:
+    """Gives what an average runs over: each tag's positive class, or else every class."""
+    return (matrices.by_tag, 1) if matrices.by_tag else (matrices, slice(None))
+
+
+def _share_of_all_rows(matrices: Matrices, so_far: Floats, certain: Floats) -> Bounded:
+    """Bounds a share that each open row may or may not join."""
+    open_rows = matrices.open.sum(-1)
+    total = matrices.certain.sum((-2, -1)) + open_rows
+    return Bounded(
+        so_far=divide(so_far, matrices.weighted.sum((-2, -1))),
+        low=divide(certain, total),
+        high=divide(certain + open_rows, total),
+        support=matrices.rows,
+    )
