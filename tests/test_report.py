@@ -68,6 +68,17 @@ def test_a_bad_release_is_named_with_what_to_do(project):
     assert "m Steady" in report(project, "--week", "2025-04-01")
 
 
+@pytest.mark.parametrize("false_alarms", [10, 60])
+def test_the_report_and_the_detector_agree_on_the_normal_precision(project, false_alarms):
+    project.configure(labels=FRAUD)
+    wandering = fraud(range(66), lambda day: 8 + day % 5 + (day > 30))
+    project.load(wandering, fraud(range(66, 70), lambda day: false_alarms))
+    project.run(at(70, 8))
+    [detector] = [d for d in project.listed("detectors") if d["alert"] == "PrecisionDrop"]
+    assert detector["state"] == ("watching" if false_alarms == 10 else "firing")
+    assert f"(usually {detector['baseline']:.1%})" in report(project)
+
+
 def test_a_model_that_loses_money_or_has_no_data_is_not_called_steady(project):
     project.configure(costs={"false_positive": 5, "false_negative": 1})
     project.load(matrix(tn=500, fp=100, fn=20, tp=100))

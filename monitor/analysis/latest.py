@@ -18,14 +18,15 @@ from monitor.analysis.contradictions import Contradiction
 from monitor.analysis.drift_input import MOST_VALUES, DriftInput
 from monitor.analysis.history import History, by_name, days_from, largest_first
 from monitor.analysis.reference_days import counts_of
+from monitor.analysis.score_drift import score_shift
 from monitor.analysis.scores import Scores
-from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, latest_basis, score_shift
+from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, latest_basis
 from monitor.config import Model
 from monitor.core.alerts import Alert, Group, Status
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR, day_end, days_between, hour_of
 from monitor.core.counts import ConfusionCounts
-from monitor.drift.as_of import DelayCurve
+from monitor.drift.as_of import CountsAsOf, DelayCurve
 from monitor.drift.estimate import Estimate
 from monitor.drift.psi import ScoreShift
 from monitor.metrics.catalogue import METRICS
@@ -92,7 +93,7 @@ def latest(history: History, drift_input: DriftInput, statuses: Sequence[Status]
         spans += _of_a_segment(recent, rows, [Group(segment, v) for v in sizes.index[:MOST_VALUES]])
     if model.scored_classes:
         scores = Scores(recent)
-        spans += (_of_the_scores(scores, days) for days in _DAILY_SPAN_DAYS)
+        spans += (_of_the_scores(scores, drift_input.observed, days) for days in _DAILY_SPAN_DAYS)
         with suppress(Unsupported):
             advice = advise(*latest_basis(scores), model.review_capacity) if model.binary else None
     return Latest(
@@ -151,10 +152,11 @@ def _of_a_segment(history: History, rows: pd.DataFrame, groups: list[Group]) -> 
         yield Span(days, groups, metrics, _counts_now(history, rows, spans))
 
 
-def _of_the_scores(scores: Scores, days: int) -> Span:
+def _of_the_scores(scores: Scores, observed: CountsAsOf, days: int) -> Span:
     """The metrics are those of the newest span that settles the base rate of every class."""
     history, model = scores.history, scores.history.model
-    shifts = {c: score_shift(scores, _up_to(history.today, days), c) for c in model.watched_classes}
+    recent = _up_to(history.today, days)
+    shifts = {c: score_shift(scores, observed, recent, c) for c in model.watched_classes}
     span = Span(days, [None], {}, score_shifts={c: shift for c, shift in shifts.items() if shift})
     rates = [MetricKey("base_rate", of_class) for of_class in model.watched_classes]
     newest = _spans(history, _by_day(history).assign(group=0), 1, days).newest_settled(rates)

@@ -2,16 +2,26 @@
 
 import math
 from collections.abc import Collection
-from datetime import date, timedelta
+from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from monitor.analysis.history import History
-from monitor.core.alerts import Subject
+from monitor.core.alerts import SHIFT_ALERTS, Subject
+from monitor.core.calendar import day_of, day_start
 from monitor.core.counts import ConfusionCounts
-from monitor.drift.as_of import REFERENCE_DAYS
-from monitor.drift.reference import FEWEST_FIXED_DAYS, Needs
+from monitor.drift.as_of import CountsAsOf
+from monitor.drift.reference import (
+    Needs,
+    Reference,
+    Scope,
+    Series,
+    origin_of,
+    reference_for,
+    with_period,
+)
 from monitor.metrics.compute import MetricKey, compute_metrics
 
 
@@ -30,35 +40,41 @@ def settled_days(history: History, version: str | None = None) -> list[date]:
     return [day for day in days[settled] if history.days[day].ends_at <= now]
 
 
-def normal_days(history: History, before: date, alert: str, among: Collection[date]) -> list[date]:
-    """What a span that starts on `before` is compared with, by the rules of that detector.
+@dataclass(frozen=True)
+class Normal:
+    """What a detector takes to be normal for a rate, and the days that it learnt that from."""
 
-    Empty if there are too few such days.
+    reference: Reference
+    days: list[date]
+
+
+def normal_for(
+    history: History,
+    observed: CountsAsOf,
+    key: MetricKey,
+    start: int,
+    on: int,
+    among: Collection[date] | None = None,
+) -> Normal | None:
+    """Finds what to compare a span with: the reference that the metric's detector had at `on`.
+
+    The span begins at `start`. `among` narrows the days that may be used.
     """
-    model, stored = history.model, history.days
-    start = max((day.ends_at for day in stored.values() if day.day < before), default=0)
-    accepted = (a.since for a in history.acceptances if a.covers(Subject(alert, "down")))
-    origin = max((since for since in accepted if since <= start), default=0)
-    abnormal = [
-        (found.began, found.ended or math.inf)
-        for found in history.alerts
-        if found.subject.alert == alert and not found.subject.group and found.origin >= origin
-    ]
-    days = [
-        day
-        for day in sorted(among)
-        if day < before
-        and stored[day].starts_at >= origin
-        and not any(a < stored[day].ends_at and stored[day].starts_at < b for a, b in abnormal)
-    ]
-    if model.reference and model.alerting.reference and origin <= model.alerting.reference[0]:
-        fixed = [day for day in days if model.reference.start <= day < model.reference.end]
-        if len(fixed) >= FEWEST_FIXED_DAYS:
-            return fixed
-    lag = Needs().days
-    trailing = [day for day in days if day < before - timedelta(days=lag)][-REFERENCE_DAYS:]
-    chosen = trailing if len(trailing) >= lag else days[:lag]
-    return chosen if len(chosen) >= FEWEST_FIXED_DAYS else []
+    model, zone = history.model, history.model.timezone
+    assert key.of_class is not None
+    subject = Subject(SHIFT_ALERTS[key.name].name, "down", None if model.binary else key.of_class)
+    series = Series.of(key.name, observed, model.classes.index(key.of_class))
+    if among is not None:
+        usable = np.isin(observed.days[:-1], [day_start(day, zone) for day in among])
+        series = series._replace(settled=series.settled & usable)
+    origin = origin_of(subject, history.acceptances, start)
+    own = [a for a in history.alerts if a.subject._replace(direction="down") == subject]
+    day = min(observed.day_of(on), observed.today)
+    scope = Scope(day, origin, None, [alert for alert in own if alert.origin == origin])
+    scope = with_period(observed, series, scope, Needs(), model.alerting.reference)
+    if found := reference_for(observed, series, scope, start):
+        return Normal(found, [day_of(midnight, zone) for midnight in observed.days[found.days]])
+    return None
 
 
 def counts_of(

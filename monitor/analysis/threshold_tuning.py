@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from monitor.analysis.reference_days import counts_of, normal_days, settled_days
+from monitor.analysis.reference_days import counts_of, settled_days
 from monitor.analysis.scores import Scores
 from monitor.drift.as_of import REFERENCE_DAYS
-from monitor.drift.psi import ScoreShift, shift
 from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.histogram import Histogram
 from monitor.metrics.ranking import too_coarse
@@ -117,16 +116,6 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if scores.version is None and share < _MOSTLY:
         made = f"only {share:.0%}" if share >= 0.01 else "next to none" if share else "none"
         yield f"The live version, {newest}, made {made} of these predictions and may differ."
-
-
-def score_shift(scores: Scores, days: Sequence[date], of_class: str) -> ScoreShift | None:
-    """Against the reference. None if either has no scores."""
-    normal = normal_days(scores.history, min(days), "FlagRateDrift", scores.days) if days else []
-    now, reference = scores.histogram(days, of_class), scores.histogram(normal, of_class)
-    if not (now and reference):
-        return None
-    weeks = (scores.histogram(normal[i : i + 7], of_class) for i in range(0, len(normal), 7))
-    return shift(now, reference, list(filter(None, weeks)))
 
 
 def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:

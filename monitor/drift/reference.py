@@ -1,22 +1,25 @@
-"""What is normal: a rate and its day-to-day noise, fitted anew for each day from earlier ones.
+"""What is normal for a rate: its level and its day-to-day noise, fitted on earlier days.
 
-Nothing is stored. The fits follow from the counts, the alerts and the accepted shifts.
+The detectors, the weekly report and the score drift index all take their reference from here.
+Nothing is stored: each fit follows from the counts, the alerts and the accepted shifts.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Alert
-from monitor.core.arrays import Bools, Floats
+from monitor.core.alerts import Acceptance, Alert, Subject
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf
+from monitor.drift import reviews
+from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, Flags
 
-FEWEST_FIXED_DAYS = 7
+_FEWEST_FIXED_DAYS = 7
 _DAYS_WITH_DATA = 60
+_FEWEST_ROWS_WHILE_LEARNING = 50
 
 
 class Needs(NamedTuple):
@@ -70,11 +73,78 @@ class Series(NamedTuple):
     rows: Floats
     settled: Bools
 
+    @classmethod
+    def of(cls, metric: str, observed: CountsAsOf, k: int) -> "Series":
+        """Gives the precision, recall, base rate or flag rate of class `k`."""
+        if metric == "precision":
+            return cls.of_precision(observed.daily_flags(k))
+        days = observed.outcomes(k)
+        return {
+            "recall": cls(days.hits, days.hits + days.misses, days.settled),
+            "base_rate": cls(days.hits + days.misses, days.rows, days.settled),
+            "flag_rate": cls(days.flagged, days.rows, np.ones(len(days.rows), dtype=bool)),
+        }[metric]
+
+    @classmethod
+    def of_precision(cls, daily: Flags) -> "Series":
+        return cls(daily.right, daily.right + daily.wrong, reviews.settled(daily))
+
+
+class Reference(NamedTuple):
+    """What was normal on one day, and the indexes of the days that this was fitted on."""
+
+    rate: float
+    dispersion: float
+    rows: float
+    days: Ints
+
+
+def origin_of(subject: Subject, acceptances: Iterable[Acceptance], now: float) -> float:
+    """Finds where a detector's reference may start: at the last accepted shift, or else at 0."""
+    accepted = (a.since for a in acceptances if a.covers(subject))
+    return max((since for since in accepted if since <= now), default=0)
+
+
+def with_period(
+    observed: CountsAsOf,
+    series: Series,
+    scope: Scope,
+    needs: Needs,
+    period: tuple[float, float] | None,
+) -> Scope:
+    """Fixes the reference to the config's period, unless that would leave the model unwatched."""
+    fixed = replace(scope, fixed=period)
+    applies = period and scope.origin <= period[0]
+    return fixed if applies and fit(observed, series, fixed, needs).ready else scope
+
+
+def reference_for(
+    observed: CountsAsOf, series: Series, scope: Scope, start: float
+) -> Reference | None:
+    """Finds what to compare a span with that begins at `start`.
+
+    That is the detector's reference on the scope's first day. While the detector has none from
+    before the span, it is fitted on the days before the span, if there are a few.
+    """
+    so_far = replace(scope, fixed=(max(scope.origin, start - REFERENCE_DAYS * DAY), start))
+    for own, needs in ((scope, Needs()), (so_far, Needs(rows=_FEWEST_ROWS_WHILE_LEARNING))):
+        baseline, days = _fit(observed, series, own, needs)
+        if len(days) and (own.fixed or observed.days[days[-1]] < start):
+            rate, noise, rows, _ = (float(column[0]) for column in baseline)
+            return Reference(rate, noise, rows, days)
+    return None
+
 
 def fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> Baseline:
+    """Fits a reference for each day from the scope's first, on the normal days before that day."""
+    return _fit(observed, series, scope, needs)[0]
+
+
+def _fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> tuple[Baseline, Ints]:
+    """Also gives the days behind the first day's reference."""
     origin, abnormal = _origin(observed, scope), scope.abnormal(observed)
     days = np.arange(scope.first_day, observed.today + 1)
-    unknown = Baseline(*np.full((4, len(days)), np.nan))
+    unknown = Baseline(*np.full((4, len(days)), np.nan)), days[:0]
     if series.rows[origin:].sum() < needs.rows:
         return unknown
 
@@ -88,7 +158,7 @@ def fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> Bas
 
     if scope.fixed:
         first_end = min(observed.today, observed.day_of(scope.fixed[1]))
-        enough[0] = min(needs.days, FEWEST_FIXED_DAYS)
+        enough[0] = min(needs.days, _FEWEST_FIXED_DAYS)
         if observed.now < scope.fixed[1] or (totals[:3, [first_end]] < enough).any():
             return unknown
         starts, ends = np.full(len(days), origin), np.full(len(days), first_end)
@@ -113,7 +183,9 @@ def fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> Bas
     with_data, n, x, squares, calendar = totals[:, ends] - totals[:, starts]
     rate = np.where(days >= first_end, (x + 0.5) / (n + 1), np.nan)
     pearson = (squares - 2 * rate * x + rate**2 * n) / (rate * (1 - rate))
-    return Baseline(rate, np.maximum(1, pearson / (with_data - 1)), n, n / calendar)
+    baseline = Baseline(rate, np.maximum(1, pearson / (with_data - 1)), n, n / calendar)
+    used = starts[0] + np.flatnonzero(rows[starts[0] : ends[0]] > 0)
+    return baseline, used if days[0] >= first_end else days[:0]
 
 
 def ready_at(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> float | None:

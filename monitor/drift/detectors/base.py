@@ -10,7 +10,16 @@ from typing import ClassVar
 from monitor.core.alerts import Acceptance, Alert, AlertPolicy, Explanation, State, Status, Subject
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cusum import Cusum
-from monitor.drift.reference import Baseline, Needs, Scope, Series, fit, ready_at
+from monitor.drift.reference import (
+    Baseline,
+    Needs,
+    Scope,
+    Series,
+    fit,
+    origin_of,
+    ready_at,
+    with_period,
+)
 
 
 @dataclass(frozen=True)
@@ -33,10 +42,10 @@ class Detector(ABC):
     k: int
     """The index of the class that is watched."""
 
-    @property
-    @abstractmethod
+    @cached_property
     def series(self) -> Series:
-        """What the reference is fitted on."""
+        """The daily totals that the reference is fitted on."""
+        return Series.of(self.subject.spec.metric, self.observed, self.k)
 
     @abstractmethod
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
@@ -73,8 +82,7 @@ class Detector(ABC):
 
     @cached_property
     def origin(self) -> float:
-        accepted = (a.since for a in self.context.acceptances if a.covers(self.subject))
-        return max((since for since in accepted if since <= self.observed.now), default=0)
+        return origin_of(self.subject, self.context.acceptances, self.observed.now)
 
     def scope(self) -> Scope:
         observed = self.observed
@@ -85,12 +93,7 @@ class Detector(ABC):
                 first_day = min(first_day, observed.day_of(alert.began))
         own = [alert for alert in self.abnormal() if alert.origin == self.origin]
         scope, period = Scope(first_day, self.origin, None, own), self.context.alerting.reference
-        if period and self.origin <= period[0]:
-            # A period with too little in it must not leave the model unwatched.
-            fixed = replace(scope, fixed=period)
-            if fit(observed, self.series, fixed, self.needs).ready:
-                return fixed
-        return scope
+        return with_period(observed, self.series, scope, self.needs, period)
 
     def advance(self) -> None:
         """An alert changes the reference, so the charts are built again after each step."""

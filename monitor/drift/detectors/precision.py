@@ -38,8 +38,7 @@ class _Precision(Detector):
 
     @cached_property
     def series(self) -> Series:
-        daily = self.daily
-        return Series(daily.right, daily.right + daily.wrong, reviews.settled(daily))
+        return Series.of_precision(self.daily)
 
     def _trials(self, slots: Flags) -> Trials:
         awaited = reviews.awaited(self.observed, self.k, self.daily, slots)

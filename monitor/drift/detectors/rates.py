@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from monitor.core.arrays import Floats
-from monitor.drift.as_of import Outcomes
 from monitor.drift.cusum import (
     DAYS_A_YEAR,
     Cusum,
@@ -18,7 +16,7 @@ from monitor.drift.cusum import (
     parameters_for_shift,
 )
 from monitor.drift.detectors.base import Detector
-from monitor.drift.reference import Baseline, Scope, Series
+from monitor.drift.reference import Baseline, Scope
 
 _BASE_RATE_ODDS = {"up": 1.5, "down": 1 / 1.5}
 # What those shifts do to the flag rate, where half of the flags are right.
@@ -28,7 +26,6 @@ _FLAG_RATE_ODDS = {direction: (1 + odds) / 2 for direction, odds in _BASE_RATE_O
 @dataclass
 class _Daily(Detector):
     false_alerts: float
-    outcomes: Outcomes
 
     def _chart(
         self,
@@ -51,11 +48,6 @@ class _Daily(Detector):
 
 @dataclass
 class FlagRate(_Daily):
-    @cached_property
-    def series(self) -> Series:
-        rows = self.outcomes.rows
-        return Series(self.outcomes.flagged, rows, np.ones(len(rows), dtype=bool))
-
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
@@ -71,19 +63,15 @@ class BaseRate(_Daily):
     flag_rate: FlagRate
     """The label-free detector for the same direction, already advanced."""
 
-    @cached_property
-    def series(self) -> Series:
-        outcomes = self.outcomes
-        return Series(outcomes.hits + outcomes.misses, outcomes.rows, outcomes.settled)
-
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
         (positives, rows, _), odds_ratio = self.series, _BASE_RATE_ODDS[self.subject.direction]
         test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
-        open_rows = self.outcomes.open_flagged + self.outcomes.open_rest
+        outcomes = self.observed.outcomes(self.k)
+        open_rows = outcomes.open_flagged + outcomes.open_rest
         certain = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
-        seen = self.observed.share_seen(self.k, self.outcomes)
+        seen = self.observed.share_seen(self.k, outcomes)
         chart = self._chart(scope, baseline, test, certain)
         chart = replace(chart, exposure=(rows * seen)[scope.first_day : self.observed.today])
 
@@ -106,15 +94,10 @@ class BaseRate(_Daily):
 
 @dataclass
 class Recall(_Daily):
-    @cached_property
-    def series(self) -> Series:
-        outcomes = self.outcomes
-        return Series(outcomes.hits, outcomes.hits + outcomes.misses, outcomes.settled)
-
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
-        outcomes = self.outcomes
+        outcomes = self.observed.outcomes(self.k)
         trials = Trials(outcomes.hits, outcomes.misses, outcomes.open_flagged, outcomes.open_rest)
         test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR)
         return {"reference": self._chart(scope, baseline, test, trials)}

@@ -86,10 +86,9 @@ def _detectors(context: Context, only: Collection[str]) -> Iterator[Detector]:
         if "FlagsFlooding" in only:
             yield FlagsFlooding(context, Subject("FlagsFlooding", "up", name), k)
         if "RecallDrop" in only:
-            yield Recall(context, drop("RecallDrop"), k, warning, observed.outcomes(k))
+            yield Recall(context, drop("RecallDrop"), k, warning)
         if "BaseRateDrift" in only or "FlagRateDrift" in only:
-            outcomes = observed.outcomes(k)
             for subject in (Subject("FlagRateDrift", "up", name), drop("FlagRateDrift")):
-                yield (flags := FlagRate(context, subject, k, warning, outcomes))
+                yield (flags := FlagRate(context, subject, k, warning))
                 subject = subject._replace(alert="BaseRateDrift")
-                yield BaseRate(context, subject, k, warning, outcomes, flags)
+                yield BaseRate(context, subject, k, warning, flags)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 
 from monitor.analysis.recalibration import Recalibration, recalibrate
+from monitor.analysis.score_drift import score_shift
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import (
     Advice,
@@ -12,7 +13,6 @@ from monitor.analysis.threshold_tuning import (
     advise,
     cautions,
     latest_basis,
-    score_shift,
     supported_histogram,
 )
 from monitor.drift.psi import ScoreShift
@@ -62,7 +62,10 @@ def analyse(week: Week) -> Analysis:
             unsupported = str(reason)
     if model.binary and classes:
         advice = advise(scores, days, model.review_capacity)
-    shifts = {name: score_shift(week.scores, days_of(week.now), name) for name in names}
+    shifts = {
+        name: score_shift(week.scores, week.drift_input.observed, days_of(week.now), name)
+        for name in names
+    }
     return Analysis(
         days, scores.version, classes, advice, unsupported, {n: s for n, s in shifts.items() if s}
     )

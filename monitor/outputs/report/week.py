@@ -10,14 +10,17 @@ import numpy as np
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.history import History
 from monitor.analysis.query import DayRange, WindowQuery
-from monitor.analysis.reference_days import normal_days
+from monitor.analysis.reference_days import normal_for
 from monitor.analysis.scores import Scores
 from monitor.config import Model
 from monitor.core.alerts import SHIFT_ALERTS, Alert, Explanation
 from monitor.core.arrays import Ints
 from monitor.core.calendar import day_start
-from monitor.drift.control_limits import ControlLimits, daily_series, usual
+from monitor.drift.control_limits import ControlLimits, control_limits
 from monitor.drift.explain import explain_days
+from monitor.drift.reference import Series
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricKey
 from monitor.outputs.records import Record, records
 
 WEEK = timedelta(weeks=1)
@@ -158,17 +161,18 @@ class Week:
         weeks = {"precision": self.now, "flag_rate": self.now}
         for of_class in self.watched:
             k = self.model.classes.index(of_class)
-            for name, series in daily_series(observed, k).items():
+            for name in SHIFT_ALERTS:
                 if not (record := weeks.get(name, self.settled)):
                     continue
-                usable = (series.settled & (series.rows > 0)).tolist()
-                among = [day for day, i in self._day_indexes.items() if usable[i]]
-                normal = normal_days(
-                    self.history, first_day(record), SHIFT_ALERTS[name].name, among
+                start, end = (
+                    day_start(first_day(record) + n * WEEK, self.model.timezone) for n in (0, 1)
                 )
-                days = self._indexes(normal), self._indexes(days_of(record))
-                if typical := usual(name, series, *days):
-                    found[name, of_class] = Comparison(name, of_class, record, typical, normal)
+                if normal := normal_for(
+                    self.history, observed, MetricKey(name, of_class), start, end
+                ):
+                    rows = Series.of(name, observed, k).rows[self._indexes(days_of(record))].sum()
+                    limits = control_limits(METRICS[name], normal.reference, rows)
+                    found[name, of_class] = Comparison(name, of_class, record, limits, normal.days)
         return found
 
     @cached_property
