@@ -39,6 +39,16 @@ class Advice:
     cautions: list[str]
 
     @property
+    def in_use(self) -> Choice:
+        """Gives the choice that a change would replace."""
+        return self.current or self.live
+
+    @property
+    def share_saved(self) -> float:
+        """Gives the saving as a share of the cost of the choice in use."""
+        return (self.saving or 0) / self.in_use.cost if self.in_use.cost else 0
+
+    @property
     def choices(self) -> dict[str, Choice]:
         return (
             {"live": self.live} | ({"current": self.current} if self.current else {}) | self.goals

@@ -140,6 +140,29 @@ class Window:
         """The same by name, for a model with two classes."""
         return dict(zip(BINARY_CELLS, self.matrix.ravel().tolist(), strict=True))
 
+    @property
+    def decided(self) -> int:
+        """Counts the predictions that have a usable decision."""
+        return self.rows() - self.rows("no_decision")
+
+    @property
+    def flagged(self) -> int:
+        """Counts the flags of a model with two classes, whether or not they have a label."""
+        return int(self.counts.decided[1])
+
+    @property
+    def is_weighted(self) -> bool:
+        """Says whether labelled rows stand in the metrics for some that never got a label."""
+        return bool(self.matrix.sum() < self.rows("labelled") + self.rows("unlabelled"))
+
+    def commonest_errors(self) -> list[tuple[int, str, str]]:
+        """Lists the kinds of error as (rows, true class, predicted class), largest first."""
+        names = self.table.model.classes
+        cells = np.ndenumerate(self.matrix)
+        return sorted(
+            ((int(n), names[i], names[j]) for (i, j), n in cells if n and i != j), reverse=True
+        )
+
 
 def query_windows(
     drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False

@@ -6,10 +6,9 @@ from datetime import date
 from pathlib import Path
 
 from monitor.config import Config, Model
-from monitor.core.calendar import day_of, period_start
+from monitor.core.calendar import WEEK, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.report.messages import file_name
-from monitor.outputs.report.week import WEEK
 from monitor.pipeline.delivery import deliver
 from monitor.pipeline.reports import compose
 from monitor.store import Store, open_store

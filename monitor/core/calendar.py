@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 HOUR = 3600
 DAY = 86400
+WEEK = timedelta(weeks=1)
 HOURLY_DELAYS = 48
 """Label delays are told apart by the hour for so many hours, and then by the day."""
 

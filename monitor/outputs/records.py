@@ -9,9 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.query import WindowQuery
-from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable, query_windows
+from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
 from monitor.core.calendar import iso
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
 from monitor.drift.estimate import ESTIMATED
@@ -96,9 +94,3 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         "days_under_other_settings": table.days_under_other_settings,
         **{name: values(name) for name in names[inner:]},
     }
-
-
-def records(
-    drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False
-) -> list[Record]:
-    return [window_record(w) for w in query_windows(drift_input, query, with_scores=with_scores)]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from monitor.analysis.threshold_tuning import Advice
-from monitor.core.alerts import Alert, Explanation
+from monitor.core.alerts import VERSION, Alert, Explanation, Group
 from monitor.core.calendar import DAY, HOUR
 from monitor.metrics.thresholds import Choice
 
@@ -45,6 +45,20 @@ def _decimal(low: float, high: float) -> str:
 
 
 MOVED = {"up": "rose", "down": "fell"}
+
+
+def alert_title(alert: Alert) -> str:
+    subject = alert.subject
+    title = subject.spec.title.format(moved=MOVED[subject.direction]).capitalize()
+    if alert.against_target:
+        title = "Precision is under its target"
+    where = f" in {named(subject.group)}" if subject.group else ""
+    return title + (f" for “{subject.of_class}”" if subject.of_class else "") + where
+
+
+def named(group: Group) -> str:
+    column, value = group
+    return f"{'version' if column == VERSION else column} “{value}”"
 
 
 def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> str:
@@ -88,7 +102,7 @@ def threshold(choice: Choice) -> str:
 
 
 def advice_in_words(advice: Advice) -> str:
-    now, best = advice.current or advice.live, advice.goals.get("lowest_cost")
+    now, best = advice.in_use, advice.goals.get("lowest_cost")
     if not best or advice.saving is None:
         return "Set costs in the config to find the cheapest threshold."
     if advice.saving <= 0 or not now.cost:
@@ -96,7 +110,7 @@ def advice_in_words(advice: Advice) -> str:
         return f"No threshold would have cost less than {what}."
     change = f"A threshold of {threshold(best)}" if best.flags_per_day else "Flagging nothing"
     words = (
-        f"{change} would have cut the cost of errors by {advice.saving / now.cost:.0%}, or "
+        f"{change} would have cut the cost of errors by {advice.share_saved:.0%}, or "
         f"{amount(advice.saving / len(advice.days))} a day, with {amount(best.flags_per_day)} "
         f"flags a day instead of {amount(now.flags_per_day)}."
     )

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
 from monitor.config import Config
-from monitor.core.calendar import DAY, HOUR, day_of, day_start, period_start
-from monitor.outputs.report.week import WEEK
+from monitor.core.calendar import DAY, HOUR, WEEK, day_of, day_start, period_start
 from monitor.pipeline.delivery import deliver
 from monitor.pipeline.reports import compose
 from monitor.store import Archive, Edition, Sample, Store

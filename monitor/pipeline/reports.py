@@ -6,14 +6,12 @@ from datetime import date
 from functools import cache
 
 from monitor.analysis.history import History
+from monitor.analysis.weekly.review import review_week
 from monitor.config import Model
 from monitor.errors import AfterscoreError
-from monitor.outputs.report.analysis import analyse
 from monitor.outputs.report.page import Chapter, details, page
-from monitor.outputs.report.restated import restatements, stated
 from monitor.outputs.report.verdict import LEVELS, verdict, without_a_pass, without_an_analysis
-from monitor.outputs.report.week import Week
-from monitor.store import Archive, Contents, Edition, Reader, Store
+from monitor.store import Archive, Contents, Edition, Store
 
 log = logging.getLogger(__name__)
 
@@ -27,25 +25,25 @@ def compose(
     owed: Sequence[str] | None = None,
 ) -> tuple[Edition, Contents]:
     """A scheduled report is one that is `owed` to channels, even if to none."""
-    scheduled, earlier = owed is not None, {edition.id: edition for edition in archive.editions()}
+    scheduled, editions = owed is not None, archive.editions()
+    earlier = {edition.id: edition for edition in editions}
     figures_of = cache(lambda id_: archive.contents(earlier[id_]).figures)
     figures, as_of = {}, dict.fromkeys((model.name for model in models), 0.0)
 
-    def chapter(model: Model, reader: Reader) -> Chapter:
-        if reader.last_pass() is None:
-            return Chapter(without_a_pass(model.name))
-        week = Week(History.of_last_pass(model, reader), monday)
-        said, last = stated(week), _last_report([*earlier.values()], week, scheduled=scheduled)
-        as_of[model.name], figures[model.name] = week.history.last_pass.as_of, said
-        restated = restatements(figures_of(last.id)[model.name] if last else {}, said)
-        analysis, since = analyse(week), last.week if last else None
-        return Chapter(verdict(week, analysis, restated), details(week, analysis, restated, since))
+    def chapter(model: Model) -> Chapter:
+        with store.reading(model.name) as reader:
+            if not (last_pass := reader.last_pass()):
+                return Chapter(without_a_pass(model.name))
+            last = _last_report(editions, model.name, monday, last_pass.as_of, scheduled=scheduled)
+            before = figures_of(last.id)[model.name] if last else {}
+            review = review_week(History.of_last_pass(model, reader), monday, before)
+        as_of[model.name], figures[model.name] = last_pass.as_of, review.stated
+        return Chapter(verdict(review), details(review, last.week if last else None))
 
     chapters = []
     for model in models:
         try:
-            with store.reading(model.name) as reader:
-                chapters.append(chapter(model, reader))
+            chapters.append(chapter(model))
         except AfterscoreError:
             raise
         except Exception:
@@ -60,15 +58,16 @@ def compose(
     return edition, contents
 
 
-def _last_report(editions: list[Edition], week: Week, *, scheduled: bool) -> Edition | None:
+def _last_report(
+    editions: list[Edition], name: str, monday: date, as_of: float, *, scheduled: bool
+) -> Edition | None:
     """That of the latest earlier week, or else this week's first.
 
     Someone's preview must not hide a restatement from those who get only the scheduled reports.
     """
-    name, as_of = week.model.name, week.history.last_pass.as_of
     mine = [edition for edition in editions if edition.as_of.get(name)]
     if scheduled and any(edition.scheduled for edition in mine):
         mine = [edition for edition in mine if edition.scheduled]
-    before = [edition for edition in mine if edition.week < week.monday]
-    same = [e for e in mine if e.week == week.monday and e.as_of[name] < as_of]
+    before = [edition for edition in mine if edition.week < monday]
+    same = [e for e in mine if e.week == monday and e.as_of[name] < as_of]
     return before[-1] if before else next(iter(same), None)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any, Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 from uuid import uuid4
 
 import pandas as pd
@@ -110,6 +110,12 @@ class Findings:
     figures: ViewRows
 
 
+WAITING: Final = "not known"
+StatedValue = float | Literal["not known"] | None
+"""A count or a metric as a report gave it. None is a metric that was undefined."""
+Stated = dict[str, dict[str, StatedValue]]
+"""What a report said of one model: by the ISO date of each Monday, and then by name."""
+
 Level = Literal["act", "watch", "unknown", "steady"]
 
 
@@ -140,7 +146,7 @@ class Edition:
 
 @dataclass(frozen=True)
 class Contents:
-    figures: dict[str, Any]
+    figures: dict[str, Stated]
     """By model: what it said of each week, for the next report to restate."""
     verdicts: list[Verdict]
     page: str

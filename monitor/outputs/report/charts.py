@@ -1,50 +1,54 @@
 """The report's charts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 import numpy as np
 
 from monitor.analysis.threshold_tuning import Advice
+from monitor.analysis.weekly.review import Review
+from monitor.analysis.weekly.score_review import MOST_CLASSES, ClassScores
+from monitor.core.arrays import Floats
 from monitor.drift.psi import ScoreShift
 from monitor.metrics.calibration import Reliability
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.thresholds import Choice
-from monitor.outputs.report.analysis import MOST_CLASSES, ClassScores
-from monitor.outputs.report.numbers import TITLES
 from monitor.outputs.report.plot import Axis, Plot
-from monitor.outputs.report.week import Week, first_day
 
 _POINTS = 120
 _GAP = (math.nan, math.nan)
 
 
-def trends(week: Week) -> Iterator[Plot]:
-    for of_class in week.watched[:MOST_CLASSES] if len(week.trend) > 1 else ():
+def trends(review: Review) -> Iterator[Plot]:
+    for of_class in review.week.watched[:MOST_CLASSES] if len(review.trend) > 1 else ():
         for name in ("precision", "recall", "base_rate"):
-            if plot := _trend(week, name, of_class):
+            if plot := _trend(review, name, of_class):
                 yield plot
 
 
-def _trend(week: Week, name: str, of_class: str) -> Plot | None:
-    records, xs = week.trend, range(len(week.trend))
-    figures = [record["per_class"][of_class] for record in records]
-    values = np.array([f[name] for f in figures], dtype=float)
-    lows, highs = np.array([f["intervals"].get(name, _GAP) for f in figures]).T
-    guesses = np.array([record[f"{name}_estimate"] for record in records], dtype=float)
-    least, most = np.array([record["estimate_intervals"].get(name, _GAP) for record in records]).T
+def _points(metrics: Iterable[MetricValue]) -> Floats:
+    """Gives three arrays: the values, and the low and high ends of their intervals."""
+    return np.array([(m.value, *(m.interval or _GAP)) for m in metrics], dtype=float).T
+
+
+def _trend(review: Review, name: str, of_class: str) -> Plot | None:
+    windows, xs = review.trend, range(len(review.trend))
+    values, lows, highs = _points(window[name, of_class] for window in windows)
+    guesses, least, most = _points(window.estimate(name) for window in windows)
     if np.isnan([*values, *guesses]).all():
         return None
 
-    usual = week.comparisons.get((name, of_class))
+    usual = review.comparisons.get(MetricKey(name, of_class))
     labelled = xs[::-1][:: math.ceil(len(xs) / 5)]
-    days = [(i, f"{(day := first_day(records[i])).day} {day:%b}") for i in labelled]
+    days = [(i, f"{(day := windows[i].first_day).day} {day:%b}") for i in labelled]
     plot = Plot(
-        TITLES[name].capitalize() + ("" if week.model.binary else f", {of_class}"),
+        METRICS[name].title.capitalize() + ("" if review.week.model.binary else f", {of_class}"),
         Axis(-0.5, len(xs) - 0.5, days),
         _shares(np.nanmax([*highs, *most, usual.usual.value if usual else 0])),
     )
-    states = groupby(xs, key=lambda i: records[i]["state"])
+    states = groupby(xs, key=lambda i: windows[i].state)
     stretches = (list(run) for state, run in states if state == "provisional")
     shaded = ((run[0] - 0.5, run[-1] + 0.5, plot.y.high) for run in stretches)
     plot.boxes("provisional", shaded, "provisional")

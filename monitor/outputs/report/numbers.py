@@ -3,20 +3,9 @@
 import math
 from datetime import date, timedelta
 
-from monitor.outputs.records import Record
+from monitor.analysis.windows import Window
+from monitor.metrics.compute import MetricValue
 from monitor.outputs.wording import outward
-
-TITLES = {
-    "precision": "precision",
-    "recall": "recall",
-    "f1": "F1",
-    "base_rate": "base rate",
-    "flag_rate": "flag rate",
-    "accuracy": "accuracy",
-    "macro_f1": "macro F1",
-    "roc_auc": "ROC-AUC",
-    "average_precision": "average precision",
-}
 
 CAUSES = {
     "base_rate": "How common positives are",
@@ -52,18 +41,17 @@ def level(low: float, high: float) -> str:
     return "between " + bounds(low, high).replace(" to ", " and ")
 
 
-def figure(figures: Record, name: str) -> str:
-    if name in figures["waiting"]:
+def figure(metric: MetricValue) -> str:
+    if metric.waiting:
         return "not known"
-    return "undefined" if figures[name] is None else percent(figures[name])
+    return "undefined" if metric.value is None else percent(metric.value)
 
 
-def margin(figures: Record, name: str) -> str:
-    """A number's interval, or the bounds of a figure that waits."""
-    if name in figures["intervals"]:
-        return "\N{EN DASH}".join(map(percent, figures["intervals"][name])).replace("%", "", 1)
-    low, high = figures["waiting"].get(name, (0, 1))
-    return "" if (low, high) == (0, 1) else bounds(low, high)
+def margin(metric: MetricValue) -> str:
+    """Words a number's interval, or the bounds of a metric that waits."""
+    if metric.interval:
+        return "\N{EN DASH}".join(map(percent, metric.interval)).replace("%", "", 1)
+    return bounds(*metric.waiting) if metric.waiting and metric.waiting != (0, 1) else ""
 
 
 def span(first: date, last: date) -> str:
@@ -71,9 +59,8 @@ def span(first: date, last: date) -> str:
     return ("" if first == last else f"{start} to ") + f"{last.day} {last:%b %Y}"
 
 
-def span_of(record: Record) -> str:
-    start, end = (date.fromisoformat(record[edge][:10]) for edge in ("start", "end"))
-    return span(start, end - timedelta(days=1))
+def span_of(window: Window) -> str:
+    return span(window.first_day, window.last_day)
 
 
 def week_span(monday: date) -> str:

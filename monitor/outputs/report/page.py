@@ -8,13 +8,12 @@ from datetime import date, timedelta
 import jinja2
 from markupsafe import Markup
 
+from monitor.analysis.weekly.review import Review
 from monitor.core.calendar import local
+from monitor.metrics.catalogue import METRICS
 from monitor.outputs import wording
-from monitor.outputs.report import charts, numbers, parts, plot
-from monitor.outputs.report.analysis import Analysis
-from monitor.outputs.report.restated import Restatement
-from monitor.outputs.report.verdict import LEVELS, alert_title
-from monitor.outputs.report.week import Week, first_day
+from monitor.outputs.report import charts, numbers, plot, tables
+from monitor.outputs.report.verdict import LEVELS
 from monitor.store import Verdict
 
 MOST_BYTES = 1_000_000
@@ -33,7 +32,6 @@ _TEMPLATES.filters |= {
     "amount": wording.amount,
     "count": "{:,}".format,
     "duration": wording.duration,
-    "first_day": first_day,
     "local": local,
     "percent": numbers.percent,
     "quoted": shlex.quote,
@@ -43,11 +41,11 @@ _TEMPLATES.globals |= {
     "CONTENT_POLICY": CONTENT_POLICY,
     "DAY": timedelta(days=1),
     "LEVELS": LEVELS,
-    "alert_title": alert_title,
+    "METRICS": METRICS,
     "charts": charts,
     "frame": plot,
     "numbers": numbers,
-    "parts": parts,
+    "tables": tables,
     "wording": wording,
 }
 
@@ -58,12 +56,9 @@ class Chapter:
     details: Markup | None = None
 
 
-def details(
-    week: Week, analysis: Analysis, restated: list[Restatement], since: date | None
-) -> Markup:
-    """Call this while the store is open: the tables read from it as they are drawn."""
+def details(review: Review, restated_since: date | None) -> Markup:
     template = _TEMPLATES.get_template("model.html")
-    return Markup(template.render(week=week, analysis=analysis, restated=restated, since=since))
+    return Markup(template.render(review=review, week=review.week, since=restated_since))
 
 
 def page(monday: date, chapters: Sequence[Chapter]) -> str:

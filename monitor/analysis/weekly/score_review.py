@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.recalibration import Recalibration, recalibrate
 from monitor.analysis.score_drift import score_shift
 from monitor.analysis.scores import Scores
@@ -15,10 +16,11 @@ from monitor.analysis.threshold_tuning import (
     latest_basis,
     supported_histogram,
 )
+from monitor.analysis.weekly.week import Week
+from monitor.core.calendar import WEEK
 from monitor.drift.psi import ScoreShift
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
-from monitor.outputs.report.week import Week, days_of
 
 MOST_CLASSES = 4
 """The rarest so many get charts."""
@@ -36,9 +38,14 @@ class ClassScores:
     recalibration: Recalibration | None
     cautions: list[str]
 
+    @property
+    def brier_of_base_rate(self) -> float:
+        """Gives the Brier score of always saying the base rate."""
+        return self.base_rate * (1 - self.base_rate)
+
 
 @dataclass(frozen=True)
-class Analysis:
+class ScoreReview:
     days: list[date]
     version: str | None
     classes: list[ClassScores]
@@ -48,12 +55,14 @@ class Analysis:
     """This week's scores against the reference, by class."""
 
 
-def analyse(week: Week) -> Analysis:
+def review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
     model = week.model
     names = [name for name in week.watched if name in model.scored_classes][:MOST_CLASSES]
     if not (names and week.now):
-        return Analysis([], None, [], None, None, {})
-    scores, days = latest_basis(week.scores)
+        return ScoreReview([], None, [], None, None, {})
+    # A report on a past week knows no later day.
+    up_to_now = Scores(drift_input.history, end=week.monday + WEEK)
+    scores, days = latest_basis(up_to_now)
     classes, advice, unsupported = [], None, None
     for name in names:
         try:
@@ -63,10 +72,9 @@ def analyse(week: Week) -> Analysis:
     if model.binary and classes:
         advice = advise(scores, days, model.review_capacity)
     shifts = {
-        name: score_shift(week.scores, week.drift_input.observed, days_of(week.now), name)
-        for name in names
+        name: score_shift(up_to_now, drift_input.observed, week.now.days, name) for name in names
     }
-    return Analysis(
+    return ScoreReview(
         days, scores.version, classes, advice, unsupported, {n: s for n, s in shifts.items() if s}
     )
 

@@ -1,0 +1,1 @@
+"""What the weekly report says about a model. review.py puts the parts together."""

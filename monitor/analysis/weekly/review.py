@@ -1,0 +1,147 @@
+"""Everything that the weekly report says about one model, read from the store at once."""
+
+import math
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from monitor.analysis.contradictions import Contradiction
+from monitor.analysis.drift_input import DriftInput, groups_during
+from monitor.analysis.history import History
+from monitor.analysis.query import DayRange, WindowQuery
+from monitor.analysis.weekly import breakdowns
+from monitor.analysis.weekly.baseline_comparison import BaselineComparison, compare_with_baseline
+from monitor.analysis.weekly.breakdowns import Breakdown, Coverage
+from monitor.analysis.weekly.comparisons import Comparison, comparisons
+from monitor.analysis.weekly.restatements import Restatement, restatements, stated
+from monitor.analysis.weekly.score_review import ScoreReview, review_scores
+from monitor.analysis.weekly.week import Week
+from monitor.analysis.windows import Window, query_windows
+from monitor.core.alerts import Alert
+from monitor.core.calendar import WEEK, Period, day_start
+from monitor.core.feeds import Feed
+from monitor.drift.as_of import DelayCurve
+from monitor.metrics.compute import MetricKey
+from monitor.store.records import Stated
+
+_WEEKS_LOOKED_AT = 260
+_WEEKS_OF_TREND = 26
+_FEWEST_WEEKS_OF_TREND = 4  # with fewer, the trend is by the day
+_WEEKS_POOLED = 8
+_TOO_MANY_INVALID = 0.05
+_WORTHWHILE_SAVING = 0.05
+
+
+@dataclass(frozen=True)
+class Review:
+    """Plain data, which needs the store no more."""
+
+    week: Week
+    trend: list[Window]
+    alerts: list[Alert]
+    """Those of this week: pages first, and the whole model before its parts."""
+    comparisons: dict[MetricKey, Comparison]
+    baseline: BaselineComparison | None
+    segments: list[Breakdown]
+    versions: Breakdown | None
+    missed_tags: list[Window]
+    coverage: list[Coverage]
+    delay_curves: dict[str, DelayCurve]
+    scores: ScoreReview
+    stalled_feeds: dict[str, Feed]
+    contradictions: list[Contradiction]
+    stated: Stated
+    restatements: list[Restatement]
+
+    def is_urgent(self, alert: Alert) -> bool:
+        """Says whether the alert is a page that outlasts the week."""
+        outlasts = (alert.ended or math.inf) >= self.week.end
+        return alert.subject.pages and outlasts and not alert.accepted
+
+    @property
+    def unusual_without_an_alert(self) -> list[Comparison]:
+        return [c for key, c in self.comparisons.items() if c.side and key not in self._alerted]
+
+    @property
+    def under_target_without_an_alert(self) -> dict[str, float]:
+        """Gives the `min_precision` of each class whose precision is clearly under it."""
+        now = self.week.now
+        return {
+            of_class: target
+            for of_class, target in self.week.model.alerting.min_precision.items()
+            if now
+            and (now["precision", of_class].interval or (0, 1))[1] < target
+            and MetricKey("precision", of_class) not in self._alerted
+        }
+
+    @property
+    def has_too_many_invalid_rows(self) -> bool:
+        now = self.week.now
+        return bool(now and now.rows("invalid") > _TOO_MANY_INVALID * now.rows())
+
+    @property
+    def should_change_the_threshold(self) -> bool:
+        # The days behind the advice are old, and say little of a model that has just changed.
+        is_paging = any(alert.subject.pages and alert.is_open for alert in self.alerts)
+        advice = self.scores.advice
+        clear = advice and advice.saving_is_clear and advice.share_saved >= _WORTHWHILE_SAVING
+        return bool(clear) and not is_paging
+
+    @cached_property
+    def _alerted(self) -> set[MetricKey]:
+        subjects = (alert.subject for alert in self.alerts)
+        return {
+            MetricKey(subject.spec.metric, subject.of_class or self.week.model.classes[1])
+            for subject in subjects
+            if not (subject.group or subject.spec.outage)
+        }
+
+
+def review_week(history: History, monday: date, stated_before: Stated) -> Review:
+    """`stated_before` is what the last report said, so that this one can say what has changed."""
+    model, last_pass, end = history.model, history.last_pass, monday + WEEK
+    edges = (day_start(day, model.timezone) for day in (monday, end))
+    drift_input = DriftInput(history, groups_during(history, *edges))
+
+    def windows(by: Period, weeks: int, until: date = end) -> list[Window]:
+        query = WindowQuery(by, DayRange(until - weeks * WEEK, until))
+        return list(query_windows(drift_input, query))
+
+    def pooled(last: Window) -> Window:
+        return windows("all", _WEEKS_POOLED, last.first_day + WEEK)[0]
+
+    week = Week(model, monday, last_pass.as_of, windows("week", _WEEKS_LOOKED_AT + 1))
+    trend = [w for w in week.weeks if w.first_day >= end - _WEEKS_OF_TREND * WEEK]
+    if len(week.weeks) < _FEWEST_WEEKS_OF_TREND:
+        trend = windows("day", _FEWEST_WEEKS_OF_TREND + 1)
+    compared, said = comparisons(drift_input, week), stated(week)
+    fell = any(found.explanation and found.side < 0 for found in compared.values())
+    feeds = last_pass.feeds if week.is_latest else {}
+    doubts = week.now.contradictions if week.now else []
+    return Review(
+        week=week,
+        trend=trend,
+        alerts=_alerts(history, week),
+        comparisons=compared,
+        baseline=compare_with_baseline(week, pooled, precision_fell=fell) if week.now else None,
+        segments=breakdowns.worst_segments(drift_input, week),
+        versions=breakdowns.versions(drift_input, week),
+        missed_tags=breakdowns.missed_tags(drift_input, week),
+        coverage=breakdowns.coverage(week),
+        delay_curves=drift_input.delay_curves,
+        scores=review_scores(drift_input, week),
+        stalled_feeds={name: feed for name, feed in feeds.items() if feed.is_stalled(week.as_of)},
+        contradictions=[c for c in history.contradictions if week.is_latest or c.kind in doubts],
+        stated=said,
+        restatements=restatements(stated_before, said),
+    )
+
+
+def _alerts(history: History, week: Week) -> list[Alert]:
+    def belongs(alert: Alert) -> bool:
+        overlaps = alert.began < week.end and (alert.ended or math.inf) > week.start
+        notified = week.start <= alert.opened_at < week.end and alert.opened_at != alert.resolved_at
+        return overlaps or notified or (alert.is_open and week.is_latest)
+
+    found = filter(belongs, history.alerts)
+    return sorted(found, key=lambda alert: (not alert.subject.pages, bool(alert.subject.group)))

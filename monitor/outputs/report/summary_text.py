@@ -1,0 +1,137 @@
+"""How a model did in a week, in the sentences that its verdict opens with."""
+
+from collections.abc import Iterator
+
+from monitor.analysis.weekly.baseline_comparison import BaselineComparison
+from monitor.analysis.weekly.review import Review
+from monitor.analysis.weekly.week import Week
+from monitor.analysis.windows import Window
+from monitor.metrics.compute import MetricKey
+from monitor.outputs.report.numbers import bounds, figure, percent, span_of
+from monitor.outputs.wording import alert_title, amount
+
+# By baseline: what is said of a model that beats it, and of one that does not.
+_CLAIMS = {
+    "no_flags": ("is {still}worth its review queue", "is not worth its review queue"),
+    "chance": ("does better than chance", "does worse than chance"),
+    "commonest_class": (
+        "beats always naming the commonest class",
+        "loses to always naming the commonest class",
+    ),
+}
+
+
+def summary(review: Review) -> Iterator[str]:
+    week, now, baseline = review.week, review.week.now, review.baseline
+    if not now:
+        yield "There are no predictions in this week."
+        return
+    if baseline:
+        yield _answer(review, baseline)
+    if not now.decided:
+        yield f"None of its {_predictions(now.rows())} had a usable decision."
+    elif week.model.binary:
+        yield _precision(review, now)
+        yield _recall(week, now)
+    else:
+        yield _accuracy(week, now)
+    if baseline:
+        yield _grounds(week, baseline)
+    if not review.comparisons:
+        yield "There are too few earlier days to say what is usual."
+
+
+def when(week: Week, window: Window) -> str:
+    return "" if window is week.now else f" from {span_of(window)}"
+
+
+def _answer(review: Review, found: BaselineComparison) -> str:
+    pages = [a for a in review.alerts if review.is_urgent(a) and found.result == "better"]
+    better, worse = _CLAIMS[found.baseline]
+    better = better.format(still="still " if pages else "")
+    claim = {
+        "better": f"the model {better}",
+        "too_close": f"it is too close to say whether the model {better}",
+        "no_better": "the model does no better than chance",
+        "worse": f"the model {worse}",
+        "idle": "the model is doing no work",
+    }[found.result]
+    is_this_week = found.window is review.week.now
+    answer = claim.capitalize() if is_this_week else f"Going by {span_of(found.window)}, {claim}"
+    return f"{alert_title(pages[0])}. {answer}." if pages else f"{answer}."
+
+
+def _grounds(week: Week, found: BaselineComparison) -> str:
+    then, costs = when(week, found.window), week.model.costs
+    if found.result == "idle":
+        return f"It flagged nothing{then}, and missed {found.window.cells['fn']:,} positives."
+    if found.value is None:
+        return f"Its flags break even at a precision of {percent(found.bar)}."
+    if found.baseline == "no_flags" and costs:
+        return (
+            f"With a miss costing {costs.false_negative:g} and a false alarm "
+            f"{costs.false_positive:g}, its flags {'saved' if found.saving >= 0 else 'lost'} "
+            f"{amount(abs(found.saving))}{then} against flagging nothing. They break even at a "
+            f"precision of {percent(found.bar)}."
+        )
+    if found.baseline == "chance":
+        return (
+            f"A flag was {found.lift:,.1f} times as likely to be positive as a prediction picked "
+            f"at random{then}."
+        )
+    return (
+        f"Its accuracy was {percent(found.value)}{then}, against {percent(found.bar)} for the "
+        "commonest class."
+    )
+
+
+def _predictions(n: int) -> str:
+    return f"{n:,} prediction{'s' * (n != 1)}"
+
+
+def _precision(review: Review, now: Window) -> str:
+    week, labelled = review.week, now.cells["tp"] + now.cells["fp"]
+    if not now.flagged:
+        return f"It flagged none of {_predictions(now.decided)}."
+    words = f"It flagged {now.flagged:,} of {_predictions(now.decided)}"
+    if waiting := now["precision"].waiting:
+        words += f". Precision is not known yet: the labels so far allow {bounds(*waiting)}"
+        if (earlier := week.judged) and earlier["precision"].value is not None:
+            words += f". It was {figure(earlier['precision'])}{when(week, earlier)}"
+        return words + "."
+    usual = review.comparisons.get(MetricKey("precision", week.model.classes[1]))
+    return (
+        f"{words}, and {figure(now['precision'])} of "
+        + ("those" if labelled == now.flagged else f"the {labelled:,} with a known outcome")
+        + " were right"
+        + (f" (usually {percent(usual.usual.value)})." if usual else ".")
+    )
+
+
+def _recall(week: Week, now: Window) -> str:
+    if not now["recall"].waiting:
+        if now["recall"].value is None:
+            return "No positive was among them."
+        return f"It caught {figure(now['recall'])} of the positives."
+    words = "Recall is not settled, as labels are still missing"
+    if (estimate := now.estimate("recall").value) is not None:
+        words += f"; it is estimated at {estimate:.0%}"
+    if not (settled := week.settled):
+        return words + ". No week has settled yet."
+    recall = figure(settled["recall"])
+    return f"{words}. In the newest settled week, {span_of(settled)}, it was {recall}."
+
+
+def _accuracy(week: Week, now: Window) -> str:
+    words = f"It made {_predictions(now.decided)}"
+    if waiting := now["accuracy"].waiting:
+        words += f". Accuracy is not settled: the labels so far allow {bounds(*waiting)}."
+    else:
+        words += f", and {figure(now['accuracy'])} were right."
+    if not (week.settled and week.weakest_class):
+        return words + " Recall is not settled in any week yet."
+    (weakest, recall), then = week.weakest_class, ""
+    if week.settled is not now:
+        words += f" Recall is not settled; the newest settled week is {span_of(week.settled)}."
+        then = " then"
+    return f"{words} The weakest class{then} was “{weakest}”, of which it caught {percent(recall)}."

@@ -1,0 +1,58 @@
+"""What the report's tables leave out, and how they word what is restated."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import NamedTuple
+
+from monitor.analysis.weekly.breakdowns import Breakdown
+from monitor.analysis.weekly.restatements import Restatement
+from monitor.metrics.catalogue import METRICS
+from monitor.outputs.report.numbers import percent
+from monitor.store.records import WAITING, StatedValue
+
+_COUNTS = {
+    "predictions": "predictions",
+    "labelled": "labels",
+    "tp": "right flags",
+    "fp": "false alarms",
+    "fn": "misses",
+}
+
+
+class RestatedWeek(NamedTuple):
+    """One row of a table. Each change is a title, the text before, and the text now."""
+
+    week: date
+    metrics: list[tuple[str, str, str]]
+    counts: list[tuple[str, str, str]]
+
+
+def restated_weeks(changes: Iterable[Restatement]) -> list[RestatedWeek]:
+    """A change that is too small to show is none."""
+    rows: dict[date, RestatedWeek] = {}
+    for week, name, before, after in changes:
+        was, now = stated(name, before), stated(name, after)
+        if was != now:
+            row = rows.setdefault(week, RestatedWeek(week, [], []))
+            if name in _COUNTS:
+                row.counts.append((_COUNTS[name], was, now))
+            else:
+                row.metrics.append((METRICS[name].title, was, now))
+    return list(rows.values())
+
+
+def stated(name: str, value: StatedValue) -> str:
+    if value is None:
+        return "undefined"
+    if value == WAITING:
+        return "not known"
+    return f"{value:,}" if name in _COUNTS else percent(value)
+
+
+def metrics_to_show(breakdown: Breakdown) -> list[str]:
+    """Picks the headline metrics that at least one part has a number for."""
+    windows = [part.window for part in breakdown.parts]
+    binary = windows[0].table.model.binary
+    names = ["precision", "recall", "base_rate"] if binary else ["accuracy", "macro_f1"]
+    names += ["flag_rate", "roc_auc", "average_precision"]
+    return [name for name in names if any(window[name].value is not None for window in windows)]
