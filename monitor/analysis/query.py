@@ -10,7 +10,16 @@ import pandas as pd
 from monitor.analysis.history import History, by_name, largest_first
 from monitor.config import Model
 from monitor.core.arrays import Ints
-from monitor.core.calendar import HOUR, Period, day_of, edges, period_end, period_start
+from monitor.core.calendar import (
+    ALL_DAYS,
+    HOUR,
+    DayRange,
+    Period,
+    day_of,
+    edges,
+    period_end,
+    period_start,
+)
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.errors import UsageError, suggest
 
@@ -18,26 +27,11 @@ _MOST_WINDOWS = 100_000
 
 
 @dataclass(frozen=True)
-class DayRange:
-    """The days from `start` up to but not including `end`. None leaves that side open."""
-
-    start: date | None = None
-    end: date | None = None
-
-    def __post_init__(self) -> None:
-        if self.start and self.end and self.start >= self.end:
-            raise UsageError("--to is exclusive, so it must be after --from")
-
-    def __contains__(self, day: date) -> bool:
-        return (self.start or day) <= day < (self.end or date.max)
-
-
-@dataclass(frozen=True)
 class WindowQuery:
     """Asks for every window of a range, from the first prediction in it to the last."""
 
     by: Period
-    days: DayRange = DayRange()
+    days: DayRange = ALL_DAYS
     segment: str | None = None
     """A column, each of whose values gets windows of its own."""
     version: str | None = None

@@ -30,6 +30,8 @@ class Gain:
 
 @dataclass(frozen=True)
 class Recalibration:
+    of_class: str
+    method: Method
     correction: Correction
     fitted_on: Sequence[date]
     tested_on: Sequence[date]
@@ -63,4 +65,4 @@ def recalibrate(
     warnings = list(cautions(scores, days, whole))
     if correction.probabilities[-1] < correction.probabilities[0]:
         warnings.append("Higher scores are less often positive. Is the right class scored?")
-    return Recalibration(correction, days[:cut], days[cut:], gain, warnings)
+    return Recalibration(of_class, method, correction, days[:cut], days[cut:], gain, warnings)

@@ -7,10 +7,11 @@ from datetime import date
 
 from monitor.analysis.reference_days import counts_of, settled_days
 from monitor.analysis.scores import Scores
+from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.drift.as_of import REFERENCE_DAYS
+from monitor.metrics import ranking
 from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.histogram import Histogram
-from monitor.metrics.ranking import too_coarse
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 
 _FEWEST_OF_EACH = 10
@@ -26,6 +27,7 @@ class Unsupported(Exception):
 @dataclass(frozen=True)
 class Advice:
     days: Sequence[date]
+    unsettled_days: list[date]
     sweep: Sweep
     live: Choice
     """The decisions that were really made. Its threshold is None if no single one explains them."""
@@ -37,6 +39,14 @@ class Advice:
     saving: float | None
     saving_is_clear: bool
     cautions: list[str]
+
+    @property
+    def roc_auc(self) -> float:
+        return ranking.roc_auc(self.sweep.histogram)
+
+    @property
+    def average_precision(self) -> float:
+        return ranking.average_precision(self.sweep.histogram)
 
     @property
     def in_use(self) -> Choice:
@@ -55,9 +65,9 @@ class Advice:
         )
 
 
-def usable_days(scores: Scores, start: date | None = None, end: date | None = None) -> list[date]:
+def usable_days(scores: Scores, within: DayRange = ALL_DAYS) -> list[date]:
     settled = set(settled_days(scores.history, scores.version))
-    return [d for d in scores.days if d in settled and (start or d) <= d < (end or date.max)]
+    return [day for day in scores.days if day in settled and day in within]
 
 
 def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
@@ -88,17 +98,19 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
             f"it takes {_FEWEST_OF_EACH} scored positives and as many negatives, and there are "
             f"{positives:,.0f} and {negatives:,.0f}"
         )
-    if too_coarse(histogram):
+    if ranking.too_coarse(histogram):
         raise Unsupported("the scores lie too close together for the stored bins to tell apart")
     return histogram
 
 
-def advise(scores: Scores, days: Sequence[date], capacity: float | None) -> Advice:
-    """For two classes."""
+def advise(
+    scores: Scores, days: Sequence[date], capacity: float | None, asked: DayRange = ALL_DAYS
+) -> Advice:
+    """Compares thresholds on `days`, which are the usable ones of those `asked` for."""
     model, policy = scores.history.model, scores.policy
     histogram = supported_histogram(scores, days, model.classes[1])
     sweep, costs = Sweep(histogram, len(days), policy.costs), policy.costs
-    cuts = {"lowest_cost": sweep.lowest_cost(costs)} if costs else {}
+    cuts = {"lowest_cost": sweep.lowest_cost()} if costs else {}
     cuts |= {"youden": sweep.youden()} | ({"capacity": sweep.filling(capacity)} if capacity else {})
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
     live, moved = _as_decided(scores, days), _new_threshold(scores, days)
@@ -107,8 +119,9 @@ def advise(scores: Scores, days: Sequence[date], capacity: float | None) -> Advi
     against, best = current or live, goals.get("lowest_cost")
     if costs and best and best.cost is not None and against.cost is not None:
         saving = against.cost - best.cost
-        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], against, costs)
-    return Advice(days, sweep, live, current, goals, capacity, saving, clear, warnings)
+        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], against)
+    left_out = sorted({day for day in scores.days if day in asked} - set(days))
+    return Advice(days, left_out, sweep, live, current, goals, capacity, saving, clear, warnings)
 
 
 def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iterator[str]:

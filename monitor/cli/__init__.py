@@ -145,11 +145,11 @@ def show(
     output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
-    from monitor.analysis.query import DayRange, WindowQuery
-    from monitor.cli.show import print_windows
+    from monitor.analysis.query import WindowQuery
+    from monitor.cli.results import print_windows
     from monitor.config import load
 
-    query = WindowQuery(by, DayRange(*dates(start, end)), segment, version)
+    query = WindowQuery(by, dates(start, end), segment, version)
     print_windows(load(config), model, query, output)
 
 
@@ -166,7 +166,7 @@ def thresholds(
     output: Format = "table",
 ) -> None:
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
-    from monitor.cli.thresholds import print_thresholds
+    from monitor.cli.results import print_thresholds
     from monitor.config import load
 
     print_thresholds(load(config), model, dates(start, end), capacity, version, output)
@@ -186,7 +186,7 @@ def calibrate(
     output: Format = "table",
 ) -> None:
     """Fit a table from scores to probabilities, and test it on later days."""
-    from monitor.cli.calibrate import print_correction
+    from monitor.cli.results import print_correction
     from monitor.config import load
 
     print_correction(load(config), model, method, dates(start, end), of_class, version, output)
@@ -238,7 +238,7 @@ def alerts(
     model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
 ) -> None:
     """List open and past alerts."""
-    from monitor.cli.alerts import print_alerts
+    from monitor.cli.results import print_alerts
     from monitor.config import load
 
     print_alerts(load(config), model, output)
@@ -249,7 +249,7 @@ def detectors(
     model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
 ) -> None:
     """Say which detectors are learning, watching, blind or firing."""
-    from monitor.cli.alerts import print_detectors
+    from monitor.cli.results import print_detectors
     from monitor.config import load
 
     print_detectors(load(config), model, output)
@@ -295,7 +295,7 @@ def backtest(
     output: Format = "table",
 ) -> None:
     """List the alerts that history would have raised."""
-    from monitor.cli.alerts import print_backtest
+    from monitor.cli.results import print_backtest
     from monitor.config import load
 
     print_backtest(load(config), model, as_of, output)

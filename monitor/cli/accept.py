@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from monitor.analysis.history import History
-from monitor.cli.passes import read_instant
 from monitor.config import Config, Model
 from monitor.core.alerts import ALERTS, VERSION, Acceptance, Alert, Group
-from monitor.core.calendar import DAY, iso
+from monitor.core.calendar import DAY, iso, read_instant
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.passes import assess
 from monitor.store import open_store

@@ -1,21 +1,21 @@
 """The check command."""
 
 import textwrap
-import time
 from collections.abc import Iterable
 
-from monitor.cli.passes import progress_of, read_instant
+from monitor.cli.passes import progress_of
 from monitor.config import Config
 from monitor.errors import AfterscoreError
 from monitor.onboarding.check import Finding, check_model, check_store
 from monitor.outputs.wording import printable
+from monitor.pipeline.passes import now_or
 from monitor.source import open_source
 from monitor.source.listing import statements
 
 
 def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bool) -> None:
     models = config.one_or_all(name)
-    now = read_instant("--as-of", as_of, config.timezone) if as_of else time.time()
+    now = now_or(as_of, config.timezone)
     if sql:
         for model in models:
             with open_source(model) as source:

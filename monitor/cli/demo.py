@@ -9,16 +9,15 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from monitor.analysis.query import DayRange, WindowQuery
-from monitor.cli.alerts import tabulate_alerts
+from monitor.analysis import questions
+from monitor.analysis.query import WindowQuery
 from monitor.cli.passes import run_models, serve_models
 from monitor.cli.report import write_report
-from monitor.cli.show import select
-from monitor.cli.tables import RANKING, tabulate_windows
 from monitor.config import Config, Model, load
-from monitor.core.calendar import DAY, day_of, period_start
+from monitor.core.calendar import DAY, DayRange, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
-from monitor.outputs.records import window_record
+from monitor.outputs.terminal.alerts import tabulate_alerts
+from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.store import open_store
@@ -30,7 +29,7 @@ _BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
 _STORY = [(_USUAL, 110), (replace(_USUAL, base_rate=0.005), 80), (_USUAL, 4), (_BAD_RELEASE, 0)]
 _LIVE = replace(_BAD_RELEASE, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
 
-_TOO_WIDE = ("predictions", "tn", "base_rate", "base_rate_estimate", "flag_rate", *RANKING)
+_TOO_WIDE = ("predictions", "tn", "base_rate", "flag_rate", "roc_auc", "average_precision")
 
 _DATABASES = ("demo-cards.db", "demo-store.db")
 _REPORT = "demo-report.html"
@@ -115,26 +114,25 @@ def _start_afresh(path: Path, config: str) -> None:
 
 def _late_labels(config: Config, model: Model, now: float) -> str:
     monday = period_start(day_of(now, model.timezone), "week")
-    view, table = select(
-        config, model, WindowQuery("week", DayRange(monday - timedelta(weeks=9), monday))
-    )
-    weeks = list(map(window_record, table))
-    young = weeks[-2]
+    query = WindowQuery("week", DayRange(monday - timedelta(weeks=9), monday))
+    weeks = questions.windows(config, model.name, query)
+    young = list(weeks.table)[-2]
+    caught, missed = young.cells["tp"], young.cells["fn"]
     return "\n\n".join(
         [
             "\nFlagged payments are reviewed within hours. Missed fraud returns as a chargeback,\n"
             "5 to 45 days later. So precision is known almost at once, and recall has to wait:",
-            tabulate_windows(weeks, view, hide=_TOO_WIDE),
-            f"Over the labels in so far, recall for the week of {young['start'][:10]} would read "
-            f"{young['tp'] / (young['tp'] + young['fn']):.2f}.\n"
+            tabulate_windows(weeks, hide=_TOO_WIDE),
+            f"Over the labels in so far, recall for the week of {young.first_day} would read "
+            f"{caught / (caught + missed):.2f}.\n"
             "Afterscore withholds that number.",
         ]
     )
 
 
 def _pages(config: Config, model: Model) -> str:
-    with open_store(config.store).reading(model.name) as reader:
-        pages = [(model, alert) for alert in reader.alerts() if alert.subject.pages]
+    [found] = questions.monitoring(config, model.name)
+    pages = [(model, alert) for alert in found.alerts if alert.subject.pages]
     return (
         "The simulation halved the amount of fraud for a month, and four days ago shipped a bad\n"
         "release. Both lower precision. Knowing neither, Afterscore found:\n\n"

@@ -1,6 +1,6 @@
 """Options that several commands take, and how their failures exit."""
 
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 from typer.exceptions import TyperException
 
 from monitor.cli.logs import say_failure
+from monitor.core.calendar import DayRange
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 
 DEFAULT_CONFIG = Path("afterscore.yaml")
@@ -42,10 +43,8 @@ FROM = day_option("--from", "The first day.")
 TO = day_option("--to", "The day after the last.")
 
 
-def dates(start: datetime | None, end: datetime | None) -> tuple[date | None, date | None]:
-    if start and end and start >= end:
-        raise UsageError("--to is exclusive, so it must be after --from")
-    return (start.date() if start else None), (end.date() if end else None)
+def dates(start: datetime | None, end: datetime | None) -> DayRange:
+    return DayRange(start.date() if start else None, end.date() if end else None)
 
 
 class Commands(TyperGroup):

@@ -7,10 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 from monitor.config import Address, Config, Model
-from monitor.core.calendar import parse_instant
+from monitor.core.calendar import read_instant
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.prometheus import job
 from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
@@ -93,15 +92,6 @@ def serve_models(path: Path, listen: str | None) -> None:
     except ValueError as error:
         raise UsageError(f"--listen: {error}") from None
     serve(path, address)
-
-
-def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
-    try:
-        return parse_instant(text, zone)
-    except ValueError:
-        raise UsageError(
-            f"{option}: {text!r} is not a date or time, such as 2026-03-01 or 2026-03-01T14:30Z"
-        ) from None
 
 
 @contextmanager

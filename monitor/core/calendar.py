@@ -1,10 +1,13 @@
 """Calendar arithmetic. An instant is seconds since the epoch; a day is a date in a model's zone."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
 from typing import Literal
 from zoneinfo import ZoneInfo
+
+from monitor.errors import UsageError
 
 HOUR = 3600
 DAY = 86400
@@ -15,6 +18,24 @@ HOURLY_DELAYS = 48
 _LONGEST_PAUSE_DAYS = 400
 
 Period = Literal["hour", "day", "week", "month", "year", "all"]
+
+
+@dataclass(frozen=True)
+class DayRange:
+    """The days from `start` up to but not including `end`. None leaves that side open."""
+
+    start: date | None = None
+    end: date | None = None
+
+    def __post_init__(self) -> None:
+        if self.start and self.end and self.start >= self.end:
+            raise UsageError("--to is exclusive, so it must be after --from")
+
+    def __contains__(self, day: date) -> bool:
+        return (self.start or day) <= day < (self.end or date.max)
+
+
+ALL_DAYS = DayRange()
 
 
 def day_start(day: date, zone: ZoneInfo) -> int:
@@ -50,6 +71,16 @@ def parse_instant(text: str, zone: ZoneInfo) -> float:
     except ValueError:
         moment = datetime.fromisoformat(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
+    """Reads the same from a user, and names the option if it cannot."""
+    try:
+        return parse_instant(text, zone)
+    except ValueError:
+        raise UsageError(
+            f"{option}: {text!r} is not a date or time, such as 2026-03-01 or 2026-03-01T14:30Z"
+        ) from None
 
 
 def days_between(start: date, end: date) -> Iterator[date]:

@@ -46,6 +46,10 @@ class Histogram:
     def base_rate(self) -> float:
         return float(self.weighted[1].sum() / self.weighted.sum())
 
+    @property
+    def is_weighted(self) -> bool:
+        return bool((self.weighted != self.counted).any())
+
     @classmethod
     def of(cls, groups: Groups, k: int, policy: LabelPolicy) -> "Histogram":
         """Class `k` against the rest. There must be at least one group."""

@@ -72,9 +72,14 @@ class Sweep:
         matrices = matrix(histogram.counted), matrix(histogram.weighted)
         return Choice.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
 
-    def lowest_cost(self, costs: Costs) -> int:
+    def spread(self, points: int) -> list[Choice]:
+        """Gives about that many thresholds, evenly spaced along the ROC curve."""
+        return [self.at(cut) for cut in Curves.of(self.histogram).spread(points).tolist()]
+
+    def lowest_cost(self) -> int:
+        assert self.costs is not None
         fp, tp = from_the_top(self.histogram.weighted)
-        return int(np.argmin(fp * costs.false_positive - tp * costs.false_negative))
+        return int(np.argmin(self.costs.of(fp, -tp)))  # a true positive is one miss less
 
     def youden(self) -> int:
         curves = Curves.of(self.histogram)
@@ -84,11 +89,12 @@ class Sweep:
         """The loosest cut that stays within that many."""
         return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
 
-    def is_clear(self, saving: float, cut: int, against: Choice, costs: Costs) -> bool:
+    def is_clear(self, saving: float, cut: int, against: Choice) -> bool:
         """Is the saving beyond luck, were the rows that change sides just breaking even?"""
         spread = from_the_top(self.histogram.squared_weights.sum(0))
         moved = abs(spread[cut] - spread[self.filling(against.flags_per_day)])
-        variance = max(moved, 1) * costs.false_positive * costs.false_negative
+        assert self.costs is not None
+        variance = max(moved, 1) * self.costs.false_positive * self.costs.false_negative
         return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
 
     @cached_property

@@ -3,23 +3,36 @@
 These names are public, and docs/commands.md lists them. The Python API's DataFrames have them too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from datetime import date, timedelta
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
+from monitor.config import Model
+from monitor.core.alerts import Alert, Explanation, Status, Subject
 from monitor.core.calendar import iso
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
+from monitor.metrics.thresholds import Choice
+from monitor.outputs.wording import GOALS
+
+if TYPE_CHECKING:
+    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
 
 Record = dict[str, Any]
 
 _OF_A_CLASS = [name for name, spec in METRICS.items() if spec.has_class_values]
 _CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
+_EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
+CHOICE_FIELDS = [field.name for field in fields(Choice)]
+_POINTS_OF_A_SWEEP = 401
 # Programs may count CSV columns, so the metrics after this one go behind all other columns.
 _LAST_INNER_METRIC = "cost"
 
@@ -94,3 +107,97 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         "days_under_other_settings": table.days_under_other_settings,
         **{name: values(name) for name in names[inner:]},
     }
+
+
+def _subject_record(model: Model, subject: Subject) -> Record:
+    column, value = subject.group or (None, None)
+    return {
+        "alert": subject.alert,
+        "model": model.name,
+        "segment": value,
+        "segment_column": column,
+        "class": subject.of_class,
+        "direction": subject.direction,
+        "pages": subject.pages,
+    }
+
+
+def alert_record(model: Model, alert: Alert) -> Record:
+    why = alert.explanation or Explanation()
+    instants = {
+        "opened_at": alert.opened_at,
+        "resolved_at": alert.resolved_at,
+        "evidence_from": alert.began,
+        "evidence_until": alert.ended,
+    }
+    return {
+        **_subject_record(model, alert.subject),
+        **{name: instant and iso(instant, model.timezone) for name, instant in instants.items()},
+        "accepted": alert.accepted,
+        "stage": alert.stage,
+        "against": "min_precision" if alert.against_target else "reference",
+        **{name: getattr(alert.evidence, name) for name in _EVIDENCE},
+        "causes": why.parts,
+        "base_rate_only": why.base_rate_only,
+        "carriers": {str(group): share for group, share in why.carriers.items()},
+    }
+
+
+def detector_record(model: Model, status: Status) -> Record:
+    return {
+        **_subject_record(model, status.subject),
+        "state": status.state,
+        "baseline": status.baseline,
+        "pressure": status.pressure,
+        "ready_at": status.ready_at and iso(status.ready_at, model.timezone),
+    }
+
+
+def advice_record(model: str, advice: Advice | Unsupported) -> Record:
+    if isinstance(advice, Unsupported):
+        return {"model": model, "unsupported": str(advice), **dict.fromkeys(GOALS), "sweep": []}
+    return {
+        "model": model,
+        "unsupported": None,
+        **_days_record(advice.days),
+        "unsettled_days": [str(day) for day in advice.unsettled_days],
+        "cautions": advice.cautions,
+        "roc_auc": advice.roc_auc,
+        "average_precision": advice.average_precision,
+        "base_rate": advice.sweep.histogram.base_rate,
+        **dict.fromkeys(GOALS),
+        **{goal: _choice_record(choice) for goal, choice in advice.choices.items()},
+        "saving": advice.saving,
+        "saving_is_clear": advice.saving_is_clear,
+        "sweep": [_choice_record(choice) for choice in advice.sweep.spread(_POINTS_OF_A_SWEEP)],
+    }
+
+
+def advice_rows(record: Record) -> list[Record]:
+    """Lays an `advice_record` out flat: each choice under its goal, and then the sweep."""
+    named = [{"goal": goal, **record[goal]} for goal in GOALS if record[goal]]
+    return named + [{"goal": None, **choice} for choice in record["sweep"]]
+
+
+def _choice_record(choice: Choice) -> Record:
+    return {name: getattr(choice, name) for name in CHOICE_FIELDS}
+
+
+def calibration_record(model: str, found: "Recalibration") -> Record:
+    pairs = zip(
+        found.correction.scores.tolist(), found.correction.probabilities.tolist(), strict=True
+    )
+    return {
+        "model": model,
+        "class": found.of_class,
+        "method": found.method,
+        "fitted_on": _days_record(found.fitted_on),
+        "tested_on": _days_record(found.tested_on),
+        **vars(found.gain),
+        "cautions": found.cautions,
+        "table": [{"score": score, "probability": chance} for score, chance in pairs],
+    }
+
+
+def _days_record(days: Sequence[date]) -> Record:
+    return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}

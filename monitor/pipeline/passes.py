@@ -16,7 +16,7 @@ from monitor.analysis.history import History
 from monitor.analysis.latest import latest
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day
-from monitor.core.calendar import DAY, day_of, iso
+from monitor.core.calendar import DAY, day_of, iso, read_instant
 from monitor.core.summaries import ChangeScan, DayTotals
 from monitor.drift.detectors.run import run_detectors
 from monitor.errors import UsageError
@@ -128,6 +128,11 @@ def assess(history: History) -> Findings:
     samples = snapshot(latest(history.with_(alerts=watched.alerts), drift_input, statuses))
     figures = view_rows(changed_periods(history, history.reader.signatures()))
     return Findings(watched.alerts, acceptances, statuses, samples, figures)
+
+
+def now_or(as_of: str | None, zone: ZoneInfo) -> float:
+    """Gives the instant that `--as-of` names, or else the present one."""
+    return time.time() if as_of is None else read_instant("--as-of", as_of, zone)
 
 
 def log_progress(model: str) -> Progress:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import largest_first
-from monitor.analysis.query import DayRange, WindowQuery
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window, query_windows
-from monitor.core.calendar import WEEK, day_start
+from monitor.core.calendar import WEEK, DayRange, day_start
 
 _WORST = 5
 _MOST_VERSIONS = 6

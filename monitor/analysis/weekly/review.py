@@ -8,7 +8,7 @@ from functools import cached_property
 from monitor.analysis.contradictions import Contradiction
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.history import History
-from monitor.analysis.query import DayRange, WindowQuery
+from monitor.analysis.query import WindowQuery
 from monitor.analysis.weekly import breakdowns
 from monitor.analysis.weekly.baseline_comparison import BaselineComparison, compare_with_baseline
 from monitor.analysis.weekly.breakdowns import Breakdown, Coverage
@@ -18,7 +18,7 @@ from monitor.analysis.weekly.score_review import ScoreReview, review_scores
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window, query_windows
 from monitor.core.alerts import Alert
-from monitor.core.calendar import WEEK, Period, day_start
+from monitor.core.calendar import WEEK, DayRange, Period, day_start
 from monitor.core.feeds import Feed
 from monitor.drift.as_of import DelayCurve
 from monitor.metrics.compute import MetricKey

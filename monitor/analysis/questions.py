@@ -1,0 +1,149 @@
+"""The questions that the commands and the Python API ask of the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+from monitor.analysis.contradictions import Contradiction
+from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.history import History
+from monitor.analysis.query import WindowQuery
+from monitor.analysis.scores import Scores
+from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
+from monitor.analysis.windows import WindowTable, query_windows
+from monitor.config import Config, Model
+from monitor.core.alerts import Acceptance, Alert, Status
+from monitor.core.calendar import DayRange
+from monitor.drift.as_of import DelayCurve
+from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.store import LastPass, open_store
+
+if TYPE_CHECKING:
+    from monitor.analysis.recalibration import Recalibration
+    from monitor.metrics.correction import Method
+
+_HIGHEST_CAPACITY = 10**12
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The windows that a query asked for, and what a reader must know to trust them."""
+
+    query: WindowQuery
+    table: WindowTable
+    last_pass: LastPass
+    delay_curves: dict[str, DelayCurve]
+    contradictions: list[Contradiction]
+    under_other_settings: list[date]
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """What a model's detectors have found, and the state that they are in."""
+
+    model: Model
+    has_had_a_pass: bool
+    alerts: list[Alert]
+    statuses: list[Status]
+    acceptances: list[Acceptance]
+
+
+def windows(config: Config, name: str, query: WindowQuery) -> Windows:
+    model = config.model(name)
+    query.check(model)
+    with _history(config, model) as history:
+        return windows_in(history, query)
+
+
+def windows_in(history: History, query: WindowQuery) -> Windows:
+    _check_version(history, query.version)
+    drift_input = DriftInput(history)
+    return Windows(
+        query=query,
+        table=query_windows(drift_input, query, with_scores=True),
+        last_pass=history.last_pass,
+        delay_curves=drift_input.delay_curves,
+        contradictions=history.contradictions,
+        under_other_settings=history.under_other_settings,
+    )
+
+
+def thresholds(
+    config: Config, name: str, days: DayRange, capacity: float | None, version: str | None
+) -> Advice | Unsupported:
+    """Compares thresholds on the settled days of a range, or says why the labels cannot."""
+    model = config.model(name)
+    if not model.binary:
+        raise UsageError(f"a threshold needs two classes, and {name} has {len(model.classes)}")
+    if capacity is not None and not 0 < capacity <= _HIGHEST_CAPACITY:
+        raise UsageError(f"--capacity must be above 0, and at most {_HIGHEST_CAPACITY:,}")
+    with _scores(config, model, version) as scores:
+        try:
+            return advise(
+                scores, usable_days(scores, days), capacity or model.review_capacity, days
+            )
+        except Unsupported as reason:
+            return reason
+
+
+def calibration(
+    config: Config,
+    name: str,
+    method: "Method",
+    days: DayRange,
+    of_class: str | None,
+    version: str | None,
+) -> "Recalibration":
+    """Fits a correction from scores to probabilities, on the settled days of a range."""
+    from monitor.analysis.recalibration import recalibrate  # it loads SciPy, which is slow
+
+    model = config.model(name)
+    of_class = of_class or (model.classes[1] if model.binary else "")
+    if method not in ("platt", "isotonic"):
+        raise UsageError(f"--method: {method!r} is not platt or isotonic")
+    with _scores(config, model, version) as scores:
+        if of_class not in model.scored_classes:
+            raise UsageError(f"--class: {suggest(of_class, model.scored_classes)}")
+        try:
+            return recalibrate(scores, usable_days(scores, days), of_class, method)
+        except Unsupported as reason:
+            raise AfterscoreError(f"the labels cannot support a correction: {reason}") from None
+
+
+def monitoring(config: Config, name: str | None) -> list[Monitoring]:
+    """Covers the named model, or else every model."""
+    models, found = config.one_or_all(name), []
+    store = open_store(config.store)
+    for model in models:
+        with store.reading(model.name) as reader:
+            records = reader.alerts(), reader.statuses(), reader.acceptances()
+            found.append(Monitoring(model, reader.last_pass() is not None, *records))
+    return found
+
+
+@contextmanager
+def _history(config: Config, model: Model) -> Iterator[History]:
+    with open_store(config.store).reading(model.name) as reader:
+        yield History.of_last_pass(model, reader)
+
+
+@contextmanager
+def _scores(config: Config, model: Model, version: str | None) -> Iterator[Scores]:
+    if not model.scored_classes:
+        raise UsageError(
+            f"{model.name} logs no scores; set predictions.score or predictions.scores"
+        )
+    with _history(config, model) as history:
+        _check_version(history, version)
+        yield Scores(history, version)
+
+
+def _check_version(history: History, version: str | None) -> None:
+    if version is None:
+        return
+    if version not in (versions := sorted(history.all_rows()["version"].unique())):
+        raise UsageError(
+            f"no stored prediction has version {version!r}; {suggest(version, versions)}"
+        )

@@ -1,0 +1,109 @@
+"""The commands that print a result as a table, JSON or CSV."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from monitor.analysis import questions
+from monitor.analysis.query import WindowQuery
+from monitor.analysis.threshold_tuning import Unsupported
+from monitor.cli.formats import write_columns, write_flat, write_json, write_object
+from monitor.config import Config, Model
+from monitor.core.alerts import Alert
+from monitor.core.calendar import DayRange
+from monitor.outputs import caveats, records
+from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
+from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
+from monitor.outputs.terminal.windows import tabulate_windows
+from monitor.outputs.wording import gain_in_words
+from monitor.pipeline.backtest import backtest
+from monitor.pipeline.passes import now_or
+
+if TYPE_CHECKING:
+    from monitor.metrics.correction import Method
+
+log = logging.getLogger(__name__)
+
+
+def print_windows(config: Config, name: str, query: WindowQuery, output: str) -> None:
+    found = questions.windows(config, name, query)
+    caveats.of_windows(found)
+    if output == "json":
+        write_json([records.window_record(window) for window in found.table])
+    elif output == "csv":
+        write_columns(records.window_columns(found.table))
+    else:
+        print(tabulate_windows(found))
+
+
+def print_thresholds(
+    config: Config,
+    name: str,
+    days: DayRange,
+    capacity: int | None,
+    version: str | None,
+    output: str,
+) -> None:
+    advice = questions.thresholds(config, name, days, capacity, version)
+    if output == "table":
+        if isinstance(advice, Unsupported):
+            print(caveats.no_advice(advice))
+        else:
+            print(tabulate_advice(name, advice))
+        return
+    caveats.of_advice(advice)
+    if output == "json":
+        write_object(records.advice_record(name, advice))
+    else:
+        write_flat(records.advice_rows(records.advice_record(name, advice)), output)
+
+
+def print_correction(
+    config: Config,
+    name: str,
+    method: "Method",
+    days: DayRange,
+    of_class: str | None,
+    version: str | None,
+    output: str,
+) -> None:
+    found = questions.calibration(config, name, method, days, of_class, version)
+    if output == "json":
+        write_object(records.calibration_record(name, found))
+    elif output == "csv":
+        write_flat(records.calibration_record(name, found)["table"], output)
+        for line in [gain_in_words(found.gain), *found.cautions]:
+            log.info("%s", line)
+    else:
+        print(tabulate_calibration(name, found))
+
+
+def print_alerts(config: Config, name: str | None, output: str) -> None:
+    found = questions.monitoring(config, name)
+    _print([(one.model, alert) for one in found for alert in one.alerts], output, "No alerts.")
+    caveats.of_alerts(found)
+
+
+def print_backtest(config: Config, name: str, as_of: str | None, output: str) -> None:
+    model, now = config.model(name), now_or(as_of, config.timezone)
+    caveats.of_a_backtest(model)
+    _print(
+        [(model, alert) for alert in backtest(model, now)], output, "No alert would have opened."
+    )
+
+
+def print_detectors(config: Config, name: str | None, output: str) -> None:
+    found = questions.monitoring(config, name)
+    caveats.of_detectors(found)
+    if output == "table":
+        print(tabulate_detectors(found))
+    else:
+        statuses = ((one.model, status) for one in found for status in one.statuses)
+        write_flat([records.detector_record(*pair) for pair in statuses], output)
+
+
+def _print(alerts: Sequence[tuple[Model, Alert]], output: str, if_none: str) -> None:
+    if output == "table":
+        print(tabulate_alerts(alerts) or if_none)
+    else:
+        write_flat([records.alert_record(*pair) for pair in alerts], output)

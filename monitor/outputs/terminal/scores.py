@@ -1,0 +1,74 @@
+"""Threshold advice and calibration as text."""
+
+from typing import TYPE_CHECKING
+
+from monitor.analysis.threshold_tuning import Advice
+from monitor.metrics.thresholds import Choice
+from monitor.outputs.terminal.columns import align
+from monitor.outputs.wording import GOALS, advice_in_words, gain_in_words, printable, threshold
+
+if TYPE_CHECKING:
+    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
+
+_ROWS_OF_A_SWEEP = 21
+
+
+def tabulate_advice(model: str, advice: Advice) -> str:
+    histogram, days, left_out = advice.sweep.histogram, advice.days, len(advice.unsettled_days)
+    header = ["", "threshold", "flags a day", "TN", "FP", "FN", "TP", "precision", "recall", "J"]
+
+    def row(title: str, c: Choice) -> list[str]:
+        return [
+            title,
+            threshold(c),
+            f"{c.flags_per_day:,.1f}",
+            *(f"{n:,}" for n in (c.tn, c.fp, c.fn, c.tp)),
+            *(
+                "undefined" if x is None else f"{x:.3f}"
+                for x in (c.precision, c.recall, c.youden_j)
+            ),
+            *([] if c.cost is None else [f"{c.cost:,.2f}"]),
+        ]
+
+    rows = [header + (["cost"] if advice.sweep.costs else [])]
+    rows += (row(GOALS[goal], choice) for goal, choice in advice.choices.items())
+    rows += [
+        [""] * len(rows[0]),
+        *(row("", choice) for choice in advice.sweep.spread(_ROWS_OF_A_SWEEP)),
+    ]
+    heading = (
+        printable(f"{model}, {days[0]}..{days[-1]}: settled days {len(days):,}")
+        + (f", unsettled days left out {left_out:,}" if left_out else "")
+        + f"\nROC-AUC {advice.roc_auc:.3f}; average precision "
+        f"{advice.average_precision:.3f} against a base rate of {histogram.base_rate:.4f}"
+    )
+    notes = [advice_in_words(advice), *advice.cautions, "A score at the threshold is flagged."]
+    if histogram.is_weighted:
+        notes.append("Cells are labelled rows; in ratios and costs they stand for the others too.")
+    return "\n\n".join([heading, align(rows), "\n".join(map(printable, notes))])
+
+
+def tabulate_calibration(model: str, found: "Recalibration") -> str:
+    gain, title = found.gain, f"{model}, class {found.of_class}: {found.method} correction"
+    fitted, tested = (f"{days[0]}..{days[-1]}" for days in (found.fitted_on, found.tested_on))
+    figures = {
+        "as logged": (gain.brier_before, gain.calibration_error_before),
+        "corrected": (gain.brier_after, gain.calibration_error_after),
+        "base rate alone": (gain.brier_of_base_rate, None),
+    }
+    gains = [["on the later days", "Brier", "calibration error"]] + [
+        [name, *("" if x is None else f"{x:.5f}" for x in pair)]
+        for name, pair in figures.items()
+        if pair[0] is not None
+    ]
+    pairs = zip(found.correction.scores, found.correction.probabilities, strict=True)
+    rows = [["score", "probability"], *([str(score), str(chance)] for score, chance in pairs)]
+    return "\n\n".join(
+        [
+            printable(f"{title}, fitted on {fitted} and tested on {tested}"),
+            align(gains),
+            "\n".join(map(printable, [gain_in_words(found.gain), *found.cautions])),
+            align(rows, left=2),
+            "Interpolate in straight lines between rows. --format csv prints just this table.",
+        ]
+    )

@@ -1,0 +1,219 @@
+"""Windows as text: a table with a line for each, or one window in full."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from monitor.analysis.questions import Windows
+from monitor.analysis.windows import BINARY_CELLS, Window
+from monitor.core.calendar import local
+from monitor.core.counts import INVALID_REASONS, LABEL_STATES
+from monitor.drift.as_of import DelayCurve
+from monitor.drift.estimate import ESTIMATED
+from monitor.metrics.catalogue import AVERAGED, METRICS
+from monitor.metrics.compute import MetricKey
+from monitor.metrics.formulas import Average
+from monitor.outputs.terminal.columns import align
+from monitor.outputs.wording import duration, outward, printable
+
+_LEGEND = {
+    "waiting": "waiting a..b: labels that are still missing could put it anywhere in a..b.",
+    "estimate": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
+    "undefined": "undefined: the figure's denominator is zero, or scores are too close to rank.",
+    "held": "held: the source has lost rows since, so the stored counts are kept.",
+    "contradicted": "contradicted: the data contradicts the config, so some rows count as open.",
+    "other settings": "other settings: some days were counted under settings since changed.",
+}
+_UNLABELLED = {
+    "negative": "Unlabelled rows count as negatives.",
+    "negative_if_unflagged": "Unlabelled rows count as negatives if they were not flagged; "
+    "labelled flags stand for the others.",
+    "sampled": "The matrix holds labelled rows; in the figures they stand for the unlabelled ones.",
+}
+_RANKING = [
+    n for n, m in METRICS.items() if m.from_scores and not m.from_scores.needs_probabilities
+]
+_CALIBRATION = [
+    n for n, m in METRICS.items() if m.from_scores and m.from_scores.needs_probabilities
+]
+
+
+def tabulate_windows(found: Windows, hide: Collection[str] = ()) -> str:
+    """`hide` names columns to leave out of a table of many windows."""
+    windows, text = list(found.table), _Text(found)
+    body = "No stored predictions in this range."
+    if windows:
+        body = text.of_many(windows, hide) if windows[1:] else text.of_one(windows[0])
+    legend = [line for term, line in _LEGEND.items() if term in text.terms]
+    if any(column.waiting.any() for key, column in found.table.metrics.items() if not key.of_class):
+        legend += (_delay(kind, curve) for kind, curve in found.delay_curves.items())
+    return "\n\n".join(filter(None, (_heading(found), body, "\n".join(legend))))
+
+
+def _delay(kind: str, curve: DelayCurve) -> str:
+    half, most = (duration(curve.age_of(share)) for share in (0.5, 0.9))
+    labels = "labels" if kind == "any" else f"{kind.replace('_', ' ')} labels"
+    return f"On final days, half of {labels} came within {half} and 90% within {most}."
+
+
+def _heading(found: Windows) -> str:
+    model, version, zone = found.table.model, found.query.version, found.table.model.timezone
+    name = f"{model.name}, version {version}," if version else model.name
+    if model.labels.complete:
+        labels = "labels are complete"
+    elif clock := found.last_pass.label_clock(model):
+        labels = f"label clock {local(clock, zone)}"
+    else:
+        labels = "no label has started the label clock"
+    return printable(f"{name} as of {local(found.last_pass.as_of, zone)} {zone.key}; {labels}")
+
+
+class _Text:
+    """Writes the body, and notes which terms it used, so that the legend can explain just those."""
+
+    def __init__(self, found: Windows) -> None:
+        self.model, self.query, self.policy = found.table.model, found.query, found.table.policy
+        self.terms: set[str] = set()
+
+    def of_many(self, windows: list[Window], hide: Collection[str]) -> str:
+        model, by, segment = self.model, self.query.by, self.query.segment
+        counts = [n for n in ("pending", "invalid") if any(w.rows(n) for w in windows)]
+        counts = [n for n in ("predictions", *counts) if n not in hide]
+        cells = [n for n in BINARY_CELLS if model.binary and n not in hide]
+        metrics = ["accuracy", "baseline_accuracy", "macro_f1", "weighted_f1"]
+        if model.binary:
+            has_scores = any(w["roc_auc"].value is not None for w in windows)
+            metrics = ["precision", "recall", *_RANKING * has_scores, "base_rate", "flag_rate"]
+            if model.predictions.tag and self.query.has_whole_days:
+                metrics += ["micro_f1", "macro_f1"]
+
+        columns = [["window" if by == "all" else by, *map(self._when, windows)]]
+        columns += [[segment, *(str(w.value) for w in windows)]] if segment else []
+        columns.append(["state", *map(self._state, windows)])
+        left = len(columns)
+        columns += ([name, *(f"{w.rows(name):,}" for w in windows)] for name in counts)
+        columns += ([name.upper(), *(f"{w.cells[name]:,}" for w in windows)] for name in cells)
+        for name in (name for name in metrics if name not in hide):
+            columns.append([METRICS[name].title, *(self._metric(w, name) for w in windows)])
+            if any(estimates := [self._estimate(w, name) for w in windows]):
+                columns.append(["estimate", *estimates])
+        return align(list(zip(*columns, strict=True)), left)
+
+    def of_one(self, window: Window) -> str:
+        segment = self.query.segment
+        title = self._when(window) + (f", {segment} {window.value}" if segment else "")
+        states = _counted(window, LABEL_STATES)
+        reasons = _counted(window, filter(window.rows, INVALID_REASONS))
+        summary = [
+            printable(f"{title}: {self._state(window)}"),
+            f"{window.rows():,} predictions: {states}" + (f" ({reasons})" if reasons else ""),
+        ]
+        if window.rows("unlabelled"):
+            summary.append(_UNLABELLED[self.policy.unlabelled])
+        parts = ["\n".join(summary), _matrix(window), self._classes(window), self._overall(window)]
+        if self.model.scored_classes and self.query.has_whole_days:
+            parts.append(self._of_scores(window))
+        if "interval" in self.terms:
+            parts.append("(a..b): 95% interval.")
+        return "\n\n".join(parts)
+
+    def _classes(self, window: Window) -> str:
+        tag = self.model.predictions.tag
+        rows = [["class", *(METRICS[name].title for name in AVERAGED), "support"]]
+        for of_class in self.model.classes:
+            cells = (self._metric(window, name, of_class, interval=True) for name in AVERAGED)
+            rows.append([of_class, *cells, f"{window.support(of_class):,}"])
+        for kind in () if tag and window.value else ("macro", "micro", "weighted"):
+            cells = (self._metric(window, f"{kind}_{name}", interval=True) for name in AVERAGED)
+            title = f"{kind} average" + (" over tags" if tag else "")
+            rows.append([title, *cells, f"{window.matrix.sum():,}"])
+        return align(rows, left=4)
+
+    def _overall(self, window: Window) -> str:
+        """Lists each metric that applies, and that no other part of the text has."""
+        accuracy = self._metric(window, "accuracy", interval=True)
+        baseline = self._metric(window, "baseline_accuracy")
+        rows = [
+            ["accuracy", f"{accuracy} against {baseline} for always saying the commonest class"]
+        ]
+        elsewhere = {"accuracy", "baseline_accuracy", *AVERAGED, *_RANKING, *_CALIBRATION}
+        for name, spec in METRICS.items():
+            is_average = isinstance(spec.overall, Average)
+            if MetricKey(name) in window.table.metrics and not (is_average or name in elsewhere):
+                rows.append([spec.title, self._metric(window, name, interval=True)])
+        for name in ESTIMATED:
+            if interval := window.estimate(name).interval:
+                text = f"{self._estimate(window, name)}, 90% interval {_range(name, interval)}"
+                rows.append([f"{METRICS[name].title} estimate", text])
+        for of_class in () if self.model.binary else self.model.classes:
+            text = self._metric(window, "specificity", of_class, interval=True)
+            rows.append([f"specificity of {of_class}", text])
+        return align(rows, left=2)
+
+    def _of_scores(self, window: Window) -> str:
+        names = [
+            *_RANKING,
+            "base_rate",
+            *(_CALIBRATION if self.model.predictions.top_score else ()),
+        ]
+        rows = [["scores of", *(METRICS[name].title for name in names)]]
+        for of_class in self.model.watched_classes:
+            rows.append([of_class, *(self._metric(window, name, of_class) for name in names)])
+        if not self.model.binary:
+            cells = ("" if name == "base_rate" else self._metric(window, name) for name in names)
+            rows.append(["all classes", *cells])
+        return align(rows)
+
+    def _metric(
+        self, window: Window, name: str, of_class: str | None = None, *, interval: bool = False
+    ) -> str:
+        metric, spec = window[name, of_class], METRICS[name]
+        if metric.waiting:
+            self.terms.add("waiting")
+            bounds = _range(name, outward(*metric.waiting, spec.decimals))
+            return "waiting" if spec.from_scores else f"waiting {bounds}"
+        if metric.value is None:
+            self.terms.add("undefined")
+            return "undefined"
+        text = f"{metric.value:,.{spec.decimals}f}"
+        if interval and metric.interval:
+            self.terms.add("interval")
+            text += f" ({_range(name, metric.interval)})"
+        return text
+
+    def _estimate(self, window: Window, name: str) -> str:
+        if (value := window.estimate(name).value) is None:
+            return ""
+        self.terms.add("estimate")
+        return f"~{value:.{METRICS[name].decimals}f}"
+
+    def _when(self, window: Window) -> str:
+        if self.query.by == "hour":
+            start = datetime.fromtimestamp(window.start, self.model.timezone)
+            return f"{start:%Y-%m-%d %H:%M%z}".removesuffix("+0000")
+        return str(window.first_day) + ("" if self.query.by == "day" else f"..{window.last_day}")
+
+    def _state(self, window: Window) -> str:
+        marks = {
+            "held": window.held_days,
+            "other settings": window.days_under_other_settings,
+            "contradicted": window.contradictions,
+        }
+        used = [mark for mark, applies in marks.items() if applies]
+        self.terms.update(used)
+        return ", ".join([window.state, *used])
+
+
+def _range(name: str, ends: tuple[float, float]) -> str:
+    return "..".join(f"{end:,.{METRICS[name].decimals}f}" for end in ends)
+
+
+def _counted(window: Window, kinds: Iterable[str]) -> str:
+    return ", ".join(f"{window.rows(kind):,} {kind.replace('_', ' ')}" for kind in kinds)
+
+
+def _matrix(window: Window) -> str:
+    rows = [[*row, sum(row)] for row in window.matrix.tolist()]
+    rows.append([sum(column) for column in zip(*rows, strict=True)])
+    names = [*window.table.model.classes, "total"]
+    body = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, rows, strict=True)]
+    return align([["actual \\ predicted", *names], *body])
