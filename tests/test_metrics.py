@@ -18,6 +18,7 @@ PER_CLASS = {
     "recall": metrics.recall_score,
     "f1": metrics.f1_score,
 }
+RELATIVE = ("base_rate", "false_positive_rate", "cost")
 TWINS = {
     "accuracy": metrics.accuracy_score,
     **{
@@ -44,6 +45,7 @@ def counts_of(labelled, **others):
     return ConfusionCounts(counts)
 
 
+@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
 @pytest.mark.parametrize("seed", range(30))
 def test_figures_equal_their_scikit_learn_twins(seed):
     rng = np.random.default_rng(seed)
@@ -66,6 +68,26 @@ def test_figures_equal_their_scikit_learn_twins(seed):
         found = [figures[MetricKey(name, of_class)].value for of_class in classes]
         np.testing.assert_allclose(found, expected)
 
+    def twins(actual, predicted):
+        """Where a denominator is zero, scikit-learn makes a number up."""
+        both_ways = {"y_true": actual, "y_pred": predicted, "sample_weight": weights}
+        varied, decisive = (len(set(classes)) > 1 for classes in (actual, predicted))
+        return {
+            "mcc": metrics.matthews_corrcoef(**both_ways) if varied and decisive else np.nan,
+            "balanced_accuracy": metrics.balanced_accuracy_score(**both_ways) if varied else np.nan,
+        }
+
+    for name, expected in twins(actual, predicted).items():
+        np.testing.assert_allclose(figures[MetricKey(name)].value, expected, atol=1e-12)
+    for i, of_class in enumerate(classes):
+        rest = {"y_true": actual != i, "y_pred": predicted != i, "zero_division": np.nan}
+        expected = twins(actual == i, predicted == i) | {
+            "npv": metrics.precision_score(**rest, sample_weight=weights),
+            "false_positive_rate": 1 - metrics.recall_score(**rest, sample_weight=weights),
+        }
+        found = [figures[MetricKey(name, of_class)].value for name in expected]
+        np.testing.assert_allclose(found, list(expected.values()), atol=1e-12)
+
 
 @pytest.mark.parametrize("seed", range(60))
 def test_bounds_hold_however_open_rows_turn_out(seed):
@@ -87,7 +109,7 @@ def test_bounds_hold_however_open_rows_turn_out(seed):
         outcomes = after[key].value[~np.isnan(after[key].value)]
         assert np.all((figure.low - 1e-9 <= outcomes) & (outcomes <= figure.high + 1e-9)), key
         if not np.isnan(figure.value):
-            allowed = 0.05 * figure.value if key.name in ("base_rate", "cost") else 0.02
+            allowed = 0.05 * figure.value if key.name in RELATIVE else 0.02
             assert np.all(np.abs(outcomes - figure.value) <= allowed + 1e-9), key
         if key.name in PER_CLASS and rule == "negative" and len(outcomes):
             np.testing.assert_allclose([figure.low, figure.high], [outcomes.min(), outcomes.max()])
@@ -100,16 +122,32 @@ def test_unweighted_intervals_are_wilsons():
     assert found[MetricKey("recall")] == pytest.approx((0.71117, 0.86663), abs=1e-5)
 
 
-@pytest.mark.parametrize("audited", [(1, 1), (0.1, 1), (0.02, 0.5), (1, 0.2)])
+@pytest.mark.parametrize(
+    "audited", [(1, 1), (0.1, 1), (0.02, 0.5), (1, 0.2), (1, 1, 1), (0.02, 0.2, 0.5)]
+)
 def test_intervals_cover_the_truth(audited):
-    rng, policy = np.random.default_rng(1), LabelPolicy(BINARY, "sampled")
-    shares = np.array([[9830, 70], [20, 80]])
+    rng, k = np.random.default_rng(1), len(audited)
+    policy = LabelPolicy(tuple("abc"[:k]), "sampled")
+    shares = np.array([[9830, 70, 50], [20, 80, 10], [60, 30, 400]])[:k, :k]
     truth = compute_metrics(counts_of(shares), policy)
-    drawn = rng.multinomial(20_000, shares.ravel() / shares.sum(), 4000).reshape(-1, 2, 2)
+    drawn = rng.multinomial(20_000, shares.ravel() / shares.sum(), 4000).reshape(-1, k, k)
     labelled = rng.binomial(drawn, audited)
     found = intervals(counts_of(labelled, silent=(drawn - labelled).sum(1)), policy)
     for key, (low, high) in found.items():
         assert np.mean((low <= truth[key].value) & (truth[key].value <= high)) > 0.935, key
+
+
+@pytest.mark.parametrize(
+    ("shares", "n", "audited"),
+    [([[495, 5], [2, 498]], 200, (1, 1)), ([[9830, 70], [20, 80]], 500, (0.02, 1))],
+)
+def test_the_interval_of_mcc_covers_the_truth_with_nearly_empty_cells(shares, n, audited):
+    rng, policy, key = np.random.default_rng(1), LabelPolicy(BINARY, "sampled"), MetricKey("mcc")
+    truth = compute_metrics(counts_of(shares), policy)[key].value
+    drawn = rng.multinomial(n, np.ravel(shares) / np.sum(shares), 4000).reshape(-1, 2, 2)
+    labelled = rng.binomial(drawn, audited)
+    low, high = intervals(counts_of(labelled, silent=(drawn - labelled).sum(1)), policy)[key]
+    assert np.mean(((low <= truth) & (truth <= high))[~np.isnan(low)]) > 0.92
 
 
 def test_a_span_slides_back_until_its_figure_settles():

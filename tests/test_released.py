@@ -85,6 +85,11 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
     ] == []
     assert not any(day["days_under_other_settings"] for day in found["show fraud --by day"])
 
+    for view in ("history", "history_by_segment", "history_by_version"):
+        held = [row for row in found[view].values() if row["held_days"]]
+        assert held
+        assert all(row["mcc_low"] < row["mcc"] < row["mcc_high"] for row in held)
+
     page = upgraded.folder / "report.html"
     upgraded.command("report", "--out", page)
     assert "since the report for 14 Apr to 20 Apr 2025" in page.read_text()
@@ -110,6 +115,19 @@ def test_the_upgrade_has_parquet_files_counted_again(upgraded):
     with store.reading("router") as on_files, store.reading("fraud") as on_a_database:
         assert on_files.scan() is None
         assert on_a_database.scan().rows == 4750
+
+
+@pytest.mark.parametrize("upgraded", ["postgres"], indirect=True)
+def test_the_upgrade_keeps_grants_and_views_of_users(upgraded):
+    store = Store(load(upgraded.path).store)
+    with store.engine().begin() as connection:
+        connection.exec_driver_sql("GRANT SELECT ON afterscore_history TO PUBLIC")
+        connection.exec_driver_sql("CREATE VIEW mine AS SELECT day FROM afterscore_history")
+    store.upgrade()
+    with store.engine().begin() as connection:
+        may_read = "SELECT has_table_privilege('public', 'afterscore_history', 'SELECT')"
+        assert connection.exec_driver_sql(may_read).scalar()
+        assert connection.exec_driver_sql("SELECT count(*) FROM mine").scalar() > 50
 
 
 def test_released_gauges_and_alerts_keep_their_names(project):

@@ -23,6 +23,8 @@ def test_a_single_window_in_full(project):
         "positive 0.533 (0.454..0.611) 0.800 (0.711..0.867) 0.640 (0.568..0.706) 100",
         "accuracy 0.991 (0.989..0.993) against 0.990 for always saying the commonest class",
         "specificity 0.993 (0.991..0.994)",
+        "MCC 0.649 (0.576..0.711)",
+        "false-positive rate 0.0071 (0.0056..0.0089)",
     ]:
         assert expected in lines
     averages = [line.split()[0:7:6] for line in lines if " average " in line]

@@ -10,7 +10,31 @@ down_revision = "0001"
 def upgrade() -> None:
     layout = sa.Column("layout", sa.Integer, nullable=False, server_default="1")
     op.add_column("afterscore_counts", layout)
+    add_metrics("mcc", "npv", "false_positive_rate", "balanced_accuracy")
     recount_parquet_files()
+
+
+def add_metrics(*names: str) -> None:
+    """The next pass fills the new columns, for every stored day."""
+    added = [name + end for name in names for end in ("", "_low", "_high", "_min", "_max")]
+    for name in added:
+        op.add_column("afterscore_figures", sa.Column(name, sa.Double))
+
+    on_sqlite = op.get_bind().dialect.name == "sqlite"
+    start = "datetime(starts_at, 'unixepoch')" if on_sqlite else "to_timestamp(starts_at)"
+    renamed = {"start": f"{start} AS start", "version": "value AS version"}
+    scopes = {"": "model", "_by_segment": "segment", "_by_version": "version"}
+    for ending, scope in scopes.items():
+        view = f"afterscore_history{ending}"
+        old = [column["name"] for column in sa.inspect(op.get_bind()).get_columns(view)]
+        columns = ", ".join(renamed.get(name, f'"{name}"') for name in [*old, *added])
+        if on_sqlite:
+            op.execute(f"DROP VIEW {view}")
+        # Replacing a view keeps its grants, and any views that users have built on it.
+        op.execute(
+            f"CREATE {'' if on_sqlite else 'OR REPLACE'} VIEW {view} AS SELECT {columns}"
+            f" FROM afterscore_figures WHERE scope = '{scope}'"
+        )
 
 
 def recount_parquet_files() -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats
-from monitor.metrics import calibration, formulas, ranking
+from monitor.metrics import calibration, correlation, formulas, ranking
 from monitor.metrics.formulas import Average, Formula
 from monitor.metrics.histogram import Histogram
 
@@ -202,6 +202,43 @@ _SPECS = (
         own_gauge="error_cost",
         gauges=("model",),
         in_views="value",
+    ),
+    MetricSpec(
+        "mcc",
+        "Matthews correlation of predicted and true classes, from -1 to 1",
+        per_class=correlation.OneVsRestMcc(),
+        overall=correlation.MulticlassMcc(),
+        range=(-1, 1),
+        own_title="MCC",
+        gauges=("model",),
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "npv",
+        "Share of unflagged predictions that were negative",
+        per_class=formulas.Ratio(hits=("tn",), misses=("fn",)),
+        own_title="negative predictive value",
+        decimals=4,
+        gauges=("model",),
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "false_positive_rate",
+        "Share of negatives that were flagged",
+        per_class=formulas.Ratio(hits=("fp",), misses=("tn",)),
+        relative=True,
+        own_title="false-positive rate",
+        decimals=4,
+        gauges=("model",),
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "balanced_accuracy",
+        "Mean recall of the classes",
+        per_class=formulas.OneVsRestBalancedAccuracy(),
+        overall=formulas.BalancedAccuracy(),
+        gauges=("model",),
+        in_views="with limits",
     ),
 )
 METRICS = {spec.name: spec for spec in _SPECS}

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
-from monitor.metrics.intervals import Interval, WeightedRows, weighted_wilson
+from monitor.metrics.intervals import Interval, WeightedRows, of_a_mean, weighted_wilson
 from monitor.metrics.matrix import Matrices, Quadrants, average
 
 
@@ -179,6 +179,35 @@ class Average(Formula):
         """With one class to a row these averages equal accuracy, whose bounds are tighter."""
         same = self.kind == "micro" or (self.kind, self.ratio) == ("weighted", RECALL)
         return same and not matrices.policy.multilabel
+
+
+class OneVsRestBalancedAccuracy(Formula):
+    """The mean of recall and specificity, for each class against the rest."""
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        sides = zip(RECALL.bounded(matrices), SPECIFICITY.bounded(matrices), strict=True)
+        so_far, low, high, support = (a + b for a, b in sides)
+        return Bounded(so_far / 2, low / 2, high / 2, support)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        sides = [
+            (r.of(matrices.weighted_cells), *r.interval(matrices)) for r in (RECALL, SPECIFICITY)
+        ]
+        return of_a_mean(*np.stack(sides, axis=-1))
+
+
+class BalancedAccuracy(Formula):
+    """The mean recall of the classes that occur. With only one it is undefined, as is MCC."""
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        each = RECALL.bounded(matrices)
+        so_far, low, high, support = Average("macro", RECALL).bounded(matrices)
+        occur, may_occur = ((~np.isnan(x)).sum(-1) > 1 for x in (each.so_far, each.low))
+        low, high = np.where(may_occur, [low, high], np.nan)
+        return Bounded(np.where(occur, so_far, np.nan), low, high, support)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        return of_a_mean(RECALL.of(matrices.weighted_cells), *RECALL.interval(matrices))
 
 
 def _members(matrices: Matrices) -> tuple[Matrices, int | slice]:

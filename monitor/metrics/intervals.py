@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
-from monitor.metrics.matrix import Matrices, Quadrants
+from monitor.metrics.matrix import Matrices, Quadrants, average
 
 Z_95 = 1.959963984540054
 
@@ -30,14 +30,11 @@ class WeightedRows(NamedTuple):
     @classmethod
     def of(cls, matrices: Matrices, cells: tuple[str, ...]) -> "WeightedRows":
         """Gathers the named cells of each class against the rest."""
-        weights, times = matrices.weights, Counter(cells).items()
-        squares = Quadrants.of(matrices.weighted * weights[..., None, :])
-        others = (weights[..., None, :] * (1 - np.eye(weights.shape[-1]))).max(-1)
-        heaviest = Quadrants(tp=weights, fp=weights, fn=others, tn=others)
+        times, squares = Counter(cells).items(), Quadrants.of(matrices.squared_weights)
         return cls(
             matrices.weighted_cells.total(cells),
             np.sum([k * k * getattr(squares, cell) for cell, k in times], axis=0),
-            np.max([k * getattr(heaviest, cell) for cell, k in times], axis=0),
+            np.max([k * getattr(matrices.heaviest, cell) for cell, k in times], axis=0),
         )
 
     def over_classes(self) -> "WeightedRows":
@@ -65,3 +62,10 @@ def weighted_wilson(hits: WeightedRows, misses: WeightedRows) -> Interval:
         return divide(share * hit, share * hit + (1 - share) * miss)
 
     return Interval(scaled(centre - reach), scaled(centre + reach))
+
+
+def of_a_mean(values: Floats, lows: Floats, highs: Floats) -> Interval:
+    """Combines the intervals of independent ratios along the last axis, by Newcombe's method."""
+    mean, count = average(values), (~np.isnan(values)).sum(-1)
+    down, up = (np.sqrt(np.nansum((limits - values) ** 2, -1)) for limits in (lows, highs))
+    return Interval(mean - divide(down, count), mean + divide(up, count))

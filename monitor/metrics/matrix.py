@@ -34,6 +34,11 @@ class Quadrants(NamedTuple):
             tn=((rest @ matrix) * rest).sum(-1),
         )
 
+    def as_matrices(self) -> Floats:
+        """Gives each class a matrix of its own, as [..., class, true, predicted]."""
+        cells = np.stack([self.tn, self.fp, self.fn, self.tp], axis=-1)
+        return cells.reshape(*cells.shape[:-1], 2, 2)
+
     def total(self, cells: tuple[str, ...]) -> Floats:
         """Adds up the named cells. One that is named twice counts double."""
         return np.asarray(sum(getattr(self, cell) for cell in cells))
@@ -69,6 +74,18 @@ class Matrices:
     def weighted(self) -> Floats:
         """The matrix with those weights, from which a metric's value so far is computed."""
         return self.counted * self.weights[..., None, :]
+
+    @cached_property
+    def squared_weights(self) -> Floats:
+        """The sum of the squared weights in each cell, which is the variance of that cell."""
+        return self.weighted * self.weights[..., None, :]
+
+    @cached_property
+    def heaviest(self) -> Quadrants:
+        """The highest weight that a row can have, in each cell of each class against the rest."""
+        own = self.weights
+        others = (own[..., None, :] * (1 - np.eye(own.shape[-1]))).max(-1)
+        return Quadrants(tp=own, fp=own, fn=others, tn=others)
 
     @cached_property
     def certain(self) -> Floats:

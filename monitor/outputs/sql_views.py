@@ -42,7 +42,8 @@ def _by_class(part: ScopedWindows) -> Iterator[dict[str, object]]:
     for of_class in model.watched_classes:
         k = model.classes.index(of_class)
         own = {name: n[:, k].astype(np.int64) for name, n in cells.items()}
-        yield {**shared, "class": of_class, **own, **_metric_columns(table.metrics, of_class)}
+        # As in `show`, a metric that the whole model has a value for is not taken from the class.
+        yield {"class": of_class, **own, **_metric_columns(table.metrics, of_class), **shared}
 
 
 def _metric_columns(metrics: MetricTable, of_class: str | None) -> dict[str, object]:
