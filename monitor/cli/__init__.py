@@ -278,13 +278,14 @@ def accept(
     undo: Annotated[bool, typer.Option("--undo", help="Take the last acceptance back.")] = False,
 ) -> None:
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
-    from monitor.cli.accept import accept_shift, undo_acceptance
+    from monitor.cli.results import print_revision
     from monitor.config import load
+    from monitor.pipeline.accept import accept_shift, undo_acceptance
 
     if undo:
-        undo_acceptance(load(config), model)
+        print_revision(undo_acceptance(load(config), model))
     else:
-        accept_shift(load(config), model, alert, segment, of_class, since, note)
+        print_revision(accept_shift(load(config), model, alert, segment, of_class, since, note))
 
 
 @app.command()

@@ -1,22 +1,18 @@
 """The commands that make passes: run, overwrite and serve."""
 
-import logging
 import sys
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
 from monitor.config import Address, Config, Model
-from monitor.core.calendar import read_instant
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.prometheus import job
 from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
-from monitor.pipeline.passes import Progress, log_progress, refuse_to_go_back, run_pass
-from monitor.store import Store, open_store
-
-log = logging.getLogger(__name__)
+from monitor.pipeline.progress import Progress, log_progress
+from monitor.pipeline.run import Attempt, now_or, raise_failures, try_each
+from monitor.store import Sample, Store
 
 
 def run_models(
@@ -28,60 +24,32 @@ def run_models(
     overwrite: Collection[date] = (),
     textfile: Path | None = None,
 ) -> None:
-    """A model that fails does not stop the others. The command fails once all have been tried."""
-    instant = None if as_of is None else read_instant("--as-of", as_of, config.timezone)
-    if instant and instant > time.time():
-        log.warning("--as-of %s is in the future", as_of)
+    """Prints a line for each model, and fails once all have been tried if any of them did."""
+    now_or(as_of, config.timezone)  # a misspelt option must not mark the textfile as failed
     if textfile and textfile.suffix != ".prom":
         raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
-
-    def one_pass(store: Store, model: Model) -> None:
-        with (
-            store.writing(model.name, model.timeout, model.timeout) as writer,
-            progress_of(model.name) as report,
-        ):
-            if instant is not None:
-                refuse_to_go_back(model, writer, instant)
-            now = time.time() if instant is None else instant
-            outcome = run_pass(model, writer, now, full=full, overwrite=overwrite, progress=report)
-        print(f"{model.name}: {outcome}", flush=True)
-        for note in outcome.warnings.values():
-            log.warning("%s: %s", model.name, note, extra={"model": model.name})
-
+    attempts = []
     try:
-        failures = _try_each(config, models, one_pass, textfile)
+        for attempt in try_each(config, models, as_of, progress_of, full=full, overwrite=overwrite):
+            attempts.append(attempt)
+            if not isinstance(attempt.result, AfterscoreError):
+                print(f"{attempt.model.name}: {attempt.result}", flush=True)
+        if textfile:
+            write_textfile(textfile, _samples(config, attempts))
     except AfterscoreError:
         if textfile:
             mark_as_failed(textfile)
         raise
-    if failures:
-        misused = all(isinstance(error, UsageError) for error in failures.values())
-        message = "\nerror: ".join(f"{name}: {error}" for name, error in failures.items())
-        raise (UsageError if misused else AfterscoreError)(message)
+    raise_failures(attempts)
 
 
-def _try_each(
-    config: Config,
-    models: list[Model],
-    one_pass: Callable[[Store, Model], None],
-    textfile: Path | None,
-) -> dict[str, AfterscoreError]:
-    store = open_store(config.store, max(model.timeout for model in models))
-    failures, samples = {}, list(job.of_the_config(config))
-    for model in models:
-        started = time.monotonic()
-        try:
-            one_pass(store, model)
-        except AfterscoreError as error:
-            failures[model.name] = error
-        seconds = time.monotonic() - started
-        samples += job.of_a_pass(model.name, failed=model.name in failures, seconds=seconds)
-    if textfile:
-        for model in models:
-            with store.reading(model.name, model.timeout) as reader:
-                samples += job.or_never(model.name, reader.snapshot())
-        write_textfile(textfile, samples)
-    return failures
+def _samples(config: Config, attempts: list[Attempt]) -> Iterator[Sample]:
+    yield from job.of_the_config(config)
+    for attempt in attempts:
+        model, failed = attempt.model, isinstance(attempt.result, AfterscoreError)
+        yield from job.of_a_pass(model.name, failed=failed, seconds=attempt.seconds)
+        with Store(config.store).reading(model.name, model.timeout) as reader:
+            yield from job.or_never(model.name, reader.snapshot())
 
 
 def serve_models(path: Path, listen: str | None) -> None:

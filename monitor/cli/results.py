@@ -10,14 +10,15 @@ from monitor.analysis.threshold_tuning import Unsupported
 from monitor.cli.formats import write_columns, write_flat, write_json, write_object
 from monitor.config import Config, Model
 from monitor.core.alerts import Alert
-from monitor.core.calendar import DayRange
+from monitor.core.calendar import DayRange, iso
 from monitor.outputs import caveats, records
 from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
 from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
 from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.outputs.wording import gain_in_words
+from monitor.pipeline.accept import Revision
 from monitor.pipeline.backtest import backtest
-from monitor.pipeline.passes import now_or
+from monitor.pipeline.run import now_or
 
 if TYPE_CHECKING:
     from monitor.metrics.correction import Method
@@ -107,3 +108,12 @@ def _print(alerts: Sequence[tuple[Model, Alert]], output: str, if_none: str) -> 
         print(tabulate_alerts(alerts) or if_none)
     else:
         write_flat([records.alert_record(*pair) for pair in alerts], output)
+
+
+def print_revision(revision: Revision) -> None:
+    for verb, shifts in (("Accepted", revision.accepted), ("Undone", revision.undone)):
+        for shift in shifts:
+            print(f"{verb}: {shift} from {iso(shift.since, revision.model.timezone)}")
+    for status in revision.statuses:
+        if status.state == "firing" or (status.state == "learning" and status.subject.pages):
+            print(f"{status.subject} is {status.state}")

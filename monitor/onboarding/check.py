@@ -14,9 +14,10 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
-from monitor.onboarding.trial import ShowProgress, trial
+from monitor.onboarding.trial import trial
 from monitor.outputs.wording import amount, duration
 from monitor.pipeline.passes import PassResult
+from monitor.pipeline.progress import ShowProgress
 from monitor.pipeline.run_warnings import unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.listing import missing_indexes

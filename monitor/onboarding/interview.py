@@ -8,7 +8,8 @@ from monitor.onboarding.columns import RowSample, best
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
 from monitor.onboarding.roles import Roles
-from monitor.onboarding.trial import ShowProgress, trial
+from monitor.onboarding.trial import trial
+from monitor.pipeline.progress import ShowProgress
 from monitor.source import diagnose, open_source
 from monitor.source.connection import table_names
 

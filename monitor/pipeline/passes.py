@@ -1,10 +1,8 @@
 """One pass over one model: source, then store, then drift and snapshot."""
 
-import logging
 import math
-import time
-from collections.abc import Callable, Collection
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import date, datetime
 from functools import cache
@@ -16,15 +14,15 @@ from monitor.analysis.history import History
 from monitor.analysis.latest import latest
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day
-from monitor.core.calendar import DAY, day_of, iso, read_instant
+from monitor.core.calendar import DAY, day_of, iso
 from monitor.core.summaries import ChangeScan, DayTotals
 from monitor.drift.detectors.run import run_detectors
-from monitor.errors import UsageError
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import view_rows
 from monitor.pipeline.freshness import feeds
 from monitor.pipeline.plan import Plan
-from monitor.pipeline.run_warnings import causes, run_warnings
+from monitor.pipeline.progress import Progress, no_progress
+from monitor.pipeline.run_warnings import causes, data_warnings, detector_warnings
 from monitor.source import (
     Source,
     in_doubt,
@@ -35,13 +33,6 @@ from monitor.source import (
     scan_changes,
 )
 from monitor.store import Findings, LastPass, StoredDay, Writer
-
-log = logging.getLogger(__name__)
-
-_SECONDS_BETWEEN_PROGRESS = 2
-
-Progress = Callable[[int, int], None]
-"""Told the days done and the days due, before the first batch and after each one commits."""
 
 
 @dataclass(frozen=True)
@@ -69,40 +60,67 @@ def run_pass(
     full: bool = False,
     overwrite: Collection[date] = (),
     newest_rows: int | None = None,
-    progress: Progress = lambda done, due: None,
+    progress: Progress = no_progress,
 ) -> PassResult:
-    """`newest_rows` is for a trial, in a store of its own: older days are then left out."""
+    """Counts what has changed in the source, judges it, and stores the result."""
+    with (
+        open_source(model) as source,
+        count_changes(
+            source,
+            writer,
+            now,
+            full=full,
+            overwrite=overwrite,
+            newest_rows=newest_rows,
+            progress=progress,
+        ) as (history, due, deleted),
+    ):
+        findings = assess(history)
+        warnings = data_warnings(history, deleted) | detector_warnings(model, findings)
+    writer.finish(history.last_pass, findings)
+    recounted = [day for day in due if day in history.days and not history.days[day].held]
+    return PassResult(history.last_pass, findings, recounted, history.days, warnings)
+
+
+@contextmanager
+def count_changes(
+    source: Source,
+    writer: Writer,
+    now: float,
+    *,
+    full: bool = False,
+    overwrite: Collection[date] = (),
+    newest_rows: int | None = None,
+    progress: Progress = no_progress,
+) -> Iterator[tuple[History, list[date], list[date]]]:
+    """Brings the stored counts up to date. Yields them, the days that were due, and those deleted.
+
+    `newest_rows` is for a trial, in a store of its own: older days are then left out.
+    """
+    model = source.model
     with writer.reading() as reader:
         before, stored, last_scan = reader.last_pass(), reader.days(), reader.scan()
 
-    with open_source(model) as source:
-        scan = scan_changes(source, now, last_scan, full=full, also=overwrite)
-        if newest_rows:
-            scan = scan.newest(newest_rows, days=math.ceil(3 * model.labels.maturity / DAY))
-        writer.note(scan)
-        first_time = cache(lambda role: oldest(source, getattr(source, role)))
-        labelled = cache(lambda: labels_by_day(source, scan))
-        regroup = _regroup(source, stored, before)
-        plan = Plan(model, scan, stored, now, first_time, labelled, before, overwrite, regroup)
-        due = _recount(source, plan, writer, progress)
-        if due and (doubted := in_doubt(source, scan)):
-            writer.note(doubted)
+    scan = scan_changes(source, now, last_scan, full=full, also=overwrite)
+    if newest_rows:
+        scan = scan.newest(newest_rows, days=math.ceil(3 * model.labels.maturity / DAY))
+    writer.note(scan)
+    first_time = cache(lambda role: oldest(source, getattr(source, role)))
+    labelled = cache(lambda: labels_by_day(source, scan))
+    regroup = _regroup(source, stored, before)
+    plan = Plan(model, scan, stored, now, first_time, labelled, before, overwrite, regroup)
+    due = _recount(source, plan, writer, progress)
+    if due and (doubted := in_doubt(source, scan)):
+        writer.note(doubted)
 
-        with writer.reading() as reader:
-            days = reader.days()
-            last_pass = _last_pass(now, scan, days.values())
-            history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
-            afresh = last_scan is None or last_scan.generation != scan.generation
-            why = causes(source, history, before.causes if before and not afresh else {})
-            last_pass = replace(last_pass, feeds=feeds(history, before), causes=why)
-            history = history.with_(last_pass=last_pass)
-            findings = assess(history)
-            said = run_warnings(
-                history, findings, deleted=[day for day in stored if day not in days]
-            )
-    writer.finish(last_pass, findings)
-    recounted = [day for day in due if day in days and not days[day].held]
-    return PassResult(last_pass, findings, recounted, days, said)
+    with writer.reading() as reader:
+        days = reader.days()
+        last_pass = _last_pass(now, scan, days.values())
+        history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
+        afresh = last_scan is None or last_scan.generation != scan.generation
+        why = causes(source, history, before.causes if before and not afresh else {})
+        last_pass = replace(last_pass, feeds=feeds(history, before), causes=why)
+        yield history.with_(last_pass=last_pass), due, [day for day in stored if day not in days]
 
 
 def _recount(source: Source, plan: Plan, writer: Writer, progress: Progress) -> list[date]:
@@ -128,36 +146,6 @@ def assess(history: History) -> Findings:
     samples = snapshot(latest(history.with_(alerts=watched.alerts), drift_input, statuses))
     figures = view_rows(changed_periods(history, history.reader.signatures()))
     return Findings(watched.alerts, acceptances, statuses, samples, figures)
-
-
-def now_or(as_of: str | None, zone: ZoneInfo) -> float:
-    """Gives the instant that `--as-of` names, or else the present one."""
-    return time.time() if as_of is None else read_instant("--as-of", as_of, zone)
-
-
-def log_progress(model: str) -> Progress:
-    """Says nothing about a pass that is over quickly."""
-    last_word = time.monotonic()
-
-    def report(done: int, due: int) -> None:
-        nonlocal last_word
-        if done < due and time.monotonic() - last_word >= _SECONDS_BETWEEN_PROGRESS:
-            log.info("%s: counted %d of %d days", model, done, due, extra={"model": model})
-            last_word = time.monotonic()
-
-    return report
-
-
-def refuse_to_go_back(model: Model, writer: Writer, as_of: float) -> None:
-    """Rows that were counted would go unseen, and look as if the source had lost them."""
-    with writer.reading() as reader:
-        last_pass, days = reader.last_pass(), reader.days()
-    latest = last_pass.as_of if last_pass else max((d.counted_at for d in days.values()), default=0)
-    if as_of < latest:
-        raise UsageError(
-            f"--as-of {iso(as_of)} precedes the last pass, {iso(latest)}; "
-            "to replay the past, use a config with another store"
-        )
 
 
 def _regroup(source: Source, stored: dict[date, StoredDay], before: LastPass | None) -> bool:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 from monitor.analysis.history import History
+from monitor.config import Model
 from monitor.core.calendar import day_of
 from monitor.errors import AfterscoreError
 from monitor.source import Source, diagnose
@@ -47,9 +48,9 @@ def causes(source: Source, history: History, known: Mapping[str, Cause]) -> dict
     return found
 
 
-def run_warnings(history: History, findings: Findings, deleted: list[date]) -> dict[str, str]:
-    """By topic, so that a long-running process can say each one once."""
-    zone, why = history.model.timezone, history.last_pass.causes
+def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
+    """Words what is wrong with the rows, by topic, so that a server can say each thing once."""
+    why = history.last_pass.causes
     said = {
         topic: f"{UNUSABLE[topic]}: {rows:,}" + (f". {why[topic].text}" if why.get(topic) else "")
         for topic, rows in unusable_rows(history).items()
@@ -65,6 +66,12 @@ def run_warnings(history: History, findings: Findings, deleted: list[date]) -> d
         )
     if deleted:
         said["deleted"] = f"days deleted, as the source has no rows of them: {_span(deleted)}"
+    return said
+
+
+def detector_warnings(model: Model, findings: Findings) -> dict[str, str]:
+    """Words which alerts are open and which detectors cannot fire, likewise by topic."""
+    said, zone = {}, model.timezone
     for status in findings.statuses:
         subject = status.subject
         if subject.alert == "PrecisionDrop" and subject.pages and status.state == "learning":
@@ -72,7 +79,7 @@ def run_warnings(history: History, findings: Findings, deleted: list[date]) -> d
             said[f"learning {subject}"] = f"{subject} is learning{until}, and cannot page yet"
         elif status.state == "blind":
             said[f"blind {subject}"] = f"{subject} is blind: too many recent flags have no label"
-        if subject.pages and history.model.reference and not status.fixed:
+        if subject.pages and model.reference and not status.fixed:
             said["reference"] = (
                 "some detectors maintain their own reference, as the fixed period has too few "
                 "settled days or a later shift was accepted"

@@ -15,7 +15,8 @@ from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
 from monitor.outputs.prometheus import job
 from monitor.outputs.prometheus.exposition import Rendered, page, render
-from monitor.pipeline.passes import log_progress, run_pass
+from monitor.pipeline.passes import run_pass
+from monitor.pipeline.progress import log_progress
 from monitor.pipeline.report_schedule import Schedule
 from monitor.store import Busy, Sample, Store
 

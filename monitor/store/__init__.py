@@ -1,7 +1,7 @@
 """Our own tables, in SQLite or PostgreSQL."""
 
 from monitor.store.archive import Archive
-from monitor.store.database import Store, open_store
+from monitor.store.database import Store, open_store, scratch_writer
 from monitor.store.locks import Busy
 from monitor.store.reader import Reader
 from monitor.store.records import (
@@ -33,4 +33,5 @@ __all__ = [
     "ViewRows",
     "Writer",
     "open_store",
+    "scratch_writer",
 ]

@@ -15,6 +15,7 @@ from monitor.store import migrate
 from monitor.store.archive import Archive
 from monitor.store.locks import LockFileError, locked
 from monitor.store.reader import Reader
+from monitor.store.tables import metadata
 from monitor.store.writer import Writer
 
 _PATIENCE = 60.0
@@ -116,3 +117,12 @@ def open_store(url: sa.URL, timeout: float = _PATIENCE) -> Store:
     if not store.is_current(timeout):
         store.upgrade()
     return store
+
+
+@contextmanager
+def scratch_writer(model: str) -> Iterator[Writer]:
+    """Gives a writer to an empty store in memory, which is gone when the context ends."""
+    with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
+        with connection.begin():
+            metadata.create_all(connection)
+        yield Writer(connection, model)

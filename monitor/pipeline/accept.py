@@ -1,17 +1,27 @@
-"""The accept command."""
+"""Accepting a shift as the new normal, and taking that back."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from monitor.analysis.history import History
 from monitor.config import Config, Model
-from monitor.core.alerts import ALERTS, VERSION, Acceptance, Alert, Group
-from monitor.core.calendar import DAY, iso, read_instant
+from monitor.core.alerts import ALERTS, VERSION, Acceptance, Alert, Group, Status
+from monitor.core.calendar import DAY, read_instant
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.passes import assess
 from monitor.store import open_store
 
 _FURTHEST_AHEAD = 366 * DAY
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What was accepted or undone, and the state that this leaves the detectors in."""
+
+    model: Model
+    accepted: list[Acceptance]
+    undone: list[Acceptance]
+    statuses: list[Status]
 
 
 def accept_shift(
@@ -22,7 +32,7 @@ def accept_shift(
     of_class: str | None,
     since: str | None,
     note: str,
-) -> None:
+) -> Revision:
     model = config.model(name)
     if alert and alert not in ALERTS:
         raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")
@@ -47,21 +57,21 @@ def accept_shift(
             )
         return [*accepted, Acceptance(start, alert, of_class, group, note)]
 
-    _revise(config, model, add)
+    return _revise(config, model, add)
 
 
-def undo_acceptance(config: Config, name: str) -> None:
+def undo_acceptance(config: Config, name: str) -> Revision:
     def drop_the_last(history: History, accepted: list[Acceptance]) -> list[Acceptance]:
         if not accepted:
             raise UsageError(f"nothing has been accepted for {name}")
         return accepted[:-1]
 
-    _revise(config, config.model(name), drop_the_last)
+    return _revise(config, config.model(name), drop_the_last)
 
 
 def _revise(
     config: Config, model: Model, change: Callable[[History, list[Acceptance]], list[Acceptance]]
-) -> None:
+) -> Revision:
     with open_store(config.store).writing(model.name, model.timeout) as writer:
         with writer.reading() as reader:
             history = History.of_last_pass(model, reader)
@@ -69,12 +79,7 @@ def _revise(
             findings = assess(replace(history, acceptances=after))
         writer.finish(history.last_pass, findings)
 
-    for verb, shifts in (("Accepted", after[len(before) :]), ("Undone", before[len(after) :])):
-        for shift in shifts:
-            print(f"{verb}: {shift} from {iso(shift.since, model.timezone)}")
-    for status in findings.statuses:
-        if status.state == "firing" or (status.state == "learning" and status.subject.pages):
-            print(f"{status.subject} is {status.state}")
+    return Revision(model, after[len(before) :], before[len(after) :], findings.statuses)
 
 
 def _group(model: Model, segment: str) -> Group:

@@ -1,0 +1,87 @@
+"""One pass over each of several models, as `afterscore run` and `Project.run` make it."""
+
+import logging
+import time
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from monitor.config import Config, Model
+from monitor.core.calendar import iso, read_instant
+from monitor.errors import AfterscoreError, UsageError
+from monitor.pipeline.passes import PassResult, run_pass
+from monitor.pipeline.progress import ShowProgress
+from monitor.store import Writer, open_store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A pass over one model, which either gave a result or failed."""
+
+    model: Model
+    result: PassResult | AfterscoreError
+    seconds: float
+
+
+def try_each(
+    config: Config,
+    models: list[Model],
+    as_of: str | None,
+    progress_of: ShowProgress,
+    *,
+    full: bool = False,
+    overwrite: Collection[date] = (),
+) -> Iterator[Attempt]:
+    """A model that fails does not stop the others. Only a store that cannot be opened does."""
+    if now_or(as_of, config.timezone) > time.time():
+        log.warning("--as-of %s is in the future", as_of)
+    store = open_store(config.store, max(model.timeout for model in models))
+
+    def one_pass(model: Model) -> PassResult:
+        with (
+            store.writing(model.name, model.timeout, model.timeout) as writer,
+            progress_of(model.name) as progress,
+        ):
+            now = now_or(as_of, config.timezone)
+            if as_of is not None:
+                _refuse_to_go_back(writer, now)
+            return run_pass(model, writer, now, full=full, overwrite=overwrite, progress=progress)
+
+    for model in models:
+        started = time.monotonic()
+        try:
+            result: PassResult | AfterscoreError = one_pass(model)
+        except AfterscoreError as error:
+            result = error
+        yield Attempt(model, result, time.monotonic() - started)
+        for warning in result.warnings.values() if isinstance(result, PassResult) else ():
+            log.warning("%s: %s", model.name, warning, extra={"model": model.name})
+
+
+def raise_failures(attempts: Iterable[Attempt]) -> None:
+    """Raises one error that names every model whose pass failed."""
+    errors = {a.model.name: a.result for a in attempts if isinstance(a.result, AfterscoreError)}
+    if errors:
+        misused = all(isinstance(error, UsageError) for error in errors.values())
+        message = "\nerror: ".join(f"{name}: {error}" for name, error in errors.items())
+        raise (UsageError if misused else AfterscoreError)(message)
+
+
+def now_or(as_of: str | None, zone: ZoneInfo) -> float:
+    """Gives the instant that `--as-of` names, or else the present one."""
+    return time.time() if as_of is None else read_instant("--as-of", as_of, zone)
+
+
+def _refuse_to_go_back(writer: Writer, as_of: float) -> None:
+    """Rows that were counted would go unseen, and look as if the source had lost them."""
+    with writer.reading() as reader:
+        last_pass, days = reader.last_pass(), reader.days()
+    latest = last_pass.as_of if last_pass else max((d.counted_at for d in days.values()), default=0)
+    if as_of < latest:
+        raise UsageError(
+            f"--as-of {iso(as_of)} precedes the last pass, {iso(latest)}; "
+            "to replay the past, use a config with another store"
+        )
