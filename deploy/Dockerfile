@@ -3,6 +3,7 @@
 FROM python:3.12-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
+COPY afterscore afterscore
 COPY monitor monitor
 COPY migrations migrations
 RUN python -m venv /opt/afterscore \

@@ -1,4 +1,4 @@
-"""Installed outside the checkout, the command finds its migrations."""
+"""Installed outside the checkout, the command finds its migrations, and the API imports."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ def from_git(source):
 @pytest.mark.parametrize("package", [from_wheel, from_git])
 def test_run_works_once_installed(project, tmp_path_factory, package):
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("target")
-    for folder in ("monitor", "migrations"):
+    for folder in ("afterscore", "monitor", "migrations"):
         shutil.copytree(ROOT / folder, source / folder)
     for file in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / file, source)
@@ -47,3 +47,7 @@ def test_run_works_once_installed(project, tmp_path_factory, package):
     assert str(target) in call(sys.executable, "-c", "import monitor; print(monitor)", **outside)
     call(target / "bin" / "afterscore", "run", **outside)
     assert cells(project.total()) == (1, 2, 3, 4)
+    script = "import afterscore as a; print(a, a.open().windows('m')['tp'].tolist())"
+    said = call(sys.executable, "-c", script, **outside)
+    assert (str(target) in said, said.endswith("[4]\n")) == (True, True)
+    assert (target / "afterscore" / "py.typed").exists()

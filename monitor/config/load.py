@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -11,10 +11,13 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from monitor.config.model import Model
 from monitor.config.schema import Config
 from monitor.config.section import Section
 from monitor.errors import UsageError, suggest
 
+_TABLES = ("predictions", "labels")
+_PLACES = ("table", "query", "file", "skip_lines")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 
@@ -30,6 +33,28 @@ def load(path: Path) -> Config:
         keys = tuple(f"{problem.partition(': ')[0]}: " for problem in unset)
         problems = unset + [p for p in describe_errors(invalid) if not p.startswith(keys)]
     raise UsageError("\n  ".join([f"{path} is not a valid config:", *problems]))
+
+
+def model_for_frames(keys: Mapping[str, object]) -> Model:
+    """Reads one model's keys, for tables that are in memory and so have no place in the config."""
+    if not isinstance(keys, Mapping):
+        raise UsageError("model must be a dict with the keys predictions and labels")
+    keys, placed = dict(keys), ["source"] if "source" in keys else []
+    for role in _TABLES:
+        if isinstance(table := keys.get(role), Mapping):
+            placed += (f"{role}.{key}" for key in _PLACES if key in table)
+            keys[role] = {**table, "file": role}  # a stand-in, as a table must be somewhere
+    if placed:
+        raise UsageError(
+            f"the DataFrames are the source, so remove from model: {', '.join(placed)}"
+        )
+    try:
+        model = Config.model_validate({"models": {"model": keys}}).model("model")
+    except ValidationError as invalid:
+        problems = (line.removeprefix("models.") for line in describe_errors(invalid))
+        raise UsageError("\n  ".join(["model is not a valid config:", *problems])) from None
+    tables = {r: getattr(model, r).model_copy(update={"file": None, "table": r}) for r in _TABLES}
+    return model.model_copy(update=tables)
 
 
 def describe_errors(invalid: ValidationError) -> list[str]:

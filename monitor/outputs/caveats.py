@@ -48,7 +48,11 @@ def of_a_backtest(model: Model) -> None:
 
 
 def of_advice(advice: Advice | Unsupported) -> None:
-    for line in [no_advice(advice)] if isinstance(advice, Unsupported) else advice.cautions:
+    say([no_advice(advice)] if isinstance(advice, Unsupported) else advice.cautions)
+
+
+def say(lines: Iterable[str]) -> None:
+    for line in lines:
         log.warning("%s", line)
 
 

@@ -44,11 +44,14 @@ class PassResult:
     warnings: dict[str, str]
     """What the user should know about the rows, by topic."""
 
+    @property
+    def predictions(self) -> int:
+        return sum(day.predictions for day in self.days.values())
+
     def __str__(self) -> str:
-        predictions = sum(day.predictions for day in self.days.values())
         return (
             f"recounted {len(self.recounted):,} of {len(self.days):,} days; "
-            f"{predictions:,} predictions as of {iso(self.last_pass.as_of)}"
+            f"{self.predictions:,} predictions as of {iso(self.last_pass.as_of)}"
         )
 
 

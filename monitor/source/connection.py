@@ -107,8 +107,9 @@ def dialect_of(model: Model) -> Dialect:
 
 
 @contextmanager
-def open_source(model: Model) -> Iterator[Source]:
-    dialect = dialect_of(model)
+def open_source(model: Model, dialect: Dialect | None = None) -> Iterator[Source]:
+    """Connects to the source that the model names, unless another `dialect` is given."""
+    dialect = dialect or dialect_of(model)
     with connected(dialect) as connection:
         predictions = _look_up(connection, dialect, "predictions", model.predictions)
         labels = _look_up(connection, dialect, "labels", model.labels)

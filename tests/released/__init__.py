@@ -43,10 +43,13 @@ tagger:
 """
 
 
+def models():
+    return YAML(typ="safe", pure=True).load(MODELS)
+
+
 def configure(project, store):
-    models = YAML(typ="safe", pure=True).load(MODELS)
     project.top = {"store": store}
-    project.save({name: model | {"source": project.url} for name, model in models.items()})
+    project.save({name: model | {"source": project.url} for name, model in models().items()})
 
 
 def fill_source(project, first_day=0):

@@ -146,7 +146,7 @@ class DuckDB(Typed):
         return first, second
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        return super().are_alike(a, b) and not self._ids_may_be_text
+        return super().are_alike(a, b) and not (self._ids_may_be_text and a.kind is Kind.TEXT)
 
     def spread(self, integers: Sql) -> Select:
         """A bit for each value is three times as fast as count(DISTINCT)."""

@@ -1,0 +1,217 @@
+"""The Python API, which the package `afterscore` makes public. docs/python.md is its manual."""
+
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from datetime import date, datetime, time
+from pathlib import Path
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+
+from monitor.analysis import questions
+from monitor.analysis.query import WindowQuery
+from monitor.config import Config, load
+from monitor.config.load import model_for_frames
+from monitor.core.calendar import DayRange, Period, iso
+from monitor.errors import UsageError
+from monitor.outputs import caveats, frames, records
+from monitor.pipeline.backtest import backtest
+from monitor.pipeline.evaluate import evaluate_frames
+from monitor.pipeline.passes import PassResult
+from monitor.pipeline.progress import log_progress
+from monitor.pipeline.run import now_or, raise_failures, try_each
+
+When = str | date | None
+"""ISO 8601 text, a date, or a datetime such as a pandas Timestamp. One with no zone is in UTC."""
+
+
+def evaluate(
+    predictions: pd.DataFrame,
+    labels: pd.DataFrame,
+    model: Mapping[str, Any],
+    by: Period = "week",
+    as_of: When = None,
+    *,
+    start: When = None,
+    end: When = None,
+    segment: str | None = None,
+    model_version: str | None = None,
+) -> pd.DataFrame:
+    """Joins predictions with their labels, and returns the metrics of each window of time.
+
+    The rows are counted by the same code as in a pass, and nothing is stored.
+
+    Args:
+        predictions: A row for each prediction. A named index counts as a column.
+        labels: A row for each label. This may be the same DataFrame.
+        model: One model's keys as in the config, without `source`, `table`, `query` and `file`.
+        by: The length of a window: hour, day, week, month, year or all.
+        as_of: The time to take as now. Later predictions and labels are not seen.
+        start: The first day.
+        end: The day after the last.
+        segment: One of `predictions.segments`, whose values each get their own windows.
+        model_version: The only version to count.
+
+    Returns:
+        A row for each window, with the columns of `afterscore show --format csv`. A metric is NaN
+        while labels that are still missing could move it; the column `waiting` then names it.
+    """
+    checked = model_for_frames(model)
+    query = _query(by, start, end, segment, model_version)
+    now = now_or(_text(as_of), checked.timezone)
+    return frames.of_windows(evaluate_frames(checked, predictions, labels, query, now).table)
+
+
+def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
+    """Reads a config file. Its sources and its store are not touched until they are needed."""
+    return Project(load(Path(path)))
+
+
+class Project:
+    """The models of one config. Each method does what the command of the same name does.
+
+    Make one with `afterscore.open`. It holds no connection, so there is nothing to close.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def __repr__(self) -> str:
+        return f"<Afterscore project with the models {self.models}>"
+
+    @property
+    def models(self) -> list[str]:
+        """Lists the names of the config's models."""
+        return list(self._config.models)
+
+    def run(self, as_of: When = None, *, full: bool = False) -> pd.DataFrame:
+        """Makes one pass over every model, and returns a row about each.
+
+        A model that fails does not stop the others. The error is raised once all have been tried.
+        """
+        config, models = self._config, self._config.one_or_all(None)
+        attempts = list(
+            try_each(
+                config, models, _text(as_of), lambda m: nullcontext(log_progress(m)), full=full
+            )
+        )
+        raise_failures(attempts)
+        rows = (
+            {
+                "model": attempt.model.name,
+                "as_of": iso(result.last_pass.as_of),
+                "days": len(result.days),
+                "days_recounted": len(result.recounted),
+                "predictions": result.predictions,
+                "open_alerts": sum(alert.is_open for alert in result.findings.alerts),
+            }
+            for attempt in attempts
+            if isinstance(result := attempt.result, PassResult)
+        )
+        return frames.of_records(rows, frames.PASS_COLUMNS, config.timezone)
+
+    def windows(
+        self,
+        model: str,
+        by: Period = "day",
+        segment: str | None = None,
+        *,
+        start: When = None,
+        end: When = None,
+        model_version: str | None = None,
+    ) -> pd.DataFrame:
+        """Returns the stored windows as of the last pass, as `afterscore show` does.
+
+        The arguments and the columns are those of `evaluate`.
+        """
+        query = _query(by, start, end, segment, model_version)
+        found = questions.windows(self._config, model, query)
+        caveats.of_windows(found)
+        return frames.of_windows(found.table)
+
+    def alerts(self, model: str | None = None) -> pd.DataFrame:
+        """Returns the open and past alerts of one model, or of all."""
+        found = questions.monitoring(self._config, model)
+        caveats.of_alerts(found)
+        rows = (records.alert_record(one.model, alert) for one in found for alert in one.alerts)
+        return frames.of_records(rows, frames.ALERT_COLUMNS, self._zone(model))
+
+    def detectors(self, model: str | None = None) -> pd.DataFrame:
+        """Returns a row for each detector, with its state and how near it is to firing."""
+        found = questions.monitoring(self._config, model)
+        caveats.of_detectors(found)
+        rows = (records.detector_record(one.model, s) for one in found for s in one.statuses)
+        return frames.of_records(rows, frames.DETECTOR_COLUMNS, self._zone(model))
+
+    def backtest(self, model: str, as_of: When = None) -> pd.DataFrame:
+        """Returns the alerts that the source's history would have raised. It needs no pass."""
+        checked, now = self._config.model(model), now_or(_text(as_of), self._config.timezone)
+        caveats.of_a_backtest(checked)
+        rows = (records.alert_record(checked, alert) for alert in backtest(checked, now))
+        return frames.of_records(rows, frames.ALERT_COLUMNS, checked.timezone)
+
+    def thresholds(
+        self,
+        model: str,
+        *,
+        start: When = None,
+        end: When = None,
+        capacity: float | None = None,
+        model_version: str | None = None,
+    ) -> pd.DataFrame:
+        """Compares thresholds on settled days: first the best for each `goal`, then a whole sweep.
+
+        The command's other JSON fields, such as `saving` and `cautions`, are in `attrs`.
+        If the labels support no advice there are no rows, and `attrs["unsupported"]` says why.
+        """
+        days, version = _days(start, end), _text(model_version)
+        advice = questions.thresholds(self._config, model, days, capacity, version)
+        caveats.of_advice(advice)
+        return frames.of_advice(records.advice_record(model, advice))
+
+    def calibrate(
+        self,
+        model: str,
+        method: Literal["platt", "isotonic"] = "platt",
+        *,
+        start: When = None,
+        end: When = None,
+        of_class: str | None = None,
+        model_version: str | None = None,
+    ) -> pd.DataFrame:
+        """Fits a table from `score` to `probability`, to be used with `numpy.interp`.
+
+        How well it did on later days is in the frame's `attrs`, under the command's JSON fields.
+        """
+        days, version = _days(start, end), _text(model_version)
+        found = questions.calibration(self._config, model, method, days, _text(of_class), version)
+        caveats.say(found.cautions)
+        return frames.of_calibration(records.calibration_record(model, found))
+
+    def _zone(self, model: str | None) -> ZoneInfo:
+        return (self._config.model(model) if model else self._config).timezone
+
+
+def _query(by: Period, start: When, end: When, segment: str | None, version: object) -> WindowQuery:
+    return WindowQuery(by, _days(start, end), segment, _text(version))
+
+
+def _days(start: When, end: When) -> DayRange:
+    return DayRange(_day("start", start), _day("end", end))
+
+
+def _day(name: str, value: When) -> date | None:
+    """Takes a time only if it is a midnight, as windows are cut at whole days."""
+    try:
+        moment = None if value is None else datetime.fromisoformat(str(value))
+        if moment is None or moment.time() == time():
+            return moment.date() if moment else None
+    except ValueError:
+        pass
+    raise UsageError(f"{name}: {value!r} is not a date, such as 2026-03-01")
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)

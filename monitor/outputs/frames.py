@@ -1,0 +1,67 @@
+"""Results as pandas DataFrames, with the columns of the commands' CSV."""
+
+from collections.abc import Iterable
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+
+from monitor.analysis.windows import WindowTable
+from monitor.outputs.records import CHOICE_FIELDS, Record, advice_rows, window_columns
+from monitor.outputs.wording import GOALS
+
+_SUBJECT = dict.fromkeys(
+    ("alert", "model", "segment", "segment_column", "class", "direction"), "str"
+)
+_SUBJECT["pages"] = "bool"
+
+# The type of each column, so that a frame with no rows, or a column with no values, has it too.
+ALERT_COLUMNS = {
+    **_SUBJECT,
+    **dict.fromkeys(("opened_at", "resolved_at", "evidence_from", "evidence_until"), "time"),
+    **{"accepted": "bool", "stage": "int64", "against": "str"},
+    **dict.fromkeys(
+        ("hits", "misses", "open", "expected_hits", "baseline", "low", "high"), "float"
+    ),
+    **{"causes": "object", "base_rate_only": "bool", "carriers": "object"},
+}
+DETECTOR_COLUMNS = {
+    **_SUBJECT,
+    **{"state": "str", "baseline": "float", "pressure": "float", "ready_at": "time"},
+}
+PASS_COLUMNS = {
+    **{"model": "str", "as_of": "time"},
+    **dict.fromkeys(("days", "days_recounted", "predictions", "open_alerts"), "int64"),
+}
+_ADVICE_COLUMNS = {
+    "goal": "str",
+    **dict.fromkeys(CHOICE_FIELDS, "float"),
+    **dict.fromkeys(("tn", "fp", "fn", "tp"), "int64"),
+}
+
+
+def of_records(records: Iterable[Record], columns: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:
+    return _typed(pd.DataFrame(list(records), columns=list(columns)), columns, zone)
+
+
+def of_windows(table: WindowTable) -> pd.DataFrame:
+    types = {"start": "time", "end": "time", "segment": "str", "state": "str", "waiting": "str"}
+    return _typed(pd.DataFrame(window_columns(table)), types, table.model.timezone)
+
+
+def of_advice(record: Record) -> pd.DataFrame:
+    frame = pd.DataFrame(advice_rows(record), columns=list(_ADVICE_COLUMNS)).astype(_ADVICE_COLUMNS)
+    frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
+    return frame
+
+
+def of_calibration(record: Record) -> pd.DataFrame:
+    frame = pd.DataFrame(record["table"])
+    frame.attrs = {name: value for name, value in record.items() if name != "table"}
+    return frame
+
+
+def _typed(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:
+    for name, kind in types.items():
+        if kind == "time":
+            frame[name] = pd.to_datetime(frame[name], utc=True).dt.as_unit("us").dt.tz_convert(zone)
+    return frame.astype({name: kind for name, kind in types.items() if kind != "time"})
