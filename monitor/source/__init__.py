@@ -1,4 +1,4 @@
-"""Read-only SQL on the user's tables. The only place that knows their dialects."""
+"""This package runs read-only SQL on the user's tables. Only it knows their dialects."""
 
 from monitor.source.arrivals import arrivals
 from monitor.source.changes.counting import oldest

@@ -1,4 +1,4 @@
-"""The finer counts that a backtest needs: predictions by hour, and labels by when they came."""
+"""This module gives a backtest its finer counts: predictions by hour, and labels by arrival."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -17,24 +17,28 @@ _COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "pre
 
 
 def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
-    """At `known_at`, `n` predictions made at `time` went from the label `previous` to `actual`.
+    """Counts the predictions of `days`, and every change to their labels, by when it was known.
 
-    Classes are indexes, and negative where there is none. A row without `previous` is the making of
-    the predictions. `segment` is the index of a segment column, whose rows are by day, or -1.
+    A row says that at `known_at`, `n` predictions made at `time` went from the label `previous` to
+    `actual`. A row without `previous` is the making of the predictions. The other columns are
+    `segment`, `value`, `version` and `predicted`.
+
+    Classes are indexes, and negative where there is none. `segment` is the index of a segment
+    column, whose rows are by day, or -1 for the whole model, whose rows are by hour.
     """
     model, batch = source.model, Batch(source, days, now)
-    made, told = batch.predictions().cte(), batch.verdicts(every_time=True)
-    prediction = [*ids(source, made), made.c.version, made.c.at]
+    predictions, labels = batch.predictions().cte(), batch.verdicts(every_time=True)
+    prediction = [*ids(source, predictions), predictions.c.version, predictions.c.at]
     # After the join: SQLite would not index a window's output, and the join would be quadratic.
-    before = sa.func.lag(told.c.actual).over(
-        partition_by=prediction, order_by=source.dialect.sorted(told.c.at, descending=False)
+    before = sa.func.lag(labels.c.actual).over(
+        partition_by=prediction, order_by=source.dialect.sorted(labels.c.at, descending=False)
     )
 
-    hour, day = batch.hour_of(made.c.at), batch.day_of(made.c.at).label("day")
-    at = told.c.at if model.labels.time else made.c.at + model.labels.maturity
+    hour, day = batch.hour_of(predictions.c.at), batch.day_of(predictions.c.at).label("day")
+    at = labels.c.at if model.labels.time else predictions.c.at + model.labels.maturity
     hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
-    texts = (tidy(made.c[name]).label(name) for name in ("version", *segment_columns(model)))
-    shared = [day, made.c.predicted, *texts]
+    texts = (tidy(predictions.c[name]).label(name) for name in ("version", *segment_columns(model)))
+    shared = [day, predictions.c.predicted, *texts]
     making = sa.select(
         *shared,
         hour.label("hour"),
@@ -47,8 +51,8 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         hour,
         hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
         sa.func.coalesce(before, PENDING),
-        told.c.actual,
-    ).select_from(made.join(told, same_id(source, made, told)))
+        labels.c.actual,
+    ).select_from(predictions.join(labels, same_id(source, predictions, labels)))
     events = sa.union_all(making, labelling).cte()
 
     statement = sa.union_all(

@@ -1,4 +1,4 @@
-"""The class that a label or a logged decision spells."""
+"""This module builds the SQL that reads a label or a logged decision as a class index."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ def true_class(source: Source) -> Sql:
 
 
 def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
-    """The class that a value spells: its index, PENDING for none, or UNKNOWN_LABEL."""
+    """Gives the index of the class that a value names, PENDING for none, or UNKNOWN_LABEL."""
     model = source.model
     names = model.classes if model.listed_classes else ("0", "1")
     fold_case = len({name.lower() for name in names}) == len(names)

@@ -1,4 +1,4 @@
-"""An open source: a connection, and the model's two tables with their columns looked up."""
+"""This module opens a source: it connects, and looks up the columns of the model's two tables."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,6 +22,8 @@ _ROWS_BY_INDEX = 50_000
 
 @dataclass(frozen=True)
 class Relation:
+    """A relation is the table, query or file that holds the predictions or the labels."""
+
     role: str
     config: Table
     sql: sa.FromClause
@@ -44,7 +46,10 @@ class Relation:
         return [self.column("id", name) for name in self.config.id]
 
     def column(self, key: str, name: str) -> Column:
-        """The column that the config's `key` names. Letter case matters only if it has to."""
+        """Finds the column `name`, which the config's `key` gave, or raises an error.
+
+        Letter case matters only where two columns differ in nothing else.
+        """
         alike = [c for c in self.columns.values() if c.name.casefold() == name.casefold()]
         if name in self.columns or len(alike) == 1:
             return self.columns.get(name, alike[0])
@@ -60,6 +65,8 @@ class Relation:
 
 @dataclass(frozen=True)
 class Source:
+    """A source is an open connection to the user's data, with the model's two tables."""
+
     model: Model
     dialect: Dialect
     connection: sa.Connection
@@ -73,7 +80,10 @@ class Source:
 
     @property
     def batch_rows(self) -> int:
-        """With indexes a recount costs only its own rows, and small ones share out evenly."""
+        """Gives the number of predictions to recount in one batch.
+
+        With indexes a recount costs only its own rows, and small batches share out evenly.
+        """
         columns = (self.predictions.time, self.labels.ids[0])
         indexed = all(column and column.is_indexed for column in columns)
         return _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
@@ -90,12 +100,13 @@ class Source:
             return self.dialect.frame(result)
 
     def near(self, table: Relation, start: float, end: float) -> Sql:
+        """Gives a filter that passes at least the rows of `table` timed in [start, end)."""
         assert table.time is not None
         return self.dialect.near(table.time, table.config, start, end)
 
     @contextmanager
     def twin(self) -> Iterator["Source"]:
-        """The same, on a connection of its own."""
+        """Opens the same source on a connection of its own."""
         with connected(self.dialect) as connection:
             yield replace(self, connection=connection)
 
@@ -117,7 +128,7 @@ def open_source(model: Model, dialect: Dialect | None = None) -> Iterator[Source
 
 
 def table_names(model: Model) -> list[str]:
-    """Of the model's database, whatever tables it names."""
+    """Lists the tables and views in the model's database, whichever of them the model names."""
     dialect = dialect_of(model)
     with connected(dialect) as connection, _statement(connection, dialect, "cannot list tables"):
         return dialect.tables(connection)
@@ -140,7 +151,10 @@ def _look_up(connection: sa.Connection, dialect: Dialect, role: str, table: Tabl
 
 @contextmanager
 def _statement(connection: sa.Connection, dialect: Dialect, failure: str) -> Iterator[None]:
-    """A transaction per statement, so that a long pass holds no lock or snapshot for long."""
+    """Runs one statement in a transaction of its own, and explains any database error.
+
+    A long pass thus holds no lock or snapshot for long.
+    """
     drivers: tuple[Any, ...] = (connection.dialect.loaded_dbapi.Error, *dialect.errors)
     with _explained(dialect, failure, SQLAlchemyError, *drivers), connection.begin():
         dialect.begin(connection)

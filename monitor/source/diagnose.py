@@ -1,4 +1,7 @@
-"""Looking at values, to say what is wrong with rows that could not be used. No id is returned."""
+"""This module looks at values, to say what is wrong with rows that could not be used.
+
+No diagnosis holds an id.
+"""
 
 from collections.abc import Callable
 
@@ -16,7 +19,7 @@ _LONGEST_VALUE = 40
 
 
 def sample(source: Source, table: Relation, rows: int) -> pd.DataFrame:
-    """The first rows, as text. Only `init` reads rows, and it keeps none."""
+    """Gives a table's first rows, as text. Only `init` reads rows, and it keeps none."""
     texts = [
         source.dialect.text(column).label(f"c{i}")
         for i, column in enumerate(table.columns.values())
@@ -28,7 +31,10 @@ def sample(source: Source, table: Relation, rows: int) -> pd.DataFrame:
 def commonest(
     source: Source, table: Relation, column: Column, most: int, where: Sql | None = None
 ) -> dict[str, int]:
-    """Rows by value. With `where`, among the first that it passes."""
+    """Counts the rows of a column's `most` commonest values.
+
+    With `where`, it looks only at the first rows that pass the filter.
+    """
     value = sa.func.trim(source.dialect.text(column)).label("value")
     select = sa.select(value).select_from(table.sql).where(filled(source, column))
     rows = (select if where is None else select.where(where).limit(_SAMPLE)).subquery()
@@ -38,6 +44,7 @@ def commonest(
 
 
 def extremes(source: Source, table: Relation, column: Column) -> tuple[float, float]:
+    """Gives the least and the greatest finite number in a column, or zeros if it has none."""
     number = source.dialect.number(column, decimal_comma=True)
     finite = sa.select(sa.func.min(number), sa.func.max(number)).where(
         number.between(-1e100, 1e100)
@@ -47,27 +54,30 @@ def extremes(source: Source, table: Relation, column: Column) -> tuple[float, fl
 
 
 def cause(source: Source, topic: str, *, some_match: bool) -> str:
-    """For a kind of unusable row: which values, in which column, and the key that would mend it."""
-    made, told, config = source.predictions, source.labels, source.model.predictions
+    """Explains why rows of the kind `topic` are unusable, or gives "" if it cannot tell.
+
+    The text names the values, their column, and the config key that would mend them.
+    """
+    predictions, labels, config = source.predictions, source.labels, source.model.predictions
     match topic:
         case "unknown_label" if source.model.labels.label:
-            column = told.column("label", source.model.labels.label)
+            column = labels.column("label", source.model.labels.label)
             odd = true_class(source) == UNKNOWN_LABEL
-            return _values(source, told, column, odd, "list classes, or add it to labels.ignore")
+            return _values(source, labels, column, odd, "list classes, or add it to labels.ignore")
         case "no_decision" if config.predicted:
-            column = made.column("predicted", config.predicted)
+            column = predictions.column("predicted", config.predicted)
             odd = logged_decision(source) == UNKNOWN_LABEL
             return _values(
-                source, made, column, odd, "list classes, or map it in predictions.decisions"
+                source, predictions, column, odd, "list classes, or map it in predictions.decisions"
             )
         case "no_decision" | "unusable_score":
             return "; ".join(
                 filter(None, (_scores(source, c) for c in source.model.scored_classes.values()))
             )
         case "prediction_without_time":
-            return _times(source, made)
+            return _times(source, predictions)
         case "label_with_unreadable_time":
-            return _times(source, told)
+            return _times(source, labels)
         case "label_without_prediction":
             return _ids(source, some_match)
     return ""
@@ -92,7 +102,7 @@ def _times(source: Source, table: Relation) -> str:
 
 
 def _ids(source: Source, some_match: bool) -> str:
-    made, told, text = source.predictions, source.labels, source.dialect.text
+    predictions, labels, text = source.predictions, source.labels, source.dialect.text
     differences: dict[str, Callable[[Sql], Sql]] = {
         "surrounding spaces": sa.func.trim,
         "letter case": sa.func.lower,
@@ -103,22 +113,27 @@ def _ids(source: Source, some_match: bool) -> str:
 
     def matches(mine: list[Sql], theirs: list[Sql]) -> int:
         labelled = (key.label(f"id{i}") for i, key in enumerate(theirs))
-        some = sa.select(*labelled).select_from(told.sql).limit(_SAMPLE).subquery()
-        found = sa.select(sa.func.count()).select_from(made.sql)
+        some = sa.select(*labelled).select_from(labels.sql).limit(_SAMPLE).subquery()
+        found = sa.select(sa.func.count()).select_from(predictions.sql)
         return int(
             source.fetch(
                 found.where(source.dialect.is_among(mine, sa.select(some), by_index=False))
             )[0][0]
         )
 
-    exact = matches(keys(source, made), keys(source, told))
-    mine, theirs = (", ".join(repr(column.name) for column in t.ids) for t in (made, told))
+    exact = matches(keys(source, predictions), keys(source, labels))
+    mine, theirs = (", ".join(repr(column.name) for column in t.ids) for t in (predictions, labels))
     for difference, tidy in differences.items():
-        if matches(*([tidy(text(column)) for column in t.ids] for t in (made, told))) > exact:
+        if (
+            matches(*([tidy(text(column)) for column in t.ids] for t in (predictions, labels)))
+            > exact
+        ):
             return (
-                f"{mine} in {made.place} and {theirs} in {told.place} differ in {difference}; "
-                "make them alike in labels.query, or in the files"
+                f"{mine} in {predictions.place} and {theirs} in {labels.place} "
+                f"differ in {difference}; make them alike in labels.query, or in the files"
             )
     if exact or some_match:
         return ""
-    return f"{theirs} in {told.place} does not match {mine} in {made.place}; check labels.id"
+    return (
+        f"{theirs} in {labels.place} does not match {mine} in {predictions.place}; check labels.id"
+    )

@@ -1,4 +1,4 @@
-"""Every summary of a batch from one statement, so that all of them see the same rows.
+"""One statement computes every summary of a batch, so that all of them see the same rows.
 
 The joined rows are grouped as few times as can be: once by hour, label delay and all segments
 together, and once for each scored class. The summaries are then drawn from those groups.
@@ -27,9 +27,11 @@ _COUNTS = -1
 
 
 def summaries(batch: Batch) -> Select:
-    """`part` picks a segment column or a scored class.
+    """Selects every summary of a batch. The columns are KEYS and MEASURES.
 
-    A cell's extremes are its labels' times. Unusable scores have no bucket.
+    `summary` is CELLS, SEGMENTS, SCORES or DELAYS, and `part` is the index of a segment column or a
+    scored class. `bucket` is a cell's hour, a score's bin or a delay in hours; it is NULL for
+    unusable scores. For a cell, `minimum` and `maximum` are the times of its first and last labels.
     """
     model, fine = batch.source.model, _fine(batch).subquery()
     segments = segment_columns(model)
@@ -58,7 +60,7 @@ def summaries(batch: Batch) -> Select:
 
 def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     source, rows = batch.source, batch.joined()
-    segments, told = segment_columns(source.model), rows.c.labelled_at
+    segments, labelled_at = segment_columns(source.model), rows.c.labelled_at
 
     def grouped(scored: int, time: Sql, bucket: Sql, x: Sql) -> Select:
         counting = scored == _COUNTS
@@ -91,16 +93,16 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
             ),
         ).group_by(*grouping)
 
-    delay = sa.case((told.is_not(None), _delay_hours(source, told - rows.c.at)))
+    delay = sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - rows.c.at)))
     scores = (rows.c[name] for name in score_columns(source.model))
     return sa.union_all(
-        grouped(_COUNTS, batch.hour_of(rows.c.at), delay, told),
+        grouped(_COUNTS, batch.hour_of(rows.c.at), delay, labelled_at),
         *(grouped(i, batch.day_of(rows.c.at), _bin(source, x), x) for i, x in enumerate(scores)),
     )
 
 
 def _capped(grouped: Select) -> Select:
-    """Each day keeps a column's largest values, and the rest share one group."""
+    """Keeps each day's largest values of a segment column, and gives the rest one shared name."""
     rows = grouped.subquery()
     column = [rows.c.summary, rows.c.part, rows.c.day]
     size = sa.func.sum(rows.c.n).over(partition_by=[*column, rows.c.value]).label("size")
@@ -137,7 +139,7 @@ def _constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
 
 
 def _delay_hours(source: Source, delay: Sql) -> Sql:
-    """Buckets are named by the hour at which they start: hours at first, then whole days."""
+    """Rounds a delay in seconds down to a number of hours: any at first, then whole days."""
     whole = source.dialect.whole
     return sa.case(
         (delay < 0, 0),

@@ -1,4 +1,4 @@
-"""The join: a row per prediction of some days, with its newest label."""
+"""This module joins the two tables into one row per prediction, with its newest label."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,38 +36,44 @@ _ROOM_FOR_A_CLASS = 256
 
 @dataclass(frozen=True)
 class _Run(Span):
-    """Consecutive days of one length, so that a division finds each midnight."""
+    """A run is a span of consecutive days of one length, so that a division finds each midnight."""
 
     day_length: int
 
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch is a set of days that are recounted together. It builds the SQL for their rows."""
+
     source: Source
     days: Sequence[date]
     now: float
     assumed: Sequence[int | None] | None = None
-    """Stands in for the answer to `probe`."""
+    """If set, this is taken as the result of `probe`, which is then not run."""
 
     def day_of(self, at: Sql) -> Sql:
-        """The midnight before it."""
+        """Rounds a time down to the midnight that starts its day."""
         return self._rounded_down(at, lambda run: run.day_length)
 
     def hour_of(self, at: Sql) -> Sql:
         return self._rounded_down(at, lambda run: HOUR)
 
     def joined(self) -> sa.CTE:
-        """The columns of `predictions`, with `actual` and `labelled_at`."""
-        made, told = self.predictions().subquery(), self.verdicts()
-        actual = sa.func.coalesce(told.c.actual, PENDING).label("actual")
-        own = (column for column in made.c if not column.name.startswith("id"))
-        select = sa.select(*own, actual, told.c.at.label("labelled_at"))
-        return select.select_from(made.outerjoin(told, same_id(self.source, made, told))).cte()
+        """Selects the columns of `predictions` but for the ids, with `actual` and `labelled_at`."""
+        predictions, labels = self.predictions().subquery(), self.verdicts()
+        actual = sa.func.coalesce(labels.c.actual, PENDING).label("actual")
+        own = (column for column in predictions.c if not column.name.startswith("id"))
+        select = sa.select(*own, actual, labels.c.at.label("labelled_at"))
+        return select.select_from(
+            predictions.outerjoin(labels, same_id(self.source, predictions, labels))
+        ).cte()
 
     def predictions(self) -> Select:
-        """Ids, `version`, `at`, `predicted`, scores, segments, and any `copies`.
+        """Selects the predictions of the batch's days.
 
-        Rows with the same id, version and time count once. If they disagree, none decides.
+        The columns are the ids, `version`, `at`, `predicted`, the scores, the segments and, if ids
+        repeat, `copies`. Rows with the same id, version and time count once. If they disagree on
+        the decision, the prediction has none.
         """
         source, model = self.source, self.source.model
         scores, segments = score_columns(model), segment_columns(model)
@@ -85,7 +91,10 @@ class Batch:
         return select.group_by(*identity) if self.ids_repeat else select
 
     def verdicts(self, *, every_time: bool = False) -> sa.Subquery:
-        """Ids, `at` and `actual`: each id's newest label, or the winner at `every_time`."""
+        """Selects each id's newest label. The columns are the ids, `at` and `actual`.
+
+        With `every_time`, it selects the winning label for each time at which the id was labelled.
+        """
         source = self.source
         labels = label_rows(source, self._of_these_predictions).subquery()
         known = sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= self.now))
@@ -94,7 +103,7 @@ class Batch:
         return _by_time(source, known.subquery())
 
     def shared_ids(self) -> Select:
-        """By `day`: the ids that several versions scored, none of them a shadow."""
+        """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
         source, rows = self.source, self._rows("version")
         version = sa.func.trim(rows.c.version)
         day = self.day_of(rows.c.at).label("day")
@@ -106,7 +115,10 @@ class Batch:
         return sa.select(shared.c.day, sa.func.count()).group_by(shared.c.day)
 
     def probe(self) -> Select:
-        """How many rows and ids there are, and the range of an integer id."""
+        """Selects the number of rows and of distinct ids, and the least and greatest integer id.
+
+        The last two are NULL unless the id is one integer column.
+        """
         source = self.source
         exact = [key.label(f"id{i}") for i, key in enumerate(keys(source, source.predictions))]
         rows = sa.select(*exact).select_from(source.predictions.sql).where(self._near).subquery()
@@ -123,7 +135,10 @@ class Batch:
 
     @cached_property
     def ids_repeat(self) -> bool:
-        """Merging repeats adds half to the cost of a recount, so it is done only where needed."""
+        """Tells whether any id is in more than one of the batch's rows.
+
+        Merging repeats adds half to the cost of a recount, so it is done only where needed.
+        """
         rows, distinct, *_ = self._probed
         return bool((rows or 0) != (distinct or 0))
 
@@ -189,7 +204,10 @@ def _by_rank(source: Source, labels: sa.Subquery, *, every_time: bool) -> sa.Sub
 
 
 def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
-    """The same without a sort, in half the time: the class rides in the low bits of the time."""
+    """Picks each id's newest label as `_by_rank` does, but without a sort, in half the time.
+
+    The class is packed into the low bits of the time, so that max() finds both.
+    """
     micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
     moment = (micros * _ROOM_FOR_A_CLASS).label("moment")
     keyed = source.dialect.once(sa.select(*ids(source, labels), labels.c.actual, moment))

@@ -1,4 +1,4 @@
-"""For a DBA: the statements that a pass runs, and the indexes that they need."""
+"""This module lists, for a DBA, the statements that a pass runs and the indexes that they need."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,19 +14,25 @@ from monitor.source.rows import Span, timed_in
 
 
 def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
-    """Each with what it is for. Nothing is run; the dates and the range of ids are examples."""
-    made, told, day = source.predictions, source.labels, day_of(now - DAY, source.model.timezone)
+    """Yields the statements of a pass, each as (what it is for, its SQL).
+
+    Nothing is run; the dates and the range of ids are examples.
+    """
+    predictions, labels = source.predictions, source.labels
+    day = day_of(now - DAY, source.model.timezone)
     since = now - source.model.labels.maturity
-    young, told_lately = (counting.since_or_stray(source, table, since) for table in (made, told))
-    new = timed_in(source, told, [Span(int(now) - 300, int(now))]) if told.time else sa.true()
+    young_predictions, young_labels = (
+        counting.since_or_stray(source, table, since) for table in (predictions, labels)
+    )
+    new = timed_in(source, labels, [Span(int(now) - 300, int(now))]) if labels.time else sa.true()
     ends = (1, 1000) if source.has_an_integer_id else (None, None)
     plain = Batch(source, [day], now, assumed=(1000, 1000, *ends))
     listed: dict[str, sa.ClauseElement] = {
         "Counts young predictions. Where the time has an index, days that are over get a plain "
         "count(*) each. A small source is read whole, with a checksum of each row.": (
-            counting.predictions_by_slot(source, now, young, checksum=False)
+            counting.predictions_by_bucket(source, now, young_predictions, checksum=False)
         ),
-        "Counts young labels.": counting.labels_by_slot(source, now, told_lately, now - 300),
+        "Counts young labels.": counting.labels_by_bucket(source, now, young_labels, now - 300),
         "Finds the days that new labels belong to.": (
             counting.labels_by_prediction(source, now, new, checksum=False)
         ),
@@ -43,6 +49,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
 
 
 def missing_indexes(source: Source) -> Iterator[str]:
+    """Yields a CREATE INDEX statement for each index that a pass would use and a table lacks."""
     quote = source.connection.dialect.identifier_preparer.quote
     for table in (source.predictions, source.labels):
         wanted = [table.ids]

@@ -1,4 +1,4 @@
-"""Recounting days, a batch at a time."""
+"""This module recounts days in the source, a batch at a time."""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
@@ -24,6 +24,8 @@ _MOST_GROUPS = 400_000
 
 
 class Recount(NamedTuple):
+    """A recount is one batch's result: its summaries, and the totals of each day with rows."""
+
     summaries: Summaries | None
     totals: dict[date, DayTotals]
 
@@ -31,7 +33,10 @@ class Recount(NamedTuple):
 def recounts(
     source: Source, batches: Sequence[Sequence[date]], now: float
 ) -> Generator[Recount, None, None]:
-    """In order. Where the database allows, the next is already running while one is stored."""
+    """Recounts each batch of days, and yields the results in order.
+
+    Where the database allows, the next batch is already running while one is stored.
+    """
     if len(batches) < 2 or source.dialect.connections < 2:
         yield from (recount(source, days, now) for days in batches)
         return
@@ -86,7 +91,10 @@ def recount(source: Source, days: Sequence[date], now: float) -> Recount:
 
 
 def _groups(batch: Batch) -> pd.DataFrame:
-    """The limit keeps a column of ids, mistaken for a version, from filling our memory."""
+    """Fetches the rows of `summaries`, halving the batch while there are too many.
+
+    The limit keeps a column of ids, mistaken for a version, from filling our memory.
+    """
     source, days = batch.source, batch.days
     found = source.frame(source.dialect.at_most(summaries(batch), _MOST_GROUPS))
     versions = found.loc[found["summary"] == CELLS].groupby("day")["version"].nunique()
@@ -110,7 +118,7 @@ def _groups(batch: Batch) -> pd.DataFrame:
 
 def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
     def named(codes: Iterable[int], names: Sequence[str]) -> "pd.Categorical[str]":
-        """A negative code has no name."""
+        """Turns indexes into names. A negative index becomes the empty name."""
         indexes = np.maximum(np.asarray(codes, dtype=np.int64), -1) + 1
         return pd.Categorical.from_codes(indexes, pd.Index([NOTHING, *names]))
 

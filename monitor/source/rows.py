@@ -1,4 +1,7 @@
-"""The user's two tables as two SELECTs of a fixed shape. Their rows never leave the database."""
+"""This module presents the user's two tables as two SELECTs of a fixed shape.
+
+Their rows never leave the database.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -19,6 +22,8 @@ _MOST_SPANS = 100
 
 @dataclass(frozen=True)
 class Span:
+    """A span is the time from `start` up to but not including `end`, in seconds since the epoch."""
+
     start: int
     end: int
 
@@ -32,13 +37,16 @@ def same_id(source: Source, a: sa.FromClause, b: sa.FromClause) -> Sql:
 
 
 def keys(source: Source, table: Relation) -> list[Sql]:
-    """A table's id columns, in forms that compare with the other table's."""
+    """Gives a table's id columns, in forms that compare with the other table's."""
     pairs = zip(source.predictions.ids, source.labels.ids, strict=True)
     return [source.dialect.keys(*pair)[table is source.labels] for pair in pairs]
 
 
 def among(source: Source, table: Relation, where: Sql) -> Sql:
-    """Passes at least the rows of `table` whose id is in the other table's rows `where`."""
+    """Gives a filter for the rows of `table` whose id is in the other table's rows `where`.
+
+    It may pass other rows too.
+    """
     other = source.predictions if table is source.labels else source.labels
     pairs = list(zip(table.ids, other.ids, strict=True))
     by_index = any(c.is_indexed for c in table.ids) and all(
@@ -50,6 +58,7 @@ def among(source: Source, table: Relation, where: Sql) -> Sql:
 
 
 def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
+    """Gives a filter for the rows whose time is in one of `spans`."""
     assert table.time is not None
     order = source.dialect.order(table.time, table.config)
     near = sa.or_(*(source.near(table, span.start, span.end) for span in spans))
@@ -60,7 +69,7 @@ def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
-    """Those that touch become one; as do all, if there are too many to list."""
+    """Joins the spans that touch or overlap. If too many remain to list, one span covers all."""
     found: list[Span] = []
     for span in sorted(spans, key=lambda span: span.start):
         if found and span.start <= found[-1].end:
@@ -70,7 +79,10 @@ def merged(spans: Iterable[Span]) -> list[Span]:
 
 
 def prediction_rows(source: Source, *wanted: str, where: Sql) -> sa.Subquery:
-    """Ids, `at`, and the `wanted` columns. `_prediction_columns` lists what may be wanted."""
+    """Selects each prediction's ids (`id0`, ...), its time (`at`) and the `wanted` columns.
+
+    `_prediction_columns` lists what may be wanted.
+    """
     table, columns = source.predictions, _prediction_columns(source)
     assert table.time is not None
     select = sa.select(
@@ -82,7 +94,12 @@ def prediction_rows(source: Source, *wanted: str, where: Sql) -> sa.Subquery:
 
 
 def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
-    """Ids, `at`, `actual`, `bad_time` and `order*` for each row that holds a label."""
+    """Selects the rows that hold a label.
+
+    The columns are the ids (`id0`, ...), `at` (the time), `actual` (the class), `bad_time` (1 if
+    the time is unreadable), `order0`, ... (the sort keys of `labels.sequence`) and, if asked for,
+    `checksum`.
+    """
     dialect, config, table = source.dialect, source.model.labels, source.labels
     label = table.column("label", config.label) if config.label else None
     time = table.time
@@ -109,7 +126,7 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
 
 
 def decision(model: Model, rows: sa.FromClause) -> Sql:
-    """The predicted class, or NULL, from `rows` that have the `deciding_columns`."""
+    """Gives the index of the predicted class, or NULL. `rows` must have the `deciding_columns`."""
     if model.predictions.predicted:
         return sa.case((rows.c.logged >= 0, rows.c.logged))
     scores = [usable(model, rows.c[name]) for name in score_columns(model)]
@@ -126,7 +143,7 @@ def decision(model: Model, rows: sa.FromClause) -> Sql:
 
 
 def usable(model: Model, score: Sql) -> Sql:
-    """A score, or NULL if it is out of range. BETWEEN also rejects NaN, which sorts above all."""
+    """Gives a score, or NULL if it is out of range. BETWEEN also rejects NaN, which sorts last."""
     top = model.predictions.top_score
     low, high = (0.0, top) if top else (-_LARGEST_RAW_SCORE, _LARGEST_RAW_SCORE)
     return sa.case((score.between(low, high), score))
@@ -145,18 +162,21 @@ def deciding_columns(model: Model) -> list[str]:
 
 
 def tidy(text: Sql) -> Sql:
-    """A version or a segment value as it is stored. After grouping, this costs little."""
+    """Gives a version or a segment value as it is stored: trimmed, cut short and never empty.
+
+    After grouping, this costs little.
+    """
     short = sa.func.substr(sa.func.trim(text), 1, _LONGEST_VALUE)
     return sa.func.coalesce(sa.func.nullif(short, ""), NO_VALUE)
 
 
 def flag(condition: Sql) -> Sql:
-    """1 or 0. Not every database can add booleans."""
+    """Turns a condition into 1 or 0, because not every database can add booleans."""
     return sa.case((condition, 1), else_=0)
 
 
 def holds(*conditions: Sql) -> Sql:
-    """A filter that nearly every row passes, in a form for which planners expect just that."""
+    """Joins conditions into a filter that query planners expect nearly every row to pass."""
     return flag(sa.and_(*conditions)) != 0
 
 
@@ -189,6 +209,7 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
 
 
 def filled(source: Source, column: Column) -> Sql:
+    """Gives a condition that is true where a column is neither NULL nor blank."""
     if column.kind in (Kind.TEXT, Kind.OTHER):
         return sa.func.coalesce(sa.func.trim(source.dialect.text(column)), "") != ""
     return column.sql.is_not(None)

@@ -1,1 +1,1 @@
-"""Finding out, cheaply, which days of a source have changed since the last pass."""
+"""This package finds out, cheaply, which days of a source have changed since the last pass."""

@@ -1,4 +1,8 @@
-"""The cheap questions of a census: how many rows, and when. None of them picks a label."""
+"""These are the cheap queries of a change scan: how many rows there are, and when.
+
+Rows are counted in buckets of a quarter hour, each named by its start in seconds since the epoch,
+or in the buckets NO_TIME and FUTURE. No query here picks a prediction's newest label.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -12,29 +16,33 @@ from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.rows import among, flag, holds, ids, label_rows, prediction_rows, same_id
 
 BUCKET = 900
-"""Every zone's days start on a quarter hour, so these slots add up to days in any of them."""
+"""A bucket's length in seconds. Days start on a quarter hour in every zone, so buckets fit them."""
 NO_TIME, FUTURE, _NO_PREDICTION = -1, -2, -3
 _CHECKSUM_RANGE = 2**61
 _FAR_AHEAD = 2**33
 _DAYS_AT_ONCE = 100
 
 
-def predictions_by_slot(source: Source, now: float, where: Sql, *, checksum: bool) -> Select:
+def predictions_by_bucket(source: Source, now: float, where: Sql, *, checksum: bool) -> Select:
+    """Counts predictions by bucket. The columns are `bucket`, `n`, `dated` and `checksum`."""
     wanted = ["dated", *["checksum"] * checksum]
     rows = prediction_rows(source, *wanted, where=where)
-    slotted = sa.select(
-        _slot(source, rows.c.at, now).label("slot"), *rows.c[tuple(wanted)]
+    bucketed = sa.select(
+        _bucket(source, rows.c.at, now).label("bucket"), *rows.c[tuple(wanted)]
     ).subquery()
     return sa.select(
-        slotted.c.slot,
+        bucketed.c.bucket,
         sa.func.count().label("n"),
-        sa.func.max(slotted.c.dated).label("dated"),
-        (sa.func.sum(slotted.c.checksum) if checksum else sa.literal(0)).label("checksum"),
-    ).group_by(slotted.c.slot)
+        sa.func.max(bucketed.c.dated).label("dated"),
+        (sa.func.sum(bucketed.c.checksum) if checksum else sa.literal(0)).label("checksum"),
+    ).group_by(bucketed.c.bucket)
 
 
 def rows_by_day(source: Source, days: Sequence[date]) -> Iterator[tuple[date, int]]:
-    """Reads an index and evaluates nothing, which is several times as fast as by slot."""
+    """Counts the prediction rows of each of `days`.
+
+    It reads an index and evaluates nothing, which is several times as fast as counting by bucket.
+    """
     table, zone = source.predictions, source.model.timezone
     for start in range(0, len(days), _DAYS_AT_ONCE):
         counts = (
@@ -46,49 +54,62 @@ def rows_by_day(source: Source, days: Sequence[date]) -> Iterator[tuple[date, in
         yield from ((days[i], n) for i, n in source.fetch(sa.union_all(*counts)))
 
 
-def labels_by_slot(source: Source, now: float, where: Sql, before: float) -> Select:
-    """By their own time. `old` counts those that were due to be there `before`."""
+def labels_by_bucket(source: Source, now: float, where: Sql, before: float) -> Select:
+    """Counts labels by the bucket of their own time.
+
+    The columns are `bucket`, `n`, `old` (how many were due to be there at the time `before`),
+    `last` (the newest time) and `bad_times` (how many have an unreadable time).
+    """
     rows = label_rows(source, where).subquery()
-    slot, old = _slot(source, rows.c.at, now), flag(sa.func.coalesce(rows.c.at, 0) <= before)
-    slotted = sa.select(slot.label("slot"), old.label("old"), rows.c.at, rows.c.bad_time).subquery()
+    bucket, old = _bucket(source, rows.c.at, now), flag(sa.func.coalesce(rows.c.at, 0) <= before)
+    bucketed = sa.select(
+        bucket.label("bucket"), old.label("old"), rows.c.at, rows.c.bad_time
+    ).subquery()
     return sa.select(
-        slotted.c.slot,
+        bucketed.c.bucket,
         sa.func.count().label("n"),
-        sa.func.sum(slotted.c.old).label("old"),
-        sa.func.max(slotted.c.at).label("last"),
-        sa.func.sum(slotted.c.bad_time).label("bad_times"),
-    ).group_by(slotted.c.slot)
+        sa.func.sum(bucketed.c.old).label("old"),
+        sa.func.max(bucketed.c.at).label("last"),
+        sa.func.sum(bucketed.c.bad_time).label("bad_times"),
+    ).group_by(bucketed.c.bucket)
 
 
 def labels_by_prediction(source: Source, now: float, where: Sql, *, checksum: bool) -> Select:
-    """By the `slot` of their prediction; or, where there is none, by their `own` slot."""
+    """Counts labels by the bucket of their prediction.
+
+    The columns are `bucket`, `own`, `n` and `checksum`. For labels that match no prediction, `own`
+    is the bucket of their own time; for the others it is NULL.
+    """
     labels = label_rows(source, where, checksum=checksum).subquery()
     wanted = sa.true() if checksum else among(source, source.predictions, where)
     rows = prediction_rows(source, "has_id", where=wanted)
-    slotted = sa.select(*ids(source, rows), _slot(source, rows.c.at, now).label("slot"))
-    each = slotted.where(holds(rows.c.has_id == 1)).subquery()
+    bucketed = sa.select(*ids(source, rows), _bucket(source, rows.c.at, now).label("bucket"))
+    each = bucketed.where(holds(rows.c.has_id == 1)).subquery()
     # Grouped, so that every database makes a table of it with a key to join on.
-    made = sa.select(each).group_by(*each.c).subquery()
-    own = sa.case((made.c.slot.is_(None), _slot(source, labels.c.at, now)))
+    predictions = sa.select(each).group_by(*each.c).subquery()
+    own = sa.case((predictions.c.bucket.is_(None), _bucket(source, labels.c.at, now)))
     joined = (
         sa.select(
-            sa.func.coalesce(made.c.slot, _NO_PREDICTION).label("slot"),
+            sa.func.coalesce(predictions.c.bucket, _NO_PREDICTION).label("bucket"),
             own.label("own"),
             *labels.c[("checksum",) * checksum],
         )
-        .select_from(labels.outerjoin(made, same_id(source, labels, made)))
+        .select_from(labels.outerjoin(predictions, same_id(source, labels, predictions)))
         .where(holds(sa.func.coalesce(labels.c.at, 0) <= now))
         .subquery()
     )
     total = sa.func.sum(joined.c.checksum) if checksum else sa.literal(0)
-    keys = joined.c.slot, joined.c.own
+    keys = joined.c.bucket, joined.c.own
     return sa.select(*keys, sa.func.count().label("n"), total.label("checksum")).group_by(*keys)
 
 
 def since_or_stray(
     source: Source, table: Relation, since: float | None, stray: float = EARLIEST
 ) -> Sql:
-    """Passes at least the rows from `since` on, those before `stray`, and those with no time."""
+    """Gives a filter for the rows from `since` on, those before `stray`, and those with no time.
+
+    It may pass other rows too.
+    """
     order = table.time and source.dialect.order(table.time, table.config)
     if since is None or not order:
         return sa.true()
@@ -97,6 +118,7 @@ def since_or_stray(
 
 
 def untimed(source: Source, table: Relation) -> Sql:
+    """Gives a filter for the rows whose time is missing or unreadable."""
     if not table.time:
         return sa.true()
     unreadable = sa.func.coalesce(source.dialect.instant(table.time, table.config), 0) < EARLIEST
@@ -104,7 +126,7 @@ def untimed(source: Source, table: Relation) -> Sql:
 
 
 def oldest(source: Source, table: Relation) -> float | None:
-    """The first usable time in a table; of labels, among rows that hold one."""
+    """Gives the earliest usable time in a table. Of labels, only rows that hold a label count."""
     assert table.time is not None
 
     def rows(where: Sql) -> sa.Subquery:
@@ -125,10 +147,10 @@ def oldest(source: Source, table: Relation) -> float | None:
     return min(_least(source, rows(where)), default=None)
 
 
-def by_day(source: Source, slots: pd.DataFrame, **how: str) -> dict[date, dict[str, int]]:
-    """Slots' columns, each reduced by its `how`: "sum" or "max"."""
-    timed = slots[slots["slot"] >= 0]
-    starts = pd.DatetimeIndex(pd.to_datetime(timed["slot"].to_numpy("int64"), unit="s", utc=True))
+def by_day(source: Source, buckets: pd.DataFrame, **how: str) -> dict[date, dict[str, int]]:
+    """Reduces a frame of buckets to days. `how` maps each wanted column to "sum" or "max"."""
+    timed = buckets[buckets["bucket"] >= 0]
+    starts = pd.DatetimeIndex(pd.to_datetime(timed["bucket"].to_numpy("int64"), unit="s", utc=True))
     columns = {name: timed[name].tolist() for name in how}
     days: dict[date, dict[str, int]] = {}
     for i, day in enumerate(starts.tz_convert(source.model.timezone).date):
@@ -145,6 +167,6 @@ def _least(source: Source, rows: sa.Subquery) -> list[float]:
     return [] if at is None else [float(at)]
 
 
-def _slot(source: Source, at: Sql, now: float) -> Sql:
-    slot = source.dialect.whole(at / float(BUCKET)) * BUCKET
-    return sa.case((at.between(EARLIEST, now), slot), (at > now, FUTURE), else_=NO_TIME)
+def _bucket(source: Source, at: Sql, now: float) -> Sql:
+    bucket = source.dialect.whole(at / float(BUCKET)) * BUCKET
+    return sa.case((at.between(EARLIEST, now), bucket), (at > now, FUTURE), else_=NO_TIME)

@@ -1,4 +1,4 @@
-"""How far back a large source is watched, and whose turn it is to be counted again."""
+"""This module decides how far back a large source is watched, and what is due for a recheck."""
 
 import math
 from datetime import date, timedelta
@@ -8,22 +8,26 @@ from monitor.core.summaries import ChangeScan
 from monitor.source.changes.counting import BUCKET
 from monitor.source.connection import Source
 
-_ROUND = 20 * HOUR  # under a day, with room for the time between passes
+_ROUND = 20 * HOUR  # between rechecks: under a day, with room for the time between passes
 _LEAST_DAYS_RECHECKED = 90
 _LEAST_WATCHED = 2 * DAY
+_GOLDEN_RATIO = 0.618  # spreads neighbouring buckets over the round
 
 
 def days_to_recheck(source: Source, now: float, last: ChangeScan) -> set[date]:
-    """Each has its own moment in a round, so that every pass takes an even share."""
+    """Gives the days whose scheduled recheck has come due since the `last` scan.
+
+    Each day has its own moment in a round of rechecks, so that every pass takes an even share.
+    """
     count = max(_LEAST_DAYS_RECHECKED, math.ceil(2 * source.model.labels.maturity / DAY)) + 2
     today = day_of(now, source.model.timezone)
     days = (today - timedelta(days=n) for n in range(count))
     return {day for day in days if _is_due(day.toordinal() % count / count * _ROUND, last, now)}
 
 
-def is_due_for_recheck(slot: int, now: float, last: ChangeScan) -> bool:
-    """The golden ratio spreads neighbouring slots over the round."""
-    return _is_due(slot * 0.618 % _ROUND, last, now)
+def is_due_for_recheck(bucket: int, now: float, last: ChangeScan) -> bool:
+    """Tells whether a bucket's scheduled recheck has come due since the `last` scan."""
+    return _is_due(bucket * _GOLDEN_RATIO % _ROUND, last, now)
 
 
 def _is_due(moment: float, last: ChangeScan, now: float) -> bool:
@@ -31,6 +35,10 @@ def _is_due(moment: float, last: ChangeScan, now: float) -> bool:
 
 
 def watched_since(source: Source, now: float, newest: float | None) -> float | None:
-    """From the newest row and not from now, or a stalled feed's backlog would go unseen."""
+    """Gives the time from which rows are counted on every pass, or None to count them all.
+
+    It is measured back from the `newest` row and not from now, or a stalled feed's backlog would go
+    unseen.
+    """
     watched = max(source.model.labels.maturity + DAY, _LEAST_WATCHED)
     return newest and (min(now, newest) - watched) // BUCKET * BUCKET

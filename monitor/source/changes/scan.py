@@ -1,7 +1,7 @@
-"""Finding the days that have changed.
+"""The change scan finds the days that have changed in the source.
 
 A small source is read whole, and each day gets a checksum of its predictions and labels. Of a large
-one, only what is younger than the maturity is counted, and older days take turns to be recounted.
+one, only what is younger than the maturity is counted, and older days are rechecked on a schedule.
 """
 
 from collections.abc import Collection
@@ -24,7 +24,7 @@ from monitor.source.dialects.base import EARLIEST
 from monitor.source.rows import Span, merged, timed_in
 
 SMALL = 250_000
-"""The most rows, of predictions and labels together, that are read whole on every pass."""
+"""A source with at most this many rows, in both tables together, is read whole on every pass."""
 
 _MOST_DAYS_BY_INDEX = 1500
 
@@ -37,7 +37,11 @@ def scan_changes(
     full: bool = False,
     also: Collection[date] = (),
 ) -> ChangeScan:
-    """`full` begins a new generation. The days in `also` are counted whatever their age."""
+    """Scans the source, and gives each day a checksum that changes when it needs a recount.
+
+    `full` gives the scan a new `generation`, which makes every day due for a recount. The days in
+    `also` are counted whatever their age.
+    """
     if last and last.settings != reading_digest(source.model):
         last = None
     if last and not (last.is_small or full):
@@ -50,19 +54,22 @@ def scan_changes(
 
 
 def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
-    """A census that recounts everything, if a small source has lost labels since this one.
+    """Gives a scan that has every day recounted, if a small source has lost labels since `scan`.
 
-    A reload that ends with the same rows would otherwise hide what a recount saw meanwhile.
+    Otherwise it gives None. Without this, a reload that ends with the same rows would hide that a
+    recount saw only some of them.
     """
     if not scan.is_small:
-        return None  # its days take turns anyway
-    told = source.frame(counting.labels_by_slot(source, scan.as_of, sa.true(), scan.as_of))
-    shrunk = told.loc[told["slot"] != FUTURE, "n"].sum() < scan.label_rows
+        return None  # its days are rechecked on a schedule anyway
+    label_counts = source.frame(
+        counting.labels_by_bucket(source, scan.as_of, sa.true(), scan.as_of)
+    )
+    shrunk = label_counts.loc[label_counts["bucket"] != FUTURE, "n"].sum() < scan.label_rows
     return replace(scan, generation=_new_checksum()) if shrunk else None
 
 
 def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
-    """By the day of their prediction. For a large source this joins every label."""
+    """Counts labels by the day of their prediction. For a large source this joins every label."""
     if all(day.label_rows is not None for day in scan.days.values()):
         return {day: seen.label_rows for day, seen in scan.days.items() if seen.label_rows}
     every = counting.labels_by_prediction(source, scan.as_of, sa.true(), checksum=False)
@@ -70,18 +77,18 @@ def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
 
 
 def _whole(source: Source, now: float, *, checksum: bool) -> ChangeScan:
-    made, days = _count_predictions(source, now, None, set(), checksum=checksum)
-    told = source.frame(counting.labels_by_slot(source, now, sa.true(), now))
-    skipped = _skipped(made, told)
+    prediction_counts, days = _count_predictions(source, now, None, set(), checksum=checksum)
+    label_counts = source.frame(counting.labels_by_bucket(source, now, sa.true(), now))
+    skipped = _skipped(prediction_counts, label_counts)
     if skipped["prediction_without_time"] and not days and not skipped["prediction_in_future"]:
         raise _unreadable(source, source.predictions)
-    if skipped["label_with_unreadable_time"] and told["last"].isna().all():
+    if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
         raise _unreadable(source, source.labels)
 
-    newest = _newest(told)
-    label_rows = int(told.loc[told["slot"] != FUTURE, "n"].sum())
+    newest = _newest(label_counts)
+    label_rows = int(label_counts.loc[label_counts["bucket"] != FUTURE, "n"].sum())
     is_small = sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows <= SMALL
-    slots, unmatched, since = {}, 0, watched_since(source, now, newest)
+    buckets, unmatched, since = {}, 0, watched_since(source, now, newest)
     if checksum:
         traced = source.frame(counting.labels_by_prediction(source, now, sa.true(), checksum=True))
         labels = counting.by_day(source, traced, n="sum", checksum="sum")
@@ -92,29 +99,29 @@ def _whole(source: Source, now: float, *, checksum: bool) -> ChangeScan:
             )
         unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
     if not is_small:
-        slots = recent_labels.begin(source, now, told, since)
-        unmatched = sum(slot.unmatched for slot in slots.values())
+        buckets = recent_labels.begin(source, now, label_counts, since)
+        unmatched = sum(bucket.unmatched for bucket in buckets.values())
     skipped["label_without_prediction"] = unmatched
     settings = reading_digest(source.model)
-    return ChangeScan(now, settings, is_small, days, label_rows, newest, skipped, slots, since)
+    return ChangeScan(now, settings, is_small, days, label_rows, newest, skipped, buckets, since)
 
 
 def _revised(source: Source, now: float, last: ChangeScan, also: Collection[date]) -> ChangeScan:
     zone, since = source.model.timezone, watched_since(source, now, last.newest_label)
     where = counting.since_or_stray(source, source.labels, since)
-    told = source.frame(counting.labels_by_slot(source, now, where, last.as_of))
-    touched, slots = recent_labels.revise(source, now, last, told, since)
-    # Only the slots that both censuses have watched say anything about the total.
+    label_counts = source.frame(counting.labels_by_bucket(source, now, where, last.as_of))
+    touched, buckets = recent_labels.revise(source, now, last, label_counts, since)
+    # Only the buckets that both scans have watched say anything about the total.
     both = max(since or 0, last.watched_since or 0)
     had, has = (
-        sum(slot.rows for start, slot in each.items() if recent_labels.is_watched(start, both))
-        for each in (last.label_buckets, slots)
+        sum(bucket.rows for start, bucket in each.items() if recent_labels.is_watched(start, both))
+        for each in (last.label_buckets, buckets)
     )
 
     due = touched.union(days_to_recheck(source, now, last), also)
     young = watched_since(source, now, day_start(max(last.days), zone) if last.days else None)
     first = day_of(young, zone) if young else None
-    made, counted = _count_predictions(source, now, first, due, checksum=False)
+    prediction_counts, counted = _count_predictions(source, now, first, due, checksum=False)
     days = {day: old for day, old in last.days.items() if first and day < first and day not in due}
     for day, seen in counted.items():
         old = last.days.get(day)
@@ -127,24 +134,28 @@ def _revised(source: Source, now: float, last: ChangeScan, also: Collection[date
         due |= {day for day in days if day_end(day, zone) > open_since}
     new_checksum = _new_checksum()
     days |= {day: replace(days[day], checksum=new_checksum) for day in due & days.keys()}
-    unmatched = sum(slot.unmatched for slot in slots.values())
-    skipped = _skipped(made, told) | {"label_without_prediction": unmatched}
+    unmatched = sum(bucket.unmatched for bucket in buckets.values())
+    skipped = _skipped(prediction_counts, label_counts) | {"label_without_prediction": unmatched}
     return replace(
         last,
         as_of=now,
         days=dict(sorted(days.items())),
         label_rows=last.label_rows + has - had,
         watched_since=since,
-        newest_label=_newest(told) or last.newest_label,
+        newest_label=_newest(label_counts) or last.newest_label,
         skipped=skipped,
-        label_buckets=slots,
+        label_buckets=buckets,
     )
 
 
 def _count_predictions(
     source: Source, now: float, first: date | None, also: set[date], *, checksum: bool
 ) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
-    """The days from `first` on and those in `also`; and slots that include the rows of no day."""
+    """Counts the predictions of the days from `first` on, and of the days in `also`.
+
+    It gives a frame of the buckets that were read, which include the rows that belong to no day,
+    and then the days.
+    """
     table, zone = source.predictions, source.model.timezone
     earlier = {day for day in also if first and day < first}
     by_index = [] if checksum else _days_for_the_index(source, now, first)
@@ -160,16 +171,20 @@ def _count_predictions(
         if spans := merged(Span(day_start(day, zone), day_end(day, zone)) for day in earlier):
             where |= timed_in(source, table, spans)
 
-    made = source.frame(counting.predictions_by_slot(source, now, where, checksum=checksum))
-    for day, found in counting.by_day(source, made, n="sum", dated="max", checksum="sum").items():
+    prediction_counts = source.frame(
+        counting.predictions_by_bucket(source, now, where, checksum=checksum)
+    )
+    for day, found in counting.by_day(
+        source, prediction_counts, n="sum", dated="max", checksum="sum"
+    ).items():
         if not first or day >= first or day in earlier:
             new_checksum = f"{found['n']:x}-{found['checksum']:x}"
             days.setdefault(day, ScannedDay(found["n"], bool(found["dated"]), new_checksum))
-    return made, dict(sorted(days.items()))
+    return prediction_counts, dict(sorted(days.items()))
 
 
 def _days_for_the_index(source: Source, now: float, first: date | None) -> list[date]:
-    """Days that are over, if an index on the time can count them alone."""
+    """Lists the past days from `first` on, if an index on the time can count them by itself."""
     table, zone = source.predictions, source.model.timezone
     order = table.time and table.time.is_indexed and source.dialect.order(table.time, table.config)
     if not order or order.slack:
@@ -179,17 +194,21 @@ def _days_for_the_index(source: Source, now: float, first: date | None) -> list[
     return list(days_between(max(first, today - timedelta(days=_MOST_DAYS_BY_INDEX)), today))
 
 
-def _skipped(made: pd.DataFrame, told: pd.DataFrame) -> dict[str, int]:
+def _skipped(prediction_counts: pd.DataFrame, label_counts: pd.DataFrame) -> dict[str, int]:
     return {
-        "prediction_without_time": int(made.loc[made["slot"] == NO_TIME, "n"].sum()),
-        "prediction_in_future": int(made.loc[made["slot"] == FUTURE, "n"].sum()),
-        "label_in_future": int(told.loc[told["slot"] == FUTURE, "n"].sum()),
-        "label_with_unreadable_time": int(told["bad_times"].sum()),
+        "prediction_without_time": int(
+            prediction_counts.loc[prediction_counts["bucket"] == NO_TIME, "n"].sum()
+        ),
+        "prediction_in_future": int(
+            prediction_counts.loc[prediction_counts["bucket"] == FUTURE, "n"].sum()
+        ),
+        "label_in_future": int(label_counts.loc[label_counts["bucket"] == FUTURE, "n"].sum()),
+        "label_with_unreadable_time": int(label_counts["bad_times"].sum()),
     }
 
 
-def _newest(told: pd.DataFrame) -> float | None:
-    times = told.loc[told["slot"] >= 0, "last"]
+def _newest(label_counts: pd.DataFrame) -> float | None:
+    times = label_counts.loc[label_counts["bucket"] >= 0, "last"]
     return float(times.max()) if len(times) else None
 
 

@@ -1,1 +1,1 @@
-"""How each kind of database is connected to, and how it spells what we ask of it."""
+"""Each dialect says how to connect to one kind of database, and how to write SQL for it."""

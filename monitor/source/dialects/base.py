@@ -1,4 +1,4 @@
-"""What a database must be able to express for us to count in it."""
+"""This module defines what a database must be able to express for us to count in it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -16,10 +16,15 @@ Sql = sa.ColumnElement[Any]
 Select = sa.Select[*tuple[Any, ...]]
 
 EARLIEST = 365 * 86400
-"""Times before 1971 are placeholders (0, 1900-01-01, 0001-01-01) and read as no time."""
+"""This is the earliest usable time, the start of 1971.
+
+Earlier times are placeholders (0, 1900-01-01, 0001-01-01) and read as no time.
+"""
 
 
 class Kind(Enum):
+    """A kind is a column's type, for any database. A WALL_TIME has no zone; an INSTANT has one."""
+
     TEXT = auto()
     BOOLEAN = auto()
     INTEGER = auto()
@@ -37,9 +42,9 @@ class Column:
     name: str
     kind: Kind
     declared: str = ""
-    """What else decides how it compares: an affinity or a collation."""
+    """This is the SQLite affinity or MySQL collation, which also decides how values compare."""
     is_indexed: bool | None = None
-    """Whether it leads an index. None in a file, a view or a query."""
+    """This says whether it is the first column of an index. None in a file, view or query."""
     type_code: object = None
 
     @property
@@ -48,59 +53,65 @@ class Column:
 
 
 class Order(NamedTuple):
-    """A time column as it is stored, so that an index or a file's statistics can filter on it."""
+    """An order is a time column as it is stored, with a way to convert a time to that form.
+
+    An index or a file's statistics can filter on the column in that form.
+    """
 
     sql: Sql
     value_at: Callable[[float], object]
     slack: int
-    """By how many seconds a comparison may be off."""
+    """This is the number of seconds by which a comparison may be off."""
 
 
 class Dialect(ABC):
-    """One instance serves one pass over one model. No expression may raise on a bad value."""
+    """A dialect connects to one kind of database and builds SQL expressions for it.
+
+    One instance serves one pass over one model. No expression may raise on a bad value.
+    """
 
     connections: ClassVar[int] = 2
-    """How many recounts run at once."""
+    """This many recounts run at once."""
     batch_rows: ClassVar[int] = 4_000_000
-    """The predictions in a recount that must scan whole tables."""
+    """This many predictions go in one recount, where it must scan whole tables."""
     create_index: ClassVar[str] = "CREATE INDEX"
     errors: tuple[type[Exception], ...] = ()
-    """What the driver raises besides the errors of the DB-API."""
+    """These are the exceptions that the driver raises besides those of the DB-API."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[sa.Connection]:
-        """A read-only connection."""
+        """Opens a read-only connection."""
 
     @abstractmethod
     def begin(self, connection: sa.Connection) -> None:
-        """Prepare for one statement: start its time limit, and read times in UTC."""
+        """Prepares for one statement: starts its time limit, and has times read in UTC."""
 
     @abstractmethod
     def kind(self, type_code: object) -> Kind:
-        """The kind of a column, from the driver's description of it."""
+        """Gives the kind of a column, from the driver's description of it."""
 
     @abstractmethod
     def text(self, column: Column) -> Sql:
-        """A value as text that compares exactly, with 7.0 as "7"."""
+        """Reads a value as text that compares exactly, with 7.0 as "7"."""
 
     @abstractmethod
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
-        """A value as a double, or NULL. It may be NaN or infinite."""
+        """Reads a value as a double, or NULL. It may be NaN or infinite."""
 
     @abstractmethod
     def instant(self, column: Column, table: Table) -> Sql:
-        """A time as fractional seconds since the epoch, or NULL."""
+        """Reads a time as fractional seconds since the epoch, or NULL."""
 
     @abstractmethod
     def order(self, column: Column, table: Table) -> Order | None:
-        """None where the stored form does not sort by time."""
+        """Says how to filter on a time column as stored, or None if that does not sort by time."""
 
     @abstractmethod
     def checksum(self, columns: list[Column]) -> Sql:
-        """A hash of a row, small enough to add up."""
+        """Gives a hash of a row's `columns` that is small enough to add up."""
 
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         if table.query:
@@ -112,7 +123,7 @@ class Dialect(ABC):
         return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
 
     def tables(self, connection: sa.Connection) -> list[str]:
-        """Tables and views, as the config would name them."""
+        """Lists the tables and views, as the config would name them."""
         inspector = sa.inspect(connection)
         return sorted({*inspector.get_table_names(), *inspector.get_view_names()})
 
@@ -127,26 +138,26 @@ class Dialect(ABC):
         ]
 
     def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
-        """The columns that lead an index. None for what can have none, such as a view."""
+        """Names the first column of each index. Gives None for what can have none, like a view."""
         return None
 
     def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
-        """A filter that passes at least the times in [start, end)."""
+        """Gives a filter that passes at least the times in [start, end)."""
         if not (order := self.order(column, table)):
             return sa.true()
         first, last = order.value_at(start - order.slack), order.value_at(end + order.slack)
         return (order.sql >= first) & (order.sql < last)
 
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
-        """Two id columns, in forms that are equal just when the ids are."""
+        """Gives two id columns in forms that are equal exactly when the ids are."""
         return (a.sql, b.sql) if self.are_alike(a, b) else (self.text(a), self.text(b))
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        """Whether equal ids are equal as they are stored, so that an index can find them."""
+        """Tells whether equal ids are equal as they are stored, so that an index can find them."""
         return a.kind is b.kind and a.kind in (Kind.TEXT, Kind.INTEGER, Kind.UUID)
 
     def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
-        """`key IN wanted`, in a form that uses any index, and is never quadratic."""
+        """Writes `key IN wanted` in a form that uses any index, and is never quadratic."""
         return (sa.tuple_(*key) if key[1:] else key[0]).in_(wanted)
 
     def index_prefix(self, column: Column) -> str:
@@ -163,15 +174,15 @@ class Dialect(ABC):
         return sa.func.length(sa.func.trim(self.text(column))) == len("2000-01-01")
 
     def whole(self, number: Sql) -> Sql:
-        """The whole part of a number that is not negative. CAST alone would round."""
+        """Gives the whole part of a number that is not negative. CAST alone would round."""
         return sa.cast(sa.func.floor(number), sa.BigInteger)
 
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
-        """With NULL as the least."""
+        """Gives an ORDER BY term in which NULL is the least value."""
         return value.desc().nulls_last() if descending else value.asc().nulls_first()
 
     def spread(self, integers: Sql) -> Select:
-        """How many rows and distinct values there are; the least value and the greatest."""
+        """Selects the number of rows and of distinct values, the least value and the greatest."""
         distinct = sa.func.count(integers.distinct())
         return sa.select(sa.func.count(), distinct, sa.func.min(integers), sa.func.max(integers))
 
@@ -179,14 +190,14 @@ class Dialect(ABC):
         return select.limit(rows)
 
     def once(self, select: Select) -> sa.Subquery:
-        """A subquery whose columns are costly enough to be worth computing only once."""
+        """Makes a subquery whose columns are computed only once, for those that are costly."""
         return select.subquery()
 
     def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
         return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
 
     def explain(self, error: str) -> str:
-        """The driver's message, in the user's terms."""
+        """Rewords the driver's error message in the user's terms."""
         return error
 
 

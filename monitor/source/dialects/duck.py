@@ -1,4 +1,4 @@
-"""DuckDB: its own database files, and CSV and Parquet files."""
+"""This is the dialect for DuckDB's own database files, and for CSV and Parquet files."""
 
 import glob
 import re
@@ -149,7 +149,7 @@ class DuckDB(Typed):
         return super().are_alike(a, b) and not (self._ids_may_be_text and a.kind is Kind.TEXT)
 
     def spread(self, integers: Sql) -> Select:
-        """A bit for each value is three times as fast as count(DISTINCT)."""
+        """Counts distinct values with a bit for each, three times as fast as count(DISTINCT)."""
         one = sa.literal_column("1::UBIGINT", sa.BigInteger)
         bit = one.op("<<")(sa.func.cast_to_type(integers.op("&")(63), one))
         ends = sa.func.min(integers).label("low"), sa.func.max(integers).label("high")
@@ -159,7 +159,7 @@ class DuckDB(Typed):
         return sa.select(sa.func.sum(n), distinct, sa.func.min(low), sa.func.max(high))
 
     def at_most(self, select: Select, rows: int) -> Select:
-        """The groups are in our memory already, and a LIMIT would slow the query by half."""
+        """Adds no LIMIT: the groups are in our memory already, and it slows the query by half."""
         return select
 
     def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:

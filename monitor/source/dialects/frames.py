@@ -1,4 +1,4 @@
-"""Two pandas DataFrames as a source. DuckDB counts them, as it does files."""
+"""This dialect makes two pandas DataFrames a source. DuckDB counts them, as it does files."""
 
 import pandas as pd
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from monitor.source.dialects.duck import DuckDB
 
 
 class Frames(DuckDB):
-    """The model's tables must be named `predictions` and `labels`."""
+    """This dialect reads DataFrames. The tables must be named `predictions` and `labels`."""
 
     def __init__(self, model: Model, predictions: pd.DataFrame, labels: pd.DataFrame) -> None:
         super().__init__(model)
@@ -49,7 +49,7 @@ def _readable(name: str, frame: object, table: Table) -> pd.DataFrame:
 
 
 def _plain(values: pd.Series) -> pd.Series:
-    """Numbers, booleans and times stay as they are. Anything else is read as text, as in a CSV."""
+    """Converts a column to text, as in a CSV, unless it holds numbers, booleans or times."""
     if values.dtype == object or isinstance(values.dtype, pd.CategoricalDtype):
         values = pd.Series(pd.array(values.to_numpy(object)))
     return values if values.dtype.kind in "biufM" else values.astype("string")

@@ -1,4 +1,4 @@
-"""MySQL and MariaDB."""
+"""This is the dialect for MySQL and MariaDB."""
 
 import math
 from collections.abc import Iterator
@@ -52,7 +52,7 @@ class MySQL(PlainTimes):
             yield connection
 
     def begin(self, connection: sa.Connection) -> None:
-        """The session has all that it needs."""
+        """Does nothing, because `connect` sets the time limit and the zone for the session."""
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_CODE.get(type_code, Kind.OTHER)
@@ -76,7 +76,7 @@ class MySQL(PlainTimes):
         return set(filter(None, found)) if found and table.table else None
 
     def text(self, column: Column) -> Sql:
-        """In a binary collation: the default one takes 'a' and 'A' to be the same."""
+        """Reads a value as text in a binary collation. The default one takes 'a' to equal 'A'."""
         value = column.sql
         if column.kind is Kind.INTEGER:
             value = value + sa.literal_column("0")  # a BIT is otherwise a byte
@@ -109,7 +109,7 @@ class MySQL(PlainTimes):
         return sa.cast(digits, sa.BigInteger)
 
     def index_prefix(self, column: Column) -> str:
-        """A TEXT column cannot be indexed whole."""
+        """Gives the prefix length to index for a TEXT column, which cannot be indexed whole."""
         return "(64)" if column.type_code in _BLOBS else ""
 
     def without_leading_zeros(self, text: Sql) -> Sql:

@@ -1,4 +1,7 @@
-"""Times for MySQL and Trino, which parse alike and cannot be relied on to know zones or offsets."""
+"""This module reads times for MySQL and Trino.
+
+The two parse times alike, and cannot be relied on to know zones or offsets.
+"""
 
 from abc import abstractmethod
 from zoneinfo import ZoneInfo
@@ -11,24 +14,25 @@ from monitor.source.dialects.typed import Typed
 
 _FIELDS = {"%M": "%i", "%B": "%M", "%I": "%h", "%S": "%s", "%z": ""}
 _PATTERN_OFFSET = r"(Z|[+-]\d\d:?\d\d)$"
+_MINUTES_PER_HHMM = 0.6  # an hour is 100 in an offset such as +0100, and 60 in minutes
 
 
 class PlainTimes(Typed):
     @abstractmethod
     def _offset_at(self, wall: Sql, zone: ZoneInfo) -> Sql:
-        """The zone's offset at a wall time, both in seconds."""
+        """Gives the zone's UTC offset at a wall time. Both are in seconds."""
 
     @abstractmethod
     def _timestamp(self, text: Sql) -> Sql:
-        """From `2000-01-31`, with or without ` 23:59` and seconds."""
+        """Reads `2000-01-31`, with or without ` 23:59` and seconds, as a timestamp."""
 
     @abstractmethod
     def _scan(self, text: Sql, template: str) -> Sql:
-        """By MySQL's directives; NULL if it is no time."""
+        """Reads text by a template of MySQL's date directives; NULL if it is no time."""
 
     @abstractmethod
     def _find(self, text: Sql, pattern: str) -> Sql:
-        """The first match; NULL or empty if there is none."""
+        """Gives the first match of a regular expression; NULL or empty if there is none."""
 
     @abstractmethod
     def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql: ...
@@ -55,4 +59,6 @@ class PlainTimes(Typed):
         digits = sa.func.rpad(sa.func.replace(sa.func.nullif(offset, ""), ":", ""), 5, "0")
         hhmm = sa.func.coalesce(sa.cast(digits, sa.BigInteger), 0, type_=sa.BigInteger)
         minutes = hhmm % 100
-        return self._less_minutes(wall, sa.cast((hhmm - minutes) * 0.6, sa.BigInteger) + minutes)
+        return self._less_minutes(
+            wall, sa.cast((hhmm - minutes) * _MINUTES_PER_HHMM, sa.BigInteger) + minutes
+        )

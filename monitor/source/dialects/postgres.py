@@ -1,4 +1,4 @@
-"""PostgreSQL."""
+"""This is the dialect for PostgreSQL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,7 @@
-"""SQLite. Its columns have no fixed type and it has no time zones, so Python reads the values."""
+"""This is the dialect for SQLite.
+
+Its columns have no fixed type and it has no time zones, so Python reads the values.
+"""
 
 import marshal
 import re
@@ -36,7 +39,7 @@ UNION SELECT name FROM pragma_table_info(:name) WHERE pk = 1
 
 
 class SQLite(Dialect):
-    connections = 1  # they would only take turns in Python
+    connections = 1  # more would only wait for each other in Python
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -123,7 +126,10 @@ class SQLite(Dialect):
         return super().keys(a, b)
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        """Under these two affinities, 7, 7.0 and '7' are stored in one way."""
+        """Tells whether both columns have INTEGER affinity, or both have TEXT affinity.
+
+        Under each of these, 7, 7.0 and '7' are stored in one way.
+        """
         return a.declared == b.declared and a.declared in ("INTEGER", "TEXT")
 
     def checksum(self, columns: list[Column]) -> Sql:
@@ -138,7 +144,7 @@ class SQLite(Dialect):
 
 
 def _undecoded(value: Sql) -> Sql:
-    """The driver refuses to hand a function text that is not UTF-8."""
+    """Casts text to bytes, as the driver refuses to hand a function text that is not UTF-8."""
     return sa.case((sa.func.typeof(value) == "text", sa.cast(value, sa.LargeBinary)), else_=value)
 
 
@@ -162,7 +168,7 @@ def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], floa
     pattern, in_utc = table.time_format, table.timezone.key == "UTC"
 
     def parse(value: object) -> tuple[datetime, bool]:
-        """The time as written, and whether it is a bare date."""
+        """Gives the time as written, and whether it is a bare date."""
         if pattern:
             return datetime.strptime(str(value).strip(), pattern), is_date_pattern(pattern)  # noqa: DTZ007
         if not (isinstance(value, str) and _STARTS_WITH_DATE(value)):

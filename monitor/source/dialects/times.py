@@ -1,4 +1,4 @@
-"""The shapes of times written as text, and the offsets of zones, for dialects to build SQL from."""
+"""This module has regular expressions for times, and zones' offsets, for dialects' SQL."""
 
 import re
 from bisect import bisect
@@ -39,20 +39,21 @@ _LAST_OFFSET_CHANGE = 100 * 365 * DAY
 
 
 def parts(pattern: str) -> list[str]:
-    """A strptime pattern's directives, and the text between them."""
+    """Splits a strptime pattern into its directives and the text between them."""
     return re.findall("%.|[^%]+", pattern)
 
 
 def shape(pattern: str) -> str:
-    """A regular expression, with no capturing group, for the text that a pattern can read."""
+    """Gives a regular expression, with no capturing group, for the text that a pattern can read."""
     return "".join(f"(?:{_SHAPES.get(part) or re.escape(part)})" for part in parts(pattern))
 
 
 @cache
 def offsets(zone: ZoneInfo) -> tuple[list[int], list[int]]:
-    """The wall times, as seconds, at which the offset changes; and the offsets before and after.
+    """Lists the wall times at which a zone's UTC offset changes, and the offsets, in seconds.
 
-    A wall time that is skipped or comes twice gets its later reading.
+    Offset `i` applies before wall time `i`, and offset `i + 1` from it on. A wall time that is
+    skipped or comes twice gets its later reading.
     """
 
     def at(instant: int) -> int:

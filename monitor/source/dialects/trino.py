@@ -1,4 +1,4 @@
-"""Trino. It has no read-only session, so only the server's grants can ensure that."""
+"""This is the dialect for Trino. It has no read-only session, so only grants can prevent writes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,7 +51,7 @@ class Trino(PlainTimes):
             yield connection
 
     def begin(self, connection: sa.Connection) -> None:
-        """The session has all that it needs."""
+        """Does nothing, because `connect` sets the time limit and the zone for the session."""
 
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         if not table.table:

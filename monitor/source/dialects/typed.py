@@ -1,4 +1,4 @@
-"""What the dialects with typed columns and regular expressions share."""
+"""This is the base of the dialects that have typed columns and regular expressions."""
 
 from abc import abstractmethod
 from datetime import UTC, datetime
@@ -21,15 +21,15 @@ _TIMES = (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT)
 class Typed(Dialect):
     @abstractmethod
     def _parse_number(self, text: Sql) -> Sql:
-        """Text as a double; NULL if it is no number."""
+        """Reads text as a double, or NULL if it is no number."""
 
     @abstractmethod
     def _parse_iso(self, text: Sql) -> Sql:
-        """Well-formed ISO 8601 text as a time, in UTC if it names no zone."""
+        """Reads well-formed ISO 8601 text as a time, in UTC if it names no zone."""
 
     @abstractmethod
     def _parse(self, text: Sql, pattern: str) -> Sql:
-        """Text as a time, in UTC if the pattern has no zone; NULL if it does not fit."""
+        """Reads text by a strptime pattern, in UTC if that has no zone; NULL if it does not fit."""
 
     def matches(self, text: Sql, pattern: str) -> Sql:
         return text.bool_op("~")(pattern)
