@@ -1,4 +1,4 @@
-"""The YAML file, as frozen objects."""
+"""This package reads the YAML config into frozen objects."""
 
 from monitor.config.load import load
 from monitor.config.model import Labels, Model, Predictions, Table

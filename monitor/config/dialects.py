@@ -1,22 +1,22 @@
-"""The kinds of database that can be a source. To add one, write its class and list it here."""
+"""This module lists the databases that can be a source. To add one, write its class and list it."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class DialectSpec:
-    """Everything that the config, its messages and the source need to know of one database."""
+    """This is all that the config, its messages and the source need to know of one database."""
 
     schemes: tuple[str, ...]
-    """How a URL may start. The first is SQLAlchemy's own name for the database."""
+    """These are the ways a URL may start. The first is SQLAlchemy's name for the database."""
     implementation: str
-    """The subclass of Dialect, as `module:class` within monitor.source.dialects."""
+    """This names the subclass of Dialect, as `module:class` within monitor.source.dialects."""
     driver: str | None = None
-    """The driver for a URL that names none, if there are several."""
+    """This is the driver for a URL that names none, if there are several."""
     extra: str | None = None
-    """The optional dependency of Afterscore that installs the driver."""
+    """This is the optional dependency of Afterscore that installs the driver."""
     suffixes: tuple[str, ...] = ()
-    """How the file's name usually ends, for a database that is one file."""
+    """These are the usual endings of the file's name, for a database that is one file."""
 
     @property
     def default_scheme(self) -> str:
@@ -24,7 +24,7 @@ class DialectSpec:
 
 
 DUCKDB = DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",))
-"""This one also reads CSV and Parquet files."""
+"""DuckDB reads CSV and Parquet files as well as its own databases."""
 
 _SPECS = (
     DialectSpec(

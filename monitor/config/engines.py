@@ -1,4 +1,4 @@
-"""Reaching a database server, and saying what went wrong without giving away its password."""
+"""This module connects to database servers, and describes errors without revealing passwords."""
 
 import re
 import socket
@@ -27,12 +27,12 @@ _LIBPQ_DEFAULTS = {
 
 
 def with_grace(timeout: float) -> float:
-    """How long to wait for a server that was told to give up after `timeout`."""
+    """Gives the seconds to wait for a server that was told to give up after `timeout`."""
     return timeout + min(timeout, 5)
 
 
 def server_engine(url: sa.URL, **connect_args: object) -> sa.Engine:
-    """An engine that keeps no idle connections, so none can go stale between passes."""
+    """Creates an engine that keeps no idle connections, so none can go stale between passes."""
     try:
         return sa.create_engine(
             url, connect_args=connect_args, poolclass=sa.NullPool, hide_parameters=True
@@ -64,7 +64,10 @@ def _connect_impatiently(seconds: float, _: Any, __: Any, args: Any, options: An
 
 @cache
 def _impatient_connection() -> Any:
-    """A frozen server enforces no timeout, and its kernel still answers keepalives."""
+    """Gives a psycopg connection class that hangs up when the server is silent for too long.
+
+    A frozen server enforces no timeout, and its kernel still answers keepalives.
+    """
     import psycopg
 
     class Impatient(psycopg.Connection[Any]):
@@ -95,7 +98,7 @@ def _impatient_connection() -> Any:
 
 
 def describe(error: BaseException, url: sa.URL | None) -> str:
-    """The driver's own message on one line, without our SQL and without the URL's secrets."""
+    """Gives the driver's own message on one line, without our SQL and without the URL's secrets."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     message = str(cause).partition("\nLINE ")[0]
     # Masking a password that is also the user's name would be what gives it away.

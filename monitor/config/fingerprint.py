@@ -1,4 +1,4 @@
-"""The settings that decide what a day's counts mean.
+"""A fingerprint records the settings that decide what a day's counts mean.
 
 Maturity, the `unlabelled` rule and costs are not among them: those apply on reading.
 """
@@ -28,8 +28,10 @@ _Thresholds = tuple[tuple[float | None, float], ...]
 
 @dataclass(frozen=True)
 class Fingerprint:
+    """A fingerprint is the record of the settings under which one day was counted."""
+
     text: str
-    """Canonical JSON. It leaves out the source's URL and a query's text, which may hold secrets."""
+    """This is canonical JSON, without the source's URL or a query's text: they may hold secrets."""
 
     @cached_property
     def digest(self) -> str:
@@ -37,7 +39,7 @@ class Fingerprint:
 
     @cached_property
     def calendar(self) -> dict[str, str | None]:
-        """The settings that decide which day a prediction falls in."""
+        """Gives the settings that decide which day a prediction falls in."""
         return dict(json.loads(self.text)["calendar"])
 
     @cached_property
@@ -46,7 +48,7 @@ class Fingerprint:
 
     @cached_property
     def scoring(self) -> dict[str, Any]:
-        """The settings that decide what a score is."""
+        """Gives the settings that decide what a score is."""
         predictions = json.loads(self.text)["predictions"]
         return {name: predictions[name] for name in ("scores", "score_kind")}
 
@@ -56,7 +58,10 @@ def scoring_of(model: Model) -> dict[str, Any]:
 
 
 def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
-    """Days differ only in their thresholds, so most share one text."""
+    """Gives a function from a day to its fingerprint under the model's config.
+
+    Days differ only in their thresholds, so most share one text.
+    """
     document, thresholds = _document(model), model.thresholds
 
     @cache
@@ -71,7 +76,7 @@ def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
 
 
 def reading_digest(model: Model) -> str:
-    """Changes with any setting but the thresholds."""
+    """Gives a hash of every setting in a fingerprint but the thresholds."""
     return _digest(_encode(_document(model)))
 
 
@@ -116,7 +121,10 @@ def _document(model: Model) -> dict[str, Any]:
 
 
 def _during(day: date, zone: ZoneInfo, thresholds: list[tuple[float, float]]) -> _Thresholds:
-    """Only these, so that recording a new threshold leaves earlier days as they are."""
+    """Gives the thresholds in force during a day, each with its start if that is within the day.
+
+    Others are left out, so that recording a new threshold leaves earlier days as they are.
+    """
     start, end = day_start(day, zone), day_end(day, zone)
     ends = [*(since for since, _ in thresholds[1:]), math.inf]
     return tuple(

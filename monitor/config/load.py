@@ -1,4 +1,4 @@
-"""From a file on disk to a Config, or to a message that lists everything wrong with it."""
+"""This module reads a file into a Config, or raises an error that lists all that is wrong in it."""
 
 import os
 import re
@@ -58,7 +58,10 @@ def model_for_frames(keys: Mapping[str, object]) -> Model:
 
 
 def describe_errors(invalid: ValidationError) -> list[str]:
-    """Each with its key. A misspelt key is not also reported as missing."""
+    """Gives a line for each validation error, starting with its key.
+
+    A misspelt key is not also reported as missing.
+    """
     errors = invalid.errors()
     lines = [f"{_dotted(e['loc'])}: {line}" for e in errors for line in _describe(e).splitlines()]
     misspelt = (re.match(r"(.*?)[^.]*: unknown key; did you mean '(\w+)'", line) for line in lines)
@@ -82,7 +85,7 @@ def _read(path: Path) -> object:
 
 
 def _expand(node: object, key: tuple[object, ...], problems: list[str]) -> object:
-    """Replace ${NAME} in every value. This follows parsing, so a variable cannot add keys."""
+    """Replaces ${NAME} in every value. This follows parsing, so a variable cannot add keys."""
 
     def lookup(match: re.Match[str]) -> str:
         escaped, name = match.groups()

@@ -1,4 +1,4 @@
-"""A model's keys, and the rules that tie them together."""
+"""This module defines a model's config keys, and the checks that tie them together."""
 
 from datetime import date
 from typing import Annotated, ClassVar, Literal
@@ -34,7 +34,7 @@ UTC = ZoneInfo("UTC")
 
 
 class Table(Section):
-    """What predictions and labels have in common: where rows are, and how to read their times."""
+    """These are the keys that predictions and labels share: where rows are, and how times read."""
 
     column_keys: ClassVar[list[str]]
 
@@ -64,6 +64,8 @@ class Table(Section):
 
 
 class Predictions(Table):
+    """These keys say where a model's predictions are, and what each column holds."""
+
     column_keys = ["id", "time", "score", "scores", "predicted", "model_version", "segments"]
 
     time: Name
@@ -78,12 +80,12 @@ class Predictions(Table):
 
     @property
     def segments(self) -> tuple[str, ...]:
-        """A multilabel model's tags are counted as one more segment."""
+        """Lists the segment columns. A multilabel model's tag column is one of them."""
         return tuple(dict.fromkeys(filter(None, (self.tag, *self.listed_segments))))
 
     @property
     def top_score(self) -> float | None:
-        """The score that means certainty. Raw scores have none."""
+        """Gives the score that means certainty, or None for raw scores."""
         return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
 
     def _rule_can_decide(self) -> None:
@@ -98,6 +100,8 @@ class Predictions(Table):
 
 
 class Labels(Table):
+    """These keys say where a model's labels are, how late they come, and what no label means."""
+
     column_keys = ["id", "time", "label", "sequence"]
 
     label: Name | None = None
@@ -137,6 +141,8 @@ class ReferencePeriod(Section):
 
 
 class Model(Section):
+    """This is the config of one monitored classifier."""
+
     name: str = ""
     timezone: Zone = UTC
     source: Url | None = None
@@ -155,7 +161,7 @@ class Model(Section):
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The classes in matrix order. Of two, the positive one is last."""
+        """Lists the classes in the order of the confusion matrix. Of two, the positive is last."""
         names = self.listed_classes or ("negative", "positive")
         return tuple(sorted(names, key=lambda name: name == self.listed_positive))
 
@@ -165,11 +171,12 @@ class Model(Section):
 
     @property
     def watched_classes(self) -> tuple[str, ...]:
+        """Lists the classes that the detectors watch: the positive one of two, or else all."""
         return self.classes[1:] if self.binary else self.classes
 
     @property
     def scored_classes(self) -> dict[str, str]:
-        """The column that scores each class."""
+        """Maps each class that has a score to the column that holds it."""
         if self.predictions.score:
             return {self.classes[-1]: self.predictions.score}
         scores = self.predictions.scores
@@ -177,7 +184,7 @@ class Model(Section):
 
     @property
     def thresholds(self) -> list[tuple[float, float]]:
-        """Each threshold with the instant it took effect. The first applies to all before it."""
+        """Lists (the time it took effect, the threshold). The first applies from minus infinity."""
         if not self.threshold:
             return [(-float("inf"), (self.predictions.top_score or 1) / 2)]
         first, *later = self.threshold
@@ -210,6 +217,7 @@ class Model(Section):
         return AlertPolicy({c: t for c, t in targets.items() if t}, period, self.shadow_versions)
 
     def policy_for(self, version: str | None) -> LabelPolicy:
+        """Gives the label policy for a model version, which differs for a shadow version."""
         return (
             self.label_policy.for_shadow() if version in self.shadow_versions else self.label_policy
         )

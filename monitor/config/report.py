@@ -1,4 +1,4 @@
-"""When the weekly report is made, and where it goes."""
+"""These config keys say when the weekly report is made, and where it goes."""
 
 import re
 from datetime import time

@@ -1,4 +1,4 @@
-"""The top level of the config."""
+"""This module defines the top level of the config."""
 
 from typing import Annotated, Any, Self
 
@@ -13,6 +13,8 @@ from monitor.errors import UsageError, suggest
 
 
 class Links(Section):
+    """These are the addresses that alerts and delivered reports link to."""
+
     dashboard: str = "http://localhost:3000/d/afterscore"
     runbooks: str = "docs/runbooks"
     reports: str | None = None

@@ -1,4 +1,4 @@
-"""What every part of the config has in common."""
+"""This module has the base class and the checks that every part of the config shares."""
 
 from typing import Self
 
@@ -9,11 +9,16 @@ from monitor.errors import suggest
 
 
 class Section(BaseModel):
+    """A section is a frozen part of the config that refuses unknown keys."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     @model_validator(mode="after")
     def _keeps_every_rule(self) -> Self:
-        """Rules are the methods named `_rule_...`. A validator for each would stop at the first."""
+        """Runs every method named `_rule_...`, and reports all their failures together.
+
+        With a pydantic validator for each, validation would stop at the first.
+        """
         broken = []
         for name in dir(type(self)):
             if name.startswith("_rule_"):

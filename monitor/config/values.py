@@ -1,4 +1,4 @@
-"""The kinds of value that the config holds, and how each is read."""
+"""This module defines the kinds of value that the config holds, and how each is read."""
 
 import re
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ def _zone(value: object) -> ZoneInfo:
 
 
 def as_text(value: object) -> object:
-    """YAML reads 1 and true as a number and a boolean; as names they are text."""
+    """Turns a number or a boolean into text, as YAML reads the names 1 and true as those types."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
