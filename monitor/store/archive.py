@@ -1,4 +1,4 @@
-"""The weekly reports that have been made, and where each has been sent."""
+"""The archive keeps the weekly reports that have been made, and where each has been sent."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,13 +12,16 @@ from monitor.store.tables import reports
 
 @dataclass(frozen=True)
 class Archive:
-    """Sees the reports on any of `models`, as configs with other models may share the store."""
+    """An archive reads and writes the stored reports that cover any of `models`.
+
+    It lists no others, as configs with other models may share the store.
+    """
 
     connection: sa.Connection
     models: Collection[str]
 
     def editions(self) -> list[Edition]:
-        """Oldest first."""
+        """Lists the editions, by week and then by when they were made, oldest first."""
         select = sa.select(*(reports.c[name] for name in codecs.EDITION_COLUMNS))
         with self.connection.begin():
             rows = self.connection.execute(select.order_by("week", "made_at")).mappings().all()
@@ -30,7 +33,7 @@ class Archive:
             return codecs.decode_contents(self.connection.execute(select).mappings().one())
 
     def add(self, edition: Edition, contents: Contents) -> None:
-        """It replaces a copy that was made by hand from the same passes."""
+        """Stores an edition, replacing any unscheduled one of that week from the same passes."""
         same = (edition.week, edition.as_of, False)
         copies = [e.id for e in self.editions() if (e.week, e.as_of, e.scheduled) == same]
         with self.connection.begin():

@@ -1,4 +1,4 @@
-"""How each record is written to the store, and read back.
+"""This module says how each record is written to the store, and read back.
 
 The quoted names in this module are the store's format, so Python's own names are free to change. A
 JSON record carries the `version` of its shape. To change a shape, raise the version that `encode_*`
@@ -21,6 +21,7 @@ Row = Mapping[Any, Any]
 
 
 def check_version(what: str, found: int, newest: int) -> None:
+    """Raises an error if a stored record's version is newer than this release can read."""
     if found > newest:
         raise AfterscoreError(
             f"the store has {what} of version {found}, from a newer release; upgrade Afterscore"
@@ -34,7 +35,7 @@ def _version(what: str, record: Row, newest: int) -> int:
 
 
 class _Fields:
-    """The plain fields of a record, each with its name in the store and its attribute in Python.
+    """This maps the stored name of each plain field of a record to its attribute in Python.
 
     `same` lists those whose two names are equal. A renamed attribute moves from there to a keyword.
     """
@@ -191,17 +192,21 @@ def encode_scan(scan: ChangeScan) -> Json:
     return _SCAN.encode(scan) | {
         "version": 1,
         "days": {str(day): _SCANNED_DAY.encode(seen) for day, seen in scan.days.items()},
-        "label_slots": {at: _LABEL_BUCKET.encode(slot) for at, slot in scan.label_buckets.items()},
+        "label_slots": {
+            at: _LABEL_BUCKET.encode(bucket) for at, bucket in scan.label_buckets.items()
+        },
     }
 
 
 def decode_scan(record: Row) -> ChangeScan:
     _version("a scan of the source", record, newest=1)
-    days, slots = record["days"].items(), record["label_slots"].items()
+    days, buckets = record["days"].items(), record["label_slots"].items()
     return ChangeScan(
         **_SCAN.decode(record),
         days={date.fromisoformat(d): ScannedDay(**_SCANNED_DAY.decode(seen)) for d, seen in days},
-        label_buckets={int(at): LabelBucket(**_LABEL_BUCKET.decode(slot)) for at, slot in slots},
+        label_buckets={
+            int(at): LabelBucket(**_LABEL_BUCKET.decode(bucket)) for at, bucket in buckets
+        },
     )
 
 

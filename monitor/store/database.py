@@ -1,4 +1,4 @@
-"""Opening the store, and handing out readers and writers."""
+"""This module opens the store, and hands out readers and writers."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -39,7 +39,10 @@ class Store:
 
     @contextmanager
     def writing(self, model: str, wait: float = 0, timeout: float = _PATIENCE) -> Iterator[Writer]:
-        """Raises Busy if another writer still holds the model after `wait` seconds."""
+        """Locks a model and gives its writer.
+
+        Raises Busy if another writer still holds the model after `wait` seconds.
+        """
         with self._connect(timeout) as connection, locked(connection, f"model {model}", wait):
             with connection.begin():
                 migrate.is_current(connection)  # a newer release may have been here since we began
@@ -47,17 +50,24 @@ class Store:
 
     @contextmanager
     def archive(self, models: Collection[str]) -> Iterator[Archive]:
+        """Opens the archive of reports for reading, without a lock."""
         with self._connect(_PATIENCE, writes=False) as connection:
             yield Archive(connection, models)
 
     @contextmanager
     def archiving(self, models: Collection[str], wait: float = 0) -> Iterator[Archive]:
-        """Raises Busy if another process is still making or sending reports after `wait`."""
+        """Locks the archive of reports and opens it for writing.
+
+        Raises Busy if another process is still making or sending reports after `wait` seconds.
+        """
         with self._connect(_PATIENCE) as connection, locked(connection, "the reports", wait):
             yield Archive(connection, models)
 
     def is_current(self, timeout: float = _PATIENCE) -> bool:
-        """Changes nothing. Fails if the store is out of reach, or from a newer release."""
+        """Tells whether the store exists and has this release's format, and changes nothing.
+
+        It fails if the store is out of reach, or from a newer release.
+        """
         if self._file and not self._file.parent.is_dir():
             raise AfterscoreError(f"the store's folder {self._file.parent} does not exist")
         if self._file and not self._file.exists():
@@ -112,7 +122,7 @@ _engine = lru_cache(16)(Store.engine)
 
 
 def open_store(url: sa.URL, timeout: float = _PATIENCE) -> Store:
-    """Creates or upgrades the tables as needed."""
+    """Opens the store, and creates or upgrades its tables as needed."""
     store = Store(url)
     if not store.is_current(timeout):
         store.upgrade()

@@ -1,4 +1,4 @@
-"""Named locks across processes. They die with their holder, so a crash leaves none behind."""
+"""These are named locks across processes. They die with their holder, so a crash leaves none."""
 
 import hashlib
 import logging
@@ -25,6 +25,7 @@ class LockFileError(Exception):
 
 @contextmanager
 def locked(connection: sa.Connection, name: str, wait: float) -> Iterator[None]:
+    """Holds the lock `name`. Raises Busy if another process still has it after `wait` seconds."""
     lock = _file_lock if connection.dialect.name == "sqlite" else _advisory_lock
     acquire, release = lock(connection, name)
     deadline = time.monotonic() + wait
@@ -61,7 +62,10 @@ def _file_lock(connection: sa.Connection, name: str) -> _Lock:
 
 
 def _advisory_lock(connection: sa.Connection, name: str) -> _Lock:
-    """Held by the connection that writes: a writer that has lost its lock cannot write."""
+    """Gives functions that take and release a PostgreSQL advisory lock.
+
+    The connection that writes holds it, so a writer that has lost its lock cannot write.
+    """
     key = sa.func.hashtextextended(sa.func.concat(sa.func.current_schema(), f" {name}"), 0)
 
     def call(function: str) -> bool:

@@ -1,4 +1,4 @@
-"""Bringing a store up to this release's format."""
+"""This module brings a store up to this release's format."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A day's summary as one value, as a pass reads hundreds of thousands of its rows.
+"""This module packs a day's summary into one value, as a pass reads hundreds of thousands of rows.
 
 The rows are fixed-width and little-endian. A text column holds indexes into a JSON list of names.
 Each stored value says which version of the layout it has. Days that the source has purged cannot be
@@ -42,6 +42,7 @@ class Packed(NamedTuple):
 
 
 def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
+    """Packs a frame of the named summary, and yields one value for each day in it."""
     layout = _SHARED + _OWN[summary]
     rows, texts = np.zeros(len(frame), layout), [name for name, kind in layout if kind == _TEXT]
     for name, kind in layout:
@@ -65,7 +66,7 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
 
 
 def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
-    """`days` must be in order."""
+    """Turns the packed days of the named summary into one frame. `days` must be in order."""
     check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
     layout = np.dtype(_SHARED + _OWN[summary])
     rows = np.frombuffer(b"".join(day.rows for day in days), layout)

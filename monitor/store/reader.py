@@ -1,4 +1,4 @@
-"""Reading one model's history."""
+"""This module reads one model's history from the store."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -19,7 +19,7 @@ from monitor.store.records import LastPass, Sample, StoredDay
 
 @dataclass(frozen=True)
 class Reader:
-    """Lives for one transaction, so all that it returns is from one moment."""
+    """A reader reads one model's records in one transaction, so they are all from one moment."""
 
     connection: sa.Connection
     model: str
@@ -57,7 +57,10 @@ class Reader:
         return codecs.decode_scan(json.loads(text)) if text else None
 
     def summary(self, name: str, days: Collection[date] | None = None) -> pd.DataFrame:
-        """One of the `Summaries`. Its `day` and its text columns are categorical."""
+        """Reads one of the `Summaries`, for `days` or for every day.
+
+        Its `day` and its text columns are categorical.
+        """
         counts = tables.counts.c
         select = self._mine(tables.counts, counts.day, counts.layout, counts.names, counts.rows)
         select = select.where(counts.summary == name).order_by(counts.day)

@@ -1,4 +1,4 @@
-"""What the store knows besides counts."""
+"""These are the records that the store keeps besides counts."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -18,19 +18,27 @@ Hold = Literal["retention", "reload"]
 
 @dataclass(frozen=True)
 class StoredDay:
+    """This is the record of one counted day: its totals, its fingerprint and whether it is held."""
+
     day: date
     starts_at: int
     ends_at: int
     matures_from: int
-    """The end of its last hour with predictions, or of the day if it is `dated`."""
+    """Maturity runs from this time: the end of the last hour with predictions.
+
+    If the day is `dated`, which means it has dates with no time, it is the end of the day.
+    """
     dated: bool
     settings: Fingerprint
     revision: str
-    """The source and the settings when we last looked, whether or not the counts were replaced."""
+    """This identifies the state of the source, and the fingerprint, when we last looked.
+
+    It is updated whether or not the counts were replaced.
+    """
     counted_at: float
     predictions: int
     labels: int
-    """Predictions whose label is a known class."""
+    """This counts the predictions whose label is a known class."""
     most_predictions: int
     most_labels: int
     repeats: int
@@ -42,12 +50,12 @@ class StoredDay:
     last_unflagged_label: float | None
     held: Hold | None = None
     held_clock: float | None = None
-    """The label clock when the day was last whole. A held day matures no further."""
+    """This is the label clock when the day was last whole. A held day matures no further."""
 
 
 @dataclass(frozen=True)
 class Cause:
-    """Why some rows are unusable, if that could be told, and how many there were then."""
+    """A cause says why some rows are unusable, if that is known, and how many there were then."""
 
     rows: int
     text: str
@@ -58,7 +66,10 @@ class Cause:
 
 @dataclass(frozen=True)
 class LastPass:
-    """Written only when a pass has finished, so the clock never runs ahead of the counts."""
+    """This is the record of a model's newest finished pass.
+
+    It is written only when a pass has finished, so the label clock never runs ahead of the counts.
+    """
 
     as_of: float
     source_rows: int
@@ -81,7 +92,7 @@ class LastPass:
 
 
 class Sample(NamedTuple):
-    """One series of a snapshot."""
+    """A sample is the value of one Prometheus series in a pass's snapshot of its gauges."""
 
     name: str
     labels: dict[str, str]
@@ -90,18 +101,18 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class ViewRows:
-    """A revision of the rows behind the SQL views."""
+    """This is an update to the rows behind the SQL views."""
 
     signatures: dict[str, int]
-    """By day: changes whenever its figures may have."""
+    """This maps each day to a number that changes whenever the day's figures may have."""
     replaced: dict[str, list[date]]
-    """By period: the first days of those that `rows` replace."""
+    """This maps each kind of period to the first days of the periods that `rows` replace."""
     rows: list[pd.DataFrame]
 
 
 @dataclass(frozen=True)
 class Findings:
-    """What the detectors and gauges make of the counts. Stored as a whole, with the pass."""
+    """Findings are what the detectors and gauges make of the counts, stored whole with the pass."""
 
     alerts: list[Alert]
     acceptances: list[Acceptance]
@@ -112,16 +123,16 @@ class Findings:
 
 WAITING: Final = "not known"
 StatedValue = float | Literal["not known"] | None
-"""A count or a metric as a report gave it. None is a metric that was undefined."""
+"""This is a count or a metric as a report gave it. None is a metric that was undefined."""
 Stated = dict[str, dict[str, StatedValue]]
-"""What a report said of one model: by the ISO date of each Monday, and then by name."""
+"""This is what a report said of one model: by the ISO date of each Monday, and then by name."""
 
 Level = Literal["act", "watch", "unknown", "steady"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """What a weekly report says about one model at its top, and in a mail or a chat message."""
+    """A verdict is what a weekly report says of one model at its top, and in mail or chat."""
 
     model: str
     level: Level
@@ -132,21 +143,25 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Edition:
+    """An edition is one making of a week's report, with the state of its delivery."""
+
     week: date
     made_at: float
     scheduled: bool
     as_of: dict[str, float]
-    """By model: the pass that it was made from, or 0."""
+    """This maps each model to the time of the pass that the report was made from, or to 0."""
     owed: list[str] = field(default_factory=list)
-    """The channels that have yet to take it."""
+    """These are the channels to which the report has yet to be delivered."""
     sent: list[str] = field(default_factory=list)
-    """The mail addresses that have taken it."""
+    """These are the mail addresses to which the report has been delivered."""
     id: str = field(default_factory=lambda: uuid4().hex)
 
 
 @dataclass(frozen=True)
 class Contents:
+    """This is the body of an edition: its figures, its verdicts and its HTML page."""
+
     figures: dict[str, Stated]
-    """By model: what it said of each week, for the next report to restate."""
+    """This maps each model to what was said of each week, for the next report to restate."""
     verdicts: list[Verdict]
     page: str

@@ -1,4 +1,4 @@
-"""The store's tables. Instants are seconds since the epoch; an empty string is "none"."""
+"""These are the store's tables. Instants are seconds since the epoch; an empty string is "none"."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from monitor.metrics.catalogue import METRICS
 
 VERSION_TABLE = "afterscore_version"
 FORMAT = "0002"
-"""The newest migration. They are numbered in order."""
+"""This is the number of the newest migration. Migrations are numbered in order."""
 
 # Named, because SQLite's table rebuilds drop constraints that have no name.
 metadata = sa.MetaData(naming_convention={"pk": "pk_%(table_name)s"})

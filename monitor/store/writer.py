@@ -1,4 +1,4 @@
-"""Writing one model's history. Only the holder of the model's lock has a Writer."""
+"""This module writes one model's history. Only the holder of the model's lock has a Writer."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -30,7 +30,7 @@ class Writer:
     def replace(
         self, days: Collection[date], records: Sequence[StoredDay], summaries: Summaries | None
     ) -> None:
-        """The one write path for counts, in one transaction.
+        """Replaces the records and counts of `days` in one transaction. Nothing else adds counts.
 
         Each of `days` gets its new record and counts, or goes if it has no record. A day whose
         record is held keeps its counts.
@@ -53,13 +53,18 @@ class Writer:
             self._insert(tables.counts, counts)
 
     def note(self, scan: ChangeScan) -> None:
-        """Before any recount, so that a pass which is cut short loses nothing that it has found."""
+        """Stores a change scan in place of the last one.
+
+        Call it before any recount, so that a pass which is cut short loses nothing that it has
+        found.
+        """
         text = json.dumps(codecs.encode_scan(scan))
         with self.connection.begin():
             self._delete(tables.scans)
             self._insert(tables.scans, [{"census": text}])
 
     def finish(self, last_pass: LastPass, findings: Findings) -> None:
+        """Stores the record of a finished pass and its findings, in one transaction."""
         row = codecs.encode_pass(last_pass) | {
             "statuses": [codecs.encode_status(status) for status in findings.statuses],
             "snapshot": [codecs.encode_sample(sample) for sample in findings.snapshot],
@@ -82,7 +87,7 @@ class Writer:
                 self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
 
     def forget(self) -> None:
-        """Everything of the model but its reports. Only the demo, for its own model, does this."""
+        """Deletes everything of the model but its reports. Only the demo does, to its own model."""
         with self.connection.begin():
             for table in tables.metadata.sorted_tables:
                 if "model" in table.c:
@@ -97,7 +102,7 @@ class Writer:
 
 
 def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """With NULL for NaN, and for the figures that the frame does not have."""
+    """Turns a frame into rows of the figures table, with NULL for NaN and for absent columns."""
     names = list(frame.columns)
     absent = dict.fromkeys(tables.figures.c.keys()[1:])
     columns = ([x if x == x else None for x in frame[name].tolist()] for name in frame.columns)
