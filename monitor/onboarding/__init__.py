@@ -1,1 +1,1 @@
-"""Writing a first config from a user's tables, and testing a config against them."""
+"""This package writes a first config from a user's tables, and tests a config against them."""

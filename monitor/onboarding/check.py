@@ -1,4 +1,4 @@
-"""Trying a model's config against its source."""
+"""This module tries a model's config against its source."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
@@ -35,6 +35,7 @@ class Finding(NamedTuple):
 def check_model(
     config: Config, model: Model, now: float, progress: ShowProgress
 ) -> Iterator[Finding]:
+    """Looks at a model's tables, runs a trial pass, and yields problems, warnings and notes."""
     try:
         with open_source(model) as source:
             if missing := list(_missing_columns(source)):
@@ -50,7 +51,10 @@ def check_model(
 
 
 def check_store(config: Config) -> Iterator[Finding]:
-    """Only history can show that the source drops rows too soon."""
+    """Yields a problem if the store is unusable, or shows that a source drops rows too soon.
+
+    Only stored history can show that.
+    """
     store = Store(config.store)
     try:
         for model in config.models.values() if store.is_current() else ():
@@ -112,16 +116,16 @@ def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:
 
 
 def _oddities(history: History) -> Iterator[str]:
-    """Possible, but more often the sign of a column in the wrong role."""
+    """Yields warnings of results that are possible, but more often mean a misassigned column."""
     model, scores = history.model, Scores(history)
-    tally = counts_of(history, history.days, outcome="counted")
-    if tally.predictions and not tally.labelled.any():
+    counts = counts_of(history, history.days, outcome="counted")
+    if counts.predictions and not counts.labelled.any():
         yield "no prediction has a label yet, so the settings for labels are untested"
-    for name in model.watched_classes if tally.decided.sum() >= _ENOUGH_ROWS else ():
+    for name in model.watched_classes if counts.decided.sum() >= _ENOUGH_ROWS else ():
         k = model.classes.index(name)
-        flags = tally.matrix(model.label_policy)[:, k]
-        if model.binary and tally.decided[k] in (0, tally.decided.sum()):
-            yield f"{'every' if tally.decided[k] else 'no'} row is flagged; check the decision"
+        flags = counts.matrix(model.label_policy)[:, k]
+        if model.binary and counts.decided[k] in (0, counts.decided.sum()):
+            yield f"{'every' if counts.decided[k] else 'no'} row is flagged; check the decision"
         elif flags.sum() >= _ENOUGH_ROWS and flags[k] in (0, flags.sum()):
             yield f"{'every' if flags[k] else 'no'} {name!r} prediction is right; check the label"
         histogram = scores.histogram(usable_days(scores), name)

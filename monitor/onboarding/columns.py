@@ -1,4 +1,4 @@
-"""Guessing what tables and columns are for, from their names and a sample of their values."""
+"""This module guesses what tables and columns are for, from their names and sampled values."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -26,11 +26,17 @@ PLACEHOLDERS = "pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\\?|in.review"
 
 _MOST_SEGMENT_VALUES = 60
 _MOST_SEGMENTS = 3
+_ROWS_PER_VALUE = 10  # with fewer on average, a column names rows and does not group them
+_NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few placeholders
+_TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
+_UNIQUE_SHARE = 0.9  # distinct values per row, above which a column is unique but for repeats
+_VARIED_SHARE = 0.2  # distinct values per row, up to which a column is a category and no id
 _EPOCH_NAMES = "time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$"
 _EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12), "epoch_micros": (6e14, 4e15)}
 
 
 def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
+    """Gives the first name that matches the earliest pattern with any match, or None."""
     candidates = list(names)
     found = (name for p in patterns for name in candidates if re.search(p, name, re.IGNORECASE))
     return next(found, None)
@@ -42,8 +48,10 @@ def are_yes_and_no(values: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class RowSample:
+    """A row sample is the first rows of a table, from which the roles of columns are guessed."""
+
     rows: pd.DataFrame
-    """As text."""
+    """These are the sampled rows, with every value as text."""
 
     @cached_property
     def values(self) -> dict[str, pd.Series]:
@@ -54,22 +62,28 @@ class RowSample:
 
     @cached_property
     def numbers(self) -> pd.DataFrame:
-        """The columns that are nearly all numbers."""
+        """Gives the columns whose values are nearly all numbers, parsed as numbers."""
         parsed = {
             n: pd.to_numeric(v.str.replace(",", "."), errors="coerce")
             for n, v in self.values.items()
         }
-        return pd.DataFrame({name: x for name, x in parsed.items() if x.notna().mean() > 0.9})
+        return pd.DataFrame(
+            {name: x for name, x in parsed.items() if x.notna().mean() > _NUMERIC_SHARE}
+        )
 
     @cached_property
     def time_formats(self) -> dict[str, str | None]:
-        """The columns that hold times: None for ISO 8601, and "" where only the user can say."""
+        """Maps each column that holds times to its `time_format`.
+
+        That is an epoch unit, None for ISO 8601, or "" where only the user can say.
+        """
         found: dict[str, str | None] = {}
         for name, values in self.values.items():
-            if values.str.match(r"\d{4}-\d\d-\d\d").mean() > 0.5:
+            if values.str.match(r"\d{4}-\d\d-\d\d").mean() > _TIME_SHARE:
                 found[name] = None
             elif (
-                values.str.match(r"\d{1,4}[/.-]\w{1,3}[/.-]\d{1,4}\b|\w+ \w+,? \d{4}").mean() > 0.5
+                values.str.match(r"\d{1,4}[/.-]\w{1,3}[/.-]\d{1,4}\b|\w+ \w+,? \d{4}").mean()
+                > _TIME_SHARE
             ):
                 found[name] = ""
             elif name in self.numbers and best([name], [_EPOCH_NAMES]):
@@ -79,7 +93,11 @@ class RowSample:
         return found
 
     def label_time(self, but: Iterable[str]) -> str | None:
-        """By name; or else the latest, as the others are those of what was labelled."""
+        """Guesses the column that says when a label became known, leaving out those in `but`.
+
+        It goes by name, or else takes the one with the latest time, as the others are times of what
+        was labelled.
+        """
         names = [n for n in (self.time_formats or self._empty(["_at$|time|date"])) if n not in but]
         settled = [name for name in names if not best([name], ["updat|modif|load"])] or names
         newest = max(settled, key=lambda name: max(self.values[name], default=""), default=None)
@@ -91,6 +109,7 @@ class RowSample:
         ]
 
     def few_valued(self, but: Iterable[str | None], most: int) -> list[str]:
+        """Lists the columns with at most `most` distinct values, except times and `but`."""
         taken = {*but, *self.time_formats}
         return [n for n, v in self.values.items() if n not in taken and v.nunique() <= most]
 
@@ -100,13 +119,18 @@ class RowSample:
             whole = name not in self.numbers or (self.numbers[name].dropna() % 1 == 0).all()
             # What is known only afterwards would split the matrix by its own outcome.
             late = best([name], [*LABELS, *DECISIONS, "label|outcome|score"])
-            return bool(whole and 1 < values.nunique() <= len(values) / 10 and not late)
+            return bool(
+                whole and 1 < values.nunique() <= len(values) / _ROWS_PER_VALUE and not late
+            )
 
         found = filter(groups_rows, self.few_valued(but, _MOST_SEGMENT_VALUES))
         return sorted(found, key=lambda name: name in self.numbers)[:_MOST_SEGMENTS]
 
     def class_scores(self, classes: Sequence[str], predicted: str | None) -> dict[str, str]:
-        """A column for each class, if some add up to certainty and can be told apart."""
+        """Guesses the score column of each class.
+
+        It gives nothing unless some columns add up to 1 or 100 and can be matched to the classes.
+        """
         numbers = self.numbers.loc[:, (self.numbers.min() >= 0) & (self.numbers.max() <= 100)]
         every = [str(name) for name in numbers]
         named = [name for name in every if best([name], SCORES)]
@@ -137,8 +161,13 @@ class RowSample:
         return dict(in_order) if len(set(found.values())) == len(classes) else {}
 
 
-def id_columns(made: RowSample, told: RowSample, *, one_table: bool) -> tuple[str, str] | None:
-    """A label table's own `id` is often just its row number, so that is the last resort."""
+def id_columns(
+    predictions: RowSample, labels: RowSample, *, one_table: bool
+) -> tuple[str, str] | None:
+    """Guesses the pair of columns that joins the two tables, or gives None if no pair stands out.
+
+    A label table's own `id` is often just its row number, so that is the last resort.
+    """
 
     def distinct(sample: RowSample, name: str) -> float:
         values = sample.values[name]
@@ -147,18 +176,18 @@ def id_columns(made: RowSample, told: RowSample, *, one_table: bool) -> tuple[st
     def rank(pair: tuple[str, str]) -> tuple[int, ...]:
         mine, theirs = (name.lower() for name in pair)
         named = [bool(re.search("(^|_)(uu)?id$|_key$|_no$|_ref$", name)) for name in (mine, theirs)]
-        unique = distinct(made, pair[0]) > 0.9
+        unique = distinct(predictions, pair[0]) > _UNIQUE_SHARE
         kinds = [
             mine == theirs and (mine != "id" or one_table) and named[0],
             mine == "id" and theirs != "id" and named[1] and "predict" in theirs,
             mine == "id" and theirs != "id" and named[1],
             mine == theirs and (named[0] or unique),
-            all(named) and made.values[pair[0]].isin(told.values[pair[1]]).any(),
+            all(named) and predictions.values[pair[0]].isin(labels.values[pair[1]]).any(),
         ]
-        varied = min(distinct(made, pair[0]), distinct(told, pair[1])) > 0.2
-        if not (varied and any(kinds)) or pair[0] in made.time_formats:
+        varied = min(distinct(predictions, pair[0]), distinct(labels, pair[1])) > _VARIED_SHARE
+        if not (varied and any(kinds)) or pair[0] in predictions.time_formats:
             return ()
         return unique and (theirs != "id" or one_table), -kinds.index(True)
 
-    first, *others = sorted(product(made.values, told.values), key=rank, reverse=True)
+    first, *others = sorted(product(predictions.values, labels.values), key=rank, reverse=True)
     return first if rank(first) and rank(first) not in map(rank, others[:1]) else None

@@ -1,4 +1,4 @@
-"""A config in the making: each key with the evidence for it."""
+"""A draft is a config in the making, which holds each key with the evidence for it."""
 
 import json
 import re
@@ -22,7 +22,7 @@ class DraftSection:
     keys: dict[str, Any] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)
     offers: dict[str, Any] = field(default_factory=dict)
-    """Written as comments."""
+    """These are suggested keys, which are written commented out."""
 
     def set(self, key: str, value: object, comment: str = "") -> None:
         if value or value == 0:
@@ -45,7 +45,7 @@ class Draft:
     name: str
     folder: Path
     source: str | None
-    """The URL as it was given, which may hold a password."""
+    """This is the URL as it was given, which may hold a password."""
     written_source: str | None
     timezone: str
     predictions: DraftSection = field(default_factory=DraftSection)
@@ -53,7 +53,10 @@ class Draft:
     rest: DraftSection = field(default_factory=DraftSection)
 
     def model(self, **stand_ins: dict[str, Any]) -> Model:
-        """`stand_ins` fill in the keys of `predictions` and `labels` that are not chosen yet."""
+        """Validates the draft and gives it as a Model.
+
+        `stand_ins` fill in the keys of `predictions` and `labels` that are not chosen yet.
+        """
         tables = {
             n: stand_ins.get(n, {}) | getattr(self, n).keys for n in ("predictions", "labels")
         }

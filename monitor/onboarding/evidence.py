@@ -1,4 +1,4 @@
-"""What the pattern of labels suggests for maturity, `unlabelled` and `min_precision`."""
+"""This module guesses `maturity`, `unlabelled` and `min_precision` from the pattern of labels."""
 
 import math
 
@@ -12,15 +12,21 @@ from monitor.onboarding.questions import Guess
 _NEARLY_ALL = 0.995
 _ENOUGH_LABELS = 20
 _SHARE_OF_PRECISION = 0.75
+_STEPS = 20  # a suggested min_precision is rounded down to a multiple of 0.05
+_FULLY_LABELLED = 0.99  # with this share of predictions labelled, labels cannot be slow
+_MOSTLY_LABELLED = 0.9  # with this share of unflagged rows labelled, silence is only a gap
 
 
 def maturity(history: History) -> Guess:
-    """That of the slowest kind of label: a few late chargebacks matter more than many reviews."""
+    """Guesses the maturity from the delays of the slowest kind of label.
+
+    A few late chargebacks matter more than many quick reviews.
+    """
     delays, days = history.delays(), history.calendar
     delays = delays[(delays["counted"] >= 0) & (delays["decision"] >= 0)]
     if delays.empty:
-        states = _tally(history, math.inf).states
-        if states["labelled"] and states["labelled"] >= 0.99 * sum(states.values()):
+        states = _confusion_counts(history, math.inf).states
+        if states["labelled"] and states["labelled"] >= _FULLY_LABELLED * sum(states.values()):
             return Guess("1d", "labels have no time, but nearly every prediction has one")
         return Guess(None, "no label has a time to measure it by")
     # Young days have only their quick labels.
@@ -43,41 +49,45 @@ def maturity(history: History) -> Guess:
 
 
 def unlabelled(history: History, seconds: float) -> Guess:
+    """Guesses `labels.unlabelled` from which rows have labels, given a maturity of `seconds`."""
     if not history.model.labels.label:
         return Guess("negative", "the table has no label column, so each of its rows is a positive")
     if not history.model.binary:
         return Guess("sampled", "the only choice for more than two classes")
-    tally = _mature(history, seconds)
-    ((tn, fp), (fn, tp)), (others, flags) = tally.labelled, tally.decided
+    counts = _mature(history, seconds)
+    ((tn, fp), (fn, tp)), (others, flags) = counts.labelled, counts.decided
     evidence = (
         f"{tp + fp:,} of {flags:,} flags have a label, {fp:,} of them negative; "
         f"{tn + fn:,} of {others:,} other rows do, {tn:,} of them negative"
     )
     if not tn + fp + fn + tp:
         return Guess(None, "no prediction has a label yet")
-    if tn > fn or (others and tn + fn >= 0.9 * others):
+    if tn > fn or (others and tn + fn >= _MOSTLY_LABELLED * others):
         return Guess("sampled", evidence)
     return Guess("negative" if tp and not fp else "negative_if_unflagged", evidence)
 
 
 def min_precision(history: History, seconds: float, rule: str) -> Guess:
+    """Suggests a `min_precision` somewhat under the precision so far. `rule` is `unlabelled`."""
     if not history.model.binary:
         return Guess(None, "one number for all classes, or {class: number}")
-    tally = _mature(history, seconds)
-    right = tally.labelled[1, 1]
-    judged = tally.decided[1] if rule == "negative" else tally.labelled[:, 1].sum()
-    floor = math.floor(right / max(judged, 1) * _SHARE_OF_PRECISION * 20) / 20
+    counts = _mature(history, seconds)
+    right = counts.labelled[1, 1]
+    judged = counts.decided[1] if rule == "negative" else counts.labelled[:, 1].sum()
+    floor = math.floor(right / max(judged, 1) * _SHARE_OF_PRECISION * _STEPS) / _STEPS
     if judged < _ENOUGH_LABELS or not floor:
         return Guess(None, "too few flags were right so far to suggest one")
     return Guess(f"{floor:g}", f"precision has been {right / judged:.2f}, over {judged:,} flags")
 
 
 def _mature(history: History, seconds: float) -> ConfusionCounts:
-    """Or all rows, if none is that old."""
-    tally = _tally(history, history.last_pass.as_of - seconds)
-    return tally if tally.labelled.sum() >= _ENOUGH_LABELS else _tally(history, math.inf)
+    """Gives the confusion counts of rows older than `seconds`, or of all if few are labelled."""
+    counts = _confusion_counts(history, history.last_pass.as_of - seconds)
+    return (
+        counts if counts.labelled.sum() >= _ENOUGH_LABELS else _confusion_counts(history, math.inf)
+    )
 
 
-def _tally(history: History, before: float) -> ConfusionCounts:
+def _confusion_counts(history: History, before: float) -> ConfusionCounts:
     rows = history.rows()
     return history.cells(rows[rows["hour"] < before].assign(window=0), "counted").per_window(1)[0]

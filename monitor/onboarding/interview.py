@@ -1,4 +1,4 @@
-"""Filling in a draft: a guess for each key, which a flag or the user may overrule."""
+"""This module fills in a draft with a guess for each key, which a flag or the user may overrule."""
 
 from typing import Any
 
@@ -31,14 +31,18 @@ def fill_in(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
 def _choose_tables(draft: Draft, ask: Ask) -> None:
     names = table_names(draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()}))
     names = [name for name in names if "afterscore_" not in name]
-    made, told = best(names, columns.PREDICTION_TABLES), None
+    predictions_table, labels_table = best(names, columns.PREDICTION_TABLES), None
     if len(names) == 1:
-        made = told = names[0]
-    others = [name for name in names if name != made]
+        predictions_table = labels_table = names[0]
+    others = [name for name in names if name != predictions_table]
     alike = [name for name in others if best([name], columns.LABEL_TABLES)] or others
-    told = told or best(alike, columns.LABEL_TABLES[:1]) or (alike[0] if len(alike) == 1 else None)
+    labels_table = (
+        labels_table
+        or best(alike, columns.LABEL_TABLES[:1])
+        or (alike[0] if len(alike) == 1 else None)
+    )
     among = f"the database has {', '.join(names[:20]) or 'no tables'}"
-    for role, guess in (("predictions", made), ("labels", told)):
+    for role, guess in (("predictions", predictions_table), ("labels", labels_table)):
         getattr(draft, role).set(
             "table", ask(role, f"The table of {role}", Guess(guess, among), True)
         )
@@ -46,13 +50,13 @@ def _choose_tables(draft: Draft, ask: Ask) -> None:
 
 def _choose_columns(draft: Draft, ask: Ask) -> None:
     with open_source(draft.model(**_STAND_INS)) as source:
-        made, told = (
+        predictions, labels = (
             RowSample(diagnose.sample(source, t, _SAMPLE_ROWS))
             for t in (source.predictions, source.labels)
         )
-        if made.rows.empty:
+        if predictions.rows.empty:
             raise UsageError(f"{source.predictions.place} has no rows to look at")
-        Roles(draft, ask, source, made, told).choose()
+        Roles(draft, ask, source, predictions, labels).choose()
 
 
 def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:

@@ -1,4 +1,4 @@
-"""A guess, and the answer that confirms or overrules it."""
+"""This module defines a guess, and reads the answer that confirms or overrules it."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,14 +10,18 @@ class Guess(NamedTuple):
     value: str | None
     evidence: str = ""
     may_be_none: bool = False
-    """An answer is required, but "none" is one."""
+    """If set, "none" is accepted even though an answer is required."""
 
 
 Ask = Callable[[str, str, Guess, bool], str | None]
-"""Given a flag's name, a question, a guess and whether an answer is required."""
+"""This is a function that gets the answer to one question.
+
+It is given a flag's name, the question, a guess and whether an answer is required.
+"""
 
 
 def answered(ask: Ask, flag: str, question: str, guess: Guess) -> tuple[str, str]:
+    """Asks a required question, and gives the answer and the comment to write beside it."""
     answer = str(ask(flag, question, guess, True))
     overruled = guess.value and answer != guess.value
     return answer, f"the guess was {guess.value}: {guess.evidence}" if overruled else guess.evidence

@@ -1,4 +1,4 @@
-"""Giving each column of the two tables its role in a draft."""
+"""This module gives each column of the two tables its role in a draft."""
 
 import re
 from dataclasses import dataclass
@@ -14,19 +14,25 @@ from monitor.source import Source, diagnose
 from monitor.source.classes import YES
 from monitor.source.connection import Relation
 
+_MOST_VERSIONS = 1000  # a pass refuses a day with more
+
 
 @dataclass(frozen=True)
 class Roles:
+    """This guesses which column plays each role, asks the user, and writes it in the draft."""
+
     draft: Draft
     ask: Ask
     source: Source
-    made: RowSample
-    told: RowSample
+    predictions_sample: RowSample
+    labels_sample: RowSample
 
     def choose(self) -> None:
         predictions, labels, source = self.draft.predictions, self.draft.labels, self.source
         one_table = source.predictions.place == source.labels.place
-        pair = columns.id_columns(self.made, self.told, one_table=one_table) or (None, None)
+        pair = columns.id_columns(
+            self.predictions_sample, self.labels_sample, one_table=one_table
+        ) or (None, None)
         ids = self._list("id", "The id of a prediction", source.predictions, pair[0], required=True)
         alike = all(name in source.labels.columns for name in ids) and ids != [pair[0]]
         guess = ",".join(ids) if alike else pair[1]
@@ -36,26 +42,26 @@ class Roles:
         for section, names in ((predictions, ids), (labels, label_ids)):
             section.set("id", names if names[1:] else names[0])
 
-        guess = best(self.made.time_formats, columns.PREDICTION_TIMES)
-        time = self._time(predictions, source.predictions, self.made, guess)
-        guess = self.told.label_time(but=[time] if one_table else [])
-        label_time = self._time(labels, source.labels, self.told, guess)
-        decision = best(self.made.few_valued(ids, MAX_CLASSES), columns.DECISIONS)
+        guess = best(self.predictions_sample.time_formats, columns.PREDICTION_TIMES)
+        time = self._time(predictions, source.predictions, self.predictions_sample, guess)
+        guess = self.labels_sample.label_time(but=[time] if one_table else [])
+        label_time = self._time(labels, source.labels, self.labels_sample, guess)
+        decision = best(self.predictions_sample.few_valued(ids, MAX_CLASSES), columns.DECISIONS)
         truths = self._label(
             [*label_ids, label_time, decision if one_table else None], one_table=one_table
         )
         if one_table and not decision and labels.keys["label"] != "label":
-            decision = best(self.made.values, ["^label$"])
+            decision = best(self.predictions_sample.values, ["^label$"])
         classes, predicted = self._classes(truths, decision)
         used = [*ids, predicted, labels.keys.get("label") if one_table else None]
         used += self._scores(classes, predicted, used)
 
-        guess = best(self.made.few_valued(used, 1000), columns.VERSIONS)
+        guess = best(self.predictions_sample.few_valued(used, _MOST_VERSIONS), columns.VERSIONS)
         [version] = self._list(
             "model-version", "The model's version", source.predictions, guess
         ) or [""]
         predictions.set("model_version", version)
-        guess = ",".join(self.made.segments([*used, version]))
+        guess = ",".join(self.predictions_sample.segments([*used, version]))
         segments = self._list("segments", "Columns to split by", source.predictions, guess)
         predictions.set("segments", segments, "each should have tens of values, not thousands")
 
@@ -77,11 +83,16 @@ class Roles:
         return name
 
     def _label(self, taken: list[str | None], *, one_table: bool) -> dict[str, int]:
-        """The rows of each class. If the table could hold positives alone, someone must say."""
+        """Chooses the label column, and gives the number of rows of each class.
+
+        If the table could hold positives alone, the user must say whether it does.
+        """
         table, section = self.source.labels, self.draft.labels
-        few = self.told.few_valued(taken, MAX_CLASSES)
+        few = self.labels_sample.few_valued(taken, MAX_CLASSES)
         candidates = [
-            n for n in few if 2 * self.told.values[n].nunique() <= max(len(self.told.rows), 4)
+            n
+            for n in few
+            if 2 * self.labels_sample.values[n].nunique() <= max(len(self.labels_sample.rows), 4)
         ]
         guess = best(candidates, columns.LABELS)
         if not best([Path(table.place).name], ["chargeback|disput|conver|order|click"]):
@@ -98,7 +109,10 @@ class Roles:
         return {value: n for value, n in values.items() if value not in ignored}
 
     def _classes(self, truths: dict[str, int], decision: str | None) -> tuple[list[str], str]:
-        """Empty for a yes and a no. Also the column of decisions, if there is one."""
+        """Chooses the classes and the column of logged decisions, and gives both.
+
+        The classes are empty if labels are a yes and a no, and the column is "" if there is none.
+        """
         table, draft = self.source.predictions, self.draft
         [predicted] = self._list("predicted", "The logged decision, if any", table, decision) or [
             ""
@@ -137,7 +151,8 @@ class Roles:
         section, table = self.draft.predictions, self.source.predictions
         if len(classes) > 2:
             guess = ",".join(
-                f"{k}={v}" for k, v in self.made.class_scores(classes, predicted or None).items()
+                f"{k}={v}"
+                for k, v in self.predictions_sample.class_scores(classes, predicted or None).items()
             )
             answer = self.ask(
                 "scores", "Each class's score, as class=column", Guess(guess or None), not predicted
@@ -149,7 +164,9 @@ class Roles:
                 self.draft.rest.set("classes", list(scores))
         else:
             numeric = [
-                n for n in map(str, self.made.numbers) if n not in {*used, *self.made.time_formats}
+                n
+                for n in map(str, self.predictions_sample.numbers)
+                if n not in {*used, *self.predictions_sample.time_formats}
             ]
             positive = re.escape(self.draft.rest.keys.get("positive", "pos"))
             of_positive = [name for name in numeric if best([name], [positive, "_1$"])]
@@ -165,7 +182,9 @@ class Roles:
             for x in diagnose.extremes(self.source, table, table.column("score", n))
         ]
         # By the bulk of the sample, as a few scores may be out of range.
-        bulk = self.made.numbers.reindex(columns=names).quantile([0.01, 0.99]).to_numpy()
+        bulk = (
+            self.predictions_sample.numbers.reindex(columns=names).quantile([0.01, 0.99]).to_numpy()
+        )
         kind = (
             "raw"
             if bulk.min() < 0 or bulk.max() > 100
