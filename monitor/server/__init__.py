@@ -1,4 +1,4 @@
-"""The long-running process: passes and reports on a schedule, and an HTTP server."""
+"""This is the long-running process: it runs passes and reports on a schedule, and serves HTTP."""
 
 import logging
 import signal
@@ -31,7 +31,10 @@ _SERVER = {
 
 
 def serve(path: Path, listen: Address | None) -> None:
-    """Returns after SIGINT or SIGTERM, once running passes reach a commit. SIGHUP reloads."""
+    """Runs the scheduled jobs and the HTTP server until SIGINT or SIGTERM.
+
+    It ends once running passes reach a commit. SIGHUP reloads the config.
+    """
     asked, changing = threading.Event(), threading.Lock()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     if hasattr(signal, "SIGHUP"):

@@ -1,4 +1,4 @@
-"""Passes and reports on a schedule, and the gauges that they leave in memory."""
+"""This module runs passes and reports on a schedule, and keeps their gauges in memory."""
 
 import logging
 import threading
@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_LOOKS_FOR_REPORTS = 15
 
 @dataclass
 class _ModelState:
-    """What this process knows of one model."""
+    """This is what the process knows of one model: its gauges, and how its passes went."""
 
     name: str
     figures: Rendered = field(default_factory=dict)
@@ -53,11 +53,11 @@ class _ModelState:
 
 
 class _Stopping(Exception):
-    """Ends a pass between two batches. The next one resumes there."""
+    """This is raised to end a pass between two batches. The next pass resumes there."""
 
 
 class Jobs:
-    """Those of one config."""
+    """These are the scheduled passes and reports of one config, with the page for /metrics."""
 
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
@@ -82,7 +82,7 @@ class Jobs:
 
     @property
     def running(self) -> bool:
-        """Also while it hands over to the jobs of a reloaded config."""
+        """Tells whether the scheduler runs, or is handing over to the jobs of a reloaded config."""
         return bool(self._scheduler.running) or self._stopping.is_set()
 
     def start(self) -> None:
@@ -96,12 +96,15 @@ class Jobs:
         self._scheduler.start()
 
     def stop(self) -> None:
-        """Returns once running passes have reached a commit."""
+        """Stops the scheduler, and returns once running passes have reached a commit."""
         self._stopping.set()
         self._scheduler.shutdown()
 
     def tick(self, model: Model) -> None:
-        """One pass. Whatever goes wrong, the last good figures stay, and other models go on."""
+        """Runs one pass over a model, and publishes its gauges.
+
+        Whatever goes wrong, the last good figures stay, and other models go on.
+        """
         state, started, result = self._states[model.name], time.monotonic(), "failure"
         try:
             result = self._pass(model, state)
@@ -123,6 +126,7 @@ class Jobs:
                 self.publish()
 
     def report(self) -> None:
+        """Makes and sends any weekly report that is due, and updates the gauges about reports."""
         failing = [name for name, state in self._states.items() if state.failed]
         try:
             with suppress(Busy):
@@ -136,6 +140,7 @@ class Jobs:
         self.publish()
 
     def publish(self) -> None:
+        """Renders the page for /metrics into `metrics`, and updates `ready`."""
         with self._lock:
             states = self._states.values()
             health = [sample for state in states for sample in state.health()]

@@ -1,4 +1,4 @@
-"""The HTTP server's pages. Only those under /reports/ touch the store."""
+"""This module serves the HTTP pages. Only those under /reports/ touch the store."""
 
 import logging
 import threading
@@ -30,6 +30,8 @@ _NOT_FOUND = _Answer(404, b"not found\n")
 
 
 class Web:
+    """This is the WSGI application for /metrics, /reports/ and the health checks."""
+
     def __init__(self, jobs: Jobs) -> None:
         self.jobs = jobs
         self._readers = threading.Semaphore(_READERS_AT_ONCE)

@@ -1,1 +1,1 @@
-"""Seeded card traffic, for the demo, the tests and the benchmarks."""
+"""This package simulates seeded card traffic, for the demo, the tests and the benchmarks."""

@@ -1,4 +1,4 @@
-"""A SQLite database that receives simulated traffic as a real one would: each label when due."""
+"""This module fills a SQLite database with simulated traffic, adding each label when it is due."""
 
 import sqlite3
 from contextlib import closing
@@ -30,6 +30,7 @@ class Bank:
             database.executescript(_SCHEMA)
 
     def advance(self, until: float, traffic: Traffic) -> None:
+        """Inserts the predictions made up to the time `until`, and the labels due by then."""
         until = max(until, self._now)
         predictions, labels = simulate(traffic, self._now, until, self._rng, self._next_id)
         labels = pd.concat([*self._labels_to_come, labels])

@@ -1,4 +1,4 @@
-"""A fraud model at work: flags are reviewed within hours, and misses come back as chargebacks."""
+"""This module simulates a fraud model: flags are reviewed in hours, misses become chargebacks."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,10 @@ _COUNTRIES = {"US": (0.45, 0.9), "GB": (0.25, 1.0), "DE": (0.20, 0.6), "BR": (0.
 
 @dataclass(frozen=True)
 class Traffic:
-    """The defaults give a precision near 0.52 and a recall near 0.66 at a threshold of 0.5."""
+    """These are the parameters of the simulated transactions, their scores and their labels.
+
+    The defaults give a precision near 0.52 and a recall near 0.66 at a threshold of 0.5.
+    """
 
     per_day: float = 3000
     base_rate: float = 0.01
@@ -27,7 +30,7 @@ class Traffic:
 def simulate(
     traffic: Traffic, start: float, end: float, rng: np.random.Generator, first_id: int = 0
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The predictions of [start, end), and every label that they will ever get."""
+    """Draws the predictions of [start, end), and every label that they will ever get."""
     times = _arrivals(traffic.per_day, start, end, rng)
     n = len(times)
     shares, risks = np.array(list(_COUNTRIES.values())).T
@@ -64,7 +67,7 @@ def simulate(
 def _arrivals(
     per_day: float, start: float, end: float, rng: np.random.Generator
 ) -> np.typing.NDArray[np.float64]:
-    """A Poisson process that is busiest in the afternoon."""
+    """Draws sorted times from a Poisson process that is busiest in the afternoon."""
     swing = 0.6
     times = np.sort(
         rng.uniform(start, end, rng.poisson(per_day * (1 + swing) * (end - start) / DAY))

@@ -1,4 +1,4 @@
-"""Simulated traffic as counts and label arrivals, for trying the detectors on years of it."""
+"""This module simulates traffic as counts and label arrivals, to try detectors on years of it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,34 +16,37 @@ MONDAY = 20_003 * DAY
 POLICY = LabelPolicy(("genuine", "fraud"), "negative_if_unflagged")
 PRECISION, RECALL, BASE_RATE = 0.53, 0.66, 0.01
 INSTANT, FAST, SLOW = 0.0, 4.0, 72.0
+_ROOM_FOR_HOURS = 2**20  # so that one integer holds the hours of a prediction and of its label
 
 Course = Callable[[Floats], Floats | float]
-"""A quantity as a function of the day, counted from the start."""
+"""A course gives a quantity as a function of the day, counted from the start."""
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """Volume swings by 60% in a day and is 30% lower at weekends.
+    """A scenario says how a simulated fraud model and its labels behave over time.
 
-    The logit of precision swings by 0.15 in a day and is 0.15 lower at weekends. It and the log of
-    the rate of flags and frauds each have daily noise of 0.1. Reviews take Gamma(2) hours, and
-    chargebacks from a ninth of the maturity to all of it.
+    Volume swings by 60% in a day and is 30% lower at weekends. The logit of precision swings by
+    0.15 in a day and is 0.15 lower at weekends. It and the log of the rate of flags and frauds each
+    have daily noise of 0.1. Reviews take Gamma(2) hours, and chargebacks from a ninth of the
+    maturity to all of it, with the maturity taken as 45 days at most.
     """
 
     flags_a_day: float = 150
     precision: Course = lambda day: PRECISION
-    """The number of flags stays the same, so a drop brings no extra evidence."""
+    """This is the precision by day. Flags stay as many, so a drop brings no extra evidence."""
     base_rate_factor: Course = lambda day: 1
     right_hours: float = INSTANT
     wrong_hours: float = INSTANT
     slowdown: Course = lambda day: 1
     stalls: tuple[tuple[float, float], ...] = ()
-    """Labels that are due between each pair of days all come at its end."""
+    """These are label outages, as (first day, last day). Labels due in one all come at its end."""
     reviewed: float = 1
     maturity_days: float = 45
 
 
 def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timeline:
+    """Draws `days` days of a scenario, as hourly changes to a count cube, ready to replay."""
     hours = np.arange(days * 24)
     day, starts = hours / 24, MONDAY + hours * HOUR
     weekend, swing = hours // 24 % 7 >= 5, np.sin(2 * np.pi * day)
@@ -65,13 +68,17 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
         return np.array(np.broadcast_arrays(known_at, WHOLE_MODEL, time, predicted, actual, n))
 
     def labels(counts: Ints, predicted: int, actual: int, delay: Callable[[int], Floats]) -> Ints:
-        made = np.repeat(hours, counts)
-        late = delay(len(made)) * (scenario.slowdown(made / 24) if predicted else 1)
-        due = made + rng.random(len(made)) + late
+        prediction_hours = np.repeat(hours, counts)
+        late = delay(len(prediction_hours)) * (
+            scenario.slowdown(prediction_hours / 24) if predicted else 1
+        )
+        due = prediction_hours + rng.random(len(prediction_hours)) + late
         for first, last in scenario.stalls:
             due[(due >= first * 24) & (due < last * 24)] = last * 24
-        cells, n = np.unique(made * 2**20 + due.astype(np.int64) + 1, return_counts=True)
-        known_at, time = MONDAY + cells % 2**20 * HOUR, starts[cells // 2**20]
+        cells, n = np.unique(
+            prediction_hours * _ROOM_FOR_HOURS + due.astype(np.int64) + 1, return_counts=True
+        )
+        known_at, time = MONDAY + cells % _ROOM_FOR_HOURS * HOUR, starts[cells // _ROOM_FOR_HOURS]
         moves = [(actual, n), (PENDING, -n)]
         return np.hstack([block(known_at, time, predicted, to, count) for to, count in moves])
 
