@@ -12,15 +12,15 @@ VERSION = "model_version"
 
 @dataclass(frozen=True)
 class AlertSpec:
-    """One kind of alert, from which the terminal, the report and the rules all word it."""
+    """One kind of alert, with its wording for the terminal, the report and the Prometheus rules."""
 
     name: str
     metric: str
     """The name of the metric that the detector watches."""
     title: str
-    """What has happened. `{moved}` stands for "rose" or "fell"."""
+    """The words for what has happened. `{moved}` stands for "rose" or "fell"."""
     counts: str
-    """The evidence, with the fields of `Evidence` in braces."""
+    """A template that words the evidence, with the fields of `Evidence` in braces."""
     next_step: str
     """What the model's owner should do, if nothing is known of the cause."""
     pages: bool = False
@@ -95,11 +95,11 @@ _SPECS = (
 )
 ALERTS = {spec.name: spec for spec in _SPECS}
 SHIFT_ALERTS = {spec.metric: spec for spec in _SPECS if not spec.outage}
-"""By metric, the alert whose detector says what is normal for that metric."""
+"""The alert whose detector says what is normal for a metric, keyed by the metric's name."""
 
 
 class Group(NamedTuple):
-    """A segment value, or a version under the column VERSION."""
+    """One value of a segment column, or one model version under the column VERSION."""
 
     column: str
     value: str
@@ -109,7 +109,10 @@ class Group(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """What one detector watches. It has at most one open alert."""
+    """The identity of one detector: its kind of alert, direction, class and segment or version.
+
+    A subject has at most one open alert.
+    """
 
     alert: str
     direction: Direction
@@ -134,22 +137,26 @@ class Subject(NamedTuple):
 
 @dataclass(frozen=True)
 class Evidence:
-    """The counts since an alert's evidence began. The figure is hits / (hits + misses)."""
+    """The counts since an alert's evidence began. The watched rate is hits / (hits + misses)."""
 
     hits: float
     misses: float
     open: float
+    """The rows that could still become hits or misses, once their labels come."""
     expected_hits: float
-    """At the baseline, among the same rows, allowing for labels that are not due yet."""
+    """The hits that these rows would have at the baseline rate, allowing for labels not yet due."""
     baseline: float
     low: float
+    """The least that the rate can be, however the open rows turn out. `high` is the most."""
     high: float
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """The causes of a change in precision, and the segments or versions that it comes from."""
+
     parts: dict[str, float] = field(default_factory=dict)
-    """The change in precision by cause. They add up to the whole change."""
+    """The change in precision that is due to each cause. The parts add up to the whole change."""
     base_rate_only: bool = False
     carriers: dict[Group, float] = field(default_factory=dict)
     """The segment values and versions that stand out, with their share of the excess errors."""
@@ -157,20 +164,25 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Alert:
-    """`began`, `crossed` and `ended` are prediction times; `opened_at` and `resolved_at` passes."""
+    """One incident that a detector has found, whether it is still open or has ended.
+
+    `began`, `crossed` and `ended` are times of predictions: where the evidence starts, where it
+    reaches the limit, and where the incident ends. `opened_at` and `resolved_at` are times of
+    passes.
+    """
 
     subject: Subject
     chart: str
-    """The chart that crossed its limit. Only that chart can resolve the alert."""
+    """The name of the CUSUM chart that crossed its limit. Only that chart can resolve the alert."""
     origin: float
-    """Where the reference that it was judged against begins."""
+    """The earliest time that the alert's reference may use: the last accepted shift, or 0."""
     began: float
     crossed: float
     opened_at: float
     evidence: Evidence
     explanation: Explanation | None = None
     stage: int = 1
-    """Goes up with each further fall, which notifies again."""
+    """The number of notifications so far. Each further fall adds one."""
     stage_crossed: float | None = None
     ended: float | None = None
     resolved_at: float | None = None
@@ -182,12 +194,17 @@ class Alert:
 
     @property
     def against_target(self) -> bool:
+        """Says whether the alert is against `min_precision`, and not against the reference."""
         return self.chart.startswith("target")
 
 
 @dataclass(frozen=True)
 class Acceptance:
-    """From `since` on, whatever happens is the new normal. An empty field matches everything."""
+    """A user's statement that whatever happens from `since` on is the new normal.
+
+    It applies to the detectors that match its fields. An empty field matches everything, except
+    that an outage alert must be named.
+    """
 
     since: float
     alert: str | None = None
@@ -201,7 +218,10 @@ class Acceptance:
 
     @classmethod
     def of(cls, alert: Alert, note: str = "") -> "Acceptance":
-        """For the whole model, this covers the same shift in its segments and versions too."""
+        """Makes the acceptance of the shift that an alert reports.
+
+        For the whole model, this covers the same shift in its segments and versions too.
+        """
         subject = alert.subject
         since = alert.stage_crossed or alert.crossed
         return cls(since, subject.alert, subject.of_class, subject.group, note)
@@ -218,21 +238,29 @@ class Acceptance:
 
 @dataclass(frozen=True)
 class Status:
+    """The state of one detector after a pass."""
+
     subject: Subject
     state: State
-    """Blind: it has something to judge against, but too many recent flags lack a label."""
+    """What the detector is doing.
+
+    It is blind if it has something to judge against, but too many recent flags lack a label.
+    """
     baseline: float | None
     pressure: float
     """How near the detector is to firing, from 0 to 1."""
     ready_at: float | None
-    """About when the reference will be complete, if it is not and there is traffic to go by."""
+    """The expected time at which the reference will be complete.
+
+    It is None if the reference is complete already, or there is no traffic to go by.
+    """
     fixed: bool = False
-    """The baseline is from the period that the config names."""
+    """Whether the baseline is from the `reference` period that the config names."""
 
 
 @dataclass(frozen=True)
 class AlertPolicy:
-    """What the config asks of the detectors."""
+    """The config's settings for the detectors: precision targets, reference period and shadows."""
 
     min_precision: dict[str, float] = field(default_factory=dict)
     reference: tuple[float, float] | None = None

@@ -1,4 +1,4 @@
-"""Names for NumPy's array types, and the one way in which we divide."""
+"""Names for NumPy's array types, and a division that gives NaN for a zero denominator."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -13,7 +13,7 @@ HOUR = 3600
 DAY = 86400
 WEEK = timedelta(weeks=1)
 HOURLY_DELAYS = 48
-"""Label delays are told apart by the hour for so many hours, and then by the day."""
+"""The number of hours for which label delays are counted by the hour, and not by the day."""
 
 _LONGEST_PAUSE_DAYS = 400
 
@@ -51,7 +51,10 @@ def day_of(instant: float, zone: ZoneInfo) -> date:
 
 
 def hour_of(instant: float, zone: ZoneInfo) -> int:
-    """Hours count from local midnight, so they start on the half hour where the zone does."""
+    """Gives the start of the hour that holds an instant.
+
+    Hours count from local midnight, so they start on the half hour where the zone does.
+    """
     midnight = day_start(day_of(instant, zone), zone)
     return midnight + int(instant - midnight) // HOUR * HOUR
 
@@ -65,7 +68,10 @@ def local(instant: float, zone: ZoneInfo) -> str:
 
 
 def parse_instant(text: str, zone: ZoneInfo) -> float:
-    """ISO 8601 text. A bare date starts that day in `zone`; a time without a zone is UTC."""
+    """Parses an ISO 8601 date or time into an instant.
+
+    A bare date starts that day in `zone`; a time without a zone is UTC.
+    """
     try:
         return day_start(date.fromisoformat(text), zone)
     except ValueError:
@@ -74,7 +80,7 @@ def parse_instant(text: str, zone: ZoneInfo) -> float:
 
 
 def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
-    """Reads the same from a user, and names the option if it cannot."""
+    """Parses a user's date or time like `parse_instant`, and names the option if it cannot."""
     try:
         return parse_instant(text, zone)
     except ValueError:
@@ -100,12 +106,16 @@ def period_start(day: date, by: Period) -> date:
 
 
 def period_end(day: date, by: Period) -> date:
+    """Gives the day after the last day of the period that holds `day`."""
     longest = {"week": 7, "month": 31, "year": 366}.get(by, 1)
     return period_start(period_start(day, by) + timedelta(days=longest), by)
 
 
 def edges(start: date, end: date, by: Period, zone: ZoneInfo) -> list[int]:
-    """The boundaries of the windows that tile [start, end); the outer two may be cut short."""
+    """Gives the boundaries of the windows that tile [start, end), as instants.
+
+    The first and the last window may be cut short.
+    """
     if start >= end:
         return []
     inner = [] if by == "all" else list(days_between(start, end))[1:]
@@ -117,7 +127,10 @@ def edges(start: date, end: date, by: Period, zone: ZoneInfo) -> list[int]:
 
 
 def after_the_last_pause(days: list[date]) -> list[date]:
-    """Less those before a gap of over a year, such as that of one row with a wrong date."""
+    """Keeps the days that follow the last gap of over 400 days. They must be in order.
+
+    One row with a wrong date is enough to make such a gap.
+    """
     starts = [
         i + 1 for i, (a, b) in enumerate(pairwise(days)) if (b - a).days > _LONGEST_PAUSE_DAYS
     ]

@@ -1,4 +1,4 @@
-"""Every prediction of a window, by what was predicted and what is known of the outcome."""
+"""Confusion counts: a window's predictions, by predicted class and by what their label says."""
 
 from dataclasses import dataclass
 
@@ -26,8 +26,14 @@ INVALID_REASONS = ("no_decision", "unknown_label", "conflicting_labels")
 
 @dataclass(frozen=True)
 class ConfusionCounts:
+    """A confusion matrix for any number of windows, which also holds the rows with no label."""
+
     counts: Ints
-    """[..., outcome, predicted]"""
+    """The number of predictions, as [..., outcome, predicted class].
+
+    The outcomes are the classes and then the four negative codes above. The predicted classes are
+    followed by NO_DECISION.
+    """
 
     @staticmethod
     def zeros(windows: int, classes: int) -> "ConfusionCounts":
@@ -38,25 +44,27 @@ class ConfusionCounts:
 
     @property
     def labelled(self) -> Ints:
-        """[..., true class, predicted class]"""
+        """Counts the rows that have a usable label, as [..., true class, predicted class]."""
         return self.counts[..., :CONFLICTING_LABELS, :NO_DECISION]
 
     @property
     def pending(self) -> Ints:
-        """[..., predicted class], as are the next three."""
+        """Counts the rows that still wait for a label, as [..., predicted class]."""
         return self.counts[..., PENDING, :NO_DECISION]
 
     @property
     def unlabelled(self) -> Ints:
+        """Counts the rows that matured with no label, as [..., predicted class]."""
         return self.counts[..., UNLABELLED, :NO_DECISION]
 
     @property
     def mislabelled(self) -> Ints:
-        """Rows that are invalid by their label."""
+        """Counts the rows with an unknown label or conflicting ones, as [..., predicted class]."""
         return _sum(self.counts[..., CONFLICTING_LABELS:UNLABELLED, :NO_DECISION], -2)
 
     @property
     def decided(self) -> Ints:
+        """Counts the rows that have a decision, labelled or not, as [..., predicted class]."""
         return _sum(self.counts[..., :NO_DECISION], -2)
 
     @property
@@ -78,7 +86,7 @@ class ConfusionCounts:
 
     @property
     def states(self) -> dict[str, Ints]:
-        """Four counts that add up to `predictions`."""
+        """Counts the rows in each of the four label states, which add up to `predictions`."""
         return {
             "labelled": _sum(self.labelled, -2, -1),
             "pending": _sum(self.pending, -1),
@@ -87,7 +95,10 @@ class ConfusionCounts:
         }
 
     def matrix(self, policy: LabelPolicy) -> Ints:
-        """Labelled rows plus rows taken as negative. Plain counts, never scaled."""
+        """Gives the confusion matrix, as [..., true class, predicted class].
+
+        It holds the labelled rows plus the rows taken as negative, in plain counts, never scaled.
+        """
         matrix = self.labelled.copy()
         matrix[..., 0, :] += self.unlabelled * policy.silence_is_negative
         return matrix
@@ -99,7 +110,7 @@ class ConfusionCounts:
 
 @dataclass(frozen=True)
 class SparseCounts:
-    """Tallies in sparse form: `n` predictions at each (slot, outcome, predicted)."""
+    """Confusion counts in sparse form: `n` predictions at each (window, outcome, predicted)."""
 
     classes: int
     window: Ints
@@ -108,9 +119,10 @@ class SparseCounts:
     n: Ints
 
     def per_window(self, windows: int) -> ConfusionCounts:
-        tally = ConfusionCounts.zeros(windows, self.classes)
-        np.add.at(tally.counts, (self.window, self.outcome, self.predicted), self.n)
-        return tally
+        """Adds the entries up into dense counts, as [window, outcome, predicted class]."""
+        dense = ConfusionCounts.zeros(windows, self.classes)
+        np.add.at(dense.counts, (self.window, self.outcome, self.predicted), self.n)
+        return dense
 
 
 def _sum(counts: Ints, *axes: int) -> Ints:

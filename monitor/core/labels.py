@@ -16,6 +16,7 @@ class Costs:
     false_negative: float
 
     def of(self, false_positives: Floats, false_negatives: Floats) -> Floats:
+        """Gives the total cost of these errors."""
         return false_positives * self.false_positive + false_negatives * self.false_negative
 
     @property
@@ -38,11 +39,11 @@ class LabelPolicy:
     """The settings that turn counts into metrics. They apply on reading, with no recount."""
 
     classes: tuple[str, ...]
-    """Of two classes, the positive one is last."""
+    """The names of the classes. Of two classes, the positive one is last."""
     unlabelled: Unlabelled
     costs: Costs | None = None
     multilabel: bool = False
-    """Each row is one tag of one item, so averages run over tags and not over the two classes."""
+    """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
     maturity: float = 0
     """The seconds after which a prediction that has no label is not expected to get one."""
     timed: bool = True

@@ -1,4 +1,4 @@
-"""What crosses from the source to the store: counts, and never an id or a row."""
+"""The summaries that go from the source to the store. They hold counts, never an id or a row."""
 
 from bisect import bisect
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ from typing import Literal
 import pandas as pd
 
 NOTHING = ""
-"""No class or no reason, in a summary's text columns."""
+"""The text that stands for no class or no reason, in a summary's text columns."""
 NO_VALUE = "(none)"
 """The group whose segment value or model version is NULL or empty."""
 OTHER_VALUES = "(other)"
@@ -24,17 +24,17 @@ Summaries = dict[SummaryName, pd.DataFrame]
 
 @dataclass(frozen=True)
 class DayTotals:
-    """One day of a recount, after repeats are merged."""
+    """The totals that a recount finds for one day, after repeats are merged."""
 
     predictions: int = 0
     labelled: int = 0
-    """Predictions with any label, usable or not."""
+    """The number of predictions with any label, usable or not."""
     well_labelled: int = 0
-    """Predictions whose label is a known class."""
+    """The number of predictions whose label is a known class."""
     repeats: int = 0
     unusable_scores: int = 0
     shared_ids: int = 0
-    """Ids that several versions scored, none of them a shadow."""
+    """The number of ids that several versions scored, none of them a shadow."""
     last_hour: int = 0
     """When the day's last hour with predictions starts."""
     first_label: float | None = None
@@ -45,21 +45,21 @@ class DayTotals:
 
 @dataclass(frozen=True)
 class ScannedDay:
-    """A cheap look at one day in the source: enough to tell whether it needs a recount."""
+    """What a change scan saw of one day in the source: enough to tell if it needs a recount."""
 
     rows: int = 0
-    """With repeats, and with those that have no id."""
+    """The number of prediction rows, including repeats and rows that have no id."""
     dated: bool = False
-    """Some predictions have a date and no time, so the day matures from its end."""
+    """Whether some predictions have a date and no time, so that the day matures from its end."""
     checksum: str = ""
-    """Changes whenever the day is to be recounted."""
+    """A checksum of the day's rows, which changes whenever the day is to be recounted."""
     label_rows: int | None = None
-    """Known for a small source."""
+    """The number of label rows for the day's predictions. It is known only for a small source."""
 
 
 @dataclass(frozen=True)
 class LabelBucket:
-    """The labels timed in one quarter hour."""
+    """The number of labels timed in one quarter hour, and how many of them match no prediction."""
 
     rows: int
     unmatched: int = 0
@@ -67,7 +67,10 @@ class LabelBucket:
 
 @dataclass(frozen=True)
 class ChangeScan:
-    """What the source was last seen to hold. Of a large one, each census revises only a part."""
+    """What the source was last seen to hold, from which a pass tells which days to recount.
+
+    For a large source, each change scan revises only a part of this.
+    """
 
     as_of: float
     settings: str
@@ -76,19 +79,19 @@ class ChangeScan:
     label_rows: int
     newest_label: float | None
     skipped: dict[str, int]
-    """Rows that are in no window, by reason."""
+    """The number of rows that are in no window, by reason."""
     label_buckets: dict[int, LabelBucket] = field(default_factory=dict)
-    """For a large source: those that are watched, by their start."""
+    """The quarter hours of labels that are watched in a large source, keyed by their start."""
     watched_since: float | None = None
     generation: str = ""
-    """Changes whenever every day is to be recounted."""
+    """A token that changes whenever every day is to be recounted."""
 
     @property
     def rows(self) -> int:
         return sum(day.rows for day in self.days.values())
 
     def newest(self, rows: int, days: int) -> "ChangeScan":
-        """With only the newest days: enough to hold so many rows, and at least so many."""
+        """Keeps only the newest days: enough to hold `rows` rows, and at least `days` of them."""
         newest_first = sorted(self.days.items(), reverse=True)
         enough = bisect(list(accumulate(day.rows for _, day in newest_first)), rows) + 1
         return replace(self, days=dict(sorted(newest_first[: max(enough, days)])))
