@@ -151,9 +151,9 @@ def test_the_interval_of_mcc_covers_the_truth_with_nearly_empty_cells(shares, n,
 
 
 def test_a_span_slides_back_until_its_figure_settles():
-    # (slot, outcome, predicted, n): flags are reviewed at once; other rows wait 5,000 slots.
-    entries = [(slot, slot % 2, 1, 1) for slot in range(-5100, 1)]
-    entries += [(slot, PENDING if slot > -5000 else 1, 0, 9) for slot in range(-5100, 1)]
+    # (window, outcome, predicted, n): flags are reviewed at once; other rows wait 5,000 windows.
+    entries = [(window, window % 2, 1, 1) for window in range(-5100, 1)]
+    entries += [(window, PENDING if window > -5000 else 1, 0, 9) for window in range(-5100, 1)]
     cells = SparseCounts(2, *np.array(entries).T)
     keys = [MetricKey("precision"), MetricKey("recall"), MetricKey("specificity")]
     found = Spans(cells, 0 * cells.n, 1, 10, LabelPolicy(BINARY, "negative")).newest_settled(keys)

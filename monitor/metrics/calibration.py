@@ -1,4 +1,7 @@
-"""Whether scores can be read as probabilities. `top` is the score that means certainty."""
+"""Measures of how well scores can be read as probabilities.
+
+Throughout, `top` is the score that means certainty, such as 1 or 100.
+"""
 
 from typing import NamedTuple
 
@@ -12,13 +15,13 @@ _BANDS = 10
 
 
 class Reliability(NamedTuple):
-    """By tenth of the probability scale, for those with rows."""
+    """A reliability diagram, with an element for each tenth of the probability scale with rows."""
 
     rows: Floats
     promised: Floats
-    """The mean score."""
+    """The mean score in each band, as a probability."""
     observed: Floats
-    """The share of positives."""
+    """The share of positives in each band."""
     interval: Interval
 
     @property
@@ -27,12 +30,12 @@ class Reliability(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The expected calibration error."""
+        """Gives the expected calibration error."""
         return float(np.average(abs(self.observed - self.promised), weights=self.rows))
 
 
 def brier(histogram: Histogram, top: float) -> float:
-    """Exact, as each bin keeps its sums."""
+    """Computes the Brier score, exactly, as each bin keeps the sums of its scores and squares."""
     errors = (
         histogram.squares.sum() / top**2
         - 2 * histogram.total[1].sum() / top

@@ -35,11 +35,14 @@ class MetricSpec:
 
     name: str
     meaning: str
-    """One line, which becomes the help text of its gauges."""
+    """What the metric means, in one line, which becomes the help text of its gauges."""
     per_class: Formula | None = None
-    """For each class against the rest. Of two classes, the positive one's value is the model's."""
+    """The formula for each class against the rest.
+
+    Of two classes, the positive one's value is the model's.
+    """
     overall: Formula | None = None
-    """For the whole model, where `per_class` does not give that."""
+    """The formula for the whole model, where `per_class` does not give that."""
     from_scores: FromScores | None = None
     range: tuple[float, float] = (0, 1)
     relative: bool = False
@@ -48,9 +51,12 @@ class MetricSpec:
     decimals: int = 3
     own_gauge: str = ""
     gauges: tuple[Scope, ...] = ()
-    """Whether it is exported for the model, for each of over two classes, and by segment."""
+    """Where it has gauges: for the model, for each of over two classes, and by segment."""
     in_views: Literal["no", "value", "with limits"] = "no"
-    """A change here needs a migration, as the views have a column for each metric."""
+    """Whether the SQL views have its value, and whether they have its interval and bounds too.
+
+    A change here needs a migration, as the views have a column for each metric.
+    """
 
     @property
     def title(self) -> str:
@@ -80,7 +86,10 @@ class MetricSpec:
         return _RELATIVE_TOLERANCE * value if self.relative else _TOLERANCE
 
     def is_settled(self, reach: Floats, value: Floats | float = 1) -> Bools:
-        """Tests values that open rows could still move by `reach`. This is what "settled" means."""
+        """Says which values are settled, given that open rows could still move each by `reach`.
+
+        This is the definition of "settled": the reach is within the metric's tolerance.
+        """
         return np.asarray(reach <= self.tolerance(value) + _ROUNDING)
 
 

@@ -1,4 +1,4 @@
-"""From counts to a table of metrics, in which a metric is a number only once it is settled."""
+"""The computation of metrics from counts. A metric is a number only once it is settled."""
 
 import math
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from monitor.metrics.matrix import Matrices
 
 
 class MetricKey(NamedTuple):
-    """Names a metric of the whole model, or of one class against the rest."""
+    """The name of a metric of the whole model, or of one class against the rest."""
 
     name: str
     of_class: str | None = None
@@ -28,22 +28,22 @@ class MetricValue(NamedTuple):
     interval: tuple[float, float] | None = None
     """The 95% interval of a value."""
     waiting: tuple[float, float] | None = None
-    """If labels that are still missing could move it too far, the bounds that it must end up in."""
+    """The bounds that the metric must end up in, if missing labels could still move it too far."""
 
 
 class MetricColumn(NamedTuple):
     """One metric in many windows, with an element of each array for each window."""
 
     value: Floats
-    """NaN where the metric is undefined or waiting."""
+    """The metric's value, or NaN where it is undefined or waiting."""
     waiting: Bools
     low: Floats
-    """With `high`, where the metric must end up however the open rows turn out."""
+    """The least that the metric can end up at, however open rows turn out. `high` is the most."""
     high: Floats
     support: Floats
     """The rows of the matrix that the metric rests on."""
     interval_low: Floats
-    """With `interval_high`, the 95% interval of a value. NaN where there is none."""
+    """The low end of a value's 95% interval, or NaN if none. `interval_high` is the other end."""
     interval_high: Floats
 
     def at(self, window: int) -> MetricValue:

@@ -1,4 +1,4 @@
-"""Turning scores into probabilities, with a small table to interpolate in."""
+"""Recalibration of scores into probabilities, by Platt scaling or isotonic regression."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -18,13 +18,19 @@ _CLEAR_GAIN = 2.0  # standard errors
 
 @dataclass(frozen=True)
 class Correction:
-    """Straight between rows, and level beyond the first and the last."""
+    """A small table that maps scores to probabilities.
+
+    It is interpolated linearly between rows, and is level beyond the first and the last.
+    """
 
     scores: Floats
     probabilities: Floats
 
     def applied_to(self, histogram: Histogram) -> Histogram:
-        """Each bin is narrow, so its rows all take the probability of their mean score."""
+        """Gives the histogram with its scores replaced by the corrected probabilities.
+
+        Each bin is narrow, so its rows all take the probability of their mean score.
+        """
         chance = self(_means(histogram))
         total = histogram.weighted * chance
         return replace(
@@ -32,7 +38,10 @@ class Correction:
         )
 
     def clearly_beats(self, chances: Floats, histogram: Histogram) -> bool:
-        """Is the Brier score lower than that of `chances`, by bin, beyond what luck gives?"""
+        """Says whether this has a lower Brier score than `chances`, by more than luck gives.
+
+        `chances` has a probability for each bin of the histogram.
+        """
         truth = np.array([[0], [1]])
         gains = (truth - chances) ** 2 - (truth - self(_means(histogram))) ** 2
         gain = np.average(gains, weights=histogram.weighted)
@@ -44,7 +53,11 @@ class Correction:
 
 
 def fit(histogram: Histogram, top: float | None, method: Method) -> Correction:
-    """The histogram must have positives and negatives. `top` is None for raw scores."""
+    """Fits a correction by Platt scaling or by isotonic regression.
+
+    The histogram must have positives and negatives. `top` is the score that means certainty, or
+    None for raw scores.
+    """
     known = histogram.weighted.sum(0) > 0
     scores, weighted = _means(histogram)[known], histogram.weighted[:, known]
     if method == "isotonic":
@@ -56,12 +69,15 @@ def fit(histogram: Histogram, top: float | None, method: Method) -> Correction:
 
 
 def as_logged(histogram: Histogram, top: float) -> Floats:
-    """By bin: the probability that the scores claim."""
+    """Gives the probability that the uncorrected scores claim, for each bin."""
     return _means(histogram) / top
 
 
 def _isotonic(scores: Floats, weighted: Floats) -> tuple[Floats, Floats]:
-    """A knot in the middle of each step, so that the table has no jumps."""
+    """Fits an isotonic regression, and gives the scores and probabilities of its knots.
+
+    There is a knot in the middle of each step, so that the table has no jumps.
+    """
     rows = weighted.sum(0)
     steps = isotonic_regression(weighted[1] / rows, weights=rows)
     starts = steps.blocks[:-1]
@@ -71,7 +87,10 @@ def _isotonic(scores: Floats, weighted: Floats) -> tuple[Floats, Floats]:
 
 
 def _platt(scores: Floats, weighted: Floats, top: float | None) -> tuple[Floats, Floats]:
-    """A logistic regression on the logit of the score, or on a raw score itself."""
+    """Fits Platt scaling, and gives the scores and probabilities of knots along the curve.
+
+    That is a logistic regression on the logit of the score, or on a raw score itself.
+    """
     x = logit(np.clip(scores / top, 1e-9, 1 - 1e-9)) if top else scores
     rows, (negatives, positives) = weighted.sum(0), weighted.sum(1)
     centre = np.average(x, weights=rows)

@@ -30,8 +30,10 @@ class OneVsRestMcc(Formula):
 
 
 class MulticlassMcc(Formula):
+    """The MCC of the whole matrix, for a model with more than two classes."""
+
     def bounded(self, matrices: Matrices) -> Bounded:
-        """These bounds always hold, but may not be reachable.
+        """Computes MCC so far, with bounds that always hold but may not be reachable.
 
         With more classes MCC is not monotone in the open rows, so its numerator and its denominator
         are bounded apart. What was predicted is known for every row, and only the truth can move.

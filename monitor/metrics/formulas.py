@@ -40,7 +40,7 @@ class Formula(ABC):
 
 @dataclass(frozen=True)
 class Ratio(Formula):
-    """`hits / (hits + misses)` for each class against the rest, from the cells with those names."""
+    """The ratio `hits / (hits + misses)` of the named cells, for each class against the rest."""
 
     hits: tuple[str, ...]
     misses: tuple[str, ...]
@@ -126,7 +126,7 @@ class Average(Formula):
         return self.kind == "micro" or not matrices.policy.multilabel or bool(matrices.by_tag)
 
     def bounded(self, matrices: Matrices) -> Bounded:
-        """These bounds always hold, but may not be reachable.
+        """Computes the average so far, with bounds that always hold but may not be reachable.
 
         The weight that could yet go to any member, and that of members that may yet become defined,
         counts once as scoring 0 and once as scoring 1.
@@ -154,7 +154,10 @@ class Average(Formula):
         )
 
     def interval(self, matrices: Matrices) -> Interval:
-        """Averaging the limits treats the members' errors as moving together, which errs wide."""
+        """Gives the 95% interval. For a macro or weighted average, it averages the members' limits.
+
+        That treats the members' errors as moving together, which errs wide.
+        """
         if self._is_accuracy(matrices):
             return Accuracy().interval(matrices)
         if self.kind == "micro":
@@ -176,7 +179,10 @@ class Average(Formula):
         return Interval(np.maximum(low, 0), np.minimum(high, 1))
 
     def _is_accuracy(self, matrices: Matrices) -> bool:
-        """With one class to a row these averages equal accuracy, whose bounds are tighter."""
+        """Says whether this average equals accuracy, whose bounds are tighter.
+
+        With one class to a row, the micro averages and weighted recall do.
+        """
         same = self.kind == "micro" or (self.kind, self.ratio) == ("weighted", RECALL)
         return same and not matrices.policy.multilabel
 

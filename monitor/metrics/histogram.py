@@ -1,4 +1,4 @@
-"""One class's scores, in bins that never overlap, each with what is known of its rows."""
+"""Histograms of one class's scores, in bins that never overlap, split by the rows' outcome."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +11,11 @@ from monitor.core.labels import LabelPolicy
 
 
 class Groups(NamedTuple):
-    """Stored rows of scores. Each has one outcome and one decision, placed as in a tally."""
+    """The stored summaries of one class's scores, with an element of each array for each group.
+
+    A group is `n` predictions with one outcome and one decision, coded as in `ConfusionCounts`.
+    `total` and `squares` are the sums of its scores and of their squares.
+    """
 
     outcome: Ints
     decision: Ints
@@ -21,23 +25,28 @@ class Groups(NamedTuple):
     total: Floats
     squares: Floats
 
-    def tally(self, policy: LabelPolicy) -> ConfusionCounts:
+    def counts(self, policy: LabelPolicy) -> ConfusionCounts:
+        """Adds the groups up into the confusion counts of one window."""
         cells = SparseCounts(len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n)
         return cells.per_window(1)[0]
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Arrays are [bin] or [negative or positive, bin], with the lowest scores first."""
+    """One class's scores in bins, with the negatives and the positives of each bin.
+
+    Arrays are [bin] or [negative or positive, bin], with the lowest scores first. All arrays from
+    `weighted` on use sampling weights.
+    """
 
     minimum: Floats
     maximum: Floats
     rows: Floats
-    """With those whose outcome is not known."""
+    """The number of rows in each bin, including those whose outcome is not known."""
     counted: Floats
-    """The rows of the matrix."""
+    """The number of rows that are in the confusion matrix, as [negative or positive, bin]."""
     weighted: Floats
-    """The same, with each sampled row weighted by the rows it stands for; as are the rest."""
+    """The `counted` rows, with each sampled row weighted by the rows that it stands for."""
     squared_weights: Floats
     total: Floats
     squares: Floats
@@ -52,7 +61,7 @@ class Histogram:
 
     @classmethod
     def of(cls, groups: Groups, k: int, policy: LabelPolicy) -> "Histogram":
-        """Class `k` against the rest. There must be at least one group."""
+        """Builds the histogram of class `k` against the rest. There must be at least one group."""
         order = np.argsort(groups.minimum, kind="stable")
         outcome, decision = groups.outcome[order], groups.decision[order]
         n, minimum = groups.n[order], groups.minimum[order]
@@ -60,7 +69,7 @@ class Histogram:
         reach = np.maximum.accumulate(groups.maximum[order])
         starts = np.flatnonzero(np.append(True, minimum[1:] > reach[:-1]))
 
-        weight = groups.tally(policy).weights(policy)[decision]
+        weight = groups.counts(policy).weights(policy)[decision]
         assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]
         truth = np.where(assumed, 0, outcome)
         sides = np.array([(truth >= 0) & (truth != k), truth == k], dtype=float)
@@ -81,6 +90,6 @@ class Histogram:
 
 
 def from_the_top(values: Floats) -> Floats:
-    """Running totals as a threshold falls: nothing, the highest bin, ..., every bin."""
+    """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin."""
     zero = np.zeros((*values.shape[:-1], 1))
     return np.concatenate([zero, values[..., ::-1].cumsum(axis=-1)], axis=-1)

@@ -21,7 +21,7 @@ class Interval(NamedTuple):
 
 
 class WeightedRows(NamedTuple):
-    """The hits or the misses of a ratio: the sum of their weights, of the squares, and the most."""
+    """The hits or the misses of a ratio, as their weights' sum, sum of squares and maximum."""
 
     total: Floats
     squares: Floats
@@ -53,6 +53,7 @@ def wilson(share: Floats, rows: Floats) -> Interval:
 
 
 def weighted_wilson(hits: WeightedRows, misses: WeightedRows) -> Interval:
+    """Gives the Wilson interval of hits / (hits + misses), for rows with sampling weights."""
     hit, miss = hits.typical_weight, misses.typical_weight
     x, y = hits.total / hit, misses.total / miss
     centre, reach = x + Z_95**2 / 2, Z_95 * np.sqrt(divide(x * y, x + y) + Z_95**2 / 4)

@@ -1,4 +1,4 @@
-"""How well scores put positives above negatives, whatever the threshold."""
+"""ROC-AUC and average precision, which say how well scores put positives above negatives."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ _NODES = 32
 
 
 class Curves(NamedTuple):
-    """As the threshold falls from above every score. Together, the ROC and PR curves."""
+    """The ROC and precision-recall curves, as the threshold falls from above every score."""
 
     recall: Floats
     false_positive_rate: Floats
@@ -25,13 +25,13 @@ class Curves(NamedTuple):
         return cls(divide(tp, tp[-1:]), divide(fp, fp[-1:]), divide(tp, tp + fp))
 
     def spread(self, points: int) -> Ints:
-        """About that many places, evenly spaced along the ROC curve."""
+        """Picks the indexes of about `points` thresholds, evenly spaced along the ROC curve."""
         way = self.recall + self.false_positive_rate
         return np.unique(way.searchsorted(np.linspace(0, 2, points)).clip(max=len(way) - 1))
 
 
 def too_coarse(histogram: Histogram) -> bool:
-    """Do so many unequal scores share a bin that their order cannot be told?"""
+    """Says whether so many unequal scores share a bin that their order cannot be told."""
     negatives, positives = histogram.weighted
     unordered = (negatives * positives)[histogram.minimum < histogram.maximum].sum()
     return bool(unordered > _MOST_UNORDERED_PAIRS * negatives.sum() * positives.sum())
@@ -65,14 +65,17 @@ def average_precision(histogram: Histogram) -> float:
 
 
 def _distinct_scores(histogram: Histogram) -> Floats:
-    """By bin. Rounded scores lie on a grid, whose step is the least distance seen between two."""
+    """Estimates the number of distinct scores in each bin.
+
+    Rounded scores lie on a grid, whose step is the least distance seen between two.
+    """
     step = np.diff(np.union1d(histogram.minimum, histogram.maximum)).min(initial=np.inf)
     width = histogram.maximum - histogram.minimum
     return np.asarray(1 + width / np.maximum(step, 1e-9 * width))
 
 
 def _lead(histogram: Histogram) -> Floats:
-    """By bin: how far the positives' mean score is above the negatives', in widths of the bin.
+    """Gives how far the positives' mean score is above the negatives' in each bin, in bin widths.
 
     That is about how much more than half of their pairs the positives win.
     """

@@ -1,4 +1,4 @@
-"""Sliding a span of hours or days back through time, until a metric is settled in it."""
+"""The search back through time for the newest span of hours or days that settles a metric."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -18,13 +18,16 @@ class Settled(NamedTuple):
     """A metric in the newest span that settles it, with an element of each array for each group."""
 
     value: Floats
-    """NaN where no span settles the metric, or it is undefined in that span."""
+    """The metric's value, or NaN if no span settles it or it is undefined in that span."""
     support: Floats
     last_window: Ints
 
 
 class Spans(NamedTuple):
-    """Runs of `length` windows, for several groups at once. The newest window is 0, then -1."""
+    """Sliding spans of `length` windows each, for several groups at once.
+
+    The newest window is numbered 0, the one before it -1, and so on.
+    """
 
     cells: SparseCounts
     group: Ints
@@ -33,7 +36,7 @@ class Spans(NamedTuple):
     length: int
     policy: LabelPolicy
     groups_are_tags: bool = False
-    """If so, the metrics are those of all groups together, as one."""
+    """Whether the groups are a multilabel model's tags, which are measured together, as one."""
 
     def ending(self, lasts: range) -> ConfusionCounts:
         """Counts the spans whose last window is in `lasts`, as [group, span]."""
@@ -58,7 +61,10 @@ class Spans(NamedTuple):
         return counts, compute_metrics(counts, self.policy, names, by_tag=by_tag)
 
     def newest_settled(self, keys: Collection[MetricKey]) -> dict[MetricKey, Settled]:
-        """Passes over earlier spans that are empty, as a quiet weekend settles nothing."""
+        """Finds each metric in the newest span that settles it, for each group.
+
+        It passes over earlier spans that are empty, as a quiet weekend settles nothing.
+        """
         each = np.arange(1 if self.groups_are_tags else self.groups)
         unknown = np.full(len(each), np.nan)
         found = {key: Settled(unknown.copy(), unknown.copy(), each * 0) for key in keys}

@@ -18,7 +18,10 @@ _CLEAR_SAVING = 2.5
 
 @dataclass(frozen=True)
 class Choice:
-    """The cells are plain counts. The ratios and the cost weight sampled rows."""
+    """What one threshold would have done: its confusion matrix, cost, flag volume and ratios.
+
+    The cells are plain counts. The ratios and the cost weight sampled rows.
+    """
 
     threshold: float | None
     tn: int
@@ -41,7 +44,7 @@ class Choice:
         flags_per_day: float,
         costs: Costs | None,
     ) -> "Choice":
-        """From two matrices."""
+        """Builds a choice from its 2 x 2 confusion matrix, in plain counts and with weights."""
         tn, fp, fn, tp = map(float, weighted.ravel())
         cost = fp * costs.false_positive + fn * costs.false_negative if costs else None
         precision = tp / (tp + fp) if tp + fp else None
@@ -53,7 +56,11 @@ class Choice:
 
 @dataclass(frozen=True)
 class Sweep:
-    """A cut is the number of bins that are flagged. Of equally good cuts, the first is taken."""
+    """Every threshold that a histogram of scores allows, and ways to pick the best one.
+
+    A threshold is given as a cut: the number of bins that are flagged. Of equally good cuts, the
+    first is taken.
+    """
 
     histogram: Histogram
     days: int
@@ -82,15 +89,19 @@ class Sweep:
         return int(np.argmin(self.costs.of(fp, -tp)))  # a true positive is one miss less
 
     def youden(self) -> int:
+        """Finds the cut with the highest Youden's J: recall minus the false-positive rate."""
         curves = Curves.of(self.histogram)
         return int(np.argmax(curves.recall - curves.false_positive_rate))
 
     def filling(self, flags_per_day: float) -> int:
-        """The loosest cut that stays within that many."""
+        """Finds the cut that flags the most rows while it stays within `flags_per_day`."""
         return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
 
     def is_clear(self, saving: float, cut: int, against: Choice) -> bool:
-        """Is the saving beyond luck, were the rows that change sides just breaking even?"""
+        """Says whether the saving of `cut` over the choice `against` is more than luck gives.
+
+        The null hypothesis is that the rows which change sides just break even.
+        """
         spread = from_the_top(self.histogram.squared_weights.sum(0))
         moved = abs(spread[cut] - spread[self.filling(against.flags_per_day)])
         assert self.costs is not None
@@ -103,7 +114,7 @@ class Sweep:
 
 
 def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
-    """A short number that divides these scores, so that it survives being printed and typed."""
+    """Finds a threshold of few digits between two scores, so that it can be printed and typed."""
     if math.isinf(lowest_flagged):
         return float(Context(4).next_plus(Decimal(str(highest_passed or 1e-4))))
     exact = Decimal(str(lowest_flagged))
