@@ -1,1 +1,1 @@
-"""Detecting and explaining change in stored counts. Pure functions: no I/O and no clock."""
+"""The detection and explanation of change in counts, by pure functions: no I/O and no clock."""

@@ -1,4 +1,4 @@
-"""A ledger at one moment, with maturity and the `unlabelled` rule applied."""
+"""A count cube as of one moment, with maturity and the `unlabelled` setting applied."""
 
 import math
 from dataclasses import dataclass, field
@@ -14,20 +14,22 @@ from monitor.drift.cube import MISSED, RIGHT, CountCube
 from monitor.metrics.catalogue import METRICS
 
 REFERENCE_DAYS = 90
-_THROUGH_THE_SLOT = np.array([[1], [3], [5], [7]]) / 8
+_THROUGH_THE_PERIOD = np.array([[1], [3], [5], [7]]) / 8  # the middles of its four quarters
 
 
 class Flags(NamedTuple):
-    """The predictions of one class, by hour or by day."""
+    """The rows predicted as one class, by what their label says, in each hour or each day."""
 
     edges: Ints
+    """The instants at which the periods start, and then the one at which the last ends."""
     day: Ints
+    """The index of each period's day."""
     right: Floats
     wrong: Floats
     pending: Floats
-    """Waiting for a label, or with one that is no class."""
+    """The flags that wait for a label, or whose label is unusable."""
     silent: Floats
-    """Final, with no label and no assumption."""
+    """The flags that are final with no label, and are not taken as negative."""
     final: Bools
 
     @property
@@ -42,7 +44,10 @@ class Flags(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """One class against the rest, by day. In final days, sampled rows stand for silent ones."""
+    """The daily counts of one class against the rest: hits are TP, and misses are FN.
+
+    On final days, sampled rows are weighted to stand for those that got no label.
+    """
 
     rows: Floats
     flagged: Floats
@@ -51,6 +56,7 @@ class Outcomes(NamedTuple):
     open_flagged: Floats
     open_rest: Floats
     settled: Bools
+    """Whether each day has ended and has a settled base rate."""
 
     @property
     def latest_settled(self) -> Ints:
@@ -58,7 +64,7 @@ class Outcomes(NamedTuple):
 
 
 class DelayCurve(NamedTuple):
-    """How many labels of some kind had come by each age."""
+    """The cumulative number of labels of some kind that had come by each age, in seconds."""
 
     ages: Ints
     arrived: Floats
@@ -74,18 +80,23 @@ class DelayCurve(NamedTuple):
         return int(self.ages[self.arrived.searchsorted(share * self.total)])
 
     def by(self, clock: float, edges: Ints) -> Floats:
-        """The same, averaged over each slot, at the age that it has on `clock`."""
-        ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_SLOT
+        """Gives the number of labels that had come by the age that each period has at `clock`.
+
+        The number is averaged over the period, whose rows differ in age.
+        """
+        ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_PERIOD
         return np.asarray(np.interp(ages, self.ages, self.arrived, left=0).mean(axis=0))
 
 
 @dataclass(frozen=True)
 class CountsAsOf:
+    """A count cube as the detectors see it at the moment `now`. `k` is always a class's index."""
+
     cube: CountCube
     policy: LabelPolicy
     now: float
     final_until: Floats
-    """By day: its hours that end by this instant are final."""
+    """An instant for each day, such that the day's hours that end by then are final."""
     label_times: LabelTimes
     _outcomes: dict[int, Outcomes] = field(default_factory=dict, init=False)
 
@@ -100,7 +111,7 @@ class CountsAsOf:
 
     @cached_property
     def today(self) -> int:
-        """The running day. Arrays by day include it, but no chart scores it."""
+        """Gives the index of the running day. Arrays by day include it, but no daily chart does."""
         return int(self.cube.days.searchsorted(self.now, side="right")) - 1
 
     @cached_property
@@ -113,7 +124,7 @@ class CountsAsOf:
 
     @cached_property
     def horizon(self) -> int:
-        """The first day that a pass replays."""
+        """Gives the index of the first day that a pass replays."""
         return max(0, self.today - REFERENCE_DAYS - math.ceil(self.policy.maturity / DAY))
 
     @cached_property
@@ -136,14 +147,14 @@ class CountsAsOf:
         return _flags(self.days, day, counts[k, :, : self.today + 1], self.final, negative)
 
     def hourly_flags(self, k: int, first_day: int) -> Flags:
-        """The closed hours from `first_day` on."""
+        """Counts the flags of class `k` in each hour that has ended, from `first_day` on."""
         hours = self._hours(first_day)
         edges, day = self.cube.hours[hours.start : hours.stop + 1], self.cube.day_of_hour[hours]
         final, negative = edges[1:] <= self.final_until[day], self.policy.silence_is_negative[k]
         return _flags(edges, day, self.cube.hourly[k, :, hours], final, negative)
 
     def hourly_rows(self, first_day: int) -> Floats:
-        """With those that have no decision."""
+        """Counts all rows, even with no decision, in each ended hour from `first_day` on."""
         hours = self._hours(first_day)
         decided = self.cube.hourly[..., hours].sum(axis=(0, 1))
         return np.asarray(decided + self.cube.undecided_hourly[hours])
@@ -164,11 +175,12 @@ class CountsAsOf:
         return Outcomes(self.rows, decided[k], hits, misses, open_rows[k], open_rest, settled)
 
     def curve(self, k: int, outcome: int, days: Ints) -> DelayCurve:
+        """Gives the delay curve of class `k`'s RIGHT, WRONG or MISSED labels on these days."""
         arrived = self.cube.delays[k, outcome, days].sum(axis=0).cumsum()
         return DelayCurve(self.cube.ages, np.concatenate([[0], arrived]))
 
     def share_seen(self, k: int, outcomes: Outcomes, *, misses_only: bool = False) -> Floats:
-        """By day: how much of a class's positives is due to have a label by now."""
+        """Gives the share of a class's positives that is due to have a label by now, by day."""
         days = outcomes.latest_settled
         feeds = [(MISSED, self.unflagged_clock, outcomes.misses)]
         if not misses_only:
@@ -182,7 +194,7 @@ class CountsAsOf:
 
     @cached_property
     def _columns(self) -> tuple[Floats, Floats, Floats]:
-        """[predicted, day]: rows, the weight of a labelled one, and open rows."""
+        """Gives the rows, the weight of a labelled row and the open rows, as [predicted, day]."""
         right, wrong, silent, bad = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
         labelled, negative = right + wrong, self.policy.silence_is_negative[:, None]
         voiced = self.final & ~negative & (labelled > 0)
@@ -195,6 +207,7 @@ class CountsAsOf:
 
 
 def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:
+    """Gives the indexes of the last `count` days for which `days` is true."""
     return np.flatnonzero(days)[-count:]
 
 

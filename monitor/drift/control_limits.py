@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from monitor.drift.reference import Reference
 from monitor.metrics.catalogue import MetricSpec
 
-_STANDARD_ERRORS = 3  # a report has several figures, and comes 52 times a year
+_STANDARD_ERRORS = 3  # a report has several metrics, and comes 52 times a year
 _TRIVIAL_SHARE = 0.1  # of a rate that is too small for a change in points to mean anything
 
 

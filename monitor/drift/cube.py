@@ -1,4 +1,4 @@
-"""Counts in the dense form that detectors read. A pass fills it at once, a backtest bit by bit."""
+"""The count cube: a model's counts in the dense arrays that the detectors read."""
 
 import math
 from collections.abc import Sequence
@@ -17,10 +17,19 @@ _LONGEST_DELAY_DAYS = 400
 
 
 class CountCube:
+    """A model's counts by hour, by day, by segment or version, and by label delay.
+
+    A pass fills it at once, and a backtest bit by bit. A row's outcome is RIGHT or WRONG by its
+    label, SILENT if it has none, and BAD if its label is unusable.
+    """
+
     def __init__(
         self, classes: int, days: Sequence[int], maturity: float, groups: Sequence[Group] = ()
     ) -> None:
-        """`days` are the midnights from the first day's start to the last day's end."""
+        """Makes an empty cube.
+
+        `days` are the midnights from the first day's start to the last day's end.
+        """
         self.groups = list(groups)
         self.days = np.array(days, dtype=np.int64)
         hours_in_day = -(-np.diff(self.days) // HOUR)
@@ -33,7 +42,7 @@ class CountCube:
 
         n_days = len(hours_in_day)
         self.hourly = np.zeros((classes, 4, len(self.day_of_hour)))
-        """[predicted, RIGHT to BAD, hour]; `daily` and `grouped` are alike."""
+        """The rows as [predicted, outcome, hour]. `daily` and `grouped` are alike, by day."""
         self.daily = np.zeros((classes, 4, n_days))
         self.grouped = np.zeros((len(self.groups), classes, 4, n_days))
         self.undecided_hourly, self.undecided_daily = (
@@ -41,12 +50,15 @@ class CountCube:
             np.zeros(n_days),
         )
         self.matrix = np.zeros((classes, classes, n_days))
-        """[true, predicted, day]"""
+        """The labelled rows, as [true class, predicted class, day]."""
         self.delays = np.zeros((classes, 3, n_days, len(self.ages) - 1))
-        """[class, RIGHT or WRONG or MISSED, day, age]"""
+        """The labels by their delay, as [class, RIGHT or WRONG or MISSED, day, age]."""
 
     def add(self, time: Ints, predicted: Ints, actual: Ints, n: Ints) -> None:
-        """`predicted` is -1 for no decision. The other methods take decided rows only."""
+        """Adds `n` predictions at each `time` to the whole model's counts.
+
+        `predicted` is -1 for no decision. The other methods take decided rows only.
+        """
         hour = self.hours.searchsorted(time, side="right") - 1
         day, outcome = self.day_of_hour[hour], _outcome(predicted, actual)
         np.add.at(self.undecided_hourly, hour, n * (predicted < 0))

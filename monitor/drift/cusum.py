@@ -18,19 +18,22 @@ from monitor.drift.reference import Baseline
 HOURS_A_YEAR, DAYS_A_YEAR = 8760, 365
 DROP_ODDS = 0.6
 _SMALLEST_DROP, _NEAR_ONE = 0.02, 0.99
+_LOWEST_LIMIT = 3  # a likelihood ratio of 20, however few the rows or large the budget
 _RECOVERY_LIMIT = 1.5  # at 1, a few lucky days would end a long incident, and it would page again
 
 
 class Trials(NamedTuple):
+    """The binomial trials of a CUSUM, with an element of each array for each period."""
+
     hits: Floats
     misses: Floats
     may_hit: Floats
-    """Open rows that could still be hits. One row may be in both this and `may_miss`."""
+    """The open rows that could still be hits. One row may be in both this and `may_miss`."""
     may_miss: Floats
 
 
 class CusumParameters(NamedTuple):
-    """A test of the rate `normal` against the rate `shifted`."""
+    """The parameters of a CUSUM that tests the rate `normal` against the rate `shifted`."""
 
     normal: Floats
     shifted: Floats
@@ -42,13 +45,16 @@ class CusumParameters(NamedTuple):
 
 
 def parameters_for_shift(
-    baseline: Baseline, odds_ratio: float | Floats, false_alerts: float, slots_a_year: int
+    baseline: Baseline, odds_ratio: float | Floats, false_alerts: float, periods_a_year: int
 ) -> CusumParameters:
-    """`false_alerts` is the budget per year. A baseline from infinitely many rows is a target."""
+    """Designs a CUSUM to detect that the baseline's odds have been multiplied by `odds_ratio`.
+
+    `false_alerts` is the budget per year. A baseline from infinitely many rows is a target.
+    """
     p, phi, shift = baseline.rate, baseline.dispersion, np.log(odds_ratio)
     variance = p * (1 - p)
     chances = DAYS_A_YEAR * baseline.rows_per_day * variance * shift**2 / (2 * phi)
-    limit = np.maximum(3, np.log(np.clip(chances, 1, slots_a_year) / false_alerts))
+    limit = np.maximum(_LOWEST_LIMIT, np.log(np.clip(chances, 1, periods_a_year) / false_alerts))
     # The reference is an estimate too, so the test starts a little to the far side of it.
     error = np.sqrt(phi / ((baseline.rows + 1) * variance))
     normal = _logit(p) + np.sign(shift) * np.minimum(limit * error**2 / np.abs(shift), 2 * error)
@@ -56,37 +62,45 @@ def parameters_for_shift(
 
 
 def parameters_for_drop(
-    baseline: Baseline, false_alerts: float, slots_a_year: int
+    baseline: Baseline, false_alerts: float, periods_a_year: int
 ) -> CusumParameters:
-    """Near a rate of 1 the usual fall in the odds is a trivial one, so a larger one is tested."""
+    """Designs a CUSUM to detect a fall in a rate, which is usually by DROP_ODDS in the odds.
+
+    Near a rate of 1 that fall is a trivial one, so a larger one is tested.
+    """
     rate = np.where(np.isinf(baseline.rows), baseline.rate, np.minimum(baseline.rate, _NEAR_ONE))
     lower = np.maximum(rate - _SMALLEST_DROP, rate / 2)
     odds_ratio = np.minimum(DROP_ODDS, np.exp(_logit(lower) - _logit(rate)))
     odds_ratio = np.where(rate > 0.5, odds_ratio, DROP_ODDS)
     return parameters_for_shift(
-        baseline._replace(rate=rate), odds_ratio, false_alerts, slots_a_year
+        baseline._replace(rate=rate), odds_ratio, false_alerts, periods_a_year
     )
 
 
 class Crossing(NamedTuple):
+    """The instants at which a CUSUM last left zero, and at which it then reached its limit."""
+
     began: float
     crossed: float
 
 
 @dataclass(frozen=True)
 class Cusum:
-    """Evidence by slot, in units of the limit."""
+    """A CUSUM chart: the evidence of each period, an hour or a day, in units of the limit."""
 
     edges: Ints
     trials: Trials
     baseline: Floats
     worse: Floats
+    """Each period's evidence for a change. `better` is its evidence of recovery."""
     better: Floats
     exposure: Floats | None = None
     """The rows from which hits are due by now, if those are not the hits and misses."""
     may_fire: Bools | None = None
+    """The periods in which the chart is allowed to fire. None allows all of them."""
 
     def fires(self, after: float) -> Crossing | None:
+        """Finds the first crossing of the limit, on the evidence from the instant `after` on."""
         first, path = self._path(self.worse, after)
         if self.may_fire is None:
             over = path >= 1
@@ -99,18 +113,22 @@ class Cusum:
             return None
         if not over.any():
             return None
-        slot = int(over.argmax())
-        calm = np.flatnonzero(path[:slot] <= 0)
+        period = int(over.argmax())
+        calm = np.flatnonzero(path[:period] <= 0)
         began = first + (calm[-1] + 1 if len(calm) else 0)
-        return Crossing(float(self.edges[began]), float(self.edges[first + slot + 1]))
+        return Crossing(float(self.edges[began]), float(self.edges[first + period + 1]))
 
     def recovers(self, after: float) -> float | None:
+        """Finds when the evidence of recovery from `after` on first reaches its limit."""
         first, path = self._path(self.better, after)
         over = path >= 1
         return float(self.edges[first + over.argmax() + 1]) if over.any() else None
 
     def pressure(self, after: float) -> float:
-        """Open rows hold the path down, so this is its peak since the last slot without any."""
+        """Gives how near the chart is to firing, from 0 to 1.
+
+        Open rows hold the path down, so this is its peak since the last period without any.
+        """
         first, path = self._path(self.worse, after)
         if self.may_fire is not None or not len(path):
             return 0
@@ -118,12 +136,12 @@ class Cusum:
         return min(1, float(path[settled[-1] if len(settled) else 0 :].max()))
 
     def evidence(self, began: float, ended: float | None) -> Evidence | None:
-        slots = slice(*self.edges[:-1].searchsorted([began, ended or math.inf]))
-        hits, misses, may_hit, may_miss = (float(counts[slots].sum()) for counts in self.trials)
-        baselines = self.baseline[slots][~np.isnan(self.baseline[slots])]
+        periods = slice(*self.edges[:-1].searchsorted([began, ended or math.inf]))
+        hits, misses, may_hit, may_miss = (float(counts[periods].sum()) for counts in self.trials)
+        baselines = self.baseline[periods][~np.isnan(self.baseline[periods])]
         if not len(baselines) or hits + misses + may_hit + may_miss == 0:
             return None
-        exposure = hits + misses if self.exposure is None else self.exposure[slots].sum()
+        exposure = hits + misses if self.exposure is None else self.exposure[periods].sum()
         return Evidence(
             hits=hits,
             misses=misses,
@@ -143,6 +161,10 @@ class Cusum:
 def binomial(
     edges: Ints, trials: Trials, baseline: Floats, test: CusumParameters, seen: Floats | float = 1
 ) -> Cusum:
+    """Builds a binomial CUSUM chart, from the log-likelihood ratio of each period's trials.
+
+    `seen` is the share of each period's hits that is due to be known by now.
+    """
     hit = np.log(test.shifted / test.normal) / test.limit
     miss = np.log((1 - test.shifted * seen) / (1 - test.normal * seen)) / test.limit
     hit, miss = (np.where(np.isnan(weight), 0, weight) for weight in (hit, miss))

@@ -1,4 +1,4 @@
-"""About how long a page for precision takes, at a model's own volume."""
+"""An estimate of how long a fall in precision takes to page, at a model's own volume."""
 
 from typing import NamedTuple
 
@@ -12,18 +12,21 @@ from monitor.drift.reference import Baseline
 from monitor.drift.reviews import settled
 
 _FEWEST_FLAGS = 30
+_DAILY_LOGIT_VARIANCE = 0.01  # assumed noise of 0.1 in the logit, from day to day
 
 
 class DetectionDelay(NamedTuple):
+    """The expected time from a fall in precision to its page, and what that rests on."""
+
     precision: float
     fallen: float
-    """The fall that the detector is designed for. A larger one pages sooner."""
+    """The lower precision that the detector is designed for. A larger fall pages sooner."""
     flags_per_day: float
-    """Those with a known outcome."""
+    """The number of flags a day that have a known outcome."""
     evidence: float
-    """Seconds until enough flags have been raised."""
+    """The seconds until enough flags have been raised."""
     labels: float
-    """Seconds more until nine in ten of the wrong ones are known to be."""
+    """The further seconds until nine in ten of the wrong flags are known to be wrong."""
 
 
 def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
@@ -33,7 +36,7 @@ def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
     if judged < _FEWEST_FLAGS:
         return None
     rate, volume = (right + 0.5) / (judged + 1), judged / (days[-1] - days[0] + 1)
-    noise = 1 + 0.01 * volume * rate * (1 - rate)  # 0.1 in the logit, from day to day
+    noise = 1 + _DAILY_LOGIT_VARIANCE * volume * rate * (1 - rate)
     usual = Baseline(*(np.array([x]) for x in (rate, noise, REFERENCE_DAYS * volume, volume)))
     (normal,), (fallen,), (limit,) = parameters_for_drop(usual, 1, HOURS_A_YEAR)
     per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))

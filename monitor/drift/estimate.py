@@ -21,13 +21,13 @@ _LEVEL_NOISE, _CURVE_NOISE = 0.09, 0.04
 _Z90 = 1.645
 
 NEGATIVE, POSITIVE = range(2)
-"""Arrays here have an axis of three outcomes: these two, and then PENDING for no usable label."""
+"""The first two places on the outcome axis of arrays here. PENDING, for no label, is the third."""
 
 ESTIMATED = ("precision", "recall", "base_rate")
 
 
 class Estimate(NamedTuple):
-    """With its 90% interval."""
+    """An estimate of a metric with its 90% interval, with an element for each window."""
 
     value: Floats
     low: Floats
@@ -36,14 +36,18 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Estimator:
+    """The fitted chances from which a waiting precision, recall or base rate is estimated."""
+
     chance: Floats
-    """[predicted, day]: that a row with no label, and none assumed, is a positive."""
+    """The chance that a row with no label, and none assumed, is positive, as [predicted, day]."""
     spread: Floats
-    """[predicted]: the variance of the log of that chance."""
+    """The variance of the log of that chance, for each predicted class."""
     dispersion: Floats
 
     def figures(self, counts: Floats, windows: int, window: Ints, day: Ints) -> dict[str, Estimate]:
-        """`counts` is [predicted, outcome, slot], with each slot's window and day.
+        """Estimates the precision, the recall and the base rate of each window.
+
+        `counts` is [predicted, outcome, input row]. `window` and `day` are those of each input row.
 
         Rows that are taken as negative belong under NEGATIVE.
         """
@@ -76,15 +80,16 @@ class Estimator:
 
 
 def daily_counts(observed: CountsAsOf) -> Floats:
-    """[predicted, outcome, day]"""
+    """Gives a binary model's counts as [predicted, outcome, day], without the unusable labels."""
     daily = observed.cube.daily[..., : observed.today + 1]
     return np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
 
 
 def estimator(observed: CountsAsOf, binned: Floats) -> Estimator | None:
-    """`binned` is [predicted, outcome, day, score bin], and may leave rows out.
+    """Fits an estimator on the latest settled days.
 
-    None where there is no reference: too few settled days, or labels with no time.
+    `binned` is the counts as [predicted, outcome, day, score bin], and may leave rows out. It gives
+    None where there is no reference: too few settled days or positives, or labels with no time.
     """
     days, counts = observed.outcomes(1).latest_settled, daily_counts(observed)
     clocks = (observed.unflagged_clock, observed.flagged_clock)

@@ -1,4 +1,4 @@
-"""Why precision moved, as far as the labels allow."""
+"""The explanation of why precision moved, as far as the labels allow."""
 
 import math
 from collections import defaultdict
@@ -18,6 +18,9 @@ _MISSES_IN = 0.9
 _FLAGS_IN = 0.9
 _FEWEST_DAYS = 7
 _ALIKE = 0.02
+# Both at 95%: the base rate may move either way, but the other rates need only an upper limit.
+_Z_TWO_SIDED, _Z_ONE_SIDED = 1.96, 1.645
+_NEARLY_ALL_FLAGS = 0.95  # a value with this share is the whole model, so naming it says nothing
 
 
 class Cells(NamedTuple):
@@ -40,6 +43,8 @@ class Cells(NamedTuple):
 
 
 def split(before: Cells, after: Cells) -> dict[str, float]:
+    """Splits a change in precision among base rate, recall and false-positive rate (Shapley)."""
+
     def precision(base_rate: float, recall: float, false_positive_rate: float) -> float:
         return _share(base_rate * recall, (1 - base_rate) * false_positive_rate)
 
@@ -47,12 +52,19 @@ def split(before: Cells, after: Cells) -> dict[str, float]:
 
 
 def split_early(before: Cells, after: Cells) -> dict[str, float]:
-    """Needs no misses. Fewer true positives may then be the base rate or recall."""
+    """Splits a change in precision between true and false positives per row (Shapley).
+
+    This needs no misses. Fewer true positives may then be due to the base rate or to recall.
+    """
     return _shapley(_share, before.per_row, after.per_row)
 
 
 def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> bool:
-    """`noise` is the dispersion of the daily counts."""
+    """Says whether the base rate moved significantly, while the model's own rates did not.
+
+    Recall and the false-positive rate must have confidently moved under half as much. `noise` is
+    the dispersion of the daily counts.
+    """
     if min(*before, *after) <= 0:
         return False
 
@@ -66,15 +78,16 @@ def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> b
         "recall": error(*(p.tp * (p.tp + p.fn) / p.fn for p in (before, after))),
         "false_positive_rate": error(before.fp, after.fp),
     }
-    return moved > 1.96 * error(*positives) and all(
-        abs(math.log(new[name] / old[name])) + 1.645 * errors[name] < moved / 2 for name in errors
+    return moved > _Z_TWO_SIDED * error(*positives) and all(
+        abs(math.log(new[name] / old[name])) + _Z_ONE_SIDED * errors[name] < moved / 2
+        for name in errors
     )
 
 
 def explain(
     observed: CountsAsOf, k: int, alert: Alert, scope: Scope, alerting: AlertPolicy
 ) -> Explanation:
-    """The days of the alert's evidence, against the normal days before them."""
+    """Explains an alert by comparing the days of its evidence with the normal days before them."""
     outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
     first, last = observed.day_of(alert.began), observed.day_of((alert.ended or math.inf) - 1)
     during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
@@ -91,6 +104,7 @@ def explain_days(
     baseline: float,
     alerting: AlertPolicy,
 ) -> Explanation:
+    """Explains how precision differs between the `normal` days and the days `during` a change."""
     outcomes = observed.outcomes(k)
     carriers = _carriers(observed, k, latest(normal), during, baseline, alerting)
 
@@ -120,7 +134,10 @@ def _precision(outcomes: Outcomes, days: Ints) -> float:
 
 
 def _cells(outcomes: Outcomes, days: Ints, seen: Floats) -> Cells:
-    """The few open flags are taken to be like the rest."""
+    """Adds these days up into one confusion matrix, with the misses scaled up by the share `seen`.
+
+    The few open flags are taken to be like the rest.
+    """
     flagged, rows = outcomes.flagged[days].sum(), outcomes.rows[days].sum()
     tp = outcomes.hits[days].sum() * flagged / max(flagged - outcomes.open_flagged[days].sum(), 1)
     fn = (outcomes.misses[days] / seen[days]).sum()
@@ -140,7 +157,10 @@ def _carriers(
     baseline: float,
     alerting: AlertPolicy,
 ) -> dict[Group, float]:
-    """Per column, the value with most of the extra wrong flags, unless its size explains that."""
+    """Finds the value of each column that has most of the extra wrong flags, and its share.
+
+    A value whose size explains that share is left out.
+    """
     length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
     excess: dict[str, dict[Group, float]] = defaultdict(dict)
     sizes: dict[Group, float] = {}
@@ -157,23 +177,26 @@ def _carriers(
         worst = max(values, key=values.__getitem__)
         share = _share(values[worst], sum(values.values()) - values[worst])
         usual_share = sizes[worst] / max(1, sum(sizes[group] for group in values))
-        if usual_share < 0.95 and share >= (1 + usual_share) / 2:
+        if usual_share < _NEARLY_ALL_FLAGS and share >= (1 + usual_share) / 2:
             carriers[worst] = float(share)
     return carriers
 
 
 def _shapley(
-    figure: Callable[..., float], before: dict[str, float], after: dict[str, float]
+    metric: Callable[..., float], before: dict[str, float], after: dict[str, float]
 ) -> dict[str, float]:
-    """Each factor's effect, averaged over the orders in which they could have changed."""
+    """Splits the change in a metric among its factors, by their Shapley values.
+
+    Each factor's effect is averaged over the orders in which they could have changed.
+    """
     orders = list(permutations(before))
     parts = dict.fromkeys(before, 0.0)
     for order in orders:
         factors = dict(before)
         for name in order:
-            was = figure(*factors.values())
+            was = metric(*factors.values())
             factors[name] = after[name]
-            parts[name] += (figure(*factors.values()) - was) / len(orders)
+            parts[name] += (metric(*factors.values()) - was) / len(orders)
     return parts
 
 

@@ -1,4 +1,4 @@
-"""How long a feed may be quiet before that is news."""
+"""The estimate of how long a feed may stay quiet before it counts as stalled."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,9 @@ _A_WEEKLY_BATCH = 8 * DAY
 def follow(
     before: tuple[Feed, float] | None, hours: Sequence[float], last_seen: float, least: float
 ) -> Feed:
-    """`hours` are those with rows; `before` is the feed at the last pass, and that pass's time.
+    """Updates a feed's record, with how long it may stay quiet: at least `least` seconds.
+
+    `hours` are those with rows; `before` is the feed at the last pass, and that pass's time.
 
     The gaps between timestamps show quiet weekends. The lags show batches of back-dated rows.
     """

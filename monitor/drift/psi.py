@@ -1,4 +1,4 @@
-"""Has the distribution of scores moved? This needs no labels."""
+"""The population stability index (PSI), which shows without labels whether scores have moved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +12,13 @@ from monitor.metrics.histogram import Histogram
 _QUANTILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 _MATERIAL = 0.1
 _BEYOND_CHANCE = 31.3  # chi-squared's 99.9th percentile, with 11 degrees of freedom
+_TIMES_A_TYPICAL_WEEK = 3  # some models' scores wander from week to week, and that is no news
 
 
 @dataclass(frozen=True)
 class ScoreShift:
+    """A distribution of scores against that of the reference, in bands of its quantiles."""
+
     edges: Floats
     """The scores at which one band ends and the next begins."""
     usual: Floats
@@ -24,7 +27,7 @@ class ScoreShift:
     index: float
     """The population stability index."""
     limit: float
-    """An index above this is material, beyond chance, and beyond the reference's own weeks."""
+    """The index above which a shift is material, beyond chance and beyond the reference's weeks."""
 
     @property
     def is_unusual(self) -> bool:
@@ -32,7 +35,10 @@ class ScoreShift:
 
 
 def shift(now: Histogram, reference: Histogram, weeks: Sequence[Histogram]) -> ScoreShift:
-    """`weeks` are parts of the reference."""
+    """Computes the PSI of `now` against `reference`, and the limit above which it is unusual.
+
+    `weeks` are parts of the reference, and show how much the index usually varies.
+    """
     reached = reference.rows.cumsum() / reference.rows.sum()
     edges = np.unique(reference.maximum[reached.searchsorted(_QUANTILES)])
 
@@ -43,7 +49,7 @@ def shift(now: Histogram, reference: Histogram, weeks: Sequence[Histogram]) -> S
     old, new = rows(reference), rows(now)
     chance = _BEYOND_CHANCE * (1 / old.sum() + 1 / new.sum())
     typical = np.median([_index(old, rows(week)) for week in weeks])
-    limit = max(_MATERIAL, chance, 3 * typical)
+    limit = max(_MATERIAL, chance, _TIMES_A_TYPICAL_WEEK * typical)
     return ScoreShift(edges, old / old.sum(), new / new.sum(), _index(old, new), float(limit))
 
 

@@ -23,25 +23,29 @@ _FEWEST_ROWS_WHILE_LEARNING = 50
 
 
 class Needs(NamedTuple):
+    """The least data that a reference must hold."""
+
     days: int = 28
-    """Days with data in a reference, and also how long a day waits before it joins one."""
+    """The days with data that it needs, and also how long a day waits before it joins one."""
     rows: int = 200
     hits: int = 0
 
 
 @dataclass(frozen=True)
 class Scope:
-    """One detector's place in time."""
+    """The days that one detector replays, and the days that its reference may be fitted on."""
 
     first_day: int
-    """The first day to replay."""
+    """The index of the first day to replay."""
     origin: float
-    """The reference starts here: the last accepted shift, or 0."""
+    """The earliest time that the reference may use: the last accepted shift, or 0."""
     fixed: tuple[float, float] | None
+    """The start and the end of the reference, if it is fixed and does not trail the present."""
     alerts: Sequence[Alert]
-    """Those raised against this reference. Their days are not normal."""
+    """The alerts that were raised against this reference. Their days are left out of it."""
 
     def abnormal(self, observed: CountsAsOf) -> Bools:
+        """Says for each day whether it is part of an alert."""
         days = np.zeros(observed.today + 1, dtype=bool)
         for alert in self.alerts:
             last = observed.day_of((alert.ended or math.inf) - 1)
@@ -50,10 +54,14 @@ class Scope:
 
 
 class Baseline(NamedTuple):
-    """For each day from the scope's first. NaN on days that have no reference."""
+    """The normal rate and its noise, with an element for each day from the scope's first.
+
+    The rate is NaN on days that have no reference.
+    """
 
     rate: Floats
     dispersion: Floats
+    """How many times the binomial variance the daily counts have, and at least 1."""
     rows: Floats
     rows_per_day: Floats
 
@@ -62,12 +70,13 @@ class Baseline(NamedTuple):
         return not math.isnan(self.rate[-1])
 
     def otherwise(self, other: "Baseline") -> "Baseline":
+        """Fills the days that have no reference from another baseline."""
         missing = np.isnan(self.rate)
         return Baseline(*(np.where(missing, b, a) for a, b in zip(self, other, strict=True)))
 
 
 class Series(NamedTuple):
-    """Daily totals, and the days on which they can be taken as they stand."""
+    """A rate's hits and rows by day, and whether each day is settled enough to learn from."""
 
     hits: Floats
     rows: Floats
@@ -141,7 +150,7 @@ def fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> Bas
 
 
 def _fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> tuple[Baseline, Ints]:
-    """Also gives the days behind the first day's reference."""
+    """Fits the baseline, and also gives the days behind its first day's reference, as indexes."""
     origin, abnormal = _origin(observed, scope), scope.abnormal(observed)
     days = np.arange(scope.first_day, observed.today + 1)
     unknown = Baseline(*np.full((4, len(days)), np.nan)), days[:0]
@@ -189,7 +198,7 @@ def _fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> tu
 
 
 def ready_at(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> float | None:
-    """About when a first reference will be complete, if traffic and labels go on as they have."""
+    """Estimates when a first reference will be complete, if traffic and labels go on alike."""
     settled = np.flatnonzero(series.settled & (series.rows > 0))
     wait = (
         observed.now - observed.days[settled[-1] + 1] if len(settled) else observed.policy.maturity
@@ -207,10 +216,10 @@ def ready_at(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -
 
 
 def dispersion(counts: Floats, expected: Floats) -> float:
-    """How many times noisier than Poisson some daily counts are, and at least 1."""
+    """Gives how many times the Poisson variance some daily counts have, and at least 1."""
     return max(1.0, float(((counts - expected) ** 2 / expected).sum()) / (len(counts) - 1))
 
 
 def _origin(observed: CountsAsOf, scope: Scope) -> int:
-    """The first whole day of the reference."""
+    """Gives the index of the first whole day that the reference may use."""
     return int(observed.days.searchsorted(scope.fixed[0] if scope.fixed else scope.origin))

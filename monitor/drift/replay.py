@@ -1,4 +1,4 @@
-"""Replaying history through the detectors, with each label arriving when it did."""
+"""A replay of history through the detectors, with each label arriving when it did."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,9 @@ WHOLE_MODEL = -1
 
 
 class Changes(NamedTuple):
-    """From `known_at` on, `n` more predictions made at `time` are in this cell; `n` may be < 0.
+    """A log of changes to a count cube, with an element of each array for each change.
+
+    From `known_at` on, `n` more predictions made at `time` are in this cell; `n` may be < 0.
 
     A prediction enters with no label, and each label then moves it from one cell to another.
     """
@@ -39,7 +41,7 @@ class Changes(NamedTuple):
 
 @dataclass
 class Timeline:
-    """A ledger that can be wound to any moment, forward or back."""
+    """A count cube that can be wound to any moment, forward or back."""
 
     cube: CountCube
     changes: Changes
@@ -96,7 +98,7 @@ def replay(
     stride: int = DAY,
     describe: bool = True,
 ) -> list[Alert]:
-    """The alerts of a pass at every hour from `start` to `end`.
+    """Gives the alerts that a pass at every hour from `start` to `end` would have raised.
 
     A pass replays all recent windows, so one every `stride` seconds finds the same alerts. Only
     where it finds something is the stride searched for the hour at which that was first known.

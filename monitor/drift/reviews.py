@@ -1,4 +1,4 @@
-"""Which unlabelled flags to wait for.
+"""The choice of which unlabelled flags the precision detector waits for.
 
 Where every flag gets reviewed, all of them: no delay can then raise a page. Where only some do,
 waiting for all would blind the detector, so it waits for a generous guess of those still to come.
@@ -13,27 +13,28 @@ from monitor.drift.cube import RIGHT, WRONG
 from monitor.metrics.catalogue import METRICS
 
 _FULL_REVIEW = 0.98
+_DAYS_TO_JUDGE_COVERAGE = 28  # whole weeks, so that every weekday counts alike
 _BLINDING = 0.1
 _DAYS_OF_GRACE = 4
 
 
 def settled(daily: Flags) -> Bools:
-    """Days whose precision can be taken as it stands.
+    """Says for each day whether its precision can be taken as it stands.
 
-    Judged by the week up to each day: picking single days with nothing pending would favour those
-    that happen to have few flags of the slower kind.
+    A day is judged by the week up to it: picking single days with nothing pending would favour
+    those that happen to have few flags of the slower kind.
     """
     pending, total = (np.convolve(n, np.ones(7))[: len(n)] for n in (daily.pending, daily.total))
     return daily.final | METRICS["precision"].is_settled(pending / np.maximum(total, 1))
 
 
-def awaited(observed: CountsAsOf, k: int, daily: Flags, slots: Flags) -> Floats:
-    """For each of `slots`, the flags that may yet get a label."""
+def awaited(observed: CountsAsOf, k: int, daily: Flags, periods: Flags) -> Floats:
+    """Gives the number of flags that may yet get a label, in each of `periods`."""
     total, labelled = daily.total, daily.right + daily.wrong
     final = daily.final & (total > 0)
-    recent = latest(final, 28)
+    recent = latest(final, _DAYS_TO_JUDGE_COVERAGE)
     if daily.silent[recent].sum() <= (1 - _FULL_REVIEW) * total[recent].sum():
-        return slots.pending
+        return periods.pending
 
     clock = observed.now if observed.flagged_clock is None else observed.flagged_clock
     over = final & (clock - daily.edges[1:] > 2 * observed.policy.maturity)
@@ -47,11 +48,13 @@ def awaited(observed: CountsAsOf, k: int, daily: Flags, slots: Flags) -> Floats:
     right_to_come = (daily.right + np.sqrt(daily.right + 1)) * (1 - seen) / seen
 
     share = np.maximum(to_come, right_to_come) / np.maximum(total - labelled, 1)
-    return np.asarray((slots.pending + slots.silent) * (np.clip(share, 0, 1) * ~over)[slots.day])
+    return np.asarray(
+        (periods.pending + periods.silent) * (np.clip(share, 0, 1) * ~over)[periods.day]
+    )
 
 
 def overdue(observed: CountsAsOf, k: int, daily: Flags) -> bool:
-    """Have the flags been too thinly labelled to judge, for longer than their labels should take?
+    """Says whether flags have been too thinly labelled to judge for longer than labels should take.
 
     Fewer reviews cannot be told from slower confirmations, so no page may rest on such days.
     """

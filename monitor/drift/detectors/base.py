@@ -1,4 +1,4 @@
-"""What every detector does: open, resolve and accept alerts, given its charts."""
+"""The base class of the detectors, which opens, resolves and accepts alerts by their charts."""
 
 import math
 from abc import ABC, abstractmethod
@@ -24,16 +24,21 @@ from monitor.drift.reference import (
 
 @dataclass(frozen=True)
 class Context:
+    """What all of a model's detectors share during one pass."""
+
     observed: CountsAsOf
     alerting: AlertPolicy
     acceptances: Sequence[Acceptance]
     alerts: dict[Subject, list[Alert]]
-    """By subject, oldest first. Each detector brings its own up to date."""
+    """The alerts of each subject, oldest first. Each detector brings its own up to date."""
 
 
 @dataclass
 class Detector(ABC):
-    """Lives for one pass. Each pass replays recent history, so late labels are no special case."""
+    """A watch on one subject, which opens and resolves that subject's alerts.
+
+    It lives for one pass. Each pass replays recent history, so late labels are no special case.
+    """
 
     needs: ClassVar[Needs] = Needs()
 
@@ -44,14 +49,15 @@ class Detector(ABC):
 
     @cached_property
     def series(self) -> Series:
-        """The daily totals that the reference is fitted on."""
+        """Gives the daily totals that the reference is fitted on."""
         return Series.of(self.subject.spec.metric, self.observed, self.k)
 
     @abstractmethod
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        """Any one of these can open the alert."""
+        """Builds the detector's CUSUM charts, by name. Any one of them can open the alert."""
 
     def falls_further(self, alert: Alert, chart: Cusum, baseline: Baseline) -> float | None:
+        """Finds when the rate fell further during an open alert, if it did, to notify again."""
         return None
 
     def explain(self, alert: Alert, scope: Scope) -> Explanation | None:
@@ -61,7 +67,7 @@ class Detector(ABC):
         return False
 
     def abnormal(self) -> Iterable[Alert]:
-        """The alerts whose days stay out of the reference: those for a move either way."""
+        """Gives the alerts whose days stay out of the reference: those for a move either way."""
         for direction in ("up", "down"):
             yield from self.context.alerts.get(self.subject._replace(direction=direction), [])
 
@@ -96,7 +102,10 @@ class Detector(ABC):
         return with_period(observed, self.series, scope, self.needs, period)
 
     def advance(self) -> None:
-        """An alert changes the reference, so the charts are built again after each step."""
+        """Opens, escalates and resolves the subject's alerts, until they are up to date.
+
+        An alert changes the reference, so the charts are built again after each step.
+        """
         while True:
             scope = self.scope()
             self._baseline = self.baseline(scope)
@@ -105,7 +114,10 @@ class Detector(ABC):
                 return
 
     def describe(self) -> Status:
-        """After `advance`. Also refreshes what recent alerts say, as their labels come in."""
+        """Gives the detector's status. `advance` must have run first.
+
+        It also refreshes the evidence and explanations of recent alerts, as their labels come in.
+        """
         scope, charts, rate = self.scope(), self._charts, float(self._baseline.rate[-1])
         for i, alert in enumerate(self.alerts):
             recent = alert.began >= self.observed.days[scope.first_day] and not alert.accepted
@@ -159,8 +171,8 @@ class Detector(ABC):
         elif ended := chart.recovers(alert.crossed):
             changed = replace(alert, ended=ended, resolved_at=now)
         elif crossed := self.falls_further(alert, chart, self._baseline):
-            told = alert.opened_at < now  # an alert that opens in this pass notifies once
-            changed = replace(alert, stage=alert.stage + told, stage_crossed=crossed)
+            notified = alert.opened_at < now  # an alert that opens in this pass notifies once
+            changed = replace(alert, stage=alert.stage + notified, stage_crossed=crossed)
         else:
             return False
         self.alerts[-1] = changed

@@ -1,4 +1,4 @@
-"""The label-free pages: a model that flags nothing, or nearly everything."""
+"""The detectors that page without labels, when a model flags nothing or nearly everything."""
 
 import math
 from collections.abc import Iterable
@@ -16,6 +16,8 @@ from monitor.drift.reference import Baseline, Needs, Scope, Series
 
 _EXPECTED_FLAGS = 20
 _FLAGS_TO_RECOVER = 5
+_SHARE_TO_RECOVER = 1 / 4  # of the expected flags; a thinner trickle is no recovery
+_OLD_LULL = 8 * DAY  # a lull that ended longer ago than this is not judged again
 _MOST_OUTAGES_A_YEAR = 4
 _FLOOD_LIMIT = 14  # about one false page in a century of hours
 
@@ -31,7 +33,7 @@ class _Outage(Detector):
         return Series(observed.daily_flags(self.k).total, rows, np.ones(len(rows), dtype=bool))
 
     def _hours(self, scope: Scope) -> tuple[Ints, Ints, Trials]:
-        """Their edges, their days within the scope, and their flags."""
+        """Gives the edges of the scope's hours, their days within the scope, and their flags."""
         hours = self.observed.hourly_flags(self.k, scope.first_day)
         flagged, rows = hours.total, self.observed.hourly_rows(scope.first_day)
         trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
@@ -41,7 +43,10 @@ class _Outage(Detector):
 @dataclass
 class FlagsStopped(_Outage):
     def abnormal(self) -> Iterable[Alert]:
-        """Ended lulls belong in the rate, or a model that flags in bursts would seem busier."""
+        """Gives the alerts whose days stay out of the reference: the open one, and any floods.
+
+        Ended lulls belong in the rate, or a model that flags in bursts would seem busier.
+        """
         floods = self.subject._replace(alert="FlagsFlooding", direction="up")
         return [*filter(None, [self.open_alert]), *self.context.alerts.get(floods, [])]
 
@@ -59,16 +64,19 @@ class FlagsStopped(_Outage):
         )
         limit = np.fmax(_EXPECTED_FLAGS, 2 * lull * rate)
         # An old lull is not judged again once the lulls before it have left the horizon.
-        old = edges[1:] <= edges[1:][~dry & (edges[1:] < self.observed.now - 8 * DAY)].max(
+        old = edges[1:] <= edges[1:][~dry & (edges[1:] < self.observed.now - _OLD_LULL)].max(
             initial=0
         )
         worse = np.where(dry & ~old, expected / limit, -1)
-        better = (trials.hits - expected / 4) / _FLAGS_TO_RECOVER
+        better = (trials.hits - expected * _SHARE_TO_RECOVER) / _FLAGS_TO_RECOVER
         return {"reference": Cusum(edges, trials, rate, worse, better)}
 
 
 def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, outages: list[Alert]) -> Floats:
-    """By hour: the most rows in any lull that has ended. Some models flag in bursts."""
+    """Gives, for each hour, the most rows in any run of hours with no flags that has ended by then.
+
+    Some models flag in bursts, so such lulls can be normal. Those of `outages` do not count.
+    """
     total = (rows * dry).cumsum()
     lull = total - np.maximum.accumulate(total * ~dry)
     for outage in outages:

@@ -1,4 +1,4 @@
-"""PrecisionDrop: for the model by the hour, and for segments and versions by the day."""
+"""The PrecisionDrop detectors: hourly for the whole model, and daily for segments and versions."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,7 +25,17 @@ from monitor.drift.detectors.base import Detector
 from monitor.drift.explain import explain
 from monitor.drift.reference import Baseline, Scope, Series
 
+# With a target, each chart's budget for false alerts is the detector's divided by these. Together
+# they stay within it.
+_REFERENCE_DIVISOR, _TARGET_DIVISOR, _SLOW_TARGET_DIVISOR = 2, 4, 10
+_FURTHER_FALL_DIVISOR = 4  # likewise, for notifying again while an alert is open
+
 _DAYS_TO_SEE_A_SMALL_SHORTFALL = 45
+_TYPICAL_LIMIT = 5  # the log-likelihood ratio at which the slow chart fires, roughly
+_LARGEST_SMALL_SHORTFALL = 0.3  # in the logit; larger ones are for the other target chart
+
+_DAYS_TO_JUDGE_VOLUME = 28  # whole weeks, so that every weekday counts alike
+_DAILY_LOGIT_VARIANCE = 0.04  # assumed noise of 0.2 in the logit, where no history measures it
 
 
 @dataclass
@@ -40,13 +50,15 @@ class _Precision(Detector):
     def series(self) -> Series:
         return Series.of_precision(self.daily)
 
-    def _trials(self, slots: Flags) -> Trials:
-        awaited = reviews.awaited(self.observed, self.k, self.daily, slots)
-        return Trials(slots.right, slots.wrong, awaited, awaited)
+    def _trials(self, periods: Flags) -> Trials:
+        awaited = reviews.awaited(self.observed, self.k, self.daily, periods)
+        return Trials(periods.right, periods.wrong, awaited, awaited)
 
 
 @dataclass
 class ModelPrecision(_Precision):
+    """The hourly detector of the whole model's precision, against its reference and its target."""
+
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         target = self.context.alerting.min_precision.get(self.observed.policy.classes[self.k])
         if not (baseline.ready or target):
@@ -59,23 +71,29 @@ class ModelPrecision(_Precision):
 
         charts, budget = {}, self.false_alerts
         if baseline.ready:
-            test = parameters_for_drop(baseline, budget / 2 if target else budget, HOURS_A_YEAR)
+            own_budget = budget / _REFERENCE_DIVISOR if target else budget
+            test = parameters_for_drop(baseline, own_budget, HOURS_A_YEAR)
             charts["reference"] = chart(baseline, test)
         if target:
             goal = self._as_baseline(target, len(baseline.rate))
-            charts["target"] = chart(goal, parameters_for_drop(goal, budget / 4, HOURS_A_YEAR))
+            test = parameters_for_drop(goal, budget / _TARGET_DIVISOR, HOURS_A_YEAR)
+            charts["target"] = chart(goal, test)
             # That chart never fires on a small shortfall, however long it lasts. This one is
-            # designed for the shift that yields about its limit, a log-likelihood of 5, in time.
+            # designed for the shift that yields about its limit in time.
             rows = _DAYS_TO_SEE_A_SMALL_SHORTFALL * goal.rows_per_day
-            shift = np.sqrt(2 * 5 * goal.dispersion / (rows * target * (1 - target)))
-            test = parameters_for_shift(
-                goal, np.exp(-np.minimum(shift, 0.3)), budget / 10, HOURS_A_YEAR
-            )
+            shift = np.sqrt(2 * _TYPICAL_LIMIT * goal.dispersion / (rows * target * (1 - target)))
+            odds_ratio = np.exp(-np.minimum(shift, _LARGEST_SMALL_SHORTFALL))
+            own_budget = budget / _SLOW_TARGET_DIVISOR
+            test = parameters_for_shift(goal, odds_ratio, own_budget, HOURS_A_YEAR)
             charts["target_slow"] = chart(goal, test)
         return charts
 
     def falls_further(self, alert: Alert, chart: Cusum, baseline: Baseline) -> float | None:
-        """Against the level just after the last notification: of a day, and later of a week."""
+        """Finds when precision fell further during an open alert, if it did.
+
+        It is tested against its level just after the last notification: that of a day, and later
+        that of a week.
+        """
         crossings = (self._falls_below(alert, chart, baseline, days) for days in (1, 7))
         return min((crossing.crossed for crossing in crossings if crossing), default=None)
 
@@ -97,7 +115,7 @@ class ModelPrecision(_Precision):
         level = level._replace(
             rows=np.array([rows]), dispersion=np.fmax(level.dispersion, baseline.dispersion[-1])
         )
-        test = parameters_for_drop(level, self.false_alerts / 4, HOURS_A_YEAR)
+        test = parameters_for_drop(level, self.false_alerts / _FURTHER_FALL_DIVISOR, HOURS_A_YEAR)
         return binomial(chart.edges, chart.trials, chart.baseline, test).fires(ends[last])
 
     def is_blind(self) -> bool:
@@ -107,17 +125,22 @@ class ModelPrecision(_Precision):
         return explain(self.observed, self.k, alert, scope, self.context.alerting)
 
     def _as_baseline(self, rate: float, days: int) -> Baseline:
-        """With no history to measure it, allow for day-to-day noise of 0.2 in the logit."""
+        """Makes a baseline of `days` days from a given rate, such as a target.
+
+        With no history to measure its day-to-day noise, it assumes some.
+        """
         daily = self.daily
-        active = latest(daily.total > 0, 28)
+        active = latest(daily.total > 0, _DAYS_TO_JUDGE_VOLUME)
         reviewed = (daily.total - daily.silent)[active]
         per_day = max(1.0, float(np.median(reviewed)) if len(active) else 0)
-        dispersion = 1 + 0.04 * per_day * rate * (1 - rate)
+        dispersion = 1 + _DAILY_LOGIT_VARIANCE * per_day * rate * (1 - rate)
         return Baseline(*(np.full(days, x) for x in (rate, dispersion, np.inf, per_day)))
 
 
 @dataclass
 class GroupPrecision(_Precision):
+    """The daily detector of the precision of one segment value or one version."""
+
     group: int
     whole_model: ModelPrecision
 
@@ -136,7 +159,10 @@ class GroupPrecision(_Precision):
         return own.otherwise(self.whole_model.baseline(model_scope))
 
     def _is_newcomer(self) -> bool:
-        """A version, or a late-coming segment value, is held to the model's standard at first."""
+        """Says whether the group is a version, or a segment value that came late.
+
+        Such a group is held to the whole model's reference until it has its own.
+        """
         own, models = (
             int((flags.total > 0).argmax()) for flags in (self.daily, self.whole_model.daily)
         )

@@ -1,4 +1,4 @@
-"""The daily warnings: FlagRateDrift, BaseRateDrift and RecallDrop."""
+"""The daily detectors that only warn: FlagRateDrift, BaseRateDrift and RecallDrop."""
 
 import math
 from dataclasses import dataclass, replace

@@ -22,7 +22,7 @@ class DetectorRun:
 
     detectors: list[Detector]
     orphans: list[Alert]
-    """Alerts of subjects that the config no longer has."""
+    """The alerts of subjects that no detector watches any more, as after a change of config."""
 
     @property
     def alerts(self) -> list[Alert]:
@@ -30,7 +30,7 @@ class DetectorRun:
         return sorted(alerts, key=lambda alert: (alert.opened_at, alert.crossed))
 
     def describe(self) -> list[Status]:
-        """Also brings the evidence and explanations in `alerts` up to date."""
+        """Gives each detector's status, and updates the evidence and explanations in `alerts`."""
         return [detector.describe() for detector in self.detectors]
 
 
@@ -64,7 +64,7 @@ def run_detectors(
 
 
 def _detectors(context: Context, only: Collection[str]) -> Iterator[Detector]:
-    """Each comes after any that it leans on."""
+    """Makes a model's detectors, each after any that it depends on."""
     observed = context.observed
     classes, groups = observed.policy.classes, observed.cube.groups
     watched: dict[int, str | None] = {1: None} if len(classes) == 2 else dict(enumerate(classes))
