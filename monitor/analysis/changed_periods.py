@@ -32,8 +32,10 @@ class ScopedWindows(NamedTuple):
 
 @dataclass(frozen=True)
 class ChangedPeriods:
+    """The days and weeks that have changed since the last pass, with their new metrics."""
+
     signatures: dict[str, int]
-    """By day, a checksum of everything that its metrics depend on."""
+    """A checksum for each day, of everything that its metrics depend on."""
     first_days: dict[str, list[date]]
     """The changed days and weeks, including those that no longer have predictions."""
     parts: list[ScopedWindows]

@@ -32,16 +32,19 @@ _TOO_MANY_SHARED = 0.1
 
 @dataclass(frozen=True)
 class Contradiction:
+    """One way in which the counts contradict the config, and the rows that it puts in doubt."""
+
     kind: ContradictionKind
     message: str
     silent: tuple[int, ...] = ()
     """The predicted classes whose unlabelled rows do not mean what the config says."""
     since: float = -np.inf
-    """Only those predicted after this."""
+    """The instant after which such rows must have been predicted, to be in doubt."""
     blended: tuple[date, ...] = ()
-    """Days on which only each version's own figures mean anything."""
+    """The days on which versions scored the same ids, so that only each one's own metrics hold."""
 
     def doubts(self, rows: pd.DataFrame) -> Bools:
+        """Says for each row whether it is an unlabelled one that this puts in doubt."""
         chosen = np.isin(rows["decision"], self.silent) & (rows["hour"] > self.since)
         return np.asarray(chosen & (rows["counted"] == UNLABELLED))
 
@@ -53,7 +56,11 @@ def contradictions(
     days: Mapping[date, StoredDay],
     clock: float | None,
 ) -> list[Contradiction]:
-    """`cells` and `delays` are placed, and have no shadow's rows."""
+    """Finds every way in which the stored counts contradict the model's config.
+
+    `cells` and `delays` must have the columns that `History` adds, but for `outcome`, and no rows
+    of a shadow version.
+    """
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
         found += _of_delays(model, delays[delays["final"]], days, clock)
@@ -99,7 +106,10 @@ def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
 def _of_delays(
     model: Model, delays: pd.DataFrame, days: Mapping[date, StoredDay], clock: float
 ) -> Iterator[Contradiction]:
-    """Only a habit counts: one outage or backfill must not hold figures back for months."""
+    """Finds whether too many labels come after `maturity`.
+
+    Only a habit counts: one outage or backfill must not hold metrics back for months.
+    """
     delays = delays[(delays["decision"] >= 0) & (delays["counted"] >= 0)]
     hour = delays["hour"].to_numpy()
     recent = hour > hour.max(initial=0) - _DAYS_OF_DELAYS * DAY

@@ -27,8 +27,11 @@ _FINE_BINS_IN_ONE = 25
 
 @dataclass(frozen=True)
 class DriftInput:
+    """A model's count cube, delay curves and estimates, each built when it is first needed."""
+
     history: History
     groups: Sequence[Group] = ()
+    """The segment values and versions that get counts of their own in the cube."""
 
     @cached_property
     def _recent(self) -> History:
@@ -36,6 +39,7 @@ class DriftInput:
 
     @cached_property
     def observed(self) -> CountsAsOf:
+        """Builds the count cube from the store, as of the last pass."""
         history, model, last_pass = self._recent, self.history.model, self.history.last_pass
         today = history.today
         first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
@@ -62,7 +66,10 @@ class DriftInput:
 
     @cached_property
     def delay_curves(self) -> dict[str, DelayCurve]:
-        """By kind of label, on the latest final days: younger ones have only the quick labels."""
+        """Gives the delay curve of each kind of label, over the latest final days.
+
+        Younger days are left out, as they have only the quick labels.
+        """
         observed = self.observed
         days = latest(observed.final & (observed.rows > 0))
         if self.history.model.binary:
@@ -75,7 +82,10 @@ class DriftInput:
         return {kind: curve for kind, curve in curves.items() if curve.total}
 
     def estimates(self, rows: pd.DataFrame, windows: int) -> dict[str, Estimate]:
-        """For the whole model's `rows`, by their `window`. Empty where there is no reference."""
+        """Estimates precision, recall and the base rate for each `window` of the model's `rows`.
+
+        The result is empty where there is no reference to estimate from.
+        """
         if self._estimator is None:
             return {}
         rows = _decided(rows[rows["hour"] >= self.observed.days[0]])
@@ -115,6 +125,7 @@ class DriftInput:
 
 
 def groups_during(history: History, start: float, end: float = np.inf) -> list[Group]:
+    """Lists the largest segment values and versions among the predictions in [start, end)."""
     groups = []
     for column, rows in _by_column(history).items():
         hour = rows["hour"].to_numpy()
@@ -124,7 +135,10 @@ def groups_during(history: History, start: float, end: float = np.inf) -> list[G
 
 
 def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
-    """The largest of late, and those `firing`: going quiet must not end an alert."""
+    """Lists the segment values and versions that get detectors: the largest of late.
+
+    Those that are `firing` are kept too, as going quiet must not end an alert.
+    """
     since = history.last_pass.as_of - REFERENCE_DAYS * DAY - history.model.labels.maturity
     kept = (group for group in firing if group.column in _by_column(history))
     return sorted({*groups_during(history, since), *kept})
@@ -136,7 +150,10 @@ def empty_cube(model: Model, first: date, last: date, groups: Sequence[Group]) -
 
 
 def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]:
-    """A lone value is the whole model again, so it is left out."""
+    """Lists the values of a column that have the most predictions, up to a limit.
+
+    A lone value is the whole model again, so it is left out.
+    """
     sizes = largest_first(rows, "value")
     values = [value for value in sizes.index if value != OTHER_VALUES] if len(sizes) > 1 else []
     most = min(MOST_VALUES, _MOST_DETECTORS_FOR_A_COLUMN // len(model.watched_classes))
@@ -144,7 +161,7 @@ def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]
 
 
 def _by_column(history: History) -> dict[str, pd.DataFrame]:
-    """The rows of the versions and of each segment column, with a `value`."""
+    """Gives the rows of each segment column and of the versions, each with a `value` column."""
     config = history.model.predictions
     found = {name: history.of_version(history.all_rows(name), None) for name in config.segments}
     if config.model_version:
@@ -157,5 +174,5 @@ def _decided(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _for_cube(rows: pd.DataFrame) -> list[Ints]:
-    """Time, predicted class, true class and count."""
+    """Gives the rows' time, predicted class, outcome and count, as four arrays."""
     return integers(rows, "hour", "decision", "outcome", "n")

@@ -1,4 +1,4 @@
-"""Stored counts as tallies. This is where maturity applies: on reading, not on writing."""
+"""A model's stored counts as DataFrames. Maturity applies here: on reading, not on writing."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -30,11 +30,11 @@ from monitor.store import LastPass, Reader, StoredDay
 
 @dataclass(frozen=True)
 class History:
-    """One model's store, as of a pass.
+    """One model's stored counts and alerts, as of a pass.
 
-    Its frames add to the stored columns: `hour`, `final`, and each row's place in a tally. That is
-    `decision`, and `counted` for the plain counts or `outcome` for figures. The two differ where a
-    contradiction puts a row in doubt, which leaves it open.
+    Its frames add to the stored columns: `hour`, `final`, and each row's indexes in the confusion
+    counts. Those are `decision`, and `counted` for the plain counts or `outcome` for metrics. The
+    two differ where a contradiction puts a row in doubt, which leaves it open.
     """
 
     model: Model
@@ -54,7 +54,10 @@ class History:
 
     @property
     def without_strays(self) -> "History":
-        """What is dense in time, and so all that detectors and gauges look at."""
+        """Gives the history without the days before its last gap of over 400 days.
+
+        A row with a wrong date makes such a stray day. Detectors and gauges look only at the rest.
+        """
         days = after_the_last_pause([day for day in self.days if day <= self.today])
         if not days or days[0] == next(iter(self.days)):
             return self
@@ -62,7 +65,10 @@ class History:
         return replace(self, days=kept, _frames={})
 
     def with_(self, **changes: Any) -> "History":
-        """Keeps all that has been read and worked out, so that must not depend on `changes`."""
+        """Copies the history with some fields changed.
+
+        The copy keeps all that has been read and worked out, so that must not depend on `changes`.
+        """
         other = replace(self, **changes)
         vars(other).update(vars(self) | changes)
         return other
@@ -87,13 +93,13 @@ class History:
         return contradictions(self.model, cells, delays, self.days, clock)
 
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
-        """Hourly cells, or a segment column's daily cells: of one version, or of the model."""
+        """Gives the hourly counts, or a segment column's daily ones, of a version or the model."""
         if (segment, version) not in self._frames:
             self._frames[segment, version] = self.as_one(self.all_rows(segment), version)
         return self._frames[segment, version].copy(deep=False)
 
     def all_rows(self, segment: str | None = None) -> pd.DataFrame:
-        """The same, of every version."""
+        """Gives the same counts as `rows`, but of every version, shadows included."""
         if (segment,) not in self._frames:
             rows = self._stored("segment_cells" if segment else "cells")
             self._frames[segment,] = self._judged(
@@ -105,21 +111,29 @@ class History:
         return self._judged(self.of_version(self._stored("delays"), None))
 
     def scores(self, days: Collection[date]) -> pd.DataFrame:
-        """Scores are kept by the day. Wherever they are used, few rows of a day are still open."""
+        """Gives the stored score bins of these days, for every version.
+
+        Scores are kept by the day, so a day's rows count as final once any of its hours is.
+        Wherever they are used, few rows of a day are still open.
+        """
         cells = self._stored("cells")
         rows = self.reader.summary("scores", days)
         partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
         return self._judged(self._placed(rows, partly_final.to_numpy()))
 
     def of_version(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
-        """Without `version`, the rows of every version that is not a shadow."""
+        """Keeps the rows of one version, or with None those of every version that is no shadow."""
         if version is not None:
             return rows[rows["version"] == version]
         shadows = self.model.shadow_versions
         return rows[~rows["version"].isin(shadows)] if shadows else rows
 
     def as_one(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
-        """As `of_version`, for figures. Versions that scored the same items do not add up."""
+        """Keeps the same rows as `of_version`, in a form that is fit for computing metrics.
+
+        Versions that scored the same items do not add up, so the whole model's rows of such days
+        are left open.
+        """
         rows = self.of_version(rows, version)
         blended = [day for found in self.contradictions for day in found.blended]
         if version is None and blended:
@@ -129,14 +143,20 @@ class History:
         return rows
 
     def cells(self, rows: pd.DataFrame, outcome: str = "outcome") -> SparseCounts:
-        """Takes rows that have been given a `window`. With "counted", none is put in doubt."""
+        """Turns rows that have been given a `window` column into sparse confusion counts.
+
+        With "counted" as the `outcome` column, no row is put in doubt.
+        """
         return SparseCounts(
             len(self.model.classes), *integers(rows, "window", outcome, "decision", "n")
         )
 
     @cached_property
     def calendar(self) -> pd.DataFrame:
-        """By stored day: its edges, and the instant up to which its hours are final."""
+        """Gives a frame with a row for each stored day, which says up to when its hours are final.
+
+        The columns are `starts_at`, `ends_at`, `matures_from`, `dated` and `final_until`.
+        """
         clock = self.last_pass.label_clock(self.model)
         columns = ["starts_at", "ends_at", "matures_from", "dated"]
         stored = self.days.values()
@@ -156,7 +176,10 @@ class History:
         return days.astype({"dated": bool})
 
     def have_ended(self, starts: Ints, ends: Ints) -> Bools:
-        """A day that was held while it still ran has missed its later predictions for good."""
+        """Says for each window whether it has ended, with all its predictions counted.
+
+        A day that was held while it still ran has missed its later predictions for good.
+        """
         if self.model.labels.complete:
             return np.ones(len(starts), dtype=bool)
         cut_short = [d for d in self.held if (self.days[d].held_clock or 0) < self.days[d].ends_at]
@@ -165,7 +188,7 @@ class History:
         )
 
     def overlaps(self, starts: Ints, ends: Ints, days: Collection[date]) -> Ints:
-        """How many of `days` each window touches."""
+        """Counts how many of `days` each window touches."""
         zone = self.model.timezone
         first = sorted(day_start(day, zone) for day in days)
         last = sorted(day_end(day, zone) for day in days)
@@ -211,9 +234,10 @@ class History:
 
     @cached_property
     def _classes(self) -> dict[str, int]:
-        """A held day may name classes that the config no longer has.
+        """Maps the name of each class to its index.
 
-        Of two classes, each keeps its role under a new name. Otherwise those rows are invalid.
+        A held day may name classes that the config no longer has. Of two classes, each keeps its
+        role under a new name. Otherwise those rows are invalid.
         """
         index: dict[str, int] = {}
         for old in {day.settings for day in self.days.values()} if self.model.binary else ():
@@ -227,16 +251,19 @@ def integers(rows: pd.DataFrame, *columns: str) -> list[Ints]:
 
 
 def by_name(column: pd.Series, numbers: Mapping[Any, int], otherwise: int) -> Ints:
-    """Maps a categorical column, at the cost of its categories."""
+    """Maps a categorical column to numbers, with one look-up for each category and not each row."""
     known = [numbers.get(name, otherwise) for name in column.cat.categories]
     return np.asarray(np.array(known, dtype=np.int64)[column.cat.codes])
 
 
 def days_from(today: date, rows: pd.DataFrame) -> Ints:
-    """0 for today's rows, -1 for yesterday's, and so on."""
+    """Gives each row's day as an offset from today: 0 for today, -1 for yesterday, and so on."""
     return by_name(rows["day"], {day: (day - today).days for day in rows["day"].cat.categories}, 0)
 
 
 def largest_first(rows: pd.DataFrame, column: str) -> pd.Series:
-    """Predictions by the column's value. Equal sizes stay in the order of their values."""
+    """Counts the predictions of each value of a column, largest first.
+
+    Equal sizes stay in the order of their values.
+    """
     return rows.groupby(column)["n"].sum().sort_values(ascending=False, kind="stable")

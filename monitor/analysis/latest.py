@@ -36,7 +36,7 @@ from monitor.store import LastPass
 
 _SPAN_DAYS = (1, 7, 28)
 _DAILY_SPAN_DAYS = (7, 28)
-"""The spans of what is counted by the day. "Today so far" is no span to watch."""
+"""The span lengths for what is counted by the day. One day would be just "today so far"."""
 
 
 class LatestValue(NamedTuple):
@@ -59,7 +59,7 @@ class Span:
     counts: ConfusionCounts | None = None
     estimates: dict[str, Estimate] = field(default_factory=dict)
     chance_precision: dict[str | None, float] = field(default_factory=dict)
-    """By class, the average precision that random scores would have had."""
+    """The average precision that random scores would have had, by class."""
     score_shifts: dict[str, ScoreShift] = field(default_factory=dict)
 
 
@@ -72,7 +72,7 @@ class Latest:
     spans: list[Span]
     segment_values_omitted: dict[str, int]
     held_days: Counter[str]
-    """By the reason for which they are held."""
+    """The number of held days, by the reason for which they are held."""
     days_under_other_settings: int
     contradictions: list[Contradiction]
     delay_curves: dict[str, DelayCurve]
@@ -82,6 +82,7 @@ class Latest:
 
 
 def latest(history: History, drift_input: DriftInput, statuses: Sequence[Status]) -> Latest:
+    """Works out everything that the gauges say about a model, as of the last pass."""
     model, recent = history.model, history.without_strays
     spans, omitted, advice = list(_of_the_model(recent, drift_input)), {}, None
     if model.predictions.tag:
@@ -112,7 +113,7 @@ def latest(history: History, drift_input: DriftInput, statuses: Sequence[Status]
 
 
 def _of_the_model(history: History, drift_input: DriftInput) -> Iterator[Span]:
-    """These spans slide by the hour."""
+    """Gives the whole model's spans, which slide by the hour."""
     model, now = history.model, history.last_pass.as_of
     rows, this_hour = history.rows(), hour_of(now, model.timezone)
     rows = rows.assign(window=(rows["hour"] - this_hour) // HOUR, group=0)
@@ -153,7 +154,10 @@ def _of_a_segment(history: History, rows: pd.DataFrame, groups: list[Group]) -> 
 
 
 def _of_the_scores(scores: Scores, observed: CountsAsOf, days: int) -> Span:
-    """The metrics are those of the newest span that settles the base rate of every class."""
+    """Gives the span of `days` days that holds the score metrics and the shift in scores.
+
+    The metrics are those of the newest span that settles the base rate of every class.
+    """
     history, model = scores.history, scores.history.model
     recent = _up_to(history.today, days)
     shifts = {c: score_shift(scores, observed, recent, c) for c in model.watched_classes}
@@ -181,7 +185,10 @@ def _of_the_scores(scores: Scores, observed: CountsAsOf, days: int) -> Span:
 def _slide(
     spans: Spans, keys: list[MetricKey], end_of: Callable[[int], float]
 ) -> dict[MetricKey, LatestValue]:
-    """Finds those of the metrics that apply. `end_of` gives the instant at which a window ends."""
+    """Finds each of the metrics that apply, in the newest span that settles it.
+
+    `end_of` gives the instant at which a window ends.
+    """
     _, now = spans.metrics(range(1), {key.name for key in keys})
     found = {}
     for key, settled in spans.newest_settled([key for key in keys if key in now]).items():

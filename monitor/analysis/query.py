@@ -28,12 +28,12 @@ _MOST_WINDOWS = 100_000
 
 @dataclass(frozen=True)
 class WindowQuery:
-    """Asks for every window of a range, from the first prediction in it to the last."""
+    """A request for every window of a range, from the first prediction in it to the last."""
 
     by: Period
     days: DayRange = ALL_DAYS
     segment: str | None = None
-    """A column, each of whose values gets windows of its own."""
+    """A segment column, each of whose values gets windows of its own."""
     version: str | None = None
 
     @property

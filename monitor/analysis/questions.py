@@ -113,7 +113,7 @@ def calibration(
 
 
 def monitoring(config: Config, name: str | None) -> list[Monitoring]:
-    """Covers the named model, or else every model."""
+    """Reads the alerts and detector states of the named model, or else of every model."""
     models, found = config.one_or_all(name), []
     store = open_store(config.store)
     for model in models:

@@ -16,16 +16,19 @@ _FITTED_SHARE = 2 / 3
 
 @dataclass(frozen=True)
 class Gain:
-    """On the later days. Raw scores have no figures before the correction."""
+    """How much a correction helps on the later days. Raw scores have no values from before it."""
 
     brier_before: float | None
     brier_after: float
     brier_of_base_rate: float
-    """Of giving every row the earlier days' base rate."""
+    """The Brier score of giving every row the earlier days' base rate."""
     calibration_error_before: float | None
     calibration_error_after: float
     is_clear: bool
-    """The Brier score fell by more than luck gives. For raw scores: from that of the base rate."""
+    """Whether the Brier score fell by more than luck gives.
+
+    For raw scores, the fall is from the Brier score of the base rate.
+    """
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Recalibration:
 def recalibrate(
     scores: Scores, days: Sequence[date], of_class: str, method: Method
 ) -> Recalibration:
+    """Fits a correction on the first two thirds of `days`, and tests it on the rest."""
     top, cut = scores.history.model.predictions.top_score, int(len(days) * _FITTED_SHARE)
     whole = supported_histogram(scores, days, of_class)
     if not cut:

@@ -1,4 +1,4 @@
-"""Choosing days to learn from: those that are settled, and those that were normal."""
+"""The choice of days to learn from: those that are settled, and those that were normal."""
 
 import math
 from collections.abc import Collection
@@ -26,16 +26,16 @@ from monitor.metrics.compute import MetricKey, compute_metrics
 
 
 def settled_days(history: History, version: str | None = None) -> list[date]:
-    """Days that have ended, and are final or have a settled base rate."""
+    """Lists the days that have ended, and are final or have a settled base rate."""
     model, rows = history.model, history.rows(version=version)
     windows, days = pd.factorize(rows["day"], sort=True)
-    tally = history.cells(rows.assign(window=windows)).per_window(len(days))
-    figures = compute_metrics(tally, model.policy_for(version), ["base_rate"])
+    counts = history.cells(rows.assign(window=windows)).per_window(len(days))
+    metrics = compute_metrics(counts, model.policy_for(version), ["base_rate"])
     waiting = np.any(
-        [figures[MetricKey("base_rate", c)].waiting for c in model.watched_classes], axis=0
+        [metrics[MetricKey("base_rate", c)].waiting for c in model.watched_classes], axis=0
     )
     doubted = np.bincount(windows, rows["outcome"] != rows["counted"], len(days)) > 0
-    settled = ~waiting | ((tally.states["pending"] == 0) & ~doubted)
+    settled = ~waiting | ((counts.states["pending"] == 0) & ~doubted)
     now = math.inf if model.labels.complete else history.last_pass.as_of
     return [day for day in days[settled] if history.days[day].ends_at <= now]
 
@@ -80,5 +80,6 @@ def normal_for(
 def counts_of(
     history: History, days: Collection[date], version: str | None = None, outcome: str = "outcome"
 ) -> ConfusionCounts:
+    """Adds up the confusion counts of these days, as one window."""
     rows = history.rows(version=version)
     return history.cells(rows[rows["day"].isin(days)].assign(window=0), outcome).per_window(1)[0]

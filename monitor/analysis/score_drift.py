@@ -1,4 +1,4 @@
-"""Whether the distribution of scores has moved from its reference. This needs no labels."""
+"""The test of whether the distribution of scores has moved from its reference, without labels."""
 
 from collections.abc import Sequence
 from datetime import date

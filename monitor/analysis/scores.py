@@ -1,4 +1,4 @@
-"""A model's stored scores, as histograms and as the figures that come from them."""
+"""A model's stored scores, as histograms and as the metrics that come from them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -19,12 +19,15 @@ from monitor.metrics.matrix import average
 
 @dataclass(frozen=True)
 class Scores:
-    """Of one version, or else of all that are not shadows. Each day is read at most once."""
+    """The stored scores of one version, or else of all that are not shadows.
+
+    Each day is read at most once.
+    """
 
     history: History
     version: str | None = None
     end: date = date.max
-    """A report on a past week knows no later day."""
+    """The first day to leave out, as a report on a past week must know no later day."""
     _read: dict[date, dict[str, Groups]] = field(default_factory=dict)
 
     @cached_property
@@ -33,7 +36,10 @@ class Scores:
 
     @cached_property
     def days(self) -> list[date]:
-        """A held day may have been counted from another column, or on another scale."""
+        """Lists the days before `end` whose scores were counted as the config has them.
+
+        A held day may have been counted from another column, or on another scale.
+        """
         stored, current = self.history.days, scoring_of(self.history.model)
         alike = {s for s in {day.settings for day in stored.values()} if s.scoring == current}
         days = sorted(self.history.rows(version=self.version)["day"].unique())
@@ -105,7 +111,10 @@ class Scores:
 def _column(
     value: Floats, waiting: Bools, support: Floats, low: float, high: float
 ) -> MetricColumn:
-    """While a metric waits, its bounds are simply its whole range. It has no interval."""
+    """Wraps the values of a score metric as a column, which has no intervals.
+
+    While the metric waits, its bounds are simply its whole range.
+    """
     value, none = np.where(waiting, np.nan, value), np.full(value.shape, np.nan)
     bounds = np.where(waiting, low, value), np.where(waiting, high, value)
     return MetricColumn(value, waiting, *bounds, support, none, none)

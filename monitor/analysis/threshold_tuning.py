@@ -26,6 +26,8 @@ class Unsupported(Exception):
 
 @dataclass(frozen=True)
 class Advice:
+    """A comparison of the decisions that were made with the best threshold for each goal."""
+
     days: Sequence[date]
     unsettled_days: list[date]
     sweep: Sweep
@@ -34,7 +36,10 @@ class Advice:
     current: Choice | None
     """What today's threshold would have done, if it has changed since."""
     goals: dict[str, Choice]
-    """`lowest_cost` if there are costs, `youden`, and `capacity` if there is one."""
+    """The best choice for each goal.
+
+    The goals are `lowest_cost` if there are costs, `youden`, and `capacity` if there is one.
+    """
     capacity: float | None
     saving: float | None
     saving_is_clear: bool
@@ -66,12 +71,16 @@ class Advice:
 
 
 def usable_days(scores: Scores, within: DayRange = ALL_DAYS) -> list[date]:
+    """Lists the days of a range that are settled, and whose scores can be used."""
     settled = set(settled_days(scores.history, scores.version))
     return [day for day in scores.days if day in settled and day in within]
 
 
 def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
-    """The latest settled days: of the live version alone, if it has enough to go by."""
+    """Picks the scores and the latest settled days to base advice on.
+
+    They are those of the live version alone, if it has enough positives to go by.
+    """
     days = usable_days(scores)[-REFERENCE_DAYS:]
     if not days or (live := _live_version(scores, days))[1] in (0, 1):
         return scores, days
@@ -82,12 +91,13 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
 
 
 def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> Histogram:
+    """Gives the histogram of these days, or raises Unsupported if it cannot support advice."""
     if not days:
         raise Unsupported("no day with predictions is settled yet")
-    figures = compute_metrics(
+    metrics = compute_metrics(
         counts_of(scores.history, days, scores.version), scores.policy, ["base_rate"]
     )
-    if figures[MetricKey("base_rate", of_class)].waiting:
+    if metrics[MetricKey("base_rate", of_class)].waiting:
         raise Unsupported(
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
@@ -125,7 +135,7 @@ def advise(
 
 
 def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iterator[str]:
-    """Why what held on these days may not hold now."""
+    """Words the reasons why what held on these days may not hold now."""
     history = scores.history
     # Rows of unequal weight tell less than as many of equal weight.
     worth = histogram.weighted.sum(1) ** 2 / histogram.squared_weights.sum(1)
@@ -137,12 +147,12 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
         yield f"{unscored:,.0f} predictions have no usable score, and are left out."
     newest, share = _live_version(scores, days)
     if scores.version is None and share < _MOSTLY:
-        made = f"only {share:.0%}" if share >= 0.01 else "next to none" if share else "none"
-        yield f"The live version, {newest}, made {made} of these predictions and may differ."
+        part = f"only {share:.0%}" if share >= 0.01 else "next to none" if share else "none"
+        yield f"The live version, {newest}, made {part} of these predictions and may differ."
 
 
 def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:
-    """The busiest on the newest day, and its share of the predictions on `days`."""
+    """Finds the busiest version on the newest day, and its share of the predictions on `days`."""
     rows = scores.history.rows()
     newest = rows[rows["day"] == scores.days[-1]].groupby("version")["n"].sum().idxmax()
     used = rows[rows["day"].isin(days)]
@@ -150,19 +160,22 @@ def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:
 
 
 def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
-    """Over the rows that the sweep has, so that the costs compare."""
+    """Measures the decisions that were really made.
+
+    It takes only the rows that the sweep has, so that the costs compare.
+    """
     policy, groups = scores.policy, scores.groups(days, scores.policy.classes[1])
     assert groups is not None
-    tally = groups.tally(policy)
-    counted = tally.matrix(policy).astype(float)
-    weighted, volume = counted * tally.weights(policy), int(tally.decided[1]) / len(days)
+    counts = groups.counts(policy)
+    counted = counts.matrix(policy).astype(float)
+    weighted, volume = counted * counts.weights(policy), int(counts.decided[1]) / len(days)
     return Choice.of(
         _threshold_in(scores, *_gap(scores, days)), counted, weighted, volume, policy.costs
     )
 
 
 def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:
-    """The threshold that the newest decisions follow, unless those of `days` followed it too."""
+    """Finds the threshold that the newest decisions follow, unless those of `days` did too."""
     gap = (-math.inf, math.inf)
     for day in reversed(scores.days[-_DAYS_TO_FIND_THE_THRESHOLD:]):
         low, high = _gap(scores, [day])
@@ -176,7 +189,7 @@ def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:
 
 
 def _gap(scores: Scores, days: Sequence[date]) -> tuple[float, float]:
-    """The highest score that was passed, and the lowest that was flagged."""
+    """Gives the highest score that was not flagged on these days, and the lowest that was."""
     if (groups := scores.groups(days, scores.policy.classes[1])) is None:
         return -math.inf, math.inf
     flagged = groups.decision == 1

@@ -41,9 +41,9 @@ class WindowTable:
     counts: ConfusionCounts
     metrics: MetricTable
     estimates: dict[str, Estimate] = field(default_factory=dict)
-    """By metric, and NaN unless that waits: beside a settled number, a guess would be noise."""
+    """The estimates by metric. Each is NaN unless the metric waits, as it would only be noise."""
     contradictions: dict[str, Bools] = field(default_factory=dict)
-    """By kind of contradiction, whether it puts some of the window's rows in doubt."""
+    """Whether each kind of contradiction puts some of each window's rows in doubt."""
 
     @cached_property
     def matrices(self) -> Ints:
@@ -51,7 +51,7 @@ class WindowTable:
 
     @cached_property
     def row_counts(self) -> dict[str, Ints]:
-        """The predictions in all, by the state of their label, and by why they are invalid."""
+        """Counts the predictions in all, by their label's state, and by why they are invalid."""
         return {"predictions": self.counts.predictions} | self.counts.states | self.counts.invalid
 
     def __len__(self) -> int:
@@ -132,12 +132,12 @@ class Window:
 
     @property
     def matrix(self) -> Ints:
-        """The confusion matrix in plain counts, with the true classes in its rows."""
+        """Gives the confusion matrix in plain counts, with the true classes in its rows."""
         return np.asarray(self.table.matrices[self.index])
 
     @property
     def cells(self) -> dict[str, int]:
-        """The same by name, for a model with two classes."""
+        """Gives `tn`, `fp`, `fn` and `tp` by name, for a model with two classes."""
         return dict(zip(BINARY_CELLS, self.matrix.ravel().tolist(), strict=True))
 
     @property

@@ -1,4 +1,4 @@
-"""Whether a model beats having none: flagging nothing, flagging at random, or one class for all."""
+"""The test of whether a model beats flagging nothing, flagging at random, or one class for all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,12 +21,12 @@ class BaselineComparison:
 
     baseline: Baseline
     result: Result
-    """A model is idle if it flags nothing while positives go by."""
+    """How the model did. It is "idle" if it flags nothing while positives go by."""
     window: Window
     bar: float = 0
     """The value to beat: the break-even precision, the base rate or the baseline's accuracy."""
     value: float | None = None
-    """None if the metric still waits, and its bounds alone have decided."""
+    """The model's own value, or None if the metric still waits and its bounds have decided."""
     saving: float = 0
     """What the flags saved, against flagging nothing."""
 
@@ -66,7 +66,10 @@ def compare_with_baseline(
 
 
 def _is_useless(weeks: Window) -> BaselineComparison | None:
-    """Where misses are dear, even random flags pay, so costs alone would not show this."""
+    """Gives the comparison that shows a model to be idle or no better than chance, if it is.
+
+    Where misses are dear, even random flags pay, so costs alone would not show this.
+    """
     if not weeks.flagged and weeks.cells["fn"] >= _FEWEST_MISSES:
         return BaselineComparison("no_flags", "idle", weeks)
     found, (low, high) = _against_chance(weeks), weeks["precision"].interval or (0, 1)
@@ -76,7 +79,10 @@ def _is_useless(weeks: Window) -> BaselineComparison | None:
 
 
 def _against_no_flags(window: Window) -> BaselineComparison | None:
-    """This takes only the labels of the flags, so it is known early."""
+    """Compares precision with the break-even precision, at which flags cost what they save.
+
+    This takes only the labels of the flags, so it is known early.
+    """
     costs, precision = window.table.policy.costs, window["precision"]
     if not costs or precision.value is None:
         return None
@@ -98,7 +104,7 @@ def _against_the_commonest_class(window: Window) -> BaselineComparison | None:
 def _against(
     baseline: Baseline, window: Window, metric: MetricValue, bar: float | None
 ) -> BaselineComparison | None:
-    """The 95% interval decides."""
+    """Judges a metric by whether its 95% interval is above the bar, below it or across it."""
     if bar is None or metric.interval is None:
         return None
     low, high = metric.interval

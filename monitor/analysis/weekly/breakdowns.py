@@ -37,7 +37,7 @@ class Breakdown:
     first_day: date
     last_day: date
     of: int
-    """How many parts there are, with those that are left out."""
+    """How many parts there are, including those that are left out."""
 
 
 class Coverage(NamedTuple):
@@ -52,7 +52,10 @@ class Coverage(NamedTuple):
 
 
 def worst_segments(drift_input: DriftInput, week: Week) -> list[Breakdown]:
-    """Ranks values by the top of their intervals, so that a small one is not worst by luck."""
+    """Finds the values of each segment column on which the model does worst.
+
+    Values are ranked by the top of their intervals, so that a small one is not worst by luck.
+    """
     if not (week.now and (whole := week.judged)):
         return []
     found = []
@@ -68,7 +71,10 @@ def worst_segments(drift_input: DriftInput, week: Week) -> list[Breakdown]:
 
 
 def _shortfall(part: Window, whole: Window, caution: float = 1) -> float:
-    """Is under zero if the part is worse than the whole, even at its best."""
+    """Gives the part's best plausible value minus the whole's, for the metric where it is least.
+
+    It is under zero if the part is worse than the whole, even at its best.
+    """
     gaps = [math.inf]
     for name in ("precision", "recall") if whole.table.model.binary else ("accuracy",):
         (value, interval, waiting), overall = part[name], whole[name].value
@@ -82,7 +88,10 @@ def _shortfall(part: Window, whole: Window, caution: float = 1) -> float:
 
 
 def versions(drift_input: DriftInput, week: Week) -> Breakdown | None:
-    """Covers this week, or also the one before if it takes that to have two versions to compare."""
+    """Sets the model's versions side by side, or gives None if there is only one.
+
+    It covers this week, or also the one before if it takes that to have two versions to compare.
+    """
     rows, model = drift_input.history.all_rows(), week.model
     for start in (week.monday, week.monday - WEEK):
         in_span = rows["hour"].between(day_start(start, model.timezone), week.end - 1)

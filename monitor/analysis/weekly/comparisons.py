@@ -27,7 +27,7 @@ class Comparison:
     usual: ControlLimits
     normal_days: list[date]
     explanation: Explanation | None = None
-    """Why it moved. Only a precision that is unusual is explained."""
+    """Why the metric moved. Only a precision that is unusual is explained."""
 
     @property
     def range(self) -> tuple[float, float]:
@@ -42,7 +42,10 @@ class Comparison:
 
 
 def comparisons(drift_input: DriftInput, week: Week) -> dict[MetricKey, Comparison]:
-    """Recall and the base rate come late, so they are those of the newest settled week."""
+    """Compares each watched class's rates with what is normal for them.
+
+    Recall and the base rate come late, so they are those of the newest settled week.
+    """
     windows = {"precision": week.now, "flag_rate": week.now}
     return {
         MetricKey(name, of_class): found

@@ -28,6 +28,8 @@ class Restatement(NamedTuple):
 
 
 def stated(week: Week) -> Stated:
+    """Gives the counts and metrics that a report states for each recent week, by its Monday."""
+
     def numbers(window: Window) -> dict[str, StatedValue]:
         counts, metrics = {"labelled": window.rows("labelled")}, ["accuracy", "macro_f1"]
         if week.model.binary:

@@ -34,12 +34,12 @@ _WORTHWHILE_SAVING = 0.05
 
 @dataclass(frozen=True)
 class Review:
-    """Plain data, which needs the store no more."""
+    """Everything that the report says about one model's week, as data that needs no store."""
 
     week: Week
     trend: list[Window]
     alerts: list[Alert]
-    """Those of this week: pages first, and the whole model before its parts."""
+    """The alerts of this week: pages first, and the whole model before its parts."""
     comparisons: dict[MetricKey, Comparison]
     baseline: BaselineComparison | None
     segments: list[Breakdown]
@@ -98,7 +98,10 @@ class Review:
 
 
 def review_week(history: History, monday: date, stated_before: Stated) -> Review:
-    """`stated_before` is what the last report said, so that this one can say what has changed."""
+    """Works out what the report says about the week that starts on `monday`.
+
+    `stated_before` is what the last report said, so that this one can say what has changed.
+    """
     model, last_pass, end = history.model, history.last_pass, monday + WEEK
     edges = (day_start(day, model.timezone) for day in (monday, end))
     drift_input = DriftInput(history, groups_during(history, *edges))

@@ -23,7 +23,7 @@ from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 
 MOST_CLASSES = 4
-"""The rarest so many get charts."""
+"""The most classes that get charts. The rarest ones are chosen."""
 
 
 @dataclass(frozen=True)

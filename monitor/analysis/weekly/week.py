@@ -39,22 +39,22 @@ class Week:
 
     @cached_property
     def now(self) -> Window | None:
-        """This week's window, unless it has no predictions."""
+        """Gives this week's window, unless it has no predictions."""
         return next((w for w in self.weeks[-1:] if w.first_day == self.monday and w.rows()), None)
 
     @cached_property
     def settled(self) -> Window | None:
-        """The newest week, this one included, whose recall and base rate do not wait."""
+        """Finds the newest week, this one included, whose recall and base rate do not wait."""
         return self._newest_with("recall", "base_rate")
 
     @cached_property
     def judged(self) -> Window | None:
-        """The newest week, this one included, whose precision does not wait."""
+        """Finds the newest week, this one included, whose precision does not wait."""
         return self._newest_with("precision")
 
     @cached_property
     def classes(self) -> list[str]:
-        """The model's classes, the rarest first."""
+        """Lists the model's classes, the rarest first."""
         known, watched = self.settled or self.now, self.model.watched_classes
 
         def rarity(name: str) -> tuple[float, bool]:
