@@ -33,6 +33,7 @@ def accept_shift(
     since: str | None,
     note: str,
 ) -> Revision:
+    """Accepts the matching open alerts, or a change dated `since`, as the new normal."""
     model = config.model(name)
     if alert and alert not in ALERTS:
         raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")

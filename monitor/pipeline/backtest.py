@@ -67,7 +67,10 @@ def backtest(model: Model, now: float) -> list[Alert]:
 
 
 def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
-    """A finished export needs no maturity, but a replay of how it filled up does."""
+    """Gives the model with a maturity that covers nearly all the delays of its labels.
+
+    A finished export needs no maturity, but a replay of how it filled up does.
+    """
     labels = events[events["previous"].notna() & events["column"].isna()]
     delays, n = labels["known_at"] - labels["time"], labels["n"]
     nearly_all = np.quantile(delays, 0.999, weights=n, method="inverted_cdf") if len(n) else 0
@@ -78,11 +81,14 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
 
 
 def _by_group(model: Model, events: pd.DataFrame) -> pd.DataFrame:
-    """With a `column` that is null for the whole model, and a copy of those rows per version."""
+    """Gives the events a `column` that names their segment column, or is null for the model.
+
+    The whole model's events are also copied under their version. A shadow version keeps only those.
+    """
     events["column"] = events["segment"].map(dict(enumerate(model.predictions.segments)))
     # All that matters of a prediction with no decision is that it was made.
-    made = events["previous"].isna() & (events["segment"] < 0)
-    events = events[(events["predicted"] >= 0) | made]
+    is_prediction = events["previous"].isna() & (events["segment"] < 0)
+    events = events[(events["predicted"] >= 0) | is_prediction]
     parts = [events[~events["version"].isin(model.shadow_versions)]]
     if model.predictions.model_version:
         whole = events[(events["segment"] < 0) & (events["predicted"] >= 0)]

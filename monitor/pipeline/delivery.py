@@ -1,4 +1,4 @@
-"""Sending a report. It counts as sent only once the other side has taken it."""
+"""The delivery of a report. It counts as sent only once the other side has taken it."""
 
 import json
 import smtplib
@@ -20,14 +20,17 @@ _PATIENCE = 30
 
 
 class _NoRedirects(HTTPRedirectHandler):
-    """A redirected POST becomes a GET, which would succeed with nothing delivered."""
+    """A handler that refuses to follow redirects.
+
+    A redirected POST becomes a GET, which would succeed with nothing delivered.
+    """
 
     def redirect_request(self, *_: object, **__: object) -> None:
         return None
 
 
 def deliver(config: Config, archive: Archive, edition: Edition) -> Iterator[str]:
-    """Tries each channel that is owed it, and yields what went wrong."""
+    """Sends a report through each channel that is still owed it, and yields what went wrong."""
     contents, email, webhook = archive.contents(edition), config.report.email, config.report.webhook
 
     def note(channel: str, problem: str | None, sent: list[str]) -> Edition:
@@ -50,7 +53,7 @@ def deliver(config: Config, archive: Archive, edition: Edition) -> Iterator[str]
 
 
 def _send(email: Email, message: EmailMessage, to: list[str]) -> tuple[list[str], str | None]:
-    """Those who got it, and what went wrong for the rest."""
+    """Mails a message. Gives the addresses that got it, and what went wrong for the rest."""
     if not to:
         return [], None
     try:
@@ -80,7 +83,10 @@ def _connect(email: Email) -> smtplib.SMTP:
 
 
 def _post(url: str, message: dict[str, object]) -> str | None:
-    """What went wrong, in words that leave the URL out: it is a password."""
+    """Posts a message to a webhook, and gives what went wrong, if anything did.
+
+    The words leave the URL out, as it is a password.
+    """
     request = Request(url, json.dumps(message).encode(), {"Content-Type": "application/json"})
     try:
         build_opener(_NoRedirects).open(request, timeout=_PATIENCE).close()

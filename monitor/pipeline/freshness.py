@@ -48,6 +48,6 @@ def feeds(history: History, before: LastPass | None) -> dict[str, Feed]:
 
 
 def _arrivals(cells: pd.DataFrame) -> list[float]:
-    """The hours in which labels are known to have come: those of each cell's first and last."""
+    """Lists the hours in which labels are known to have come: each cell's first and last."""
     times = cells[["first_label", "last_label"]].to_numpy().ravel()
     return list(np.unique(times[~np.isnan(times)] // HOUR * HOUR))

@@ -1,4 +1,4 @@
-"""One pass over one model: source, then store, then drift and snapshot."""
+"""One pass over one model: it recounts the source, runs the detectors and stores the gauges."""
 
 import math
 from collections.abc import Collection, Iterator
@@ -140,19 +140,22 @@ def _recount(source: Source, plan: Plan, writer: Writer, progress: Progress) -> 
 
 
 def assess(history: History) -> Findings:
-    """Moves the stored alerts on by the stored counts. It needs no source."""
+    """Runs the detectors on the stored counts, and works out the gauges and the SQL views' rows.
+
+    It needs no source.
+    """
     alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
     drift_input = DriftInput(recent, groups_to_watch(recent, firing))
     watched = run_detectors(drift_input.observed, history.model.alerting, acceptances, alerts)
     statuses = watched.describe()
     samples = snapshot(latest(history.with_(alerts=watched.alerts), drift_input, statuses))
-    figures = view_rows(changed_periods(history, history.reader.signatures()))
-    return Findings(watched.alerts, acceptances, statuses, samples, figures)
+    rows_of_views = view_rows(changed_periods(history, history.reader.signatures()))
+    return Findings(watched.alerts, acceptances, statuses, samples, rows_of_views)
 
 
 def _regroup(source: Source, stored: dict[date, StoredDay], before: LastPass | None) -> bool:
-    """Have the time settings changed, with every row of the last pass still in the source?"""
+    """Says whether the time settings have changed, with all the last pass's rows in the source."""
     model, whole = source.model, [day for day in stored.values() if not day.held]
     calendar = fingerprint_by_day(model)(day_of(0, model.timezone)).calendar
     moved = [day for day in whole if day.settings.calendar != calendar]

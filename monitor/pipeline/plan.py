@@ -21,21 +21,28 @@ _ROUNDING = 1e-5  # seconds
 
 @dataclass(frozen=True)
 class Plan:
+    """The decisions of one pass: which days to recount, and whether to replace or hold each."""
+
     model: Model
     scan: ChangeScan
     stored: dict[date, StoredDay]
     now: float
     oldest: Callable[[str], float | None]
-    """The first time in the source's "predictions" or "labels". Asked only if rows are lost."""
+    """A function that gives the first time in the source's "predictions" or "labels".
+
+    It is called only if rows are lost.
+    """
     labels_by_day: Callable[[], dict[date, int]]
-    """In the source. Likewise."""
+    """A function that counts the source's labels by day. It too is called only if rows are lost."""
     before: LastPass | None
-    """When every day that is not held yet was last seen whole."""
+    """The last pass, which is when every day that is not held yet was last seen whole."""
     overwrite: Collection[date] = ()
     regroup: bool = False
-    """The time settings have changed, and the source is known to have lost nothing meanwhile."""
+    """Whether the time settings have changed, and the source is known to have lost nothing."""
 
     def days(self) -> list[date]:
+        """Lists the days that are due for a recount."""
+
         def is_due(day: date) -> bool:
             old = self.stored.get(day)
             if old is None or day in self.overwrite:
@@ -47,7 +54,7 @@ class Plan:
         return sorted(filter(is_due, self.scan.days.keys() | self.stored.keys()))
 
     def batches(self, days: list[date], rows: int) -> Iterator[list[date]]:
-        """Of about that many rows."""
+        """Splits the days into batches of about `rows` rows, or more if there would be too many."""
         budget = max(rows, sum(map(self._rows, days)) / _MOST_BATCHES_FOR_ROWS)
         batch: list[date] = []
         for day in days:
@@ -59,7 +66,7 @@ class Plan:
             yield batch
 
     def record(self, day: date, totals: DayTotals) -> StoredDay | None:
-        """The day's record after its recount: new, or the old one held, or None if it is gone."""
+        """Gives a recounted day's record: a new one, the old one held, or None if it is gone."""
         old = None if day in self.overwrite else self.stored.get(day)
         if old and old.settings.calendar != self._settings(day).calendar:
             # Rows have moved between days, so this day's own count proves nothing either way.
@@ -92,7 +99,10 @@ class Plan:
 
     @cached_property
     def _half_is_gone(self) -> bool:
-        """Where labels are rare, even an emptied table takes only a few from each day."""
+        """Says whether the source has lost over half of its predictions or of its labels.
+
+        Where labels are rare, even an emptied table takes only a few from each day.
+        """
         before, scan = self.before, self.scan
         if before is None:
             return False
@@ -151,7 +161,10 @@ class Plan:
         )
 
     def _seen(self, label_time: float | None) -> float | None:
-        """A label that came during the pass must not move the clock ahead of other days' counts."""
+        """Caps a label's time at that of the newest label that the change scan saw.
+
+        A label that came during the pass must not move the clock ahead of other days' counts.
+        """
         newest = self.scan.newest_label
         return label_time and newest and min(label_time, newest)
 

@@ -10,9 +10,12 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_PROGRESS = 2
 
 Progress = Callable[[int, int], None]
-"""Is told the days done and the days due, before the first batch and after each one commits."""
+"""A callback that takes the number of days done and the number due.
+
+It is called before the first batch, and after each one commits.
+"""
 ShowProgress = Callable[[str], AbstractContextManager[Progress]]
-"""Shows the progress of the named model for as long as its context lasts."""
+"""A function that shows the progress of the named model for as long as its context lasts."""
 
 
 def no_progress(done: int, due: int) -> None:
@@ -20,7 +23,7 @@ def no_progress(done: int, due: int) -> None:
 
 
 def log_progress(model: str) -> Progress:
-    """Says nothing about a pass that is over quickly."""
+    """Makes a callback that logs progress, but says nothing about a pass that is over quickly."""
     last_word = time.monotonic()
 
     def report(done: int, due: int) -> None:

@@ -1,4 +1,7 @@
-"""Which reports are due. The store says what is done, so no restart or clock change repeats one."""
+"""The schedule on which weekly reports are made and sent.
+
+The store says what is done, so no restart or clock change repeats a report.
+"""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -26,7 +29,10 @@ class Schedule:
     _pause: float = field(default=0, init=False)
 
     def tick(self, now: float, failing: Collection[str] = ()) -> None:
-        """`failing` are the models whose last pass failed. Raises Busy if a replica is at work."""
+        """Makes the reports that are due, and sends those that are not yet sent.
+
+        `failing` are the models whose last pass failed. Raises Busy if a replica is at work.
+        """
         config = self.config
         with self.store.archiving(config.models) as archive:
             for monday in self._missing(archive.editions(), now):
@@ -39,8 +45,8 @@ class Schedule:
                 self._send(archive, now)
 
     def samples(self, editions: list[Edition], now: float) -> Iterator[Sample]:
-        made = (edition.made_at for edition in editions if edition.scheduled)
-        yield Sample("last_report_timestamp_seconds", {}, max(made, default=0))
+        times = (edition.made_at for edition in editions if edition.scheduled)
+        yield Sample("last_report_timestamp_seconds", {}, max(times, default=0))
         missing = self._missing(editions, now)
         late = sum(now > self._due_at(week) + _PATIENCE_WITH_A_FAILING_MODEL for week in missing)
         yield Sample("reports_overdue", {"step": "make"}, late)
@@ -54,16 +60,22 @@ class Schedule:
         return datetime.combine(day, report.at, self.config.timezone).timestamp()
 
     def _missing(self, editions: list[Edition], now: float) -> list[date]:
-        """Those since the last one made. A new installation owes only the latest."""
+        """Lists the Mondays of the weeks whose reports are due, since the last one that was made.
+
+        A new installation owes only the latest.
+        """
         latest = period_start(day_of(now, self.config.timezone), "week") - WEEK
         latest -= WEEK * (now < self._due_at(latest))
-        made = (edition.week for edition in editions if edition.scheduled)
-        last = max((week for week in made if week <= latest), default=latest - WEEK)
+        reported = (edition.week for edition in editions if edition.scheduled)
+        last = max((week for week in reported if week <= latest), default=latest - WEEK)
         missed = min((latest - last) // WEEK, _MOST_MISSED_WEEKS)
         return [latest - WEEK * n for n in reversed(range(missed))]
 
     def _counts_are_in(self, monday: date, now: float, failing: Collection[str]) -> bool:
-        """A model that stays broken must not hold up the others. The report then says so."""
+        """Says whether every model has had a pass that is recent enough for the week's report.
+
+        A model that stays broken must not hold up the others. The report then says so.
+        """
         due = self._due_at(monday)
         for model in self.config.models.values():
             with self.store.reading(model.name) as reader:

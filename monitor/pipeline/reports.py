@@ -24,7 +24,10 @@ def compose(
     now: float,
     owed: Sequence[str] | None = None,
 ) -> tuple[Edition, Contents]:
-    """A scheduled report is one that is `owed` to channels, even if to none."""
+    """Makes the report for the week that starts on `monday`, and adds it to the archive.
+
+    A scheduled report is one that is `owed` to channels, even if to none.
+    """
     scheduled, editions = owed is not None, archive.editions()
     earlier = {edition.id: edition for edition in editions}
     figures_of = cache(lambda id_: archive.contents(earlier[id_]).figures)
@@ -61,7 +64,7 @@ def compose(
 def _last_report(
     editions: list[Edition], name: str, monday: date, as_of: float, *, scheduled: bool
 ) -> Edition | None:
-    """That of the latest earlier week, or else this week's first.
+    """Finds the report to compare with: the latest earlier week's, or else this week's first.
 
     Someone's preview must not hide a restatement from those who get only the scheduled reports.
     """

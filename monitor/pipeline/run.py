@@ -35,7 +35,10 @@ def try_each(
     full: bool = False,
     overwrite: Collection[date] = (),
 ) -> Iterator[Attempt]:
-    """A model that fails does not stop the others. Only a store that cannot be opened does."""
+    """Makes a pass over each model in turn, and yields how it went.
+
+    A model that fails does not stop the others. Only a store that cannot be opened does.
+    """
     if now_or(as_of, config.timezone) > time.time():
         log.warning("--as-of %s is in the future", as_of)
     store = open_store(config.store, max(model.timeout for model in models))
@@ -76,7 +79,10 @@ def now_or(as_of: str | None, zone: ZoneInfo) -> float:
 
 
 def _refuse_to_go_back(writer: Writer, as_of: float) -> None:
-    """Rows that were counted would go unseen, and look as if the source had lost them."""
+    """Raises a UsageError if `as_of` is before the last pass.
+
+    Rows that were counted would go unseen, and look as if the source had lost them.
+    """
     with writer.reading() as reader:
         last_pass, days = reader.last_pass(), reader.days()
     latest = last_pass.as_of if last_pass else max((d.counted_at for d in days.values()), default=0)

@@ -35,7 +35,10 @@ def unusable_rows(history: History) -> dict[str, int]:
 
 
 def causes(source: Source, history: History, known: Mapping[str, Cause]) -> dict[str, Cause]:
-    """Looking costs a scan, so it is done when a fault is new, and again when it has doubled."""
+    """Finds the likely cause of each kind of unusable row, by looking in the source.
+
+    Looking costs a scan, so it is done when a fault is new, and again when it has doubled.
+    """
     found, some_match = {}, any(day.labels for day in history.days.values())
     for topic, rows in unusable_rows(history).items():
         few = _TOO_MANY_UNMATCHED * history.last_pass.source_label_rows
