@@ -97,7 +97,10 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
 
 
 def _start_afresh(path: Path, config: str) -> None:
-    """Only ever replaces what an earlier demo wrote."""
+    """Writes the demo's config, and deletes its earlier databases and report.
+
+    It only ever replaces what an earlier demo wrote.
+    """
     databases = (name + end for name in _DATABASES for end in ("", "-wal", "-shm"))
     others = [path.with_name(name) for name in (*databases, _REPORT)]
     try:

@@ -29,13 +29,13 @@ def write_object(record: Record) -> None:
 
 
 def write_json(found: list[Record]) -> None:
-    """A window to a line, so that grep and diff work too."""
+    """Prints records as a JSON array with one on each line, so that grep and diff work too."""
     lines = ",\n".join(json.dumps(finite(record)) for record in found)
     sys.stdout.write(f"[\n{lines}\n]\n" if found else "[]\n")
 
 
 def write_flat(found: list[Record], output: str) -> None:
-    """As JSON or CSV."""
+    """Prints records as JSON, or as CSV with a row for each."""
     if output == "json":
         write_json(found)
     elif found:
@@ -57,7 +57,10 @@ def write_columns(columns: dict[str, Any]) -> None:
 
 
 def as_text(value: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running a segment value as a formula."""
+    """Puts an apostrophe before text that a spreadsheet would run as a formula.
+
+    A segment value could be such text.
+    """
     if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
         return f"'{value}"
     return value

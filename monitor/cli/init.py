@@ -76,7 +76,10 @@ def write_config(
 def _draft(
     folder: Path, places: list[str], ask: Ask, answers: dict[str, str | None]
 ) -> tuple[Draft, str | None]:
-    """Also the environment variable that the user has yet to set, if there is one."""
+    """Starts a config for the files or the database URL that the user gave.
+
+    It also gives the environment variable that the user has yet to set, if there is one.
+    """
 
     def named(guess: str) -> str:
         return str(

@@ -24,7 +24,10 @@ def run_models(
     overwrite: Collection[date] = (),
     textfile: Path | None = None,
 ) -> None:
-    """Prints a line for each model, and fails once all have been tried if any of them did."""
+    """Makes a pass over each model, and prints a line for it.
+
+    If any pass failed, it raises an error once all have been tried.
+    """
     now_or(as_of, config.timezone)  # a misspelt option must not mark the textfile as failed
     if textfile and textfile.suffix != ".prom":
         raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
@@ -64,7 +67,7 @@ def serve_models(path: Path, listen: str | None) -> None:
 
 @contextmanager
 def progress_of(model: str) -> Iterator[Progress]:
-    """A bar at a terminal, and log lines anywhere else."""
+    """Shows a pass's progress, as a bar at a terminal and as log lines anywhere else."""
     if not sys.stderr.isatty():
         yield log_progress(model)
         return

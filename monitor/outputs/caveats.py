@@ -31,7 +31,7 @@ def of_detectors(found: Iterable[Monitoring]) -> None:
 
 
 def of_alerts(found: list[Monitoring]) -> None:
-    """Makes sure that nobody takes an empty list for good news while detectors cannot fire."""
+    """Warns of detectors that cannot fire, so that nobody takes an empty list for good news."""
     of_detectors(found)
     for one in found:
         statuses = [status for status in one.statuses if not status.subject.group]

@@ -22,7 +22,10 @@ GOALS = {
 
 
 def printable(text: str) -> str:
-    """Segment values come from the outside world, and may hold line breaks and escapes."""
+    """Escapes the characters that cannot be printed.
+
+    Segment values come from the outside world, and may hold line breaks and escapes.
+    """
     return (
         text
         if text.isprintable()
@@ -35,7 +38,7 @@ def duration(seconds: float) -> str:
 
 
 def outward(low: float, high: float, decimals: int) -> tuple[float, float]:
-    """Hard bounds must still hold after rounding."""
+    """Rounds a lower bound down and an upper bound up, so that they still hold."""
     scale = 10**decimals
     return math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
 
@@ -62,18 +65,22 @@ def named(group: Group) -> str:
 
 
 def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> str:
-    """`level` words a figure that lies between two bounds."""
+    """Words an alert's evidence in one line: its counts, and its metric against the baseline.
+
+    `level` words a value that lies between two bounds.
+    """
     e, spec = alert.evidence, alert.subject.spec
     rows = {name: f"{n:,.0f}" for name, n in vars(e).items()}
-    figure, counts = spec.metric.replace("_", " "), spec.counts.format(**rows)
+    metric, counts = spec.metric.replace("_", " "), spec.counts.format(**rows)
     if rows["open"] != "0":
         counts += f", {rows['open']} waiting"
     against = "a min_precision of" if alert.against_target else "a baseline of"
     baseline = level(e.baseline, e.baseline)
-    return f"{counts}; {figure} {level(e.low, e.high)} against {against} {baseline}."
+    return f"{counts}; {metric} {level(e.low, e.high)} against {against} {baseline}."
 
 
 def sentences(alert: Alert) -> Iterator[str]:
+    """Words what else is known of an alert: further falls, and why it happened."""
     if alert.stage > 1:
         yield f"It fell further while open, and notified {alert.stage} times in all."
     if alert.chart == "early":

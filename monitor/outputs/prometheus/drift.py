@@ -8,14 +8,21 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.store import Sample
 
 MEMORY_DAYS = 14
-"""How far back the rules look for an alert's last value. A resolved one says 0 for longer."""
+"""How far back the Prometheus rules look for an alert's last value.
+
+A resolved alert's gauge says 0 for longer than that.
+"""
 
 EVIDENCE_ROWS = ("hits", "misses", "open", "expected_hits")
 _AGES = {"1h": HOUR, "6h": 6 * HOUR, **{f"{d}d": d * DAY for d in (1, 3, 7, 14, 28, 56)}}
 
 
 def of_alerts(alerts: Sequence[Alert], statuses: Sequence[Status], now: float) -> Iterator[Sample]:
-    """Every detector says 0 outright, which also ends an alert from a store that was replaced."""
+    """Gives the `alert_open` samples, and the evidence of each open alert.
+
+    A detector with no alert says 0 outright, which also ends an alert from a store that was
+    replaced.
+    """
     stages = {(status.subject, 1): False for status in statuses}
     for alert in alerts:
         if (alert.resolved_at or now) > now - 2 * MEMORY_DAYS * DAY:

@@ -11,7 +11,7 @@ from monitor.store import Sample
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 
 Rendered = dict[str, tuple[bytes, bytes]]
-"""By metric: its HELP and TYPE lines, and its samples' lines."""
+"""The text of each metric, by name: its HELP and TYPE lines, and its samples' lines."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,10 @@ class _Collector:
 
 
 def render(samples: Iterable[Sample]) -> Rendered:
-    """Built anew from each snapshot, so that a series which no longer applies is simply absent."""
+    """Renders samples in the text format, metric by metric.
+
+    The text is built anew from each snapshot, so that a series which no longer applies is absent.
+    """
     families: dict[str, Metric] = {}
     for name, labels, value in samples:
         if name not in families:
@@ -37,7 +40,10 @@ def render(samples: Iterable[Sample]) -> Rendered:
 
 
 def page(parts: Iterable[Rendered]) -> bytes:
-    """The format wants each metric's samples together, so one model's part cannot just be added."""
+    """Merges rendered parts into the body of one scrape.
+
+    The format wants each metric's samples together, so one model's part cannot just be appended.
+    """
     families: dict[str, list[bytes]] = {}
     for part in parts:
         for name, (head, body) in part.items():

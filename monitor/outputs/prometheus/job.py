@@ -8,6 +8,7 @@ from monitor.store import Sample
 
 
 def or_never(model: str, snapshot: list[Sample]) -> list[Sample]:
+    """Gives a model's snapshot, or if it has none, a sample that says no pass has succeeded."""
     return snapshot or [Sample("last_success_timestamp_seconds", {"model": model}, 0)]
 
 

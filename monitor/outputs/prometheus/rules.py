@@ -1,4 +1,4 @@
-"""Prometheus rules. Afterscore decides what is wrong; these carry it on, and watch Afterscore.
+"""The Prometheus rules, which pass on the alerts that Afterscore decides, and watch Afterscore.
 
 Each condition is first recorded as 0 or 1 over all replicas, and its alert follows the last value
 recorded. So two replicas raise one alert, and data that goes missing resolves none.
@@ -36,7 +36,10 @@ class _Rule:
 
 
 def rules(models: Sequence[Model], links: Links, *, kubernetes: bool = False) -> str:
-    """With no `models`, the rules cover every model that Prometheus scrapes."""
+    """Writes the recording and alerting rules as YAML.
+
+    With no `models`, the rules cover every model that Prometheus scrapes.
+    """
     names = "|".join(re.escape(model.name) for model in models)
     mine = [f"model=~{_quoted(names)}"] if models else []
     records = {f"afterscore:{name}": _narrowed(expr, mine) for name, expr in _CONDITIONS.items()}
@@ -149,7 +152,11 @@ def _rule(alert: _Rule, models: Sequence[Model], links: Links) -> dict[str, obje
 
 
 def _routing(models: Sequence[Model]) -> dict[str, str]:
-    """In the rules and not on gauges, so that an alert about a dead exporter finds its team too."""
+    """Makes the templates that put each model's `alert_labels` on its alerts.
+
+    They are in the rules and not on gauges, so that an alert about a dead exporter finds its team
+    too.
+    """
     cases: dict[str, list[str]] = {}
     for model in models:
         for name, value in model.alert_labels.items():
@@ -172,7 +179,7 @@ def _narrowed(expr: str, matchers: list[str]) -> str:
 
 
 def _quoted(text: str) -> str:
-    """A string literal for PromQL and for Go templates."""
+    """Quotes text as a string literal for PromQL and for Go templates."""
     return json.dumps(text, ensure_ascii=False)
 
 

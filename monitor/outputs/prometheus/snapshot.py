@@ -22,7 +22,10 @@ _Column = tuple[str, dict[str, str], Floats | Ints]
 
 
 def snapshot(latest: Latest) -> list[Sample]:
-    """A value that is not known has no sample, as NaN would spoil any sum over the series."""
+    """Gives all of a model's gauge samples.
+
+    A value that is not known has no sample, as NaN would spoil any sum over the series.
+    """
     samples = [
         *(
             sample
@@ -93,7 +96,10 @@ def _class(name: str | None) -> tuple[str, dict[str, str]]:
 
 
 def _of_the_advice(latest: Latest) -> Iterator[Sample]:
-    """A gauge cannot carry a caution, so advice that needs one is not exported."""
+    """Gives the samples of the advice on thresholds.
+
+    A gauge cannot carry a caution, so advice that needs one is not exported.
+    """
     if not (advice := latest.advice) or advice.cautions:
         return
     for goal, choice in advice.goals.items():

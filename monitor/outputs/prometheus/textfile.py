@@ -17,14 +17,17 @@ def write_textfile(path: Path, samples: Iterable[Sample]) -> None:
 
 
 def mark_as_failed(path: Path) -> None:
-    """For when the store is out of reach, and the file has the only copy of the last figures."""
+    """Sets `last_pass_failed` to 1 in an existing file, and leaves its other samples as they are.
+
+    This is for when the store is out of reach, and the file has the only copy of the last values.
+    """
     with suppress(OSError, AfterscoreError):
         failed = rf"(?m)^({PREFIX}last_pass_failed\{{.*\}}) 0\.0$".encode()
         _replace(path, re.sub(failed, rb"\1 1.0", path.read_bytes()))
 
 
 def _replace(path: Path, text: bytes) -> None:
-    """By way of another name, so that no scrape reads half of it."""
+    """Replaces a file by way of a temporary one, so that no scrape reads half of it."""
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     try:
         draft.write_bytes(text)

@@ -27,7 +27,10 @@ _AS_TIME = 'humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" ""'
 
 
 def _number(metric: str, shown: str, matchers: str = "") -> str:
-    """The gauge for the alert's labels, or its last value if the exporter has gone."""
+    """Makes a template that shows a gauge's value for the alert's labels.
+
+    If the exporter has gone, it shows the last value.
+    """
     series = f"afterscore_{metric}{{%[1]s{matchers and ','}{matchers}}}"
     query = f"max({series}) or max(last_over_time({series}[{MEMORY_DAYS}d]))"
     number = "{{ . | first | value | " + shown + " }}"

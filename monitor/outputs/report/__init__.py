@@ -1,1 +1,1 @@
-"""The weekly report: what it says, how it looks, and when and where it is sent."""
+"""The weekly report's wording and looks, as an HTML page, a mail and a chat message."""

@@ -21,13 +21,16 @@ def file_name(edition: Edition) -> str:
 
 
 def mail(config: Config, email: Email, edition: Edition, contents: Contents) -> EmailMessage:
-    """The subject has no text of the user's: a header could decode it into something else."""
+    """Makes the mail for a report, with the verdicts in its body and the full page attached.
+
+    The subject has no text of the user's: a header could decode it into something else.
+    """
     levels = Counter(verdict.level for verdict in contents.verdicts)
-    tally = ", ".join(
+    counts = ", ".join(
         f"{text.lower()} ({levels[level]})" for level, text in LEVELS.items() if levels[level]
     )
     message = EmailMessage()
-    message["Subject"] = f"{_title(edition)}: {tally}"
+    message["Subject"] = f"{_title(edition)}: {counts}"
     message["From"], message["To"] = email.sender, ", ".join(email.to)
     message["Date"] = formatdate(edition.made_at)
     # The same on a retry, so that a mailbox can tell a copy from news.

@@ -23,7 +23,10 @@ LABEL_KINDS = {
 
 
 def percent(share: float) -> str:
-    """With the digits that it takes not to show a rare thing as 0%, or a near miss as 100%."""
+    """Formats a share as a percentage.
+
+    It has the digits that it takes not to show a rare thing as 0%, or a near miss as 100%.
+    """
     return f"{share:.{_decimals(share)}%}"
 
 
@@ -33,7 +36,7 @@ def bounds(low: float, high: float) -> str:
 
 
 def level(low: float, high: float) -> str:
-    """A figure that lies within these bounds."""
+    """Words a share that lies within these bounds, as one number if they are close enough."""
     if percent(low) == percent(high):
         return percent(low)
     if high - low <= min(0.01, 0.05 * high):
@@ -42,6 +45,7 @@ def level(low: float, high: float) -> str:
 
 
 def figure(metric: MetricValue) -> str:
+    """Words a metric's value as a percentage, or says that it is not known or is undefined."""
     if metric.waiting:
         return "not known"
     return "undefined" if metric.value is None else percent(metric.value)

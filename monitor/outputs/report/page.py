@@ -19,7 +19,7 @@ from monitor.store import Verdict
 MOST_BYTES = 1_000_000
 
 CONTENT_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-"""Even a mistake in escaping could then run nothing and fetch nothing."""
+"""The Content-Security-Policy, under which even a mistake in escaping runs and fetches nothing."""
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("monitor.outputs.report"),
@@ -62,7 +62,10 @@ def details(review: Review, restated_since: date | None) -> Markup:
 
 
 def page(monday: date, chapters: Sequence[Chapter]) -> str:
-    """`chapters` come most urgent first. Where space runs out, the last lose their details."""
+    """Renders the whole report as HTML.
+
+    `chapters` come most urgent first. Where space runs out, the last lose their details.
+    """
     template, kept = _TEMPLATES.get_template("report.html"), len(chapters)
     while True:
         text = template.render(monday=monday, chapters=chapters, kept=kept)

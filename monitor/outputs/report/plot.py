@@ -22,7 +22,7 @@ class Axis(NamedTuple):
 
     @classmethod
     def up_to(cls, highest: float, label: Callable[[float], str], title: str = "") -> "Axis":
-        """From zero, in round steps."""
+        """Makes an axis from zero to at least `highest`, with ticks in round steps."""
         highest = highest or 1
         unit = 10 ** math.floor(math.log10(highest / 4))
         step = next(k * unit for k in (1, 2, 2.5, 5, 10) if 4 * k * unit >= highest * 0.999999)
@@ -36,14 +36,16 @@ class Axis(NamedTuple):
 
 @dataclass
 class Plot:
+    """A small chart, as SVG paths. A NaN among the values that are drawn leaves a gap."""
+
     title: str
     x: Axis
     y: Axis
     note: str = ""
     paths: list[tuple[str, str]] = field(default_factory=list)
-    """Each with its CSS class, in the order of drawing. NaN leaves a gap."""
+    """The SVG paths as (CSS class, path data), in the order of drawing."""
     keys: dict[str, str] = field(default_factory=dict)
-    """The legend: text by CSS class."""
+    """The text of the legend, by CSS class."""
 
     @property
     def x_ticks(self) -> list[tuple[float, str]]:
@@ -65,7 +67,7 @@ class Plot:
         self._draw(style, key, (self._through([(x, a), (x, b)]) for x, a, b in spans))
 
     def boxes(self, style: str, boxes: Iterable[tuple[float, float, float]], key: str = "") -> None:
-        """Each from x to x, and from zero to a height."""
+        """Draws boxes that stand on zero, each given as (left x, right x, height)."""
         corners = ([(a, 0), (a, top), (b, top), (b, 0)] for a, b, top in boxes)
         self._draw(f"area {style}", key, (self._through(box) + "z" for box in corners))
 

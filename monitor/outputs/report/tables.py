@@ -20,7 +20,7 @@ _COUNTS = {
 
 
 class RestatedWeek(NamedTuple):
-    """One row of a table. Each change is a title, the text before, and the text now."""
+    """One week's row in the table of restatements. Each change is (title, old text, new text)."""
 
     week: date
     metrics: list[tuple[str, str, str]]
@@ -28,7 +28,7 @@ class RestatedWeek(NamedTuple):
 
 
 def restated_weeks(changes: Iterable[Restatement]) -> list[RestatedWeek]:
-    """A change that is too small to show is none."""
+    """Groups restatements by week, and leaves out those that are too small to show."""
     rows: dict[date, RestatedWeek] = {}
     for week, name, before, after in changes:
         was, now = stated(name, before), stated(name, after)

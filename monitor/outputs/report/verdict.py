@@ -21,7 +21,7 @@ LEVELS: dict[Level, str] = {
     "unknown": "Too early to say",
     "steady": "Steady",
 }
-"""The most urgent comes first."""
+"""The title of each level of verdict, the most urgent first."""
 
 _MOST_CHANGES = 6
 _FEEDS = {
@@ -47,7 +47,7 @@ def without_an_analysis(model: str) -> Verdict:
 
 
 def verdict(review: Review) -> Verdict:
-    """The most urgent point sets the level."""
+    """Words a review as a verdict, whose level is that of its most urgent point."""
     points = [*_of_alerts(review), *_of_the_data(review), *_of_the_past(review)]
     if review.week.now:
         points += [*_of_metrics(review), *_of_scores(review), *_of_the_whole(review)]

@@ -8,7 +8,7 @@ from monitor.outputs.wording import printable
 
 
 def align(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Columns that are never cut or wrapped. The first `left` of them are aligned left."""
+    """Lays rows out in columns that are never cut or wrapped. The first `left` are aligned left."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 

@@ -51,14 +51,14 @@ def tabulate_advice(model: str, advice: Advice) -> str:
 def tabulate_calibration(model: str, found: "Recalibration") -> str:
     gain, title = found.gain, f"{model}, class {found.of_class}: {found.method} correction"
     fitted, tested = (f"{days[0]}..{days[-1]}" for days in (found.fitted_on, found.tested_on))
-    figures = {
+    metrics = {
         "as logged": (gain.brier_before, gain.calibration_error_before),
         "corrected": (gain.brier_after, gain.calibration_error_after),
         "base rate alone": (gain.brier_of_base_rate, None),
     }
     gains = [["on the later days", "Brier", "calibration error"]] + [
         [name, *("" if x is None else f"{x:.5f}" for x in pair)]
-        for name, pair in figures.items()
+        for name, pair in metrics.items()
         if pair[0] is not None
     ]
     pairs = zip(found.correction.scores, found.correction.probabilities, strict=True)

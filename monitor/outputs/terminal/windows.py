@@ -38,7 +38,10 @@ _CALIBRATION = [
 
 
 def tabulate_windows(found: Windows, hide: Collection[str] = ()) -> str:
-    """`hide` names columns to leave out of a table of many windows."""
+    """Lays windows out as text, with a heading and a legend.
+
+    `hide` names columns to leave out of a table of many windows.
+    """
     windows, text = list(found.table), _Text(found)
     body = "No stored predictions in this range."
     if windows:
@@ -68,7 +71,7 @@ def _heading(found: Windows) -> str:
 
 
 class _Text:
-    """Writes the body, and notes which terms it used, so that the legend can explain just those."""
+    """A writer of the body, which notes the terms that it uses, for the legend to explain."""
 
     def __init__(self, found: Windows) -> None:
         self.model, self.query, self.policy = found.table.model, found.query, found.table.policy
