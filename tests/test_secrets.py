@@ -93,7 +93,9 @@ def test_a_mistyped_url_is_not_repeated_wherever_it_is_put(project, monkeypatch,
 
     assert "URL" in refusal("init", url, "--yes", "--force")
     refusal("init", url, url, "--yes", "--force")
-    refusal("demo", "--store", url)
+    for option in ("--store", "--config"):
+        refusal("demo", option, url)
+    refusal("report", "--out", url)
     for arguments in ([url], ["run", url], ["show", url], ["show", "m", "--by", url]):
         refusal(*arguments)
     for option in ("--config", "--as-of"):

@@ -32,6 +32,7 @@ from monitor.cli.options import (
     Version,
     dates,
     day_option,
+    file_to_write,
 )
 from monitor.core.alerts import ALERTS
 from monitor.core.calendar import Period
@@ -77,7 +78,9 @@ def demo(
     config: Annotated[
         Path,
         typer.Option(
-            metavar="FILE", help="Where to write the demo's config; its data goes beside."
+            metavar="FILE",
+            callback=file_to_write,
+            help="Where to write the demo's config; its data goes beside.",
         ),
     ] = Path("afterscore-demo/afterscore.yaml"),
     serve: Annotated[
@@ -105,7 +108,10 @@ def run(
     as_of: AsOf = None,
     full: Annotated[bool, typer.Option("--full", help="Recount unchanged days too.")] = False,
     textfile: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write gauges here, for node-exporter.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", callback=file_to_write, help="Write gauges here, for node-exporter."
+        ),
     ] = None,
     log_format: LogFormat = "text",
 ) -> None:
@@ -201,7 +207,11 @@ def report(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Where to write. [default: afterscore-MONDAY.html]"),
+        typer.Option(
+            metavar="FILE",
+            callback=file_to_write,
+            help="Where to write. [default: afterscore-MONDAY.html]",
+        ),
     ] = None,
     send: Annotated[bool, typer.Option("--send", help="Deliver it as configured, too.")] = False,
 ) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AnyModel, AsOf, ConfigFile
+from monitor.cli.options import DEFAULT_CONFIG, AnyModel, AsOf, ConfigFile, file_to_write
 
 
 def _answer(metavar: str, text: str, *names: str) -> typer.models.OptionInfo:
@@ -19,7 +19,9 @@ def init(
         list[str],
         typer.Argument(metavar="URL | FILE [FILE]", help="A database, or predictions and labels."),
     ],
-    config: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = DEFAULT_CONFIG,
+    config: Annotated[
+        Path, typer.Option(metavar="FILE", callback=file_to_write, help="Where to write.")
+    ] = DEFAULT_CONFIG,
     yes: Annotated[bool, typer.Option("--yes", help="Take every guess without asking.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
     name: Annotated[str | None, _answer("TEXT", "The model's name.")] = None,

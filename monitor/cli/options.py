@@ -43,6 +43,13 @@ FROM = day_option("--from", "The first day.")
 TO = day_option("--to", "The day after the last.")
 
 
+def file_to_write(path: Path | None) -> Path | None:
+    """Refuses a database URL, whose password would otherwise end up in a file's name."""
+    if path and without_passwords(str(path)) != str(path) and not path.exists():
+        raise UsageError(f"{path} looks like a database URL, where the name of a file belongs")
+    return path
+
+
 def dates(start: datetime | None, end: datetime | None) -> DayRange:
     return DayRange(start.date() if start else None, end.date() if end else None)
 
