@@ -125,16 +125,18 @@ def test_evaluate_equals_a_pass_and_leaves_no_file(
         lambda f: f.assign(id=[str(x) if x % 2 else x for x in f["id"]]),
         lambda f: f.assign(time=f["time"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
         lambda f: f.assign(vector=[np.ones(3)] * len(f), month=pd.Period("2025-03"), z=1j),
+        lambda f: f.assign(PREDICTED=5, Shop="other"),
+        lambda f: f.astype({"predicted": pd.SparseDtype(int), "id": ">i8"}),
         lambda f: f.rename(columns={"label": 0, "shop": "SHOP"}),
     ],
 )
 def test_a_frame_as_notebooks_have_it(frame, change):
     predictions = change(frame)
-    untouched = predictions.copy()
+    untouched = repr(predictions), list(predictions.dtypes)
     [found] = afterscore.evaluate(predictions, frame, MODEL, segment="shop").to_dict("records")
     assert [found[name] for name in ("segment", "tn", "fp", "fn", "tp")] == ["7", 1, 2, 3, 4]
     assert found["start"] == pd.Timestamp("2025-03-03", tz="UTC")
-    assert predictions.equals(untouched)
+    assert (repr(predictions), list(predictions.dtypes)) == untouched
 
 
 @pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
@@ -145,6 +147,13 @@ def test_a_missing_label_is_no_label(frame, missing, kind):
     )
     found = afterscore.evaluate(frame, labels, MODEL)
     assert found.loc[0, ["labelled", "pending", "invalid"]].tolist() == [9, 1, 0]
+
+
+def test_binary_ids_and_a_model_made_with_numpy(frame):
+    frame["id"] = [bytes([i, 255]) for i in range(len(frame))]
+    model = MODEL | {"classes": np.unique(frame["label"]), "positive": np.int64(1)}
+    model["labels"] = MODEL["labels"] | {"maturity": pd.Timedelta(days=3)}
+    assert afterscore.evaluate(frame, frame, model)["tp"].tolist() == [4]
 
 
 def test_empty_frames(frame):
@@ -164,6 +173,7 @@ def test_rows_that_cannot_be_used_are_said(frame, caplog):
         ({"by": "weak"}, "did you mean 'week'?"),
         ({"segment": "shops"}, "did you mean 'shop'?"),
         ({"as_of": "yesterday"}, "'yesterday' is not a date or time"),
+        ({"as_of": "9999-12-31"}, "is not between 1970 and 2300"),
         ({"start": "2025-03-03 10:00"}, "start: '2025-03-03 10:00' is not a date"),
         ({"start": "2025-03-03", "end": "2025-03-03"}, "--to is exclusive"),
         ({"model": "fraud"}, "model must be a dict"),
@@ -171,7 +181,7 @@ def test_rows_that_cannot_be_used_are_said(frame, caplog):
         ({"model": {"predictions": MODEL["predictions"]}}, "model.labels: required"),
         ({"model": MODEL | {"labels": {"table": "x"}}}, "remove from model: labels.table"),
         ({"labels": [0, 1]}, "labels must be a pandas DataFrame, not list"),
-        ({"labels": pd.DataFrame([[1, 1]], columns=["id", "ID"])}, "more than one column named"),
+        ({"labels": pd.DataFrame([[1, 1]], columns=["id", "id"])}, "more than one column named"),
     ],
 )
 def test_bad_usage(frame, change, message):
@@ -184,6 +194,9 @@ def test_errors_are_those_of_the_commands(project, frame):
     with pytest.raises(afterscore.AfterscoreError, match="no column 'shop'; did you mean 'shops'"):
         afterscore.evaluate(frame.rename(columns={"shop": "shops"}), frame, MODEL)
     opened = afterscore.open(project.path)
+    for call in (lambda: opened.windows(["m"]), lambda: opened.thresholds("m", capacity="5")):
+        with pytest.raises(afterscore.UsageError):
+            call()
     for call, command in ((opened.run, ["run"]), (lambda: opened.windows("m"), ["show", "m"])):
         with pytest.raises(afterscore.AfterscoreError) as caught:
             call()

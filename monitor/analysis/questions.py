@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
+from numbers import Real
 from typing import TYPE_CHECKING
 
 from monitor.analysis.contradictions import Contradiction
@@ -77,8 +78,10 @@ def thresholds(
     model = config.model(name)
     if not model.binary:
         raise UsageError(f"a threshold needs two classes, and {name} has {len(model.classes)}")
-    if capacity is not None and not 0 < capacity <= _HIGHEST_CAPACITY:
-        raise UsageError(f"--capacity must be above 0, and at most {_HIGHEST_CAPACITY:,}")
+    if capacity is not None and not (
+        isinstance(capacity, Real) and 0 < capacity <= _HIGHEST_CAPACITY
+    ):
+        raise UsageError(f"--capacity must be a number above 0, and at most {_HIGHEST_CAPACITY:,}")
     with _scores(config, model, version) as scores:
         try:
             return advise(

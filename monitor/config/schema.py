@@ -30,8 +30,8 @@ class Config(Section):
     models: Annotated[dict[Name, Model], Field(min_length=1)]
 
     def model(self, name: str) -> Model:
-        if name not in self.models:
-            raise UsageError(f"the config has no model {name!r}; {suggest(name, self.models)}")
+        if not isinstance(name, str) or name not in self.models:
+            raise UsageError(f"the config has no model {name!r}; {suggest(str(name), self.models)}")
         return self.models[name]
 
     def one_or_all(self, name: str | None) -> list[Model]:

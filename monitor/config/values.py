@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -37,6 +39,8 @@ class Address(NamedTuple):
 
 
 def _duration(value: object) -> float:
+    if isinstance(value, timedelta):
+        value = f"{value.total_seconds():f}s"
     if str(value) == "0":
         return 0
     if not re.fullmatch(f"({_DURATION_PART})+", str(value)):
@@ -56,13 +60,13 @@ def _zone(value: object) -> ZoneInfo:
 
 def as_text(value: object) -> object:
     """Turns a number or a boolean into text, as YAML reads the names 1 and true as those types."""
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool_):
         return str(value).lower()
-    return str(value) if isinstance(value, int | float) else value
+    return str(value) if isinstance(value, Real) else value
 
 
 def as_list(value: object) -> Sequence[Any]:
-    return value if isinstance(value, list | tuple) else [value]
+    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
 def _time_format(pattern: str) -> str:

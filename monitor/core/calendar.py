@@ -16,6 +16,7 @@ HOURLY_DELAYS = 48
 """The number of hours for which label delays are counted by the hour, and not by the day."""
 
 _LONGEST_PAUSE_DAYS = 400
+_END_OF_TIME = datetime(2300, 1, 1, tzinfo=UTC)  # detectors keep a count for each hour up to now
 
 Period = Literal["hour", "day", "week", "month", "year", "all"]
 
@@ -82,11 +83,14 @@ def parse_instant(text: str, zone: ZoneInfo) -> float:
 def read_instant(option: str, text: str, zone: ZoneInfo) -> float:
     """Parses a user's date or time like `parse_instant`, and names the option if it cannot."""
     try:
-        return parse_instant(text, zone)
-    except ValueError:
+        instant = parse_instant(text, zone)
+    except (ValueError, OverflowError):
         raise UsageError(
             f"{option}: {text!r} is not a date or time, such as 2026-03-01 or 2026-03-01T14:30Z"
         ) from None
+    if not 0 < instant < _END_OF_TIME.timestamp():
+        raise UsageError(f"{option}: {text!r} is not between 1970 and {_END_OF_TIME.year}")
+    return instant
 
 
 def days_between(start: date, end: date) -> Iterator[date]:

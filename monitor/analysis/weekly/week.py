@@ -72,7 +72,11 @@ class Week:
         if not self.settled:
             return None
         recalls = ((name, self.settled["recall", name].value) for name in self.model.classes)
-        return min(((name, x) for name, x in recalls if x is not None), key=lambda pair: pair[1])
+        return min(
+            ((name, x) for name, x in recalls if x is not None),
+            key=lambda pair: pair[1],
+            default=None,
+        )
 
     def _newest_with(self, *names: str) -> Window | None:
         def knows(week: Window) -> bool:

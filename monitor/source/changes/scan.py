@@ -224,6 +224,6 @@ def _unreadable(source: Source, table: Relation) -> AfterscoreError:
     return AfterscoreError(
         f"{role}.time: no value in {table.time.name!r} of {table.place}{such_as} is a readable "
         "time after 1970. Times are read as ISO 8601 (2026-03-01 14:30:00), unless "
-        f"{role}.time_format is epoch_seconds, epoch_millis or a strptime pattern such as "
-        "'%d/%m/%Y %H:%M'"
+        f"{role}.time_format is epoch_seconds, epoch_millis, epoch_micros or a strptime pattern "
+        "such as '%d/%m/%Y %H:%M'"
     )

@@ -1,5 +1,6 @@
 """This dialect makes two pandas DataFrames a source. DuckDB counts them, as it does files."""
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -39,17 +40,22 @@ def _readable(name: str, frame: object, table: Table) -> pd.DataFrame:
     levels = [n for n in frame.index.names if isinstance(n, str) and n not in frame.columns]
     columns = [(level, frame.index.get_level_values(level).to_series()) for level in levels]
     columns += ((str(label), values) for label, values in frame.items())
-    wanted, kept = {column.casefold() for _, column in table.columns}, {}
-    for label, values in columns:
-        key = label.casefold()
-        if key in wanted and key in kept:
+    wanted, kept = {column for _, column in table.columns}, {}
+    # DuckDB ignores letter case, so of two names that differ only in that, the config's own wins.
+    for label, values in sorted(columns, key=lambda column: column[0] in wanted):
+        if label in wanted and sum(label == other for other, _ in columns) > 1:
             raise UsageError(f"{name} has more than one column named {label!r}")
-        kept[key] = label, _plain(values).array if key in wanted else False
+        is_used = label.casefold() in map(str.casefold, wanted)
+        kept[label.casefold()] = label, _plain(values).array if is_used else False
     return pd.DataFrame(dict(kept.values()), index=pd.RangeIndex(len(frame)))
 
 
 def _plain(values: pd.Series) -> pd.Series:
-    """Converts a column to text, as in a CSV, unless it holds numbers, booleans or times."""
-    if values.dtype == object or isinstance(values.dtype, pd.CategoricalDtype):
+    """Leaves numbers, booleans and times as they are, and turns anything else into text."""
+    kind = values.dtype
+    is_odd = isinstance(kind, pd.CategoricalDtype | pd.SparseDtype) or kind == np.dtype("O")
+    if is_odd or (isinstance(kind, np.dtype) and not kind.isnative):
         values = pd.Series(pd.array(values.to_numpy(object)))
+    if pd.api.types.infer_dtype(values) == "bytes":
+        values = values.map(bytes.hex, na_action="ignore")
     return values if values.dtype.kind in "biufM" else values.astype("string")
