@@ -49,7 +49,7 @@ def assert_like_the_csv(found, text):
         elif column.dtype.kind in "bif":
             np.testing.assert_allclose(column, expected[name], err_msg=name)
         elif name not in ("causes", "carriers"):
-            assert column.fillna("").tolist() == expected[name].fillna("").tolist()
+            assert column.fillna("").tolist() == expected[name].astype("str").fillna("").tolist()
 
 
 def test_each_method_gives_its_commands_csv(project):
