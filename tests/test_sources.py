@@ -1,12 +1,15 @@
 """Every kind of source reads the same rows in the same way."""
 
 import math
-from datetime import date
+from datetime import UTC, date
 
 import duckdb
 import pandas as pd
 import pytest
 from project import Project, at, cells, matrix, pick, rows
+
+from monitor.config import load
+from monitor.source import arrivals, open_source
 
 
 def write_times(project, times, **settings):
@@ -113,6 +116,46 @@ def test_the_newest_label_wins_then_the_highest_sequence(each_source):
     assert (cells(window), window["invalid_reasons"]["conflicting_labels"]) == ((0, 0, 0, 5), 1)
     assert each_source.gauges("skipped_rows", reason="label_without_prediction") == [1]
     assert each_source.gauges("skipped_rows", reason="label_in_future") == [1]
+
+
+@pytest.mark.parametrize(
+    ("low", "high"), [(1, 2), (-2.5, -1), (None, -7), (False, True), ("9", "10"), ("", "0")]
+)
+def test_the_highest_priority_wins_whatever_its_time(each_source, low, high):
+    each_source.configure(labels={"priority": "rank", "sequence": "step"})
+    each_source.write("predictions", {"id": range(5), "time": at(), "predicted": 1})
+    labels = [
+        *((0, 1, at(1), high, 1), (0, 0, at(2), low, 9)),
+        *((1, 0, at(1), high, 9), (1, 1, at(2), high, 1), (1, 0, at(3), low, 1)),
+        *((2, 0, at(1), low, 1), (2, 1, at(1), low, 2)),
+        *((3, 1, at(1), low, 1), (3, 0, at(99), high, 1), (3, None, at(2), high, 1)),
+        *((4, 1, None, high, 1), (4, 0, at(1), low, 1)),
+    ]
+    columns = ["id", "label", "labelled_at", "rank", "step"]
+    each_source.write("labels", pd.DataFrame(labels, columns=columns))
+    each_source.run()
+    assert cells(each_source.total()) == (0, 0, 0, 5)
+
+    # A backtest sees each label come, and must end with the same ones.
+    with open_source(load(each_source.path).model("m")) as source:
+        moves = arrivals(source, [at().date()], at(30).replace(tzinfo=UTC).timestamp())
+    gained, lost = (moves.groupby(side)["n"].sum() for side in ("actual", "previous"))
+    assert gained.sub(lost, fill_value=0).to_dict() == {-1: 0, 0: 0, 1: 5}
+
+
+def test_a_priority_that_is_no_number_decides_nothing(each_source):
+    each_source.configure(labels={"priority": "rank"})
+    each_source.write("predictions", {"id": [1, 2], "time": at(), "predicted": 1})
+    labels = {"id": [1, 1, 2], "label": [1, 0, 1], "rank": ["chargeback", "5", "5"]}
+    each_source.write("labels", labels | {"labelled_at": [at(1), at(2), at(1)]})
+    assert "has 'chargeback'; labels.priority must be a number" in each_source.run().stderr
+    assert pick(each_source.total(), "tp", "fp", "invalid") == (1, 0, 1)
+
+    each_source.write(
+        "labels", labels | {"labelled_at": [at(1), at(2), at(1)], "rank": list("955")}
+    )
+    each_source.run()
+    assert pick(each_source.total(), "tp", "fp", "invalid") == (2, 0, 0)
 
 
 def test_repeats_count_once_and_rescoring_counts_again(each_source):

@@ -114,6 +114,7 @@ def _document(model: Model) -> dict[str, Any]:
             **_rows(labels),
             **_clock(labels),
             "label": labels.label,
+            "priority": labels.priority,
             "sequence": labels.sequence,
             "ignore": sorted(labels.ignore),
         },

@@ -102,9 +102,10 @@ class Predictions(Table):
 class Labels(Table):
     """These keys say where a model's labels are, how late they come, and what no label means."""
 
-    column_keys = ["id", "time", "label", "sequence"]
+    column_keys = ["id", "time", "label", "priority", "sequence"]
 
     label: Name | None = None
+    priority: Name | None = None
     sequence: Name | None = None
     ignore: Texts = ()
     maturity: Duration = 0

@@ -3,7 +3,7 @@
 No diagnosis holds an id.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ from monitor.core.counts import UNKNOWN_LABEL
 from monitor.source.classes import logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
-from monitor.source.rows import filled, keys, usable
+from monitor.source.rows import filled, has_bad_priority, keys, usable
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -60,10 +60,8 @@ def cause(source: Source, topic: str, *, some_match: bool) -> str:
     """
     predictions, labels, config = source.predictions, source.labels, source.model.predictions
     match topic:
-        case "unknown_label" if source.model.labels.label:
-            column = labels.column("label", source.model.labels.label)
-            odd = true_class(source) == UNKNOWN_LABEL
-            return _values(source, labels, column, odd, "list classes, or add it to labels.ignore")
+        case "unknown_label":
+            return "; ".join(filter(None, _labels(source)))
         case "no_decision" if config.predicted:
             column = predictions.column("predicted", config.predicted)
             odd = logged_decision(source) == UNKNOWN_LABEL
@@ -86,6 +84,17 @@ def cause(source: Source, topic: str, *, some_match: bool) -> str:
 def _values(source: Source, table: Relation, column: Column, odd: Sql, remedy: str) -> str:
     values = ", ".join(repr(v[:_LONGEST_VALUE]) for v in commonest(source, table, column, 3, odd))
     return values and f"{column.name!r} in {table.place} has {values}; {remedy}"
+
+
+def _labels(source: Source) -> Iterator[str]:
+    table, config = source.labels, source.model.labels
+    if config.label:
+        column, odd = table.column("label", config.label), true_class(source) == UNKNOWN_LABEL
+        yield _values(source, table, column, odd, "list classes, or add it to labels.ignore")
+    if config.priority:
+        column = table.column("priority", config.priority)
+        odd = has_bad_priority(source, column)
+        yield _values(source, table, column, odd, "labels.priority must be a number")
 
 
 def _scores(source: Source, name: str) -> str:

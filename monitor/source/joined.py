@@ -91,14 +91,14 @@ class Batch:
         return select.group_by(*identity) if self.ids_repeat else select
 
     def verdicts(self, *, every_time: bool = False) -> sa.Subquery:
-        """Selects each id's newest label. The columns are the ids, `at` and `actual`.
+        """Selects each id's winning label. The columns are the ids, `at` and `actual`.
 
         With `every_time`, it selects the winning label for each time at which the id was labelled.
         """
         source = self.source
         labels = label_rows(source, self._of_these_predictions).subquery()
         known = sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= self.now))
-        if every_time or source.model.labels.sequence:
+        if every_time or source.model.labels.sequence or source.model.labels.priority:
             return _by_rank(source, known.subquery(), every_time=every_time)
         return _by_time(source, known.subquery())
 
@@ -190,7 +190,11 @@ class Batch:
 
 
 def _by_rank(source: Source, labels: sa.Subquery, *, every_time: bool) -> sa.Subquery:
-    order = [labels.c.at, *(column for column in labels.c if column.name.startswith("order"))]
+    """Picks the label with the highest priority, then the newest, then the last in sequence."""
+    if every_time and "priority" in labels.c:
+        labels = _not_outranked(source, labels)
+    order = [labels.c[name] for name in ("priority", "at") if name in labels.c]
+    order += (column for column in labels.c if column.name.startswith("order"))
     place = sa.func.rank().over(
         partition_by=[*ids(source, labels), *([labels.c.at] if every_time else [])],
         order_by=[source.dialect.sorted(column, descending=True) for column in order],
@@ -201,6 +205,16 @@ def _by_rank(source: Source, labels: sa.Subquery, *, every_time: bool) -> sa.Sub
     identity = [*ids(source, ranked), ranked.c.at]
     actual = _unanimous(ranked.c.actual, otherwise=CONFLICTING_LABELS).label("actual")
     return sa.select(*identity, actual).where(ranked.c.place == 1).group_by(*identity).subquery()
+
+
+def _not_outranked(source: Source, labels: sa.Subquery) -> sa.Subquery:
+    """Leaves out each label that came when one of a higher priority was already there."""
+    highest = sa.func.max(labels.c.priority).over(
+        partition_by=ids(source, labels),
+        order_by=source.dialect.sorted(labels.c.at, descending=False),
+    )
+    ranked = sa.select(labels, highest.label("highest")).subquery()
+    return sa.select(ranked).where(ranked.c.priority == ranked.c.highest).subquery()
 
 
 def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from monitor.config import Model
-from monitor.core.counts import PENDING
+from monitor.core.counts import PENDING, UNKNOWN_LABEL
 from monitor.core.summaries import NO_VALUE
-from monitor.source.classes import logged_decision, true_class
+from monitor.source.classes import NO, YES, logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
 
-_LARGEST_RAW_SCORE = 1e100
+_LARGEST_NUMBER = 1e100
 _LONGEST_VALUE = 200
 _MOST_SPANS = 100
 
@@ -97,21 +97,30 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     """Selects the rows that hold a label.
 
     The columns are the ids (`id0`, ...), `at` (the time), `actual` (the class), `bad_time` (1 if
-    the time is unreadable), `order0`, ... (the sort keys of `labels.sequence`) and, if asked for,
-    `checksum`.
+    the time is unreadable), `order0`, ... (the sort keys of `labels.sequence`), `priority` if the
+    config names one and, if asked for, `checksum`.
     """
     dialect, config, table = source.dialect, source.model.labels, source.labels
     label = table.column("label", config.label) if config.label else None
     time = table.time
     sequence = table.column("sequence", config.sequence) if config.sequence else None
+    priority = table.column("priority", config.priority) if config.priority else None
 
     columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(keys(source, table))}
     columns["actual"] = true_class(source)
     columns["at"] = dialect.instant(time, config) if time else sa.cast(sa.null(), sa.Double)
     columns["has_time"] = flag(filled(source, time)) if time else sa.literal(0)
     columns |= {f"order{i}": order for i, order in enumerate(_order(source, sequence))}
+    if priority:
+        # Nobody can say which label wins against one with an unreadable priority, so that one does,
+        # and makes its prediction invalid.
+        unreadable = has_bad_priority(source, priority) & (columns["actual"] != PENDING)
+        columns["actual"] = sa.case((unreadable, UNKNOWN_LABEL), else_=columns["actual"])
+        lowest = sa.func.coalesce(_priority(source, priority), -2 * _LARGEST_NUMBER)
+        columns["priority"] = sa.case((unreadable, 2 * _LARGEST_NUMBER), else_=lowest)
     if checksum:
-        columns["checksum"] = dialect.checksum([*table.ids, *filter(None, (label, time, sequence))])
+        read = filter(None, (label, time, sequence, priority))
+        columns["checksum"] = dialect.checksum([*table.ids, *read])
 
     select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
     if label:
@@ -145,7 +154,7 @@ def decision(model: Model, rows: sa.FromClause) -> Sql:
 def usable(model: Model, score: Sql) -> Sql:
     """Gives a score, or NULL if it is out of range. BETWEEN also rejects NaN, which sorts last."""
     top = model.predictions.top_score
-    low, high = (0.0, top) if top else (-_LARGEST_RAW_SCORE, _LARGEST_RAW_SCORE)
+    low, high = (0.0, top) if top else (-_LARGEST_NUMBER, _LARGEST_NUMBER)
     return sa.case((score.between(low, high), score))
 
 
@@ -213,6 +222,21 @@ def filled(source: Source, column: Column) -> Sql:
     if column.kind in (Kind.TEXT, Kind.OTHER):
         return sa.func.coalesce(sa.func.trim(source.dialect.text(column)), "") != ""
     return column.sql.is_not(None)
+
+
+def has_bad_priority(source: Source, column: Column) -> Sql:
+    """Gives a condition that is true where a priority is neither missing nor a number."""
+    if column.kind not in (Kind.TEXT, Kind.OTHER):
+        return sa.false()  # in a column of numbers, NaN is how pandas writes a missing one
+    return filled(source, column) & _priority(source, column).is_(None)
+
+
+def _priority(source: Source, column: Column) -> Sql:
+    """Reads a priority as a number, or as NULL. A yes is 1, and a no is 0."""
+    number, text = source.dialect.number(column), sa.func.trim(source.dialect.text(column))
+    spelt = dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
+    in_range = sa.case((number.between(-_LARGEST_NUMBER, _LARGEST_NUMBER), number))
+    return sa.case(spelt, value=sa.func.lower(text), else_=in_range)
 
 
 def _order(source: Source, sequence: Column | None) -> list[Sql]:
