@@ -31,6 +31,7 @@ def complaint(project):
         ({"predictions": {"query": "SELECT 1"}}, "exactly one of table, query and file"),
         ({"predictions": {"predicted": None}}, "set predicted, score or scores"),
         ({"predictions": {"predicted": None, "score": "s", "score_kind": "raw"}}, "set threshold"),
+        ({"predictions": {"score_of": "predicted"}}, "score_of: predicted needs score and"),
         ({"predictions": {"score": "s"}, "threshold": 50}, "50 is outside 0 to 1"),
         ({"predictions": {"score": "s"}, "threshold": [{"value": 0.1}] * 2}, "needs a from"),
         ({"classes": ["a", "b"]}, "set positive to one of: a, b"),

@@ -1,7 +1,10 @@
 """Settings that the data contradicts: each is said, and withholds just what it would make wrong."""
 
+import numpy as np
+import pandas as pd
 import pytest
 from project import at, cells, matrix, pick, rows
+from sklearn.metrics import brier_score_loss, roc_auc_score
 
 CLOCK = rows(1, 0, 1, time=at(40), delay=1)
 FIGURES = ("precision", "recall", "base_rate", "flag_rate")
@@ -107,4 +110,64 @@ def test_a_backfill_and_a_release_are_no_contradictions(project):
     morning = rows(50, 0, time=at(35, 6), v="1")
     project.load(*loaded, morning, [row | {"time": at(35, 18), "v": "2"} for row in morning])
     project.run(at(41))
-    assert project.gauges("contradiction") == [0] * 6
+    assert project.gauges("contradiction") == [0] * 7
+
+
+def with_confidences(project, threshold=0.5, top=1, days=1, **columns):
+    """Logs the positive class's probability as `p`, and that of the predicted one as `sure`."""
+    rng, n = np.random.default_rng(0), 600
+    p = rng.beta(0.7, 1.5, n).round(3)
+    truth, flagged = rng.random(n) < p, p >= threshold
+    time = at() + pd.to_timedelta(np.arange(n) * days // n, "D")
+    scores = {"p": top * p, "sure": top * np.where(flagged, p, 1 - p)}
+    project.write("predictions", {"id": range(n), "time": time, "predicted": flagged * 1, **scores})
+    project.write("labels", {"id": range(n), "label": truth * 1, "labelled_at": time})
+    project.configure({"score_kind": "percent" if top == 100 else None, **columns})
+    return pytest.approx((roc_auc_score(truth, p), brier_score_loss(truth, p)), abs=1e-3)
+
+
+@pytest.mark.parametrize("top", [1, 100])
+def test_a_confidence_is_turned_into_the_positive_classs_score(each_source, top):
+    expected = with_confidences(each_source, top=top, score="sure", score_of="predicted")
+    each_source.run()
+    assert pick(each_source.total(), "roc_auc", "brier") == expected
+
+
+@pytest.mark.parametrize("threshold", [0.3, 0.5, 0.7])
+@pytest.mark.parametrize("columns", [{"score": "sure"}, {"score": "p", "score_of": "predicted"}])
+def test_a_score_of_another_class_makes_ranking_wait(project, columns, threshold):
+    with_confidences(project, threshold, **columns)
+    assert "predictions.score_of" in project.run(at(3)).stderr
+    window = project.total()
+    assert window["contradictions"] == ["score_is_of_another_class"]
+    assert window["waiting"].keys() == {
+        "roc_auc",
+        "average_precision",
+        "brier",
+        "calibration_error",
+    }
+    assert "predictions.score_of" in project.listed("thresholds", "m")["unsupported"]
+    assert project.gauges("roc_auc_ratio") == []
+
+
+def test_confidences_of_long_ago_wait_too(project):
+    with_confidences(project, days=40, score="sure")
+    project.sql("UPDATE predictions SET sure = p WHERE time >= '2025-03-17'")
+    assert "score_of" not in project.run(at(50)).stderr
+    weeks = project.show("week")
+    assert ["roc_auc" in week["waiting"] for week in weeks] == [True] * 2 + [False] * 4
+
+
+def test_high_scores_alone_contradict_nothing_and_the_user_has_the_last_word(project):
+    with_confidences(project, score="p")
+    project.sql("UPDATE predictions SET p = 0.6 + 0.4 * p")
+    assert "score_of" not in project.run().stderr
+    with_confidences(project, score="sure", score_of="positive")
+    assert "score_of" not in project.run().stderr
+    assert project.total()["roc_auc"] is not None
+
+
+def test_init_sees_that_a_score_is_a_confidence(project):
+    with_confidences(project)
+    answers = ["--score", "sure", "--segments", "-", "--name", "m", "--yes", "--force"]
+    assert "score_of: predicted" in project.command("init", project.url, *answers).stdout

@@ -208,7 +208,7 @@ def test_init_guesses_right_or_asks(project, made, told, options, outcome):
 
 
 def test_check_warns_of_figures_that_suggest_a_wrong_column(project):
-    project.configure({"score": "score"})
+    project.configure({"score": "score", "score_of": "positive"})
     project.load(rows(60, 1, 1, score=0.1), rows(60, 0, 0, score=0.9))
     said = project.command("check").stdout
     assert "every 'positive' prediction is right" in said

@@ -12,6 +12,7 @@ from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING, UNLABELLED
+from monitor.metrics.histogram import Groups
 from monitor.store import StoredDay
 
 ContradictionKind = Literal[
@@ -21,6 +22,7 @@ ContradictionKind = Literal[
     "flags_are_never_cleared",
     "short_retention",
     "versions_share_ids",
+    "score_is_of_another_class",
 ]
 
 _ENOUGH_ROWS = 30
@@ -42,6 +44,8 @@ class Contradiction:
     """The instant after which such rows must have been predicted, to be in doubt."""
     blended: tuple[date, ...] = ()
     """The days on which versions scored the same ids, so that only each one's own metrics hold."""
+    of_scores: bool = False
+    """Whether it puts the scores in doubt, and so every metric that comes from them."""
 
     def doubts(self, rows: pd.DataFrame) -> Bools:
         """Says for each row whether it is an unlabelled one that this puts in doubt."""
@@ -53,18 +57,19 @@ def contradictions(
     model: Model,
     cells: pd.DataFrame,
     delays: pd.DataFrame,
+    scores: pd.DataFrame,
     days: Mapping[date, StoredDay],
     clock: float | None,
 ) -> list[Contradiction]:
     """Finds every way in which the stored counts contradict the model's config.
 
     `cells` and `delays` must have the columns that `History` adds, but for `outcome`, and no rows
-    of a shadow version.
+    of a shadow version. `scores` has the same columns, for the latest days of every version.
     """
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
         found += _of_delays(model, delays[delays["final"]], days, clock)
-    return [*found, *_of_days(model, cells, days)]
+    return [*found, *_of_days(model, cells, days), *_of_scores(model, scores)]
 
 
 def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
@@ -178,6 +183,29 @@ def _of_days(
             "nothing in shadow_versions",
             blended=tuple(day.day for day in blended),
         )
+
+
+def _of_scores(model: Model, scores: pd.DataFrame) -> Iterator[Contradiction]:
+    top = model.predictions.top_score or 1
+    for _, rows in scores.assign(outcome=scores["counted"]).groupby("version"):
+        if Groups(*(rows[name].to_numpy() for name in Groups._fields)).look_like_confidences(top):
+            yield Contradiction("score_is_of_another_class", misread_scores(model), of_scores=True)
+            return
+
+
+def misread_scores(model: Model) -> str:
+    """Words what is wrong with scores that look like confidences, and how to mend it."""
+    if model.predictions.score_of == "predicted":
+        return (
+            f"predictions.score_of is predicted, but most unflagged rows score under a half in "
+            f"{model.predictions.score!r}, so that is no confidence in their class. Remove score_of"
+        )
+    return (
+        f"most unflagged rows score over a half in {model.predictions.score!r}, and many as high "
+        "as flagged ones. If that is the confidence in the predicted class, set "
+        "predictions.score_of to predicted. If it is the negative class's score, name the positive "
+        "one's. If it really is the positive one's, set score_of to positive"
+    )
 
 
 def _side_by_side(cells: pd.DataFrame) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from monitor.analysis.contradictions import Contradiction, contradictions
 from monitor.config import Model
-from monitor.config.fingerprint import fingerprint_by_day
+from monitor.config.fingerprint import fingerprint_by_day, scoring_of
 from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import HOUR, after_the_last_pause, day_end, day_of, day_start
@@ -26,6 +26,8 @@ from monitor.core.counts import (
 from monitor.core.summaries import NOTHING
 from monitor.errors import AfterscoreError
 from monitor.store import LastPass, Reader, StoredDay
+
+_DAYS_TO_JUDGE_SCORES = 14
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,11 @@ class History:
     def contradictions(self) -> list[Contradiction]:
         cells, delays = (self.of_version(self._stored(name), None) for name in ("cells", "delays"))
         clock = self.last_pass.label_clock(self.model)
-        return contradictions(self.model, cells, delays, self.days, clock)
+        current, wanted = scoring_of(self.model), self.model.predictions.score_may_be_misread
+        latest = list(self.days.values())[-_DAYS_TO_JUDGE_SCORES:] if wanted else []
+        alike = [stored.day for stored in latest if stored.settings.scoring == current]
+        scores = self._placed(self.reader.summary("scores", alike))
+        return contradictions(self.model, cells, delays, scores, self.days, clock)
 
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
         """Gives the hourly counts, or a segment column's daily ones, of a version or the model."""

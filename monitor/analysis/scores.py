@@ -54,10 +54,19 @@ class Scores:
         groups, policy = self.groups(days, of_class), self.policy
         return Histogram.of(groups, policy.classes.index(of_class), policy) if groups else None
 
+    def are_misread(self, days: Collection[date]) -> bool:
+        """Says whether the latest scores, or those of `days`, are not what the config says."""
+        model = self.history.model
+        if any(found.of_scores for found in self.history.contradictions):
+            return True
+        groups = model.predictions.score_may_be_misread and self.groups(days, model.classes[1])
+        return bool(groups and groups.look_like_confidences(model.predictions.top_score or 1))
+
     def metrics(self, windows: Sequence[Collection[date]], of_counts: MetricTable) -> MetricTable:
         """Computes the metrics that need scores, for windows that are given as their days.
 
-        Each waits for its class's base rate, which `of_counts` has for the same windows.
+        Each waits for its class's base rate, which `of_counts` has for the same windows, and while
+        the scores look as if they were of another class.
         """
         model, top = self.history.model, self.history.model.predictions.top_score
         classes = [name for name in model.watched_classes if name in model.scored_classes]
@@ -70,6 +79,8 @@ class Scores:
         }
         waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
         self._load([day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]])
+        for i in np.flatnonzero(~waiting.all(1)).tolist():
+            waiting[i] |= self.are_misread(windows[i])
 
         values, support = np.full((len(ways), *waiting.shape), np.nan), np.zeros(waiting.shape)
         for i, k in np.argwhere(~waiting):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from monitor.analysis.contradictions import misread_scores
 from monitor.analysis.reference_days import counts_of, settled_days
 from monitor.analysis.scores import Scores
 from monitor.core.calendar import ALL_DAYS, DayRange
@@ -101,6 +102,8 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         raise Unsupported(
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
+    if scores.are_misread(days):
+        raise Unsupported(misread_scores(scores.history.model))
     histogram = scores.histogram(days, of_class)
     negatives, positives = histogram.counted.sum(1) if histogram else (0, 0)
     if histogram is None or min(negatives, positives) < _FEWEST_OF_EACH:

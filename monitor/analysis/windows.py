@@ -190,6 +190,7 @@ def query_windows(
     doubts = {}
     for found in history.contradictions:
         doubted = found.doubts(rows) | rows["day"].isin(() if query.version else found.blended)
+        doubted |= found.of_scores and query.has_whole_days
         doubts[str(found.kind)] = np.bincount(rows["window"], doubted, len(table)) > 0
     return replace(table, metrics=metrics, estimates=estimates, contradictions=doubts)
 

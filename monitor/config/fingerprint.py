@@ -50,11 +50,13 @@ class Fingerprint:
     def scoring(self) -> dict[str, Any]:
         """Gives the settings that decide what a score is."""
         predictions = json.loads(self.text)["predictions"]
-        return {name: predictions[name] for name in ("scores", "score_kind")}
+        return {name: predictions.get(name) for name in ("scores", "score_kind", "score_of")}
 
 
 def scoring_of(model: Model) -> dict[str, Any]:
-    return {"scores": model.scored_classes, "score_kind": model.predictions.score_kind}
+    config = model.predictions
+    score_of = None if config.score_of == "positive" else config.score_of
+    return {"scores": model.scored_classes, "score_kind": config.score_kind, "score_of": score_of}
 
 
 def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:

@@ -72,6 +72,7 @@ class Predictions(Table):
     score: Name | None = None
     scores: dict[Name, Name] = {}
     score_kind: Literal["probability", "percent", "raw"] = "probability"
+    score_of: Literal["positive", "predicted"] = "positive"
     predicted: Name | None = None
     decisions: dict[Name, Name] = {}
     model_version: Name | None = None
@@ -87,6 +88,21 @@ class Predictions(Table):
     def top_score(self) -> float | None:
         """Gives the score that means certainty, or None for raw scores."""
         return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
+
+    @property
+    def score_may_be_misread(self) -> bool:
+        """Says whether the data must be asked whose probability the score is.
+
+        Someone who has written `score_of: positive` has looked, and is taken at their word.
+        """
+        vouched_for = self.score_of == "positive" and "score_of" in self.model_fields_set
+        return bool(self.score and self.predicted and self.top_score and not vouched_for)
+
+    def _rule_confidence_can_be_turned(self) -> None:
+        require(
+            self.score_of == "positive" or (self.score and self.predicted and self.top_score),
+            "score_of: predicted needs score and predicted, and a score_kind that is not raw",
+        )
 
     def _rule_can_decide(self) -> None:
         require(self.predicted or self.score or self.scores, "set predicted, score or scores")

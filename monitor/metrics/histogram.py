@@ -9,6 +9,9 @@ from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import UNLABELLED, ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
 
+_FEWEST_OF_EACH_DECISION = 10
+_MOST_ROWS, _MANY_ROWS = 0.75, 0.2
+
 
 class Groups(NamedTuple):
     """The stored summaries of one class's scores, with an element of each array for each group.
@@ -29,6 +32,20 @@ class Groups(NamedTuple):
         """Adds the groups up into the confusion counts of one window."""
         cells = SparseCounts(len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n)
         return cells.per_window(1)[0]
+
+    def look_like_confidences(self, top: float) -> bool:
+        """Says whether these scores seem to be of the predicted class, and not of the positive one.
+
+        Most unflagged rows then score over a half, and many of them score as high as flagged rows.
+        """
+        middle = self.minimum / 2 + self.maximum / 2
+        passed, flagged = (self.n * (self.decision == k) for k in (0, 1))
+        if min(passed.sum(), flagged.sum()) < _FEWEST_OF_EACH_DECISION:
+            return False
+        lower_quartile = np.quantile(middle, 0.25, weights=flagged, method="inverted_cdf")
+        over_a_half = np.average(middle >= top / 2, weights=passed)
+        among_flags = np.average(self.minimum > lower_quartile, weights=passed)
+        return bool(over_a_half >= _MOST_ROWS and among_flags >= _MANY_ROWS)
 
 
 @dataclass(frozen=True)

@@ -131,6 +131,7 @@ def _oddities(history: History) -> Iterator[str]:
         histogram = scores.histogram(usable_days(scores), name)
         if (
             histogram
+            and not scores.are_misread(usable_days(scores))
             and histogram.counted.sum(1).min() >= _ENOUGH_ROWS
             and roc_auc(histogram) < 0.5
         ):

@@ -67,6 +67,14 @@ def unlabelled(history: History, seconds: float) -> Guess:
     return Guess("negative" if tp and not fp else "negative_if_unflagged", evidence)
 
 
+def scores_are_confidences(history: History) -> bool:
+    """Says whether the score can only be the predicted class's, and not the negative class's."""
+    if not any(found.of_scores for found in history.contradictions):
+        return False
+    top = history.model.predictions.top_score or 1
+    return bool(history.scores(history.days)["minimum"].min() >= top / 2)
+
+
 def min_precision(history: History, seconds: float, rule: str) -> Guess:
     """Suggests a `min_precision` somewhat under the precision so far. `rule` is `unlabelled`."""
     if not history.model.binary:

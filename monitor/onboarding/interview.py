@@ -68,6 +68,9 @@ def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress
             raise UsageError(
                 f"no label matches a prediction. Try --id and --label-id. Of {unmatched}"
             )
+        if evidence.scores_are_confidences(history):
+            why = "every score is over a half, flagged or not, so it is of the predicted class"
+            draft.predictions.set("score_of", "predicted", why)
         guess = evidence.maturity(history)
         draft.labels.set(
             "maturity", *answered(ask, "maturity", "By when nearly all labels are in", guess)

@@ -212,6 +212,12 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
         # Within 0 to 100, a comma can only be a decimal mark.
         score = column("score" if config.score else "scores", name)
         columns[alias] = dialect.number(score, decimal_comma=config.top_score is not None)
+        if config.score_of == "predicted":
+            by_decision = {
+                1: columns[alias],
+                0: (config.top_score or 1) - usable(model, columns[alias]),
+            }
+            columns[alias] = sa.case(by_decision, value=columns["logged"])
     for alias, name in zip(segment_columns(model), config.segments, strict=True):
         columns[alias] = text("segments", name)
     return columns | {"checksum": dialect.checksum(read)}
