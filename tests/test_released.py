@@ -104,19 +104,6 @@ def test_a_new_setting_marks_stored_days_only_when_it_is_used(project, monkeypat
     assert project.total()["days_under_other_settings"] == marked
 
 
-def test_the_upgrade_has_parquet_files_counted_again(upgraded):
-    """The release may have rounded their scores."""
-    store = Store(load(upgraded.path).store)
-    with store.engine().begin() as connection:
-        as_parquet = """replace(text, '"file": null', '"file": "*.parquet"')"""
-        change = f"UPDATE afterscore_settings SET text = {as_parquet} WHERE model = 'router'"
-        connection.exec_driver_sql(change)
-    store.upgrade()
-    with store.reading("router") as on_files, store.reading("fraud") as on_a_database:
-        assert on_files.scan() is None
-        assert on_a_database.scan().rows == 4750
-
-
 @pytest.mark.parametrize("upgraded", ["postgres"], indirect=True)
 def test_the_upgrade_keeps_grants_and_views_of_users(upgraded):
     store = Store(load(upgraded.path).store)

@@ -68,7 +68,7 @@ def test_several_starts_at_once_create_the_store_once(each_store):
 
 @pytest.mark.parametrize(
     "change",
-    ["afterscore_counts SET layout = 2", """afterscore_alerts SET record = '{"version": 3}'"""],
+    ["afterscore_counts SET layout = 99", """afterscore_alerts SET record = '{"version": 3}'"""],
 )
 def test_a_record_from_a_newer_release_is_refused_and_not_misread(project, change):
     project.configure(min_precision=0.9)

@@ -11,7 +11,14 @@ def upgrade() -> None:
     layout = sa.Column("layout", sa.Integer, nullable=False, server_default="1")
     op.add_column("afterscore_counts", layout)
     add_metrics("mcc", "npv", "false_positive_rate", "balanced_accuracy")
-    recount_parquet_files()
+    for name in ("unusable_weights", "unusable_amounts"):
+        column = sa.Column(name, sa.BigInteger, nullable=False, server_default="0")
+        op.add_column("afterscore_days", column)
+    uncorrected = sa.Column("uncorrected", sa.Boolean, nullable=False, server_default=sa.true())
+    op.add_column("afterscore_days", uncorrected)
+    # Format 1 does not say who gets a label. With no record of what the source held, the next pass
+    # recounts every day that the source still has, and holds the others as they are.
+    op.execute("DELETE FROM afterscore_censuses")
 
 
 def add_metrics(*names: str) -> None:
@@ -35,14 +42,3 @@ def add_metrics(*names: str) -> None:
             f"CREATE {'' if on_sqlite else 'OR REPLACE'} VIEW {view} AS SELECT {columns}"
             f" FROM afterscore_figures WHERE scope = '{scope}'"
         )
-
-
-def recount_parquet_files() -> None:
-    """Format 1 may hold scores that were rounded to the type of a glob's first file.
-
-    With no record of what the source held, the next pass recounts every day that it still has.
-    """
-    op.execute(
-        "DELETE FROM afterscore_censuses WHERE model IN (SELECT model FROM afterscore_settings"
-        """ WHERE lower(text) LIKE '%.parquet"%' OR lower(text) LIKE '%.pq"%')"""
-    )

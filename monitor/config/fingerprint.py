@@ -111,6 +111,10 @@ def _document(model: Model) -> dict[str, Any]:
             **scoring_of(model),
             "model_version": predictions.model_version,
             "segments": sorted(predictions.segments),
+            "strata": predictions.strata,
+            "entity": predictions.entity,
+            "weight": predictions.weight,
+            "amount": predictions.amount,
         },
         "labels": {
             **_rows(labels),

@@ -66,7 +66,19 @@ class Table(Section):
 class Predictions(Table):
     """These keys say where a model's predictions are, and what each column holds."""
 
-    column_keys = ["id", "time", "score", "scores", "predicted", "model_version", "segments"]
+    column_keys = [
+        "id",
+        "time",
+        "score",
+        "scores",
+        "predicted",
+        "model_version",
+        "segments",
+        "strata",
+        "entity",
+        "weight",
+        "amount",
+    ]
 
     time: Name
     score: Name | None = None
@@ -78,6 +90,10 @@ class Predictions(Table):
     model_version: Name | None = None
     listed_segments: Names = Field((), alias="segments")
     tag: Name | None = None
+    strata: Names = ()
+    entity: Name | None = None
+    weight: Name | None = None
+    amount: Name | None = None
 
     @property
     def segments(self) -> tuple[str, ...]:

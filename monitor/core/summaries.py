@@ -15,9 +15,20 @@ NO_VALUE = "(none)"
 OTHER_VALUES = "(other)"
 """The group of a segment column's values beyond the largest MOST_STORED_VALUES."""
 MOST_STORED_VALUES = 1000
+MOST_STORED_COMBINATIONS = 250
+"""How many combinations of all segment columns' values a day keeps, to see who gets a label."""
+FIRST_LABEL_HOURS = (0, 6, 12, 24, 48, 96, 192, 384, 768)
+"""The delays, in hours, between which first labels are told apart for the same purpose."""
+NO_BAND = -(2**31)
+"""The band of a prediction that has no usable score."""
 
 
-SummaryName = Literal["cells", "segment_cells", "scores", "delays"]
+def bins_in_a_band(top_score: float | None) -> int:
+    """Gives the score bins that make a band: about 0.25 in logit, or in the log of a raw score."""
+    return 12 if top_score else 50
+
+
+SummaryName = Literal["cells", "segment_cells", "scores", "delays", "labelling"]
 Summaries = dict[SummaryName, pd.DataFrame]
 """The counts of some days. Each frame has `day` and the columns that store/packing.py lists."""
 
@@ -33,6 +44,8 @@ class DayTotals:
     """The number of predictions whose label is a known class."""
     repeats: int = 0
     unusable_scores: int = 0
+    unusable_weights: int = 0
+    unusable_amounts: int = 0
     shared_ids: int = 0
     """The number of ids that several versions scored, none of them a shadow."""
     last_hour: int = 0

@@ -153,6 +153,8 @@ class Plan:
             most_labels=max(totals.well_labelled, old.most_labels if old else 0),
             repeats=totals.repeats,
             unusable_scores=totals.unusable_scores,
+            unusable_weights=totals.unusable_weights,
+            unusable_amounts=totals.unusable_amounts,
             shared_ids=totals.shared_ids,
             first_label=totals.first_label,
             last_label=self._seen(totals.last_label),

@@ -12,6 +12,7 @@ from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rows import ids, same_id, segment_columns, tidy
+from monitor.source.verdicts import winners_over_time
 
 _COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
 
@@ -27,7 +28,7 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     column, whose rows are by day, or -1 for the whole model, whose rows are by hour.
     """
     model, batch = source.model, Batch(source, days, now)
-    predictions, labels = batch.predictions().cte(), batch.verdicts(every_time=True)
+    predictions, labels = batch.predictions().cte(), winners_over_time(source, batch.known_labels())
     prediction = [*ids(source, predictions), predictions.c.version, predictions.c.at]
     # After the join: SQLite would not index a window's output, and the join would be quadratic.
     before = sa.func.lag(labels.c.actual).over(

@@ -1,7 +1,8 @@
 """One statement computes every summary of a batch, so that all of them see the same rows.
 
 The joined rows are grouped as few times as can be: once by hour, label delay and all segments
-together, and once for each scored class. The summaries are then drawn from those groups.
+together, once by all that may decide who gets a label, and once for each scored class. The
+summaries are then drawn from those groups.
 """
 
 from collections.abc import Sequence
@@ -10,95 +11,139 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
-from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
+from monitor.core.counts import NO_DECISION
+from monitor.core.summaries import (
+    FIRST_LABEL_HOURS,
+    MOST_STORED_COMBINATIONS,
+    MOST_STORED_VALUES,
+    OTHER_VALUES,
+    bins_in_a_band,
+)
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
-from monitor.source.rows import score_columns, segment_columns, tidy
+from monitor.source.rows import score_columns, segment_columns, size_columns, stratum_columns, tidy
+from monitor.source.same_id import joined_text, own_score, sizes
 
-CELLS, SEGMENTS, SCORES, DELAYS = range(4)
-KEYS = ["summary", "part", "day", "version", "predicted", "actual", "bucket", "value"]
-MEASURES = ["n", "repeats", "minimum", "maximum", "total", "squares"]
+CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
+_SHARED_KEYS = ["version", "predicted", "actual", "first", "live"]
+_KEYS = ["summary", "part", "day", *_SHARED_KEYS, "bucket", "value", "delay", "stratum", "peers"]
 
 _BINS_PER_LOGIT = 50
 _BINS_PER_LOG = 200
 _LARGEST_LOG = 750  # beyond |ln x| for any double
-_COUNTS = -1
+_BY_HOUR, _BY_STRATUM = -1, -2  # beside these groupings, each scored class has its own
 
 
 def summaries(batch: Batch) -> Select:
-    """Selects every summary of a batch. The columns are KEYS and MEASURES.
+    """Selects every summary of a batch, with the columns in _KEYS and those of `_measures`.
 
-    `summary` is CELLS, SEGMENTS, SCORES or DELAYS, and `part` is the index of a segment column or a
-    scored class. `bucket` is a cell's hour, a score's bin or a delay in hours; it is NULL for
-    unusable scores. For a cell, `minimum` and `maximum` are the times of its first and last labels.
+    `summary` is one of the five constants, and `part` is the index of a segment column or a scored
+    class. `bucket` is a cell's hour, a score's bin, a delay in hours or a band of scores, and is
+    NULL for unusable scores. For LABELLING, `value` has the values of all segment columns.
     """
     model, fine = batch.source.model, _fine(batch).subquery()
-    segments = segment_columns(model)
+    segments = [tidy(fine.c[name]) for name in segment_columns(model)]
     outputs = _constants(
-        ("scored", "summary", "part"),
-        (_COUNTS, CELLS, 0),
-        (_COUNTS, DELAYS, 0),
-        *((_COUNTS, SEGMENTS, i) for i in range(len(segments))),
+        ("way", "summary", "part"),
+        (_BY_HOUR, CELLS, 0),
+        (_BY_HOUR, DELAYS, 0),
+        *((_BY_HOUR, SEGMENTS, i) for i in range(len(segments))),
+        (_BY_STRATUM, LABELLING, 0),
         *((i, SCORES, i) for i in range(len(score_columns(model)))),
     )
     summary, part = outputs.c.summary, outputs.c.part
-    bucket = sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket))
-    value: Sql = sa.cast(sa.null(), sa.Text)
+
+    def for_labelling(texts: list[Sql]) -> Sql:
+        return sa.case((summary == LABELLING, joined_text(texts))) if texts else _no_text()
+
+    value = for_labelling(segments)
     if segments:
-        values = {i: tidy(fine.c[name]) for i, name in enumerate(segments)}
-        value = sa.case((summary == SEGMENTS, sa.case(values, value=part)))
-    keys = {"summary": summary, "part": part, "day": batch.day_of(fine.c.time)}
-    keys |= {"version": tidy(fine.c.version), "bucket": bucket, "value": value}
+        of_one = sa.case(dict(enumerate(segments)), value=part)
+        value = sa.case((summary == SEGMENTS, of_one), else_=value)
+    keys = {
+        "summary": summary,
+        "part": part,
+        "day": batch.day_of(fine.c.time),
+        "version": tidy(fine.c.version),
+        "bucket": sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket)),
+        "value": value,
+        "stratum": for_labelling([tidy(fine.c[name]) for name in stratum_columns(model)]),
+        "peers": for_labelling([column for column in fine.c if column.name.startswith("peer")]),
+    }
     rows = (
         _with(fine, keys)
-        .select_from(fine.join(outputs, fine.c.scored == outputs.c.scored))
-        .where((summary != DELAYS) | bucket.is_not(None))
+        .select_from(fine.join(outputs, fine.c.way == outputs.c.way))
+        .where((summary != DELAYS) | keys["bucket"].is_not(None))
     )
     return _regrouped(_capped(_regrouped(rows)) if segments else rows)
 
 
 def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
-    source, rows = batch.source, batch.joined()
-    segments, labelled_at = segment_columns(source.model), rows.c.labelled_at
+    source, model, rows = batch.source, batch.source.model, batch.joined()
+    segments = {name: rows.c[name] for name in segment_columns(model)}
+    strata = {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
+    strata |= {column.name: column for column in rows.c if column.name.startswith("peer")}
+    absent: dict[str, Sql] = {
+        "live": _number(NO_DECISION),
+        **dict.fromkeys(("bucket", "delay"), sa.cast(sa.null(), sa.BigInteger)),
+        **dict.fromkeys([*segments, *strata], _no_text()),
+    }
 
-    def grouped(scored: int, time: Sql, bucket: Sql, x: Sql) -> Select:
-        counting = scored == _COUNTS
-        keys = [
-            time.label("time"),
-            *rows.c["version", "predicted", "actual"],
-            bucket.label("bucket"),
-        ]
-        keys += (rows.c[name] for name in segments if counting)
-        more = [x.label("x"), *rows.c[("copies",) * batch.ids_repeat]]
+    def grouped(way: int, x: Sql | None, **keys: Sql) -> Select:
+        keys |= {name: rows.c[name] for name in _SHARED_KEYS if name in rows.c}
+        carried = [c for c in rows.c if c.name.endswith(("copies", "weight", "amount"))]
         # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
-        each = sa.select(*keys, *more).subquery()
-        # PostgreSQL raises an error where a square underflows.
-        square = sa.case((sa.func.abs(each.c.x) > 1e-150, each.c.x * each.c.x), else_=0.0)
-        measures = (
-            sa.func.count(),
-            sa.func.sum(each.c.copies - 1) if batch.ids_repeat else sa.literal(0),
-            sa.func.min(each.c.x),
-            sa.func.max(each.c.x),
-            *(sa.null() if counting else sa.func.sum(term) for term in (each.c.x, square)),
-        )
-        grouping = list(each.c)[: len(keys)]
+        named = (sql.label(name) for name, sql in (keys if x is None else keys | {"x": x}).items())
+        each = sa.select(*named, *carried).subquery()
+        names = dict.fromkeys(["time", *_SHARED_KEYS, *absent])
+        measures = _measures(batch, each, of_scores=way >= 0)
         return sa.select(
-            sa.literal_column(str(scored), sa.Integer).label("scored"),
-            *grouping,
-            *(sa.cast(sa.null(), sa.Text) for _ in segments if not counting),
-            *(
-                sa.cast(m, sa.Double).label(name)
-                for name, m in zip(MEASURES, measures, strict=True)
-            ),
-        ).group_by(*grouping)
+            _number(way).label("way"),
+            *((each.c[name] if name in keys else absent[name]).label(name) for name in names),
+            *(sa.cast(sql, sa.Double).label(name) for name, sql in measures.items()),
+        ).group_by(*each.c[tuple(keys)])
 
-    delay = sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - rows.c.at)))
-    scores = (rows.c[name] for name in score_columns(source.model))
+    at, labelled_at, day = rows.c.at, rows.c.labelled_at, batch.day_of(rows.c.at)
+    delay = sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - at)))
+    score = rows.c.get("live_score", own_score(model, rows))
+    band = {} if score is None else {"bucket": _band(source, score)}
+    first_delay = _first_label_hours(rows.c.first_at - at)
+    scores = (rows.c[name] for name in score_columns(model))
     return sa.union_all(
-        grouped(_COUNTS, batch.hour_of(rows.c.at), delay, labelled_at),
-        *(grouped(i, batch.day_of(rows.c.at), _bin(source, x), x) for i, x in enumerate(scores)),
+        grouped(_BY_HOUR, labelled_at, time=batch.hour_of(at), bucket=delay, **segments),
+        grouped(_BY_STRATUM, None, time=day, delay=first_delay, **band, **segments, **strata),
+        *(grouped(i, x, time=day, bucket=_bin(source, x)) for i, x in enumerate(scores)),
     )
+
+
+def _measures(batch: Batch, rows: sa.Subquery, *, of_scores: bool) -> dict[str, Sql]:
+    """Gives what is kept of each group, from rows in which `x` is a score or a label's time.
+
+    The sums of weights and of amounts are there only if they can differ from what `n` implies.
+    """
+    model, count, total = batch.source.model, sa.func.count(), sa.func.sum
+    x, own = rows.c.get("x"), sizes(model, rows)
+    found: dict[str, Sql] = {
+        "n": count,
+        "repeats": total(rows.c.copies - 1) if batch.ids_repeat else sa.literal(0),
+        "minimum": sa.null() if x is None else sa.func.min(x),
+        "maximum": sa.null() if x is None else sa.func.max(x),
+        "total": sa.null(),
+        "squares": sa.null(),
+    }
+    if of_scores and x is not None:
+        # PostgreSQL raises an error where a product underflows.
+        score = sa.case((sa.func.abs(x) > 1e-100, x), else_=0.0)
+        weighted = score * rows.c.weight if "weight" in rows.c else score
+        found |= {"total": total(weighted), "squares": total(weighted * score)}
+    for name, size in own.items():
+        if name in size_columns(model):
+            found[name] = total(size)
+            found[f"without_{name}"] = count - sa.func.count(rows.c[name])
+        if name in size_columns(model) or f"cluster_{name}" in rows.c:
+            found[f"squared_{name}"] = total(size * rows.c.get(f"cluster_{name}", size))
+    return found
 
 
 def _capped(grouped: Select) -> Select:
@@ -111,29 +156,43 @@ def _capped(grouped: Select) -> Select:
         partition_by=list(sized.c["summary", "part", "day"]),
         order_by=[sized.c.size.desc(), sized.c.value],
     )
-    kept = sa.case((place <= MOST_STORED_VALUES, sized.c.value), else_=OTHER_VALUES)
-    return _with(sized, {"value": kept})
+    is_labelling = sized.c.summary == LABELLING
+    most = sa.case((is_labelling, MOST_STORED_COMBINATIONS), else_=MOST_STORED_VALUES)
+    return _with(sized, {"value": sa.case((place <= most, sized.c.value), else_=OTHER_VALUES)})
 
 
 def _with(rows: sa.Subquery, changes: dict[str, Sql]) -> Select:
-    return sa.select(
-        *((changes[n] if n in changes else rows.c[n]).label(n) for n in (*KEYS, *MEASURES))
-    )
+    names = [*_KEYS, *_measure_names(rows)]
+    return sa.select(*((changes[n] if n in changes else rows.c[n]).label(n) for n in names))
 
 
 def _regrouped(select: Select) -> Select:
     rows, extremes = select.subquery(), {"minimum": "min", "maximum": "max"}
-    keys = list(rows.c[tuple(KEYS)])
+    keys = list(rows.c[tuple(_KEYS)])
     measures = (
-        sa.Function(extremes.get(n, "sum"), rows.c[n], type_=sa.Double).label(n) for n in MEASURES
+        sa.Function(extremes.get(name, "sum"), rows.c[name], type_=sa.Double).label(name)
+        for name in _measure_names(rows)
     )
     return sa.select(*keys, *measures).group_by(*keys)
+
+
+def _measure_names(rows: sa.Subquery) -> list[str]:
+    names = rows.c.keys()
+    return [name for name in names[names.index("n") :] if name != "size"]
+
+
+def _number(n: int) -> Sql:
+    return sa.literal_column(str(n), sa.Integer)
+
+
+def _no_text() -> Sql:
+    return sa.cast(sa.null(), sa.Text)
 
 
 def _constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
     def select(row: Sequence[int]) -> Select:
         pairs = zip(names, row, strict=True)
-        return sa.select(*(sa.literal_column(str(n), sa.Integer).label(name) for name, n in pairs))
+        return sa.select(*(_number(n).label(name) for name, n in pairs))
 
     return sa.union_all(*map(select, rows)).subquery()
 
@@ -146,6 +205,19 @@ def _delay_hours(source: Source, delay: Sql) -> Sql:
         (delay < HOURLY_DELAYS * HOUR, whole(delay / float(HOUR))),
         else_=whole(delay / float(DAY)) * (DAY // HOUR),
     )
+
+
+def _first_label_hours(delay: Sql) -> Sql:
+    """Rounds a delay in seconds down to one of FIRST_LABEL_HOURS. With no time it stays NULL."""
+    later = [(delay >= hours * HOUR, hours) for hours in reversed(FIRST_LABEL_HOURS[1:])]
+    return sa.case((delay.is_(None), sa.null()), *later, else_=0)
+
+
+def _band(source: Source, score: Sql) -> Sql:
+    """Gives `bin // bins_in_a_band`, by way of numbers that are never negative."""
+    width = bins_in_a_band(source.model.predictions.top_score)
+    offset = 2 * _LARGEST_LOG * _BINS_PER_LOG
+    return source.dialect.whole((_bin(source, score) + offset * width) / float(width)) - offset
 
 
 def _bin(source: Source, score: Sql) -> Sql:

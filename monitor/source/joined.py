@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.core.calendar import HOUR, day_end, day_start
-from monitor.core.counts import CONFLICTING_LABELS, NO_DECISION, PENDING
+from monitor.core.counts import NO_DECISION, PENDING
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.rows import (
@@ -26,12 +26,16 @@ from monitor.source.rows import (
     same_id,
     score_columns,
     segment_columns,
+    size_columns,
+    stratum_columns,
     timed_in,
+    unanimous,
     usable,
 )
+from monitor.source.same_id import cluster_columns, peer_columns
+from monitor.source.verdicts import winners
 
 _DENSE = 4  # ids in a range, for each prediction
-_ROOM_FOR_A_CLASS = 256
 
 
 @dataclass(frozen=True)
@@ -59,48 +63,60 @@ class Batch:
         return self._rounded_down(at, lambda run: HOUR)
 
     def joined(self) -> sa.CTE:
-        """Selects the columns of `predictions` but for the ids, with `actual` and `labelled_at`."""
-        predictions, labels = self.predictions().subquery(), self.verdicts()
-        actual = sa.func.coalesce(labels.c.actual, PENDING).label("actual")
-        own = (column for column in predictions.c if not column.name.startswith("id"))
-        select = sa.select(*own, actual, labels.c.at.label("labelled_at"))
-        return select.select_from(
-            predictions.outerjoin(labels, same_id(self.source, predictions, labels))
+        """Selects each prediction with its label, and with what other rows of its id say of it.
+
+        The columns are those of `predictions` but for the ids; `actual` and `labelled_at`; `first`
+        and `first_at`, of its earliest label; and those that same_id.py adds.
+        """
+        source, predictions = self.source, self.predictions().subquery()
+        labels = winners(source, self.known_labels())
+        rows = (
+            sa.select(
+                predictions,
+                *(sa.func.coalesce(labels.c[n], PENDING).label(n) for n in ("actual", "first")),
+                labels.c.at.label("labelled_at"),
+                labels.c.first_at,
+            )
+            .select_from(predictions.outerjoin(labels, same_id(source, predictions, labels)))
+            .subquery()
+        )
+        day = self.day_of(rows.c.at)
+        return sa.select(
+            *(column for column in rows.c if not column.name.startswith("id")),
+            *peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
+            *cluster_columns(source, rows, day, ids_repeat=self.ids_repeat),
         ).cte()
 
     def predictions(self) -> Select:
         """Selects the predictions of the batch's days.
 
-        The columns are the ids, `version`, `at`, `predicted`, the scores, the segments and, if ids
-        repeat, `copies`. Rows with the same id, version and time count once. If they disagree on
+        The columns are the ids, `version`, `at`, `predicted`, the scores, the columns that
+        describe a row and, if ids repeat, `copies`.
+        Rows with the same id, version and time count once. If they disagree on
         the decision, the prediction has none.
         """
         source, model = self.source, self.source.model
-        scores, segments = score_columns(model), segment_columns(model)
-        rows = self._rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *segments]))
+        scores = score_columns(model)
+        others = [*segment_columns(model), *stratum_columns(model), *size_columns(model)]
+        others += ["entity"] * bool(model.predictions.entity)
+        rows = self._rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
         identity = [*ids(source, rows), rows.c.version, rows.c.at]
         predicted = decision(model, rows)
         carried = {name: usable(model, rows.c[name]) for name in scores}
-        carried |= {name: rows.c[name] for name in segments}
+        carried |= {name: rows.c[name] for name in others}
         if self.ids_repeat:
-            predicted = _unanimous(predicted, otherwise=NO_DECISION)
+            predicted = unanimous(predicted, otherwise=NO_DECISION)
             carried = {name: sa.func.max(sql) for name, sql in carried.items()}
             carried["copies"] = sa.func.count()
         carried["predicted"] = sa.func.coalesce(predicted, NO_DECISION)
         select = sa.select(*identity, *(sql.label(name) for name, sql in carried.items()))
         return select.group_by(*identity) if self.ids_repeat else select
 
-    def verdicts(self, *, every_time: bool = False) -> sa.Subquery:
-        """Selects each id's winning label. The columns are the ids, `at` and `actual`.
-
-        With `every_time`, it selects the winning label for each time at which the id was labelled.
-        """
-        source = self.source
-        labels = label_rows(source, self._of_these_predictions).subquery()
-        known = sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= self.now))
-        if every_time or source.model.labels.sequence or source.model.labels.priority:
-            return _by_rank(source, known.subquery(), every_time=every_time)
-        return _by_time(source, known.subquery())
+    def known_labels(self) -> sa.Subquery:
+        """Selects the `label_rows` that had come by `now`, for at least the batch's predictions."""
+        labels = label_rows(self.source, self._of_these_predictions).subquery()
+        known = holds(sa.func.coalesce(labels.c.at, 0) <= self.now)
+        return sa.select(labels).where(known).subquery()
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
@@ -187,57 +203,3 @@ class Batch:
             for run in self._runs
         )
         return sa.case(*earlier, else_=last) if earlier else last
-
-
-def _by_rank(source: Source, labels: sa.Subquery, *, every_time: bool) -> sa.Subquery:
-    """Picks the label with the highest priority, then the newest, then the last in sequence."""
-    if every_time and "priority" in labels.c:
-        labels = _not_outranked(source, labels)
-    order = [labels.c[name] for name in ("priority", "at") if name in labels.c]
-    order += (column for column in labels.c if column.name.startswith("order"))
-    place = sa.func.rank().over(
-        partition_by=[*ids(source, labels), *([labels.c.at] if every_time else [])],
-        order_by=[source.dialect.sorted(column, descending=True) for column in order],
-    )
-    ranked = sa.select(
-        *ids(source, labels), *labels.c["at", "actual"], place.label("place")
-    ).subquery()
-    identity = [*ids(source, ranked), ranked.c.at]
-    actual = _unanimous(ranked.c.actual, otherwise=CONFLICTING_LABELS).label("actual")
-    return sa.select(*identity, actual).where(ranked.c.place == 1).group_by(*identity).subquery()
-
-
-def _not_outranked(source: Source, labels: sa.Subquery) -> sa.Subquery:
-    """Leaves out each label that came when one of a higher priority was already there."""
-    highest = sa.func.max(labels.c.priority).over(
-        partition_by=ids(source, labels),
-        order_by=source.dialect.sorted(labels.c.at, descending=False),
-    )
-    ranked = sa.select(labels, highest.label("highest")).subquery()
-    return sa.select(ranked).where(ranked.c.priority == ranked.c.highest).subquery()
-
-
-def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
-    """Picks each id's newest label as `_by_rank` does, but without a sort, in half the time.
-
-    The class is packed into the low bits of the time, so that max() finds both.
-    """
-    micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
-    moment = (micros * _ROOM_FOR_A_CLASS).label("moment")
-    keyed = source.dialect.once(sa.select(*ids(source, labels), labels.c.actual, moment))
-    code = keyed.c.actual - CONFLICTING_LABELS  # never negative
-    up, down = (sa.func.max(keyed.c.moment + x) for x in (code, _ROOM_FOR_A_CLASS - 1 - code))
-    newest = sa.select(*ids(source, keyed), up.label("up"), down.label("down"))
-    found = newest.group_by(*ids(source, keyed)).subquery()
-
-    highest, lowest = (
-        found.c.up % _ROOM_FOR_A_CLASS,
-        _ROOM_FOR_A_CLASS - 1 - found.c.down % _ROOM_FOR_A_CLASS,
-    )
-    actual = sa.case((highest == lowest, highest), else_=0) + CONFLICTING_LABELS
-    at = sa.cast(sa.func.nullif(found.c.up - highest, 0), sa.Double) / (_ROOM_FOR_A_CLASS * 1e6)
-    return sa.select(*ids(source, found), at.label("at"), actual.label("actual")).subquery()
-
-
-def _unanimous(code: Sql, otherwise: int) -> Sql:
-    return sa.case((sa.func.min(code) == sa.func.max(code), sa.func.min(code)), else_=otherwise)

@@ -1,10 +1,12 @@
 """This module recounts days in the source, a batch at a time."""
 
+import json
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +16,22 @@ from monitor.config import Model
 from monitor.core.arrays import Floats
 from monitor.core.calendar import day_start
 from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, PENDING, UNKNOWN_LABEL
-from monitor.core.summaries import MOST_STORED_VALUES, NOTHING, DayTotals, Summaries
+from monitor.core.summaries import (
+    MOST_STORED_VALUES,
+    NO_BAND,
+    NOTHING,
+    OTHER_VALUES,
+    DayTotals,
+    Summaries,
+)
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
-from monitor.source.grouping import CELLS, DELAYS, SCORES, SEGMENTS, summaries
+from monitor.source.grouping import CELLS, DELAYS, LABELLING, SCORES, SEGMENTS, summaries
 from monitor.source.joined import Batch
+from monitor.source.same_id import SEPARATOR
 
 _MOST_GROUPS = 400_000
+_TEXTS = ["version", "value", "stratum", "peers"]
 
 
 class Recount(NamedTuple):
@@ -66,9 +77,7 @@ def recount(source: Source, days: Sequence[date], now: float) -> Recount:
     if batch.ids_repeat and found["version"].nunique() > 1:
         shared = {int(day): int(n) for day, n in source.fetch(batch.shared_ids())}
     cells = found[found["summary"] == CELLS]
-    columns = {
-        name: cells[name].to_numpy(float) for name in cells.columns.drop(["version", "value"])
-    }
+    columns = {name: cells[name].to_numpy(float) for name in cells.columns.drop(_TEXTS)}
     # What a shadow would have done has no bearing on which feed a label comes from.
     columns["decided"] = np.where(
         cells["version"].isin(model.shadow_versions), -1, cells["predicted"]
@@ -97,12 +106,17 @@ def _groups(batch: Batch) -> pd.DataFrame:
     """
     source, days = batch.source, batch.days
     found = source.frame(source.dialect.at_most(summaries(batch), _MOST_GROUPS))
-    versions = found.loc[found["summary"] == CELLS].groupby("day")["version"].nunique()
-    if (versions > MOST_STORED_VALUES).any():
-        raise AfterscoreError(
-            f"predictions.model_version: {source.model.predictions.model_version!r} in "
-            f"{source.predictions.place} has over {MOST_STORED_VALUES:,} values in a day"
-        )
+    config = source.model.predictions
+    limited = {
+        "version": f"model_version: {config.model_version!r}",
+        "stratum": f"strata: {', '.join(map(repr, config.strata or [config.predicted]))}",
+    }
+    for column, key in limited.items():
+        if (found.groupby("day")[column].nunique() > MOST_STORED_VALUES).any():
+            raise AfterscoreError(
+                f"predictions.{key} in {source.predictions.place} has over "
+                f"{MOST_STORED_VALUES:,} values in a day"
+            )
     if len(found) < _MOST_GROUPS:
         return found
     if len(days) == 1:
@@ -130,6 +144,8 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
     found = found.assign(
         predicted=named(found["predicted"], model.classes),
         actual=named(found["actual"], model.classes),
+        first=named(found["first"], model.classes),
+        live=named(found["live"], model.classes),
         invalid=named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
     )
 
@@ -144,7 +160,38 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
         ),
         "scores": scores.assign(scored_class=named(scores["part"], list(model.scored_classes))),
         "delays": pick(DELAYS, bucket="delay_hours"),
+        "labelling": _labelling(model, pick(LABELLING)),
     }
+
+
+def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
+    """Rewrites the joined texts as JSON objects, which stay readable if the config changes."""
+    config = model.predictions
+    strata = [*([str(config.predicted)] if config.decisions else []), *config.strata]
+
+    def by_column(names: Sequence[str], parts: list[str]) -> dict[str, str]:
+        return dict(zip(names, parts, strict=True)) if len(names) == len(parts) else {}
+
+    def by_version(parts: list[str]) -> dict[str, str]:
+        pairs = zip(parts[::2], parts[1::2], strict=False)
+        known = {version: model.classes[int(k)] for version, k in pairs if k.isdecimal()}
+        return known if len(known) > 1 else {}
+
+    def as_json(column: str, read: Callable[[list[str]], dict[str, str]]) -> pd.Series:
+        codes, texts = pd.factorize(rows[column].fillna(""))
+        objects = (read(text.split(SEPARATOR)) if text else {} for text in texts)
+        written = np.array([json.dumps(found, sort_keys=True) for found in objects], dtype=object)
+        return pd.Series(written[codes], rows.index, dtype=object)
+
+    return rows.assign(
+        band=rows["bucket"].astype(float).fillna(NO_BAND),
+        first_label_hours=rows["delay"].astype(float).fillna(0),
+        segments=as_json(
+            "value", lambda p: {} if p == [OTHER_VALUES] else by_column(config.segments, p)
+        ),
+        strata=as_json("stratum", partial(by_column, strata)),
+        peers=as_json("peers", by_version),
+    )
 
 
 def _totals(cells: dict[str, Floats]) -> DayTotals:
@@ -158,6 +205,8 @@ def _totals(cells: dict[str, Floats]) -> DayTotals:
         labelled=int(n[actual != PENDING].sum()),
         well_labelled=int(n[actual >= 0].sum()),
         repeats=int(cells["repeats"].sum()),
+        unusable_weights=int(np.sum(cells.get("without_weight", 0))),
+        unusable_amounts=int(np.sum(cells.get("without_amount", 0))),
         last_hour=int(cells["bucket"].max()),
         first_label=extreme(np.fmin, cells["minimum"]),
         last_label=extreme(np.fmax, last),

@@ -16,6 +16,7 @@ from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
 
 _LARGEST_NUMBER = 1e100
+_TINY, _LARGEST_SIZE = 1e-30, 1e18
 _LONGEST_VALUE = 200
 _MOST_SPANS = 100
 
@@ -166,6 +167,23 @@ def segment_columns(model: Model) -> list[str]:
     return [f"segment{i}" for i in range(len(model.predictions.segments))]
 
 
+def stratum_columns(model: Model) -> list[str]:
+    """Names what else may decide who gets a label: the logged action, and `predictions.strata`."""
+    config = model.predictions
+    return ["action"] * bool(config.decisions) + [f"stratum{i}" for i in range(len(config.strata))]
+
+
+def size_columns(model: Model) -> list[str]:
+    """Names those of `weight` and `amount` that the model has."""
+    return [key for key in ("weight", "amount") if getattr(model.predictions, key)]
+
+
+def usable_size(number: Sql) -> Sql:
+    """Gives a weight or an amount, or NULL if it is missing, negative or out of all range."""
+    # Products of tiny numbers underflow, which PostgreSQL takes for an error.
+    return sa.case((number.between(0, _TINY), 0.0), (number.between(0, _LARGEST_SIZE), number))
+
+
 def deciding_columns(model: Model) -> list[str]:
     return ["logged"] if model.predictions.predicted else score_columns(model)
 
@@ -182,6 +200,11 @@ def tidy(text: Sql) -> Sql:
 def flag(condition: Sql) -> Sql:
     """Turns a condition into 1 or 0, because not every database can add booleans."""
     return sa.case((condition, 1), else_=0)
+
+
+def unanimous(code: Sql, otherwise: int) -> Sql:
+    """Aggregates a code to its value if all rows agree on it."""
+    return sa.case((sa.func.min(code) == sa.func.max(code), sa.func.min(code)), else_=otherwise)
 
 
 def holds(*conditions: Sql) -> Sql:
@@ -220,6 +243,15 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
             columns[alias] = sa.case(by_decision, value=columns["logged"])
     for alias, name in zip(segment_columns(model), config.segments, strict=True):
         columns[alias] = text("segments", name)
+    # Several logged actions may be one class, as are "review" and "decline", and yet differ in
+    # who gets a label.
+    actions = [str(config.predicted)] if config.decisions else []
+    for alias, name in zip(stratum_columns(model), [*actions, *config.strata], strict=True):
+        columns[alias] = text("strata", name)
+    if config.entity:
+        columns["entity"] = sa.func.trim(text("entity", config.entity))
+    for key in size_columns(model):
+        columns[key] = usable_size(dialect.number(column(key, getattr(config, key))))
     return columns | {"checksum": dialect.checksum(read)}
 
 

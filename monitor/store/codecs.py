@@ -58,7 +58,7 @@ _LABEL_TIMES = "first_label last_label last_flagged_label last_unflagged_label"
 _DAY = _Fields(
     "day starts_at ends_at matures_from dated counted_at predictions labels"
     f" most_predictions most_labels repeats unusable_scores shared_ids {_LABEL_TIMES}"
-    " held held_clock",
+    " unusable_weights unusable_amounts uncorrected held held_clock",
     fingerprint="revision",
 )
 _PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped")

@@ -3,34 +3,52 @@
 The rows are fixed-width and little-endian. A text column holds indexes into a JSON list of names.
 Each stored value says which version of the layout it has. Days that the source has purged cannot be
 counted again, so whoever changes a layout must raise `LAYOUT` and keep the earlier ones readable.
+
+From layout 2 on, a value lists its own columns. So a model stores only the sums that it uses, and a
+new column needs no new layout, only a default in `_OPTIONAL`.
 """
 
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from monitor.core.summaries import NOTHING
 from monitor.store.codecs import check_version
 
-LAYOUT = 1
+LAYOUT = 2
 _TEXT, _COUNT, _NUMBER = "<u2", "<i8", "<f8"
-_SHARED = [
-    *((name, _TEXT) for name in ("version", "predicted", "actual", "invalid")),
-    ("n", _COUNT),
-]
+_SHARED = {**dict.fromkeys(("version", "predicted", "actual", "invalid"), _TEXT), "n": _COUNT}
 _OWN = {
-    "cells": [("hour", _COUNT), ("first_label", _NUMBER), ("last_label", _NUMBER)],
-    "segment_cells": [("segment", _TEXT), ("value", _TEXT)],
-    "scores": [
-        ("scored_class", _TEXT),
-        ("bin", "<i4"),
-        *((name, _NUMBER) for name in ("minimum", "maximum", "total", "squares")),
-    ],
-    "delays": [("delay_hours", "<i4")],
+    "cells": {"hour": _COUNT, "first_label": _NUMBER, "last_label": _NUMBER},
+    "segment_cells": {"segment": _TEXT, "value": _TEXT},
+    "scores": {
+        "scored_class": _TEXT,
+        "bin": "<i4",
+        **dict.fromkeys(("minimum", "maximum", "total", "squares"), _NUMBER),
+    },
+    "delays": {"delay_hours": "<i4"},
+    "labelling": {
+        "band": "<i4",
+        "first_label_hours": "<i2",
+        **dict.fromkeys(("segments", "strata", "peers"), _TEXT),
+    },
+}
+# Layout 1 has none of these. Each has its type, and what stands for it in a value that lacks it:
+# another column, or 0, which for a text is the empty one.
+_OPTIONAL: dict[str, tuple[str, str | int]] = {
+    "first": (_TEXT, "actual"),
+    "live": (_TEXT, 0),
+    "weight": (_NUMBER, "n"),
+    "squared_weight": (_NUMBER, "n"),
+    "without_weight": (_COUNT, 0),
+    "amount": (_NUMBER, 0),
+    "squared_amount": (_NUMBER, 0),
+    "without_amount": (_COUNT, "n"),
 }
 
 
@@ -43,11 +61,15 @@ class Packed(NamedTuple):
 
 def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     """Packs a frame of the named summary, and yields one value for each day in it."""
-    layout = _SHARED + _OWN[summary]
-    rows, texts = np.zeros(len(frame), layout), [name for name, kind in layout if kind == _TEXT]
-    for name, kind in layout:
+    optional = {name: kind for name, (kind, _) in _OPTIONAL.items() if name in frame}
+    kinds = _SHARED | _OWN[summary] | optional
+    rows, texts = np.zeros(len(frame), list(kinds.items())), [n for n in kinds if kinds[n] == _TEXT]
+    for name, kind in kinds.items():
         if kind != _TEXT:
-            rows[name] = frame[name].to_numpy(kind)
+            # A sum over rows that all lack their weight or amount is NULL.
+            is_a_sum = name in optional or name in ("total", "squares")
+            column = frame[name].astype(float).fillna(0) if is_a_sum else frame[name]
+            rows[name] = column.to_numpy(kind)
     codes, names = [], list[str]()
     for name in texts:
         own, values = pd.factorize(frame[name])
@@ -62,26 +84,49 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
         part = rows[own]
         for name, indexes in zip(texts, local.reshape(len(texts), -1), strict=True):
             part[name] = indexes
-        yield Packed(day, LAYOUT, json.dumps([names[i] for i in used]), part.tobytes())
+        header = {"optional": list(optional), "names": [names[i] for i in used]}
+        yield Packed(day, LAYOUT, json.dumps(header), part.tobytes())
 
 
 def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     """Turns the packed days of the named summary into one frame. `days` must be in order."""
     check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
-    layout = np.dtype(_SHARED + _OWN[summary])
-    rows = np.frombuffer(b"".join(day.rows for day in days), layout)
-    sizes = np.array([len(day.rows) // layout.itemsize for day in days], dtype=np.int64)
-    lists = json.loads(f"[{','.join(day.names for day in days)}]")
+    headers = [
+        header if day.layout > 1 else {"optional": [], "names": header}
+        for day, header in zip(
+            days, json.loads(f"[{','.join(d.names for d in days)}]"), strict=True
+        )
+    ]
+    lists = [[NOTHING], *(header["names"] for header in headers)]
     codes, names = pd.factorize(np.array(list(chain(*lists)), dtype=object), sort=True)
-    first_name = np.cumsum([0, *map(len, lists)])[:-1].repeat(sizes)
+    first_name = np.cumsum([len(own) for own in lists])
+
+    kinds = _SHARED | _OWN[summary] | {name: kind for name, (kind, _) in _OPTIONAL.items()}
+    parts: dict[str, list[Any]] = {name: [np.zeros(0, kind)] for name, kind in kinds.items()}
+    sizes: list[int] = []
+    for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):
+        indexes, stored = list(run), [*_SHARED, *_OWN[summary], *optional]
+        layout = np.dtype([(name, kinds[name]) for name in stored])
+        rows = np.frombuffer(b"".join(days[i].rows for i in indexes), layout)
+        sizes += (len(days[i].rows) // layout.itemsize for i in indexes)
+        offsets = first_name[indexes].repeat(sizes[-len(indexes) :])
+        found = {n: rows[n] + offsets if kinds[n] == _TEXT else rows[n] for n in stored}
+        for name, (_, default) in _OPTIONAL.items():
+            if name not in found:
+                found[name] = (
+                    found[default] if isinstance(default, str) else np.full(len(rows), default)
+                )
+        for name, column in found.items():
+            parts[name].append(column)
 
     dates = pd.Index([day.day for day in days], dtype=object)
     day = pd.Categorical.from_codes(np.arange(len(days)).repeat(sizes), dates, ordered=True)
     columns: dict[str, object] = {"day": day}
     text = pd.CategoricalDtype(pd.Index(names, dtype=object))
-    for name, kind in _SHARED + _OWN[summary]:
+    for name, kind in kinds.items():
+        column = np.concatenate(parts[name])
         if kind == _TEXT:
-            columns[name] = pd.Categorical.from_codes(codes[first_name + rows[name]], dtype=text)
+            columns[name] = pd.Categorical.from_codes(codes[column], dtype=text)
         else:
-            columns[name] = rows[name].copy()
+            columns[name] = column.astype(kind, copy=False)
     return pd.DataFrame(columns, copy=False)

@@ -43,11 +43,15 @@ class StoredDay:
     most_labels: int
     repeats: int
     unusable_scores: int
+    unusable_weights: int
+    unusable_amounts: int
     shared_ids: int
     first_label: float | None
     last_label: float | None
     last_flagged_label: float | None
     last_unflagged_label: float | None
+    uncorrected: bool = False
+    """Whether it was counted before the store kept who gets a label, and so as if evenly."""
     held: Hold | None = None
     held_clock: float | None = None
     """This is the label clock when the day was last whole. A held day matures no further."""

@@ -55,6 +55,9 @@ days = sa.Table(
     *_label_times(),
     sa.Column("held", sa.Text),
     sa.Column("held_clock", sa.Double),
+    sa.Column("unusable_weights", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("unusable_amounts", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("uncorrected", sa.Boolean, nullable=False, server_default=sa.true()),
 )
 
 alerts, acceptances = (
