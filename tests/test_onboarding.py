@@ -149,7 +149,7 @@ def test_the_sql_that_check_prints_runs_as_it_stands(on, kind):
     listing = project.command("check", "--sql", "--as-of", at(1, 12).isoformat()).stdout
     statements = listing.split(";\n")[:-1]
     assert len(statements) == 5
-    assert any(row[0] == 0 and row[8] == 3 for row in project.sql(*statements))
+    assert any(row.summary == 0 and row.n == 3 for row in project.sql(*statements))
 
 
 @pytest.mark.parametrize(("rule", "wait"), [("negative", "7 d"), ("negative_if_unflagged", "2 h")])

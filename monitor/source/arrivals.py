@@ -31,7 +31,8 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     predictions, labels = batch.predictions().cte(), winners_over_time(source, batch.known_labels())
     prediction = [*ids(source, predictions), predictions.c.version, predictions.c.at]
     # After the join: SQLite would not index a window's output, and the join would be quadratic.
-    before = sa.func.lag(labels.c.actual).over(
+    # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
+    before = sa.Function("lag", labels.c.actual, type_=sa.Integer).over(
         partition_by=prediction, order_by=source.dialect.sorted(labels.c.at, descending=False)
     )
 
