@@ -1,0 +1,153 @@
+"""One predicted class's rows, laid out by everything that may decide who gets a label."""
+
+import json
+from datetime import date
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monitor.core.arrays import Bools, Floats, Ints
+from monitor.metrics.propensity import Axis, best_split, leaves
+
+_FEWEST_LABELS, _MANY_TIMES = 5, 20  # fewer labels cannot stand for a group so many times larger
+_LONGEST_GAP_DAYS = 4  # a long weekend
+_SUSPICIOUS_POSITIVES, _MISSING_NEGATIVES = 50, 10
+_SCORE, _DAY, _WEEKDAY, _FIRST_COLUMN = range(4)
+
+
+class Subset(NamedTuple):
+    """Some of a class's rows, picked by one thing that is known of them."""
+
+    by: Literal["score", "day", "weekday", "hour", "version", "column"]
+    values: list[int] | list[str] | list[date]
+    """Bands of scores, days, weekdays from Monday as 0, hours of the day, or a column's values."""
+    column: str = ""
+    is_lower_end: bool = False
+    """Whether no band of scores is under these."""
+
+
+class Chances(NamedTuple):
+    """What is known of each row's chance of being asked for a label."""
+
+    chance: Floats
+    """The chance, or 1 where no label can stand for the row."""
+    unknown: Bools
+    """Whether the row is in a group that no label can stand for."""
+    borrows: Bools
+    """Whether the row is in a short gap, so that labels of the days beside it stand for it."""
+    lends: Bools
+    """Whether the row is on one of those days."""
+
+
+class Grid:
+    """Rows of the `labelling` summary, with axes for their score, day, weekday and columns."""
+
+    def __init__(self, rows: pd.DataFrame, asked: Bools, *, binary: bool) -> None:
+        self.n = rows["n"].to_numpy(float)
+        self.labelled = self.n * asked
+        self.negatives = self.labelled * (rows["counted"].to_numpy() == 0) if binary else None
+        ordinals = [day.toordinal() for day in rows["day"].cat.categories]
+        self.day: Ints = np.array(ordinals, dtype=np.int64)[rows["day"].cat.codes]
+        self.band = rows["band"].to_numpy(np.int64)
+        self.columns = {"": rows["version"].cat.remove_unused_categories()}
+        """The values of each of the strata and segments by name, and the version under no name."""
+        for kind in ("strata", "segments"):
+            texts = rows[kind].cat.remove_unused_categories().cat
+            objects = pd.DataFrame([json.loads(text) for text in texts.categories], dtype=object)
+            for name, values in objects.fillna("(other)").items():
+                self.columns[str(name)] = values.astype("category").iloc[texts.codes]
+
+    def chances(self) -> Chances:
+        leaf, chance, unknown = self._fit(self.day)
+        lender, lends = self.day.copy(), np.zeros(len(leaf), dtype=bool)
+        if unknown.any():
+            # A gap is one in all labels of some column values. If only some scores have none, the
+            # reviewers may be swamped by an incident, and other days say nothing of these.
+            codes = [axis.codes for axis in self._axes(self.day)[_FIRST_COLUMN:]]
+            profile = pd.MultiIndex.from_arrays(codes).factorize()[0]
+            for i in np.unique(leaf[unknown]):
+                alike = np.isin(profile, profile[leaf == i])
+                nearest = _across_short_gaps(self.day[alike], self.labelled[alike] > 0)
+                moved = nearest != self.day[alike]
+                if (moved & unknown[alike]).any():
+                    lender[alike] = np.where(moved, nearest, lender[alike])
+                    lends[alike] |= np.isin(self.day[alike], nearest[moved])
+        if lends.any():
+            _, chance, unknown = self._fit(lender)
+        return Chances(chance, unknown, (lender != self.day) & ~unknown, lends)
+
+    def gains(self) -> tuple[float, float]:
+        """Gives how much the score, and how much any one column, says about getting a label."""
+        axes = self._axes(self.day)
+        splits = (best_split(x, self.n, self.labelled) for x in (axes[:_DAY], axes[_FIRST_COLUMN:]))
+        by_score, by_column = (split.gain if split else 0 for split in splits)
+        return by_score, by_column
+
+    def subset(self, rows: Floats, hits: Floats) -> tuple[Subset | None, Bools]:
+        """Names the rows that have the lower share of `hits`, and says which they are."""
+        axes = self._axes(self.day)
+        if not (split := best_split(axes, rows, hits)):
+            return None, np.zeros(len(rows), dtype=bool)
+        side = np.isin(axes[split.axis].codes, split.rarer) & (rows > 0)
+        if split.axis == _SCORE:
+            is_lower_end = self.band[side].min() == self.band[rows > 0].min()
+            return Subset("score", np.unique(self.band[side]).tolist(), "", is_lower_end), side
+        if split.axis == _DAY:
+            return Subset("day", [date.fromordinal(d) for d in np.unique(self.day[side])]), side
+        if split.axis == _WEEKDAY:
+            return Subset("weekday", sorted(split.rarer.tolist())), side
+        name, values = list(self.columns.items())[split.axis - _FIRST_COLUMN]
+        found = sorted(values.cat.categories[split.rarer])
+        return Subset("column" if name else "version", found, name), side
+
+    def _fit(self, day: Ints) -> tuple[Ints, Floats, Bools]:
+        """Gives each row its leaf and its chance, and says whether no label can stand for it."""
+        leaf = leaves(self._axes(day), self.n, self.labelled)
+        n, labelled = np.bincount(leaf, self.n), np.bincount(leaf, self.labelled)
+        unknown = (labelled < _FEWEST_LABELS) & (n > _MANY_TIMES * labelled) & (len(n) > 1)
+        if self._outcome_decides(leaf):
+            unknown = labelled < n
+        return leaf, np.where(unknown, 1, labelled / n)[leaf], unknown[leaf]
+
+    def _outcome_decides(self, leaf: Ints) -> bool:
+        """Says whether some groups get only positive labels, though higher scores are often wrong.
+
+        Their labels then come from the outcome, and so may some in any other group.
+        """
+        if self.negatives is None:
+            return False
+        n, labelled, negatives = (
+            np.bincount(leaf, x) for x in (self.n, self.labelled, self.negatives)
+        )
+        suspects, missing = np.flatnonzero((negatives == 0) & (labelled > 0) & (labelled < n)), 0.0
+        for i in suspects:
+            higher = self.band >= np.average(self.band, weights=self.n * (leaf == i))
+            missing += (
+                labelled[i] * self.negatives[higher].sum() / (self.labelled[higher].sum() + 1)
+            )
+        return bool(
+            labelled[suspects].sum() >= _SUSPICIOUS_POSITIVES and missing >= _MISSING_NEGATIVES
+        )
+
+    def _axes(self, day: Ints) -> list[Axis]:
+        return [
+            Axis(np.digitize(self.band, np.unique(self.band)).astype(np.int64), ordered=True),
+            Axis(np.asarray(day - day.min()), ordered=True),
+            Axis((day - 1) % 7, ordered=False),
+            *(Axis(x.cat.codes.to_numpy(np.int64), ordered=False) for x in self.columns.values()),
+        ]
+
+
+def _across_short_gaps(day: Ints, has_a_label: Bools) -> Ints:
+    """Moves each day of a short gap in labels to the nearest day that has some."""
+    labelled = np.unique(day[has_a_label])
+    if not len(labelled):
+        return day
+    before = labelled[(labelled.searchsorted(day, side="right") - 1).clip(min=0)]
+    after = labelled[labelled.searchsorted(day).clip(max=len(labelled) - 1)]
+    # A gap at either end of the history is as long as what is seen of it.
+    first = np.where(before > day, day.min(), before + 1)
+    gap = np.where(after < day, day.max() + 1, after) - first
+    nearest = np.where(abs(after - day) < abs(day - before), after, before)
+    return np.where(gap <= _LONGEST_GAP_DAYS, nearest, day)
