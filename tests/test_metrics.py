@@ -38,7 +38,7 @@ def intervals(counts, policy):
 def counts_of(labelled, **others):
     labelled = np.asarray(labelled)
     k = labelled.shape[-1]
-    counts = np.zeros((*labelled.shape[:-2], k + 4, k + 1), dtype=np.int64)
+    counts = np.zeros((*labelled.shape[:-2], k + 5, k + 1), dtype=np.int64)
     counts[..., :k, :k] = labelled
     for name, row in {"pending": PENDING, "silent": UNLABELLED, "odd": UNKNOWN_LABEL}.items():
         counts[..., row, :k] = others.get(name, 0)

@@ -48,6 +48,12 @@ def differences(then, now, path=""):
         yield path, then, now
 
 
+def is_weighted(path):
+    """The router's desks are audited unevenly, which the release did not allow for."""
+    counts = "matrix|prediction|labelled|pending|invalid|coverage|held|state|/t[pn]$|/f[pn]$"
+    return "router" in path and not re.search(counts, path)
+
+
 def test_the_story_has_all_that_a_store_can_hold():
     days, alerts = THEN["stored"]["show fraud --by day"], THEN["stored"]["alerts"]
     assert sum(day["held_days"] for day in days) == released.PURGED_DAYS
@@ -76,13 +82,25 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
 
     released.fill_source(upgraded, released.PURGED_DAYS)
     gauges = released.pass_with_gauges(upgraded, released.FURTHER_PASS)
-    assert list(differences(THEN["further gauges"], gauges)) == []
+    assert [p for p, *_ in differences(THEN["further gauges"], gauges) if not is_weighted(p)] == []
     found = released.answers(upgraded)
     # The release left a multilabel model's macro F1 out of the views.
-    filled = list(differences(THEN["further"], found))
+    changed = [
+        (p, then) for p, then, _ in differences(THEN["further"], found) if not is_weighted(p)
+    ]
     assert [
-        p for p, then, _ in filled if not re.match("/history/tagger .*/macro_f1", p) or then
+        p for p, then in changed if not re.match("/history/tagger .*/macro_f1", p) or then
     ] == []
+    # Tickets 3, 4 and 5 each share their desk and class with one that is never audited.
+    right = [
+        (2 if i in (3, 4, 5) else 1) * ((i + day) % 5 > 0)
+        for i in range(9)
+        for day in range(42, 49)
+    ]
+    assert found["show router --by week"][1]["accuracy"] == pytest.approx(sum(right) / (12 * 7))
+    assert [day["days_uncorrected"] for day in found["show fraud --by day"]] == [
+        day["held_days"] for day in found["show fraud --by day"]
+    ]
     assert not any(day["days_under_other_settings"] for day in found["show fraud --by day"])
 
     for view in ("history", "history_by_segment", "history_by_version"):

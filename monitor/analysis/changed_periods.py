@@ -11,7 +11,9 @@ import pandas as pd
 
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, by_name
+from monitor.analysis.labelling.weighting import sums_of
 from monitor.analysis.windows import WindowTable, measure
+from monitor.core import sums
 from monitor.core.arrays import Ints
 from monitor.core.calendar import Period, day_start, period_end, period_start
 from monitor.core.labels import LabelPolicy
@@ -57,6 +59,10 @@ def _signatures(history: History) -> dict[str, int]:
         np.bincount(by_name(rows["day"], days, 0), flags, len(days)).tolist()
         for flags in (rows["final"], rows["outcome"] != rows["counted"])
     )
+    # Who gets a label is learnt from all days, so a day's weights can change while its rows do not.
+    weights = np.zeros((len(days), len(sums.NAMES)))
+    if sums.NAMES[0] in rows:
+        np.add.at(weights, by_name(rows["day"], days, 0), sums_of(rows))
     blended = {day for found in history.contradictions for day in found.blended}
     shared = (
         astuple(model.label_policy),
@@ -70,7 +76,7 @@ def _signatures(history: History) -> dict[str, int]:
     def signature(day: date, i: int) -> int:
         stored, ended = history.days[day], (day < today, period_end(day, "week") <= today)
         own = (stored.revision, stored.counted_at, stored.held, final[i], doubted[i])
-        return zlib.crc32(repr((own, ended, day in blended)).encode(), seed)
+        return zlib.crc32(repr((own, weights[i].tolist(), ended, day in blended)).encode(), seed)
 
     return {str(day): signature(day, i) for day, i in days.items()}
 

@@ -12,7 +12,7 @@ from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING, UNLABELLED
-from monitor.metrics.histogram import Groups
+from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
 
 ContradictionKind = Literal[
@@ -187,8 +187,11 @@ def _of_days(
 
 def _of_scores(model: Model, scores: pd.DataFrame) -> Iterator[Contradiction]:
     top = model.predictions.top_score or 1
-    for _, rows in scores.assign(outcome=scores["counted"]).groupby("version"):
-        if Groups(*(rows[name].to_numpy() for name in Groups._fields)).look_like_confidences(top):
+    for _, rows in scores.groupby("version"):
+        decision, n, low, high = (
+            rows[x].to_numpy() for x in ("decision", "n", "minimum", "maximum")
+        )
+        if look_like_confidences(decision, n, low, high, top):
             yield Contradiction("score_is_of_another_class", misread_scores(model), of_scores=True)
             return
 

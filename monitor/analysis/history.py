@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.contradictions import Contradiction, contradictions
+from monitor.analysis.labelling.chances import who_gets_labels
+from monitor.analysis.labelling.corrections import Corrections
+from monitor.analysis.labelling.weighting import Weighting, sums_of
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day, scoring_of
 from monitor.core.alerts import Acceptance, Alert
@@ -21,9 +24,11 @@ from monitor.core.counts import (
     PENDING,
     UNKNOWN_LABEL,
     UNLABELLED,
+    UNREVIEWED,
     SparseCounts,
 )
 from monitor.core.summaries import NOTHING
+from monitor.core.sums import NAMES
 from monitor.errors import AfterscoreError
 from monitor.store import LastPass, Reader, StoredDay
 
@@ -98,6 +103,25 @@ class History:
         scores = self._placed(self.reader.summary("scores", alike))
         return contradictions(self.model, cells, delays, scores, self.days, clock)
 
+    @cached_property
+    def weighting(self) -> Weighting:
+        model, cells, last_pass = self.model, self._stored("cells"), self.last_pass
+        clock = None if model.labels.complete else last_pass.label_clock(model)
+        corrections = Corrections.of(self.of_version(self._stored("delays"), None), clock)
+        sampled = ~model.label_policy.silence_is_negative[cells["acted"]]
+        stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
+        labelling = None
+        if corrections or stood_for.any():
+            labelling = who_gets_labels(model, self._stored("labelling"), cells)
+        return Weighting(
+            model, labelling, cells, corrections, last_pass.last_flagged_label or last_pass.as_of
+        )
+
+    @cached_property
+    def uncorrected(self) -> list[date]:
+        """Lists the days that an older release counted, as if their labelling were even."""
+        return [day for day, stored in self.days.items() if stored.uncorrected]
+
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
         """Gives the hourly counts, or a segment column's daily ones, of a version or the model."""
         if (segment, version) not in self._frames:
@@ -108,9 +132,8 @@ class History:
         """Gives the same counts as `rows`, but of every version, shadows included."""
         if (segment,) not in self._frames:
             rows = self._stored("segment_cells" if segment else "cells")
-            self._frames[segment,] = self._judged(
-                rows[rows["segment"] == segment] if segment else rows
-            )
+            rows = self._judged(rows[rows["segment"] == segment] if segment else rows)
+            self._frames[segment,] = self._weighted(rows, segment)
         return self._frames[segment,].copy(deep=False)
 
     def delays(self) -> pd.DataFrame:
@@ -125,7 +148,12 @@ class History:
         cells = self._stored("cells")
         rows = self.reader.summary("scores", days)
         partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
-        return self._judged(self._placed(rows, partly_final.to_numpy()))
+        return self._weighted(self._judged(self._placed(rows, partly_final.to_numpy())))
+
+    def labelling_rows(self) -> pd.DataFrame:
+        """Gives the finest daily counts, which also say what other versions did with each id."""
+        known = self.weighting.labelling
+        return self._weighted(self._judged(known.rows if known else self._stored("labelling")))
 
     def of_version(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
         """Keeps the rows of one version, or with None those of every version that is no shadow."""
@@ -153,9 +181,9 @@ class History:
 
         With "counted" as the `outcome` column, no row is put in doubt.
         """
-        return SparseCounts(
-            len(self.model.classes), *integers(rows, "window", outcome, "decision", "n")
-        )
+        window, outcomes, decision, n = integers(rows, "window", outcome, "decision", "n")
+        sums = sums_of(rows) if NAMES[0] in rows else None
+        return SparseCounts(len(self.model.classes), window, outcomes, decision, n, sums)
 
     @cached_property
     def calendar(self) -> pd.DataFrame:
@@ -228,9 +256,35 @@ class History:
             PENDING,
         )
         decision = np.where(decision >= 0, decision, NO_DECISION)
-        rows = rows.assign(hour=hour, final=final, counted=counted, decision=decision)
+        # Who gets a label follows from what the live version did, also for a shadow's rows.
+        acted, live = np.maximum(decision, 0), by_name(rows["live"], self._classes, -1)
+        if self.model.shadow_versions:
+            acted = np.where(
+                rows["version"].isin(self.model.shadow_versions), np.maximum(live, 0), acted
+            )
+            if self.model.labels.unlabelled == "negative_if_unflagged":
+                counted = np.where((counted == UNLABELLED) & (live == 1), UNREVIEWED, counted)
+        rows = rows.assign(
+            hour=hour,
+            hour_of_day=(hour - starts) // HOUR,
+            matures_from=matures_from,
+            final=final,
+            counted=counted,
+            decision=decision,
+            acted=acted,
+            first_class=by_name(rows["first"], self._classes, -1),
+        )
         seen = hour <= self.last_pass.as_of
         return rows if seen.all() else rows[seen]
+
+    def _weighted(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
+        """Adds the columns of core/sums.py, unless every row stands for itself and no more."""
+        cells, weighting = self._stored("cells"), self.weighting
+        config = self.model.predictions
+        is_plain = not (weighting.labelling or config.weight or config.amount)
+        if is_plain and (cells["squared_weight"] == cells["n"]).all():
+            return rows
+        return weighting.applied_to(rows, segment)
 
     def _judged(self, rows: pd.DataFrame) -> pd.DataFrame:
         outcome = rows["counted"].to_numpy()

@@ -74,6 +74,7 @@ class Latest:
     held_days: Counter[str]
     """The number of held days, by the reason for which they are held."""
     days_under_other_settings: int
+    days_uncorrected: int
     contradictions: list[Contradiction]
     delay_curves: dict[str, DelayCurve]
     alerts: list[Alert]
@@ -104,6 +105,7 @@ def latest(history: History, drift_input: DriftInput, statuses: Sequence[Status]
         segment_values_omitted=omitted,
         held_days=Counter(day.held for day in history.days.values() if day.held),
         days_under_other_settings=len(history.under_other_settings),
+        days_uncorrected=len(history.uncorrected),
         contradictions=history.contradictions,
         delay_curves=drift_input.delay_curves,
         alerts=history.alerts,
@@ -168,7 +170,7 @@ def _of_the_scores(scores: Scores, observed: CountsAsOf, days: int) -> Span:
     if not lasts:
         return span
     used = _up_to(history.today + timedelta(days=min(lasts)), days)
-    counts = ConfusionCounts(counts_of(history, used).counts[None])
+    counts = counts_of(history, used).map(lambda x: x[None])
     of_counts = compute_metrics(counts, model.label_policy, ["base_rate"])
     until = np.array([_day_ends(history)(min(lasts))])
     for key, column in scores.metrics([used], of_counts).items():
@@ -206,7 +208,7 @@ def _spans(history: History, rows: pd.DataFrame, groups: int, length: int) -> Sp
 
 def _counts_now(history: History, rows: pd.DataFrame, spans: Spans) -> ConfusionCounts:
     plain = spans._replace(cells=history.cells(rows, "counted"))
-    return ConfusionCounts(plain.ending(range(1)).counts[:, 0])
+    return plain.ending(range(1)).map(lambda x: x[:, 0])
 
 
 def _by_day(history: History, segment: str | None = None) -> pd.DataFrame:

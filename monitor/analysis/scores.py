@@ -8,12 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from monitor.analysis.history import History
+from monitor.analysis.labelling.weighting import sums_of
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
 from monitor.core.labels import LabelPolicy
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
-from monitor.metrics.histogram import Groups, Histogram
+from monitor.metrics.histogram import Groups, Histogram, look_like_confidences
 from monitor.metrics.matrix import average
 
 
@@ -60,7 +61,13 @@ class Scores:
         if any(found.of_scores for found in self.history.contradictions):
             return True
         groups = model.predictions.score_may_be_misread and self.groups(days, model.classes[1])
-        return bool(groups and groups.look_like_confidences(model.predictions.top_score or 1))
+        top = model.predictions.top_score or 1
+        return bool(
+            groups
+            and look_like_confidences(
+                groups.decision, groups.n, groups.minimum, groups.maximum, top
+            )
+        )
 
     def metrics(self, windows: Sequence[Collection[date]], of_counts: MetricTable) -> MetricTable:
         """Computes the metrics that need scores, for windows that are given as their days.
@@ -111,7 +118,8 @@ class Scores:
         key = day.codes.to_numpy(np.int64) * len(of_class.categories) + of_class.codes.to_numpy()
         order = np.argsort(key, kind="stable")
         order = order[rows["decision"].to_numpy()[order] >= 0]
-        columns = [rows[name].to_numpy()[order] for name in Groups._fields]
+        columns = [rows[name].to_numpy()[order] for name in Groups._fields[:-1]]
+        columns.append(sums_of(rows)[order])
         keys, starts = np.unique(key[order], return_index=True)
         dates, names = list(day.categories), list(of_class.categories)
         for code, start, end in zip(keys, starts, [*starts[1:], len(order)], strict=False):

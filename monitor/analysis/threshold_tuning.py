@@ -13,6 +13,7 @@ from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.metrics import ranking
 from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.histogram import Histogram
+from monitor.metrics.matrix import Matrices
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 
 _FEWEST_OF_EACH = 10
@@ -145,7 +146,10 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if worth.min() < _FEW_OF_EACH:
         side = ("negatives", "positives")[int(worth.argmin())]
         yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
-    unscored = counts_of(history, days, scores.version).decided.sum() - histogram.rows.sum()
+    unscored = (
+        Matrices(counts_of(history, days, scores.version), scores.policy).decided.sum()
+        - histogram.rows.sum()
+    )
     if unscored > 0.01 * histogram.rows.sum():
         yield f"{unscored:,.0f} predictions have no usable score, and are left out."
     newest, share = _live_version(scores, days)
@@ -169,12 +173,10 @@ def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
     """
     policy, groups = scores.policy, scores.groups(days, scores.policy.classes[1])
     assert groups is not None
-    counts = groups.counts(policy)
-    counted = counts.matrix(policy).astype(float)
-    weighted, volume = counted * counts.weights(policy), int(counts.decided[1]) / len(days)
-    return Choice.of(
-        _threshold_in(scores, *_gap(scores, days)), counted, weighted, volume, policy.costs
-    )
+    found = Matrices(groups.counts(policy), policy)
+    matrices = found.counted.astype(float), found.weighted, found.by_amount.weighted
+    threshold, volume = _threshold_in(scores, *_gap(scores, days)), found.decided[1] / len(days)
+    return Choice.of(threshold, *matrices, float(volume), policy.costs)
 
 
 def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:

@@ -14,13 +14,14 @@ from monitor.analysis.history import History, integers
 from monitor.analysis.query import WindowQuery, in_periods
 from monitor.analysis.scores import Scores
 from monitor.config import Model
-from monitor.core.arrays import Bools, Ints
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import day_of, days_between
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.drift.estimate import Estimate
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricKey, MetricTable, MetricValue, compute_metrics
+from monitor.metrics.matrix import Matrices
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
 
@@ -38,6 +39,7 @@ class WindowTable:
     final: Bools
     held_days: Ints
     days_under_other_settings: Ints
+    days_uncorrected: Ints
     counts: ConfusionCounts
     metrics: MetricTable
     estimates: dict[str, Estimate] = field(default_factory=dict)
@@ -48,6 +50,20 @@ class WindowTable:
     @cached_property
     def matrices(self) -> Ints:
         return self.counts.matrix(self.policy)
+
+    @cached_property
+    def weighted(self) -> Matrices:
+        return Matrices(self.counts, self.policy)
+
+    @property
+    def has_amounts(self) -> bool:
+        """Says whether the windows have the four amounts of a model with two classes."""
+        return self.policy.has_amounts and self.policy.binary
+
+    @cached_property
+    def amounts(self) -> Floats:
+        """Gives the matrices with each row counting by its amount, times its own weight."""
+        return self.weighted.by_amount.logged
 
     @cached_property
     def row_counts(self) -> dict[str, Ints]:
@@ -123,6 +139,10 @@ class Window:
         return int(self.table.days_under_other_settings[self.index])
 
     @property
+    def days_uncorrected(self) -> int:
+        return int(self.table.days_uncorrected[self.index])
+
+    @property
     def contradictions(self) -> list[str]:
         return [kind for kind, doubts in self.table.contradictions.items() if doubts[self.index]]
 
@@ -139,6 +159,12 @@ class Window:
     def cells(self) -> dict[str, int]:
         """Gives `tn`, `fp`, `fn` and `tp` by name, for a model with two classes."""
         return dict(zip(BINARY_CELLS, self.matrix.ravel().tolist(), strict=True))
+
+    @property
+    def amounts(self) -> dict[str, float]:
+        """Gives the amounts in the same four cells."""
+        amounts = self.table.amounts[self.index].ravel().tolist()
+        return dict(zip(BINARY_CELLS, amounts, strict=True))
 
     @property
     def decided(self) -> int:
@@ -222,6 +248,7 @@ def measure(
         final=history.have_ended(starts, ends) & ~has_young_rows,
         held_days=history.overlaps(starts, ends, history.held),
         days_under_other_settings=history.overlaps(starts, ends, history.under_other_settings),
+        days_uncorrected=history.overlaps(starts, ends, history.uncorrected),
         counts=history.cells(rows, "counted").per_window(windows),
         metrics=compute_metrics(counts, policy, names, by_tag=by_tag, intervals=True),
     )
@@ -235,4 +262,4 @@ def _by_tag(history: History, rows: pd.DataFrame, windows: int) -> ConfusionCoun
     place = pair - used.searchsorted(window * width)
     most = int(place.max(initial=0)) + 1
     counts = history.cells(rows.assign(window=window * most + place)).per_window(windows * most)
-    return ConfusionCounts(counts.counts.reshape(windows, most, *counts.counts.shape[1:]))
+    return counts.map(lambda x: x.reshape(windows, most, *x.shape[1:]))

@@ -1,10 +1,11 @@
 """This module defines a model's config keys, and the checks that tie them together."""
 
+from contextlib import suppress
 from datetime import date
 from typing import Annotated, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, Field, PlainValidator, field_validator
 from sqlalchemy import URL
 
 from monitor.config.dialects import DIALECTS
@@ -24,7 +25,7 @@ from monitor.config.values import (
 )
 from monitor.core.alerts import VERSION, AlertPolicy
 from monitor.core.calendar import day_start, parse_instant
-from monitor.core.labels import Costs, LabelPolicy, Unlabelled
+from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
 from monitor.errors import suggest
 
 MAX_CLASSES = 100
@@ -160,9 +161,18 @@ class Threshold(Section):
     since: Annotated[str, BeforeValidator(str)] | None = Field(None, alias="from")
 
 
+def _price(value: object) -> Price:
+    if value == "amount":
+        return "amount"
+    with suppress(TypeError, ValueError):
+        if 0 <= (number := float(str(value))) <= _HIGHEST_COST:
+            return number
+    raise ValueError(f"{value!r} is neither amount nor a number from 0 to {_HIGHEST_COST:.0e}")
+
+
 class ErrorCosts(Section):
-    false_positive: Annotated[Number, Field(ge=0, le=_HIGHEST_COST)]
-    false_negative: Annotated[Number, Field(ge=0, le=_HIGHEST_COST)]
+    false_positive: Annotated[Price, PlainValidator(_price)]
+    false_negative: Annotated[Price, PlainValidator(_price)]
 
 
 class ReferencePeriod(Section):
@@ -226,12 +236,13 @@ class Model(Section):
 
     @property
     def label_policy(self) -> LabelPolicy:
-        costs = Costs(**self.costs.model_dump()) if self.costs else None
+        costs = Costs(self.costs.false_positive, self.costs.false_negative) if self.costs else None
         return LabelPolicy(
             classes=self.classes,
             unlabelled=self.labels.unlabelled,
             costs=costs,
             multilabel=bool(self.predictions.tag),
+            has_amounts=bool(self.predictions.amount),
             maturity=self.labels.maturity,
             timed=bool(self.labels.time),
             complete=self.labels.complete,
@@ -282,6 +293,13 @@ class Model(Section):
     @classmethod
     def _number_or_list(cls, value: object) -> object:
         return value if isinstance(value, list) else [{"value": value}]
+
+    def _rule_costs_have_amounts(self) -> None:
+        prices = (self.costs.false_positive, self.costs.false_negative) if self.costs else ()
+        require(
+            self.predictions.amount or "amount" not in prices,
+            "a cost of amount needs predictions.amount",
+        )
 
     def _rule_decisions_fit(self) -> None:
         require(

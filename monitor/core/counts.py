@@ -1,10 +1,12 @@
 """Confusion counts: a window's predictions, by predicted class and by what their label says."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.labels import LabelPolicy
 
 # Everywhere, from the SQL to the detectors, a class is its index in the model's classes. These
@@ -13,9 +15,11 @@ PENDING = -1
 """The row has no label so far."""
 UNLABELLED = -2
 """The row has no label, and is older than the maturity, so none is expected any more."""
-UNKNOWN_LABEL = -3
+UNREVIEWED = -3
+"""The same for a shadow's row that the live version flagged, which is never taken as negative."""
+UNKNOWN_LABEL = -4
 """The row's label names no class."""
-CONFLICTING_LABELS = -4
+CONFLICTING_LABELS = -5
 """The row's newest labels disagree."""
 NO_DECISION = -1
 """In place of a predicted class: neither a logged decision nor a score gives one."""
@@ -31,16 +35,27 @@ class ConfusionCounts:
     counts: Ints
     """The number of predictions, as [..., outcome, predicted class].
 
-    The outcomes are the classes and then the four negative codes above. The predicted classes are
+    The outcomes are the classes and then the five negative codes above. The predicted classes are
     followed by NO_DECISION.
+    """
+    sums: Floats | None = None
+    """The rows' sampling weights and amounts, with one more axis that core/sums.py describes.
+
+    None where every row is one independent prediction, and labelling is even.
     """
 
     @staticmethod
     def zeros(windows: int, classes: int) -> "ConfusionCounts":
-        return ConfusionCounts(np.zeros((windows, classes + 4, classes + 1), dtype=np.int64))
+        return ConfusionCounts(np.zeros((windows, classes + 5, classes + 1), dtype=np.int64))
 
     def __getitem__(self, window: int) -> "ConfusionCounts":
-        return ConfusionCounts(self.counts[window])
+        return self.map(lambda array: array[window])
+
+    def map(self, change: Callable[[Any], Any]) -> "ConfusionCounts":
+        """Applies an operation on the leading axes to the counts and the sums alike."""
+        return ConfusionCounts(
+            change(self.counts), None if self.sums is None else change(self.sums)
+        )
 
     @property
     def labelled(self) -> Ints:
@@ -55,12 +70,12 @@ class ConfusionCounts:
     @property
     def unlabelled(self) -> Ints:
         """Counts the rows that matured with no label, as [..., predicted class]."""
-        return self.counts[..., UNLABELLED, :NO_DECISION]
+        return _sum(self.counts[..., UNREVIEWED:PENDING, :NO_DECISION], -2)
 
     @property
     def mislabelled(self) -> Ints:
         """Counts the rows with an unknown label or conflicting ones, as [..., predicted class]."""
-        return _sum(self.counts[..., CONFLICTING_LABELS:UNLABELLED, :NO_DECISION], -2)
+        return _sum(self.counts[..., CONFLICTING_LABELS:UNREVIEWED, :NO_DECISION], -2)
 
     @property
     def decided(self) -> Ints:
@@ -100,12 +115,8 @@ class ConfusionCounts:
         It holds the labelled rows plus the rows taken as negative, in plain counts, never scaled.
         """
         matrix = self.labelled.copy()
-        matrix[..., 0, :] += self.unlabelled * policy.silence_is_negative
+        matrix[..., 0, :] += self.counts[..., UNLABELLED, :NO_DECISION] * policy.silence_is_negative
         return matrix
-
-    def weights(self, policy: LabelPolicy) -> Floats:
-        """Gives the rows that each row of the matrix stands for, as [..., predicted class]."""
-        return policy.weights(_sum(self.labelled, -2), self.pending + self.unlabelled)
 
 
 @dataclass(frozen=True)
@@ -117,12 +128,27 @@ class SparseCounts:
     outcome: Ints
     predicted: Ints
     n: Ints
+    sums: Floats | None = None
+    """As in ConfusionCounts: [entry, sum]."""
 
     def per_window(self, windows: int) -> ConfusionCounts:
         """Adds the entries up into dense counts, as [window, outcome, predicted class]."""
-        dense = ConfusionCounts.zeros(windows, self.classes)
-        np.add.at(dense.counts, (self.window, self.outcome, self.predicted), self.n)
-        return dense
+        counts = ConfusionCounts.zeros(windows, self.classes).counts
+        places = (self.window, self.outcome, self.predicted)
+        np.add.at(counts, places, self.n)
+        if self.sums is None:
+            return ConfusionCounts(counts)
+        flat = np.ravel_multi_index(places, counts.shape, mode="wrap") if windows else self.window
+        sums = [np.bincount(flat, column, counts.size) for column in self.sums.T]
+        return ConfusionCounts(
+            counts, np.stack(sums, -1, dtype=float).reshape(*counts.shape, len(sums))
+        )
+
+    def pick(self, entries: Bools) -> "SparseCounts":
+        arrays = (x[entries] for x in (self.window, self.outcome, self.predicted, self.n))
+        window, outcome, predicted, n = arrays
+        sums = None if self.sums is None else self.sums[entries]
+        return SparseCounts(self.classes, window, outcome, predicted, n, sums)
 
 
 def _sum(counts: Ints, *axes: int) -> Ints:

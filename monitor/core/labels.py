@@ -1,7 +1,7 @@
 """How labels are read: when they are all in, and what a row that never gets one counts as."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,19 +10,30 @@ from monitor.core.arrays import Bools, Floats, Ints
 Unlabelled = Literal["negative", "negative_if_unflagged", "sampled"]
 
 
+Price = float | Literal["amount"]
+Numbers = TypeVar("Numbers", float, Floats)
+
+
 @dataclass(frozen=True)
 class Costs:
-    false_positive: float
-    false_negative: float
+    """What each kind of error costs: a fixed price, or the amount of the prediction."""
 
-    def of(self, false_positives: Floats, false_negatives: Floats) -> Floats:
-        """Gives the total cost of these errors."""
-        return false_positives * self.false_positive + false_negatives * self.false_negative
+    false_positive: Price
+    false_negative: Price
 
-    @property
-    def break_even(self) -> float:
-        """Gives the precision at which flags save as much as they cost."""
-        return self.false_positive / (self.false_positive + self.false_negative)
+    def of(self, rows: tuple[Numbers, Numbers], amounts: tuple[Numbers, Numbers]) -> Numbers:
+        """Prices the false positives and the false negatives, given as rows and as amounts."""
+        prices = (self.false_positive, self.false_negative)
+        fp, fn = (
+            amount if price == "amount" else n * price
+            for price, n, amount in zip(prices, rows, amounts, strict=True)
+        )
+        return fp + fn
+
+    def each(self, mean_amounts: tuple[float, float]) -> tuple[float, float]:
+        """Gives the cost of one false positive and of one false negative of these amounts."""
+        negative, positive = mean_amounts
+        return self.of((1.0, 0.0), (negative, 0.0)), self.of((0.0, 1.0), (0.0, positive))
 
 
 class LabelTimes(NamedTuple):
@@ -44,6 +55,7 @@ class LabelPolicy:
     costs: Costs | None = None
     multilabel: bool = False
     """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
+    has_amounts: bool = False
     maturity: float = 0
     """The seconds after which a prediction that has no label is not expected to get one."""
     timed: bool = True

@@ -8,7 +8,7 @@ import numpy as np
 from monitor.core.alerts import Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
-from monitor.core.counts import UNLABELLED
+from monitor.core.counts import UNREVIEWED
 
 RIGHT, WRONG, SILENT, BAD = range(4)
 MISSED = 2
@@ -87,4 +87,4 @@ class CountCube:
 
 def _outcome(predicted: Ints, actual: Ints) -> Ints:
     labelled = np.where(actual == predicted, RIGHT, WRONG)
-    return np.where(actual >= 0, labelled, np.where(actual >= UNLABELLED, SILENT, BAD))
+    return np.where(actual >= 0, labelled, np.where(actual >= UNREVIEWED, SILENT, BAD))

@@ -249,6 +249,28 @@ _SPECS = (
         gauges=("model",),
         in_views="with limits",
     ),
+    MetricSpec(
+        "precision_by_amount",
+        "Share of the flagged amount that was positive",
+        per_class=formulas.ByAmount(formulas.PRECISION),
+        gauges=_EVERYWHERE,
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "recall_by_amount",
+        "Share of the positives' amount that was flagged",
+        per_class=formulas.ByAmount(formulas.RECALL),
+        gauges=_EVERYWHERE,
+        in_views="with limits",
+    ),
+    MetricSpec(
+        "reviewed_precision",
+        "Share of reviewed flags that their first review found right",
+        overall=formulas.ReviewedPrecision(),
+        own_title="precision of reviews",
+        gauges=("model",),
+        in_views="value",
+    ),
 )
 METRICS = {spec.name: spec for spec in _SPECS}
 AVERAGED = tuple(_AVERAGED)

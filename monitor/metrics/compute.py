@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +79,8 @@ def compute_metrics(
     table: MetricTable = {}
     for name in names:
         spec = METRICS[name]
+        if spec.per_class and not spec.per_class.applies_to(matrices):
+            continue
         if spec.per_class:
             column = _column(spec, spec.per_class, matrices, intervals)
             table |= {MetricKey(name, c): column.of_class(k) for k, c in enumerate(policy.classes)}
@@ -95,6 +98,11 @@ def _column(
     never_defined = np.isnan(low)
     settled = never_defined | spec.is_settled(np.maximum(high - so_far, so_far - low), so_far)
     value = np.where(settled, so_far, np.nan)
+    if matrices.counts.sums is not None and matrices.has_unknown_rows.any():
+        # These bounds are for good, so they must hold whichever rows the sample happened to draw.
+        wider = formula.bounded(replace(matrices, allows_for_luck=True))
+        widen = (~settled.T & matrices.has_unknown_rows.T).T
+        low, high = np.where(widen, [wider.low, wider.high], [low, high])
     interval = (formula.interval(matrices) if intervals else None) or (np.nan, np.nan)
     least, most = (np.where(np.isnan(value), np.nan, limit) for limit in interval)
     return MetricColumn(value, ~settled, low, high, support, least, most)

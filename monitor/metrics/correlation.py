@@ -60,7 +60,7 @@ class MulticlassMcc(Formula):
         return Bounded(_mcc(matrices.weighted), low, high, matrices.rows)
 
     def interval(self, matrices: Matrices) -> Interval:
-        heaviest = matrices.weights[..., None, :]
+        heaviest = matrices.typical_weights[..., None, :]
         return _interval(matrices.weighted, matrices.squared_weights, heaviest)
 
 

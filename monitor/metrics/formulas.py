@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
-from monitor.metrics.intervals import Interval, WeightedRows, of_a_mean, weighted_wilson
+from monitor.core.sums import Reviews, split
+from monitor.metrics.intervals import Interval, WeightedRows, of_a_mean, weighted_wilson, wilson
 from monitor.metrics.matrix import Matrices, Quadrants, average
 
 
@@ -74,10 +75,46 @@ class FlagRate(Formula):
     """The share of rows that were predicted to be each class. It needs no labels."""
 
     def bounded(self, matrices: Matrices) -> Bounded:
-        flagged = matrices.counts.decided
-        rows = np.broadcast_to(flagged.sum(-1, keepdims=True), flagged.shape)
-        rate = divide(flagged, rows)
+        rate = divide(matrices.decided, matrices.decided.sum(-1, keepdims=True))
+        rows = np.broadcast_to(matrices.counts.decided.sum(-1, keepdims=True), rate.shape)
         return Bounded(rate, rate, rate, rows.astype(float))
+
+
+@dataclass(frozen=True)
+class ByAmount(Formula):
+    """A ratio in which each row counts by its amount, as with `sample_weight=amount`."""
+
+    ratio: Ratio
+
+    def applies_to(self, matrices: Matrices) -> bool:
+        return matrices.policy.has_amounts
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        return self.ratio.bounded(matrices.by_amount)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        return self.ratio.interval(matrices.by_amount)
+
+
+class ReviewedPrecision(Formula):
+    """The share of reviewed flags that their first review found right. It stands for no others."""
+
+    def applies_to(self, matrices: Matrices) -> bool:
+        return matrices.policy.binary and matrices.counts.sums is not None
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        right, wrong, variance, due = self._reviews(matrices)
+        low, high = (divide(hits, right + wrong + due) for hits in (right, right + due))
+        rows = np.nan_to_num(divide((right + wrong) ** 2, variance))
+        return Bounded(divide(right, right + wrong), low, high, rows.round())
+
+    def interval(self, matrices: Matrices) -> Interval:
+        share, _, _, rows = self.bounded(matrices)
+        return wilson(share, rows)
+
+    def _reviews(self, matrices: Matrices) -> Reviews:
+        assert matrices.counts.sums is not None
+        return split(matrices.counts.sums[..., 1, :].sum(-2))[-1]
 
 
 class Accuracy(Formula):
@@ -107,10 +144,11 @@ class Cost(Formula):
     def bounded(self, matrices: Matrices) -> Bounded:
         costs = matrices.policy.costs
         assert costs is not None
-        so_far, *extremes = (
-            costs.of(cells.fp[..., 1], cells.fn[..., 1])
-            for cells in (matrices.weighted_cells, *matrices.corners)
+        by_row, by_amount = (
+            [(cells.fp[..., 1], cells.fn[..., 1]) for cells in (m.weighted_cells, *m.corners)]
+            for m in (matrices, matrices.by_amount)
         )
+        so_far, *extremes = (costs.of(*pair) for pair in zip(by_row, by_amount, strict=True))
         errors = matrices.counted_cells.total(("fp", "fn"))[..., 1]
         return Bounded(so_far, np.min(extremes, axis=0), np.max(extremes, axis=0), errors)
 

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.counts import UNLABELLED, ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
+from monitor.core.sums import split
+from monitor.metrics.matrix import Matrices
 
 _FEWEST_OF_EACH_DECISION = 10
 _MOST_ROWS, _MANY_ROWS = 0.75, 0.2
@@ -17,7 +19,7 @@ class Groups(NamedTuple):
     """The stored summaries of one class's scores, with an element of each array for each group.
 
     A group is `n` predictions with one outcome and one decision, coded as in `ConfusionCounts`.
-    `total` and `squares` are the sums of its scores and of their squares.
+    `total` and `squares` are the sums of its scores and of their squares, each times its weight.
     """
 
     outcome: Ints
@@ -27,25 +29,15 @@ class Groups(NamedTuple):
     maximum: Floats
     total: Floats
     squares: Floats
+    sums: Floats
+    """The groups' weights and amounts, as core/sums.py describes them: [group, sum]."""
 
     def counts(self, policy: LabelPolicy) -> ConfusionCounts:
         """Adds the groups up into the confusion counts of one window."""
-        cells = SparseCounts(len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n)
+        cells = SparseCounts(
+            len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n, self.sums
+        )
         return cells.per_window(1)[0]
-
-    def look_like_confidences(self, top: float) -> bool:
-        """Says whether these scores seem to be of the predicted class, and not of the positive one.
-
-        Most unflagged rows then score over a half, and many of them score as high as flagged rows.
-        """
-        middle = self.minimum / 2 + self.maximum / 2
-        passed, flagged = (self.n * (self.decision == k) for k in (0, 1))
-        if min(passed.sum(), flagged.sum()) < _FEWEST_OF_EACH_DECISION:
-            return False
-        lower_quartile = np.quantile(middle, 0.25, weights=flagged, method="inverted_cdf")
-        over_a_half = np.average(middle >= top / 2, weights=passed)
-        among_flags = np.average(self.minimum > lower_quartile, weights=passed)
-        return bool(over_a_half >= _MOST_ROWS and among_flags >= _MANY_ROWS)
 
 
 @dataclass(frozen=True)
@@ -59,12 +51,13 @@ class Histogram:
     minimum: Floats
     maximum: Floats
     rows: Floats
-    """The number of rows in each bin, including those whose outcome is not known."""
+    """The weighted number of rows in each bin, including those whose outcome is not known."""
     counted: Floats
     """The number of rows that are in the confusion matrix, as [negative or positive, bin]."""
     weighted: Floats
     """The `counted` rows, with each sampled row weighted by the rows that it stands for."""
     squared_weights: Floats
+    amounts: Floats
     total: Floats
     squares: Floats
 
@@ -86,7 +79,12 @@ class Histogram:
         reach = np.maximum.accumulate(groups.maximum[order])
         starts = np.flatnonzero(np.append(True, minimum[1:] > reach[:-1]))
 
-        weight = groups.counts(policy).weights(policy)[decision]
+        matrices, (sizes, amounts, _) = (
+            Matrices(groups.counts(policy), policy),
+            split(groups.sums[order]),
+        )
+        factor = matrices.weights[decision]
+        weight = factor * np.nan_to_num(divide(sizes.stands_for, sizes.own - sizes.unknown))
         assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]
         truth = np.where(assumed, 0, outcome)
         sides = np.array([(truth >= 0) & (truth != k), truth == k], dtype=float)
@@ -97,10 +95,11 @@ class Histogram:
         return cls(
             minimum=minimum[starts],
             maximum=np.maximum.reduceat(reach, starts),
-            rows=np.add.reduceat(n, starts).astype(float),
-            counted=by_side(n),
-            weighted=by_side(weight * n),
-            squared_weights=by_side(weight**2 * n),
+            rows=np.add.reduceat(sizes.own, starts),
+            counted=by_side(n * (sizes.stands_for > 0)),
+            weighted=by_side(factor * sizes.stands_for),
+            squared_weights=by_side(factor**2 * sizes.variance),
+            amounts=by_side(matrices.by_amount.weights[decision] * amounts.stands_for),
             total=by_side(weight * groups.total[order]),
             squares=by_side(weight * groups.squares[order]),
         )
@@ -110,3 +109,20 @@ def from_the_top(values: Floats) -> Floats:
     """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin."""
     zero = np.zeros((*values.shape[:-1], 1))
     return np.concatenate([zero, values[..., ::-1].cumsum(axis=-1)], axis=-1)
+
+
+def look_like_confidences(
+    decision: Ints, n: Ints, minimum: Floats, maximum: Floats, top: float
+) -> bool:
+    """Says whether groups of scores seem to be of the predicted class, and not of the positive one.
+
+    Most unflagged rows then score over a half, and many of them score as high as flagged rows.
+    """
+    middle = minimum / 2 + maximum / 2
+    passed, flagged = (n * (decision == k) for k in (0, 1))
+    if min(passed.sum(), flagged.sum()) < _FEWEST_OF_EACH_DECISION:
+        return False
+    lower_quartile = np.quantile(middle, 0.25, weights=flagged, method="inverted_cdf")
+    over_a_half = np.average(middle >= top / 2, weights=passed)
+    among_flags = np.average(minimum > lower_quartile, weights=passed)
+    return bool(over_a_half >= _MOST_ROWS and among_flags >= _MANY_ROWS)

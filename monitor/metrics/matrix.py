@@ -1,14 +1,24 @@
 """Confusion matrices as formulas read them: counted, weighted, and at their extremes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.counts import ConfusionCounts
+from monitor.core.arrays import Bools, Floats, Ints, divide
+from monitor.core.counts import (
+    CONFLICTING_LABELS,
+    NO_DECISION,
+    PENDING,
+    UNLABELLED,
+    UNREVIEWED,
+    ConfusionCounts,
+)
 from monitor.core.labels import LabelPolicy
+from monitor.core.sums import Sizes, split
+
+_STANDARD_ERRORS = 3
 
 
 class Quadrants(NamedTuple):
@@ -48,13 +58,17 @@ class Quadrants(NamedTuple):
 class Matrices:
     """What is known of any number of windows. A matrix is [..., true class, predicted class].
 
-    A row is open while its outcome could still be any class: its label is pending, or is unusable.
+    A row is open while its outcome could still be any class: its label is pending or unusable,
+    or may be overturned, or rows like it never get a label.
     """
 
     counts: ConfusionCounts
     policy: LabelPolicy
     by_tag: "Matrices | None" = None
     """For a multilabel model, the same windows with one more axis: [..., tag]."""
+    measure: Literal["weight", "amount"] = "weight"
+    allows_for_luck: bool = False
+    """Whether what a sample says about the rows around it is open too, as far as luck could go."""
 
     @cached_property
     def counted(self) -> Ints:
@@ -66,39 +80,71 @@ class Matrices:
         return np.asarray(self.counted.sum((-2, -1)), dtype=float)
 
     @cached_property
+    def by_amount(self) -> "Matrices":
+        """The same windows, with each row counting by its amount."""
+        return replace(self, measure="amount")
+
+    @cached_property
+    def decided(self) -> Floats:
+        """The size of each predicted class, labelled or not."""
+        return np.asarray(self._sizes.own.sum(-2))
+
+    @cached_property
+    def logged(self) -> Floats:
+        """The matrix in its rows' own sizes, with no row standing for another."""
+        return self._as_matrix(self._sizes.own - self._sizes.unknown)
+
+    @cached_property
     def weights(self) -> Floats:
-        """The rows that each counted row stands for, by predicted class."""
-        return self.counts.weights(self.policy)
+        """By predicted class, the factor by which the matrix's rows cover the rest of the class.
+
+        Where labelling is even, this is the sampling weight. Otherwise rows come weighted by their
+        chance of a label, and this only evens out the luck of the draw, as in Hajek's estimator.
+        """
+        assumed_later = self._pending * self.policy.silence_is_negative
+        covered = self.decided - self._mislabelled - self._unknown - assumed_later
+        in_matrix = self._stand_ins.sum(-2)
+        return np.where(in_matrix > 0, divide(covered, in_matrix), 1.0)
 
     @cached_property
     def weighted(self) -> Floats:
         """The matrix with those weights, from which a metric's value so far is computed."""
-        return self.counted * self.weights[..., None, :]
+        return self._stand_ins * self.weights[..., None, :]
 
     @cached_property
     def squared_weights(self) -> Floats:
-        """The sum of the squared weights in each cell, which is the variance of that cell."""
-        return self.weighted * self.weights[..., None, :]
+        """The variance of each weighted cell: for independent rows, the sum of squared weights."""
+        return self._as_matrix(self._sizes.variance) * self.weights[..., None, :] ** 2
+
+    @cached_property
+    def typical_weights(self) -> Floats:
+        """By predicted class, the likely weight of one more row in the matrix."""
+        relative = divide(self._sizes.variance_if_labelled.sum(-2), self.decided)
+        return self.weights * np.where(relative > 0, relative, 1.0)
 
     @cached_property
     def heaviest(self) -> Quadrants:
-        """The highest weight that a row can have, in each cell of each class against the rest."""
-        own = self.weights
+        """The highest of those weights in each cell of each class against the rest."""
+        own = self.typical_weights
         others = (own[..., None, :] * (1 - np.eye(own.shape[-1]))).max(-1)
         return Quadrants(tp=own, fp=own, fn=others, tn=others)
 
     @cached_property
     def certain(self) -> Floats:
         """The part of the final weighted matrix that no open row can change."""
-        return self.counted * self._final_weights[..., None, :]
+        firm = self._as_matrix(self._sizes.stands_for - self._doubtful)
+        return firm * self._final_weights[..., None, :]
 
     @cached_property
     def open(self) -> Floats:
         """The rest of the final weighted matrix, by predicted class."""
-        weights, counts = self._final_weights, self.counts
-        return np.where(
-            weights == 0, counts.decided, (counts.pending + counts.mislabelled) * weights
-        )
+        weights, doubtful = self._final_weights, self._doubtful.sum(-2)
+        to_come = (self._pending + self._mislabelled + doubtful) * weights
+        return np.where(weights == 0, self.decided, to_come + self._unknown)
+
+    @property
+    def has_unknown_rows(self) -> Bools:
+        return np.asarray(self._unknown.sum(-1) > 0)
 
     @cached_property
     def counted_cells(self) -> Quadrants:
@@ -128,11 +174,56 @@ class Matrices:
         ]
 
     @cached_property
+    def _sizes(self) -> Sizes:
+        """The sums of the rows that have a decision, as [..., outcome, predicted class]."""
+        if self.counts.sums is None:
+            return Sizes.of_plain(self.counts.counts[..., :NO_DECISION])
+        weights, amounts, _ = split(self.counts.sums[..., :NO_DECISION, :])
+        return amounts if self.measure == "amount" else weights
+
+    @cached_property
+    def _stand_ins(self) -> Floats:
+        return self._as_matrix(self._sizes.stands_for)
+
+    @property
+    def _pending(self) -> Floats:
+        return self._sizes.own[..., PENDING, :]
+
+    @cached_property
+    def _mislabelled(self) -> Floats:
+        return np.asarray(self._sizes.own[..., CONFLICTING_LABELS:UNREVIEWED, :].sum(-2))
+
+    @cached_property
+    def _unknown(self) -> Floats:
+        """What is open for good. Pending and mislabelled rows are open as a whole already."""
+        sizes = self._sizes
+        has_lenders = sizes.lends.sum(-2, keepdims=True) > 0
+        unknown = sizes.unknown + sizes.borrows * ~has_lenders
+        labelled, silent = unknown[..., :CONFLICTING_LABELS, :], unknown[..., UNREVIEWED:PENDING, :]
+        return np.asarray(labelled.sum(-2) + silent.sum(-2))
+
+    @cached_property
+    def _doubtful(self) -> Floats:
+        """The part of what labelled rows stand for that may yet turn out to be of another class."""
+        sizes = self._sizes
+        if not self.allows_for_luck:
+            return sizes.revisable
+        luck = _STANDARD_ERRORS * np.sqrt(
+            np.maximum(sizes.variance - sizes.variance_if_labelled, 0)
+        )
+        return np.asarray(np.minimum(sizes.revisable + luck, sizes.stands_for))
+
+    @cached_property
     def _final_weights(self) -> Floats:
         """Once an open row of a sampled class gets its label, it stands for unlabelled rows too."""
-        counts = self.counts
-        with_a_label = self.counted.sum(-2) + counts.pending + counts.mislabelled
-        return np.nan_to_num(divide(counts.decided, with_a_label))
+        with_a_label = self._stand_ins.sum(-2) + self._pending + self._mislabelled
+        return np.nan_to_num(divide(self.decided - self._unknown, with_a_label))
+
+    def _as_matrix(self, by_outcome: Floats) -> Floats:
+        """Keeps the labelled rows, and adds those that are taken as negative."""
+        matrix = by_outcome[..., :CONFLICTING_LABELS, :].copy()
+        matrix[..., 0, :] += by_outcome[..., UNLABELLED, :] * self.policy.silence_is_negative
+        return matrix
 
 
 def average(values: Floats, weights: Floats | float = 1) -> Floats:

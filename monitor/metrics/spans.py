@@ -1,6 +1,7 @@
 """The search back through time for the newest span of hours or days that settles a metric."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from monitor.core.labels import LabelPolicy
 from monitor.metrics.compute import MetricKey, MetricTable, compute_metrics
 
 _CELLS_AT_ONCE = 8192
+_ROUNDING = 1e-11
 _FEWEST_SPANS_AT_ONCE = 16
 
 
@@ -40,24 +42,30 @@ class Spans(NamedTuple):
 
     def ending(self, lasts: range) -> ConfusionCounts:
         """Counts the spans whose last window is in `lasts`, as [group, span]."""
-        cells = self.cells
-        used = (cells.window > lasts.start - self.length) & (cells.window < lasts.stop)
-        group, window, outcome, predicted, n = (
-            column[used]
-            for column in (self.group, cells.window, cells.outcome, cells.predicted, cells.n)
-        )
-        steps = ConfusionCounts.zeros(self.groups * (len(lasts) + 1), cells.classes).counts
-        steps = steps.reshape(self.groups, len(lasts) + 1, *steps.shape[1:])
-        for first_span, sign in ((window, 1), (window + self.length, -1)):
-            span = np.clip(first_span - lasts.start, 0, len(lasts))
-            np.add.at(steps, (group, span, outcome, predicted), sign * n)
-        return ConfusionCounts(steps[:, :-1].cumsum(axis=1))
+        used = (self.cells.window > lasts.start - self.length) & (self.cells.window < lasts.stop)
+        cells, places = self.cells.pick(used), len(lasts) + 1
+
+        def reaching(first_span: Ints) -> ConfusionCounts:
+            """Adds up the cells whose `first_span` has come, for each span."""
+            place = self.group[used] * places + np.clip(first_span - lasts.start, 0, len(lasts))
+            steps = replace(cells, window=place).per_window(self.groups * places)
+            return steps.map(
+                lambda x: x.reshape(self.groups, places, *x.shape[1:])[:, :-1].cumsum(axis=1)
+            )
+
+        came, went = reaching(cells.window), reaching(cells.window + self.length)
+        counts = came.counts - went.counts
+        if came.sums is None or went.sums is None:
+            return ConfusionCounts(counts)
+        # What is left of a difference of equal sums is rounding, and must not pass for a row.
+        sums = came.sums - went.sums
+        return ConfusionCounts(counts, np.where(sums > _ROUNDING * came.sums, sums, 0))
 
     def metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
         counts, by_tag = self.ending(lasts), None
         if self.groups_are_tags:
-            by_tag = ConfusionCounts(counts.counts.swapaxes(0, 1)[None])
-            counts = ConfusionCounts(counts.counts.sum(0, keepdims=True))
+            by_tag = counts.map(lambda x: x.swapaxes(0, 1)[None])
+            counts = counts.map(lambda x: x.sum(0, keepdims=True))
         return counts, compute_metrics(counts, self.policy, names, by_tag=by_tag)
 
     def newest_settled(self, keys: Collection[MetricKey]) -> dict[MetricKey, Settled]:

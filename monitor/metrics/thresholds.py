@@ -41,12 +41,13 @@ class Choice:
         threshold: float | None,
         counted: Floats,
         weighted: Floats,
+        amounts: Floats,
         flags_per_day: float,
         costs: Costs | None,
     ) -> "Choice":
-        """Builds a choice from its 2 x 2 confusion matrix, in plain counts and with weights."""
+        """Builds a choice from its 2 x 2 confusion matrix, in plain counts, weights and amounts."""
         tn, fp, fn, tp = map(float, weighted.ravel())
-        cost = fp * costs.false_positive + fn * costs.false_negative if costs else None
+        cost = costs.of((fp, fn), (float(amounts[0, 1]), float(amounts[1, 0]))) if costs else None
         precision = tp / (tp + fp) if tp + fp else None
         recall, alarms = tp / (tp + fn), fp / (fp + tn)
         tn, fp, fn, tp = map(int, counted.ravel())
@@ -76,7 +77,7 @@ class Sweep:
             histogram.maximum[split - 1] if split else -math.inf,
             histogram.minimum[split] if cut else math.inf,
         )
-        matrices = matrix(histogram.counted), matrix(histogram.weighted)
+        matrices = matrix(histogram.counted), matrix(histogram.weighted), matrix(histogram.amounts)
         return Choice.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
 
     def spread(self, points: int) -> list[Choice]:
@@ -85,8 +86,11 @@ class Sweep:
 
     def lowest_cost(self) -> int:
         assert self.costs is not None
-        fp, tp = from_the_top(self.histogram.weighted)
-        return int(np.argmin(self.costs.of(fp, -tp)))  # a true positive is one miss less
+        (fp, tp), (fp_amount, tp_amount) = map(
+            from_the_top, (self.histogram.weighted, self.histogram.amounts)
+        )
+        # Each true positive is one miss less.
+        return int(np.argmin(self.costs.of((fp, -tp), (fp_amount, -tp_amount))))
 
     def youden(self) -> int:
         """Finds the cut with the highest Youden's J: recall minus the false-positive rate."""
@@ -105,7 +109,8 @@ class Sweep:
         spread = from_the_top(self.histogram.squared_weights.sum(0))
         moved = abs(spread[cut] - spread[self.filling(against.flags_per_day)])
         assert self.costs is not None
-        variance = max(moved, 1) * self.costs.false_positive * self.costs.false_negative
+        negative, positive = self.histogram.amounts.sum(1) / self.histogram.weighted.sum(1)
+        variance = max(moved, 1) * math.prod(self.costs.each((negative, positive)))
         return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
 
     @cached_property

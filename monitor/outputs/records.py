@@ -48,6 +48,7 @@ def window_record(window: Window) -> Record:
         **{kind: window.rows(kind) for kind in ("predictions", *LABEL_STATES)},
         "invalid_reasons": {reason: window.rows(reason) for reason in INVALID_REASONS},
         **(window.cells if model.binary else {}),
+        **({"amounts": window.amounts} if window.table.has_amounts else {}),
         "classes": list(model.classes),
         "matrix": window.matrix.tolist(),
         **_metrics(window, METRICS, None),
@@ -62,6 +63,7 @@ def window_record(window: Window) -> Record:
         },
         "held_days": window.held_days,
         "days_under_other_settings": window.days_under_other_settings,
+        "days_uncorrected": window.days_uncorrected,
         "contradictions": window.contradictions,
     }
 
@@ -91,6 +93,7 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
     waiting = {
         n: table.metrics[key].waiting for n in names if (key := MetricKey(n)) in table.metrics
     }
+    amounts = table.amounts.reshape(len(table), 4).T if table.has_amounts else ()
     by_class = () if model.binary else product(_CLASS_COLUMNS, classes)
     return {
         "start": [iso(start, model.timezone) for start in table.starts.tolist()],
@@ -106,6 +109,8 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         "held_days": table.held_days,
         "days_under_other_settings": table.days_under_other_settings,
         **{name: values(name) for name in names[inner:]},
+        "days_uncorrected": table.days_uncorrected,
+        **{f"{cell}_amount": total for cell, total in zip(BINARY_CELLS, amounts, strict=False)},
     }
 
 

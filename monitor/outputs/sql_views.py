@@ -33,15 +33,19 @@ def _by_class(part: ScopedWindows) -> Iterator[dict[str, object]]:
         **{kind: table.row_counts[kind] for kind in ("predictions", *LABEL_STATES)},
         "held_days": table.held_days,
         "days_under_other_settings": table.days_under_other_settings,
+        "days_uncorrected": table.days_uncorrected,
         **_metric_columns(table.metrics, None),
     }
     if part.scope == "segment" and not model.binary:
         yield shared  # a row for each class of each value would be too many
         return
-    cells = Quadrants.of(table.matrices)._asdict()
+    cells = {name: n.astype(np.int64) for name, n in Quadrants.of(table.matrices)._asdict().items()}
+    if table.policy.has_amounts:
+        amounts = Quadrants.of(table.amounts)._asdict()
+        cells |= {f"{name}_amount": total for name, total in amounts.items()}
     for of_class in model.watched_classes:
         k = model.classes.index(of_class)
-        own = {name: n[:, k].astype(np.int64) for name, n in cells.items()}
+        own = {name: n[:, k] for name, n in cells.items()}
         # As in `show`, a metric that the whole model has a value for is not taken from the class.
         yield {"class": of_class, **own, **_metric_columns(table.metrics, of_class), **shared}
 

@@ -188,6 +188,8 @@ def _last_pass(now: float, scan: ChangeScan, days: Collection[StoredDay]) -> Las
             **scan.skipped,
             "repeated_prediction": sum(day.repeats for day in days),
             "unusable_score": sum(day.unusable_scores for day in days),
+            "unusable_weight": sum(day.unusable_weights for day in days),
+            "unusable_amount": sum(day.unusable_amounts for day in days),
         },
         feeds={},
         causes={},

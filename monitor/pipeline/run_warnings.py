@@ -17,6 +17,9 @@ UNUSABLE = {
     "prediction_in_future": "predictions timed after now, not seen yet",
     "repeated_prediction": "repeats of a prediction, counted once",
     "unusable_score": "missing or out-of-range scores beside a logged decision",
+    "unusable_weight": "missing, negative or non-numeric weights, whose rows count as open",
+    "unusable_amount": "missing, negative or non-numeric amounts, whose rows count as open in "
+    "figures by amount",
     "label_without_prediction": "labels that match no prediction",
     "label_in_future": "labels timed after now, not seen yet",
     "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",

@@ -12,7 +12,7 @@ from monitor.core.counts import UNKNOWN_LABEL
 from monitor.source.classes import logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
-from monitor.source.rows import filled, has_bad_priority, keys, usable
+from monitor.source.rows import filled, has_bad_priority, keys, usable, usable_size
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -72,6 +72,10 @@ def cause(source: Source, topic: str, *, some_match: bool) -> str:
             return "; ".join(
                 filter(None, (_scores(source, c) for c in source.model.scored_classes.values()))
             )
+        case "unusable_weight" if config.weight:
+            return _sizes(source, "weight", config.weight)
+        case "unusable_amount" if config.amount:
+            return _sizes(source, "amount", config.amount)
         case "prediction_without_time":
             return _times(source, predictions)
         case "label_with_unreadable_time":
@@ -102,6 +106,13 @@ def _scores(source: Source, name: str) -> str:
     number = source.dialect.number(column, decimal_comma=model.predictions.top_score is not None)
     odd = usable(model, number).is_(None)
     return _values(source, source.predictions, column, odd, "check predictions.score_kind")
+
+
+def _sizes(source: Source, key: str, name: str) -> str:
+    column = source.predictions.column(key, name)
+    odd = usable_size(source.dialect.number(column)).is_(None)
+    remedy = f"predictions.{key} must be a number of 0 or more"
+    return _values(source, source.predictions, column, odd, remedy)
 
 
 def _times(source: Source, table: Relation) -> str:

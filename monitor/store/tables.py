@@ -111,6 +111,8 @@ figures = sa.Table(
     *_required(sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid"),
     *_required(sa.BigInteger, "held_days", "days_under_other_settings"),
     *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
+    *(sa.Column(f"{name}_amount", sa.Double) for name in ("tn", "fp", "fn", "tp")),
+    sa.Column("days_uncorrected", sa.BigInteger),
     *(sa.Column(name, sa.Double) for spec in METRICS.values() for name in spec.view_columns),
     sa.Index("ix_afterscore_figures", "model", "period", "day"),
 )

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
+from monitor.core.arrays import divide
 from monitor.metrics.compute import MetricValue
 
 Baseline = Literal["no_flags", "chance", "commonest_class"]
@@ -52,10 +55,12 @@ def compare_with_baseline(
         judge = _against_chance
         if useless := week.settled and _is_useless(pooled(week.settled)):
             return useless
-    if costs and costs.false_positive + costs.false_negative:
+    if costs and (costs.false_positive or costs.false_negative):
         judge, window = _against_no_flags, week.judged
-        if week.now and (week.now["precision"].waiting or (0, 1))[1] < costs.break_even:
-            return BaselineComparison("no_flags", "worse", week.now, costs.break_even)
+        # Amounts vary too much for the few labels of a week that still waits to price its flags.
+        priced = week.now and _prices(window or week.now)
+        if week.now and priced and (week.now["precision"].waiting or (0, 1))[1] < priced.break_even:
+            return BaselineComparison("no_flags", "worse", week.now, priced.break_even)
     if not window:
         return None
     found = judge(window)
@@ -83,13 +88,34 @@ def _against_no_flags(window: Window) -> BaselineComparison | None:
 
     This takes only the labels of the flags, so it is known early.
     """
-    costs, precision = window.table.policy.costs, window["precision"]
-    if not costs or precision.value is None:
+    prices, precision = _prices(window), window["precision"]
+    if not prices or precision.value is None:
         return None
-    right, wrong = window.flagged * precision.value, window.flagged * (1 - precision.value)
-    saving = right * costs.false_negative - wrong * costs.false_positive
-    found = _against("no_flags", window, precision, costs.break_even)
+    flags = float(window.table.weighted.decided[window.index, 1])
+    saving = flags * (precision.value * prices.miss - (1 - precision.value) * prices.false_alarm)
+    found = _against("no_flags", window, precision, prices.break_even)
     return found and replace(found, saving=saving)
+
+
+class _Prices(NamedTuple):
+    """What a wrong flag costs, and what a right one saves, on average."""
+
+    false_alarm: float
+    miss: float
+
+    @property
+    def break_even(self) -> float:
+        return self.false_alarm / (self.false_alarm + self.miss)
+
+
+def _prices(window: Window) -> _Prices | None:
+    costs, matrices, i = window.table.policy.costs, window.table.weighted, window.index
+    assert costs is not None
+    means = divide(matrices.by_amount.weighted[i, :, 1], matrices.weighted[i, :, 1])
+    of_any_flag = np.nan_to_num(divide(matrices.by_amount.decided[i], matrices.decided[i]))[1]
+    wrong, right = np.where(np.isnan(means), of_any_flag, means).tolist()
+    prices = _Prices(*costs.each((wrong, right)))
+    return prices if sum(prices) else None
 
 
 def _against_chance(window: Window) -> BaselineComparison | None:

@@ -38,6 +38,7 @@ _OF_ADVICE = {
 
 _OF_COUNTS = {
     "matrix_rows": "A cell of the confusion matrix, in the span that ends now",
+    "matrix_amount": "The amount in a cell of the confusion matrix, in the span that ends now",
     "prediction_rows": "Predictions by the state of their label, in the span that ends now",
     "invalid_rows": "Predictions left out of the matrix by reason, in the span that ends now",
     "label_coverage_ratio": "Share of a predicted class with a label, in the span that ends now",
@@ -48,6 +49,7 @@ _OF_MODELS = {
     "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
     "held_dates": "Stored days that are kept because the source has lost rows of them",
     "dates_under_other_settings": "Held days that were counted under settings since changed",
+    "dates_uncorrected": "Held days that an older release counted, as if labelling were even",
     "contradiction": "1 while the data contradicts the config in this way",
     "segment_values_omitted": "Values of a segment column that are too small to get series",
     "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",

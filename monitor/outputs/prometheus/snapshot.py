@@ -10,6 +10,7 @@ from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.metrics.catalogue import METRICS
+from monitor.metrics.matrix import Matrices
 from monitor.outputs.prometheus import drift
 from monitor.store import Sample
 from monitor.store.records import Hold
@@ -82,10 +83,14 @@ def _metrics(span: Span) -> Iterator[_Column]:
 def _counts(counts: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> Iterator[_Column]:
     if with_matrix:
         matrix, coverage = counts.matrix(policy), counts.label_coverage
+        amounts = Matrices(counts, policy).by_amount.logged if policy.has_amounts else None
         for j, predicted in enumerate(policy.classes):
             yield "label_coverage_ratio", {"predicted": predicted}, coverage[:, j]
             for i, actual in enumerate(policy.classes):
-                yield "matrix_rows", {"actual": actual, "predicted": predicted}, matrix[:, i, j]
+                cell = {"actual": actual, "predicted": predicted}
+                yield "matrix_rows", cell, matrix[:, i, j]
+                if amounts is not None:
+                    yield "matrix_amount", cell, amounts[:, i, j]
     yield from (("prediction_rows", {"state": state}, n) for state, n in counts.states.items())
     yield from (("invalid_rows", {"reason": reason}, n) for reason, n in counts.invalid.items())
 
@@ -119,6 +124,7 @@ def _of_the_store(latest: Latest) -> Iterator[Sample]:
     for hold in get_args(Hold):
         yield Sample("held_dates", {"reason": hold}, latest.held_days[hold])
     yield Sample("dates_under_other_settings", {}, latest.days_under_other_settings)
+    yield Sample("dates_uncorrected", {}, latest.days_uncorrected)
     for segment, values in latest.segment_values_omitted.items():
         yield Sample("segment_values_omitted", {"segment": segment}, values)
     found = {contradiction.kind for contradiction in latest.contradictions}

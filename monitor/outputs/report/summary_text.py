@@ -6,6 +6,7 @@ from monitor.analysis.weekly.baseline_comparison import BaselineComparison
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
+from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey
 from monitor.outputs.report.numbers import bounds, figure, percent, span_of
 from monitor.outputs.wording import alert_title, amount
@@ -69,8 +70,8 @@ def _grounds(week: Week, found: BaselineComparison) -> str:
         return f"Its flags break even at a precision of {percent(found.bar)}."
     if found.baseline == "no_flags" and costs:
         return (
-            f"With a miss costing {costs.false_negative:g} and a false alarm "
-            f"{costs.false_positive:g}, its flags {'saved' if found.saving >= 0 else 'lost'} "
+            f"With a miss costing {_price(costs.false_negative)} and a false alarm "
+            f"{_price(costs.false_positive)}, its flags {'saved' if found.saving >= 0 else 'lost'} "
             f"{amount(abs(found.saving))}{then} against flagging nothing. They break even at a "
             f"precision of {percent(found.bar)}."
         )
@@ -83,6 +84,10 @@ def _grounds(week: Week, found: BaselineComparison) -> str:
         f"Its accuracy was {percent(found.value)}{then}, against {percent(found.bar)} for the "
         "commonest class."
     )
+
+
+def _price(price: Price) -> str:
+    return "its amount" if price == "amount" else f"{price:g}"
 
 
 def _predictions(n: int) -> str:

@@ -10,7 +10,7 @@ from monitor.core.counts import INVALID_REASONS, LABEL_STATES
 from monitor.drift.as_of import DelayCurve
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
-from monitor.metrics.compute import MetricKey
+from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.formulas import Average
 from monitor.outputs.terminal.columns import align
 from monitor.outputs.wording import duration, outward, printable
@@ -22,6 +22,7 @@ _LEGEND = {
     "held": "held: the source has lost rows since, so the stored counts are kept.",
     "contradicted": "contradicted: the data contradicts the config, so some rows count as open.",
     "other settings": "other settings: some days were counted under settings since changed.",
+    "uncorrected": "uncorrected: an older release counted some days, as if labelling were even.",
 }
 _UNLABELLED = {
     "negative": "Unlabelled rows count as negatives.",
@@ -86,6 +87,10 @@ class _Text:
         if model.binary:
             has_scores = any(w["roc_auc"].value is not None for w in windows)
             metrics = ["precision", "recall", *_RANKING * has_scores, "base_rate", "flag_rate"]
+            if any(w["precision"].waiting and w["reviewed_precision"].value for w in windows):
+                metrics.insert(1, "reviewed_precision")
+            if self.policy.has_amounts:
+                metrics += ["precision_by_amount", "recall_by_amount"]
             if model.predictions.tag and self.query.has_whole_days:
                 metrics += ["micro_f1", "macro_f1"]
 
@@ -113,6 +118,9 @@ class _Text:
         if window.rows("unlabelled"):
             summary.append(_UNLABELLED[self.policy.unlabelled])
         parts = ["\n".join(summary), _matrix(window), self._classes(window), self._overall(window)]
+        if window.table.has_amounts:
+            cells = (f"{name.upper()} {total:,.2f}" for name, total in window.amounts.items())
+            parts.insert(2, f"Amounts: {', '.join(cells)}")
         if self.model.scored_classes and self.query.has_whole_days:
             parts.append(self._of_scores(window))
         if "interval" in self.terms:
@@ -139,6 +147,8 @@ class _Text:
             ["accuracy", f"{accuracy} against {baseline} for always saying the commonest class"]
         ]
         elsewhere = {"accuracy", "baseline_accuracy", *AVERAGED, *_RANKING, *_CALIBRATION}
+        if window["reviewed_precision"] == MetricValue():
+            elsewhere.add("reviewed_precision")
         for name, spec in METRICS.items():
             is_average = isinstance(spec.overall, Average)
             if MetricKey(name) in window.table.metrics and not (is_average or name in elsewhere):
@@ -199,6 +209,7 @@ class _Text:
         marks = {
             "held": window.held_days,
             "other settings": window.days_under_other_settings,
+            "uncorrected": window.days_uncorrected,
             "contradicted": window.contradictions,
         }
         used = [mark for mark, applies in marks.items() if applies]
