@@ -50,6 +50,7 @@ class Grid:
         ordinals = [day.toordinal() for day in rows["day"].cat.categories]
         self.day: Ints = np.array(ordinals, dtype=np.int64)[rows["day"].cat.codes]
         self.band = rows["band"].to_numpy(np.int64)
+        self.rank: Ints = np.asarray(pd.factorize(self.band, sort=True)[0])
         self.columns = {"": rows["version"].cat.remove_unused_categories()}
         """The values of each of the strata and segments by name, and the version under no name."""
         for kind in ("strata", "segments"):
@@ -132,10 +133,13 @@ class Grid:
 
     def _axes(self, day: Ints) -> list[Axis]:
         return [
-            Axis(np.digitize(self.band, np.unique(self.band)).astype(np.int64), ordered=True),
-            Axis(np.asarray(day - day.min()), ordered=True),
+            Axis(self.rank, ordered=True),
+            Axis(day - day.min(), ordered=True),
             Axis((day - 1) % 7, ordered=False),
-            *(Axis(x.cat.codes.to_numpy(np.int64), ordered=False) for x in self.columns.values()),
+            *(
+                Axis(np.asarray(x.cat.codes, np.int64), ordered=False)
+                for x in self.columns.values()
+            ),
         ]
 
 
