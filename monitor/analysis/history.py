@@ -114,7 +114,12 @@ class History:
         if corrections or stood_for.any():
             labelling = who_gets_labels(model, self._stored("labelling"), cells)
         return Weighting(
-            model, labelling, cells, corrections, last_pass.last_flagged_label or last_pass.as_of
+            model,
+            labelling,
+            cells,
+            self.uncorrected,
+            corrections,
+            last_pass.last_flagged_label or last_pass.as_of,
         )
 
     @cached_property

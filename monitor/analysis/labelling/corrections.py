@@ -19,6 +19,8 @@ class Corrections:
 
     overturned: pd.DataFrame
     """Their `decision`, `first_class` and `delay_hours`, and each one's `share` of such labels."""
+    share_of_positives: float
+    """Their number, against that of the labels of any class but the first."""
     clock: float
 
     @classmethod
@@ -31,7 +33,8 @@ class Corrections:
         if clock is None or rows["n"][changed].sum() < _FEWEST_CORRECTIONS:
             return None
         share = rows["n"] / rows.groupby(["decision", "first_class"])["n"].transform("sum")
-        return cls(rows.assign(share=share)[changed], clock)
+        of_positives = rows["n"][changed].sum() / max(rows["n"][rows["counted"] > 0].sum(), 1)
+        return cls(rows.assign(share=share)[changed], of_positives, clock)
 
     def share_of(self, decision: int, first_class: int) -> float:
         """Gives the share of such first labels that is overturned in the end."""

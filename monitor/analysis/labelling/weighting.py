@@ -8,6 +8,7 @@ other summaries take the average of its rows that match them.
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ from monitor.core.summaries import FIRST_LABEL_HOURS, bins_in_a_band
 
 _KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
 _NEARLY_ALL_REVIEWED = 0.99
+_FEW_CORRECTIONS = 0.02
+_POOLED = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
 _A_TRACE = 1e-9  # so that rows whose sizes are all 0 still have a mean
 
 
@@ -70,6 +73,7 @@ class Weighting:
     labelling: Labelling | None
     """None if no labelled row has to stand for another."""
     cells: pd.DataFrame
+    uncorrected: list[date]
     corrections: Corrections | None
     review_clock: float
     """The time up to which reviews of flags have arrived."""
@@ -77,18 +81,55 @@ class Weighting:
     @property
     def changes_figures(self) -> bool:
         """Says whether the metrics differ from those of plain counts that are evenly sampled."""
-        return bool(self.model.predictions.weight or (self.labelling and self.labelling.uneven))
+        is_uneven = self.labelling and self.labelling.uneven
+        is_revised = self.corrections and self.corrections.share_of_positives > _FEW_CORRECTIONS
+        return bool(self.model.predictions.weight or is_uneven or is_revised)
 
     def applied_to(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
         """Adds a column for each of the sums, to rows of any summary that `History` has placed."""
         revisable = self.corrections.revisable(rows) if self.corrections else np.zeros(len(rows))
         factors = self._factors(rows, segment, "weight")
-        weights, reviews = _sizes(rows, "weight", factors, revisable), self._reviews(rows, factors)
+        weights = self._sizes(rows, "weight", factors, revisable)
         amounts = sums.Sizes.of_plain(np.zeros(len(rows), dtype=np.int64))
         if self.model.predictions.amount:
-            amounts = _sizes(rows, "amount", self._factors(rows, segment, "amount"), revisable)
-        columns = np.transpose([*weights, *amounts, *reviews])
+            amounts = self._sizes(rows, "amount", self._factors(rows, segment, "amount"), revisable)
+        columns = np.transpose([*weights, *amounts, *self._reviews(rows, factors)])
         return pd.concat([rows, pd.DataFrame(columns, rows.index, sums.NAMES)], axis=1)
+
+    def _sizes(
+        self, rows: pd.DataFrame, size: str, factors: _Factors, revisable: Floats
+    ) -> sums.Sizes:
+        """A row whose size is unusable is open, and is taken to be of the mean size."""
+        total, squares = rows[size].to_numpy(), self._squares(rows, size)
+        lacking = rows[["without_weight", f"without_{size}"]].to_numpy().max(axis=1)
+        mean = total.sum() / max(rows["n"].sum() - lacking.sum(), 1) or 1
+        silent = total * np.isin(rows["counted"], (UNLABELLED, UNREVIEWED))
+        return sums.Sizes(
+            own=total + mean * lacking,
+            stands_for=total * factors.stands_for,
+            variance=squares * factors.squared,
+            variance_if_labelled=squares * factors.inverse_chance,
+            unknown=silent * factors.unknown + mean * lacking,
+            borrows=silent * factors.borrows,
+            lends=total * factors.lends,
+            revisable=total * factors.stands_for * revisable,
+        )
+
+    def _squares(self, rows: pd.DataFrame, size: str) -> Floats:
+        """Gives the sums of squared sizes, drawn partly to those of the same cell on all days.
+
+        Bursts of repeats and large amounts are rare. A window that happens to have none would
+        otherwise look more certain than it is. Sampling weights are known, and are left alone.
+        """
+        own = rows[f"squared_{size}"].to_numpy()
+        if self.model.predictions.weight or (own == rows["n"]).all():
+            return own
+        usable = ~rows["day"].isin(self.uncorrected).to_numpy()
+        n = (rows["n"] - rows[f"without_{size}"]).to_numpy() * usable
+        keys = [rows[name] for name in ("predicted", "actual", "value", "bin") if name in rows]
+        cell, _ = _matched(keys, keys)
+        usual = np.bincount(cell, own * usable) / np.maximum(np.bincount(cell, n), 1)
+        return np.where(usable, own + _POOLED * (n * usual[cell] - own), own)
 
     def _factors(self, rows: pd.DataFrame, segment: str | None, size: str) -> _Factors:
         if not self.labelling:
@@ -213,22 +254,3 @@ def _matched(theirs: list[pd.Series], ours: list[pd.Series]) -> tuple[Ints, Ints
         group, pairs = pd.factorize(group * len(values) + codes)
         place = pd.Index(pairs).get_indexer(np.where(own < 0, -1, place * len(values) + own))
     return group, place
-
-
-def _sizes(rows: pd.DataFrame, size: str, factors: _Factors, revisable: Floats) -> sums.Sizes:
-    """A row whose size is unusable is taken to be of the mean size, and of an unknown class."""
-    total, squares = rows[size].to_numpy(), rows[f"squared_{size}"].to_numpy()
-    lacking = rows[["without_weight", f"without_{size}"]].to_numpy().max(axis=1)
-    mean = total.sum() / max(rows["n"].sum() - lacking.sum(), 1) or 1
-    is_silent = np.isin(rows["counted"], (UNLABELLED, UNREVIEWED))
-    stands_for = total * factors.stands_for
-    return sums.Sizes(
-        own=total + mean * lacking,
-        stands_for=stands_for,
-        variance=squares * factors.squared,
-        variance_if_labelled=squares * factors.inverse_chance,
-        unknown=total * factors.unknown * is_silent + mean * lacking,
-        borrows=total * factors.borrows * is_silent,
-        lends=total * factors.lends,
-        revisable=stands_for * revisable,
-    )
