@@ -183,7 +183,7 @@ def recall_estimate(scenario, at_most, years, rng):
         history = timeline(scenario, now + 50, rng)
         observed = history.at(when(now))
         counts = daily_counts(observed)[..., span]
-        guess = estimator(observed, np.zeros((2, 3, now + 1, 0)))
+        guess = estimator(observed, np.zeros((2, 3, now + 1, 0)), np.zeros(now + 1, dtype=bool))
         value, low, high = np.ravel(guess.figures(counts, 1, 0 * span, span)["recall"])
         so_far = counts[1, 1].sum() / counts[:, 1].sum()
         missed, caught = history.at(when(now + 50)).cube.matrix[1][:, span].sum(axis=1)

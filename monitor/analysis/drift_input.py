@@ -11,18 +11,20 @@ import pandas as pd
 from monitor.analysis.history import History, by_name, integers, largest_first
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Group
-from monitor.core.arrays import Ints
+from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import DAY, HOUR, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
 from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, DelayCurve, latest
 from monitor.drift.cube import MISSED, RIGHT, WRONG, CountCube
-from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
+from monitor.drift.estimate import ESTIMATED, NEGATIVE, Estimate, Estimator
+from monitor.metrics.compute import MetricKey, compute_metrics
 
 MOST_VALUES = 100
 _MOST_DETECTORS_FOR_A_COLUMN = 300
 _FINE_BINS_IN_ONE = 25
+_A_RELEASE = 0.15  # the share of a day's rows that have gone over to other versions
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class DriftInput:
         """
         if self._estimator is None:
             return {}
+        of_windows = self.history.cells(rows).per_window(windows)
+        bounds = compute_metrics(of_windows, self.observed.policy, ESTIMATED)
         rows = _decided(rows[rows["hour"] >= self.observed.days[0]])
         window, hour, decision, outcome, n = integers(
             rows, "window", "hour", "decision", "outcome", "n"
@@ -96,7 +100,11 @@ class DriftInput:
         kind = np.select([outcome >= 0, assumed], [outcome, NEGATIVE], PENDING)
         counts = np.zeros((2, 3, len(rows)))
         counts[decision, kind, np.arange(len(rows))] = n
-        return self._estimator.figures(counts, windows, window, self.observed.cube.day(hour))
+        found = self._estimator.figures(counts, windows, window, self.observed.cube.day(hour))
+        for name, guess in found.items():
+            metric = bounds[MetricKey(name)]
+            found[name] = Estimate(*np.clip(guess, metric.low, metric.high))
+        return found
 
     @cached_property
     def _estimator(self) -> Estimator | None:
@@ -105,6 +113,8 @@ class DriftInput:
             found.silent or found.blended for found in history.contradictions
         ):
             return None
+        if history.weighting.changes_figures:
+            return None  # the estimator takes each row to be one prediction, evenly sampled
         if not len(days := self.observed.outcomes(1).latest_settled):
             return None
         since = day_of(self.observed.days[days[0]], model.timezone)
@@ -119,8 +129,19 @@ class DriftInput:
         places = np.ravel_multi_index(
             (decision, kind, self.observed.cube.day(hour), bins), shape, "clip"
         )
-        return estimate.estimator(
-            self.observed, np.bincount(places, n, np.prod(shape)).reshape(shape).astype(float)
+        binned = np.bincount(places, n, np.prod(shape)).reshape(shape).astype(float)
+        return estimate.estimator(self.observed, binned, self._other_versions_than_on(days))
+
+    def _other_versions_than_on(self, days: Ints) -> Bools:
+        """Marks the days on which the mix of versions was not what it was on these."""
+        rows = self._recent.rows()
+        version, names = pd.factorize(rows["version"])
+        counts = np.zeros((self.observed.today + 1, len(names)))
+        np.add.at(counts, (self.observed.cube.day(*integers(rows, "hour")), version), rows["n"])
+        usual = counts[days].sum(0) / counts[days].sum()
+        return np.asarray(
+            abs(counts - counts.sum(1, keepdims=True) * usual).sum(1) / 2
+            > _A_RELEASE * counts.sum(1)
         )
 
 

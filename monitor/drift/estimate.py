@@ -2,6 +2,9 @@
 
 Each unlabelled row gets the chance of being positive that rows of its score bin and age had on
 settled days. The chances are then scaled by how the young days' labels compare with those due.
+
+That assumes the young days to be like the settled ones. Days that are not, after a release or a
+shift in scores or labels, get a scale of their own, about which next to nothing is assumed.
 """
 
 from dataclasses import dataclass
@@ -9,15 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import PENDING
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cube import RIGHT, SILENT, WRONG
 from monitor.drift.reference import dispersion
 
 _FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20
-_PRIOR_STRENGTH = 4  # before any label is in, the level is 1, give or take a half
-_LEVEL_NOISE, _CURVE_NOISE = 0.09, 0.04
+# These are variances of the log of the scale.
+_LEAST_DRIFT = 0.05**2
+_AFTER_A_CHANGE, _AMONG_CHANGED_DAYS = 1.0, 0.3**2
+_TRIVIAL_CHANGE = 0.02
+_CLEAR_CHANGE = 4.5  # standard errors; every run of days is tried
 _Z90 = 1.645
 
 NEGATIVE, POSITIVE = range(2)
@@ -41,7 +47,7 @@ class Estimator:
     chance: Floats
     """The chance that a row with no label, and none assumed, is positive, as [predicted, day]."""
     spread: Floats
-    """The variance of the log of that chance, for each predicted class."""
+    """The standard error of the log of that chance, also as [predicted, day]."""
     dispersion: Floats
 
     def figures(self, counts: Floats, windows: int, window: Ints, day: Ints) -> dict[str, Estimate]:
@@ -52,16 +58,18 @@ class Estimator:
         Rows that are taken as negative belong under NEGATIVE.
         """
         unlabelled = counts[:, PENDING]
-        rows, known, unknown, due = (
+        rows, known, unknown, due, error = (
             np.array([np.bincount(window, column, windows) for column in part])
             for part in (
                 counts.sum(1),
                 counts[:, POSITIVE],
                 unlabelled,
                 unlabelled * self.chance[:, day],
+                unlabelled * (self.chance * self.spread)[:, day],
             )
         )
-        noise = self.spread[:, None] + self.dispersion[:, None] / np.maximum(due, 1e-9)
+        some = np.maximum(due, 1e-9)
+        noise = (error / some) ** 2 + self.dispersion[:, None] / some
         reach = np.exp(_Z90 * np.sqrt(np.minimum(noise, 4)))
         # A fraction of a positive that is due may still turn out to be a whole one.
         least, most = np.floor(due / reach), np.minimum(np.ceil(due * reach), unknown)
@@ -85,11 +93,12 @@ def daily_counts(observed: CountsAsOf) -> Floats:
     return np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
 
 
-def estimator(observed: CountsAsOf, binned: Floats) -> Estimator | None:
+def estimator(observed: CountsAsOf, binned: Floats, released: Bools) -> Estimator | None:
     """Fits an estimator on the latest settled days.
 
-    `binned` is the counts as [predicted, outcome, day, score bin], and may leave rows out. It gives
-    None where there is no reference: too few settled days or positives, or labels with no time.
+    `binned` is the counts as [predicted, outcome, day, score bin], and may leave rows out.
+    `released` marks the days on which other versions ran than on the settled days. It gives None
+    where there is no reference: too few settled days or positives, or labels with no time.
     """
     days, counts = observed.outcomes(1).latest_settled, daily_counts(observed)
     clocks = (observed.unflagged_clock, observed.flagged_clock)
@@ -98,42 +107,89 @@ def estimator(observed: CountsAsOf, binned: Floats) -> Estimator | None:
         return None
     unscored = np.maximum(counts - binned.sum(-1), 0)
     bins = np.concatenate([binned, unscored[..., None]], axis=-1)
-    columns = [_column(observed, j, bins[j], days, clock or 0) for j, clock in enumerate(clocks)]
-    return Estimator(*(np.array(part) for part in zip(*columns, strict=True)))
+    columns = [_Column(observed, j, bins[j], days, clock or 0) for j, clock in enumerate(clocks)]
+    flags, scored = counts[1].sum(0), columns[0].expected
+    signs = [(flags, observed.rows), (scored, observed.rows)]
+    signs += ((column.positives, column.expected * column.seen) for column in columns)
+    changed = np.any([released, *(_unlike(days, *sign) for sign in signs)], axis=0)
+    chance, spread = zip(*(column.fit(changed) for column in columns), strict=True)
+    return Estimator(np.array(chance), np.array(spread), np.array([c.noise for c in columns]))
 
 
-def _column(
-    observed: CountsAsOf, predicted: int, bins: Floats, days: Ints, clock: float
-) -> tuple[Floats, float, float]:
-    negatives, positives, unlabelled = bins
-    rows = bins.sum(axis=0)
-    judged = rows if observed.policy.silence_is_negative[predicted] else negatives + positives
-    overall = (positives[days].sum() + 0.5) / (judged[days].sum() + 1)
-    rate = (positives[days].sum(0) + overall) / (judged[days].sum(0) + 1)
-    expected = rows @ rate
+def _unlike(days: Ints, counts: Floats, exposure: Floats) -> Bools:
+    """Marks the run of later days whose counts are furthest from the rate on `days`, if clearly."""
+    due = exposure * counts[days].sum() / max(exposure[days].sum(), 1e-9)
+    noise = ((counts - due)[days] ** 2).sum() / max(due[days].sum(), 1e-9)
+    first, found = days[-1] + 1, np.zeros(len(counts), dtype=bool)
+    excess, total = (np.cumsum([0, *x[first:]]) for x in (counts - due, due))
+    run_excess, run_due = (x[None, :] - x[:, None] for x in (excess, total))  # [start, end]
+    variance = noise * (run_due.clip(min=0) + 1) + (_TRIVIAL_CHANGE * run_due) ** 2
+    errors = np.triu(abs(run_excess) / np.sqrt(variance + 1e-9))
+    start, end = np.unravel_index(errors.argmax(), errors.shape)
+    found[first + start : first + end] = errors[start, end] > _CLEAR_CHANGE
+    # A change is taken to last, unless enough has been seen since to show that it is over.
+    found[first + end :] = found.any() and run_due[end, -1] < run_due[start, end]
+    return found
 
-    def share_seen(outcome: int, of: float) -> Floats:
-        arrived = observed.curve(predicted, outcome, days).by(clock, observed.days)
-        return np.minimum(arrived / max(of, 1), 1)
 
-    all_positives = overall * rows[days].sum()
-    seen = share_seen(RIGHT if predicted else WRONG, all_positives)
-    seen_negatives = share_seen(WRONG if predicted else RIGHT, rows[days].sum() - all_positives)
+class _Column:
+    """The rows of one predicted class, with the positives that are expected of them by day."""
 
-    noise = dispersion(positives[days].sum(1), np.maximum(judged[days] @ rate, 1e-9))
+    def __init__(
+        self, observed: CountsAsOf, predicted: int, bins: Floats, days: Ints, clock: float
+    ) -> None:
+        negatives, positives, self.unlabelled = bins
+        rows = bins.sum(axis=0)
+        self.final, self.is_sampled = (
+            observed.final,
+            not observed.policy.silence_is_negative[predicted],
+        )
+        judged = negatives + positives if self.is_sampled else rows
+        overall = (positives[days].sum() + 0.5) / (judged[days].sum() + 1)
+        self.rate = (positives[days].sum(0) + overall) / (judged[days].sum(0) + 1)
+        self.positives, self.judged, self.expected = (
+            positives.sum(1),
+            judged.sum(1),
+            rows @ self.rate,
+        )
 
-    young = (seen < seen.max() / 2) & ~observed.final
-    due, came = (expected * seen)[young].sum(), positives[young].sum()
-    scale = noise + _LEVEL_NOISE * due
-    strength = _PRIOR_STRENGTH + came / scale
-    level = strength / (_PRIOR_STRENGTH + due / scale)
+        def share_seen(outcome: int, of: float) -> Floats:
+            arrived = observed.curve(predicted, outcome, days).by(clock, observed.days)
+            return np.minimum(arrived / max(of, 1), 1)
 
-    # Bayes' rule for a row that has had no label so far. No class's labels are ever all in.
-    if_positive = level * rate * (1 - seen[:, None] + 1e-6)
-    if_negative = (1 - rate) * (1 - seen_negatives[:, None] + 1e-6)
-    to_come = (unlabelled * if_positive / (if_positive + if_negative)).sum(1)
-    chance = to_come / np.maximum(unlabelled.sum(1), 1)
-    if not observed.policy.silence_is_negative[predicted]:
-        voiced = observed.final & (judged.sum(1) > 0)
-        chance = np.where(voiced, positives.sum(1) / np.maximum(judged.sum(1), 1), chance)
-    return chance, 1 / strength + _CURVE_NOISE, noise
+        all_positives = overall * rows[days].sum()
+        self.seen = share_seen(RIGHT if predicted else WRONG, all_positives)
+        self.seen_negatives = share_seen(
+            WRONG if predicted else RIGHT, rows[days].sum() - all_positives
+        )
+
+        came, due = self.positives[days], np.maximum(judged[days] @ self.rate, 1e-9)
+        self.noise = dispersion(came, due)
+        # How far the level wanders shows in what neighbouring days' errors have in common.
+        shared = (came - due)[1:] @ (came - due)[:-1] / (due[1:] @ due[:-1])
+        self.drift = max(shared, _LEAST_DRIFT) + self.noise / max(came.sum(), 1)
+
+    def fit(self, changed: Bools) -> tuple[Floats, Floats]:
+        """Gives each day the chance that an unlabelled row is positive, and its relative error."""
+        young = (self.seen < self.seen.max() / 2) & ~self.final
+        usual = self._level(young & ~changed, self.drift, self.drift)
+        unusual = self._level(young & changed, _AFTER_A_CHANGE, _AMONG_CHANGED_DAYS)
+        level, variance = np.where(changed, unusual[:, None], usual[:, None])
+
+        # Bayes' rule for a row that has had no label so far. No class's labels are ever all in.
+        if_positive = level[:, None] * self.rate * (1 - self.seen[:, None] + 1e-6)
+        if_negative = (1 - self.rate) * (1 - self.seen_negatives[:, None] + 1e-6)
+        to_come = (self.unlabelled * if_positive / (if_positive + if_negative)).sum(1)
+        chance = to_come / np.maximum(self.unlabelled.sum(1), 1)
+        if self.is_sampled:
+            voiced = self.final & (self.judged > 0)
+            chance = np.where(voiced, self.positives / np.maximum(self.judged, 1), chance)
+            variance = np.where(voiced, 1 / (self.positives + 1), variance)
+        return chance, np.sqrt(variance)
+
+    def _level(self, days: Bools, prior: float, among_days: float) -> Floats:
+        """Gives how many times the expected positives these days have, and its log's variance."""
+        due, came = (self.expected * self.seen)[days].sum(), self.positives[days].sum()
+        scale = self.noise + among_days * due
+        strength = 1 / prior + came / scale
+        return np.array([strength / (1 / prior + due / scale), 1 / strength])
