@@ -61,7 +61,9 @@ def evaluate(
     checked = model_for_frames(model)
     query = _query(by, start, end, segment, model_version)
     now = now_or(_text(as_of), checked.timezone)
-    return frames.of_windows(evaluate_frames(checked, predictions, labels, query, now).table)
+    found = evaluate_frames(checked, predictions, labels, query, now)
+    caveats.of_unlabelled_groups(found)
+    return frames.of_windows(found.table)
 
 
 def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
@@ -129,6 +131,7 @@ class Project:
         query = _query(by, start, end, segment, model_version)
         found = questions.windows(self._config, model, query)
         caveats.of_windows(found)
+        caveats.of_unlabelled_groups(found)
         return frames.of_windows(found.table)
 
     def alerts(self, model: str | None = None) -> pd.DataFrame:

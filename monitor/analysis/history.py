@@ -123,6 +123,12 @@ class History:
         )
 
     @cached_property
+    def final_days(self) -> list[date]:
+        return list(
+            self.calendar.index[self.calendar["matures_from"] <= self.calendar["final_until"]]
+        )
+
+    @cached_property
     def uncorrected(self) -> list[date]:
         """Lists the days that an older release counted, as if their labelling were even."""
         return [day for day, stored in self.days.items() if stored.uncorrected]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from monitor.analysis.contradictions import Contradiction
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
+from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
@@ -38,6 +39,7 @@ class Windows:
     delay_curves: dict[str, DelayCurve]
     contradictions: list[Contradiction]
     under_other_settings: list[date]
+    labelling: WhoIsLabelled
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def windows_in(history: History, query: WindowQuery) -> Windows:
     drift_input = DriftInput(history)
     return Windows(
         query=query,
+        labelling=describe(history.weighting, [day for day in history.days if day in query.days]),
         table=query_windows(drift_input, query, with_scores=True),
         last_pass=history.last_pass,
         delay_curves=drift_input.delay_curves,

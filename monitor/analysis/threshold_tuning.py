@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from monitor.analysis.contradictions import misread_scores
+from monitor.analysis.labelling.description import describe
+from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.reference_days import counts_of, settled_days
 from monitor.analysis.scores import Scores
 from monitor.core.calendar import ALL_DAYS, DayRange
@@ -100,6 +102,8 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         counts_of(scores.history, days, scores.version), scores.policy, ["base_rate"]
     )
     if metrics[MetricKey("base_rate", of_class)].waiting:
+        if never := list(never_labelled(describe(scores.history.weighting, days))):
+            raise Unsupported(never[0].removesuffix("."))
         raise Unsupported(
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
@@ -146,10 +150,11 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if worth.min() < _FEW_OF_EACH:
         side = ("negatives", "positives")[int(worth.argmin())]
         yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
-    unscored = (
-        Matrices(counts_of(history, days, scores.version), scores.policy).decided.sum()
-        - histogram.rows.sum()
-    )
+    matrices = Matrices(counts_of(history, days, scores.version), scores.policy)
+    if matrices.has_unknown_rows:
+        for sentence in never_labelled(describe(history.weighting, days)):
+            yield f"{sentence} Those rows are left out here."
+    unscored = matrices.decided.sum() - histogram.rows.sum()
     if unscored > 0.01 * histogram.rows.sum():
         yield f"{unscored:,.0f} predictions have no usable score, and are left out."
     newest, share = _live_version(scores, days)

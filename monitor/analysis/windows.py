@@ -65,6 +65,12 @@ class WindowTable:
         """Gives the matrices with each row counting by its amount, times its own weight."""
         return self.weighted.by_amount.logged
 
+    @property
+    def waits_for_good(self) -> bool:
+        """Says whether some metric waits in a window that has rows which no label stands for."""
+        waits = np.any([column.waiting for column in self.metrics.values()], axis=0)
+        return bool((waits & self.weighted.has_unknown_rows).any())
+
     @cached_property
     def row_counts(self) -> dict[str, Ints]:
         """Counts the predictions in all, by their label's state, and by why they are invalid."""

@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 def print_windows(config: Config, name: str, query: WindowQuery, output: str) -> None:
     found = questions.windows(config, name, query)
     caveats.of_windows(found)
+    if output != "table":
+        caveats.of_unlabelled_groups(found)
     if output == "json":
         write_json([records.window_record(window) for window in found.table])
     elif output == "csv":

@@ -1,5 +1,6 @@
 """The summaries that go from the source to the store. They hold counts, never an id or a row."""
 
+import math
 from bisect import bisect
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -21,11 +22,22 @@ FIRST_LABEL_HOURS = (0, 6, 12, 24, 48, 96, 192, 384, 768)
 """The delays, in hours, between which first labels are told apart for the same purpose."""
 NO_BAND = -(2**31)
 """The band of a prediction that has no usable score."""
+BINS_PER_LOGIT = 50
+BINS_PER_LOG = 200
+"""Raw scores are binned by the log of their size, from -LARGEST_LOG up."""
+LARGEST_LOG = 750  # beyond |ln x| for any double
 
 
 def bins_in_a_band(top_score: float | None) -> int:
     """Gives the score bins that make a band: about 0.25 in logit, or in the log of a raw score."""
     return 12 if top_score else 50
+
+
+def lowest_score_of(band: int, top_score: float | None) -> float:
+    first_bin = band * bins_in_a_band(top_score)
+    if top_score:
+        return top_score * (1 + math.tanh(first_bin / BINS_PER_LOGIT / 2)) / 2
+    return math.copysign(math.exp(abs(first_bin) / BINS_PER_LOG - LARGEST_LOG), first_bin)
 
 
 SummaryName = Literal["cells", "segment_cells", "scores", "delays", "labelling"]

@@ -6,11 +6,14 @@ from typing import Literal, NamedTuple, get_args
 from monitor.analysis.contradictions import ContradictionKind
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
+from monitor.analysis.labelling.description import describe
+from monitor.analysis.labelling.sentences import never_labelled, who_is_labelled
 from monitor.analysis.reference_days import counts_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
+from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
@@ -45,6 +48,7 @@ def check_model(
         with trial(model, now, progress) as (outcome, history):
             yield from _of_the_rows(outcome, history)
             yield from (Finding("warning", text) for text in _oddities(history))
+            yield from _of_labelling(history)
             yield from _of_paging(config, history)
     except AfterscoreError as error:
         yield Finding("problem", str(error))
@@ -143,6 +147,16 @@ def _oddities(history: History) -> Iterator[str]:
         and not delays["delay_hours"].any()
     ):
         yield "every label came within an hour; check that labels.time is when it became known"
+
+
+def _of_labelling(history: History) -> Iterator[Finding]:
+    if not (final := history.final_days[-REFERENCE_DAYS:]):
+        return
+    found = describe(history.weighting, final)
+    grave = set(never_labelled(found))
+    for sentence in who_is_labelled(found):
+        text = sentence[0].lower() + sentence[1:].removesuffix(".")
+        yield Finding("warning" if sentence in grave else "note", text)
 
 
 def _of_paging(config: Config, history: History) -> Iterator[Finding]:

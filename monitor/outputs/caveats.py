@@ -6,6 +6,7 @@ These go to the log, which is standard error for a command and the cell's output
 import logging
 from collections.abc import Iterable
 
+from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Monitoring, Windows
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.config import Model
@@ -22,6 +23,12 @@ def of_windows(found: Windows) -> None:
         )
     for contradiction in found.contradictions:
         log.warning("%s: %s", name, contradiction.message)
+
+
+def of_unlabelled_groups(found: Windows) -> None:
+    """Says why figures wait on days that are final."""
+    if found.table.waits_for_good:
+        say(f"{found.table.model.name}: {line}" for line in never_labelled(found.labelling))
 
 
 def of_detectors(found: Iterable[Monitoring]) -> None:

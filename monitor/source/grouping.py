@@ -13,7 +13,10 @@ import sqlalchemy as sa
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 from monitor.core.counts import NO_DECISION
 from monitor.core.summaries import (
+    BINS_PER_LOG,
+    BINS_PER_LOGIT,
     FIRST_LABEL_HOURS,
+    LARGEST_LOG,
     MOST_STORED_COMBINATIONS,
     MOST_STORED_VALUES,
     OTHER_VALUES,
@@ -29,9 +32,6 @@ CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
 _SHARED_KEYS = ["version", "predicted", "actual", "first", "live"]
 _KEYS = ["summary", "part", "day", *_SHARED_KEYS, "bucket", "value", "delay", "stratum", "peers"]
 
-_BINS_PER_LOGIT = 50
-_BINS_PER_LOG = 200
-_LARGEST_LOG = 750  # beyond |ln x| for any double
 _BY_HOUR, _BY_STRATUM = -1, -2  # beside these groupings, each scored class has its own
 
 
@@ -216,19 +216,19 @@ def _first_label_hours(delay: Sql) -> Sql:
 def _band(source: Source, score: Sql) -> Sql:
     """Gives `bin // bins_in_a_band`, by way of numbers that are never negative."""
     width = bins_in_a_band(source.model.predictions.top_score)
-    offset = 2 * _LARGEST_LOG * _BINS_PER_LOG
+    offset = 2 * LARGEST_LOG * BINS_PER_LOG
     return source.dialect.whole((_bin(source, score) + offset * width) / float(width)) - offset
 
 
 def _bin(source: Source, score: Sql) -> Sql:
     whole, ln, top = source.dialect.whole, sa.func.ln, source.model.predictions.top_score
     if top:
-        edge = _LARGEST_LOG * _BINS_PER_LOGIT
-        inside = whole(ln(score / (top - score)) * _BINS_PER_LOGIT + edge) - edge
+        edge = LARGEST_LOG * BINS_PER_LOGIT
+        inside = whole(ln(score / (top - score)) * BINS_PER_LOGIT + edge) - edge
         # The last test keeps the quotient from underflowing, which PostgreSQL takes for an error.
         return sa.case(
             (score <= 0, -edge), (score >= top, edge), (score < 1e-300, 1 - edge), else_=inside
         )
     # Raw scores have no scale, so each bin is half a percent wider than the one before.
-    size = whole((ln(sa.func.abs(score)) + _LARGEST_LOG) * _BINS_PER_LOG)
+    size = whole((ln(sa.func.abs(score)) + LARGEST_LOG) * BINS_PER_LOG)
     return sa.case((score > 0, size), (score < 0, -size), (score == 0, 0))

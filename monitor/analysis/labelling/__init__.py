@@ -2,5 +2,5 @@
 
 chances.py gives each row its chance of a label, with the help of grid.py, hours.py and unasked.py.
 corrections.py says which labels may still be overturned. weighting.py turns both into the sums
-that metrics are computed from.
+that metrics are computed from, and description.py into what a reader is told.
 """

@@ -19,6 +19,7 @@ class Corrections:
 
     overturned: pd.DataFrame
     """Their `decision`, `first_class` and `delay_hours`, and each one's `share` of such labels."""
+    share_of_labels: float
     share_of_positives: float
     """Their number, against that of the labels of any class but the first."""
     clock: float
@@ -33,17 +34,9 @@ class Corrections:
         if clock is None or rows["n"][changed].sum() < _FEWEST_CORRECTIONS:
             return None
         share = rows["n"] / rows.groupby(["decision", "first_class"])["n"].transform("sum")
-        of_positives = rows["n"][changed].sum() / max(rows["n"][rows["counted"] > 0].sum(), 1)
-        return cls(rows.assign(share=share)[changed], of_positives, clock)
-
-    def share_of(self, decision: int, first_class: int) -> float:
-        """Gives the share of such first labels that is overturned in the end."""
-        rows = self.overturned
-        return float(
-            rows["share"][
-                (rows["decision"] == decision) & (rows["first_class"] == first_class)
-            ].sum()
-        )
+        n, positives = rows["n"][changed].sum(), rows["n"][rows["counted"] > 0].sum()
+        overturned = rows.assign(share=share)[changed]
+        return cls(overturned, n / rows["n"].sum(), n / max(positives, 1), clock)
 
     def revisable(self, rows: pd.DataFrame) -> Floats:
         """Gives the share of each row's labels that could still be overturned, erring high."""

@@ -2,7 +2,7 @@
 
 import json
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,8 @@ class Subset(NamedTuple):
     """Some of a class's rows, picked by one thing that is known of them."""
 
     by: Literal["score", "day", "weekday", "hour", "version", "column"]
-    values: list[int] | list[str] | list[date]
-    """Bands of scores, days, weekdays from Monday as 0, hours of the day, or a column's values."""
+    values: list[Any]
+    """Bands of scores, dates, weekdays from Monday as 0, hours of the day, or a column's values."""
     column: str = ""
     is_lower_end: bool = False
     """Whether no band of scores is under these."""
@@ -106,7 +106,8 @@ class Grid:
         """Gives each row its leaf and its chance, and says whether no label can stand for it."""
         leaf = leaves(self._axes(day), self.n, self.labelled)
         n, labelled = np.bincount(leaf, self.n), np.bincount(leaf, self.labelled)
-        unknown = (labelled < _FEWEST_LABELS) & (n > _MANY_TIMES * labelled) & (len(n) > 1)
+        fewest = _FEWEST_LABELS if len(n) > 1 else 1  # an even sample is one, however small
+        unknown = (labelled < fewest) & (n > _MANY_TIMES * labelled)
         if self._outcome_decides(leaf):
             unknown = labelled < n
         return leaf, np.where(unknown, 1, labelled / n)[leaf], unknown[leaf]

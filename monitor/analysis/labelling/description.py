@@ -1,0 +1,82 @@
+"""Who got a label on some days, as facts that `check`, `show` and the report put into words."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from monitor.analysis.labelling.chances import Fitted
+from monitor.analysis.labelling.grid import Subset
+from monitor.analysis.labelling.weighting import Weighting
+from monitor.config import Model
+from monitor.core.arrays import Bools
+
+_NEARLY_ALL = 0.95
+
+
+@dataclass(frozen=True)
+class ClassLabelling:
+    """How the rows that the live version predicted as one class were labelled."""
+
+    predicted: int
+    labelled_share: float
+    """The share that got a review or an audit."""
+    unasked_after_hours: int | None
+    """Positive labels that came later than this were not asked for, as chargebacks are not."""
+    rarer: Subset | None
+    """If labelling is uneven, the rows whose share of labels differs most from the others'."""
+    shares: tuple[float, float]
+    """The labelled share of those rows, and of the others."""
+    has_short_gaps: bool
+    never_share: float
+    """The share of rows that have no label, and none that can stand for them."""
+    never: Subset | None
+    never_is_exact: bool
+    """Whether nearly all of that share is in `never`."""
+
+
+@dataclass(frozen=True)
+class WhoIsLabelled:
+    model: Model
+    classes: list[ClassLabelling]
+    """The predicted classes in which some rows stay without a label, and are of unknown class."""
+    overturned_share: float
+    """The share of first labels that a later one overturns."""
+
+
+def describe(weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
+    """Describes those of `days` that are final."""
+    fitted = weighting.labelling.classes if weighting.labelling else {}
+    ordinals, classes = [day.toordinal() for day in days], []
+    for k, found in fitted.items():
+        used = np.isin(found.grid.day, ordinals)
+        if (found.grid.labelled < found.grid.n)[used].any():
+            classes.append(_of_a_class(k, found, used))
+    overturned = weighting.corrections.share_of_labels if weighting.corrections else 0
+    return WhoIsLabelled(weighting.model, classes[::-1], overturned)
+
+
+def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:
+    grid, chances, hours = found.grid, found.chances, found.hours
+    n, labelled = grid.n * used, grid.labelled * used
+    weighted = used & ~chances.unknown & ~chances.borrows
+    rarer, low, high = None, 0.0, 0.0
+    if len(np.unique(chances.chance[weighted])) > 1:
+        rarer, side = grid.subset(n * weighted, labelled * weighted)
+        low, high = (labelled[x].sum() / max(n[x].sum(), 1) for x in (side, weighted & ~side))
+    if hours and hours.rarer:
+        rarer, (low, high) = Subset("hour", hours.rarer), hours.shares
+    unknown = (n - labelled) * chances.unknown
+    never, side = grid.subset(n, n - unknown)
+    return ClassLabelling(
+        predicted=k,
+        labelled_share=float(labelled.sum() / n.sum()),
+        unasked_after_hours=found.unasked_after_hours,
+        rarer=rarer,
+        shares=(float(low), float(high)),
+        has_short_gaps=bool((chances.borrows & used).any()),
+        never_share=float(unknown.sum() / n.sum()),
+        never=never,
+        never_is_exact=bool(unknown[side].sum() >= _NEARLY_ALL * unknown.sum()),
+    )

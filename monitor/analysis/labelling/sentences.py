@@ -1,0 +1,108 @@
+"""Who gets a label, and what is done about it, in plain sentences."""
+
+import calendar
+from collections.abc import Iterator
+from itertools import groupby
+
+from monitor.analysis.labelling.description import ClassLabelling, WhoIsLabelled
+from monitor.analysis.labelling.grid import Subset
+from monitor.config import Model
+from monitor.core.summaries import NO_BAND, lowest_score_of
+
+_MOST_NAMED = 4
+_SILENCE = {
+    "negative": "A row that never gets a label counts as a negative.",
+    "negative_if_unflagged": "An unflagged row that never gets a label counts as a negative.",
+}
+
+
+def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
+    if silence := _SILENCE.get(found.model.labels.unlabelled):
+        yield silence
+    if not found.classes and found.model.labels.unlabelled != "negative":
+        rows = "row" if found.model.labels.unlabelled == "sampled" else "flag"
+        yield f"No {rows} on a final day is without a label, so no label stands for another."
+    yield from never_labelled(found)
+    for one in found.classes[:_MOST_NAMED]:
+        yield from _of_the_others(found.model, one)
+    if len(found.classes) > _MOST_NAMED:
+        yield f"The other {len(found.classes) - _MOST_NAMED} classes are weighted in the same way."
+    if found.overturned_share:
+        yield (
+            f"{_share(found.overturned_share)} of first labels are overturned later, so a young "
+            "window waits while such corrections could still move it."
+        )
+
+
+def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
+    """Names the groups of rows that no label can stand for."""
+    model = found.model
+    for one in [one for one in found.classes if one.never_share][:_MOST_NAMED]:
+        group = ""
+        if one.never:
+            group = f", {'' if one.never_is_exact else 'mostly '}{_those(model, one.never)},"
+        verb = "reviewed" if model.binary and one.predicted else "labelled"
+        yield (
+            f"{_share(one.never_share)} of {_rows(model, one)}{group} are never {verb}, so figures "
+            "that depend on them have only bounds."
+        )
+
+
+def _of_the_others(model: Model, one: ClassLabelling) -> Iterator[str]:
+    rows = _rows(model, one)
+    if one.rarer:
+        low, high = map(_share, one.shares)
+        yield (
+            f"Labelling of {rows} is uneven: {low} of {_those(model, one.rarer)} get a label, "
+            f"against {high} of the others. Each label is weighted by its chance."
+        )
+    elif not one.never_share:
+        share = _share(one.labelled_share)
+        yield f"{share} of {rows} get a label, evenly, and these stand for the others."
+    if one.has_short_gaps:
+        yield f"Where {rows} get no label for a few days, the days beside the gap stand for them."
+    if one.unasked_after_hours is not None:
+        yield (
+            f"Labels of {rows} that take over {one.unasked_after_hours} hours are positives only, "
+            "as chargebacks are. They are counted, but stand for no other row."
+        )
+
+
+def _rows(model: Model, one: ClassLabelling) -> str:
+    if model.binary:
+        return "flags" if one.predicted else "unflagged rows"
+    return f"rows predicted as “{model.classes[one.predicted]}”"
+
+
+def _those(model: Model, subset: Subset) -> str:
+    values = subset.values
+    match subset.by:
+        case "score":
+            return _by_score(model, values, subset.is_lower_end)
+        case "day":
+            return f"those from {values[0]} to {values[-1]}"
+        case "weekday":
+            return "those on " + _listed([f"{calendar.day_name[d]}s" for d in values])
+        case "hour":
+            runs = groupby(enumerate(values), lambda x: x[1] - x[0])
+            spans = ([hour for _, hour in run] for _, run in runs)
+            return "those at " + _listed([f"{s[0]:02}:00-{s[-1] + 1:02}:00" for s in spans])
+    return f"those with {subset.column or 'version'} {_listed([f'“{x}”' for x in values])}"
+
+
+def _by_score(model: Model, bands: list[int], is_lower_end: bool) -> str:
+    if bands == [NO_BAND]:
+        return "those with no score"
+    edge = lowest_score_of(bands[-1] + 1 if is_lower_end else bands[0], model.predictions.top_score)
+    digits = 2 if edge < 0.95 * (model.predictions.top_score or 0) else 4
+    return f"those with a score {'under' if is_lower_end else 'over'} {edge:.{digits}g}"
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%}" if 0.02 <= share <= 0.99 or share in (0, 1) else f"{100 * share:.3g}%"
