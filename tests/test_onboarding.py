@@ -213,3 +213,15 @@ def test_check_warns_of_figures_that_suggest_a_wrong_column(project):
     said = project.command("check").stdout
     assert "every 'positive' prediction is right" in said
     assert "high scores are less often 'positive'" in said
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "weight"),
+    [("sample_weight", (1, 20), True), ("weight", (1, 20), True), ("weight", (2.5, 70), False)],
+)
+def test_init_proposes_a_sampling_weight(project, name, values, weight):
+    flags, others = ({name: value, "amount": 9.5} for value in values)
+    project.load(matrix(fp=30, tp=30, **flags), matrix(tn=30, fn=3, **others))
+    assert "# amount: amount" in init(project).stdout
+    found = load(project.path).model("m").predictions
+    assert (found.weight, list(found.segments)) == (name if weight else None, [])

@@ -50,6 +50,7 @@ def init(
     shadow_versions: Annotated[
         str | None, _answer("NAMES", "Versions that act on nothing.")
     ] = None,
+    weight: Annotated[str | None, _answer("COLUMN", "Sampling weights, if any.")] = None,
     segments: Annotated[str | None, _answer("COLUMNS", "Columns to split by.")] = None,
     maturity: Annotated[
         str | None, _answer("DURATION", "By when nearly all labels are in.")

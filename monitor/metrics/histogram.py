@@ -96,7 +96,7 @@ class Histogram:
             minimum=minimum[starts],
             maximum=np.maximum.reduceat(reach, starts),
             rows=np.add.reduceat(sizes.own, starts),
-            counted=by_side(n * (sizes.stands_for > 0)),
+            counted=by_side(n),
             weighted=by_side(factor * sizes.stands_for),
             squared_weights=by_side(factor**2 * sizes.variance),
             amounts=by_side(matrices.by_amount.weights[decision] * amounts.stands_for),

@@ -45,7 +45,7 @@ def roc_auc(histogram: Histogram) -> float:
 
 
 def average_precision(histogram: Histogram) -> float:
-    hit = histogram.counted[1] > 0
+    hit = histogram.weighted[1] > 0
     if too_coarse(histogram) or not hit.any():
         return math.nan
     fp, tp = from_the_top(histogram.weighted)[:, -2::-1][:, hit, None]

@@ -22,10 +22,13 @@ PERHAPS_LABELS = ("label|outcome|verdict|result|disposition|class",)
 DECISIONS = ("predict|^pred|y_?hat", "decision|flagged|^flag$|blocked|declined|^action$")
 SCORES = ("score", "prob|^p$|^p_|propensity|risk|likelihood|pct|logit|margin")
 VERSIONS = ("model_?version", "version|^model$|model_(name|id)")
+WEIGHTS = ("sampl(e|ing).?w(eigh)?t|inverse.?(prob|propensity)|^ipw$",)
+AMOUNTS = ("^amount$|^amt$", "amount|(^|_)amt($|_)")
 PLACEHOLDERS = "pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\\?|in.review"
 
 _MOST_SEGMENT_VALUES = 60
 _MOST_SEGMENTS = 3
+_MOST_SAMPLING_RATES = 10
 _ROWS_PER_VALUE = 10  # with fewer on average, a column names rows and does not group them
 _NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few placeholders
 _TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
@@ -112,6 +115,16 @@ class RowSample:
         """Lists the columns with at most `most` distinct values, except times and `but`."""
         taken = {*but, *self.time_formats}
         return [n for n, v in self.values.items() if n not in taken and v.nunique() <= most]
+
+    def weight(self, but: Iterable[str | None]) -> str | None:
+        """Guesses the column of sampling weights.
+
+        A plain `weight` may be a parcel's, unless it has a few values of which the least is 1.
+        """
+        names = [name for name in map(str, self.numbers) if name not in but]
+        in_steps = [n for n in self.few_valued(but, _MOST_SAMPLING_RATES) if n in names]
+        from_one = [name for name in in_steps if self.numbers[name].min() == 1]
+        return best(names, WEIGHTS) or best(from_one, ["^(row_|log_)?w(eigh)?t$"])
 
     def segments(self, but: Iterable[str | None]) -> list[str]:
         def groups_rows(name: str) -> bool:

@@ -61,9 +61,22 @@ class Roles:
             "model-version", "The model's version", source.predictions, guess
         ) or [""]
         predictions.set("model_version", version)
-        guess = ",".join(self.predictions_sample.segments([*used, version]))
+        used += [version, *self._sizes([*used, version])]
+        guess = ",".join(self.predictions_sample.segments(used))
         segments = self._list("segments", "Columns to split by", source.predictions, guess)
         predictions.set("segments", segments, "each should have tens of values, not thousands")
+
+    def _sizes(self, used: list[str | None]) -> list[str]:
+        """Chooses the column of sampling weights, offers one of amounts, and gives both."""
+        section, sample = self.draft.predictions, self.predictions_sample
+        question = "How many predictions a row stands for, if the log keeps a sample"
+        names = self._list("weight", question, self.source.predictions, sample.weight(used))
+        for name in names[:1]:
+            section.set("weight", name, "how many predictions each logged row stands for")
+        if amount := best((str(n) for n in sample.numbers if n not in used), columns.AMOUNTS):
+            section.offer("amount", amount, "for precision and recall by amount")
+            names.append(amount)
+        return names
 
     def _time(
         self, section: DraftSection, table: Relation, sample: RowSample, guess: str | None
