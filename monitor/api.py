@@ -155,6 +155,16 @@ class Project:
         rows = (records.alert_record(checked, alert) for alert in backtest(checked, now))
         return frames.of_records(rows, frames.ALERT_COLUMNS, checked.timezone)
 
+    def compare(
+        self, model: str, a: str, b: str, *, start: When = None, end: When = None
+    ) -> pd.DataFrame:
+        """Returns each `figure` of version `b` less that of `a`, with its 95% interval.
+
+        The `verdict` is on every row. It is in `attrs` too, with the command's other JSON fields.
+        """
+        found = questions.comparison(self._config, model, str(a), str(b), _days(start, end))
+        return frames.of_comparison(records.comparison_record(found))
+
     def thresholds(
         self,
         model: str,

@@ -161,10 +161,11 @@ class History:
         partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
         return self._weighted(self._judged(self._placed(rows, partly_final.to_numpy())))
 
-    def labelling_rows(self) -> pd.DataFrame:
-        """Gives the finest daily counts, which also say what other versions did with each id."""
+    def labelling_rows(self, version: str, days: Collection[date]) -> pd.DataFrame:
+        """Gives a version's finest daily counts, which say what other versions did with each id."""
         known = self.weighting.labelling
-        return self._weighted(self._judged(known.rows if known else self._stored("labelling")))
+        rows = self.of_version(known.rows if known else self._stored("labelling"), version)
+        return self._weighted(self._judged(rows[rows["day"].isin(days)]))
 
     def of_version(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
         """Keeps the rows of one version, or with None those of every version that is no shadow."""

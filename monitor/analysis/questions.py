@@ -14,6 +14,7 @@ from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
+from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.windows import WindowTable, query_windows
 from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
@@ -116,6 +117,21 @@ def calibration(
             return recalibrate(scores, usable_days(scores, days), of_class, method)
         except Unsupported as reason:
             raise AfterscoreError(f"the labels cannot support a correction: {reason}") from None
+
+
+def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> VersionComparison:
+    """Says whether version `b` is better than version `a`."""
+    model = config.model(name)
+    if not model.predictions.model_version:
+        raise UsageError(f"{name} logs no versions; set predictions.model_version")
+    if a == b:
+        raise UsageError(f"name two different versions, not {a!r} twice")
+    with _history(config, model) as history:
+        for version in (a, b):
+            _check_version(history, version)
+            if not any(day in days for day in history.rows(version=version)["day"].unique()):
+                raise UsageError(f"version {version!r} made no prediction on those days")
+        return compare_versions(history, a, b, days)
 
 
 def monitoring(config: Config, name: str | None) -> list[Monitoring]:

@@ -160,6 +160,23 @@ def show(
 
 
 @app.command()
+def compare(
+    model: ModelName,
+    a: Annotated[str, typer.Argument(metavar="A", help="The version to beat.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The challenger.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    start: Annotated[datetime | None, FROM] = None,
+    end: Annotated[datetime | None, TO] = None,
+    output: Format = "table",
+) -> None:
+    """Say whether version B is better than version A, on settled days."""
+    from monitor.cli.results import print_comparison
+    from monitor.config import load
+
+    print_comparison(load(config), model, a, b, dates(start, end), output)
+
+
+@app.command()
 def thresholds(
     model: ModelName,
     config: ConfigFile = DEFAULT_CONFIG,

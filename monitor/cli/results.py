@@ -14,6 +14,7 @@ from monitor.core.calendar import DayRange, iso
 from monitor.outputs import caveats, records
 from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
 from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
+from monitor.outputs.terminal.versions import tabulate_comparison
 from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.outputs.wording import gain_in_words
 from monitor.pipeline.accept import Revision
@@ -79,6 +80,18 @@ def print_correction(
             log.info("%s", line)
     else:
         print(tabulate_calibration(name, found))
+
+
+def print_comparison(
+    config: Config, name: str, a: str, b: str, days: DayRange, output: str
+) -> None:
+    found = questions.comparison(config, name, a, b, days)
+    if output == "json":
+        write_object(records.comparison_record(found))
+    elif output == "csv":
+        write_flat(records.comparison_rows(records.comparison_record(found)), output)
+    else:
+        print(tabulate_comparison(found))
 
 
 def print_alerts(config: Config, name: str | None, output: str) -> None:

@@ -6,7 +6,13 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from monitor.analysis.windows import WindowTable
-from monitor.outputs.records import CHOICE_FIELDS, Record, advice_rows, window_columns
+from monitor.outputs.records import (
+    CHOICE_FIELDS,
+    Record,
+    advice_rows,
+    comparison_rows,
+    window_columns,
+)
 from monitor.outputs.wording import GOALS
 
 _SUBJECT = dict.fromkeys(
@@ -51,6 +57,14 @@ def of_windows(table: WindowTable) -> pd.DataFrame:
 def of_advice(record: Record) -> pd.DataFrame:
     frame = pd.DataFrame(advice_rows(record), columns=list(_ADVICE_COLUMNS)).astype(_ADVICE_COLUMNS)
     frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
+    return frame
+
+
+def of_comparison(record: Record) -> pd.DataFrame:
+    frame = pd.DataFrame(comparison_rows(record)).astype(
+        dict.fromkeys(("value", "low", "high"), float)
+    )
+    frame.attrs = {name: value for name, value in record.items() if name != "differences"}
     return frame
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import Alert, Explanation, Status, Subject
@@ -21,7 +22,7 @@ from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
 from monitor.metrics.thresholds import Choice
-from monitor.outputs.wording import GOALS
+from monitor.outputs.wording import GOALS, verdict_in_words
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
@@ -202,6 +203,26 @@ def calibration_record(model: str, found: "Recalibration") -> Record:
         "cautions": found.cautions,
         "table": [{"score": score, "probability": chance} for score, chance in pairs],
     }
+
+
+def comparison_record(found: VersionComparison) -> Record:
+    return {
+        "model": found.model.name,
+        "a": found.a,
+        "b": found.b,
+        "paired": found.paired,
+        **_days_record(found.days),
+        "unsettled_days": [str(day) for day in found.unsettled_days],
+        "predictions": dict(zip("ab", found.predictions, strict=True)),
+        "differences": {name: x._asdict() for name, x in found.differences.items()},
+        "verdict": found.verdict,
+        "reason": verdict_in_words(found),
+    }
+
+
+def comparison_rows(record: Record) -> list[Record]:
+    shared = {name: record[name] for name in ("paired", "verdict")}
+    return [{"figure": name, **x, **shared} for name, x in record["differences"].items()]
 
 
 def _days_record(days: Sequence[date]) -> Record:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from monitor.analysis.threshold_tuning import Advice
+from monitor.analysis.version_comparison import VersionComparison
 from monitor.core.alerts import VERSION, Alert, Explanation, Group
 from monitor.core.calendar import DAY, HOUR
+from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
 
 if TYPE_CHECKING:
@@ -129,6 +131,20 @@ def advice_in_words(advice: Advice) -> str:
             f"{threshold(advice.goals['capacity'])} fills that."
         )
     return words
+
+
+def verdict_in_words(found: VersionComparison) -> str:
+    a, b, figure = f"“{found.a}”", f"“{found.b}”", METRICS[found.deciding].title
+    basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
+    if found.verdict != "unknown":
+        stands = "about as good as" if found.verdict == "same" else f"{found.verdict} than"
+        return f"Version {b} is {stands} {a}, by its {figure} {basis}."
+    advice = "; with costs in the config, those decide" if found.model.binary else ""
+    why = {
+        "trade_off": f"it gains on one figure and loses on another{advice}",
+        "open_rows": "rows that have no label could still tip it either way",
+    }.get(found.grounds, f"the difference in {figure} could be luck")
+    return f"It is not known whether version {b} is better than {a}: {why}."
 
 
 def amount(number: float) -> str:

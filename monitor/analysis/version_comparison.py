@@ -1,0 +1,203 @@
+"""Whether one version of a model is better than another."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monitor.analysis.history import History, by_name
+from monitor.analysis.reference_days import counts_of, settled_days
+from monitor.config import Model
+from monitor.core.arrays import divide
+from monitor.core.calendar import DayRange
+from monitor.metrics import difference
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.difference import Figure, Shift
+from monitor.metrics.formulas import F1, PRECISION, RECALL, Ratio
+from monitor.metrics.matrix import Matrices, Quadrants, average
+
+Verdict = Literal["better", "worse", "same", "unknown"]
+Grounds = Literal["clear", "trade_off", "too_few_labels", "open_rows"]
+
+_MOSTLY = 0.5
+
+
+class Difference(NamedTuple):
+    """A figure of version B less that of version A. All three are None where it is undefined."""
+
+    value: float | None = None
+    """It is None too while rows with no label could move it by more than the figure's tolerance."""
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class VersionComparison:
+    model: Model
+    a: str
+    b: str
+    paired: bool
+    days: list[date]
+    unsettled_days: list[date]
+    """The days that are left out, as their labels are still coming."""
+    predictions: tuple[int, int]
+    differences: dict[str, Difference]
+    verdict: Verdict
+    """How B stands against A."""
+    deciding: str
+    """The figure that the verdict rests on."""
+    grounds: Grounds
+
+
+class _Part(NamedTuple):
+    """A figure is the sum of such parts. Only a cost has two: one for each kind of error."""
+
+    figure: Figure
+    by_amount: bool = False
+
+    def of(self, matrices: Matrices) -> Matrices:
+        return matrices.by_amount if self.by_amount else matrices
+
+
+def compare_versions(history: History, a: str, b: str, within: DayRange) -> VersionComparison:
+    model, (days, left_out) = history.model, _days(history, a, b, within)
+    own = [Matrices(counts_of(history, days, v), model.policy_for(v)) for v in (a, b)]
+    sizes = [int(matrices.counts.decided.sum()) for matrices in own]
+    # A live version's rows say most directly who got a label.
+    is_swapped = a in model.shadow_versions and b not in model.shadow_versions
+    both = _on_the_same_rows(history, *((b, a) if is_swapped else (a, b)), days)
+    shared = int(both.counts.decided.sum())
+    is_paired = shared > _MOSTLY * min(sizes)
+
+    def shift(part: _Part, *, evened: bool) -> Shift:
+        if is_paired:
+            return difference.paired(lambda m: (1 - 2 * is_swapped) * part.figure(m), part.of(both))
+        first, second = map(part.of, own)
+        totals = (first.weighted + second.weighted).sum(-1) / 2
+        figure = difference.at_shares(part.figure, totals) if evened else part.figure
+        return difference.unpaired(figure, first, second)
+
+    figures = dict(_figures(model))
+    cost = sum(float(part.figure(part.of(own[0]).weighted)) for part in figures.get("cost", ()))
+
+    def differences(*, evened: bool) -> dict[str, Difference]:
+        return {
+            name: _settled(name, reduce(Shift.plus, (shift(p, evened=evened) for p in parts)), cost)
+            for name, parts in figures.items()
+        }
+
+    # Precision moves with the base rate, so other traffic is judged as if its base rate were alike.
+    plain = differences(evened=False)
+    verdict = _verdict(model, plain if is_paired else differences(evened=True), cost)
+    if not is_paired:
+        plain.pop("cost", None)  # totals over different rows do not compare
+    rows = (shared, shared) if is_paired else (sizes[0], sizes[1])
+    return VersionComparison(model, a, b, is_paired, days, left_out, rows, plain, *verdict)
+
+
+def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date], list[date]]:
+    """Picks the days on which both ran, if they mostly ran together, and then the settled ones."""
+    sizes = [history.rows(version=v).groupby("day")["n"].sum() for v in (a, b)]
+    own = [{day for day in n.index if day in within} for n in sizes]
+    common = own[0] & own[1]
+    if any(
+        n[list(common)].sum() > _MOSTLY * n[list(d)].sum() for n, d in zip(sizes, own, strict=True)
+    ):
+        own = [common, common]
+    everything = own[0] | own[1]
+    unsettled = set().union(
+        *(days - set(settled_days(history, v)) for days, v in zip(own, (a, b), strict=True))
+    )
+    if not all(days - unsettled for days in own):
+        return sorted(everything), []
+    return sorted(everything - unsettled), sorted(unsettled)
+
+
+def _on_the_same_rows(history: History, own: str, other: str, days: list[date]) -> Matrices:
+    """Gives a version's matrices of the ids that the other scored too, by the other's class."""
+    model, rows = history.model, history.labelling_rows(own, days)
+    texts = rows["peers"].cat.remove_unused_categories()
+    theirs = pd.Series(pd.Categorical(texts.map(lambda text: json.loads(text).get(other, ""))))
+    window = by_name(theirs, {name: k for k, name in enumerate(model.classes)}, -1)
+    cells = history.cells(rows.assign(window=window)[window >= 0])
+    return Matrices(cells.per_window(len(model.classes)), model.policy_for(own))
+
+
+def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:
+    def of_positives(ratio: Ratio) -> Figure:
+        return lambda m: ratio.of(Quadrants.of(m))[..., 1]
+
+    def macro(ratio: Ratio) -> Figure:
+        return lambda m: average(ratio.of(Quadrants.of(m)))
+
+    def priced(true: int, price: float) -> Figure:
+        return lambda m: price * m[..., true, 1 - true]
+
+    ratios = {"precision": PRECISION, "recall": RECALL, "f1": F1}
+    for name, ratio in ratios.items():
+        yield (
+            (name, [_Part(of_positives(ratio))])
+            if model.binary
+            else (f"macro_{name}", [_Part(macro(ratio))])
+        )
+    yield "accuracy", [_Part(lambda m: divide(np.trace(m, 0, -2, -1), m.sum((-2, -1))))]
+    if not model.binary:
+        return
+    yield "false_positive_rate", [_Part(of_positives(Ratio(("fp",), ("tn",))))]
+    for name in ("precision", "recall") if model.predictions.amount else ():
+        yield f"{name}_by_amount", [_Part(of_positives(ratios[name]), by_amount=True)]
+    if costs := model.label_policy.costs:
+        prices = enumerate((costs.false_positive, costs.false_negative))
+        yield (
+            "cost",
+            [
+                _Part(priced(k, 1), True) if x == "amount" else _Part(priced(k, x))
+                for k, x in prices
+            ],
+        )
+
+
+def _tolerance(name: str, cost: float) -> float:
+    return float(METRICS["cost"].tolerance(cost) if name == "cost" else METRICS["f1"].tolerance())
+
+
+def _settled(name: str, shift: Shift, cost: float) -> Difference:
+    if not all(map(math.isfinite, shift)):
+        return Difference()
+    limit = math.inf if name == "cost" else 1.0
+    low, high = (round(min(max(x, -limit), limit), 9) + 0 for x in shift.limits)
+    is_settled = max(shift.down, shift.up) <= _tolerance(name, cost) + 1e-9
+    return Difference(round(shift.value, 9) + 0 if is_settled else None, low, high)
+
+
+def _verdict(
+    model: Model, found: dict[str, Difference], cost: float
+) -> tuple[Verdict, str, Grounds]:
+    """Goes by the cost if there is one. Otherwise no other figure may clearly say the opposite."""
+    deciding, others = (
+        ("f1", ["precision", "recall"]) if model.binary else ("accuracy", ["macro_f1"])
+    )
+    if "cost" in found:
+        deciding, others = "cost", []
+    value, low, high = found[deciding]
+    if low is None or high is None:
+        return "unknown", deciding, "too_few_labels"
+    if deciding == "cost":
+        low, high = -high, -low
+    gains = any((found[name].low or 0) > _tolerance(name, cost) for name in others)
+    loses = any((found[name].high or 0) < -_tolerance(name, cost) for name in others)
+    if low > 0 and not loses:
+        return "better", deciding, "clear"
+    if high < 0 and not gains:
+        return "worse", deciding, "clear"
+    if max(-low, high) <= _tolerance(deciding, cost) and not (gains or loses):
+        return "same", deciding, "clear"
+    if (gains or low > 0) and (loses or high < 0):
+        return "unknown", deciding, "trade_off"
+    return "unknown", deciding, "open_rows" if value is None else "too_few_labels"
