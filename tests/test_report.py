@@ -158,3 +158,61 @@ def test_it_opens_in_a_browser_and_names_stay_text(tmp_path, classes):
         assert tab.locator("figure").count() == {2: 7, 3: 18}[classes]
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
     assert "nan" not in file.read_text().replace("tabular-nums", "")
+
+
+def reviewed_traffic(project, chance, bad_from=99, overturned=0, **labels):
+    """Nine weeks, reported on the Monday after. `chance` is that of a review within two hours."""
+    rng, n = np.random.default_rng(0), 12_000
+    made = pd.DataFrame({"id": range(n), "day": rng.uniform(0, 64, n), "score": rng.random(n)})
+    made["y"] = rng.random(n) < made["score"] * np.where(made["day"] < bad_from, 0.9, 0.4)
+    made["time"] = at() + pd.to_timedelta(made["day"], "D").dt.round("s")
+    flagged = made["score"] >= 0.5
+    reviewed, cleared = flagged & (rng.random(n) < chance(made)), rng.random(n) < overturned
+    told = [
+        made[reviewed].assign(label=made["y"] & ~cleared, hours=2),
+        made[made["y"] & (~flagged | reviewed & cleared)].assign(label=True, hours=200),
+    ]
+    told = pd.concat(told).assign(
+        labelled_at=lambda f: f["time"] + pd.to_timedelta(f["hours"], "h")
+    )
+    project = Project(project.folder, "parquet")
+    project.configure({"predicted": None, "score": "score"}, FRAUD | labels)
+    project.write("predictions", made)
+    project.write("labels", told)
+    project.run(at(63, 8))
+    return report(project)
+
+
+@pytest.mark.parametrize(
+    ("traffic", "said"),
+    [
+        (
+            {"chance": lambda f: f["score"] > 0.62},
+            "of flags, those with a score under 0.62, are never",
+        ),
+        ({"chance": lambda f: 0.6}, "were right by their first verdict (usually 6"),
+        ({"chance": lambda f: 1, "overturned": 0.1}, "of first labels are overturned later"),
+        (
+            {"chance": lambda f: 1, "unlabelled": "negative"},
+            "never gets a label counts as a negative",
+        ),
+    ],
+)
+def test_a_model_whose_precision_always_comes_late_is_still_judged(project, traffic, said):
+    text = reviewed_traffic(project, **traffic)
+    assert said in text
+    assert "Too early" not in text
+    assert "m Steady" in text or "overturned" in traffic
+
+
+def test_a_fall_among_the_reviewed_scores_is_reported(project):
+    text = reviewed_traffic(project, lambda f: f["score"] > 0.62, bad_from=56)
+    assert "Precision is not known yet" in text
+    assert "m Steady" not in text
+    assert re.search("precision of reviews was unusually low|Precision fell", text)
+
+
+def test_a_week_whose_reviews_are_unusually_late_is_too_early(project):
+    assert "m Too early" in reviewed_traffic(
+        project, lambda f: (f["day"] < 60) | (f["id"] % 2 == 0), maturity="9d"
+    )

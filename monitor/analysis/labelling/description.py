@@ -43,6 +43,8 @@ class WhoIsLabelled:
     """The predicted classes in which some rows stay without a label, and are of unknown class."""
     overturned_share: float
     """The share of first labels that a later one overturns."""
+    is_weighted: bool
+    """Whether rows of one predicted class differ in their weight."""
 
 
 def describe(weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
@@ -54,7 +56,7 @@ def describe(weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
         if (found.grid.labelled < found.grid.n)[used].any():
             classes.append(_of_a_class(k, found, used))
     overturned = weighting.corrections.share_of_labels if weighting.corrections else 0
-    return WhoIsLabelled(weighting.model, classes[::-1], overturned)
+    return WhoIsLabelled(weighting.model, classes[::-1], overturned, weighting.is_weighted)
 
 
 def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:

@@ -79,11 +79,15 @@ class Weighting:
     """The time up to which reviews of flags have arrived."""
 
     @property
+    def is_weighted(self) -> bool:
+        """Says whether the live rows of one predicted class differ in what they stand for."""
+        return bool(self.model.predictions.weight or (self.labelling and self.labelling.uneven))
+
+    @property
     def changes_figures(self) -> bool:
         """Says whether the metrics differ from those of plain counts that are evenly sampled."""
-        is_uneven = self.labelling and self.labelling.uneven
         is_revised = self.corrections and self.corrections.share_of_positives > _FEW_CORRECTIONS
-        return bool(self.model.predictions.weight or is_uneven or is_revised)
+        return self.is_weighted or bool(is_revised)
 
     def applied_to(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
         """Adds a column for each of the sums, to rows of any summary that `History` has placed."""

@@ -7,11 +7,13 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.history import largest_first
+from monitor.analysis.history import History, largest_first
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window, query_windows
 from monitor.core.calendar import WEEK, DayRange, day_start
+from monitor.drift.as_of import REFERENCE_DAYS
 
 _WORST = 5
 _MOST_VERSIONS = 6
@@ -103,6 +105,18 @@ def versions(drift_input: DriftInput, week: Week) -> Breakdown | None:
                 parts.append(Part(name, window, is_shadow=name in model.shadow_versions))
             return Breakdown("version", parts, start, week.monday + timedelta(days=6), len(sizes))
     return None
+
+
+def challengers(history: History, found: Breakdown | None, end: date) -> list[VersionComparison]:
+    """Compares each of the week's other versions with the live one that has run the longest."""
+    if not found:
+        return []
+    first_seen = {p.name: history.rows(version=p.name)["hour"].min() for p in found.parts}
+    first, *others = sorted(found.parts, key=lambda part: (part.is_shadow, first_seen[part.name]))
+    days = DayRange(
+        end - timedelta(days=REFERENCE_DAYS) - timedelta(seconds=history.model.labels.maturity), end
+    )
+    return [compare_versions(history, first.name, other.name, days) for other in others]
 
 
 def missed_tags(drift_input: DriftInput, week: Week) -> list[Window]:

@@ -8,19 +8,22 @@ from functools import cached_property
 from monitor.analysis.contradictions import Contradiction
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.history import History
+from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.weekly import breakdowns
 from monitor.analysis.weekly.baseline_comparison import BaselineComparison, compare_with_baseline
 from monitor.analysis.weekly.breakdowns import Breakdown, Coverage
-from monitor.analysis.weekly.comparisons import Comparison, comparisons
+from monitor.analysis.weekly.comparisons import Comparison, comparisons, watched_as
 from monitor.analysis.weekly.restatements import Restatement, restatements, stated
 from monitor.analysis.weekly.score_review import ScoreReview, review_scores
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window, query_windows
 from monitor.core.alerts import Alert
-from monitor.core.calendar import WEEK, DayRange, Period, day_start
+from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.feeds import Feed
-from monitor.drift.as_of import DelayCurve
+from monitor.drift.as_of import DelayCurve, latest
+from monitor.drift.cube import RIGHT, WRONG
 from monitor.metrics.compute import MetricKey
 from monitor.store.records import Stated
 
@@ -28,6 +31,8 @@ _WEEKS_LOOKED_AT = 260
 _WEEKS_OF_TREND = 26
 _FEWEST_WEEKS_OF_TREND = 4  # with fewer, the trend is by the day
 _WEEKS_POOLED = 8
+_DAYS_OF_LABELLING = 28
+_AT_ONCE = 0.95
 _TOO_MANY_INVALID = 0.05
 _WORTHWHILE_SAVING = 0.05
 
@@ -45,7 +50,11 @@ class Review:
     segments: list[Breakdown]
     versions: Breakdown | None
     missed_tags: list[Window]
+    challengers: list[VersionComparison]
     coverage: list[Coverage]
+    labelling: WhoIsLabelled | None
+    usually_known_by_now: bool
+    """Whether nearly all of this model's flags usually have their last label within a day."""
     delay_curves: dict[str, DelayCurve]
     scores: ScoreReview
     stalled_feeds: dict[str, Feed]
@@ -60,7 +69,18 @@ class Review:
 
     @property
     def unusual_without_an_alert(self) -> list[Comparison]:
-        return [c for key, c in self.comparisons.items() if c.side and key not in self._alerted]
+        moved = (found for found in self.comparisons.values() if found.side)
+        return [c for c in moved if (watched_as(c.metric), c.of_class) not in self._alerted]
+
+    @property
+    def is_too_early(self) -> bool:
+        """Says whether the week cannot be judged yet, though this model's weeks can be."""
+        week = self.week
+        if not self.comparisons or week.judged is week.now:
+            return not self.comparisons
+        if week.stand_in and week.stand_in[1] is week.now:
+            return False
+        return self.usually_known_by_now or not (week.stand_in or week.final)
 
     @property
     def under_target_without_an_alert(self) -> dict[str, float]:
@@ -118,9 +138,11 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     if len(week.weeks) < _FEWEST_WEEKS_OF_TREND:
         trend = windows("day", _FEWEST_WEEKS_OF_TREND + 1)
     compared, said = comparisons(drift_input, week), stated(week)
-    fell = any(found.explanation and found.side < 0 for found in compared.values())
+    fell = any(watched_as(c.metric) == "precision" and c.side < 0 for c in compared.values())
     feeds = last_pass.feeds if week.is_latest else {}
     doubts = week.now.contradictions if week.now else []
+    versions = breakdowns.versions(drift_input, week)
+    final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,
         trend=trend,
@@ -128,15 +150,31 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         comparisons=compared,
         baseline=compare_with_baseline(week, pooled, precision_fell=fell) if week.now else None,
         segments=breakdowns.worst_segments(drift_input, week),
-        versions=breakdowns.versions(drift_input, week),
+        versions=versions,
+        challengers=breakdowns.challengers(history, versions, end),
         missed_tags=breakdowns.missed_tags(drift_input, week),
         coverage=breakdowns.coverage(week),
+        labelling=describe(history.weighting, final) if final else None,
+        usually_known_by_now=_flags_are_judged_at_once(drift_input),
         delay_curves=drift_input.delay_curves,
         scores=review_scores(drift_input, week),
         stalled_feeds={name: feed for name, feed in feeds.items() if feed.is_stalled(week.as_of)},
         contradictions=[c for c in history.contradictions if week.is_latest or c.kind in doubts],
         stated=said,
         restatements=restatements(stated_before, said),
+    )
+
+
+def _flags_are_judged_at_once(drift_input: DriftInput) -> bool:
+    history, observed = drift_input.history, drift_input.observed
+    days = latest(observed.final & (observed.rows > 0))
+    if not len(days):
+        return True  # nothing says otherwise yet
+    classes = [history.model.classes.index(name) for name in history.model.watched_classes]
+    curves = [observed.curve(k, side, days) for k in classes for side in (RIGHT, WRONG)]
+    judged = sum(curve.share_by(DAY) * curve.total for curve in curves if curve.total)
+    return bool(
+        judged >= _AT_ONCE * sum(observed.daily_flags(k).total[days].sum() for k in classes)
     )
 
 

@@ -53,6 +53,21 @@ class Week:
         return self._newest_with("precision")
 
     @cached_property
+    def stand_in(self) -> tuple[str, Window] | None:
+        """Finds the newest figure that says how good the flags are, while precision waits."""
+        for window in reversed(self.weeks):
+            if window is self.judged:
+                return "precision", window
+            if window["reviewed_precision"].value is not None:
+                return "reviewed_precision", window
+        return None
+
+    @cached_property
+    def final(self) -> Window | None:
+        """Finds the newest week that expects no more labels."""
+        return next((w for w in reversed(self.weeks) if w.state == "final" and w.rows()), None)
+
+    @cached_property
     def classes(self) -> list[str]:
         """Lists the model's classes, the rarest first."""
         known, watched = self.settled or self.now, self.model.watched_classes

@@ -8,6 +8,7 @@ from datetime import date, timedelta
 import jinja2
 from markupsafe import Markup
 
+from monitor.analysis.labelling.sentences import who_is_labelled
 from monitor.analysis.weekly.review import Review
 from monitor.core.calendar import local
 from monitor.metrics.catalogue import METRICS
@@ -46,6 +47,7 @@ _TEMPLATES.globals |= {
     "frame": plot,
     "numbers": numbers,
     "tables": tables,
+    "who_is_labelled": who_is_labelled,
     "wording": wording,
 }
 

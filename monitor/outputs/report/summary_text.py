@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.weekly.baseline_comparison import BaselineComparison
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
@@ -34,10 +35,13 @@ def summary(review: Review) -> Iterator[str]:
     elif week.model.binary:
         yield _precision(review, now)
         yield _recall(week, now)
+        yield from _by_amount(week, now)
     else:
         yield _accuracy(week, now)
     if baseline:
         yield _grounds(week, baseline)
+    if review.labelling and week.final and week.final is not week.settled:
+        yield from never_labelled(review.labelling)
     if not review.comparisons:
         yield "There are too few earlier days to say what is usual."
 
@@ -103,14 +107,34 @@ def _precision(review: Review, now: Window) -> str:
         words += f". Precision is not known yet: the labels so far allow {bounds(*waiting)}"
         if (earlier := week.judged) and earlier["precision"].value is not None:
             words += f". It was {figure(earlier['precision'])}{when(week, earlier)}"
+        if week.stand_in and week.stand_in[0] == "reviewed_precision":
+            name, window = week.stand_in
+            words += (
+                f". Of the flags that were reviewed{when(week, window)}, {figure(window[name])} "
+                f"were right by their first verdict{_usually(review, name)}"
+            )
         return words + "."
-    usual = review.comparisons.get(MetricKey("precision", week.model.classes[1]))
-    return (
-        f"{words}, and {figure(now['precision'])} of "
-        + ("those" if labelled == now.flagged else f"the {labelled:,} with a known outcome")
-        + " were right"
-        + (f" (usually {percent(usual.usual.value)})." if usual else ".")
-    )
+    words += f", and {figure(now['precision'])} of "
+    if review.labelling and review.labelling.is_weighted:
+        words += f"those were right, going by {labelled:,} weighted labels"
+    else:
+        known = "those" if labelled == now.flagged else f"the {labelled:,} with a known outcome"
+        words += f"{known} were right"
+    return f"{words}{_usually(review, 'precision')}."
+
+
+def _usually(review: Review, name: str) -> str:
+    found = review.comparisons.get(MetricKey(name, review.week.model.classes[1]))
+    return f" (usually {percent(found.usual.value)})" if found else ""
+
+
+def _by_amount(week: Week, now: Window) -> Iterator[str]:
+    if (precision := now["precision_by_amount"]).value is not None:
+        yield f"By amount, {figure(precision)} of what it flagged was positive."
+    known = (w for w in reversed(week.weeks) if w["recall_by_amount"].value is not None)
+    if window := next(known, None):
+        recall = figure(window["recall_by_amount"])
+        yield f"It caught {recall} of the positives' amount{when(week, window)}."
 
 
 def _recall(week: Week, now: Window) -> str:
@@ -119,9 +143,15 @@ def _recall(week: Week, now: Window) -> str:
             return "No positive was among them."
         return f"It caught {figure(now['recall'])} of the positives."
     words = "Recall is not settled, as labels are still missing"
-    if (estimate := now.estimate("recall").value) is not None:
-        words += f"; it is estimated at {estimate:.0%}"
-    if not (settled := week.settled):
+    estimate, interval, _ = now.estimate("recall")
+    if estimate is not None and interval:
+        words += f"; it is estimated at {estimate:.0%} ({interval[0]:.0%} to {interval[1]:.0%})"
+    settled, final = week.settled, week.final
+    if final and (waiting := final["recall"].waiting) and not (settled and settled.end > final.end):
+        return (
+            f"{words}. In the newest final week, {span_of(final)}, they allow {bounds(*waiting)}."
+        )
+    if not settled:
         return words + ". No week has settled yet."
     recall = figure(settled["recall"])
     return f"{words}. In the newest settled week, {span_of(settled)}, it was {recall}."

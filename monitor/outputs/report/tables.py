@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
+from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.weekly.breakdowns import Breakdown
 from monitor.analysis.weekly.restatements import Restatement
 from monitor.metrics.catalogue import METRICS
@@ -54,5 +55,18 @@ def metrics_to_show(breakdown: Breakdown) -> list[str]:
     windows = [part.window for part in breakdown.parts]
     binary = windows[0].table.model.binary
     names = ["precision", "recall", "base_rate"] if binary else ["accuracy", "macro_f1"]
-    names += ["flag_rate", "roc_auc", "average_precision"]
+    is_reviewed = not any(part.is_shadow for part in breakdown.parts)
+    if is_reviewed and all(window["precision"].value is None for window in windows):
+        names.insert(0, "reviewed_precision")
+    names += ["recall_by_amount", "flag_rate", "roc_auc", "average_precision"]
     return [name for name in names if any(window[name].value is not None for window in windows)]
+
+
+def differences(found: VersionComparison) -> str:
+    """Words the known differences in the headline figures, to follow the dates that they cover."""
+    names = ("precision", "recall") if found.model.binary else ("accuracy", "macro_f1")
+    return "".join(
+        f"; {METRICS[name].title} {100 * value:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
+        for name, (value, low, high) in found.differences.items()
+        if name in names and value is not None and low is not None and high is not None
+    )

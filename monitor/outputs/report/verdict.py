@@ -103,6 +103,8 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
         )
     if now and now.held_days:
         yield _Point("watch", "The source has lost rows of this week, so stored counts are used.")
+    if now and now.days_uncorrected:
+        yield _Point("watch", "An older release counted some days, as if labelling were even.")
     if now and now.days_under_other_settings:
         yield _Point("watch", "Some days of this week were counted under settings since changed.")
 
@@ -124,7 +126,7 @@ def _of_metrics(review: Review) -> Iterator[_Point]:
             f"{'high' if moved.side > 0 else 'low'}{when(week, moved.window)}: "
             f"{level(*moved.range)} against {percent(moved.usual.value)}. {_cause(why)}"
         ).rstrip()
-        if moved.side > 0 and moved.metric in ("precision", "recall"):
+        if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
             yield _Point("steady", change)
         else:
             yield _Point("watch", change, _remedy(why, shlex.quote(week.model.name)))
@@ -152,7 +154,7 @@ def _of_the_whole(review: Review) -> Iterator[_Point]:
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
         urgency: Level = "act" if week.model.binary else "watch"
         yield _Point(urgency, action="Review whether to keep the model as it is.")
-    if not review.comparisons or week.judged is not week.now:
+    if review.is_too_early:
         yield _Point("unknown")
 
 
