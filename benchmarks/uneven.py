@@ -74,11 +74,9 @@ def thinned(rng, rows, days=DAYS):
     return frame[rng.random(len(frame)) < 1 / frame["weight"]].reset_index(drop=True)
 
 
-def top_scores(count):
-    def chance(f):
-        return f["score"].groupby(f["day"] // 1).rank(ascending=False) <= count
-
-    return chance
+def top_scores(f):
+    """Reviewers get through the same number each day: 100, in a run of 40,000 rows."""
+    return f["score"].groupby(f["day"] // 1).rank(ascending=False) <= len(f) / 400
 
 
 @dataclass(frozen=True)
@@ -196,8 +194,8 @@ KINDS = {
         unflagged,
         {"entity": "customer"},
     ),
-    "the top 100 scores a day": Kind(top_scores(100), traffic, unflagged, waits=True),
-    "the top 100, the rest charged back": Kind(top_scores(100), traffic, let_through, waits=True),
+    "the top 100 scores a day": Kind(top_scores, traffic, unflagged, waits=True),
+    "the top 100, the rest charged back": Kind(top_scores, traffic, let_through, waits=True),
 }
 
 

@@ -1,0 +1,193 @@
+"""Figures when some rows are likelier to get a label than others, against the known outcomes."""
+
+import labelling as benchmark
+import numpy as np
+import pandas as pd
+import pytest
+from project import Project, at, matrix, pick, rows
+from sklearn import metrics
+from uneven import KINDS, Kind, either, of_flags, truth, unflagged
+
+import afterscore
+from monitor.metrics.propensity import Axis, leaves
+
+FRAUD = {"maturity": "7d", "unlabelled": "negative_if_unflagged"}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_each_kind_of_labelling_gives_the_true_figure_or_bounds_that_hold(name):
+    predictions, labels = benchmark.draw(name, 0, rows=20_000)
+    window, right = (
+        benchmark.measured(name, predictions, labels),
+        truth(predictions, KINDS[name].version),
+    )
+    for figure in KINDS[name].figures:
+        value, interval, waiting = window[figure]
+        assert bool(waiting) == KINDS[name].waits
+        low, high = waiting or (value + 1.5 * (end - value) for end in interval)  # 3 errors
+        assert low <= right[figure] <= high
+    if not KINDS[name].version:
+        assert window.rows("labelled") == predictions["id"].isin(labels["id"]).sum()
+
+
+def test_an_even_sample_is_hardly_ever_split():
+    rng, day, band = np.random.default_rng(0), *np.indices((60, 30)).reshape(2, -1)
+    axes = [Axis(band, True), Axis(day, True), Axis(day % 7, False), Axis(band * 7 % 30, False)]
+    n = rng.poisson(20, (300, len(day)))
+    assert sum(leaves(axes, 1.0 * x, 1.0 * rng.binomial(x, 0.1)).any() for x in n) <= 1
+
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    """Within each country, every second row or every tenth is audited, whatever its score."""
+    made, _ = KINDS["by segment"].draw(np.random.default_rng(1), 20_000)
+    made["audited"] = (
+        made.groupby(["flag", "country"]).cumcount() % np.where(made["country"] == "US", 2, 10) == 0
+    )
+    share = made.groupby(["flag", made["country"] == "US"])["audited"].transform("mean")
+    project = Project(tmp_path_factory.mktemp("audited"), "parquet")
+    keys = {"predicted": "flag", "score": "score", "segments": ["country", "channel"]}
+    project.configure(
+        keys,
+        {"label": "y", "time": "time", "complete": True},
+        costs={"false_positive": 1, "false_negative": 9},
+    )
+    project.write("predictions", made)
+    project.write("labels", made[made["audited"]])
+    project.run(at(40))
+    return project, made.assign(weight=1 / share)[made["audited"]]
+
+
+def test_every_figure_is_that_of_the_weighted_labels(audited):
+    project, known = audited
+    window, y, weight = project.total(), known["y"], {"sample_weight": known["weight"]}
+    _, fp, fn, _ = metrics.confusion_matrix(y, known["flag"], **weight).ravel()
+    assert window["matrix"] == metrics.confusion_matrix(y, known["flag"]).tolist()
+    assert pick(window, "precision", "recall", "mcc", "cost", "brier") == pytest.approx(
+        (
+            metrics.precision_score(y, known["flag"], **weight),
+            metrics.recall_score(y, known["flag"], **weight),
+            metrics.matthews_corrcoef(y, known["flag"], **weight),
+            fp + 9 * fn,
+            metrics.brier_score_loss(y, known["score"], **weight),
+        ),
+        rel=2e-3,
+    )
+    ranked = (
+        f(y, known["score"], **weight)
+        for f in (metrics.roc_auc_score, metrics.average_precision_score)
+    )
+    assert pick(window, "roc_auc", "average_precision") == pytest.approx(tuple(ranked), abs=3e-3)
+
+    best = project.listed("thresholds", "m")["lowest_cost"]
+    _, fp, fn, _ = metrics.confusion_matrix(
+        y, known["score"] >= best["threshold"], **weight
+    ).ravel()
+    assert best["cost"] == pytest.approx(fp + 9 * fn, rel=0.02)
+
+
+def test_a_segment_is_weighted_by_another_column(audited):
+    project, known = audited
+    for window in project.show("all", "--segment", "channel"):
+        own = known[known["channel"] == window["segment"]]
+        right = metrics.precision_score(own["y"], own["flag"], sample_weight=own["weight"])
+        assert window["precision"] == pytest.approx(right)
+        assert abs(right - metrics.precision_score(own["y"], own["flag"])) > 0.03
+
+
+def test_check_says_who_gets_a_label(audited):
+    said = audited[0].command("check").stdout
+    assert (
+        "flags is uneven: 10% of those with country “DE” or “FR” get a label, against 50%" in said
+    )
+
+
+def test_scores_that_are_never_reviewed_are_named(project):
+    project.configure({"score": "score"}, FRAUD | {"complete": True})
+    high, low = matrix(tp=50, fp=22, score=0.9), rows(28, 1, score=0.6)
+    project.load(high, low, matrix(fn=20, score=0.3), rows(500, 0, score=0.1))
+    project.run()
+    window = project.total()
+    assert pick(window, "state", "precision", "roc_auc") == ("final", None, None)
+    assert window["waiting"]["precision"] == pytest.approx([0.5, 0.78])
+    assert window["reviewed_precision"] == pytest.approx(50 / 72)
+    sentence = "28% of flags, those with a score under 0.62, are never reviewed"
+    for command in (
+        ["show", "m"],
+        ["show", "m", "--format", "csv"],
+        ["check"],
+        ["thresholds", "m"],
+    ):
+        assert sentence in project.command(*command).output
+
+
+def test_advice_says_when_it_leaves_out_scores_that_get_no_label(project):
+    project.configure({"score": "score"}, FRAUD | {"complete": True})
+    high, low = matrix(tp=900, fp=300, score=0.9), rows(20, 1, score=0.6)
+    project.load(high, low, matrix(fn=200, score=0.3), rows(500, 0, score=0.1))
+    project.run()
+    [caution] = project.listed("thresholds", "m")["cautions"]
+    assert "those with a score under 0.62, are never reviewed" in caution
+
+
+def evaluated(kind, by="all", rows=20_000, change=lambda labels: labels, **options):
+    predictions, labels = kind.draw(np.random.default_rng(0), rows)
+    found = afterscore.evaluate(
+        predictions, change(labels), kind.config(), by, "2030-01-01", **options
+    )
+    return found, predictions
+
+
+def test_a_short_gap_in_one_group_gives_a_number_only_beside_other_days():
+    def chance(f):
+        return np.where(f["action"] == "review", 1, 0.5 * (f["day"] % 7 < 5))
+
+    declines = KINDS["all reviews, 5% of declines"]
+    kind = Kind(of_flags(chance), declines.make, unflagged, declines.predictions)
+    found, made = evaluated(kind)
+    assert found["precision"][0] == pytest.approx(truth(made)["precision"], abs=0.02)
+    days, _ = evaluated(kind, "day", end="2025-03-10")
+    assert days["precision"].isna().tolist() == [False] * 5 + [True] * 2
+
+
+def test_a_long_gap_waits():
+    found, _ = evaluated(Kind(either(lambda f: f["day"] // 7 != 1, 0.3, 0)), "week")
+    assert found["precision"].isna().tolist() == [False, True, False, False]
+    assert np.isnan(
+        evaluated(Kind(either(lambda f: f["day"] // 7 != 1, 0.3, 0)))[0]["precision"][0]
+    )
+
+
+def test_chargebacks_with_no_time_do_not_stand_for_unreviewed_flags():
+    kind = KINDS["the top 100, the rest charged back"]
+    found, _ = evaluated(kind, change=lambda labels: labels.assign(time=pd.NaT))
+    assert "precision" in found["waiting"][0].split()
+
+
+def test_a_shadows_flags_wait_where_the_live_version_gets_no_label():
+    shadow = KINDS["a shadow with other scores"]
+    kind = Kind(
+        of_flags(lambda f: 0.5), shadow.make, None, shadow.predictions, shadow.model, "shadow"
+    )
+    found, _ = evaluated(kind, model_version="shadow")
+    assert "precision" in found["waiting"][0].split()
+
+
+def test_a_young_window_waits_for_the_usual_corrections(project):
+    project.configure(labels=FRAUD)
+    made = pd.DataFrame(
+        [row for day in range(30) for row in matrix(fn=1, fp=20, tp=20, time=at(day))]
+    )
+    cleared = made[(made["label"] * made["predicted"] == 1) & (made["id"] % 5 == 0)]
+    charged_back = cleared.assign(labelled_at=cleared["time"] + pd.Timedelta(days=5))
+    project.write("predictions", made[["id", "time", "predicted"]])
+    project.write(
+        "labels", pd.concat([made.drop(cleared.index), cleared.assign(label=0), charged_back])
+    )
+    project.run(at(29, 12))
+    *_, corrected, _, _, young, _, _ = project.show()
+    assert pick(young, "precision", "precision_estimate", "reviewed_precision") == (None, None, 0.4)
+    assert young["waiting"]["precision"][0] == pytest.approx(0.4)
+    assert young["waiting"]["precision"][1] >= 0.5
+    assert project.show()[22]["precision"] == pytest.approx(0.5)
+    assert (corrected["tp"], young["tp"]) == (20, 16)
