@@ -8,6 +8,7 @@ from contextlib import closing
 import psycopg
 import pytest
 import released
+from kills import in_a_process, open_and_die
 from project import matrix
 
 from monitor.config import fingerprint, load
@@ -139,3 +140,13 @@ def test_released_gauges_and_alerts_keep_their_names(project):
     released.configure(project, "sqlite:///store.db")
     assert set(THEN["rules"]) <= set(released.alert_rules(project))
     assert set(THEN["gauge names"]) <= HELP.keys()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_an_upgrade_that_is_killed_after_any_statement_loses_nothing(upgraded):
+    url, statements = load(upgraded.path).store, 0
+    while in_a_process(lambda n=statements: open_and_die(url, after=n)):
+        statements += 1
+    assert statements > 30
+    assert list(differences(THEN["stored"], released.answers(upgraded))) == []

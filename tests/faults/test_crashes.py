@@ -2,14 +2,13 @@
 
 import os
 import random
-import signal
 import time
 from datetime import UTC
 
 import numpy as np
 import pandas as pd
 import pytest
-import sqlalchemy as sa
+from kills import in_a_process, open_and_die
 from project import Project, at
 
 from monitor.config import load
@@ -19,25 +18,9 @@ from monitor.source.changes import scan
 from monitor.store import open_store, tables
 
 KILLS = int(os.environ.get("KILLS", "10"))
-SUMMARIES = ("cells", "segment_cells", "scores", "delays")
+SUMMARIES = ("cells", "segment_cells", "scores", "delays", "labelling")
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
-
-
-def in_a_process(work, kill_after=None):
-    """Whether it was killed."""
-    if not (child := os.fork()):
-        try:
-            work()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    if kill_after is not None:
-        time.sleep(kill_after)
-        os.kill(child, signal.SIGKILL)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
 
 
 def a_pass(project, now):
@@ -107,18 +90,8 @@ def test_a_killed_pass_leaves_whole_days_and_the_next_equals_a_clean_one(
 def test_a_migration_killed_after_any_statement_is_taken_up_again(each_store):
     url = load(each_store.path).store
 
-    def migrate(statements):
-        left = iter(range(statements))
-
-        @sa.event.listens_for(sa.Engine, "after_cursor_execute")
-        def count(connection, cursor, statement, *_):
-            if statement.lstrip().startswith(("CREATE", "INSERT")) and next(left, None) is None:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        open_store(url)
-
     statements = 0
-    while in_a_process(lambda statements=statements: migrate(statements)):
+    while in_a_process(lambda n=statements: open_and_die(url, after=n)):
         statements += 1
     assert statements > len(tables.metadata.tables)
     with each_store.reading() as reader:
