@@ -112,7 +112,9 @@ class History:
         stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
         labelling = None
         if corrections or stood_for.any():
-            labelling = who_gets_labels(model, self._stored("labelling"), cells)
+            labelling = who_gets_labels(
+                model, self._stored("labelling"), cells, self._stored("delays")
+            )
         return Weighting(
             model,
             labelling,

@@ -1,7 +1,7 @@
 """One statement computes every summary of a batch, so that all of them see the same rows.
 
-The joined rows are grouped as few times as can be: once by hour, label delay and all segments
-together, once by all that may decide who gets a label, and once for each scored class. The
+The joined rows are grouped as few times as can be: once by hour and label delay, once by
+the segments and all else that may decide who gets a label, and once for each scored class. The
 summaries are then drawn from those groups.
 """
 
@@ -48,7 +48,7 @@ def summaries(batch: Batch) -> Select:
         ("way", "summary", "part"),
         (_BY_HOUR, CELLS, 0),
         (_BY_HOUR, DELAYS, 0),
-        *((_BY_HOUR, SEGMENTS, i) for i in range(len(segments))),
+        *((_BY_STRATUM, SEGMENTS, i) for i in range(len(segments))),
         (_BY_STRATUM, LABELLING, 0),
         *((i, SCORES, i) for i in range(len(score_columns(model)))),
     )
@@ -68,6 +68,7 @@ def summaries(batch: Batch) -> Select:
         "version": tidy(fine.c.version),
         "bucket": sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket)),
         "value": value,
+        "delay": sa.case((summary == LABELLING, fine.c.delay)),
         "stratum": for_labelling([tidy(fine.c[name]) for name in stratum_columns(model)]),
         "peers": for_labelling([column for column in fine.c if column.name.startswith("peer")]),
     }
@@ -107,12 +108,15 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     at, labelled_at, day = rows.c.at, rows.c.labelled_at, batch.day_of(rows.c.at)
     delay = sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - at)))
     score = rows.c.get("live_score", own_score(model, rows))
-    band = {} if score is None else {"bucket": _band(source, score)}
-    first_delay = _first_label_hours(rows.c.first_at - at)
+    finer = {} if score is None else {"bucket": _band(source, score)}
+    if model.binary:
+        # It tells chargebacks from reviews, and says how many reviews of flags are still due.
+        matters = (rows.c.first == 1) | (rows.c.predicted == 1)
+        finer["delay"] = sa.case((matters, _first_label_hours(rows.c.first_at - at)))
     scores = (rows.c[name] for name in score_columns(model))
     return sa.union_all(
-        grouped(_BY_HOUR, labelled_at, time=batch.hour_of(at), bucket=delay, **segments),
-        grouped(_BY_STRATUM, None, time=day, delay=first_delay, **band, **segments, **strata),
+        grouped(_BY_HOUR, labelled_at, time=batch.hour_of(at), bucket=delay),
+        grouped(_BY_STRATUM, None, time=day, **finer, **segments, **strata),
         *(grouped(i, x, time=day, bucket=_bin(source, x)) for i, x in enumerate(scores)),
     )
 

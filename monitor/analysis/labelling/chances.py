@@ -53,8 +53,10 @@ class Labelling:
         return bool(self.uneven or (self.rows["chance"] != 1).any() or self.rows["unknown"].any())
 
 
-def who_gets_labels(model: Model, rows: pd.DataFrame, cells: pd.DataFrame) -> Labelling:
-    """Reads the summaries `labelling` and `cells`, with the columns that `History` adds."""
+def who_gets_labels(
+    model: Model, rows: pd.DataFrame, cells: pd.DataFrame, delays: pd.DataFrame
+) -> Labelling:
+    """Reads the summaries `labelling`, `cells` and `delays`, as `History` places them."""
     asked = rows["counted"].to_numpy() >= 0
     found = Chances(np.ones(len(rows)), *np.zeros((3, len(rows)), dtype=bool))
     uneven, classes = set(), {}
@@ -69,7 +71,8 @@ def who_gets_labels(model: Model, rows: pd.DataFrame, cells: pd.DataFrame) -> La
 
     for k in np.flatnonzero(~model.label_policy.silence_is_negative).tolist():
         live = _final_rows(model, rows, k)
-        late = unasked_after(rows[live]) if model.binary else None
+        own_delays = delays[_final_rows(model, delays, k)]
+        late = unasked_after(rows[live], own_delays) if model.binary else None
         if late is not None:
             came_late = (rows["first_class"] == 1) & (rows["first_label_hours"] >= late)
             asked = asked & ~(came_late & (rows["acted"] == k)).to_numpy()
