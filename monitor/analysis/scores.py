@@ -30,6 +30,7 @@ class Scores:
     end: date = date.max
     """The first day to leave out, as a report on a past week must know no later day."""
     _read: dict[date, dict[str, Groups]] = field(default_factory=dict)
+    _histograms: dict[object, Histogram | None] = field(default_factory=dict)
 
     @cached_property
     def policy(self) -> LabelPolicy:
@@ -52,8 +53,10 @@ class Scores:
         return Groups(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
-        groups, policy = self.groups(days, of_class), self.policy
-        return Histogram.of(groups, policy.classes.index(of_class), policy) if groups else None
+        if (key := (of_class, frozenset(days))) not in self._histograms:
+            groups, k = self.groups(days, of_class), self.policy.classes.index(of_class)
+            self._histograms[key] = Histogram.of(groups, k, self.policy) if groups else None
+        return self._histograms[key]
 
     def are_misread(self, days: Collection[date]) -> bool:
         """Says whether the latest scores, or those of `days`, are not what the config says."""

@@ -139,10 +139,10 @@ class SparseCounts:
         if self.sums is None:
             return ConfusionCounts(counts)
         flat = np.ravel_multi_index(places, counts.shape, mode="wrap") if windows else self.window
-        sums = [np.bincount(flat, column, counts.size) for column in self.sums.T]
-        return ConfusionCounts(
-            counts, np.stack(sums, -1, dtype=float).reshape(*counts.shape, len(sums))
-        )
+        sums = np.zeros((self.sums.shape[1], counts.size))
+        for i in np.flatnonzero(np.ones(len(flat)) @ self.sums):  # most models use only a few
+            sums[i] = np.bincount(flat, self.sums[:, i], counts.size)
+        return ConfusionCounts(counts, sums.T.reshape(*counts.shape, len(sums)))
 
     def pick(self, entries: Bools) -> "SparseCounts":
         arrays = (x[entries] for x in (self.window, self.outcome, self.predicted, self.n))

@@ -79,10 +79,8 @@ class Histogram:
         reach = np.maximum.accumulate(groups.maximum[order])
         starts = np.flatnonzero(np.append(True, minimum[1:] > reach[:-1]))
 
-        matrices, (sizes, amounts, _) = (
-            Matrices(groups.counts(policy), policy),
-            split(groups.sums[order]),
-        )
+        matrices = Matrices(groups.counts(policy), policy)
+        sizes, amounts, _ = split(groups.sums[order])
         factor = matrices.weights[decision]
         weight = factor * np.nan_to_num(divide(sizes.stands_for, sizes.own - sizes.unknown))
         assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]

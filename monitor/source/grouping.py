@@ -11,7 +11,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
-from monitor.core.counts import NO_DECISION
 from monitor.core.summaries import (
     BINS_PER_LOG,
     BINS_PER_LOGIT,
@@ -30,17 +29,16 @@ from monitor.source.same_id import joined_text, own_score, sizes
 
 CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
 _SHARED_KEYS = ["version", "predicted", "actual", "first", "live"]
-_KEYS = ["summary", "part", "day", *_SHARED_KEYS, "bucket", "value", "delay", "stratum", "peers"]
-
 _BY_HOUR, _BY_STRATUM = -1, -2  # beside these groupings, each scored class has its own
 
 
 def summaries(batch: Batch) -> Select:
-    """Selects every summary of a batch, with the columns in _KEYS and those of `_measures`.
+    """Selects every summary of a batch: its keys, and then `n` and the rest of `_measures`.
 
     `summary` is one of the five constants, and `part` is the index of a segment column or a scored
     class. `bucket` is a cell's hour, a score's bin, a delay in hours or a band of scores, and is
-    NULL for unusable scores. For LABELLING, `value` has the values of all segment columns.
+    NULL for unusable scores. For LABELLING, `value` has the values of all segment columns, and
+    `delay` is that of the first label. `live`, `stratum` and `peers` are there only if used.
     """
     model, fine = batch.source.model, _fine(batch).subquery()
     segments = [tidy(fine.c[name]) for name in segment_columns(model)]
@@ -53,27 +51,25 @@ def summaries(batch: Batch) -> Select:
         *((i, SCORES, i) for i in range(len(score_columns(model)))),
     )
     summary, part = outputs.c.summary, outputs.c.part
-
-    def for_labelling(texts: list[Sql]) -> Sql:
-        return sa.case((summary == LABELLING, joined_text(texts))) if texts else _no_text()
-
-    value = for_labelling(segments)
-    if segments:
-        of_one = sa.case(dict(enumerate(segments)), value=part)
-        value = sa.case((summary == SEGMENTS, of_one), else_=value)
-    keys = {
+    keys = {name: fine.c[name] for name in _SHARED_KEYS if name in fine.c} | {
         "summary": summary,
         "part": part,
         "day": batch.day_of(fine.c.time),
         "version": tidy(fine.c.version),
         "bucket": sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket)),
-        "value": value,
         "delay": sa.case((summary == LABELLING, fine.c.delay)),
-        "stratum": for_labelling([tidy(fine.c[name]) for name in stratum_columns(model)]),
-        "peers": for_labelling([column for column in fine.c if column.name.startswith("peer")]),
     }
+    texts: dict[str, list[Sql]] = {
+        "value": segments,
+        "stratum": [tidy(fine.c[name]) for name in stratum_columns(model)],
+        "peers": [column for column in fine.c if column.name.startswith("peer")],
+    }
+    keys |= {n: sa.case((summary == LABELLING, joined_text(x))) for n, x in texts.items() if x}
+    if segments:
+        of_one = sa.case(dict(enumerate(segments)), value=part)
+        keys["value"] = sa.case((summary == SEGMENTS, of_one), else_=keys["value"])
     rows = (
-        _with(fine, keys)
+        sa.select(*(sql.label(name) for name, sql in keys.items()), *_split(fine)[1])
         .select_from(fine.join(outputs, fine.c.way == outputs.c.way))
         .where((summary != DELAYS) | keys["bucket"].is_not(None))
     )
@@ -81,23 +77,22 @@ def summaries(batch: Batch) -> Select:
 
 
 def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
-    source, model, rows = batch.source, batch.source.model, batch.joined()
-    segments = {name: rows.c[name] for name in segment_columns(model)}
-    strata = {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
-    strata |= {column.name: column for column in rows.c if column.name.startswith("peer")}
+    model, rows = batch.source.model, _keyed(batch)
+    shared = {name: rows.c[name] for name in _SHARED_KEYS if name in rows.c}
+    texts = {c.name: c for c in rows.c if c.name.startswith(("segment", "peer"))}
+    texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
     absent: dict[str, Sql] = {
-        "live": _number(NO_DECISION),
         **dict.fromkeys(("bucket", "delay"), sa.cast(sa.null(), sa.BigInteger)),
-        **dict.fromkeys([*segments, *strata], _no_text()),
+        **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
     }
 
     def grouped(way: int, x: Sql | None, **keys: Sql) -> Select:
-        keys |= {name: rows.c[name] for name in _SHARED_KEYS if name in rows.c}
+        keys |= shared
         carried = [c for c in rows.c if c.name.endswith(("copies", "weight", "amount"))]
         # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
         named = (sql.label(name) for name, sql in (keys if x is None else keys | {"x": x}).items())
         each = sa.select(*named, *carried).subquery()
-        names = dict.fromkeys(["time", *_SHARED_KEYS, *absent])
+        names = ["time", *shared, *absent]
         measures = _measures(batch, each, of_scores=way >= 0)
         return sa.select(
             _number(way).label("way"),
@@ -105,20 +100,35 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
             *(sa.cast(sql, sa.Double).label(name) for name, sql in measures.items()),
         ).group_by(*each.c[tuple(keys)])
 
-    at, labelled_at, day = rows.c.at, rows.c.labelled_at, batch.day_of(rows.c.at)
-    delay = sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - at)))
-    score = rows.c.get("live_score", own_score(model, rows))
-    finer = {} if score is None else {"bucket": _band(source, score)}
+    day = batch.day_of(rows.c.hour)
+    finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
+    if scores := score_columns(model):
+        finer["bucket"] = _band(batch.source, rows.c.get("acted_bin", rows.c.bin0))
+    return sa.union_all(
+        grouped(_BY_HOUR, rows.c.labelled_at, time=rows.c.hour, bucket=rows.c.delay),
+        grouped(_BY_STRATUM, None, time=day, **finer, **texts),
+        *(grouped(i, rows.c[x], time=day, bucket=rows.c[f"bin{i}"]) for i, x in enumerate(scores)),
+    )
+
+
+def _keyed(batch: Batch) -> sa.CTE:
+    """Selects the joined rows, with their times and scores rounded once for all groupings."""
+    source, model, rows = batch.source, batch.source.model, batch.joined()
+    at, labelled_at = rows.c.at, rows.c.labelled_at
+    keys: dict[str, Sql] = {
+        "delay": sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - at))),
+        **{f"bin{i}": _bin(source, rows.c[name]) for i, name in enumerate(score_columns(model))},
+    }
     if model.binary:
         # It tells chargebacks from reviews, and says how many reviews of flags are still due.
         matters = (rows.c.first == 1) | (rows.c.predicted == 1)
-        finer["delay"] = sa.case((matters, _first_label_hours(rows.c.first_at - at)))
-    scores = (rows.c[name] for name in score_columns(model))
-    return sa.union_all(
-        grouped(_BY_HOUR, labelled_at, time=batch.hour_of(at), bucket=delay),
-        grouped(_BY_STRATUM, None, time=day, **finer, **segments, **strata),
-        *(grouped(i, x, time=day, bucket=_bin(source, x)) for i, x in enumerate(scores)),
-    )
+        keys["first_delay"] = sa.case((matters, _first_label_hours(rows.c.first_at - at)))
+    acted_on = rows.c.get("live_score", own_score(model, rows))
+    if acted_on is not None and acted_on is not rows.c.score0:
+        keys["acted_bin"] = _bin(source, acted_on)
+    kept = (column for column in rows.c if column.name not in ("at", "first_at", "live_score"))
+    small = (sa.cast(sql, sa.Integer).label(name) for name, sql in keys.items())
+    return sa.select(*kept, batch.hour_of(at).label("hour"), *small).cte()
 
 
 def _measures(batch: Batch, rows: sa.Subquery, *, of_scores: bool) -> dict[str, Sql]:
@@ -162,35 +172,26 @@ def _capped(grouped: Select) -> Select:
     )
     is_labelling = sized.c.summary == LABELLING
     most = sa.case((is_labelling, MOST_STORED_COMBINATIONS), else_=MOST_STORED_VALUES)
-    return _with(sized, {"value": sa.case((place <= most, sized.c.value), else_=OTHER_VALUES)})
-
-
-def _with(rows: sa.Subquery, changes: dict[str, Sql]) -> Select:
-    names = [*_KEYS, *_measure_names(rows)]
-    return sa.select(*((changes[n] if n in changes else rows.c[n]).label(n) for n in names))
+    value = sa.case((place <= most, sized.c.value), else_=OTHER_VALUES).label("value")
+    return sa.select(value, *(c for c in sized.c if c.name not in ("value", "size")))
 
 
 def _regrouped(select: Select) -> Select:
-    rows, extremes = select.subquery(), {"minimum": "min", "maximum": "max"}
-    keys = list(rows.c[tuple(_KEYS)])
-    measures = (
-        sa.Function(extremes.get(name, "sum"), rows.c[name], type_=sa.Double).label(name)
-        for name in _measure_names(rows)
+    (keys, measures), extremes = _split(select.subquery()), {"minimum": "min", "maximum": "max"}
+    totals = (
+        sa.Function(extremes.get(c.name, "sum"), c, type_=sa.Double).label(c.name) for c in measures
     )
-    return sa.select(*keys, *measures).group_by(*keys)
+    return sa.select(*keys, *totals).group_by(*keys)
 
 
-def _measure_names(rows: sa.Subquery) -> list[str]:
-    names = rows.c.keys()
-    return [name for name in names[names.index("n") :] if name != "size"]
+def _split(rows: sa.Subquery) -> tuple[list[Any], list[Any]]:
+    """Splits the columns into the keys, and the measures, which start with `n`."""
+    columns, first = list(rows.c), rows.c.keys().index("n")
+    return columns[:first], columns[first:]
 
 
 def _number(n: int) -> Sql:
     return sa.literal_column(str(n), sa.Integer)
-
-
-def _no_text() -> Sql:
-    return sa.cast(sa.null(), sa.Text)
 
 
 def _constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
@@ -217,11 +218,11 @@ def _first_label_hours(delay: Sql) -> Sql:
     return sa.case((delay.is_(None), sa.null()), *later, else_=0)
 
 
-def _band(source: Source, score: Sql) -> Sql:
+def _band(source: Source, bin_: Sql) -> Sql:
     """Gives `bin // bins_in_a_band`, by way of numbers that are never negative."""
     width = bins_in_a_band(source.model.predictions.top_score)
     offset = 2 * LARGEST_LOG * BINS_PER_LOG
-    return source.dialect.whole((_bin(source, score) + offset * width) / float(width)) - offset
+    return source.dialect.whole((bin_ + offset * width) / float(width)) - offset
 
 
 def _bin(source: Source, score: Sql) -> Sql:

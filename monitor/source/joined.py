@@ -62,7 +62,7 @@ class Batch:
     def hour_of(self, at: Sql) -> Sql:
         return self._rounded_down(at, lambda run: HOUR)
 
-    def joined(self) -> sa.CTE:
+    def joined(self) -> sa.Subquery:
         """Selects each prediction with its label, and with what other rows of its id say of it.
 
         The columns are those of `predictions` but for the ids; `actual` and `labelled_at`; `first`
@@ -85,7 +85,7 @@ class Batch:
             *(column for column in rows.c if not column.name.startswith("id")),
             *peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
             *cluster_columns(source, rows, day, ids_repeat=self.ids_repeat),
-        ).cte()
+        ).subquery()
 
     def predictions(self) -> Select:
         """Selects the predictions of the batch's days.

@@ -77,7 +77,7 @@ def recount(source: Source, days: Sequence[date], now: float) -> Recount:
     if batch.ids_repeat and found["version"].nunique() > 1:
         shared = {int(day): int(n) for day, n in source.fetch(batch.shared_ids())}
     cells = found[found["summary"] == CELLS]
-    columns = {name: cells[name].to_numpy(float) for name in cells.columns.drop(_TEXTS)}
+    columns = {name: cells[name].to_numpy(float) for name in cells.columns.difference(_TEXTS)}
     # What a shadow would have done has no bearing on which feed a label comes from.
     columns["decided"] = np.where(
         cells["version"].isin(model.shadow_versions), -1, cells["predicted"]
@@ -112,7 +112,7 @@ def _groups(batch: Batch) -> pd.DataFrame:
         "stratum": f"strata: {', '.join(map(repr, config.strata or [config.predicted]))}",
     }
     for column, key in limited.items():
-        if (found.groupby("day")[column].nunique() > MOST_STORED_VALUES).any():
+        if column in found and (found.groupby("day")[column].nunique() > MOST_STORED_VALUES).any():
             raise AfterscoreError(
                 f"predictions.{key} in {source.predictions.place} has over "
                 f"{MOST_STORED_VALUES:,} values in a day"
@@ -144,8 +144,7 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
     found = found.assign(
         predicted=named(found["predicted"], model.classes),
         actual=named(found["actual"], model.classes),
-        first=named(found["first"], model.classes),
-        live=named(found["live"], model.classes),
+        **{name: named(found[name], model.classes) for name in ("first", "live") if name in found},
         invalid=named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
     )
 
@@ -153,6 +152,8 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
         return found[found["summary"] == summary].rename(columns=renamed)
 
     segments, scores = pick(SEGMENTS), pick(SCORES, bucket="bin")
+    if not model.predictions.segments:
+        segments = segments.assign(value=NOTHING)
     return {
         "cells": pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
         "segment_cells": segments.assign(
@@ -177,7 +178,9 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         known = {version: model.classes[int(k)] for version, k in pairs if k.isdecimal()}
         return known if len(known) > 1 else {}
 
-    def as_json(column: str, read: Callable[[list[str]], dict[str, str]]) -> pd.Series:
+    def as_json(column: str, read: Callable[[list[str]], dict[str, str]]) -> pd.Series | str:
+        if column not in rows:
+            return "{}"
         codes, texts = pd.factorize(rows[column].fillna(""))
         objects = (read(text.split(SEPARATOR)) if text else {} for text in texts)
         written = np.array([json.dumps(found, sort_keys=True) for found in objects], dtype=object)
