@@ -50,6 +50,15 @@ def with_actions(rng, rows, days=DAYS):
     return frame.assign(action=np.select([frame["flag"] == 0, sure], ["pass", "decline"], "review"))
 
 
+def with_raw_scores(rng, rows, days=DAYS):
+    return traffic(rng, rows, days).assign(score=lambda f: (500 + 55 * f["z"]).round())
+
+
+def with_many_segments(rng, rows, days=DAYS):
+    shop, product = rng.integers(0, 20, (2, rows))
+    return traffic(rng, rows, days).assign(shop=shop, product=product)
+
+
 def with_retries(rng, rows, days=DAYS, same_id=True):
     """One wrong flag in ten is repeated within minutes, often many times."""
     frame = traffic(rng, rows, days).assign(customer=lambda f: f["id"])
@@ -149,6 +158,9 @@ KINDS = {
     ),
     "smoothly by score": Kind(lambda f: 0.04 + 0.8 * f["score"] ** 2),
     "scores near the threshold": Kind(either(lambda f: abs(f["score"] - 0.5) < 0.15)),
+    "by a raw score from 300 to 850": Kind(
+        either(lambda f: f["score"] > 700), with_raw_scores, predictions={"score_kind": "raw"}
+    ),
     "by score, from one day on": Kind(either(lambda f: (f["score"] > 0.7) & (f["day"] > 10))),
     "by score, judged by amount": Kind(
         lambda f: 0.1 + 0.8 * f["score"], predictions={"amount": "amount"}, figures=BY_AMOUNT
@@ -159,6 +171,11 @@ KINDS = {
     "by two segments at once": Kind(
         either(lambda f: (f["country"] == "US") & (f["channel"] == "web"), 0.9),
         predictions={"segments": ["country", "channel"]},
+    ),
+    "by one of three segments with 1,200 combinations": Kind(
+        either(lambda f: f["country"] == "US"),
+        with_many_segments,
+        predictions={"segments": ["shop", "product", "country"]},
     ),
     "by version": Kind(either(lambda f: f["version"] == "canary"), predictions=VERSIONS),
     "by a column in strata": Kind(

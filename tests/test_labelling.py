@@ -191,3 +191,18 @@ def test_a_young_window_waits_for_the_usual_corrections(project):
     assert young["waiting"]["precision"][1] >= 0.5
     assert project.show()[22]["precision"] == pytest.approx(0.5)
     assert (corrected["tp"], young["tp"]) == (20, 16)
+
+
+@pytest.mark.parametrize("name", ["a shadow with other scores", "three classes, unsure rows first"])
+def test_ranking_is_right_for_a_score_that_did_not_decide_the_labels(name):
+    predictions, labels = benchmark.draw(name, 0, rows=60_000)
+    window, own = benchmark.measured(name, predictions, labels), predictions.tail(60_000)
+    of_class, y, score = (
+        ("c", own["y"] == "c", own["c"]) if "c" in own else ("positive", own["y"], own["score"])
+    )
+    assert window["roc_auc", of_class].value == pytest.approx(
+        metrics.roc_auc_score(y, score), abs=0.008
+    )
+    assert window["brier", of_class].value == pytest.approx(
+        metrics.brier_score_loss(y, score), abs=0.004
+    )

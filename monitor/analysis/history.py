@@ -112,13 +112,10 @@ class History:
         stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
         labelling = None
         if corrections or stood_for.any():
-            labelling = who_gets_labels(
-                model, self._stored("labelling"), cells, self._stored("delays")
-            )
+            labelling = who_gets_labels(model, self._stored)
         return Weighting(
             model,
             labelling,
-            cells,
             self.uncorrected,
             corrections,
             last_pass.last_flagged_label or last_pass.as_of,

@@ -55,7 +55,9 @@ class Scores:
     def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
         if (key := (of_class, frozenset(days))) not in self._histograms:
             groups, k = self.groups(days, of_class), self.policy.classes.index(of_class)
-            self._histograms[key] = Histogram.of(groups, k, self.policy) if groups else None
+            labelling = self.history.weighting.labelling
+            by_score = labelling.by_score if labelling and not self.policy.binary else ()
+            self._histograms[key] = groups and Histogram.of(groups, k, self.policy, by_score)
         return self._histograms[key]
 
     def are_misread(self, days: Collection[date]) -> bool:

@@ -102,11 +102,11 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         counts_of(scores.history, days, scores.version), scores.policy, ["base_rate"]
     )
     if metrics[MetricKey("base_rate", of_class)].waiting:
-        if never := list(never_labelled(describe(scores.history.weighting, days))):
-            raise Unsupported(never[0].removesuffix("."))
-        raise Unsupported(
+        why = (
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
+        never = never_labelled(describe(scores.history.weighting, days))
+        raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
     if scores.are_misread(days):
         raise Unsupported(misread_scores(scores.history.model))
     histogram = scores.histogram(days, of_class)

@@ -29,8 +29,8 @@ LARGEST_LOG = 750  # beyond |ln x| for any double
 
 
 def bins_in_a_band(top_score: float | None) -> int:
-    """Gives the score bins that make a band: about 0.25 in logit, or in the log of a raw score."""
-    return 12 if top_score else 50
+    """Gives the score bins that make a band: about 0.25 in logit, or 2.5% of a raw score."""
+    return 12 if top_score else 5
 
 
 def lowest_score_of(band: int, top_score: float | None) -> float:

@@ -1,5 +1,6 @@
 """Histograms of one class's scores, in bins that never overlap, split by the rows' outcome."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from monitor.core.sums import split
 from monitor.metrics.matrix import Matrices
 
 _FEWEST_OF_EACH_DECISION = 10
+_ROWS_IN_A_STRETCH, _MOST_STRETCHES = 50, 50
 _MOST_ROWS, _MANY_ROWS = 0.75, 0.2
 
 
@@ -70,8 +72,13 @@ class Histogram:
         return bool((self.weighted != self.counted).any())
 
     @classmethod
-    def of(cls, groups: Groups, k: int, policy: LabelPolicy) -> "Histogram":
-        """Builds the histogram of class `k` against the rest. There must be at least one group."""
+    def of(
+        cls, groups: Groups, k: int, policy: LabelPolicy, labelled_by_score: Collection[int] = ()
+    ) -> "Histogram":
+        """Builds the histogram of class `k` against the rest. There must be at least one group.
+
+        `labelled_by_score` lists the decisions whose own score decides which rows get a label.
+        """
         order = np.argsort(groups.minimum, kind="stable")
         outcome, decision = groups.outcome[order], groups.decision[order]
         n, minimum = groups.n[order], groups.minimum[order]
@@ -82,9 +89,15 @@ class Histogram:
         matrices = Matrices(groups.counts(policy), policy)
         sizes, amounts, _ = split(groups.sums[order])
         factor = matrices.weights[decision]
-        weight = factor * np.nan_to_num(divide(sizes.stands_for, sizes.own - sizes.unknown))
         assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]
         truth = np.where(assumed, 0, outcome)
+        even = np.ones(len(n))
+        for other in set(labelled_by_score) - {k}:
+            if (rows := decision == other).any():
+                own = factor[rows] * sizes.stands_for[rows], sizes.own[rows]
+                even[rows] = _by_own_score(truth[rows], n[rows], *own)
+        factor = factor * even
+        weight = factor * np.nan_to_num(divide(sizes.stands_for, sizes.own - sizes.unknown))
         sides = np.array([(truth >= 0) & (truth != k), truth == k], dtype=float)
 
         def by_side(values: Floats | Ints) -> Floats:
@@ -97,10 +110,26 @@ class Histogram:
             counted=by_side(n),
             weighted=by_side(factor * sizes.stands_for),
             squared_weights=by_side(factor**2 * sizes.variance),
-            amounts=by_side(matrices.by_amount.weights[decision] * amounts.stands_for),
+            amounts=by_side(even * matrices.by_amount.weights[decision] * amounts.stands_for),
             total=by_side(weight * groups.total[order]),
             squares=by_side(weight * groups.squares[order]),
         )
+
+
+def _by_own_score(truth: Ints, n: Ints, weighted: Floats, own: Floats) -> Floats:
+    """Gives factors by which one decision's known rows stand for the rows of like score.
+
+    If another class's score decides who gets a label, this one's weights are known only as a mean
+    for each outcome. At a given score, though, the outcome has little to do with getting a label.
+    So the outcomes' means are taken out, and each stretch of scores is weighted up to its size.
+    """
+    known, outcome = truth >= 0, np.maximum(truth, 0)
+    means = divide(*(np.bincount(outcome, x * known) for x in (weighted, own)))
+    factors = np.nan_to_num(divide(known.astype(float), means[outcome]))
+    reached = np.maximum((n * known).cumsum() - 1, 0) / max(n[known].sum(), 1)
+    stretch = (reached * min(_MOST_STRETCHES, n[known].sum() // _ROWS_IN_A_STRETCH)).astype(int)
+    sizes = divide(*(np.bincount(stretch, x) for x in (own, factors * weighted)))
+    return np.asarray(factors * np.nan_to_num(sizes)[stretch])
 
 
 def from_the_top(values: Floats) -> Floats:

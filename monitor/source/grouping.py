@@ -38,7 +38,8 @@ def summaries(batch: Batch) -> Select:
     `summary` is one of the five constants, and `part` is the index of a segment column or a scored
     class. `bucket` is a cell's hour, a score's bin, a delay in hours or a band of scores, and is
     NULL for unusable scores. For LABELLING, `value` has the values of all segment columns, and
-    `delay` is that of the first label. `live`, `stratum` and `peers` are there only if used.
+    `delay` is that of the first label. The band is of the score that the live version acted on, so
+    a shadow has its `own_band` too. That, `live`, `stratum` and `peers` are there only if used.
     """
     model, fine = batch.source.model, _fine(batch).subquery()
     segments = [tidy(fine.c[name]) for name in segment_columns(model)]
@@ -57,7 +58,11 @@ def summaries(batch: Batch) -> Select:
         "day": batch.day_of(fine.c.time),
         "version": tidy(fine.c.version),
         "bucket": sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket)),
-        "delay": sa.case((summary == LABELLING, fine.c.delay)),
+        **{
+            n: sa.case((summary == LABELLING, fine.c[n]))
+            for n in ("delay", "own_band")
+            if n in fine.c
+        },
     }
     texts: dict[str, list[Sql]] = {
         "value": segments,
@@ -81,8 +86,14 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     shared = {name: rows.c[name] for name in _SHARED_KEYS if name in rows.c}
     texts = {c.name: c for c in rows.c if c.name.startswith(("segment", "peer"))}
     texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
+    day = batch.day_of(rows.c.hour)
+    finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
+    if scores := score_columns(model):
+        finer["bucket"] = _band(batch.source, rows.c.get("acted_bin", rows.c.bin0))
+        if model.binary and "acted_bin" in rows.c:
+            finer["own_band"] = _band(batch.source, rows.c[f"bin{len(scores) - 1}"])
     absent: dict[str, Sql] = {
-        **dict.fromkeys(("bucket", "delay"), sa.cast(sa.null(), sa.BigInteger)),
+        **dict.fromkeys(("bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
         **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
     }
 
@@ -100,10 +111,6 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
             *(sa.cast(sql, sa.Double).label(name) for name, sql in measures.items()),
         ).group_by(*each.c[tuple(keys)])
 
-    day = batch.day_of(rows.c.hour)
-    finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
-    if scores := score_columns(model):
-        finer["bucket"] = _band(batch.source, rows.c.get("acted_bin", rows.c.bin0))
     return sa.union_all(
         grouped(_BY_HOUR, rows.c.labelled_at, time=rows.c.hour, bucket=rows.c.delay),
         grouped(_BY_STRATUM, None, time=day, **finer, **texts),

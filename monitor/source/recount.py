@@ -188,6 +188,7 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
 
     return rows.assign(
         band=rows["bucket"].astype(float).fillna(NO_BAND),
+        own_band=rows.get("own_band", rows["bucket"]).astype(float).fillna(NO_BAND),
         first_label_hours=rows["delay"].astype(float).fillna(0),
         segments=as_json(
             "value", lambda p: {} if p == [OTHER_VALUES] else by_column(config.segments, p)

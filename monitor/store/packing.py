@@ -33,7 +33,7 @@ _OWN = {
     },
     "delays": {"delay_hours": "<i4"},
     "labelling": {
-        "band": "<i4",
+        **dict.fromkeys(("band", "own_band"), "<i4"),
         "first_label_hours": "<i2",
         **dict.fromkeys(("segments", "strata", "peers"), _TEXT),
     },

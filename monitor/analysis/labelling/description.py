@@ -60,15 +60,15 @@ def describe(weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
 
 
 def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:
-    grid, chances, hours = found.grid, found.chances, found.hours
+    grid, chances, finer = found.grid, found.chances, found.within_days
     n, labelled = grid.n * used, grid.labelled * used
     weighted = used & ~chances.unknown & ~chances.borrows
     rarer, low, high = None, 0.0, 0.0
     if len(np.unique(chances.chance[weighted])) > 1:
         rarer, side = grid.subset(n * weighted, labelled * weighted)
         low, high = (labelled[x].sum() / max(n[x].sum(), 1) for x in (side, weighted & ~side))
-    if hours and hours.rarer:
-        rarer, (low, high) = Subset("hour", hours.rarer), hours.shares
+    if finer and finer.rarer:
+        rarer, (low, high) = finer.rarer, finer.shares
     unknown = (n - labelled) * chances.unknown
     never, side = grid.subset(n, n - unknown)
     return ClassLabelling(

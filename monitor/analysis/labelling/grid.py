@@ -10,7 +10,8 @@ import pandas as pd
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.metrics.propensity import Axis, best_split, leaves
 
-_FEWEST_LABELS, _MANY_TIMES = 5, 20  # fewer labels cannot stand for a group so many times larger
+FEWEST_LABELS, _MANY_TIMES = 5, 20  # fewer labels cannot stand for a group so many times larger
+_FEW_ROWS = 0.05
 _LONGEST_GAP_DAYS = 4  # a long weekend
 _SUSPICIOUS_POSITIVES, _MISSING_NEGATIVES = 50, 10
 _SCORE, _DAY, _WEEKDAY, _FIRST_COLUMN = range(4)
@@ -53,7 +54,10 @@ class Grid:
         self.rank: Ints = np.asarray(pd.factorize(self.band, sort=True)[0])
         self.columns = {"": rows["version"].cat.remove_unused_categories()}
         """The values of each of the strata and segments by name, and the version under no name."""
-        for kind in ("strata", "segments"):
+        # Rows beyond the stored combinations of segments have no values.
+        lost = self.n[(rows["segments"] == "{}").to_numpy()].sum()
+        self.has_segments = bool(lost <= _FEW_ROWS * self.n.sum())
+        for kind in ("strata", "segments") if self.has_segments else ("strata",):
             texts = rows[kind].cat.remove_unused_categories().cat
             objects = pd.DataFrame([json.loads(text) for text in texts.categories], dtype=object)
             for name, values in objects.fillna("(other)").items():
@@ -106,7 +110,7 @@ class Grid:
         """Gives each row its leaf and its chance, and says whether no label can stand for it."""
         leaf = leaves(self._axes(day), self.n, self.labelled)
         n, labelled = np.bincount(leaf, self.n), np.bincount(leaf, self.labelled)
-        fewest = _FEWEST_LABELS if len(n) > 1 else 1  # an even sample is one, however small
+        fewest = FEWEST_LABELS if len(n) > 1 else 1  # an even sample is one, however small
         unknown = (labelled < fewest) & (n > _MANY_TIMES * labelled)
         if self._outcome_decides(leaf):
             unknown = labelled < n

@@ -50,7 +50,9 @@ def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
 
 def _of_the_others(model: Model, one: ClassLabelling) -> Iterator[str]:
     rows = _rows(model, one)
-    if one.rarer:
+    if one.rarer and one.rarer.by == "hour" and not one.shares[0]:
+        yield f"Of {rows}, {_those(model, one.rarer)} get no label. Other hours stand for them."
+    elif one.rarer:
         low, high = map(_share, one.shares)
         yield (
             f"Labelling of {rows} is uneven: {low} of {_those(model, one.rarer)} get a label, "

@@ -17,6 +17,7 @@ import pandas as pd
 
 from monitor.analysis.labelling.chances import Labelling
 from monitor.analysis.labelling.corrections import Corrections
+from monitor.analysis.labelling.within_days import WithinDays
 from monitor.config import Model
 from monitor.core import sums
 from monitor.core.arrays import Floats, Ints
@@ -72,7 +73,6 @@ class Weighting:
     model: Model
     labelling: Labelling | None
     """None if no labelled row has to stand for another."""
-    cells: pd.DataFrame
     uncorrected: list[date]
     corrections: Corrections | None
     review_clock: float
@@ -139,15 +139,16 @@ class Weighting:
         if not self.labelling:
             return _Factors.even(len(rows))
         found = _Factors.of(rows) if "chance" in rows else self._by_day(rows, segment, size)
-        if not self.labelling.hours:
-            return found
-        by_hour, squared = self._by_hour(rows, size)
         labelled = rows["counted"].to_numpy() >= 0
-        return found._replace(
-            stands_for=found.stands_for * np.where(labelled, by_hour, 1),
-            squared=found.squared * np.where(labelled, squared, 1),
-            inverse_chance=found.inverse_chance * by_hour,
-        )
+        for finer in self.labelling.within_days:
+            factor, squared, unknown = _within_days(finer, rows, segment, size)
+            found = found._replace(
+                stands_for=found.stands_for * np.where(labelled, factor, 1),
+                squared=found.squared * np.where(labelled, squared, 1),
+                inverse_chance=found.inverse_chance * factor,
+                unknown=np.maximum(found.unknown, unknown),
+            )
+        return found
 
     def _by_day(self, rows: pd.DataFrame, segment: str | None, size: str) -> _Factors:
         """Gives each row the mean factors, by `size`, of the labelling rows that match it best."""
@@ -164,18 +165,6 @@ class Weighting:
         found = _Factors(*factors)
         return found._replace(unknown=np.maximum(found.unknown, too_young))
 
-    def _by_hour(self, rows: pd.DataFrame, size: str) -> Floats:
-        """Gives each row the factor of its hour and its square, or their means over its day."""
-        assert self.labelling is not None
-        cells, own = self.cells, np.ones(len(self.cells))
-        for k, hours in self.labelling.hours.items():
-            own = np.where(cells["acted"] == k, cells["hour"].map(hours.factors).fillna(1), own)
-        keys = [*_KEYS, *(["hour"] if "last_label" in rows else [])]
-        matched = _matched(*([frame[name] for name in keys] for frame in (cells, rows)))
-        factors = np.ones((2, len(rows)))
-        _fill_with_means(factors, [own, own**2], _mass(cells, size), *matched)
-        return factors
-
     def _keys(
         self, rows: pd.DataFrame, segment: str | None
     ) -> Iterator[tuple[list[pd.Series], list[pd.Series]]]:
@@ -189,11 +178,11 @@ class Weighting:
             values = texts.map(lambda text: json.loads(text).get(segment, ""))
             yield [*theirs, values], [*ours, rows["value"]]
         elif "bin" in rows:
-            # A band is of the score that the live version acted on.
             band = rows["bin"] // bins_in_a_band(model.predictions.top_score)
-            is_that_score = model.binary | (rows["scored_class"] == rows["predicted"])
-            is_that_score &= ~rows["version"].isin(model.shadow_versions)
-            yield [*theirs, known["band"]], [*ours, band.where(is_that_score)]
+            if not model.binary:  # a band is then of the live version's predicted class
+                is_live = ~rows["version"].isin(model.shadow_versions)
+                band = band.where(is_live & (rows["scored_class"] == rows["predicted"]))
+            yield [*theirs, known["own_band"]], [*ours, band]
 
     def _reviews(self, rows: pd.DataFrame, factors: _Factors) -> list[Floats]:
         """Gives the sums of `Reviews`. They are zero unless precision is slow to be known."""
@@ -235,6 +224,18 @@ class Weighting:
             return None
         later = [reviewed["n"][reviewed["first_label_hours"] >= h].sum() for h in FIRST_LABEL_HOURS]
         return min(coverage, _NEARLY_ALL_REVIEWED), np.array(later) / later[0]
+
+
+def _within_days(finer: WithinDays, rows: pd.DataFrame, segment: str | None, size: str) -> Floats:
+    """Gives each row the factor, its square and `unknown`: its own, or the means over its day."""
+    known, keys = finer.rows, list(_KEYS)
+    if finer.segment == segment and (segment or "last_label" in rows):
+        keys.append("value" if segment else "hour")
+    found = np.outer([1.0, 1.0, 0.0], np.ones(len(rows)))
+    factor, unknown = known[["factor", "unknown"]].to_numpy(float).T
+    matched = _matched(*([frame[name] for name in keys] for frame in (known, rows)))
+    _fill_with_means(found, [factor, factor**2, unknown], _mass(known, size), *matched)
+    return found
 
 
 def _mass(rows: pd.DataFrame, size: str) -> Floats:
