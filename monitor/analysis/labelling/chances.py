@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.labelling.grid import Chances, Grid
-from monitor.analysis.labelling.unasked import unasked_after
+from monitor.analysis.labelling.unasked import Unasked, second_wave
 from monitor.analysis.labelling.within_days import WithinDays, within_days
 from monitor.config import Model
 from monitor.core.arrays import Bools
@@ -29,7 +29,7 @@ class Fitted(NamedTuple):
 
     grid: Grid
     chances: Chances
-    unasked_after_hours: int | None
+    unasked: Unasked | None
     within_days: WithinDays | None
 
 
@@ -69,9 +69,9 @@ def who_gets_labels(model: Model, read: Callable[[SummaryName], pd.DataFrame]) -
     found = Chances(np.ones(len(rows)), *np.zeros((3, len(rows)), dtype=bool))
     uneven, classes = set(), {}
 
-    def fit(own: Bools) -> tuple[Grid, Chances]:
+    def fit(own: Bools, late: Unasked | None) -> tuple[Grid, Chances]:
         grid = Grid(rows[own], asked[own], binary=model.binary)
-        return grid, grid.chances()
+        return grid, grid.chances(outcome_decides=bool(late and late.overlaps))
 
     def keep(own: Bools, chances: Chances) -> None:
         for column, values in zip(found, chances, strict=True):
@@ -80,16 +80,19 @@ def who_gets_labels(model: Model, read: Callable[[SummaryName], pd.DataFrame]) -
     for k in np.flatnonzero(~model.label_policy.silence_is_negative).tolist():
         live = _final_rows(model, rows, k)
         own_delays = delays[_final_rows(model, delays, k)]
-        late = unasked_after(rows[live], own_delays) if model.binary else None
+        late = second_wave(rows[live], own_delays) if model.binary else None
         if late is not None:
-            came_late = (rows["first_class"] == 1) & (rows["first_label_hours"] >= late)
+            came_late = (rows["first_class"] == 1) & (rows["first_label_hours"] >= late.after_hours)
             asked = asked & ~(came_late & (rows["acted"] == k)).to_numpy()
         if live.any():
-            grid, chances = fit(live)
+            grid, chances = fit(live, late)
             # The other summaries cannot tell which labels were asked for, or which groups get none.
             is_plain = late is None and not chances.unknown.any()
             finer = _within_days(model, read, k, grid) if is_plain else None
-            if finer and finer.segment:  # its values differ in score too, and must not count twice
+            if finer and (
+                finer.segment or grid.gains()[0] < _SHARE_OF_SCORES_IN_HOURS * finer.gain
+            ):
+                # Its hours or values differ in score too, and that must not count twice.
                 chances = Grid(rows[live].assign(band=0), asked[live], binary=False).chances()
             differ = np.ptp(chances.chance) or not is_plain or (finer and finer.moves_weight)
             if differ and asked[live].any():
@@ -99,7 +102,7 @@ def who_gets_labels(model: Model, read: Callable[[SummaryName], pd.DataFrame]) -
         # A shadow's class mixes rows of several live classes, so even chances matter to it too.
         for version in model.shadow_versions:
             if (own := _final_rows(model, rows, k, version)).any():
-                keep(own, fit(own)[1])
+                keep(own, fit(own, late)[1])
     rows = rows.assign(asked=asked, **found._asdict())
     return Labelling(rows, frozenset(uneven), classes)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.analysis.labelling.chances import Fitted
 from monitor.analysis.labelling.grid import Subset
+from monitor.analysis.labelling.unasked import Unasked
 from monitor.analysis.labelling.weighting import Weighting
 from monitor.config import Model
 from monitor.core.arrays import Bools
@@ -21,13 +22,10 @@ class ClassLabelling:
 
     predicted: int
     labelled_share: float
-    """The share that got a review or an audit."""
-    unasked_after_hours: int | None
-    """Positive labels that came later than this were not asked for, as chargebacks are not."""
-    rarer: Subset | None
-    """If labelling is uneven, the rows whose share of labels differs most from the others'."""
-    shares: tuple[float, float]
-    """The labelled share of those rows, and of the others."""
+    """The share that got a review or an audit, short gaps apart."""
+    unasked: Unasked | None
+    rarer: list[tuple[Subset, tuple[float, float]]]
+    """Where labelling is uneven: the rows that differ most, their labelled share and the rest's."""
     has_short_gaps: bool
     never_share: float
     """The share of rows that have no label, and none that can stand for them."""
@@ -63,20 +61,18 @@ def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:
     grid, chances, finer = found.grid, found.chances, found.within_days
     n, labelled = grid.n * used, grid.labelled * used
     weighted = used & ~chances.unknown & ~chances.borrows
-    rarer, low, high = None, 0.0, 0.0
-    if len(np.unique(chances.chance[weighted])) > 1:
-        rarer, side = grid.subset(n * weighted, labelled * weighted)
-        low, high = (labelled[x].sum() / max(n[x].sum(), 1) for x in (side, weighted & ~side))
-    if finer and finer.rarer:
-        rarer, (low, high) = finer.rarer, finer.shares
+    rarer = [(finer.rarer, finer.shares)] if finer and finer.rarer else []
+    subset, side = grid.subset(n * weighted, labelled * weighted)
+    if subset and np.ptp(chances.chance[weighted]):
+        low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, weighted & ~side))
+        rarer.insert(0, (subset, (low, high)))
     unknown = (n - labelled) * chances.unknown
     never, side = grid.subset(n, n - unknown)
     return ClassLabelling(
         predicted=k,
-        labelled_share=float(labelled.sum() / n.sum()),
-        unasked_after_hours=found.unasked_after_hours,
+        labelled_share=float(labelled.sum() / max(n[~chances.borrows].sum(), 1)),
+        unasked=found.unasked,
         rarer=rarer,
-        shares=(float(low), float(high)),
         has_short_gaps=bool((chances.borrows & used).any()),
         never_share=float(unknown.sum() / n.sum()),
         never=never,

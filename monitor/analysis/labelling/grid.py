@@ -63,8 +63,11 @@ class Grid:
             for name, values in objects.fillna("(other)").items():
                 self.columns[str(name)] = values.astype("category").iloc[texts.codes]
 
-    def chances(self) -> Chances:
+    def chances(self, *, outcome_decides: bool = False) -> Chances:
         leaf, chance, unknown = self._fit(self.day)
+        if outcome_decides or self._outcome_decides(leaf):
+            unknown = (np.bincount(leaf, self.n - self.labelled) > 0)[leaf]
+            return Chances(np.ones(len(leaf)), unknown, *np.zeros((2, len(leaf)), dtype=bool))
         lender, lends = self.day.copy(), np.zeros(len(leaf), dtype=bool)
         if unknown.any():
             # A gap is one in all labels of some column values. If only some scores have none, the
@@ -112,8 +115,6 @@ class Grid:
         n, labelled = np.bincount(leaf, self.n), np.bincount(leaf, self.labelled)
         fewest = FEWEST_LABELS if len(n) > 1 else 1  # an even sample is one, however small
         unknown = (labelled < fewest) & (n > _MANY_TIMES * labelled)
-        if self._outcome_decides(leaf):
-            unknown = labelled < n
         return leaf, np.where(unknown, 1, labelled / n)[leaf], unknown[leaf]
 
     def _outcome_decides(self, leaf: Ints) -> bool:

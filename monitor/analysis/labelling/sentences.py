@@ -17,6 +17,8 @@ _SILENCE = {
 
 
 def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
+    if weight := found.model.predictions.weight:
+        yield f"Each logged row stands for as many predictions as its “{weight}” says."
     if silence := _SILENCE.get(found.model.labels.unlabelled):
         yield silence
     if not found.classes and found.model.labels.unlabelled != "negative":
@@ -50,23 +52,28 @@ def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
 
 def _of_the_others(model: Model, one: ClassLabelling) -> Iterator[str]:
     rows = _rows(model, one)
-    if one.rarer and one.rarer.by == "hour" and not one.shares[0]:
-        yield f"Of {rows}, {_those(model, one.rarer)} get no label. Other hours stand for them."
-    elif one.rarer:
-        low, high = map(_share, one.shares)
-        yield (
-            f"Labelling of {rows} is uneven: {low} of {_those(model, one.rarer)} get a label, "
-            f"against {high} of the others. Each label is weighted by its chance."
-        )
-    elif not one.never_share:
+    for subset, (low, high) in one.rarer:
+        those = _those(model, subset)
+        if subset.by == "hour" and not low:
+            yield f"Of {rows}, {those} get no label. Other hours stand for them."
+        else:
+            yield (
+                f"Labelling of {'the other ' * bool(one.never_share)}{rows} is uneven: "
+                f"{_share(low)} of {those} get a label, against {_share(high)} of the rest. "
+                "Each label is weighted by its chance."
+            )
+    if not (one.rarer or one.never_share):
         share = _share(one.labelled_share)
         yield f"{share} of {rows} get a label, evenly, and these stand for the others."
     if one.has_short_gaps:
         yield f"Where {rows} get no label for a few days, the days beside the gap stand for them."
-    if one.unasked_after_hours is not None:
+    if one.unasked:
+        remedy = "They are counted, but stand for no other row."
+        if one.unasked.overlaps:
+            remedy = "Many come as early as reviews do, so no label stands for another row."
         yield (
-            f"Labels of {rows} that take over {one.unasked_after_hours} hours are positives only, "
-            "as chargebacks are. They are counted, but stand for no other row."
+            f"Labels of {rows} that take over {one.unasked.after_hours} hours are positives only, "
+            f"as chargebacks are. {remedy}"
         )
 
 

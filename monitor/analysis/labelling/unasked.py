@@ -5,6 +5,7 @@ wave. Only the first kind is a sample of the rows that got no label.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,18 @@ _EARLIEST_TROUGH_HOURS = 12
 _FEWEST_UNASKED = 10
 _NEXT_TO_NO_NEGATIVES = 0.01
 _CLEARLY_LOWER = 1.5
+_FEW_HIDDEN = 0.03
 
 
-def unasked_after(rows: pd.DataFrame, delays: pd.DataFrame) -> int | None:
-    """Finds the delay in hours from which first labels are a second wave of positives, if any.
+class Unasked(NamedTuple):
+    after_hours: int
+    """The delay from which first labels are of the second wave."""
+    overlaps: bool
+    """Whether so many of that wave come earlier that the first one is no sample either."""
+
+
+def second_wave(rows: pd.DataFrame, delays: pd.DataFrame) -> Unasked | None:
+    """Looks for a second wave of first labels that are all positive.
 
     It takes one predicted class's rows of the summaries `labelling` and `delays`, on final days.
     """
@@ -37,7 +46,11 @@ def unasked_after(rows: pd.DataFrame, delays: pd.DataFrame) -> int | None:
         is_second_wave = later.sum() >= _FEWEST_UNASKED and negatives[i + 1 :].sum() <= few
         if is_clear and trough <= later[0] and is_second_wave:
             # The trough's own labels go with the first wave if that still has negatives there.
-            return FIRST_LABEL_HOURS[i + 1 if negatives[i] > few / 10 else i]
+            cut = i + 1 if negatives[i] > few / 10 else i
+            # The second wave may reach back under the first, as thick as it is between the two.
+            per_hour = (positives[:-1] / np.diff(FIRST_LABEL_HOURS))[i : i + 2].min()
+            hidden = per_hour * FIRST_LABEL_HOURS[cut]
+            return Unasked(FIRST_LABEL_HOURS[cut], hidden > _FEW_HIDDEN * positives[:cut].sum())
     return None
 
 
