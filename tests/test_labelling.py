@@ -206,3 +206,39 @@ def test_ranking_is_right_for_a_score_that_did_not_decide_the_labels(name):
     assert window["brier", of_class].value == pytest.approx(
         metrics.brier_score_loss(y, score), abs=0.004
     )
+
+
+def test_chargebacks_that_come_as_early_as_reviews_leave_the_silent_rows_open():
+    rng = np.random.default_rng(0)
+
+    def from_the_first_hour(labels):
+        hours = np.where(
+            labels["day"] - made["day"][labels.index] < 4, 2, rng.uniform(0, 330, len(labels))
+        )
+        return labels.assign(
+            time=made["time"][labels.index] + pd.to_timedelta(hours, "h").round("s")
+        )
+
+    kind = KINDS["half of the flags, the rest charged back"]
+    made, labels = kind.draw(rng, 20_000)
+    window = benchmark.measured(
+        "half of the flags, the rest charged back", made, from_the_first_hour(labels)
+    )
+    low, high = window["precision"].waiting
+    assert low - 1e-9 <= truth(made)["precision"] <= high
+
+
+def test_bounds_allow_for_a_small_sample_of_one_class_where_another_has_no_label(project):
+    project.configure(labels={"complete": True}, costs={"false_positive": 1, "false_negative": 10})
+    project.load(
+        rows(20, 1),
+        matrix(tn=20),
+        rows(380, 0),
+        matrix(tp=5, tn=20, time=at(1)),
+        rows(380, 0, time=at(1)),
+    )
+    project.run()
+    unlabelled_flags, labelled_flags = project.show()
+    assert unlabelled_flags["waiting"]["recall"] == [0, 1]
+    assert labelled_flags["cost"] == 0
+    assert labelled_flags["intervals"]["cost"][1] > 3 * 20 * 10

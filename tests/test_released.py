@@ -45,6 +45,9 @@ def differences(then, now, path=""):
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for i, pair in enumerate(zip(then, now, strict=True)):
             yield from differences(*pair, f"{path}/{i}")
+    elif "estimate" in path:  # the method has changed, so an estimate need only still be there
+        if (then is None) != (now is None) or now == "gone":
+            yield path, then, now
     elif now != (pytest.approx(then, rel=1e-6) if isinstance(then, float) else then):
         yield path, then, now
 

@@ -120,3 +120,30 @@ def test_the_report_prices_flags_by_their_amounts(project):
     assert "It caught 80.0% of the positives." in text
     assert "It caught 40.0% of the positives&#39; amount." in text
     assert "a miss costing its amount and a false alarm 5, its flags saved 500 " in text
+
+
+@pytest.mark.parametrize("other_days", [0, 3])
+def test_days_whose_weights_are_all_zero_have_no_figures(project, other_days):
+    project.configure({"weight": "weight", "score": "score"}, {"complete": True})
+    days = [(day, other_days if day else 0) for day in range(16)]
+    sides = (({"tp": 20, "fp": 9}, 0.9), ({"fn": 9, "tn": 40}, 0.1))
+    project.load(*(matrix(**n, score=x, time=at(d), weight=w) for d, w in days for n, x in sides))
+    project.run(at(16))
+    first, *_, last = project.show()
+    assert pick(first, "tp", "precision", "brier") == (20, None, None)
+    assert (last["precision"] is None) == (other_days == 0)
+    assert bool(project.listed("thresholds", "m")["unsupported"]) == (other_days == 0)
+    project.command("report", "--out", project.folder / "report.html")
+    assert "Afterscore failed" not in (project.folder / "report.html").read_text()
+
+
+def test_the_flag_rate_waits_for_unusable_weights(project):
+    project.configure({"weight": "weight"})
+    weights = [(1, 20, at(0)), (None, None, at(1))]
+    project.load(
+        *(matrix(tp=50, weight=a, time=t) + matrix(tn=50, weight=b, time=t) for a, b, t in weights)
+    )
+    project.run()
+    known, unknown = project.show()
+    assert known["flag_rate"] == pytest.approx(1 / 21)
+    assert (unknown["flag_rate"], unknown["waiting"]["flag_rate"]) == (None, [0, 1])

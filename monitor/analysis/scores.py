@@ -57,7 +57,8 @@ class Scores:
             groups, k = self.groups(days, of_class), self.policy.classes.index(of_class)
             labelling = self.history.weighting.labelling
             by_score = labelling.by_score if labelling and not self.policy.binary else ()
-            self._histograms[key] = groups and Histogram.of(groups, k, self.policy, by_score)
+            found = groups and Histogram.of(groups, k, self.policy, by_score)
+            self._histograms[key] = found if found and found.rows.any() else None
         return self._histograms[key]
 
     def are_misread(self, days: Collection[date]) -> bool:
@@ -97,7 +98,7 @@ class Scores:
         values, support = np.full((len(ways), *waiting.shape), np.nan), np.zeros(waiting.shape)
         for i, k in np.argwhere(~waiting):
             histogram = self.histogram(windows[i], classes[k])
-            if histogram and histogram.counted.any():
+            if histogram and histogram.weighted.any():
                 values[:, i, k] = [way.compute(histogram, top or 1) for way in ways.values()]
                 support[i, k] = histogram.counted.sum()
 

@@ -105,12 +105,16 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         why = (
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
+        if any(scores.history.days[day].unusable_weights for day in days):
+            why += ", or an unusable weight"
         never = never_labelled(describe(scores.history.weighting, days))
         raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
     if scores.are_misread(days):
         raise Unsupported(misread_scores(scores.history.model))
     histogram = scores.histogram(days, of_class)
-    negatives, positives = histogram.counted.sum(1) if histogram else (0, 0)
+    negatives, positives = (
+        (histogram.counted * (histogram.weighted > 0)).sum(1) if histogram else (0, 0)
+    )
     if histogram is None or min(negatives, positives) < _FEWEST_OF_EACH:
         raise Unsupported(
             f"it takes {_FEWEST_OF_EACH} scored positives and as many negatives, and there are "

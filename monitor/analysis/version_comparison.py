@@ -19,11 +19,11 @@ from monitor.core.calendar import DayRange
 from monitor.metrics import difference
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.difference import Figure, Shift
-from monitor.metrics.formulas import F1, PRECISION, RECALL, Ratio
+from monitor.metrics.formulas import BASE_RATE, F1, PRECISION, RECALL, Ratio
 from monitor.metrics.matrix import Matrices, Quadrants, average
 
 Verdict = Literal["better", "worse", "same", "unknown"]
-Grounds = Literal["clear", "trade_off", "too_few_labels", "open_rows"]
+Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "open_rows"]
 
 _MOSTLY = 0.5
 
@@ -95,8 +95,10 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     # Precision moves with the base rate, so other traffic is judged as if its base rate were alike.
     plain = differences(evened=False)
     verdict = _verdict(model, plain if is_paired else differences(evened=True), cost)
-    if not is_paired:
-        plain.pop("cost", None)  # totals over different rows do not compare
+    if not is_paired and not all(m.weighted.sum(-1).all() or not model.binary for m in own):
+        verdict = "unknown", verdict[1], "too_few_labels"
+    # Totals over different rows do not compare, and the same rows have the same base rate.
+    plain.pop("base_rate" if is_paired else "cost", None)
     rows = (shared, shared) if is_paired else (sizes[0], sizes[1])
     return VersionComparison(model, a, b, is_paired, days, left_out, rows, plain, *verdict)
 
@@ -149,6 +151,7 @@ def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:
     yield "accuracy", [_Part(lambda m: divide(np.trace(m, 0, -2, -1), m.sum((-2, -1))))]
     if not model.binary:
         return
+    yield "base_rate", [_Part(of_positives(BASE_RATE))]
     yield "false_positive_rate", [_Part(of_positives(Ratio(("fp",), ("tn",))))]
     for name in ("precision", "recall") if model.predictions.amount else ():
         yield f"{name}_by_amount", [_Part(of_positives(ratios[name]), by_amount=True)]
@@ -200,4 +203,4 @@ def _verdict(
         return "same", deciding, "clear"
     if (gains or low > 0) and (loses or high < 0):
         return "unknown", deciding, "trade_off"
-    return "unknown", deciding, "open_rows" if value is None else "too_few_labels"
+    return "unknown", deciding, "open_rows" if value is None else "luck"

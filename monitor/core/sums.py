@@ -24,6 +24,8 @@ class Sizes(NamedTuple):
     """The variance to be expected of these rows, whether or not they did get a label."""
     unknown: Floats
     """The part of `own` that no label stands for, so that it could be of any class."""
+    guessed: Floats
+    """The part of `unknown` whose very size is a guess, as the logged one is unusable."""
     borrows: Floats
     """The part of `own` that is in a short gap in labels, such as a weekend."""
     lends: Floats
@@ -34,7 +36,7 @@ class Sizes(NamedTuple):
     @classmethod
     def of_plain(cls, counts: Ints) -> "Sizes":
         n = counts.astype(float)
-        return cls(n, n, n, n, *[0 * n] * 4)
+        return cls(n, n, n, n, *[0 * n] * 5)
 
 
 class Reviews(NamedTuple):

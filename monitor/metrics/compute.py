@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -98,9 +97,9 @@ def _column(
     never_defined = np.isnan(low)
     settled = never_defined | spec.is_settled(np.maximum(high - so_far, so_far - low), so_far)
     value = np.where(settled, so_far, np.nan)
-    if matrices.counts.sums is not None and matrices.has_unknown_rows.any():
+    if (~settled).any() and matrices.has_unknown_rows.any():
         # These bounds are for good, so they must hold whichever rows the sample happened to draw.
-        wider = formula.bounded(replace(matrices, allows_for_luck=True))
+        wider = formula.bounded(matrices.allowing_for_luck)
         widen = (~settled.T & matrices.has_unknown_rows.T).T
         low, high = np.where(widen, [wider.low, wider.high], [low, high])
     interval = (formula.interval(matrices) if intervals else None) or (np.nan, np.nan)

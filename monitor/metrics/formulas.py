@@ -8,7 +8,14 @@ import numpy as np
 
 from monitor.core.arrays import Floats, divide
 from monitor.core.sums import Reviews, split
-from monitor.metrics.intervals import Interval, WeightedRows, of_a_mean, weighted_wilson, wilson
+from monitor.metrics.intervals import (
+    Interval,
+    WeightedRows,
+    of_a_mean,
+    of_a_total,
+    weighted_wilson,
+    wilson,
+)
 from monitor.metrics.matrix import Matrices, Quadrants, average
 
 
@@ -72,12 +79,18 @@ BASE_RATE = Ratio(("tp", "fn"), ("fp", "tn"))
 
 
 class FlagRate(Formula):
-    """The share of rows that were predicted to be each class. It needs no labels."""
+    """The share of rows that were predicted to be each class. It needs no labels.
+
+    It waits only for unusable weights, which are taken to be from nothing to twice their guess.
+    """
 
     def bounded(self, matrices: Matrices) -> Bounded:
         rate = divide(matrices.decided, matrices.decided.sum(-1, keepdims=True))
         rows = np.broadcast_to(matrices.counts.decided.sum(-1, keepdims=True), rate.shape)
-        return Bounded(rate, rate, rate, rows.astype(float))
+        own, total = matrices.guessed, matrices.decided.sum(-1, keepdims=True)
+        lean = own.sum(-1, keepdims=True) - 2 * own
+        low, high = (divide(matrices.decided + x * own, total - x * lean) for x in (-1, 1))
+        return Bounded(rate, np.fmin(low, rate), np.fmax(high, rate), rows.astype(float))
 
 
 @dataclass(frozen=True)
@@ -151,6 +164,16 @@ class Cost(Formula):
         so_far, *extremes = (costs.of(*pair) for pair in zip(by_row, by_amount, strict=True))
         errors = matrices.counted_cells.total(("fp", "fn"))[..., 1]
         return Bounded(so_far, np.min(extremes, axis=0), np.max(extremes, axis=0), errors)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        costs, errors = matrices.policy.costs, []
+        assert costs is not None
+        for cell, price in (("fp", costs.false_positive), ("fn", costs.false_negative)):
+            source, each = (matrices.by_amount, 1) if price == "amount" else (matrices, price)
+            total, squares, heaviest = (x[..., 1] for x in WeightedRows.of(source, (cell,)))
+            errors.append((total * each, squares * each**2, heaviest * each))
+        total, squares, heaviest = np.swapaxes(errors, 0, 1)
+        return of_a_total(WeightedRows(total.sum(0), squares.sum(0), heaviest.max(0)))
 
 
 @dataclass(frozen=True)

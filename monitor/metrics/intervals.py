@@ -65,6 +65,14 @@ def weighted_wilson(hits: WeightedRows, misses: WeightedRows) -> Interval:
     return Interval(scaled(centre - reach), scaled(centre + reach))
 
 
+def of_a_total(rows: WeightedRows) -> Interval:
+    """Gives the score interval of a Poisson count, scaled by the rows' weights."""
+    weight = divide(rows.squares + rows.heaviest**2, rows.total + rows.heaviest)
+    count = divide(rows.total, weight)
+    centre, reach = count + Z_95**2 / 2, Z_95 * np.sqrt(count + Z_95**2 / 4)
+    return Interval(np.maximum(centre - reach, 0) * weight, (centre + reach) * weight)
+
+
 def of_a_mean(values: Floats, lows: Floats, highs: Floats) -> Interval:
     """Combines the intervals of independent ratios along the last axis, by Newcombe's method."""
     mean, count = average(values), (~np.isnan(values)).sum(-1)

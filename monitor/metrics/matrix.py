@@ -19,6 +19,7 @@ from monitor.core.labels import LabelPolicy
 from monitor.core.sums import Sizes, split
 
 _STANDARD_ERRORS = 3
+_UNSEEN_ROWS = 6  # a sample that has no row of some class could as well have had this many
 
 
 class Quadrants(NamedTuple):
@@ -85,9 +86,18 @@ class Matrices:
         return replace(self, measure="amount")
 
     @cached_property
+    def allowing_for_luck(self) -> "Matrices":
+        return replace(self, allows_for_luck=True)
+
+    @cached_property
     def decided(self) -> Floats:
         """The size of each predicted class, labelled or not."""
         return np.asarray(self._sizes.own.sum(-2))
+
+    @cached_property
+    def guessed(self) -> Floats:
+        """The part of `decided` that is of rows with an unusable size."""
+        return np.asarray(self._sizes.guessed.sum(-2))
 
     @cached_property
     def logged(self) -> Floats:
@@ -132,19 +142,20 @@ class Matrices:
     @cached_property
     def certain(self) -> Floats:
         """The part of the final weighted matrix that no open row can change."""
-        firm = self._as_matrix(self._sizes.stands_for - self._doubtful)
-        return firm * self._final_weights[..., None, :]
+        return self._firm - self._luck
 
     @cached_property
     def open(self) -> Floats:
         """The rest of the final weighted matrix, by predicted class."""
-        weights, doubtful = self._final_weights, self._doubtful.sum(-2)
-        to_come = (self._pending + self._mislabelled + doubtful) * weights
-        return np.where(weights == 0, self.decided, to_come + self._unknown)
+        weights, revisable = self._final_weights, self._sizes.revisable.sum(-2)
+        to_come = (self._pending + self._mislabelled + revisable) * weights
+        return np.where(weights == 0, self.decided, to_come + self._unknown + self._luck.sum(-2))
 
     @property
     def has_unknown_rows(self) -> Bools:
-        return np.asarray(self._unknown.sum(-1) > 0)
+        """Says for each window whether some rows are open for good."""
+        has_no_label = (self._final_weights == 0) & (self.decided > 0)
+        return np.asarray(((self._unknown > 0) | has_no_label).any(-1))
 
     @cached_property
     def counted_cells(self) -> Quadrants:
@@ -203,15 +214,26 @@ class Matrices:
         return np.asarray(labelled.sum(-2) + silent.sum(-2))
 
     @cached_property
-    def _doubtful(self) -> Floats:
-        """The part of what labelled rows stand for that may yet turn out to be of another class."""
-        sizes = self._sizes
+    def _firm(self) -> Floats:
+        firm = self._as_matrix(self._sizes.stands_for - self._sizes.revisable)
+        return firm * self._final_weights[..., None, :]
+
+    @cached_property
+    def _luck(self) -> Floats:
+        """How much of each cell may be owed to which rows the sample happened to draw."""
+        firm, factor = self._firm, self._final_weights[..., None, :]
         if not self.allows_for_luck:
-            return sizes.revisable
-        luck = _STANDARD_ERRORS * np.sqrt(
-            np.maximum(sizes.variance - sizes.variance_if_labelled, 0)
+            return np.zeros_like(firm)
+        squares, own = map(
+            self._as_matrix, (self._sizes.variance, self._sizes.variance_if_labelled)
         )
-        return np.asarray(np.minimum(sizes.revisable + luck, sizes.stands_for))
+        variance = np.maximum(squares * factor**2 - own * factor, 0)  # none if all have a label
+        total, of_all = (x.sum(-2, keepdims=True) for x in (firm, variance))
+        share, one_row = np.nan_to_num(divide(firm, total)), np.nan_to_num(divide(of_all, total))
+        error = np.sqrt(variance * (1 - share) ** 2 + (of_all - variance) * share**2)
+        return np.asarray(
+            np.minimum(_STANDARD_ERRORS * error + _UNSEEN_ROWS * one_row * share, firm)
+        )
 
     @cached_property
     def _final_weights(self) -> Floats:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.core.arrays import Floats
+from monitor.core.arrays import Floats, divide
 from monitor.core.labels import Costs
 from monitor.metrics.histogram import Histogram, from_the_top
 from monitor.metrics.ranking import Curves
@@ -110,7 +110,8 @@ class Sweep:
         moved = abs(spread[cut] - spread[self.filling(against.flags_per_day)])
         assert self.costs is not None
         negative, positive = self.histogram.amounts.sum(1) / self.histogram.weighted.sum(1)
-        variance = max(moved, 1) * math.prod(self.costs.each((negative, positive)))
+        one_row = np.nanmin(divide(self.histogram.squared_weights, self.histogram.counted))
+        variance = max(moved, one_row) * math.prod(self.costs.each((negative, positive)))
         return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
 
     @cached_property

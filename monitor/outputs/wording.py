@@ -136,14 +136,16 @@ def advice_in_words(advice: Advice) -> str:
 def verdict_in_words(found: VersionComparison) -> str:
     a, b, figure = f"“{found.a}”", f"“{found.b}”", METRICS[found.deciding].title
     basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
+    figure += " per prediction" * (found.deciding == "cost" and not found.paired)
     if found.verdict != "unknown":
         stands = "about as good as" if found.verdict == "same" else f"{found.verdict} than"
         return f"Version {b} is {stands} {a}, by its {figure} {basis}."
     advice = "; with costs in the config, those decide" if found.model.binary else ""
     why = {
         "trade_off": f"it gains on one figure and loses on another{advice}",
+        "too_few_labels": "too few of their rows have a label",
         "open_rows": "rows that have no label could still tip it either way",
-    }.get(found.grounds, f"the difference in {figure} could be luck")
+    }.get(found.grounds, f"the difference in {figure} {basis} could be luck")
     return f"It is not known whether version {b} is better than {a}: {why}."
 
 

@@ -20,7 +20,7 @@ from monitor.analysis.labelling.corrections import Corrections
 from monitor.analysis.labelling.within_days import WithinDays
 from monitor.config import Model
 from monitor.core import sums
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.calendar import HOUR
 from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED
 from monitor.core.summaries import FIRST_LABEL_HOURS, bins_in_a_band
@@ -103,17 +103,20 @@ class Weighting:
     def _sizes(
         self, rows: pd.DataFrame, size: str, factors: _Factors, revisable: Floats
     ) -> sums.Sizes:
-        """A row whose size is unusable is open, and is taken to be of the mean size."""
+        """A row whose size is unusable is open, and is guessed to be of its class's mean size."""
         total, squares = rows[size].to_numpy(), self._squares(rows, size)
         lacking = rows[["without_weight", f"without_{size}"]].to_numpy().max(axis=1)
-        mean = total.sum() / max(rows["n"].sum() - lacking.sum(), 1) or 1
+        k = np.maximum(rows["decision"].to_numpy(), 0)
+        means = divide(np.bincount(k, total), np.bincount(k, rows["n"] - lacking))
+        guessed = lacking * np.where(means > 0, means, 1)[k]
         silent = total * np.isin(rows["counted"], (UNLABELLED, UNREVIEWED))
         return sums.Sizes(
-            own=total + mean * lacking,
+            own=total + guessed,
             stands_for=total * factors.stands_for,
             variance=squares * factors.squared,
             variance_if_labelled=squares * factors.inverse_chance,
-            unknown=silent * factors.unknown + mean * lacking,
+            unknown=silent * factors.unknown + guessed,
+            guessed=guessed,
             borrows=silent * factors.borrows,
             lends=total * factors.lends,
             revisable=total * factors.stands_for * revisable,

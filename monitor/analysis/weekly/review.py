@@ -53,6 +53,8 @@ class Review:
     challengers: list[VersionComparison]
     coverage: list[Coverage]
     labelling: WhoIsLabelled | None
+    unusable_sizes: dict[str, int]
+    """The week's rows whose `weight`, and whose `amount`, is unusable."""
     usually_known_by_now: bool
     """Whether nearly all of this model's flags usually have their last label within a day."""
     delay_curves: dict[str, DelayCurve]
@@ -141,6 +143,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     fell = any(watched_as(c.metric) == "precision" and c.side < 0 for c in compared.values())
     feeds = last_pass.feeds if week.is_latest else {}
     doubts = week.now.contradictions if week.now else []
+    stored = [found for day, found in history.days.items() if monday <= day < end]
     versions = breakdowns.versions(drift_input, week)
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
@@ -155,6 +158,10 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         missed_tags=breakdowns.missed_tags(drift_input, week),
         coverage=breakdowns.coverage(week),
         labelling=describe(history.weighting, final) if final else None,
+        unusable_sizes={
+            "weight": sum(day.unusable_weights for day in stored),
+            "amount": sum(day.unusable_amounts for day in stored),
+        },
         usually_known_by_now=_flags_are_judged_at_once(drift_input),
         delay_curves=drift_input.delay_curves,
         scores=review_scores(drift_input, week),

@@ -8,10 +8,11 @@ from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
 from monitor.core.labels import Price
-from monitor.metrics.compute import MetricKey
+from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.outputs.report.numbers import bounds, figure, percent, span_of
 from monitor.outputs.wording import alert_title, amount
 
+_VAGUE = 0.4
 # By baseline: what is said of a model that beats it, and of one that does not.
 _CLAIMS = {
     "no_flags": ("is {still}worth its review queue", "is not worth its review queue"),
@@ -103,6 +104,8 @@ def _precision(review: Review, now: Window) -> str:
     if not now.flagged:
         return f"It flagged none of {_predictions(now.decided)}."
     words = f"It flagged {now.flagged:,} of {_predictions(now.decided)}"
+    if week.model.predictions.weight:
+        words += " in the log, which keeps a sample"
     if waiting := now["precision"].waiting:
         words += f". Precision is not known yet: the labels so far allow {bounds(*waiting)}"
         if (earlier := week.judged) and earlier["precision"].value is not None:
@@ -123,6 +126,11 @@ def _precision(review: Review, now: Window) -> str:
     return f"{words}{_usually(review, 'precision')}."
 
 
+def _if_vague(metric: MetricValue) -> str:
+    low, high = metric.interval or (0, 0)
+    return f" (on few labels: anywhere from {bounds(low, high)})" if high - low > _VAGUE else ""
+
+
 def _usually(review: Review, name: str) -> str:
     found = review.comparisons.get(MetricKey(name, review.week.model.classes[1]))
     return f" (usually {percent(found.usual.value)})" if found else ""
@@ -133,15 +141,15 @@ def _by_amount(week: Week, now: Window) -> Iterator[str]:
         yield f"By amount, {figure(precision)} of what it flagged was positive."
     known = (w for w in reversed(week.weeks) if w["recall_by_amount"].value is not None)
     if window := next(known, None):
-        recall = figure(window["recall_by_amount"])
-        yield f"It caught {recall} of the positives' amount{when(week, window)}."
+        recall, then = window["recall_by_amount"], when(week, window)
+        yield f"It caught {figure(recall)} of the positives' amount{then}{_if_vague(recall)}."
 
 
 def _recall(week: Week, now: Window) -> str:
     if not now["recall"].waiting:
         if now["recall"].value is None:
             return "No positive was among them."
-        return f"It caught {figure(now['recall'])} of the positives."
+        return f"It caught {figure(now['recall'])} of the positives{_if_vague(now['recall'])}."
     words = "Recall is not settled, as labels are still missing"
     estimate, interval, _ = now.estimate("recall")
     if estimate is not None and interval:
@@ -153,7 +161,7 @@ def _recall(week: Week, now: Window) -> str:
         )
     if not settled:
         return words + ". No week has settled yet."
-    recall = figure(settled["recall"])
+    recall = figure(settled["recall"]) + _if_vague(settled["recall"])
     return f"{words}. In the newest settled week, {span_of(settled)}, it was {recall}."
 
 

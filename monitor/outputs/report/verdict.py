@@ -95,6 +95,10 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
             f"{now.rows('invalid'):,} predictions are left out, for an unusable decision or label.",
             "Run afterscore check to see what is wrong with them.",
         )
+    for name, rows in review.unusable_sizes.items():
+        if rows:
+            change = f"{rows:,} predictions have a missing, negative or non-numeric {name}."
+            yield _Point("watch", change, "Run afterscore check to see what is wrong with them.")
     for found in review.contradictions:
         yield _Point(
             "watch",

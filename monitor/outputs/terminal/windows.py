@@ -51,6 +51,8 @@ def tabulate_windows(found: Windows, hide: Collection[str] = ()) -> str:
     legend = [line for term, line in _LEGEND.items() if term in text.terms]
     if any(column.waiting.any() for key, column in found.table.metrics.items() if not key.of_class):
         legend += (_delay(kind, curve) for kind, curve in found.delay_curves.items())
+    if weight := found.table.model.predictions.weight:
+        legend.append(printable(f"Counts are of logged rows. The figures weight them by {weight}."))
     if found.table.waits_for_good:
         legend += map(printable, never_labelled(found.labelling))
     return "\n\n".join(filter(None, (_heading(found), body, "\n".join(legend))))
