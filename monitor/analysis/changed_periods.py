@@ -61,8 +61,9 @@ def _signatures(history: History) -> dict[str, int]:
     )
     # Who gets a label is learnt from all days, so a day's weights can change while its rows do not.
     weights = np.zeros((len(days), len(sums.NAMES)))
-    if sums.NAMES[0] in rows:
-        np.add.at(weights, by_name(rows["day"], days, 0), sums_of(rows))
+    for own in (rows, *map(history.all_rows, model.predictions.segments)):
+        if sums.NAMES[0] in own:
+            np.add.at(weights, by_name(own["day"], days, 0), sums_of(own))
     blended = {day for found in history.contradictions for day in found.blended}
     shared = (
         astuple(model.label_policy),

@@ -109,17 +109,20 @@ def estimator(observed: CountsAsOf, binned: Floats, released: Bools) -> Estimato
     bins = np.concatenate([binned, unscored[..., None]], axis=-1)
     columns = [_Column(observed, j, bins[j], days, clock or 0) for j, clock in enumerate(clocks)]
     flags, scored = counts[1].sum(0), columns[0].expected
-    signs = [(flags, observed.rows), (scored, observed.rows)]
-    signs += ((column.positives, column.expected * column.seen) for column in columns)
+    signs = [(flags, observed.rows, 1), (scored, observed.rows, 0)]
+    signs += ((column.positives, column.expected * column.seen, 1) for column in columns)
     changed = np.any([released, *(_unlike(days, *sign) for sign in signs)], axis=0)
     chance, spread = zip(*(column.fit(changed) for column in columns), strict=True)
     return Estimator(np.array(chance), np.array(spread), np.array([c.noise for c in columns]))
 
 
-def _unlike(days: Ints, counts: Floats, exposure: Floats) -> Bools:
-    """Marks the run of later days whose counts are furthest from the rate on `days`, if clearly."""
+def _unlike(days: Ints, counts: Floats, exposure: Floats, least_noise: float) -> Bools:
+    """Marks the run of later days whose counts are furthest from the rate on `days`, if clearly.
+
+    `least_noise` is 1 for a count of rows, which varies at least as a Poisson count does.
+    """
     due = exposure * counts[days].sum() / max(exposure[days].sum(), 1e-9)
-    noise = ((counts - due)[days] ** 2).sum() / max(due[days].sum(), 1e-9)
+    noise = max(least_noise, ((counts - due)[days] ** 2).sum() / max(due[days].sum(), 1e-9))
     first, found = days[-1] + 1, np.zeros(len(counts), dtype=bool)
     excess, total = (np.cumsum([0, *x[first:]]) for x in (counts - due, due))
     run_excess, run_due = (x[None, :] - x[:, None] for x in (excess, total))  # [start, end]

@@ -72,14 +72,16 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
             rows[name] = column.to_numpy(kind)
     codes, names = [], list[str]()
     for name in texts:
-        own, values = pd.factorize(frame[name])
+        own, values = pd.factorize(frame[name], sort=True)
         codes.append(own + len(names))
         # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
         names += (value.replace("\0", "\N{REPLACEMENT CHARACTER}") for value in values)
 
     coded, (day_codes, days) = np.array(codes), pd.factorize(frame["day"])
+    # Databases give rows in any order, and sums of weights would differ with it in the last digit.
+    order = np.lexsort([*(rows[n] for n, kind in _OWN[summary].items() if "i" in kind), *coded])
     for i, day in enumerate(days):
-        own = np.flatnonzero(day_codes == i)
+        own = order[day_codes[order] == i]
         used, local = np.unique(coded[:, own], return_inverse=True)
         part = rows[own]
         for name, indexes in zip(texts, local.reshape(len(texts), -1), strict=True):
