@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/afterscore demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not slow"
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not slow"
 
 # Needs npm, docker-compose, systemd-analyze, promtool, amtool and PostgreSQL.
 test-deploy: .venv/installed-dev

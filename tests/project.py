@@ -2,8 +2,11 @@
 
 import json
 import os
+import tempfile
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import count
+from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -51,6 +54,14 @@ def pick(window, *names):
 
 def cells(window):
     return pick(window, "tn", "fp", "fn", "tp")
+
+
+@cache
+def _empty_store():
+    """Migrating a new store takes a tenth of a small test's time, so most tests copy this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        open_store(sa.make_url(f"sqlite:///{folder}/empty.db"))
+        return Path(folder, "empty.db").read_bytes()
 
 
 class Project:
@@ -122,6 +133,9 @@ class Project:
         return result
 
     def run(self, as_of=None, *options, exits=0):
+        store = self.folder / "afterscore.db"
+        if "store" not in self.top and not store.exists():
+            store.write_bytes(_empty_store())
         return self.command("run", "--as-of", (as_of or at(30)).isoformat(), *options, exits=exits)
 
     def show(self, by="day", *options):

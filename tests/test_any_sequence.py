@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from project import START, Project, at
+from project import SOURCES, START, Project, at
 from sklearn import metrics
 
 from monitor.source.changes import scan
 
 DAYS = 12
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata"]  # New York's clocks change on day 6
-SUMMARIES = ["cells", "segment_cells", "scores", "delays"]
+SUMMARIES = ["cells", "segment_cells", "scores", "delays", "labelling"]
 
 
 def moments(rng, n, days, share=1):
@@ -70,11 +70,19 @@ def assert_window(window, rows, classes):
     assert window["pending"] + window["unlabelled"] == rows["label"].isna().sum()
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_any_sequence_of_passes(each_source, seed, monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    # Each source takes a small and a large sequence in the quick run, and the others in the slow.
+    [
+        pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed % 3 != i % 3))
+        for i, kind in enumerate(SOURCES)
+        for seed in range(6)
+    ],
+)
+def test_any_sequence_of_passes(on, kind, seed, monkeypatch):
     if seed >= 3:
         monkeypatch.setattr(scan, "SMALL", 0)
-    rng, project = np.random.default_rng(seed), each_source
+    rng, project = np.random.default_rng(seed), on(kind)
     classes, zone = (["ok", "bad"], ["a", "b", "c"])[seed % 2], ZONES[seed % 3]
     scores = {"score": "p_bad"} if len(classes) == 2 else {"scores": {c: f"p_{c}" for c in classes}}
     settings = {
