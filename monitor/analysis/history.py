@@ -12,6 +12,7 @@ import pandas as pd
 from monitor.analysis.contradictions import Contradiction, contradictions
 from monitor.analysis.labelling.chances import who_gets_labels
 from monitor.analysis.labelling.corrections import Corrections
+from monitor.analysis.labelling.reviews import UsualReviews
 from monitor.analysis.labelling.weighting import Weighting, sums_of
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day, scoring_of
@@ -110,16 +111,14 @@ class History:
         corrections = Corrections.of(self.of_version(self._stored("delays"), None), clock)
         sampled = ~model.label_policy.silence_is_negative[cells["acted"]]
         stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
-        labelling = None
-        if corrections or stood_for.any():
-            labelling = who_gets_labels(model, self._stored)
-        return Weighting(
-            model,
-            labelling,
-            self.uncorrected,
-            corrections,
-            last_pass.last_flagged_label or last_pass.as_of,
+        if not (corrections or stood_for.any()):
+            return Weighting(model, None, self.uncorrected, None, None)
+        labelling = who_gets_labels(model, self._stored)
+        reviewed_until = last_pass.last_flagged_label or last_pass.as_of
+        reviews = UsualReviews.of(
+            model, labelling, reviewed_until, are_overturned=bool(corrections)
         )
+        return Weighting(model, labelling, self.uncorrected, corrections, reviews)
 
     @cached_property
     def final_days(self) -> list[date]:
