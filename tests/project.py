@@ -12,6 +12,7 @@ import duckdb
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+import typer.testing
 from ruamel.yaml import YAML
 from sqlalchemy.dialects import mysql
 from trino.sqlalchemy.datatype import TIMESTAMP
@@ -24,6 +25,8 @@ from monitor.store import open_store
 SOURCES = os.environ.get("TEST_SOURCES", "sqlite postgres mariadb csv parquet").split()
 START = datetime.fromisoformat("2025-03-03")  # a Monday
 _ids = count(1)
+# Typer would work the commands out of their annotations again for each call.
+typer.testing._get_command = cache(typer.testing._get_command)
 
 
 def at(days=0, hours=0, **more):

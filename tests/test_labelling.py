@@ -242,3 +242,14 @@ def test_bounds_allow_for_a_small_sample_of_one_class_where_another_has_no_label
     assert unlabelled_flags["waiting"]["recall"] == [0, 1]
     assert labelled_flags["cost"] == 0
     assert labelled_flags["intervals"]["cost"][1] > 3 * 20 * 10
+
+
+@pytest.mark.parametrize("hours", [3, 24])
+def test_a_shadow_that_scores_on_the_next_day_is_not_blamed_for_unreviewed_flags(hours):
+    name = "a shadow that copies the live version"
+    made, labels = benchmark.draw(name, 0, rows=20_000)
+    made["time"] += pd.to_timedelta(hours * (made["version"] == "shadow"), "h")
+    value, interval, waiting = benchmark.measured(name, made, labels)["precision"]
+    low, high = waiting or interval
+    assert (value is None) == (hours == 24)
+    assert low <= truth(made)["precision"] <= high

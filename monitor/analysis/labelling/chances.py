@@ -6,22 +6,27 @@ takes as negative. It is learnt from final days alone, as on a young day a label
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.labelling.grid import Chances, Grid
+from monitor.analysis.labelling.grid import FEWEST_LABELS, Chances, Grid
 from monitor.analysis.labelling.unasked import Unasked, second_wave
 from monitor.analysis.labelling.within_days import WithinDays, within_days
 from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.counts import UNREVIEWED
-from monitor.core.summaries import SummaryName
+from monitor.core.summaries import NOTHING, SummaryName
 
 # Scores differ little by the time of day, so they can explain only a small part of uneven hours.
-_SHARE_OF_SCORES_IN_HOURS = 0.1
+_SCORES_AGAINST_HOURS = 0.1
+_NEARLY_ALL = 0.99
+
+Read = Callable[[SummaryName], pd.DataFrame]
+"""Gives a stored summary, with the columns that `History` adds."""
+Pick = Callable[[pd.DataFrame], Bools]
 
 
 class Fitted(NamedTuple):
@@ -32,6 +37,12 @@ class Fitted(NamedTuple):
     unasked: Unasked | None
     within_days: WithinDays | None
 
+    @property
+    def is_uneven(self) -> bool:
+        finer = self.within_days and self.within_days.moves_weight
+        differ = np.ptp(self.chances.chance) or self.chances.unknown.any() or self.unasked or finer
+        return bool(differ and self.grid.labelled.any())
+
 
 @dataclass(frozen=True)
 class Labelling:
@@ -39,16 +50,17 @@ class Labelling:
     """The rows of the `labelling` summary, with a column for each field of `Chances`.
 
     The chance is 1 where labelling is even. `asked` says whether a row has a label from a review
-    or an audit.
+    or an audit, and `astray` whether it is a shadow's row whose live counterpart was not found.
     """
-    uneven: frozenset[int]
-    """The predicted classes, of the live version, whose rows do not all stand alike."""
     classes: dict[int, Fitted]
+    """What was found for the live version, by predicted class."""
+    within_days: list[WithinDays]
+    """The second factors, of the live version and of shadows."""
 
-    @property
-    def within_days(self) -> list[WithinDays]:
-        found = (fitted.within_days for fitted in self.classes.values())
-        return [one for one in found if one and one.moves_weight]
+    @cached_property
+    def uneven(self) -> list[int]:
+        """Lists the predicted classes, of the live version, whose rows do not all stand alike."""
+        return [k for k, fitted in self.classes.items() if fitted.is_uneven]
 
     @cached_property
     def by_score(self) -> list[int]:
@@ -59,78 +71,86 @@ class Labelling:
     @cached_property
     def is_weighted(self) -> bool:
         """Says whether any row has a chance of its own, as the rows of a shadow may."""
-        return bool(self.uneven or (self.rows["chance"] != 1).any() or self.rows["unknown"].any())
+        rows = self.rows
+        return bool(self.uneven or ((rows["chance"] != 1) | rows["unknown"] | rows["astray"]).any())
 
 
-def who_gets_labels(model: Model, read: Callable[[SummaryName], pd.DataFrame]) -> Labelling:
-    """`read` gives a stored summary, with the columns that `History` adds."""
+def who_gets_labels(model: Model, read: Read) -> Labelling:
     rows, delays = read("labelling"), read("delays")
-    asked = rows["counted"].to_numpy() >= 0
+    asked, astray = rows["counted"].to_numpy() >= 0, _astray(model, rows)
     found = Chances(np.ones(len(rows)), *np.zeros((3, len(rows)), dtype=bool))
-    uneven, classes = set(), {}
-
-    def fit(own: Bools, late: Unasked | None) -> tuple[Grid, Chances]:
-        grid = Grid(rows[own], asked[own], binary=model.binary)
-        return grid, grid.chances(outcome_decides=bool(late and late.overlaps))
-
-    def keep(own: Bools, chances: Chances) -> None:
-        for column, values in zip(found, chances, strict=True):
-            column[own] = values
-
+    classes, finer = {}, []
     for k in np.flatnonzero(~model.label_policy.silence_is_negative).tolist():
-        live = _final_rows(model, rows, k)
-        own_delays = delays[_final_rows(model, delays, k)]
-        late = second_wave(rows[live], own_delays) if model.binary else None
-        if late is not None:
+        live = (x[_final_rows(model, x, k, None)] for x in (rows, delays))
+        if late := second_wave(*live) if model.binary else None:
             came_late = (rows["first_class"] == 1) & (rows["first_label_hours"] >= late.after_hours)
             asked = asked & ~(came_late & (rows["acted"] == k)).to_numpy()
-        if live.any():
-            grid, chances = fit(live, late)
-            # The other summaries cannot tell which labels were asked for, or which groups get none.
-            is_plain = late is None and not chances.unknown.any()
-            finer = _within_days(model, read, k, grid) if is_plain else None
-            if finer and (
-                finer.segment or grid.gains()[0] < _SHARE_OF_SCORES_IN_HOURS * finer.gain
-            ):
-                # Its hours or values differ in score too, and that must not count twice.
-                chances = Grid(rows[live].assign(band=0), asked[live], binary=False).chances()
-            differ = np.ptp(chances.chance) or not is_plain or (finer and finer.moves_weight)
-            if differ and asked[live].any():
-                uneven.add(k)
-                keep(live, chances)
-            classes[k] = Fitted(grid, chances, late, finer)
-        # A shadow's class mixes rows of several live classes, so even chances matter to it too.
-        for version in model.shadow_versions:
-            if (own := _final_rows(model, rows, k, version)).any():
-                keep(own, fit(own, late)[1])
-    rows = rows.assign(asked=asked, **found._asdict())
-    return Labelling(rows, frozenset(uneven), classes)
+        for shadow in (None, *model.shadow_versions):
+            pick = partial(_final_rows, model, acted=k, shadow=shadow)
+            if not (own := pick(rows) & ~astray).any():
+                continue
+            fitted = _fit(model, rows[own], asked[own], late, read, pick)
+            # A shadow's class mixes rows of several live classes, so even chances matter to it too.
+            if shadow or fitted.is_uneven:
+                for column, values in zip(found, fitted.chances, strict=True):
+                    column[own] = values
+            if not shadow:
+                classes[k] = fitted
+            if fitted.within_days and fitted.within_days.moves_weight:
+                finer.append(fitted.within_days)
+    return Labelling(rows.assign(asked=asked, astray=astray, **found._asdict()), classes, finer)
 
 
-def _within_days(
-    model: Model, read: Callable[[SummaryName], pd.DataFrame], acted: int, grid: Grid
-) -> WithinDays | None:
-    """Picks what best explains labelling, of all that the grid does not hold.
+def _fit(
+    model: Model, rows: pd.DataFrame, asked: Bools, late: Unasked | None, read: Read, pick: Pick
+) -> Fitted:
+    """Fits the chances of one class's `rows`. `pick` finds that class in any other summary."""
+    grid = Grid(rows, asked, binary=model.binary)
+    chances = grid.chances(outcome_decides=bool(late and late.overlaps))
+    # The other summaries cannot tell which labels were asked for, or which groups get none.
+    if late or chances.unknown.any() or asked.all():
+        return Fitted(grid, chances, late, None)
 
-    What the grid does hold may come at certain hours too, as a country does. So the time of day
-    counts only if it explains more than that.
-    """
-    if (grid.labelled == grid.n).all():
-        return None
-    by_score, by_column = grid.gains()
-    cells = read("cells")
-    hours = within_days(cells[_final_rows(model, cells, acted)], None)
-    found = [hours] if hours.gain >= max(_SHARE_OF_SCORES_IN_HOURS * by_score, by_column) else []
+    # What the grid holds may come at certain hours too, as a country does. So the time of day
+    # counts only if it explains more than that.
+    (by_score, by_column), cells = grid.gains(), read("cells")
+    hours = within_days(cells[pick(cells)], None)
+    rivals = [hours] if hours.gain >= max(_SCORES_AGAINST_HOURS * by_score, by_column) else []
     if model.predictions.segments and not grid.has_segments:
         cells = read("segment_cells")
-        columns = cells[_final_rows(model, cells, acted)].groupby("segment")
-        found += (
-            x for name, rows in columns if (x := within_days(rows, str(name))).gain > by_score
+        columns = (
+            within_days(own, str(name)) for name, own in cells[pick(cells)].groupby("segment")
         )
-    return max(found, key=lambda one: one.gain, default=None)
+        rivals += (column for column in columns if column.gain > by_score)
+    best = max(rivals, key=lambda one: one.gain, default=None)
+    if best and by_score and (best.segment or by_score < _SCORES_AGAINST_HOURS * best.gain):
+        # Its hours or values differ in score too, and that must not count twice.
+        chances = Grid(rows.assign(band=0), asked, binary=False).chances()
+    return Fitted(grid, chances, None, best)
 
 
-def _final_rows(model: Model, rows: pd.DataFrame, acted: int, shadow: str | None = None) -> Bools:
+def _astray(model: Model, rows: pd.DataFrame) -> Bools:
+    """Marks the rows of shadows that the live version must have acted on, but on another day.
+
+    Their chance of a label is not known, so the shadow's other rows stand for them.
+    """
+    astray = np.zeros(len(rows), dtype=bool)
+    for shadow in model.shadow_versions:
+        own = (rows["version"] == shadow) & rows["final"]
+        alone = own & (rows["live"] == NOTHING)
+        # Only a review of a live flag gives a negative label, unless all rows are audited.
+        were_reviewed = rows["n"][alone & (rows["counted"] == 0)].sum() >= FEWEST_LABELS
+        are_few = 2 * rows["n"][alone].sum() < rows["n"][own].sum()
+        if were_reviewed and (are_few or model.labels.unlabelled == "negative_if_unflagged"):
+            astray |= alone.to_numpy()
+    if not astray.any():
+        return astray
+    sampled = rows["final"] & ~model.label_policy.silence_is_negative[rows["acted"]]
+    live = rows[sampled & ~rows["version"].isin(model.shadow_versions)]
+    return astray & bool(live["n"][live["counted"] >= 0].sum() < _NEARLY_ALL * live["n"].sum())
+
+
+def _final_rows(model: Model, rows: pd.DataFrame, acted: int, shadow: str | None) -> Bools:
     """Picks a shadow's usable rows, or else the live ones, that were acted on as this class."""
     own = rows["version"] == shadow if shadow else ~rows["version"].isin(model.shadow_versions)
     usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)

@@ -39,6 +39,8 @@ class WhoIsLabelled:
     model: Model
     classes: list[ClassLabelling]
     """The predicted classes in which some rows stay without a label, and are of unknown class."""
+    astray: list[str]
+    """The shadows that score many ids on another day than the live version does."""
     overturned_share: float
     """The share of first labels that a later one overturns."""
     is_weighted: bool
@@ -53,8 +55,15 @@ def describe(weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
         used = np.isin(found.grid.day, ordinals)
         if (found.grid.labelled < found.grid.n)[used].any():
             classes.append(_of_a_class(k, found, used))
+    astray = []
+    if weighting.labelling:
+        rows = weighting.labelling.rows
+        shares = (rows["n"] * rows["astray"]).groupby(rows["version"]).sum() / rows.groupby(
+            "version"
+        )["n"].sum()
+        astray = [str(version) for version in shares.index[shares > 1 - _NEARLY_ALL]]
     overturned = weighting.corrections.share_of_labels if weighting.corrections else 0
-    return WhoIsLabelled(weighting.model, classes[::-1], overturned, weighting.is_weighted)
+    return WhoIsLabelled(weighting.model, classes[::-1], astray, overturned, weighting.is_weighted)
 
 
 def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:

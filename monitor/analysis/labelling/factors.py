@@ -42,7 +42,7 @@ class Factors(NamedTuple):
         labelled, inverse = rows["counted"] >= 0, 1 / rows["chance"].to_numpy()
         # A label that nobody asked for stands for nothing where others stand for its row.
         unasked = labelled & ~rows["asked"] & ~rows["unknown"] & rows["final"]
-        stands_for = np.where(labelled, ~unasked * inverse, 1)
+        stands_for = np.where(labelled, ~unasked * inverse, 1) * ~rows["astray"].to_numpy()
         return cls(
             stands_for, stands_for**2, inverse, *rows[list(cls._fields[3:])].to_numpy(float).T
         )
@@ -79,7 +79,7 @@ def _by_day(
     for theirs, ours in _keys(model, known, rows, segment):
         _fill_with_means(table, own, _mass(known, size), *matched(theirs, ours))
     # A day that is only partly final has no chances yet, so nothing stands for its silent rows.
-    is_uneven = np.isin(rows["acted"], list(labelling.uneven))
+    is_uneven = np.isin(rows["acted"], labelling.uneven)
     too_young = is_uneven & rows["day"].isin(known["day"][~known["final"]].unique()).to_numpy()
     found = Factors(*table)
     return found._replace(unknown=np.maximum(found.unknown, too_young))

@@ -39,6 +39,11 @@ def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
 def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
     """Names the groups of rows that no label can stand for."""
     model = found.model
+    for shadow in found.astray:
+        yield (
+            f"The shadow “{shadow}” scores many ids on another day than the live version, so their "
+            "chance of a label is not known. Log its rows with the time of the live prediction."
+        )
     for one in [one for one in found.classes if one.never_share][:_MOST_NAMED]:
         group = ""
         if one.never:
