@@ -10,20 +10,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 from monitor.core.summaries import (
-    BINS_PER_LOG,
-    BINS_PER_LOGIT,
-    FIRST_LABEL_HOURS,
-    LARGEST_LOG,
     MOST_STORED_COMBINATIONS,
     MOST_STORED_VALUES,
     OTHER_VALUES,
-    bins_in_a_band,
 )
-from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
+from monitor.source.rounding import delay_hours, first_label_hours, score_band, score_bin
 from monitor.source.rows import score_columns, segment_columns, size_columns, stratum_columns, tidy
 from monitor.source.same_id import joined_text, own_score, sizes
 
@@ -89,9 +83,9 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     day = batch.day_of(rows.c.hour)
     finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
     if scores := score_columns(model):
-        finer["bucket"] = _band(batch.source, rows.c.get("acted_bin", rows.c.bin0))
+        finer["bucket"] = score_band(batch.source, rows.c.get("acted_bin", rows.c.bin0))
         if model.binary and "acted_bin" in rows.c:
-            finer["own_band"] = _band(batch.source, rows.c[f"bin{len(scores) - 1}"])
+            finer["own_band"] = score_band(batch.source, rows.c[f"bin{len(scores) - 1}"])
     absent: dict[str, Sql] = {
         **dict.fromkeys(("bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
         **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
@@ -99,7 +93,7 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
 
     def grouped(way: int, x: Sql | None, **keys: Sql) -> Select:
         keys |= shared
-        carried = [c for c in rows.c if c.name.endswith(("copies", "weight", "amount"))]
+        carried = [c for c in rows.c if c.name.endswith(("copies", "retry", "weight", "amount"))]
         # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
         named = (sql.label(name) for name, sql in (keys if x is None else keys | {"x": x}).items())
         each = sa.select(*named, *carried).subquery()
@@ -123,16 +117,19 @@ def _keyed(batch: Batch) -> sa.CTE:
     source, model, rows = batch.source, batch.source.model, batch.joined()
     at, labelled_at = rows.c.at, rows.c.labelled_at
     keys: dict[str, Sql] = {
-        "delay": sa.case((labelled_at.is_not(None), _delay_hours(source, labelled_at - at))),
-        **{f"bin{i}": _bin(source, rows.c[name]) for i, name in enumerate(score_columns(model))},
+        "delay": sa.case((labelled_at.is_not(None), delay_hours(source, labelled_at - at))),
+        **{
+            f"bin{i}": score_bin(source, rows.c[name])
+            for i, name in enumerate(score_columns(model))
+        },
     }
     if model.binary:
         # It tells chargebacks from reviews, and says how many reviews of flags are still due.
         matters = (rows.c.first == 1) | (rows.c.predicted == 1)
-        keys["first_delay"] = sa.case((matters, _first_label_hours(rows.c.first_at - at)))
+        keys["first_delay"] = sa.case((matters, first_label_hours(rows.c.first_at - at)))
     acted_on = rows.c.get("live_score", own_score(model, rows))
     if acted_on is not None and acted_on is not rows.c.score0:
-        keys["acted_bin"] = _bin(source, acted_on)
+        keys["acted_bin"] = score_bin(source, acted_on)
     kept = (column for column in rows.c if column.name not in ("at", "first_at", "live_score"))
     small = (sa.cast(sql, sa.Integer).label(name) for name, sql in keys.items())
     return sa.select(*kept, batch.hour_of(at).label("hour"), *small).cte()
@@ -153,6 +150,8 @@ def _measures(batch: Batch, rows: sa.Subquery, *, of_scores: bool) -> dict[str, 
         "total": sa.null(),
         "squares": sa.null(),
     }
+    if "retry" in rows.c:
+        found["retries"] = total(rows.c.retry)
     if of_scores and x is not None:
         # PostgreSQL raises an error where a product underflows.
         score = sa.case((sa.func.abs(x) > 1e-100, x), else_=0.0)
@@ -207,40 +206,3 @@ def _constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
         return sa.select(*(_number(n).label(name) for name, n in pairs))
 
     return sa.union_all(*map(select, rows)).subquery()
-
-
-def _delay_hours(source: Source, delay: Sql) -> Sql:
-    """Rounds a delay in seconds down to a number of hours: any at first, then whole days."""
-    whole = source.dialect.whole
-    return sa.case(
-        (delay < 0, 0),
-        (delay < HOURLY_DELAYS * HOUR, whole(delay / float(HOUR))),
-        else_=whole(delay / float(DAY)) * (DAY // HOUR),
-    )
-
-
-def _first_label_hours(delay: Sql) -> Sql:
-    """Rounds a delay in seconds down to one of FIRST_LABEL_HOURS. With no time it stays NULL."""
-    later = [(delay >= hours * HOUR, hours) for hours in reversed(FIRST_LABEL_HOURS[1:])]
-    return sa.case((delay.is_(None), sa.null()), *later, else_=0)
-
-
-def _band(source: Source, bin_: Sql) -> Sql:
-    """Gives `bin // bins_in_a_band`, by way of numbers that are never negative."""
-    width = bins_in_a_band(source.model.predictions.top_score)
-    offset = 2 * LARGEST_LOG * BINS_PER_LOG
-    return source.dialect.whole((bin_ + offset * width) / float(width)) - offset
-
-
-def _bin(source: Source, score: Sql) -> Sql:
-    whole, ln, top = source.dialect.whole, sa.func.ln, source.model.predictions.top_score
-    if top:
-        edge = LARGEST_LOG * BINS_PER_LOGIT
-        inside = whole(ln(score / (top - score)) * BINS_PER_LOGIT + edge) - edge
-        # The last test keeps the quotient from underflowing, which PostgreSQL takes for an error.
-        return sa.case(
-            (score <= 0, -edge), (score >= top, edge), (score < 1e-300, 1 - edge), else_=inside
-        )
-    # Raw scores have no scale, so each bin is half a percent wider than the one before.
-    size = whole((ln(sa.func.abs(score)) + LARGEST_LOG) * BINS_PER_LOG)
-    return sa.case((score > 0, size), (score < 0, -size), (score == 0, 0))

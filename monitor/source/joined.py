@@ -32,7 +32,7 @@ from monitor.source.rows import (
     unanimous,
     usable,
 )
-from monitor.source.same_id import cluster_columns, peer_columns
+from monitor.source.same_id import cluster_columns, peer_columns, retry_column
 from monitor.source.verdicts import winners
 
 _DENSE = 4  # ids in a range, for each prediction
@@ -81,8 +81,10 @@ class Batch:
             .subquery()
         )
         day = self.day_of(rows.c.at)
+        retry = retry_column(source, rows, day, ids_repeat=self.ids_repeat)
         return sa.select(
             *(column for column in rows.c if not column.name.startswith("id")),
+            *([] if retry is None else [retry.label("retry")]),
             *peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
             *cluster_columns(source, rows, day, ids_repeat=self.ids_repeat),
         ).subquery()

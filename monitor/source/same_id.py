@@ -75,6 +75,27 @@ def cluster_columns(
         yield total.label(f"cluster_{name}")
 
 
+def retry_column(source: Source, rows: sa.FromClause, day: Sql, *, ids_repeat: bool) -> Sql | None:
+    """Gives 1 where an earlier row of the day had the same id or entity, version and decision.
+
+    The detectors leave such rows out, so that one customer who keeps trying is one wrong flag.
+    """
+    own_ids = ids(source, rows)
+
+    def is_later(*same: Sql) -> Sql:
+        place = sa.func.row_number().over(
+            partition_by=[*same, day, *rows.c["version", "predicted"]],
+            order_by=[rows.c.at, *own_ids],
+        )
+        return sa.case((place > 1, 1), else_=0)
+
+    by_id = is_later(*own_ids) if ids_repeat else None
+    if not source.model.predictions.entity:
+        return by_id
+    otherwise = 0 if by_id is None else by_id
+    return sa.case((rows.c.entity != "", is_later(rows.c.entity)), else_=otherwise)
+
+
 def sizes(model: Model, rows: sa.FromClause) -> dict[str, Sql]:
     """Gives a row's weight, and its amount times that weight if the model has amounts."""
     weight = (

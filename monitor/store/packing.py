@@ -43,6 +43,7 @@ _OWN = {
 _OPTIONAL: dict[str, tuple[str, str | int]] = {
     "first": (_TEXT, "actual"),
     "live": (_TEXT, 0),
+    "retries": (_COUNT, 0),
     "weight": (_NUMBER, "n"),
     "squared_weight": (_NUMBER, "n"),
     "without_weight": (_COUNT, 0),
