@@ -15,6 +15,7 @@ from monitor.drift.explain import Cells, only_the_base_rate_moved, split
 from monitor.drift.freshness import follow
 from monitor.drift.reference import Needs, Scope, Series, fit
 from monitor.drift.replay import replay
+from monitor.drift.timeline import Changes
 from monitor.simulate.counts import FAST, MONDAY, SLOW, Scenario, timeline
 
 PAGING = [spec.name for spec in ALERTS.values() if spec.pages]
@@ -43,7 +44,7 @@ def test_the_design_of_a_worked_example():
     hits, rows = np.resize([72.0, 87.0], 29), np.full(29, 150.0)
     series = Series(hits, rows, np.ones(29, dtype=bool))
     baseline = fit(observed, series, Scope(28, 0, None, []), Needs())
-    test = parameters_for_shift(baseline, 0.6, 1, 8760)
+    test = parameters_for_shift(baseline._replace(wander=0), 0.6, 1, 8760)
     found = [baseline.rate, baseline.dispersion, test.limit / baseline.dispersion, *test[:2]]
     assert np.ravel(found) == pytest.approx([0.529993, 1.561173, 7.038595, 0.524869, 0.398609])
 
@@ -123,7 +124,7 @@ def test_a_backtest_assumes_acceptance_after_90_days_and_then_watches_again():
     assert second.evidence.baseline == pytest.approx(0.38, abs=0.02)
 
 
-def test_a_planned_change_does_not_page_and_says_that_it_is_learning():
+def test_a_planned_change_does_not_page_but_a_further_fall_does():
     traffic, planned = history(100, precision=steps((50, 0.3))), [Acceptance(when(50))]
     assert pages(traffic, 100, accepted=planned) == []
 
@@ -132,11 +133,19 @@ def test_a_planned_change_does_not_page_and_says_that_it_is_learning():
         return {status.subject.alert: status for status in found}
 
     assert statuses(49)["PrecisionDrop"].state == "watching"
+    assert statuses(50.2)["PrecisionDrop"].state == "learning"
     learning = statuses(60)
-    assert learning["PrecisionDrop"].state == "learning"
+    assert (learning["PrecisionDrop"].state, learning["PrecisionDrop"].baseline) == (
+        "watching",
+        None,
+    )
     assert day(learning["PrecisionDrop"].ready_at) == pytest.approx(78, abs=1)
     assert learning["FlagsStopped"].state == "watching"
     assert statuses(79)["PrecisionDrop"].baseline == pytest.approx(0.3, abs=0.02)
+
+    [alert] = pages(history(100, precision=steps((50, 0.3), (60, 0.12))), 100, accepted=planned)
+    assert alert.is_paging
+    assert 60 < day(alert.opened_at) < 63
 
 
 def test_a_fixed_reference_does_not_follow_the_traffic():
@@ -162,10 +171,11 @@ def test_near_a_precision_of_one_a_trivial_drop_does_not_page():
 
 def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
     traffic = history(190)
-    changes = traffic.changes
-    label_of_a_miss = (changes.predicted == 0) & (changes.known_at > changes.time + DAY)
-    more = np.where(label_of_a_miss & (changes.time >= when(120)), 4, 1)
-    traffic = replace(traffic, changes=changes._replace(n=changes.n * more))
+    known_at, rows = traffic.changes["cells"]
+    label_of_a_miss = (rows.predicted == 0) & (known_at > rows.time + DAY)
+    more = np.where(label_of_a_miss & (rows.time >= when(120)), 4, 1)
+    log = Changes(known_at, rows._replace(n=rows.n * more))
+    traffic = replace(traffic, changes={"cells": log, "delays": log})
     alerts = replay(traffic, AlertPolicy(), when(119), when(190))
     assert {a.subject[:2] for a in alerts if a.is_open} == {
         ("RecallDrop", "down"),

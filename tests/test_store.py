@@ -8,7 +8,7 @@ from alembic.migration import MigrationContext
 from project import matrix
 
 from monitor.config import load
-from monitor.core.alerts import Alert, Evidence, Explanation, Group, Subject
+from monitor.core.alerts import Alert, Evidence, Explanation, Group, Harm, Subject
 from monitor.errors import AfterscoreError
 from monitor.store import Busy, codecs, open_store, tables
 
@@ -83,5 +83,24 @@ def test_an_alert_is_stored_whole():
     group = Group("a=b", "c=d")
     why = Explanation({"recall": -0.1}, True, {group: 0.9})
     subject = Subject("PrecisionDrop", "down", "spam", group)
-    alert = Alert(subject, "target", 1, 2, 3, 4, Evidence(*range(7)), why, 2, 5, 6, 7, True)
+    alert = Alert(
+        subject,
+        "target",
+        1,
+        2,
+        3,
+        4,
+        Evidence(*range(7)),
+        True,
+        why,
+        Harm(1, 2, 3),
+        2,
+        5,
+        6,
+        7,
+        8,
+        9,
+        True,
+        "fixed",
+    )
     assert codecs.decode_alert(json.loads(json.dumps(codecs.encode_alert(alert)))) == alert

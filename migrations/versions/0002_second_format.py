@@ -25,6 +25,7 @@ def upgrade() -> None:
         op.add_column("afterscore_days", column)
     uncorrected = sa.Column("uncorrected", sa.Boolean, nullable=False, server_default=sa.true())
     op.add_column("afterscore_days", uncorrected)
+    op.add_column("afterscore_passes", sa.Column("behind_since", sa.Double))
     # Format 1 does not say who gets a label. With no record of what the source held, the next pass
     # recounts every day that the source still has, and holds the others as they are.
     op.execute("DELETE FROM afterscore_censuses")

@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.columns import by_name
 from monitor.analysis.drift_input import MOST_VALUES
-from monitor.analysis.history import History, by_name
+from monitor.analysis.history import History
 from monitor.analysis.labelling.weighting import sums_of
 from monitor.analysis.windows import WindowTable, measure
 from monitor.core import sums

@@ -1,56 +1,27 @@
 """Settings that the counts contradict, and the rows that are therefore in doubt."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.columns import for_cube
 from monitor.config import Model
 from monitor.core.arrays import Bools
-from monitor.core.calendar import DAY, HOUR
+from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING, UNLABELLED
+from monitor.drift.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
 from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
 
-ContradictionKind = Literal[
-    "late_labels",
-    "only_positives_are_labelled",
-    "flags_are_never_labelled",
-    "flags_are_never_cleared",
-    "short_retention",
-    "versions_share_ids",
-    "score_is_of_another_class",
-]
-
-_ENOUGH_ROWS = 30
-_TOO_MANY_LATE = 0.1
-_NEARLY_ALL = 0.98
-_DAYS_OF_DELAYS = 91
 _TOO_MANY_SHARED = 0.1
 
 
-@dataclass(frozen=True)
-class Contradiction:
-    """One way in which the counts contradict the config, and the rows that it puts in doubt."""
-
-    kind: ContradictionKind
-    message: str
-    silent: tuple[int, ...] = ()
-    """The predicted classes whose unlabelled rows do not mean what the config says."""
-    since: float = -np.inf
-    """The instant after which such rows must have been predicted, to be in doubt."""
-    blended: tuple[date, ...] = ()
-    """The days on which versions scored the same ids, so that only each one's own metrics hold."""
-    of_scores: bool = False
-    """Whether it puts the scores in doubt, and so every metric that comes from them."""
-
-    def doubts(self, rows: pd.DataFrame) -> Bools:
-        """Says for each row whether it is an unlabelled one that this puts in doubt."""
-        chosen = np.isin(rows["decision"], self.silent) & (rows["hour"] > self.since)
-        return np.asarray(chosen & (rows["counted"] == UNLABELLED))
+def in_doubt(found: Contradiction, rows: pd.DataFrame) -> Bools:
+    """Says for each row whether it is an unlabelled one that a contradiction puts in doubt."""
+    chosen = np.isin(rows["decision"], found.silent) & (rows["hour"] > found.since)
+    return np.asarray(chosen & (rows["counted"] == UNLABELLED))
 
 
 def contradictions(
@@ -68,7 +39,8 @@ def contradictions(
     """
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
-        found += _of_delays(model, delays[delays["final"]], days, clock)
+        final, dated = delays[delays["final"]], any(day.dated for day in days.values())
+        found += of_delays(model.label_policy, for_cube(final, "delay_hours"), clock, dated=dated)
     return [*found, *_of_days(model, cells, days), *_of_scores(model, scores)]
 
 
@@ -78,79 +50,9 @@ def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
             cells["n"][(cells["decision"] == decision) & cells["counted"].isin(outcomes)].sum()
         )
 
-    (tn, fp), (fn, tp) = ([count(decision, truth) for decision in (0, 1)] for truth in (0, 1))
-    rule, silent_flags = model.labels.unlabelled, count(1, UNLABELLED)
-    never_cleared = tp >= _ENOUGH_ROWS and not fp and silent_flags >= _ENOUGH_ROWS
-    if rule == "sampled" and fn >= max(_ENOUGH_ROWS, 9 * tn) and count(0, UNLABELLED, PENDING) > fn:
-        yield Contradiction(
-            "only_positives_are_labelled",
-            f"labels.unlabelled is sampled, but {fn:,} of the {fn + tn:,} labelled unflagged rows "
-            "are positive, so they are no sample. Use "
-            + ("negative" if tp and not fp else "negative_if_unflagged"),
-            silent=(0, 1) if never_cleared else (0,),
-        )
-    if rule == "negative" and silent_flags >= _ENOUGH_ROWS and fn and not tp + fp:
-        yield Contradiction(
-            "flags_are_never_labelled",
-            f"labels.unlabelled is negative, but none of {silent_flags:,} mature flags has a "
-            f"label, while {fn + tn:,} unflagged rows have one. If a flag prevents the outcome, "
-            "have some flags reviewed, record them in a label column, and use "
-            "negative_if_unflagged",
-            silent=(1,),
-        )
-    if rule == "negative_if_unflagged" and never_cleared:
-        yield Contradiction(
-            "flags_are_never_cleared",
-            f"labels.unlabelled is negative_if_unflagged, but all {tp:,} labelled flags are "
-            f"positive and {silent_flags:,} mature ones have no label. If only positives are "
-            "recorded, use negative",
-            silent=(1,),
-        )
-
-
-def _of_delays(
-    model: Model, delays: pd.DataFrame, days: Mapping[date, StoredDay], clock: float
-) -> Iterator[Contradiction]:
-    """Finds whether too many labels come after `maturity`.
-
-    Only a habit counts: one outage or backfill must not hold metrics back for months.
-    """
-    delays = delays[(delays["decision"] >= 0) & (delays["counted"] >= 0)]
-    hour = delays["hour"].to_numpy()
-    recent = hour > hour.max(initial=0) - _DAYS_OF_DELAYS * DAY
-    week = (hour[recent] - hour[recent].min(initial=2**40)) // (7 * DAY)
-    n, decision, hours = (
-        delays[name].to_numpy()[recent] for name in ("n", "decision", "delay_hours")
-    )
-    allowed = model.labels.maturity + DAY * any(day.dated for day in days.values())
-    late, delay = hours * HOUR > allowed, hours * float(HOUR)
-
-    classes, shares, horizon = [], [], 0.0
-    for k in np.unique(decision[late]).tolist():
-        own = n * (decision == k)
-        weekly, weekly_late = np.bincount(week, own), np.bincount(week, own * late)
-        habit = (weekly_late > _TOO_MANY_LATE / 2 * weekly).sum() > (weekly > 0).sum() / 2
-        came = np.bincount(((hour[recent] + delay) // DAY).astype(int), own * late)
-        one_load = np.convolve(came, np.ones(3)).max() > weekly_late.sum() / 2
-        if (
-            habit
-            and not one_load
-            and weekly_late.sum() >= max(_ENOUGH_ROWS, _TOO_MANY_LATE * weekly.sum())
-        ):
-            classes.append(k)
-            shares.append(weekly_late.sum() / weekly.sum())
-            reach = np.quantile(delay, _NEARLY_ALL, weights=own, method="inverted_cdf")
-            horizon = max(horizon, float(reach) // DAY * DAY + DAY)
-    if classes:
-        worst = model.classes[classes[int(np.argmax(shares))]]
-        yield Contradiction(
-            "late_labels",
-            f"labels.maturity is {model.labels.maturity / DAY:.3g}d, but {max(shares):.0%} of the "
-            f"labels on rows predicted {worst!r} came later. Raise it to "
-            f"{horizon / DAY:.0f}d or more",
-            silent=tuple(classes),
-            since=(clock - horizon) // DAY * DAY - DAY,
-        )
+    labelled = np.array([[count(decision, truth) for decision in (0, 1)] for truth in (0, 1)])
+    silent = count(1, UNLABELLED), count(0, UNLABELLED, PENDING)
+    return of_silence(model.label_policy, labelled, *silent)
 
 
 def _of_days(
@@ -168,7 +70,7 @@ def _of_days(
     shared = {
         d.day
         for d in days.values()
-        if d.shared_ids >= max(_ENOUGH_ROWS, _TOO_MANY_SHARED * d.predictions)
+        if d.shared_ids >= max(ENOUGH_ROWS, _TOO_MANY_SHARED * d.predictions)
     }
     # On the day of a release, one version follows the other, and may well score an item again.
     habit = {day for day in shared if {day + timedelta(days=n) for n in (-1, 1)} & shared}

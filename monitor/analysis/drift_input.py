@@ -1,18 +1,19 @@
 """A model's stored history, in the form that drift/ reads."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.history import History, by_name, integers, largest_first
+from monitor.analysis.columns import by_name, for_cube, integers, largest_first
+from monitor.analysis.history import History
 from monitor.config import Model
-from monitor.core.alerts import VERSION, Group
+from monitor.core.alerts import VERSION, AlertPolicy, Group
 from monitor.core.arrays import Bools, Ints
-from monitor.core.calendar import DAY, HOUR, day_of, edges
+from monitor.core.calendar import DAY, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
@@ -34,6 +35,8 @@ class DriftInput:
     history: History
     groups: Sequence[Group] = ()
     """The segment values and versions that get counts of their own in the cube."""
+    for_detectors: bool = False
+    """Whether the cube also gets the flags by band of scores, which take longest to read."""
 
     @cached_property
     def _recent(self) -> History:
@@ -42,21 +45,8 @@ class DriftInput:
     @cached_property
     def observed(self) -> CountsAsOf:
         """Builds the count cube from the store, as of the last pass."""
-        history, model, last_pass = self._recent, self.history.model, self.history.last_pass
-        today = history.today
-        first_hour = min([last_pass.as_of, *history.calendar["starts_at"]])
-        cube = empty_cube(model, day_of(first_hour, model.timezone), today, self.groups)
-
-        cube.add(*_for_cube(history.of_version(history.all_rows(), None)))
-        for column, rows in _by_column(history).items() if self.groups else ():
-            places = {g.value: i for i, g in enumerate(self.groups) if g.column == column}
-            group = by_name(rows["value"], places, -1)
-            watched = (group >= 0) & (rows["decision"].to_numpy() >= 0)
-            cube.add_to_groups(group[watched], *(x[watched] for x in _for_cube(rows)))
-        delays = _decided(history.delays())
-        hour, decision, truth, n = _for_cube(delays)
-        cube.add_delays(hour, decision, truth, integers(delays, "delay_hours")[0] * HOUR, n)
-
+        history, last_pass = self._recent, self.history.last_pass
+        model, cube = history.model, self._cube()
         days = history.calendar[history.calendar["starts_at"] <= last_pass.as_of]
         waits_for_its_end = days["dated"] & (days["final_until"] < days["ends_at"])
         final_until = np.full(len(cube.days) - 1, -np.inf)
@@ -64,7 +54,46 @@ class DriftInput:
             waits_for_its_end, -np.inf, days["final_until"]
         )
         now, times = last_pass.as_of, last_pass.label_times
-        return CountsAsOf(cube, model.label_policy, now, final_until, times)
+        return CountsAsOf(cube, model.label_policy, now, final_until, times, history.contradictions)
+
+    def _cube(self) -> CountCube:
+        history, model = self._recent, self.history.model
+        first_hour = min([history.last_pass.as_of, *history.calendar["starts_at"]])
+        first_day, cells = day_of(first_hour, model.timezone), history.stored("cells")
+        banded = history.flags_by_band() if self.for_detectors else None
+        bands = [] if banded is None else banded["band"].unique()
+        cube = empty_cube(model, first_day, history.today, self.groups, bands)
+
+        def with_group(rows: pd.DataFrame, column: str, values: pd.Series) -> pd.DataFrame:
+            places = {g.value: i for i, g in enumerate(self.groups) if g.column == column}
+            return rows.assign(group=by_name(values, places, -1))
+
+        cells = with_group(cells, VERSION, cells["version"])
+        cube.add("cells", for_cube(history.of_version(cells, None), "group"))
+        cube.add("versions", for_cube(cells[cells["group"] >= 0], "group"))
+        for column, rows in _by_column(history).items() if self.groups else ():
+            rows = _decided(with_group(rows, column, rows["value"]))
+            cube.add("groups", for_cube(rows[rows["group"] >= 0], "group"))
+        delays = _decided(history.of_version(history.stored("delays"), None))
+        cube.add("delays", for_cube(delays, "delay_hours"))
+        if banded is not None:
+            cube.add("bands", for_cube(banded, "band"))
+        return cube
+
+    @property
+    def alerting(self) -> AlertPolicy:
+        """Gives the model's settings for alerts, with a price even if that varies by row."""
+        model, rows = (
+            self.history.model,
+            self._recent.of_version(self._recent.stored("cells"), None),
+        )
+        if not model.costs or model.alerting.price is not None:
+            return model.alerting
+        by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.silence_is_negative[1]
+        wrong = rows[(rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence)]
+        price = model.costs.false_positive
+        total = wrong["amount"].sum() if price == "amount" else price * wrong["weight"].sum()
+        return replace(model.alerting, price=float(total / max(wrong["n"].sum(), 1)))
 
     @cached_property
     def delay_curves(self) -> dict[str, DelayCurve]:
@@ -122,7 +151,8 @@ class DriftInput:
         used = (
             (scores["scored_class"] == model.classes[1]) & (scores["invalid"] == NOTHING)
         ).to_numpy()
-        hour, decision, truth, n = (column[used] for column in _for_cube(scores))
+        columns = integers(scores, "hour", "decision", "outcome", "n")
+        hour, decision, truth, n = (column[used] for column in columns)
         bins, distinct = pd.factorize(scores["bin"].to_numpy()[used] // _FINE_BINS_IN_ONE)
         shape = (2, 3, self.observed.today + 1, len(distinct))
         kind = np.where(truth >= 0, truth, PENDING) % 3
@@ -165,9 +195,11 @@ def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
     return sorted({*groups_during(history, since), *kept})
 
 
-def empty_cube(model: Model, first: date, last: date, groups: Sequence[Group]) -> CountCube:
+def empty_cube(
+    model: Model, first: date, last: date, groups: Sequence[Group], bands: Sequence[int] | Ints
+) -> CountCube:
     days = edges(first, last + timedelta(days=1), "day", model.timezone)
-    return CountCube(len(model.classes), days, model.labels.maturity, groups)
+    return CountCube(len(model.classes), days, model.labels.maturity, groups, bands)
 
 
 def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]:
@@ -184,16 +216,14 @@ def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]
 def _by_column(history: History) -> dict[str, pd.DataFrame]:
     """Gives the rows of each segment column and of the versions, each with a `value` column."""
     config = history.model.predictions
-    found = {name: history.of_version(history.all_rows(name), None) for name in config.segments}
+    found = {}
+    for name in config.segments:
+        rows = history.stored("segment_cells")
+        found[name] = history.of_version(rows[rows["segment"] == name], None)
     if config.model_version:
-        found[VERSION] = history.all_rows().rename(columns={"version": "value"})
+        found[VERSION] = history.stored("cells").rename(columns={"version": "value"})
     return found
 
 
 def _decided(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["decision"] >= 0]
-
-
-def _for_cube(rows: pd.DataFrame) -> list[Ints]:
-    """Gives the rows' time, predicted class, outcome and count, as four arrays."""
-    return integers(rows, "hour", "decision", "outcome", "n")

@@ -1,6 +1,6 @@
 """A model's stored counts as DataFrames. Maturity applies here: on reading, not on writing."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.contradictions import Contradiction, contradictions
+from monitor.analysis.columns import by_name, integers
+from monitor.analysis.contradictions import contradictions, in_doubt
 from monitor.analysis.labelling.chances import who_gets_labels
 from monitor.analysis.labelling.corrections import Corrections
 from monitor.analysis.labelling.reviews import UsualReviews
@@ -30,6 +31,7 @@ from monitor.core.counts import (
 )
 from monitor.core.summaries import NOTHING
 from monitor.core.sums import NAMES
+from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError
 from monitor.store import LastPass, Reader, StoredDay
 
@@ -96,7 +98,7 @@ class History:
 
     @cached_property
     def contradictions(self) -> list[Contradiction]:
-        cells, delays = (self.of_version(self._stored(name), None) for name in ("cells", "delays"))
+        cells, delays = (self.of_version(self.stored(name), None) for name in ("cells", "delays"))
         clock = self.last_pass.label_clock(self.model)
         current, wanted = scoring_of(self.model), self.model.predictions.score_may_be_misread
         latest = list(self.days.values())[-_DAYS_TO_JUDGE_SCORES:] if wanted else []
@@ -106,14 +108,14 @@ class History:
 
     @cached_property
     def weighting(self) -> Weighting:
-        model, cells, last_pass = self.model, self._stored("cells"), self.last_pass
+        model, cells, last_pass = self.model, self.stored("cells"), self.last_pass
         clock = None if model.labels.complete else last_pass.label_clock(model)
-        corrections = Corrections.of(self.of_version(self._stored("delays"), None), clock)
+        corrections = Corrections.of(self.of_version(self.stored("delays"), None), clock)
         sampled = ~model.label_policy.silence_is_negative[cells["acted"]]
         stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
         if not (corrections or stood_for.any()):
             return Weighting(model, None, self.uncorrected, None, None)
-        labelling = who_gets_labels(model, self._stored)
+        labelling = who_gets_labels(model, self.stored)
         reviewed_until = last_pass.last_flagged_label or last_pass.as_of
         reviews = UsualReviews.of(
             model, labelling, reviewed_until, are_overturned=bool(corrections)
@@ -140,13 +142,13 @@ class History:
     def all_rows(self, segment: str | None = None) -> pd.DataFrame:
         """Gives the same counts as `rows`, but of every version, shadows included."""
         if (segment,) not in self._frames:
-            rows = self._stored("segment_cells" if segment else "cells")
+            rows = self.stored("segment_cells" if segment else "cells")
             rows = self._judged(rows[rows["segment"] == segment] if segment else rows)
             self._frames[segment,] = self._weighted(rows, segment)
         return self._frames[segment,].copy(deep=False)
 
     def delays(self) -> pd.DataFrame:
-        return self._judged(self.of_version(self._stored("delays"), None))
+        return self._judged(self.of_version(self.stored("delays"), None))
 
     def scores(self, days: Collection[date]) -> pd.DataFrame:
         """Gives the stored score bins of these days, for every version.
@@ -154,7 +156,7 @@ class History:
         Scores are kept by the day, so a day's rows count as final once any of its hours is.
         Wherever they are used, few rows of a day are still open.
         """
-        cells = self._stored("cells")
+        cells = self.stored("cells")
         rows = self.reader.summary("scores", days)
         partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
         return self._weighted(self._judged(self._placed(rows, partly_final.to_numpy())))
@@ -162,8 +164,19 @@ class History:
     def labelling_rows(self, version: str, days: Collection[date]) -> pd.DataFrame:
         """Gives a version's finest daily counts, which say what other versions did with each id."""
         known = self.weighting.labelling
-        rows = self.of_version(known.rows if known else self._stored("labelling"), version)
+        rows = self.of_version(known.rows if known else self.stored("labelling"), version)
         return self._weighted(self._judged(rows[rows["day"].isin(days)]))
+
+    def flags_by_band(self) -> pd.DataFrame | None:
+        """Gives the live flags' daily counts with their `band` of scores, if flags get reviews."""
+        model = self.model
+        if not model.scored_classes or model.labels.unlabelled == "negative":
+            return None
+        rows = self._frames.get("labelling")
+        if rows is None:
+            rows = self.reader.summary("labelling")
+            rows = self._placed(rows[by_name(rows["predicted"], self._classes, -1) >= model.binary])
+        return self.of_version(rows[rows["decision"] >= model.binary], None)
 
     def of_version(self, rows: pd.DataFrame, version: str | None) -> pd.DataFrame:
         """Keeps the rows of one version, or with None those of every version that is no shadow."""
@@ -238,7 +251,8 @@ class History:
         last = sorted(day_end(day, zone) for day in days)
         return np.searchsorted(first, ends) - np.searchsorted(last, starts, side="right")
 
-    def _stored(self, summary: str) -> pd.DataFrame:
+    def stored(self, summary: str) -> pd.DataFrame:
+        """Gives a summary's rows of every version, with no `outcome` and no weights."""
         if summary not in self._frames:
             self._frames[summary] = self._placed(self.reader.summary(summary))
         return self._frames[summary]
@@ -289,7 +303,7 @@ class History:
 
     def _weighted(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
         """Adds the columns of core/sums.py, unless every row stands for itself and no more."""
-        cells, weighting = self._stored("cells"), self.weighting
+        cells, weighting = self.stored("cells"), self.weighting
         config = self.model.predictions
         is_plain = not (weighting.labelling or config.weight or config.amount)
         if is_plain and (cells["squared_weight"] == cells["n"]).all():
@@ -299,7 +313,7 @@ class History:
     def _judged(self, rows: pd.DataFrame) -> pd.DataFrame:
         outcome = rows["counted"].to_numpy()
         for found in self.contradictions:
-            outcome = np.where(found.doubts(rows), UNKNOWN_LABEL, outcome)
+            outcome = np.where(in_doubt(found, rows), UNKNOWN_LABEL, outcome)
         return rows.assign(outcome=outcome)
 
     @cached_property
@@ -314,26 +328,3 @@ class History:
             if len(old.classes) == 2:
                 index |= {name: i for i, name in enumerate(old.classes)}
         return index | {name: i for i, name in enumerate(self.model.classes)}
-
-
-def integers(rows: pd.DataFrame, *columns: str) -> list[Ints]:
-    return [rows[name].to_numpy(np.int64) for name in columns]
-
-
-def by_name(column: pd.Series, numbers: Mapping[Any, int], otherwise: int) -> Ints:
-    """Maps a categorical column to numbers, with one look-up for each category and not each row."""
-    known = [numbers.get(name, otherwise) for name in column.cat.categories]
-    return np.asarray(np.array(known, dtype=np.int64)[column.cat.codes])
-
-
-def days_from(today: date, rows: pd.DataFrame) -> Ints:
-    """Gives each row's day as an offset from today: 0 for today, -1 for yesterday, and so on."""
-    return by_name(rows["day"], {day: (day - today).days for day in rows["day"].cat.categories}, 0)
-
-
-def largest_first(rows: pd.DataFrame, column: str) -> pd.Series:
-    """Counts the predictions of each value of a column, largest first.
-
-    Equal sizes stay in the order of their values.
-    """
-    return rows.groupby(column)["n"].sum().sort_values(ascending=False, kind="stable")

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.contradictions import Contradiction
+from monitor.analysis.columns import by_name, days_from, largest_first
 from monitor.analysis.drift_input import MOST_VALUES, DriftInput
-from monitor.analysis.history import History, by_name, days_from, largest_first
+from monitor.analysis.history import History
 from monitor.analysis.reference_days import counts_of
 from monitor.analysis.score_drift import score_shift
 from monitor.analysis.scores import Scores
@@ -27,6 +27,7 @@ from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR, day_end, days_between, hour_of
 from monitor.core.counts import ConfusionCounts
 from monitor.drift.as_of import CountsAsOf, DelayCurve
+from monitor.drift.contradictions import Contradiction
 from monitor.drift.estimate import Estimate
 from monitor.drift.psi import ScoreShift
 from monitor.metrics.catalogue import METRICS

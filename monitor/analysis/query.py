@@ -7,7 +7,8 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.history import History, by_name, largest_first
+from monitor.analysis.columns import by_name, largest_first
+from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.core.arrays import Ints
 from monitor.core.calendar import (

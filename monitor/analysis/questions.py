@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from monitor.analysis.contradictions import Contradiction
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
@@ -18,8 +17,9 @@ from monitor.analysis.version_comparison import VersionComparison, compare_versi
 from monitor.analysis.windows import WindowTable, query_windows
 from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.calendar import DayRange
-from monitor.drift.as_of import DelayCurve
+from monitor.core.calendar import DayRange, day_of
+from monitor.drift.as_of import DelayCurve, days_replayed
+from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.store import LastPass, open_store
 
@@ -48,10 +48,20 @@ class Monitoring:
     """What a model's detectors have found, and the state that they are in."""
 
     model: Model
-    has_had_a_pass: bool
+    last_pass: LastPass | None
+    days: list[date]
+    """The days that have predictions."""
     alerts: list[Alert]
     statuses: list[Status]
     acceptances: list[Acceptance]
+
+    @property
+    def judged_from(self) -> date | None:
+        """Gives the first day that the last pass judged, if there was a pass."""
+        if not self.last_pass:
+            return None
+        today = day_of(self.last_pass.as_of, self.model.timezone)
+        return today - timedelta(days=days_replayed(self.model.labels.maturity))
 
 
 def windows(config: Config, name: str, query: WindowQuery) -> Windows:
@@ -141,7 +151,7 @@ def monitoring(config: Config, name: str | None) -> list[Monitoring]:
     for model in models:
         with store.reading(model.name) as reader:
             records = reader.alerts(), reader.statuses(), reader.acceptances()
-            found.append(Monitoring(model, reader.last_pass() is not None, *records))
+            found.append(Monitoring(model, reader.last_pass(), list(reader.days()), *records))
     return found
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.history import History
-from monitor.core.alerts import SHIFT_ALERTS, Subject
+from monitor.core.alerts import SHIFT_ALERTS, Subject, in_force
 from monitor.core.calendar import day_of, day_start
 from monitor.core.counts import ConfusionCounts
 from monitor.drift.as_of import CountsAsOf
@@ -67,7 +67,7 @@ def normal_for(
     if among is not None:
         usable = np.isin(observed.days[:-1], [day_start(day, zone) for day in among])
         series = series._replace(settled=series.settled & usable)
-    origin = origin_of(subject, history.acceptances, start)
+    origin = origin_of(subject, in_force(history.acceptances, history.alerts), start)
     own = [a for a in history.alerts if a.subject._replace(direction="down") == subject]
     day = min(observed.day_of(on), observed.today)
     scope = Scope(day, origin, None, [alert for alert in own if alert.origin == origin])

@@ -11,7 +11,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.history import History, by_name
+from monitor.analysis.columns import by_name
+from monitor.analysis.history import History
 from monitor.analysis.reference_days import counts_of, settled_days
 from monitor.config import Model
 from monitor.core.arrays import divide

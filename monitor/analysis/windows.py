@@ -9,8 +9,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.columns import integers
+from monitor.analysis.contradictions import in_doubt
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.history import History, integers
+from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery, in_periods
 from monitor.analysis.scores import Scores
 from monitor.config import Model
@@ -221,7 +223,7 @@ def query_windows(
             estimates[name] = Estimate(*(np.where(waiting, x, np.nan) for x in estimate))
     doubts = {}
     for found in history.contradictions:
-        doubted = found.doubts(rows) | rows["day"].isin(() if query.version else found.blended)
+        doubted = in_doubt(found, rows) | rows["day"].isin(() if query.version else found.blended)
         doubted |= found.of_scores and query.has_whole_days
         doubts[str(found.kind)] = np.bincount(rows["window"], doubted, len(table)) > 0
     return replace(table, metrics=metrics, estimates=estimates, contradictions=doubts)

@@ -135,7 +135,7 @@ def _late_labels(config: Config, model: Model, now: float) -> str:
 
 def _pages(config: Config, model: Model) -> str:
     [found] = questions.monitoring(config, model.name)
-    pages = [(model, alert) for alert in found.alerts if alert.subject.pages]
+    pages = [(model, alert) for alert in found.alerts if alert.pages]
     return (
         "The simulation halved the amount of fraud for a month, and four days ago shipped a bad\n"
         "release. Both lower precision. Knowing neither, Afterscore found:\n\n"

@@ -130,5 +130,5 @@ def print_revision(revision: Revision) -> None:
         for shift in shifts:
             print(f"{verb}: {shift} from {iso(shift.since, revision.model.timezone)}")
     for status in revision.statuses:
-        if status.state == "firing" or (status.state == "learning" and status.subject.pages):
+        if status.state == "firing" or (status.state == "learning" and status.subject.spec.pages):
             print(f"{status.subject} is {status.state}")

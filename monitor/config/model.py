@@ -23,7 +23,7 @@ from monitor.config.values import (
     Zone,
     as_list,
 )
-from monitor.core.alerts import VERSION, AlertPolicy
+from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Severity
 from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
 from monitor.errors import suggest
@@ -201,6 +201,7 @@ class Model(Section):
     reference: ReferencePeriod | None = None
     shadow_versions: Names = ()
     alert_labels: dict[LabelName, Name] = {}
+    alert_severity: dict[Name, Severity] = {}
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -258,7 +259,14 @@ class Model(Section):
         if self.reference:
             days = self.reference
             period = (day_start(days.start, self.timezone), day_start(days.end, self.timezone))
-        return AlertPolicy({c: t for c, t in targets.items() if t}, period, self.shadow_versions)
+        price = self.costs.false_positive if self.costs and not self.predictions.weight else None
+        return AlertPolicy(
+            min_precision={c: t for c, t in targets.items() if t},
+            reference=period,
+            shadows=self.shadow_versions,
+            severities=self.alert_severity,
+            price=None if price == "amount" else price,
+        )
 
     def policy_for(self, version: str | None) -> LabelPolicy:
         """Gives the label policy for a model version, which differs for a shadow version."""
@@ -275,6 +283,11 @@ class Model(Section):
         watched = self.watched_classes
         for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
             raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
+        known = [*ALERTS, *HEALTH_ALERTS]
+        for name in self.alert_severity.keys() - known:
+            raise ValueError(
+                f"alert_severity: a model has no alert {name!r}; {suggest(name, known)}"
+            )
         require(
             self.predictions.model_version or not self.shadow_versions,
             "shadow_versions needs predictions.model_version",

@@ -8,7 +8,7 @@ from sqlalchemy import URL
 from monitor.config.model import UTC, Model
 from monitor.config.report import Report
 from monitor.config.section import Section, require_backend
-from monitor.config.values import Address, Duration, Listen, Name, Url, Zone
+from monitor.config.values import Address, Duration, LabelName, Listen, Name, Url, Zone
 from monitor.errors import UsageError, suggest
 
 
@@ -26,6 +26,7 @@ class Config(Section):
     listen: Listen = Address("127.0.0.1", 19464)
     timezone: Zone = UTC
     links: Links = Links()
+    alert_labels: dict[LabelName, Name] = {}
     report: Report = Report()
     models: Annotated[dict[Name, Model], Field(min_length=1)]
 

@@ -1,10 +1,12 @@
 """The alerts that detectors can raise, and what is remembered of each between passes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 State = Literal["learning", "watching", "blind", "firing"]
 Direction = Literal["up", "down"]
+Severity = Literal["critical", "warning", "info", "off"]
 
 VERSION = "model_version"
 """The column under which model versions are listed beside the segments."""
@@ -96,6 +98,17 @@ _SPECS = (
 ALERTS = {spec.name: spec for spec in _SPECS}
 SHIFT_ALERTS = {spec.metric: spec for spec in _SPECS if not spec.outage}
 """The alert whose detector says what is normal for a metric, keyed by the metric's name."""
+HEALTH_ALERTS = (
+    "AfterscoreAbsent",
+    "PassesStale",
+    "PassesFailing",
+    "PredictionsStopped",
+    "LabelsStalled",
+    "InvalidRowsRising",
+    "ConfigContradicted",
+    "PrecisionNotWatched",
+)
+"""The other alerts about a model, which the Prometheus rules raise from its gauges."""
 
 
 class Group(NamedTuple):
@@ -131,8 +144,8 @@ class Subject(NamedTuple):
         return ALERTS[self.alert]
 
     @property
-    def pages(self) -> bool:
-        return self.spec.pages and self.group is None
+    def is_model_precision(self) -> bool:
+        return self.alert == "PrecisionDrop" and self.group is None
 
 
 @dataclass(frozen=True)
@@ -163,34 +176,66 @@ class Explanation:
 
 
 @dataclass(frozen=True)
+class Harm:
+    """What a fall in precision has done so far, going by the labels that are in."""
+
+    extra_wrong: float
+    """The wrong flags beyond those that the same traffic normally has."""
+    lost_right: float
+    """The right flags that are missing, even if all that are still awaited turn out right."""
+    cost: float | None = None
+    """The price of the extra wrong flags, if the config has costs."""
+
+
+@dataclass(frozen=True)
 class Alert:
     """One incident that a detector has found, whether it is still open or has ended.
 
-    `began`, `crossed` and `ended` are times of predictions: where the evidence starts, where it
-    reaches the limit, and where the incident ends. `opened_at` and `resolved_at` are times of
-    passes.
+    `began`, `crossed`, `mitigated` and `ended` are times of predictions: where the evidence starts,
+    where it reaches the limit, where traffic looks normal again, and where labels confirm that.
+    `opened_at`, `mitigated_at` and `resolved_at` are the times of the passes that saw those.
     """
 
     subject: Subject
     chart: str
-    """The name of the CUSUM chart that crossed its limit. Only that chart can resolve the alert."""
+    """The name of the CUSUM chart that crossed its limit first."""
     origin: float
     """The earliest time that the alert's reference may use: the last accepted shift, or 0."""
     began: float
     crossed: float
     opened_at: float
     evidence: Evidence
+    pages: bool = False
+    """Whether it paged. That stays true once the page has ended, as a record."""
     explanation: Explanation | None = None
+    harm: Harm | None = None
     stage: int = 1
     """The number of notifications so far. Each further fall adds one."""
     stage_crossed: float | None = None
+    mitigated: float | None = None
+    mitigated_at: float | None = None
     ended: float | None = None
     resolved_at: float | None = None
     accepted: bool = False
+    note: str | None = None
+    """What a user said on declaring it fixed, which may be nothing. None if nobody did."""
 
     @property
     def is_open(self) -> bool:
         return self.resolved_at is None
+
+    @property
+    def is_paging(self) -> bool:
+        return self.pages and self.is_open and self.mitigated is None
+
+    @property
+    def stopped_paging_at(self) -> float | None:
+        """Gives when it stopped paging, if it did page and that was before it resolved."""
+        return self.mitigated_at if self.pages and self.mitigated_at != self.resolved_at else None
+
+    @property
+    def last_crossed(self) -> float:
+        return self.stage_crossed or self.crossed
 
     @property
     def against_target(self) -> bool:
@@ -223,8 +268,7 @@ class Acceptance:
         For the whole model, this covers the same shift in its segments and versions too.
         """
         subject = alert.subject
-        since = alert.stage_crossed or alert.crossed
-        return cls(since, subject.alert, subject.of_class, subject.group, note)
+        return cls(alert.last_crossed, subject.alert, subject.of_class, subject.group, note)
 
     def covers(self, subject: Subject) -> bool:
         # A planned change is just when a model may stop flagging, so that watch needs naming.
@@ -234,6 +278,12 @@ class Acceptance:
             and self.of_class in (None, subject.of_class)
             and self.group in (None, subject.group)
         )
+
+
+def in_force(acceptances: Sequence[Acceptance], alerts: Iterable[Alert]) -> list[Acceptance]:
+    """Leaves out the acceptances of incidents that then proved to be over: those are no normal."""
+    over = {Acceptance.of(alert) for alert in alerts if alert.accepted and alert.mitigated}
+    return [accepted for accepted in acceptances if replace(accepted, note="") not in over]
 
 
 @dataclass(frozen=True)
@@ -256,15 +306,26 @@ class Status:
     """
     fixed: bool = False
     """Whether the baseline is from the `reference` period that the config names."""
+    reason: str | None = None
+    """Why the detector is blind, in words."""
 
 
 @dataclass(frozen=True)
 class AlertPolicy:
-    """The config's settings for the detectors: precision targets, reference period and shadows."""
+    """The config's settings for the detectors."""
 
     min_precision: dict[str, float] = field(default_factory=dict)
     reference: tuple[float, float] | None = None
     shadows: tuple[str, ...] = ()
+    severities: dict[str, Severity] = field(default_factory=dict)
+    """The alerts whose severity the config has set, by name."""
+    price: float | None = None
+    """What a wrong flag in the log costs on average, if that is known."""
+
+    def pages(self, subject: Subject) -> bool:
+        """Says whether an alert pages. That of a segment or a version never does."""
+        usual = "critical" if subject.spec.pages else "warning"
+        return subject.group is None and self.severities.get(subject.alert, usual) == "critical"
 
     def is_shadow(self, group: Group) -> bool:
         return group.column == VERSION and group.value in self.shadows

@@ -12,5 +12,10 @@ class Feed:
     lags: list[tuple[float, float]] = field(default_factory=list)
     """The ten longest lags, each as (when a pass saw the feed move, how far behind it was)."""
 
+    @property
+    def is_behind(self) -> bool:
+        """Says whether rows still come, but too few of those that are due since `last_seen`."""
+        return not self.patience
+
     def is_stalled(self, now: float) -> bool:
         return now - self.last_seen > self.patience

@@ -43,6 +43,8 @@ class LabelTimes(NamedTuple):
     last: float | None
     last_flagged: float | None
     last_unflagged: float | None
+    behind_since: float | None = None
+    """Since when the feed that moves the label clock has been slow or stalled, if it is."""
 
 
 @dataclass(frozen=True)
@@ -90,8 +92,10 @@ class LabelPolicy:
     def clock(self, times: LabelTimes, now: float) -> float | None:
         """Gives the label clock: the time up to which labels have arrived, if any has.
 
-        Predictions mature by this clock and not the wall's, so a stalled feed matures nothing.
+        Predictions mature by this clock and not the wall's, so a feed that is behind matures
+        nothing.
         """
+        now = min(now, times.behind_since or now)
         if not self.timed:
             return now
         # Reviews that keep coming say nothing about the feed that reports missed positives.

@@ -1,6 +1,7 @@
 """A count cube as of one moment, with maturity and the `unlabelled` setting applied."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.core.labels import LabelPolicy, LabelTimes
-from monitor.drift.cube import MISSED, RIGHT, CountCube
+from monitor.drift.contradictions import Contradiction
+from monitor.drift.cube import BAD, MISSED, OVERTURNED, RIGHT, SILENT, WRONG, CountCube
 from monitor.metrics.catalogue import METRICS
 
 REFERENCE_DAYS = 90
@@ -35,6 +37,10 @@ class Flags(NamedTuple):
     @property
     def total(self) -> Floats:
         return self.right + self.wrong + self.pending + self.silent
+
+    @property
+    def labelled(self) -> Floats:
+        return self.right + self.wrong
 
     def part(self, first: int, end: int) -> "Flags":
         edges, day, right, wrong, pending, silent, final = self
@@ -77,7 +83,11 @@ class DelayCurve(NamedTuple):
         return float(np.interp(age, self.ages, self.arrived)) / self.total
 
     def age_of(self, share: float) -> int:
-        return int(self.ages[self.arrived.searchsorted(share * self.total)])
+        return self.age_by(share * self.total)
+
+    def age_by(self, labels: float) -> int:
+        """Gives the age by which so many labels had come, or all of them if there are fewer."""
+        return int(self.ages[self.arrived.searchsorted(min(labels, self.total))])
 
     def by(self, clock: float, edges: Ints) -> Floats:
         """Gives the number of labels that had come by the age that each period has at `clock`.
@@ -98,16 +108,21 @@ class CountsAsOf:
     final_until: Floats
     """An instant for each day, such that the day's hours that end by then are final."""
     label_times: LabelTimes
+    contradictions: Sequence[Contradiction] = ()
+    """The unlabelled rows that these put in doubt stay open, though they are final."""
     _outcomes: dict[int, Outcomes] = field(default_factory=dict, init=False)
 
     @property
     def flagged_clock(self) -> float | None:
         """Gives the time of the newest label on a flagged row, if labels have times."""
-        return self.label_times.last_flagged if self.policy.binary else self.label_times.last
+        times = self.label_times
+        newest = times.last_flagged if self.policy.binary else times.last
+        return self._held(newest) if self.policy.unlabelled == "negative" else newest
 
     @property
     def unflagged_clock(self) -> float | None:
-        return self.label_times.last_unflagged if self.policy.binary else self.label_times.last
+        times = self.label_times
+        return self._held(times.last_unflagged if self.policy.binary else times.last)
 
     @cached_property
     def today(self) -> int:
@@ -125,7 +140,7 @@ class CountsAsOf:
     @cached_property
     def horizon(self) -> int:
         """Gives the index of the first day that a pass replays."""
-        return max(0, self.today - REFERENCE_DAYS - math.ceil(self.policy.maturity / DAY))
+        return max(0, self.today - days_replayed(self.policy.maturity))
 
     @cached_property
     def final(self) -> Bools:
@@ -138,24 +153,44 @@ class CountsAsOf:
     def day_of(self, instant: float) -> int:
         return max(0, int(self.days.searchsorted(instant, side="right")) - 1)
 
-    def daily_flags(
+    def daily_flags(self, k: int) -> Flags:
+        """Counts all flags of class `k` on each day, by their newest labels."""
+        day = np.arange(self.today + 1)
+        return self._flags(k, self.days, day, self.cube.daily[k][:, day], self.policy)
+
+    def daily_verdicts(
         self, k: int, group: int | None = None, policy: LabelPolicy | None = None
     ) -> Flags:
-        counts = self.cube.daily if group is None else self.cube.grouped[group]
-        negative = (policy or self.policy).silence_is_negative[k]
-        day = np.arange(self.today + 1)
-        return _flags(self.days, day, counts[k, :, : self.today + 1], self.final, negative)
+        """Counts the flags of class `k` on each day, as the precision detectors judge them.
 
-    def hourly_flags(self, k: int, first_day: int) -> Flags:
-        """Counts the flags of class `k` in each hour that has ended, from `first_day` on."""
-        hours = self._hours(first_day)
+        Retries are left out, and a flag that was ever labelled wrong is wrong. A young day has had
+        no time for corrections, so only that makes it comparable with an old one.
+        """
+        cube, day = self.cube, np.arange(self.today + 1)
+        counts = cube.daily_verdicts if group is None else cube.verdicts_by_group[group]
+        return self._flags(k, self.days, day, counts[k][:, : len(day)], policy or self.policy)
+
+    def hourly_verdicts(self, k: int, first_day: int) -> Flags:
+        """Counts them likewise in each hour that has ended, from `first_day` on."""
+        hours = self.hours_from(first_day)
         edges, day = self.cube.hours[hours.start : hours.stop + 1], self.cube.day_of_hour[hours]
-        final, negative = edges[1:] <= self.final_until[day], self.policy.silence_is_negative[k]
-        return _flags(edges, day, self.cube.hourly[k, :, hours], final, negative)
+        return self._flags(k, edges, day, self.cube.hourly_verdicts[k, :, hours], self.policy)
+
+    def overturned_share(self, k: int) -> float:
+        """Gives the share of wrong verdicts that were later overturned, on the last final days."""
+        if self._first_labels_are_placeholders[k]:
+            return 0
+        counts = self.cube.daily_verdicts[k][:, latest(self.final)].sum(axis=1)
+        return float(counts[OVERTURNED] / max(counts[OVERTURNED] + counts[WRONG], 1))
+
+    def hourly_unflagged(self, k: int, first_day: int) -> Floats:
+        """Counts the rows that were predicted as any other class, in the same hours."""
+        counts = self.cube.hourly[..., self.hours_from(first_day)]
+        return np.asarray(counts.sum(axis=(0, 1)) - counts[k].sum(axis=0))
 
     def hourly_rows(self, first_day: int) -> Floats:
         """Counts all rows, even with no decision, in each ended hour from `first_day` on."""
-        hours = self._hours(first_day)
+        hours = self.hours_from(first_day)
         decided = self.cube.hourly[..., hours].sum(axis=(0, 1))
         return np.asarray(decided + self.cube.undecided_hourly[hours])
 
@@ -196,25 +231,57 @@ class CountsAsOf:
     def _columns(self) -> tuple[Floats, Floats, Floats]:
         """Gives the rows, the weight of a labelled row and the open rows, as [predicted, day]."""
         right, wrong, silent, bad = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
+        doubted = silent * self.final * (self.days[:-1] > self._doubted_since[:, None])
+        silent, bad = silent - doubted, bad + doubted
         labelled, negative = right + wrong, self.policy.silence_is_negative[:, None]
         voiced = self.final & ~negative & (labelled > 0)
         weights = self.policy.weights(labelled.T, (silent * self.final).T).T
         open_rows = bad + silent * ~(voiced | (self.final & negative))
         return labelled + silent + bad, weights, open_rows
 
-    def _hours(self, first_day: int) -> slice:
-        return slice(int(self.cube.hours.searchsorted(self.days[first_day])), self.this_hour)
+    def hours_from(self, first_day: int) -> slice:
+        """Gives the indexes of the hours that have ended, from the start of a day on."""
+        return slice(int(self.cube.first_hour[first_day]), self.this_hour)
+
+    @cached_property
+    def _doubted_since(self) -> Floats:
+        since = np.full(len(self.policy.classes), np.inf)
+        for found in self.contradictions:
+            since[list(found.silent)] = np.minimum(since[list(found.silent)], found.since)
+        return since
+
+    @cached_property
+    def _first_labels_are_placeholders(self) -> Bools:
+        """Says for each class whether most of its right flags were first labelled wrong."""
+        counts = self.cube.daily_verdicts[..., latest(self.rows > 0)].sum(axis=-1)
+        return np.asarray(counts[:, OVERTURNED] > counts[:, RIGHT])
+
+    def _held(self, clock: float | None) -> float | None:
+        return clock and min(clock, self.label_times.behind_since or clock)
+
+    def _flags(self, k: int, edges: Ints, day: Ints, counts: Floats, policy: LabelPolicy) -> Flags:
+        final = edges[1:] <= self.final_until[day]
+        right, wrong = counts[RIGHT], counts[WRONG]
+        silent = counts[SILENT] * (final & (edges[:-1] <= self._doubted_since[k]))
+        pending = counts[SILENT] - silent + counts[BAD]
+        if len(counts) > OVERTURNED and self._first_labels_are_placeholders[k]:
+            right, pending, wrong = (
+                right + counts[OVERTURNED],
+                pending + wrong * ~final,
+                wrong * final,
+            )
+        elif len(counts) > OVERTURNED:
+            wrong = wrong + counts[OVERTURNED]
+        if policy.silence_is_negative[k]:
+            wrong, silent = wrong + silent, np.zeros_like(silent)
+        return Flags(edges, day, right, wrong, pending, silent, final)
+
+
+def days_replayed(maturity: float) -> int:
+    """Gives how many days before today each pass judges anew."""
+    return REFERENCE_DAYS + math.ceil(maturity / DAY)
 
 
 def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:
     """Gives the indexes of the last `count` days for which `days` is true."""
     return np.flatnonzero(days)[-count:]
-
-
-def _flags(edges: Ints, day: Ints, counts: Floats, final: Bools, negative: bool) -> Flags:
-    right, wrong, no_label, bad = counts
-    silent = no_label * final
-    pending = no_label - silent + bad
-    if negative:
-        wrong, silent = wrong + silent, np.zeros_like(silent)
-    return Flags(edges, day, right, wrong, pending, silent, final)

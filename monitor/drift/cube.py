@@ -2,89 +2,137 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Group
+from monitor.core.alerts import VERSION, Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 from monitor.core.counts import UNREVIEWED
 
-RIGHT, WRONG, SILENT, BAD = range(4)
+RIGHT, WRONG, SILENT, BAD, OVERTURNED = range(5)
 MISSED = 2
 
 _LONGEST_DELAY_DAYS = 400
+_CLASSES_WITH_FINE_BANDS = 10  # with more, neighbouring bands are merged to save memory
+
+Part = Literal["cells", "versions", "groups", "bands", "delays"]
+
+
+class Rows(NamedTuple):
+    """Counts of predictions, with an element of each array for each group of like ones."""
+
+    key: Ints
+    """An index of the cube's `groups`, a band of scores or a delay in hours, as the part needs."""
+    time: Ints
+    predicted: Ints
+    """The predicted class. Only cells and versions may have -1, for no decision."""
+    actual: Ints
+    first: Ints
+    """The class of the earliest label."""
+    n: Ints
+    retries: Ints
+    """How many of the `n` repeat an id or entity that had the same decision earlier that day."""
+
+    def pick(self, rows: slice | Ints) -> "Rows":
+        return Rows(*(column[rows] for column in self))
 
 
 class CountCube:
-    """A model's counts by hour, by day, by segment or version, and by label delay.
+    """A model's counts by hour, by day, by segment or version, by score, and by label delay.
 
     A pass fills it at once, and a backtest bit by bit. A row's outcome is RIGHT or WRONG by its
     label, SILENT if it has none, and BAD if its label is unusable.
+
+    The arrays of verdicts are what the precision detectors judge. They leave out retries, and keep
+    the rows that were first labelled wrong and later right apart, as OVERTURNED.
     """
 
     def __init__(
-        self, classes: int, days: Sequence[int], maturity: float, groups: Sequence[Group] = ()
+        self,
+        classes: int,
+        days: Sequence[int],
+        maturity: float,
+        groups: Sequence[Group] = (),
+        bands: Sequence[int] | Ints = (),
     ) -> None:
         """Makes an empty cube.
 
-        `days` are the midnights from the first day's start to the last day's end.
+        `days` are the midnights from the first day's start to the last day's end. `bands` are all
+        the bands of scores that will be added.
         """
         self.groups = list(groups)
+        self.versions = [g for g, group in enumerate(groups) if group.column == VERSION]
+        """The indexes of the groups that are versions."""
         self.days = np.array(days, dtype=np.int64)
         hours_in_day = -(-np.diff(self.days) // HOUR)
         self.day_of_hour = np.repeat(np.arange(len(hours_in_day)), hours_in_day)
-        first_hour = np.cumsum(hours_in_day) - hours_in_day
-        into_day = np.arange(len(self.day_of_hour)) - first_hour[self.day_of_hour]
-        self.hours = np.append(self.days[self.day_of_hour] + into_day * HOUR, self.days[-1])
+        self.first_hour = np.cumsum(hours_in_day) - hours_in_day
+        self.hour_of_day = np.arange(len(self.day_of_hour)) - self.first_hour[self.day_of_hour]
+        self.hours = np.append(self.days[self.day_of_hour] + self.hour_of_day * HOUR, self.days[-1])
         longest = min(_LONGEST_DELAY_DAYS, max(14, math.ceil(2 * maturity / DAY)))
         self.ages = np.union1d(np.arange(HOURLY_DELAYS) * HOUR, np.arange(longest + 2) * DAY)
+        self._band_width = math.ceil(classes / _CLASSES_WITH_FINE_BANDS)
+        self._bands = np.unique(np.array(bands, dtype=np.int64) // self._band_width)
 
-        n_days = len(hours_in_day)
-        self.hourly = np.zeros((classes, 4, len(self.day_of_hour)))
-        """The rows as [predicted, outcome, hour]. `daily` and `grouped` are alike, by day."""
-        self.daily = np.zeros((classes, 4, n_days))
-        self.grouped = np.zeros((len(self.groups), classes, 4, n_days))
-        self.undecided_hourly, self.undecided_daily = (
-            np.zeros(len(self.day_of_hour)),
-            np.zeros(n_days),
-        )
+        n_days, n_hours = len(hours_in_day), len(self.day_of_hour)
+        self.hourly, self.daily = (np.zeros((classes, 4, n)) for n in (n_hours, n_days))
+        """The rows as [predicted, outcome, hour or day]."""
+        self.undecided_hourly, self.undecided_daily = np.zeros(n_hours), np.zeros(n_days)
+        self.hourly_by_version = np.zeros((len(self.versions), n_hours))
         self.matrix = np.zeros((classes, classes, n_days))
         """The labelled rows, as [true class, predicted class, day]."""
         self.delays = np.zeros((classes, 3, n_days, len(self.ages) - 1))
         """The labels by their delay, as [class, RIGHT or WRONG or MISSED, day, age]."""
+        self.hourly_verdicts = np.zeros((classes, 5, n_hours))
+        self.daily_verdicts = np.zeros((classes, 5, n_days))
+        self.verdicts_by_group = np.zeros((len(self.groups), classes, 5, n_days))
+        self.verdicts_by_band = np.zeros((classes, 5, n_days, len(self._bands)))
+        """As [predicted, outcome, day, band], from the lowest scores to the highest."""
 
-    def add(self, time: Ints, predicted: Ints, actual: Ints, n: Ints) -> None:
-        """Adds `n` predictions at each `time` to the whole model's counts.
-
-        `predicted` is -1 for no decision. The other methods take decided rows only.
-        """
-        hour = self.hours.searchsorted(time, side="right") - 1
-        day, outcome = self.day_of_hour[hour], _outcome(predicted, actual)
-        np.add.at(self.undecided_hourly, hour, n * (predicted < 0))
-        np.add.at(self.undecided_daily, day, n * (predicted < 0))
-        n = n * (predicted >= 0)
-        np.add.at(self.hourly, (predicted, outcome, hour), n)
-        np.add.at(self.daily, (predicted, outcome, day), n)
-        np.add.at(self.matrix, (np.maximum(actual, 0), predicted, day), n * (actual >= 0))
-
-    def add_to_groups(
-        self, group: Ints, time: Ints, predicted: Ints, actual: Ints, n: Ints
-    ) -> None:
-        np.add.at(self.grouped, (group, predicted, _outcome(predicted, actual), self.day(time)), n)
-
-    def add_delays(self, time: Ints, predicted: Ints, actual: Ints, delay: Ints, n: Ints) -> None:
-        age = np.clip(self.ages.searchsorted(delay, side="right") - 1, 0, len(self.ages) - 2)
-        day, wrong, n = self.day(time), predicted != actual, n * (actual >= 0)
-        np.add.at(self.delays, (predicted, np.where(wrong, WRONG, RIGHT), day, age), n)
-        np.add.at(
-            self.delays, (np.maximum(actual, 0), np.full_like(day, MISSED), day, age), n * wrong
-        )
+    def add(self, part: Part, rows: Rows) -> None:
+        key, time, predicted, actual, _, n, retries = rows
+        if part == "cells":
+            self._add_cells(rows)
+        elif part == "versions":
+            hour = self.hours.searchsorted(time, side="right") - 1
+            np.add.at(self.hourly_by_version, (np.searchsorted(self.versions, key), hour), n)
+        elif part == "groups":
+            places = (key, predicted, _verdict(rows), self.day(time))
+            np.add.at(self.verdicts_by_group, places, n - retries)
+        elif part == "bands":
+            band = self._bands.searchsorted(key // self._band_width)
+            places = (predicted, _verdict(rows), self.day(time), band)
+            np.add.at(self.verdicts_by_band, places, n - retries)
+        else:
+            age = (self.ages.searchsorted(key * HOUR, side="right") - 1).clip(0, len(self.ages) - 2)
+            day, wrong, n = self.day(time), predicted != actual, n * (actual >= 0)
+            np.add.at(self.delays, (predicted, np.where(wrong, WRONG, RIGHT), day, age), n)
+            np.add.at(self.delays[:, MISSED], (np.maximum(actual, 0), day, age), n * wrong)
 
     def day(self, time: Ints) -> Ints:
         return self.days.searchsorted(time, side="right") - 1
 
+    def _add_cells(self, rows: Rows) -> None:
+        _, time, predicted, actual, _, n, retries = rows
+        hour = self.hours.searchsorted(time, side="right") - 1
+        day, outcome, verdict = self.day_of_hour[hour], _outcome(rows), _verdict(rows)
+        np.add.at(self.undecided_hourly, hour, n * (predicted < 0))
+        np.add.at(self.undecided_daily, day, n * (predicted < 0))
+        n, once = n * (predicted >= 0), (n - retries) * (predicted >= 0)
+        np.add.at(self.hourly, (predicted, outcome, hour), n)
+        np.add.at(self.daily, (predicted, outcome, day), n)
+        np.add.at(self.matrix, (np.maximum(actual, 0), predicted, day), n * (actual >= 0))
+        np.add.at(self.hourly_verdicts, (predicted, verdict, hour), once)
+        np.add.at(self.daily_verdicts, (predicted, verdict, day), once)
 
-def _outcome(predicted: Ints, actual: Ints) -> Ints:
-    labelled = np.where(actual == predicted, RIGHT, WRONG)
-    return np.where(actual >= 0, labelled, np.where(actual >= UNREVIEWED, SILENT, BAD))
+
+def _outcome(rows: Rows) -> Ints:
+    labelled = np.where(rows.actual == rows.predicted, RIGHT, WRONG)
+    return np.where(rows.actual >= 0, labelled, np.where(rows.actual >= UNREVIEWED, SILENT, BAD))
+
+
+def _verdict(rows: Rows) -> Ints:
+    overturned = (rows.actual == rows.predicted) & (rows.first >= 0) & (rows.first != rows.actual)
+    return np.where(overturned, OVERTURNED, _outcome(rows))

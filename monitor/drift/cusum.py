@@ -19,6 +19,7 @@ HOURS_A_YEAR, DAYS_A_YEAR = 8760, 365
 DROP_ODDS = 0.6
 _SMALLEST_DROP, _NEAR_ONE = 0.02, 0.99
 _LOWEST_LIMIT = 3  # a likelihood ratio of 20, however few the rows or large the budget
+_WANDER_SDS = 3.2  # a rate within so many of its own wanders of normal gives no evidence
 _RECOVERY_LIMIT = 1.5  # at 1, a few lucky days would end a long incident, and it would page again
 
 
@@ -39,9 +40,16 @@ class CusumParameters(NamedTuple):
     shifted: Floats
     limit: Floats
     """The log-likelihood ratio at which to fire, times the dispersion."""
+    allowance: Floats
+    """The factor by which the odds of both rates have been moved, for the rate's own wander."""
 
     def pick(self, days: Ints) -> "CusumParameters":
-        return CusumParameters(self.normal[days], self.shifted[days], self.limit[days])
+        return CusumParameters(*(column[days] for column in self))
+
+    def tilted(self, odds: Floats) -> "CusumParameters":
+        """Multiplies the odds of both rates, for periods in which those are known to differ."""
+        normal, shifted = (p * odds / (p * odds + 1 - p) for p in (self.normal, self.shifted))
+        return self._replace(normal=normal, shifted=shifted)
 
 
 def parameters_for_shift(
@@ -57,8 +65,12 @@ def parameters_for_shift(
     limit = np.maximum(_LOWEST_LIMIT, np.log(np.clip(chances, 1, periods_a_year) / false_alerts))
     # The reference is an estimate too, so the test starts a little to the far side of it.
     error = np.sqrt(phi / ((baseline.rows + 1) * variance))
-    normal = _logit(p) + np.sign(shift) * np.minimum(limit * error**2 / np.abs(shift), 2 * error)
-    return CusumParameters(_expit(normal), _expit(normal + shift), limit * phi)
+    margin = np.minimum(limit * error**2 / np.abs(shift), 2 * error)
+    # Evidence builds up beyond half the shift, which must be further than the rate goes by itself.
+    half = np.abs(shift) / 2
+    wide = np.maximum(margin, np.hypot(half, _WANDER_SDS * baseline.wander) - half)
+    normal, allowance = _logit(p) + np.sign(shift) * wide, np.exp(np.sign(shift) * (wide - margin))
+    return CusumParameters(_expit(normal), _expit(normal + shift), limit * phi, allowance)
 
 
 def parameters_for_drop(
@@ -98,12 +110,14 @@ class Cusum:
     """The rows from which hits are due by now, if those are not the hits and misses."""
     may_fire: Bools | None = None
     """The periods in which the chart is allowed to fire. None allows all of them."""
+    confirmation: Floats | None = None
+    """Each period's evidence from a second test, which must add up to 1 over the same periods."""
 
     def fires(self, after: float) -> Crossing | None:
         """Finds the first crossing of the limit, on the evidence from the instant `after` on."""
         first, path = self._path(self.worse, after)
         if self.may_fire is None:
-            over = path >= 1
+            over = self._confirmed(first, path) >= 1
         elif self.may_fire.any():
             # Capped, or evidence from long ago would still be there when firing is allowed.
             capped = accumulate(self.worse[first:], lambda s, x: min(1, max(0, s + x)), initial=0)
@@ -133,7 +147,9 @@ class Cusum:
         if self.may_fire is not None or not len(path):
             return 0
         settled = np.flatnonzero((self.trials.may_hit + self.trials.may_miss)[first:] == 0)
-        return min(1, float(path[settled[-1] if len(settled) else 0 :].max()))
+        return min(
+            1, float(self._confirmed(first, path)[settled[-1] if len(settled) else 0 :].max())
+        )
 
     def evidence(self, began: float, ended: float | None) -> Evidence | None:
         periods = slice(*self.edges[:-1].searchsorted([began, ended or math.inf]))
@@ -152,6 +168,13 @@ class Cusum:
             high=1 - (misses and misses / (hits + may_hit + misses)),
         )
 
+    def _confirmed(self, first: int, path: Floats) -> Floats:
+        if self.confirmation is None:
+            return path
+        total = np.append(0, self.confirmation[first:].cumsum())
+        began = np.maximum.accumulate(np.arange(1, len(total)) * (path <= 0))
+        return np.asarray(np.minimum(path, total[1:] - total[began]).clip(min=0))
+
     def _path(self, steps: Floats, after: float) -> tuple[int, Floats]:
         first = int(self.edges[:-1].searchsorted(after))
         total = steps[first:].cumsum()
@@ -165,13 +188,17 @@ def binomial(
 
     `seen` is the share of each period's hits that is due to be known by now.
     """
-    hit = np.log(test.shifted / test.normal) / test.limit
-    miss = np.log((1 - test.shifted * seen) / (1 - test.normal * seen)) / test.limit
-    hit, miss = (np.where(np.isnan(weight), 0, weight) for weight in (hit, miss))
-    known = trials.hits * hit + trials.misses * miss
-    if_hits, if_misses = trials.may_hit * hit, trials.may_miss * miss
-    worse, better = np.minimum(if_hits, if_misses), np.maximum(if_hits, if_misses)
-    return Cusum(edges, trials, baseline, known + worse, -(known + better) / _RECOVERY_LIMIT)
+
+    def evidence(test: CusumParameters, pick: np.ufunc) -> Floats:
+        hit = np.log(test.shifted / test.normal) / test.limit
+        miss = np.log((1 - test.shifted * seen) / (1 - test.normal * seen)) / test.limit
+        hit, miss = (np.where(np.isnan(weight), 0, weight) for weight in (hit, miss))
+        known = trials.hits * hit + trials.misses * miss
+        return np.asarray(known + pick(trials.may_hit * hit, trials.may_miss * miss))
+
+    # Recovery gets no allowance, or an incident near its edge would end and open again and again.
+    better = -evidence(test.tilted(1 / test.allowance), np.maximum) / _RECOVERY_LIMIT
+    return Cusum(edges, trials, baseline, evidence(test, np.minimum), better)
 
 
 def _logit(p: Floats) -> Floats:

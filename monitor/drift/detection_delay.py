@@ -30,15 +30,15 @@ class DetectionDelay(NamedTuple):
 
 
 def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
-    daily = observed.daily_flags(k)
+    daily = observed.daily_verdicts(k)
     days = latest(settled(daily) & (observed.rows > 0))
     right, judged = daily.right[days].sum(), (daily.right + daily.wrong)[days].sum()
     if judged < _FEWEST_FLAGS:
         return None
     rate, volume = (right + 0.5) / (judged + 1), judged / (days[-1] - days[0] + 1)
     noise = 1 + _DAILY_LOGIT_VARIANCE * volume * rate * (1 - rate)
-    usual = Baseline(*(np.array([x]) for x in (rate, noise, REFERENCE_DAYS * volume, volume)))
-    (normal,), (fallen,), (limit,) = parameters_for_drop(usual, 1, HOURS_A_YEAR)
+    usual = Baseline.given(np.array([rate]), noise, REFERENCE_DAYS * volume, volume)
+    (normal,), (fallen,), (limit,), _ = parameters_for_drop(usual, 1, HOURS_A_YEAR)
     per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))
 
     wrong = observed.curve(k, WRONG, days)

@@ -11,6 +11,7 @@ import numpy as np
 from monitor.core.alerts import Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.as_of import CountsAsOf, Outcomes, latest
+from monitor.drift.judged import Judged
 from monitor.drift.reference import Scope, dispersion
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
@@ -18,6 +19,7 @@ _MISSES_IN = 0.9
 _FLAGS_IN = 0.9
 _FEWEST_DAYS = 7
 _ALIKE = 0.02
+_EVEN_REVIEWS = 0.1  # in the logit: how far the reviewed flags' precision may be from that of all
 # Both at 95%: the base rate may move either way, but the other rates need only an upper limit.
 _Z_TWO_SIDED, _Z_ONE_SIDED = 1.96, 1.645
 _NEARLY_ALL_FLAGS = 0.95  # a value with this share is the whole model, so naming it says nothing
@@ -84,16 +86,26 @@ def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> b
     )
 
 
-def explain(
-    observed: CountsAsOf, k: int, alert: Alert, scope: Scope, alerting: AlertPolicy
-) -> Explanation:
+def explain(judged: Judged, alert: Alert, scope: Scope, alerting: AlertPolicy) -> Explanation:
     """Explains an alert by comparing the days of its evidence with the normal days before them."""
+    observed, k, end = judged.observed, judged.k, alert.mitigated or alert.ended or math.inf
     outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
-    first, last = observed.day_of(alert.began), observed.day_of((alert.ended or math.inf) - 1)
+    first, last = observed.day_of(alert.began), observed.day_of(end - 1)
     during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
     normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
     normal &= outcomes.rows > 0
-    return explain_days(observed, k, normal, during, alert.evidence.baseline, alerting)
+    why = explain_days(observed, k, normal, during, alert.evidence.baseline, alerting)
+    tilts = judged.coverage.tilt[during] * judged.coverage.usual_tilt
+    if "recall" in why.parts and abs(np.log(tilts)).mean() <= _EVEN_REVIEWS:
+        return why
+    # Only the detector's own counts allow for who was reviewed, for retries and for corrections.
+    tally, parts = judged.tally(alert.began, end), {}
+    if tally and tally.awaited <= (1 - _FLAGS_IN) * (tally.right + tally.wrong + tally.awaited):
+        seen = 1 - tally.awaited / max(tally.right + tally.wrong + tally.awaited, 1)
+        usual = {"true_positives": tally.usual_right, "false_positives": tally.usual_wrong}
+        now = {"true_positives": tally.right / seen, "false_positives": tally.wrong / seen}
+        parts = _shapley(_share, usual, now)
+    return Explanation(parts, False, why.carriers)
 
 
 def explain_days(
@@ -166,7 +178,7 @@ def _carriers(
     sizes: dict[Group, float] = {}
     for g, group in enumerate(observed.cube.groups):
         if not alerting.is_shadow(group):
-            flags = observed.daily_flags(k, g)
+            flags = observed.daily_verdicts(k, g)
             over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)
             # A value that was always worse than the rest carries only what it has added.
             excess[group.column][group] = max(0, over[during].sum() - length * over[normal].sum())

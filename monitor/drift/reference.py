@@ -14,7 +14,7 @@ import numpy as np
 from monitor.core.alerts import Acceptance, Alert, Subject
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift import reviews
+from monitor.drift import reviews, slow_change
 from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, Flags
 
 _FEWEST_FIXED_DAYS = 7
@@ -64,6 +64,17 @@ class Baseline(NamedTuple):
     """How many times the binomial variance the daily counts have, and at least 1."""
     rows: Floats
     rows_per_day: Floats
+    wander: Floats
+    """The standard deviation of the rate's change in a fortnight, in the logit."""
+    eased: Floats
+    """How far the rate has slowly sunk since its reference, in the logit."""
+
+    @classmethod
+    def given(
+        cls, rate: Floats, dispersion: Floats | float, rows: Floats | float, rows_per_day: float
+    ) -> "Baseline":
+        """Makes a baseline that is not fitted on days, such as a target."""
+        return cls(*np.broadcast_arrays(rate, dispersion, rows, rows_per_day, 0.0, 0.0))
 
     @property
     def ready(self) -> bool:
@@ -139,7 +150,7 @@ def reference_for(
     for own, needs in ((scope, Needs()), (so_far, Needs(rows=_FEWEST_ROWS_WHILE_LEARNING))):
         baseline, days = _fit(observed, series, own, needs)
         if len(days) and (own.fixed or observed.days[days[-1]] < start):
-            rate, noise, rows, _ = (float(column[0]) for column in baseline)
+            rate, noise, rows, *_ = (float(column[0]) for column in baseline)
             return Reference(rate, noise, rows, days)
     return None
 
@@ -153,7 +164,7 @@ def _fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> tu
     """Fits the baseline, and also gives the days behind its first day's reference, as indexes."""
     origin, abnormal = _origin(observed, scope), scope.abnormal(observed)
     days = np.arange(scope.first_day, observed.today + 1)
-    unknown = Baseline(*np.full((4, len(days)), np.nan)), days[:0]
+    unknown = Baseline(*np.full((len(Baseline._fields), len(days)), np.nan)), days[:0]
     if series.rows[origin:].sum() < needs.rows:
         return unknown
 
@@ -171,6 +182,7 @@ def _fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> tu
         if observed.now < scope.fixed[1] or (totals[:3, [first_end]] < enough).any():
             return unknown
         starts, ends = np.full(len(days), origin), np.full(len(days), first_end)
+        eased = np.zeros(len(days))
     else:
         first_end = max(int(totals[i].searchsorted(need)) for i, need in enumerate(needs))
         if first_end > observed.today:
@@ -188,11 +200,16 @@ def _fit(observed: CountsAsOf, series: Series, scope: Scope, needs: Needs) -> tu
         refit = (totals[:3, ends] - totals[:3, starts] >= enough).all(axis=0) & ~abnormal
         kept = np.maximum.accumulate(every_day * refit)[days]
         starts, ends = starts[kept], ends[kept]
+        eased = slow_change.eased(totals[:3], starts, ends, kept)
 
     with_data, n, x, squares, calendar = totals[:, ends] - totals[:, starts]
     rate = np.where(days >= first_end, (x + 0.5) / (n + 1), np.nan)
     pearson = (squares - 2 * rate * x + rate**2 * n) / (rate * (1 - rate))
-    baseline = Baseline(rate, np.maximum(1, pearson / (with_data - 1)), n, n / calendar)
+    noise, wander = (
+        np.maximum(1, pearson / (with_data - 1)),
+        slow_change.wander(totals[:3], origin, ends),
+    )
+    baseline = Baseline(rate, noise, n, n / calendar, wander, eased)
     used = starts[0] + np.flatnonzero(rows[starts[0] : ends[0]] > 0)
     return baseline, used if days[0] >= first_end else days[:0]
 

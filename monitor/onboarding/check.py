@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, get_args
 
-from monitor.analysis.contradictions import ContradictionKind
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import describe
@@ -14,6 +13,7 @@ from monitor.analysis.threshold_tuning import usable_days
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.as_of import REFERENCE_DAYS
+from monitor.drift.contradictions import ContradictionKind
 from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
@@ -178,5 +178,5 @@ def _of_paging(config: Config, history: History) -> Iterator[Finding]:
                 "note", f"too few flags{of} are judged to time a page; labels may add {wait}"
             )
     learning = (s.subject for s in history.reader.statuses() if s.state == "learning")
-    if names := [str(s) for s in learning if s.pages and s.alert == "PrecisionDrop"]:
+    if names := [str(s) for s in learning if s.is_model_precision]:
         yield Finding("warning", f"{', '.join(names)} cannot page yet, unless min_precision is set")

@@ -33,7 +33,7 @@ def of_unlabelled_groups(found: Windows) -> None:
 
 def of_detectors(found: Iterable[Monitoring]) -> None:
     for one in found:
-        if not one.has_had_a_pass:
+        if not one.last_pass:
             log.warning("%s: no pass has finished, so nothing is watched", one.model.name)
 
 

@@ -29,10 +29,14 @@ ALERT_COLUMNS = {
         ("hits", "misses", "open", "expected_hits", "baseline", "low", "high"), "float"
     ),
     **{"causes": "object", "base_rate_only": "bool", "carriers": "object"},
+    "mitigated_at": "time",
+    **dict.fromkeys(("extra_wrong_flags", "lost_right_flags", "cost"), "float"),
+    **dict.fromkeys(("first_step", "note"), "str"),
 }
 DETECTOR_COLUMNS = {
     **_SUBJECT,
     **{"state": "str", "baseline": "float", "pressure": "float", "ready_at": "time"},
+    "reason": "str",
 }
 PASS_COLUMNS = {
     **{"model": "str", "as_of": "time"},

@@ -22,7 +22,7 @@ from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
 from monitor.metrics.thresholds import Choice
-from monitor.outputs.wording import GOALS, verdict_in_words
+from monitor.outputs.wording import GOALS, first_step, verdict_in_words
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
@@ -124,7 +124,7 @@ def _subject_record(model: Model, subject: Subject) -> Record:
         "segment_column": column,
         "class": subject.of_class,
         "direction": subject.direction,
-        "pages": subject.pages,
+        "pages": model.alerting.pages(subject),
     }
 
 
@@ -138,6 +138,7 @@ def alert_record(model: Model, alert: Alert) -> Record:
     }
     return {
         **_subject_record(model, alert.subject),
+        "pages": alert.pages,
         **{name: instant and iso(instant, model.timezone) for name, instant in instants.items()},
         "accepted": alert.accepted,
         "stage": alert.stage,
@@ -146,6 +147,12 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "causes": why.parts,
         "base_rate_only": why.base_rate_only,
         "carriers": {str(group): share for group, share in why.carriers.items()},
+        "mitigated_at": (end := alert.stopped_paging_at) and iso(end, model.timezone),
+        "extra_wrong_flags": alert.harm and alert.harm.extra_wrong,
+        "lost_right_flags": alert.harm and alert.harm.lost_right,
+        "cost": alert.harm and alert.harm.cost,
+        "first_step": first_step(alert, model.name) if alert.is_open else None,
+        "note": alert.note,
     }
 
 
@@ -156,6 +163,7 @@ def detector_record(model: Model, status: Status) -> Record:
         "baseline": status.baseline,
         "pressure": status.pressure,
         "ready_at": status.ready_at and iso(status.ready_at, model.timezone),
+        "reason": status.reason,
     }
 
 

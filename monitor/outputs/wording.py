@@ -1,12 +1,13 @@
 """Alerts, advice and numbers in plain words."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
-from monitor.core.alerts import VERSION, Alert, Explanation, Group
+from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm
 from monitor.core.calendar import DAY, HOUR
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
@@ -87,6 +88,10 @@ def sentences(alert: Alert) -> Iterator[str]:
         yield f"It fell further while open, and notified {alert.stage} times in all."
     if alert.chart == "early":
         yield "Raised on early labels and the flag rate, which a change in the model moves too."
+    if alert.chart == "accepted":
+        yield "This is a further fall, below the level that was accepted."
+    if alert.harm and (done := harm_in_words(alert.harm)):
+        yield done
     if not (why := alert.explanation):
         return
     if why.parts:
@@ -104,6 +109,35 @@ def reasons(why: Explanation) -> Iterator[str]:
         yield "Too few labels are in, or too few normal days came before, to say why."
     for carrier, share in why.carriers.items():
         yield f"{carrier} has {share:.0%} of the extra wrong flags."
+
+
+def harm_in_words(harm: Harm) -> str:
+    parts = []
+    if harm.extra_wrong >= 1:
+        cost = "" if harm.cost is None else f", which cost {amount(harm.cost)}"
+        parts.append(f"{harm.extra_wrong:,.0f} more wrong flags than usual{cost}")
+    if harm.lost_right >= 1:
+        parts.append(f"{harm.lost_right:,.0f} fewer right flags than usual")
+    return f"By the labels so far: {'; '.join(parts)}." if parts else ""
+
+
+def first_step(alert: Alert, model: str) -> str:
+    """Words what to do first about an open alert."""
+    if alert.mitigated:
+        return "The newest traffic looks normal. Nothing to do but wait for its labels."
+    usual = alert.subject.spec.next_step.format(model=shlex.quote(model))
+    return remedy(alert.explanation or Explanation(), model) or usual
+
+
+def remedy(why: Explanation, model: str) -> str:
+    if why.base_rate_only:
+        command = f"afterscore accept {shlex.quote(model)}"
+        return f"The model needs no repair. If the new base rate stays, run {command}."
+    for carrier in why.carriers:
+        if carrier.column == VERSION:
+            return f"Look into {named(carrier)}, and consider rolling it back."
+    places = " and ".join(map(named, why.carriers))
+    return places and f"Look at the false alarms in {places}."
 
 
 def threshold(choice: Choice) -> str:

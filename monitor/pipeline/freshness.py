@@ -1,22 +1,45 @@
 """When predictions and labels last came, and how long each feed may stay quiet."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.core.calendar import HOUR
 from monitor.core.feeds import Feed
 from monitor.drift.freshness import follow
+from monitor.drift.label_pace import behind_since
 from monitor.store import LastPass
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR
 _LEAST_FOR_LABELS = 26 * HOUR  # labels are often loaded nightly
+_FEWEST_OVERDUE = 20
 
 
-def feeds(history: History, before: LastPass | None) -> dict[str, Feed]:
-    model, last_pass, hours = history.model, history.last_pass, history.rows()["hour"].unique()
+def with_feeds(history: History, before: LastPass | None, labels_before: int) -> History:
+    """Adds the state of the feeds to a new pass's history, and holds its label clock if need be.
+
+    `labels_before` is the number of labelled predictions that were stored before the pass.
+    """
+    model, now = history.model, history.last_pass.as_of
+    feeds, since = _feeds(history, before, labels_before), None
+    if model.labels.unlabelled != "sampled" and not model.labels.complete:
+        since = behind_since(DriftInput(history).observed)
+        if feeds and not model.labels.time and _is_overdue(history, feeds["labels"]):
+            since = min(since or now, feeds["labels"].last_seen)
+    last_pass = replace(history.last_pass, feeds=feeds, behind_since=since)
+    if since:  # other days are final then, so all that was read from them is out of date
+        return replace(history, last_pass=last_pass, _frames={})
+    return history.with_(last_pass=last_pass)
+
+
+def _feeds(history: History, before: LastPass | None, labels_before: int) -> dict[str, Feed]:
+    model, last_pass = history.model, history.last_pass
+    rows = history.of_version(history.stored("cells"), None)
+    hours = rows["hour"].unique()
     if model.labels.complete or not len(hours):
         return {}
 
@@ -27,9 +50,13 @@ def feeds(history: History, before: LastPass | None) -> dict[str, Feed]:
     newest = float(min(hours.max() + HOUR, last_pass.as_of))
     found = {"predictions": followed("predictions", hours.tolist(), newest, _LEAST_FOR_PREDICTIONS)}
     if not model.labels.time:
-        return found
+        # All that shows when labels came is that there are more of them than at the last pass.
+        labelled, grew_at = sum(day.labels for day in history.days.values()), last_pass.as_of
+        if before and "labels" in before.feeds and labelled == labels_before:
+            grew_at = before.feeds["labels"].last_seen
+        feed = followed("labels", hours.tolist(), grew_at, _LEAST_FOR_LABELS)
+        return found | {"labels": feed}
 
-    rows = history.rows()
     labels = {"labels": (_arrivals(rows), last_pass.last_label)}
     if model.binary:
         unflagged, flagged = (_arrivals(rows[rows["decision"] == k]) for k in (0, 1))
@@ -45,6 +72,14 @@ def feeds(history: History, before: LastPass | None) -> dict[str, Feed]:
             # It has never delivered, which is news once the first predictions have matured.
             found[name] = Feed(float(hours.min()), model.labels.maturity + _LEAST_FOR_LABELS)
     return found
+
+
+def _is_overdue(history: History, feed: Feed) -> bool:
+    """Says whether a feed has stalled while predictions went on that should have had labels."""
+    days = history.days.values()
+    share = sum(day.labels for day in days) / max(sum(day.predictions for day in days), 1)
+    due = share * sum(day.predictions for day in days if day.ends_at > feed.last_seen)
+    return feed.is_stalled(history.last_pass.as_of) and due >= _FEWEST_OVERDUE
 
 
 def _arrivals(cells: pd.DataFrame) -> list[float]:

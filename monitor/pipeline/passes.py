@@ -19,7 +19,7 @@ from monitor.core.summaries import ChangeScan, DayTotals
 from monitor.drift.detectors.run import run_detectors
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import view_rows
-from monitor.pipeline.freshness import feeds
+from monitor.pipeline.freshness import with_feeds
 from monitor.pipeline.plan import Plan
 from monitor.pipeline.progress import Progress, no_progress
 from monitor.pipeline.run_warnings import causes, data_warnings, detector_warnings
@@ -120,9 +120,10 @@ def count_changes(
         days = reader.days()
         last_pass = _last_pass(now, scan, days.values())
         history = History(model, reader, last_pass, days, reader.alerts(), reader.acceptances())
+        history = with_feeds(history, before, sum(day.labels for day in stored.values()))
         afresh = last_scan is None or last_scan.generation != scan.generation
         why = causes(source, history, before.causes if before and not afresh else {})
-        last_pass = replace(last_pass, feeds=feeds(history, before), causes=why)
+        last_pass = replace(history.last_pass, causes=why)
         yield history.with_(last_pass=last_pass), due, [day for day in stored if day not in days]
 
 
@@ -146,8 +147,8 @@ def assess(history: History) -> Findings:
     """
     alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
-    drift_input = DriftInput(recent, groups_to_watch(recent, firing))
-    watched = run_detectors(drift_input.observed, history.model.alerting, acceptances, alerts)
+    drift_input = DriftInput(recent, groups_to_watch(recent, firing), for_detectors=True)
+    watched = run_detectors(drift_input.observed, drift_input.alerting, acceptances, alerts)
     statuses = watched.describe()
     samples = snapshot(latest(history.with_(alerts=watched.alerts), drift_input, statuses))
     rows_of_views = view_rows(changed_periods(history, history.reader.signatures()))

@@ -6,7 +6,7 @@ from datetime import date
 
 from monitor.analysis.history import History
 from monitor.config import Model
-from monitor.core.calendar import day_of
+from monitor.core.calendar import day_of, local
 from monitor.errors import AfterscoreError
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
@@ -62,6 +62,11 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
         for topic, rows in unusable_rows(history).items()
     }
     said |= {found.kind: found.message for found in history.contradictions}
+    if since := history.last_pass.behind_since:
+        said["behind"] = (
+            f"the label feed is behind: far too few labels have come for predictions since "
+            f"{local(since, history.model.timezone)}, so the label clock is held there"
+        )
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:
             said[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"
@@ -80,20 +85,21 @@ def detector_warnings(model: Model, findings: Findings) -> dict[str, str]:
     said, zone = {}, model.timezone
     for status in findings.statuses:
         subject = status.subject
-        if subject.alert == "PrecisionDrop" and subject.pages and status.state == "learning":
+        if subject.is_model_precision and status.state == "learning":
             until = f" until about {day_of(status.ready_at, zone)}" if status.ready_at else ""
             said[f"learning {subject}"] = f"{subject} is learning{until}, and cannot page yet"
         elif status.state == "blind":
-            said[f"blind {subject}"] = f"{subject} is blind: too many recent flags have no label"
-        if subject.pages and model.reference and not status.fixed:
+            said[f"blind {subject}"] = f"{subject} is blind: {status.reason}"
+        if model.alerting.pages(subject) and model.reference and not status.fixed:
             said["reference"] = (
                 "some detectors maintain their own reference, as the fixed period has too few "
                 "settled days or a later shift was accepted"
             )
     for alert in findings.alerts:
         if alert.is_open:
-            said[f"{alert.subject} {alert.stage}"] = (
-                f"{alert.subject} is firing; see afterscore alerts"
+            state = "looks over, and waits for labels" if alert.mitigated else "is firing"
+            said[f"{alert.subject} {alert.crossed} {alert.stage} {state}"] = (
+                f"{alert.subject} {state}; see afterscore alerts"
             )
     return said
 

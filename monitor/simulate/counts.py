@@ -9,8 +9,8 @@ from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
 from monitor.core.labels import LabelPolicy
-from monitor.drift.cube import CountCube
-from monitor.drift.replay import WHOLE_MODEL, Changes, Timeline
+from monitor.drift.cube import CountCube, Rows
+from monitor.drift.timeline import Changes, Timeline
 
 MONDAY = 20_003 * DAY
 POLICY = LabelPolicy(("genuine", "fraud"), "negative_if_unflagged")
@@ -65,7 +65,8 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
     genuine = rng.poisson(flags * PRECISION / RECALL / BASE_RATE)
 
     def block(known_at: Ints, time: Ints, predicted: int, actual: int, n: Ints) -> Ints:
-        return np.array(np.broadcast_arrays(known_at, WHOLE_MODEL, time, predicted, actual, n))
+        delay = (known_at - time) // HOUR - 1
+        return np.array(np.broadcast_arrays(known_at, delay, time, predicted, actual, actual, n, 0))
 
     def labels(counts: Ints, predicted: int, actual: int, delay: Callable[[int], Floats]) -> Ints:
         prediction_hours = np.repeat(hours, counts)
@@ -96,4 +97,6 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
     ]
     maturity = scenario.maturity_days * DAY
     cube = CountCube(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
-    return Timeline(cube, Changes(*np.hstack(changes)), replace(POLICY, maturity=maturity))
+    known_at, *columns = np.hstack(changes)
+    log = Changes(known_at, Rows(*columns))
+    return Timeline(cube, {"cells": log, "delays": log}, replace(POLICY, maturity=maturity))

@@ -11,64 +11,98 @@ from monitor.core.counts import PENDING
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
+from monitor.source.rounding import delay_hours, score_band, score_bin
 from monitor.source.rows import ids, same_id, segment_columns, tidy
+from monitor.source.same_id import own_score, retry_column
 from monitor.source.verdicts import winners_over_time
 
-_COLUMNS = ["segment", "value", "version", "time", "known_at", "predicted", "previous", "actual"]
+WHOLE_MODEL, BY_BAND = -1, -2
+
+_SHARED_KEYS = ["version", "known_at", "predicted", "first", "previous", "actual"]
 
 
 def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     """Counts the predictions of `days`, and every change to their labels, by when it was known.
 
     A row says that at `known_at`, `n` predictions made at `time` went from the label `previous` to
-    `actual`. A row without `previous` is the making of the predictions. The other columns are
-    `segment`, `value`, `version` and `predicted`.
+    `actual`. A row without `previous` is the making of the predictions. `first` is their earliest
+    label, and `retries` is as in the stored counts. Classes are indexes, negative for none.
 
-    Classes are indexes, and negative where there is none. `segment` is the index of a segment
-    column, whose rows are by day, or -1 for the whole model, whose rows are by hour.
+    Each change is there once for each `part`:
+
+    - WHOLE_MODEL, by hour, with the two labels' delays in hours as `previous_delay` and `delay`;
+    - BY_BAND, by day, with the `band` of the score;
+    - the index of a segment column, by day, with its `value`.
     """
-    model, batch = source.model, Batch(source, days, now)
-    predictions, labels = batch.predictions().cte(), winners_over_time(source, batch.known_labels())
-    prediction = [*ids(source, predictions), predictions.c.version, predictions.c.at]
+    events = _events(Batch(source, days, now))
+    number = sa.cast(sa.null(), sa.BigInteger)
+    absent: dict[str, Sql] = {
+        "value": sa.literal(""),
+        **dict.fromkeys(("band", "previous_delay", "delay"), number),
+    }
+
+    def count(part: int, time: Sql, **own: Sql) -> Select:
+        keys = {name: events.c[name] for name in _SHARED_KEYS} | absent | own
+        keys |= {"part": sa.literal(part), "time": time}
+        rows = sa.select(
+            *(sql.label(name) for name, sql in keys.items()), events.c.retry
+        ).subquery()
+        totals = sa.func.count().label("n"), sa.func.sum(rows.c.retry).label("retries")
+        return sa.select(*rows.c[tuple(keys)], *totals).group_by(*rows.c[tuple(keys)])
+
+    delays = {name: events.c[name] for name in ("previous_delay", "delay")}
+    parts = [count(WHOLE_MODEL, events.c.hour, **delays)]
+    if "band" in events.c:
+        parts.append(count(BY_BAND, events.c.day, band=events.c.band))
+    for i, name in enumerate(segment_columns(source.model)):
+        parts.append(count(i, events.c.day, value=events.c[name]))
+    return source.frame(sa.select(sa.union_all(*parts).subquery()))
+
+
+def _events(batch: Batch) -> sa.CTE:
+    """Selects a row for each prediction, and one for each label that took over when it came."""
+    source, model = batch.source, batch.source.model
+    predictions, labels = _predictions(batch), winners_over_time(source, batch.known_labels())
+
     # After the join: SQLite would not index a window's output, and the join would be quadratic.
     # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
-    before = sa.Function("lag", labels.c.actual, type_=sa.Integer).over(
-        partition_by=prediction, order_by=source.dialect.sorted(labels.c.at, descending=False)
-    )
+    def among_its_labels(function: str, value: Sql) -> Sql:
+        return sa.Function(function, value, type_=sa.Integer).over(
+            partition_by=[*ids(source, predictions), predictions.c.version, predictions.c.at],
+            order_by=source.dialect.sorted(labels.c.at, descending=False),
+        )
 
-    hour, day = batch.hour_of(predictions.c.at), batch.day_of(predictions.c.at).label("day")
+    hour = batch.hour_of(predictions.c.at)
     at = labels.c.at if model.labels.time else predictions.c.at + model.labels.maturity
     hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
+    delay = sa.case((labels.c.at.is_not(None), delay_hours(source, at - predictions.c.at)))
     texts = (tidy(predictions.c[name]).label(name) for name in ("version", *segment_columns(model)))
-    shared = [day, predictions.c.predicted, *texts]
+    shared = [c for c in predictions.c if c.name in ("day", "predicted", "retry", "band")]
+    shared += [*texts, hour.label("hour")]
+    nothing = sa.cast(sa.null(), sa.Integer)
     making = sa.select(
         *shared,
-        hour.label("hour"),
         (hour + HOUR).label("known_at"),
-        sa.cast(sa.null(), sa.Integer).label("previous"),
-        sa.literal(PENDING).label("actual"),
+        *(sa.literal(PENDING).label(name) for name in ("first", "actual")),
+        *(nothing.label(name) for name in ("previous", "previous_delay", "delay")),
     )
     labelling = sa.select(
         *shared,
-        hour,
         hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
-        sa.func.coalesce(before, PENDING),
+        among_its_labels("first_value", labels.c.actual),
         labels.c.actual,
+        sa.func.coalesce(among_its_labels("lag", labels.c.actual), PENDING),
+        among_its_labels("lag", delay),
+        delay,
     ).select_from(predictions.join(labels, same_id(source, predictions, labels)))
-    events = sa.union_all(making, labelling).cte()
-
-    statement = sa.union_all(
-        _count(events, -1, sa.literal(""), events.c.hour),
-        *(
-            _count(events, i, events.c[c], events.c.day)
-            for i, c in enumerate(segment_columns(model))
-        ),
-    )
-    return pd.DataFrame(source.fetch(statement), columns=[*_COLUMNS, "n"])
+    return sa.union_all(making, labelling).cte()
 
 
-def _count(events: sa.CTE, segment: int, value: Sql, time: Sql) -> Select:
-    own = {"segment": sa.literal(segment), "value": value, "time": time}
-    columns = ((own[name] if name in own else events.c[name]).label(name) for name in _COLUMNS)
-    rows = sa.select(*columns).subquery()
-    return sa.select(rows, sa.func.count()).group_by(*rows.c)
+def _predictions(batch: Batch) -> sa.CTE:
+    source, rows = batch.source, batch.predictions().subquery()
+    day, score = batch.day_of(rows.c.at), own_score(source.model, rows)
+    retry = retry_column(source, rows, day, ids_repeat=batch.ids_repeat)
+    added = {"day": day, "retry": sa.literal(0) if retry is None else retry}
+    if score is not None:
+        added["band"] = score_band(source, score_bin(source, score))
+    return sa.select(rows, *(sql.label(name) for name, sql in added.items())).cte()

@@ -10,7 +10,16 @@ from datetime import date
 from typing import Any
 
 from monitor.config.fingerprint import Fingerprint
-from monitor.core.alerts import Acceptance, Alert, Evidence, Explanation, Group, Status, Subject
+from monitor.core.alerts import (
+    Acceptance,
+    Alert,
+    Evidence,
+    Explanation,
+    Group,
+    Harm,
+    Status,
+    Subject,
+)
 from monitor.core.feeds import Feed
 from monitor.core.summaries import ChangeScan, LabelBucket, ScannedDay
 from monitor.errors import AfterscoreError
@@ -61,13 +70,15 @@ _DAY = _Fields(
     " unusable_weights unusable_amounts uncorrected held held_clock",
     fingerprint="revision",
 )
-_PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped")
+_PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped behind_since")
 _FEED = _Fields("last_seen patience")
 _CAUSE = _Fields("rows text")
-_STATUS = _Fields("state baseline pressure ready_at fixed")
+_STATUS = _Fields("state baseline pressure ready_at fixed reason")
 _ALERT = _Fields(
     "chart origin began crossed opened_at stage stage_crossed ended resolved_at accepted"
+    " pages mitigated mitigated_at note"
 )
+_HARM = _Fields("extra_wrong lost_right cost")
 _EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
 _EXPLANATION = _Fields("parts base_rate_only")
 _ACCEPTANCE = _Fields("since alert of_class note")
@@ -122,11 +133,13 @@ def decode_sample(record: list[Any]) -> Sample:
 
 
 def encode_status(status: Status) -> Json:
-    return {"version": 1, "subject": _encode_subject(status.subject), **_STATUS.encode(status)}
+    return {"version": 2, "subject": _encode_subject(status.subject), **_STATUS.encode(status)}
 
 
 def decode_status(record: Row) -> Status:
-    _version("a detector's state", record, newest=1)
+    if _version("a detector's state", record, newest=2) == 1:
+        reason = "too many recent flags have no label" if record["state"] == "blind" else None
+        record = {**record, "reason": reason}
     return Status(subject=_decode_subject(record["subject"]), **_STATUS.decode(record))
 
 
@@ -136,14 +149,20 @@ def encode_alert(alert: Alert) -> Json:
         "subject": _encode_subject(alert.subject),
         "evidence": _EVIDENCE.encode(alert.evidence),
         "explanation": alert.explanation and _encode_explanation(alert.explanation),
+        "harm": alert.harm and _HARM.encode(alert.harm),
     }
 
 
 def decode_alert(record: Row) -> Alert:
     version, why = _version("an alert", record, newest=2), record["explanation"]
+    subject = _decode_subject(record["subject"])
+    if version == 1:
+        added = dict.fromkeys(("mitigated", "mitigated_at", "note", "harm"))
+        record = {**record, **added, "pages": subject.spec.pages and not subject.group}
     return Alert(
         **_ALERT.decode(record),
-        subject=_decode_subject(record["subject"]),
+        subject=subject,
+        harm=record["harm"] and Harm(**_HARM.decode(record["harm"])),
         evidence=Evidence(**_EVIDENCE.decode(record["evidence"])),
         explanation=why and _decode_explanation(why, version),
     )

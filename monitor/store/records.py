@@ -85,11 +85,21 @@ class LastPass:
     skipped: dict[str, int]
     feeds: dict[str, Feed]
     causes: dict[str, Cause]
+    behind_since: float | None = None
+    """The time at which the label clock is held, if labels come far too slowly."""
+
+    @property
+    def judged_feeds(self) -> dict[str, Feed]:
+        """Gives the feeds, of which the one that is behind counts as stalled since then."""
+        names = [n for n in ("unflagged_labels", "flagged_labels", "labels") if n in self.feeds]
+        if not (self.behind_since and names) or self.feeds[names[0]].is_stalled(self.as_of):
+            return self.feeds
+        return self.feeds | {names[0]: Feed(self.behind_since, patience=0)}
 
     @property
     def label_times(self) -> LabelTimes:
         newest = self.last_label, self.last_flagged_label, self.last_unflagged_label
-        return LabelTimes(self.first_label, *newest)
+        return LabelTimes(self.first_label, *newest, self.behind_since)
 
     def label_clock(self, model: Model) -> float | None:
         return model.label_policy.clock(self.label_times, self.as_of)

@@ -31,6 +31,7 @@ passes = sa.Table(
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
     *_required(sa.JSON, "skipped", "feeds", "causes", "statuses", "snapshot", "signatures"),
+    sa.Column("behind_since", sa.Double),
 )
 
 settings = sa.Table(

@@ -6,8 +6,9 @@ from datetime import date, timedelta
 from statistics import NormalDist
 from typing import NamedTuple
 
+from monitor.analysis.columns import largest_first
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.history import History, largest_first
+from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.weekly.week import Week

@@ -5,8 +5,9 @@ from datetime import date
 
 import numpy as np
 
+from monitor.analysis.columns import by_name
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.history import History, by_name
+from monitor.analysis.history import History
 from monitor.analysis.reference_days import Normal, normal_for
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
-from monitor.analysis.contradictions import Contradiction
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
@@ -23,6 +22,7 @@ from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.feeds import Feed
 from monitor.drift.as_of import DelayCurve, latest
+from monitor.drift.contradictions import Contradiction
 from monitor.drift.cube import RIGHT, WRONG
 from monitor.metrics.compute import MetricKey
 from monitor.store.records import Stated
@@ -66,8 +66,8 @@ class Review:
 
     def is_urgent(self, alert: Alert) -> bool:
         """Says whether the alert is a page that outlasts the week."""
-        outlasts = (alert.ended or math.inf) >= self.week.end
-        return alert.subject.pages and outlasts and not alert.accepted
+        outlasts = (alert.mitigated or alert.ended or math.inf) >= self.week.end
+        return self.week.model.alerting.pages(alert.subject) and outlasts and not alert.accepted
 
     @property
     def unusual_without_an_alert(self) -> list[Comparison]:
@@ -104,7 +104,7 @@ class Review:
     @property
     def should_change_the_threshold(self) -> bool:
         # The days behind the advice are old, and say little of a model that has just changed.
-        is_paging = any(alert.subject.pages and alert.is_open for alert in self.alerts)
+        is_paging = any(alert.is_paging for alert in self.alerts)
         advice = self.scores.advice
         clear = advice and advice.saving_is_clear and advice.share_saved >= _WORTHWHILE_SAVING
         return bool(clear) and not is_paging
@@ -141,7 +141,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         trend = windows("day", _FEWEST_WEEKS_OF_TREND + 1)
     compared, said = comparisons(drift_input, week), stated(week)
     fell = any(watched_as(c.metric) == "precision" and c.side < 0 for c in compared.values())
-    feeds = last_pass.feeds if week.is_latest else {}
+    feeds = last_pass.judged_feeds if week.is_latest else {}
     doubts = week.now.contradictions if week.now else []
     stored = [found for day, found in history.days.items() if monday <= day < end]
     versions = breakdowns.versions(drift_input, week)
@@ -192,4 +192,6 @@ def _alerts(history: History, week: Week) -> list[Alert]:
         return overlaps or notified or (alert.is_open and week.is_latest)
 
     found = filter(belongs, history.alerts)
-    return sorted(found, key=lambda alert: (not alert.subject.pages, bool(alert.subject.group)))
+    return sorted(
+        found, key=lambda alert: (bool(alert.subject.group), not alert.subject.spec.pages)
+    )

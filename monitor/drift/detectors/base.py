@@ -4,10 +4,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
-from monitor.core.alerts import Acceptance, Alert, AlertPolicy, Explanation, State, Status, Subject
+from monitor.core.alerts import Acceptance, Alert, AlertPolicy, State, Status, Subject, in_force
+from monitor.core.calendar import DAY
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cusum import Cusum
 from monitor.drift.reference import (
@@ -21,6 +21,9 @@ from monitor.drift.reference import (
     with_period,
 )
 
+_HABIT = 2  # with more warnings than this in a year that ended by themselves, they are the normal
+_TO_PROVE_OVER = 7 * DAY  # for so long after an acceptance, a recovery takes it back
+
 
 @dataclass(frozen=True)
 class Context:
@@ -31,6 +34,12 @@ class Context:
     acceptances: Sequence[Acceptance]
     alerts: dict[Subject, list[Alert]]
     """The alerts of each subject, oldest first. Each detector brings its own up to date."""
+
+    def origin_of(self, subject: Subject) -> float:
+        alerts = (
+            (alert for own in self.alerts.values() for alert in own) if self.acceptances else ()
+        )
+        return origin_of(subject, in_force(self.acceptances, alerts), self.observed.now)
 
 
 @dataclass
@@ -47,7 +56,7 @@ class Detector(ABC):
     k: int
     """The index of the class that is watched."""
 
-    @cached_property
+    @property
     def series(self) -> Series:
         """Gives the daily totals that the reference is fitted on."""
         return Series.of(self.subject.spec.metric, self.observed, self.k)
@@ -56,20 +65,42 @@ class Detector(ABC):
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         """Builds the detector's CUSUM charts, by name. Any one of them can open the alert."""
 
-    def falls_further(self, alert: Alert, chart: Cusum, baseline: Baseline) -> float | None:
+    def recovers(self, alert: Alert) -> float | None:
+        """Finds when the labels had shown a recovery. A reference that is gone shows none."""
+        chart = self._charts.get(alert.chart)
+        return chart.recovers(alert.crossed) if chart else None
+
+    def falls_further(self, alert: Alert, chart: Cusum) -> float | None:
         """Finds when the rate fell further during an open alert, if it did, to notify again."""
         return None
 
-    def explain(self, alert: Alert, scope: Scope) -> Explanation | None:
+    def looks_over(self, alert: Alert) -> float | None:
+        """Finds when the traffic began to look normal again, which ends a page."""
         return None
 
-    def is_blind(self) -> bool:
-        return False
+    def is_moot(self, alert: Alert) -> float | None:
+        """Finds when the alert's subject ceased to exist, which ends the alert."""
+        return None
+
+    def explained(self, alert: Alert, scope: Scope) -> Alert:
+        return alert
+
+    def why_blind(self) -> str | None:
+        return None
 
     def abnormal(self) -> Iterable[Alert]:
-        """Gives the alerts whose days stay out of the reference: those for a move either way."""
-        for direction in ("up", "down"):
-            yield from self.context.alerts.get(self.subject._replace(direction=direction), [])
+        """Gives the alerts whose days stay out of the reference: those for a move either way.
+
+        A rate that keeps leaving its reference and coming back is noisier than the reference says.
+        So where there have been several such warnings, their days count as normal.
+        """
+        subjects = (self.subject._replace(direction=direction) for direction in ("up", "down"))
+        alerts = [alert for subject in subjects for alert in self.context.alerts.get(subject, [])]
+        a_year_ago = self.observed.now - 365 * DAY
+        passed = [a for a in alerts if (a.ended or 0) > a_year_ago and not a.accepted]
+        if self.subject.spec.pages or len(passed) <= _HABIT:
+            return alerts
+        return [alert for alert in alerts if alert.is_open]
 
     def baseline(self, scope: Scope) -> Baseline:
         return fit(self.observed, self.series, scope, self.needs)
@@ -86,9 +117,9 @@ class Detector(ABC):
     def open_alert(self) -> Alert | None:
         return self.alerts[-1] if self.alerts and self.alerts[-1].is_open else None
 
-    @cached_property
+    @property
     def origin(self) -> float:
-        return origin_of(self.subject, self.context.acceptances, self.observed.now)
+        return self.context.origin_of(self.subject)
 
     def scope(self) -> Scope:
         observed = self.observed
@@ -97,8 +128,9 @@ class Detector(ABC):
         for alert in self.alerts:
             if (alert.ended or math.inf) > observed.days[observed.horizon]:
                 first_day = min(first_day, observed.day_of(alert.began))
-        own = [alert for alert in self.abnormal() if alert.origin == self.origin]
-        scope, period = Scope(first_day, self.origin, None, own), self.context.alerting.reference
+        origin = self.origin
+        own = [alert for alert in self.abnormal() if alert.origin == origin]
+        scope, period = Scope(first_day, origin, None, own), self.context.alerting.reference
         return with_period(observed, self.series, scope, self.needs, period)
 
     def advance(self) -> None:
@@ -110,7 +142,15 @@ class Detector(ABC):
             scope = self.scope()
             self._baseline = self.baseline(scope)
             self._charts = self.charts(scope, self._baseline)
-            if not (self._follow(alert) if (alert := self.open_alert) else self._open()):
+            if alert := self.open_alert:
+                if not (changed := self._followed(alert)):
+                    return
+                self.alerts[-1] = changed
+            elif recovered := self._recovered_though_accepted():
+                self.alerts[-1] = recovered
+            elif found := self._first_crossing(self._watched_from):
+                self.alerts.append(found)
+            else:
                 return
 
     def describe(self) -> Status:
@@ -124,11 +164,11 @@ class Detector(ABC):
             current = alert.is_open if alert.against_target else alert.origin == self.origin
             chart = charts.get(alert.chart) if recent and current else None
             if chart and (evidence := chart.evidence(alert.began, alert.ended)):
-                why = self.explain(alert, scope)
-                self.alerts[i] = replace(alert, evidence=evidence, explanation=why)
+                self.alerts[i] = self.explained(replace(alert, evidence=evidence), scope)
         learning = not self._baseline.ready
         pressure = max((chart.pressure(self._watched_from) for chart in charts.values()), default=0)
-        idle: State = "learning" if not charts else "blind" if self.is_blind() else "watching"
+        reason = self.why_blind() if charts and not self.open_alert else None
+        idle: State = "learning" if not charts else "blind" if reason else "watching"
         return Status(
             self.subject,
             state="firing" if self.open_alert else idle,
@@ -136,6 +176,7 @@ class Detector(ABC):
             pressure=1 if self.open_alert else pressure,
             ready_at=ready_at(self.observed, self.series, scope, self.needs) if learning else None,
             fixed=scope.fixed is not None,
+            reason=reason,
         )
 
     @property
@@ -143,37 +184,50 @@ class Detector(ABC):
         ended = self.alerts[-1].ended if self.alerts else None
         return max(ended or 0, self.origin, self.observed.days[self.observed.horizon])
 
-    def _open(self) -> bool:
-        found = ((chart.fires(self._watched_from), name) for name, chart in self._charts.items())
-        crossings = [
-            (crossing.crossed, crossing.began, name) for crossing, name in found if crossing
-        ]
+    def _first_crossing(self, after: float) -> Alert | None:
+        found = ((chart.fires(after), name) for name, chart in self._charts.items())
+        crossings = [(x.crossed, x.began, name) for x, name in found if x]
         if not crossings:
-            return False
+            return None
         crossed, began, name = min(crossings)
         evidence = self._charts[name].evidence(began, None)
         assert evidence is not None
-        now = self.observed.now
-        self.alerts.append(Alert(self.subject, name, self.origin, began, crossed, now, evidence))
-        return True
+        now, pages = self.observed.now, self.context.alerting.pages(self.subject)
+        return Alert(self.subject, name, self.origin, began, crossed, now, evidence, pages)
 
-    def _follow(self, alert: Alert) -> bool:
+    def _followed(self, alert: Alert) -> Alert | None:
+        """Gives an open alert after the next thing that has happened to it, if anything has."""
         now, chart = self.observed.now, self._charts.get(alert.chart)
+        # What is over by the time that it is found is no reason to wake anybody.
+        calmed = replace(alert, pages=alert.pages and alert.opened_at < now)
         if alert.origin != self.origin and not alert.against_target:
-            changed = replace(
-                alert, ended=max(self.origin, alert.crossed), resolved_at=now, accepted=True
-            )
-        elif alert.against_target and (not chart or chart.baseline[-1] != alert.evidence.baseline):
+            ended = max(self.origin, alert.crossed)
+            return replace(calmed, ended=ended, resolved_at=now, accepted=True)
+        if alert.against_target and (not chart or chart.baseline[-1] != alert.evidence.baseline):
             # The config has changed, so the same evidence is judged again.
-            changed = replace(alert, ended=alert.began, resolved_at=now)
-        elif chart is None:
-            return False  # the reference is gone, which is no sign of recovery
-        elif ended := chart.recovers(alert.crossed):
-            changed = replace(alert, ended=ended, resolved_at=now)
-        elif crossed := self.falls_further(alert, chart, self._baseline):
-            notified = alert.opened_at < now  # an alert that opens in this pass notifies once
-            changed = replace(alert, stage=alert.stage + notified, stage_crossed=crossed)
-        else:
-            return False
-        self.alerts[-1] = changed
-        return True
+            return replace(calmed, ended=alert.began, resolved_at=now)
+
+        events: list[tuple[float, Alert]] = []
+        relapse = self._first_crossing(alert.mitigated) if alert.mitigated else None
+        for ended in filter(None, (self.recovers(alert), self.is_moot(alert))):
+            events.append((ended, replace(calmed, ended=ended, resolved_at=now)))
+        if relapse:
+            events.append((relapse.crossed, replace(alert, ended=relapse.began, resolved_at=now)))
+        if chart and not alert.mitigated:
+            if calm := self.looks_over(alert):
+                events.append((calm, replace(calmed, mitigated=calm, mitigated_at=now)))
+            if crossed := self.falls_further(alert, chart):
+                stage = alert.stage + (alert.opened_at < now)  # one pass notifies only once
+                events.append((crossed, replace(alert, stage=stage, stage_crossed=crossed)))
+        return min(events, key=lambda event: event[0])[1] if events else None
+
+    def _recovered_though_accepted(self) -> Alert | None:
+        """Marks an incident that was accepted as over, if it was so then or soon after."""
+        alert = self.alerts[-1] if self.alerts else None
+        if not alert or not alert.accepted or alert.mitigated:
+            return None
+        latest = (alert.resolved_at or 0) + _TO_PROVE_OVER
+        is_recent = latest > self.observed.days[self.observed.horizon]
+        if is_recent and (calm := self.looks_over(alert)) and calm <= latest:
+            return replace(alert, mitigated=calm, ended=calm)
+        return None

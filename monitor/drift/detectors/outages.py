@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from monitor.core.alerts import Alert
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.drift.cusum import Cusum, CusumParameters, Trials, binomial
 from monitor.drift.detectors.base import Detector
@@ -19,6 +18,8 @@ _FLAGS_TO_RECOVER = 5
 _SHARE_TO_RECOVER = 1 / 4  # of the expected flags; a thinner trickle is no recovery
 _OLD_LULL = 8 * DAY  # a lull that ended longer ago than this is not judged again
 _MOST_OUTAGES_A_YEAR = 4
+# A model flags in spells if so many of its days with flags have under half the usual number.
+_THIN_DAYS, _FEWEST_THIN_DAYS = 0.05, 3
 _FLOOD_LIMIT = 14  # about one false page in a century of hours
 
 
@@ -26,18 +27,18 @@ _FLOOD_LIMIT = 14  # about one false page in a century of hours
 class _Outage(Detector):
     needs = Needs(days=7, hits=_EXPECTED_FLAGS)
 
-    @cached_property
+    @property
     def series(self) -> Series:
         observed = self.observed
         rows = observed.rows + observed.cube.undecided_daily[: observed.today + 1]
-        return Series(observed.daily_flags(self.k).total, rows, np.ones(len(rows), dtype=bool))
+        return Series(observed.outcomes(self.k).flagged, rows, np.ones(len(rows), dtype=bool))
 
-    def _hours(self, scope: Scope) -> tuple[Ints, Ints, Trials]:
-        """Gives the edges of the scope's hours, their days within the scope, and their flags."""
-        hours = self.observed.hourly_flags(self.k, scope.first_day)
-        flagged, rows = hours.total, self.observed.hourly_rows(scope.first_day)
+    def _hours(self, first_day: int) -> tuple[Ints, Ints, Trials]:
+        """Gives the hours from a day on: their edges, their days counted from it, their flags."""
+        cube, hours = self.observed.cube, self.observed.hours_from(first_day)
+        flagged, rows = cube.hourly[self.k, :, hours].sum(0), self.observed.hourly_rows(first_day)
         trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
-        return hours.edges, hours.day - scope.first_day, trials
+        return cube.hours[hours.start : hours.stop + 1], cube.day_of_hour[hours] - first_day, trials
 
 
 @dataclass
@@ -53,17 +54,11 @@ class FlagsStopped(_Outage):
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
-        edges, day, trials = self._hours(scope)
+        edges, day, trials = self._hours(scope.first_day)
         rate, rows, dry = baseline.rate[day], trials.hits + trials.misses, trials.hits == 0
-        # Lulls that paged are taken for outages, until there are so many that it is a habit.
-        paged = [alert for alert in self.alerts if alert.crossed > self.observed.now - 365 * DAY]
-        outages = paged if len(paged) <= _MOST_OUTAGES_A_YEAR else []
-        expected, lull = (
-            rows * np.nan_to_num(rate),
-            _longest_earlier_lull(edges, rows, dry, outages),
-        )
-        limit = np.fmax(_EXPECTED_FLAGS, 2 * lull * rate)
-        # An old lull is not judged again once the lulls before it have left the horizon.
+        expected, lull = rows * np.nan_to_num(rate), self._longest_earlier_lull()
+        limit = np.fmax(_EXPECTED_FLAGS, 2 * lull[len(lull) - len(rows) :] * rate)
+        # An old lull is not judged again, by what has been learnt since.
         old = edges[1:] <= edges[1:][~dry & (edges[1:] < self.observed.now - _OLD_LULL)].max(
             initial=0
         )
@@ -71,17 +66,33 @@ class FlagsStopped(_Outage):
         better = (trials.hits - expected * _SHARE_TO_RECOVER) / _FLAGS_TO_RECOVER
         return {"reference": Cusum(edges, trials, rate, worse, better)}
 
+    def _longest_earlier_lull(self) -> Floats:
+        """Gives, for each hour of the history, the most rows in a run with no flags that has ended.
 
-def _longest_earlier_lull(edges: Ints, rows: Floats, dry: Bools, outages: list[Alert]) -> Floats:
-    """Gives, for each hour, the most rows in any run of hours with no flags that has ended by then.
+        Lulls that paged are taken for outages, and do not count, unless they are the model's way.
+        """
+        edges, _, (flagged, unflagged, *_) = self._hours(0)
+        dry = flagged == 0
+        total = (unflagged * dry).cumsum()
+        lull = total - np.maximum.accumulate(total * ~dry)
+        for outage in [] if self._flags_in_spells() else self.alerts:
+            lull[(edges[1:] > outage.began) & (edges[1:] <= (outage.ended or math.inf))] = 0
+        return np.maximum.accumulate(np.maximum.accumulate(lull) * ~dry)
 
-    Some models flag in bursts, so such lulls can be normal. Those of `outages` do not count.
-    """
-    total = (rows * dry).cumsum()
-    lull = total - np.maximum.accumulate(total * ~dry)
-    for outage in outages:
-        lull[(edges[1:] > outage.began) & (edges[1:] <= (outage.ended or math.inf))] = 0
-    return np.maximum.accumulate(np.maximum.accumulate(lull) * ~dry)
+    def _flags_in_spells(self) -> bool:
+        """Says whether lulls are a habit: they page often, or other days have few flags too."""
+        observed, (flagged, rows, _) = self.observed, self.series
+        if sum(a.crossed > observed.now - 365 * DAY for a in self.alerts) > _MOST_OUTAGES_A_YEAR:
+            return True
+        days = ~Scope(0, 0, None, self.alerts).abnormal(observed) & (rows > 0)
+        days[observed.today] = False
+        if not days.any():
+            return False
+        expected = rows[days] * flagged[days].sum() / max(rows[days & (flagged > 0)].sum(), 1)
+        # A day with no flag at all may be part of an outage that has yet to be found.
+        few = np.minimum(expected / 2, expected - 2 * np.sqrt(expected))
+        thin = (flagged[days] > 0) & (flagged[days] < few)
+        return bool(thin.sum() >= max(_FEWEST_THIN_DAYS, _THIN_DAYS * (flagged[days] > 0).sum()))
 
 
 @dataclass
@@ -91,9 +102,16 @@ class FlagsFlooding(_Outage):
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}
-        edges, day, trials = self._hours(scope)
+        edges, day, trials = self._hours(scope.first_day)
         unflagged = 1 - baseline.rate
         test = CusumParameters(
-            1 - unflagged / 2, 1 - unflagged / 20, _FLOOD_LIMIT * baseline.dispersion
+            1 - unflagged / 2,
+            1 - unflagged / 20,
+            _FLOOD_LIMIT * baseline.dispersion,
+            np.ones_like(unflagged),
         )
-        return {"reference": binomial(edges, trials, baseline.rate[day], test.pick(day))}
+        chart = binomial(edges, trials, baseline.rate[day], test.pick(day))
+        # One customer who keeps trying is no flood.
+        once = trials._replace(hits=self.observed.hourly_verdicts(self.k, scope.first_day).total)
+        worse = binomial(edges, once, chart.baseline, test.pick(day)).worse
+        return {"reference": replace(chart, worse=worse)}

@@ -1,19 +1,18 @@
-"""The PrecisionDrop detectors: hourly for the whole model, and daily for segments and versions."""
+"""The hourly PrecisionDrop detector of a whole model. docs/detection.md explains its charts."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from monitor.core.alerts import VERSION, Alert, Explanation
+from monitor.core.alerts import Alert
+from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift import reviews
+from monitor.drift import mitigation, reviews
 from monitor.drift.as_of import Flags, latest
 from monitor.drift.cusum import (
-    DAYS_A_YEAR,
     DROP_ODDS,
     HOURS_A_YEAR,
-    Crossing,
     Cusum,
     CusumParameters,
     Trials,
@@ -23,156 +22,239 @@ from monitor.drift.cusum import (
 )
 from monitor.drift.detectors.base import Detector
 from monitor.drift.explain import explain
-from monitor.drift.reference import Baseline, Scope, Series
+from monitor.drift.judged import Judged
+from monitor.drift.reference import Baseline, Needs, Scope, Series, dispersion, fit
 
-# With a target, each chart's budget for false alerts is the detector's divided by these. Together
-# they stay within it.
-_REFERENCE_DIVISOR, _TARGET_DIVISOR, _SLOW_TARGET_DIVISOR = 2, 4, 10
-_FURTHER_FALL_DIVISOR = 4  # likewise, for notifying again while an alert is open
+# Each chart's share of the detector's budget for false alerts. The limits err on the safe side,
+# so the shares may add up to more than 1. With a target, the first two get half as much.
+_SHARES = {"reference": 1, "wrong_flags": 0.15, "target": 0.25, "target_slow": 0.1, "further": 0.25}
+
+_CONFIRMING = 0.2  # of the limit for wrong flags: the evidence of lower precision that it needs too
+_FEWEST_WRONG_FLAGS = 20
+# A reference may be calm by chance, so a daily noise of 0.1 in the logit is assumed, up to a point.
+_LEAST_NOISE, _MOST_ASSUMED = 0.01, 1.5
+_ORDINARY_SWING = 1.25  # times the mean number of flags a day
 
 _DAYS_TO_SEE_A_SMALL_SHORTFALL = 45
 _TYPICAL_LIMIT = 5  # the log-likelihood ratio at which the slow chart fires, roughly
 _LARGEST_SMALL_SHORTFALL = 0.3  # in the logit; larger ones are for the other target chart
 
+_FLAGS_TO_SHOW_A_LEVEL, _TO_LEARN_A_LEVEL = 100, 7 * DAY
 _DAYS_TO_JUDGE_VOLUME = 28  # whole weeks, so that every weekday counts alike
 _DAILY_LOGIT_VARIANCE = 0.04  # assumed noise of 0.2 in the logit, where no history measures it
 
 
 @dataclass
-class _Precision(Detector):
+class ModelPrecision(Detector):
     false_alerts: float
 
-    @cached_property
-    def daily(self) -> Flags:
-        return self.observed.daily_flags(self.k)
+    @property
+    def judged(self) -> Judged:
+        """Gives the flags as they are judged, which depends on the days that are normal."""
+        abnormal = Scope(0, 0, None, self.alerts).abnormal(self.observed)
+        if (key := abnormal.tobytes()) not in self._judged:
+            self._judged[key] = Judged(self.observed, self.k, abnormal)
+        return self._judged[key]
 
     @cached_property
+    def _judged(self) -> dict[bytes, Judged]:
+        return {}
+
+    @property
     def series(self) -> Series:
-        return Series.of_precision(self.daily)
-
-    def _trials(self, periods: Flags) -> Trials:
-        awaited = reviews.awaited(self.observed, self.k, self.daily, periods)
-        return Trials(periods.right, periods.wrong, awaited, awaited)
-
-
-@dataclass
-class ModelPrecision(_Precision):
-    """The hourly detector of the whole model's precision, against its reference and its target."""
+        return self.judged.precision
 
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         target = self.context.alerting.min_precision.get(self.observed.policy.classes[self.k])
-        if not (baseline.ready or target):
-            return {}
-        hours = self.observed.hourly_flags(self.k, scope.first_day)
-        trials, day = self._trials(hours), hours.day - scope.first_day
-
-        def chart(against: Baseline, test: CusumParameters) -> Cusum:
-            return binomial(hours.edges, trials, against.rate[day], test.pick(day))
-
-        charts, budget = {}, self.false_alerts
+        budget, charts = self.false_alerts / (2 if target else 1), {}
         if baseline.ready:
-            own_budget = budget / _REFERENCE_DIVISOR if target else budget
-            test = parameters_for_drop(baseline, own_budget, HOURS_A_YEAR)
-            charts["reference"] = chart(baseline, test)
+            charts["reference"] = self._of_precision(scope, baseline, budget)
+            needs = Needs(hits=_FEWEST_WRONG_FLAGS)
+            wrong = fit(self.observed, self.judged.wrong_flags, scope, needs)
+            if wrong.ready:
+                charts["wrong_flags"] = self._of_wrong_flags(scope, baseline, wrong, budget)
+        uses_it = any(alert.chart == "accepted" for alert in scope.alerts)
+        if scope.origin and (uses_it or not baseline.ready):
+            charts |= self._since_the_acceptance(scope)
         if target:
-            goal = self._as_baseline(target, len(baseline.rate))
-            test = parameters_for_drop(goal, budget / _TARGET_DIVISOR, HOURS_A_YEAR)
-            charts["target"] = chart(goal, test)
-            # That chart never fires on a small shortfall, however long it lasts. This one is
-            # designed for the shift that yields about its limit in time.
-            rows = _DAYS_TO_SEE_A_SMALL_SHORTFALL * goal.rows_per_day
-            shift = np.sqrt(2 * _TYPICAL_LIMIT * goal.dispersion / (rows * target * (1 - target)))
-            odds_ratio = np.exp(-np.minimum(shift, _LARGEST_SMALL_SHORTFALL))
-            own_budget = budget / _SLOW_TARGET_DIVISOR
-            test = parameters_for_shift(goal, odds_ratio, own_budget, HOURS_A_YEAR)
-            charts["target_slow"] = chart(goal, test)
+            charts |= self._against_the_target(scope, target)
         return charts
 
-    def falls_further(self, alert: Alert, chart: Cusum, baseline: Baseline) -> float | None:
-        """Finds when precision fell further during an open alert, if it did.
+    def _of_precision(self, scope: Scope, baseline: Baseline, budget: float) -> Cusum:
+        hours, trials = self.judged.hours(scope.first_day)
+        day, variance = hours.day - scope.first_day, baseline.rate * (1 - baseline.rate)
+        least = np.minimum(1 + _LEAST_NOISE * baseline.rows_per_day * variance, _MOST_ASSUMED)
+        baseline = baseline._replace(dispersion=np.maximum(baseline.dispersion, least))
+        # More good customers, as on a holiday, bring more wrong flags and no more right ones.
+        surge = self.judged.surge(scope.first_day)
+        odds = self.judged.tilt(hours.day) * np.exp(-baseline.eased[day]) / surge
+        test = parameters_for_drop(baseline, budget * _SHARES["reference"], HOURS_A_YEAR).pick(day)
+        # A day's noise is common to all its flags, so on a busy day each of them says less.
+        noise, flags = (
+            baseline.dispersion[day],
+            np.convolve(hours.labelled, np.ones(24))[: len(day)],
+        )
+        busier = np.maximum(flags / baseline.rows_per_day[day] / _ORDINARY_SWING, 1)
+        test = test._replace(limit=test.limit * (1 + (noise - 1) * busier) / noise)
+        return binomial(hours.edges, trials, baseline.rate[day], test.tilted(odds))
 
-        It is tested against its level just after the last notification: that of a day, and later
-        that of a week.
+    def _of_wrong_flags(
+        self, scope: Scope, precision: Baseline, wrong: Baseline, budget: float
+    ) -> Cusum:
+        """Builds the chart of confirmed wrong flags per unflagged row.
+
+        Missing labels cannot raise it, and the base rate does not move it. A riskier mix of traffic
+        raises right flags too, so the labels that are in must also show a lower precision.
         """
-        crossings = (self._falls_below(alert, chart, baseline, days) for days in (1, 7))
-        return min((crossing.crossed for crossing in crossings if crossing), default=None)
+        judged, share = self.judged, _SHARES["wrong_flags"]
+        hours, trials = judged.hours(scope.first_day)
+        day, nothing = hours.day - scope.first_day, np.zeros(len(hours.day))
+        test = parameters_for_shift(wrong, 1 / DROP_ODDS, budget * share, HOURS_A_YEAR).pick(day)
+        counts = Trials(hours.wrong, judged.exposure(scope.first_day), trials.may_miss, nothing)
+        chart = binomial(hours.edges, counts, precision.rate[day], test)
 
-    def _falls_below(
-        self, alert: Alert, chart: Cusum, baseline: Baseline, days: int
-    ) -> Crossing | None:
-        since = alert.stage_crossed or alert.crossed
-        first = int(chart.edges.searchsorted(since))
-        right, wrong, awaited, _ = (counts[first:].cumsum() for counts in chart.trials)
-        ends = chart.edges[first + 1 :]
-        enough = (right + wrong >= self.needs.rows) & (ends >= since + days * DAY)
-        if not enough.any():
-            return None
-        last = int(enough.argmax())
-        rows = right[last] + wrong[last] + awaited[last]
+        plain = precision._replace(wander=0 * precision.wander)
+        odds = judged.tilt(hours.day) * judged.odds_so_far(hours)
+        lower = parameters_for_drop(plain, budget, HOURS_A_YEAR).pick(day).tilted(odds)
+        so_far = Trials(hours.right, hours.wrong, nothing, nothing)
+        second = binomial(hours.edges, so_far, chart.baseline, lower._replace(limit=test.limit))
+        return replace(chart, trials=trials, confirmation=second.worse / _CONFIRMING)
+
+    def _against_the_target(self, scope: Scope, target: float) -> dict[str, Cusum]:
+        hours, trials = self.judged.hours(scope.first_day)
+        coverage, level = self.judged.coverage, np.full(len(hours.day), target)
+        # The target is for all flags and their last labels, of which the reviews may look worse.
+        overturned = self.observed.overturned_share(self.k)
+        odds = np.minimum(coverage.tilt * coverage.usual_tilt, 1)[hours.day]
+        odds = odds * max(1 - overturned / target, 0.01)
+
+        def chart(test: CusumParameters) -> Cusum:
+            return binomial(hours.edges, trials, level, test.tilted(odds))
+
+        goal, budget = self._as_baseline(np.array([target]), np.inf), self.false_alerts
+        quick = parameters_for_drop(goal, budget * _SHARES["target"], HOURS_A_YEAR)
+        # That chart never fires on a small shortfall, however long it lasts. This one is designed
+        # for the shift that yields about its limit in time.
+        rows = _DAYS_TO_SEE_A_SMALL_SHORTFALL * goal.rows_per_day
+        shift = np.sqrt(2 * _TYPICAL_LIMIT * goal.dispersion / (rows * target * (1 - target)))
+        odds_ratio = np.exp(-np.minimum(shift, _LARGEST_SMALL_SHORTFALL))
+        slow = parameters_for_shift(goal, odds_ratio, budget * _SHARES["target_slow"], HOURS_A_YEAR)
+        return {"target": chart(quick), "target_slow": chart(slow)} if len(level) else {}
+
+    def _since_the_acceptance(self, scope: Scope) -> dict[str, Cusum]:
+        """Watches for a fall below the accepted level, until there is a new reference."""
+        frozen = min((a.began for a in scope.alerts if a.chart == "accepted"), default=np.inf)
+        chart = self._against_its_own_level(scope.first_day, scope.origin, frozen)
+        return {"accepted": chart} if chart else {}
+
+    def recovers(self, alert: Alert) -> float | None:
+        """Finds when the alert's chart had recovered. Fewer wrong flags need precision back too."""
+        own = super().recovers(alert)
+        if not own or alert.chart != "wrong_flags":
+            return own
+        precision = self._charts["reference"].recovers(alert.crossed)
+        return precision and max(own, precision)
+
+    def falls_further(self, alert: Alert, chart: Cusum) -> float | None:
         # Falling back after a partial recovery is no news, so the level has a ceiling.
         odds = DROP_ODDS * alert.evidence.baseline / (1 - alert.evidence.baseline)
-        level = self._as_baseline(min((right[last] + 0.5) / (rows + 1), odds / (1 + odds)), 1)
-        level = level._replace(
-            rows=np.array([rows]), dispersion=np.fmax(level.dispersion, baseline.dispersion[-1])
-        )
-        test = parameters_for_drop(level, self.false_alerts / _FURTHER_FALL_DIVISOR, HOURS_A_YEAR)
-        return binomial(chart.edges, chart.trials, chart.baseline, test).fires(ends[last])
+        first_day, since = self.observed.day_of(alert.began), alert.last_crossed
+        further = self._against_its_own_level(first_day, since, ceiling=odds / (1 + odds))
+        crossing = further and further.fires(since)
+        return crossing.crossed if crossing else None
 
-    def is_blind(self) -> bool:
-        return reviews.overdue(self.observed, self.k, self.daily)
+    def _against_its_own_level(
+        self, first_day: int, since: float, until: float = np.inf, ceiling: float = 1
+    ) -> Cusum | None:
+        """Builds a chart that tests each hour against the precision of those before, from `since`.
 
-    def explain(self, alert: Alert, scope: Scope) -> Explanation:
-        return explain(self.observed, self.k, alert, scope, self.context.alerting)
-
-    def _as_baseline(self, rate: float, days: int) -> Baseline:
-        """Makes a baseline of `days` days from a given rate, such as a target.
-
-        With no history to measure its day-to-day noise, it assumes some.
+        The level is learnt for a week, or up to `until`. It gives None while there is no level.
         """
-        daily = self.daily
+        hours, trials = self.judged.hours(first_day)
+        starts, judged = hours.edges[:-1], trials.hits + trials.misses + trials.may_miss
+        learnt = (starts >= since) & (starts < until)
+        learnt &= (starts < since + _TO_LEARN_A_LEVEL) | ((judged * learnt).cumsum() < Needs().rows)
+        right, rows = ((n * learnt).cumsum() - n * learnt for n in (trials.hits, judged))
+        if not len(rows) or rows[-1] < _FLAGS_TO_SHOW_A_LEVEL:
+            return None
+        rate = np.minimum((right + 0.5) / (rows + 1), ceiling)
+        level = self._as_baseline(np.where(rows >= _FLAGS_TO_SHOW_A_LEVEL, rate, np.nan), rows)
+        usual = self._before_any_acceptance
+        level = level._replace(
+            dispersion=np.fmax(level.dispersion, usual.dispersion[-1]),
+            wander=np.fmax(level.wander, usual.wander[-1]),
+        )
+        test = parameters_for_drop(level, self.false_alerts * _SHARES["further"], HOURS_A_YEAR)
+        tilt = self.judged.tilt(hours.day)
+        odds = np.minimum(tilt / np.average(tilt, weights=judged * learnt), 1)
+        return binomial(
+            hours.edges, trials, level.rate, test.tilted(odds / self.judged.surge(first_day))
+        )
+
+    def looks_over(self, alert: Alert) -> float | None:
+        observed, judged, alerting = self.observed, self.judged, self.context.alerting
+        first_day = observed.day_of(alert.began)
+        hours, before = judged.hours(first_day)[0], judged.normal_before(first_day)
+        signs = [
+            mitigation.by_the_end_of_a_flood(alert, self._floods),
+            mitigation.by_rollback(observed, self.k, alert, ~judged.abnormal, alerting),
+            mitigation.by_labels(alert, hours.edges, self._rates_that_moved(alert, before)),
+        ]
+        # The usual number of flags is no cure if the usual precision is under the target.
+        too_low = not self._before_any_acceptance.rate[-1] >= alert.evidence.baseline
+        tally = judged.tally(alert.began, alert.last_crossed)
+        if tally and tally.wrong > tally.usual_wrong and not (alert.against_target and too_low):
+            signs.append(mitigation.by_flag_count(observed, self.k, alert, before, hours))
+        return min(filter(None, signs), default=None)
+
+    def _rates_that_moved(self, alert: Alert, before: Ints) -> list[mitigation.Rate]:
+        """Gives the precision, and the wrong flags per row too if the incident raised those.
+
+        A burst of fraud lifts the precision for a while, and repairs nothing.
+        """
+        judged, first_day = self.judged, self.observed.day_of(alert.began)
+        (hours, trials), normal = judged.hours(first_day), alert.evidence.baseline
+        odds = judged.tilt(hours.day) * normal / (1 - normal)
+        noise = float(np.fmax(self._before_any_acceptance.dispersion[-1], 1))
+        rates = [mitigation.Rate(trials, odds / (1 + odds), noise)]
+        wrong, rows = judged.wrong_flags.hits[before], judged.wrong_flags.rows[before]
+        tally = judged.tally(alert.began, alert.last_crossed)
+        if wrong.any() and tally and tally.wrong * DROP_ODDS**0.5 > tally.usual_wrong:
+            rate = wrong.sum() / rows.sum()
+            per_row = trials._replace(hits=judged.exposure(first_day))
+            noise = dispersion(wrong, rate * rows + 1e-9)
+            rates.append(mitigation.Rate(per_row, np.full(len(odds), 1 - rate * (1 - 1e-9)), noise))
+        return rates
+
+    def why_blind(self) -> str | None:
+        return reviews.why_blind(self.observed, self.k, self.judged.daily, self.judged.coverage)
+
+    def explained(self, alert: Alert, scope: Scope) -> Alert:
+        why = explain(self.judged, alert, scope, self.context.alerting)
+        tally = self.judged.tally(alert.began, alert.mitigated or alert.ended or np.inf)
+        harm = tally and tally.harm(self.context.alerting.price)
+        return replace(alert, explanation=why, harm=harm)
+
+    @property
+    def _floods(self) -> list[Alert]:
+        return self.context.alerts.get(
+            self.subject._replace(alert="FlagsFlooding", direction="up"), []
+        )
+
+    @property
+    def _before_any_acceptance(self) -> Baseline:
+        """Gives today's baseline, or while that is being learnt again the one that it replaces."""
+        if self._baseline.ready:
+            return self._baseline
+        scope = Scope(self.observed.today, 0, None, self.alerts)
+        settled = self.series.settled & (self.observed.days[1:] <= (self.origin or np.inf))
+        return fit(self.observed, self.series._replace(settled=settled), scope, self.needs)
+
+    def _as_baseline(self, rate: Floats, rows: Floats | float) -> Baseline:
+        """Makes a baseline from a given rate, with some day-to-day noise assumed."""
+        daily: Flags = self.judged.daily
         active = latest(daily.total > 0, _DAYS_TO_JUDGE_VOLUME)
         reviewed = (daily.total - daily.silent)[active]
         per_day = max(1.0, float(np.median(reviewed)) if len(active) else 0)
-        dispersion = 1 + _DAILY_LOGIT_VARIANCE * per_day * rate * (1 - rate)
-        return Baseline(*(np.full(days, x) for x in (rate, dispersion, np.inf, per_day)))
-
-
-@dataclass
-class GroupPrecision(_Precision):
-    """The daily detector of the precision of one segment value or one version."""
-
-    group: int
-    whole_model: ModelPrecision
-
-    @cached_property
-    def daily(self) -> Flags:
-        policy = self.observed.policy
-        if self.context.alerting.is_shadow(self.observed.cube.groups[self.group]):
-            policy = policy.for_shadow()
-        return self.observed.daily_flags(self.k, self.group, policy)
-
-    def baseline(self, scope: Scope) -> Baseline:
-        own = super().baseline(scope)
-        if self.origin != self.whole_model.origin or not self._is_newcomer():
-            return own
-        model_scope = replace(self.whole_model.scope(), first_day=scope.first_day)
-        return own.otherwise(self.whole_model.baseline(model_scope))
-
-    def _is_newcomer(self) -> bool:
-        """Says whether the group is a version, or a segment value that came late.
-
-        Such a group is held to the whole model's reference until it has its own.
-        """
-        own, models = (
-            int((flags.total > 0).argmax()) for flags in (self.daily, self.whole_model.daily)
-        )
-        is_version = self.observed.cube.groups[self.group].column == VERSION
-        return is_version or own - models >= self.needs.days
-
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        if not baseline.ready:
-            return {}
-        days = self.daily.part(scope.first_day, self.observed.today)
-        closed = days.day - scope.first_day
-        test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR).pick(closed)
-        return {"reference": binomial(days.edges, self._trials(days), baseline.rate[closed], test)}
+        noise = 1 + _DAILY_LOGIT_VARIANCE * per_day * rate * (1 - rate)
+        return Baseline.given(rate, noise, rows, per_day)

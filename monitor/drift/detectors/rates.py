@@ -16,7 +16,7 @@ from monitor.drift.cusum import (
     parameters_for_shift,
 )
 from monitor.drift.detectors.base import Detector
-from monitor.drift.reference import Baseline, Scope
+from monitor.drift.reference import Baseline, Scope, Series
 
 _BASE_RATE_ODDS = {"up": 1.5, "down": 1 / 1.5}
 # What those shifts do to the flag rate, where half of the flags are right.
@@ -48,6 +48,12 @@ class _Daily(Detector):
 
 @dataclass
 class FlagRate(_Daily):
+    @property
+    def series(self) -> Series:
+        """Gives the daily flags and rows, without the flags that are retries."""
+        flags, days = self.observed.daily_verdicts(self.k).total, self.observed.outcomes(self.k)
+        return Series(flags, days.rows - days.flagged + flags, np.ones(len(flags), dtype=bool))
+
     def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
         if not baseline.ready:
             return {}

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from monitor.core.alerts import ALERTS, Acceptance, Alert, AlertPolicy, Group, Status, Subject
 from monitor.drift.as_of import CountsAsOf
 from monitor.drift.detectors.base import Context, Detector
+from monitor.drift.detectors.groups import GroupPrecision, WholeModel
 from monitor.drift.detectors.outages import FlagsFlooding, FlagsStopped
-from monitor.drift.detectors.precision import GroupPrecision, ModelPrecision
+from monitor.drift.detectors.precision import ModelPrecision
 from monitor.drift.detectors.rates import BaseRate, FlagRate, Recall
 
 # False alerts a year, shared by the classes. These set the limits; measured rates are lower.
@@ -31,7 +32,12 @@ class DetectorRun:
 
     def describe(self) -> list[Status]:
         """Gives each detector's status, and updates the evidence and explanations in `alerts`."""
-        return [detector.describe() for detector in self.detectors]
+        statuses = [detector.describe() for detector in self.detectors]
+        classes = list(dict.fromkeys(status.subject.of_class for status in statuses))
+        place = {name: i if ALERTS[name].pages else len(ALERTS) for i, name in enumerate(ALERTS)}
+        return sorted(
+            statuses, key=lambda s: (classes.index(s.subject.of_class), place[s.subject.alert])
+        )
 
 
 def run_detectors(
@@ -40,17 +46,19 @@ def run_detectors(
     acceptances: Sequence[Acceptance],
     alerts: Sequence[Alert],
     only: Collection[str] = ALERTS,
+    by_group: bool = True,
 ) -> DetectorRun:
     context = Context(observed, alerting, acceptances, {})
     for alert in alerts:
         context.alerts.setdefault(alert.subject, []).append(alert)
-    detectors = list(_detectors(context, only))
+    detectors = list(_detectors(context, only, by_group))
     left_out = []
     for detector in detectors:
         detector.advance()
         left_out.append(list(detector.abnormal()))
     if left_out != [list(detector.abnormal()) for detector in detectors]:
         # One of them found days that an earlier one should not have taken as normal.
+        detectors = list(_detectors(context, only, by_group))
         for detector in detectors:
             detector.alerts[:] = [alert for alert in alerts if alert.subject == detector.subject]
             detector.advance()
@@ -63,10 +71,10 @@ def run_detectors(
     return DetectorRun(detectors, orphans)
 
 
-def _detectors(context: Context, only: Collection[str]) -> Iterator[Detector]:
+def _detectors(context: Context, only: Collection[str], by_group: bool) -> Iterator[Detector]:
     """Makes a model's detectors, each after any that it depends on."""
     observed = context.observed
-    classes, groups = observed.policy.classes, observed.cube.groups
+    classes, groups = observed.policy.classes, observed.cube.groups if by_group else []
     watched: dict[int, str | None] = {1: None} if len(classes) == 2 else dict(enumerate(classes))
     warning = min(_EACH_WARNING, _EACH_WARNING_OVER_ALL_CLASSES / len(watched))
     for k, name in watched.items():
@@ -74,17 +82,17 @@ def _detectors(context: Context, only: Collection[str]) -> Iterator[Detector]:
         def drop(alert: str, group: Group | None = None, name: str | None = name) -> Subject:
             return Subject(alert, "down", name, group)
 
-        if "PrecisionDrop" in only:
-            yield (
-                model := ModelPrecision(context, drop("PrecisionDrop"), k, _PAGES / len(watched))
-            )
-            for g, group in enumerate(groups):
-                share = _GROUPS / len(groups) / len(watched)
-                yield GroupPrecision(context, drop("PrecisionDrop", group), k, share, g, model)
-        if "FlagsStopped" in only:
-            yield FlagsStopped(context, drop("FlagsStopped"), k)
         if "FlagsFlooding" in only:
             yield FlagsFlooding(context, Subject("FlagsFlooding", "up", name), k)
+        if "FlagsStopped" in only:
+            yield FlagsStopped(context, drop("FlagsStopped"), k)
+        if "PrecisionDrop" in only:
+            model = ModelPrecision(context, drop("PrecisionDrop"), k, _PAGES / len(watched))
+            yield model
+            whole = WholeModel(model)
+            for g, group in enumerate(groups):
+                share = _GROUPS / len(groups) / len(watched)
+                yield GroupPrecision(context, drop("PrecisionDrop", group), k, share, g, whole)
         if "RecallDrop" in only:
             yield Recall(context, drop("RecallDrop"), k, warning)
         if "BaseRateDrift" in only or "FlagRateDrift" in only:

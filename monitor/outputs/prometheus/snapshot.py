@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import get_args
 
-from monitor.analysis.contradictions import ContradictionKind
+from monitor.drift.contradictions import ContradictionKind
 from monitor.analysis.latest import Latest, Span
 from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import ConfusionCounts

@@ -1,18 +1,17 @@
 """The verdict that a report opens with: how a model stands, what changed, and what to do."""
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
-from monitor.core.alerts import VERSION, Explanation
+from monitor.core.alerts import Explanation
 from monitor.core.calendar import day_of, local
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.report.numbers import level, percent, span, week_span
 from monitor.outputs.report.summary_text import summary, when
 from monitor.outputs.report.tables import stated
-from monitor.outputs.wording import advice_in_words, alert_title, named
+from monitor.outputs.wording import advice_in_words, alert_title, first_step, named, remedy
 from monitor.store.records import Level, Verdict
 
 LEVELS: dict[Level, str] = {
@@ -65,17 +64,18 @@ def verdict(review: Review) -> Verdict:
 
 def _of_alerts(review: Review) -> Iterator[_Point]:
     week, subjects = review.week, {alert.subject for alert in review.alerts}
-    name = shlex.quote(week.model.name)
     for alert in review.alerts:
         subject = alert.subject
         if subject.group and subject._replace(group=None) in subjects:
             continue
         day, why = day_of(alert.began, week.model.timezone), alert.explanation or Explanation()
         state = "still open" if alert.is_open else "accepted" if alert.accepted else "over"
+        if alert.is_open and alert.mitigated:
+            state = "open only until labels confirm that it is over"
         change = f"{alert_title(alert)}, starting on {span(day, day)}. The alert is {state}."
         action = ""
-        if alert.is_open and week.is_latest:
-            action = _remedy(why, name) or subject.spec.next_step.format(model=name)
+        if alert.is_open and week.is_latest and not alert.mitigated:
+            action = first_step(alert, week.model.name)
         urgency: Level = "act" if review.is_urgent(alert) else "watch"
         yield _Point(urgency, f"{change} {_cause(why)}".rstrip(), action)
 
@@ -88,6 +88,10 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
     for name, feed in review.stalled_feeds.items():
         what = _FEEDS.get(name, name)
         change = f"No {what} have come since {local(feed.last_seen, zone)}."
+        if feed.is_behind:
+            change = (
+                f"Far too few labels have come for predictions since {local(feed.last_seen, zone)}."
+            )
         yield _Point("watch", change, f"Check the feed of {what}.")
     if now and review.has_too_many_invalid_rows:
         yield _Point(
@@ -133,7 +137,7 @@ def _of_metrics(review: Review) -> Iterator[_Point]:
         if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
             yield _Point("steady", change)
         else:
-            yield _Point("watch", change, _remedy(why, shlex.quote(week.model.name)))
+            yield _Point("watch", change, remedy(why, week.model.name))
     for of_class, target in review.under_target_without_an_alert.items():
         yield _Point("act", f"Precision{_of(week, of_class)} is under its target of {target:.0%}.")
 
@@ -172,19 +176,4 @@ def _cause(why: Explanation) -> str:
     return " ".join(
         f"{share:.0%} of the extra false alarms come from {named(carrier)}."
         for carrier, share in why.carriers.items()
-    )
-
-
-def _remedy(why: Explanation, model: str) -> str:
-    if why.base_rate_only:
-        return (
-            f"The model needs no repair. If the new base rate stays, run afterscore accept {model}."
-        )
-    for carrier in why.carriers:
-        if carrier.column == VERSION:
-            return f"Look into {named(carrier)}, and consider rolling it back."
-    return (
-        f"Look at the false alarms in {' and '.join(map(named, why.carriers))}."
-        if why.carriers
-        else ""
     )

@@ -4,37 +4,41 @@ from collections.abc import Iterator, Sequence
 
 from monitor.analysis.questions import Monitoring
 from monitor.config import Model
-from monitor.core.alerts import Alert, Status
+from monitor.core.alerts import Alert, Status, in_force
 from monitor.core.calendar import day_of, local
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import headline, printable, sentences
+from monitor.outputs.wording import first_step, headline, printable, sentences
 
 
 def tabulate_alerts(found: Sequence[tuple[Model, Alert]]) -> str:
-    blocks = []
-    for model, alert in found:
-        state = "OPEN"
-        if alert.resolved_at:
-            ending = "accepted" if alert.accepted else "resolved"
-            state = f"{ending} {local(alert.resolved_at, model.timezone)}"
-        kind, opened = (
-            "page" if alert.subject.pages else "warning",
-            local(alert.opened_at, model.timezone),
-        )
-        until = f"to {local(alert.ended, model.timezone)}" if alert.ended else "on"
-        lines = [
-            f"{model.name}: {alert.subject}, {kind}, opened {opened}, {state}",
-            f"  From {local(alert.began, model.timezone)} {until}: {headline(alert)}",
-            *(f"  {sentence}" for sentence in sentences(alert)),
-        ]
-        blocks.append("\n".join(map(printable, lines)))
-    return "\n\n".join(blocks)
+    return "\n\n".join("\n".join(map(printable, _alert(*pair))) for pair in found)
+
+
+def _alert(model: Model, alert: Alert) -> Iterator[str]:
+    def when(instant: float) -> str:
+        return local(instant, model.timezone)
+
+    story = ["page" if alert.pages else "warning", f"opened {when(alert.opened_at)}"]
+    if alert.stopped_paging_at:
+        story.append(f"stopped paging {when(alert.stopped_paging_at)}")
+    ending = "accepted" if alert.accepted else "resolved"
+    story.append(f"{ending} {when(alert.resolved_at)}" if alert.resolved_at else "OPEN")
+    yield f"{model.name}: {alert.subject}, {', '.join(story)}"
+    end = alert.mitigated or alert.ended
+    yield f"  From {when(alert.began)} {f'to {when(end)}' if end else 'on'}: {headline(alert)}"
+    yield from (f"  {sentence}" for sentence in sentences(alert))
+    if alert.note is not None:
+        yield "  It was declared fixed" + (f": {alert.note}" if alert.note else ".")
+    elif alert.accepted and alert.mitigated:
+        yield "  It proved to be over, so it has not become the new normal."
+    elif alert.is_open:
+        yield f"  {first_step(alert, model.name)}"
 
 
 def tabulate_detectors(found: Sequence[Monitoring]) -> str:
     rows = [["model", "detector", "pages", "state", "baseline", "near firing"]]
     rows += (_detector(one.model, status) for one in found for status in one.statuses)
-    return "\n".join([align(rows, left=4), *(line for one in found for line in _accepted(one))])
+    return "\n".join([align(rows, left=4), *(line for one in found for line in _notes(one))])
 
 
 def _detector(model: Model, status: Status) -> list[str]:
@@ -43,14 +47,17 @@ def _detector(model: Model, status: Status) -> list[str]:
     return [
         model.name,
         str(status.subject),
-        "yes" if status.subject.pages else "",
+        "yes" if model.alerting.pages(status.subject) else "",
         status.state + (f", on min_precision alone{ready}" if ready and not learning else ready),
         "" if status.baseline is None else f"{status.baseline:.3g}",
         "" if learning else f"{status.pressure:.0%}",
     ]
 
 
-def _accepted(found: Monitoring) -> Iterator[str]:
-    for shift in found.acceptances:
+def _notes(found: Monitoring) -> Iterator[str]:
+    for status in found.statuses:
+        if status.reason:
+            yield printable(f"{found.model.name}: {status.subject} is blind: {status.reason}")
+    for shift in in_force(found.acceptances, found.alerts):
         when, note = local(shift.since, found.model.timezone), shift.note and f" ({shift.note})"
         yield printable(f"{found.model.name}: accepted {shift} from {when}{note}")

@@ -1,0 +1,172 @@
+"""The signs that an incident is over, which come long before labels can confirm it.
+
+Each function gives the time of the predictions from which traffic looks normal again, or None.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.core.alerts import Alert, AlertPolicy
+from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.calendar import DAY, HOUR
+from monitor.drift.as_of import CountsAsOf, Flags
+from monitor.drift.cusum import DROP_ODDS, Trials
+from monitor.drift.traffic import Rhythm
+
+# The log-likelihood ratio that ends a page. It grows as an incident lasts and has more chances, so
+# that under one in fifty is wrongly taken to be over.
+_LIMIT, _GROWTH, _GROWS_AFTER_HOURS = 6, 1.5, 24
+_FEWEST_FLAGS = 1.15  # times the usual; a smaller rise cannot be told from normal
+# After a deep fall, a poor recovery is far more like normal than like the incident. So the traffic
+# must also be somewhat more like normal than like these milder incidents.
+_MILD_FLOOD, _SOMEWHAT, _MILD_ODDS = 2.0, 3.5, 1 / 3
+
+_FLAGS_TO_BE_SOUND = 30
+_TO_BLAME = 0.2  # the share of the extra wrong flags that makes a version unsound
+_LEFTOVER = 0.1  # of a version's earlier share, as from a slow drain
+_MISSING_ROWS = 10
+_HABIT = 3  # so many earlier absences are a schedule, and no rollbacks
+
+
+def by_rollback(
+    observed: CountsAsOf, k: int, alert: Alert, normal: Bools, alerting: AlertPolicy
+) -> float | None:
+    """Finds when the traffic went back to versions that were sound on the `normal` days."""
+    cube, began = observed.cube, observed.day_of(alert.began)
+    live = [(i, g) for i, g in enumerate(cube.versions) if not alerting.is_shadow(cube.groups[g])]
+    if not live:
+        return None
+    during = slice(began, observed.day_of(alert.last_crossed - 1) + 1)
+    flags = [observed.daily_verdicts(k, g) for _, g in live]
+    errors = 1 - alert.evidence.baseline
+    extra = np.array([(f.wrong - errors * f.labelled)[during].sum() for f in flags]).clip(min=0)
+    proven = np.array([f.labelled[:began] @ normal[:began] for f in flags]) >= _FLAGS_TO_BE_SOUND
+    sound = np.array([i for i, _ in live])[proven & (extra < _TO_BLAME * extra.sum())]
+    rows = observed.hourly_rows(0)
+    others = rows - cube.hourly_by_version[sound, : len(rows)].sum(axis=0)
+    return _left(observed, others, alert, for_at_least=0) if len(sound) else None
+
+
+def retired(observed: CountsAsOf, group: int, alert: Alert) -> float | None:
+    """Finds when a version stopped predicting, once it has been gone for a day."""
+    rows = observed.cube.hourly_by_version[observed.cube.versions.index(group)]
+    return _left(observed, rows[: observed.this_hour], alert, for_at_least=DAY, leftover=0)
+
+
+def _left(
+    observed: CountsAsOf,
+    own: Floats,
+    alert: Alert,
+    for_at_least: float,
+    leftover: float = _LEFTOVER,
+) -> float | None:
+    """Finds when some of the hourly rows stopped coming, while the model's traffic went on."""
+    rows, edges = observed.hourly_rows(0), observed.cube.hours[: len(own) + 1]
+    during = (edges[1:] > alert.began) & (edges[1:] <= alert.last_crossed)
+    share = own[during].sum() / max(rows[during].sum(), 1)
+    if not share:
+        return None
+    there = own > leftover * share * rows
+    last_there = np.maximum.accumulate(np.arange(len(own)) * there)
+    total = (rows * ~there).cumsum()
+    absence = (total - total[last_there]) * there.cumsum().astype(bool)
+    earlier = np.sort(absence[:-1][there[1:] & (edges[2:] <= alert.last_crossed)])
+    usual = earlier[-_HABIT] if len(earlier) >= _HABIT else 0
+    gone = (absence * share >= _MISSING_ROWS) & (absence > 2 * usual)
+    gone &= (edges[1:] - edges[last_there + 1] >= for_at_least) & (edges[1:] >= alert.last_crossed)
+    if not gone.any():
+        return None
+    return max(float(edges[last_there[gone.argmax()] + 1]), alert.last_crossed)
+
+
+def by_flag_count(
+    observed: CountsAsOf, k: int, alert: Alert, normal: Ints, hours: Flags
+) -> float | None:
+    """Finds when the number of flags fell back to normal, if the incident had raised it."""
+    daily, first_day = observed.daily_verdicts(k), int(hours.day[0])
+    rhythm = Rhythm.of(observed, k, normal, list(range(5)))
+    unflagged = (observed.rows - observed.outcomes(k).flagged)[normal] * rhythm.of_days(normal)
+    if not (flags := daily.total[normal]).sum() or not unflagged.sum():
+        return None
+    rate = flags.sum() / unflagged.sum()
+    due, precision = rate * unflagged, daily.right[normal].sum() / flags.sum()
+    spread = np.sqrt(max(0, ((flags - due) ** 2 - due).sum() / (due**2).sum()))
+    odds, rest = (
+        rate * rhythm.of_hours(observed, first_day),
+        observed.hourly_unflagged(k, first_day),
+    )
+    due, flags = odds * rest, hours.total
+
+    so_far, usual, right = (_before(n, hours.edges, alert) for n in (flags, due, hours.right))
+    # Extra flags that turned out right are no part of the incident, and may end before it does.
+    so_far = so_far - (right - precision * usual).clip(min=0)
+    # Less a standard error, since an incident is found when it happens to look its worst.
+    level = (so_far - np.sqrt(so_far.clip(min=0))) / np.maximum(usual, 1e-9) * np.exp(-spread)
+    level = np.where(level >= _FEWEST_FLAGS, level, 1)
+    whole, mild = (
+        _path(
+            (flags + rest) * np.log((1 + x * odds) / (1 + odds)) - flags * np.log(x),
+            hours.edges,
+            alert,
+        )
+        for x in (level, np.minimum(level, _MILD_FLOOD))
+    )
+    return _reaches(whole * (mild >= _SOMEWHAT), hours.edges, alert)
+
+
+class Rate(NamedTuple):
+    """Hourly trials in which an incident has more misses, with their normal rate of hits."""
+
+    trials: Trials
+    normal: Floats
+    dispersion: float
+
+
+def by_labels(alert: Alert, edges: Ints, rates: Sequence[Rate]) -> float | None:
+    """Finds when all the rates became far more like normal than like the incident's.
+
+    Flags that await a label count as wrong.
+    """
+    paths = []
+    for trials, normal, dispersion in rates:
+        hits, misses = (_before(n, edges, alert) + 0.5 for n in (trials.hits, trials.misses))
+        odds, normal_odds = (
+            hits / misses * np.exp(np.sqrt(1 / hits + 1 / misses)),
+            normal / (1 - normal),
+        )
+        # A small fall is left to the chart's own test of recovery.
+        odds = np.where(
+            odds <= DROP_ODDS * normal_odds, odds.clip(_MILD_ODDS * normal_odds), normal_odds
+        )
+        level = odds / (1 + odds)
+        steps = trials.hits * np.log(normal / level)
+        steps += (trials.misses + trials.may_miss) * np.log((1 - normal) / (1 - level))
+        paths.append(_path(np.nan_to_num(steps) / dispersion, edges, alert))
+    return _reaches(np.min(paths, axis=0), edges, alert)
+
+
+def by_the_end_of_a_flood(alert: Alert, floods: Sequence[Alert]) -> float | None:
+    """Finds the end of the FlagsFlooding alert during which an alert's evidence was gathered."""
+    ends = (f.ended for f in floods if f.ended and f.began < alert.last_crossed <= f.ended)
+    return next(ends, None)
+
+
+def _before(counts: Floats, edges: Ints, alert: Alert) -> Floats:
+    """Adds up, for each hour, the counts of the alert's hours before it."""
+    own = counts * (edges[:-1] >= alert.began)
+    return np.asarray(own.cumsum() - own)
+
+
+def _path(steps: Floats, edges: Ints, alert: Alert) -> Floats:
+    """Gives the CUSUM of the steps of the hours since the alert began."""
+    total = (steps * (edges[:-1] >= alert.began)).cumsum()
+    return np.asarray(total - np.minimum(np.minimum.accumulate(total), 0))
+
+
+def _reaches(path: Floats, edges: Ints, alert: Alert) -> float | None:
+    hours = (edges[1:] - alert.last_crossed) / HOUR
+    over = path >= _LIMIT + _GROWTH * np.log1p(hours.clip(min=0) / _GROWS_AFTER_HOURS)
+    over &= hours >= 0
+    return float(edges[over.argmax() + 1]) if over.any() else None
