@@ -29,12 +29,14 @@ from monitor.cli.options import (
     ListenOn,
     LogFormat,
     ModelName,
+    OnlyAlert,
+    OnlyClass,
+    OnlySegment,
     Version,
     dates,
     day_option,
     file_to_write,
 )
-from monitor.core.alerts import ALERTS
 from monitor.core.calendar import Period
 
 app = typer.Typer(
@@ -286,15 +288,9 @@ def detectors(
 def accept(
     model: ModelName,
     config: ConfigFile = DEFAULT_CONFIG,
-    alert: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"Only this alert: {', '.join(ALERTS)}.")
-    ] = None,
-    segment: Annotated[
-        str | None, typer.Option(metavar="COLUMN=VALUE", help="Only this segment or version.")
-    ] = None,
-    of_class: Annotated[
-        str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")
-    ] = None,
+    alert: OnlyAlert = None,
+    segment: OnlySegment = None,
+    of_class: OnlyClass = None,
     since: Annotated[
         str | None,
         typer.Option(
@@ -307,12 +303,37 @@ def accept(
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
     from monitor.cli.results import print_revision
     from monitor.config import load
-    from monitor.pipeline.accept import accept_shift, undo_acceptance
+    from monitor.pipeline.accept import Selection, accept_shift, undo_acceptance
 
     if undo:
         print_revision(undo_acceptance(load(config), model))
     else:
-        print_revision(accept_shift(load(config), model, alert, segment, of_class, since, note))
+        loaded = load(config)
+        selection = Selection.of(loaded.model(model), alert, segment, of_class)
+        print_revision(accept_shift(loaded, selection, since, note))
+
+
+@app.command()
+def resolve(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When it was fixed. The default is the last pass."),
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="How; kept with the alert.")] = "",
+    alert: OnlyAlert = None,
+    segment: OnlySegment = None,
+    of_class: OnlyClass = None,
+) -> None:
+    """End the open alerts because their cause is fixed. What is normal stays as it was."""
+    from monitor.cli.results import print_revision
+    from monitor.config import load
+    from monitor.pipeline.accept import Selection, resolve_alerts
+
+    loaded = load(config)
+    selection = Selection.of(loaded.model(model), alert, segment, of_class)
+    print_revision(resolve_alerts(loaded, selection, at, note))
 
 
 @app.command()
@@ -342,6 +363,10 @@ def rules(
     if "runbooks" not in settings.links.model_fields_set:
         logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
     print(
-        write_rules(list(settings.models.values()), settings.links, kubernetes=kubernetes),
+        write_rules(
+            list(settings.models.values()),
+            settings.links,
+            kubernetes=kubernetes,
+        ),
         end="",
     )

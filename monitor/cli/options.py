@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 from typer.exceptions import TyperException
 
 from monitor.cli.logs import say_failure
+from monitor.core.alerts import ALERTS
 from monitor.core.calendar import DayRange
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 
@@ -67,3 +68,14 @@ class Commands(TyperGroup):
             # Typer repeats an argument that it did not expect, which may be a URL.
             error.message = without_passwords(error.message)
             raise
+
+
+OnlyAlert = Annotated[
+    str | None,
+    typer.Option("--alert", metavar="NAME", help=f"Only this alert: {', '.join(ALERTS)}."),
+]
+OnlySegment = Annotated[
+    str | None,
+    typer.Option("--segment", metavar="COLUMN=VALUE", help="Only this segment or version."),
+]
+OnlyClass = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")]

@@ -16,7 +16,7 @@ from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
 from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
 from monitor.outputs.terminal.versions import tabulate_comparison
 from monitor.outputs.terminal.windows import tabulate_windows
-from monitor.outputs.wording import gain_in_words
+from monitor.outputs.wording import gain_in_words, printable
 from monitor.pipeline.accept import Revision
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.run import now_or
@@ -96,8 +96,12 @@ def print_comparison(
 
 def print_alerts(config: Config, name: str | None, output: str) -> None:
     found = questions.monitoring(config, name)
-    _print([(one.model, alert) for one in found for alert in one.alerts], output, "No alerts.")
-    caveats.of_alerts(found)
+    _print([(one.model, alert) for one in found for alert in one.alerts], output, "")
+    if output == "table":
+        for one in found:
+            if not one.alerts:
+                print(caveats.what_was_watched(one))
+    caveats.of_alerts(found, said=output == "table")
 
 
 def print_backtest(config: Config, name: str, as_of: str | None, output: str) -> None:
@@ -120,7 +124,8 @@ def print_detectors(config: Config, name: str | None, output: str) -> None:
 
 def _print(alerts: Sequence[tuple[Model, Alert]], output: str, if_none: str) -> None:
     if output == "table":
-        print(tabulate_alerts(alerts) or if_none)
+        if text := tabulate_alerts(alerts) or if_none:
+            print(text)
     else:
         write_flat([records.alert_record(*pair) for pair in alerts], output)
 
@@ -129,6 +134,10 @@ def print_revision(revision: Revision) -> None:
     for verb, shifts in (("Accepted", revision.accepted), ("Undone", revision.undone)):
         for shift in shifts:
             print(f"{verb}: {shift} from {iso(shift.since, revision.model.timezone)}")
+    for alert in revision.resolved:
+        why = ", as it already looks over" if alert.mitigated else ""
+        print(printable(f"Resolved: {alert.subject}{why}. What is normal stays as it was."))
     for status in revision.statuses:
-        if status.state == "firing" or (status.state == "learning" and status.subject.spec.pages):
-            print(f"{status.subject} is {status.state}")
+        pages = revision.model.alerting.pages(status.subject)
+        if status.state == "firing" or (status.state == "learning" and pages):
+            print(printable(f"{status.subject} is {status.state}"))

@@ -4,6 +4,7 @@ These go to the log, which is standard error for a command and the cell's output
 """
 
 import logging
+import shlex
 from collections.abc import Iterable
 
 from monitor.analysis.labelling.sentences import never_labelled
@@ -37,16 +38,36 @@ def of_detectors(found: Iterable[Monitoring]) -> None:
             log.warning("%s: no pass has finished, so nothing is watched", one.model.name)
 
 
-def of_alerts(found: list[Monitoring]) -> None:
-    """Warns of detectors that cannot fire, so that nobody takes an empty list for good news."""
+def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
+    """Says what was not watched, so that nobody takes an empty list for good news.
+
+    With `said`, the caller has printed `what_was_watched` itself.
+    """
     of_detectors(found)
     for one in found:
-        statuses = [status for status in one.statuses if not status.subject.group]
-        for state in ("learning", "blind"):
-            if names := sorted({s.subject.alert for s in statuses if s.state == state}):
-                log.warning(
-                    "%s: %s, so unable to fire: %s", one.model.name, state, ", ".join(names)
-                )
+        is_old = one.days and one.judged_from and one.days[-1] < one.judged_from
+        if is_old and not (said or one.alerts):
+            say([what_was_watched(one)])
+        statuses, name = [s for s in one.statuses if not s.subject.group], one.model.name
+        if names := sorted({s.subject.alert for s in statuses if s.state == "learning"}):
+            log.warning("%s: learning, so unable to fire: %s", name, ", ".join(names))
+        say(f"{name}: {s.subject} is blind: {s.reason}" for s in statuses if s.reason)
+
+
+def what_was_watched(found: Monitoring) -> str:
+    """Says which days a model with no alerts was judged on, and how to judge the others."""
+    name, start = found.model.name, found.judged_from
+    if not start or not found.days:
+        return f"{name}: no alerts, and no predictions have been judged."
+    first, last = found.days[0], found.days[-1]
+    replay = f"To see what would have opened, run: afterscore backtest {shlex.quote(name)}"
+    if last < start:
+        return (
+            f"{name}: nothing was watched. The last pass judged the days since {start}, and the "
+            f"newest prediction is from {last}. {replay}"
+        )
+    watched = f"{name}: no alerts on the predictions from {max(first, start)} to {last}."
+    return watched + f" The last pass did not judge earlier ones. {replay}" * (first < start)
 
 
 def of_a_backtest(model: Model) -> None:

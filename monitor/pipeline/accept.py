@@ -1,12 +1,14 @@
-"""Accepting a shift as the new normal, and taking that back."""
+"""What a person can say of an alert: that it is fixed, or that its shift is the new normal."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from monitor.analysis.history import History
 from monitor.config import Config, Model
 from monitor.core.alerts import ALERTS, VERSION, Acceptance, Alert, Group, Status
-from monitor.core.calendar import DAY, read_instant
+from monitor.core.calendar import DAY, iso, read_instant
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.passes import assess
 from monitor.store import open_store
@@ -16,71 +18,138 @@ _FURTHEST_AHEAD = 366 * DAY
 
 @dataclass(frozen=True)
 class Revision:
-    """What was accepted or undone, and the state that this leaves the detectors in."""
+    """What was accepted, undone or resolved, and the state that this leaves the detectors in."""
 
     model: Model
     accepted: list[Acceptance]
     undone: list[Acceptance]
+    resolved: list[Alert]
     statuses: list[Status]
 
 
-def accept_shift(
-    config: Config,
-    name: str,
-    alert: str | None,
-    segment: str | None,
-    of_class: str | None,
-    since: str | None,
-    note: str,
-) -> Revision:
-    """Accepts the matching open alerts, or a change dated `since`, as the new normal."""
-    model = config.model(name)
-    if alert and alert not in ALERTS:
-        raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")
-    group = _group(model, segment) if segment else None
-    if of_class and (model.binary or of_class not in model.classes):
-        hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
-        raise UsageError(f"--class: {name} has no detectors for {of_class!r}; {hint}")
-    start = read_instant("--from", since, model.timezone) if since else None
+@dataclass(frozen=True)
+class Selection:
+    """The alerts that a command is about. A field that is None matches all of them."""
 
-    def add(history: History, accepted: list[Acceptance]) -> list[Acceptance]:
-        reader, now = history.reader, history.last_pass.as_of
-        if start is None:
-            chosen = _open_alerts(history.alerts, alert, group, of_class)
-            return [*accepted, *(Acceptance.of(found, note) for found in chosen)]
+    model: Model
+    alert: str | None
+    group: Group | None
+    of_class: str | None
+
+    @classmethod
+    def of(
+        cls, model: Model, alert: str | None, segment: str | None, of_class: str | None
+    ) -> "Selection":
+        if alert and alert not in ALERTS:
+            raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")
+        group = _group(model, segment) if segment else None
+        if of_class and (model.binary or of_class not in model.classes):
+            hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
+            raise UsageError(f"--class: {model.name} has no detectors for {of_class!r}; {hint}")
+        return cls(model, alert, group, of_class)
+
+    def open_among(self, alerts: list[Alert]) -> dict[int, Alert]:
+        """Gives the open alerts that match, by their place in the list."""
+        return {
+            i: alert
+            for i, alert in enumerate(alerts)
+            if alert.is_open
+            and self.alert in (None, alert.subject.alert)
+            and self.group in (None, alert.subject.group)
+            and self.of_class in (None, alert.subject.of_class)
+        }
+
+
+def resolve_alerts(config: Config, selection: Selection, at: str | None, note: str) -> Revision:
+    """Ends the chosen open alerts as fixed. What is normal stays as it was."""
+    fixed_at = read_instant("--at", at, selection.model.timezone) if at else None
+
+    def resolve(history: History) -> History:
+        now, zone = history.last_pass.as_of, selection.model.timezone
+        if not (chosen := selection.open_among(history.alerts)):
+            raise UsageError("no open alert matches; afterscore alerts lists them")
+        began = min(alert.began for alert in chosen.values())
+        if fixed_at and not began < fixed_at <= max(now, time.time()):
+            raise UsageError(f"--at {at} must be after {iso(began, zone)}, and not in the future")
+        return _ended(history, dict.fromkeys(chosen, fixed_at or now), note)
+
+    return revise(config, selection.model, resolve)
+
+
+def accept_shift(config: Config, selection: Selection, since: str | None, note: str) -> Revision:
+    """Accepts the chosen open alerts, or a change dated `since`, as the new normal."""
+    start = read_instant("--from", since, selection.model.timezone) if since else None
+
+    def of_the_alerts(history: History) -> History:
+        if not (chosen := selection.open_among(history.alerts)):
+            raise UsageError(
+                "no open alert matches; to announce a change, give its date with --from"
+            )
+        # What has already recovered is no new normal, so it is only resolved.
+        over = {i: end for i, alert in chosen.items() if (end := _over_since(history, alert))}
+        lasting = [alert for i, alert in chosen.items() if i not in over]
+        if not over and all(alert.against_target for alert in lasting):
+            raise UsageError(
+                "precision is under min_precision; to accept that, lower it in the config"
+            )
+        added = [Acceptance.of(alert, note) for alert in lasting if not alert.against_target]
+        return replace(_ended(history, over, note), acceptances=[*history.acceptances, *added])
+
+    def of_a_date(history: History) -> History:
+        assert start is not None
+        now, group = history.last_pass.as_of, selection.group
         first = min((day.starts_at for day in history.days.values()), default=now)
         if not first <= start <= now + _FURTHEST_AHEAD:
             raise UsageError(f"--from {since} is before the first prediction, or over a year ahead")
-        watched = [str(s.subject.group) for s in reader.statuses() if s.subject.group]
+        watched = [str(s.subject.group) for s in history.reader.statuses() if s.subject.group]
         if group and str(group) not in watched:
-            raise UsageError(
-                f"{group} has no detector; {suggest(str(group), dict.fromkeys(watched))}"
-            )
-        return [*accepted, Acceptance(start, alert, of_class, group, note)]
+            hint = suggest(str(group), dict.fromkeys(watched))
+            raise UsageError(f"{group} has no detector; {hint}")
+        added = Acceptance(start, selection.alert, selection.of_class, group, note)
+        return replace(history, acceptances=[*history.acceptances, added])
 
-    return _revise(config, model, add)
+    return revise(config, selection.model, of_the_alerts if start is None else of_a_date)
 
 
 def undo_acceptance(config: Config, name: str) -> Revision:
-    def drop_the_last(history: History, accepted: list[Acceptance]) -> list[Acceptance]:
-        if not accepted:
+    def drop_the_last(history: History) -> History:
+        if not history.acceptances:
             raise UsageError(f"nothing has been accepted for {name}")
-        return accepted[:-1]
+        return replace(history, acceptances=history.acceptances[:-1])
 
-    return _revise(config, config.model(name), drop_the_last)
+    return revise(config, config.model(name), drop_the_last)
 
 
-def _revise(
-    config: Config, model: Model, change: Callable[[History, list[Acceptance]], list[Acceptance]]
-) -> Revision:
-    with open_store(config.store).writing(model.name, model.timeout) as writer:
+def revise(config: Config, model: Model, change: Callable[[History], History]) -> Revision:
+    """Changes a model's alerts or acceptances, judges the stored counts again, and stores that."""
+    with open_store(config.store).writing(model.name, model.timeout, model.timeout) as writer:
         with writer.reading() as reader:
-            history = History.of_last_pass(model, reader)
-            before, after = history.acceptances, change(history, history.acceptances)
-            findings = assess(replace(history, acceptances=after))
-        writer.finish(history.last_pass, findings)
+            before = History.of_last_pass(model, reader)
+            after = change(before)
+            findings = assess(after)
+        writer.finish(before.last_pass, findings)
+    old, new = before.acceptances, after.acceptances
+    resolved = [a for a in after.alerts if a.note is not None and a not in before.alerts]
+    return Revision(model, new[len(old) :], old[len(new) :], resolved, findings.statuses)
 
-    return Revision(model, after[len(before) :], before[len(after) :], findings.statuses)
+
+def _ended(history: History, ends: dict[int, float], note: str) -> History:
+    """Resolves the alerts at these places in the history, each as of its own time."""
+    alerts, now = list(history.alerts), history.last_pass.as_of
+    for i, end in ends.items():
+        end = max(end, alerts[i].began)
+        alerts[i] = replace(alerts[i], ended=end, resolved_at=max(now, end), note=note)
+    return replace(history, alerts=alerts)
+
+
+def _over_since(history: History, alert: Alert) -> float | None:
+    """Gives the time from which an alert's incident looks over, going by the model's precision."""
+    for page in history.alerts:
+        is_of_the_class = page.subject.of_class == alert.subject.of_class
+        during = page.began - DAY <= alert.began < (page.mitigated or -math.inf)
+        if page.subject.is_model_precision and page.is_open and is_of_the_class and during:
+            return max(page.mitigated or 0, alert.crossed)
+    return None
 
 
 def _group(model: Model, segment: str) -> Group:
@@ -91,21 +160,3 @@ def _group(model: Model, segment: str) -> Group:
             f"--segment takes COLUMN=VALUE; for the column, {suggest(column, columns)}"
         )
     return Group(column, value)
-
-
-def _open_alerts(
-    alerts: list[Alert], name: str | None, group: Group | None, of_class: str | None
-) -> list[Alert]:
-    chosen = [
-        alert
-        for alert in alerts
-        if alert.is_open
-        and name in (None, alert.subject.alert)
-        and group in (None, alert.subject.group)
-        and of_class in (None, alert.subject.of_class)
-    ]
-    if not chosen:
-        raise UsageError("no open alert matches; to announce a change, give its date with --from")
-    if all(alert.against_target for alert in chosen):
-        raise UsageError("precision is under min_precision; to accept that, lower it in the config")
-    return [alert for alert in chosen if not alert.against_target]
