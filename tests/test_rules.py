@@ -18,13 +18,14 @@ from monitor.outputs.prometheus.rules import rules
 ROOT = Path(__file__).parents[1]
 DEFAULT_RULES = ROOT / "deploy" / "prometheus" / "rules.yml"
 ROUTING = ROOT / "deploy" / "alertmanager" / "alertmanager.yml"
-ALERTS = [r for r in YAML().load(rules([], Links()))["groups"][0]["rules"] if "alert" in r]
+RULES = YAML().load(rules([], Links()))["groups"][0]["rules"]
+ALERTS = [rule for rule in RULES if "alert" in rule and rule["labels"]["severity"].isalpha()]
 
 # Series by the minute. Each case is wrong until minute 100, and right from then on.
 OPEN, TICKING = "1x99 0x60", "0+60x160"
 
 
-def series(name, values, **labels):
+def series(name, values, /, **labels):
     selector = ",".join(f"{k}={json.dumps(v)}" for k, v in ({"model": "m"} | labels).items())
     return {"series": f"afterscore_{name}{{{selector}}}", "values": values}
 
@@ -45,6 +46,10 @@ def drift(alert, direction="down", **group):
             series("alert_cause_ratio", "-0.25x99", cause="false_positives", **subject),
             series("alert_cause_ratio", "-0.01x99", cause="true_positives", **subject),
             series("alert_carrier_ratio", "0.9x99", carrier="model_version=v2", **subject),
+            series("alert_evidence_rows", "33x99", kind="extra_wrong", **subject),
+            series("alert_evidence_rows", "0x99", kind="lost_right", **subject),
+            series("alert_cost", "132x99", **subject),
+            series("alert_first_step_info", "1x99", step="Roll back.", **subject),
         ]
     return inputs, {"model": "m", "stage": "1", **subject}
 
@@ -85,7 +90,8 @@ CASES = {
         *drift("PrecisionDrop"),
         "m: precision fell",
         f"{PRECISION} From false positives: -0.250. From true positives: -0.010. "
-        "model_version=v2 has 90% of the extra wrong flags.",
+        "model_version=v2 has 90% of the extra wrong flags. "
+        "33 more wrong flags than usual so far, which cost 132. Roll back.",
     ),
     ("PrecisionDrop", "warning"): (
         *drift("PrecisionDrop", segment="shop", value='a "b"', **{"class": "c"}),
@@ -117,7 +123,7 @@ CASES = {
     ),
     ("AfterscoreAbsent", "critical"): (
         [SCRAPED, BUILD],
-        {"model": "m"},
+        {"model": "m", "job": "j"},
         "m: no Afterscore exporter reports on it",
         "Nothing is watching precision. Alerts that were open stay open.",
     ),
@@ -130,6 +136,12 @@ CASES = {
         {"job": "j", "instance": "a"},
         "Afterscore at a cannot be scraped",
         "Unless AfterscoreAbsent fires too, another replica is covering for it.",
+    ),
+    ("ConfigReloadFailed", "warning"): (
+        [{"series": 'afterscore_last_reload_failed{job="j",instance="a"}', "values": OPEN}],
+        {"job": "j", "instance": "a"},
+        "Afterscore at a could not reload its config",
+        "It goes on with the old one, and would not start again. The log names the fault.",
     ),
     ("PassesStale", "critical"): (
         [STOPPED, series("pass_interval_seconds", "300x160")],
@@ -180,8 +192,9 @@ CASES = {
 }
 
 
-def promtool(folder, rule_file, **test):
-    document = {"rule_files": [str(rule_file)], "tests": [{"interval": "1m", **test}]}
+def promtool(folder, rule_file, step="1m", **test):
+    tests = [{"interval": step, **test}]
+    document = {"rule_files": [str(rule_file)], "evaluation_interval": step, "tests": tests}
     (folder / "test.yml").write_text(json.dumps(document))
     command = [program("promtool"), "test", "rules", folder / "test.yml"]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -216,10 +229,10 @@ def test_each_rule_fires_once_with_its_numbers_and_then_stops(tmp_path, rule):
 
 
 def test_invalid_labels_on_old_predictions_fire_too(tmp_path):
-    inputs, _ = invalid("0x1600", "40x1499 45x49 90x50")
+    inputs, _ = invalid("0x400", "40x374 45x12 90x12")
     name = "InvalidRowsRising"
-    checks = [firing(1540, name), firing(1590, name, "model", '{model="m"}')]
-    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+    checks = [firing(1540, name), firing(1592, name, "model", '{model="m"}')]
+    promtool(tmp_path, DEFAULT_RULES, "4m", input_series=inputs, promql_expr_test=checks)
 
 
 def test_a_dead_exporter_pages_and_resolves_nothing_and_reopens_nothing(tmp_path):
@@ -237,14 +250,103 @@ def test_a_dead_exporter_pages_and_resolves_nothing_and_reopens_nothing(tmp_path
     promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
 
 
-def test_rules_for_a_config_cover_its_models_only_and_add_their_labels(project):
+def exporter(values=TICKING, **labels):
+    place = {"job": "j", "instance": "a"} | labels
+    return series("last_success_timestamp_seconds", values, **place)
+
+
+def test_rules_cover_a_model_that_was_added_later_and_add_its_labels(project):
     odd = 'a.b {c} "d"'
+    project.top["alert_labels"] = {"team": "platform"}
     project.save({odd: project.model | {"alert_labels": {"team": "no"}}, "m": project.model})
     (project.folder / "rules.yml").write_text(project.command("rules").stdout)
-    inputs = [series("alert_open", OPEN, alert="RecallDrop", model=m) for m in (odd, "m", "other")]
-    both = [f'{{model={json.dumps(odd)}, team="no"}}', '{model="m", team="none"}']
-    checks = [firing(20, name, "model, team", *both) for name in ("RecallDrop", "AfterscoreAbsent")]
+    inputs = [series("alert_open", OPEN, alert="RecallDrop", model=m) for m in (odd, "m", "new")]
+    inputs += [
+        series("alert_label_info", OPEN, model="new", name="team", value="risk"),
+        exporter("0 60 stale", model="old"),
+        {"series": 'up{job="j",instance="a"}', "values": "1 0x99"},
+    ]
+    listed = [f'{{model={json.dumps(odd)}, team="no"}}', '{model="m", team="platform"}']
+    checks = [
+        firing(20, "RecallDrop", "model, team", *listed, '{model="new", team="risk"}'),
+        firing(20, "AfterscoreAbsent", "model, team", *listed, '{model="old", team="platform"}'),
+        firing(20, "AfterscoreDown", "team", '{team="platform"}'),
+    ]
     promtool(project.folder, "rules.yml", input_series=inputs, promql_expr_test=checks)
+
+
+def test_staging_and_production_stay_apart(tmp_path):
+    places = [{"cluster": "eu", "namespace": name, "job": "j"} for name in ("staging", "live")]
+    inputs = [series("alert_open", OPEN, alert="PrecisionDrop", **place) for place in places]
+    both = [f'{{cluster="eu", namespace="{name}", job="j"}}' for name in ("staging", "live")]
+    checks = [firing(5, "PrecisionDrop", "cluster, namespace, job", *both)]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_a_page_outlives_its_exporter_but_not_a_change_of_store(tmp_path):
+    page = {"alert": "PrecisionDrop", "job": "j", "instance": "a"}
+    inputs = [
+        # It dies at 10, is back at 400 with an empty store, makes a pass at 420, and dies at 430.
+        exporter("1+60x9 stale _x389 0x19 25200x9 stale"),
+        series("alert_open", "1x9 stale", stage="2", **page),
+        series("alert_open", "1x9 stale _x409 0x9 stale", stage="1", **page),
+        series("alert_evidence_rows", "30x9 stale", kind="hits", **page),
+    ]
+    stages = ['{stage="1"}', '{stage="2"}']
+    checks = [firing(minute, "PrecisionDrop", "stage", *stages) for minute in (5, 390, 410)]
+    checks += (firing(minute, "PrecisionDrop") for minute in (425, 440))
+    remembered = [{"labels": "{}", "value": 30}]
+    expr = "max(afterscore:alert_evidence_rows)"
+    checks.append({"expr": expr, "eval_time": "390m", "exp_samples": remembered})
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_a_model_that_leaves_the_config_takes_its_alerts_along(tmp_path):
+    place = {"job": "j", "instance": "a"}
+    inputs = [
+        exporter("1+60x9 stale"),
+        series("alert_open", "1x9 stale", alert="PrecisionDrop", **place),
+        {"series": 'afterscore_build_info{job="j",instance="a"}', "values": "1x30"},
+    ]
+    checks = [firing(5, "PrecisionDrop", "model", '{model="m"}')]
+    checks += (firing(25, name) for name in ("PrecisionDrop", "AfterscoreAbsent"))
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_a_mitigated_page_is_one_warning(tmp_path):
+    inputs = [series("alert_open", OPEN, alert="PrecisionDrop", stage=n) for n in "12"]
+    inputs.append(series("alert_mitigated", "0x9 1x9 0x9", alert="PrecisionDrop"))
+    pages = [f'{{severity="critical", stage="{n}"}}' for n in "12"]
+    expected = {5: pages, 15: ['{severity="warning", stage="1"}'], 25: pages}
+    checks = [firing(t, "PrecisionDrop", "severity, stage", *x) for t, x in expected.items()]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_a_model_sets_a_severity_or_switches_an_alert_off(tmp_path):
+    inputs = [series("alert_open", OPEN, alert="PrecisionDrop", model=m) for m in "abc"]
+    inputs += [
+        series("alert_open", OPEN, alert="PrecisionDrop", model="b", segment="shop"),
+        series("alert_severity_info", OPEN, model="a", name="PrecisionDrop", severity="info"),
+        series("alert_severity_info", OPEN, model="b", name="PrecisionDrop", severity="off"),
+    ]
+    left = ['{model="a", severity="info"}', '{model="c", severity="critical"}']
+    checks = [firing(5, "PrecisionDrop", "model, severity", *left)]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+
+
+def test_a_feed_that_trickles_is_said_to_be_behind(tmp_path):
+    inputs, labels = feed("unflagged_labels")
+    inputs[-1]["values"] = "0x160"
+    annotations = {
+        "summary": "m: the label feed is behind",
+        "description": "Far too few labels have come for predictions since 1970-01-01 00:00 UTC, "
+        "so the label clock is held there.",
+        "dashboard_url": "http://localhost:3000/d/afterscore?var-model=m",
+        "runbook_url": "docs/runbooks/LabelsStalled.md",
+    }
+    alert = {"exp_labels": labels | {"severity": "warning"}, "exp_annotations": annotations}
+    checks = [{"eval_time": "20m", "alertname": "LabelsStalled", "exp_alerts": [alert]}]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, alert_rule_test=checks)
 
 
 def test_the_default_rules_are_current_and_name_only_real_metrics():
@@ -291,6 +393,8 @@ def test_from_rows_to_a_page_and_its_resolution(project):
             assert "shop=b has 100% of the extra wrong flags" in page["annotations"]["description"]
             active = json.loads(get(f"http://{manager}/api/v2/alerts?filter=segment=shop")[1])
             assert [alert["status"]["state"] for alert in active] == ["suppressed"]
+            sent = [a["labels"]["alertname"] for _, body in received for a in body["alerts"]]
+            assert [name for name in sent if "Drop" in name or "Drift" in name] == ["PrecisionDrop"]
             metrics = get(f"http://{one}/metrics")[1].encode()
             subprocess.run([program("promtool"), "check", "metrics"], input=metrics, check=True)
 

@@ -3,7 +3,7 @@
 route:
   receiver: warnings
   # With `stage` here, a further fall during an open alert is a new page and not an update.
-  group_by: [alertname, model, severity, stage]
+  group_by: [alertname, cluster, namespace, job, model, severity, stage]
   group_wait: 30s
   group_interval: 5m
   repeat_interval: 24h
@@ -26,18 +26,22 @@ receivers:
 
 # Only a page inhibits a page.
 inhibit_rules:
-  - source_matchers: [alertname="PrecisionDrop", severity="critical"]
-    target_matchers: [alertname="PrecisionDrop", severity="warning"]
-    equal: [model, class]
-  - source_matchers: [alertname=~"FlagsStopped|FlagsFlooding"]
+  # One incident is one notification. The whole model's names the segment and the cause.
+  - source_matchers: [alertname="PrecisionDrop", segment=""]
+    target_matchers: [alertname="PrecisionDrop", segment!=""]
+    equal: [cluster, namespace, job, model, class]
+  - source_matchers: [alertname="PrecisionDrop", segment=""]
+    target_matchers: [alertname=~"RecallDrop|BaseRateDrift|FlagRateDrift", severity!="critical"]
+    equal: [cluster, namespace, job, model, class]
+  - source_matchers: [alertname=~"FlagsStopped|FlagsFlooding", severity="critical"]
     target_matchers: [alertname=~"PrecisionDrop|RecallDrop|BaseRateDrift|FlagRateDrift"]
-    equal: [model, class]
+    equal: [cluster, namespace, job, model, class]
   - source_matchers: [alertname=~"FlagsStopped|PredictionsStopped"]
-    target_matchers: [alertname="LabelsStalled", feed="flagged_labels"]
-    equal: [model]
-  - source_matchers: [alertname="AfterscoreAbsent"]
+    target_matchers: [alertname="LabelsStalled", feed="flagged_labels", severity!="critical"]
+    equal: [cluster, namespace, job, model]
+  - source_matchers: [alertname="AfterscoreAbsent", severity="critical"]
     target_matchers: [alertname=~"PassesStale|PassesFailing"]
-    equal: [model]
-  - source_matchers: [alertname="PassesStale"]
+    equal: [cluster, namespace, job, model]
+  - source_matchers: [alertname="PassesStale", severity="critical"]
     target_matchers: [alertname="PassesFailing"]
-    equal: [model]
+    equal: [cluster, namespace, job, model]

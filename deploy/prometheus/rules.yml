@@ -2,85 +2,173 @@
 groups:
 - name: afterscore
   rules:
-  - record: afterscore:precision_blind
-    expr: max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="blind"}) or 0 * max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""})
+  - record: afterscore:exporter_seen
+    expr: 0 * max by (cluster, namespace, job, instance) (afterscore_last_success_timestamp_seconds) + time() or last_over_time(afterscore:exporter_seen[3h]) > 0 > time() - 1209600
+  - record: afterscore:model_seen
+    expr: 0 * max by (cluster, namespace, job, model, instance) (afterscore_last_success_timestamp_seconds) + time() or (last_over_time(afterscore:model_seen[3h]) > 0 > time() - 1209600 unless on (cluster, namespace, job, model) afterscore_last_success_timestamp_seconds unless on (cluster, namespace, job, instance) afterscore_build_info) or 0 * (last_over_time(afterscore:model_seen[3h]) > 0)
+  - record: afterscore:model_known
+    expr: max by (cluster, namespace, job, model) (afterscore_last_success_timestamp_seconds) > 0 or max by (cluster, namespace, job, model) (afterscore:model_seen) == 0
   - record: afterscore:alert_open
-    expr: max by (model, alert, direction, class, segment, value, stage) (afterscore_alert_open)
+    expr: (max by (cluster, namespace, job, model, alert, direction, class, segment, value, stage) (afterscore_alert_open)) > 0 or (last_over_time(afterscore:alert_open[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model, alert, direction, class, segment, value, stage) (afterscore_alert_open)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:alert_open[3h]) > 0)
+  - record: afterscore:alert_mitigated
+    expr: (min by (cluster, namespace, job, model, alert, direction, class, segment, value) (afterscore_alert_mitigated)) > 0 or (last_over_time(afterscore:alert_mitigated[3h]) > 0 unless ignoring (stage) (min by (cluster, namespace, job, model, alert, direction, class, segment, value) (afterscore_alert_mitigated)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:alert_mitigated[3h]) > 0)
+  - record: afterscore:alert_severity
+    expr: (max by (cluster, namespace, job, model, name, severity) (afterscore_alert_severity_info)) > 0 or (last_over_time(afterscore:alert_severity[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model, name, severity) (afterscore_alert_severity_info)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:alert_severity[3h]) > 0)
+  - record: afterscore:alert_label
+    expr: (max by (cluster, namespace, job, model, name, value) (afterscore_alert_label_info)) > 0 or (last_over_time(afterscore:alert_label[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model, name, value) (afterscore_alert_label_info)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:alert_label[3h]) > 0)
+  - record: afterscore:precision_blind
+    expr: (max by (cluster, namespace, job, model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="blind"}) or 0 * max by (cluster, namespace, job, model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""})) > 0 or (last_over_time(afterscore:precision_blind[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="blind"}) or 0 * max by (cluster, namespace, job, model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""})) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:precision_blind[3h]) > 0)
   - record: afterscore:contradicted
-    expr: max by (model, kind) (afterscore_contradiction)
+    expr: (max by (cluster, namespace, job, model, kind) (afterscore_contradiction)) > 0 or (last_over_time(afterscore:contradicted[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model, kind) (afterscore_contradiction)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:contradicted[3h]) > 0)
   - record: afterscore:passes_failing
-    expr: max by (model) (afterscore_last_pass_failed)
+    expr: (max by (cluster, namespace, job, model) (afterscore_last_pass_failed)) > 0 or (last_over_time(afterscore:passes_failing[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model) (afterscore_last_pass_failed)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:passes_failing[3h]) > 0)
   - record: afterscore:passes_stale
-    expr: time() - max by (model) (afterscore_last_success_timestamp_seconds) > bool 3 * max by (model) (afterscore_pass_interval_seconds) + 900
+    expr: (time() - max by (cluster, namespace, job, model) (afterscore_last_success_timestamp_seconds) > bool 3 * max by (cluster, namespace, job, model) (afterscore_pass_interval_seconds) + 900) > 0 or (last_over_time(afterscore:passes_stale[3h]) > 0 unless ignoring (stage) (time() - max by (cluster, namespace, job, model) (afterscore_last_success_timestamp_seconds) > bool 3 * max by (cluster, namespace, job, model) (afterscore_pass_interval_seconds) + 900) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:passes_stale[3h]) > 0)
   - record: afterscore:feed_stalled
-    expr: max by (model) (afterscore_last_success_timestamp_seconds) - on (model) group_right () max by (model, feed) (afterscore_feed_last_seen_timestamp_seconds) > bool max by (model, feed) (afterscore_feed_patience_seconds)
+    expr: (max by (cluster, namespace, job, model) (afterscore_last_success_timestamp_seconds) - on (cluster, namespace, job, model) group_right () max by (cluster, namespace, job, model, feed) (afterscore_feed_last_seen_timestamp_seconds) > bool max by (cluster, namespace, job, model, feed) (afterscore_feed_patience_seconds)) > 0 or (last_over_time(afterscore:feed_stalled[3h]) > 0 unless ignoring (stage) (max by (cluster, namespace, job, model) (afterscore_last_success_timestamp_seconds) - on (cluster, namespace, job, model) group_right () max by (cluster, namespace, job, model, feed) (afterscore_feed_last_seen_timestamp_seconds) > bool max by (cluster, namespace, job, model, feed) (afterscore_feed_patience_seconds)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:feed_stalled[3h]) > 0)
   - record: afterscore:invalid_rising
-    expr: clamp_max((max by (model) (afterscore_prediction_rows{window="1d",state="invalid"}) >= bool clamp_min(0.05 * sum by (model) (max by (model, state) (afterscore_prediction_rows{window="1d"})), 10)) + (max by (model) (afterscore_prediction_rows{window="28d",state="invalid"}) >= bool 1.25 * max by (model) (afterscore_prediction_rows{window="28d",state="invalid"} offset 1d) + 10 or 0 * max by (model) (afterscore_prediction_rows{window="1d",state="invalid"})), 1)
+    expr: (clamp_max((max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="1d",state="invalid"}) >= bool clamp_min(0.05 * sum by (cluster, namespace, job, model) (max by (cluster, namespace, job, model, state) (afterscore_prediction_rows{window="1d"})), 10)) + (max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="28d",state="invalid"}) >= bool 1.25 * max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="28d",state="invalid"} offset 1d) + 10 or 0 * max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="1d",state="invalid"})), 1)) > 0 or (last_over_time(afterscore:invalid_rising[3h]) > 0 unless ignoring (stage) (clamp_max((max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="1d",state="invalid"}) >= bool clamp_min(0.05 * sum by (cluster, namespace, job, model) (max by (cluster, namespace, job, model, state) (afterscore_prediction_rows{window="1d"})), 10)) + (max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="28d",state="invalid"}) >= bool 1.25 * max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="28d",state="invalid"} offset 1d) + 10 or 0 * max by (cluster, namespace, job, model) (afterscore_prediction_rows{window="1d",state="invalid"})), 1)) unless on (cluster, namespace, job, model) afterscore:model_known) or 0 * (last_over_time(afterscore:invalid_rising[3h]) > 0)
+  - record: afterscore:alert_since_timestamp_seconds
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value) (afterscore_alert_since_timestamp_seconds) or (last_over_time(afterscore:alert_since_timestamp_seconds[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:alert_evidence_rows
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value, kind) (afterscore_alert_evidence_rows) or (last_over_time(afterscore:alert_evidence_rows[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:alert_evidence_ratio
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value, kind) (afterscore_alert_evidence_ratio) or (last_over_time(afterscore:alert_evidence_ratio[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:alert_cause_ratio
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value, cause) (afterscore_alert_cause_ratio) or (last_over_time(afterscore:alert_cause_ratio[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:alert_carrier_ratio
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value, carrier) (afterscore_alert_carrier_ratio) or (last_over_time(afterscore:alert_carrier_ratio[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:alert_cost
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value) (afterscore_alert_cost) or (last_over_time(afterscore:alert_cost[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:alert_first_step_info
+    expr: max by (cluster, namespace, job, model, alert, direction, class, segment, value, step) (afterscore_alert_first_step_info) or (last_over_time(afterscore:alert_first_step_info[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:last_success_timestamp_seconds
+    expr: max by (cluster, namespace, job, model) (afterscore_last_success_timestamp_seconds) or (last_over_time(afterscore:last_success_timestamp_seconds[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:feed_last_seen_timestamp_seconds
+    expr: max by (cluster, namespace, job, model, feed) (afterscore_feed_last_seen_timestamp_seconds) or (last_over_time(afterscore:feed_last_seen_timestamp_seconds[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:feed_patience_seconds
+    expr: max by (cluster, namespace, job, model, feed) (afterscore_feed_patience_seconds) or (last_over_time(afterscore:feed_patience_seconds[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
+  - record: afterscore:prediction_rows
+    expr: max by (cluster, namespace, job, model, state, window) (afterscore_prediction_rows{state="invalid"}) or (last_over_time(afterscore:prediction_rows[3h]) and on (cluster, namespace, job, model) afterscore:model_seen > 0 unless on (cluster, namespace, job, model) afterscore:model_known)
   - alert: PrecisionDrop
-    expr: last_over_time(afterscore:alert_open{alert="PrecisionDrop",segment=""}[14d]) == 1
+    expr: (afterscore:alert_open{alert="PrecisionDrop",segment=""} > 0 unless on (cluster, namespace, job, model, alert, direction, class, segment, value) afterscore:alert_mitigated > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionDrop"} > 0
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} flags right, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='misses'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='misses'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} wrong, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='open'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='open'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} and {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='high'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='high'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(max by (cause) (afterscore_alert_cause_ratio{%s}))\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(max by (carrier) (afterscore_alert_carrier_ratio{%s}))\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}"
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PrecisionDrop.md
   - alert: PrecisionDrop
-    expr: last_over_time(afterscore:alert_open{alert="PrecisionDrop",segment!=""}[14d]) == 1
+    expr: (afterscore:alert_open{alert="PrecisionDrop",segment=""} > 0 unless on (cluster, namespace, job, model, alert, direction, class, segment, value) afterscore:alert_mitigated > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PrecisionDrop",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/PrecisionDrop.md
+  - alert: PrecisionDrop
+    expr: (afterscore:alert_open{alert="PrecisionDrop",segment!=""} > 0 or (afterscore:alert_open{alert="PrecisionDrop",stage="1"} > 0 and on (cluster, namespace, job, model, alert, direction, class, segment, value) afterscore:alert_mitigated > 0)) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionDrop",severity="off"} > 0
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} flags right, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='misses'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='misses'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} wrong, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='open'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='open'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} and {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='high'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='high'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(max by (cause) (afterscore_alert_cause_ratio{%s}))\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(max by (carrier) (afterscore_alert_carrier_ratio{%s}))\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}"
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PrecisionDrop.md
   - alert: FlagsStopped
-    expr: last_over_time(afterscore:alert_open{alert="FlagsStopped"}[14d]) == 1
+    expr: (afterscore:alert_open{alert="FlagsStopped"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="FlagsStopped"} > 0
     labels:
       severity: critical
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model stopped flagging'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} flags where {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}."
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/FlagsStopped.md
+  - alert: FlagsStopped
+    expr: (afterscore:alert_open{alert="FlagsStopped"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="FlagsStopped",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model stopped flagging'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/FlagsStopped.md
   - alert: FlagsFlooding
-    expr: last_over_time(afterscore:alert_open{alert="FlagsFlooding"}[14d]) == 1
+    expr: (afterscore:alert_open{alert="FlagsFlooding"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="FlagsFlooding"} > 0
     labels:
       severity: critical
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model flagged nearly everything'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} flags where {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}."
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/FlagsFlooding.md
+  - alert: FlagsFlooding
+    expr: (afterscore:alert_open{alert="FlagsFlooding"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="FlagsFlooding",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model flagged nearly everything'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/FlagsFlooding.md
   - alert: RecallDrop
-    expr: last_over_time(afterscore:alert_open{alert="RecallDrop"}[14d]) == 1
+    expr: (afterscore:alert_open{alert="RecallDrop"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="RecallDrop"} > 0
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: recall fell'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} positives caught, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='misses'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='misses'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} known to be missed, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='open'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='open'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} waiting; recall between {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} and {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='high'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='high'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}."
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives caught, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} known to be missed, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; recall between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/RecallDrop.md
+  - alert: RecallDrop
+    expr: (afterscore:alert_open{alert="RecallDrop"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="RecallDrop",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: recall fell'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives caught, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} known to be missed, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; recall between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/RecallDrop.md
   - alert: BaseRateDrift
-    expr: last_over_time(afterscore:alert_open{alert="BaseRateDrift"}[14d]) == 1
+    expr: (afterscore:alert_open{alert="BaseRateDrift"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="BaseRateDrift"} > 0
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the base rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} positives where {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} were due by now, {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='open'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='open'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} waiting; base rate between {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} and {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='high'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='high'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}."
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were due by now, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; base rate between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/BaseRateDrift.md
+  - alert: BaseRateDrift
+    expr: (afterscore:alert_open{alert="BaseRateDrift"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="BaseRateDrift",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the base rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were due by now, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; base rate between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/BaseRateDrift.md
   - alert: FlagRateDrift
-    expr: last_over_time(afterscore:alert_open{alert="FlagRateDrift"}[14d]) == 1
+    expr: (afterscore:alert_open{alert="FlagRateDrift"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="FlagRateDrift"} > 0
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the flag rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
-      description: "{{ $s := printf \"model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ with printf \"max(afterscore_alert_since_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_alert_since_timestamp_seconds{%[1]s}[14d]))\" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} flags where {{ with printf \"max(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}) or max(last_over_time(afterscore_alert_evidence_rows{%[1]s,kind='expected_hits'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='low'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='low'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }} against {{ with printf \"max(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}) or max(last_over_time(afterscore_alert_evidence_ratio{%[1]s,kind='baseline'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.3g\" }}{{ end }}."
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/FlagRateDrift.md
+  - alert: FlagRateDrift
+    expr: (afterscore:alert_open{alert="FlagRateDrift"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="FlagRateDrift",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the flag rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}"
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/FlagRateDrift.md
   - alert: AfterscoreAbsent
-    expr: absent(afterscore_build_info) or (max by (model) (last_over_time(afterscore_last_success_timestamp_seconds[1d])) unless max by (model) (afterscore_last_success_timestamp_seconds))
+    expr: ((max by (cluster, namespace, job, model) (afterscore:model_seen > 0) unless on (cluster, namespace, job, model) afterscore_last_success_timestamp_seconds) > time() - 86400 or absent(afterscore_build_info)) unless on (model) afterscore:alert_severity{name="AfterscoreAbsent"} > 0
     for: 5m
     labels:
       severity: critical
@@ -89,8 +177,18 @@ groups:
       description: Nothing is watching precision. Alerts that were open stay open.
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/AfterscoreAbsent.md
+  - alert: AfterscoreAbsent
+    expr: ((max by (cluster, namespace, job, model) (afterscore:model_seen > 0) unless on (cluster, namespace, job, model) afterscore_last_success_timestamp_seconds) > time() - 86400 or absent(afterscore_build_info)) * on (model) group_left (severity) topk by (model) (1, afterscore:alert_severity{name="AfterscoreAbsent",severity!="off"} > 0)
+    for: 5m
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ or $labels.model "Every model" }}: no Afterscore exporter reports on it'
+      description: Nothing is watching precision. Alerts that were open stay open.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/AfterscoreAbsent.md
   - alert: AfterscoreDown
-    expr: up == 0 and on (job, instance) last_over_time(afterscore_last_success_timestamp_seconds[14d])
+    expr: up == 0 and on (cluster, namespace, job, instance) afterscore:exporter_seen
     for: 5m
     labels:
       severity: warning
@@ -99,55 +197,111 @@ groups:
       description: Unless AfterscoreAbsent fires too, another replica is covering for it.
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/AfterscoreDown.md
+  - alert: ConfigReloadFailed
+    expr: max by (cluster, namespace, job, instance) (afterscore_last_reload_failed) > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: Afterscore at {{ $labels.instance }} could not reload its config
+      description: It goes on with the old one, and would not start again. The log names the fault.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/ConfigReloadFailed.md
   - alert: PassesStale
-    expr: last_over_time(afterscore:passes_stale[14d]) == 1
+    expr: (afterscore:passes_stale > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PassesStale"} > 0
     for: 15m
     labels:
       severity: critical
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no pass has finished lately'
-      description: '{{ $s := printf "model=%q" $labels.model }}The last good pass was at {{ with printf "max(afterscore_last_success_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_last_success_timestamp_seconds{%[1]s}[14d]))" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/PassesStale.md
+  - alert: PassesStale
+    expr: (afterscore:passes_stale > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PassesStale",severity!="off"} > 0)
+    for: 15m
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no pass has finished lately'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PassesStale.md
   - alert: PassesFailing
-    expr: last_over_time(afterscore:passes_failing[14d]) == 1
+    expr: (afterscore:passes_failing > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PassesFailing"} > 0
     for: 15m
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
-      description: '{{ $s := printf "model=%q" $labels.model }}The last good pass was at {{ with printf "max(afterscore_last_success_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_last_success_timestamp_seconds{%[1]s}[14d]))" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/PassesFailing.md
+  - alert: PassesFailing
+    expr: (afterscore:passes_failing > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PassesFailing",severity!="off"} > 0)
+    for: 15m
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PassesFailing.md
   - alert: PredictionsStopped
-    expr: last_over_time(afterscore:feed_stalled{feed="predictions"}[14d]) == 1
+    expr: (afterscore:feed_stalled{feed="predictions"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PredictionsStopped"} > 0
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no new {{ $labels.feed | reReplaceAll "_" " " }}'
-      description: '{{ $s := printf "model=%q,feed=%q" $labels.model $labels.feed }}None since {{ with printf "max(afterscore_feed_last_seen_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_feed_last_seen_timestamp_seconds{%[1]s}[14d]))" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ with printf "max(afterscore_feed_patience_seconds{%[1]s}) or max(last_over_time(afterscore_feed_patience_seconds{%[1]s}[14d]))" $s | query }}{{ . | first | value | humanizeDuration }}{{ end }} of quiet.'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/PredictionsStopped.md
+  - alert: PredictionsStopped
+    expr: (afterscore:feed_stalled{feed="predictions"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PredictionsStopped",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PredictionsStopped.md
   - alert: LabelsStalled
-    expr: last_over_time(afterscore:feed_stalled{feed!="predictions"}[14d]) == 1
+    expr: (afterscore:feed_stalled{feed!="predictions"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="LabelsStalled"} > 0
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no new {{ $labels.feed | reReplaceAll "_" " " }}'
-      description: '{{ $s := printf "model=%q,feed=%q" $labels.model $labels.feed }}None since {{ with printf "max(afterscore_feed_last_seen_timestamp_seconds{%[1]s}) or max(last_over_time(afterscore_feed_last_seen_timestamp_seconds{%[1]s}[14d]))" $s | query }}{{ . | first | value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ with printf "max(afterscore_feed_patience_seconds{%[1]s}) or max(last_over_time(afterscore_feed_patience_seconds{%[1]s}[14d]))" $s | query }}{{ . | first | value | humanizeDuration }}{{ end }} of quiet.'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/LabelsStalled.md
+  - alert: LabelsStalled
+    expr: (afterscore:feed_stalled{feed!="predictions"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="LabelsStalled",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/LabelsStalled.md
   - alert: InvalidRowsRising
-    expr: last_over_time(afterscore:invalid_rising[14d]) == 1
+    expr: (afterscore:invalid_rising > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="InvalidRowsRising"} > 0
     labels:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: more predictions are invalid'
-      description: "{{ $s := printf \"model=%q\" $labels.model }}{{ with printf \"max(afterscore_prediction_rows{%[1]s,state='invalid',window='1d'}) or max(last_over_time(afterscore_prediction_rows{%[1]s,state='invalid',window='1d'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ with printf \"max(afterscore_prediction_rows{%[1]s,state='invalid',window='28d'}) or max(last_over_time(afterscore_prediction_rows{%[1]s,state='invalid',window='28d'}[14d]))\" $s | query }}{{ . | first | value | printf \"%.0f\" }}{{ end }} of the last 28 days."
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days."
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/InvalidRowsRising.md
+  - alert: InvalidRowsRising
+    expr: (afterscore:invalid_rising > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="InvalidRowsRising",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: more predictions are invalid'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days."
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/InvalidRowsRising.md
   - alert: ConfigContradicted
-    expr: last_over_time(afterscore:contradicted[14d]) == 1
+    expr: (afterscore:contradicted > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="ConfigContradicted"} > 0
     labels:
       severity: warning
     annotations:
@@ -155,8 +309,17 @@ groups:
       description: Figures that would be wrong are withheld. afterscore check says what to change.
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/ConfigContradicted.md
+  - alert: ConfigContradicted
+    expr: (afterscore:contradicted > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="ConfigContradicted",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config: {{ $labels.kind | reReplaceAll "_" " " }}'
+      description: Figures that would be wrong are withheld. afterscore check says what to change.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/ConfigContradicted.md
   - alert: ReportOverdue
-    expr: max by (step) (afterscore_reports_overdue and on (job, instance) afterscore_last_success_timestamp_seconds) > 0
+    expr: max by (cluster, namespace, job, step) (afterscore_reports_overdue) > 0
     for: 1h
     labels:
       severity: warning
@@ -166,7 +329,7 @@ groups:
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/ReportOverdue.md
   - alert: PrecisionNotWatched
-    expr: max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="learning"})
+    expr: (max by (cluster, namespace, job, model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="learning"})) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionNotWatched",severity="off"} > 0
     for: 1h
     labels:
       severity: info
@@ -176,9 +339,18 @@ groups:
       dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
       runbook_url: docs/runbooks/PrecisionNotWatched.md
   - alert: PrecisionNotWatched
-    expr: last_over_time(afterscore:precision_blind[14d]) == 1
+    expr: (afterscore:precision_blind > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionNotWatched"} > 0
     labels:
       severity: warning
+    annotations:
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
+      description: Too many recent flags have no label, so a drop in precision might not page.
+      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
+      runbook_url: docs/runbooks/PrecisionNotWatched.md
+  - alert: PrecisionNotWatched
+    expr: (afterscore:precision_blind > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PrecisionNotWatched",severity!="off"} > 0)
+    labels:
+      severity: '{{ $labels.severity }}'
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
       description: Too many recent flags have no label, so a drop in precision might not page.

@@ -366,6 +366,7 @@ def rules(
         write_rules(
             list(settings.models.values()),
             settings.links,
+            settings.alert_labels,
             kubernetes=kubernetes,
         ),
         end="",

@@ -84,14 +84,16 @@ def all_models() -> table.Panel:
     def settled_for(name: str) -> str:
         return "time() - " + of("settled_until_timestamp_seconds", f',figure="{name}"')
 
-    def alerts(matchers: str) -> str:
+    def alerts(matchers: str, but: str = "") -> str:
         each = "max by (model, alert, direction, class, segment, value)"
-        return f"sum by (model) ({each} (afterscore_alert_open{matchers}))"
+        return f"sum by (model) ({each} (afterscore_alert_open{matchers}{but}))"
+
+    mitigated = " unless ignoring (stage) afterscore_alert_mitigated == 1"
 
     panel = columns(
         grid("All models", "Settled figures, each with its age. Click a model to see more.", 24, 6),
         {
-            "open pages": alerts(f"{{{PAGES}}}"),
+            "open pages": alerts(f"{{{PAGES}}}", mitigated),
             "all open alerts": alerts(""),
             "precision": of("precision_ratio"),
             "precision baseline": "max by (model) (afterscore_detector_baseline_ratio"

@@ -5,30 +5,27 @@ from collections.abc import Iterator, Sequence
 from monitor.analysis.latest import Latest
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
+from monitor.outputs.wording import first_step, printable
 from monitor.store import Sample
 
-MEMORY_DAYS = 14
-"""How far back the Prometheus rules look for an alert's last value.
-
-A resolved alert's gauge says 0 for longer than that.
-"""
+_SAYS_ZERO_FOR = 28 * DAY  # after an alert has resolved, for rules that remember a last value
 
 EVIDENCE_ROWS = ("hits", "misses", "open", "expected_hits")
 _AGES = {"1h": HOUR, "6h": 6 * HOUR, **{f"{d}d": d * DAY for d in (1, 3, 7, 14, 28, 56)}}
 
 
-def of_alerts(alerts: Sequence[Alert], statuses: Sequence[Status], now: float) -> Iterator[Sample]:
+def of_alerts(latest: Latest) -> Iterator[Sample]:
     """Gives the `alert_open` samples, and the evidence of each open alert.
 
     A detector with no alert says 0 outright, which also ends an alert from a store that was
     replaced.
     """
-    stages = {(status.subject, 1): False for status in statuses}
-    for alert in alerts:
-        if (alert.resolved_at or now) > now - 2 * MEMORY_DAYS * DAY:
+    now, stages = latest.last_pass.as_of, {(s.subject, 1): False for s in latest.statuses}
+    for alert in latest.alerts:
+        if (alert.resolved_at or now) > now - _SAYS_ZERO_FOR:
             stages |= {(alert.subject, n + 1): alert.is_open for n in range(alert.stage)}
         if alert.is_open:
-            yield from _evidence(alert)
+            yield from _evidence(alert, latest.model.name)
     for (subject, stage), is_open in stages.items():
         yield Sample("alert_open", _labels(subject) | {"stage": str(stage)}, is_open)
 
@@ -46,7 +43,7 @@ def of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
 
 
 def of_feeds(latest: Latest) -> Iterator[Sample]:
-    for name, feed in latest.last_pass.feeds.items():
+    for name, feed in latest.last_pass.judged_feeds.items():
         yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
         yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)
     for kind, curve in latest.delay_curves.items():
@@ -56,9 +53,16 @@ def of_feeds(latest: Latest) -> Iterator[Sample]:
             )
 
 
-def _evidence(alert: Alert) -> Iterator[Sample]:
+def _evidence(alert: Alert, model: str) -> Iterator[Sample]:
     labels, evidence = _labels(alert.subject), vars(alert.evidence)
     yield Sample("alert_since_timestamp_seconds", labels, alert.began)
+    yield Sample("alert_mitigated", labels, alert.mitigated is not None)
+    yield Sample("alert_first_step_info", labels | {"step": printable(first_step(alert, model))}, 1)
+    if harm := alert.harm:
+        for kind, rows in (("extra_wrong", harm.extra_wrong), ("lost_right", harm.lost_right)):
+            yield Sample("alert_evidence_rows", labels | {"kind": kind}, round(rows))
+        if harm.cost is not None:
+            yield Sample("alert_cost", labels, harm.cost)
     for kind in EVIDENCE_ROWS:
         yield Sample("alert_evidence_rows", labels | {"kind": kind}, evidence[kind])
     for kind in ("baseline", "low", "high"):

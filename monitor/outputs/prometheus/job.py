@@ -19,6 +19,11 @@ def of_a_pass(model: str, *, failed: bool, seconds: float | None) -> Iterator[Sa
 
 
 def of_the_config(config: Config) -> Iterator[Sample]:
-    for model in config.models:
-        yield Sample("pass_interval_seconds", {"model": model}, config.every)
+    for name, model in config.models.items():
+        own = {"model": name}
+        yield Sample("pass_interval_seconds", own, config.every)
+        for alert, severity in model.alert_severity.items():
+            yield Sample("alert_severity_info", own | {"name": alert, "severity": severity}, 1)
+        for label, value in model.alert_labels.items():
+            yield Sample("alert_label_info", own | {"name": label, "value": value}, 1)
     yield Sample("build_info", {"version": version("afterscore")}, 1)

@@ -70,6 +70,9 @@ _OF_DRIFT = {
     "detector_pressure_ratio": "How near a detector is to firing, from 0 to 1",
     "detector_ready_timestamp_seconds": "About when a detector's reference will be complete",
     "alert_open": "1 while a detector's alert is open",
+    "alert_mitigated": "1 if an open alert's incident looks over, so that it does not page",
+    "alert_first_step_info": "Always 1; the label says what to do first about an open alert",
+    "alert_cost": "What an open alert's extra wrong flags have cost",
     "alert_since_timestamp_seconds": "When an open alert's evidence begins",
     "alert_evidence_rows": "Counts since an open alert's evidence began",
     "alert_evidence_ratio": "The baseline of an open alert's figure, and its bounds since then",
@@ -85,6 +88,8 @@ _OF_THE_JOB = {
     "last_report_timestamp_seconds": "When the newest scheduled report was made; 0 if none was",
     "reports_overdue": "Scheduled reports that are not yet made, or not yet sent, by step",
     "last_reload_failed": "1 if the last SIGHUP met a bad config, so that the old one is in use",
+    "alert_severity_info": "Always 1; the labels give a severity that a model's config has set",
+    "alert_label_info": "Always 1; the labels give one of a model's alert_labels",
     "build_info": "Always 1; the label has the release",
 }
 

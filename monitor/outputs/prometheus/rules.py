@@ -1,22 +1,30 @@
 """The Prometheus rules, which pass on the alerts that Afterscore decides, and watch Afterscore.
 
-Each condition is first recorded as 0 or 1 over all replicas, and its alert follows the last value
-recorded. So two replicas raise one alert, and data that goes missing resolves none.
+They cover every model that Prometheus scrapes. Severities and routing labels are looked up in
+gauges, so a change of config takes effect with the rules that are already loaded.
 """
 
 import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from ruamel.yaml import YAML
 
 from monitor.config import Links, Model
-from monitor.core.alerts import ALERTS, AlertSpec
+from monitor.core.alerts import ALERTS, HEALTH_ALERTS, AlertSpec
+from monitor.core.calendar import DAY
 from monitor.outputs.prometheus import texts
-from monitor.outputs.prometheus.drift import MEMORY_DAYS
+from monitor.outputs.prometheus.recording import (
+    EXPORTED,
+    MODEL,
+    PLACE,
+    PRECISION_IS,
+    SUBJECT,
+    recording_rules,
+)
 
 _RESOURCE = {
     "apiVersion": "monitoring.coreos.com/v1",
@@ -33,20 +41,25 @@ class _Rule:
     expr: str
     text: texts.Text
     wait: str | None = None
+    is_minor: bool = False
+    """Whether it is the lesser of an alert's rules. A model can only switch those off."""
 
 
-def rules(models: Sequence[Model], links: Links, *, kubernetes: bool = False) -> str:
+def rules(
+    models: Sequence[Model],
+    links: Links,
+    own_labels: Mapping[str, str] | None = None,
+    *,
+    kubernetes: bool = False,
+) -> str:
     """Writes the recording and alerting rules as YAML.
 
-    With no `models`, the rules cover every model that Prometheus scrapes.
+    `models` are those that must be there: one that was never scraped is missed too. `own_labels`
+    go on every alert that gets no value for them from a model.
     """
-    names = "|".join(re.escape(model.name) for model in models)
-    mine = [f"model=~{_quoted(names)}"] if models else []
-    records = {f"afterscore:{name}": _narrowed(expr, mine) for name, expr in _CONDITIONS.items()}
-    group: list[dict[str, object]] = [
-        {"record": name, "expr": expr} for name, expr in records.items()
-    ]
-    group += (_rule(alert, models, links) for alert in _alerts(models, mine))
+    routing = _routing(models, own_labels or {})
+    alerts = (rule for alert in _alerts(models) for rule in _as_configured(alert))
+    group = [*recording_rules(), *(_written(rule, routing, links) for rule in alerts)]
 
     yaml, out = YAML(), io.StringIO()
     yaml.width = 100_000
@@ -59,123 +72,117 @@ def rules(models: Sequence[Model], links: Links, *, kubernetes: bool = False) ->
     )
 
 
-_INVALID_1D = 'max by (model) (afterscore_prediction_rows{window="1d",state="invalid"})'
-_ROWS_1D = 'sum by (model) (max by (model, state) (afterscore_prediction_rows{window="1d"}))'
-_INVALID_28D = 'max by (model) (afterscore_prediction_rows{window="28d",state="invalid"}%s)'
-
-_PRECISION_IS = (
-    'max by (model, class) (afterscore_detector_state{alert="PrecisionDrop",segment=""%s})'
-)
-
-_CONDITIONS = {
-    "precision_blind": _PRECISION_IS % ',state="blind"' + " or 0 * " + _PRECISION_IS % "",
-    "alert_open": "max by (model, alert, direction, class, segment, value, stage)"
-    " (afterscore_alert_open{})",
-    "contradicted": "max by (model, kind) (afterscore_contradiction{})",
-    "passes_failing": "max by (model) (afterscore_last_pass_failed{})",
-    "passes_stale": "time() - max by (model) (afterscore_last_success_timestamp_seconds{})"
-    " > bool 3 * max by (model) (afterscore_pass_interval_seconds{}) + 900",
-    # Against the last pass and not the wall clock: a dead monitor is not a stalled feed.
-    "feed_stalled": "max by (model) (afterscore_last_success_timestamp_seconds{})"
-    " - on (model) group_right () max by (model, feed)"
-    " (afterscore_feed_last_seen_timestamp_seconds{})"
-    " > bool max by (model, feed) (afterscore_feed_patience_seconds{})",
-    # A late label that is invalid lands on an old prediction, which only the long span holds.
-    "invalid_rising": f"clamp_max(({_INVALID_1D} >= bool clamp_min(0.05 * {_ROWS_1D}, 10))"
-    f" + ({_INVALID_28D % ''} >= bool 1.25 * {_INVALID_28D % ' offset 1d'} + 10"
-    f" or 0 * {_INVALID_1D}), 1)",
-}
-
-
-def _alerts(models: Sequence[Model], mine: list[str]) -> list[_Rule]:
-    def holds(condition: str, *matchers: str) -> str:
-        series = f"afterscore:{condition}{{{','.join([*matchers, *mine])}}}".removesuffix("{}")
-        return f"last_over_time({series}[{MEMORY_DAYS}d]) == 1"
-
-    def of_a_detector(spec: AlertSpec) -> Iterator[_Rule]:
-        scopes = {"critical": ['segment=""'], "warning": ['segment!=""']}
-        if not spec.by_segment:
-            scopes = {"critical" if spec.pages else "warning": []}
-        for severity, matchers in scopes.items():
-            expr = holds("alert_open", f'alert="{spec.name}"', *matchers)
-            yield _Rule(spec.name, severity, expr, texts.of_a_detector(spec))
-
-    exported = "afterscore_last_success_timestamp_seconds"
-    absent = " or ".join(f"absent({exported}{{model={_quoted(m.name)}}})" for m in models) or (
-        f"absent(afterscore_build_info) or (max by (model) (last_over_time({exported}[1d]))"
-        f" unless max by (model) ({exported}))"
-    )
-    ours = f"last_over_time({exported}{{}}[{MEMORY_DAYS}d])"
-    overdue = _narrowed(
-        f"max by (step) (afterscore_reports_overdue and on (job, instance) {exported}{{}}) > 0",
-        mine,
-    )
-    learning = _narrowed(_PRECISION_IS % ',state="learning"', mine)
+def _alerts(models: Sequence[Model]) -> list[_Rule]:
+    down = f"up == 0 and on ({PLACE}, instance) afterscore:exporter_seen"
+    reload_failed = f"max by ({PLACE}, instance) (afterscore_last_reload_failed) > 0"
+    overdue = f"max by ({PLACE}, step) (afterscore_reports_overdue) > 0"
+    learning = PRECISION_IS % ',state="learning"'
+    stalled = 'feed_stalled{feed%s"predictions"}'
     return [
-        *(rule for spec in ALERTS.values() for rule in of_a_detector(spec)),
-        _Rule("AfterscoreAbsent", "critical", absent, texts.ABSENT, "5m"),
-        _Rule(
-            "AfterscoreDown",
-            "warning",
-            _narrowed(f"up == 0 and on (job, instance) {ours}", mine),
-            texts.DOWN,
-            "5m",
-        ),
-        _Rule("PassesStale", "critical", holds("passes_stale"), texts.STALE, "15m"),
-        _Rule("PassesFailing", "warning", holds("passes_failing"), texts.FAILING, "15m"),
-        _Rule(
-            "PredictionsStopped", "warning", holds("feed_stalled", 'feed="predictions"'), texts.FEED
-        ),
-        _Rule("LabelsStalled", "warning", holds("feed_stalled", 'feed!="predictions"'), texts.FEED),
-        _Rule("InvalidRowsRising", "warning", holds("invalid_rising"), texts.INVALID),
-        _Rule("ConfigContradicted", "warning", holds("contradicted"), texts.CONTRADICTED),
+        *(rule for spec in ALERTS.values() for rule in _of_a_detector(spec)),
+        _Rule("AfterscoreAbsent", "critical", _absent(models), texts.ABSENT, "5m"),
+        _Rule("AfterscoreDown", "warning", down, texts.DOWN, "5m"),
+        _Rule("ConfigReloadFailed", "warning", reload_failed, texts.RELOAD),
+        _Rule("PassesStale", "critical", _holds("passes_stale"), texts.STALE, "15m"),
+        _Rule("PassesFailing", "warning", _holds("passes_failing"), texts.FAILING, "15m"),
+        _Rule("PredictionsStopped", "warning", _holds(stalled % "="), texts.FEED),
+        _Rule("LabelsStalled", "warning", _holds(stalled % "!="), texts.FEED),
+        _Rule("InvalidRowsRising", "warning", _holds("invalid_rising"), texts.INVALID),
+        _Rule("ConfigContradicted", "warning", _holds("contradicted"), texts.CONTRADICTED),
         _Rule("ReportOverdue", "warning", overdue, texts.REPORT, "1h"),
-        _Rule("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h"),
-        _Rule("PrecisionNotWatched", "warning", holds("precision_blind"), texts.BLIND),
+        _Rule("PrecisionNotWatched", "info", learning, texts.LEARNING, "1h", is_minor=True),
+        _Rule("PrecisionNotWatched", "warning", _holds("precision_blind"), texts.BLIND),
     ]
 
 
-def _rule(alert: _Rule, models: Sequence[Model], links: Links) -> dict[str, object]:
+def _holds(condition: str) -> str:
+    return f"afterscore:{condition} > 0"
+
+
+def _of_a_detector(spec: AlertSpec) -> Iterator[_Rule]:
+    def is_open(matchers: str = "") -> str:
+        return _holds(f'alert_open{{alert="{spec.name}"{matchers}}}')
+
+    text, severity = texts.of_a_detector(spec), "critical" if spec.pages else "warning"
+    if not spec.by_segment:
+        yield _Rule(spec.name, severity, is_open(), text)
+        return
+    mitigated = f"on ({MODEL}, {SUBJECT}) {_holds('alert_mitigated')}"
+    whole, part, first = (is_open(m) for m in (',segment=""', ',segment!=""', ',stage="1"'))
+    yield _Rule(spec.name, severity, f"{whole} unless {mitigated}", text)
+    yield _Rule(spec.name, "warning", f"{part} or ({first} and {mitigated})", text, is_minor=True)
+
+
+def _absent(models: Sequence[Model]) -> str:
+    """Gives the models that nobody reports on. Those that are not listed are missed for a day."""
+    gone = f"max by ({MODEL}) (afterscore:model_seen%s > 0) unless on ({MODEL}) {EXPORTED}"
+    lately = f"({gone % ''}) > time() - {DAY}"
+    if not models:
+        return f"{lately} or absent(afterscore_build_info)"
+    listed = "{model=~" + _quoted("|".join(re.escape(model.name) for model in models)) + "}"
+    never = " or ".join(f"absent({EXPORTED}{{model={_quoted(m.name)}}})" for m in models)
+    return (
+        f"{lately} or ({gone % listed}) or (({never}) unless on (model) afterscore:model_seen > 0)"
+    )
+
+
+def _as_configured(rule: _Rule) -> Iterator[_Rule]:
+    """Gives a rule for models that keep the alert's usual severity, and one for the others."""
+    if rule.name not in (*ALERTS, *HEALTH_ALERTS):
+        yield rule
+        return
+    # A model that was never scraped has no other labels.
+    same = "model" if rule.name == "AfterscoreAbsent" else MODEL
+    chosen = f'afterscore:alert_severity{{name="{rule.name}"%s}} > 0'
+    left_out = chosen % (',severity="off"' if rule.is_minor else "")
+    yield replace(rule, expr=f"({rule.expr}) unless on ({same}) {left_out}")
+    if not rule.is_minor:
+        own = f"""topk by ({same}) (1, {chosen % ',severity!="off"'})"""
+        expr = f"({rule.expr}) * on ({same}) group_left (severity) {own}"
+        yield replace(rule, expr=expr, severity="{{ $labels.severity }}")
+
+
+def _written(rule: _Rule, routing: Mapping[str, str], links: Links) -> dict[str, object]:
     dashboard = links.dashboard + ("&" if "?" in links.dashboard else "?")
     return {
-        "alert": alert.name,
-        "expr": alert.expr,
-        **({"for": alert.wait} if alert.wait else {}),
-        "labels": {"severity": alert.severity, **_routing(models)},
+        "alert": rule.name,
+        "expr": rule.expr,
+        **({"for": rule.wait} if rule.wait else {}),
+        "labels": {"severity": rule.severity, **routing},
         "annotations": {
-            "summary": alert.text.summary,
-            "description": alert.text.description,
+            "summary": rule.text.summary,
+            "description": rule.text.description,
             "dashboard_url": dashboard + "var-model={{ $labels.model | urlquery }}",
-            "runbook_url": f"{links.runbooks.rstrip('/')}/{alert.name}.md",
+            "runbook_url": f"{links.runbooks.rstrip('/')}/{rule.name}.md",
         },
     }
 
 
-def _routing(models: Sequence[Model]) -> dict[str, str]:
-    """Makes the templates that put each model's `alert_labels` on its alerts.
+def _routing(models: Sequence[Model], own_labels: Mapping[str, str]) -> dict[str, str]:
+    """Makes the templates that put the `alert_labels` on alerts.
 
-    They are in the rules and not on gauges, so that an alert about a dead exporter finds its team
-    too.
+    Each looks for the value that the exporter gave, and then for the one in today's config, which
+    serves for a model that has never been scraped.
     """
-    cases: dict[str, list[str]] = {}
-    for model in models:
-        for name, value in model.alert_labels.items():
-            case = f"if eq $labels.model {_quoted(model.name)} }}}}{{{{ {_quoted(value)} }}}}"
-            cases.setdefault(name, []).append(case)
+
+    def template(name: str) -> str:
+        known = "".join(
+            f"{{{{ else if eq $labels.model {_quoted(model.name)} }}}}{{{{ {_quoted(value)} }}}}"
+            for model in models
+            if (value := model.alert_labels.get(name))
+        )
+        default = _quoted(own_labels[name]) if name in own_labels else f'or $labels.{name} "none"'
+        return (
+            f'{texts.OF_THE_MODEL}{{{{ $v := printf "afterscore:alert_label{{%s,name=%q}} > 0" $s'
+            f' "{name}" | query }}}}{{{{ if $v }}}}{{{{ $v | first | label "value" }}}}{known}'
+            f"{{{{ else }}}}{{{{ {default} }}}}{{{{ end }}}}"
+        )
+
     return {
-        name: "{{ " + "{{ else ".join(own) + "{{ else }}none{{ end }}"
-        for name, own in cases.items()
+        name: template(name)
+        for own in (own_labels, *(m.alert_labels for m in models))
+        for name in own
     }
-
-
-def _narrowed(expr: str, matchers: list[str]) -> str:
-    """Adds `matchers` to every selector that has braces."""
-
-    def narrow(selector: re.Match[str]) -> str:
-        inside = ",".join(filter(None, [selector[1], *matchers]))
-        return inside and f"{{{inside}}}"
-
-    return re.sub(r"\{(.*?)\}", narrow, expr)
 
 
 def _quoted(text: str) -> str:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from typing import get_args
 
-from monitor.drift.contradictions import ContradictionKind
 from monitor.analysis.latest import Latest, Span
 from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
+from monitor.drift.contradictions import ContradictionKind
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.matrix import Matrices
 from monitor.outputs.prometheus import drift
@@ -36,7 +36,7 @@ def snapshot(latest: Latest) -> list[Sample]:
         *_of_the_store(latest),
         *_of_the_advice(latest),
         *drift.of_feeds(latest),
-        *drift.of_alerts(latest.alerts, latest.statuses, latest.last_pass.as_of),
+        *drift.of_alerts(latest),
         *drift.of_detectors(latest.statuses),
     ]
     model = {"model": latest.model.name}

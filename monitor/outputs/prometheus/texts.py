@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from monitor.core.alerts import AlertSpec
-from monitor.outputs.prometheus.drift import EVIDENCE_ROWS, MEMORY_DAYS
+from monitor.outputs.prometheus.drift import EVIDENCE_ROWS
+from monitor.outputs.prometheus.recording import MODEL, SUBJECT
 from monitor.outputs.wording import MOVED
 
 
@@ -16,30 +17,27 @@ _WHO = (
     "{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}"
     "{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}"
 )
-_MODEL = '{{ $s := printf "model=%q" $labels.model }}'
-_FEED = '{{ $s := printf "model=%q,feed=%q" $labels.model $labels.feed }}'
-_SUBJECT = (
-    '{{ $s := printf "model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.model'
-    " $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}"
-)
+
+
+def _selecting(*labels: str) -> str:
+    """Makes a template that sets `$s` to matchers for the alert's model and these labels of it."""
+    names = ", ".join([MODEL, *labels]).split(", ")
+    matchers, values = ",".join(f"{n}=%q" for n in names), " ".join(f"$labels.{n}" for n in names)
+    return f'{{{{ $s := printf "{matchers}" {values} }}}}'
+
+
+OF_THE_MODEL, _FEED, _SUBJECT = _selecting(), _selecting("feed"), _selecting(SUBJECT)
 _AS_COUNT, _AS_RATIO = 'printf "%.0f"', 'printf "%.3g"'
 _AS_TIME = 'humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" ""'
 
 
 def _number(metric: str, shown: str, matchers: str = "") -> str:
-    """Makes a template that shows a gauge's value for the alert's labels.
-
-    If the exporter has gone, it shows the last value.
-    """
-    series = f"afterscore_{metric}{{%[1]s{matchers and ','}{matchers}}}"
-    query = f"max({series}) or max(last_over_time({series}[{MEMORY_DAYS}d]))"
-    number = "{{ . | first | value | " + shown + " }}"
-    return '{{ with printf "' + query + '" $s | query }}' + number + "{{ end }}"
+    """Makes a template that shows a recorded gauge's value for the alert's labels."""
+    return _each(f"{metric}{{%s{matchers and ','}{matchers}}}", "{{ .Value | " + shown + " }}")
 
 
-def _each(metric: str, label: str, order: str, line: str) -> str:
-    query = f"{order}(max by ({label}) (afterscore_{metric}{{%s}}))"
-    return f'{{{{ range printf "{query}" $s | query }}}} {line}{{{{ end }}}}'
+def _each(series: str, text: str, order: str = "sort") -> str:
+    return f'{{{{ range printf "{order}(afterscore:{series})" $s | query }}}}{text}{{{{ end }}}}'
 
 
 def _rows(kind: str) -> str:
@@ -51,16 +49,22 @@ def _ratio(kind: str) -> str:
 
 
 _WHY = _each(
-    "alert_cause_ratio",
-    "cause",
-    "sort",
-    'From {{ .Labels.cause | reReplaceAll "_" " " }}: {{ .Value | printf "%+.3f" }}.',
+    "alert_cause_ratio{%s}",
+    ' From {{ .Labels.cause | reReplaceAll "_" " " }}: {{ .Value | printf "%+.3f" }}.',
 ) + _each(
-    "alert_carrier_ratio",
-    "carrier",
+    "alert_carrier_ratio{%s}",
+    " {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.",
     "sort_desc",
-    "{{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.",
 )
+_COUNT = "{{ .Value | " + _AS_COUNT + " }}"
+_COST = _each("alert_cost{%s}", f", which cost {_COUNT}")
+_HARM = _each(
+    "alert_evidence_rows{%s,kind='extra_wrong'} > 0",
+    f" {_COUNT} more wrong flags than usual so far{_COST}.",
+) + _each(
+    "alert_evidence_rows{%s,kind='lost_right'} > 0", f" {_COUNT} fewer right flags than usual."
+)
+_FIRST_STEP = _each("alert_first_step_info{%s}", " {{ .Labels.step }}")
 
 
 def of_a_detector(spec: AlertSpec) -> Text:
@@ -79,12 +83,14 @@ def of_a_detector(spec: AlertSpec) -> Text:
         f" against {_ratio('baseline')}."
     )
     if spec.metric == "precision":  # the only one that is explained, and that can notify again
-        return Text(summary + '{{ if ne $labels.stage "1" }} further{{ end }}', description + _WHY)
-    return Text(summary, description)
+        over = _each("alert_mitigated{%s} > 0", ", and looks normal again")
+        summary += '{{ if ne $labels.stage "1" }} further{{ end }}' + _SUBJECT + over
+        description += _WHY + _HARM
+    return Text(summary, description + _FIRST_STEP)
 
 
 _LAST_PASS = (
-    f"{_MODEL}The last good pass was at {_number('last_success_timestamp_seconds', _AS_TIME)}"
+    f"{OF_THE_MODEL}The last good pass was at {_number('last_success_timestamp_seconds', _AS_TIME)}"
     " (1970 means never). Figures and drift alerts stand still until the next."
 )
 ABSENT = Text(
@@ -95,16 +101,25 @@ DOWN = Text(
     "Afterscore at {{ $labels.instance }} cannot be scraped",
     "Unless AfterscoreAbsent fires too, another replica is covering for it.",
 )
+RELOAD = Text(
+    "Afterscore at {{ $labels.instance }} could not reload its config",
+    "It goes on with the old one, and would not start again. The log names the fault.",
+)
 STALE = Text(f"{_WHO}: no pass has finished lately", _LAST_PASS)
 FAILING = Text(f"{_WHO}: passes are failing", f"{_LAST_PASS} The log names the cause.")
+_WHAT = '{{ $labels.feed | reReplaceAll "_" " " }}'
+_SINCE = _number("feed_last_seen_timestamp_seconds", _AS_TIME)
+# A feed that still trickles has no patience left.
+_IF_BEHIND = _FEED + '{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}'
 FEED = Text(
-    f'{_WHO}: no new {{{{ $labels.feed | reReplaceAll "_" " " }}}}',
-    f"{_FEED}None since {_number('feed_last_seen_timestamp_seconds', _AS_TIME)}. This feed is"
-    f" allowed {_number('feed_patience_seconds', 'humanizeDuration')} of quiet.",
+    f"{_WHO}: {_IF_BEHIND}the label feed is behind{{{{ else }}}}no new {_WHAT}{{{{ end }}}}",
+    f"{_IF_BEHIND}Far too few labels have come for predictions since {_SINCE}, so the label clock"
+    f" is held there.{{{{ else }}}}None since {_SINCE}. This feed is allowed"
+    f" {_number('feed_patience_seconds', 'humanizeDuration')} of quiet.{{{{ end }}}}",
 )
 INVALID = Text(
     f"{_WHO}: more predictions are invalid",
-    _MODEL
+    OF_THE_MODEL
     + _number("prediction_rows", _AS_COUNT, "state='invalid',window='1d'")
     + " predictions of the last day are left out of the matrix, and "
     + _number("prediction_rows", _AS_COUNT, "state='invalid',window='28d'")
