@@ -20,6 +20,7 @@ from servers import (
     serving,
 )
 
+import afterscore
 from monitor.config import load
 from monitor.store import open_store
 
@@ -149,7 +150,7 @@ def test_the_default_address_is_loopback(project):
 
 
 @pytest.mark.slow
-def test_the_demo_tells_its_two_incidents_apart_and_goes_on_live(tmp_path, capfd):
+def test_the_demo_tells_its_incidents_apart_and_goes_on_live(tmp_path, capfd):
     with serving("demo", "--serve", "--config", tmp_path / "demo.yaml") as address:
 
         def predictions():
@@ -161,7 +162,11 @@ def test_the_demo_tells_its_two_incidents_apart_and_goes_on_live(tmp_path, capfd
         eventually(lambda: predictions() != before)
     assert 0.35 < precision < 0.5
     assert recall == pytest.approx(0.66, abs=0.06)
-    shift, release = capfd.readouterr().out.split("fraud: PrecisionDrop, page")[1:]
+    shift, rolled_back, release = capfd.readouterr().out.split("fraud: PrecisionDrop, page")[1:]
+    assert "stopped paging" in rolled_back
+    assert "model_version=v1.1 has 100%" in rolled_back
+    alerts = afterscore.open(tmp_path / "demo.yaml").alerts()
+    assert not (alerts["opened_at"] == alerts["resolved_at"]).any()
     assert "The base rate moved; the model did not." in shift
     assert "model_version" not in shift
     assert "The base rate moved" not in release

@@ -18,15 +18,26 @@ from monitor.core.calendar import DAY, DayRange, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.terminal.alerts import tabulate_alerts
 from monitor.outputs.terminal.windows import tabulate_windows
+from monitor.pipeline.accept import revise
+from monitor.pipeline.backtest import read_past
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
+from monitor.source import open_source
+from monitor.source.dialects.frames import Frames
 from monitor.store import open_store
 
 _DAYS = 150
 _USUAL = Traffic()
 _BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
 # Each kind of traffic, and until how many days ago it ran.
-_STORY = [(_USUAL, 110), (replace(_USUAL, base_rate=0.005), 80), (_USUAL, 4), (_BAD_RELEASE, 0)]
+_STORY = [
+    (_USUAL, 110),
+    (replace(_USUAL, base_rate=0.005), 80),
+    (_USUAL, 22.6),
+    (replace(_BAD_RELEASE, version="v1.1"), 19.4),
+    (_USUAL, 4),
+    (_BAD_RELEASE, 0),
+]
 _LIVE = replace(_BAD_RELEASE, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
 
 _TOO_WIDE = ("predictions", "tn", "base_rate", "flag_rate", "roc_auc", "average_precision")
@@ -80,6 +91,7 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
     bank.advance(now, _BAD_RELEASE)
 
     run_models(config, [model])
+    _as_if_watched_all_along(config, model, bank, now)
     # The week that holds the bad release, whichever weekday it is today.
     week = day_of(now - 3 * DAY, config.timezone)
     report = write_report(config, None, week, path.with_name(_REPORT))
@@ -115,6 +127,16 @@ def _start_afresh(path: Path, config: str) -> None:
         raise AfterscoreError(f"cannot write the demo to {path}: {error.strerror}") from None
 
 
+def _as_if_watched_all_along(config: Config, model: Model, bank: Bank, now: float) -> None:
+    """Replaces the first pass's alerts, which all open now, with those of a pass every hour."""
+    in_memory = model.model_copy(update={"source": None})  # DuckDB is quicker than SQLite here
+    with open_source(in_memory, Frames(in_memory, *bank.tables())) as source:
+        past = read_past(source, now)
+    assert past
+    alerts = past.alerts(model.alerting, stride=7 * DAY)
+    revise(config, model, lambda history: replace(history, alerts=alerts))
+
+
 def _late_labels(config: Config, model: Model, now: float) -> str:
     monday = period_start(day_of(now, model.timezone), "week")
     query = WindowQuery("week", DayRange(monday - timedelta(weeks=9), monday))
@@ -137,9 +159,9 @@ def _pages(config: Config, model: Model) -> str:
     [found] = questions.monitoring(config, model.name)
     pages = [(model, alert) for alert in found.alerts if alert.pages]
     return (
-        "The simulation halved the amount of fraud for a month, and four days ago shipped a bad\n"
-        "release. Both lower precision. Knowing neither, Afterscore found:\n\n"
-        + tabulate_alerts(pages)
+        "The simulation halved the amount of fraud for a month. Later it shipped a bad release\n"
+        "and rolled it back, and four days ago it shipped another. All three lower precision.\n"
+        "Knowing none of that, Afterscore paged:\n\n" + tabulate_alerts(pages)
     )
 
 

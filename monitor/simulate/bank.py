@@ -41,6 +41,14 @@ class Bank:
         self._labels_to_come = [labels[~due]]
         self._now, self._next_id = until, self._next_id + len(predictions)
 
+    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Reads back the predictions and the labels."""
+        with closing(sqlite3.connect(self._path)) as database:
+            return (
+                pd.read_sql("SELECT * FROM predictions", database, parse_dates=["scored_at"]),
+                pd.read_sql("SELECT * FROM labels", database, parse_dates=["labelled_at"]),
+            )
+
 
 def _append(database: sqlite3.Connection, table: str, rows: pd.DataFrame, time: str) -> None:
     text = rows[time].to_numpy(np.int64).astype("datetime64[s]").astype(str)
