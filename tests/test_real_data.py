@@ -107,6 +107,19 @@ def test_matrices_equal_the_reference(on, kind, name):
 
 
 @pytest.mark.slow
+def test_flares_come_in_spells_so_most_lulls_do_not_page(tmp_path):
+    if not (DATA / "solar_flares").is_dir():
+        pytest.skip(f"solar_flares is not in {DATA}")
+    project, model = Project(tmp_path, "csv"), MODELS["solar_flares"]
+    project.configure(**model | {"predictions": model["predictions"] | {"segments": []}})
+    for table in ("predictions", "labels"):
+        put_in_source(project, "solar_flares", table)
+    lulls = [a for a in project.listed("backtest", "m") if a["alert"] == "FlagsStopped"]
+    # The very first lull, and the last one, which goes on for half a year.
+    assert [lull["evidence_from"][:7] for lull in lulls] == ["2014-01", "2015-12"]
+
+
+@pytest.mark.slow
 def test_a_backtest_finds_the_empty_stadiums_of_2020(tmp_path):
     if not (DATA / "soccer_spi").is_dir():
         pytest.skip(f"soccer_spi is not in {DATA}")

@@ -1,0 +1,63 @@
+"""Short runs of benchmarks/incidents.py: silent on a sound model, and quick in an incident."""
+
+import incidents
+import numpy as np
+import pytest
+from worlds import World, instant, times
+
+from monitor.core.calendar import DAY
+from monitor.drift.detectors.run import run_detectors
+
+
+def precision_alerts(model, past, days):
+    alerts = []
+    for day in days:
+        observed = past.timeline.at(instant(day))
+        run = run_detectors(observed, model.alerting, [], alerts, ["PrecisionDrop"], by_group=False)
+        run.describe()
+        alerts = run.alerts
+    return alerts
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", incidents.QUIET)
+def test_a_sound_model_seldom_alerts(name):
+    pages, warnings = incidents.false_alerts(name, True, 0, days=365)
+    assert pages <= incidents.MOST_PAGES
+    assert warnings <= incidents.MOST_WARNINGS
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [n for n, (_, x) in incidents.INCIDENTS.items() if x < np.inf])
+def test_an_incident_pages_in_time(name):
+    delays = [incidents.hours_to_page(name, True, run) for run in range(5)]
+    assert np.median(delays) <= incidents.INCIDENTS[name][1]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "good customers retry",
+        "a fifth of frauds are cleared first",
+        "the auto-decline cut-off moves",
+        "reviews go from the top 80 to 150 and back",
+        "month ends, a sale and a season",
+    ],
+)
+def test_what_is_no_fault_of_the_model_does_not_page(name):
+    model, past = incidents.QUIET[name].past(230, incidents.seeded(name, 0))
+    assert precision_alerts(model, past, [90, 153, 170, 230]) == []
+
+
+@pytest.mark.parametrize("cause", ["recall", "fraud"])
+def test_the_cause_of_fewer_right_flags_is_named_once_the_misses_are_in(cause):
+    model, past = World(**{cause: times(0.5, 100)}).past(160, np.random.default_rng(0))
+    [early] = precision_alerts(model, past, [107])
+    assert min(early.explanation.parts, key=early.explanation.parts.get) == "true_positives"
+    assert not early.explanation.base_rate_only
+
+    [late] = precision_alerts(model, past, [107, 160])
+    named = min(late.explanation.parts, key=late.explanation.parts.get)
+    assert named == {"recall": "recall", "fraud": "base_rate"}[cause]
+    assert late.explanation.base_rate_only == (cause == "fraud")
+    assert late.began == pytest.approx(instant(100), abs=2 * DAY)
