@@ -61,3 +61,12 @@ def test_the_cause_of_fewer_right_flags_is_named_once_the_misses_are_in(cause):
     assert named == {"recall": "recall", "fraud": "base_rate"}[cause]
     assert late.explanation.base_rate_only == (cause == "fraud")
     assert late.began == pytest.approx(instant(100), abs=2 * DAY)
+
+
+@pytest.mark.parametrize(("noise", "sees_less"), [(0, False), (0.4, True)])
+def test_a_detector_says_so_if_wandering_fraud_dulls_it(noise, sees_less):
+    model, past = World(noise=noise, memory=14).past(200, np.random.default_rng(0))
+    observed = past.timeline.at(instant(200))
+    [status] = run_detectors(observed, model.alerting, [], [], ["PrecisionDrop"]).describe()
+    assert status.state == "watching"
+    assert ("fewer right flags page only below" in (status.reason or "")) == sees_less

@@ -307,7 +307,7 @@ class Status:
     fixed: bool = False
     """Whether the baseline is from the `reference` period that the config names."""
     reason: str | None = None
-    """Why the detector is blind, in words."""
+    """Why the detector is blind, or what it would miss though it is watching, in words."""
 
 
 @dataclass(frozen=True)

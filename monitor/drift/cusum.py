@@ -66,11 +66,17 @@ def parameters_for_shift(
     # The reference is an estimate too, so the test starts a little to the far side of it.
     error = np.sqrt(phi / ((baseline.rows + 1) * variance))
     margin = np.minimum(limit * error**2 / np.abs(shift), 2 * error)
-    # Evidence builds up beyond half the shift, which must be further than the rate goes by itself.
-    half = np.abs(shift) / 2
-    wide = np.maximum(margin, np.hypot(half, _WANDER_SDS * baseline.wander) - half)
+    wide = np.maximum(margin, ignored_shift(baseline.wander, odds_ratio) - np.abs(shift) / 2)
     normal, allowance = _logit(p) + np.sign(shift) * wide, np.exp(np.sign(shift) * (wide - margin))
     return CusumParameters(_expit(normal), _expit(normal + shift), limit * phi, allowance)
+
+
+def ignored_shift(wander: Floats, odds_ratio: float | Floats) -> Floats:
+    """Gives the change in the logit up to which a chart gathers no evidence.
+
+    That is half of the shift that it is designed for, and more if the rate wanders by itself.
+    """
+    return np.asarray(np.hypot(np.log(odds_ratio) / 2, _WANDER_SDS * wander))
 
 
 def parameters_for_drop(

@@ -93,27 +93,23 @@ def by_flag_count(
     rate = flags.sum() / unflagged.sum()
     due, precision = rate * unflagged, daily.right[normal].sum() / flags.sum()
     spread = np.sqrt(max(0, ((flags - due) ** 2 - due).sum() / (due**2).sum()))
-    odds, rest = (
-        rate * rhythm.of_hours(observed, first_day),
-        observed.hourly_unflagged(k, first_day),
-    )
-    due, flags = odds * rest, hours.total
 
-    so_far, usual, right = (_before(n, hours.edges, alert) for n in (flags, due, hours.right))
+    flags, rest = hours.total, observed.hourly_unflagged(k, first_day)
+    odds = rate * rhythm.of_hours(observed, first_day)
+    counts = (flags, odds * rest, hours.right)
+    so_far, usual, right = (_before(n, hours.edges, alert) for n in counts)
     # Extra flags that turned out right are no part of the incident, and may end before it does.
     so_far = so_far - (right - precision * usual).clip(min=0)
     # Less a standard error, since an incident is found when it happens to look its worst.
     level = (so_far - np.sqrt(so_far.clip(min=0))) / np.maximum(usual, 1e-9) * np.exp(-spread)
     level = np.where(level >= _FEWEST_FLAGS, level, 1)
-    whole, mild = (
-        _path(
-            (flags + rest) * np.log((1 + x * odds) / (1 + odds)) - flags * np.log(x),
-            hours.edges,
-            alert,
-        )
-        for x in (level, np.minimum(level, _MILD_FLOOD))
-    )
-    return _reaches(whole * (mild >= _SOMEWHAT), hours.edges, alert)
+
+    def rather_normal_than(times: Floats) -> Floats:
+        steps = (flags + rest) * np.log((1 + times * odds) / (1 + odds)) - flags * np.log(times)
+        return _path(steps, hours.edges, alert)
+
+    is_near_normal = rather_normal_than(np.minimum(level, _MILD_FLOOD)) >= _SOMEWHAT
+    return _reaches(rather_normal_than(level) * is_near_normal, hours.edges, alert)
 
 
 class Rate(NamedTuple):

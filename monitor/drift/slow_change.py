@@ -13,6 +13,7 @@ _APART = 14  # days between the two weeks of a pair
 _FLOOR = 0.01  # on a pair's variance, so that a few very busy weeks do not outweigh all others
 _A_STEP = 4.5  # times the median change, which is three standard deviations
 _RECENT = (42, 14)  # from and to how many days back; an incident is found before it counts
+_ONWARD = 1.6  # a steady slide has gone this much further by today than by those days
 _MOST_FOLLOWED = 0.3  # in the logit: a precision of 0.53 may slide to 0.45 and be the new normal
 _FEWEST_DAYS = 28
 _AT_FIRST = 0.07  # the wander that is assumed of a first reference, which is too short to show any
@@ -56,6 +57,7 @@ def eased(totals: Floats, starts: Ints, ends: Ints, days: Ints) -> Floats:
     recent_days, recent, recent_noise = _level(totals, days - _RECENT[0], days - _RECENT[1])
     old_days, old, old_noise = _level(totals, starts - _A_YEAR, starts)
     followed = np.maximum(reference - recent - np.sqrt(recent_noise), 0) * (recent_days > 0)
+    followed *= _ONWARD
     floor = np.where(old_days >= _FEWEST_DAYS, old - np.sqrt(old_noise), reference)
     return np.asarray(np.minimum(followed, reference - floor + _MOST_FOLLOWED))
 

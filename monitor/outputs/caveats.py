@@ -11,6 +11,7 @@ from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Monitoring, Windows
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.config import Model
+from monitor.outputs.wording import limit_in_words
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
         statuses, name = [s for s in one.statuses if not s.subject.group], one.model.name
         if names := sorted({s.subject.alert for s in statuses if s.state == "learning"}):
             log.warning("%s: learning, so unable to fire: %s", name, ", ".join(names))
-        say(f"{name}: {s.subject} is blind: {s.reason}" for s in statuses if s.reason)
+        say(f"{name}: {limit_in_words(s)}" for s in statuses if s.reason)
 
 
 def what_was_watched(found: Monitoring) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
-from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm
+from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
 from monitor.core.calendar import DAY, HOUR
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
@@ -119,6 +119,11 @@ def harm_in_words(harm: Harm) -> str:
     if harm.lost_right >= 1:
         parts.append(f"{harm.lost_right:,.0f} fewer right flags than usual")
     return f"By the labels so far: {'; '.join(parts)}." if parts else ""
+
+
+def limit_in_words(status: Status) -> str:
+    verb = "is blind" if status.state == "blind" else "sees less"
+    return f"{status.subject} {verb}: {status.reason}"
 
 
 def first_step(alert: Alert, model: str) -> str:

@@ -8,6 +8,7 @@ from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.core.calendar import day_of, local
 from monitor.errors import AfterscoreError
+from monitor.outputs.wording import limit_in_words
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
 
@@ -89,7 +90,7 @@ def detector_warnings(model: Model, findings: Findings) -> dict[str, str]:
             until = f" until about {day_of(status.ready_at, zone)}" if status.ready_at else ""
             said[f"learning {subject}"] = f"{subject} is learning{until}, and cannot page yet"
         elif status.state == "blind":
-            said[f"blind {subject}"] = f"{subject} is blind: {status.reason}"
+            said[f"blind {subject}"] = limit_in_words(status)
         if model.alerting.pages(subject) and model.reference and not status.fixed:
             said["reference"] = (
                 "some detectors maintain their own reference, as the fixed period has too few "

@@ -88,6 +88,10 @@ class Detector(ABC):
     def why_blind(self) -> str | None:
         return None
 
+    def what_it_misses(self) -> str | None:
+        """Says what a detector that is watching would nevertheless not see, if that is much."""
+        return None
+
     def abnormal(self) -> Iterable[Alert]:
         """Gives the alerts whose days stay out of the reference: those for a move either way.
 
@@ -176,7 +180,7 @@ class Detector(ABC):
             pressure=1 if self.open_alert else pressure,
             ready_at=ready_at(self.observed, self.series, scope, self.needs) if learning else None,
             fixed=scope.fixed is not None,
-            reason=reason,
+            reason=reason or (self.what_it_misses() if idle == "watching" else None),
         )
 
     @property

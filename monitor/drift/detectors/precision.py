@@ -17,6 +17,7 @@ from monitor.drift.cusum import (
     CusumParameters,
     Trials,
     binomial,
+    ignored_shift,
     parameters_for_drop,
     parameters_for_shift,
 )
@@ -228,6 +229,17 @@ class ModelPrecision(Detector):
 
     def why_blind(self) -> str | None:
         return reviews.why_blind(self.observed, self.k, self.judged.daily, self.judged.coverage)
+
+    def what_it_misses(self) -> str | None:
+        rate, ignored = self._baseline.rate[-1], ignored_shift(self._baseline.wander[-1], DROP_ODDS)
+        if not ignored > -np.log(DROP_ODDS):
+            return None
+        floor = 1 / (1 + (1 / rate - 1) * np.exp(ignored))
+        rest = "; more wrong flags page as usual" if "wrong_flags" in self._charts else ""
+        return (
+            "its precision varies so much from week to week that fewer right flags page only "
+            f"below about {floor:.2f}{rest}"
+        )
 
     def explained(self, alert: Alert, scope: Scope) -> Alert:
         why = explain(self.judged, alert, scope, self.context.alerting)

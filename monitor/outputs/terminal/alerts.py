@@ -7,7 +7,7 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Status, in_force
 from monitor.core.calendar import day_of, local
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import first_step, headline, printable, sentences
+from monitor.outputs.wording import first_step, headline, limit_in_words, printable, sentences
 
 
 def tabulate_alerts(found: Sequence[tuple[Model, Alert]]) -> str:
@@ -57,7 +57,7 @@ def _detector(model: Model, status: Status) -> list[str]:
 def _notes(found: Monitoring) -> Iterator[str]:
     for status in found.statuses:
         if status.reason:
-            yield printable(f"{found.model.name}: {status.subject} is blind: {status.reason}")
+            yield printable(f"{found.model.name}: {limit_in_words(status)}")
     for shift in in_force(found.acceptances, found.alerts):
         when, note = local(shift.since, found.model.timezone), shift.note and f" ({shift.note})"
         yield printable(f"{found.model.name}: accepted {shift} from {when}{note}")
