@@ -74,8 +74,9 @@ def test_a_rollback_ends_the_page_and_a_second_bad_release_pages_again(tmp_path)
 
 def test_without_versions_the_page_ends_when_the_flags_are_back_to_normal(tmp_path):
     story = Story(tmp_path, World(false_alarms=bad_between((BAD, BAD + 2))))
-    [page] = story.replayed(75)
-    assert page["pages"]
+    page, *warnings = story.listed("backtest", "m", "--as-of", when(75).isoformat())
+    assert pick(page, "alert", "pages") == ("PrecisionDrop", True)
+    assert max(warning["resolved_at"] for warning in warnings) <= page["resolved_at"]
     assert day_of(page["opened_at"]) < BAD + 0.5
     assert BAD + 2 < day_of(page["mitigated_at"]) < BAD + 2.5 < day_of(page["resolved_at"])
 
@@ -104,7 +105,8 @@ def test_resolve_ends_the_page_and_keeps_the_reference(tmp_path):
     story = Story(tmp_path, World(false_alarms=bad_between((BAD, BAD + 1), (BAD + 5,))))
     assert "no open alert" in story.until(BAD).command("resolve", "m", exits=2).stderr
     [page] = story.until(BAD + 1).drops()
-    assert "must be after" in story.command("resolve", "m", "--at", "2020-01-01", exits=2).stderr
+    for absurd in ("2020-01-01", when(BAD + 8).isoformat()):
+        assert "must be after" in story.command("resolve", "m", "--at", absurd, exits=2).stderr
     assert "Resolved: PrecisionDrop" in story.command("resolve", "m", "--note", "refit").stdout
     assert story.gauges("alert_open", alert="PrecisionDrop") == [0]
 
@@ -128,9 +130,9 @@ def test_after_accept_a_further_fall_pages(tmp_path):
     story = Story(tmp_path, World(false_alarms=course))
     story.until(BAD + 3).command("accept", "m")
     assert [alert["accepted"] for alert in story.until(BAD + 6).drops()] == [True]
-    _, further = story.until(BAD + 9).drops()
+    accepted, further = story.until(BAD + 9).drops()
     assert pick(further, "pages", "resolved_at") == (True, None)
-    assert further["baseline"] == pytest.approx(0.4, abs=0.04)
+    assert further["high"] < 0.3 < further["baseline"] < accepted["baseline"] - 0.05
 
 
 @pytest.mark.parametrize("hours_after_the_fix", [0, 20])
@@ -141,6 +143,13 @@ def test_accepting_what_has_recovered_does_not_make_it_the_normal(tmp_path, hour
     [detector] = (d for d in story.listed("detectors") if d["alert"] == "PrecisionDrop")
     assert pick(detector, "state", "baseline") == ("watching", pytest.approx(0.53, abs=0.03))
     assert story.until(BAD + 5).drops()[-1]["resolved_at"] is None
+
+
+def test_undo_takes_back_all_of_one_accept(tmp_path):
+    story = Story(tmp_path, World(false_alarms=falls_to(0.25, BAD))).until(BAD + 4)
+    assert story.command("accept", "m").stdout.count("Accepted") == 2
+    undone = story.command("accept", "m", "--undo").stdout
+    assert (undone.count("Undone"), "PrecisionDrop is firing" in undone) == (2, True)
 
 
 def test_an_old_export_says_that_nothing_was_watched(tmp_path):
@@ -166,7 +175,7 @@ def test_a_model_can_set_an_alerts_severity(tmp_path):
     ("feed", "now", "time"),
     [
         (trickle(70, 91), 90, "time"),
-        (trickle(70, 91, share=0.4), 90, "time"),
+        (trickle(70, 91, share=0.45), 90, "time"),
         (backlog(70, 91, 94), 91.5, "time"),
         (backlog(70, 91, 94), 93, "time"),
         (trickle(76, 91, share=0), 90, None),

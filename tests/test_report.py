@@ -202,7 +202,7 @@ def test_a_model_whose_precision_always_comes_late_is_still_judged(project, traf
     text = reviewed_traffic(project, **traffic)
     assert said in text
     assert "Too early" not in text
-    assert "m Steady" in text or "overturned" in traffic
+    assert "m Steady" in text
 
 
 def test_a_fall_among_the_reviewed_scores_is_reported(project):

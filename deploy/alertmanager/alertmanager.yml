@@ -32,7 +32,7 @@ inhibit_rules:
     equal: [cluster, namespace, job, model, class]
   - source_matchers: [alertname="PrecisionDrop", segment=""]
     target_matchers: [alertname=~"RecallDrop|BaseRateDrift|FlagRateDrift", severity!="critical"]
-    equal: [cluster, namespace, job, model, class]
+    equal: [cluster, namespace, job, model]
   - source_matchers: [alertname=~"FlagsStopped|FlagsFlooding", severity="critical"]
     target_matchers: [alertname=~"PrecisionDrop|RecallDrop|BaseRateDrift|FlagRateDrift"]
     equal: [cluster, namespace, job, model, class]

@@ -298,7 +298,7 @@ def accept(
         ),
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="Why; kept with the record.")] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="Take the last acceptance back.")] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take the last accept back.")] = False,
 ) -> None:
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
     from monitor.cli.results import print_revision

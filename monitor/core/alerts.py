@@ -1,7 +1,7 @@
 """The alerts that detectors can raise, and what is remembered of each between passes."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 State = Literal["learning", "watching", "blind", "firing"]
@@ -231,7 +231,8 @@ class Alert:
     @property
     def stopped_paging_at(self) -> float | None:
         """Gives when it stopped paging, if it did page and that was before it resolved."""
-        return self.mitigated_at if self.pages and self.mitigated_at != self.resolved_at else None
+        came_first = self.mitigated_at != self.resolved_at or self.note is not None
+        return self.mitigated_at if self.pages and came_first else None
 
     @property
     def last_crossed(self) -> float:
@@ -255,7 +256,9 @@ class Acceptance:
     alert: str | None = None
     of_class: str | None = None
     group: Group | None = None
-    note: str = ""
+    note: str = field(default="", compare=False)
+    with_previous: bool = field(default=False, compare=False)
+    """Whether the same command made the acceptance before this one. They are undone together."""
 
     def __str__(self) -> str:
         parts = [self.alert or "any shift", self.of_class and f"class {self.of_class}", self.group]
@@ -283,7 +286,7 @@ class Acceptance:
 def in_force(acceptances: Sequence[Acceptance], alerts: Iterable[Alert]) -> list[Acceptance]:
     """Leaves out the acceptances of incidents that then proved to be over: those are no normal."""
     over = {Acceptance.of(alert) for alert in alerts if alert.accepted and alert.mitigated}
-    return [accepted for accepted in acceptances if replace(accepted, note="") not in over]
+    return [accepted for accepted in acceptances if accepted not in over]
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,8 @@ def _carriers(
             flags = observed.daily_verdicts(k, g)
             over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)
             # A value that was always worse than the rest carries only what it has added.
-            excess[group.column][group] = max(0, over[during].sum() - length * over[normal].sum())
+            own = min(length, flags.labelled[during].sum() / max(flags.labelled[normal].sum(), 1))
+            excess[group.column][group] = max(0, over[during].sum() - own * over[normal].sum())
             sizes[group] = flags.total[normal if len(normal) else during].sum()
 
     carriers = {}

@@ -13,10 +13,10 @@ from monitor.drift.cube import MISSED, RIGHT, WRONG
 from monitor.drift.reference import dispersion
 
 _FEWEST_DAYS = 7
-_SHORT, _FAR_TOO_SHORT = 0.6, 0.25  # of the labels that are due
+_SHORT, _FAR_TOO_SHORT = 0.75, 0.25  # of the labels that are due
 _LIMIT = 8  # a log-likelihood ratio, in units of the daily dispersion
 _FEWEST_STRAGGLERS = 30
-_ORDINARY = 1.4  # the factor within which stragglers count as on time
+_ORDINARY, _STANDARD_ERRORS = 0.25, 3.5  # stragglers within these log odds, or chance, are on time
 
 
 def behind_since(observed: CountsAsOf) -> float | None:
@@ -79,14 +79,20 @@ def _stragglers_are_on_time(
     ages, usual = observed.cube.ages, delays[earlier].sum(axis=0)
     if not usual.any():
         return None
-    days = np.arange(observed.day_of(since - observed.policy.maturity), observed.day_of(since))
-    # The first labels to go missing are the slow ones, so the fault is later than `since`.
-    fault = since + usual @ ages[:-1] / usual.sum()
-    starts = observed.days[days, None]
-    before = starts + DAY + ages[1:] <= fault
-    after = (starts + ages[:-1] >= fault) & (starts + DAY + ages[1:] <= clock)
-    share_before, share_after = ((mask * usual).sum() / usual.sum() for mask in (before, after))
-    if share_after * usual.sum() / len(earlier) < _FEWEST_STRAGGLERS or not share_before:
+    # The first labels to go missing are the slow ones, so a fault would be later than `since`.
+    delay = usual @ ages[:-1] / usual.sum()
+    days = np.arange(
+        observed.day_of(since - observed.policy.maturity), observed.day_of(since + delay)
+    )
+    arrival = observed.days[days, None] + (DAY + ages[:-1] + ages[1:]) / 2
+    # Each day's labels are shared out over its delays as usual, whatever their number.
+    known = usual * (arrival + DAY <= clock)
+    got = delays[days] * (known > 0)
+    shares = known / np.maximum(known.sum(axis=1, keepdims=True), 1e-9)
+    late = arrival >= since + delay
+    share = (shares * late).sum(axis=1)
+    if (share * (1 - share)).sum() * usual.sum() / len(earlier) < _FEWEST_STRAGGLERS:
         return None
-    due = (delays[days] * before).sum() * share_after / share_before
-    return bool(due / _ORDINARY < (delays[days] * after).sum() < due * _ORDINARY)
+    due, variance = got.sum(axis=1) @ share, got.sum(axis=1) @ (share * (1 - share))
+    excess = abs((got * late).sum() - due)
+    return bool(excess <= max(_STANDARD_ERRORS * np.sqrt(variance), _ORDINARY * variance))

@@ -26,7 +26,7 @@ _MILD_FLOOD, _SOMEWHAT, _MILD_ODDS = 2.0, 3.5, 1 / 3
 _FLAGS_TO_BE_SOUND = 30
 _TO_BLAME = 0.2  # the share of the extra wrong flags that makes a version unsound
 _LEFTOVER = 0.1  # of a version's earlier share, as from a slow drain
-_MISSING_ROWS = 10
+_MISSING_ROWS = 5
 _HABIT = 3  # so many earlier absences are a schedule, and no rollbacks
 
 
@@ -43,7 +43,10 @@ def by_rollback(
     errors = 1 - alert.evidence.baseline
     extra = np.array([(f.wrong - errors * f.labelled)[during].sum() for f in flags]).clip(min=0)
     proven = np.array([f.labelled[:began] @ normal[:began] for f in flags]) >= _FLAGS_TO_BE_SOUND
-    sound = np.array([i for i, _ in live])[proven & (extra < _TO_BLAME * extra.sum())]
+    labelled = np.array([f.labelled[during].sum() for f in flags])
+    by_chance = 2 * np.sqrt(errors * (1 - errors) * labelled)
+    to_blame = (extra == extra.max()) | (extra > np.maximum(_TO_BLAME * extra.sum(), by_chance))
+    sound = np.array([i for i, _ in live])[proven & ~to_blame]
     rows = observed.hourly_rows(0)
     others = rows - cube.hourly_by_version[sound, : len(rows)].sum(axis=0)
     return _left(observed, others, alert, for_at_least=0) if len(sound) else None
@@ -64,7 +67,7 @@ def _left(
 ) -> float | None:
     """Finds when some of the hourly rows stopped coming, while the model's traffic went on."""
     rows, edges = observed.hourly_rows(0), observed.cube.hours[: len(own) + 1]
-    during = (edges[1:] > alert.began) & (edges[1:] <= alert.last_crossed)
+    during = (edges[1:] > alert.began) & (edges[1:] <= alert.last_crossed) & (own > 0)
     share = own[during].sum() / max(rows[during].sum(), 1)
     if not share:
         return None

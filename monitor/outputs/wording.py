@@ -130,6 +130,8 @@ def first_step(alert: Alert, model: str) -> str:
     """Words what to do first about an open alert."""
     if alert.mitigated:
         return "The newest traffic looks normal. Nothing to do but wait for its labels."
+    if (group := alert.subject.group) and group.column == VERSION:
+        return f"If {named(group)} still makes decisions, consider rolling it back."
     usual = alert.subject.spec.next_step.format(model=shlex.quote(model))
     return remedy(alert.explanation or Explanation(), model) or usual
 

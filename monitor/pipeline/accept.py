@@ -69,8 +69,11 @@ def resolve_alerts(config: Config, selection: Selection, at: str | None, note: s
         if not (chosen := selection.open_among(history.alerts)):
             raise UsageError("no open alert matches; afterscore alerts lists them")
         began = min(alert.began for alert in chosen.values())
-        if fixed_at and not began < fixed_at <= max(now, time.time()):
-            raise UsageError(f"--at {at} must be after {iso(began, zone)}, and not in the future")
+        if fixed_at and not began < fixed_at <= max(now, min(now + DAY, time.time())):
+            raise UsageError(
+                f"--at {at} must be after {iso(began, zone)}, when the alert began, and neither in "
+                f"the future nor over a day after the last pass, {iso(now, zone)}"
+            )
         return _ended(history, dict.fromkeys(chosen, fixed_at or now), note)
 
     return revise(config, selection.model, resolve)
@@ -93,6 +96,7 @@ def accept_shift(config: Config, selection: Selection, since: str | None, note: 
                 "precision is under min_precision; to accept that, lower it in the config"
             )
         added = [Acceptance.of(alert, note) for alert in lasting if not alert.against_target]
+        added[1:] = (replace(accepted, with_previous=True) for accepted in added[1:])
         return replace(_ended(history, over, note), acceptances=[*history.acceptances, *added])
 
     def of_a_date(history: History) -> History:
@@ -115,7 +119,8 @@ def undo_acceptance(config: Config, name: str) -> Revision:
     def drop_the_last(history: History) -> History:
         if not history.acceptances:
             raise UsageError(f"nothing has been accepted for {name}")
-        return replace(history, acceptances=history.acceptances[:-1])
+        last = max(i for i, x in enumerate(history.acceptances) if not x.with_previous)
+        return replace(history, acceptances=history.acceptances[:last])
 
     return revise(config, config.model(name), drop_the_last)
 
@@ -138,7 +143,7 @@ def _ended(history: History, ends: dict[int, float], note: str) -> History:
     alerts, now = list(history.alerts), history.last_pass.as_of
     for i, end in ends.items():
         end = max(end, alerts[i].began)
-        alerts[i] = replace(alerts[i], ended=end, resolved_at=max(now, end), note=note)
+        alerts[i] = replace(alerts[i], ended=end, resolved_at=now, note=note)
     return replace(history, alerts=alerts)
 
 

@@ -81,7 +81,7 @@ _ALERT = _Fields(
 _HARM = _Fields("extra_wrong lost_right cost")
 _EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
 _EXPLANATION = _Fields("parts base_rate_only")
-_ACCEPTANCE = _Fields("since alert of_class note")
+_ACCEPTANCE = _Fields("since alert of_class note with_previous")
 _SCAN = _Fields("as_of settings is_small label_rows newest_label skipped watched_since generation")
 _SCANNED_DAY = _Fields("rows dated label_rows", mark="checksum")
 _LABEL_BUCKET = _Fields("rows unmatched")
@@ -182,11 +182,12 @@ def _decode_explanation(record: Row, version: int) -> Explanation:
 
 
 def encode_acceptance(accepted: Acceptance) -> Json:
-    return {"version": 1, **_ACCEPTANCE.encode(accepted), "group": _encode_group(accepted.group)}
+    return {"version": 2, **_ACCEPTANCE.encode(accepted), "group": _encode_group(accepted.group)}
 
 
 def decode_acceptance(record: Row) -> Acceptance:
-    _version("an acceptance", record, newest=1)
+    if _version("an acceptance", record, newest=2) == 1:
+        record = {**record, "with_previous": False}
     return Acceptance(**_ACCEPTANCE.decode(record), group=_decode_group(record["group"]))
 
 

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import ClassVar
 
 from monitor.core.alerts import Acceptance, Alert, AlertPolicy, State, Status, Subject, in_force
@@ -79,7 +80,18 @@ class Detector(ABC):
         return None
 
     def is_moot(self, alert: Alert) -> float | None:
-        """Finds when the alert's subject ceased to exist, which ends the alert."""
+        """Finds when an alert was overtaken, so that it ends with no evidence of its own.
+
+        A warning that came with a fall in the model's precision is part of that incident. It ends
+        with it, or it would notify anew. If its own shift lasts, it opens again.
+        """
+        if self.subject.spec.outage or self.subject.is_model_precision:
+            return None
+        pages = (own for subject, own in self.context.alerts.items() if subject.is_model_precision)
+        for page in chain.from_iterable(pages):
+            is_over = page.mitigated and page.resolved_at and not page.accepted
+            if is_over and page.began < alert.crossed and alert.opened_at < (page.resolved_at or 0):
+                return max(page.ended or 0, alert.crossed)
         return None
 
     def explained(self, alert: Alert, scope: Scope) -> Alert:

@@ -86,7 +86,8 @@ class GroupPrecision(Detector):
         return {"reference": binomial(days.edges, trials, baseline.rate[closed], test.tilted(odds))}
 
     def is_moot(self, alert: Alert) -> float | None:
-        return mitigation.retired(self.observed, self.group, alert) if self._is_version else None
+        retired = self._is_version and mitigation.retired(self.observed, self.group, alert)
+        return retired or super().is_moot(alert)
 
     @property
     def _is_shadow(self) -> bool:

@@ -169,7 +169,8 @@ class ModelPrecision(Detector):
     ) -> Cusum | None:
         """Builds a chart that tests each hour against the precision of those before, from `since`.
 
-        The level is learnt for a week, or up to `until`. It gives None while there is no level.
+        The level is that of the first half of those hours, so that it does not follow a fall. It is
+        learnt for a week, or up to `until`. The result is None while there is no level.
         """
         hours, trials = self.judged.hours(first_day)
         starts, judged = hours.edges[:-1], trials.hits + trials.misses + trials.may_miss
@@ -178,13 +179,13 @@ class ModelPrecision(Detector):
         right, rows = ((n * learnt).cumsum() - n * learnt for n in (trials.hits, judged))
         if not len(rows) or rows[-1] < _FLAGS_TO_SHOW_A_LEVEL:
             return None
-        rate = np.minimum((right + 0.5) / (rows + 1), ceiling)
-        level = self._as_baseline(np.where(rows >= _FLAGS_TO_SHOW_A_LEVEL, rate, np.nan), rows)
-        usual = self._before_any_acceptance
-        level = level._replace(
-            dispersion=np.fmax(level.dispersion, usual.dispersion[-1]),
-            wander=np.fmax(level.wander, usual.wander[-1]),
-        )
+        hour, enough = np.arange(len(rows)), rows.searchsorted(_FLAGS_TO_SHOW_A_LEVEL)
+        halfway = np.maximum((hour + learnt.argmax()) // 2, enough)
+        rate = np.minimum((right[halfway] + 0.5) / (rows[halfway] + 1), ceiling)
+        level = self._as_baseline(np.where(hour >= enough, rate, np.nan), rows[halfway])
+        if (usual := self._before_any_acceptance).ready:
+            noise = np.full(len(rows), max(usual.dispersion[-1], _MOST_ASSUMED))
+            level = level._replace(dispersion=noise, wander=level.wander + usual.wander[-1])
         test = parameters_for_drop(level, self.false_alerts * _SHARES["further"], HOURS_A_YEAR)
         tilt = self.judged.tilt(hours.day)
         odds = np.minimum(tilt / np.average(tilt, weights=judged * learnt), 1)
