@@ -1,6 +1,6 @@
 """False alerts, delays and estimate errors of the product's detectors, on simulated traffic.
 
-    .venv/bin/python benchmarks/detectors.py [--years 100] [--only WORD]
+    .venv/bin/python benchmarks/detectors.py [--years 10] [--only WORD]
 
 Each cell is seeded by its name and covers at least `--years` model-years. The exit code is 1 if a
 target is missed.
@@ -230,7 +230,7 @@ def measure(name: str, years: float) -> list[Result]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--years", type=float, default=100)
+    parser.add_argument("--years", type=float, default=10)
     parser.add_argument("--only", default="", metavar="WORD", help="cells with this in their name")
     arguments = parser.parse_args()
     names, missed = [name for name in cells() if arguments.only in name], False

@@ -1,3 +1,4 @@
+import gc
 import os
 from itertools import count
 
@@ -5,6 +6,9 @@ import pytest
 import servers
 import sqlalchemy as sa
 from project import SOURCES, Project
+
+# Building SQL and DataFrames makes so many objects that collecting them takes a tenth of a test.
+gc.set_threshold(50_000, 20, 100)
 
 
 def databases_on(server, first, kind="DATABASE"):
@@ -58,7 +62,9 @@ def on_postgres(on):
     return on("postgres")
 
 
-@pytest.fixture(params=SOURCES)
+@pytest.fixture(
+    params=[pytest.param(k, marks=[pytest.mark.slow] * (k in ("mariadb", "csv"))) for k in SOURCES]
+)
 def each_source(request, on):
     return on(request.param)
 

@@ -72,9 +72,9 @@ def assert_window(window, rows, classes):
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
-    # Each source takes a small and a large sequence in the quick run, and the others in the slow.
+    # Each source takes one sequence in the quick run, and the others in the slow.
     [
-        pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed % 3 != i % 3))
+        pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed != i))
         for i, kind in enumerate(SOURCES)
         for seed in range(6)
     ],

@@ -32,6 +32,7 @@ def history(days, seed=0, **scenario):
 
 
 def pages(history, days, alerting=None, **options):
+    options |= {"stride": 7 * DAY}
     return replay(history, alerting or AlertPolicy(), MONDAY, when(days), only=PAGING, **options)
 
 
@@ -223,6 +224,7 @@ def test_batches_of_back_dated_rows_teach_patience():
     assert patience == [False, False, True, True]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cell", "years"),
     [

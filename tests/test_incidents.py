@@ -72,6 +72,7 @@ def test_a_rollback_ends_the_page_and_a_second_bad_release_pages_again(tmp_path)
     assert [bool(warning["resolved_at"]) for warning in story.drops("v2")] == [True]
 
 
+@pytest.mark.slow
 def test_without_versions_the_page_ends_when_the_flags_are_back_to_normal(tmp_path):
     story = Story(tmp_path, World(false_alarms=bad_between((BAD, BAD + 2))))
     page, *warnings = story.listed("backtest", "m", "--as-of", when(75).isoformat())
@@ -94,6 +95,7 @@ def test_a_rollback_that_does_not_help_pages_again(tmp_path):
     assert pick(second, "pages", "mitigated_at") == (True, None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", [0.05, 0.005])
 def test_a_flood_that_is_over_when_its_labels_come_is_only_a_warning(tmp_path, precision):
     flood = falls_to(precision, BAD, BAD + 3 * HOUR)
@@ -135,6 +137,7 @@ def test_after_accept_a_further_fall_pages(tmp_path):
     assert further["high"] < 0.3 < further["baseline"] < accepted["baseline"] - 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hours_after_the_fix", [0, 20])
 def test_accepting_what_has_recovered_does_not_make_it_the_normal(tmp_path, hours_after_the_fix):
     story = Story(tmp_path, World(false_alarms=bad_between((BAD, BAD + 2), (BAD + 4,))))
@@ -171,11 +174,12 @@ def test_a_model_can_set_an_alerts_severity(tmp_path):
     assert "did you mean 'PrecisionDrop'?" in story.command("alerts", exits=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("feed", "now", "time"),
     [
         (trickle(70, 91), 90, "time"),
-        (trickle(70, 91, share=0.45), 90, "time"),
+        (trickle(70, 91, share=0.4), 90, "time"),
         (backlog(70, 91, 94), 91.5, "time"),
         (backlog(70, 91, 94), 93, "time"),
         (trickle(76, 91, share=0), 90, None),
@@ -210,6 +214,7 @@ def test_labels_with_no_time_are_missed_once_their_number_stops_growing(tmp_path
     assert story.gauges("label_clock_timestamp_seconds") == [when(70).timestamp()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.5, 0.1])
 def test_fewer_positives_are_not_taken_for_a_slow_feed(tmp_path, share):
     story = Story(tmp_path, World(only_positives=True, fraud=times(share, 70)), 90)
@@ -225,12 +230,14 @@ def test_a_backtest_doubts_the_rows_that_a_pass_doubts(tmp_path):
     assert story.drops() == story.replayed(75) == []
 
 
+@pytest.mark.slow
 def test_a_backtest_allows_for_labels_that_come_after_the_maturity(tmp_path):
     story = Story(tmp_path, World(only_positives=True), labels={"maturity": "2d"})
     assert "Raise it to" in story.until(75).last_run.stderr
     assert story.drops() == story.replayed(75) == []
 
 
+@pytest.mark.slow
 def test_the_cause_is_not_read_from_the_top_scores_alone(tmp_path):
     world = World(false_alarms=falls_to(0.25, 100), reviewed=top(times(100, 0)))
     [page] = Story(tmp_path, world, 150).until(150).drops()

@@ -247,7 +247,7 @@ def test_a_dead_exporter_pages_and_resolves_nothing_and_reopens_nothing(tmp_path
         firing(10, "AfterscoreAbsent"),
         firing(600, "AfterscoreAbsent", "severity", '{severity="critical"}'),
     ]
-    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+    promtool(tmp_path, DEFAULT_RULES, "5m", input_series=inputs, promql_expr_test=checks)
 
 
 def exporter(values=TICKING, **labels):
@@ -287,10 +287,10 @@ def test_a_page_outlives_its_exporter_but_not_a_change_of_store(tmp_path):
     page = {"alert": "PrecisionDrop", "job": "j", "instance": "a"}
     inputs = [
         # It dies at 10, is back at 400 with an empty store, makes a pass at 420, and dies at 430.
-        exporter("1+60x9 stale _x389 0x19 25200x9 stale"),
-        series("alert_open", "1x9 stale", stage="2", **page),
-        series("alert_open", "1x9 stale _x409 0x9 stale", stage="1", **page),
-        series("alert_evidence_rows", "30x9 stale", kind="hits", **page),
+        exporter("1+300x1 stale _x77 0x3 25200x1 stale"),
+        series("alert_open", "1x1 stale", stage="2", **page),
+        series("alert_open", "1x1 stale _x81 0x1 stale", stage="1", **page),
+        series("alert_evidence_rows", "30x1 stale", kind="hits", **page),
     ]
     stages = ['{stage="1"}', '{stage="2"}']
     checks = [firing(minute, "PrecisionDrop", "stage", *stages) for minute in (5, 390, 410)]
@@ -298,7 +298,7 @@ def test_a_page_outlives_its_exporter_but_not_a_change_of_store(tmp_path):
     remembered = [{"labels": "{}", "value": 30}]
     expr = "max(afterscore:alert_evidence_rows)"
     checks.append({"expr": expr, "eval_time": "390m", "exp_samples": remembered})
-    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
+    promtool(tmp_path, DEFAULT_RULES, "5m", input_series=inputs, promql_expr_test=checks)
 
 
 def test_a_model_that_leaves_the_config_takes_its_alerts_along(tmp_path):

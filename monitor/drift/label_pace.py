@@ -16,7 +16,7 @@ _FEWEST_DAYS = 7
 _SHORT, _FAR_TOO_SHORT = 0.75, 0.25  # of the labels that are due
 _LIMIT = 8  # a log-likelihood ratio, in units of the daily dispersion
 _FEWEST_STRAGGLERS = 30
-_ORDINARY, _STANDARD_ERRORS = 0.25, 3.5  # stragglers within these log odds, or chance, are on time
+_ORDINARY, _STANDARD_ERRORS = 0.25, 3  # stragglers within these log odds, or chance, are on time
 
 
 def behind_since(observed: CountsAsOf) -> float | None:
@@ -81,9 +81,8 @@ def _stragglers_are_on_time(
         return None
     # The first labels to go missing are the slow ones, so a fault would be later than `since`.
     delay = usual @ ages[:-1] / usual.sum()
-    days = np.arange(
-        observed.day_of(since - observed.policy.maturity), observed.day_of(since + delay)
-    )
+    first, end = (observed.day_of(x) for x in (since - observed.policy.maturity, since + delay))
+    days = np.arange(first, end)
     arrival = observed.days[days, None] + (DAY + ages[:-1] + ages[1:]) / 2
     # Each day's labels are shared out over its delays as usual, whatever their number.
     known = usual * (arrival + DAY <= clock)
