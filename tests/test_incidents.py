@@ -195,6 +195,7 @@ def test_days_wait_for_a_feed_that_is_behind(tmp_path, feed, now, time):
     assert len(final) > 50
     assert np.mean(final[-3:]) == pytest.approx(0.53, abs=0.06)
     assert story.listed("alerts") == []
+    assert not any(day["precision_estimate"] for day in story.show())
     assert 0 in story.gauges("feed_patience_seconds")
     [detector] = (d for d in story.listed("detectors") if d["alert"] == "PrecisionDrop")
     assert (detector["state"], "feed is behind" in detector["reason"]) == ("blind", True)

@@ -3,7 +3,7 @@
 import incidents
 import numpy as np
 import pytest
-from worlds import World, instant, times
+from worlds import World, backlog, day_of, instant, times
 
 from monitor.core.calendar import DAY
 from monitor.drift.detectors.run import run_detectors
@@ -70,3 +70,13 @@ def test_a_detector_says_so_if_wandering_fraud_dulls_it(noise, sees_less):
     [status] = run_detectors(observed, model.alerting, [], [], ["PrecisionDrop"]).describe()
     assert status.state == "watching"
     assert ("fewer right flags page only below" in (status.reason or "")) == sees_less
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_hour_of_a_backlog_makes_days_final_without_their_labels(seed):
+    world = World(only_positives=True, feed=backlog(70, 91, 94))
+    _, past = world.past(96, np.random.default_rng(seed))
+    for day in 91 + np.arange(1, 72) / 24:
+        observed, worked_off = past.timeline.at(instant(day)), 70 + 8 * (day - 91)
+        # Nearly all labels come within 7 days of the 10.
+        assert day_of(observed.final_until[50]) <= worked_off - 7

@@ -142,6 +142,8 @@ class DriftInput:
             found.silent or found.blended for found in history.contradictions
         ):
             return None
+        if history.last_pass.behind_since:
+            return None  # the labels so far say nothing of those that are stuck
         if history.weighting.changes_figures:
             return None  # the estimator takes each row to be one prediction, evenly sampled
         if not len(days := self.observed.outcomes(1).latest_settled):

@@ -82,16 +82,22 @@ def _stragglers_are_on_time(
     # The first labels to go missing are the slow ones, so a fault would be later than `since`.
     delay = usual @ ages[:-1] / usual.sum()
     first, end = (observed.day_of(x) for x in (since - observed.policy.maturity, since + delay))
-    days = np.arange(first, end)
+    days = np.arange(first, min(end, observed.today))
     arrival = observed.days[days, None] + (DAY + ages[:-1] + ages[1:]) / 2
     # Each day's labels are shared out over its delays as usual, whatever their number.
     known = usual * (arrival + DAY <= clock)
     got = delays[days] * (known > 0)
     shares = known / np.maximum(known.sum(axis=1, keepdims=True), 1e-9)
+    in_time = (ages[1:] <= observed.policy.maturity) * (days < observed.day_of(since))[:, None]
+    usually = (known * in_time).sum(axis=1) @ observed.rows[days] / observed.rows[earlier].sum()
+    if (got * in_time).sum() < usually / 2 - _STANDARD_ERRORS * np.sqrt(usually):
+        return False  # they have their labels only thanks to a backlog
     late = arrival >= since + delay
     share = (shares * late).sum(axis=1)
     if (share * (1 - share)).sum() * usual.sum() / len(earlier) < _FEWEST_STRAGGLERS:
         return None
-    due, variance = got.sum(axis=1) @ share, got.sum(axis=1) @ (share * (1 - share))
-    excess = abs((got * late).sum() - due)
+    total = got.sum(axis=1)
+    # Added up in the order of arrival, so that a backlog's rush does not hide the gap before it.
+    surplus = (got - total[:, None] * shares)[late][arrival[late].argsort()].cumsum()
+    excess, variance = abs(surplus).max(), total @ (share * (1 - share))
     return bool(excess <= max(_STANDARD_ERRORS * np.sqrt(variance), _ORDINARY * variance))
