@@ -32,7 +32,7 @@ def history(days, seed=0, **scenario):
 
 
 def pages(history, days, alerting=None, **options):
-    options |= {"stride": 7 * DAY}
+    options = {"stride": 7 * DAY} | options
     return replay(history, alerting or AlertPolicy(), MONDAY, when(days), only=PAGING, **options)
 
 
@@ -119,7 +119,7 @@ def test_an_open_alert_does_not_become_its_own_baseline():
 
 
 def test_a_backtest_assumes_acceptance_after_90_days_and_then_watches_again():
-    first, second = pages(history(220, precision=steps((50, 0.38), (200, 0.2))), 220)
+    first, second = pages(history(220, precision=steps((50, 0.38), (200, 0.2))), 220, stride=DAY)
     assert first.accepted
     assert day(first.resolved_at) - day(first.opened_at) == pytest.approx(90, abs=1.1)
     assert second.evidence.baseline == pytest.approx(0.38, abs=0.02)
