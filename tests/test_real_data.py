@@ -115,8 +115,8 @@ def test_flares_come_in_spells_so_most_lulls_do_not_page(tmp_path):
     for table in ("predictions", "labels"):
         put_in_source(project, "solar_flares", table)
     lulls = [a for a in project.listed("backtest", "m") if a["alert"] == "FlagsStopped"]
-    # The very first lull, and the last one, which goes on for half a year.
-    assert [lull["evidence_from"][:7] for lull in lulls] == ["2014-01", "2015-12"]
+    # Two lulls before the habit is clear, and the last one, which goes on for half a year.
+    assert [lull["evidence_from"][:7] for lull in lulls] == ["2014-01", "2014-05", "2015-12"]
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Alert, AlertPolicy, Explanation, Group
+from monitor.core.alerts import VERSION, Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.as_of import CountsAsOf, Outcomes, latest
 from monitor.drift.judged import Judged
@@ -183,6 +183,10 @@ def _carriers(
             # A value that was always worse than the rest carries only what it has added.
             own = min(length, flags.labelled[during].sum() / max(flags.labelled[normal].sum(), 1))
             excess[group.column][group] = max(0, over[during].sum() - own * over[normal].sum())
+            # The version before a release has some hours in these days, and luck is no fault.
+            by_chance = 2 * math.sqrt(baseline * (1 - baseline) * flags.labelled[during].sum())
+            if group.column == VERSION and excess[VERSION][group] < by_chance:
+                excess[VERSION][group] = 0
             sizes[group] = flags.total[normal if len(normal) else during].sum()
 
     carriers = {}
