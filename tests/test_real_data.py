@@ -106,14 +106,19 @@ def test_matrices_equal_the_reference(on, kind, name):
         }
 
 
-@pytest.mark.slow
-def test_flares_come_in_spells_so_most_lulls_do_not_page(tmp_path):
-    if not (DATA / "solar_flares").is_dir():
-        pytest.skip(f"solar_flares is not in {DATA}")
-    project, model = Project(tmp_path, "csv"), MODELS["solar_flares"]
+def without_segments(folder, name):
+    if not (DATA / name).is_dir():
+        pytest.skip(f"{name} is not in {DATA}")
+    project, model = Project(folder, "csv"), MODELS[name]
     project.configure(**model | {"predictions": model["predictions"] | {"segments": []}})
     for table in ("predictions", "labels"):
-        put_in_source(project, "solar_flares", table)
+        put_in_source(project, name, table)
+    return project
+
+
+@pytest.mark.slow
+def test_flares_come_in_spells_so_most_lulls_do_not_page(tmp_path):
+    project = without_segments(tmp_path, "solar_flares")
     lulls = [a for a in project.listed("backtest", "m") if a["alert"] == "FlagsStopped"]
     # Two lulls before the habit is clear, and the last one, which goes on for half a year.
     assert [lull["evidence_from"][:7] for lull in lulls] == ["2014-01", "2014-05", "2015-12"]
@@ -121,12 +126,7 @@ def test_flares_come_in_spells_so_most_lulls_do_not_page(tmp_path):
 
 @pytest.mark.slow
 def test_a_backtest_finds_the_empty_stadiums_of_2020(tmp_path):
-    if not (DATA / "soccer_spi").is_dir():
-        pytest.skip(f"soccer_spi is not in {DATA}")
-    project, model = Project(tmp_path, "csv"), MODELS["soccer_spi"]
-    project.configure(**model | {"predictions": model["predictions"] | {"segments": []}})
-    for table in ("predictions", "labels"):
-        put_in_source(project, "soccer_spi", table)
+    project = without_segments(tmp_path, "soccer_spi")
     alerts = project.listed("backtest", "m")
     home_wins = [a for a in alerts if (a["alert"], a["class"]) == ("BaseRateDrift", "team1")]
     assert [a["opened_at"][:7] for a in home_wins if a["direction"] == "down"] == ["2020-06"]

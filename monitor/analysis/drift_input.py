@@ -83,12 +83,10 @@ class DriftInput:
     @property
     def alerting(self) -> AlertPolicy:
         """Gives the model's settings for alerts, with a price even if that varies by row."""
-        model, rows = (
-            self.history.model,
-            self._recent.of_version(self._recent.stored("cells"), None),
-        )
+        model = self.history.model
         if not model.costs or model.alerting.price is not None:
             return model.alerting
+        rows = self._recent.of_version(self._recent.stored("cells"), None)
         by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.silence_is_negative[1]
         wrong = rows[(rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence)]
         price = model.costs.false_positive

@@ -183,8 +183,13 @@ class Cusum:
 
     def _path(self, steps: Floats, after: float) -> tuple[int, Floats]:
         first = int(self.edges[:-1].searchsorted(after))
-        total = steps[first:].cumsum()
-        return first, total - np.minimum(np.minimum.accumulate(total), 0)
+        return first, path_of(steps[first:])
+
+
+def path_of(steps: Floats) -> Floats:
+    """Adds up steps of evidence, starting again from zero wherever the sum would fall below it."""
+    total = steps.cumsum()
+    return np.asarray(total - np.minimum(np.minimum.accumulate(total), 0))
 
 
 def binomial(

@@ -179,7 +179,7 @@ def _carriers(
     for g, group in enumerate(observed.cube.groups):
         if not alerting.is_shadow(group):
             flags = observed.daily_verdicts(k, g)
-            over = flags.wrong - (1 - baseline) * (flags.right + flags.wrong)
+            over = flags.wrong - (1 - baseline) * flags.labelled
             # A value that was always worse than the rest carries only what it has added.
             own = min(length, flags.labelled[during].sum() / max(flags.labelled[normal].sum(), 1))
             excess[group.column][group] = max(0, over[during].sum() - own * over[normal].sum())

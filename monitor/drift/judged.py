@@ -107,7 +107,7 @@ class Judged:
 
     def normal_before(self, day: int) -> Ints:
         """Gives the latest normal days before a day, if there are enough to compare it with."""
-        days = latest((self._settled & ~self.abnormal & (self.observed.rows > 0))[:day])
+        days = latest(self._is_normal[:day])
         return days if len(days) >= _FEWEST_DAYS else days[:0]
 
     def tally(self, start: float, end: float) -> Tally | None:
@@ -135,9 +135,12 @@ class Judged:
         return reviews.settled(self.daily)
 
     @cached_property
+    def _is_normal(self) -> Bools:
+        return self._settled & ~self.abnormal & (self.observed.rows > 0)
+
+    @cached_property
     def _normal(self) -> Ints:
-        usable = self._settled & ~self.abnormal & (self.observed.rows > 0)
-        return latest(usable[: max(0, self.observed.today - _TOO_YOUNG)], _NORMAL_DAYS)
+        return latest(self._is_normal[: max(0, self.observed.today - _TOO_YOUNG)], _NORMAL_DAYS)
 
     @cached_property
     def _unflagged(self) -> Floats:

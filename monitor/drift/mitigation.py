@@ -12,7 +12,7 @@ from monitor.core.alerts import Alert, AlertPolicy
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.as_of import CountsAsOf, Flags
-from monitor.drift.cusum import DROP_ODDS, Trials
+from monitor.drift.cusum import DROP_ODDS, Trials, path_of
 from monitor.drift.traffic import Rhythm
 
 # The log-likelihood ratio that ends a page. It grows as an incident lasts and has more chances, so
@@ -160,8 +160,7 @@ def _before(counts: Floats, edges: Ints, alert: Alert) -> Floats:
 
 def _path(steps: Floats, edges: Ints, alert: Alert) -> Floats:
     """Gives the CUSUM of the steps of the hours since the alert began."""
-    total = (steps * (edges[:-1] >= alert.began)).cumsum()
-    return np.asarray(total - np.minimum(np.minimum.accumulate(total), 0))
+    return path_of(steps * (edges[:-1] >= alert.began))
 
 
 def _reaches(path: Floats, edges: Ints, alert: Alert) -> float | None:

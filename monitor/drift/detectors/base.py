@@ -71,7 +71,7 @@ class Detector(ABC):
         chart = self._charts.get(alert.chart)
         return chart.recovers(alert.crossed) if chart else None
 
-    def falls_further(self, alert: Alert, chart: Cusum) -> float | None:
+    def falls_further(self, alert: Alert) -> float | None:
         """Finds when the rate fell further during an open alert, if it did, to notify again."""
         return None
 
@@ -232,7 +232,7 @@ class Detector(ABC):
         if chart and not alert.mitigated:
             if calm := self.looks_over(alert):
                 events.append((calm, replace(calmed, mitigated=calm, mitigated_at=now)))
-            if crossed := self.falls_further(alert, chart):
+            if crossed := self.falls_further(alert):
                 stage = alert.stage + (alert.opened_at < now)  # one pass notifies only once
                 events.append((crossed, replace(alert, stage=stage, stage_crossed=crossed)))
         return min(events, key=lambda event: event[0])[1] if events else None

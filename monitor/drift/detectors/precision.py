@@ -156,7 +156,7 @@ class ModelPrecision(Detector):
         precision = self._charts["reference"].recovers(alert.crossed)
         return precision and max(own, precision)
 
-    def falls_further(self, alert: Alert, chart: Cusum) -> float | None:
+    def falls_further(self, alert: Alert) -> float | None:
         # Falling back after a partial recovery is no news, so the level has a ceiling.
         odds = DROP_ODDS * alert.evidence.baseline / (1 - alert.evidence.baseline)
         first_day, since = self.observed.day_of(alert.began), alert.last_crossed
