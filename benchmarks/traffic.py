@@ -13,7 +13,9 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.simulate.cards import Traffic, simulate
 
 END = 20_000 * DAY + 14 * HOUR
-"""Tables hold what was known then, and what came in the hour after."""
+"""The tables first hold what was known then."""
+LATER = 20 * HOUR
+"""Rows go on coming for this long, which is one round of rechecks."""
 
 LABELS = {
     "1.5% labelled": {"maturity": "45d", "unlabelled": "negative_if_unflagged"},
@@ -22,9 +24,9 @@ LABELS = {
 INDEXES = {"predictions": ("txn_id", "scored_at"), "labels": ("txn_id", "labelled_at")}
 _TIMES = {"predictions": "scored_at", "labels": "labelled_at"}
 _COLUMNS = {
-    "predictions": "txn_id bigint, scored_at {time}, score double precision, decision integer,"
+    "predictions": "txn_id {id}, scored_at {time}, score double precision, decision integer,"
     " model_version varchar(20), shop varchar(20)",
-    "labels": "txn_id bigint, is_fraud integer, labelled_at {time}",
+    "labels": "txn_id {id}, is_fraud integer, labelled_at {time}",
 }
 
 
@@ -34,6 +36,8 @@ class Shape:
     per_day: float
     days: int = 90
     shops: int = 10
+    uuids: bool = False
+    """Whether the ids are random UUIDs, and not rising integers."""
 
     def model(self, source: str | Path) -> dict:
         """The config of a model on a database URL, or on a folder of Parquet files."""
@@ -54,7 +58,7 @@ class Shape:
     def write(self, folder: Path, seed: int = 0) -> None:
         """As Parquet, in order of time, as a log would be."""
         rng, traffic = np.random.default_rng(seed), Traffic(per_day=self.per_day)
-        made, told = simulate(traffic, END - self.days * DAY, END + HOUR, rng)
+        made, told = simulate(traffic, END - self.days * DAY, END + LATER, rng)
         shops = [f"shop {n}" for n in range(self.shops)]
         made["shop"] = pd.Categorical.from_codes(rng.integers(0, self.shops, len(made)), shops)
         if self.labelling == "all labelled":
@@ -67,26 +71,29 @@ class Shape:
         tables = {"predictions": made.drop(columns="country"), "labels": pd.concat([told, slips])}
         for name, rows in tables.items():
             time = _TIMES[name]
-            rows = rows[rows[time] <= END + HOUR].sort_values(time)
+            rows = rows[rows[time] <= END + LATER].sort_values(time)
             rows[time] = (rows[time] * 1e6).to_numpy(np.int64).astype("datetime64[us]")
-            duckdb.from_df(rows).to_parquet(str(folder / f"{name}.parquet"))
+            ids = "md5(txn_id::text)::uuid" if self.uuids else "txn_id"
+            table = duckdb.from_df(rows).select(f"* REPLACE ({ids} AS txn_id)")
+            table.to_parquet(str(folder / f"{name}.parquet"))
 
 
 def install(engine: sa.Engine, folder: Path, *, indexed: bool = True) -> None:
     """Replaces the two tables by the folder's rows up to END."""
-    _create(engine)
+    [id_type] = duckdb.read_parquet(str(folder / "labels.parquet")).select("txn_id").types
+    _create(engine, str(id_type))
     load(engine, folder, 0, END)
     if indexed:
         _index(engine)
     _settle(engine)
 
 
-def _create(engine: sa.Engine) -> None:
+def _create(engine: sa.Engine, id_type: str) -> None:
     time = {"postgresql": "timestamptz", "sqlite": "text"}.get(engine.name, "datetime(6)")
     with engine.begin() as connection:
         for name, columns in _COLUMNS.items():
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
-            connection.exec_driver_sql(f"CREATE TABLE {name} ({columns.format(time=time)})")
+            connection.exec_driver_sql(f"CREATE TABLE {name} ({columns.format(id=id_type, time=time)})")
 
 
 def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:
