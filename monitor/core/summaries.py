@@ -1,11 +1,10 @@
 """The summaries that go from the source to the store. They hold counts, never an id or a row."""
 
 import math
-from bisect import bisect
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import date
-from itertools import accumulate
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -40,14 +39,30 @@ def lowest_score_of(band: int, top_score: float | None) -> float:
     return math.copysign(math.exp(abs(first_bin) / BINS_PER_LOG - LARGEST_LOG), first_bin)
 
 
-SummaryName = Literal["cells", "segment_cells", "scores", "delays", "labelling"]
+SummaryName = Literal["cells", "segment_cells", "scores", "delays", "labelling", "oddities"]
 Summaries = dict[SummaryName, pd.DataFrame]
 """The counts of some days. Each frame has `day` and the columns that store/packing.py lists."""
+
+REPEATS, SHARED_IDS, UNUSABLE_SCORES = "repeats", "shared_ids", "unusable_scores"
+"""The kinds of row that the `oddities` summary counts."""
+
+
+class DayCounts(NamedTuple):
+    """What is stored of some days."""
+
+    seen: Summaries
+    """Their summaries, from all rows that have been seen."""
+    settled: Summaries
+    """For those with rows that late ones may still join, their summaries without these rows."""
+
+
+def of_days(summaries: Summaries, days: Collection[date]) -> Summaries:
+    return {name: rows[rows["day"].isin(days)] for name, rows in summaries.items()}
 
 
 @dataclass(frozen=True)
 class DayTotals:
-    """The totals that a recount finds for one day, after repeats are merged."""
+    """The totals of one day's summaries, in which repeats are merged."""
 
     predictions: int = 0
     labelled: int = 0
@@ -66,57 +81,3 @@ class DayTotals:
     last_label: float | None = None
     last_flagged_label: float | None = None
     last_unflagged_label: float | None = None
-
-
-@dataclass(frozen=True)
-class ScannedDay:
-    """What a change scan saw of one day in the source: enough to tell if it needs a recount."""
-
-    rows: int = 0
-    """The number of prediction rows, including repeats and rows that have no id."""
-    dated: bool = False
-    """Whether some predictions have a date and no time, so that the day matures from its end."""
-    checksum: str = ""
-    """A checksum of the day's rows, which changes whenever the day is to be recounted."""
-    label_rows: int | None = None
-    """The number of label rows for the day's predictions. It is known only for a small source."""
-
-
-@dataclass(frozen=True)
-class LabelBucket:
-    """The number of labels timed in one quarter hour, and how many of them match no prediction."""
-
-    rows: int
-    unmatched: int = 0
-
-
-@dataclass(frozen=True)
-class ChangeScan:
-    """What the source was last seen to hold, from which a pass tells which days to recount.
-
-    For a large source, each change scan revises only a part of this.
-    """
-
-    as_of: float
-    settings: str
-    is_small: bool
-    days: dict[date, ScannedDay]
-    label_rows: int
-    newest_label: float | None
-    skipped: dict[str, int]
-    """The number of rows that are in no window, by reason."""
-    label_buckets: dict[int, LabelBucket] = field(default_factory=dict)
-    """The quarter hours of labels that are watched in a large source, keyed by their start."""
-    watched_since: float | None = None
-    generation: str = ""
-    """A token that changes whenever every day is to be recounted."""
-
-    @property
-    def rows(self) -> int:
-        return sum(day.rows for day in self.days.values())
-
-    def newest(self, rows: int, days: int) -> "ChangeScan":
-        """Keeps only the newest days: enough to hold `rows` rows, and at least `days` of them."""
-        newest_first = sorted(self.days.items(), reverse=True)
-        enough = bisect(list(accumulate(day.rows for _, day in newest_first)), rows) + 1
-        return replace(self, days=dict(sorted(newest_first[: max(enough, days)])))

@@ -15,7 +15,7 @@ from monitor.core.summaries import NO_BAND
 from monitor.drift.cube import Part, Rows
 from monitor.drift.replay import replay
 from monitor.drift.timeline import Changes, Timeline
-from monitor.source import Source, arrivals, open_source, scan_changes
+from monitor.source import Source, arrivals, count_rows, open_source
 from monitor.source.arrivals import BY_BAND, WHOLE_MODEL
 
 _DAYS_AT_ONCE = 92
@@ -47,7 +47,7 @@ def backtest(model: Model, now: float) -> list[Alert]:
 
 def read_past(source: Source, now: float) -> Past | None:
     """Counts every prediction and every label by when it was known. None if there are no rows."""
-    model, scanned = source.model, scan_changes(source, now).days
+    model, (scanned, _) = source.model, count_rows(source, now)
     days = after_the_last_pause(sorted(scanned))
     batches = (days[i : i + _DAYS_AT_ONCE] for i in range(0, len(days), _DAYS_AT_ONCE))
     if not (found := [rows for batch in batches if len(rows := arrivals(source, batch, now))]):

@@ -7,7 +7,7 @@ import pandas as pd
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.questions import Windows, windows_in
 from monitor.config import Model
-from monitor.pipeline.passes import count_changes
+from monitor.pipeline.counting import Counting
 from monitor.pipeline.run_warnings import data_warnings
 from monitor.source import open_source
 from monitor.source.dialects.frames import Frames
@@ -23,8 +23,10 @@ def evaluate_frames(
     with (
         open_source(model, Frames(model, predictions, labels)) as source,
         scratch_writer(model.name) as writer,
-        count_changes(source, writer, now) as (history, _, deleted),
     ):
-        for warning in data_warnings(history, deleted).values():
-            log.warning("%s", warning)
-        return windows_in(history, query)
+        counting = Counting(source, writer, now)
+        counting.update()
+        with counting.history() as history:
+            for warning in data_warnings(history, deleted=[]).values():
+                log.warning("%s", warning)
+            return windows_in(history, query)

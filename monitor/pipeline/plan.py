@@ -7,38 +7,36 @@ from functools import cached_property
 
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint, fingerprint_by_day
+from monitor.core import scans
 from monitor.core.calendar import HOUR, day_end, day_start
-from monitor.core.summaries import ChangeScan, DayTotals, ScannedDay
+from monitor.core.scans import ChangeScan, Cutoff, ScannedDay
+from monitor.core.summaries import DayTotals
+from monitor.pipeline.day_counts import totals_by_day
+from monitor.pipeline.holds import Holds
+from monitor.source import Source, recount
 from monitor.store.records import Hold, LastPass, StoredDay
 
 _BATCH_DAYS = 31
 _MOST_BATCHES_FOR_ROWS = 32  # without indexes each batch scans both tables, so bound their number
-
-_RELOAD_SHARE = 0.10
-_RELOAD_ROWS = 5
-_ROUNDING = 1e-5  # seconds
 
 
 @dataclass(frozen=True)
 class Plan:
     """The decisions of one pass: which days to recount, and whether to replace or hold each."""
 
-    model: Model
+    source: Source
     scan: ChangeScan
     stored: dict[date, StoredDay]
     now: float
-    oldest: Callable[[str], float | None]
-    """A function that gives the first time in the source's "predictions" or "labels".
-
-    It is called only if rows are lost.
-    """
-    labels_by_day: Callable[[], dict[date, int]]
-    """A function that counts the source's labels by day. It too is called only if rows are lost."""
     before: LastPass | None
     """The last pass, which is when every day that is not held yet was last seen whole."""
     overwrite: Collection[date] = ()
     regroup: bool = False
     """Whether the time settings have changed, and the source is known to have lost nothing."""
+
+    @property
+    def model(self) -> Model:
+        return self.source.model
 
     def days(self) -> list[date]:
         """Lists the days that are due for a recount."""
@@ -47,11 +45,17 @@ class Plan:
             old = self.stored.get(day)
             if old is None or day in self.overwrite:
                 return True
-            if self.now < min(old.counted_at, old.ends_at):
+            if self.now < min(old.counted_at, old.starts_at):
                 return False  # counted by a pass whose clock was ahead; those rows are not lost
             return old.revision != self._revision(day)
 
         return sorted(filter(is_due, self.scan.days.keys() | self.stored.keys()))
+
+    def can_take_new_rows(self, day: date) -> bool:
+        """Says whether a day's counts are up to date but for new rows, and worth adding to."""
+        old = self.stored.get(day)
+        is_current = old and not old.held and old.revision == self._revision(day)
+        return bool(old and is_current and old.predictions >= scans.LARGE_DAY)
 
     def batches(self, days: list[date], rows: int) -> Iterator[list[date]]:
         """Splits the days into batches of about `rows` rows, or more if there would be too many."""
@@ -74,55 +78,24 @@ class Plan:
                 return self._held(old, old.held)
             if self.regroup:
                 old = None
-        if old and (hold := self._loss(old, totals)):
-            return self._held(old, hold)
+        if old and (hold := self._holds.reason(old, totals)):
+            if not self._has_rows_that_are_not_due(old):
+                return self._held(old, hold)
+            old = None
         return self._counted(day, totals, old) if totals.predictions else None
 
-    def _loss(self, old: StoredDay, totals: DayTotals) -> Hold | None:
-        if totals.predictions < old.predictions and not self._predictions_remain_before(old):
-            return "retention"
-        # Late labels may make up the number, but they do not bring back the ones that went.
-        fewer = totals.labelled < old.labels or (old.held == "retention" and old.first_label)
-        if fewer and not self._labels_remain_before(old):
-            return "retention"
-        # Against the most ever seen, or a slow purge would pass as a string of corrections.
-        for most, left in (
-            (old.most_predictions, totals.predictions),
-            (old.most_labels, totals.labelled),
-        ):
-            lost = most - left
-            if lost > _RELOAD_SHARE * most and (
-                lost > _RELOAD_ROWS or old.held or self._half_is_gone
-            ):
-                return "reload"
-        return None
-
     @cached_property
-    def _half_is_gone(self) -> bool:
-        """Says whether the source has lost over half of its predictions or of its labels.
+    def _holds(self) -> Holds:
+        return Holds(self.source, self.scan, self.stored, self.before)
 
-        Where labels are rare, even an emptied table takes only a few from each day.
-        """
-        before, scan = self.before, self.scan
-        if before is None:
+    def _has_rows_that_are_not_due(self, old: StoredDay) -> bool:
+        """Says whether a day only seems to have lost rows, as a clock that was ahead counted it."""
+        if old.counted_at <= self.now:
             return False
-        pairs = [(before.source_rows, scan.rows), (before.source_label_rows, scan.label_rows)]
-        if not scan.is_small:
-            # A day's turn may come hours after the loss, so the stored days are the measure.
-            stored = sum(day.labels for day in self.stored.values() if day.held != "retention")
-            pairs.append((stored, sum(self.labels_by_day().values())))
-        return any(had - left > max(had / 2, _RELOAD_ROWS) for had, left in pairs)
-
-    def _predictions_remain_before(self, old: StoredDay) -> bool:
-        first = self.oldest("predictions")
-        return first is not None and first < day_start(old.day, self.model.timezone)
-
-    def _labels_remain_before(self, old: StoredDay) -> bool:
-        timed = old.first_label is not None and self.model.labels.time
-        if timed and (first := self.oldest("labels")) is not None:
-            return first <= (old.first_label or 0) + _ROUNDING
-        still_purged = old.held == "retention" and not self.scan.is_small  # spares a costly look
-        return not still_purged and any(day < old.day for day in self.labels_by_day())
+        then = recount(self.source, [old.day], Cutoff(old.counted_at, old.counted_at), 0)
+        return not self._holds.reason(
+            old, totals_by_day(self.model, then).get(old.day, DayTotals())
+        )
 
     @cached_property
     def _settings(self) -> Callable[[date], Fingerprint]:
@@ -138,6 +111,7 @@ class Plan:
 
     def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
         seen, end = self.scan.days.get(day, ScannedDay()), day_end(day, self.model.timezone)
+        has_lost_labels = old and totals.well_labelled < old.labels
         return StoredDay(
             day=day,
             starts_at=day_start(day, self.model.timezone),
@@ -145,7 +119,8 @@ class Plan:
             matures_from=end if seen.dated else min(end, totals.last_hour + HOUR),
             dated=seen.dated,
             settings=self._settings(day),
-            revision=self._revision(day),
+            # Labels may be away for only a moment, so a day that has lost any is looked at again.
+            revision="" if has_lost_labels and not self.scan.is_small else self._revision(day),
             counted_at=self.now,
             predictions=totals.predictions,
             labels=totals.well_labelled,

@@ -1,18 +1,22 @@
 """This package runs read-only SQL on the user's tables. Only it knows their dialects."""
 
 from monitor.source.arrivals import arrivals
-from monitor.source.changes.counting import oldest
-from monitor.source.changes.scan import in_doubt, labels_by_day, scan_changes
+from monitor.source.changes.counting import labels_between, oldest, rows_by_day
+from monitor.source.changes.scan import count_rows, in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, open_source
-from monitor.source.recount import recounts
+from monitor.source.recount import difference, recount
 
 __all__ = [
     "Source",
     "arrivals",
+    "count_rows",
+    "difference",
     "in_doubt",
+    "labels_between",
     "labels_by_day",
     "oldest",
     "open_source",
-    "recounts",
+    "recount",
+    "rows_by_day",
     "scan_changes",
 ]

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.core.calendar import HOUR
 from monitor.core.counts import PENDING
+from monitor.core.scans import Cutoff
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
@@ -34,7 +35,7 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     - BY_BAND, by day, with the `band` of the score;
     - the index of a segment column, by day, with its `value`.
     """
-    events = _events(Batch(source, days, now))
+    events = _events(Batch(source, days, Cutoff(now, now)))
     number = sa.cast(sa.null(), sa.BigInteger)
     absent: dict[str, Sql] = {
         "value": sa.literal(""),
@@ -68,7 +69,7 @@ def _events(batch: Batch) -> sa.CTE:
     # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
     def among_its_labels(function: str, value: Sql) -> Sql:
         return sa.Function(function, value, type_=sa.Integer).over(
-            partition_by=[*ids(source, predictions), predictions.c.version, predictions.c.at],
+            partition_by=[*ids(predictions), predictions.c.version, predictions.c.at],
             order_by=source.dialect.sorted(labels.c.at, descending=False),
         )
 
@@ -94,7 +95,7 @@ def _events(batch: Batch) -> sa.CTE:
         sa.func.coalesce(among_its_labels("lag", labels.c.actual), PENDING),
         among_its_labels("lag", delay),
         delay,
-    ).select_from(predictions.join(labels, same_id(source, predictions, labels)))
+    ).select_from(predictions.join(labels, same_id(predictions, labels)))
     return sa.union_all(making, labelling).cte()
 
 

@@ -1,11 +1,13 @@
 """This module opens a source: it connects, and looks up the columns of the model's two tables."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 import sqlalchemy as sa
@@ -18,6 +20,8 @@ from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, Dialect, Kind, Sql
 
 _ROWS_BY_INDEX = 50_000
+_T = TypeVar("_T")
+_R = TypeVar("_R")
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Relation:
 
     @property
     def can_have_indexes(self) -> bool:
-        return any(column.is_indexed is not None for column in self.columns.values())
+        return all(column.is_indexed is not None for column in self.columns.values())
 
     @property
     def time(self) -> Column | None:
@@ -70,8 +74,23 @@ class Source:
     model: Model
     dialect: Dialect
     connection: sa.Connection
-    predictions: Relation
-    labels: Relation
+    _relations: dict[str, Relation] = field(default_factory=dict)
+
+    @property
+    def predictions(self) -> Relation:
+        return self._relation("predictions")
+
+    @property
+    def labels(self) -> Relation:
+        return self._relation("labels")
+
+    @property
+    def is_one_table(self) -> bool:
+        """Says whether each label is in the row of its prediction."""
+        first, second = self.model.predictions, self.model.labels
+        return all(
+            getattr(first, k) == getattr(second, k) for k in ("table", "query", "file", "id")
+        )
 
     @property
     def has_an_integer_id(self) -> bool:
@@ -104,11 +123,47 @@ class Source:
         assert table.time is not None
         return self.dialect.near(table.time, table.config, start, end)
 
-    @contextmanager
-    def twin(self) -> Iterator["Source"]:
-        """Opens the same source on a connection of its own."""
-        with connected(self.dialect) as connection:
-            yield replace(self, connection=connection)
+    def each(
+        self, work: Callable[["Source", _T], _R], items: Sequence[_T]
+    ) -> Generator[_R, None, None]:
+        """Does some work on each item, and yields the results in order.
+
+        Where the database allows, the next item is already running while a result is used.
+        """
+        if len(items) < 2 or self.dialect.connections < 2:
+            yield from (work(self, item) for item in items)
+            return
+
+        def apart(item: _T) -> _R:
+            with connected(self.dialect) as connection:
+                return work(replace(self, connection=connection), item)
+
+        pool, running = ThreadPoolExecutor(self.dialect.connections), deque[Future[_R]]()
+        try:
+            for item in items:
+                running.append(pool.submit(apart, item))
+                if len(running) > self.dialect.connections:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def signature(self) -> str | None:
+        """Gives a text that changes whenever the source's files do. A database has none."""
+        with _statement(self.connection, self.dialect, "cannot list the source's files"):
+            return self.dialect.signature(self.connection)
+
+    def _relation(self, role: str) -> Relation:
+        """Looks both tables up when one is first needed, as that may read every file of a glob."""
+        if not self._relations:
+            tables = {"predictions": self.model.predictions, "labels": self.model.labels}
+            self._relations.update(
+                {
+                    name: _look_up(self.connection, self.dialect, name, tables[name])
+                    for name in tables
+                }
+            )
+        return self._relations[role]
 
 
 def dialect_of(model: Model) -> Dialect:
@@ -122,9 +177,7 @@ def open_source(model: Model, dialect: Dialect | None = None) -> Iterator[Source
     """Connects to the source that the model names, unless another `dialect` is given."""
     dialect = dialect or dialect_of(model)
     with connected(dialect) as connection:
-        predictions = _look_up(connection, dialect, "predictions", model.predictions)
-        labels = _look_up(connection, dialect, "labels", model.labels)
-        yield Source(model, dialect, connection, predictions, labels)
+        yield Source(model, dialect, connection)
 
 
 def table_names(model: Model) -> list[str]:

@@ -5,7 +5,6 @@ the segments and all else that may decide who gets a label, and once for each sc
 summaries are then drawn from those groups.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -16,13 +15,21 @@ from monitor.core.summaries import (
     OTHER_VALUES,
 )
 from monitor.source.dialects.base import Select, Sql
-from monitor.source.joined import Batch
+from monitor.source.joined import Batch, Difference
 from monitor.source.rounding import delay_hours, first_label_hours, score_band, score_bin
-from monitor.source.rows import score_columns, segment_columns, size_columns, stratum_columns, tidy
+from monitor.source.rows import (
+    constant,
+    constants,
+    score_columns,
+    segment_columns,
+    size_columns,
+    stratum_columns,
+    tidy,
+)
 from monitor.source.same_id import joined_text, own_score, sizes
 
 CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
-_SHARED_KEYS = ["version", "predicted", "actual", "first", "live"]
+_SHARED_KEYS = ["version", "predicted", "actual", "first", "live", "after"]
 _BY_HOUR, _BY_STRATUM = -1, -2  # beside these groupings, each scored class has its own
 
 
@@ -37,7 +44,7 @@ def summaries(batch: Batch) -> Select:
     """
     model, fine = batch.source.model, _fine(batch).subquery()
     segments = [tidy(fine.c[name]) for name in segment_columns(model)]
-    outputs = _constants(
+    outputs = constants(
         ("way", "summary", "part"),
         (_BY_HOUR, CELLS, 0),
         (_BY_HOUR, DELAYS, 0),
@@ -72,7 +79,9 @@ def summaries(batch: Batch) -> Select:
         .select_from(fine.join(outputs, fine.c.way == outputs.c.way))
         .where((summary != DELAYS) | keys["bucket"].is_not(None))
     )
-    return _regrouped(_capped(_regrouped(rows)) if segments else rows)
+    # Which values are a day's largest cannot be told from the few rows of a difference.
+    is_capped = segments and not isinstance(batch, Difference)
+    return _regrouped(_capped(_regrouped(rows)) if is_capped else rows)
 
 
 def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
@@ -100,7 +109,7 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
         names = ["time", *shared, *absent]
         measures = _measures(batch, each, of_scores=way >= 0)
         return sa.select(
-            _number(way).label("way"),
+            constant(way).label("way"),
             *((each.c[name] if name in keys else absent[name]).label(name) for name in names),
             *(sa.cast(sql, sa.Double).label(name) for name, sql in measures.items()),
         ).group_by(*each.c[tuple(keys)])
@@ -194,15 +203,3 @@ def _split(rows: sa.Subquery) -> tuple[list[Any], list[Any]]:
     """Splits the columns into the keys, and the measures, which start with `n`."""
     columns, first = list(rows.c), rows.c.keys().index("n")
     return columns[:first], columns[first:]
-
-
-def _number(n: int) -> Sql:
-    return sa.literal_column(str(n), sa.Integer)
-
-
-def _constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
-    def select(row: Sequence[int]) -> Select:
-        pairs = zip(names, row, strict=True)
-        return sa.select(*(_number(n).label(name) for name, n in pairs))
-
-    return sa.union_all(*map(select, rows)).subquery()

@@ -10,14 +10,17 @@ import sqlalchemy as sa
 
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.counts import NO_DECISION, PENDING
-from monitor.source.connection import Source
-from monitor.source.dialects.base import Select, Sql
+from monitor.core.scans import Cutoff
+from monitor.source.connection import Relation, Source
+from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.rows import (
     Span,
     among,
+    constants,
     deciding_columns,
     decision,
     filled,
+    finds_ids_by_index,
     holds,
     ids,
     keys,
@@ -28,6 +31,7 @@ from monitor.source.rows import (
     segment_columns,
     size_columns,
     stratum_columns,
+    timed_between,
     timed_in,
     unanimous,
     usable,
@@ -36,6 +40,7 @@ from monitor.source.same_id import cluster_columns, peer_columns, retry_column
 from monitor.source.verdicts import winners
 
 _DENSE = 4  # ids in a range, for each prediction
+_ROWS_SCANNED_IN_A_LOOK_UP = 4
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,9 @@ class Batch:
 
     source: Source
     days: Sequence[date]
-    now: float
+    cutoff: Cutoff
+    label_rows: int = 0
+    """The number of rows in the labels table, if known. Few are quicker to scan than to look up."""
     assumed: Sequence[int | None] | None = None
     """If set, this is taken as the result of `probe`, which is then not run."""
 
@@ -77,13 +84,14 @@ class Batch:
                 labels.c.at.label("labelled_at"),
                 labels.c.first_at,
             )
-            .select_from(predictions.outerjoin(labels, same_id(source, predictions, labels)))
+            .select_from(predictions.outerjoin(labels, same_id(predictions, labels)))
             .subquery()
         )
         day = self.day_of(rows.c.at)
         retry = retry_column(source, rows, day, ids_repeat=self.ids_repeat)
         return sa.select(
             *(column for column in rows.c if not column.name.startswith("id")),
+            *_state(rows),
             *([] if retry is None else [retry.label("retry")]),
             *peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
             *cluster_columns(source, rows, day, ids_repeat=self.ids_repeat),
@@ -97,12 +105,12 @@ class Batch:
         Rows with the same id, version and time count once. If they disagree on
         the decision, the prediction has none.
         """
-        source, model = self.source, self.source.model
+        model = self.source.model
         scores = score_columns(model)
         others = [*segment_columns(model), *stratum_columns(model), *size_columns(model)]
         others += ["entity"] * bool(model.predictions.entity)
         rows = self._rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
-        identity = [*ids(source, rows), rows.c.version, rows.c.at]
+        identity = [*ids(rows), rows.c.version, rows.c.at]
         predicted = decision(model, rows)
         carried = {name: usable(model, rows.c[name]) for name in scores}
         carried |= {name: rows.c[name] for name in others}
@@ -114,10 +122,10 @@ class Batch:
         select = sa.select(*identity, *(sql.label(name) for name, sql in carried.items()))
         return select.group_by(*identity) if self.ids_repeat else select
 
-    def known_labels(self) -> sa.Subquery:
-        """Selects the `label_rows` that had come by `now`, for at least the batch's predictions."""
+    def known_labels(self) -> Rows:
+        """Selects the `label_rows` up to the cutoff, for at least the batch's predictions."""
         labels = label_rows(self.source, self._of_these_predictions).subquery()
-        known = holds(sa.func.coalesce(labels.c.at, 0) <= self.now)
+        known = holds(sa.func.coalesce(labels.c.at, 0) <= self.cutoff.labels)
         return sa.select(labels).where(known).subquery()
 
     def shared_ids(self) -> Select:
@@ -125,12 +133,12 @@ class Batch:
         source, rows = self.source, self._rows("version")
         version = sa.func.trim(rows.c.version)
         day = self.day_of(rows.c.at).label("day")
-        live = sa.select(day, *ids(source, rows), version.label("version"))
-        shadows = source.model.shadow_versions
-        seen = live.where(*(version != name for name in shadows)).subquery()
+        live = sa.select(day, *ids(rows), version.label("version"))
+        seen = live.where(*(version != name for name in source.model.shadow_versions)).subquery()
         several = sa.func.min(seen.c.version) != sa.func.max(seen.c.version)
-        shared = sa.select(seen.c.day).group_by(*list(seen.c)[:-1]).having(several).subquery()
-        return sa.select(shared.c.day, sa.func.count()).group_by(shared.c.day)
+        each = sa.select(seen.c.day, *_state(seen)).group_by(seen.c.day, *ids(seen))
+        shared = each.having(several).subquery()
+        return sa.select(*shared.c, sa.func.count().label("n")).group_by(*shared.c)
 
     def probe(self) -> Select:
         """Selects the number of rows and of distinct ids, and the least and greatest integer id.
@@ -157,6 +165,8 @@ class Batch:
 
         Merging repeats adds half to the cost of a recount, so it is done only where needed.
         """
+        if self.source.model.shadow_versions:
+            return True
         rows, distinct, *_ = self._probed
         return bool((rows or 0) != (distinct or 0))
 
@@ -167,7 +177,9 @@ class Batch:
     @property
     def _of_these_predictions(self) -> Sql:
         source, (rows, _, lowest, highest) = self.source, self._probed
-        wanted = among(source, source.labels, self._near)
+        look_ups = (rows or 0) * source.labels.ids[0].indexes * _ROWS_SCANNED_IN_A_LOOK_UP
+        use_index = not 0 < self.label_rows < look_ups
+        wanted = among(source, source.labels, (source.predictions, self._near), use_index=use_index)
         if lowest is None:
             return wanted
         # Ids that rise with time need no list: their range has few labels of other days.
@@ -190,13 +202,19 @@ class Batch:
     def _near(self) -> Sql:
         return timed_in(self.source, self.source.predictions, self._runs)
 
-    def _rows(self, *wanted: str) -> sa.Subquery:
+    def _rows(self, *wanted: str) -> Rows:
         source, table = self.source, self.source.predictions
         assert table.time is not None
         tests = [filled(source, column) for column in table.ids]
-        if self._runs[-1].end > self.now:
-            tests.append(source.dialect.instant(table.time, table.config) <= self.now)
-        return prediction_rows(source, *wanted, where=self._near & holds(*tests))
+        if self._runs[-1].end > self.cutoff.predictions:
+            tests.append(
+                source.dialect.instant(table.time, table.config) <= self.cutoff.predictions
+            )
+        return prediction_rows(source, *wanted, where=self._chosen & holds(*tests))
+
+    @property
+    def _chosen(self) -> Sql:
+        return self._near
 
     def _rounded_down(self, at: Sql, length: Callable[[_Run], int]) -> Sql:
         whole = self.source.dialect.whole
@@ -205,3 +223,57 @@ class Batch:
             for run in self._runs
         )
         return sa.case(*earlier, else_=last) if earlier else last
+
+
+@dataclass(frozen=True)
+class Difference(Batch):
+    """A difference is the part of some days that changes between two states of the source.
+
+    It has every row of each id that got a prediction or a label after `start`. Each row is there
+    as it was at `start`, and as it is at `cutoff`; the column `after` tells the two apart. The
+    summaries of the one, less those of the other, are what the days' summaries gain.
+    """
+
+    start: Cutoff = Cutoff(0, 0)  # noqa: RUF009
+
+    def known_labels(self) -> Rows:
+        return _in_both_states(super().known_labels(), self.start.labels)
+
+    @cached_property
+    def ids_repeat(self) -> bool:
+        return True  # for so few rows, merging repeats costs less than looking for them
+
+    @property
+    def _of_these_predictions(self) -> Sql:
+        return self._is_changed(self.source.labels)
+
+    @property
+    def _chosen(self) -> Sql:
+        source, table = self.source, self.source.predictions
+        if not finds_ids_by_index(source, table):
+            return self._near & self._is_changed(table)
+        # Hidden from the planner, which takes today for empty and would read it by its time.
+        return self._is_changed(table) & holds(self._near)
+
+    def _rows(self, *wanted: str) -> Rows:
+        return _in_both_states(super()._rows(*wanted), self.start.predictions)
+
+    def _is_changed(self, table: Relation) -> Sql:
+        source, predictions, labels = self.source, self.source.predictions, self.source.labels
+        made, told = (
+            timed_between(source, *span)
+            for span in zip((predictions, labels), self.start, self.cutoff, strict=True)
+        )
+        return among(source, table, (predictions, made & holds(self._near)), (labels, told))
+
+
+def _in_both_states(rows: Rows, start: float) -> sa.CTE:
+    """Adds `id_state`: each row is there with 1, and also with 0 if it was there at `start`."""
+    states = constants(["id_state"], [0], [1])
+    was_there = holds((states.c.id_state == 1) | (sa.func.coalesce(rows.c.at, 0) <= start))
+    # Not a subquery, as they would be nested deeper than SQLite can parse.
+    return sa.select(rows, states).select_from(rows.join(states, was_there)).cte()
+
+
+def _state(rows: sa.FromClause) -> list[sa.Label[int]]:
+    return [rows.c.id_state.label("after")] if "id_state" in rows.c else []

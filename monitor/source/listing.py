@@ -6,11 +6,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, day_of
-from monitor.source.changes import counting
+from monitor.core.scans import Cutoff
+from monitor.source.changes import counting, new_labels, new_predictions
 from monitor.source.connection import Source
 from monitor.source.grouping import summaries
-from monitor.source.joined import Batch
-from monitor.source.rows import Span, timed_in
+from monitor.source.joined import Batch, Difference
+from monitor.source.rows import timed_between
 
 
 def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
@@ -18,25 +19,26 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
 
     Nothing is run; the dates and the range of ids are examples.
     """
-    predictions, labels = source.predictions, source.labels
-    day = day_of(now - DAY, source.model.timezone)
-    since = now - source.model.labels.maturity
-    young_predictions, young_labels = (
-        counting.since_or_stray(source, table, since) for table in (predictions, labels)
-    )
-    new = timed_in(source, labels, [Span(int(now) - 300, int(now))]) if labels.time else sa.true()
+    day, since = day_of(now - DAY, source.model.timezone), int(now - source.model.labels.maturity)
+    cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
+    new = timed_between(source, source.labels, last.labels, now)
     ends = (1, 1000) if source.has_an_integer_id else (None, None)
-    plain = Batch(source, [day], now, assumed=(1000, 1000, *ends))
+    plain = Batch(source, [day], cutoff, assumed=(1000, 1000, *ends))
     listed: dict[str, sa.ClauseElement] = {
-        "Counts young predictions. Where the time has an index, days that are over get a plain "
-        "count(*) each. A small source is read whole, with a checksum of each row.": (
-            counting.predictions_by_bucket(source, now, young_predictions, checksum=False)
+        "Counts the newest predictions. Where the time has an index, an earlier day gets a plain "
+        "count(*). A small source is read whole, with a checksum of each row.": (
+            new_predictions.newest_by_bucket(source, now, int(now - DAY), last.predictions)
         ),
-        "Counts young labels.": counting.labels_by_bucket(source, now, young_labels, now - 300),
-        "Finds the days that new labels belong to.": (
-            counting.labels_by_prediction(source, now, new, checksum=False)
+        "Counts young labels.": new_labels.timed_by_bucket(
+            source, now, since, last.labels, strays=True
         ),
-        "For each batch of changed days: looks for repeated ids.": plain.probe(),
+        "Finds the days that new labels belong to.": counting.labels_by_prediction(
+            source, now, new
+        ),
+        "Counts the ids that have new rows, as they were and as they are.": summaries(
+            Difference(source, [day], cutoff, start=last)
+        ),
+        "For each batch of days to recount: looks for repeated ids.": plain.probe(),
         "For each batch: the recount. If ids repeat, one more GROUP BY merges them.": summaries(
             plain
         ),

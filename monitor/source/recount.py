@@ -1,102 +1,70 @@
-"""This module recounts days in the source, a batch at a time."""
+"""This module runs the statements that count days in the source, and names what they return."""
 
 import json
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from monitor.config import Model
-from monitor.core.arrays import Floats
 from monitor.core.calendar import day_start
-from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, PENDING, UNKNOWN_LABEL
+from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, UNKNOWN_LABEL
+from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
     MOST_STORED_VALUES,
     NO_BAND,
     NOTHING,
     OTHER_VALUES,
-    DayTotals,
+    REPEATS,
+    SHARED_IDS,
+    UNUSABLE_SCORES,
     Summaries,
 )
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
 from monitor.source.grouping import CELLS, DELAYS, LABELLING, SCORES, SEGMENTS, summaries
-from monitor.source.joined import Batch
+from monitor.source.joined import Batch, Difference
 from monitor.source.same_id import SEPARATOR
 
 _MOST_GROUPS = 400_000
-_TEXTS = ["version", "value", "stratum", "peers"]
 
 
-class Recount(NamedTuple):
-    """A recount is one batch's result: its summaries, and the totals of each day with rows."""
-
-    summaries: Summaries | None
-    totals: dict[date, DayTotals]
+def recount(source: Source, days: Sequence[date], cutoff: Cutoff, label_rows: int) -> Summaries:
+    """Counts these days from all their rows."""
+    return _count(Batch(source, days, cutoff, label_rows))
 
 
-def recounts(
-    source: Source, batches: Sequence[Sequence[date]], now: float
-) -> Generator[Recount, None, None]:
-    """Recounts each batch of days, and yields the results in order.
+def difference(source: Source, days: Sequence[date], start: Cutoff, end: Cutoff) -> Summaries:
+    """Counts only the ids that have a row between two cutoffs, as they stood at each.
 
-    Where the database allows, the next batch is already running while one is stored.
+    Every summary has one more column, `after`: 0 at the `start`, and 1 at the `end`.
     """
-    if len(batches) < 2 or source.dialect.connections < 2:
-        yield from (recount(source, days, now) for days in batches)
-        return
-
-    def apart(days: Sequence[date]) -> Recount:
-        with source.twin() as twin:
-            return recount(twin, days, now)
-
-    pool, running = ThreadPoolExecutor(source.dialect.connections), deque[Future[Recount]]()
-    try:
-        for days in batches:
-            running.append(pool.submit(apart, days))
-            if len(running) > source.dialect.connections:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return _count(Difference(source, days, end, start=start))
 
 
-def recount(source: Source, days: Sequence[date], now: float) -> Recount:
-    if not days:
-        return Recount(None, {})
-    model, batch = source.model, Batch(source, days, now)
-    found = _groups(batch)
-    by_midnight = {day_start(day, model.timezone): day for day in days}
-    shared: dict[int, int] = {}
+def _count(batch: Batch) -> Summaries:
+    source, model, found = batch.source, batch.source.model, _groups(batch)
+    summary = found["summary"]
+    unusable = (summary == SCORES) & found["bucket"].isna()
+    repeats = found[(summary == CELLS) & (found["repeats"] > 0)]
+    odd = [
+        repeats.assign(n=repeats["repeats"], value=REPEATS, part=-1),
+        found[unusable & (found["predicted"] >= 0)].assign(value=UNUSABLE_SCORES),
+    ]
     if batch.ids_repeat and found["version"].nunique() > 1:
-        shared = {int(day): int(n) for day, n in source.fetch(batch.shared_ids())}
-    cells = found[found["summary"] == CELLS]
-    columns = {name: cells[name].to_numpy(float) for name in cells.columns.difference(_TEXTS)}
-    # What a shadow would have done has no bearing on which feed a label comes from.
-    columns["decided"] = np.where(
-        cells["version"].isin(model.shadow_versions), -1, cells["predicted"]
+        odd.append(source.frame(batch.shared_ids()).assign(value=SHARED_IDS, part=-1))
+    keys = ["day", "value", "part", *found.columns.intersection(["after"])]
+    oddities = pd.concat([rows[[*keys, "n"]] for rows in odd]).astype({"n": float})
+    oddities = oddities.groupby(keys, as_index=False).sum()
+
+    by_midnight = {day_start(day, model.timezone): day for day in batch.days}
+    found, oddities = (
+        x.assign(day=x["day"].map(by_midnight)) for x in (found[~unusable], oddities)
     )
-    unusable = (found["summary"] == SCORES) & found["bucket"].isna()
-    decided = found[unusable & (found["predicted"] >= 0)]
-    unscored = decided.groupby(["day", "part"])["n"].sum().groupby("day").max()
-    totals = {
-        day: replace(
-            _totals({name: column[own] for name, column in columns.items()}),
-            unusable_scores=int(unscored.get(midnight, 0)),
-            shared_ids=shared.get(midnight, 0),
-        )
-        for midnight, day in by_midnight.items()
-        if (own := columns["day"] == midnight).any()
-    }
-    return Recount(
-        _summaries(model, found.assign(day=found["day"].map(by_midnight))[~unusable]), totals
-    )
+    return _summaries(model, found) | {"oddities": _oddities(model, oddities)}
 
 
 def _groups(batch: Batch) -> pd.DataFrame:
@@ -125,27 +93,32 @@ def _groups(batch: Batch) -> pd.DataFrame:
             "predictions.segments, or leave out predictions.scores or predictions.model_version"
         )
     halves = days[: len(days) // 2], days[len(days) // 2 :]
-    return pd.concat(
-        [_groups(Batch(source, half, batch.now)) for half in halves], ignore_index=True
-    )
+    return pd.concat([_groups(replace(batch, days=half)) for half in halves], ignore_index=True)
+
+
+def _named(codes: Iterable[int], names: Sequence[str]) -> "pd.Categorical[str]":
+    """Turns indexes into names. A negative index becomes the empty name."""
+    indexes = np.maximum(np.asarray(codes, dtype=np.int64), -1) + 1
+    return pd.Categorical.from_codes(indexes, pd.Index([NOTHING, *names]))
+
+
+def _oddities(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
+    of_class = _named(rows["part"], list(model.scored_classes))
+    blank = dict.fromkeys(("version", "predicted", "actual", "invalid"), NOTHING)
+    return rows.assign(kind=rows["value"], scored_class=of_class, **blank)
 
 
 def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
-    def named(codes: Iterable[int], names: Sequence[str]) -> "pd.Categorical[str]":
-        """Turns indexes into names. A negative index becomes the empty name."""
-        indexes = np.maximum(np.asarray(codes, dtype=np.int64), -1) + 1
-        return pd.Categorical.from_codes(indexes, pd.Index([NOTHING, *names]))
-
     faults = [
         found["predicted"] < 0,
         found["actual"] == UNKNOWN_LABEL,
         found["actual"] == CONFLICTING_LABELS,
     ]
     found = found.assign(
-        predicted=named(found["predicted"], model.classes),
-        actual=named(found["actual"], model.classes),
-        **{name: named(found[name], model.classes) for name in ("first", "live") if name in found},
-        invalid=named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
+        predicted=_named(found["predicted"], model.classes),
+        actual=_named(found["actual"], model.classes),
+        **{name: _named(found[name], model.classes) for name in ("first", "live") if name in found},
+        invalid=_named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
     )
 
     def pick(summary: int, **renamed: str) -> pd.DataFrame:
@@ -157,9 +130,9 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
     return {
         "cells": pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
         "segment_cells": segments.assign(
-            segment=named(segments["part"], model.predictions.segments)
+            segment=_named(segments["part"], model.predictions.segments)
         ),
-        "scores": scores.assign(scored_class=named(scores["part"], list(model.scored_classes))),
+        "scores": scores.assign(scored_class=_named(scores["part"], list(model.scored_classes))),
         "delays": pick(DELAYS, bucket="delay_hours"),
         "labelling": _labelling(model, pick(LABELLING)),
     }
@@ -195,25 +168,4 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         ),
         strata=as_json("stratum", partial(by_column, strata)),
         peers=as_json("peers", by_version),
-    )
-
-
-def _totals(cells: dict[str, Floats]) -> DayTotals:
-    def extreme(pick: np.ufunc, times: Floats) -> float | None:
-        found = float(pick.reduce(times, initial=np.nan))
-        return None if np.isnan(found) else found
-
-    n, actual, last = cells["n"], cells["actual"], cells["maximum"]
-    return DayTotals(
-        predictions=int(n.sum()),
-        labelled=int(n[actual != PENDING].sum()),
-        well_labelled=int(n[actual >= 0].sum()),
-        repeats=int(cells["repeats"].sum()),
-        unusable_weights=int(np.sum(cells.get("without_weight", 0))),
-        unusable_amounts=int(np.sum(cells.get("without_amount", 0))),
-        last_hour=int(cells["bucket"].max()),
-        first_label=extreme(np.fmin, cells["minimum"]),
-        last_label=extreme(np.fmax, last),
-        last_flagged_label=extreme(np.fmax, last[cells["decided"] == 1]),
-        last_unflagged_label=extreme(np.fmax, last[cells["decided"] == 0]),
     )

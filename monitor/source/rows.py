@@ -3,6 +3,7 @@
 Their rows never leave the database.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -29,12 +30,13 @@ class Span:
     end: int
 
 
-def ids(source: Source, rows: sa.FromClause) -> list[Sql]:
-    return [rows.c[f"id{i}"] for i in range(len(source.model.predictions.id))]
+def ids(rows: sa.FromClause) -> list[Sql]:
+    """Gives the id columns. Where two states of the source are compared, the state is one too."""
+    return [column for column in rows.c if column.name.startswith("id")]
 
 
-def same_id(source: Source, a: sa.FromClause, b: sa.FromClause) -> Sql:
-    return sa.and_(*(x == y for x, y in zip(ids(source, a), ids(source, b), strict=True)))
+def same_id(a: sa.FromClause, b: sa.FromClause) -> Sql:
+    return sa.and_(*(x == y for x, y in zip(ids(a), ids(b), strict=True)))
 
 
 def keys(source: Source, table: Relation) -> list[Sql]:
@@ -43,19 +45,35 @@ def keys(source: Source, table: Relation) -> list[Sql]:
     return [source.dialect.keys(*pair)[table is source.labels] for pair in pairs]
 
 
-def among(source: Source, table: Relation, where: Sql) -> Sql:
-    """Gives a filter for the rows of `table` whose id is in the other table's rows `where`.
+def among(
+    source: Source, table: Relation, *wanted: tuple[Relation, Sql], use_index: bool = True
+) -> Sql:
+    """Gives a filter for the rows of `table` whose id is among some others.
 
-    It may pass other rows too.
+    Those are the `wanted` rows, each given as a table and a filter on it. It may pass others too.
     """
-    other = source.predictions if table is source.labels else source.labels
-    pairs = list(zip(table.ids, other.ids, strict=True))
-    by_index = any(c.is_indexed for c in table.ids) and all(
-        source.dialect.are_alike(*p) for p in pairs
-    )
-    mine, theirs = ([c.sql for c in t.ids] if by_index else keys(source, t) for t in (table, other))
-    wanted = sa.select(*theirs).select_from(other.sql).where(where).correlate(None)
-    return source.dialect.is_among(mine, wanted, by_index=by_index)
+    by_index = use_index and finds_ids_by_index(source, table)
+
+    def id_of(table: Relation) -> list[Sql]:
+        return [column.sql for column in table.ids] if by_index else keys(source, table)
+
+    parts = [sa.select(*id_of(t)).select_from(t.sql).where(x).correlate(None) for t, x in wanted]
+    others = sa.select(sa.union_all(*parts).subquery()) if parts[1:] else parts[0]
+    return source.dialect.is_among(id_of(table), others, by_index=by_index)
+
+
+def finds_ids_by_index(source: Source, table: Relation) -> bool:
+    pairs = zip(source.predictions.ids, source.labels.ids, strict=True)
+    return any(c.is_indexed for c in table.ids) and all(source.dialect.are_alike(*p) for p in pairs)
+
+
+def timed_between(source: Source, table: Relation, after: float, until: float) -> Sql:
+    """Gives a filter for the rows whose time is in (after, until]."""
+    if not table.time or after >= until:
+        return sa.false()
+    at = source.dialect.instant(table.time, table.config)
+    near = source.near(table, math.floor(after), math.floor(until) + 1)
+    return near & holds(at > max(after, EARLIEST - 1), at <= until)
 
 
 def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
@@ -284,3 +302,17 @@ def _order(source: Source, sequence: Column | None) -> list[Sql]:
         # As a number first, so that 10 follows 9.
         return [source.dialect.number(sequence), source.dialect.text(sequence)]
     return [sequence.sql]
+
+
+def constant(n: int) -> Sql:
+    return sa.literal_column(str(n), sa.Integer)
+
+
+def constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
+    """Selects a small table of integers, in a way that every database has."""
+
+    def select(row: Sequence[int]) -> Select:
+        pairs = zip(names, row, strict=True)
+        return sa.select(*(constant(n).label(name) for name, n in pairs))
+
+    return sa.union_all(*map(select, rows)).subquery()

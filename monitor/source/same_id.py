@@ -33,7 +33,7 @@ def peer_columns(
     model, shadows = source.model, source.model.shadow_versions
     if not (ids_repeat and model.predictions.model_version):
         return
-    version, same_id = tidy(rows.c.version), [*ids(source, rows), day]
+    version, same_id = tidy(rows.c.version), [*ids(rows), day]
     is_live = sa.and_(sa.true(), *(version != name for name in shadows))
 
     def among(condition: Sql, value: Sql, pick: str = "max") -> Sql:
@@ -66,9 +66,7 @@ def cluster_columns(
         return
     cell = [day, *rows.c["version", "predicted", "actual"]]
     for name, own in sizes(model, rows).items():
-        total = (
-            sa.func.sum(own).over(partition_by=[*ids(source, rows), *cell]) if ids_repeat else own
-        )
+        total = sa.func.sum(own).over(partition_by=[*ids(rows), *cell]) if ids_repeat else own
         if model.predictions.entity:
             of_entity = sa.func.sum(own).over(partition_by=[rows.c.entity, *cell])
             total = sa.case((rows.c.entity != "", of_entity), else_=total)
@@ -80,7 +78,7 @@ def retry_column(source: Source, rows: sa.FromClause, day: Sql, *, ids_repeat: b
 
     The detectors leave such rows out, so that one customer who keeps trying is one wrong flag.
     """
-    own_ids = ids(source, rows)
+    own_ids = ids(rows)
 
     def is_later(*same: Sql) -> Sql:
         place = sa.func.row_number().over(

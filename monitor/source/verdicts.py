@@ -4,14 +4,14 @@ import sqlalchemy as sa
 
 from monitor.core.counts import CONFLICTING_LABELS
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Sql
+from monitor.source.dialects.base import Rows, Sql
 from monitor.source.rows import ids, unanimous
 
 _ROOM_FOR_A_CLASS = 256
 _SAME_TIME = 0.75e-6  # seconds; packing rounds a time to the microsecond
 
 
-def winners(source: Source, labels: sa.Subquery) -> sa.Subquery:
+def winners(source: Source, labels: Rows) -> sa.Subquery:
     """Selects each id's winning label from `label_rows`.
 
     The columns are the ids, the winner's `at` and `actual`, and the earliest label's `first_at`
@@ -23,18 +23,18 @@ def winners(source: Source, labels: sa.Subquery) -> sa.Subquery:
     first_at, first = _unpacked(found.c.earliest)
     is_earlier = (sa.func.coalesce(first_at, 0) < found.c.at - _SAME_TIME) & (first >= 0)
     return sa.select(
-        *ids(source, found),
+        *ids(found),
         *found.c["at", "actual"],
         sa.case((is_earlier, first_at), else_=found.c.at).label("first_at"),
         sa.case((is_earlier, first), else_=found.c.actual).label("first"),
     ).subquery()
 
 
-def winners_over_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
+def winners_over_time(source: Source, labels: Rows) -> sa.Subquery:
     """Selects the ids, `at` and `actual` of each label that took over when it came."""
     if source.model.labels.priority:
         highest = sa.func.max(labels.c.priority).over(
-            partition_by=ids(source, labels),
+            partition_by=ids(labels),
             order_by=source.dialect.sorted(labels.c.at, descending=False),
         )
         ranked = sa.select(labels, highest.label("highest")).subquery()
@@ -42,43 +42,43 @@ def winners_over_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
     return _by_rank(source, labels, labels.c.at)
 
 
-def _by_rank(source: Source, labels: sa.Subquery, *within: Sql) -> sa.Subquery:
+def _by_rank(source: Source, labels: Rows, *within: Sql) -> sa.Subquery:
     """Picks the label with the highest priority, then the newest, then the last in sequence."""
     order = [labels.c[name] for name in ("priority", "at") if name in labels.c]
     order += (column for column in labels.c if column.name.startswith("order"))
-    partition = [*ids(source, labels), *within]
+    partition = [*ids(labels), *within]
     place = sa.func.rank().over(
         partition_by=partition,
         order_by=[source.dialect.sorted(column, descending=True) for column in order],
     )
     earliest = sa.func.min(_moment(source, labels) + _code(labels)).over(partition_by=partition)
     ranked = sa.select(
-        *ids(source, labels),
+        *ids(labels),
         *labels.c["at", "actual"],
         earliest.label("earliest"),
         place.label("place"),
     ).subquery()
-    identity = [*ids(source, ranked), ranked.c.at, ranked.c.earliest]
+    identity = [*ids(ranked), ranked.c.at, ranked.c.earliest]
     actual = unanimous(ranked.c.actual, otherwise=CONFLICTING_LABELS).label("actual")
     return sa.select(*identity, actual).where(ranked.c.place == 1).group_by(*identity).subquery()
 
 
-def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
+def _by_time(source: Source, labels: Rows) -> sa.Subquery:
     """Picks each id's newest label as `_by_rank` does, but without a sort, in half the time.
 
     The class is packed into the low bits of the time, so that max() finds both.
     """
     moment = _moment(source, labels).label("moment")
-    keyed = source.dialect.once(sa.select(*ids(source, labels), labels.c.actual, moment))
+    keyed = source.dialect.once(sa.select(*ids(labels), labels.c.actual, moment))
     code = _code(keyed)
     found = (
         sa.select(
-            *ids(source, keyed),
+            *ids(keyed),
             sa.func.max(keyed.c.moment + code).label("up"),
             sa.func.max(keyed.c.moment + (_ROOM_FOR_A_CLASS - 1 - code)).label("down"),
             sa.func.min(keyed.c.moment + code).label("earliest"),
         )
-        .group_by(*ids(source, keyed))
+        .group_by(*ids(keyed))
         .subquery()
     )
     at, highest = _unpacked(found.c.up)
@@ -87,15 +87,15 @@ def _by_time(source: Source, labels: sa.Subquery) -> sa.Subquery:
     )
     actual = sa.case((agree, highest), else_=CONFLICTING_LABELS)
     columns = at.label("at"), actual.label("actual"), found.c.earliest
-    return sa.select(*ids(source, found), *columns).subquery()
+    return sa.select(*ids(found), *columns).subquery()
 
 
-def _moment(source: Source, labels: sa.Subquery) -> Sql:
+def _moment(source: Source, labels: Rows) -> Sql:
     micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
     return micros * _ROOM_FOR_A_CLASS
 
 
-def _code(labels: sa.Subquery) -> Sql:
+def _code(labels: Rows) -> Sql:
     return labels.c.actual - CONFLICTING_LABELS  # never negative
 
 

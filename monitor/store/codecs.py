@@ -21,7 +21,7 @@ from monitor.core.alerts import (
     Subject,
 )
 from monitor.core.feeds import Feed
-from monitor.core.summaries import ChangeScan, LabelBucket, ScannedDay
+from monitor.core.scans import ChangeScan, Files, RecentRows, ScannedDay, Tracking
 from monitor.errors import AfterscoreError
 from monitor.store.records import Cause, Contents, Edition, LastPass, Sample, StoredDay, Verdict
 
@@ -82,9 +82,10 @@ _HARM = _Fields("extra_wrong lost_right cost")
 _EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
 _EXPLANATION = _Fields("parts base_rate_only")
 _ACCEPTANCE = _Fields("since alert of_class note with_previous")
-_SCAN = _Fields("as_of settings is_small label_rows newest_label skipped watched_since generation")
+_SCAN = _Fields("as_of settings label_rows newest_label skipped generation")
 _SCANNED_DAY = _Fields("rows dated label_rows", mark="checksum")
-_LABEL_BUCKET = _Fields("rows unmatched")
+_RECENT_ROWS = _Fields("seen_until settled_until")
+_FILES = _Fields("signature changed_at next_row_at")
 _EDITION = _Fields("id week made_at scheduled as_of owed sent")
 _VERDICT = _Fields("model level changes actions", standing="summary")
 
@@ -210,23 +211,59 @@ def _decode_group(record: list[str] | None) -> Group | None:
 
 def encode_scan(scan: ChangeScan) -> Json:
     return _SCAN.encode(scan) | {
-        "version": 1,
+        "version": 2,
         "days": {str(day): _SCANNED_DAY.encode(seen) for day, seen in scan.days.items()},
-        "label_slots": {
-            at: _LABEL_BUCKET.encode(bucket) for at, bucket in scan.label_buckets.items()
-        },
+        "tracking": scan.tracking and _encode_tracking(scan.tracking),
+        "files": scan.files and _FILES.encode(scan.files),
     }
 
 
 def decode_scan(record: Row) -> ChangeScan:
-    _version("a scan of the source", record, newest=1)
-    days, buckets = record["days"].items(), record["label_slots"].items()
+    """Reads a scan of version 2. The migration that brought it deleted those of version 1."""
+    _version("a scan of the source", record, newest=2)
+    days = record["days"].items()
     return ChangeScan(
         **_SCAN.decode(record),
         days={date.fromisoformat(d): ScannedDay(**_SCANNED_DAY.decode(seen)) for d, seen in days},
-        label_buckets={
-            int(at): LabelBucket(**_LABEL_BUCKET.decode(bucket)) for at, bucket in buckets
-        },
+        tracking=record["tracking"] and _decode_tracking(record["tracking"]),
+        files=record["files"] and Files(**_FILES.decode(record["files"])),
+    )
+
+
+def _encode_tracking(tracking: Tracking) -> Json:
+    return {
+        "predictions": _encode_recent_rows(tracking.predictions),
+        "labels": _encode_recent_rows(tracking.labels),
+        "unmatched": tracking.unmatched,
+        "untimed": {str(day): found for day, found in tracking.untimed.items()},
+        "checked_at": tracking.checked_at,
+        "unchecked": sorted(map(str, tracking.unchecked)),
+        "unsettled": sorted(map(str, tracking.unsettled)),
+    }
+
+
+def _decode_tracking(record: Row) -> Tracking:
+    return Tracking(
+        predictions=_decode_recent_rows(record["predictions"]),
+        labels=_decode_recent_rows(record["labels"]),
+        unmatched={int(bucket): n for bucket, n in record["unmatched"].items()},
+        untimed={date.fromisoformat(d): (n, total) for d, (n, total) in record["untimed"].items()},
+        checked_at=record["checked_at"],
+        unchecked=frozenset(map(date.fromisoformat, record["unchecked"])),
+        unsettled=frozenset(map(date.fromisoformat, record["unsettled"])),
+    )
+
+
+def _encode_recent_rows(rows: RecentRows) -> Json:
+    counts = {"buckets": list(rows.buckets), "counts": list(rows.buckets.values())}
+    return _RECENT_ROWS.encode(rows) | counts | {"lags": rows.lags}
+
+
+def _decode_recent_rows(record: Row) -> RecentRows:
+    return RecentRows(
+        **_RECENT_ROWS.decode(record),
+        buckets=dict(zip(record["buckets"], record["counts"], strict=True)),
+        lags=[(at, lag) for at, lag in record["lags"]],
     )
 
 

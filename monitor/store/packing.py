@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from monitor.core.summaries import NOTHING
 from monitor.store.codecs import check_version
@@ -37,6 +38,7 @@ _OWN = {
         "first_label_hours": "<i2",
         **dict.fromkeys(("segments", "strata", "peers"), _TEXT),
     },
+    "oddities": {"kind": _TEXT, "scored_class": _TEXT},
 }
 # Layout 1 has none of these. Each has its type, and what stands for it in a value that lacks it:
 # another column, or 0, which for a text is the empty one.
@@ -60,17 +62,56 @@ class Packed(NamedTuple):
     rows: bytes
 
 
+def columns_of(summary: str, frame: pd.DataFrame) -> dict[str, NDArray[Any]]:
+    """Gives `day` and every column that the named summary can have, with defaults where absent."""
+    found = {"day": frame["day"].to_numpy(object)}
+    for name, kind in _kinds(summary).items():
+        if name in frame:
+            found[name] = _typed(frame, name, kind)
+        elif isinstance(default := _OPTIONAL[name][1], str):
+            found[name] = found[default].astype(object if kind == _TEXT else kind)
+        else:
+            found[name] = np.full(len(frame), NOTHING, object) if kind == _TEXT else 0 * found["n"]
+    return found
+
+
+def keys_of(summary: str) -> list[str]:
+    """Names the columns by which the named summary's rows are counted, `day` among them."""
+    own = (name for name, kind in _OWN[summary].items() if kind != _NUMBER)
+    return ["day", "version", "predicted", "actual", "invalid", "first", "live", *own]
+
+
+def _kinds(summary: str) -> dict[str, str]:
+    return _SHARED | _OWN[summary] | {name: kind for name, (kind, _) in _OPTIONAL.items()}
+
+
+def _typed(frame: pd.DataFrame, name: str, kind: str) -> NDArray[Any]:
+    if kind == _TEXT:
+        return frame[name].to_numpy(object)
+    numbers = frame[name].to_numpy(float)
+    # A sum over rows that all lack their weight or amount is NULL.
+    is_a_sum = name in _OPTIONAL or name in ("total", "squares")
+    return (np.nan_to_num(numbers) if is_a_sum else numbers).astype(kind)
+
+
+def _is_worth_storing(frame: pd.DataFrame, name: str) -> bool:
+    kind, default = _OPTIONAL[name]
+    if name not in frame or kind == _TEXT:
+        return name in frame
+    usual = frame[default].to_numpy(float) if isinstance(default, str) else default
+    return bool((frame[name].to_numpy(float) != usual).any())
+
+
 def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     """Packs a frame of the named summary, and yields one value for each day in it."""
-    optional = {name: kind for name, (kind, _) in _OPTIONAL.items() if name in frame}
+    optional = {
+        name: kind for name, (kind, _) in _OPTIONAL.items() if _is_worth_storing(frame, name)
+    }
     kinds = _SHARED | _OWN[summary] | optional
     rows, texts = np.zeros(len(frame), list(kinds.items())), [n for n in kinds if kinds[n] == _TEXT]
     for name, kind in kinds.items():
         if kind != _TEXT:
-            # A sum over rows that all lack their weight or amount is NULL.
-            is_a_sum = name in optional or name in ("total", "squares")
-            column = frame[name].astype(float).fillna(0) if is_a_sum else frame[name]
-            rows[name] = column.to_numpy(kind)
+            rows[name] = _typed(frame, name, kind)
     codes, names = [], list[str]()
     for name in texts:
         own, values = pd.factorize(frame[name], sort=True)
@@ -104,7 +145,7 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     codes, names = pd.factorize(np.array(list(chain(*lists)), dtype=object), sort=True)
     first_name = np.cumsum([len(own) for own in lists])
 
-    kinds = _SHARED | _OWN[summary] | {name: kind for name, (kind, _) in _OPTIONAL.items()}
+    kinds = _kinds(summary)
     parts: dict[str, list[Any]] = {name: [np.zeros(0, kind)] for name, kind in kinds.items()}
     sizes: list[int] = []
     for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):

@@ -1,17 +1,19 @@
 """This module reads one model's history from the store."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.summaries import ChangeScan
+from monitor.core.scans import ChangeScan
+from monitor.core.summaries import Summaries, SummaryName
 from monitor.store import codecs, tables
 from monitor.store.packing import Packed, unpack
 from monitor.store.records import LastPass, Sample, StoredDay
@@ -67,6 +69,16 @@ class Reader:
         if days is not None:
             select = select.where(counts.day.in_(days))
         return unpack(name, [Packed(*row) for row in self.connection.execute(select)])
+
+    def settled(self, days: Collection[date], unsettled: Collection[date]) -> Summaries:
+        """Reads every summary of `days` at the settled cutoff. The `unsettled` ones have a copy."""
+        counts, found = tables.counts.c, defaultdict[str, list[Packed]](list)
+        columns = counts.summary, counts.day, counts.layout, counts.names, counts.rows
+        is_wanted = counts.summary.startswith(tables.SETTLED) == counts.day.in_(unsettled)
+        select = self._mine(tables.counts, *columns).where(counts.day.in_(days), is_wanted)
+        for name, *row in self.connection.execute(select.order_by(counts.day)):
+            found[name.removeprefix(tables.SETTLED)].append(Packed(*row))
+        return {name: unpack(name, found[name]) for name in get_args(SummaryName)}
 
     def _records(self, table: sa.Table) -> Sequence[codecs.Json]:
         return self.connection.scalars(self._mine(table, table.c.record).order_by("position")).all()

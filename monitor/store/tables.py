@@ -9,6 +9,8 @@ from monitor.metrics.catalogue import METRICS
 VERSION_TABLE = "afterscore_version"
 FORMAT = "0002"
 """This is the number of the newest migration. Migrations are numbered in order."""
+SETTLED = "settled "
+"""This comes before a summary's name in `counts`, for its copy at the settled cutoff."""
 
 # Named, because SQLite's table rebuilds drop constraints that have no name.
 metadata = sa.MetaData(naming_convention={"pk": "pk_%(table_name)s"})

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.summaries import ChangeScan, Summaries
+from monitor.core.scans import ChangeScan
+from monitor.core.summaries import DayCounts
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
@@ -28,19 +29,26 @@ class Writer:
             yield Reader(self.connection, self.model)
 
     def replace(
-        self, days: Collection[date], records: Sequence[StoredDay], summaries: Summaries | None
+        self,
+        days: Collection[date],
+        records: Sequence[StoredDay],
+        counts: DayCounts | None,
+        scan: ChangeScan | None = None,
     ) -> None:
         """Replaces the records and counts of `days` in one transaction. Nothing else adds counts.
 
         Each of `days` gets its new record and counts, or goes if it has no record. A day whose
-        record is held keeps its counts.
+        record is held keeps its counts. Counts that build on stored ones come with their `scan`,
+        which says how far they reach, so that no change can be added twice.
         """
         held = {record.day for record in records if record.held}
         recounted = [day for day in days if day not in held]
         settings = {record.settings.digest: record.settings.text for record in records}
-        counts = [
-            {"summary": name, "day": day, "layout": layout, "names": names, "rows": rows}
-            for name, frame in (summaries.items() if summaries else ())
+        kinds = {"": counts.seen, tables.SETTLED: counts.settled} if counts else {}
+        packed = [
+            {"summary": kind + name, "day": day, "layout": layout, "names": names, "rows": rows}
+            for kind, summaries in kinds.items()
+            for name, frame in summaries.items()
             for day, layout, names, rows in pack(name, frame)
             if day in recounted
         ]
@@ -50,7 +58,9 @@ class Writer:
             self._delete(tables.days, tables.days.c.day.in_(days))
             self._insert(tables.days, [codecs.encode_day(record) for record in records])
             self._delete(tables.counts, tables.counts.c.day.in_(recounted))
-            self._insert(tables.counts, counts)
+            self._insert(tables.counts, packed)
+            if scan:
+                self._note(scan)
 
     def note(self, scan: ChangeScan) -> None:
         """Stores a change scan in place of the last one.
@@ -58,10 +68,8 @@ class Writer:
         Call it before any recount, so that a pass which is cut short loses nothing that it has
         found.
         """
-        text = json.dumps(codecs.encode_scan(scan))
         with self.connection.begin():
-            self._delete(tables.scans)
-            self._insert(tables.scans, [{"census": text}])
+            self._note(scan)
 
     def finish(self, last_pass: LastPass, findings: Findings) -> None:
         """Stores the record of a finished pass and its findings, in one transaction."""
@@ -92,6 +100,10 @@ class Writer:
             for table in tables.metadata.sorted_tables:
                 if "model" in table.c:
                     self._delete(table)
+
+    def _note(self, scan: ChangeScan) -> None:
+        self._delete(tables.scans)
+        self._insert(tables.scans, [{"census": json.dumps(codecs.encode_scan(scan))}])
 
     def _delete(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(table.c.model == self.model, *where))

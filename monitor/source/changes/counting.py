@@ -4,125 +4,214 @@ Rows are counted in buckets of a quarter hour, each named by its start in second
 or in the buckets NO_TIME and FUTURE. No query here picks a prediction's newest label.
 """
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Sequence
 from datetime import date
 
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.calendar import day_end, day_start
+from monitor.core.calendar import day_end, day_of, day_start
+from monitor.core.counts import PENDING
+from monitor.core.scans import ScannedDay
+from monitor.source.classes import true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
-from monitor.source.rows import among, flag, holds, ids, label_rows, prediction_rows, same_id
+from monitor.source.rows import (
+    Span,
+    among,
+    constant,
+    flag,
+    holds,
+    ids,
+    label_rows,
+    merged,
+    prediction_rows,
+    same_id,
+    timed_in,
+)
 
 BUCKET = 900
 """A bucket's length in seconds. Days start on a quarter hour in every zone, so buckets fit them."""
-NO_TIME, FUTURE, _NO_PREDICTION = -1, -2, -3
+NO_TIME, FUTURE, NO_PREDICTION = -1, -2, -3
 _CHECKSUM_RANGE = 2**61
 _FAR_AHEAD = 2**33
 _DAYS_AT_ONCE = 100
 
 
-def predictions_by_bucket(source: Source, now: float, where: Sql, *, checksum: bool) -> Select:
-    """Counts predictions by bucket. The columns are `bucket`, `n`, `dated` and `checksum`."""
-    wanted = ["dated", *["checksum"] * checksum]
-    rows = prediction_rows(source, *wanted, where=where)
-    bucketed = sa.select(
-        _bucket(source, rows.c.at, now).label("bucket"), *rows.c[tuple(wanted)]
-    ).subquery()
+def predictions_by_bucket(
+    source: Source, now: float, where: Sql, seen_until: float = 0, *, checksum: bool = False
+) -> Select:
+    """Counts predictions by bucket, with the columns of `_by_bucket`, `dated` and `checksum`."""
+    rows = prediction_rows(source, "dated", *["checksum"] * checksum, where=where)
+    return _by_bucket(source, rows, now, seen_until, dated="max", checksum="sum")
+
+
+def labels_by_bucket(source: Source, now: float, where: Sql, seen_until: float = 0) -> Select:
+    """Counts labels by the bucket of their own time, with the columns of `_by_bucket`.
+
+    A further one, `bad_time`, counts those whose time is unreadable.
+    """
+    return _by_bucket(source, label_rows(source, where).subquery(), now, seen_until, bad_time="sum")
+
+
+def _by_bucket(source: Source, rows: sa.Subquery, now: float, seen: float, **more: str) -> Select:
+    """Selects each `bucket` with its rows `n`, how many are timed up to `seen` as `old`, and their
+    `first` and `last` time. `more` maps further columns to their aggregate function.
+    """
+    kept = [rows.c[name] for name in more if name in rows.c]
+    each = sa.select(_bucket(source, rows.c.at, now).label("bucket"), rows.c.at, *kept).subquery()
     return sa.select(
-        bucketed.c.bucket,
+        each.c.bucket,
         sa.func.count().label("n"),
-        sa.func.max(bucketed.c.dated).label("dated"),
-        (sa.func.sum(bucketed.c.checksum) if checksum else sa.literal(0)).label("checksum"),
-    ).group_by(bucketed.c.bucket)
+        (sa.func.sum(flag(each.c.at <= seen)) if seen else constant(0)).label("old"),
+        sa.func.min(each.c.at).label("first"),
+        sa.func.max(each.c.at).label("last"),
+        *(
+            (sa.Function(how, each.c[name]) if name in each.c else constant(0)).label(name)
+            for name, how in more.items()
+        ),
+    ).group_by(each.c.bucket)
 
 
-def rows_by_day(source: Source, days: Sequence[date]) -> Iterator[tuple[date, int]]:
-    """Counts the prediction rows of each of `days`.
+def has_a_time_index(source: Source) -> bool:
+    """Says whether an index can count a day's predictions exactly, with no row being read."""
+    table = source.predictions
+    order = table.time and table.time.is_indexed and source.dialect.order(table.time, table.config)
+    return bool(order and not order.slack)
 
-    It reads an index and evaluates nothing, which is several times as fast as counting by bucket.
+
+def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, ScannedDay]:
+    """Counts the prediction rows of those of `days` that have any. All must be over by `now`.
+
+    With an index it evaluates nothing, which is several times as fast as counting by bucket.
     """
     table, zone = source.predictions, source.model.timezone
+    spans = [Span(day_start(day, zone), day_end(day, zone)) for day in days]
+    if spans and not has_a_time_index(source):
+        where = timed_in(source, table, merged(spans))
+        found = scanned_days(source, source.frame(predictions_by_bucket(source, now, where)))
+        return {day: found[day] for day in days if day in found}
+    found = {}
     for start in range(0, len(days), _DAYS_AT_ONCE):
         counts = (
-            sa.select(sa.literal(i), sa.func.count())
+            sa.select(constant(i), sa.func.count())
             .select_from(table.sql)
-            .where(source.near(table, day_start(day, zone), day_end(day, zone)))
-            for i, day in enumerate(days[start : start + _DAYS_AT_ONCE], start)
+            .where(source.near(table, span.start, span.end))
+            for i, span in enumerate(spans[start : start + _DAYS_AT_ONCE], start)
         )
-        yield from ((days[i], n) for i, n in source.fetch(sa.union_all(*counts)))
+        found |= {days[i]: ScannedDay(n) for i, n in source.fetch(sa.union_all(*counts)) if n}
+    return found
 
 
-def labels_by_bucket(source: Source, now: float, where: Sql, before: float) -> Select:
-    """Counts labels by the bucket of their own time.
+def scanned_days(source: Source, prediction_counts: pd.DataFrame) -> dict[date, ScannedDay]:
+    days = by_day(source, prediction_counts, n="sum", dated="max", checksum="sum")
+    return {
+        day: ScannedDay(x["n"], bool(x["dated"]), f"{x['n']:x}-{x['checksum']:x}")
+        for day, x in days.items()
+    }
 
-    The columns are `bucket`, `n`, `old` (how many were due to be there at the time `before`),
-    `last` (the newest time) and `bad_times` (how many have an unreadable time).
+
+def labels_by_prediction(
+    source: Source, now: float, where: Sql, *, checksum: bool = False, made: Sql | None = None
+) -> Select:
+    """Counts labels by the bucket of their prediction, which is NO_PREDICTION if they have none.
+
+    The columns are `bucket`, `n`, `last` (the newest label's time) and `checksum`. The predictions
+    are looked up by id, unless `made` gives a filter for them.
     """
-    rows = label_rows(source, where).subquery()
-    bucket, old = _bucket(source, rows.c.at, now), flag(sa.func.coalesce(rows.c.at, 0) <= before)
-    bucketed = sa.select(
-        bucket.label("bucket"), old.label("old"), rows.c.at, rows.c.bad_time
-    ).subquery()
-    return sa.select(
-        bucketed.c.bucket,
+    labels = _known(source, now, where, checksum=checksum)
+    # Both sides are grouped first, or an id with many rows in each would give every pair of them.
+    each = sa.select(
+        *ids(labels),
         sa.func.count().label("n"),
-        sa.func.sum(bucketed.c.old).label("old"),
-        sa.func.max(bucketed.c.at).label("last"),
-        sa.func.sum(bucketed.c.bad_time).label("bad_times"),
-    ).group_by(bucketed.c.bucket)
+        sa.func.max(labels.c.at).label("last"),
+        (sa.func.sum(labels.c.checksum) if checksum else constant(0)).label("checksum"),
+    )
+    told = each.group_by(*ids(labels)).subquery()
+    predictions = _predicted_ids(source, where, made, now)
+    bucket = sa.func.coalesce(predictions.c.bucket, constant(NO_PREDICTION))
+    totals = sa.func.sum(told.c.n), sa.func.max(told.c.last), sa.func.sum(told.c.checksum)
+    return (
+        sa.select(bucket.label("bucket"), *map(sa.label, ("n", "last", "checksum"), totals))
+        .select_from(told.outerjoin(predictions, same_id(told, predictions)))
+        .group_by(predictions.c.bucket)
+    )
 
 
-def labels_by_prediction(source: Source, now: float, where: Sql, *, checksum: bool) -> Select:
-    """Counts labels by the bucket of their prediction.
-
-    The columns are `bucket`, `own`, `n` and `checksum`. For labels that match no prediction, `own`
-    is the bucket of their own time; for the others it is NULL.
-    """
-    labels = label_rows(source, where, checksum=checksum).subquery()
-    wanted = sa.true() if checksum else among(source, source.predictions, where)
-    rows = prediction_rows(source, "has_id", where=wanted)
-    bucketed = sa.select(*ids(source, rows), _bucket(source, rows.c.at, now).label("bucket"))
-    each = bucketed.where(holds(rows.c.has_id == 1)).subquery()
-    # Grouped, so that every database makes a table of it with a key to join on.
-    predictions = sa.select(each).group_by(*each.c).subquery()
-    own = sa.case((predictions.c.bucket.is_(None), _bucket(source, labels.c.at, now)))
-    joined = (
-        sa.select(
-            sa.func.coalesce(predictions.c.bucket, _NO_PREDICTION).label("bucket"),
-            own.label("own"),
-            *labels.c[("checksum",) * checksum],
-        )
-        .select_from(labels.outerjoin(predictions, same_id(source, labels, predictions)))
-        .where(holds(sa.func.coalesce(labels.c.at, 0) <= now))
+def unmatched_by_bucket(source: Source, now: float, where: Sql) -> Select:
+    """Counts the labels that match no prediction, as `n` by the `bucket` of their own time."""
+    labels, predictions = _known(source, now, where), _predicted_ids(source, where, None)
+    lost = (
+        sa.select(_bucket(source, labels.c.at, now).label("bucket"))
+        .select_from(labels.outerjoin(predictions, same_id(labels, predictions)))
+        .where(predictions.c.id0.is_(None))
         .subquery()
     )
-    total = sa.func.sum(joined.c.checksum) if checksum else sa.literal(0)
-    keys = joined.c.bucket, joined.c.own
-    return sa.select(*keys, sa.func.count().label("n"), total.label("checksum")).group_by(*keys)
+    return sa.select(lost.c.bucket, sa.func.count().label("n")).group_by(lost.c.bucket)
 
 
-def since_or_stray(
-    source: Source, table: Relation, since: float | None, stray: float = EARLIEST
-) -> Sql:
-    """Gives a filter for the rows from `since` on, those before `stray`, and those with no time.
+def labels_in_place(source: Source, now: float, where: Sql) -> Select:
+    """Does what `labels_by_prediction` does with no join, where one table holds both."""
+    table, dialect = source.predictions, source.dialect
+    assert table.time is not None
+    read = [source.labels.column(*named) for named in source.model.labels.columns]
+    at, checksum = dialect.instant(table.time, table.config), dialect.checksum(read)
+    rows = sa.select(at.label("at"), checksum.label("checksum")).select_from(table.sql)
+    labelled = dialect.once(rows.where(where, holds(true_class(source) != PENDING)))
+    return _by_bucket(source, labelled, now, 0, checksum="sum")
 
-    It may pass other rows too.
+
+def labels_between(source: Source, start: int, end: int, most: int | None = None) -> int:
+    """Counts the labels that are timed in [start, end), and stops at `most`."""
+    where = timed_in(source, source.labels, [Span(start, end)])
+    rows = label_rows(source, where).limit(most).subquery()
+    return int(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0])
+
+
+def _known(source: Source, now: float, where: Sql, *, checksum: bool = False) -> sa.Subquery:
+    labels = label_rows(source, where, checksum=checksum).subquery()
+    return sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= now)).subquery()
+
+
+def _predicted_ids(
+    source: Source, labels: Sql, made: Sql | None, now: float | None = None
+) -> sa.Subquery:
+    """Selects the distinct ids of some `labels`' predictions. With `now`, also their `bucket`."""
+    where = among(source, source.predictions, (source.labels, labels)) if made is None else made
+    rows = prediction_rows(source, "has_id", where=where)
+    bucket = [] if now is None else [_bucket(source, rows.c.at, now).label("bucket")]
+    each = sa.select(*ids(rows), *bucket).where(holds(rows.c.has_id == 1)).subquery()
+    # Grouped, so that every database makes a table of it with a key to join on.
+    return sa.select(each).group_by(*each.c).subquery()
+
+
+def since(source: Source, table: Relation, start: float) -> Sql:
+    """Gives a filter for the rows from `start` on. It may pass other rows too."""
+    order = table.time and source.dialect.order(table.time, table.config)
+    return order.sql >= order.value_at(start - order.slack) if order else sa.true()
+
+
+def before(source: Source, table: Relation, end: float = EARLIEST) -> Sql:
+    """Gives a filter for the rows before `end`: by default, those with a placeholder for a time.
+
+    It passes none if `since` passes all.
     """
     order = table.time and source.dialect.order(table.time, table.config)
-    if since is None or not order:
-        return sa.true()
-    after, before = order.value_at(since - order.slack), order.value_at(stray + order.slack)
-    return (order.sql >= after) | (order.sql < before) | order.sql.is_(None)
+    return order.sql < order.value_at(end + order.slack) if order else sa.false()
+
+
+def without_time(source: Source, table: Relation) -> Sql:
+    return table.time.sql.is_(None) if table.time else sa.true()
 
 
 def untimed(source: Source, table: Relation) -> Sql:
     """Gives a filter for the rows whose time is missing or unreadable."""
     if not table.time:
         return sa.true()
-    unreadable = sa.func.coalesce(source.dialect.instant(table.time, table.config), 0) < EARLIEST
-    return since_or_stray(source, table, _FAR_AHEAD) & unreadable
+    strays = since(source, table, _FAR_AHEAD) | before(source, table) | without_time(source, table)
+    instant = source.dialect.instant(table.time, table.config)
+    return strays & holds(sa.func.coalesce(instant, 0) < EARLIEST)
 
 
 def oldest(source: Source, table: Relation) -> float | None:
@@ -149,17 +238,46 @@ def oldest(source: Source, table: Relation) -> float | None:
 
 def by_day(source: Source, buckets: pd.DataFrame, **how: str) -> dict[date, dict[str, int]]:
     """Reduces a frame of buckets to days. `how` maps each wanted column to "sum" or "max"."""
-    timed = buckets[buckets["bucket"] >= 0]
-    starts = pd.DatetimeIndex(pd.to_datetime(timed["bucket"].to_numpy("int64"), unit="s", utc=True))
-    columns = {name: timed[name].tolist() for name in how}
     days: dict[date, dict[str, int]] = {}
-    for i, day in enumerate(starts.tz_convert(source.model.timezone).date):
+    columns = {name: buckets[name].tolist() for name in how}
+    for i, day in enumerate(days_of(source, buckets["bucket"].tolist())):
+        if day is None:
+            continue
         totals = days.setdefault(day, dict.fromkeys(how, 0))
         for name, column in columns.items():
             # As Python's integers, which no checksum overflows.
             old, new = totals[name], int(column[i])
             totals[name] = max(old, new) if how[name] == "max" else (old + new) % _CHECKSUM_RANGE
     return days
+
+
+def days_of(source: Source, buckets: Iterable[int]) -> list[date | None]:
+    """Gives the day of each bucket, or None if it is no quarter hour."""
+    zone = source.model.timezone
+    return [day_of(start, zone) if start >= 0 else None for start in buckets]
+
+
+def total(counts: pd.DataFrame, bucket: int) -> int:
+    return int(counts["n"][counts["bucket"] == bucket].sum())
+
+
+def skipped(prediction_counts: pd.DataFrame, label_counts: pd.DataFrame) -> dict[str, int]:
+    return {
+        "prediction_without_time": total(prediction_counts, NO_TIME),
+        "prediction_in_future": total(prediction_counts, FUTURE),
+        "label_in_future": total(label_counts, FUTURE),
+        "label_with_unreadable_time": int(label_counts["bad_time"].sum()),
+    }
+
+
+def next_time(*counts: pd.DataFrame) -> float:
+    """Gives the earliest time in some counts by bucket that is still to come."""
+    return min((at for x in counts for at in x["first"][x["bucket"] == FUTURE]), default=math.inf)
+
+
+def start_of(time: float) -> int:
+    """Gives the bucket that a time is in."""
+    return int(time // BUCKET * BUCKET)
 
 
 def _least(source: Source, rows: sa.Subquery) -> list[float]:

@@ -1,16 +1,14 @@
-"""This module decides how far back a large source is watched, and what is due for a recheck."""
+"""This module decides which parts of a large source are due for a recheck."""
 
 import math
 from datetime import date, timedelta
 
 from monitor.core.calendar import DAY, HOUR, day_of
-from monitor.core.summaries import ChangeScan
-from monitor.source.changes.counting import BUCKET
+from monitor.core.scans import ChangeScan
 from monitor.source.connection import Source
 
 _ROUND = 20 * HOUR  # between rechecks: under a day, with room for the time between passes
 _LEAST_DAYS_RECHECKED = 90
-_LEAST_WATCHED = 2 * DAY
 _GOLDEN_RATIO = 0.618  # spreads neighbouring buckets over the round
 
 
@@ -19,6 +17,8 @@ def days_to_recheck(source: Source, now: float, last: ChangeScan) -> set[date]:
 
     Each day has its own moment in a round of rechecks, so that every pass takes an even share.
     """
+    if last.files and last.as_of >= last.files.changed_at + _ROUND:
+        return set()  # every day has had its turn since the files were last written
     count = max(_LEAST_DAYS_RECHECKED, math.ceil(2 * source.model.labels.maturity / DAY)) + 2
     today = day_of(now, source.model.timezone)
     days = (today - timedelta(days=n) for n in range(count))
@@ -32,13 +32,3 @@ def is_due_for_recheck(bucket: int, now: float, last: ChangeScan) -> bool:
 
 def _is_due(moment: float, last: ChangeScan, now: float) -> bool:
     return (now - moment) // _ROUND > (last.as_of - moment) // _ROUND
-
-
-def watched_since(source: Source, now: float, newest: float | None) -> float | None:
-    """Gives the time from which rows are counted on every pass, or None to count them all.
-
-    It is measured back from the `newest` row and not from now, or a stalled feed's backlog would go
-    unseen.
-    """
-    watched = max(source.model.labels.maturity + DAY, _LEAST_WATCHED)
-    return newest and (min(now, newest) - watched) // BUCKET * BUCKET

@@ -1,27 +1,25 @@
 """The change scan finds the days that have changed in the source.
 
-A small source is read whole, and each day gets a checksum of its predictions and labels. Of a large
-one, only what is younger than the maturity is counted, and older days are rechecked on a schedule.
+A small source is read whole, and each day gets a checksum of its predictions and labels. A large
+one is counted whole once, and revision.py takes it from there. Unchanged files are not read.
 """
 
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, timedelta
-from uuid import uuid4
 
 import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.fingerprint import reading_digest
-from monitor.core.calendar import day_end, day_of, day_start, days_between
-from monitor.core.summaries import ChangeScan, ScannedDay
+from monitor.core.calendar import day_of, day_start, days_between
+from monitor.core.scans import Changes, ChangeScan, Files, ScannedDay, Tracking, new_token
 from monitor.errors import AfterscoreError
-from monitor.source.changes import counting, recent_labels
-from monitor.source.changes.counting import FUTURE, NO_TIME
-from monitor.source.changes.recheck_schedule import days_to_recheck, watched_since
+from monitor.source.changes import counting, new_labels, recent_rows
+from monitor.source.changes.counting import BUCKET, FUTURE, NO_PREDICTION, NO_TIME
+from monitor.source.changes.recheck_schedule import days_to_recheck
+from monitor.source.changes.revision import Revision
 from monitor.source.connection import Relation, Source
-from monitor.source.dialects.base import EARLIEST
-from monitor.source.rows import Span, merged, timed_in
 
 SMALL = 250_000
 """A source with at most this many rows, in both tables together, is read whole on every pass."""
@@ -32,25 +30,45 @@ _MOST_DAYS_BY_INDEX = 1500
 def scan_changes(
     source: Source,
     now: float,
-    last: ChangeScan | None = None,
+    last: ChangeScan | None,
+    clock: float | None,
     *,
     full: bool = False,
     also: Collection[date] = (),
-) -> ChangeScan:
+    thorough: bool = False,
+) -> Changes:
     """Scans the source, and gives each day a checksum that changes when it needs a recount.
 
-    `full` gives the scan a new `generation`, which makes every day due for a recount. The days in
-    `also` are counted whatever their age.
+    `clock` is the last pass's label clock. `full` makes every day due for a recount, and `also`
+    makes some days due. `thorough` has dense labels counted now, and not only once an hour.
     """
-    if last and last.settings != reading_digest(source.model):
+    signature = source.signature()
+    if last and not _can_go_on_from(source, last, now):
         last = None
-    if last and not (last.is_small or full):
-        return _revised(source, now, last, also)
-    scan = _whole(source, now, checksum=bool(last and last.is_small))
-    if scan.is_small and not (last and last.is_small):
-        scan = _whole(source, now, checksum=True)
+    if last and not (full or also) and _is_as_it_was(source, now, last, signature):
+        return Changes(replace(last, as_of=now))
+    if last and (tracking := last.tracking) and not full:
+        if last.files and last.files.signature != signature:
+            last = replace(last, files=replace(last.files, changed_at=now))
+        # A replica's clock may be a little behind that of the one that made the last pass.
+        revision = Revision(source, max(now, *last.seen), last, tracking, clock, also, thorough)
+        changes, changed_at = revision.changes(), last.files.changed_at if last.files else now
+        files = Files(signature, changed_at, revision.next_row_at) if signature else None
+        return replace(changes, scan=replace(changes.scan, files=files))
+
+    was_small = bool(last and last.is_small)
+    scan = _whole(source, now, signature, checksum=was_small)
+    if scan.is_small and not was_small:
+        scan = _whole(source, now, signature, checksum=True)
     # A full recount is noted here and not in the pass, so that it too resumes.
-    return replace(scan, generation=_new_checksum() if full or not last else last.generation)
+    goes_on = last and scan.is_small and not full
+    return Changes(replace(scan, generation=last.generation if last and goes_on else new_token()))
+
+
+def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
+    """Counts each day's predictions, and all labels, up to `now`."""
+    labels = source.frame(counting.labels_by_bucket(source, now, sa.true()))
+    return _count_predictions(source, now, checksum=False)[1], _label_rows(labels)
 
 
 def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
@@ -60,160 +78,112 @@ def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
     recount saw only some of them.
     """
     if not scan.is_small:
-        return None  # its days are rechecked on a schedule anyway
-    label_counts = source.frame(
-        counting.labels_by_bucket(source, scan.as_of, sa.true(), scan.as_of)
-    )
-    shrunk = label_counts.loc[label_counts["bucket"] != FUTURE, "n"].sum() < scan.label_rows
-    return replace(scan, generation=_new_checksum()) if shrunk else None
+        return None  # a day that has lost labels is looked at again anyway
+    labels = source.frame(counting.labels_by_bucket(source, scan.as_of, sa.true()))
+    return replace(scan, generation=new_token()) if _label_rows(labels) < scan.label_rows else None
 
 
 def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
     """Counts labels by the day of their prediction. For a large source this joins every label."""
     if all(day.label_rows is not None for day in scan.days.values()):
         return {day: seen.label_rows for day, seen in scan.days.items() if seen.label_rows}
-    every = counting.labels_by_prediction(source, scan.as_of, sa.true(), checksum=False)
+    every = counting.labels_by_prediction(source, scan.as_of, sa.true(), made=sa.true())
     return {day: x["n"] for day, x in counting.by_day(source, source.frame(every), n="sum").items()}
 
 
-def _whole(source: Source, now: float, *, checksum: bool) -> ChangeScan:
-    prediction_counts, days = _count_predictions(source, now, None, set(), checksum=checksum)
-    label_counts = source.frame(counting.labels_by_bucket(source, now, sa.true(), now))
-    skipped = _skipped(prediction_counts, label_counts)
+def _can_go_on_from(source: Source, last: ChangeScan, now: float) -> bool:
+    """It cannot if rows are read otherwise now, or if it took in rows far in the future."""
+    was_ahead = not last.is_small and max(last.seen) > now + BUCKET
+    return last.settings == reading_digest(source.model) and not was_ahead
+
+
+def _is_as_it_was(source: Source, now: float, last: ChangeScan, signature: str | None) -> bool:
+    """Says whether the source is files in which there is nothing left to find."""
+    files, tracking = last.files, last.tracking
+    if not (files and files.signature == signature and last.as_of <= now < files.next_row_at):
+        return False
+    return not tracking or (
+        tracking.checked_at >= files.changed_at and not days_to_recheck(source, now, last)
+    )
+
+
+def _whole(source: Source, now: float, signature: str | None, *, checksum: bool) -> ChangeScan:
+    prediction_counts, days = _count_predictions(source, now, checksum=checksum)
+    label_counts = source.frame(counting.labels_by_bucket(source, now, sa.true()))
+    skipped = counting.skipped(prediction_counts, label_counts)
     if skipped["prediction_without_time"] and not days and not skipped["prediction_in_future"]:
         raise _unreadable(source, source.predictions)
     if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
         raise _unreadable(source, source.labels)
 
-    newest = _newest(label_counts)
-    label_rows = int(label_counts.loc[label_counts["bucket"] != FUTURE, "n"].sum())
-    is_small = sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows <= SMALL
-    buckets, unmatched, since = {}, 0, watched_since(source, now, newest)
-    if checksum:
-        traced = source.frame(counting.labels_by_prediction(source, now, sa.true(), checksum=True))
+    label_rows, tracking, unmatched = _label_rows(label_counts), None, 0
+    if sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows > SMALL:
+        tracking = _start_tracking(source, now, prediction_counts, label_counts)
+        unmatched = sum(tracking.unmatched.values())
+    elif checksum:
+        every = counting.labels_by_prediction(source, now, sa.true(), checksum=True, made=sa.true())
+        traced = source.frame(every)
         labels = counting.by_day(source, traced, n="sum", checksum="sum")
         for day, seen in days.items():
-            rows, total = labels.get(day, {"n": 0, "checksum": 0}).values()
-            days[day] = replace(
-                seen, checksum=f"{seen.checksum}-{rows:x}-{total:x}", label_rows=rows
-            )
-        unmatched = int(traced.loc[traced["own"].notna(), "n"].sum())
-    if not is_small:
-        buckets = recent_labels.begin(source, now, label_counts, since)
-        unmatched = sum(bucket.unmatched for bucket in buckets.values())
-    skipped["label_without_prediction"] = unmatched
-    settings = reading_digest(source.model)
-    return ChangeScan(now, settings, is_small, days, label_rows, newest, skipped, buckets, since)
-
-
-def _revised(source: Source, now: float, last: ChangeScan, also: Collection[date]) -> ChangeScan:
-    zone, since = source.model.timezone, watched_since(source, now, last.newest_label)
-    where = counting.since_or_stray(source, source.labels, since)
-    label_counts = source.frame(counting.labels_by_bucket(source, now, where, last.as_of))
-    touched, buckets = recent_labels.revise(source, now, last, label_counts, since)
-    # Only the buckets that both scans have watched say anything about the total.
-    both = max(since or 0, last.watched_since or 0)
-    had, has = (
-        sum(bucket.rows for start, bucket in each.items() if recent_labels.is_watched(start, both))
-        for each in (last.label_buckets, buckets)
-    )
-
-    due = touched.union(days_to_recheck(source, now, last), also)
-    young = watched_since(source, now, day_start(max(last.days), zone) if last.days else None)
-    first = day_of(young, zone) if young else None
-    prediction_counts, counted = _count_predictions(source, now, first, due, checksum=False)
-    days = {day: old for day, old in last.days.items() if first and day < first and day not in due}
-    for day, seen in counted.items():
-        old = last.days.get(day)
-        days[day] = (
-            old if old and old.rows == seen.rows else replace(seen, checksum=_new_checksum())
-        )
-
-    if not source.model.labels.time:
-        open_since = last.as_of - source.model.labels.maturity
-        due |= {day for day in days if day_end(day, zone) > open_since}
-    new_checksum = _new_checksum()
-    days |= {day: replace(days[day], checksum=new_checksum) for day in due & days.keys()}
-    unmatched = sum(bucket.unmatched for bucket in buckets.values())
-    skipped = _skipped(prediction_counts, label_counts) | {"label_without_prediction": unmatched}
-    return replace(
-        last,
+            n, total = labels.get(day, {"n": 0, "checksum": 0}).values()
+            days[day] = replace(seen, checksum=f"{seen.checksum}-{n:x}-{total:x}", label_rows=n)
+        unmatched = counting.total(traced, NO_PREDICTION)
+    next_row_at = counting.next_time(prediction_counts, label_counts)
+    return ChangeScan(
         as_of=now,
-        days=dict(sorted(days.items())),
-        label_rows=last.label_rows + has - had,
-        watched_since=since,
-        newest_label=_newest(label_counts) or last.newest_label,
-        skipped=skipped,
-        label_buckets=buckets,
+        settings=reading_digest(source.model),
+        days=days,
+        label_rows=label_rows,
+        newest_label=recent_rows.first_seen(label_counts, now).seen_until or None,
+        skipped=skipped | {"label_without_prediction": unmatched},
+        tracking=tracking,
+        files=Files(signature, 0, next_row_at) if signature else None,
     )
+
+
+def _start_tracking(
+    source: Source, now: float, prediction_counts: pd.DataFrame, label_counts: pd.DataFrame
+) -> Tracking:
+    zone = source.model.timezone
+    predictions, labels = (
+        recent_rows.first_seen(x, now) for x in (prediction_counts, label_counts)
+    )
+    predictions = recent_rows.from_bucket(
+        predictions, day_start(day_of(predictions.seen_until, zone), zone)
+    )
+    since = new_labels.watched_since(source, labels.seen_until or now)
+    buckets, untimed = [start for start in labels.buckets if start >= since], {}
+    if counting.total(label_counts, NO_TIME):
+        buckets += [NO_TIME] * (not source.is_one_table)
+        untimed = new_labels.untimed(source, now, since).days
+    unmatched = {} if source.is_one_table else new_labels.unmatched(source, now, buckets)
+    return Tracking(predictions, labels, {b: n for b, n in unmatched.items() if n}, untimed, now)
 
 
 def _count_predictions(
-    source: Source, now: float, first: date | None, also: set[date], *, checksum: bool
+    source: Source, now: float, *, checksum: bool
 ) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
-    """Counts the predictions of the days from `first` on, and of the days in `also`.
+    """Counts all predictions by day. It also gives the buckets that it had to read for that.
 
-    It gives a frame of the buckets that were read, which include the rows that belong to no day,
-    and then the days.
+    Those include the newest day's, and the rows that belong to no day.
     """
     table, zone = source.predictions, source.model.timezone
-    earlier = {day for day in also if first and day < first}
-    by_index = [] if checksum else _days_for_the_index(source, now, first)
     days: dict[date, ScannedDay] = {}
-    if by_index:
-        days = {
-            d: ScannedDay(n) for d, n in counting.rows_by_day(source, [*by_index, *earlier]) if n
-        }
-        before = EARLIEST if first == by_index[0] else day_start(by_index[0], zone)
-        where = counting.since_or_stray(source, table, day_end(by_index[-1], zone), before)
-    else:
-        where = counting.since_or_stray(source, table, day_start(first, zone) if first else None)
-        if spans := merged(Span(day_start(day, zone), day_end(day, zone)) for day in earlier):
-            where |= timed_in(source, table, spans)
-
-    prediction_counts = source.frame(
-        counting.predictions_by_bucket(source, now, where, checksum=checksum)
-    )
-    for day, found in counting.by_day(
-        source, prediction_counts, n="sum", dated="max", checksum="sum"
-    ).items():
-        if not first or day >= first or day in earlier:
-            new_checksum = f"{found['n']:x}-{found['checksum']:x}"
-            days.setdefault(day, ScannedDay(found["n"], bool(found["dated"]), new_checksum))
-    return prediction_counts, dict(sorted(days.items()))
+    where: sa.ColumnElement[bool] = sa.true()
+    if not checksum and counting.has_a_time_index(source):
+        today, oldest = day_of(now, zone), day_of(counting.oldest(source, table) or now, zone)
+        first = max(oldest, today - timedelta(days=_MOST_DAYS_BY_INDEX))
+        days = counting.rows_by_day(source, list(days_between(first, today)), now)
+        if days:
+            where = counting.since(source, table, day_start(max(days), zone))
+            where |= counting.before(source, table, day_start(first, zone))
+            where |= counting.without_time(source, table)
+    counts = source.frame(counting.predictions_by_bucket(source, now, where, checksum=checksum))
+    return counts, dict(sorted((days | counting.scanned_days(source, counts)).items()))
 
 
-def _days_for_the_index(source: Source, now: float, first: date | None) -> list[date]:
-    """Lists the past days from `first` on, if an index on the time can count them by itself."""
-    table, zone = source.predictions, source.model.timezone
-    order = table.time and table.time.is_indexed and source.dialect.order(table.time, table.config)
-    if not order or order.slack:
-        return []
-    today = day_of(now, zone)
-    first = first or day_of(counting.oldest(source, table) or now, zone)
-    return list(days_between(max(first, today - timedelta(days=_MOST_DAYS_BY_INDEX)), today))
-
-
-def _skipped(prediction_counts: pd.DataFrame, label_counts: pd.DataFrame) -> dict[str, int]:
-    return {
-        "prediction_without_time": int(
-            prediction_counts.loc[prediction_counts["bucket"] == NO_TIME, "n"].sum()
-        ),
-        "prediction_in_future": int(
-            prediction_counts.loc[prediction_counts["bucket"] == FUTURE, "n"].sum()
-        ),
-        "label_in_future": int(label_counts.loc[label_counts["bucket"] == FUTURE, "n"].sum()),
-        "label_with_unreadable_time": int(label_counts["bad_times"].sum()),
-    }
-
-
-def _newest(label_counts: pd.DataFrame) -> float | None:
-    times = label_counts.loc[label_counts["bucket"] >= 0, "last"]
-    return float(times.max()) if len(times) else None
-
-
-def _new_checksum() -> str:
-    return uuid4().hex[:12]
+def _label_rows(label_counts: pd.DataFrame) -> int:
+    return int(label_counts["n"].sum()) - counting.total(label_counts, FUTURE)
 
 
 def _unreadable(source: Source, table: Relation) -> AfterscoreError:

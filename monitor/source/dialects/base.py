@@ -14,6 +14,7 @@ from monitor.config import Model, Table
 
 Sql = sa.ColumnElement[Any]
 Select = sa.Select[*tuple[Any, ...]]
+Rows = sa.Subquery | sa.CTE
 
 EARLIEST = 365 * 86400
 """This is the earliest usable time, the start of 1971.
@@ -46,6 +47,8 @@ class Column:
     is_indexed: bool | None = None
     """This says whether it is the first column of an index. None in a file, view or query."""
     type_code: object = None
+    indexes: int = 1
+    """In how many indexes a value must be looked up: one for each partition."""
 
     @property
     def sql(self) -> Sql:
@@ -121,6 +124,10 @@ class Dialect(ABC):
         schema, _, name = str(table.table).rpartition(".")
         quoted = sa.quoted_name(schema, quote=True) if schema else None
         return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
+
+    def signature(self, connection: sa.Connection) -> str | None:
+        """Gives a text that changes whenever any row does, if that takes no reading of rows."""
+        return None
 
     def tables(self, connection: sa.Connection) -> list[str]:
         """Lists the tables and views, as the config would name them."""

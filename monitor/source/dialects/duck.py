@@ -1,6 +1,7 @@
 """This is the dialect for DuckDB's own database files, and for CSV and Parquet files."""
 
 import glob
+import hashlib
 import re
 import tempfile
 from collections.abc import Iterator
@@ -133,6 +134,22 @@ class DuckDB(Typed):
             ).select_from(part)
 
         return sa.union_all(*map(select, parts, schemas)).subquery()
+
+    def signature(self, connection: sa.Connection) -> str | None:
+        patterns = [self.model.predictions.file, self.model.labels.file]
+        if not all(patterns):
+            return None
+        listing = sa.text("SELECT file FROM glob(:path) ORDER BY file")
+        files = [f for path in patterns for f in connection.scalars(listing, {"path": str(path)})]
+        try:
+            found = [
+                (f, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+                for f in files
+                for s in [Path(f).stat()]
+            ]
+        except OSError:
+            return None  # reading it will say what is wrong
+        return hashlib.sha256(repr((patterns, found)).encode()).hexdigest()[:16]
 
     def tables(self, connection: sa.Connection) -> list[str]:
         found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))

@@ -1,0 +1,220 @@
+"""Bringing one model's stored counts up to date with its source."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from monitor.analysis.history import History
+from monitor.config.fingerprint import fingerprint_by_day
+from monitor.core.calendar import DAY, HOUR, day_of
+from monitor.core.scans import Changes, ChangeScan
+from monitor.core.summaries import DayCounts, DayTotals
+from monitor.pipeline.day_counts import recounted, totals_by_day, with_new_rows
+from monitor.pipeline.freshness import with_feeds
+from monitor.pipeline.holds import RELOAD_ROWS
+from monitor.pipeline.plan import Plan
+from monitor.pipeline.progress import Progress, no_progress
+from monitor.pipeline.run_warnings import causes
+from monitor.source import Source, count_rows, in_doubt, scan_changes
+from monitor.store import LastPass, StoredDay, Writer
+
+_DAYS_TO_SEE_A_RELOAD, _LOST_IN_A_RELOAD = 90, 0.02
+
+
+@dataclass
+class Counting:
+    """The counting that one pass does. It may take more than one look at the source."""
+
+    source: Source
+    writer: Writer
+    now: float
+    progress: Progress = no_progress
+    recounted: set[date] = field(default_factory=set)
+    added_to: set[date] = field(default_factory=set)
+    """The days that only had new rows added."""
+
+    def __post_init__(self) -> None:
+        with self.writer.reading() as reader:
+            self._before, self._days_before = reader.last_pass(), reader.days()
+            self._scan = self._scan_before = reader.scan()
+        self.days = self._days_before
+
+    @property
+    def scan(self) -> ChangeScan:
+        assert self._scan is not None
+        return self._scan
+
+    @property
+    def deleted(self) -> list[date]:
+        return [day for day in self._days_before if day not in self.days]
+
+    @property
+    def labels_are_being_reloaded(self) -> bool:
+        """Says whether this pass has taken the loss of many labels for corrections."""
+        old = list(self._days_before.values())[-_DAYS_TO_SEE_A_RELOAD:]
+        return self._lost(old) > max(RELOAD_ROWS, _LOST_IN_A_RELOAD * sum(d.labels for d in old))
+
+    def update(
+        self,
+        *,
+        full: bool = False,
+        overwrite: Collection[date] = (),
+        newest_rows: int | None = None,
+    ) -> None:
+        """Counts what has changed.
+
+        `newest_rows` is for a trial, in a store of its own: older days are then left out.
+        """
+        changes = self._changes(full=full, also=overwrite)
+        if newest_rows:
+            days = math.ceil(3 * self.source.model.labels.maturity / DAY)
+            changes = replace(changes, scan=changes.scan.newest(newest_rows, days))
+        self._count(changes, overwrite)
+        if self._needs_a_second_look():
+            self.confirm(())
+
+    def confirm(self, days: Collection[date]) -> None:
+        """Looks at all watched labels again, and recounts these days."""
+        self._count(self._changes(also=days, thorough=True))
+
+    @contextmanager
+    def history(self) -> Iterator[History]:
+        """Yields the stored counts, as of this pass."""
+        source, before, last = self.source, self._before, self._scan_before
+        with self.writer.reading() as reader:
+            alerts, acceptances = reader.alerts(), reader.acceptances()
+            history = History(source.model, reader, self._record(), self.days, alerts, acceptances)
+            history = with_feeds(history, before, sum(d.labels for d in self._days_before.values()))
+            afresh = last is None or last.generation != self.scan.generation
+            why = causes(source, history, before.causes if before and not afresh else {})
+            yield history.with_(last_pass=replace(history.last_pass, causes=why))
+
+    def _changes(
+        self, *, full: bool = False, also: Collection[date] = (), thorough: bool = False
+    ) -> Changes:
+        clock = self._before.label_clock(self.source.model) if self._before else None
+        return scan_changes(
+            self.source, self.now, self._scan, clock, full=full, also=also, thorough=thorough
+        )
+
+    def _count(self, changes: Changes, overwrite: Collection[date] = ()) -> None:
+        scan, source = changes.scan, self.source
+        if changes.backfilled:
+            short = [day.day for day in self.days.values() if day.labels < day.most_labels]
+            scan = scan.with_recounts_of([day for day in short if not self.days[day].held])
+        plan = Plan(source, scan, self.days, self.now, self._before, overwrite, self._regroup())
+        self._scan = self._add_new_rows(plan, changes.grown)
+        due = self._recount(replace(plan, scan=self._scan))
+        if due and (doubted := in_doubt(source, self._scan)):
+            self.writer.note(doubted)
+
+    def _add_new_rows(self, plan: Plan, grown: Collection[date]) -> ChangeScan:
+        """Stores the scan, together with the new counts of the days that can take in new rows.
+
+        The other `grown` days become due for a recount.
+        """
+        days = sorted(filter(plan.can_take_new_rows, grown))
+        counts, records = None, []
+        if days and (last := self._scan):
+            with self.writer.reading() as reader:
+                stored = reader.settled(days, last.unsettled)
+            counts, failed = with_new_rows(self.source, days, plan.scan, stored, last.settled)
+            days = [day for day in days if day not in failed]
+            records = self._records(plan, days, counts)
+        scan = plan.scan.with_recounts_of(set(grown).difference(days))
+        self._replace(days, records, counts, scan)
+        self.added_to.update(days)
+        return scan
+
+    def _recount(self, plan: Plan) -> list[date]:
+        due = plan.days()
+        self.progress(0, len(due))
+        batches = list(plan.batches(due, self.source.batch_rows)) if due else []
+        present = [[day for day in batch if day in plan.scan.days] for batch in batches]
+        with closing(self.source.each(partial(recounted, scan=plan.scan), present)) as results:
+            for batch, counts in zip(batches, results, strict=True):
+                self._replace(batch, self._records(plan, batch, counts), counts)
+                self.progress(due.index(batch[-1]) + 1, len(due))
+        self.recounted.update(due)
+        return due
+
+    def _records(self, plan: Plan, days: list[date], counts: DayCounts | None) -> list[StoredDay]:
+        totals = totals_by_day(plan.model, counts.seen) if counts else {}
+        return [r for day in days if (r := plan.record(day, totals.get(day, DayTotals())))]
+
+    def _replace(
+        self,
+        days: list[date],
+        records: list[StoredDay],
+        counts: DayCounts | None,
+        scan: ChangeScan | None = None,
+    ) -> None:
+        self.writer.replace(days, records, counts, scan)
+        kept = {day: old for day, old in self.days.items() if day not in days}
+        self.days = dict(sorted((kept | {record.day: record for record in records}).items()))
+
+    def _needs_a_second_look(self) -> bool:
+        """Says whether some day may have been counted without labels that are in the source.
+
+        Days turn final as the label clock enters a new hour. By then all watched labels must have
+        been counted, and no backlog may have landed in the middle of the pass.
+        """
+        tracking, before, model = self.scan.tracking, self._before, self.source.model
+        if not (tracking and before):
+            return False
+        then, now = (float(x.label_clock(model) or 0) for x in (before, self._record()))
+        if tracking.checked_at < self.now:
+            return now // HOUR > then // HOUR or self._lost(self._days_before.values()) > 0
+        return now - then > self.now - before.as_of + DAY
+
+    def _lost(self, old: Collection[StoredDay]) -> int:
+        return sum(max(0, d.labels - self.days.get(d.day, d).labels) for d in old)
+
+    def _regroup(self) -> bool:
+        """Says whether the time settings have changed, with no row lost since the last pass."""
+        model, before = self.source.model, self._before
+        calendar = fingerprint_by_day(model)(day_of(0, model.timezone)).calendar
+        moved = [d for d in self.days.values() if not d.held and d.settings.calendar != calendar]
+        if not moved or not before:
+            return bool(moved)
+        # Read in another zone, the newest rows of the last pass may now seem to be later than it.
+        zones = (ZoneInfo(str(moved[-1].settings.calendar["timezone"])), model.predictions.timezone)
+        old, new = (datetime.fromtimestamp(before.as_of, z).replace(tzinfo=None) for z in zones)
+        days, labels = count_rows(self.source, before.as_of + max(0, (old - new).total_seconds()))
+        rows = sum(day.rows for day in days.values())
+        return rows >= before.source_rows and labels >= before.source_label_rows
+
+    def _record(self) -> LastPass:
+        return _last_pass(self.now, self.scan, self.days.values())
+
+
+def _last_pass(now: float, scan: ChangeScan, days: Collection[StoredDay]) -> LastPass:
+    # A label with no time came no earlier than the day that it labels.
+    firsts = (day.first_label or (day.labels and day.starts_at) for day in days)
+    counted = {day.day: math.inf if day.held else day.predictions + day.repeats for day in days}
+    without_id = sum(max(0, seen.rows - counted.get(day, 0)) for day, seen in scan.days.items())
+    return LastPass(
+        as_of=now,
+        source_rows=scan.rows,
+        source_label_rows=scan.label_rows,
+        first_label=min(filter(None, firsts), default=None),
+        last_label=max(filter(None, (day.last_label for day in days)), default=None),
+        last_flagged_label=max(filter(None, (d.last_flagged_label for d in days)), default=None),
+        last_unflagged_label=max(
+            filter(None, (d.last_unflagged_label for d in days)), default=None
+        ),
+        skipped={
+            "prediction_without_id": int(without_id),
+            **scan.skipped,
+            "repeated_prediction": sum(day.repeats for day in days),
+            "unusable_score": sum(day.unusable_scores for day in days),
+            "unusable_weight": sum(day.unusable_weights for day in days),
+            "unusable_amount": sum(day.unusable_amounts for day in days),
+        },
+        feeds={},
+        causes={},
+    )

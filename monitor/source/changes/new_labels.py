@@ -1,0 +1,103 @@
+"""Finding a large source's new, late and lost labels, and the days that they belong to."""
+
+from collections.abc import Collection, Iterable
+from datetime import date
+from typing import NamedTuple
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.core.calendar import DAY, day_of, day_start
+from monitor.core.scans import Tracking
+from monitor.source.changes import counting
+from monitor.source.changes.counting import BUCKET, NO_PREDICTION, NO_TIME
+from monitor.source.connection import Source
+from monitor.source.dialects.base import Select, Sql
+from monitor.source.rows import Span, merged, timed_in
+
+_LEAST_WATCHED = 2 * DAY
+
+
+def watched_since(source: Source, clock: float | None) -> int:
+    """Gives the time from which labels are counted, to find those that land late.
+
+    It is measured back from the label clock. So it covers every day that is not final, and with
+    them the backlog of any feed that has stalled.
+    """
+    watched = max(source.model.labels.maturity + DAY, _LEAST_WATCHED)
+    return counting.start_of(max(0, (clock or 0) - watched))
+
+
+def timed_by_bucket(source: Source, now: float, since: int, seen: float, *, strays: bool) -> Select:
+    """Counts the labels from `since` on. With `strays`, also those with a placeholder time."""
+    table = source.labels
+    where = counting.since(source, table, since) if table.time else sa.false()
+    where |= counting.before(source, table) if strays else sa.false()
+    return counting.labels_by_bucket(source, now, where, seen)
+
+
+class Traced(NamedTuple):
+    """Where the labels of some buckets belong."""
+
+    counts: pd.DataFrame
+    """The result of `counting.labels_by_prediction`."""
+    unmatched: dict[int, int]
+    """For each of the buckets, the number of its labels that match no prediction."""
+
+
+def trace(source: Source, now: float, buckets: Collection[int]) -> Traced:
+    if not buckets:
+        return Traced(pd.DataFrame(columns=["bucket", "n", "last"]), {})
+    counts = source.frame(counting.labels_by_prediction(source, now, _in(source, buckets)))
+    lost = unmatched(source, now, buckets) if counting.total(counts, NO_PREDICTION) else {}
+    return Traced(counts, dict.fromkeys(buckets, 0) | lost)
+
+
+def unmatched(source: Source, now: float, buckets: Collection[int]) -> dict[int, int]:
+    """Counts the labels of each bucket that match no prediction."""
+    if not buckets:
+        return {}
+    lost = dict(source.fetch(counting.unmatched_by_bucket(source, now, _in(source, buckets))))
+    return {bucket: lost.get(bucket, 0) for bucket in buckets}
+
+
+class Untimed(NamedTuple):
+    """The labels that have no time. Only a checksum can show that they have changed."""
+
+    days: dict[date, tuple[int, int]]
+    """Their number and checksum, by the day of their prediction."""
+    first_day: date
+    """The first day that was looked at."""
+    unmatched: int | None
+    """How many match no prediction, if all days were looked at."""
+
+    def changed_since(self, last: Tracking) -> set[date]:
+        days = {day for day in self.days.keys() | last.untimed.keys() if day >= self.first_day}
+        return {day for day in days if self.days.get(day) != last.untimed.get(day)}
+
+    def gain_since(self, last: Tracking) -> int:
+        had = sum(n for day, (n, _) in last.untimed.items() if day >= self.first_day)
+        lost = 0 if self.unmatched is None else self.unmatched - last.unmatched.get(NO_TIME, 0)
+        return sum(n for n, _ in self.days.values()) - had + lost
+
+
+def untimed(source: Source, now: float, since: int) -> Untimed:
+    """Looks at the labels with no time. Where all may be such, only for days from `since`."""
+    zone, where = source.model.timezone, counting.untimed(source, source.labels)
+    are_many = source.is_one_table or not source.labels.time
+    first = day_of(since, zone) if are_many else date.min
+    made = counting.since(source, source.predictions, day_start(first, zone)) if are_many else None
+    if source.is_one_table:
+        counts = source.frame(counting.labels_in_place(source, now, where & made))
+    else:
+        select = counting.labels_by_prediction(source, now, where, checksum=True, made=made)
+        counts = source.frame(select)
+    found = counting.by_day(source, counts, n="sum", checksum="sum").items()
+    days = {day: (x["n"], x["checksum"]) for day, x in found if day >= first}
+    return Untimed(days, first, None if are_many else counting.total(counts, NO_PREDICTION))
+
+
+def _in(source: Source, buckets: Iterable[int]) -> Sql:
+    spans = merged(Span(start, start + BUCKET) for start in buckets if start != NO_TIME)
+    where = timed_in(source, source.labels, spans) if spans else sa.false()
+    return where | counting.untimed(source, source.labels) if NO_TIME in buckets else where
