@@ -3,7 +3,8 @@
 import pytest
 from project import at, cells, matrix, pick, rows
 
-from monitor.source import recounts
+from monitor.source import recount
+from monitor.source.changes import scan
 
 
 @pytest.fixture
@@ -68,6 +69,22 @@ def test_a_slow_purge_does_not_pass_as_corrections(counted):
         counted.load(*counted.days)
         counted.run()
     assert by_day(counted, "predictions", "held_days")[2] == (92, 1)
+
+
+@pytest.mark.parametrize("small", [scan.SMALL, 0])
+@pytest.mark.parametrize(("table", "time"), [("predictions", "time"), ("labels", "labelled_at")])
+@pytest.mark.parametrize("stray", [-200, 0])
+def test_an_hourly_purge_that_leaves_one_old_row_erodes_no_day(
+    project, monkeypatch, table, time, stray, small
+):
+    monkeypatch.setattr(scan, "SMALL", small)
+    [old] = matrix(tp=1, time=at(stray))
+    project.load([old], *(matrix(tp=2, time=at(0, hour), delay=0) for hour in range(72)))
+    project.run(at(4))
+    for passes, hour in enumerate((1, 2, 3, 25, 26), 1):
+        project.sql(f"DELETE FROM {table} WHERE {time} < '{at(0, hour)}' AND id != {old['id']}")
+        project.run(at(4 + passes))
+    assert pick(project.total(), "predictions", "tp") == (145, 145)
 
 
 @pytest.mark.parametrize("table", ["labels", "predictions"])
@@ -168,10 +185,10 @@ def test_only_overwrite_replaces_or_deletes_a_held_day(counted):
 def test_a_reload_in_the_middle_of_a_pass_is_mended_by_the_next(counted, monkeypatch, gone):
     def during_a_reload(*arguments):
         counted.sql(f"DELETE FROM labels WHERE id < {counted.days[0][0]['id'] + gone}")
-        return recounts(*arguments)
+        return recount(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr("monitor.pipeline.passes.recounts", during_a_reload)
+        patch.setattr("monitor.pipeline.day_counts.recount", during_a_reload)
         counted.run(None, "--full")
     counted.load(*counted.days)
     counted.run()

@@ -2,10 +2,12 @@
 
 import re
 
+import pandas as pd
 import pytest
 from project import at, cells, matrix, pick, rows
 
-from monitor.source.changes import scan
+from monitor.source.changes import revision, scan
+from monitor.source.dialects.duck import DuckDB
 
 NOW = at(120, 12)
 
@@ -43,26 +45,52 @@ def busy(project, name):
     return [day[name] for day in project.show() if day["predictions"]]
 
 
+def stamp(project, moment):
+    return f"{'' if project.kind == 'sqlite' else 'TIMESTAMP '}'{moment}'"
+
+
 @pytest.mark.parametrize("indexed", [False, True])
-def test_back_dated_rows_show_on_the_next_pass(each_database, indexed):
+def test_back_dated_labels_show_on_the_next_pass(each_database, indexed):
     project = count(each_database, indexed=indexed)
     assert later(project, seconds=1) == 0
-
-    def time(moment):
-        return f"{'' if project.kind == 'sqlite' else 'TIMESTAMP '}'{moment}'"
-
     new, back_dated, untimed = (project.waiting[day]["id"] for day in (0, 100, 50))
     project.sql(
-        f"INSERT INTO labels VALUES ({new}, 0, {time(at(120, 12, seconds=2))})",
-        f"INSERT INTO labels VALUES ({back_dated}, 0, {time(at(112))})",
-        f"INSERT INTO labels VALUES ({untimed}, 0, NULL), (-1, 1, {time(at(119))})",
-        f"INSERT INTO predictions VALUES (-2, {time(at(113))}, 1), (-3, {time(at(116))}, 1)",
+        f"INSERT INTO labels VALUES ({new}, 0, {stamp(project, at(120, 12, seconds=2))})",
+        f"INSERT INTO labels VALUES ({back_dated}, 0, {stamp(project, at(112))})",
+        f"INSERT INTO labels VALUES ({untimed}, 0, NULL), (-1, 1, {stamp(project, at(119))})",
     )
-    assert later(project, seconds=3) == 5
-    assert busy(project, "fp") == [1, 1, 1, 0, 0, 0, 0]
-    assert busy(project, "predictions") == [21, 21, 21, 1, 21, 22, 21]
+    assert later(project, seconds=3) == 3
+    assert busy(project, "fp") == [1, 1, 1, 0, 0, 0]
     assert project.gauges("skipped_rows", reason="label_without_prediction") == [1]
     assert later(project, seconds=4) == 0
+
+
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_pass_looks_back_as_far_as_predictions_have_lately_landed(each_database, indexed):
+    project = count(each_database, indexed=indexed)
+
+    def lands(id_, day):
+        project.sql(f"INSERT INTO predictions VALUES ({id_}, {stamp(project, at(day, 1))}, 1)")
+
+    lands(-1, 119)
+    lands(-2, 113)
+    later(project, seconds=1)
+    assert busy(project, "predictions") == [21, 21, 21, 21, 21, 22]
+    later(project, hours=21)
+    assert busy(project, "predictions") == [21, 21, 21, 1, 21, 21, 22]
+    lands(-3, 116)
+    assert later(project, hours=21, seconds=1) == 1
+    assert busy(project, "predictions") == [21, 21, 21, 1, 21, 22, 22]
+
+
+def test_dense_labels_that_are_back_dated_show_within_the_hour(project, monkeypatch):
+    monkeypatch.setattr(revision, "DENSE_LABELS", 0)
+    count(project, indexed=True)
+    project.sql(f"INSERT INTO labels VALUES ({project.waiting[115]['id']}, 0, '{at(116)}')")
+    later(project, minutes=1)
+    assert sum(busy(project, "fp")) == 0
+    later(project, hours=1)
+    assert sum(busy(project, "fp")) == 1
 
 
 def test_any_other_change_shows_within_a_day_and_each_pass_takes_a_share(project):
@@ -94,12 +122,12 @@ def test_the_backlog_of_a_long_stall_is_found_before_the_clock_moves(project):
     assert cells(project.total()) == (0, 0, 0, 30)
 
 
-def test_labels_with_no_time_recount_all_that_is_not_final(project):
+def test_a_label_with_no_time_recounts_its_own_day(project):
     count(project, indexed=False)
     project.configure(labels={"maturity": "10d", "time": None})
     project.run(NOW)
     project.sql(f"INSERT INTO labels VALUES ({project.waiting[115]['id']}, 0, NULL)")
-    assert later(project, seconds=1) == 3
+    assert later(project, seconds=1) == 1
     assert busy(project, "fp") == [0, 0, 0, 1, 0, 0]
 
 
@@ -124,3 +152,102 @@ def test_rare_labels_that_vanish_are_held(project, time, gone):
     for hours in (1, 12, 24):
         project.run(at(30, hours))
     assert cells(project.total()) == (0, 0, 0, 120)
+
+
+@pytest.mark.parametrize("time", ["labelled_at", None])
+def test_one_table_whose_labels_default_to_0_recounts_only_what_changed(each_database, time):
+    project, labels = each_database, {"table": "predictions", "time": time, "maturity": "30d"}
+    project.configure(labels=labels)
+    made = [row | {"label": 0} for day in range(20) for row in rows(2, 1, time=at(day))]
+    project.write("predictions", pd.DataFrame(made).astype({"labelled_at": "datetime64[us]"}))
+    project.run(at(20))
+    project.sql(
+        f"INSERT INTO predictions VALUES (-1, {stamp(project, at(19, 5))}, 1, 0, NULL)",
+        f"UPDATE predictions SET label = 1 WHERE id = {made[6]['id']}",
+        f"UPDATE predictions SET label = 1, labelled_at = {stamp(project, at(20))} "
+        f"WHERE id = {made[10]['id']}",
+    )
+    assert "recounted 3 of 20 days" in project.run(at(20, seconds=1)).stdout
+    assert cells(project.total()) == (0, 39, 0, 2)
+
+
+@pytest.mark.parametrize("dense", [False, True])
+def test_a_backlog_behind_fresh_reviews_is_counted_before_days_turn_final(
+    project, monkeypatch, dense
+):
+    monkeypatch.setattr(revision, "DENSE_LABELS", 0 if dense else 10**6)
+    project.configure(labels={"maturity": "3d", "unlabelled": "negative_if_unflagged"})
+    reviews = [row for day in range(30) for row in rows(1, 1, 1, time=at(day, 23), delay=0)]
+    chargebacks = [row for day in range(30) for row in rows(1, 0, 1, time=at(day), delay=1)]
+    project.load(reviews, chargebacks)
+    project.write("labels", reviews + chargebacks[:2])
+    project.run(at(30))
+    project.write("labels", reviews + chargebacks)
+    project.run(at(30, seconds=1))
+    assert cells(project.total()) == (0, 0, 30, 30)
+
+
+@pytest.mark.parametrize("new_time", ["'2025-07-01 12:00:30'", "datetime(labelled_at, '+3 days')"])
+def test_labels_that_are_reloaded_with_new_times_release_their_days(project, new_time):
+    project.load(*(matrix(tp=20, time=at(day, 10)) for day in range(110, 117)))
+    project.run(NOW)
+    project.sql("CREATE TABLE copy AS SELECT * FROM labels", "DELETE FROM labels")
+    later(project, hours=21)
+    assert pick(project.total(), "tp", "held_days") == (140, 7)
+    project.sql(f"INSERT INTO labels SELECT id, 0, {new_time} FROM copy")
+    later(project, hours=21, seconds=1)
+    assert pick(project.total(), "fp", "held_days") == (140, 0)
+
+
+def conversions(project):
+    """Steady precision of 0.5, where a flag with no label is a false alarm."""
+    project.configure(labels={"maturity": "2d", "unlabelled": "negative"})
+    days = [
+        rows(200, 1, 1, time=at(day, 9)) + rows(200, 1, time=at(day, 9)) for day in range(40, 120)
+    ]
+    project.load(*days)
+    project.run(NOW)
+    return days
+
+
+def pages(project):
+    return [alert for alert in project.listed("alerts") if alert["pages"]]
+
+
+def test_a_pass_in_the_middle_of_a_reload_does_not_page(project):
+    conversions(project)
+    project.sql("CREATE TABLE away AS SELECT * FROM labels WHERE id % 100 < 8")
+    project.sql("DELETE FROM labels WHERE id % 100 < 8")
+    for hours in (1, 4, 7):
+        later(project, hours=hours)
+    project.sql("INSERT INTO labels SELECT * FROM away")
+    later(project, hours=8)
+    assert pages(project) == []
+    assert project.total()["tp"] == 80 * 200
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_the_evidence_of_a_page_is_recounted_first(project, monkeypatch, is_stale):
+    monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
+    days = conversions(project)
+    silent = rows(400, 1, time=at(120, 1))
+    project.load(*days, silent)
+    later(project, seconds=1)
+    assert pages(project) == []
+    # An update in place, which only a recount can see. Then a new label makes the day final.
+    project.load(*days, silent, rows(1, 1, 1, time=at(124), delay=0))
+    if is_stale:
+        project.sql(f"UPDATE predictions SET predicted = 0 WHERE time = '{at(120, 1)}'")
+    project.run(at(124))
+    assert [alert["alert"] for alert in pages(project)].count("PrecisionDrop") == (not is_stale)
+
+
+def test_files_that_have_not_changed_are_not_read(on, monkeypatch):
+    project = count(on("parquet"), indexed=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(DuckDB, "relation", lambda *_: pytest.fail("a file was opened"))
+        assert later(project, hours=30) == 0
+    project.load(*project.days.values(), [w | {"predicted": 0} for w in project.waiting.values()])
+    for hours in (31, 41, 51):
+        later(project, hours=hours)
+    assert project.total()["flag_rate"] == 121 / 126  # day 0 is too old for a recheck

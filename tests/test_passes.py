@@ -7,6 +7,7 @@ from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
 from monitor.pipeline.passes import run_pass
+from monitor.source.changes import scan
 from monitor.store import open_store, tables
 
 
@@ -96,6 +97,27 @@ def test_a_pass_from_the_future_does_not_stop_later_ones(project):
     project.command("run")
     project.command("run", "--as-of", datetime.now(UTC).isoformat())
     assert pick(project.total(), "predictions", "held_days") == (10, 0)
+
+
+@pytest.mark.parametrize("small", [scan.SMALL, 0])
+@pytest.mark.parametrize("ahead", [0.25, 400])
+@pytest.mark.parametrize("has_future_rows", [False, True])
+def test_today_goes_on_after_the_clock_has_jumped_ahead_and_back(
+    project, monkeypatch, small, ahead, has_future_rows
+):
+    monkeypatch.setattr(scan, "SMALL", small)
+    made = [row for hour in range(72) for row in matrix(1, 1, 1, 1, time=at(0, hour), delay=0.1)]
+    config = load(project.path)
+    for real, error in ((at(2, 6), 0), (at(2, 7), ahead), (at(2, 8), 0), (at(2, 9), 0)):
+        project.load([row for row in made if has_future_rows or row["time"] <= real])
+        if not has_future_rows:
+            project.sql(f"DELETE FROM labels WHERE labelled_at > '{real}'")
+        with open_store(config.store).writing("m") as writer:
+            now = real.replace(tzinfo=UTC).timestamp() + error * 86400
+            run_pass(config.model("m"), writer, now)
+    today = pick(project.show()[-1], "predictions", "labelled", "held_days", "state")
+    assert today == (40, 28, 0, "provisional")
+    assert project.listed("alerts") == []
 
 
 def test_one_failing_model_does_not_stop_the_others(project):
