@@ -93,7 +93,9 @@ def _create(engine: sa.Engine, id_type: str) -> None:
     with engine.begin() as connection:
         for name, columns in _COLUMNS.items():
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
-            connection.exec_driver_sql(f"CREATE TABLE {name} ({columns.format(id=id_type, time=time)})")
+            connection.exec_driver_sql(
+                f"CREATE TABLE {name} ({columns.format(id=id_type, time=time)})"
+            )
 
 
 def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:

@@ -10,8 +10,7 @@ from functools import cached_property
 
 from monitor.core.scans import ChangeScan, ScannedDay
 from monitor.core.summaries import DayTotals
-from monitor.source import Source, labels_between, labels_by_day, rows_by_day
-from monitor.source.dialects.base import EARLIEST
+from monitor.source import Source, has_labels_before, labels_by_day, rows_by_day
 from monitor.store.records import Hold, LastPass, StoredDay
 
 RELOAD_ROWS = 5
@@ -74,7 +73,7 @@ class Holds:
             begun = [day for day in earlier if (day.first_label or math.inf) <= first]
             had = sum(day.labels if (day.last_label or 0) <= first else 1 for day in begun)
             enough = int(max(_STRAYS * old.labels, had / 2)) + 1
-            return labels_between(self.source, EARLIEST, int(first) + 1, enough) == enough
+            return has_labels_before(self.source, int(first) + 1, enough)
         if old.held == "retention" and not self.scan.is_small:
             return False  # spares a costly look
         had = sum(day.labels for day in earlier)

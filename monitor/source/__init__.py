@@ -1,7 +1,7 @@
 """This package runs read-only SQL on the user's tables. Only it knows their dialects."""
 
 from monitor.source.arrivals import arrivals
-from monitor.source.changes.counting import labels_between, oldest, rows_by_day
+from monitor.source.changes.counting import has_labels_before, oldest, rows_by_day
 from monitor.source.changes.scan import count_rows, in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, open_source
 from monitor.source.recount import difference, recount
@@ -11,8 +11,8 @@ __all__ = [
     "arrivals",
     "count_rows",
     "difference",
+    "has_labels_before",
     "in_doubt",
-    "labels_between",
     "labels_by_day",
     "oldest",
     "open_source",

@@ -162,11 +162,26 @@ def labels_in_place(source: Source, now: float, where: Sql) -> Select:
     return _by_bucket(source, labelled, now, 0, checksum="sum")
 
 
-def labels_between(source: Source, start: int, end: int, most: int | None = None) -> int:
-    """Counts the labels that are timed in [start, end), and stops at `most`."""
-    where = timed_in(source, source.labels, [Span(start, end)])
-    rows = label_rows(source, where).limit(most).subquery()
-    return int(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0])
+def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
+    """Counts the labels that are timed in [start, end), and adds up their buckets.
+
+    That shows whether any bucket has changed, several times as fast as counting each.
+    """
+    table, dialect = source.labels, source.dialect
+    if not table.time or start >= end:
+        return 0, 0
+    bucket = dialect.whole(dialect.instant(table.time, table.config) / float(BUCKET))
+    where = timed_in(source, table, [Span(max(start, EARLIEST), end)])
+    totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(table.sql)
+    [(n, buckets)] = source.fetch(totals.where(where, holds(true_class(source) != PENDING)))
+    return int(n), int(buckets or 0) * BUCKET
+
+
+def has_labels_before(source: Source, end: int, least: int) -> bool:
+    """Says whether at least so many labels are timed before `end`."""
+    where = timed_in(source, source.labels, [Span(EARLIEST, end)])
+    rows = label_rows(source, where).limit(least).subquery()
+    return bool(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0] == least)
 
 
 def _known(source: Source, now: float, where: Sql, *, checksum: bool = False) -> sa.Subquery:

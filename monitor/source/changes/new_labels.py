@@ -28,6 +28,18 @@ def watched_since(source: Source, clock: float | None) -> int:
     return counting.start_of(max(0, (clock or 0) - watched))
 
 
+def remembered_since(source: Source, clock: float | None) -> int:
+    """Gives the time from which buckets are kept, to check labels that come after the maturity."""
+    return counting.start_of(max(0, watched_since(source, clock) - source.model.labels.maturity))
+
+
+def are_as_they_were(source: Source, buckets: dict[int, int], start: int, end: int) -> bool:
+    """Says whether the labels timed in [start, end) are still those that `buckets` counts."""
+    had = {at: n for at, n in buckets.items() if start <= at < end}
+    expected = sum(had.values()), sum(at * n for at, n in had.items())
+    return counting.labels_between(source, start, end) == expected
+
+
 def timed_by_bucket(source: Source, now: float, since: int, seen: float, *, strays: bool) -> Select:
     """Counts the labels from `since` on. With `strays`, also those with a placeholder time."""
     table = source.labels

@@ -17,14 +17,13 @@ from monitor.core import scans
 from monitor.core.calendar import DAY, HOUR, day_of, day_start
 from monitor.core.scans import Changes, ChangeScan, RecentRows, Tracking
 from monitor.source.changes import counting, new_labels, new_predictions, recent_rows
-from monitor.source.changes.counting import BUCKET, NO_TIME
+from monitor.source.changes.counting import NO_TIME
 from monitor.source.changes.recheck_schedule import days_to_recheck, is_due_for_recheck
 from monitor.source.connection import Source
 
 DENSE_LABELS = 500_000
 """More watched labels than this are counted once an hour, unless they are few for the source."""
 _DENSE_SHARE = 0.05
-_REMEMBERED = 45 * DAY  # of buckets before the watched ones, for labels that come after maturity
 _MOST_NEW = 1 / 4  # of a day's rows; beyond that a recount is quicker than adding them
 _MOST_UNSETTLED = 1 / 8  # of a day's predictions, in either table
 _MANY_BACKFILLED = 0.01
@@ -50,14 +49,17 @@ class Revision:
         untimed = self._untimed
         revised = Tracking(
             predictions=recent_rows.from_bucket(self._settled[0], self._start_of_the_newest_day),
-            labels=recent_rows.from_bucket(self._settled[1], self._watched_since - _REMEMBERED),
+            labels=recent_rows.from_bucket(self._settled[1], self._remembered_since),
             unmatched=self._unmatched,
             untimed=untimed.days if untimed else tracking.untimed,
             checked_at=self.now if self._checks_all else tracking.checked_at,
             unchecked=frozenset(() if self._checks_all else self._unchecked),
             unsettled=self._unsettled if self._has_changed else tracking.unsettled,
         )
-        gain = sum(labels.rows.buckets.values()) - sum(tracking.labels.buckets.values())
+        # Buckets before the first that was kept are in the total already.
+        first = min(tracking.labels.buckets, default=0)
+        gain = sum(n for at, n in labels.rows.buckets.items() if at >= first)
+        gain -= sum(tracking.labels.buckets.values())
         scan = replace(
             self.last,
             as_of=self.now,
@@ -89,6 +91,10 @@ class Revision:
     def _watched_since(self) -> int:
         return new_labels.watched_since(self.source, self.clock)
 
+    @property
+    def _remembered_since(self) -> int:
+        return new_labels.remembered_since(self.source, self.clock)
+
     @cached_property
     def _watched_labels(self) -> int:
         timed = (n for at, n in self.tracking.labels.buckets.items() if at >= self._watched_since)
@@ -105,9 +111,14 @@ class Revision:
 
     @cached_property
     def _labels_since(self) -> int:
-        if self._checks_all:
-            return min(self._watched_since, counting.start_of(self.tracking.labels.settled_until))
-        return counting.start_of(self.tracking.labels.settled_until - HOUR)
+        """Gives the time from which labels must be counted by bucket."""
+        labels, watched = self.tracking.labels, self._watched_since
+        newest = counting.start_of(labels.settled_until - HOUR)
+        if self._checks_all and not new_labels.are_as_they_were(
+            self.source, labels.buckets, watched, newest
+        ):
+            return watched
+        return newest
 
     @cached_property
     def _label_counts(self) -> pd.DataFrame:
@@ -215,16 +226,14 @@ class Revision:
         if any(gains[bucket] < 0 for bucket in self._labels.upset):
             return self._unchecked
         starts = {day: day_start(day, zone) - DAY for day in self._unchecked if self._checks_all}
-        old = {day: start for day, start in starts.items() if start < self._labels_since}
-        known = [start for start in old.values() if start >= self._watched_since - _REMEMBERED]
-        if known and self._older_labels_remain(min(known)):
+        old = {day: start for day, start in starts.items() if start < self._watched_since}
+        known = [start for start in old.values() if start >= self._remembered_since]
+        buckets = self.tracking.labels.buckets
+        if known and new_labels.are_as_they_were(
+            self.source, buckets, min(known), self._watched_since
+        ):
             return {day for day, start in old.items() if start not in known}
         return set(old)
-
-    def _older_labels_remain(self, since: int) -> bool:
-        buckets = range(max(since, 0), self._labels_since, BUCKET)
-        had = sum(self.tracking.labels.buckets.get(bucket, 0) for bucket in buckets)
-        return counting.labels_between(self.source, since, self._labels_since) == had
 
     @cached_property
     def _unmatched(self) -> dict[int, int]:

@@ -12,7 +12,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.fingerprint import reading_digest
-from monitor.core.calendar import day_of, day_start, days_between
+from monitor.core.calendar import DAY, day_of, day_start, days_between
 from monitor.core.scans import Changes, ChangeScan, Files, ScannedDay, Tracking, new_token
 from monitor.errors import AfterscoreError
 from monitor.source.changes import counting, new_labels, recent_rows
@@ -67,8 +67,8 @@ def scan_changes(
 
 def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
     """Counts each day's predictions, and all labels, up to `now`."""
-    labels = source.frame(counting.labels_by_bucket(source, now, sa.true()))
-    return _count_predictions(source, now, checksum=False)[1], _label_rows(labels)
+    _, labels = _count_labels(source, now, only_recent=False)
+    return _count_predictions(source, now, checksum=False)[1], labels
 
 
 def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
@@ -79,8 +79,8 @@ def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
     """
     if not scan.is_small:
         return None  # a day that has lost labels is looked at again anyway
-    labels = source.frame(counting.labels_by_bucket(source, scan.as_of, sa.true()))
-    return replace(scan, generation=new_token()) if _label_rows(labels) < scan.label_rows else None
+    _, labels = _count_labels(source, scan.as_of, only_recent=False)
+    return replace(scan, generation=new_token()) if labels < scan.label_rows else None
 
 
 def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
@@ -109,15 +109,16 @@ def _is_as_it_was(source: Source, now: float, last: ChangeScan, signature: str |
 
 def _whole(source: Source, now: float, signature: str | None, *, checksum: bool) -> ChangeScan:
     prediction_counts, days = _count_predictions(source, now, checksum=checksum)
-    label_counts = source.frame(counting.labels_by_bucket(source, now, sa.true()))
+    rows = sum(day.rows for day in days.values())
+    label_counts, label_rows = _count_labels(source, now, only_recent=rows > SMALL)
     skipped = counting.skipped(prediction_counts, label_counts)
     if skipped["prediction_without_time"] and not days and not skipped["prediction_in_future"]:
         raise _unreadable(source, source.predictions)
     if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
         raise _unreadable(source, source.labels)
 
-    label_rows, tracking, unmatched = _label_rows(label_counts), None, 0
-    if sum(day.rows for day in days.values()) + sum(skipped.values()) + label_rows > SMALL:
+    tracking, unmatched = None, 0
+    if rows + sum(skipped.values()) + label_rows > SMALL:
         tracking = _start_tracking(source, now, prediction_counts, label_counts)
         unmatched = sum(tracking.unmatched.values())
     elif checksum:
@@ -182,8 +183,17 @@ def _count_predictions(
     return counts, dict(sorted((days | counting.scanned_days(source, counts)).items()))
 
 
-def _label_rows(label_counts: pd.DataFrame) -> int:
-    return int(label_counts["n"].sum()) - counting.total(label_counts, FUTURE)
+def _count_labels(source: Source, now: float, *, only_recent: bool) -> tuple[pd.DataFrame, int]:
+    """Counts labels by bucket, and gives their total. `only_recent` may leave out old buckets."""
+    table, since = source.labels, new_labels.remembered_since(source, now) * only_recent
+    strays = counting.before(source, table) | counting.without_time(source, table)
+    where = counting.since(source, table, since) | strays if since else sa.true()
+    counts = source.frame(counting.labels_by_bucket(source, now, where))
+    counts = counts[~counts["bucket"].between(0, since - 1)]
+    if since and table.time and not (counts["bucket"] >= now - DAY).any():
+        return _count_labels(source, now, only_recent=False)  # the label clock is far behind
+    older, _ = counting.labels_between(source, 0, since)
+    return counts, older + int(counts["n"].sum()) - counting.total(counts, FUTURE)
 
 
 def _unreadable(source: Source, table: Relation) -> AfterscoreError:
