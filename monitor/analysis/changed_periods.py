@@ -63,8 +63,9 @@ def _signatures(history: History) -> dict[str, int]:
     # Who gets a label is learnt from all days, so a day's weights can change while its rows do not.
     weights = np.zeros((len(days), len(sums.NAMES)))
     for own in (rows, *map(history.all_rows, model.predictions.segments)):
-        if sums.NAMES[0] in own:
-            np.add.at(weights, by_name(own["day"], days, 0), sums_of(own))
+        day = by_name(own["day"], days, 0)
+        for i, column in enumerate(sums_of(own).T if sums.NAMES[0] in own else ()):
+            weights[:, i] += np.bincount(day, column, len(days))
     blended = {day for found in history.contradictions for day in found.blended}
     shared = (
         astuple(model.label_policy),

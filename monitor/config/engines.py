@@ -24,6 +24,7 @@ _LIBPQ_DEFAULTS = {
     "keepalives_interval": "10",
     "keepalives_count": "3",
 }
+_STATEMENTS_KEPT = 40  # once compiled; a recount takes megabytes
 
 
 def with_grace(timeout: float) -> float:
@@ -35,7 +36,11 @@ def server_engine(url: sa.URL, **connect_args: object) -> sa.Engine:
     """Creates an engine that keeps no idle connections, so none can go stale between passes."""
     try:
         return sa.create_engine(
-            url, connect_args=connect_args, poolclass=sa.NullPool, hide_parameters=True
+            url,
+            connect_args=connect_args,
+            poolclass=sa.NullPool,
+            hide_parameters=True,
+            query_cache_size=_STATEMENTS_KEPT,
         )
     except (ImportError, NoSuchModuleError):
         spec = DIALECTS[url.get_backend_name()]

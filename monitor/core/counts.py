@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -133,21 +134,26 @@ class SparseCounts:
 
     def per_window(self, windows: int) -> ConfusionCounts:
         """Adds the entries up into dense counts, as [window, outcome, predicted class]."""
-        counts = ConfusionCounts.zeros(windows, self.classes).counts
-        places = (self.window, self.outcome, self.predicted)
-        np.add.at(counts, places, self.n)
+        shape = ConfusionCounts.zeros(0, self.classes).counts.shape[1:]
+        outcome, predicted = self.outcome % shape[0], self.predicted % shape[1]
+        flat, size = (
+            (self.window * shape[0] + outcome) * shape[1] + predicted,
+            windows * prod(shape),
+        )
+        counts = np.bincount(flat, self.n, size).astype(np.int64).reshape(windows, *shape)
         if self.sums is None:
             return ConfusionCounts(counts)
-        flat = np.ravel_multi_index(places, counts.shape, mode="wrap") if windows else self.window
-        sums = np.zeros((self.sums.shape[1], counts.size))
-        for i in np.flatnonzero(np.ones(len(flat)) @ self.sums):  # most models use only a few
-            sums[i] = np.bincount(flat, self.sums[:, i], counts.size)
+        # Each sum lies together in memory, as formulas read them one at a time.
+        sums = np.zeros((self.sums.shape[1], size))
+        for total, column in zip(sums, self.sums.T, strict=True):
+            if column.any():  # most models use only a few
+                total[:] = np.bincount(flat, column, size)
         return ConfusionCounts(counts, sums.T.reshape(*counts.shape, len(sums)))
 
     def pick(self, entries: Bools) -> "SparseCounts":
         arrays = (x[entries] for x in (self.window, self.outcome, self.predicted, self.n))
         window, outcome, predicted, n = arrays
-        sums = None if self.sums is None else self.sums[entries]
+        sums = None if self.sums is None else self.sums.T[:, entries].T
         return SparseCounts(self.classes, window, outcome, predicted, n, sums)
 
 

@@ -49,12 +49,14 @@ class Reviews(NamedTuple):
     """The reviews that may still be on their way."""
 
 
-NAMES = [f"{kind}_{name}" for kind in ("weights", "amounts") for name in Sizes._fields]
+NAMES = [f"weights_{name}" for name in Sizes._fields]
 NAMES += (f"reviews_{name}" for name in Reviews._fields)
-"""The sums in the order of an array's last axis."""
+NAMES += (f"amounts_{name}" for name in Sizes._fields)
+"""The sums in the order of an array's last axis. It may end before those that a model lacks."""
 
 
 def split(sums: Floats) -> tuple[Sizes, Sizes, Reviews]:
     """Takes that axis apart, into the sums of weights, of amounts and of reviews."""
-    columns, n = np.moveaxis(sums, -1, 0), len(Sizes._fields)
-    return Sizes(*columns[:n]), Sizes(*columns[n : 2 * n]), Reviews(*columns[2 * n :])
+    columns, n = list(np.moveaxis(sums, -1, 0)), len(Sizes._fields)
+    columns += [np.zeros(sums.shape[:-1])] * (len(NAMES) - len(columns))
+    return Sizes(*columns[:n]), Sizes(*columns[-n:]), Reviews(*columns[n:-n])

@@ -1,7 +1,7 @@
 """The search back through time for the newest span of hours or days that settles a metric."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from monitor.core.counts import ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
 from monitor.metrics.compute import MetricKey, MetricTable, compute_metrics
 
-_CELLS_AT_ONCE = 8192
+_CELLS_AT_ONCE = 5000
 _ROUNDING = 1e-11
 _FEWEST_SPANS_AT_ONCE = 16
 
@@ -44,22 +44,31 @@ class Spans(NamedTuple):
         """Counts the spans whose last window is in `lasts`, as [group, span]."""
         used = (self.cells.window > lasts.start - self.length) & (self.cells.window < lasts.stop)
         cells, places = self.cells.pick(used), len(lasts) + 1
-
-        def reaching(first_span: Ints) -> ConfusionCounts:
-            """Adds up the cells whose `first_span` has come, for each span."""
-            place = self.group[used] * places + np.clip(first_span - lasts.start, 0, len(lasts))
-            steps = replace(cells, window=place).per_window(self.groups * places)
-            return steps.map(
-                lambda x: x.reshape(self.groups, places, *x.shape[1:])[:, :-1].cumsum(axis=1)
-            )
-
-        came, went = reaching(cells.window), reaching(cells.window + self.length)
-        counts = came.counts - went.counts
-        if came.sums is None or went.sums is None:
-            return ConfusionCounts(counts)
-        # What is left of a difference of equal sums is rounding, and must not pass for a row.
-        sums = came.sums - went.sums
-        return ConfusionCounts(counts, np.where(sums > _ROUNDING * came.sums, sums, 0))
+        # Only the few cells of the matrix that have rows at all are added up.
+        empty = ConfusionCounts.zeros(0, cells.classes).counts.shape[1:]
+        place = np.ravel_multi_index((cells.outcome, cells.predicted), empty, mode="wrap")
+        series, cell = np.unique(self.group[used] * prod(empty) + place, return_inverse=True)
+        came, went = (
+            cell * places + np.clip(first_span - lasts.start, 0, len(lasts))
+            for first_span in (cells.window, cells.window + self.length)
+        )
+        columns = [cells.n, *(() if cells.sums is None else cells.sums.T)]
+        totals = np.zeros((len(columns), self.groups, len(lasts), prod(empty)))
+        for total, column in zip(totals, columns, strict=True):
+            if column.any():
+                more, less = (
+                    np.bincount(x, column, len(series) * places)
+                    .reshape(-1, places)
+                    .cumsum(1)[:, :-1]
+                    for x in (came, went)
+                )
+                # What is left of a difference of equal sums is rounding, and is no row.
+                within = np.where(more - less > _ROUNDING * more, more - less, 0)
+                total[series // prod(empty), :, series % prod(empty)] = within
+        counts, *sums = dense = totals.reshape(*totals.shape[:-1], *empty)
+        return ConfusionCounts(
+            counts.astype(np.int64), np.moveaxis(dense[1:], 0, -1) if sums else None
+        )
 
     def metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
         counts, by_tag = self.ending(lasts), None

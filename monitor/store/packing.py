@@ -146,7 +146,7 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     first_name = np.cumsum([len(own) for own in lists])
 
     kinds = _kinds(summary)
-    parts: dict[str, list[Any]] = {name: [np.zeros(0, kind)] for name, kind in kinds.items()}
+    parts: dict[str, list[Any]] = {name: [] for name in kinds}
     sizes: list[int] = []
     for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):
         indexes, stored = list(run), [*_SHARED, *_OWN[summary], *optional]
@@ -158,7 +158,9 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
         for name, (_, default) in _OPTIONAL.items():
             if name not in found:
                 found[name] = (
-                    found[default] if isinstance(default, str) else np.full(len(rows), default)
+                    found[default]
+                    if isinstance(default, str)
+                    else np.full(len(rows), default, kinds[name])
                 )
         for name, column in found.items():
             parts[name].append(column)
@@ -168,9 +170,9 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     columns: dict[str, object] = {"day": day}
     text = pd.CategoricalDtype(pd.Index(names, dtype=object))
     for name, kind in kinds.items():
-        column = np.concatenate(parts[name])
+        column = np.concatenate(parts[name] or [np.zeros(0, kind)])
         if kind == _TEXT:
-            columns[name] = pd.Categorical.from_codes(codes[column], dtype=text)
+            columns[name] = pd.Categorical.from_codes(codes[column], dtype=text, validate=False)
         else:
             columns[name] = column.astype(kind, copy=False)
     return pd.DataFrame(columns, copy=False)

@@ -25,11 +25,9 @@ _POOLED = 1 / 3  # enough for intervals to hold with very uneven bursts, and not
 
 def sums_of(rows: pd.DataFrame) -> Floats:
     """Gives the sums of some rows as [row, sum], whether or not they have been weighted."""
-    if sums.NAMES[0] in rows:
-        return rows[sums.NAMES].to_numpy(float)
-    plain = np.zeros((len(rows), len(sums.NAMES)))
-    plain[:, : len(sums.Sizes._fields)] = np.transpose(sums.Sizes.of_plain(rows["n"].to_numpy()))
-    return plain
+    if names := [name for name in sums.NAMES if name in rows]:
+        return rows[names].to_numpy(float)
+    return np.transpose(sums.Sizes.of_plain(rows["n"].to_numpy()))
 
 
 @dataclass(frozen=True)
@@ -56,23 +54,24 @@ class Weighting:
         """Adds a column for each of the sums, to rows of any summary that `History` has placed."""
         revisable = self.corrections.revisable(rows) if self.corrections else np.zeros(len(rows))
         factors = factors_for(self.model, self.labelling, rows, segment, "weight")
-        weights = self._sizes(rows, "weight", factors, revisable)
-        amounts = sums.Sizes(*np.zeros((len(sums.Sizes._fields), len(rows))))
-        if self.model.predictions.amount:
-            by_amount = factors_for(self.model, self.labelling, rows, segment, "amount")
-            amounts = self._sizes(rows, "amount", by_amount, revisable)
-        reviews = sums.Reviews(*np.zeros((len(sums.Reviews._fields), len(rows))))
+        columns = list(self._sizes(rows, "weight", factors, revisable))
         if self.reviews:
-            reviews = self.reviews.sums(rows, factors.asked)
-        columns = np.transpose([*weights, *amounts, *reviews])
-        return pd.concat([rows, pd.DataFrame(columns, rows.index, sums.NAMES)], axis=1)
+            columns += self.reviews.sums(rows, factors.asked)
+        if self.model.predictions.amount:
+            columns += [] if self.reviews else [np.zeros(len(rows))] * len(sums.Reviews._fields)
+            by_amount = factors_for(self.model, self.labelling, rows, segment, "amount")
+            columns += self._sizes(rows, "amount", by_amount, revisable)
+        added = pd.DataFrame(
+            np.array(columns).T, rows.index, sums.NAMES[: len(columns)], copy=False
+        )
+        return pd.concat([rows, added], axis=1)
 
     def _sizes(
         self, rows: pd.DataFrame, size: str, factors: Factors, revisable: Floats
     ) -> sums.Sizes:
         """A row whose size is unusable is open, and is guessed to be of its class's mean size."""
         total, squares = rows[size].to_numpy(), self._squares(rows, size)
-        lacking = rows[["without_weight", f"without_{size}"]].to_numpy().max(axis=1)
+        lacking = np.maximum(*(rows[f"without_{name}"].to_numpy() for name in ("weight", size)))
         k = np.maximum(rows["decision"].to_numpy(), 0)
         means = divide(np.bincount(k, total), np.bincount(k, rows["n"] - lacking))
         guessed = lacking * np.where(means > 0, means, 1)[k]

@@ -10,10 +10,12 @@ from datetime import date
 from typing import NamedTuple
 
 import pandas as pd
+import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, HOUR, day_of, day_start, days_between
 from monitor.core.scans import ChangeScan, RecentRows, ScannedDay, new_token
 from monitor.source.changes import counting, recent_rows
+from monitor.source.changes.counting import BUCKET
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select
 
@@ -38,10 +40,15 @@ def find(source: Source, now: float, last: ChangeScan, also: Collection[date]) -
     assert last.tracking is not None
     zone, before = source.model.timezone, last.tracking.predictions
     newest_day = day_of(before.settled_until, zone)
-    since = day_start(newest_day, zone)
+    midnight, since = day_start(newest_day, zone), counting.start_of(before.settled_until - BUCKET)
+    earlier_today = sum(n for start, n in before.buckets.items() if midnight <= start < since)
+    if since <= midnight or not _are_still(source, earlier_today, midnight, since):
+        since, earlier_today = midnight, 0
     counts = source.frame(newest_by_bucket(source, now, since, before.seen_until))
     rows, _, upset, has_changed = recent_rows.compare(before, counts, since, now)
     found = counting.scanned_days(source, counts[counts["bucket"] >= since])
+    if earlier_today:
+        found[newest_day] = ScannedDay(earlier_today + _rows(found, newest_day))
     changed = set(counting.days_of(source, upset))
 
     # Just after midnight, even rows that are nearly on time belong to the day before.
@@ -60,6 +67,15 @@ def find(source: Source, now: float, last: ChangeScan, also: Collection[date]) -
         is_same = day in last.days and day not in changed
         days[day] = replace(seen, checksum=last.days[day].checksum if is_same else new_token())
     return NewPredictions(rows, dict(sorted(days.items())), counts, has_changed)
+
+
+def _are_still(source: Source, rows: int, start: int, end: int) -> bool:
+    """Says whether an index can tell that there are still so many predictions in [start, end)."""
+    if not counting.has_a_time_index(source):
+        return False
+    table = source.predictions
+    count = sa.select(sa.func.count()).select_from(table.sql).where(source.near(table, start, end))
+    return bool(source.fetch(count)[0][0] == rows)
 
 
 def _rows(days: dict[date, ScannedDay], day: date) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
@@ -52,18 +52,16 @@ SELECT CASE WHEN table_schema = current_schema() THEN '' ELSE table_schema || '.
 FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
 """
 
+# An engine holds no connection, but remembers the statements that it has compiled.
+_engine = lru_cache(16)(postgres_engine)
+
 
 class Postgres(Typed):
     create_index = "CREATE INDEX CONCURRENTLY"
 
-    @cached_property
-    def _engine(self) -> sa.Engine:
-        assert self.model.source is not None
-        return postgres_engine(self.model.source, self.model.timeout)
-
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        with self._engine.connect() as connection:
+        with _engine(self.model.source, self.model.timeout).connect() as connection:
             yield connection.execution_options(postgresql_readonly=True)
 
     def begin(self, connection: sa.Connection) -> None:
