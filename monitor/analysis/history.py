@@ -144,28 +144,31 @@ class History:
         if (segment,) not in self._frames:
             rows = self.stored("segment_cells" if segment else "cells")
             rows = self._judged(rows[rows["segment"] == segment] if segment else rows)
-            self._frames[segment,] = self._weighted(rows, segment)
+            self._frames[segment,] = self.weighted(rows, segment)
         return self._frames[segment,].copy(deep=False)
 
     def delays(self) -> pd.DataFrame:
         return self._judged(self.of_version(self.stored("delays"), None))
 
     def scores(self, days: Collection[date]) -> pd.DataFrame:
-        """Gives the stored score bins of these days, for every version.
+        """Gives the stored score bins of these days, for every version, with no weights.
 
         Scores are kept by the day, so a day's rows count as final once any of its hours is.
         Wherever they are used, few rows of a day are still open.
         """
-        cells = self.stored("cells")
-        rows = self.reader.summary("scores", days)
+        rows, wanted = self._frames.get("scores"), self.days.keys() & set(days)
+        if rows is not None and wanted.issubset(rows["day"].cat.categories):
+            return rows[rows["day"].isin(wanted)]
+        cells, rows = self.stored("cells"), self.reader.summary("scores", wanted)
         partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
-        return self._weighted(self._judged(self._placed(rows, partly_final.to_numpy())))
+        self._frames["scores"] = self._judged(self._placed(rows, partly_final.to_numpy()))
+        return self._frames["scores"]
 
     def labelling_rows(self, version: str, days: Collection[date]) -> pd.DataFrame:
         """Gives a version's finest daily counts, which say what other versions did with each id."""
         known = self.weighting.labelling
         rows = self.of_version(known.rows if known else self.stored("labelling"), version)
-        return self._weighted(self._judged(rows[rows["day"].isin(days)]))
+        return self.weighted(self._judged(rows[rows["day"].isin(days)]))
 
     def flags_by_band(self) -> pd.DataFrame | None:
         """Gives the live flags' daily counts with their `band` of scores, if flags get reviews."""
@@ -301,7 +304,7 @@ class History:
         seen = hour <= self.last_pass.as_of
         return rows if seen.all() else rows[seen]
 
-    def _weighted(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
+    def weighted(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
         """Adds the columns of core/sums.py, unless every row stands for itself and no more."""
         cells, weighting = self.stored("cells"), self.weighting
         config = self.model.predictions

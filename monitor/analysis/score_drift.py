@@ -15,14 +15,16 @@ def score_shift(
     scores: Scores, observed: CountsAsOf, days: Sequence[date], of_class: str
 ) -> ScoreShift | None:
     """Compares these days with the flag rate's normal days. Gives None if either has no scores."""
-    if not (now := scores.histogram(days, of_class)):
+    if not (now := scores.distribution(days, of_class)):
         return None
     start, key = (
         day_start(min(days), scores.history.model.timezone),
         MetricKey("flag_rate", of_class),
     )
     normal = normal_for(scores.history, observed, key, start, on=start, among=scores.days)
-    if not (normal and (reference := scores.histogram(normal.days, of_class))):
+    if not (normal and (reference := scores.distribution(normal.days, of_class))):
         return None
     weeks = (normal.days[i : i + 7] for i in range(0, len(normal.days), 7))
-    return shift(now, reference, list(filter(None, (scores.histogram(w, of_class) for w in weeks))))
+    return shift(
+        now, reference, list(filter(None, (scores.distribution(w, of_class) for w in weeks)))
+    )

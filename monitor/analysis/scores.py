@@ -4,33 +4,41 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
 from monitor.analysis.history import History
 from monitor.analysis.labelling.weighting import sums_of
+from monitor.analysis.reference_days import counts_of
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats
 from monitor.core.labels import LabelPolicy
+from monitor.core.summaries import MOST_CLASSES_IN_FULL, NOTHING
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
-from monitor.metrics.histogram import Groups, Histogram, look_like_confidences
-from monitor.metrics.matrix import average
+from monitor.metrics.histogram import Distribution, Groups, Histogram, Ranges, look_like_confidences
+from monitor.metrics.matrix import Matrices, average
+
+_CLASS_DAYS_AT_ONCE = 800  # to bound the memory that reading takes
+_Rows = TypeVar("_Rows", Groups, Ranges)
 
 
 @dataclass(frozen=True)
 class Scores:
     """The stored scores of one version, or else of all that are not shadows.
 
-    Each day is read at most once.
+    Each day is weighted at most once, and only if its labels are needed.
     """
 
     history: History
     version: str | None = None
     end: date = date.max
     """The first day to leave out, as a report on a past week must know no later day."""
-    _read: dict[date, dict[str, Groups]] = field(default_factory=dict)
+    _groups: dict[date, dict[str, Groups]] = field(default_factory=dict)
+    _ranges: dict[date, dict[str, Ranges]] = field(default_factory=dict)
     _histograms: dict[object, Histogram | None] = field(default_factory=dict)
+    _matrices: dict[frozenset[date], Matrices] = field(default_factory=dict)
 
     @cached_property
     def policy(self) -> LabelPolicy:
@@ -47,17 +55,22 @@ class Scores:
         days = sorted(self.history.rows(version=self.version)["day"].unique())
         return [day for day in days if day < self.end and stored[day].settings in alike]
 
+    def ranges(self, days: Collection[date], of_class: str) -> Ranges | None:
+        return self._read(Ranges, self._ranges, days, of_class)
+
     def groups(self, days: Collection[date], of_class: str) -> Groups | None:
-        self._load(days)
-        parts = [self._read[day][of_class] for day in days if of_class in self._read[day]]
-        return Groups(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+        return self._read(Groups, self._groups, days, of_class)
+
+    def distribution(self, days: Collection[date], of_class: str) -> Distribution | None:
+        ranges = self.ranges(days, of_class)
+        return Distribution.of(ranges) if ranges and ranges.weight.any() else None
 
     def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
         if (key := (of_class, frozenset(days))) not in self._histograms:
             groups, k = self.groups(days, of_class), self.policy.classes.index(of_class)
             labelling = self.history.weighting.labelling
             by_score = labelling.by_score if labelling and not self.policy.binary else ()
-            found = groups and Histogram.of(groups, k, self.policy, by_score)
+            found = groups and Histogram.of(groups, k, self._window(days, groups), by_score)
             self._histograms[key] = found if found and found.rows.any() else None
         return self._histograms[key]
 
@@ -66,7 +79,7 @@ class Scores:
         model = self.history.model
         if any(found.of_scores for found in self.history.contradictions):
             return True
-        groups = model.predictions.score_may_be_misread and self.groups(days, model.classes[1])
+        groups = model.predictions.score_may_be_misread and self.ranges(days, model.classes[1])
         top = model.predictions.top_score or 1
         return bool(
             groups
@@ -91,7 +104,10 @@ class Scores:
             if spec.from_scores and (top or not spec.from_scores.needs_probabilities)
         }
         waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
-        self._load([day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]])
+        wanted = [day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]]
+        self._load(Groups, self._groups, wanted)
+        if model.predictions.score_may_be_misread:
+            self._load(Ranges, self._ranges, wanted)
         for i in np.flatnonzero(~waiting.all(1)).tolist():
             waiting[i] |= self.are_misread(windows[i])
 
@@ -113,24 +129,54 @@ class Scores:
             table[MetricKey(name)] = _column(whole, waiting.sum(1) > 0, support.max(1), low, high)
         return table
 
-    def _load(self, days: Collection[date]) -> None:
-        unread = set(days) - self._read.keys()
-        self._read.update({day: {} for day in unread})
-        if not unread or not (wanted := unread.intersection(self.days)):
-            return
-        history = self.history
-        rows = history.as_one(history.scores(wanted), self.version)
-        day, of_class = rows["day"].cat, rows["scored_class"].cat
-        key = day.codes.to_numpy(np.int64) * len(of_class.categories) + of_class.codes.to_numpy()
-        order = np.argsort(key, kind="stable")
-        order = order[rows["decision"].to_numpy()[order] >= 0]
-        columns = [rows[name].to_numpy()[order] for name in Groups._fields[:-1]]
-        columns.append(sums_of(rows)[order])
-        keys, starts = np.unique(key[order], return_index=True)
-        dates, names = list(day.categories), list(of_class.categories)
-        for code, start, end in zip(keys, starts, [*starts[1:], len(order)], strict=False):
-            i, k = divmod(code, len(names))
-            self._read[dates[i]][names[k]] = Groups(*(column[start:end] for column in columns))
+    def _window(self, days: Collection[date], groups: Groups) -> Matrices:
+        """Gives the rows of these days as one window. Pooled groups do not tell their decisions."""
+        if len(self.policy.classes) <= MOST_CLASSES_IN_FULL:
+            return Matrices(groups.counts(self.policy), self.policy)
+        if (key := frozenset(days)) not in self._matrices:
+            self._matrices.clear()  # they are large, and windows are asked for one after another
+            counts = counts_of(self.history, key.intersection(self.days), self.version)
+            self._matrices[key] = Matrices(counts, self.policy)
+        return self._matrices[key]
+
+    def _read(
+        self, kind: type[_Rows], read: dict[date, dict[str, _Rows]], days: Collection[date], of: str
+    ) -> _Rows | None:
+        self._load(kind, read, days)
+        parts = [read[day][of] for day in days if of in read[day]]
+        # Transposed, the sums of the groups stay with each sum together in memory.
+        columns = (
+            np.concatenate([x.T for x in own], axis=-1).T for own in zip(*parts, strict=True)
+        )
+        return kind._make(columns) if parts else None
+
+    def _load(
+        self, kind: type[_Rows], read: dict[date, dict[str, _Rows]], days: Collection[date]
+    ) -> None:
+        unread, history = set(days) - read.keys(), self.history
+        read.update({day: {} for day in unread})
+        wanted = sorted(unread.intersection(self.days)) if unread else []
+        at_once = max(1, _CLASS_DAYS_AT_ONCE // len(self.policy.classes))
+        for start in range(0, len(wanted), at_once):
+            rows = history.scores(wanted[start : start + at_once])
+            rows = history.as_one(history.weighted(rows) if kind is Groups else rows, self.version)
+            day, of_class = rows["day"].cat, rows["scored_class"].cat
+            key = (
+                day.codes.to_numpy(np.int64) * len(of_class.categories) + of_class.codes.to_numpy()
+            )
+            order = np.argsort(key, kind="stable")
+            is_pooled = (rows["predicted"] == NOTHING) & (rows["invalid"] != "no_decision")
+            order = order[((rows["decision"] >= 0) | is_pooled).to_numpy()[order]]
+            columns = [
+                sums_of(rows).T[:, order].T if name == "sums" else rows[name].to_numpy()[order]
+                for name in kind._fields
+            ]
+            keys, starts = np.unique(key[order], return_index=True)
+            dates, names = list(day.categories), list(of_class.categories)
+            ends = np.append(starts[1:], len(order))
+            for code, first, end in zip(keys, starts, ends, strict=False):
+                i, k = divmod(code, len(names))
+                read[dates[i]][names[k]] = kind._make(column[first:end] for column in columns)
 
 
 def _column(

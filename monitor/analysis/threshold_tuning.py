@@ -204,7 +204,7 @@ def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:
 
 def _gap(scores: Scores, days: Sequence[date]) -> tuple[float, float]:
     """Gives the highest score that was not flagged on these days, and the lowest that was."""
-    if (groups := scores.groups(days, scores.policy.classes[1])) is None:
+    if (groups := scores.ranges(days, scores.policy.classes[1])) is None:
         return -math.inf, math.inf
     flagged = groups.decision == 1
     passed = groups.maximum[~flagged].max(initial=-math.inf)

@@ -17,6 +17,8 @@ OTHER_VALUES = "(other)"
 MOST_STORED_VALUES = 1000
 MOST_STORED_COMBINATIONS = 250
 """How many combinations of all segment columns' values a day keeps, to see who gets a label."""
+MOST_CLASSES_IN_FULL = 10
+"""With more, a class's scores are kept by band, and the rows of other classes are pooled."""
 FIRST_LABEL_HOURS = (0, 6, 12, 24, 48, 96, 192, 384, 768)
 """The delays, in hours, between which first labels are told apart for the same purpose."""
 NO_BAND = -(2**31)

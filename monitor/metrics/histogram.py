@@ -7,14 +7,38 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.counts import UNLABELLED, ConfusionCounts, SparseCounts
+from monitor.core.counts import UNLABELLED, UNREVIEWED, ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
+from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.core.sums import split
 from monitor.metrics.matrix import Matrices
 
 _FEWEST_OF_EACH_DECISION = 10
 _ROWS_IN_A_STRETCH, _MOST_STRETCHES = 50, 50
 _MOST_ROWS, _MANY_ROWS = 0.75, 0.2
+
+
+class Ranges(NamedTuple):
+    """The stored groups of one class's scores, with what is known of them without any label."""
+
+    decision: Ints
+    n: Ints
+    minimum: Floats
+    maximum: Floats
+    weight: Floats
+
+
+class Distribution(NamedTuple):
+    """One class's scores in bins, with the weighted number of rows in each."""
+
+    minimum: Floats
+    maximum: Floats
+    rows: Floats
+
+    @classmethod
+    def of(cls, ranges: Ranges) -> "Distribution":
+        order, starts, minimum, maximum = _bins(ranges.minimum, ranges.maximum)
+        return cls(minimum, maximum, np.add.reduceat(ranges.weight[order], starts))
 
 
 class Groups(NamedTuple):
@@ -73,47 +97,73 @@ class Histogram:
 
     @classmethod
     def of(
-        cls, groups: Groups, k: int, policy: LabelPolicy, labelled_by_score: Collection[int] = ()
+        cls, groups: Groups, k: int, matrices: Matrices, labelled_by_score: Collection[int] = ()
     ) -> "Histogram":
         """Builds the histogram of class `k` against the rest. There must be at least one group.
 
-        `labelled_by_score` lists the decisions whose own score decides which rows get a label.
+        `matrices` has the same rows as one window. `labelled_by_score` lists the decisions whose
+        own score decides which rows get a label.
         """
-        order = np.argsort(groups.minimum, kind="stable")
-        outcome, decision = groups.outcome[order], groups.decision[order]
-        n, minimum = groups.n[order], groups.minimum[order]
-        # Groups merge only where their ranges overlap, so sparse scores are told apart exactly.
-        reach = np.maximum.accumulate(groups.maximum[order])
-        starts = np.flatnonzero(np.append(True, minimum[1:] > reach[:-1]))
-
-        matrices = Matrices(groups.counts(policy), policy)
-        sizes, amounts, _ = split(groups.sums[order])
-        factor = matrices.weights[decision]
-        assumed = (outcome == UNLABELLED) & policy.silence_is_negative[decision]
-        truth = np.where(assumed, 0, outcome)
-        even = np.ones(len(n))
-        for other in set(labelled_by_score) - {k}:
-            if (rows := decision == other).any():
+        order, starts, minimum, maximum = _bins(groups.minimum, groups.maximum)
+        bin_ = np.empty(len(order), np.int64)
+        bin_[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
+        policy, decision, n = matrices.policy, groups.decision, groups.n
+        sizes, amounts, _ = split(groups.sums)
+        assumed = (groups.outcome == UNLABELLED) & policy.silence_is_negative[decision]
+        truth, factor = np.where(assumed, 0, groups.outcome), matrices.weights[decision]
+        even, is_pooled = np.ones(len(n)), len(policy.classes) > MOST_CLASSES_IN_FULL
+        for other in set() if is_pooled else set(labelled_by_score) - {k}:
+            if len(rows := order[decision[order] == other]):
                 own = factor[rows] * sizes.stands_for[rows], sizes.own[rows]
                 even[rows] = _by_own_score(truth[rows], n[rows], *own)
-        factor = factor * even
+        factor, by_amount = factor * even, even * matrices.by_amount.weights[decision]
+        known = counted = truth >= 0
+        if is_pooled:
+            rest = (decision != k) & (truth != k) & (counted | (truth >= UNREVIEWED))
+            hidden = (factor * sizes.stands_for - sizes.own) * ((decision != k) & (truth == k))
+            share = _negative_share(bin_, sizes.stands_for * rest, hidden)
+            factor, by_amount = np.where(rest, share, [factor, by_amount])
+            known = counted | rest
         weight = factor * np.nan_to_num(divide(sizes.stands_for, sizes.own - sizes.unknown))
-        sides = np.array([(truth >= 0) & (truth != k), truth == k], dtype=float)
+        place = bin_ + len(starts) * (truth == k)
 
         def by_side(values: Floats | Ints) -> Floats:
-            return np.add.reduceat(sides * values, starts, axis=1)
+            return np.bincount(place, values * known, 2 * len(starts)).reshape(2, -1).astype(float)
 
         return cls(
-            minimum=minimum[starts],
-            maximum=np.maximum.reduceat(reach, starts),
-            rows=np.add.reduceat(sizes.own, starts),
-            counted=by_side(n),
+            minimum=minimum,
+            maximum=maximum,
+            rows=np.bincount(bin_, sizes.own).astype(float),
+            counted=by_side(n * counted),
             weighted=by_side(factor * sizes.stands_for),
             squared_weights=by_side(factor**2 * sizes.variance),
-            amounts=by_side(even * matrices.by_amount.weights[decision] * amounts.stands_for),
-            total=by_side(weight * groups.total[order]),
-            squares=by_side(weight * groups.squares[order]),
+            amounts=by_side(by_amount * amounts.stands_for),
+            total=by_side(weight * groups.total),
+            squares=by_side(weight * groups.squares),
         )
+
+
+def _bins(minimum: Floats, maximum: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+    """Sorts groups into bins: gives their order, where each bin starts in it, and the bins' ranges.
+
+    Groups merge only where their ranges overlap, so sparse scores are told apart exactly.
+    """
+    order = np.argsort(minimum)
+    low, reach = minimum[order], np.maximum.accumulate(maximum[order])
+    starts = np.flatnonzero(np.append(True, low[1:] > reach[:-1]))
+    return order, starts, low[starts], np.maximum.reduceat(reach, starts)
+
+
+def _negative_share(bin_: Ints, pooled: Floats, hidden: Floats) -> Floats:
+    """Gives each group the share of its bin's `pooled` rows that are negatives.
+
+    With many classes, the rows that are neither predicted nor labelled as this one are stored
+    together, so their chance of a label is not known. It need not be: all of them are negatives,
+    labelled or not, but for the `hidden` positives that the labelled ones stand for.
+    """
+    rows, positives = (np.bincount(bin_, x).astype(float) for x in (pooled, hidden))
+    negatives = np.diff(np.maximum.accumulate(from_the_top(rows - positives)))[::-1]
+    return np.asarray(np.nan_to_num(divide(negatives, rows))[bin_])
 
 
 def _by_own_score(truth: Ints, n: Ints, weighted: Floats, own: Floats) -> Floats:

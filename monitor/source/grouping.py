@@ -9,10 +9,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from monitor.core.counts import NO_DECISION
 from monitor.core.summaries import (
+    MOST_CLASSES_IN_FULL,
     MOST_STORED_COMBINATIONS,
     MOST_STORED_VALUES,
     OTHER_VALUES,
+    bins_in_a_band,
 )
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch, Difference
@@ -29,6 +32,8 @@ from monitor.source.rows import (
 from monitor.source.same_id import joined_text, own_score, sizes
 
 CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
+POOLED = -2
+"""In place of a predicted class, in the scores of a model with many classes."""
 _SHARED_KEYS = ["version", "predicted", "actual", "first", "live", "after"]
 _BY_HOUR, _BY_STRATUM = -1, -2  # beside these groupings, each scored class has its own
 
@@ -101,7 +106,7 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     }
 
     def grouped(way: int, x: Sql | None, **keys: Sql) -> Select:
-        keys |= shared
+        keys = shared | keys
         carried = [c for c in rows.c if c.name.endswith(("copies", "retry", "weight", "amount"))]
         # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
         named = (sql.label(name) for name, sql in (keys if x is None else keys | {"x": x}).items())
@@ -117,8 +122,37 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     return sa.union_all(
         grouped(_BY_HOUR, rows.c.labelled_at, time=rows.c.hour, bucket=rows.c.delay),
         grouped(_BY_STRATUM, None, time=day, **finer, **texts),
-        *(grouped(i, rows.c[x], time=day, bucket=rows.c[f"bin{i}"]) for i, x in enumerate(scores)),
+        *(
+            grouped(i, rows.c[x], time=day, **_of_a_score(batch, rows, i))
+            for i, x in enumerate(scores)
+        ),
     )
+
+
+def _of_a_score(batch: Batch, rows: sa.CTE, k: int) -> dict[str, Sql]:
+    """Gives the keys by which the scores of class `k` are counted.
+
+    With many classes, nearly every row would be a group of its own for each. So the bins are then
+    bands, and the rows that are neither predicted nor labelled as `k` are pooled: they have no
+    predicted class, and any label is given as the next class.
+    """
+    model, bin_ = batch.source.model, rows.c[f"bin{k}"]
+    if len(model.classes) <= MOST_CLASSES_IN_FULL:
+        return {"bucket": bin_}
+    own, other = constant(k), constant((k + 1) % len(model.classes))
+    is_pooled = (
+        (rows.c.predicted >= constant(0)) & (rows.c.predicted != own) & (rows.c.actual != own)
+    )
+    label = sa.case((rows.c.actual >= constant(0), other), else_=rows.c.actual)
+    pooled = {
+        "predicted": constant(POOLED),
+        "actual": label,
+        "first": label,
+        "live": constant(NO_DECISION),
+    }
+    keys = {n: sa.case((is_pooled, x), else_=rows.c[n]) for n, x in pooled.items() if n in rows.c}
+    width = bins_in_a_band(model.predictions.top_score)
+    return keys | {"bucket": score_band(batch.source, bin_) * constant(width)}
 
 
 def _keyed(batch: Batch) -> sa.CTE:

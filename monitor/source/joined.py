@@ -111,7 +111,7 @@ class Batch:
         others += ["entity"] * bool(model.predictions.entity)
         rows = self._rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
         identity = [*ids(rows), rows.c.version, rows.c.at]
-        predicted = decision(model, rows)
+        predicted = decision(self.source, rows)
         carried = {name: usable(model, rows.c[name]) for name in scores}
         carried |= {name: rows.c[name] for name in others}
         if self.ids_repeat:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from monitor.config import Model
 from monitor.core.calendar import day_start
-from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, UNKNOWN_LABEL
+from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, NO_DECISION, UNKNOWN_LABEL
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
     MOST_STORED_VALUES,
@@ -52,7 +52,7 @@ def _count(batch: Batch) -> Summaries:
     repeats = found[(summary == CELLS) & (found["repeats"] > 0)]
     odd = [
         repeats.assign(n=repeats["repeats"], value=REPEATS, part=-1),
-        found[unusable & (found["predicted"] >= 0)].assign(value=UNUSABLE_SCORES),
+        found[unusable & (found["predicted"] != NO_DECISION)].assign(value=UNUSABLE_SCORES),
     ]
     if batch.ids_repeat and found["version"].nunique() > 1:
         odd.append(source.frame(batch.shared_ids()).assign(value=SHARED_IDS, part=-1))
@@ -110,7 +110,7 @@ def _oddities(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
 
 def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
     faults = [
-        found["predicted"] < 0,
+        found["predicted"] == NO_DECISION,
         found["actual"] == UNKNOWN_LABEL,
         found["actual"] == CONFLICTING_LABELS,
     ]

@@ -153,8 +153,9 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     ).where(holds(rows.c.actual != PENDING))
 
 
-def decision(model: Model, rows: sa.FromClause) -> Sql:
+def decision(source: Source, rows: sa.FromClause) -> Sql:
     """Gives the index of the predicted class, or NULL. `rows` must have the `deciding_columns`."""
+    model = source.model
     if model.predictions.predicted:
         return sa.case((rows.c.logged >= 0, rows.c.logged))
     scores = [usable(model, rows.c[name]) for name in score_columns(model)]
@@ -164,10 +165,9 @@ def decision(model: Model, rows: sa.FromClause) -> Sql:
         threshold = sa.case(*changes, else_=first) if changes else sa.literal(first)
         return sa.case((scores[0] >= threshold, 1), (scores[0] < threshold, 0))
     # Of equal scores the first class wins, as with argmax.
-    raw = [rows.c[name] for name in score_columns(model)]
-    tops = [(sa.and_(*(raw[i] >= x for x in raw[i + 1 :])), i) for i in range(len(raw) - 1)]
-    unusable = sa.or_(*(score.is_(None) for score in scores))
-    return sa.case((unusable, sa.null()), *tops, else_=len(raw) - 1)
+    raw: list[Sql] = [rows.c[name] for name in score_columns(model)]
+    top = sa.case(*((x, i) for i, x in enumerate(raw)), value=source.dialect.greatest(raw))
+    return sa.case((sa.or_(*(score.is_(None) for score in scores)), sa.null()), else_=top)
 
 
 def usable(model: Model, score: Sql) -> Sql:

@@ -184,6 +184,9 @@ class Dialect(ABC):
         """Gives the whole part of a number that is not negative. CAST alone would round."""
         return sa.cast(sa.func.floor(number), sa.BigInteger)
 
+    def greatest(self, numbers: list[Sql]) -> Sql:
+        return sa.func.greatest(*numbers)
+
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
         """Gives an ORDER BY term in which NULL is the least value."""
         return value.desc().nulls_last() if descending else value.asc().nulls_first()

@@ -138,6 +138,9 @@ class SQLite(Dialect):
     def whole(self, number: Sql) -> Sql:
         return sa.cast(number, sa.Integer)
 
+    def greatest(self, numbers: list[Sql]) -> Sql:
+        return sa.func.max(*numbers)
+
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
         return select.limit(sa.literal_column("-1")).offset(sa.literal_column("0")).subquery()
