@@ -6,8 +6,11 @@ import pandas as pd
 import pytest
 from project import at, cells, matrix, pick, rows
 
+from monitor.config import load
+from monitor.source import open_source
 from monitor.source.changes import revision, scan
 from monitor.source.dialects.duck import DuckDB
+from monitor.source.listing import missing_indexes
 
 NOW = at(120, 12)
 
@@ -207,7 +210,6 @@ def conversions(project):
     ]
     project.load(*days)
     project.run(NOW)
-    return days
 
 
 def pages(project):
@@ -229,17 +231,14 @@ def test_a_pass_in_the_middle_of_a_reload_does_not_page(project):
 @pytest.mark.parametrize("is_stale", [False, True])
 def test_the_evidence_of_a_page_is_recounted_first(project, monkeypatch, is_stale):
     monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
-    days = conversions(project)
-    silent = rows(400, 1, time=at(120, 1))
-    project.load(*days, silent)
-    later(project, seconds=1)
-    assert pages(project) == []
-    # An update in place, which only a recount can see. Then a new label makes the day final.
-    project.load(*days, silent, rows(1, 1, 1, time=at(124), delay=0))
+    project.load(*(matrix(fp=100, tp=100, time=at(day, 9)) for day in range(110, 120)))
+    project.run(NOW)
     if is_stale:
-        project.sql(f"UPDATE predictions SET predicted = 0 WHERE time = '{at(120, 1)}'")
-    project.run(at(124))
-    assert [alert["alert"] for alert in pages(project)].count("PrecisionDrop") == (not is_stale)
+        project.sql("UPDATE labels SET label = 1")  # only a recount can see this
+    project.configure(min_precision=0.9)
+    assert later(project, seconds=1) == 10
+    assert len(pages(project)) == (not is_stale)
+    assert later(project, seconds=2) == 0
 
 
 def test_files_that_have_not_changed_are_not_read(on, monkeypatch):
@@ -251,3 +250,33 @@ def test_files_that_have_not_changed_are_not_read(on, monkeypatch):
     for hours in (31, 41, 51):
         later(project, hours=hours)
     assert project.total()["flag_rate"] == 121 / 126  # day 0 is too old for a recheck
+
+
+@pytest.mark.parametrize(
+    ("definition", "indexes"),
+    [
+        ("VIEW v AS SELECT * FROM parts WHERE label IN (0, 1)", 2),
+        ("VIEW v AS SELECT id::varchar(40) || '' AS id, label, labelled_at FROM parts", 0),
+        ("TABLE v AS SELECT * FROM parts; CREATE INDEX ON v (labelled_at, id)", 0),
+    ],
+)
+def test_postgres_finds_ids_by_index_behind_views_and_partitions(on_postgres, definition, indexes):
+    project = on_postgres
+    project.sql(
+        "CREATE TABLE predictions AS SELECT gen_random_uuid() AS id, 1 AS predicted,"
+        f" TIMESTAMP '{at()}' + i * INTERVAL '1 hour' AS time FROM generate_series(1, 50) i",
+        "CREATE TABLE parts (id uuid, label int, labelled_at timestamp) PARTITION BY LIST (label)",
+        *(f"CREATE TABLE part{i} PARTITION OF parts FOR VALUES IN ({i})" for i in (0, 1)),
+        "CREATE INDEX ON parts (id)",
+        "INSERT INTO parts SELECT id, 1, time FROM predictions",
+        f"CREATE {definition}",
+    )
+    project.configure(labels={"table": "v"})
+    with open_source(load(project.path).model("m")) as source:
+        [column] = source.labels.ids
+        assert (column.indexes if column.is_indexed else 0) == indexes
+        assert any(" ON v (" in advice for advice in missing_indexes(source)) == (
+            "TABLE" in definition
+        )
+    project.run()
+    assert project.total()["tp"] == 50

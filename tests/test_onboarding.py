@@ -148,7 +148,7 @@ def test_the_sql_that_check_prints_runs_as_it_stands(on, kind):
     project.load(matrix(tp=3, score=0.9, shop="a"))
     listing = project.command("check", "--sql", "--as-of", at(1, 12).isoformat()).stdout
     statements = listing.split(";\n")[:-1]
-    assert len(statements) == 5
+    assert len(statements) == 6
     assert any(row.summary == 0 and row.n == 3 for row in project.sql(*statements))
 
 

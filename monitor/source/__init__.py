@@ -5,10 +5,12 @@ from monitor.source.changes.counting import has_labels_before, oldest, rows_by_d
 from monitor.source.changes.scan import count_rows, in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, open_source
 from monitor.source.recount import difference, recount
+from monitor.source.running import cancel_all, waiting_for_over
 
 __all__ = [
     "Source",
     "arrivals",
+    "cancel_all",
     "count_rows",
     "difference",
     "has_labels_before",
@@ -19,4 +21,5 @@ __all__ = [
     "recount",
     "rows_by_day",
     "scan_changes",
+    "waiting_for_over",
 ]

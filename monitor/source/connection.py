@@ -1,11 +1,13 @@
 """This module opens a source: it connects, and looks up the columns of the model's two tables."""
 
 import re
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
@@ -18,8 +20,10 @@ from monitor.config.dialects import DIALECTS, DUCKDB
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, Dialect, Kind, Sql
+from monitor.source.running import waiting
 
 _ROWS_BY_INDEX = 50_000
+_PAUSES_BEFORE_RETRIES = (0.1, 1, 3, 6)  # seconds
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 
@@ -108,15 +112,10 @@ class Source:
         return _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
 
     def fetch(self, statement: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
-        with _statement(self.connection, self.dialect, "cannot count in the source"):
-            return self.connection.execute(statement).all()
+        return self._run(statement, lambda result: result.all())
 
     def frame(self, statement: sa.Executable) -> pd.DataFrame:
-        with (
-            _statement(self.connection, self.dialect, "cannot count in the source"),
-            self.connection.execute(statement) as result,
-        ):
-            return self.dialect.frame(result)
+        return self._run(statement, self.dialect.frame)
 
     def near(self, table: Relation, start: float, end: float) -> Sql:
         """Gives a filter that passes at least the rows of `table` timed in [start, end)."""
@@ -150,8 +149,15 @@ class Source:
 
     def signature(self) -> str | None:
         """Gives a text that changes whenever the source's files do. A database has none."""
-        with _statement(self.connection, self.dialect, "cannot list the source's files"):
-            return self.dialect.signature(self.connection)
+        work = partial(self.dialect.signature, self.connection)
+        return _transaction(self.connection, self.dialect, "cannot list the source's files", work)
+
+    def _run(self, statement: sa.Executable, read: Callable[[sa.CursorResult[Any]], _R]) -> _R:
+        def work() -> _R:
+            with self.connection.execute(statement) as result:
+                return read(result)
+
+        return _transaction(self.connection, self.dialect, "cannot count in the source", work)
 
     def _relation(self, role: str) -> Relation:
         """Looks both tables up when one is first needed, as that may read every file of a glob."""
@@ -183,35 +189,59 @@ def open_source(model: Model, dialect: Dialect | None = None) -> Iterator[Source
 def table_names(model: Model) -> list[str]:
     """Lists the tables and views in the model's database, whichever of them the model names."""
     dialect = dialect_of(model)
-    with connected(dialect) as connection, _statement(connection, dialect, "cannot list tables"):
-        return dialect.tables(connection)
+    with connected(dialect) as connection:
+        work = partial(dialect.tables, connection)
+        return _transaction(connection, dialect, "cannot list tables", work)
 
 
 @contextmanager
 def connected(dialect: Dialect) -> Iterator[sa.Connection]:
     with ExitStack() as stack:
-        with _explained(dialect, "cannot connect to the source", Exception):
+        with (
+            _explained(dialect, "cannot connect to the source", Exception),
+            waiting(dialect.model.name),
+        ):
             connection = stack.enter_context(dialect.connect())
         yield connection
 
 
 def _look_up(connection: sa.Connection, dialect: Dialect, role: str, table: Table) -> Relation:
-    with _statement(connection, dialect, f"cannot read {role}"):
+    def work() -> Relation:
         relation = dialect.relation(connection, table)
         columns = dialect.columns(connection, table, relation)
-    return Relation(role, table, relation, {column.name: column for column in columns})
+        return Relation(role, table, relation, {column.name: column for column in columns})
+
+    return _transaction(connection, dialect, f"cannot read {role}", work)
 
 
-@contextmanager
-def _statement(connection: sa.Connection, dialect: Dialect, failure: str) -> Iterator[None]:
-    """Runs one statement in a transaction of its own, and explains any database error.
+def _transaction(
+    connection: sa.Connection, dialect: Dialect, failure: str, work: Callable[[], _R]
+) -> _R:
+    """Does some work in a transaction of its own, and explains any database error.
 
-    A long pass thus holds no lock or snapshot for long.
+    A long pass thus holds no lock or snapshot for long. If the server gave up for a reason that
+    passes, the work is tried again.
     """
-    drivers: tuple[Any, ...] = (connection.dialect.loaded_dbapi.Error, *dialect.errors)
-    with _explained(dialect, failure, SQLAlchemyError, *drivers), connection.begin():
-        dialect.begin(connection)
-        yield
+    kinds: tuple[Any, ...] = (
+        SQLAlchemyError,
+        connection.dialect.loaded_dbapi.Error,
+        *dialect.errors,
+    )
+
+    def attempt() -> _R:
+        with waiting(dialect.model.name, partial(dialect.cancel, connection)), connection.begin():
+            dialect.begin(connection)
+            return work()
+
+    with _explained(dialect, failure, *kinds):
+        for pause in _PAUSES_BEFORE_RETRIES:
+            try:
+                return attempt()
+            except kinds as error:
+                if not dialect.is_transient(getattr(error, "orig", error)):
+                    raise
+            time.sleep(pause)
+        return attempt()
 
 
 @contextmanager

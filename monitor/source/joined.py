@@ -23,6 +23,7 @@ from monitor.source.rows import (
     finds_ids_by_index,
     holds,
     ids,
+    is_worth_looking_up,
     keys,
     label_rows,
     prediction_rows,
@@ -40,7 +41,6 @@ from monitor.source.same_id import cluster_columns, peer_columns, retry_column
 from monitor.source.verdicts import winners
 
 _DENSE = 4  # ids in a range, for each prediction
-_ROWS_SCANNED_IN_A_LOOK_UP = 4
 
 
 @dataclass(frozen=True)
@@ -177,8 +177,9 @@ class Batch:
     @property
     def _of_these_predictions(self) -> Sql:
         source, (rows, _, lowest, highest) = self.source, self._probed
-        look_ups = (rows or 0) * source.labels.ids[0].indexes * _ROWS_SCANNED_IN_A_LOOK_UP
-        use_index = not 0 < self.label_rows < look_ups
+        use_index = not self.label_rows or is_worth_looking_up(
+            source.labels, rows or 0, self.label_rows
+        )
         wanted = among(source, source.labels, (source.predictions, self._near), use_index=use_index)
         if lowest is None:
             return wanted

@@ -11,7 +11,7 @@ from monitor.source.changes import counting, new_labels, new_predictions
 from monitor.source.connection import Source
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch, Difference
-from monitor.source.rows import timed_between
+from monitor.source.rows import among, timed_between
 
 
 def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
@@ -33,7 +33,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
             source, now, since, last.labels, strays=True
         ),
         "Finds the days that new labels belong to.": counting.labels_by_prediction(
-            source, now, new
+            source, now, new, among(source, source.predictions, (source.labels, new))
         ),
         "Counts the ids that have new rows, as they were and as they are.": summaries(
             Difference(source, [day], cutoff, start=last)

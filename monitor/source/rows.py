@@ -20,6 +20,7 @@ _LARGEST_NUMBER = 1e100
 _TINY, _LARGEST_SIZE = 1e-30, 1e18
 _LONGEST_VALUE = 200
 _MOST_SPANS = 100
+_ROWS_SCANNED_IN_A_LOOK_UP = 4
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,11 @@ def among(
     parts = [sa.select(*id_of(t)).select_from(t.sql).where(x).correlate(None) for t, x in wanted]
     others = sa.select(sa.union_all(*parts).subquery()) if parts[1:] else parts[0]
     return source.dialect.is_among(id_of(table), others, by_index=by_index)
+
+
+def is_worth_looking_up(table: Relation, ids: int, rows: int) -> bool:
+    """Says whether finding so many `ids` by index beats scanning a table of so many `rows`."""
+    return ids * table.ids[0].indexes * _ROWS_SCANNED_IN_A_LOOK_UP < rows
 
 
 def finds_ids_by_index(source: Source, table: Relation) -> bool:

@@ -19,7 +19,6 @@ from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.rows import (
     Span,
-    among,
     constant,
     flag,
     holds,
@@ -113,12 +112,12 @@ def scanned_days(source: Source, prediction_counts: pd.DataFrame) -> dict[date, 
 
 
 def labels_by_prediction(
-    source: Source, now: float, where: Sql, *, checksum: bool = False, made: Sql | None = None
+    source: Source, now: float, where: Sql, made: Sql, *, checksum: bool = False
 ) -> Select:
     """Counts labels by the bucket of their prediction, which is NO_PREDICTION if they have none.
 
-    The columns are `bucket`, `n`, `last` (the newest label's time) and `checksum`. The predictions
-    are looked up by id, unless `made` gives a filter for them.
+    The columns are `bucket`, `n`, `last` (the newest label's time) and `checksum`. `where` is a
+    filter on the labels, and `made` one on the predictions.
     """
     labels = _known(source, now, where, checksum=checksum)
     # Both sides are grouped first, or an id with many rows in each would give every pair of them.
@@ -129,7 +128,7 @@ def labels_by_prediction(
         (sa.func.sum(labels.c.checksum) if checksum else constant(0)).label("checksum"),
     )
     told = each.group_by(*ids(labels)).subquery()
-    predictions = _predicted_ids(source, where, made, now)
+    predictions = _predicted_ids(source, made, now)
     bucket = sa.func.coalesce(predictions.c.bucket, constant(NO_PREDICTION))
     totals = sa.func.sum(told.c.n), sa.func.max(told.c.last), sa.func.sum(told.c.checksum)
     return (
@@ -139,9 +138,9 @@ def labels_by_prediction(
     )
 
 
-def unmatched_by_bucket(source: Source, now: float, where: Sql) -> Select:
+def unmatched_by_bucket(source: Source, now: float, where: Sql, made: Sql) -> Select:
     """Counts the labels that match no prediction, as `n` by the `bucket` of their own time."""
-    labels, predictions = _known(source, now, where), _predicted_ids(source, where, None)
+    labels, predictions = _known(source, now, where), _predicted_ids(source, made)
     lost = (
         sa.select(_bucket(source, labels.c.at, now).label("bucket"))
         .select_from(labels.outerjoin(predictions, same_id(labels, predictions)))
@@ -189,11 +188,8 @@ def _known(source: Source, now: float, where: Sql, *, checksum: bool = False) ->
     return sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= now)).subquery()
 
 
-def _predicted_ids(
-    source: Source, labels: Sql, made: Sql | None, now: float | None = None
-) -> sa.Subquery:
-    """Selects the distinct ids of some `labels`' predictions. With `now`, also their `bucket`."""
-    where = among(source, source.predictions, (source.labels, labels)) if made is None else made
+def _predicted_ids(source: Source, where: Sql, now: float | None = None) -> sa.Subquery:
+    """Selects the distinct ids of some predictions. With `now`, also their `bucket`."""
     rows = prediction_rows(source, "has_id", where=where)
     bucket = [] if now is None else [_bucket(source, rows.c.at, now).label("bucket")]
     each = sa.select(*ids(rows), *bucket).where(holds(rows.c.has_id == 1)).subquery()

@@ -1,6 +1,6 @@
 """Finding a large source's new, late and lost labels, and the days that they belong to."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Mapping
 from datetime import date
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from monitor.source.changes import counting
 from monitor.source.changes.counting import BUCKET, NO_PREDICTION, NO_TIME
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
-from monitor.source.rows import Span, merged, timed_in
+from monitor.source.rows import Span, among, is_worth_looking_up, merged, timed_in
 
 _LEAST_WATCHED = 2 * DAY
 
@@ -57,19 +57,25 @@ class Traced(NamedTuple):
     """For each of the buckets, the number of its labels that match no prediction."""
 
 
-def trace(source: Source, now: float, buckets: Collection[int]) -> Traced:
+def trace(source: Source, now: float, buckets: Mapping[int, int], predictions: int) -> Traced:
+    """Takes some buckets with their number of labels, and the source's number of predictions."""
     if not buckets:
         return Traced(pd.DataFrame(columns=["bucket", "n", "last"]), {})
-    counts = source.frame(counting.labels_by_prediction(source, now, _in(source, buckets)))
-    lost = unmatched(source, now, buckets) if counting.total(counts, NO_PREDICTION) else {}
+    filters = _filters(source, buckets, predictions)
+    counts = source.frame(counting.labels_by_prediction(source, now, *filters))
+    some_are_lost = counting.total(counts, NO_PREDICTION)
+    lost = unmatched(source, now, buckets, predictions) if some_are_lost else {}
     return Traced(counts, dict.fromkeys(buckets, 0) | lost)
 
 
-def unmatched(source: Source, now: float, buckets: Collection[int]) -> dict[int, int]:
+def unmatched(
+    source: Source, now: float, buckets: Mapping[int, int], predictions: int
+) -> dict[int, int]:
     """Counts the labels of each bucket that match no prediction."""
     if not buckets:
         return {}
-    lost = dict(source.fetch(counting.unmatched_by_bucket(source, now, _in(source, buckets))))
+    select = counting.unmatched_by_bucket(source, now, *_filters(source, buckets, predictions))
+    lost = dict(source.fetch(select))
     return {bucket: lost.get(bucket, 0) for bucket in buckets}
 
 
@@ -98,18 +104,23 @@ def untimed(source: Source, now: float, since: int) -> Untimed:
     zone, where = source.model.timezone, counting.untimed(source, source.labels)
     are_many = source.is_one_table or not source.labels.time
     first = day_of(since, zone) if are_many else date.min
-    made = counting.since(source, source.predictions, day_start(first, zone)) if are_many else None
+    made = counting.since(source, source.predictions, day_start(day_of(since, zone), zone))
+    if not are_many:
+        made = among(source, source.predictions, (source.labels, where))
     if source.is_one_table:
         counts = source.frame(counting.labels_in_place(source, now, where & made))
     else:
-        select = counting.labels_by_prediction(source, now, where, checksum=True, made=made)
+        select = counting.labels_by_prediction(source, now, where, made, checksum=True)
         counts = source.frame(select)
     found = counting.by_day(source, counts, n="sum", checksum="sum").items()
     days = {day: (x["n"], x["checksum"]) for day, x in found if day >= first}
     return Untimed(days, first, None if are_many else counting.total(counts, NO_PREDICTION))
 
 
-def _in(source: Source, buckets: Iterable[int]) -> Sql:
+def _filters(source: Source, buckets: Mapping[int, int], predictions: int) -> tuple[Sql, Sql]:
+    """Gives a filter for the labels in some buckets, and one for their predictions."""
     spans = merged(Span(start, start + BUCKET) for start in buckets if start != NO_TIME)
     where = timed_in(source, source.labels, spans) if spans else sa.false()
-    return where | counting.untimed(source, source.labels) if NO_TIME in buckets else where
+    where |= counting.untimed(source, source.labels) if NO_TIME in buckets else sa.false()
+    use_index = is_worth_looking_up(source.predictions, sum(buckets.values()), predictions)
+    return where, among(source, source.predictions, (source.labels, where), use_index=use_index)

@@ -175,11 +175,16 @@ class Revision:
         counts = self._label_counts
         is_new = (counts["bucket"] >= 0) & (counts["last"] > self.last.settled.labels)
         buckets = counts["bucket"][is_new].tolist() if self._has_changed else []
-        return new_labels.trace(self.source, self.now, buckets)
+        return new_labels.trace(self.source, self.now, self._sized(buckets), self.last.rows)
 
     @cached_property
     def _late_labels(self) -> new_labels.Traced:
-        return new_labels.trace(self.source, self.now, self._labels.upset)
+        return new_labels.trace(
+            self.source, self.now, self._sized(self._labels.upset), self.last.rows
+        )
+
+    def _sized(self, buckets: Collection[int]) -> dict[int, int]:
+        return {bucket: self._labels.rows.buckets.get(bucket, 0) for bucket in buckets}
 
     def _rows_after(self, counts: pd.DataFrame, time: float) -> Counter[date]:
         """Counts by day the rows of the buckets that have any after `time`."""
@@ -244,7 +249,7 @@ class Revision:
             for b in self.tracking.unmatched
             if b >= 0 and is_due_for_recheck(b, self.now, self.last)
         ]
-        found |= new_labels.unmatched(self.source, self.now, due)
+        found |= new_labels.unmatched(self.source, self.now, self._sized(due), self.last.rows)
         if self._untimed and self._untimed.unmatched is not None:
             found[NO_TIME] = self._untimed.unmatched
         return {b: n for b, n in found.items() if n and (b == NO_TIME or b >= self._watched_since)}

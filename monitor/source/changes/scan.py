@@ -87,7 +87,7 @@ def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
     """Counts labels by the day of their prediction. For a large source this joins every label."""
     if all(day.label_rows is not None for day in scan.days.values()):
         return {day: seen.label_rows for day, seen in scan.days.items() if seen.label_rows}
-    every = counting.labels_by_prediction(source, scan.as_of, sa.true(), made=sa.true())
+    every = counting.labels_by_prediction(source, scan.as_of, sa.true(), sa.true())
     return {day: x["n"] for day, x in counting.by_day(source, source.frame(every), n="sum").items()}
 
 
@@ -119,10 +119,10 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
 
     tracking, unmatched = None, 0
     if rows + sum(skipped.values()) + label_rows > SMALL:
-        tracking = _start_tracking(source, now, prediction_counts, label_counts)
+        tracking = _start_tracking(source, now, rows, prediction_counts, label_counts)
         unmatched = sum(tracking.unmatched.values())
     elif checksum:
-        every = counting.labels_by_prediction(source, now, sa.true(), checksum=True, made=sa.true())
+        every = counting.labels_by_prediction(source, now, sa.true(), sa.true(), checksum=True)
         traced = source.frame(every)
         labels = counting.by_day(source, traced, n="sum", checksum="sum")
         for day, seen in days.items():
@@ -143,7 +143,11 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
 
 
 def _start_tracking(
-    source: Source, now: float, prediction_counts: pd.DataFrame, label_counts: pd.DataFrame
+    source: Source,
+    now: float,
+    rows: int,
+    prediction_counts: pd.DataFrame,
+    label_counts: pd.DataFrame,
 ) -> Tracking:
     zone = source.model.timezone
     predictions, labels = (
@@ -153,11 +157,10 @@ def _start_tracking(
         predictions, day_start(day_of(predictions.seen_until, zone), zone)
     )
     since = new_labels.watched_since(source, labels.seen_until or now)
-    buckets, untimed = [start for start in labels.buckets if start >= since], {}
-    if counting.total(label_counts, NO_TIME):
-        buckets += [NO_TIME] * (not source.is_one_table)
-        untimed = new_labels.untimed(source, now, since).days
-    unmatched = {} if source.is_one_table else new_labels.unmatched(source, now, buckets)
+    buckets, untimed = {start: n for start, n in labels.buckets.items() if start >= since}, {}
+    if with_no_time := counting.total(label_counts, NO_TIME):
+        buckets[NO_TIME], untimed = with_no_time, new_labels.untimed(source, now, since).days
+    unmatched = {} if source.is_one_table else new_labels.unmatched(source, now, buckets, rows)
     return Tracking(predictions, labels, {b: n for b, n in unmatched.items() if n}, untimed, now)
 
 

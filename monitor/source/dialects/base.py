@@ -93,6 +93,10 @@ class Dialect(ABC):
         """Prepares for one statement: starts its time limit, and has times read in UTC."""
 
     @abstractmethod
+    def cancel(self, connection: sa.Connection) -> None:
+        """Stops the statement that a connection is running. Another thread may call this."""
+
+    @abstractmethod
     def kind(self, type_code: object) -> Kind:
         """Gives the kind of a column, from the driver's description of it."""
 
@@ -206,9 +210,17 @@ class Dialect(ABC):
     def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
         return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
 
+    def is_transient(self, error: BaseException) -> bool:
+        """Says whether a statement that failed with this driver's error may well work next time."""
+        return False
+
     def explain(self, error: str) -> str:
         """Rewords the driver's error message in the user's terms."""
         return error
+
+
+def driver_of(connection: sa.Connection) -> Any:
+    return connection.connection.driver_connection
 
 
 def is_date_pattern(time_format: str) -> bool:

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 
 from monitor.config import Model, Table
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
 from monitor.source.dialects.times import OFFSET
 from monitor.source.dialects.typed import Typed
 
@@ -188,6 +188,9 @@ class DuckDB(Typed):
             return f"{sniffing[1]} {_RAGGED}"
         # Its advice is about options that the config does not have.
         return re.split(" (?:Possible|Potential) (?:[Ff]ixes|Solution)", error)[0]
+
+    def cancel(self, connection: sa.Connection) -> None:
+        driver_of(connection).interrupt()
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_NAME.get(str(type_code).partition("(")[0], Kind.OTHER)

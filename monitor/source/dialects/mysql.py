@@ -11,7 +11,7 @@ from sqlalchemy.dialects import mysql
 
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
-from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
 from monitor.source.dialects.plain_times import PlainTimes
 from monitor.source.dialects.times import offsets
 from monitor.source.dialects.typed import NUMBER
@@ -53,6 +53,10 @@ class MySQL(PlainTimes):
 
     def begin(self, connection: sa.Connection) -> None:
         """Does nothing, because `connect` sets the time limit and the zone for the session."""
+
+    def cancel(self, connection: sa.Connection) -> None:
+        with connection.engine.connect() as other:
+            other.exec_driver_sql(f"KILL QUERY {driver_of(connection).thread_id():d}")
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_CODE.get(type_code, Kind.OTHER)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -9,7 +10,8 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.engines import postgres_engine
-from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
+from monitor.source.dialects.postgres_lookups import indexes_on, insist_on_indexes, looked_up
 from monitor.source.dialects.times import parts, shape
 from monitor.source.dialects.typed import NUMBER, Typed
 
@@ -52,8 +54,16 @@ SELECT CASE WHEN table_schema = current_schema() THEN '' ELSE table_schema || '.
 FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
 """
 
-# An engine holds no connection, but remembers the statements that it has compiled.
-_engine = lru_cache(16)(postgres_engine)
+# A replica cancels a statement, or drops its connection, rather than fall behind its primary.
+_RECOVERY_CONFLICTS = ("40001", "40P01")
+
+
+@lru_cache(16)
+def _engine(url: sa.URL, timeout: float) -> sa.Engine:
+    """Gives an engine. It holds no connection, but remembers the statements it has compiled."""
+    engine = postgres_engine(url, timeout)
+    sa.event.listen(engine, "before_cursor_execute", insist_on_indexes)
+    return engine
 
 
 class Postgres(Typed):
@@ -62,11 +72,12 @@ class Postgres(Typed):
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         with _engine(self.model.source, self.model.timeout).connect() as connection:
-            yield connection.execution_options(postgresql_readonly=True)
+            yield connection
 
     def begin(self, connection: sa.Connection) -> None:
         # These last for the transaction alone, so they are safe behind a connection pooler.
         settings = {
+            "transaction_read_only": "on",
             "TimeZone": "UTC",
             "statement_timeout": str(max(1, round(self.model.timeout * 1000))),
             "jit": "off",  # compiling our long expressions costs more than it saves
@@ -78,6 +89,24 @@ class Postgres(Typed):
             "work_mem": "64MB",
         }
         connection.execute(sa.select(*(sa.func.set_config(*kv, True) for kv in settings.items())))
+
+    def cancel(self, connection: sa.Connection) -> None:
+        driver_of(connection).cancel_safe(timeout=5)
+
+    def is_transient(self, error: BaseException) -> bool:
+        return getattr(error, "sqlstate", None) in _RECOVERY_CONFLICTS
+
+    def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
+        def with_its_indexes(column: Column) -> Column:
+            is_the_id = [column.name.casefold()] == [name.casefold() for name in table.id]
+            found = (
+                is_the_id
+                and self.are_alike(column, column)
+                and indexes_on(connection, rows, column.sql)
+            )
+            return replace(column, is_indexed=True, indexes=found) if found else column
+
+        return [with_its_indexes(column) for column in super().columns(connection, table, rows)]
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_OID.get(type_code, Kind.OTHER)
@@ -93,8 +122,7 @@ class Postgres(Typed):
 
     def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
         if by_index and not key[1:]:
-            # Without nested loops, only this form can use the index.
-            return key[0] == sa.func.any(sa.func.array(wanted.scalar_subquery()))
+            return looked_up(key[0], wanted)
         return super().is_among(key, wanted, by_index=by_index)
 
     def once(self, select: Select) -> sa.Subquery:

@@ -22,7 +22,16 @@ from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
 from monitor.core.calendar import DAY
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import Column, Dialect, Kind, Order, Select, Sql, is_date_pattern
+from monitor.source.dialects.base import (
+    Column,
+    Dialect,
+    Kind,
+    Order,
+    Select,
+    Sql,
+    driver_of,
+    is_date_pattern,
+)
 from monitor.source.dialects.typed import iso_date
 
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
@@ -69,12 +78,14 @@ class SQLite(Dialect):
 
     def begin(self, connection: sa.Connection) -> None:
         deadline = time.monotonic() + self.model.timeout
-        driver = connection.connection.driver_connection
-        assert driver is not None
+        driver = driver_of(connection)
         driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
 
     def explain(self, error: str) -> str:
         return "canceling statement due to statement timeout" if error == "interrupted" else error
+
+    def cancel(self, connection: sa.Connection) -> None:
+        driver_of(connection).interrupt()
 
     def kind(self, type_code: object) -> Kind:
         return Kind.OTHER

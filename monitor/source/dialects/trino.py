@@ -44,6 +44,7 @@ class Trino(PlainTimes):
         from trino.exceptions import HttpError
 
         self.errors = (HttpError, OSError)
+        sa.event.listen(engine, "before_cursor_execute", _keep_the_cursor)
         with engine.connect() as connection:
             milliseconds = max(1, round(timeout * 1000))
             connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{milliseconds}ms'")
@@ -59,6 +60,9 @@ class Trino(PlainTimes):
         quote = connection.dialect.identifier_preparer.quote_identifier
         name = ".".join(map(quote, table.table.split("."))).replace(":", r"\:")
         return sa.text(f"SELECT * FROM {name}").columns().subquery()
+
+    def cancel(self, connection: sa.Connection) -> None:
+        connection.info["cursor"].cancel()
 
     def kind(self, type_code: object) -> Kind:
         name = str(type_code)
@@ -115,6 +119,10 @@ class Trino(PlainTimes):
 
     def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
         return sa.func.date_add("minute", -minutes, moment)
+
+
+def _keep_the_cursor(connection: sa.Connection, cursor: object, *_: object) -> None:
+    connection.info["cursor"] = cursor
 
 
 class _Microseconds(sa.types.UserDefinedType[object]):
