@@ -69,8 +69,11 @@ def running(command, stop=signal.SIGTERM, **options):
 
 
 @contextmanager
-def postgres():
-    """Yields the server's URL. Its zone is not UTC, to catch whatever leans on the session's."""
+def postgres(replica_of=None):
+    """Yields the server's URL. Its zone is not UTC, to catch whatever leans on the session's.
+
+    A replica cancels at once any statement that is in the way of its primary's changes.
+    """
     initdb, server, is_ready = map(program, ("initdb", "postgres", "pg_isready"))
     # PostgreSQL refuses to run as root, and other users cannot enter pytest's folders.
     user = "nobody" if os.geteuid() == 0 else None
@@ -91,9 +94,12 @@ def postgres():
             "--locale=C",
             "-N",
         ]
+        if replica_of:
+            create = [program("pg_basebackup"), "-D", "data", "-RN", "-cfast", "-d", replica_of]
         subprocess.run(create, check=True, **quietly)
         port = str(free_port())
         settings = ["fsync=off", "timezone=Asia/Kathmandu", "log_min_messages=panic"]
+        settings += ["max_standby_streaming_delay=0"]
         start = [server, "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
         process = ExitStack()
 

@@ -1,7 +1,12 @@
 """Options that several commands take, and how their failures exit."""
 
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from threading import current_thread, main_thread
 from typing import Annotated, Any, Literal
 
 import typer
@@ -55,12 +60,31 @@ def dates(start: datetime | None, end: datetime | None) -> DayRange:
     return DayRange(start.date() if start else None, end.date() if end else None)
 
 
+@contextmanager
+def _cancelling_on_signals() -> Iterator[None]:
+    """Has SIGINT and SIGTERM cancel any running statement, which a server would go on with."""
+
+    def end(number: int, _: object) -> None:
+        if running := sys.modules.get("monitor.source.running"):
+            running.cancel_all()
+        sys.exit(128 + number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    handlers = {number: signal.signal(number, end) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
 class Commands(TyperGroup):
     """Runs a command, and turns the failures that we expect into a message and an exit code."""
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            with _cancelling_on_signals():
+                return super().invoke(ctx)
         except AfterscoreError as error:
             say_failure(str(error))
             raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None

@@ -18,11 +18,12 @@ from monitor.outputs.prometheus.exposition import Rendered, page, render
 from monitor.pipeline.passes import run_pass
 from monitor.pipeline.progress import log_progress
 from monitor.pipeline.report_schedule import Schedule
+from monitor.server.turns import Turns
+from monitor.source import cancel_all
 from monitor.store import Busy, Sample, Store
 
 log = logging.getLogger(__name__)
 
-_PASSES_AT_ONCE = 4
 _SECONDS_BETWEEN_LOOKS_FOR_REPORTS = 15
 
 
@@ -66,11 +67,11 @@ class Jobs:
         for state in self._states.values():
             self._show_stored(state)
         self._lock = threading.Lock()
-        self._stopping = threading.Event()
+        self._stopping, self._turns = threading.Event(), Turns()
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
             executors={
-                "default": ThreadPoolExecutor(_PASSES_AT_ONCE),
+                "default": ThreadPoolExecutor(len(config.models)),
                 "reports": ThreadPoolExecutor(1),
             },
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
@@ -96,9 +97,13 @@ class Jobs:
         self._scheduler.start()
 
     def stop(self) -> None:
-        """Stops the scheduler, and returns once running passes have reached a commit."""
+        """Stops the scheduler, cancels the statements of running passes, and waits for those."""
         self._stopping.set()
-        self._scheduler.shutdown()
+        shutdown = threading.Thread(target=self._scheduler.shutdown)
+        shutdown.start()
+        while shutdown.is_alive():
+            cancel_all()
+            shutdown.join(0.2)
 
     def tick(self, model: Model) -> None:
         """Runs one pass over a model, and publishes its gauges.
@@ -107,10 +112,14 @@ class Jobs:
         """
         state, started, result = self._states[model.name], time.monotonic(), "failure"
         try:
-            result = self._pass(model, state)
+            with self._turns.taken_by(model):
+                started = time.monotonic()
+                result = self._pass(model, state)
         except _Stopping:
             return
         except AfterscoreError as error:
+            if self._stopping.is_set():
+                return  # its statement was cancelled
             log.error("%s: %s", model.name, error, extra={"model": model.name})
         except Exception:
             log.exception(
