@@ -7,6 +7,7 @@ It replaces the tables `predictions` and `labels` of the database that it is giv
 """
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -21,12 +22,20 @@ import traffic
 from traffic import END, LABELS, Shape
 
 from monitor.config import load
-from monitor.core.calendar import HOUR, iso
+from monitor.core.calendar import iso
 from monitor.outputs.prometheus.exposition import render
 from monitor.pipeline.passes import run_pass
 from monitor.store import open_store
 
-STEP, STEADY_PASSES = 300, 11
+STEP = 300
+_OTHER_SESSIONS = """
+SELECT count(*) FROM pg_stat_activity
+WHERE datname = current_database() AND application_name = 'afterscore'
+"""
+_ROWS_READ = """
+SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)
+     + (SELECT coalesce(sum(idx_tup_read), 0) FROM pg_stat_user_indexes)
+"""
 # A child inherits its parent's peak memory, so a small process stands between the two.
 _MEASURED = (
     "import os, subprocess, sys, time; started = time.perf_counter();"
@@ -66,20 +75,41 @@ def agree(config: Path, theirs: dict) -> None:
             assert abs(own[figure] - day[figure]) < 1e-3, (name, figure)
 
 
-def steady(config: Path, engine: sa.Engine, folder: Path) -> tuple[list[float], float]:
-    """As `serve` makes them: in one process, with five minutes of new rows before each."""
-    settings, seconds = load(config), []
-    store = open_store(settings.store)
-    for now in range(END + STEP, END + STEP * (STEADY_PASSES + 1), STEP):
+def rows_read(engine: sa.Engine) -> int:
+    """By PostgreSQL's own statistics, of every scan of the tables and their indexes so far."""
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        while connection.scalar(sa.text(_OTHER_SESSIONS)):
+            time.sleep(0.02)  # a session reports as it ends
+        return int(connection.scalar(sa.text(_ROWS_READ)))
+
+
+def steady(config: Path, engine: sa.Engine, folder: Path, passes: int) -> tuple[float, float]:
+    """As `serve` makes them: in one process, with five minutes of new rows before each.
+
+    Gives their mean time, and the time of the last.
+    """
+    gc.set_threshold(50_000)  # as the command does
+    settings, seconds, read = load(config), [], 0
+    store, has_statistics = open_store(settings.store), engine.name == "postgresql"
+    for now in range(END + STEP, END + STEP * (passes + 1), STEP):
         traffic.load(engine, folder, now - STEP, now)
+        read -= rows_read(engine) if has_statistics else 0
         started = time.perf_counter()
         with store.writing("m") as writer:
-            render(run_pass(settings.model("m"), writer, now).findings.snapshot)
+            result = run_pass(settings.model("m"), writer, now)
+            render(result.findings.snapshot)
         seconds.append(time.perf_counter() - started)
-    return seconds, now
+        read += rows_read(engine) if has_statistics else 0
+    mean, rows = statistics.mean(seconds), result.last_pass.source_rows
+    share = read / passes / (rows + result.last_pass.source_label_rows)
+    print(
+        f"  steady pass  {mean:6.2f} s, median {statistics.median(seconds):.2f}, at most "
+        f"{max(seconds):.2f}" + f"; reads {share:.2%} of the rows" * has_statistics
+    )
+    return mean, now
 
 
-def compare(where: str, shape: Shape, *, indexed: bool, with_baseline: bool) -> None:
+def compare(where: str, shape: Shape, given: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, engine = Path(name), None
         shape.write(folder)
@@ -87,27 +117,29 @@ def compare(where: str, shape: Shape, *, indexed: bool, with_baseline: bool) -> 
         if where != "parquet":
             source = f"sqlite:///{folder}/source.db" if where == "sqlite" else where
             engine = sa.create_engine(source, poolclass=sa.NullPool)
-            traffic.install(engine, folder, indexed=indexed)
+            traffic.install(engine, folder, indexed=not given.no_indexes)
         config = folder / "afterscore.yaml"
         config.write_text(json.dumps({"models": {"m": shape.model(source)}}))
 
+        def command(now: float) -> tuple[float, float, str]:
+            return measured("-m", "monitor", "run", "--as-of", iso(now), "--config", config)
+
         print(f"{shape.labelling}, {shape.per_day * shape.days:,.0f} rows over {shape.days} days")
-        first, memory, _ = measured("-m", "monitor", "run", "--as-of", iso(END), "--config", config)
+        (first, memory, _), now = command(END), END
         print(f"  first pass   {first:6.2f} s, {memory:,.0f} MiB", flush=True)
-        passes, now = steady(config, engine, folder) if engine else ([], END)
-        if passes:
-            print(f"  steady pass  {statistics.mean(passes):6.2f} s, at most {max(passes):.2f}")
-        if with_baseline:
+        if engine:
+            mean, now = steady(config, engine, folder, given.passes)
+            traffic.load(engine, folder, now, now := now + 3 * STEP)  # long enough for a recheck
+            seconds, memory, _ = command(now)
+            print(f"  one more, as a command  {seconds:.2f} s, {memory:,.0f} MiB", flush=True)
+        if not given.no_baseline:
             seconds, memory, theirs = baseline(source, shape, now)
             agree(config, theirs)
             print(
                 f"  baseline     {seconds:6.2f} s, {memory:,.0f} MiB, work {theirs['work']:.2f} s"
             )
             print(f"  they agree; first pass {seconds / first:.1f} times as fast", end="")
-            print(
-                f", steady pass {theirs['work'] / statistics.mean(passes):.0f}" if passes else "",
-                flush=True,
-            )
+            print(f", steady pass {theirs['work'] / mean:.0f}" if engine else "", flush=True)
 
 
 def main() -> None:
@@ -118,15 +150,15 @@ def main() -> None:
     parser.add_argument("--rows", type=float, default=1e7)
     parser.add_argument("--days", type=int, default=90)
     parser.add_argument("--labelling", choices=LABELS, action="append")
+    parser.add_argument("--passes", type=int, default=24, help="steady ones")
+    parser.add_argument("--uuids", action="store_true")
     parser.add_argument("--no-indexes", action="store_true")
     parser.add_argument("--no-baseline", action="store_true")
     given = parser.parse_args()
-    assert STEP * STEADY_PASSES <= HOUR
+    assert STEP * (given.passes + 3) <= traffic.LATER
     for labelling in given.labelling or LABELS:
-        shape = Shape(labelling, given.rows / given.days, given.days)
-        compare(
-            given.where, shape, indexed=not given.no_indexes, with_baseline=not given.no_baseline
-        )
+        shape = Shape(labelling, given.rows / given.days, given.days, uuids=given.uuids)
+        compare(given.where, shape, given)
 
 
 if __name__ == "__main__":
