@@ -109,7 +109,8 @@ class Source:
         """
         columns = (self.predictions.time, self.labels.ids[0])
         indexed = all(column and column.is_indexed for column in columns)
-        return _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
+        rows = _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
+        return rows // max(1, len(self.model.scored_classes))  # each score is a row in memory
 
     def fetch(self, statement: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         return self._run(statement, lambda result: result.all())

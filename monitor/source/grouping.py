@@ -1,7 +1,7 @@
 """One statement computes every summary of a batch, so that all of them see the same rows.
 
 The joined rows are grouped as few times as can be: once by hour and label delay, once by
-the segments and all else that may decide who gets a label, and once for each scored class. The
+the segments and all else that may decide who gets a label, and once by score. The
 summaries are then drawn from those groups.
 """
 
@@ -17,7 +17,7 @@ from monitor.core.summaries import (
     OTHER_VALUES,
     bins_in_a_band,
 )
-from monitor.source.dialects.base import Select, Sql
+from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.joined import Batch, Difference
 from monitor.source.rounding import delay_hours, first_label_hours, score_band, score_bin
 from monitor.source.rows import (
@@ -35,7 +35,7 @@ CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
 POOLED = -2
 """In place of a predicted class, in the scores of a model with many classes."""
 _SHARED_KEYS = ["version", "predicted", "actual", "first", "live", "after"]
-_BY_HOUR, _BY_STRATUM = -1, -2  # beside these groupings, each scored class has its own
+_BY_HOUR, _BY_STRATUM, _BY_SCORE = range(3)
 
 
 def summaries(batch: Batch) -> Select:
@@ -55,12 +55,12 @@ def summaries(batch: Batch) -> Select:
         (_BY_HOUR, DELAYS, 0),
         *((_BY_STRATUM, SEGMENTS, i) for i in range(len(segments))),
         (_BY_STRATUM, LABELLING, 0),
-        *((i, SCORES, i) for i in range(len(score_columns(model)))),
+        (_BY_SCORE, SCORES, 0),
     )
     summary, part = outputs.c.summary, outputs.c.part
     keys = {name: fine.c[name] for name in _SHARED_KEYS if name in fine.c} | {
         "summary": summary,
-        "part": part,
+        "part": sa.func.coalesce(fine.c.part, part),
         "day": batch.day_of(fine.c.time),
         "version": tidy(fine.c.version),
         "bucket": sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket)),
@@ -91,88 +91,93 @@ def summaries(batch: Batch) -> Select:
 
 def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     model, rows = batch.source.model, _keyed(batch)
-    shared = {name: rows.c[name] for name in _SHARED_KEYS if name in rows.c}
+    shared = [name for name in _SHARED_KEYS if name in rows.c]
     texts = {c.name: c for c in rows.c if c.name.startswith(("segment", "peer"))}
     texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
-    day = batch.day_of(rows.c.hour)
     finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
     if scores := score_columns(model):
-        finer["bucket"] = score_band(batch.source, rows.c.get("acted_bin", rows.c.bin0))
+        finer["bucket"] = score_band(batch.source, rows.c.get("acted_bin", rows.c.bin))
         if model.binary and "acted_bin" in rows.c:
-            finer["own_band"] = score_band(batch.source, rows.c[f"bin{len(scores) - 1}"])
+            finer["own_band"] = score_band(batch.source, rows.c.bin)
     absent: dict[str, Sql] = {
-        **dict.fromkeys(("bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
+        **dict.fromkeys(("part", "bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
         **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
     }
 
-    def grouped(way: int, x: Sql | None, **keys: Sql) -> Select:
-        keys = shared | keys
-        carried = [c for c in rows.c if c.name.endswith(("copies", "retry", "weight", "amount"))]
+    def grouped(way: int, rows: Rows, x: Sql | None, keys: dict[str, Sql]) -> Select:
+        keys = {name: rows.c[name] for name in shared} | keys
         # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
         named = (sql.label(name) for name, sql in (keys if x is None else keys | {"x": x}).items())
-        each = sa.select(*named, *carried).subquery()
+        each = sa.select(*named, *_carried(rows)).subquery()
         names = ["time", *shared, *absent]
-        measures = _measures(batch, each, of_scores=way >= 0)
+        measures = _measures(batch, each, of_scores=way == _BY_SCORE)
         return sa.select(
             constant(way).label("way"),
             *((each.c[name] if name in keys else absent[name]).label(name) for name in names),
             *(sa.cast(sql, sa.Double).label(name) for name, sql in measures.items()),
         ).group_by(*each.c[tuple(keys)])
 
-    return sa.union_all(
-        grouped(_BY_HOUR, rows.c.labelled_at, time=rows.c.hour, bucket=rows.c.delay),
-        grouped(_BY_STRATUM, None, time=day, **finer, **texts),
-        *(
-            grouped(i, rows.c[x], time=day, **_of_a_score(batch, rows, i))
-            for i, x in enumerate(scores)
-        ),
-    )
+    by_stratum = {"time": batch.day_of(rows.c.hour), **finer, **texts}
+    groupings = [
+        grouped(_BY_HOUR, rows, rows.c.labelled_at, {"time": rows.c.hour, "bucket": rows.c.delay}),
+        grouped(_BY_STRATUM, rows, None, by_stratum),
+    ]
+    if scores[1:]:
+        each = _each_score(batch, rows)
+        groupings.append(grouped(_BY_SCORE, each, each.c.score, _keys_of_a_score(batch, each)))
+    elif scores:
+        keys = {"time": by_stratum["time"], "bucket": rows.c.bin}
+        groupings.append(grouped(_BY_SCORE, rows, rows.c.score0, keys))
+    return sa.union_all(*groupings)
 
 
-def _of_a_score(batch: Batch, rows: sa.CTE, k: int) -> dict[str, Sql]:
-    """Gives the keys by which the scores of class `k` are counted.
+def _each_score(batch: Batch, rows: sa.CTE) -> sa.Subquery:
+    """Gives each row once for each scored class, with that class as `part` and its `score`."""
+    scores = score_columns(batch.source.model)
+    parts = constants(["part"], *([i] for i in range(len(scores))))
+    score = sa.case(*((constant(i), rows.c[x]) for i, x in enumerate(scores)), value=parts.c.part)
+    kept = [*(rows.c[name] for name in _SHARED_KEYS if name in rows.c), *_carried(rows)]
+    select = sa.select(*kept, rows.c.hour, parts.c.part, score.label("score"))
+    return batch.source.dialect.once(select.select_from(rows.join(parts, sa.true())))
 
-    With many classes, nearly every row would be a group of its own for each. So the bins are then
-    bands, and the rows that are neither predicted nor labelled as `k` are pooled: they have no
-    predicted class, and any label is given as the next class.
+
+def _keys_of_a_score(batch: Batch, rows: sa.Subquery) -> dict[str, Sql]:
+    """Gives the keys by which the rows of `_each_score` are counted.
+
+    With many classes, nearly every one would be a group of its own. So the bins are then bands,
+    and the rows that are neither predicted nor labelled as the scored class are pooled: they have
+    no predicted class, and any label is given as some other class.
     """
-    model, bin_ = batch.source.model, rows.c[f"bin{k}"]
+    source, model, part = batch.source, batch.source.model, rows.c.part
+    bin_ = score_bin(source, rows.c.score)
+    keys = {"time": batch.day_of(rows.c.hour), "part": part, "bucket": bin_}
     if len(model.classes) <= MOST_CLASSES_IN_FULL:
-        return {"bucket": bin_}
-    own, other = constant(k), constant((k + 1) % len(model.classes))
-    is_pooled = (
-        (rows.c.predicted >= constant(0)) & (rows.c.predicted != own) & (rows.c.actual != own)
-    )
-    label = sa.case((rows.c.actual >= constant(0), other), else_=rows.c.actual)
-    pooled = {
-        "predicted": constant(POOLED),
-        "actual": label,
-        "first": label,
-        "live": constant(NO_DECISION),
-    }
-    keys = {n: sa.case((is_pooled, x), else_=rows.c[n]) for n, x in pooled.items() if n in rows.c}
-    width = bins_in_a_band(model.predictions.top_score)
-    return keys | {"bucket": score_band(batch.source, bin_) * constant(width)}
+        return keys
+    is_pooled = (rows.c.predicted >= 0) & (rows.c.predicted != part) & (rows.c.actual != part)
+    label = sa.case((rows.c.actual < 0, rows.c.actual), (part == 0, 1), else_=0)
+    pooled = {"predicted": POOLED, "actual": label, "first": label, "live": NO_DECISION}
+    keys |= {n: sa.case((is_pooled, x), else_=rows.c[n]) for n, x in pooled.items() if n in rows.c}
+    return keys | {"bucket": score_band(source, bin_) * bins_in_a_band(model.predictions.top_score)}
+
+
+def _carried(rows: Rows) -> list[Any]:
+    return [c for c in rows.c if c.name.endswith(("copies", "retry", "weight", "amount"))]
 
 
 def _keyed(batch: Batch) -> sa.CTE:
     """Selects the joined rows, with their times and scores rounded once for all groupings."""
     source, model, rows = batch.source, batch.source.model, batch.joined()
-    at, labelled_at = rows.c.at, rows.c.labelled_at
+    at, labelled_at, own = rows.c.at, rows.c.labelled_at, own_score(model, rows)
     keys: dict[str, Sql] = {
-        "delay": sa.case((labelled_at.is_not(None), delay_hours(source, labelled_at - at))),
-        **{
-            f"bin{i}": score_bin(source, rows.c[name])
-            for i, name in enumerate(score_columns(model))
-        },
+        "delay": sa.case((labelled_at.is_not(None), delay_hours(source, labelled_at - at)))
     }
     if model.binary:
         # It tells chargebacks from reviews, and says how many reviews of flags are still due.
         matters = (rows.c.first == 1) | (rows.c.predicted == 1)
         keys["first_delay"] = sa.case((matters, first_label_hours(rows.c.first_at - at)))
-    acted_on = rows.c.get("live_score", own_score(model, rows))
-    if acted_on is not None and acted_on is not rows.c.score0:
-        keys["acted_bin"] = score_bin(source, acted_on)
+    for name, score in (("bin", own), ("acted_bin", rows.c.get("live_score"))):
+        if score is not None:
+            keys[name] = score_bin(source, score)
     kept = (column for column in rows.c if column.name not in ("at", "first_at", "live_score"))
     small = (sa.cast(sql, sa.Integer).label(name) for name, sql in keys.items())
     return sa.select(*kept, batch.hour_of(at).label("hour"), *small).cte()
