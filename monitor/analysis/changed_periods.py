@@ -21,6 +21,7 @@ from monitor.core.labels import LabelPolicy
 from monitor.metrics.catalogue import METRICS
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
+_CELLS_AT_ONCE = 100_000
 _IN_VIEWS = {name: spec.in_views for name, spec in METRICS.items() if spec.in_views != "no"}
 
 
@@ -41,7 +42,8 @@ class ChangedPeriods:
     """A checksum for each day, of everything that its metrics depend on."""
     first_days: dict[str, list[date]]
     """The changed days and weeks, including those that no longer have predictions."""
-    parts: list[ScopedWindows]
+    parts: Iterator[ScopedWindows]
+    """They are measured a few at a time, as they are taken, to bound the memory that it takes."""
 
 
 def changed_periods(history: History, before: Mapping[str, int]) -> ChangedPeriods:
@@ -49,7 +51,9 @@ def changed_periods(history: History, before: Mapping[str, int]) -> ChangedPerio
     signatures = _signatures(history)
     changed = [date.fromisoformat(d) for d, _ in set(before.items()) ^ set(signatures.items())]
     starts = {by: sorted({period_start(day, by) for day in changed}) for by in _PERIODS}
-    parts = [part for by in _PERIODS if changed for part in _parts(history, by, starts[by])]
+    step = max(1, _CELLS_AT_ONCE // len(history.model.classes) ** 2)
+    some = ((by, own[i : i + step]) for by, own in starts.items() for i in range(0, len(own), step))
+    parts = (part for by, own in some for part in _parts(history, by, own))
     return ChangedPeriods(signatures, {str(by): days for by, days in starts.items()}, parts)
 
 

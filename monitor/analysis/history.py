@@ -291,16 +291,11 @@ class History:
             )
             if self.model.labels.unlabelled == "negative_if_unflagged":
                 counted = np.where((counted == UNLABELLED) & (live == 1), UNREVIEWED, counted)
-        rows = rows.assign(
-            hour=hour,
-            hour_of_day=(hour - starts) // HOUR,
-            matures_from=matures_from,
-            final=final,
-            counted=counted,
-            decision=decision,
-            acted=acted,
-            first_class=by_name(rows["first"], self._classes, -1),
-        )
+        codes = {"counted": counted, "decision": decision, "acted": acted}
+        codes["first_class"] = by_name(rows["first"], self._classes, -1)
+        codes["hour_of_day"] = (hour - starts) // HOUR
+        small = {name: column.astype(np.int8) for name, column in codes.items()}
+        rows = rows.assign(hour=hour, matures_from=matures_from, final=final, **small)
         seen = hour <= self.last_pass.as_of
         return rows if seen.all() else rows[seen]
 

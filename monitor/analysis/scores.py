@@ -20,7 +20,7 @@ from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 from monitor.metrics.histogram import Distribution, Groups, Histogram, Ranges, look_like_confidences
 from monitor.metrics.matrix import Matrices, average
 
-_CLASS_DAYS_AT_ONCE = 800  # to bound the memory that reading takes
+_CLASS_DAYS_AT_ONCE = 400  # to bound the memory that reading takes
 _Rows = TypeVar("_Rows", Groups, Ranges)
 
 

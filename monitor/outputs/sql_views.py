@@ -15,8 +15,22 @@ from monitor.store import ViewRows
 
 
 def view_rows(changed: ChangedPeriods) -> ViewRows:
-    frames = [pd.DataFrame(columns) for part in changed.parts for columns in _by_class(part)]
+    frames = [_frame(part) for part in changed.parts]
     return ViewRows(changed.signatures, changed.first_days, frames)
+
+
+def _frame(part: ScopedWindows) -> pd.DataFrame:
+    """Joins the classes' rows, in which a column is an array or one value for all windows."""
+    classes, windows = list(_by_class(part)), len(part.windows)
+
+    def column(name: str) -> object:
+        own = [
+            np.asarray(x[name], object if isinstance(x[name], str | list) else None)
+            for x in classes
+        ]
+        return np.concatenate([np.broadcast_to(x, windows) for x in own])
+
+    return pd.DataFrame({name: column(name) for name in classes[0]})
 
 
 def _by_class(part: ScopedWindows) -> Iterator[dict[str, object]]:

@@ -63,9 +63,11 @@ def with_shared_ranges(summaries: Summaries) -> Summaries:
     A new label then only moves a row between groups, and changes no range.
     """
     rows = summaries["scores"]
+    is_large = rows["day"].isin(_large_days(summaries)).to_numpy()
+    if not is_large.any():
+        return summaries
     is_own = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
     bins = _numbered([is_own, *(rows[key] for key in ("day", "version", "scored_class", "bin"))])
-    is_large = rows["day"].isin(_large_days(summaries)).to_numpy()
     ranges = {}
     for name in ("minimum", "maximum"):
         own = rows[name].to_numpy(float)

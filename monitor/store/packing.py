@@ -121,15 +121,20 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
 
     coded, (day_codes, days) = np.array(codes), pd.factorize(frame["day"])
     # Databases give rows in any order, and sums of weights would differ with it in the last digit.
-    order = np.lexsort([*(rows[n] for n, kind in _OWN[summary].items() if "i" in kind), *coded])
-    for i, day in enumerate(days):
-        own = order[day_codes[order] == i]
-        used, local = np.unique(coded[:, own], return_inverse=True)
-        part = rows[own]
-        for name, indexes in zip(texts, local.reshape(len(texts), -1), strict=True):
+    keys = [*(rows[n] for n, kind in _OWN[summary].items() if "i" in kind), *coded, day_codes]
+    order = np.lexsort([_narrow(key) for key in keys])
+    for day, own in zip(days, np.split(order, np.bincount(day_codes).cumsum()), strict=False):
+        is_used = np.bincount(coded[:, own].ravel()) > 0
+        part, used = rows[own], np.flatnonzero(is_used)
+        for name, indexes in zip(texts, (is_used.cumsum() - 1)[coded[:, own]], strict=True):
             part[name] = indexes
         header = {"optional": list(optional), "names": [names[i] for i in used]}
         yield Packed(day, LAYOUT, json.dumps(header), part.tobytes())
+
+
+def _narrow(key: NDArray[Any]) -> NDArray[Any]:
+    """Gives a sort key in 16 bits if it fits, as NumPy sorts those several times as fast."""
+    return key.astype(np.int16) if (key == key.astype(np.int16)).all() else key
 
 
 def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
@@ -143,36 +148,42 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     ]
     lists = [[NOTHING], *(header["names"] for header in headers)]
     codes, names = pd.factorize(np.array(list(chain(*lists)), dtype=object), sort=True)
-    first_name = np.cumsum([len(own) for own in lists])
+    codes, first_name = codes.astype(np.int32), np.cumsum([len(own) for own in lists])
 
-    kinds = _kinds(summary)
-    parts: dict[str, list[Any]] = {name: [] for name in kinds}
-    sizes: list[int] = []
+    kinds, runs, sizes = _kinds(summary), list[dict[str, NDArray[Any]]](), list[int]()
     for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):
         indexes, stored = list(run), [*_SHARED, *_OWN[summary], *optional]
         layout = np.dtype([(name, kinds[name]) for name in stored])
         rows = np.frombuffer(b"".join(days[i].rows for i in indexes), layout)
         sizes += (len(days[i].rows) // layout.itemsize for i in indexes)
         offsets = first_name[indexes].repeat(sizes[-len(indexes) :])
-        found = {n: rows[n] + offsets if kinds[n] == _TEXT else rows[n] for n in stored}
-        for name, (_, default) in _OPTIONAL.items():
-            if name not in found:
-                found[name] = (
-                    found[default]
-                    if isinstance(default, str)
-                    else np.full(len(rows), default, kinds[name])
-                )
-        for name, column in found.items():
-            parts[name].append(column)
+        runs.append({n: codes[rows[n] + offsets] if kinds[n] == _TEXT else rows[n] for n in stored})
 
     dates = pd.Index([day.day for day in days], dtype=object)
     day = pd.Categorical.from_codes(np.arange(len(days)).repeat(sizes), dates, ordered=True)
-    columns: dict[str, object] = {"day": day}
-    text = pd.CategoricalDtype(pd.Index(names, dtype=object))
+    columns: dict[str, Any] = {"day": day}
+    text, defaults = pd.CategoricalDtype(pd.Index(names, dtype=object)), dict[object, Any]()
     for name, kind in kinds.items():
-        column = np.concatenate(parts[name] or [np.zeros(0, kind)])
-        if kind == _TEXT:
-            columns[name] = pd.Categorical.from_codes(codes[column], dtype=text, validate=False)
+        if name in _OPTIONAL and not any(name in run for run in runs):
+            # Most models have none of these, so columns with the same default share their memory.
+            if _OPTIONAL[name] not in defaults:
+                defaults[_OPTIONAL[name]] = _joined(runs, name, kind, text)
+            columns[name] = defaults[_OPTIONAL[name]]
         else:
-            columns[name] = column.astype(kind, copy=False)
+            columns[name] = _joined(runs, name, kind, text)
     return pd.DataFrame(columns, copy=False)
+
+
+def _joined(
+    runs: list[dict[str, NDArray[Any]]], name: str, kind: str, text: pd.CategoricalDtype
+) -> Any:
+    """Joins one column of several runs of days, with its default where a run lacks it."""
+
+    def of(run: dict[str, NDArray[Any]]) -> NDArray[Any]:
+        default = name if name in run else _OPTIONAL[name][1]
+        return run[default] if isinstance(default, str) else np.zeros(len(run["n"]), np.int8)
+
+    column = np.concatenate([np.zeros(0, np.int8), *map(of, runs)])
+    if kind == _TEXT:
+        return pd.Categorical.from_codes(column, dtype=text, validate=False)
+    return column.astype(kind, copy=False)

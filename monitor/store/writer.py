@@ -78,7 +78,6 @@ class Writer:
             "snapshot": [codecs.encode_sample(sample) for sample in findings.snapshot],
             "signatures": findings.figures.signatures,
         }
-        figures = [figure for frame in findings.figures.rows for figure in _rows(frame)]
         lists = {
             tables.alerts: map(codecs.encode_alert, findings.alerts),
             tables.acceptances: map(codecs.encode_acceptance, findings.acceptances),
@@ -89,7 +88,8 @@ class Writer:
             for period, days in findings.figures.replaced.items():
                 own = tables.figures.c
                 self._delete(tables.figures, own.period == period, own.day.in_(days))
-            self._insert(tables.figures, figures)
+            for frame in findings.figures.rows:
+                self._insert(tables.figures, _rows(frame))
             for table, records in lists.items():
                 self._delete(table)
                 self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
@@ -114,8 +114,7 @@ class Writer:
 
 
 def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Turns a frame into rows of the figures table, with NULL for NaN and for absent columns."""
+    """Turns a frame into rows of the figures table, with NULL for NaN."""
     names = list(frame.columns)
-    absent = dict.fromkeys(tables.figures.c.keys()[1:])
     columns = ([x if x == x else None for x in frame[name].tolist()] for name in frame.columns)
-    return [absent | dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
