@@ -1,6 +1,5 @@
 """Passes that add only the new rows to a large source's counts end where a full recount does."""
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
@@ -8,13 +7,14 @@ from datetime import UTC
 import numpy as np
 import pandas as pd
 import pytest
-from project import SOURCES, START, Project, at
+from project import SOURCES, START, at, matrix, rows
 
 from monitor.config import load
 from monitor.core import scans
-from monitor.pipeline.passes import run_pass
-from monitor.source.changes import scan
-from monitor.store import Writer, open_store
+from monitor.pipeline.counting import Counting
+from monitor.source import grouping, open_source
+from monitor.source.changes import revision, scan
+from monitor.store import Writer, merging, scratch_writer
 from monitor.store.packing import keys_of
 
 SUMMARIES = ["cells", "segment_cells", "scores", "delays", "labelling", "oddities"]
@@ -55,8 +55,8 @@ def history(rng, classes, lag):
     told["label"] = rng.choice([*classes * 8, "odd", "tbd", None], len(told))
     told["rank"] = rng.choice([1, 1, 1, 2], len(told))
     told.loc[rng.random(len(told)) < 0.02, "id"] = 9999
-    for rows, time in ((made, "time"), (told, "labelled_at")):
-        rows["lands"] = rows[time] + minutes(rng.uniform(0, lag, len(rows)))
+    for table, time in ((made, "time"), (told, "labelled_at")):
+        table["lands"] = table[time] + minutes(rng.uniform(0, lag, len(table)))
     told.loc[rng.random(len(told)) < 0.01, "labelled_at"] = pd.NaT
     return made, told
 
@@ -75,93 +75,145 @@ def configure(project, seed, **top):
     )
 
 
-def assert_as_a_full_recount(project, now):
-    fresh = Project(project.folder / "fresh", project.kind, project.url)
-    fresh.url, fresh.path = project.url, project.folder / "fresh.yaml"
-    fresh.top = project.top | {"store": "sqlite:///fresh.db"}
-    fresh.save({"m": project.model})
-    for file in project.folder.glob("fresh.db*"):
-        if file.is_file():
-            file.unlink()
-    fresh.run(now)
-    for name in SUMMARIES:
-        ours, theirs = (x.summary(name).groupby(keys_of(name)).sum() for x in (project, fresh))
-        pd.testing.assert_frame_equal(ours, theirs, obj=name)
-    assert days_of(project) == days_of(fresh)
+def count(project, writer, now):
+    with open_source(load(project.path).model("m")) as source:
+        counting = Counting(source, writer, now.replace(tzinfo=UTC).timestamp())
+        counting.update()
+    return counting
 
 
-def days_of(project):
-    with project.reading() as reader:
+def stored(writer):
+    with writer.reading() as reader:
         passing = {"revision": "", "counted_at": 0, "most_predictions": 0, "most_labels": 0}
-        return [replace(day, **passing) for day in reader.days().values()]
+        days = [replace(day, **passing) for day in reader.days().values()]
+        frames = {name: reader.summary(name) for name in SUMMARIES}
+    for name, frame in frames.items():
+        plain = frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, object))
+        frames[name] = plain.groupby(keys_of(name)).sum()
+    return days, frames
 
 
-def killed(project, now, monkeypatch, commits):
+def assert_as_a_full_recount(project, writer, now):
+    with scratch_writer("m") as fresh:
+        count(project, fresh, now)
+        (our_days, ours), (their_days, theirs) = stored(writer), stored(fresh)
+    assert our_days == their_days
+    for name in SUMMARIES:
+        pd.testing.assert_frame_equal(ours[name], theirs[name], obj=name, rtol=1e-12)
+
+
+def killed(project, writer, now, monkeypatch, commits):
     """Makes a pass that dies after so many commits of counts, if it gets that far."""
-    replace, left = Writer.replace, iter(range(commits))
+    commit, left = Writer.replace, iter(range(commits))
 
     def dying(*arguments):
-        replace(*arguments)
         if next(left, None) is None:
             raise KeyboardInterrupt
+        commit(*arguments)
 
-    config = load(project.path)
     with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
         patch.setattr(Writer, "replace", dying)
-        with open_store(config.store).writing("m") as writer:
-            run_pass(config.model("m"), writer, now.replace(tzinfo=UTC).timestamp())
+        count(project, writer, now)
 
 
-def days_added_to(said):
-    return int(found[1]) if (found := re.search(r"added new rows to (\d+)", said)) else 0
+def publish(project, made, told, now, *, indexed=False):
+    for name, table in (("predictions", made), ("labels", told)):
+        project.write(name, table[table["lands"] <= now].drop(columns="lands"))
+    if indexed and project.kind in ("sqlite", "postgres", "mariadb"):
+        pairs = ["predictions (id)", "predictions (time)", "labels (id)", "labels (labelled_at)"]
+        project.sql(*(f"CREATE INDEX i{i} ON {pair}" for i, pair in enumerate(pairs)))
+
+
+@pytest.fixture
+def writer():
+    with scratch_writer("m") as writer:
+        yield writer
 
 
 @pytest.mark.parametrize(
     ("kind", "seed"),
     [
-        pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed != i or kind == "csv"))
+        pytest.param(
+            kind, seed, marks=[pytest.mark.slow] * (seed != i or kind in ("csv", "mariadb"))
+        )
         for i, kind in enumerate(SOURCES)
-        for seed in sorted({i, i + 1, i + 5})
+        for seed in (i, i + 3)
     ],
 )
-def test_any_history_equals_a_full_recount(on, kind, seed, monkeypatch):
+def test_any_history_equals_a_full_recount(on, kind, seed, writer, monkeypatch):
     rng, project = np.random.default_rng(seed), on(kind)
     configure(project, seed)
-    made, told = history(rng, CLASSES[seed % 2], lag=(0, 50, 50, 50)[seed % 4])
-    now, added = at(3, 13), 0
-
-    def publish():
-        for name, rows in (("predictions", made), ("labels", told)):
-            project.write(name, rows[rows["lands"] <= now].drop(columns="lands"))
-        if seed % 2 and kind in ("sqlite", "postgres", "mariadb"):
-            pairs = [
-                "predictions (id)",
-                "predictions (time)",
-                "labels (id)",
-                "labels (labelled_at)",
-            ]
-            project.sql(*(f"CREATE INDEX i{i} ON {pair}" for i, pair in enumerate(pairs)))
-
-    for step in range(8):
-        now += minutes(rng.uniform(20, 45))
-        if step == 5:  # a label is updated in place, time and all
+    lag = (0, 30, 30, 30)[seed % 4]
+    made, told = history(rng, CLASSES[seed % 2], lag)
+    now, added, unsettled = at(3, 14), 0, 0
+    for step in range(12):
+        now += minutes(rng.uniform(15, 35))
+        if step == 9:  # a label is updated in place, time and all
             row = rng.choice(told.index[told["labelled_at"] < at(3)])
             told.loc[row, ["labelled_at", "label"]] = now, CLASSES[seed % 2][0]
-        publish()
-        if step in (2, 6):
-            killed(project, now, monkeypatch, commits=step // 6)
+        publish(project, made, told, now, indexed=seed % 2)
+        if step in (2, 6, 10):
+            killed(project, writer, now, monkeypatch, commits=step // 4)
             continue
-        added += days_added_to(project.run(now).stdout)
-        if step == 4:
-            assert_as_a_full_recount(project, now)
-    assert added >= 4
-    assert_as_a_full_recount(project, now)
+        counting = count(project, writer, now)
+        added += len(counting.added_to - counting.recounted)
+        unsettled += len(counting.scan.unsettled & counting.added_to)
+        if step in (5, 8, 11):
+            assert_as_a_full_recount(project, writer, now)
+    assert added >= 5
+    assert (unsettled >= 3) == (lag > 0)
 
     # What leaves no trace in any time is found by the rechecks.
     told = told.drop(rng.choice(told.index, 4, replace=False))
     made = made.drop(made.index[made["time"] > at(2)][:2])
     made.loc[made["id"] == made["id"].iloc[0], "shop"] = "east"
-    now = at(5, 23)
-    publish()
-    project.run(now)
-    assert_as_a_full_recount(project, now)
+    publish(project, made, told, at(5, 23))
+    count(project, writer, at(5, 23))
+    assert_as_a_full_recount(project, writer, at(5, 23))
+
+
+def test_a_day_with_more_segment_values_than_are_kept_takes_new_labels(
+    project, writer, monkeypatch
+):
+    for name in ("MOST_STORED_VALUES", "MOST_STORED_COMBINATIONS"):
+        monkeypatch.setattr(grouping, name, 2)
+    caps = {name: (*cap[:2], 2, cap[3]) for name, cap in merging._CAPS.items()}
+    monkeypatch.setattr(merging, "_CAPS", caps)
+    rng = np.random.default_rng(0)
+    configure(project, 2)
+    made, told = history(rng, CLASSES[0], lag=0)
+    made["shop"], added = rng.choice(list("abcdef"), len(made)), set()
+    for hour in range(4):
+        publish(project, made, told.dropna().drop_duplicates("id"), at(3, hour))
+        counting = count(project, writer, at(3, hour))
+        added |= counting.added_to
+    assert at(2).date() in added
+    assert at(3).date() not in added  # new predictions may change which values are the largest
+    assert_as_a_full_recount(project, writer, at(3, 3))
+
+
+def test_a_label_that_is_updated_among_dense_ones_counts_once_within_the_hour(
+    project, writer, monkeypatch
+):
+    monkeypatch.setattr(revision, "DENSE_LABELS", 0)
+    monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
+    labelled = matrix(tp=20, time=at(0, 10))
+    project.load(labelled, rows(20, 1, time=at(0, 10)), matrix(tp=1, time=at(1, 20)))
+    count(project, writer, at(2))
+    moved = at(2, minutes=5)
+    project.sql(
+        f"UPDATE labels SET label = 0, labelled_at = '{moved}' WHERE id = {labelled[0]['id']}"
+    )
+    assert count(project, writer, moved).added_to
+    count(project, writer, at(2, 1))
+    assert_as_a_full_recount(project, writer, at(2, 1))
+
+
+def test_an_entity_has_its_days_recounted(project, writer):
+    rng = np.random.default_rng(0)
+    project.configure(predictions={"entity": "shop"}, classes=CLASSES[0], positive="bad")
+    made, told = history(rng, CLASSES[0], lag=30)
+    for hour in range(4):
+        publish(project, made, told, at(3, hour))
+        assert not count(project, writer, at(3, hour)).added_to
+    assert_as_a_full_recount(project, writer, at(3, 3))
