@@ -5,7 +5,7 @@ the segments and all else that may decide who gets a label, and once by score. T
 summaries are then drawn from those groups.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -23,6 +23,7 @@ from monitor.source.rounding import delay_hours, first_label_hours, score_band, 
 from monitor.source.rows import (
     constant,
     constants,
+    flag,
     score_columns,
     segment_columns,
     size_columns,
@@ -89,46 +90,79 @@ def summaries(batch: Batch) -> Select:
     return _regrouped(_capped(_regrouped(rows)) if is_capped else rows)
 
 
+class _Way(NamedTuple):
+    """One way to group rows: by the shared keys and these, with the extremes of `x`."""
+
+    number: int
+    keys: dict[str, Sql]
+    """`time` is always one of them, and is never NULL."""
+    x: Sql | None = None
+
+
 def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
-    model, rows = batch.source.model, _keyed(batch)
-    shared = [name for name in _SHARED_KEYS if name in rows.c]
+    source, model, rows = batch.source, batch.source.model, _keyed(batch)
+    day, scores = batch.day_of(rows.c.hour), score_columns(model)
     texts = {c.name: c for c in rows.c if c.name.startswith(("segment", "peer"))}
     texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
     finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
-    if scores := score_columns(model):
-        finer["bucket"] = score_band(batch.source, rows.c.get("acted_bin", rows.c.bin))
+    if scores:
+        finer["bucket"] = score_band(source, rows.c.get("acted_bin", rows.c.bin))
         if model.binary and "acted_bin" in rows.c:
-            finer["own_band"] = score_band(batch.source, rows.c.bin)
+            finer["own_band"] = score_band(source, rows.c.bin)
+    ways = [
+        _Way(_BY_HOUR, {"time": rows.c.hour, "bucket": rows.c.delay}, rows.c.labelled_at),
+        _Way(_BY_STRATUM, {"time": day, **finer, **texts}),
+    ]
+    if len(scores) == 1:
+        ways.append(_Way(_BY_SCORE, {"time": day, "bucket": rows.c.bin}, rows.c.score0))
     absent: dict[str, Sql] = {
         **dict.fromkeys(("part", "bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
         **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
     }
-
-    def grouped(way: int, rows: Rows, x: Sql | None, keys: dict[str, Sql]) -> Select:
-        keys = {name: rows.c[name] for name in shared} | keys
-        # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
-        named = (sql.label(name) for name, sql in (keys if x is None else keys | {"x": x}).items())
-        each = sa.select(*named, *_carried(rows)).subquery()
-        names = ["time", *shared, *absent]
-        measures = _measures(batch, each, of_scores=way == _BY_SCORE)
-        return sa.select(
-            constant(way).label("way"),
-            *((each.c[name] if name in keys else absent[name]).label(name) for name in names),
-            *(sa.cast(sql, sa.Double).label(name) for name, sql in measures.items()),
-        ).group_by(*each.c[tuple(keys)])
-
-    by_stratum = {"time": batch.day_of(rows.c.hour), **finer, **texts}
-    groupings = [
-        grouped(_BY_HOUR, rows, rows.c.labelled_at, {"time": rows.c.hour, "bucket": rows.c.delay}),
-        grouped(_BY_STRATUM, rows, None, by_stratum),
-    ]
-    if scores[1:]:
+    together = [ways] if source.dialect.prefers_grouping_sets else [[way] for way in ways]
+    selects = [_grouped(batch, rows, some, absent) for some in together]
+    if len(scores) > 1:
         each = _each_score(batch, rows)
-        groupings.append(grouped(_BY_SCORE, each, each.c.score, _keys_of_a_score(batch, each)))
-    elif scores:
-        keys = {"time": by_stratum["time"], "bucket": rows.c.bin}
-        groupings.append(grouped(_BY_SCORE, rows, rows.c.score0, keys))
-    return sa.union_all(*groupings)
+        by_score = _Way(_BY_SCORE, _keys_of_a_score(batch, each), each.c.score)
+        selects.append(_grouped(batch, each, [by_score], absent))
+    return sa.union_all(*selects)
+
+
+def _grouped(batch: Batch, rows: Rows, ways: list[_Way], absent: dict[str, Sql]) -> Select:
+    """Groups rows in one way, or in several at once. A key that a way lacks is `absent`."""
+    shared = [name for name in _SHARED_KEYS if name in rows.c]
+    own = {f"{name}{way.number}_": sql for way in ways for name, sql in way.keys.items()}
+    own |= {f"x{way.number}_": way.x for way in ways if way.x is not None}
+    kept = (rows.c[name] for name in shared if f"{name}{ways[0].number}_" not in own)
+    # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
+    select = sa.select(*kept, *_carried(rows), *(sql.label(name) for name, sql in own.items()))
+    each = batch.source.dialect.once(select) if ways[1:] else select.subquery()
+
+    def key(name: str, way: _Way) -> Sql:
+        if name in way.keys:
+            return each.c[f"{name}{way.number}_"]
+        return each.c[name] if name in shared else absent[name]
+
+    def columns(way: _Way) -> dict[str, Sql]:
+        keys = {name: key(name, way) for name in ("time", *shared, *absent)}
+        x = each.c.get(f"x{way.number}_")
+        measures = _measures(batch, each, x, of_scores=way.number == _BY_SCORE)
+        doubles = {name: sa.cast(sql, sa.Double) for name, sql in measures.items()}
+        return {"way": constant(way.number)} | keys | doubles
+
+    sets = [[key(name, way) for name in dict.fromkeys([*shared, *way.keys])] for way in ways]
+    first, *others = map(columns, ways)
+    if not others:
+        return sa.select(*(sql.label(name) for name, sql in first.items())).group_by(*sets[0])
+    is_its_row = [key("time", way).is_not(None) for way in ways[1:]]
+    chosen = (
+        sa.case(*zip(is_its_row, (x[name] for x in others), strict=True), else_=sql).label(name)
+        for name, sql in first.items()
+    )
+    # Planners expect next to no row to pass this. They then hash the groups, and sort no rows.
+    every_row = flag(key("time", ways[0]).is_not(None)) == constant(1)
+    grouping_sets = sa.func.grouping_sets(*(sa.tuple_(*keys) for keys in sets))
+    return sa.select(*chosen).where(every_row).group_by(grouping_sets)
 
 
 def _each_score(batch: Batch, rows: sa.CTE) -> sa.Subquery:
@@ -183,13 +217,13 @@ def _keyed(batch: Batch) -> sa.CTE:
     return sa.select(*kept, batch.hour_of(at).label("hour"), *small).cte()
 
 
-def _measures(batch: Batch, rows: sa.Subquery, *, of_scores: bool) -> dict[str, Sql]:
-    """Gives what is kept of each group, from rows in which `x` is a score or a label's time.
+def _measures(batch: Batch, rows: sa.Subquery, x: Sql | None, *, of_scores: bool) -> dict[str, Sql]:
+    """Gives what is kept of each group. `x` is a score or a label's time.
 
     The sums of weights and of amounts are there only if they can differ from what `n` implies.
     """
     model, count, total = batch.source.model, sa.func.count(), sa.func.sum
-    x, own = rows.c.get("x"), sizes(model, rows)
+    own = sizes(model, rows)
     found: dict[str, Sql] = {
         "n": count,
         "repeats": total(rows.c.copies - 1) if batch.ids_repeat else sa.literal(0),

@@ -5,11 +5,12 @@ from datetime import date, timedelta
 
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.scans import ChangeScan
+from monitor.source.changes.counting import BUCKET
 from monitor.source.connection import Source
 
 _ROUND = 20 * HOUR  # between rechecks: under a day, with room for the time between passes
 _LEAST_DAYS_RECHECKED = 90
-_GOLDEN_RATIO = 0.618  # spreads neighbouring buckets over the round
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # spreads any run of days or buckets evenly over the round
 
 
 def days_to_recheck(source: Source, now: float, last: ChangeScan) -> set[date]:
@@ -22,13 +23,14 @@ def days_to_recheck(source: Source, now: float, last: ChangeScan) -> set[date]:
     count = max(_LEAST_DAYS_RECHECKED, math.ceil(2 * source.model.labels.maturity / DAY)) + 2
     today = day_of(now, source.model.timezone)
     days = (today - timedelta(days=n) for n in range(count))
-    return {day for day in days if _is_due(day.toordinal() % count / count * _ROUND, last, now)}
+    return {day for day in days if _is_due(day.toordinal(), last, now)}
 
 
 def is_due_for_recheck(bucket: int, now: float, last: ChangeScan) -> bool:
     """Tells whether a bucket's scheduled recheck has come due since the `last` scan."""
-    return _is_due(bucket * _GOLDEN_RATIO % _ROUND, last, now)
+    return _is_due(bucket // BUCKET, last, now)
 
 
-def _is_due(moment: float, last: ChangeScan, now: float) -> bool:
+def _is_due(number: int, last: ChangeScan, now: float) -> bool:
+    moment = number * _GOLDEN_RATIO % 1 * _ROUND
     return (now - moment) // _ROUND > (last.as_of - moment) // _ROUND

@@ -77,6 +77,8 @@ class Dialect(ABC):
     """This many recounts run at once."""
     batch_rows: ClassVar[int] = 4_000_000
     """This many predictions go in one recount, where it must scan whole tables."""
+    prefers_grouping_sets: ClassVar[bool] = False
+    """Whether one GROUP BY with GROUPING SETS is quicker than several over the same rows."""
     create_index: ClassVar[str] = "CREATE INDEX"
     errors: tuple[type[Exception], ...] = ()
     """These are the exceptions that the driver raises besides those of the DB-API."""

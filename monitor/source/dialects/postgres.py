@@ -67,6 +67,7 @@ def _engine(url: sa.URL, timeout: float) -> sa.Engine:
 
 
 class Postgres(Typed):
+    prefers_grouping_sets = True
     create_index = "CREATE INDEX CONCURRENTLY"
 
     @contextmanager

@@ -27,6 +27,7 @@ _LONGEST_REQUEST = 30
 
 
 class Trino(PlainTimes):
+    prefers_grouping_sets = True  # it would run the join again for each GROUP BY
     batch_rows = 50_000_000
 
     @contextmanager
