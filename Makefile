@@ -19,7 +19,7 @@ test-slow: .venv/installed-dev
 # TRINO_HOME is the folder that has Trino's bin/ and plugin/.
 test-trino: .venv/installed-dev
 	TEST_SOURCES=trino $(BIN)/pytest -k "trino and not (trino-1 or trino-2 or trino-4 or trino-5)" \
-		tests/test_sources.py tests/test_any_sequence.py
+		tests/test_sources.py tests/test_any_sequence.py tests/test_new_rows.py
 
 # The baseline reads Parquet with pyarrow, which is kept out of Afterscore's own way.
 bench: .venv/installed-dev

@@ -2,6 +2,7 @@
 
     make bench ON="parquet"
     make bench ON="postgresql://user@127.0.0.1/scratch"
+    make bench ON="trino://user@127.0.0.1:8080/hive/scratch"
 
 It replaces the tables `predictions` and `labels` of the database that it is given.
 """
@@ -133,7 +134,7 @@ def compare(where: str, shape: Shape, given: argparse.Namespace) -> None:
             seconds, memory, _ = command(now)
             print(f"  one more, as a command  {seconds:.2f} s, {memory:,.0f} MiB", flush=True)
         if not given.no_baseline:
-            seconds, memory, theirs = baseline(source, shape, now)
+            seconds, memory, theirs = baseline(folder if "trino" in where else source, shape, now)
             agree(config, theirs)
             print(
                 f"  baseline     {seconds:6.2f} s, {memory:,.0f} MiB, work {theirs['work']:.2f} s"

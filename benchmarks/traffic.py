@@ -81,21 +81,28 @@ class Shape:
 def install(engine: sa.Engine, folder: Path, *, indexed: bool = True) -> None:
     """Replaces the two tables by the folder's rows up to END."""
     [id_type] = duckdb.read_parquet(str(folder / "labels.parquet")).select("txn_id").types
-    _create(engine, str(id_type))
+    _create(engine, folder, str(id_type))
     load(engine, folder, 0, END)
-    if indexed:
-        _index(engine)
-    _settle(engine)
+    if engine.name != "trino":
+        if indexed:
+            _index(engine)
+        _settle(engine)
 
 
-def _create(engine: sa.Engine, id_type: str) -> None:
-    time = {"postgresql": "timestamptz", "sqlite": "text"}.get(engine.name, "datetime(6)")
+def _create(engine: sa.Engine, folder: Path, id_type: str) -> None:
+    """On Trino they are tables of a Hive catalog, which reads Parquet files from the folder."""
+    times = {"postgresql": "timestamptz", "sqlite": "text", "trino": "timestamp(6)"}
     with engine.begin() as connection:
         for name, columns in _COLUMNS.items():
+            typed = columns.format(id=id_type, time=times.get(engine.name, "datetime(6)"))
+            create = f"CREATE TABLE {name} ({typed})"
+            if engine.name == "trino":
+                (folder / name).mkdir()
+                create += (
+                    f" WITH (format = 'PARQUET', external_location = 'file://{folder / name}')"
+                )
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
-            connection.exec_driver_sql(
-                f"CREATE TABLE {name} ({columns.format(id=id_type, time=time)})"
-            )
+            connection.exec_driver_sql(create)
 
 
 def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:
@@ -104,7 +111,9 @@ def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:
         rows = duckdb.read_parquet(str(folder / f"{name}.parquet"))
         rows = rows.filter(f"epoch({time}) > {start} AND epoch({time}) <= {end}")
         with engine.begin() as connection:
-            if engine.name == "postgresql":
+            if engine.name == "trino":
+                rows.to_parquet(str(folder / name / f"{end}.parquet"))
+            elif engine.name == "postgresql":
                 _copy(connection, name, rows)
             else:
                 rows.df().to_sql(

@@ -178,7 +178,10 @@ def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
 
 def has_labels_before(source: Source, end: int, least: int) -> bool:
     """Says whether at least so many labels are timed before `end`."""
-    where = timed_in(source, source.labels, [Span(EARLIEST, end)])
+    return has_labels(source, timed_in(source, source.labels, [Span(EARLIEST, end)]), least)
+
+
+def has_labels(source: Source, where: Sql, least: int = 1) -> bool:
     rows = label_rows(source, where).limit(least).subquery()
     return bool(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0] == least)
 

@@ -106,6 +106,8 @@ def untimed(source: Source, now: float, since: int) -> Untimed:
     first = day_of(since, zone) if are_many else date.min
     made = counting.since(source, source.predictions, day_start(day_of(since, zone), zone))
     if not are_many:
+        if not counting.has_labels(source, where):
+            return Untimed({}, first, 0)  # which may spare a scan of the predictions
         made = among(source, source.predictions, (source.labels, where))
     if source.is_one_table:
         counts = source.frame(counting.labels_in_place(source, now, where & made))
