@@ -8,7 +8,7 @@ from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
 from monitor.source import open_source
-from monitor.source.changes import revision, scan
+from monitor.source.changes import new_labels, revision, scan
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.listing import missing_indexes
 
@@ -87,7 +87,7 @@ def test_a_pass_looks_back_as_far_as_predictions_have_lately_landed(each_databas
 
 
 def test_dense_labels_that_are_back_dated_show_within_the_hour(project, monkeypatch):
-    monkeypatch.setattr(revision, "DENSE_LABELS", 0)
+    monkeypatch.setattr(new_labels, "DENSE", 0)
     count(project, indexed=True)
     project.sql(f"INSERT INTO labels VALUES ({project.waiting[115]['id']}, 0, '{at(116)}')")
     later(project, minutes=1)
@@ -178,7 +178,7 @@ def test_one_table_whose_labels_default_to_0_recounts_only_what_changed(each_dat
 def test_a_backlog_behind_fresh_reviews_is_counted_before_days_turn_final(
     project, monkeypatch, dense
 ):
-    monkeypatch.setattr(revision, "DENSE_LABELS", 0 if dense else 10**6)
+    monkeypatch.setattr(new_labels, "DENSE", 0 if dense else 10**6)
     project.configure(labels={"maturity": "3d", "unlabelled": "negative_if_unflagged"})
     reviews = [row for day in range(30) for row in rows(1, 1, 1, time=at(day, 23), delay=0)]
     chargebacks = [row for day in range(30) for row in rows(1, 0, 1, time=at(day), delay=1)]

@@ -13,7 +13,7 @@ from monitor.config import load
 from monitor.core import scans
 from monitor.pipeline.counting import Counting
 from monitor.source import grouping, open_source
-from monitor.source.changes import revision, scan
+from monitor.source.changes import new_labels, revision, scan
 from monitor.store import Writer, merging, scratch_writer
 from monitor.store.packing import keys_of
 
@@ -195,7 +195,7 @@ def test_a_day_with_more_segment_values_than_are_kept_takes_new_labels(
 def test_a_label_that_is_updated_among_dense_ones_counts_once_within_the_hour(
     project, writer, monkeypatch
 ):
-    monkeypatch.setattr(revision, "DENSE_LABELS", 0)
+    monkeypatch.setattr(new_labels, "DENSE", 0)
     monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
     labelled = matrix(tp=20, time=at(0, 10))
     project.load(labelled, rows(20, 1, time=at(0, 10)), matrix(tp=1, time=at(1, 20)))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, day_of
 from monitor.core.scans import Cutoff
-from monitor.source.changes import counting, new_labels, new_predictions
+from monitor.source.changes import counting, label_queries, new_predictions
 from monitor.source.connection import Source
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch, Difference
@@ -29,7 +29,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
         "count(*). A small source is read whole, with a checksum of each row.": (
             new_predictions.newest_by_bucket(source, now, int(now - DAY), last.predictions)
         ),
-        "Counts young labels.": new_labels.timed_by_bucket(
+        "Counts young labels.": label_queries.timed_by_bucket(
             source, now, since, last.labels, strays=True
         ),
         "Finds the days that new labels belong to.": counting.labels_by_prediction(

@@ -5,6 +5,7 @@ or in the buckets NO_TIME and FUTURE. No query here picks a prediction's newest 
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import date
 
@@ -263,6 +264,12 @@ def by_day(source: Source, buckets: pd.DataFrame, **how: str) -> dict[date, dict
             old, new = totals[name], int(column[i])
             totals[name] = max(old, new) if how[name] == "max" else (old + new) % _CHECKSUM_RANGE
     return days
+
+
+def rows_after(source: Source, counts: pd.DataFrame, time: float) -> Counter[date]:
+    """Adds up, by day, the buckets that have any row after `time`."""
+    days = by_day(source, counts[counts["last"] > time], n="sum")
+    return Counter({day: found["n"] for day, found in days.items()})
 
 
 def days_of(source: Source, buckets: Iterable[int]) -> list[date | None]:

@@ -1,128 +1,160 @@
 """Finding a large source's new, late and lost labels, and the days that they belong to."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
 from datetime import date
-from typing import NamedTuple
+from functools import cached_property
 
 import pandas as pd
-import sqlalchemy as sa
 
-from monitor.core.calendar import DAY, day_of, day_start
-from monitor.core.scans import Tracking
-from monitor.source.changes import counting
-from monitor.source.changes.counting import BUCKET, NO_PREDICTION, NO_TIME
+from monitor.core.calendar import DAY, HOUR, day_of, day_start
+from monitor.core.scans import ChangeScan, Tracking
+from monitor.source.changes import counting, label_queries, recent_rows
+from monitor.source.changes.counting import NO_TIME
+from monitor.source.changes.recheck_schedule import is_due_for_recheck
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Select, Sql
-from monitor.source.rows import Span, among, is_worth_looking_up, merged, timed_in
 
-_LEAST_WATCHED = 2 * DAY
-
-
-def watched_since(source: Source, clock: float | None) -> int:
-    """Gives the time from which labels are counted, to find those that land late.
-
-    It is measured back from the label clock. So it covers every day that is not final, and with
-    them the backlog of any feed that has stalled.
-    """
-    watched = max(source.model.labels.maturity + DAY, _LEAST_WATCHED)
-    return counting.start_of(max(0, (clock or 0) - watched))
+DENSE = 500_000
+"""More watched labels than this are counted once an hour, unless they are few for the source."""
+_DENSE_SHARE = 0.05
+_MANY_BACKFILLED = 0.01
 
 
-def remembered_since(source: Source, clock: float | None) -> int:
-    """Gives the time from which buckets are kept, to check labels that come after the maturity."""
-    return counting.start_of(max(0, watched_since(source, clock) - source.model.labels.maturity))
+@dataclass(frozen=True)
+class NewLabels:
+    """The labels of a source against the last scan. Each query runs when it is first needed."""
 
+    source: Source
+    now: float
+    last: ChangeScan
+    before: Tracking
+    """That of the `last` scan."""
+    clock: float | None
+    """The label clock of the last pass."""
+    thorough: bool
+    """Whether to count all watched labels, even if they are dense and that is not due."""
 
-def are_as_they_were(source: Source, buckets: dict[int, int], start: int, end: int) -> bool:
-    """Says whether the labels timed in [start, end) are still those that `buckets` counts."""
-    had = {at: n for at, n in buckets.items() if start <= at < end}
-    expected = sum(had.values()), sum(at * n for at, n in had.items())
-    return counting.labels_between(source, start, end) == expected
+    @cached_property
+    def checks_all(self) -> bool:
+        """Says whether this pass counts all watched labels, and not only the newest."""
+        first = day_of(self._watched_since, self.source.model.timezone)
+        rows = sum(seen.rows for day, seen in self.last.days.items() if day >= first)
+        are_dense = self.source.labels.time and self._watched > max(DENSE, _DENSE_SHARE * rows)
+        is_due = self.now // HOUR != self.before.checked_at // HOUR
+        return self.thorough or is_due or not are_dense
 
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """Counts the labels by bucket, as far back as any may have changed."""
+        since, seen, strays = self._changed_since, self.before.labels.seen_until, self.checks_all
+        select = label_queries.timed_by_bucket(self.source, self.now, since, seen, strays=strays)
+        return self.source.frame(select)
 
-def timed_by_bucket(source: Source, now: float, since: int, seen: float, *, strays: bool) -> Select:
-    """Counts the labels from `since` on. With `strays`, also those with a placeholder time."""
-    table = source.labels
-    where = counting.since(source, table, since) if table.time else sa.false()
-    where |= counting.before(source, table) if strays else sa.false()
-    return counting.labels_by_bucket(source, now, where, seen)
+    @cached_property
+    def compared(self) -> recent_rows.Comparison:
+        return recent_rows.compare(self.before.labels, self.counts, self._changed_since, self.now)
 
+    @cached_property
+    def untimed(self) -> label_queries.Untimed | None:
+        if not self.checks_all:
+            return None
+        return label_queries.untimed(self.source, self.now, self._watched_since)
 
-class Traced(NamedTuple):
-    """Where the labels of some buckets belong."""
+    @property
+    def remembered_since(self) -> int:
+        return label_queries.remembered_since(self.source, self.clock)
 
-    counts: pd.DataFrame
-    """The result of `counting.labels_by_prediction`."""
-    unmatched: dict[int, int]
-    """For each of the buckets, the number of its labels that match no prediction."""
+    @property
+    def gain(self) -> int:
+        """Gives the change in the number of labels."""
+        had, has = self.before.labels.buckets, self.compared.rows.buckets
+        first = min(had, default=0)  # earlier buckets are in the total already
+        timed = sum(n for start, n in has.items() if start >= first) - sum(had.values())
+        return timed + (self.untimed.gain_since(self.before) if self.untimed else 0)
 
+    @property
+    def were_backfilled(self) -> bool:
+        late = sum(n for n in self.compared.gains.values() if n > 0)
+        return late > _MANY_BACKFILLED * self._watched
 
-def trace(source: Source, now: float, buckets: Mapping[int, int], predictions: int) -> Traced:
-    """Takes some buckets with their number of labels, and the source's number of predictions."""
-    if not buckets:
-        return Traced(pd.DataFrame(columns=["bucket", "n", "last"]), {})
-    filters = _filters(source, buckets, predictions)
-    counts = source.frame(counting.labels_by_prediction(source, now, *filters))
-    some_are_lost = counting.total(counts, NO_PREDICTION)
-    lost = unmatched(source, now, buckets, predictions) if some_are_lost else {}
-    return Traced(counts, dict.fromkeys(buckets, 0) | lost)
+    def by_day(self, after: float) -> Counter[date]:
+        """Counts, by the day of their prediction, about the labels that are timed `after` this.
 
+        It must be no earlier than the last settled cutoff.
+        """
+        return counting.rows_after(self.source, self._unsettled.counts, after)
 
-def unmatched(
-    source: Source, now: float, buckets: Mapping[int, int], predictions: int
-) -> dict[int, int]:
-    """Counts the labels of each bucket that match no prediction."""
-    if not buckets:
-        return {}
-    select = counting.unmatched_by_bucket(source, now, *_filters(source, buckets, predictions))
-    lost = dict(source.fetch(select))
-    return {bucket: lost.get(bucket, 0) for bucket in buckets}
+    def days_to_recount(self, labelled: Collection[date]) -> set[date]:
+        """Lists the days whose labels have changed in some way other than by new ones.
 
+        `labelled` are the days that have had new labels since all were last counted.
+        """
+        days = set(counting.rows_after(self.source, self._late.counts, 0))
+        days |= self.untimed.changed_since(self.before) if self.untimed else set()
+        return days | self._may_have_been_updated(labelled)
 
-class Untimed(NamedTuple):
-    """The labels that have no time. Only a checksum can show that they have changed."""
+    def unmatched(self) -> dict[int, int]:
+        """Counts the watched labels that match no prediction, by bucket."""
+        now, found = self.now, self.before.unmatched.copy()
+        # A label may come before its prediction, so unmatched ones are rechecked on a schedule.
+        due = [start for start in found if start >= 0 and is_due_for_recheck(start, now, self.last)]
+        found |= label_queries.unmatched(self.source, now, self._sized(due), self.last.rows)
+        if self.compared.has_changed:
+            found |= self._unsettled.unmatched | self._late.unmatched
+        if self.untimed and self.untimed.unmatched is not None:
+            found[NO_TIME] = self.untimed.unmatched
+        return {b: n for b, n in found.items() if n and (b == NO_TIME or b >= self._watched_since)}
 
-    days: dict[date, tuple[int, int]]
-    """Their number and checksum, by the day of their prediction."""
-    first_day: date
-    """The first day that was looked at."""
-    unmatched: int | None
-    """How many match no prediction, if all days were looked at."""
+    def _may_have_been_updated(self, labelled: Collection[date]) -> set[date]:
+        """Picks the days whose new labels may be old rows that were updated, time and all.
 
-    def changed_since(self, last: Tracking) -> set[date]:
-        days = {day for day in self.days.keys() | last.untimed.keys() if day >= self.first_day}
-        return {day for day in days if self.days.get(day) != last.untimed.get(day)}
+        Added as new, those would count twice. They show as a loss in their old bucket, so a day is
+        safe if no bucket since its start has lost a label.
+        """
+        if any(self.compared.gains[bucket] < 0 for bucket in self.compared.upset):
+            return set(labelled)
+        zone = self.source.model.timezone
+        starts = {day: day_start(day, zone) - DAY for day in labelled if self.checks_all}
+        old = {day: start for day, start in starts.items() if start < self._watched_since}
+        known = [start for start in old.values() if start >= self.remembered_since]
+        if known and self._are_as_they_were(min(known), self._watched_since):
+            return {day for day, start in old.items() if start not in known}
+        return set(old)
 
-    def gain_since(self, last: Tracking) -> int:
-        had = sum(n for day, (n, _) in last.untimed.items() if day >= self.first_day)
-        lost = 0 if self.unmatched is None else self.unmatched - last.unmatched.get(NO_TIME, 0)
-        return sum(n for n, _ in self.days.values()) - had + lost
+    @cached_property
+    def _watched_since(self) -> int:
+        return label_queries.watched_since(self.source, self.clock)
 
+    @cached_property
+    def _watched(self) -> int:
+        timed = (n for at, n in self.before.labels.buckets.items() if at >= self._watched_since)
+        return sum(timed) + sum(n for n, _ in self.before.untimed.values())
 
-def untimed(source: Source, now: float, since: int) -> Untimed:
-    """Looks at the labels with no time. Where all may be such, only for days from `since`."""
-    zone, where = source.model.timezone, counting.untimed(source, source.labels)
-    are_many = source.is_one_table or not source.labels.time
-    first = day_of(since, zone) if are_many else date.min
-    made = counting.since(source, source.predictions, day_start(day_of(since, zone), zone))
-    if not are_many:
-        if not counting.has_labels(source, where):
-            return Untimed({}, first, 0)  # which may spare a scan of the predictions
-        made = among(source, source.predictions, (source.labels, where))
-    if source.is_one_table:
-        counts = source.frame(counting.labels_in_place(source, now, where & made))
-    else:
-        select = counting.labels_by_prediction(source, now, where, made, checksum=True)
-        counts = source.frame(select)
-    found = counting.by_day(source, counts, n="sum", checksum="sum").items()
-    days = {day: (x["n"], x["checksum"]) for day, x in found if day >= first}
-    return Untimed(days, first, None if are_many else counting.total(counts, NO_PREDICTION))
+    @cached_property
+    def _changed_since(self) -> int:
+        newest = counting.start_of(self.before.labels.settled_until - HOUR)
+        if self.checks_all and not self._are_as_they_were(self._watched_since, newest):
+            return self._watched_since
+        return newest
 
+    def _are_as_they_were(self, start: int, end: int) -> bool:
+        """Says whether the labels timed in [start, end) are still those of the last scan."""
+        had = {at: n for at, n in self.before.labels.buckets.items() if start <= at < end}
+        expected = sum(had.values()), sum(at * n for at, n in had.items())
+        return counting.labels_between(self.source, start, end) == expected
 
-def _filters(source: Source, buckets: Mapping[int, int], predictions: int) -> tuple[Sql, Sql]:
-    """Gives a filter for the labels in some buckets, and one for their predictions."""
-    spans = merged(Span(start, start + BUCKET) for start in buckets if start != NO_TIME)
-    where = timed_in(source, source.labels, spans) if spans else sa.false()
-    where |= counting.untimed(source, source.labels) if NO_TIME in buckets else sa.false()
-    use_index = is_worth_looking_up(source.predictions, sum(buckets.values()), predictions)
-    return where, among(source, source.predictions, (source.labels, where), use_index=use_index)
+    @cached_property
+    def _unsettled(self) -> label_queries.Traced:
+        is_new = (self.counts["bucket"] >= 0) & (self.counts["last"] > self.last.settled.labels)
+        return self._trace(self.counts["bucket"][is_new].tolist())
+
+    @cached_property
+    def _late(self) -> label_queries.Traced:
+        return self._trace(self.compared.upset)
+
+    def _trace(self, buckets: Collection[int]) -> label_queries.Traced:
+        return label_queries.trace(self.source, self.now, self._sized(buckets), self.last.rows)
+
+    def _sized(self, buckets: Collection[int]) -> dict[int, int]:
+        return {bucket: self.compared.rows.buckets.get(bucket, 0) for bucket in buckets}

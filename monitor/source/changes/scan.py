@@ -15,10 +15,11 @@ from monitor.config.fingerprint import reading_digest
 from monitor.core.calendar import DAY, day_of, day_start, days_between
 from monitor.core.scans import Changes, ChangeScan, Files, ScannedDay, Tracking, new_token
 from monitor.errors import AfterscoreError
-from monitor.source.changes import counting, new_labels, recent_rows
+from monitor.source.changes import counting, label_queries, recent_rows
 from monitor.source.changes.counting import BUCKET, FUTURE, NO_PREDICTION, NO_TIME
+from monitor.source.changes.new_labels import NewLabels
 from monitor.source.changes.recheck_schedule import days_to_recheck
-from monitor.source.changes.revision import Revision
+from monitor.source.changes.revision import revised
 from monitor.source.connection import Relation, Source
 
 SMALL = 250_000
@@ -48,13 +49,12 @@ def scan_changes(
     if last and not (full or also) and _is_as_it_was(source, now, last, signature):
         return Changes(replace(last, as_of=now))
     if last and (tracking := last.tracking) and not full:
-        if last.files and last.files.signature != signature:
-            last = replace(last, files=replace(last.files, changed_at=now))
+        if not (last.files and last.files.signature == signature):
+            last = replace(last, files=Files(signature, changed_at=now) if signature else None)
         # A replica's clock may be a little behind that of the one that made the last pass.
-        revision = Revision(source, max(now, *last.seen), last, tracking, clock, also, thorough)
-        changes, changed_at = revision.changes(), last.files.changed_at if last.files else now
-        files = Files(signature, changed_at, revision.next_row_at) if signature else None
-        return replace(changes, scan=replace(changes.scan, files=files))
+        return revised(
+            NewLabels(source, max(now, *last.seen), last, tracking, clock, thorough), also
+        )
 
     was_small = bool(last and last.is_small)
     scan = _whole(source, now, signature, checksum=was_small)
@@ -156,11 +156,11 @@ def _start_tracking(
     predictions = recent_rows.from_bucket(
         predictions, day_start(day_of(predictions.seen_until, zone), zone)
     )
-    since = new_labels.watched_since(source, labels.seen_until or now)
+    since = label_queries.watched_since(source, labels.seen_until or now)
     buckets, untimed = {start: n for start, n in labels.buckets.items() if start >= since}, {}
     if with_no_time := counting.total(label_counts, NO_TIME):
-        buckets[NO_TIME], untimed = with_no_time, new_labels.untimed(source, now, since).days
-    unmatched = {} if source.is_one_table else new_labels.unmatched(source, now, buckets, rows)
+        buckets[NO_TIME], untimed = with_no_time, label_queries.untimed(source, now, since).days
+    unmatched = {} if source.is_one_table else label_queries.unmatched(source, now, buckets, rows)
     return Tracking(predictions, labels, {b: n for b, n in unmatched.items() if n}, untimed, now)
 
 
@@ -188,7 +188,7 @@ def _count_predictions(
 
 def _count_labels(source: Source, now: float, *, only_recent: bool) -> tuple[pd.DataFrame, int]:
     """Counts labels by bucket, and gives their total. `only_recent` may leave out old buckets."""
-    table, since = source.labels, new_labels.remembered_since(source, now) * only_recent
+    table, since = source.labels, label_queries.remembered_since(source, now) * only_recent
     strays = counting.before(source, table) | counting.without_time(source, table)
     where = counting.since(source, table, since) | strays if since else sa.true()
     counts = source.frame(counting.labels_by_bucket(source, now, where))
