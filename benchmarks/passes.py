@@ -29,6 +29,7 @@ from monitor.pipeline.passes import run_pass
 from monitor.store import open_store
 
 STEP = 300
+_MOST_OPEN_DAYS = 48  # the longest maturity, and the days at its ends
 _OTHER_SESSIONS = """
 SELECT count(*) FROM pg_stat_activity
 WHERE datname = current_database() AND application_name = 'afterscore'
@@ -66,7 +67,7 @@ def baseline(source: str | Path, shape: Shape, now: float) -> tuple[float, float
 def agree(config: Path, theirs: dict) -> None:
     *_, shown = measured("-m", "monitor", "show", "m", "--format", "json", "--config", config)
     ours = {day["start"][:10]: day for day in json.loads(shown)}
-    assert sum(day["roc_auc"] is not None for day in ours.values()) > 30
+    assert sum(day["state"] == "final" for day in ours.values()) > len(ours) - _MOST_OPEN_DAYS
     for name, day in theirs["days"].items():
         own, (tn, fp, fn, tp) = ours[name], (n for row in day["matrix"] for n in row)
         # The baseline takes a young silent row for a negative. We do not.

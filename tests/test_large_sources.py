@@ -8,7 +8,7 @@ from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
 from monitor.source import open_source
-from monitor.source.changes import new_labels, revision, scan
+from monitor.source.changes import new_labels, new_predictions, revision, scan
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.listing import missing_indexes
 
@@ -84,6 +84,17 @@ def test_a_pass_looks_back_as_far_as_predictions_have_lately_landed(each_databas
     lands(-3, 116)
     assert later(project, hours=21, seconds=1) == 1
     assert busy(project, "predictions") == [21, 21, 21, 1, 21, 22, 22]
+
+
+def test_a_busy_day_is_counted_back_to_midnight_once_an_hour(on_postgres, monkeypatch):
+    monkeypatch.setattr(new_predictions, "MANY_ROWS", 1)
+    project = count(on_postgres, indexed=True)
+    today = []
+    for minutes, timed in ((1, at(120, 1)), (2, at(120, 12)), (3, at(120, 4)), (60, at(120, 12))):
+        project.sql(f"INSERT INTO predictions VALUES (-{minutes}, '{timed}', 1)")
+        later(project, minutes=minutes)
+        today.append(busy(project, "predictions")[-1])
+    assert today == [1, 2, 2, 4]
 
 
 def test_dense_labels_that_are_back_dated_show_within_the_hour(project, monkeypatch):

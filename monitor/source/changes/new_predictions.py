@@ -1,7 +1,7 @@
 """Finding a large source's new and late predictions.
 
-Each pass counts the days back to where predictions have lately been landing. Older days are counted
-when they are due for a recheck.
+Each pass counts back to where predictions have lately been landing. Older days are counted when
+they are due for a recheck.
 """
 
 from collections.abc import Collection
@@ -18,6 +18,9 @@ from monitor.source.changes import counting, recent_rows
 from monitor.source.changes.counting import BUCKET
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select
+
+MANY_ROWS = 20_000
+"""With so many earlier in the newest day, those are counted only once an hour."""
 
 
 class NewPredictions(NamedTuple):
@@ -40,9 +43,12 @@ def find(source: Source, now: float, last: ChangeScan, also: Collection[date]) -
     assert last.tracking is not None
     zone, before = source.model.timezone, last.tracking.predictions
     newest_day = day_of(before.settled_until, zone)
-    midnight, since = day_start(newest_day, zone), counting.start_of(before.settled_until - BUCKET)
+    midnight = day_start(newest_day, zone)
+    since = counting.start_of(before.settled_until - max(BUCKET, recent_rows.longest_lag(before)))
     earlier_today = sum(n for start, n in before.buckets.items() if midnight <= start < since)
-    if since <= midnight or not _are_still(source, earlier_today, midnight, since):
+    is_due = earlier_today < MANY_ROWS or now // HOUR != last.as_of // HOUR
+    can_skip = since > midnight and counting.has_a_time_index(source)
+    if not can_skip or (is_due and _rows_between(source, midnight, since) != earlier_today):
         since, earlier_today = midnight, 0
     counts = source.frame(newest_by_bucket(source, now, since, before.seen_until))
     rows, _, upset, has_changed = recent_rows.compare(before, counts, since, now)
@@ -69,13 +75,10 @@ def find(source: Source, now: float, last: ChangeScan, also: Collection[date]) -
     return NewPredictions(rows, dict(sorted(days.items())), counts, has_changed)
 
 
-def _are_still(source: Source, rows: int, start: int, end: int) -> bool:
-    """Says whether an index can tell that there are still so many predictions in [start, end)."""
-    if not counting.has_a_time_index(source):
-        return False
+def _rows_between(source: Source, start: int, end: int) -> int:
     table = source.predictions
     count = sa.select(sa.func.count()).select_from(table.sql).where(source.near(table, start, end))
-    return bool(source.fetch(count)[0][0] == rows)
+    return int(source.fetch(count)[0][0])
 
 
 def _rows(days: dict[date, ScannedDay], day: date) -> int:
