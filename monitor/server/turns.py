@@ -15,8 +15,8 @@ _STUCK_AFTER = 2  # seconds
 class Turns:
     """Passes start in the order in which they ask, a few at a time.
 
-    One that is stuck waiting for its source uses no processor here, so it does not count. It keeps
-    back only the passes that read the same tables, and would be stuck too.
+    One that is stuck waiting for its source uses no processor here, so it does not count. Passes
+    that read the same tables go one by one, so that a lock on those holds only one connection.
     """
 
     def __init__(self) -> None:
@@ -44,11 +44,11 @@ class Turns:
         if len(self._running) - len(stuck) >= _WORKING_AT_ONCE:
             return None
         servers = [_server(model) for model in self._running.values()]
-        blocked = [_tables(self._running[name]) for name in stuck]
+        in_use = [_tables(model) for model in self._running.values()]
         for name, model in self._asking.items():
             if (
                 servers.count(_server(model)) < _AT_ONCE_ON_A_SERVER
-                and _tables(model) not in blocked
+                and _tables(model) not in in_use
             ):
                 return name
         return None

@@ -46,7 +46,7 @@ def test_a_locked_table_delays_only_the_models_that_read_it(on_postgres):
             eventually(lambda: passes("z") >= 3, 30)
             assert passes("a0") == 0
             [(waiting,)] = project.sql("SELECT count(*) FROM pg_locks WHERE NOT granted")
-            assert waiting <= 8
+            assert waiting == 6
     assert process.returncode == 0
 
 
