@@ -4,6 +4,7 @@ import logging
 import queue
 import signal
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from monitor.config import Address, load
@@ -39,10 +40,17 @@ def serve(path: Path, listen: Address | None) -> None:
     try:
         threading.Thread(target=listener.run, daemon=True).start()
         log.info("serving http://%s/metrics", listener.address)
-        while signals.get() not in _ENDING:
+        while _next(signals) not in _ENDING:
             _reload(path, web)
     finally:
         web.jobs.stop()
+
+
+def _next(signals: queue.SimpleQueue[int]) -> int:
+    """Waits in short steps, because a signal that comes just before a wait does not end it."""
+    while True:
+        with suppress(queue.Empty):
+            return signals.get(timeout=0.5)
 
 
 def _jobs(path: Path) -> Jobs:
