@@ -104,8 +104,8 @@ class Counting:
     def _count(self, changes: Changes, overwrite: Collection[date] = ()) -> None:
         scan, source = changes.scan, self.source
         if changes.backfilled:
-            short = [day.day for day in self.days.values() if day.labels < day.most_labels]
-            scan = scan.with_recounts_of([day for day in short if not self.days[day].held])
+            short = [d.day for d in self.days.values() if not d.held and d.labels < d.most_labels]
+            scan = scan.with_recounts_of(short)
         plan = Plan(source, scan, self.days, self.now, self._before, overwrite, self._regroup())
         self._scan = self._add_new_rows(plan, changes.grown)
         due = self._recount(replace(plan, scan=self._scan))

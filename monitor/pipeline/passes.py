@@ -80,11 +80,12 @@ def _judge(counting: Counting) -> tuple[PassResult, list[date]]:
             history.model, findings
         )
     whole = [day for day, stored in history.days.items() if not stored.held]
+    only_added_to = counting.added_to - counting.recounted
     result = PassResult(
         last_pass=history.last_pass,
         findings=findings,
         recounted=[day for day in whole if day in counting.recounted],
-        added_to=[day for day in whole if day in counting.added_to - counting.recounted],
+        added_to=[day for day in whole if day in only_added_to],
         days=history.days,
         warnings=warnings | ({"reloading": _RELOADING} if is_reloading else {}),
     )

@@ -25,7 +25,7 @@ from monitor.source.rows import (
     ids,
     is_worth_looking_up,
     keys,
-    label_rows,
+    known_labels,
     prediction_rows,
     same_id,
     score_columns,
@@ -124,9 +124,7 @@ class Batch:
 
     def known_labels(self) -> Rows:
         """Selects the `label_rows` up to the cutoff, for at least the batch's predictions."""
-        labels = label_rows(self.source, self._of_these_predictions).subquery()
-        known = holds(sa.func.coalesce(labels.c.at, 0) <= self.cutoff.labels)
-        return sa.select(labels).where(known).subquery()
+        return known_labels(self.source, self._of_these_predictions, self.cutoff.labels)
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""

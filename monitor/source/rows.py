@@ -159,6 +159,14 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     ).where(holds(rows.c.actual != PENDING))
 
 
+def known_labels(
+    source: Source, where: Sql, until: float, *, checksum: bool = False
+) -> sa.Subquery:
+    """Selects the `label_rows` that have no time, or one no later than `until`."""
+    labels = label_rows(source, where, checksum=checksum).subquery()
+    return sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= until)).subquery()
+
+
 def decision(source: Source, rows: sa.FromClause) -> Sql:
     """Gives the index of the predicted class, or NULL. `rows` must have the `deciding_columns`."""
     model = source.model

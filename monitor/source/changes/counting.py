@@ -24,6 +24,7 @@ from monitor.source.rows import (
     flag,
     holds,
     ids,
+    known_labels,
     label_rows,
     merged,
     prediction_rows,
@@ -120,7 +121,7 @@ def labels_by_prediction(
     The columns are `bucket`, `n`, `last` (the newest label's time) and `checksum`. `where` is a
     filter on the labels, and `made` one on the predictions.
     """
-    labels = _known(source, now, where, checksum=checksum)
+    labels = known_labels(source, where, now, checksum=checksum)
     # Both sides are grouped first, or an id with many rows in each would give every pair of them.
     each = sa.select(
         *ids(labels),
@@ -141,7 +142,7 @@ def labels_by_prediction(
 
 def unmatched_by_bucket(source: Source, now: float, where: Sql, made: Sql) -> Select:
     """Counts the labels that match no prediction, as `n` by the `bucket` of their own time."""
-    labels, predictions = _known(source, now, where), _predicted_ids(source, made)
+    labels, predictions = known_labels(source, where, now), _predicted_ids(source, made)
     lost = (
         sa.select(_bucket(source, labels.c.at, now).label("bucket"))
         .select_from(labels.outerjoin(predictions, same_id(labels, predictions)))
@@ -187,11 +188,6 @@ def has_labels(source: Source, where: Sql, least: int = 1) -> bool:
     return bool(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0] == least)
 
 
-def _known(source: Source, now: float, where: Sql, *, checksum: bool = False) -> sa.Subquery:
-    labels = label_rows(source, where, checksum=checksum).subquery()
-    return sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= now)).subquery()
-
-
 def _predicted_ids(source: Source, where: Sql, now: float | None = None) -> sa.Subquery:
     """Selects the distinct ids of some predictions. With `now`, also their `bucket`."""
     rows = prediction_rows(source, "has_id", where=where)
@@ -216,15 +212,17 @@ def before(source: Source, table: Relation, end: float = EARLIEST) -> Sql:
     return order.sql < order.value_at(end + order.slack) if order else sa.false()
 
 
-def without_time(source: Source, table: Relation) -> Sql:
-    return table.time.sql.is_(None) if table.time else sa.true()
+def since_or_stray(source: Source, table: Relation, start: float, stray: float = EARLIEST) -> Sql:
+    """Gives a filter for the rows from `start` on, those before `stray`, and those with no time."""
+    without_time = table.time.sql.is_(None) if table.time else sa.true()
+    return since(source, table, start) | before(source, table, stray) | without_time
 
 
 def untimed(source: Source, table: Relation) -> Sql:
     """Gives a filter for the rows whose time is missing or unreadable."""
     if not table.time:
         return sa.true()
-    strays = since(source, table, _FAR_AHEAD) | before(source, table) | without_time(source, table)
+    strays = since_or_stray(source, table, _FAR_AHEAD)
     instant = source.dialect.instant(table.time, table.config)
     return strays & holds(sa.func.coalesce(instant, 0) < EARLIEST)
 

@@ -33,9 +33,7 @@ class NewPredictions(NamedTuple):
 
 
 def newest_by_bucket(source: Source, now: float, since: int, seen_until: float) -> Select:
-    table = source.predictions
-    strays = counting.before(source, table) | counting.without_time(source, table)
-    where = counting.since(source, table, since) | strays
+    where = counting.since_or_stray(source, source.predictions, since)
     return counting.predictions_by_bucket(source, now, where, seen_until)
 
 

@@ -179,9 +179,8 @@ def _count_predictions(
         first = max(oldest, today - timedelta(days=_MOST_DAYS_BY_INDEX))
         days = counting.rows_by_day(source, list(days_between(first, today)), now)
         if days:
-            where = counting.since(source, table, day_start(max(days), zone))
-            where |= counting.before(source, table, day_start(first, zone))
-            where |= counting.without_time(source, table)
+            newest, oldest_counted = day_start(max(days), zone), day_start(first, zone)
+            where = counting.since_or_stray(source, table, newest, oldest_counted)
     counts = source.frame(counting.predictions_by_bucket(source, now, where, checksum=checksum))
     return counts, dict(sorted((days | counting.scanned_days(source, counts)).items()))
 
@@ -189,8 +188,7 @@ def _count_predictions(
 def _count_labels(source: Source, now: float, *, only_recent: bool) -> tuple[pd.DataFrame, int]:
     """Counts labels by bucket, and gives their total. `only_recent` may leave out old buckets."""
     table, since = source.labels, label_queries.remembered_since(source, now) * only_recent
-    strays = counting.before(source, table) | counting.without_time(source, table)
-    where = counting.since(source, table, since) | strays if since else sa.true()
+    where = counting.since_or_stray(source, table, since) if since else sa.true()
     counts = source.frame(counting.labels_by_bucket(source, now, where))
     counts = counts[~counts["bucket"].between(0, since - 1)]
     if since and table.time and not (counts["bucket"] >= now - DAY).any():
