@@ -202,3 +202,9 @@ def test_text_that_is_not_utf8_in_sqlite(project):
     project.sql("UPDATE predictions SET shop = CAST(x'4dfc6e' AS text)")
     project.run()
     assert project.total("--segment", "shop")["segment"] == "M\N{REPLACEMENT CHARACTER}n"
+
+
+def test_backtest_names_a_time_column_that_cannot_be_read(project):
+    project.write("predictions", {"id": [1], "time": ["soon"], "predicted": [1]})
+    project.write("labels", {"id": [1], "label": [1], "labelled_at": ["2025-03-03"]})
+    assert "predictions.time: no value" in project.command("backtest", "m", exits=1).stderr

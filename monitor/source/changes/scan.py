@@ -67,8 +67,11 @@ def scan_changes(
 
 def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
     """Counts each day's predictions, and all labels, up to `now`."""
-    _, labels = _count_labels(source, now, only_recent=False)
-    return _count_predictions(source, now, checksum=False)[1], labels
+    prediction_counts, days = _count_predictions(source, now, checksum=False)
+    label_counts, labels = _count_labels(source, now, only_recent=False)
+    skipped = counting.skipped(prediction_counts, label_counts)
+    _refuse_unreadable_times(source, days, skipped, label_counts)
+    return days, labels
 
 
 def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
@@ -112,10 +115,7 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
     rows = sum(day.rows for day in days.values())
     label_counts, label_rows = _count_labels(source, now, only_recent=rows > SMALL)
     skipped = counting.skipped(prediction_counts, label_counts)
-    if skipped["prediction_without_time"] and not days and not skipped["prediction_in_future"]:
-        raise _unreadable(source, source.predictions)
-    if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
-        raise _unreadable(source, source.labels)
+    _refuse_unreadable_times(source, days, skipped, label_counts)
 
     tracking, unmatched = None, 0
     if rows + sum(skipped.values()) + label_rows > SMALL:
@@ -195,6 +195,19 @@ def _count_labels(source: Source, now: float, *, only_recent: bool) -> tuple[pd.
         return _count_labels(source, now, only_recent=False)  # the label clock is far behind
     older, _ = counting.labels_between(source, 0, since)
     return counts, older + int(counts["n"].sum()) - counting.total(counts, FUTURE)
+
+
+def _refuse_unreadable_times(
+    source: Source,
+    days: dict[date, ScannedDay],
+    skipped: dict[str, int],
+    label_counts: pd.DataFrame,
+) -> None:
+    """Raises an error if a table has times, and not one of them can be read."""
+    if skipped["prediction_without_time"] and not days and not skipped["prediction_in_future"]:
+        raise _unreadable(source, source.predictions)
+    if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
+        raise _unreadable(source, source.labels)
 
 
 def _unreadable(source: Source, table: Relation) -> AfterscoreError:
