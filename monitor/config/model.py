@@ -5,7 +5,7 @@ from datetime import date
 from typing import Annotated, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, PlainValidator, field_validator
+from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, field_validator
 from sqlalchemy import URL
 
 from monitor.config.dialects import DIALECTS
@@ -29,6 +29,7 @@ from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
 from monitor.errors import suggest
 
 MAX_CLASSES = 100
+_LEAST_MEMORY = 100_000_000  # bytes
 _EVERY_CLASS = "*"
 _HIGHEST_COST = 10**15  # so that no sum of costs, or its variance, overflows to infinity
 UTC = ZoneInfo("UTC")
@@ -190,6 +191,7 @@ class Model(Section):
     timezone: Zone = UTC
     source: Url | None = None
     timeout: Annotated[Duration, Field(gt=0)] = 600
+    memory_limit: Annotated[ByteSize, Field(ge=_LEAST_MEMORY)] | None = None
     predictions: Predictions
     labels: Labels
     listed_classes: Names = Field((), alias="classes")

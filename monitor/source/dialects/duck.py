@@ -3,7 +3,6 @@
 import glob
 import hashlib
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -17,6 +16,7 @@ import sqlalchemy as sa
 from monitor.config import Model, Table
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
+from monitor.source.dialects.duck_driver import open_duckdb, scratch_folder
 from monitor.source.dialects.times import OFFSET
 from monitor.source.dialects.typed import Typed
 
@@ -62,20 +62,12 @@ class DuckDB(Typed):
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         source = self.model.source
-        with tempfile.TemporaryDirectory(prefix="afterscore-") as spill:
-            options = {"autoinstall_known_extensions": False}
-            engine = sa.create_engine(
-                source or "duckdb:///:memory:",
-                connect_args={"read_only": bool(source), "config": options},
-                poolclass=sa.NullPool,
-                hide_parameters=True,
-            )
-            with engine.connect() as connection:
-                if not source:
-                    connection.execute(sa.text("SET temp_directory = :path"), {"path": spill})
-                connection.execute(sa.text("SET TimeZone = 'UTC'"))
-                connection.commit()
-                yield connection
+        path, options = (source.database, source.query) if source else (None, {})
+        with (
+            scratch_folder() as self.scratch,
+            open_duckdb(path, self.model.memory_limit, self.scratch, options) as connection,
+        ):
+            yield connection
 
     def begin(self, connection: sa.Connection) -> None:
         milliseconds = max(1, round(self.model.timeout * 1000))
@@ -186,6 +178,8 @@ class DuckDB(Typed):
     def explain(self, error: str) -> str:
         if sniffing := re.search('Error when sniffing file "(.*?)"', error):
             return f"{sniffing[1]} {_RAGGED}"
+        if "Out of Memory" in error:
+            return "DuckDB has run out of memory; raise the model's memory_limit"
         # Its advice is about options that the config does not have.
         return re.split(" (?:Possible|Potential) (?:[Ff]ixes|Solution)", error)[0]
 

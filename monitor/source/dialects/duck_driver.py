@@ -1,0 +1,130 @@
+"""This module opens DuckDB with limits on its memory, and lets SQLAlchemy send it statements."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import filelock
+import sqlalchemy as sa
+from pydantic import ByteSize, TypeAdapter
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.postgresql.base import PGDialect
+
+_DEFAULT_MEMORY = 2**30
+_MEMORY_FOR_A_THREAD = 250_000_000  # with less, DuckDB fails where it could have used the disk
+_RESERVED = ("main", "memory", "system", "temp")  # no database may have these names
+_SCRATCH_PREFIX = "afterscore-pass-"
+
+
+@contextmanager
+def open_duckdb(
+    path: str | None, memory: int | None, scratch: Path, options: Mapping[str, Any]
+) -> Iterator[sa.Connection]:
+    """Opens a database file read-only, or with no `path` an empty database in memory.
+
+    What does not fit in `memory` bytes goes into the folder `scratch`.
+    """
+    memory_by_default, cores = _machine()
+    memory = memory or min(_DEFAULT_MEMORY, memory_by_default // 2)
+    settings = {
+        "memory_limit": f"{memory}B",
+        "threads": max(1, min(cores, memory // _MEMORY_FOR_A_THREAD)),
+        "temp_directory": str(scratch / "spill"),
+        "TimeZone": "UTC",
+        "enable_progress_bar": False,
+        **options,
+    }
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+        for name, value in settings.items():
+            database.execute(f"SET {identifier(name)} = ?", [value])
+        if path:
+            stem = Path(path).stem
+            name = identifier(f"{stem}_db" if stem.lower() in _RESERVED else stem)
+            database.execute(f"ATTACH {literal(path)} AS {name} (READ_ONLY); USE {name}")
+        engine = sa.create_engine(
+            "duckdb+afterscore://",
+            creator=lambda: _Connection(database),
+            poolclass=sa.NullPool,
+            hide_parameters=True,
+        )
+        with engine.connect() as connection:
+            yield connection
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Gives a private folder that is deleted afterwards, as it may hold the source's rows.
+
+    A killed process cannot delete its own, so any that nobody has locked is deleted here.
+    """
+    for lock in Path(tempfile.gettempdir()).glob(f"{_SCRATCH_PREFIX}*/in-use"):
+        with suppress(OSError), filelock.FileLock(lock, blocking=False):
+            shutil.rmtree(lock.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH_PREFIX) as name,
+        filelock.FileLock(Path(name, "new")),
+    ):
+        Path(name, "new").rename(Path(name, "in-use"))  # so that it is never seen unlocked
+        yield Path(name)
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str | None) -> str:
+    return "NULL" if text is None else "'" + text.replace("'", "''") + "'"
+
+
+@cache
+def _machine() -> tuple[int, int]:
+    """Gives the memory and the cores that DuckDB would take. It knows a container's limits."""
+    with duckdb.connect() as database:
+        query = "SELECT current_setting('memory_limit'), current_setting('threads')"
+        [(memory, cores)] = database.execute(query).fetchall()
+    return int(TypeAdapter(ByteSize).validate_python(memory)), cores
+
+
+class _Connection:
+    """DuckDB's connection, which is its own cursor. Each statement is a transaction."""
+
+    def __init__(self, database: duckdb.DuckDBPyConnection) -> None:
+        self.database = database
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.database, name)
+
+    def cursor(self) -> "_Connection":
+        return self  # DuckDB's own would be another connection, with other settings
+
+    def _do_nothing(self) -> None:
+        pass
+
+    close = commit = rollback = _do_nothing
+
+
+class Driver(PGDialect):
+    """DuckDB reads the SQL that SQLAlchemy writes for PostgreSQL."""
+
+    name, driver, default_paramstyle = "duckdb", "afterscore", "numeric_dollar"
+    supports_statement_cache = False  # an engine serves one pass
+    div_is_floordiv = False
+    _backslash_escapes = False
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, paramstyle=self.default_paramstyle)  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def import_dbapi(cls) -> Any:
+        return duckdb
+
+    def initialize(self, connection: sa.Connection) -> None:
+        """Does nothing. PostgreSQL's own asks for settings that DuckDB does not have."""
+
+
+registry.register("duckdb.afterscore", __name__, Driver.__name__)
