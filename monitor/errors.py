@@ -26,6 +26,16 @@ class UsageError(AfterscoreError):
     """The command line or the config is wrong. Commands exit with 2."""
 
 
+class MissingPackage(AfterscoreError):
+    """Something needs one of Afterscore's optional extras, which is not installed."""
+
+    def __init__(self, what: str, extra: str) -> None:
+        super().__init__(
+            f"{what} is missing; install Afterscore with its {extra} extra: "
+            f"pip install 'afterscore[{extra}]'"
+        )
+
+
 def without_passwords(text: str) -> str:
     """Masks whatever looks like the password of a database URL or a connection string."""
     return _PASSWORD.sub(r"\g<user>\g<colon>\g<key>***", text)

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 import typer.testing
+from arro3.core import RecordBatchReader
 from ruamel.yaml import YAML
 from sqlalchemy.dialects import mysql
 from trino.sqlalchemy.datatype import TIMESTAMP
@@ -44,6 +45,11 @@ def rows(n, predicted, label=None, time=None, delay=1 / 24, **columns):
 def matrix(tn=0, fp=0, fn=0, tp=0, **options):
     cells = [(tn, 0, 0), (fp, 1, 0), (fn, 0, 1), (tp, 1, 1)]
     return [row for cell in cells for row in rows(*cell, **options)]
+
+
+def arrow(frame):
+    """Gives a DataFrame in a form that deltalake can write without pyarrow."""
+    return RecordBatchReader.from_stream(duckdb.connect().from_df(frame)).read_all()
 
 
 def strict_json(text):

@@ -27,6 +27,8 @@ CLEAN = [
         "\n".join(CLEAN).replace(",", ", "),
         "\n".join(CLEAN).replace("\n1,", "\n1.0,"),
         "sep=;\n" + "\n".join(CLEAN).replace(",", ";").replace(".", ","),
+        "\r\n".join(CLEAN[:2]) + "\n" + "\r".join(CLEAN[2:]),
+        "\n".join([" ", *CLEAN[:2], " \t ", *CLEAN[2:], "  "]),
     ],
 )
 def test_a_csv_file_as_people_save_it(tmp_path, text):
@@ -42,8 +44,9 @@ def test_a_csv_file_as_people_save_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("\r\n".join(CLEAN[:2]) + "\n" + "\n".join(CLEAN[2:]), "line ends are mixed"),
-        ("\n".join([*CLEAN[:2], "  ", *CLEAN[2:]]), "such as one of spaces alone"),
+        ("", "is empty: it does not even name its columns"),
+        ("\ufeff \n\n", "is empty"),
+        ("\n".join(CLEAN).encode("utf-16"), "is not UTF-8 text"),
         ("Predictions for March,,\n,,\n" + "\n".join(CLEAN), "set predictions.skip_lines"),
     ],
 )
@@ -51,7 +54,7 @@ def test_a_csv_file_that_is_ambiguous_gets_a_message(tmp_path, text, said):
     project, scored = Project(tmp_path, "csv"), {"predicted": None, "score": "score"}
     project.configure(scored)
     project.write("labels", {"id": [1, 2, 3], "label": [1, 0, 0], "labelled_at": at(1)})
-    (tmp_path / "predictions.csv").write_text(text, newline="")
+    (tmp_path / "predictions.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
     error = project.run(exits=1).stderr
     assert "predictions.csv" in error
     assert said in error

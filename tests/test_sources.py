@@ -334,6 +334,28 @@ def test_a_query_and_labels_in_the_same_table(each_database):
     assert (cells(window), *pick(window, "pending", "segment")) == ((1, 2, 3, 4), 5, "(none)")
 
 
+def test_where_chooses_the_rows_of_either_table(each_source):
+    each_source.configure(
+        {"where": "env LIKE 'pro%' AND amount >= 9.5 OR env = ':x' -- a comment"},
+        {"where": "label = 1 OR id < 0;"},
+    )
+    made = [("prod", 10), ("prod", 100), (":x", 0), ("prod", 2), ("test", 10), (None, 10)]
+    each_source.load(*(rows(1, 1, int(n != 100), env=env, amount=n) for env, n in made))
+    each_source.run()
+    assert pick(each_source.total(), "predictions", "tp", "pending") == (3, 2, 1)
+
+
+@pytest.mark.parametrize("tables", [["labels"], ["predictions", "labels"]])
+def test_ids_that_lost_digits_as_floats_are_refused(each_source, tables):
+    ids = [995279394541916024, 995279394541916061]
+    for name in ("predictions", "labels"):
+        columns = {"id": [float(n) for n in ids] if name in tables else ids, "label": [0, 1]}
+        each_source.write(name, columns | {"predicted": 1, "time": at(), "labelled_at": at()})
+    said = each_source.run(exits=1).stderr
+    assert f"{tables[0]}.id: 'id' in " in said
+    assert "lost their last digits" in said
+
+
 def test_csv_as_a_spreadsheet_saves_it(tmp_path):
     project = Project(tmp_path, "csv")
     project.configure(predictions={"predicted": None, "score": "score", "segments": "shop"})

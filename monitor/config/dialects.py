@@ -23,8 +23,8 @@ class DialectSpec:
         return "+".join(filter(None, (self.schemes[0], self.driver)))
 
 
-DUCKDB = DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",))
-"""DuckDB reads CSV and Parquet files as well as its own databases."""
+FILES = DialectSpec((), "files:Files")
+"""This is for a model that has no `source`."""
 
 _SPECS = (
     DialectSpec(
@@ -32,7 +32,7 @@ _SPECS = (
     ),
     DialectSpec(("mysql", "mariadb"), "mysql:MySQL", driver="pymysql", extra="mysql"),
     DialectSpec(("sqlite",), "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
-    DUCKDB,
+    DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",)),
     DialectSpec(("trino",), "trino:Trino", extra="trino"),
 )
 DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}

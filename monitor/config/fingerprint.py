@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import cache, cached_property
+from pathlib import PurePath
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -31,7 +32,7 @@ class Fingerprint:
     """A fingerprint is the record of the settings under which one day was counted."""
 
     text: str
-    """This is canonical JSON, without the source's URL or a query's text: they may hold secrets."""
+    """This is canonical JSON, without the source's URL or any SQL text: they may hold secrets."""
 
     @cached_property
     def digest(self) -> str:
@@ -145,7 +146,8 @@ def _rows(table: Table) -> dict[str, Any]:
     return {
         "table": table.table,
         "query": table.query and _digest(table.query),
-        "file": table.file and table.file.name,
+        "file": table.file and PurePath(table.file).name,
+        "where": table.where and _digest(table.where),
         "id": table.id,
     }
 

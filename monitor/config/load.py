@@ -17,7 +17,7 @@ from monitor.config.section import Section
 from monitor.errors import UsageError, suggest
 
 _TABLES = ("predictions", "labels")
-_PLACES = ("table", "query", "file", "skip_lines")
+_PLACES = ("table", "query", "file", "format", "skip_lines")
 _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from datetime import date
-from typing import Annotated, ClassVar, Literal
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, field_validator
@@ -22,6 +23,7 @@ from monitor.config.values import (
     Url,
     Zone,
     as_list,
+    folder_of_config,
 )
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Severity
 from monitor.core.calendar import day_start, parse_instant
@@ -33,6 +35,7 @@ _LEAST_MEMORY = 100_000_000  # bytes
 _EVERY_CLASS = "*"
 _HIGHEST_COST = 10**15  # so that no sum of costs, or its variance, overflows to infinity
 UTC = ZoneInfo("UTC")
+Format = Literal["csv", "parquet", "jsonl", "delta"]
 
 
 class Table(Section):
@@ -43,11 +46,31 @@ class Table(Section):
     table: Name | None = None
     query: Name | None = None
     file: File | None = None
+    format: Format | None = None
     skip_lines: Annotated[int, Field(ge=0)] = 0
+    where: Name | None = None
     id: Annotated[Names, Field(min_length=1)]
     time: Name | None = None
     time_format: TimeFormat | None = None
     timezone: Zone = UTC
+    _folder: Path
+
+    def model_post_init(self, context: Any) -> None:
+        self._folder = folder_of_config(context)
+
+    @property
+    def folder(self) -> Path:
+        """Gives the config's folder, in which the paths in a query over files start."""
+        return self._folder
+
+    @property
+    def place(self) -> str:
+        return self.table or self.file or "the query"
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        """Gives a value that two tables share if they have the very same rows."""
+        return self.table, self.query, self.file, self.format, self.skip_lines, self.where
 
     @property
     def columns(self) -> list[tuple[str, str]]:
@@ -63,6 +86,7 @@ class Table(Section):
         places = [self.table, self.query, self.file]
         require(places.count(None) == 2, "set exactly one of table, query and file")
         require(self.file or not self.skip_lines, "skip_lines is for a CSV file")
+        require(self.file or not self.format, "format is for a file")
 
 
 class Predictions(Table):
@@ -327,11 +351,17 @@ class Model(Section):
             )
 
     def _rule_tables_can_be_joined(self) -> None:
-        files = [self.predictions.file, self.labels.file]
+        tables = self.predictions, self.labels
         if self.source:
-            require(not any(files), "a file cannot be joined with a database; remove source")
+            require(
+                not any(table.file for table in tables),
+                "a file cannot be joined with a database; remove source",
+            )
         else:
-            require(all(files), "set source, unless predictions and labels are both files")
+            require(
+                not any(table.table for table in tables),
+                "set source, unless predictions and labels are both files, or queries over files",
+            )
         require(
             len(self.predictions.id) == len(self.labels.id),
             "predictions.id and labels.id must list the same number of columns",

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
+from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -96,9 +97,32 @@ def _label_name(name: str) -> str:
     return name
 
 
-def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
-    folder: Path = (info.context or {}).get("folder", Path.cwd())
-    return folder / Path(path).expanduser()
+def folder_of_config(context: Any) -> Path:
+    folder: Path = (context or {}).get("folder", Path.cwd())
+    return folder
+
+
+def _beside_config(path: str, info: ValidationInfo) -> Path:
+    return folder_of_config(info.context) / Path(path).expanduser()
+
+
+def is_remote(file: str) -> bool:
+    """Says whether a path is the URL of something in an object store, such as s3://bucket/key."""
+    return bool(re.match(r"\w{2,}://", file))
+
+
+def _file(value: object, info: ValidationInfo) -> str:
+    if not isinstance(value, str | Path) or not value:
+        raise ValueError("expected a path, such as logs/*.parquet or s3://bucket/logs")
+    if not is_remote(path := str(value).removeprefix("file://")):
+        return str(_beside_config(path, info))
+    if path.startswith("http"):
+        raise ValueError(
+            "a file cannot be read from the web; name its store, as in s3://bucket/key"
+        )
+    if urlsplit(path).password:
+        raise ValueError("a file's URL cannot hold a password; set that in the environment")
+    return path.rstrip("/")
 
 
 def _url(value: object, info: ValidationInfo) -> URL:
@@ -133,5 +157,5 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
 LabelName = Annotated[str, AfterValidator(_label_name)]
-File = Annotated[Path, AfterValidator(_beside_config)]
+File = Annotated[str, PlainValidator(_file)]
 Url = Annotated[URL, PlainValidator(_url)]

@@ -61,4 +61,4 @@ def _server(model: Model) -> object:
 
 
 def _tables(model: Model) -> object:
-    return model.source, [(t.table, t.query, t.file) for t in (model.predictions, model.labels)]
+    return model.source, model.predictions.origin, model.labels.origin

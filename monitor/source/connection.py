@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
-from monitor.config.dialects import DIALECTS, DUCKDB
+from monitor.config.dialects import DIALECTS, FILES
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, Dialect, Kind, Sql
@@ -39,7 +39,7 @@ class Relation:
 
     @property
     def place(self) -> str:
-        return str(self.config.table or self.config.file or "the query")
+        return self.config.place
 
     @property
     def can_have_indexes(self) -> bool:
@@ -92,9 +92,7 @@ class Source:
     def is_one_table(self) -> bool:
         """Says whether each label is in the row of its prediction."""
         first, second = self.model.predictions, self.model.labels
-        return all(
-            getattr(first, k) == getattr(second, k) for k in ("table", "query", "file", "id")
-        )
+        return (first.origin, first.id) == (second.origin, second.id)
 
     @property
     def has_an_integer_id(self) -> bool:
@@ -174,7 +172,7 @@ class Source:
 
 
 def dialect_of(model: Model) -> Dialect:
-    spec = DIALECTS[model.source.get_backend_name()] if model.source else DUCKDB
+    spec = DIALECTS[model.source.get_backend_name()] if model.source else FILES
     dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{spec.implementation}")
     return dialect(model)
 

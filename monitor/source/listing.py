@@ -43,6 +43,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
             plain
         ),
     }
+    yield from source.dialect.preparation()
     for purpose, statement in listed.items():
         options: dict[str, Any] = {"literal_binds": True, "render_postcompile": True}
         compiled = statement.compile(source.connection, compile_kwargs=options)

@@ -21,6 +21,7 @@ from monitor.source.changes.new_labels import NewLabels
 from monitor.source.changes.recheck_schedule import days_to_recheck
 from monitor.source.changes.revision import revised
 from monitor.source.connection import Relation, Source
+from monitor.source.diagnose import refuse_rounded_ids
 
 SMALL = 250_000
 """A source with at most this many rows, in both tables together, is read whole on every pass."""
@@ -48,6 +49,8 @@ def scan_changes(
         last = None
     if last and not (full or also) and _is_as_it_was(source, now, last, signature):
         return Changes(replace(last, as_of=now))
+    if signature or not (last and last.tracking):
+        refuse_rounded_ids(source)
     if last and (tracking := last.tracking) and not full:
         if not (last.files and last.files.signature == signature):
             last = replace(last, files=Files(signature, changed_at=now) if signature else None)

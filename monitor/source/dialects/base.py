@@ -1,7 +1,7 @@
 """This module defines what a database must be able to express for us to count in it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -21,6 +21,8 @@ EARLIEST = 365 * 86400
 
 Earlier times are placeholders (0, 1900-01-01, 0001-01-01) and read as no time.
 """
+EXACT_IN_A_DOUBLE, EXACT_IN_A_FLOAT32 = 2**53, 2**24
+"""Floating-point numbers hold every integer up to these."""
 
 
 class Kind(Enum):
@@ -123,13 +125,19 @@ class Dialect(ABC):
         """Gives a hash of a row's `columns` that is small enough to add up."""
 
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
-        if table.query:
-            # The line break ends a trailing comment; the escape keeps :name from being a parameter.
-            query = table.query.rstrip("; \t\r\n").replace(":", r"\:") + "\n"
-            return sa.text(query).columns().subquery()
+        """Gives the rows of a table that pass its `where`."""
+        return filtered(
+            as_subquery(table.query) if table.query else self._table(connection, table), table.where
+        )
+
+    def _table(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         schema, _, name = str(table.table).rpartition(".")
         quoted = sa.quoted_name(schema, quote=True) if schema else None
         return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
+
+    def preparation(self) -> Iterator[tuple[str, str]]:
+        """Yields what is run to make the two relations, each as (what it is for, its SQL)."""
+        yield from ()
 
     def signature(self, connection: sa.Connection) -> str | None:
         """Gives a text that changes whenever any row does, if that takes no reading of rows."""
@@ -168,6 +176,15 @@ class Dialect(ABC):
     def are_alike(self, a: Column, b: Column) -> bool:
         """Tells whether equal ids are equal as they are stored, so that an index can find them."""
         return a.kind is b.kind and a.kind in (Kind.TEXT, Kind.INTEGER, Kind.UUID)
+
+    def is_rounded(self, id_: Column) -> Sql | None:
+        """Gives a filter for ids that have lost digits as floats, or None if none can have."""
+        if id_.kind is Kind.FLOAT32:
+            return sa.func.abs(id_.sql) > EXACT_IN_A_FLOAT32
+        if id_.kind is Kind.FLOAT:  # a decimal is exact, and is never written with an exponent
+            has_an_exponent = sa.func.lower(self.text(id_)).contains("e")
+            return (sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE) & has_an_exponent
+        return None
 
     def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
         """Writes `key IN wanted` in a form that uses any index, and is never quadratic."""
@@ -219,6 +236,25 @@ class Dialect(ABC):
     def explain(self, error: str) -> str:
         """Rewords the driver's error message in the user's terms."""
         return error
+
+
+def as_subquery(query: str) -> sa.Subquery:
+    return _as_written(query).columns().subquery()
+
+
+def filtered(rows: sa.FromClause, where: str | None) -> sa.FromClause:
+    if not where:
+        return rows
+    return sa.select(sa.text("*")).select_from(rows).where(_as_written(where)).subquery()
+
+
+def without_ending(sql: str) -> str:
+    """Makes a user's SQL fit to stand in brackets. The line break ends a trailing comment."""
+    return sql.rstrip("; \t\r\n") + "\n"
+
+
+def _as_written(sql: str) -> sa.TextClause:
+    return sa.text(without_ending(sql).replace(":", r"\:"))  # or :name would be a parameter
 
 
 def driver_of(connection: sa.Connection) -> Any:

@@ -1,21 +1,16 @@
-"""This is the dialect for DuckDB's own database files, and for CSV and Parquet files."""
+"""This is the dialect for DuckDB's own database files, and the base of all that count in DuckDB."""
 
-import glob
-import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.config import Model, Table
-from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
+from monitor.config import Model
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, Kind, Select, Sql, driver_of
 from monitor.source.dialects.duck_driver import open_duckdb, scratch_folder
 from monitor.source.dialects.times import OFFSET
 from monitor.source.dialects.typed import Typed
@@ -36,19 +31,8 @@ _KIND_BY_NAME = {
     "TIMESTAMP WITH TIME ZONE": Kind.INSTANT,
 }
 
-# Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
-# whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
-_CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
-_FILES_BY_SCHEMA = """
-SELECT list(file_name ORDER BY file_name) AS files FROM (
-    SELECT file_name, list((name, duckdb_type) ORDER BY name, duckdb_type) AS columns
-    FROM parquet_schema(:path) WHERE duckdb_type IS NOT NULL GROUP BY file_name
-) GROUP BY columns ORDER BY files[1]
-"""
-_RAGGED = (
-    "does not split into columns. Some line has more or fewer fields than the header, such as one "
-    "of spaces alone, or line ends are mixed. For lines above the header, set skip_lines"
-)
+# How a float is written: 9.95279394541916e+17, 1.23457E+11 by a spreadsheet, or 7.0.
+_WITH_AN_EXPONENT, _WITH_A_POINT = r"^\d(\.\d+[eE]\+?|[eE]\+)\d\d$", r"^\d{16,}\.0$"
 
 
 class DuckDB(Typed):
@@ -56,92 +40,25 @@ class DuckDB(Typed):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._loaded: dict[Path, str] = {}
         self._ids_may_be_text = False
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        source = self.model.source
-        path, options = (source.database, source.query) if source else (None, {})
+        path, options = self._database()
         with (
             scratch_folder() as self.scratch,
             open_duckdb(path, self.model.memory_limit, self.scratch, options) as connection,
         ):
             yield connection
 
+    def _database(self) -> tuple[str | None, Mapping[str, Any]]:
+        """Gives the file to open, if any, and DuckDB's settings from its URL."""
+        source = self.model.source
+        return (source.database, source.query) if source else (None, {})
+
     def begin(self, connection: sa.Connection) -> None:
         milliseconds = max(1, round(self.model.timeout * 1000))
         connection.execute(sa.text("SET max_execution_time = :ms"), {"ms": milliseconds})
-
-    def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
-        if not table.file:
-            return super().relation(connection, table)
-        if table.file.suffix.lower() in (".parquet", ".pq"):
-            return self._parquet(connection, table)
-        if table.file not in self._loaded:
-            self._ids_may_be_text = True
-            # Loaded once, because a pass reads the table several times.
-            name = self._loaded[table.file] = f"csv_{len(self._loaded)}"
-            skip = f", skip = {table.skip_lines:d}" if table.skip_lines else ""
-            rows = f"SELECT * FROM read_csv(:path, {_CSV_OPTIONS}{skip})"
-            # A spreadsheet saves a blank row as its delimiters alone.
-            load = f"CREATE TABLE {name} AS {rows} WHERE concat(*COLUMNS(*)) != ''"
-            connection.execute(sa.text(load), {"path": str(table.file)})
-            header = connection.execute(sa.text(f"SELECT * FROM {name} LIMIT 0")).keys()
-            if len(header) == 1 and re.search("[,;|\t]", *header):
-                raise AfterscoreError(f"{table.file} {_RAGGED}")
-        return sa.table(self._loaded[table.file])
-
-    def _parquet(self, connection: sa.Connection, table: Table) -> sa.Subquery:
-        """Reads a column as text if its type differs between the files of a glob.
-
-        DuckDB would cast it to the first file's type, which rounds scores. Even a common type loses
-        something: a double lacks the last digits of a long id, and moves a float's 0.7 under 0.7.
-        """
-        alike = connection.scalars(sa.text(_FILES_BY_SCHEMA), {"path": str(table.file)}).all()
-        if len(alike) == 1:
-            return _read_parquet([str(table.file)])
-        parts = [_read_parquet([glob.escape(path) for path in paths]) for paths in alike]
-        schemas = [
-            {c.name.casefold(): c for c in self.columns(connection, table, p)} for p in parts
-        ]
-        named = {name.casefold() for _, name in table.columns}
-        for paths, schema in zip(alike, schemas, strict=True):
-            if missing := named.intersection(chain(*schemas)) - schema.keys():
-                raise AfterscoreError(
-                    f"{paths[0]} has no column {min(missing)!r}, which other files of {table.file} "
-                    "have; each file must have every column that the config names"
-                )
-        shared = [name for name in schemas[0] if all(name in schema for schema in schemas)]
-        mixed = {name for name in shared if len({s[name].kind for s in schemas}) > 1}
-        self._ids_may_be_text |= any(name.casefold() in mixed for name in table.id)
-
-        def select(part: sa.Subquery, schema: dict[str, Column]) -> Select:
-            columns = [schema[name] for name in shared]
-            return sa.select(
-                *(
-                    (self.text(c) if name in mixed else c.sql).label(c.name)
-                    for name, c in zip(shared, columns, strict=True)
-                )
-            ).select_from(part)
-
-        return sa.union_all(*map(select, parts, schemas)).subquery()
-
-    def signature(self, connection: sa.Connection) -> str | None:
-        patterns = [self.model.predictions.file, self.model.labels.file]
-        if not all(patterns):
-            return None
-        listing = sa.text("SELECT file FROM glob(:path) ORDER BY file")
-        files = [f for path in patterns for f in connection.scalars(listing, {"path": str(path)})]
-        try:
-            found = [
-                (f, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
-                for f in files
-                for s in [Path(f).stat()]
-            ]
-        except OSError:
-            return None  # reading it will say what is wrong
-        return hashlib.sha256(repr((patterns, found)).encode()).hexdigest()[:16]
 
     def tables(self, connection: sa.Connection) -> list[str]:
         found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))
@@ -156,6 +73,14 @@ class DuckDB(Typed):
 
     def are_alike(self, a: Column, b: Column) -> bool:
         return super().are_alike(a, b) and not (self._ids_may_be_text and a.kind is Kind.TEXT)
+
+    def is_rounded(self, id_: Column) -> Sql | None:
+        if id_.kind is Kind.TEXT and self._ids_may_be_text:
+            is_long = self.matches(id_.sql, _WITH_A_POINT) & (self.number(id_) > EXACT_IN_A_DOUBLE)
+            return self.matches(id_.sql, _WITH_AN_EXPONENT) | is_long
+        if str(id_.type_code) == "DOUBLE":
+            return sa.func.abs(id_.sql).between(EXACT_IN_A_DOUBLE, 1e300)  # NaN is no id at all
+        return super().is_rounded(id_)
 
     def spread(self, integers: Sql) -> Select:
         """Counts distinct values with a bit for each, three times as fast as count(DISTINCT)."""
@@ -176,8 +101,6 @@ class DuckDB(Typed):
         return pd.DataFrame({name: _unmasked(column) for name, column in columns.items()})
 
     def explain(self, error: str) -> str:
-        if sniffing := re.search('Error when sniffing file "(.*?)"', error):
-            return f"{sniffing[1]} {_RAGGED}"
         if "Out of Memory" in error:
             return "DuckDB has run out of memory; raise the model's memory_limit"
         # Its advice is about options that the config does not have.
@@ -201,11 +124,6 @@ class DuckDB(Typed):
 
     def _parse(self, text: Sql, pattern: str) -> Sql:
         return sa.func.try_strptime(text, pattern)
-
-
-def _read_parquet(patterns: list[str]) -> sa.Subquery:
-    paths = sa.func.list_value(*(sa.literal(pattern, sa.Text) for pattern in patterns))
-    return sa.select(sa.text("*")).select_from(sa.func.read_parquet(paths)).subquery()
 
 
 def _unmasked(column: Any) -> Any:

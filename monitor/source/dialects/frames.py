@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from monitor.config import Model, Table
 from monitor.errors import UsageError
+from monitor.source.dialects.base import driver_of
 from monitor.source.dialects.duck import DuckDB
 
 
@@ -20,9 +21,7 @@ class Frames(DuckDB):
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         name = str(table.table)
         frame = _readable(name, self._frames[name], table)
-        driver = connection.connection.driver_connection
-        assert driver is not None
-        driver.register("frame", frame)
+        driver_of(connection).register("frame", frame)
         # Copied once, because a pass reads the table several times and Python's strings are slow.
         connection.execute(sa.text(f"CREATE TABLE {name} AS SELECT * FROM frame"))
         return super().relation(connection, table)
@@ -46,6 +45,7 @@ def _readable(name: str, frame: object, table: Table) -> pd.DataFrame:
         if label in wanted and sum(label == other for other, _ in columns) > 1:
             raise UsageError(f"{name} has more than one column named {label!r}")
         is_used = label.casefold() in map(str.casefold, wanted)
+        is_used |= label.casefold() in (table.where or "").casefold()
         kept[label.casefold()] = label, _plain(values).array if is_used else False
     return pd.DataFrame(dict(kept.values()), index=pd.RangeIndex(len(frame)))
 

@@ -23,6 +23,7 @@ from monitor.config.values import EPOCH_UNITS
 from monitor.core.calendar import DAY
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import (
+    EXACT_IN_A_DOUBLE,
     Column,
     Dialect,
     Kind,
@@ -142,6 +143,11 @@ class SQLite(Dialect):
         Under each of these, 7, 7.0 and '7' are stored in one way.
         """
         return a.declared == b.declared and a.declared in ("INTEGER", "TEXT")
+
+    def is_rounded(self, id_: Column) -> Sql | None:
+        if id_.declared in ("INTEGER", "TEXT"):
+            return None
+        return (sa.func.typeof(id_.sql) == "real") & (sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE)
 
     def checksum(self, columns: list[Column]) -> Sql:
         return sa.func.afterscore_checksum(*(_undecoded(column.sql) for column in columns))

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
-from monitor.source.dialects.base import Column, Kind, Sql
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, Kind, Sql, as_subquery
 from monitor.source.dialects.plain_times import PlainTimes
 from monitor.source.dialects.times import offsets
 from monitor.source.dialects.typed import NUMBER
@@ -55,12 +55,9 @@ class Trino(PlainTimes):
     def begin(self, connection: sa.Connection) -> None:
         """Does nothing, because `connect` sets the time limit and the zone for the session."""
 
-    def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
-        if not table.table:
-            return super().relation(connection, table)
+    def _table(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         quote = connection.dialect.identifier_preparer.quote_identifier
-        name = ".".join(map(quote, table.table.split("."))).replace(":", r"\:")
-        return sa.text(f"SELECT * FROM {name}").columns().subquery()
+        return as_subquery(f"SELECT * FROM {'.'.join(map(quote, str(table.table).split('.')))}")
 
     def cancel(self, connection: sa.Connection) -> None:
         connection.info["cursor"].cancel()
@@ -87,6 +84,11 @@ class Trino(PlainTimes):
         if column.kind is Kind.FLOAT32:
             return sa.cast(sa.func.format("%s", column.sql), sa.Double)
         return super().number(column, decimal_comma=decimal_comma)
+
+    def is_rounded(self, id_: Column) -> Sql | None:
+        if id_.type_code == "double":
+            return sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE
+        return super().is_rounded(id_)
 
     def checksum(self, columns: list[Column]) -> Sql:
         values = (sa.func.coalesce(self.text(column), "\0") for column in columns)

@@ -1,0 +1,237 @@
+"""This module has a reader for each format. A reader gives SELECTs of the rows as they are."""
+
+import glob
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import duckdb
+
+from monitor.config import Table
+from monitor.config.values import is_remote
+from monitor.errors import AfterscoreError
+from monitor.source.dialects.base import without_ending
+from monitor.source.dialects.duck_driver import identifier, literal
+from monitor.source.files.listing import DATA_SUFFIX, Listing
+from monitor.source.files.paths import fields_of
+from monitor.source.files.stores import reading, store_of
+
+RAGGED = (
+    "does not split into columns. Some line has more or fewer fields than the header. For lines "
+    "above the header, set skip_lines; if it is not CSV, set format"
+)
+# Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
+# whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
+_CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
+_NULL_MARKERS = ("", r"\N", r"\\N", "NULL", "null", "<NA>")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_DOWNLOADS_AT_ONCE = 8
+_FILES_BY_SCHEMA = """
+SELECT list(file_name ORDER BY file_name) AS files FROM (
+    SELECT file_name, list((name, duckdb_type) ORDER BY name, duckdb_type) AS columns
+    FROM parquet_schema($1) WHERE duckdb_type IS NOT NULL GROUP BY file_name
+) GROUP BY columns ORDER BY files[1]
+"""
+
+
+class Part(NamedTuple):
+    """A part is the rows of those files of a table that have the same columns and types."""
+
+    example: str
+    """This is one of the files, to be named in a message."""
+    select: str
+
+
+@dataclass
+class Reader:
+    """A reader serves one table. Its parts can be read for as long as its `folder` exists."""
+
+    database: duckdb.DuckDBPyConnection
+    table: Table
+    columns: Collection[str]
+    """These are the columns and paths that the config names."""
+    folder: Path
+    originals: dict[str, str]
+    """This maps each copy in the `folder` to the file that it was made from."""
+
+    def parquet(self, listing: Listing) -> list[Part]:
+        """Keeps files of different types apart, as DuckDB would cast all to the first one's."""
+        if is_remote(self.table.place):
+            self.database.register_filesystem(listing.store)
+        try:
+            groups = self._by_schema(listing.files)
+        except duckdb.InvalidInputException:
+            groups = self._by_schema(list(filter(self._has_columns, listing.files)))
+        parts = [self._part("*", "read_parquet", files, files) for files in groups]
+        # An empty DataFrame is often saved with other columns than a full one.
+        return [part for part in parts if parts[1:] and self._has_rows(part)] or parts[:1]
+
+    def csv(self, listing: Listing, values: Collection[str]) -> list[Part]:
+        """Reads every column as text. None of the `values` is taken for a NULL marker."""
+        markers = _list(marker for marker in _NULL_MARKERS if marker not in values)
+        by_header = defaultdict(list)
+        for copy, header in self._copy_as_text(listing).items():
+            by_header[header].append(copy)
+        parts = []
+        for copies in by_header.values():
+            files = [self.originals[copy] for copy in copies]
+            # A spreadsheet saves a blank row as its delimiters alone.
+            options, filled = f"{_CSV_OPTIONS}, nullstr = {markers}", "concat(*COLUMNS(*)) != ''"
+            part = self._part("*", "read_csv", copies, files, options, filled)
+            first, *others = fields_of(self.database, part.select)
+            if re.search("[,;|\t]", first) and set(others) <= _partitions(files[0]).keys():
+                raise AfterscoreError(f"{files[0]} {RAGGED}")
+            parts.append(part)
+        return parts
+
+    def jsonl(self, listing: Listing) -> list[Part]:
+        """Keeps the nesting, and reads every value as text, so that none is rounded or guessed."""
+        if not (copies := list(self._copy_as_text(listing))):
+            nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.columns)
+            return [Part(self.table.place, f"SELECT {nothing} WHERE false")]
+        query = "SELECT json_group_structure(json) FROM read_json_objects(?, hive_partitioning = 0)"
+        [(found,)] = self.database.execute(query, [_escaped(copies)]).fetchall()
+        if not isinstance(structure := json.loads(found or "null"), dict):
+            raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
+        shape = json.dumps({key: _as_text(structure[key]) for key in self._needed(structure)})
+        values = f"unnest(json_transform(json, {literal(shape)}))"
+        return [
+            self._part(values, "read_json_objects", copies, [self.originals[c] for c in copies])
+        ]
+
+    def delta(self, listing: Listing) -> list[Part]:
+        assert listing.delta is not None
+        with reading(self.table.place):
+            names = self._needed([column.name for column in listing.delta.schema().fields])
+            self.database.register("stream", listing.delta.scan(names))
+        # A stream can be read only once.
+        self.database.execute("CREATE OR REPLACE TABLE staged AS FROM stream; DROP VIEW stream")
+        return [Part(self.table.place, "SELECT * FROM staged")]
+
+    def query(self) -> list[Part]:
+        """Runs the user's own SQL, in which a path starts at the config's folder."""
+
+        def located(match: re.Match[str]) -> str:
+            path = match[1].replace("''", "'")
+            if is_remote(path):
+                if not self.database.filesystem_is_registered(path.partition(":")[0]):
+                    with reading(path):
+                        self.database.register_filesystem(store_of(path))
+            # DuckDB would take a file of that name in the current folder first.
+            elif DATA_SUFFIX.search(path) and glob.glob(path, root_dir=folder):  # noqa: PTH207
+                return literal(str(folder / path))
+            return match[0]
+
+        folder = self.table.folder
+        self.database.execute("SET file_search_path = ?", [str(folder)])
+        query = re.sub("'((?:[^']|'')*)'", located, without_ending(str(self.table.query)))
+        return [Part(self.table.place, f"SELECT * FROM ({query})")]
+
+    def _part(
+        self,
+        values: str,
+        function: str,
+        paths: list[str],
+        files: list[str],
+        options: str = "",
+        where: str = "true",
+    ) -> Part:
+        """Selects from `paths`, with a column for each `name=value` among the `files`' folders.
+
+        DuckDB's own reading of those would let any folder above overwrite a column of the file.
+        """
+        arguments = filter(None, (_list(_escaped(paths)), "hive_partitioning = false", options))
+        rows = f"FROM {function}({', '.join(arguments)}) WHERE {where}"
+        folders = [_partitions(file) for file in files]
+        if names := sorted({name for found in folders for name in found}):
+            own = {name.casefold() for name in fields_of(self.database, f"SELECT {values} {rows}")}
+            for name in (name for name in names if name.casefold() not in own):
+                by_file = _list(found.get(name) for found in folders)
+                values += f", ({by_file}::TEXT[])[file_index::BIGINT + 1] AS {identifier(name)}"
+        return Part(files[0], f"SELECT {values} {rows}")
+
+    def _copy_as_text(self, listing: Listing) -> dict[str, str]:
+        """Copies the files as plain UTF-8 with one kind of line end and no lines of spaces.
+
+        It maps each copy that is not empty to its first line.
+        """
+
+        def copy(target: str) -> str:
+            file, first = self.originals[target], ""
+            options = {"compression": "infer", "encoding": "utf-8-sig"}
+            with (
+                reading(file),
+                listing.store.open(file, "rt", **options) as text,
+                Path(target).open("w", encoding="utf-8") as out,
+            ):
+                try:
+                    # Lines are emptied and not dropped, so that an error's line number is right.
+                    out.writelines("\n" for _ in islice(text, self.table.skip_lines))
+                    for line in text:
+                        out.write("\n" if line.isspace() else line)
+                        first = first or line.strip()
+                except UnicodeDecodeError:
+                    raise AfterscoreError(
+                        f"{file} is not UTF-8 text. Save it as UTF-8; if it is compressed, end "
+                        "its name in .gz; if it is Parquet, set format"
+                    ) from None
+            return first
+
+        copies = {str(self.folder / f"{i}.txt"): file for i, file in enumerate(listing.files)}
+        self.originals |= copies
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            firsts = zip(copies, pool.map(copy, copies), strict=True)
+            return {target: first for target, first in firsts if first}
+
+    def _needed(self, names: Collection[str]) -> list[str]:
+        """Picks the outermost columns that the config may refer to; all if one seems missing."""
+        starts = tuple(name.casefold() for name in names)
+        if not all(path.casefold().startswith(starts) for path in self.columns):
+            return list(names)
+        mentioned = " ".join([*self.columns, self.table.where or ""]).casefold()
+        return [name for name in names if name.casefold() in mentioned]
+
+    def _by_schema(self, files: list[str]) -> list[list[str]]:
+        found = self.database.execute(_FILES_BY_SCHEMA, [_escaped(files)]) if files else None
+        return [group for (group,) in found.fetchall()] if found else []
+
+    def _has_columns(self, file: str) -> bool:
+        try:
+            return bool(self._by_schema([file]))
+        except duckdb.InvalidInputException as error:
+            if "at least one non-root column" not in str(error):
+                raise
+            return False
+
+    def _has_rows(self, part: Part) -> bool:
+        return bool(self.database.sql(f"SELECT 1 FROM ({part.select}) LIMIT 1").fetchall())
+
+
+def _partitions(file: str) -> dict[str, str | None]:
+    pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)
+    return {unquote(k): None if v in (_NULL_PARTITION, "NULL") else unquote(v) for k, v in pairs}
+
+
+def _as_text(structure: object) -> object:
+    """Gives the shape of some JSON, with text for the type of each single value."""
+    match structure:
+        case dict() if structure:
+            return {key: _as_text(inner) for key, inner in structure.items()}
+        case [inner]:
+            return [_as_text(inner)]
+    return "VARCHAR"
+
+
+def _escaped(paths: list[str]) -> list[str]:
+    return [glob.escape(path) for path in paths]
+
+
+def _list(texts: Iterable[str | None]) -> str:
+    return f"[{', '.join(map(literal, texts))}]"

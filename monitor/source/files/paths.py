@@ -1,0 +1,131 @@
+"""This module finds the SQL for a column, or for a path into nested data such as `a.b[0]`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection
+from duckdb.sqltypes import DOUBLE, VARCHAR, DuckDBPyType
+
+from monitor.source.dialects.duck_driver import identifier, literal
+
+_STEP = re.compile(r"\[(?P<index>\d{1,9})\]|\.(?P<key>[^.[]+)")
+_SPARK_VECTOR = ["type", "size", "indices", "values"]
+_LONGEST_LISTED_ARRAY, _ROWS_TO_MEASURE_AN_ARRAY = 100, 1000
+
+_NAME = r'(?:"[^"]+"|\b[^\W\d]\w*)'
+_BEFORE_A_NUMBER = r"(?=\s*(?:[<>=!]{1,2}|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d)"
+_STRING_OR_COMPARED_COLUMN = re.compile(
+    rf"'[^']*'|(?P<path>{_NAME}(?:\.{_NAME}|\[\d+\])*){_BEFORE_A_NUMBER}", re.I
+)
+
+
+class Field(NamedTuple):
+    sql: str
+    type: DuckDBPyType
+    is_declared: bool = True
+    """It is not if only the values can tell whether it exists, as with an array's element."""
+
+    @property
+    def is_text(self) -> bool:
+        return self.type.id == "varchar"
+
+    @property
+    def is_always_null(self) -> bool:
+        return str(self.type) == '"NULL"'
+
+
+Fields = Mapping[str, Field]
+
+
+def fields_of(database: DuckDBPyConnection, select: str) -> Fields:
+    rows = database.sql(select)
+    return {n: Field(identifier(n), t) for n, t in zip(rows.columns, rows.types, strict=True)}
+
+
+def find(fields: Fields, path: str) -> Field | None:
+    """Follows a path. A name may itself hold dots, so the longest name that fits is tried first."""
+    for name in sorted(fields, key=len, reverse=True):
+        start, rest = path[: len(name)], path[len(name) :]
+        if start.casefold() == name.casefold() and (found := _inside(fields[name], rest)):
+            return found
+    return None
+
+
+def every_path(database: DuckDBPyConnection, select: str, fields: Fields) -> Iterator[str]:
+    """Yields the path of each single value. The first rows say how long the arrays are."""
+    for path, field in fields.items():
+        if _is_a_vector(field) or field.type.id in ("list", "array"):
+            size = f"len({field.sql})"
+            if _is_a_vector(field):
+                size = f"coalesce({field.sql}.size, len({field.sql}.values))"
+            first = f"({select} LIMIT {_ROWS_TO_MEASURE_AN_ARRAY})"
+            [(length,)] = database.sql(f"SELECT max({size}) FROM {first}").fetchall()
+            indexes = range(length if length and length <= _LONGEST_LISTED_ARRAY else 0)
+            inner = {f"{path}[{i}]": _element(field, i) for i in indexes}
+            yield from every_path(database, select, inner) if inner else [path]
+        elif field.type.id == "struct":
+            inner = {f"{path}.{name}": member for name, member in _members(field).items()}
+            yield from every_path(database, select, inner)
+        else:
+            yield path
+
+
+def with_numbers(where: str, fields: Fields) -> str:
+    """Has a condition read text as a number wherever it is compared with one, as in `amount > 5`.
+
+    All columns of CSV and JSON are text. DuckDB would refuse that, and find '1.4' = 1 true.
+    """
+
+    def cast(match: re.Match[str]) -> str:
+        field = match["path"] and find(fields, match["path"].replace('"', ""))
+        is_text = field and field.is_text
+        return f"nullif(trim({match[0]}), '')::DECIMAL(38, 18)" if is_text else match[0]
+
+    return _STRING_OR_COMPARED_COLUMN.sub(cast, where)
+
+
+def _inside(field: Field, path: str) -> Field | None:
+    if not path:
+        return field
+    if not (step := _STEP.match(path)):
+        return None
+    rest, kind = path[step.end() :], field.type.id
+    if field.is_always_null:
+        return field
+    if field.is_text and not _STEP.sub("", path):  # it may hold JSON
+        keys = (index or key for index, key in _STEP.findall(path))
+        pointer = "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+        return Field(f"TRY(json_extract_string({field.sql}, {literal(pointer)}))", VARCHAR, False)
+    if step["index"] and (kind in ("list", "array") or _is_a_vector(field)):
+        return _inside(_element(field, int(step["index"])), rest)
+    if step["key"] and kind == "struct":
+        return find(_members(field), path[1:])
+    if kind == "map":
+        key = literal(step["key"] or step["index"])
+        return _inside(Field(f"{field.sql}[{key}]", _types_in(field)["value"], False), rest)
+    return None
+
+
+def _element(field: Field, index: int) -> Field:
+    if not _is_a_vector(field):
+        return Field(f"{field.sql}[{index + 1}]", _types_in(field)["child"], False)
+    kind, size, indices, values = (member.sql for member in _members(field).values())
+    sparse = f"if({index} < {size}, coalesce({values}[list_position({indices}, {index})], 0), NULL)"
+    return Field(f"if({kind} = 0, {sparse}, {values}[{index + 1}])", DOUBLE, False)
+
+
+def _is_a_vector(field: Field) -> bool:
+    """Says whether it is Spark's vector: a struct that holds either all values or the nonzero."""
+    return field.type.id == "struct" and list(_types_in(field)) == _SPARK_VECTOR
+
+
+def _members(field: Field) -> Fields:
+    return {
+        name: Field(f"{field.sql}[{literal(name)}]", type_, field.is_declared)
+        for name, type_ in _types_in(field).items()
+    }
+
+
+def _types_in(field: Field) -> dict[str, Any]:
+    return dict(field.type.children)
