@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 import servers
 import sqlalchemy as sa
-from project import SOURCES, Project
+from project import COPIED, SOURCES, Project
 
 # Building SQL and DataFrames makes so many objects that collecting them takes a tenth of a test.
 gc.set_threshold(50_000, 20, 100)
@@ -51,8 +51,9 @@ def on(request, tmp_path):
     """Makes the project on a kind of source."""
 
     def make(kind):
-        on_a_server = kind in ("postgres", "mariadb", "trino")
-        return Project(tmp_path, kind, on_a_server and request.getfixturevalue(f"new_{kind}")())
+        server = "postgres" if kind == "portable" else kind
+        on_a_server = kind not in ("sqlite", "csv", "parquet")
+        return Project(tmp_path, kind, on_a_server and request.getfixturevalue(f"new_{server}")())
 
     return make
 
@@ -63,13 +64,22 @@ def on_postgres(on):
 
 
 @pytest.fixture(
-    params=[pytest.param(k, marks=[pytest.mark.slow] * (k in ("mariadb", "csv"))) for k in SOURCES]
+    params=[
+        pytest.param(k, marks=[pytest.mark.slow] * (k in ("mariadb", "csv", *COPIED)))
+        for k in SOURCES
+    ]
 )
 def each_source(request, on):
     return on(request.param)
 
 
-@pytest.fixture(params=[kind for kind in SOURCES if kind not in ("csv", "parquet")])
+@pytest.fixture(
+    params=[
+        pytest.param(k, marks=[pytest.mark.slow] * (k in COPIED))
+        for k in SOURCES
+        if k not in ("csv", "parquet")
+    ]
+)
 def each_database(request, on):
     return on(request.param)
 
@@ -79,3 +89,9 @@ def each_store(request, project):
     if request.param == "postgres":
         project.configure(top={"store": request.getfixturevalue("new_postgres")()})
     return project
+
+
+@pytest.fixture(params=[kind for kind in SOURCES if kind not in ("csv", "parquet", *COPIED)])
+def each_dialect(request, on):
+    """The databases in which rows are counted where they are."""
+    return on(request.param)

@@ -23,7 +23,9 @@ from monitor.cli import app
 from monitor.config import load
 from monitor.store import open_store
 
-SOURCES = os.environ.get("TEST_SOURCES", "sqlite postgres mariadb csv parquet").split()
+SOURCES = os.environ.get("TEST_SOURCES", "sqlite postgres mariadb csv parquet portable").split()
+COPIED = ("portable", "s3", "snowflake", "clickhouse", "redshift")
+"""The sources whose rows a pass copies. `portable` is PostgreSQL, without its dialect."""
 START = datetime.fromisoformat("2025-03-03")  # a Monday
 _ids = count(1)
 # Typer would work the commands out of their annotations again for each call.
@@ -92,7 +94,7 @@ class Project:
 
         told = {"label": "label", "time": "labelled_at", "maturity": "7d", "unlabelled": "sampled"}
         self.model = model | {
-            **({"source": self.url} if self.url else {}),
+            **({"source": "portable+" * (self.kind == "portable") + self.url} if self.url else {}),
             "predictions": table(
                 "predictions", {"time": "time", "predicted": "predicted"}, predictions
             ),

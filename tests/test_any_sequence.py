@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from project import SOURCES, START, Project, at
+from project import COPIED, SOURCES, START, Project, at
 from sklearn import metrics
 
 from monitor.source.changes import scan
@@ -74,7 +74,7 @@ def assert_window(window, rows, classes):
     ("kind", "seed"),
     # Each source takes one sequence in the quick run, and the others in the slow.
     [
-        pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed != i))
+        pytest.param(kind, seed, marks=[pytest.mark.slow] * (seed != i or kind in COPIED))
         for i, kind in enumerate(SOURCES)
         for seed in range(6)
     ],

@@ -53,8 +53,8 @@ def stamp(project, moment):
 
 
 @pytest.mark.parametrize("indexed", [False, True])
-def test_back_dated_labels_show_on_the_next_pass(each_database, indexed):
-    project = count(each_database, indexed=indexed)
+def test_back_dated_labels_show_on_the_next_pass(each_dialect, indexed):
+    project = count(each_dialect, indexed=indexed)
     assert later(project, seconds=1) == 0
     new, back_dated, untimed = (project.waiting[day]["id"] for day in (0, 100, 50))
     project.sql(
@@ -69,8 +69,8 @@ def test_back_dated_labels_show_on_the_next_pass(each_database, indexed):
 
 
 @pytest.mark.parametrize("indexed", [False, True])
-def test_a_pass_looks_back_as_far_as_predictions_have_lately_landed(each_database, indexed):
-    project = count(each_database, indexed=indexed)
+def test_a_pass_looks_back_as_far_as_predictions_have_lately_landed(each_dialect, indexed):
+    project = count(each_dialect, indexed=indexed)
 
     def lands(id_, day):
         project.sql(f"INSERT INTO predictions VALUES ({id_}, {stamp(project, at(day, 1))}, 1)")
@@ -169,8 +169,8 @@ def test_rare_labels_that_vanish_are_held(project, time, gone):
 
 
 @pytest.mark.parametrize("time", ["labelled_at", None])
-def test_one_table_whose_labels_default_to_0_recounts_only_what_changed(each_database, time):
-    project, labels = each_database, {"table": "predictions", "time": time, "maturity": "30d"}
+def test_one_table_whose_labels_default_to_0_recounts_only_what_changed(each_dialect, time):
+    project, labels = each_dialect, {"table": "predictions", "time": time, "maturity": "30d"}
     project.configure(labels=labels)
     made = [row | {"label": 0} for day in range(20) for row in rows(2, 1, time=at(day))]
     project.write("predictions", pd.DataFrame(made).astype({"labelled_at": "datetime64[us]"}))

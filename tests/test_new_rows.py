@@ -7,7 +7,7 @@ from datetime import UTC
 import numpy as np
 import pandas as pd
 import pytest
-from project import SOURCES, START, at, matrix, rows
+from project import COPIED, SOURCES, START, at, matrix, rows
 
 from monitor.config import load
 from monitor.core import scans
@@ -134,7 +134,9 @@ def writer():
     ("kind", "seed"),
     [
         pytest.param(
-            kind, seed, marks=[pytest.mark.slow] * (seed != i or kind in ("csv", "mariadb"))
+            kind,
+            seed,
+            marks=[pytest.mark.slow] * (seed != i or kind in ("csv", "mariadb", *COPIED)),
         )
         for i, kind in enumerate(SOURCES)
         for seed in (i, i + 3)
@@ -160,8 +162,9 @@ def test_any_history_equals_a_full_recount(on, kind, seed, writer, monkeypatch):
         unsettled += len(counting.scan.unsettled & counting.added_to)
         if step in (5, 8, 11):
             assert_as_a_full_recount(project, writer, now)
-    assert added >= 5
-    assert (unsettled >= 3) == (lag > 0)
+    if kind not in COPIED:  # a copy's days are recounted whole
+        assert added >= 5
+        assert (unsettled >= 3) == (lag > 0)
 
     # What leaves no trace in any time is found by the rechecks.
     told = told.drop(rng.choice(told.index, 4, replace=False))

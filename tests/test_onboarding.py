@@ -130,15 +130,15 @@ def test_check_says_why_ids_never_match(each_source, ids, cause):
     assert cause in each_source.command("check", exits=1).stdout
 
 
-def test_the_indexes_that_check_advises_can_be_made_and_satisfy_it(each_database):
-    each_database.load([row | {"id": f"t{row['id']}"} for row in matrix(5, 5, 5, 5)])
-    advice = each_database.command("check").stdout
+def test_the_indexes_that_check_advises_can_be_made_and_satisfy_it(each_dialect):
+    each_dialect.load([row | {"id": f"t{row['id']}"} for row in matrix(5, 5, 5, 5)])
+    advice = each_dialect.command("check").stdout
     statements = [line.strip() for line in advice.splitlines() if "CREATE INDEX" in line]
     assert len(statements) == 4
-    each_database.sql(*statements)
-    assert "CREATE INDEX" not in each_database.command("check").stdout
-    each_database.run()
-    assert cells(each_database.total()) == (5, 5, 5, 5)
+    each_dialect.sql(*statements)
+    assert "CREATE INDEX" not in each_dialect.command("check").stdout
+    each_dialect.run()
+    assert cells(each_dialect.total()) == (5, 5, 5, 5)
 
 
 @pytest.mark.parametrize("kind", ["postgres", "mariadb"])

@@ -113,7 +113,7 @@ def _draft(
         url = make_url(os.environ.get(reference[1], "") if reference else given)
     except (ArgumentError, ValueError):
         raise UsageError("that is not a database URL, such as postgresql://user@host/db") from None
-    is_file = is_a_file(url.get_backend_name()) and url.database and not reference
+    is_file = is_a_file(url) and url.database and not reference
     if is_file:
         url = url.set(database=_beside(folder, Path(str(url.database)).absolute()))
     whole = url.render_as_string(hide_password=False)

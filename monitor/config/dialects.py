@@ -1,6 +1,8 @@
-"""This module lists the databases that can be a source. To add one, write its class and list it."""
+"""This module lists the databases that we know. To add a dialect, write its class and list it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from sqlalchemy import URL
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class DialectSpec:
     """This is the optional dependency of Afterscore that installs the driver."""
     suffixes: tuple[str, ...] = ()
     """These are the usual endings of the file's name, for a database that is one file."""
+    streams: bool = False
+    """This says that its default driver fetches a large result piece by piece."""
 
     @property
     def default_scheme(self) -> str:
@@ -25,6 +29,10 @@ class DialectSpec:
 
 FILES = DialectSpec((), "files:Files")
 """This is for a model that has no `source`."""
+PORTABLE = DialectSpec((), "portable:Portable")
+"""This is for any other database: its rows are copied to DuckDB, and counted there."""
+PORTABLE_PREFIX = "portable+"
+"""A URL that starts with this is read like that, even if its database has a dialect."""
 
 _SPECS = (
     DialectSpec(
@@ -34,9 +42,22 @@ _SPECS = (
     DialectSpec(("sqlite",), "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
     DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",)),
     DialectSpec(("trino",), "trino:Trino", extra="trino"),
+    *(
+        replace(PORTABLE, schemes=(name,), extra=name, streams=True)
+        for name in ("snowflake", "bigquery", "databricks", "redshift")
+    ),
+    replace(PORTABLE, schemes=("clickhousedb", "clickhouse"), extra="clickhouse"),
 )
 DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}
 
 
-def is_a_file(scheme: str) -> bool:
-    return scheme in DIALECTS and bool(DIALECTS[scheme].suffixes)
+def spec_of(url: URL) -> DialectSpec:
+    return DIALECTS.get(url.get_backend_name(), PORTABLE)
+
+
+def without_prefix(url: URL) -> URL:
+    return url.set(drivername=url.drivername.removeprefix(PORTABLE_PREFIX))
+
+
+def is_a_file(url: URL) -> bool:
+    return bool(spec_of(without_prefix(url)).suffixes)

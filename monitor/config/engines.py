@@ -11,10 +11,13 @@ from urllib.parse import quote, quote_plus
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
-from monitor.config.dialects import DIALECTS
-from monitor.errors import AfterscoreError
+from monitor.config.dialects import DIALECTS, spec_of
+from monitor.errors import AfterscoreError, MissingPackage, suggest
 
-_SECRET_OPTION = re.compile("pass|pwd|secret|token|credential|header|dsn|conninfo", re.I).search
+_SECRET_OPTION = re.compile(
+    "pass|pwd|secret|token|credential|header|dsn|conninfo|odbc_connect|(private|api|access)_?key$",
+    re.IGNORECASE,
+).search
 
 # Without these, a server that vanishes holds a pass until the kernel gives up, hours later.
 _LIBPQ_DEFAULTS = {
@@ -42,15 +45,22 @@ def server_engine(url: sa.URL, **connect_args: object) -> sa.Engine:
             hide_parameters=True,
             query_cache_size=_STATEMENTS_KEPT,
         )
-    except (ImportError, NoSuchModuleError):
-        spec = DIALECTS[url.get_backend_name()]
-        extra = spec.extra if url.drivername == spec.default_scheme else None
-        remedy = f"Afterscore with its {extra} extra" if extra else "it"
-        raise AfterscoreError(
-            f"the driver for {url.drivername} is missing; install {remedy}"
-        ) from None
+    except (ImportError, NoSuchModuleError) as error:
+        raise _missing_driver(url, error) from None
     except (ArgumentError, ValueError, TypeError) as error:
         raise AfterscoreError(f"cannot use the database URL: {describe(error, url)}") from None
+
+
+def _missing_driver(url: sa.URL, error: Exception) -> AfterscoreError:
+    spec, what = spec_of(url), f"the driver for {url.drivername}"
+    if spec.extra and url.drivername == spec.default_scheme:
+        return MissingPackage(what, spec.extra)
+    if isinstance(error, ImportError):
+        return AfterscoreError(f"{what} is missing: {error}; install it with pip")
+    return AfterscoreError(
+        f"{what} is missing; install its SQLAlchemy package with pip. If the URL is misspelt, "
+        + suggest(url.get_backend_name(), DIALECTS)
+    )
 
 
 def postgres_engine(url: sa.URL, timeout: float) -> sa.Engine:

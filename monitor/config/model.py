@@ -7,10 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, field_validator
-from sqlalchemy import URL
 
-from monitor.config.dialects import DIALECTS
-from monitor.config.section import Section, require, require_backend
+from monitor.config.section import Section, require
 from monitor.config.values import (
     Duration,
     File,
@@ -322,11 +320,6 @@ class Model(Section):
             not (self.predictions.model_version and VERSION in self.predictions.segments),
             f"versions are already kept apart; remove {VERSION} from predictions.segments",
         )
-
-    @field_validator("source")
-    @classmethod
-    def _known_source(cls, url: URL | None) -> URL | None:
-        return require_backend(url, *DIALECTS)
 
     @field_validator("threshold", mode="before")
     @classmethod

@@ -7,7 +7,7 @@ from sqlalchemy import URL
 
 from monitor.config.model import UTC, Model
 from monitor.config.report import Report
-from monitor.config.section import Section, require_backend
+from monitor.config.section import Section, require
 from monitor.config.values import Address, Duration, LabelName, Listen, Name, Url, Zone
 from monitor.errors import UsageError, suggest
 
@@ -40,8 +40,10 @@ class Config(Section):
 
     @field_validator("store")
     @classmethod
-    def _known_store(cls, url: URL) -> URL | None:
-        return require_backend(url, "sqlite", "postgresql")
+    def _known_store(cls, url: URL) -> URL:
+        name, known = url.get_backend_name(), ("sqlite", "postgresql")
+        require(name in known, f"{name!r} is not supported here; {suggest(name, known)}")
+        return url
 
     @model_validator(mode="after")
     def _tell_models_their_name_and_zone(self) -> Self:

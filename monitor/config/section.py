@@ -3,9 +3,6 @@
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
-from sqlalchemy import URL
-
-from monitor.errors import suggest
 
 
 class Section(BaseModel):
@@ -33,10 +30,3 @@ class Section(BaseModel):
 def require(condition: object, message: str) -> None:
     if not condition:
         raise ValueError(message)
-
-
-def require_backend(url: URL | None, *backends: str) -> URL | None:
-    if url and url.get_backend_name() not in backends:
-        name = url.get_backend_name()
-        raise ValueError(f"{name!r} is not supported here; {suggest(name, backends)}")
-    return url

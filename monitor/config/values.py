@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Val
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from monitor.config.dialects import DIALECTS, is_a_file
+from monitor.config.dialects import DIALECTS, is_a_file, without_prefix
 
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -133,16 +133,17 @@ def _url(value: object, info: ValidationInfo) -> URL:
         raise ValueError(
             "not a database URL, such as postgresql://user@host/db or sqlite:///file.db"
         ) from None
-    is_file = is_a_file(url.get_backend_name())
+    is_file = is_a_file(url)
     if url.host and str(value).count("@") > (url.username.count("@") + 1 if url.username else 0):
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
     if not url.host and re.search(":.*@", url.database or "") and not is_file:
         raise ValueError("the URL has a login where its database belongs; check its slashes")
-    if spec := DIALECTS.get(url.drivername):
-        url = url.set(drivername=spec.default_scheme)
+    scheme = without_prefix(url).drivername
+    if spec := DIALECTS.get(scheme):
+        url = url.set(drivername=url.drivername.removesuffix(scheme) + spec.default_scheme)
     if is_file:
         if url.host or url.database in (None, "", ":memory:"):
-            raise ValueError(f"name a file, as in {url.get_backend_name()}:///file.db")
+            raise ValueError(f"name a file, as in {scheme}:///file.db")
         return url.set(database=str(_beside_config(str(url.database), info)))
     return url
 

@@ -98,10 +98,16 @@ class ChangeScan:
     skipped: dict[str, int]
     """The number of rows that are in no window, by reason."""
     tracking: Tracking | None = None
-    """None for a small source, which is read whole."""
+    """None for a small source or a copied one, where each day that is read gets a checksum."""
     files: Files | None = None
     generation: str = ""
     """A token that changes whenever every day is to be recounted."""
+    label_lead: float = 0
+    """The longest time by which a label is older than its prediction, as after a rescoring."""
+    label_lag: float = 0
+    """The longest time that a recent label has come after its prediction."""
+    rechecked_at: float = 0
+    """For a source whose rows are copied: when a scan last read more than the open days."""
 
     @property
     def is_small(self) -> bool:

@@ -23,7 +23,9 @@ from monitor.pipeline.passes import PassResult
 from monitor.pipeline.progress import ShowProgress
 from monitor.pipeline.run_warnings import unusable_rows
 from monitor.source import Source, oldest, open_source
+from monitor.source.dialects.base import Reach
 from monitor.source.listing import missing_indexes
+from monitor.source.volume import volumes
 from monitor.store import Store
 
 _TOO_MANY_UNUSABLE = 0.05
@@ -41,15 +43,18 @@ def check_model(
     """Looks at a model's tables, runs a trial pass, and yields problems, warnings and notes."""
     try:
         with open_source(model) as source:
+            source.reach_to(Reach(now, now))  # the trial fetches the rows
             if missing := list(_missing_columns(source)):
                 yield from missing
                 return
-            yield from _of_the_tables(source, now)
+            yield from _of_the_tables(source, now) if not source.dialect.copies_rows else ()
         with trial(model, now, progress) as (outcome, history):
             yield from _of_the_rows(outcome, history)
             yield from (Finding("warning", text) for text in _oddities(history))
             yield from _of_labelling(history)
             yield from _of_paging(config, history)
+            if model.source and source.dialect.copies_rows:
+                yield from _of_reading(config, history)
     except AfterscoreError as error:
         yield Finding("problem", str(error))
 
@@ -94,6 +99,31 @@ def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
                 f"the oldest prediction is {duration(now - first)} old, but labels go back "
                 "further. If predictions are dropped before labels.maturity, no day can be final",
             )
+
+
+def _of_reading(config: Config, history: History) -> Iterator[Finding]:
+    """Says how many rows the passes fetch from a warehouse, which may bill for them."""
+    model, scan = history.model, history.reader.scan()
+    assert scan is not None
+    with open_source(model) as source:
+        first, usual, recheck, unbounded = volumes(
+            source, scan, history.last_pass.label_clock(model)
+        )
+    passes = max(1, round(DAY / config.every))
+    columns = [len({name for _, name in t.columns}) for t in (model.predictions, model.labels)]
+    yield Finding(
+        "note",
+        f"a pass fetches {usual.predictions:,} predictions ({columns[0]} columns) and "
+        f"{usual.labels:,} labels ({columns[1]} columns). The first fetches {sum(first):,} rows, "
+        f"and one a day {sum(recheck):,}. With every: {duration(config.every)}, serve fetches "
+        f"about {(passes - 1) * sum(usual) + sum(recheck):,} rows a day",
+    )
+    for role in unbounded:
+        yield Finding(
+            "warning",
+            f"each pass fetches all {role}, as none can be left out by time. That needs "
+            f"{role}.time to be a timestamp, a date, an epoch number or ISO 8601 text",
+        )
 
 
 def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from monitor.analysis.history import History
 from monitor.config.fingerprint import fingerprint_by_day
-from monitor.core.calendar import DAY, HOUR, day_of
+from monitor.core.calendar import DAY, HOUR, day_of, day_start
 from monitor.core.scans import Changes, ChangeScan
 from monitor.core.summaries import DayCounts, DayTotals
 from monitor.pipeline.day_counts import recounted, totals_by_day, with_new_rows
@@ -69,10 +69,10 @@ class Counting:
 
         `newest_rows` is for a trial, in a store of its own: older days are then left out.
         """
-        changes = self._changes(full=full, also=overwrite)
         if newest_rows:
-            days = math.ceil(3 * self.source.model.labels.maturity / DAY)
-            changes = replace(changes, scan=changes.scan.newest(newest_rows, days))
+            changes = self._newest(newest_rows)
+        else:
+            changes = self._changes(full=full, also=overwrite)
         self._count(changes, overwrite)
         if self._needs_a_second_look():
             self.confirm(())
@@ -100,6 +100,13 @@ class Counting:
         return scan_changes(
             self.source, self.now, self._scan, clock, full=full, also=also, thorough=thorough
         )
+
+    def _newest(self, rows: int) -> Changes:
+        source, days = self.source, math.ceil(3 * self.source.model.labels.maturity / DAY)
+        start = source.ask(partial(source.dialect.start_of_newest, rows))
+        since = min(start, self.now - days * DAY)
+        changes = scan_changes(source, self.now, None, None, since=since)
+        return replace(changes, scan=changes.scan.newest(rows, days))
 
     def _count(self, changes: Changes, overwrite: Collection[date] = ()) -> None:
         scan, source = changes.scan, self.source
@@ -133,6 +140,8 @@ class Counting:
     def _recount(self, plan: Plan) -> list[date]:
         due = plan.days()
         self.progress(0, len(due))
+        if due:
+            self.source.include(day_start(due[0], plan.model.timezone))
         batches = list(plan.batches(due, self.source.batch_rows)) if due else []
         present = [[day for day in batch if day in plan.scan.days] for batch in batches]
         with closing(self.source.each(partial(recounted, scan=plan.scan), present)) as results:

@@ -50,6 +50,8 @@ class Holds:
     def _predictions_remain_before(self, old: StoredDay) -> bool:
         """Says whether some earlier day is still whole, and more than a few strays."""
 
+        self._include_the_month_before(old)
+
         def any_is_whole(days: list[StoredDay], found: dict[date, ScannedDay]) -> bool:
             return any(_is_whole(d, found) for d in days)
 
@@ -68,6 +70,7 @@ class Holds:
 
     def _labels_remain_before(self, old: StoredDay) -> bool:
         """Says whether the labels that are as old as the day's first are still there."""
+        self._include_the_month_before(old)
         earlier = [day for day in self.stored.values() if old.day - _A_MONTH <= day.day < old.day]
         if (first := old.first_label) and self.source.model.labels.time:
             begun = [day for day in earlier if (day.first_label or math.inf) <= first]
@@ -79,6 +82,9 @@ class Holds:
         had = sum(day.labels for day in earlier)
         left = sum(n for day, n in self._labels_by_day.items() if day < old.day)
         return left > max(_STRAYS * old.labels, had / 2)
+
+    def _include_the_month_before(self, old: StoredDay) -> None:
+        self.source.include(old.starts_at - _A_MONTH.total_seconds())
 
     def _has_new_times(self, old: StoredDay, totals: DayTotals) -> bool:
         """Says whether the day's labels have all been loaded again, with later times."""

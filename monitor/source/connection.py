@@ -16,10 +16,10 @@ import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
-from monitor.config.dialects import DIALECTS, FILES
+from monitor.config.dialects import FILES, spec_of
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialects.base import Column, Dialect, Kind, Sql
+from monitor.source.dialects.base import Column, Dialect, Kind, Reach, Sql
 from monitor.source.running import waiting
 
 _ROWS_BY_INDEX = 50_000
@@ -148,8 +148,24 @@ class Source:
 
     def signature(self) -> str | None:
         """Gives a text that changes whenever the source's files do. A database has none."""
-        work = partial(self.dialect.signature, self.connection)
-        return _transaction(self.connection, self.dialect, "cannot list the source's files", work)
+        with waiting(self.model.name):
+            return self.dialect.signature()
+
+    def reach_to(self, reach: Reach) -> None:
+        """Says how far back rows are needed, to a source that copies them. By default all are."""
+        if self.dialect.copies_rows and reach != self.dialect.reach:
+            self.dialect.reach = reach
+            self._relations.clear()
+
+    def include(self, since: float) -> None:
+        """Makes sure that predictions from `since` on, and their labels, can be counted."""
+        reach = self.dialect.reach
+        if since < reach.predictions:
+            self.reach_to(reach.back_by(reach.predictions - since))
+
+    def ask(self, question: Callable[[], _R]) -> _R:
+        """Calls one of the dialect's own methods, and explains any database error."""
+        return _transaction(self.connection, self.dialect, "cannot read the source", question)
 
     def _run(self, statement: sa.Executable, read: Callable[[sa.CursorResult[Any]], _R]) -> _R:
         def work() -> _R:
@@ -172,7 +188,7 @@ class Source:
 
 
 def dialect_of(model: Model) -> Dialect:
-    spec = DIALECTS[model.source.get_backend_name()] if model.source else FILES
+    spec = spec_of(model.source) if model.source else FILES
     dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{spec.implementation}")
     return dialect(model)
 

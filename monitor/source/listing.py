@@ -1,7 +1,6 @@
 """This module lists, for a DBA, the statements that a pass runs and the indexes that they need."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -9,6 +8,7 @@ from monitor.core.calendar import DAY, day_of
 from monitor.core.scans import Cutoff
 from monitor.source.changes import counting, label_queries, new_predictions
 from monitor.source.connection import Source
+from monitor.source.dialects.base import Reach, written
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch, Difference
 from monitor.source.rows import among, timed_between
@@ -17,9 +17,12 @@ from monitor.source.rows import among, timed_between
 def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
     """Yields the statements of a pass, each as (what it is for, its SQL).
 
-    Nothing is run; the dates and the range of ids are examples.
+    Nothing is counted; the dates and the range of ids are examples.
     """
     day, since = day_of(now - DAY, source.model.timezone), int(now - source.model.labels.maturity)
+    is_a_warehouse = source.model.source and source.dialect.copies_rows
+    if is_a_warehouse:
+        source.reach_to(Reach(now, now))  # which fetches next to nothing
     cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
     new = timed_between(source, source.labels, last.labels, now)
     ends = (1, 1000) if source.has_an_integer_id else (None, None)
@@ -43,12 +46,9 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
             plain
         ),
     }
-    yield from source.dialect.preparation()
-    for purpose, statement in listed.items():
-        options: dict[str, Any] = {"literal_binds": True, "render_postcompile": True}
-        compiled = statement.compile(source.connection, compile_kwargs=options)
-        text = str(compiled)
-        yield purpose, text.replace("%%", "%") if "format" in compiled.dialect.paramstyle else text
+    yield from source.dialect.preparation
+    for purpose, statement in listed.items() if not is_a_warehouse else ():
+        yield purpose, written(statement, source.connection.dialect)
 
 
 def missing_indexes(source: Source) -> Iterator[str]:

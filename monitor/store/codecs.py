@@ -82,7 +82,9 @@ _HARM = _Fields("extra_wrong lost_right cost")
 _EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
 _EXPLANATION = _Fields("parts base_rate_only")
 _ACCEPTANCE = _Fields("since alert of_class note with_previous")
-_SCAN = _Fields("as_of settings label_rows newest_label skipped generation")
+_SCAN = _Fields(
+    "as_of settings label_rows newest_label skipped generation label_lead label_lag rechecked_at"
+)
 _SCANNED_DAY = _Fields("rows dated label_rows", mark="checksum")
 _RECENT_ROWS = _Fields("seen_until settled_until")
 _FILES = _Fields("signature changed_at next_row_at")

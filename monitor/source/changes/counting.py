@@ -118,23 +118,27 @@ def labels_by_prediction(
 ) -> Select:
     """Counts labels by the bucket of their prediction, which is NO_PREDICTION if they have none.
 
-    The columns are `bucket`, `n`, `last` (the newest label's time) and `checksum`. `where` is a
-    filter on the labels, and `made` one on the predictions.
+    The columns are `bucket`, `n`, the labels' `first` and `last` time, and `checksum`. `where` is
+    a filter on the labels, and `made` one on the predictions.
     """
     labels = known_labels(source, where, now, checksum=checksum)
     # Both sides are grouped first, or an id with many rows in each would give every pair of them.
     each = sa.select(
         *ids(labels),
         sa.func.count().label("n"),
+        sa.func.min(labels.c.at).label("first"),
         sa.func.max(labels.c.at).label("last"),
         (sa.func.sum(labels.c.checksum) if checksum else constant(0)).label("checksum"),
     )
     told = each.group_by(*ids(labels)).subquery()
     predictions = _predicted_ids(source, made, now)
     bucket = sa.func.coalesce(predictions.c.bucket, constant(NO_PREDICTION))
-    totals = sa.func.sum(told.c.n), sa.func.max(told.c.last), sa.func.sum(told.c.checksum)
+    how = {"n": "sum", "first": "min", "last": "max", "checksum": "sum"}
+    totals = (
+        sa.Function(f, told.c[name], type_=told.c[name].type).label(name) for name, f in how.items()
+    )
     return (
-        sa.select(bucket.label("bucket"), *map(sa.label, ("n", "last", "checksum"), totals))
+        sa.select(bucket.label("bucket"), *totals)
         .select_from(told.outerjoin(predictions, same_id(told, predictions)))
         .group_by(predictions.c.bucket)
     )

@@ -1,9 +1,11 @@
 """The change scan finds the days that have changed in the source.
 
 A small source is read whole, and each day gets a checksum of its predictions and labels. A large
-one is counted whole once, and revision.py takes it from there. Unchanged files are not read.
+one is counted whole once, and revision.py takes it from there, or copies.py if its rows must be
+copied to be counted. Unchanged files are not read.
 """
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, timedelta
@@ -15,13 +17,14 @@ from monitor.config.fingerprint import reading_digest
 from monitor.core.calendar import DAY, day_of, day_start, days_between
 from monitor.core.scans import Changes, ChangeScan, Files, ScannedDay, Tracking, new_token
 from monitor.errors import AfterscoreError
-from monitor.source.changes import counting, label_queries, recent_rows
+from monitor.source.changes import copies, counting, label_queries, recent_rows
 from monitor.source.changes.counting import BUCKET, FUTURE, NO_PREDICTION, NO_TIME
 from monitor.source.changes.new_labels import NewLabels
 from monitor.source.changes.recheck_schedule import days_to_recheck
 from monitor.source.changes.revision import revised
 from monitor.source.connection import Relation, Source
 from monitor.source.diagnose import refuse_rounded_ids
+from monitor.source.dialects.base import Reach
 
 SMALL = 250_000
 """A source with at most this many rows, in both tables together, is read whole on every pass."""
@@ -38,17 +41,22 @@ def scan_changes(
     full: bool = False,
     also: Collection[date] = (),
     thorough: bool = False,
+    since: float = 0,
 ) -> Changes:
     """Scans the source, and gives each day a checksum that changes when it needs a recount.
 
     `clock` is the last pass's label clock. `full` makes every day due for a recount, and `also`
     makes some days due. `thorough` has dense labels counted now, and not only once an hour.
+    `since` is for a trial, which needs no earlier rows.
     """
     signature = source.signature()
     if last and not _can_go_on_from(source, last, now):
         last = None
     if last and not (full or also) and _is_as_it_was(source, now, last, signature):
         return Changes(replace(last, as_of=now))
+    if source.dialect.copies_rows:
+        last = None if full else last
+        return Changes(_of_a_copy(source, now, signature, last, clock, since, whole=bool(also)))
     if signature or not (last and last.tracking):
         refuse_rounded_ids(source)
     if last and (tracking := last.tracking) and not full:
@@ -68,8 +76,13 @@ def scan_changes(
     return Changes(replace(scan, generation=last.generation if last and goes_on else new_token()))
 
 
+def is_large(scan: ChangeScan) -> bool:
+    return scan.rows + scan.label_rows > SMALL
+
+
 def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
     """Counts each day's predictions, and all labels, up to `now`."""
+    source.reach_to(Reach())
     prediction_counts, days = _count_predictions(source, now, checksum=False)
     label_counts, labels = _count_labels(source, now, only_recent=False)
     skipped = counting.skipped(prediction_counts, label_counts)
@@ -83,6 +96,8 @@ def in_doubt(source: Source, scan: ChangeScan) -> ChangeScan | None:
     Otherwise it gives None. Without this, a reload that ends with the same rows would hide that a
     recount saw only some of them.
     """
+    if source.dialect.copies_rows:
+        return None  # the scan and the recounts saw the same rows
     if not scan.is_small:
         return None  # a day that has lost labels is looked at again anyway
     _, labels = _count_labels(source, scan.as_of, only_recent=False)
@@ -100,7 +115,8 @@ def labels_by_day(source: Source, scan: ChangeScan) -> dict[date, int]:
 def _can_go_on_from(source: Source, last: ChangeScan, now: float) -> bool:
     """It cannot if rows are read otherwise now, or if it took in rows far in the future."""
     was_ahead = not last.is_small and max(last.seen) > now + BUCKET
-    return last.settings == reading_digest(source.model) and not was_ahead
+    has_moved = not last.is_small and source.dialect.copies_rows
+    return last.settings == reading_digest(source.model) and not (was_ahead or has_moved)
 
 
 def _is_as_it_was(source: Source, now: float, last: ChangeScan, signature: str | None) -> bool:
@@ -113,15 +129,38 @@ def _is_as_it_was(source: Source, now: float, last: ChangeScan, signature: str |
     )
 
 
+def _of_a_copy(
+    source: Source,
+    now: float,
+    signature: str | None,
+    last: ChangeScan | None,
+    clock: float | None,
+    since: float,
+    *,
+    whole: bool,
+) -> ChangeScan:
+    recheck = not last or copies.is_due_for_recheck(now, last)
+    if last and is_large(last) and not whole:
+        source.reach_to(copies.reach(source.model, now, last, clock, recheck=recheck))
+    else:
+        source.reach_to(copies.from_midnight(source.model, since))
+    refuse_rounded_ids(source)
+    scan = _whole(source, now, signature, checksum=True)
+    scan = replace(scan, generation=last.generation if last else new_token())
+    return copies.completed(source, scan, last, clock, recheck=recheck)
+
+
 def _whole(source: Source, now: float, signature: str | None, *, checksum: bool) -> ChangeScan:
     prediction_counts, days = _count_predictions(source, now, checksum=checksum)
     rows = sum(day.rows for day in days.values())
-    label_counts, label_rows = _count_labels(source, now, only_recent=rows > SMALL)
+    most = math.inf if source.dialect.copies_rows else SMALL
+    label_counts, label_rows = _count_labels(source, now, only_recent=rows > most)
     skipped = counting.skipped(prediction_counts, label_counts)
-    _refuse_unreadable_times(source, days, skipped, label_counts)
+    if not source.dialect.reach.predictions:
+        _refuse_unreadable_times(source, days, skipped, label_counts)
 
-    tracking, unmatched = None, 0
-    if rows + sum(skipped.values()) + label_rows > SMALL:
+    tracking, unmatched, lead, lag = None, 0, 0.0, 0.0
+    if rows + sum(skipped.values()) + label_rows > most:
         tracking = _start_tracking(source, now, rows, prediction_counts, label_counts)
         unmatched = sum(tracking.unmatched.values())
     elif checksum:
@@ -132,6 +171,7 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
             n, total = labels.get(day, {"n": 0, "checksum": 0}).values()
             days[day] = replace(seen, checksum=f"{seen.checksum}-{n:x}-{total:x}", label_rows=n)
         unmatched = counting.total(traced, NO_PREDICTION)
+        lead, lag = copies.lead_and_lag(source.model, now, traced)
     next_row_at = counting.next_time(prediction_counts, label_counts)
     return ChangeScan(
         as_of=now,
@@ -142,6 +182,8 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
         skipped=skipped | {"label_without_prediction": unmatched},
         tracking=tracking,
         files=Files(signature, 0, next_row_at) if signature else None,
+        label_lead=lead,
+        label_lag=lag,
     )
 
 

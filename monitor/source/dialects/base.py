@@ -1,7 +1,7 @@
 """This module defines what a database must be able to express for us to count in it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -69,6 +69,16 @@ class Order(NamedTuple):
     """This is the number of seconds by which a comparison may be off."""
 
 
+class Reach(NamedTuple):
+    """A reach says how far back rows are copied: the earliest time wanted from each table."""
+
+    predictions: float = 0
+    labels: float = 0
+
+    def back_by(self, seconds: float) -> "Reach":
+        return Reach(*(max(0, since - seconds) for since in self))
+
+
 class Dialect(ABC):
     """A dialect connects to one kind of database and builds SQL expressions for it.
 
@@ -87,6 +97,25 @@ class Dialect(ABC):
 
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.reach = Reach()
+        self.preparation: list[tuple[str, str]] = []
+        """These are the statements that made the relations, each as (what it is for, its SQL)."""
+
+    @property
+    def copies_rows(self) -> bool:
+        """Says whether a pass fetches the rows that it counts. It then leaves out old ones.
+
+        The relations are sure to have only the rows within `reach`, and those with no time.
+        """
+        return False
+
+    def start_of_newest(self, rows: int) -> float:
+        """Gives a time after which there are at least so many predictions, if that is cheap."""
+        return 0
+
+    def rows_to_copy(self, table: Table, since: float) -> int | None:
+        """Counts the rows that would be fetched from a database that may bill for them."""
+        return None
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[sa.Connection]:
@@ -135,11 +164,7 @@ class Dialect(ABC):
         quoted = sa.quoted_name(schema, quote=True) if schema else None
         return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
 
-    def preparation(self) -> Iterator[tuple[str, str]]:
-        """Yields what is run to make the two relations, each as (what it is for, its SQL)."""
-        yield from ()
-
-    def signature(self, connection: sa.Connection) -> str | None:
+    def signature(self) -> str | None:
         """Gives a text that changes whenever any row does, if that takes no reading of rows."""
         return None
 
@@ -255,6 +280,13 @@ def without_ending(sql: str) -> str:
 
 def _as_written(sql: str) -> sa.TextClause:
     return sa.text(without_ending(sql).replace(":", r"\:"))  # or :name would be a parameter
+
+
+def written(statement: sa.ClauseElement, dialect: sa.Dialect) -> str:
+    """Gives a statement with its parameters filled in, for a person to read or run."""
+    options: dict[str, Any] = {"literal_binds": True, "render_postcompile": True}
+    text = str(statement.compile(dialect=dialect, compile_kwargs=options))
+    return text.replace("%%", "%") if "format" in dialect.paramstyle else text
 
 
 def driver_of(connection: sa.Connection) -> Any:

@@ -3,18 +3,17 @@
 import hashlib
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
-import sqlalchemy as sa
 
 from monitor.config import Model, Table
+from monitor.config.model import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import Kind, without_ending
 from monitor.source.dialects.duck_driver import identifier
-from monitor.source.dialects.loading import Loading
+from monitor.source.dialects.loading import Loading, Wanted
 from monitor.source.files import paths
 from monitor.source.files.formats import RAGGED, Part, Reader
 from monitor.source.files.listing import Listing, list_files
@@ -29,18 +28,22 @@ class Files(Loading):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._listings: dict[object, Listing] = {}
-        self._views: list[str] = []
         self._originals: dict[str, str] = {}
 
-    def signature(self, connection: sa.Connection) -> str | None:
+    @property
+    def copies_rows(self) -> bool:
+        """It does where a bound on time spares the reading of whole files, or of most of one."""
+        return any(
+            self._format(t) == "delta" or (self._format(t) == "parquet" and is_remote(t.place))
+            for t in (self.model.predictions, self.model.labels)
+        )
+
+    def signature(self) -> str | None:
         tables = self.model.predictions, self.model.labels
         if not all(table.file for table in tables):
             return None
         states = [(table.origin, self._listing(table).state) for table in tables]
         return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
-
-    def preparation(self) -> Iterator[tuple[str, str]]:
-        return (("Reads Parquet files where they are.", view) for view in self._views)
 
     def explain(self, error: str) -> str:
         for copy, file in self._originals.items():
@@ -55,22 +58,20 @@ class Files(Loading):
             self._listings[table.origin] = list_files(table)
         return self._listings[table.origin]
 
-    def _load(
-        self, database: duckdb.DuckDBPyConnection, name: str, table: Table, columns: list[str]
-    ) -> None:
+    def _load(self, database: duckdb.DuckDBPyConnection, name: str, wanted: Wanted) -> None:
+        table = wanted.table
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
-        is_view = (
-            table.file and self._listing(table).format == "parquet" and not is_remote(table.file)
-        )
+        is_view = self._format(table) == "parquet" and not is_remote(table.place)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            reader = Reader(database, table, columns, Path(folder), self._originals)
-            if not (parts := self._parts(reader)):
+            parts = self._parts(Reader(database, wanted, Path(folder), self._originals))
+            if not parts:
                 raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
-            select, blind = self._select(database, table, parts, columns)
-            statement = f"CREATE {'VIEW' if is_view else 'TABLE'} {name} AS {select}"
+            select, undeclared = self._select(database, wanted, parts)
+            statement = f"CREATE OR REPLACE {'VIEW' if is_view else 'TABLE'} {name} AS {select}"
             database.execute(f"{statement}; DROP TABLE IF EXISTS staged")
-        self._views += [statement] if is_view else []
-        for path in blind:
+        if is_view:
+            self.preparation.append(("Reads Parquet files where they are.", statement))
+        for path in undeclared if not wanted.since else ():
             _require_a_value(database, name, table, path)
 
     def _parts(self, reader: Reader) -> list[Part]:
@@ -86,65 +87,48 @@ class Files(Loading):
         return reader.parquet(listing)
 
     def _select(
-        self, database: duckdb.DuckDBPyConnection, table: Table, parts: list[Part], names: list[str]
+        self, database: duckdb.DuckDBPyConnection, wanted: Wanted, parts: list[Part]
     ) -> tuple[str, list[str]]:
         """Joins the parts into one SELECT. It also lists the paths that no schema vouches for."""
         schemas = [paths.fields_of(database, part.select) for part in parts]
-        known = [name for name in names if any(paths.find(schema, name) for schema in schemas)]
+        found = {name: [paths.find(s, name) for s in schemas] for name in wanted.columns}
+        known = [name for name, fields in found.items() if any(fields)]
         for name in known:
-            for part, schema in zip(parts, schemas, strict=True):
-                if not paths.find(schema, name):
-                    raise AfterscoreError(
-                        f"{part.example} has no column {name!r}, which other files of "
-                        f"{table.place} have; each must have every column that the config names"
-                    )
-        if known != names:
+            if None in found[name]:
+                raise AfterscoreError(
+                    f"{parts[found[name].index(None)].example} has no column {name!r}, which other "
+                    f"files of {wanted.table.place} have; each must have every column that the "
+                    "config names"
+                )
+        if known != wanted.columns:
             every = [*paths.every_path(database, parts[-1].select, schemas[-1]), *known]
-            shared = (name for name in every if all(paths.find(s, name) for s in schemas))
-            names = list({name.casefold(): name for name in shared}.values())
-
-        fields = {name: [f for s in schemas if (f := paths.find(s, name))] for name in names}
-        values = [self._alike(table, name, found) for name, found in fields.items()]
+            names = {name.casefold(): name for name in every}.values()
+            found = {name: [paths.find(s, name) for s in schemas] for name in names}
+        fields = {name: list(filter(None, each)) for name, each in found.items() if all(each)}
+        values = (self._alike(wanted, name, each) for name, each in fields.items())
         selects = (
-            f"SELECT {', '.join(own)} FROM ({part.select})"
-            + (
-                f" WHERE {paths.with_numbers(without_ending(table.where), s)}"
-                if table.where
-                else ""
-            )
-            for part, s, *own in zip(parts, schemas, *values, strict=True)
+            f"SELECT {', '.join(own)} FROM ({part.select}) WHERE {_filter(wanted, schema)}"
+            for part, schema, *own in zip(parts, schemas, *values, strict=True)
         )
-        blind = [
-            name for name, found in fields.items() if name in known and not found[0].is_declared
-        ]
-        return " UNION ALL ".join(selects), blind
+        return " UNION ALL ".join(selects), [n for n in known if not fields[n][0].is_declared]
 
-    def _alike(self, table: Table, name: str, fields: list[Field]) -> list[str]:
+    def _alike(self, wanted: Wanted, name: str, fields: list[Field]) -> list[str]:
         """Gives one column's SQL in each part. If the parts differ in its type, it is text.
 
         Even a common type loses something: a double lacks the last digits of a long id, and moves
         a float's 0.7 under 0.7.
         """
         kinds = {self.kind(field.type) for field in fields if not field.is_always_null}
-        keys = {
-            key
-            for t in (self.model.predictions, self.model.labels)
-            for key, column in t.columns
-            if t.origin == table.origin and column.casefold() == name.casefold()
-        }
-        is_from_text = bool(table.file) and self._listing(table).format in ("csv", "jsonl")
-        self._ids_may_be_text |= "id" in keys and (
-            is_from_text or len(kinds) != 1 or not table.file
-        )
-        markers = _NOT_AVAILABLE - self._class_names
+        keys, format_ = wanted.keys_of(name), self._format(wanted.table)
+        is_typed = format_ in ("parquet", "delta") and len(kinds) == 1
+        self._ids_may_be_text |= "id" in keys and not is_typed
 
         def sql(field: Field) -> str:
-            if is_from_text and field.is_text:
-                text = (
-                    f"rtrim({field.sql}, chr(10) || chr(13))"  # a model server's reply ends in one
-                )
+            if format_ in ("csv", "jsonl") and field.is_text:
+                text = f"rtrim({field.sql}, chr(10))"  # a model server's reply ends in a line end
                 if keys and keys.issubset(_NEVER_FREE_TEXT):
-                    return f"if({text} IN {sorted(markers)}, NULL, {text})"
+                    markers = sorted(_NOT_AVAILABLE - self._class_names)
+                    return f"if({text} IN {markers}, NULL, {text})"
                 return text
             if len(kinds) == 1:
                 return field.sql
@@ -154,9 +138,25 @@ class Files(Loading):
 
         return [f"{sql(field)} AS {identifier(name)}" for field in fields]
 
+    def _format(self, table: Table) -> Format | None:
+        return self._listing(table).format if table.file else None
+
     @property
     def _class_names(self) -> set[str]:
         return {*self.model.listed_classes, *self.model.predictions.decisions}
+
+
+def _filter(wanted: Wanted, schema: paths.Fields) -> str:
+    table, tests = wanted.table, ["true"]
+    if table.where:
+        tests.append(paths.with_numbers(without_ending(table.where), schema))
+    if wanted.since and (time := paths.find(schema, str(table.time))):
+        tests.append(
+            wanted.bound(
+                f"TRY({time.sql}::DOUBLE)" if table.time_format and time.is_text else time.sql
+            )
+        )
+    return " AND ".join(f"({test})" for test in tests)
 
 
 def _require_a_value(

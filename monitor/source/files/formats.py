@@ -19,6 +19,7 @@ from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import without_ending
 from monitor.source.dialects.duck_driver import identifier, literal
+from monitor.source.dialects.loading import Wanted
 from monitor.source.files.listing import DATA_SUFFIX, Listing
 from monitor.source.files.paths import fields_of
 from monitor.source.files.stores import reading, store_of
@@ -54,17 +55,19 @@ class Reader:
     """A reader serves one table. Its parts can be read for as long as its `folder` exists."""
 
     database: duckdb.DuckDBPyConnection
-    table: Table
-    columns: Collection[str]
-    """These are the columns and paths that the config names."""
+    wanted: Wanted
     folder: Path
     originals: dict[str, str]
     """This maps each copy in the `folder` to the file that it was made from."""
 
+    @property
+    def table(self) -> Table:
+        return self.wanted.table
+
     def parquet(self, listing: Listing) -> list[Part]:
         """Keeps files of different types apart, as DuckDB would cast all to the first one's."""
         if is_remote(self.table.place):
-            self.database.register_filesystem(listing.store)
+            self._register(self.table.place)
         try:
             groups = self._by_schema(listing.files)
         except duckdb.InvalidInputException:
@@ -94,7 +97,7 @@ class Reader:
     def jsonl(self, listing: Listing) -> list[Part]:
         """Keeps the nesting, and reads every value as text, so that none is rounded or guessed."""
         if not (copies := list(self._copy_as_text(listing))):
-            nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.columns)
+            nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.wanted.columns)
             return [Part(self.table.place, f"SELECT {nothing} WHERE false")]
         query = "SELECT json_group_structure(json) FROM read_json_objects(?, hive_partitioning = 0)"
         [(found,)] = self.database.execute(query, [_escaped(copies)]).fetchall()
@@ -109,8 +112,12 @@ class Reader:
     def delta(self, listing: Listing) -> list[Part]:
         assert listing.delta is not None
         with reading(self.table.place):
-            names = self._needed([column.name for column in listing.delta.schema().fields])
-            self.database.register("stream", listing.delta.scan(names))
+            types = {column.name: column.type.type for column in listing.delta.schema().fields}
+            time = str(self.table.time)
+            is_epoch_text = self.table.time_format and types.get(time) == "string"
+            can_skip = self.wanted.since and time in types and not is_epoch_text
+            bound = self.wanted.bound(identifier(time)) if can_skip else None
+            self.database.register("stream", listing.delta.scan(self._needed(types), bound))
         # A stream can be read only once.
         self.database.execute("CREATE OR REPLACE TABLE staged AS FROM stream; DROP VIEW stream")
         return [Part(self.table.place, "SELECT * FROM staged")]
@@ -121,9 +128,7 @@ class Reader:
         def located(match: re.Match[str]) -> str:
             path = match[1].replace("''", "'")
             if is_remote(path):
-                if not self.database.filesystem_is_registered(path.partition(":")[0]):
-                    with reading(path):
-                        self.database.register_filesystem(store_of(path))
+                self._register(path)
             # DuckDB would take a file of that name in the current folder first.
             elif DATA_SUFFIX.search(path) and glob.glob(path, root_dir=folder):  # noqa: PTH207
                 return literal(str(folder / path))
@@ -133,6 +138,12 @@ class Reader:
         self.database.execute("SET file_search_path = ?", [str(folder)])
         query = re.sub("'((?:[^']|'')*)'", located, without_ending(str(self.table.query)))
         return [Part(self.table.place, f"SELECT * FROM ({query})")]
+
+    def _register(self, url: str) -> None:
+        """Has DuckDB reach a store through fsspec, as its own way needs an extension."""
+        if not self.database.filesystem_is_registered(url.partition(":")[0]):
+            with reading(url):
+                self.database.register_filesystem(store_of(url))
 
     def _part(
         self,
@@ -193,9 +204,9 @@ class Reader:
     def _needed(self, names: Collection[str]) -> list[str]:
         """Picks the outermost columns that the config may refer to; all if one seems missing."""
         starts = tuple(name.casefold() for name in names)
-        if not all(path.casefold().startswith(starts) for path in self.columns):
+        if not all(path.casefold().startswith(starts) for path in self.wanted.columns):
             return list(names)
-        mentioned = " ".join([*self.columns, self.table.where or ""]).casefold()
+        mentioned = " ".join([*self.wanted.columns, self.table.where or ""]).casefold()
         return [name for name in names if name.casefold() in mentioned]
 
     def _by_schema(self, files: list[str]) -> list[list[str]]:

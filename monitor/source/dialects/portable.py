@@ -1,0 +1,126 @@
+"""This is the dialect for every database that has none of its own.
+
+It copies the columns that the config names into DuckDB as text, and counts them as it would a CSV
+file. The copy ends with the pass.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import MAXYEAR, UTC, datetime
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+from duckdb import DuckDBPyConnection
+
+from monitor.config import Model, Table
+from monitor.core.calendar import DAY
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, written
+from monitor.source.dialects.duck_driver import identifier
+from monitor.source.dialects.loading import Loading, Wanted
+from monitor.source.dialects.warehouse import RemoteTable, Warehouse, WarehouseError
+
+_ROWS_TO_LOOK_AT = 100_000
+# Most drivers widen a single-precision 0.7 to 0.699999988079071, which misses a threshold of 0.7.
+_NARROWED = (
+    "coalesce(TRY(if(len({0}) > 12 AND {0}::FLOAT = {0}::DOUBLE, {0}::FLOAT::TEXT, {0})), {0})"
+)
+
+
+class Portable(Loading):
+    errors = (WarehouseError,)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        assert model.source is not None
+        self._warehouse = Warehouse(model.source, model.timeout)
+        self._remotes = [RemoteTable(self._warehouse, t) for t in (model.predictions, model.labels)]
+        self._ids_may_be_text = True
+
+    @property
+    def copies_rows(self) -> bool:
+        return True
+
+    @contextmanager
+    def connect(self) -> Iterator[sa.Connection]:
+        with self._warehouse.connect(), super().connect() as connection:
+            yield connection
+
+    def cancel(self, connection: sa.Connection) -> None:
+        self._warehouse.cancel()
+        super().cancel(connection)
+
+    def tables(self, connection: sa.Connection) -> list[str]:
+        return self._warehouse.tables()
+
+    def start_of_newest(self, rows: int) -> float:
+        return self._remote(self.model.predictions).first_of_newest(rows) * DAY
+
+    def rows_to_copy(self, table: Table, since: float) -> int:
+        return self._remote(table).count(since)
+
+    def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> None:
+        remote = self._remote(wanted.table)
+        found = [remote.find(column) for _, column in wanted.named]
+        if all(found):
+            columns = list(dict.fromkeys(filter(None, found)))
+            selects = remote.selects(columns, wanted.since)
+        else:
+            columns = list({column.casefold(): column for column in remote.columns}.values())
+            selects = [remote.select(columns).limit(_ROWS_TO_LOOK_AT)]
+        declared = ", ".join(f"{identifier(column)} TEXT" for column in columns)
+        database.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
+        values = ", ".join(
+            (_NARROWED if wanted.keys_of(column) & {"score", "scores"} else "{}").format(
+                f"c{i}::TEXT"
+            )
+            for i, column in enumerate(columns)
+        )
+        for select in selects:
+            sql = written(select, self._warehouse.engine.dialect)
+            self.preparation.append((f"Fetches {name}, to be counted here in DuckDB.", sql))
+            for batch in self._warehouse.batches(select):
+                database.register("batch", _as_text(batch))
+                database.execute(f"INSERT INTO {name} SELECT {values} FROM batch")
+
+    def _remote(self, table: Table) -> RemoteTable:
+        return self._remotes[table is not self.model.predictions]
+
+
+def _as_text(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
+    columns = {
+        f"c{i}": [None if value is None else _writer(value.__class__)(value) for value in values]
+        for i, values in enumerate(zip(*rows, strict=True))
+    }
+    return pd.DataFrame(columns, dtype=object)
+
+
+@cache
+def _writer(kind: type) -> Callable[[Any], str | None]:
+    """Gives the function that writes values of one of Python's types as our dialects read them."""
+    writers: dict[Any, Callable[[Any], str | None]] = {
+        bool | np.bool_: lambda value: "true" if value else "false",
+        float: _float,
+        Decimal: lambda value: re.sub(r"\.0+$", "", f"{value:f}"),
+        datetime: _time,
+        bytes | bytearray | memoryview: lambda value: bytes(value).decode(
+            errors="backslashreplace"
+        ),
+    }
+    return next((write for kinds, write in writers.items() if issubclass(kind, kinds)), str)
+
+
+def _float(value: float) -> str | None:
+    if math.isnan(value):
+        return None
+    return str(int(value) if value.is_integer() and abs(value) <= EXACT_IN_A_DOUBLE else value)
+
+
+def _time(value: datetime) -> str:
+    """Writes a time in UTC if it has a zone, so that times sort as text."""
+    return str(value.astimezone(UTC) if value.utcoffset() and 1 < value.year < MAXYEAR else value)

@@ -1,0 +1,43 @@
+"""This module counts the rows that passes will fetch from a warehouse, without fetching them."""
+
+from functools import partial
+from typing import NamedTuple
+
+from monitor.core.scans import ChangeScan
+from monitor.source.changes import copies, scan
+from monitor.source.connection import Source
+from monitor.source.dialects.base import Reach
+
+_AFTER_ANY_ROW = 4e9  # seconds, in 2096
+
+
+class Volume(NamedTuple):
+    predictions: int
+    labels: int
+
+
+class Volumes(NamedTuple):
+    first: Volume
+    usual: Volume
+    recheck: Volume
+    unbounded: list[str]
+    """These are the tables that a large source must fetch whole, for want of a usable time."""
+
+
+def volumes(source: Source, last: ChangeScan, clock: float | None) -> Volumes:
+    """Counts for the passes that would follow the `last` scan, given its label clock."""
+    model = source.model
+
+    def within(reach: Reach) -> Volume:
+        pairs = zip((model.predictions, model.labels), reach, strict=True)
+        return Volume(*(source.ask(partial(source.dialect.rows_to_copy, *p)) or 0 for p in pairs))
+
+    whole = within(Reach())
+    if sum(whole) <= scan.SMALL:
+        return Volumes(whole, whole, whole, [])
+    usual, recheck = (
+        within(copies.reach(model, last.as_of, last, clock, recheck=x)) for x in (False, True)
+    )
+    always = within(Reach(_AFTER_ANY_ROW, _AFTER_ANY_ROW))
+    unbounded = [r for r, n, of in zip(Volume._fields, always, whole, strict=True) if n == of > 0]
+    return Volumes(whole, usual, recheck, unbounded)

@@ -1,0 +1,224 @@
+"""Where rows must be copied, a pass fetches few, and the counts are still right."""
+
+import re
+import sqlite3
+import threading
+import time
+from datetime import UTC, date, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+import sqlalchemy as sa
+from deltalake import write_deltalake
+from project import Project, arrow, at, cells, matrix, pick, rows
+
+from monitor.source import cancel_all, waiting_for_over
+from monitor.source.changes import scan
+from monitor.source.dialects import portable, warehouse
+
+TODAY = 200
+NOW = at(TODAY, 12)
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_small(monkeypatch):
+    monkeypatch.setattr(scan, "SMALL", 0)
+
+
+@pytest.fixture
+def remote(tmp_path):
+    """SQLite, read as a database that we know nothing of. Its driver does not stream."""
+    return Project(tmp_path, "portable", f"sqlite:///{tmp_path}/source.db")
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The number of rows in each batch that has been fetched."""
+    sizes, as_text = [], portable._as_text
+    monkeypatch.setattr(portable, "_as_text", lambda rows: sizes.append(len(rows)) or as_text(rows))
+    return sizes
+
+
+def history(step=10):
+    return {day: matrix(tp=20, time=at(day, 10)) for day in range(0, TODAY + 1, step)}
+
+
+def later(project, **delay):
+    return project.run(NOW + timedelta(**delay))
+
+
+def test_a_pass_fetches_the_open_days_in_plain_selects_as_check_says(remote, fetched):
+    remote.load(*history().values(), rows(1, 1, time=at(0)))
+    remote.sql("ALTER TABLE predictions ADD COLUMN secret")
+    said = remote.command("check", "--as-of", NOW.isoformat()).stdout
+    assert "fetches 40 predictions (3 columns) and 40 labels (3 columns)" in said
+    assert "The first fetches 841 rows, and one a day 580" in said
+
+    statements, sums = [], []
+
+    def keep(connection, cursor, statement, *_):
+        if str(connection.engine.url).endswith("source.db"):
+            statements.append(" ".join(statement.split()))
+
+    sa.event.listen(sa.Engine, "before_cursor_execute", keep)
+    try:
+        for hours in (0, 1, 21):
+            fetched.clear()
+            later(remote, hours=hours)
+            sums.append(sum(fetched))
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", keep)
+    assert sums == [841, 80, 580]
+    assert pick(remote.total(), "predictions", "tp", "held_days") == (421, 420, 0)
+    plain = (
+        r"SELECT [^()]*(\(\*\) AS \w+)? FROM \w+ WHERE (1 = 0|\"(time|labelled_at)\" [<>][^()]*)"
+    )
+    assert [s for s in statements if not re.fullmatch(plain, s) or "secret" in s] == []
+    assert not remote.gauges("skipped_rows", reason="label_without_prediction")[0]
+    assert 'FROM labels \nWHERE "labelled_at" >= ' in remote.command("check", "--sql").stdout
+
+
+@pytest.mark.parametrize("kind", ["portable", "delta"])
+def test_late_labels_corrections_and_new_settings_reach_old_days(remote, kind):
+    if kind == "delta":
+        remote.url, remote.kind = None, "delta"
+        remote.write = lambda name, frame: write_deltalake(
+            remote.folder / f"{name}.delta", arrow(frame), mode="overwrite"
+        )
+    scored = {"predicted": None, "score": "score"}
+    remote.configure(scored)
+    days = {day: [row | {"score": 0.6} for row in made] for day, made in history().items()}
+    days[20][0]["labelled_at"] = at(130)  # so labels may be 110 days late
+    remote.load(*days.values())
+    later(remote)
+
+    def wrong_flags(**delay):
+        remote.load(*days.values())
+        later(remote, **delay)
+        return [day for day, window in enumerate(remote.show()) if window["fp"]]
+
+    for day in (50, 150, TODAY):
+        days[day][0] |= {"label": 0, "labelled_at": NOW}
+    assert wrong_flags(hours=1) == [TODAY]
+    assert wrong_flags(hours=21) == [50, 150, TODAY]
+
+    del days[TODAY][1]  # a correction, which only earlier days can tell from a purge
+    wrong_flags(hours=22)
+    assert pick(remote.total(), "predictions", "held_days") == (419, 0)
+
+    remote.configure(scored, threshold=0.7)
+    later(remote, hours=23)
+    assert (cells(remote.total()), remote.total()["held_days"]) == ((3, 0, 416, 0), 0)
+
+
+def test_a_prediction_keeps_a_label_that_is_far_older(remote):
+    days = history()
+    remote.load(*days.values(), [days[100][0] | {"time": at(TODAY), "label": None}])
+    for hours in (0, 1, 21):
+        later(remote, hours=hours)
+        assert pick(remote.show()[-1], "tp", "held_days") == (21, 0)
+
+
+def test_purged_days_are_held(remote):
+    days = history()
+    remote.load(*days.values())
+    later(remote)
+    remote.load(*(made for day, made in days.items() if day > 150))
+    for hours in (1, 21, 22, 23):
+        later(remote, hours=hours)
+    assert pick(remote.total(), "tp", "held_days") == (420, 5)
+
+
+@pytest.mark.parametrize(
+    ("time_format", "spell", "usual"),
+    [
+        (None, lambda t: t.date(), 40),
+        (None, lambda t: t.isoformat() + "+09:00", 40),
+        ("epoch_millis", lambda t: int(t.replace(tzinfo=UTC).timestamp() * 1000), 40),
+        ("%d/%m/%Y", lambda t: f"{t:%d/%m/%Y}", 420),
+    ],
+)
+def test_times_of_any_type_bound_what_is_fetched(on, fetched, time_format, spell, usual):
+    project = on("portable")
+    project.configure({"time_format": time_format})
+    made = pd.DataFrame(row for day in history().values() for row in day)
+    project.write("predictions", made.assign(time=[spell(t.to_pydatetime()) for t in made["time"]]))
+    project.write("labels", made)
+    later(project)
+    fetched.clear()
+    later(project, hours=1)
+    assert (fetched[0], project.total()["tp"]) == (usual, 420)
+    said = project.command("check", "--as-of", NOW.isoformat()).stdout
+    assert ("each pass fetches all predictions" in said) == (usual == 420)
+
+
+def test_a_driver_that_does_not_stream_is_asked_for_a_few_days_at_a_time(
+    remote, fetched, monkeypatch
+):
+    monkeypatch.setattr(warehouse, "ROWS_IN_A_SELECT", 50)
+    strays = [rows(1, 1, time=at(days)) for days in (-30_000, -15_000, 60_000)]
+    remote.load(*history().values(), *strays)
+    later(remote)
+    assert (max(fetched) <= 50, sum(fetched)) == (True, 843)
+    assert pick(remote.total("--from", "2025-01-01"), "predictions", "tp") == (420, 420)
+
+
+def test_a_trial_fetches_only_the_newest_rows(remote, fetched, monkeypatch):
+    monkeypatch.setattr("monitor.onboarding.trial._ENOUGH_ROWS", 60)
+    remote.load(*history().values())
+    said = remote.command("check", "--as-of", NOW.isoformat()).stdout
+    assert (sum(fetched) < 400, "The first fetches 840 rows" in said) == (True, True)
+
+
+def test_a_database_that_compares_times_only_with_dates(remote, fetched):
+    def be_strict(connection, cursor, statement, *_):
+        if re.search(r"[<=] '\d{4}-", statement) and connection.dialect.name == "sqlite":
+            raise sqlite3.OperationalError("cannot compare a timestamp with text")
+
+    remote.load(*history().values())
+    sa.event.listen(sa.Engine, "before_cursor_execute", be_strict)
+    try:
+        later(remote)
+        later(remote, hours=1)
+    finally:
+        sa.event.remove(sa.Engine, "before_cursor_execute", be_strict)
+    assert (fetched[-2:], remote.total()["tp"]) == ([40, 40], 420)
+
+
+def test_values_of_the_types_that_drivers_return():
+    values = [Decimal("7.00"), Decimal("1E+3"), 7.0, 0.25, np.nan, True, np.int64(7), b"ab", None]
+    values += [date(2025, 3, 3), pd.Timestamp("2025-03-03 01:00+02:00")]
+    assert portable._as_text([values]).iloc[0].tolist() == [
+        *("7", "1000", "7", "0.25", None, "true", "7", "ab", None),
+        *("2025-03-03", "2025-03-02 23:00:00+00:00"),
+    ]
+
+
+def test_a_statement_can_be_cancelled(remote):
+    remote.load(matrix(tp=1))
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n"
+    remote.configure({"where": f"id IN ({endless})"})
+
+    def stop():
+        while not waiting_for_over(0.5):
+            time.sleep(0.05)
+        cancel_all()
+
+    threading.Thread(target=stop, daemon=True).start()
+    assert "a request to stop" in remote.run(exits=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("url", "words"),
+    [
+        ("snowflake://me:s3cret@account/db", "pip install 'afterscore[snowflake]'"),
+        ("clickhouse://me:s3cret@host/db", "pip install 'afterscore[clickhouse]'"),
+        ("postgress://me:s3cret@host/db", "did you mean 'postgres'?"),
+        ("mssql+pyodbc://me:s3cret@host/db", "No module named 'pyodbc'"),
+    ],
+)
+def test_a_missing_driver_is_named(tmp_path, url, words):
+    said = Project(tmp_path, "elsewhere", url).run(exits=1).stderr
+    assert (words in said, "s3cret" in said) == (True, False)
