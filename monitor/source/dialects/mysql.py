@@ -12,11 +12,12 @@ from sqlalchemy.dialects import mysql
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
 from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
+from monitor.source.dialects.mysql_tls import split_off_tls
 from monitor.source.dialects.plain_times import PlainTimes
 from monitor.source.dialects.times import offsets
 from monitor.source.dialects.typed import NUMBER
 
-_BLOBS = (249, 250, 251, 252)
+_BLOBS, _GEOMETRY = (249, 250, 251, 252), 255
 _KIND_BY_CODE: dict[object, Kind] = {
     **dict.fromkeys((1, 2, 3, 8, 9, 16), Kind.INTEGER),
     **dict.fromkeys((0, 5, 246), Kind.FLOAT),
@@ -41,7 +42,8 @@ class MySQL(PlainTimes):
         }
         if url.password:
             options["password"] = url.password.encode()  # the driver would take text for Latin-1
-        with server_engine(url, **options).connect() as connection:
+        url, tls = split_off_tls(url)
+        with server_engine(url, **options, **tls).connect() as connection:
             limit = f"max_execution_time = {max(1, round(timeout * 1000))}"
             if getattr(connection.dialect, "is_mariadb", False):
                 limit = f"max_statement_time = {timeout:f}"
@@ -63,9 +65,11 @@ class MySQL(PlainTimes):
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
         columns = super().columns(connection, table, rows)
-        collations = (sa.func.collation(sa.func.max(column.sql)) for column in columns)
-        found = connection.execute(sa.select(*collations).select_from(rows).where(sa.false())).one()
-        return [replace(column, declared=name) for column, name in zip(columns, found, strict=True)]
+        texts = [column for column in columns if column.kind is Kind.TEXT]
+        collations = (sa.func.collation(sa.func.max(column.sql)) for column in texts)
+        nothing = sa.select(*collations, sa.func.count()).select_from(rows).where(sa.false())
+        found = dict(zip(texts, connection.execute(nothing).one(), strict=False))
+        return [replace(column, declared=found.get(column, "")) for column in columns]
 
     def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
         schema, _, name = str(table.table).rpartition(".")
@@ -79,12 +83,14 @@ class MySQL(PlainTimes):
         found = connection.scalars(query, {"schema": schema or None, "name": name}).all()
         return set(filter(None, found)) if found and table.table else None
 
-    def text(self, column: Column) -> Sql:
+    def text(self, column: Column, longest: int | None = _LONGEST_TEXT) -> Sql:
         """Reads a value as text in a binary collation. The default one takes 'a' to equal 'A'."""
         value = column.sql
         if column.kind is Kind.INTEGER:
             value = value + sa.literal_column("0")  # a BIT is otherwise a byte
-        text = sa.cast(value, mysql.CHAR(_LONGEST_TEXT, charset="utf8mb4")).collate("utf8mb4_bin")
+        elif column.type_code == _GEOMETRY:
+            value = sa.func.hex(sa.func.st_asbinary(value))
+        text = sa.cast(value, mysql.CHAR(longest, charset="utf8mb4")).collate("utf8mb4_bin")
         return sa.func.regexp_replace(text, r"\.0+$", "") if column.kind is Kind.FLOAT else text
 
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
@@ -93,7 +99,7 @@ class MySQL(PlainTimes):
         # Even a binary collation ignores trailing spaces, and a long key gets no temporary index.
         as_bytes = all(c.kind is Kind.TEXT and c.declared == "binary" for c in (a, b))
         first, second = (
-            sa.func.unhex(sa.func.md5(c.sql if as_bytes else self.text(c))) for c in (a, b)
+            sa.func.unhex(_hash(c.sql if as_bytes else self.text(c, None), 32)) for c in (a, b)
         )
         return first, second
 
@@ -109,7 +115,7 @@ class MySQL(PlainTimes):
         values = (
             sa.func.quote(sa.func.hex(sa.cast(column.sql, mysql.BINARY()))) for column in columns
         )
-        digits = sa.func.conv(sa.func.left(sa.func.md5(sa.func.concat(*values)), 8), 16, 10)
+        digits = sa.func.conv(_hash(sa.func.concat(*values), 8), 16, 10)
         return sa.cast(digits, sa.BigInteger)
 
     def index_prefix(self, column: Column) -> str:
@@ -156,3 +162,9 @@ class MySQL(PlainTimes):
 
     def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
         return sa.func.timestampadd(sa.text("MINUTE"), -minutes, moment)
+
+
+def _hash(value: Sql, digits: int) -> Sql:
+    """Gives so many hexadecimal digits. MySQL 9 has no MD5 or SHA-1."""
+    length, bits = (sa.literal_column(str(n), sa.Integer) for n in (digits, 256))
+    return sa.func.left(sa.func.sha2(value, bits), length)
