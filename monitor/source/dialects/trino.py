@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
+from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, Kind, Sql, as_subquery
 from monitor.source.dialects.plain_times import PlainTimes
 from monitor.source.dialects.times import offsets
@@ -24,6 +25,8 @@ _KIND_BY_NAME = {
     "timestamp": Kind.WALL_TIME,
 }
 _LONGEST_REQUEST = 30
+_ATTEMPTS = 6  # at one request, if it gets 429, 502, 503, 504 or no answer; about 3 s of pauses
+_LOGINS = ("access_token", "cert", "externalAuthentication")
 
 
 class Trino(PlainTimes):
@@ -39,8 +42,9 @@ class Trino(PlainTimes):
             timezone="UTC",
             source="afterscore",
             request_timeout=min(_LONGEST_REQUEST, with_grace(timeout) + 1),
-            max_attempts=1,
+            max_attempts=_ATTEMPTS,
             legacy_prepared_statements=False,
+            **_scheme(url),
         )
         from trino.exceptions import HttpError
 
@@ -122,6 +126,22 @@ class Trino(PlainTimes):
 
     def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
         return sa.func.date_add("minute", -minutes, moment)
+
+
+def _scheme(url: sa.URL) -> dict[str, str]:
+    """Chooses HTTPS for any URL with a secret. The driver would, on port 443 alone."""
+    scheme = str(url.query.get("http_scheme", "")).lower()
+    if scheme not in ("", "http", "https"):
+        raise AfterscoreError(f"http_scheme is {scheme!r}; it must be http or https")
+    has_a_login = url.password or any(key in url.query for key in _LOGINS)
+    if has_a_login and url.query.get("allow_insecure_auth") != "true":
+        if scheme == "http":
+            raise AfterscoreError(
+                "with http_scheme=http, the URL's login would be sent unencrypted. Remove that, or "
+                "add allow_insecure_auth=true if something else encrypts the connection"
+            )
+        scheme = "https"
+    return {"http_scheme": scheme} if scheme else {}
 
 
 def _keep_the_cursor(connection: sa.Connection, cursor: object, *_: object) -> None:
