@@ -234,7 +234,7 @@ def _transaction(
 ) -> _R:
     """Does some work in a transaction of its own, and explains any database error.
 
-    A long pass thus holds no lock or snapshot for long. If the server gave up for a reason that
+    A long pass thus holds no lock or snapshot for long. If it failed for a reason that
     passes, the work is tried again.
     """
     kinds: tuple[Any, ...] = (
@@ -255,6 +255,7 @@ def _transaction(
             except kinds as error:
                 if not dialect.is_transient(getattr(error, "orig", error)):
                     raise
+            connection.invalidate()  # the next attempt opens a new one
             time.sleep(pause)
         return attempt()
 

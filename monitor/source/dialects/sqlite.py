@@ -4,12 +4,13 @@ Its columns have no fixed type and it has no time zones, so Python reads the val
 """
 
 import marshal
+import os
 import re
 import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -51,21 +52,44 @@ UNION SELECT name FROM pragma_table_info(:name) WHERE pk = 1
 class SQLite(Dialect):
     connections = 1  # more would only wait for each other in Python
 
+    _as_opened: object = None
+    """If the file is read without locks, this is its `_state` from when it was opened."""
+
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         engine = sa.create_engine(
             "sqlite://", creator=self._open, poolclass=sa.NullPool, hide_parameters=True
         )
         with engine.connect() as connection:
+            sa.event.listen(connection, "commit", self._require_no_writer)
             yield connection
 
-    def _open(self) -> sqlite3.Connection:
+    @property
+    def _path(self) -> Path:
         assert self.model.source is not None
-        path = Path(str(self.model.source.database))
+        return Path(str(self.model.source.database))
+
+    def _state(self) -> object:
+        facts = self._path.stat()
+        return facts.st_mtime_ns, facts.st_size, Path(f"{self._path.resolve()}-wal").exists()
+
+    def _has_been_written(self) -> bool:
+        return bool(self._as_opened) and self._as_opened != self._state()
+
+    def _require_no_writer(self, _: sa.Connection) -> None:
+        if self._has_been_written():
+            raise sqlite3.OperationalError("the file keeps changing, and its folder is read-only")
+
+    def is_transient(self, error: BaseException) -> bool:
+        return self._has_been_written()
+
+    def _open(self) -> sqlite3.Connection:
+        path, patience = self._path, min(30, self.model.timeout)
         if not path.is_file():
             raise AfterscoreError(f"there is no SQLite database at {path}")
-        patience = min(30, self.model.timeout)
-        connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=patience)
+        self._as_opened = self._state() if _cannot_be_locked(path.resolve()) else None
+        mode = "immutable=1" if self._as_opened else "mode=ro"
+        connection = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=patience)
         connection.text_factory = partial(str, errors="replace")
         functions: dict[str, Callable[..., float | None]] = {
             "afterscore_number": _number,
@@ -161,6 +185,20 @@ class SQLite(Dialect):
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
         return select.limit(sa.literal_column("-1")).offset(sa.literal_column("0")).subquery()
+
+
+def _cannot_be_locked(path: Path) -> bool:
+    """Says whether a file is in WAL mode, with no log beside it and no way for us to make one."""
+    if os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
+        return False
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, timeout=0)) as connection:
+        try:
+            connection.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            return error.sqlite_errorname.startswith(
+                ("SQLITE_CANTOPEN", "SQLITE_READONLY_DIRECTORY")
+            )
+    return False
 
 
 def _undecoded(value: Sql) -> Sql:
