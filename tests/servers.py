@@ -24,13 +24,16 @@ from playwright.sync_api import sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
 from trino.exceptions import Error as TrinoError
 
+FROM_CONDA = Path(__file__).parents[1] / ".venv" / "servers" / "bin"
+"""`make servers` puts MySQL and an S3 server here."""
+_FAKESNOW = Path(__file__).parent / "warehouses" / "fake_snowflake.py"
+
 
 def program(name):
     """Skips the test if the program is missing, unless the run must leave nothing out."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
-    found = shutil.which(
-        name, path=os.pathsep.join([os.environ["PATH"], *map(str, debian), "/usr/sbin"])
-    )
+    folders = [os.environ["PATH"], *map(str, debian), "/usr/sbin", str(FROM_CONDA)]
+    found = shutil.which(name, path=os.pathsep.join(folders))
     if not found:
         missing = pytest.fail if os.environ.get("REQUIRE_SERVERS") else pytest.skip
         missing(f"{name} is not installed")
@@ -267,6 +270,87 @@ def mariadb():
         with running([server, *shared, *options, "--innodb-flush-log-at-trx-commit=0"], **quietly):
             eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
             yield f"mysql+pymysql://root@127.0.0.1:{port}"
+
+
+@contextmanager
+def mysql(*options):
+    """Yields the URL of MySQL itself. Debian's mysqld is MariaDB."""
+    server = program(str(FROM_CONDA / "mysqld"))
+    with tempfile.TemporaryDirectory(prefix="afterscore-mysql-") as folder:
+        start = [server, "--no-defaults", f"--datadir={folder}/data", "--skip-log-bin"]
+        start += ["--innodb-flush-method=nosync", *(["--user=root"] if os.geteuid() == 0 else [])]
+        quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.run([*start, "--initialize-insecure"], check=True, **quietly)
+        port = free_port()
+        start += [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]
+        start += [
+            "--mysqlx=off",
+            "--default-time-zone=+05:45",
+            "--innodb-flush-log-at-trx-commit=0",
+        ]
+        with running([*start, *options], signal.SIGKILL, **quietly):
+            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+            yield f"mysql+pymysql://root@127.0.0.1:{port}"
+
+
+@contextmanager
+def s3():
+    """Yields the environment with which to reach SeaweedFS, which speaks S3 and checks logins."""
+    login = {"accessKey": "tester", "secretKey": "s3cret-key"}
+    with tempfile.TemporaryDirectory(prefix="afterscore-s3-") as folder:
+        identity = {"name": "tester", "credentials": [login], "actions": ["Admin"]}
+        Path(folder, "s3.json").write_text(json.dumps({"identities": [identity]}))
+        parts = ("master", "volume", "filer", "s3")
+        ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
+        options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-s3", "-s3.config=s3.json"]
+        options += ["-master.telemetry=false", "-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64"]
+        options += [f"-{name}={port}" for name, port in ports.items()]
+        quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "cwd": folder}
+        with running([program("weed"), "server", *options], signal.SIGKILL, **quietly):
+            endpoint = f"http://127.0.0.1:{ports['s3.port']}"
+            eventually(lambda: get(endpoint)[0] == 403)
+            yield {
+                "AWS_ENDPOINT_URL": endpoint,
+                "AWS_ACCESS_KEY_ID": login["accessKey"],
+                "AWS_SECRET_ACCESS_KEY": login["secretKey"],
+                "AWS_EC2_METADATA_DISABLED": "true",
+            }
+
+
+@contextmanager
+def fakesnow():
+    """Yields the environment in which Snowflake's driver has a connection to it, named `fake`."""
+    python, port = program(str(FROM_CONDA.parents[1] / "fakesnow/bin/python")), free_port()
+    with (
+        tempfile.TemporaryDirectory(prefix="afterscore-snow-") as folder,
+        running([python, _FAKESNOW, str(port)], signal.SIGKILL),
+    ):
+        (connections := Path(folder, "connections.toml")).write_text(
+            '[fake]\naccount = "fake"\nuser = "me"\npassword = "s3cret"\n'
+            f'protocol = "http"\nhost = "127.0.0.1"\nport = {port}\n'
+        )
+        connections.chmod(0o600)
+        eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+        # The driver would otherwise ask each cloud's metadata service where it is running.
+        yield {"SNOWFLAKE_HOME": folder, "SNOWFLAKE_DISABLE_PLATFORM_DETECTION": "true"}
+
+
+@contextmanager
+def pgbouncer(url, pool_size):
+    """Yields `url` by way of PgBouncer, where each transaction may get another connection."""
+    target, port = sa.make_url(url), free_port()
+    with tempfile.TemporaryDirectory(prefix="afterscore-bouncer-") as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={target.host} port={target.port} user={target.username}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+            f"default_pool_size = {pool_size}\nmin_pool_size = {pool_size}\n"
+        )
+        user = "nobody" if os.geteuid() == 0 else None
+        with running([program("pgbouncer"), "-q", "pgbouncer.ini"], cwd=folder, user=user):
+            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+            yield target.set(port=port).render_as_string()
 
 
 @contextmanager

@@ -72,7 +72,8 @@ def postgres_engine(url: sa.URL, timeout: float) -> sa.Engine:
 
 
 def _connect_impatiently(seconds: float, _: Any, __: Any, args: Any, options: Any) -> object:
-    connection = _impatient_connection().connect(*args, **options)
+    # Behind a pooler, a prepared statement may be on another connection when it is next used.
+    connection = _impatient_connection().connect(*args, **options | {"prepare_threshold": None})
     connection.patience = seconds
     return connection
 

@@ -66,6 +66,7 @@ def check_store(config: Config) -> Iterator[Finding]:
     """
     store = Store(config.store)
     try:
+        store.try_locking()
         for model in config.models.values() if store.is_current() else ():
             with store.reading(model.name) as reader:
                 if reader.last_pass():

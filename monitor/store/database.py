@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
+from uuid import uuid4
 
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
@@ -13,19 +14,14 @@ from monitor.config.engines import describe, postgres_engine
 from monitor.errors import AfterscoreError
 from monitor.store import migrate
 from monitor.store.archive import Archive
-from monitor.store.locks import LockFileError, locked
+from monitor.store.locks import LockError, locked
 from monitor.store.reader import Reader
 from monitor.store.tables import metadata
 from monitor.store.writer import Writer
 
 _PATIENCE = 60.0
+_PATIENCE_OF_A_TRIAL = 3.0
 _PATIENCE_WITH_A_MIGRATION = 3600.0
-# So that the server soon frees the locks of a replica whose host has vanished.
-_KEEPALIVES = {
-    "tcp_keepalives_idle": "30",
-    "tcp_keepalives_interval": "10",
-    "tcp_keepalives_count": "3",
-}
 
 
 @dataclass(frozen=True)
@@ -75,6 +71,16 @@ class Store:
         with self._connect(timeout, writes=False) as connection, connection.begin():
             return migrate.is_current(connection)
 
+    def try_locking(self) -> None:
+        """Raises an error if a PostgreSQL store could not be written while it is locked."""
+        if not self._file:
+            with (
+                self._connect(_PATIENCE_OF_A_TRIAL) as link,
+                locked(link, uuid4().hex, 0),
+                link.begin(),
+            ):
+                pass
+
     def upgrade(self) -> None:
         patience = _PATIENCE_WITH_A_MIGRATION
         with self._connect(patience) as link, locked(link, "the schema", patience), link.begin():
@@ -105,16 +111,18 @@ class Store:
                     # The driver would leave reads and DDL outside the transaction.
                     sa.event.listen(connection, "begin", lambda c: c.exec_driver_sql("BEGIN"))
                 else:
-                    settings = _KEEPALIVES | {"statement_timeout": str(round(timeout * 1000))}
-                    changes = (sa.func.set_config(*pair, False) for pair in settings.items())
-                    connection.execute(sa.select(*changes))
-                    connection.commit()
+                    sa.event.listen(connection, "begin", partial(_limit, timeout))
                     if not writes:
                         connection.execution_options(isolation_level="REPEATABLE READ")
                 yield connection
-        except (SQLAlchemyError, LockFileError) as error:
+        except (SQLAlchemyError, LockError) as error:
             place = f"{url.host}/{url.database}" if url.host else url.database
             raise AfterscoreError(f"cannot use the store {place}: {describe(error, url)}") from None
+
+
+def _limit(timeout: float, connection: sa.Connection) -> None:
+    """Limits one transaction's statements. Behind a pooler, others inherit a session's limit."""
+    connection.exec_driver_sql(f"SET LOCAL statement_timeout = {round(timeout * 1000)}")
 
 
 # An engine holds no connection, but remembers the statements that it has compiled.

@@ -6,46 +6,56 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import filelock
 import sqlalchemy as sa
+from sqlalchemy.exc import OperationalError
 
 from monitor.errors import AfterscoreError
 
 log = logging.getLogger(__name__)
+
+# So that the server soon frees the locks of a replica whose host has vanished.
+_KEEPALIVES = {
+    "tcp_keepalives_idle": "30",
+    "tcp_keepalives_interval": "10",
+    "tcp_keepalives_count": "3",
+}
 
 
 class Busy(AfterscoreError):
     """Another process holds the lock."""
 
 
-class LockFileError(Exception):
-    """The folder of lock files cannot be written."""
+class LockError(Exception):
+    """No lock can be had, whoever holds it."""
 
 
 @contextmanager
 def locked(connection: sa.Connection, name: str, wait: float) -> Iterator[None]:
     """Holds the lock `name`. Raises Busy if another process still has it after `wait` seconds."""
-    lock = _file_lock if connection.dialect.name == "sqlite" else _advisory_lock
-    acquire, release = lock(connection, name)
-    deadline = time.monotonic() + wait
-    if not (acquired := acquire()) and wait:
-        log.info("waiting for another process that is writing %s", name)
-    while not acquired:
-        if time.monotonic() >= deadline:
-            raise Busy(f"another process is writing {name}")
-        time.sleep(0.1)
-        acquired = acquire()
-    try:
+    if connection.dialect.name == "sqlite":
+        lock = _file_lock
+    else:
+        lock = _transaction_lock if _is_pooled(connection) else _session_lock
+    with lock(connection, name) as acquire:
+        deadline = time.monotonic() + wait
+        if not (acquired := acquire()) and wait:
+            log.info("waiting for another process that is writing %s", name)
+        while not acquired:
+            if time.monotonic() >= deadline:
+                raise Busy(f"another process is writing {name}")
+            time.sleep(0.1)
+            acquired = acquire()
         yield
-    finally:
-        release()
 
 
-_Lock = tuple[Callable[[], bool], Callable[[], object]]
+# Each of these yields a function that tries to take the lock, and lets go of it afterwards.
 
 
-def _file_lock(connection: sa.Connection, name: str) -> _Lock:
+@contextmanager
+def _file_lock(connection: sa.Connection, name: str) -> Iterator[Callable[[], bool]]:
     folder = Path(f"{Path(str(connection.engine.url.database)).resolve()}-locks")
     lock = filelock.FileLock(folder / hashlib.sha256(name.encode()).hexdigest()[:16])
 
@@ -55,23 +65,68 @@ def _file_lock(connection: sa.Connection, name: str) -> _Lock:
         except filelock.Timeout:
             return False
         except OSError as error:
-            raise LockFileError(f"{folder}: {error.strerror}") from None
+            raise LockError(f"{folder}: {error.strerror}") from None
         return True
 
-    return acquire, lock.release
+    try:
+        yield acquire
+    finally:
+        lock.release()
 
 
-def _advisory_lock(connection: sa.Connection, name: str) -> _Lock:
-    """Gives functions that take and release a PostgreSQL advisory lock.
+@contextmanager
+def _session_lock(connection: sa.Connection, name: str) -> Iterator[Callable[[], bool]]:
+    """The connection that writes holds this, so a writer that has lost its lock cannot write."""
 
-    The connection that writes holds it, so a writer that has lost its lock cannot write.
-    """
-    key = sa.func.hashtextextended(sa.func.concat(sa.func.current_schema(), f" {name}"), 0)
-
-    def call(function: str) -> bool:
-        if connection.invalidated:
-            return False
+    def call(*functions: sa.ColumnElement[Any]) -> bool:
         with connection.begin():
-            return bool(connection.scalar(sa.select(getattr(sa.func, function)(key))))
+            return bool(connection.scalar(sa.select(*functions)))
 
-    return lambda: call("pg_try_advisory_lock"), lambda: call("pg_advisory_unlock")
+    keepalives = [sa.func.set_config(*pair, False) for pair in _KEEPALIVES.items()]
+    try:
+        yield lambda: call(sa.func.pg_try_advisory_lock(_key(name)), *keepalives)
+    finally:
+        if not connection.invalidated:
+            call(sa.func.pg_advisory_unlock_all())
+
+
+@contextmanager
+def _transaction_lock(connection: sa.Connection, name: str) -> Iterator[Callable[[], bool]]:
+    """A pooler may pass a session on to others, so a second connection's transaction holds this."""
+
+    def acquire() -> bool:
+        holder.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        if not holder.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(_key(name)))):
+            holder.rollback()
+            return False
+        try:
+            _is_pooled(connection)
+        except OperationalError as error:
+            raise LockError(
+                "behind a connection pooler, a writer needs one connection for its lock and one "
+                f"to write, and got no second; raise the pool's size ({error.orig})"
+            ) from None
+        return True
+
+    def require_the_lock(_: sa.Connection) -> None:
+        holder.exec_driver_sql("SELECT 1")  # which fails if its transaction has ended
+
+    with connection.engine.connect() as holder:
+        sa.event.listen(connection, "commit", require_the_lock)
+        try:
+            yield acquire
+        finally:
+            sa.event.remove(connection, "commit", require_the_lock)
+
+
+def _key(name: str) -> sa.ColumnElement[Any]:
+    return sa.func.hashtextextended(sa.func.concat(sa.func.current_schema(), f" {name}"), 0)
+
+
+def _is_pooled(connection: sa.Connection) -> bool:
+    """A pooler gives each client a process id of its own making."""
+    with connection.begin():
+        driver: Any = connection.connection.driver_connection
+        return bool(
+            connection.scalar(sa.select(sa.func.pg_backend_pid())) != driver.info.backend_pid
+        )
