@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-deploy test-trino test-slow bench lint pins generate clean
+.PHONY: demo test test-deploy test-lakes test-mysql test-trino test-slow test-warehouses servers bench lint pins generate clean
 
 demo: .venv/installed
 	$(BIN)/afterscore demo
@@ -15,6 +15,24 @@ test-deploy: .venv/installed-dev
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow
+
+# The source suite on MySQL itself, on Parquet in S3, on Delta tables and through warehouses' drivers.
+SUITE := tests/test_sources.py tests/test_messy_input.py tests/test_onboarding.py \
+	tests/test_passes.py tests/test_weights.py tests/test_any_sequence.py
+on = TEST_SOURCES="$(1)" $(2)/pytest --numprocesses 2 --dist worksteal -k "$(subst $() , or ,$(1))"
+
+test-mysql: .venv/installed-dev servers
+	$(call on,mysql,$(BIN)) tests
+
+test-lakes: .venv/installed-dev servers
+	$(call on,s3 delta,$(BIN)) $(SUITE)
+
+test-warehouses: .venv/warehouses/installed .venv/fakesnow/installed
+	$(call on,snowflake clickhouse redshift,.venv/warehouses/bin) $(SUITE)
+	.venv/warehouses/bin/pytest tests/warehouses
+
+# MySQL and an S3 server, which Debian does not have. Needs micromamba.
+servers: .venv/servers/bin/mysqld
 
 # TRINO_HOME is the folder that has Trino's bin/ and plugin/.
 test-trino: .venv/installed-dev
@@ -58,3 +76,19 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.venv/servers/bin/mysqld: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/servers --channel conda-forge \
+		'mysql-server>=9' seaweedfs
+
+# These drivers bring pyarrow, which changes how pandas keeps text, so they are installed apart.
+.venv/warehouses/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev-warehouses]'
+	@touch $@
+
+# It needs an older Snowflake driver than our extra does.
+.venv/fakesnow/installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'fakesnow[server]==0.12.1' snowflake-connector-python==4.8.1
+	@touch $@

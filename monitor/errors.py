@@ -44,6 +44,7 @@ def without_passwords(text: str) -> str:
 def suggest(wrong: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the near miss, or else every choice."""
     names = list(choices)
-    if near := difflib.get_close_matches(wrong, names, n=1, cutoff=0.75):
-        return f"did you mean {near[0]!r}?"
+    folded = {name.casefold(): name for name in names}
+    if near := difflib.get_close_matches(wrong.casefold(), folded, n=1, cutoff=0.75):
+        return f"did you mean {folded[near[0]]!r}?"
     return f"choose from: {', '.join(names)}" if names else "there are none to choose from"

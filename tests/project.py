@@ -9,11 +9,13 @@ from itertools import count
 from pathlib import Path
 
 import duckdb
+import fsspec
 import pandas as pd
 import pytest
 import sqlalchemy as sa
 import typer.testing
 from arro3.core import RecordBatchReader
+from deltalake import write_deltalake
 from ruamel.yaml import YAML
 from sqlalchemy.dialects import mysql
 from trino.sqlalchemy.datatype import TIMESTAMP
@@ -24,7 +26,9 @@ from monitor.config import load
 from monitor.store import open_store
 
 SOURCES = os.environ.get("TEST_SOURCES", "sqlite postgres mariadb csv parquet portable").split()
-COPIED = ("portable", "s3", "snowflake", "clickhouse", "redshift")
+FILES = ("csv", "parquet", "delta", "s3")
+MYSQLS = ("mariadb", "mysql")
+COPIED = ("portable", "delta", "s3", "snowflake", "clickhouse", "redshift")
 """The sources whose rows a pass copies. `portable` is PostgreSQL, without its dialect."""
 START = datetime.fromisoformat("2025-03-03")  # a Monday
 _ids = count(1)
@@ -52,6 +56,11 @@ def matrix(tn=0, fp=0, fn=0, tp=0, **options):
 def arrow(frame):
     """Gives a DataFrame in a form that deltalake can write without pyarrow."""
     return RecordBatchReader.from_stream(duckdb.connect().from_df(frame)).read_all()
+
+
+def _to_parquet(frame, path):
+    with duckdb.connect() as database:
+        database.from_df(frame).to_parquet(str(path))
 
 
 def strict_json(text):
@@ -88,7 +97,7 @@ class Project:
         """Writes a config for one model, `m`. None removes one of the default keys."""
 
         def table(name, defaults, changes):
-            place = {"table": name} if self.url else {"file": f"{name}.{self.kind}"}
+            place = {"table": name} if self.url else {"file": self.file(name)}
             keys = place | {"id": "id"} | defaults | dict(changes)
             return {key: value for key, value in keys.items() if value is not None}
 
@@ -103,6 +112,11 @@ class Project:
         self.top |= dict(top)
         self.save({"m": self.model})
 
+    def file(self, name):
+        if self.kind == "s3":
+            return f"s3://lake/{self.folder.name}/{name}.parquet"
+        return f"{name}.{self.kind}"
+
     def save(self, models):
         YAML(typ="safe", pure=True).dump(self.top | {"models": models}, self.path)
 
@@ -116,13 +130,21 @@ class Project:
 
     def write(self, name, frame):
         frame = pd.DataFrame(frame)
-        if self.url:
+        if self.kind == "clickhouse":
+            _to_parquet(frame, path := self.folder / f"{name}.parquet")
+            table = f"TABLE {self.quote(name)} ENGINE = MergeTree ORDER BY tuple()"
+            self.sql(f"CREATE OR REPLACE {table} AS SELECT * FROM file('{path}')")
+        elif self.url:
             self._to_sql(name, frame)
         elif self.kind == "csv":
             frame.to_csv(self.folder / f"{name}.csv", index=False)
+        elif self.kind == "delta":
+            options = {"mode": "overwrite", "schema_mode": "overwrite"}
+            write_deltalake(self.folder / self.file(name), arrow(frame), **options)
         else:
-            with duckdb.connect() as database:
-                database.from_df(frame).to_parquet(str(self.folder / f"{name}.parquet"))
+            _to_parquet(frame, path := self.folder / f"{name}.parquet")
+            if self.kind == "s3":
+                fsspec.filesystem("s3").put_file(path, self.file(name))
 
     def sql(self, *statements):
         """Returns the rows of the last one."""
@@ -134,7 +156,7 @@ class Project:
         return found
 
     def quote(self, name):
-        mark = "`" if self.kind == "mariadb" else '"'
+        mark = "`" if self.kind in MYSQLS else '"'
         return mark + name.replace(mark, 2 * mark) + mark
 
     def command(self, *arguments, exits=0):
@@ -181,14 +203,19 @@ class Project:
 
     def _to_sql(self, name, frame):
         times, options = frame.select_dtypes(["datetime", "datetimetz"]).columns, {}
-        if self.kind == "mariadb":
+        if self.kind in MYSQLS:
             # Its TIMESTAMP has no fractions by default, and is written in the server's zone.
             frame = frame.assign(**{c: frame[c].dt.tz_localize(None) for c in times})
             options = {"dtype": dict.fromkeys(times, mysql.DATETIME(fsp=6))}
+        elif self.kind == "snowflake":  # fakesnow cannot have this name unquoted
+            frame = frame.rename(columns={"at": "At"})
         elif self.kind == "trino":
             types = {c: TIMESTAMP(6, timezone=frame[c].dt.tz is not None) for c in times}
             options = {"dtype": types, "method": "multi", "chunksize": 500}
         frame.to_sql(name, self._engine(), if_exists="replace", index=False, **options)
 
     def _engine(self):
-        return sa.create_engine(self.url, poolclass=sa.NullPool)
+        url = self.url
+        if self.kind == "redshift":  # its own DDL is not PostgreSQL's
+            url = url.replace("redshift", "postgresql")
+        return sa.create_engine(url, poolclass=sa.NullPool)

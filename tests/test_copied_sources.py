@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
-from deltalake import write_deltalake
-from project import Project, arrow, at, cells, matrix, pick, rows
+from project import Project, at, cells, matrix, pick, rows
 
 from monitor.source import cancel_all, waiting_for_over
 from monitor.source.changes import scan
@@ -82,11 +81,7 @@ def test_a_pass_fetches_the_open_days_in_plain_selects_as_check_says(remote, fet
 
 @pytest.mark.parametrize("kind", ["portable", "delta"])
 def test_late_labels_corrections_and_new_settings_reach_old_days(remote, kind):
-    if kind == "delta":
-        remote.url, remote.kind = None, "delta"
-        remote.write = lambda name, frame: write_deltalake(
-            remote.folder / f"{name}.delta", arrow(frame), mode="overwrite"
-        )
+    remote = Project(remote.folder, kind) if kind == "delta" else remote
     scored = {"predicted": None, "score": "score"}
     remote.configure(scored)
     days = {day: [row | {"score": 0.6} for row in made] for day, made in history().items()}

@@ -7,7 +7,7 @@ from datetime import UTC
 import numpy as np
 import pandas as pd
 import pytest
-from project import COPIED, SOURCES, START, at, matrix, rows
+from project import COPIED, MYSQLS, SOURCES, START, at, matrix, rows
 
 from monitor.config import load
 from monitor.core import scans
@@ -119,7 +119,7 @@ def killed(project, writer, now, monkeypatch, commits):
 def publish(project, made, told, now, *, indexed=False):
     for name, table in (("predictions", made), ("labels", told)):
         project.write(name, table[table["lands"] <= now].drop(columns="lands"))
-    if indexed and project.kind in ("sqlite", "postgres", "mariadb"):
+    if indexed and project.kind in ("sqlite", "postgres", *MYSQLS):
         pairs = ["predictions (id)", "predictions (time)", "labels (id)", "labels (labelled_at)"]
         project.sql(*(f"CREATE INDEX i{i} ON {pair}" for i, pair in enumerate(pairs)))
 

@@ -6,7 +6,7 @@ from datetime import UTC, date
 import duckdb
 import pandas as pd
 import pytest
-from project import Project, at, cells, matrix, pick, rows
+from project import MYSQLS, Project, at, cells, matrix, pick, rows
 
 from monitor.config import load
 from monitor.source import arrivals, open_source
@@ -212,7 +212,7 @@ def test_unusable_scores_decide_nothing(each_source):
         None,
         -0.1,
         1.1,
-        1e300 if each_source.kind == "mariadb" else math.inf,
+        1e300 if each_source.kind in MYSQLS else math.inf,
     ]
     each_source.load(*(rows(1, 0, 1, score=score) for score in scores))
     each_source.run()
@@ -235,10 +235,11 @@ def test_scores_stored_as_text(each_source):
 def test_nan_and_single_precision(each_database):
     each_database.configure(predictions={"predicted": None, "score": "score"}, threshold=0.7)
     each_database.write("labels", {"id": [1, 2], "label": 1, "labelled_at": at(1)})
-    # MariaDB and SQLite have no NaN, and store NULL for it.
-    single, nan = {"postgres": ("real", "'NaN'"), "trino": ("real", "nan()")}.get(
-        each_database.kind, ("float", "NULL")
+    # MySQL and SQLite have no NaN, and store NULL for it.
+    single = (
+        "real" if each_database.kind in ("postgres", "portable", "redshift", "trino") else "float"
     )
+    nan = "NULL" if each_database.kind in ("sqlite", *MYSQLS) else f"CAST('NaN' AS {single})"
     each_database.sql(
         f"CREATE TABLE predictions (id integer, time varchar(20), score {single})",
         f"INSERT INTO predictions VALUES (1, '2025-03-03', 0.7), (2, '2025-03-03', {nan})",
@@ -323,7 +324,7 @@ def test_the_delay_summary(each_source):
 
 
 def test_a_query_and_labels_in_the_same_table(each_database):
-    table = "`Order`" if each_database.kind == "mariadb" else '"Order"'
+    table = each_database.quote("Order")
     query = f"SELECT * FROM {table} WHERE note LIKE '%:keep' -- a comment;\n;"
     same = {"table": None, "query": query}
     each_database.configure(predictions=same | {"segments": "group"}, labels=same)
@@ -413,7 +414,7 @@ def test_a_missing_column_is_named(each_source):
     each_source.load(matrix(tp=1))
     said = each_source.run(exits=1).stderr
     assert "labels.time: " in said
-    assert "has no column 'labeled_at'; did you mean 'labelled_at'?" in said
+    assert "has no column 'labeled_at'; did you mean 'labelled_at'?" in said.lower()
 
 
 @pytest.mark.parametrize(
@@ -441,7 +442,10 @@ def test_a_mariadb_password_may_hold_any_letter(on):
 def test_a_slow_statement_is_cancelled(each_database):
     each_database.load(matrix(tp=1))
     each_database.write("n", {"i": range(300)})
-    endless = "SELECT p.* FROM predictions p, n a, n b, n c, n d WHERE a.i * b.i + c.i * d.i < 0"
+    never = f"a.i * b.i + c.i * d.i = {2 * 299**2 - 1}"
+    endless = f"SELECT p.* FROM predictions p, n a, n b, n c, n d WHERE {never}"
+    if each_database.kind == "clickhouse":  # its driver cannot stop a statement
+        each_database.url += "&max_execution_time=1"
     each_database.configure(
         predictions={"table": None, "query": endless},
         timeout="1s" if each_database.kind == "trino" else "0.3s",

@@ -66,13 +66,13 @@ class Portable(Loading):
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> None:
         remote = self._remote(wanted.table)
-        found = [remote.find(column) for _, column in wanted.named]
-        if all(found):
-            columns = list(dict.fromkeys(filter(None, found)))
-            selects = remote.selects(columns, wanted.since)
+        # These map each column's name in the copy to its name in the warehouse.
+        columns = {name: found for name in wanted.columns if (found := remote.find(name))}
+        if len(columns) == len(wanted.columns):
+            selects = remote.selects(list(columns.values()), wanted.since)
         else:
-            columns = list({column.casefold(): column for column in remote.columns}.values())
-            selects = [remote.select(columns).limit(_ROWS_TO_LOOK_AT)]
+            columns = {name: name for name in {c.casefold(): c for c in remote.columns}.values()}
+            selects = [remote.select(list(columns)).limit(_ROWS_TO_LOOK_AT)]
         declared = ", ".join(f"{identifier(column)} TEXT" for column in columns)
         database.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
         values = ", ".join(

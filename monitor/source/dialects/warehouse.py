@@ -9,6 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ from monitor.source.dialects.time_bounds import FIRST_DAY
 ROWS_IN_A_SELECT = 250_000
 """A driver that holds a whole result in memory is asked for so many rows, or for one day's."""
 _ROWS_IN_A_FETCH = 20_000
+_SECONDS_TO_STOP = 2
 _LAST_DAY = 130 * 365
 _R = TypeVar("_R")
 
@@ -42,19 +44,27 @@ class Warehouse:
         self._url, self._timeout = without_prefix(url), timeout
         self._cancelled: Future[Any] = Future()
         self._cursor: object = None
-        self.engine = server_engine(self._url)
-        sa.event.listen(self.engine, "before_cursor_execute", self._keep_the_cursor)
+
+    @cached_property
+    def engine(self) -> sa.Engine:
+        engine = server_engine(self._url)
+        sa.event.listen(engine, "before_cursor_execute", self._keep_the_cursor)
+        return engine
 
     @contextmanager
     def connect(self) -> Iterator[None]:
-        self._connection = self._call(self.engine.connect)
-        # Other databases ignore this. No transaction is ever committed.
-        self._connection.execution_options(postgresql_readonly=True)
+        self._worker = _Worker()
         try:
+            self._connection = self._call(lambda: self.engine.connect())
+            # Other databases ignore this. No transaction is ever committed.
+            self._connection.execution_options(postgresql_readonly=True)
             yield
         finally:
-            closing = _in_the_background(self._close)
-            wait([closing], 1 if self._cancelled.done() else self._timeout)
+            if self._cancelled.done():
+                (other := _Worker()).submit(self._stop_the_statement)
+                other.finish(_SECONDS_TO_STOP)
+            self._worker.submit(lambda: self._connection.close())
+            self._worker.finish(_SECONDS_TO_STOP)
 
     @property
     def streams(self) -> bool:
@@ -100,7 +110,7 @@ class Warehouse:
                     self._call(step)
 
     def _call(self, work: Callable[[], _R]) -> _R:
-        answer = _in_the_background(work)
+        answer = self._worker.submit(work)
         wait([answer, self._cancelled], self._timeout, FIRST_COMPLETED)
         if not answer.done():
             cause = "a request to stop" if self._cancelled.done() else "statement timeout"
@@ -110,14 +120,12 @@ class Warehouse:
             raise Refused(describe(error, self._url))
         return answer.result()
 
-    def _close(self) -> None:
-        if self._cancelled.done():
-            # The DB-API has no way to stop a statement, but most drivers add one of these.
-            for owner in (self._cursor, driver_of(self._connection)):
-                for name in ("cancel", "interrupt"):
-                    with suppress(Exception):
-                        getattr(owner, name)()
-        self._connection.close()
+    def _stop_the_statement(self) -> None:
+        """The DB-API has no way to, but most drivers add one of these."""
+        for owner in (self._cursor, driver_of(self._connection)):
+            for name in ("cancel", "interrupt"):
+                with suppress(Exception):
+                    getattr(owner, name)()
 
     def _keep_the_cursor(self, _: sa.Connection, cursor: object, *__: object) -> None:
         self._cursor = cursor
@@ -232,15 +240,26 @@ def _column(name: str) -> Sql:
     return sa.column(sa.quoted_name(name, quote=True))
 
 
-def _in_the_background(work: Callable[[], _R]) -> Future[_R]:
-    """Starts work in a thread that, unlike an executor's, cannot keep the process from ending."""
-    answer: Future[_R] = Future()
+class _Worker:
+    """This is a thread that, unlike an executor's, cannot keep the process from ending."""
 
-    def run() -> None:
-        try:
-            answer.set_result(work())
-        except Exception as error:
-            answer.set_exception(error)
+    def __init__(self) -> None:
+        self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
-    threading.Thread(target=run, daemon=True).start()
-    return answer
+    def submit(self, work: Callable[[], _R]) -> Future[_R]:
+        answer: Future[_R] = Future()
+        self._tasks.put((work, answer))
+        return answer
+
+    def finish(self, patience: float) -> None:
+        self._tasks.put(None)
+        self._thread.join(patience)
+
+    def _run(self) -> None:
+        for work, answer in iter(self._tasks.get, None):
+            try:
+                answer.set_result(work())
+            except Exception as error:
+                answer.set_exception(error)

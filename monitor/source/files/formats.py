@@ -203,9 +203,10 @@ class Reader:
 
     def _needed(self, names: Collection[str]) -> list[str]:
         """Picks the outermost columns that the config may refer to; all if one seems missing."""
-        starts = tuple(name.casefold() for name in names)
-        if not all(path.casefold().startswith(starts) for path in self.wanted.columns):
-            return list(names)
+        starts = {name.casefold() for name in names}
+        for path in map(str.casefold, self.wanted.columns):
+            if not starts & {path[: end.start()] for end in re.finditer(r"[.[]|$", path)}:
+                return list(names)
         mentioned = " ".join([*self.wanted.columns, self.table.where or ""]).casefold()
         return [name for name in names if name.casefold() in mentioned]
 
