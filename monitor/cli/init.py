@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError
 from monitor.cli.passes import progress_of
 from monitor.config.dialects import DIALECTS, is_a_file
 from monitor.config.engines import secrets_of
+from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
 from monitor.onboarding.draft import Draft
@@ -21,6 +22,7 @@ from monitor.onboarding.questions import Ask, Guess
 from monitor.outputs.wording import printable
 
 _NONE = "-"
+_OBJECT_STORES = tuple(f"{name}://" for name in ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"))
 
 
 def write_config(
@@ -32,7 +34,7 @@ def write_config(
     if not path.parent.is_dir():
         raise UsageError(f"the folder {path.parent} does not exist")
 
-    shown, typed = set[str](), dict[str, str]()
+    shown, typed, unanswered = set[str](), dict[str, str](), dict[str, str]()
 
     def ask(flag: str, question: str, guess: Guess, required: bool) -> str | None:
         answer = answers.get(flag)
@@ -47,15 +49,29 @@ def write_config(
         ):  # that one pages, so someone must choose it
             answer = guess.value
         if required and (not answer or (answer == _NONE and not guess.may_be_none)):
-            raise UsageError(
-                f"give --{flag}. {question}" + (f": {guess.evidence}" if guess.evidence else "")
-            )
+            evidence = f": {guess.evidence}" if guess.evidence else ""
+            unanswered.setdefault(flag, printable(f"give --{flag}. {question}{evidence}"))
+            return guess.stand_in
         return None if answer == _NONE else answer
+
+    def drafted() -> tuple[Draft, str | None]:
+        unanswered.clear()
+        try:
+            draft, variable = _draft(path.absolute().parent, places, ask, answers)
+            draft.predictions.set("where", answers["where"])
+            draft.labels.set("where", answers["label-where"])
+            interview.fill_in(draft, ask, time.time(), progress_of)
+        except AfterscoreError:
+            if not unanswered:  # or else that is why the rest could not be tried
+                raise
+        if unanswered:
+            title = "the tables do not answer these questions:"
+            raise UsageError("\n  ".join([title, *unanswered.values()]))
+        return draft, variable
 
     while True:
         try:
-            draft, variable = _draft(path.absolute().parent, places, ask, answers)
-            interview.fill_in(draft, ask, time.time(), progress_of)
+            draft, variable = drafted()
             break
         except UsageError as error:
             if not typed:
@@ -93,16 +109,20 @@ def _draft(
 
     zone = answers.get("timezone") or "UTC"
     if not any(map(_is_meant_as_url, places)) and len(places) <= 2:
-        files = [Path(place).absolute() for place in places]
-        if any(file.suffix in spec.suffixes for file in files for spec in DIALECTS.values()):
+        files = [
+            place if is_remote(place) else _beside(folder, Path(place).absolute())
+            for place in places
+        ]
+        if any(Path(file).suffix in spec.suffixes for file in files for spec in DIALECTS.values()):
             raise UsageError(
                 "name a database by its URL, as in sqlite:///file.db or duckdb:///file.duckdb"
             )
-        draft = Draft(named(files[0].parent.name), folder, None, None, zone)
-        draft.predictions.set("file", _beside(folder, files[0]))
-        draft.labels.set("file", _beside(folder, files[-1]))
-        for table in (draft.predictions, draft.labels) if answers["skip-lines"] else ():
-            table.set("skip_lines", answers["skip-lines"])
+        outer = (part for part in (folder / files[0]).parent.parts[::-1] if "*" not in part)
+        draft = Draft(named(next(outer)), folder, None, None, zone)
+        for table, file in ((draft.predictions, files[0]), (draft.labels, files[-1])):
+            table.set("file", file)
+            table.set("format", answers["format"])
+            table.set("skip_lines", answers["skip-lines"] or None)
         return draft, None
     if len(places) != 1:
         raise UsageError("give one database URL, or a file of predictions and one of labels")
@@ -125,6 +145,8 @@ def _draft(
 
 
 def _is_meant_as_url(place: str) -> bool:
+    if place.startswith(_OBJECT_STORES):
+        return False
     has_password = without_passwords(place) != place and not Path(place).exists()
     return "://" in place or place.startswith("${") or has_password
 

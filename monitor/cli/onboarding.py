@@ -31,6 +31,9 @@ def init(
     skip_lines: Annotated[
         int, typer.Option(min=0, metavar="N", help="Lines above a CSV header.")
     ] = 0,
+    format: Annotated[str | None, _answer("FORMAT", "If the files' names do not tell.")] = None,
+    where: Annotated[str | None, _answer("SQL", "Which predictions are this model's.")] = None,
+    label_where: Annotated[str | None, _answer("SQL", "Which labels are.")] = None,
     id: Annotated[str | None, _answer("COLUMNS", "A prediction's id.")] = None,
     label_id: Annotated[str | None, _answer("COLUMNS", "The same id in the labels.")] = None,
     time: Annotated[str | None, _answer("COLUMN", "When a prediction was made.")] = None,
@@ -40,6 +43,9 @@ def init(
     label: Annotated[str | None, _answer("COLUMN", "The true class.")] = None,
     predicted: Annotated[str | None, _answer("COLUMN", "The logged decision.")] = None,
     flagged: Annotated[str | None, _answer("VALUES", "The decisions that mean positive.")] = None,
+    decisions: Annotated[
+        str | None, _answer("VALUE=CLASS,...", "Likewise, with more classes.")
+    ] = None,
     classes: Annotated[str | None, _answer("NAMES", "Unless they are a yes and a no.")] = None,
     positive: Annotated[str | None, _answer("NAME", "The positive one of two classes.")] = None,
     score: Annotated[str | None, _answer("COLUMN", "The positive class's score.")] = None,
@@ -51,7 +57,9 @@ def init(
         str | None, _answer("NAMES", "Versions that act on nothing.")
     ] = None,
     weight: Annotated[str | None, _answer("COLUMN", "Sampling weights, if any.")] = None,
-    segments: Annotated[str | None, _answer("COLUMNS", "Columns to split by.")] = None,
+    segments: Annotated[
+        list[str] | None, _answer("COLUMNS", "Columns to split by.", "--segments", "--segment")
+    ] = None,
     maturity: Annotated[
         str | None, _answer("DURATION", "By when nearly all labels are in.")
     ] = None,
@@ -66,6 +74,7 @@ def init(
     from monitor.cli.init import write_config
 
     answers = {key.replace("_", "-"): value for key, value in context.params.items()}
+    answers["segments"] = ",".join(segments) if segments else None
     write_config(config, places, answers, asks=not yes, force=force)
 
 

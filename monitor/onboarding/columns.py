@@ -1,30 +1,16 @@
-"""This module guesses what tables and columns are for, from their names and sampled values."""
+"""This module guesses what columns are for, from their names and the values in a sample of rows."""
 
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, product, takewhile
+from itertools import combinations, groupby, takewhile
 
 import numpy as np
 import pandas as pd
 
+from monitor.onboarding.names import DECISIONS, LABEL_TIMES, LABELS, SCORES, WEIGHTS, best
 from monitor.source.classes import NO, YES
-
-# Patterns for names, the most telling first.
-PREDICTION_TABLES = ("predict", "score|forecast|inference|decision")
-LABEL_TABLES = ("label", "truth|outcome|actual", "chargeback|review|audit|feedback|result|conver")
-PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
-LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
-LABELS = ("truth|actual", "^(true_|final_)?label$|^y$", "fraud|phish|spam|churn|target|occurred")
-# These may as well describe a chargeback as say whether there was one.
-PERHAPS_LABELS = ("label|outcome|verdict|result|disposition|class",)
-DECISIONS = ("predict|^pred|y_?hat", "decision|flagged|^flag$|blocked|declined|^action$")
-SCORES = ("score", "prob|^p$|^p_|propensity|risk|likelihood|pct|logit|margin")
-VERSIONS = ("model_?version", "version|^model$|model_(name|id)")
-WEIGHTS = ("sampl(e|ing).?w(eigh)?t|inverse.?(prob|propensity)|^ipw$",)
-AMOUNTS = ("^amount$|^amt$", "amount|(^|_)amt($|_)")
-PLACEHOLDERS = "pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\\?|in.review"
 
 _MOST_SEGMENT_VALUES = 60
 _MOST_SEGMENTS = 3
@@ -32,24 +18,27 @@ _MOST_SAMPLING_RATES = 10
 _ROWS_PER_VALUE = 10  # with fewer on average, a column names rows and does not group them
 _NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few placeholders
 _TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
-_UNIQUE_SHARE = 0.9  # distinct values per row, above which a column is unique but for repeats
-_VARIED_SHARE = 0.2  # distinct values per row, up to which a column is a category and no id
+_POINT_ZERO = r"^(-?\d+)\.0$"
 _EPOCH_NAMES = "time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$"
 _EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12), "epoch_micros": (6e14, 4e15)}
 
 
-def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
-    """Gives the first name that matches the earliest pattern with any match, or None."""
-    candidates = list(names)
-    found = (name for p in patterns for name in candidates if re.search(p, name, re.IGNORECASE))
-    return next(found, None)
+def plain(value: str) -> str:
+    """Writes 1.0 as 1, as the two are one class."""
+    return re.sub(_POINT_ZERO, r"\1", value)
+
+
+def endings(columns: Sequence[str]) -> dict[str, str]:
+    """Gives what is left of each name without the start that all share: the 1 of `p[1]`."""
+    stem = len(list(takewhile(lambda same: len(set(same)) == 1, zip(*columns, strict=False))))
+    return {column: column[stem:].lower().removesuffix("]") for column in columns}
 
 
 def are_yes_and_no(values: Iterable[str]) -> bool:
-    return {value.lower().removesuffix(".0") for value in values} <= {*YES, *NO}
+    return {value.lower() for value in values} <= {*YES, *NO}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RowSample:
     """A row sample is the first rows of a table, from which the roles of columns are guessed."""
 
@@ -61,7 +50,9 @@ class RowSample:
         stripped = {
             str(name): column.dropna().astype(str).str.strip() for name, column in self.rows.items()
         }
-        return {name: column[column != ""] for name, column in stripped.items()}
+        return {
+            n: x[x != ""].str.replace(_POINT_ZERO, r"\1", regex=True) for n, x in stripped.items()
+        }
 
     @cached_property
     def numbers(self) -> pd.DataFrame:
@@ -116,6 +107,35 @@ class RowSample:
         taken = {*but, *self.time_formats}
         return [n for n, v in self.values.items() if n not in taken and v.nunique() <= most]
 
+    def distinct(self, name: str) -> set[str]:
+        return set(self.values[name].str.lower())
+
+    def is_whole(self, name: str) -> bool:
+        """Says whether a column holds text or integers, as a class or a group must."""
+        return name not in self.numbers or bool((self.numbers[name].dropna() % 1 == 0).all())
+
+    def is_mostly_empty(self, name: str) -> bool:
+        return 2 * len(self.values[name]) < len(self.rows)
+
+    def follows(self, name: str, score: str, flags: Iterable[str] = YES) -> bool:
+        """Says whether a column has one of the `flags` exactly where a score is high enough."""
+        is_flag = self.values[name].str.lower().isin([flag.lower() for flag in flags])
+        high, low = (
+            self.numbers[score].reindex(is_flag.index[is_flag == x]) for x in (True, False)
+        )
+        return bool(high.min() >= low.max() and high.max() > low.min())
+
+    def is_the_highest_of(self, name: str, scores: Sequence[str]) -> bool:
+        """Says whether a column's value tells, nearly always, which of the `scores` is highest."""
+        if not scores:
+            return False
+        highest = self.numbers[list(scores)].dropna().idxmax(axis=1)
+        table = pd.crosstab(highest, self.values[name])
+        return (
+            bool(min(table.max().sum(), table.max(axis=1).sum()) > _NUMERIC_SHARE * len(highest))
+            and len(table) > 1
+        )
+
     def weight(self, but: Iterable[str | None]) -> str | None:
         """Guesses the column of sampling weights.
 
@@ -129,11 +149,12 @@ class RowSample:
     def segments(self, but: Iterable[str | None]) -> list[str]:
         def groups_rows(name: str) -> bool:
             values = self.values[name]
-            whole = name not in self.numbers or (self.numbers[name].dropna() % 1 == 0).all()
             # What is known only afterwards would split the matrix by its own outcome.
-            late = best([name], [*LABELS, *DECISIONS, "label|outcome|score"])
+            late = best([name], [*LABELS, *DECISIONS, "label|outcome|score|decile"])
             return bool(
-                whole and 1 < values.nunique() <= len(values) / _ROWS_PER_VALUE and not late
+                self.is_whole(name)
+                and 1 < values.nunique() <= len(values) / _ROWS_PER_VALUE
+                and not late
             )
 
         found = filter(groups_rows, self.few_valued(but, _MOST_SEGMENT_VALUES))
@@ -144,63 +165,41 @@ class RowSample:
 
         It gives nothing unless some columns add up to 1 or 100 and can be matched to the classes.
         """
+        chosen = self.adding_up(len(classes), classes)
+        return self._matched(classes, chosen, predicted) if chosen else {}
+
+    def adding_up(self, n: int, classes: Sequence[str]) -> Sequence[str]:
+        """Finds `n` columns that add up to 1 or 100, and are named as scores or after classes."""
         numbers = self.numbers.loc[:, (self.numbers.min() >= 0) & (self.numbers.max() <= 100)]
-        every = [str(name) for name in numbers]
-        named = [name for name in every if best([name], SCORES)]
-        columns = named if len(named) >= len(classes) else every
-        for chosen in combinations(columns[: len(classes) + 4], len(classes)):
-            total = numbers[list(chosen)].sum(axis=1).median()
-            if np.isclose(total, [1, 100], rtol=0.02).any():
-                return self._matched(classes, chosen, predicted)
-        return {}
+        every = [
+            str(name) for name in numbers if not self.is_whole(str(name)) or numbers[name].max() > 1
+        ]
+        own = {f"{start}{name.lower()}" for name in classes for start in ("", "p")}
+        named = [name for name in every if name.lower() in own or best([name], SCORES)]
+        by_stem = groupby(named, key=lambda name: name[:3])
+        for columns in (*(list(same) for _, same in by_stem), named, every * (n > 2)):
+            for chosen in combinations(columns[: n + 3], n):
+                if np.isclose(
+                    numbers[list(chosen)].sum(axis=1).median(), [1, 100], rtol=0.02
+                ).any():
+                    return chosen
+        return ()
 
     def _matched(
         self, classes: Sequence[str], columns: Sequence[str], predicted: str | None
     ) -> dict[str, str]:
-        stem = len(list(takewhile(lambda same: len(set(same)) == 1, zip(*columns, strict=False))))
-        endings = {column: column[stem:].lower() for column in columns}
+        ends = endings(columns)
         found: dict[str, str] = {}
         for name in classes:
-            alike = [c for c in columns if endings[c] == name.lower()] or [
+            alike = [c for c in columns if ends[c] == name.lower()] or [
                 c
                 for c in columns
-                if name.lower() in c.lower() or name.lower().endswith(endings[c] or "\0")
+                if name.lower() in c.lower() or name.lower().endswith(ends[c] or "\0")
             ]
             if predicted:
-                rows = self.numbers.loc[self.rows[predicted] == name, list(columns)].dropna()
+                decided = self.values[predicted]
+                rows = self.numbers.reindex(decided.index[decided == name])[list(columns)].dropna()
                 alike = [str(top) for top in rows.idxmax(axis=1).mode()] or alike
             found |= {name: alike[0]} if len(alike) == 1 else {}
         in_order = sorted(found.items(), key=lambda pair: columns.index(pair[1]))
         return dict(in_order) if len(set(found.values())) == len(classes) else {}
-
-
-def id_columns(
-    predictions: RowSample, labels: RowSample, *, one_table: bool
-) -> tuple[str, str] | None:
-    """Guesses the pair of columns that joins the two tables, or gives None if no pair stands out.
-
-    A label table's own `id` is often just its row number, so that is the last resort.
-    """
-
-    def distinct(sample: RowSample, name: str) -> float:
-        values = sample.values[name]
-        return values.nunique() / len(values) if len(values) else 1
-
-    def rank(pair: tuple[str, str]) -> tuple[int, ...]:
-        mine, theirs = (name.lower() for name in pair)
-        named = [bool(re.search("(^|_)(uu)?id$|_key$|_no$|_ref$", name)) for name in (mine, theirs)]
-        unique = distinct(predictions, pair[0]) > _UNIQUE_SHARE
-        kinds = [
-            mine == theirs and (mine != "id" or one_table) and named[0],
-            mine == "id" and theirs != "id" and named[1] and "predict" in theirs,
-            mine == "id" and theirs != "id" and named[1],
-            mine == theirs and (named[0] or unique),
-            all(named) and predictions.values[pair[0]].isin(labels.values[pair[1]]).any(),
-        ]
-        varied = min(distinct(predictions, pair[0]), distinct(labels, pair[1])) > _VARIED_SHARE
-        if not (varied and any(kinds)) or pair[0] in predictions.time_formats:
-            return ()
-        return unique and (theirs != "id" or one_table), -kinds.index(True)
-
-    first, *others = sorted(product(predictions.values, labels.values), key=rank, reverse=True)
-    return first if rank(first) and rank(first) not in map(rank, others[:1]) else None

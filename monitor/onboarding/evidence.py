@@ -5,13 +5,16 @@ import math
 import numpy as np
 
 from monitor.analysis.history import History
+from monitor.analysis.scores import Scores
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import ConfusionCounts
+from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.questions import Guess
 
 _NEARLY_ALL = 0.995
 _ENOUGH_LABELS = 20
 _SHARE_OF_PRECISION = 0.75
+_WORSE_THAN_CHANCE = 0.4
 _STEPS = 20  # a suggested min_precision is rounded down to a multiple of 0.05
 _FULLY_LABELLED = 0.99  # with this share of predictions labelled, labels cannot be slow
 _MOSTLY_LABELLED = 0.9  # with this share of unflagged rows labelled, silence is only a gap
@@ -73,6 +76,19 @@ def scores_are_confidences(history: History) -> bool:
         return False
     top = history.model.predictions.top_score or 1
     return bool(history.scores(history.days)["minimum"].min() >= top / 2)
+
+
+def doubt_about_the_score(history: History) -> str | None:
+    """Says so if high scores go with the negative class, as when a guess has swapped the two."""
+    model, scores = history.model, Scores(history)
+    if not model.predictions.score:
+        return None
+    histogram = scores.histogram(list(history.days), model.classes[1])
+    if not histogram or histogram.counted.sum(1).min() < _ENOUGH_LABELS:
+        return None
+    if (auc := roc_auc(histogram)) > _WORSE_THAN_CHANCE:
+        return None
+    return f"{model.predictions.score} is lower for {model.classes[1]!r} (ROC-AUC {auc:.2f})"
 
 
 def min_precision(history: History, seconds: float, rule: str) -> Guess:

@@ -2,18 +2,21 @@
 
 from typing import Any
 
-from monitor.errors import UsageError
-from monitor.onboarding import columns, evidence
-from monitor.onboarding.columns import RowSample, best
+from monitor.errors import AfterscoreError, UsageError
+from monitor.onboarding import evidence, names
+from monitor.onboarding.asking import Asking
+from monitor.onboarding.columns import RowSample
 from monitor.onboarding.draft import Draft
+from monitor.onboarding.names import best
 from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
-from monitor.onboarding.roles import Roles
+from monitor.onboarding.roles import choose_roles
 from monitor.onboarding.trial import trial
 from monitor.pipeline.progress import ShowProgress
 from monitor.source import diagnose, open_source
 from monitor.source.connection import table_names
 
 _SAMPLE_ROWS = 20_000
+_MATURITY = "By when nearly all labels are in"
 _STAND_INS: dict[str, dict[str, Any]] = {
     "predictions": {"id": "?", "time": "?", "predicted": "?"},
     "labels": {"id": "?", "maturity": "0", "unlabelled": "negative"},
@@ -23,25 +26,32 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 def fill_in(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
     if draft.source:
         _choose_tables(draft, ask)
+        if not all("table" in section.keys for section in (draft.predictions, draft.labels)):
+            return
     _choose_columns(draft, ask)
-    _choose_labelling(draft, ask, now, progress)
+    try:
+        _choose_labelling(draft, ask, now, progress)
+    except AfterscoreError:
+        if "time" not in draft.labels.keys:  # so it is listed with whatever has stopped the trial
+            ask("maturity", _MATURITY, Guess(None, "no label has a time to measure it by"), True)
+        raise
     draft.model()
 
 
 def _choose_tables(draft: Draft, ask: Ask) -> None:
-    names = table_names(draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()}))
-    names = [name for name in names if "afterscore_" not in name]
-    predictions_table, labels_table = best(names, columns.PREDICTION_TABLES), None
-    if len(names) == 1:
-        predictions_table = labels_table = names[0]
-    others = [name for name in names if name != predictions_table]
-    alike = [name for name in others if best([name], columns.LABEL_TABLES)] or others
+    tables = table_names(draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()}))
+    tables = [name for name in tables if "afterscore_" not in name]
+    predictions_table, labels_table = best(tables, names.PREDICTION_TABLES), None
+    if len(tables) == 1:
+        predictions_table = labels_table = tables[0]
+    others = [name for name in tables if name != predictions_table]
+    alike = [name for name in others if best([name], names.LABEL_TABLES)] or others
     labels_table = (
         labels_table
-        or best(alike, columns.LABEL_TABLES[:1])
+        or best(alike, names.LABEL_TABLES[:1])
         or (alike[0] if len(alike) == 1 else None)
     )
-    among = f"the database has {', '.join(names[:20]) or 'no tables'}"
+    among = f"the database has {', '.join(tables[:20]) or 'no tables'}"
     for role, guess in (("predictions", predictions_table), ("labels", labels_table)):
         getattr(draft, role).set(
             "table", ask(role, f"The table of {role}", Guess(guess, among), True)
@@ -56,7 +66,7 @@ def _choose_columns(draft: Draft, ask: Ask) -> None:
         )
         if predictions.rows.empty:
             raise UsageError(f"{source.predictions.place} has no rows to look at")
-        Roles(draft, ask, source, predictions, labels).choose()
+        choose_roles(Asking(draft, ask, source, predictions, labels))
 
 
 def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
@@ -71,17 +81,23 @@ def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress
         if evidence.scores_are_confidences(history):
             why = "every score is over a half, flagged or not, so it is of the predicted class"
             draft.predictions.set("score_of", "predicted", why)
+        elif doubt := evidence.doubt_about_the_score(history):
+            _confirm_the_score(draft, ask, doubt)
         guess = evidence.maturity(history)
         draft.labels.set(
-            "maturity", *answered(ask, "maturity", "By when nearly all labels are in", guess)
+            "maturity", *answered(ask, "maturity", _MATURITY, guess._replace(stand_in="1d"))
         )
         seconds = draft.model(labels={"unlabelled": rule}).labels.maturity
 
         question = (
             "A prediction that never gets a label is: negative, negative_if_unflagged or sampled"
         )
-        rule, why = answered(ask, "unlabelled", question, evidence.unlabelled(history, seconds))
+        guess = evidence.unlabelled(history, seconds)._replace(stand_in=rule)
+        rule, why = answered(ask, "unlabelled", question, guess)
         draft.labels.set("unlabelled", rule, why)
+        if not draft.source:
+            why = "if no more labels will come; the newest days wait otherwise"
+            draft.labels.offer("complete", True, why)
         guess = evidence.min_precision(history, seconds, rule)
 
         if any(found.blended for found in history.contradictions):
@@ -105,3 +121,11 @@ def _choose_labelling(draft: Draft, ask: Ask, now: float, progress: ShowProgress
         draft.rest.offer(
             "costs", {"false_positive": 1, "false_negative": 25}, "for threshold advice"
         )
+
+
+def _confirm_the_score(draft: Draft, ask: Ask, doubt: str) -> None:
+    """Has the user name the score, which they may have done already. A guess does not count."""
+    score = draft.predictions.keys["score"]
+    question = "The positive class's score, if the label and --positive are right"
+    answer = ask("score", question, Guess(None, doubt, stand_in=score), True)
+    draft.predictions.set("score", answer, doubt if answer == score else "")

@@ -1,0 +1,69 @@
+"""This module knows what people and their libraries call tables, columns and classes.
+
+Each constant lists regular expressions, the most telling first. They cover the output of
+scikit-learn, NannyML, PyCaret, H2O, Spark and SageMaker.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+PREDICTION_TABLES = ("predict", "score|forecast|inference|decision")
+LABEL_TABLES = ("label", "truth|outcome|actual", "chargeback|review|audit|feedback|result|conver")
+TABLES_OF_POSITIVES = ("chargeback|disput|conver|order|click",)
+
+IDS = (r"(^|[_. ])(uu)?id$|(?-i:[a-z]I[dD])$|_key$|_no$|_ref$|identifier$",)
+IDS_OF_PREDICTIONS = ("infer|predict",)
+PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
+LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
+LABELS = (
+    r"truth|actual|^y_?(true|test|obs)|^true_?(y|class)",
+    "^(true_?|final_)?label$|^y$",
+    "^target$",
+    "fraud|phish|spam|churn|target|occurred",
+)
+# These may as well describe a chargeback as say whether there was one.
+PERHAPS_LABELS = ("label|outcome|verdict|result|disposition|class",)
+DECISIONS = (
+    r"(^|\.)(y_?(pred|hat)|pred(s|ict|icted|iction)?)(_?(label|class))?$",
+    r"predict|(^|[_.])(y_?)?(pred|hat)s?($|_)",
+    "decision|flagged|^flag$|blocked|declined|^action$",
+)
+# In a table of predictions, this may be the model's decision or a copy of the truth.
+PERHAPS_DECISIONS = ("^(label|class|output|result|verdict)$",)
+NOT_DECISIONS = (r"proba?($|_|\[|bilit)|score|confidence|^raw|version|model_?(name|id)|_by$",)
+SURE_SCORES = (
+    r"(^|\.)(y_?)?(pred(ict|icted|iction)?_?|model_|fraud_|risk_)?(score|prob(a|ability)?)$",
+    r"(^|\.)(y_?)?(pred(ict|icted|iction)?_?)?(score|prob(a|ability)?)[_[]|^p(\d+|true|yes)$",
+    "^(risk_|score_)?decile(_score)?$|^logit$|^decision_function$|^y_?(pred|hat)$",
+)
+# A feature may well have one of the later names, as a credit score does.
+SCORES = (
+    *SURE_SCORES,
+    "prob|^p$|^p_|propensity|likelihood|score|risk|pct|logit|margin|confidence|decile|^pred|output",
+)
+PERCENTAGES = ("pct|percent",)
+VERSIONS = ("model_?version", "(?<!event)version|^model$|model_(name|id)")
+WEIGHTS = ("sampl(e|ing).?w(eigh)?t|inverse.?(prob|propensity)|^ipw$",)
+AMOUNTS = ("^amount$|^amt$", "amount|(^|_)amt($|_)")
+
+PLACEHOLDERS = (r"^(pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\?|in.review)$",)
+NEGATIVES = (
+    r"^(not?|non|un)[-_ ]?(fraud|phish|spam|churn|default|abus|malic)",
+    "^(legit|legitimate|genuine|ham|ok|benign|normal|good|clean|negative|neg)$",
+)
+POSITIVES = ("fraud|phish|spam|scam|churn|abus|malic|anomal|^(bad|default|positive|pos)$",)
+
+
+def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
+    """Lists the names that match the earliest pattern with any match."""
+    candidates = list(names)
+    found = ([n for n in candidates if re.search(p, n, re.IGNORECASE)] for p in patterns)
+    return next(filter(None, found), [])
+
+
+def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
+    return next(iter(matching(names, patterns)), None)
+
+
+def only(names: Sequence[str]) -> str | None:
+    return names[0] if len(names) == 1 else None
