@@ -211,3 +211,21 @@ def test_backtest_names_a_time_column_that_cannot_be_read(project):
     project.write("predictions", {"id": [1], "time": ["soon"], "predicted": [1]})
     project.write("labels", {"id": [1], "label": [1], "labelled_at": ["2025-03-03"]})
     assert "predictions.time: no value" in project.command("backtest", "m", exits=1).stderr
+
+
+def test_segment_values_that_look_alike_are_named(project):
+    project.configure({"segments": ["country", "shop"]})
+    countries = ["FRANCE", "France", "Per\u00fa", "Peru\u0301", "Peru"]
+    project.load(*(matrix(tp=1, country=country, shop="a") for country in countries))
+    for said in (
+        project.run().stderr,
+        project.command("check").stdout,
+        project.command("show", "m", "--segment", "country").output,
+    ):
+        assert r"counted apart: 'FRANCE' and 'France'; 'Peru\u0301' and 'Per\xfa'." in said
+    assert "counted apart" not in project.command("show", "m", "--segment", "shop").output
+
+
+def test_a_repeated_segment_is_not_dropped(project):
+    said = project.command("show", "m", "--segment", "a", "--segment", "b", exits=2).stderr
+    assert "give one, not a and b" in said

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
+from monitor.analysis.lookalikes import lookalikes
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
@@ -41,6 +42,7 @@ class Windows:
     contradictions: list[Contradiction]
     under_other_settings: list[date]
     labelling: WhoIsLabelled
+    lookalikes: list[str]
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ def windows_in(history: History, query: WindowQuery) -> Windows:
         delay_curves=drift_input.delay_curves,
         contradictions=history.contradictions,
         under_other_settings=history.under_other_settings,
+        lookalikes=list(lookalikes(history, filter(None, [query.segment])).values()),
     )
 
 

@@ -36,6 +36,7 @@ from monitor.cli.options import (
     dates,
     day_option,
     file_to_write,
+    one_segment,
 )
 from monitor.core.calendar import Period
 
@@ -147,7 +148,7 @@ def show(
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
     segment: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Split each window by this column.")
+        list[str] | None, typer.Option(metavar="COLUMN", help="Split each window by this column.")
     ] = None,
     version: Version = None,
     output: Format = "table",
@@ -157,7 +158,7 @@ def show(
     from monitor.cli.results import print_windows
     from monitor.config import load
 
-    query = WindowQuery(by, dates(start, end), segment, version)
+    query = WindowQuery(by, dates(start, end), one_segment(segment), version)
     print_windows(load(config), model, query, output)
 
 
@@ -309,7 +310,7 @@ def accept(
         print_revision(undo_acceptance(load(config), model))
     else:
         loaded = load(config)
-        selection = Selection.of(loaded.model(model), alert, segment, of_class)
+        selection = Selection.of(loaded.model(model), alert, one_segment(segment), of_class)
         print_revision(accept_shift(loaded, selection, since, note))
 
 
@@ -332,7 +333,7 @@ def resolve(
     from monitor.pipeline.accept import Selection, resolve_alerts
 
     loaded = load(config)
-    selection = Selection.of(loaded.model(model), alert, segment, of_class)
+    selection = Selection.of(loaded.model(model), alert, one_segment(segment), of_class)
     print_revision(resolve_alerts(loaded, selection, at, note))
 
 

@@ -99,7 +99,14 @@ OnlyAlert = Annotated[
     typer.Option("--alert", metavar="NAME", help=f"Only this alert: {', '.join(ALERTS)}."),
 ]
 OnlySegment = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option("--segment", metavar="COLUMN=VALUE", help="Only this segment or version."),
 ]
 OnlyClass = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")]
+
+
+def one_segment(given: list[str] | None) -> str | None:
+    """Refuses a repeated --segment, of which the parser would keep only the last."""
+    if given and given[1:]:
+        raise typer.BadParameter(f"give one, not {' and '.join(given)}", param_hint="--segment")
+    return given[0] if given else None

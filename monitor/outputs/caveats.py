@@ -25,6 +25,7 @@ def of_windows(found: Windows) -> None:
         )
     for contradiction in found.contradictions:
         log.warning("%s: %s", name, contradiction.message)
+    say(f"{name}: {line}" for line in found.lookalikes)
 
 
 def of_unlabelled_groups(found: Windows) -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 from monitor.analysis.history import History
+from monitor.analysis.lookalikes import lookalikes
 from monitor.config import Model
 from monitor.core.calendar import day_of, local
 from monitor.errors import AfterscoreError
@@ -29,6 +30,7 @@ UNUSABLE = {
     "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them; "
     "if an item can have several, see Multilabel models in docs/config.md)",
 }
+LOOKALIKES = "lookalikes in"
 _TOO_MANY_UNMATCHED = 0.01
 
 
@@ -63,6 +65,8 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
         for topic, rows in unusable_rows(history).items()
     }
     said |= {found.kind: found.message for found in history.contradictions}
+    alike = lookalikes(history, history.model.predictions.segments)
+    said |= {f"{LOOKALIKES} {column}": text for column, text in alike.items()}
     if since := history.last_pass.behind_since:
         said["behind"] = (
             f"the label feed is behind: far too few labels have come for predictions since "
