@@ -2,6 +2,7 @@
 
     make bench ON="parquet"
     make bench ON="postgresql://user@127.0.0.1/scratch"
+    make bench ON="portable+postgresql://user@127.0.0.1/scratch --passes 2"
     make bench ON="trino://user@127.0.0.1:8080/hive/scratch"
 
 It replaces the tables `predictions` and `labels` of the database that it is given.
@@ -23,6 +24,7 @@ import traffic
 from traffic import END, LABELS, Shape
 
 from monitor.config import load
+from monitor.config.dialects import PORTABLE_PREFIX
 from monitor.core.calendar import iso
 from monitor.outputs.prometheus.exposition import render
 from monitor.pipeline.passes import run_pass
@@ -118,7 +120,7 @@ def compare(where: str, shape: Shape, given: argparse.Namespace) -> None:
         source: str | Path = folder
         if where != "parquet":
             source = f"sqlite:///{folder}/source.db" if where == "sqlite" else where
-            engine = sa.create_engine(source, poolclass=sa.NullPool)
+            engine = sa.create_engine(source.removeprefix(PORTABLE_PREFIX), poolclass=sa.NullPool)
             traffic.install(engine, folder, indexed=not given.no_indexes)
         config = folder / "afterscore.yaml"
         config.write_text(json.dumps({"models": {"m": shape.model(source)}}))
@@ -135,7 +137,8 @@ def compare(where: str, shape: Shape, given: argparse.Namespace) -> None:
             seconds, memory, _ = command(now)
             print(f"  one more, as a command  {seconds:.2f} s, {memory:,.0f} MiB", flush=True)
         if not given.no_baseline:
-            seconds, memory, theirs = baseline(folder if "trino" in where else source, shape, now)
+            plain = folder if "trino" in where else str(source).removeprefix(PORTABLE_PREFIX)
+            seconds, memory, theirs = baseline(plain, shape, now)
             agree(config, theirs)
             print(
                 f"  baseline     {seconds:6.2f} s, {memory:,.0f} MiB, work {theirs['work']:.2f} s"
