@@ -15,7 +15,7 @@ from project import Project, at, cells, matrix, pick, rows
 
 from monitor.source import cancel_all, waiting_for_over
 from monitor.source.changes import scan
-from monitor.source.dialects import portable, warehouse
+from monitor.source.dialects import portable, remote_table
 
 TODAY = 200
 NOW = at(TODAY, 12)
@@ -71,12 +71,10 @@ def test_a_pass_fetches_the_open_days_in_plain_selects_as_check_says(remote, fet
         sa.event.remove(sa.Engine, "before_cursor_execute", keep)
     assert sums == [841, 80, 580]
     assert pick(remote.total(), "predictions", "tp", "held_days") == (421, 420, 0)
-    plain = (
-        r"SELECT [^()]*(\(\*\) AS \w+)? FROM \w+ WHERE (1 = 0|\"(time|labelled_at)\" [<>][^()]*)"
-    )
+    plain = r"SELECT [^()]*(\(\*\) AS \w+)? FROM \w+ WHERE (1 = 0|.*(time|labelled_at). [<>].*)"
     assert [s for s in statements if not re.fullmatch(plain, s) or "secret" in s] == []
     assert not remote.gauges("skipped_rows", reason="label_without_prediction")[0]
-    assert 'FROM labels \nWHERE "labelled_at" >= ' in remote.command("check", "--sql").stdout
+    assert '("labelled_at" >= ' in remote.command("check", "--sql").stdout
 
 
 @pytest.mark.parametrize("kind", ["portable", "delta"])
@@ -116,6 +114,67 @@ def test_a_prediction_keeps_a_label_that_is_far_older(remote):
         assert pick(remote.show()[-1], "tp", "held_days") == (21, 0)
 
 
+def test_one_table_is_fetched_once_and_keeps_a_label_from_an_earlier_row(remote, fetched):
+    remote.configure({"table": "log"}, {"table": "log"})
+    days = {day: made[:1] + rows(19, 0, time=at(day, 10)) for day, made in history().items()}
+    rescored = days[150][0] | {"time": at(TODAY), "label": None, "labelled_at": None}
+    remote.write("log", [rescored, *(row for made in days.values() for row in made)])
+    later(remote)
+    fetched.clear()
+    later(remote, hours=1)
+    assert (fetched, remote.show()[-1]["tp"]) == ([141], 2)
+
+
+def test_a_day_with_no_usable_row_and_a_missing_column_fetch_nothing_more(remote, fetched):
+    remote.load(*history().values(), [rows(1, 1, time=at(-5))[0] | {"id": None}])
+    later(remote)
+    fetched.clear()
+    later(remote, hours=1)
+    assert fetched == [40, 40]
+    remote.sql("ALTER TABLE labels RENAME label TO verdict")
+    assert "has no column 'label'" in remote.run(at(TODAY, 14), exits=1).stderr
+    assert fetched == [40, 40, 40]
+
+
+def test_a_correction_long_after_the_last_batch_is_no_purge(remote):
+    days = history(step=50)
+    remote.load(*days.values())
+    later(remote)
+    del days[TODAY][0]
+    remote.load(*days.values())
+    later(remote, hours=1)
+    assert pick(remote.total(), "tp", "held_days") == (99, 0)
+
+
+@pytest.mark.parametrize("time", ["labelled_at", None])
+def test_an_emptied_label_table_loses_nothing_and_its_return_frees_every_day(remote, time):
+    scored = {"predicted": None, "score": "score"}
+    remote.configure(scored, {"time": time})
+    made = [matrix(tp=3, time=at(day, 10), score=0.6) for day in range(0, TODAY + 1, 4)]
+    remote.load(*made)
+    later(remote)
+    remote.sql("DELETE FROM labels")
+    remote.configure(scored, {"time": time}, threshold=0.7)
+    for hours in (1, 2, 21):
+        later(remote, hours=hours)
+    assert remote.total()["labelled"] == 153
+    remote.load(*made)
+    for hours in (22, 42):
+        later(remote, hours=hours)
+    assert pick(remote.total(), "fn", "held_days") == (153, 0)
+
+
+def test_labels_that_are_away_for_one_recheck_come_back_to_its_oldest_day(remote):
+    days = history(step=1)
+    remote.load(*days.values())
+    later(remote)
+    remote.load(*([made[0] | {"label": None}, *made[1:]] for made in days.values()))
+    later(remote, hours=21)
+    remote.load(*days.values())
+    later(remote, hours=45)
+    assert remote.total()["tp"] == 20 * len(days)
+
+
 def test_purged_days_are_held(remote):
     days = history()
     remote.load(*days.values())
@@ -123,7 +182,7 @@ def test_purged_days_are_held(remote):
     remote.load(*(made for day, made in days.items() if day > 150))
     for hours in (1, 21, 22, 23):
         later(remote, hours=hours)
-    assert pick(remote.total(), "tp", "held_days") == (420, 5)
+    assert pick(remote.total(), "tp", "held_days") == (420, 16)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +211,7 @@ def test_times_of_any_type_bound_what_is_fetched(on, fetched, time_format, spell
 def test_a_driver_that_does_not_stream_is_asked_for_a_few_days_at_a_time(
     remote, fetched, monkeypatch
 ):
-    monkeypatch.setattr(warehouse, "ROWS_IN_A_SELECT", 50)
+    monkeypatch.setattr(remote_table, "ROWS_IN_A_SELECT", 50)
     strays = [rows(1, 1, time=at(days)) for days in (-30_000, -15_000, 60_000)]
     remote.load(*history().values(), *strays)
     later(remote)

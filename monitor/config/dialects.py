@@ -19,8 +19,8 @@ class DialectSpec:
     """This is the optional dependency of Afterscore that installs the driver."""
     suffixes: tuple[str, ...] = ()
     """These are the usual endings of the file's name, for a database that is one file."""
-    streams: bool = False
-    """This says that its default driver fetches a large result piece by piece."""
+    streams: bool | None = None
+    """This says whether its default driver can fetch a result piece by piece, if we know."""
 
     @property
     def default_scheme(self) -> str:
@@ -44,8 +44,10 @@ _SPECS = (
     DialectSpec(("trino",), "trino:Trino", extra="trino"),
     *(
         replace(PORTABLE, schemes=(name,), extra=name, streams=True)
-        for name in ("snowflake", "bigquery", "databricks", "redshift")
+        for name in ("snowflake", "bigquery", "databricks")
     ),
+    # It has cursors, but limits their size, and on a single node the size of each fetch.
+    replace(PORTABLE, schemes=("redshift",), extra="redshift", streams=False),
     replace(PORTABLE, schemes=("clickhousedb", "clickhouse"), extra="clickhouse"),
 )
 DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}

@@ -238,6 +238,12 @@ class Model(Section):
         return len(self.classes) == 2
 
     @property
+    def is_one_table(self) -> bool:
+        """Says whether each label is in the row of its prediction."""
+        first, second = self.predictions, self.labels
+        return (first.origin, first.id) == (second.origin, second.id)
+
+    @property
     def watched_classes(self) -> tuple[str, ...]:
         """Lists the classes that the detectors watch: the positive one of two, or else all."""
         return self.classes[1:] if self.binary else self.classes

@@ -4,13 +4,15 @@ import math
 from bisect import bisect
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from datetime import date
+from datetime import date, timedelta
 from itertools import accumulate
 from typing import NamedTuple
 from uuid import uuid4
 
 LARGE_DAY = 5000
 """A day with fewer predictions is recounted when it gets new rows, as that costs no more."""
+A_MONTH = timedelta(days=31)
+"""A day that has lost rows is compared with so many days before it, to tell if that is a purge."""
 
 
 class Cutoff(NamedTuple):
@@ -145,6 +147,18 @@ class ChangeScan:
         """Gives these days a new checksum, so that each is due until it has been recounted."""
         due = {d: replace(x, checksum=new_token()) for d, x in self.days.items() if d in days}
         return replace(self, days=self.days | due)
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """The days that earlier passes have left open. A copy of the source must not leave them out."""
+
+    due: Collection[date] = ()
+    """These are to be recounted, whatever a scan finds."""
+    held: Collection[date] = ()
+    """These have lost rows, and are kept as they were."""
+    doubted: Collection[date] = ()
+    """These have lately lost rows, which may yet come back."""
 
 
 @dataclass(frozen=True)

@@ -111,13 +111,18 @@ def _of_reading(config: Config, history: History) -> Iterator[Finding]:
             source, scan, history.last_pass.label_clock(model)
         )
     passes = max(1, round(DAY / config.every))
-    columns = [len({name for _, name in t.columns}) for t in (model.predictions, model.labels)]
+    columns = [{name for _, name in t.columns} for t in (model.predictions, model.labels)]
+    what = f"{usual.predictions:,} rows ({len(set.union(*columns))} columns)"
+    if not model.is_one_table:
+        what = (
+            f"{usual.predictions:,} predictions ({len(columns[0])} columns) and "
+            f"{usual.labels:,} labels ({len(columns[1])} columns)"
+        )
     yield Finding(
         "note",
-        f"a pass fetches {usual.predictions:,} predictions ({columns[0]} columns) and "
-        f"{usual.labels:,} labels ({columns[1]} columns). The first fetches {sum(first):,} rows, "
-        f"and one a day {sum(recheck):,}. With every: {duration(config.every)}, serve fetches "
-        f"about {(passes - 1) * sum(usual) + sum(recheck):,} rows a day",
+        f"a pass fetches {what}. The first fetches {sum(first):,} rows, and one a day "
+        f"{sum(recheck):,}. At {passes:,} passes a day, as `every` has it, that is about "
+        f"{(passes - 1) * sum(usual) + sum(recheck):,} rows a day",
     )
     for role in unbounded:
         yield Finding(

@@ -60,6 +60,7 @@ def _choose_tables(draft: Draft, ask: Ask) -> None:
 
 def _choose_columns(draft: Draft, ask: Ask) -> None:
     with open_source(draft.model(**_STAND_INS)) as source:
+        source.dialect.is_explored = True
         predictions, labels = (
             RowSample(diagnose.sample(source, t, _SAMPLE_ROWS))
             for t in (source.predictions, source.labels)

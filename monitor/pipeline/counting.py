@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 
 from monitor.analysis.history import History
 from monitor.config.fingerprint import fingerprint_by_day
-from monitor.core.calendar import DAY, HOUR, day_of, day_start
-from monitor.core.scans import Changes, ChangeScan
+from monitor.core.calendar import DAY, HOUR, day_of
+from monitor.core.scans import A_MONTH, Changes, ChangeScan, Unfinished
 from monitor.core.summaries import DayCounts, DayTotals
 from monitor.pipeline.day_counts import recounted, totals_by_day, with_new_rows
 from monitor.pipeline.freshness import with_feeds
@@ -98,7 +98,30 @@ class Counting:
     ) -> Changes:
         clock = self._before.label_clock(self.source.model) if self._before else None
         return scan_changes(
-            self.source, self.now, self._scan, clock, full=full, also=also, thorough=thorough
+            self.source,
+            self.now,
+            self._scan,
+            clock,
+            full=full,
+            also=also,
+            thorough=thorough,
+            unfinished=self._unfinished(),
+        )
+
+    def _unfinished(self) -> Unfinished:
+        scan, before = self._scan, self._before
+        if not (scan and self.source.dialect.copies_rows):
+            return Unfinished()
+        due = Plan(self.source, scan, self.days, self.now, before).days()
+        if before and before.as_of == scan.as_of:
+            # That pass ended, so a day that it did not store has no row that can be counted.
+            due = [day for day in due if day in self.days]
+        lately = self.now - A_MONTH.total_seconds()
+        short = (d for d in self.days.values() if d.held or d.labels < d.most_labels)
+        return Unfinished(
+            due=due,
+            held={d.day for d in self.days.values() if d.held},
+            doubted=[d.day for d in short if max(d.counted_at, d.held_clock or 0) > lately],
         )
 
     def _newest(self, rows: int) -> Changes:
@@ -140,8 +163,6 @@ class Counting:
     def _recount(self, plan: Plan) -> list[date]:
         due = plan.days()
         self.progress(0, len(due))
-        if due:
-            self.source.include(day_start(due[0], plan.model.timezone))
         batches = list(plan.batches(due, self.source.batch_rows)) if due else []
         present = [[day for day in batch if day in plan.scan.days] for batch in batches]
         with closing(self.source.each(partial(recounted, scan=plan.scan), present)) as results:

@@ -5,10 +5,10 @@ History outlives the source, so a day whose rows are being purged or reloaded is
 
 import math
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 
-from monitor.core.scans import ChangeScan, ScannedDay
+from monitor.core.scans import A_MONTH, ChangeScan, ScannedDay
 from monitor.core.summaries import DayTotals
 from monitor.source import Source, has_labels_before, labels_by_day, rows_by_day
 from monitor.store.records import Hold, LastPass, StoredDay
@@ -16,7 +16,6 @@ from monitor.store.records import Hold, LastPass, StoredDay
 RELOAD_ROWS = 5
 _RELOAD_SHARE = 0.10
 _STRAYS = 0.05  # of a day's rows: so few older ones may be what a purge has passed over
-_A_MONTH = timedelta(days=31)
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,6 @@ class Holds:
     def _predictions_remain_before(self, old: StoredDay) -> bool:
         """Says whether some earlier day is still whole, and more than a few strays."""
 
-        self._include_the_month_before(old)
-
         def any_is_whole(days: list[StoredDay], found: dict[date, ScannedDay]) -> bool:
             return any(_is_whole(d, found) for d in days)
 
@@ -70,8 +67,7 @@ class Holds:
 
     def _labels_remain_before(self, old: StoredDay) -> bool:
         """Says whether the labels that are as old as the day's first are still there."""
-        self._include_the_month_before(old)
-        earlier = [day for day in self.stored.values() if old.day - _A_MONTH <= day.day < old.day]
+        earlier = [day for day in self.stored.values() if old.day - A_MONTH <= day.day < old.day]
         if (first := old.first_label) and self.source.model.labels.time:
             begun = [day for day in earlier if (day.first_label or math.inf) <= first]
             had = sum(day.labels if (day.last_label or 0) <= first else 1 for day in begun)
@@ -82,9 +78,6 @@ class Holds:
         had = sum(day.labels for day in earlier)
         left = sum(n for day, n in self._labels_by_day.items() if day < old.day)
         return left > max(_STRAYS * old.labels, had / 2)
-
-    def _include_the_month_before(self, old: StoredDay) -> None:
-        self.source.include(old.starts_at - _A_MONTH.total_seconds())
 
     def _has_new_times(self, old: StoredDay, totals: DayTotals) -> bool:
         """Says whether the day's labels have all been loaded again, with later times."""

@@ -89,12 +89,6 @@ class Source:
         return self._relation("labels")
 
     @property
-    def is_one_table(self) -> bool:
-        """Says whether each label is in the row of its prediction."""
-        first, second = self.model.predictions, self.model.labels
-        return (first.origin, first.id) == (second.origin, second.id)
-
-    @property
     def has_an_integer_id(self) -> bool:
         kinds = [column.kind for column in (*self.predictions.ids, *self.labels.ids)]
         return kinds == [Kind.INTEGER] * 2
@@ -156,12 +150,6 @@ class Source:
         if self.dialect.copies_rows and reach != self.dialect.reach:
             self.dialect.reach = reach
             self._relations.clear()
-
-    def include(self, since: float) -> None:
-        """Makes sure that predictions from `since` on, and their labels, can be counted."""
-        reach = self.dialect.reach
-        if since < reach.predictions:
-            self.reach_to(reach.back_by(reach.predictions - since))
 
     def ask(self, question: Callable[[], _R]) -> _R:
         """Calls one of the dialect's own methods, and explains any database error."""

@@ -29,14 +29,14 @@ def volumes(source: Source, last: ChangeScan, clock: float | None) -> Volumes:
     model = source.model
 
     def within(reach: Reach) -> Volume:
-        pairs = zip((model.predictions, model.labels), reach, strict=True)
-        return Volume(*(source.ask(partial(source.dialect.rows_to_copy, *p)) or 0 for p in pairs))
+        return Volume(*source.ask(partial(source.dialect.rows_to_copy, reach)))
 
     whole = within(Reach())
     if sum(whole) <= scan.SMALL:
         return Volumes(whole, whole, whole, [])
     usual, recheck = (
-        within(copies.reach(model, last.as_of, last, clock, recheck=x)) for x in (False, True)
+        within(copies.from_midnight(model, *copies.span(model, last.as_of, last, clock, recheck=x)))
+        for x in (False, True)
     )
     always = within(Reach(_AFTER_ANY_ROW, _AFTER_ANY_ROW))
     unbounded = [r for r, n, of in zip(Volume._fields, always, whole, strict=True) if n == of > 0]

@@ -5,30 +5,35 @@ that other large sources recheck, or more if labels come later than that. Earlie
 last scan saw them.
 """
 
+import math
+from collections.abc import Collection
 from dataclasses import replace
+from datetime import date
 
 import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config import Model
 from monitor.core.calendar import DAY, day_of, day_start
-from monitor.core.scans import ChangeScan
+from monitor.core.scans import A_MONTH, ChangeScan, ScannedDay
 from monitor.source.changes import counting, label_queries
 from monitor.source.changes.recheck_schedule import ROUND, days_rechecked
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Reach
+from monitor.source.dialects.base import EARLIEST, Reach
 from monitor.source.dialects.time_bounds import can_be_bounded
-from monitor.source.rows import timed_between
+from monitor.source.rows import ids, prediction_rows, timed_between
 
 _UNMATCHED = "label_without_prediction"
 _ROOM_FOR_LATER = 1.5  # so that a label is found even if it is later than any so far
 
 
-def lead_and_lag(model: Model, now: float, traced: pd.DataFrame) -> tuple[float, float]:
+def lead_and_lag(source: Source, now: float, traced: pd.DataFrame) -> tuple[float, float]:
     """Measures a scan's `label_lead` and `label_lag` on `counting.labels_by_prediction`."""
     times = traced.loc[traced["bucket"] >= 0, ["bucket", "first", "last"]].astype(float).dropna()
-    recent = times[times["last"] > now - days_rechecked(model) * DAY]
+    recent = times[times["last"] > now - days_rechecked(source.model) * DAY]
     leads, lags = times["bucket"] - times["first"], recent["last"] - recent["bucket"]
+    if source.model.is_one_table and source.dialect.copies_rows:
+        return _longest_life_of_an_id(source), max([0, *lags])
     return max([0, *leads]), max([0, *lags])
 
 
@@ -36,18 +41,46 @@ def is_due_for_recheck(now: float, last: ChangeScan) -> bool:
     return not 0 <= now - last.rechecked_at < ROUND
 
 
-def reach(
+def span(
     model: Model, now: float, last: ChangeScan, clock: float | None, *, recheck: bool
-) -> Reach:
-    """Gives how far back a pass must copy. `clock` is the label clock of the last one."""
+) -> tuple[float, float]:
+    """Gives the time from which a pass needs predictions, and how much earlier it needs labels.
+
+    `clock` is the label clock of the last pass.
+    """
     if clock is None or not last.days:
-        return Reach()  # no day is final yet
+        return 0, 0  # no day is final yet
     newest = day_start(max(last.days), model.timezone)
-    since, lead = min(clock, newest) - model.labels.maturity - DAY, last.label_lead
-    if recheck:
-        since = min(since, now - max(days_rechecked(model) * DAY, _ROOM_FOR_LATER * last.label_lag))
-        lead = max(lead, days_rechecked(model) * DAY)
-    return from_midnight(model, since, lead)
+    since, rechecked = min(clock, newest) - model.labels.maturity - DAY, days_rechecked(model) * DAY
+    if not recheck:
+        return since, last.label_lead
+    since = min(since, now - max(rechecked, _ROOM_FOR_LATER * last.label_lag))
+    return since, max(last.label_lead, rechecked)
+
+
+def start_of_context(model: Model, last: ChangeScan, days: Collection[date]) -> float:
+    """Gives the time from which rows are needed to tell whether these days are being purged.
+
+    That is a month before the first of them, or the day before it that has any rows.
+    """
+    if not days:
+        return math.inf
+    if not model.labels.time:
+        return 0  # only the labels of all earlier days can tell
+    first = min(days)
+    previous = max((day for day in last.days if day < first), default=first)
+    return day_start(min(first - A_MONTH, previous), model.timezone)
+
+
+def shrunk(scan: ChangeScan, last: ChangeScan, held: Collection[date]) -> list[date]:
+    """Lists the days that have lost rows since the `last` scan, or had and have changed again."""
+
+    def has_shrunk(day: date, old: ScannedDay) -> bool:
+        new = scan.days.get(day, ScannedDay())
+        has_lost = new.rows < old.rows or (new.label_rows or 0) < (old.label_rows or 0)
+        return has_lost or (day in held and new.checksum != old.checksum)
+
+    return [d for d in {*last.days, *held} if has_shrunk(d, last.days.get(d, ScannedDay()))]
 
 
 def from_midnight(model: Model, since: float, label_lead: float = 0) -> Reach:
@@ -103,3 +136,11 @@ def _unmatched(source: Source, now: float, clock: float) -> int:
     return sum(
         n for _, n in source.fetch(counting.unmatched_by_bucket(source, now, where, sa.true()))
     )
+
+
+def _longest_life_of_an_id(source: Source) -> float:
+    """In one table, a label may be in an earlier row of the same id."""
+    rows = prediction_rows(source, "has_id", where=sa.true())
+    life = (sa.func.max(rows.c.at) - sa.func.min(rows.c.at)).label("life")
+    lives = sa.select(life).where(rows.c.has_id == 1, rows.c.at >= EARLIEST).group_by(*ids(rows))
+    return float(source.fetch(sa.select(sa.func.max(lives.subquery().c.life)))[0][0] or 0)

@@ -95,14 +95,14 @@ class Untimed(NamedTuple):
 def untimed(source: Source, now: float, since: int) -> Untimed:
     """Looks at the labels with no time. Where all may be such, only for days from `since`."""
     zone, where = source.model.timezone, counting.untimed(source, source.labels)
-    are_many = source.is_one_table or not source.labels.time
+    are_many = source.model.is_one_table or not source.labels.time
     first = day_of(since, zone) if are_many else date.min
     made = counting.since(source, source.predictions, day_start(day_of(since, zone), zone))
     if not are_many:
         if not counting.has_labels(source, where):
             return Untimed({}, first, 0)  # which may spare a scan of the predictions
         made = among(source, source.predictions, (source.labels, where))
-    if source.is_one_table:
+    if source.model.is_one_table:
         counts = source.frame(counting.labels_in_place(source, now, where & made))
     else:
         select = counting.labels_by_prediction(source, now, where, made, checksum=True)

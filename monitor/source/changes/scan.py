@@ -15,7 +15,15 @@ import sqlalchemy as sa
 
 from monitor.config.fingerprint import reading_digest
 from monitor.core.calendar import DAY, day_of, day_start, days_between
-from monitor.core.scans import Changes, ChangeScan, Files, ScannedDay, Tracking, new_token
+from monitor.core.scans import (
+    Changes,
+    ChangeScan,
+    Files,
+    ScannedDay,
+    Tracking,
+    Unfinished,
+    new_token,
+)
 from monitor.errors import AfterscoreError
 from monitor.source.changes import copies, counting, label_queries, recent_rows
 from monitor.source.changes.counting import BUCKET, FUTURE, NO_PREDICTION, NO_TIME
@@ -41,13 +49,14 @@ def scan_changes(
     full: bool = False,
     also: Collection[date] = (),
     thorough: bool = False,
+    unfinished: Unfinished = Unfinished(),  # noqa: B008
     since: float = 0,
 ) -> Changes:
     """Scans the source, and gives each day a checksum that changes when it needs a recount.
 
     `clock` is the last pass's label clock. `full` makes every day due for a recount, and `also`
     makes some days due. `thorough` has dense labels counted now, and not only once an hour.
-    `since` is for a trial, which needs no earlier rows.
+    The last two say how far back rows must be copied; `since` is for a trial, which needs fewer.
     """
     signature = source.signature()
     if last and not _can_go_on_from(source, last, now):
@@ -56,7 +65,8 @@ def scan_changes(
         return Changes(replace(last, as_of=now))
     if source.dialect.copies_rows:
         last = None if full else last
-        return Changes(_of_a_copy(source, now, signature, last, clock, since, whole=bool(also)))
+        unfinished = replace(unfinished, due=[*unfinished.due, *also])
+        return Changes(_of_a_copy(source, now, signature, last, clock, unfinished, since))
     if signature or not (last and last.tracking):
         refuse_rounded_ids(source)
     if last and (tracking := last.tracking) and not full:
@@ -74,10 +84,6 @@ def scan_changes(
     # A full recount is noted here and not in the pass, so that it too resumes.
     goes_on = last and scan.is_small and not full
     return Changes(replace(scan, generation=last.generation if last and goes_on else new_token()))
-
-
-def is_large(scan: ChangeScan) -> bool:
-    return scan.rows + scan.label_rows > SMALL
 
 
 def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
@@ -135,19 +141,31 @@ def _of_a_copy(
     signature: str | None,
     last: ChangeScan | None,
     clock: float | None,
-    since: float,
-    *,
-    whole: bool,
+    unfinished: Unfinished,
+    start: float,
 ) -> ChangeScan:
-    recheck = not last or copies.is_due_for_recheck(now, last)
-    if last and is_large(last) and not whole:
-        source.reach_to(copies.reach(source.model, now, last, clock, recheck=recheck))
-    else:
-        source.reach_to(copies.from_midnight(source.model, since))
-    refuse_rounded_ids(source)
-    scan = _whole(source, now, signature, checksum=True)
-    scan = replace(scan, generation=last.generation if last else new_token())
-    return copies.completed(source, scan, last, clock, recheck=recheck)
+    """Scans a copy that has all that the pass will recount or look at, so that both agree."""
+    model, recheck = source.model, not last or copies.is_due_for_recheck(now, last)
+
+    def scanned(since: float, label_lead: float = 0) -> ChangeScan:
+        source.reach_to(copies.from_midnight(model, since, label_lead))
+        refuse_rounded_ids(source)
+        scan = _whole(source, now, signature, checksum=True)
+        scan = replace(scan, generation=last.generation if last else new_token())
+        return copies.completed(source, scan, last, clock, recheck=recheck)
+
+    if not last or last.rows + last.label_rows <= SMALL:
+        return scanned(start)
+    since, lead = copies.span(model, now, last, clock, recheck=recheck)
+    wanted = [*unfinished.due, *(unfinished.doubted if recheck else ())]
+    since = min(since, copies.start_of_context(model, last, wanted))
+    # If rows have gone, the days before are needed too. If those have lost rows as well, all are.
+    for _ in range(2):
+        scan = scanned(since, lead)
+        since = copies.start_of_context(model, last, copies.shrunk(scan, last, unfinished.held))
+        if since >= source.dialect.reach.predictions:
+            return scan
+    return scanned(0)
 
 
 def _whole(source: Source, now: float, signature: str | None, *, checksum: bool) -> ChangeScan:
@@ -171,7 +189,7 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
             n, total = labels.get(day, {"n": 0, "checksum": 0}).values()
             days[day] = replace(seen, checksum=f"{seen.checksum}-{n:x}-{total:x}", label_rows=n)
         unmatched = counting.total(traced, NO_PREDICTION)
-        lead, lag = copies.lead_and_lag(source.model, now, traced)
+        lead, lag = copies.lead_and_lag(source, now, traced)
     next_row_at = counting.next_time(prediction_counts, label_counts)
     return ChangeScan(
         as_of=now,
@@ -205,7 +223,9 @@ def _start_tracking(
     buckets, untimed = {start: n for start, n in labels.buckets.items() if start >= since}, {}
     if with_no_time := counting.total(label_counts, NO_TIME):
         buckets[NO_TIME], untimed = with_no_time, label_queries.untimed(source, now, since).days
-    unmatched = {} if source.is_one_table else label_queries.unmatched(source, now, buckets, rows)
+    unmatched = (
+        {} if source.model.is_one_table else label_queries.unmatched(source, now, buckets, rows)
+    )
     return Tracking(predictions, labels, {b: n for b, n in unmatched.items() if n}, untimed, now)
 
 

@@ -75,9 +75,6 @@ class Reach(NamedTuple):
     predictions: float = 0
     labels: float = 0
 
-    def back_by(self, seconds: float) -> "Reach":
-        return Reach(*(max(0, since - seconds) for since in self))
-
 
 class Dialect(ABC):
     """A dialect connects to one kind of database and builds SQL expressions for it.
@@ -98,6 +95,8 @@ class Dialect(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.reach = Reach()
+        self.is_explored = False
+        """If set, the config's columns are not known yet, and the rows of all are wanted."""
         self.preparation: list[tuple[str, str]] = []
         """These are the statements that made the relations, each as (what it is for, its SQL)."""
 
@@ -113,9 +112,9 @@ class Dialect(ABC):
         """Gives a time after which there are at least so many predictions, if that is cheap."""
         return 0
 
-    def rows_to_copy(self, table: Table, since: float) -> int | None:
-        """Counts the rows that would be fetched from a database that may bill for them."""
-        return None
+    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
+        """Counts the rows of each table that a database, which may bill for them, would send."""
+        return 0, 0
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[sa.Connection]:

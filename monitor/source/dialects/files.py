@@ -110,7 +110,10 @@ class Files(Loading):
             f"SELECT {', '.join(own)} FROM ({part.select}) WHERE {_filter(wanted, schema)}"
             for part, schema, *own in zip(parts, schemas, *values, strict=True)
         )
-        return " UNION ALL ".join(selects), [n for n in known if not fields[n][0].is_declared]
+        limit = " LIMIT 0" * (known != wanted.columns and not self.is_explored)
+        return " UNION ALL ".join(selects) + limit, [
+            n for n in known if not fields[n][0].is_declared
+        ]
 
     def _alike(self, wanted: Wanted, name: str, fields: list[Field]) -> list[str]:
         """Gives one column's SQL in each part. If the parts differ in its type, it is text.

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from duckdb import DuckDBPyConnection
 
 from monitor.config import Model, Table
-from monitor.source.dialects.base import driver_of
+from monitor.source.dialects.base import Reach, driver_of
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.dialects.time_bounds import (
     FIRST_DAY,
@@ -44,28 +44,39 @@ class Wanted(NamedTuple):
 class Loading(DuckDB):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._loaded: dict[str, tuple[object, float]] = {}
+        self._loaded: dict[str, float] = {}
 
     @abstractmethod
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> None:
         """Creates or replaces a table or a view called `name`.
 
-        If a column is missing it has all columns instead, for an error to list and `init` to see.
+        If a column is missing it has all columns instead, for an error to list. It then needs rows
+        only if the source `is_explored`.
         """
 
     def _database(self) -> tuple[str | None, Mapping[str, Any]]:
         return None, {}
 
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
-        role = "predictions" if table is self.model.predictions else "labels"
-        since = getattr(self.reach, role) if can_be_bounded(table) else 0
-        # One table that holds both predictions and labels is loaded once, if it is loaded whole.
-        if not since and self._loaded.get("predictions") == (table.origin, 0):
-            return sa.table("predictions")
-        if self._loaded.get(role) != (table.origin, since):
-            both = self.model.predictions, self.model.labels
-            named = [pair for t in both if t.origin == table.origin for pair in t.columns]
-            database = driver_of(connection).database
-            self._load(database, role, Wanted(table, named, since))
-            self._loaded[role] = table.origin, since
+        role = (
+            "predictions"
+            if table is self.model.predictions or self.model.is_one_table
+            else "labels"
+        )
+        wanted = self._wanted(self.reach)[role]
+        if self._loaded.get(role) != wanted.since:
+            self._load(driver_of(connection).database, role, wanted)
+            self._loaded[role] = wanted.since
         return sa.table(role)
+
+    def _wanted(self, reach: Reach) -> dict[str, Wanted]:
+        """Says what to load. One table that holds both is loaded once, by its predictions' time."""
+        predictions, labels = self.model.predictions, self.model.labels
+        if self.model.is_one_table:
+            return {
+                "predictions": Wanted(predictions, predictions.columns + labels.columns, min(reach))
+            }
+        return {
+            "predictions": Wanted(predictions, predictions.columns, reach.predictions),
+            "labels": Wanted(labels, labels.columns, reach.labels if can_be_bounded(labels) else 0),
+        }

@@ -20,10 +20,11 @@ from duckdb import DuckDBPyConnection
 
 from monitor.config import Model, Table
 from monitor.core.calendar import DAY
-from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, written
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Reach, written
 from monitor.source.dialects.duck_driver import identifier
 from monitor.source.dialects.loading import Loading, Wanted
-from monitor.source.dialects.warehouse import RemoteTable, Warehouse, WarehouseError
+from monitor.source.dialects.remote_table import RemoteTable
+from monitor.source.dialects.warehouse import Warehouse, WarehouseError
 
 _ROWS_TO_LOOK_AT = 100_000
 # Most drivers widen a single-precision 0.7 to 0.699999988079071, which misses a threshold of 0.7.
@@ -39,7 +40,10 @@ class Portable(Loading):
         super().__init__(model)
         assert model.source is not None
         self._warehouse = Warehouse(model.source, model.timeout)
-        self._remotes = [RemoteTable(self._warehouse, t) for t in (model.predictions, model.labels)]
+        self._remotes = [
+            RemoteTable(self._warehouse, model.predictions),
+            RemoteTable(self._warehouse, model.labels, filled=model.labels.label),
+        ]
         self._ids_may_be_text = True
 
     @property
@@ -61,8 +65,9 @@ class Portable(Loading):
     def start_of_newest(self, rows: int) -> float:
         return self._remote(self.model.predictions).first_of_newest(rows) * DAY
 
-    def rows_to_copy(self, table: Table, since: float) -> int:
-        return self._remote(table).count(since)
+    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
+        counts = [self._remote(w.table).count(w.since) for w in self._wanted(reach).values()]
+        return counts[0], sum(counts[1:])
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> None:
         remote = self._remote(wanted.table)
@@ -72,7 +77,7 @@ class Portable(Loading):
             selects = remote.selects(list(columns.values()), wanted.since)
         else:
             columns = {name: name for name in {c.casefold(): c for c in remote.columns}.values()}
-            selects = [remote.select(list(columns)).limit(_ROWS_TO_LOOK_AT)]
+            selects = [remote.select(list(columns)).limit(_ROWS_TO_LOOK_AT)] * self.is_explored
         declared = ", ".join(f"{identifier(column)} TEXT" for column in columns)
         database.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
         values = ", ".join(

@@ -81,7 +81,10 @@ class SQLite(Dialect):
             raise sqlite3.OperationalError("the file keeps changing, and its folder is read-only")
 
     def is_transient(self, error: BaseException) -> bool:
-        return self._has_been_written()
+        """In a read-only folder it is, if a writer has come or gone since the file was opened."""
+        return self._has_been_written() or (
+            _needs_a_log(error) and not os.access(self._path.parent, os.W_OK)
+        )
 
     def _open(self) -> sqlite3.Connection:
         path, patience = self._path, min(30, self.model.timeout)
@@ -195,10 +198,14 @@ def _cannot_be_locked(path: Path) -> bool:
         try:
             connection.execute("PRAGMA schema_version")
         except sqlite3.OperationalError as error:
-            return error.sqlite_errorname.startswith(
-                ("SQLITE_CANTOPEN", "SQLITE_READONLY_DIRECTORY")
-            )
+            return _needs_a_log(error)
     return False
+
+
+def _needs_a_log(error: BaseException) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(
+        ("SQLITE_CANTOPEN", "SQLITE_READONLY_")
+    )
 
 
 def _undecoded(value: Sql) -> Sql:
