@@ -175,6 +175,41 @@ def test_labels_that_are_away_for_one_recheck_come_back_to_its_oldest_day(remote
     assert remote.total()["tp"] == 20 * len(days)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_any_history_ends_as_if_all_rows_had_been_read_on_every_pass(remote, monkeypatch, seed):
+    rng, scored = np.random.default_rng(seed), {"predicted": None, "score": "score"}
+    whole = Project(remote.folder / "whole", "elsewhere", remote.url)
+    made = [
+        rows(1, 1, rng.choice([0, 1, None]), at(day), rng.exponential(4), score=rng.random())[0]
+        for day in rng.uniform(0, 170, 3000)
+    ]
+    now, retention, threshold = at(20), timedelta([999, 60, 120][seed]), 0.5
+    for hours in [*rng.choice([1, 30, 300, 600], 14), 21, 21]:
+        now += timedelta(hours=int(hours))
+        is_stalled, is_reloading, is_retuned = rng.random(3) < [0.15, 0.15, 0.15 * (hours != 21)]
+        labelled_until = now - timedelta(10) * bool(is_stalled and hours != 21)
+        threshold = rng.random() if is_retuned else threshold
+        del made[rng.integers(len(made))]
+        remote.load(
+            row if (row["labelled_at"] or now) < labelled_until else row | {"label": None}
+            for row in made
+            if now - retention < row["time"] < now
+        )
+        if is_reloading and hours != 21:
+            remote.sql("DELETE FROM labels")
+        for project, small in ((remote, 0), (whole, 10**6)):
+            monkeypatch.setattr(scan, "SMALL", small)
+            project.configure(scored, threshold=threshold, top={"timezone": "America/New_York"})
+            project.run(now)
+    # Changes to days before the last 92 may go unseen, but none of those days is lost.
+    ours, theirs = ([(w["start"], *cells(w)) for w in p.show()] for p in (remote, whole))
+    recent = (now - timedelta(55)).isoformat()
+    assert [day for day in ours if day[0] > recent] == [day for day in theirs if day[0] > recent]
+    assert len(ours) == len(theirs) > 100
+    assert remote.total()["labelled"] == pytest.approx(whole.total()["labelled"], abs=16)
+
+
 def test_purged_days_are_held(remote):
     days = history()
     remote.load(*days.values())
