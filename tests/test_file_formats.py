@@ -101,6 +101,36 @@ def test_null_markers_are_missing_values_unless_they_can_be_meant(files):
     assert cells(files.total()) == (0, 3, 0, 3)
 
 
+@pytest.mark.parametrize(
+    "where",
+    [
+        "amount > fee",
+        '"amount" BETWEEN 9.5 AND 100',
+        "amount NOT IN (9, 2) AND note != 'amount > 1'",
+        "time >= '2025-03-03 12:00:00'",
+        "time >= TIMESTAMP '2025-03-03 12:00'",
+        "live != 'true'",
+        "NOT live",
+    ],
+)
+def test_where_compares_text_as_what_it_stands_for(files, where):
+    columns = {"amount": [9, 2, 9, 10, 10, 100], "fee": 9, "live": [True] * 3 + [False] * 3}
+    times = ["2025-03-03T10:00Z"] * 3 + ["2025-03-03T13:00Z"] * 3
+    save(files, "log/part", PREDICTIONS.assign(time=times, note="-", **columns))
+    save(files, "log/part_manifest", '{"entries": []}')
+    assert read(files, "log", where=where) == (0, 0, 1, 2)
+
+
+def test_ids_that_a_spreadsheet_has_cut_to_15_digits(files):
+    ids = pd.Series(range(10**15, 10**15 + 3000, 37))
+    save(files, "log.csv", pd.DataFrame({"id": ids, "time": at(), "score": 0.9}))
+    told = pd.DataFrame({"id": ids // 10 * 10, "label": 1, "labelled_at": at(1)})
+    save(files, "labels.csv", told)
+    assert "labels.id: 'id' in" in read(files, "log.csv", exits=1)
+    save(files, "labels.csv", told.assign(id=ids))
+    assert read(files, "log.csv") == (0, 0, 0, len(ids))
+
+
 def test_json_lines_with_nesting_and_values_of_changing_types(files):
     first = 10**19
     lines = [

@@ -77,6 +77,9 @@ BINARY = {
         {"rawPrediction": both(SCORE * 5), "probability": both(SCORE), "prediction": FLAG * 1.0},
         {"label": TRUTH * 1.0},
     ),
+    "a status": ({"score": SCORE, "status": np.where(FLAG, "held", "paid")}, {"label": TRUTH}),
+    "a logged threshold": ({"score": SCORE, "threshold": 0.55}, {"label": TRUTH}),
+    "a label among features": ({"predict": FLAG, "p1": SCORE, "default": TRUTH}, None),
     "an unusual name": ({"model_score": SCORE, "alerted": FLAG}, {"is_fraud": TRUTH}),
 }
 
@@ -131,7 +134,19 @@ def test_deciles_are_no_percentages_and_all_questions_come_at_once(tmp_path):
     ("made", "told", "questions"),
     [
         ({"score": SCORE * 30}, {"label": TRUTH}, ["score-kind", "threshold"]),
-        ({"y_pred": FLAG}, {"label": TRUTH}, ["score"]),  # is it the credit score?
+        ({"score": SCORE, "flag": KIND % 2}, {"label": TRUTH}, ["predicted"]),
+        (
+            {"score": SCORE, "sent": FLAG | (np.arange(N) % 40 == 0)},
+            {"label": TRUTH},
+            ["predicted"],
+        ),
+        (
+            {"score": SCORE, "route": KINDS[np.digitize(SCORE, [0.3, 0.6])]},
+            {"label": TRUTH},
+            ["predicted", "flagged"],
+        ),
+        ({"score": SCORE, "target": KIND % 2, "clicked": TRUTH}, None, ["label"]),
+        ({"mood_score": (np.arange(N) % 7) / 7}, {"label": TRUTH}, ["score"]),
         ({"score": SCORE / 10}, {"label": TRUTH}, ["threshold"]),
         ({"score": 1 - SCORE}, {"label": TRUTH}, ["score"]),
         ({"a_prob": SCORE, "b_prob": SCORE**2}, {"label": TRUTH}, ["score"]),
@@ -160,8 +175,7 @@ def test_encoded_decisions_of_three_classes(tmp_path):
 def test_a_mostly_empty_reason_has_its_fraud_as_the_positive(tmp_path, others):
     reasons = np.where(TRUTH, "fraudulent", np.where(np.arange(N) % 9, None, rng.choice(others, N)))
     told = {"reason": reasons, "disputed_at": np.where(pd.isna(reasons), None, at(2))}
-    options = ["--label", "reason", "--maturity", "1d"]
-    _, total = init(tmp_path, {"score": SCORE}, told, *options)
+    _, total = init(tmp_path, {"score": SCORE}, told, "--maturity", "1d")
     assert list(cells(total)) == confusion_matrix(TRUTH, SCORE >= 0.5).ravel().tolist()
 
 
@@ -182,3 +196,11 @@ def test_nested_ids_are_matched_by_their_values(tmp_path):
     }
     _, total = init(tmp_path, {"meta": made, "y_pred": FLAG, "score": SCORE}, told)
     assert list(cells(total)) == confusion_matrix(TRUTH, FLAG).ravel().tolist()
+
+
+def test_a_foreign_key_is_found_by_its_values_and_an_amount_is_no_id(tmp_path):
+    ids, amounts, wrong = np.array([f"p{n}" for n in range(N)]), np.arange(N) + 0.5, TRUTH == 1
+    told = {"id": [*range(wrong.sum())], "payment": ids[wrong], "amount": amounts[: wrong.sum()]}
+    made = {"id": ids, "amount": amounts, "y_pred": FLAG}
+    config, total = init(tmp_path, made, told | {"created": at(2)})
+    assert (config.id, config.score, total["tp"]) == (("id",), None, (TRUTH & FLAG).sum())

@@ -215,14 +215,14 @@ def test_backtest_names_a_time_column_that_cannot_be_read(project):
 
 def test_segment_values_that_look_alike_are_named(project):
     project.configure({"segments": ["country", "shop"]})
-    countries = ["FRANCE", "France", "Per\u00fa", "Peru\u0301", "Peru"]
+    countries = ["FRANCE", "France", "Per\u00fa", "Peru\u0301", "Peru", "1", "1.0"]
     project.load(*(matrix(tp=1, country=country, shop="a") for country in countries))
     for said in (
         project.run().stderr,
         project.command("check").stdout,
         project.command("show", "m", "--segment", "country").output,
     ):
-        assert r"counted apart: 'FRANCE' and 'France'; 'Peru\u0301' and 'Per\xfa'." in said
+        assert r"apart: '1' and '1.0'; 'FRANCE' and 'France'; 'Peru\u0301' and 'Per\xfa'." in said
     assert "counted apart" not in project.command("show", "m", "--segment", "shop").output
 
 

@@ -178,7 +178,7 @@ def test_check_says_how_late_a_page_can_be(project, rule, wait):
         ({"intl_flag": [0, 0, 0, 1]}, {"label": [1, 0, 0, 0], "reviewer_id": 3}, [], (5, 10, 0, 5)),
         ({}, {"status": ["won", "lost", "won", "won"]}, [], "give --label"),
         (
-            {"decision": ["decline", "ok", "ok", "ok"]},
+            {"decision": ["decline", "review", "ok", "ok"]},
             {"label": [1, 0, 0, 0]},
             [],
             "give --flagged",

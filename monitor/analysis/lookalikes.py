@@ -18,12 +18,13 @@ def lookalikes(history: History, columns: Iterable[str]) -> dict[str, str]:
     for column in columns:
         rows, by_look = history.stored("segment_cells"), defaultdict(list)
         for value in sorted(rows.loc[rows["segment"] == column, "value"].unique()):
-            by_look[unicodedata.normalize("NFC", value.casefold())].append(value)
+            by_look[unicodedata.normalize("NFC", value.casefold()).removesuffix(".0")].append(value)
         if groups := [_listed(values) for values in by_look.values() if values[1:]]:
             more = len(groups) - _MOST_EXAMPLES
             found[column] = (
-                f"the segment {column!r} has values that differ only in letter case or in how "
-                f"accents are encoded, and are counted apart: {'; '.join(groups[:_MOST_EXAMPLES])}"
+                f"the segment {column!r} has values that differ only in letter case, a last .0 or "
+                f"how accents are encoded, and are counted apart: "
+                + "; ".join(groups[:_MOST_EXAMPLES])
                 + f"; and {more:,} more" * (more > 0)
                 + ". To count them as one, make them alike in predictions.query"
             )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from monitor.config.model import MAX_CLASSES
 from monitor.errors import UsageError, suggest
@@ -63,19 +64,10 @@ class Asking:
         return list(dict.fromkeys(table.column(flag, name).name for name in names))
 
     def column(
-        self,
-        flag: str,
-        question: str,
-        table: Relation,
-        guess: str | None,
-        *,
-        required: bool = False,
-        or_none: bool = False,
-        among: list[str] | None = None,
+        self, flag: str, question: str, table: Relation, guess: str | None, **options: Any
     ) -> str | None:
-        names = self.columns(
-            flag, question, table, guess, required=required, or_none=or_none, among=among
-        )
+        """Asks for one column, with the `options` of `columns`."""
+        names = self.columns(flag, question, table, guess, **options)
         if names[1:]:
             raise UsageError(f"--{flag} takes one column, not {', '.join(names)}")
         return names[0] if names else None

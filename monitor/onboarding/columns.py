@@ -9,7 +9,16 @@ from itertools import combinations, groupby, takewhile
 import numpy as np
 import pandas as pd
 
-from monitor.onboarding.names import DECISIONS, LABEL_TIMES, LABELS, SCORES, WEIGHTS, best
+from monitor.onboarding.names import (
+    DECISIONS,
+    LABEL_TIMES,
+    LABELS,
+    SCORES,
+    SURE_SCORES,
+    WEIGHTS,
+    best,
+    matching,
+)
 from monitor.source.classes import NO, YES
 
 _MOST_SEGMENT_VALUES = 60
@@ -117,24 +126,15 @@ class RowSample:
     def is_mostly_empty(self, name: str) -> bool:
         return 2 * len(self.values[name]) < len(self.rows)
 
-    def follows(self, name: str, score: str, flags: Iterable[str] = YES) -> bool:
-        """Says whether a column has one of the `flags` exactly where a score is high enough."""
-        is_flag = self.values[name].str.lower().isin([flag.lower() for flag in flags])
-        high, low = (
-            self.numbers[score].reindex(is_flag.index[is_flag == x]) for x in (True, False)
-        )
-        return bool(high.min() >= low.max() and high.max() > low.min())
+    def is_a_share(self, name: str) -> bool:
+        is_inside = self.numbers[name].between(0, 1).sum() > _NUMERIC_SHARE * len(self.values[name])
+        return bool(is_inside) and not self.is_whole(name)
 
-    def is_the_highest_of(self, name: str, scores: Sequence[str]) -> bool:
-        """Says whether a column's value tells, nearly always, which of the `scores` is highest."""
-        if not scores:
-            return False
-        highest = self.numbers[list(scores)].dropna().idxmax(axis=1)
-        table = pd.crosstab(highest, self.values[name])
-        return (
-            bool(min(table.max().sum(), table.max(axis=1).sum()) > _NUMERIC_SHARE * len(highest))
-            and len(table) > 1
-        )
+    @cached_property
+    def likely_scores(self) -> list[str]:
+        """Lists the columns that are scores by their names, before any other column has a role."""
+        numeric = [str(name) for name in self.numbers if len(self.distinct(str(name))) > 2]
+        return matching(numeric, SURE_SCORES) or matching(filter(self.is_a_share, numeric), SCORES)
 
     def weight(self, but: Iterable[str | None]) -> str | None:
         """Guesses the column of sampling weights.

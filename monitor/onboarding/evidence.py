@@ -9,6 +9,7 @@ from monitor.analysis.scores import Scores
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import ConfusionCounts
 from monitor.metrics.ranking import roc_auc
+from monitor.onboarding.names import SURE_SCORES, best
 from monitor.onboarding.questions import Guess
 
 _NEARLY_ALL = 0.995
@@ -79,16 +80,19 @@ def scores_are_confidences(history: History) -> bool:
 
 
 def doubt_about_the_score(history: History) -> str | None:
-    """Says so if high scores go with the negative class, as when a guess has swapped the two."""
+    """Says so if the score goes against the label, or is loosely named and says nothing of it."""
     model, scores = history.model, Scores(history)
     if not model.predictions.score:
         return None
     histogram = scores.histogram(list(history.days), model.classes[1])
     if not histogram or histogram.counted.sum(1).min() < _ENOUGH_LABELS:
         return None
-    if (auc := roc_auc(histogram)) > _WORSE_THAN_CHANCE:
+    score, auc = model.predictions.score, roc_auc(histogram)
+    negatives, positives = histogram.counted.sum(1)
+    by_chance = math.sqrt((negatives + positives + 1) / (12 * negatives * positives))  # its SD
+    if auc > (_WORSE_THAN_CHANCE if best([score], SURE_SCORES) else 0.5 + 3 * by_chance):
         return None
-    return f"{model.predictions.score} is lower for {model.classes[1]!r} (ROC-AUC {auc:.2f})"
+    return f"{score} is not clearly higher for {model.classes[1]!r} (ROC-AUC {auc:.2f})"
 
 
 def min_precision(history: History, seconds: float, rule: str) -> Guess:

@@ -4,11 +4,11 @@ from functools import cache
 from itertools import product
 
 from monitor.onboarding.columns import RowSample
-from monitor.onboarding.names import IDS, IDS_OF_PREDICTIONS, best, matching, only
+from monitor.onboarding.names import AMOUNTS, IDS, IDS_OF_PREDICTIONS, best, matching, only
 
 _UNIQUE_SHARE = 0.9  # distinct values per row, above which a column is unique but for repeats
 _VARIED_SHARE = 0.2  # distinct values per row, up to which a column is a category and no id
-_TELLING_ID = 8  # characters; shorter values may be in two columns by chance
+_TELLING_ID = 8  # digits; shorter numbers may be in two columns by chance
 
 
 def id_columns(
@@ -28,17 +28,19 @@ def id_columns(
         if not (predictions.is_whole(mine) and distinct(labels, theirs) > _VARIED_SHARE):
             return False
         shared = predictions.values[mine][predictions.values[mine].isin(labels.values[theirs])]
-        return bool(shared.str.len().median() >= _TELLING_ID)
+        is_text = mine not in predictions.numbers and len(shared) > 0
+        return is_text or bool(shared.str.len().median() >= _TELLING_ID)
 
     def rank(pair: tuple[str, str]) -> tuple[int, ...]:
         mine, theirs = (name.lower() for name in pair)
         named = [bool(best([name], IDS)) for name in pair]
         unique = distinct(predictions, pair[0]) > _UNIQUE_SHARE
+        is_a_measure = not predictions.is_whole(pair[0]) or bool(best([mine], AMOUNTS))
         kinds = [
             mine == theirs and (mine != "id" or one_table) and named[0],
             mine == "id" and theirs != "id" and named[1] and "predict" in theirs,
             mine == "id" and theirs != "id" and named[1],
-            mine == theirs and (named[0] or unique),
+            mine == theirs and (named[0] or (unique and not is_a_measure)),
             all(named) and predictions.values[pair[0]].isin(labels.values[pair[1]]).any(),
         ]
         are_the_same = unique and not one_table and share_long_values(*pair)

@@ -15,19 +15,18 @@ IDS = (r"(^|[_. ])(uu)?id$|(?-i:[a-z]I[dD])$|_key$|_no$|_ref$|identifier$",)
 IDS_OF_PREDICTIONS = ("infer|predict",)
 PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
 LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
-LABELS = (
-    r"truth|actual|^y_?(true|test|obs)|^true_?(y|class)",
-    "^(true_?|final_)?label$|^y$",
-    "^target$",
-    "fraud|phish|spam|churn|target|occurred",
-)
+TRUTHS = ("truth|actual|^y_?(true|test|obs)|^true_?(y|class)",)
+SURE_LABELS = (*TRUTHS, "^(true_?|final_)?label$|^y$")
+LABELS = (*SURE_LABELS, "^target$", "fraud|phish|spam|churn|target|occurred")
+REASONS = ("reason",)
 # These may as well describe a chargeback as say whether there was one.
 PERHAPS_LABELS = ("label|outcome|verdict|result|disposition|class",)
-DECISIONS = (
+SURE_DECISIONS = (
     r"(^|\.)(y_?(pred|hat)|pred(s|ict|icted|iction)?)(_?(label|class))?$",
     r"predict|(^|[_.])(y_?)?(pred|hat)s?($|_)",
-    "decision|flagged|^flag$|blocked|declined|^action$",
+    "decision",
 )
+DECISIONS = (*SURE_DECISIONS, "flagged|^flag$|blocked|declined|^action$")
 # In a table of predictions, this may be the model's decision or a copy of the truth.
 PERHAPS_DECISIONS = ("^(label|class|output|result|verdict)$",)
 NOT_DECISIONS = (r"proba?($|_|\[|bilit)|score|confidence|^raw|version|model_?(name|id)|_by$",)
@@ -41,6 +40,7 @@ SCORES = (
     *SURE_SCORES,
     "prob|^p$|^p_|propensity|likelihood|score|risk|pct|logit|margin|confidence|decile|^pred|output",
 )
+THRESHOLDS = ("threshold|cut_?off",)
 PERCENTAGES = ("pct|percent",)
 VERSIONS = ("model_?version", "(?<!event)version|^model$|model_(name|id)")
 WEIGHTS = ("sampl(e|ing).?w(eigh)?t|inverse.?(prob|propensity)|^ipw$",)
@@ -51,7 +51,9 @@ NEGATIVES = (
     r"^(not?|non|un)[-_ ]?(fraud|phish|spam|churn|default|abus|malic)",
     "^(legit|legitimate|genuine|ham|ok|benign|normal|good|clean|negative|neg)$",
 )
-POSITIVES = ("fraud|phish|spam|scam|churn|abus|malic|anomal|^(bad|default|positive|pos)$",)
+POSITIVES = (
+    "fraud|unauthori|stolen|phish|spam|scam|churn|abus|malic|anomal|^(bad|default|positive|pos)$",
+)
 
 
 def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:

@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 from monitor.onboarding import names
 from monitor.onboarding.asking import Asking
+from monitor.onboarding.association import split
 from monitor.onboarding.classes import Classes
 from monitor.onboarding.columns import endings
 from monitor.onboarding.names import best, matching, only
+from monitor.onboarding.outcomes import DECIDED_BY_THE_SCORE
 from monitor.onboarding.questions import Guess, answered, as_number, as_pairs
 from monitor.source import diagnose
 from monitor.source.classes import NO, YES
 
 _HALF = {"probability": 0.5, "percent": 50}
-_NEARLY_ALL = 0.9
 _MOST_RANKS = 20  # whole numbers up to this are deciles, stars or points, and no percentages
 
 
@@ -33,7 +34,10 @@ def choose_scores(asking: Asking, classes: Classes, used: list[str | None]) -> l
     asking.draft.predictions.set("score_kind", kind, seen)
     if is_binary and not classes.predicted:
         half = _HALF.get(kind)
-        if half and low < half <= high:
+        if logged := best(map(str, asking.predictions.numbers), names.THRESHOLDS):
+            values = list(asking.values(table, logged))
+            guess = Guess(only(values), f"{logged} has {', '.join(values[:6])}", stand_in=values[0])
+        elif half and low < half <= high:
             guess = Guess(f"{half:g}", "no decision is logged, so check this")
         else:
             guess = Guess(
@@ -50,7 +54,17 @@ def _each_score(asking: Asking, classes: Classes) -> list[str]:
     mapped = draft.predictions.keys.get("decisions", {})
     found = asking.predictions.class_scores(list(mapped or classes.listed), classes.predicted)
     guess = ",".join(f"{mapped.get(name, name)}={column}" for name, column in found.items())
-    scores = as_pairs(asking.ask("scores", question, Guess(guess or None), not classes.predicted))
+    scores = as_pairs(
+        asking.ask(
+            "scores",
+            question,
+            Guess(
+                guess or None,
+                f"the columns of numbers are {', '.join(map(str, asking.predictions.numbers))}",
+            ),
+            not classes.predicted,
+        )
+    )
     draft.predictions.set("scores", scores, "they add up to certainty")
     if set(scores) == set(classes.listed):
         draft.rest.set("classes", list(scores))
@@ -65,7 +79,14 @@ def _one_score(asking: Asking, classes: Classes, used: list[str | None]) -> list
     else:
         numeric = [n for n in map(str, sample.numbers) if n not in {*used, *sample.time_formats}]
         likely = matching(numeric, names.SCORES)
-        clear = [name for name in likely if _is_clearly_a_score(asking, classes, name)]
+        if classes.predicted and not best(likely, names.SURE_SCORES):
+            likely = [name for name in likely if _goes_with_the_decision(asking, classes, name)]
+        clear = [
+            n
+            for n in likely
+            if classes.predicted or sample.is_a_share(n) or best([n], names.SURE_SCORES)
+        ]
+        clear = [name for name in clear if sample.is_a_share(name)] or clear
         likely, guess = clear or likely, only(clear)
     score = asking.column(
         "score",
@@ -80,13 +101,10 @@ def _one_score(asking: Asking, classes: Classes, used: list[str | None]) -> list
     return [score] if score else []
 
 
-def _is_clearly_a_score(asking: Asking, classes: Classes, name: str) -> bool:
-    sample = asking.predictions
-    is_a_share = sample.numbers[name].between(0, 1).mean() > _NEARLY_ALL and not sample.is_whole(
-        name
-    )
-    decides = classes.predicted and sample.follows(classes.predicted, name, classes.flagged)
-    return bool(is_a_share or decides or best([name], names.SURE_SCORES))
+def _goes_with_the_decision(asking: Asking, classes: Classes, name: str) -> bool:
+    decisions = asking.predictions.values[str(classes.predicted)]
+    is_flagged = decisions.isin(classes.flagged).astype(str)
+    return split(is_flagged, asking.predictions.numbers[name]).auc > DECIDED_BY_THE_SCORE
 
 
 def _positive_of(asking: Asking, classes: Classes, pair: Sequence[str]) -> list[str]:

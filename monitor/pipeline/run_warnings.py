@@ -64,6 +64,8 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
         topic: f"{UNUSABLE[topic]}: {rows:,}" + (f". {why[topic].text}" if why.get(topic) else "")
         for topic, rows in unusable_rows(history).items()
     }
+    if "label_without_prediction" in said and history.model.predictions.where:
+        said["label_without_prediction"] += ". predictions.where may be leaving theirs out"
     said |= {found.kind: found.message for found in history.contradictions}
     alike = lookalikes(history, history.model.predictions.segments)
     said |= {f"{LOOKALIKES} {column}": text for column, text in alike.items()}

@@ -64,10 +64,14 @@ class Relation:
         unnamed = bool(self.config.file) and any(
             re.fullmatch(r"column\d+", c) for c in self.columns
         )
+        are_values = bool(self.config.file) and any(
+            re.match(r"[\d.:-]{3}", c) for c in self.columns
+        )
         raise AfterscoreError(
             f"{self.role}.{key}: {self.place} has no column {name!r}; "
             + suggest(name, self.columns)
             + (f". If a title stands above the header, set {self.role}.skip_lines" * unnamed)
+            + (". Its first line must name the columns" * (are_values and not unnamed))
         )
 
 

@@ -9,11 +9,10 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.counts import UNKNOWN_LABEL
-from monitor.errors import AfterscoreError
 from monitor.source.classes import logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
-from monitor.source.rows import constant, filled, has_bad_priority, keys, usable, usable_size
+from monitor.source.rows import filled, has_bad_priority, keys, usable, usable_size
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -52,23 +51,6 @@ def extremes(source: Source, table: Relation, column: Column) -> tuple[float, fl
     )
     [(low, high)] = source.fetch(finite.select_from(table.sql))
     return low or 0, high or 0
-
-
-def refuse_rounded_ids(source: Source) -> None:
-    """Raises an error if ids have lost digits. They would match no label, or another's."""
-    for table in (source.predictions, source.labels):
-        for column in table.ids:
-            if (is_rounded := source.dialect.is_rounded(column)) is None:
-                continue
-            if source.fetch(
-                sa.select(constant(1)).select_from(table.sql).where(is_rounded).limit(1)
-            ):
-                raise AfterscoreError(
-                    f"{table.role}.id: {column.name!r} in {table.place} has long ids that were "
-                    "saved as floating-point numbers, so they have lost their last digits, and "
-                    "different ids look alike. Save them again from their origin, as text or as "
-                    "integers"
-                )
 
 
 def cause(source: Source, topic: str, *, some_match: bool) -> str:

@@ -31,8 +31,8 @@ from monitor.source.changes.new_labels import NewLabels
 from monitor.source.changes.recheck_schedule import days_to_recheck
 from monitor.source.changes.revision import revised
 from monitor.source.connection import Relation, Source
-from monitor.source.diagnose import refuse_rounded_ids
 from monitor.source.dialects.base import Reach
+from monitor.source.rounded_ids import refuse_rounded_ids
 
 SMALL = 250_000
 """A source with at most this many rows, in both tables together, is read whole on every pass."""

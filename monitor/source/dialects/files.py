@@ -14,7 +14,7 @@ from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import Kind, without_ending
 from monitor.source.dialects.duck_driver import identifier
 from monitor.source.dialects.loading import Loading, Wanted
-from monitor.source.files import paths
+from monitor.source.files import conditions, paths
 from monitor.source.files.formats import RAGGED, Part, Reader
 from monitor.source.files.listing import Listing, list_files
 from monitor.source.files.paths import Field
@@ -152,7 +152,8 @@ class Files(Loading):
 def _filter(wanted: Wanted, schema: paths.Fields) -> str:
     table, tests = wanted.table, ["true"]
     if table.where:
-        tests.append(paths.with_numbers(without_ending(table.where), schema))
+        where = without_ending(table.where)
+        tests.append(conditions.typed(where, schema))
     if wanted.since and (time := paths.find(schema, str(table.time))):
         tests.append(
             wanted.bound(

@@ -85,6 +85,8 @@ def _holds_rows(path: str) -> bool:
     *folders, name = PurePosixPath(path).parts
     if any(folder[0] in "._" and "=" not in folder for folder in folders):
         return False
+    if name.endswith(("manifest", "README.md")):
+        return False
     return name[0] != "." and (name[0] != "_" or bool(DATA_SUFFIX.search(name)))
 
 

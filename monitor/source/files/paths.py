@@ -13,12 +13,6 @@ _STEP = re.compile(r"\[(?P<index>\d{1,9})\]|\.(?P<key>[^.[]+)")
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
 _LONGEST_LISTED_ARRAY, _ROWS_TO_MEASURE_AN_ARRAY = 100, 1000
 
-_NAME = r'(?:"[^"]+"|\b[^\W\d]\w*)'
-_BEFORE_A_NUMBER = r"(?=\s*(?:[<>=!]{1,2}|(?:not\s+)?(?:between|in\s*\())\s*[-+]?\.?\d)"
-_STRING_OR_COMPARED_COLUMN = re.compile(
-    rf"'[^']*'|(?P<path>{_NAME}(?:\.{_NAME}|\[\d+\])*){_BEFORE_A_NUMBER}", re.I
-)
-
 
 class Field(NamedTuple):
     sql: str
@@ -69,20 +63,6 @@ def every_path(database: DuckDBPyConnection, select: str, fields: Fields) -> Ite
             yield from every_path(database, select, inner)
         else:
             yield path
-
-
-def with_numbers(where: str, fields: Fields) -> str:
-    """Has a condition read text as a number wherever it is compared with one, as in `amount > 5`.
-
-    All columns of CSV and JSON are text. DuckDB would refuse that, and find '1.4' = 1 true.
-    """
-
-    def cast(match: re.Match[str]) -> str:
-        field = match["path"] and find(fields, match["path"].replace('"', ""))
-        is_text = field and field.is_text
-        return f"nullif(trim({match[0]}), '')::DECIMAL(38, 18)" if is_text else match[0]
-
-    return _STRING_OR_COMPARED_COLUMN.sub(cast, where)
 
 
 def _inside(field: Field, path: str) -> Field | None:
