@@ -147,6 +147,11 @@ def test_deciles_are_no_percentages_and_all_questions_come_at_once(tmp_path):
         ),
         ({"score": SCORE, "target": KIND % 2, "clicked": TRUTH}, None, ["label"]),
         ({"mood_score": (np.arange(N) % 7) / 7}, {"label": TRUTH}, ["score"]),
+        (
+            {"y_pred": FLAG},
+            {"payment": np.arange(N)[::-1], "label": TRUTH, "at": at(1)},
+            ["id", "label-id"],
+        ),
         ({"score": SCORE / 10}, {"label": TRUTH}, ["threshold"]),
         ({"score": 1 - SCORE}, {"label": TRUTH}, ["score"]),
         ({"a_prob": SCORE, "b_prob": SCORE**2}, {"label": TRUTH}, ["score"]),

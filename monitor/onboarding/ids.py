@@ -60,4 +60,15 @@ def id_columns(
     if rivals:  # they would give each label to another prediction
         mine = only(matching([first[0], *rivals], IDS_OF_PREDICTIONS))
         return (mine, first[1]) if mine else None
+    if (
+        first[1].lower() == "id"
+        and not one_table
+        and any(
+            distinct(labels, name) > _UNIQUE_SHARE
+            and values.isin(predictions.values[first[0]]).mean() > _UNIQUE_SHARE
+            for name, values in labels.values.items()
+            if not values.equals(labels.values[first[1]])
+        )
+    ):
+        return None  # that other column may be the foreign key
     return first if rank(first) and rank(first) not in map(rank, others[:1]) else None
