@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from datetime import MAXYEAR, UTC, datetime
 from decimal import Decimal
 from functools import cache
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,9 @@ from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Reach, written
 from monitor.source.dialects.duck_driver import identifier
 from monitor.source.dialects.loading import Loading, Wanted
 from monitor.source.dialects.remote_table import RemoteTable
-from monitor.source.dialects.warehouse import Warehouse, WarehouseError
+from monitor.source.dialects.warehouse import ROWS_IN_A_FETCH, Warehouse, WarehouseError
 
 _ROWS_TO_LOOK_AT = 100_000
-# Most drivers widen a single-precision 0.7 to 0.699999988079071, which misses a threshold of 0.7.
-_NARROWED = (
-    "coalesce(TRY(if(len({0}) > 12 AND {0}::FLOAT = {0}::DOUBLE, {0}::FLOAT::TEXT, {0})), {0})"
-)
 
 
 class Portable(Loading):
@@ -81,28 +78,41 @@ class Portable(Loading):
         declared = ", ".join(f"{identifier(column)} TEXT" for column in columns)
         database.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
         values = ", ".join(
-            (_NARROWED if wanted.keys_of(column) & {"score", "scores"} else "{}").format(
-                f"c{i}::TEXT"
-            )
+            _as_text(f"c{i}", is_a_score=bool(wanted.keys_of(column) & {"score", "scores"}))
             for i, column in enumerate(columns)
         )
+        database.execute(f"SET pandas_analyze_sample = {ROWS_IN_A_FETCH}")  # so no type is guessed
         for select in selects:
             sql = written(select, self._warehouse.engine.dialect)
             self.preparation.append((f"Fetches {name}, to be counted here in DuckDB.", sql))
             for batch in self._warehouse.batches(select):
-                database.register("batch", _as_text(batch))
+                database.register("batch", _as_frame(batch))
                 database.execute(f"INSERT INTO {name} SELECT {values} FROM batch")
 
     def _remote(self, table: Table) -> RemoteTable:
         return self._remotes[table is not self.model.predictions]
 
 
-def _as_text(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    columns = {
-        f"c{i}": [None if value is None else _writer(value.__class__)(value) for value in values]
-        for i, values in enumerate(zip(*rows, strict=True))
-    }
-    return pd.DataFrame(columns, dtype=object)
+def _as_text(name: str, *, is_a_score: bool) -> str:
+    """Writes the SQL that turns a column of `_as_frame` into text."""
+    if is_a_score:
+        # Most drivers widen a single-precision 0.7 to 0.699999988079071, which is under 0.7.
+        is_widened = f"TRY({name}::FLOAT = {name}::DOUBLE AND {name}::DOUBLE % 1 != 0)"
+        return f"if({is_widened}, {name}::FLOAT::TEXT, {_as_text(name, is_a_score=False)})"
+    return rf"if(typeof({name}) = 'DOUBLE', regexp_replace({name}::TEXT, '\.0$', ''), {name}::TEXT)"
+
+
+def _as_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
+    """Writes values as text, except in columns that DuckDB will write alike, and twice as fast."""
+
+    def column(values: Sequence[Any]) -> Sequence[Any]:
+        kinds = set(map(type, values)) - {NoneType}
+        if len(kinds) == 1 and kinds <= {str, int, float, datetime}:
+            return values
+        return [None if value is None else _writer(value.__class__)(value) for value in values]
+
+    columns = enumerate(zip(*rows, strict=True))
+    return pd.DataFrame({f"c{i}": column(values) for i, values in columns}, dtype=object)
 
 
 @cache

@@ -14,7 +14,7 @@ from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe, server_engine
 from monitor.source.dialects.base import Select, Sql, driver_of
 
-_ROWS_IN_A_FETCH = 20_000
+ROWS_IN_A_FETCH = 20_000
 _SECONDS_TO_STOP = 2
 _R = TypeVar("_R")
 
@@ -86,9 +86,9 @@ class Warehouse:
 
     def batches(self, select: Select) -> Iterator[Sequence[Sequence[object]]]:
         if self.streams:
-            select = select.execution_options(yield_per=_ROWS_IN_A_FETCH)
+            select = select.execution_options(yield_per=ROWS_IN_A_FETCH)
         with self._result(select) as result:
-            while batch := self._call(partial(result.fetchmany, _ROWS_IN_A_FETCH)):
+            while batch := self._call(partial(result.fetchmany, ROWS_IN_A_FETCH)):
                 yield batch
 
     @contextmanager
