@@ -8,7 +8,7 @@ import tempfile
 
 import duckdb
 import pytest
-from project import Project, cells, matrix
+from project import Project, at, cells, matrix, pick
 
 from monitor.config import load
 from monitor.source import open_source
@@ -35,6 +35,18 @@ def test_a_database_spills_into_a_folder_of_our_own(tmp_path, temporary, name):
         assert list(temporary.glob("*/spill"))
         assert sorted(tmp_path.iterdir()) == before
     assert not list(temporary.iterdir())
+
+
+@pytest.mark.slow
+def test_json_lines_that_are_larger_than_the_memory(tmp_path):
+    project = Project(tmp_path, "csv")
+    project.configure({"file": "log.jsonl"}, memory_limit="250MB")
+    project.write("labels", {"id": [1], "label": 1, "labelled_at": at(1)})
+    columns = "i AS id, '2025-03-03' AS time, 1 AS predicted, {'note': repeat('x', 300)} AS more"
+    duckdb.sql(f"COPY (SELECT {columns} FROM range(1_000_000) t(i)) TO '{tmp_path}/log.jsonl'")
+    project.run()
+    assert pick(project.total(), "predictions", "tp") == (1_000_000, 1)
+    (tmp_path / "log.jsonl").unlink()
 
 
 def test_the_default_memory_is_limited(tmp_path):

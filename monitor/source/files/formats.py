@@ -40,6 +40,13 @@ SELECT list(file_name ORDER BY file_name) AS files FROM (
     FROM parquet_schema($1) WHERE duckdb_type IS NOT NULL GROUP BY file_name
 ) GROUP BY columns ORDER BY files[1]
 """
+# json_group_structure keeps all that it is given in memory, so it gets one line of each shape.
+_SHAPE_OF_JSON = """
+SELECT json_group_structure(line) FROM (
+    SELECT any_value(json) AS line FROM read_json_objects($1, hive_partitioning = false)
+    GROUP BY hash(json_structure(json)) ORDER BY count(*) DESC, len(line) DESC LIMIT 10000
+)
+"""
 
 
 class Part(NamedTuple):
@@ -99,8 +106,7 @@ class Reader:
         if not (copies := list(self._copy_as_text(listing))):
             nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.wanted.columns)
             return [Part(self.table.place, f"SELECT {nothing} WHERE false")]
-        query = "SELECT json_group_structure(json) FROM read_json_objects(?, hive_partitioning = 0)"
-        [(found,)] = self.database.execute(query, [_escaped(copies)]).fetchall()
+        [(found,)] = self.database.execute(_SHAPE_OF_JSON, [_escaped(copies)]).fetchall()
         if not isinstance(structure := json.loads(found or "null"), dict):
             raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
         shape = json.dumps({key: _as_text(structure[key]) for key in self._needed(structure)})
