@@ -209,3 +209,9 @@ def test_a_foreign_key_is_found_by_its_values_and_an_amount_is_no_id(tmp_path):
     made = {"id": ids, "amount": amounts, "y_pred": FLAG}
     config, total = init(tmp_path, made, told | {"created": at(2)})
     assert (config.id, config.score, total["tp"]) == (("id",), None, (TRUTH & FLAG).sum())
+
+
+def test_a_shared_address_does_not_outrank_the_id(tmp_path):
+    both = {"id": "-", "txn_id": range(N), "email": [f"{n % 230}@example.com" for n in range(N)]}
+    config, _ = init(tmp_path, both | {"y_pred": FLAG}, both | {"label": TRUTH})
+    assert config.id == ("txn_id",)

@@ -1,6 +1,7 @@
 """This module chooses the two columns that hold classes: the label, and the logged decision."""
 
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -54,42 +55,18 @@ def choose_decision(
     asking: Asking, truths: list[str], named: list[str], others: list[str]
 ) -> tuple[str | None, list[str]]:
     """Chooses the column of logged decisions. It also gives every column that may be one."""
-    sample, label = asking.predictions, asking.draft.labels.keys.get("label")
-    others = [
-        n for n in others if len(sample.distinct(n)) > 1 and not (asking.one_table and n == label)
-    ]
+    sample = asking.predictions
+    label = asking.draft.labels.keys.get("label") if asking.one_table else None
+    others = [name for name in others if len(sample.distinct(name)) > 1 and name != label]
     copies = [
-        n
-        for n in others
-        if asking.one_table
-        and label
-        and strength(sample.values[n], sample.values[label]) > _THE_SAME
+        n for n in others if label and strength(sample.values[n], sample.values[label]) > _THE_SAME
     ]
-    auc = {name: _auc(sample, name, len(truths)) for name in (*named, *others)}
-    is_plain = are_yes_and_no(truths) or all(map(str.isdecimal, truths))  # as many a feature is
+    verdicts = {name: _is_a_decision(sample, name, truths) for name in others if name not in copies}
+    perhaps = [name for name, verdict in verdicts.items() if verdict != "no"]
 
-    def has_classes(name: str) -> bool:
-        is_telling = not is_plain or best([name], names.PERHAPS_DECISIONS)
-        return bool(is_telling and are_alike(truths, sample.distinct(name), fully=True))
-
-    trusted = [
-        n
-        for n in named
-        if best([n], names.SURE_DECISIONS) or (auc[n] or 1) > _AT_ALL or n == "Label"
-    ]
+    trusted = [name for name in named if _lives_up_to_its_name(sample, name, truths)]
     trusted.sort(key=lambda name: not are_alike(truths, sample.distinct(name)))
-    perhaps = [
-        n
-        for n in others
-        if n not in copies and (has_classes(n) or (auc[n] or 0) > DECIDED_BY_THE_SCORE)
-    ]
-    sure = [
-        n
-        for n in perhaps
-        if (has_classes(n) and not is_plain)
-        or ((auc[n] or 0) > _EXACTLY and len(sample.distinct(n)) == max(2, len(truths)))
-    ]
-    guess = next(iter(trusted), None) or only(sure)
+    guess = trusted[0] if trusted else only([name for name in perhaps if verdicts[name] == "yes"])
     among = [] if guess else [*named, *perhaps]
     question, table = "The logged decision, or - for none", asking.source.predictions
     predicted = asking.column(
@@ -104,6 +81,28 @@ def are_alike(truths: list[str], decided: set[str], *, fully: bool = False) -> b
         return are_yes_and_no(decided)
     known, values = ({value.lower() for value in x} for x in (truths, decided))
     return values <= known if fully else bool(values & known)
+
+
+def _lives_up_to_its_name(sample: RowSample, name: str, truths: list[str]) -> bool:
+    """A column such as `flag` may be a feature, if the score says nothing of it."""
+    auc = _auc(sample, name, len(truths))
+    return name == "Label" or bool(best([name], names.SURE_DECISIONS)) or not auc or auc > _AT_ALL
+
+
+def _is_a_decision(
+    sample: RowSample, name: str, truths: list[str]
+) -> Literal["yes", "perhaps", "no"]:
+    """Judges by its values a column whose name is not that of a decision."""
+    values, auc = sample.distinct(name), _auc(sample, name, len(truths)) or 0
+    has_the_classes = are_alike(truths, values, fully=True)
+    are_plain = are_yes_and_no(truths) or all(map(str.isdecimal, truths))  # as many a feature is
+    if (has_the_classes and not are_plain) or (
+        auc > _EXACTLY and len(values) == max(2, len(truths))
+    ):
+        return "yes"
+    if auc > DECIDED_BY_THE_SCORE or (has_the_classes and best([name], names.PERHAPS_DECISIONS)):
+        return "perhaps"
+    return "no"
 
 
 def _auc(sample: RowSample, name: str, classes: int) -> float | None:
@@ -134,14 +133,12 @@ def _by_the_models_answers(
     """
     answers: list[pd.Series] = [sample.values[name] for name in decisions[:1]]
     answers += (in_bands(sample.numbers[name]) for name in sample.likely_scores[:1])
-    related = [
-        n
-        for n in candidates
-        if any(
-            strength(sample.values[n].reindex(sample.rows.index, fill_value=""), x) > _RELATED
-            for x in answers
-        )
-    ]
+
+    def is_related(name: str) -> bool:
+        values = sample.values[name].reindex(sample.rows.index, fill_value="")
+        return any(strength(values, answer) > _RELATED for answer in answers)
+
+    related = list(filter(is_related, candidates))
     decided = sample.distinct(decisions[0]) if decisions else None
     if fitting := [name for name in related if sample.distinct(name) == decided]:
         related = fitting

@@ -101,10 +101,12 @@ def completed(
     copied = {day: seen for day, seen in scan.days.items() if day >= first}
     earlier = {day: seen for day, seen in last.days.items() if day < first} if last else {}
     # A label of an earlier day finds no prediction in a short copy, which proves nothing.
-    unmatched = _unmatched(source, now, clock or now) if recheck else None
-    scan = replace(scan, days=earlier | copied, rechecked_at=now)
+    unmatched = (
+        last.skipped[_UNMATCHED] if last and not recheck else _unmatched(source, now, clock or now)
+    )
+    scan = replace(scan, days=earlier | copied, skipped=scan.skipped | {_UNMATCHED: unmatched})
     if not last:
-        return replace(scan, skipped=scan.skipped | {_UNMATCHED: unmatched or 0})
+        return replace(scan, rechecked_at=now)
 
     rechecked_at, files = now if recheck else last.rechecked_at, scan.files
     if files and not recheck:  # what has changed in them may be in an earlier day
@@ -113,8 +115,6 @@ def completed(
         scan,
         label_rows=last.label_rows + _matched(scan) - _matched(last),
         newest_label=scan.newest_label or last.newest_label,
-        skipped=scan.skipped
-        | {_UNMATCHED: last.skipped[_UNMATCHED] if unmatched is None else unmatched},
         files=files,
         label_lead=max(scan.label_lead, last.label_lead),
         label_lag=scan.label_lag if recheck else last.label_lag,
