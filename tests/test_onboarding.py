@@ -51,8 +51,11 @@ def test_init_reads_named_classes_placeholders_and_foreign_keys(each_source):
         "labels",
         {"id": range(n), "mail_id": range(n)[::-1], "verdict": verdicts[::-1], "at": at(1)},
     )
-    places = [project.folder / f"{table}.{project.kind}" for table in ("predictions", "labels")]
-    project.command("init", *[project.url] if project.url else places, "--name", "m", "--force")
+    model = load(project.path).model("m")
+    places = (
+        [project.model["source"]] if project.url else [model.predictions.file, model.labels.file]
+    )
+    project.command("init", *places, "--name", "m", "--force")
     assert load(project.path).model("m").predictions.score_kind == "percent"
     project.run()
     assert pick(project.total(), "classes", "matrix") == (["ham", "spam"], [[20, 10], [10, 5]])
