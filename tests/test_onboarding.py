@@ -55,6 +55,8 @@ def test_init_reads_named_classes_placeholders_and_foreign_keys(each_source):
     places = (
         [project.model["source"]] if project.url else [model.predictions.file, model.labels.file]
     )
+    if project.kind == "redshift":  # its driver lists tables from a catalog that PostgreSQL lacks
+        places += ["--predictions", "predictions", "--labels", "labels"]
     project.command("init", *places, "--name", "m", "--force")
     assert load(project.path).model("m").predictions.score_kind == "percent"
     project.run()

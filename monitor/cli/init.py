@@ -58,8 +58,9 @@ def write_config(
         unanswered.clear()
         try:
             draft, variable = _draft(path.absolute().parent, places, ask, answers)
-            draft.predictions.set("where", answers["where"])
-            draft.labels.set("where", answers["label-where"])
+            for role, where in (("predictions", "where"), ("labels", "label-where")):
+                getattr(draft, role).set("table", draft.source and answers[role])
+                getattr(draft, role).set("where", answers[where])
             interview.fill_in(draft, ask, time.time(), progress_of)
         except AfterscoreError:
             if not unanswered:  # or else that is why the rest could not be tried

@@ -24,10 +24,10 @@ _STAND_INS: dict[str, dict[str, Any]] = {
 
 
 def fill_in(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
-    if draft.source:
+    if not _has_tables(draft):
         _choose_tables(draft, ask)
-        if not all("table" in section.keys for section in (draft.predictions, draft.labels)):
-            return
+    if not _has_tables(draft):
+        return
     _choose_columns(draft, ask)
     try:
         _choose_labelling(draft, ask, now, progress)
@@ -36,6 +36,10 @@ def fill_in(draft: Draft, ask: Ask, now: float, progress: ShowProgress) -> None:
             ask("maturity", _MATURITY, Guess(None, "no label has a time to measure it by"), True)
         raise
     draft.model()
+
+
+def _has_tables(draft: Draft) -> bool:
+    return not draft.source or all("table" in x.keys for x in (draft.predictions, draft.labels))
 
 
 def _choose_tables(draft: Draft, ask: Ask) -> None:
