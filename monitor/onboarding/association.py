@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats.contingency import expected_freq
 
 _QUANTILES = (0, 0.5, 0.75, 0.9, 0.97, 1)  # positives are rare, so the top is cut finer
 
@@ -39,6 +38,7 @@ def strength(first: pd.Series, second: pd.Series) -> float:
     table = pd.crosstab(first, second).to_numpy()
     if min(table.shape) < 2:
         return 0
-    expected, (rows, columns) = expected_freq(table), table.shape
+    rows, columns = table.shape
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
     excess = ((table - expected) ** 2 / expected).sum() - (rows - 1) * (columns - 1)
     return float(np.sqrt(max(0, excess) / table.sum() / (min(rows, columns) - 1)))

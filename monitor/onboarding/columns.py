@@ -47,7 +47,7 @@ def are_yes_and_no(values: Iterable[str]) -> bool:
     return {value.lower() for value in values} <= {*YES, *NO}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class RowSample:
     """A row sample is the first rows of a table, from which the roles of columns are guessed."""
 
