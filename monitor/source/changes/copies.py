@@ -32,7 +32,7 @@ def lead_and_lag(source: Source, now: float, traced: pd.DataFrame) -> tuple[floa
     times = traced.loc[traced["bucket"] >= 0, ["bucket", "first", "last"]].astype(float).dropna()
     recent = times[times["last"] > now - days_rechecked(source.model) * DAY]
     leads, lags = times["bucket"] - times["first"], recent["last"] - recent["bucket"]
-    if source.model.is_one_table and source.dialect.copies_rows:
+    if source.model.is_one_table:
         return _longest_life_of_an_id(source), max([0, *lags])
     return max([0, *leads]), max([0, *lags])
 

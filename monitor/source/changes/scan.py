@@ -189,7 +189,8 @@ def _whole(source: Source, now: float, signature: str | None, *, checksum: bool)
             n, total = labels.get(day, {"n": 0, "checksum": 0}).values()
             days[day] = replace(seen, checksum=f"{seen.checksum}-{n:x}-{total:x}", label_rows=n)
         unmatched = counting.total(traced, NO_PREDICTION)
-        lead, lag = copies.lead_and_lag(source, now, traced)
+        if source.dialect.copies_rows:
+            lead, lag = copies.lead_and_lag(source, now, traced)
     next_row_at = counting.next_time(prediction_counts, label_counts)
     return ChangeScan(
         as_of=now,
