@@ -54,7 +54,7 @@ class Column:
 
     @property
     def sql(self) -> Sql:
-        return sa.column(sa.quoted_name(self.name, quote=True))
+        return quoted_column(self.name)
 
 
 class Order(NamedTuple):
@@ -169,8 +169,7 @@ class Dialect(ABC):
 
     def tables(self, connection: sa.Connection) -> list[str]:
         """Lists the tables and views, as the config would name them."""
-        inspector = sa.inspect(connection)
-        return sorted({*inspector.get_table_names(), *inspector.get_view_names()})
+        return tables_and_views(connection)
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
         nothing = sa.select(sa.text("*")).select_from(rows).where(sa.false())
@@ -260,6 +259,15 @@ class Dialect(ABC):
     def explain(self, error: str) -> str:
         """Rewords the driver's error message in the user's terms."""
         return error
+
+
+def quoted_column(name: str) -> Sql:
+    return sa.column(sa.quoted_name(name, quote=True))
+
+
+def tables_and_views(connection: sa.Connection) -> list[str]:
+    inspector = sa.inspect(connection)
+    return sorted({*inspector.get_table_names(), *inspector.get_view_names()})
 
 
 def as_subquery(query: str) -> sa.Subquery:

@@ -73,6 +73,10 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(name)
 
 
+def has_rows(database: duckdb.DuckDBPyConnection, select: str) -> bool:
+    return bool(database.sql(f"SELECT 1 FROM ({select}) LIMIT 1").fetchall())
+
+
 def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 

@@ -12,7 +12,7 @@ from monitor.config.model import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import Kind, without_ending
-from monitor.source.dialects.duck_driver import identifier
+from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.dialects.loading import Loading, Wanted
 from monitor.source.files import conditions, paths
 from monitor.source.files.formats import RAGGED, Part, Reader
@@ -167,11 +167,9 @@ def _require_a_value(
     database: duckdb.DuckDBPyConnection, name: str, table: Table, path: str
 ) -> None:
     """Raises an error if a path leads nowhere, as does an index past the end of every array."""
-
-    def has_rows(where: str) -> bool:
-        return bool(database.sql(f"SELECT 1 FROM {name} WHERE {where} LIMIT 1").fetchall())
-
-    if has_rows("true") and not has_rows(f"{identifier(path)} IS NOT NULL"):
+    rows = f"SELECT * FROM {name}"
+    filled = f"{rows} WHERE {identifier(path)} IS NOT NULL"
+    if has_rows(database, rows) and not has_rows(database, filled):
         raise AfterscoreError(
             f"no row of {table.place} has a value at {path!r}; arrays count from 0"
         )

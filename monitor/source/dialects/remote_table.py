@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.source.dialects import time_bounds
-from monitor.source.dialects.base import Select, Sql, as_subquery, filtered
+from monitor.source.dialects.base import Select, Sql, as_subquery, filtered, quoted_column
 from monitor.source.dialects.time_bounds import FIRST_DAY
 from monitor.source.dialects.warehouse import Refused, Warehouse
 
@@ -50,7 +50,9 @@ class RemoteTable:
         return name if name in self.columns else next(alike, None)
 
     def select(self, columns: list[str]) -> Select:
-        return sa.select(*map(_column, columns)).select_from(self.rows).where(*self._has_a_value)
+        return (
+            sa.select(*map(quoted_column, columns)).select_from(self.rows).where(*self._has_a_value)
+        )
 
     def selects(self, columns: list[str], since: float) -> list[Select]:
         """Gives SELECTs that have, between them, each row from `since` on exactly once."""
@@ -112,11 +114,11 @@ class RemoteTable:
     @cached_property
     def _has_a_value(self) -> list[Sql]:
         name = self.filled and self.find(self.filled)
-        return [_column(name).is_not(None)] if name else []
+        return [quoted_column(name).is_not(None)] if name else []
 
     @cached_property
     def _time(self) -> Sql:
-        return _column(str(self.find(str(self.config.time))))
+        return quoted_column(str(self.find(str(self.config.time))))
 
     @cached_property
     def _bound(self) -> Callable[[int], Sql] | None:
@@ -139,7 +141,3 @@ class RemoteTable:
             *(self.config.place, self.config.time, refusal),
         )
         return None
-
-
-def _column(name: str) -> Sql:
-    return sa.column(sa.quoted_name(name, quote=True))

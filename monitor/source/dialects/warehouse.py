@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe, server_engine
-from monitor.source.dialects.base import Select, Sql, driver_of
+from monitor.source.dialects.base import Select, Sql, driver_of, tables_and_views
 
 ROWS_IN_A_FETCH = 20_000
 _SECONDS_TO_STOP = 2
@@ -68,11 +68,7 @@ class Warehouse:
             self._cancelled.set_result(None)
 
     def tables(self) -> list[str]:
-        def work() -> list[str]:
-            inspector = sa.inspect(self._connection)
-            return sorted({*inspector.get_table_names(), *inspector.get_view_names()})
-
-        return self._call(work)
+        return self._call(partial(tables_and_views, self._connection))
 
     def columns(self, rows: sa.FromClause) -> list[str]:
         """Gives the names as the database spells them; SQLAlchemy would lower Snowflake's."""

@@ -18,7 +18,7 @@ from monitor.config import Table
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import without_ending
-from monitor.source.dialects.duck_driver import identifier, literal
+from monitor.source.dialects.duck_driver import has_rows, identifier, literal
 from monitor.source.dialects.loading import Wanted
 from monitor.source.files.listing import DATA_SUFFIX, Listing
 from monitor.source.files.paths import fields_of
@@ -81,7 +81,9 @@ class Reader:
             groups = self._by_schema(list(filter(self._has_columns, listing.files)))
         parts = [self._part("*", "read_parquet", files, files) for files in groups]
         # An empty DataFrame is often saved with other columns than a full one.
-        return [part for part in parts if parts[1:] and self._has_rows(part)] or parts[:1]
+        return [
+            part for part in parts if parts[1:] and has_rows(self.database, part.select)
+        ] or parts[:1]
 
     def csv(self, listing: Listing, values: Collection[str]) -> list[Part]:
         """Reads every column as text. None of the `values` is taken for a NULL marker."""
@@ -227,9 +229,6 @@ class Reader:
             if "at least one non-root column" not in str(error):
                 raise
             return False
-
-    def _has_rows(self, part: Part) -> bool:
-        return bool(self.database.sql(f"SELECT 1 FROM ({part.select}) LIMIT 1").fetchall())
 
 
 def _partitions(file: str) -> dict[str, str | None]:
