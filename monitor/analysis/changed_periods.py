@@ -76,7 +76,7 @@ def _signatures(history: History) -> dict[str, int]:
         _IN_VIEWS,
         model.shadow_versions,
         model.labels.complete,
-        model.predictions.segments,
+        tuple(model.predictions.segments),
     )
     today, seed = history.today, zlib.crc32(repr(shared).encode())
 

@@ -134,7 +134,10 @@ class History:
         return [day for day, stored in self.days.items() if stored.uncorrected]
 
     def rows(self, segment: str | None = None, version: str | None = None) -> pd.DataFrame:
-        """Gives the hourly counts, or a segment column's daily ones, of a version or the model."""
+        """Gives the hourly counts, or a segment's daily ones, of a version or the model."""
+        if self.model.is_the_version(segment):
+            rows = self.of_version(self.all_rows(), version)
+            return rows.assign(value=rows["version"])
         if (segment, version) not in self._frames:
             self._frames[segment, version] = self.as_one(self.all_rows(segment), version)
         return self._frames[segment, version].copy(deep=False)

@@ -21,6 +21,7 @@ from monitor.core.calendar import (
     period_end,
     period_start,
 )
+from monitor.core.segments import Segment
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.errors import UsageError, suggest
 
@@ -34,7 +35,7 @@ class WindowQuery:
     by: Period
     days: DayRange = ALL_DAYS
     segment: str | None = None
-    """A segment column, each of whose values gets windows of its own."""
+    """A segment, or the version, each of whose values gets windows of its own."""
     version: str | None = None
 
     @property
@@ -43,14 +44,15 @@ class WindowQuery:
         return self.by != "hour" and not self.segment
 
     def check(self, model: Model) -> None:
-        segments, periods = model.predictions.segments, get_args(Period)
+        periods = get_args(Period)
         if self.by not in periods:
             raise UsageError(f"--by: {self.by!r} is no period; {suggest(str(self.by), periods)}")
-        if self.segment is not None and self.segment not in segments:
-            hint = suggest(self.segment, segments)
-            raise UsageError(f"{self.segment!r} is not in predictions.segments; {hint}")
-        if self.segment and self.by == "hour":
-            raise UsageError("segments are counted by day, so --segment needs --by day or longer")
+        if self.segment is not None:
+            model.segment(self.segment)
+            if self.by == "hour" and not model.is_the_version(self.segment):
+                raise UsageError(
+                    "segments are counted by day, so --segment needs --by day or longer"
+                )
 
     def cut(self, history: History) -> tuple[Ints, list[str | None], pd.DataFrame]:
         """Gives the edges of the periods, the segment's values, and the rows with their `window`.
@@ -60,7 +62,9 @@ class WindowQuery:
         rows = history.rows(self.segment, self.version)
         cuts = np.array(self._edges(history, rows), dtype=np.int64)
         rows = in_periods(rows, cuts)
-        values: list[str | None] = _values(rows) if self.segment else [None]
+        values: list[str | None] = [None]
+        if self.segment:
+            values = [*_values(history.model.segments[self.segment], rows)]
         if (count := (len(cuts) - 1) * len(values)) > _MOST_WINDOWS:
             first = day_of(cuts[0], history.model.timezone)
             raise UsageError(
@@ -90,7 +94,7 @@ def in_periods(rows: pd.DataFrame, cuts: Ints) -> pd.DataFrame:
     return rows[inside].assign(window=period[inside])
 
 
-def _values(rows: pd.DataFrame) -> list[str | None]:
+def _values(segment: Segment, rows: pd.DataFrame) -> list[str]:
     sizes = largest_first(rows, "value")
     named = [value for value in sizes.index if value != OTHER_VALUES][:MOST_STORED_VALUES]
-    return [*sorted(named), *([OTHER_VALUES] if len(named) < len(sizes) else [])]
+    return [*segment.in_order(named), *([OTHER_VALUES] if len(named) < len(sizes) else [])]

@@ -112,6 +112,7 @@ def _document(model: Model) -> dict[str, Any]:
             **scoring_of(model),
             "model_version": predictions.model_version,
             "segments": sorted(predictions.segments),
+            "bands": predictions.bands,
             "strata": predictions.strata,
             "entity": predictions.entity,
             "weight": predictions.weight,

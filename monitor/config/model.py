@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, field_validator
 
 from monitor.config.section import Section, require
+from monitor.config.segments import Entries, SegmentColumn, check_segments, segments_of
 from monitor.config.values import (
     Duration,
     File,
@@ -23,10 +24,11 @@ from monitor.config.values import (
     as_list,
     folder_of_config,
 )
-from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Severity
+from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
-from monitor.errors import suggest
+from monitor.core.segments import Segment
+from monitor.errors import UsageError, suggest
 
 MAX_CLASSES = 100
 _LEAST_MEMORY = 100_000_000  # bytes
@@ -75,7 +77,7 @@ class Table(Section):
         """Lists each column that the config names, as (the key that names it, its name)."""
         found = []
         for key in self.column_keys:
-            value = getattr(self, key) or ()
+            value = getattr(self, "segment_columns" if key == "segments" else key) or ()
             names = value.values() if isinstance(value, dict) else as_list(value)
             found += [(key, name) for name in names]
         return found
@@ -112,7 +114,7 @@ class Predictions(Table):
     predicted: Name | None = None
     decisions: dict[Name, Name] = {}
     model_version: Name | None = None
-    listed_segments: Names = Field((), alias="segments")
+    listed_segments: Entries = Field((), alias="segments")
     tag: Name | None = None
     strata: Names = ()
     entity: Name | None = None
@@ -120,9 +122,19 @@ class Predictions(Table):
     amount: Name | None = None
 
     @property
-    def segments(self) -> tuple[str, ...]:
-        """Lists the segment columns. A multilabel model's tag column is one of them."""
-        return tuple(dict.fromkeys(filter(None, (self.tag, *self.listed_segments))))
+    def segments(self) -> dict[str, Segment]:
+        """Gives the segments by name. A multilabel model's tag column is one of them."""
+        tag = [(SegmentColumn(column=self.tag),)] if self.tag else []
+        return segments_of([*tag, *self.listed_segments])
+
+    @property
+    def segment_columns(self) -> list[str]:
+        """Lists the columns that the segments are made of."""
+        return list(dict.fromkeys(c for segment in self.segments.values() for c in segment.columns))
+
+    @property
+    def bands(self) -> dict[str, tuple[float, ...]]:
+        return {c: edges for one in self.segments.values() for c, edges in one.bands.items()}
 
     @property
     def top_score(self) -> float | None:
@@ -147,8 +159,9 @@ class Predictions(Table):
     def _rule_can_decide(self) -> None:
         require(self.predicted or self.score or self.scores, "set predicted, score or scores")
         require(not (self.score and self.scores), "set score or scores, not both")
-        listed = self.listed_segments
-        require(len(set(listed)) == len(listed), "segments names a column twice")
+
+    def _rule_segments_differ(self) -> None:
+        check_segments(self.listed_segments)
         require(
             not self.tag or self.tag in self.id,
             f"each row is one tag of one item, so id must list both, as in [item_id, {self.tag}]",
@@ -242,6 +255,29 @@ class Model(Section):
         """Says whether each label is in the row of its prediction."""
         first, second = self.predictions, self.labels
         return (first.origin, first.id) == (second.origin, second.id)
+
+    @property
+    def segments(self) -> dict[str, Segment]:
+        """Gives all that windows can be split by: the segments, and the version if it is logged."""
+        versions = {VERSION: Segment((VERSION,))} if self.predictions.model_version else {}
+        return self.predictions.segments | versions
+
+    def is_the_version(self, segment: str | None) -> bool:
+        return segment == VERSION and bool(self.predictions.model_version)
+
+    def segment(self, name: str) -> Segment:
+        if not isinstance(name, str) or name not in self.segments:
+            hint = suggest(str(name), self.segments)
+            raise UsageError(f"{name!r} is not in predictions.segments; {hint}")
+        return self.segments[name]
+
+    def group(self, text: str) -> Group:
+        """Reads one segment value, which is given as `COLUMN=VALUE`."""
+        column, equals, value = str(text).partition("=")
+        if not equals or column not in self.segments:
+            hint = suggest(column, self.segments)
+            raise UsageError(f"--segment takes COLUMN=VALUE; for the column, {hint}")
+        return Group(column, value)
 
     @property
     def watched_classes(self) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ NOTHING = ""
 """The text that stands for no class or no reason, in a summary's text columns."""
 NO_VALUE = "(none)"
 """The group whose segment value or model version is NULL or empty."""
+NO_NUMBER = ("", "nan", "null", "none", "na", "n/a", "#n/a", "<na>", "\\n")
+"""How exports write a missing number, in lower case."""
 OTHER_VALUES = "(other)"
 """The group of a segment column's values beyond the largest MOST_STORED_VALUES."""
 MOST_STORED_VALUES = 1000

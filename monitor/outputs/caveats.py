@@ -26,6 +26,11 @@ def of_windows(found: Windows) -> None:
     for contradiction in found.contradictions:
         log.warning("%s: %s", name, contradiction.message)
     say(f"{name}: {line}" for line in found.lookalikes)
+    if (model := found.table.model).is_the_version(found.query.segment) and not found.query.version:
+        say(
+            f"{name}: {shadow} is a shadow, and in no total; see it with --model-version"
+            for shadow in model.shadow_versions
+        )
 
 
 def of_unlabelled_groups(found: Windows) -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from monitor.analysis.history import History
 from monitor.config import Config, Model
-from monitor.core.alerts import ALERTS, VERSION, Acceptance, Alert, Group, Status
+from monitor.core.alerts import ALERTS, Acceptance, Alert, Group, Status
 from monitor.core.calendar import DAY, iso, read_instant
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.passes import assess
@@ -42,7 +42,7 @@ class Selection:
     ) -> "Selection":
         if alert and alert not in ALERTS:
             raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")
-        group = _group(model, segment) if segment else None
+        group = model.group(segment) if segment else None
         if of_class and (model.binary or of_class not in model.classes):
             hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
             raise UsageError(f"--class: {model.name} has no detectors for {of_class!r}; {hint}")
@@ -155,13 +155,3 @@ def _over_since(history: History, alert: Alert) -> float | None:
         if page.subject.is_model_precision and page.is_open and is_of_the_class and during:
             return max(page.mitigated or 0, alert.crossed)
     return None
-
-
-def _group(model: Model, segment: str) -> Group:
-    column, equals, value = segment.partition("=")
-    columns = [*model.predictions.segments, *([VERSION] if model.predictions.model_version else [])]
-    if not equals or column not in columns:
-        raise UsageError(
-            f"--segment takes COLUMN=VALUE; for the column, {suggest(column, columns)}"
-        )
-    return Group(column, value)

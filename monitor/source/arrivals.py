@@ -13,8 +13,9 @@ from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rounding import delay_hours, score_band, score_bin
-from monitor.source.rows import ids, same_id, segment_columns, tidy
+from monitor.source.rows import ids, same_id
 from monitor.source.same_id import own_score, retry_column
+from monitor.source.segments import segment_columns, segment_values, tidy
 from monitor.source.verdicts import winners_over_time
 
 WHOLE_MODEL, BY_BAND = -1, -2
@@ -33,7 +34,7 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
 
     - WHOLE_MODEL, by hour, with the two labels' delays in hours as `previous_delay` and `delay`;
     - BY_BAND, by day, with the `band` of the score;
-    - the index of a segment column, by day, with its `value`.
+    - the index of a segment, by day, with its `value`.
     """
     events = _events(Batch(source, days, Cutoff(now, now)))
     number = sa.cast(sa.null(), sa.BigInteger)
@@ -55,8 +56,8 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     parts = [count(WHOLE_MODEL, events.c.hour, **delays)]
     if "band" in events.c:
         parts.append(count(BY_BAND, events.c.day, band=events.c.band))
-    for i, name in enumerate(segment_columns(source.model)):
-        parts.append(count(i, events.c.day, value=events.c[name]))
+    for i, value in enumerate(segment_values(source.model, events).values()):
+        parts.append(count(i, events.c.day, value=value))
     return source.frame(sa.select(sa.union_all(*parts).subquery()))
 
 

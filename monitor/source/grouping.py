@@ -25,12 +25,11 @@ from monitor.source.rows import (
     constants,
     flag,
     score_columns,
-    segment_columns,
     size_columns,
     stratum_columns,
-    tidy,
 )
-from monitor.source.same_id import joined_text, own_score, sizes
+from monitor.source.same_id import SEPARATOR, own_score, sizes
+from monitor.source.segments import joined_text, segment_columns, segment_values, tidy
 
 CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
 POOLED = -2
@@ -49,7 +48,7 @@ def summaries(batch: Batch) -> Select:
     a shadow has its `own_band` too. That, `live`, `stratum` and `peers` are there only if used.
     """
     model, fine = batch.source.model, _fine(batch).subquery()
-    segments = [tidy(fine.c[name]) for name in segment_columns(model)]
+    segments = list(segment_values(model, fine).values())
     outputs = constants(
         ("way", "summary", "part"),
         (_BY_HOUR, CELLS, 0),
@@ -72,11 +71,13 @@ def summaries(batch: Batch) -> Select:
         },
     }
     texts: dict[str, list[Sql]] = {
-        "value": segments,
+        "value": [tidy(fine.c[name]) for name in segment_columns(model)],
         "stratum": [tidy(fine.c[name]) for name in stratum_columns(model)],
         "peers": [column for column in fine.c if column.name.startswith("peer")],
     }
-    keys |= {n: sa.case((summary == LABELLING, joined_text(x))) for n, x in texts.items() if x}
+    for name, parts in texts.items():
+        if parts:
+            keys[name] = sa.case((summary == LABELLING, joined_text(parts, SEPARATOR)))
     if segments:
         of_one = sa.case(dict(enumerate(segments)), value=part)
         keys["value"] = sa.case((summary == SEGMENTS, of_one), else_=keys["value"])

@@ -29,7 +29,6 @@ from monitor.source.rows import (
     prediction_rows,
     same_id,
     score_columns,
-    segment_columns,
     size_columns,
     stratum_columns,
     timed_between,
@@ -38,6 +37,7 @@ from monitor.source.rows import (
     usable,
 )
 from monitor.source.same_id import cluster_columns, peer_columns, retry_column
+from monitor.source.segments import segment_columns
 from monitor.source.verdicts import winners
 
 _DENSE = 4  # ids in a range, for each prediction

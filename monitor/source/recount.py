@@ -130,7 +130,7 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
     return {
         "cells": pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
         "segment_cells": segments.assign(
-            segment=_named(segments["part"], model.predictions.segments)
+            segment=_named(segments["part"], list(model.predictions.segments))
         ),
         "scores": scores.assign(scored_class=_named(scores["part"], list(model.scored_classes))),
         "delays": pick(DELAYS, bucket="delay_hours"),
@@ -164,7 +164,7 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         own_band=rows.get("own_band", rows["bucket"]).astype(float).fillna(NO_BAND),
         first_label_hours=rows["delay"].astype(float).fillna(0),
         segments=as_json(
-            "value", lambda p: {} if p == [OTHER_VALUES] else by_column(config.segments, p)
+            "value", lambda p: {} if p == [OTHER_VALUES] else by_column(config.segment_columns, p)
         ),
         strata=as_json("stratum", partial(by_column, strata)),
         peers=as_json("peers", by_version),

@@ -11,14 +11,13 @@ import sqlalchemy as sa
 
 from monitor.config import Model
 from monitor.core.counts import PENDING, UNKNOWN_LABEL
-from monitor.core.summaries import NO_VALUE
 from monitor.source.classes import NO, YES, logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
+from monitor.source.segments import band, segment_columns
 
 _LARGEST_NUMBER = 1e100
 _TINY, _LARGEST_SIZE = 1e-30, 1e18
-_LONGEST_VALUE = 200
 _MOST_SPANS = 100
 _ROWS_SCANNED_IN_A_LOOK_UP = 4
 
@@ -195,10 +194,6 @@ def score_columns(model: Model) -> list[str]:
     return [f"score{i}" for i in range(len(model.scored_classes))]
 
 
-def segment_columns(model: Model) -> list[str]:
-    return [f"segment{i}" for i in range(len(model.predictions.segments))]
-
-
 def stratum_columns(model: Model) -> list[str]:
     """Names what else may decide who gets a label: the logged action, and `predictions.strata`."""
     config = model.predictions
@@ -218,15 +213,6 @@ def usable_size(number: Sql) -> Sql:
 
 def deciding_columns(model: Model) -> list[str]:
     return ["logged"] if model.predictions.predicted else score_columns(model)
-
-
-def tidy(text: Sql) -> Sql:
-    """Gives a version or a segment value as it is stored: trimmed, cut short and never empty.
-
-    After grouping, this costs little.
-    """
-    short = sa.func.substr(sa.func.trim(text), 1, _LONGEST_VALUE)
-    return sa.func.coalesce(sa.func.nullif(short, ""), NO_VALUE)
 
 
 def flag(condition: Sql) -> Sql:
@@ -273,8 +259,11 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
                 0: (config.top_score or 1) - usable(model, columns[alias]),
             }
             columns[alias] = sa.case(by_decision, value=columns["logged"])
-    for alias, name in zip(segment_columns(model), config.segments, strict=True):
-        columns[alias] = text("segments", name)
+    for alias, name in zip(segment_columns(model), config.segment_columns, strict=True):
+        edges = config.bands.get(name)
+        columns[alias] = (
+            band(source, column("segments", name), edges) if edges else text("segments", name)
+        )
     # Several logged actions may be one class, as are "review" and "decline", and yet differ in
     # who gets a label.
     actions = [str(config.predicted)] if config.decisions else []

@@ -8,7 +8,8 @@ from monitor.config import Model
 from monitor.core.counts import NO_DECISION
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Sql
-from monitor.source.rows import ids, score_columns, size_columns, tidy
+from monitor.source.rows import ids, score_columns, size_columns
+from monitor.source.segments import joined_text, tidy
 
 SEPARATOR = "\x1f"
 
@@ -46,7 +47,7 @@ def peer_columns(
             if own is not None:
                 yield sa.case((is_live, own), else_=among(is_live, own)).label(f"live_{name}")
 
-    decided = joined_text([version, sa.cast(rows.c.predicted, sa.Text)])
+    decided = joined_text([version, sa.cast(rows.c.predicted, sa.Text)], SEPARATOR)
     peers = [among(is_live, decided, pick) for pick in ("min", "max")]
     peers += (among(version == name, decided) for name in shadows)
     for i, peer in enumerate(peers):
@@ -100,10 +101,3 @@ def sizes(model: Model, rows: sa.FromClause) -> dict[str, Sql]:
         rows.c.weight if "weight" in size_columns(model) else sa.literal_column("1", sa.Integer)
     )
     return {"weight": weight} | ({"amount": weight * rows.c.amount} if "amount" in rows.c else {})
-
-
-def joined_text(parts: list[Sql]) -> Sql:
-    text: Sql = sa.type_coerce(parts[0], sa.Text)
-    for part in parts[1:]:
-        text = text.concat(SEPARATOR).concat(part)
-    return text

@@ -93,7 +93,8 @@ def _keys(
     yield theirs, ours
     if segment:
         texts = known["segments"].cat.remove_unused_categories()
-        values = texts.map(lambda text: json.loads(text).get(segment, ""))
+        value_of = model.segments[segment].value_of
+        values = texts.map(lambda text: value_of(json.loads(text)))
         yield [*theirs, values], [*ours, rows["value"]]
     elif "bin" in rows:
         band = rows["bin"] // bins_in_a_band(model.predictions.top_score)
