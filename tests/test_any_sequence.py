@@ -10,7 +10,7 @@ from monitor.source.changes import scan
 
 DAYS = 12
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata"]  # New York's clocks change on day 6
-SUMMARIES = ["cells", "segment_cells", "scores", "delays", "labelling"]
+SUMMARIES = ["cells", "segment_cells", "scores", "segment_scores", "delays", "labelling"]
 
 
 def moments(rng, n, days, share=1):

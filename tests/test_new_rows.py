@@ -17,7 +17,15 @@ from monitor.source.changes import new_labels, revision, scan
 from monitor.store import Writer, merging, scratch_writer
 from monitor.store.packing import keys_of
 
-SUMMARIES = ["cells", "segment_cells", "scores", "delays", "labelling", "oddities"]
+SUMMARIES = [
+    "cells",
+    "segment_cells",
+    "scores",
+    "segment_scores",
+    "delays",
+    "labelling",
+    "oddities",
+]
 CLASSES = (["ok", "bad"], ["a", "b", "c"])
 
 

@@ -88,13 +88,12 @@ def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
     gauges = released.pass_with_gauges(upgraded, released.FURTHER_PASS)
     assert [p for p, *_ in differences(THEN["further gauges"], gauges) if not is_weighted(p)] == []
     found = released.answers(upgraded)
-    # The release left a multilabel model's macro F1 out of the views.
+    # The release left a multilabel model's macro F1 out of the views, and scores out of segments.
+    added = "/history/tagger .*/macro_f1|.* --segment .*/(roc_auc|average_precision|brier|calib)"
     changed = [
         (p, then) for p, then, _ in differences(THEN["further"], found) if not is_weighted(p)
     ]
-    assert [
-        p for p, then in changed if not re.match("/history/tagger .*/macro_f1", p) or then
-    ] == []
+    assert [p for p, then in changed if not re.match(added, p) or then is not None] == []
     # Tickets 3, 4 and 5 each share their desk and class with one that is never audited.
     right = [
         (2 if i in (3, 4, 5) else 1) * ((i + day) % 5 > 0)

@@ -153,19 +153,21 @@ class History:
     def delays(self) -> pd.DataFrame:
         return self._judged(self.of_version(self.stored("delays"), None))
 
-    def scores(self, days: Collection[date]) -> pd.DataFrame:
-        """Gives the stored score bins of these days, for every version, with no weights.
+    def scores(self, days: Collection[date], segment: str | None = None) -> pd.DataFrame:
+        """Gives the stored score bins of these days, or a segment's, for every version, unweighted.
 
         Scores are kept by the day, so a day's rows count as final once any of its hours is.
         Wherever they are used, few rows of a day are still open.
         """
-        rows, wanted = self._frames.get("scores"), self.days.keys() & set(days)
+        key, wanted = ("scores", segment, None), self.days.keys() & set(days)
+        rows = self._frames.get(key)
         if rows is not None and wanted.issubset(rows["day"].cat.categories):
             return rows[rows["day"].isin(wanted)]
-        cells, rows = self.stored("cells"), self.reader.summary("scores", wanted)
+        rows = self.reader.summary("segment_scores" if segment else "scores", wanted)
+        rows, cells = rows[rows["segment"] == segment] if segment else rows, self.stored("cells")
         partly_final = rows["day"].isin(cells["day"][cells["final"]].unique())
-        self._frames["scores"] = self._judged(self._placed(rows, partly_final.to_numpy()))
-        return self._frames["scores"]
+        self._frames[key] = self._judged(self._placed(rows, partly_final.to_numpy()))
+        return self._frames[key]
 
     def labelling_rows(self, version: str, days: Collection[date]) -> pd.DataFrame:
         """Gives a version's finest daily counts, which say what other versions did with each id."""

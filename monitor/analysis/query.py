@@ -40,8 +40,13 @@ class WindowQuery:
 
     @property
     def has_whole_days(self) -> bool:
-        """Says whether scores and tags can be used, which are counted by day and by no segment."""
-        return self.by != "hour" and not self.segment
+        """Says whether scores and tags can be used, which are counted by day."""
+        return self.by != "hour"
+
+    @property
+    def has_tags(self) -> bool:
+        """Says whether there can be averages over tags, which are counted by no segment."""
+        return self.has_whole_days and not self.segment
 
     def check(self, model: Model) -> None:
         periods = get_args(Period)

@@ -1,33 +1,38 @@
 """A model's stored scores, as histograms and as the metrics that come from them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 
 from monitor.analysis.history import History
 from monitor.analysis.labelling.weighting import sums_of
-from monitor.analysis.reference_days import counts_of
 from monitor.config.fingerprint import scoring_of
+from monitor.core.alerts import Group
 from monitor.core.arrays import Bools, Floats
+from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
-from monitor.core.summaries import MOST_CLASSES_IN_FULL, NOTHING
+from monitor.core.summaries import MOST_CLASSES_IN_FULL, NOTHING, OTHER_VALUES
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 from monitor.metrics.histogram import Distribution, Groups, Histogram, Ranges, look_like_confidences
 from monitor.metrics.matrix import Matrices, average
 
-_CLASS_DAYS_AT_ONCE = 400  # to bound the memory that reading takes
+_CLASS_DAYS_AT_ONCE, _CLASS_DAYS_BY_SEGMENT = 400, 60  # to bound the memory that reading takes
 _Rows = TypeVar("_Rows", Groups, Ranges)
+_Read = dict[date, dict[tuple[str, str], _Rows]]
+"""What has been read of each day, by segment value, which may be NOTHING, and by scored class."""
 
 
 @dataclass(frozen=True)
 class Scores:
     """The stored scores of one version, or else of all that are not shadows.
 
+    With a `group`, they are those of one segment value.
     Each day is weighted at most once, and only if its labels are needed.
     """
 
@@ -35,14 +40,38 @@ class Scores:
     version: str | None = None
     end: date = date.max
     """The first day to leave out, as a report on a past week must know no later day."""
-    _groups: dict[date, dict[str, Groups]] = field(default_factory=dict)
-    _ranges: dict[date, dict[str, Ranges]] = field(default_factory=dict)
+    group: Group | None = None
+    _groups: _Read[Groups] = field(default_factory=dict)
+    _ranges: _Read[Ranges] = field(default_factory=dict)
     _histograms: dict[object, Histogram | None] = field(default_factory=dict)
     _matrices: dict[frozenset[date], Matrices] = field(default_factory=dict)
 
     @cached_property
     def policy(self) -> LabelPolicy:
         return self.history.model.policy_for(self.version)
+
+    def by(self, segment: str, values: Iterable[str]) -> Iterator["Scores"]:
+        """Gives the scores of each of a segment's values. They read each day once between them."""
+        groups: _Read[Groups] = {}
+        ranges: _Read[Ranges] = {}
+        for value in values:
+            if self.history.model.is_the_version(segment):
+                yield Scores(self.history, value, self.end)
+            else:
+                group = Group(segment, value)
+                yield Scores(self.history, self.version, self.end, group, groups, ranges)
+
+    @cached_property
+    def rows(self) -> pd.DataFrame:
+        """Gives the counts of the same predictions, whether or not they have a score."""
+        if not self.group:
+            return self.history.rows(version=self.version)
+        rows = self.history.rows(self.group.column, self.version)
+        return rows[rows["value"] == self.group.value]
+
+    def counts(self, days: Collection[date]) -> ConfusionCounts:
+        rows = self.rows[self.rows["day"].isin(days)]
+        return self.history.cells(rows.assign(window=0)).per_window(1)[0]
 
     @cached_property
     def days(self) -> list[date]:
@@ -52,7 +81,7 @@ class Scores:
         """
         stored, current = self.history.days, scoring_of(self.history.model)
         alike = {s for s in {day.settings for day in stored.values()} if s.scoring == current}
-        days = sorted(self.history.rows(version=self.version)["day"].unique())
+        days = sorted(self.rows["day"].unique())
         return [day for day in days if day < self.end and stored[day].settings in alike]
 
     def ranges(self, days: Collection[date], of_class: str) -> Ranges | None:
@@ -67,7 +96,8 @@ class Scores:
 
     def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
         if (key := (of_class, frozenset(days))) not in self._histograms:
-            groups, k = self.groups(days, of_class), self.policy.classes.index(of_class)
+            groups = self.groups(days, of_class) if self.are_kept(days) else None
+            k = self.policy.classes.index(of_class)
             labelling = self.history.weighting.labelling
             by_score = labelling.by_score if labelling and not self.policy.binary else ()
             found = groups and Histogram.of(groups, k, self._window(days, groups), by_score)
@@ -135,48 +165,71 @@ class Scores:
             return Matrices(groups.counts(self.policy), self.policy)
         if (key := frozenset(days)) not in self._matrices:
             self._matrices.clear()  # they are large, and windows are asked for one after another
-            counts = counts_of(self.history, key.intersection(self.days), self.version)
-            self._matrices[key] = Matrices(counts, self.policy)
+            self._matrices[key] = Matrices(self.counts(key.intersection(self.days)), self.policy)
         return self._matrices[key]
 
+    def are_kept(self, days: Collection[date]) -> bool:
+        """Says whether these days have scores by segment, which have limits of their own."""
+        if not self.group:
+            return True
+        self._load(Groups, self._groups, days)
+        for day in self._days.intersection(days):
+            values, stored = {value for value, _ in self._groups[day]}, self.history.days[day]
+            is_left_out = (
+                OTHER_VALUES in values if values else stored.unusable_scores < stored.predictions
+            )
+            if is_left_out and self.group.value not in values - {OTHER_VALUES}:
+                return False
+        return True
+
+    @cached_property
+    def _days(self) -> set[date]:
+        return set(self.days)
+
     def _read(
-        self, kind: type[_Rows], read: dict[date, dict[str, _Rows]], days: Collection[date], of: str
+        self, kind: type[_Rows], read: _Read[_Rows], days: Collection[date], of_class: str
     ) -> _Rows | None:
         self._load(kind, read, days)
-        parts = [read[day][of] for day in days if of in read[day]]
+        key = self.group.value if self.group else NOTHING, of_class
+        parts = [read[day][key] for day in days if day in self._days and key in read[day]]
         # Transposed, the sums of the groups stay with each sum together in memory.
         columns = (
             np.concatenate([x.T for x in own], axis=-1).T for own in zip(*parts, strict=True)
         )
         return kind._make(columns) if parts else None
 
-    def _load(
-        self, kind: type[_Rows], read: dict[date, dict[str, _Rows]], days: Collection[date]
-    ) -> None:
-        unread, history = set(days) - read.keys(), self.history
-        read.update({day: {} for day in unread})
-        wanted = sorted(unread.intersection(self.days)) if unread else []
-        at_once = max(1, _CLASS_DAYS_AT_ONCE // len(self.policy.classes))
+    def _load(self, kind: type[_Rows], read: _Read[_Rows], days: Collection[date]) -> None:
+        wanted, history = sorted(self._days.intersection(days) - read.keys()), self.history
+        read.update({day: {} for day in wanted})
+        segment = self.group.column if self.group else None
+        most = _CLASS_DAYS_BY_SEGMENT if segment else _CLASS_DAYS_AT_ONCE
+        at_once = max(1, most // len(self.policy.classes))
         for start in range(0, len(wanted), at_once):
-            rows = history.scores(wanted[start : start + at_once])
-            rows = history.as_one(history.weighted(rows) if kind is Groups else rows, self.version)
-            day, of_class = rows["day"].cat, rows["scored_class"].cat
-            key = (
-                day.codes.to_numpy(np.int64) * len(of_class.categories) + of_class.codes.to_numpy()
-            )
-            order = np.argsort(key, kind="stable")
-            is_pooled = (rows["predicted"] == NOTHING) & (rows["invalid"] != "no_decision")
-            order = order[((rows["decision"] >= 0) | is_pooled).to_numpy()[order]]
-            columns = [
-                sums_of(rows).T[:, order].T if name == "sums" else rows[name].to_numpy()[order]
-                for name in kind._fields
-            ]
-            keys, starts = np.unique(key[order], return_index=True)
-            dates, names = list(day.categories), list(of_class.categories)
-            ends = np.append(starts[1:], len(order))
-            for code, first, end in zip(keys, starts, ends, strict=False):
-                i, k = divmod(code, len(names))
-                read[dates[i]][names[k]] = kind._make(column[first:end] for column in columns)
+            rows = history.scores(wanted[start : start + at_once], segment)
+            rows = history.weighted(rows, segment) if kind is Groups else rows
+            for day, key, found in _split(kind, history.as_one(rows, self.version)):
+                read[day][key] = found
+
+
+def _split(kind: type[_Rows], rows: pd.DataFrame) -> Iterator[tuple[date, tuple[str, str], _Rows]]:
+    """Splits stored scores by day, and by segment value and scored class."""
+    keys = [rows[name].cat for name in ("day", "scored_class", "value") if name in rows]
+    names = [list(key.categories) for key in keys]
+    shape = [max(1, len(own)) for own in names]
+    place = np.ravel_multi_index([key.codes for key in keys], shape)
+    order = np.argsort(place, kind="stable")
+    is_pooled = (rows["predicted"] == NOTHING) & (rows["invalid"] != "no_decision")
+    order = order[((rows["decision"] >= 0) | is_pooled).to_numpy()[order]]
+    columns = [
+        sums_of(rows).T[:, order].T if name == "sums" else rows[name].to_numpy()[order]
+        for name in kind._fields
+    ]
+    places, starts = np.unique(place[order], return_index=True)
+    ends = np.append(starts[1:], len(order))
+    for first, end, *codes in zip(starts, ends, *np.unravel_index(places, shape), strict=False):
+        day, of_class, *value = (own[code] for own, code in zip(names, codes, strict=True))
+        found = kind._make(column[first:end] for column in columns)
+        yield day, (value[0] if value else NOTHING, of_class), found
 
 
 def _column(

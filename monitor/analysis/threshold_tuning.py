@@ -8,7 +8,7 @@ from datetime import date
 from monitor.analysis.contradictions import misread_scores
 from monitor.analysis.labelling.description import describe
 from monitor.analysis.labelling.sentences import never_labelled
-from monitor.analysis.reference_days import counts_of, settled_days
+from monitor.analysis.reference_days import settled_days
 from monitor.analysis.scores import Scores
 from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.drift.as_of import REFERENCE_DAYS
@@ -90,7 +90,7 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
         return scores, days
     own = Scores(scores.history, live[0], scores.end)
     own_days = usable_days(own)[-REFERENCE_DAYS:]
-    positives = counts_of(own.history, own_days, own.version).labelled.sum(-1)[1:]
+    positives = own.counts(own_days).labelled.sum(-1)[1:]
     return (own, own_days) if positives.min() >= _FEW_OF_EACH else (scores, days)
 
 
@@ -98,9 +98,7 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
     """Gives the histogram of these days, or raises Unsupported if it cannot support advice."""
     if not days:
         raise Unsupported("no day with predictions is settled yet")
-    metrics = compute_metrics(
-        counts_of(scores.history, days, scores.version), scores.policy, ["base_rate"]
-    )
+    metrics = compute_metrics(scores.counts(days), scores.policy, ["base_rate"])
     if metrics[MetricKey("base_rate", of_class)].waiting:
         why = (
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
@@ -111,6 +109,8 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
     if scores.are_misread(days):
         raise Unsupported(misread_scores(scores.history.model))
+    if not scores.are_kept(days):
+        raise Unsupported("on some of these days the scores of this segment value were not kept")
     histogram = scores.histogram(days, of_class)
     negatives, positives = (
         (histogram.counted * (histogram.weighted > 0)).sum(1) if histogram else (0, 0)
@@ -154,7 +154,7 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if worth.min() < _FEW_OF_EACH:
         side = ("negatives", "positives")[int(worth.argmin())]
         yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
-    matrices = Matrices(counts_of(history, days, scores.version), scores.policy)
+    matrices = Matrices(scores.counts(days), scores.policy)
     if matrices.has_unknown_rows:
         for sentence in never_labelled(describe(history.weighting, days)):
             yield f"{sentence} Those rows are left out here."

@@ -22,7 +22,13 @@ from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.drift.estimate import Estimate
 from monitor.metrics.catalogue import METRICS
-from monitor.metrics.compute import MetricKey, MetricTable, MetricValue, compute_metrics
+from monitor.metrics.compute import (
+    MetricColumn,
+    MetricKey,
+    MetricTable,
+    MetricValue,
+    compute_metrics,
+)
 from monitor.metrics.matrix import Matrices
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
@@ -204,7 +210,7 @@ def query_windows(
     """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
     history, model = drift_input.history, drift_input.history.model
     cuts, values, rows = query.cut(history)
-    tag = model.predictions.tag if query.has_whole_days else None
+    tag = model.predictions.tag if query.has_tags else None
     table = measure(
         history,
         rows,
@@ -216,7 +222,7 @@ def query_windows(
     )
     metrics, estimates = table.metrics, {}
     if with_scores and query.has_whole_days:
-        metrics = metrics | Scores(history, query.version).metrics([w.days for w in table], metrics)
+        metrics = metrics | _of_scores(Scores(history, query.version), query.segment, values, table)
     if not (query.segment or query.version):
         for name, estimate in drift_input.estimates(rows, len(table)).items():
             waiting = metrics[MetricKey(name)].waiting
@@ -227,6 +233,24 @@ def query_windows(
         doubted |= found.of_scores and query.has_whole_days
         doubts[str(found.kind)] = np.bincount(rows["window"], doubted, len(table)) > 0
     return replace(table, metrics=metrics, estimates=estimates, contradictions=doubts)
+
+
+def _of_scores(
+    scores: Scores, segment: str | None, values: Sequence[str | None], table: WindowTable
+) -> MetricTable:
+    """Computes the metrics that need scores, one segment value at a time."""
+    step, found = len(values), []
+    days = [Window(table, i).days for i in range(0, len(table), step or 1)]
+    for i, own in enumerate(scores.by(segment, map(str, values)) if segment else [scores]):
+        rates = {k: x.of_windows(slice(i, None, step)) for k, x in table.metrics.items()}
+        found.append(own.metrics(days, rates))
+    return {
+        key: MetricColumn._make(
+            np.stack(arrays, axis=1).ravel()
+            for arrays in zip(*(x[key] for x in found), strict=True)
+        )
+        for key in (found[0] if found else ())
+    }
 
 
 def measure(

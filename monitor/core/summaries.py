@@ -18,7 +18,10 @@ OTHER_VALUES = "(other)"
 """The group of a segment column's values beyond the largest MOST_STORED_VALUES."""
 MOST_STORED_VALUES = 1000
 MOST_STORED_COMBINATIONS = 250
-"""How many combinations of all segment columns' values a day keeps, to see who gets a label."""
+"""How many combinations of all segment columns' values a day keeps, to see who gets a label.
+
+It keeps the scores of as many values of each segment.
+"""
 MOST_CLASSES_IN_FULL = 10
 """With more, a class's scores are kept by band, and the rows of other classes are pooled."""
 FIRST_LABEL_HOURS = (0, 6, 12, 24, 48, 96, 192, 384, 768)
@@ -36,6 +39,11 @@ def bins_in_a_band(top_score: float | None) -> int:
     return 12 if top_score else 5
 
 
+def bins_in_a_segments_bin(top_score: float | None) -> int:
+    """Gives the score bins that are kept as one by segment. A band is a whole number of those."""
+    return 4 if top_score else 5
+
+
 def lowest_score_of(band: int, top_score: float | None) -> float:
     first_bin = band * bins_in_a_band(top_score)
     if top_score:
@@ -43,7 +51,9 @@ def lowest_score_of(band: int, top_score: float | None) -> float:
     return math.copysign(math.exp(abs(first_bin) / BINS_PER_LOG - LARGEST_LOG), first_bin)
 
 
-SummaryName = Literal["cells", "segment_cells", "scores", "delays", "labelling", "oddities"]
+SummaryName = Literal[
+    "cells", "segment_cells", "scores", "segment_scores", "delays", "labelling", "oddities"
+]
 Summaries = dict[SummaryName, pd.DataFrame]
 """The counts of some days. Each frame has `day` and the columns that store/packing.py lists."""
 

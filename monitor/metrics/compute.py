@@ -54,6 +54,9 @@ class MetricColumn(NamedTuple):
         interval = float(self.interval_low[window]), float(self.interval_high[window])
         return MetricValue(value, None if math.isnan(interval[0]) else interval)
 
+    def of_windows(self, windows: slice) -> "MetricColumn":
+        return MetricColumn._make(array[windows] for array in self)
+
     def of_class(self, index: int) -> "MetricColumn":
         return MetricColumn._make(array[..., index] for array in self)
 

@@ -1,7 +1,7 @@
 """One statement computes every summary of a batch, so that all of them see the same rows.
 
 The joined rows are grouped as few times as can be: once by hour and label delay, once by
-the segments and all else that may decide who gets a label, and once by score. The
+the segments and all else that may decide who gets a label, and once by score and segments. The
 summaries are then drawn from those groups.
 """
 
@@ -16,10 +16,17 @@ from monitor.core.summaries import (
     MOST_STORED_VALUES,
     OTHER_VALUES,
     bins_in_a_band,
+    bins_in_a_segments_bin,
 )
 from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.joined import Batch, Difference
-from monitor.source.rounding import delay_hours, first_label_hours, score_band, score_bin
+from monitor.source.rounding import (
+    delay_hours,
+    first_label_hours,
+    floor_divided,
+    score_band,
+    score_bin,
+)
 from monitor.source.rows import (
     constant,
     constants,
@@ -31,7 +38,7 @@ from monitor.source.rows import (
 from monitor.source.same_id import SEPARATOR, own_score, sizes
 from monitor.source.segments import joined_text, segment_columns, segment_values, tidy
 
-CELLS, SEGMENTS, SCORES, DELAYS, LABELLING = range(5)
+CELLS, SEGMENTS, SCORES, DELAYS, LABELLING, SEGMENT_SCORES = range(6)
 POOLED = -2
 """In place of a predicted class, in the scores of a model with many classes."""
 _SHARED_KEYS = ["version", "predicted", "actual", "first", "live", "after"]
@@ -41,7 +48,7 @@ _BY_HOUR, _BY_STRATUM, _BY_SCORE = range(3)
 def summaries(batch: Batch) -> Select:
     """Selects every summary of a batch: its keys, and then `n` and the rest of `_measures`.
 
-    `summary` is one of the five constants, and `part` is the index of a segment column or a scored
+    `summary` is one of the six constants, and `segment` and `part` index a segment and a scored
     class. `bucket` is a cell's hour, a score's bin, a delay in hours or a band of scores, and is
     NULL for unusable scores. For LABELLING, `value` has the values of all segment columns, and
     `delay` is that of the first label. The band is of the score that the live version acted on, so
@@ -50,20 +57,26 @@ def summaries(batch: Batch) -> Select:
     model, fine = batch.source.model, _fine(batch).subquery()
     segments = list(segment_values(model, fine).values())
     outputs = constants(
-        ("way", "summary", "part"),
+        ("way", "summary", "segment"),
         (_BY_HOUR, CELLS, 0),
         (_BY_HOUR, DELAYS, 0),
         *((_BY_STRATUM, SEGMENTS, i) for i in range(len(segments))),
         (_BY_STRATUM, LABELLING, 0),
         (_BY_SCORE, SCORES, 0),
+        *((_BY_SCORE, SEGMENT_SCORES, i) for i in range(len(segments) * batch.has_segment_scores)),
     )
-    summary, part = outputs.c.summary, outputs.c.part
+    summary, width = outputs.c.summary, bins_in_a_segments_bin(model.predictions.top_score)
     keys = {name: fine.c[name] for name in _SHARED_KEYS if name in fine.c} | {
         "summary": summary,
-        "part": sa.func.coalesce(fine.c.part, part),
+        "segment": outputs.c.segment,
+        "part": sa.func.coalesce(fine.c.part, 0),
         "day": batch.day_of(fine.c.time),
         "version": tidy(fine.c.version),
-        "bucket": sa.case((summary == CELLS, fine.c.time), (summary != SEGMENTS, fine.c.bucket)),
+        "bucket": sa.case(
+            (summary == CELLS, fine.c.time),
+            (summary == SEGMENT_SCORES, floor_divided(batch.source, fine.c.bucket, width) * width),
+            (summary != SEGMENTS, fine.c.bucket),
+        ),
         **{
             n: sa.case((summary == LABELLING, fine.c[n]))
             for n in ("delay", "own_band")
@@ -79,12 +92,13 @@ def summaries(batch: Batch) -> Select:
         if parts:
             keys[name] = sa.case((summary == LABELLING, joined_text(parts, SEPARATOR)))
     if segments:
-        of_one = sa.case(dict(enumerate(segments)), value=part)
-        keys["value"] = sa.case((summary == SEGMENTS, of_one), else_=keys["value"])
+        of_one = sa.case(dict(enumerate(segments)), value=outputs.c.segment)
+        is_by_segment = summary.in_([SEGMENTS, SEGMENT_SCORES])
+        keys["value"] = sa.case((is_by_segment, of_one), else_=keys["value"])
     rows = (
         sa.select(*(sql.label(name) for name, sql in keys.items()), *_split(fine)[1])
         .select_from(fine.join(outputs, fine.c.way == outputs.c.way))
-        .where((summary != DELAYS) | keys["bucket"].is_not(None))
+        .where(summary.not_in([DELAYS, SEGMENT_SCORES]) | keys["bucket"].is_not(None))
     )
     # Which values are a day's largest cannot be told from the few rows of a difference.
     is_capped = segments and not isinstance(batch, Difference)
@@ -115,7 +129,8 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
         _Way(_BY_STRATUM, {"time": day, **finer, **texts}),
     ]
     if len(scores) == 1:
-        ways.append(_Way(_BY_SCORE, {"time": day, "bucket": rows.c.bin}, rows.c.score0))
+        by_bin = {"time": day, "bucket": rows.c.bin, **_segments_of_scores(batch, rows)}
+        ways.append(_Way(_BY_SCORE, by_bin, rows.c.score0))
     absent: dict[str, Sql] = {
         **dict.fromkeys(("part", "bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
         **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
@@ -172,6 +187,7 @@ def _each_score(batch: Batch, rows: sa.CTE) -> sa.Subquery:
     parts = constants(["part"], *([i] for i in range(len(scores))))
     score = sa.case(*((constant(i), rows.c[x]) for i, x in enumerate(scores)), value=parts.c.part)
     kept = [*(rows.c[name] for name in _SHARED_KEYS if name in rows.c), *_carried(rows)]
+    kept += _segments_of_scores(batch, rows).values()
     select = sa.select(*kept, rows.c.hour, parts.c.part, score.label("score"))
     return batch.source.dialect.once(select.select_from(rows.join(parts, sa.true())))
 
@@ -187,12 +203,17 @@ def _keys_of_a_score(batch: Batch, rows: sa.Subquery) -> dict[str, Sql]:
     bin_ = score_bin(source, rows.c.score)
     keys = {"time": batch.day_of(rows.c.hour), "part": part, "bucket": bin_}
     if len(model.classes) <= MOST_CLASSES_IN_FULL:
-        return keys
+        return keys | _segments_of_scores(batch, rows)
     is_pooled = (rows.c.predicted >= 0) & (rows.c.predicted != part) & (rows.c.actual != part)
     label = sa.case((rows.c.actual < 0, rows.c.actual), (part == 0, 1), else_=0)
     pooled = {"predicted": POOLED, "actual": label, "first": label, "live": NO_DECISION}
     keys |= {n: sa.case((is_pooled, x), else_=rows.c[n]) for n, x in pooled.items() if n in rows.c}
     return keys | {"bucket": score_band(source, bin_) * bins_in_a_band(model.predictions.top_score)}
+
+
+def _segments_of_scores(batch: Batch, rows: Rows) -> dict[str, Sql]:
+    names = segment_columns(batch.source.model) if batch.has_segment_scores else []
+    return {name: rows.c[name] for name in names}
 
 
 def _carried(rows: Rows) -> list[Any]:
@@ -252,15 +273,16 @@ def _measures(batch: Batch, rows: sa.Subquery, x: Sql | None, *, of_scores: bool
 def _capped(grouped: Select) -> Select:
     """Keeps each day's largest values of a segment column, and gives the rest one shared name."""
     rows = grouped.subquery()
-    column = [rows.c.summary, rows.c.part, rows.c.day]
+    column = [rows.c.summary, rows.c.segment, rows.c.day]
     size = sa.func.sum(rows.c.n).over(partition_by=[*column, rows.c.value]).label("size")
     sized = sa.select(rows, size).subquery()
     place = sa.func.dense_rank().over(
-        partition_by=list(sized.c["summary", "part", "day"]),
+        partition_by=list(sized.c["summary", "segment", "day"]),
         order_by=[sized.c.size.desc(), sized.c.value],
     )
-    is_labelling = sized.c.summary == LABELLING
-    most = sa.case((is_labelling, MOST_STORED_COMBINATIONS), else_=MOST_STORED_VALUES)
+    most = sa.case(
+        (sized.c.summary == SEGMENTS, MOST_STORED_VALUES), else_=MOST_STORED_COMBINATIONS
+    )
     value = sa.case((place <= most, sized.c.value), else_=OTHER_VALUES).label("value")
     return sa.select(value, *(c for c in sized.c if c.name not in ("value", "size")))
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.counts import NO_DECISION, PENDING
 from monitor.core.scans import Cutoff
+from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.rows import (
@@ -61,6 +62,15 @@ class Batch:
     """The number of rows in the labels table, if known. Few are quicker to scan than to look up."""
     assumed: Sequence[int | None] | None = None
     """If set, this is taken as the result of `probe`, which is then not run."""
+    omits_segment_scores: bool = False
+
+    @property
+    def has_segment_scores(self) -> bool:
+        model = self.source.model
+        can_have = (
+            model.predictions.segments and 0 < len(model.scored_classes) <= MOST_CLASSES_IN_FULL
+        )
+        return bool(can_have) and not self.omits_segment_scores
 
     def day_of(self, at: Sql) -> Sql:
         """Rounds a time down to the midnight that starts its day."""

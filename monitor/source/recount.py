@@ -25,7 +25,15 @@ from monitor.core.summaries import (
 )
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
-from monitor.source.grouping import CELLS, DELAYS, LABELLING, SCORES, SEGMENTS, summaries
+from monitor.source.grouping import (
+    CELLS,
+    DELAYS,
+    LABELLING,
+    SCORES,
+    SEGMENT_SCORES,
+    SEGMENTS,
+    summaries,
+)
 from monitor.source.joined import Batch, Difference
 from monitor.source.same_id import SEPARATOR
 
@@ -87,6 +95,8 @@ def _groups(batch: Batch) -> pd.DataFrame:
             )
     if len(found) < _MOST_GROUPS:
         return found
+    if len(days) == 1 and batch.has_segment_scores:
+        return _groups(replace(batch, omits_segment_scores=True))
     if len(days) == 1:
         raise AfterscoreError(
             f"{days[0]} has over {_MOST_GROUPS:,} distinct groups of predictions; use fewer "
@@ -97,8 +107,8 @@ def _groups(batch: Batch) -> pd.DataFrame:
 
 
 def _named(codes: Iterable[int], names: Sequence[str]) -> "pd.Categorical[str]":
-    """Turns indexes into names. A negative index becomes the empty name."""
-    indexes = np.maximum(np.asarray(codes, dtype=np.int64), -1) + 1
+    """Turns indexes into names. A negative one, or any if there are no names, becomes empty."""
+    indexes = np.asarray(codes, dtype=np.int64).clip(-1, len(names) - 1) + 1
     return pd.Categorical.from_codes(indexes, pd.Index([NOTHING, *names]))
 
 
@@ -119,20 +129,19 @@ def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
         actual=_named(found["actual"], model.classes),
         **{name: _named(found[name], model.classes) for name in ("first", "live") if name in found},
         invalid=_named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
+        segment=_named(found["segment"], list(model.predictions.segments)),
+        scored_class=_named(found["part"], list(model.scored_classes)),
+        value=found.get("value", NOTHING),
     )
 
     def pick(summary: int, **renamed: str) -> pd.DataFrame:
         return found[found["summary"] == summary].rename(columns=renamed)
 
-    segments, scores = pick(SEGMENTS), pick(SCORES, bucket="bin")
-    if not model.predictions.segments:
-        segments = segments.assign(value=NOTHING)
     return {
         "cells": pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
-        "segment_cells": segments.assign(
-            segment=_named(segments["part"], list(model.predictions.segments))
-        ),
-        "scores": scores.assign(scored_class=_named(scores["part"], list(model.scored_classes))),
+        "segment_cells": pick(SEGMENTS),
+        "scores": pick(SCORES, bucket="bin"),
+        "segment_scores": pick(SEGMENT_SCORES, bucket="bin"),
         "delays": pick(DELAYS, bucket="delay_hours"),
         "labelling": _labelling(model, pick(LABELLING)),
     }

@@ -31,8 +31,11 @@ def first_label_hours(delay: Sql) -> Sql:
 
 
 def score_band(source: Source, bin_: Sql) -> Sql:
-    """Gives `bin // bins_in_a_band`, by way of numbers that are never negative."""
-    width = bins_in_a_band(source.model.predictions.top_score)
+    return floor_divided(source, bin_, bins_in_a_band(source.model.predictions.top_score))
+
+
+def floor_divided(source: Source, bin_: Sql, width: int) -> Sql:
+    """Gives `bin // width`, by way of numbers that are never negative."""
     offset = 2 * LARGEST_LOG * BINS_PER_LOG
     return source.dialect.whole((bin_ + offset * width) / float(width)) - offset
 

@@ -20,6 +20,7 @@ from monitor.core.summaries import (
     MOST_STORED_VALUES,
     OTHER_VALUES,
     Summaries,
+    SummaryName,
 )
 from monitor.store.packing import columns_of, keys_of
 
@@ -29,8 +30,10 @@ _EXTREMES = {"first_label": np.fmin, "last_label": np.fmax, "minimum": np.fmin, 
 # The column with a limited number of values, what else the limit is by, and what the rest become.
 _CAPS = {
     "segment_cells": ("value", ["day", "segment"], MOST_STORED_VALUES, OTHER_VALUES),
+    "segment_scores": ("value", ["day", "segment"], MOST_STORED_COMBINATIONS, OTHER_VALUES),
     "labelling": ("segments", ["day"], MOST_STORED_COMBINATIONS, "{}"),
 }
+_OF_SCORES: dict[SummaryName, list[str]] = {"scores": [], "segment_scores": ["segment", "value"]}
 
 
 def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[date]]:
@@ -41,6 +44,7 @@ def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[dat
     found: Summaries = {}
     failed: set[date] = set()
     large = _large_days(stored)
+    stored, difference = _with_segment_scores_in_both_or_neither(stored, difference)
     for name, frame in stored.items():
         old, new = columns_of(name, frame), columns_of(name, difference[name])
         rows = {column: np.concatenate([old[column], new[column]]) for column in old}
@@ -49,7 +53,7 @@ def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[dat
         if name in _CAPS:
             failed.update(rows["day"][_cap(rows, role, *_CAPS[name])])
         totals, is_short, lost_an_extreme = _added_up(rows, role, keys_of(name))
-        if name == "scores":
+        if name in _OF_SCORES:
             lost_an_extreme &= ~pd.Index(totals["day"]).isin(large)  # its bin still has the range
         failed.update(totals["day"][is_short | lost_an_extreme])
         found[name] = _frame(totals)
@@ -62,17 +66,29 @@ def with_shared_ranges(summaries: Summaries) -> Summaries:
 
     A new label then only moves a row between groups, and changes no range.
     """
-    rows = summaries["scores"]
-    is_large = rows["day"].isin(_large_days(summaries)).to_numpy()
-    if not is_large.any():
-        return summaries
-    is_own = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
-    bins = _numbered([is_own, *(rows[key] for key in ("day", "version", "scored_class", "bin"))])
-    ranges = {}
-    for name in ("minimum", "maximum"):
-        own = rows[name].to_numpy(float)
-        ranges[name] = np.where(is_large, _extreme(name, bins, own, len(rows))[bins], own)
-    return summaries | {"scores": rows.assign(**ranges)}
+    large = _large_days(summaries)
+
+    def shared(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+        if not (is_large := rows["day"].isin(large).to_numpy()).any():
+            return rows
+        is_own = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
+        keys = ("day", "version", "scored_class", "bin", *by)
+        bins, ranges = _numbered([is_own, *(rows[key] for key in keys)]), {}
+        for name in ("minimum", "maximum"):
+            own = rows[name].to_numpy(float)
+            ranges[name] = np.where(is_large, _extreme(name, bins, own, len(rows))[bins], own)
+        return rows.assign(**ranges)
+
+    return summaries | {name: shared(summaries[name], by) for name, by in _OF_SCORES.items()}
+
+
+def _with_segment_scores_in_both_or_neither(*both: Summaries) -> list[Summaries]:
+    """A day with too many groups has no scores by segment, and must not be given a part of them."""
+    lacking: set[date] = set()
+    for one in both:
+        lacking |= set(one["scores"]["day"].unique()) - set(one["segment_scores"]["day"].unique())
+    kept = (x["segment_scores"][~x["segment_scores"]["day"].isin(lacking)] for x in both)
+    return [one | {"segment_scores": rows} for one, rows in zip(both, kept, strict=True)]
 
 
 def _large_days(summaries: Summaries) -> list[date]:

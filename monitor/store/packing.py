@@ -24,14 +24,16 @@ from monitor.store.codecs import check_version
 LAYOUT = 2
 _TEXT, _COUNT, _NUMBER = "<u2", "<i8", "<f8"
 _SHARED = {**dict.fromkeys(("version", "predicted", "actual", "invalid"), _TEXT), "n": _COUNT}
+_SCORES = {
+    "scored_class": _TEXT,
+    "bin": "<i4",
+    **dict.fromkeys(("minimum", "maximum", "total", "squares"), _NUMBER),
+}
 _OWN = {
     "cells": {"hour": _COUNT, "first_label": _NUMBER, "last_label": _NUMBER},
     "segment_cells": {"segment": _TEXT, "value": _TEXT},
-    "scores": {
-        "scored_class": _TEXT,
-        "bin": "<i4",
-        **dict.fromkeys(("minimum", "maximum", "total", "squares"), _NUMBER),
-    },
+    "scores": _SCORES,
+    "segment_scores": {"segment": _TEXT, "value": _TEXT, **_SCORES},
     "delays": {"delay_hours": "<i4"},
     "labelling": {
         **dict.fromkeys(("band", "own_band"), "<i4"),

@@ -91,17 +91,19 @@ def _keys(
     """Yields columns on which the labelling rows and `rows` match, the finest match last."""
     theirs, ours = ([frame[name] for name in _KEYS] for frame in (known, rows))
     yield theirs, ours
+    finer: list[tuple[pd.Series, pd.Series]] = []
     if segment:
         texts = known["segments"].cat.remove_unused_categories()
         value_of = model.segments[segment].value_of
-        values = texts.map(lambda text: value_of(json.loads(text)))
-        yield [*theirs, values], [*ours, rows["value"]]
-    elif "bin" in rows:
+        finer.append((texts.map(lambda text: value_of(json.loads(text))), rows["value"]))
+    if "bin" in rows:
         band = rows["bin"] // bins_in_a_band(model.predictions.top_score)
         if not model.binary:  # a band is then of the live version's predicted class
             is_live = ~rows["version"].isin(model.shadow_versions)
             band = band.where(is_live & (rows["scored_class"] == rows["predicted"]))
-        yield [*theirs, known["own_band"]], [*ours, band]
+        finer.append((known["own_band"], band))
+    for pairs in [*([pair] for pair in finer), *[finer] * (len(finer) > 1)]:
+        yield [*theirs, *(x for x, _ in pairs)], [*ours, *(x for _, x in pairs)]
 
 
 def _within_days(finer: WithinDays, rows: pd.DataFrame, segment: str | None, size: str) -> Floats:

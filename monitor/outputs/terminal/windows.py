@@ -96,7 +96,7 @@ class _Text:
                 metrics.insert(1, "reviewed_precision")
             if self.policy.has_amounts:
                 metrics += ["precision_by_amount", "recall_by_amount"]
-            if model.predictions.tag and self.query.has_whole_days:
+            if model.predictions.tag and self.query.has_tags:
                 metrics += ["micro_f1", "macro_f1"]
 
         columns = [["window" if by == "all" else by, *map(self._when, windows)]]
