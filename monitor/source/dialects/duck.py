@@ -116,7 +116,9 @@ class DuckDB(Typed):
         return sa.func.hash(sa.func.hash(*(column.sql for column in columns))) % 2**31
 
     def _parse_number(self, text: Sql) -> Sql:
-        return sa.type_coerce(sa.Function("TRY", sa.cast(text, sa.Double)), sa.Double)
+        # TRY(CAST(...)) takes eighty times as long over text that is no number.
+        as_double = text.op("AS", precedence=100)(sa.literal_column("DOUBLE"))
+        return sa.Function("TRY_CAST", as_double, type_=sa.Double)
 
     def _parse_iso(self, text: Sql) -> Sql:
         tight = sa.func.regexp_replace(text, rf" {OFFSET}$", r"\1")
