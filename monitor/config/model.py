@@ -30,7 +30,7 @@ from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
 from monitor.core.segments import Segment
 from monitor.errors import UsageError, suggest
 
-MAX_CLASSES = 100
+MAX_CLASSES, MAX_FEATURES = 100, 100
 _LEAST_MEMORY = 100_000_000  # bytes
 _EVERY_CLASS = "*"
 _HIGHEST_COST = 10**15  # so that no sum of costs, or its variance, overflows to infinity
@@ -104,6 +104,7 @@ class Predictions(Table):
         "entity",
         "weight",
         "amount",
+        "features",
     ]
 
     time: Name
@@ -120,6 +121,7 @@ class Predictions(Table):
     entity: Name | None = None
     weight: Name | None = None
     amount: Name | None = None
+    features: Names = ()
 
     @property
     def segments(self) -> dict[str, Segment]:
@@ -160,8 +162,15 @@ class Predictions(Table):
         require(self.predicted or self.score or self.scores, "set predicted, score or scores")
         require(not (self.score and self.scores), "set score or scores, not both")
 
+    def _rule_features_fit(self) -> None:
+        listed = len(self.features)
+        require(listed <= MAX_FEATURES, f"features lists {listed}, and the limit is {MAX_FEATURES}")
+        require(len(set(self.features)) == listed, "features names a column twice")
+
     def _rule_segments_differ(self) -> None:
         check_segments(self.listed_segments)
+
+    def _rule_tag_is_part_of_the_id(self) -> None:
         require(
             not self.tag or self.tag in self.id,
             f"each row is one tag of one item, so id must list both, as in [item_id, {self.tag}]",

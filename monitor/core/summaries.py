@@ -52,7 +52,14 @@ def lowest_score_of(band: int, top_score: float | None) -> float:
 
 
 SummaryName = Literal[
-    "cells", "segment_cells", "scores", "segment_scores", "delays", "labelling", "oddities"
+    "cells",
+    "segment_cells",
+    "scores",
+    "segment_scores",
+    "delays",
+    "labelling",
+    "oddities",
+    "features",
 ]
 Summaries = dict[SummaryName, pd.DataFrame]
 """The counts of some days. Each frame has `day` and the columns that store/packing.py lists."""

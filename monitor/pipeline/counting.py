@@ -12,8 +12,9 @@ from monitor.analysis.history import History
 from monitor.config.fingerprint import fingerprint_by_day
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.scans import A_MONTH, Changes, ChangeScan, Unfinished
-from monitor.core.summaries import DayCounts, DayTotals
+from monitor.core.summaries import DayCounts, DayTotals, of_days
 from monitor.pipeline.day_counts import recounted, totals_by_day, with_new_rows
+from monitor.pipeline.feature_counts import with_current_features
 from monitor.pipeline.freshness import with_feeds
 from monitor.pipeline.holds import RELOAD_ROWS
 from monitor.pipeline.plan import Plan
@@ -152,8 +153,11 @@ class Counting:
         if days and (last := self._scan):
             with self.writer.reading() as reader:
                 stored = reader.settled(days, last.unsettled)
+                features = reader.summary("features", days)
             counts, failed = with_new_rows(self.source, days, plan.scan, stored, last.settled)
             days = [day for day in days if day not in failed]
+            counts = counts._replace(seen=of_days(counts.seen, days))
+            counts = with_current_features(self.source, plan.scan, counts, features)
             records = self._records(plan, days, counts)
         scan = plan.scan.with_recounts_of(set(grown).difference(days))
         self._replace(days, records, counts, scan)

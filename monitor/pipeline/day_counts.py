@@ -23,6 +23,7 @@ from monitor.core.summaries import (
     Summaries,
     of_days,
 )
+from monitor.pipeline.feature_counts import with_features
 from monitor.source import Source, difference, recount
 from monitor.store.merging import merged, with_shared_ranges
 from monitor.store.packing import columns_of
@@ -37,13 +38,13 @@ def recounted(source: Source, days: Sequence[date], scan: ChangeScan) -> DayCoun
         return None
     counts, failed = _with_unsettled_rows(source, days, scan, counted(days, scan.settled))
     if not failed:
-        return counts
+        return with_features(source, scan, counts)
     kept, again = of_days(counts.seen, set(days) - failed), counted(sorted(failed), scan.seen)
     seen: Summaries = {
         name: pd.concat(pd.DataFrame(columns_of(name, x[name])) for x in (kept, again))
         for name in kept
     }
-    return DayCounts(seen, counts.settled)
+    return with_features(source, scan, DayCounts(seen, counts.settled))
 
 
 def with_new_rows(

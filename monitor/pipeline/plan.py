@@ -1,5 +1,6 @@
 """Which days a pass recounts, and which of the recounts may replace what is stored."""
 
+import zlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from datetime import date
@@ -155,4 +156,10 @@ class Plan:
             self.scan.generation,
             seen.checksum if seen else "gone",
         ]
-        return "-".join([*parts, *self.model.shadow_versions])  # shadows do not move the clocks
+        # These call for a recount too, though they change nothing in what a held day means.
+        return "-".join([*parts, *self.model.shadow_versions, *self._features])
+
+    @cached_property
+    def _features(self) -> list[str]:
+        names = sorted(self.model.predictions.features)
+        return [f"{zlib.crc32(repr(names).encode()):x}"] if names else []

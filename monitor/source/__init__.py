@@ -4,6 +4,7 @@ from monitor.source.arrivals import arrivals
 from monitor.source.changes.counting import has_labels_before, oldest, rows_by_day
 from monitor.source.changes.scan import count_rows, in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, open_source
+from monitor.source.features import count_features
 from monitor.source.recount import difference, recount
 from monitor.source.running import cancel_all, waiting_for_over
 
@@ -11,6 +12,7 @@ __all__ = [
     "Source",
     "arrivals",
     "cancel_all",
+    "count_features",
     "count_rows",
     "difference",
     "has_labels_before",

@@ -1,7 +1,7 @@
 """This module joins the two tables into one row per prediction, with its newest label."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -63,6 +63,8 @@ class Batch:
     assumed: Sequence[int | None] | None = None
     """If set, this is taken as the result of `probe`, which is then not run."""
     omits_segment_scores: bool = False
+    extra: Mapping[str, Sql] = field(default_factory=dict)
+    """Further columns of the predictions' table that each row is to have, by name."""
 
     @property
     def has_segment_scores(self) -> bool:
@@ -119,11 +121,11 @@ class Batch:
         scores = score_columns(model)
         others = [*segment_columns(model), *stratum_columns(model), *size_columns(model)]
         others += ["entity"] * bool(model.predictions.entity)
-        rows = self._rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
+        rows = self.rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
         identity = [*ids(rows), rows.c.version, rows.c.at]
         predicted = decision(self.source, rows)
         carried = {name: usable(model, rows.c[name]) for name in scores}
-        carried |= {name: rows.c[name] for name in others}
+        carried |= {name: rows.c[name] for name in (*others, *self.extra)}
         if self.ids_repeat:
             predicted = unanimous(predicted, otherwise=NO_DECISION)
             carried = {name: sa.func.max(sql) for name, sql in carried.items()}
@@ -138,7 +140,7 @@ class Batch:
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
-        source, rows = self.source, self._rows("version")
+        source, rows = self.source, self.rows("version")
         version = sa.func.trim(rows.c.version)
         day = self.day_of(rows.c.at).label("day")
         live = sa.select(day, *ids(rows), version.label("version"))
@@ -211,7 +213,8 @@ class Batch:
     def _near(self) -> Sql:
         return timed_in(self.source, self.source.predictions, self._runs)
 
-    def _rows(self, *wanted: str) -> Rows:
+    def rows(self, *wanted: str) -> Rows:
+        """Selects the `prediction_rows` of the batch's days, with any repeats."""
         source, table = self.source, self.source.predictions
         assert table.time is not None
         tests = [filled(source, column) for column in table.ids]
@@ -219,7 +222,7 @@ class Batch:
             tests.append(
                 source.dialect.instant(table.time, table.config) <= self.cutoff.predictions
             )
-        return prediction_rows(source, *wanted, where=self._chosen & holds(*tests))
+        return prediction_rows(source, *wanted, where=self._chosen & holds(*tests), **self.extra)
 
     @property
     def _chosen(self) -> Sql:
@@ -264,8 +267,8 @@ class Difference(Batch):
         # Hidden from the planner, which takes today for empty and would read it by its time.
         return self._is_changed(table) & holds(self._near)
 
-    def _rows(self, *wanted: str) -> Rows:
-        return _in_both_states(super()._rows(*wanted), self.start.predictions)
+    def rows(self, *wanted: str) -> Rows:
+        return _in_both_states(super().rows(*wanted), self.start.predictions)
 
     def _is_changed(self, table: Relation) -> Sql:
         source, predictions, labels = self.source, self.source.predictions, self.source.labels

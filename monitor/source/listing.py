@@ -9,6 +9,7 @@ from monitor.core.scans import Cutoff
 from monitor.source.changes import counting, label_queries, new_predictions
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Reach, written
+from monitor.source.features import histograms
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch, Difference
 from monitor.source.rows import among, timed_between
@@ -46,6 +47,9 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
             plain
         ),
     }
+    if features := source.model.predictions.features:
+        purpose = "For each batch: counts the features. One with few values is grouped first."
+        listed[purpose] = histograms(plain, [False] * len(features))
     yield from source.dialect.preparation
     for purpose, statement in listed.items() if not is_a_warehouse else ():
         yield purpose, written(statement, source.connection.dialect)

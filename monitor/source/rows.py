@@ -102,10 +102,10 @@ def merged(spans: Iterable[Span]) -> list[Span]:
     return found if len(found) <= _MOST_SPANS else [Span(found[0].start, found[-1].end)]
 
 
-def prediction_rows(source: Source, *wanted: str, where: Sql) -> sa.Subquery:
+def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa.Subquery:
     """Selects each prediction's ids (`id0`, ...), its time (`at`) and the `wanted` columns.
 
-    `_prediction_columns` lists what may be wanted.
+    `_prediction_columns` lists what may be wanted. `more` are further columns, by name.
     """
     table, columns = source.predictions, _prediction_columns(source)
     assert table.time is not None
@@ -113,6 +113,7 @@ def prediction_rows(source: Source, *wanted: str, where: Sql) -> sa.Subquery:
         *(key.label(f"id{i}") for i, key in enumerate(keys(source, table))),
         source.dialect.instant(table.time, table.config).label("at"),
         *(columns[name].label(name) for name in wanted),
+        *(sql.label(name) for name, sql in more.items()),
     )
     return source.dialect.once(select.select_from(table.sql).where(where))
 
@@ -273,6 +274,8 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
         columns["entity"] = sa.func.trim(text("entity", config.entity))
     for key in size_columns(model):
         columns[key] = usable_size(dialect.number(column(key, getattr(config, key))))
+    for name in config.features:
+        column("features", name)
     return columns | {"checksum": dialect.checksum(read)}
 
 

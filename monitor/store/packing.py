@@ -40,6 +40,7 @@ _OWN = {
         "first_label_hours": "<i2",
         **dict.fromkeys(("segments", "strata", "peers"), _TEXT),
     },
+    "features": {"feature": _TEXT, "value": _TEXT, "mean": _NUMBER, "spread": _NUMBER},
     "oddities": {"kind": _TEXT, "scored_class": _TEXT},
 }
 # Layout 1 has none of these. Each has its type, and what stands for it in a value that lacks it:

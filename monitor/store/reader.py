@@ -71,14 +71,18 @@ class Reader:
         return unpack(name, [Packed(*row) for row in self.connection.execute(select)])
 
     def settled(self, days: Collection[date], unsettled: Collection[date]) -> Summaries:
-        """Reads every summary of `days` at the settled cutoff. The `unsettled` ones have a copy."""
+        """Reads the summaries of `days` to which rows can be added, as at the settled cutoff.
+
+        The `unsettled` days have a copy for that. Features are never added to, but counted anew.
+        """
         counts, found = tables.counts.c, defaultdict[str, list[Packed]](list)
         columns = counts.summary, counts.day, counts.layout, counts.names, counts.rows
         is_wanted = counts.summary.startswith(tables.SETTLED) == counts.day.in_(unsettled)
         select = self._mine(tables.counts, *columns).where(counts.day.in_(days), is_wanted)
         for name, *row in self.connection.execute(select.order_by(counts.day)):
             found[name.removeprefix(tables.SETTLED)].append(Packed(*row))
-        return {name: unpack(name, found[name]) for name in get_args(SummaryName)}
+        names = (name for name in get_args(SummaryName) if name != "features")
+        return {name: unpack(name, found[name]) for name in names}
 
     def _records(self, table: sa.Table) -> Sequence[codecs.Json]:
         return self.connection.scalars(self._mine(table, table.c.record).order_by("position")).all()

@@ -39,6 +39,7 @@ from monitor.source.dialects.typed import iso_date
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
 _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _STEPS_BETWEEN_CHECKS = 100_000
+_MOST_ARGUMENTS = 120  # of a function; SQLite allows 127
 
 
 _IS_A_TABLE = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = :name COLLATE NOCASE"
@@ -177,7 +178,9 @@ class SQLite(Dialect):
         return (sa.func.typeof(id_.sql) == "real") & (sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE)
 
     def checksum(self, columns: list[Column]) -> Sql:
-        return sa.func.afterscore_checksum(*(_undecoded(column.sql) for column in columns))
+        own, rest = columns[:_MOST_ARGUMENTS], columns[_MOST_ARGUMENTS:]
+        values = (_undecoded(column.sql) for column in own)
+        return sa.func.afterscore_checksum(*values, *([self.checksum(rest)] if rest else []))
 
     def whole(self, number: Sql) -> Sql:
         return sa.cast(number, sa.Integer)

@@ -1,0 +1,59 @@
+"""The scale on which the numbers of a feature are counted, and what can be found of a feature."""
+
+import math
+from dataclasses import dataclass
+from datetime import date
+from typing import Literal
+
+from monitor.core.summaries import LARGEST_LOG
+
+BINS_PER_LOG = 4
+"""Each bin of a feature's numbers is 28% wider than the last, so no scale need be known."""
+MOST_NAMED_VALUES, FEWEST_NAMED_ROWS = 100, 5
+"""A day keeps a category or a whole number by name if it is among the commonest, and not rare."""
+LARGEST_CODE = 10_000
+"""A whole number under this may be a code, such as a merchant category, and so gets a name."""
+
+
+def number_at(place: float) -> float:
+    """Turns a place on the scale back into its number.
+
+    The place of x is sign(x) * (ln |x| + LARGEST_LOG), and that of 0 is 0. It rises with x.
+    """
+    return math.copysign(math.exp(min(abs(place) - LARGEST_LOG, 709)), place)
+
+
+Kind = Literal["missing", "value", "rare", "at_most", "over"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change is the kind of row whose share has risen most unusually, in one feature."""
+
+    feature: str
+    kind: Kind
+    value: str
+    """The category, or the number that the rows are at most or over. It may be empty."""
+    share: float
+    usual_share: float
+    surprise: float
+    """How far the feature has moved, as a multiple of what is normal. Over 1 is unusual."""
+
+
+@dataclass(frozen=True)
+class FeatureDrift:
+    """One feature on some days, against its reference. What needs a reference may be None."""
+
+    feature: str
+    missing_rate: float | None = None
+    reference_missing_rate: float | None = None
+    psi: float | None = None
+    change: Change | None = None
+    """None while there are too few earlier days to say what is normal."""
+    since: date | None = None
+    """If it was unusual on the days just before too, this is the first of those."""
+    reference_days: int = 0
+
+    @property
+    def is_unusual(self) -> bool | None:
+        return self.change.surprise > 1 if self.change else None

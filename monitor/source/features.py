@@ -1,0 +1,182 @@
+"""This module counts the values of the features in the source, as a histogram for each day.
+
+No bin depends on the data. Categories and small whole numbers are counted by name. All numbers are
+counted in wide logarithmic bins, each with its mean and its spread, which tell where in the bin
+they lie. So 1000 ± 1 is seen as well as a number that spans ten powers of ten.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.core.calendar import day_start
+from monitor.core.features import BINS_PER_LOG, FEWEST_NAMED_ROWS, LARGEST_CODE, MOST_NAMED_VALUES
+from monitor.core.scans import Cutoff
+from monitor.core.summaries import LARGEST_LOG, NO_NUMBER, NO_VALUE, NOTHING, OTHER_VALUES
+from monitor.source.connection import Source
+from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.joined import Batch
+from monitor.source.rows import constant, constants, holds, ids
+from monitor.source.segments import tidy
+
+_ROWS_TO_LOOK_AT, _FEW_VALUES = 2000, 500
+_NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
+
+
+def count_features(
+    source: Source, days: Sequence[date], cutoff: Cutoff, *, has_repeats: bool
+) -> pd.DataFrame:
+    """Gives the `features` summary of some days, for the versions that are not shadows.
+
+    A row's `value` is a category, a whole number, NO_VALUE, OTHER_VALUES for the rare categories,
+    or NOTHING for other numbers. `mean` and `spread` are of places on the scale of numbers.
+    """
+    batch, model = Batch(source, days, cutoff), source.model
+    found = source.frame(histograms(batch, _have_few_values(batch), has_repeats=has_repeats))
+    bin_, code, weight, total, squares = (
+        found[name].to_numpy(float) for name in ("bin", "code", "weight", "total", "squares")
+    )
+    within, second = (x / np.where(weight > 0, weight, 1) for x in (total, squares))
+    names = [NOTHING if x != x else f"{x + 0:.0f}" for x in code.tolist()]
+    by_midnight = {day_start(day, model.timezone): day for day in days}
+    return pd.DataFrame(
+        {
+            "day": found["day"].map(by_midnight),
+            "feature": np.array(model.predictions.features)[found["part"].to_numpy(np.int64)],
+            "value": np.where(np.isnan(bin_), found["text"].fillna(OTHER_VALUES), names),
+            "n": found["n"].astype(float),
+            "weight": weight,
+            "mean": (bin_ + np.sign(bin_) * within) / BINS_PER_LOG,
+            "spread": np.sqrt(np.maximum(second - within**2, 0)) / BINS_PER_LOG,
+            **dict.fromkeys(("version", "predicted", "actual", "invalid"), NOTHING),
+        }
+    )
+
+
+def histograms(batch: Batch, few_values: Sequence[bool], *, has_repeats: bool = False) -> Select:
+    """Selects `n`, `weight`, `total` and `squares` by `day`, `part`, `bin`, `code` and `text`.
+
+    A feature with `few_values` is grouped before its values are read, which gives the same result.
+    """
+    parts = {few: [i for i, x in enumerate(few_values) if x == few] for few in (True, False)}
+    values = (_values(batch, own, few, has_repeats) for few, own in parts.items() if own)
+    return _without_rare_names(sa.union_all(*(_binned(batch.source, x) for x in values)).subquery())
+
+
+def _columns(source: Source) -> list[Column]:
+    return [source.predictions.column("features", x) for x in source.model.predictions.features]
+
+
+def _have_few_values(batch: Batch) -> list[bool]:
+    source = batch.source
+    texts = {f"text{i}": source.dialect.text(c) for i, c in enumerate(_columns(source))}
+    rows = replace(batch, extra=texts).rows()
+    some = sa.select(*rows.c[tuple(texts)]).limit(_ROWS_TO_LOOK_AT).subquery()
+    [counts] = source.fetch(sa.select(*(sa.func.count(column.distinct()) for column in some.c)))
+    return [count <= _FEW_VALUES for count in counts]
+
+
+def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool) -> sa.Subquery:
+    """Selects these features' values: `day`, `part`, `number`, `text`, `n` and `weight`."""
+    source, dialect = batch.source, batch.source.dialect
+    extra, columns = {}, _columns(source)
+    for i in parts:
+        number, text = _number(source, columns[i]), dialect.text(columns[i])
+        if not few_values:
+            extra[f"number{i}"] = number
+            if columns[i].kind in _NUMBERS or columns[i].declared in ("INTEGER", "REAL"):
+                text = sa.case((_is_finite(number), sa.null()), else_=text)
+        extra[f"text{i}"] = text
+    rows, each = (
+        _live_rows(replace(batch, extra=extra), has_repeats),
+        constants(["part"], *([i] for i in parts)),
+    )
+
+    def picked(name: str) -> sa.Label[Any]:
+        cases = ((constant(i), rows.c[f"{name}{i}"]) for i in parts)
+        return sa.case(*cases, value=each.c.part).label(name)
+
+    select = sa.select(rows.c.day, each.c.part, picked("text"), rows.c.weight)
+    select = select.select_from(rows.join(each, sa.true()))
+    if not few_values:
+        return dialect.once(select.add_columns(picked("number"), constant(1).label("n")))
+    *keys, weight = select.subquery().c
+    totals = sa.func.count().label("n"), sa.func.sum(weight).label("weight")
+    grouped = dialect.once(sa.select(*keys, *totals).group_by(*keys))
+    number = _number(source, Column("text", Kind.TEXT))
+    return dialect.once(sa.select(grouped, number.label("number")))
+
+
+def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
+    model = batch.source.model
+    rows = batch.rows("version", *["weight"] * bool(model.predictions.weight))
+    weight = sa.func.coalesce(rows.c.weight, 0.0) if "weight" in rows.c else constant(1)
+    columns = batch.day_of(rows.c.at).label("day"), weight.label("weight")
+    select = sa.select(*columns, *rows.c[tuple(batch.extra)])
+    if model.shadow_versions:
+        select = select.where(holds(tidy(rows.c.version).not_in(model.shadow_versions)))
+    if has_repeats:
+        select = select.add_columns(*ids(rows), rows.c.version, rows.c.at).distinct()
+    return batch.source.dialect.once(select)
+
+
+def _number(source: Source, column: Column) -> Sql:
+    if column.kind in _NUMBERS:
+        return sa.cast(column.sql, sa.Double)  # the last digits of a float do not matter here
+    return source.dialect.number(column, decimal_comma=True)
+
+
+def _is_finite(number: Sql) -> Sql:
+    return sa.func.abs(number) <= sys.float_info.max  # NaN sorts above that
+
+
+def _binned(source: Source, values: sa.Subquery) -> Select:
+    """Groups `_values`. `total` and `squares` are of how far into its bin each number lies."""
+    whole, number = source.dialect.whole, values.c.number
+    size, is_finite = sa.func.abs(number, type_=sa.Double), _is_finite(number)
+    place = (sa.func.ln(size, type_=sa.Double) + LARGEST_LOG) * BINS_PER_LOG
+    placed = source.dialect.once(
+        sa.select(
+            *values.c["day", "part", "n", "weight"],
+            sa.case((number < 0, constant(-1)), else_=constant(1)).label("sign"),
+            sa.case((number == 0, 0.0), (is_finite, place)).label("place"),
+            sa.case((size < LARGEST_CODE, sa.case((size == whole(size), number)))).label("code"),
+            sa.case((is_finite, sa.null()), else_=tidy(values.c.text)).label("text"),
+        )
+    )
+    within = placed.c.place - whole(placed.c.place)
+    rows = sa.select(
+        *placed.c["day", "part", "code", "text"],
+        (placed.c.sign * whole(placed.c.place)).label("bin"),
+        *placed.c["n", "weight"],
+        (placed.c.weight * within).label("total"),
+        (placed.c.weight * within * within).label("squares"),
+    )
+    return _added_up(rows)
+
+
+def _without_rare_names(groups: sa.Subquery) -> Select:
+    """Takes the names off all but a day's commonest values, so that no id leaves the source."""
+    has_a_name = groups.c.code.is_not(None) | groups.c.text.is_not(None)
+    rank = sa.func.row_number().over(
+        partition_by=list(groups.c["day", "part"]),
+        order_by=[sa.case((has_a_name, -groups.c.n), else_=0), *groups.c["text", "code"]],
+    )
+    rows = sa.select(groups, rank.label("standing")).subquery()
+    is_kept = (rows.c.standing <= MOST_NAMED_VALUES) & (rows.c.n >= FEWEST_NAMED_ROWS)
+    is_kept |= sa.func.lower(rows.c.text).in_([NO_VALUE, *NO_NUMBER])
+    names = (sa.case((is_kept, rows.c[name])).label(name) for name in ("code", "text"))
+    measures = rows.c["bin", "n", "weight", "total", "squares"]
+    return _added_up(sa.select(*rows.c["day", "part"], *names, *measures))
+
+
+def _added_up(select: Select) -> Select:
+    *keys, n, weight, total, squares = select.subquery().c
+    sums = (sa.cast(sa.func.sum(c), sa.Double).label(c.name) for c in (n, weight, total, squares))
+    return sa.select(*keys, *sums).group_by(*keys)
