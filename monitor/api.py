@@ -155,6 +155,16 @@ class Project:
         rows = (records.alert_record(checked, alert) for alert in backtest(checked, now))
         return frames.of_records(rows, frames.ALERT_COLUMNS, checked.timezone)
 
+    def features(self, model: str, *, start: When = None, end: When = None) -> pd.DataFrame:
+        """Returns a row for each feature, with the most unusual change first.
+
+        With no `start`, that is on the last day, and on the one before if the last is not whole.
+        """
+        found = questions.features(self._config, model, _days(start, end))
+        caveats.of_features(model, found)
+        rows = map(records.feature_record, found.features)
+        return frames.of_records(rows, frames.FEATURE_COLUMNS, self._zone(model))
+
     def compare(
         self, model: str, a: str, b: str, *, start: When = None, end: When = None
     ) -> pd.DataFrame:

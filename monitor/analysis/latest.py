@@ -16,6 +16,7 @@ import pandas as pd
 
 from monitor.analysis.columns import by_name, days_from, largest_first
 from monitor.analysis.drift_input import MOST_VALUES, DriftInput
+from monitor.analysis.features import FeatureRanking
 from monitor.analysis.history import History
 from monitor.analysis.reference_days import counts_of
 from monitor.analysis.score_drift import score_shift
@@ -81,9 +82,12 @@ class Latest:
     alerts: list[Alert]
     statuses: Sequence[Status]
     advice: Advice | None
+    features: FeatureRanking
 
 
-def latest(history: History, drift_input: DriftInput, statuses: Sequence[Status]) -> Latest:
+def latest(
+    history: History, drift_input: DriftInput, statuses: Sequence[Status], features: FeatureRanking
+) -> Latest:
     """Works out everything that the gauges say about a model, as of the last pass."""
     model, recent = history.model, history.without_strays
     spans, omitted, advice = list(_of_the_model(recent, drift_input)), {}, None
@@ -112,6 +116,7 @@ def latest(history: History, drift_input: DriftInput, statuses: Sequence[Status]
         alerts=history.alerts,
         statuses=statuses,
         advice=advice,
+        features=features,
     )
 
 

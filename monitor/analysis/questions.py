@@ -8,6 +8,7 @@ from numbers import Real
 from typing import TYPE_CHECKING
 
 from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.lookalikes import lookalikes
@@ -145,6 +146,17 @@ def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> Ver
             if not any(day in days for day in history.rows(version=version)["day"].unique()):
                 raise UsageError(f"version {version!r} made no prediction on those days")
         return compare_versions(history, a, b, days)
+
+
+def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
+    """Ranks a model's features by how unusually they have changed."""
+    model = config.model(name)
+    if not model.predictions.features:
+        raise UsageError(f"{name} has no features; list their columns in predictions.features")
+    with _history(config, model) as history:
+        if not (found := Features(history).during(days)).days:
+            raise UsageError(f"no prediction of {name} is stored for those days")
+        return found
 
 
 def monitoring(config: Config, name: str | None) -> list[Monitoring]:

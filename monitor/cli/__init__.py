@@ -15,7 +15,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from monitor.cli import onboarding
+from monitor.cli import causes, onboarding
 from monitor.cli.logs import start_logging
 from monitor.cli.options import (
     DEFAULT_CONFIG,
@@ -160,6 +160,9 @@ def show(
 
     query = WindowQuery(by, dates(start, end), one_segment(segment), version)
     print_windows(load(config), model, query, output)
+
+
+app.command()(causes.features)
 
 
 @app.command()

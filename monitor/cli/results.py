@@ -13,6 +13,7 @@ from monitor.core.alerts import Alert
 from monitor.core.calendar import DayRange, iso
 from monitor.outputs import caveats, records
 from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
+from monitor.outputs.terminal.features import tabulate_features
 from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
 from monitor.outputs.terminal.versions import tabulate_comparison
 from monitor.outputs.terminal.windows import tabulate_windows
@@ -92,6 +93,15 @@ def print_comparison(
         write_flat(records.comparison_rows(records.comparison_record(found)), output)
     else:
         print(tabulate_comparison(found))
+
+
+def print_features(config: Config, name: str, days: DayRange, output: str) -> None:
+    found = questions.features(config, name, days)
+    caveats.of_features(name, found)
+    if output == "table":
+        print(tabulate_features(name, found))
+    else:
+        write_flat(list(map(records.feature_record, found.features)), output)
 
 
 def print_alerts(config: Config, name: str | None, output: str) -> None:

@@ -2,7 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from monitor.core.calendar import DayRange, day_of
+from monitor.core.features import Change
 
 State = Literal["learning", "watching", "blind", "firing"]
 Direction = Literal["up", "down"]
@@ -219,6 +224,14 @@ class Alert:
     accepted: bool = False
     note: str | None = None
     """What a user said on declaring it fixed, which may be nothing. None if nobody did."""
+    features: list[Change] | None = None
+    """The features that changed unusually as it began. None if they have not been looked at."""
+
+    def days(self, zone: ZoneInfo) -> DayRange:
+        """Gives the days that it is about. They have no end while the incident goes on."""
+        end = self.mitigated or self.ended
+        last = day_of(max(end - 1, self.began), zone) if end else None
+        return DayRange(day_of(self.began, zone), last and last + timedelta(days=1))
 
     @property
     def is_open(self) -> bool:

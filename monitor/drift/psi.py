@@ -48,12 +48,15 @@ def shift(now: Distribution, reference: Distribution, weeks: Sequence[Distributi
 
     old, new = rows(reference), rows(now)
     chance = _BEYOND_CHANCE * (1 / old.sum() + 1 / new.sum())
-    typical = np.median([_index(old, rows(week)) for week in weeks])
+    typical = np.median([stability_index(old, rows(week)) for week in weeks])
     limit = max(_MATERIAL, chance, _TIMES_A_TYPICAL_WEEK * typical)
-    return ScoreShift(edges, old / old.sum(), new / new.sum(), _index(old, new), float(limit))
+    return ScoreShift(
+        edges, old / old.sum(), new / new.sum(), stability_index(old, new), float(limit)
+    )
 
 
-def _index(old: Floats, new: Floats) -> float:
+def stability_index(old: Floats, new: Floats) -> float:
+    """Computes the PSI from the rows in each band."""
     used = old + new > 0
     # Half a row in each band, or an empty one would make the index infinite.
     p, q = ((rows[used] + 0.5) / (rows[used] + 0.5).sum() for rows in (old, new))

@@ -7,6 +7,7 @@ import logging
 import shlex
 from collections.abc import Iterable
 
+from monitor.analysis.features import FeatureRanking
 from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Monitoring, Windows
 from monitor.analysis.threshold_tuning import Advice, Unsupported
@@ -37,6 +38,14 @@ def of_unlabelled_groups(found: Windows) -> None:
     """Says why figures wait on days that are final."""
     if found.table.waits_for_good:
         say(f"{found.table.model.name}: {line}" for line in never_labelled(found.labelling))
+
+
+def of_features(model: str, found: FeatureRanking) -> None:
+    counted = [x for x in found.features if x.missing_rate is not None]
+    if names := ", ".join(x.feature for x in found.features if x not in counted):
+        say([f"{model}: no pass has counted these features on those days: {names}"])
+    if names := ", ".join(x.feature for x in counted if not x.change):
+        say([f"{model}: it takes a week of earlier days to know what is normal for: {names}"])
 
 
 def of_detectors(found: Iterable[Monitoring]) -> None:

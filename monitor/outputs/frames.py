@@ -38,6 +38,11 @@ DETECTOR_COLUMNS = {
     **{"state": "str", "baseline": "float", "pressure": "float", "ready_at": "time"},
     "reason": "str",
 }
+FEATURE_COLUMNS = {
+    "feature": "str",
+    **dict.fromkeys(("psi", "missing_rate", "reference_missing_rate"), "float"),
+    **{"unusual": "boolean", "surprise": "float", "change": "str", "reference_days": "int64"},
+}
 PASS_COLUMNS = {
     **{"model": "str", "as_of": "time"},
     **dict.fromkeys(("days", "days_recounted", "predictions", "open_alerts"), "int64"),

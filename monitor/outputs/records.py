@@ -18,11 +18,12 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Explanation, Status, Subject
 from monitor.core.calendar import iso
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
+from monitor.core.features import FeatureDrift
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
 from monitor.metrics.thresholds import Choice
-from monitor.outputs.wording import GOALS, first_step, verdict_in_words
+from monitor.outputs.wording import GOALS, change_in_words, first_step, verdict_in_words
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
@@ -164,6 +165,19 @@ def detector_record(model: Model, status: Status) -> Record:
         "pressure": status.pressure,
         "ready_at": status.ready_at and iso(status.ready_at, model.timezone),
         "reason": status.reason,
+    }
+
+
+def feature_record(found: FeatureDrift) -> Record:
+    return {
+        "feature": found.feature,
+        "psi": found.psi,
+        "missing_rate": found.missing_rate,
+        "reference_missing_rate": found.reference_missing_rate,
+        "unusual": found.is_unusual,
+        "surprise": found.change and found.change.surprise,
+        "change": change_in_words(found.change) if found.change and found.is_unusual else None,
+        "reference_days": found.reference_days,
     }
 
 

@@ -9,6 +9,7 @@ from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
 from monitor.core.calendar import DAY, HOUR
+from monitor.core.features import Change
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
 
@@ -145,6 +146,24 @@ def remedy(why: Explanation, model: str) -> str:
             return f"Look into {named(carrier)}, and consider rolling it back."
     places = " and ".join(map(named, why.carriers))
     return places and f"Look at the false alarms in {places}."
+
+
+_ROWS_THAT = {
+    "missing": "are missing",
+    "value": "are “{}”",
+    "rare": "are rare or unseen categories",
+    "at_most": "are at most {}",
+    "over": "are over {}",
+}
+
+
+def change_in_words(change: Change) -> str:
+    rows = _ROWS_THAT[change.kind].format(change.value)
+    return f"{share(change.share)} of its values {rows}, and usually {share(change.usual_share)}"
+
+
+def share(part: float) -> str:
+    return f"{part:.1%}"
 
 
 def threshold(choice: Choice) -> str:

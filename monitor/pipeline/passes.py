@@ -6,6 +6,7 @@ from datetime import date
 
 from monitor.analysis.changed_periods import changed_periods
 from monitor.analysis.drift_input import DriftInput, groups_to_watch
+from monitor.analysis.features import Features
 from monitor.analysis.history import History
 from monitor.analysis.latest import latest
 from monitor.config import Model
@@ -122,6 +123,10 @@ def assess(history: History, *, detect: bool = True) -> Findings:
         statuses, alerts = watched.describe(), watched.alerts
     else:
         statuses = history.reader.statuses()
-    samples = snapshot(latest(history.with_(alerts=alerts), drift_input, statuses))
+    features = Features(recent)
+    alerts = [features.with_likely_causes(alert) for alert in alerts]
+    samples = snapshot(
+        latest(history.with_(alerts=alerts), drift_input, statuses, features.during())
+    )
     rows_of_views = view_rows(changed_periods(history, history.reader.signatures()))
     return Findings(alerts, acceptances, statuses, samples, rows_of_views)

@@ -20,6 +20,7 @@ from monitor.core.alerts import (
     Status,
     Subject,
 )
+from monitor.core.features import Change
 from monitor.core.feeds import Feed
 from monitor.core.scans import ChangeScan, Files, RecentRows, ScannedDay, Tracking
 from monitor.errors import AfterscoreError
@@ -79,6 +80,7 @@ _ALERT = _Fields(
     " pages mitigated mitigated_at note"
 )
 _HARM = _Fields("extra_wrong lost_right cost")
+_CHANGE = _Fields("feature kind value share usual_share surprise")
 _EVIDENCE = _Fields("hits misses open expected_hits baseline low high")
 _EXPLANATION = _Fields("parts base_rate_only")
 _ACCEPTANCE = _Fields("since alert of_class note with_previous")
@@ -153,6 +155,7 @@ def encode_alert(alert: Alert) -> Json:
         "evidence": _EVIDENCE.encode(alert.evidence),
         "explanation": alert.explanation and _encode_explanation(alert.explanation),
         "harm": alert.harm and _HARM.encode(alert.harm),
+        "features": None if alert.features is None else list(map(_CHANGE.encode, alert.features)),
     }
 
 
@@ -166,6 +169,8 @@ def decode_alert(record: Row) -> Alert:
         **_ALERT.decode(record),
         subject=subject,
         harm=record["harm"] and Harm(**_HARM.decode(record["harm"])),
+        features=(changes := record.get("features"))
+        and [Change(**_CHANGE.decode(x)) for x in changes],
         evidence=Evidence(**_EVIDENCE.decode(record["evidence"])),
         explanation=why and _decode_explanation(why, version),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from monitor.analysis.features import FeatureRanking
 from monitor.analysis.latest import Latest
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
@@ -40,6 +41,19 @@ def of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
             yield Sample("detector_baseline_ratio", labels, status.baseline)
         if status.ready_at is not None:
             yield Sample("detector_ready_timestamp_seconds", labels, status.ready_at)
+
+
+def of_features(ranking: FeatureRanking) -> Iterator[Sample]:
+    for found in ranking.features:
+        values = {
+            "feature_stability_index": found.psi,
+            "feature_missing_ratio": found.missing_rate,
+            "feature_reference_missing_ratio": found.reference_missing_rate,
+            "feature_surprise": found.change.surprise if found.change else None,
+            "feature_unusual": found.is_unusual,
+        }
+        labels = {"feature": found.feature}
+        yield from (Sample(name, labels, x) for name, x in values.items() if x is not None)
 
 
 def of_feeds(latest: Latest) -> Iterator[Sample]:

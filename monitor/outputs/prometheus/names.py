@@ -80,6 +80,14 @@ _OF_DRIFT = {
     "alert_carrier_ratio": "A segment value's or version's share of the extra wrong flags",
 }
 
+_OF_FEATURES = {
+    "feature_stability_index": "A feature's PSI on the last day, against its normal days",
+    "feature_missing_ratio": "Share of a feature's values that are missing on the last day",
+    "feature_reference_missing_ratio": "Share of a feature's values that are usually missing",
+    "feature_surprise": "A feature's change on the last day, as a multiple of what is normal",
+    "feature_unusual": "1 if a feature's change is beyond its normal variation",
+}
+
 _OF_THE_JOB = {
     "last_pass_failed": "1 if this process's last pass failed",
     "last_pass_duration_seconds": "How long this process's last pass took",
@@ -108,5 +116,6 @@ HELP = {
     },
     **_OF_MODELS,
     **_OF_DRIFT,
+    **_OF_FEATURES,
     **_OF_THE_JOB,
 }

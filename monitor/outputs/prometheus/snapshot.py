@@ -35,6 +35,7 @@ def snapshot(latest: Latest) -> list[Sample]:
         ),
         *_of_the_store(latest),
         *_of_the_advice(latest),
+        *drift.of_features(latest.features),
         *drift.of_feeds(latest),
         *drift.of_alerts(latest),
         *drift.of_detectors(latest.statuses),

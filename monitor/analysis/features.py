@@ -1,0 +1,137 @@
+"""Which features have changed, from their stored histograms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from monitor.analysis.history import History
+from monitor.core.alerts import Alert, in_force
+from monitor.core.calendar import ALL_DAYS, HOUR, DayRange, day_of
+from monitor.core.features import Change, FeatureDrift
+
+_REFERENCE_DAYS = 56  # whole weeks
+_DAYS_OF_A_NEW_REFERENCE = 7
+_NEARLY_WHOLE = 0.9
+_DAYS_OF_AN_ALERT = timedelta(days=7)  # what caused it shows in its first days, if ever
+_MOST_CAUSES = 3
+
+
+@dataclass(frozen=True)
+class FeatureRanking:
+    """A model's features on some days, with the most unusual first."""
+
+    days: Sequence[date]
+    features: list[FeatureDrift]
+    is_partial: bool = False
+    """Whether some of those days are not over, or lack much of their usual traffic."""
+
+    @property
+    def unusual(self) -> list[Change]:
+        return [found.change for found in self.features if found.change and found.is_unusual]
+
+
+@dataclass(frozen=True)
+class Features:
+    """This compares a model's features on any days with the days before."""
+
+    history: History
+    _rankings: dict[tuple[date, ...], FeatureRanking] = field(default_factory=dict)
+
+    def during(self, asked: DayRange = ALL_DAYS) -> FeatureRanking:
+        """Ranks the features on a range of days.
+
+        With no start it takes the last day, and the one before too if the last is not whole.
+        """
+        if not self.history.model.predictions.features:
+            return FeatureRanking([], [])
+        days = [day for day in self._seen.index if day in asked]
+        if days and not asked.start:
+            days = days[-1 if self._seen[days[-1]] == 1 else -2 :]
+        if (key := tuple(days)) not in self._rankings:
+            self._rankings[key] = self._ranked(days)
+        return self._rankings[key]
+
+    def with_likely_causes(self, alert: Alert) -> Alert:
+        """Notes the features that became unusual about when an alert's evidence began.
+
+        Once an alert has ended, they stay as they were.
+        """
+        history = self.history
+        has_ended = (alert.resolved_at or history.last_pass.as_of) < history.last_pass.as_of
+        if not history.model.predictions.features or (has_ended and alert.features is not None):
+            return alert
+        days = alert.days(history.model.timezone)
+        assert days.start is not None
+        start = days.start
+        found = self.during(DayRange(start, min(days.end or date.max, start + _DAYS_OF_AN_ALERT)))
+        old = [x.feature for x in found.features if x.since and x.since < start - _DAYS_OF_AN_ALERT]
+        new = [change for change in found.unusual if change.feature not in old]
+        return replace(alert, features=new[:_MOST_CAUSES])
+
+    def _ranked(self, days: list[date]) -> FeatureRanking:
+        from monitor.drift.features.comparison import compare  # it loads SciPy, which is slow
+        from monitor.drift.features.shares import Histograms
+
+        names = self.history.model.predictions.features
+        if not days:
+            return FeatureRanking(days, [FeatureDrift(name) for name in names])
+        earlier, is_fixed = self._reference(days)
+        dates = pd.Index(sorted([*earlier, *days]))
+        rows, window = self.history.reader.summary("features", list(dates)), dates.isin(days)
+        day = dates.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
+        found = []
+        for name in names:
+            own = rows[(is_own := (rows["feature"] == name).to_numpy())]
+            value, values = pd.factorize(own["value"])
+            numbers = own[["n", "weight", "mean", "spread"]].to_numpy(float).T
+            counts = Histograms(len(dates), list(values), day[is_own], value, *numbers)
+            # The features of a large day that is not over are counted a little behind its rows.
+            counted = np.bincount(counts.day, counts.n, len(dates)) / self._rows[dates].to_numpy()
+            seen = self._seen[dates].to_numpy() * np.where(counted > 0, counted.clip(max=1), 1)
+            found.append(compare(name, counts, list(dates), seen, window, is_fixed=is_fixed))
+        found.sort(key=lambda x: (-x.change.surprise if x.change else 1, -(x.psi or 0)))
+        return FeatureRanking(days, found, bool((self._seen.reindex(days) < 1).any()))
+
+    def _reference(self, days: list[date]) -> tuple[list[date], bool]:
+        """Picks the days to compare with, and says whether the config has fixed them."""
+        history, model = self.history, self.history.model
+        earlier = [day for day in self._seen.index if day < days[0]][-_REFERENCE_DAYS:]
+        accepted = (x.since for x in in_force(history.acceptances, history.alerts) if not x.group)
+        for since in sorted(accepted, reverse=True):
+            after = [day for day in earlier if day > day_of(since, model.timezone)]
+            if len(after) >= _DAYS_OF_A_NEW_REFERENCE:
+                return after, False
+        if period := model.reference:
+            fixed = [d for d in self._seen.index if period.start <= d < min(period.end, days[0])]
+            if len(fixed) >= _DAYS_OF_A_NEW_REFERENCE:
+                return fixed, True
+        return earlier, False
+
+    @cached_property
+    def _hours(self) -> pd.DataFrame:
+        rows = self.history.of_version(self.history.stored("cells"), None)
+        rows = rows.assign(day=rows["day"].astype(object))
+        return rows.groupby(["day", "hour", "hour_of_day"])["n"].sum().reset_index()
+
+    @cached_property
+    def _rows(self) -> pd.Series:
+        return self._hours.groupby("day")["n"].sum()
+
+    @cached_property
+    def _seen(self) -> pd.Series:
+        """Says for each day with predictions how much of a usual day's traffic it has had.
+
+        That goes by the hours in which it has rows or, once it has ended, by their number too.
+        """
+        hours, rows, history = self._hours, self._rows, self.history
+        profile = hours.groupby("hour_of_day")["n"].sum() / hours["n"].sum()
+        elapsed = ((history.last_pass.as_of - hours["hour"]) / HOUR).clip(1 / 60, 1)
+        covered = (hours["hour_of_day"].map(profile) * elapsed).groupby(hours["day"]).sum()
+        usual = rows.groupby([day.weekday() for day in rows.index]).transform("median")
+        whole = covered.clip(lower=(rows / usual).where(rows.index > rows.index.min(), 0))
+        has_ended = history.calendar["ends_at"].reindex(rows.index) <= history.last_pass.as_of
+        return pd.Series(covered.mask(has_ended, whole.mask(whole >= _NEARLY_WHOLE, 1.0)))
