@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from monitor.analysis import questions
+from monitor.analysis.cases import CaseQuery
 from monitor.analysis.query import WindowQuery
 from monitor.config import Config, load
 from monitor.config.load import model_for_frames
@@ -164,6 +165,32 @@ class Project:
         caveats.of_features(model, found)
         rows = map(records.feature_record, found.features)
         return frames.of_records(rows, frames.FEATURE_COLUMNS, self._zone(model))
+
+    def cases(
+        self,
+        model: str,
+        cell: Literal["fp", "fn", "tp", "tn"] | None = None,
+        *,
+        of_class: str | None = None,
+        predicted: str | None = None,
+        actual: str | None = None,
+        start: When = None,
+        end: When = None,
+        segment: str | None = None,
+        model_version: str | None = None,
+        limit: int | None = None,
+    ) -> pd.DataFrame:
+        """Returns the predictions behind a cell, from the source, the most confident first.
+
+        With more than two classes, give `predicted` and `actual`, or `cell` and `of_class`.
+        `segment` is one value, such as "country=BR". `attrs` has the number of cases that are
+        `stored` as counts, and the number `found` in the source, which a purge makes smaller.
+        """
+        classes = cell, _text(of_class), _text(predicted), _text(actual)
+        query = CaseQuery(_days(start, end), *classes, segment, _text(model_version), limit)
+        found = questions.cases(self._config, model, query)
+        caveats.of_cases(found)
+        return frames.of_cases(found)
 
     def compare(
         self, model: str, a: str, b: str, *, start: When = None, end: When = None

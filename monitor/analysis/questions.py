@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from numbers import Real
 from typing import TYPE_CHECKING
 
+from monitor.analysis.cases import CaseQuery, Cases, CaseSearch
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
@@ -23,6 +24,7 @@ from monitor.core.calendar import DayRange, day_of
 from monitor.drift.as_of import DelayCurve, days_replayed
 from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.source import open_source
 from monitor.store import LastPass, open_store
 
 if TYPE_CHECKING:
@@ -146,6 +148,16 @@ def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> Ver
             if not any(day in days for day in history.rows(version=version)["day"].unique()):
                 raise UsageError(f"version {version!r} made no prediction on those days")
         return compare_versions(history, a, b, days)
+
+
+def cases(config: Config, name: str, query: CaseQuery) -> Cases:
+    """Lists the predictions behind a cell. Of the questions, only this one reads the source."""
+    model = config.model(name)
+    with _history(config, model) as history:
+        _check_version(history, query.scope(model)[1])
+        search = CaseSearch.of(history, query)
+    with open_source(model) as source:
+        return search.run(source)
 
 
 def features(config: Config, name: str, days: DayRange) -> FeatureRanking:

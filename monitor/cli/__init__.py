@@ -163,6 +163,7 @@ def show(
 
 
 app.command()(causes.features)
+app.command()(causes.cases)
 
 
 @app.command()

@@ -1,9 +1,24 @@
 """The commands that lead from an alert to its cause."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
-from monitor.cli.options import DEFAULT_CONFIG, FROM, TO, ConfigFile, Format, ModelName, dates
+import typer
+
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    FROM,
+    TO,
+    ConfigFile,
+    Format,
+    ModelName,
+    OnlySegment,
+    Version,
+    dates,
+    one_segment,
+)
+
+_CASES_IN_A_TABLE = 20
 
 
 def features(
@@ -18,3 +33,42 @@ def features(
     from monitor.config import load
 
     print_features(load(config), model, dates(start, end), output)
+
+
+def cases(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    cell: Annotated[
+        Literal["fp", "fn", "tp", "tn"] | None, typer.Option(help="A cell of the confusion matrix.")
+    ] = None,
+    of_class: Annotated[
+        str | None,
+        typer.Option(
+            "--class", metavar="CLASS", help="Take --cell of this class against the rest."
+        ),
+    ] = None,
+    predicted: Annotated[
+        str | None, typer.Option(metavar="CLASS", help="With --actual, in place of --cell.")
+    ] = None,
+    actual: Annotated[str | None, typer.Option(metavar="CLASS", help="The true class.")] = None,
+    start: Annotated[datetime | None, FROM] = None,
+    end: Annotated[datetime | None, TO] = None,
+    segment: OnlySegment = None,
+    version: Version = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help=f"List so many. [default: all; {_CASES_IN_A_TABLE} in a table]"
+        ),
+    ] = None,
+    output: Format = "table",
+) -> None:
+    """List the predictions behind a cell, from the source, the most confident first."""
+    from monitor.analysis.cases import CaseQuery
+    from monitor.cli.results import print_cases
+    from monitor.config import load
+
+    limit = _CASES_IN_A_TABLE if limit is None and output == "table" else limit
+    classes = cell, of_class, predicted, actual
+    query = CaseQuery(dates(start, end), *classes, one_segment(segment), version, limit)
+    print_cases(load(config), model, query, output)

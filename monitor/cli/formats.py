@@ -40,26 +40,27 @@ def write_flat(found: list[Record], output: str) -> None:
         write_json(found)
     elif found:
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(found[0])
-        for record in found:
-            writer.writerow(
-                json.dumps(v) if isinstance(v, dict) else as_text(v)
-                for v in map(finite, record.values())
-            )
+        writer.writerow(map(as_text, found[0]))
+        writer.writerows(map(_cell, record.values()) for record in found)
 
 
 def write_columns(columns: dict[str, Any]) -> None:
     """Writes CSV from a list or an array for each column."""
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(columns)
+    writer.writerow(map(as_text, columns))
     lists = (x.tolist() if isinstance(x, np.ndarray) else x for x in columns.values())
-    writer.writerows((as_text(finite(cell)) for cell in row) for row in zip(*lists, strict=True))
+    writer.writerows(map(_cell, row) for row in zip(*lists, strict=True))
+
+
+def _cell(value: object) -> object:
+    value = finite(value)
+    return json.dumps(value) if isinstance(value, dict | list) else as_text(value)
 
 
 def as_text(value: object) -> object:
     """Puts an apostrophe before text that a spreadsheet would run as a formula.
 
-    A segment value could be such text.
+    A segment value, an id or a feature could be such text.
     """
     if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
         return f"'{value}"

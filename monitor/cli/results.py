@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from monitor.analysis import questions
+from monitor.analysis.cases import CaseQuery
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.threshold_tuning import Unsupported
 from monitor.cli.formats import write_columns, write_flat, write_json, write_object
@@ -12,7 +13,9 @@ from monitor.config import Config, Model
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DayRange, iso
 from monitor.outputs import caveats, records
+from monitor.outputs.cases import case_columns
 from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
+from monitor.outputs.terminal.cases import tabulate_cases
 from monitor.outputs.terminal.features import tabulate_features
 from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
 from monitor.outputs.terminal.versions import tabulate_comparison
@@ -93,6 +96,20 @@ def print_comparison(
         write_flat(records.comparison_rows(records.comparison_record(found)), output)
     else:
         print(tabulate_comparison(found))
+
+
+def print_cases(config: Config, name: str, query: CaseQuery, output: str) -> None:
+    found = questions.cases(config, name, query)
+    caveats.of_cases(found)
+    if output == "table":
+        print(tabulate_cases(found))
+    elif output == "csv":
+        write_columns(case_columns(found))
+    else:
+        columns = case_columns(found)
+        write_json(
+            [dict(zip(columns, x, strict=True)) for x in zip(*columns.values(), strict=True)]
+        )
 
 
 def print_features(config: Config, name: str, days: DayRange, output: str) -> None:

@@ -7,6 +7,7 @@ import logging
 import shlex
 from collections.abc import Iterable
 
+from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Monitoring, Windows
@@ -38,6 +39,19 @@ def of_unlabelled_groups(found: Windows) -> None:
     """Says why figures wait on days that are final."""
     if found.table.waits_for_good:
         say(f"{found.table.model.name}: {line}" for line in never_labelled(found.labelling))
+
+
+def of_cases(cases: Cases) -> None:
+    """Says why the source does not have the cases that the store has counted."""
+    if cases.found == cases.stored:
+        return
+    why = "It or the config has changed since the last pass, and afterscore run will count that"
+    if held := cases.held:
+        why = f"It has purged or lost rows of days from {held[0]} to {held[-1]}, which are held"
+    elif cases.found < cases.stored:
+        why = "It has purged rows, or it or the config has changed, since the last pass"
+    counts = f"the store counts {cases.stored:,} such cases, and the source has {cases.found:,}"
+    say([f"{cases.model.name}: {counts}. {why}"])
 
 
 def of_features(model: str, found: FeatureRanking) -> None:

@@ -5,7 +5,9 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
+from monitor.analysis.cases import Cases
 from monitor.analysis.windows import WindowTable
+from monitor.outputs.cases import case_columns
 from monitor.outputs.records import (
     CHOICE_FIELDS,
     Record,
@@ -63,6 +65,14 @@ def of_windows(table: WindowTable) -> pd.DataFrame:
     return _typed(pd.DataFrame(window_columns(table)), types, table.model.timezone)
 
 
+def of_cases(cases: Cases) -> pd.DataFrame:
+    types = {"time": "time", "labelled_at": "time", "score": "float"}
+    types |= dict.fromkeys(("predicted", "actual", "model_version"), "str")
+    frame = _typed(pd.DataFrame(case_columns(cases)), types, cases.model.timezone)
+    frame.attrs = {"stored": cases.stored, "found": cases.found}
+    return frame
+
+
 def of_advice(record: Record) -> pd.DataFrame:
     frame = pd.DataFrame(advice_rows(record), columns=list(_ADVICE_COLUMNS)).astype(_ADVICE_COLUMNS)
     frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
@@ -86,5 +96,6 @@ def of_calibration(record: Record) -> pd.DataFrame:
 def _typed(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:
     for name, kind in types.items():
         if kind == "time":
-            frame[name] = pd.to_datetime(frame[name], utc=True).dt.as_unit("us").dt.tz_convert(zone)
+            times = pd.to_datetime(frame[name], utc=True, format="ISO8601")
+            frame[name] = times.dt.as_unit("us").dt.tz_convert(zone)
     return frame.astype({name: kind for name, kind in types.items() if kind != "time"})

@@ -1,0 +1,210 @@
+"""The predictions behind a cell of the confusion matrix, read from the source on demand.
+
+The store says which days have any, and when a row with no label is a negative. The source is read
+as the last pass saw it, so that the cases are those that `show` counts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from monitor.analysis.columns import by_name
+from monitor.analysis.history import History
+from monitor.analysis.query import WindowQuery
+from monitor.analysis.windows import BINARY_CELLS
+from monitor.config import Model
+from monitor.core.alerts import Group
+from monitor.core.calendar import HOUR, DayRange, day_of, day_start
+from monitor.core.counts import UNLABELLED
+from monitor.core.scans import ChangeScan, Cutoff
+from monitor.core.summaries import NOTHING, OTHER_VALUES
+from monitor.errors import UsageError, suggest
+from monitor.source import Source
+from monitor.source.cases import CaseFilter, fetch_cases
+from monitor.source.changes.copies import from_midnight
+from monitor.source.joined import Batch
+from monitor.source.rows import Span
+
+MOST_CASES = 250_000
+_DAYS_AT_ONCE = 31
+
+
+@dataclass(frozen=True)
+class CaseQuery:
+    """A request for cases: by `cell`, or by their `predicted` and `actual` class."""
+
+    days: DayRange
+    cell: str | None = None
+    of_class: str | None = None
+    """With more than two classes, a cell is that of this class against the rest."""
+    predicted: str | None = None
+    actual: str | None = None
+    segment: str | None = None
+    """One segment value, as `COLUMN=VALUE`."""
+    version: str | None = None
+    limit: int | None = None
+
+    def classes(self, model: Model) -> tuple[list[int], list[int]]:
+        """Gives the predicted and the true classes that a case may have, as indexes."""
+
+        def index(option: str, name: str) -> int:
+            if name not in model.classes:
+                raise UsageError(f"{option}: {name!r} is no class; {suggest(name, model.classes)}")
+            return model.classes.index(name)
+
+        every = list(range(len(model.classes)))
+        if self.predicted and self.actual and not (self.cell or self.of_class):
+            return [index("--predicted", self.predicted)], [index("--actual", self.actual)]
+        if self.predicted or self.actual or not (self.cell and (model.binary or self.of_class)):
+            cell = "--cell fp, fn, tp or tn" + " with --class" * (not model.binary)
+            raise UsageError(f"choose the cases by {cell}, or else by --predicted and --actual")
+        if self.cell not in BINARY_CELLS:
+            raise UsageError(f"--cell: {self.cell!r} is not fp, fn, tp or tn")
+        k = index("--class", self.of_class) if self.of_class else 1
+        sides = [i for i in every if i != k], [k]
+        actual, predicted = dict(zip(BINARY_CELLS, product(sides, sides), strict=True))[self.cell]
+        return predicted, actual
+
+    def scope(self, model: Model) -> tuple[Group | None, str | None]:
+        """Gives the segment value and the version that the cases must have."""
+        if not (self.limit is None or (isinstance(self.limit, int) and self.limit > 0)):
+            raise UsageError("--limit must be a whole number above 0")
+        group = model.group(self.segment) if self.segment is not None else None
+        if not (group and model.is_the_version(group.column)):
+            return group, self.version
+        if self.version not in (None, group.value):
+            raise UsageError("--segment and --model-version name two different versions")
+        return None, group.value
+
+
+@dataclass(frozen=True)
+class Cases:
+    model: Model
+    rows: pd.DataFrame
+    """The cases, as `fetch_cases` gives them, with the most confident first."""
+    stored: int
+    """The number of cases that the last pass counted."""
+    found: int
+    """The number of cases that the source has now, whatever the limit."""
+    held: list[date]
+    """The days with cases that are held, as the source has lost rows of them."""
+
+
+@dataclass(frozen=True)
+class CaseSearch:
+    """A search is what the store knows of some cases. It can then find them without the store."""
+
+    model: Model
+    wanted: CaseFilter
+    limit: int | None
+    by_day: dict[date, int]
+    held: list[date]
+    scan: ChangeScan | None
+    as_of: float
+    named: set[tuple[date, str]] | None
+    """For the group `(other)`: the values that are not in it, by day."""
+
+    @classmethod
+    def of(cls, history: History, query: CaseQuery) -> "CaseSearch":
+        model, (group, version) = history.model, query.scope(history.model)
+        predicted, actual = query.classes(model)
+        _, values, rows = WindowQuery("all", query.days, group and group.column, version).cut(
+            history
+        )
+        named = None
+        if group and group.value == OTHER_VALUES:
+            is_named = rows["value"].isin(set(values) - {OTHER_VALUES})
+            named = set(zip(rows["day"][is_named], rows["value"][is_named], strict=True))
+            rows, group = rows[~is_named], group._replace(value=NOTHING)
+        elif group:
+            known = history.rows(group.column)["value"].unique()
+            if group.value not in known:
+                hint = suggest(group.value, sorted(known))
+                raise UsageError(f"no stored prediction has {group}; {hint}")
+            rows = rows[rows["value"] == group.value]
+
+        rows = rows[rows["decision"].isin(predicted)]
+        is_negative = model.policy_for(version).silence_is_negative[rows["decision"]]
+        is_silent = (rows["counted"] == UNLABELLED) & is_negative & (0 in actual)
+        by_day = rows[rows["counted"].isin(actual) | is_silent].groupby("day")["n"].sum()
+        if min(by_day.sum(), (named is None and query.limit) or np.inf) > MOST_CASES:
+            raise UsageError(
+                f"that is {by_day.sum():,} cases, and the limit is {MOST_CASES:,}; "
+                "use --limit, --from or --to"
+            )
+        # Where a purge has taken labels, a row without one may have had any.
+        silent = _spans(
+            history, rows[is_silent & ~rows["day"].isin(history.held)], by_hour=not group
+        )
+        return cls(
+            model=model,
+            wanted=CaseFilter(predicted, actual, version, group, silent),
+            limit=query.limit,
+            by_day=dict(zip(by_day.index, by_day.tolist(), strict=True)),
+            held=[day for day in history.held if day in by_day.index],
+            scan=history.reader.scan(),
+            as_of=history.last_pass.as_of,
+            named=named,
+        )
+
+    def run(self, source: Source) -> Cases:
+        parts, found = [], 0
+        for rows in self._fetched(source):
+            found += len(rows) if self.named is not None else int(rows["total"].iloc[:1].sum())
+            parts.append(rows)
+            if self.limit:
+                parts = [_most_confident_first(pd.concat(parts))[: self.limit]]
+        rows = _most_confident_first(pd.concat(parts)) if parts else pd.DataFrame()
+        return Cases(self.model, rows, sum(self.by_day.values()), found, self.held)
+
+    def _fetched(self, source: Source) -> Iterator[pd.DataFrame]:
+        model, scan, days = self.model, self.scan, sorted(self.by_day)
+        if days and scan:
+            source.reach_to(
+                from_midnight(model, day_start(days[0], model.timezone), scan.label_lead)
+            )
+        cutoff = scan.seen if scan else Cutoff(self.as_of, self.as_of)
+        for i in range(0, len(days), _DAYS_AT_ONCE):
+            batch = Batch(
+                source, days[i : i + _DAYS_AT_ONCE], cutoff, scan.label_rows if scan else 0
+            )
+            silent = (
+                x for x in self.wanted.silent if day_of(x.start, model.timezone) in batch.days
+            )
+            wanted, limit = replace(self.wanted, silent=list(silent)), self.limit
+            rows = fetch_cases(batch, wanted, columns_of(model), None if self.named else limit)
+            if self.named:
+                pairs = zip(rows["at"], rows["value"], strict=True)
+                rows = rows[[(day_of(at, model.timezone), x) not in self.named for at, x in pairs]]
+            if len(rows):
+                yield rows
+
+
+def columns_of(model: Model) -> list[tuple[str, str]]:
+    """Lists the columns that a case shows as they are logged, each as (config key, name)."""
+    config = model.predictions
+    keys = {name: key for key, name in reversed(config.columns)}
+    names = dict.fromkeys(
+        [*config.segment_columns, *filter(None, [config.amount]), *config.features]
+    )
+    return [*(("id", name) for name in config.id), *((keys[name], name) for name in names)]
+
+
+def _spans(history: History, rows: pd.DataFrame, *, by_hour: bool) -> list[Span]:
+    """Gives the part of each day that these final rows reach to. Segments turn final by the day."""
+    ends = by_name(rows["day"], {day: stored.ends_at for day, stored in history.days.items()}, 0)
+    until = rows.assign(end=np.minimum(rows["hour"] + HOUR, ends) if by_hour else ends)
+    last = until.groupby("day")["end"].max()
+    return [
+        Span(history.days[day].starts_at, end)
+        for day, end in zip(last.index, last.tolist(), strict=True)
+    ]
+
+
+def _most_confident_first(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.astype(dict.fromkeys(("confidence", "score", "at", "labelled_at"), float))
+    return rows.sort_values(["confidence", "at"], ascending=False, kind="stable", ignore_index=True)

@@ -1,0 +1,78 @@
+"""This module fetches the predictions behind a cell of the matrix. Nothing stores them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.core.alerts import Group
+from monitor.core.counts import PENDING
+from monitor.source.dialects.base import Select, Sql
+from monitor.source.joined import Batch
+from monitor.source.rows import Span, holds, merged
+from monitor.source.same_id import own_score
+from monitor.source.segments import segment_values, tidy
+
+
+@dataclass(frozen=True)
+class CaseFilter:
+    """A filter says which predictions are cases. Classes are indexes."""
+
+    predicted: Collection[int]
+    actual: Collection[int]
+    version: str | None
+    """None stands for every version that is no shadow."""
+    group: Group | None
+    silent: Sequence[Span]
+    """The times at which a prediction with no label counts as a negative."""
+
+
+def fetch_cases(
+    batch: Batch, wanted: CaseFilter, columns: Sequence[tuple[str, str]], limit: int | None
+) -> pd.DataFrame:
+    """Fetches a batch's cases, the most confident first, and then the newest.
+
+    The frame has `at`, `predicted`, `actual`, `labelled_at`, `score`, `confidence`, `version`,
+    `value` (in the segment of the filter's group), `total` (the number of cases, whatever the
+    limit), and `column0`, ... with the text of the `columns`, each given as (config key, name).
+    """
+    source = batch.source
+    texts = (source.dialect.text(source.predictions.column(*named)) for named in columns)
+    batch = replace(batch, extra={f"column{i}": text for i, text in enumerate(texts)})
+    rows = _cases(batch, wanted).subquery()
+    order = [source.dialect.sorted(c, descending=True) for c in rows.c["confidence", "at"]]
+    select = sa.select(rows, sa.func.count().over().label("total")).order_by(*order, rows.c.column0)
+    return source.frame(select.limit(limit))
+
+
+def _cases(batch: Batch, wanted: CaseFilter) -> Select:
+    model, rows = batch.source.model, batch.joined()
+    version, score = tidy(rows.c.version), own_score(model, rows)
+    score = sa.cast(sa.null(), sa.Double) if score is None else score
+    # With two classes the score is the positive one's, so a low one is a confident negative.
+    confidence = sa.case((rows.c.predicted == 0, -score), else_=score) if model.binary else score
+
+    is_silent: Sql = sa.or_(
+        sa.false(), *((rows.c.at >= x.start) & (rows.c.at < x.end) for x in merged(wanted.silent))
+    )
+    is_silent &= rows.c.actual == PENDING
+    if "live" in rows.c and model.labels.unlabelled == "negative_if_unflagged":
+        is_silent &= rows.c.live != 1  # a shadow's row that the live version flagged
+    tests = [
+        rows.c.predicted.in_(wanted.predicted),
+        rows.c.actual.in_(wanted.actual) | is_silent,
+        version.not_in(model.shadow_versions)
+        if wanted.version is None
+        else version == wanted.version,
+    ]
+    value = segment_values(model, rows)[wanted.group.column] if wanted.group else sa.literal("")
+    if wanted.group and wanted.group.value:
+        tests.append(value == wanted.group.value)
+    return sa.select(
+        *rows.c[("at", "predicted", "actual", "labelled_at", *batch.extra)],
+        score.label("score"),
+        confidence.label("confidence"),
+        version.label("version"),
+        value.label("value"),
+    ).where(holds(*tests))
