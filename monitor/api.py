@@ -13,11 +13,12 @@ import pandas as pd
 from monitor.analysis import questions
 from monitor.analysis.cases import CaseQuery
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.config import Config, load
 from monitor.config.load import model_for_frames
 from monitor.core.calendar import DayRange, Period, iso
 from monitor.errors import UsageError
-from monitor.outputs import caveats, frames, records
+from monitor.outputs import caveats, frames, records, segment_records
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.evaluate import evaluate_frames
 from monitor.pipeline.passes import PassResult
@@ -210,15 +211,21 @@ class Project:
         end: When = None,
         capacity: float | None = None,
         model_version: str | None = None,
+        segment: str | None = None,
     ) -> pd.DataFrame:
         """Compares thresholds on settled days: first the best for each `goal`, then a whole sweep.
 
         The command's other JSON fields, such as `saving` and `cautions`, are in `attrs`.
         If the labels support no advice there are no rows, and `attrs["unsupported"]` says why.
+        With `segment="country=BR"` all that is of one value. With `segment="country"` there is a
+        row for each value instead, with a threshold of its own.
         """
         days, version = _days(start, end), _text(model_version)
-        advice = questions.thresholds(self._config, model, days, capacity, version)
+        advice = questions.thresholds(self._config, model, days, capacity, version, segment)
         caveats.of_advice(advice)
+        if isinstance(advice, SegmentAdvice):
+            record = segment_records.segment_advice_record(self._config.model(model), advice)
+            return frames.of_field(record, "segments")
         return frames.of_advice(records.advice_record(model, advice))
 
     def calibrate(
@@ -230,15 +237,41 @@ class Project:
         end: When = None,
         of_class: str | None = None,
         model_version: str | None = None,
+        segment: str | None = None,
     ) -> pd.DataFrame:
         """Fits a table from `score` to `probability`, to be used with `numpy.interp`.
 
         How well it did on later days is in the frame's `attrs`, under the command's JSON fields.
+        `segment` is one value, as "country=BR", or a name, for a table for each of its values.
         """
-        days, version = _days(start, end), _text(model_version)
-        found = questions.calibration(self._config, model, method, days, _text(of_class), version)
+        scope = _days(start, end), _text(of_class), _text(model_version), segment
+        found = questions.calibration(self._config, model, method, *scope)
+        if isinstance(found, dict):
+            caveats.of_calibrations(found)
+            record = segment_records.calibrations_record(model, found)
+            return frames.of_field(
+                record | {"table": segment_records.calibration_rows(record)}, "table"
+            )
         caveats.say(found.cautions)
-        return frames.of_calibration(records.calibration_record(model, found))
+        return frames.of_field(records.calibration_record(model, found), "table")
+
+    def gaps(
+        self,
+        model: str,
+        segment: str,
+        *,
+        start: When = None,
+        end: When = None,
+        of_class: str | None = None,
+        model_version: str | None = None,
+    ) -> pd.DataFrame:
+        """Returns each segment value's rates beside the rest's, with their difference and ratio.
+
+        With no `start` or `end`, it takes the days up to the last settled one.
+        """
+        scope = _days(start, end), _text(of_class), _text(model_version)
+        found = questions.gaps(self._config, model, segment, *scope)
+        return frames.of_gaps(segment_records.gap_rows(found))
 
     def _zone(self, model: str | None) -> ZoneInfo:
         return (self._config.model(model) if model else self._config).timezone

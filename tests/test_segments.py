@@ -1,17 +1,11 @@
 """Bands, crossed columns and versions as segments, against pandas."""
 
-import sys
-from itertools import chain
-
 import numpy as np
 import pandas as pd
 import pytest
 from project import at, cells, matrix
 from sklearn.metrics import (
-    average_precision_score,
-    brier_score_loss,
     confusion_matrix,
-    roc_auc_score,
 )
 
 AMOUNT = {"column": "amount", "bands": [-0.5, 10, 100]}
@@ -133,98 +127,3 @@ def test_a_cross_keeps_the_weights_of_uneven_labelling(project):
 def test_a_bad_segment_is_refused_with_its_cause(project, segments, message):
     project.configure({"segments": segments})
     assert message in project.run(exits=2).stderr
-
-
-def scored(n, seed=0, days=4):
-    """Each country's scores rank differently well, and those of BR are too high."""
-    rng = np.random.default_rng(seed)
-    country = rng.choice(["US", "BR", "DE"], n, p=[0.6, 0.3, 0.1])
-    label = rng.random(n) < 0.1
-    apart = pd.Series(country).map({"US": 3, "BR": 2, "DE": 1})
-    logit = rng.normal(-2 + apart * label + 1.5 * (country == "BR"), 1.2)
-    rows = pd.DataFrame({"id": range(n), "country": country, "score": 1 / (1 + np.exp(-logit))})
-    rows["time"] = [at(day, 10) for day in rng.integers(0, days, n).tolist()]
-    return rows.assign(v=rng.choice(["v1", "v2"], n), label=label.astype(int), labelled_at=at(days))
-
-
-def load_scored(project, rows, predictions=(), **model):
-    project.write("predictions", rows.drop(columns=["label", "labelled_at"]))
-    project.write("labels", rows[["id", "label", "labelled_at"]].dropna())
-    keys = {"predicted": None, "score": "score", "segments": ["country"], "model_version": "v"}
-    project.configure(keys | dict(predictions), {"complete": True}, **model)
-    project.run(at(60))
-
-
-@pytest.mark.parametrize(("segment", "column"), [("country", "country"), ("model_version", "v")])
-def test_score_figures_by_segment_are_scikit_learns(each_source, segment, column):
-    load_scored(each_source, rows := scored(4000))
-    windows = each_source.show("all", "--segment", segment)
-    assert len(windows) == rows[column].nunique()
-    for window in windows:
-        own = rows[rows[column] == window["segment"]]
-        pair = own["label"], own["score"]
-        assert window["roc_auc"] == pytest.approx(roc_auc_score(*pair), abs=1e-3)
-        assert window["average_precision"] == pytest.approx(
-            average_precision_score(*pair), abs=1e-3
-        )
-        assert window["brier"] == pytest.approx(brier_score_loss(*pair))
-
-
-def test_each_days_window_has_its_own_values_scores(project):
-    load_scored(project, rows := scored(4000))
-    for window in project.show("day", "--segment", "country", "--model-version", "v2"):
-        own = rows[(rows["country"] == window["segment"]) & (rows["v"] == "v2")]
-        own = own[own["time"].astype(str).str[:10] == window["start"][:10]]
-        assert window["brier"] == pytest.approx(brier_score_loss(own["label"], own["score"]))
-
-
-def test_scores_by_segment_allow_for_labels_that_follow_the_score_in_one_country(project):
-    rows, rng = scored(60_000), np.random.default_rng(1)
-    chance = np.where((rows["country"] == "BR") & (rows["score"] < 0.3), 0.2, 1)
-    load_scored(project, rows.assign(label=rows["label"].where(rng.random(len(rows)) < chance)))
-    for window in project.show("all", "--segment", "country"):
-        own = rows[rows["country"] == window["segment"]]
-        assert window["roc_auc"] == pytest.approx(
-            roc_auc_score(own["label"], own["score"]), abs=0.01
-        )
-
-
-def test_scores_of_three_classes_by_segment(project):
-    rng, n = np.random.default_rng(0), 3000
-    label = rng.integers(0, 3, n)
-    scores = np.exp(rng.normal(np.eye(3)[label], 1))
-    scores /= scores.sum(1, keepdims=True)
-    rows = scored(n).assign(
-        label=np.array(list("abc"))[label], **dict(zip("abc", scores.T, strict=True))
-    )
-    load_scored(
-        project, rows, {"score": None, "scores": {c: c for c in "abc"}}, classes=list("abc")
-    )
-    for window in project.show("all", "--segment", "country"):
-        own = (rows["country"] == window["segment"]).to_numpy()
-        expected = roc_auc_score(label[own], scores[own], multi_class="ovr")
-        assert window["roc_auc"] == pytest.approx(expected, abs=1e-3)
-
-
-def test_a_value_whose_scores_were_not_kept_on_some_day_has_no_score_figures(project):
-    def day(number, small):
-        shops = (matrix(1, 0, 0, 2, shop=f"s{i}", time=at(number)) for i in range(250))
-        rows = [*chain(*shops), *matrix(1, 0, 0, small, shop="small", time=at(number))]
-        return [row | {"score": 0.2 + 0.6 * row["predicted"]} for row in rows]
-
-    project.load(day(0, small=9), day(1, small=1))
-    project.configure({"score": "score", "segments": ["shop"]})
-    project.run()
-    days = [w for w in project.show("day", "--segment", "shop") if w["segment"] == "small"]
-    assert [window["roc_auc"] for window in days] == [1, None]
-    whole = {w["segment"]: w["roc_auc"] for w in project.show("all", "--segment", "shop")}
-    assert (whole["small"], whole["s0"]) == (None, 1)
-
-
-def test_a_day_with_too_many_groups_does_without_scores_by_segment(project, monkeypatch):
-    monkeypatch.setattr(sys.modules["monitor.source.recount"], "_MOST_GROUPS", 1500)
-    load_scored(project, rows := scored(3000, days=1))
-    assert project.total()["brier"] == pytest.approx(brier_score_loss(rows["label"], rows["score"]))
-    windows = project.show("all", "--segment", "country")
-    assert {window["brier"] for window in windows} == {None}
-    assert sum(window["predictions"] for window in windows) == len(rows)

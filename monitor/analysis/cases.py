@@ -14,7 +14,7 @@ import pandas as pd
 
 from monitor.analysis.columns import by_name
 from monitor.analysis.history import History
-from monitor.analysis.query import WindowQuery
+from monitor.analysis.query import WindowQuery, check_group
 from monitor.analysis.windows import BINARY_CELLS
 from monitor.config import Model
 from monitor.core.alerts import Group
@@ -76,8 +76,8 @@ class CaseQuery:
         group = model.group(self.segment) if self.segment is not None else None
         if not (group and model.is_the_version(group.column)):
             return group, self.version
-        if self.version not in (None, group.value):
-            raise UsageError("--segment and --model-version name two different versions")
+        if self.version is not None:
+            raise UsageError("choose the version by --segment or by --model-version, not by both")
         return None, group.value
 
 
@@ -121,10 +121,7 @@ class CaseSearch:
             named = set(zip(rows["day"][is_named], rows["value"][is_named], strict=True))
             rows, group = rows[~is_named], group._replace(value=NOTHING)
         elif group:
-            known = history.rows(group.column)["value"].unique()
-            if group.value not in known:
-                hint = suggest(group.value, sorted(known))
-                raise UsageError(f"no stored prediction has {group}; {hint}")
+            check_group(history, group, version)
             rows = rows[rows["value"] == group.value]
 
         rows = rows[rows["decision"].isin(predicted)]

@@ -10,6 +10,7 @@ import pandas as pd
 from monitor.analysis.columns import by_name, largest_first
 from monitor.analysis.history import History
 from monitor.config import Model
+from monitor.core.alerts import Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import (
     ALL_DAYS,
@@ -69,7 +70,7 @@ class WindowQuery:
         rows = in_periods(rows, cuts)
         values: list[str | None] = [None]
         if self.segment:
-            values = [*_values(history.model.segments[self.segment], rows)]
+            values = [*values_of(history.model.segments[self.segment], rows)]
         if (count := (len(cuts) - 1) * len(values)) > _MOST_WINDOWS:
             first = day_of(cuts[0], history.model.timezone)
             raise UsageError(
@@ -99,7 +100,17 @@ def in_periods(rows: pd.DataFrame, cuts: Ints) -> pd.DataFrame:
     return rows[inside].assign(window=period[inside])
 
 
-def _values(segment: Segment, rows: pd.DataFrame) -> list[str]:
+def check_group(history: History, group: Group, version: str | None) -> None:
+    if version is not None and history.model.is_the_version(group.column):
+        raise UsageError("choose the version by --segment or by --model-version, not by both")
+    rows = history.all_rows(None if history.model.is_the_version(group.column) else group.column)
+    known = rows["value" if "value" in rows else "version"].unique()
+    if group.value not in known:
+        raise UsageError(f"no stored prediction has {group}; {suggest(group.value, sorted(known))}")
+
+
+def values_of(segment: Segment, rows: pd.DataFrame) -> list[str]:
+    """Lists the values that these rows have, in order. The smallest of very many are one group."""
     sizes = largest_first(rows, "value")
     named = [value for value in sizes.index if value != OTHER_VALUES][:MOST_STORED_VALUES]
     return [*segment.in_order(named), *([OTHER_VALUES] if len(named) < len(sizes) else [])]

@@ -10,17 +10,20 @@ from typing import TYPE_CHECKING
 from monitor.analysis.cases import CaseQuery, Cases, CaseSearch
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
+from monitor.analysis.gaps import Gaps, gaps_between
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.lookalikes import lookalikes
-from monitor.analysis.query import WindowQuery
+from monitor.analysis.query import WindowQuery, check_group, values_of
 from monitor.analysis.scores import Scores
+from monitor.analysis.segment_thresholds import SegmentAdvice, advise_by_segment
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.windows import WindowTable, query_windows
 from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.calendar import DayRange, day_of
+from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.drift.as_of import DelayCurve, days_replayed
 from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError, UsageError, suggest
@@ -92,9 +95,17 @@ def windows_in(history: History, query: WindowQuery) -> Windows:
 
 
 def thresholds(
-    config: Config, name: str, days: DayRange, capacity: float | None, version: str | None
-) -> Advice | Unsupported:
-    """Compares thresholds on the settled days of a range, or says why the labels cannot."""
+    config: Config,
+    name: str,
+    days: DayRange,
+    capacity: float | None,
+    version: str | None,
+    segment: str | None,
+) -> Advice | SegmentAdvice | Unsupported:
+    """Compares thresholds on the settled days of a range, or says why the labels cannot.
+
+    `segment` is a segment's name, or one of its values as `COLUMN=VALUE`.
+    """
     model = config.model(name)
     if not model.binary:
         raise UsageError(f"a threshold needs two classes, and {name} has {len(model.classes)}")
@@ -102,11 +113,17 @@ def thresholds(
         isinstance(capacity, Real) and 0 < capacity <= _HIGHEST_CAPACITY
     ):
         raise UsageError(f"--capacity must be a number above 0, and at most {_HIGHEST_CAPACITY:,}")
-    with _scores(config, model, version) as scores:
+    with _scores(config, model, version, segment) as (scores, by):
+        if by and capacity:
+            raise UsageError(f"--capacity needs one value, as in --segment {by}=VALUE")
         try:
-            return advise(
-                scores, usable_days(scores, days), capacity or model.review_capacity, days
-            )
+            if by:
+                usable = [
+                    d for d in usable_days(scores, days) if d not in scores.history.uncorrected
+                ]
+                return advise_by_segment(scores, by, _values(scores, by, usable), usable)
+            capacity = capacity or (None if scores.group else model.review_capacity)
+            return advise(scores, usable_days(scores, days), capacity, days)
         except Unsupported as reason:
             return reason
 
@@ -118,21 +135,52 @@ def calibration(
     days: DayRange,
     of_class: str | None,
     version: str | None,
-) -> "Recalibration":
-    """Fits a correction from scores to probabilities, on the settled days of a range."""
+    segment: str | None,
+) -> "Recalibration | dict[str, Recalibration | Unsupported]":
+    """Fits a correction from scores to probabilities, on the settled days of a range.
+
+    If `segment` is a segment's name, and not `COLUMN=VALUE`, each of its values gets one.
+    """
     from monitor.analysis.recalibration import recalibrate  # it loads SciPy, which is slow
 
     model = config.model(name)
     of_class = of_class or (model.classes[1] if model.binary else "")
     if method not in ("platt", "isotonic"):
         raise UsageError(f"--method: {method!r} is not platt or isotonic")
-    with _scores(config, model, version) as scores:
+
+    def fitted(own: Scores) -> "Recalibration | Unsupported":
+        try:
+            return recalibrate(own, usable_days(own, days), of_class, method)
+        except Unsupported as reason:
+            return reason
+
+    with _scores(config, model, version, segment) as (scores, by):
         if of_class not in model.scored_classes:
             raise UsageError(f"--class: {suggest(of_class, model.scored_classes)}")
-        try:
-            return recalibrate(scores, usable_days(scores, days), of_class, method)
-        except Unsupported as reason:
-            raise AfterscoreError(f"the labels cannot support a correction: {reason}") from None
+        if by and (values := _values(scores, by, usable_days(scores, days))):
+            return dict(zip(values, map(fitted, scores.by(by, values)), strict=True))
+        if isinstance(found := fitted(scores), Unsupported):
+            raise AfterscoreError(f"the labels cannot support a correction: {found}")
+        return found
+
+
+def gaps(
+    config: Config,
+    name: str,
+    segment: str,
+    days: DayRange,
+    of_class: str | None,
+    version: str | None,
+) -> Gaps:
+    """Sets each value of a segment beside the rest."""
+    model = config.model(name)
+    model.segment(segment)
+    of_class = of_class or (model.classes[1] if model.binary else "")
+    if of_class not in model.classes:
+        raise UsageError(f"--class: {suggest(of_class, model.classes)}")
+    with _history(config, model) as history:
+        _check_version(history, version)
+        return gaps_between(history, segment, of_class, days, version)
 
 
 def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> VersionComparison:
@@ -189,14 +237,29 @@ def _history(config: Config, model: Model) -> Iterator[History]:
 
 
 @contextmanager
-def _scores(config: Config, model: Model, version: str | None) -> Iterator[Scores]:
+def _scores(
+    config: Config, model: Model, version: str | None, segment: str | None
+) -> Iterator[tuple[Scores, str | None]]:
+    """Yields the scores that were asked for, and the segment to split them by, if any."""
     if not model.scored_classes:
         raise UsageError(
             f"{model.name} logs no scores; set predictions.score or predictions.scores"
         )
+    if segment is not None and len(model.classes) > MOST_CLASSES_IN_FULL:
+        raise UsageError(f"scores are kept by segment for up to {MOST_CLASSES_IN_FULL} classes")
     with _history(config, model) as history:
         _check_version(history, version)
-        yield Scores(history, version)
+        scores = Scores(history, version)
+        if segment is None or "=" not in str(segment):
+            yield scores, None if segment is None else model.segment(segment).name
+        else:
+            check_group(history, group := model.group(segment), version)
+            yield next(scores.by(group.column, [group.value])), None
+
+
+def _values(scores: Scores, segment: str, days: list[date]) -> list[str]:
+    rows = scores.history.rows(segment, scores.version)
+    return values_of(scores.history.model.segments[segment], rows[rows["day"].isin(days)])
 
 
 def _check_version(history: History, version: str | None) -> None:

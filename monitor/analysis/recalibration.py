@@ -7,11 +7,13 @@ from datetime import date
 import numpy as np
 
 from monitor.analysis.scores import Scores
-from monitor.analysis.threshold_tuning import Unsupported, cautions, supported_histogram
+from monitor.analysis.threshold_tuning import (
+    cautions,
+    earlier_and_later,
+    supported_histogram,
+)
 from monitor.metrics.calibration import brier, reliability
 from monitor.metrics.correction import Correction, Method, as_logged, fit
-
-_FITTED_SHARE = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,9 @@ def recalibrate(
     scores: Scores, days: Sequence[date], of_class: str, method: Method
 ) -> Recalibration:
     """Fits a correction on the first two thirds of `days`, and tests it on the rest."""
-    top, cut = scores.history.model.predictions.top_score, int(len(days) * _FITTED_SHARE)
-    whole = supported_histogram(scores, days, of_class)
-    if not cut:
-        raise Unsupported("it takes one settled day to fit on, and a later one to test on")
-    earlier = supported_histogram(scores, days[:cut], of_class)
-    later = supported_histogram(scores, days[cut:], of_class)
+    top = scores.history.model.predictions.top_score
+    whole, split = supported_histogram(scores, days, of_class), earlier_and_later(days)
+    earlier, later = (supported_histogram(scores, part, of_class) for part in split)
 
     correction = fit(earlier, top, method)
     flat = Correction(np.zeros(1), np.array([earlier.base_rate]))
@@ -69,4 +68,4 @@ def recalibrate(
     warnings = list(cautions(scores, days, whole))
     if correction.probabilities[-1] < correction.probabilities[0]:
         warnings.append("Higher scores are less often positive. Is the right class scored?")
-    return Recalibration(of_class, method, correction, days[:cut], days[cut:], gain, warnings)
+    return Recalibration(of_class, method, correction, *split, gain, warnings)

@@ -21,6 +21,7 @@ from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 _FEWEST_OF_EACH = 10
 _FEW_OF_EACH = 50
 _MOSTLY = 0.9
+_FITTED_SHARE = 2 / 3
 _DAYS_TO_FIND_THE_THRESHOLD = 14
 
 
@@ -77,7 +78,16 @@ class Advice:
 def usable_days(scores: Scores, within: DayRange = ALL_DAYS) -> list[date]:
     """Lists the days of a range that are settled, and whose scores can be used."""
     settled = set(settled_days(scores.history, scores.version))
+    if scores.group:
+        settled -= set(scores.history.uncorrected)  # an older release kept no scores by segment
     return [day for day in scores.days if day in settled and day in within]
+
+
+def earlier_and_later(days: Sequence[date]) -> tuple[Sequence[date], Sequence[date]]:
+    """Splits days into those to fit something on, and those to test it on."""
+    if not (cut := int(len(days) * _FITTED_SHARE)):
+        raise Unsupported("it takes one settled day to fit on, and a later one to test on")
+    return days[:cut], days[cut:]
 
 
 def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
@@ -136,7 +146,7 @@ def advise(
     cuts |= {"youden": sweep.youden()} | ({"capacity": sweep.filling(capacity)} if capacity else {})
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
     live, moved = _as_decided(scores, days), _new_threshold(scores, days)
-    current = None if moved is None else sweep.at(int((histogram.minimum >= moved).sum()))
+    current = None if moved is None else sweep.at(int(sweep.cut_at(moved)))
     warnings, saving, clear = list(cautions(scores, days, histogram)), None, False
     against, best = current or live, goals.get("lowest_cost")
     if costs and best and best.cost is not None and against.cost is not None:

@@ -25,6 +25,7 @@ from monitor.cli.options import (
     AsOf,
     Commands,
     ConfigFile,
+    EachOrOneValue,
     Format,
     ListenOn,
     LogFormat,
@@ -164,6 +165,7 @@ def show(
 
 app.command()(causes.features)
 app.command()(causes.cases)
+app.command()(causes.gaps)
 
 
 @app.command()
@@ -193,13 +195,17 @@ def thresholds(
         int | None, typer.Option(min=1, metavar="N", help="Flags a day that can be reviewed.")
     ] = None,
     version: Version = None,
+    segment: EachOrOneValue = None,
     output: Format = "table",
 ) -> None:
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
-    from monitor.cli.results import print_thresholds
+    from monitor.analysis import questions
+    from monitor.cli.tuning import print_advice
     from monitor.config import load
 
-    print_thresholds(load(config), model, dates(start, end), capacity, version, output)
+    settings, chosen = load(config), one_segment(segment)
+    advice = questions.thresholds(settings, model, dates(start, end), capacity, version, chosen)
+    print_advice(settings.model(model), advice, chosen, output)
 
 
 @app.command()
@@ -213,13 +219,20 @@ def calibrate(
         str | None, typer.Option("--class", metavar="CLASS", help="Whose scores, if several.")
     ] = None,
     version: Version = None,
+    segment: EachOrOneValue = None,
     output: Format = "table",
 ) -> None:
     """Fit a table from scores to probabilities, and test it on later days."""
-    from monitor.cli.results import print_correction
+    from monitor.analysis import questions
+    from monitor.cli.tuning import print_correction, print_corrections
     from monitor.config import load
 
-    print_correction(load(config), model, method, dates(start, end), of_class, version, output)
+    days, chosen = dates(start, end), one_segment(segment)
+    found = questions.calibration(load(config), model, method, days, of_class, version, chosen)
+    if isinstance(found, dict):
+        print_corrections(model, found, str(chosen), output)
+    else:
+        print_correction(model, found, chosen, output)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The commands that lead from an alert to its cause."""
+"""The commands that look behind a figure: at its features, its cases and its groups."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -72,3 +72,24 @@ def cases(
     classes = cell, of_class, predicted, actual
     query = CaseQuery(dates(start, end), *classes, one_segment(segment), version, limit)
     print_cases(load(config), model, query, output)
+
+
+def gaps(
+    model: ModelName,
+    segment: Annotated[list[str], typer.Option(metavar="COLUMN", help="Whose values to compare.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    start: Annotated[datetime | None, FROM] = None,
+    end: Annotated[datetime | None, TO] = None,
+    of_class: Annotated[
+        str | None, typer.Option("--class", metavar="CLASS", help="Whose rates, if several.")
+    ] = None,
+    version: Version = None,
+    output: Format = "table",
+) -> None:
+    """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
+    from monitor.analysis import questions
+    from monitor.cli.results import print_gaps
+    from monitor.config import load
+
+    scope = str(one_segment(segment)), dates(start, end), of_class, version
+    print_gaps(model, questions.gaps(load(config), model, *scope), output)

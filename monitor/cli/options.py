@@ -102,6 +102,14 @@ OnlySegment = Annotated[
     list[str] | None,
     typer.Option("--segment", metavar="COLUMN=VALUE", help="Only this segment or version."),
 ]
+EachOrOneValue = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--segment",
+        metavar="COLUMN[=VALUE]",
+        help="For each value of this column, or only for one.",
+    ),
+]
 OnlyClass = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")]
 
 

@@ -1,34 +1,28 @@
 """The commands that print a result as a table, JSON or CSV."""
 
-import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from monitor.analysis import questions
 from monitor.analysis.cases import CaseQuery
+from monitor.analysis.gaps import Gaps
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.threshold_tuning import Unsupported
 from monitor.cli.formats import write_columns, write_flat, write_json, write_object
 from monitor.config import Config, Model
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DayRange, iso
 from monitor.outputs import caveats, records
 from monitor.outputs.cases import case_columns
+from monitor.outputs.segment_records import gap_rows
 from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
 from monitor.outputs.terminal.cases import tabulate_cases
 from monitor.outputs.terminal.features import tabulate_features
-from monitor.outputs.terminal.scores import tabulate_advice, tabulate_calibration
+from monitor.outputs.terminal.gaps import tabulate_gaps
 from monitor.outputs.terminal.versions import tabulate_comparison
 from monitor.outputs.terminal.windows import tabulate_windows
-from monitor.outputs.wording import gain_in_words, printable
+from monitor.outputs.wording import printable
 from monitor.pipeline.accept import Revision
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.run import now_or
-
-if TYPE_CHECKING:
-    from monitor.metrics.correction import Method
-
-log = logging.getLogger(__name__)
 
 
 def print_windows(config: Config, name: str, query: WindowQuery, output: str) -> None:
@@ -44,48 +38,6 @@ def print_windows(config: Config, name: str, query: WindowQuery, output: str) ->
         print(tabulate_windows(found))
 
 
-def print_thresholds(
-    config: Config,
-    name: str,
-    days: DayRange,
-    capacity: int | None,
-    version: str | None,
-    output: str,
-) -> None:
-    advice = questions.thresholds(config, name, days, capacity, version)
-    if output == "table":
-        if isinstance(advice, Unsupported):
-            print(caveats.no_advice(advice))
-        else:
-            print(tabulate_advice(name, advice))
-        return
-    caveats.of_advice(advice)
-    if output == "json":
-        write_object(records.advice_record(name, advice))
-    else:
-        write_flat(records.advice_rows(records.advice_record(name, advice)), output)
-
-
-def print_correction(
-    config: Config,
-    name: str,
-    method: "Method",
-    days: DayRange,
-    of_class: str | None,
-    version: str | None,
-    output: str,
-) -> None:
-    found = questions.calibration(config, name, method, days, of_class, version)
-    if output == "json":
-        write_object(records.calibration_record(name, found))
-    elif output == "csv":
-        write_flat(records.calibration_record(name, found)["table"], output)
-        for line in [gain_in_words(found.gain), *found.cautions]:
-            log.info("%s", line)
-    else:
-        print(tabulate_calibration(name, found))
-
-
 def print_comparison(
     config: Config, name: str, a: str, b: str, days: DayRange, output: str
 ) -> None:
@@ -96,6 +48,13 @@ def print_comparison(
         write_flat(records.comparison_rows(records.comparison_record(found)), output)
     else:
         print(tabulate_comparison(found))
+
+
+def print_gaps(name: str, found: Gaps, output: str) -> None:
+    if output == "table":
+        print(tabulate_gaps(name, found))
+    else:
+        write_flat(gap_rows(found), output)
 
 
 def print_cases(config: Config, name: str, query: CaseQuery, output: str) -> None:

@@ -37,7 +37,7 @@ class Distribution(NamedTuple):
 
     @classmethod
     def of(cls, ranges: Ranges) -> "Distribution":
-        order, starts, minimum, maximum = _bins(ranges.minimum, ranges.maximum)
+        order, starts, minimum, maximum = merged_bins(ranges.minimum, ranges.maximum)
         return cls(minimum, maximum, np.add.reduceat(ranges.weight[order], starts))
 
 
@@ -104,7 +104,7 @@ class Histogram:
         `matrices` has the same rows as one window. `labelled_by_score` lists the decisions whose
         own score decides which rows get a label.
         """
-        order, starts, minimum, maximum = _bins(groups.minimum, groups.maximum)
+        order, starts, minimum, maximum = merged_bins(groups.minimum, groups.maximum)
         bin_ = np.empty(len(order), np.int64)
         bin_[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
         policy, decision, n = matrices.policy, groups.decision, groups.n
@@ -143,7 +143,7 @@ class Histogram:
         )
 
 
-def _bins(minimum: Floats, maximum: Floats) -> tuple[Ints, Ints, Floats, Floats]:
+def merged_bins(minimum: Floats, maximum: Floats) -> tuple[Ints, Ints, Floats, Floats]:
     """Sorts groups into bins: gives their order, where each bin starts in it, and the bins' ranges.
 
     Groups merge only where their ranges overlap, so sparse scores are told apart exactly.

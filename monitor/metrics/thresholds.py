@@ -1,15 +1,16 @@
 """What each threshold would have done. A row is flagged when its score is at least that."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
 from functools import cached_property
 
 import numpy as np
 
-from monitor.core.arrays import Floats, divide
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.labels import Costs
-from monitor.metrics.histogram import Histogram, from_the_top
+from monitor.metrics.histogram import Histogram, from_the_top, merged_bins
 from monitor.metrics.ranking import Curves
 
 # In standard errors. The lowest cost is the best of many, so the usual 1.96 would be too few.
@@ -80,17 +81,25 @@ class Sweep:
         matrices = matrix(histogram.counted), matrix(histogram.weighted), matrix(histogram.amounts)
         return Choice.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
 
+    def cut_at(self, thresholds: Floats | float) -> Ints:
+        """Counts the bins that each threshold flags. None may lie within a bin."""
+        lowest = self.histogram.minimum
+        return np.asarray(len(lowest) - lowest.searchsorted(thresholds))
+
     def spread(self, points: int) -> list[Choice]:
         """Gives about that many thresholds, evenly spaced along the ROC curve."""
         return [self.at(cut) for cut in Curves.of(self.histogram).spread(points).tolist()]
 
     def lowest_cost(self) -> int:
+        return int(np.argmin(self.costs_of_cuts))
+
+    @cached_property
+    def costs_of_cuts(self) -> Floats:
         assert self.costs is not None
         (fp, tp), (fp_amount, tp_amount) = map(
             from_the_top, (self.histogram.weighted, self.histogram.amounts)
         )
-        # Each true positive is one miss less.
-        return int(np.argmin(self.costs.of((fp, -tp), (fp_amount, -tp_amount))))
+        return np.asarray(self.costs.of((fp, tp[-1] - tp), (fp_amount, tp_amount[-1] - tp_amount)))
 
     def youden(self) -> int:
         """Finds the cut with the highest Youden's J: recall minus the false-positive rate."""
@@ -102,21 +111,31 @@ class Sweep:
         return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
 
     def is_clear(self, saving: float, cut: int, against: Choice) -> bool:
-        """Says whether the saving of `cut` over the choice `against` is more than luck gives.
-
-        The null hypothesis is that the rows which change sides just break even.
-        """
-        spread = from_the_top(self.histogram.squared_weights.sum(0))
-        moved = abs(spread[cut] - spread[self.filling(against.flags_per_day)])
-        assert self.costs is not None
-        negative, positive = self.histogram.amounts.sum(1) / self.histogram.weighted.sum(1)
-        one_row = np.nanmin(divide(self.histogram.squared_weights, self.histogram.counted))
-        variance = max(moved, one_row) * math.prod(self.costs.each((negative, positive)))
+        """Says whether the saving of `cut` over the choice `against` is more than luck gives."""
+        variance = self.luck(cut, self.filling(against.flags_per_day))
         return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
+
+    def luck(self, cut: int, other: int) -> float:
+        """Gives the variance of what one cut saves on another, if the rows between break even."""
+        spread = from_the_top(self.histogram.squared_weights.sum(0))
+        assert self.costs is not None
+        mean_amounts = divide(self.histogram.amounts.sum(1), self.histogram.weighted.sum(1))
+        negative, positive = np.where(np.isnan(mean_amounts), np.nanmax(mean_amounts), mean_amounts)
+        one_row = np.nanmin(divide(self.histogram.squared_weights, self.histogram.counted))
+        moved = max(abs(spread[cut] - spread[other]), one_row)
+        return float(moved * math.prod(self.costs.each((negative, positive))))
 
     @cached_property
     def _flags_per_day(self) -> Floats:
         return from_the_top(self.histogram.rows) / self.days
+
+
+def thresholds_between(histograms: Sequence[Histogram]) -> Floats:
+    """Lists the thresholds that cut through no bin of any of these histograms, highest first."""
+    ends = [[getattr(x, name) for x in histograms] for name in ("minimum", "maximum")]
+    *_, minimum, maximum = merged_bins(*map(np.concatenate, ends))
+    gaps = zip([-math.inf, *maximum.tolist()], [*minimum.tolist(), math.inf], strict=True)
+    return np.array([short_threshold(*gap) for gap in gaps])[::-1]
 
 
 def short_threshold(highest_passed: float, lowest_flagged: float) -> float:

@@ -6,14 +6,19 @@ These go to the log, which is standard error for a command and the cell's output
 import logging
 import shlex
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Monitoring, Windows
+from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.config import Model
-from monitor.outputs.wording import limit_in_words
+from monitor.outputs.wording import limit_in_words, printable
+
+if TYPE_CHECKING:
+    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
 
 log = logging.getLogger(__name__)
 
@@ -105,8 +110,14 @@ def of_a_backtest(model: Model) -> None:
         log.warning("%s: labels have no time, so each is taken to come at maturity", model.name)
 
 
-def of_advice(advice: Advice | Unsupported) -> None:
+def of_advice(advice: Advice | SegmentAdvice | Unsupported) -> None:
     say([no_advice(advice)] if isinstance(advice, Unsupported) else advice.cautions)
+
+
+def of_calibrations(found: "dict[str, Recalibration | Unsupported]") -> None:
+    for value, one in found.items():
+        lines = [f"no correction, as {one}"] if isinstance(one, Unsupported) else one.cautions
+        say(printable(f"{value}: {line}") for line in lines)
 
 
 def say(lines: Iterable[str]) -> None:

@@ -87,10 +87,16 @@ def of_comparison(record: Record) -> pd.DataFrame:
     return frame
 
 
-def of_calibration(record: Record) -> pd.DataFrame:
-    frame = pd.DataFrame(record["table"])
-    frame.attrs = {name: value for name, value in record.items() if name != "table"}
+def of_field(record: Record, field: str) -> pd.DataFrame:
+    """Makes a frame of the rows in one field of a record. The other fields become its `attrs`."""
+    frame = pd.DataFrame(record[field])
+    frame.attrs = {name: value for name, value in record.items() if name != field}
     return frame
+
+
+def of_gaps(rows: list[Record]) -> pd.DataFrame:
+    frame = pd.DataFrame(rows)
+    return frame.astype(dict.fromkeys(frame.loc[:, "value":"ratio_high"].columns, float))
 
 
 def _typed(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:

@@ -187,7 +187,7 @@ def advice_record(model: str, advice: Advice | Unsupported) -> Record:
     return {
         "model": model,
         "unsupported": None,
-        **_days_record(advice.days),
+        **days_record(advice.days),
         "unsettled_days": [str(day) for day in advice.unsettled_days],
         "cautions": advice.cautions,
         "roc_auc": advice.roc_auc,
@@ -219,8 +219,8 @@ def calibration_record(model: str, found: "Recalibration") -> Record:
         "model": model,
         "class": found.of_class,
         "method": found.method,
-        "fitted_on": _days_record(found.fitted_on),
-        "tested_on": _days_record(found.tested_on),
+        "fitted_on": days_record(found.fitted_on),
+        "tested_on": days_record(found.tested_on),
         **vars(found.gain),
         "cautions": found.cautions,
         "table": [{"score": score, "probability": chance} for score, chance in pairs],
@@ -233,7 +233,7 @@ def comparison_record(found: VersionComparison) -> Record:
         "a": found.a,
         "b": found.b,
         "paired": found.paired,
-        **_days_record(found.days),
+        **days_record(found.days),
         "unsettled_days": [str(day) for day in found.unsettled_days],
         "predictions": dict(zip("ab", found.predictions, strict=True)),
         "differences": {name: x._asdict() for name, x in found.differences.items()},
@@ -247,5 +247,5 @@ def comparison_rows(record: Record) -> list[Record]:
     return [{"figure": name, **x, **shared} for name, x in record["differences"].items()]
 
 
-def _days_record(days: Sequence[date]) -> Record:
+def days_record(days: Sequence[date]) -> Record:
     return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}

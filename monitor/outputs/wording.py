@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
@@ -191,6 +192,20 @@ def advice_in_words(advice: Advice) -> str:
             f"{threshold(advice.goals['capacity'])} fills that."
         )
     return words
+
+
+def segment_advice_in_words(advice: SegmentAdvice) -> str:
+    shared = f"one threshold of {advice.one_for_all} for all"
+    if advice.saving is None:
+        return f"Set costs in the config to see what these would save over {shared}."
+    words = "On the later days, which were not used to choose them, these thresholds would have"
+    daily, total = amount(abs(advice.saving) / len(advice.tested_on)), advice.cost_of_one_for_all
+    if advice.saving < 0:
+        return f"{words} cost {daily} a day more than {shared}."
+    if not (advice.saving and total):
+        return f"{words} saved nothing over {shared}."
+    words += f" cost {advice.saving / total:.0%} less than {shared}, or {daily} a day."
+    return words + " That could be luck." * (not (advice.saving_is_clear or advice.cautions))
 
 
 def verdict_in_words(found: VersionComparison) -> str:

@@ -2,10 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from monitor.analysis.threshold_tuning import Advice
+from monitor.analysis.segment_thresholds import SegmentAdvice
+from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.config import Model
+from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
+from monitor.outputs.segment_records import SCORE_FIGURES, segment_advice_record
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import GOALS, advice_in_words, gain_in_words, printable, threshold
+from monitor.outputs.wording import (
+    GOALS,
+    advice_in_words,
+    gain_in_words,
+    printable,
+    segment_advice_in_words,
+    threshold,
+)
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
@@ -48,6 +59,30 @@ def tabulate_advice(model: str, advice: Advice) -> str:
     return "\n\n".join([heading, align(rows), "\n".join(map(printable, notes))])
 
 
+def tabulate_segment_advice(model: Model, advice: SegmentAdvice) -> str:
+    fitted, tested = (f"{days[0]}..{days[-1]}" for days in (advice.fitted_on, advice.tested_on))
+    heading = (
+        f"{model.name} by {advice.segment}: thresholds for the {GOALS[advice.goal]} on {fitted}"
+    )
+    styles = {"predictions": ",", "base_rate": ".4f", **dict.fromkeys(SCORE_FIGURES, ".4f")}
+    titles = {name: METRICS[name].title for name in styles if name in METRICS}
+    styles["threshold"] = ""
+    if advice.saving is not None:
+        heading += f", priced on {tested}"
+        styles |= dict.fromkeys(("cost", "cost_of_one_for_all"), ",.2f")
+    rows = [[advice.segment, *(titles.get(name, name.replace("_", " ")) for name in styles)]]
+    for own in segment_advice_record(model, advice)["segments"]:
+        cells = {
+            name: "" if own[name] is None else format(own[name], x) for name, x in styles.items()
+        }
+        cells["threshold"] += "*" * bool(own["unsupported"])
+        rows.append([own["segment"], *cells.values()])
+    notes = [segment_advice_in_words(advice), *advice.cautions]
+    if any(value.unsupported for value in advice.values):
+        notes.append("*: the one for all, as the labels support no other. --format json says why.")
+    return "\n\n".join([printable(heading), align(rows), "\n".join(map(printable, notes))])
+
+
 def tabulate_calibration(model: str, found: "Recalibration") -> str:
     gain, title = found.gain, f"{model}, class {found.of_class}: {found.method} correction"
     fitted, tested = (f"{days[0]}..{days[-1]}" for days in (found.fitted_on, found.tested_on))
@@ -72,3 +107,24 @@ def tabulate_calibration(model: str, found: "Recalibration") -> str:
             "Interpolate in straight lines between rows. --format csv prints just this table.",
         ]
     )
+
+
+def tabulate_calibrations(
+    model: str, segment: str, found: "dict[str, Recalibration | Unsupported]"
+) -> str:
+    rows = [[segment, "gain", "Brier", "corrected", "calibration error", "corrected"]]
+    notes = [f"For one table, add --segment {segment}=VALUE. --format csv prints them all."]
+    for value, one in found.items():
+        if isinstance(one, Unsupported):
+            notes.append(f"{value}: no correction, as {one}.")
+            continue
+        gain = one.gain
+        briers = gain.brier_before, gain.brier_after
+        errors = gain.calibration_error_before, gain.calibration_error_after
+        cells = ("" if x is None else f"{x:.5f}" for x in (*briers, *errors))
+        rows.append([value, "clear" if gain.is_clear else "not clear", *cells])
+        notes += (f"{value}: {caution}" for caution in one.cautions)
+    heading = (
+        f"{model}: a correction for each {segment}, tested on the last third of its settled days"
+    )
+    return "\n\n".join([printable(heading), align(rows, 2), "\n".join(map(printable, notes))])
