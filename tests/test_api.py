@@ -48,7 +48,7 @@ def assert_like_the_csv(found, text):
             assert column.dropna().tolist() == times.dropna().tolist()
         elif column.dtype.kind in "bif":
             np.testing.assert_allclose(column, expected[name], err_msg=name)
-        elif name not in ("causes", "carriers"):
+        elif name not in ("causes", "carriers", "features"):
             assert column.fillna("").tolist() == expected[name].astype("str").fillna("").tolist()
 
 

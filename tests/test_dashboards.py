@@ -44,12 +44,13 @@ def filled(project, new_postgres):
 
     def day(ago):
         made = {"time": now - timedelta(ago, hours=2), "v": "v1" if ago > 2 else "v2"}
+        made["age"] = 7 if ago > 2 else None
         flags = matrix(tp=10, fp=10 if ago > 2 else 90, delay=0.01, shop="a", **made)
         return flags + rows(5, 0, 1, delay=2, shop="b", **made) + rows(25, 0, shop="b", **made)
 
     project.load(*map(day, range(70)))
     project.store = new_postgres()
-    keys = {"model_version": "v", "segments": "shop"}
+    keys = {"model_version": "v", "segments": "shop", "features": "age"}
     project.configure(
         keys, {"maturity": "3d", "unlabelled": "negative_if_unflagged"}, {"store": project.store}
     )
@@ -106,6 +107,8 @@ def test_the_operations_dashboard(filled):
     [recall], [base_rate] = (
         filled.gauges(f"{n}_estimate_ratio", window="7d") for n in ("recall", "base_rate")
     )
+    [surprise] = filled.gauges("feature_surprise")
+    assert surprise > 1
     week, fresh = 70 / 380, near(30, 30)
     expected = {
         "All models": [
@@ -128,6 +131,8 @@ def test_the_operations_dashboard(filled):
         ],
         "Confusion matrix so far": [{"positive/positive": 70, "negative/positive": 310}],
         "Worst segments": [{"shop/a": near(week, 0.03)}, ..., {"shop/a": fresh}],
+        "Features that changed most": [{"age": surprise}, ..., {"age": 1}, {"age": 0}],
+        "Surprise of each feature": [{"age": surprise}],
         "Flag rate": [near(380 / 590), near(0.4)],
         "Predictions by label state": [{"labelled": 405, "invalid": 0}],
         "Time since each feed delivered": [{"predictions": near(5400, 1900)}],

@@ -50,6 +50,8 @@ def drift(alert, direction="down", **group):
             series("alert_evidence_rows", "0x99", kind="lost_right", **subject),
             series("alert_cost", "132x99", **subject),
             series("alert_first_step_info", "1x99", step="Roll back.", **subject),
+            series("alert_feature_surprise", "3x99", feature="age", **subject),
+            series("alert_cases_info", "1x99", command="afterscore cases m --cell fp", **subject),
         ]
     return inputs, {"model": "m", "stage": "1", **subject}
 
@@ -91,7 +93,9 @@ CASES = {
         "m: precision fell",
         f"{PRECISION} From false positives: -0.250. From true positives: -0.010. "
         "model_version=v2 has 90% of the extra wrong flags. "
-        "33 more wrong flags than usual so far, which cost 132. Roll back.",
+        "33 more wrong flags than usual so far, which cost 132. "
+        "Likely cause: the feature age has changed. Roll back. "
+        "Its cases: afterscore cases m --cell fp",
     ),
     ("PrecisionDrop", "warning"): (
         *drift("PrecisionDrop", segment="shop", value='a "b"', **{"class": "c"}),

@@ -10,13 +10,12 @@ import pandas as pd
 
 from monitor.analysis.history import History
 from monitor.core.alerts import Alert, in_force
-from monitor.core.calendar import ALL_DAYS, HOUR, DayRange, day_of
+from monitor.core.calendar import ALL_DAYS, HOUR, WEEK, DayRange, day_of
 from monitor.core.features import Change, FeatureDrift
 
 _REFERENCE_DAYS = 56  # whole weeks
 _DAYS_OF_A_NEW_REFERENCE = 7
 _NEARLY_WHOLE = 0.9
-_DAYS_OF_AN_ALERT = timedelta(days=7)  # what caused it shows in its first days, if ever
 _MOST_CAUSES = 3
 
 
@@ -56,7 +55,7 @@ class Features:
         return self._rankings[key]
 
     def with_likely_causes(self, alert: Alert) -> Alert:
-        """Notes the features that became unusual about when an alert's evidence began.
+        """Notes the features that were unusual when an alert fired, unless they had long been so.
 
         Once an alert has ended, they stay as they were.
         """
@@ -64,11 +63,11 @@ class Features:
         has_ended = (alert.resolved_at or history.last_pass.as_of) < history.last_pass.as_of
         if not history.model.predictions.features or (has_ended and alert.features is not None):
             return alert
-        days = alert.days(history.model.timezone)
-        assert days.start is not None
-        start = days.start
-        found = self.during(DayRange(start, min(days.end or date.max, start + _DAYS_OF_AN_ALERT)))
-        old = [x.feature for x in found.features if x.since and x.since < start - _DAYS_OF_AN_ALERT]
+        zone, end = history.model.timezone, alert.days(history.model.timezone).end or date.max
+        began, crossed = day_of(alert.began, zone), day_of(alert.crossed - 1, zone)
+        start = max(began, crossed - WEEK)  # evidence may begin with a run of bad luck
+        found = self.during(DayRange(start, max(start + timedelta(1), min(end, crossed + WEEK))))
+        old = [x.feature for x in found.features if x.since and x.since < began - WEEK]
         new = [change for change in found.unusual if change.feature not in old]
         return replace(alert, features=new[:_MOST_CAUSES])
 

@@ -48,9 +48,11 @@ class Gaps:
     gaps: list[Gap]
 
     def widest(self, figure: str) -> Gap | None:
-        """Finds a figure's largest difference, among the groups that are not small."""
+        """Finds a figure's largest difference whose interval leaves out 0, but in small groups."""
         ranked = (x for x in self.gaps if x.figure == figure and not x.is_small)
-        known = [gap for gap in ranked if gap.difference.value is not None]
+        known = [
+            gap for gap in ranked if (ends := gap.difference.interval) and ends[0] * ends[1] > 0
+        ]
         return max(known, key=lambda gap: abs(gap.difference.value or 0), default=None)
 
 

@@ -341,6 +341,7 @@ class Model(Section):
             shadows=self.shadow_versions,
             severities=self.alert_severity,
             price=None if price == "amount" else price,
+            segments=self.predictions.segments,
         )
 
     def policy_for(self, version: str | None) -> LabelPolicy:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from monitor.core.calendar import DayRange, day_of
 from monitor.core.features import Change
+from monitor.core.segments import Segment
 
 State = Literal["learning", "watching", "blind", "firing"]
 Direction = Literal["up", "down"]
@@ -30,6 +31,8 @@ class AlertSpec:
     """A template that words the evidence, with the fields of `Evidence` in braces."""
     next_step: str
     """What the model's owner should do, if nothing is known of the cause."""
+    cells: tuple[str, str] = ("fp", "fn")
+    """The cell of the matrix whose cases show a rise in the metric, and that for a fall."""
     pages: bool = False
     """Whether it pages when it is about the whole model. For a segment or version it only warns."""
     by_segment: bool = False
@@ -51,6 +54,7 @@ _SPECS = (
         title="precision fell",
         counts="{hits} flags right, {misses} wrong",
         next_step="Read a sample of the recent false alarms, to see what they share.",
+        cells=("tp", "fp"),
         pages=True,
         by_segment=True,
     ),
@@ -88,6 +92,7 @@ _SPECS = (
         counts="{hits} positives where {expected_hits} were due by now",
         next_step="Find out why the base rate moved. "
         "If that shift is the new normal, run afterscore accept {model}.",
+        cells=("tp", "tp"),
         both_ways=True,
     ),
     AlertSpec(
@@ -337,6 +342,7 @@ class AlertPolicy:
     """The alerts whose severity the config has set, by name."""
     price: float | None = None
     """What a wrong flag in the log costs on average, if that is known."""
+    segments: dict[str, Segment] = field(default_factory=dict)
 
     def pages(self, subject: Subject) -> bool:
         """Says whether an alert pages. That of a segment or a version never does."""
@@ -345,3 +351,10 @@ class AlertPolicy:
 
     def is_shadow(self, group: Group) -> bool:
         return group.column == VERSION and group.value in self.shadows
+
+    def contains(self, group: Group, other: Group) -> bool:
+        """Says whether the other group is a crossed value within this one."""
+        if group.column == other.column or not {group.column, other.column} <= self.segments.keys():
+            return False
+        own, others = (self.segments[x.column].by_column(x.value).items() for x in (group, other))
+        return own < others

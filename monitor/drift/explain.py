@@ -1,16 +1,16 @@
 """The explanation of why precision moved, as far as the labels allow."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import VERSION, Alert, AlertPolicy, Explanation, Group
+from monitor.core.alerts import Alert, AlertPolicy, Explanation
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.as_of import CountsAsOf, Outcomes, latest
+from monitor.drift.carriers import Carriers
 from monitor.drift.judged import Judged
 from monitor.drift.reference import Scope, dispersion
 
@@ -22,7 +22,6 @@ _ALIKE = 0.02
 _EVEN_REVIEWS = 0.1  # in the logit: how far the reviewed flags' precision may be from that of all
 # Both at 95%: the base rate may move either way, but the other rates need only an upper limit.
 _Z_TWO_SIDED, _Z_ONE_SIDED = 1.96, 1.645
-_NEARLY_ALL_FLAGS = 0.95  # a value with this share is the whole model, so naming it says nothing
 
 
 class Cells(NamedTuple):
@@ -86,14 +85,19 @@ def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> b
     )
 
 
+def days_of(observed: CountsAsOf, k: int, alert: Alert, scope: Scope) -> tuple[Bools, Ints]:
+    """Marks the normal days before an alert, and lists the days of its evidence."""
+    end, day = alert.mitigated or alert.ended or math.inf, np.arange(observed.today + 1)
+    first, last = observed.day_of(alert.began), observed.day_of(end - 1)
+    has_rows = observed.outcomes(k).rows > 0
+    normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
+    return normal & has_rows, np.flatnonzero((day >= first) & (day <= last) & has_rows)
+
+
 def explain(judged: Judged, alert: Alert, scope: Scope, alerting: AlertPolicy) -> Explanation:
     """Explains an alert by comparing the days of its evidence with the normal days before them."""
     observed, k, end = judged.observed, judged.k, alert.mitigated or alert.ended or math.inf
-    outcomes, day = observed.outcomes(k), np.arange(observed.today + 1)
-    first, last = observed.day_of(alert.began), observed.day_of(end - 1)
-    during = np.flatnonzero((day >= first) & (day <= last) & (outcomes.rows > 0))
-    normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
-    normal &= outcomes.rows > 0
+    normal, during = days_of(observed, k, alert, scope)
     why = explain_days(observed, k, normal, during, alert.evidence.baseline, alerting)
     tilts = judged.coverage.tilt[during] * judged.coverage.usual_tilt
     if "recall" in why.parts and abs(np.log(tilts)).mean() <= _EVEN_REVIEWS:
@@ -118,7 +122,7 @@ def explain_days(
 ) -> Explanation:
     """Explains how precision differs between the `normal` days and the days `during` a change."""
     outcomes = observed.outcomes(k)
-    carriers = _carriers(observed, k, latest(normal), during, baseline, alerting)
+    carriers = Carriers(observed, k, latest(normal), during, baseline, alerting).of_the_model()
 
     seen = observed.share_seen(k, outcomes, misses_only=True)
     flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
@@ -159,44 +163,6 @@ def _cells(outcomes: Outcomes, days: Ints, seen: Floats) -> Cells:
 def _dispersion(outcomes: Outcomes, days: Ints) -> float:
     positives, rows = (outcomes.hits + outcomes.misses)[days], outcomes.rows[days]
     return dispersion(positives, rows * positives.sum() / rows.sum())
-
-
-def _carriers(
-    observed: CountsAsOf,
-    k: int,
-    normal: Ints,
-    during: Ints,
-    baseline: float,
-    alerting: AlertPolicy,
-) -> dict[Group, float]:
-    """Finds the value of each column that has most of the extra wrong flags, and its share.
-
-    A value whose size explains that share is left out.
-    """
-    length = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
-    excess: dict[str, dict[Group, float]] = defaultdict(dict)
-    sizes: dict[Group, float] = {}
-    for g, group in enumerate(observed.cube.groups):
-        if not alerting.is_shadow(group):
-            flags = observed.daily_verdicts(k, g)
-            over = flags.wrong - (1 - baseline) * flags.labelled
-            # A value that was always worse than the rest carries only what it has added.
-            own = min(length, flags.labelled[during].sum() / max(flags.labelled[normal].sum(), 1))
-            excess[group.column][group] = max(0, over[during].sum() - own * over[normal].sum())
-            # The version before a release has some hours in these days, and luck is no fault.
-            by_chance = 2 * math.sqrt(baseline * (1 - baseline) * flags.labelled[during].sum())
-            if group.column == VERSION and excess[VERSION][group] < by_chance:
-                excess[VERSION][group] = 0
-            sizes[group] = flags.total[normal if len(normal) else during].sum()
-
-    carriers = {}
-    for values in excess.values():
-        worst = max(values, key=values.__getitem__)
-        share = _share(values[worst], sum(values.values()) - values[worst])
-        usual_share = sizes[worst] / max(1, sum(sizes[group] for group in values))
-        if usual_share < _NEARLY_ALL_FLAGS and share >= (1 + usual_share) / 2:
-            carriers[worst] = float(share)
-    return carriers
 
 
 def _shapley(

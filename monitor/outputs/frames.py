@@ -34,6 +34,7 @@ ALERT_COLUMNS = {
     "mitigated_at": "time",
     **dict.fromkeys(("extra_wrong_flags", "lost_right_flags", "cost"), "float"),
     **dict.fromkeys(("first_step", "note"), "str"),
+    **{"features": "object", "cases_command": "str"},
 }
 DETECTOR_COLUMNS = {
     **_SUBJECT,

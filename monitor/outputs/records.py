@@ -23,7 +23,13 @@ from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
 from monitor.metrics.thresholds import Choice
-from monitor.outputs.wording import GOALS, change_in_words, first_step, verdict_in_words
+from monitor.outputs.wording import (
+    GOALS,
+    cases_command,
+    change_in_words,
+    first_step,
+    verdict_in_words,
+)
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
@@ -154,6 +160,8 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "cost": alert.harm and alert.harm.cost,
         "first_step": first_step(alert, model.name) if alert.is_open else None,
         "note": alert.note,
+        "features": {change.feature: change_in_words(change) for change in alert.features or ()},
+        "cases_command": cases_command(alert, model),
     }
 
 

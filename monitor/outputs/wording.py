@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
+from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.features import Change
@@ -94,12 +95,17 @@ def sentences(alert: Alert) -> Iterator[str]:
         yield "This is a further fall, below the level that was accepted."
     if alert.harm and (done := harm_in_words(alert.harm)):
         yield done
-    if not (why := alert.explanation):
-        return
-    if why.parts:
+    if (why := alert.explanation) and why.parts:
         parts = sorted(why.parts.items(), key=lambda part: part[1])
         yield "By cause: " + ", ".join(f"{c.replace('_', ' ')} {x:+.3f}" for c, x in parts) + "."
-    yield from reasons(why)
+    yield from causes(alert)
+
+
+def causes(alert: Alert) -> Iterator[str]:
+    if why := alert.explanation:
+        yield from _carriers(why) if alert.subject.group else reasons(why)
+    for change in alert.features or ():
+        yield f"Likely cause: the feature {change.feature}. {change_in_words(change)}."
 
 
 def reasons(why: Explanation) -> Iterator[str]:
@@ -109,8 +115,11 @@ def reasons(why: Explanation) -> Iterator[str]:
         yield "The labels so far cannot tell the base rate from recall."
     elif not why.parts:
         yield "Too few labels are in, or too few normal days came before, to say why."
-    for carrier, share in why.carriers.items():
-        yield f"{carrier} has {share:.0%} of the extra wrong flags."
+    yield from _carriers(why)
+
+
+def _carriers(why: Explanation) -> Iterator[str]:
+    return (f"{group} has {x:.0%} of the extra wrong flags." for group, x in why.carriers.items())
 
 
 def harm_in_words(harm: Harm) -> str:
@@ -132,10 +141,27 @@ def first_step(alert: Alert, model: str) -> str:
     """Words what to do first about an open alert."""
     if alert.mitigated:
         return "The newest traffic looks normal. Nothing to do but wait for its labels."
-    if (group := alert.subject.group) and group.column == VERSION:
+    why, group = alert.explanation or Explanation(), alert.subject.group
+    step = remedy(why, model)
+    if alert.features and not why.base_rate_only:
+        return f"Check what feeds the feature “{alert.features[0].feature}”. {step}".rstrip()
+    if group and group.column == VERSION:
         return f"If {named(group)} still makes decisions, consider rolling it back."
-    usual = alert.subject.spec.next_step.format(model=shlex.quote(model))
-    return remedy(alert.explanation or Explanation(), model) or usual
+    return step or alert.subject.spec.next_step.format(model=shlex.quote(model))
+
+
+def cases_command(alert: Alert, model: Model) -> str:
+    """Writes the command that lists the cases behind an alert."""
+    subject, days = alert.subject, alert.days(model.timezone)
+    options = {
+        "--cell": subject.spec.cells[subject.direction == "down"],
+        "--class": subject.of_class,
+        "--from": days.start,
+        "--to": days.end,
+        "--segment": subject.group,
+    }
+    words = (str(word) for option in options.items() if option[1] for word in option)
+    return shlex.join(["afterscore", "cases", model.name, *words])
 
 
 def remedy(why: Explanation, model: str) -> str:

@@ -229,6 +229,28 @@ def worst_segments() -> table.Panel:
     )
 
 
+def features() -> list[table.Panel | timeseries.Panel]:
+    def of(metric: str) -> str:
+        return f"max by (feature) (afterscore_feature_{metric}{{{MINE}}})"
+
+    most = f"topk(10, {of('surprise')})"
+    queries = {
+        "surprise": most,
+        "PSI": f"{of('stability_index')} and {most}",
+        "missing": f"{of('missing_ratio')} and {most}",
+        "usually missing": f"{of('reference_missing_ratio')} and {most}",
+    }
+    text = "Surprise is the last day's change, as a multiple of what is normal. Over 1 is unusual."
+    alarm = [model.DynamicConfigValue("thresholds", red_from(1).build())]
+    return [
+        columns(grid("Features that changed most", text), queries)
+        .sort_by([common.TableSortByFieldState().display_name("surprise").desc(True)])
+        .override_by_name("surprise", alarm + style(cellOptions={"type": "color-text"}))
+        .override_by_regexp(".*missing", unit("percentunit")),
+        asking(lines("Surprise of each feature", text, "none"), {"{{feature}}": most}),
+    ]
+
+
 def label_pipeline() -> list[timeseries.Panel]:
     def by(label: str, metric: str, matchers: str = MINE) -> str:
         return f"max by ({label}) (afterscore_{metric}{{{matchers}}})"
@@ -324,6 +346,7 @@ def build() -> model.Dashboard:
             late_figure("base_rate", "Base rate", "BaseRateDrift"),
             flag_rate(),
         ],
+        "Features": features(),
         "Label pipeline": label_pipeline(),
         "Job health": job_health(),
     }

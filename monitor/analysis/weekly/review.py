@@ -6,6 +6,7 @@ from datetime import date
 from functools import cached_property
 
 from monitor.analysis.drift_input import DriftInput, groups_during
+from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.query import WindowQuery
@@ -59,6 +60,7 @@ class Review:
     """Whether nearly all of this model's flags usually have their last label within a day."""
     delay_curves: dict[str, DelayCurve]
     scores: ScoreReview
+    features: FeatureRanking
     stalled_feeds: dict[str, Feed]
     contradictions: list[Contradiction]
     stated: Stated
@@ -165,6 +167,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         usually_known_by_now=_flags_are_judged_at_once(drift_input),
         delay_curves=drift_input.delay_curves,
         scores=review_scores(drift_input, week),
+        features=Features(history).during(DayRange(monday, end)),
         stalled_feeds={name: feed for name, feed in feeds.items() if feed.is_stalled(week.as_of)},
         contradictions=[c for c in history.contradictions if week.is_latest or c.kind in doubts],
         stated=said,

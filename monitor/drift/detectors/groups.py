@@ -5,13 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.core.alerts import VERSION, Alert
+from monitor.core.alerts import VERSION, Alert, Explanation
 from monitor.core.arrays import Floats
 from monitor.drift import mitigation
-from monitor.drift.as_of import Flags
+from monitor.drift.as_of import Flags, latest
+from monitor.drift.carriers import Carriers
 from monitor.drift.cusum import DAYS_A_YEAR, Cusum, Trials, binomial, parameters_for_drop
 from monitor.drift.detectors.base import Detector
 from monitor.drift.detectors.precision import ModelPrecision
+from monitor.drift.explain import days_of
 from monitor.drift.reference import Baseline, Scope, Series
 
 
@@ -84,6 +86,16 @@ class GroupPrecision(Detector):
             trials, odds = judged.trials(days), odds * judged.tilt(days.day)
         test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR).pick(closed)
         return {"reference": binomial(days.edges, trials, baseline.rate[closed], test.tilted(odds))}
+
+    def explained(self, alert: Alert, scope: Scope) -> Alert:
+        """Names a crossed value within this one, if that carries the fall."""
+        observed, alerting = self.observed, self.context.alerting
+        normal, during = days_of(observed, self.k, alert, scope)
+        found = Carriers(
+            observed, self.k, latest(normal), during, alert.evidence.baseline, alerting
+        )
+        inner = found.within(observed.cube.groups[self.group])
+        return replace(alert, explanation=Explanation(carriers=inner) if inner else None)
 
     def is_moot(self, alert: Alert) -> float | None:
         retired = self._is_version and mitigation.retired(self.observed, self.group, alert)

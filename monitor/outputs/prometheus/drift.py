@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.latest import Latest
+from monitor.config import Model
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
-from monitor.outputs.wording import first_step, printable
+from monitor.outputs.wording import cases_command, first_step, printable
 from monitor.store import Sample
 
 _SAYS_ZERO_FOR = 28 * DAY  # after an alert has resolved, for rules that remember a last value
@@ -26,7 +27,7 @@ def of_alerts(latest: Latest) -> Iterator[Sample]:
         if (alert.resolved_at or now) > now - _SAYS_ZERO_FOR:
             stages |= {(alert.subject, n + 1): alert.is_open for n in range(alert.stage)}
         if alert.is_open:
-            yield from _evidence(alert, latest.model.name)
+            yield from _evidence(alert, latest.model)
     for (subject, stage), is_open in stages.items():
         yield Sample("alert_open", _labels(subject) | {"stage": str(stage)}, is_open)
 
@@ -67,11 +68,15 @@ def of_feeds(latest: Latest) -> Iterator[Sample]:
             )
 
 
-def _evidence(alert: Alert, model: str) -> Iterator[Sample]:
+def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:
     labels, evidence = _labels(alert.subject), vars(alert.evidence)
     yield Sample("alert_since_timestamp_seconds", labels, alert.began)
     yield Sample("alert_mitigated", labels, alert.mitigated is not None)
-    yield Sample("alert_first_step_info", labels | {"step": printable(first_step(alert, model))}, 1)
+    step, command = printable(first_step(alert, model.name)), printable(cases_command(alert, model))
+    yield Sample("alert_first_step_info", labels | {"step": step}, 1)
+    yield Sample("alert_cases_info", labels | {"command": command}, 1)
+    for found in alert.features or ():
+        yield Sample("alert_feature_surprise", labels | {"feature": found.feature}, found.surprise)
     if harm := alert.harm:
         for kind, rows in (("extra_wrong", harm.extra_wrong), ("lost_right", harm.lost_right)):
             yield Sample("alert_evidence_rows", labels | {"kind": kind}, round(rows))

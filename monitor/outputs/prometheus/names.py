@@ -72,6 +72,8 @@ _OF_DRIFT = {
     "alert_open": "1 while a detector's alert is open",
     "alert_mitigated": "1 if an open alert's incident looks over, so that it does not page",
     "alert_first_step_info": "Always 1; the label says what to do first about an open alert",
+    "alert_cases_info": "Always 1; the label has the command that lists an open alert's cases",
+    "alert_feature_surprise": "How unusually a feature changed as an open alert began",
     "alert_cost": "What an open alert's extra wrong flags have cost",
     "alert_since_timestamp_seconds": "When an open alert's evidence begins",
     "alert_evidence_rows": "Counts since an open alert's evidence began",

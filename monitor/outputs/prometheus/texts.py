@@ -65,6 +65,12 @@ _HARM = _each(
     "alert_evidence_rows{%s,kind='lost_right'} > 0", f" {_COUNT} fewer right flags than usual."
 )
 _FIRST_STEP = _each("alert_first_step_info{%s}", " {{ .Labels.step }}")
+_FEATURES = _each(
+    "alert_feature_surprise{%s}",
+    " Likely cause: the feature {{ .Labels.feature }} has changed.",
+    "sort_desc",
+)
+_CASES = _each("alert_cases_info{%s}", " Its cases: {{ .Labels.command }}")
 
 
 def of_a_detector(spec: AlertSpec) -> Text:
@@ -86,7 +92,7 @@ def of_a_detector(spec: AlertSpec) -> Text:
         over = _each("alert_mitigated{%s} > 0", ", and looks normal again")
         summary += '{{ if ne $labels.stage "1" }} further{{ end }}' + _SUBJECT + over
         description += _WHY + _HARM
-    return Text(summary, description + _FIRST_STEP)
+    return Text(summary, description + _FEATURES + _FIRST_STEP + _CASES)
 
 
 _LAST_PASS = (

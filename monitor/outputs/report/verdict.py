@@ -11,7 +11,14 @@ from monitor.metrics.catalogue import METRICS
 from monitor.outputs.report.numbers import level, percent, span, week_span
 from monitor.outputs.report.summary_text import summary, when
 from monitor.outputs.report.tables import stated
-from monitor.outputs.wording import advice_in_words, alert_title, first_step, named, remedy
+from monitor.outputs.wording import (
+    advice_in_words,
+    alert_title,
+    change_in_words,
+    first_step,
+    named,
+    remedy,
+)
 from monitor.store.records import Level, Verdict
 
 LEVELS: dict[Level, str] = {
@@ -22,7 +29,7 @@ LEVELS: dict[Level, str] = {
 }
 """The title of each level of verdict, the most urgent first."""
 
-_MOST_CHANGES = 6
+_MOST_CHANGES, _MOST_FEATURES = 6, 3
 _FEEDS = {
     "flagged_labels": "labels on flagged rows",
     "unflagged_labels": "labels on unflagged rows",
@@ -49,7 +56,12 @@ def verdict(review: Review) -> Verdict:
     """Words a review as a verdict, whose level is that of its most urgent point."""
     points = [*_of_alerts(review), *_of_the_data(review), *_of_the_past(review)]
     if review.week.now:
-        points += [*_of_metrics(review), *_of_scores(review), *_of_the_whole(review)]
+        points += [
+            *_of_metrics(review),
+            *_of_features(review),
+            *_of_scores(review),
+            *_of_the_whole(review),
+        ]
     else:
         points.append(_Point("watch", action="Check that its predictions are being logged."))
     points.sort(key=lambda point: list(LEVELS).index(point.level))
@@ -140,6 +152,11 @@ def _of_metrics(review: Review) -> Iterator[_Point]:
             yield _Point("watch", change, remedy(why, week.model.name))
     for of_class, target in review.under_target_without_an_alert.items():
         yield _Point("act", f"Precision{_of(week, of_class)} is under its target of {target:.0%}.")
+
+
+def _of_features(review: Review) -> Iterator[_Point]:
+    for change in review.features.unusual[:_MOST_FEATURES]:
+        yield _Point("watch", f"The feature “{change.feature}” changed: {change_in_words(change)}.")
 
 
 def _of_scores(review: Review) -> Iterator[_Point]:

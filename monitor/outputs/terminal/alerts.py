@@ -7,7 +7,14 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Status, in_force
 from monitor.core.calendar import day_of, local
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import first_step, headline, limit_in_words, printable, sentences
+from monitor.outputs.wording import (
+    cases_command,
+    first_step,
+    headline,
+    limit_in_words,
+    printable,
+    sentences,
+)
 
 
 def tabulate_alerts(found: Sequence[tuple[Model, Alert]]) -> str:
@@ -33,6 +40,7 @@ def _alert(model: Model, alert: Alert) -> Iterator[str]:
         yield "  It proved to be over, so it has not become the new normal."
     elif alert.is_open:
         yield f"  {first_step(alert, model.name)}"
+    yield f"  Its cases: {cases_command(alert, model)}"
 
 
 def tabulate_detectors(found: Sequence[Monitoring]) -> str:

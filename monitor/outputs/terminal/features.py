@@ -9,7 +9,7 @@ from monitor.outputs.wording import change_in_words, printable, share
 def tabulate_features(model: str, found: FeatureRanking) -> str:
     days, unusual = found.days, len(found.unusual)
     reference = max(feature.reference_days for feature in found.features)
-    heading = f"{model}, {days[0]}..{days[-1]}, against {reference} normal days before"
+    heading = f"{model}, {days[0]}..{days[-1]}, against up to {reference} normal days before"
     if any(feature.change for feature in found.features):
         heading += f": {unusual or 'none'} of {len(found.features)} unusual"
     rows = [["feature", "unusual", "surprise", "PSI", "missing", "usually"]]
