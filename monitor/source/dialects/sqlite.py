@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -39,6 +39,7 @@ from monitor.source.dialects.typed import iso_date
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
 _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _STEPS_BETWEEN_CHECKS = 100_000
+_TIMES_IN_A_BATCH = 100_000
 _MOST_ARGUMENTS = 120  # of a function; SQLite allows 127
 
 
@@ -244,6 +245,7 @@ def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], floa
         text = value.rstrip()
         return datetime.fromisoformat(text.replace(" UTC", "Z")), len(text) == len("2000-01-01")
 
+    @lru_cache(_TIMES_IN_A_BATCH, typed=True)  # its statements ask many times for each
     def read(value: object) -> float | None:
         try:
             moment, bare_date = parse(value)
