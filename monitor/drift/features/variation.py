@@ -14,6 +14,7 @@ from monitor.core.arrays import Bools, Floats, Ints
 
 FEWEST_DAYS = 7
 _FALSE_FINDINGS = 1e-4  # for one feature on one day
+_MOST_FREEDOM = 15  # of the t distribution, as real days have heavier tails than normal ones
 _LEAST_VARIATION = 0.01  # so that with millions of rows, a move of a point or two is still no news
 _NEW_NORMAL_AFTER = 28  # days
 _HABIT = 2  # with more unusual episodes than this, they are part of what is normal
@@ -36,9 +37,14 @@ class Days:
         The rest of a day that is only partly seen is taken to be as normal as it could be, as the
         night's traffic may differ from the day's.
         """
-        group = self.weekday
-        if np.bincount(group[normal], minlength=7)[group[window]].min() < 2:
-            group = 0 * group  # too few weeks to know the weekly rhythm
+        weeks = np.bincount(self.weekday[normal], minlength=7)[self.weekday[window]].min()
+        # In a few weeks a weekly rhythm is hard to measure, so it is also taken as mere variation.
+        groupings = [self.weekday] * int(weeks >= 2) + [0 * self.weekday] * int(weeks < 4)
+        found = np.array([self._surprise(window, normal, group) for group in groupings])
+        return np.asarray(np.take_along_axis(found, abs(found).argmax(0)[None], 0)[0])
+
+    def _surprise(self, window: Ints, normal: Ints, group: Ints) -> Floats:
+        """Compares each day with the normal days of its group."""
         days = np.bincount(group[normal], minlength=7)
         usual = np.eye(7)[group[normal]].T @ self._low[normal] / np.maximum(days, 1)[:, None]
         freedom = len(normal) - np.count_nonzero(days)
@@ -53,7 +59,7 @@ class Days:
         of_window = np.maximum(own + chance, variance * chance / usual_chance)
         uncertainty = (np.bincount(group[window], weight, 7) ** 2 / np.maximum(days, 1)).sum()
         error = np.sqrt(of_window + (own + usual_chance) * uncertainty + _LEAST_VARIATION**2)
-        limit = -stdtrit(freedom, _FALSE_FINDINGS / 2 / len(moved))
+        limit = -stdtrit(min(freedom, _MOST_FREEDOM), _FALSE_FINDINGS / 2 / len(moved))
         return np.asarray(moved / error / limit)
 
     def normal_among(self, earlier: Ints) -> tuple[Ints, Ints]:
