@@ -162,15 +162,17 @@ def test_the_demo_tells_its_incidents_apart_and_goes_on_live(tmp_path, capfd):
         eventually(lambda: predictions() != before)
     assert 0.35 < precision < 0.5
     assert recall == pytest.approx(0.66, abs=0.06)
-    shift, rolled_back, release = capfd.readouterr().out.split("fraud: PrecisionDrop, page")[1:]
+    shift, rolled_back, broken = capfd.readouterr().out.split("fraud: PrecisionDrop, page")[1:]
     assert "stopped paging" in rolled_back
-    assert "model_version=v1.1 has 100%" in rolled_back
+    assert "model_version=v2 has 100%" in rolled_back
+    assert "Likely cause" not in shift + rolled_back
     alerts = afterscore.open(tmp_path / "demo.yaml").alerts()
     assert not (alerts["opened_at"] == alerts["resolved_at"]).any()
     assert "The base rate moved; the model did not." in shift
     assert "model_version" not in shift
-    assert "The base rate moved" not in release
-    assert "model_version=v2 has 100% of the extra wrong flags" in release
+    assert "The base rate moved" not in broken
+    assert "country+channel=GB+app has" in broken
+    assert "Likely cause: the feature device_age." in broken
 
 
 def test_the_demo_never_replaces_a_users_file(project):

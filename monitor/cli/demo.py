@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 from monitor.analysis import questions
@@ -29,16 +29,17 @@ from monitor.store import open_store
 _DAYS = 150
 _USUAL = Traffic()
 _BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
+_BROKEN_INPUT = replace(_USUAL, loses_device_age=("GB", "app"))
 # Each kind of traffic, and until how many days ago it ran.
 _STORY = [
     (_USUAL, 110),
     (replace(_USUAL, base_rate=0.005), 80),
     (_USUAL, 22.6),
-    (replace(_BAD_RELEASE, version="v1.1"), 19.4),
+    (_BAD_RELEASE, 19.4),
     (_USUAL, 4),
-    (_BAD_RELEASE, 0),
+    (_BROKEN_INPUT, 0),
 ]
-_LIVE = replace(_BAD_RELEASE, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
+_LIVE = replace(_BROKEN_INPUT, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
 
 _TOO_WIDE = ("predictions", "tn", "base_rate", "flag_rate", "roc_auc", "average_precision")
 
@@ -59,7 +60,8 @@ models:
       score: score
       predicted: decision
       model_version: model_version
-      segments: [country]
+      segments: [country, [country, channel], {{column: amount, bands: [10, 100]}}]
+      features: [amount, device_age, merchant_category]
     labels:
       table: labels
       id: txn_id
@@ -88,18 +90,18 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
     bank = Bank(path.with_name(_DATABASES[0]), opens_at=midnight - _DAYS * DAY, seed=7)
     for traffic, days_ago in _STORY:
         bank.advance(midnight - days_ago * DAY, traffic)
-    bank.advance(now, _BAD_RELEASE)
+    bank.advance(now, _BROKEN_INPUT)
 
     run_models(config, [model])
     _as_if_watched_all_along(config, model, bank, now)
-    # The week that holds the bad release, whichever weekday it is today.
+    # The week that holds the last incident, whichever weekday it is today.
     week = day_of(now - 3 * DAY, config.timezone)
     report = write_report(config, None, week, path.with_name(_REPORT))
     print(
         _late_labels(config, model, now),
         _pages(config, model),
         f"The model's owner would get this weekly report: {report.absolute().as_uri()}",
-        _next_steps(path, model.name, live=live),
+        _next_steps(path, model.name, week, live=live),
         sep="\n\n",
         flush=True,
     )
@@ -160,21 +162,24 @@ def _pages(config: Config, model: Model) -> str:
     pages = [(model, alert) for alert in found.alerts if alert.pages]
     return (
         "The simulation halved the amount of fraud for a month. Later it shipped a bad release\n"
-        "and rolled it back, and four days ago it shipped another. All three lower precision.\n"
+        "and rolled it back, and four days ago an input broke. All three lower precision.\n"
         "Knowing none of that, Afterscore paged:\n\n" + tabulate_alerts(pages)
     )
 
 
-def _next_steps(path: Path, name: str, *, live: bool) -> str:
+def _next_steps(path: Path, name: str, since: date, *, live: bool) -> str:
     config = f"--config {shlex.quote(str(path))}"
     # Spelt as it was typed, so the commands also work where `afterscore` is not on the PATH.
     program = shlex.quote(sys.argv[0]) if "afterscore" in Path(sys.argv[0]).name else "afterscore"
     commands = [
         f"alerts {config}",
+        f"features {name} {config}",
+        f"cases {name} {config} --cell fp --from {since} --segment country+channel=GB+app",
         f"backtest {name} {config}",
-        f"thresholds {name} {config}",
-        f"show {name} {config} --by all --model-version v2",
-        f"show {name} {config} --by month --segment country",
+        f"thresholds {name} {config} --segment country",
+        f"gaps {name} {config} --segment country",
+        f"show {name} {config} --by all --segment model_version",
+        f"show {name} {config} --by all --segment amount",
         *([] if live else [f"demo {config} --serve"]),
     ]
     lines = (f"  {program} {command}" for command in commands)

@@ -13,7 +13,8 @@ _SCHEMA = """
 PRAGMA journal_mode = WAL;
 CREATE TABLE predictions (
     txn_id INTEGER PRIMARY KEY, scored_at TEXT, score REAL,
-    decision INTEGER, model_version TEXT, country TEXT
+    decision INTEGER, model_version TEXT, country TEXT,
+    channel TEXT, amount REAL, device_age INTEGER, merchant_category TEXT
 );
 CREATE TABLE labels (txn_id INTEGER, is_fraud INTEGER, labelled_at TEXT);
 CREATE INDEX predictions_by_time ON predictions (scored_at);
@@ -32,7 +33,9 @@ class Bank:
     def advance(self, until: float, traffic: Traffic) -> None:
         """Inserts the predictions made up to the time `until`, and the labels due by then."""
         until = max(until, self._now)
-        predictions, labels = simulate(traffic, self._now, until, self._rng, self._next_id)
+        predictions, labels = simulate(
+            traffic, self._now, until, self._rng, self._next_id, with_inputs=True
+        )
         labels = pd.concat([*self._labels_to_come, labels])
         due = labels["labelled_at"] <= until
         with closing(sqlite3.connect(self._path)) as database:

@@ -1,14 +1,18 @@
 """This module simulates a fraud model: flags are reviewed in hours, misses become chargebacks."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY, HOUR
 
 # Each country's share of the traffic, and how much likelier fraud is there.
 _COUNTRIES = {"US": (0.45, 0.9), "GB": (0.25, 1.0), "DE": (0.20, 0.6), "BR": (0.10, 2.25)}
+_RISK_OF_NO_DEVICE_AGE = 2.7  # in the logit
 
 
 @dataclass(frozen=True)
@@ -25,10 +29,18 @@ class Traffic:
     genuine_logit: float = -4.5
     review_hours: float = 3
     chargeback_days: tuple[float, float] = (5, 45)
+    loses_device_age: tuple[str, str] | None = None
+    """A country and a channel in which that input is missing, so that all payments look riskier."""
 
 
 def simulate(
-    traffic: Traffic, start: float, end: float, rng: np.random.Generator, first_id: int = 0
+    traffic: Traffic,
+    start: float,
+    end: float,
+    rng: np.random.Generator,
+    first_id: int = 0,
+    *,
+    with_inputs: bool = False,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Draws the predictions of [start, end), and every label that they will ever get."""
     times = _arrivals(traffic.per_day, start, end, rng)
@@ -37,6 +49,13 @@ def simulate(
     country = rng.choice(len(shares), n, p=shares)
     fraud = rng.random(n) < traffic.base_rate * risks[country]
     logit = rng.normal(np.where(fraud, traffic.fraud_logit, traffic.genuine_logit), 1.8)
+    countries, inputs = np.array(list(_COUNTRIES))[country], {}
+    if with_inputs:
+        inputs = _inputs(fraud, rng.spawn(1)[0])
+        if where := traffic.loses_device_age:
+            is_lost = (countries == where[0]) & (inputs["channel"] == where[1])
+            inputs["device_age"][is_lost] = np.nan
+            logit += _RISK_OF_NO_DEVICE_AGE * is_lost
     score = np.round(1 / (1 + np.exp(-logit)), 6)
     flagged = score >= 0.5
 
@@ -51,7 +70,8 @@ def simulate(
             "score": score,
             "decision": flagged.astype(int),
             "model_version": traffic.version,
-            "country": np.array(list(_COUNTRIES))[country],
+            "country": countries,
+            **inputs,
         }
     )
     labels = pd.DataFrame(
@@ -64,9 +84,19 @@ def simulate(
     return predictions, labels[flagged | fraud]
 
 
-def _arrivals(
-    per_day: float, start: float, end: float, rng: np.random.Generator
-) -> np.typing.NDArray[np.float64]:
+def _inputs(fraud: Bools, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+    """Draws what else is logged of each payment: its channel, and the model's features."""
+    n = len(fraud)
+    device_age = np.ceil(rng.exponential(np.where(fraud, 20, 300)))
+    return {
+        "channel": rng.choice(["web", "app"], n, p=[0.6, 0.4]),
+        "amount": rng.lognormal(3.5 + 0.7 * fraud, 1.1).round(2),
+        "device_age": np.where(rng.random(n) < 0.01, np.nan, device_age),
+        "merchant_category": rng.choice(["food", "travel", "games"], n, p=[0.6, 0.25, 0.15]),
+    }
+
+
+def _arrivals(per_day: float, start: float, end: float, rng: np.random.Generator) -> Floats:
     """Draws sorted times from a Poisson process that is busiest in the afternoon."""
     swing = 0.6
     times = np.sort(
