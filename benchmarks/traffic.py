@@ -95,6 +95,7 @@ def _create(engine: sa.Engine, folder: Path, id_type: str) -> None:
     with engine.begin() as connection:
         for name, columns in _COLUMNS.items():
             typed = columns.format(id=id_type, time=times.get(engine.name, "datetime(6)"))
+            typed += _further_columns(folder / f"{name}.parquet", columns)
             create = f"CREATE TABLE {name} ({typed})"
             if engine.name == "trino":
                 (folder / name).mkdir()
@@ -103,6 +104,12 @@ def _create(engine: sa.Engine, folder: Path, id_type: str) -> None:
                 )
             connection.exec_driver_sql(f"DROP TABLE IF EXISTS {name}")
             connection.exec_driver_sql(create)
+
+
+def _further_columns(file: Path, declared: str) -> str:
+    rows, types = duckdb.read_parquet(str(file)), {"DOUBLE": "double precision", "VARCHAR": "text"}
+    further = list(zip(rows.columns, map(str, rows.types), strict=True))[declared.count(",") + 1 :]
+    return "".join(f", {name} {types.get(kind, kind)}" for name, kind in further)
 
 
 def load(engine: sa.Engine, folder: Path, start: float, end: float) -> None:
