@@ -17,6 +17,7 @@ models:
       predicted: decision          # what was really done; without it, score >= threshold
       model_version: model_version
       segments: [country]          # columns with tens of values, not thousands
+      # features: [amount, device_age]   # the model's inputs, watched for drift and missing values
     labels:
       table: labels                # reviews and chargebacks together; the newest per id wins
       id: txn_id
