@@ -130,7 +130,7 @@ def test_more_classes_are_chosen_by_predicted_and_actual_or_one_against_the_rest
 
 
 def test_text_stays_text_and_is_never_stored(project):
-    notes = ["=HYPERLINK(1)", 'a,"b"\nc', "\x1b[2Jsecret", "@cmd"]
+    notes = ["=HYPERLINK(1)", 'a,"b"\nc', "\x1b[2Jsecret", "@cmd", "a\r=1"]
     project.load(*(matrix(fp=1, note=note, zip="02134", score="high") for note in notes))
     project.sql("ALTER TABLE labels ADD zip DEFAULT '02134'")
     project.configure(
@@ -148,7 +148,13 @@ def test_text_stays_text_and_is_never_stored(project):
     sheet = csv.DictReader(
         io.StringIO(project.command("cases", "m", "--cell", "fp", "--format", "csv").stdout)
     )
-    assert {row["note"] for row in sheet} == {"'=HYPERLINK(1)", notes[1], notes[2], "'@cmd"}
+    assert {row["note"] for row in sheet} == {
+        "'=HYPERLINK(1)",
+        notes[1],
+        notes[2],
+        "'@cmd",
+        notes[4],
+    }
     assert "\x1b" not in project.command("cases", "m", "--cell", "fp").stdout
     assert (project.folder / "afterscore.db").read_bytes() == before
     assert b"secret" not in before

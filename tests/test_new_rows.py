@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,15 @@ from project import COPIED, MYSQLS, SOURCES, START, at, matrix, rows
 
 from monitor.config import load
 from monitor.core import scans
+from monitor.core.summaries import SummaryName
+from monitor.pipeline import feature_counts
 from monitor.pipeline.counting import Counting
 from monitor.source import grouping, open_source
 from monitor.source.changes import new_labels, revision, scan
 from monitor.store import Writer, merging, scratch_writer
 from monitor.store.packing import keys_of
 
-SUMMARIES = [
-    "cells",
-    "segment_cells",
-    "scores",
-    "segment_scores",
-    "delays",
-    "labelling",
-    "oddities",
-]
+SUMMARIES = get_args(SummaryName)
 CLASSES = (["ok", "bad"], ["a", "b", "c"])
 
 
@@ -72,7 +67,7 @@ def history(rng, classes, lag):
 def configure(project, seed, **top):
     classes = CLASSES[seed % 2]
     scores = {"score": "p_bad"} if len(classes) == 2 else {"scores": {c: f"p_{c}" for c in classes}}
-    more = {"amount": "amount"} if seed % 3 == 0 else {}
+    more = {"amount": "amount"} if seed % 3 == 0 else {"features": ["shop", "amount"]}
     project.configure(
         predictions={"model_version": "version", "segments": "shop", **scores, **more},
         labels={"ignore": ["tbd"], "priority": "rank" if seed % 3 == 1 else None},
@@ -228,3 +223,17 @@ def test_an_entity_has_its_days_recounted(project, writer):
         publish(project, made, told, at(3, hour))
         assert not count(project, writer, at(3, hour)).added_to
     assert_as_a_full_recount(project, writer, at(3, 3))
+
+
+def test_the_features_of_a_very_large_day_are_counted_as_it_grows_by_a_tenth(
+    project, writer, monkeypatch
+):
+    monkeypatch.setattr(feature_counts, "_CHEAP_ROWS", 0)
+    project.configure({"features": ["x"]})
+    sizes, counted = {1: 100, 2: 5, 3: 6, 23: 1}, []
+    project.load(*(rows(n, 0, 0, time=at(hours=hour), delay=0, x=1) for hour, n in sizes.items()))
+    for hour in (1.5, 2.5, 3.5, 24.5):
+        count(project, writer, at(hours=hour))
+        with writer.reading() as reader:
+            counted.append(reader.summary("features")["n"].sum())
+    assert counted == [100, 100, 111, 112]

@@ -5,6 +5,9 @@ import json
 import math
 import re
 import sys
+from collections.abc import Iterable
+from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -39,17 +42,19 @@ def write_flat(found: list[Record], output: str) -> None:
     if output == "json":
         write_json(found)
     elif found:
-        writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(map(as_text, found[0]))
-        writer.writerows(map(_cell, record.values()) for record in found)
+        _write_csv([found[0], *(record.values() for record in found)])
 
 
 def write_columns(columns: dict[str, Any]) -> None:
     """Writes CSV from a list or an array for each column."""
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(as_text, columns))
     lists = (x.tolist() if isinstance(x, np.ndarray) else x for x in columns.values())
-    writer.writerows(map(_cell, row) for row in zip(*lists, strict=True))
+    _write_csv(chain([columns], zip(*lists, strict=True)))
+
+
+def _write_csv(rows: Iterable[Iterable[object]]) -> None:
+    # Told to end lines with a line feed alone, the writer would leave a carriage return unquoted.
+    lines = SimpleNamespace(write=lambda line: print(line.removesuffix("\r\n")))
+    csv.writer(lines).writerows(map(_cell, row) for row in rows)
 
 
 def _cell(value: object) -> object:
