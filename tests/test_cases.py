@@ -102,6 +102,7 @@ def test_the_smallest_values_together_have_their_cases_too(project):
     project.configure({"segments": ["shop"]})
     project.run()
     found = listed(project, "fp", "--segment", "shop=(other)")
+    assert len(listed(project, "fp", "--segment", "shop=(other)", "--limit", 2)) == 2
     assert sorted(case["shop"] for case in found) == ["s1000", "s1001", "s1002"]
 
 
@@ -131,7 +132,7 @@ def test_more_classes_are_chosen_by_predicted_and_actual_or_one_against_the_rest
 
 def test_text_stays_text_and_is_never_stored(project):
     notes = ["=HYPERLINK(1)", 'a,"b"\nc', "\x1b[2Jsecret", "@cmd", "a\r=1"]
-    project.load(*(matrix(fp=1, note=note, zip="02134", score="high") for note in notes))
+    project.load(*(matrix(fp=1, note=note, zip="02134", score="NA") for note in notes))
     project.sql("ALTER TABLE labels ADD zip DEFAULT '02134'")
     project.configure(
         {"id": ["id", "zip"], "features": ["note", "zip", "score"]}, {"id": ["id", "zip"]}
@@ -143,7 +144,7 @@ def test_text_stays_text_and_is_never_stored(project):
     assert (found[0]["id"][1], found[0]["zip"], found[0]["predictions.score"]) == (
         "02134",
         "02134",
-        "high",
+        "NA",
     )
     sheet = csv.DictReader(
         io.StringIO(project.command("cases", "m", "--cell", "fp", "--format", "csv").stdout)

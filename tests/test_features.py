@@ -7,6 +7,7 @@ from project import START, at
 from scipy.stats import entropy
 
 import afterscore
+from monitor.core.features import number_at
 
 
 def traffic(days=15, per_day=300, seed=0):
@@ -178,3 +179,66 @@ def test_a_hundred_features_are_counted_and_more_are_refused(project):
     assert "did you mean 'amount'" in project.run(exits=1).stderr
     project.configure()
     assert "predictions.features" in project.command("features", "m", exits=2).stderr
+
+
+def categories(sizes, values, seed=0):
+    """So many rows on each day, drawn evenly from so many categories."""
+    rng, day = np.random.default_rng(seed), np.arange(len(sizes)).repeat(sizes)
+    time = START + pd.to_timedelta((day + rng.random(len(day))) * 86400, "s").floor("s")
+    x = np.char.add("v", rng.integers(0, values, len(day)).astype(str))
+    return pd.DataFrame({"id": range(len(day)), "time": time, "predicted": 0, "x": x})
+
+
+@pytest.mark.parametrize(
+    ("usual", "last", "values"),
+    [(1000, 120, 30), (1000, 300, 120), (200, 800, 50), (200, 1000, 100), (5000, 700, 150)],
+)
+def test_a_quiet_or_a_busy_day_is_no_change_in_the_categories(on, usual, last, values):
+    rows, project = categories([usual] * 28 + [last], values), on("parquet")
+    assert ranked(project, rows, at(29), features=["x"])["x"]["surprise"] < 0.8
+    rows.loc[(rows["time"] >= at(28)) & (rows["id"] % 3 == 0), "x"] = "v1"
+    found = ranked(project, rows, at(29, 1), features=["x"])["x"]
+    assert "are “v1”" in found["change"]
+    said = float(found["change"].rpartition(" ")[2].rstrip("%")) / 100
+    assert said == pytest.approx(1 / values, abs=0.007)
+
+
+def test_a_few_heavy_rows_make_a_day_as_uncertain_as_a_small_one(on):
+    rows, project = traffic(days=50, per_day=500), on("parquet")
+    rows["w"] = np.where(np.random.default_rng(0).random(len(rows)) < 0.01, 100, 1)
+    names = ["amount", "tiny", "narrow", "gappy"]
+    ranked(project, rows, at(50), features=names, predictions={"weight": "w"})
+    opened = afterscore.open(project.path)
+    assert not any(opened.features("m", end=at(day))["unusual"].any() for day in range(30, 50))
+
+
+def test_a_small_batch_at_another_hour_is_a_whole_day(on):
+    rows = categories([1000] * 20 + [300], 2)
+    day = (rows["time"] - START).dt.days
+    rows["time"] = START + pd.to_timedelta(24 * day + day % 5, "h")
+    rows.loc[(day < 20) & (rows["id"] % 5 == 0), "x"] = None
+    assert ranked(on("parquet"), rows, at(21), features=["x"])["x"]["unusual"]
+
+
+def test_a_repeat_that_lacks_the_value_is_the_same_prediction(each_source):
+    rows = traffic(days=1, per_day=600)[["id", "time", "predicted", "amount", "colour"]].dropna()
+    rows = pd.concat([rows, rows[:200].assign(amount=np.nan, colour=None)])
+    found = ranked(each_source, rows, at(1), features=["amount", "colour"])
+    assert [own["missing_rate"] for own in found.values()] == [0, 0]
+
+
+def test_a_feature_that_is_like_an_id_is_not_called_normal(project):
+    rows = categories([300] * 9, 10**9).assign(blob=b"\xff\x00", lone=[1234567.891] + [1.5] * 2699)
+    found = ranked(project, rows, at(9), features=["x", "blob", "lone"])
+    assert (found["x"]["unusual"], found["x"]["psi"], found["blob"]["unusual"]) == (
+        None,
+        None,
+        False,
+    )
+    warning = "only their missing values are watched: x"
+    assert warning in project.command("features", "m").stderr
+    assert warning in " ".join(
+        project.command("check", "--as-of", at(9).isoformat()).stdout.split()
+    )
+    stored = project.summary("features").query("feature == 'lone'")["mean"].max()
+    assert 1e-4 < abs(number_at(stored) / 1234567.891 - 1) < 0.02

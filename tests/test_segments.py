@@ -67,7 +67,7 @@ def test_text_in_a_banded_column_is_a_number_missing_or_named_as_neither(each_so
     texts = [" 12.5 ", "12,5", "1e3", "NA", "", "NaN", "ten", "1,000"]
     each_source.load(*(matrix(tp=1, amount=text) for text in texts))
     each_source.configure({"segments": [AMOUNT]})
-    each_source.run()
+    assert "'amount' has bands, but 2 of its values are no number" in each_source.run().stderr
     found = {value: own[3] for value, own in by_value(each_source, "amount").items()}
     assert found == {"10 to <100": 2, ">=100": 1, "(none)": 3, "(not a number)": 2}
 

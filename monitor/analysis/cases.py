@@ -21,7 +21,7 @@ from monitor.core.alerts import Group
 from monitor.core.calendar import HOUR, DayRange, day_of, day_start
 from monitor.core.counts import UNLABELLED
 from monitor.core.scans import ChangeScan, Cutoff
-from monitor.core.summaries import NOTHING, OTHER_VALUES
+from monitor.core.summaries import OTHER_VALUES
 from monitor.errors import UsageError, suggest
 from monitor.source import Source
 from monitor.source.cases import CaseFilter, fetch_cases
@@ -105,21 +105,19 @@ class CaseSearch:
     held: list[date]
     scan: ChangeScan | None
     as_of: float
-    named: set[tuple[date, str]] | None
-    """For the group `(other)`: the values that are not in it, by day."""
+    named: dict[date, list[str]]
+    """For the group `(other)`, each day's values that are not in it. Otherwise it is empty."""
 
     @classmethod
     def of(cls, history: History, query: CaseQuery) -> "CaseSearch":
         model, (group, version) = history.model, query.scope(history.model)
         predicted, actual = query.classes(model)
-        _, values, rows = WindowQuery("all", query.days, group and group.column, version).cut(
-            history
-        )
-        named = None
+        whole = WindowQuery("all", query.days, group.column if group else None, version)
+        (_, values, rows), named = whole.cut(history), {}
         if group and group.value == OTHER_VALUES:
             is_named = rows["value"].isin(set(values) - {OTHER_VALUES})
-            named = set(zip(rows["day"][is_named], rows["value"][is_named], strict=True))
-            rows, group = rows[~is_named], group._replace(value=NOTHING)
+            by_day = rows[is_named].groupby("day")["value"].unique()
+            rows, named = rows[~is_named], dict(zip(by_day.index, map(list, by_day), strict=True))
         elif group:
             check_group(history, group, version)
             rows = rows[rows["value"] == group.value]
@@ -128,15 +126,14 @@ class CaseSearch:
         is_negative = model.policy_for(version).silence_is_negative[rows["decision"]]
         is_silent = (rows["counted"] == UNLABELLED) & is_negative & (0 in actual)
         by_day = rows[rows["counted"].isin(actual) | is_silent].groupby("day")["n"].sum()
-        if min(by_day.sum(), (named is None and query.limit) or np.inf) > MOST_CASES:
+        if min(by_day.sum(), query.limit or np.inf) > MOST_CASES:
             raise UsageError(
                 f"that is {by_day.sum():,} cases, and the limit is {MOST_CASES:,}; "
-                "use --limit, --from or --to"
+                "use --from, --to or a lower --limit"
             )
         # Where a purge has taken labels, a row without one may have had any.
-        silent = _spans(
-            history, rows[is_silent & ~rows["day"].isin(history.held)], by_hour=not group
-        )
+        is_silent &= ~rows["day"].isin(history.held)
+        silent = _spans(history, rows[is_silent], by_hour=not group)
         return cls(
             model=model,
             wanted=CaseFilter(predicted, actual, version, group, silent),
@@ -151,7 +148,7 @@ class CaseSearch:
     def run(self, source: Source) -> Cases:
         parts, found = [], 0
         for rows in self._fetched(source):
-            found += len(rows) if self.named is not None else int(rows["total"].iloc[:1].sum())
+            found += int(rows["total"].iloc[0])
             parts.append(rows)
             if self.limit:
                 parts = [_most_confident_first(pd.concat(parts))[: self.limit]]
@@ -160,24 +157,16 @@ class CaseSearch:
 
     def _fetched(self, source: Source) -> Iterator[pd.DataFrame]:
         model, scan, days = self.model, self.scan, sorted(self.by_day)
+        cutoff, label_rows, zone = Cutoff(self.as_of, self.as_of), 0, model.timezone
         if days and scan:
-            source.reach_to(
-                from_midnight(model, day_start(days[0], model.timezone), scan.label_lead)
-            )
-        cutoff = scan.seen if scan else Cutoff(self.as_of, self.as_of)
-        for i in range(0, len(days), _DAYS_AT_ONCE):
-            batch = Batch(
-                source, days[i : i + _DAYS_AT_ONCE], cutoff, scan.label_rows if scan else 0
-            )
-            silent = (
-                x for x in self.wanted.silent if day_of(x.start, model.timezone) in batch.days
-            )
-            wanted, limit = replace(self.wanted, silent=list(silent)), self.limit
-            rows = fetch_cases(batch, wanted, columns_of(model), None if self.named else limit)
-            if self.named:
-                pairs = zip(rows["at"], rows["value"], strict=True)
-                rows = rows[[(day_of(at, model.timezone), x) not in self.named for at, x in pairs]]
-            if len(rows):
+            cutoff, label_rows = scan.seen, scan.label_rows
+            source.reach_to(from_midnight(model, day_start(days[0], zone), scan.label_lead))
+        at_once = 1 if self.named else _DAYS_AT_ONCE
+        for i in range(0, len(days), at_once):
+            batch = Batch(source, days[i : i + at_once], cutoff, label_rows)
+            silent = [span for span in self.wanted.silent if day_of(span.start, zone) in batch.days]
+            wanted = replace(self.wanted, silent=silent, named=self.named.get(days[i], ()))
+            if len(rows := fetch_cases(batch, wanted, columns_of(model), self.limit)):
                 yield rows
 
 

@@ -30,7 +30,12 @@ class FeatureRanking:
 
     @property
     def unusual(self) -> list[Change]:
-        return [found.change for found in self.features if found.change and found.is_unusual]
+        return self.unusual_since(date.min)
+
+    def unusual_since(self, day: date) -> list[Change]:
+        """Lists the unusual changes, but not of features that were unusual before this day."""
+        news = (found for found in self.features if (found.since or day) >= day)
+        return [found.change for found in news if found.change and found.is_unusual]
 
 
 @dataclass(frozen=True)
@@ -57,23 +62,21 @@ class Features:
     def with_likely_causes(self, alert: Alert) -> Alert:
         """Notes the features that were unusual when an alert fired, unless they had long been so.
 
-        Once an alert has ended, they stay as they were.
+        They stay as they are once it has ended, or a week has passed.
         """
-        history = self.history
-        has_ended = (alert.resolved_at or history.last_pass.as_of) < history.last_pass.as_of
-        if not history.model.predictions.features or (has_ended and alert.features is not None):
-            return alert
-        zone, end = history.model.timezone, alert.days(history.model.timezone).end or date.max
+        history, zone, now = self.history, self.history.model.timezone, self.history.last_pass.as_of
         began, crossed = day_of(alert.began, zone), day_of(alert.crossed - 1, zone)
+        is_final = (alert.resolved_at or now) < now or history.today > crossed + WEEK
+        if not history.model.predictions.features or (is_final and alert.features is not None):
+            return alert
         start = max(began, crossed - WEEK)  # evidence may begin with a run of bad luck
-        found = self.during(DayRange(start, max(start + timedelta(1), min(end, crossed + WEEK))))
-        old = [x.feature for x in found.features if x.since and x.since < began - WEEK]
-        new = [change for change in found.unusual if change.feature not in old]
-        return replace(alert, features=new[:_MOST_CAUSES])
+        end = min(alert.days(zone).end or date.max, crossed + WEEK)
+        found = self.during(DayRange(start, max(start + timedelta(days=1), end)))
+        return replace(alert, features=found.unusual_since(began - WEEK)[:_MOST_CAUSES])
 
     def _ranked(self, days: list[date]) -> FeatureRanking:
         from monitor.drift.features.comparison import compare  # it loads SciPy, which is slow
-        from monitor.drift.features.shares import Histograms
+        from monitor.drift.features.histograms import Histograms
 
         names = self.history.model.predictions.features
         if not days:
@@ -82,14 +85,16 @@ class Features:
         dates = pd.Index(sorted([*earlier, *days]))
         rows, window = self.history.reader.summary("features", list(dates)), dates.isin(days)
         day = dates.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
-        found = []
+        found, efficiency = [], self._efficiency[dates].to_numpy()
         for name in names:
             own = rows[(is_own := (rows["feature"] == name).to_numpy())]
             value, values = pd.factorize(own["value"])
-            numbers = own[["n", "weight", "mean", "spread"]].to_numpy(float).T
-            counts = Histograms(len(dates), list(values), day[is_own], value, *numbers)
+            numbers = {x: own[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
+            counts = Histograms(
+                len(dates), list(values), day[is_own], value, efficiency=efficiency, **numbers
+            )
             # The features of a large day that is not over are counted a little behind its rows.
-            counted = np.bincount(counts.day, counts.n, len(dates)) / self._rows[dates].to_numpy()
+            counted = counts.logged / self._rows[dates].to_numpy()
             seen = self._seen[dates].to_numpy() * np.where(counted > 0, counted.clip(max=1), 1)
             found.append(compare(name, counts, list(dates), seen, window, is_fixed=is_fixed))
         found.sort(key=lambda x: (-x.change.surprise if x.change else 1, -(x.psi or 0)))
@@ -113,24 +118,34 @@ class Features:
     @cached_property
     def _hours(self) -> pd.DataFrame:
         rows = self.history.of_version(self.history.stored("cells"), None)
-        rows = rows.assign(day=rows["day"].astype(object))
-        return rows.groupby(["day", "hour", "hour_of_day"])["n"].sum().reset_index()
+        hours = rows.groupby(["day", "hour", "hour_of_day"])[["n", "weight", "squared_weight"]]
+        return hours.sum().reset_index().astype({"day": object})
 
     @cached_property
     def _rows(self) -> pd.Series:
         return self._hours.groupby("day")["n"].sum()
 
     @cached_property
+    def _efficiency(self) -> pd.Series:
+        """Gives Kish's effective sample size of each day, over its number of rows."""
+        days = self._hours.groupby("day")[["n", "weight", "squared_weight"]].sum()
+        return (days["weight"] ** 2 / days["squared_weight"] / days["n"]).fillna(1)
+
+    @cached_property
     def _seen(self) -> pd.Series:
         """Says for each day with predictions how much of a usual day's traffic it has had.
 
-        That goes by the hours in which it has rows or, once it has ended, by their number too.
+        That is the share of all traffic that comes in the hours in which this day has rows. A day
+        that has ended is also whole if it has the usual number of rows, or of hours with rows, as
+        when a daily batch runs late.
         """
         hours, rows, history = self._hours, self._rows, self.history
         profile = hours.groupby("hour_of_day")["n"].sum() / hours["n"].sum()
         elapsed = ((history.last_pass.as_of - hours["hour"]) / HOUR).clip(1 / 60, 1)
         covered = (hours["hour_of_day"].map(profile) * elapsed).groupby(hours["day"]).sum()
-        usual = rows.groupby([day.weekday() for day in rows.index]).transform("median")
-        whole = covered.clip(lower=(rows / usual).where(rows.index > rows.index.min(), 0))
+        weekdays, whole = [day.weekday() for day in rows.index], covered
+        for size in (rows, hours.groupby("day").size()):
+            of_usual = size / size.groupby(weekdays).transform("median")
+            whole = whole.clip(lower=of_usual.where(rows.index > rows.index.min(), 0))
         has_ended = history.calendar["ends_at"].reindex(rows.index) <= history.last_pass.as_of
         return pd.Series(covered.mask(has_ended, whole.mask(whole >= _NEARLY_WHOLE, 1.0)))

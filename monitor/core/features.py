@@ -10,7 +10,9 @@ from monitor.core.summaries import LARGEST_LOG
 BINS_PER_LOG = 4
 """Each bin of a feature's numbers is 28% wider than the last, so no scale need be known."""
 MOST_NAMED_VALUES, FEWEST_NAMED_ROWS = 100, 5
-"""A day keeps a category or a whole number by name if it is among the commonest, and not rare."""
+"""A day keeps its commonest categories and codes by name, but no category with fewer rows."""
+OPAQUE = 0.9
+"""With this share of rare categories, a feature is like a column of ids."""
 LARGEST_CODE = 10_000
 """A whole number under this may be a code, such as a merchant category, and so gets a name."""
 
@@ -49,7 +51,9 @@ class FeatureDrift:
     reference_missing_rate: float | None = None
     psi: float | None = None
     change: Change | None = None
-    """None while there are too few earlier days to say what is normal."""
+    """None while there are too few earlier days to say what is normal, or if it `is_opaque`."""
+    is_opaque: bool = False
+    """Whether nearly all its values are rare categories, so that little can be seen to change."""
     since: date | None = None
     """If it was unusual on the days just before too, this is the first of those."""
     reference_days: int = 0

@@ -21,7 +21,7 @@ from monitor.onboarding.trial import trial
 from monitor.outputs.wording import amount, duration
 from monitor.pipeline.passes import PassResult
 from monitor.pipeline.progress import ShowProgress
-from monitor.pipeline.run_warnings import LOOKALIKES, unusable_rows
+from monitor.pipeline.run_warnings import LOOKALIKES, UNREADABLE, unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.dialects.base import Reach
 from monitor.source.listing import missing_indexes
@@ -143,7 +143,7 @@ def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:
     for topic, text in outcome.warnings.items():
         if topic in get_args(ContradictionKind):
             yield Finding("problem", text)
-        elif topic.startswith(LOOKALIKES):
+        elif topic.startswith((LOOKALIKES, UNREADABLE)):
             yield Finding("warning", text)
         elif topic in counts:
             grave = counts[topic] > _TOO_MANY_UNUSABLE * (

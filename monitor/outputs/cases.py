@@ -50,7 +50,7 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
 
 def _numbers_or_texts(values: list[str | None]) -> list[Any]:
     filled = {x for x in values if x and x.strip().lower() not in NO_NUMBER}
-    if not all(map(_IS_A_NUMBER, filled)):
-        return [x or None for x in values]
+    if not (filled and all(map(_IS_A_NUMBER, filled))):
+        return [None if not x or x.lower() == "nan" else x for x in values]
     numbers = (float(x) if x in filled else math.nan for x in values)
     return [None if x != x else int(x) if x.is_integer() and abs(x) < 1e15 else x for x in numbers]

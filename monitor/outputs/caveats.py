@@ -15,7 +15,7 @@ from monitor.analysis.questions import Monitoring, Windows
 from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.config import Model
-from monitor.outputs.wording import limit_in_words, printable
+from monitor.outputs.wording import OPAQUE_FEATURES, limit_in_words, printable
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
@@ -63,7 +63,9 @@ def of_features(model: str, found: FeatureRanking) -> None:
     counted = [x for x in found.features if x.missing_rate is not None]
     if names := ", ".join(x.feature for x in found.features if x not in counted):
         say([f"{model}: no pass has counted these features on those days: {names}"])
-    if names := ", ".join(x.feature for x in counted if not x.change):
+    if names := ", ".join(x.feature for x in counted if x.is_opaque):
+        say([f"{model}: {OPAQUE_FEATURES}: {names}"])
+    if names := ", ".join(x.feature for x in counted if not (x.change or x.is_opaque)):
         say([f"{model}: it takes a week of earlier days to know what is normal for: {names}"])
 
 

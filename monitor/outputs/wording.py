@@ -27,6 +27,12 @@ GOALS = {
 }
 
 
+OPAQUE_FEATURES = (
+    "nearly every value of these features is text that few rows share, such as an id, a date or "
+    "$1,234.50, so only their missing values are watched"
+)
+
+
 def printable(text: str) -> str:
     """Escapes the characters that cannot be printed.
 
@@ -105,7 +111,8 @@ def causes(alert: Alert) -> Iterator[str]:
     if why := alert.explanation:
         yield from _carriers(why) if alert.subject.group else reasons(why)
     for change in alert.features or ():
-        yield f"Likely cause: the feature {change.feature}. {change_in_words(change)}."
+        where = "In the whole model, " if alert.subject.group else ""
+        yield f"Likely cause: the feature {change.feature}. {where}{change_in_words(change)}."
 
 
 def reasons(why: Explanation) -> Iterator[str]:
@@ -144,7 +151,8 @@ def first_step(alert: Alert, model: str) -> str:
     why, group = alert.explanation or Explanation(), alert.subject.group
     step = remedy(why, model)
     if alert.features and not why.base_rate_only:
-        return f"Check what feeds the feature “{alert.features[0].feature}”. {step}".rstrip()
+        features = " and ".join(f"“{change.feature}”" for change in alert.features)
+        return f"Check what feeds {features}. {step}".rstrip()
     if group and group.column == VERSION:
         return f"If {named(group)} still makes decisions, consider rolling it back."
     return step or alert.subject.spec.next_step.format(model=shlex.quote(model))

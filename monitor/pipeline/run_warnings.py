@@ -6,10 +6,12 @@ from datetime import date
 
 from monitor.analysis.history import History
 from monitor.analysis.lookalikes import lookalikes
+from monitor.analysis.unreadable import opaque_features, unbanded
 from monitor.config import Model
 from monitor.core.calendar import day_of, local
+from monitor.core.segments import NOT_A_NUMBER
 from monitor.errors import AfterscoreError
-from monitor.outputs.wording import limit_in_words
+from monitor.outputs.wording import OPAQUE_FEATURES, limit_in_words
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
 
@@ -30,6 +32,7 @@ UNUSABLE = {
     "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them; "
     "if an item can have several, see Multilabel models in docs/config.md)",
 }
+UNREADABLE = "unreadable"
 LOOKALIKES = "lookalikes in"
 _TOO_MANY_UNMATCHED = 0.01
 
@@ -69,6 +72,13 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
     said |= {found.kind: found.message for found in history.contradictions}
     alike = lookalikes(history, history.model.predictions.segments)
     said |= {f"{LOOKALIKES} {column}": text for column, text in alike.items()}
+    for column, rows in unbanded(history).items():
+        said[f"{UNREADABLE} {column}"] = (
+            f"{column!r} has bands, but {rows:,} of its values are no number, or could be read in "
+            f"two ways as 1,000 can, and so are in {NOT_A_NUMBER}. A query can convert them"
+        )
+    if names := opaque_features(history):
+        said[f"{UNREADABLE} features"] = f"{OPAQUE_FEATURES}: {', '.join(names)}"
     if since := history.last_pass.behind_since:
         said["behind"] = (
             f"the label feed is behind: far too few labels have come for predictions since "

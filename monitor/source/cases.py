@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from monitor.core.alerts import Group
 from monitor.core.counts import PENDING
+from monitor.core.summaries import OTHER_VALUES
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
 from monitor.source.rows import Span, holds, merged
@@ -26,6 +27,8 @@ class CaseFilter:
     group: Group | None
     silent: Sequence[Span]
     """The times at which a prediction with no label counts as a negative."""
+    named: Collection[str] = ()
+    """For the group of a segment's smallest values, these are the values that are not in it."""
 
 
 def fetch_cases(
@@ -34,8 +37,8 @@ def fetch_cases(
     """Fetches a batch's cases, the most confident first, and then the newest.
 
     The frame has `at`, `predicted`, `actual`, `labelled_at`, `score`, `confidence`, `version`,
-    `value` (in the segment of the filter's group), `total` (the number of cases, whatever the
-    limit), and `column0`, ... with the text of the `columns`, each given as (config key, name).
+    `total` (the number of cases, whatever the limit), and `column0`, ... with the text of the
+    `columns`, each given as (config key, name).
     """
     source = batch.source
     texts = (source.dialect.text(source.predictions.column(*named)) for named in columns)
@@ -66,13 +69,13 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
         if wanted.version is None
         else version == wanted.version,
     ]
-    value = segment_values(model, rows)[wanted.group.column] if wanted.group else sa.literal("")
-    if wanted.group and wanted.group.value:
-        tests.append(value == wanted.group.value)
+    if group := wanted.group:
+        value = segment_values(model, rows)[group.column]
+        is_the_rest = group.value == OTHER_VALUES
+        tests.append(value.not_in(wanted.named) if is_the_rest else value == group.value)
     return sa.select(
         *rows.c[("at", "predicted", "actual", "labelled_at", *batch.extra)],
         score.label("score"),
         confidence.label("confidence"),
         version.label("version"),
-        value.label("value"),
     ).where(holds(*tests))

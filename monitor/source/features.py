@@ -43,6 +43,10 @@ def count_features(
         found[name].to_numpy(float) for name in ("bin", "code", "weight", "total", "squares")
     )
     within, second = (x / np.where(weight > 0, weight, 1) for x in (total, squares))
+    spread = np.sqrt(np.maximum(second - within**2, 0))
+    # The exact mean and spread of one or two numbers would give those numbers away.
+    is_telling = np.isnan(code) & (found["n"].to_numpy(float) < FEWEST_NAMED_ROWS)
+    within, spread = (np.where(is_telling, x.round(1), x) for x in (within, spread))
     names = [NOTHING if x != x else f"{x + 0:.0f}" for x in code.tolist()]
     by_midnight = {day_start(day, model.timezone): day for day in days}
     return pd.DataFrame(
@@ -53,7 +57,7 @@ def count_features(
             "n": found["n"].astype(float),
             "weight": weight,
             "mean": (bin_ + np.sign(bin_) * within) / BINS_PER_LOG,
-            "spread": np.sqrt(np.maximum(second - within**2, 0)) / BINS_PER_LOG,
+            "spread": spread / BINS_PER_LOG,
             **dict.fromkeys(("version", "predicted", "actual", "invalid"), NOTHING),
         }
     )
@@ -93,10 +97,8 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
             if columns[i].kind in _NUMBERS or columns[i].declared in ("INTEGER", "REAL"):
                 text = sa.case((_is_finite(number), sa.null()), else_=text)
         extra[f"text{i}"] = text
-    rows, each = (
-        _live_rows(replace(batch, extra=extra), has_repeats),
-        constants(["part"], *([i] for i in parts)),
-    )
+    rows = _live_rows(replace(batch, extra=extra), has_repeats)
+    each = constants(["part"], *([i] for i in parts))
 
     def picked(name: str) -> sa.Label[Any]:
         cases = ((constant(i), rows.c[f"{name}{i}"]) for i in parts)
@@ -117,12 +119,15 @@ def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
     model = batch.source.model
     rows = batch.rows("version", *["weight"] * bool(model.predictions.weight))
     weight = sa.func.coalesce(rows.c.weight, 0.0) if "weight" in rows.c else constant(1)
-    columns = batch.day_of(rows.c.at).label("day"), weight.label("weight")
-    select = sa.select(*columns, *rows.c[tuple(batch.extra)])
+    carried = {"weight": weight} | {name: rows.c[name] for name in batch.extra}
+    if has_repeats:
+        carried = {name: sa.func.max(sql) for name, sql in carried.items()}
+    day = batch.day_of(rows.c.at).label("day")
+    select = sa.select(day, *(sql.label(name) for name, sql in carried.items()))
     if model.shadow_versions:
         select = select.where(holds(tidy(rows.c.version).not_in(model.shadow_versions)))
     if has_repeats:
-        select = select.add_columns(*ids(rows), rows.c.version, rows.c.at).distinct()
+        select = select.group_by(*ids(rows), rows.c.version, rows.c.at)
     return batch.source.dialect.once(select)
 
 
@@ -169,7 +174,8 @@ def _without_rare_names(groups: sa.Subquery) -> Select:
         order_by=[sa.case((has_a_name, -groups.c.n), else_=0), *groups.c["text", "code"]],
     )
     rows = sa.select(groups, rank.label("standing")).subquery()
-    is_kept = (rows.c.standing <= MOST_NAMED_VALUES) & (rows.c.n >= FEWEST_NAMED_ROWS)
+    names_nobody = rows.c.code.is_not(None) | (rows.c.n >= FEWEST_NAMED_ROWS)
+    is_kept = (rows.c.standing <= MOST_NAMED_VALUES) & names_nobody
     is_kept |= sa.func.lower(rows.c.text).in_([NO_VALUE, *NO_NUMBER])
     names = (sa.case((is_kept, rows.c[name])).label(name) for name in ("code", "text"))
     measures = rows.c["bin", "n", "weight", "total", "squares"]

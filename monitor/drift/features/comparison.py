@@ -1,13 +1,15 @@
 """The comparison of one feature on some days with its normal days before them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats
-from monitor.core.features import Change, FeatureDrift
-from monitor.drift.features.shares import Histograms, Shares, shares
+from monitor.core.features import OPAQUE, Change, FeatureDrift
+from monitor.drift.features.histograms import Histograms
+from monitor.drift.features.shares import Shares, shares
 from monitor.drift.features.variation import FEWEST_DAYS, Days
 from monitor.drift.psi import stability_index
 
@@ -37,7 +39,9 @@ def compare(
     def as_days(own: Shares) -> Days:
         totals = np.where(found.totals > 0, found.totals, 1)[:, None]
         weekdays = np.array([day.weekday() for day in dates])
-        return Days((own.of_kinds / totals).clip(0, 1), found.rows, weekdays, seen)
+        return Days(
+            (own.of_kinds / totals).clip(0, 1), own.guessed / totals, found.rows, weekdays, seen
+        )
 
     own, since = shares(found, reference, window), None
     if not is_fixed:
@@ -59,15 +63,19 @@ def compare(
         i = _most_telling(surprise, now - usual)
         shown = float(now[i]), float(usual[i]), float(abs(surprise).max())
         change = Change(feature, *own.kinds[i], *shown)
-    return FeatureDrift(
+    drift = FeatureDrift(
         feature,
-        missing_rate(window),
-        missing_rate(reference),
-        stability_index(rows(reference), rows(window)),
-        change,
-        since,
-        int(reference.sum()),
+        missing_rate=missing_rate(window),
+        reference_missing_rate=missing_rate(reference),
+        psi=stability_index(rows(reference), rows(window)),
+        change=change,
+        since=since,
+        reference_days=int(reference.sum()),
     )
+    missing, rare = own.of_kinds[reference, :2].sum(0)
+    if rare > OPAQUE * (found.totals[reference].sum() - missing) > 0 and not drift.is_unusual:
+        return replace(drift, psi=None, change=None, is_opaque=True)
+    return drift
 
 
 def _most_telling(surprise: Floats, rise: Floats) -> int:

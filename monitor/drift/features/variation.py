@@ -26,6 +26,8 @@ class Days:
 
     shares: Floats
     """As [day, kind of row]."""
+    guessed: Floats
+    """How far each share rests on an estimate, which may err differently at another volume."""
     rows: Floats
     weekday: Ints
     seen: Floats
@@ -44,21 +46,27 @@ class Days:
         return np.asarray(np.take_along_axis(found, abs(found).argmax(0)[None], 0)[0])
 
     def _surprise(self, window: Ints, normal: Ints, group: Ints) -> Floats:
-        """Compares each day with the normal days of its group."""
+        """Compares each day with the mean of the normal days of its group.
+
+        The variance of the window's mean move has four parts: chance, for its rows; the feature's
+        own variation; the error of those means; and a floor. Where rows come in clusters, all
+        variation grows on a quiet day as chance does, so the first two are at least that.
+        """
         days = np.bincount(group[normal], minlength=7)
-        usual = np.eye(7)[group[normal]].T @ self._low[normal] / np.maximum(days, 1)[:, None]
+        usual = np.eye(7)[group[normal]].T @ self._as_counted[normal] / np.maximum(days, 1)[:, None]
         freedom = len(normal) - np.count_nonzero(days)
-        variance = ((self._low[normal] - usual[group[normal]]) ** 2).sum(0) / freedom
+        variance = ((self._as_counted[normal] - usual[group[normal]]) ** 2).sum(0) / freedom
 
         rows, expected = self.rows[window] / self.seen[window], usual[group[window]]
         weight = rows / rows.sum()
-        moved = weight @ (expected.clip(self._low[window], self._high[window]) - expected)
+        moved = weight @ (expected.clip(*self._bounds(window, normal)) - expected)
         # A feature may wander for weeks, so its own variation does not average out over days.
         usual_chance, chance = (1 / self.rows[normal]).mean(), weight**2 @ (1 / rows)
         own = np.maximum(variance - usual_chance, 0)
         of_window = np.maximum(own + chance, variance * chance / usual_chance)
-        uncertainty = (np.bincount(group[window], weight, 7) ** 2 / np.maximum(days, 1)).sum()
-        error = np.sqrt(of_window + (own + usual_chance) * uncertainty + _LEAST_VARIATION**2)
+        by_group = np.bincount(group[window], weight, 7)
+        of_means = (own + usual_chance) * (by_group**2 / np.maximum(days, 1)).sum()
+        error = np.sqrt(of_window + of_means + _LEAST_VARIATION**2)
         limit = -stdtrit(min(freedom, _MOST_FREEDOM), _FALSE_FINDINGS / 2 / len(moved))
         return np.asarray(moved / error / limit)
 
@@ -81,15 +89,20 @@ class Days:
             is_normal[start:end] = True
         return earlier[start:][is_normal[start:]], earlier[end:]
 
-    @cached_property
-    def _low(self) -> Floats:
-        return self._scaled(self.shares * self.seen[:, None])
+    def _bounds(self, window: Ints, normal: Ints) -> tuple[Floats, Floats]:
+        """Gives the least and the most that the shares of the `window` days may really be."""
+        volume, seen = self.rows[window] / self.rows[normal].mean(), self.seen[window, None]
+        guessed = np.maximum(self.guessed[window], self.guessed[normal].mean(0))
+        slack = guessed / 2 * (1 - np.minimum(volume, 1 / volume))[:, None]
+        low, high = ((self.shares[window] + x).clip(0, 1) for x in (-slack, slack))
+        rows = self.rows[window, None] / seen
+        return _scaled(low * seen, rows), _scaled(1 - (1 - high) * seen, rows)
 
     @cached_property
-    def _high(self) -> Floats:
-        return self._scaled(1 - (1 - self.shares) * self.seen[:, None])
+    def _as_counted(self) -> Floats:
+        return _scaled(self.shares, np.maximum(self.rows, 1)[:, None])
 
-    def _scaled(self, shares: Floats) -> Floats:
-        """With Anscombe's 3/8, the variance is also right for a count of one or two."""
-        rows = (self.rows / self.seen)[:, None]
-        return np.asarray(2 * np.arcsin(np.sqrt((shares * rows + 3 / 8) / (rows + 3 / 4))))
+
+def _scaled(shares: Floats, rows: Floats) -> Floats:
+    """With Anscombe's 3/8, the variance is also right for a count of one or two."""
+    return np.asarray(2 * np.arcsin(np.sqrt((shares * rows + 3 / 8) / (rows + 3 / 4))))

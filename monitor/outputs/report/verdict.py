@@ -6,7 +6,7 @@ from typing import NamedTuple
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.core.alerts import Explanation
-from monitor.core.calendar import day_of, local
+from monitor.core.calendar import WEEK, day_of, local
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.report.numbers import level, percent, span, week_span
 from monitor.outputs.report.summary_text import summary, when
@@ -155,7 +155,7 @@ def _of_metrics(review: Review) -> Iterator[_Point]:
 
 
 def _of_features(review: Review) -> Iterator[_Point]:
-    for change in review.features.unusual[:_MOST_FEATURES]:
+    for change in review.features.unusual_since(review.week.monday - WEEK)[:_MOST_FEATURES]:
         yield _Point("watch", f"The feature “{change.feature}” changed: {change_in_words(change)}.")
 
 

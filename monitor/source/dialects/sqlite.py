@@ -128,8 +128,11 @@ class SQLite(Dialect):
 
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
         value = column.sql
+        # No number has other characters, and the driver refuses text that is not UTF-8.
+        is_ascii = ~value.bool_op("GLOB")("*[^\t-~]*")
+        parsed = sa.case((is_ascii, sa.func.afterscore_number(value, decimal_comma)))
         return sa.case(
-            (sa.func.typeof(value) == "text", sa.func.afterscore_number(value, decimal_comma)),
+            (sa.func.typeof(value) == "text", parsed),
             (sa.func.typeof(value) != "blob", sa.cast(value, sa.Double)),
         )
 
