@@ -183,3 +183,13 @@ def test_one_value_gets_the_whole_advice_and_a_correction_of_its_own(on):
     assert "BR       clear" in project.command("calibrate", "m", "--segment", "country").stdout
     said = project.command("calibrate", "m", "--segment", "country=BZ", exits=2).stderr
     assert "no stored prediction has country=BZ" in said
+
+
+def test_a_value_with_no_amounts_is_not_advised_to_flag_nothing(on):
+    rows, project = scored(10_000, days=6), on("parquet")
+    rows["amount"] = np.where((rows["country"] == "DE") & (rows["id"] % 2 == 0), np.nan, 8)
+    load_scored(project, rows, {"amount": "amount"}, costs=COSTS | {"false_negative": "amount"})
+    found = project.listed("thresholds", "m", "--segment", "country")
+    [own] = (own for own in found["segments"] if own["unsupported"])
+    assert (own["segment"], own["threshold"]) == ("DE", found["one_for_all"])
+    assert "of the rows have none" in own["unsupported"]

@@ -158,7 +158,11 @@ def calibration(
         if of_class not in model.scored_classes:
             raise UsageError(f"--class: {suggest(of_class, model.scored_classes)}")
         if by and (values := _values(scores, by, usable_days(scores, days))):
-            return dict(zip(values, map(fitted, scores.by(by, values)), strict=True))
+            each = dict(zip(values, map(fitted, scores.by(by, values)), strict=True))
+            if all(isinstance(own, Unsupported) for own in each.values()):
+                why = f"for {values[0]!r}, {each[values[0]]}"
+                raise AfterscoreError(f"the labels cannot support a correction for any {by}: {why}")
+            return each
         if isinstance(found := fitted(scores), Unsupported):
             raise AfterscoreError(f"the labels cannot support a correction: {found}")
         return found

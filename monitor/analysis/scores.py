@@ -175,10 +175,9 @@ class Scores:
         self._load(Groups, self._groups, days)
         for day in self._days.intersection(days):
             values, stored = {value for value, _ in self._groups[day]}, self.history.days[day]
-            is_left_out = (
-                OTHER_VALUES in values if values else stored.unusable_scores < stored.predictions
-            )
-            if is_left_out and self.group.value not in values - {OTHER_VALUES}:
+            has_none = not values and stored.unusable_scores < stored.predictions
+            is_among_the_smallest = self.group.value not in values - {OTHER_VALUES}
+            if has_none or (OTHER_VALUES in values and is_among_the_smallest):
                 return False
         return True
 

@@ -16,6 +16,7 @@ from monitor.analysis.threshold_tuning import (
     Unsupported,
     cautions,
     earlier_and_later,
+    priced_histogram,
     supported_histogram,
 )
 from monitor.core.arrays import Floats
@@ -71,7 +72,7 @@ def advise_by_segment(
     of_class, costs = scores.policy.classes[1], scores.policy.costs
     warnings = list(cautions(scores, days, supported_histogram(scores, days, of_class)))
     earlier, later = earlier_and_later(days)
-    whole = [supported_histogram(scores, part, of_class) for part in (earlier, later)]
+    whole = [priced_histogram(scores, part) for part in (earlier, later)]
     parts = dict(zip(values, scores.by(segment, values), strict=True))
     histograms = (
         own.histogram(part, of_class) for own in parts.values() for part in (earlier, later)
@@ -87,7 +88,7 @@ def advise_by_segment(
             if value == OTHER_VALUES:
                 raise Unsupported("it stands for many small values")
             advice = replace(advice, histogram=supported_histogram(own, days, of_class))
-            fitted = Sweep(supported_histogram(own, earlier, of_class), len(earlier), costs)
+            fitted = Sweep(priced_histogram(own, earlier), len(earlier), costs)
             advice = replace(advice, threshold=_best(fitted, candidates))
         except Unsupported as reason:
             advice = replace(advice, unsupported=str(reason))

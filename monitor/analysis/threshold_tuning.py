@@ -135,12 +135,24 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
     return histogram
 
 
+def priced_histogram(scores: Scores, days: Sequence[date]) -> Histogram:
+    """Gives the positive class's `supported_histogram`, if its errors can be priced too."""
+    histogram, costs = (
+        supported_histogram(scores, days, scores.policy.classes[1]),
+        scores.policy.costs,
+    )
+    if costs and "amount" in (costs.false_positive, costs.false_negative):
+        rows = scores.rows[scores.rows["day"].isin(days)]
+        if (lacking := rows["without_amount"].sum() / rows["n"].sum()) > 1 - _MOSTLY:
+            raise Unsupported(f"errors cost their amount, and {lacking:.0%} of the rows have none")
+    return histogram
+
+
 def advise(
     scores: Scores, days: Sequence[date], capacity: float | None, asked: DayRange = ALL_DAYS
 ) -> Advice:
     """Compares thresholds on `days`, which are the usable ones of those `asked` for."""
-    model, policy = scores.history.model, scores.policy
-    histogram = supported_histogram(scores, days, model.classes[1])
+    policy, histogram = scores.policy, priced_histogram(scores, days)
     sweep, costs = Sweep(histogram, len(days), policy.costs), policy.costs
     cuts = {"lowest_cost": sweep.lowest_cost()} if costs else {}
     cuts |= {"youden": sweep.youden()} | ({"capacity": sweep.filling(capacity)} if capacity else {})

@@ -27,7 +27,7 @@ from monitor.config.values import (
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
-from monitor.core.segments import Segment
+from monitor.core.segments import CROSS, Segment
 from monitor.errors import UsageError, suggest
 
 MAX_CLASSES, MAX_FEATURES = 100, 100
@@ -276,17 +276,24 @@ class Model(Section):
 
     def segment(self, name: str) -> Segment:
         if not isinstance(name, str) or name not in self.segments:
-            hint = suggest(str(name), self.segments)
-            raise UsageError(f"{name!r} is not in predictions.segments; {hint}")
+            if (column := str(name).partition("=")[0]) in self.segments:
+                raise UsageError(f"here --segment takes just {column!r}, and gives all its values")
+            raise UsageError(f"{name!r} is not in predictions.segments; {self._like(str(name))}")
         return self.segments[name]
 
     def group(self, text: str) -> Group:
         """Reads one segment value, which is given as `COLUMN=VALUE`."""
         column, equals, value = str(text).partition("=")
-        if not equals or column not in self.segments:
-            hint = suggest(column, self.segments)
-            raise UsageError(f"--segment takes COLUMN=VALUE; for the column, {hint}")
+        if column not in self.segments:
+            raise UsageError(f"--segment takes COLUMN=VALUE; for the column, {self._like(column)}")
+        if not equals:
+            raise UsageError(f"--segment takes COLUMN=VALUE; add one of the values of {column!r}")
         return Group(column, value)
+
+    def _like(self, segment: str) -> str:
+        columns = set(segment.split(CROSS))
+        reordered = (name for name, own in self.segments.items() if set(own.columns) == columns)
+        return suggest(next(reordered, segment), self.segments)
 
     @property
     def watched_classes(self) -> tuple[str, ...]:

@@ -76,18 +76,17 @@ class Carriers:
     @cached_property
     def _flags(self) -> dict[Group, _Flags]:
         observed, normal, during, baseline = self.observed, self.normal, self.during, self.baseline
-        length, found = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1), {}
+        traffic = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
+        found = {}
         for g, group in enumerate(observed.cube.groups):
             if self.alerting.is_shadow(group):
                 continue
             flags = observed.daily_verdicts(self.k, g)
-            over, labelled = (
-                flags.wrong - (1 - baseline) * flags.labelled,
-                flags.labelled[during].sum(),
-            )
+            labelled = flags.labelled[during].sum()
+            excess = flags.wrong - (1 - baseline) * flags.labelled
             # A value that was always worse than the rest carries only what it has added.
-            own = min(length, labelled / max(flags.labelled[normal].sum(), 1))
-            extra = max(0, over[during].sum() - own * over[normal].sum())
+            scale = min(traffic, labelled / max(flags.labelled[normal].sum(), 1))
+            extra = max(0, excess[during].sum() - scale * excess[normal].sum())
             # The version before a release has some hours in these days, and luck is no fault.
             by_chance = _STANDARD_ERRORS * math.sqrt(baseline * (1 - baseline) * labelled)
             if group.column == VERSION and extra < by_chance:
