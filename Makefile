@@ -18,7 +18,8 @@ test-slow: .venv/installed-dev
 
 # The source suite on MySQL itself, on Parquet in S3, on Delta tables and through warehouses' drivers.
 SUITE := tests/test_sources.py tests/test_messy_input.py tests/test_onboarding.py \
-	tests/test_passes.py tests/test_weights.py tests/test_any_sequence.py
+	tests/test_passes.py tests/test_weights.py tests/test_any_sequence.py \
+	tests/test_features.py tests/test_cases.py tests/test_segments.py
 on = TEST_SOURCES="$(1)" $(2)/pytest --numprocesses 2 --dist worksteal -k "$(subst $() , or ,$(1))"
 
 test-mysql: .venv/installed-dev servers

@@ -89,7 +89,7 @@ def test_two_classes(tmp_path, library):
     config, total = init(tmp_path, *BINARY[library])
     assert list(cells(total)) == confusion_matrix(TRUTH, FLAG).ravel().tolist()
     assert total["roc_auc"] == pytest.approx(roc_auc_score(TRUTH, SCORE), abs=0.002)
-    assert config.segments == ("is_new",)
+    assert list(config.segments) == ["is_new"]
 
 
 def each(pattern, names=KINDS):
@@ -117,7 +117,7 @@ SEVERAL = {
 def test_three_classes(tmp_path, library):
     config, total = init(tmp_path, *SEVERAL[library])
     assert total["matrix"] == confusion_matrix(KIND, TOP).tolist()
-    assert (len(config.scores), config.segments) == (3, ("is_new",))
+    assert (len(config.scores), list(config.segments)) == (3, ["is_new"])
 
 
 def test_deciles_are_no_percentages_and_all_questions_come_at_once(tmp_path):
@@ -126,7 +126,7 @@ def test_deciles_are_no_percentages_and_all_questions_come_at_once(tmp_path):
     assert init(tmp_path, made, told, exits=2) == ["threshold", "maturity"]
     options = ["--threshold", 7, "--maturity", "1d", "--segment", "shop", "--segment", "is_new"]
     config, total = init(tmp_path, made, told, *options)
-    assert (config.score_kind, config.segments) == ("raw", ("shop", "is_new"))
+    assert (config.score_kind, list(config.segments)) == ("raw", ["shop", "is_new"])
     assert list(cells(total)) == confusion_matrix(TRUTH[1::2], SCORE[1::2] > 0.6).ravel().tolist()
 
 

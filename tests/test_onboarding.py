@@ -25,10 +25,8 @@ def test_init_on_the_demos_database_gives_its_matrices(project):
     bank.advance(20_100 * DAY, Traffic(per_day=150, base_rate=0.05))
     assert "other rows do, 0 of them negative" in init(project).stdout
     model = load(project.path).model("m")
-    assert (model.labels.unlabelled, model.predictions.segments) == (
-        "negative_if_unflagged",
-        ("country",),
-    )
+    assert model.labels.unlabelled == "negative_if_unflagged"
+    assert list(model.predictions.segments) == ["country", "channel", "merchant_category"]
     assert 33 * DAY <= model.labels.maturity <= 45 * DAY
     assert model.min_precision == {}
 
