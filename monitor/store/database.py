@@ -105,9 +105,7 @@ class Store:
             with _engine(self, timeout).connect() as connection:
                 if self._file:
                     if writes:
-                        # Readers and the writer then never wait for each other.
-                        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-                        connection.commit()
+                        _write_ahead(connection, timeout)
                     # The driver would leave reads and DDL outside the transaction.
                     sa.event.listen(connection, "begin", lambda c: c.exec_driver_sql("BEGIN"))
                 else:
@@ -118,6 +116,15 @@ class Store:
         except (SQLAlchemyError, LockError) as error:
             place = f"{url.host}/{url.database}" if url.host else url.database
             raise AfterscoreError(f"cannot use the store {place}: {describe(error, url)}") from None
+
+
+def _write_ahead(connection: sa.Connection, timeout: float) -> None:
+    """Puts SQLite in WAL mode, in which readers and the writer never wait for each other."""
+    if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
+        # Of two connections that change the mode at once, SQLite fails one without waiting.
+        with locked(connection, "the journal mode", timeout):
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    connection.commit()
 
 
 def _limit(timeout: float, connection: sa.Connection) -> None:
