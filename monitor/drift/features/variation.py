@@ -15,6 +15,7 @@ from monitor.core.arrays import Bools, Floats, Ints
 FEWEST_DAYS = 7
 _FALSE_FINDINGS = 1e-4  # for one feature on one day
 _MOST_FREEDOM = 15  # of the t distribution, as real days have heavier tails than normal ones
+_ODD_DAYS = 1.6  # own variance counts so many times, as a few weeks may have held no odd day
 _LEAST_VARIATION = 0.01  # so that with millions of rows, a move of a point or two is still no news
 _NEW_NORMAL_AFTER = 28  # days
 _HABIT = 2  # with more unusual episodes than this, they are part of what is normal
@@ -62,7 +63,7 @@ class Days:
         moved = weight @ (expected.clip(*self._bounds(window, normal)) - expected)
         # A feature may wander for weeks, so its own variation does not average out over days.
         usual_chance, chance = (1 / self.rows[normal]).mean(), weight**2 @ (1 / rows)
-        own = np.maximum(variance - usual_chance, 0)
+        own = _ODD_DAYS * np.maximum(variance - usual_chance, 0)
         of_window = np.maximum(own + chance, variance * chance / usual_chance)
         by_group = np.bincount(group[window], weight, 7)
         of_means = (own + usual_chance) * (by_group**2 / np.maximum(days, 1)).sum()
