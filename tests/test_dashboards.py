@@ -22,6 +22,7 @@ OPERATIONS, HISTORY = (
     for name in ("operations", "history")
 )
 DAY = 86400
+THREE = r'the "three" \ model'
 
 
 def test_the_committed_dashboards_are_what_the_code_builds(tmp_path):
@@ -35,6 +36,11 @@ def test_every_metric_that_a_dashboard_or_rule_names_exists():
     named = set(re.findall(r"afterscore_(\w+)", texts))
     assert len(named) > 30
     assert named <= HELP.keys()
+
+
+def test_the_dashboards_link_to_each_other_and_keep_the_model():
+    for one, other in ((OPERATIONS, HISTORY), (HISTORY, OPERATIONS)):
+        assert [x["url"] for x in one["links"]] == [f"/d/{other['uid']}?${{model:queryparam}}"]
 
 
 @pytest.fixture
@@ -61,7 +67,7 @@ def filled(project, new_postgres):
         "labels": labels,
         "predictions": project.model["predictions"] | flags,
     }
-    project.save({"m": project.model, "three": project.model | three})
+    project.save({"m": project.model, THREE: project.model | three})
     return project
 
 
@@ -81,25 +87,24 @@ def test_the_operations_dashboard(filled):
     ):
 
         def ask(expr, model="m", of_class=""):
-            expr = (
-                expr.replace("$model", model).replace("$class", of_class).replace("$window", "7d")
-            )
+            expr = expr.replace("${model:raw}", model).replace("${class:raw}", of_class)
+            expr = expr.replace("$window", "7d")
             status, body = get(f"{url}/api/v1/query?{urlencode({'query': expr})}")
             results = json.loads(body)["data"]["result"] if status == 200 else []
             return {"/".join(r["metric"].values()): float(r["value"][1]) for r in results}
 
         [annotation] = OPERATIONS["annotations"]["list"]
         eventually(lambda: "PrecisionDrop/critical" in ask(annotation["expr"]))
-        eventually(lambda: ask("afterscore_last_pass_duration_seconds{model='three'}"))
+        eventually(lambda: ask(f"afterscore_last_pass_duration_seconds{{model=`{THREE}`}}"))
         answers = {}
         for panel in OPERATIONS["panels"]:
             for target in panel.get("targets", []):
                 answers.setdefault(panel["title"], []).append(ask(target["expr"]))
-        of_a_class = {key: ask(expr, "three", "1") for key, expr in queries(OPERATIONS).items()}
+        of_a_class = {key: ask(expr, THREE, "1") for key, expr in queries(OPERATIONS).items()}
         for variable in OPERATIONS["templating"]["list"][1:3]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            wanted = {"model": {"m", "three"}, "class": {"0", "1", "2"}}[label]
-            assert ask(f"count by ({label}) ({series})", "three").keys() == wanted
+            wanted = {"model": {"m", THREE}, "class": {"0", "1", "2"}}[label]
+            assert ask(f"count by ({label}) ({series})", THREE).keys() == wanted
 
     def near(value, within=0.005):
         return pytest.approx(value, abs=within)
@@ -112,9 +117,9 @@ def test_the_operations_dashboard(filled):
     week, fresh = 70 / 380, near(30, 30)
     expected = {
         "All models": [
-            {"m": 1, "three": 1},
+            {"m": 1, THREE: 1},
             ...,
-            {"m": near(week), "three": None},
+            {"m": near(week), THREE: None},
             {"m": near(0.5)},
         ],
         "Precision detector": [{"firing": 1}],
@@ -131,6 +136,8 @@ def test_the_operations_dashboard(filled):
         ],
         "Confusion matrix so far": [{"positive/positive": 70, "negative/positive": 310}],
         "Worst segments": [{"shop/a": near(week, 0.03)}, ..., {"shop/a": fresh}],
+        "Precision by version": [{"v1": near(0.5), "v2": near(0.1)}, {"v2": near(0.1)}],
+        "More figures": [..., near(25 / 30), near(10 / 35), near((2 / 3 + 25 / 35) / 2)],
         "Features that changed most": [{"age": surprise}, ..., {"age": 1}, {"age": 0}],
         "Surprise of each feature": [{"age": surprise}],
         "Flag rate": [near(380 / 590), near(0.4)],
@@ -142,6 +149,7 @@ def test_the_operations_dashboard(filled):
         "Last pass failed": [{address: 0}],
     }
     assert answers.keys() == expected.keys()
+    del answers["More figures"][-3:]  # this model has no amounts, and its flags are all reviewed
     assert [title for title, found in answers.items() if not all(found)] == []
     for title, wanted in expected.items():
         for answer, values in zip(answers[title], wanted, strict=False):
@@ -194,14 +202,15 @@ def test_the_history_dashboard_as_a_role_that_sees_only_the_views(filled):
     assert {row[1:] for row in found["Recall by segment"]} == {("a", 1), ("b", 0), ("b", None)}
     assert {row[1:] for row in found["Precision by version"]} == {("v1", 0.5), ("v2", 0.1)}
     assert (first["Recall by version"], last["Recall by version"]) == (("v1", 2 / 3), ("v2", None))
+    assert first["More figures"][1:3] == pytest.approx((25 / 30, 10 / 35))
     assert last["Every figure"][:8] == ("final", 50, 0, 10, 10, 5, 0.5, 2 / 3)
     for (title, _), query in queries(HISTORY).items():
-        assert ask(query, model="three", period="week", **{"class": "1"}), title
+        assert ask(query, model=THREE, period="week", **{"class": "1"}), title
     variables = {
         v["name"]: ask(v["query"]) for v in HISTORY["templating"]["list"] if v["type"] == "query"
     }
     assert {k: sorted(v) for k, v in variables.items()} == {
-        "model": [("m",), ("three",)],
+        "model": [("m",), (THREE,)],
         "class": [("positive",)],
         "segment": [("shop",)],
     }

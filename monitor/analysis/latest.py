@@ -23,7 +23,7 @@ from monitor.analysis.score_drift import score_shift
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, latest_basis
 from monitor.config import Model
-from monitor.core.alerts import Alert, Group, Status
+from monitor.core.alerts import VERSION, Alert, Group, Status
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR, day_end, days_between, hour_of
 from monitor.core.counts import ConfusionCounts
@@ -36,6 +36,7 @@ from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.spans import Spans
 from monitor.store import LastPass
 
+_MOST_VERSIONS = 5
 _SPAN_DAYS = (1, 7, 28)
 _DAILY_SPAN_DAYS = (7, 28)
 """The span lengths for what is counted by the day. One day would be just "today so far"."""
@@ -53,7 +54,7 @@ class LatestValue(NamedTuple):
 
 @dataclass(frozen=True)
 class Span:
-    """The spans of one length, for the whole model or for each of a segment column's values."""
+    """The spans of one length, for the whole model, or for each segment value or version."""
 
     days: int
     groups: Sequence[Group | None]
@@ -63,6 +64,7 @@ class Span:
     chance_precision: dict[str | None, float] = field(default_factory=dict)
     """The average precision that random scores would have had, by class."""
     score_shifts: dict[str, ScoreShift] = field(default_factory=dict)
+    is_by_version: bool = False
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,8 @@ def latest(
         sizes = largest_first(rows[rows["window"] > -max(_DAILY_SPAN_DAYS)], "value")
         omitted[segment] = len(sizes[MOST_VALUES:])
         spans += _of_a_segment(recent, rows, [Group(segment, v) for v in sizes.index[:MOST_VALUES]])
+    if model.predictions.model_version:
+        spans += _of_the_versions(recent)
     if model.scored_classes:
         scores = Scores(recent)
         spans += (_of_the_scores(scores, drift_input.observed, days) for days in _DAILY_SPAN_DAYS)
@@ -122,18 +126,31 @@ def latest(
 
 def _of_the_model(history: History, drift_input: DriftInput) -> Iterator[Span]:
     """Gives the whole model's spans, which slide by the hour."""
-    model, now = history.model, history.last_pass.as_of
-    rows, this_hour = history.rows(), hour_of(now, model.timezone)
-    rows = rows.assign(window=(rows["hour"] - this_hour) // HOUR, group=0)
+    model, rows = history.model, _by_hour(history).assign(group=0)
     keys = [MetricKey(name) for name, spec in METRICS.items() if "model" in spec.gauges]
     if not model.binary:
         names = (name for name, spec in METRICS.items() if "class" in spec.gauges)
         keys += (MetricKey(name, of_class) for name in names for of_class in model.classes)
     for days in _SPAN_DAYS:
         spans = _spans(history, rows, 1, days * DAY // HOUR)
-        metrics = _slide(spans, keys, lambda hour: min(now, this_hour + (hour + 1) * HOUR))
+        metrics = _slide(spans, keys, _hour_ends(history))
         estimates = drift_input.estimates(rows[rows["window"] > -spans.length].assign(window=0), 1)
         yield Span(days, [None], metrics, _counts_now(history, rows, spans), estimates)
+
+
+def _of_the_versions(history: History) -> Iterator[Span]:
+    """Gives the spans of the busiest live versions of late, which slide by the hour too."""
+    rows, end_of = _by_hour(history), _hour_ends(history)
+    figures = ["precision", "recall", "flag_rate"] if history.model.binary else ["accuracy"]
+    keys = [MetricKey(name) for name in figures]
+    for days in _SPAN_DAYS:
+        length = days * DAY // HOUR
+        sizes = largest_first(rows[rows["window"] > -length], "version")
+        if names := sorted(sizes.index[:_MOST_VERSIONS]):
+            group = by_name(rows["version"], {name: i for i, name in enumerate(names)}, -1)
+            spans = _spans(history, rows.assign(group=group)[group >= 0], len(names), length)
+            groups = [Group(VERSION, name) for name in names]
+            yield Span(days, groups, _slide(spans, keys, end_of), is_by_version=True)
 
 
 def _over_tags(history: History, tag: str) -> Iterator[Span]:
@@ -215,6 +232,17 @@ def _spans(history: History, rows: pd.DataFrame, groups: int, length: int) -> Sp
 def _counts_now(history: History, rows: pd.DataFrame, spans: Spans) -> ConfusionCounts:
     plain = spans._replace(cells=history.cells(rows, "counted"))
     return plain.ending(range(1)).map(lambda x: x[:, 0])
+
+
+def _by_hour(history: History) -> pd.DataFrame:
+    rows, this_hour = history.rows(), hour_of(history.last_pass.as_of, history.model.timezone)
+    return rows.assign(window=(rows["hour"] - this_hour) // HOUR)
+
+
+def _hour_ends(history: History) -> Callable[[int], float]:
+    now = history.last_pass.as_of
+    this_hour = hour_of(now, history.model.timezone)
+    return lambda hour: min(now, this_hour + (hour + 1) * HOUR)
 
 
 def _by_day(history: History, segment: str | None = None) -> pd.DataFrame:

@@ -173,3 +173,21 @@ def test_grafana(node):
         json.loads(f.read_text()) for f in (DEPLOY / "grafana" / "dashboards").glob("*.json")
     )
     assert {d["templating"]["list"][0]["query"] for d in dashboards} == {s["type"] for s in sources}
+
+
+def test_grafanas_own_code_shows_the_matrix_in_order_with_names_as_they_are(node):
+    dashboard = json.loads((DEPLOY / "grafana/dashboards/operations.json").read_text())
+    [panel] = (p for p in dashboard["panels"] if p["title"].startswith("Confusion"))
+    shutil.copy(Path(__file__).with_name("matrix.cjs"), node)
+
+    def shown(panel):
+        command = [program("node"), "matrix.cjs", json.dumps(panel)]
+        return json.loads(subprocess.check_output(command, cwd=node).splitlines()[-1])
+
+    assert shown(panel) == [
+        ["actual\\predicted", "007", "b"],
+        ["007", "4,000", "2,000"],
+        ["b", "1,000", "3,000"],
+    ]
+    panel["fieldConfig"]["defaults"]["unit"] = "locale"
+    assert shown(panel)[1][0] == "7"

@@ -6,7 +6,7 @@ from grafana_foundation_sdk.builders import common, table, timeseries
 from grafana_foundation_sdk.cog import variants
 from grafana_foundation_sdk.models import common as shared
 from grafana_foundation_sdk.models import dashboard as model
-from styles import EDGE, band, board, choice, grid, lines, one_of, style, unit
+from styles import EDGE, MORE_FIGURES, band, board, choice, grid, lines, one_of, style, unit
 
 SOURCE = model.DataSourceRef("grafana-postgresql-datasource", "${datasource}")
 CHOSEN = (
@@ -72,6 +72,14 @@ def flag_rate() -> timeseries.Panel:
     return panel.with_target(over_time('flag_rate AS "flag rate"'))
 
 
+def more_figures() -> timeseries.Panel:
+    columns = ", ".join(f'{spec.name} AS "{spec.title}"' for spec in MORE_FIGURES)
+    panel = lines(
+        "More figures", "A gap waits for labels. MCC is shown times 100.", "percentunit", 24
+    )
+    return panel.datasource(SOURCE).with_target(over_time(columns)).min(None)
+
+
 def split(part: str, name: str) -> timeseries.Panel:
     """Segments of a model with more than two classes have no class, and show their accuracy."""
     label, more = "version", ""
@@ -107,7 +115,7 @@ def build() -> model.Dashboard:
 
     mine = " AND model = ${model:sqlstring}"
     built = (
-        board("afterscore-history", "Afterscore history", SOURCE)
+        board("afterscore-history", "Afterscore history", SOURCE, other=("Now", "afterscore"))
         .time("now-180d", "now")
         .with_variable(choice("model", distinct("model", "afterscore_history"), SOURCE))
         .with_variable(choice("class", distinct("class", "afterscore_history", mine), SOURCE))
@@ -123,6 +131,7 @@ def build() -> model.Dashboard:
         label_states(),
         flag_rate(),
         *(split(part, name) for part in ("segment", "version") for name in ("precision", "recall")),
+        more_figures(),
         every_figure(),
     ):
         built.with_panel(panel)

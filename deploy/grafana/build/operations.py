@@ -9,8 +9,10 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 from styles import (
     BASELINE,
+    DASHES,
     EDGE,
     ESTIMATE,
+    MORE_FIGURES,
     band,
     board,
     choice,
@@ -26,14 +28,15 @@ from styles import (
 Panel = TypeVar("Panel", stat.Panel, table.Panel, timeseries.Panel)
 
 SOURCE = model.DataSourceRef("prometheus", "${datasource}")
-MINE = 'model="$model"'
+# In PromQL's raw strings, quotes and backslashes in a name need no escaping.
+MINE, CLASS = "model=`${model:raw}`", "class=`${class:raw}`"
 SPAN = f'{MINE},window="$window"'
 PAGES = 'alert=~"PrecisionDrop|FlagsStopped|FlagsFlooding",segment=""'
 
 
 def figure(metric: str, more: str = "") -> str:
     """Of the positive class, or of the chosen one where there are more than two."""
-    plain, by_class = f"{metric}{{{SPAN}{more}}}", f'class_{metric}{{{SPAN},class="$class"{more}}}'
+    plain, by_class = f"{metric}{{{SPAN}{more}}}", f"class_{metric}{{{SPAN},{CLASS}{more}}}"
     return f"max(afterscore_{plain}) or max(afterscore_{by_class})"
 
 
@@ -43,7 +46,7 @@ def age(name: str) -> str:
 
 def of_detector(metric: str, alert: str, more: str = "") -> str:
     """With two classes, both $class and the label are empty."""
-    return f'afterscore_{metric}{{{MINE},segment="",class="$class",alert="{alert}"{more}}}'
+    return f'afterscore_{metric}{{{MINE},segment="",{CLASS},alert="{alert}"{more}}}'
 
 
 def baseline(alert: str) -> str:
@@ -202,8 +205,12 @@ def matrix() -> table.Panel:
     text = "The span that ends now. Rows that wait for a label are in no cell: do not divide these."
     cells = {"rows": f"max by (actual, predicted) (afterscore_matrix_rows{{{SPAN}}})"}
     fields = {"rowField": "actual", "columnField": "predicted", "valueField": "Value"}
-    panel = grid("Confusion matrix so far", text, 5).unit("locale")
-    return asking(panel, cells).with_transformation(step("groupingToMatrix", **fields))
+    panel = asking(grid("Confusion matrix so far", text, 5), cells)
+    # As the default, the unit would also turn a class such as 007 into the number 7.
+    panel.override_by_field_type("number", unit("locale"))
+    for axis in ("predicted", "actual"):
+        panel.with_transformation(step("sortBy", sort=[{"field": axis}]))
+    return panel.with_transformation(step("groupingToMatrix", **fields))
 
 
 def worst_segments() -> table.Panel:
@@ -227,6 +234,25 @@ def worst_segments() -> table.Panel:
         .override_by_name("precision", unit("percentunit"))
         .override_by_name("age", unit("s"))
     )
+
+
+def by_version() -> timeseries.Panel:
+    def of(metric: str, more: str = "") -> str:
+        return f"max by (version) (afterscore_version_{metric}{{{SPAN}{more}}})"
+
+    queries = {
+        "{{version}}": f"{of('precision_ratio')} or {of('accuracy_ratio')}",
+        "{{version}} now, at most": of("upper_bound_ratio", ',figure=~"precision|accuracy"'),
+    }
+    text = "Solid is settled, and may lag. With more than two classes it is accuracy."
+    panel = asking(lines("Precision by version", text, "percentunit"), queries)
+    return panel.override_by_regexp(".* now, at most", style(lineStyle=DASHES))
+
+
+def more_figures() -> timeseries.Panel:
+    queries = {spec.title: figure(spec.gauge) for spec in MORE_FIGURES}
+    text = "Each from the newest span that its labels have settled. MCC is shown times 100."
+    return asking(lines("More figures", text, "percentunit"), queries).min(None)
 
 
 def features() -> list[table.Panel | timeseries.Panel]:
@@ -319,8 +345,8 @@ def build() -> model.Dashboard:
         .step("60s")
     )
     built = (
-        board("afterscore", "Afterscore", SOURCE)
-        .time("now-24h", "now")
+        board("afterscore", "Afterscore", SOURCE, other=("History", "afterscore-history"))
+        .time("now-3h", "now")
         .refresh("1m")
         .annotation(alerts)
         .with_variable(
@@ -345,6 +371,8 @@ def build() -> model.Dashboard:
             late_figure("recall", "Recall", "RecallDrop"),
             late_figure("base_rate", "Base rate", "BaseRateDrift"),
             flag_rate(),
+            by_version(),
+            more_figures(),
         ],
         "Features": features(),
         "Label pipeline": label_pipeline(),

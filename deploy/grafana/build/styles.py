@@ -4,7 +4,12 @@ from grafana_foundation_sdk.builders import common, dashboard, table, timeseries
 from grafana_foundation_sdk.models import common as shared
 from grafana_foundation_sdk.models import dashboard as model
 
+from monitor.metrics.catalogue import METRICS
+
 Style = list[model.DynamicConfigValue]
+
+_MORE = "mcc npv false_positive_rate balanced_accuracy reviewed_precision"
+MORE_FIGURES = [METRICS[x] for x in [*_MORE.split(), "precision_by_amount", "recall_by_amount"]]
 
 
 def style(colour: str | None = None, **custom: object) -> Style:
@@ -13,7 +18,8 @@ def style(colour: str | None = None, **custom: object) -> Style:
     return [*values, *([fixed] if colour else [])]
 
 
-ESTIMATE = style("orange", lineStyle={"fill": "dash", "dash": [6, 6]})
+DASHES = {"fill": "dash", "dash": [6, 6]}
+ESTIMATE = style("orange", lineStyle=DASHES)
 BASELINE = style("text", lineStyle={"fill": "dot", "dash": [0, 6]}, lineWidth=1)
 EDGE = style("blue", lineWidth=0, showPoints="never")
 
@@ -22,17 +28,20 @@ def band(down_to: str) -> Style:
     return EDGE + style(fillBelowTo=down_to, fillOpacity=15)
 
 
-def board(uid: str, title: str, datasource: model.DataSourceRef) -> dashboard.Dashboard:
+def board(
+    uid: str, title: str, datasource: model.DataSourceRef, other: tuple[str, str]
+) -> dashboard.Dashboard:
+    """`other` is the title and uid of the other dashboard, whose link keeps the model."""
     variable = (
         dashboard.DatasourceVariable("datasource").label("Data source").type(datasource.type_val)
     )
-    others = dashboard.DashboardLink("Afterscore").type(model.DashboardLinkType.DASHBOARDS)
+    link = dashboard.DashboardLink(other[0]).type(model.DashboardLinkType.LINK)
     return (
         dashboard.Dashboard(title)
         .uid(uid)
         .tags(["afterscore"])
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
-        .link(others.tags(["afterscore"]))
+        .link(link.url(f"/d/{other[1]}?${{model:queryparam}}"))
         .with_variable(variable)
     )
 

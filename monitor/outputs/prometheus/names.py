@@ -116,6 +116,7 @@ HELP = {
         f"segment_{name}": f"{text}; by segment"
         for name, text in (_OF_FIGURES | _OF_COUNTS).items()
     },
+    **{f"version_{name}": f"{text}; by model version" for name, text in _OF_FIGURES.items()},
     **_OF_MODELS,
     **_OF_DRIFT,
     **_OF_FEATURES,

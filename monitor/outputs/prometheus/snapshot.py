@@ -51,9 +51,12 @@ def _of_a_span(span: Span, policy: LabelPolicy) -> Iterator[Sample]:
         most = _MOST_CLASSES_IN_A_SEGMENTS_MATRIX if by_segment else _MOST_CLASSES_IN_A_MATRIX
         columns += _counts(span.counts, policy, with_matrix=len(policy.classes) <= most)
     groups = [{"segment": g.column, "value": g.value} if g else {} for g in span.groups]
+    scope = "segment_" * by_segment
+    if span.is_by_version:
+        scope, groups = "version_", [{"version": own["value"]} for own in groups]
     for name, labels, values in columns:
         for group, value in zip(groups, values.tolist(), strict=True):
-            yield Sample("segment_" * by_segment + name, group | window | labels, value)
+            yield Sample(scope + name, group | window | labels, value)
 
     for of_class, chance in span.chance_precision.items():
         prefix, labels = _class(of_class)
