@@ -1,4 +1,4 @@
-"""Control limits that say whether one week's rate is unusual. No alert rests on them."""
+"""Control limits that say whether a window's rate is unusual. No alert rests on them."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,10 @@ class ControlLimits:
 
     value: float
     margin: float
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return max(self.value - self.margin, 0), min(self.value + self.margin, 1)
 
     def side_of(self, low: float, high: float) -> int:
         """Gives 1 or -1 if a rate within these bounds is clearly above or below, and else 0."""

@@ -1,0 +1,98 @@
+"""A span of days by segment value, and by version."""
+
+import math
+from dataclasses import dataclass
+from datetime import date, timedelta
+from statistics import NormalDist
+from typing import NamedTuple
+
+from monitor.analysis.columns import largest_first
+from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.query import WindowQuery
+from monitor.analysis.windows import Window, query_windows
+from monitor.core.calendar import DayRange, day_start
+
+_MOST_VERSIONS = 6
+
+
+class Part(NamedTuple):
+    """One segment value or one version."""
+
+    name: str
+    window: Window
+    stands_out: bool = False
+    """Whether it is below the whole model by more than the luck of being one of many."""
+    is_shadow: bool = False
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """Some parts of a model side by side, over the same days."""
+
+    column: str
+    parts: list[Part]
+    first_day: date
+    last_day: date
+    of: int
+    """How many parts there are, including those that are left out."""
+    worst_first: bool = False
+    """Whether the worst parts come first. Without the labels to say, the largest do."""
+
+
+def by_segment(drift_input: DriftInput, whole: Window, most: int) -> list[Breakdown]:
+    """Finds the values of each segment column on which the model does worst.
+
+    Values are ranked by the top of their intervals, so that a small one is not worst by luck.
+    """
+    found = []
+    for column in drift_input.history.model.predictions.segments:
+        parts = [part for part in by_value(drift_input, whole, column) if part.rows()]
+        if len(parts) < 2:
+            continue
+        ranked = sorted(parts, key=lambda part: (_shortfall(part, whole), -part.rows()))[:most]
+        # Among many values, some fall outside a 95% interval by luck: Bonferroni's correction.
+        caution = NormalDist().inv_cdf(0.025 / len(parts)) / NormalDist().inv_cdf(0.025)
+        worst = [Part(str(w.value), w, _shortfall(w, whole, caution) < 0) for w in ranked]
+        days, is_known = (whole.first_day, whole.last_day), _shortfall(ranked[0], whole) < math.inf
+        found.append(Breakdown(column, worst, *days, len(parts), worst_first=is_known))
+    return found
+
+
+def by_value(drift_input: DriftInput, whole: Window, column: str) -> list[Window]:
+    days = DayRange(whole.first_day, whole.last_day + timedelta(days=1))
+    return list(query_windows(drift_input, WindowQuery("all", days, column)))
+
+
+def by_version(
+    drift_input: DriftInput, start: date, end: date, *, with_scores: bool
+) -> Breakdown | None:
+    """Sets the busiest versions of these days side by side, or gives None if there is only one."""
+    rows, model = drift_input.history.all_rows(), drift_input.history.model
+    first, last = day_start(start, model.timezone), day_start(end, model.timezone) - 1
+    if len(sizes := largest_first(rows[rows["hour"].between(first, last)], "version")) < 2:
+        return None
+    parts = []
+    for name in sizes.index[:_MOST_VERSIONS]:
+        query = WindowQuery("all", DayRange(start, end), version=name)
+        [window] = query_windows(drift_input, query, with_scores=with_scores)
+        parts.append(Part(name, window, is_shadow=name in model.shadow_versions))
+    return Breakdown("version", parts, start, end - timedelta(days=1), len(sizes))
+
+
+def _shortfall(part: Window, whole: Window, caution: float = 1) -> float:
+    """Gives the part's best plausible value minus the whole's, for the metric where it is least.
+
+    It is under zero if the part is worse than the whole, even at its best.
+    """
+    gaps = [math.inf]
+    for name in ("precision", "recall") if whole.table.model.binary else ("accuracy",):
+        (value, interval, waiting), overall = part[name], whole[name].value
+        if name != "recall" and (bounds := whole[name].waiting):
+            overall = bounds[0]
+        if overall and interval and value is not None:
+            gaps.append(value + caution * (interval[1] - value) - overall)
+        elif overall and waiting:
+            rows = part.matrix[:, 1].sum() if name == "precision" else part.rows("labelled")
+            luck = caution / math.sqrt(max(rows, 1))  # two standard errors, at their widest
+            gaps.append(waiting[1] + luck - overall)
+    return min(gaps)

@@ -1,0 +1,106 @@
+"""Everything that a model's live page says about a period, read from the store at once."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from monitor.analysis.breakdowns import Breakdown, by_segment, by_version
+from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.features import FeatureRanking, Features
+from monitor.analysis.history import History
+from monitor.analysis.query import WindowQuery
+from monitor.analysis.trends import Trend, trends
+from monitor.analysis.windows import Window, query_windows
+from monitor.core.calendar import ALL_DAYS, DayRange, Period
+from monitor.drift.contradictions import Contradiction
+from monitor.errors import UsageError, suggest
+
+GRAINS: dict[Period, float] = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30}
+"""The grains that a chart can have, with about how many days each is."""
+_MOST_POINTS, _MOST_BY_DEFAULT = 800, 120
+_WORST = 8
+
+
+@dataclass(frozen=True)
+class PeriodQuery:
+    """A choice of period, grain and class. What is left open is chosen to suit the data."""
+
+    days: DayRange = ALL_DAYS
+    length: int = 90
+    """The number of days, if `days` has no start."""
+    by: str | None = None
+    of_class: str | None = None
+
+
+@dataclass(frozen=True)
+class PeriodReview:
+    start: date
+    end: date
+    by: Period
+    of_class: str
+    whole: Window | None
+    """The period as one window, unless it has no predictions."""
+    trends: list[Trend]
+    segments: list[Breakdown]
+    """If no period was chosen and an alert is paging, they cover only the days since it began."""
+    versions: Breakdown | None
+    features: FeatureRanking
+    """The features on the period's last day."""
+    contradictions: list[Contradiction]
+
+
+def review_period(history: History, query: PeriodQuery) -> PeriodReview:
+    drift_input, (start, end) = DriftInput(history), _days(history, query)
+    days, by = DayRange(start, end), _grain(query.by, (end - start).days)
+    of_class = _class(history, query.of_class)
+    whole = focus = _as_one(drift_input, days)
+    paging = [alert.days(history.model.timezone) for alert in history.alerts if alert.is_paging]
+    if paging and query == PeriodQuery(of_class=query.of_class):
+        focus = _as_one(drift_input, DayRange(max(start, paging[0].start or start), end))
+    windows = list(query_windows(drift_input, WindowQuery(by, days))) if whole else []
+    return PeriodReview(
+        start=start,
+        end=end,
+        by=by,
+        of_class=of_class,
+        whole=whole,
+        trends=trends(drift_input, windows, [of_class]),
+        segments=by_segment(drift_input, focus, _WORST) if focus else [],
+        versions=by_version(drift_input, start, end, with_scores=False),
+        features=Features(history).during(DayRange(None, end)),
+        contradictions=history.contradictions,
+    )
+
+
+def _as_one(drift_input: DriftInput, days: DayRange) -> Window | None:
+    return next((w for w in query_windows(drift_input, WindowQuery("all", days)) if w.rows()), None)
+
+
+def _days(history: History, query: PeriodQuery) -> tuple[date, date]:
+    """An open end is that of the newest day with predictions, so that old data shows too."""
+    newest = max((day for day in history.days if day <= history.today), default=history.today)
+    end = query.days.end or max(newest, query.days.start or newest) + timedelta(days=1)
+    return query.days.start or end - timedelta(days=query.length), end
+
+
+def _grain(asked: str | None, days: int) -> Period:
+    for grain, length in GRAINS.items():
+        if grain == asked and days / length > _MOST_POINTS:
+            raise UsageError(
+                f"{days:,} days by the {grain} are more than the {_MOST_POINTS} points that a "
+                "chart can show; choose a shorter period or a longer grain"
+            )
+        if grain == asked or (not asked and days / length <= _MOST_BY_DEFAULT):
+            return grain
+    if asked:
+        raise UsageError(f"by: {asked!r} is no grain; {suggest(asked, GRAINS)}")
+    return _grain("month", days)
+
+
+def _class(history: History, asked: str | None) -> str:
+    """Unless one is asked for, takes a class with an open alert, or else the first."""
+    watched = history.model.watched_classes
+    if asked and asked not in watched:
+        raise UsageError(f"class: {asked!r} is not watched; {suggest(asked, watched)}")
+    alerts = sorted((a for a in history.alerts if a.is_open), key=lambda a: not a.is_paging)
+    alerted = (a.subject.of_class for a in alerts if a.subject.of_class in watched)
+    return asked or next(alerted, None) or watched[0]
