@@ -1,6 +1,6 @@
 """This module opens the store, and hands out readers and writers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -12,11 +12,10 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.engines import describe, postgres_engine
 from monitor.errors import AfterscoreError
-from monitor.store import migrate
+from monitor.store import migrate, tables
 from monitor.store.archive import Archive
 from monitor.store.locks import LockError, locked
 from monitor.store.reader import Reader
-from monitor.store.tables import metadata
 from monitor.store.writer import Writer
 
 _PATIENCE = 60.0
@@ -32,6 +31,17 @@ class Store:
     def reading(self, model: str, timeout: float = _PATIENCE) -> Iterator[Reader]:
         with self._connect(timeout, writes=False) as connection, connection.begin():
             yield Reader(connection, model)
+
+    @contextmanager
+    def reading_each(self, models: Iterable[str]) -> Iterator[list[Reader]]:
+        with self._connect(_PATIENCE, writes=False) as connection, connection.begin():
+            yield [Reader(connection, model) for model in models]
+
+    def models(self) -> list[str]:
+        """Lists the models of which anything has been counted, whichever config they are from."""
+        names = sa.union(*(sa.select(table.c.model) for table in (tables.passes, tables.days)))
+        with self._connect(_PATIENCE, writes=False) as connection, connection.begin():
+            return sorted(connection.scalars(names))
 
     @contextmanager
     def writing(self, model: str, wait: float = 0, timeout: float = _PATIENCE) -> Iterator[Writer]:
@@ -149,5 +159,5 @@ def scratch_writer(model: str) -> Iterator[Writer]:
     """Gives a writer to an empty store in memory, which is gone when the context ends."""
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
         with connection.begin():
-            metadata.create_all(connection)
+            tables.metadata.create_all(connection)
         yield Writer(connection, model)

@@ -16,7 +16,7 @@ from monitor.core.scans import ChangeScan
 from monitor.core.summaries import Summaries, SummaryName
 from monitor.store import codecs, tables
 from monitor.store.packing import Packed, unpack
-from monitor.store.records import LastPass, Sample, StoredDay
+from monitor.store.records import Extent, LastPass, Sample, StoredDay
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,17 @@ class Reader:
         settings = {digest: Fingerprint(text) for digest, text in self.connection.execute(known)}
         rows = self.connection.execute(self._mine(tables.days, *tables.days.c).order_by("day"))
         return {row["day"]: codecs.decode_day(row, settings) for row in rows.mappings()}
+
+    def extent(self) -> Extent:
+        days = tables.days.c
+        totals = (
+            *(sa.func.count(), sa.func.min(days.day), sa.func.max(days.day)),
+            *(sa.func.sum(days.predictions), sa.func.count(days.held)),
+        )
+        count, first, last, rows, held = self.connection.execute(
+            self._mine(tables.days, *totals)
+        ).one()
+        return Extent(count, first, last, int(rows or 0), held)
 
     def scan(self) -> ChangeScan | None:
         text = self.connection.scalar(self._mine(tables.scans, tables.scans.c.census))

@@ -57,6 +57,16 @@ class StoredDay:
     """This is the label clock when the day was last whole. A held day matures no further."""
 
 
+class Extent(NamedTuple):
+    """This is how much the store holds of one model."""
+
+    days: int
+    first_day: date | None
+    last_day: date | None
+    predictions: int
+    held_days: int
+
+
 @dataclass(frozen=True)
 class Cause:
     """A cause says why some rows are unusable, if that is known, and how many there were then."""
@@ -141,7 +151,7 @@ StatedValue = float | Literal["not known"] | None
 Stated = dict[str, dict[str, StatedValue]]
 """This is what a report said of one model: by the ISO date of each Monday, and then by name."""
 
-Level = Literal["act", "watch", "unknown", "steady"]
+Level = Literal["act", "watch", "unknown", "thin", "steady"]
 
 
 @dataclass(frozen=True)
