@@ -23,7 +23,7 @@ _VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 def load(path: Path) -> Config:
     unset: list[str] = []
-    document = _expand(_read(path), (), unset)
+    document = _expand(read_yaml(path), (), unset)
     try:
         config = Config.model_validate(document, context={"folder": path.absolute().parent})
         if not unset:
@@ -57,19 +57,19 @@ def model_for_frames(keys: Mapping[str, object]) -> Model:
     return model.model_copy(update=tables)
 
 
-def describe_errors(invalid: ValidationError) -> list[str]:
+def describe_errors(invalid: ValidationError, top: type[Section] = Config) -> list[str]:
     """Gives a line for each validation error, starting with its key.
 
     A misspelt key is not also reported as missing.
     """
     errors = invalid.errors()
-    lines = [f"{_dotted(e['loc'])}: {line}" for e in errors for line in _describe(e).splitlines()]
+    lines = [f"{_dotted(e['loc'])}: {x}" for e in errors for x in _describe(e, top).splitlines()]
     misspelt = (re.match(r"(.*?)[^.]*: unknown key; did you mean '(\w+)'", line) for line in lines)
     meant = tuple(f"{match[1]}{match[2]}: required" for match in misspelt if match)
     return [line for line in lines if not line.startswith(meant)]
 
 
-def _read(path: Path) -> object:
+def read_yaml(path: Path) -> object:
     try:
         return YAML(typ="safe", pure=True).load(path.read_bytes())
     except FileNotFoundError:
@@ -105,11 +105,11 @@ def _expand(node: object, key: tuple[object, ...], problems: list[str]) -> objec
     return node
 
 
-def _describe(error: ErrorDetails) -> str:
+def _describe(error: ErrorDetails, top: type[Section]) -> str:
     key = error["loc"]
     match error["type"]:
         case "extra_forbidden":
-            message = f"unknown key; {suggest(str(key[-1]), _keys_beside(key))}"
+            message = f"unknown key; {suggest(str(key[-1]), _keys_beside(key, top))}"
         case "missing" if key[-1] == "unlabelled":
             message = (
                 "required. Say what a prediction that never gets a label is: "
@@ -126,8 +126,8 @@ def _describe(error: ErrorDetails) -> str:
     return message
 
 
-def _keys_beside(key: tuple[object, ...]) -> list[str]:
-    fields = _fields(Config)
+def _keys_beside(key: tuple[object, ...], top: type[Section]) -> list[str]:
+    fields = _fields(top)
     for step in key[:1] + key[2:-1] if key[0] == "models" else key[:-1]:
         if step in fields and (inner := _section_in(fields[step])):
             fields = _fields(inner)

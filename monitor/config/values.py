@@ -21,6 +21,7 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST_DAYS = 36500
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
 _OUR_LABELS = "alert alertname class direction feed kind model segment severity stage step value"
+_ANYWHERE = ("0.0.0.0", "::")
 _DIRECTIVES = "YymdbBHIpMSfz%"
 
 
@@ -34,6 +35,11 @@ class Address(NamedTuple):
         if not (host and port.isdecimal() and int(port) < 65536):
             raise ValueError(f"{value!r} is not a host and port, such as 127.0.0.1:19464")
         return cls(host.strip("[]"), int(port))
+
+    @property
+    def url(self) -> str:
+        """Gives the address at which a browser on the same host finds it."""
+        return f"http://{self._replace(host='localhost') if self.host in _ANYWHERE else self}"
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
@@ -97,12 +103,19 @@ def _label_name(name: str) -> str:
     return name
 
 
+def _public_url(url: str) -> str:
+    # The message does not repeat the value, which may hold a password.
+    if not re.fullmatch(r"https?://[\w.\[\]:-]+(/[\w.~%/-]*)?", url, re.ASCII):
+        raise ValueError("not an address with no login or query, such as https://example.com/path")
+    return url.rstrip("/")
+
+
 def folder_of_config(context: Any) -> Path:
     folder: Path = (context or {}).get("folder", Path.cwd())
     return folder
 
 
-def _beside_config(path: str, info: ValidationInfo) -> Path:
+def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
     return folder_of_config(info.context) / Path(path).expanduser()
 
 
@@ -158,5 +171,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
 LabelName = Annotated[str, AfterValidator(_label_name)]
+PublicUrl = Annotated[str, AfterValidator(_public_url)]
+LocalFile = Annotated[Path, AfterValidator(_beside_config)]
 File = Annotated[str, PlainValidator(_file)]
 Url = Annotated[URL, PlainValidator(_url)]

@@ -1,0 +1,96 @@
+"""This module decides who may ask: it holds the TLS settings, and checks logins."""
+
+import asyncio
+import hashlib
+import logging
+import ssl
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import bcrypt
+from aiohttp import BasicAuth, web
+
+from monitor.config.web import WebConfig, load_web_config
+from monitor.errors import UsageError
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_READS = 2
+_BYTES_THAT_COUNT = 72  # bcrypt's limit, at which htpasswd cuts a password
+_MOST_REMEMBERED = 1000
+
+
+class Guard:
+    """A guard follows its file and the certificates as they change. With no file, all may ask."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.settings = WebConfig()
+        self.tls: ssl.SSLContext | None = None
+        self._path, self._read_at, self._complaint = path, 0.0, ""
+        self._admitted: set[bytes] = set()
+        # One thread, so that guesses at a password take one core at most, and no known user waits.
+        self._checker = ThreadPoolExecutor(1)
+        self._read()
+
+    def refresh(self) -> None:
+        """Reads the file again if that is due, and keeps the old settings if it is bad."""
+        if time.monotonic() < self._read_at + _SECONDS_BETWEEN_READS:
+            return
+        try:
+            self._read()
+            self._complaint = ""
+        except UsageError as error:
+            if str(error) != self._complaint:
+                log.error("keeping the old web config: %s", error)
+            self._complaint = str(error)
+
+    async def check(self, request: web.Request) -> None:
+        """Raises the HTTP error that turns a request away, if it must be."""
+        tls, users = self.settings.tls_server_config, self.settings.basic_auth_users
+        if tls and not request.secure:
+            raise web.HTTPBadRequest(text="use https:// for all but the health checks\n")
+        if tls and tls.needs_a_certificate:
+            certificate = request.get_extra_info("peercert") or {}
+            names = {name for _, name in certificate.get("subjectAltName", ())}
+            allowed = tls.client_allowed_sans
+            if not certificate or (allowed and names.isdisjoint(allowed)):
+                raise web.HTTPForbidden(text="this needs a client certificate that is allowed\n")
+        if users and not await self._knows(request.headers.get("Authorization", "")):
+            challenge = {"WWW-Authenticate": 'Basic realm="Afterscore", charset="UTF-8"'}
+            raise web.HTTPUnauthorized(text="this needs a login\n", headers=challenge)
+
+    async def _knows(self, authorization: str) -> bool:
+        try:
+            login = BasicAuth.decode(authorization, "utf-8")
+        except ValueError:
+            return False
+        # An unknown name is checked too, so that the time taken does not give the names away.
+        users, password = self.settings.basic_auth_users, login.password.encode()
+        hashed = users.get(login.login, next(iter(users.values()))).get_secret_value().encode()
+        proof = hashlib.sha256(hashed + password).digest()
+        if login.login in users and proof in self._admitted:
+            return True
+        matches = await asyncio.get_running_loop().run_in_executor(
+            self._checker, bcrypt.checkpw, password[:_BYTES_THAT_COUNT], hashed
+        )
+        if matches and len(self._admitted) < _MOST_REMEMBERED:
+            self._admitted.add(proof)
+        return matches and login.login in users
+
+    def _read(self) -> None:
+        self._read_at = time.monotonic()
+        if not self._path:
+            return
+        new = load_web_config(self._path)
+        # A file that is caught half written must not let everyone in.
+        if any(had > has for had, has in zip(_locks(self.settings), _locks(new), strict=True)):
+            raise UsageError("turning TLS or authentication off needs a restart")
+        self.tls = new.tls_server_config.context() if new.tls_server_config else None
+        self.settings = new
+
+
+def _locks(settings: WebConfig) -> tuple[bool, ...]:
+    tls = settings.tls_server_config
+    of_clients = (tls.needs_a_certificate, bool(tls.client_allowed_sans)) if tls else (False, False)
+    return bool(settings.basic_auth_users), bool(tls), *of_clients
