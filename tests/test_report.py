@@ -9,6 +9,7 @@ import pytest
 from project import Project, at, matrix, rows
 from servers import browser
 
+from monitor.config import load
 from monitor.outputs.report import page
 
 NASTY = '<img src=x onerror="alert(1)">{{7*7}}$x$'
@@ -20,6 +21,7 @@ def report(project, *options):
     project.command("report", "--out", out, *options)
     body = out.read_text(encoding="utf-8").partition("<body>")[2]
     assert "Afterscore failed" not in body
+    assert body.count("<h3>What to do</h3>") == body.count('<section class="verdict')
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
@@ -61,11 +63,70 @@ def test_a_bad_release_is_named_with_what_to_do(project):
     project.run(at(49, 8))
     text = report(project)
     assert "m Needs attention" in text
-    assert "100% of the extra false alarms come from version “2”." in text
+    assert "Of the extra false alarms since it began, 100% come from version “2”." in text
     assert "Look into version “2”, and consider rolling it back." in text
     assert "Why precision moved This week: 20.6%." in text
     assert re.search(r"Model versions .* 2 460 14\.3% .* 1 195 50\.0%", text)
+    assert "The alert was still open on 2025-04-21 08:00." in text
+    assert "Those of an alert are for the time since it began" in text
+    assert 'href="http' not in (project.folder / "report.html").read_text()
+    project.configure(project.model["predictions"], FRAUD, {"public_url": "https://a.example/b/"})
+    report(project)
+    assert re.findall('href="(http.*?)"', (project.folder / "report.html").read_text())[:2] == [
+        "https://a.example/b/models/m",
+        "https://a.example/b/runbooks/PrecisionDrop?model=m",
+    ]
     assert "m Steady" in report(project, "--week", "2025-04-01")
+
+
+@pytest.mark.parametrize(
+    ("classes", "weeks", "last", "said"),
+    [
+        (None, 1, matrix(tn=40, tp=2), "m Too little evidence"),
+        (None, 1, matrix(tn=40), "too few labelled flags"),
+        (None, 5, matrix(tn=40, fn=1), "flagged nothing in the 5 weeks .* known in that time: 5"),
+        (
+            [0, 1, 2],
+            1,
+            matrix(tn=2, tp=1),
+            "Too little evidence .* not show any class to be weaker",
+        ),
+        (
+            [0, 1, 2],
+            1,
+            matrix(tn=300, fn=60, tp=60),
+            "weakest class was “1”, of which it caught 50",
+        ),
+    ],
+)
+def test_a_verdict_needs_evidence(project, classes, weeks, last, said):
+    project.configure(**{"classes": classes} if classes else {})
+    usual = [matrix(tn=40, fp=2, fn=2, tp=2, time=at(day)) for day in range(42)]
+    later = (
+        rows(1, row["predicted"], row["label"], at(44 + 7 * week))
+        for week in range(weeks)
+        for row in last
+    )
+    project.load(*usual, *later)
+    project.run(at(56 + 7 * weeks))
+    text = report(project, "--week", at(35 + 7 * weeks).date())
+    assert re.search(said, text)
+    assert weeks == 1 or "better than chance" not in text
+    assert "m Steady" not in text or "weakest" in said
+
+
+def test_advice_to_fill_the_capacity_says_what_that_costs(project):
+    def day(n):
+        cells = [(20, 0.9, 1), (20, 0.6, 1), (20, 0.3, 1), (100, 0.1, 0)]
+        return [x for rows_, s, y in cells for x in rows(rows_, None, y, at(n), score=s)]
+
+    costs = {"false_positive": 1, "false_negative": 10}
+    project.configure({"predicted": None, "score": "score"}, costs=costs, review_capacity=20)
+    project.load(*map(day, range(14)))
+    project.run(at(14, 8))
+    text = report(project)
+    assert "fills that, and would have cost 100% more than the one in use" in text
+    assert "Consider the threshold" not in text
 
 
 @pytest.mark.parametrize("false_alarms", [10, 60])
@@ -154,8 +215,11 @@ def test_it_opens_in_a_browser_and_names_stay_text(tmp_path, classes):
         assert events == [file.as_uri()]
         assert tab.locator("img, script").count() == 0
         assert tab.locator("h2 bdi").all_inner_texts() == [NASTY] * 2
-        assert tab.locator(".matrix tr:nth-child(3) th").all_inner_texts() == [NASTY]
-        assert tab.locator("figure").count() == {2: 7, 3: 18}[classes]
+        order = list(load(project.path).model(NASTY).classes)
+        for table in (".matrix", ".pair > :last-child table"):
+            assert tab.locator(f"{table} tbody th").all_inner_texts()[:classes] == order
+        assert tab.locator("figure").count() == {2: 8, 3: 21}[classes]
+        assert tab.locator("figure text.axis").count() == 2 * tab.locator("figure").count()
         assert tab.evaluate("document.documentElement.scrollWidth") == 360
     assert "nan" not in file.read_text().replace("tabular-nums", "")
 

@@ -14,6 +14,7 @@ from monitor.analysis.gaps import Gaps, gaps_between
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.lookalikes import lookalikes
+from monitor.analysis.period_review import PeriodQuery, PeriodReview, review_period
 from monitor.analysis.query import WindowQuery, check_group, values_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.segment_thresholds import SegmentAdvice, advise_by_segment
@@ -28,7 +29,7 @@ from monitor.drift.as_of import DelayCurve, days_replayed
 from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.source import open_source
-from monitor.store import LastPass, open_store
+from monitor.store import Extent, LastPass, open_store
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration
@@ -57,8 +58,7 @@ class Monitoring:
 
     model: Model
     last_pass: LastPass | None
-    days: list[date]
-    """The days that have predictions."""
+    extent: Extent
     alerts: list[Alert]
     statuses: list[Status]
     acceptances: list[Acceptance]
@@ -70,6 +70,17 @@ class Monitoring:
             return None
         today = day_of(self.last_pass.as_of, self.model.timezone)
         return today - timedelta(days=days_replayed(self.model.labels.maturity))
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """What the store holds under one name."""
+
+    name: str
+    is_configured: bool
+    extent: Extent
+    last_pass: LastPass | None
+    open_alerts: list[Alert]
 
 
 def windows(config: Config, name: str, query: WindowQuery) -> Windows:
@@ -225,13 +236,33 @@ def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
 
 def monitoring(config: Config, name: str | None) -> list[Monitoring]:
     """Reads the alerts and detector states of the named model, or else of every model."""
-    models, found = config.one_or_all(name), []
+    models = config.one_or_all(name)
+    with open_store(config.store).reading_each(model.name for model in models) as readers:
+        return [
+            Monitoring(model, r.last_pass(), r.extent(), r.alerts(), r.statuses(), r.acceptances())
+            for model, r in zip(models, readers, strict=True)
+        ]
+
+
+def period(config: Config, name: str, query: PeriodQuery) -> PeriodReview:
+    with _history(config, config.model(name)) as history:
+        return review_period(history, query)
+
+
+def models(config: Config) -> list[StoredModel]:
+    """Lists the config's models, and then any others that the store holds."""
     store = open_store(config.store)
-    for model in models:
-        with store.reading(model.name) as reader:
-            records = reader.alerts(), reader.statuses(), reader.acceptances()
-            found.append(Monitoring(model, reader.last_pass(), list(reader.days()), *records))
-    return found
+    with store.reading_each(dict.fromkeys([*config.models, *store.models()])) as readers:
+        return [
+            StoredModel(
+                name=reader.model,
+                is_configured=reader.model in config.models,
+                extent=reader.extent(),
+                last_pass=reader.last_pass(),
+                open_alerts=[alert for alert in reader.alerts() if alert.is_open],
+            )
+            for reader in readers
+        ]
 
 
 @contextmanager

@@ -69,6 +69,19 @@ class Advice:
         return (self.saving or 0) / self.in_use.cost if self.in_use.cost else 0
 
     @property
+    def is_over_capacity(self) -> bool:
+        """Says whether the cheapest threshold makes more flags than can be reviewed."""
+        best = self.goals.get("lowest_cost")
+        return bool(best and self.capacity and best.flags_per_day > self.capacity)
+
+    @property
+    def share_saved_within_capacity(self) -> float:
+        """Gives the share saved if no more is flagged than can be reviewed. It may be negative."""
+        if not (self.is_over_capacity and self.in_use.cost):
+            return self.share_saved
+        return 1 - (self.goals["capacity"].cost or 0) / self.in_use.cost
+
+    @property
     def choices(self) -> dict[str, Choice]:
         return (
             {"live": self.live} | ({"current": self.current} if self.current else {}) | self.goals

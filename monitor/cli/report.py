@@ -31,7 +31,7 @@ def write_report(
         raise UsageError(f"--week {day} is not between 1971 and the last pass, on {today}")
 
     with store.archiving([model.name for model in models], _PATIENCE) as archive:
-        edition, contents = compose(store, archive, models, monday, time.time())
+        edition, contents = compose(store, archive, models, monday, time.time(), config.public_url)
         out = out or Path(file_name(edition))
         try:
             out.write_text(contents.page, encoding="utf-8")

@@ -8,22 +8,25 @@ from sqlalchemy import URL
 from monitor.config.model import UTC, Model
 from monitor.config.report import Report
 from monitor.config.section import Section, require
-from monitor.config.values import Address, Duration, LabelName, Listen, Name, Url, Zone
+from monitor.config.values import Address, Duration, LabelName, Listen, Name, PublicUrl, Url, Zone
 from monitor.errors import UsageError, suggest
+
+DEFAULT_LISTEN = Address("127.0.0.1", 19464)
 
 
 class Links(Section):
-    """These are the addresses that alerts and delivered reports link to."""
+    """These are addresses for alerts and delivered reports to link to, in place of our pages."""
 
-    dashboard: str = "http://localhost:3000/d/afterscore"
-    runbooks: str = "docs/runbooks"
+    dashboard: str | None = None
+    runbooks: str | None = None
     reports: str | None = None
 
 
 class Config(Section):
     store: Url = Field("sqlite:///afterscore.db", validate_default=True)
     every: Annotated[Duration, Field(gt=0)] = 300
-    listen: Listen = Address("127.0.0.1", 19464)
+    listen: Listen = DEFAULT_LISTEN
+    public_url: PublicUrl | None = None
     timezone: Zone = UTC
     links: Links = Links()
     alert_labels: dict[LabelName, Name] = {}

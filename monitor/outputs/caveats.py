@@ -82,7 +82,8 @@ def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
     """
     of_detectors(found)
     for one in found:
-        is_old = one.days and one.judged_from and one.days[-1] < one.judged_from
+        last = one.extent.last_day
+        is_old = last and one.judged_from and last < one.judged_from
         if is_old and not (said or one.alerts):
             say([what_was_watched(one)])
         statuses, name = [s for s in one.statuses if not s.subject.group], one.model.name
@@ -94,9 +95,9 @@ def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
 def what_was_watched(found: Monitoring) -> str:
     """Says which days a model with no alerts was judged on, and how to judge the others."""
     name, start = found.model.name, found.judged_from
-    if not start or not found.days:
+    first, last = found.extent.first_day, found.extent.last_day
+    if not (start and first and last):
         return f"{name}: no alerts, and no predictions have been judged."
-    first, last = found.days[0], found.days[-1]
     replay = f"To see what would have opened, run: afterscore backtest {shlex.quote(name)}"
     if last < start:
         return (

@@ -4,14 +4,16 @@ import math
 import shlex
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
-from monitor.core.calendar import DAY, HOUR
+from monitor.core.calendar import DAY, HOUR, local
 from monitor.core.features import Change
+from monitor.core.feeds import Feed
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
 
@@ -25,8 +27,7 @@ GOALS = {
     "youden": "highest Youden's J",
     "capacity": "fills the capacity",
 }
-
-
+FEEDS = {"flagged_labels": "labels on flagged rows", "unflagged_labels": "labels on unflagged rows"}
 OPAQUE_FEATURES = (
     "nearly every value of these features is text that few rows share, such as an id, a date or "
     "$1,234.50, so only their missing values are watched"
@@ -71,6 +72,13 @@ def alert_title(alert: Alert) -> str:
     return title + (f" for “{subject.of_class}”" if subject.of_class else "") + where
 
 
+def alert_state(alert: Alert) -> str:
+    state = "accepted as the new normal" if alert.accepted else "over"
+    if alert.is_open:
+        state = "looks over, and waits for labels to confirm that" if alert.mitigated else "open"
+    return f"{'page' if alert.pages else 'warning'}, {state}"
+
+
 def named(group: Group) -> str:
     column, value = group
     return f"{'version' if column == VERSION else column} “{value}”"
@@ -91,7 +99,14 @@ def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> s
     return f"{counts}; {metric} {level(e.low, e.high)} against {against} {baseline}."
 
 
-def sentences(alert: Alert) -> Iterator[str]:
+def _by_cause(parts: dict[str, float]) -> str:
+    ranked = sorted(parts.items(), key=lambda part: part[1])
+    return "By cause: " + ", ".join(f"{c.replace('_', ' ')} {x:+.3f}" for c, x in ranked) + "."
+
+
+def sentences(
+    alert: Alert, by_cause: Callable[[dict[str, float]], str] = _by_cause
+) -> Iterator[str]:
     """Words what else is known of an alert: further falls, and why it happened."""
     if alert.stage > 1:
         yield f"It fell further while open, and notified {alert.stage} times in all."
@@ -102,8 +117,7 @@ def sentences(alert: Alert) -> Iterator[str]:
     if alert.harm and (done := harm_in_words(alert.harm)):
         yield done
     if (why := alert.explanation) and why.parts:
-        parts = sorted(why.parts.items(), key=lambda part: part[1])
-        yield "By cause: " + ", ".join(f"{c.replace('_', ' ')} {x:+.3f}" for c, x in parts) + "."
+        yield by_cause(why.parts)
     yield from causes(alert)
 
 
@@ -126,7 +140,15 @@ def reasons(why: Explanation) -> Iterator[str]:
 
 
 def _carriers(why: Explanation) -> Iterator[str]:
-    return (f"{group} has {x:.0%} of the extra wrong flags." for group, x in why.carriers.items())
+    yield from (
+        f"{group} has {x:.0%} of the extra wrong flags." for group, x in why.carriers.items()
+    )
+    yield from overlap(why)
+
+
+def overlap(why: Explanation) -> Iterator[str]:
+    if len({group.column for group in why.carriers}) > 1:
+        yield "These shares overlap, as one flag can be in several of them."
 
 
 def harm_in_words(harm: Harm) -> str:
@@ -137,6 +159,13 @@ def harm_in_words(harm: Harm) -> str:
     if harm.lost_right >= 1:
         parts.append(f"{harm.lost_right:,.0f} fewer right flags than usual")
     return f"By the labels so far: {'; '.join(parts)}." if parts else ""
+
+
+def feed_in_words(name: str, feed: Feed, zone: ZoneInfo) -> str:
+    """Words what is wrong with a feed that has stalled."""
+    if feed.is_behind:
+        return f"Far too few labels have come for predictions since {local(feed.last_seen, zone)}."
+    return f"No {FEEDS.get(name, name)} have come since {local(feed.last_seen, zone)}."
 
 
 def limit_in_words(status: Status) -> str:
@@ -220,10 +249,12 @@ def advice_in_words(advice: Advice) -> str:
     )
     if not (advice.saving_is_clear or advice.cautions):
         words += " That could be luck."
-    if advice.capacity and best.flags_per_day > advice.capacity:
+    if advice.capacity and advice.is_over_capacity:
+        saved = advice.share_saved_within_capacity
         words += (
-            f" But only {amount(advice.capacity)} a day can be reviewed, and a threshold of "
-            f"{threshold(advice.goals['capacity'])} fills that."
+            f" But only {amount(advice.capacity)} a day can be reviewed. A threshold of "
+            f"{threshold(advice.goals['capacity'])} fills that, and would have cost "
+            f"{abs(saved):.0%} {'less' if saved >= 0 else 'more'} than the one in use."
         )
     return words
 

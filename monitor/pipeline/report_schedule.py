@@ -37,8 +37,8 @@ class Schedule:
         with self.store.archiving(config.models) as archive:
             for monday in self._missing(archive.editions(), now):
                 if self._counts_are_in(monday, now, failing):
-                    models = list(config.models.values())
-                    compose(self.store, archive, models, monday, now, config.report.channels)
+                    models, owed = list(config.models.values()), config.report.channels
+                    compose(self.store, archive, models, monday, now, config.public_url, owed)
                     log.info("made the report for the week of %s", monday)
                     self._retry_at = 0
             if not now < self._retry_at <= now + HOUR:

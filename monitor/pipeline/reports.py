@@ -22,11 +22,13 @@ def compose(
     models: Sequence[Model],
     monday: date,
     now: float,
+    home: str | None,
     owed: Sequence[str] | None = None,
 ) -> tuple[Edition, Contents]:
     """Makes the report for the week that starts on `monday`, and adds it to the archive.
 
-    A scheduled report is one that is `owed` to channels, even if to none.
+    A scheduled report is one that is `owed` to channels, even if to none. `home` is the public
+    address of the live pages.
     """
     scheduled, editions = owed is not None, archive.editions()
     earlier = {edition.id: edition for edition in editions}
@@ -41,7 +43,7 @@ def compose(
             before = figures_of(last.id)[model.name] if last else {}
             review = review_week(History.of_last_pass(model, reader), monday, before)
         as_of[model.name], figures[model.name] = last_pass.as_of, review.stated
-        return Chapter(verdict(review), details(review, last.week if last else None))
+        return Chapter(verdict(review), details(review, last.week if last else None, home))
 
     chapters = []
     for model in models:
@@ -56,7 +58,7 @@ def compose(
 
     chapters.sort(key=lambda chapter: list(LEVELS).index(chapter.verdict.level))
     edition = Edition(monday, now, scheduled, as_of, list(owed or ()))
-    contents = Contents(figures, [c.verdict for c in chapters], page(monday, chapters))
+    contents = Contents(figures, [c.verdict for c in chapters], page(monday, chapters, home))
     archive.add(edition, contents)
     return edition, contents
 

@@ -64,8 +64,8 @@ def compare_with_baseline(
     if not window:
         return None
     found = judge(window)
-    # Better weeks must not speak for one in which precision has fallen.
-    if precision_fell or (found and found.result != "too_close"):
+    # Better weeks must not speak for one in which precision has fallen, or flags have stopped.
+    if precision_fell or week.without_a_flag or (found and found.result != "too_close"):
         return found
     return judge(pooled(window)) or found
 

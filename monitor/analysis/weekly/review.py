@@ -5,16 +5,19 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
+from monitor.analysis.breakdowns import Breakdown
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
 from monitor.analysis.labelling.description import WhoIsLabelled, describe
+from monitor.analysis.normal_range import watched_as
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.trends import Trend, trends
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.weekly import breakdowns
 from monitor.analysis.weekly.baseline_comparison import BaselineComparison, compare_with_baseline
-from monitor.analysis.weekly.breakdowns import Breakdown, Coverage
-from monitor.analysis.weekly.comparisons import Comparison, comparisons, watched_as
+from monitor.analysis.weekly.breakdowns import Coverage
+from monitor.analysis.weekly.comparisons import Comparison, comparisons
 from monitor.analysis.weekly.restatements import Restatement, restatements, stated
 from monitor.analysis.weekly.score_review import ScoreReview, review_scores
 from monitor.analysis.weekly.week import Week
@@ -43,7 +46,7 @@ class Review:
     """Everything that the report says about one model's week, as data that needs no store."""
 
     week: Week
-    trend: list[Window]
+    trends: list[Trend]
     alerts: list[Alert]
     """The alerts of this week: pages first, and the whole model before its parts."""
     comparisons: dict[MetricKey, Comparison]
@@ -87,6 +90,12 @@ class Review:
         return self.usually_known_by_now or not (week.stand_in or week.final)
 
     @property
+    def has_evidence(self) -> bool:
+        """Says whether the week has flags enough that a failure of precision would have shown."""
+        of_precision = (c for c in self.comparisons.values() if watched_as(c.metric) == "precision")
+        return any(found.could_show_a_failure for found in of_precision)
+
+    @property
     def under_target_without_an_alert(self) -> dict[str, float]:
         """Gives the `min_precision` of each class whose precision is clearly under it."""
         now = self.week.now
@@ -108,8 +117,9 @@ class Review:
         # The days behind the advice are old, and say little of a model that has just changed.
         is_paging = any(alert.is_paging for alert in self.alerts)
         advice = self.scores.advice
-        clear = advice and advice.saving_is_clear and advice.share_saved >= _WORTHWHILE_SAVING
-        return bool(clear) and not is_paging
+        if not advice or not advice.saving_is_clear or is_paging:
+            return False
+        return advice.share_saved_within_capacity >= _WORTHWHILE_SAVING
 
     @cached_property
     def _alerted(self) -> set[MetricKey]:
@@ -150,7 +160,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,
-        trend=trend,
+        trends=trends(drift_input, trend, week.charted) if len(trend) > 1 else [],
         alerts=_alerts(history, week),
         comparisons=compared,
         baseline=compare_with_baseline(week, pooled, precision_fell=fell) if week.now else None,

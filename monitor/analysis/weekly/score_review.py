@@ -22,9 +22,6 @@ from monitor.drift.psi import ScoreShift
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
 
-MOST_CLASSES = 4
-"""The most classes that get charts. The rarest ones are chosen."""
-
 
 @dataclass(frozen=True)
 class ClassScores:
@@ -57,7 +54,7 @@ class ScoreReview:
 
 def review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
     model = week.model
-    names = [name for name in week.watched if name in model.scored_classes][:MOST_CLASSES]
+    names = [name for name in week.charted if name in model.scored_classes]
     if not (names and week.now):
         return ScoreReview([], None, [], None, None, {})
     # A report on a past week knows no later day.

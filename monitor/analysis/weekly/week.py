@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import takewhile
 
 from monitor.analysis.windows import Window
 from monitor.config import Model
 from monitor.core.calendar import WEEK, day_start
+
+_MOST_CHARTED = 4
+_WEEKS_OF_SILENCE = 4
 
 
 @dataclass(frozen=True)
@@ -68,30 +72,35 @@ class Week:
         return next((w for w in reversed(self.weeks) if w.state == "final" and w.rows()), None)
 
     @cached_property
-    def classes(self) -> list[str]:
-        """Lists the model's classes, the rarest first."""
+    def charted(self) -> list[str]:
+        """Picks the rarest of the watched classes, and lists them in the config's order."""
         known, watched = self.settled or self.now, self.model.watched_classes
-
-        def rarity(name: str) -> tuple[float, bool]:
-            return (known["base_rate", name].value or 0 if known else 0), name not in watched
-
-        return sorted(self.model.classes, key=rarity)
-
-    @cached_property
-    def watched(self) -> list[str]:
-        return [name for name in self.classes if name in self.model.watched_classes]
+        rarest = sorted(watched, key=lambda name: (known and known["base_rate", name].value) or 0)
+        return [name for name in watched if name in rarest[:_MOST_CHARTED]]
 
     @property
     def weakest_class(self) -> tuple[str, float] | None:
-        """Finds the class with the lowest recall in the newest settled week, and that recall."""
-        if not self.settled:
+        """Finds the class with the lowest recall in the newest settled week, and that recall.
+
+        It goes by the top of each 95% interval, which must be wholly under another class's.
+        """
+        known = [
+            (recall.interval[1], recall.interval[0], name, recall.value)
+            for name in self.model.classes
+            if self.settled and (recall := self.settled["recall", name]).interval
+        ]
+        if not known:
             return None
-        recalls = ((name, self.settled["recall", name].value) for name in self.model.classes)
-        return min(
-            ((name, x) for name, x in recalls if x is not None),
-            key=lambda pair: pair[1],
-            default=None,
-        )
+        top, _, name, value = min(known)
+        return (name, value or 0) if top < max(low for _, low, *_ in known) else None
+
+    @property
+    def without_a_flag(self) -> list[Window]:
+        """Lists the weeks since a model with two classes last flagged, if they are over a lull."""
+        if not self.model.binary:
+            return []
+        weeks = list(takewhile(lambda week: not week.flagged, reversed(self.weeks)))[::-1]
+        return weeks if sum(week.decided > 0 for week in weeks) >= _WEEKS_OF_SILENCE else []
 
     def _newest_with(self, *names: str) -> Window | None:
         def knows(week: Window) -> bool:

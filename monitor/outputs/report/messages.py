@@ -8,7 +8,8 @@ from email.utils import formatdate
 
 from monitor.config import Config
 from monitor.config.report import Email
-from monitor.outputs.report.numbers import week_span
+from monitor.outputs import links
+from monitor.outputs.html.numbers import week_span
 from monitor.outputs.report.verdict import LEVELS
 from monitor.outputs.wording import printable
 from monitor.store import Contents, Edition
@@ -60,8 +61,9 @@ def _title(edition: Edition) -> str:
 
 
 def _link(config: Config, edition: Edition) -> str:
-    base = config.links.reports
-    return f"{base.rstrip('/')}/{edition.week}.html" if base else ""
+    if base := config.links.reports:
+        return f"{base.rstrip('/')}/{edition.week}.html"
+    return f"{config.public_url}/{links.report(edition.week)}" if config.public_url else ""
 
 
 def _summaries(contents: Contents) -> Iterator[str]:

@@ -9,10 +9,11 @@ from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
 from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue
-from monitor.outputs.report.numbers import bounds, figure, percent, span_of
+from monitor.outputs.html.numbers import bounds, figure, percent, span_of
 from monitor.outputs.wording import alert_title, amount
 
 _VAGUE = 0.4
+_FAR = 0.1
 # By baseline: what is said of a model that beats it, and of one that does not.
 _CLAIMS = {
     "no_flags": ("is {still}worth its review queue", "is not worth its review queue"),
@@ -45,6 +46,9 @@ def summary(review: Review) -> Iterator[str]:
         yield from never_labelled(review.labelling)
     if not review.comparisons:
         yield "There are too few earlier days to say what is usual."
+    elif not (review.has_evidence or review.is_too_early):
+        what = "flags" if week.model.binary else "predictions"
+        yield f"The week has too few labelled {what} to say whether the model has changed."
 
 
 def when(week: Week, window: Window) -> str:
@@ -64,7 +68,10 @@ def _answer(review: Review, found: BaselineComparison) -> str:
     }[found.result]
     is_this_week = found.window is review.week.now
     answer = claim.capitalize() if is_this_week else f"Going by {span_of(found.window)}, {claim}"
-    return f"{alert_title(pages[0])}. {answer}." if pages else f"{answer}."
+    if not pages:
+        return f"{answer}."
+    later = " after this week" * (pages[0].began >= review.week.end)
+    return f"{alert_title(pages[0])}{later}. {answer}."
 
 
 def _grounds(week: Week, found: BaselineComparison) -> str:
@@ -123,7 +130,15 @@ def _precision(review: Review, now: Window) -> str:
     else:
         known = "those" if labelled == now.flagged else f"the {labelled:,} with a known outcome"
         words += f"{known} were right"
-    return f"{words}{_usually(review, 'precision')}."
+    return f"{words}{_usually(review, 'precision')}.{_if_far_but_normal(review)}"
+
+
+def _if_far_but_normal(review: Review) -> str:
+    found = review.comparisons.get(MetricKey("precision", review.week.model.classes[1]))
+    if not found or found.side or abs(found.range[0] - found.usual.value) < _FAR:
+        return ""
+    normal = bounds(*found.usual.range)
+    return f" With that number of flags, this model's weeks can normally be anywhere from {normal}."
 
 
 def _if_vague(metric: MetricValue) -> str:
@@ -170,11 +185,14 @@ def _accuracy(week: Week, now: Window) -> str:
     if waiting := now["accuracy"].waiting:
         words += f". Accuracy is not settled: the labels so far allow {bounds(*waiting)}."
     else:
-        words += f", and {figure(now['accuracy'])} were right."
-    if not (week.settled and week.weakest_class):
+        words += f", and {figure(now['accuracy'])} were right{_if_vague(now['accuracy'])}."
+    if not week.settled:
         return words + " Recall is not settled in any week yet."
-    (weakest, recall), then = week.weakest_class, ""
+    then = ""
     if week.settled is not now:
         words += f" Recall is not settled; the newest settled week is {span_of(week.settled)}."
         then = " then"
+    if not week.weakest_class:
+        return f"{words} The labels{then} do not show any class to be weaker than another."
+    weakest, recall = week.weakest_class
     return f"{words} The weakest class{then} was “{weakest}”, of which it caught {percent(recall)}."

@@ -5,18 +5,21 @@ from typing import NamedTuple
 
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
-from monitor.core.alerts import Explanation
+from monitor.core.alerts import ALERTS, Explanation
 from monitor.core.calendar import WEEK, day_of, local
 from monitor.metrics.catalogue import METRICS
-from monitor.outputs.report.numbers import level, percent, span, week_span
+from monitor.outputs.html.numbers import level, percent, span, week_span
+from monitor.outputs.html.tables import stated
 from monitor.outputs.report.summary_text import summary, when
-from monitor.outputs.report.tables import stated
 from monitor.outputs.wording import (
+    FEEDS,
     advice_in_words,
     alert_title,
     change_in_words,
+    feed_in_words,
     first_step,
     named,
+    overlap,
     remedy,
 )
 from monitor.store.records import Level, Verdict
@@ -25,15 +28,21 @@ LEVELS: dict[Level, str] = {
     "act": "Needs attention",
     "watch": "Worth a look",
     "unknown": "Too early to say",
+    "thin": "Too little evidence",
     "steady": "Steady",
 }
 """The title of each level of verdict, the most urgent first."""
 
-_MOST_CHANGES, _MOST_FEATURES = 6, 3
-_FEEDS = {
-    "flagged_labels": "labels on flagged rows",
-    "unflagged_labels": "labels on unflagged rows",
+_OTHERWISE: dict[Level, str] = {
+    "act": "Look into the changes above with the model's owner.",
+    "watch": "Nothing is urgent. Find out why it changed, and see whether it lasts another week.",
+    "unknown": "Nothing yet. A later report will have the labels and the history to say more.",
+    "thin": "Do not go by this week alone. Judge the model by month, or by its trends.",
+    "steady": "Nothing.",
 }
+"""What to do at each level, if no finding of that level says."""
+
+_MOST_CHANGES, _MOST_FEATURES = 6, 3
 
 
 class _Point(NamedTuple):
@@ -67,9 +76,12 @@ def verdict(review: Review) -> Verdict:
     points.sort(key=lambda point: list(LEVELS).index(point.level))
     changes = list(dict.fromkeys(point.change for point in points if point.change))
     actions = list(dict.fromkeys(point.action for point in points if point.action))
+    actions = [one for one in actions if not any(one != x and one in x for x in actions)]
     if len(changes) > _MOST_CHANGES:
         changes[_MOST_CHANGES - 1 :] = [f"And {len(changes) - _MOST_CHANGES + 1} more."]
     level = points[0].level if points else "steady"
+    if not any(point.action for point in points if point.level == level):
+        actions.insert(0, _OTHERWISE[level])
     name = review.week.model.name
     return Verdict(name, level, list(summary(review)), changes, actions[:_MOST_CHANGES])
 
@@ -81,15 +93,19 @@ def _of_alerts(review: Review) -> Iterator[_Point]:
         if subject.group and subject._replace(group=None) in subjects:
             continue
         day, why = day_of(alert.began, week.model.timezone), alert.explanation or Explanation()
-        state = "still open" if alert.is_open else "accepted" if alert.accepted else "over"
-        if alert.is_open and alert.mitigated:
-            state = "open only until labels confirm that it is over"
-        change = f"{alert_title(alert)}, starting on {span(day, day)}. The alert is {state}."
-        action = ""
-        if alert.is_open and week.is_latest and not alert.mitigated:
+        state, action = "is over", "Nothing more for an alert that is over, if its cause is known."
+        if alert.accepted:
+            state, action = "was accepted as the new normal", ""
+        elif alert.is_open:
+            state = f"was still open on {local(week.as_of, week.model.timezone)}"
+            state += ", only until labels confirm that it is over" * bool(alert.mitigated)
             action = first_step(alert, week.model.name)
+        if review.is_urgent(alert) and not alert.is_open:
+            state = f"ended on {local(alert.resolved_at or week.as_of, week.model.timezone)}"
+        start = span(day, day) + ", after this week" * (alert.began >= week.end)
+        change = f"{alert_title(alert)}, starting on {start}. The alert {state}."
         urgency: Level = "act" if review.is_urgent(alert) else "watch"
-        yield _Point(urgency, f"{change} {_cause(why)}".rstrip(), action)
+        yield _Point(urgency, f"{change} {_cause(why, 'since it began')}".rstrip(), action)
 
 
 def _of_the_data(review: Review) -> Iterator[_Point]:
@@ -98,13 +114,8 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
         cut = f"This covers the week only up to the last pass, on {local(week.as_of, zone)}."
         yield _Point("unknown", cut)
     for name, feed in review.stalled_feeds.items():
-        what = _FEEDS.get(name, name)
-        change = f"No {what} have come since {local(feed.last_seen, zone)}."
-        if feed.is_behind:
-            change = (
-                f"Far too few labels have come for predictions since {local(feed.last_seen, zone)}."
-            )
-        yield _Point("watch", change, f"Check the feed of {what}.")
+        action = f"Check the feed of {FEEDS.get(name, name)}."
+        yield _Point("watch", feed_in_words(name, feed, zone), action)
     if now and review.has_too_many_invalid_rows:
         yield _Point(
             "watch",
@@ -122,7 +133,8 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
             "Mend the config. Figures that it would distort are withheld.",
         )
     if now and now.held_days:
-        yield _Point("watch", "The source has lost rows of this week, so stored counts are used.")
+        change = "The source has lost rows of this week, so stored counts are used."
+        yield _Point("watch", change, "If that loss was not meant, restore the rows.")
     if now and now.days_uncorrected:
         yield _Point("watch", "An older release counted some days, as if labelling were even.")
     if now and now.days_under_other_settings:
@@ -144,19 +156,22 @@ def _of_metrics(review: Review) -> Iterator[_Point]:
         change = (
             f"The {METRICS[moved.metric].title}{_of(week, moved.of_class)} was unusually "
             f"{'high' if moved.side > 0 else 'low'}{when(week, moved.window)}: "
-            f"{level(*moved.range)} against {percent(moved.usual.value)}. {_cause(why)}"
+            f"{level(*moved.range)} against {percent(moved.usual.value)}. "
+            + _cause(why, "of the week")
         ).rstrip()
         if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
             yield _Point("steady", change)
         else:
             yield _Point("watch", change, remedy(why, week.model.name))
     for of_class, target in review.under_target_without_an_alert.items():
-        yield _Point("act", f"Precision{_of(week, of_class)} is under its target of {target:.0%}.")
+        change = f"Precision{_of(week, of_class)} is under its target of {target:.0%}."
+        yield _Point("act", change, ALERTS["PrecisionDrop"].next_step)
 
 
 def _of_features(review: Review) -> Iterator[_Point]:
     for change in review.features.unusual_since(review.week.monday - WEEK)[:_MOST_FEATURES]:
-        yield _Point("watch", f"The feature “{change.feature}” changed: {change_in_words(change)}.")
+        words = f"The feature “{change.feature}” changed: {change_in_words(change)}."
+        yield _Point("watch", words, f"Check what feeds “{change.feature}”.")
 
 
 def _of_scores(review: Review) -> Iterator[_Point]:
@@ -179,18 +194,27 @@ def _of_the_whole(review: Review) -> Iterator[_Point]:
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
         urgency: Level = "act" if week.model.binary else "watch"
         yield _Point(urgency, action="Review whether to keep the model as it is.")
+    if silent := week.without_a_flag:
+        positives = sum(window.cells["fn"] for window in silent)
+        yield _Point(
+            "watch",
+            f"It has flagged nothing in the {len(silent)} weeks from "
+            f"{span(silent[0].first_day, silent[-1].last_day)}. Positives known in that time: "
+            f"{positives:,}.",
+            ALERTS["FlagsStopped"].next_step,
+        )
     if review.is_too_early:
         yield _Point("unknown")
+    elif not review.has_evidence:
+        yield _Point("thin")
 
 
 def _of(week: Week, of_class: str) -> str:
     return "" if week.model.binary else f" for “{of_class}”"
 
 
-def _cause(why: Explanation) -> str:
+def _cause(why: Explanation, when: str) -> str:
     if why.base_rate_only:
         return "The base rate moved; the model did not."
-    return " ".join(
-        f"{share:.0%} of the extra false alarms come from {named(carrier)}."
-        for carrier, share in why.carriers.items()
-    )
+    shares = " and ".join(f"{x:.0%} come from {named(group)}" for group, x in why.carriers.items())
+    return shares and " ".join([f"Of the extra false alarms {when}, {shares}.", *overlap(why)])

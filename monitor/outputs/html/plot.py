@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 from monitor.core.arrays import Floats
 
-WIDTH, HEIGHT = 300, 190
-LEFT, RIGHT, TOP, BOTTOM = 42, 288, 10, 156
+WIDTH, HEIGHT = 400, 220
+LEFT, RIGHT, TOP, BOTTOM = 58, 384, 16, 182
+_LETTER, _LONGEST_FLAG = 7, 10  # the width of a letter, and the most letters above a chart
+
+# Outlines around the current point. They are filled: PDF readers drop a line of no length.
+_CIRCLE = "m-{r},0a{r},{r} 0 1 0 {d},0a{r},{r} 0 1 0 -{d},0z"
+_DIAMOND = "m-{r},0l{r},{r} {r},-{r} -{r},-{r}z"
 
 Values = Sequence[float] | Floats
 
@@ -18,10 +23,10 @@ class Axis(NamedTuple):
     low: float
     high: float
     ticks: Sequence[tuple[float, str]]
-    title: str = ""
+    title: str
 
     @classmethod
-    def up_to(cls, highest: float, label: Callable[[float], str], title: str = "") -> "Axis":
+    def up_to(cls, highest: float, label: Callable[[float], str], title: str) -> "Axis":
         """Makes an axis from zero to at least `highest`, with ticks in round steps."""
         highest = highest or 1
         unit = 10 ** math.floor(math.log10(highest / 4))
@@ -42,10 +47,14 @@ class Plot:
     x: Axis
     y: Axis
     note: str = ""
+    aside: str = ""
+    """A few words to follow the title."""
     paths: list[tuple[str, str]] = field(default_factory=list)
     """The SVG paths as (CSS class, path data), in the order of drawing."""
     keys: dict[str, str] = field(default_factory=dict)
     """The text of the legend, by CSS class."""
+    flags: list[tuple[float, str]] = field(default_factory=list)
+    """The texts above the chart, each with its place."""
 
     @property
     def x_ticks(self) -> list[tuple[float, str]]:
@@ -58,18 +67,36 @@ class Plot:
     def line(self, style: str, xs: Values, ys: Values, key: str = "") -> None:
         self._draw(style, key, (self._through(run) for run in _runs(xs, ys)))
 
-    def dots(self, style: str, xs: Values, ys: Values, key: str = "") -> None:
-        points = (point for run in _runs(xs, ys) for point in run)
-        self._draw(f"dot {style}", key, (self._through([point]) + "h0" for point in points))
+    def dots(self, style: str, xs: Values, ys: Values, key: str = "", size: float = 3) -> None:
+        self._marks(f"dot {style}", key, xs, ys, _CIRCLE.format(r=size, d=2 * size))
+
+    def diamonds(self, style: str, xs: Values, ys: Values, key: str = "", size: float = 3) -> None:
+        self._marks(f"diamond {style}", key, xs, ys, _DIAMOND.format(r=size + 1))
 
     def whiskers(self, style: str, xs: Values, lows: Values, highs: Values, key: str = "") -> None:
         spans = (span for run in _runs(xs, lows, highs) for span in run)
         self._draw(style, key, (self._through([(x, a), (x, b)]) for x, a, b in spans))
 
-    def boxes(self, style: str, boxes: Iterable[tuple[float, float, float]], key: str = "") -> None:
-        """Draws boxes that stand on zero, each given as (left x, right x, height)."""
-        corners = ([(a, 0), (a, top), (b, top), (b, 0)] for a, b, top in boxes)
+    def boxes(self, style: str, boxes: Iterable[Sequence[float]], key: str = "") -> None:
+        """Draws boxes, each given as (left, right, bottom, top)."""
+        corners = ([(a, low), (a, high), (b, high), (b, low)] for a, b, low, high in boxes)
         self._draw(f"area {style}", key, (self._through(box) + "z" for box in corners))
+
+    def flagpoles(self, style: str, flags: Sequence[tuple[float, str]], key: str) -> None:
+        """Draws an upright line at each x, with its text on top if a later one leaves room."""
+        ends = [self.y.low] * len(flags), [self.y.high] * len(flags)
+        self.whiskers(f"upright {style}", [x for x, _ in flags], *ends, key)
+        free_until = float(WIDTH)
+        for x, text in sorted(flags, reverse=True):
+            short = text if len(text) <= _LONGEST_FLAG else "…" + text[1 - _LONGEST_FLAG :]
+            half, pole = len(short) * _LETTER / 2, self.x.place(x, LEFT, RIGHT)
+            if (place := min(pole, free_until - half)) >= pole - half - _LETTER:
+                self.flags.append((place, short))
+                free_until = place - half - _LETTER
+
+    def _marks(self, style: str, key: str, xs: Values, ys: Values, outline: str) -> None:
+        points = (point for run in _runs(xs, ys) for point in run)
+        self._draw(style, key, (self._through([point]) + outline for point in points))
 
     def _through(self, points: Sequence[Sequence[float]]) -> str:
         placed = ((self.x.place(x, LEFT, RIGHT), self.y.place(y, BOTTOM, TOP)) for x, y in points)

@@ -4,6 +4,7 @@ import math
 from datetime import date, timedelta
 
 from monitor.analysis.windows import Window
+from monitor.core.calendar import DAY, HOUR
 from monitor.metrics.compute import MetricValue
 from monitor.outputs.wording import outward
 
@@ -56,6 +57,28 @@ def margin(metric: MetricValue) -> str:
     if metric.interval:
         return "\N{EN DASH}".join(map(percent, metric.interval)).replace("%", "", 1)
     return bounds(*metric.waiting) if metric.waiting and metric.waiting != (0, 1) else ""
+
+
+def by_cause(parts: dict[str, float]) -> str:
+    """Words how many points of a change in precision are due to each cause."""
+    ranked = sorted(parts.items(), key=lambda part: part[1])
+    points = "; ".join(f"{CAUSES[cause].lower()} {100 * x:+.1f}" for cause, x in ranked)
+    return f"What moved precision, in points: {points}."
+
+
+def short(number: float) -> str:
+    """Words a number in three digits and a letter, where there is little room."""
+    for size, letter in ((1e9, "bn"), (1e6, "M"), (1e3, "k")):
+        if number >= size * 0.9995:
+            return f"{number / size:.3g}{letter}"
+    return f"{number:.3g}"
+
+
+def ago(seconds: float) -> str:
+    for size, unit in ((DAY, "days"), (HOUR, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"{seconds // size:,.0f} {unit} ago"
+    return "just now"
 
 
 def span(first: date, last: date) -> str:

@@ -1,14 +1,17 @@
-"""What the report's tables leave out, and how they word what is restated."""
+"""What tables leave out, how they are shaded, and how they word what is restated."""
 
+import math
 from collections.abc import Iterable
 from datetime import date
 from typing import NamedTuple
 
+from monitor.analysis.breakdowns import Breakdown
 from monitor.analysis.version_comparison import VersionComparison
-from monitor.analysis.weekly.breakdowns import Breakdown
 from monitor.analysis.weekly.restatements import Restatement
+from monitor.analysis.windows import Window
+from monitor.core.counts import INVALID_REASONS
 from monitor.metrics.catalogue import METRICS
-from monitor.outputs.report.numbers import percent
+from monitor.outputs.html.numbers import percent
 from monitor.store.records import WAITING, StatedValue
 
 _COUNTS = {
@@ -70,3 +73,20 @@ def differences(found: VersionComparison) -> str:
         for name, (value, low, high) in found.differences.items()
         if name in names and value is not None and low is not None and high is not None
     )
+
+
+def shade(window: Window, rows: int) -> float:
+    """Gives how dark a cell of the matrix is, from 0 to 1.
+
+    It goes by the root of the count, as beside the true negatives all else would be blank.
+    """
+    return round(math.cbrt(rows / max(1, int(window.matrix.max()))), 2)
+
+
+def titles(names: Iterable[str]) -> list[str]:
+    return [METRICS[name].title for name in names]
+
+
+def why_invalid(window: Window) -> str:
+    reasons = filter(window.rows, INVALID_REASONS)
+    return ", ".join(f"{window.rows(x):,} with {x.replace('_', ' ')}" for x in reasons)

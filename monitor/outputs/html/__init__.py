@@ -1,0 +1,1 @@
+"""What the weekly report and the live pages share: templates, charts and numbers."""

@@ -1,0 +1,202 @@
+"""The charts of the report and of the live pages."""
+
+import math
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import numpy as np
+
+from monitor.analysis.threshold_tuning import Advice
+from monitor.analysis.trends import Trend
+from monitor.analysis.weekly.score_review import ClassScores
+from monitor.analysis.windows import Window
+from monitor.core.arrays import Floats
+from monitor.core.calendar import DAY, HOUR
+from monitor.drift.psi import ScoreShift
+from monitor.metrics.calibration import Reliability
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricValue
+from monitor.metrics.thresholds import Choice
+from monitor.outputs.html.numbers import percent, short
+from monitor.outputs.html.plot import Axis, Plot
+
+_POINTS = 120
+_TICKS = 5
+_CROWDED = 40  # windows, beyond which marks are smaller and intervals are left out
+_GAP = (math.nan, math.nan)
+_SHARE_OF = {
+    "precision": "flags that were right",
+    "recall": "positives that were flagged",
+    "base_rate": "predictions that were positive",
+    "flag_rate": "predictions that were flagged",
+}
+
+
+def over_time(trend: Trend) -> Plot:
+    """Draws what is known of a rate in each window, over its normal range."""
+    windows, name, model = trend.windows, trend.metric, trend.windows[0].table.model
+    metrics = [window[name, trend.of_class] for window in windows]
+    xs = np.array([(window.start + window.end) / 2 for window in windows])
+    values, lows, highs = _points(metrics)
+    guesses, least, most = _points(window.estimate(name) for window in windows)
+    normal = list(_normal_range(trend))
+    heights = [0, *values, *guesses, *(box[-1] for box in normal)]
+    heights += [trend.normal.reference.rate] if trend.normal else []
+    plot = Plot(
+        METRICS[name].title.capitalize() + ("" if model.binary else f", {trend.of_class}"),
+        _calendar(windows),
+        _shares(min(1, np.nanmax(heights)) if METRICS[name].relative else 1, _SHARE_OF[name]),
+    )
+    _context(plot, trend)
+    if trend.normal:
+        usual = trend.normal.reference.rate
+        plot.boxes("normal", normal, "normal range, for that many rows")
+        plot.line("guide", (plot.x.low, plot.x.high), [usual] * 2, "normal")
+        plot.aside = f"normally {percent(usual)}"
+
+    is_crowded = len(windows) > _CROWDED
+    gap = 0 if is_crowded else min(window.end - window.start for window in windows) / 5
+    waiting = [(w, m.waiting) for w, m in zip(windows, metrics, strict=True) if m.waiting]
+    plot.boxes(
+        "waiting",
+        ((w.start + gap, w.end - gap, *ends) for w, ends in waiting),
+        "waiting for labels: it must end up in this range",
+    )
+    size = 1.8 if is_crowded else 3
+    final = np.array([window.state == "final" or name == "flag_rate" for window in windows])
+    if not is_crowded:
+        plot.whiskers("upright interval", xs, lows, highs, "95% interval")
+        plot.whiskers("upright interval guess", xs, least, most)
+    plot.line("main", xs, values)
+    plot.dots("main", xs[final], values[final], "final", size)
+    key = "provisional: labels are still due, but can hardly move it"
+    plot.dots("main hollow", xs[~final], values[~final], key, size)
+    key = "estimate" if is_crowded else "estimate, with 90% interval"
+    plot.diamonds("guess", xs, guesses, key, size)
+    if name == "precision":
+        reviewed = _points(window["reviewed_precision"] for window in windows)[0]
+        key = "precision of the flags that were reviewed"
+        plot.diamonds("best", xs, np.where(np.isnan(values), reviewed, np.nan), key, size)
+    if np.isnan(values).all() and not waiting:
+        plot.note = "It is undefined throughout, as there is nothing to take a share of."
+    return plot
+
+
+def _points(metrics: Iterable[MetricValue]) -> Floats:
+    """Gives three arrays: the values, and the low and high ends of their intervals."""
+    return np.array([(m.value, *(m.interval or _GAP)) for m in metrics], dtype=float).T
+
+
+def _normal_range(trend: Trend) -> Iterable[tuple[float, float, float, float]]:
+    """An hour gets none, as traffic has a daily rhythm that the normal days say nothing of."""
+    for window in trend.windows:
+        # While recall waits, it is not known how many positives it will rest on.
+        is_open = trend.metric == "recall" and window["recall", trend.of_class].waiting
+        is_an_hour = window.end - window.start <= HOUR
+        if trend.normal and trend.normal.rows_in(window) and not (is_open or is_an_hour):
+            yield window.start, window.end, *trend.normal.limits(window).range
+
+
+def _context(plot: Plot, trend: Trend) -> None:
+    """Marks alerts with a strip along the top, and releases with a line."""
+    top, shortest = plot.y.high, (plot.x.high - plot.x.low) / 200
+    for pages, key in ((False, "a warning"), (True, "a page")):
+        spans = [
+            (alert.began, max(alert.mitigated or alert.ended or math.inf, alert.began + shortest))
+            for alert in trend.alerts
+            if alert.pages == pages
+        ]
+        tone = "act" if pages else "watch"
+        plot.boxes(f"tint {tone}", ((*span, 0, top) for span in spans))
+        plot.boxes(f"strip {tone}", ((*span, 0.975 * top, top) for span in spans), key)
+    plot.flagpoles("release", trend.releases, "a version went live")
+
+
+def _calendar(windows: Sequence[Window]) -> Axis:
+    zone, (start, end) = windows[0].table.model.timezone, (windows[0].start, windows[-1].end)
+    longest = max(window.end - window.start for window in windows)
+    grains = {"hour": HOUR, "day": 2 * DAY, "week": 8 * DAY, "month": math.inf}
+    grain = next(name for name, most in grains.items() if longest <= most)
+    pattern = "{0:%b %Y}" if end - start > 300 * DAY else "{0.day} {0:%b}"
+    step = math.ceil(len(windows) / _TICKS)
+    if grain == "hour":
+        step = next(n for n in (1, 3, 6, 12, 24 * math.ceil(step / 24)) if n >= step)
+        pattern += " {0:%H}h" * (step < 24)
+    ticks = [
+        ((w.start + w.end) / 2, pattern.format(datetime.fromtimestamp(w.start, zone)))
+        for w in windows[::step]
+    ]
+    return Axis(start, end, ticks, f"{grain} of the prediction ({zone.key})")
+
+
+def precision_recall(scores: ClassScores, title: str, live: Choice | None) -> Plot:
+    recall, _, precision = (values[scores.curves.spread(_POINTS)] for values in scores.curves)
+    plot = Plot(f"Precision against recall{title}", _shares(1, "recall"), _shares(1, "precision"))
+    plot.note = (
+        f"Average precision {scores.average_precision:.3f}, against a base rate of "
+        f"{scores.base_rate:.3g}."
+    )
+    plot.line("guide", (0, 1), [scores.base_rate] * 2, "chance")
+    plot.line("main", recall, precision)
+    if live and live.precision is not None:
+        plot.dots("mark", [live.recall], [live.precision], "as decided", 4.5)
+    return plot
+
+
+def roc(scores: ClassScores, title: str, live: Choice | None) -> Plot:
+    recall, alarms, _ = (values[scores.curves.spread(_POINTS)] for values in scores.curves)
+    plot = Plot(f"ROC curve{title}", _shares(1, "false-positive rate"), _shares(1, "recall"))
+    plot.note = f"ROC-AUC {scores.roc_auc:.3f}, against 0.5 by chance."
+    plot.line("guide", (0, 1), (0, 1), "chance")
+    plot.line("main", alarms, recall)
+    if live:
+        plot.dots("mark", [live.false_positive_rate], [live.recall], "as decided", 4.5)
+    return plot
+
+
+def costs(advice: Advice) -> Plot | None:
+    live, best, sweep, days = (
+        advice.live,
+        advice.goals.get("lowest_cost"),
+        advice.sweep,
+        advice.days,
+    )
+    if not best or best.cost is None or live.cost is None:
+        return None
+    everything = sweep.histogram.rows.sum() / len(days)
+    reach = min(everything, 3 * max(live.flags_per_day, best.flags_per_day, everything / 100))
+    x = Axis.up_to(reach, short, "flags a day")
+    choices = [sweep.at(sweep.filling(flags)) for flags in np.linspace(0, x.high, _POINTS // 2)]
+    daily = np.array([choice.cost for choice in choices], dtype=float) / len(days)
+    y = Axis.up_to(max(*daily, live.cost / len(days)), short, "cost a day")
+    plot = Plot("Daily cost of errors", x, y)
+    plot.line("main", [choice.flags_per_day for choice in choices], daily)
+    plot.dots("mark", [live.flags_per_day], [live.cost / len(days)], "as decided", 4.5)
+    plot.diamonds("best", [best.flags_per_day], [best.cost / len(days)], "lowest cost", 4.5)
+    return plot
+
+
+def reliability(bands: Reliability) -> Plot:
+    plot = Plot("Calibration", _shares(1, "mean score"), _shares(1, "share that were positive"))
+    plot.line("guide", (0, 1), (0, 1), "calibrated")
+    plot.whiskers("upright interval", bands.promised, *bands.interval, "95% interval")
+    plot.line("main", bands.promised, bands.observed)
+    plot.dots("main", bands.promised, bands.observed)
+    return plot
+
+
+def distribution(shift: ScoreShift, title: str) -> Plot:
+    edges = [(i + 1, f"{edge:.3g}") for i, edge in enumerate(shift.edges)]
+    plot = Plot(
+        f"Scores{title}",
+        Axis(0, len(shift.now), edges[:: math.ceil(len(edges) / _TICKS)], "score"),
+        _shares(max(*shift.now, *shift.usual), "share of predictions"),
+        f"Stability index {shift.index:.2f}; over {shift.limit:.2f} is unusual.",
+    )
+    plot.boxes("usual", ((i + 0.1, i + 0.5, 0, x) for i, x in enumerate(shift.usual)), "reference")
+    plot.boxes("now", ((i + 0.5, i + 0.9, 0, x) for i, x in enumerate(shift.now)), "this week")
+    return plot
+
+
+def _shares(highest: float, title: str) -> Axis:
+    return Axis.up_to(highest, lambda share: f"{100 * share:.3g}%", title)

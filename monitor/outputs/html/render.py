@@ -1,0 +1,65 @@
+"""The templates, with the functions that they may use."""
+
+import re
+import shlex
+from datetime import timedelta
+
+import jinja2
+from markupsafe import Markup
+
+from monitor.analysis.labelling.sentences import who_is_labelled
+from monitor.core.calendar import local
+from monitor.metrics.catalogue import METRICS
+from monitor.outputs import links, wording
+from monitor.outputs.html import charts, numbers, plot, tables
+
+CONTENT_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
+    "base-uri 'none'"
+)
+"""The Content-Security-Policy, under which even a mistake in escaping runs and fetches nothing."""
+
+# Control characters, and those that would turn the text around them from right to left.
+_UNSEEN = re.compile("[\0-\x08\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+
+
+def _spelt_out(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return _UNSEEN.sub(lambda found: wording.printable(found[0]), value)
+    return value
+
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("monitor.outputs.html"),
+    autoescape=True,
+    finalize=_spelt_out,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.filters |= {
+    "amount": wording.amount,
+    "count": "{:,}".format,
+    "duration": wording.duration,
+    "local": local,
+    "percent": numbers.percent,
+    "quoted": shlex.quote,
+    "week": numbers.week_span,
+}
+TEMPLATES.globals |= {
+    "CONTENT_POLICY": CONTENT_POLICY,
+    "DAY": timedelta(days=1),
+    "METRICS": METRICS,
+    "charts": charts,
+    "frame": plot,
+    "links": links,
+    "numbers": numbers,
+    "tables": tables,
+    "who_is_labelled": who_is_labelled,
+    "wording": wording,
+}
+
+
+def render(template: str, **values: object) -> str:
+    return TEMPLATES.get_template(template).render(values)

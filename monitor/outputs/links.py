@@ -1,0 +1,35 @@
+"""The addresses of the live pages, each relative to the front page."""
+
+from datetime import date
+from urllib.parse import quote, urlencode
+
+from monitor.config import Model
+from monitor.core.alerts import Alert
+from monitor.core.calendar import DAY
+
+_BY_THE_HOUR = 4 * DAY
+
+
+def model(name: str, **choice: object) -> str:
+    return f"models/{quote(name, safe='')}{query(**choice)}"
+
+
+def alert_days(of: Model, alert: Alert, now: float) -> str:
+    """Leads to the model's page for just the days of an alert."""
+    days, length = alert.days(of.timezone), (alert.mitigated or alert.ended or now) - alert.began
+    is_brief = length < _BY_THE_HOUR and not alert.subject.spec.needs_labels
+    choice = {"from": days.start, "to": days.end, "class": alert.subject.of_class}
+    return model(of.name, **choice, by="hour" if is_brief else None) + "#period"
+
+
+def runbook(alert: str, model: str | None = None) -> str:
+    return f"runbooks/{alert}{query(model=model)}"
+
+
+def report(monday: date) -> str:
+    return f"reports/{monday}.html"
+
+
+def query(**values: object) -> str:
+    given = {name: value for name, value in values.items() if value is not None}
+    return f"?{urlencode(given)}" if given else ""
