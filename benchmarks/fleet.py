@@ -1,4 +1,4 @@
-"""Many models in one `serve`: a steady pass over all of them, a scrape, and the store's size.
+"""Many models in one `serve`: a steady pass over all, a scrape, the pages and the store's size.
 
     .venv/bin/python benchmarks/fleet.py postgresql://user@127.0.0.1/scratch
 
@@ -6,6 +6,7 @@ It replaces the tables `predictions` and `labels` there. Every model reads those
 """
 
 import argparse
+import gzip
 import json
 import re
 import socket
@@ -14,8 +15,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
+from urllib.request import ProxyHandler, Request, build_opener
 
 import sqlalchemy as sa
 import traffic
@@ -25,6 +28,8 @@ from monitor.core.calendar import iso
 from monitor.store import tables
 
 STEP = 300
+PAGES = ["", "alerts", "models/model%207", "models/model%207?days=365", "api/v1/models"]
+PAGES += ["api/v1/alerts", "api/v1/models/model%207/windows?by=week"]
 # `serve` as it is, but at the tables' own time and with no reports.
 _SERVE = (
     "import time, types; from monitor.cli import app; from monitor.server import jobs;"
@@ -79,33 +84,45 @@ def serve(folder: Path, models: int) -> None:
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         try:
             next(line for line in process.stderr if "serving" in line)
-            started, done, busy = time.perf_counter(), 0, []
+            started, done, busy = time.perf_counter(), 0, defaultdict(list)
             for line in process.stderr:
                 assert "ERROR" not in line, line
                 if "recounted" in line:
                     done += 1
-                    if done % 5 == 0:
-                        busy.append(scrape(address)[0])
+                    for path in ["metrics", *PAGES] if done % 10 == 5 else ():
+                        busy[path].append(get(address, path)[0])
                     if done == models:
                         break
             print(f"steady pass over {models} models {time.perf_counter() - started:.1f} s")
-            seconds, pages = zip(*(scrape(address) for _ in range(20)), strict=True)
-            series = len(re.findall(rb"^afterscore", pages[-1], re.MULTILINE))
-            print(f"scrape of {series:,} series, {len(pages[-1]) / 2**20:.0f} MiB:", end=" ")
-            for when, times in (("idle", seconds), ("during passes", busy)):
-                median, most = 1000 * statistics.median(times), 1000 * max(times)
-                print(f"{when} {median:.0f} ms, at most {most:.0f};", end=" ")
-            status = Path(f"/proc/{process.pid}/status").read_text()
-            print(f"peak {int(re.search(r'VmHWM:(.*)kB', status)[1]) / 1024:.0f} MiB")
+            for path, during in busy.items():
+                idle = [get(address, path)[0] for _ in range(10)]
+                print(f"/{path}: idle {summary(idle)}; during passes {summary(during)}")
+            with ThreadPoolExecutor(8) as pool:
+                visits = [pool.submit(get, address, PAGES[2]) for _ in range(16)]
+                crowded = [get(address, "metrics")[0] for _ in range(20)]
+                assert not visits[-1].done()
+            print(f"/metrics while eight visitors load pages: {summary(crowded)}")
+            text = gzip.decompress(get(address, "metrics")[1])
+            series = len(re.findall(rb"^afterscore", text, re.MULTILINE))
+            print(f"{series:,} series, {len(text) / 2**20:.0f} MiB")
+            children = Path(f"/proc/{process.pid}/task").glob("*/children")
+            for pid in [process.pid, *(pid for x in children for pid in x.read_text().split())]:
+                peak = re.search(r"VmHWM:(.*)kB", Path(f"/proc/{pid}/status").read_text())[1]
+                print(f"peak of process {pid}: {int(peak) / 1024:.0f} MiB")
         finally:
             process.terminate()
 
 
-def scrape(address: str) -> tuple[float, bytes]:
+def get(address: str, path: str) -> tuple[float, bytes]:
     started = time.perf_counter()
-    with build_opener(ProxyHandler({})).open(f"http://{address}/metrics") as response:
+    request = Request(f"http://{address}/{path}", headers={"Accept-Encoding": "gzip"})
+    with build_opener(ProxyHandler({})).open(request) as response:
         page = response.read()
     return time.perf_counter() - started, page
+
+
+def summary(seconds: list[float]) -> str:
+    return f"{1000 * statistics.median(seconds):.0f} ms, at most {1000 * max(seconds):.0f}"
 
 
 if __name__ == "__main__":

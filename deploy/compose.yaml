@@ -8,11 +8,14 @@ services:
   afterscore:
     <<: *service
     build: {context: .., dockerfile: deploy/Dockerfile}
-    # For your own tables, remove this line and mount a config at /etc/afterscore/afterscore.yaml,
-    # with the URL below as its `store`.
-    command: [demo, --serve, --listen, "0.0.0.0:19464", --store, "postgresql://afterscore@postgres/afterscore"]
+    # For your own tables, remove `command` and the two AFTERSCORE_ variables, and mount a config at
+    # /etc/afterscore/afterscore.yaml, with the URL below as its `store`.
+    command: [demo, --serve, --listen, "0.0.0.0:19464", --store, &store "postgresql://afterscore@postgres/afterscore"]
     environment:
       PGPASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env}
+      # With these, a runbook's commands find the demo.
+      AFTERSCORE_CONFIG: /var/lib/afterscore/afterscore-demo/afterscore.yaml
+      AFTERSCORE_DEMO_STORE: *store
     ports: ["127.0.0.1:19464:19464"]
     depends_on:
       postgres: {condition: service_healthy}
@@ -65,6 +68,8 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/operations.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
     volumes:
       - ./grafana/provisioning:/etc/grafana/provisioning:ro
       - ./grafana/dashboards:/etc/grafana/dashboards:ro

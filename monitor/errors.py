@@ -18,8 +18,10 @@ _PASSWORD = re.compile(
 class AfterscoreError(Exception):
     """The work could not be done. Commands exit with 1. The message never holds a password."""
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, public: str | None = None) -> None:
         super().__init__(without_passwords(message))
+        self.public = without_passwords(public or message)
+        """What a web page may say of it. That has none of the source's rows."""
 
 
 class UsageError(AfterscoreError):

@@ -132,7 +132,7 @@ def get(url, data=None):
         with fetch(url, data, timeout=10) as response:
             return response.status, response.read().decode()
     except HTTPError as error:
-        return error.code, ""
+        return error.code, error.read().decode()
 
 
 def scrape(address, name, **labels):
@@ -160,12 +160,13 @@ def serving(*arguments):
 
 
 @contextmanager
-def prometheus(folder, *targets, rules=None, alertmanager=None):
+def prometheus(folder, *targets, rules=None, alertmanager=None, scrape=()):
     """Yields the URL of a Prometheus that scrapes and evaluates every second."""
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
         "scrape_configs": [{"job_name": "afterscore", "static_configs": [{"targets": targets}]}],
     }
+    config["scrape_configs"][0].update(scrape)
     if rules:
         config["rule_files"] = [str(rules)]
     if alertmanager:

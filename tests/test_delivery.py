@@ -118,7 +118,9 @@ def test_two_replicas_send_one_report_and_both_list_it(project):
         with serving(*serve) as one, serving(*serve) as other:
             for address in (one, other):
                 eventually(lambda at=address: scrape(at, "reports_overdue") == [0, 1, 0])
-                link = get(f"http://{address}/reports/")[1].split('<a href="')[1].partition('"')[0]
+                link = (
+                    get(f"http://{address}/reports/")[1].split('<li><a href="')[1].partition('"')[0]
+                )
                 assert "no predictions in this week" in get(f"http://{address}/reports/{link}")[1]
             assert get(f"http://{one}/reports/2001-01-01.html")[0] == 404
     assert len(posts) == 1

@@ -34,7 +34,7 @@ def from_git(source):
 @pytest.mark.parametrize("package", [from_wheel, from_git])
 def test_run_works_once_installed(project, tmp_path_factory, package):
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("target")
-    for folder in ("afterscore", "monitor", "migrations"):
+    for folder in ("afterscore", "monitor", "migrations", "docs/runbooks"):
         shutil.copytree(ROOT / folder, source / folder)
     for file in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / file, source)
@@ -51,3 +51,5 @@ def test_run_works_once_installed(project, tmp_path_factory, package):
     said = call(sys.executable, "-c", script, **outside)
     assert (str(target) in said, said.endswith("[4]\n")) == (True, True)
     assert (target / "afterscore" / "py.typed").exists()
+    script = "from monitor.outputs.live import pages; print(pages.runbook('PrecisionDrop', 'm'))"
+    assert "afterscore resolve m " in call(sys.executable, "-c", script, **outside)

@@ -18,6 +18,7 @@ from monitor.outputs.prometheus.rules import rules
 ROOT = Path(__file__).parents[1]
 DEFAULT_RULES = ROOT / "deploy" / "prometheus" / "rules.yml"
 ROUTING = ROOT / "deploy" / "alertmanager" / "alertmanager.yml"
+HOME = "http://127.0.0.1:19464/"
 RULES = YAML().load(rules([], Links()))["groups"][0]["rules"]
 ALERTS = [rule for rule in RULES if "alert" in rule and rule["labels"]["severity"].isalpha()]
 
@@ -220,8 +221,8 @@ def test_each_rule_fires_once_with_its_numbers_and_then_stops(tmp_path, rule):
     annotations = {
         "summary": summary,
         "description": description,
-        "dashboard_url": f"http://localhost:3000/d/afterscore?var-model={labels.get('model', '')}",
-        "runbook_url": f"docs/runbooks/{name}.md",
+        "dashboard_url": HOME + ("models/m" if "model" in labels else ""),
+        "runbook_url": f"{HOME}runbooks/{name}" + "?model=m" * ("model" in labels),
     }
     alert = {"exp_labels": labels | {"severity": severity}, "exp_annotations": annotations}
     checks = [
@@ -229,7 +230,6 @@ def test_each_rule_fires_once_with_its_numbers_and_then_stops(tmp_path, rule):
         {"eval_time": "110m", "alertname": name, "exp_alerts": []},
     ]
     promtool(tmp_path, DEFAULT_RULES, input_series=inputs, alert_rule_test=checks)
-    assert "## Diagnosis" in (ROOT / annotations["runbook_url"]).read_text()
 
 
 def test_invalid_labels_on_old_predictions_fire_too(tmp_path):
@@ -345,8 +345,8 @@ def test_a_feed_that_trickles_is_said_to_be_behind(tmp_path):
         "summary": "m: the label feed is behind",
         "description": "Far too few labels have come for predictions since 1970-01-01 00:00 UTC, "
         "so the label clock is held there.",
-        "dashboard_url": "http://localhost:3000/d/afterscore?var-model=m",
-        "runbook_url": "docs/runbooks/LabelsStalled.md",
+        "dashboard_url": f"{HOME}models/m",
+        "runbook_url": f"{HOME}runbooks/LabelsStalled?model=m",
     }
     alert = {"exp_labels": labels | {"severity": "warning"}, "exp_annotations": annotations}
     checks = [{"eval_time": "20m", "alertname": "LabelsStalled", "exp_alerts": [alert]}]
@@ -405,3 +405,45 @@ def test_from_rows_to_a_page_and_its_resolution(project):
             project.load(*usual, *incident, traffic(24, 200, 250, shop="b"))
             [[resolved]] = eventually(lambda: pages("resolved"))
     assert resolved["fingerprint"] == page["fingerprint"]
+
+
+@pytest.mark.parametrize(
+    ("links", "expected"),
+    [
+        (
+            "{}",
+            {
+                "dashboard_url": "HOME/models/NAME",
+                "runbook_url": "HOME/runbooks/PassesFailing?model=NAME",
+            },
+        ),
+        (
+            "{dashboard: 'https://g.example/d/x?a=1', runbooks: 'https://w.example/'}",
+            {
+                "dashboard_url": "https://g.example/d/x?a=1&var-model=NAME",
+                "afterscore_url": "HOME/models/NAME",
+                "runbook_url": "https://w.example/PassesFailing.md",
+            },
+        ),
+    ],
+)
+def test_links_lead_to_the_public_address_unless_others_are_set(project, links, expected):
+    home = "https://a.example/b"
+    project.configure(top={"public_url": f"{home}/", "links": YAML(typ="safe").load(links)})
+    (file := project.folder / "rules.yml").write_text(project.command("rules").stdout)
+    urls = {k: v.replace("HOME", home).replace("NAME", "a%20b%2Fc%2B") for k, v in expected.items()}
+    *_, description = CASES["PassesFailing", "warning"]
+    texts = {
+        "summary": "a b/c+: passes are failing",
+        "description": re.sub(r"at .*? \(", "at  (", description),
+    }
+    alert = {
+        "exp_labels": {"model": "a b/c+", "severity": "warning"},
+        "exp_annotations": texts | urls,
+    }
+    promtool(
+        project.folder,
+        file,
+        input_series=[{"series": 'afterscore_last_pass_failed{model="a b/c+"}', "values": "1x30"}],
+        alert_rule_test=[{"eval_time": "20m", "alertname": "PassesFailing", "exp_alerts": [alert]}],
+    )

@@ -1,5 +1,7 @@
 # Replace the model with your own. Replicas must share a PostgreSQL store.
 store: ${AFTERSCORE_STORE_URL}
+# Alerts and reports link here. This one works through `kubectl port-forward`.
+public_url: http://127.0.0.1:19464
 models:
   fraud:
     source: ${FRAUD_DB_URL}

@@ -61,8 +61,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PrecisionDrop.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PrecisionDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionDrop
     expr: (afterscore:alert_open{alert="PrecisionDrop",segment=""} > 0 unless on (cluster, namespace, job, model, alert, direction, class, segment, value) afterscore:alert_mitigated > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PrecisionDrop",severity!="off"} > 0)
     labels:
@@ -70,8 +70,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PrecisionDrop.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PrecisionDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionDrop
     expr: (afterscore:alert_open{alert="PrecisionDrop",segment!=""} > 0 or (afterscore:alert_open{alert="PrecisionDrop",stage="1"} > 0 and on (cluster, namespace, job, model, alert, direction, class, segment, value) afterscore:alert_mitigated > 0)) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionDrop",severity="off"} > 0
     labels:
@@ -79,8 +79,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PrecisionDrop.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PrecisionDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: FlagsStopped
     expr: (afterscore:alert_open{alert="FlagsStopped"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="FlagsStopped"} > 0
     labels:
@@ -88,8 +88,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model stopped flagging'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/FlagsStopped.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/FlagsStopped{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: FlagsStopped
     expr: (afterscore:alert_open{alert="FlagsStopped"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="FlagsStopped",severity!="off"} > 0)
     labels:
@@ -97,8 +97,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model stopped flagging'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/FlagsStopped.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/FlagsStopped{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: FlagsFlooding
     expr: (afterscore:alert_open{alert="FlagsFlooding"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="FlagsFlooding"} > 0
     labels:
@@ -106,8 +106,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model flagged nearly everything'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/FlagsFlooding.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/FlagsFlooding{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: FlagsFlooding
     expr: (afterscore:alert_open{alert="FlagsFlooding"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="FlagsFlooding",severity!="off"} > 0)
     labels:
@@ -115,8 +115,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the model flagged nearly everything'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/FlagsFlooding.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/FlagsFlooding{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: RecallDrop
     expr: (afterscore:alert_open{alert="RecallDrop"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="RecallDrop"} > 0
     labels:
@@ -124,8 +124,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: recall fell'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives caught, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} known to be missed, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; recall between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/RecallDrop.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/RecallDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: RecallDrop
     expr: (afterscore:alert_open{alert="RecallDrop"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="RecallDrop",severity!="off"} > 0)
     labels:
@@ -133,8 +133,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: recall fell'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives caught, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} known to be missed, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; recall between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/RecallDrop.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/RecallDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: BaseRateDrift
     expr: (afterscore:alert_open{alert="BaseRateDrift"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="BaseRateDrift"} > 0
     labels:
@@ -142,8 +142,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the base rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were due by now, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; base rate between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/BaseRateDrift.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/BaseRateDrift{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: BaseRateDrift
     expr: (afterscore:alert_open{alert="BaseRateDrift"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="BaseRateDrift",severity!="off"} > 0)
     labels:
@@ -151,8 +151,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the base rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} positives where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were due by now, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; base rate between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/BaseRateDrift.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/BaseRateDrift{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: FlagRateDrift
     expr: (afterscore:alert_open{alert="FlagRateDrift"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="FlagRateDrift"} > 0
     labels:
@@ -160,8 +160,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the flag rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/FlagRateDrift.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/FlagRateDrift{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: FlagRateDrift
     expr: (afterscore:alert_open{alert="FlagRateDrift"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="FlagRateDrift",severity!="off"} > 0)
     labels:
@@ -169,8 +169,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the flag rate {{ if eq $labels.direction "up" }}rose{{ else }}fell{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags where {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='expected_hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} were expected; flag rate {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/FlagRateDrift.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/FlagRateDrift{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: AfterscoreAbsent
     expr: ((max by (cluster, namespace, job, model) (afterscore:model_seen > 0) unless on (cluster, namespace, job, model) afterscore_last_success_timestamp_seconds) > time() - 86400 or absent(afterscore_build_info)) unless on (model) afterscore:alert_severity{name="AfterscoreAbsent"} > 0
     for: 5m
@@ -179,8 +179,8 @@ groups:
     annotations:
       summary: '{{ or $labels.model "Every model" }}: no Afterscore exporter reports on it'
       description: Nothing is watching precision. Alerts that were open stay open.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/AfterscoreAbsent.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/AfterscoreAbsent{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: AfterscoreAbsent
     expr: ((max by (cluster, namespace, job, model) (afterscore:model_seen > 0) unless on (cluster, namespace, job, model) afterscore_last_success_timestamp_seconds) > time() - 86400 or absent(afterscore_build_info)) * on (model) group_left (severity) topk by (model) (1, afterscore:alert_severity{name="AfterscoreAbsent",severity!="off"} > 0)
     for: 5m
@@ -189,8 +189,8 @@ groups:
     annotations:
       summary: '{{ or $labels.model "Every model" }}: no Afterscore exporter reports on it'
       description: Nothing is watching precision. Alerts that were open stay open.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/AfterscoreAbsent.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/AfterscoreAbsent{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: AfterscoreDown
     expr: up == 0 and on (cluster, namespace, job, instance) afterscore:exporter_seen
     for: 5m
@@ -199,8 +199,8 @@ groups:
     annotations:
       summary: Afterscore at {{ $labels.instance }} cannot be scraped
       description: Unless AfterscoreAbsent fires too, another replica is covering for it.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/AfterscoreDown.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/AfterscoreDown{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ConfigReloadFailed
     expr: max by (cluster, namespace, job, instance) (afterscore_last_reload_failed) > 0
     labels:
@@ -208,8 +208,8 @@ groups:
     annotations:
       summary: Afterscore at {{ $labels.instance }} could not reload its config
       description: It goes on with the old one, and would not start again. The log names the fault.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/ConfigReloadFailed.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/ConfigReloadFailed{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesStale
     expr: (afterscore:passes_stale > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PassesStale"} > 0
     for: 15m
@@ -218,8 +218,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no pass has finished lately'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PassesStale.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PassesStale{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesStale
     expr: (afterscore:passes_stale > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PassesStale",severity!="off"} > 0)
     for: 15m
@@ -228,8 +228,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no pass has finished lately'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PassesStale.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PassesStale{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesFailing
     expr: (afterscore:passes_failing > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PassesFailing"} > 0
     for: 15m
@@ -238,8 +238,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PassesFailing.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PassesFailing{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesFailing
     expr: (afterscore:passes_failing > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PassesFailing",severity!="off"} > 0)
     for: 15m
@@ -248,8 +248,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PassesFailing.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PassesFailing{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PredictionsStopped
     expr: (afterscore:feed_stalled{feed="predictions"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PredictionsStopped"} > 0
     labels:
@@ -257,8 +257,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PredictionsStopped.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PredictionsStopped{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PredictionsStopped
     expr: (afterscore:feed_stalled{feed="predictions"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PredictionsStopped",severity!="off"} > 0)
     labels:
@@ -266,8 +266,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PredictionsStopped.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PredictionsStopped{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: LabelsStalled
     expr: (afterscore:feed_stalled{feed!="predictions"} > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="LabelsStalled"} > 0
     labels:
@@ -275,8 +275,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/LabelsStalled.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/LabelsStalled{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: LabelsStalled
     expr: (afterscore:feed_stalled{feed!="predictions"} > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="LabelsStalled",severity!="off"} > 0)
     labels:
@@ -284,8 +284,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed is behind{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
       description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Far too few labels have come for predictions since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so the label clock is held there.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/LabelsStalled.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/LabelsStalled{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: InvalidRowsRising
     expr: (afterscore:invalid_rising > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="InvalidRowsRising"} > 0
     labels:
@@ -293,8 +293,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: more predictions are invalid'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days."
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/InvalidRowsRising.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/InvalidRowsRising{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: InvalidRowsRising
     expr: (afterscore:invalid_rising > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="InvalidRowsRising",severity!="off"} > 0)
     labels:
@@ -302,8 +302,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: more predictions are invalid'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days."
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/InvalidRowsRising.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/InvalidRowsRising{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ConfigContradicted
     expr: (afterscore:contradicted > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="ConfigContradicted"} > 0
     labels:
@@ -311,8 +311,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config: {{ $labels.kind | reReplaceAll "_" " " }}'
       description: Figures that would be wrong are withheld. afterscore check says what to change.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/ConfigContradicted.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/ConfigContradicted{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ConfigContradicted
     expr: (afterscore:contradicted > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="ConfigContradicted",severity!="off"} > 0)
     labels:
@@ -320,8 +320,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config: {{ $labels.kind | reReplaceAll "_" " " }}'
       description: Figures that would be wrong are withheld. afterscore check says what to change.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/ConfigContradicted.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/ConfigContradicted{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ReportOverdue
     expr: max by (cluster, namespace, job, step) (afterscore_reports_overdue) > 0
     for: 1h
@@ -330,8 +330,8 @@ groups:
     annotations:
       summary: The weekly report is overdue, at the step {{ $labels.step }}
       description: Afterscore keeps trying. The log names the cause.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/ReportOverdue.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/ReportOverdue{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionNotWatched
     expr: (max by (cluster, namespace, job, model, class) (afterscore_detector_state{alert="PrecisionDrop",segment="",state="learning"})) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionNotWatched",severity="off"} > 0
     for: 1h
@@ -340,8 +340,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision is not watched yet'
       description: The detector is still learning what is normal. Set min_precision to be paged meanwhile.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PrecisionNotWatched.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PrecisionNotWatched{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionNotWatched
     expr: (afterscore:precision_blind > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PrecisionNotWatched"} > 0
     labels:
@@ -349,8 +349,8 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
       description: Too many recent flags have no label, so a drop in precision might not page.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PrecisionNotWatched.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PrecisionNotWatched{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionNotWatched
     expr: (afterscore:precision_blind > 0) * on (cluster, namespace, job, model) group_left (severity) topk by (cluster, namespace, job, model) (1, afterscore:alert_severity{name="PrecisionNotWatched",severity!="off"} > 0)
     labels:
@@ -358,5 +358,5 @@ groups:
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
       description: Too many recent flags have no label, so a drop in precision might not page.
-      dashboard_url: http://localhost:3000/d/afterscore?var-model={{ $labels.model | urlquery }}
-      runbook_url: docs/runbooks/PrecisionNotWatched.md
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/PrecisionNotWatched{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}

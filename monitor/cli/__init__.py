@@ -88,7 +88,7 @@ def demo(
         ),
     ] = Path("afterscore-demo/afterscore.yaml"),
     serve: Annotated[
-        bool, typer.Option("--serve", help="Then go on with live traffic and gauges.")
+        bool, typer.Option("--serve", help="Then go on with live traffic, pages and gauges.")
     ] = False,
     listen: ListenOn = None,
     store: Annotated[
@@ -130,15 +130,25 @@ def run(
 
 @app.command()
 def serve(
-    config: ConfigFile = DEFAULT_CONFIG, listen: ListenOn = None, log_format: LogFormat = "text"
+    config: ConfigFile = DEFAULT_CONFIG,
+    listen: ListenOn = None,
+    web_config: Annotated[
+        Path | None,
+        typer.Option(
+            "--web.config.file",
+            metavar="FILE",
+            help="TLS and basic authentication, as for a Prometheus exporter.",
+        ),
+    ] = None,
+    log_format: LogFormat = "text",
 ) -> None:
-    """Make passes and reports on a schedule, and serve gauges."""
+    """Make passes and reports on a schedule, and serve gauges and live pages."""
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config has yet to be read
     from monitor.cli.passes import serve_models
 
     start_logging(as_json=log_format == "json")
-    serve_models(config, listen)
+    serve_models(config, listen, web_config)
 
 
 @app.command()
@@ -281,6 +291,15 @@ def overwrite(
 
 
 @app.command()
+def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
+    """List the models, and what the store holds of each."""
+    from monitor.cli.results import print_models
+    from monitor.config import load
+
+    print_models(load(config), output)
+
+
+@app.command()
 def alerts(
     model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
 ) -> None:
@@ -378,13 +397,15 @@ def rules(
     from monitor.outputs.prometheus.rules import rules as write_rules
 
     settings = load(config)
-    if "runbooks" not in settings.links.model_fields_set:
-        logging.warning("set links.runbooks to a URL for docs/runbooks that a pager can open")
+    home = settings.public_url or settings.listen.url
+    if not settings.public_url:
+        logging.warning("alerts link to %s; set public_url to where on-call can reach serve", home)
     print(
         write_rules(
             list(settings.models.values()),
             settings.links,
             settings.alert_labels,
+            home=home,
             kubernetes=kubernetes,
         ),
         end="",

@@ -101,7 +101,7 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
         _late_labels(config, model, now),
         _pages(config, model),
         f"The model's owner would get this weekly report: {report.absolute().as_uri()}",
-        _next_steps(path, model.name, week, live=live),
+        _next_steps(path, model.name, week, None if live else config.listen.url),
         sep="\n\n",
         flush=True,
     )
@@ -167,7 +167,8 @@ def _pages(config: Config, model: Model) -> str:
     )
 
 
-def _next_steps(path: Path, name: str, since: date, *, live: bool) -> str:
+def _next_steps(path: Path, name: str, since: date, url: str | None) -> str:
+    """Lists commands to try, and unless the pages are about to be served, how to see them."""
     config = f"--config {shlex.quote(str(path))}"
     # Spelt as it was typed, so the commands also work where `afterscore` is not on the PATH.
     program = shlex.quote(sys.argv[0]) if "afterscore" in Path(sys.argv[0]).name else "afterscore"
@@ -180,10 +181,13 @@ def _next_steps(path: Path, name: str, since: date, *, live: bool) -> str:
         f"gaps {name} {config} --segment country",
         f"show {name} {config} --by all --segment model_version",
         f"show {name} {config} --by all --segment amount",
-        *([] if live else [f"demo {config} --serve"]),
     ]
     lines = (f"  {program} {command}" for command in commands)
-    return "\n".join(["Try next:", *lines, f"For your own tables: {program} init --help"])
+    steps = "\n".join(["Try next:", *lines, f"For your own tables: {program} init --help"])
+    if url:
+        steps += f"\n\nTo see all this in a browser, run this and open {url}/\n"
+        steps += f"  {program} serve {config}"
+    return steps
 
 
 def _keep_trading(bank: Bank) -> None:

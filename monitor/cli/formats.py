@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 import re
 import sys
 from collections.abc import Iterable
@@ -12,19 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from monitor.outputs.json_text import finite, json_array
 from monitor.outputs.records import Record
-
-
-def finite(value: object) -> object:
-    """Returns the value with None for each NaN or infinity in it, as JSON has no such numbers."""
-    match value:
-        case dict():
-            return {key: finite(item) for key, item in value.items()}
-        case list() | tuple():
-            return [finite(item) for item in value]
-        case float() if not math.isfinite(value):
-            return None
-    return value
 
 
 def write_object(record: Record) -> None:
@@ -32,9 +20,7 @@ def write_object(record: Record) -> None:
 
 
 def write_json(found: list[Record]) -> None:
-    """Prints records as a JSON array with one on each line, so that grep and diff work too."""
-    lines = ",\n".join(json.dumps(finite(record)) for record in found)
-    sys.stdout.write(f"[\n{lines}\n]\n" if found else "[]\n")
+    sys.stdout.write(json_array(found))
 
 
 def write_flat(found: list[Record], output: str) -> None:

@@ -33,6 +33,7 @@ def start_logging(*, as_json: bool = False) -> None:
     # We report their errors ourselves, with no password in them.
     for library in ("sqlalchemy.pool", "psycopg", "trino", "urllib3"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
+    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # a client's bad request is no news
 
 
 def say_failure(message: str) -> None:

@@ -20,7 +20,11 @@ from monitor.errors import AfterscoreError, UsageError, without_passwords
 
 DEFAULT_CONFIG = Path("afterscore.yaml")
 
-ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The config file.")]
+CONFIG_VARIABLE = "AFTERSCORE_CONFIG"
+
+ConfigFile = Annotated[
+    Path, typer.Option("--config", metavar="FILE", envvar=CONFIG_VARIABLE, help="The config file.")
+]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
 AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
 Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")]

@@ -55,14 +55,14 @@ def _samples(config: Config, attempts: list[Attempt]) -> Iterator[Sample]:
             yield from job.or_never(model.name, reader.snapshot())
 
 
-def serve_models(path: Path, listen: str | None) -> None:
-    from monitor.server import serve  # reports load SciPy, which `run` can do without
+def serve_models(path: Path, listen: str | None, web_config: Path | None = None) -> None:
+    from monitor.server.process import serve  # reports load SciPy, which `run` can do without
 
     try:
         address = Address.parse(listen) if listen else None
     except ValueError as error:
         raise UsageError(f"--listen: {error}") from None
-    serve(path, address)
+    serve(path, address, web_config)
 
 
 @contextmanager

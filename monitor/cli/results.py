@@ -17,6 +17,7 @@ from monitor.outputs.terminal.alerts import tabulate_alerts, tabulate_detectors
 from monitor.outputs.terminal.cases import tabulate_cases
 from monitor.outputs.terminal.features import tabulate_features
 from monitor.outputs.terminal.gaps import tabulate_gaps
+from monitor.outputs.terminal.models import tabulate_models
 from monitor.outputs.terminal.versions import tabulate_comparison
 from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.outputs.wording import printable
@@ -88,6 +89,14 @@ def print_alerts(config: Config, name: str | None, output: str) -> None:
             if not one.alerts:
                 print(caveats.what_was_watched(one))
     caveats.of_alerts(found, said=output == "table")
+
+
+def print_models(config: Config, output: str) -> None:
+    found = questions.models(config)
+    if output == "table":
+        print(tabulate_models(found))
+    else:
+        write_flat(list(map(records.model_record, found)), output)
 
 
 def print_backtest(config: Config, name: str, as_of: str | None, output: str) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from monitor.analysis.questions import StoredModel
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
@@ -162,6 +163,22 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "note": alert.note,
         "features": {change.feature: change_in_words(change) for change in alert.features or ()},
         "cases_command": cases_command(alert, model),
+    }
+
+
+def model_record(found: StoredModel) -> Record:
+    extent, last_pass = found.extent, found.last_pass
+    return {
+        "model": found.name,
+        "configured": found.is_configured,
+        "days": extent.days,
+        "first_day": extent.first_day and str(extent.first_day),
+        "last_day": extent.last_day and str(extent.last_day),
+        "held_days": extent.held_days,
+        "predictions": extent.predictions,
+        "last_pass": last_pass and iso(last_pass.as_of),
+        "open_alerts": len(found.open_alerts),
+        "paging": any(alert.is_paging for alert in found.open_alerts),
     }
 
 

@@ -13,8 +13,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
+from monitor.outputs.live.glance import Glance, glance
+from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus import job
-from monitor.outputs.prometheus.exposition import Rendered, page, render
+from monitor.outputs.prometheus.exposition import Exposition, Rendered, render
 from monitor.pipeline.passes import run_pass
 from monitor.pipeline.progress import log_progress
 from monitor.pipeline.report_schedule import Schedule
@@ -31,21 +33,27 @@ _SECONDS_BETWEEN_LOOKS_FOR_REPORTS = 15
 class _ModelState:
     """This is what the process knows of one model: its gauges, and how its passes went."""
 
-    name: str
+    model: Model
     figures: Rendered = field(default_factory=dict)
-    has_figures: bool = False
+    glance: Glance | None = None
+    """The headline gauges, once a pass has finished."""
     results: Counter[str] = field(default_factory=Counter)
-    failed: bool = False
+    failure: str = ""
     seconds: float | None = None
     topics: set[str] = field(default_factory=set)
 
+    @property
+    def name(self) -> str:
+        return self.model.name
+
     def show(self, snapshot: list[Sample]) -> None:
-        self.figures, self.has_figures = render(job.or_never(self.name, snapshot)), bool(snapshot)
+        self.figures = render(job.or_never(self.name, snapshot))
+        self.glance = glance(self.model, snapshot) if snapshot else None
 
     def health(self) -> list[Sample]:
         results = ("success", "failure", "busy")
         return [
-            *job.of_a_pass(self.name, failed=self.failed, seconds=self.seconds),
+            *job.of_a_pass(self.name, failed=bool(self.failure), seconds=self.seconds),
             *(
                 Sample("passes_total", {"model": self.name, "result": r}, self.results[r])
                 for r in results
@@ -63,7 +71,7 @@ class Jobs:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self.reload_failed = False
-        self._states = {name: _ModelState(name) for name in config.models}
+        self._states = {name: _ModelState(model) for name, model in config.models.items()}
         for state in self._states.values():
             self._show_stored(state)
         self._lock = threading.Lock()
@@ -111,6 +119,7 @@ class Jobs:
         Whatever goes wrong, the last good figures stay, and other models go on.
         """
         state, started, result = self._states[model.name], time.monotonic(), "failure"
+        failure = "the pass met a fault in Afterscore itself"
         try:
             with self._turns.taken_by(model):
                 started = time.monotonic()
@@ -121,12 +130,14 @@ class Jobs:
             if self._stopping.is_set():
                 return  # its statement was cancelled
             log.error("%s: %s", model.name, error, extra={"model": model.name})
+            failure = error.public
         except Exception:
             log.exception(
                 "%s: the pass failed unexpectedly", model.name, extra={"model": model.name}
             )
         state.results[result] += 1
-        state.failed, state.seconds = result == "failure", time.monotonic() - started
+        state.failure = failure if result == "failure" else ""
+        state.seconds = time.monotonic() - started
         self.publish()
         if result != "success":
             # Another replica may be doing better. If the store is down, the pass has said so.
@@ -136,7 +147,7 @@ class Jobs:
 
     def report(self) -> None:
         """Makes and sends any weekly report that is due, and updates the gauges about reports."""
-        failing = [name for name, state in self._states.items() if state.failed]
+        failing = [name for name, state in self._states.items() if state.failure]
         try:
             with suppress(Busy):
                 self._schedule.tick(time.time(), failing)
@@ -149,7 +160,7 @@ class Jobs:
         self.publish()
 
     def publish(self) -> None:
-        """Renders the page for /metrics into `metrics`, and updates `ready`."""
+        """Updates `metrics` and `ready`."""
         with self._lock:
             states = self._states.values()
             health = [sample for state in states for sample in state.health()]
@@ -158,9 +169,21 @@ class Jobs:
                 *self._about,
                 Sample("last_reload_failed", {}, self.reload_failed),
             ]
-            self.metrics = page([*(state.figures for state in states), render(health)])
-            answered = all(state.has_figures or state.failed for state in states)
-            self.ready = answered and any(state.has_figures for state in states)
+            self.metrics = Exposition([state.figures for state in states], health)
+            answered = all(state.glance or state.failure for state in states)
+            self.ready = answered and any(state.glance for state in states)
+
+    def describe(self) -> Service:
+        """Gives what the pages need to know of this process."""
+        states = self._states.values()
+        return Service(
+            now=time.time(),
+            every=self.config.every,
+            glances={state.name: state.glance for state in states if state.glance},
+            failures={state.name: state.failure for state in states if state.failure},
+            reload_failed=self.reload_failed,
+            report_is_overdue=any(s.value for s in self._of_reports if s.name == "reports_overdue"),
+        )
 
     def _pass(self, model: Model, state: _ModelState) -> str:
         report, about = log_progress(model.name), {"model": model.name}
@@ -185,5 +208,5 @@ class Jobs:
         return "success"
 
     def _show_stored(self, state: _ModelState) -> None:
-        with self.store.reading(state.name, self.config.models[state.name].timeout) as reader:
+        with self.store.reading(state.name, state.model.timeout) as reader:
             state.show(reader.snapshot())

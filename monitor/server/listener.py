@@ -1,45 +1,75 @@
-"""This is the HTTP server. Slow or idle clients hold no thread, and cannot keep others out."""
+"""This module accepts connections. Slow or idle clients cannot keep others out."""
 
+import asyncio
 import socket
-from typing import Any
-from wsgiref.types import WSGIApplication
+from contextlib import suppress
 
-from waitress.server import TcpWSGIServer
+from aiohttp import web
 
 from monitor.config import Address
 from monitor.errors import AfterscoreError
+from monitor.server.guard import Guard
 
 _MOST_CONNECTIONS = 800  # under the usual limit of 1,024 open files, with room for the passes
-_SETTINGS: dict[str, Any] = {
-    "ident": "afterscore",
-    "max_request_body_size": 1024,
-    "max_request_header_size": 16_384,
-    "connection_limit": _MOST_CONNECTIONS + 100,
-    "asyncore_use_poll": True,
-    "channel_timeout": 30,
-    "cleanup_interval": 5,
-    "outbuf_high_watermark": 2**30,
-}
+_TLS_HANDSHAKE = b"\x16"
 
 
-class Listener(TcpWSGIServer):
-    """When it is full, each new connection takes the place of the oldest that it is not serving."""
+class Listener:
+    """When it is full, each new connection takes the place of the one that was quiet longest."""
 
-    active_channels: Any  # channels by their file descriptor, which its stubs get wrong
-
-    def __init__(self, application: WSGIApplication, address: Address) -> None:
+    def __init__(self, address: Address, guard: Guard) -> None:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
-            bound = socket.create_server(address, family=family)
+            self._socket = socket.create_server(address, family=family, backlog=1024)
         except OSError as error:
             cause = str(error.strerror).partition(" (while")[0]
             raise AfterscoreError(f"cannot listen on {address}: {cause}") from None
-        self.address = Address(address.host, bound.getsockname()[1])
-        about = (bound.family, bound.type, bound.proto, bound.getsockname())
-        super().__init__(application, _sock=bound, bind_socket=False, sockinfo=about, **_SETTINGS)
+        self._socket.setblocking(False)
+        self.address, self._guard = Address(address.host, self._socket.getsockname()[1]), guard
+        self._clients: dict[int, socket.socket] = {}  # by file number, the quietest first
 
-    def handle_accept(self) -> None:
-        super().handle_accept()
-        if len(self.active_channels) > _MOST_CONNECTIONS:
-            idle = [channel for channel in self.active_channels.values() if not channel.requests]
-            min(idle, key=lambda channel: channel.creation_time).handle_close()
+    async def run(self, application: web.Application) -> None:
+        application.on_response_prepare.append(self._note_activity)
+        runner = web.AppRunner(application, access_log=None, handler_cancellation=True)
+        await runner.setup()
+        assert runner.server
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                try:
+                    client, _ = await asyncio.get_running_loop().sock_accept(self._socket)
+                except OSError:  # out of files, or the client has left already
+                    await asyncio.sleep(0.1)
+                    continue
+                self._admit(client)
+                tasks.create_task(self._attend(client, runner.server))
+                await asyncio.sleep(0)  # a flood of connections must not starve those that are in
+
+    def _admit(self, client: socket.socket) -> None:
+        self._clients = {n: other for n, other in self._clients.items() if other.fileno() >= 0}
+        self._clients[client.fileno()] = client
+        if len(self._clients) > _MOST_CONNECTIONS:
+            with suppress(OSError):
+                self._clients.pop(next(iter(self._clients))).shutdown(socket.SHUT_RDWR)
+
+    async def _note_activity(self, request: web.Request, _: web.StreamResponse) -> None:
+        own = request.get_extra_info("socket")
+        if own and own.fileno() in self._clients:
+            self._clients[own.fileno()] = self._clients.pop(own.fileno())
+
+    async def _attend(self, client: socket.socket, server: web.Server) -> None:
+        """Hands a connection to the server. With TLS on, health checks may still come without."""
+        try:
+            wants_tls = self._guard.tls and await _first_byte(client) == _TLS_HANDSHAKE
+            await asyncio.get_running_loop().connect_accepted_socket(
+                server, client, ssl=self._guard.tls if wants_tls else None
+            )
+        except OSError:
+            client.close()
+
+
+async def _first_byte(client: socket.socket) -> bytes:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(client, readable.set)
+    await readable.wait()
+    loop.remove_reader(client)
+    return client.recv(1, socket.MSG_PEEK)

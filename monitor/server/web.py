@@ -1,89 +1,175 @@
-"""This module serves the HTTP pages. Only those under /reports/ touch the store."""
+"""This module routes HTTP requests. Scrapes and health checks are answered from memory."""
 
+import asyncio
 import logging
-import threading
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http import HTTPStatus
-from typing import NamedTuple
-from wsgiref.types import StartResponse, WSGIEnvironment
 
-from monitor.errors import AfterscoreError
-from monitor.outputs.prometheus.exposition import CONTENT_TYPE
-from monitor.outputs.report.page import CONTENT_POLICY, index
+from aiohttp import web
+
+from monitor.errors import suggest
+from monitor.outputs.html.render import CONTENT_POLICY
+from monitor.outputs.live import pages, runbooks
+from monitor.server import views
+from monitor.server.guard import Guard
 from monitor.server.jobs import Jobs
+from monitor.server.worker import Worker
 
 log = logging.getLogger(__name__)
 
-_HTML = "text/html; charset=utf-8"
-_READERS_AT_ONCE = 2  # of the server's four threads, so that a hung store cannot stop scrapes
+_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-
-class _Answer(NamedTuple):
-    status: int
-    body: bytes
-    content_type: str = "text/plain; charset=utf-8"
-    headers: tuple[tuple[str, str], ...] = ()
-
-
-_OK = _Answer(200, b"ok\n")
-_NOT_FOUND = _Answer(404, b"not found\n")
+_API, _HEALTH = "/api/", ("/-/healthy", "/-/ready")
+_NAME = "{name:[^/]+}"
+_PAGES = {
+    "/": views.overview,
+    f"/models/{_NAME}": views.model,
+    "/alerts": views.alerts,
+    "/reports/": views.reports,
+    f"/reports/{_NAME}": views.report,
+}
+_ENDPOINTS = {
+    "/api/v1/models": views.models_as_json,
+    "/api/v1/alerts": views.alerts_as_json,
+    f"/api/v1/models/{_NAME}/windows": views.windows_as_json,
+}
+_MOVED = {"/reports": "reports/", "/runbooks": "runbooks/", "/models": "./", "/models/": "../"}
+_HEADERS = {
+    "Server": "afterscore",
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": CONTENT_POLICY,
+    "X-Content-Type-Options": "nosniff",
+}
+_SECONDS_FOR_A_PAGE, _SECONDS_FOR_WINDOWS, _SECONDS_TO_SEND = 15, 120, 120
+_BYTES_AT_ONCE = 2**19  # which is all that a slow client makes us hold for it
 
 
 class Web:
-    """This is the WSGI application for /metrics, /reports/ and the health checks."""
+    def __init__(self, jobs: Jobs, guard: Guard) -> None:
+        self.jobs, self._guard = jobs, guard
+        # A query for windows may take long. It must hold up no page, and neither of them a scrape.
+        self._pages, self._windows, self._scrapes = Worker(), Worker(), ThreadPoolExecutor(2)
 
-    def __init__(self, jobs: Jobs) -> None:
-        self.jobs = jobs
-        self._readers = threading.Semaphore(_READERS_AT_ONCE)
+    def start(self) -> None:
+        self._pages.prepare(views.prepare)
+        self.jobs.start()
 
-    def __call__(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
-        method = request["REQUEST_METHOD"]
-        answer = _Answer(405, b"this server only reads\n", headers=(("Allow", "GET, HEAD"),))
-        if method in ("GET", "HEAD"):
-            answer = self._answer(request["PATH_INFO"])
-        headers = [
-            *answer.headers,
-            ("Content-Type", answer.content_type),
-            ("Content-Length", str(len(answer.body))),
-            ("Content-Security-Policy", CONTENT_POLICY),
-            ("X-Content-Type-Options", "nosniff"),
-        ]
-        respond(f"{answer.status} {HTTPStatus(answer.status).phrase}", headers)
-        return [] if method == "HEAD" else [answer.body]
+    def stop(self) -> None:
+        self.jobs.stop()
+        self._pages.stop()
+        self._windows.stop()
 
-    def _answer(self, path: str) -> _Answer:
-        match path.split("/")[1:]:
-            case [""]:
-                return _Answer(200, b"Afterscore\n\n/metrics\n/reports/\n/-/healthy\n/-/ready\n")
-            case ["metrics"]:
-                return _Answer(200, self.jobs.metrics, CONTENT_TYPE)
-            case ["-", "healthy"]:
-                return _OK if self.jobs.running else _Answer(503, b"the scheduler is not running\n")
-            case ["-", "ready"]:
-                return _OK if self.jobs.ready else _Answer(503, b"there are no figures yet\n")
-            case ["reports"]:
-                return _Answer(308, b"", headers=(("Location", "reports/"),))
-            case ["reports", name]:
-                return self._guarded_report(name)
-        return _NOT_FOUND
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[self._guarded])
+        application.on_response_prepare.append(self._add_headers)
+        handlers: dict[str, _Handler] = {
+            "/metrics": self._metrics,
+            "/-/healthy": self._healthy,
+            "/-/ready": self._ready,
+            "/runbooks/": self._runbook,
+            f"/runbooks/{_NAME}": self._runbook,
+            **{path: partial(self._view, view) for path, view in (_PAGES | _ENDPOINTS).items()},
+            **dict.fromkeys(_MOVED, _moved),
+        }
+        application.add_routes(web.get(path, handler) for path, handler in handlers.items())
+        return application
 
-    def _guarded_report(self, name: str) -> _Answer:
-        if not self._readers.acquire(timeout=1):
-            return _Answer(503, b"the store is busy\n")
+    @web.middleware
+    async def _guarded(self, request: web.Request, handler: _Handler) -> web.StreamResponse:
+        if request.path not in _HEALTH:
+            await self._guard.check(request)
         try:
-            return self._report(name)
-        except AfterscoreError as error:
-            log.error("%s", error)
-            return _Answer(503, b"the store cannot be read\n")
-        finally:
-            self._readers.release()
+            return await handler(request)
+        except web.HTTPNotFound:
+            paths = ", ".join(_ENDPOINTS).replace(_NAME, "NAME")
+            hint = f"; choose from: {paths}" if request.path.startswith(_API) else ""
+            return _refused(request, 404, f"there is nothing at this address{hint}")
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            log.exception("%s failed unexpectedly", request.rel_url.raw_path)
+            return _refused(request, 500, "Afterscore met a fault of its own; its log has more")
 
-    def _report(self, name: str) -> _Answer:
-        with self.jobs.store.archive(self.jobs.config.models) as archive:
-            # Of a week's editions: the one that was sent, or else the newest of the widest.
-            editions = sorted(archive.editions(), key=lambda e: (e.scheduled, len(e.as_of)))
-            by_name = {f"{edition.week}.html": edition for edition in editions}
-            if name in by_name:
-                return _Answer(200, archive.contents(by_name[name]).page.encode(), _HTML)
-        weeks = sorted({edition.week for edition in editions}, reverse=True)
-        return _NOT_FOUND if name else _Answer(200, index(weeks).encode(), _HTML)
+    async def _add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+        for name, value in self._guard.settings.http_server_config.headers.items():
+            if value:
+                response.headers.add(name, value)  # of two policies, a browser enforces both
+
+    async def _healthy(self, _: web.Request) -> web.Response:
+        return _probe(self.jobs.running, "the scheduler is not running")
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        return _probe(self.jobs.ready, "there are no figures yet")
+
+    async def _metrics(self, request: web.Request) -> web.StreamResponse:
+        wishes = (request.headers.get(name, "") for name in ("Accept", "Accept-Encoding"))
+        scraped = self._scrapes.submit(self.jobs.metrics.scrape, *wishes)
+        return await _sent(request, *await asyncio.wrap_future(scraped))
+
+    async def _runbook(self, request: web.Request) -> web.Response:
+        alert = request.match_info.get("name", "").removesuffix(".md")
+        if alert and alert not in runbooks.names():
+            cause = f"there is no runbook {alert!r}; {suggest(alert, runbooks.names())}"
+            return _refused(request, 404, cause)
+        # Commands on the page name the model, so it must be one of ours, and not a link's text.
+        model = request.query.get("model")
+        model = model if model in self.jobs.config.models else None
+        text = pages.runbook(alert, model) if alert else pages.list_of_runbooks()
+        return web.Response(text=text, content_type="text/html")
+
+    async def _view(self, view: views.View, request: web.Request) -> web.StreamResponse:
+        is_api, query, jobs = request.path.startswith(_API), request.query, self.jobs
+        parameters = {name: query.getall(name) for name in query}
+        name = request.match_info.get("name", "")
+        asked = views.Asked(jobs.config, jobs.describe(), name, parameters)
+        worker, patience = self._pages, _SECONDS_FOR_A_PAGE
+        if view is views.windows_as_json:
+            worker, patience = self._windows, _SECONDS_FOR_WINDOWS
+        try:
+            async with asyncio.timeout(patience):
+                found = await worker.call(views.answer, view, asked)
+        except TimeoutError:
+            return _refused(request, 503, "the store is slow to answer, or too many are asking")
+        if isinstance(found, str):
+            kind = "application/json" if is_api else "text/html; charset=utf-8"
+            return await _sent(request, [found.encode()], {"Content-Type": kind})
+        if found.status == 503:
+            log.error("%s", found.cause)
+            return _refused(request, 503, "the store cannot be read; Afterscore's log says why")
+        return _refused(request, *found)
+
+
+def _probe(is_well: bool, otherwise: str) -> web.Response:
+    return web.Response(status=200 if is_well else 503, text=f"{'ok' if is_well else otherwise}\n")
+
+
+async def _moved(request: web.Request) -> web.Response:
+    return web.Response(status=308, headers={"Location": _MOVED[request.path]})
+
+
+def _refused(request: web.Request, status: int, cause: str) -> web.Response:
+    if request.path.startswith(_API):
+        return web.json_response({"error": cause}, status=status)
+    root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
+    text = pages.error(root, HTTPStatus(status).phrase, cause, may_pass=status == 503)
+    return web.Response(status=status, text=text, content_type="text/html")
+
+
+async def _sent(
+    request: web.Request, pieces: list[bytes], headers: Mapping[str, str]
+) -> web.StreamResponse:
+    response = web.StreamResponse(headers=headers)
+    response.content_length = sum(map(len, pieces))
+    await response.prepare(request)
+    try:
+        async with asyncio.timeout(_SECONDS_TO_SEND):
+            for piece in pieces if request.method == "GET" else ():
+                for start in range(0, len(piece), _BYTES_AT_ONCE):
+                    await response.write(piece[start : start + _BYTES_AT_ONCE])
+    except TimeoutError:
+        if request.transport:
+            request.transport.abort()
+    return response

@@ -23,6 +23,7 @@ from monitor.source.dialects.base import Column, Dialect, Kind, Reach, Sql
 from monitor.source.running import waiting
 
 _ROWS_BY_INDEX = 50_000
+_CANNOT_CONNECT = "cannot connect to the source"
 _PAUSES_BEFORE_RETRIES = (0.1, 1, 3, 6)  # seconds
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -205,7 +206,7 @@ def table_names(model: Model) -> list[str]:
 def connected(dialect: Dialect) -> Iterator[sa.Connection]:
     with ExitStack() as stack:
         with (
-            _explained(dialect, "cannot connect to the source", Exception),
+            _explained(dialect, _CANNOT_CONNECT, Exception),
             waiting(dialect.model.name),
         ):
             connection = stack.enter_context(dialect.connect())
@@ -260,4 +261,6 @@ def _explained(dialect: Dialect, failure: str, *kinds: type[Exception]) -> Itera
         raise
     except kinds as error:
         cause = dialect.explain(describe(error, dialect.model.source))
-        raise AfterscoreError(f"{failure}: {cause}") from None
+        # Once it is connected, a database may quote the row that it stumbled on.
+        public = None if failure == _CANNOT_CONNECT else failure
+        raise AfterscoreError(f"{failure}: {cause}", public) from None

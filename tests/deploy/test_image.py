@@ -61,10 +61,14 @@ def test_the_image_starts_and_passes_its_health_check(image):
     health = inside(image, address, json.loads(instructions("HEALTHCHECK")[0].partition("CMD")[2]))
     quiet = {"env": {}, "stderr": subprocess.DEVNULL}
     assert subprocess.run(health, **quiet).returncode == 1
-    with running(inside(image, address, entrypoint + command), cwd=image, env={}) as process:
+    [config] = re.findall("AFTERSCORE_CONFIG=(.*)", DOCKERFILE)
+    place = {"cwd": image, "env": {"AFTERSCORE_CONFIG": f"{image}{config}"}}
+    with running(inside(image, address, entrypoint + command), **place) as process:
         eventually(lambda: get(f"http://{address}/-/ready")[0] == 200)
         assert subprocess.run(health, **quiet).returncode == 0
         eventually(lambda: "no predictions" in get(f"http://{address}/reports/{link(address)}")[1])
+        assert "<h2>Diagnosis</h2>" in get(f"http://{address}/runbooks/PassesFailing")[1]
+        subprocess.run(inside(image, address, ["afterscore", "alerts"]), check=True, **place)
     assert process.returncode == 0
     assert instructions("USER") == ["10001"]
 

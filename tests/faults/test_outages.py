@@ -183,7 +183,9 @@ def test_passes_leave_no_thread_or_connection_behind(on_postgres, new_postgres):
     for _ in range(5):
         on_postgres.sql("UPDATE labels SET label = 1 - label")
         jobs.tick(config.model("m"))
-    assert b'afterscore_passes_total{model="m",result="success"} 5.0' in jobs.metrics
+    assert b'afterscore_passes_total{model="m",result="success"} 5.0' in b"".join(
+        jobs.metrics.scrape().pieces
+    )
     ours = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'afterscore'"
     eventually(
         lambda: on_postgres.sql(ours) == [(0,)] and set(threading.enumerate()) <= threads, 10

@@ -12,6 +12,10 @@ MODEL = f"{PLACE}, model"
 SUBJECT = "alert, direction, class, segment, value"
 EXPORTED = "afterscore_last_success_timestamp_seconds"
 
+STALE_INTERVALS, STALE_SECONDS = 3, 900
+"""Passes are stale when none has finished for so many intervals, and so many seconds more."""
+INVALID_SHARE, FEWEST_INVALID_ROWS = 0.05, 10
+
 _REMEMBERED = 14 * DAY
 _BRIDGED = "3h"  # how long Prometheus itself may be down without forgetting
 
@@ -35,13 +39,15 @@ _CONDITIONS = {
     "precision_blind": PRECISION_IS % ',state="blind"' + " or 0 * " + PRECISION_IS % "",
     "contradicted": of("contradiction", "kind"),
     "passes_failing": of("last_pass_failed"),
-    "passes_stale": f"time() - {_LAST_PASS} > bool 3 * {of('pass_interval_seconds')} + 900",
+    "passes_stale": f"time() - {_LAST_PASS} > bool"
+    f" {STALE_INTERVALS} * {of('pass_interval_seconds')} + {STALE_SECONDS}",
     # Against the last pass and not the wall clock: a dead monitor is not a stalled feed.
     "feed_stalled": f"{_LAST_PASS} - on ({MODEL}) group_right ()"
     f" {of('feed_last_seen_timestamp_seconds', 'feed')}"
     f" > bool {of('feed_patience_seconds', 'feed')}",
     # A late label that is invalid lands on an old prediction, which only the long span holds.
-    "invalid_rising": f"clamp_max(({_INVALID_1D} >= bool clamp_min(0.05 * {_ROWS_1D}, 10))"
+    "invalid_rising": f"clamp_max(({_INVALID_1D} >= bool"
+    f" clamp_min({INVALID_SHARE} * {_ROWS_1D}, {FEWEST_INVALID_ROWS}))"
     f" + ({_INVALID_28D % ''} >= bool 1.25 * {_INVALID_28D % ' offset 1d'} + 10"
     f" or 0 * {_INVALID_1D}), 1)",
 }

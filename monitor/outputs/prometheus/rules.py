@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from ruamel.yaml import YAML
 
 from monitor.config import Links, Model
+from monitor.config.schema import DEFAULT_LISTEN
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS, AlertSpec
 from monitor.core.calendar import DAY
 from monitor.outputs.prometheus import texts
@@ -50,16 +51,18 @@ def rules(
     links: Links,
     own_labels: Mapping[str, str] | None = None,
     *,
+    home: str = DEFAULT_LISTEN.url,
     kubernetes: bool = False,
 ) -> str:
     """Writes the recording and alerting rules as YAML.
 
     `models` are those that must be there: one that was never scraped is missed too. `own_labels`
-    go on every alert that gets no value for them from a model.
+    go on every alert that gets no value for them from a model. `home` is the live pages' address.
     """
     routing = _routing(models, own_labels or {})
     alerts = (rule for alert in _alerts(models) for rule in _as_configured(alert))
-    group = [*recording_rules(), *(_written(rule, routing, links) for rule in alerts)]
+    written = (_written(rule, routing, _links(rule.name, links, home)) for rule in alerts)
+    group = [*recording_rules(), *written]
 
     yaml, out = YAML(), io.StringIO()
     yaml.width = 100_000
@@ -142,20 +145,27 @@ def _as_configured(rule: _Rule) -> Iterator[_Rule]:
         yield replace(rule, expr=expr, severity="{{ $labels.severity }}")
 
 
-def _written(rule: _Rule, routing: Mapping[str, str], links: Links) -> dict[str, object]:
-    dashboard = links.dashboard + ("&" if "?" in links.dashboard else "?")
+def _written(rule: _Rule, routing: Mapping[str, str], urls: dict[str, str]) -> dict[str, object]:
     return {
         "alert": rule.name,
         "expr": rule.expr,
         **({"for": rule.wait} if rule.wait else {}),
         "labels": {"severity": rule.severity, **routing},
-        "annotations": {
-            "summary": rule.text.summary,
-            "description": rule.text.description,
-            "dashboard_url": dashboard + "var-model={{ $labels.model | urlquery }}",
-            "runbook_url": f"{links.runbooks.rstrip('/')}/{rule.name}.md",
-        },
+        "annotations": rule.text._asdict() | urls,
     }
+
+
+def _links(alert: str, links: Links, home: str) -> dict[str, str]:
+    """Makes the templates of an alert's links. An alert that has no model leads to all of them."""
+    model = '{{ with $labels.model }}%s{{ . | urlquery | reReplaceAll "[+]" "%%20" }}{{ end }}'
+    page = f"{home}/{model % 'models/'}"
+    urls = {"dashboard_url": page, "runbook_url": f"{home}/runbooks/{alert}{model % '?model='}"}
+    if links.dashboard:
+        choice = ("&" if "?" in links.dashboard else "?") + "var-model="
+        urls |= {"dashboard_url": links.dashboard + model % choice, "afterscore_url": page}
+    if links.runbooks:
+        urls["runbook_url"] = f"{links.runbooks.rstrip('/')}/{alert}.md"
+    return urls
 
 
 def _routing(models: Sequence[Model], own_labels: Mapping[str, str]) -> dict[str, str]:

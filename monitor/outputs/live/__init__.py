@@ -1,0 +1,1 @@
+"""The pages that `serve` shows to a browser."""

@@ -1,0 +1,117 @@
+"""The live pages as HTML. `root` is the way from a page back to the front page, such as `../`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from monitor.analysis.period_review import GRAINS, PeriodQuery, PeriodReview
+from monitor.analysis.questions import Monitoring
+from monitor.config import Config
+from monitor.core.calendar import WEEK, day_start
+from monitor.outputs.html.render import TEMPLATES, render
+from monitor.outputs.live import runbooks
+from monitor.outputs.live.standing import Service, by_urgency, standing
+from monitor.store import Edition
+
+PAST_ALERTS_ON_A_PAGE = 50
+_PERIODS = {2: "2 days", 14: "2 weeks", 90: "90 days", 365: "a year"}
+
+
+class ListedReport(NamedTuple):
+    monday: date
+    lacks: str
+    """Why it is only a preview, if it is."""
+
+
+def load_templates() -> None:
+    """Compiles the templates, so that the first visitor does not wait for that."""
+    for name in TEMPLATES.list_templates():
+        TEMPLATES.get_template(name)
+
+
+def overview(
+    config: Config, found: Sequence[Monitoring], service: Service, editions: Sequence[Edition]
+) -> str:
+    standings = sorted((standing(one, service) for one in found), key=lambda x: x.urgency)
+    values = {"standings": standings, "reports": _latest(config, editions), "zone": config.timezone}
+    return render("live/overview.html", root="./", service=service, **values)
+
+
+def model(
+    config: Config,
+    found: Monitoring,
+    service: Service,
+    editions: Sequence[Edition],
+    query: PeriodQuery,
+    review: PeriodReview | None,
+) -> str:
+    return render(
+        "live/model.html",
+        root="../",
+        service=service,
+        standing=standing(found, service),
+        report=_latest(config, editions).get(found.model.name),
+        query=query,
+        review=review,
+        GRAINS=GRAINS,
+        PERIODS=_PERIODS,
+    )
+
+
+def alerts(found: Sequence[Monitoring], service: Service, only: str | None, page: int) -> str:
+    every = [(one.model, alert) for one in found for alert in one.alerts]
+    past = sorted((x for x in every if not x[1].is_open), key=lambda x: -x[1].began)
+    end = page * PAST_ALERTS_ON_A_PAGE
+    return render(
+        "live/alerts.html",
+        root="./",
+        service=service,
+        open=sorted((x for x in every if x[1].is_open), key=lambda x: by_urgency(x[1])),
+        troubled=[own for one in found if (own := standing(one, service)).problems],
+        past=past[end - PAST_ALERTS_ON_A_PAGE : end],
+        only=only,
+        page=page,
+        older=max(0, len(past) - end),
+    )
+
+
+def runbook(alert: str, model: str | None) -> str:
+    text = runbooks.as_html(alert, model)
+    return render("live/runbook.html", root="../", alert=alert, model=model, text=text)
+
+
+def list_of_runbooks() -> str:
+    return render("live/runbooks.html", root="../", names=runbooks.names())
+
+
+def list_of_reports(config: Config, editions: Sequence[Edition]) -> str:
+    shown = by_week(config, editions)
+    listed = [ListedReport(week, _lacks(config, shown[week])) for week in sorted(shown)[::-1]]
+    return render("live/reports.html", root="../", listed=listed)
+
+
+def error(root: str, title: str, text: str, *, may_pass: bool) -> str:
+    return render("live/error.html", root=root, title=title, text=text, may_pass=may_pass)
+
+
+def by_week(config: Config, editions: Collection[Edition]) -> dict[date, Edition]:
+    """Picks each week's edition: the scheduled one, or else the newest of the most complete."""
+    ranked = sorted(editions, key=lambda e: (e.scheduled, len(e.as_of.keys() & config.models)))
+    return {edition.week: edition for edition in ranked}
+
+
+def _lacks(config: Config, edition: Edition) -> str:
+    if edition.scheduled:
+        return ""
+    own = {name: as_of for name, as_of in edition.as_of.items() if name in config.models}
+    if len(own) < len(config.models):
+        return f"only {', '.join(own)}"
+    ends = {name: day_start(edition.week + WEEK, config.models[name].timezone) for name in own}
+    return "made before the week was over" * any(0 < own[name] < ends[name] for name in own)
+
+
+def _latest(config: Config, editions: Sequence[Edition]) -> Mapping[str, date]:
+    """Finds the week of each model's newest report that is no preview."""
+    shown = by_week(config, editions)
+    whole = (shown[week] for week in sorted(shown) if not _lacks(config, shown[week]))
+    return {name: edition.week for edition in whole for name in edition.as_of}

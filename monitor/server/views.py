@@ -1,0 +1,164 @@
+"""This module answers the requests that need the store. None of them touches a source."""
+
+import gc
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple, cast
+
+import monitor.drift.features.comparison  # noqa: F401  It loads SciPy, which no page should wait for.
+from monitor.analysis import questions
+from monitor.analysis.period_review import PeriodQuery
+from monitor.analysis.query import WindowQuery
+from monitor.config import Config
+from monitor.core.calendar import DayRange, Period
+from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.outputs import records
+from monitor.outputs.json_text import json_array
+from monitor.outputs.live import pages
+from monitor.outputs.live.standing import Service
+from monitor.store import Edition, Store
+
+_YEARS = range(1970, 2300)
+_LONGEST_PERIOD = 20_000
+
+
+class Refusal(NamedTuple):
+    status: int
+    cause: str
+
+
+class _NotFound(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class Asked:
+    """A request, with all that is needed to answer it in another process."""
+
+    config: Config
+    service: Service
+    name: str
+    """The part of the path that varies: a model, a report or an alert."""
+    parameters: Mapping[str, Sequence[str]]
+
+    def text(self, name: str) -> str | None:
+        given = self.parameters.get(name) or self.parameters.get(name.replace("-", "_"), [""])
+        if given[1:]:
+            raise UsageError(f"{name}: give it once")
+        return given[0] or None
+
+    def number(self, name: str, default: int, most: int) -> int:
+        text = self.text(name) or str(default)
+        if not (re.fullmatch("[0-9]{1,9}", text) and 0 < int(text) <= most):
+            raise UsageError(f"{name}: {text!r} is not a whole number from 1 to {most:,}")
+        return int(text)
+
+    def days(self) -> DayRange:
+        return DayRange(self._day("from"), self._day("to"))
+
+    def model(self, name: str | None) -> str | None:
+        if name is not None and name not in self.config.models:
+            raise _NotFound(f"there is no model {name!r}; {suggest(name, self.config.models)}")
+        return name
+
+    def allow_only(self, *names: str) -> None:
+        for name in self.parameters:
+            if name.replace("_", "-") not in (*names, "format"):
+                raise UsageError(f"there is no parameter {name!r}; {suggest(name, names)}")
+        if self.text("format") not in (None, "json"):
+            raise UsageError("format: only json is served")
+
+    def _day(self, name: str) -> date | None:
+        if not (text := self.text(name)):
+            return None
+        try:
+            if (day := date.fromisoformat(text)).year in _YEARS:
+                return day
+        except ValueError:
+            pass
+        raise UsageError(f"{name}: {text!r} is not a date since 1970, such as 2026-03-01")
+
+
+View = Callable[[Asked], str]
+
+
+def prepare() -> None:
+    pages.load_templates()
+    gc.freeze()  # the libraries' objects stay for good, and looking through them takes 50 ms
+
+
+def answer(view: View, asked: Asked) -> str | Refusal:
+    try:
+        return view(asked)
+    except _NotFound as error:
+        return Refusal(404, str(error))
+    except UsageError as error:
+        # Here the commands' options are query parameters.
+        return Refusal(400, re.sub(r"(?<![^ ])--(?=by|from|to|segment|model-)", "", str(error)))
+    except AfterscoreError as error:
+        return Refusal(503, str(error))
+
+
+def overview(asked: Asked) -> str:
+    config, found = asked.config, questions.monitoring(asked.config, None)
+    return pages.overview(config, found, asked.service, _editions(config))
+
+
+def model(asked: Asked) -> str:
+    config, name = asked.config, asked.name
+    [found] = questions.monitoring(config, asked.model(name))
+    length = asked.number("days", PeriodQuery.length, _LONGEST_PERIOD)
+    query = PeriodQuery(asked.days(), length, asked.text("by"), asked.text("class"))
+    review = (
+        questions.period(config, name, query) if found.last_pass and found.extent.days else None
+    )
+    return pages.model(config, found, asked.service, _editions(config), query, review)
+
+
+def alerts(asked: Asked) -> str:
+    only, page = asked.model(asked.text("model")), asked.number("page", 1, 10**6)
+    return pages.alerts(questions.monitoring(asked.config, only), asked.service, only, page)
+
+
+def reports(asked: Asked) -> str:
+    return pages.list_of_reports(asked.config, _editions(asked.config))
+
+
+def report(asked: Asked) -> str:
+    with Store(asked.config.store).archive(asked.config.models) as archive:
+        for week, edition in pages.by_week(asked.config, archive.editions()).items():
+            if asked.name == f"{week}.html":
+                return archive.contents(edition).page
+    raise _NotFound(f"there is no report {asked.name!r}")
+
+
+def models_as_json(asked: Asked) -> str:
+    """Other configs may share the store, and their models are not ours to show."""
+    asked.allow_only()
+    found = questions.models(asked.config)
+    return json_array([records.model_record(one) for one in found if one.is_configured])
+
+
+def alerts_as_json(asked: Asked) -> str:
+    asked.allow_only("model")
+    found = questions.monitoring(asked.config, asked.model(asked.text("model")))
+    return json_array([records.alert_record(one.model, a) for one in found for a in one.alerts])
+
+
+def windows_as_json(asked: Asked) -> str:
+    asked.allow_only("by", "from", "to", "segment", "model-version")
+    [state] = questions.monitoring(asked.config, asked.model(asked.name))
+    by = cast(Period, asked.text("by") or "day")
+    query = WindowQuery(by, asked.days(), asked.text("segment"), asked.text("model-version"))
+    query.check(state.model)
+    if not state.last_pass:
+        raise _NotFound(f"no pass over {asked.name} has finished yet")
+    found = questions.windows(asked.config, asked.name, query)
+    return json_array([records.window_record(window) for window in found.table])
+
+
+def _editions(config: Config) -> list[Edition]:
+    with Store(config.store).archive(config.models) as archive:
+        return archive.editions()
