@@ -36,7 +36,7 @@ class Fingerprint:
 
     @cached_property
     def digest(self) -> str:
-        return _digest(self.text)
+        return digest(self.text)
 
     @cached_property
     def calendar(self) -> dict[str, str | None]:
@@ -80,7 +80,7 @@ def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
 
 def reading_digest(model: Model) -> str:
     """Gives a hash of every setting in a fingerprint but the thresholds."""
-    return _digest(_encode(_document(model)))
+    return digest(_encode(_document(model)))
 
 
 def _encode(document: dict[str, Any]) -> str:
@@ -146,9 +146,9 @@ def _during(day: date, zone: ZoneInfo, thresholds: list[tuple[float, float]]) ->
 def _rows(table: Table) -> dict[str, Any]:
     return {
         "table": table.table,
-        "query": table.query and _digest(table.query),
+        "query": table.query and digest(table.query),
         "file": table.file and PurePath(table.file).name,
-        "where": table.where and _digest(table.where),
+        "where": table.where and digest(table.where),
         "id": table.id,
     }
 
@@ -157,5 +157,5 @@ def _clock(table: Table) -> dict[str, Any]:
     return {"time": table.time, "time_format": table.time_format, "timezone": table.timezone.key}
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]

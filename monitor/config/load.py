@@ -1,38 +1,37 @@
-"""This module reads a file into a Config, or raises an error that lists all that is wrong in it."""
+"""This module gives the Config of a file or a folder, or the Model of two DataFrames."""
 
-import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import get_args
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from monitor.config.document import read_yaml, validated
+from monitor.config.folder import Folder
 from monitor.config.model import Model
-from monitor.config.schema import Config
-from monitor.config.section import Section
-from monitor.errors import UsageError, suggest
+from monitor.config.problems import describe_errors
+from monitor.config.schema import Config, Need
+from monitor.errors import UsageError
 
+EVERYTHING: tuple[Need, ...] = get_args(Need)
 _TABLES = ("predictions", "labels")
 _PLACES = ("table", "query", "file", "format", "skip_lines")
-_VARIABLE = re.compile(r"\$(\$?)\{(\w+)\}")
 
 
-def load(path: Path) -> Config:
-    unset: list[str] = []
-    document = _expand(read_yaml(path), (), unset)
-    try:
-        config = Config.model_validate(document, context={"folder": path.absolute().parent})
-        if not unset:
-            return config
-        problems = unset
-    except ValidationError as invalid:
-        keys = tuple(f"{problem.partition(': ')[0]}: " for problem in unset)
-        problems = unset + [p for p in describe_errors(invalid) if not p.startswith(keys)]
-    raise UsageError("\n  ".join([f"{path} is not a valid config:", *problems]))
+def load(path: Path, needs: Collection[Need] = ()) -> Config:
+    """Reads the config. A secret may be missing, unless it is for what the caller `needs`.
+
+    In a folder, a file whose models have a fault is left out, and noted in the config.
+    """
+    if path.is_dir():
+        return Folder(path, needs).config()
+    edited_at = path.stat().st_mtime if path.is_file() else 0
+    config = validated(read_yaml(path), path.absolute().parent, needs, path)
+    has_owners = any(model.report.email for model in config.models.values())
+    if config.report.email and not (config.report.email.to or has_owners):
+        raise UsageError(f"{path} is not a valid config:\n  report.email.to: required")
+    config.origins.files.update(dict.fromkeys(config.models, (path.absolute(), edited_at)))
+    return config
 
 
 def model_for_frames(keys: Mapping[str, object]) -> Model:
@@ -55,94 +54,3 @@ def model_for_frames(keys: Mapping[str, object]) -> Model:
         raise UsageError("\n  ".join(["model is not a valid config:", *problems])) from None
     tables = {r: getattr(model, r).model_copy(update={"file": None, "table": r}) for r in _TABLES}
     return model.model_copy(update=tables)
-
-
-def describe_errors(invalid: ValidationError, top: type[Section] = Config) -> list[str]:
-    """Gives a line for each validation error, starting with its key.
-
-    A misspelt key is not also reported as missing.
-    """
-    errors = invalid.errors()
-    lines = [f"{_dotted(e['loc'])}: {x}" for e in errors for x in _describe(e, top).splitlines()]
-    misspelt = (re.match(r"(.*?)[^.]*: unknown key; did you mean '(\w+)'", line) for line in lines)
-    meant = tuple(f"{match[1]}{match[2]}: required" for match in misspelt if match)
-    return [line for line in lines if not line.startswith(meant)]
-
-
-def read_yaml(path: Path) -> object:
-    try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
-    except FileNotFoundError:
-        raise UsageError(f"there is no config at {path}; name one with --config") from None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except MarkedYAMLError as error:
-        # The library's own message quotes the line and its values, which may hold a password.
-        problem = str(error.problem).partition(" with value ")[0]
-        raise UsageError(f"{path}, line {error.problem_mark.line + 1}: {problem}") from None
-    except (YAMLError, ValueError) as error:
-        raise UsageError(f"{path} is not valid YAML: {error}") from None
-
-
-def _expand(node: object, key: tuple[object, ...], problems: list[str]) -> object:
-    """Replaces ${NAME} in every value. This follows parsing, so a variable cannot add keys."""
-
-    def lookup(match: re.Match[str]) -> str:
-        escaped, name = match.groups()
-        if escaped:
-            return f"${{{name}}}"
-        if name not in os.environ:
-            problems.append(f"{_dotted(key)}: the environment variable {name} is not set")
-        return os.environ.get(name, "")
-
-    match node:
-        case dict():
-            return {name: _expand(value, (*key, name), problems) for name, value in node.items()}
-        case list():
-            return [_expand(value, key, problems) for value in node]
-        case str():
-            return _VARIABLE.sub(lookup, node)
-    return node
-
-
-def _describe(error: ErrorDetails, top: type[Section]) -> str:
-    key = error["loc"]
-    match error["type"]:
-        case "extra_forbidden":
-            message = f"unknown key; {suggest(str(key[-1]), _keys_beside(key, top))}"
-        case "missing" if key[-1] == "unlabelled":
-            message = (
-                "required. Say what a prediction that never gets a label is: "
-                "negative, negative_if_unflagged or sampled"
-            )
-        case "missing":
-            message = "required"
-        case "model_type" | "dict_type":
-            message = "expected keys and values"
-        case "literal_error":
-            message = f"{error['input']!r} is not {error['ctx']['expected']}"
-        case _:
-            message = error["msg"].removeprefix("Value error, ")
-    return message
-
-
-def _keys_beside(key: tuple[object, ...], top: type[Section]) -> list[str]:
-    fields = _fields(top)
-    for step in key[:1] + key[2:-1] if key[0] == "models" else key[:-1]:
-        if step in fields and (inner := _section_in(fields[step])):
-            fields = _fields(inner)
-    return [str(name) for name in fields if name != "name"]
-
-
-def _fields(section: type[Section]) -> dict[object, object]:
-    return {field.alias or name: field.annotation for name, field in section.model_fields.items()}
-
-
-def _section_in(annotation: object) -> type[Section] | None:
-    if isinstance(annotation, type) and issubclass(annotation, Section):
-        return annotation
-    return next(filter(None, map(_section_in, get_args(annotation))), None)
-
-
-def _dotted(key: Sequence[object]) -> str:
-    return ".".join(map(str, key)) or "the top level"

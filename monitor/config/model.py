@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, field_validator
 
+from monitor.config.report import ModelReport
 from monitor.config.section import Section, require
 from monitor.config.segments import Entries, SegmentColumn, check_segments, segments_of
 from monitor.config.values import (
@@ -28,6 +29,7 @@ from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Gro
 from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelPolicy, Price, Unlabelled
 from monitor.core.segments import CROSS, Segment
+from monitor.core.summaries import MOST_STORED_VALUES
 from monitor.errors import UsageError, suggest
 
 MAX_CLASSES, MAX_FEATURES = 100, 100
@@ -248,6 +250,8 @@ class Model(Section):
     shadow_versions: Names = ()
     alert_labels: dict[LabelName, Name] = {}
     alert_severity: dict[Name, Severity] = {}
+    exported_segment_values: Annotated[int, Field(ge=0, le=MOST_STORED_VALUES)] = 20
+    report: ModelReport = ModelReport()
 
     @property
     def classes(self) -> tuple[str, ...]:

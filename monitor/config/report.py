@@ -11,7 +11,6 @@ from pydantic import (
     Field,
     PlainValidator,
     SecretStr,
-    field_validator,
 )
 
 from monitor.config.section import Section, require
@@ -19,7 +18,12 @@ from monitor.config.values import Name, as_list, as_text
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 Channel = Literal["email", "webhook"]
+ChatFormat = Literal["slack", "discord", "teams"]
 
+_CHAT_PATHS: dict[ChatFormat, str] = {
+    "discord": r"/api(/v\d+)?/webhooks/\d+/",
+    "teams": r"/workflows/[^/]+/triggers/",
+}
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 
@@ -35,7 +39,17 @@ def _mailbox(address: str) -> str:
     return address
 
 
+def _web_address(secret: SecretStr) -> SecretStr:
+    # No message here repeats the value: whoever has it can post.
+    url = secret.get_secret_value()
+    well_formed = re.fullmatch(r"https?://[\w.\[\]:-]+([/?][!-~]*)?", url, re.ASCII)
+    require(well_formed and urlsplit(url).port != 0, "not an http:// or https:// URL")
+    return secret
+
+
 Mailbox = Annotated[str, AfterValidator(_mailbox)]
+Mailboxes = Annotated[tuple[Mailbox, ...], BeforeValidator(as_list), Field(min_length=1)]
+Webhook = Annotated[SecretStr, AfterValidator(_web_address)]
 
 
 class Email(Section):
@@ -45,7 +59,8 @@ class Email(Section):
     username: Name | None = None
     password: Annotated[SecretStr, BeforeValidator(as_text)] | None = None
     sender: Mailbox = Field(alias="from")
-    to: Annotated[tuple[Mailbox, ...], BeforeValidator(as_list), Field(min_length=1)]
+    to: Mailboxes = ()
+    """Those who get the report on all models."""
 
     @property
     def port(self) -> int:
@@ -59,25 +74,33 @@ class Email(Section):
             require(login.isascii(), "the username and password must be ASCII")
 
 
-class Report(Section):
+class Chat(Section):
+    webhook: Webhook | None = None
+    webhook_format: ChatFormat | None = None
+
+    @property
+    def chat_format(self) -> ChatFormat:
+        """Gives the format that is set, or else that of the service whose URLs look like this."""
+        path = urlsplit(self.webhook.get_secret_value()).path if self.webhook else ""
+        known = (name for name, pattern in _CHAT_PATHS.items() if re.search(pattern, path))
+        return self.webhook_format or next(known, "slack")
+
+
+class Report(Chat):
     weekday: Annotated[Weekday, BeforeValidator(lambda name: str(name).lower())] = "monday"
     at: Annotated[time, PlainValidator(_clock_time)] = Field(default=time(8), alias="time")
     email: Email | None = None
-    webhook: SecretStr | None = None
 
     @property
     def days_after_monday(self) -> int:
         return get_args(Weekday).index(self.weekday)
 
-    @property
-    def channels(self) -> list[Channel]:
-        return [channel for channel in get_args(Channel) if getattr(self, channel)]
 
-    @field_validator("webhook")
-    @classmethod
-    def _web_address(cls, secret: SecretStr) -> SecretStr:
-        # No message here repeats the value: whoever has it can post.
-        url = secret.get_secret_value() if secret else ""
-        well_formed = re.fullmatch(r"https?://[\w.\[\]:-]+([/?][!-~]*)?", url, re.ASCII)
-        require(well_formed and urlsplit(url).port != 0, "not an http:// or https:// URL")
-        return secret
+class Owners(Section):
+    to: Mailboxes
+
+
+class ModelReport(Chat):
+    """These keys say who gets a report on a model, without the models that are not theirs."""
+
+    email: Owners | None = None

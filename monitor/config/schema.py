@@ -1,17 +1,58 @@
 """This module defines the top level of the config."""
 
-from typing import Annotated, Any, Self
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 from sqlalchemy import URL
 
 from monitor.config.model import UTC, Model
 from monitor.config.report import Report
 from monitor.config.section import Section, require
-from monitor.config.values import Address, Duration, LabelName, Listen, Name, PublicUrl, Url, Zone
+from monitor.config.values import (
+    Address,
+    Duration,
+    LabelName,
+    Listen,
+    Name,
+    PublicUrl,
+    Url,
+    Zone,
+    as_text,
+)
 from monitor.errors import UsageError, suggest
 
 DEFAULT_LISTEN = Address("127.0.0.1", 19464)
+
+
+Need = Literal["store", "source", "delivery"]
+"""What a command may need a secret for."""
+
+
+class Unset(NamedTuple):
+    """A variable or a secret's file that could not be had."""
+
+    need: Need | None
+    model: object
+    problem: str
+
+
+class BrokenFile(NamedTuple):
+    models: list[str]
+    """The names of its models, if it could be read so far."""
+    problem: str
+
+
+@dataclass(frozen=True)
+class Origins:
+    """What is known of how a config was read."""
+
+    files: dict[str, tuple[Path, float]] = field(default_factory=dict, compare=False)
+    """Each model's file, and when that was last edited."""
+    broken: dict[str, BrokenFile] = field(default_factory=dict)
+    """The files of a folder that were left out, by name."""
+    unset: list[Unset] = field(default_factory=list)
 
 
 class Links(Section):
@@ -32,8 +73,30 @@ class Config(Section):
     alert_labels: dict[LabelName, Name] = {}
     report: Report = Report()
     models: Annotated[dict[Name, Model], Field(min_length=1)]
+    _origins: Origins = PrivateAttr(default_factory=Origins)
+
+    @property
+    def origins(self) -> Origins:
+        return self._origins
+
+    def require(self, need: Need, model: str | None = None) -> Self:
+        """Raises an error if a secret is missing that this needs, for one model or for all."""
+        unset = (x for x in self.origins.unset if model in (None, as_text(x.model)) or not x.model)
+        if problems := [x.problem for x in unset if x.need == need]:
+            raise UsageError("\n  ".join(["the config lacks a secret:", *problems]))
+        return self
+
+    def keeping_broken_files_of(self, old: "Config") -> Self:
+        """Adds the models of the files that are now broken, as they were before."""
+        for name, origin in old.origins.files.items():
+            if origin[0].name in self.origins.broken and name not in self.models:
+                self.models[name], self.origins.files[name] = old.models[name], origin
+        return self
 
     def model(self, name: str) -> Model:
+        for broken in self.origins.broken.values():
+            if name in broken.models and name not in self.models:
+                raise UsageError(broken.problem)
         if not isinstance(name, str) or name not in self.models:
             raise UsageError(f"the config has no model {name!r}; {suggest(str(name), self.models)}")
         return self.models[name]
@@ -47,6 +110,11 @@ class Config(Section):
         name, known = url.get_backend_name(), ("sqlite", "postgresql")
         require(name in known, f"{name!r} is not supported here; {suggest(name, known)}")
         return url
+
+    def _rule_mail_has_a_server(self) -> None:
+        own = [name for name, model in self.models.items() if model.report.email]
+        if own and not self.report.email:
+            raise ValueError(f"models.{own[0]}.report.email needs the mail server in report.email")
 
     @model_validator(mode="after")
     def _tell_models_their_name_and_zone(self) -> Self:

@@ -10,7 +10,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr, ValidationError
 
-from monitor.config.load import describe_errors, read_yaml
+from monitor.config.document import read_yaml
+from monitor.config.problems import describe_errors
 from monitor.config.section import Section, require
 from monitor.config.values import LocalFile, Name, Text
 from monitor.errors import UsageError

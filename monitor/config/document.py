@@ -1,0 +1,78 @@
+"""This module turns YAML into a Config, or raises an error that lists all that is wrong in it."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from monitor.config.problems import describe_errors, dotted
+from monitor.config.schema import Config, Need, Unset
+from monitor.config.variables import Key, expand
+from monitor.errors import UsageError
+
+_CHANNELS = ("email", "webhook")
+_NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
+
+
+def read_yaml(path: Path) -> object:
+    try:
+        return YAML(typ="safe", pure=True).load(path.read_bytes())
+    except FileNotFoundError:
+        raise UsageError(f"there is no config at {path}; name one with --config") from None
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except MarkedYAMLError as error:
+        # The library's own message quotes the line and its values, which may hold a password.
+        problem = str(error.problem).partition(" with value ")[0]
+        raise UsageError(f"{path}, line {error.problem_mark.line + 1}: {problem}") from None
+    except (YAMLError, ValueError) as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from None
+
+
+def validated(written: object, folder: Path, needs: Collection[Need], name: object) -> Config:
+    missing: dict[Key, str] = {}
+    document: Any = expand(written, folder, missing)
+    unset = [Unset(*_purpose(key), f"{dotted(key)}: {why}") for key, why in missing.items()]
+    problems = [x.problem for x in unset if x.need is None or x.need in needs]
+    _do_without(document, unset)
+    try:
+        config = Config.model_validate(document, context={"folder": folder})
+    except ValidationError as invalid:
+        keys = tuple(f"{dotted(key)}: " for key in missing)
+        problems += (line for line in describe_errors(invalid) if not line.startswith(keys))
+    if problems:
+        raise UsageError("\n  ".join([f"{name} is not a valid config:", *problems]))
+    config.origins.unset.extend(unset)
+    return config
+
+
+def _purpose(key: Key) -> tuple[Need | None, object]:
+    """Says what a key is needed for, and of which model. None is a key that is always needed."""
+    match key:
+        case ["store"]:
+            return "store", None
+        case ["models", model, "source"]:
+            return "source", model
+        case ["report", channel, *_] | ["models", _, "report", channel, *_] if channel in _CHANNELS:
+            return "delivery", None
+    return None, None
+
+
+def _do_without(document: Any, unset: list[Unset]) -> None:
+    for need, model, _ in unset:
+        if need == "store":
+            document["store"] = _NOWHERE
+        elif need == "source":
+            document["models"][model]["source"] = _NOWHERE
+        elif need == "delivery":
+            for section in (document, *models_in(document).values()):
+                if isinstance(section, dict) and isinstance(report := section.get("report"), dict):
+                    section["report"] = {k: v for k, v in report.items() if k not in _CHANNELS}
+
+
+def models_in(document: object) -> dict[object, object]:
+    models = document.get("models") if isinstance(document, dict) else None
+    return models if isinstance(models, dict) else {}

@@ -1,0 +1,111 @@
+"""This module reads a folder of config files, such as one for each team."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+from monitor.config.document import models_in, read_yaml, validated
+from monitor.config.schema import BrokenFile, Config, Need
+from monitor.config.values import as_text
+from monitor.errors import UsageError
+
+
+@dataclass
+class Folder:
+    """Each file adds models. Any other top-level key is shared by all, and stands in one file."""
+
+    path: Path
+    needs: Collection[Need]
+    _shared: dict[object, object] = field(default_factory=dict)
+    _shared_by: dict[object, Path] = field(default_factory=dict)
+    _own: dict[Path, dict[object, object]] = field(default_factory=dict)
+    _faults: dict[Path, str] = field(default_factory=dict)
+
+    def config(self) -> Config:
+        found = (x for x in self.path.iterdir() if x.suffix.lower() in (".yaml", ".yml"))
+        edited_at = {
+            x: x.stat().st_mtime for x in sorted(found) if x.is_file() and x.name[0] != "."
+        }
+        for file in edited_at:
+            self._read(file)
+        self._refuse_shared_names()
+        for file in [file for file in self._own if file not in self._faults]:
+            self._try(file)
+        sound = [file for file in self._own if file not in self._faults]
+        if not sound:
+            faults = dict.fromkeys(self._faults.values())
+            raise UsageError("\n".join(faults) or f"no .yaml file in {self.path} has any models")
+        models = {name: model for file in sound for name, model in self._models(file).items()}
+        config = validated(
+            self._shared | {"models": models}, self.path.absolute(), self.needs, self.path
+        )
+        for file in sound:
+            config.origins.files.update(
+                dict.fromkeys(self._names(file), (file.absolute(), edited_at[file]))
+            )
+        for file, fault in self._faults.items():
+            config.origins.broken[file.name] = BrokenFile(self._names(file), fault)
+        return config
+
+    def _read(self, file: Path) -> None:
+        try:
+            document = read_yaml(file) or {}
+            if not isinstance(document, dict):
+                raise UsageError(f"{file} is not a valid config: expected keys and values")
+        except UsageError as error:
+            # Going on without a shared key, such as the store, would be wrong for every model.
+            if self._may_have_shared_keys(file):
+                raise
+            self._faults[file] = str(error)
+            return
+        for key in filter(_is_shared, document):
+            if (first := self._shared_by.setdefault(key, file)) != file:
+                raise UsageError(f"both {first} and {file} set {key}; keep it in one of them")
+            self._shared[key] = document[key]
+        if own := {key: value for key, value in document.items() if not _is_shared(key)}:
+            self._own[file] = own
+
+    def _may_have_shared_keys(self, file: Path) -> bool:
+        try:
+            return any(
+                map(_is_shared, re.findall(r"(?m)^\W?(\w+)\W? *:", file.read_text("latin-1")))
+            )
+        except OSError:
+            return True
+
+    def _refuse_shared_names(self) -> None:
+        claims = defaultdict[str, list[Path]](list)
+        for file in self._own:
+            for name in self._names(file):
+                claims[name].append(file)
+        for name, files in claims.items():
+            if files[1:]:
+                both = " and ".join(map(str, files))
+                fault = f"{both} each have a model {name!r}, so none of these files is used"
+                self._faults |= dict.fromkeys(files, fault)
+
+    def _try(self, file: Path) -> None:
+        try:
+            validated(self._shared | self._own[file], self.path.absolute(), self.needs, file)
+        except UsageError as error:
+            for line in str(error).splitlines()[1:]:
+                if first := self._shared_by.get(re.split("[.:]", line.strip())[0]):
+                    raise UsageError(f"{first} is not a valid config:\n{line}") from None
+            self._faults[file] = str(error)
+
+    def _models(self, file: Path) -> dict[object, object]:
+        return models_in(self._own.get(file))
+
+    def _names(self, file: Path) -> list[str]:
+        return [str(as_text(name)) for name in self._models(file)]
+
+
+def _is_shared(key: object) -> bool:
+    """Says whether a top-level key is one for all models, or a misspelling of one."""
+    return get_close_matches(str(key), Config.model_fields, n=1, cutoff=0.75) not in (
+        [],
+        ["models"],
+    )
