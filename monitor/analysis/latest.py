@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.columns import by_name, days_from, largest_first
-from monitor.analysis.drift_input import MOST_VALUES, DriftInput
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.history import History
 from monitor.analysis.reference_days import counts_of
@@ -95,11 +95,14 @@ def latest(
     spans, omitted, advice = list(_of_the_model(recent, drift_input)), {}, None
     if model.predictions.tag:
         spans += _over_tags(recent, model.predictions.tag)
+    alerted = [alert.subject.group for alert in history.alerts if alert.is_open]
     for segment in model.predictions.segments:
         rows = _by_day(recent, segment)
         sizes = largest_first(rows[rows["window"] > -max(_DAILY_SPAN_DAYS)], "value")
-        omitted[segment] = len(sizes[MOST_VALUES:])
-        spans += _of_a_segment(recent, rows, [Group(segment, v) for v in sizes.index[:MOST_VALUES]])
+        values = {*sizes.index[: model.exported_segment_values]}
+        values |= {group.value for group in alerted if group and group.column == segment}
+        omitted[segment] = len(sizes.index.difference(list(values)))
+        spans += _of_a_segment(recent, rows, [Group(segment, value) for value in values])
     if model.predictions.model_version:
         spans += _of_the_versions(recent)
     if model.scored_classes:

@@ -26,7 +26,7 @@ from monitor.source import Source, oldest, open_source
 from monitor.source.dialects.base import Reach
 from monitor.source.listing import missing_indexes
 from monitor.source.volume import volumes
-from monitor.store import Store
+from monitor.store import Sample, Store
 
 _TOO_MANY_UNUSABLE = 0.05
 _ENOUGH_ROWS = 50
@@ -154,7 +154,17 @@ def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:
                 grave = not labels or bool(outcome.last_pass.causes.get(topic))
             harmless = topic.endswith("_future") or topic == "repeated_prediction"
             yield Finding("problem" if grave and not harmless else "warning", text)
-    yield Finding("note", f"exports about {len(outcome.findings.snapshot):,} series")
+    yield Finding("note", _series(outcome.findings.snapshot, history.model))
+
+
+def _series(snapshot: list[Sample], model: Model) -> str:
+    text = f"exports about {len(snapshot):,} series"
+    if of_segments := sum(sample.name.startswith("segment_") for sample in snapshot):
+        text += (
+            f", of which {of_segments:,} are for up to {model.exported_segment_values} values of "
+            "each segment; exported_segment_values changes that"
+        )
+    return text
 
 
 def _oddities(history: History) -> Iterator[str]:
