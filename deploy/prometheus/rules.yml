@@ -210,6 +210,15 @@ groups:
       description: It goes on with the old one, and would not start again. The log names the fault.
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/ConfigReloadFailed{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+  - alert: ConfigFileBroken
+    expr: max by (cluster, namespace, job, file) (afterscore_config_file_broken) > 0
+    labels:
+      severity: warning
+    annotations:
+      summary: Afterscore cannot use the config file {{ $labels.file }}
+      description: Its models are not watched, or only with old settings. The log names the fault.
+      dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
+      runbook_url: http://127.0.0.1:19464/runbooks/ConfigFileBroken{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesStale
     expr: (afterscore:passes_stale > 0) unless on (cluster, namespace, job, model) afterscore:alert_severity{name="PassesStale"} > 0
     for: 15m

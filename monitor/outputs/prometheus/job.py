@@ -26,4 +26,5 @@ def of_the_config(config: Config) -> Iterator[Sample]:
             yield Sample("alert_severity_info", own | {"name": alert, "severity": severity}, 1)
         for label, value in model.alert_labels.items():
             yield Sample("alert_label_info", own | {"name": label, "value": value}, 1)
+    yield from (Sample("config_file_broken", {"file": name}, 1) for name in config.origins.broken)
     yield Sample("build_info", {"version": version("afterscore")}, 1)

@@ -97,6 +97,7 @@ _OF_THE_JOB = {
     "pass_interval_seconds": "The configured time between passes",
     "last_report_timestamp_seconds": "When the newest scheduled report was made; 0 if none was",
     "reports_overdue": "Scheduled reports that are not yet made, or not yet sent, by step",
+    "config_file_broken": "1 for each file in a folder of configs that has a fault",
     "last_reload_failed": "1 if the last SIGHUP met a bad config, so that the old one is in use",
     "alert_severity_info": "Always 1; the labels give a severity that a model's config has set",
     "alert_label_info": "Always 1; the labels give one of a model's alert_labels",

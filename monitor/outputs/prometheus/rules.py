@@ -9,7 +9,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ruamel.yaml import YAML
 
@@ -27,12 +27,36 @@ from monitor.outputs.prometheus.recording import (
     recording_rules,
 )
 
-_RESOURCE = {
-    "apiVersion": "monitoring.coreos.com/v1",
-    "kind": "PrometheusRule",
-    # kube-prometheus-stack ignores a rule that lacks the name of its release.
-    "metadata": {"name": "afterscore", "labels": {"release": "kube-prometheus-stack"}},
-}
+# kube-prometheus-stack ignores a rule that lacks the name of its release.
+_USUAL_LABELS = {"release": "kube-prometheus-stack"}
+_SERIES = re.compile(r'(?P<text>"(?:\\.|[^"])*")|(?P<name>\bafterscore[_:]\w+|\bup\b)(?P<more>\{)?')
+
+
+@dataclass(frozen=True)
+class Install:
+    """What tells one installation's rules from those of another."""
+
+    name: str = "afterscore"
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """The labels of the PrometheusRule itself."""
+    only: Mapping[str, str] = field(default_factory=dict)
+    """The cluster, namespace or job whose series the rules look at. By default they see all."""
+
+    def resource(self, spec: object) -> dict[str, object]:
+        return {
+            "apiVersion": "monitoring.coreos.com/v1",
+            "kind": "PrometheusRule",
+            "metadata": {"name": self.name, "labels": {**_USUAL_LABELS, **self.labels}},
+            "spec": spec,
+        }
+
+    def narrowed(self, expr: str) -> str:
+        matchers = ",".join(f"{name}={_quoted(value)}" for name, value in self.only.items())
+
+        def with_matchers(found: re.Match[str]) -> str:
+            return found["text"] or f"{found['name']}{{{matchers}{',' if found['more'] else '}'}"
+
+        return _SERIES.sub(with_matchers, expr) if matchers else expr
 
 
 @dataclass(frozen=True)
@@ -52,6 +76,7 @@ def rules(
     own_labels: Mapping[str, str] | None = None,
     *,
     home: str = DEFAULT_LISTEN.url,
+    install: Install | None = None,
     kubernetes: bool = False,
 ) -> str:
     """Writes the recording and alerting rules as YAML.
@@ -62,13 +87,14 @@ def rules(
     routing = _routing(models, own_labels or {})
     alerts = (rule for alert in _alerts(models) for rule in _as_configured(alert))
     written = (_written(rule, routing, _links(rule.name, links, home)) for rule in alerts)
-    group = [*recording_rules(), *written]
+    install = install or Install()
+    group = [x | {"expr": install.narrowed(str(x["expr"]))} for x in (*recording_rules(), *written)]
 
     yaml, out = YAML(), io.StringIO()
     yaml.width = 100_000
     yaml.version = (1, 1)  # as Prometheus reads it, so that a label such as "no" gets its quotes
-    document: dict[str, object] = {"groups": [{"name": "afterscore", "rules": group}]}
-    yaml.dump(_RESOURCE | {"spec": document} if kubernetes else document, out)
+    document: dict[str, object] = {"groups": [{"name": install.name, "rules": group}]}
+    yaml.dump(install.resource(document) if kubernetes else document, out)
     return (
         "# Generated. `afterscore rules` writes these for your own config.\n"
         + out.getvalue().partition("---\n")[2]
@@ -78,6 +104,7 @@ def rules(
 def _alerts(models: Sequence[Model]) -> list[_Rule]:
     down = f"up == 0 and on ({PLACE}, instance) afterscore:exporter_seen"
     reload_failed = f"max by ({PLACE}, instance) (afterscore_last_reload_failed) > 0"
+    broken = f"max by ({PLACE}, file) (afterscore_config_file_broken) > 0"
     overdue = f"max by ({PLACE}, step) (afterscore_reports_overdue) > 0"
     learning = PRECISION_IS % ',state="learning"'
     stalled = 'feed_stalled{feed%s"predictions"}'
@@ -86,6 +113,7 @@ def _alerts(models: Sequence[Model]) -> list[_Rule]:
         _Rule("AfterscoreAbsent", "critical", _absent(models), texts.ABSENT, "5m"),
         _Rule("AfterscoreDown", "warning", down, texts.DOWN, "5m"),
         _Rule("ConfigReloadFailed", "warning", reload_failed, texts.RELOAD),
+        _Rule("ConfigFileBroken", "warning", broken, texts.BROKEN_FILE),
         _Rule("PassesStale", "critical", _holds("passes_stale"), texts.STALE, "15m"),
         _Rule("PassesFailing", "warning", _holds("passes_failing"), texts.FAILING, "15m"),
         _Rule("PredictionsStopped", "warning", _holds(stalled % "="), texts.FEED),

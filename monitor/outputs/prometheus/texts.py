@@ -111,6 +111,10 @@ RELOAD = Text(
     "Afterscore at {{ $labels.instance }} could not reload its config",
     "It goes on with the old one, and would not start again. The log names the fault.",
 )
+BROKEN_FILE = Text(
+    "Afterscore cannot use the config file {{ $labels.file }}",
+    "Its models are not watched, or only with old settings. The log names the fault.",
+)
 STALE = Text(f"{_WHO}: no pass has finished lately", _LAST_PASS)
 FAILING = Text(f"{_WHO}: passes are failing", f"{_LAST_PASS} The log names the cause.")
 _WHAT = '{{ $labels.feed | reReplaceAll "_" " " }}'
