@@ -192,17 +192,17 @@ def alertmanager(config):
 
 
 @contextmanager
-def webhook(*refusals):
+def webhook(*refusals, judge=lambda headers, body: 200):
     """Yields its URL, and a list that fills with the path and JSON of each request it takes.
 
-    It first answers with each of the statuses in `refusals`.
+    It first answers with each of the statuses in `refusals`, and then with what `judge` gives.
     """
     received, statuses = [], iter(refusals)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            if (status := next(statuses, 200)) == 200:
+            if (status := next(statuses, None) or judge(self.headers, body)) < 300:
                 received.append((self.path, json.loads(body)))
             self.send_response(status)
             self.send_header("Location", "/elsewhere")

@@ -1,6 +1,8 @@
 """The weekly report's schedule, against a real SMTP server and webhook."""
 
+import json
 import logging
+import re
 import ssl
 from datetime import UTC, datetime, timedelta
 
@@ -124,3 +126,82 @@ def test_two_replicas_send_one_report_and_both_list_it(project):
                 assert "no predictions in this week" in get(f"http://{address}/reports/{link}")[1]
             assert get(f"http://{one}/reports/2001-01-01.html")[0] == 404
     assert len(posts) == 1
+
+
+def test_each_team_gets_only_its_own_models_and_the_top_level_all(project):
+    project.load(matrix(5, 5, 5, 5))
+    with smtp(refuse=["risk@example.com"]) as (port, mails), webhook() as (url, posts):
+        project.configure(top={"report": {"email": email(port, to=OWNERS[0])}})
+        own = {
+            "fraud": {"email": {"to": ["risk@example.com", OWNERS[0]]}, "webhook": f"{url}/risk"},
+            "refunds": {"email": {"to": "risk@example.com"}},
+            "spam": {"email": {"to": "mail@example.com"}, "webhook": f"{url}/mail"},
+        }
+        project.save({name: project.model | {"report": keys} for name, keys in own.items()})
+        project.run(at(7, 8))
+        for minute in range(3):
+            tick(project, at(7, 8, minutes=minute))
+        project.command("report", "spam", "--send", "--out", project.folder / "r.html")
+
+    def named(text):
+        return [name for name in own if name in text]
+
+    def got(to, mail):
+        assert mail["To"] == to
+        [file] = mail.iter_attachments()
+        assert named(file.get_content()) == named(mail.get_body("plain").get_content())
+        return to, named(file.get_content())
+
+    assert sorted(got(to, mail) for [to], mail in mails) == [
+        (OWNERS[0], ["fraud", "refunds", "spam"]),
+        (OWNERS[0], ["spam"]),
+        *[("mail@example.com", ["spam"])] * 2,
+        ("risk@example.com", ["fraud", "refunds"]),
+    ]
+    chats = sorted((path, named(post["text"])) for path, post in posts)
+    assert chats == [*[("/mail", ["spam"])] * 2, ("/risk", ["fraud"])]
+
+
+def as_discord(headers, body):
+    if not re.fullmatch(r"DiscordBot \(.+, .+\)", headers["User-Agent"]):
+        return 403
+    return 204 if 0 < len(json.loads(body).get("content", "")) <= 2000 else 400
+
+
+def as_teams(_, body):
+    """The real one answers 202 to anything, and then drops what breaks these rules."""
+    message = json.loads(body)
+    cards = [(x["contentType"], x["content"]["type"]) for x in message.get("attachments", [])]
+    is_a_card = cards == [("application/vnd.microsoft.card.adaptive", "AdaptiveCard")]
+    return 202 if is_a_card and message["type"] == "message" and len(body) < 28_000 else 400
+
+
+@pytest.mark.parametrize(
+    ("path", "keys", "judge"),
+    [
+        ("/api/webhooks/1/token", {}, as_discord),
+        ("/api/webhooks/1/token/slack?thread_id=2", {}, as_discord),
+        ("/workflows/ab12/triggers/manual/paths/invoke?sig=x", {}, as_teams),
+        ("/behind/a/proxy", {"webhook_format": "teams"}, as_teams),
+    ],
+)
+def test_discord_and_teams_take_the_report_however_long(project, path, keys, judge):
+    name = "@everyone [a](b) **c**"
+    project.load(matrix(5, 5, 5, 5))
+    project.save({name: project.model})
+    project.run(at(8))
+    with webhook(judge=judge) as (url, posts):
+        project.top = {"report": {"webhook": url + path} | keys, "public_url": "https://a.example"}
+        for models in ([name], [f"{'字' * 3000}{n}" for n in range(20)] + [name]):
+            project.save(dict.fromkeys(models, project.model))
+            project.command("report", "--send", "--out", project.folder / "r.html")
+    (to, short), (_, long) = posts
+    assert to == path.replace("/slack", "")
+    assert "More models are in the full report: 20" in str(long)
+    assert "https://a.example/reports/2025-03-03.html" in str(long)
+    if judge is as_discord:
+        assert short["allowed_mentions"] == {"parse": []}
+        assert r"@everyone \[a\](b) \*\*c\*\*: Too early" in short["content"]
+    else:
+        [run] = short["attachments"][0]["content"]["body"][1]["inlines"]
+        assert (run["type"], run["text"]) == ("TextRun", f"{name}: Too early to say")

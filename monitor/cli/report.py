@@ -1,7 +1,6 @@
 """The report command."""
 
 import time
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from monitor.core.calendar import WEEK, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.report.messages import file_name
 from monitor.pipeline.delivery import deliver
+from monitor.pipeline.recipients import recipients
 from monitor.pipeline.reports import compose
 from monitor.store import Store, open_store
 
@@ -20,8 +20,10 @@ def write_report(
     config: Config, name: str | None, day: date | None, out: Path | None, *, send: bool = False
 ) -> Path:
     models = config.one_or_all(name)
-    if send and not config.report.channels:
-        raise UsageError("--send needs report.email or report.webhook in the config")
+    everyone = recipients(config.require("delivery")) if send else []
+    to = [one for one in everyone if not (name and one.models) or name in (one.models or ())]
+    if send and not to:
+        raise UsageError("--send needs report.email.to or report.webhook in the config")
     if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{out} exists and is no .html file, so it is not replaced")
     store = open_store(config.store)
@@ -31,14 +33,14 @@ def write_report(
         raise UsageError(f"--week {day} is not between 1971 and the last pass, on {today}")
 
     with store.archiving([model.name for model in models], _PATIENCE) as archive:
-        edition, contents = compose(store, archive, models, monday, time.time(), config.public_url)
+        made = compose(config, archive, models, monday, time.time(), to=to)
+        edition, contents = made[0]
         out = out or Path(file_name(edition))
         try:
             out.write_text(contents.page, encoding="utf-8")
         except OSError as error:
             raise AfterscoreError(f"cannot write {out}: {error.strerror}") from None
-        owed = replace(edition, owed=[*config.report.channels])
-        if send and (problems := list(deliver(config, archive, owed))):
+        if problems := [x for edition, _ in made for x in deliver(config, archive, edition)]:
             raise AfterscoreError(f"wrote {out}, but " + "; and ".join(problems))
     return out
 

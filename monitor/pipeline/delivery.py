@@ -1,6 +1,7 @@
 """The delivery of a report. It counts as sent only once the other side has taken it."""
 
 import json
+import re
 import smtplib
 import ssl
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from contextlib import closing
 from dataclasses import replace
 from email.message import EmailMessage
 from http.client import HTTPException
+from importlib.metadata import version
 from urllib.error import HTTPError
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from monitor.config import Config
-from monitor.config.report import Email
+from monitor.config.report import Chat, Email
 from monitor.outputs.report.messages import chat, mail
+from monitor.pipeline.recipients import recipients
 from monitor.store import Archive, Edition
 
 _PATIENCE = 30
@@ -30,26 +33,24 @@ class _NoRedirects(HTTPRedirectHandler):
 
 
 def deliver(config: Config, archive: Archive, edition: Edition) -> Iterator[str]:
-    """Sends a report through each channel that is still owed it, and yields what went wrong."""
-    contents, email, webhook = archive.contents(edition), config.report.email, config.report.webhook
-
-    def note(channel: str, problem: str | None, sent: list[str]) -> Edition:
-        owed = [other for other in edition.owed if problem or other != channel]
-        noted = replace(edition, owed=owed, sent=edition.sent + sent)
-        archive.note_delivery(noted)
-        return noted
-
-    if email and "email" in edition.owed:
-        waiting = [address for address in email.to if address not in edition.sent]
-        sent, problem = _send(email, mail(config, email, edition, contents), waiting)
-        edition = note("email", problem, sent)
+    """Sends a report to each recipient that is still owed it, and yields what went wrong."""
+    contents, email = archive.contents(edition), config.report.email
+    for recipient in [one for one in recipients(config) if one.is_owed(edition)]:
+        sent: list[str] = []
+        if recipient.chat and recipient.chat.webhook:
+            failure = f"cannot post the report to the {recipient.id.replace(' ', ' of ', 1)}"
+            message = chat(config, edition, contents, recipient.chat.chat_format)
+            problem = _post(recipient.chat, message)
+        else:
+            assert email
+            failure = f"cannot mail the report through {email.host}:{email.port}"
+            waiting = [address for address in recipient.mailboxes if address not in edition.sent]
+            letter = mail(config, email.sender, recipient.mailboxes, edition, contents)
+            sent, problem = _send(email, letter, waiting)
+        owed = [other for other in edition.owed if problem or other != recipient.id]
+        archive.note_delivery(edition := replace(edition, owed=owed, sent=edition.sent + sent))
         if problem:
-            yield f"cannot mail the report through {email.host}:{email.port}: {problem}"
-    if webhook and "webhook" in edition.owed:
-        problem = _post(webhook.get_secret_value(), chat(config, edition, contents))
-        edition = note("webhook", problem, [])
-        if problem:
-            yield f"cannot post the report to the webhook: {problem}"
+            yield f"{failure}: {problem}"
 
 
 def _send(email: Email, message: EmailMessage, to: list[str]) -> tuple[list[str], str | None]:
@@ -82,12 +83,19 @@ def _connect(email: Email) -> smtplib.SMTP:
     return smtplib.SMTP(email.host, email.port, timeout=_PATIENCE)
 
 
-def _post(url: str, message: dict[str, object]) -> str | None:
+def _post(to: Chat, message: dict[str, object]) -> str | None:
     """Posts a message to a webhook, and gives what went wrong, if anything did.
 
     The words leave the URL out, as it is a password.
     """
-    request = Request(url, json.dumps(message).encode(), {"Content-Type": "application/json"})
+    assert to.webhook
+    # Discord turns away Python's own user agent, and asks for one of this form.
+    agent = "DiscordBot (afterscore, %s)" if to.chat_format == "discord" else "afterscore/%s"
+    headers = {"Content-Type": "application/json", "User-Agent": agent % version("afterscore")}
+    url = to.webhook.get_secret_value()
+    if to.chat_format == "discord":
+        url = re.sub(r"/slack(?=\?|$)", "", url)  # the endpoint that imitates Slack's
+    request = Request(url, json.dumps(message, ensure_ascii=False).encode(), headers)
     try:
         build_opener(_NoRedirects).open(request, timeout=_PATIENCE).close()
     except HTTPError as error:

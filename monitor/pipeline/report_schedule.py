@@ -11,6 +11,7 @@ from datetime import date, datetime, timedelta
 from monitor.config import Config
 from monitor.core.calendar import DAY, HOUR, WEEK, day_of, day_start, period_start
 from monitor.pipeline.delivery import deliver
+from monitor.pipeline.recipients import recipients
 from monitor.pipeline.reports import compose
 from monitor.store import Archive, Edition, Sample, Store
 
@@ -37,8 +38,8 @@ class Schedule:
         with self.store.archiving(config.models) as archive:
             for monday in self._missing(archive.editions(), now):
                 if self._counts_are_in(monday, now, failing):
-                    models, owed = list(config.models.values()), config.report.channels
-                    compose(self.store, archive, models, monday, now, config.public_url, owed)
+                    models, to = list(config.models.values()), recipients(config)
+                    compose(config, archive, models, monday, now, to=to, scheduled=True)
                     log.info("made the report for the week of %s", monday)
                     self._retry_at = 0
             if not now < self._retry_at <= now + HOUR:
@@ -50,8 +51,10 @@ class Schedule:
         missing = self._missing(editions, now)
         late = sum(now > self._due_at(week) + _PATIENCE_WITH_A_FAILING_MODEL for week in missing)
         yield Sample("reports_overdue", {"step": "make"}, late)
-        for channel in self.config.report.channels:
-            owed = sum(channel in edition.owed for edition in self._unsent(editions, now))
+        everyone, unsent = recipients(self.config), self._unsent(editions, now)
+        for channel in dict.fromkeys(one.channel for one in everyone):
+            own = [one for one in everyone if one.channel == channel]
+            owed = sum(any(one.is_owed(edition) for one in own) for edition in unsent)
             yield Sample("reports_overdue", {"step": channel}, owed)
 
     def _due_at(self, monday: date) -> float:
@@ -87,9 +90,9 @@ class Schedule:
         return True
 
     def _unsent(self, editions: list[Edition], now: float) -> list[Edition]:
-        channels = set(self.config.report.channels)
+        everyone = recipients(self.config)
         recent = (e for e in editions if e.scheduled and e.made_at > now - _RETRY_FOR)
-        return [edition for edition in recent if channels.intersection(edition.owed)]
+        return [edition for edition in recent if any(one.is_owed(edition) for one in everyone)]
 
     def _send(self, archive: Archive, now: float) -> None:
         failed = False

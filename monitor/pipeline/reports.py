@@ -7,30 +7,31 @@ from functools import cache
 
 from monitor.analysis.history import History
 from monitor.analysis.weekly.review import review_week
-from monitor.config import Model
+from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
 from monitor.outputs.report.page import Chapter, details, page
 from monitor.outputs.report.verdict import LEVELS, verdict, without_a_pass, without_an_analysis
+from monitor.pipeline.recipients import Recipient
 from monitor.store import Archive, Contents, Edition, Store
 
 log = logging.getLogger(__name__)
 
 
 def compose(
-    store: Store,
+    config: Config,
     archive: Archive,
     models: Sequence[Model],
     monday: date,
     now: float,
-    home: str | None,
-    owed: Sequence[str] | None = None,
-) -> tuple[Edition, Contents]:
+    *,
+    to: Sequence[Recipient] = (),
+    scheduled: bool = False,
+) -> list[tuple[Edition, Contents]]:
     """Makes the report for the week that starts on `monday`, and adds it to the archive.
 
-    A scheduled report is one that is `owed` to channels, even if to none. `home` is the public
-    address of the live pages.
+    The first edition covers all of `models`. Recipients who may see only some get one of their own.
     """
-    scheduled, editions = owed is not None, archive.editions()
+    store, home, editions = Store(config.store), config.public_url, archive.editions()
     earlier = {edition.id: edition for edition in editions}
     figures_of = cache(lambda id_: archive.contents(earlier[id_]).figures)
     figures, as_of = {}, dict.fromkeys((model.name for model in models), 0.0)
@@ -57,10 +58,19 @@ def compose(
             chapters.append(Chapter(without_an_analysis(model.name)))
 
     chapters.sort(key=lambda chapter: list(LEVELS).index(chapter.verdict.level))
-    edition = Edition(monday, now, scheduled, as_of, list(owed or ()))
-    contents = Contents(figures, [c.verdict for c in chapters], page(monday, chapters, home))
-    archive.add(edition, contents)
-    return edition, contents
+    audiences: dict[frozenset[str], list[str]] = {frozenset(as_of): []}
+    for recipient in to:
+        if names := frozenset(as_of).intersection(recipient.models or as_of):
+            audiences.setdefault(names, []).append(recipient.id)
+    made = []
+    for names, owed in audiences.items():
+        own = [chapter for chapter in chapters if chapter.verdict.model in names]
+        stated = {name: said for name, said in figures.items() if name in names}
+        passes = {name: time for name, time in as_of.items() if name in names}
+        contents = Contents(stated, [c.verdict for c in own], page(monday, own, home))
+        made.append((Edition(monday, now, scheduled, passes, owed), contents))
+    archive.add(made)
+    return made
 
 
 def _last_report(

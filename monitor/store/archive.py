@@ -1,6 +1,6 @@
 """The archive keeps the weekly reports that have been made, and where each has been sent."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -32,13 +32,13 @@ class Archive:
         with self.connection.begin():
             return codecs.decode_contents(self.connection.execute(select).mappings().one())
 
-    def add(self, edition: Edition, contents: Contents) -> None:
-        """Stores an edition, replacing any unscheduled one of that week from the same passes."""
-        same = (edition.week, edition.as_of, False)
-        copies = [e.id for e in self.editions() if (e.week, e.as_of, e.scheduled) == same]
+    def add(self, made: Sequence[tuple[Edition, Contents]]) -> None:
+        """Stores editions together, replacing unscheduled ones of their week and their passes."""
+        same = [(edition.week, edition.as_of, False) for edition, _ in made]
+        copies = [e.id for e in self.editions() if (e.week, e.as_of, e.scheduled) in same]
         with self.connection.begin():
             self.connection.execute(reports.delete().where(reports.c.id.in_(copies)))
-            self.connection.execute(reports.insert(), codecs.encode_report(edition, contents))
+            self.connection.execute(reports.insert(), [codecs.encode_report(*x) for x in made])
 
     def note_delivery(self, edition: Edition) -> None:
         update = reports.update().where(reports.c.id == edition.id)

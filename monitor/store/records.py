@@ -175,7 +175,7 @@ class Edition:
     as_of: dict[str, float]
     """This maps each model to the time of the pass that the report was made from, or to 0."""
     owed: list[str] = field(default_factory=list)
-    """These are the channels to which the report has yet to be delivered."""
+    """These are the ids of the recipients to whom the report has yet to be delivered."""
     sent: list[str] = field(default_factory=list)
     """These are the mail addresses to which the report has been delivered."""
     id: str = field(default_factory=lambda: uuid4().hex)
