@@ -69,8 +69,8 @@ def evaluate(
 
 
 def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
-    """Reads a config file. Its sources and its store are not touched until they are needed."""
-    return Project(load(Path(path)))
+    """Reads a config file or folder. No source or store is touched until it is needed."""
+    return Project(load(Path(path), ["store"]))
 
 
 class Project:
@@ -101,7 +101,7 @@ class Project:
                 config, models, _text(as_of), lambda m: nullcontext(log_progress(m)), full=full
             )
         )
-        raise_failures(attempts)
+        raise_failures(attempts, self._config.origins.broken)
         rows = (
             {
                 "model": attempt.model.name,
@@ -152,7 +152,8 @@ class Project:
 
     def backtest(self, model: str, as_of: When = None) -> pd.DataFrame:
         """Returns the alerts that the source's history would have raised. It needs no pass."""
-        checked, now = self._config.model(model), now_or(_text(as_of), self._config.timezone)
+        checked = self._config.require("source", model).model(model)
+        now = now_or(_text(as_of), self._config.timezone)
         caveats.of_a_backtest(checked)
         rows = (records.alert_record(checked, alert) for alert in backtest(checked, now))
         return frames.of_records(rows, frames.ALERT_COLUMNS, checked.timezone)

@@ -148,6 +148,12 @@ CASES = {
         "Afterscore at a could not reload its config",
         "It goes on with the old one, and would not start again. The log names the fault.",
     ),
+    ("ConfigFileBroken", "warning"): (
+        [{"series": 'afterscore_config_file_broken{file="a.yaml"}', "values": OPEN}],
+        {"file": "a.yaml"},
+        "Afterscore cannot use the config file a.yaml",
+        "Its models are not watched, or only with old settings. The log names the fault.",
+    ),
     ("PassesStale", "critical"): (
         [STOPPED, series("pass_interval_seconds", "300x160")],
         {"model": "m"},
@@ -447,3 +453,25 @@ def test_links_lead_to_the_public_address_unless_others_are_set(project, links, 
         input_series=[{"series": 'afterscore_last_pass_failed{model="a b/c+"}', "values": "1x30"}],
         alert_rule_test=[{"eval_time": "20m", "alertname": "PassesFailing", "exp_alerts": [alert]}],
     )
+
+
+def test_two_installs_get_rules_that_leave_each_other_alone(project):
+    project.save({'up "afterscore_x"': project.model})
+    options = ["--kubernetes", "--name", "risk", "--label", "release=prom", "--only", "job=risk"]
+    resource = YAML(typ="safe").load(project.command("rules", *options).stdout)
+    assert resource["metadata"] == {"name": "risk", "labels": {"release": "prom"}}
+    (file := project.folder / "rules.yml").write_text(json.dumps(resource["spec"]))
+    series = [f'afterscore_config_file_broken{{file="a",job="{job}"}}' for job in ("risk", "other")]
+    firing = 'count by (job) (ALERTS{alertname="ConfigFileBroken"})'
+    absent = 'count by (model) (ALERTS{alertname="AfterscoreAbsent"})'
+    checks = {firing: '{job="risk"}', absent: r'{model="up \"afterscore_x\""}'}
+    promtool(
+        project.folder,
+        file,
+        input_series=[{"series": one, "values": "1x10"} for one in series],
+        promql_expr_test=[
+            {"expr": expr, "eval_time": "9m", "exp_samples": [{"labels": labels, "value": 1}]}
+            for expr, labels in checks.items()
+        ],
+    )
+    assert "small letters" in project.command("rules", "--name", "Risk", exits=2).stderr

@@ -1,11 +1,16 @@
 import json
+import shutil
+import sqlite3
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from project import matrix
+from project import at, matrix
+from servers import program
 
 from monitor.config import load
 from monitor.core.alerts import Alert, Evidence, Explanation, Group, Harm, Subject
@@ -104,3 +109,25 @@ def test_an_alert_is_stored_whole():
         "fixed",
     )
     assert codecs.decode_alert(json.loads(json.dumps(codecs.encode_alert(alert)))) == alert
+
+
+def test_a_backup_that_is_taken_as_the_docs_say_restores_held_days(each_store, new_postgres):
+    project, backup = each_store, each_store.folder / "backup"
+    project.load(*(matrix(1, 2, 3, 4, time=at(day)) for day in range(4)))
+    project.run(at(10))
+    project.sql("DELETE FROM predictions WHERE time < '2025-03-05'")
+    project.run(at(11))
+    before, views = project.show(), project.view("history")
+    if url := project.top.get("store"):
+        subprocess.run([program("pg_dump"), "--format=custom", "--file", backup, url], check=True)
+        project.configure(top={"store": (url := new_postgres())})
+        subprocess.run([program("pg_restore"), "--no-owner", "--dbname", url, backup], check=True)
+    else:
+        with closing(sqlite3.connect(project.folder / "afterscore.db")) as store:
+            store.execute(f"VACUUM INTO '{backup}'")
+        for file in project.folder.glob("afterscore.db*"):
+            shutil.rmtree(file) if file.is_dir() else file.unlink()
+        backup.rename(project.folder / "afterscore.db")
+    assert (project.show(), project.view("history")) == (before, views)
+    project.run(at(12))
+    assert (project.total()["tp"], project.total()["held_days"]) == (16, 2)

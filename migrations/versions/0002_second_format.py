@@ -26,6 +26,12 @@ def upgrade() -> None:
     uncorrected = sa.Column("uncorrected", sa.Boolean, nullable=False, server_default=sa.true())
     op.add_column("afterscore_days", uncorrected)
     op.add_column("afterscore_passes", sa.Column("behind_since", sa.Double))
+    op.create_table(
+        "afterscore_owners",
+        sa.Column("model", sa.Text, nullable=False),
+        sa.Column("record", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("model", name="pk_afterscore_owners"),
+    )
     # Format 1 does not say who gets a label. With no record of what the source held, the next pass
     # recounts every day that the source still has, and holds the others as they are.
     op.execute("DELETE FROM afterscore_censuses")

@@ -215,7 +215,7 @@ def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> Ver
 
 def cases(config: Config, name: str, query: CaseQuery) -> Cases:
     """Lists the predictions behind a cell. Of the questions, only this one reads the source."""
-    model = config.model(name)
+    model = config.require("source", name).model(name)
     with _history(config, model) as history:
         _check_version(history, query.scope(model)[1])
         search = CaseSearch.of(history, query)

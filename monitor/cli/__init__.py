@@ -6,7 +6,6 @@ Commands import what they need when they run, so that --help does not wait for p
 import atexit
 import gc
 import io
-import logging
 import signal
 import sys
 from datetime import datetime
@@ -15,7 +14,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from monitor.cli import causes, onboarding
+from monitor.cli import causes, names, onboarding
 from monitor.cli.logs import start_logging
 from monitor.cli.options import (
     DEFAULT_CONFIG,
@@ -38,7 +37,9 @@ from monitor.cli.options import (
     day_option,
     file_to_write,
     one_segment,
+    read_config,
 )
+from monitor.cli.rules import rules
 from monitor.core.calendar import Period
 
 app = typer.Typer(
@@ -121,10 +122,9 @@ def run(
 ) -> None:
     """Make one pass over every model."""
     from monitor.cli.passes import run_models
-    from monitor.config import load
 
     start_logging(as_json=log_format == "json")
-    settings = load(config)
+    settings = read_config(config, ("store", "source"))
     run_models(settings, list(settings.models.values()), as_of, full=full, textfile=textfile)
 
 
@@ -167,10 +167,9 @@ def show(
     """Print stored windows, as of the last pass."""
     from monitor.analysis.query import WindowQuery
     from monitor.cli.results import print_windows
-    from monitor.config import load
 
     query = WindowQuery(by, dates(start, end), one_segment(segment), version)
-    print_windows(load(config), model, query, output)
+    print_windows(read_config(config), model, query, output)
 
 
 app.command()(causes.features)
@@ -190,9 +189,8 @@ def compare(
 ) -> None:
     """Say whether version B is better than version A, on settled days."""
     from monitor.cli.results import print_comparison
-    from monitor.config import load
 
-    print_comparison(load(config), model, a, b, dates(start, end), output)
+    print_comparison(read_config(config), model, a, b, dates(start, end), output)
 
 
 @app.command()
@@ -211,9 +209,8 @@ def thresholds(
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
     from monitor.analysis import questions
     from monitor.cli.tuning import print_advice
-    from monitor.config import load
 
-    settings, chosen = load(config), one_segment(segment)
+    settings, chosen = read_config(config), one_segment(segment)
     advice = questions.thresholds(settings, model, dates(start, end), capacity, version, chosen)
     print_advice(settings.model(model), advice, chosen, output)
 
@@ -235,10 +232,11 @@ def calibrate(
     """Fit a table from scores to probabilities, and test it on later days."""
     from monitor.analysis import questions
     from monitor.cli.tuning import print_correction, print_corrections
-    from monitor.config import load
 
     days, chosen = dates(start, end), one_segment(segment)
-    found = questions.calibration(load(config), model, method, days, of_class, version, chosen)
+    found = questions.calibration(
+        read_config(config), model, method, days, of_class, version, chosen
+    )
     if isinstance(found, dict):
         print_corrections(model, found, str(chosen), output)
     else:
@@ -264,9 +262,8 @@ def report(
 ) -> None:
     """Write the weekly report, as of the last pass."""
     from monitor.cli.report import write_report
-    from monitor.config import load
 
-    print(write_report(load(config), model, week.date() if week else None, out, send=send))
+    print(write_report(read_config(config), model, week.date() if week else None, out, send=send))
 
 
 @app.command()
@@ -282,21 +279,11 @@ def overwrite(
     A day that the source no longer has is deleted. This cannot be undone.
     """
     from monitor.cli.passes import run_models
-    from monitor.config import load
     from monitor.core.calendar import days_between
 
     dates(start, end)
-    settings, days = load(config), set(days_between(start.date(), end.date()))
+    settings, days = read_config(config), set(days_between(start.date(), end.date()))
     run_models(settings, [settings.model(model)], as_of, overwrite=days)
-
-
-@app.command()
-def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
-    """List the models, and what the store holds of each."""
-    from monitor.cli.results import print_models
-    from monitor.config import load
-
-    print_models(load(config), output)
 
 
 @app.command()
@@ -305,9 +292,8 @@ def alerts(
 ) -> None:
     """List open and past alerts."""
     from monitor.cli.results import print_alerts
-    from monitor.config import load
 
-    print_alerts(load(config), model, output)
+    print_alerts(read_config(config), model, output)
 
 
 @app.command()
@@ -316,9 +302,8 @@ def detectors(
 ) -> None:
     """Say which detectors are learning, watching, blind or firing."""
     from monitor.cli.results import print_detectors
-    from monitor.config import load
 
-    print_detectors(load(config), model, output)
+    print_detectors(read_config(config), model, output)
 
 
 @app.command()
@@ -339,13 +324,12 @@ def accept(
 ) -> None:
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
     from monitor.cli.results import print_revision
-    from monitor.config import load
     from monitor.pipeline.accept import Selection, accept_shift, undo_acceptance
 
     if undo:
-        print_revision(undo_acceptance(load(config), model))
+        print_revision(undo_acceptance(read_config(config), model))
     else:
-        loaded = load(config)
+        loaded = read_config(config)
         selection = Selection.of(loaded.model(model), alert, one_segment(segment), of_class)
         print_revision(accept_shift(loaded, selection, since, note))
 
@@ -365,10 +349,9 @@ def resolve(
 ) -> None:
     """End the open alerts because their cause is fixed. What is normal stays as it was."""
     from monitor.cli.results import print_revision
-    from monitor.config import load
     from monitor.pipeline.accept import Selection, resolve_alerts
 
-    loaded = load(config)
+    loaded = read_config(config)
     selection = Selection.of(loaded.model(model), alert, one_segment(segment), of_class)
     print_revision(resolve_alerts(loaded, selection, at, note))
 
@@ -382,31 +365,9 @@ def backtest(
 ) -> None:
     """List the alerts that history would have raised."""
     from monitor.cli.results import print_backtest
-    from monitor.config import load
 
-    print_backtest(load(config), model, as_of, output)
+    print_backtest(read_config(config, ()).require("source", model), model, as_of, output)
 
 
-@app.command()
-def rules(
-    config: ConfigFile = DEFAULT_CONFIG,
-    kubernetes: Annotated[bool, typer.Option("--kubernetes", help="As a PrometheusRule.")] = False,
-) -> None:
-    """Print Prometheus alert rules for this config."""
-    from monitor.config import load
-    from monitor.outputs.prometheus.rules import rules as write_rules
-
-    settings = load(config)
-    home = settings.public_url or settings.listen.url
-    if not settings.public_url:
-        logging.warning("alerts link to %s; set public_url to where on-call can reach serve", home)
-    print(
-        write_rules(
-            list(settings.models.values()),
-            settings.links,
-            settings.alert_labels,
-            home=home,
-            kubernetes=kubernetes,
-        ),
-        end="",
-    )
+for command in (rules, names.models, names.adopt, names.rename, names.forget):
+    app.command()(command)

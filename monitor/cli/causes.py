@@ -16,6 +16,7 @@ from monitor.cli.options import (
     Version,
     dates,
     one_segment,
+    read_config,
 )
 
 _CASES_IN_A_TABLE = 20
@@ -30,9 +31,8 @@ def features(
 ) -> None:
     """Rank the features by how unusually they have changed, by default on the last day."""
     from monitor.cli.results import print_features
-    from monitor.config import load
 
-    print_features(load(config), model, dates(start, end), output)
+    print_features(read_config(config), model, dates(start, end), output)
 
 
 def cases(
@@ -66,12 +66,11 @@ def cases(
     """List the predictions behind a cell, from the source, the most confident first."""
     from monitor.analysis.cases import CaseQuery
     from monitor.cli.results import print_cases
-    from monitor.config import load
 
     limit = _CASES_IN_A_TABLE if limit is None and output == "table" else limit
     classes = cell, of_class, predicted, actual
     query = CaseQuery(dates(start, end), *classes, one_segment(segment), version, limit)
-    print_cases(load(config), model, query, output)
+    print_cases(read_config(config), model, query, output)
 
 
 def gaps(
@@ -89,7 +88,6 @@ def gaps(
     """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
     from monitor.analysis import questions
     from monitor.cli.results import print_gaps
-    from monitor.config import load
 
     scope = str(one_segment(segment)), dates(start, end), of_class, version
-    print_gaps(model, questions.gaps(load(config), model, *scope), output)
+    print_gaps(model, questions.gaps(read_config(config), model, *scope), output)

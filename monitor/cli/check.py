@@ -23,7 +23,9 @@ def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bo
                     print(printable(f"-- {model.name}: {purpose}"), f"{statement};\n", sep="\n")
         return
 
-    problems = _print("the store", check_store(config))
+    faults = dict.fromkeys(file.problem for file in config.origins.broken.values() if not name)
+    problems = _print("the config", (Finding("problem", fault) for fault in faults))
+    problems += _print("the store", check_store(config))
     for model in models:
         problems += _print(model.name, check_model(config, model, now, progress_of))
     if problems:

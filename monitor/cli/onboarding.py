@@ -5,7 +5,13 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import DEFAULT_CONFIG, AnyModel, AsOf, ConfigFile, file_to_write
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    AnyModel,
+    AsOf,
+    ConfigFile,
+    file_to_write,
+)
 
 
 def _answer(metavar: str, text: str, *names: str) -> typer.models.OptionInfo:
@@ -88,6 +94,6 @@ def check(
 ) -> None:
     """Test the config against your tables. This writes nothing."""
     from monitor.cli.check import check_config
-    from monitor.config import load
+    from monitor.config import EVERYTHING, load
 
-    check_config(load(config), model, as_of, sql=sql)
+    check_config(load(config, EVERYTHING), model, as_of, sql=sql)

@@ -1,13 +1,15 @@
 """Options that several commands take, and how their failures exit."""
 
+import logging
+import re
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from threading import current_thread, main_thread
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer.core import TyperGroup
@@ -18,12 +20,17 @@ from monitor.core.alerts import ALERTS
 from monitor.core.calendar import DayRange
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 
+if TYPE_CHECKING:
+    from monitor.config.schema import Config, Need
+
 DEFAULT_CONFIG = Path("afterscore.yaml")
 
-CONFIG_VARIABLE = "AFTERSCORE_CONFIG"
 
 ConfigFile = Annotated[
-    Path, typer.Option("--config", metavar="FILE", envvar=CONFIG_VARIABLE, help="The config file.")
+    Path,
+    typer.Option(
+        "--config", metavar="PATH", envvar="AFTERSCORE_CONFIG", help="A file, or a folder."
+    ),
 ]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
 AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
@@ -122,3 +129,20 @@ def one_segment(given: list[str] | None) -> str | None:
     if given and given[1:]:
         raise typer.BadParameter(f"give one, not {' and '.join(given)}", param_hint="--segment")
     return given[0] if given else None
+
+
+def read_config(path: Path, needs: "Collection[Need] | None" = None) -> "Config":
+    """Loads the config, by default for a command that needs only the store's secret."""
+    from monitor.config import load
+
+    config = load(path, ["store"] if needs is None else needs)
+    for name in config.origins.broken:
+        logging.warning("%s has a fault, so its models are left out; see afterscore check", name)
+    return config
+
+
+def pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    for text in given or ():
+        if not re.match(r"[\w./-]+=", text):
+            raise UsageError(f"{option}: {text!r} is not NAME=VALUE")
+    return dict(text.split("=", 1) for text in given or ())

@@ -43,7 +43,7 @@ def run_models(
         if textfile:
             mark_as_failed(textfile)
         raise
-    raise_failures(attempts)
+    raise_failures(attempts, {} if overwrite else config.origins.broken)
 
 
 def _samples(config: Config, attempts: list[Attempt]) -> Iterator[Sample]:

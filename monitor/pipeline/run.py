@@ -2,14 +2,16 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from zoneinfo import ZoneInfo
 
 from monitor.config import Config, Model
+from monitor.config.schema import BrokenFile
 from monitor.core.calendar import iso, read_instant
 from monitor.errors import AfterscoreError, UsageError
+from monitor.pipeline.ownership import writing_as_owner
 from monitor.pipeline.passes import PassResult, run_pass
 from monitor.pipeline.progress import ShowProgress
 from monitor.store import Writer, open_store
@@ -39,13 +41,15 @@ def try_each(
 
     A model that fails does not stop the others. Only a store that cannot be opened does.
     """
+    for model in models:
+        config.require("source", model.name)
     if now_or(as_of, config.timezone) > time.time():
         log.warning("--as-of %s is in the future", as_of)
     store = open_store(config.store, max(model.timeout for model in models))
 
     def one_pass(model: Model) -> PassResult:
         with (
-            store.writing(model.name, model.timeout, model.timeout) as writer,
+            writing_as_owner(config, store, model, model.timeout) as writer,
             progress_of(model.name) as progress,
         ):
             now = now_or(as_of, config.timezone)
@@ -64,9 +68,10 @@ def try_each(
             log.warning("%s: %s", model.name, warning, extra={"model": model.name})
 
 
-def raise_failures(attempts: Iterable[Attempt]) -> None:
-    """Raises one error that names every model whose pass failed."""
+def raise_failures(attempts: Iterable[Attempt], broken: Mapping[str, BrokenFile]) -> None:
+    """Raises one error that names every model whose pass failed, and every broken config file."""
     errors = {a.model.name: a.result for a in attempts if isinstance(a.result, AfterscoreError)}
+    errors |= {name: UsageError(file.problem) for name, file in broken.items()}
     if errors:
         misused = all(isinstance(error, UsageError) for error in errors.values())
         message = "\nerror: ".join(f"{name}: {error}" for name, error in errors.items())

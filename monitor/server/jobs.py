@@ -17,6 +17,7 @@ from monitor.outputs.live.glance import Glance, glance
 from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus import job
 from monitor.outputs.prometheus.exposition import Exposition, Rendered, render
+from monitor.pipeline.ownership import writing_as_owner
 from monitor.pipeline.passes import run_pass
 from monitor.pipeline.progress import log_progress
 from monitor.pipeline.report_schedule import Schedule
@@ -182,6 +183,7 @@ class Jobs:
             glances={state.name: state.glance for state in states if state.glance},
             failures={state.name: state.failure for state in states if state.failure},
             reload_failed=self.reload_failed,
+            broken_files=tuple(self.config.origins.broken),
             report_is_overdue=any(s.value for s in self._of_reports if s.name == "reports_overdue"),
         )
 
@@ -195,7 +197,7 @@ class Jobs:
 
         progress(0, 0)
         try:
-            with self.store.writing(model.name, timeout=model.timeout) as writer:
+            with writing_as_owner(self.config, self.store, model) as writer:
                 outcome = run_pass(model, writer, time.time(), progress=progress)
         except Busy:
             return "busy"

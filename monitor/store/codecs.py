@@ -10,6 +10,7 @@ from datetime import date
 from typing import Any
 
 from monitor.config.fingerprint import Fingerprint
+from monitor.config.identity import Identity
 from monitor.core.alerts import (
     Acceptance,
     Alert,
@@ -289,3 +290,15 @@ def decode_contents(row: Row) -> Contents:
         _version("a report", verdict, newest=1)
     verdicts = [Verdict(**_VERDICT.decode(verdict)) for verdict in row["verdicts"]]
     return Contents(figures=row["figures"], verdicts=verdicts, page=row["page"])
+
+
+_IDENTITY = _Fields("database tables selection config_file edited_at description")
+
+
+def encode_identity(identity: Identity) -> Json:
+    return {"version": 1, **_IDENTITY.encode(identity)}
+
+
+def decode_identity(record: Row) -> Identity:
+    _version("a model's owner", record, newest=1)
+    return Identity(**_IDENTITY.decode(record))

@@ -11,6 +11,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.fingerprint import Fingerprint
+from monitor.config.identity import Identity
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import Summaries, SummaryName
@@ -53,6 +54,10 @@ class Reader:
         settings = {digest: Fingerprint(text) for digest, text in self.connection.execute(known)}
         rows = self.connection.execute(self._mine(tables.days, *tables.days.c).order_by("day"))
         return {row["day"]: codecs.decode_day(row, settings) for row in rows.mappings()}
+
+    def owner(self) -> Identity | None:
+        record = self.connection.scalar(self._mine(tables.owners, tables.owners.c.record))
+        return codecs.decode_identity(record) if record else None
 
     def extent(self) -> Extent:
         days = tables.days.c

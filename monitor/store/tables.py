@@ -92,6 +92,13 @@ scans = sa.Table(
     *_required(sa.Text, "census"),
 )
 
+owners = sa.Table(
+    "afterscore_owners",
+    metadata,
+    sa.Column("model", sa.Text, primary_key=True),
+    *_required(sa.JSON, "record"),
+)
+
 counts = sa.Table(
     "afterscore_counts",
     metadata,

@@ -10,12 +10,15 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.config.identity import Identity
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import DayCounts
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
 from monitor.store.records import Findings, LastPass, StoredDay
+
+_OF_A_MODEL = [table for table in tables.metadata.sorted_tables if "model" in table.c]
 
 
 @dataclass(frozen=True)
@@ -94,12 +97,43 @@ class Writer:
                 self._delete(table)
                 self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
 
-    def forget(self) -> None:
-        """Deletes everything of the model but its reports. Only the demo does, to its own model."""
+    def claim(self, owner: Identity) -> None:
+        """Notes which data the model's name stands for."""
         with self.connection.begin():
-            for table in tables.metadata.sorted_tables:
-                if "model" in table.c:
-                    self._delete(table)
+            self._delete(tables.owners)
+            self._insert(tables.owners, [{"record": codecs.encode_identity(owner)}])
+
+    def rename(self, name: str) -> None:
+        """Moves everything of the model to a name that has nothing stored, in one transaction."""
+        with self.reading() as reader:
+            samples = [s._replace(labels=s.labels | {"model": name}) for s in reader.snapshot()]
+            own = tables.passes.update().where(tables.passes.c.model == self.model)
+            self.connection.execute(own.values(snapshot=list(map(codecs.encode_sample, samples))))
+            for table in _OF_A_MODEL:
+                self.connection.execute(table.delete().where(table.c.model == name))
+                own = table.update().where(table.c.model == self.model)
+                self.connection.execute(own.values(model=name))
+            self._rekey_reports(name)
+
+    def forget(self) -> None:
+        """Deletes everything of the model, and the reports that cover no other."""
+        with self.connection.begin():
+            for table in _OF_A_MODEL:
+                self._delete(table)
+            self._rekey_reports(None)
+
+    def _rekey_reports(self, name: str | None) -> None:
+        """Files the model's reports under another name, or none. Their pages stay as they were."""
+        reports = tables.reports
+        for id_, as_of in self.connection.execute(sa.select(reports.c.id, reports.c.as_of)).all():
+            if self.model in as_of:
+                is_it = reports.c.id == id_
+                figures = self.connection.scalar(sa.select(reports.c.figures).where(is_it))
+                for by_model in (as_of, figures):
+                    if (own := by_model.pop(self.model, None)) is not None and name:
+                        by_model[name] = own
+                change = reports.update().values(as_of=as_of, figures=figures)
+                self.connection.execute((change if as_of else reports.delete()).where(is_it))
 
     def _note(self, scan: ChangeScan) -> None:
         self._delete(tables.scans)

@@ -35,6 +35,7 @@ class Service:
     failures: Mapping[str, str] = field(default_factory=dict)
     """Why the last pass failed, for each model whose did."""
     reload_failed: bool = False
+    broken_files: tuple[str, ...] = ()
     report_is_overdue: bool = False
 
 

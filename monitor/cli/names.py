@@ -1,0 +1,81 @@
+"""The commands that list the store's models, and change what their names stand for."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import DEFAULT_CONFIG, ConfigFile, Format, ModelName, read_config
+
+if TYPE_CHECKING:
+    from monitor.pipeline.names import Holdings
+
+Stored = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the store.")]
+
+
+def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
+    """List the models, and what the store holds of each."""
+    from monitor.cli.results import print_models
+
+    print_models(read_config(config), output)
+
+
+def adopt(model: ModelName, config: ConfigFile = DEFAULT_CONFIG) -> None:
+    """Let this config's data go on with the history that is stored under its name."""
+    from monitor.pipeline import names
+
+    names.adopt(read_config(config), model)
+    print(f"The next pass counts this config's data into the history of {model!r}.")
+
+
+def rename(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A model in the store.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="A name that has no history.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+) -> None:
+    """Move a model's stored history to another name."""
+    from monitor.pipeline import names
+
+    names.rename(settings := read_config(config), old, new)
+    print(f"The history of {old!r} is now that of {new!r}.")
+    if old in settings.models:
+        print(f"Rename it in the config too, or the next pass starts a new history of {old!r}.")
+
+
+def forget(
+    model: Stored,
+    config: ConfigFile = DEFAULT_CONFIG,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """Delete a model's stored history, after saying what that is. This cannot be undone."""
+    from monitor.outputs.wording import printable
+    from monitor.pipeline import names
+
+    def confirm(found: "Holdings") -> None:
+        print(*map(printable, _losses(found)), sep="\n")
+        if not yes:
+            typer.confirm("Delete it? This cannot be undone", abort=True)
+
+    names.forget(settings := read_config(config), model, confirm)
+    print(f"Deleted the history of {model!r}.")
+    if model in settings.models:
+        print("It is still in the config, so the next pass starts a new one.")
+
+
+def _losses(found: "Holdings") -> Iterator[str]:
+    extent, held = found.extent, found.held
+    yield f"This deletes all that the store has of {found.name!r}:"
+    if held:
+        yield (
+            f"  held days: {len(held):,}, from {held[0]} to {held[-1]}. The source has lost their "
+            "rows, so they can never be counted again."
+        )
+    days = f", from {extent.first_day} to {extent.last_day}" if extent.days else ""
+    yield f"  days in all: {extent.days:,}{days}, with {extent.predictions:,} predictions"
+    yield f"  alerts: {found.alerts:,}, with their notes and any accepted shifts"
+    yield f"  weekly reports on it alone: {found.own_reports:,}"
+    if found.shared_reports:
+        yield f"Reports that cover other models too are kept: {found.shared_reports:,}."
+    if found.counted_from:
+        yield f"It was counted from {found.counted_from}."
+    yield "Any day that the source has purged since the last pass is lost for good too."

@@ -1,0 +1,74 @@
+"""Changing what a model's name stands for in the store."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from monitor.config import Config
+from monitor.config.identity import identity_of
+from monitor.errors import UsageError, suggest
+from monitor.store import Extent, Store, open_store
+
+_PATIENCE = 600
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """All that the store has under one name."""
+
+    name: str
+    extent: Extent
+    held: list[date]
+    alerts: int
+    own_reports: int
+    shared_reports: int
+    """The reports that cover other models too."""
+    counted_from: str | None
+
+
+def adopt(config: Config, name: str) -> None:
+    """Lets this config's data go on with the history that is stored under its name."""
+    owner = identity_of(config.require("source", name), config.model(name))
+    with open_store(config.store).writing(name, _PATIENCE) as writer:
+        writer.claim(owner)
+
+
+def rename(config: Config, old: str, new: str) -> None:
+    if not new or new == old:
+        raise UsageError("give the old name, and then a different new one")
+    store = _store_with(config, old)
+    with store.writing(new, _PATIENCE), store.writing(old, _PATIENCE) as writer:
+        if new in store.models():
+            raise UsageError(
+                f"the store already has a history of {new!r}; to give that up, run afterscore "
+                "forget on it first"
+            )
+        writer.rename(new)
+
+
+def forget(config: Config, name: str, confirm: Callable[[Holdings], object]) -> None:
+    """Deletes a model's history. `confirm` is shown what that is, and raises to keep it."""
+    store = _store_with(config, name)
+    with store.archive([name]) as archive:
+        shared = [len(edition.as_of) > 1 for edition in archive.editions()]
+    with store.reading(name) as reader:
+        held, owner = [day.day for day in reader.days().values() if day.held], reader.owner()
+        found = Holdings(
+            name=name,
+            extent=reader.extent(),
+            held=held,
+            alerts=len(reader.alerts()),
+            own_reports=shared.count(False),
+            shared_reports=shared.count(True),
+            counted_from=owner.description if owner else None,
+        )
+    confirm(found)
+    with store.writing(name, _PATIENCE) as writer:
+        writer.forget()
+
+
+def _store_with(config: Config, name: str) -> Store:
+    store = open_store(config.store)
+    if name not in (names := store.models()):
+        raise UsageError(f"the store has no model {name!r}; {suggest(name, names)}")
+    return store
