@@ -20,8 +20,8 @@ class AfterscoreError(Exception):
 
     def __init__(self, message: str, public: str | None = None) -> None:
         super().__init__(without_passwords(message))
-        self.public = without_passwords(public or message)
-        """What a web page may say of it. That has none of the source's rows."""
+        self.public = public and without_passwords(public)
+        """What a web page may say of it, if anything. The message itself may quote a row."""
 
 
 class UsageError(AfterscoreError):

@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -69,11 +70,15 @@ class _Stopping(Exception):
 class Jobs:
     """These are the scheduled passes and reports of one config, with the page for /metrics."""
 
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(
+        self, config: Config, store: Store, failures: Mapping[str, str] | None = None
+    ) -> None:
+        """`failures` are those of the config before a reload, which stand until the next pass."""
         self.config, self.store = config, store
         self.reload_failed = False
         self._states = {name: _ModelState(model) for name, model in config.models.items()}
         for state in self._states.values():
+            state.failure = (failures or {}).get(state.name, "")
             self._show_stored(state)
         self._lock = threading.Lock()
         self._stopping, self._turns = threading.Event(), Turns()
@@ -131,7 +136,7 @@ class Jobs:
             if self._stopping.is_set():
                 return  # its statement was cancelled
             log.error("%s: %s", model.name, error, extra={"model": model.name})
-            failure = error.public
+            failure = error.public or "the source cannot be counted as the config says"
         except Exception:
             log.exception(
                 "%s: the pass failed unexpectedly", model.name, extra={"model": model.name}

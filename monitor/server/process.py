@@ -10,7 +10,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from monitor.config import EVERYTHING, Address, Config, load
+from monitor.config import EVERYTHING, Address, load
 from monitor.errors import AfterscoreError
 from monitor.server.guard import Guard
 from monitor.server.jobs import Jobs
@@ -69,17 +69,20 @@ def _next(signals: queue.SimpleQueue[int], guard: Guard) -> int:
             return signals.get(timeout=0.5)
 
 
-def _jobs(path: Path, old: Config | None = None) -> Jobs:
+def _jobs(path: Path, old: Jobs | None = None) -> Jobs:
     config = load(path, EVERYTHING)
     for broken in config.origins.broken.values():
         log.error("%s", broken.problem)
-    return Jobs(config.keeping_broken_files_of(old) if old else config, open_store(config.store))
+    store = open_store(config.store)
+    if not old:
+        return Jobs(config, store)
+    return Jobs(config.keeping_broken_files_of(old.config), store, old.describe().failures)
 
 
 def _reload(path: Path, web: Web) -> None:
     old = web.jobs
     try:
-        new = _jobs(path, old.config)
+        new = _jobs(path, old)
     except Exception as error:
         known = isinstance(error, AfterscoreError)
         log.error("keeping the old config: %s", error, exc_info=not known)

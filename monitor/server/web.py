@@ -35,7 +35,8 @@ _ENDPOINTS = {
     "/api/v1/alerts": views.alerts_as_json,
     f"/api/v1/models/{_NAME}/windows": views.windows_as_json,
 }
-_MOVED = {"/reports": "reports/", "/runbooks": "runbooks/", "/models": "./", "/models/": "../"}
+_MOVED = {"/reports": "reports/", "/runbooks": "runbooks/", "/alerts/": "../alerts"}
+_MOVED |= {"/models": "./", "/models/": "../"}
 _HEADERS = {
     "Server": "afterscore",
     "Cache-Control": "no-store",

@@ -16,6 +16,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, TypeVar
 
 _R = TypeVar("_R")
+_SECONDS_TO_RESTART = 3
 
 
 class WorkerError(Exception):
@@ -33,14 +34,26 @@ class Worker:
         self._turns.submit(self._call, function)
 
     async def call(self, function: Callable[..., _R], *arguments: object) -> _R:
-        """Gives the function's result. A call that is cancelled while it waits is never made."""
-        result: _R = await asyncio.wrap_future(self._turns.submit(self._call, function, *arguments))
+        """Gives the function's result.
+
+        A call that is cancelled is not made, or is cut short if it holds up the others for long.
+        """
+        call = self._turns.submit(self._call, function, *arguments)
+        try:
+            result: _R = await asyncio.wrap_future(call)
+        except asyncio.CancelledError:
+            loop = asyncio.get_running_loop()
+            loop.call_later(_SECONDS_TO_RESTART, lambda: self._kill() if call.running() else None)
+            raise
         return result
 
     def stop(self) -> None:
         self._turns.shutdown(wait=False, cancel_futures=True)
-        if self._running:
-            self._running[0].kill()
+        self._kill()
+
+    def _kill(self) -> None:
+        if running := self._running:
+            running[0].kill()
 
     def _call(self, function: Callable[..., object], *arguments: object) -> Any:
         if not (self._running and self._running[0].is_alive()):

@@ -68,11 +68,12 @@ class Relation:
         are_values = bool(self.config.file) and any(
             re.match(r"[\d.:-]{3}", c) for c in self.columns
         )
+        problem = f"{self.role}.{key}: {self.place} has no column {name!r}"
         raise AfterscoreError(
-            f"{self.role}.{key}: {self.place} has no column {name!r}; "
-            + suggest(name, self.columns)
+            f"{problem}; {suggest(name, self.columns)}"
             + (f". If a title stands above the header, set {self.role}.skip_lines" * unnamed)
-            + (". Its first line must name the columns" * (are_values and not unnamed))
+            + (". Its first line must name the columns" * (are_values and not unnamed)),
+            public=problem,
         )
 
 
@@ -262,5 +263,5 @@ def _explained(dialect: Dialect, failure: str, *kinds: type[Exception]) -> Itera
     except kinds as error:
         cause = dialect.explain(describe(error, dialect.model.source))
         # Once it is connected, a database may quote the row that it stumbled on.
-        public = None if failure == _CANNOT_CONNECT else failure
+        public = f"{failure}: {cause}" if failure == _CANNOT_CONNECT else failure
         raise AfterscoreError(f"{failure}: {cause}", public) from None

@@ -125,7 +125,9 @@ class Store:
                 yield connection
         except (SQLAlchemyError, LockError) as error:
             place = f"{url.host}/{url.database}" if url.host else url.database
-            raise AfterscoreError(f"cannot use the store {place}: {describe(error, url)}") from None
+            raise AfterscoreError(
+                f"cannot use the store {place}: {describe(error, url)}", "cannot use the store"
+            ) from None
 
 
 def _write_ahead(connection: sa.Connection, timeout: float) -> None:

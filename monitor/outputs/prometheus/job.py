@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from monitor.config import Config
+from monitor.outputs.prometheus.names import HELP
 from monitor.store import Sample
 
 
 def or_never(model: str, snapshot: list[Sample]) -> list[Sample]:
     """Gives a model's snapshot, or if it has none, a sample that says no pass has succeeded."""
-    return snapshot or [Sample("last_success_timestamp_seconds", {"model": model}, 0)]
+    known = [sample for sample in snapshot if sample.name in HELP]  # a newer release has more
+    return known or [Sample("last_success_timestamp_seconds", {"model": model}, 0)]
 
 
 def of_a_pass(model: str, *, failed: bool, seconds: float | None) -> Iterator[Sample]:

@@ -50,7 +50,8 @@ def list_files(table: Table) -> Listing:
             return Listing("delta", store, [], (delta.metadata().id, delta.version()), delta)
         found, root = _find(store, place)
         if not found:
-            raise AfterscoreError(f"there is no file at {place}")
+            problem = f"there is no file at {place}"
+            raise AfterscoreError(problem, public=problem)
         if table.format == "parquet" or any(_format_of(path) == "parquet" for path in found):
             found = _without_removed(store, found, root)
     files = [path for path, facts in found.items() if facts["size"]]
