@@ -83,7 +83,7 @@ def test_a_page_leads_to_the_feature_and_to_its_own_cases(on):
     for text in (project.command("alerts").stdout, report(project, "--week", "2025-04-07")):
         assert "Likely cause: the feature age." in text
         assert f"Its cases: {page['cases_command']}" in text
-    assert "2 of 3 changed this week" in text
+    assert "changed this week by more than is normal: 2 of 3" in text
     assert "The feature “age” changed" in text
 
 

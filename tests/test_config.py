@@ -1,13 +1,13 @@
 import pytest
 from servers import free_port
 
-from monitor.config import load
+from monitor.config import EVERYTHING, load
 from monitor.errors import UsageError
 
 
 def complaint(project):
     with pytest.raises(UsageError) as caught:
-        load(project.path)
+        load(project.path, EVERYTHING)
     return str(caught.value)
 
 

@@ -97,6 +97,7 @@ def test_null_markers_are_missing_values_unless_they_can_be_meant(files):
 
     save(files, "labels.csv", LABELS.assign(label=["NA", "NULL"] * 3, predicted="NA", time=at()))
     files.configure({"file": "labels.csv"}, classes=["NA", "NULL"], positive="NA")
+    files.command("adopt", "m")
     files.run()
     assert cells(files.total()) == (0, 3, 0, 3)
 

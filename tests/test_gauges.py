@@ -70,8 +70,8 @@ def test_only_the_largest_segment_values_get_series(project):
     project.configure(predictions={"segments": ["shop"]})
     project.load(*(matrix(tp=1 + (shop >= 3), shop=shop) for shop in range(103)))
     project.run(at(1))
-    assert project.gauges("segment_support_rows", figure="precision", window="7d") == [2] * 100
-    assert project.gauges("segment_values_omitted") == [3]
+    assert project.gauges("segment_support_rows", figure="precision", window="7d") == [2] * 20
+    assert project.gauges("segment_values_omitted") == [83]
 
 
 def test_more_than_two_classes(project):

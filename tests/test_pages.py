@@ -1,10 +1,13 @@
 """The live pages and the JSON API, from a real `serve`, read as text and in a browser."""
 
+import asyncio
 import html
 import io
 import json
 import re
 import shlex
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from urllib.parse import quote, urljoin
 
@@ -20,9 +23,13 @@ from monitor.cli import app
 from monitor.config import Links, load
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS
 from monitor.outputs.live import runbooks
+from monitor.outputs.live.glance import glance
 from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus.rules import rules
 from monitor.server import views
+from monitor.server.jobs import Jobs
+from monitor.server.worker import Worker
+from monitor.store import open_store
 
 NASTY = '<img src=x onerror="alert(1)">{{7*7}} a/b?c#d%20+\'\\'
 FRAUD, EIGHT = f"models/{quote(NASTY, safe='')}", "models/eight"
@@ -80,7 +87,8 @@ def site(tmp_path_factory):
 
 
 def words(page):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", page.partition("<body>")[2])).split())
+    body = page.partition("<body>")[2].partition("<footer>")[0]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
 def read(site, path, status=200):
@@ -99,7 +107,7 @@ def test_the_front_page_has_the_worst_model_first_and_says_what_to_do(site):
     assert "The source has no usable prediction. Run afterscore check" in text
     assert re.search("Precision fell. Since .* Check what feeds “age”", text)
     assert "Last pass just now" in text
-    assert text.count("Report for") == 4
+    assert re.findall("Report for .*? : (.*?)\\.", text)[::3] == ["needs attention", "steady"]
 
 
 def test_a_models_page_says_what_is_wrong_since_when_and_why(site):
@@ -335,6 +343,44 @@ def test_a_databases_error_stays_off_the_pages_as_it_may_quote_a_row(on_postgres
         status, page = get(f"http://{address}/")
         assert (status, "The store cannot be read" in page) == (503, True)
         assert get(f"http://{address}/runbooks/PassesFailing")[0] == 200
+
+
+def test_a_file_that_has_lost_its_header_gives_no_row_away(tmp_path):
+    project = Project(tmp_path, "csv")
+    for name in ("predictions", "labels"):
+        (tmp_path / f"{name}.csv").write_text("4111,2025-03-03 10:00:00,secret\n" * 3)
+    jobs = Jobs(config := load(project.path), open_store(config.store))
+    jobs.tick(config.model("m"))
+    text = answer(project, views.overview, failures=jobs.describe().failures)
+    assert ("has no column" in text, "secret" in text, "4111" in text) == (True, False, False)
+
+
+def test_a_weighted_figure_is_never_set_beside_an_unweighted_normal(project):
+    def day(n):
+        return matrix(fp=10, tp=10, time=at(n), w=1) + matrix(tn=19, fn=1, time=at(n), w=10)
+
+    project.load(*map(day, range(45)))
+    for weight, said in (
+        ("w", "flag rate 9.1% last 7 days Last"),
+        (None, "50.0% last 7 days normally 50.0%"),
+    ):
+        project.configure({"weight": weight})
+        project.run(at(45))
+        with project.reading() as reader:
+            glances = {"m": glance(load(project.path).model("m"), reader.snapshot())}
+        assert said in answer(project, views.overview, now=at(45), glances=glances)
+
+
+def test_a_call_that_nobody_waits_for_does_not_hold_up_the_next():
+    async def calls(worker):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(worker.call(time.sleep, 600), 0.1)
+        return await asyncio.wait_for(worker.call(abs, -1), 60)
+
+    worker = Worker()
+    with ThreadPoolExecutor() as pool:  # Playwright may have a loop running in this thread
+        assert pool.submit(asyncio.run, calls(worker)).result() == 1
+    worker.stop()
 
 
 def test_a_preview_is_listed_apart_and_is_nobodys_latest_report(project):

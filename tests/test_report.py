@@ -266,7 +266,18 @@ def test_a_model_whose_precision_always_comes_late_is_still_judged(project, traf
     text = reviewed_traffic(project, **traffic)
     assert said in text
     assert "Too early" not in text
+    assert "would not show yet" not in text
     assert "m Steady" in text
+
+
+def test_a_verdict_that_rests_on_an_earlier_week_says_how_far_it_reaches(project):
+    def day(n):
+        return rows(10, 1, 1, at(n), delay=8) + rows(10, 1, time=at(n)) + rows(40, 0, time=at(n))
+
+    project.configure(labels=FRAUD | {"unlabelled": "negative"})
+    project.load(*map(day, range(64)))
+    project.run(at(63, 8))
+    assert "A change in precision after 20 Apr 2025 would not show yet." in report(project)
 
 
 def test_a_fall_among_the_reviewed_scores_is_reported(project):

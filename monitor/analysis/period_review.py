@@ -7,10 +7,11 @@ from monitor.analysis.breakdowns import Breakdown, by_segment, by_version
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
+from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.trends import Trend, trends
 from monitor.analysis.windows import Window, query_windows
-from monitor.core.calendar import ALL_DAYS, DayRange, Period
+from monitor.core.calendar import ALL_DAYS, DayRange, Period, day_of
 from monitor.drift.contradictions import Contradiction
 from monitor.errors import UsageError, suggest
 
@@ -29,6 +30,8 @@ class PeriodQuery:
     """The number of days, if `days` has no start."""
     by: str | None = None
     of_class: str | None = None
+    since: date | None = None
+    """The day on which an alert began. Segments are compared from then on."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,9 @@ class PeriodReview:
     features: FeatureRanking
     """The features on the period's last day."""
     contradictions: list[Contradiction]
+    labelling: WhoIsLabelled | None
+    is_weighted: bool
+    """Whether the figures differ from ratios of plain counts, which is what alerts go by."""
 
 
 def review_period(history: History, query: PeriodQuery) -> PeriodReview:
@@ -53,9 +59,13 @@ def review_period(history: History, query: PeriodQuery) -> PeriodReview:
     days, by = DayRange(start, end), _grain(query.by, (end - start).days)
     of_class = _class(history, query.of_class)
     whole = focus = _as_one(drift_input, days)
-    paging = [alert.days(history.model.timezone) for alert in history.alerts if alert.is_paging]
-    if paging and query == PeriodQuery(of_class=query.of_class):
-        focus = _as_one(drift_input, DayRange(max(start, paging[0].start or start), end))
+    since = query.since
+    if query == PeriodQuery(of_class=query.of_class):
+        paging = (day_of(a.began, history.model.timezone) for a in history.alerts if a.is_paging)
+        since = next(paging, None)
+    if since and start < since < end:
+        focus = _as_one(drift_input, DayRange(since, end))
+    final = [day for day in history.final_days if day in days]
     windows = list(query_windows(drift_input, WindowQuery(by, days))) if whole else []
     return PeriodReview(
         start=start,
@@ -68,6 +78,8 @@ def review_period(history: History, query: PeriodQuery) -> PeriodReview:
         versions=by_version(drift_input, start, end, with_scores=False),
         features=Features(history).during(DayRange(None, end)),
         contradictions=history.contradictions,
+        labelling=describe(history.weighting, final) if final else None,
+        is_weighted=history.weighting.changes_figures,
     )
 
 

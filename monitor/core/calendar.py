@@ -30,7 +30,9 @@ class DayRange:
 
     def __post_init__(self) -> None:
         if self.start and self.end and self.start >= self.end:
-            raise UsageError("--to is exclusive, so it must be after --from")
+            raise UsageError(
+                "--to is exclusive: it is the day after the last, so it must be after --from"
+            )
 
     def __contains__(self, day: date) -> bool:
         return (self.start or day) <= day < (self.end or date.max)

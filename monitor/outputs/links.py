@@ -1,11 +1,11 @@
 """The addresses of the live pages, each relative to the front page."""
 
-from datetime import date
+from datetime import date, timedelta
 from urllib.parse import quote, urlencode
 
 from monitor.config import Model
 from monitor.core.alerts import Alert
-from monitor.core.calendar import DAY
+from monitor.core.calendar import DAY, day_of
 
 _BY_THE_HOUR = 4 * DAY
 
@@ -15,10 +15,11 @@ def model(name: str, **choice: object) -> str:
 
 
 def alert_days(of: Model, alert: Alert, now: float) -> str:
-    """Leads to the model's page for just the days of an alert."""
+    """Leads to the model's page for the days of an alert, with some before it to compare."""
     days, length = alert.days(of.timezone), (alert.mitigated or alert.ended or now) - alert.began
     is_brief = length < _BY_THE_HOUR and not alert.subject.spec.needs_labels
-    choice = {"from": days.start, "to": days.end, "class": alert.subject.of_class}
+    start = day_of(alert.began, of.timezone) - timedelta(days=1 if is_brief else 7)
+    choice = {"from": start, "to": days.end, "since": days.start, "class": alert.subject.of_class}
     return model(of.name, **choice, by="hour" if is_brief else None) + "#period"
 
 

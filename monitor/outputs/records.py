@@ -159,7 +159,7 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "extra_wrong_flags": alert.harm and alert.harm.extra_wrong,
         "lost_right_flags": alert.harm and alert.harm.lost_right,
         "cost": alert.harm and alert.harm.cost,
-        "first_step": first_step(alert, model.name) if alert.is_open else None,
+        "first_step": first_step(alert, model) if alert.is_open else None,
         "note": alert.note,
         "features": {change.feature: change_in_words(change) for change in alert.features or ()},
         "cases_command": cases_command(alert, model),

@@ -133,7 +133,7 @@ def reasons(why: Explanation) -> Iterator[str]:
     if why.base_rate_only:
         yield "The base rate moved; the model did not."
     if "true_positives" in why.parts:
-        yield "The labels so far cannot tell the base rate from recall."
+        yield "Whether the base rate or recall has moved is not known until more labels come."
     elif not why.parts:
         yield "Too few labels are in, or too few normal days came before, to say why."
     yield from _carriers(why)
@@ -173,18 +173,24 @@ def limit_in_words(status: Status) -> str:
     return f"{status.subject} {verb}: {status.reason}"
 
 
-def first_step(alert: Alert, model: str) -> str:
+def first_step(alert: Alert, model: Model) -> str:
+    return " ".join(first_steps(alert, model))
+
+
+def first_steps(alert: Alert, model: Model) -> list[str]:
     """Words what to do first about an open alert."""
     if alert.mitigated:
-        return "The newest traffic looks normal. Nothing to do but wait for its labels."
+        return ["The newest traffic looks normal. Nothing to do but wait for its labels."]
     why, group = alert.explanation or Explanation(), alert.subject.group
-    step = remedy(why, model)
+    step = remedy(why, model.name)
+    if group and model.alerting.is_shadow(group):
+        return [f"It is a shadow, and harms nobody. Do not let {named(group)} go live as it is."]
     if alert.features and not why.base_rate_only:
         features = " and ".join(f"“{change.feature}”" for change in alert.features)
-        return f"Check what feeds {features}. {step}".rstrip()
+        return [f"Check what feeds {features}.", *filter(None, [step])]
     if group and group.column == VERSION:
-        return f"If {named(group)} still makes decisions, consider rolling it back."
-    return step or alert.subject.spec.next_step.format(model=shlex.quote(model))
+        return [f"If {named(group)} still makes decisions, consider rolling it back."]
+    return [step or alert.subject.spec.next_step.format(model=shlex.quote(model.name))]
 
 
 def cases_command(alert: Alert, model: Model) -> str:

@@ -4,7 +4,7 @@ import gc
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple, cast
 
 import monitor.drift.features.comparison  # noqa: F401  It loads SciPy, which no page should wait for.
@@ -18,7 +18,8 @@ from monitor.outputs import records
 from monitor.outputs.json_text import json_array
 from monitor.outputs.live import pages
 from monitor.outputs.live.standing import Service
-from monitor.store import Edition, Store
+from monitor.outputs.report.verdict import LEVELS
+from monitor.store import Store
 
 _YEARS = range(1970, 2300)
 _LONGEST_PERIOD = 20_000
@@ -56,7 +57,7 @@ class Asked:
         return int(text)
 
     def days(self) -> DayRange:
-        return DayRange(self._day("from"), self._day("to"))
+        return DayRange(self.day("from"), self.day("to"))
 
     def model(self, name: str | None) -> str | None:
         if name is not None and name not in self.config.models:
@@ -70,7 +71,7 @@ class Asked:
         if self.text("format") not in (None, "json"):
             raise UsageError("format: only json is served")
 
-    def _day(self, name: str) -> date | None:
+    def day(self, name: str) -> date | None:
         if not (text := self.text(name)):
             return None
         try:
@@ -103,18 +104,21 @@ def answer(view: View, asked: Asked) -> str | Refusal:
 
 def overview(asked: Asked) -> str:
     config, found = asked.config, questions.monitoring(asked.config, None)
-    return pages.overview(config, found, asked.service, _editions(config))
+    return pages.overview(config, found, asked.service, _latest_reports(config))
 
 
 def model(asked: Asked) -> str:
     config, name = asked.config, asked.name
     [found] = questions.monitoring(config, asked.model(name))
     length = asked.number("days", PeriodQuery.length, _LONGEST_PERIOD)
-    query = PeriodQuery(asked.days(), length, asked.text("by"), asked.text("class"))
+    days = asked.days()
+    if days.start and not days.end and asked.text("days"):
+        days = DayRange(days.start, days.start + timedelta(days=length))
+    query = PeriodQuery(days, length, asked.text("by"), asked.text("class"), asked.day("since"))
     review = (
         questions.period(config, name, query) if found.last_pass and found.extent.days else None
     )
-    return pages.model(config, found, asked.service, _editions(config), query, review)
+    return pages.model(found, asked.service, _latest_reports(config).get(name), query, review)
 
 
 def alerts(asked: Asked) -> str:
@@ -123,7 +127,8 @@ def alerts(asked: Asked) -> str:
 
 
 def reports(asked: Asked) -> str:
-    return pages.list_of_reports(asked.config, _editions(asked.config))
+    with Store(asked.config.store).archive(asked.config.models) as archive:
+        return pages.list_of_reports(asked.config, archive.editions())
 
 
 def report(asked: Asked) -> str:
@@ -159,6 +164,9 @@ def windows_as_json(asked: Asked) -> str:
     return json_array([records.window_record(window) for window in found.table])
 
 
-def _editions(config: Config) -> list[Edition]:
+def _latest_reports(config: Config) -> dict[str, pages.LatestReport]:
     with Store(config.store).archive(config.models) as archive:
-        return archive.editions()
+        if not (edition := pages.latest(config, archive.editions())):
+            return {}
+        found = archive.verdicts(edition)
+    return {one.model: pages.LatestReport(edition.week, LEVELS[one.level]) for one in found}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from monitor.store import codecs
-from monitor.store.records import Contents, Edition
+from monitor.store.records import Contents, Edition, Verdict
 from monitor.store.tables import reports
 
 
@@ -31,6 +31,11 @@ class Archive:
         select = reports.select().where(reports.c.id == edition.id)
         with self.connection.begin():
             return codecs.decode_contents(self.connection.execute(select).mappings().one())
+
+    def verdicts(self, edition: Edition) -> list[Verdict]:
+        select = sa.select(reports.c.verdicts).where(reports.c.id == edition.id)
+        with self.connection.begin():
+            return list(map(codecs.decode_verdict, self.connection.scalar(select) or ()))
 
     def add(self, made: Sequence[tuple[Edition, Contents]]) -> None:
         """Stores editions together, replacing unscheduled ones of their week and their passes."""

@@ -285,10 +285,13 @@ def decode_edition(row: Row) -> Edition:
     return Edition(**_EDITION.decode(row))
 
 
+def decode_verdict(record: Row) -> Verdict:
+    _version("a report", record, newest=1)
+    return Verdict(**_VERDICT.decode(record))
+
+
 def decode_contents(row: Row) -> Contents:
-    for verdict in row["verdicts"]:
-        _version("a report", verdict, newest=1)
-    verdicts = [Verdict(**_VERDICT.decode(verdict)) for verdict in row["verdicts"]]
+    verdicts = list(map(decode_verdict, row["verdicts"]))
     return Contents(figures=row["figures"], verdicts=verdicts, page=row["page"])
 
 

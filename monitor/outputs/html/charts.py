@@ -71,7 +71,7 @@ def over_time(trend: Trend) -> Plot:
     plot.dots("main", xs[final], values[final], "final", size)
     key = "provisional: labels are still due, but can hardly move it"
     plot.dots("main hollow", xs[~final], values[~final], key, size)
-    key = "estimate" if is_crowded else "estimate, with 90% interval"
+    key = "estimate, if the model works as before" + ", with 90% interval" * (not is_crowded)
     plot.diamonds("guess", xs, guesses, key, size)
     if name == "precision":
         reviewed = _points(window["reviewed_precision"] for window in windows)[0]
@@ -106,9 +106,8 @@ def _context(plot: Plot, trend: Trend) -> None:
             for alert in trend.alerts
             if alert.pages == pages
         ]
-        tone = "act" if pages else "watch"
-        plot.boxes(f"tint {tone}", ((*span, 0, top) for span in spans))
-        plot.boxes(f"strip {tone}", ((*span, 0.975 * top, top) for span in spans), key)
+        boxes = ((*span, 0.955 * top, top) for span in spans)
+        plot.boxes(f"strip {'act' if pages else 'watch'}", boxes, key)
     plot.flagpoles("release", trend.releases, "a version went live")
 
 

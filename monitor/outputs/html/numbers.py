@@ -15,6 +15,14 @@ CAUSES = {
     "true_positives": "Right flags per prediction",
     "false_positives": "False alarms per prediction",
 }
+# Each cause where it lowers precision, and where it raises it.
+_MOVES = {
+    "base_rate": ("A lower base rate", "A higher base rate"),
+    "recall": ("A lower recall", "A higher recall"),
+    "false_positive_rate": ("More false alarms", "Fewer false alarms"),
+    "true_positives": ("Fewer right flags", "More right flags"),
+    "false_positives": ("More false alarms", "Fewer false alarms"),
+}
 LABEL_KINDS = {
     "true_positive": "right flags",
     "false_positive": "false alarms",
@@ -61,9 +69,12 @@ def margin(metric: MetricValue) -> str:
 
 def by_cause(parts: dict[str, float]) -> str:
     """Words how many points of a change in precision are due to each cause."""
-    ranked = sorted(parts.items(), key=lambda part: part[1])
-    points = "; ".join(f"{CAUSES[cause].lower()} {100 * x:+.1f}" for cause, x in ranked)
-    return f"What moved precision, in points: {points}."
+    ranked = sorted(parts.items(), key=lambda part: -abs(part[1]))
+    return " ".join(
+        f"{_MOVES[cause][x > 0]} {'raised' if x > 0 else 'lowered'} precision by "
+        f"{abs(100 * x):.1f} points."
+        for cause, x in ranked
+    )
 
 
 def short(number: float) -> str:

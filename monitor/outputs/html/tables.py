@@ -11,6 +11,7 @@ from monitor.analysis.weekly.restatements import Restatement
 from monitor.analysis.windows import Window
 from monitor.core.counts import INVALID_REASONS
 from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricValue
 from monitor.outputs.html.numbers import percent
 from monitor.store.records import WAITING, StatedValue
 
@@ -54,7 +55,7 @@ def stated(name: str, value: StatedValue) -> str:
 
 
 def metrics_to_show(breakdown: Breakdown) -> list[str]:
-    """Picks the headline metrics that at least one part has a number for."""
+    """Picks the headline metrics that some part has a number for, or for precision bounds."""
     windows = [part.window for part in breakdown.parts]
     binary = windows[0].table.model.binary
     names = ["precision", "recall", "base_rate"] if binary else ["accuracy", "macro_f1"]
@@ -62,7 +63,13 @@ def metrics_to_show(breakdown: Breakdown) -> list[str]:
     if is_reviewed and all(window["precision"].value is None for window in windows):
         names.insert(0, "reviewed_precision")
     names += ["recall_by_amount", "flag_rate", "roc_auc", "average_precision"]
-    return [name for name in names if any(window[name].value is not None for window in windows)]
+
+    def tells(name: str, metric: MetricValue) -> bool:
+        return metric.value is not None or (
+            name == "precision" and metric.waiting not in (None, (0, 1))
+        )
+
+    return [name for name in names if any(tells(name, window[name]) for window in windows)]
 
 
 def differences(found: VersionComparison) -> str:

@@ -21,11 +21,15 @@ class Headline(NamedTuple):
     low: float
     high: float
     estimate: float | None
+    rows: float
+    """The rows that `value` rests on."""
 
 
 @dataclass(frozen=True)
 class Glance:
     headlines: list[Headline] = field(default_factory=list)
+    reviewed_precision: float | None = None
+    """It is there only where that differs from precision, as when some flags get no review."""
     contradictions: list[str] = field(default_factory=list)
     flags: float = 0
     """The flags of the last 28 days. With more than two classes, every decision is one."""
@@ -55,11 +59,13 @@ def glance(model: Model, snapshot: Iterable[Sample]) -> Glance:
             low=one("lower_bound_ratio", window=window, figure=name) or 0,
             high=1 if high is None else high,
             estimate=one(f"{name}_estimate_ratio", window=window),
+            rows=one("support_rows", window=window, figure=name) or 0,
         )
 
     flagged = (one("flag_rate_ratio", window="28d") or 0) if model.binary else 1
     return Glance(
         headlines=list(map(headline, _OF_TWO_CLASSES if model.binary else _OF_MORE)),
+        reviewed_precision=one("reviewed_precision_ratio", window=f"{SPAN_DAYS}d"),
         contradictions=[s.labels["kind"] for s in every("contradiction") if s.value],
         flags=flagged * rows("28d"),
         rows=rows("1d"),

@@ -23,6 +23,11 @@ class ListedReport(NamedTuple):
     """Why it is only a preview, if it is."""
 
 
+class LatestReport(NamedTuple):
+    monday: date
+    verdict: str
+
+
 def load_templates() -> None:
     """Compiles the templates, so that the first visitor does not wait for that."""
     for name in TEMPLATES.list_templates():
@@ -30,18 +35,20 @@ def load_templates() -> None:
 
 
 def overview(
-    config: Config, found: Sequence[Monitoring], service: Service, editions: Sequence[Edition]
+    config: Config,
+    found: Sequence[Monitoring],
+    service: Service,
+    reports: Mapping[str, LatestReport],
 ) -> str:
     standings = sorted((standing(one, service) for one in found), key=lambda x: x.urgency)
-    values = {"standings": standings, "reports": _latest(config, editions), "zone": config.timezone}
+    values = {"standings": standings, "reports": reports, "zone": config.timezone}
     return render("live/overview.html", root="./", service=service, **values)
 
 
 def model(
-    config: Config,
     found: Monitoring,
     service: Service,
-    editions: Sequence[Edition],
+    report: LatestReport | None,
     query: PeriodQuery,
     review: PeriodReview | None,
 ) -> str:
@@ -50,7 +57,7 @@ def model(
         root="../",
         service=service,
         standing=standing(found, service),
-        report=_latest(config, editions).get(found.model.name),
+        report=report,
         query=query,
         review=review,
         GRAINS=GRAINS,
@@ -110,8 +117,9 @@ def _lacks(config: Config, edition: Edition) -> str:
     return "made before the week was over" * any(0 < own[name] < ends[name] for name in own)
 
 
-def _latest(config: Config, editions: Sequence[Edition]) -> Mapping[str, date]:
-    """Finds the week of each model's newest report that is no preview."""
+def latest(config: Config, editions: Sequence[Edition]) -> Edition | None:
+    """Finds the newest report that is no preview."""
     shown = by_week(config, editions)
-    whole = (shown[week] for week in sorted(shown) if not _lacks(config, shown[week]))
-    return {name: edition.week for edition in whole for name in edition.as_of}
+    return next(
+        (shown[w] for w in sorted(shown, reverse=True) if not _lacks(config, shown[w])), None
+    )

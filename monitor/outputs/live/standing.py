@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from monitor.analysis.questions import Monitoring
 from monitor.config import Model
-from monitor.core.alerts import Alert
+from monitor.core.alerts import SHIFT_ALERTS, Alert
 from monitor.core.calendar import DAY, day_of
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.numbers import ago, bounds, percent, span
@@ -22,7 +22,7 @@ from monitor.outputs.wording import feed_in_words
 from monitor.store import LastPass
 from monitor.store.records import Level
 
-_FEWEST_FLAGS = 10
+_FEWEST_FLAGS, _FEW_ROWS = 10, 50
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Figure(NamedTuple):
     title: str
     text: str
     notes: list[str]
+    normal: float | None
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,10 @@ def standing(found: Monitoring, service: Service) -> Standing:
     level, state = min(
         states, key=lambda x: list(LEVELS).index(x[0]), default=("steady", "No open alerts")
     )
-    headlines = seen.headlines if seen and found.extent.days else []
-    return Standing(found, level, state, alerts, problems, [_figure(found, h) for h in headlines])
+    figures = (
+        [_figure(found, seen, x) for x in seen.headlines] if seen and found.extent.days else []
+    )
+    return Standing(found, level, state, alerts, problems, figures)
 
 
 def by_urgency(alert: Alert) -> tuple[bool, ...]:
@@ -113,17 +116,25 @@ def _problems(found: Monitoring, service: Service) -> Iterator[Problem]:
         text = "The source has no usable prediction. Run afterscore check to see what it finds."
         yield Problem("unknown", "No data yet", text)
     elif last_pass:
-        yield from _of_the_data(model, last_pass, service.glances.get(model.name))
+        yield from _of_the_data(found, last_pass, service.glances.get(model.name))
         yield from _of_the_detectors(found)
 
 
-def _of_the_data(model: Model, last_pass: LastPass, seen: Glance | None) -> Iterator[Problem]:
+def _of_the_data(found: Monitoring, last_pass: LastPass, seen: Glance | None) -> Iterator[Problem]:
+    model = found.model
+    has_stopped = any(a.is_open and a.subject.alert == "FlagsStopped" for a in found.alerts)
     for name, feed in last_pass.judged_feeds.items():
-        if feed.is_stalled(last_pass.as_of):
-            title, alert = "Labels have stalled", "LabelsStalled"
-            if name == "predictions":
-                title, alert = "Predictions have stopped", "PredictionsStopped"
-            yield Problem("watch", title, feed_in_words(name, feed, model.timezone), alert)
+        if not feed.is_stalled(last_pass.as_of) or (name == "flagged_labels" and has_stopped):
+            continue
+        text = feed_in_words(name, feed, model.timezone)
+        if name == "predictions":
+            yield Problem("watch", "Predictions have stopped", text, "PredictionsStopped")
+            continue
+        if name == "unflagged_labels" and not last_pass.last_unflagged_label:
+            text = (
+                "No label on an unflagged row has ever come. If none will, set unlabelled: sampled."
+            )
+        yield Problem("watch", "Labels have stalled", text, "LabelsStalled")
     if not seen:
         return
     if seen.invalid_rows >= max(FEWEST_INVALID_ROWS, INVALID_SHARE * seen.rows):
@@ -155,25 +166,38 @@ def _of_the_detectors(found: Monitoring) -> Iterator[Problem]:
         yield Problem("unknown", "Still learning", f"{text}.", "PrecisionNotWatched")
 
 
-def _figure(found: Monitoring, headline: Headline) -> Figure:
+def _figure(found: Monitoring, seen: Glance, headline: Headline) -> Figure:
     """Leads with the settled value, unless what is known of the last week already rules it out."""
-    name, value, until, low, high, estimate = headline
-    title, now = METRICS[name].title, found.last_pass.as_of if found.last_pass else 0
-    normal = [
-        f"normally {percent(status.baseline)}"
-        for status in found.statuses
-        if (status.subject.spec.metric, status.subject.of_class) == (name, None)
-        and not (status.subject.group or status.subject.spec.outage)
-        and status.baseline is not None
-    ][:1]
-    lately = f"last {SPAN_DAYS} days"
+    name, value, until, low, high, estimate, rows = headline
+    now, notes = found.last_pass.as_of if found.last_pass else 0, [f"last {SPAN_DAYS} days"]
     if value is None and (low, high) == (0, 1):
-        return Figure(title, "not known", ["too few rows have a label", *normal])
-    if value is None or until is None or not low <= value <= high:
-        return Figure(title, bounds(low, high), [f"{lately}, waiting for labels", *normal])
-    if now - until < DAY:
-        return Figure(title, percent(value), [lately, *normal])
-    day = day_of(until - 1, found.model.timezone)
-    notes = [f"{SPAN_DAYS} days to {span(day, day)}; later labels are still due", *normal]
-    notes += [] if estimate is None else [f"estimated at {percent(estimate)} now"]
-    return Figure(title, percent(value), notes)
+        text, notes = "not known", [f"the last {SPAN_DAYS} days have nothing to go by yet"]
+    elif value is None or until is None or not low <= value <= high:
+        text, notes = bounds(low, high), [f"{notes[0]}, however the rows with no label turn out"]
+    else:
+        text = percent(value)
+        if now - until >= DAY:
+            day = day_of(until - 1, found.model.timezone)
+            notes = [f"{SPAN_DAYS} days to {span(day, day)}, the newest whose labels are in"]
+        if rows < _FEW_ROWS:
+            notes.append(f"from only {rows:.0f} rows")
+        elif now - until >= DAY and estimate is not None:
+            notes.append(f"about {percent(estimate)} now, if it works as before")
+    if name == "precision" and seen.reviewed_precision is not None:
+        notes.append(f"of reviewed flags: {percent(seen.reviewed_precision)}")
+    return Figure(METRICS[name].title, text, notes, _normal(found, seen, name))
+
+
+def _normal(found: Monitoring, seen: Glance, name: str) -> float | None:
+    """Gives a detector's baseline, unless the figure has weights, of which that knows nothing."""
+    model = found.model
+    is_weighted = {
+        "precision": seen.reviewed_precision is not None,
+        "recall": seen.reviewed_precision is not None or model.labels.unlabelled == "sampled",
+    }
+    if model.predictions.weight or is_weighted.get(name) or name not in SHIFT_ALERTS:
+        return None
+    own = (
+        s for s in found.statuses if s.subject.spec is SHIFT_ALERTS[name] and not s.subject.group
+    )
+    return next((status.baseline for status in own), None)

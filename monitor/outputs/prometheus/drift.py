@@ -72,7 +72,7 @@ def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:
     labels, evidence = _labels(alert.subject), vars(alert.evidence)
     yield Sample("alert_since_timestamp_seconds", labels, alert.began)
     yield Sample("alert_mitigated", labels, alert.mitigated is not None)
-    step, command = printable(first_step(alert, model.name)), printable(cases_command(alert, model))
+    step, command = printable(first_step(alert, model)), printable(cases_command(alert, model))
     yield Sample("alert_first_step_info", labels | {"step": step}, 1)
     yield Sample("alert_cases_info", labels | {"command": command}, 1)
     for found in alert.features or ():

@@ -9,7 +9,7 @@ from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
 from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue
-from monitor.outputs.html.numbers import bounds, figure, percent, span_of
+from monitor.outputs.html.numbers import bounds, figure, percent, span, span_of
 from monitor.outputs.wording import alert_title, amount
 
 _VAGUE = 0.4
@@ -49,6 +49,11 @@ def summary(review: Review) -> Iterator[str]:
     elif not (review.has_evidence or review.is_too_early):
         what = "flags" if week.model.binary else "predictions"
         yield f"The week has too few labelled {what} to say whether the model has changed."
+    elif week.stand_in and week.stand_in[1] is not now:
+        yield (
+            f"A change in precision after {span(*[week.stand_in[1].last_day] * 2)} would not show "
+            "yet. For the time since, this report can go only by what needs no labels."
+        )
 
 
 def when(week: Week, window: Window) -> str:
@@ -168,7 +173,8 @@ def _recall(week: Week, now: Window) -> str:
     words = "Recall is not settled, as labels are still missing"
     estimate, interval, _ = now.estimate("recall")
     if estimate is not None and interval:
-        words += f"; it is estimated at {estimate:.0%} ({interval[0]:.0%} to {interval[1]:.0%})"
+        words += f"; if the model works as before, it is estimated at {estimate:.0%}"
+        words += f" ({interval[0]:.0%} to {interval[1]:.0%})"
     settled, final = week.settled, week.final
     if final and (waiting := final["recall"].waiting) and not (settled and settled.end > final.end):
         return (

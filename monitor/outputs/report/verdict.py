@@ -17,7 +17,7 @@ from monitor.outputs.wording import (
     alert_title,
     change_in_words,
     feed_in_words,
-    first_step,
+    first_steps,
     named,
     overlap,
     remedy,
@@ -35,7 +35,7 @@ LEVELS: dict[Level, str] = {
 
 _OTHERWISE: dict[Level, str] = {
     "act": "Look into the changes above with the model's owner.",
-    "watch": "Nothing is urgent. Find out why it changed, and see whether it lasts another week.",
+    "watch": "Nothing is urgent. Make sure that the cause of each change above is known.",
     "unknown": "Nothing yet. A later report will have the labels and the history to say more.",
     "thin": "Do not go by this week alone. Judge the model by month, or by its trends.",
     "steady": "Nothing.",
@@ -76,7 +76,6 @@ def verdict(review: Review) -> Verdict:
     points.sort(key=lambda point: list(LEVELS).index(point.level))
     changes = list(dict.fromkeys(point.change for point in points if point.change))
     actions = list(dict.fromkeys(point.action for point in points if point.action))
-    actions = [one for one in actions if not any(one != x and one in x for x in actions)]
     if len(changes) > _MOST_CHANGES:
         changes[_MOST_CHANGES - 1 :] = [f"And {len(changes) - _MOST_CHANGES + 1} more."]
     level = points[0].level if points else "steady"
@@ -93,19 +92,18 @@ def _of_alerts(review: Review) -> Iterator[_Point]:
         if subject.group and subject._replace(group=None) in subjects:
             continue
         day, why = day_of(alert.began, week.model.timezone), alert.explanation or Explanation()
-        state, action = "is over", "Nothing more for an alert that is over, if its cause is known."
-        if alert.accepted:
-            state, action = "was accepted as the new normal", ""
-        elif alert.is_open:
+        state = "was accepted as the new normal" if alert.accepted else "is over"
+        if alert.is_open:
             state = f"was still open on {local(week.as_of, week.model.timezone)}"
             state += ", only until labels confirm that it is over" * bool(alert.mitigated)
-            action = first_step(alert, week.model.name)
         if review.is_urgent(alert) and not alert.is_open:
             state = f"ended on {local(alert.resolved_at or week.as_of, week.model.timezone)}"
         start = span(day, day) + ", after this week" * (alert.began >= week.end)
         change = f"{alert_title(alert)}, starting on {start}. The alert {state}."
         urgency: Level = "act" if review.is_urgent(alert) else "watch"
-        yield _Point(urgency, f"{change} {_cause(why, 'since it began')}".rstrip(), action)
+        yield _Point(urgency, f"{change} {_cause(why, 'since it began')}".rstrip())
+        if alert.is_open:
+            yield from (_Point(urgency, action=step) for step in first_steps(alert, week.model))
 
 
 def _of_the_data(review: Review) -> Iterator[_Point]:
@@ -114,6 +112,8 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
         cut = f"This covers the week only up to the last pass, on {local(week.as_of, zone)}."
         yield _Point("unknown", cut)
     for name, feed in review.stalled_feeds.items():
+        if name == "flagged_labels" and now and not now.flagged:
+            continue  # there is nothing to label
         action = f"Check the feed of {FEEDS.get(name, name)}."
         yield _Point("watch", feed_in_words(name, feed, zone), action)
     if now and review.has_too_many_invalid_rows:
@@ -189,7 +189,11 @@ def _of_the_whole(review: Review) -> Iterator[_Point]:
     for tag in review.missed_tags:
         assert week.settled
         missed = f"“{tag.value}” was missed all {tag.cells['fn']:,} times"
-        yield _Point("watch", f"The tag {missed}{when(week, week.settled)}.")
+        yield _Point(
+            "watch",
+            f"The tag {missed}{when(week, week.settled)}.",
+            "Find out why the model never gives that tag.",
+        )
     if review.baseline and review.baseline.has_failed:
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
         urgency: Level = "act" if week.model.binary else "watch"

@@ -39,7 +39,7 @@ def _alert(model: Model, alert: Alert) -> Iterator[str]:
     elif alert.accepted and alert.mitigated:
         yield "  It proved to be over, so it has not become the new normal."
     elif alert.is_open:
-        yield f"  {first_step(alert, model.name)}"
+        yield f"  {first_step(alert, model)}"
     yield f"  Its cases: {cases_command(alert, model)}"
 
 
