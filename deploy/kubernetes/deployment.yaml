@@ -37,8 +37,8 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
           resources:
-            requests: {cpu: 100m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 100m, memory: 768Mi}
+            limits: {memory: 2Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -22,15 +22,14 @@ class Folder:
     _shared: dict[object, object] = field(default_factory=dict)
     _shared_by: dict[object, Path] = field(default_factory=dict)
     _own: dict[Path, dict[object, object]] = field(default_factory=dict)
+    _edited_at: dict[Path, float] = field(default_factory=dict)
     _faults: dict[Path, str] = field(default_factory=dict)
 
     def config(self) -> Config:
-        found = (x for x in self.path.iterdir() if x.suffix.lower() in (".yaml", ".yml"))
-        edited_at = {
-            x: x.stat().st_mtime for x in sorted(found) if x.is_file() and x.name[0] != "."
-        }
-        for file in edited_at:
-            self._read(file)
+        for file in sorted(self.path.iterdir()):
+            if file.suffix.lower() in (".yaml", ".yml") and file.name[0] != "." and file.is_file():
+                self._edited_at[file] = file.stat().st_mtime
+                self._read(file)
         self._refuse_shared_names()
         for file in [file for file in self._own if file not in self._faults]:
             self._try(file)
@@ -39,13 +38,10 @@ class Folder:
             faults = dict.fromkeys(self._faults.values())
             raise UsageError("\n".join(faults) or f"no .yaml file in {self.path} has any models")
         models = {name: model for file in sound for name, model in self._models(file).items()}
-        config = validated(
-            self._shared | {"models": models}, self.path.absolute(), self.needs, self.path
-        )
+        config = self._validated({"models": models}, self.path)
         for file in sound:
-            config.origins.files.update(
-                dict.fromkeys(self._names(file), (file.absolute(), edited_at[file]))
-            )
+            for name in self._names(file):
+                config.origins.files[name] = file.absolute(), self._edited_at[file]
         for file, fault in self._faults.items():
             config.origins.broken[file.name] = BrokenFile(self._names(file), fault)
         return config
@@ -70,11 +66,10 @@ class Folder:
 
     def _may_have_shared_keys(self, file: Path) -> bool:
         try:
-            return any(
-                map(_is_shared, re.findall(r"(?m)^\W?(\w+)\W? *:", file.read_text("latin-1")))
-            )
+            text = file.read_text("utf-8-sig", errors="replace")
         except OSError:
             return True
+        return any(map(_is_shared, re.findall(r"(?m)^[^\w\s#]*(\w+)\W? *:", text)))
 
     def _refuse_shared_names(self) -> None:
         claims = defaultdict[str, list[Path]](list)
@@ -89,12 +84,15 @@ class Folder:
 
     def _try(self, file: Path) -> None:
         try:
-            validated(self._shared | self._own[file], self.path.absolute(), self.needs, file)
+            self._validated(self._own[file], file)
         except UsageError as error:
             for line in str(error).splitlines()[1:]:
                 if first := self._shared_by.get(re.split("[.:]", line.strip())[0]):
                     raise UsageError(f"{first} is not a valid config:\n{line}") from None
             self._faults[file] = str(error)
+
+    def _validated(self, own: dict[object, object], name: Path) -> Config:
+        return validated(self._shared | own, self.path.absolute(), self.needs, name)
 
     def _models(self, file: Path) -> dict[object, object]:
         return models_in(self._own.get(file))
@@ -105,7 +103,5 @@ class Folder:
 
 def _is_shared(key: object) -> bool:
     """Says whether a top-level key is one for all models, or a misspelling of one."""
-    return get_close_matches(str(key), Config.model_fields, n=1, cutoff=0.75) not in (
-        [],
-        ["models"],
-    )
+    meant = get_close_matches(str(key), Config.model_fields, n=1, cutoff=0.75)
+    return meant not in ([], ["models"])
