@@ -13,7 +13,9 @@ from project import at, matrix
 from servers import eventually, free_port, get, scrape, serving, smtp, webhook
 
 from monitor.config import load
+from monitor.outputs.live.standing import Service
 from monitor.pipeline.report_schedule import Schedule
+from monitor.server import views
 from monitor.store import open_store
 
 OWNERS = ["a@example.com", "b@example.com"]
@@ -131,7 +133,8 @@ def test_two_replicas_send_one_report_and_both_list_it(project):
 def test_each_team_gets_only_its_own_models_and_the_top_level_all(project):
     project.load(matrix(5, 5, 5, 5))
     with smtp(refuse=["risk@example.com"]) as (port, mails), webhook() as (url, posts):
-        project.configure(top={"report": {"email": email(port, to=OWNERS[0])}})
+        top = {"report": {"email": email(port, to=OWNERS[0])}, "public_url": "https://a.example"}
+        project.configure(top=top)
         own = {
             "fraud": {"email": {"to": ["risk@example.com", OWNERS[0]]}, "webhook": f"{url}/risk"},
             "refunds": {"email": {"to": "risk@example.com"}},
@@ -160,6 +163,9 @@ def test_each_team_gets_only_its_own_models_and_the_top_level_all(project):
     ]
     chats = sorted((path, named(post["text"])) for path, post in posts)
     assert chats == [*[("/mail", ["spam"])] * 2, ("/risk", ["fraud"])]
+    name, _, edition = dict(posts)["/risk"]["text"].rpartition("/")[2].partition("?edition=")
+    asked = views.Asked(load(project.path), Service(0, 0), name, {"edition": [edition]})
+    assert named(views.report(asked)) == ["fraud"]
 
 
 def as_discord(headers, body):

@@ -94,6 +94,20 @@ def test_two_slices_of_one_table_are_told_apart_but_an_edit_is_not_refused(proje
     project.run(at(9), exits=2)
 
 
+@pytest.mark.parametrize("keys", [{"threshold": 0.9}, {"timezone": "Europe/Paris"}])
+def test_a_copy_of_a_config_may_run_beside_it_only_with_the_same_settings(project, keys):
+    project.load(days(score=0.7))
+    project.configure(scored := {"predicted": None, "score": "score"})
+    project.run(at(6))
+    project.path = shutil.copy(first := project.path, project.folder / "staging.yaml")
+    project.run(at(7))
+    project.path = first
+    project.configure(scored, **keys)
+    project.run(at(8))
+    project.path = project.folder / "staging.yaml"
+    assert "counts with other settings" in project.run(at(9), exits=2).stderr
+
+
 def test_a_folder_moves_with_its_store_even_if_its_source_is_purged(tmp_path):
     project = Project(tmp_path / "old", "csv")
     project.load(days())
@@ -184,6 +198,10 @@ def test_a_folder_is_one_config_with_its_store_inside(teams, monkeypatch):
         ("modles: {}", "did you mean 'models'"),
         ("models: {x: {source: '${NOT_SET}'}}", "NOT_SET is not set"),
         ("- a list", "expected keys and values"),
+        ("#store: sqlite:///dev.db\nmodels: [", "new.yaml, line"),
+        ("models: {x: {}}\nscore: p", "score: unknown key"),
+        ("models: {x: {source: '${file:~nobody-at-all/url}'}}", "cannot read"),
+        ("models: &a {x: *a}", "contains itself"),
     ],
 )
 def test_a_broken_file_stops_only_its_own_models(teams, text, cause):
@@ -191,6 +209,7 @@ def test_a_broken_file_stops_only_its_own_models(teams, text, cause):
     done = teams.run(exits=2)
     assert (cause in done.stderr, done.stdout.count("recounted")) == (True, 2)
     assert "new.yaml has a fault" in teams.command("show", "m").stderr
+    assert teams.command("rules", exits=2).stdout == ""
 
 
 def test_two_files_that_claim_a_name_are_both_refused(teams):
@@ -206,12 +225,16 @@ def test_two_files_that_claim_a_name_are_both_refused(teams):
     [
         ("every: 5m", "set every; keep it in one"),
         ("store: [oops\nmodels: {}", "new.yaml, line"),
+        ('\ufeffstore: "sqlite:///real.db\r\n', "new.yaml, line"),
+        ("store_url: sqlite:///real.db", "unknown key"),
+        (None, "new.yaml"),
         ("stroe: sqlite:///other.db", "did you mean 'store'"),
         ("store: mysql://db/x", "new.yaml is not a valid config"),
     ],
 )
 def test_a_fault_in_a_shared_key_stops_everything_before_a_wrong_store_is_made(teams, text, cause):
-    (teams.path / "new.yaml").write_text(text)
+    file = teams.path / "new.yaml"
+    file.write_text(text) if text else file.symlink_to("..data/new.yaml")
     assert cause in teams.command("run", exits=2).stderr
     assert not (teams.path / "afterscore.db").exists()
 

@@ -77,7 +77,8 @@ class StoredModel:
     """What the store holds under one name."""
 
     name: str
-    is_configured: bool
+    is_configured: bool | None
+    """None if it may be in a config file that is broken."""
     extent: Extent
     last_pass: LastPass | None
     open_alerts: list[Alert]
@@ -251,12 +252,12 @@ def period(config: Config, name: str, query: PeriodQuery) -> PeriodReview:
 
 def models(config: Config) -> list[StoredModel]:
     """Lists the config's models, and then any others that the store holds."""
-    store = open_store(config.store)
+    store, otherwise = open_store(config.store), None if config.origins.broken else False
     with store.reading_each(dict.fromkeys([*config.models, *store.models()])) as readers:
         return [
             StoredModel(
                 name=reader.model,
-                is_configured=reader.model in config.models,
+                is_configured=reader.model in config.models or otherwise,
                 extent=reader.extent(),
                 last_pass=reader.last_pass(),
                 open_alerts=[alert for alert in reader.alerts() if alert.is_open],

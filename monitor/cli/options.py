@@ -145,4 +145,7 @@ def pairs(option: str, given: list[str] | None) -> dict[str, str]:
     for text in given or ():
         if not re.match(r"[\w./-]+=", text):
             raise UsageError(f"{option}: {text!r} is not NAME=VALUE")
-    return dict(text.split("=", 1) for text in given or ())
+    found = dict(text.split("=", 1) for text in given or ())
+    if len(found) < len(given or ()):
+        raise UsageError(f"{option}: give each name once")
+    return found

@@ -20,7 +20,7 @@ def write_report(
     config: Config, name: str | None, day: date | None, out: Path | None, *, send: bool = False
 ) -> Path:
     models = config.one_or_all(name)
-    everyone = recipients(config.require("delivery")) if send else []
+    everyone = recipients(config.require("delivery", name)) if send else []
     to = [one for one in everyone if not (name and one.models) or name in (one.models or ())]
     if send and not to:
         raise UsageError("--send needs report.email.to or report.webhook in the config")
@@ -42,6 +42,8 @@ def write_report(
             raise AfterscoreError(f"cannot write {out}: {error.strerror}") from None
         if problems := [x for edition, _ in made for x in deliver(config, archive, edition)]:
             raise AfterscoreError(f"wrote {out}, but " + "; and ".join(problems))
+    if send and not name:
+        config.require_every_file()
     return out
 
 

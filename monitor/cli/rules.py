@@ -41,6 +41,7 @@ def rules(
     for other in install.only.keys() - places:
         raise UsageError(f"--only: {suggest(other, places)}")
     settings = read_config(config, needs=())
+    settings.require_every_file()  # without one, the rules would lack its labels for routing
     home, models = settings.public_url or settings.listen.url, list(settings.models.values())
     if not settings.public_url:
         logging.warning("alerts link to %s; set public_url to where on-call can reach serve", home)

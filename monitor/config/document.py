@@ -27,14 +27,18 @@ def read_yaml(path: Path) -> object:
     except MarkedYAMLError as error:
         # The library's own message quotes the line and its values, which may hold a password.
         problem = str(error.problem).partition(" with value ")[0]
+        problem += ". Within braces, put a ${VARIABLE} in quotes" * problem.endswith("got '{'")
         raise UsageError(f"{path}, line {error.problem_mark.line + 1}: {problem}") from None
-    except (YAMLError, ValueError) as error:
+    except (YAMLError, ValueError, KeyError) as error:
         raise UsageError(f"{path} is not valid YAML: {error}") from None
 
 
 def validated(written: object, folder: Path, needs: Collection[Need], name: object) -> Config:
     missing: dict[Key, str] = {}
-    document: Any = expand(written, folder, missing)
+    try:
+        document: Any = expand(written, folder, missing)
+    except RecursionError:
+        raise UsageError(f"{name} is not a valid config: an anchor contains itself") from None
     unset = [Unset(*_purpose(key), f"{dotted(key)}: {why}") for key, why in missing.items()]
     problems = [x.problem for x in unset if x.need is None or x.need in needs]
     _do_without(document, unset)
@@ -56,7 +60,9 @@ def _purpose(key: Key) -> tuple[Need | None, object]:
             return "store", None
         case ["models", model, "source"]:
             return "source", model
-        case ["report", channel, *_] | ["models", _, "report", channel, *_] if channel in _CHANNELS:
+        case ["models", model, "report", channel, *_] if channel in _CHANNELS:
+            return "delivery", model
+        case ["report", channel, *_] if channel in _CHANNELS:
             return "delivery", None
     return None, None
 
@@ -68,7 +74,8 @@ def _do_without(document: Any, unset: list[Unset]) -> None:
         elif need == "source":
             document["models"][model]["source"] = _NOWHERE
         elif need == "delivery":
-            for section in (document, *models_in(document).values()):
+            models = models_in(document)
+            for section in [models[model]] if model else [document, *models.values()]:
                 if isinstance(section, dict) and isinstance(report := section.get("report"), dict):
                     section["report"] = {k: v for k, v in report.items() if k not in _CHANNELS}
 

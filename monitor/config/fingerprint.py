@@ -83,6 +83,15 @@ def reading_digest(model: Model) -> str:
     return digest(_encode(_document(model)))
 
 
+def counting_digest(model: Model) -> str:
+    """Gives a hash of how rows are counted, whichever rows those are."""
+    document = _document(model)
+    document["thresholds"] = [(str(since), value) for since, value in model.thresholds]
+    for role in ("predictions", "labels"):
+        document[role] |= dict.fromkeys(_rows(model.labels))
+    return digest(_encode(document))
+
+
 def _encode(document: dict[str, Any]) -> str:
     """Writes canonical JSON, in which a setting that is not in use leaves no trace.
 

@@ -12,6 +12,8 @@ from monitor.config.schema import BrokenFile, Config, Need
 from monitor.config.values import as_text
 from monitor.errors import UsageError
 
+_OF_A_MODEL = ("score", "scores", "source", "labels", "time")  # these resemble shared keys
+
 
 @dataclass
 class Folder:
@@ -27,9 +29,10 @@ class Folder:
 
     def config(self) -> Config:
         for file in sorted(self.path.iterdir()):
-            if file.suffix.lower() in (".yaml", ".yml") and file.name[0] != "." and file.is_file():
-                self._edited_at[file] = file.stat().st_mtime
+            is_hidden = file.name.startswith(".")
+            if file.suffix.lower() in (".yaml", ".yml") and not (is_hidden or file.is_dir()):
                 self._read(file)
+        self._own = {file: own for file, own in self._own.items() if own}
         self._refuse_shared_names()
         for file in [file for file in self._own if file not in self._faults]:
             self._try(file)
@@ -53,23 +56,18 @@ class Folder:
                 raise UsageError(f"{file} is not a valid config: expected keys and values")
         except UsageError as error:
             # Going on without a shared key, such as the store, would be wrong for every model.
-            if self._may_have_shared_keys(file):
+            if _may_have_shared_keys(file):
                 raise
             self._faults[file] = str(error)
             return
-        for key in filter(_is_shared, document):
-            if (first := self._shared_by.setdefault(key, file)) != file:
+        self._edited_at[file] = file.stat().st_mtime
+        for key, value in document.items():
+            if not _is_shared(key):
+                self._own.setdefault(file, {}).update({key: value} if value is not None else {})
+            elif (first := self._shared_by.setdefault(key, file)) != file:
                 raise UsageError(f"both {first} and {file} set {key}; keep it in one of them")
-            self._shared[key] = document[key]
-        if own := {key: value for key, value in document.items() if not _is_shared(key)}:
-            self._own[file] = own
-
-    def _may_have_shared_keys(self, file: Path) -> bool:
-        try:
-            text = file.read_text("utf-8-sig", errors="replace")
-        except OSError:
-            return True
-        return any(map(_is_shared, re.findall(r"(?m)^[^\w\s#]*(\w+)\W? *:", text)))
+            else:
+                self._shared[key] = value
 
     def _refuse_shared_names(self) -> None:
         claims = defaultdict[str, list[Path]](list)
@@ -101,7 +99,17 @@ class Folder:
         return [str(as_text(name)) for name in self._models(file)]
 
 
+def _may_have_shared_keys(file: Path) -> bool:
+    """Looks in broken YAML for a shared key at the margin, or for the store anywhere."""
+    try:
+        text = file.read_text("ascii", errors="ignore").replace("\0", "")
+    except OSError:
+        return True
+    at_the_margin = re.findall(r"""(?m)^["']?(\w+)["']? *:""", text)
+    return any(map(_is_shared, at_the_margin)) or bool(re.search(r"(?im)^[^#\w]*store *[:=]", text))
+
+
 def _is_shared(key: object) -> bool:
     """Says whether a top-level key is one for all models, or a misspelling of one."""
-    meant = get_close_matches(str(key), Config.model_fields, n=1, cutoff=0.75)
-    return meant not in ([], ["models"])
+    meant = get_close_matches(str(key).lower(), Config.model_fields, n=1, cutoff=0.7)
+    return meant not in ([], ["models"]) and key not in _OF_A_MODEL

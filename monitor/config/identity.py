@@ -3,11 +3,11 @@
 import json
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from monitor.config.dialects import is_a_file
-from monitor.config.fingerprint import digest
+from monitor.config.fingerprint import counting_digest, digest
 from monitor.config.model import Model
 from monitor.config.schema import Config
 from monitor.config.values import is_remote
@@ -23,10 +23,17 @@ class Identity:
     """A digest of the table or file of the predictions and of the labels. A query has None."""
     selection: str
     """A digest of the queries, the conditions, and the columns of decisions and labels."""
-    config_file: str
-    edited_at: float
-    description: str
+    settings: str
+    """A digest of how the rows are counted."""
+    edited_at: dict[str, float]
+    """When each config file that says all this was edited. There are more if it has copies."""
+    absolute_file: str
+    place: str
     """Where the predictions are, for a message. It has no secret."""
+
+    @property
+    def description(self) -> str:
+        return f"{self.place}, as {self.absolute_file} has it"
 
     def is_in_the_place_of(self, other: "Identity") -> bool:
         pairs = zip(self.tables, other.tables, strict=True)
@@ -36,8 +43,17 @@ class Identity:
         own, others = ((x.database, x.tables, x.selection) for x in (self, other))
         return own == others
 
+    def shares_a_file_with(self, other: "Identity") -> bool:
+        return bool(self.edited_at.keys() & other.edited_at.keys())
+
     def is_an_edit_of(self, other: "Identity") -> bool:
-        return self.config_file == other.config_file and self.edited_at > other.edited_at
+        return any(at > other.edited_at.get(file, at) for file, at in self.edited_at.items())
+
+    def following(self, other: "Identity | None") -> "Identity":
+        """Keeps the files of the owner so far, if they say the same as this one."""
+        if other and self.reads_the_same_as(other) and self.settings == other.settings:
+            return replace(self, edited_at=other.edited_at | self.edited_at)
+        return self
 
 
 def identity_of(config: Config, model: Model) -> Identity:
@@ -66,7 +82,8 @@ def identity_of(config: Config, model: Model) -> Identity:
         database=digest(json.dumps(database, sort_keys=True)),
         tables=[place and digest(place) for place in places],
         selection=digest(json.dumps([selection, columns])),
-        config_file=portable(file),
-        edited_at=edited_at,
-        description=f"{predictions.place}{where}, as {file} has it",
+        settings=counting_digest(model),
+        absolute_file=str(file),
+        edited_at={portable(file): edited_at},
+        place=f"{predictions.place}{where}",
     )

@@ -86,6 +86,10 @@ class Config(Section):
             raise UsageError("\n  ".join(["the config lacks a secret:", *problems]))
         return self
 
+    def require_every_file(self) -> None:
+        if problems := dict.fromkeys(file.problem for file in self.origins.broken.values()):
+            raise UsageError("\n".join(problems))
+
     def keeping_broken_files_of(self, old: "Config") -> Self:
         """Adds the models of the files that are now broken, as they were before."""
         for name, origin in old.origins.files.items():

@@ -1,5 +1,6 @@
 """This module defines the kinds of value that the config holds, and how each is read."""
 
+import os
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -116,7 +117,7 @@ def folder_of_config(context: Any) -> Path:
 
 
 def _beside_config(path: str | Path, info: ValidationInfo) -> Path:
-    return folder_of_config(info.context) / Path(path).expanduser()
+    return folder_of_config(info.context) / os.path.expanduser(path)  # noqa: PTH111  Path's can raise
 
 
 def is_remote(file: str) -> bool:

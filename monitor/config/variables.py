@@ -21,7 +21,7 @@ def expand(node: object, folder: Path, unset: dict[Key, str], key: Key = ()) -> 
         if match["escaped"]:
             return f"${{{match['name']}}}"
         if match["path"]:
-            return from_a_file(folder / Path(match["path"]).expanduser(), match)
+            return from_a_file(folder / os.path.expanduser(match["path"]), match)  # noqa: PTH111
         if match["name"] not in os.environ:
             unset[key] = f"the environment variable {match['name']} is not set"
         return os.environ.get(match["name"], "")

@@ -34,8 +34,8 @@ def adopt(config: Config, name: str) -> None:
 
 
 def rename(config: Config, old: str, new: str) -> None:
-    if not new or new == old:
-        raise UsageError("give the old name, and then a different new one")
+    if new in ("", old) or new != new.strip():
+        raise UsageError(f"the new name must differ from {old!r}, and have no space at its ends")
     store = _store_with(config, old)
     with store.writing(new, _PATIENCE), store.writing(old, _PATIENCE) as writer:
         if new in store.models():

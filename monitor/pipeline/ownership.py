@@ -4,11 +4,12 @@ import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import pandas as pd
 
 from monitor.config import Config, Model
-from monitor.config.identity import identity_of
+from monitor.config.identity import Identity, identity_of
 from monitor.core.summaries import NOTHING
 from monitor.errors import UsageError
 from monitor.pipeline.counting import Counting
@@ -25,27 +26,37 @@ _SAME_HOURS = 0.8  # the share of hours that must agree, as some rows may since 
 def writing_as_owner(
     config: Config, store: Store, model: Model, wait: float = 0
 ) -> Iterator[Writer]:
-    """Locks a model for a pass, unless the store has other data under its name.
-
-    A name with no owner is taken as it is. Otherwise the config must read the same tables as last
-    time, or be an edit of the same file, or find the stored counts in its own source.
-    """
+    """Locks a model for a pass, unless the store has another config's counts under its name."""
     own = identity_of(config, model)
     with store.writing(model.name, wait, model.timeout) as writer:
         with writer.reading() as reader:
             owner, has_days = reader.owner(), reader.extent().days
-        if owner and has_days and not own.reads_the_same_as(owner):
-            is_an_edit = own.is_an_edit_of(owner)
-            if not (is_an_edit and own.is_in_the_place_of(owner)):
-                agreement = _agreement(model, writer)
-                if not (is_an_edit if agreement is None else agreement >= _SAME_HOURS):
-                    raise _refusal(model.name, owner.description, agreement)
-                log.info("%s: its data has moved to %s", model.name, own.description)
+        if owner and has_days and (why := _objection(own, owner, model, writer)):
+            raise _refusal(model.name, owner, why)
+        own = own.following(owner)
         if own != owner and (owner or not has_days):
             writer.claim(own)
         yield writer
         if not owner:
             writer.claim(own)  # not sooner, as a config that fails may have a mistake in it
+
+
+def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> str | None:
+    """Says why a config may not go on with a stored history, or gives None if it may."""
+    is_the_file, is_an_edit = own.shares_a_file_with(owner), own.is_an_edit_of(owner)
+    if own.reads_the_same_as(owner) and (is_the_file or own.settings == owner.settings):
+        return None
+    if is_an_edit and own.is_in_the_place_of(owner):
+        return None
+    if own.settings != owner.settings and not is_the_file and Path(owner.absolute_file).exists():
+        return "This config counts with other settings, so the two would undo each other's counts"
+    older = ", and is older than the one that counted them" * (is_the_file and not is_an_edit)
+    if (agreement := _agreement(model, writer)) is None:
+        return None if is_an_edit else f"This config finds no rows from the stored days{older}"
+    if agreement < _SAME_HOURS:
+        return f"This config gives the stored counts in only {agreement:.0%} of the hours{older}"
+    log.info("%s: its data is now %s", model.name, own.description)
+    return None
 
 
 def _agreement(model: Model, writer: Writer) -> float | None:
@@ -83,12 +94,11 @@ def _agreement(model: Model, writer: Writer) -> float | None:
     return min(float(hours.mean()) for hours in agrees if len(hours))
 
 
-def _refusal(name: str, owner: str, agreement: float | None) -> UsageError:
-    found = "has no rows from the stored days to compare" if agreement is None else "has other rows"
+def _refusal(name: str, owner: Identity, why: str) -> UsageError:
     problem = f"the store's history of {name!r} was counted from other data"
     name = shlex.quote(name)
     return UsageError(
-        f"{problem}: {owner}. This config's source {found}, so nothing was changed.\n"
+        f"{problem}: {owner.description}. {why}. Nothing was changed.\n"
         "  If they are two models, give this one another name, or another store.\n"
         f"  If it is the same model, and should go on with that history: afterscore adopt {name}\n"
         f"  To start afresh and keep that history: afterscore rename {name} OTHER_NAME\n"

@@ -133,7 +133,8 @@ def reports(asked: Asked) -> str:
 
 def report(asked: Asked) -> str:
     with Store(asked.config.store).archive(asked.config.models) as archive:
-        for week, edition in pages.by_week(asked.config, archive.editions()).items():
+        chosen = [x for x in archive.editions() if asked.text("edition") in (None, x.id)]
+        for week, edition in pages.by_week(asked.config, chosen).items():
             if asked.name == f"{week}.html":
                 return archive.contents(edition).page
     raise _NotFound(f"there is no report {asked.name!r}")

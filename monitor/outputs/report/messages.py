@@ -112,9 +112,10 @@ def _title(edition: Edition) -> str:
 
 
 def _link(config: Config, edition: Edition) -> str:
-    if base := config.links.reports:
-        return f"{base.rstrip('/')}/{edition.week}.html"
-    return f"{config.public_url}/{links.report(edition.week)}" if config.public_url else ""
+    """A report on only some models has an address of its own."""
+    base = config.links.reports or (config.public_url and f"{config.public_url}/reports")
+    own = None if edition.as_of.keys() >= config.models.keys() else edition.id
+    return f"{base.rstrip('/')}/{edition.week}.html{links.query(edition=own)}" if base else ""
 
 
 def _summaries(contents: Contents) -> Iterator[str]:

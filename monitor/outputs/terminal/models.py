@@ -17,7 +17,7 @@ def _row(found: StoredModel) -> list[str]:
     counts = extent.days, extent.held_days, extent.predictions, len(found.open_alerts)
     return [
         found.name,
-        "yes" if found.is_configured else "no",
+        {True: "yes", False: "no", None: "not known"}[found.is_configured],
         f"{extent.first_day}..{extent.last_day}" if extent.days else "nothing",
         iso(found.last_pass.as_of) if found.last_pass else "never",
         *(f"{count:,}" for count in counts),
