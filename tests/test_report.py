@@ -283,6 +283,7 @@ def test_a_verdict_that_rests_on_an_earlier_week_says_how_far_it_reaches(project
 def test_a_fall_among_the_reviewed_scores_is_reported(project):
     text = reviewed_traffic(project, lambda f: f["score"] > 0.62, bad_from=56)
     assert "Precision is not known yet" in text
+    assert "would not show yet" not in text
     assert "m Steady" not in text
     assert re.search("precision of reviews was unusually low|Precision fell", text)
 

@@ -20,7 +20,6 @@ class Headline(NamedTuple):
     until: float | None
     low: float
     high: float
-    estimate: float | None
     rows: float
     """The rows that `value` rests on."""
 
@@ -58,7 +57,6 @@ def glance(model: Model, snapshot: Iterable[Sample]) -> Glance:
             until=one("settled_until_timestamp_seconds", window=window, figure=name),
             low=one("lower_bound_ratio", window=window, figure=name) or 0,
             high=1 if high is None else high,
-            estimate=one(f"{name}_estimate_ratio", window=window),
             rows=one("support_rows", window=window, figure=name) or 0,
         )
 

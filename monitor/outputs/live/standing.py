@@ -168,7 +168,7 @@ def _of_the_detectors(found: Monitoring) -> Iterator[Problem]:
 
 def _figure(found: Monitoring, seen: Glance, headline: Headline) -> Figure:
     """Leads with the settled value, unless what is known of the last week already rules it out."""
-    name, value, until, low, high, estimate, rows = headline
+    name, value, until, low, high, rows = headline
     now, notes = found.last_pass.as_of if found.last_pass else 0, [f"last {SPAN_DAYS} days"]
     if value is None and (low, high) == (0, 1):
         text, notes = "not known", [f"the last {SPAN_DAYS} days have nothing to go by yet"]
@@ -178,11 +178,9 @@ def _figure(found: Monitoring, seen: Glance, headline: Headline) -> Figure:
         text = percent(value)
         if now - until >= DAY:
             day = day_of(until - 1, found.model.timezone)
-            notes = [f"{SPAN_DAYS} days to {span(day, day)}, the newest whose labels are in"]
+            notes = [f"{SPAN_DAYS} days to {span(day, day)}", "newer days await labels"]
         if rows < _FEW_ROWS:
             notes.append(f"from only {rows:.0f} rows")
-        elif now - until >= DAY and estimate is not None:
-            notes.append(f"about {percent(estimate)} now, if it works as before")
     if name == "precision" and seen.reviewed_precision is not None:
         notes.append(f"of reviewed flags: {percent(seen.reviewed_precision)}")
     return Figure(METRICS[name].title, text, notes, _normal(found, seen, name))

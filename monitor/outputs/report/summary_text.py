@@ -49,11 +49,16 @@ def summary(review: Review) -> Iterator[str]:
     elif not (review.has_evidence or review.is_too_early):
         what = "flags" if week.model.binary else "predictions"
         yield f"The week has too few labelled {what} to say whether the model has changed."
-    elif week.stand_in and week.stand_in[1] is not now:
+    elif week.stand_in and week.stand_in[1] is not now and _says_little(now):
         yield (
             f"A change in precision after {span(*[week.stand_in[1].last_day] * 2)} would not show "
             "yet. For the time since, this report can go only by what needs no labels."
         )
+
+
+def _says_little(window: Window) -> bool:
+    waiting = (window["precision", name].waiting for name in window.table.model.watched_classes)
+    return all(ends and ends[1] - ends[0] > _VAGUE for ends in waiting)
 
 
 def when(week: Week, window: Window) -> str:
