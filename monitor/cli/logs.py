@@ -31,7 +31,7 @@ def start_logging(*, as_json: bool = False) -> None:
     # A pass that outlasts the interval is normal, and has a gauge.
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     # We report their errors ourselves, with no password in them.
-    for library in ("sqlalchemy.pool", "psycopg", "trino", "urllib3"):
+    for library in ("sqlalchemy.pool", "psycopg", "snowflake.connector", "trino", "urllib3"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     logging.getLogger("aiohttp").setLevel(logging.CRITICAL)  # a client's bad request is no news
 
