@@ -10,7 +10,7 @@ from monitor.analysis.weekly.review import review_week
 from monitor.config import Config, Model
 from monitor.errors import AfterscoreError
 from monitor.outputs.report.page import Chapter, details, page
-from monitor.outputs.report.verdict import LEVELS, verdict, without_a_pass, without_an_analysis
+from monitor.outputs.report.verdict import rank, verdict, without_a_pass, without_an_analysis
 from monitor.pipeline.recipients import Recipient
 from monitor.store import Archive, Contents, Edition, Store
 
@@ -57,7 +57,7 @@ def compose(
             log.exception("%s: the report failed unexpectedly", model.name)
             chapters.append(Chapter(without_an_analysis(model.name)))
 
-    chapters.sort(key=lambda chapter: list(LEVELS).index(chapter.verdict.level))
+    chapters.sort(key=lambda chapter: rank(chapter.verdict.level))
     audiences: dict[frozenset[str], list[str]] = {frozenset(as_of): []}
     for recipient in to:
         if names := frozenset(as_of).intersection(recipient.models or as_of):

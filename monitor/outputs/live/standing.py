@@ -17,7 +17,7 @@ from monitor.outputs.prometheus.recording import (
     STALE_INTERVALS,
     STALE_SECONDS,
 )
-from monitor.outputs.report.verdict import LEVELS
+from monitor.outputs.report.verdict import LEVELS, rank
 from monitor.outputs.wording import feed_in_words
 from monitor.store import LastPass
 from monitor.store.records import Level
@@ -73,20 +73,18 @@ class Standing:
     @property
     def urgency(self) -> tuple[int, bool, int]:
         is_paging = any(alert.is_paging for alert in self.alerts)
-        return list(LEVELS).index(self.level), not is_paging, -len(self.alerts)
+        return rank(self.level), not is_paging, -len(self.alerts)
 
 
 def standing(found: Monitoring, service: Service) -> Standing:
     seen = service.glances.get(found.model.name)
     alerts = sorted((alert for alert in found.alerts if alert.is_open), key=by_urgency)
-    problems = sorted(_problems(found, service), key=lambda x: list(LEVELS).index(x.level))
+    problems = sorted(_problems(found, service), key=lambda x: rank(x.level))
     states: list[tuple[Level, str]] = [
         ("act", "Paging") if alert.is_paging else ("watch", "Warning") for alert in alerts
     ]
     states += [(problem.level, problem.title) for problem in problems]
-    level, state = min(
-        states, key=lambda x: list(LEVELS).index(x[0]), default=("steady", "No open alerts")
-    )
+    level, state = min(states, key=lambda x: rank(x[0]), default=("steady", "No open alerts"))
     figures = (
         [_figure(found, seen, x) for x in seen.headlines] if seen and found.extent.days else []
     )

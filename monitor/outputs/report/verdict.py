@@ -51,6 +51,11 @@ class _Point(NamedTuple):
     action: str = ""
 
 
+def rank(level: Level) -> int:
+    """Gives the key that sorts levels with the most urgent first."""
+    return list(LEVELS).index(level)
+
+
 def without_a_pass(model: str) -> Verdict:
     action = "Run afterscore run, or read the log of afterscore serve."
     return Verdict(model, "act", ["No pass over this model has finished."], [], [action])
@@ -73,7 +78,7 @@ def verdict(review: Review) -> Verdict:
         ]
     else:
         points.append(_Point("watch", action="Check that its predictions are being logged."))
-    points.sort(key=lambda point: list(LEVELS).index(point.level))
+    points.sort(key=lambda point: rank(point.level))
     changes = list(dict.fromkeys(point.change for point in points if point.change))
     actions = list(dict.fromkeys(point.action for point in points if point.action))
     if len(changes) > _MOST_CHANGES:
