@@ -95,17 +95,17 @@ def _days(history: History, query: PeriodQuery) -> tuple[date, date]:
 
 
 def _grain(asked: str | None, days: int) -> Period:
-    for grain, length in GRAINS.items():
-        if grain == asked and days / length > _MOST_POINTS:
-            raise UsageError(
-                f"{days:,} days by the {grain} are more than the {_MOST_POINTS} points that a "
-                "chart can show; choose a shorter period or a longer grain"
-            )
-        if grain == asked or (not asked and days / length <= _MOST_BY_DEFAULT):
-            return grain
-    if asked:
-        raise UsageError(f"by: {asked!r} is no grain; {suggest(asked, GRAINS)}")
-    return _grain("month", days)
+    """Unless one is asked for, takes the shortest grain that gives a chart that is easy to read."""
+    points = {grain: days / length for grain, length in GRAINS.items()}
+    wanted = asked or next((g for g, n in points.items() if n <= _MOST_BY_DEFAULT), "month")
+    if wanted not in points:
+        raise UsageError(f"by: {wanted!r} is no grain; {suggest(wanted, GRAINS)}")
+    if points[wanted] > _MOST_POINTS:
+        raise UsageError(
+            f"{days:,} days by the {wanted} are more than the {_MOST_POINTS} points that a "
+            "chart can show; choose a shorter period or a longer grain"
+        )
+    return wanted
 
 
 def _class(history: History, asked: str | None) -> str:
