@@ -2,18 +2,19 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from monitor.config.problems import describe_errors, dotted
+from monitor.config.report import Channel
 from monitor.config.schema import Config, Need, Unset
 from monitor.config.variables import Key, expand
 from monitor.errors import UsageError
 
-_CHANNELS = ("email", "webhook")
+_CHANNELS = get_args(Channel)
 _NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
 
 

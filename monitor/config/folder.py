@@ -32,7 +32,6 @@ class Folder:
             is_hidden = file.name.startswith(".")
             if file.suffix.lower() in (".yaml", ".yml") and not (is_hidden or file.is_dir()):
                 self._read(file)
-        self._own = {file: own for file, own in self._own.items() if own}
         self._refuse_shared_names()
         for file in [file for file in self._own if file not in self._faults]:
             self._try(file)
@@ -63,7 +62,8 @@ class Folder:
         self._edited_at[file] = file.stat().st_mtime
         for key, value in document.items():
             if not _is_shared(key):
-                self._own.setdefault(file, {}).update({key: value} if value is not None else {})
+                if value is not None:
+                    self._own.setdefault(file, {})[key] = value
             elif (first := self._shared_by.setdefault(key, file)) != file:
                 raise UsageError(f"both {first} and {file} set {key}; keep it in one of them")
             else:
