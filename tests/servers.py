@@ -46,7 +46,10 @@ def free_port():
 
 
 def eventually(probe, seconds=60):
-    """The probe's first truthy answer. A refused connection counts as "not yet"."""
+    """The probe's first truthy answer. A refused connection counts as "not yet".
+
+    `seconds` only ends a hang. It must be far more than a slow and busy machine takes.
+    """
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         try:
@@ -142,19 +145,24 @@ def scrape(address, name, **labels):
 
 
 @contextmanager
-def serve_process(*arguments, **options):
+def serve_process(*arguments, seconds=60, **options):
     """Yields the process, with its `address`."""
     address = f"127.0.0.1:{free_port()}"
     command = [sys.executable, "-m", "monitor", *map(str, arguments), "--listen", address]
     with running(command, **options) as process:
-        eventually(lambda: get(f"http://{address}/-/healthy")[0] == 200)
+
+        def is_up():
+            assert process.poll() is None, "it ended before it served"
+            return get(f"http://{address}/-/healthy")[0] == 200
+
+        eventually(is_up, seconds)
         process.address = address
         yield process
 
 
 @contextmanager
-def serving(*arguments):
-    with serve_process(*arguments) as process:
+def serving(*arguments, **options):
+    with serve_process(*arguments, **options) as process:
         yield process.address
     assert process.returncode == 0
 

@@ -151,7 +151,8 @@ def test_the_default_address_is_loopback(project):
 
 @pytest.mark.slow
 def test_the_demo_tells_its_incidents_apart_and_goes_on_live(tmp_path, capfd):
-    with serving("demo", "--serve", "--config", tmp_path / "demo.yaml") as address:
+    # It listens only once it has counted its 150 days, which takes about a minute.
+    with serving("demo", "--serve", "--config", tmp_path / "demo.yaml", seconds=600) as address:
 
         def predictions():
             return sum(scrape(address, "prediction_rows", window="28d"))
