@@ -6,7 +6,6 @@ import shutil
 import signal
 
 import pytest
-import sqlalchemy as sa
 from project import Project, at, cells, matrix, rows
 from servers import eventually, get, scrape, serve_process
 from typer.testing import CliRunner
@@ -15,6 +14,7 @@ import afterscore
 from monitor.cli import app
 from monitor.config import load
 from monitor.errors import UsageError
+from monitor.store import open_store
 
 
 def days(tp=3, fp=1, first=0, **columns):
@@ -119,6 +119,12 @@ def test_a_folder_moves_with_its_store_even_if_its_source_is_purged(tmp_path):
     assert project.total()["tp"] == 16
 
 
+def reported_on(project, model):
+    """Gives, for each report on the model, the names that it is filed under and has verdicts on."""
+    with open_store(load(project.path).store).archive([model]) as archive:
+        return [(set(e.as_of), {v.model for v in archive.verdicts(e)}) for e in archive.editions()]
+
+
 def test_rename_keeps_the_history_the_alerts_and_the_reports(each_store):
     project = each_store
     project.configure(min_precision=0.9)
@@ -138,11 +144,7 @@ def test_rename_keeps_the_history_the_alerts_and_the_reports(each_store):
     assert {row["model"] for row in project.view("history")} == {"new", "taken"}
     listed = [(m["model"], m["configured"], m["days"]) for m in project.listed("models")]
     assert listed == [("new", True, 5), ("taken", False, 5)]
-    with project.reading() as reader:
-        [as_of] = reader.connection.scalars(
-            sa.text("SELECT CAST(as_of AS text) FROM afterscore_reports")
-        )
-    assert json.loads(as_of).keys() == {"new", "taken"}
+    assert reported_on(project, "new") == [({"new", "taken"}, {"new", "taken"})]
 
 
 def test_forget_says_what_is_lost_and_asks_first(each_store):
@@ -166,6 +168,7 @@ def test_forget_says_what_is_lost_and_asks_first(each_store):
     assert forget("y\n").exit_code == 0
     assert [m["days"] for m in project.listed("models")] == [0, 5]
     assert {row["model"] for row in project.view("history")} == {"n"}
+    assert reported_on(project, "n") == [({"n"}, {"n"})]
 
 
 @pytest.fixture

@@ -126,14 +126,18 @@ class Writer:
         """Files the model's reports under another name, or none. Their pages stay as they were."""
         reports = tables.reports
         for id_, as_of in self.connection.execute(sa.select(reports.c.id, reports.c.as_of)).all():
-            if self.model in as_of:
-                is_it = reports.c.id == id_
-                figures = self.connection.scalar(sa.select(reports.c.figures).where(is_it))
-                for by_model in (as_of, figures):
-                    if (own := by_model.pop(self.model, None)) is not None and name:
-                        by_model[name] = own
-                change = reports.update().values(as_of=as_of, figures=figures)
-                self.connection.execute((change if as_of else reports.delete()).where(is_it))
+            if self.model not in as_of:
+                continue
+            is_it = reports.c.id == id_
+            select = sa.select(reports.c.figures, reports.c.verdicts).where(is_it)
+            figures, verdicts = self.connection.execute(select).one()
+            for by_model in (as_of, figures):
+                if (own := by_model.pop(self.model, None)) is not None and name:
+                    by_model[name] = own
+            verdicts = [v | {"model": name} if v["model"] == self.model else v for v in verdicts]
+            verdicts = [verdict for verdict in verdicts if verdict["model"]]
+            change = reports.update().values(as_of=as_of, figures=figures, verdicts=verdicts)
+            self.connection.execute((change if as_of else reports.delete()).where(is_it))
 
     def _note(self, scan: ChangeScan) -> None:
         self._delete(tables.scans)
