@@ -7,7 +7,7 @@ from monitor.cli.passes import progress_of
 from monitor.config import Config
 from monitor.errors import AfterscoreError
 from monitor.onboarding.check import Finding, check_model, check_store
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 from monitor.pipeline.run import now_or
 from monitor.source import open_source
 from monitor.source.listing import statements

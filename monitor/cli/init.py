@@ -19,7 +19,7 @@ from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.questions import Ask, Guess
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 
 _NONE = "-"
 _OBJECT_STORES = tuple(f"{name}://" for name in ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"))

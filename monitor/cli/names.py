@@ -48,7 +48,7 @@ def forget(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
 ) -> None:
     """Delete a model's stored history, after saying what that is. This cannot be undone."""
-    from monitor.outputs.wording import printable
+    from monitor.outputs.wording.plain import printable
     from monitor.pipeline import names
 
     def confirm(found: "Holdings") -> None:

@@ -20,7 +20,7 @@ from monitor.outputs.terminal.gaps import tabulate_gaps
 from monitor.outputs.terminal.models import tabulate_models
 from monitor.outputs.terminal.versions import tabulate_comparison
 from monitor.outputs.terminal.windows import tabulate_windows
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 from monitor.pipeline.accept import Revision
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.run import now_or

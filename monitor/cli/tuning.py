@@ -14,7 +14,8 @@ from monitor.outputs.terminal.scores import (
     tabulate_calibrations,
     tabulate_segment_advice,
 )
-from monitor.outputs.wording import gain_in_words, printable
+from monitor.outputs.wording.advice import gain_in_words
+from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow

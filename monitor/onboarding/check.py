@@ -18,7 +18,7 @@ from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import trial
-from monitor.outputs.wording import amount, duration
+from monitor.outputs.wording.plain import amount, duration
 from monitor.pipeline.passes import PassResult
 from monitor.pipeline.progress import ShowProgress
 from monitor.pipeline.run_warnings import LOOKALIKES, UNREADABLE, unusable_rows

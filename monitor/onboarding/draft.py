@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from monitor.config import Model
 from monitor.config.problems import describe_errors
 from monitor.errors import UsageError
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 
 _PLAIN = r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z_][\w./-]*|\d+[smhdw]"
 _COMMENTS_FROM = 40

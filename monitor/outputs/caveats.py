@@ -15,7 +15,8 @@ from monitor.analysis.questions import Monitoring, Windows
 from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.config import Model
-from monitor.outputs.wording import OPAQUE_FEATURES, limit_in_words, printable
+from monitor.outputs.wording.alerts import OPAQUE_FEATURES, limit_in_words
+from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow

@@ -15,7 +15,7 @@ from monitor.outputs.records import (
     comparison_rows,
     window_columns,
 )
-from monitor.outputs.wording import GOALS
+from monitor.outputs.wording.advice import GOALS
 
 _SUBJECT = dict.fromkeys(
     ("alert", "model", "segment", "segment_column", "class", "direction"), "str"

@@ -24,13 +24,8 @@ from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
 from monitor.metrics.thresholds import Choice
-from monitor.outputs.wording import (
-    GOALS,
-    cases_command,
-    change_in_words,
-    first_step,
-    verdict_in_words,
-)
+from monitor.outputs.wording.advice import GOALS, verdict_in_words
+from monitor.outputs.wording.alerts import cases_command, change_in_words, first_step
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow

@@ -11,7 +11,7 @@ from monitor.config import Model
 from monitor.core.calendar import day_of, local
 from monitor.core.segments import NOT_A_NUMBER
 from monitor.errors import AfterscoreError
-from monitor.outputs.wording import OPAQUE_FEATURES, limit_in_words
+from monitor.outputs.wording.alerts import OPAQUE_FEATURES, limit_in_words
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
 

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from monitor.analysis.windows import Window
 from monitor.core.calendar import DAY, HOUR
 from monitor.metrics.compute import MetricValue
-from monitor.outputs.wording import outward
+from monitor.outputs.wording.plain import outward
 
 CAUSES = {
     "base_rate": "How common positives are",

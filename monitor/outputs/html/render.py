@@ -10,8 +10,9 @@ from markupsafe import Markup
 from monitor.analysis.labelling.sentences import who_is_labelled
 from monitor.core.calendar import local
 from monitor.metrics.catalogue import METRICS
-from monitor.outputs import links, wording
+from monitor.outputs import links
 from monitor.outputs.html import charts, numbers, plot, tables
+from monitor.outputs.wording import advice, alerts, plain
 
 CONTENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; "
@@ -25,7 +26,7 @@ _UNSEEN = re.compile("[\0-\x08\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 
 def _spelt_out(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return _UNSEEN.sub(lambda found: wording.printable(found[0]), value)
+        return _UNSEEN.sub(lambda found: plain.printable(found[0]), value)
     return value
 
 
@@ -39,9 +40,9 @@ TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 TEMPLATES.filters |= {
-    "amount": wording.amount,
+    "amount": plain.amount,
     "count": "{:,}".format,
-    "duration": wording.duration,
+    "duration": plain.duration,
     "local": local,
     "percent": numbers.percent,
     "quoted": shlex.quote,
@@ -51,13 +52,14 @@ TEMPLATES.globals |= {
     "CONTENT_POLICY": CONTENT_POLICY,
     "DAY": timedelta(days=1),
     "METRICS": METRICS,
+    "advice_words": advice,
+    "alert_words": alerts,
     "charts": charts,
     "frame": plot,
     "links": links,
     "numbers": numbers,
     "tables": tables,
     "who_is_labelled": who_is_labelled,
-    "wording": wording,
 }
 
 

@@ -18,7 +18,7 @@ from monitor.outputs.prometheus.recording import (
     STALE_SECONDS,
 )
 from monitor.outputs.report.verdict import LEVELS, rank
-from monitor.outputs.wording import feed_in_words
+from monitor.outputs.wording.alerts import feed_in_words
 from monitor.store import LastPass
 from monitor.store.records import Level
 

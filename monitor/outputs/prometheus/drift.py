@@ -7,7 +7,8 @@ from monitor.analysis.latest import Latest
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
-from monitor.outputs.wording import cases_command, first_step, printable
+from monitor.outputs.wording.alerts import cases_command, first_step
+from monitor.outputs.wording.plain import printable
 from monitor.store import Sample
 
 _SAYS_ZERO_FOR = 28 * DAY  # after an alert has resolved, for rules that remember a last value

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from monitor.core.alerts import AlertSpec
 from monitor.outputs.prometheus.drift import EVIDENCE_ROWS
 from monitor.outputs.prometheus.recording import MODEL, SUBJECT
-from monitor.outputs.wording import MOVED
+from monitor.outputs.wording.alerts import MOVED
 
 
 class Text(NamedTuple):

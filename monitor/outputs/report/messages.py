@@ -12,7 +12,7 @@ from monitor.config.report import ChatFormat
 from monitor.outputs import links
 from monitor.outputs.html.numbers import week_span
 from monitor.outputs.report.verdict import LEVELS
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 from monitor.store import Contents, Edition
 
 # Slack splits a message at 4,000 characters, and Discord refuses one of over 2,000. Teams allows

@@ -10,7 +10,8 @@ from monitor.analysis.windows import Window
 from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.outputs.html.numbers import bounds, figure, percent, span, span_of
-from monitor.outputs.wording import alert_title, amount
+from monitor.outputs.wording.alerts import alert_title
+from monitor.outputs.wording.plain import amount
 
 _VAGUE = 0.4
 _FAR = 0.1

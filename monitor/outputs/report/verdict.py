@@ -11,9 +11,9 @@ from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.numbers import level, percent, span, week_span
 from monitor.outputs.html.tables import stated
 from monitor.outputs.report.summary_text import summary, when
-from monitor.outputs.wording import (
+from monitor.outputs.wording.advice import advice_in_words
+from monitor.outputs.wording.alerts import (
     FEEDS,
-    advice_in_words,
     alert_title,
     change_in_words,
     feed_in_words,

@@ -7,14 +7,14 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Status, in_force
 from monitor.core.calendar import day_of, local
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import (
+from monitor.outputs.wording.alerts import (
     cases_command,
     first_step,
     headline,
     limit_in_words,
-    printable,
     sentences,
 )
+from monitor.outputs.wording.plain import printable
 
 
 def tabulate_alerts(found: Sequence[tuple[Model, Alert]]) -> str:

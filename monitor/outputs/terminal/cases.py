@@ -3,7 +3,7 @@
 from monitor.analysis.cases import Cases
 from monitor.outputs.cases import case_columns
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 
 _LONGEST_CELL = 40
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
-from monitor.outputs.wording import printable
+from monitor.outputs.wording.plain import printable
 
 
 def align(rows: Sequence[Sequence[str]], left: int = 1) -> str:

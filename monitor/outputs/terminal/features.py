@@ -3,7 +3,8 @@
 from monitor.analysis.features import FeatureRanking
 from monitor.core.features import FeatureDrift
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import change_in_words, printable, share
+from monitor.outputs.wording.alerts import change_in_words
+from monitor.outputs.wording.plain import printable, share
 
 
 def tabulate_features(model: str, found: FeatureRanking) -> str:

@@ -6,7 +6,7 @@ from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import outward, printable
+from monitor.outputs.wording.plain import outward, printable
 
 _ABOUT = (
     "(a..b): 95% interval. Among many groups, one in twenty leaves out the truth by luck alone.\n"

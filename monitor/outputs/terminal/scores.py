@@ -9,14 +9,14 @@ from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import Choice
 from monitor.outputs.segment_records import SCORE_FIGURES, segment_advice_record
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import (
+from monitor.outputs.wording.advice import (
     GOALS,
     advice_in_words,
     gain_in_words,
-    printable,
     segment_advice_in_words,
     threshold,
 )
+from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow

@@ -3,7 +3,8 @@
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import printable, verdict_in_words
+from monitor.outputs.wording.advice import verdict_in_words
+from monitor.outputs.wording.plain import printable
 
 
 def tabulate_comparison(found: VersionComparison) -> str:

@@ -14,7 +14,7 @@ from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.formulas import Average
 from monitor.outputs.terminal.columns import align
-from monitor.outputs.wording import duration, outward, printable
+from monitor.outputs.wording.plain import duration, outward, printable
 
 _LEGEND = {
     "waiting": "waiting a..b: labels that are still missing could put it anywhere in a..b.",

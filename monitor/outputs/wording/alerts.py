@@ -1,59 +1,23 @@
-"""Alerts, advice and numbers in plain words."""
+"""What is wrong, why, and what to do first, in plain words."""
 
-import math
 import shlex
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
-from monitor.analysis.segment_thresholds import SegmentAdvice
-from monitor.analysis.threshold_tuning import Advice
-from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
-from monitor.core.calendar import DAY, HOUR, local
+from monitor.core.calendar import local
 from monitor.core.features import Change
 from monitor.core.feeds import Feed
-from monitor.metrics.catalogue import METRICS
-from monitor.metrics.thresholds import Choice
+from monitor.outputs.wording.plain import amount, share
 
-if TYPE_CHECKING:
-    from monitor.analysis.recalibration import Gain  # it loads SciPy, which few commands need
-
-GOALS = {
-    "live": "as decided",
-    "current": "as set today",
-    "lowest_cost": "lowest cost",
-    "youden": "highest Youden's J",
-    "capacity": "fills the capacity",
-}
 FEEDS = {"flagged_labels": "labels on flagged rows", "unflagged_labels": "labels on unflagged rows"}
+
+
 OPAQUE_FEATURES = (
     "nearly every value of these features is text that few rows share, such as an id, a date or "
     "$1,234.50, so only their missing values are watched"
 )
-
-
-def printable(text: str) -> str:
-    """Escapes the characters that cannot be printed.
-
-    Segment values come from the outside world, and may hold line breaks and escapes.
-    """
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
-
-
-def duration(seconds: float) -> str:
-    return f"{seconds // HOUR:.0f} h" if seconds < 2 * DAY else f"{seconds // DAY:.0f} d"
-
-
-def outward(low: float, high: float, decimals: int) -> tuple[float, float]:
-    """Rounds a lower bound down and an upper bound up, so that they still hold."""
-    scale = 10**decimals
-    return math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
 
 
 def _decimal(low: float, high: float) -> str:
@@ -230,80 +194,3 @@ _ROWS_THAT = {
 def change_in_words(change: Change) -> str:
     rows = _ROWS_THAT[change.kind].format(change.value)
     return f"{share(change.share)} of its values {rows}, and usually {share(change.usual_share)}"
-
-
-def share(part: float) -> str:
-    return f"{part:.1%}"
-
-
-def threshold(choice: Choice) -> str:
-    return "mixed" if choice.threshold is None else str(choice.threshold).removesuffix(".0")
-
-
-def advice_in_words(advice: Advice) -> str:
-    now, best = advice.in_use, advice.goals.get("lowest_cost")
-    if not best or advice.saving is None:
-        return "Set costs in the config to find the cheapest threshold."
-    if advice.saving <= 0 or not now.cost:
-        what = "today's" if advice.current else "the decisions that were made"
-        return f"No threshold would have cost less than {what}."
-    change = f"A threshold of {threshold(best)}" if best.flags_per_day else "Flagging nothing"
-    words = (
-        f"{change} would have cut the cost of errors by {advice.share_saved:.0%}, or "
-        f"{amount(advice.saving / len(advice.days))} a day, with {amount(best.flags_per_day)} "
-        f"flags a day instead of {amount(now.flags_per_day)}."
-    )
-    if not (advice.saving_is_clear or advice.cautions):
-        words += " That could be luck."
-    if advice.capacity and advice.is_over_capacity:
-        saved = advice.share_saved_within_capacity
-        words += (
-            f" But only {amount(advice.capacity)} a day can be reviewed. A threshold of "
-            f"{threshold(advice.goals['capacity'])} fills that, and would have cost "
-            f"{abs(saved):.0%} {'less' if saved >= 0 else 'more'} than the one in use."
-        )
-    return words
-
-
-def segment_advice_in_words(advice: SegmentAdvice) -> str:
-    shared = f"one threshold of {advice.one_for_all} for all"
-    if advice.saving is None:
-        return f"Set costs in the config to see what these would save over {shared}."
-    words = "On the later days, which were not used to choose them, these thresholds would have"
-    daily, total = amount(abs(advice.saving) / len(advice.tested_on)), advice.cost_of_one_for_all
-    if advice.saving < 0:
-        return f"{words} cost {daily} a day more than {shared}."
-    if not (advice.saving and total):
-        return f"{words} saved nothing over {shared}."
-    words += f" cost {advice.saving / total:.0%} less than {shared}, or {daily} a day."
-    return words + " That could be luck." * (not (advice.saving_is_clear or advice.cautions))
-
-
-def verdict_in_words(found: VersionComparison) -> str:
-    a, b, figure = f"“{found.a}”", f"“{found.b}”", METRICS[found.deciding].title
-    basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
-    figure += " per prediction" * (found.deciding == "cost" and not found.paired)
-    if found.verdict != "unknown":
-        stands = "about as good as" if found.verdict == "same" else f"{found.verdict} than"
-        return f"Version {b} is {stands} {a}, by its {figure} {basis}."
-    advice = "; with costs in the config, those decide" if found.model.binary else ""
-    why = {
-        "trade_off": f"it gains on one figure and loses on another{advice}",
-        "too_few_labels": "too few of their rows have a label",
-        "open_rows": "rows that have no label could still tip it either way",
-    }.get(found.grounds, f"the difference in {figure} {basis} could be luck")
-    return f"It is not known whether version {b} is better than {a}: {why}."
-
-
-def amount(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"
-
-
-def gain_in_words(gain: "Gain") -> str:
-    before, of = gain.brier_before, "as logged"
-    if before is None:
-        before, of = gain.brier_of_base_rate, "for the base rate alone"
-    return (
-        f"On later days the Brier score is {gain.brier_after:.3g} corrected and {before:.3g} {of}: "
-        + ("a clear gain." if gain.is_clear else "no clear gain.")
-    )

@@ -1,0 +1,1 @@
+"""The sentences that the terminal, the pages, the report and the gauges share."""

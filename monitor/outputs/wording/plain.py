@@ -1,0 +1,35 @@
+"""Numbers, durations and outside text, made fit to print."""
+
+import math
+
+from monitor.core.calendar import DAY, HOUR
+
+
+def printable(text: str) -> str:
+    """Escapes the characters that cannot be printed.
+
+    Segment values come from the outside world, and may hold line breaks and escapes.
+    """
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds // HOUR:.0f} h" if seconds < 2 * DAY else f"{seconds // DAY:.0f} d"
+
+
+def outward(low: float, high: float, decimals: int) -> tuple[float, float]:
+    """Rounds a lower bound down and an upper bound up, so that they still hold."""
+    scale = 10**decimals
+    return math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
+
+
+def amount(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.2g}"
+
+
+def share(part: float) -> str:
+    return f"{part:.1%}"
