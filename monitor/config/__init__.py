@@ -1,8 +1,9 @@
 """This package reads the YAML config into frozen objects."""
 
 from monitor.config.load import EVERYTHING, load
-from monitor.config.model import Labels, Model, Predictions, Table
+from monitor.config.model import Model
 from monitor.config.schema import Config, Links
+from monitor.config.tables import Labels, Predictions, Table
 from monitor.config.values import Address
 
 __all__ = [

@@ -14,7 +14,8 @@ from pathlib import PurePath
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitor.config.model import Model, Table
+from monitor.config.model import Model
+from monitor.config.tables import Table
 from monitor.core.calendar import day_end, day_start
 
 # Format 1 wrote these keys even when they were unset, so its days would change without them.

@@ -7,9 +7,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 from sqlalchemy import URL
 
-from monitor.config.model import UTC, Model
+from monitor.config.model import Model
 from monitor.config.report import Report
 from monitor.config.section import Section, require
+from monitor.config.tables import UTC
 from monitor.config.values import (
     Address,
     Duration,

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 
 from monitor.config import Model, Table
-from monitor.config.model import Format
+from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import Kind, without_ending

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, Any
 
 from monitor.config import Table
-from monitor.config.model import Format
+from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.files.delta import LOG, files_stand_alone, open_delta
