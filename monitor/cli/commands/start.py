@@ -1,4 +1,4 @@
-"""The options of the commands that get a user started: init and check."""
+"""The commands that get a user started."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +10,33 @@ from monitor.cli.options import (
     AnyModel,
     AsOf,
     ConfigFile,
+    ListenOn,
     file_to_write,
 )
+
+
+def demo(
+    config: Annotated[
+        Path,
+        typer.Option(
+            metavar="FILE",
+            callback=file_to_write,
+            help="Where to write the demo's config; its data goes beside.",
+        ),
+    ] = Path("afterscore-demo/afterscore.yaml"),
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then go on with live traffic, pages and gauges.")
+    ] = False,
+    listen: ListenOn = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Count into this store, as the model afterscore-demo."),
+    ] = None,
+) -> None:
+    """Run the whole product on simulated card fraud."""
+    from monitor.cli.demo import run_demo
+
+    run_demo(config, live=serve, listen=listen, store=store)
 
 
 def _answer(metavar: str, text: str, *names: str) -> typer.models.OptionInfo:
