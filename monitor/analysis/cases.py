@@ -14,7 +14,7 @@ import pandas as pd
 
 from monitor.analysis.columns import by_name
 from monitor.analysis.history import History
-from monitor.analysis.query import WindowQuery, check_group
+from monitor.analysis.query import WindowQuery, check_group, check_one_version
 from monitor.analysis.windows import BINARY_CELLS
 from monitor.config import Model
 from monitor.core.alerts import Group
@@ -76,8 +76,7 @@ class CaseQuery:
         group = model.group(self.segment) if self.segment is not None else None
         if not (group and model.is_the_version(group.column)):
             return group, self.version
-        if self.version is not None:
-            raise UsageError("choose the version by --segment or by --model-version, not by both")
+        check_one_version(model, group, self.version)
         return None, group.value
 
 

@@ -27,6 +27,7 @@ from monitor.core.counts import (
     UNKNOWN_LABEL,
     UNLABELLED,
     UNREVIEWED,
+    ConfusionCounts,
     SparseCounts,
 )
 from monitor.core.summaries import NOTHING
@@ -215,6 +216,10 @@ class History:
         window, outcomes, decision, n = integers(rows, "window", outcome, "decision", "n")
         sums = sums_of(rows) if NAMES[0] in rows else None
         return SparseCounts(len(self.model.classes), window, outcomes, decision, n, sums)
+
+    def total(self, rows: pd.DataFrame, outcome: str = "outcome") -> ConfusionCounts:
+        """Adds rows up as one window."""
+        return self.cells(rows.assign(window=0), outcome).per_window(1)[0]
 
     @cached_property
     def calendar(self) -> pd.DataFrame:

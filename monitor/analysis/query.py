@@ -100,9 +100,13 @@ def in_periods(rows: pd.DataFrame, cuts: Ints) -> pd.DataFrame:
     return rows[inside].assign(window=period[inside])
 
 
-def check_group(history: History, group: Group, version: str | None) -> None:
-    if version is not None and history.model.is_the_version(group.column):
+def check_one_version(model: Model, group: Group, version: str | None) -> None:
+    if version is not None and model.is_the_version(group.column):
         raise UsageError("choose the version by --segment or by --model-version, not by both")
+
+
+def check_group(history: History, group: Group, version: str | None) -> None:
+    check_one_version(history.model, group, version)
     rows = history.all_rows(None if history.model.is_the_version(group.column) else group.column)
     known = rows["value" if "value" in rows else "version"].unique()
     if group.value not in known:

@@ -82,4 +82,4 @@ def counts_of(
 ) -> ConfusionCounts:
     """Adds up the confusion counts of these days, as one window."""
     rows = history.rows(version=version)
-    return history.cells(rows[rows["day"].isin(days)].assign(window=0), outcome).per_window(1)[0]
+    return history.total(rows[rows["day"].isin(days)], outcome)

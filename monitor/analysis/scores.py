@@ -70,8 +70,7 @@ class Scores:
         return rows[rows["value"] == self.group.value]
 
     def counts(self, days: Collection[date]) -> ConfusionCounts:
-        rows = self.rows[self.rows["day"].isin(days)]
-        return self.history.cells(rows.assign(window=0)).per_window(1)[0]
+        return self.history.total(self.rows[self.rows["day"].isin(days)])
 
     @cached_property
     def days(self) -> list[date]:

@@ -23,7 +23,7 @@ def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bo
                     print(printable(f"-- {model.name}: {purpose}"), f"{statement};\n", sep="\n")
         return
 
-    faults = dict.fromkeys(file.problem for file in config.origins.broken.values() if not name)
+    faults = [] if name else config.faults
     problems = _print("the config", (Finding("problem", fault) for fault in faults))
     problems += _print("the store", check_store(config))
     for model in models:

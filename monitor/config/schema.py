@@ -87,9 +87,14 @@ class Config(Section):
             raise UsageError("\n  ".join(["the config lacks a secret:", *problems]))
         return self
 
+    @property
+    def faults(self) -> list[str]:
+        """Lists what is wrong with the folder's broken files, some of which may share a fault."""
+        return list(dict.fromkeys(file.problem for file in self.origins.broken.values()))
+
     def require_every_file(self) -> None:
-        if problems := dict.fromkeys(file.problem for file in self.origins.broken.values()):
-            raise UsageError("\n".join(problems))
+        if self.faults:
+            raise UsageError("\n".join(self.faults))
 
     def keeping_broken_files_of(self, old: "Config") -> Self:
         """Adds the models of the files that are now broken, as they were before."""

@@ -118,4 +118,4 @@ def _mature(history: History, seconds: float) -> ConfusionCounts:
 
 def _confusion_counts(history: History, before: float) -> ConfusionCounts:
     rows = history.rows()
-    return history.cells(rows[rows["hour"] < before].assign(window=0), "counted").per_window(1)[0]
+    return history.total(rows[rows["hour"] < before], "counted")

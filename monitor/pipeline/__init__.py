@@ -1,1 +1,1 @@
-"""The work that changes something: a pass, accepting a shift, making and sending reports."""
+"""The work that changes something: passes, ending alerts, renaming models, and reports."""

@@ -34,11 +34,13 @@ def writing_as_owner(
         if owner and has_days and (why := _objection(own, owner, model, writer)):
             raise _refusal(model.name, owner, why)
         own = own.following(owner)
-        if own != owner and (owner or not has_days):
+        # A history with no owner is claimed only after a pass, as a config that fails may be wrong.
+        adopts = has_days and not owner
+        if own != owner and not adopts:
             writer.claim(own)
         yield writer
-        if not owner:
-            writer.claim(own)  # not sooner, as a config that fails may have a mistake in it
+        if adopts:
+            writer.claim(own)
 
 
 def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> str | None:

@@ -71,8 +71,8 @@ def _next(signals: queue.SimpleQueue[int], guard: Guard) -> int:
 
 def _jobs(path: Path, old: Jobs | None = None) -> Jobs:
     config = load(path, EVERYTHING)
-    for broken in config.origins.broken.values():
-        log.error("%s", broken.problem)
+    for fault in config.faults:
+        log.error("%s", fault)
     store = open_store(config.store)
     if not old:
         return Jobs(config, store)

@@ -26,7 +26,6 @@ from monitor.source.rows import constant, constants, holds, ids
 from monitor.source.segments import tidy
 
 _ROWS_TO_LOOK_AT, _FEW_VALUES = 2000, 500
-_NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
 
 
 def count_features(
@@ -94,7 +93,7 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
         number, text = _number(source, columns[i]), dialect.text(columns[i])
         if not few_values:
             extra[f"number{i}"] = number
-            if columns[i].kind in _NUMBERS or columns[i].declared in ("INTEGER", "REAL"):
+            if columns[i].kind.is_number or columns[i].declared in ("INTEGER", "REAL"):
                 text = sa.case((_is_finite(number), sa.null()), else_=text)
         extra[f"text{i}"] = text
     rows = _live_rows(replace(batch, extra=extra), has_repeats)
@@ -132,7 +131,7 @@ def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
 
 
 def _number(source: Source, column: Column) -> Sql:
-    if column.kind in _NUMBERS:
+    if column.kind.is_number:
         return sa.cast(column.sql, sa.Double)  # the last digits of a float do not matter here
     return source.dialect.number(column, decimal_comma=True)
 

@@ -1,6 +1,7 @@
 """A week's precision, recall, base rate and flag rate, against what is normal for each."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class Comparison:
     explanation: Explanation | None = None
     """Why the metric moved. Only a precision that is unusual is explained."""
 
-    @property
+    @cached_property
     def usual(self) -> ControlLimits:
         return self.normal.limits(self.window)
 

@@ -39,6 +39,10 @@ class Kind(Enum):
     INSTANT = auto()
     OTHER = auto()
 
+    @property
+    def is_number(self) -> bool:
+        return self in (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
+
 
 @dataclass(frozen=True)
 class Column:

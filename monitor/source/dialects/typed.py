@@ -14,7 +14,6 @@ from monitor.source.dialects.times import HAS_ZONE, ISO_TIME
 
 NUMBER = r"^[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE](\+?0?\d\d?|-\d{1,3}))?$"
 
-_NUMBERS = (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
 _TIMES = (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT)
 
 
@@ -57,7 +56,7 @@ class Typed(Dialect):
         if column.kind is Kind.FLOAT32:
             # Through text, or a logged 0.7 becomes 0.699999988 and misses a threshold of 0.7.
             return sa.cast(sa.cast(column.sql, sa.Text), sa.Double)
-        if column.kind in _NUMBERS:
+        if column.kind.is_number:
             return sa.cast(column.sql, sa.Double)
         text: Sql = sa.func.trim(self.text(column))
         if decimal_comma:
@@ -95,7 +94,7 @@ class Typed(Dialect):
         if column.kind in _TIMES:
             in_utc = column.kind is Kind.WALL_TIME and table.timezone.key == "UTC"
             return Order(column.sql, _wall_clock, 0 if in_utc else DAY)
-        if column.kind in _NUMBERS and table.time_format in EPOCH_UNITS:
+        if column.kind.is_number and table.time_format in EPOCH_UNITS:
             unit = EPOCH_UNITS[table.time_format]
             return Order(column.sql, lambda t: int(t * unit), 0)
         if column.kind is Kind.TEXT and not table.time_format:
