@@ -10,7 +10,7 @@ from sklearn import metrics
 from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, ConfusionCounts, SparseCounts
 from monitor.core.labels import Costs, LabelPolicy
 from monitor.metrics.compute import MetricKey, compute_metrics
-from monitor.metrics.spans import Spans
+from monitor.metrics.spans import Settled, Spans
 
 BINARY = ("no", "yes")
 PER_CLASS = {
@@ -157,6 +157,6 @@ def test_a_span_slides_back_until_its_figure_settles():
     cells = SparseCounts(2, *np.array(entries).T)
     keys = [MetricKey("precision"), MetricKey("recall"), MetricKey("specificity")]
     found = Spans(cells, 0 * cells.n, 1, 10, LabelPolicy(BINARY, "negative")).newest_settled(keys)
-    assert found[keys[0]]._asdict() == {"value": 0.5, "support": 10, "last_window": 0}
+    assert found[keys[0]] == Settled(value=0.5, support=10, last_window=0, bounds=(0.5, 0.5))
     assert found[keys[2]].last_window == -5000
     assert -5000 <= found[keys[1]].last_window < -4995

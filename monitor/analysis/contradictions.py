@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.columns import for_cube
+from monitor.analysis.columns import for_cube, integers
 from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.calendar import DAY
@@ -45,10 +45,10 @@ def contradictions(
 
 
 def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
+    n, decisions, counted = integers(cells, "n", "decision", "counted")
+
     def count(decision: int, *outcomes: int) -> int:
-        return int(
-            cells["n"][(cells["decision"] == decision) & cells["counted"].isin(outcomes)].sum()
-        )
+        return int(n[(decisions == decision) & np.isin(counted, outcomes)].sum())
 
     labelled = np.array([[count(decision, truth) for decision in (0, 1)] for truth in (0, 1)])
     silent = count(1, UNLABELLED), count(0, UNLABELLED, PENDING)

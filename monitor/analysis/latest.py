@@ -217,13 +217,11 @@ def _slide(
 
     `end_of` gives the instant at which a window ends.
     """
-    _, now = spans.metrics(range(1), {key.name for key in keys})
     found = {}
-    for key, settled in spans.newest_settled([key for key in keys if key in now]).items():
+    for key, settled in spans.newest_settled(keys).items():
         ends = np.array([end_of(window) for window in settled.last_window.tolist()])
         support, until = np.where(np.isnan(settled.value), np.nan, [settled.support, ends])
-        bounds = now[key].low[:, 0], now[key].high[:, 0]
-        found[key] = LatestValue(settled.value, support, until, bounds)
+        found[key] = LatestValue(settled.value, support, until, settled.bounds)
     return found
 
 

@@ -23,6 +23,8 @@ class Settled(NamedTuple):
     """The metric's value, or NaN if no span settles it or it is undefined in that span."""
     support: Floats
     last_window: Ints
+    bounds: tuple[Floats, Floats]
+    """Its bounds in the very newest span, whether or not that settles it."""
 
 
 class Spans(NamedTuple):
@@ -70,7 +72,7 @@ class Spans(NamedTuple):
             counts.astype(np.int64), np.moveaxis(dense[1:], 0, -1) if sums else None
         )
 
-    def metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
+    def _metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
         counts, by_tag = self.ending(lasts), None
         if self.groups_are_tags:
             by_tag = counts.map(lambda x: x.swapaxes(0, 1)[None])
@@ -80,28 +82,33 @@ class Spans(NamedTuple):
     def newest_settled(self, keys: Collection[MetricKey]) -> dict[MetricKey, Settled]:
         """Finds each metric in the newest span that settles it, for each group.
 
-        It passes over earlier spans that are empty, as a quiet weekend settles nothing.
+        It passes over earlier spans that are empty, as a quiet weekend settles nothing. Metrics
+        that do not apply to the model are left out.
         """
-        each = np.arange(1 if self.groups_are_tags else self.groups)
-        unknown = np.full(len(each), np.nan)
-        found = {key: Settled(unknown.copy(), unknown.copy(), each * 0) for key in keys}
-        wanted = {key: np.ones(len(each), dtype=bool) for key in keys}
+        # Most metrics need only the newest span, so that is tried alone.
+        lasts = range(1)
+        counts, table = self._metrics(lasts, {key.name for key in keys})
+        found = {}
+        for key in filter(table.__contains__, keys):
+            value, support = np.full((2, len(counts.predictions)), np.nan)
+            bounds = table[key].low[:, 0], table[key].high[:, 0]
+            found[key] = Settled(value, support, np.zeros(len(value), np.int64), bounds)
+        wanted = {key: np.ones(len(counts.predictions), dtype=bool) for key in found}
         at_once = _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.groups)
-        step = max(_FEWEST_SPANS_AT_ONCE, at_once)
-        last, oldest = 0, self.cells.window.min(initial=0)
-        while last >= oldest and (left := [key for key in keys if wanted[key].any()]):
-            # Most metrics need only the newest span, so that is tried alone.
-            lasts = range(max(last - step + 1, oldest) if last else 0, last + 1)
-            counts, table = self.metrics(lasts, {key.name for key in left})
-            has_rows = (counts.predictions > 0) | (last == 0)
-            for key in left:
+        step, oldest = max(_FEWEST_SPANS_AT_ONCE, at_once), self.cells.window.min(initial=0)
+        while True:
+            has_rows = (counts.predictions > 0) | (0 in lasts)
+            for key, is_wanted in wanted.items():
                 column, settled = table[key], found[key]
-                usable = has_rows & ~column.waiting & wanted[key][:, None]
+                usable = has_rows & ~column.waiting & is_wanted[:, None]
                 done = np.flatnonzero(usable.any(axis=1))
                 newest = len(lasts) - 1 - usable[done, ::-1].argmax(axis=1)
                 settled.value[done] = column.value[done, newest]
                 settled.support[done] = column.support[done, newest]
                 settled.last_window[done] = lasts.start + newest
-                wanted[key][done] = False
-            last = lasts.start - 1
-        return found
+                is_wanted[done] = False
+            wanted = {key: is_wanted for key, is_wanted in wanted.items() if is_wanted.any()}
+            lasts = range(max(lasts.start - step, oldest), lasts.start)
+            if not (wanted and lasts):
+                return found
+            counts, table = self._metrics(lasts, {key.name for key in wanted})
