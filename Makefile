@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests start Python hundreds of times, and each would compile every module again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-deploy test-lakes test-mysql test-trino test-slow test-warehouses servers bench lint pins generate clean
 

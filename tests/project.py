@@ -59,8 +59,7 @@ def arrow(frame):
 
 
 def _to_parquet(frame, path):
-    with duckdb.connect() as database:
-        database.from_df(frame).to_parquet(str(path))
+    duckdb.from_df(frame).to_parquet(str(path))
 
 
 def strict_json(text):

@@ -47,7 +47,8 @@ MISTYPED = [
         "trino://me@{}/db?access_token=s3cret",
     ],
 )
-def test_no_password_is_ever_shown_or_stored(project, key, url):
+def test_no_password_is_ever_shown_or_stored(project, key, url, monkeypatch):
+    monkeypatch.setattr("trino.client.sleep", lambda seconds: None)  # between its attempts
     url = url.format(f"127.0.0.1:{free_port()}")
     project.load(matrix(tp=1))
     project.top = {"store": url} if key == "store" else {}
