@@ -44,7 +44,7 @@ def main(source: str, store: str) -> None:
             clock.time = lambda now=now: now
             service.tick(config.model("m"))
             service.report()
-        assert b'last_pass_failed{model="m"} 0' in service.metrics
+        assert b'last_pass_failed{model="m"} 0' in b"".join(service.metrics.scrape().pieces)
         if (END - now) % DAY == 0:
             memory = int(re.search(r"VmRSS:(.*)kB", Path("/proc/self/status").read_text())[1])
             descriptors = len(list(Path("/proc/self/fd").iterdir()))
