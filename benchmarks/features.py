@@ -140,10 +140,9 @@ def cost(given):
         if given.where not in ("parquet", "csv"):
             source = f"sqlite:///{folder}/source.db" if given.where == "sqlite" else given.where
             traffic.install(sa.create_engine(source.removeprefix(PORTABLE_PREFIX)), folder)
-        model, seconds = shape.model(source), []
-        for table in ("predictions", "labels") if given.where == "csv" else ():
-            duckdb.read_parquet(model[table]["file"]).to_csv(str(folder / f"{table}.csv"))
-            model[table]["file"] = f"{table}.csv"
+        if given.where == "csv":
+            traffic.as_text(folder, "csv")
+        model, seconds = shape.model(source, given.where), []
         for listed in ([], names):
             model["predictions"]["features"] = listed
             config = {"store": f"sqlite:///{len(listed)}.db", "models": {"m": model}}

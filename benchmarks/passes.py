@@ -118,12 +118,14 @@ def compare(where: str, shape: Shape, given: argparse.Namespace) -> None:
         folder, engine = Path(name), None
         shape.write(folder)
         source: str | Path = folder
-        if where != "parquet":
+        if where in ("csv", "jsonl"):
+            traffic.as_text(folder, where)
+        elif where != "parquet":
             source = f"sqlite:///{folder}/source.db" if where == "sqlite" else where
             engine = sa.create_engine(source.removeprefix(PORTABLE_PREFIX), poolclass=sa.NullPool)
             traffic.install(engine, folder, indexed=not given.no_indexes)
         config = folder / "afterscore.yaml"
-        config.write_text(json.dumps({"models": {"m": shape.model(source)}}))
+        config.write_text(json.dumps({"models": {"m": shape.model(source, where)}}))
 
         def command(now: float) -> tuple[float, float, str]:
             return measured("-m", "monitor", "run", "--as-of", iso(now), "--config", config)
@@ -151,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("where", help="parquet, sqlite, or the URL of a scratch database")
+    parser.add_argument("where", help="parquet, csv, jsonl, sqlite, or a scratch database's URL")
     parser.add_argument("--rows", type=float, default=1e7)
     parser.add_argument("--days", type=int, default=90)
     parser.add_argument("--labelling", choices=LABELS, action="append")

@@ -39,10 +39,10 @@ class Shape:
     uuids: bool = False
     """Whether the ids are random UUIDs, and not rising integers."""
 
-    def model(self, source: str | Path) -> dict:
-        """The config of a model on a database URL, or on a folder of Parquet files."""
+    def model(self, source: str | Path, suffix: str = "parquet") -> dict:
+        """The config of a model on a database URL, or on a folder of files."""
         places = {
-            name: {"file": str(source / f"{name}.parquet")}
+            name: {"file": str(source / f"{name}.{suffix}")}
             if isinstance(source, Path)
             else {"table": name}
             for name in _TIMES
@@ -76,6 +76,12 @@ class Shape:
             ids = "md5(txn_id::text)::uuid" if self.uuids else "txn_id"
             table = duckdb.from_df(rows).select(f"* REPLACE ({ids} AS txn_id)")
             table.to_parquet(str(folder / f"{name}.parquet"))
+
+
+def as_text(folder: Path, suffix: str) -> None:
+    """Writes the folder's tables again, as csv or jsonl."""
+    for name in _TIMES:
+        duckdb.sql(f"COPY (FROM '{folder / name}.parquet') TO '{folder / name}.{suffix}'")
 
 
 def install(engine: sa.Engine, folder: Path, *, indexed: bool = True) -> None:
