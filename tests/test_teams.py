@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 
 import pytest
 from project import Project, at, cells, matrix, rows
@@ -92,6 +93,46 @@ def test_two_slices_of_one_table_are_told_apart_but_an_edit_is_not_refused(proje
     project.configure({"where": "team = 'a'"})
     os.utime(project.path, (0, 0))
     project.run(at(9), exits=2)
+
+
+@pytest.fixture
+def container(project, monkeypatch):
+    """Gives a way to start a container. Each has its config at the same path, as in the image."""
+
+    def start(host, predictions, **keys):
+        monkeypatch.setattr(socket, "gethostname", lambda: host)
+        project.configure(predictions, **keys)
+
+    project.load(days(team="a", shop="x"), days(tp=1, team="b", shop="x"))
+    start("first", {"where": "team = 'a'"})
+    project.run(at(6))
+    return start
+
+
+@pytest.mark.parametrize("team", ["b", "c"])
+def test_a_newer_config_at_the_same_path_on_another_host_is_not_an_edit(project, container, team):
+    project.load(days(team="a"), days(tp=1, team="b"), matrix(tp=1, time=at(6, 1), team="c"))
+    before = project.show()
+    container("second", {"where": f"team = '{team}'"})
+    said = project.run(at(7), exits=2).stderr
+    assert f"{project.path} on first" in said
+    container("first", {"where": "team = 'a'"})
+    assert project.show() == before
+    project.run(at(8))
+    assert project.total()["tp"] == 15
+
+
+def test_a_new_container_needs_adopt_only_if_its_edit_selects_other_rows(project, container):
+    container("second", {"where": "team = 'a'"}, timezone="Europe/Paris")
+    project.run(at(7))
+    container("third", {"where": "team <> 'b'", "segments": "shop"})
+    project.run(at(8))
+    container("fourth", {})
+    assert "afterscore adopt m" in project.run(at(9), exits=2).stderr
+    project.command("adopt", "m")
+    container("fifth", {})
+    project.run(at(9))
+    assert project.total()["tp"] == 20
 
 
 @pytest.mark.parametrize("keys", [{"threshold": 0.9}, {"timezone": "Europe/Paris"}])

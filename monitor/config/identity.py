@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import socket
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,12 +29,14 @@ class Identity:
     edited_at: dict[str, float]
     """When each config file that says all this was edited. There are more if it has copies."""
     absolute_file: str
+    host: str
+    """The machine or container that read the file. All containers have theirs at the same path."""
     place: str
     """Where the predictions are, for a message. It has no secret."""
 
     @property
     def description(self) -> str:
-        return f"{self.place}, as {self.absolute_file} has it"
+        return f"{self.place}, as {self.absolute_file} on {self.host} has it"
 
     def is_in_the_place_of(self, other: "Identity") -> bool:
         pairs = zip(self.tables, other.tables, strict=True)
@@ -47,7 +50,8 @@ class Identity:
         return bool(self.edited_at.keys() & other.edited_at.keys())
 
     def is_an_edit_of(self, other: "Identity") -> bool:
-        return any(at > other.edited_at.get(file, at) for file, at in self.edited_at.items())
+        is_newer = any(at > other.edited_at.get(file, at) for file, at in self.edited_at.items())
+        return is_newer and self.host == other.host
 
     def following(self, other: "Identity | None") -> "Identity":
         """Keeps the files of the owner so far, if they say the same as this one."""
@@ -84,6 +88,7 @@ def identity_of(config: Config, model: Model) -> Identity:
         selection=digest(json.dumps([selection, columns])),
         settings=counting_digest(model),
         absolute_file=str(file),
+        host=socket.gethostname(),
         edited_at={portable(file): edited_at},
         place=f"{predictions.place}{where}",
     )

@@ -52,7 +52,8 @@ def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> 
         return None
     if own.settings != owner.settings and not is_the_file and Path(owner.absolute_file).exists():
         return "This config counts with other settings, so the two would undo each other's counts"
-    older = ", and is older than the one that counted them" * (is_the_file and not is_an_edit)
+    is_older = is_the_file and own.host == owner.host and not is_an_edit
+    older = ", and is older than the one that counted them" * is_older
     if (agreement := _agreement(model, writer)) is None:
         return None if is_an_edit else f"This config finds no rows from the stored days{older}"
     if agreement < _SAME_HOURS:

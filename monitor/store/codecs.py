@@ -295,7 +295,7 @@ def decode_contents(row: Row) -> Contents:
     return Contents(figures=row["figures"], verdicts=verdicts, page=row["page"])
 
 
-_IDENTITY = _Fields("database tables selection settings absolute_file edited_at place")
+_IDENTITY = _Fields("database tables selection settings absolute_file host edited_at place")
 
 
 def encode_identity(identity: Identity) -> Json:
