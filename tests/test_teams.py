@@ -135,6 +135,32 @@ def test_a_new_container_needs_adopt_only_if_its_edit_selects_other_rows(project
     assert project.total()["tp"] == 20
 
 
+@pytest.mark.parametrize("kind", ["sqlite", "csv", "postgres"])
+def test_an_address_that_has_other_rows_on_another_host_is_refused(on, kind, monkeypatch):
+    project = on(kind)
+
+    def run_on(host, *groups, day, exits=0):
+        monkeypatch.setattr(socket, "gethostname", lambda: host)
+        project.load(*groups)
+        return project.run(at(day), exits=exits).stderr
+
+    run_on("ours", days(), day=6)
+    before = project.show()
+    assert "another number of rows" in run_on("theirs", days(tp=9), day=7, exits=2)
+    assert project.show() == before
+    # Our next container finds one day purged, one purged in part, and late rows in the newest.
+    run_on("ours-again", days(first=1)[4:], matrix(tp=2, time=at(4)), day=8)
+    assert project.total()["tp"] == 17
+    project.configure(timezone="America/New_York")
+    run_on("ours-in-another-zone", days(), day=9)
+    # On the host of the last pass, the address leads to the same table, so this is a backfill.
+    run_on("ours-in-another-zone", days(tp=9), day=10)
+    run_on("after-a-backfill", days(tp=20), day=11, exits=2)
+    project.command("adopt", "m")
+    run_on("after-adopt", days(tp=20), day=11)
+    run_on("theirs", days(tp=9), day=12, exits=2)
+
+
 @pytest.mark.parametrize("keys", [{"threshold": 0.9}, {"timezone": "Europe/Paris"}])
 def test_a_copy_of_a_config_may_run_beside_it_only_with_the_same_settings(project, keys):
     project.load(days(score=0.7))

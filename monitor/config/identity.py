@@ -29,14 +29,18 @@ class Identity:
     edited_at: dict[str, float]
     """When each config file that says all this was edited. There are more if it has copies."""
     absolute_file: str
-    host: str
-    """The machine or container that read the file. All containers have theirs at the same path."""
+    host: str | None
+    """The machine or container that read the file. Paths are the same in every container.
+
+    It is None from an `adopt` to the end of the next pass, which may be in another container.
+    """
     place: str
     """Where the predictions are, for a message. It has no secret."""
 
     @property
     def description(self) -> str:
-        return f"{self.place}, as {self.absolute_file} on {self.host} has it"
+        file = " on ".join(filter(None, [self.absolute_file, self.host]))
+        return f"{self.place}, as {file} has it"
 
     def is_in_the_place_of(self, other: "Identity") -> bool:
         pairs = zip(self.tables, other.tables, strict=True)
@@ -58,6 +62,14 @@ class Identity:
         if other and self.reads_the_same_as(other) and self.settings == other.settings:
             return replace(self, edited_at=other.edited_at | self.edited_at)
         return self
+
+
+def has_a_local_address(model: Model) -> bool:
+    """Says whether the address of the predictions may lead to other rows on another host."""
+    if not model.source:
+        return not is_remote(model.predictions.file or "")
+    host = model.source.host or ""
+    return "." not in host or host.startswith("127.")
 
 
 def identity_of(config: Config, model: Model) -> Identity:

@@ -1,7 +1,7 @@
 """Changing what a model's name stands for in the store."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from monitor.config import Config
@@ -30,7 +30,7 @@ def adopt(config: Config, name: str) -> None:
     """Lets this config's data go on with the history that is stored under its name."""
     owner = identity_of(config.require("source", name), config.model(name))
     with open_store(config.store).writing(name, _PATIENCE) as writer:
-        writer.claim(owner)
+        writer.claim(replace(owner, host=None))
 
 
 def rename(config: Config, old: str, new: str) -> None:

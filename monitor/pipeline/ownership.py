@@ -1,6 +1,7 @@
 """Keeping one config from counting other data into the history that a name already has."""
 
 import logging
+import math
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,17 +10,20 @@ from pathlib import Path
 import pandas as pd
 
 from monitor.config import Config, Model
-from monitor.config.identity import Identity, identity_of
+from monitor.config.fingerprint import fingerprint_by_day
+from monitor.config.identity import Identity, has_a_local_address, identity_of
 from monitor.core.summaries import NOTHING
 from monitor.errors import UsageError
 from monitor.pipeline.counting import Counting
-from monitor.source import open_source
+from monitor.source import open_source, rows_by_day
 from monitor.store import Store, Writer, scratch_writer
 
 log = logging.getLogger(__name__)
 
 _ROWS_TO_COMPARE = 100_000
 _SAME_HOURS = 0.8  # the share of hours that must agree, as some rows may since have been corrected
+_DAYS_TO_COMPARE, _FEWEST_THAT_DIFFER = 7, 3
+_SAME_SIZE = 0.02  # the share by which late or deleted rows may have changed a day
 
 
 @contextmanager
@@ -34,8 +38,8 @@ def writing_as_owner(
         if owner and has_days and (why := _objection(own, owner, model, writer)):
             raise _refusal(model.name, owner, why)
         own = own.following(owner)
-        # A history with no owner is claimed only after a pass, as a config that fails may be wrong.
-        adopts = has_days and not owner
+        # An adopted history is claimed only after a pass, as a config that fails may be wrong.
+        adopts = has_days and not (owner and owner.host)
         if own != owner and not adopts:
             writer.claim(own)
         yield writer
@@ -47,6 +51,9 @@ def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> 
     """Says why a config may not go on with a stored history, or gives None if it may."""
     is_the_file, is_an_edit = own.shares_a_file_with(owner), own.is_an_edit_of(owner)
     if own.reads_the_same_as(owner) and (is_the_file or own.settings == owner.settings):
+        is_elsewhere = owner.host not in (None, own.host)
+        if is_elsewhere and has_a_local_address(model) and _sizes_differ(model, writer):
+            return f"On {own.host}, that place has another number of rows for most recent days"
         return None
     if is_an_edit and own.is_in_the_place_of(owner):
         return None
@@ -60,6 +67,35 @@ def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> 
         return f"This config gives the stored counts in only {agreement:.0%} of the hours{older}"
     log.info("%s: its data is now %s", model.name, own.description)
     return None
+
+
+def _sizes_differ(model: Model, writer: Writer) -> bool:
+    """Says whether most of the newest whole days have another number of rows than at the last pass.
+
+    This is cheap enough for a scheduled job that makes each pass in a new container. One day at
+    either end may differ anyway, through a purge or late rows, so it takes several to say so.
+    """
+    with writer.reading() as reader:
+        scan, stored = reader.scan(), reader.days()
+    if not scan:
+        return False
+    settings = fingerprint_by_day(model)
+    days = [
+        day
+        for day, old in stored.items()
+        if day in scan.days
+        and old.ends_at <= scan.as_of
+        and old.settings.calendar == settings(day).calendar
+    ]
+    with open_source(model) as source:
+        if source.dialect.copies_rows:
+            return False
+        found = rows_by_day(source, days[-_DAYS_TO_COMPARE:], scan.as_of)
+    differing = sum(
+        not math.isclose(seen.rows, scan.days[day].rows, rel_tol=_SAME_SIZE)
+        for day, seen in found.items()
+    )
+    return differing >= max(_FEWEST_THAT_DIFFER, len(found) / 2)
 
 
 def _agreement(model: Model, writer: Writer) -> float | None:
