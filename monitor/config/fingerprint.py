@@ -55,6 +55,11 @@ class Fingerprint:
         return {name: predictions.get(name) for name in ("scores", "score_kind", "score_of")}
 
 
+def calendar_of(model: Model) -> dict[str, str | None]:
+    """Gives the `calendar` that the fingerprint of every day has under the model's config."""
+    return {"windows": model.timezone.key, **_clock(model.predictions)}
+
+
 def scoring_of(model: Model) -> dict[str, Any]:
     config = model.predictions
     score_of = None if config.score_of == "positive" else config.score_of
@@ -113,7 +118,7 @@ def _document(model: Model) -> dict[str, Any]:
     """Lists the settings. One that is at its default must be None or empty here."""
     predictions, labels = model.predictions, model.labels
     return {
-        "calendar": {"windows": model.timezone.key, **_clock(predictions)},
+        "calendar": calendar_of(model),
         "classes": model.classes,
         "predictions": {
             **_rows(predictions),

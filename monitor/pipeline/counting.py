@@ -9,8 +9,8 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from monitor.analysis.history import History
-from monitor.config.fingerprint import fingerprint_by_day
-from monitor.core.calendar import DAY, HOUR, day_of
+from monitor.config.fingerprint import calendar_of
+from monitor.core.calendar import DAY, HOUR
 from monitor.core.scans import A_MONTH, Changes, ChangeScan, Unfinished
 from monitor.core.summaries import DayCounts, DayTotals, of_days
 from monitor.pipeline.day_counts import recounted, totals_by_day, with_new_rows
@@ -211,7 +211,7 @@ class Counting:
     def _regroup(self) -> bool:
         """Says whether the time settings have changed, with no row lost since the last pass."""
         model, before = self.source.model, self._before
-        calendar = fingerprint_by_day(model)(day_of(0, model.timezone)).calendar
+        calendar = calendar_of(model)
         moved = [d for d in self.days.values() if not d.held and d.settings.calendar != calendar]
         if not moved or not before:
             return bool(moved)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from monitor.config import Config, Model
-from monitor.config.fingerprint import fingerprint_by_day
+from monitor.config.fingerprint import calendar_of
 from monitor.config.identity import Identity, has_a_local_address, identity_of
 from monitor.core.summaries import NOTHING
 from monitor.errors import UsageError
@@ -79,13 +79,11 @@ def _sizes_differ(model: Model, writer: Writer) -> bool:
         scan, stored = reader.scan(), reader.days()
     if not scan:
         return False
-    settings = fingerprint_by_day(model)
+    calendar = calendar_of(model)
     days = [
         day
         for day, old in stored.items()
-        if day in scan.days
-        and old.ends_at <= scan.as_of
-        and old.settings.calendar == settings(day).calendar
+        if day in scan.days and old.ends_at <= scan.as_of and old.settings.calendar == calendar
     ]
     with open_source(model) as source:
         if source.dialect.copies_rows:

@@ -7,7 +7,7 @@ from datetime import date
 from functools import cached_property
 
 from monitor.config import Model
-from monitor.config.fingerprint import Fingerprint, fingerprint_by_day
+from monitor.config.fingerprint import Fingerprint, calendar_of, fingerprint_by_day
 from monitor.core import scans
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.scans import ChangeScan, Cutoff, ScannedDay
@@ -73,7 +73,7 @@ class Plan:
     def record(self, day: date, totals: DayTotals) -> StoredDay | None:
         """Gives a recounted day's record: a new one, the old one held, or None if it is gone."""
         old = None if day in self.overwrite else self.stored.get(day)
-        if old and old.settings.calendar != self._settings(day).calendar:
+        if old and old.settings.calendar != calendar_of(self.model):
             # Rows have moved between days, so this day's own count proves nothing either way.
             if old.held:
                 return self._held(old, old.held)
