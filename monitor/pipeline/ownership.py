@@ -15,7 +15,7 @@ from monitor.config.identity import Identity, has_a_local_address, identity_of
 from monitor.core.summaries import NOTHING
 from monitor.errors import UsageError
 from monitor.pipeline.counting import Counting
-from monitor.source import open_source, rows_by_day
+from monitor.source import dialect_of, open_source, rows_by_day
 from monitor.store import Store, Writer, scratch_writer
 
 log = logging.getLogger(__name__)
@@ -72,12 +72,13 @@ def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> 
 def _sizes_differ(model: Model, writer: Writer) -> bool:
     """Says whether most of the newest whole days have another number of rows than at the last pass.
 
-    This is cheap enough for a scheduled job that makes each pass in a new container. One day at
+    A scheduled job may make each pass in a new container, so this only counts rows. One day at
     either end may differ anyway, through a purge or late rows, so it takes several to say so.
     """
     with writer.reading() as reader:
         scan, stored = reader.scan(), reader.days()
-    if not scan:
+    dialect = dialect_of(model)
+    if not scan or dialect.copies_rows:
         return False
     calendar = calendar_of(model)
     days = [
@@ -85,9 +86,9 @@ def _sizes_differ(model: Model, writer: Writer) -> bool:
         for day, old in stored.items()
         if day in scan.days and old.ends_at <= scan.as_of and old.settings.calendar == calendar
     ]
-    with open_source(model) as source:
-        if source.dialect.copies_rows:
-            return False
+    with open_source(model, dialect) as source:
+        if scan.files and scan.files.signature == source.signature():
+            return False  # the very same files, which a pass would not load either
         found = rows_by_day(source, days[-_DAYS_TO_COMPARE:], scan.as_of)
     differing = sum(
         not math.isclose(seen.rows, scan.days[day].rows, rel_tol=_SAME_SIZE)
