@@ -4,24 +4,31 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from functools import cache
 
 import psycopg
 import pytest
 import released
 from kills import in_a_process, open_and_die
 from project import matrix
+from released import story_0001, story_0002
 
 from monitor.config import fingerprint, load
 from monitor.outputs.prometheus.names import HELP
 from monitor.store import Store, open_store
 
-THEN = json.loads(released.read("answers.json"))
+STORIES = pytest.mark.parametrize("story", [story_0001, story_0002], ids=["0.1", "0.2"])
+
+
+@cache
+def answers_of(story):
+    return json.loads(released.read(story, "answers.json"))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def upgraded(request, project):
-    """A project whose store the release wrote."""
-    dump = released.read(f"{request.param}.sql")
+def upgraded(request, project, story):
+    """A project whose store the story's release wrote."""
+    dump = released.read(story, f"{request.param}.sql")
     if request.param == "sqlite":
         url = f"sqlite:///{project.folder / 'store.db'}"
         with closing(sqlite3.connect(project.folder / "store.db")) as store:
@@ -30,7 +37,7 @@ def upgraded(request, project):
         url = request.getfixturevalue("new_postgres")()
         with psycopg.connect(url) as store:
             store.execute(dump)
-    released.configure(project, url)
+    released.configure(project, story, url)
     return project
 
 
@@ -58,42 +65,61 @@ def is_weighted(path):
     return "router" in path and not re.search(counts, path)
 
 
-def test_the_story_has_all_that_a_store_can_hold():
-    days, alerts = THEN["stored"]["show fraud --by day"], THEN["stored"]["alerts"]
-    assert sum(day["held_days"] for day in days) == released.PURGED_DAYS
-    assert any(alert["accepted"] for alert in alerts)
+@STORIES
+def test_the_story_has_all_that_a_store_can_hold(story):
+    stored = answers_of(story)["stored"]
+    days, alerts = stored["show fraud --by day"], stored["alerts"]
+    assert sum(day["held_days"] for day in days) == story.PURGED_DAYS
+    assert any(alert["accepted"] or alert.get("note") for alert in alerts)
     assert any(alert["resolved_at"] is None and alert["carriers"] for alert in alerts)
-    states = {detector["state"] for detector in THEN["stored"]["detectors"]}
+    states = {detector["state"] for detector in stored["detectors"]}
     assert states == {"learning", "watching", "firing"}
 
 
-def test_a_released_store_opens_whole_and_takes_a_further_pass(upgraded):
-    assert list(differences(THEN["stored"], released.answers(upgraded))) == []
-    assert "(more reviewers)" in upgraded.command("detectors").stdout
+def assert_opens_whole(project, story):
+    then = answers_of(story)
+    assert list(differences(then["stored"], released.answers(project, story))) == []
 
-    config = load(upgraded.path)
+    config = load(project.path)
     store = open_store(config.store)
     with store.archive(config.models) as archive:
         [edition] = archive.editions()
-        assert archive.contents(edition).page == THEN["report"]
+        assert archive.contents(edition).page == then["report"]
     with store.reading("fraud") as reader:
         served = {
             f"afterscore_{name} {json.dumps(labels, sort_keys=True)}": value
             for name, labels, value in reader.snapshot()
         }
     assert len(served) > 400
-    assert served.items() <= THEN["stored gauges"].items()
+    assert served.items() <= then["stored gauges"].items()
 
-    released.fill_source(upgraded, released.PURGED_DAYS)
-    gauges = released.pass_with_gauges(upgraded, released.FURTHER_PASS)
-    assert [p for p, *_ in differences(THEN["further gauges"], gauges) if not is_weighted(p)] == []
-    found = released.answers(upgraded)
+
+@pytest.mark.parametrize("story", [story_0002])
+def test_a_store_of_0_2_opens_whole_and_takes_a_further_pass(upgraded, story):
+    assert_opens_whole(upgraded, story)
+    assert "(a new layout)" in upgraded.command("detectors").stdout
+
+    then = answers_of(story)
+    story.fill_source(upgraded, story.PURGED_DAYS)
+    gauges = released.pass_with_gauges(upgraded, story.FURTHER_PASS)
+    assert list(differences(then["further gauges"], gauges)) == []
+    assert list(differences(then["further"], released.answers(upgraded, story))) == []
+
+
+@pytest.mark.parametrize("story", [story_0001])
+def test_a_store_of_0_1_opens_whole_and_takes_a_further_pass(upgraded, story):
+    assert_opens_whole(upgraded, story)
+    assert "(more reviewers)" in upgraded.command("detectors").stdout
+
+    then = answers_of(story)
+    story.fill_source(upgraded, story.PURGED_DAYS)
+    gauges = released.pass_with_gauges(upgraded, story.FURTHER_PASS)
+    assert [p for p, *_ in differences(then["further gauges"], gauges) if not is_weighted(p)] == []
+    found = released.answers(upgraded, story)
     # The release left a multilabel model's macro F1 out of the views, and scores out of segments.
     added = "/history/tagger .*/macro_f1|.* --segment .*/(roc_auc|average_precision|brier|calib)"
-    changed = [
-        (p, then) for p, then, _ in differences(THEN["further"], found) if not is_weighted(p)
-    ]
-    assert [p for p, then in changed if not re.match(added, p) or then is not None] == []
+    changed = [(p, old) for p, old, _ in differences(then["further"], found) if not is_weighted(p)]
+    assert [p for p, old in changed if not re.match(added, p) or old is not None] == []
     # Tickets 3, 4 and 5 each share their desk and class with one that is never audited.
     right = [
         (2 if i in (3, 4, 5) else 1) * ((i + day) % 5 > 0)
@@ -125,6 +151,7 @@ def test_a_new_setting_marks_stored_days_only_when_it_is_used(project, monkeypat
     assert project.total()["days_under_other_settings"] == marked
 
 
+@STORIES
 @pytest.mark.parametrize("upgraded", ["postgres"], indirect=True)
 def test_the_upgrade_keeps_grants_and_views_of_users(upgraded):
     store = Store(load(upgraded.path).store)
@@ -138,17 +165,19 @@ def test_the_upgrade_keeps_grants_and_views_of_users(upgraded):
         assert connection.exec_driver_sql("SELECT count(*) FROM mine").scalar() > 50
 
 
-def test_released_gauges_and_alerts_keep_their_names(project):
-    released.configure(project, "sqlite:///store.db")
-    assert set(THEN["rules"]) <= set(released.alert_rules(project))
-    assert set(THEN["gauge names"]) <= HELP.keys()
+@STORIES
+def test_released_gauges_and_alerts_keep_their_names(project, story):
+    released.configure(project, story, "sqlite:///store.db")
+    assert set(answers_of(story)["rules"]) <= set(released.alert_rules(project))
+    assert set(answers_of(story)["gauge names"]) <= HELP.keys()
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_an_upgrade_that_is_killed_after_any_statement_loses_nothing(upgraded):
+@pytest.mark.parametrize("story", [story_0001])
+def test_an_upgrade_that_is_killed_after_any_statement_loses_nothing(upgraded, story):
     url, statements = load(upgraded.path).store, 0
     while in_a_process(lambda n=statements: open_and_die(url, after=n)):
         statements += 1
     assert statements > 30
-    assert list(differences(THEN["stored"], released.answers(upgraded))) == []
+    assert_opens_whole(upgraded, story)

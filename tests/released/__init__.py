@@ -1,7 +1,8 @@
-"""Stores that a release wrote, the story that they tell, and what that release answered.
+"""Stores that each release wrote, the story that they tell, and what that release answered.
 
-The files in format_0001/ come from commit b6d6cb0, by way of make.py. They must never be made again
-with later code, and the story must not change, as the tests take it up where the release left off.
+The files in a folder such as format_0002/ come from the release that story_0002.py names, by way of
+make.py. They must never be made again with later code, and a story must not change, as the tests
+take it up where the release left off.
 """
 
 import gzip
@@ -10,96 +11,20 @@ import json
 from pathlib import Path
 
 import pandas as pd
-from project import at
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
-FOLDER = Path(__file__).with_name("format_0001")
-LAST_PASS, FURTHER_PASS = at(52, 8), at(59, 8)
-PURGED_DAYS = 5
 
-MODELS = """
-fraud:
-  predictions:
-    {table: payments, id: id, time: time, predicted: decision, score: score,
-     model_version: version, segments: [country], decisions: {block: positive, allow: negative}}
-  labels:
-    {table: verdicts, id: id, label: fraud, time: known, maturity: 5d, ignore: [unsure],
-     unlabelled: negative_if_unflagged}
-  costs: {false_positive: 1, false_negative: 25}
-  review_capacity: 30
-router:
-  timezone: Europe/Paris
-  classes: [billing, outage, other]
-  predictions:
-    {query: SELECT * FROM tickets, id: id, time: time, segments: [desk],
-     scores: {billing: p0, outage: p1, other: p2}}
-  labels: {table: audits, id: id, label: queue, time: known, maturity: 3d, unlabelled: sampled}
-tagger:
-  predictions: {table: tags, id: [item, tag], tag: tag, time: time, score: score}
-  labels:
-    {table: checks, id: [item, tag], label: applies, time: known, maturity: 2d, unlabelled: sampled}
-  threshold: [{value: 0.5}, {value: 0.6, from: 2025-04-20}]
-"""
-
-
-def models():
-    return YAML(typ="safe", pure=True).load(MODELS)
-
-
-def configure(project, store):
+def configure(project, story, store):
+    models = YAML(typ="safe", pure=True).load(story.MODELS)
     project.top = {"store": store}
-    project.save({name: model | {"source": project.url} for name, model in models().items()})
+    project.save({name: model | {"source": project.url} for name, model in models.items()})
 
 
-def fill_source(project, first_day=0):
-    """On day 46 a bad version starts to flag good payments in one country."""
-    tables = {name: [] for name in ("payments", "verdicts", "tickets", "audits", "tags", "checks")}
-
-    def add(table, **row):
-        tables[table].append(row)
-
-    for day in range(first_day, 60):
-        for i in range(100):
-            id_, time, bad = 100 * day + i, at(day, 6 + 8 * (i % 2)), day >= 46
-            fraud = i < 18 + day % 4
-            flagged = 3 <= i < 36 + day % 3 or (bad and i > 40 and i % 3 == 0)
-            score = 0.5 * flagged + 0.1 * fraud + 0.05 * (i % 7)
-            where = {"country": "BR" if i % 3 == 0 else "DE", "version": f"v{1 + bad}"}
-            decision = "block" if flagged else "allow"
-            add("payments", id=id_, time=time, decision=decision, score=score, **where)
-            if flagged or fraud:
-                known = at(day, 16) if flagged else at(day + 3)
-                add("verdicts", id=id_, fraud=int(fraud), known=known)
-        for i in range(12 * (day >= 38)):
-            id_, time, known = 100 * day + i, at(day, 12), at(day + 1)
-            scores = {f"p{k}": 0.6 if k == i % 3 else 0.2 for k in range(3)}
-            add("tickets", id=id_, time=time, desk="ab"[i % 2], **scores)
-            if i < 9:
-                queue = ("billing", "outage", "other")[(i + ((i + day) % 5 == 0)) % 3]
-                add("audits", id=id_, queue=queue, known=known)
-            item = {"item": 100 * day + i // 2, "tag": ("art", "war")[i % 2]}
-            add("tags", **item, time=time, score=(i * 7 + day) % 10 / 10)
-            add("checks", **item, applies=(i * 7 + day) % 10 + i % 3 > 5, known=known)
-    for name, rows in tables.items():
-        project.write(name, rows)
-
-
-def answers(project):
+def answers(project, story):
     """Everything that a program can read of the store, as JSON."""
     found = {}
-    for command in (
-        *(f"show {name} --by week" for name in ("fraud", "router", "tagger")),
-        "show fraud --by day",
-        "show fraud --by hour --from 2025-04-21 --to 2025-04-22",
-        "show fraud --by month --segment country",
-        "show fraud --by all --model-version v2",
-        "show router --by all --segment desk",
-        "thresholds fraud",
-        "calibrate fraud",
-        "alerts",
-        "detectors",
-    ):
+    for command in story.COMMANDS:
         found[command] = project.listed(*command.split())
         text = project.command(*command.split(), "--format", "csv").stdout
         found[f"{command}: CSV columns"] = list(pd.read_csv(io.StringIO(text)).columns)
@@ -139,5 +64,9 @@ def alert_rules(project):
     return sorted(named)
 
 
-def read(name):
-    return gzip.decompress((FOLDER / f"{name}.gz").read_bytes()).decode()
+def folder(story):
+    return Path(__file__).with_name(f"format_{story.FORMAT}")
+
+
+def read(story, name):
+    return gzip.decompress((folder(story) / f"{name}.gz").read_bytes()).decode()

@@ -4,43 +4,43 @@ PYTHONPATH=RELEASE:tests .venv/bin/python -P -m released.make
 """
 
 import gzip
+import importlib
 import json
 import sqlite3
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import servers
-from monitor.export.names import HELP
-from project import Project, at
+from project import Project
 
 import released
+from monitor.outputs.prometheus.names import HELP
 from monitor.store.tables import FORMAT
+
+STORY = importlib.import_module(f"released.story_{FORMAT}")
 
 
 def save(name, text):
-    with (released.FOLDER / f"{name}.gz").open("xb") as file:
+    with (released.folder(STORY) / f"{name}.gz").open("xb") as file:
         file.write(gzip.compress(text.encode(), mtime=0))
 
 
 def tell_the_story(project, store, dump):
-    released.configure(project, store)
-    released.fill_source(project)
-    project.run(at(45))
-    project.run(at(50))
-    project.command("accept", "fraud", "--alert", "FlagRateDrift", "--note", "more reviewers")
-    released.fill_source(project, released.PURGED_DAYS)
-    gauges = released.pass_with_gauges(project, released.LAST_PASS)
+    released.configure(project, STORY, store)
+    STORY.before_the_last_pass(project)
+    gauges = released.pass_with_gauges(project, STORY.LAST_PASS)
     page = project.folder / "report.html"
     project.command("report", "--out", page)
     dump()
-    stored = released.answers(project)
-    further_gauges = released.pass_with_gauges(project, released.FURTHER_PASS)
+    stored = released.answers(project, STORY)
+    further_gauges = released.pass_with_gauges(project, STORY.FURTHER_PASS)
     return {
         "stored": stored,
         "stored gauges": gauges,
         "report": page.read_text(),
-        "further": released.answers(project),
+        "further": released.answers(project, STORY),
         "further gauges": further_gauges,
         "rules": released.alert_rules(project),
         "gauge names": sorted(HELP),
@@ -48,9 +48,14 @@ def tell_the_story(project, store, dump):
 
 
 def main():
-    assert released.FOLDER.name == f"format_{FORMAT}", "this is not the release"
-    released.FOLDER.mkdir()
-    with tempfile.TemporaryDirectory() as folder, servers.postgres() as server:
+    released.folder(STORY).mkdir()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        servers.postgres() as server,
+        patch("socket.gethostname", return_value="release"),
+        # So that the store also holds what is remembered of a large source.
+        patch("monitor.source.changes.scan.SMALL", 5000),
+    ):
         file, url = Path(folder, "store.db"), f"{server}/postgres"
 
         def dump_sqlite():
