@@ -19,7 +19,7 @@ import numpy as np
 
 from monitor.core.alerts import ALERTS, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.cube import RIGHT, WRONG
+from monitor.core.cube import RIGHT, WRONG
 from monitor.drift.estimate import daily_counts, estimator
 from monitor.drift.replay import Timeline, replay
 from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline

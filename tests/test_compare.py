@@ -9,7 +9,7 @@ from sklearn import metrics
 
 import afterscore
 from monitor.core.counts import SparseCounts
-from monitor.core.labels import LabelPolicy
+from monitor.core.labels import LabelFeed, LabelPolicy
 from monitor.metrics import difference
 from monitor.metrics.matrix import Matrices
 
@@ -140,7 +140,11 @@ def test_a_later_version_is_not_blamed_for_a_lower_base_rate(tmp_path, edge, ver
 
 
 def test_paired_intervals_hold_the_true_difference_with_a_sample_of_labels():
-    rng, policy, held = np.random.default_rng(0), LabelPolicy(("0", "1"), "sampled"), []
+    rng, policy, held = (
+        np.random.default_rng(0),
+        LabelPolicy(("0", "1"), (LabelFeed("sampled"),)),
+        [],
+    )
     right = norm.cdf(2.2 - 1.2) - norm.cdf(2 - 1.2)
     for _ in range(400):
         y, shared = (rng.random(3000) < 0.2) * 1, 0.9 * rng.normal(size=3000)

@@ -9,7 +9,7 @@ from sklearn import metrics
 from uneven import KINDS, Kind, either, of_flags, truth, unflagged
 
 import afterscore
-from monitor.metrics.propensity import Axis, leaves
+from monitor.labels.propensity import Axis, leaves
 
 FRAUD = {"maturity": "7d", "unlabelled": "negative_if_unflagged"}
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn import metrics
 
 from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, ConfusionCounts, SparseCounts
-from monitor.core.labels import Costs, LabelPolicy
+from monitor.core.labels import Costs, LabelFeed, LabelPolicy
 from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.spans import Settled, Spans
 
@@ -54,7 +54,9 @@ def test_figures_equal_their_scikit_learn_twins(seed):
     labelled = rng.integers(1, 9, (k, k)) * (rng.random((k, k)) < 0.5)
     labelled[0, 0] += 1
     silent = rng.integers(0, 50, k) * (labelled.sum(0) > 0) * (seed % 2)
-    figures = compute_metrics(counts_of(labelled, silent=silent), LabelPolicy(classes, "sampled"))
+    figures = compute_metrics(
+        counts_of(labelled, silent=silent), LabelPolicy(classes, (LabelFeed("sampled"),))
+    )
 
     actual, predicted = (np.repeat(axis.ravel(), labelled.ravel()) for axis in np.indices((k, k)))
     weights = 1 + silent[predicted] / labelled.sum(0)[predicted]
@@ -94,7 +96,7 @@ def test_bounds_hold_however_open_rows_turn_out(seed):
     rng = np.random.default_rng(seed)
     rule = ["negative", "negative_if_unflagged", "sampled", "sampled"][seed % 4]
     k = 3 if seed % 4 == 3 else 2
-    policy = LabelPolicy(tuple("abc"[:k]), rule, Costs(1, 25) if k == 2 else None)
+    policy = LabelPolicy(tuple("abc"[:k]), (LabelFeed(rule),), Costs(1, 25) if k == 2 else None)
     labelled = rng.integers(1, rng.choice([5, 300]), (k, k)) * (rng.random((k, k)) < 0.7)
     silent, open_rows = rng.integers(0, 30, k), rng.integers(0, k, 4)
     pending, odd = np.bincount(open_rows[:3], minlength=k), np.bincount(open_rows[3:], minlength=k)
@@ -116,7 +118,9 @@ def test_bounds_hold_however_open_rows_turn_out(seed):
 
 
 def test_unweighted_intervals_are_wilsons():
-    found = intervals(counts_of([[9830, 70], [20, 80]]), LabelPolicy(BINARY, "sampled"))
+    found = intervals(
+        counts_of([[9830, 70], [20, 80]]), LabelPolicy(BINARY, (LabelFeed("sampled"),))
+    )
     # scipy.stats.binomtest(k, n).proportion_ci(method="wilson")
     assert found[MetricKey("precision")] == pytest.approx((0.45366, 0.61134), abs=1e-5)
     assert found[MetricKey("recall")] == pytest.approx((0.71117, 0.86663), abs=1e-5)
@@ -127,7 +131,7 @@ def test_unweighted_intervals_are_wilsons():
 )
 def test_intervals_cover_the_truth(audited):
     rng, k = np.random.default_rng(1), len(audited)
-    policy = LabelPolicy(tuple("abc"[:k]), "sampled")
+    policy = LabelPolicy(tuple("abc"[:k]), (LabelFeed("sampled"),))
     shares = np.array([[9830, 70, 50], [20, 80, 10], [60, 30, 400]])[:k, :k]
     truth = compute_metrics(counts_of(shares), policy)
     drawn = rng.multinomial(20_000, shares.ravel() / shares.sum(), 4000).reshape(-1, k, k)
@@ -142,7 +146,11 @@ def test_intervals_cover_the_truth(audited):
     [([[495, 5], [2, 498]], 200, (1, 1)), ([[9830, 70], [20, 80]], 500, (0.02, 1))],
 )
 def test_the_interval_of_mcc_covers_the_truth_with_nearly_empty_cells(shares, n, audited):
-    rng, policy, key = np.random.default_rng(1), LabelPolicy(BINARY, "sampled"), MetricKey("mcc")
+    rng, policy, key = (
+        np.random.default_rng(1),
+        LabelPolicy(BINARY, (LabelFeed("sampled"),)),
+        MetricKey("mcc"),
+    )
     truth = compute_metrics(counts_of(shares), policy)[key].value
     drawn = rng.multinomial(n, np.ravel(shares) / np.sum(shares), 4000).reshape(-1, 2, 2)
     labelled = rng.binomial(drawn, audited)
@@ -156,7 +164,9 @@ def test_a_span_slides_back_until_its_figure_settles():
     entries += [(window, PENDING if window > -5000 else 1, 0, 9) for window in range(-5100, 1)]
     cells = SparseCounts(2, *np.array(entries).T)
     keys = [MetricKey("precision"), MetricKey("recall"), MetricKey("specificity")]
-    found = Spans(cells, 0 * cells.n, 1, 10, LabelPolicy(BINARY, "negative")).newest_settled(keys)
+    found = Spans(
+        cells, 0 * cells.n, 1, 10, LabelPolicy(BINARY, (LabelFeed("negative"),))
+    ).newest_settled(keys)
     assert found[keys[0]] == Settled(value=0.5, support=10, last_window=0, bounds=(0.5, 0.5))
     assert found[keys[2]].last_window == -5000
     assert -5000 <= found[keys[1]].last_window < -4995

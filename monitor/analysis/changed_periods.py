@@ -12,12 +12,12 @@ import pandas as pd
 from monitor.analysis.columns import by_name
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History
-from monitor.analysis.labelling.weighting import sums_of
 from monitor.analysis.windows import WindowTable, measure
 from monitor.core import sums
 from monitor.core.arrays import Ints
 from monitor.core.calendar import Period, day_start, period_end, period_start
 from monitor.core.labels import LabelPolicy
+from monitor.labels.weighting import sums_of
 from monitor.metrics.catalogue import METRICS
 
 _PERIODS: tuple[Period, ...] = ("day", "week")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.core.arrays import Ints
-from monitor.drift.cube import Rows
+from monitor.core.cube import Rows
 
 
 def integers(rows: pd.DataFrame, *columns: str) -> list[Ints]:

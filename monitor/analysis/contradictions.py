@@ -11,7 +11,7 @@ from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING, UNLABELLED
-from monitor.drift.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
+from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
 from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
 

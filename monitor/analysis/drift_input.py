@@ -12,14 +12,18 @@ from monitor.analysis.columns import by_name, for_cube, integers, largest_first
 from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.core.alerts import VERSION, AlertPolicy, Group
-from monitor.core.arrays import Bools, Ints
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED
+from monitor.core.cube import MISSED, NO_FLAG_CELLS, RIGHT, WRONG, CountCube, FlagCells
+from monitor.core.labels import Shortfall
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
-from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, DelayCurve, latest
-from monitor.drift.cube import MISSED, RIGHT, WRONG, CountCube
 from monitor.drift.estimate import ESTIMATED, NEGATIVE, Estimate, Estimator
+from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
+from monitor.labels.delays import DelayCurve
+from monitor.labels.delivery import shortfalls
+from monitor.labels.grid import columns_of
 from monitor.metrics.compute import MetricKey, compute_metrics
 
 MOST_VALUES = 100
@@ -36,7 +40,7 @@ class DriftInput:
     groups: Sequence[Group] = ()
     """The segment values and versions that get counts of their own in the cube."""
     for_detectors: bool = False
-    """Whether the cube also gets the flags by band of scores, which take longest to read."""
+    """Whether the cube also gets the flags by kind, which take longest to read."""
 
     @cached_property
     def _recent(self) -> History:
@@ -53,16 +57,44 @@ class DriftInput:
         final_until[cube.day(*integers(days, "starts_at"))] = np.where(
             waits_for_its_end, -np.inf, days["final_until"]
         )
-        now, times = last_pass.as_of, last_pass.label_times
-        return CountsAsOf(cube, model.label_policy, now, final_until, times, history.contradictions)
+        return CountsAsOf(
+            cube,
+            model.label_policy,
+            last_pass.as_of,
+            final_until,
+            last_pass.label_times,
+            history.contradictions,
+            shortfalls=last_pass.shortfalls,
+            weights=history.daily_weights(cube.days),
+            held=self._held(cube)[0],
+        )
+
+    def shortfalls(self) -> tuple[Shortfall, ...]:
+        """Finds the stretches in which a feed of labels fell short, from the stored counts."""
+        model, cube = self.history.model, self._cube()
+        clocks = np.full(len(cube.days) - 1, self.history.last_pass.label_clock(model), dtype=float)
+        held, held_clocks = self._held(cube)
+        clocks[held] = held_clocks
+        return shortfalls(cube, model.label_policy, clocks)
+
+    def _held(self, cube: CountCube) -> tuple[Ints, Floats]:
+        """Gives the held days' indexes in a cube, and the label clock at which each has stopped."""
+        days = self._recent.calendar.loc[[d for d in self._recent.held if d <= self.history.today]]
+        return cube.day(*integers(days, "starts_at")), days["clock"].to_numpy()
 
     def _cube(self) -> CountCube:
         history, model = self._recent, self.history.model
         first_hour = min([history.last_pass.as_of, *history.calendar["starts_at"]])
         first_day, cells = day_of(first_hour, model.timezone), history.stored("cells")
-        banded = history.flags_by_band() if self.for_detectors else None
-        bands = [] if banded is None else banded["band"].unique()
-        cube = empty_cube(model, first_day, history.today, self.groups, bands)
+        flag_cells, flags = NO_FLAG_CELLS, history.flags_by_kind() if self.for_detectors else None
+        if flags is not None:
+            predicted, hour, band = integers(flags, "decision", "hour", "band")
+            day = midnights_of(model, first_day, history.today).searchsorted(hour, side="right") - 1
+            columns = (columns_of(flags, "strata") | columns_of(flags, "segments")).values()
+            codes = (np.asarray(column.cat.codes, np.int64) for column in columns)
+            flag_cells, cell = FlagCells.of(predicted, day, band, *codes)
+            flags = flags.assign(cell=cell)
+        cube = empty_cube(model, first_day, history.today, self.groups, flag_cells)
 
         def with_group(rows: pd.DataFrame, column: str, values: pd.Series) -> pd.DataFrame:
             places = {g.value: i for i, g in enumerate(self.groups) if g.column == column}
@@ -76,8 +108,8 @@ class DriftInput:
             cube.add("groups", for_cube(rows[rows["group"] >= 0], "group"))
         delays = _decided(history.of_version(history.stored("delays"), None))
         cube.add("delays", for_cube(delays, "delay_hours"))
-        if banded is not None:
-            cube.add("bands", for_cube(banded, "band"))
+        if flags is not None:
+            cube.add("flags", for_cube(flags, "cell"))
         return cube
 
     @property
@@ -140,8 +172,6 @@ class DriftInput:
             found.silent or found.blended for found in history.contradictions
         ):
             return None
-        if history.last_pass.behind_since:
-            return None  # the labels so far say nothing of those that are stuck
         if history.weighting.changes_figures:
             return None  # the estimator takes each row to be one prediction, evenly sampled
         if not len(days := self.observed.outcomes(1).latest_settled):
@@ -196,10 +226,15 @@ def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
 
 
 def empty_cube(
-    model: Model, first: date, last: date, groups: Sequence[Group], bands: Sequence[int] | Ints
+    model: Model, first: date, last: date, groups: Sequence[Group], flag_cells: FlagCells
 ) -> CountCube:
-    days = edges(first, last + timedelta(days=1), "day", model.timezone)
-    return CountCube(len(model.classes), days, model.labels.maturity, groups, bands)
+    days = midnights_of(model, first, last).tolist()
+    return CountCube(len(model.classes), days, model.labels.maturity, groups, flag_cells)
+
+
+def midnights_of(model: Model, first: date, last: date) -> Ints:
+    """Gives the midnights from the start of one day to the end of another."""
+    return np.array(edges(first, last + timedelta(days=1), "day", model.timezone), dtype=np.int64)
 
 
 def largest_groups(model: Model, column: str, rows: pd.DataFrame) -> list[Group]:

@@ -11,10 +11,6 @@ import pandas as pd
 
 from monitor.analysis.columns import by_name, integers
 from monitor.analysis.contradictions import contradictions, in_doubt
-from monitor.analysis.labelling.chances import who_gets_labels
-from monitor.analysis.labelling.corrections import Corrections
-from monitor.analysis.labelling.reviews import UsualReviews
-from monitor.analysis.labelling.weighting import Weighting, sums_of
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day, scoring_of
 from monitor.core.alerts import Acceptance, Alert
@@ -32,8 +28,13 @@ from monitor.core.counts import (
 )
 from monitor.core.summaries import NOTHING
 from monitor.core.sums import NAMES
-from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError
+from monitor.labels.chances import who_gets_labels
+from monitor.labels.contradictions import Contradiction
+from monitor.labels.corrections import Corrections
+from monitor.labels.reviews import UsualReviews
+from monitor.labels.weighting import Weighting, sums_of
+from monitor.labels.weights import DailyWeights
 from monitor.store import LastPass, Reader, StoredDay
 
 _DAYS_TO_JUDGE_SCORES = 14
@@ -112,21 +113,28 @@ class History:
         model, cells, last_pass = self.model, self.stored("cells"), self.last_pass
         clock = None if model.labels.complete else last_pass.label_clock(model)
         corrections = Corrections.of(self.of_version(self.stored("delays"), None), clock)
-        sampled = ~model.label_policy.silence_is_negative[cells["acted"]]
+        policy = model.label_policy
+        sampled = ~policy.silence_is_negative[cells["acted"]]
         stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
         if not (corrections or stood_for.any()):
-            return Weighting(model, None, self.uncorrected, None, None)
-        labelling = who_gets_labels(model, self.stored)
+            return Weighting(policy, None, self.uncorrected, None, None)
+        labelling = who_gets_labels(policy, self.stored)
         reviewed_until = last_pass.last_flagged_label or last_pass.as_of
         reviews = UsualReviews.of(
-            model, labelling, reviewed_until, are_overturned=bool(corrections)
+            policy, labelling, reviewed_until, are_overturned=bool(corrections)
         )
-        return Weighting(model, labelling, self.uncorrected, corrections, reviews)
+        return Weighting(policy, labelling, self.uncorrected, corrections, reviews)
+
+    def daily_weights(self, midnights: Ints) -> DailyWeights:
+        """Gives the same weights as the detectors read them, for the days between these."""
+        cells = self.of_version(self.stored("cells"), None)
+        return DailyWeights.of(self.weighting, cells, midnights)
 
     @cached_property
     def final_days(self) -> list[date]:
+        days = self.calendar
         return list(
-            self.calendar.index[self.calendar["matures_from"] <= self.calendar["final_until"]]
+            days.index[(days["matures_from"] <= days["final_until"]) & ~days["undelivered"]]
         )
 
     @cached_property
@@ -176,10 +184,10 @@ class History:
         rows = self.of_version(known.rows if known else self.stored("labelling"), version)
         return self.weighted(self._judged(rows[rows["day"].isin(days)]))
 
-    def flags_by_band(self) -> pd.DataFrame | None:
-        """Gives the live flags' daily counts with their `band` of scores, if flags get reviews."""
+    def flags_by_kind(self) -> pd.DataFrame | None:
+        """Gives the live flags' rows of the `labelling` summary, if only some may be reviewed."""
         model = self.model
-        if not model.scored_classes or model.labels.unlabelled == "negative":
+        if not model.tells_flags_apart:
             return None
         rows = self._frames.get("labelling")
         if rows is None:
@@ -225,7 +233,8 @@ class History:
     def calendar(self) -> pd.DataFrame:
         """Gives a frame with a row for each stored day, which says up to when its hours are final.
 
-        The columns are `starts_at`, `ends_at`, `matures_from`, `dated` and `final_until`.
+        The columns are `starts_at`, `ends_at`, `matures_from`, `dated`, the day's label `clock`,
+        `final_until`, and whether a feed has left labels of the day `undelivered`.
         """
         clock = self.last_pass.label_clock(self.model)
         columns = ["starts_at", "ends_at", "matures_from", "dated"]
@@ -237,12 +246,15 @@ class History:
             index=pd.Index(list(self.days), dtype=object),
             columns=columns,
         )
-        days["final_until"] = self.model.label_policy.final_until(
-            np.array([day.held_clock if day.held else clock for day in stored], dtype=float),
+        policy, (starts, ends) = self.model.label_policy, integers(days, "starts_at", "ends_at")
+        days["clock"] = np.array([d.held_clock if d.held else clock for d in stored], dtype=float)
+        days["final_until"] = policy.final_until(
+            days["clock"].to_numpy(),
             self.last_pass.label_times,
-            days["ends_at"].to_numpy(np.int64),
+            ends,
             np.array([day.labels > 0 for day in stored], dtype=bool),
         )
+        days["undelivered"] = policy.undelivered(self.last_pass.shortfalls, starts, ends)
         return days.astype({"dated": bool})
 
     def have_ended(self, starts: Ints, ends: Ints) -> Bools:
@@ -274,7 +286,7 @@ class History:
         index = self.calendar.index.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
         if (index < 0).any():
             rows, index = rows[index >= 0], index[index >= 0]
-        starts, ends, matures_from, dated, final_until = (
+        starts, ends, matures_from, dated, _, final_until, undelivered = (
             column.to_numpy()[index] for _, column in self.calendar.items()
         )
         hour = starts
@@ -286,12 +298,6 @@ class History:
         actual, decision = (
             by_name(rows[name], self._classes, -1) for name in ("actual", "predicted")
         )
-        fault = by_name(rows["invalid"], {NOTHING: 0, "conflicting_labels": 2}, 1)
-        counted = np.select(
-            [actual >= 0, fault == 2, (fault == 1) | (rows["actual"] != NOTHING), final],
-            [actual, CONFLICTING_LABELS, UNKNOWN_LABEL, UNLABELLED],
-            PENDING,
-        )
         decision = np.where(decision >= 0, decision, NO_DECISION)
         # Who gets a label follows from what the live version did, also for a shadow's rows.
         acted, live = np.maximum(decision, 0), by_name(rows["live"], self._classes, -1)
@@ -299,8 +305,16 @@ class History:
             acted = np.where(
                 rows["version"].isin(self.model.shadow_versions), np.maximum(live, 0), acted
             )
-            if self.model.labels.unlabelled == "negative_if_unflagged":
-                counted = np.where((counted == UNLABELLED) & (live == 1), UNREVIEWED, counted)
+        if undelivered.any():
+            final = final & ~(undelivered & self.model.label_policy.silence_is_negative[acted])
+        fault = by_name(rows["invalid"], {NOTHING: 0, "conflicting_labels": 2}, 1)
+        counted = np.select(
+            [actual >= 0, fault == 2, (fault == 1) | (rows["actual"] != NOTHING), final],
+            [actual, CONFLICTING_LABELS, UNKNOWN_LABEL, UNLABELLED],
+            PENDING,
+        )
+        if self.model.shadow_versions and self.model.labels.unlabelled == "negative_if_unflagged":
+            counted = np.where((counted == UNLABELLED) & (live == 1), UNREVIEWED, counted)
         codes = {"counted": counted, "decision": decision, "acted": acted}
         codes["first_class"] = by_name(rows["first"], self._classes, -1)
         codes["hour_of_day"] = (hour - starts) // HOUR

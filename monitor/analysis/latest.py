@@ -27,10 +27,11 @@ from monitor.core.alerts import VERSION, Alert, Group, Status
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR, day_end, days_between, hour_of
 from monitor.core.counts import ConfusionCounts
-from monitor.drift.as_of import CountsAsOf, DelayCurve
-from monitor.drift.contradictions import Contradiction
 from monitor.drift.estimate import Estimate
 from monitor.drift.psi import ScoreShift
+from monitor.labels.as_of import CountsAsOf
+from monitor.labels.contradictions import Contradiction
+from monitor.labels.delays import DelayCurve
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.spans import Spans

@@ -7,13 +7,13 @@ from monitor.analysis.breakdowns import Breakdown, by_segment, by_version
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
-from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.trends import Trend, trends
+from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Window, query_windows
 from monitor.core.calendar import ALL_DAYS, DayRange, Period, day_of
-from monitor.drift.contradictions import Contradiction
 from monitor.errors import UsageError, suggest
+from monitor.labels.contradictions import Contradiction
 
 GRAINS: dict[Period, float] = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30}
 """The grains that a chart can have, with about how many days each is."""
@@ -78,7 +78,7 @@ def review_period(history: History, query: PeriodQuery) -> PeriodReview:
         versions=by_version(drift_input, start, end, with_scores=False),
         features=Features(history).during(DayRange(None, end)),
         contradictions=history.contradictions,
-        labelling=describe(history.weighting, final) if final else None,
+        labelling=describe(history.model, history.weighting, final) if final else None,
         is_weighted=history.weighting.changes_figures,
     )
 

@@ -12,7 +12,6 @@ from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.gaps import Gaps, gaps_between
 from monitor.analysis.history import History
-from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.lookalikes import lookalikes
 from monitor.analysis.period_review import PeriodQuery, PeriodReview, review_period
 from monitor.analysis.query import WindowQuery, check_group, values_of
@@ -20,14 +19,17 @@ from monitor.analysis.scores import Scores
 from monitor.analysis.segment_thresholds import SegmentAdvice, advise_by_segment
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
+from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import WindowTable, query_windows
 from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.calendar import DayRange, day_of
+from monitor.core.labels import Shortfall
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
-from monitor.drift.as_of import DelayCurve, days_replayed
-from monitor.drift.contradictions import Contradiction
 from monitor.errors import AfterscoreError, UsageError, suggest
+from monitor.labels.as_of import days_replayed
+from monitor.labels.contradictions import Contradiction
+from monitor.labels.delays import DelayCurve
 from monitor.source import open_source
 from monitor.store import Extent, LastPass, open_store
 
@@ -50,6 +52,12 @@ class Windows:
     under_other_settings: list[date]
     labelling: WhoIsLabelled
     lookalikes: list[str]
+
+    @property
+    def shortfalls(self) -> list[Shortfall]:
+        """Lists the stretches of missing labels that some of these windows wait for."""
+        policy, periods = self.table.model.label_policy, (self.table.starts, self.table.ends)
+        return [x for x in self.last_pass.shortfalls if policy.undelivered([x], *periods).any()]
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,9 @@ def windows_in(history: History, query: WindowQuery) -> Windows:
     drift_input = DriftInput(history)
     return Windows(
         query=query,
-        labelling=describe(history.weighting, [day for day in history.days if day in query.days]),
+        labelling=describe(
+            history.model, history.weighting, [day for day in history.days if day in query.days]
+        ),
         table=query_windows(drift_input, query, with_scores=True),
         last_pass=history.last_pass,
         delay_curves=drift_input.delay_curves,

@@ -12,7 +12,6 @@ from monitor.analysis.history import History
 from monitor.core.alerts import SHIFT_ALERTS, Subject, in_force
 from monitor.core.calendar import day_of, day_start
 from monitor.core.counts import ConfusionCounts
-from monitor.drift.as_of import CountsAsOf
 from monitor.drift.reference import (
     Needs,
     Reference,
@@ -22,6 +21,7 @@ from monitor.drift.reference import (
     reference_for,
     with_period,
 )
+from monitor.labels.as_of import CountsAsOf
 from monitor.metrics.compute import MetricKey, compute_metrics
 
 

@@ -6,8 +6,8 @@ from datetime import date
 from monitor.analysis.reference_days import normal_for
 from monitor.analysis.scores import Scores
 from monitor.core.calendar import day_start
-from monitor.drift.as_of import CountsAsOf
 from monitor.drift.psi import ScoreShift, shift
+from monitor.labels.as_of import CountsAsOf
 from monitor.metrics.compute import MetricKey
 
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.history import History
-from monitor.analysis.labelling.weighting import sums_of
 from monitor.config.fingerprint import scoring_of
 from monitor.core.alerts import Group
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import MOST_CLASSES_IN_FULL, NOTHING, OTHER_VALUES
+from monitor.labels.weighting import sums_of
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 from monitor.metrics.histogram import Distribution, Groups, Histogram, Ranges, look_like_confidences

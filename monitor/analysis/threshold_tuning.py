@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from datetime import date
 
 from monitor.analysis.contradictions import misread_scores
-from monitor.analysis.labelling.description import describe
-from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.reference_days import settled_days
 from monitor.analysis.scores import Scores
+from monitor.analysis.who_is_labelled import describe, never_labelled
 from monitor.core.calendar import ALL_DAYS, DayRange
-from monitor.drift.as_of import REFERENCE_DAYS
+from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.metrics import ranking
 from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.histogram import Histogram
@@ -128,7 +127,7 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         )
         if any(scores.history.days[day].unusable_weights for day in days):
             why += ", or an unusable weight"
-        never = never_labelled(describe(scores.history.weighting, days))
+        never = never_labelled(describe(scores.history.model, scores.history.weighting, days))
         raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
     if scores.are_misread(days):
         raise Unsupported(misread_scores(scores.history.model))
@@ -191,7 +190,7 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
         yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
     matrices = Matrices(scores.counts(days), scores.policy)
     if matrices.has_unknown_rows:
-        for sentence in never_labelled(describe(history.weighting, days)):
+        for sentence in never_labelled(describe(history.model, history.weighting, days)):
             yield f"{sentence} Those rows are left out here."
     unscored = matrices.decided.sum() - histogram.rows.sum()
     if unscored > 0.01 * histogram.rows.sum():

@@ -16,7 +16,7 @@ from typer.core import TyperGroup
 from typer.exceptions import TyperException
 
 from monitor.cli.logs import say_failure
-from monitor.core.alerts import ALERTS
+from monitor.core.alerts import ALERTS, LABELS_STALLED
 from monitor.core.calendar import DayRange
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 
@@ -107,7 +107,9 @@ class Commands(TyperGroup):
 
 OnlyAlert = Annotated[
     str | None,
-    typer.Option("--alert", metavar="NAME", help=f"Only this alert: {', '.join(ALERTS)}."),
+    typer.Option(
+        "--alert", metavar="NAME", help=f"Only this alert: {', '.join([*ALERTS, LABELS_STALLED])}."
+    ),
 ]
 OnlySegment = Annotated[
     list[str] | None,

@@ -20,7 +20,7 @@ from monitor.config.values import (
 )
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
-from monitor.core.labels import Costs, LabelPolicy, Price
+from monitor.core.labels import Costs, LabelFeed, LabelPolicy, Price
 from monitor.core.segments import CROSS, Segment
 from monitor.core.summaries import MOST_STORED_VALUES
 from monitor.errors import UsageError, suggest
@@ -152,15 +152,19 @@ class Model(Section):
     @property
     def label_policy(self) -> LabelPolicy:
         costs = Costs(self.costs.false_positive, self.costs.false_negative) if self.costs else None
+        labels = self.labels
+        feed = LabelFeed(labels.unlabelled, labels.maturity, bool(labels.time), labels.complete)
         return LabelPolicy(
             classes=self.classes,
-            unlabelled=self.labels.unlabelled,
+            feeds=(feed,),
             costs=costs,
             multilabel=bool(self.predictions.tag),
+            has_weights=bool(self.predictions.weight),
             has_amounts=bool(self.predictions.amount),
-            maturity=self.labels.maturity,
-            timed=bool(self.labels.time),
-            complete=self.labels.complete,
+            top_score=self.predictions.top_score,
+            decision=self.predictions.predicted if self.predictions.decisions else None,
+            shadows=self.shadow_versions,
+            segments=self.predictions.segments,
         )
 
     @property
@@ -182,6 +186,20 @@ class Model(Section):
             price=None if price == "amount" else price,
             segments=self.predictions.segments,
         )
+
+    @property
+    def classes_with_amount_bands(self) -> tuple[int, ...]:
+        """Lists the predicted classes whose labels may be a sample that is drawn by the amount."""
+        is_a_sample = ~self.label_policy.silence_is_negative
+        classes = range(len(self.classes)) if self.predictions.amount else ()
+        return tuple(k for k in classes if is_a_sample[k])
+
+    @property
+    def tells_flags_apart(self) -> bool:
+        """Says whether flags may go unreviewed, and anything is logged by which they are picked."""
+        config = self.predictions
+        columns = config.segments or config.strata or config.decisions or config.amount
+        return bool(self.scored_classes or columns) and self.labels.unlabelled != "negative"
 
     def policy_for(self, version: str | None) -> LabelPolicy:
         """Gives the label policy for a model version, which differs for a shadow version."""

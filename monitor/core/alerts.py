@@ -12,6 +12,7 @@ from monitor.core.segments import Segment
 
 State = Literal["learning", "watching", "blind", "firing"]
 Direction = Literal["up", "down"]
+JudgedBy = Literal["precision", "upper_bound", "reviewed_precision"]
 Severity = Literal["critical", "warning", "info", "off"]
 
 VERSION = "model_version"
@@ -108,12 +109,13 @@ _SPECS = (
 ALERTS = {spec.name: spec for spec in _SPECS}
 SHIFT_ALERTS = {spec.metric: spec for spec in _SPECS if not spec.outage}
 """The alert whose detector says what is normal for a metric, keyed by the metric's name."""
+LABELS_STALLED = "LabelsStalled"
 HEALTH_ALERTS = (
     "AfterscoreAbsent",
     "PassesStale",
     "PassesFailing",
     "PredictionsStopped",
-    "LabelsStalled",
+    LABELS_STALLED,
     "InvalidRowsRising",
     "ConfigContradicted",
     "PrecisionNotWatched",
@@ -183,6 +185,8 @@ class Explanation:
     base_rate_only: bool = False
     carriers: dict[Group, float] = field(default_factory=dict)
     """The segment values and versions that stand out, with their share of the excess errors."""
+    usual_for_the_mix: float | None = None
+    """The precision to expect of the alert's mix of segments, if that is above the baseline."""
 
 
 @dataclass(frozen=True)
@@ -231,6 +235,8 @@ class Alert:
     """What a user said on declaring it fixed, which may be nothing. None if nobody did."""
     features: list[Change] | None = None
     """The features that changed unusually as it began. None if they have not been looked at."""
+    judged_by: JudgedBy | None = None
+    """What is under `min_precision`, for an alert against that. Precision may never be known."""
 
     def days(self, zone: ZoneInfo) -> DayRange:
         """Gives the days that it is about. They have no end while the incident goes on."""
@@ -277,8 +283,15 @@ class Acceptance:
     note: str = field(default="", compare=False)
     with_previous: bool = field(default=False, compare=False)
     """Whether the same command made the acceptance before this one. They are undone together."""
+    until: float | None = None
+    """For LabelsStalled: the labels due up to this time are lost, and their days keep waiting.
+
+    Without it, the labels from `since` on are taken to be all there are.
+    """
 
     def __str__(self) -> str:
+        if self.alert == LABELS_STALLED:
+            return "the loss of labels" if self.until else "the labels as complete"
         parts = [self.alert or "any shift", self.of_class and f"class {self.of_class}", self.group]
         return ", ".join(str(part) for part in parts if part)
 

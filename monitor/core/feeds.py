@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from monitor.core.labels import Shortfall
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -11,11 +13,8 @@ class Feed:
     patience: float
     lags: list[tuple[float, float]] = field(default_factory=list)
     """The ten longest lags, each as (when a pass saw the feed move, how far behind it was)."""
-
-    @property
-    def is_behind(self) -> bool:
-        """Says whether rows still come, but too few of those that are due since `last_seen`."""
-        return not self.patience
+    shortfall: Shortfall | None = None
+    """The stretch in which too few of its rows came, if that is why it counts as stalled."""
 
     def is_stalled(self, now: float) -> bool:
         return now - self.last_seen > self.patience

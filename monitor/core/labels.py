@@ -1,11 +1,15 @@
 """How labels are read: when they are all in, and what a row that never gets one counts as."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.segments import Segment
 
 Unlabelled = Literal["negative", "negative_if_unflagged", "sampled"]
 
@@ -43,21 +47,13 @@ class LabelTimes(NamedTuple):
     last: float | None
     last_flagged: float | None
     last_unflagged: float | None
-    behind_since: float | None = None
-    """Since when the feed that moves the label clock has been slow or stalled, if it is."""
 
 
 @dataclass(frozen=True)
-class LabelPolicy:
-    """The settings that turn counts into metrics. They apply on reading, with no recount."""
+class LabelFeed:
+    """One table of labels, and what it means when a prediction gets none from it."""
 
-    classes: tuple[str, ...]
-    """The names of the classes. Of two classes, the positive one is last."""
     unlabelled: Unlabelled
-    costs: Costs | None = None
-    multilabel: bool = False
-    """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
-    has_amounts: bool = False
     maturity: float = 0
     """The seconds after which a prediction that has no label is not expected to get one."""
     timed: bool = True
@@ -66,36 +62,102 @@ class LabelPolicy:
     """Whether the labels are a finished export, to which none will be added."""
 
     @property
+    def silent_classes(self) -> tuple[int, ...]:
+        """Lists the predicted classes in which a row that never gets a label is a negative."""
+        return {"sampled": (), "negative_if_unflagged": (0,), "negative": (0, 1)}[self.unlabelled]
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A stretch of time in which a feed delivered too few of the labels that were due.
+
+    The silence of the predictions that should have had those labels says nothing, so they wait.
+    """
+
+    since: float | None
+    """When labels began to be missing. None if that was so from the first prediction on."""
+    until: float | None
+    """When they came as usual again. None if they do not yet."""
+    lost: float | None
+    """The share of the labels due in that time that did not come, if it is known."""
+    shortest_delay: float = 0
+    longest_delay: float | None = None
+    """The delays between which a label of a prediction would have come. None is the maturity."""
+    accepted: bool = False
+    """Whether a user has said that these labels are lost for good, which ends the alert."""
+
+    @property
+    def raises_an_alert(self) -> bool:
+        """Says whether it needs a look. A feed that began after the predictions has no fault."""
+        return self.since is not None and not self.accepted
+
+    def predictions(self, maturity: float) -> tuple[float, float]:
+        """Gives the times between which the predictions were made that lack those labels."""
+        longest = maturity if self.longest_delay is None else self.longest_delay
+        first = -math.inf if self.since is None else self.since - longest
+        return first, math.inf if self.until is None else self.until - self.shortest_delay
+
+
+@dataclass(frozen=True)
+class LabelPolicy:
+    """The settings that turn counts into metrics. They apply on reading, with no recount."""
+
+    classes: tuple[str, ...]
+    """The names of the classes. Of two classes, the positive one is last."""
+    feeds: tuple[LabelFeed, ...]
+    costs: Costs | None = None
+    multilabel: bool = False
+    """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
+    has_weights: bool = False
+    has_amounts: bool = False
+    top_score: float | None = None
+    """The score that means certainty, or None for raw scores."""
+    decision: str | None = None
+    """The column of the logged decision, where several decisions may be one class."""
+    shadows: tuple[str, ...] = ()
+    segments: Mapping[str, Segment] = field(default_factory=dict)
+
+    @property
     def binary(self) -> bool:
         return len(self.classes) == 2
 
-    @property
+    @cached_property
+    def maturity(self) -> float:
+        return max(feed.maturity for feed in self.feeds)
+
+    @cached_property
+    def timed(self) -> bool:
+        return all(feed.timed for feed in self.feeds)
+
+    @cached_property
+    def complete(self) -> bool:
+        return all(feed.complete for feed in self.feeds)
+
+    @cached_property
+    def unlabelled(self) -> Unlabelled:
+        """Gives what it means when a row gets a label from none of the feeds."""
+        return max(self.feeds, key=lambda feed: len(feed.silent_classes)).unlabelled
+
+    @cached_property
     def silence_is_negative(self) -> Bools:
         """Says for each predicted class whether a row that never gets a label is a negative."""
-        negative = np.full(len(self.classes), self.unlabelled == "negative")
-        negative[0] = self.unlabelled != "sampled"
-        return negative
+        silent = [k for feed in self.feeds for k in feed.silent_classes]
+        return np.isin(np.arange(len(self.classes)), silent)
+
+    def with_feeds(self, **changes: Any) -> "LabelPolicy":
+        """Gives the same policy with these settings changed in each of its feeds."""
+        return replace(self, feeds=tuple(replace(feed, **changes) for feed in self.feeds))
 
     def for_shadow(self) -> "LabelPolicy":
         """Gives the policy of a shadow version, whose flags nobody reviews."""
         reviewed = self.unlabelled == "negative_if_unflagged"
-        return replace(self, unlabelled="negative") if reviewed else self
-
-    def weights(self, labelled: Floats | Ints, unlabelled: Floats | Ints) -> Floats:
-        """Gives the number of rows that each labelled row stands for, like a `sample_weight`.
-
-        All three arrays are [..., predicted class].
-        """
-        is_a_sample = ~self.silence_is_negative & (labelled > 0)
-        return np.where(is_a_sample, (labelled + unlabelled) / np.maximum(labelled, 1), 1.0)
+        return self.with_feeds(unlabelled="negative") if reviewed else self
 
     def clock(self, times: LabelTimes, now: float) -> float | None:
         """Gives the label clock: the time up to which labels have arrived, if any has.
 
-        Predictions mature by this clock and not the wall's, so a feed that is behind matures
-        nothing.
+        Predictions mature by this clock and not the wall's, so a stalled feed matures nothing.
         """
-        now = min(now, times.behind_since or now)
         if not self.timed:
             return now
         # Reviews that keep coming say nothing about the feed that reports missed positives.
@@ -105,7 +167,7 @@ class LabelPolicy:
     def final_until(
         self, clock: Floats | float | None, times: LabelTimes, day_end: Ints, has_label: Bools
     ) -> Floats:
-        """Gives an instant for each day, such that its hours that end by then are final.
+        """Gives an instant for each day, such that its hours that end by then have matured.
 
         `clock` is the label clock, or one for each day with NaN where it has not started.
         """
@@ -116,3 +178,16 @@ class LabelPolicy:
         # Nobody was collecting labels then, so the silence of these days says nothing.
         too_early = ~has_label & (day_end + self.maturity < times.first)
         return np.where(too_early | np.isnan(clock), -np.inf, clock - self.maturity)
+
+    def undelivered(self, shortfalls: Iterable[Shortfall], starts: Ints, ends: Ints) -> Bools:
+        """Says for each period of predictions whether a feed has yet to deliver labels of it.
+
+        That concerns only the predicted classes whose silence is read as a negative.
+        """
+        found = np.zeros(len(starts), dtype=bool)
+        if self.complete or not self.silence_is_negative.any():
+            return found
+        for shortfall in shortfalls:
+            first, last = shortfall.predictions(self.maturity)
+            found |= (ends > first) & (starts < last)
+        return found

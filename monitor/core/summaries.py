@@ -28,6 +28,12 @@ FIRST_LABEL_HOURS = (0, 6, 12, 24, 48, 96, 192, 384, 768)
 """The delays, in hours, between which first labels are told apart for the same purpose."""
 NO_BAND = -(2**31)
 """The band of a prediction that has no usable score."""
+AMOUNT_BAND = "(amount)"
+"""The name of the stratum that has the lower edge of a prediction's band of amounts."""
+AMOUNT_STEPS = (1, 2, 5)
+"""Those edges are these times a power of ten, as reviewers' cut-offs mostly are."""
+LEAST_AMOUNT_POWER = -2
+NO_AMOUNT = -1.0
 BINS_PER_LOGIT = 50
 BINS_PER_LOG = 200
 """Raw scores are binned by the log of their size, from -LARGEST_LOG up."""
@@ -49,6 +55,14 @@ def lowest_score_of(band: int, top_score: float | None) -> float:
     if top_score:
         return top_score * (1 + math.tanh(first_bin / BINS_PER_LOGIT / 2)) / 2
     return math.copysign(math.exp(abs(first_bin) / BINS_PER_LOG - LARGEST_LOG), first_bin)
+
+
+def lowest_amount_of(band: int) -> float:
+    """Gives the lower edge of a band of amounts. Band 0 begins at 0, and -1 is for no amount."""
+    if band <= 0:
+        return NO_AMOUNT if band else 0.0
+    power, step = divmod(band - 1, len(AMOUNT_STEPS))
+    return float(f"{AMOUNT_STEPS[step]}e{power + LEAST_AMOUNT_POWER}")
 
 
 SummaryName = Literal[

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from monitor.core.alerts import VERSION, AlertPolicy, Group
 from monitor.core.arrays import Ints
-from monitor.drift.as_of import CountsAsOf
+from monitor.labels.as_of import CountsAsOf
 
 _NEARLY_ALL_FLAGS = 0.95  # a value with this share is the whole again, so naming it says nothing
 _STANDARD_ERRORS = 2

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.calendar import DAY
-from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, latest
-from monitor.drift.cube import WRONG
+from monitor.core.cube import WRONG
 from monitor.drift.cusum import HOURS_A_YEAR, parameters_for_drop
 from monitor.drift.reference import Baseline
-from monitor.drift.reviews import settled
+from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
 
 _FEWEST_FLAGS = 30
 _DAILY_LOGIT_VARIANCE = 0.01  # assumed noise of 0.1 in the logit, from day to day
@@ -31,7 +30,7 @@ class DetectionDelay(NamedTuple):
 
 def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
     daily = observed.daily_verdicts(k)
-    days = latest(settled(daily) & (observed.rows > 0))
+    days = latest(daily.settled & (observed.rows > 0))
     right, judged = daily.right[days].sum(), (daily.right + daily.wrong)[days].sum()
     if judged < _FEWEST_FLAGS:
         return None

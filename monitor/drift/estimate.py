@@ -14,9 +14,9 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import PENDING
-from monitor.drift.as_of import CountsAsOf
-from monitor.drift.cube import RIGHT, SILENT, WRONG
+from monitor.core.cube import RIGHT, SILENT, WRONG
 from monitor.drift.reference import dispersion
+from monitor.labels.as_of import CountsAsOf
 
 _FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20
 # These are variances of the log of the scale.
@@ -49,6 +49,8 @@ class Estimator:
     spread: Floats
     """The standard error of the log of that chance, also as [predicted, day]."""
     dispersion: Floats
+    stuck: Bools
+    """The days of which nothing can be guessed, as they have not had their labels as usual."""
 
     def figures(self, counts: Floats, windows: int, window: Ints, day: Ints) -> dict[str, Estimate]:
         """Estimates the precision, the recall and the base rate of each window.
@@ -77,7 +79,7 @@ class Estimator:
         recall, low, high = (
             divide(a, a + b) for a, b in ((tp, fn), (tp_low, fn_high), (tp_high, fn_low))
         )
-        return {
+        found = {
             "precision": Estimate(*(divide(x, rows[1]) for x in (tp, tp_low, tp_high))),
             # A limit with no positives is 0/0. Recall can then have only one value, if it has any.
             "recall": Estimate(recall, np.fmin(low, recall), np.fmax(high, recall)),
@@ -85,6 +87,8 @@ class Estimator:
                 *(divide(x, rows.sum(0)) for x in (tp + fn, tp_low + fn_low, tp_high + fn_high))
             ),
         }
+        is_stuck = np.bincount(window, unlabelled.sum(0) * self.stuck[day], windows) > 0
+        return {name: Estimate(*np.where(is_stuck, np.nan, x)) for name, x in found.items()}
 
 
 def daily_counts(observed: CountsAsOf) -> Floats:
@@ -113,7 +117,8 @@ def estimator(observed: CountsAsOf, binned: Floats, released: Bools) -> Estimato
     signs += ((column.positives, column.expected * column.seen, 1) for column in columns)
     changed = np.any([released, *(_unlike(days, *sign) for sign in signs)], axis=0)
     chance, spread = zip(*(column.fit(changed) for column in columns), strict=True)
-    return Estimator(np.array(chance), np.array(spread), np.array([c.noise for c in columns]))
+    noise = np.array([column.noise for column in columns])
+    return Estimator(np.array(chance), np.array(spread), noise, observed.stuck)
 
 
 def _unlike(days: Ints, counts: Floats, exposure: Floats, least_noise: float) -> Bools:
@@ -151,14 +156,14 @@ class _Column:
         overall = (positives[days].sum() + 0.5) / (judged[days].sum() + 1)
         self.rate = (positives[days].sum(0) + overall) / (judged[days].sum(0) + 1)
         self.positives, self.judged, self.expected = (
-            positives.sum(1),
+            positives.sum(1) * ~observed.stuck,
             judged.sum(1),
             rows @ self.rate,
         )
 
         def share_seen(outcome: int, of: float) -> Floats:
             arrived = observed.curve(predicted, outcome, days).by(clock, observed.days)
-            return np.minimum(arrived / max(of, 1), 1)
+            return np.minimum(arrived / max(of, 1), 1) * ~observed.stuck
 
         all_positives = overall * rows[days].sum()
         self.seen = share_seen(RIGHT if predicted else WRONG, all_positives)

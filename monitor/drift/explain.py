@@ -9,10 +9,10 @@ import numpy as np
 
 from monitor.core.alerts import Alert, AlertPolicy, Explanation
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.drift.as_of import CountsAsOf, Outcomes, latest
 from monitor.drift.carriers import Carriers
 from monitor.drift.judged import Judged
 from monitor.drift.reference import Scope, dispersion
+from monitor.labels.as_of import CountsAsOf, Outcomes, latest
 
 # With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
 _MISSES_IN = 0.9
@@ -99,7 +99,11 @@ def explain(judged: Judged, alert: Alert, scope: Scope, alerting: AlertPolicy) -
     observed, k, end = judged.observed, judged.k, alert.mitigated or alert.ended or math.inf
     normal, during = days_of(observed, k, alert, scope)
     why = explain_days(observed, k, normal, during, alert.evidence.baseline, alerting)
-    tilts = judged.coverage.tilt[during] * judged.coverage.usual_tilt
+    mix = float(np.average(judged.mix[during], weights=judged.daily.total[during] + 1e-9))
+    if math.log(mix) > _EVEN_REVIEWS and not alert.against_target:
+        odds = mix * alert.evidence.baseline / (1 - alert.evidence.baseline)
+        return Explanation(usual_for_the_mix=_share(odds, 1))
+    tilts = judged.coverage.against_all[during]
     if "recall" in why.parts and abs(np.log(tilts)).mean() <= _EVEN_REVIEWS:
         return why
     # Only the detector's own counts allow for who was reviewed, for retries and for corrections.

@@ -9,16 +9,22 @@ import numpy as np
 
 from monitor.core.alerts import Harm
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.drift import reviews
-from monitor.drift.as_of import CountsAsOf, Flags, latest
-from monitor.drift.cube import OVERTURNED, SILENT, WRONG
+from monitor.core.calendar import DAY
+from monitor.core.cube import OVERTURNED, RIGHT, SILENT, WRONG
 from monitor.drift.cusum import Trials
 from monitor.drift.reference import Series
+from monitor.drift.segment_mix import rise_due_to_the_mix
 from monitor.drift.traffic import Rhythm, against_usual
+from monitor.labels.as_of import CountsAsOf, latest
+from monitor.labels.coverage import Coverage
+from monitor.labels.flags import Flags
 
 _NORMAL_DAYS = 365  # long enough to hold the reference of every day that is replayed
 _TOO_YOUNG = 7  # days; they may be part of an incident that is not known yet
 _FEWEST_DAYS = 7
+_BLINDING = 0.1  # the share of a day's labels that may be missing
+_DAYS_OF_GRACE = 4
+_TINY = 1e-6
 _TRIVIAL = 0.1  # a count within this share of the usual, or within chance, is no harm
 
 
@@ -40,6 +46,13 @@ class Tally(NamedTuple):
         return Harm(extra, lost, None if price is None else extra * price)
 
 
+def as_usual(daily: Flags, tilt: Floats) -> Series:
+    """Gives the precision that some flags would show, without a known factor on each day's odds."""
+    right = daily.right / tilt
+    hits = daily.labelled * right / np.maximum(right + daily.wrong, 1e-9)
+    return Series(hits, daily.labelled, daily.settled)
+
+
 @dataclass(frozen=True)
 class Judged:
     observed: CountsAsOf
@@ -53,12 +66,17 @@ class Judged:
         return self.observed.daily_verdicts(self.k)
 
     @cached_property
-    def coverage(self) -> reviews.Coverage:
-        return reviews.coverage_of(self.observed, self.k, self.daily, self._normal)
+    def coverage(self) -> Coverage:
+        return self.observed.coverage(self.k, self.daily, self._normal)
 
     @cached_property
     def precision(self) -> Series:
-        return self.as_usually_reviewed(self.daily)
+        return as_usual(self.daily, self.coverage.tilt * self.mix)
+
+    @cached_property
+    def mix(self) -> Floats:
+        """Gives the factor by which each day's mix of segments lifts the odds of a right flag."""
+        return rise_due_to_the_mix(self.observed, self.k, self._normal)
 
     @cached_property
     def wrong_flags(self) -> Series:
@@ -66,12 +84,6 @@ class Judged:
         days = self.daily.day
         exposure = self._unflagged * self._rhythm.of_days(days) * self.coverage.wrong
         return Series(self.daily.wrong, self.daily.wrong + exposure, self._settled)
-
-    def as_usually_reviewed(self, daily: Flags) -> Series:
-        """Gives the precision that some flags would show, had the usual kind been reviewed."""
-        right = daily.right / self.coverage.tilt
-        hits = daily.labelled * right / np.maximum(right + daily.wrong, 1e-9)
-        return Series(hits, daily.labelled, reviews.settled(daily))
 
     def hours(self, first_day: int) -> tuple[Flags, Trials]:
         """Gives the flags of each hour that has ended, from `first_day` on."""
@@ -85,8 +97,8 @@ class Judged:
         return Trials(periods.right, periods.wrong, awaited, awaited)
 
     def tilt(self, days: Ints) -> Floats:
-        """Gives the factor by which the choice of reviews alone may move these days' odds."""
-        return self.coverage.lowest_tilt[days]
+        """Gives the factor by which reviews and segments alone may move these days' odds."""
+        return (self.coverage.lowest_tilt * self.mix)[days]
 
     def surge(self, first_day: int) -> Floats:
         """Gives how many times the usual unflagged rows each hour has, if clearly more."""
@@ -103,7 +115,56 @@ class Judged:
         return rows * self._rhythm.of_hours(observed, first_day) * self.coverage.most_wrong[day]
 
     def odds_so_far(self, hours: Flags) -> Floats:
-        return reviews.odds_so_far(self.observed, self.k, self.daily, self._normal, hours)
+        """Gives the factor on each hour's odds of a right label that is due to the labels' delays.
+
+        It is under 1 in young hours if flags are usually cleared faster than they are confirmed.
+        """
+        observed, normal, odds = self.observed, self._normal, np.ones(len(hours.day))
+        if observed.flagged_clock is None or hours.final.all():
+            return odds
+        young = int(hours.final.argmin())
+        right, wrong = (
+            observed.curve(self.k, outcome, normal).by(observed.flagged_clock, hours.edges[young:])
+            / max(counts[normal].sum(), 1)
+            for outcome, counts in ((RIGHT, self.daily.right), (WRONG, self.daily.wrong))
+        )
+        odds[young:] = right.clip(_TINY, 1) / wrong.clip(_TINY, 1)
+        return np.where(hours.final, 1, odds)
+
+    def why_blind(self) -> str | None:
+        """Says so if flags have been too thinly labelled to judge, for longer than labels take.
+
+        Fewer reviews cannot be told from slower confirmations, so such days show only a large rise
+        in wrong flags.
+        """
+        observed, daily, k = self.observed, self.daily, self.k
+        by_silence = observed.policy.silence_is_negative[k]
+        if by_silence and observed.undelivered[-1]:
+            return "the label feed is behind, so flags with no label cannot be taken as wrong"
+        waiting, labelled = self.coverage.awaited(daily), daily.labelled
+        flagged = np.flatnonzero(daily.total > 0)
+        if not len(flagged):
+            return None
+        usual = observed.policy.maturity
+        if not by_silence and observed.flagged_clock is not None:
+            # Corrections come long after the first verdict, and are not waited for.
+            days, curves = latest(daily.total > 0), {RIGHT: daily.right, WRONG: daily.wrong}
+            ages = (
+                observed.curve(k, x, days).age_by(0.9 * n[days].sum()) for x, n in curves.items()
+            )
+            usual = min(usual, 2 * max(ages))
+        judged = np.flatnonzero((labelled > 0) & (waiting <= _BLINDING * (labelled + waiting)))
+        since = slice(judged[-1] + 1 if len(judged) else flagged[0] + 1, None)
+        # Nothing is due from a lull, so the wait begins once there are flags to speak of.
+        has_begun = daily.total[since].cumsum() >= np.median(daily.total[flagged]) / 2
+        unjudged = int(has_begun[: max(0, flagged[-1] + 1 - since.start)].sum())
+        if unjudged <= usual / DAY + _DAYS_OF_GRACE:
+            return None
+        share = labelled[since].sum() / max((labelled + waiting)[since].sum(), 1)
+        rest = ", so only a large rise in wrong flags can page" if share >= _BLINDING else ""
+        return (
+            f"only {share:.0%} of the labels due on the last {unjudged} days' flags have come{rest}"
+        )
 
     def normal_before(self, day: int) -> Ints:
         """Gives the latest normal days before a day, if there are enough to compare it with."""
@@ -132,7 +193,7 @@ class Judged:
 
     @cached_property
     def _settled(self) -> Bools:
-        return reviews.settled(self.daily)
+        return self.daily.settled
 
     @cached_property
     def _is_normal(self) -> Bools:

@@ -11,9 +11,10 @@ import numpy as np
 from monitor.core.alerts import Alert, AlertPolicy
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.as_of import CountsAsOf, Flags
 from monitor.drift.cusum import DROP_ODDS, Trials, path_of
 from monitor.drift.traffic import Rhythm
+from monitor.labels.as_of import CountsAsOf
+from monitor.labels.flags import Flags
 
 # The log-likelihood ratio that ends a page. It grows as an incident lasts and has more chances, so
 # that under one in fifty is wrongly taken to be over.

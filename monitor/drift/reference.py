@@ -14,8 +14,9 @@ import numpy as np
 from monitor.core.alerts import Acceptance, Alert, Subject
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift import reviews, slow_change
-from monitor.drift.as_of import REFERENCE_DAYS, CountsAsOf, Flags
+from monitor.drift import slow_change
+from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf
+from monitor.labels.flags import Flags
 
 _FEWEST_FIXED_DAYS = 7
 _DAYS_WITH_DATA = 60
@@ -107,7 +108,7 @@ class Series(NamedTuple):
 
     @classmethod
     def of_precision(cls, daily: Flags) -> "Series":
-        return cls(daily.right, daily.right + daily.wrong, reviews.settled(daily))
+        return cls(daily.right, daily.right + daily.wrong, daily.settled)
 
 
 class Reference(NamedTuple):

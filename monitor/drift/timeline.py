@@ -9,11 +9,12 @@ import numpy as np
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import HOUR
 from monitor.core.counts import PENDING
+from monitor.core.cube import SILENT, CountCube, Part, Rows
 from monitor.core.labels import LabelPolicy, LabelTimes
-from monitor.drift.as_of import CountsAsOf
-from monitor.drift.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
-from monitor.drift.cube import SILENT, CountCube, Part, Rows
-from monitor.drift.label_pace import behind_since
+from monitor.labels.as_of import CountsAsOf
+from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
+from monitor.labels.delivery import shortfalls
+from monitor.labels.weights import DailyWeights
 
 
 class Changes(NamedTuple):
@@ -42,6 +43,8 @@ class Timeline:
     policy: LabelPolicy
     dated: Bools | None = None
     """Which of the cube's days have predictions with no time of day, and so mature as a whole."""
+    weights: DailyWeights | None = None
+    """What the labels of each day stand for, once that day is final."""
     _now: int = field(default=-(2**62), init=False)
 
     def __post_init__(self) -> None:
@@ -63,8 +66,6 @@ class Timeline:
         self._now = now
 
         observed = self._matured(self._label_times())
-        if since := behind_since(observed):
-            observed = self._matured(observed.label_times._replace(behind_since=since))
         return replace(observed, contradictions=list(self._contradictions(observed)))
 
     def changes_between(self, start: float, end: float) -> bool:
@@ -81,10 +82,21 @@ class Timeline:
     def _matured(self, times: LabelTimes) -> CountsAsOf:
         policy, ends = self.policy, self.cube.days[1:]
         has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
-        final_until = policy.final_until(policy.clock(times, self._now), times, ends, has_label)
+        clock = policy.clock(times, self._now)
+        final_until = policy.final_until(clock, times, ends, has_label)
         if self.dated is not None:
             final_until = np.where(self.dated & (final_until < ends), -np.inf, final_until)
-        return CountsAsOf(self.cube, policy, self._now, final_until, times)
+        clocks = np.full(self.cube.days.searchsorted(self._now, side="right"), clock, dtype=float)
+        missing = shortfalls(self.cube, policy, clocks)
+        return CountsAsOf(
+            self.cube,
+            policy,
+            self._now,
+            final_until,
+            times,
+            shortfalls=missing,
+            weights=self.weights,
+        )
 
     def _contradictions(self, observed: CountsAsOf) -> Iterator[Contradiction]:
         cube, policy = self.cube, self.policy

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
-from monitor.drift.as_of import CountsAsOf
+from monitor.labels.as_of import CountsAsOf
 
 _WEEK = 7 * 24
 _WEEKS, _FEWEST_WEEKS = 13, 3

@@ -5,23 +5,22 @@ from typing import Literal, NamedTuple, get_args
 
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.analysis.labelling.description import describe
-from monitor.analysis.labelling.sentences import never_labelled, who_is_labelled
 from monitor.analysis.reference_days import counts_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
+from monitor.analysis.who_is_labelled import describe, never_labelled, who_is_labelled
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.as_of import REFERENCE_DAYS
-from monitor.drift.contradictions import ContradictionKind
 from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
+from monitor.labels.as_of import REFERENCE_DAYS
+from monitor.labels.contradictions import ContradictionKind
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import trial
 from monitor.outputs.wording.plain import amount, duration
 from monitor.pipeline.passes import PassResult
 from monitor.pipeline.progress import ShowProgress
-from monitor.pipeline.run_warnings import LOOKALIKES, UNREADABLE, unusable_rows
+from monitor.pipeline.run_warnings import LOOKALIKES, SHORTFALL, UNREADABLE, unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.dialects.base import Reach
 from monitor.source.listing import missing_indexes
@@ -143,7 +142,7 @@ def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:
     for topic, text in outcome.warnings.items():
         if topic in get_args(ContradictionKind):
             yield Finding("problem", text)
-        elif topic.startswith((LOOKALIKES, UNREADABLE)):
+        elif topic.startswith((LOOKALIKES, SHORTFALL, UNREADABLE)):
             yield Finding("warning", text)
         elif topic in counts:
             grave = counts[topic] > _TOO_MANY_UNUSABLE * (
@@ -200,7 +199,7 @@ def _oddities(history: History) -> Iterator[str]:
 def _of_labelling(history: History) -> Iterator[Finding]:
     if not (final := history.final_days[-REFERENCE_DAYS:]):
         return
-    found = describe(history.weighting, final)
+    found = describe(history.model, history.weighting, final)
     grave = set(never_labelled(found))
     for sentence in who_is_labelled(found):
         text = sentence[0].lower() + sentence[1:].removesuffix(".")

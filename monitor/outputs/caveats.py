@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
-from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Monitoring, Windows
 from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.analysis.who_is_labelled import never_labelled
 from monitor.config import Model
 from monitor.outputs.wording.alerts import OPAQUE_FEATURES, limit_in_words
+from monitor.outputs.wording.labels import shortfall_in_words
 from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def of_windows(found: Windows) -> None:
     for contradiction in found.contradictions:
         log.warning("%s: %s", name, contradiction.message)
     say(f"{name}: {line}" for line in found.lookalikes)
+    say(f"{name}: {shortfall_in_words(one, found.table.model)}" for one in found.shortfalls)
     if (model := found.table.model).is_the_version(found.query.segment) and not found.query.version:
         say(
             f"{name}: {shadow} is a shadow, and in no total; see it with --model-version"

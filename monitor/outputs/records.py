@@ -158,6 +158,8 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "note": alert.note,
         "features": {change.feature: change_in_words(change) for change in alert.features or ()},
         "cases_command": cases_command(alert, model),
+        "judged_by": alert.judged_by,
+        "baseline_for_the_mix": why.usual_for_the_mix,
     }
 
 

@@ -1,15 +1,18 @@
 """What a person can say of an alert: that it is fixed, or that its shift is the new normal."""
 
 import math
+import shlex
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from monitor.analysis.history import History
 from monitor.config import Config, Model
-from monitor.core.alerts import ALERTS, Acceptance, Alert, Group, Status
+from monitor.core.alerts import ALERTS, LABELS_STALLED, Acceptance, Alert, Group, Status
 from monitor.core.calendar import DAY, iso, read_instant
 from monitor.errors import UsageError, suggest
+from monitor.pipeline.freshness import with_shortfalls
 from monitor.pipeline.passes import assess
 from monitor.store import open_store
 
@@ -40,8 +43,10 @@ class Selection:
     def of(
         cls, model: Model, alert: str | None, segment: str | None, of_class: str | None
     ) -> "Selection":
-        if alert and alert not in ALERTS:
-            raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, ALERTS)}")
+        if alert and alert not in (known := [*ALERTS, LABELS_STALLED]):
+            raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, known)}")
+        if alert == LABELS_STALLED and (segment or of_class):
+            raise UsageError(f"{alert} is of the whole model, so it takes no --segment or --class")
         group = model.group(segment) if segment else None
         if of_class and (model.binary or of_class not in model.classes):
             hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
@@ -62,6 +67,11 @@ class Selection:
 
 def resolve_alerts(config: Config, selection: Selection, at: str | None, note: str) -> Revision:
     """Ends the chosen open alerts as fixed. What is normal stays as it was."""
+    if selection.alert == LABELS_STALLED:
+        raise UsageError(
+            f"{LABELS_STALLED} ends when the missing labels are loaded. If they are lost for good, "
+            f"run: afterscore accept {shlex.quote(selection.model.name)} --alert {LABELS_STALLED}"
+        )
     fixed_at = read_instant("--at", at, selection.model.timezone) if at else None
 
     def resolve(history: History) -> History:
@@ -112,7 +122,26 @@ def accept_shift(config: Config, selection: Selection, since: str | None, note: 
         added = Acceptance(start, selection.alert, selection.of_class, group, note)
         return replace(history, acceptances=[*history.acceptances, added])
 
-    return revise(config, selection.model, of_the_alerts if start is None else of_a_date)
+    if start is not None:
+        return revise(config, selection.model, of_a_date)
+    if selection.alert == LABELS_STALLED:
+        return revise(config, selection.model, partial(_with_the_loss_accepted, note=note))
+    return revise(config, selection.model, of_the_alerts)
+
+
+def _with_the_loss_accepted(history: History, note: str) -> History:
+    """Takes the labels that a feed has not delivered to be lost for good."""
+    last_pass, added = history.last_pass, list[Acceptance]()
+    for one in (one for one in last_pass.shortfalls if one.raises_an_alert):
+        since, until = one.since or 0, one.until or last_pass.as_of
+        accepted = Acceptance(since, LABELS_STALLED, note=note, until=until)
+        added.append(replace(accepted, with_previous=bool(added)))
+    if not added:
+        raise UsageError(
+            "no stretch of missing labels is waiting to be accepted. If the feed has only gone "
+            f"quiet, {LABELS_STALLED} ends with its next label"
+        )
+    return replace(history, acceptances=[*history.acceptances, *added])
 
 
 def undo_acceptance(config: Config, name: str) -> Revision:
@@ -130,9 +159,9 @@ def revise(config: Config, model: Model, change: Callable[[History], History]) -
     with open_store(config.store).writing(model.name, model.timeout, model.timeout) as writer:
         with writer.reading() as reader:
             before = History.of_last_pass(model, reader)
-            after = change(before)
+            after = with_shortfalls(change(before))
             findings = assess(after)
-        writer.finish(before.last_pass, findings)
+        writer.finish(after.last_pass, findings)
     old, new = before.acceptances, after.acceptances
     resolved = [a for a in after.alerts if a.note is not None and a not in before.alerts]
     return Revision(model, new[len(old) :], old[len(new) :], resolved, findings.statuses)

@@ -1,22 +1,29 @@
 """The alerts that history would have raised. This reads the source, and never the store."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
 from monitor.analysis.columns import integers
-from monitor.analysis.drift_input import empty_cube, largest_groups
+from monitor.analysis.drift_input import empty_cube, largest_groups, midnights_of
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, AlertPolicy, Group
+from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
+from monitor.core.cube import SILENT, FlagCells, Part, Rows
 from monitor.core.summaries import NO_BAND
-from monitor.drift.cube import Part, Rows
 from monitor.drift.replay import replay
 from monitor.drift.timeline import Changes, Timeline
+from monitor.labels.as_of import CountsAsOf
+from monitor.labels.weights import DailyWeights
+from monitor.metrics.catalogue import METRICS
+from monitor.pipeline.counting import Counting
 from monitor.source import Source, arrivals, count_rows, open_source
-from monitor.source.arrivals import BY_BAND, WHOLE_MODEL
+from monitor.source.arrivals import FLAGS, WHOLE_MODEL
+from monitor.source.same_id import SEPARATOR
+from monitor.store import scratch_writer
 
 _DAYS_AT_ONCE = 92
 
@@ -56,16 +63,35 @@ def read_past(source: Source, now: float) -> Past | None:
     events = events.astype(dict.fromkeys(events.columns.difference(["version", "value"]), float))
     if model.labels.complete:
         model = _as_it_was_filled(model, events)
-    groups, changes = _changes(model, events)
-
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
-    cube = empty_cube(model, days[0], last_day, groups, changes["bands"].rows.key)
+    groups, cells, changes = _changes(model, events, midnights_of(model, days[0], last_day))
+    cube = empty_cube(model, days[0], last_day, groups, cells)
     midnights = [day_start(day, model.timezone) for day in days if scanned[day].dated]
     # A finished export was not yet complete at the moments that are replayed.
-    policy = replace(model.label_policy, complete=False)
+    policy = model.label_policy.with_feeds(complete=False)
     timeline = Timeline(cube, changes, policy, np.isin(cube.days[:-1], midnights))
     end = min(int(now), day_start(last_day, model.timezone) + HOUR)
+    if _may_be_weighted(timeline.at(end)):
+        timeline.weights = _weights(source, now, cube.days)
     return Past(timeline, int(cube.days[0]), end)
+
+
+def _may_be_weighted(observed: CountsAsOf) -> bool:
+    """Says whether weights could move a figure: labels stand for many rows, or rows have some."""
+    is_a_sample = ~observed.policy.silence_is_negative[:, None]
+    silent = observed.cube.daily[:, SILENT, : observed.today + 1] * is_a_sample
+    final = observed.final_by_class
+    share = (silent * final).sum(1) / np.maximum((observed.sampled.rows * final).sum(1), 1)
+    return observed.policy.has_weights or not METRICS["precision"].is_settled(share).all()
+
+
+def _weights(source: Source, now: float, midnights: Ints) -> DailyWeights:
+    """Counts the source as a pass would, to weight each final day as its figures are weighted."""
+    with scratch_writer(source.model.name) as writer:
+        counting = Counting(source, writer, now)
+        counting.update()
+        with counting.history() as history:
+            return history.daily_weights(midnights)
 
 
 def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
@@ -82,8 +108,10 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
     )
 
 
-def _changes(model: Model, events: pd.DataFrame) -> tuple[list[Group], dict[Part, Changes]]:
-    """Sorts the result of `arrivals` into the parts of a count cube, and names its groups."""
+def _changes(
+    model: Model, events: pd.DataFrame, midnights: Ints
+) -> tuple[list[Group], FlagCells, dict[Part, Changes]]:
+    """Sorts the result of `arrivals` into the parts of a count cube, with its groups and cells."""
     # All that matters of a prediction with no decision is that it was made.
     events = events[(events["predicted"] >= 0) | events["previous"].isna()]
     moved = events[events["previous"].notna()]
@@ -108,16 +136,26 @@ def _changes(model: Model, events: pd.DataFrame) -> tuple[list[Group], dict[Part
 
     nothing, cells = events[:0].assign(key=0), events[live & (part == WHOLE_MODEL)]
     in_groups = pd.concat([nothing, *keyed.values()])
-    flags = events[live & (part == BY_BAND) & (events["predicted"] >= model.binary)]
+    flags = events[live & (part == FLAGS)].fillna({"band": NO_BAND})
+    profile, texts = pd.factorize(flags["value"])
+    columns = zip(*(text.split(SEPARATOR) for text in texts), strict=False)
+    codes = (pd.factorize(np.array(column))[0][profile] for column in columns)
+    predicted, time, band = integers(flags, "predicted", "time", "band")
+    day = midnights.searchsorted(time, side="right") - 1
+    flag_cells, cell = FlagCells.of(predicted, day, band, *codes)
     delays = events[live & decided & events["delay"].notna()]
     parts: dict[Part, pd.DataFrame] = {
         "cells": cells.assign(key=0),
         "versions": keyed.get(VERSION, nothing),
         "groups": in_groups[in_groups["predicted"] >= 0],
-        "bands": flags.assign(key=flags["band"].fillna(NO_BAND)),
+        "flags": flags.assign(key=cell),
         "delays": delays.assign(key=delays["delay"]),
     }
-    return groups, {
-        name: Changes(integers(rows, "known_at")[0], Rows(*integers(rows, *Rows._fields)))
-        for name, rows in parts.items()
-    }
+    return (
+        groups,
+        flag_cells,
+        {
+            name: Changes(integers(rows, "known_at")[0], Rows(*integers(rows, *Rows._fields)))
+            for name, rows in parts.items()
+        },
+    )

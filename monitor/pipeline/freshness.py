@@ -10,8 +10,9 @@ from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.core.calendar import HOUR
 from monitor.core.feeds import Feed
+from monitor.core.labels import Shortfall
 from monitor.drift.freshness import follow
-from monitor.drift.label_pace import behind_since
+from monitor.labels.delivery import as_accepted
 from monitor.store import LastPass
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR
@@ -20,20 +21,27 @@ _FEWEST_OVERDUE = 20
 
 
 def with_feeds(history: History, before: LastPass | None, labels_before: int) -> History:
-    """Adds the state of the feeds to a new pass's history, and holds its label clock if need be.
+    """Adds the state of the feeds to a new pass's history, and the stretches that lack labels.
 
     `labels_before` is the number of labelled predictions that were stored before the pass.
     """
-    model, now = history.model, history.last_pass.as_of
-    feeds, since = _feeds(history, before, labels_before), None
-    if model.labels.unlabelled != "sampled" and not model.labels.complete:
-        since = behind_since(DriftInput(history).observed)
-        if feeds and not model.labels.time and _is_overdue(history, feeds["labels"]):
-            since = min(since or now, feeds["labels"].last_seen)
-    last_pass = replace(history.last_pass, feeds=feeds, behind_since=since)
-    if since:  # other days are final then, so all that was read from them is out of date
-        return replace(history, last_pass=last_pass, _frames={})
-    return history.with_(last_pass=last_pass)
+    feeds = _feeds(history, before, labels_before)
+    return with_shortfalls(history.with_(last_pass=replace(history.last_pass, feeds=feeds)))
+
+
+def with_shortfalls(history: History) -> History:
+    """Finds the stretches in which too few labels came, less what a user has said of them."""
+    policy, feeds = history.model.label_policy, history.last_pass.feeds
+    found: list[Shortfall] = []
+    if policy.silence_is_negative.any() and not policy.complete:
+        found += DriftInput(history).shortfalls()
+        if not policy.timed and "labels" in feeds and _is_overdue(history, feeds["labels"]):
+            found.append(Shortfall(feeds["labels"].last_seen, None, lost=1))
+    shortfalls = as_accepted(found, history.acceptances)
+    if shortfalls == history.last_pass.shortfalls:
+        return history
+    # Other rows are final now, so all that was read of them is out of date.
+    return replace(history, last_pass=replace(history.last_pass, shortfalls=shortfalls), _frames={})
 
 
 def _feeds(history: History, before: LastPass | None, labels_before: int) -> dict[str, Feed]:

@@ -12,8 +12,8 @@ from monitor.analysis.latest import latest
 from monitor.config import Model
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, iso
-from monitor.drift.as_of import REFERENCE_DAYS
 from monitor.drift.detectors.run import run_detectors
+from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import view_rows
 from monitor.pipeline.counting import Counting

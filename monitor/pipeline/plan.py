@@ -157,7 +157,12 @@ class Plan:
             seen.checksum if seen else "gone",
         ]
         # These call for a recount too, though they change nothing in what a held day means.
-        return "-".join([*parts, *self.model.shadow_versions, *self._features])
+        return "-".join([*parts, *self.model.shadow_versions, *self._features, *self._amounts])
+
+    @cached_property
+    def _amounts(self) -> list[str]:
+        classes = self.model.classes_with_amount_bands
+        return [f"amounts{len(classes)}"] if classes else []
 
     @cached_property
     def _features(self) -> list[str]:

@@ -8,10 +8,11 @@ from monitor.analysis.history import History
 from monitor.analysis.lookalikes import lookalikes
 from monitor.analysis.unreadable import opaque_features, unbanded
 from monitor.config import Model
-from monitor.core.calendar import day_of, local
+from monitor.core.calendar import day_of
 from monitor.core.segments import NOT_A_NUMBER
 from monitor.errors import AfterscoreError
 from monitor.outputs.wording.alerts import OPAQUE_FEATURES, limit_in_words
+from monitor.outputs.wording.labels import shortfall_in_words
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
 
@@ -33,6 +34,7 @@ UNUSABLE = {
     "if an item can have several, see Multilabel models in docs/config.md)",
 }
 UNREADABLE = "unreadable"
+SHORTFALL = "missing labels"
 LOOKALIKES = "lookalikes in"
 _TOO_MANY_UNMATCHED = 0.01
 
@@ -79,11 +81,9 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
         )
     if names := opaque_features(history):
         said[f"{UNREADABLE} features"] = f"{OPAQUE_FEATURES}: {', '.join(names)}"
-    if since := history.last_pass.behind_since:
-        said["behind"] = (
-            f"the label feed is behind: far too few labels have come for predictions since "
-            f"{local(since, history.model.timezone)}, so the label clock is held there"
-        )
+    for i, one in enumerate(x for x in history.last_pass.shortfalls if not x.accepted):
+        text = shortfall_in_words(one, history.model)
+        said[f"{SHORTFALL} {i}"] = text[0].lower() + text[1:].removesuffix(".")
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:
             said[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"

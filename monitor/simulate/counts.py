@@ -1,19 +1,18 @@
 """This module simulates traffic as counts and label arrivals, to try detectors on years of it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
-from monitor.core.labels import LabelPolicy
-from monitor.drift.cube import CountCube, Rows
+from monitor.core.cube import CountCube, Rows
+from monitor.core.labels import LabelFeed, LabelPolicy
 from monitor.drift.timeline import Changes, Timeline
 
 MONDAY = 20_003 * DAY
-POLICY = LabelPolicy(("genuine", "fraud"), "negative_if_unflagged")
 PRECISION, RECALL, BASE_RATE = 0.53, 0.66, 0.01
 INSTANT, FAST, SLOW = 0.0, 4.0, 72.0
 _ROOM_FOR_HOURS = 2**20  # so that one integer holds the hours of a prediction and of its label
@@ -99,4 +98,5 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
     cube = CountCube(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
     known_at, *columns = np.hstack(changes)
     log = Changes(known_at, Rows(*columns))
-    return Timeline(cube, {"cells": log, "delays": log}, replace(POLICY, maturity=maturity))
+    policy = LabelPolicy(("genuine", "fraud"), (LabelFeed("negative_if_unflagged", maturity),))
+    return Timeline(cube, {"cells": log, "delays": log}, policy)

@@ -6,19 +6,20 @@ from datetime import date
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.config import Model
 from monitor.core.calendar import HOUR
 from monitor.core.counts import PENDING
 from monitor.core.scans import Cutoff
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.joined import Batch
-from monitor.source.rounding import delay_hours, score_band, score_bin
-from monitor.source.rows import ids, same_id
-from monitor.source.same_id import own_score, retry_column
-from monitor.source.segments import segment_columns, segment_values, tidy
+from monitor.source.rounding import amount_band, delay_hours, score_band, score_bin
+from monitor.source.rows import ids, same_id, stratum_columns
+from monitor.source.same_id import SEPARATOR, own_score, retry_column
+from monitor.source.segments import joined_text, segment_columns, segment_values, tidy
 from monitor.source.verdicts import winners_over_time
 
-WHOLE_MODEL, BY_BAND = -1, -2
+WHOLE_MODEL, FLAGS = -1, -2
 
 _SHARED_KEYS = ["version", "known_at", "predicted", "first", "previous", "actual"]
 
@@ -33,7 +34,8 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     Each change is there once for each `part`:
 
     - WHOLE_MODEL, by hour, with the two labels' delays in hours as `previous_delay` and `delay`;
-    - BY_BAND, by day, with the `band` of the score;
+    - FLAGS, for flags alone, by day, with the `band` of the score, and as `value` the band of the
+      amount and the values of all strata and segment columns;
     - the index of a segment, by day, with its `value`.
     """
     events = _events(Batch(source, days, Cutoff(now, now)))
@@ -54,8 +56,11 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
 
     delays = {name: events.c[name] for name in ("previous_delay", "delay")}
     parts = [count(WHOLE_MODEL, events.c.hour, **delays)]
-    if "band" in events.c:
-        parts.append(count(BY_BAND, events.c.day, band=events.c.band))
+    if source.model.tells_flags_apart:
+        texts: list[Sql] = [events.c[name] for name in _columns(source.model)]
+        value = joined_text(texts, SEPARATOR) if texts else absent["value"]
+        flags = count(FLAGS, events.c.day, band=events.c.get("band", number), value=value)
+        parts.append(flags.where(flags.selected_columns.predicted >= int(source.model.binary)))
     for i, value in enumerate(segment_values(source.model, events).values()):
         parts.append(count(i, events.c.day, value=value))
     return source.frame(sa.select(sa.union_all(*parts).subquery()))
@@ -78,7 +83,7 @@ def _events(batch: Batch) -> sa.CTE:
     at = labels.c.at if model.labels.time else predictions.c.at + model.labels.maturity
     hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
     delay = sa.case((labels.c.at.is_not(None), delay_hours(source, at - predictions.c.at)))
-    texts = (tidy(predictions.c[name]).label(name) for name in ("version", *segment_columns(model)))
+    texts = (tidy(predictions.c[name]).label(name) for name in ("version", *_columns(model)))
     shared = [c for c in predictions.c if c.name in ("day", "predicted", "retry", "band")]
     shared += [*texts, hour.label("hour")]
     nothing = sa.cast(sa.null(), sa.Integer)
@@ -100,6 +105,12 @@ def _events(batch: Batch) -> sa.CTE:
     return sa.union_all(making, labelling).cte()
 
 
+def _columns(model: Model) -> list[str]:
+    """Names the text columns that may decide whether a flag is reviewed."""
+    amount = ["amount_band"] if model.classes_with_amount_bands else []
+    return [*segment_columns(model), *stratum_columns(model), *amount]
+
+
 def _predictions(batch: Batch) -> sa.CTE:
     source, rows = batch.source, batch.predictions().subquery()
     day, score = batch.day_of(rows.c.at), own_score(source.model, rows)
@@ -107,4 +118,6 @@ def _predictions(batch: Batch) -> sa.CTE:
     added = {"day": day, "retry": sa.literal(0) if retry is None else retry}
     if score is not None:
         added["band"] = score_band(source, score_bin(source, score))
+    if source.model.classes_with_amount_bands:
+        added["amount_band"] = sa.cast(amount_band(source, rows), sa.Text)
     return sa.select(rows, *(sql.label(name) for name, sql in added.items())).cte()

@@ -21,6 +21,7 @@ from monitor.core.summaries import (
 from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.joined import Batch, Difference
 from monitor.source.rounding import (
+    amount_band,
     delay_hours,
     first_label_hours,
     floor_divided,
@@ -52,7 +53,8 @@ def summaries(batch: Batch) -> Select:
     class. `bucket` is a cell's hour, a score's bin, a delay in hours or a band of scores, and is
     NULL for unusable scores. For LABELLING, `value` has the values of all segment columns, and
     `delay` is that of the first label. The band is of the score that the live version acted on, so
-    a shadow has its `own_band` too. That, `live`, `stratum` and `peers` are there only if used.
+    a shadow has its `own_band` too. That, `live`, `stratum`, `amount_band` and `peers` are there
+    only if used.
     """
     model, fine = batch.source.model, _fine(batch).subquery()
     segments = list(segment_values(model, fine).values())
@@ -79,7 +81,7 @@ def summaries(batch: Batch) -> Select:
         ),
         **{
             n: sa.case((summary == LABELLING, fine.c[n]))
-            for n in ("delay", "own_band")
+            for n in ("delay", "own_band", "amount_band")
             if n in fine.c
         },
     }
@@ -120,6 +122,8 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
     texts = {c.name: c for c in rows.c if c.name.startswith(("segment", "peer"))}
     texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
     finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
+    if "amount_band" in rows.c:
+        finer["amount_band"] = rows.c.amount_band
     if scores:
         finer["bucket"] = score_band(source, rows.c.get("acted_bin", rows.c.bin))
         if model.binary and "acted_bin" in rows.c:
@@ -231,6 +235,8 @@ def _keyed(batch: Batch) -> sa.CTE:
         # It tells chargebacks from reviews, and says how many reviews of flags are still due.
         matters = (rows.c.first == 1) | (rows.c.predicted == 1)
         keys["first_delay"] = sa.case((matters, first_label_hours(rows.c.first_at - at)))
+    if model.classes_with_amount_bands:
+        keys["amount_band"] = amount_band(source, rows)
     for name, score in (("bin", own), ("acted_bin", rows.c.get("live_score"))):
         if score is not None:
             keys[name] = score_bin(source, score)

@@ -1,10 +1,9 @@
 """This module runs the statements that count days in the source, and names what they return."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from monitor.core.calendar import day_start
 from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, NO_DECISION, UNKNOWN_LABEL
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
+    AMOUNT_BAND,
     MOST_STORED_VALUES,
     NO_BAND,
     NOTHING,
@@ -22,6 +22,7 @@ from monitor.core.summaries import (
     SHARED_IDS,
     UNUSABLE_SCORES,
     Summaries,
+    lowest_amount_of,
 )
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
@@ -155,12 +156,19 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
     def by_column(names: Sequence[str], parts: list[str]) -> dict[str, str]:
         return dict(zip(names, parts, strict=True)) if len(names) == len(parts) else {}
 
+    def by_stratum(parts: list[str]) -> Mapping[str, object]:
+        if "amount_band" not in rows or not parts:
+            return by_column(strata, parts)
+        *others, band = parts
+        amount = {AMOUNT_BAND: lowest_amount_of(int(band))} if band else {}
+        return by_column(strata, others) | amount
+
     def by_version(parts: list[str]) -> dict[str, str]:
         pairs = zip(parts[::2], parts[1::2], strict=False)
         known = {version: model.classes[int(k)] for version, k in pairs if k.isdecimal()}
         return known if len(known) > 1 else {}
 
-    def as_json(column: str, read: Callable[[list[str]], dict[str, str]]) -> pd.Series | str:
+    def as_json(column: str, read: Callable[[list[str]], Mapping[str, object]]) -> pd.Series | str:
         if column not in rows:
             return "{}"
         codes, texts = pd.factorize(rows[column].fillna(""))
@@ -168,6 +176,10 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         written = np.array([json.dumps(found, sort_keys=True) for found in objects], dtype=object)
         return pd.Series(written[codes], rows.index, dtype=object)
 
+    if "amount_band" in rows:
+        band = rows["amount_band"].astype("Int64").astype("string").fillna("")
+        before = rows["stratum"].astype("string") + SEPARATOR if strata else ""
+        rows = rows.assign(stratum=before + band)
     return rows.assign(
         band=rows["bucket"].astype(float).fillna(NO_BAND),
         own_band=rows.get("own_band", rows["bucket"]).astype(float).fillna(NO_BAND),
@@ -175,6 +187,6 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         segments=as_json(
             "value", lambda p: {} if p == [OTHER_VALUES] else by_column(config.segment_columns, p)
         ),
-        strata=as_json("stratum", partial(by_column, strata)),
+        strata=as_json("stratum", by_stratum),
         peers=as_json("peers", by_version),
     )

@@ -1,13 +1,17 @@
-"""Rounding delays and scores, in SQL, to the steps by which rows are counted."""
+"""Rounding delays, amounts and scores, in SQL, to the steps by which rows are counted."""
+
+import math
 
 import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 from monitor.core.summaries import (
+    AMOUNT_STEPS,
     BINS_PER_LOG,
     BINS_PER_LOGIT,
     FIRST_LABEL_HOURS,
     LARGEST_LOG,
+    LEAST_AMOUNT_POWER,
     bins_in_a_band,
 )
 from monitor.source.connection import Source
@@ -28,6 +32,18 @@ def first_label_hours(delay: Sql) -> Sql:
     """Rounds a delay in seconds down to one of FIRST_LABEL_HOURS. With no time it stays NULL."""
     later = [(delay >= hours * HOUR, hours) for hours in reversed(FIRST_LABEL_HOURS[1:])]
     return sa.case((delay.is_(None), sa.null()), *later, else_=0)
+
+
+def amount_band(source: Source, rows: sa.FromClause) -> Sql:
+    """Numbers a row's band of amounts for `lowest_amount_of`, if labels may be drawn by it."""
+    amount, least = rows.c.amount, 10.0**LEAST_AMOUNT_POWER
+    # Each step adds 1 for every power of ten at which it is reached. The trace is for rounding.
+    powers = sa.func.ln(amount / least) / math.log(10) + 1 + 1e-9
+    first, *others = (source.dialect.whole(powers - math.log10(step)) for step in AMOUNT_STEPS)
+    band = sa.case((amount >= least, sum(others, first)), (amount >= 0, 0), else_=-1)
+    classes = source.model.classes_with_amount_bands
+    acted = [rows.c[name].in_(classes) for name in ("predicted", "live") if name in rows.c]
+    return sa.case((sa.or_(*acted), band))
 
 
 def score_band(source: Source, bin_: Sql) -> Sql:

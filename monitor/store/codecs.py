@@ -23,6 +23,7 @@ from monitor.core.alerts import (
 )
 from monitor.core.features import Change
 from monitor.core.feeds import Feed
+from monitor.core.labels import Shortfall
 from monitor.core.scans import ChangeScan, Files, RecentRows, ScannedDay, Tracking
 from monitor.errors import AfterscoreError
 from monitor.store.records import Cause, Contents, Edition, LastPass, Sample, StoredDay, Verdict
@@ -72,8 +73,9 @@ _DAY = _Fields(
     " unusable_weights unusable_amounts uncorrected held held_clock",
     fingerprint="revision",
 )
-_PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped behind_since")
+_PASS = _Fields(f"as_of source_rows source_label_rows {_LABEL_TIMES} skipped")
 _FEED = _Fields("last_seen patience")
+_SHORTFALL = _Fields("since until lost shortest_delay longest_delay accepted")
 _CAUSE = _Fields("rows text")
 _STATUS = _Fields("state baseline pressure ready_at fixed reason")
 _ALERT = _Fields(
@@ -94,7 +96,7 @@ _FILES = _Fields("signature changed_at next_row_at")
 _EDITION = _Fields("id week made_at scheduled as_of owed sent")
 _VERDICT = _Fields("model level changes actions", standing="summary")
 
-PASS_COLUMNS = [*_PASS.names, "feeds", "causes"]
+PASS_COLUMNS = [*_PASS.names, "feeds", "causes", "shortfalls"]
 EDITION_COLUMNS = _EDITION.names
 
 
@@ -110,6 +112,7 @@ def encode_pass(last_pass: LastPass) -> Json:
     return _PASS.encode(last_pass) | {
         "feeds": {name: _encode_feed(feed) for name, feed in last_pass.feeds.items()},
         "causes": {name: _CAUSE.encode(cause) for name, cause in last_pass.causes.items()},
+        "shortfalls": [{"version": 1, **_SHORTFALL.encode(one)} for one in last_pass.shortfalls],
     }
 
 
@@ -118,7 +121,13 @@ def decode_pass(row: Row) -> LastPass:
         **_PASS.decode(row),
         feeds={name: _decode_feed(feed) for name, feed in row["feeds"].items()},
         causes={name: Cause(**_CAUSE.decode(cause)) for name, cause in row["causes"].items()},
+        shortfalls=tuple(map(_decode_shortfall, row["shortfalls"])),
     )
+
+
+def _decode_shortfall(record: Row) -> Shortfall:
+    _version("a shortfall of labels", record, newest=1)
+    return Shortfall(**_SHORTFALL.decode(record))
 
 
 def _encode_feed(feed: Feed) -> Json:
@@ -155,6 +164,7 @@ def encode_alert(alert: Alert) -> Json:
         "subject": _encode_subject(alert.subject),
         "evidence": _EVIDENCE.encode(alert.evidence),
         "explanation": alert.explanation and _encode_explanation(alert.explanation),
+        "judged_by": alert.judged_by,
         "harm": alert.harm and _HARM.encode(alert.harm),
         "features": None if alert.features is None else list(map(_CHANGE.encode, alert.features)),
     }
@@ -169,6 +179,7 @@ def decode_alert(record: Row) -> Alert:
     return Alert(
         **_ALERT.decode(record),
         subject=subject,
+        judged_by=record.get("judged_by"),
         harm=record["harm"] and Harm(**_HARM.decode(record["harm"])),
         features=(changes := record.get("features"))
         and [Change(**_CHANGE.decode(x)) for x in changes],
@@ -179,7 +190,10 @@ def decode_alert(record: Row) -> Alert:
 
 def _encode_explanation(why: Explanation) -> Json:
     carriers = [[group.column, group.value, share] for group, share in why.carriers.items()]
-    return _EXPLANATION.encode(why) | {"carriers": carriers}
+    return _EXPLANATION.encode(why) | {
+        "carriers": carriers,
+        "usual_for_the_mix": why.usual_for_the_mix,
+    }
 
 
 def _decode_explanation(record: Row, version: int) -> Explanation:
@@ -187,17 +201,26 @@ def _decode_explanation(record: Row, version: int) -> Explanation:
     if version == 1:  # it has {"column=value": share}
         carriers = [[*text.split("=", 1), share] for text, share in carriers.items()]
     shares = {Group(column, value): share for column, value, share in carriers}
-    return Explanation(**_EXPLANATION.decode(record), carriers=shares)
+    return Explanation(
+        **_EXPLANATION.decode(record),
+        carriers=shares,
+        usual_for_the_mix=record.get("usual_for_the_mix"),
+    )
 
 
 def encode_acceptance(accepted: Acceptance) -> Json:
-    return {"version": 2, **_ACCEPTANCE.encode(accepted), "group": _encode_group(accepted.group)}
+    others = {"group": _encode_group(accepted.group), "until": accepted.until}
+    return {"version": 2, **_ACCEPTANCE.encode(accepted), **others}
 
 
 def decode_acceptance(record: Row) -> Acceptance:
     if _version("an acceptance", record, newest=2) == 1:
         record = {**record, "with_previous": False}
-    return Acceptance(**_ACCEPTANCE.decode(record), group=_decode_group(record["group"]))
+    return Acceptance(
+        **_ACCEPTANCE.decode(record),
+        group=_decode_group(record["group"]),
+        until=record.get("until"),
+    )
 
 
 def _encode_subject(subject: Subject) -> list[object]:

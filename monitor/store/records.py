@@ -11,7 +11,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.feeds import Feed
-from monitor.core.labels import LabelTimes
+from monitor.core.labels import LabelTimes, Shortfall
 
 Hold = Literal["retention", "reload"]
 
@@ -95,24 +95,31 @@ class LastPass:
     skipped: dict[str, int]
     feeds: dict[str, Feed]
     causes: dict[str, Cause]
-    behind_since: float | None = None
-    """The time at which the label clock is held, if labels come far too slowly."""
+    shortfalls: tuple[Shortfall, ...] = ()
+    """The stretches in which too few labels came, oldest first."""
 
     @property
     def judged_feeds(self) -> dict[str, Feed]:
-        """Gives the feeds, of which the one that is behind counts as stalled since then."""
+        """Gives the feeds, of which one counts as stalled since any shortfall that needs a look."""
         names = [n for n in ("unflagged_labels", "flagged_labels", "labels") if n in self.feeds]
-        if not (self.behind_since and names) or self.feeds[names[0]].is_stalled(self.as_of):
+        unseen = [one for one in self.shortfalls if one.raises_an_alert]
+        if not (unseen and names) or self.feeds[names[0]].is_stalled(self.as_of):
             return self.feeds
-        return self.feeds | {names[0]: Feed(self.behind_since, patience=0)}
+        return self.feeds | {names[0]: Feed(unseen[-1].since or 0, 0, shortfall=unseen[-1])}
 
     @property
     def label_times(self) -> LabelTimes:
         newest = self.last_label, self.last_flagged_label, self.last_unflagged_label
-        return LabelTimes(self.first_label, *newest, self.behind_since)
+        return LabelTimes(self.first_label, *newest)
 
     def label_clock(self, model: Model) -> float | None:
         return model.label_policy.clock(self.label_times, self.as_of)
+
+    def delivered_until(self, model: Model) -> float | None:
+        """Gives the label clock, or the start of a shortfall that still goes on."""
+        clock = self.label_clock(model)
+        ongoing = (one.since for one in self.shortfalls if one.since and one.until is None)
+        return clock and min([clock, *ongoing])
 
 
 class Sample(NamedTuple):

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from monitor.metrics.catalogue import METRICS
 
 VERSION_TABLE = "afterscore_version"
-FORMAT = "0002"
+FORMAT = "0003"
 """This is the number of the newest migration. Migrations are numbered in order."""
 SETTLED = "settled "
 """This comes before a summary's name in `counts`, for its copy at the settled cutoff."""
@@ -33,7 +33,7 @@ passes = sa.Table(
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
     *_required(sa.JSON, "skipped", "feeds", "causes", "statuses", "snapshot", "signatures"),
-    sa.Column("behind_since", sa.Double),
+    sa.Column("shortfalls", sa.JSON, nullable=False, server_default="[]"),
 )
 
 settings = sa.Table(

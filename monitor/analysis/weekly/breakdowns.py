@@ -10,7 +10,7 @@ from monitor.analysis.version_comparison import VersionComparison, compare_versi
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
 from monitor.core.calendar import WEEK, DayRange
-from monitor.drift.as_of import REFERENCE_DAYS
+from monitor.labels.as_of import REFERENCE_DAYS
 
 _WORST = 5
 _FEWEST_MISSES = 10

@@ -9,7 +9,6 @@ from monitor.analysis.breakdowns import Breakdown
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
-from monitor.analysis.labelling.description import WhoIsLabelled, describe
 from monitor.analysis.normal_range import watched_as
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.trends import Trend, trends
@@ -21,13 +20,15 @@ from monitor.analysis.weekly.comparisons import Comparison, comparisons
 from monitor.analysis.weekly.restatements import Restatement, restatements, stated
 from monitor.analysis.weekly.score_review import ScoreReview, review_scores
 from monitor.analysis.weekly.week import Week
+from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Window, query_windows
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
+from monitor.core.cube import RIGHT, WRONG
 from monitor.core.feeds import Feed
-from monitor.drift.as_of import DelayCurve, latest
-from monitor.drift.contradictions import Contradiction
-from monitor.drift.cube import RIGHT, WRONG
+from monitor.labels.as_of import latest
+from monitor.labels.contradictions import Contradiction
+from monitor.labels.delays import DelayCurve
 from monitor.metrics.compute import MetricKey
 from monitor.store.records import Stated
 
@@ -169,7 +170,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         challengers=breakdowns.challengers(history, versions, end),
         missed_tags=breakdowns.missed_tags(drift_input, week),
         coverage=breakdowns.coverage(week),
-        labelling=describe(history.weighting, final) if final else None,
+        labelling=describe(history.model, history.weighting, final) if final else None,
         unusable_sizes={
             "weight": sum(day.unusable_weights for day in stored),
             "amount": sum(day.unusable_amounts for day in stored),

@@ -9,7 +9,6 @@ from typing import ClassVar
 
 from monitor.core.alerts import Acceptance, Alert, AlertPolicy, State, Status, Subject, in_force
 from monitor.core.calendar import DAY
-from monitor.drift.as_of import CountsAsOf
 from monitor.drift.cusum import Cusum
 from monitor.drift.reference import (
     Baseline,
@@ -21,6 +20,7 @@ from monitor.drift.reference import (
     ready_at,
     with_period,
 )
+from monitor.labels.as_of import CountsAsOf
 
 _HABIT = 2  # with more warnings than this in a year that ended by themselves, they are the normal
 _TO_PROVE_OVER = 7 * DAY  # for so long after an acceptance, a recovery takes it back

@@ -8,13 +8,16 @@ import numpy as np
 from monitor.core.alerts import VERSION, Alert, Explanation
 from monitor.core.arrays import Floats
 from monitor.drift import mitigation
-from monitor.drift.as_of import Flags, latest
 from monitor.drift.carriers import Carriers
 from monitor.drift.cusum import DAYS_A_YEAR, Cusum, Trials, binomial, parameters_for_drop
 from monitor.drift.detectors.base import Detector
 from monitor.drift.detectors.precision import ModelPrecision
 from monitor.drift.explain import days_of
+from monitor.drift.judged import as_usual
 from monitor.drift.reference import Baseline, Scope, Series
+from monitor.labels.as_of import latest
+from monitor.labels.coverage import Coverage
+from monitor.labels.flags import Flags
 
 
 @dataclass
@@ -25,6 +28,10 @@ class WholeModel:
 
     def baseline(self, first_day: int) -> Baseline:
         return Baseline(*(column[first_day:] for column in self._baseline))
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return self.detector.judged.coverage.within_a_group
 
     @cached_property
     def surge(self) -> Floats:
@@ -61,7 +68,7 @@ class GroupPrecision(Detector):
     def series(self) -> Series:
         if self._is_shadow:
             return Series.of_precision(self.daily)
-        return self.whole_model.detector.judged.as_usually_reviewed(self.daily)
+        return as_usual(self.daily, self.whole_model.coverage.tilt)
 
     def baseline(self, scope: Scope) -> Baseline:
         own, whole = super().baseline(scope), self.whole_model.baseline(scope.first_day)
@@ -83,7 +90,10 @@ class GroupPrecision(Detector):
             odds = odds / self.whole_model.surge[days.day]
         trials = Trials(days.right, days.wrong, days.pending, days.pending)
         if not self._is_shadow:
-            trials, odds = judged.trials(days), odds * judged.tilt(days.day)
+            trials, odds = (
+                judged.trials(days),
+                odds * self.whole_model.coverage.lowest_tilt[days.day],
+            )
         test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR).pick(closed)
         return {"reference": binomial(days.edges, trials, baseline.rate[closed], test.tilted(odds))}
 

@@ -8,8 +8,7 @@ import numpy as np
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift import mitigation, reviews
-from monitor.drift.as_of import Flags, latest
+from monitor.drift import mitigation
 from monitor.drift.cusum import (
     DROP_ODDS,
     HOURS_A_YEAR,
@@ -22,9 +21,12 @@ from monitor.drift.cusum import (
     parameters_for_shift,
 )
 from monitor.drift.detectors.base import Detector
-from monitor.drift.explain import explain
+from monitor.drift.explain import days_of, explain
 from monitor.drift.judged import Judged
 from monitor.drift.reference import Baseline, Needs, Scope, Series, dispersion, fit
+from monitor.drift.target import Target
+from monitor.labels.as_of import latest
+from monitor.labels.flags import Flags
 
 # Each chart's share of the detector's budget for false alerts. The limits err on the safe side,
 # so the shares may add up to more than 1. With a target, the first two get half as much.
@@ -123,11 +125,7 @@ class ModelPrecision(Detector):
 
     def _against_the_target(self, scope: Scope, target: float) -> dict[str, Cusum]:
         hours, trials = self.judged.hours(scope.first_day)
-        coverage, level = self.judged.coverage, np.full(len(hours.day), target)
-        # The target is for all flags and their last labels, of which the reviews may look worse.
-        overturned = self.observed.overturned_share(self.k)
-        odds = np.minimum(coverage.tilt * coverage.usual_tilt, 1)[hours.day]
-        odds = odds * max(1 - overturned / target, 0.01)
+        level, odds = np.full(len(hours.day), target), Target(self.judged, target).odds[hours.day]
 
         def chart(test: CusumParameters) -> Cusum:
             return binomial(hours.edges, trials, level, test.tilted(odds))
@@ -203,7 +201,9 @@ class ModelPrecision(Detector):
             mitigation.by_labels(alert, hours.edges, self._rates_that_moved(alert, before)),
         ]
         # The usual number of flags is no cure if the usual precision is under the target.
-        too_low = not self._before_any_acceptance.rate[-1] >= alert.evidence.baseline
+        level, usual = alert.evidence.baseline, self._before_any_acceptance.rate[-1]
+        needed = Target(judged, level).odds[first_day] if alert.against_target else 1
+        too_low = not usual * (1 - level) >= needed * level * (1 - usual)
         tally = judged.tally(alert.began, alert.last_crossed)
         if tally and tally.wrong > tally.usual_wrong and not (alert.against_target and too_low):
             signs.append(mitigation.by_flag_count(observed, self.k, alert, before, hours))
@@ -216,7 +216,12 @@ class ModelPrecision(Detector):
         """
         judged, first_day = self.judged, self.observed.day_of(alert.began)
         (hours, trials), normal = judged.hours(first_day), alert.evidence.baseline
-        odds = judged.tilt(hours.day) * normal / (1 - normal)
+        tilt = (
+            Target(judged, normal).odds[hours.day]
+            if alert.against_target
+            else judged.tilt(hours.day)
+        )
+        odds = tilt * normal / (1 - normal)
         noise = float(np.fmax(self._before_any_acceptance.dispersion[-1], 1))
         rates = [mitigation.Rate(trials, odds / (1 + odds), noise)]
         wrong, rows = judged.wrong_flags.hits[before], judged.wrong_flags.rows[before]
@@ -229,7 +234,7 @@ class ModelPrecision(Detector):
         return rates
 
     def why_blind(self) -> str | None:
-        return reviews.why_blind(self.observed, self.k, self.judged.daily, self.judged.coverage)
+        return self.judged.why_blind()
 
     def what_it_misses(self) -> str | None:
         rate, ignored = self._baseline.rate[-1], ignored_shift(self._baseline.wander[-1], DROP_ODDS)
@@ -246,7 +251,12 @@ class ModelPrecision(Detector):
         why = explain(self.judged, alert, scope, self.context.alerting)
         tally = self.judged.tally(alert.began, alert.mitigated or alert.ended or np.inf)
         harm = tally and tally.harm(self.context.alerting.price)
-        return replace(alert, explanation=why, harm=harm)
+        alert = replace(alert, explanation=why, harm=harm)
+        if not alert.against_target:
+            return alert
+        days = days_of(self.observed, self.k, alert, scope)[1]
+        evidence, by = Target(self.judged, alert.evidence.baseline).restated(alert.evidence, days)
+        return replace(alert, evidence=evidence, judged_by=by)
 
     @property
     def _floods(self) -> list[Alert]:

@@ -35,6 +35,9 @@ class _Daily(Detector):
         trials: Trials,
         seen: Floats | None = None,
     ) -> Cusum:
+        if self.subject.spec.needs_labels:
+            noise = self.observed.outcomes(self.k).noise[scope.first_day :]
+            test = test._replace(limit=test.limit * np.maximum(noise, 1))
         days = slice(scope.first_day, self.observed.today)
         closed = np.arange(days.stop - days.start)
         return binomial(

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from monitor.core.alerts import ALERTS, Acceptance, Alert, AlertPolicy, Group, Status, Subject
-from monitor.drift.as_of import CountsAsOf
 from monitor.drift.detectors.base import Context, Detector
 from monitor.drift.detectors.groups import GroupPrecision, WholeModel
 from monitor.drift.detectors.outages import FlagsFlooding, FlagsStopped
 from monitor.drift.detectors.precision import ModelPrecision
 from monitor.drift.detectors.rates import BaseRate, FlagRate, Recall
+from monitor.labels.as_of import CountsAsOf
 
 # False alerts a year, shared by the classes. These set the limits; measured rates are lower.
 _PAGES = 0.95  # the label-free pages need far less than the rest

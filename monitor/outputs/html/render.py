@@ -7,7 +7,7 @@ from datetime import timedelta
 import jinja2
 from markupsafe import Markup
 
-from monitor.analysis.labelling.sentences import who_is_labelled
+from monitor.analysis.who_is_labelled import who_is_labelled
 from monitor.core.calendar import local
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs import links

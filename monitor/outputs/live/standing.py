@@ -18,7 +18,7 @@ from monitor.outputs.prometheus.recording import (
     STALE_SECONDS,
 )
 from monitor.outputs.report.verdict import LEVELS, rank
-from monitor.outputs.wording.alerts import feed_in_words
+from monitor.outputs.wording.labels import feed_in_words
 from monitor.store import LastPass
 from monitor.store.records import Level
 
@@ -124,7 +124,7 @@ def _of_the_data(found: Monitoring, last_pass: LastPass, seen: Glance | None) ->
     for name, feed in last_pass.judged_feeds.items():
         if not feed.is_stalled(last_pass.as_of) or (name == "flagged_labels" and has_stopped):
             continue
-        text = feed_in_words(name, feed, model.timezone)
+        text = feed_in_words(name, feed, model)
         if name == "predictions":
             yield Problem("watch", "Predictions have stopped", text, "PredictionsStopped")
             continue

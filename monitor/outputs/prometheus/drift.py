@@ -7,7 +7,7 @@ from monitor.analysis.latest import Latest
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.calendar import DAY, HOUR
-from monitor.outputs.wording.alerts import cases_command, first_step
+from monitor.outputs.wording.alerts import basis, cases_command, first_step
 from monitor.outputs.wording.plain import printable
 from monitor.store import Sample
 
@@ -62,6 +62,8 @@ def of_feeds(latest: Latest) -> Iterator[Sample]:
     for name, feed in latest.last_pass.judged_feeds.items():
         yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
         yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)
+        if feed.shortfall and feed.shortfall.until:
+            yield Sample("feed_gap_end_timestamp_seconds", {"feed": name}, feed.shortfall.until)
     for kind, curve in latest.delay_curves.items():
         for within, age in _AGES.items():
             yield Sample(
@@ -76,6 +78,8 @@ def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:
     step, command = printable(first_step(alert, model)), printable(cases_command(alert, model))
     yield Sample("alert_first_step_info", labels | {"step": step}, 1)
     yield Sample("alert_cases_info", labels | {"command": command}, 1)
+    if text := basis(alert):
+        yield Sample("alert_basis_info", labels | {"basis": text}, 1)
     for found in alert.features or ():
         yield Sample("alert_feature_surprise", labels | {"feature": found.feature}, found.surprise)
     if harm := alert.harm:

@@ -61,11 +61,13 @@ _DETAILS = {
     "alert_carrier_ratio": [SUBJECT, "carrier"],
     "alert_cost": [SUBJECT],
     "alert_first_step_info": [SUBJECT, "step"],
+    "alert_basis_info": [SUBJECT, "basis"],
     "alert_cases_info": [SUBJECT, "command"],
     "alert_feature_surprise": [SUBJECT, "feature"],
     "last_success_timestamp_seconds": [],
     "feed_last_seen_timestamp_seconds": ["feed"],
     "feed_patience_seconds": ["feed"],
+    "feed_gap_end_timestamp_seconds": ["feed"],
     'prediction_rows{state="invalid"}': ["state, window"],
 }
 

@@ -8,7 +8,7 @@ from monitor.analysis.latest import Latest, Span
 from monitor.core.arrays import Floats, Ints
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
-from monitor.drift.contradictions import ContradictionKind
+from monitor.labels.contradictions import ContradictionKind
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.matrix import Matrices
 from monitor.outputs.prometheus import drift
@@ -121,7 +121,7 @@ def _of_the_advice(latest: Latest) -> Iterator[Sample]:
 
 def _of_the_store(latest: Latest) -> Iterator[Sample]:
     yield Sample("last_success_timestamp_seconds", {}, latest.last_pass.as_of)
-    if clock := latest.last_pass.label_clock(latest.model):
+    if clock := latest.last_pass.delivered_until(latest.model):
         yield Sample("label_clock_timestamp_seconds", {}, clock)
     for reason, rows in latest.last_pass.skipped.items():
         yield Sample("skipped_rows", {"reason": reason}, rows)

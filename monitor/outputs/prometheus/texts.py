@@ -64,6 +64,7 @@ _HARM = _each(
 ) + _each(
     "alert_evidence_rows{%s,kind='lost_right'} > 0", f" {_COUNT} fewer right flags than usual."
 )
+_BASIS = _each("alert_basis_info{%s}", " {{ .Labels.basis }}")
 _FIRST_STEP = _each("alert_first_step_info{%s}", " {{ .Labels.step }}")
 _FEATURES = _each(
     "alert_feature_surprise{%s}",
@@ -91,7 +92,7 @@ def of_a_detector(spec: AlertSpec) -> Text:
     if spec.metric == "precision":  # the only one that is explained, and that can notify again
         over = _each("alert_mitigated{%s} > 0", ", and looks normal again")
         summary += '{{ if ne $labels.stage "1" }} further{{ end }}' + _SUBJECT + over
-        description += _WHY + _HARM
+        description += _BASIS + _WHY + _HARM
     return Text(summary, description + _FEATURES + _FIRST_STEP + _CASES)
 
 
@@ -121,10 +122,13 @@ _WHAT = '{{ $labels.feed | reReplaceAll "_" " " }}'
 _SINCE = _number("feed_last_seen_timestamp_seconds", _AS_TIME)
 # A feed that still trickles has no patience left.
 _IF_BEHIND = _FEED + '{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}'
+_UNTIL = _each("feed_gap_end_timestamp_seconds{%s}", " to {{ .Value | " + _AS_TIME + " }}")
+_IF_A_GAP = '{{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}'
 FEED = Text(
-    f"{_WHO}: {_IF_BEHIND}the label feed is behind{{{{ else }}}}no new {_WHAT}{{{{ end }}}}",
-    f"{_IF_BEHIND}Far too few labels have come for predictions since {_SINCE}, so the label clock"
-    f" is held there.{{{{ else }}}}None since {_SINCE}. This feed is allowed"
+    f"{_WHO}: {_IF_BEHIND}the label feed {_IF_A_GAP}has a gap{{{{ else }}}}is behind{{{{ end }}}}"
+    f"{{{{ else }}}}no new {_WHAT}{{{{ end }}}}",
+    f"{_IF_BEHIND}Too few of the labels have come that were due from {_SINCE}{_UNTIL}. Figures that"
+    f" need them wait.{{{{ else }}}}None since {_SINCE}. This feed is allowed"
     f" {_number('feed_patience_seconds', 'humanizeDuration')} of quiet.{{{{ end }}}}",
 )
 INVALID = Text(

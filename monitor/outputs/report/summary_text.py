@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.weekly.baseline_comparison import BaselineComparison
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
+from monitor.analysis.who_is_labelled import never_labelled
 from monitor.analysis.windows import Window
 from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue

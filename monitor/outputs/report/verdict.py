@@ -13,15 +13,14 @@ from monitor.outputs.html.tables import stated
 from monitor.outputs.report.summary_text import summary, when
 from monitor.outputs.wording.advice import advice_in_words
 from monitor.outputs.wording.alerts import (
-    FEEDS,
     alert_title,
     change_in_words,
-    feed_in_words,
     first_steps,
     named,
     overlap,
     remedy,
 )
+from monitor.outputs.wording.labels import FEEDS, feed_in_words
 from monitor.store.records import Level, Verdict
 
 LEVELS: dict[Level, str] = {
@@ -120,7 +119,7 @@ def _of_the_data(review: Review) -> Iterator[_Point]:
         if name == "flagged_labels" and now and not now.flagged:
             continue  # there is nothing to label
         action = f"Check the feed of {FEEDS.get(name, name)}."
-        yield _Point("watch", feed_in_words(name, feed, zone), action)
+        yield _Point("watch", feed_in_words(name, feed, week.model), action)
     if now and review.has_too_many_invalid_rows:
         yield _Point(
             "watch",

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from monitor.analysis.labelling.sentences import never_labelled
 from monitor.analysis.questions import Windows
+from monitor.analysis.who_is_labelled import never_labelled
 from monitor.analysis.windows import BINARY_CELLS, Window
 from monitor.core.calendar import local
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
-from monitor.drift.as_of import DelayCurve
 from monitor.drift.estimate import ESTIMATED
+from monitor.labels.delays import DelayCurve
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.formulas import Average
@@ -69,7 +69,7 @@ def _heading(found: Windows) -> str:
     name = f"{model.name}, version {version}," if version else model.name
     if model.labels.complete:
         labels = "labels are complete"
-    elif clock := found.last_pass.label_clock(model):
+    elif clock := found.last_pass.delivered_until(model):
         labels = f"label clock {local(clock, zone)}"
     else:
         labels = "no label has started the label clock"

@@ -2,17 +2,11 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from zoneinfo import ZoneInfo
 
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
-from monitor.core.calendar import local
 from monitor.core.features import Change
-from monitor.core.feeds import Feed
 from monitor.outputs.wording.plain import amount, share
-
-FEEDS = {"flagged_labels": "labels on flagged rows", "unflagged_labels": "labels on unflagged rows"}
-
 
 OPAQUE_FEATURES = (
     "nearly every value of these features is text that few rows share, such as an id, a date or "
@@ -24,6 +18,12 @@ def _decimal(low: float, high: float) -> str:
     return "..".join(dict.fromkeys(f"{bound:.3g}" for bound in (low, high)))
 
 
+_JUDGED_BY = {
+    "upper_bound": "Some flags never get a label, so this judges the upper bound of precision: it "
+    "is under the target even if all of those are right.",
+    "reviewed_precision": "Some flags never get a label, so this judges the reviewed precision. "
+    "That of all flags cannot be known, and may be over the target.",
+}
 MOVED = {"up": "rose", "down": "fell"}
 
 
@@ -56,6 +56,8 @@ def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> s
     e, spec = alert.evidence, alert.subject.spec
     rows = {name: f"{n:,.0f}" for name, n in vars(e).items()}
     metric, counts = spec.metric.replace("_", " "), spec.counts.format(**rows)
+    if alert.judged_by == "reviewed_precision":
+        metric = "reviewed precision"
     if rows["open"] != "0":
         counts += f", {rows['open']} waiting"
     against = "a min_precision of" if alert.against_target else "a baseline of"
@@ -74,6 +76,8 @@ def sentences(
     """Words what else is known of an alert: further falls, and why it happened."""
     if alert.stage > 1:
         yield f"It fell further while open, and notified {alert.stage} times in all."
+    if text := basis(alert):
+        yield text
     if alert.chart == "early":
         yield "Raised on early labels and the flag rate, which a change in the model moves too."
     if alert.chart == "accepted":
@@ -83,6 +87,16 @@ def sentences(
     if (why := alert.explanation) and why.parts:
         yield by_cause(why.parts)
     yield from causes(alert)
+
+
+def basis(alert: Alert) -> str | None:
+    """Words what an alert judges, where that is not plain precision against its baseline."""
+    if alert.explanation and (usual := alert.explanation.usual_for_the_mix):
+        return (
+            "Traffic has moved to segments with a higher precision, which hides a fall within "
+            f"them: with this mix, {usual:.2f} would be usual."
+        )
+    return _JUDGED_BY.get(alert.judged_by or "")
 
 
 def causes(alert: Alert) -> Iterator[str]:
@@ -98,7 +112,7 @@ def reasons(why: Explanation) -> Iterator[str]:
         yield "The base rate moved; the model did not."
     if "true_positives" in why.parts:
         yield "Whether the base rate or recall has moved is not known until more labels come."
-    elif not why.parts:
+    elif not (why.parts or why.usual_for_the_mix):
         yield "Too few labels are in, or too few normal days came before, to say why."
     yield from _carriers(why)
 
@@ -123,13 +137,6 @@ def harm_in_words(harm: Harm) -> str:
     if harm.lost_right >= 1:
         parts.append(f"{harm.lost_right:,.0f} fewer right flags than usual")
     return f"By the labels so far: {'; '.join(parts)}." if parts else ""
-
-
-def feed_in_words(name: str, feed: Feed, zone: ZoneInfo) -> str:
-    """Words what is wrong with a feed that has stalled."""
-    if feed.is_behind:
-        return f"Far too few labels have come for predictions since {local(feed.last_seen, zone)}."
-    return f"No {FEEDS.get(name, name)} have come since {local(feed.last_seen, zone)}."
 
 
 def limit_in_words(status: Status) -> str:

@@ -2,25 +2,22 @@
 
 A flag that may yet get a label is taken to be right, so that no delay can raise a page. Waiting for
 flags that nobody will review would blind the detector, so those are left out. What is normal for
-the rest then follows from their scores.
+the rest then follows from their scores, and from their segments, strata and amounts.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.core.calendar import DAY
-from monitor.drift.as_of import CountsAsOf, Flags, latest
-from monitor.drift.cube import OVERTURNED, RIGHT, WRONG
-from monitor.metrics.catalogue import METRICS
+from monitor.core.cube import OVERTURNED, RIGHT, WRONG, CountCube
+from monitor.labels.flags import Flags
+from monitor.labels.review_mix import ReviewMix, review_mix
 
 _FULL_REVIEW = 0.98
 _DAYS_TO_JUDGE_COVERAGE = 28  # whole weeks, so that every weekday counts alike
 _LABELS_TO_SHOW_A_RANGE = 20
 _PASSED_OVER = 5  # labels that were due beyond a day's range of reviewed scores, and did not come
-_BLINDING = 0.1
-_DAYS_OF_GRACE = 4
 _TINY = 1e-6
 
 
@@ -36,13 +33,23 @@ class Coverage:
     least_right: Floats
     """The same, under the likely choice of reviews that would show the fewest right flags."""
     most_wrong: Floats
-    usual_tilt: float = 1
-    """The odds of being right among the flags that usually get a label, over those of all flags."""
+    against_all: Floats
+    """The odds of being right among a day's flags that get a label, over those of all of them."""
+    mix: ReviewMix
+    """The part of `right` and `wrong` that is due to anything but the flags' scores."""
 
     @classmethod
     def as_usual(cls, awaited_share: Floats) -> "Coverage":
         ones = np.ones(len(awaited_share))
-        return cls(awaited_share, ones, ones, ones, ones)
+        return cls(awaited_share, ones, ones, ones, ones, ones, ReviewMix(ones, ones))
+
+    @property
+    def within_a_group(self) -> "Coverage":
+        """Gives what holds for any one segment value, whose precision no choice of values lifts."""
+        mix = self.mix.right / self.mix.wrong
+        return replace(
+            self, right=self.right / mix, least_right=self.least_right / np.maximum(mix, 1)
+        )
 
     @property
     def tilt(self) -> Floats:
@@ -57,26 +64,19 @@ class Coverage:
         return periods.pending * self.awaited_share[periods.day]
 
 
-def settled(daily: Flags) -> Bools:
-    """Says for each day whether its precision can be taken as it stands.
+def coverage_of(
+    cube: CountCube, k: int, daily: Flags, normal: Ints, confirmations: Floats
+) -> Coverage:
+    """Works out how the flags in `daily` are reviewed, against the `normal` days.
 
-    A day is judged by the week up to it: picking single days with nothing pending would favour
-    those that happen to have few flags of the slower kind.
+    `confirmations` are the most labels that each day's right flags may still be expected to get.
     """
-    pending, total = (np.convolve(n, np.ones(7))[: len(n)] for n in (daily.pending, daily.total))
-    return daily.final | METRICS["precision"].is_settled(pending / np.maximum(total, 1))
-
-
-def coverage_of(observed: CountsAsOf, k: int, daily: Flags, normal: Ints) -> Coverage:
-    """Works out how the flags in `daily` are reviewed, against the `normal` days."""
-    if observed.policy.silence_is_negative[k]:
-        return Coverage.as_usual(np.ones(len(daily.day)))
-    bands = observed.cube.verdicts_by_band[k, :, : len(daily.day)]
+    bands = cube.verdicts_by_band[k, :, : len(daily.day)]
     if not bands.shape[-1]:  # with no scores, all flags are one band
-        bands = observed.cube.daily_verdicts[k, :, : len(daily.day), None]
+        bands = cube.daily_verdicts[k, :, : len(daily.day), None]
     flags, wrong = bands.sum(axis=0), bands[WRONG] + bands[OVERTURNED]
     labelled = bands[RIGHT] + wrong
-    awaited, shares = _to_come(observed, k, daily, flags, labelled)
+    awaited, shares = _to_come(daily, flags, labelled, confirmations)
     awaited_share = awaited / np.maximum(daily.pending, _TINY)
     days = normal if labelled[normal].any() else np.flatnonzero(daily.total)
     if not labelled[days].any():
@@ -103,24 +103,36 @@ def coverage_of(observed: CountsAsOf, k: int, daily: Flags, normal: Ints) -> Cov
     def factor(labels: Floats, usually: float) -> Floats:
         return np.where(flags.any(axis=1), labels / usually, at_random).round(5).clip(min=_TINY)
 
+    judged, chance = shares * flags, right / np.maximum(n, 1) + (n == 0) * ~is_low
+    by_score = _odds(judged, chance) / _odds(flags, chance)
+    by_columns = review_mix(cube, k, days, judged)
+    mix = ReviewMix(*(x / np.average(x[days], weights=daily.total[days]) for x in by_columns))
+    least_right = np.minimum(factor(shares @ right - deeper, usual_right), at_random)
+    most_wrong = np.maximum(factor(shares @ wrong + deeper, usual_wrong), at_random)
     return Coverage(
         awaited_share,
-        right=factor(shares @ right, usual_right),
-        wrong=factor(shares @ wrong, usual_wrong),
-        least_right=np.minimum(factor(shares @ right - deeper, usual_right), at_random),
-        most_wrong=np.maximum(factor(shares @ wrong + deeper, usual_wrong), at_random),
-        usual_tilt=float(usual_right / (right.sum() + _TINY) * (wrong.sum() + _TINY) / usual_wrong),
+        right=factor(shares @ right, usual_right) * mix.right,
+        wrong=factor(shares @ wrong, usual_wrong) * mix.wrong,
+        least_right=least_right * mix.right,
+        most_wrong=most_wrong * mix.wrong,
+        against_all=by_score * by_columns.right / by_columns.wrong,
+        mix=mix,
     )
 
 
+def _odds(flags: Floats, chance: Floats) -> Floats:
+    """Gives each day's odds of a right flag, from its flags by band and each band's chance."""
+    return np.asarray((flags @ chance + _TINY) / (flags @ (1 - chance) + _TINY))
+
+
 def _to_come(
-    observed: CountsAsOf, k: int, daily: Flags, flags: Floats, labelled: Floats
+    daily: Flags, flags: Floats, labelled: Floats, confirmations: Floats
 ) -> tuple[Floats, Floats]:
     """Gives each day's awaited labels, and the share of each band that has a label or awaits one.
 
     `flags`, `labelled` and those shares are [day, band].
     """
-    recent = latest(daily.final & (daily.total > 0), _DAYS_TO_JUDGE_COVERAGE)
+    recent = np.flatnonzero(daily.final & (daily.total > 0))[-_DAYS_TO_JUDGE_COVERAGE:]
     coverage = 1 - daily.silent[recent].sum() / max(daily.total[recent].sum(), 1)
     by_band = np.ones(flags.shape[1])
     if coverage < _FULL_REVIEW:
@@ -129,7 +141,7 @@ def _to_come(
     due = (flags * chance).sum(1) + (daily.total - flags.sum(1)) * coverage  # some have no band
     to_come = due - daily.labelled
     if coverage < _FULL_REVIEW:
-        to_come = np.maximum(to_come, _confirmations_to_come(observed, k, daily))
+        to_come = np.maximum(to_come, confirmations)
     awaited = to_come.clip(0, daily.pending)
 
     short = (flags * chance - labelled).clip(min=0) + _TINY * (flags - labelled)
@@ -153,61 +165,3 @@ def _in_range(labelled: Floats, due: Floats) -> Bools:
         passed_over = (due * beyond).sum(1) >= _PASSED_OVER
         reached &= ~(beyond & (passed_over[last] & (last >= 0))[:, None])
     return reached
-
-
-def _confirmations_to_come(observed: CountsAsOf, k: int, daily: Flags) -> Floats:
-    """Guesses generously how many more right flags will get a label, from those that have one."""
-    curve, young = observed.curve(k, RIGHT, latest(daily.final)), slice(observed.horizon, None)
-    seen = np.ones(len(daily.day))
-    arrived = curve.by(observed.flagged_clock or observed.now, daily.edges[young])
-    seen[young] = np.maximum(arrived / max(curve.total, 1), _TINY)
-    return np.asarray((daily.right + np.sqrt(daily.right + 1)) * (1 - seen) / seen)
-
-
-def odds_so_far(observed: CountsAsOf, k: int, daily: Flags, normal: Ints, hours: Flags) -> Floats:
-    """Gives the factor on each hour's odds of a right label that is due to the labels' delays.
-
-    It is under 1 in young hours if flags are usually cleared faster than they are confirmed.
-    """
-    if observed.flagged_clock is None:
-        return np.ones(len(hours.day))
-    young = int(hours.final.argmin()) if not hours.final.all() else len(hours.day)
-    right, wrong = (
-        observed.curve(k, outcome, normal).by(observed.flagged_clock, hours.edges[young:])
-        / max(counts[normal].sum(), 1)
-        for outcome, counts in ((RIGHT, daily.right), (WRONG, daily.wrong))
-    )
-    return np.append(np.ones(young), right.clip(_TINY, 1) / wrong.clip(_TINY, 1))
-
-
-def why_blind(observed: CountsAsOf, k: int, daily: Flags, coverage: Coverage) -> str | None:
-    """Says so if flags have been too thinly labelled to judge, for longer than labels should take.
-
-    Fewer reviews cannot be told from slower confirmations, so such days show only a large rise in
-    wrong flags.
-    """
-    by_silence = observed.policy.silence_is_negative[k]
-    if by_silence and observed.label_times.behind_since:
-        return "the label feed is behind, so flags with no label cannot be taken as wrong"
-    waiting, labelled = coverage.awaited(daily), daily.labelled
-    flagged = np.flatnonzero(daily.total > 0)
-    judged = np.flatnonzero((labelled > 0) & (waiting <= _BLINDING * (labelled + waiting)))
-    if not len(flagged):
-        return None
-    usual = observed.policy.maturity
-    if not by_silence and observed.flagged_clock is not None:
-        # Corrections come long after the first verdict, and the detector does not wait for them.
-        days = latest(daily.total > 0)
-        curves = {RIGHT: daily.right, WRONG: daily.wrong}
-        ages = (observed.curve(k, x, days).age_by(0.9 * n[days].sum()) for x, n in curves.items())
-        usual = min(usual, 2 * max(ages))
-    last_judged = judged[-1] if len(judged) else flagged[0]
-    if flagged[-1] - last_judged <= usual / DAY + _DAYS_OF_GRACE:
-        return None
-    since = slice(last_judged + 1, None)
-    share = labelled[since].sum() / max((labelled + waiting)[since].sum(), 1)
-    return (
-        f"only {share:.0%} of the labels due on the last {flagged[-1] - last_judged} days' flags "
-        "have come"
-        + (", so only a large rise in wrong flags can page" if share >= _BLINDING else "")
-    )

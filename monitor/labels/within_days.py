@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.labelling.grid import FEWEST_LABELS, Subset
 from monitor.core.arrays import Floats
-from monitor.metrics.propensity import Axis, best_split, leaves
+from monitor.labels.grid import FEWEST_LABELS, Subset
+from monitor.labels.propensity import Axis, best_split, leaves
 
 
 class WithinDays(NamedTuple):

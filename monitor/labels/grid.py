@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.metrics.propensity import Axis, best_split, leaves
+from monitor.core.summaries import AMOUNT_BAND, NO_AMOUNT, OTHER_VALUES
+from monitor.labels.propensity import Axis, best_split, leaves
 
 FEWEST_LABELS, _MANY_TIMES = 5, 20  # fewer labels cannot stand for a group so many times larger
 _FEW_ROWS = 0.05
@@ -20,12 +21,15 @@ _SCORE, _DAY, _WEEKDAY, _FIRST_COLUMN = range(4)
 class Subset(NamedTuple):
     """Some of a class's rows, picked by one thing that is known of them."""
 
-    by: Literal["score", "day", "weekday", "hour", "version", "column"]
+    by: Literal["score", "day", "weekday", "hour", "version", "column", "amount"]
     values: list[Any]
-    """Bands of scores, dates, weekdays from Monday as 0, hours of the day, or a column's values."""
+    """Bands of scores, dates, weekdays from Monday as 0, hours of the day, or a column's values.
+
+    Amounts are the lower edges of their bands. At the lower end, the last upper edge follows.
+    """
     column: str = ""
     is_lower_end: bool = False
-    """Whether no band of scores is under these."""
+    """Whether no band of scores or amounts is under these."""
 
 
 class Chances(NamedTuple):
@@ -58,10 +62,7 @@ class Grid:
         lost = self.n[(rows["segments"] == "{}").to_numpy()].sum()
         self.has_segments = bool(lost <= _FEW_ROWS * self.n.sum())
         for kind in ("strata", "segments") if self.has_segments else ("strata",):
-            texts = rows[kind].cat.remove_unused_categories().cat
-            objects = pd.DataFrame([json.loads(text) for text in texts.categories], dtype=object)
-            for name, values in objects.fillna("(other)").items():
-                self.columns[str(name)] = values.astype("category").iloc[texts.codes]
+            self.columns |= columns_of(rows, kind)
 
     def chances(self, *, outcome_decides: bool = False) -> Chances:
         leaf, chance, unknown = self._fit(self.day)
@@ -107,6 +108,11 @@ class Grid:
             return Subset("weekday", sorted(split.rarer.tolist())), side
         name, values = list(self.columns.items())[split.axis - _FIRST_COLUMN]
         found = sorted(values.cat.categories[split.rarer])
+        if name == AMOUNT_BAND:
+            edges = np.unique(values.to_numpy(float)[rows > 0]).tolist()
+            if found[0] > edges[0]:
+                return Subset("amount", found), side
+            return Subset("amount", [*found, edges[len(found)]], is_lower_end=True), side
         return Subset("column" if name else "version", found, name), side
 
     def _fit(self, day: Ints) -> tuple[Ints, Floats, Bools]:
@@ -143,10 +149,21 @@ class Grid:
             Axis(day - day.min(), ordered=True),
             Axis((day - 1) % 7, ordered=False),
             *(
-                Axis(np.asarray(x.cat.codes, np.int64), ordered=False)
-                for x in self.columns.values()
+                Axis(np.asarray(x.cat.codes, np.int64), ordered=name == AMOUNT_BAND)
+                for name, x in self.columns.items()
             ),
         ]
+
+
+def columns_of(rows: pd.DataFrame, kind: Literal["strata", "segments"]) -> dict[str, pd.Series]:
+    """Takes apart that column of the `labelling` summary, into a categorical one for each name."""
+    texts = rows[kind].cat.remove_unused_categories().cat
+    objects = pd.DataFrame([json.loads(text) for text in texts.categories], dtype=object)
+    found = {}
+    for name, values in objects.items():
+        filled = values.fillna(NO_AMOUNT if name == AMOUNT_BAND else OTHER_VALUES)
+        found[str(name)] = filled.astype("category").iloc[texts.codes]
+    return found
 
 
 def _across_short_gaps(day: Ints, has_a_label: Bools) -> Ints:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.labelling.grid import FEWEST_LABELS, Chances, Grid
-from monitor.analysis.labelling.unasked import Unasked, second_wave
-from monitor.analysis.labelling.within_days import WithinDays, within_days
-from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.counts import UNREVIEWED
+from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import NOTHING, SummaryName
+from monitor.labels.grid import FEWEST_LABELS, Chances, Grid
+from monitor.labels.unasked import Unasked, second_wave
+from monitor.labels.within_days import WithinDays, within_days
 
 # Scores differ little by the time of day, so they can explain only a small part of uneven hours.
 _SCORES_AGAINST_HOURS = 0.1
@@ -75,21 +75,20 @@ class Labelling:
         return bool(self.uneven or ((rows["chance"] != 1) | rows["unknown"] | rows["astray"]).any())
 
 
-def who_gets_labels(model: Model, read: Read) -> Labelling:
+def who_gets_labels(policy: LabelPolicy, read: Read) -> Labelling:
     rows, delays = read("labelling"), read("delays")
-    asked, astray = rows["counted"].to_numpy() >= 0, _astray(model, rows)
+    asked, astray = rows["counted"].to_numpy() >= 0, _astray(policy, rows)
     found = Chances(np.ones(len(rows)), *np.zeros((3, len(rows)), dtype=bool))
     classes, finer = {}, []
-    for k in np.flatnonzero(~model.label_policy.silence_is_negative).tolist():
-        live = (x[_final_rows(model, x, k, None)] for x in (rows, delays))
-        if late := second_wave(*live) if model.binary else None:
-            came_late = (rows["first_class"] == 1) & (rows["first_label_hours"] >= late.after_hours)
-            asked = asked & ~(came_late & (rows["acted"] == k)).to_numpy()
-        for shadow in (None, *model.shadow_versions):
-            pick = partial(_final_rows, model, acted=k, shadow=shadow)
+    for k in np.flatnonzero(~policy.silence_is_negative).tolist():
+        live = [x[_final_rows(policy, x, k, None)] for x in (rows, delays)]
+        if late := second_wave(live[0], live[1], policy.decision) if policy.binary else None:
+            asked = asked & ~(late.among(rows, policy.decision) & (rows["acted"] == k).to_numpy())
+        for shadow in (None, *policy.shadows):
+            pick = partial(_final_rows, policy, acted=k, shadow=shadow)
             if not (own := pick(rows) & ~astray).any():
                 continue
-            fitted = _fit(model, rows[own], asked[own], late, read, pick)
+            fitted = _fit(policy, rows[own], asked[own], late, read, pick)
             # A shadow's class mixes rows of several live classes, so even chances matter to it too.
             if shadow or fitted.is_uneven:
                 for column, values in zip(found, fitted.chances, strict=True):
@@ -102,10 +101,15 @@ def who_gets_labels(model: Model, read: Read) -> Labelling:
 
 
 def _fit(
-    model: Model, rows: pd.DataFrame, asked: Bools, late: Unasked | None, read: Read, pick: Pick
+    policy: LabelPolicy,
+    rows: pd.DataFrame,
+    asked: Bools,
+    late: Unasked | None,
+    read: Read,
+    pick: Pick,
 ) -> Fitted:
     """Fits the chances of one class's `rows`. `pick` finds that class in any other summary."""
-    grid = Grid(rows, asked, binary=model.binary)
+    grid = Grid(rows, asked, binary=policy.binary)
     chances = grid.chances(outcome_decides=bool(late and late.overlaps))
     # The other summaries cannot tell which labels were asked for, or which groups get none.
     if late or chances.unknown.any() or asked.all():
@@ -116,7 +120,7 @@ def _fit(
     (by_score, by_column), cells = grid.gains(), read("cells")
     hours = within_days(cells[pick(cells)], None)
     rivals = [hours] if hours.gain >= max(_SCORES_AGAINST_HOURS * by_score, by_column) else []
-    if model.predictions.segments and not grid.has_segments:
+    if policy.segments and not grid.has_segments:
         cells = read("segment_cells")
         columns = (
             within_days(own, str(name)) for name, own in cells[pick(cells)].groupby("segment")
@@ -129,29 +133,29 @@ def _fit(
     return Fitted(grid, chances, None, best)
 
 
-def _astray(model: Model, rows: pd.DataFrame) -> Bools:
+def _astray(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
     """Marks the rows of shadows that the live version must have acted on, but on another day.
 
     Their chance of a label is not known, so the shadow's other rows stand for them.
     """
     astray = np.zeros(len(rows), dtype=bool)
-    for shadow in model.shadow_versions:
+    for shadow in policy.shadows:
         own = (rows["version"] == shadow) & rows["final"]
         alone = own & (rows["live"] == NOTHING)
         # Only a review of a live flag gives a negative label, unless all rows are audited.
         were_reviewed = rows["n"][alone & (rows["counted"] == 0)].sum() >= FEWEST_LABELS
         are_few = 2 * rows["n"][alone].sum() < rows["n"][own].sum()
-        if were_reviewed and (are_few or model.labels.unlabelled == "negative_if_unflagged"):
+        if were_reviewed and (are_few or policy.unlabelled == "negative_if_unflagged"):
             astray |= alone.to_numpy()
     if not astray.any():
         return astray
-    sampled = rows["final"] & ~model.label_policy.silence_is_negative[rows["acted"]]
-    live = rows[sampled & ~rows["version"].isin(model.shadow_versions)]
+    sampled = rows["final"] & ~policy.silence_is_negative[rows["acted"]]
+    live = rows[sampled & ~rows["version"].isin(policy.shadows)]
     return astray & bool(live["n"][live["counted"] >= 0].sum() < _NEARLY_ALL * live["n"].sum())
 
 
-def _final_rows(model: Model, rows: pd.DataFrame, acted: int, shadow: str | None) -> Bools:
+def _final_rows(policy: LabelPolicy, rows: pd.DataFrame, acted: int, shadow: str | None) -> Bools:
     """Picks a shadow's usable rows, or else the live ones, that were acted on as this class."""
-    own = rows["version"] == shadow if shadow else ~rows["version"].isin(model.shadow_versions)
+    own = rows["version"] == shadow if shadow else ~rows["version"].isin(policy.shadows)
     usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)
     return (own & usable & rows["final"] & (rows["acted"] == acted)).to_numpy()

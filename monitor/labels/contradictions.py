@@ -9,8 +9,8 @@ import numpy as np
 
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR
+from monitor.core.cube import Rows
 from monitor.core.labels import LabelPolicy
-from monitor.drift.cube import Rows
 
 ContradictionKind = Literal[
     "late_labels",

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.labelling.chances import Labelling
-from monitor.config import Model
 from monitor.core.arrays import Floats
 from monitor.core.calendar import HOUR
 from monitor.core.counts import PENDING
+from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import FIRST_LABEL_HOURS
 from monitor.core.sums import Reviews
+from monitor.labels.chances import Labelling
 
 _NEARLY_ALL = 0.99
 
@@ -20,7 +20,7 @@ _NEARLY_ALL = 0.99
 class UsualReviews:
     """How the live version's flags were reviewed on final days."""
 
-    model: Model
+    policy: LabelPolicy
     coverage: float
     later: Floats
     """The share of reviews that took at least each of FIRST_LABEL_HOURS."""
@@ -29,21 +29,21 @@ class UsualReviews:
 
     @classmethod
     def of(
-        cls, model: Model, labelling: Labelling, clock: float, *, are_overturned: bool
+        cls, policy: LabelPolicy, labelling: Labelling, clock: float, *, are_overturned: bool
     ) -> "UsualReviews | None":
         """Gives None where there are no reviews, or precision itself is known as soon as they."""
-        if not model.binary or model.label_policy.silence_is_negative[1]:
+        if not policy.binary or policy.silence_is_negative[1]:
             return None
-        flags = labelling.rows[_is_live_flag(model, labelling.rows) & labelling.rows["final"]]
+        flags = labelling.rows[_is_live_flag(policy, labelling.rows) & labelling.rows["final"]]
         n, hours = (flags.loc[flags["asked"], name] for name in ("n", "first_label_hours"))
         coverage = n.sum() / max(flags["n"].sum(), 1)
         if not coverage or (coverage >= _NEARLY_ALL and not are_overturned):
             return None
         later = np.array([n[hours >= least].sum() for least in FIRST_LABEL_HOURS]) / n.sum()
-        return cls(model, min(coverage, _NEARLY_ALL), later, clock)
+        return cls(policy, min(coverage, _NEARLY_ALL), later, clock)
 
     def sums(self, rows: pd.DataFrame, asked: Floats) -> Reviews:
-        is_flag = _is_live_flag(self.model, rows).to_numpy()
+        is_flag = _is_live_flag(self.policy, rows).to_numpy()
         weight, squares = rows[["weight", "squared_weight"]].to_numpy().T * is_flag
         first, outcome = rows[["first_class", "outcome"]].to_numpy().T
         reviewed = asked * (outcome >= 0)
@@ -59,5 +59,5 @@ class UsualReviews:
         )
 
 
-def _is_live_flag(model: Model, rows: pd.DataFrame) -> pd.Series:
-    return (rows["decision"] == 1) & ~rows["version"].isin(model.shadow_versions)
+def _is_live_flag(policy: LabelPolicy, rows: pd.DataFrame) -> pd.Series:
+    return (rows["decision"] == 1) & ~rows["version"].isin(policy.shadows)

@@ -10,14 +10,14 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.labelling.chances import Labelling
-from monitor.analysis.labelling.corrections import Corrections
-from monitor.analysis.labelling.factors import Factors, factors_for, matched
-from monitor.analysis.labelling.reviews import UsualReviews
-from monitor.config import Model
 from monitor.core import sums
 from monitor.core.arrays import Floats, divide
 from monitor.core.counts import UNLABELLED, UNREVIEWED
+from monitor.core.labels import LabelPolicy
+from monitor.labels.chances import Labelling
+from monitor.labels.corrections import Corrections
+from monitor.labels.factors import Factors, factors_for, matched
+from monitor.labels.reviews import UsualReviews
 
 _FEW_CORRECTIONS = 0.02
 _POOLED = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
@@ -32,7 +32,7 @@ def sums_of(rows: pd.DataFrame) -> Floats:
 
 @dataclass(frozen=True)
 class Weighting:
-    model: Model
+    policy: LabelPolicy
     labelling: Labelling | None
     """None if no labelled row has to stand for another."""
     uncorrected: list[date]
@@ -42,7 +42,7 @@ class Weighting:
     @property
     def is_weighted(self) -> bool:
         """Says whether the live rows of one predicted class differ in what they stand for."""
-        return bool(self.model.predictions.weight or (self.labelling and self.labelling.uneven))
+        return bool(self.policy.has_weights or (self.labelling and self.labelling.uneven))
 
     @property
     def changes_figures(self) -> bool:
@@ -53,13 +53,13 @@ class Weighting:
     def applied_to(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
         """Adds a column for each of the sums, to rows of any summary that `History` has placed."""
         revisable = self.corrections.revisable(rows) if self.corrections else np.zeros(len(rows))
-        factors = factors_for(self.model, self.labelling, rows, segment, "weight")
+        factors = factors_for(self.policy, self.labelling, rows, segment, "weight")
         columns = list(self._sizes(rows, "weight", factors, revisable))
         if self.reviews:
             columns += self.reviews.sums(rows, factors.asked)
-        if self.model.predictions.amount:
+        if self.policy.has_amounts:
             columns += [] if self.reviews else [np.zeros(len(rows))] * len(sums.Reviews._fields)
-            by_amount = factors_for(self.model, self.labelling, rows, segment, "amount")
+            by_amount = factors_for(self.policy, self.labelling, rows, segment, "amount")
             columns += self._sizes(rows, "amount", by_amount, revisable)
         added = pd.DataFrame(
             np.array(columns).T, rows.index, sums.NAMES[: len(columns)], copy=False
@@ -95,7 +95,7 @@ class Weighting:
         otherwise look more certain than it is. Sampling weights are known, and are left alone.
         """
         own = rows[f"squared_{size}"].to_numpy()
-        if self.model.predictions.weight or (own == rows["n"]).all():
+        if self.policy.has_weights or (own == rows["n"]).all():
             return own
         usable = ~rows["day"].isin(self.uncorrected).to_numpy()
         n = (rows["n"] - rows[f"without_{size}"]).to_numpy() * usable

@@ -1,4 +1,4 @@
-"""A count cube as of one moment, with maturity and the `unlabelled` setting applied."""
+"""A count cube as of one moment, with all that is known of its labels applied."""
 
 import math
 from collections.abc import Sequence
@@ -10,43 +10,30 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.core.labels import LabelPolicy, LabelTimes
-from monitor.drift.contradictions import Contradiction
-from monitor.drift.cube import BAD, MISSED, OVERTURNED, RIGHT, SILENT, WRONG, CountCube
+from monitor.core.cube import BAD, MISSED, OVERTURNED, RIGHT, SILENT, WRONG, CountCube
+from monitor.core.labels import LabelPolicy, LabelTimes, Shortfall
+from monitor.labels.contradictions import Contradiction
+from monitor.labels.coverage import Coverage, coverage_of
+from monitor.labels.delays import DelayCurve
+from monitor.labels.flags import Flags
+from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
 
 REFERENCE_DAYS = 90
-_THROUGH_THE_PERIOD = np.array([[1], [3], [5], [7]]) / 8  # the middles of its four quarters
+_A_YEAR = 365
+_TINY = 1e-6
 
 
-class Flags(NamedTuple):
-    """The rows predicted as one class, by what their label says, in each hour or each day."""
+class Sampled(NamedTuple):
+    """What the labels of each predicted class stand for. Each array is [predicted class, day]."""
 
-    edges: Ints
-    """The instants at which the periods start, and then the one at which the last ends."""
-    day: Ints
-    """The index of each period's day."""
-    right: Floats
-    wrong: Floats
-    pending: Floats
-    """The flags that wait for a label, or whose label is unusable."""
-    silent: Floats
-    """The flags that are final with no label, and are not taken as negative."""
-    final: Bools
-
-    @property
-    def total(self) -> Floats:
-        return self.right + self.wrong + self.pending + self.silent
-
-    @property
-    def labelled(self) -> Floats:
-        return self.right + self.wrong
-
-    def part(self, first: int, end: int) -> "Flags":
-        edges, day, right, wrong, pending, silent, final = self
-        cut = slice(first, end)
-        counts = (right[cut], wrong[cut], pending[cut], silent[cut])
-        return Flags(edges[first : end + 1], day[cut], *counts, final[cut])
+    rows: Floats
+    weight: Floats
+    """The rows that one label stands for, on average."""
+    unknown: Floats
+    """The rows of final days that no label stands for."""
+    open: Floats
+    """Those, and the rows whose label is still to come or is unusable."""
 
 
 class Outcomes(NamedTuple):
@@ -63,39 +50,12 @@ class Outcomes(NamedTuple):
     open_rest: Floats
     settled: Bools
     """Whether each day has ended and has a settled base rate."""
+    noise: Floats
+    """How many times the usual variance each day's counts have, from fewer or less even labels."""
 
     @property
     def latest_settled(self) -> Ints:
         return latest(self.settled & (self.rows > 0))
-
-
-class DelayCurve(NamedTuple):
-    """The cumulative number of labels of some kind that had come by each age, in seconds."""
-
-    ages: Ints
-    arrived: Floats
-
-    @property
-    def total(self) -> float:
-        return float(self.arrived[-1])
-
-    def share_by(self, age: float) -> float:
-        return float(np.interp(age, self.ages, self.arrived)) / self.total
-
-    def age_of(self, share: float) -> int:
-        return self.age_by(share * self.total)
-
-    def age_by(self, labels: float) -> int:
-        """Gives the age by which so many labels had come, or all of them if there are fewer."""
-        return int(self.ages[self.arrived.searchsorted(min(labels, self.total))])
-
-    def by(self, clock: float, edges: Ints) -> Floats:
-        """Gives the number of labels that had come by the age that each period has at `clock`.
-
-        The number is averaged over the period, whose rows differ in age.
-        """
-        ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_PERIOD
-        return np.asarray(np.interp(ages, self.ages, self.arrived, left=0).mean(axis=0))
 
 
 @dataclass(frozen=True)
@@ -106,23 +66,27 @@ class CountsAsOf:
     policy: LabelPolicy
     now: float
     final_until: Floats
-    """An instant for each day, such that the day's hours that end by then are final."""
+    """An instant for each day, such that the day's hours that end by then have matured."""
     label_times: LabelTimes
     contradictions: Sequence[Contradiction] = ()
     """The unlabelled rows that these put in doubt stay open, though they are final."""
+    shortfalls: Sequence[Shortfall] = ()
+    weights: DailyWeights | None = None
+    """None takes the labels of each predicted class to be an even sample."""
+    held: Ints | Sequence[int] = ()
+    """The indexes of the days that take no more labels."""
     _outcomes: dict[int, Outcomes] = field(default_factory=dict, init=False)
 
     @property
     def flagged_clock(self) -> float | None:
         """Gives the time of the newest label on a flagged row, if labels have times."""
         times = self.label_times
-        newest = times.last_flagged if self.policy.binary else times.last
-        return self._held(newest) if self.policy.unlabelled == "negative" else newest
+        return times.last_flagged if self.policy.binary else times.last
 
     @property
     def unflagged_clock(self) -> float | None:
         times = self.label_times
-        return self._held(times.last_unflagged if self.policy.binary else times.last)
+        return times.last_unflagged if self.policy.binary else times.last
 
     @cached_property
     def today(self) -> int:
@@ -143,8 +107,26 @@ class CountsAsOf:
         return max(0, self.today - days_replayed(self.policy.maturity))
 
     @cached_property
+    def undelivered(self) -> Bools:
+        """Marks the days that lack labels whose absence would be read as a negative."""
+        return self.policy.undelivered(self.shortfalls, self.days[:-1], self.days[1:])
+
+    @cached_property
     def final(self) -> Bools:
-        return self.days[1:] <= self.final_until[: self.today + 1]
+        """Marks the days that have matured, and lack no labels of any predicted class."""
+        return np.asarray(self.final_by_class.all(axis=0))
+
+    @cached_property
+    def final_by_class(self) -> Bools:
+        """Marks the same as [predicted class, day]."""
+        has_matured = self.days[1:] <= self.final_until[: self.today + 1]
+        return has_matured & ~np.outer(self.policy.silence_is_negative, self.undelivered)
+
+    @cached_property
+    def stuck(self) -> Bools:
+        """Marks the days whose labels so far are fewer than their age would lead one to expect."""
+        is_held = np.isin(np.arange(self.today + 1), self.held)
+        return self.undelivered | (is_held & ~self.final)
 
     @cached_property
     def rows(self) -> Floats:
@@ -176,12 +158,17 @@ class CountsAsOf:
         edges, day = self.cube.hours[hours.start : hours.stop + 1], self.cube.day_of_hour[hours]
         return self._flags(k, edges, day, self.cube.hourly_verdicts[k, :, hours], self.policy)
 
-    def overturned_share(self, k: int) -> float:
-        """Gives the share of wrong verdicts that were later overturned, on the last final days."""
-        if self._first_labels_are_placeholders[k]:
-            return 0
-        counts = self.cube.daily_verdicts[k][:, latest(self.final)].sum(axis=1)
-        return float(counts[OVERTURNED] / max(counts[OVERTURNED] + counts[WRONG], 1))
+    def coverage(self, k: int, daily: Flags, normal: Ints) -> Coverage:
+        """Works out how class `k`'s `daily_verdicts` are reviewed, against the `normal` days."""
+        if self.policy.silence_is_negative[k]:
+            return Coverage.as_usual(np.ones(len(daily.day)))
+        # A generous guess at how many more right flags will get a label, from those that have one.
+        curve, young = self.curve(k, RIGHT, latest(daily.final)), slice(self.horizon, None)
+        seen = np.ones(len(daily.day))
+        arrived = curve.by(self.flagged_clock or self.now, daily.edges[young])
+        seen[young] = np.maximum(arrived / max(curve.total, 1), _TINY)
+        to_come = (daily.right + np.sqrt(daily.right + 1)) * (1 - seen) / seen
+        return coverage_of(self.cube, k, daily, normal, to_come)
 
     def hourly_unflagged(self, k: int, first_day: int) -> Floats:
         """Counts the rows that were predicted as any other class, in the same hours."""
@@ -200,19 +187,37 @@ class CountsAsOf:
         return self._outcomes[k]
 
     def _count_outcomes(self, k: int) -> Outcomes:
-        decided, weights, open_rows = self._columns
-        positives = self.cube.matrix[k, :, : self.today + 1] * weights
-        rest = np.arange(len(decided)) != k
-        hits, misses = positives[k], positives[rest].sum(axis=0)
-        open_rest = open_rows[rest].sum(axis=0)
-        settled = METRICS["base_rate"].is_settled(open_rows[k] + open_rest, hits + misses)
+        sampled, weights = self.sampled, self.daily_weights
+        positives = self.cube.matrix[k, :, : self.today + 1] * sampled.weight
+        rest = np.arange(len(positives)) != k
+        hits, misses = positives[k] * weights.hit[k], positives[rest].sum(axis=0) * weights.miss[k]
+        open_flagged, open_rest = sampled.open[k], sampled.open[rest].sum(axis=0)
+        if self.policy.binary and k and sampled.unknown[k].any():
+            # A detector compares days with each other, which a steady guess does not disturb.
+            hits = hits + sampled.unknown[k] * self._precision_of_the_unreviewed(k)
+            open_flagged = open_flagged - sampled.unknown[k]
+        settled = METRICS["base_rate"].is_settled(open_flagged + open_rest, hits + misses)
         settled[self.today] = False
-        return Outcomes(self.rows, decided[k], hits, misses, open_rows[k], open_rest, settled)
+        settled &= ~self.undelivered
+
+        variance, noise = sampled.weight * weights.variance, np.ones(len(settled))
+        if len(days := latest(settled & (self.rows > 0), 2 * REFERENCE_DAYS)):
+            noise = (variance / np.median(variance[:, days], axis=1, keepdims=True)).max(axis=0)
+        flagged = sampled.rows[k]
+        return Outcomes(self.rows, flagged, hits, misses, open_flagged, open_rest, settled, noise)
+
+    def _precision_of_the_unreviewed(self, k: int) -> Floats:
+        """Gives each day's unlabelled flags the precision that their scores and columns imply."""
+        verdicts, flags = self.daily_verdicts(k), self.daily_flags(k)
+        coverage = self.coverage(k, verdicts, latest(verdicts.final, _A_YEAR))
+        right = flags.right / coverage.against_all
+        of_all = flags.total * right / np.maximum(right + flags.wrong, _TINY)
+        unlabelled = np.maximum(flags.total - flags.labelled, 1)
+        return np.asarray((of_all - flags.right) / unlabelled).clip(0, 1)
 
     def curve(self, k: int, outcome: int, days: Ints) -> DelayCurve:
         """Gives the delay curve of class `k`'s RIGHT, WRONG or MISSED labels on these days."""
-        arrived = self.cube.delays[k, outcome, days].sum(axis=0).cumsum()
-        return DelayCurve(self.cube.ages, np.concatenate([[0], arrived]))
+        return DelayCurve.of(self.cube.ages, self.cube.delays[k, outcome, days].sum(axis=0))
 
     def share_seen(self, k: int, outcomes: Outcomes, *, misses_only: bool = False) -> Floats:
         """Gives the share of a class's positives that is due to have a label by now, by day."""
@@ -225,19 +230,28 @@ class CountsAsOf:
             if clock is not None:
                 seen[self.horizon :] += self.curve(k, outcome, days).by(clock, young)
         seen /= max(1, sum(positives[days].sum() for *_, positives in feeds))
-        return np.where(outcomes.settled, 1, np.minimum(seen, 1))
+        return np.where(outcomes.settled, 1, np.minimum(seen, 1) * ~self.stuck)
 
     @cached_property
-    def _columns(self) -> tuple[Floats, Floats, Floats]:
-        """Gives the rows, the weight of a labelled row and the open rows, as [predicted, day]."""
+    def daily_weights(self) -> DailyWeights:
+        """Gives the weights of the days that are final by now. No younger day has any."""
+        even = DailyWeights.even(len(self.policy.classes), self.today + 1)
+        if not self.weights:
+            return even
+        own = (x[:, : self.today + 1] for x in self.weights)
+        pairs = zip(own, even, strict=True)
+        return DailyWeights(*(np.where(self.final_by_class, *pair) for pair in pairs))
+
+    @cached_property
+    def sampled(self) -> Sampled:
         right, wrong, silent, bad = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
-        doubted = silent * self.final * (self.days[:-1] > self._doubted_since[:, None])
-        silent, bad = silent - doubted, bad + doubted
-        labelled, negative = right + wrong, self.policy.silence_is_negative[:, None]
-        voiced = self.final & ~negative & (labelled > 0)
-        weights = self.policy.weights(labelled.T, (silent * self.final).T).T
-        open_rows = bad + silent * ~(voiced | (self.final & negative))
-        return labelled + silent + bad, weights, open_rows
+        labelled, rows, final = right + wrong, right + wrong + silent + bad, self.final_by_class
+        matured = silent * final * (self.days[:-1] <= self._doubted_since[:, None])
+        is_a_sample = ~self.policy.silence_is_negative[:, None]
+        unknown = np.minimum(self.daily_weights.unknown * rows, matured) * (labelled > 0)
+        stood_for = (matured - unknown) * (is_a_sample & (labelled > 0))
+        open_rows = bad + silent - np.where(is_a_sample, stood_for, matured)
+        return Sampled(rows, 1 + stood_for / np.maximum(labelled, 1), unknown, open_rows)
 
     def hours_from(self, first_day: int) -> slice:
         """Gives the indexes of the hours that have ended, from the start of a day on."""
@@ -256,11 +270,10 @@ class CountsAsOf:
         counts = self.cube.daily_verdicts[..., latest(self.rows > 0)].sum(axis=-1)
         return np.asarray(counts[:, OVERTURNED] > counts[:, RIGHT])
 
-    def _held(self, clock: float | None) -> float | None:
-        return clock and min(clock, self.label_times.behind_since or clock)
-
     def _flags(self, k: int, edges: Ints, day: Ints, counts: Floats, policy: LabelPolicy) -> Flags:
         final = edges[1:] <= self.final_until[day]
+        if policy.silence_is_negative[k]:
+            final &= ~self.undelivered[day]
         right, wrong = counts[RIGHT], counts[WRONG]
         silent = counts[SILENT] * (final & (edges[:-1] <= self._doubted_since[k]))
         pending = counts[SILENT] - silent + counts[BAD]

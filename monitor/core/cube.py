@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from monitor.core.alerts import VERSION, Group
 from monitor.core.arrays import Ints
@@ -17,14 +18,14 @@ MISSED = 2
 _LONGEST_DELAY_DAYS = 400
 _CLASSES_WITH_FINE_BANDS = 10  # with more, neighbouring bands are merged to save memory
 
-Part = Literal["cells", "versions", "groups", "bands", "delays"]
+Part = Literal["cells", "versions", "groups", "flags", "delays"]
 
 
 class Rows(NamedTuple):
     """Counts of predictions, with an element of each array for each group of like ones."""
 
     key: Ints
-    """An index of the cube's `groups`, a band of scores or a delay in hours, as the part needs."""
+    """An index of the cube's `groups` or `flag_cells`, or a delay in hours, as the part needs."""
     time: Ints
     predicted: Ints
     """The predicted class. Only cells and versions may have -1, for no decision."""
@@ -37,6 +38,32 @@ class Rows(NamedTuple):
 
     def pick(self, rows: slice | Ints) -> "Rows":
         return Rows(*(column[rows] for column in self))
+
+
+class FlagCells(NamedTuple):
+    """The kinds of flag that each day has, by all that may decide which of them are reviewed."""
+
+    predicted: Ints
+    day: Ints
+    band: Ints
+    columns: Ints
+    """A code for the value of each segment, stratum and the amount, as [column, cell]."""
+
+    @classmethod
+    def of(cls, predicted: Ints, day: Ints, band: Ints, *columns: Ints) -> tuple["FlagCells", Ints]:
+        """Finds the distinct cells among some flags, and the cell of each."""
+        cell = np.zeros(len(day), dtype=np.int64)
+        for key in (predicted, day, band, *columns):
+            codes, values = pd.factorize(key)
+            cell = pd.factorize(cell * len(values) + codes)[0]
+        example = np.zeros(cell.max(initial=-1) + 1, dtype=np.int64)
+        example[cell] = np.arange(len(cell))
+        varying = [codes[example] for codes in columns if codes.any()]
+        table = np.array(varying, dtype=np.int64).reshape(len(varying), len(example))
+        return cls(predicted[example], day[example], band[example], table), cell
+
+
+NO_FLAG_CELLS, _ = FlagCells.of(*np.zeros((3, 0), dtype=np.int64))
 
 
 class CountCube:
@@ -55,12 +82,12 @@ class CountCube:
         days: Sequence[int],
         maturity: float,
         groups: Sequence[Group] = (),
-        bands: Sequence[int] | Ints = (),
+        flag_cells: FlagCells = NO_FLAG_CELLS,
     ) -> None:
         """Makes an empty cube.
 
-        `days` are the midnights from the first day's start to the last day's end. `bands` are all
-        the bands of scores that will be added.
+        `days` are the midnights from the first day's start to the last day's end. `flag_cells`
+        are all that will be added.
         """
         self.groups = list(groups)
         self.versions = [g for g, group in enumerate(groups) if group.column == VERSION]
@@ -73,8 +100,9 @@ class CountCube:
         self.hours = np.append(self.days[self.day_of_hour] + self.hour_of_day * HOUR, self.days[-1])
         longest = min(_LONGEST_DELAY_DAYS, max(14, math.ceil(2 * maturity / DAY)))
         self.ages = np.union1d(np.arange(HOURLY_DELAYS) * HOUR, np.arange(longest + 2) * DAY)
-        self._band_width = math.ceil(classes / _CLASSES_WITH_FINE_BANDS)
-        self._bands = np.unique(np.array(bands, dtype=np.int64) // self._band_width)
+        self.flag_cells = flag_cells
+        band_width = math.ceil(classes / _CLASSES_WITH_FINE_BANDS)
+        bands, self.band_of_cell = np.unique(flag_cells.band // band_width, return_inverse=True)
 
         n_days, n_hours = len(hours_in_day), len(self.day_of_hour)
         self.hourly, self.daily = (np.zeros((classes, 4, n)) for n in (n_hours, n_days))
@@ -88,8 +116,9 @@ class CountCube:
         self.hourly_verdicts = np.zeros((classes, 5, n_hours))
         self.daily_verdicts = np.zeros((classes, 5, n_days))
         self.verdicts_by_group = np.zeros((len(self.groups), classes, 5, n_days))
-        self.verdicts_by_band = np.zeros((classes, 5, n_days, len(self._bands)))
+        self.verdicts_by_band = np.zeros((classes, 5, n_days, len(bands)))
         """As [predicted, outcome, day, band], from the lowest scores to the highest."""
+        self.verdicts_by_cell = np.zeros((5, len(flag_cells.day)))
 
     def add(self, part: Part, rows: Rows) -> None:
         key, time, predicted, actual, _, n, retries = rows
@@ -101,10 +130,11 @@ class CountCube:
         elif part == "groups":
             places = (key, predicted, _verdict(rows), self.day(time))
             np.add.at(self.verdicts_by_group, places, n - retries)
-        elif part == "bands":
-            band = self._bands.searchsorted(key // self._band_width)
-            places = (predicted, _verdict(rows), self.day(time), band)
+        elif part == "flags":
+            verdict = _verdict(rows)
+            places = (predicted, verdict, self.day(time), self.band_of_cell[key])
             np.add.at(self.verdicts_by_band, places, n - retries)
+            np.add.at(self.verdicts_by_cell, (verdict, key), n - retries)
         else:
             age = (self.ages.searchsorted(key * HOUR, side="right") - 1).clip(0, len(self.ages) - 2)
             day, wrong, n = self.day(time), predicted != actual, n * (actual >= 0)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.labelling.chances import Labelling
-from monitor.analysis.labelling.within_days import WithinDays
-from monitor.config import Model
 from monitor.core.arrays import Floats, Ints
+from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import bins_in_a_band
+from monitor.labels.chances import Labelling
+from monitor.labels.within_days import WithinDays
 
 _KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
 _A_TRACE = 1e-9  # so that rows whose sizes are all 0 still have a mean
@@ -49,7 +49,11 @@ class Factors(NamedTuple):
 
 
 def factors_for(
-    model: Model, labelling: Labelling | None, rows: pd.DataFrame, segment: str | None, size: str
+    policy: LabelPolicy,
+    labelling: Labelling | None,
+    rows: pd.DataFrame,
+    segment: str | None,
+    size: str,
 ) -> Factors:
     """Gives the factors of rows of any summary. Means are weighted by the column `size`."""
     found = Factors.even(len(rows))
@@ -58,7 +62,7 @@ def factors_for(
     if "chance" in rows:
         found = Factors.of(rows)
     elif labelling.is_weighted:
-        found = _by_day(model, labelling, rows, segment, size)
+        found = _by_day(policy, labelling, rows, segment, size)
     labelled = rows["counted"].to_numpy() >= 0
     for finer in labelling.within_days:
         factor, squared, unknown = _within_days(finer, rows, segment, size)
@@ -72,21 +76,22 @@ def factors_for(
 
 
 def _by_day(
-    model: Model, labelling: Labelling, rows: pd.DataFrame, segment: str | None, size: str
+    policy: LabelPolicy, labelling: Labelling, rows: pd.DataFrame, segment: str | None, size: str
 ) -> Factors:
     known, table = labelling.rows, np.array(Factors.even(len(rows)))
     own = Factors.of(known)
-    for theirs, ours in _keys(model, known, rows, segment):
+    for theirs, ours in _keys(policy, known, rows, segment):
         _fill_with_means(table, own, _mass(known, size), *matched(theirs, ours))
     # A day that is only partly final has no chances yet, so nothing stands for its silent rows.
     is_uneven = np.isin(rows["acted"], labelling.uneven)
-    too_young = is_uneven & rows["day"].isin(known["day"][~known["final"]].unique()).to_numpy()
+    young_days = known["day"][~known["final"] & known["acted"].isin(labelling.uneven)].unique()
+    too_young = is_uneven & rows["day"].isin(young_days).to_numpy()
     found = Factors(*table)
     return found._replace(unknown=np.maximum(found.unknown, too_young))
 
 
 def _keys(
-    model: Model, known: pd.DataFrame, rows: pd.DataFrame, segment: str | None
+    policy: LabelPolicy, known: pd.DataFrame, rows: pd.DataFrame, segment: str | None
 ) -> Iterator[tuple[list[pd.Series], list[pd.Series]]]:
     """Yields columns on which the labelling rows and `rows` match, the finest match last."""
     theirs, ours = ([frame[name] for name in _KEYS] for frame in (known, rows))
@@ -94,12 +99,12 @@ def _keys(
     finer: list[tuple[pd.Series, pd.Series]] = []
     if segment:
         texts = known["segments"].cat.remove_unused_categories()
-        value_of = model.segments[segment].value_of
+        value_of = policy.segments[segment].value_of
         finer.append((texts.map(lambda text: value_of(json.loads(text))), rows["value"]))
     if "bin" in rows:
-        band = rows["bin"] // bins_in_a_band(model.predictions.top_score)
-        if not model.binary:  # a band is then of the live version's predicted class
-            is_live = ~rows["version"].isin(model.shadow_versions)
+        band = rows["bin"] // bins_in_a_band(policy.top_score)
+        if not policy.binary:  # a band is then of the live version's predicted class
+            is_live = ~rows["version"].isin(policy.shadows)
             band = band.where(is_live & (rows["scored_class"] == rows["predicted"]))
         finer.append((known["own_band"], band))
     for pairs in [*([pair] for pair in finer), *[finer] * (len(finer) > 1)]:

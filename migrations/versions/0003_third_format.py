@@ -1,0 +1,43 @@
+"""The third store format."""
+
+import json
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    _list_the_shortfalls()
+    _count_files_again()
+
+
+def _count_files_again() -> None:
+    """Format 2 was counted with a `where` that could pick the wrong rows of a text file.
+
+    With no record of what the files held, the next pass recounts every day that they still have.
+    """
+    scans = sa.table("afterscore_censuses", sa.column("model"), sa.column("census"))
+    for model, text in op.get_bind().execute(sa.select(scans)).all():
+        if json.loads(text)["files"]:
+            op.execute(scans.delete().where(scans.c.model == model))
+
+
+def _list_the_shortfalls() -> None:
+    """Format 2 knew of one stretch in which labels fell short, which had to last until now."""
+    column = sa.Column("shortfalls", sa.JSON, nullable=False, server_default="[]")
+    op.add_column("afterscore_passes", column)
+    passes = sa.table(
+        "afterscore_passes",
+        sa.column("model"),
+        sa.column("behind_since"),
+        sa.column("shortfalls", sa.JSON),
+    )
+    behind = sa.select(passes.c.model, passes.c.behind_since).where(passes.c.behind_since > 0)
+    for model, since in op.get_bind().execute(behind).all():
+        record = {"version": 1, "since": since, "shortest_delay": 0, "accepted": False}
+        record |= dict.fromkeys(("until", "lost", "longest_delay"))
+        op.execute(passes.update().where(passes.c.model == model).values(shortfalls=[record]))
+    op.drop_column("afterscore_passes", "behind_since")
