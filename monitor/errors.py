@@ -4,12 +4,27 @@ import difflib
 import re
 from collections.abc import Iterable
 
-# A mistyped URL cannot be parsed, so passwords are found by their surroundings.
+# The one definition of the names under which a URL or a connection string carries a secret.
+_SECRET_NAME = r"""
+    (?: password | passwd | passphrase | passcode | pwd | secret | token | credential | signature
+      | (?:private|api|access|account) [_-]? key
+      | (?<![a-z]) (?:pass|sig)
+      | headers | [_-]header
+      | dsn | conninfo | odbc_connect                 # whole connection strings
+    ) s? (?-i:(?![a-z])) [\w.-]*
+"""
+
+# A mistyped URL cannot be parsed, so passwords are found by their surroundings. A value does not
+# end at an & or a ;, as that may be part of the password.
 _PASSWORD = re.compile(
-    r"""
+    rf"""
       (?<=/) (?P<user>[^\s/:]*:) (?!\s|//) .* (?=@)   # /user:PASS WORD@
     | (?P<colon>:) (?!//[^\s:]*@) \S+ (?=@)           # user:PASSWORD@, but not ://user@
-    | (?P<key>(password|passwd|pwd|secret|token)=) ('.*'|[^&\s]+)
+    | (?P<key>{_SECRET_NAME} [ ]*=[ ]*)
+      (?: '.*' | ".*" | [{{].*[}}]                    # key='PASS WORD'
+        | [^'\n]+ (?='(?:[\s;:,.)]|$))                # 'key=PASS WORD'
+        | \S+
+      )
     """,
     re.VERBOSE | re.IGNORECASE,
 )
@@ -36,6 +51,11 @@ class MissingPackage(AfterscoreError):
             f"{what} is missing; install Afterscore with its {extra} extra: "
             f"pip install 'afterscore[{extra}]'"
         )
+
+
+def is_secret(name: str) -> bool:
+    """Says whether an option of this name holds a secret, as `password` or `api_key` does."""
+    return bool(re.search(_SECRET_NAME, name, re.VERBOSE | re.IGNORECASE))
 
 
 def without_passwords(text: str) -> str:

@@ -130,14 +130,16 @@ def _draft(
 
     [given], variable = places, None
     reference = re.fullmatch(r"\$\{(\w+)\}", given)
+    typed = os.environ.get(reference[1], "") if reference else given
     try:
-        url = make_url(os.environ.get(reference[1], "") if reference else given)
+        url = make_url(typed)
     except (ArgumentError, ValueError):
         raise UsageError("that is not a database URL, such as postgresql://user@host/db") from None
     is_file = is_a_file(url) and url.database and not reference
     if is_file:
         url = url.set(database=_beside(folder, Path(str(url.database)).absolute()))
-    whole = url.render_as_string(hide_password=False)
+    # A server's URL stays as it was typed, so that its mistakes are found as in a config.
+    whole = url.render_as_string(hide_password=False) if is_file else typed
     name = named(Path(url.database or "").stem if "@" not in (url.database or "") else "")
     if secrets_of(url) and not reference:
         variable = re.sub(r"\W", "_", f"{name}_DB_URL", flags=re.ASCII).upper().lstrip("0123456789")

@@ -1,5 +1,6 @@
 """This module turns YAML into a Config, or raises an error that lists all that is wrong in it."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, get_args
@@ -19,19 +20,33 @@ _NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secre
 
 
 def read_yaml(path: Path) -> object:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.composer.warn_double_anchors = False  # the warning would quote both lines
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
+        return yaml.load(path.read_bytes())
     except FileNotFoundError:
         raise UsageError(f"there is no config at {path}; name one with --config") from None
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except MarkedYAMLError as error:
-        # The library's own message quotes the line and its values, which may hold a password.
-        problem = str(error.problem).partition(" with value ")[0]
-        problem += ". Within braces, put a ${VARIABLE} in quotes" * problem.endswith("got '{'")
-        raise UsageError(f"{path}, line {error.problem_mark.line + 1}: {problem}") from None
-    except (YAMLError, ValueError, KeyError) as error:
-        raise UsageError(f"{path} is not valid YAML: {error}") from None
+        line = error.problem_mark.line + 1
+        raise UsageError(f"{path}, line {line}: {_without_values(str(error.problem))}") from None
+    except (YAMLError, ValueError, LookupError, TypeError) as error:
+        raise UsageError(f"{path} is not valid YAML: {_without_values(str(error))}") from None
+
+
+def _without_values(problem: str) -> str:
+    """Rewords the YAML library's message without the text that it quotes, which may be a password."""
+    if problem.startswith("found duplicate key"):
+        return problem.partition(" with value ")[0]
+    if problem.endswith("got '{'"):
+        return f"{problem}. Within braces, put a ${{VARIABLE}} in quotes"
+    if problem.startswith(("expected", "could not find expected")):
+        return re.split(",? but found", problem)[0]
+    rest, quotations = re.subn(r""":? ?b?['"].*""", "", problem, flags=re.DOTALL)
+    if not quotations:
+        return problem
+    return f"{rest or 'found an unreadable value'}. If a value has punctuation, put it in quotes"
 
 
 def validated(written: object, folder: Path, needs: Collection[Need], name: object) -> Config:

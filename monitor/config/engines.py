@@ -5,6 +5,7 @@ import socket
 import threading
 from contextlib import suppress
 from functools import cache, partial
+from itertools import dropwhile
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -12,12 +13,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
 from monitor.config.dialects import DIALECTS, spec_of
-from monitor.errors import AfterscoreError, MissingPackage, suggest
-
-_SECRET_OPTION = re.compile(
-    "pass|pwd|secret|token|credential|header|dsn|conninfo|odbc_connect|(private|api|access)_?key$",
-    re.IGNORECASE,
-).search
+from monitor.errors import AfterscoreError, MissingPackage, is_secret, suggest
 
 # Without these, a server that vanishes holds a pass until the kernel gives up, hours later.
 _LIBPQ_DEFAULTS = {
@@ -117,14 +113,26 @@ def describe(error: BaseException, url: sa.URL | None) -> str:
     """Gives the driver's own message on one line, without our SQL and without the URL's secrets."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     message = str(cause).partition("\nLINE ")[0]
-    # Masking a password that is also the user's name would be what gives it away.
-    for secret in secrets_of(url) - {url.username, url.database, url.host} if url else ():
-        for spelling in (secret, quote(secret, safe=""), quote_plus(secret)):
-            message = message.replace(spelling, "***")
+    if url:
+        message = _masked(message, url)
     return " ".join(message.split())
+
+
+def _masked(message: str, url: sa.URL) -> str:
+    # Masking a password that is also the user's name would be what gives it away.
+    secrets = secrets_of(url) - {url.username, url.database, url.host}
+    for secret in sorted(secrets, key=len, reverse=True):
+        for spelling in (secret, repr(secret)[1:-1], quote(secret, safe=""), quote_plus(secret)):
+            message = message.replace(spelling, "***")
+    # In ?password=ab&cd=ef, the driver takes cd for an option, and quotes it as unknown.
+    for name in dropwhile(lambda option: not is_secret(option), url.query):
+        if not is_secret(name):
+            hidden = "*** (an option after the URL's password; in a password write & as %26)"
+            message = re.sub(f"""["']{re.escape(name)}["']""", hidden, message)
+    return message
 
 
 def secrets_of(url: sa.URL) -> set[str]:
     options = url.normalized_query.items()
-    in_query = (value for key, values in options if _SECRET_OPTION(key) for value in values)
+    in_query = (value for key, values in options if is_secret(key) for value in values)
     return set(filter(None, (url.password, *in_query)))

@@ -9,7 +9,9 @@ from pydantic_core import ErrorDetails
 
 from monitor.config.schema import Config
 from monitor.config.section import Section
-from monitor.errors import suggest
+from monitor.errors import is_secret, suggest
+
+_SECRET_URLS = ("source", "store", "webhook")
 
 
 def describe_errors(invalid: ValidationError, top: type[Section] = Config) -> list[str]:
@@ -18,10 +20,28 @@ def describe_errors(invalid: ValidationError, top: type[Section] = Config) -> li
     A misspelt key is not also reported as missing.
     """
     errors = invalid.errors()
-    lines = [f"{dotted(e['loc'])}: {x}" for e in errors for x in _describe(e, top).splitlines()]
+    lines = []
+    for error in errors:
+        if _may_be_part_of_a_secret(error, top):
+            lines.append(
+                f"{dotted(error['loc'][:-1])}: an unknown key has no value; "
+                "within braces, put a value that has a comma in quotes"
+            )
+        else:
+            lines += (f"{dotted(error['loc'])}: {x}" for x in _describe(error, top).splitlines())
     misspelt = (re.match(r"(.*?)[^.]*: unknown key; did you mean '(\w+)'", line) for line in lines)
     meant = tuple(f"{match[1]}{match[2]}: required" for match in misspelt if match)
     return [line for line in lines if not line.startswith(meant)]
+
+
+def _may_be_part_of_a_secret(error: ErrorDetails, top: type[Section]) -> bool:
+    """Says whether an unknown key may be the end of a secret, as cd is in {password: ab,cd}."""
+    if error["type"] != "extra_forbidden" or error["input"] is not None:
+        return False
+    known = _keys_beside(error["loc"], top)
+    if suggest(str(error["loc"][-1]), known).startswith("did you mean"):
+        return False
+    return any(is_secret(key) or key in _SECRET_URLS for key in known)
 
 
 def _describe(error: ErrorDetails, top: type[Section]) -> str:

@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -16,6 +17,7 @@ from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from monitor.config.dialects import DIALECTS, is_a_file, without_prefix
+from monitor.errors import is_secret
 
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -134,9 +136,18 @@ def _file(value: object, info: ValidationInfo) -> str:
         raise ValueError(
             "a file cannot be read from the web; name its store, as in s3://bucket/key"
         )
-    if urlsplit(path).password:
+    if urlsplit(path).password or any(map(is_secret, parse_qs(urlsplit(path).query))):
         raise ValueError("a file's URL cannot hold a password; set that in the environment")
     return path.rstrip("/")
+
+
+def _refuse_split_secrets(text: str, url: URL) -> None:
+    """Refuses a secret option with an @ or an &, of which a part would be taken for other text."""
+    if any(map(is_secret, re.findall(r"[?&]([\w.-]+)=", url.password or ""))):
+        raise ValueError("the URL has an @ among its options; in a password write @ as %40")
+    for option, following in pairwise(text.partition("?")[2].split("&")):
+        if is_secret(option.partition("=")[0]) and following and "=" not in following:
+            raise ValueError("the URL has an option with no value; in a password write & as %26")
 
 
 def _url(value: object, info: ValidationInfo) -> URL:
@@ -148,6 +159,7 @@ def _url(value: object, info: ValidationInfo) -> URL:
             "not a database URL, such as postgresql://user@host/db or sqlite:///file.db"
         ) from None
     is_file = is_a_file(url)
+    _refuse_split_secrets(str(value), url)
     if url.host and str(value).count("@") > (url.username.count("@") + 1 if url.username else 0):
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
     if not url.host and re.search(":.*@", url.database or "") and not is_file:
