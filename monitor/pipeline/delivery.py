@@ -1,16 +1,16 @@
 """The delivery of a report. It counts as sent only once the other side has taken it."""
 
 import json
-import re
 import smtplib
 import ssl
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from email.message import EmailMessage
 from http.client import HTTPException
 from importlib.metadata import version
 from urllib.error import HTTPError
+from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from monitor.config import Config
@@ -58,7 +58,7 @@ def _send(email: Email, message: EmailMessage, to: list[str]) -> tuple[list[str]
     if not to:
         return [], None
     try:
-        with closing(_connect(email)) as server:
+        with _session(email) as server:
             if email.security == "starttls":
                 server.starttls(context=ssl.create_default_context())
             if email.username and email.password:
@@ -74,6 +74,17 @@ def _send(email: Email, message: EmailMessage, to: list[str]) -> tuple[list[str]
         return [], str(error)
     reasons = "; ".join(f"{who}: {code} {text!r}" for who, (code, text) in refused.items())
     return [who for who in to if who not in refused], f"it refused {reasons}" if refused else None
+
+
+@contextmanager
+def _session(email: Email) -> Iterator[smtplib.SMTP]:
+    """Ends with QUIT. A failure of that is no failed delivery, as smtplib's own `with` has it."""
+    with closing(_connect(email)) as server:
+        try:
+            yield server
+        finally:
+            with suppress(OSError):
+                server.quit()
 
 
 def _connect(email: Email) -> smtplib.SMTP:
@@ -94,7 +105,7 @@ def _post(to: Chat, message: dict[str, object]) -> str | None:
     headers = {"Content-Type": "application/json", "User-Agent": agent % version("afterscore")}
     url = to.webhook.get_secret_value()
     if to.chat_format == "discord":
-        url = re.sub(r"/slack(?=\?|$)", "", url)  # the endpoint that imitates Slack's
+        url = _for_discord(url)
     request = Request(url, json.dumps(message, ensure_ascii=False).encode(), headers)
     try:
         build_opener(_NoRedirects).open(request, timeout=_PATIENCE).close()
@@ -105,3 +116,11 @@ def _post(to: Chat, message: dict[str, object]) -> str | None:
     except (HTTPException, UnicodeError) as error:
         return type(error).__name__
     return None
+
+
+def _for_discord(url: str) -> str:
+    """Adds `wait=true`, without which Discord reports success for a message that it drops."""
+    parts = urlsplit(url)
+    path = parts.path.removesuffix("/slack")  # the endpoint that imitates Slack's
+    query = dict(parse_qsl(parts.query, keep_blank_values=True)) | {"wait": "true"}
+    return parts._replace(path=path, query=urlencode(query)).geturl()
