@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlencode
 
@@ -143,6 +144,32 @@ def test_node_exporter_serves_the_textfile_of_a_run_even_one_that_failed(live):
         live.configure(top={"store": "sqlite:///nowhere/store.db"})
         live.command("run", "--textfile", file, exits=1)
         assert scrape(address, "last_pass_failed") == [1]
+
+
+@pytest.mark.parametrize("fault", ["yaml", "secret", "no config", RuntimeError, KeyboardInterrupt])
+def test_the_textfile_says_that_a_run_failed_whatever_ended_it(live, monkeypatch, fault):
+    file = live.folder / "afterscore.prom"
+    live.command("run", "--textfile", file)
+    before = file.read_text()
+    live.command("run", "--textfile", file, "--as-of", "soon", exits=2)
+    assert file.read_text() == before
+
+    def fail(*_, **__):
+        raise fault
+
+    if fault == "yaml":
+        live.path.write_text("models: [")
+    elif fault == "secret":
+        live.configure(top={"store": "${NOT_SET}"})
+    elif fault == "no config":
+        live.path.unlink()
+    else:
+        monkeypatch.setattr("monitor.pipeline.run.run_pass", fail)
+    with suppress(RuntimeError):
+        assert live.command("run", "--textfile", file, exits=None).exit_code
+    assert (
+        file.read_text() == before.replace('failed{model="m"} 0', 'failed{model="m"} 1') != before
+    )
 
 
 def test_the_default_address_is_loopback(project):

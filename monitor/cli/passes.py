@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
+from monitor.cli.options import read_config
 from monitor.config import Address, Config, Model
+from monitor.config.tables import UTC
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.prometheus import job
 from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
@@ -15,35 +17,48 @@ from monitor.pipeline.run import Attempt, now_or, raise_failures, try_each
 from monitor.store import Sample, Store
 
 
+def run_config(path: Path, as_of: str | None, *, full: bool, textfile: Path | None) -> None:
+    """Makes a pass over every model of a config. However that fails, the textfile says so."""
+    if textfile and textfile.suffix != ".prom":
+        raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
+    now_or(as_of, UTC)  # a misspelt option must not mark the textfile as failed
+    try:
+        config = read_config(path, ("store", "source"))
+        attempts = _try_and_print(config, list(config.models.values()), as_of, full=full)
+        if textfile:
+            write_textfile(textfile, _samples(config, attempts))
+    except BaseException:  # also a fault of ours, or the signal of a scheduler's timeout
+        if textfile:
+            mark_as_failed(textfile)
+        raise
+    raise_failures(attempts, config.origins.broken)
+
+
 def run_models(
     config: Config,
     models: list[Model],
     as_of: str | None = None,
     *,
+    overwrite: Collection[date] = (),
+) -> None:
+    """Makes a pass over each model. If any failed, it raises an error once all have been tried."""
+    raise_failures(_try_and_print(config, models, as_of, overwrite=overwrite), {})
+
+
+def _try_and_print(
+    config: Config,
+    models: list[Model],
+    as_of: str | None,
+    *,
     full: bool = False,
     overwrite: Collection[date] = (),
-    textfile: Path | None = None,
-) -> None:
-    """Makes a pass over each model, and prints a line for it.
-
-    If any pass failed, it raises an error once all have been tried.
-    """
-    now_or(as_of, config.timezone)  # a misspelt option must not mark the textfile as failed
-    if textfile and textfile.suffix != ".prom":
-        raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
+) -> list[Attempt]:
     attempts = []
-    try:
-        for attempt in try_each(config, models, as_of, progress_of, full=full, overwrite=overwrite):
-            attempts.append(attempt)
-            if not isinstance(attempt.result, AfterscoreError):
-                print(f"{attempt.model.name}: {attempt.result}", flush=True)
-        if textfile:
-            write_textfile(textfile, _samples(config, attempts))
-    except AfterscoreError:
-        if textfile:
-            mark_as_failed(textfile)
-        raise
-    raise_failures(attempts, {} if overwrite else config.origins.broken)
+    for attempt in try_each(config, models, as_of, progress_of, full=full, overwrite=overwrite):
+        attempts.append(attempt)
+        if not isinstance(attempt.result, AfterscoreError):
+            print(f"{attempt.model.name}: {attempt.result}", flush=True)
+    return attempts
 
 
 def _samples(config: Config, attempts: list[Attempt]) -> Iterator[Sample]:

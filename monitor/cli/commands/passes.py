@@ -36,11 +36,10 @@ def run(
     log_format: LogFormat = "text",
 ) -> None:
     """Make one pass over every model."""
-    from monitor.cli.passes import run_models
+    from monitor.cli.passes import run_config
 
     start_logging(as_json=log_format == "json")
-    settings = read_config(config, ("store", "source"))
-    run_models(settings, list(settings.models.values()), as_of, full=full, textfile=textfile)
+    run_config(config, as_of, full=full, textfile=textfile)
 
 
 def serve(

@@ -19,7 +19,7 @@ def write_textfile(path: Path, samples: Iterable[Sample]) -> None:
 def mark_as_failed(path: Path) -> None:
     """Sets `last_pass_failed` to 1 in an existing file, and leaves its other samples as they are.
 
-    This is for when the store is out of reach, and the file has the only copy of the last values.
+    This is for when the config or the store cannot be read, so the last values are only here.
     """
     with suppress(OSError, AfterscoreError):
         failed = rf"(?m)^({PREFIX}last_pass_failed\{{.*\}}) 0\.0$".encode()
