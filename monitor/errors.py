@@ -4,13 +4,16 @@ import difflib
 import re
 from collections.abc import Iterable
 
+CONNECTION_STRINGS = ("dsn", "conninfo", "odbc_connect")
+"""The options of a URL that hold both an address and its password."""
+
 # The one definition of the names under which a URL or a connection string carries a secret.
-_SECRET_NAME = r"""
+_SECRET_NAME = rf"""
     (?: password | passwd | passphrase | passcode | pwd | secret | token | credential | signature
       | (?:private|api|access|account) [_-]? key
       | (?<![a-z]) (?:pass|sig)
       | headers | [_-]header
-      | dsn | conninfo | odbc_connect                 # whole connection strings
+      | {"|".join(CONNECTION_STRINGS)}
     ) s? (?-i:(?![a-z])) [\w.-]*
 """
 

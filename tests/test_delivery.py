@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
-from aiosmtpd.smtp import AuthResult
+from aiosmtpd.smtp import SMTP, AuthResult
 from project import at, matrix
 from servers import eventually, free_port, get, scrape, serving, smtp, webhook
 
@@ -168,6 +168,67 @@ def test_each_team_gets_only_its_own_models_and_the_top_level_all(project):
     assert named(views.report(asked)) == ["fraud"]
 
 
+@pytest.mark.parametrize(
+    ("refuse", "answer", "exits"), [([], "221 Bye", 0), ([], "421 Busy", 0), (OWNERS, "221 Bye", 1)]
+)
+def test_a_mail_session_ends_with_quit_whose_answer_changes_nothing(
+    project, monkeypatch, refuse, answer, exits
+):
+    quits = []
+
+    async def quit_(server, argument):
+        quits.append(argument)
+        await server.push(answer)
+
+    monkeypatch.setattr(SMTP, "smtp_QUIT", quit_)
+    project.load(matrix(5, 5, 5, 5))
+    with smtp(refuse) as (port, mails):
+        project.configure(top={"report": {"email": email(port)}})
+        project.run(at(8))
+        project.command("report", "--send", "--out", project.folder / "r.html", exits=exits)
+    assert (len(quits), len(mails)) == (1, 1 - exits)
+
+
+@pytest.mark.parametrize("reported_before", [False, True])
+def test_a_team_whose_file_was_broken_gets_its_reports_once_it_is_mended(project, reported_before):
+    project.load(matrix(5, 5, 5, 5))
+    project.path = project.folder / "teams"
+    project.path.mkdir()
+
+    def run_and_report(day):
+        project.run(at(day, 8), exits=None)
+        tick(project, at(day, 8))
+
+    def got(path):
+        own = [(to, post) for to, post in posts if to == path]
+        named = [[name for name in ("fraud", "spam") if name in post["text"]] for _, post in own]
+        return list(zip(weeks(own), named, strict=True))
+
+    with webhook() as (url, posts):
+        (project.path / "platform.yaml").write_text(f"report: {{webhook: '{url}/all'}}")
+        for name in ("fraud", "spam"):
+            model = project.model | {"report": {"webhook": f"{url}/{name}"}}
+            (project.path / f"{name}.yaml").write_text(json.dumps({"models": {name: model}}))
+        if reported_before:
+            run_and_report(7)
+            posts.clear()
+        file = project.path / "spam.yaml"
+        sound = file.read_text()
+        file.write_text("models: [")
+        run_and_report(14)
+        run_and_report(21)
+        assert got("/spam") == []
+        file.write_text(sound)
+        run_and_report(23)
+        run_and_report(24)
+
+    in_time = [("10 Mar", ["fraud"]), ("17 Mar", ["fraud"])]
+    late = (
+        [("10 Mar", ["spam"]), ("17 Mar", ["spam"])] if reported_before else [("17 Mar", ["spam"])]
+    )
+    assert (got("/fraud"), got("/spam"), got("/all")) == (in_time, late, in_time + late)
+
+
 def as_discord(headers, body):
     if not re.fullmatch(r"DiscordBot \(.+, .+\)", headers["User-Agent"]):
         return 403
@@ -183,15 +244,21 @@ def as_teams(_, body):
 
 
 @pytest.mark.parametrize(
-    ("path", "keys", "judge"),
+    ("path", "posted_to", "keys", "judge"),
     [
-        ("/api/webhooks/1/token", {}, as_discord),
-        ("/api/webhooks/1/token/slack?thread_id=2", {}, as_discord),
-        ("/workflows/ab12/triggers/manual/paths/invoke?sig=x", {}, as_teams),
-        ("/behind/a/proxy", {"webhook_format": "teams"}, as_teams),
+        ("/api/webhooks/1/token", "/api/webhooks/1/token?wait=true", {}, as_discord),
+        (
+            "/api/webhooks/1/token/slack?thread_id=2&wait=false",
+            "/api/webhooks/1/token?thread_id=2&wait=true",
+            {},
+            as_discord,
+        ),
+        ("/proxy", "/proxy?wait=true", {"webhook_format": "discord"}, as_discord),
+        (*["/workflows/ab12/triggers/manual/paths/invoke?sig=x"] * 2, {}, as_teams),
+        ("/behind/a/proxy", "/behind/a/proxy", {"webhook_format": "teams"}, as_teams),
     ],
 )
-def test_discord_and_teams_take_the_report_however_long(project, path, keys, judge):
+def test_discord_and_teams_take_the_report_however_long(project, path, posted_to, keys, judge):
     name = "@everyone [a](b) **c**"
     project.load(matrix(5, 5, 5, 5))
     project.save({name: project.model})
@@ -202,7 +269,7 @@ def test_discord_and_teams_take_the_report_however_long(project, path, keys, jud
             project.save(dict.fromkeys(models, project.model))
             project.command("report", "--send", "--out", project.folder / "r.html")
     (to, short), (_, long) = posts
-    assert to == path.replace("/slack", "")
+    assert to == posted_to
     assert "More models are in the full report: 20" in str(long)
     assert "https://a.example/reports/2025-03-03.html" in str(long)
     if judge is as_discord:

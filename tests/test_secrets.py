@@ -130,8 +130,22 @@ def test_a_password_option_that_would_be_cut_in_two_is_refused(project, rest, ad
 
 @pytest.mark.parametrize(
     "name",
-    "password PWD sslpassword access_token credentials_base64 credentials_info private_key apiKey"
-    " aws_secret_access_key private_key_file_pwd http_headers odbc_connect sig passphrase".split(),
+    [
+        "password",
+        "PWD",
+        "sslpassword",
+        "access_token",
+        "credentials_base64",
+        "credentials_info",
+        "private_key",
+        "apiKey",
+        "aws_secret_access_key",
+        "private_key_file_pwd",
+        "http_headers",
+        "odbc_connect",
+        "sig",
+        "passphrase",
+    ],
 )
 def test_a_secret_option_is_one_in_messages_in_drivers_errors_and_for_init(name):
     url = make_url(f"other://host/db?{name}=a%5Cs3cret")

@@ -331,6 +331,45 @@ def test_under_serve_a_broken_file_is_an_alert_and_a_secret_is_read_again(teams)
             )
 
 
+@pytest.mark.parametrize("text", ["", "# soon\n", "---\n", "models:\n", "models: {}", "\0\0\0"])
+def test_a_file_that_is_empty_at_a_reload_keeps_its_models_and_counts_as_broken(teams, text):
+    def reloaded(old):
+        return load(teams.path).keeping_broken_files_of(old)
+
+    config, file = load(teams.path), teams.path / "risk.yaml"
+    (teams.path / "placeholder.yaml").touch()
+    file.write_text(text)
+    for _ in range(2):
+        config = reloaded(config)
+        assert (set(config.models), list(config.origins.broken)) == ({"m", "spam"}, ["risk.yaml"])
+    file.unlink()
+    config = reloaded(config)
+    assert (set(config.models), config.faults) == ({"spam"}, [])
+
+
+def test_a_file_may_be_left_empty_once_its_keys_have_moved(teams):
+    old = load(teams.path)
+    for name in ("risk.yaml", "platform.yaml"):
+        (teams.path / name).rename(teams.path / f"new-{name}")
+        (teams.path / name).touch()
+    config = load(teams.path).keeping_broken_files_of(old)
+    assert (set(config.models), config.faults) == ({"m", "spam"}, [])
+
+
+def test_under_serve_an_emptied_file_is_an_alert_and_opens_no_other_store(teams):
+    (teams.path / "store.yaml").write_text("store: sqlite:///real.db")
+    with serve_process("serve", "--config", teams.path) as process:
+        address = process.address
+        (teams.path / "risk.yaml").write_text("")
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: scrape(address, "config_file_broken", file="risk.yaml") == [1])
+        eventually(lambda: scrape(address, "passes_total", model="m", result="success") > [0])
+        (teams.path / "store.yaml").write_text("")
+        process.send_signal(signal.SIGHUP)
+        eventually(lambda: scrape(address, "last_reload_failed") == [1])
+    assert not (teams.path / "afterscore.db").exists()
+
+
 def test_a_password_from_a_file_is_taken_as_it_is(project):
     (project.folder / "password").write_text("\ufeffp@ss/w%41: \n")
     project.url = "postgresql://me:${file:password}@db/x"

@@ -9,6 +9,7 @@ from monitor.core.calendar import WEEK, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.report.messages import file_name
 from monitor.pipeline.delivery import deliver
+from monitor.pipeline.ownership import refusals
 from monitor.pipeline.recipients import recipients
 from monitor.pipeline.reports import compose
 from monitor.store import Store, open_store
@@ -27,6 +28,11 @@ def write_report(
     if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):
         raise UsageError(f"{out} exists and is no .html file, so it is not replaced")
     store = open_store(config.store)
+    refused = refusals(config, store, models)
+    refusal = UsageError("\nerror: ".join(map(str, refused.values())))
+    models = [model for model in models if model.name not in refused]
+    if not models:
+        raise refusal
     today = _day_of_the_last_pass(config, store, models)
     monday = period_start(day or today - WEEK, "week")
     if not date(1971, 1, 1) < monday <= today:
@@ -42,6 +48,8 @@ def write_report(
             raise AfterscoreError(f"cannot write {out}: {error.strerror}") from None
         if problems := [x for edition, _ in made for x in deliver(config, archive, edition)]:
             raise AfterscoreError(f"wrote {out}, but " + "; and ".join(problems))
+    if refused:
+        raise refusal
     if send and not name:
         config.require_every_file()
     return out

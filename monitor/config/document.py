@@ -7,11 +7,14 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode
 
 from monitor.config.problems import describe_errors, dotted
 from monitor.config.report import Channel
 from monitor.config.schema import Config, Need, Unset
+from monitor.config.values import as_text
 from monitor.config.variables import Key, expand
 from monitor.errors import UsageError
 
@@ -19,8 +22,19 @@ _CHANNELS = get_args(Channel)
 _NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
 
 
+class _Constructor(SafeConstructor):
+    """Reads the mark after `replaces` as text. YAML takes 01234567 or 1234e567 for a number."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        for key, value in node.value if isinstance(node, MappingNode) else ():
+            if key.value == "replaces" and str(value.tag).endswith((":int", ":float")):
+                value.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> object:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
     yaml.composer.warn_double_anchors = False  # the warning would quote both lines
     try:
         return yaml.load(path.read_bytes())
@@ -36,7 +50,7 @@ def read_yaml(path: Path) -> object:
 
 
 def _without_values(problem: str) -> str:
-    """Rewords the YAML library's message without the text that it quotes, which may be a password."""
+    """Gives the YAML library's message without the text that it quotes, as of a password."""
     if problem.startswith("found duplicate key"):
         return problem.partition(" with value ")[0]
     if problem.endswith("got '{'"):
@@ -66,6 +80,9 @@ def validated(written: object, folder: Path, needs: Collection[Need], name: obje
     if problems:
         raise UsageError("\n  ".join([f"{name} is not a valid config:", *problems]))
     config.origins.unset.extend(unset)
+    for model, keys in models_in(written).items():
+        assert isinstance(keys, dict)
+        config.origins.written_sources[str(as_text(model))] = str(keys.get("source"))
     return config
 
 

@@ -28,10 +28,9 @@ class Folder:
     _faults: dict[Path, str] = field(default_factory=dict)
 
     def config(self) -> Config:
-        for file in sorted(self.path.iterdir()):
-            is_hidden = file.name.startswith(".")
-            if file.suffix.lower() in (".yaml", ".yml") and not (is_hidden or file.is_dir()):
-                self._read(file)
+        files = list(filter(_is_a_config_file, sorted(self.path.iterdir())))
+        for file in files:
+            self._read(file)
         self._refuse_shared_names()
         for file in [file for file in self._own if file not in self._faults]:
             self._try(file)
@@ -44,6 +43,10 @@ class Folder:
         for file in sound:
             for name in self._names(file):
                 config.origins.files[name] = file.absolute(), self._edited_at[file]
+        with_keys = {*self._own, *self._shared_by.values()}
+        config.origins.empty.extend(file.absolute() for file in files if file not in with_keys)
+        for key, file in self._shared_by.items():
+            config.origins.shared_keys[key] = file.absolute()
         for file, fault in self._faults.items():
             config.origins.broken[file.name] = BrokenFile(self._names(file), fault)
         return config
@@ -97,6 +100,11 @@ class Folder:
 
     def _names(self, file: Path) -> list[str]:
         return [str(as_text(name)) for name in self._models(file)]
+
+
+def _is_a_config_file(file: Path) -> bool:
+    is_hidden = file.name.startswith(".")
+    return file.suffix.lower() in (".yaml", ".yml") and not (is_hidden or file.is_dir())
 
 
 def _may_have_shared_keys(file: Path) -> bool:

@@ -4,16 +4,24 @@ import json
 import os
 import re
 import socket
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from sqlalchemy import URL
 
 from monitor.config.dialects import is_a_file
 from monitor.config.fingerprint import counting_digest, digest
 from monitor.config.model import Model
 from monitor.config.schema import Config
 from monitor.config.values import is_remote
+from monitor.errors import CONNECTION_STRINGS, is_secret, without_passwords
 
-_SECRET = re.compile("pass|pwd|secret|token|key", re.IGNORECASE)
+# These options say how to connect, and not to what.
+_CONNECTION_OPTION = re.compile(
+    "^(ssl|tls|keepalives)|timeout$|^(secure|verify|http_scheme|application_name)$", re.IGNORECASE
+)
+# This is part of the format of the owners that release 0.2 stored, so it must never change.
+_LEFT_OUT_BY_0_2 = re.compile("pass|pwd|secret|token|key", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,32 +44,73 @@ class Identity:
     """
     place: str
     """Where the predictions are, for a message. It has no secret."""
+    written_source: str | None = None
+    """A digest of `source` before its variables are filled in. Release 0.2 stored none."""
+    mark: str = ""
+    """What another config must give as `replaces` to take the history. Only an owner has one."""
+    former: list[str] = field(default_factory=list)
+    """The `key` of each earlier owner from which the history moved because the rows matched."""
+    replaced: list[str] = field(default_factory=list)
+    """The `key` of each earlier owner from which `replaces` or `adopt` took the history."""
+    database_in_0_2: str | None = field(default=None, compare=False)
+    """What release 0.2 would have stored as `database`. This is not stored."""
 
     @property
     def description(self) -> str:
         file = " on ".join(filter(None, [self.absolute_file, self.host]))
         return f"{self.place}, as {file} has it"
 
-    def is_in_the_place_of(self, other: "Identity") -> bool:
-        pairs = zip(self.tables, other.tables, strict=True)
-        return self.database == other.database and all(a == b or not (a and b) for a, b in pairs)
+    @property
+    def key(self) -> str:
+        """Gives a digest of which rows are read and how they are counted."""
+        return digest(json.dumps([self.database, self.tables, self.selection, self.settings]))
 
-    def reads_the_same_as(self, other: "Identity") -> bool:
-        own, others = ((x.database, x.tables, x.selection) for x in (self, other))
-        return own == others
+    def is_among(self, keys: list[str]) -> bool:
+        as_in_0_2 = replace(self, database=self.database_in_0_2 or self.database)
+        return self.key in keys or as_in_0_2.key in keys
 
-    def shares_a_file_with(self, other: "Identity") -> bool:
-        return bool(self.edited_at.keys() & other.edited_at.keys())
+    def is_in_the_place_of(self, owner: "Identity") -> bool:
+        pairs = zip(self.tables, owner.tables, strict=True)
+        return self._has_the_database_of(owner) and all(a == b or not (a and b) for a, b in pairs)
 
-    def is_an_edit_of(self, other: "Identity") -> bool:
-        is_newer = any(at > other.edited_at.get(file, at) for file, at in self.edited_at.items())
-        return is_newer and self.host == other.host
+    def reads_the_same_as(self, owner: "Identity") -> bool:
+        same_rows = self.tables == owner.tables and self.selection == owner.selection
+        return same_rows and self._has_the_database_of(owner)
 
-    def following(self, other: "Identity | None") -> "Identity":
-        """Keeps the files of the owner so far, if they say the same as this one."""
-        if other and self.reads_the_same_as(other) and self.settings == other.settings:
-            return replace(self, edited_at=other.edited_at | self.edited_at)
-        return self
+    def shares_a_file_with(self, owner: "Identity") -> bool:
+        return bool(self.edited_at.keys() & owner.edited_at.keys())
+
+    def is_an_edit_of(self, owner: "Identity") -> bool:
+        is_newer = any(at > owner.edited_at.get(file, at) for file, at in self.edited_at.items())
+        return is_newer and self.host == owner.host
+
+    def with_a_mark(self, previous: str = "") -> "Identity":
+        """Gives a mark that depends on the one before, so that a `replaces` works only once.
+
+        It starts with a letter, so that no tool that handles the YAML takes it for a number.
+        """
+        return replace(self, mark="f" + digest(self.key + previous)[:7])
+
+    def following(self, owner: "Identity") -> "Identity":
+        """Gives the new owner, where this config goes on with the history without taking it."""
+        replaced = self._others_among(owner.replaced)
+        own = replace(self, mark=owner.mark, former=owner.former, replaced=replaced)
+        if not self.reads_the_same_as(owner):
+            return replace(own, former=sorted({*owner.former, owner.key})).with_a_mark(owner.mark)
+        if self.settings == owner.settings:
+            return replace(own, edited_at=owner.edited_at | self.edited_at)
+        return own
+
+    def replacing(self, owner: "Identity") -> "Identity":
+        """Gives the new owner, where this config takes the history by `replaces` or `adopt`."""
+        replaced = self._others_among([*owner.replaced, owner.key])
+        return replace(self, former=owner.former, replaced=replaced).with_a_mark(owner.mark)
+
+    def _others_among(self, keys: list[str]) -> list[str]:
+        return [key for key in keys if not self.is_among([key])]
+
+    def _has_the_database_of(self, owner: "Identity") -> bool:
+        return owner.database in (self.database, self.database_in_0_2)
 
 
 def has_a_local_address(model: Model) -> bool:
@@ -82,20 +131,27 @@ def identity_of(config: Config, model: Model) -> Identity:
             return str(path)
         return os.path.relpath(str(path), Path(str(config.store.database)).parent)
 
-    database: object = portable(predictions.folder) if predictions.query or labels.query else None
-    where = ""
-    if url:
-        options = {name: x for name, x in url.query.items() if not _SECRET.search(name)}
+    def address(url: URL, left_out: list[str]) -> str:
         name = portable(url.database) if is_a_file(url) else url.database
-        database = [url.host, url.port, url.username, name, options]
+        options = dict(url.difference_update_query(left_out).query)
+        return digest(json.dumps([url.host, url.port, url.username, name, options], sort_keys=True))
+
+    if url:
+        database = address(url, [name for name in url.query if not _chooses_the_data(name)])
+        database_in_0_2 = address(url, list(filter(_LEFT_OUT_BY_0_2.search, url.query)))
         where = f" in {'/'.join(filter(None, [url.host, url.database]))}"
+    else:
+        folder = portable(predictions.folder) if predictions.query or labels.query else None
+        database = database_in_0_2 = digest(json.dumps(folder))
+        where = ""
     places = [
         table.table or (table.file and portable(table.file)) for table in (predictions, labels)
     ]
     selection = [[table.query, table.where] for table in (predictions, labels)]
     columns = [predictions.predicted, sorted(model.scored_classes.values()), labels.label]
     return Identity(
-        database=digest(json.dumps(database, sort_keys=True)),
+        database=database,
+        database_in_0_2=database_in_0_2,
         tables=[place and digest(place) for place in places],
         selection=digest(json.dumps([selection, columns])),
         settings=counting_digest(model),
@@ -103,4 +159,16 @@ def identity_of(config: Config, model: Model) -> Identity:
         host=socket.gethostname(),
         edited_at={portable(file): edited_at},
         place=f"{predictions.place}{where}",
+        written_source=_written_source(config.origins.written_sources.get(model.name, "")),
     )
+
+
+def _written_source(text: str) -> str:
+    """Gives a digest that has no password in it, but does have the name of every variable."""
+    return digest(json.dumps([without_passwords(text), re.findall(r"\$\{[^}]+\}", text)]))
+
+
+def _chooses_the_data(option: str) -> bool:
+    if option.lower() in CONNECTION_STRINGS:
+        return True
+    return not (is_secret(option) or _CONNECTION_OPTION.search(option))

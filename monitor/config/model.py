@@ -12,6 +12,7 @@ from monitor.config.tables import UTC, Labels, Predictions
 from monitor.config.values import (
     Duration,
     LabelName,
+    Mark,
     Name,
     Names,
     Number,
@@ -64,6 +65,7 @@ class Model(Section):
     name: str = ""
     timezone: Zone = UTC
     source: Url | None = None
+    replaces: Mark = None
     timeout: Annotated[Duration, Field(gt=0)] = 600
     memory_limit: Annotated[ByteSize, Field(ge=_LEAST_MEMORY)] | None = None
     predictions: Predictions

@@ -51,8 +51,14 @@ class Origins:
 
     files: dict[str, tuple[Path, float]] = field(default_factory=dict, compare=False)
     """Each model's file, and when that was last edited."""
+    written_sources: dict[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """Each model's `source`, before its variables are filled in."""
     broken: dict[str, BrokenFile] = field(default_factory=dict)
     """The files of a folder that were left out, by name."""
+    empty: list[Path] = field(default_factory=list)
+    """The files of a folder that say nothing, or nothing that can be read."""
+    shared_keys: dict[object, Path] = field(default_factory=dict, compare=False)
+    """The file of a folder in which each key for all models stands."""
     unset: list[Unset] = field(default_factory=list)
 
 
@@ -82,10 +88,13 @@ class Config(Section):
 
     def require(self, need: Need, model: str | None = None) -> Self:
         """Raises an error if a secret is missing that this needs, for one model or for all."""
-        unset = (x for x in self.origins.unset if model in (None, as_text(x.model)) or not x.model)
-        if problems := [x.problem for x in unset if x.need == need]:
+        if problems := self.missing_secrets(need, model):
             raise UsageError("\n  ".join(["the config lacks a secret:", *problems]))
         return self
+
+    def missing_secrets(self, need: Need, model: str | None = None) -> list[str]:
+        unset = (x for x in self.origins.unset if model in (None, as_text(x.model)) or not x.model)
+        return [x.problem for x in unset if x.need == need]
 
     @property
     def faults(self) -> list[str]:
@@ -97,10 +106,24 @@ class Config(Section):
             raise UsageError("\n".join(self.faults))
 
     def keeping_broken_files_of(self, old: "Config") -> Self:
-        """Adds the models of the files that are now broken, as they were before."""
-        for name, origin in old.origins.files.items():
-            if origin[0].name in self.origins.broken and name not in self.models:
-                self.models[name], self.origins.files[name] = old.models[name], origin
+        """Adds the models of the files that are now broken, as they were before.
+
+        A file that has become empty counts as broken: it may be half written, or on a full disk.
+        """
+        origins = self.origins
+        for key, file in old.origins.shared_keys.items():
+            if file in origins.empty and key not in origins.shared_keys:
+                raise UsageError(f"{file} set {key}, and is now empty or unreadable")
+        for name, (file, edited_at) in old.origins.files.items():
+            if name in self.models:
+                continue
+            if file in origins.empty:
+                problem = f"{file} had models, and is now empty; to drop them, delete the file"
+                origins.broken.setdefault(file.name, BrokenFile([], problem))
+            if file.name in origins.broken:
+                self.models[name] = old.models[name]
+                origins.files[name] = file, edited_at
+                origins.written_sources[name] = old.origins.written_sources[name]
         return self
 
     def model(self, name: str) -> Model:

@@ -106,6 +106,14 @@ def _label_name(name: str) -> str:
     return name
 
 
+def _mark(value: object) -> str | None:
+    if value in (None, ""):  # as from a variable that is set only for one deployment
+        return None
+    if not re.fullmatch("[0-9a-f]{8}", mark := str(value).strip().lower()):
+        raise ValueError("not a mark; a refused pass prints it, as eight digits and letters a to f")
+    return mark
+
+
 def _public_url(url: str) -> str:
     # The message does not repeat the value, which may hold a password.
     if not re.fullmatch(r"https?://[\w.\[\]:-]+(/[\w.~%/-]*)?", url, re.ASCII):
@@ -184,6 +192,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
 LabelName = Annotated[str, AfterValidator(_label_name)]
+Mark = Annotated[str | None, PlainValidator(_mark)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]
 LocalFile = Annotated[Path, AfterValidator(_beside_config)]
 File = Annotated[str, PlainValidator(_file)]

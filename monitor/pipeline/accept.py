@@ -13,6 +13,7 @@ from monitor.core.alerts import ALERTS, LABELS_STALLED, Acceptance, Alert, Group
 from monitor.core.calendar import DAY, iso, read_instant
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.freshness import with_shortfalls
+from monitor.pipeline.ownership import revising_as_owner
 from monitor.pipeline.passes import assess
 from monitor.store import open_store
 
@@ -156,7 +157,7 @@ def undo_acceptance(config: Config, name: str) -> Revision:
 
 def revise(config: Config, model: Model, change: Callable[[History], History]) -> Revision:
     """Changes a model's alerts or acceptances, judges the stored counts again, and stores that."""
-    with open_store(config.store).writing(model.name, model.timeout, model.timeout) as writer:
+    with revising_as_owner(config, open_store(config.store), model) as writer:
         with writer.reading() as reader:
             before = History.of_last_pass(model, reader)
             after = with_shortfalls(change(before))

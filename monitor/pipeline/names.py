@@ -28,9 +28,11 @@ class Holdings:
 
 def adopt(config: Config, name: str) -> None:
     """Lets this config's data go on with the history that is stored under its name."""
-    owner = identity_of(config.require("source", name), config.model(name))
+    own = replace(identity_of(config.require("source", name), config.model(name)), host=None)
     with open_store(config.store).writing(name, _PATIENCE) as writer:
-        writer.claim(replace(owner, host=None))
+        with writer.reading() as reader:
+            owner = reader.owner()
+        writer.claim(own.replacing(owner) if owner else own.with_a_mark())
 
 
 def rename(config: Config, old: str, new: str) -> None:

@@ -1,144 +1,141 @@
-"""Keeping one config from counting other data into the history that a name already has."""
+"""Keeping a config from writing to a history that was counted from other data.
+
+Whatever writes under a model's name asks here first. The exceptions are the commands in names.py,
+which exist to change what a name stands for.
+"""
 
 import logging
-import math
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
-
-import pandas as pd
+from dataclasses import replace
+from typing import Literal
 
 from monitor.config import Config, Model
-from monitor.config.fingerprint import calendar_of
 from monitor.config.identity import Identity, has_a_local_address, identity_of
-from monitor.core.summaries import NOTHING
 from monitor.errors import UsageError
-from monitor.pipeline.counting import Counting
-from monitor.source import dialect_of, open_source, rows_by_day
-from monitor.store import Store, Writer, scratch_writer
+from monitor.pipeline.same_rows import day_sizes_have_changed, difference_from_the_store
+from monitor.store import Reader, Store, Writer
 
 log = logging.getLogger(__name__)
 
-_ROWS_TO_COMPARE = 100_000
-_SAME_HOURS = 0.8  # the share of hours that must agree, as some rows may since have been corrected
-_DAYS_TO_COMPARE, _FEWEST_THAT_DIFFER = 7, 3
-_SAME_SIZE = 0.02  # the share by which late or deleted rows may have changed a day
+_Standing = Literal["owner", "replaces", "replaced", "other settings", "other source"]
+"""What a config is to the stored history, as far as can be told without reading its source."""
+
+_REASONS: dict[_Standing, str] = {
+    "replaced": "That has replaced this config's data",
+    "other settings": (
+        "This config counts with other settings, so the two would undo each other's counts"
+    ),
+    "other source": "This config has another source, and only a pass can show the rows to match",
+}
 
 
 @contextmanager
 def writing_as_owner(
     config: Config, store: Store, model: Model, wait: float = 0
 ) -> Iterator[Writer]:
-    """Locks a model for a pass, unless the store has another config's counts under its name."""
+    """Locks a model for a pass, unless the store has other data's counts under its name."""
     own = identity_of(config, model)
     with store.writing(model.name, wait, model.timeout) as writer:
         with writer.reading() as reader:
-            owner, has_days = reader.owner(), reader.extent().days
-        if owner and has_days and (why := _objection(own, owner, model, writer)):
-            raise _refusal(model.name, owner, why)
-        own = own.following(owner)
-        # An adopted history is claimed only after a pass, as a config that fails may be wrong.
-        adopts = has_days and not (owner and owner.host)
-        if own != owner and not adopts:
+            owner, has_days = reader.owner(), bool(reader.extent().days)
+        # A history is taken over only after the pass, as a config that fails may be wrong.
+        if not (owner and has_days):
+            own, takes_over = own.with_a_mark(), has_days
+        elif (standing := _standing(own, owner, model)) == "replaces":
+            own, takes_over = own.replacing(owner), True
+        elif why := _objection_to_a_pass(standing, own, owner, model, writer):
+            raise _refusal(model, owner, why)
+        else:
+            own, takes_over = own.following(owner), owner.host is None
+        if own != owner and not takes_over:
             writer.claim(own)
         yield writer
-        if adopts:
+        if takes_over:
             writer.claim(own)
+        if owner and own.mark != owner.mark:
+            log.info("%s: its data is now %s", model.name, own.description)
 
 
-def _objection(own: Identity, owner: Identity, model: Model, writer: Writer) -> str | None:
-    """Says why a config may not go on with a stored history, or gives None if it may."""
-    is_the_file, is_an_edit = own.shares_a_file_with(owner), own.is_an_edit_of(owner)
-    if own.reads_the_same_as(owner) and (is_the_file or own.settings == owner.settings):
-        is_elsewhere = owner.host not in (None, own.host)
-        if is_elsewhere and has_a_local_address(model) and _sizes_differ(model, writer):
-            return f"On {own.host}, that place has another number of rows for most recent days"
-        return None
-    if is_an_edit and own.is_in_the_place_of(owner):
-        return None
-    if own.settings != owner.settings and not is_the_file and Path(owner.absolute_file).exists():
-        return "This config counts with other settings, so the two would undo each other's counts"
-    is_older = is_the_file and own.host == owner.host and not is_an_edit
-    older = ", and is older than the one that counted them" * is_older
-    if (agreement := _agreement(model, writer)) is None:
-        return None if is_an_edit else f"This config finds no rows from the stored days{older}"
-    if agreement < _SAME_HOURS:
-        return f"This config gives the stored counts in only {agreement:.0%} of the hours{older}"
-    log.info("%s: its data is now %s", model.name, own.description)
+@contextmanager
+def revising_as_owner(config: Config, store: Store, model: Model) -> Iterator[Writer]:
+    """Locks a model for a change to its alerts. This needs neither the source nor its secret."""
+    with store.writing(model.name, model.timeout, model.timeout) as writer:
+        with writer.reading() as reader:
+            if refusal := _refusal_without_the_source(config, model, reader):
+                raise refusal
+        yield writer
+
+
+def refusals(config: Config, store: Store, models: Iterable[Model]) -> dict[str, UsageError]:
+    """Gives the error of each model on which this config may not report. It reads no source."""
+    with store.reading_each(model.name for model in models) as readers:
+        return {
+            reader.model: refusal
+            for reader in readers
+            if (refusal := _refusal_without_the_source(config, config.models[reader.model], reader))
+        }
+
+
+def _standing(own: Identity, owner: Identity, model: Model) -> _Standing:
+    if model.replaces == owner.mark:
+        return "replaces"
+    if own.is_an_edit_of(owner) and own.is_in_the_place_of(owner):
+        return "owner"
+    if own.is_among(owner.replaced):
+        return "replaced"
+    if own.settings != owner.settings and not own.shares_a_file_with(owner):
+        return "other settings"
+    return "owner" if own.reads_the_same_as(owner) else "other source"
+
+
+def _objection_to_a_pass(
+    standing: _Standing, own: Identity, owner: Identity, model: Model, writer: Writer
+) -> str | None:
+    """Says why a config may not count into a stored history, or gives None if it may."""
+    if standing == "other source":
+        # Two sources of which one lags would otherwise take the name back and forth.
+        return difference_from_the_store(model, writer, may_lag=not own.is_among(owner.former))
+    if standing != "owner":
+        return _REASONS[standing]
+    # A scheduled job may make each pass in a new container, so this starts with a cheap look.
+    is_elsewhere = owner.host not in (None, own.host) and has_a_local_address(model)
+    if is_elsewhere and day_sizes_have_changed(model, writer):
+        return difference_from_the_store(model, writer, may_lag=True)
     return None
 
 
-def _sizes_differ(model: Model, writer: Writer) -> bool:
-    """Says whether most of the newest whole days have another number of rows than at the last pass.
-
-    A scheduled job may make each pass in a new container, so this only counts rows. One day at
-    either end may differ anyway, through a purge or late rows, so it takes several to say so.
-    """
-    with writer.reading() as reader:
-        scan, stored = reader.scan(), reader.days()
-    dialect = dialect_of(model)
-    if not scan or dialect.copies_rows:
-        return False
-    calendar = calendar_of(model)
-    days = [
-        day
-        for day, old in stored.items()
-        if day in scan.days and old.ends_at <= scan.as_of and old.settings.calendar == calendar
-    ]
-    with open_source(model, dialect) as source:
-        if scan.files and scan.files.signature == source.signature():
-            return False  # the very same files, which a pass would not load either
-        found = rows_by_day(source, days[-_DAYS_TO_COMPARE:], scan.as_of)
-    differing = sum(
-        not math.isclose(seen.rows, scan.days[day].rows, rel_tol=_SAME_SIZE)
-        for day, seen in found.items()
-    )
-    return differing >= max(_FEWEST_THAT_DIFFER, len(found) / 2)
-
-
-def _agreement(model: Model, writer: Writer) -> float | None:
-    """Gives the share of stored hours that the source reproduces, or None if they share none.
-
-    It counts the newest days as they stood at the last pass. Labels with no time may have been
-    added since, so of labels it only asks that none be missing.
-    """
-    with writer.reading() as reader:
-        last_pass, days = reader.last_pass(), reader.days().values()
-        stored = reader.summary("cells", [day.day for day in days if not day.held])
-    then = last_pass.as_of if last_pass else max(day.counted_at for day in days)
-    with open_source(model) as source, scratch_writer(model.name) as scratch:
-        Counting(source, scratch, then).update(newest_rows=_ROWS_TO_COMPARE)
-        with scratch.reading() as reader:
-            found = reader.summary("cells")
-    first, last = found["hour"].min(), found["hour"].max()
-    stored = stored[stored["hour"].between(first, last)]
-    if stored.empty:
+def _refusal_without_the_source(config: Config, model: Model, reader: Reader) -> UsageError | None:
+    owner = reader.owner()
+    if not (owner and reader.extent().days):
         return None
-    if stored["hour"].nunique() > 1:
-        stored = stored[stored["hour"] < stored["hour"].max()]  # its rows were still coming in
-    found = found[found["hour"].between(stored["hour"].min(), stored["hour"].max())]
-
-    def change(*keys: str) -> pd.Series:
-        old, new = (
-            rows.astype(dict.fromkeys(keys, object)).groupby(["hour", *keys])["n"].sum()
-            for rows in (stored, found)
-        )
-        return new.sub(old, fill_value=0)
-
-    decisions, labels = change("version", "predicted"), change("actual")
-    labels = labels[labels.index.get_level_values("actual") != NOTHING]
-    agrees = [(decisions == 0).groupby("hour").all(), (labels >= 0).groupby("hour").all()]
-    return min(float(hours.mean()) for hours in agrees if len(hours))
+    own = identity_of(config, model)
+    if config.missing_secrets("source", model.name) and _names_the_same_source(own, owner):
+        own = replace(own, database=owner.database)
+    standing = _standing(own, owner, model)
+    return _refusal(model, owner, _REASONS[standing]) if standing in _REASONS else None
 
 
-def _refusal(name: str, owner: Identity, why: str) -> UsageError:
-    problem = f"the store's history of {name!r} was counted from other data"
-    name = shlex.quote(name)
+def _names_the_same_source(own: Identity, owner: Identity) -> bool:
+    """Goes by how `source` is written, or by the file, where its variables cannot be filled in."""
+    if owner.written_source is None:
+        return own.shares_a_file_with(owner)
+    is_the_same_file = own.shares_a_file_with(owner) and own.host == owner.host
+    return is_the_same_file or own.written_source == owner.written_source
+
+
+def _refusal(model: Model, owner: Identity, why: str) -> UsageError:
+    problem = f"the store's history of {model.name!r} was counted from other data"
+    if model.replaces:
+        why += ". Its `replaces` is not the mark of that data"
+    name = shlex.quote(model.name)
     return UsageError(
         f"{problem}: {owner.description}. {why}. Nothing was changed.\n"
         "  If they are two models, give this one another name, or another store.\n"
-        f"  If it is the same model, and should go on with that history: afterscore adopt {name}\n"
+        "  If it is the same model, and should go on with that history, add to its config\n"
+        f"    replaces: {owner.mark}\n"
+        f"  or run: afterscore adopt {name}\n"
         f"  To start afresh and keep that history: afterscore rename {name} OTHER_NAME\n"
         f"  To start afresh and delete it: afterscore forget {name}",
         public=problem,

@@ -4,13 +4,15 @@ The store says what is done, so no restart or clock change repeats a report.
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 
-from monitor.config import Config
+from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR, WEEK, day_of, day_start, period_start
 from monitor.pipeline.delivery import deliver
+from monitor.pipeline.ownership import refusals
 from monitor.pipeline.recipients import recipients
 from monitor.pipeline.reports import compose
 from monitor.store import Archive, Edition, Sample, Store
@@ -33,12 +35,15 @@ class Schedule:
         """Makes the reports that are due, and sends those that are not yet sent.
 
         `failing` are the models whose last pass failed. Raises Busy if a replica is at work.
+        A model whose history is another config's is left out, as that config reports on it.
         """
         config = self.config
-        with self.store.archiving(config.models) as archive:
-            for monday in self._missing(archive.editions(), now):
-                if self._counts_are_in(monday, now, failing):
-                    models, to = list(config.models.values()), recipients(config)
+        refused = refusals(config, self.store, config.models.values())
+        names = [name for name in config.models if name not in refused]
+        with self.store.archiving(names) as archive:
+            for monday, models in self._missing(archive.editions(), names, now).items():
+                if self._counts_are_in(models, monday, now, failing):
+                    to = recipients(config)
                     compose(config, archive, models, monday, now, to=to, scheduled=True)
                     log.info("made the report for the week of %s", monday)
                     self._retry_at = 0
@@ -48,7 +53,7 @@ class Schedule:
     def samples(self, editions: list[Edition], now: float) -> Iterator[Sample]:
         times = (edition.made_at for edition in editions if edition.scheduled)
         yield Sample("last_report_timestamp_seconds", {}, max(times, default=0))
-        missing = self._missing(editions, now)
+        missing = self._missing(editions, self.config.models, now)
         late = sum(now > self._due_at(week) + _PATIENCE_WITH_A_FAILING_MODEL for week in missing)
         yield Sample("reports_overdue", {"step": "make"}, late)
         everyone, unsent = recipients(self.config), self._unsent(editions, now)
@@ -62,25 +67,34 @@ class Schedule:
         day = monday + WEEK + timedelta(days=report.days_after_monday)
         return datetime.combine(day, report.at, self.config.timezone).timestamp()
 
-    def _missing(self, editions: list[Edition], now: float) -> list[date]:
-        """Lists the Mondays of the weeks whose reports are due, since the last one that was made.
+    def _missing(
+        self, editions: list[Edition], names: Collection[str], now: float
+    ) -> dict[date, list[Model]]:
+        """Gives the models whose reports are due, by the Monday of the week, oldest first.
 
-        A new installation owes only the latest.
+        Each model is owed the weeks since its own last report, so one that was left out while its
+        file was broken catches up. A new model is owed only the latest.
         """
         latest = period_start(day_of(now, self.config.timezone), "week") - WEEK
-        latest -= WEEK * (now < self._due_at(latest))
-        reported = (edition.week for edition in editions if edition.scheduled)
-        last = max((week for week in reported if week <= latest), default=latest - WEEK)
-        missed = min((latest - last) // WEEK, _MOST_MISSED_WEEKS)
-        return [latest - WEEK * n for n in reversed(range(missed))]
+        if now < self._due_at(latest):
+            latest -= WEEK
+        scheduled = [e for e in editions if e.scheduled and e.week <= latest]
+        missing = defaultdict[date, list[Model]](list)
+        for name in names:
+            last = max((e.week for e in scheduled if name in e.as_of), default=latest - WEEK)
+            for weeks_ago in range(min((latest - last) // WEEK, _MOST_MISSED_WEEKS)):
+                missing[latest - WEEK * weeks_ago].append(self.config.models[name])
+        return dict(sorted(missing.items()))
 
-    def _counts_are_in(self, monday: date, now: float, failing: Collection[str]) -> bool:
+    def _counts_are_in(
+        self, models: list[Model], monday: date, now: float, failing: Collection[str]
+    ) -> bool:
         """Says whether every model has had a pass that is recent enough for the week's report.
 
         A model that stays broken must not hold up the others. The report then says so.
         """
         due = self._due_at(monday)
-        for model in self.config.models.values():
+        for model in models:
             with self.store.reading(model.name) as reader:
                 last_pass = reader.last_pass()
             wanted = max(day_start(monday + WEEK, model.timezone), due - self.config.every)

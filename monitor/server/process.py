@@ -71,12 +71,11 @@ def _next(signals: queue.SimpleQueue[int], guard: Guard) -> int:
 
 def _jobs(path: Path, old: Jobs | None = None) -> Jobs:
     config = load(path, EVERYTHING)
+    if old:
+        config = config.keeping_broken_files_of(old.config)
     for fault in config.faults:
         log.error("%s", fault)
-    store = open_store(config.store)
-    if not old:
-        return Jobs(config, store)
-    return Jobs(config.keeping_broken_files_of(old.config), store, old.describe().failures)
+    return Jobs(config, open_store(config.store), old.describe().failures if old else None)
 
 
 def _reload(path: Path, web: Web) -> None:

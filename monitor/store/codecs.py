@@ -319,12 +319,14 @@ def decode_contents(row: Row) -> Contents:
 
 
 _IDENTITY = _Fields("database tables selection settings absolute_file host edited_at place")
+_IDENTITY_SINCE_2 = _Fields("written_source mark former replaced")
 
 
 def encode_identity(identity: Identity) -> Json:
-    return {"version": 1, **_IDENTITY.encode(identity)}
+    return {"version": 2, **_IDENTITY.encode(identity), **_IDENTITY_SINCE_2.encode(identity)}
 
 
 def decode_identity(record: Row) -> Identity:
-    _version("a model's owner", record, newest=1)
-    return Identity(**_IDENTITY.decode(record))
+    if _version("a model's owner", record, newest=2) == 1:
+        return Identity(**_IDENTITY.decode(record)).with_a_mark()
+    return Identity(**_IDENTITY.decode(record), **_IDENTITY_SINCE_2.decode(record))

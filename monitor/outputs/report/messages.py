@@ -114,7 +114,8 @@ def _title(edition: Edition) -> str:
 def _link(config: Config, edition: Edition) -> str:
     """A report on only some models has an address of its own."""
     base = config.links.reports or (config.public_url and f"{config.public_url}/reports")
-    own = None if edition.as_of.keys() >= config.models.keys() else edition.id
+    has_all = edition.as_of.keys() >= config.models.keys() and not config.origins.broken
+    own = None if has_all else edition.id
     return f"{base.rstrip('/')}/{edition.week}.html{links.query(edition=own)}" if base else ""
 
 
