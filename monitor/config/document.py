@@ -80,9 +80,9 @@ def validated(written: object, folder: Path, needs: Collection[Need], name: obje
     if problems:
         raise UsageError("\n  ".join([f"{name} is not a valid config:", *problems]))
     config.origins.unset.extend(unset)
-    for model, keys in models_in(written).items():
-        assert isinstance(keys, dict)
-        config.origins.written_sources[str(as_text(model))] = str(keys.get("source"))
+    for model, section in models_in(written).items():
+        assert isinstance(section, dict)
+        config.origins.written_sources[str(as_text(model))] = str(section.get("source"))
     return config
 
 
