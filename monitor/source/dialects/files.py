@@ -14,13 +14,11 @@ from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import Kind, without_ending
 from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.dialects.loading import Loading, Wanted
-from monitor.source.files import conditions, paths
-from monitor.source.files.formats import RAGGED, Part, Reader
+from monitor.source.files import paths
+from monitor.source.files.formats import NOT_AVAILABLE, RAGGED, Part, Reader
 from monitor.source.files.listing import Listing, list_files
 from monitor.source.files.paths import Field
 
-# How R, pandas and spreadsheets write a missing value. In a segment, NA may well be Namibia.
-_NOT_AVAILABLE = {"NA", "NaN", "nan", "NaT", "#N/A"}
 _NEVER_FREE_TEXT = ("time", "predicted", "label", "priority", "sequence")
 
 
@@ -107,7 +105,8 @@ class Files(Loading):
         fields = {name: list(filter(None, each)) for name, each in found.items() if all(each)}
         values = (self._alike(wanted, name, each) for name, each in fields.items())
         selects = (
-            f"SELECT {', '.join(own)} FROM ({part.select}) WHERE {_filter(wanted, schema)}"
+            f"SELECT {', '.join(own)} FROM ({part.select}) "
+            f"WHERE {_filter(database, wanted, schema)}"
             for part, schema, *own in zip(parts, schemas, *values, strict=True)
         )
         limit = " LIMIT 0" * (known != wanted.columns and not self.is_explored)
@@ -130,7 +129,7 @@ class Files(Loading):
             if format_ in ("csv", "jsonl") and field.is_text:
                 text = f"rtrim({field.sql}, chr(10))"  # a model server's reply ends in a line end
                 if keys and keys.issubset(_NEVER_FREE_TEXT):
-                    markers = sorted(_NOT_AVAILABLE - self._class_names)
+                    markers = sorted(NOT_AVAILABLE - self._class_names)
                     return f"if({text} IN {markers}, NULL, {text})"
                 return text
             if len(kinds) == 1:
@@ -149,11 +148,16 @@ class Files(Loading):
         return {*self.model.listed_classes, *self.model.predictions.decisions}
 
 
-def _filter(wanted: Wanted, schema: paths.Fields) -> str:
+def _filter(database: duckdb.DuckDBPyConnection, wanted: Wanted, schema: paths.Fields) -> str:
     table, tests = wanted.table, ["true"]
     if table.where:
         where = without_ending(table.where)
-        tests.append(conditions.typed(where, schema))
+        texts = (name for name, field in schema.items() if "VARCHAR" in str(field.type))
+        if any(identifier(name)[1:-1].casefold() in where.casefold() for name in texts):
+            from monitor.source.files.conditions import typed  # it loads sqlglot, which is slow
+
+            where = typed(database, where, schema)
+        tests.append(where)
     if wanted.since and (time := paths.find(schema, str(table.time))):
         tests.append(
             wanted.bound(

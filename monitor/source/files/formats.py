@@ -20,7 +20,7 @@ from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import without_ending
 from monitor.source.dialects.duck_driver import has_rows, identifier, literal
 from monitor.source.dialects.loading import Wanted
-from monitor.source.files.listing import DATA_SUFFIX, Listing
+from monitor.source.files.listing import Listing
 from monitor.source.files.paths import fields_of
 from monitor.source.files.stores import reading, store_of
 
@@ -28,6 +28,8 @@ RAGGED = (
     "does not split into columns. Some line has more or fewer fields than the header. For lines "
     "above the header, set skip_lines; if it is not CSV, set format"
 )
+NOT_AVAILABLE = {"NA", "NaN", "nan", "NaT", "#N/A"}
+"""How R, pandas and spreadsheets write a missing value. In a segment, NA may well be Namibia."""
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
@@ -132,19 +134,13 @@ class Reader:
 
     def query(self) -> list[Part]:
         """Runs the user's own SQL, in which a path starts at the config's folder."""
+        from monitor.source.files import queries  # it loads sqlglot, which is slow
 
-        def located(match: re.Match[str]) -> str:
-            path = match[1].replace("''", "'")
-            if is_remote(path):
-                self._register(path)
-            # DuckDB would take a file of that name in the current folder first.
-            elif DATA_SUFFIX.search(path) and glob.glob(path, root_dir=folder):  # noqa: PTH207
-                return literal(str(folder / path))
-            return match[0]
-
-        folder = self.table.folder
+        query, folder = without_ending(str(self.table.query)), self.table.folder
+        for url in queries.urls_in(query):
+            self._register(url)
         self.database.execute("SET file_search_path = ?", [str(folder)])
-        query = re.sub("'((?:[^']|'')*)'", located, without_ending(str(self.table.query)))
+        query = queries.with_paths_from(folder, query)
         return [Part(self.table.place, f"SELECT * FROM ({query})")]
 
     def _register(self, url: str) -> None:

@@ -2,14 +2,17 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
+
+from fsspec.implementations.local import LocalFileSystem
 
 from monitor.config import Table
 from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.files.delta import LOG, files_stand_alone, open_delta
+from monitor.source.files.disk import Search, facts_of
 from monitor.source.files.stores import Store, reading, store_of
 
 if TYPE_CHECKING:
@@ -61,34 +64,72 @@ def list_files(table: Table) -> Listing:
 
 def _find(store: Store, place: str) -> tuple[_Found, str]:
     """Gives the files in order, and the folder in which the search began."""
+    if store.isfile(place):
+        root = place.rpartition("/")[0]
+    elif store.isdir(place):
+        root = place
+    else:
+        root = re.sub(_FROM_THE_FIRST_WILDCARD, "", place)
+    scheme = place[: place.index("://") + 3] if is_remote(place) else ""
+    if isinstance(store, LocalFileSystem):
+        found = _on_disk(place.removeprefix(scheme), root.removeprefix(scheme))
+    else:
+        found = _in_store(store, place, root.removeprefix(scheme))
+    return {scheme + path: facts for path, facts in sorted(found.items())}, root
 
-    def as_named(found: _Found) -> _Found:
-        scheme = place[: place.index("://") + 3] if is_remote(place) else ""
-        return {scheme + path: x for path, x in sorted(found.items()) if x["type"] == "file"}
+
+def _on_disk(place: str, root: str) -> _Found:
+    def is_searched(folder: Path) -> bool:
+        _refuse_hudi(place, folder.name)
+        return _may_hold_data(folder.name)
+
+    if Path(place).is_file():
+        return {place: facts_of(Path(place))}
+    search = Search(is_searched, lambda file: _is_data(file.name))
+    start, pattern = Path(root or "/"), place[len(root) :].strip("/")
+    files = search.files(start, pattern or "**")
+    if pattern and not files:
+        # Spark writes a folder, even where it is given a name such as day.parquet.
+        files = search.files(start, f"{pattern}/**")
+    return {str(file): facts_of(file) for file in files}
+
+
+def _in_store(store: Store, place: str, root: str) -> _Found:
+    def files_in(found: _Found) -> _Found:
+        return {path: facts for path, facts in found.items() if facts["type"] == "file"}
 
     if store.isfile(place):
-        return {place: store.info(place)}, place.rpartition("/")[0]
-    if store.isdir(place):
-        root, found = place, as_named(store.find(place, detail=True))
-    else:
-        root, matches = re.sub(_FROM_THE_FIRST_WILDCARD, "", place), store.glob(place, detail=True)
-        # Spark writes a folder, even where it is given a name such as day.parquet.
-        found = as_named(matches) or as_named(
-            {path: x for folder in matches for path, x in store.find(folder, detail=True).items()}
-        )
-    if any("/.hoodie/" in path for path in found):
+        return {place.partition("://")[2]: store.info(place)}
+    matches = (
+        {place: {"type": "directory"}} if store.isdir(place) else store.glob(place, detail=True)
+    )
+    found = files_in(matches) or files_in(
+        {path: x for folder in matches for path, x in store.find(folder, detail=True).items()}
+    )
+    kept = {}
+    for path, facts in found.items():
+        *folders, name = PurePosixPath(path[len(root) :]).parts
+        _refuse_hudi(place, *folders)
+        if all(map(_may_hold_data, folders)) and _is_data(name):
+            kept[path] = facts
+    return kept
+
+
+def _refuse_hudi(place: str, *folders: str) -> None:
+    if ".hoodie" in folders:
         raise AfterscoreError(f"{place} is a Hudi table; read it through Trino or a warehouse")
-    return {path: x for path, x in found.items() if _holds_rows(path[len(root) :])}, root
 
 
-def _holds_rows(path: str) -> bool:
-    """It does not if it is a writer's bookkeeping, such as _SUCCESS, .crc or _temporary/."""
-    *folders, name = PurePosixPath(path).parts
-    if any(folder[0] in "._" and "=" not in folder for folder in folders):
+def _may_hold_data(folder: str) -> bool:
+    """A folder does not if it is bookkeeping, such as _temporary or Kubernetes' ..data."""
+    return folder != "lost+found" and (folder[0] not in "._" or "=" in folder)
+
+
+def _is_data(file: str) -> bool:
+    """A file is not if it is a writer's bookkeeping, such as _SUCCESS or a .crc."""
+    if file.endswith(("manifest", "README.md")):
         return False
-    if name.endswith(("manifest", "README.md")):
-        return False
-    return name[0] != "." and (name[0] != "_" or bool(DATA_SUFFIX.search(name)))
+    return file[0] != "." and (file[0] != "_" or bool(DATA_SUFFIX.search(file)))
 
 
 def _without_removed(store: Store, found: _Found, root: str) -> _Found:
