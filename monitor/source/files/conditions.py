@@ -164,11 +164,11 @@ def _operands(node: exp.Expr) -> list[exp.Expr]:
 
 
 def _by_value(comparison: exp.Expr, types: list[str]) -> exp.Expr:
-    """Compares, row by row, as the first of `types` that all operands can be read as, or as text."""
+    """Compares each row as the first of `types` that fits all its operands, or else as text."""
     case, operands = exp.Case(), _operands(comparison)
     for type_ in types:
         is_read = [_is_given(_read(x, type_, or_null=True)) for x in operands]
-        fits = [
+        fits: list[exp.Expr] = [
             exp.or_(read, _trimmed(operand).is_(exp.null()))
             for read, operand in zip(is_read, operands, strict=True)
         ]

@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import sqlglot
-from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot import TokenType, exp
 
 from monitor.config.values import is_remote
 from monitor.source.dialects.duck_driver import literal
@@ -42,6 +41,7 @@ def with_paths_from(folder: Path, query: str) -> str:
 def _names_of_files(table: exp.Table) -> list[exp.Expr]:
     """Gives the x of `FROM 'x'`, `FROM read_csv('x')` or `FROM read_csv(['x'])`."""
     source = table.this
+    found: list[exp.Expr]
     if isinstance(source, exp.Identifier):
         found = [source]
     elif isinstance(source, exp.Func):
