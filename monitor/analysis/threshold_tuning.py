@@ -10,6 +10,7 @@ from monitor.analysis.reference_days import settled_days
 from monitor.analysis.scores import Scores
 from monitor.analysis.who_is_labelled import describe, never_labelled
 from monitor.core.calendar import ALL_DAYS, DayRange
+from monitor.core.labels import Costs
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.metrics import ranking
 from monitor.metrics.compute import MetricKey, compute_metrics
@@ -17,6 +18,8 @@ from monitor.metrics.histogram import Histogram
 from monitor.metrics.matrix import Matrices
 from monitor.metrics.thresholds import Choice, Sweep, short_threshold
 
+MOST_WITHOUT_AMOUNT = 0.1
+"""Errors are not priced by their amounts if a greater share of those is missing."""
 _FEWEST_OF_EACH = 10
 _FEW_OF_EACH = 50
 _MOSTLY = 0.9
@@ -147,16 +150,23 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
     return histogram
 
 
+def priced_by_amount(costs: Costs | None) -> list[int]:
+    """Lists the true classes whose errors cost their amount."""
+    prices = (costs.false_positive, costs.false_negative) if costs else ()
+    return [k for k, price in enumerate(prices) if price == "amount"]
+
+
 def priced_histogram(scores: Scores, days: Sequence[date]) -> Histogram:
     """Gives the positive class's `supported_histogram`, if its errors can be priced too."""
-    histogram, costs = (
-        supported_histogram(scores, days, scores.policy.classes[1]),
-        scores.policy.costs,
-    )
-    if costs and "amount" in (costs.false_positive, costs.false_negative):
-        rows = scores.rows[scores.rows["day"].isin(days)]
-        if (lacking := rows["without_amount"].sum() / rows["n"].sum()) > 1 - _MOSTLY:
-            raise Unsupported(f"errors cost their amount, and {lacking:.0%} of the rows have none")
+    histogram = supported_histogram(scores, days, scores.policy.classes[1])
+    rows, costs = scores.rows[scores.rows["day"].isin(days)], scores.policy.costs
+    # Positives are few, so all of their amounts can be missing while few of all rows' are.
+    for k in priced_by_amount(costs):
+        name, own = ("negatives", "positives")[k], rows[(rows["counted"] == 1) == bool(k)]
+        if (lacking := own["without_amount"].sum() / own["n"].sum()) > MOST_WITHOUT_AMOUNT:
+            raise Unsupported(
+                f"errors cost their amount, and among {name} {lacking:.0%} of the rows have none"
+            )
     return histogram
 
 

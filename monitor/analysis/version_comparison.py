@@ -14,6 +14,7 @@ import pandas as pd
 from monitor.analysis.columns import by_name
 from monitor.analysis.history import History
 from monitor.analysis.reference_days import counts_of, settled_days
+from monitor.analysis.threshold_tuning import priced_by_amount
 from monitor.config import Model
 from monitor.core.arrays import divide
 from monitor.core.calendar import DayRange
@@ -24,7 +25,7 @@ from monitor.metrics.formulas import BASE_RATE, F1, PRECISION, RECALL, Ratio
 from monitor.metrics.matrix import Matrices, Quadrants, average
 
 Verdict = Literal["better", "worse", "same", "unknown"]
-Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "open_rows"]
+Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "no_amounts", "open_rows"]
 
 _MOSTLY = 0.5
 
@@ -98,10 +99,18 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     verdict = _verdict(model, plain if is_paired else differences(evened=True), cost)
     if not is_paired and not all(m.weighted.sum(-1).all() or not model.binary for m in own):
         verdict = "unknown", verdict[1], "too_few_labels"
+    if any(map(_has_no_amounts_to_price, own)):
+        verdict, plain["cost"] = ("unknown", "cost", "no_amounts"), Difference()
     # Totals over different rows do not compare, and the same rows have the same base rate.
     plain.pop("base_rate" if is_paired else "cost", None)
     rows = (shared, shared) if is_paired else (sizes[0], sizes[1])
     return VersionComparison(model, a, b, is_paired, days, left_out, rows, plain, *verdict)
+
+
+def _has_no_amounts_to_price(matrices: Matrices) -> bool:
+    """Says whether some kind of error costs its amount, and not one such error has any."""
+    priced = priced_by_amount(matrices.policy.costs)
+    return any(matrices.by_amount.guessed_share[k, 1 - k] == 1 for k in priced)
 
 
 def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date], list[date]]:

@@ -11,7 +11,7 @@ from monitor.outputs.report.messages import file_name
 from monitor.pipeline.delivery import deliver
 from monitor.pipeline.ownership import refusals
 from monitor.pipeline.recipients import recipients
-from monitor.pipeline.reports import compose
+from monitor.pipeline.reports import compose, failed_models
 from monitor.store import Store, open_store
 
 _PATIENCE = 300
@@ -46,7 +46,9 @@ def write_report(
             out.write_text(contents.page, encoding="utf-8")
         except OSError as error:
             raise AfterscoreError(f"cannot write {out}: {error.strerror}") from None
-        if problems := [x for edition, _ in made for x in deliver(config, archive, edition)]:
+        problems = [f"the chapter on {model} failed" for model in failed_models(contents)]
+        problems += (x for edition, _ in made for x in deliver(config, archive, edition))
+        if problems:
             raise AfterscoreError(f"wrote {out}, but " + "; and ".join(problems))
     if refused:
         raise refusal

@@ -100,6 +100,12 @@ class Matrices:
         return np.asarray(self._sizes.guessed.sum(-2))
 
     @cached_property
+    def guessed_share(self) -> Floats:
+        """The share of each cell of the matrix that is of such rows. It is 0 in an empty cell."""
+        sizes = self._sizes
+        return np.nan_to_num(divide(self._as_matrix(sizes.guessed), self._as_matrix(sizes.own)))
+
+    @cached_property
     def logged(self) -> Floats:
         """The matrix in its rows' own sizes, with no row standing for another."""
         return self._as_matrix(self._sizes.own - self._sizes.unknown)

@@ -43,8 +43,9 @@ def compose(
             last = _last_report(editions, model.name, monday, last_pass.as_of, scheduled=scheduled)
             before = figures_of(last.id)[model.name] if last else {}
             review = review_week(History.of_last_pass(model, reader), monday, before)
+        made = Chapter(verdict(review), details(review, last.week if last else None, home))
         as_of[model.name], figures[model.name] = last_pass.as_of, review.stated
-        return Chapter(verdict(review), details(review, last.week if last else None, home))
+        return made
 
     chapters = []
     for model in models:
@@ -71,6 +72,11 @@ def compose(
         made.append((Edition(monday, now, scheduled, passes, owed), contents))
     archive.add(made)
     return made
+
+
+def failed_models(contents: Contents) -> list[str]:
+    """Names the models whose chapter could not be made."""
+    return [one.model for one in contents.verdicts if one == without_an_analysis(one.model)]
 
 
 def _last_report(

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.analysis.threshold_tuning import MOST_WITHOUT_AMOUNT, priced_by_amount
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
 from monitor.core.arrays import divide
@@ -111,6 +112,9 @@ class _Prices(NamedTuple):
 def _prices(window: Window) -> _Prices | None:
     costs, matrices, i = window.table.policy.costs, window.table.weighted, window.index
     assert costs is not None
+    missing = matrices.by_amount.guessed_share[i, priced_by_amount(costs), 1]
+    if (missing > MOST_WITHOUT_AMOUNT).any():
+        return None  # or those flags would count as worth nothing
     means = divide(matrices.by_amount.weighted[i, :, 1], matrices.weighted[i, :, 1])
     of_any_flag = np.nan_to_num(divide(matrices.by_amount.decided[i], matrices.decided[i]))[1]
     wrong, right = np.where(np.isnan(means), of_any_flag, means).tolist()

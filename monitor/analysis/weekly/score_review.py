@@ -67,7 +67,10 @@ def review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
         except Unsupported as reason:
             unsupported = str(reason)
     if model.binary and classes:
-        advice = advise(scores, days, model.review_capacity)
+        try:
+            advice = advise(scores, days, model.review_capacity)
+        except Unsupported as reason:  # the ranking stands, even if errors cannot be priced
+            unsupported = str(reason)
     shifts = {
         name: score_shift(up_to_now, drift_input.observed, week.now.days, name) for name in names
     }

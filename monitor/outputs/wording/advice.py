@@ -75,6 +75,7 @@ def verdict_in_words(found: VersionComparison) -> str:
     why = {
         "trade_off": f"it gains on one figure and loses on another{advice}",
         "too_few_labels": "too few of their rows have a label",
+        "no_amounts": "errors cost their amount, and those amounts are missing",
         "open_rows": "rows that have no label could still tip it either way",
     }.get(found.grounds, f"the difference in {figure} {basis} could be luck")
     return f"It is not known whether version {b} is better than {a}: {why}."

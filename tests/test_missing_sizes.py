@@ -1,0 +1,96 @@
+"""Missing amounts and weights make the figures that need them wait, and cost no other output."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from project import Project, at, matrix, strict_json
+
+from monitor.config import load
+from monitor.outputs.live.standing import Service
+from monitor.pipeline import reports
+from monitor.server import views
+
+NOT_A_NUMBER = re.compile(r"(?i)\b(nan|inf|infinity)\b")
+MISSING = {
+    "some": "chance < 0.3",
+    "few": "chance < 0.02",
+    "all": "chance < 1",
+    "of positives": "label == 1",  # under a tenth of all rows
+    "of a version": "v == 'b'",
+}
+
+
+def load_traffic(project, column, missing):
+    rng, n = np.random.default_rng(0), 6000
+    day, label = rng.uniform(0, 35, n), (rng.random(n) < 0.09).astype(int)
+    made = pd.DataFrame({"id": range(n), "day": day, "label": label, "chance": rng.random(n)})
+    made = made.assign(
+        time=at() + pd.to_timedelta(day, "D"),
+        score=1 / (1 + np.exp(-rng.normal(3 * label - 2, 1.5))),
+        amount=rng.lognormal(3, 1, n),
+        weight=rng.choice([1.0, 2.0], n),
+        shop=rng.choice(["x", "y"], n),
+        v=rng.choice(["a", "b"], n),
+    )
+    made.loc[made.eval(MISSING[missing]), column] = np.nan
+    project.write("predictions", made)
+    project.write("labels", made[["id", "label"]].assign(labelled_at=made["time"]))
+    columns = {"predicted": None, "score": "score", "segments": "shop", "model_version": "v"}
+    columns |= {"amount": "amount", column: column}
+    costs = {"false_positive": 4, "false_negative": "amount"}
+    project.configure(columns, {"maturity": "2d"}, costs=costs, review_capacity=20)
+
+
+@pytest.mark.parametrize(
+    ("column", "missing"),
+    [
+        *(("amount", missing) for missing in MISSING),
+        ("weight", "some"),
+        ("weight", "all"),
+    ],
+)
+def test_every_output_is_still_made(tmp_path, column, missing):
+    project, page = Project(tmp_path, "parquet"), tmp_path / "report.html"
+    load_traffic(project, column, missing)
+    project.run(at(35))
+    project.command("report", "--out", page)
+    said = [page.read_text()]
+    asked = views.Asked(load(project.path), Service(0, 300, {}, {}, False, (), False), "m", {})
+    said.append(views.model(asked))
+    for command in (
+        ["show", "m", "--by", "week", "--segment", "shop"],
+        ["thresholds", "m"],
+        ["thresholds", "m", "--segment", "shop"],
+        ["compare", "m", "a", "b"],
+    ):
+        said.append(project.command(*command).output)
+        assert strict_json(project.command(*command, "--format", "json").stdout)
+    assert [found[0] for text in said if (found := NOT_A_NUMBER.search(text))] == []
+    if column == "amount":
+        report, is_priced = said[0], missing in ("few", "of a version")
+        assert "not worth" not in report
+        assert ("They break even" in report) == (missing == "few")
+        assert ("of the rows have none" in report) != is_priced
+        assert ("<h3>Ranking" in report) != is_priced
+        assert ("those amounts are missing" in said[-1]) == (missing not in ("few", "some"))
+
+
+def test_a_report_with_a_failed_chapter_is_written_and_fails(project, monkeypatch):
+    project.load(matrix(1, 2, 3, 4))
+    project.save({"m": project.model, "other": project.model})
+    project.run(at(8))
+    details = reports.details
+
+    def failing_for_m(review, *rest):
+        if review.week.model.name == "m":
+            raise ZeroDivisionError
+        return details(review, *rest)
+
+    monkeypatch.setattr(reports, "details", failing_for_m)
+    page = project.folder / "report.html"
+    said = project.command("report", "--out", page, exits=1).stderr
+    assert said.splitlines()[-1].endswith("but the chapter on m failed")
+    assert page.read_text().count("failed to report") >= 1
+    project.command("report", "other", "--out", page)
