@@ -30,6 +30,27 @@ _MOST_WINDOWS = 100_000
 
 
 @dataclass(frozen=True)
+class Layout:
+    """The windows of a query. They are numbered by period, and within a period by value."""
+
+    cuts: Ints
+    """The edges of the periods."""
+    values: list[str | None]
+    rows: pd.DataFrame
+    window: Ints
+    """The window of each of the `rows`, or -1 if it is in none."""
+
+    @property
+    def windows(self) -> int:
+        return len(self.cuts[1:]) * len(self.values)
+
+    def rows_of(self, windows: range) -> pd.DataFrame:
+        """Gives the rows of some consecutive windows, with a `window` that counts from 0."""
+        inside = (self.window >= windows.start) & (self.window < windows.stop)
+        return self.rows[inside].assign(window=self.window[inside] - windows.start)
+
+
+@dataclass(frozen=True)
 class WindowQuery:
     """A request for every window of a range, from the first prediction in it to the last."""
 
@@ -61,16 +82,18 @@ class WindowQuery:
                 )
 
     def cut(self, history: History) -> tuple[Ints, list[str | None], pd.DataFrame]:
-        """Gives the edges of the periods, the segment's values, and the rows with their `window`.
+        """Gives the periods' edges, the segment's values, and the rows with their `window`."""
+        layout = self.lay_out(history)
+        return layout.cuts, layout.values, layout.rows_of(range(layout.windows))
 
-        The windows are numbered by period, and within a period by value.
-        """
+    def lay_out(self, history: History) -> Layout:
         rows = history.rows(self.segment, self.version)
         cuts = np.array(self._edges(history, rows), dtype=np.int64)
-        rows = in_periods(rows, cuts)
+        window = _period_of(rows, cuts)
         values: list[str | None] = [None]
         if self.segment:
-            values = [*values_of(history.model.segments[self.segment], rows)]
+            inside = rows.loc[window >= 0, ["value", "n"]]
+            values = [*values_of(history.model.segments[self.segment], inside)]
         if (count := (len(cuts) - 1) * len(values)) > _MOST_WINDOWS:
             first = day_of(cuts[0], history.model.timezone)
             raise UsageError(
@@ -80,8 +103,8 @@ class WindowQuery:
         if self.segment:
             places = {value: i for i, value in enumerate(values)}
             place = by_name(rows["value"], places, places.get(OTHER_VALUES, 0))
-            rows = rows.assign(window=rows["window"] * len(values) + place)
-        return cuts, values, rows
+            window = np.where(window < 0, -1, window * len(values) + place)
+        return Layout(cuts, values, rows, window)
 
     def _edges(self, history: History, rows: pd.DataFrame) -> list[int]:
         if rows.empty:
@@ -95,9 +118,14 @@ class WindowQuery:
 
 def in_periods(rows: pd.DataFrame, cuts: Ints) -> pd.DataFrame:
     """Keeps the rows between the first cut and the last, with their period's index as `window`."""
+    period = _period_of(rows, cuts)
+    return rows[period >= 0].assign(window=period[period >= 0])
+
+
+def _period_of(rows: pd.DataFrame, cuts: Ints) -> Ints:
+    """Gives the index of each row's period, or -1 if it is in none."""
     period = cuts.searchsorted(rows["hour"], side="right") - 1
-    inside = (period >= 0) & (period < len(cuts) - 1)
-    return rows[inside].assign(window=period[inside])
+    return np.where(period < len(cuts) - 1, period, -1)
 
 
 def check_one_version(model: Model, group: Group, version: str | None) -> None:

@@ -20,7 +20,7 @@ from monitor.analysis.segment_thresholds import SegmentAdvice, advise_by_segment
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
-from monitor.analysis.windows import WindowTable, query_windows
+from monitor.analysis.windows import Window, WindowTable, query_windows, query_windows_in_parts
 from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.calendar import DayRange, day_of
@@ -97,6 +97,16 @@ def windows(config: Config, name: str, query: WindowQuery) -> Windows:
     query.check(model)
     with _history(config, model) as history:
         return windows_in(history, query)
+
+
+def each_window(config: Config, name: str, query: WindowQuery) -> Iterator[Window]:
+    """Yields the same windows as `windows` gives, but holds only a few in memory at a time."""
+    model = config.model(name)
+    query.check(model)
+    with _history(config, model) as history:
+        _check_version(history, query.version)
+        for table in query_windows_in_parts(DriftInput(history), query):
+            yield from table
 
 
 def windows_in(history: History, query: WindowQuery) -> Windows:

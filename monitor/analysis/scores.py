@@ -1,7 +1,7 @@
 """A model's stored scores, as histograms and as the metrics that come from them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import TypeVar
@@ -10,21 +10,28 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.history import History
+from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
 from monitor.core.alerts import Group
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
-from monitor.core.summaries import MOST_CLASSES_IN_FULL, NOTHING, OTHER_VALUES
+from monitor.core.summaries import (
+    MOST_CLASSES_IN_FULL,
+    MOST_STORED_COMBINATIONS,
+    NOTHING,
+    OTHER_VALUES,
+)
 from monitor.labels.weighting import sums_of
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 from monitor.metrics.histogram import Distribution, Groups, Histogram, Ranges, look_like_confidences
 from monitor.metrics.matrix import Matrices, average
 
-_CLASS_DAYS_AT_ONCE, _CLASS_DAYS_BY_SEGMENT = 400, 60  # to bound the memory that reading takes
+_ROWS_AT_ONCE = 100_000  # weighting takes about 600 bytes for each
+_ROWS_OF_A_CLASS_DAY = 600  # its bins, times the outcomes in each
 _Rows = TypeVar("_Rows", Groups, Ranges)
-_Read = dict[date, dict[tuple[str, str], _Rows]]
+_Read = dict[date, dict[str, dict[str, _Rows]]]
 """What has been read of each day, by segment value, which may be NOTHING, and by scored class."""
 
 
@@ -43,6 +50,9 @@ class Scores:
     group: Group | None = None
     _groups: _Read[Groups] = field(default_factory=dict)
     _ranges: _Read[Ranges] = field(default_factory=dict)
+    _values: frozenset[str] = frozenset()
+    """The segment's values that share what is read. Those of all others are left unread."""
+    _only_days: Collection[date] | None = None
     _histograms: dict[object, Histogram | None] = field(default_factory=dict)
     _matrices: dict[frozenset[date], Matrices] = field(default_factory=dict)
 
@@ -50,16 +60,26 @@ class Scores:
     def policy(self) -> LabelPolicy:
         return self.history.model.policy_for(self.version)
 
-    def by(self, segment: str, values: Iterable[str]) -> Iterator["Scores"]:
-        """Gives the scores of each of a segment's values. They read each day once between them."""
-        groups: _Read[Groups] = {}
-        ranges: _Read[Ranges] = {}
+    def by(
+        self,
+        segment: str,
+        values: Iterable[str],
+        days: Mapping[str, Collection[date]] | None = None,
+    ) -> Iterator["Scores"]:
+        """Gives the scores of each of a segment's values. They read each day once between them.
+
+        `days` narrows each value to some of the days on which it has rows, and spares the search
+        for those.
+        """
+        values = list(values)
+        shared = Scores(self.history, self.version, self.end, _values=frozenset(values))
         for value in values:
+            own = None if days is None else days[value]
             if self.history.model.is_the_version(segment):
-                yield Scores(self.history, value, self.end)
+                yield Scores(self.history, value, self.end, _only_days=own)
             else:
                 group = Group(segment, value)
-                yield Scores(self.history, self.version, self.end, group, groups, ranges)
+                yield replace(shared, group=group, _only_days=own, _histograms={}, _matrices={})
 
     @cached_property
     def rows(self) -> pd.DataFrame:
@@ -79,8 +99,8 @@ class Scores:
         A held day may have been counted from another column, or on another scale.
         """
         stored, current = self.history.days, scoring_of(self.history.model)
-        alike = {s for s in {day.settings for day in stored.values()} if s.scoring == current}
-        days = sorted(self.rows["day"].unique())
+        days = sorted(self.rows["day"].unique() if self._only_days is None else self._only_days)
+        alike = {s for s in {stored[day].settings for day in days} if s.scoring == current}
         return [day for day in days if day < self.end and stored[day].settings in alike]
 
     def ranges(self, days: Collection[date], of_class: str) -> Ranges | None:
@@ -118,45 +138,8 @@ class Scores:
         )
 
     def metrics(self, windows: Sequence[Collection[date]], of_counts: MetricTable) -> MetricTable:
-        """Computes the metrics that need scores, for windows that are given as their days.
-
-        Each waits for its class's base rate, which `of_counts` has for the same windows, and while
-        the scores look as if they were of another class.
-        """
-        model, top = self.history.model, self.history.model.predictions.top_score
-        classes = [name for name in model.watched_classes if name in model.scored_classes]
-        if not classes or not windows:
-            return {}
-        ways = {
-            name: spec.from_scores
-            for name, spec in METRICS.items()
-            if spec.from_scores and (top or not spec.from_scores.needs_probabilities)
-        }
-        waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
-        wanted = [day for i in np.flatnonzero(~waiting.all(1)).tolist() for day in windows[i]]
-        self._load(Groups, self._groups, wanted)
-        if model.predictions.score_may_be_misread:
-            self._load(Ranges, self._ranges, wanted)
-        for i in np.flatnonzero(~waiting.all(1)).tolist():
-            waiting[i] |= self.are_misread(windows[i])
-
-        values, support = np.full((len(ways), *waiting.shape), np.nan), np.zeros(waiting.shape)
-        for i, k in np.argwhere(~waiting):
-            histogram = self.histogram(windows[i], classes[k])
-            if histogram and histogram.weighted.any():
-                values[:, i, k] = [way.compute(histogram, top or 1) for way in ways.values()]
-                support[i, k] = histogram.counted.sum()
-
-        table: MetricTable = {}
-        for (name, way), by_class in zip(ways.items(), values, strict=True):
-            low, high = METRICS[name].range
-            column = _column(by_class, waiting, support, low, high)
-            table |= {MetricKey(name, c): column.of_class(k) for k, c in enumerate(classes)}
-            whole = average(by_class)
-            if way.adds_up:
-                whole, high = by_class.sum(1), high * len(classes)
-            table[MetricKey(name)] = _column(whole, waiting.sum(1) > 0, support.max(1), low, high)
-        return table
+        """Gives `score_metrics` for windows of these scores, which are given as their days."""
+        return score_metrics([(self, days) for days in windows], of_counts)
 
     def _window(self, days: Collection[date], groups: Groups) -> Matrices:
         """Gives the rows of these days as one window. Pooled groups do not tell their decisions."""
@@ -171,11 +154,14 @@ class Scores:
         """Says whether these days have scores by segment, which have limits of their own."""
         if not self.group:
             return True
+        days = self._days.intersection(days)
         self._load(Groups, self._groups, days)
-        for day in self._days.intersection(days):
-            values, stored = {value for value, _ in self._groups[day]}, self.history.days[day]
+        for day in days:
+            values, stored = self._groups[day], self.history.days[day]
             has_none = not values and stored.unusable_scores < stored.predictions
-            is_among_the_smallest = self.group.value not in values - {OTHER_VALUES}
+            is_among_the_smallest = (
+                self.group.value == OTHER_VALUES or self.group.value not in values
+            )
             if has_none or (OTHER_VALUES in values and is_among_the_smallest):
                 return False
         return True
@@ -187,9 +173,11 @@ class Scores:
     def _read(
         self, kind: type[_Rows], read: _Read[_Rows], days: Collection[date], of_class: str
     ) -> _Rows | None:
+        days = [day for day in days if day in self._days]
         self._load(kind, read, days)
-        key = self.group.value if self.group else NOTHING, of_class
-        parts = [read[day][key] for day in days if day in self._days and key in read[day]]
+        value = self.group.value if self.group else NOTHING
+        by_class = (read[day].get(value, {}) for day in days)
+        parts = [own[of_class] for own in by_class if of_class in own]
         # Transposed, the sums of the groups stay with each sum together in memory.
         columns = (
             np.concatenate([x.T for x in own], axis=-1).T for own in zip(*parts, strict=True)
@@ -197,16 +185,109 @@ class Scores:
         return kind._make(columns) if parts else None
 
     def _load(self, kind: type[_Rows], read: _Read[_Rows], days: Collection[date]) -> None:
-        wanted, history = sorted(self._days.intersection(days) - read.keys()), self.history
+        if not (wanted := sorted(day for day in days if day not in read)):
+            return
         read.update({day: {} for day in wanted})
+        history, model = self.history, self.history.model
         segment = self.group.column if self.group else None
-        most = _CLASS_DAYS_BY_SEGMENT if segment else _CLASS_DAYS_AT_ONCE
-        at_once = max(1, most // len(self.policy.classes))
-        for start in range(0, len(wanted), at_once):
-            rows = history.scores(wanted[start : start + at_once], segment)
+        # A day's scores by segment are stored together, for all values of all segments.
+        values = MOST_STORED_COMBINATIONS if segment else 1
+        sizes = [most_score_rows(model, history.days[day].predictions, values) for day in wanted]
+        if segment:
+            sizes = [size * len(model.predictions.segments) for size in sizes]
+        for batch in batches(sizes):
+            rows = history.scores(wanted[batch], segment)
+            if segment:
+                usable = history.of_version(rows[_are_usable(rows)], self.version)
+                for day, value in usable[["day", "value"]].drop_duplicates().to_numpy():
+                    read[day][value] = {}
+                rows = rows[rows["value"].isin(self._values)]
+            if rows.empty:
+                continue
             rows = history.weighted(rows, segment) if kind is Groups else rows
-            for day, key, found in _split(kind, history.as_one(rows, self.version)):
-                read[day][key] = found
+            for day, (value, of_class), found in _split(kind, history.as_one(rows, self.version)):
+                read[day].setdefault(value, {})[of_class] = found
+
+
+def score_metrics(
+    windows: Sequence[tuple[Scores, Collection[date]]], of_counts: MetricTable
+) -> MetricTable:
+    """Computes the metrics that need scores, for windows that are given as scores and days.
+
+    Each waits for its class's base rate, which `of_counts` has for the same windows, and while
+    the scores look as if they were of another class.
+    """
+    if not windows:
+        return {}
+    model = windows[0][0].history.model
+    top = model.predictions.top_score
+    classes = [name for name in model.watched_classes if name in model.scored_classes]
+    if not classes:
+        return {}
+    ways = {
+        name: spec.from_scores
+        for name, spec in METRICS.items()
+        if spec.from_scores and (top or not spec.from_scores.needs_probabilities)
+    }
+    waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
+    wanted = np.flatnonzero(~waiting.all(1)).tolist()
+    _read_ahead([windows[i] for i in wanted])
+    for i in wanted:
+        scores, days = windows[i]
+        waiting[i] |= scores.are_misread(days)
+
+    values, support = np.full((len(ways), *waiting.shape), np.nan), np.zeros(waiting.shape)
+    for i, k in np.argwhere(~waiting).tolist():
+        scores, days = windows[i]
+        histogram = scores.histogram(days, classes[k])
+        if histogram and histogram.weighted.any():
+            values[:, i, k] = [way.compute(histogram, top or 1) for way in ways.values()]
+            support[i, k] = histogram.counted.sum()
+
+    table: MetricTable = {}
+    for (name, way), by_class in zip(ways.items(), values, strict=True):
+        low, high = METRICS[name].range
+        column = _column(by_class, waiting, support, low, high)
+        table |= {MetricKey(name, c): column.of_class(k) for k, c in enumerate(classes)}
+        whole = average(by_class)
+        if way.adds_up:
+            whole, high = by_class.sum(1), high * len(classes)
+        table[MetricKey(name)] = _column(whole, waiting.sum(1) > 0, support.max(1), low, high)
+    return table
+
+
+def most_score_rows(model: Model, predictions: int, days: int) -> int:
+    """Gives about the most stored rows that the scores of so many predictions and days have."""
+    return min(predictions, days * _ROWS_OF_A_CLASS_DAY) * len(model.scored_classes)
+
+
+def batches(sizes: Sequence[int]) -> Iterator[slice]:
+    """Cuts a list of numbers of stored rows into runs that may be in memory at once."""
+    start = total = 0
+    for i, size in enumerate(sizes):
+        if total and total + size > _ROWS_AT_ONCE:
+            yield slice(start, i)
+            start, total = i, 0
+        total += size
+    if sizes:
+        yield slice(start, len(sizes))
+
+
+def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:
+    """Reads the days of many windows together, which is much quicker than one by one."""
+    sharing: dict[int, tuple[Scores, set[date]]] = {}
+    for scores, days in windows:
+        _, wanted = sharing.setdefault(id(scores._groups), (scores, set()))
+        wanted |= scores._days.intersection(days)
+    for scores, wanted in sharing.values():
+        scores._load(Groups, scores._groups, wanted)
+        if scores.history.model.predictions.score_may_be_misread:
+            scores._load(Ranges, scores._ranges, wanted)
+
+
+def _are_usable(rows: pd.DataFrame) -> Bools:
+    is_pooled = (rows["predicted"] == NOTHING) & (rows["invalid"] != "no_decision")
+    return np.asarray((rows["decision"] >= 0) | is_pooled)
 
 
 def _split(kind: type[_Rows], rows: pd.DataFrame) -> Iterator[tuple[date, tuple[str, str], _Rows]]:
@@ -216,8 +297,7 @@ def _split(kind: type[_Rows], rows: pd.DataFrame) -> Iterator[tuple[date, tuple[
     shape = [max(1, len(own)) for own in names]
     place = np.ravel_multi_index([key.codes for key in keys], shape)
     order = np.argsort(place, kind="stable")
-    is_pooled = (rows["predicted"] == NOTHING) & (rows["invalid"] != "no_decision")
-    order = order[((rows["decision"] >= 0) | is_pooled).to_numpy()[order]]
+    order = order[_are_usable(rows)[order]]
     columns = [
         sums_of(rows).T[:, order].T if name == "sums" else rows[name].to_numpy()[order]
         for name in kind._fields

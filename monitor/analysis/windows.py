@@ -1,6 +1,7 @@
 """The counts and metrics of windows of time. `show`, the SQL views and the report all use these."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
@@ -13,8 +14,8 @@ from monitor.analysis.columns import integers
 from monitor.analysis.contradictions import in_doubt
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.analysis.query import WindowQuery, in_periods
-from monitor.analysis.scores import Scores
+from monitor.analysis.query import Layout, WindowQuery, in_periods
+from monitor.analysis.scores import Scores, batches, most_score_rows, score_metrics
 from monitor.config import Model
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import day_of, days_between
@@ -32,6 +33,7 @@ from monitor.metrics.compute import (
 from monitor.metrics.matrix import Matrices
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
+_CELLS_AT_ONCE = 100_000  # of confusion counts, each of which may have twenty sums
 
 
 @dataclass(frozen=True)
@@ -208,21 +210,44 @@ def query_windows(
     drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False
 ) -> WindowTable:
     """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
+    layout = query.lay_out(drift_input.history)
+    return _measure_part(drift_input, query, layout, range(layout.windows), with_scores)
+
+
+def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Iterator[WindowTable]:
+    """Answers a query, with scores, in tables of so few windows that each takes little memory."""
     history, model = drift_input.history, drift_input.history.model
-    cuts, values, rows = query.cut(history)
-    tag = model.predictions.tag if query.has_tags else None
+    layout = query.lay_out(history)
+    cells = math.prod(ConfusionCounts.zeros(0, len(model.classes)).counts.shape[1:])
+    if query.has_tags and (tag := model.predictions.tag):
+        cells *= max(1, history.rows(tag, query.version)["value"].nunique())
+    step = max(1, _CELLS_AT_ONCE // cells)
+    for start in range(0, layout.windows, step):
+        part = range(start, min(start + step, layout.windows))
+        yield _measure_part(drift_input, query, layout, part, with_scores=True)
+
+
+def _measure_part(
+    drift_input: DriftInput, query: WindowQuery, layout: Layout, part: range, with_scores: bool
+) -> WindowTable:
+    history, model = drift_input.history, drift_input.history.model
+    rows, tag_rows = layout.rows_of(part), None
+    period, place = np.divmod(np.arange(part.start, part.stop), max(1, len(layout.values)))
+    if query.has_tags and (tag := model.predictions.tag):
+        cuts = layout.cuts[part.start : part.stop + 1]  # with no segment, a window is a period
+        tag_rows = in_periods(history.rows(tag, query.version), cuts)
     table = measure(
         history,
         rows,
-        starts=cuts[:-1].repeat(len(values)),
-        ends=cuts[1:].repeat(len(values)),
-        values=values * len(cuts[1:]),
+        starts=layout.cuts[period],
+        ends=layout.cuts[period + 1],
+        values=[layout.values[i] for i in place],
         policy=model.policy_for(query.version),
-        tag_rows=in_periods(history.rows(tag, query.version), cuts) if tag else None,
+        tag_rows=tag_rows,
     )
     metrics, estimates = table.metrics, {}
-    if with_scores and query.has_whole_days:
-        metrics = metrics | _of_scores(Scores(history, query.version), query.segment, values, table)
+    if with_scores and query.has_whole_days and model.scored_classes:
+        metrics = metrics | _of_scores(history, query, rows, table)
     if not (query.segment or query.version):
         for name, estimate in drift_input.estimates(rows, len(table)).items():
             waiting = metrics[MetricKey(name)].waiting
@@ -236,19 +261,33 @@ def query_windows(
 
 
 def _of_scores(
-    scores: Scores, segment: str | None, values: Sequence[str | None], table: WindowTable
+    history: History, query: WindowQuery, rows: pd.DataFrame, table: WindowTable
 ) -> MetricTable:
-    """Computes the metrics that need scores, one segment value at a time."""
-    step, found = len(values), []
-    days = [Window(table, i).days for i in range(0, len(table), step or 1)]
-    for i, own in enumerate(scores.by(segment, map(str, values)) if segment else [scores]):
-        rates = {k: x.of_windows(slice(i, None, step)) for k, x in table.metrics.items()}
-        found.append(own.metrics(days, rates))
+    """Computes the metrics that need scores, for as many windows at a time as memory allows."""
+    days: list[list[date]] = [[] for _ in range(len(table))]
+    pairs = rows[["window", "day"]].drop_duplicates().sort_values("day")
+    for window, day in zip(pairs["window"].tolist(), pairs["day"].tolist(), strict=True):
+        days[window].append(day)
+    sizes = [
+        most_score_rows(history.model, predictions, len(own))
+        for predictions, own in zip(table.counts.predictions.tolist(), days, strict=True)
+    ]
+    found = []
+    for batch in batches(sizes):
+        values, scores = table.values[batch], Scores(history, query.version)
+        by_value: dict[str | None, Scores] = {None: scores}
+        if query.segment:
+            days_of = defaultdict[str, list[date]](list)
+            for value, own in zip(values, days[batch], strict=True):
+                days_of[str(value)] += own
+            by_value = dict(zip(days_of, scores.by(query.segment, days_of, days_of), strict=True))
+        windows = [(by_value[value], own) for value, own in zip(values, days[batch], strict=True)]
+        rates = {
+            key: x.of_windows(batch) for key, x in table.metrics.items() if key.name == "base_rate"
+        }
+        found.append(score_metrics(windows, rates))
     return {
-        key: MetricColumn._make(
-            np.stack(arrays, axis=1).ravel()
-            for arrays in zip(*(x[key] for x in found), strict=True)
-        )
+        key: MetricColumn._make(map(np.concatenate, zip(*(x[key] for x in found), strict=True)))
         for key in (found[0] if found else ())
     }
 

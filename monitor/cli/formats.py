@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.outputs.json_text import finite, json_array
+from monitor.outputs.json_text import finite, json_array_in_pieces
 from monitor.outputs.records import Record
 
 
@@ -19,8 +19,8 @@ def write_object(record: Record) -> None:
     print(json.dumps(finite(record), indent=1))
 
 
-def write_json(found: list[Record]) -> None:
-    sys.stdout.write(json_array(found))
+def write_json(found: Iterable[Record]) -> None:
+    sys.stdout.writelines(json_array_in_pieces(found))
 
 
 def write_flat(found: list[Record], output: str) -> None:

@@ -32,7 +32,7 @@ def print_windows(config: Config, name: str, query: WindowQuery, output: str) ->
     if output != "table":
         caveats.of_unlabelled_groups(found)
     if output == "json":
-        write_json([records.window_record(window) for window in found.table])
+        write_json(map(records.window_record, found.table))
     elif output == "csv":
         write_columns(records.window_columns(found.table))
     else:

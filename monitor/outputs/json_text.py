@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable, Iterator
 
 from monitor.outputs.records import Record
 
@@ -18,7 +19,21 @@ def finite(value: object) -> object:
     return value
 
 
-def json_array(found: list[Record]) -> str:
+def json_array(found: Iterable[Record]) -> str:
+    return "".join(json_array_in_pieces(found))
+
+
+def json_array_in_pieces(found: Iterable[Record]) -> Iterator[str]:
     """Writes one record on each line, so that grep and diff work too."""
-    lines = ",\n".join(json.dumps(finite(record)) for record in found)
-    return f"[\n{lines}\n]\n" if found else "[]\n"
+    is_empty = True
+    for record in found:
+        yield ("[\n" if is_empty else ",\n") + _as_json(record)
+        is_empty = False
+    yield "[]\n" if is_empty else "\n]\n"
+
+
+def _as_json(record: Record) -> str:
+    try:
+        return json.dumps(record, allow_nan=False)
+    except ValueError:  # few records have such a number, and looking for one takes long
+        return json.dumps(finite(record))

@@ -3,31 +3,42 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from monitor.config import Model
-from monitor.source import waiting_for_over
+from monitor.source import dialect_of, memory_for_all, waiting_for_over
 
 _WORKING_AT_ONCE = 4
 _AT_ONCE_ON_A_SERVER = 12
 _STUCK_AFTER = 2  # seconds
 
 
+class _Pass(NamedTuple):
+    server: object
+    tables: object
+    memory: int
+    may_wait: bool
+
+
 class Turns:
     """Passes start in the order in which they ask, a few at a time.
 
-    One that is stuck waiting for its source uses no processor here, so it does not count. Passes
+    One that is stuck waiting for its source uses no processor here, so it does not count. It does
+    keep its memory: the limits of all passes in DuckDB must fit into the process together. Passes
     that read the same tables go one by one, so that a lock on those holds only one connection.
     """
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._asking: dict[str, Model] = {}
-        self._running: dict[str, Model] = {}
+        self._asking: dict[str, _Pass] = {}
+        self._running: dict[str, _Pass] = {}
 
     @contextmanager
     def taken_by(self, model: Model) -> Iterator[None]:
+        dialect = dialect_of(model)
+        asking = _Pass(_server(model), _tables(model), dialect.memory, dialect.may_wait)
         with self._changed:
-            self._asking[model.name] = model
+            self._asking[model.name] = asking
             while self._next() != model.name:
                 self._changed.wait(_STUCK_AFTER / 4)
             self._running[model.name] = self._asking.pop(model.name)
@@ -40,17 +51,22 @@ class Turns:
                 self._changed.notify_all()
 
     def _next(self) -> str | None:
-        stuck = waiting_for_over(_STUCK_AFTER) & self._running.keys()
-        if len(self._running) - len(stuck) >= _WORKING_AT_ONCE:
+        running, slow = self._running, waiting_for_over(_STUCK_AFTER)
+        stuck = [name for name in running if name in slow and running[name].may_wait]
+        if len(running) - len(stuck) >= _WORKING_AT_ONCE:
             return None
-        servers = [_server(model) for model in self._running.values()]
-        in_use = [_tables(model) for model in self._running.values()]
-        for name, model in self._asking.items():
-            if (
-                servers.count(_server(model)) < _AT_ONCE_ON_A_SERVER
-                and _tables(model) not in in_use
-            ):
-                return name
+        servers = [one.server for one in running.values()]
+        in_use = [one.tables for one in running.values()]
+        taken, is_full = sum(one.memory for one in running.values()), False
+        for name, one in self._asking.items():
+            if servers.count(one.server) >= _AT_ONCE_ON_A_SERVER or one.tables in in_use:
+                continue
+            if one.memory and taken:
+                # No smaller pass goes ahead of one that waits for memory, or that might never run.
+                is_full = is_full or taken + one.memory > memory_for_all()
+                if is_full:
+                    continue
+            return name
         return None
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from pathlib import Path
 from typing import NamedTuple, cast
 
 import monitor.drift.features.comparison  # noqa: F401  It loads SciPy, which no page should wait for.
@@ -15,7 +16,7 @@ from monitor.config import Config
 from monitor.core.calendar import DayRange, Period
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.outputs import records
-from monitor.outputs.json_text import json_array
+from monitor.outputs.json_text import json_array, json_array_in_pieces
 from monitor.outputs.live import pages
 from monitor.outputs.live.standing import Service
 from monitor.outputs.report.verdict import LEVELS
@@ -82,7 +83,7 @@ class Asked:
         raise UsageError(f"{name}: {text!r} is not a date since 1970, such as 2026-03-01")
 
 
-View = Callable[[Asked], str]
+View = Callable[[Asked], str | Path]
 
 
 def prepare() -> None:
@@ -90,7 +91,7 @@ def prepare() -> None:
     gc.freeze()  # the libraries' objects stay for good, and looking through them takes 50 ms
 
 
-def answer(view: View, asked: Asked) -> str | Refusal:
+def answer(view: View, asked: Asked) -> str | Path | Refusal:
     try:
         return view(asked)
     except _NotFound as error:
@@ -153,7 +154,8 @@ def alerts_as_json(asked: Asked) -> str:
     return json_array([records.alert_record(one.model, a) for one in found for a in one.alerts])
 
 
-def windows_as_json(asked: Asked) -> str:
+def windows_as_json(file: Path, asked: Asked) -> Path:
+    """Writes the answer to a file, as it may be far larger than the memory that we have."""
     asked.allow_only("by", "from", "to", "segment", "model-version")
     [state] = questions.monitoring(asked.config, asked.model(asked.name))
     by = cast(Period, asked.text("by") or "day")
@@ -161,8 +163,10 @@ def windows_as_json(asked: Asked) -> str:
     query.check(state.model)
     if not state.last_pass:
         raise _NotFound(f"no pass over {asked.name} has finished yet")
-    found = questions.windows(asked.config, asked.name, query)
-    return json_array([records.window_record(window) for window in found.table])
+    windows = questions.each_window(asked.config, asked.name, query)
+    with file.open("w", encoding="utf-8") as out:
+        out.writelines(json_array_in_pieces(map(records.window_record, windows)))
+    return file
 
 
 def _latest_reports(config: Config) -> dict[str, pages.LatestReport]:

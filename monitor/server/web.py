@@ -2,10 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http import HTTPStatus
+from pathlib import Path
 
 from aiohttp import web
 
@@ -16,6 +17,7 @@ from monitor.server import views
 from monitor.server.guard import Guard
 from monitor.server.jobs import Jobs
 from monitor.server.worker import Worker
+from monitor.source import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +35,8 @@ _PAGES = {
 _ENDPOINTS = {
     "/api/v1/models": views.models_as_json,
     "/api/v1/alerts": views.alerts_as_json,
-    f"/api/v1/models/{_NAME}/windows": views.windows_as_json,
 }
+_WINDOWS = f"/api/v1/models/{_NAME}/windows"
 _MOVED = {"/reports": "reports/", "/runbooks": "runbooks/", "/alerts/": "../alerts"}
 _MOVED |= {"/models": "./", "/models/": "../"}
 _HEADERS = {
@@ -44,6 +46,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _SECONDS_FOR_A_PAGE, _SECONDS_FOR_WINDOWS, _SECONDS_TO_SEND = 15, 120, 120
+_SLOW = "the store is slow to answer, or too many are asking"
 _BYTES_AT_ONCE = 2**19  # which is all that a slow client makes us hold for it
 
 
@@ -72,6 +75,7 @@ class Web:
             "/runbooks/": self._runbook,
             f"/runbooks/{_NAME}": self._runbook,
             **{path: partial(self._view, view) for path, view in (_PAGES | _ENDPOINTS).items()},
+            _WINDOWS: self._windows_as_json,
             **dict.fromkeys(_MOVED, _moved),
         }
         application.add_routes(web.get(path, handler) for path, handler in handlers.items())
@@ -84,7 +88,7 @@ class Web:
         try:
             return await handler(request)
         except web.HTTPNotFound:
-            paths = ", ".join(_ENDPOINTS).replace(_NAME, "NAME")
+            paths = ", ".join([*_ENDPOINTS, _WINDOWS]).replace(_NAME, "NAME")
             hint = f"; choose from: {paths}" if request.path.startswith(_API) else ""
             return _refused(request, 404, f"there is nothing at this address{hint}")
         except (web.HTTPException, ConnectionError):
@@ -122,21 +126,33 @@ class Web:
         return web.Response(text=text, content_type="text/html")
 
     async def _view(self, view: views.View, request: web.Request) -> web.StreamResponse:
-        is_api, query, jobs = request.path.startswith(_API), request.query, self.jobs
-        parameters = {name: query.getall(name) for name in query}
+        return await self._answer(request, view, self._pages, _SECONDS_FOR_A_PAGE, _SLOW)
+
+    async def _windows_as_json(self, request: web.Request) -> web.StreamResponse:
+        slow = f"{_SLOW}, or these are too many windows; use from, to or a longer by"
+        with scratch_folder() as folder:
+            view = partial(views.windows_as_json, folder / "windows.json")
+            return await self._answer(request, view, self._windows, _SECONDS_FOR_WINDOWS, slow)
+
+    async def _answer(
+        self, request: web.Request, view: views.View, worker: Worker, patience: float, slow: str
+    ) -> web.StreamResponse:
+        parameters = {name: request.query.getall(name) for name in request.query}
         name = request.match_info.get("name", "")
-        asked = views.Asked(jobs.config, jobs.describe(), name, parameters)
-        worker, patience = self._pages, _SECONDS_FOR_A_PAGE
-        if view is views.windows_as_json:
-            worker, patience = self._windows, _SECONDS_FOR_WINDOWS
+        asked = views.Asked(self.jobs.config, self.jobs.describe(), name, parameters)
         try:
             async with asyncio.timeout(patience):
                 found = await worker.call(views.answer, view, asked)
         except TimeoutError:
-            return _refused(request, 503, "the store is slow to answer, or too many are asking")
+            return _refused(request, 503, slow)
+        is_api = request.path.startswith(_API)
+        headers = {"Content-Type": "application/json" if is_api else "text/html; charset=utf-8"}
         if isinstance(found, str):
-            kind = "application/json" if is_api else "text/html; charset=utf-8"
-            return await _sent(request, [found.encode()], {"Content-Type": kind})
+            return await _sent(request, [found.encode()], headers)
+        if isinstance(found, Path):
+            with found.open("rb") as file:
+                pieces = iter(partial(file.read, _BYTES_AT_ONCE), b"")
+                return await _streamed(request, pieces, found.stat().st_size, headers)
         if found.status == 503:
             log.error("%s", found.cause)
             return _refused(request, 503, "the store cannot be read; Afterscore's log says why")
@@ -162,14 +178,21 @@ def _refused(request: web.Request, status: int, cause: str) -> web.Response:
 async def _sent(
     request: web.Request, pieces: list[bytes], headers: Mapping[str, str]
 ) -> web.StreamResponse:
+    return await _streamed(request, pieces, sum(map(len, pieces)), headers)
+
+
+async def _streamed(
+    request: web.Request, pieces: Iterable[bytes], length: int, headers: Mapping[str, str]
+) -> web.StreamResponse:
     response = web.StreamResponse(headers=headers)
-    response.content_length = sum(map(len, pieces))
+    response.content_length = length
     await response.prepare(request)
     try:
         async with asyncio.timeout(_SECONDS_TO_SEND):
             for piece in pieces if request.method == "GET" else ():
                 for start in range(0, len(piece), _BYTES_AT_ONCE):
                     await response.write(piece[start : start + _BYTES_AT_ONCE])
+                    await asyncio.sleep(0)  # or a quick client would hold up scrapes
     except TimeoutError:
         if request.transport:
             request.transport.abort()

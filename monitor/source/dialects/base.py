@@ -156,6 +156,16 @@ class Dialect(ABC):
     def checksum(self, columns: list[Column]) -> Sql:
         """Gives a hash of a row's `columns` that is small enough to add up."""
 
+    @property
+    def memory(self) -> int:
+        """Gives the bytes that counting may take in this process. It is 0 if a server counts."""
+        return 0
+
+    @property
+    def may_wait(self) -> bool:
+        """Says whether a slow statement may be waiting for others, and not working here."""
+        return True
+
     def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
         """Gives the rows of a table that pass its `where`."""
         return filtered(

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from monitor.config import Model
 from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, Kind, Select, Sql, driver_of
-from monitor.source.dialects.duck_driver import open_duckdb, scratch_folder
+from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb, scratch_folder
 from monitor.source.dialects.times import OFFSET
 from monitor.source.dialects.typed import Typed
 
@@ -42,12 +42,20 @@ class DuckDB(Typed):
         super().__init__(model)
         self._ids_may_be_text = False
 
+    @property
+    def memory(self) -> int:
+        return self.model.memory_limit or memory_for_one()
+
+    @property
+    def may_wait(self) -> bool:
+        return False
+
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         path, options = self._database()
         with (
             scratch_folder() as self.scratch,
-            open_duckdb(path, self.model.memory_limit, self.scratch, options) as connection,
+            open_duckdb(path, self.memory, self.scratch, options) as connection,
         ):
             yield connection
 

@@ -21,16 +21,27 @@ _RESERVED = ("main", "memory", "system", "temp")  # no database may have these n
 _SCRATCH_PREFIX = "afterscore-pass-"
 
 
+def memory_for_all() -> int:
+    """Gives the bytes that all DuckDBs of this process may have: 40% of the machine or container.
+
+    The rest is for Python, the server's workers, and what DuckDB takes beyond its limit.
+    """
+    return _machine()[0] // 2
+
+
+def memory_for_one() -> int:
+    return min(_DEFAULT_MEMORY, memory_for_all())
+
+
 @contextmanager
 def open_duckdb(
-    path: str | None, memory: int | None, scratch: Path, options: Mapping[str, Any]
+    path: str | None, memory: int, scratch: Path, options: Mapping[str, Any]
 ) -> Iterator[sa.Connection]:
     """Opens a database file read-only, or with no `path` an empty database in memory.
 
     What does not fit in `memory` bytes goes into the folder `scratch`.
     """
-    memory_by_default, cores = _machine()
-    memory = memory or min(_DEFAULT_MEMORY, memory_by_default // 2)
+    _, cores = _machine()
     settings = {
         "memory_limit": f"{memory}B",
         "threads": max(1, min(cores, memory // _MEMORY_FOR_A_THREAD)),

@@ -36,6 +36,10 @@ class Files(Loading):
             for t in (self.model.predictions, self.model.labels)
         )
 
+    @property
+    def may_wait(self) -> bool:
+        return any(is_remote(t.place) for t in (self.model.predictions, self.model.labels))
+
     def signature(self) -> str | None:
         tables = self.model.predictions, self.model.labels
         if not all(table.file for table in tables):

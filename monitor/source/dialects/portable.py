@@ -44,6 +44,10 @@ class Portable(Loading):
         self._ids_may_be_text = True
 
     @property
+    def may_wait(self) -> bool:
+        return True
+
+    @property
     def copies_rows(self) -> bool:
         return True
 

@@ -1,0 +1,135 @@
+"""What keeps `serve` within its memory: windows that come in parts, and passes that take turns."""
+
+import threading
+from contextlib import ExitStack
+
+import numpy as np
+import pandas as pd
+import pytest
+from project import Project, at
+from servers import eventually
+
+from monitor.analysis import questions, scores, windows
+from monitor.analysis.query import WindowQuery
+from monitor.config import load
+from monitor.outputs.json_text import json_array
+from monitor.outputs.records import window_record
+from monitor.server import turns
+from monitor.source.dialects import duck_driver
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory):
+    """Models with scores, amounts and uneven labels; with tags; and with estimates."""
+    project = Project(tmp_path_factory.mktemp("parts"), "parquet")
+    rng, n = np.random.default_rng(0), 8000
+    label, time = rng.random(n) < 0.3, at() + pd.to_timedelta(rng.uniform(0, 16, n), "D")
+    made = pd.DataFrame({"id": range(n), "time": time, "amount": rng.lognormal(3, 1, n)})
+    made["score"] = 1 / (1 + np.exp(-rng.normal(2 * label - 1, 1.5)))
+    made = made.assign(shop=rng.choice(list("abc"), n), v=rng.choice(["v1", "v2"], n))
+    made["p"] = rng.random(n)
+    project.write("predictions", made)
+    late = time + pd.to_timedelta(rng.uniform(0, 3, n), "D")
+    told = made[["id", "shop", "score", "p"]].assign(label=label, labelled_at=late)
+    project.write("labels", told)
+    columns = {"predicted": None, "score": "score"}
+    uneven = {"segments": "shop", "amount": "amount", "model_version": "v"}
+    models = {}
+    for name, own, labels in (
+        ("weighted", uneven, {"where": "p < 0.2 + 0.7 * score"}),
+        ("tags", {"tag": "shop", "id": ["id", "shop"]}, {"id": ["id", "shop"]}),
+        ("plain", {}, {"unlabelled": "negative", "where": "label"}),
+    ):
+        project.configure(columns | own, {"maturity": "3d"} | labels)
+        models[name] = project.model
+    project.save(models)
+    project.run(at(16))
+    return load(project.path)
+
+
+@pytest.mark.parametrize(
+    ("name", "query", "figure"),
+    [
+        ("weighted", WindowQuery("week", segment="shop"), "roc_auc"),
+        ("weighted", WindowQuery("day", segment="shop", version="v2"), "precision"),
+        ("weighted", WindowQuery("week", segment="model_version"), "roc_auc"),
+        ("tags", WindowQuery("week"), "macro_f1"),
+        ("plain", WindowQuery("day"), "recall_estimate"),
+    ],
+)
+def test_windows_in_parts_are_those_of_one_table(config, monkeypatch, name, query, figure):
+    whole = [window_record(window) for window in questions.windows(config, name, query).table]
+    assert any(record[figure] is not None for record in whole)
+    monkeypatch.setattr(windows, "_CELLS_AT_ONCE", 42)  # two windows of two classes
+    monkeypatch.setattr(scores, "_ROWS_AT_ONCE", 1000)
+    parts = list(questions.each_window(config, name, query))
+    assert len({id(window.table) for window in parts}) > 1
+    assert json_array(map(window_record, parts)) == json_array(whole)
+
+
+class Passes:
+    """Passes that take their turns, and then wait in a statement until they are ended."""
+
+    def __init__(self, folder, models):
+        project = Project(folder, "parquet")
+        places = {}
+        for name, keys in models.items():
+            own = {"file": None, "table": name} if "source" in keys else {"file": f"{name}.csv"}
+            project.configure(own, own, **keys)
+            places[name] = project.model
+        project.save(places)
+        self.models, self.turns = load(project.path).models, turns.Turns()
+        self.ends, self.running = {name: threading.Event() for name in models}, set()
+
+    def start(self, stack):
+        for name in self.models:
+            thread = threading.Thread(target=self._run, args=[name])
+            thread.start()
+            stack.callback(thread.join)
+            eventually(lambda name=name: name in self.running or name in self.turns._asking)
+        for end in self.ends.values():
+            stack.callback(end.set)
+
+    def _run(self, name):
+        with self.turns.taken_by(self.models[name]):
+            self.running.add(name)
+            self.ends[name].wait()
+            self.running.remove(name)
+
+    def settle_on(self, *names):
+        eventually(lambda: self.running == set(names))
+        with self.turns._changed:
+            assert self.turns._next() is None
+            assert self.turns._running.keys() == set(names)
+
+
+@pytest.fixture
+def passes(tmp_path, monkeypatch):
+    monkeypatch.setattr(turns, "waiting_for_over", lambda _: set("abcdefg"))
+    with ExitStack() as stack:
+
+        def start(container, **models):
+            monkeypatch.setattr(duck_driver, "_machine", lambda: (int(0.8 * container), 2))
+            (found := Passes(tmp_path, models)).start(stack)
+            return found
+
+        yield start
+
+
+def test_a_long_statement_on_files_is_work_and_not_waiting(passes):
+    found = passes(64e9, **{name: {} for name in "abcdef"})
+    found.settle_on(*"abcd")
+    found.ends["b"].set()
+    found.settle_on(*"acde")
+
+
+def test_the_passes_in_duckdb_fit_the_container_together(passes):
+    small, warehouse = {"memory_limit": "300MB"}, {"source": "portable+sqlite:///w.db"}
+    database, huge = {"source": "sqlite:///d.db"}, {"memory_limit": "1500MB"}
+    found = passes(2e9, a=small | warehouse, b=small, c=huge, d=small, e=database, f={})
+    found.settle_on(*"abe")  # a database counts elsewhere
+    found.ends["b"].set()
+    found.settle_on(*"ae")  # a warehouse that is stuck keeps its memory, and d keeps its place
+    for ended, next_ in ("ac", "cd", "df"):
+        found.ends[ended].set()
+        found.settle_on("e", next_)
