@@ -53,6 +53,7 @@ CONDITIONS = [
     f'coalesce("at", seen) < {NOON}',
     "\"at\" > DATE '2024-01-02' + INTERVAL 11 HOUR",
     f'"at" + INTERVAL 1 HOUR >= {NOON}',
+    "\"at\" >= '2024/01/02 12:00'",
     'now() > "at"',
     'hour("at") = 11 AND extract(minute FROM "at") = 0',
     "date_trunc('day', \"at\") = '2024-01-02'",

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from monitor.config import Model
-from monitor.source import dialect_of, memory_for_all, waiting_for_over
+from monitor.source import dialect_of, waiting_for_over
+from monitor.source.dialects.duck_driver import memory_for_all
 
 _WORKING_AT_ONCE = 4
 _AT_ONCE_ON_A_SERVER = 12

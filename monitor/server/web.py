@@ -17,7 +17,7 @@ from monitor.server import views
 from monitor.server.guard import Guard
 from monitor.server.jobs import Jobs
 from monitor.server.worker import Worker
-from monitor.source import scratch_folder
+from monitor.source.dialects.duck_driver import scratch_folder
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,6 @@ from monitor.source.arrivals import arrivals
 from monitor.source.changes.counting import has_labels_before, oldest, rows_by_day
 from monitor.source.changes.scan import count_rows, in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, dialect_of, open_source
-from monitor.source.dialects.duck_driver import memory_for_all, scratch_folder
 from monitor.source.features import count_features
 from monitor.source.recount import difference, recount
 from monitor.source.running import cancel_all, waiting_for_over
@@ -20,12 +19,10 @@ __all__ = [
     "has_labels_before",
     "in_doubt",
     "labels_by_day",
-    "memory_for_all",
     "oldest",
     "open_source",
     "recount",
     "rows_by_day",
     "scan_changes",
-    "scratch_folder",
     "waiting_for_over",
 ]

@@ -96,7 +96,7 @@ class _Caster:
         is_ordering = isinstance(node, _ORDERINGS)
         if not quoted:
             node.replace(_by_value(node, [_LONG_NUMBER, _NUMBER, _TIME]))
-        elif all(re.match(r"\d{4}-\d\d?-\d", text) for text in quoted):
+        elif all(re.match(r"\s*\d{4}[-/]\d\d?[-/]\d", text) for text in quoted):
             if is_ordering and all(isinstance(x.unnest(), _STORED_VALUES) for x in texts):
                 for operand in operands:  # so that a time in another format fails the pass
                     operand.replace(_read(operand, _TIME))
