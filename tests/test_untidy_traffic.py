@@ -3,7 +3,7 @@
 import incidents
 import numpy as np
 import pytest
-from worlds import World, backlog, day_of, instant, times
+from worlds import World, backlog, instant, times
 
 from monitor.core.calendar import DAY
 from monitor.drift.detectors.run import run_detectors
@@ -79,4 +79,4 @@ def test_no_hour_of_a_backlog_makes_days_final_without_their_labels(seed):
     for day in 91 + np.arange(1, 72) / 24:
         observed, worked_off = past.timeline.at(instant(day)), 70 + 8 * (day - 91)
         # Nearly all labels come within 7 days of the 10.
-        assert day_of(observed.final_until[50]) <= worked_off - 7
+        assert 50 < np.flatnonzero(observed.final)[-1] + 1 <= worked_off - 7

@@ -27,8 +27,7 @@ def _count_files_again() -> None:
 
 def _list_the_shortfalls() -> None:
     """Format 2 knew of one stretch in which labels fell short, which had to last until now."""
-    column = sa.Column("shortfalls", sa.JSON, nullable=False, server_default="[]")
-    op.add_column("afterscore_passes", column)
+    op.add_column("afterscore_passes", sa.Column("shortfalls", sa.JSON))
     passes = sa.table(
         "afterscore_passes",
         sa.column("model"),

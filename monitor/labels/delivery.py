@@ -168,10 +168,8 @@ class _Deliveries:
         return float(self.cube.days[0] + (diagonal + 0.5) * DAY)
 
     def _as_shortfall(self, loss: Loss) -> Shortfall:
-        triangle = self._triangle
-        last_closed = triangle.diagonal[triangle.closed].max()
         since = self._time_of(loss.first - 0.5) if loss.first else None
-        until = self._time_of(loss.end + 0.5) if loss.end < last_closed else None
+        until = self._time_of(loss.end + 0.5) if loss.end < self._triangle.last_closed else None
         return self._with_its_delays(Shortfall(since, until, round(1 - loss.delivered, 2)))
 
     def _with_its_delays(self, found: Shortfall) -> Shortfall:
@@ -200,12 +198,13 @@ class _Deliveries:
             usable &= ~inside
             if delivered > most or not _is_beyond_the_usual_swings(came, due, inside, usable):
                 continue
-            delay = self._curve.age_of(0.5) if self._curve.total else 0
-            since = float(edges[first] + delay) if came[:first].any() else None
+            # Labels with no time may have taken anything up to the maturity.
+            delays = [self._curve.age_of(0.5)] * 2 if self._curve.total else [0, self.feed.maturity]
+            since = float(edges[first] + delays[0]) if came[:first].any() else None
             goes_on = due[end:].sum() < LIMIT
-            until = None if goes_on else float(edges[end] + delay)
+            until = None if goes_on else float(edges[end] + delays[1])
             found = Shortfall(since, until, round(1 - delivered, 2))
-            yield self._with_its_delays(found) if self._curve.total else _untimed(found)
+            yield self._with_its_delays(found)
 
     def _by_hour(self) -> tuple[Floats, Floats, Floats]:
         """Gives the edges of the hours, their predictions' labels, and the labels due by now."""
@@ -235,11 +234,6 @@ class _Deliveries:
             expected * found.sum() / expected.sum() + _IMAGINARY_LABELS
         )
         return edges.astype(float), came, np.asarray(due * rhythm[hour_of_week])
-
-
-def _untimed(found: Shortfall) -> Shortfall:
-    """Labels with no time are missed by the times of their predictions, and not their own."""
-    return replace(found, longest_delay=0)
 
 
 def _is_beyond_the_usual_swings(came: Floats, due: Floats, inside: Bools, rest: Bools) -> bool:

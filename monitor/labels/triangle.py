@@ -67,6 +67,11 @@ class Triangle:
     def days(self) -> int:
         return len(self.closed)
 
+    @property
+    def last_closed(self) -> int:
+        """Gives the newest diagonal whose labels have all had time to come."""
+        return int(self.diagonal[self.closed].max(initial=0))
+
     @cached_property
     def counts(self) -> Floats:
         return np.asarray(self.labels * self.closed)
@@ -227,6 +232,8 @@ class _Test:
     @property
     def is_made_up(self) -> bool:
         """Says whether the labels were only late, as when a backlog is loaded with new times."""
+        if self._is_still_catching_up:
+            return False
         missing, predicted, noise = self._totals
         if missing < max(predicted / 10, 2 * noise) and self._began_as_a_delay:
             return True
@@ -247,6 +254,17 @@ class _Test:
         owed = -triangle.surplus(self.usual)[self.end :]
         paid = np.append(owed < (1 - _NEARLY_ALL) * owed[0], True)
         return triangle.between(self.end, self.end + int(paid.argmax()))
+
+    @property
+    def _is_still_catching_up(self) -> bool:
+        """Says whether a backlog is being loaded right now, and some days still lack their part."""
+        triangle = self.triangle
+        if not self._bursts[triangle.last_closed + 1 :].any():
+            return False
+        came = (triangle.labels.sum(axis=-1) + triangle.overdue).sum(axis=0)
+        due = (self._due * triangle.closed).sum(axis=(0, 2))
+        is_touched = self._inside.any(axis=1)
+        return emptiest(came[is_touched], due[is_touched], 1 / 2)[2] > LIMIT
 
     @property
     def _began_as_a_delay(self) -> bool:

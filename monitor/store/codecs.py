@@ -121,7 +121,7 @@ def decode_pass(row: Row) -> LastPass:
         **_PASS.decode(row),
         feeds={name: _decode_feed(feed) for name, feed in row["feeds"].items()},
         causes={name: Cause(**_CAUSE.decode(cause)) for name, cause in row["causes"].items()},
-        shortfalls=tuple(map(_decode_shortfall, row["shortfalls"])),
+        shortfalls=tuple(map(_decode_shortfall, row["shortfalls"] or ())),
     )
 
 

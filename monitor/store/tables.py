@@ -33,7 +33,7 @@ passes = sa.Table(
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
     *_required(sa.JSON, "skipped", "feeds", "causes", "statuses", "snapshot", "signatures"),
-    sa.Column("shortfalls", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("shortfalls", sa.JSON),
 )
 
 settings = sa.Table(
