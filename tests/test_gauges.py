@@ -110,3 +110,46 @@ def test_a_multilabel_models_macro_f1_is_over_its_tags_everywhere(project):
     assert [row["macro_f1"] for row in project.view("history")] == [macro_f1(frame)] * 2
     for row in project.view("history_by_version"):
         assert row["macro_f1"] == macro_f1(frame[frame["v"] == row["version"]])
+
+
+def settled_once(project, day, n, end=50):
+    """Recall waits for good but in the week up to `day`, as other flags never get a label."""
+    project.configure(
+        {"segments": "shop", "model_version": "v", "score": "score"}, {"maturity": "2d"}
+    )
+    same = {"shop": "a", "v": "1", "score": 0.5}
+    made = [
+        matrix(tn=n, fn=n, tp=n, time=at(d, 10), **same)
+        if day - 7 < d <= day
+        else matrix(fn=2, time=at(d, 10), **same) + rows(40, 1, time=at(d, 10), **same)
+        for d in range(end)
+    ]
+    project.load(*made)
+    project.run(at(end))
+
+
+@pytest.mark.parametrize(
+    ("day", "n", "is_given"),
+    [(30, 5, True), (30, 1, False), (12, 5, False)],
+    ids=["will do", "too few rows", "too old"],
+)
+def test_an_earlier_span_stands_in_only_if_it_is_recent_and_large(project, day, n, is_given):
+    settled_once(project, day, n)
+    for name in ("recall_ratio", "segment_recall_ratio", "version_recall_ratio", "roc_auc_ratio"):
+        assert project.gauges(name, window="7d") == [0.5] * is_given, name
+    assert len(project.gauges("upper_bound_ratio", figure="recall", window="7d")) == 1
+
+
+@pytest.mark.parametrize("day", [3, 6])
+def test_a_span_that_begins_before_the_history_does_not_stand_in(project, day):
+    settled_once(project, day, 50, end=20)
+    assert project.gauges("recall_ratio", window="1d") == [0.5]
+    assert project.gauges("recall_ratio", window="7d") == [0.5] * (day == 6)
+    assert project.gauges("recall_ratio", window="28d") == []
+
+
+def test_the_last_rows_before_a_quiet_weekend_do_not_stand_in_alone(project):
+    week = [matrix(tp=20, fn=20, time=at(day, 10)) for day in range(5)]
+    project.load(*week, matrix(tp=1, time=at(4, 23)), rows(9, 0, time=at(7)))
+    project.run(at(7, 12))
+    assert project.gauges("recall_ratio", window="1d") == [21 / 41]

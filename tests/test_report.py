@@ -292,3 +292,28 @@ def test_a_week_whose_reviews_are_unusually_late_is_too_early(project):
     assert "m Too early" in reviewed_traffic(
         project, lambda f: (f["day"] < 60) | (f["id"] % 2 == 0), maturity="9d"
     )
+
+
+@pytest.mark.parametrize(
+    ("days", "first", "n", "is_given"),
+    [
+        ((28, 35), 0, 5, True),
+        ((28, 35), 0, 1, False),
+        ((7, 14), 0, 5, False),
+        ((25, 28), 25, 50, False),
+    ],
+    ids=["will do", "too few rows", "too old", "not whole"],
+)
+def test_recall_is_taken_only_from_a_week_that_can_stand_in(project, days, first, n, is_given):
+    project.configure(labels={"maturity": "2d"})
+    made = [
+        matrix(tn=9, fn=n, tp=n, time=at(day))
+        if day in range(*days)
+        else matrix(tn=9, fn=2, time=at(day)) + rows(2, 1, time=at(day))
+        for day in range(first, 56)
+    ]
+    project.load(*made)
+    project.run(at(56))
+    text = report(project)
+    assert ("The newest week whose recall is known" in text) == is_given
+    assert "they allow" in text

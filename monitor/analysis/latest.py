@@ -1,7 +1,8 @@
 """What is known right now, over spans of the last days. This is what the gauges show.
 
-Labels come late, so each metric is taken from the newest span in which it is settled. Its bounds,
-its estimate and the counts are those of the span that ends now.
+Labels come late, so each metric is taken from the newest span in which it is settled, if that is
+whole, large and recent enough. Its bounds, its estimate and the counts are those of the span that
+ends now.
 """
 
 from collections import Counter
@@ -34,7 +35,7 @@ from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayCurve
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricKey, compute_metrics
-from monitor.metrics.spans import Spans
+from monitor.metrics.spans import Spans, longest_age
 from monitor.store import LastPass
 
 _MOST_VERSIONS = 5
@@ -136,7 +137,7 @@ def _of_the_model(history: History, drift_input: DriftInput) -> Iterator[Span]:
         names = (name for name, spec in METRICS.items() if "class" in spec.gauges)
         keys += (MetricKey(name, of_class) for name in names for of_class in model.classes)
     for days in _SPAN_DAYS:
-        spans = _spans(history, rows, 1, days * DAY // HOUR)
+        spans = _spans(history, rows, 1, days * DAY // HOUR, HOUR)
         metrics = _slide(spans, keys, _hour_ends(history))
         estimates = drift_input.estimates(rows[rows["window"] > -spans.length].assign(window=0), 1)
         yield Span(days, [None], metrics, _counts_now(history, rows, spans), estimates)
@@ -152,7 +153,7 @@ def _of_the_versions(history: History) -> Iterator[Span]:
         sizes = largest_first(rows[rows["window"] > -length], "version")
         if names := sorted(sizes.index[:_MOST_VERSIONS]):
             group = by_name(rows["version"], {name: i for i, name in enumerate(names)}, -1)
-            spans = _spans(history, rows.assign(group=group)[group >= 0], len(names), length)
+            spans = _spans(history, rows.assign(group=group)[group >= 0], len(names), length, HOUR)
             groups = [Group(VERSION, name) for name in names]
             yield Span(days, groups, _slide(spans, keys, end_of), is_by_version=True)
 
@@ -165,7 +166,7 @@ def _over_tags(history: History, tag: str) -> Iterator[Span]:
         MetricKey(n) for n, spec in METRICS.items() if "model" in spec.gauges and spec.needs_tags
     ]
     for days in _DAILY_SPAN_DAYS if len(tags) else ():
-        spans = _spans(history, rows.assign(group=group), len(tags), days)
+        spans = _spans(history, rows.assign(group=group), len(tags), days, DAY)
         spans = spans._replace(groups_are_tags=True)
         yield Span(days, [None], _slide(spans, keys, _day_ends(history)))
 
@@ -177,7 +178,7 @@ def _of_a_segment(history: History, rows: pd.DataFrame, groups: list[Group]) -> 
     specs = (spec for spec in METRICS.values() if "segment" in spec.gauges)
     keys = [MetricKey(spec.name) for spec in specs if (spec.per_class if binary else spec.overall)]
     for days in _DAILY_SPAN_DAYS if groups else ():
-        spans = _spans(history, rows, len(groups), days)
+        spans = _spans(history, rows, len(groups), days, DAY)
         metrics = _slide(spans, keys, _day_ends(history))
         yield Span(days, groups, metrics, _counts_now(history, rows, spans))
 
@@ -192,7 +193,7 @@ def _of_the_scores(scores: Scores, observed: CountsAsOf, days: int) -> Span:
     shifts = {c: score_shift(scores, observed, recent, c) for c in model.watched_classes}
     span = Span(days, [None], {}, score_shifts={c: shift for c, shift in shifts.items() if shift})
     rates = [MetricKey("base_rate", of_class) for of_class in model.watched_classes]
-    newest = _spans(history, _by_day(history).assign(group=0), 1, days).newest_settled(rates)
+    newest = _spans(history, _by_day(history).assign(group=0), 1, days, DAY).newest_settled(rates)
     lasts = [int(found.last_window[0]) for found in newest.values() if not np.isnan(found.value[0])]
     if not lasts:
         return span
@@ -226,9 +227,15 @@ def _slide(
     return found
 
 
-def _spans(history: History, rows: pd.DataFrame, groups: int, length: int) -> Spans:
-    policy = history.model.label_policy
-    return Spans(history.cells(rows), rows["group"].to_numpy(), groups, length, policy)
+def _spans(history: History, rows: pd.DataFrame, groups: int, length: int, unit: int) -> Spans:
+    """Makes spans of `length` windows of `unit` seconds.
+
+    One that is to stand in for the present must be recent, and begin no earlier than the history.
+    """
+    policy, every = history.model.label_policy, _by_hour if unit == HOUR else _by_day
+    first = int(every(history)["window"].to_numpy().min(initial=0))
+    oldest = max(first + length - 1, -int(longest_age(policy) // unit))
+    return Spans(history.cells(rows), rows["group"].to_numpy(), groups, length, policy, oldest)
 
 
 def _counts_now(history: History, rows: pd.DataFrame, spans: Spans) -> ConfusionCounts:

@@ -1,26 +1,67 @@
 """The search back through time for the newest span of hours or days that settles a metric."""
 
+from collections import defaultdict
 from collections.abc import Collection
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.calendar import DAY
 from monitor.core.counts import ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
-from monitor.metrics.compute import MetricKey, MetricTable, compute_metrics
+from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable, compute_metrics
 
 _CELLS_AT_ONCE = 5000
 _ROUNDING = 1e-11
 _FEWEST_SPANS_AT_ONCE = 16
+_ENOUGH_ROWS = 30
+
+
+def longest_age(policy: LabelPolicy) -> float:
+    """Gives how long ago a span may have ended, in seconds, to stand in for the present."""
+    return policy.maturity + 28 * DAY
+
+
+def rows_and_finality(counts: ConfusionCounts) -> tuple[Bools, Bools]:
+    """Says for each span whether it has rows, and whether it has some and none is pending."""
+    has_rows = counts.predictions > 0
+    return has_rows, has_rows & (counts.states["pending"] == 0)
+
+
+class Candidates(NamedTuple):
+    """One metric in earlier spans, as [..., span], of which one may stand in while it waits."""
+
+    value: Floats
+    support: Floats
+    waiting: Bools
+    has_rows: Bools
+    is_final: Bools
+
+    def can_stand_in(self) -> Bools:
+        """Marks the spans that settle the metric on enough rows.
+
+        A small model never has many, so it needs only half of its usual number. That is not so if
+        most final spans still wait: the few that do not are those that lack the unlabelled rows by
+        luck, and are no fair sample.
+        """
+        ranked = np.sort(np.where(self.has_rows, self.support, np.inf))
+        middle = (self.has_rows.sum(axis=-1, keepdims=True) - 1) // 2
+        usual = np.take_along_axis(ranked, middle, axis=-1)  # the median of the spans with rows
+        stuck, final = (
+            x.sum(axis=-1, keepdims=True) for x in (self.is_final & self.waiting, self.is_final)
+        )
+        is_typical = (self.support >= usual / 2) & (stuck <= final / 2)
+        is_enough = (self.support >= _ENOUGH_ROWS) | is_typical
+        return np.asarray(self.has_rows & ~self.waiting & is_enough)
 
 
 class Settled(NamedTuple):
     """A metric in the newest span that settles it, with an element of each array for each group."""
 
     value: Floats
-    """The metric's value, or NaN if no span settles it or it is undefined in that span."""
+    """The metric's value, or NaN if no span will do or it is undefined in that span."""
     support: Floats
     last_window: Ints
     bounds: tuple[Floats, Floats]
@@ -39,6 +80,8 @@ class Spans(NamedTuple):
     groups: int
     length: int
     policy: LabelPolicy
+    oldest: float = -inf
+    """The last window of the oldest span that may stand in for the one that ends now."""
     groups_are_tags: bool = False
     """Whether the groups are a multilabel model's tags, which are measured together, as one."""
 
@@ -80,35 +123,47 @@ class Spans(NamedTuple):
         return counts, compute_metrics(counts, self.policy, names, by_tag=by_tag)
 
     def newest_settled(self, keys: Collection[MetricKey]) -> dict[MetricKey, Settled]:
-        """Finds each metric in the newest span that settles it, for each group.
+        """Finds each metric, for each group: in the span that ends now, or else in a stand-in.
 
-        It passes over earlier spans that are empty, as a quiet weekend settles nothing. Metrics
-        that do not apply to the model are left out.
+        Metrics that do not apply to the model are left out.
         """
         # Most metrics need only the newest span, so that is tried alone.
         lasts = range(1)
         counts, table = self._metrics(lasts, {key.name for key in keys})
-        found = {}
+        found, waits = {}, {}
         for key in filter(table.__contains__, keys):
-            value, support = np.full((2, len(counts.predictions)), np.nan)
-            bounds = table[key].low[:, 0], table[key].high[:, 0]
-            found[key] = Settled(value, support, np.zeros(len(value), np.int64), bounds)
-        wanted = {key: np.ones(len(counts.predictions), dtype=bool) for key in found}
+            now = MetricColumn._make(array[:, 0] for array in table[key])
+            support = np.where(now.waiting, np.nan, now.support)
+            last_window = np.zeros(len(support), np.int64)
+            found[key] = Settled(now.value, support, last_window, (now.low, now.high))
+            waits[key] = now.waiting
+        wanted = {key: waiting for key, waiting in waits.items() if waiting.any()}
         at_once = _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.groups)
-        step, oldest = max(_FEWEST_SPANS_AT_ONCE, at_once), self.cells.window.min(initial=0)
-        while True:
-            has_rows = (counts.predictions > 0) | (0 in lasts)
-            for key, is_wanted in wanted.items():
-                column, settled = table[key], found[key]
-                usable = has_rows & ~column.waiting & is_wanted[:, None]
-                done = np.flatnonzero(usable.any(axis=1))
-                newest = len(lasts) - 1 - usable[done, ::-1].argmax(axis=1)
-                settled.value[done] = column.value[done, newest]
-                settled.support[done] = column.support[done, newest]
-                settled.last_window[done] = lasts.start + newest
-                is_wanted[done] = False
-            wanted = {key: is_wanted for key, is_wanted in wanted.items() if is_wanted.any()}
-            lasts = range(max(lasts.start - step, oldest), lasts.start)
-            if not (wanted and lasts):
-                return found
+        step = max(_FEWEST_SPANS_AT_ONCE, at_once)
+        oldest = int(max(self.oldest, self.cells.window.min(initial=0)))
+        earlier: dict[MetricKey, list[Candidates]] = defaultdict(list)
+        while wanted and (lasts := range(max(lasts.start - step, oldest), lasts.start)):
             counts, table = self._metrics(lasts, {key.name for key in wanted})
+            has_rows, is_final = rows_and_finality(counts)
+            for key in wanted:
+                value, waiting, support = table[key].value, table[key].waiting, table[key].support
+                earlier[key].insert(0, Candidates(value, support, waiting, has_rows, is_final))
+                # Whether a thin span will do depends on all the others, so the search goes on.
+                wanted[key] = wanted[key] & ~(~waiting & (support >= _ENOUGH_ROWS)).any(axis=1)
+            wanted = {key: is_wanted for key, is_wanted in wanted.items() if is_wanted.any()}
+        for key, parts in earlier.items():
+            spans = Candidates._make(np.hstack(arrays) for arrays in zip(*parts, strict=True))
+            found[key] = _with_stand_ins(found[key], spans, waits[key])
+        return found
+
+
+def _with_stand_ins(now: Settled, spans: Candidates, waits: Bools) -> Settled:
+    """Fills in each group that `waits` from the newest of the earlier `spans` that will do."""
+    can_stand_in = spans.can_stand_in()
+    has_one, back = waits & can_stand_in.any(axis=1), 1 + can_stand_in[:, ::-1].argmax(axis=1)
+    chosen = np.arange(len(back)), -back
+    return now._replace(
+        value=np.where(has_one, spans.value[chosen], now.value),
+        support=np.where(has_one, spans.support[chosen], now.support),
+        last_window=np.where(has_one, -back, 0),
+    )

@@ -148,7 +148,8 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     def pooled(last: Window) -> Window:
         return windows("all", _WEEKS_POOLED, last.first_day + WEEK)[0]
 
-    week = Week(model, monday, last_pass.as_of, windows("week", _WEEKS_LOOKED_AT + 1))
+    first_day = min(history.without_strays.days, default=monday)
+    week = Week(model, monday, last_pass.as_of, windows("week", _WEEKS_LOOKED_AT + 1), first_day)
     trend = [w for w in week.weeks if w.first_day >= end - _WEEKS_OF_TREND * WEEK]
     if len(week.weeks) < _FEWEST_WEEKS_OF_TREND:
         trend = windows("day", _FEWEST_WEEKS_OF_TREND + 1)

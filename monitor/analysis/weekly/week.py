@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import takewhile
+from itertools import compress, takewhile
+
+import numpy as np
 
 from monitor.analysis.windows import Window
 from monitor.config import Model
 from monitor.core.calendar import WEEK, day_start
+from monitor.metrics.compute import MetricKey
+from monitor.metrics.spans import Candidates, longest_age, rows_and_finality
 
 _MOST_CHARTED = 4
 _WEEKS_OF_SILENCE = 4
@@ -22,6 +26,8 @@ class Week:
     as_of: float
     weeks: list[Window]
     """This week and the earlier ones, oldest first."""
+    first_day: date
+    """The first day that has predictions."""
 
     @property
     def start(self) -> int:
@@ -59,12 +65,15 @@ class Week:
     @cached_property
     def stand_in(self) -> tuple[str, Window] | None:
         """Finds the newest figure that says how good the flags are, while precision waits."""
-        for window in reversed(self.weeks):
-            if window is self.judged:
-                return "precision", window
-            if window["reviewed_precision"].value is not None:
-                return "reviewed_precision", window
-        return None
+        reviewed = self.newest_value_of("reviewed_precision")
+        if reviewed and not (self.judged and self.judged.end >= reviewed.end):
+            return "reviewed_precision", reviewed
+        return ("precision", self.judged) if self.judged else None
+
+    def newest_value_of(self, name: str) -> Window | None:
+        """Finds the newest week that has a value for a metric, and may speak for this one."""
+        weeks = reversed(self._speaking_for([MetricKey(name)]))
+        return next((week for week in weeks if week[name].value is not None), None)
 
     @cached_property
     def final(self) -> Window | None:
@@ -103,8 +112,27 @@ class Week:
         return weeks if sum(week.decided > 0 for week in weeks) >= _WEEKS_OF_SILENCE else []
 
     def _newest_with(self, *names: str) -> Window | None:
-        def knows(week: Window) -> bool:
-            waits = (week[name, c].waiting for name in names for c in self.model.watched_classes)
-            return week.rows() > week.rows("invalid") and not any(waits)
+        keys = [MetricKey(name, c) for name in names for c in self.model.watched_classes]
+        weeks = reversed(self._speaking_for(keys))
+        return next((week for week in weeks if week.rows() > week.rows("invalid")), None)
 
-        return next(filter(knows, reversed(self.weeks)), None)
+    def _speaking_for(self, keys: list[MetricKey]) -> list[Window]:
+        """Lists the weeks that settle these metrics: this one, and any that may stand in for it."""
+        if not self.weeks or not set(keys) <= (table := self.weeks[0].table).metrics.keys():
+            return []
+        since = self.end - longest_age(self.model.label_policy)
+        earlier = [
+            week
+            for week in self.weeks
+            if week is not self.now and week.end >= since and week.first_day >= self.first_day
+        ]
+        places = np.array([week.index for week in earlier], dtype=np.int64)
+        fits = np.ones(len(earlier), dtype=bool)
+        for key in keys if earlier else ():
+            own = table.metrics[key]
+            every = own.value, own.support, own.waiting, *rows_and_finality(table.counts)
+            fits &= Candidates._make(array[places] for array in every).can_stand_in()
+        found = list(compress(earlier, fits))
+        if self.now and not any(self.now[key].waiting for key in keys):
+            found.append(self.now)
+        return found

@@ -165,8 +165,7 @@ def _usually(review: Review, name: str) -> str:
 def _by_amount(week: Week, now: Window) -> Iterator[str]:
     if (precision := now["precision_by_amount"]).value is not None:
         yield f"By amount, {figure(precision)} of what it flagged was positive."
-    known = (w for w in reversed(week.weeks) if w["recall_by_amount"].value is not None)
-    if window := next(known, None):
+    if window := week.newest_value_of("recall_by_amount"):
         recall, then = window["recall_by_amount"], when(week, window)
         yield f"It caught {figure(recall)} of the positives' amount{then}{_if_vague(recall)}."
 
@@ -187,7 +186,7 @@ def _recall(week: Week, now: Window) -> str:
             f"{words}. In the newest final week, {span_of(final)}, they allow {bounds(*waiting)}."
         )
     if not settled:
-        return words + ". No week has settled yet."
+        return words + ". No recent whole week has settled."
     recall = figure(settled["recall"]) + _if_vague(settled["recall"])
     return f"{words}. In the newest settled week, {span_of(settled)}, it was {recall}."
 
@@ -199,7 +198,7 @@ def _accuracy(week: Week, now: Window) -> str:
     else:
         words += f", and {figure(now['accuracy'])} were right{_if_vague(now['accuracy'])}."
     if not week.settled:
-        return words + " Recall is not settled in any week yet."
+        return words + " Recall is not settled in any recent whole week."
     then = ""
     if week.settled is not now:
         words += f" Recall is not settled; the newest settled week is {span_of(week.settled)}."
