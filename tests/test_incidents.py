@@ -21,7 +21,8 @@ class Story(Project):
         self.write("labels", self.tables[1])
 
     def until(self, day):
-        self.last_run = self.run(when(day))
+        self.now = when(day)
+        self.last_run = self.run(self.now)
         return self
 
     def drops(self, segment=None, command=("alerts",)):
@@ -245,3 +246,34 @@ def test_the_cause_is_not_read_from_the_top_scores_alone(tmp_path):
     causes = page["causes"]
     assert causes["false_positives"] < -0.1
     assert causes["true_positives"] == pytest.approx(0, abs=0.03)
+
+
+def assert_counts_are_of_their_time(story, alert):
+    """The JSON, the terminal and the report give one time, and the flags that were made in it."""
+    made, told = story.tables
+    start, end = (pd.Timestamp(alert[f"evidence_{x}"]).tz_localize(None) for x in ("from", "until"))
+    flags = made[made["flag"] & (made["time"] >= start) & (made["time"] < end)]
+    known = told[told["id"].isin(flags["id"]) & (told["time"] <= story.now)]
+    assert pick(alert, "hits", "misses") == tuple((known["label"] == x).sum() for x in (1, 0))
+    said = f"From {start:%F %R} to {end:%F %R}: {alert['hits']:,.0f} flags right"
+    assert said in story.command("alerts").stdout
+    return said
+
+
+@pytest.mark.parametrize("ending", ["rollback", "resolve", "resolve --at", "accept", "target"])
+def test_an_alert_that_has_ended_counts_the_time_that_it_names(tmp_path, ending):
+    end = BAD + 2 if ending == "rollback" else np.inf
+    target = {"min_precision": 0.45} if ending == "target" else {}
+    bad = BAD - 45 if target else BAD
+    story = Story(tmp_path, World(false_alarms=bad_between((bad, end))), **target)
+    story.until(bad + 1.9).until(bad + 3.5)
+    if ending == "accept":
+        story.command("accept", "m")
+    elif ending != "rollback":
+        at = when(bad + 3) + pd.Timedelta(minutes=40)
+        story.command("resolve", "m", *(["--at", at.isoformat()] if ending != "resolve" else []))
+    for day in (bad + 3.5, bad + 9):
+        said = assert_counts_are_of_their_time(story, story.until(day).drops()[0])
+    monday = when(bad // 7 * 7).date().isoformat()
+    story.command("report", "--week", monday, "--out", tmp_path / "report.html")
+    assert said in (tmp_path / "report.html").read_text()

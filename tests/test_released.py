@@ -119,6 +119,11 @@ def test_a_store_of_0_1_opens_whole_and_takes_a_further_pass(upgraded, story):
     # The release left a multilabel model's macro F1 out of the views, and scores out of segments.
     added = "/history/tagger .*/macro_f1|.* --segment .*/(roc_auc|average_precision|brier|calib)"
     changed = [(p, old) for p, old, _ in differences(then["further"], found) if not is_weighted(p)]
+    # It also counted four days of 100 rows for an accepted alert that it dated over two. And it
+    # timed the router's reference for recall as if its desks were audited evenly.
+    mended = "/alerts/0/(hits|misses|expected_hits|low|high)$|/detectors/(17|37)/ready_at"
+    changed = [(p, old) for p, old in changed if not re.match(mended, p)]
+    assert found["alerts"][0]["hits"] + found["alerts"][0]["misses"] == 2 * 100
     assert [p for p, old in changed if not re.match(added, p) or old is not None] == []
     # Tickets 3, 4 and 5 each share their desk and class with one that is never audited.
     right = [

@@ -192,7 +192,8 @@ CASES = {
         ],
         {"model": "m"},
         "m: precision cannot be judged",
-        "Too many recent flags have no label, so a drop in precision might not page.",
+        "Too many recent flags have no label, or the source has lost rows, so a drop in precision"
+        " might not page.",
     ),
     ("PrecisionNotWatched", "info"): (
         [series("detector_state", "1x99 stale", **LEARNING)],

@@ -174,6 +174,8 @@ class Evidence:
     low: float
     """The least that the rate can be, however the open rows turn out. `high` is the most."""
     high: float
+    until: float | None = None
+    """The end of the last hour or day that is counted. Releases up to 0.2 did not store it."""
 
 
 @dataclass(frozen=True)
@@ -243,6 +245,13 @@ class Alert:
         end = self.mitigated or self.ended
         last = day_of(max(end - 1, self.began), zone) if end else None
         return DayRange(day_of(self.began, zone), last and last + timedelta(days=1))
+
+    @property
+    def counted_until(self) -> float | None:
+        """Gives the end of the time that `evidence` counts, or None while the incident goes on."""
+        if self.mitigated or self.ended:
+            return self.evidence.until or self.ended
+        return None
 
     @property
     def is_open(self) -> bool:

@@ -86,6 +86,18 @@ class Files:
 
 
 @dataclass(frozen=True)
+class Load:
+    """The newest predictions, while the job that writes them may not have finished."""
+
+    first_hour: int
+    """When the first hour that it has brought starts."""
+    seen_at: float
+    """The time of the pass that first saw it."""
+    ends_by: float
+    """A pass from this time on takes it as finished."""
+
+
+@dataclass(frozen=True)
 class ChangeScan:
     """What the source was last seen to hold, from which a pass tells which days to recount.
 
@@ -110,6 +122,7 @@ class ChangeScan:
     """The longest time that a recent label has come after its prediction."""
     rechecked_at: float = 0
     """For a source whose rows are copied: when a scan last read more than the open days."""
+    load: Load | None = None
 
     @property
     def is_small(self) -> bool:

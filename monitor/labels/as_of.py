@@ -75,6 +75,8 @@ class CountsAsOf:
     """None takes the labels of each predicted class to be an even sample."""
     held: Ints | Sequence[int] = ()
     """The indexes of the days that take no more labels."""
+    loaded_until: float = math.inf
+    """The hours after this instant may still lack rows, as a batch job is writing them."""
     _outcomes: dict[int, Outcomes] = field(default_factory=dict, init=False)
 
     @property

@@ -137,7 +137,7 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "opened_at": alert.opened_at,
         "resolved_at": alert.resolved_at,
         "evidence_from": alert.began,
-        "evidence_until": alert.ended,
+        "evidence_until": alert.counted_until,
     }
     return {
         **_subject_record(model, alert.subject),

@@ -13,14 +13,15 @@ from monitor.config.fingerprint import calendar_of
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.scans import A_MONTH, Changes, ChangeScan, Unfinished
 from monitor.core.summaries import DayCounts, DayTotals, of_days
-from monitor.pipeline.day_counts import recounted, totals_by_day, with_new_rows
+from monitor.pipeline.day_counts import recounted, totals_by_day, with_later_rows, with_new_rows
 from monitor.pipeline.feature_counts import with_current_features
 from monitor.pipeline.freshness import with_feeds
 from monitor.pipeline.holds import RELOAD_ROWS
-from monitor.pipeline.plan import Plan
+from monitor.pipeline.loads import follow_load
+from monitor.pipeline.plan import Plan, held_until
 from monitor.pipeline.progress import Progress, no_progress
 from monitor.pipeline.run_warnings import causes
-from monitor.source import Source, count_rows, in_doubt, scan_changes
+from monitor.source import Source, count_rows, in_doubt, rows_without_id, scan_changes
 from monitor.store import LastPass, StoredDay, Writer
 
 _DAYS_TO_SEE_A_RELOAD, _LOST_IN_A_RELOAD = 90, 0.02
@@ -43,6 +44,7 @@ class Counting:
             self._before, self._days_before = reader.last_pass(), reader.days()
             self._scan = self._scan_before = reader.scan()
         self.days = self._days_before
+        self._newest_hour_before = max(self._hours_of(self._newest_days()), default=0)
 
     @property
     def scan(self) -> ChangeScan:
@@ -133,15 +135,59 @@ class Counting:
         return replace(changes, scan=changes.scan.newest(rows, days))
 
     def _count(self, changes: Changes, overwrite: Collection[date] = ()) -> None:
-        scan, source = changes.scan, self.source
+        last, source = self._scan, self.source
+        scan = replace(changes.scan, load=last.load if last else None)
         if changes.backfilled:
             short = [d.day for d in self.days.values() if not d.held and d.labels < d.most_labels]
             scan = scan.with_recounts_of(short)
         plan = Plan(source, scan, self.days, self.now, self._before, overwrite, self._regroup())
         self._scan = self._add_new_rows(plan, changes.grown)
-        due = self._recount(replace(plan, scan=self._scan))
+        due = self._recount(replace(plan, scan=self._scan), last.as_of if last else self.now)
+        scan = self._with_load(self._without_deleted_rows(self._scan, {*due, *changes.grown}))
+        if scan != self._scan:
+            self._scan = scan
+            self.writer.note(scan)
         if due and (doubted := in_doubt(source, self._scan)):
             self.writer.note(doubted)
+
+    def _without_deleted_rows(self, scan: ChangeScan, counted: Collection[date]) -> ChangeScan:
+        """Corrects the scan for the rows that it saw, and that had gone when these were `counted`.
+
+        What is then left between the scan and the counts are the rows with no id.
+        """
+        days = sorted(_uncounted(scan, self.days.values()).keys() & counted)
+        if not days:
+            return scan
+        without_id, seen = rows_without_id(self.source, days, scan.as_of), dict(scan.days)
+        for day in days:
+            stored = self.days.get(day)
+            rows = stored.predictions + stored.repeats if stored else 0
+            seen[day] = replace(seen[day], rows=rows + without_id.get(day, 0))
+        return replace(scan, days=seen)
+
+    def _with_load(self, scan: ChangeScan) -> ChangeScan:
+        if not (self._before and self._newest_hour_before):
+            return scan
+        days = [day.day for day in self.days.values() if day.ends_at > self._newest_hour_before]
+        load = follow_load(
+            self._scan_before.load if self._scan_before else None,
+            self._newest_hour_before,
+            self._hours_of(days),
+            has_grown=scan.rows > self._before.source_rows,
+            last_pass=self._before.as_of,
+            now=self.now,
+        )
+        return replace(scan, load=load)
+
+    def _newest_days(self) -> list[date]:
+        return [day.day for day in self.days.values() if day.starts_at <= self.now][-2:]
+
+    def _hours_of(self, days: Collection[date]) -> list[int]:
+        """Lists the starts of the hours in which these stored days have live predictions."""
+        with self.writer.reading() as reader:
+            cells = reader.summary("cells", days)
+        hours = cells["hour"][~cells["version"].isin(self.source.model.shadow_versions)]
+        return [hour for hour in hours.unique().tolist() if hour <= self.now]
 
     def _add_new_rows(self, plan: Plan, grown: Collection[date]) -> ChangeScan:
         """Stores the scan, together with the new counts of the days that can take in new rows.
@@ -164,7 +210,7 @@ class Counting:
         self.added_to.update(days)
         return scan
 
-    def _recount(self, plan: Plan) -> list[date]:
+    def _recount(self, plan: Plan, last_scan: float) -> list[date]:
         due = plan.days()
         self.progress(0, len(due))
         batches = list(plan.batches(due, self.source.batch_rows)) if due else []
@@ -172,13 +218,39 @@ class Counting:
         with closing(self.source.each(partial(recounted, scan=plan.scan), present)) as results:
             for batch, counts in zip(batches, results, strict=True):
                 self._replace(batch, self._records(plan, batch, counts), counts)
+                if counts:
+                    self._add_to_held_days(plan, batch, counts, last_scan)
                 self.progress(due.index(batch[-1]) + 1, len(due))
         self.recounted.update(due)
         return due
 
+    def _add_to_held_days(
+        self, plan: Plan, days: list[date], counts: DayCounts, last_scan: float
+    ) -> None:
+        """Counts the predictions that were made after a day was held, so that detectors see them.
+
+        No stored count reaches past `last_scan`, the time of the scan before this one.
+        """
+        held = [self.days[day] for day in days if day in self.days and self.days[day].held]
+        found = totals_by_day(plan.model, counts.seen) if held else {}
+        for old in held:
+            day, until = old.day, held_until(old, plan.model)
+            if day not in found or min(found[day].last_hour + HOUR, old.ends_at) <= until + 1:
+                continue
+            with self.writer.reading() as reader:
+                kept, stored = reader.held(day), reader.settled([day], ())
+            both = with_later_rows(self.source, day, plan.scan, kept, until)
+            if plan.has_lost_later_rows(old, totals_by_day(plan.model, both)[day], both):
+                kept, until = stored, held_until(replace(old, counted_at=last_scan), plan.model)
+                both = with_later_rows(self.source, day, plan.scan, kept, until)
+            record = plan.record_with_later_rows(old, totals_by_day(plan.model, both)[day], until)
+            self.writer.add_to_held(record, kept, both)
+            self.days = self.days | {day: record}
+
     def _records(self, plan: Plan, days: list[date], counts: DayCounts | None) -> list[StoredDay]:
-        totals = totals_by_day(plan.model, counts.seen) if counts else {}
-        return [r for day in days if (r := plan.record(day, totals.get(day, DayTotals())))]
+        seen = counts.seen if counts else {}
+        totals = totals_by_day(plan.model, seen) if counts else {}
+        return [r for day in days if (r := plan.record(day, totals.get(day, DayTotals()), seen))]
 
     def _replace(
         self,
@@ -226,11 +298,17 @@ class Counting:
         return _last_pass(self.now, self.scan, self.days.values())
 
 
+def _uncounted(scan: ChangeScan, days: Collection[StoredDay]) -> dict[date, int]:
+    """Gives the number of rows that the scan has and the counts lack, by day, unless it is held."""
+    counted = {day.day: day.predictions + day.repeats for day in days}
+    held = {day.day for day in days if day.held}
+    lacking = {day: seen.rows - counted.get(day, 0) for day, seen in scan.days.items()}
+    return {day: rows for day, rows in lacking.items() if rows > 0 and day not in held}
+
+
 def _last_pass(now: float, scan: ChangeScan, days: Collection[StoredDay]) -> LastPass:
     # A label with no time came no earlier than the day that it labels.
     firsts = (day.first_label or (day.labels and day.starts_at) for day in days)
-    counted = {day.day: math.inf if day.held else day.predictions + day.repeats for day in days}
-    without_id = sum(max(0, seen.rows - counted.get(day, 0)) for day, seen in scan.days.items())
     return LastPass(
         as_of=now,
         source_rows=scan.rows,
@@ -242,7 +320,7 @@ def _last_pass(now: float, scan: ChangeScan, days: Collection[StoredDay]) -> Las
             filter(None, (d.last_unflagged_label for d in days)), default=None
         ),
         skipped={
-            "prediction_without_id": int(without_id),
+            "prediction_without_id": sum(_uncounted(scan, days).values()),
             **scan.skipped,
             "repeated_prediction": sum(day.repeats for day in days),
             "unusable_score": sum(day.unusable_scores for day in days),

@@ -61,6 +61,15 @@ def with_new_rows(
     return counts, failed | also_failed
 
 
+def with_later_rows(
+    source: Source, day: date, scan: ChangeScan, held: Summaries, until: float
+) -> Summaries:
+    """Adds to a day's `held` counts those of its predictions after `until`, counted afresh."""
+    later = recount(source, [day], scan.seen, scan.label_rows, until)
+    # The held rows cannot be recounted, so a doubt about the day's largest segment values stands.
+    return merged(held, {name: rows.assign(after=1) for name, rows in later.items()})[0]
+
+
 def _with_unsettled_rows(
     source: Source, days: Collection[date], scan: ChangeScan, settled: Summaries
 ) -> tuple[DayCounts, set[date]]:
@@ -68,6 +77,13 @@ def _with_unsettled_rows(
         return DayCounts(settled, {}), set()
     seen, failed = merged(settled, difference(source, unsettled, scan.settled, scan.seen))
     return DayCounts(seen, of_days(settled, unsettled)), failed
+
+
+def totals_before(model: Model, summaries: Summaries, day: date, end: int) -> DayTotals:
+    """Totals a day's predictions and labels in the hours that start before `end`."""
+    cells = summaries["cells"]
+    earlier = cells[(cells["day"] == day) & (cells["hour"] < end)]
+    return totals_by_day(model, summaries | {"cells": earlier}).get(day, DayTotals())
 
 
 def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:

@@ -1,7 +1,7 @@
 """One pass over one model: it counts the source, runs the detectors and stores the gauges."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from monitor.analysis.changed_periods import changed_periods
@@ -10,21 +10,21 @@ from monitor.analysis.features import Features
 from monitor.analysis.history import History
 from monitor.analysis.latest import latest
 from monitor.config import Model
-from monitor.core.alerts import Alert
+from monitor.core.alerts import ALERTS, Alert, Status
 from monitor.core.calendar import DAY, iso
 from monitor.drift.detectors.run import run_detectors
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import view_rows
+from monitor.pipeline.blindness import RELOADING, blinded, blinded_by_holds
 from monitor.pipeline.counting import Counting
 from monitor.pipeline.progress import Progress, no_progress
 from monitor.pipeline.run_warnings import data_warnings, detector_warnings
 from monitor.source import open_source
 from monitor.store import Findings, LastPass, StoredDay, Writer
 
-_RELOADING = (
-    "many labels have gone since the last pass, as in a reload, so the detectors wait for the next"
-)
+_RELOADING = f"{RELOADING}, so most detectors wait for the next"
+_OUTAGES = [name for name, spec in ALERTS.items() if spec.outage]
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _judge(counting: Counting) -> tuple[PassResult, list[date]]:
     """Gives the result of a pass, and the days to recount before that may be trusted."""
     is_reloading = counting.labels_are_being_reloaded
     with counting.history() as history:
-        findings = assess(history, detect=not is_reloading)
+        findings = assess(history, is_reloading=is_reloading)
         warnings = data_warnings(history, counting.deleted) | detector_warnings(
             history.model, findings
         )
@@ -110,19 +110,15 @@ def _behind_new_pages(history: History, alerts: list[Alert]) -> list[date]:
     ]
 
 
-def assess(history: History, *, detect: bool = True) -> Findings:
+def assess(history: History, *, is_reloading: bool = False) -> Findings:
     """Runs the detectors on the stored counts, and works out the gauges and the SQL views' rows.
 
-    It needs no source. Without `detect`, alerts and detectors stay as the last pass left them.
+    It needs no source. While labels are being reloaded, only the detectors of outages run.
     """
     alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
     firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
     drift_input = DriftInput(recent, groups_to_watch(recent, firing), for_detectors=True)
-    if detect:
-        watched = run_detectors(drift_input.observed, drift_input.alerting, acceptances, alerts)
-        statuses, alerts = watched.describe(), watched.alerts
-    else:
-        statuses = history.reader.statuses()
+    statuses, alerts = _detect(history, drift_input, is_reloading=is_reloading)
     features = Features(recent)
     alerts = [features.with_likely_causes(alert) for alert in alerts]
     samples = snapshot(
@@ -130,3 +126,22 @@ def assess(history: History, *, detect: bool = True) -> Findings:
     )
     rows_of_views = view_rows(changed_periods(history, history.reader.signatures()))
     return Findings(alerts, acceptances, statuses, samples, rows_of_views)
+
+
+def _detect(
+    history: History, drift_input: DriftInput, *, is_reloading: bool
+) -> tuple[list[Status], list[Alert]]:
+    observed, alerting = drift_input.observed, drift_input.alerting
+    if (scan := history.reader.scan()) and scan.load:
+        observed = replace(observed, loaded_until=scan.load.first_hour)
+    if not is_reloading:
+        run = run_detectors(observed, alerting, history.acceptances, history.alerts)
+        statuses = blinded_by_holds(run.describe(), history, drift_input.delay_curves)
+        return statuses, run.alerts
+
+    outages = [alert for alert in history.alerts if alert.subject.spec.outage]
+    run = run_detectors(observed, alerting, history.acceptances, outages, _OUTAGES)
+    fresh = {status.subject: status for status in run.describe()}
+    statuses = [fresh.get(s.subject) or blinded(s, RELOADING) for s in history.reader.statuses()]
+    alerts = [*run.alerts, *(alert for alert in history.alerts if alert not in outages)]
+    return statuses, sorted(alerts, key=lambda alert: (alert.opened_at, alert.crossed))

@@ -1,5 +1,6 @@
 """Which days a pass recounts, and which of the recounts may replace what is stored."""
 
+import math
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -11,14 +12,25 @@ from monitor.config.fingerprint import Fingerprint, calendar_of, fingerprint_by_
 from monitor.core import scans
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.scans import ChangeScan, Cutoff, ScannedDay
-from monitor.core.summaries import DayTotals
-from monitor.pipeline.day_counts import totals_by_day
-from monitor.pipeline.holds import Holds
+from monitor.core.summaries import DayTotals, Summaries
+from monitor.pipeline.day_counts import totals_before, totals_by_day
+from monitor.pipeline.holds import SourceContext, end_of_wait, hold_for
 from monitor.source import Source, recount
 from monitor.store.records import Hold, LastPass, StoredDay
 
 _BATCH_DAYS = 31
 _MOST_BATCHES_FOR_ROWS = 32  # without indexes each batch scans both tables, so bound their number
+_MARGIN = 5e-7  # seconds: under the microsecond in which times differ, and over any rounding
+
+
+def held_until(day: StoredDay, model: Model) -> float:
+    """Gives the time up to which a held day's predictions stay as stored. Later ones still count.
+
+    It is the day's end if later ones cannot be told from those, or cannot be added to them.
+    """
+    if day.dated or day.uncorrected or day.settings.calendar != calendar_of(model):
+        return day.ends_at
+    return min(day.counted_at, day.matures_from - _MARGIN)
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,8 @@ class Plan:
                 return True
             if self.now < min(old.counted_at, old.starts_at):
                 return False  # counted by a pass whose clock was ahead; those rows are not lost
+            if self.before and self.before.as_of < self._end_of_wait(old) <= self.now:
+                return True
             return old.revision != self._revision(day)
 
         return sorted(filter(is_due, self.scan.days.keys() | self.stored.keys()))
@@ -70,7 +84,7 @@ class Plan:
         if batch:
             yield batch
 
-    def record(self, day: date, totals: DayTotals) -> StoredDay | None:
+    def record(self, day: date, totals: DayTotals, counts: Summaries) -> StoredDay | None:
         """Gives a recounted day's record: a new one, the old one held, or None if it is gone."""
         old = None if day in self.overwrite else self.stored.get(day)
         if old and old.settings.calendar != calendar_of(self.model):
@@ -79,24 +93,54 @@ class Plan:
                 return self._held(old, old.held)
             if self.regroup:
                 old = None
-        if old and (hold := self._holds.reason(old, totals)):
+        if old and (hold := self._hold_for(old, self._comparable(old, totals, counts))):
             if not self._has_rows_that_are_not_due(old):
                 return self._held(old, hold)
             old = None
         return self._counted(day, totals, old) if totals.predictions else None
 
+    def has_lost_later_rows(self, old: StoredDay, totals: DayTotals, counts: Summaries) -> bool:
+        """Says whether the predictions that were added to a held day must now be held too."""
+        found = self._comparable(old, totals, counts)
+        has_lost = found.predictions < old.predictions or found.labelled < old.labels
+        return has_lost and bool(self._hold_for(replace(old, held=None), found))
+
+    def record_with_later_rows(self, old: StoredDay, totals: DayTotals, until: float) -> StoredDay:
+        """Gives the record of a day that is held `until` some time, and counted on from there."""
+        return replace(
+            self._counted(old.day, totals, old),
+            settings=old.settings,
+            revision=old.revision,
+            counted_at=until,
+            held=old.held,
+            held_clock=old.held_clock,
+        )
+
+    def _comparable(self, old: StoredDay, totals: DayTotals, counts: Summaries) -> DayTotals:
+        """Leaves out the hours that a running day has gained, as those would hide a loss."""
+        has_gained_hours = totals.last_hour >= old.matures_from and old.counted_at < old.ends_at
+        if has_gained_hours and (old.held or old.settings == self._settings(old.day)):
+            return totals_before(self.model, counts, old.day, old.matures_from)
+        return totals
+
+    def _hold_for(self, old: StoredDay, found: DayTotals) -> Hold | None:
+        return hold_for(old, found, self._context, waited=self._end_of_wait(old) <= self.now)
+
+    def _end_of_wait(self, old: StoredDay) -> float:
+        if old.day not in self.scan.days:
+            return math.inf
+        return end_of_wait(old, self.model.labels.maturity)
+
     @cached_property
-    def _holds(self) -> Holds:
-        return Holds(self.source, self.scan, self.stored, self.before)
+    def _context(self) -> SourceContext:
+        return SourceContext(self.source, self.scan, self.stored, self.before)
 
     def _has_rows_that_are_not_due(self, old: StoredDay) -> bool:
         """Says whether a day only seems to have lost rows, as a clock that was ahead counted it."""
         if old.counted_at <= self.now:
             return False
         then = recount(self.source, [old.day], Cutoff(old.counted_at, old.counted_at), 0)
-        return not self._holds.reason(
-            old, totals_by_day(self.model, then).get(old.day, DayTotals())
-        )
+        return not self._hold_for(old, totals_by_day(self.model, then).get(old.day, DayTotals()))
 
     @cached_property
     def _settings(self) -> Callable[[date], Fingerprint]:

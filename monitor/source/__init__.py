@@ -1,7 +1,7 @@
 """This package runs read-only SQL on the user's tables. Only it knows their dialects."""
 
 from monitor.source.arrivals import arrivals
-from monitor.source.changes.counting import has_labels_before, oldest, rows_by_day
+from monitor.source.changes.counting import has_labels_before, oldest, rows_by_day, rows_without_id
 from monitor.source.changes.scan import count_rows, in_doubt, labels_by_day, scan_changes
 from monitor.source.connection import Source, dialect_of, open_source
 from monitor.source.features import count_features
@@ -23,6 +23,7 @@ __all__ = [
     "open_source",
     "recount",
     "rows_by_day",
+    "rows_without_id",
     "scan_changes",
     "waiting_for_over",
 ]

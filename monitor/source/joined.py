@@ -65,6 +65,8 @@ class Batch:
     omits_segment_scores: bool = False
     extra: Mapping[str, Sql] = field(default_factory=dict)
     """Further columns of the predictions' table that each row is to have, by name."""
+    made_after: float = 0
+    """If set, only the predictions that are timed after this count."""
 
     @property
     def has_segment_scores(self) -> bool:
@@ -211,7 +213,11 @@ class Batch:
 
     @property
     def _near(self) -> Sql:
-        return timed_in(self.source, self.source.predictions, self._runs)
+        source, table = self.source, self.source.predictions
+        in_days = timed_in(source, table, self._runs)
+        if self.made_after:
+            return in_days & timed_between(source, table, self.made_after, self._runs[-1].end)
+        return in_days
 
     def rows(self, *wanted: str) -> Rows:
         """Selects the `prediction_rows` of the batch's days, with any repeats."""

@@ -41,9 +41,11 @@ from monitor.source.same_id import SEPARATOR
 _MOST_GROUPS = 400_000
 
 
-def recount(source: Source, days: Sequence[date], cutoff: Cutoff, label_rows: int) -> Summaries:
-    """Counts these days from all their rows."""
-    return _count(Batch(source, days, cutoff, label_rows))
+def recount(
+    source: Source, days: Sequence[date], cutoff: Cutoff, label_rows: int, made_after: float = 0
+) -> Summaries:
+    """Counts these days from all their rows, or from the predictions timed after `made_after`."""
+    return _count(Batch(source, days, cutoff, label_rows, made_after=made_after))
 
 
 def difference(source: Source, days: Sequence[date], start: Cutoff, end: Cutoff) -> Summaries:

@@ -24,7 +24,7 @@ from monitor.core.alerts import (
 from monitor.core.features import Change
 from monitor.core.feeds import Feed
 from monitor.core.labels import Shortfall
-from monitor.core.scans import ChangeScan, Files, RecentRows, ScannedDay, Tracking
+from monitor.core.scans import ChangeScan, Files, Load, RecentRows, ScannedDay, Tracking
 from monitor.errors import AfterscoreError
 from monitor.store.records import Cause, Contents, Edition, LastPass, Sample, StoredDay, Verdict
 
@@ -93,6 +93,7 @@ _SCAN = _Fields(
 _SCANNED_DAY = _Fields("rows dated label_rows", mark="checksum")
 _RECENT_ROWS = _Fields("seen_until settled_until")
 _FILES = _Fields("signature changed_at next_row_at")
+_LOAD = _Fields("first_hour seen_at ends_by")
 _EDITION = _Fields("id week made_at scheduled as_of owed sent")
 _VERDICT = _Fields("model level changes actions", standing="summary")
 
@@ -162,7 +163,7 @@ def encode_alert(alert: Alert) -> Json:
     return _ALERT.encode(alert) | {
         "version": 2,
         "subject": _encode_subject(alert.subject),
-        "evidence": _EVIDENCE.encode(alert.evidence),
+        "evidence": _EVIDENCE.encode(alert.evidence) | {"until": alert.evidence.until},
         "explanation": alert.explanation and _encode_explanation(alert.explanation),
         "judged_by": alert.judged_by,
         "harm": alert.harm and _HARM.encode(alert.harm),
@@ -183,7 +184,9 @@ def decode_alert(record: Row) -> Alert:
         harm=record["harm"] and Harm(**_HARM.decode(record["harm"])),
         features=(changes := record.get("features"))
         and [Change(**_CHANGE.decode(x)) for x in changes],
-        evidence=Evidence(**_EVIDENCE.decode(record["evidence"])),
+        evidence=Evidence(
+            **_EVIDENCE.decode(record["evidence"]), until=record["evidence"].get("until")
+        ),
         explanation=why and _decode_explanation(why, version),
     )
 
@@ -246,6 +249,7 @@ def encode_scan(scan: ChangeScan) -> Json:
         "days": {str(day): _SCANNED_DAY.encode(seen) for day, seen in scan.days.items()},
         "tracking": scan.tracking and _encode_tracking(scan.tracking),
         "files": scan.files and _FILES.encode(scan.files),
+        "load": scan.load and _LOAD.encode(scan.load),
     }
 
 
@@ -258,6 +262,7 @@ def decode_scan(record: Row) -> ChangeScan:
         days={date.fromisoformat(d): ScannedDay(**_SCANNED_DAY.decode(seen)) for d, seen in days},
         tracking=record["tracking"] and _decode_tracking(record["tracking"]),
         files=record["files"] and Files(**_FILES.decode(record["files"])),
+        load=(load := record.get("load")) and Load(**_LOAD.decode(load)),
     )
 
 

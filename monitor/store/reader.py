@@ -91,12 +91,23 @@ class Reader:
 
         The `unsettled` days have a copy for that. Features are never added to, but counted anew.
         """
+        counts = tables.counts.c
+        is_wanted = counts.summary.startswith(tables.SETTLED) == counts.day.in_(unsettled)
+        return self._summaries(days, tables.SETTLED, is_wanted)
+
+    def held(self, day: date) -> Summaries:
+        """Reads a held day's summaries as they were when it was held, likewise without features."""
+        copy = self._summaries([day], tables.HELD, tables.counts.c.summary.startswith(tables.HELD))
+        return self.settled([day], ()) if copy["cells"].empty else copy
+
+    def _summaries(
+        self, days: Collection[date], prefix: str, is_wanted: sa.ColumnElement[bool]
+    ) -> Summaries:
         counts, found = tables.counts.c, defaultdict[str, list[Packed]](list)
         columns = counts.summary, counts.day, counts.layout, counts.names, counts.rows
-        is_wanted = counts.summary.startswith(tables.SETTLED) == counts.day.in_(unsettled)
         select = self._mine(tables.counts, *columns).where(counts.day.in_(days), is_wanted)
         for name, *row in self.connection.execute(select.order_by(counts.day)):
-            found[name.removeprefix(tables.SETTLED)].append(Packed(*row))
+            found[name.removeprefix(prefix)].append(Packed(*row))
         names = (name for name in get_args(SummaryName) if name != "features")
         return {name: unpack(name, found[name]) for name in names}
 

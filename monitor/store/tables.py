@@ -11,6 +11,8 @@ FORMAT = "0003"
 """This is the number of the newest migration. Migrations are numbered in order."""
 SETTLED = "settled "
 """This comes before a summary's name in `counts`, for its copy at the settled cutoff."""
+HELD = "held "
+"""Likewise for a held day's copy without the predictions that were made after it was held."""
 
 # Named, because SQLite's table rebuilds drop constraints that have no name.
 metadata = sa.MetaData(naming_convention={"pk": "pk_%(table_name)s"})

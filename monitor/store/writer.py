@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.config.identity import Identity
 from monitor.core.scans import ChangeScan
-from monitor.core.summaries import DayCounts
+from monitor.core.summaries import DayCounts, Summaries
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
@@ -38,7 +38,7 @@ class Writer:
         counts: DayCounts | None,
         scan: ChangeScan | None = None,
     ) -> None:
-        """Replaces the records and counts of `days` in one transaction. Nothing else adds counts.
+        """Replaces the records and counts of `days` in one transaction.
 
         Each of `days` gets its new record and counts, or goes if it has no record. A day whose
         record is held keeps its counts. Counts that build on stored ones come with their `scan`,
@@ -48,13 +48,7 @@ class Writer:
         recounted = [day for day in days if day not in held]
         settings = {record.settings.digest: record.settings.text for record in records}
         kinds = {"": counts.seen, tables.SETTLED: counts.settled} if counts else {}
-        packed = [
-            {"summary": kind + name, "day": day, "layout": layout, "names": names, "rows": rows}
-            for kind, summaries in kinds.items()
-            for name, frame in summaries.items()
-            for day, layout, names, rows in pack(name, frame)
-            if day in recounted
-        ]
+        packed = _packed(kinds, recounted)
         with self.connection.begin():
             self._delete(tables.settings, tables.settings.c.digest.in_(settings))
             self._insert(tables.settings, [{"digest": d, "text": t} for d, t in settings.items()])
@@ -64,6 +58,16 @@ class Writer:
             self._insert(tables.counts, packed)
             if scan:
                 self._note(scan)
+
+    def add_to_held(self, record: StoredDay, held: Summaries, with_later_rows: Summaries) -> None:
+        """Stores a held day with its later predictions, and a copy without, in one transaction."""
+        packed = _packed({"": with_later_rows, tables.HELD: held}, [record.day])
+        counts = tables.counts.c
+        with self.connection.begin():
+            self._delete(tables.days, tables.days.c.day == record.day)
+            self._insert(tables.days, [codecs.encode_day(record)])
+            self._delete(tables.counts, counts.day == record.day, counts.summary != "features")
+            self._insert(tables.counts, packed)
 
     def note(self, scan: ChangeScan) -> None:
         """Stores a change scan in place of the last one.
@@ -149,6 +153,17 @@ class Writer:
     def _insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
         if rows:
             self.connection.execute(table.insert().values(model=self.model), rows)
+
+
+def _packed(by_prefix: dict[str, Summaries], days: Collection[date]) -> list[dict[str, Any]]:
+    """Turns the summaries of `days` into rows of the counts table."""
+    return [
+        {"summary": prefix + name, "day": day, "layout": layout, "names": names, "rows": rows}
+        for prefix, summaries in by_prefix.items()
+        for name, frame in summaries.items()
+        for day, layout, names, rows in pack(name, frame)
+        if day in days
+    ]
 
 
 def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -7,7 +7,16 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from typing import ClassVar
 
-from monitor.core.alerts import Acceptance, Alert, AlertPolicy, State, Status, Subject, in_force
+from monitor.core.alerts import (
+    Acceptance,
+    Alert,
+    AlertPolicy,
+    Evidence,
+    State,
+    Status,
+    Subject,
+    in_force,
+)
 from monitor.core.calendar import DAY
 from monitor.drift.cusum import Cusum
 from monitor.drift.reference import (
@@ -137,14 +146,15 @@ class Detector(ABC):
     def origin(self) -> float:
         return self.context.origin_of(self.subject)
 
-    def scope(self) -> Scope:
+    def scope(self, origin: float | None = None) -> Scope:
+        """Gives what the reference is fitted on. `origin` is for one that has been replaced."""
         observed = self.observed
         first_day = observed.horizon
         # Far enough back to hold all the evidence of the alerts that reach into the horizon.
         for alert in self.alerts:
             if (alert.ended or math.inf) > observed.days[observed.horizon]:
                 first_day = min(first_day, observed.day_of(alert.began))
-        origin = self.origin
+        origin = self.origin if origin is None else origin
         own = [alert for alert in self.abnormal() if alert.origin == origin]
         scope, period = Scope(first_day, origin, None, own), self.context.alerting.reference
         return with_period(observed, self.series, scope, self.needs, period)
@@ -176,11 +186,8 @@ class Detector(ABC):
         """
         scope, charts, rate = self.scope(), self._charts, float(self._baseline.rate[-1])
         for i, alert in enumerate(self.alerts):
-            recent = alert.began >= self.observed.days[scope.first_day] and not alert.accepted
-            current = alert.is_open if alert.against_target else alert.origin == self.origin
-            chart = charts.get(alert.chart) if recent and current else None
-            if chart and (evidence := chart.evidence(alert.began, alert.ended)):
-                self.alerts[i] = self.explained(replace(alert, evidence=evidence), scope)
+            if alert.began >= self.observed.days[scope.first_day]:
+                self.alerts[i] = self._refreshed(alert, scope)
         learning = not self._baseline.ready
         pressure = max((chart.pressure(self._watched_from) for chart in charts.values()), default=0)
         reason = self.why_blind() if charts and not self.open_alert else None
@@ -195,6 +202,24 @@ class Detector(ABC):
             reason=reason or (self.what_it_misses() if idle == "watching" else None),
         )
 
+    def _refreshed(self, alert: Alert, scope: Scope) -> Alert:
+        """Counts an alert's evidence again, on the chart that raised it, if that is still there."""
+        charts = self._charts
+        if alert.origin != self.origin and not alert.against_target:
+            if not alert.accepted:
+                return alert
+            scope = self.scope(alert.origin)
+            charts = self.charts(scope, self.baseline(scope))
+        chart = charts.get(alert.chart)
+        if not chart or (alert.against_target and chart.baseline[-1] != alert.evidence.baseline):
+            return alert
+        evidence = _evidence(chart, alert.began, alert.mitigated or alert.ended)
+        return self.explained(replace(alert, evidence=evidence), scope) if evidence else alert
+
+    def _may_be_half_loaded(self, instant: float) -> bool:
+        """Half a load skews flags against rows, though not right flags against wrong ones."""
+        return instant > self.observed.loaded_until
+
     @property
     def _watched_from(self) -> float:
         ended = self.alerts[-1].ended if self.alerts else None
@@ -203,10 +228,16 @@ class Detector(ABC):
     def _first_crossing(self, after: float) -> Alert | None:
         found = ((chart.fires(after), name) for name, chart in self._charts.items())
         crossings = [(x.crossed, x.began, name) for x, name in found if x]
+        crossings = [
+            (crossed, began, name)
+            for crossed, began, name in crossings
+            if not self._may_be_half_loaded(crossed)
+            or (self.subject.spec.metric == "precision" and name != "wrong_flags")
+        ]
         if not crossings:
             return None
         crossed, began, name = min(crossings)
-        evidence = self._charts[name].evidence(began, None)
+        evidence = _evidence(self._charts[name], began, None)
         assert evidence is not None
         now, pages = self.observed.now, self.context.alerting.pages(self.subject)
         return Alert(self.subject, name, self.origin, began, crossed, now, evidence, pages)
@@ -226,11 +257,12 @@ class Detector(ABC):
         events: list[tuple[float, Alert]] = []
         relapse = self._first_crossing(alert.mitigated) if alert.mitigated else None
         for ended in filter(None, (self.recovers(alert), self.is_moot(alert))):
-            events.append((ended, replace(calmed, ended=ended, resolved_at=now)))
+            if self.subject.spec.metric == "precision" or not self._may_be_half_loaded(ended):
+                events.append((ended, replace(calmed, ended=ended, resolved_at=now)))
         if relapse:
             events.append((relapse.crossed, replace(alert, ended=relapse.began, resolved_at=now)))
         if chart and not alert.mitigated:
-            if calm := self.looks_over(alert):
+            if (calm := self.looks_over(alert)) and not self._may_be_half_loaded(calm):
                 events.append((calm, replace(calmed, mitigated=calm, mitigated_at=now)))
             if crossed := self.falls_further(alert):
                 stage = alert.stage + (alert.opened_at < now)  # one pass notifies only once
@@ -247,3 +279,13 @@ class Detector(ABC):
         if is_recent and (calm := self.looks_over(alert)) and calm <= latest:
             return replace(alert, mitigated=calm, ended=calm)
         return None
+
+
+def _evidence(chart: Cusum, began: float, ended: float | None) -> Evidence | None:
+    """Counts a chart's whole periods from `began` to `ended`, and at least the first of them."""
+    ends = chart.edges[chart.edges > began]
+    if not len(ends):
+        return None
+    until = float(ends[ends <= (ended or math.inf)].max(initial=ends[0]))
+    evidence = chart.evidence(began, until)
+    return evidence and replace(evidence, until=until)

@@ -85,6 +85,8 @@ def of_a_detector(spec: AlertSpec) -> Text:
         counts += f", {_rows('open')} waiting"
         level = f"between {_ratio('low')} and {_ratio('high')}"
     since = _number("alert_since_timestamp_seconds", _AS_TIME)
+    if spec.metric == "precision":
+        since += _each("alert_mitigated{%s} > 0", ", until it looked normal again")
     description = (
         f"{_SUBJECT}Since {since}: {counts}; {spec.metric.replace('_', ' ')} {level}"
         f" against {_ratio('baseline')}."
@@ -141,7 +143,8 @@ INVALID = Text(
 )
 BLIND = Text(
     f"{_WHO}: precision cannot be judged",
-    "Too many recent flags have no label, so a drop in precision might not page.",
+    "Too many recent flags have no label, or the source has lost rows, so a drop in precision"
+    " might not page.",
 )
 LEARNING = Text(
     f"{_WHO}: precision is not watched yet",

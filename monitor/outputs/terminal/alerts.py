@@ -31,7 +31,7 @@ def _alert(model: Model, alert: Alert) -> Iterator[str]:
     ending = "accepted" if alert.accepted else "resolved"
     story.append(f"{ending} {when(alert.resolved_at)}" if alert.resolved_at else "OPEN")
     yield f"{model.name}: {alert.subject}, {', '.join(story)}"
-    end = alert.mitigated or alert.ended
+    end = alert.counted_until
     yield f"  From {when(alert.began)} {f'to {when(end)}' if end else 'on'}: {headline(alert)}"
     yield from (f"  {sentence}" for sentence in sentences(alert))
     if alert.note is not None:

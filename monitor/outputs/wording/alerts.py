@@ -54,7 +54,7 @@ def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> s
     `level` words a value that lies between two bounds.
     """
     e, spec = alert.evidence, alert.subject.spec
-    rows = {name: f"{n:,.0f}" for name, n in vars(e).items()}
+    rows = {name: f"{n:,.0f}" for name, n in vars(e).items() if name != "until"}
     metric, counts = spec.metric.replace("_", " "), spec.counts.format(**rows)
     if alert.judged_by == "reviewed_precision":
         metric = "reviewed precision"

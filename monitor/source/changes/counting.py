@@ -21,6 +21,7 @@ from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.rows import (
     Span,
     constant,
+    filled,
     flag,
     holds,
     ids,
@@ -103,6 +104,16 @@ def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, 
         )
         found |= {days[i]: ScannedDay(n) for i, n in source.fetch(sa.union_all(*counts)) if n}
     return found
+
+
+def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[date, int]:
+    """Counts the prediction rows that have no id, for those of `days` that have any."""
+    table, zone = source.predictions, source.model.timezone
+    spans = merged([Span(day_start(day, zone), day_end(day, zone)) for day in days])
+    lacks_an_id = sa.or_(*(~filled(source, column) for column in table.ids))
+    where = timed_in(source, table, spans) & holds(lacks_an_id)
+    found = scanned_days(source, source.frame(predictions_by_bucket(source, now, where)))
+    return {day: seen.rows for day, seen in found.items()}
 
 
 def scanned_days(source: Source, prediction_counts: pd.DataFrame) -> dict[date, ScannedDay]:

@@ -1,0 +1,58 @@
+"""Saying so when the source has lost rows, and that keeps a detector from seeing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from monitor.analysis.history import History
+from monitor.core.alerts import Status
+from monitor.core.calendar import day_of
+from monitor.labels.as_of import DelayCurve
+from monitor.pipeline.plan import held_until
+
+RELOADING = "many labels have gone since the last pass, as in a reload"
+_MOST_LABELS = 0.9
+
+
+def blinded(status: Status, reason: str) -> Status:
+    """Marks a detector of the whole model as blind, if it would otherwise claim to be watching."""
+    if status.state != "watching" or status.subject.group:
+        return status
+    return replace(status, state="blind", reason=reason)
+
+
+def blinded_by_holds(
+    statuses: Sequence[Status], history: History, curves: Mapping[str, DelayCurve]
+) -> list[Status]:
+    """Marks the detectors whose newest evidence is in held rows, which take no new labels.
+
+    A detector sees again once later rows have had the time that most of their labels take.
+    """
+    model, now = history.model, history.last_pass.as_of
+    held = [day for day in history.days.values() if day.held and day.starts_at <= now]
+    if not held or model.labels.complete:
+        return list(statuses)
+    newest = held[-1]
+    lacking = [held_until(day, model) for day in held if day.labels < day.predictions]
+    age = now - max(lacking, default=0)
+
+    def checked(status: Status) -> Status:
+        if held_until(newest, model) >= newest.ends_at > now:
+            return blinded(status, "the source has lost rows of today, which is held as it was")
+        if status.subject.spec.needs_labels and age < _label_delay(status, history, curves):
+            last = day_of(max(lacking), model.timezone)
+            reason = f"the source has lost rows up to {last}, and those held take no new labels"
+            return blinded(status, reason)
+        return status
+
+    return list(map(checked, statuses))
+
+
+def _label_delay(status: Status, history: History, curves: Mapping[str, DelayCurve]) -> float:
+    """Gives the age at which most rows that a detector judges have their outcome."""
+    labels = history.model.labels
+    if status.subject.alert == "PrecisionDrop":
+        if labels.unlabelled == "negative":
+            return labels.maturity  # only then is a flag known to be wrong
+        curves = {kind: curve for kind, curve in curves.items() if kind != "false_negative"}
+    ages = (curve.age_of(_MOST_LABELS) for curve in curves.values())
+    return min(labels.maturity, max(ages, default=labels.maturity))
