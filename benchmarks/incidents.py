@@ -14,7 +14,20 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from worlds import World, at_random, backlog, below, day_of, falls_to, instant, times, top, trickle
+from worlds import (
+    Mixture,
+    World,
+    at_random,
+    backlog,
+    below,
+    day_of,
+    falls_to,
+    instant,
+    losing,
+    times,
+    top,
+    trickle,
+)
 
 from monitor.core.calendar import DAY
 from monitor.drift.replay import replay
@@ -38,6 +51,26 @@ def weekends(day):
     return np.where(day % 7 >= 5, 0.5, 1.25)
 
 
+def turning_to_the_weak_part(key):
+    """Precision is 0.53 in one part and 0.18 in the other, which is reviewed two months in six."""
+
+    def share(usual, then):
+        return at_random(lambda day: np.where(day % 180 >= 120, then, usual))
+
+    weak = World(flags_a_day=80, fraud=times(0.2, 0), reviewed=share(0.2, 1))
+    return Mixture(parts=(World(reviewed=share(0.9, 0.3)), weak), key=key)
+
+
+def hidden_by_the_mix(start):
+    """Recall halves in both parts, just as traffic moves from the weak one to the strong one."""
+
+    def traffic(before, after):
+        return lambda day: np.where(day < start, before, after)
+
+    strong = World(recall=times(0.5, start), traffic=traffic(0.4, 0.95))
+    return Mixture(parts=(strong, replace(strong, fraud=times(0.2, 0), traffic=traffic(0.6, 0.05))))
+
+
 WANDERS = World(noise=0.2, memory=14)
 QUIET = {
     "nothing special": World(),
@@ -55,6 +88,9 @@ QUIET = {
     "reviews go from the top 80 to 150 and back": World(reviewed=top(a_month_in_six(80, 150))),
     "the auto-decline cut-off moves": World(reviewed=below(a_month_in_six(0.98, 0.8))),
     "an audit goes from 20% to 60% and back": World(reviewed=at_random(a_month_in_six(0.2, 0.6))),
+    "reviews move to a weak segment and back": turning_to_the_weak_part("segments"),
+    "reviews move to a weak stratum and back": turning_to_the_weak_part("strata"),
+    "only positives; the feed loses 3 days": World(only_positives=True, feed=losing(300, 303)),
     "only positives; the feed trickles for 3 weeks": World(
         only_positives=True, feed=trickle(300, 321)
     ),
@@ -88,6 +124,7 @@ INCIDENTS = {
     "to 0.25, and clearing a flag takes 3 days": (fall(0.25, hours_to_clear=72), math.inf),
     "recall halves": (lambda start: World(recall=times(0.5, start)), 7 * 24),
     "the base rate halves": (lambda start: World(fraud=times(0.5, start)), 7 * 24),
+    "recall halves, hidden by the mix of segments": (hidden_by_the_mix, 7 * 24),
     "recall halves, where fraud wanders by 20%": (
         lambda start: replace(WANDERS, recall=times(0.5, start)),
         math.inf,

@@ -50,6 +50,16 @@ def with_actions(rng, rows, days=DAYS):
     return frame.assign(action=np.select([frame["flag"] == 0, sure], ["pass", "decline"], "review"))
 
 
+def with_weaker_rules(rng, rows, days=DAYS):
+    frame = traffic(rng, rows, days)
+    sure = frame["z"] + rng.normal(size=rows) > 3.3
+    return frame.assign(action=np.select([frame["flag"] == 0, sure], ["pass", "decline"], "review"))
+
+
+def with_costly_fraud(rng, rows, days=DAYS):
+    return traffic(rng, rows, days).assign(amount=lambda f: f["amount"] * (1 + 2 * f["y"]))
+
+
 def with_raw_scores(rng, rows, days=DAYS):
     return traffic(rng, rows, days).assign(score=lambda f: (500 + 55 * f["z"]).round())
 
@@ -101,6 +111,8 @@ class Kind:
     version: str | None = None
     figures: tuple = ("precision", "recall")
     waits: bool = False
+    slowly: Callable = lambda f: False
+    """Which rows get the label that was asked for as late as a chargeback."""
 
     def config(self):
         silence = "negative_if_unflagged" if self.chargebacks else "sampled"
@@ -117,7 +129,9 @@ class Kind:
         asked = rng.random(len(acted)) < self.chance(acted)
         reported = self.chargebacks(acted) & (acted["y"] == 1) if self.chargebacks else False
         late = 5 + 39 * rng.beta(1.5, 3, len(acted))
-        delay = np.where(asked, rng.gamma(2, 1 / 12, len(acted)), late)
+        delay = np.where(
+            asked & ~np.asarray(self.slowly(acted)), rng.gamma(2, 1 / 12, len(acted)), late
+        )
         labels = acted.assign(day=acted["day"] + delay).loc[asked | reported, ["id", "day", "y"]]
         return timed(frame), timed(labels)
 
@@ -193,6 +207,32 @@ KINDS = {
         with_actions,
         unflagged,
         {"predicted": "action", "decisions": ACTIONS},
+    ),
+    "all reviews, 5% of declines weeks later": Kind(
+        of_flags(either(lambda f: f["action"] == "review", 1, 0.05)),
+        with_actions,
+        unflagged,
+        {"predicted": "action", "decisions": ACTIONS},
+        slowly=lambda f: f["action"] == "decline",
+    ),
+    "half of the reviews, the rest charged back, and 20% of declines weeks later": Kind(
+        of_flags(either(lambda f: f["action"] == "review", 0.5, 0.2)),
+        with_weaker_rules,
+        lambda f: f["action"] != "decline",
+        {"predicted": "action", "decisions": ACTIONS},
+        slowly=lambda f: f["action"] == "decline",
+    ),
+    "a holdout of the top scores, weeks later": Kind(
+        of_flags(either(lambda f: f["score"] < 0.65, 1, 0.15)),
+        chargebacks=unflagged,
+        slowly=lambda f: f["score"] >= 0.65,
+    ),
+    "by amount": Kind(
+        of_flags(either(lambda f: f["amount"] > 70, 0.95, 0.15)),
+        with_costly_fraud,
+        unflagged,
+        {"amount": "amount"},
+        figures=("precision", "precision_by_amount"),
     ),
     "half of the flags, the rest charged back": Kind(of_flags(lambda f: 0.5), traffic, let_through),
     "a shadow that copies the live version": Kind(

@@ -124,9 +124,9 @@ class World:
         hour = np.arange(days * 24) / 24
         rhythm = (1 - 0.6 * np.cos(2 * np.pi * (hour - 0.125))) * np.where(hour % 7 < 5, 1.08, 0.8)
         flags = self.flags_a_day / 24 * rhythm * self.traffic(hour)
-        spell = _noise(days, self.spells, 4, rng)
+        spell = noise(days, self.spells, 4, rng)
         frauds = flags * PRECISION / RECALL * self.fraud(hour) * spell
-        frauds *= _noise(days, self.noise, self.memory, rng)
+        frauds *= noise(days, self.noise, self.memory, rng)
 
         def drawn(rate):
             starts = np.repeat(hour, rng.poisson(rate))
@@ -174,7 +174,31 @@ class World:
             reviews = told(seen, seen["fraud"] & ~mistaken, rng.gamma(2, hours / 48))
             parts = [reviews, charged_back(missed), charged_back(seen[mistaken])]
         labels = pd.concat(parts, ignore_index=True)
-        return labels.assign(day=self.feed(labels["day"].to_numpy(), rng)) if self.feed else labels
+        if self.feed:
+            labels["day"] = self.feed(labels["day"].to_numpy(), rng)
+        return labels[np.isfinite(labels["day"])]
+
+
+@dataclass(frozen=True)
+class Mixture(World):
+    """Several worlds behind one model, told apart by a column that is a segment or a stratum."""
+
+    parts: tuple[World, ...] = ()
+    key: str = "segments"
+
+    def tables(self, days, rng):
+        parts = [world.tables(days, rng) for world in self.parts]
+        return tuple(
+            pd.concat(
+                [x.assign(id=x["id"] * len(parts) + i, part=i) for i, x in enumerate(tables)],
+                ignore_index=True,
+            )
+            for tables in zip(*parts, strict=True)
+        )
+
+    def config(self, score=True):
+        config = super().config(score)
+        return config | {"predictions": config["predictions"] | {self.key: ["part"]}}
 
 
 def trickle(start, end, share=0.1):
@@ -184,6 +208,20 @@ def trickle(start, end, share=0.1):
         return np.where((due >= start) & (due < end) & (rng.random(len(due)) >= share), end, due)
 
     return feed
+
+
+def losing(start, end, share=1):
+    """A feed that loses a share of the labels that are due in some days, for good."""
+
+    def feed(due, rng):
+        return np.where((due >= start) & (due < end) & (rng.random(len(due)) < share), np.inf, due)
+
+    return feed
+
+
+def resting(due, rng):
+    """A feed that brings the labels of a weekend on Monday."""
+    return np.where(due % 7 >= 5, np.ceil(due / 7) * 7 + rng.random(len(due)), due)
 
 
 def backlog(start, resumes, end):
@@ -204,7 +242,7 @@ def day_of(instant):
     return (instant - START.timestamp()) / 86400
 
 
-def _noise(days, sd, memory, rng):
+def noise(days, sd, memory, rng):
     """Gives an hourly factor with a mean of 1, whose log is an AR(1) process by the day."""
     kept = np.exp(-1 / memory) if memory else 0
     shocks = rng.normal(0, sd * np.sqrt(1 - kept**2), days + 200)

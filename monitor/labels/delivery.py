@@ -149,6 +149,10 @@ class _Deliveries:
         a_day = labels.sum() / max(labels.any(axis=1).sum(), 1)
         return bool(a_day * before @ (1 - before) >= _LABELS_TO_SHOW_A_STEP)
 
+    @property
+    def _spread_of_delays(self) -> float:
+        return self._curve.age_of(0.75) - self._curve.age_of(0.25) if self._curve.total else 0
+
     def _late_start(self) -> int | None:
         """Finds the day of the first label, if the days that had matured by then have next to none.
 
@@ -196,6 +200,8 @@ class _Deliveries:
             most = _FAR_TOO_FEW if came[:first].any() else _NEXT_TO_NONE
             delivered = float(came[inside].sum() / due[inside].sum())
             usable &= ~inside
+            if edges[end] - edges[first] < self._spread_of_delays:
+                continue  # a fault of the feed would have touched more days than that
             if delivered > most or not _is_beyond_the_usual_swings(came, due, inside, usable):
                 continue
             # Labels with no time may have taken anything up to the maturity.

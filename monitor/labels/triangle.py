@@ -23,7 +23,7 @@ from monitor.core.arrays import Bools, Floats, Ints
 LIMIT = 12
 """The log-likelihood ratio that shows a loss. Every run of days is tried, on every pass."""
 
-_LIMIT_IF_TOTALS_AGREE, _SOME_EVIDENCE = 9, 2.5
+_SOME_EVIDENCE, _CLEAR_EVIDENCE = 2.5, 8  # the same, of what is tested once for a run
 _WORTH_A_FIT = 4  # the log-likelihood ratio, by the quick score test
 _COST_OF_AN_EDGE = 4  # likewise; so a loss is taken to last until it has clearly ended
 _MOST_DELIVERED = 0.85  # a smaller loss moves no figure by more than it may move and be a number
@@ -32,9 +32,10 @@ _NEXT_TO_NONE = 0.1
 _LEAST_NOISE = 0.04  # in the log of a week's number of labels per row
 _NEARLY_ALL = 0.9
 _BURSTS_TO_OVERLOOK = 3
+_DAYS_WITH_ONE_TILT = 2
 _MOST_ROUNDS = 20
 _SWEEPS = 4
-_TINY = 1e-9
+_RIDGE, _TINY = 0.1, 1e-9
 
 
 class Loss(NamedTuple):
@@ -218,16 +219,20 @@ class _Test:
         """
         triangle = self.triangle
         gain = triangle.log_likelihood(self._shares) - triangle.log_likelihood(self.usual)
-        if self.delivered > _MOST_DELIVERED or gain < _LIMIT_IF_TOTALS_AGREE * self._dispersion:
+        gain /= self._dispersion
+        if self.delivered > _MOST_DELIVERED or gain < LIMIT - _SOME_EVIDENCE:
             return False
         missing, predicted, noise = self._totals
-        if not self.first and missing < predicted / 2:
+        is_empty_at_first = math.isinf(noise) and self.delivered <= _NEXT_TO_NONE
+        if not (self.first or missing > predicted / 2 or is_empty_at_first):
             return False  # it has only an end, which a surplus after it would explain as well
         with_a_step, (*_, further) = self._best_tilted(self._shares, self._inside)
         step = (with_a_step - self._best_tilted(self.usual)[0]) / self._dispersion
         totals_agree = missing > max(predicted / 2, 3 * noise)
         is_a_fall = further + math.log(self.delivered) < 0
-        return is_a_fall and step > (_SOME_EVIDENCE if totals_agree else LIMIT)
+        if totals_agree:
+            return is_a_fall and step > _SOME_EVIDENCE
+        return is_a_fall and step > _CLEAR_EVIDENCE and gain > LIMIT
 
     @property
     def is_made_up(self) -> bool:
@@ -259,7 +264,7 @@ class _Test:
     def _is_still_catching_up(self) -> bool:
         """Says whether a backlog is being loaded right now, and some days still lack their part."""
         triangle = self.triangle
-        if not self._bursts[triangle.last_closed + 1 :].any():
+        if not (self._bursts > self._level_of_diagonals)[triangle.last_closed + 1 :].any():
             return False
         came = (triangle.labels.sum(axis=-1) + triangle.overdue).sum(axis=0)
         due = (self._due * triangle.closed).sum(axis=(0, 2))
@@ -334,23 +339,25 @@ class _Test:
         return max(1.0, 2 * float(squares.sum()) / max(len(squares), 1))
 
     def _best_tilted(self, shares: Floats, *others: Bools) -> tuple[float, Floats]:
-        """Gives the log-likelihood with the delays tilted as fits best, near each edge of the run.
+        """Gives the log-likelihood of the days at the run's edges, with their delays tilted.
 
         This is Newton's method for a conditional logit. `others` are cells with a free factor.
         It also gives the logs of the factors, with those of `others` last.
         """
         triangle, width = self.triangle, shares.shape[-1]
-        day, delay = np.arange(triangle.days)[:, None], np.arange(width) / width
-        near_first = (day < self.first) & (day > self.first - width)
-        near_end = (day < self.end) & (day > self.end - width) & (day >= self.first)
-        used = (near_first | near_end)[:, 0]
-        features = np.array([near_first * delay, near_end * delay, *others])[:, None, used]
+        day, delay = np.arange(triangle.days), np.arange(width) / width
+        used = np.any([(day < edge) & (day > edge - width) for edge in (self.first, self.end)], 0)
+        block = day[used] // _DAYS_WITH_ONE_TILT
+        tilts = (block == np.unique(block)[:, None])[..., None] * delay
+        features = np.array([*tilts, *(cells[used] for cells in others)])[:, None]
         counts, shares = triangle.counts[:, used], shares[:, used]
         totals, effects = counts.sum(axis=-1, keepdims=True), np.zeros(len(features))
         for _ in range(_SWEEPS):
             centred = features - (features * shares).sum(axis=-1, keepdims=True)
             flat = centred.reshape(len(features), -1)
-            information = (flat * (totals * shares).ravel()) @ flat.T + np.eye(len(features))
+            information = (flat * (totals * shares).ravel()) @ flat.T + _RIDGE * np.eye(
+                len(features)
+            )
             step = np.linalg.solve(information, flat @ counts.ravel())
             step /= max(1, abs(step).max() / 2)
             effects += step

@@ -6,7 +6,7 @@ from dataclasses import replace
 from monitor.analysis.history import History
 from monitor.core.alerts import Status
 from monitor.core.calendar import day_of
-from monitor.labels.as_of import DelayCurve
+from monitor.labels.delays import DelayCurve
 from monitor.pipeline.plan import held_until
 
 RELOADING = "many labels have gone since the last pass, as in a reload"
