@@ -5,7 +5,7 @@ from datetime import UTC
 import numpy as np
 import pandas as pd
 import pytest
-from project import at
+from project import at, matrix, rows
 
 from monitor.analysis.query import WindowQuery
 from monitor.config.load import model_for_frames
@@ -57,3 +57,20 @@ def test_an_estimate_is_narrow_only_while_nothing_has_changed(recall, release, w
     low, high = week.estimate("recall").interval
     assert week["recall"].waiting[0] <= low <= right <= high <= week["recall"].waiting[1]
     assert widths[0] < high - low < widths[1]
+
+
+def test_days_that_were_held_before_their_labels_came_get_no_estimate(project):
+    project.configure(labels={"maturity": "6d", "unlabelled": "negative_if_unflagged"})
+    made = [
+        matrix(tp=7, fp=7, time=at(day))
+        + rows(3, 0, 1, at(day), delay=4)
+        + rows(40, 0, time=at(day))
+        for day in range(30)
+    ]
+    project.load(*made)
+    project.run(at(2, 12))
+    project.load(*made[2:])
+    project.run(at(30))
+    held, *_, young = project.show()
+    assert (held["held_days"], held["recall"], held["recall_estimate"]) == (1, None, None)
+    assert young["recall_estimate"] == pytest.approx(0.7, abs=0.03)

@@ -4,13 +4,14 @@ import json
 import re
 import sqlite3
 from contextlib import closing
+from datetime import UTC
 from functools import cache
 
 import psycopg
 import pytest
 import released
 from kills import in_a_process, open_and_die
-from project import matrix
+from project import at, matrix
 from released import story_0001, story_0002
 
 from monitor.config import fingerprint, load
@@ -65,6 +66,13 @@ def is_weighted(path):
     return "router" in path and not re.search(counts, path)
 
 
+def is_the_detectors(path):
+    """The release's detectors did not allow for the reviews that go by the payments' queue."""
+    return re.search(
+        "baseline|pressure|expected_hits|cause|extra_wrong|alert_cost|alerts.*cost", path
+    )
+
+
 @STORIES
 def test_the_story_has_all_that_a_store_can_hold(story):
     stored = answers_of(story)["stored"]
@@ -102,8 +110,26 @@ def test_a_store_of_0_2_opens_whole_and_takes_a_further_pass(upgraded, story):
     then = answers_of(story)
     story.fill_source(upgraded, story.PURGED_DAYS)
     gauges = released.pass_with_gauges(upgraded, story.FURTHER_PASS)
-    assert list(differences(then["further gauges"], gauges)) == []
-    assert list(differences(then["further"], released.answers(upgraded, story))) == []
+    found = released.answers(upgraded, story)
+    for path, old, new in differences(then["further"], found):
+        if re.match("/alerts/[012]/(evidence_until|hits|misses|expected_hits|low|high)", path):
+            continue  # the release counted these ended alerts for longer than it dated them
+        assert is_the_detectors(path)
+        assert new == pytest.approx(old, rel=0.003, abs=0.05), path
+    for path, old, new in differences(then["further gauges"], gauges):
+        # The router is 22 days old, and the release gave figures for a part of its 28 days.
+        if not ('"router"' in path and '"28d"' in path and new == "gone"):
+            assert is_the_detectors(path)
+            assert new == pytest.approx(old, rel=0.003, abs=0.05), path
+
+
+@pytest.mark.parametrize("story", [story_0002])
+def test_days_that_waited_for_a_feed_in_0_2_go_on_waiting(upgraded, story):
+    with Store(load(upgraded.path).store).engine().begin() as connection:
+        since = at(40).replace(tzinfo=UTC).timestamp()
+        connection.exec_driver_sql(f"UPDATE afterscore_passes SET behind_since = {since}")
+    days = upgraded.listed("show", "clicks", "--by", "day")
+    assert [day["state"] for day in days[17:19]] == ["final", "provisional"]
 
 
 @pytest.mark.parametrize("story", [story_0001])

@@ -345,13 +345,18 @@ def test_a_model_sets_a_severity_or_switches_an_alert_off(tmp_path):
     promtool(tmp_path, DEFAULT_RULES, input_series=inputs, promql_expr_test=checks)
 
 
-def test_a_feed_that_trickles_is_said_to_be_behind(tmp_path):
+@pytest.mark.parametrize(
+    ("state", "end"), [("is behind", ""), ("has a gap", " to 1970-01-01 00:10 UTC")]
+)
+def test_the_stretch_of_missing_labels_is_named(tmp_path, state, end):
     inputs, labels = feed("unflagged_labels")
     inputs[-1]["values"] = "0x160"
+    if end:
+        inputs.append(series("feed_gap_end_timestamp_seconds", "600x160", feed=labels["feed"]))
     annotations = {
-        "summary": "m: the label feed is behind",
-        "description": "Far too few labels have come for predictions since 1970-01-01 00:00 UTC, "
-        "so the label clock is held there.",
+        "summary": f"m: the label feed {state}",
+        "description": "Too few of the labels have come that were due from 1970-01-01 00:00 UTC"
+        f"{end}. Figures that need them wait.",
         "dashboard_url": f"{HOME}models/m",
         "runbook_url": f"{HOME}runbooks/LabelsStalled?model=m",
     }

@@ -96,7 +96,7 @@ class _Deliveries:
 
     def missing(self) -> Iterator[Shortfall]:
         triangle = self._triangle
-        if triangle.counts.any():
+        if triangle.labels.any():
             if (begins := self._late_start()) is not None:
                 yield Shortfall(None, self._time_of(begins + 1), lost=1)
                 triangle = triangle.without(triangle.between(0, begins + 1))

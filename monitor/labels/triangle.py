@@ -17,6 +17,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.arrays import Bools, Floats, Ints
 
@@ -33,6 +34,8 @@ _LEAST_NOISE = 0.04  # in the log of a week's number of labels per row
 _NEARLY_ALL = 0.9
 _BURSTS_TO_OVERLOOK = 3
 _DAYS_WITH_ONE_TILT = 2
+_MOSTLY_BATCHES = 0.25  # of all labels
+_DAYS_AROUND_A_BURST = 7
 _MOST_ROUNDS = 20
 _SWEEPS = 4
 _RIDGE, _TINY = 0.1, 1e-9
@@ -119,11 +122,16 @@ class Triangle:
 
 def losses(triangle: Triangle) -> Iterator[Loss]:
     """Yields each run of diagonals that has lost labels, and has not made up for that since."""
+    in_batches, labels = 0.0, triangle.counts.sum()
     for _ in range(_MOST_ROUNDS):
+        if in_batches > _MOSTLY_BATCHES * labels:
+            return  # that is the feed's way, so its quiet days say nothing
         delays = triangle.delays()
         shares = triangle.shares(delays)
         runs = [*_emptiest_run(triangle, delays), *_likeliest_runs(triangle, shares)]
-        tests = (_Test(triangle, shares, *run) for run in runs)
+        runs += [(first, triangle.days) for first, _ in runs if first]  # it may not have ended
+        tests = [_Test(triangle, shares, *run) for run in dict.fromkeys(runs)]
+        tests.sort(key=lambda test: -test.gain)
         test = next((test for test in tests if test.falls_short), None)
         if test is None:
             return
@@ -131,6 +139,7 @@ def losses(triangle: Triangle) -> Iterator[Loss]:
         explained = triangle.between(test.first - 1, test.end + 1)
         if test.is_made_up:
             explained |= test.catching_up
+            in_batches += (triangle.counts * explained).sum()
         else:
             yield Loss(test.first, test.end, test.delivered)
         triangle = triangle.without(explained)
@@ -196,8 +205,8 @@ def _likeliest_runs(triangle: Triangle, shares: Floats) -> list[tuple[int, int]]
         net = strength - cost[first] - cost[end]
         best = np.unravel_index(net.argmax(), net.shape)
         if strength[best] > _WORTH_A_FIT:
-            found.append((float(net[best]), int(first[best]), int(end[best])))
-    return [(first, end) for _, first, end in sorted(found, reverse=True)]
+            found.append((int(first[best]), int(end[best])))
+    return found
 
 
 @dataclass(frozen=True)
@@ -209,6 +218,14 @@ class _Test:
     first: int
     end: int
 
+    @cached_property
+    def gain(self) -> float:
+        """Gives the log-likelihood ratio of a loss, less a price if the run has two edges."""
+        triangle = self.triangle
+        gain = triangle.log_likelihood(self._shares) - triangle.log_likelihood(self.usual)
+        has_two_edges = self.first and self.end < triangle.last_closed
+        return gain - _SOME_EVIDENCE if has_two_edges else gain
+
     @property
     def falls_short(self) -> bool:
         """Says whether the run has too few labels, and a change in their delays cannot explain it.
@@ -217,13 +234,11 @@ class _Test:
         them, and leave the days' totals as they were. So there must be a clear step, or else some
         step and totals that are short too.
         """
-        triangle = self.triangle
-        gain = triangle.log_likelihood(self._shares) - triangle.log_likelihood(self.usual)
-        gain /= self._dispersion
+        gain = self.gain / self._dispersion
         if self.delivered > _MOST_DELIVERED or gain < LIMIT - _SOME_EVIDENCE:
             return False
         missing, predicted, noise = self._totals
-        is_empty_at_first = math.isinf(noise) and self.delivered <= _NEXT_TO_NONE
+        is_empty_at_first = math.isinf(noise) and self._is_nearly_empty
         if not (self.first or missing > predicted / 2 or is_empty_at_first):
             return False  # it has only an end, which a surplus after it would explain as well
         with_a_step, (*_, further) = self._best_tilted(self._shares, self._inside)
@@ -261,6 +276,12 @@ class _Test:
         return triangle.between(self.end, self.end + int(paid.argmax()))
 
     @property
+    def _is_nearly_empty(self) -> bool:
+        came = self.triangle.by_diagonal(self.triangle.labels)
+        usual = np.median(came[min(self.end, len(came) - 1) :])
+        return bool(came[self.first : self.end].mean() <= _NEXT_TO_NONE * usual)
+
+    @property
     def _is_still_catching_up(self) -> bool:
         """Says whether a backlog is being loaded right now, and some days still lack their part."""
         triangle = self.triangle
@@ -293,7 +314,12 @@ class _Test:
     def _bursts(self) -> Floats:
         """Gives the labels that each diagonal after the run has beyond the usual, if clearly."""
         triangle, level = self.triangle, self._level_of_diagonals
-        excess = triangle.by_diagonal(triangle.labels) - level
+        came = triangle.by_diagonal(triangle.labels)
+        # A day with many positives lifts a week or two of diagonals, which is no burst.
+        padded = np.pad(came / (level + 1), _DAYS_AROUND_A_BURST)
+        around = sliding_window_view(padded, 2 * _DAYS_AROUND_A_BURST + 1)
+        level = level * np.maximum(np.median(around, axis=1), 1)
+        excess = came - level
         is_clear = excess > level / 2 + 3 * np.sqrt(level + 1)
         return np.asarray(excess * is_clear * (np.arange(triangle.days) >= self.end - 1))
 
