@@ -1,6 +1,6 @@
 """The sums that turn plain counts into estimates for all predictions.
 
-They add up over rows, days and segments, as counts do. analysis/labelling/ works them out, and
+They add up over rows, days and segments, as counts do. labels/weighting.py works them out, and
 metrics/matrix.py reads them.
 """
 
