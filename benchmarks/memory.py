@@ -31,6 +31,7 @@ from monitor.core.calendar import DAY, iso
 
 MIB = 2**20
 CONTAINER = 2048 * MIB
+DAYS_ASKED_FOR = 100
 # `serve` at the tables' own time, with no reports, and with DuckDB seeing a container's limit.
 _SERVE = f"""
 import time, types
@@ -60,6 +61,7 @@ class Request:
     days: int = 100
     values: int = 1000
     per_day: int = 10_000
+    unlabelled: str = "sampled"
 
     def write(self, folder: Path) -> None:
         rng, n = np.random.default_rng(0), self.days * self.per_day
@@ -96,7 +98,7 @@ class Request:
         duckdb.from_df(made).to_parquet(str(folder / "predictions.parquet"))
         duckdb.from_df(told).to_parquet(str(folder / "labels.parquet"))
         labels = {"id": "id", "time": "at", "label": "label"}
-        labels |= {"maturity": "3d", "unlabelled": "sampled"}
+        labels |= {"maturity": "3d", "unlabelled": self.unlabelled}
         model["predictions"] = {"file": "predictions.parquet", **columns}
         model["labels"] = {"file": "labels.parquet", **labels}
         (folder / "afterscore.yaml").write_text(json.dumps({"models": {"m": model}}))
@@ -106,6 +108,10 @@ REQUESTS = {
     "plain": Request(),
     "scores": Request(has_scores=True),
     "weighted": Request(has_scores=True, is_weighted=True),
+    "year": Request(has_scores=True, is_weighted=True, days=365),
+    "year of flags": Request(
+        has_scores=True, is_weighted=True, days=365, unlabelled="negative_if_unflagged"
+    ),
     "10 classes": Request(10, has_scores=True, is_weighted=True, per_day=3000),
     "100 classes": Request(100, is_weighted=True, days=10, per_day=10_000),
 }
@@ -131,11 +137,12 @@ def windows(name: str, folder: Path) -> None:
     if not (folder / "afterscore.db").exists():
         folder.mkdir(parents=True, exist_ok=True)
         REQUESTS[name].write(folder)
-        first = [sys.executable, "-m", "monitor", "run", "--as-of", iso(END)]
-        subprocess.run(first, cwd=folder, check=True, capture_output=True)
+        run = [sys.executable, "-m", "monitor", "run", "--as-of", iso(END)]
+        subprocess.run(run, cwd=folder, check=True, capture_output=True)
     with serving(folder, _SERVE + _NO_PASSES) as (process, address):
         started, size, digest = time.perf_counter(), 0, hashlib.sha256()
-        url = f"http://{address}/api/v1/models/m/windows?segment=shop"
+        first = iso((END // DAY - DAYS_ASKED_FOR) * DAY)[:10]
+        url = f"http://{address}/api/v1/models/m/windows?segment=shop&from={first}"
         with build_opener(ProxyHandler({})).open(url) as response:
             while piece := response.read(MIB):
                 size += len(piece)

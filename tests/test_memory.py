@@ -9,13 +9,17 @@ import pytest
 from project import Project, at
 from servers import eventually
 
-from monitor.analysis import questions, scores, windows
+from monitor.analysis import history, questions, scores, windows
+from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.query import WindowQuery
 from monitor.config import load
+from monitor.core.calendar import DayRange
 from monitor.outputs.json_text import json_array
 from monitor.outputs.records import window_record
 from monitor.server import turns
 from monitor.source.dialects import duck_driver
+
+SOME_DAYS = DayRange(at(4).date(), at(8).date())
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +34,22 @@ def config(tmp_path_factory):
     made["p"] = rng.random(n)
     project.write("predictions", made)
     late = time + pd.to_timedelta(rng.uniform(0, 3, n), "D")
-    told = made[["id", "shop", "score", "p"]].assign(label=label, labelled_at=late)
+    told = made[["id", "shop", "score", "p"]].assign(label=label, labelled_at=late, hour=time.hour)
     project.write("labels", told)
     columns = {"predicted": None, "score": "score"}
     uneven = {"segments": "shop", "amount": "amount", "model_version": "v"}
     models = {}
     for name, own, labels in (
         ("weighted", uneven, {"where": "p < 0.2 + 0.7 * score"}),
+        (
+            "flags reviewed",
+            uneven,
+            {
+                "where": "p < score and (score > 0.5 or label)",
+                "unlabelled": "negative_if_unflagged",
+            },
+        ),
+        ("by the hour", uneven, {"where": "p < case when hour < 12 then 0.2 else 0.9 end"}),
         ("tags", {"tag": "shop", "id": ["id", "shop"]}, {"id": ["id", "shop"]}),
         ("plain", {}, {"unlabelled": "negative", "where": "label"}),
     ):
@@ -53,6 +66,9 @@ def config(tmp_path_factory):
         ("weighted", WindowQuery("week", segment="shop"), "roc_auc"),
         ("weighted", WindowQuery("day", segment="shop", version="v2"), "precision"),
         ("weighted", WindowQuery("week", segment="model_version"), "roc_auc"),
+        ("weighted", WindowQuery("day", SOME_DAYS, segment="shop"), "precision_by_amount"),
+        ("flags reviewed", WindowQuery("day", SOME_DAYS, segment="shop"), "precision"),
+        ("by the hour", WindowQuery("week", segment="shop"), "precision"),
         ("tags", WindowQuery("week"), "macro_f1"),
         ("plain", WindowQuery("day"), "recall_estimate"),
     ],
@@ -61,10 +77,21 @@ def test_windows_in_parts_are_those_of_one_table(config, monkeypatch, name, quer
     whole = [window_record(window) for window in questions.windows(config, name, query).table]
     assert any(record[figure] is not None for record in whole)
     monkeypatch.setattr(windows, "_CELLS_AT_ONCE", 42)  # two windows of two classes
+    monkeypatch.setattr(windows, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(scores, "_ROWS_AT_ONCE", 1000)
+    monkeypatch.setattr(history, "_BYTES_AT_ONCE", 20_000)  # a day or two
     parts = list(questions.each_window(config, name, query))
     assert len({id(window.table) for window in parts}) > 1
     assert json_array(map(window_record, parts)) == json_array(whole)
+
+
+def test_no_large_summary_is_kept_whole_for_windows_of_a_segment(config, monkeypatch):
+    monkeypatch.setattr(history, "_BYTES_AT_ONCE", 5000)
+    with questions._history(config, config.model("weighted")) as found:
+        query = WindowQuery("day", SOME_DAYS, segment="shop")
+        tables = list(windows.query_windows_in_parts(DriftInput(found), query))
+        assert sum(map(len, tables)) == 4 * 3
+        assert not {"labelling", "segment_cells"} & found._frames.keys()
 
 
 class Passes:

@@ -5,20 +5,24 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from project import Project, at, matrix, strict_json
+from project import Project, at, matrix, rows, strict_json
 
+from monitor.analysis import questions
+from monitor.analysis.drift_input import DriftInput
 from monitor.config import load
 from monitor.outputs.live.standing import Service
 from monitor.pipeline import reports
 from monitor.server import views
 
-NOT_A_NUMBER = re.compile(r"(?i)\b(nan|inf|infinity)\b")
+NOT_A_NUMBER = re.compile(r"(?i)\b(nan|inf|infinity)\b|\d(,\d{3}){5}|\b\d\.\d+e\+1[89]\b")
 MISSING = {
     "some": "chance < 0.3",
     "few": "chance < 0.02",
     "all": "chance < 1",
     "of positives": "label == 1",  # under a tenth of all rows
     "of a version": "v == 'b'",
+    "of flags": "score >= 0.5",
+    "of the unflagged": "score < 0.5",
 }
 
 
@@ -49,6 +53,7 @@ def load_traffic(project, column, missing):
         *(("amount", missing) for missing in MISSING),
         ("weight", "some"),
         ("weight", "all"),
+        ("weight", "of flags"),
     ],
 )
 def test_every_output_is_still_made(tmp_path, column, missing):
@@ -71,10 +76,69 @@ def test_every_output_is_still_made(tmp_path, column, missing):
     if column == "amount":
         report, is_priced = said[0], missing in ("few", "of a version")
         assert "not worth" not in report
-        assert ("They break even" in report) == (missing == "few")
+        assert ("They break even" in report) == (missing in ("few", "of the unflagged"))
         assert ("of the rows have none" in report) != is_priced
         assert ("<h3>Ranking" in report) != is_priced
-        assert ("those amounts are missing" in said[-1]) == (missing not in ("few", "some"))
+        misses_have_amounts = missing in ("few", "some", "of flags")
+        assert ("those amounts are missing" in said[-1]) != misses_have_amounts
+
+
+@pytest.mark.parametrize(("tn", "fn"), [(900, 100), (9000, 1)])
+def test_no_figure_settles_on_a_guess_where_a_class_has_no_amounts(project, tn, fn):
+    costs = {"false_positive": 40, "false_negative": "amount"}
+    project.configure({"amount": "amount"}, costs=costs)
+    project.load(matrix(tp=3000, fp=5000, amount=500), matrix(tn=tn, fn=fn, amount=None))
+    project.run()
+    window = project.total()
+    assert window["cost"] is None
+    assert "cost" not in window["waiting"]
+    assert window["recall_by_amount"] is None
+    assert window["waiting"]["recall_by_amount"] == pytest.approx([0, 1], abs=1e-9)
+    assert window["precision_by_amount"] == pytest.approx(3 / 8)
+    assert window["recall"] == pytest.approx(3000 / (3000 + fn))
+
+
+def test_a_cost_needs_no_amounts_of_the_errors_that_have_a_fixed_price(project):
+    costs = {"false_positive": 4, "false_negative": "amount"}
+    project.configure({"amount": "amount"}, costs=costs)
+    project.load(matrix(tp=3, fp=5, amount=None), matrix(tn=90, fn=10, amount=500))
+    project.run()
+    window = project.total()
+    assert window["cost"] == pytest.approx(5 * 4 + 10 * 500)
+    assert window["waiting"]["recall_by_amount"] == pytest.approx([0, 1])
+
+
+@pytest.mark.parametrize("weight", [1, 1000])
+def test_no_figure_settles_on_a_guess_where_a_class_has_no_weights(project, weight):
+    project.configure({"weight": "weight"}, costs={"false_positive": 4, "false_negative": 9})
+    project.load(matrix(tp=30, fp=50, weight=weight), matrix(tn=9, fn=1, weight=None))
+    project.run()
+    window = project.total()
+    assert window["precision"] == pytest.approx(3 / 8)
+    assert window["cost"] is None
+    for name in ("recall", "accuracy", "flag_rate", "base_rate"):
+        assert window["waiting"][name] == pytest.approx([0, 1], abs=1e-9)
+    assert window["waiting"]["mcc"] == [-1, 1]
+
+
+@pytest.mark.parametrize(
+    ("column", "price", "sizes", "expected"),
+    [
+        ("amount", "amount", [100, 300, None, None], 200),
+        ("amount", "amount", [None, None], None),
+        ("weight", 4, [10, 30, None, None], 80),
+        ("weight", 4, [None, None], None),
+    ],
+)
+def test_an_alert_prices_wrong_flags_by_those_that_have_a_size(
+    project, column, price, sizes, expected
+):
+    project.configure({column: "size"}, costs={"false_positive": price, "false_negative": 9})
+    project.load(matrix(tp=5, tn=5, size=7), *(rows(1, 1, 0, size=size) for size in sizes))
+    project.run()
+    config = load(project.path)
+    with questions._history(config, config.model("m")) as history:
+        assert DriftInput(history).alerting.price == expected
 
 
 def test_a_report_with_a_failed_chapter_is_written_and_fails(project, monkeypatch):

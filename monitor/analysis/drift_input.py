@@ -114,7 +114,10 @@ class DriftInput:
 
     @property
     def alerting(self) -> AlertPolicy:
-        """Gives the model's settings for alerts, with a price even if that varies by row."""
+        """Gives the model's settings for alerts, with a price even if that varies by row.
+
+        It is then the mean over the wrong flags that can be priced, and None if none can.
+        """
         model = self.history.model
         if not model.costs or model.alerting.price is not None:
             return model.alerting
@@ -122,8 +125,11 @@ class DriftInput:
         by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.silence_is_negative[1]
         wrong = rows[(rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence)]
         price = model.costs.false_positive
-        total = wrong["amount"].sum() if price == "amount" else price * wrong["weight"].sum()
-        return replace(model.alerting, price=float(total / max(wrong["n"].sum(), 1)))
+        size, each = ("amount", 1) if price == "amount" else ("weight", price)
+        usable = (wrong["n"] - np.maximum(wrong["without_weight"], wrong[f"without_{size}"])).sum()
+        if not usable:
+            return model.alerting
+        return replace(model.alerting, price=float(each * wrong[size].sum() / usable))
 
     @cached_property
     def delay_curves(self) -> dict[str, DelayCurve]:

@@ -1,6 +1,6 @@
 """A model's stored counts as DataFrames. Maturity applies here: on reading, not on writing."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.columns import by_name, integers
+from monitor.analysis.columns import batches, by_name, integers, joined
 from monitor.analysis.contradictions import contradictions, in_doubt
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day, scoring_of
@@ -29,15 +29,20 @@ from monitor.core.counts import (
 from monitor.core.summaries import NOTHING
 from monitor.core.sums import NAMES
 from monitor.errors import AfterscoreError
-from monitor.labels.chances import who_gets_labels
+from monitor.labels.chances import Labelling, Pick, who_gets_labels
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.corrections import Corrections
 from monitor.labels.reviews import UsualReviews
-from monitor.labels.weighting import Weighting, sums_of
+from monitor.labels.weighting import TO_POOL, Weighting, guessed_sizes, sums_of
 from monitor.labels.weights import DailyWeights
 from monitor.store import LastPass, Reader, StoredDay
 
 _DAYS_TO_JUDGE_SCORES = 14
+_BYTES_AT_ONCE = 3 * 2**20  # of stored rows, which take about eight times that to weight
+
+
+def of_segment(segment: str) -> Pick:
+    return lambda rows: (rows["segment"] == segment).to_numpy()
 
 
 @dataclass(frozen=True)
@@ -116,19 +121,24 @@ class History:
         policy = model.label_policy
         sampled = ~policy.silence_is_negative[cells["acted"]]
         stood_for = sampled & cells["counted"].isin((UNLABELLED, UNREVIEWED))
+        guesses = guessed_sizes(len(model.classes), cells)
         if not (corrections or stood_for.any()):
-            return Weighting(policy, None, self.uncorrected, None, None)
-        labelling = who_gets_labels(policy, self.stored)
+            return Weighting(policy, None, self.uncorrected, None, None, guesses)
+        labelling = who_gets_labels(policy, self.select)
         reviewed_until = last_pass.last_flagged_label or last_pass.as_of
         reviews = UsualReviews.of(
             policy, labelling, reviewed_until, are_overturned=bool(corrections)
         )
-        return Weighting(policy, labelling, self.uncorrected, corrections, reviews)
+        return Weighting(policy, labelling, self.uncorrected, corrections, reviews, guesses)
 
     def daily_weights(self, midnights: Ints) -> DailyWeights:
         """Gives the same weights as the detectors read them, for the days between these."""
         cells = self.of_version(self.stored("cells"), None)
-        return DailyWeights.of(self.weighting, cells, midnights)
+        weighting = self.weighting
+        if weighting.is_weighted:
+            self.stored("labelling")  # kept, as those who need this go on to weight all days
+            weighting = self._weighting_on(self.days)
+        return DailyWeights.of(weighting, cells, midnights)
 
     @cached_property
     def final_days(self) -> list[date]:
@@ -159,6 +169,16 @@ class History:
             self._frames[segment,] = self.weighted(rows, segment)
         return self._frames[segment,].copy(deep=False)
 
+    def unweighted(self, segment: str, days: Collection[date]) -> pd.DataFrame:
+        """Gives `all_rows` of a segment for some days, for `weighted` to take a few at a time."""
+        pooled, pick = {}, of_segment(segment)
+        if not self._is_plain:
+            rows = self.select("segment_cells", [*TO_POOL, "value"], pick)
+            is_wanted = rows["day"].isin(days).to_numpy()
+            pooled = {name: x[is_wanted] for name, x in self.weighting.pooled(rows).items()}
+            del rows
+        return self._judged(self.select("segment_cells", None, pick, days)).assign(**pooled)
+
     def delays(self) -> pd.DataFrame:
         return self._judged(self.of_version(self.stored("delays"), None))
 
@@ -180,9 +200,9 @@ class History:
 
     def labelling_rows(self, version: str, days: Collection[date]) -> pd.DataFrame:
         """Gives a version's finest daily counts, which say what other versions did with each id."""
-        known = self.weighting.labelling
-        rows = self.of_version(known.rows if known else self.stored("labelling"), version)
-        return self.weighted(self._judged(rows[rows["day"].isin(days)]))
+        known = self._labelling_on(days)
+        rows = known.rows if known else self._of_days("labelling", days)
+        return self.weighted(self._judged(self.of_version(rows, version)))
 
     def flags_by_kind(self) -> pd.DataFrame | None:
         """Gives the live flags' rows of the `labelling` summary, if only some may be reviewed."""
@@ -282,6 +302,39 @@ class History:
             self._frames[summary] = self._placed(self.reader.summary(summary))
         return self._frames[summary]
 
+    def select(
+        self,
+        summary: str,
+        columns: Sequence[str] | None,
+        pick: Pick,
+        days: Collection[date] | None = None,
+    ) -> pd.DataFrame:
+        """Gives a part of `stored`. A large summary is never in memory whole for that."""
+        parts = []
+        for batch in self._batches(summary, self.days if days is None else days):
+            rows = self._of_days(summary, batch)
+            parts.append(rows[list(columns or rows.columns)][pick(rows)].reset_index(drop=True))
+        return joined(parts) if len(parts) > 1 else parts[0]
+
+    def _batches(self, summary: str, days: Collection[date]) -> Iterator[list[date]]:
+        """Cuts days into at least one run, of as many as are read from a summary at once."""
+        days = sorted(days)
+        if summary in self._frames or not days:
+            yield days
+            return
+        sizes = self.reader.sizes(summary)
+        if sum(sizes.values()) <= _BYTES_AT_ONCE:
+            self.stored(summary)  # so small that it is kept
+        for batch in batches([sizes.get(day, 0) for day in days], _BYTES_AT_ONCE):
+            yield days[batch]
+
+    def _of_days(self, summary: str, days: Collection[date]) -> pd.DataFrame:
+        if summary not in self._frames:
+            return self._placed(self.reader.summary(summary, days))
+        rows = self._frames[summary]
+        is_wanted = rows["day"].isin(days)
+        return rows if is_wanted.all() else rows[is_wanted]
+
     def _placed(self, rows: pd.DataFrame, final: Bools | None = None) -> pd.DataFrame:
         index = self.calendar.index.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
         if (index < 0).any():
@@ -325,12 +378,35 @@ class History:
 
     def weighted(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
         """Adds the columns of core/sums.py, unless every row stands for itself and no more."""
-        cells, weighting = self.stored("cells"), self.weighting
-        config = self.model.predictions
-        is_plain = not (weighting.labelling or config.weight or config.amount)
-        if is_plain and (cells["squared_weight"] == cells["n"]).all():
+        if self._is_plain:
             return rows
-        return weighting.applied_to(rows, segment)
+        weighting = self.weighting
+        if "pooled_weight" not in rows:
+            rows = rows.assign(**weighting.pooled(rows))
+        if not (weighting.labelling and weighting.labelling.is_weighted):
+            return weighting.applied_to(rows, segment)
+        runs = list(self._batches("labelling", rows["day"].unique().tolist()))
+        if len(runs) == 1:
+            return self._weighting_on(runs[0]).applied_to(rows, segment)
+        parts = [
+            self._weighting_on(days).applied_to(rows[rows["day"].isin(days)], segment)
+            for days in runs
+        ]
+        return pd.concat(parts)
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        cells, config = self.stored("cells"), self.model.predictions
+        if self.weighting.labelling or config.weight or config.amount:
+            return False
+        return bool((cells["squared_weight"] == cells["n"]).all())
+
+    def _weighting_on(self, days: Collection[date]) -> Weighting:
+        return replace(self.weighting, labelling=self._labelling_on(days))
+
+    def _labelling_on(self, days: Collection[date]) -> Labelling | None:
+        known, policy = self.weighting.labelling, self.model.label_policy
+        return known and known.on(policy, days, self._of_days("labelling", days))
 
     def _judged(self, rows: pd.DataFrame) -> pd.DataFrame:
         outcome = rows["counted"].to_numpy()

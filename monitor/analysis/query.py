@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.columns import by_name, largest_first
-from monitor.analysis.history import History
+from monitor.analysis.history import History, of_segment
 from monitor.config import Model
 from monitor.core.alerts import Group
 from monitor.core.arrays import Ints
@@ -88,7 +88,18 @@ class WindowQuery:
 
     def lay_out(self, history: History) -> Layout:
         rows = history.rows(self.segment, self.version)
-        cuts = np.array(self._edges(history, rows), dtype=np.int64)
+        return self._layout(history, rows, self._edges(history, rows))
+
+    def lay_out_unweighted(self, history: History, segment: str) -> Layout:
+        """Does the same for a segment, with only the days asked for, from `History.unweighted`."""
+        hours = history.select("segment_cells", ["hour", "version"], of_segment(segment))
+        cuts = self._edges(history, history.of_version(hours, self.version))
+        days = [d.day for d in history.days.values() if cuts and cuts[0] <= d.starts_at < cuts[-1]]
+        rows = history.of_version(history.unweighted(segment, days), self.version)
+        return self._layout(history, rows, cuts)
+
+    def _layout(self, history: History, rows: pd.DataFrame, times: list[int]) -> Layout:
+        cuts = np.array(times, dtype=np.int64)
         window = _period_of(rows, cuts)
         values: list[str | None] = [None]
         if self.segment:

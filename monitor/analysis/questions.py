@@ -321,7 +321,7 @@ def _values(scores: Scores, segment: str, days: list[date]) -> list[str]:
 def _check_version(history: History, version: str | None) -> None:
     if version is None:
         return
-    if version not in (versions := sorted(history.all_rows()["version"].unique())):
+    if version not in (versions := sorted(history.stored("cells")["version"].unique())):
         raise UsageError(
             f"no stored prediction has version {version!r}; {suggest(version, versions)}"
         )

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from monitor.analysis.columns import batches
 from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
@@ -195,7 +196,7 @@ class Scores:
         sizes = [most_score_rows(model, history.days[day].predictions, values) for day in wanted]
         if segment:
             sizes = [size * len(model.predictions.segments) for size in sizes]
-        for batch in batches(sizes):
+        for batch in score_batches(sizes):
             rows = history.scores(wanted[batch], segment)
             if segment:
                 usable = history.of_version(rows[_are_usable(rows)], self.version)
@@ -261,16 +262,9 @@ def most_score_rows(model: Model, predictions: int, days: int) -> int:
     return min(predictions, days * _ROWS_OF_A_CLASS_DAY) * len(model.scored_classes)
 
 
-def batches(sizes: Sequence[int]) -> Iterator[slice]:
+def score_batches(sizes: Sequence[int]) -> Iterator[slice]:
     """Cuts a list of numbers of stored rows into runs that may be in memory at once."""
-    start = total = 0
-    for i, size in enumerate(sizes):
-        if total and total + size > _ROWS_AT_ONCE:
-            yield slice(start, i)
-            start, total = i, 0
-        total += size
-    if sizes:
-        yield slice(start, len(sizes))
+    return batches(sizes, _ROWS_AT_ONCE)
 
 
 def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:

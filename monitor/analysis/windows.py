@@ -10,12 +10,12 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.columns import integers
+from monitor.analysis.columns import batches, integers
 from monitor.analysis.contradictions import in_doubt
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.query import Layout, WindowQuery, in_periods
-from monitor.analysis.scores import Scores, batches, most_score_rows, score_metrics
+from monitor.analysis.scores import Scores, most_score_rows, score_batches, score_metrics
 from monitor.config import Model
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import day_of, days_between
@@ -34,6 +34,8 @@ from monitor.metrics.matrix import Matrices
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
 _CELLS_AT_ONCE = 100_000  # of confusion counts, each of which may have twenty sums
+_WINDOWS_AT_ONCE = 2000  # each has many figures, however few its cells
+_ROWS_AT_ONCE = 30_000  # of stored counts, with as many sums
 
 
 @dataclass(frozen=True)
@@ -217,14 +219,31 @@ def query_windows(
 def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Iterator[WindowTable]:
     """Answers a query, with scores, in tables of so few windows that each takes little memory."""
     history, model = drift_input.history, drift_input.history.model
-    layout = query.lay_out(history)
     cells = math.prod(ConfusionCounts.zeros(0, len(model.classes)).counts.shape[1:])
     if query.has_tags and (tag := model.predictions.tag):
         cells *= max(1, history.rows(tag, query.version)["value"].nunique())
-    step = max(1, _CELLS_AT_ONCE // cells)
-    for start in range(0, layout.windows, step):
-        part = range(start, min(start + step, layout.windows))
-        yield _measure_part(drift_input, query, layout, part, with_scores=True)
+    step = max(1, min(_WINDOWS_AT_ONCE, _CELLS_AT_ONCE // cells))
+    for layout, run in _weighted_in_runs(history, query):
+        for start in run[::step]:
+            part = range(start, min(start + step, run.stop))
+            yield _measure_part(drift_input, query, layout, part, with_scores=True)
+
+
+def _weighted_in_runs(history: History, query: WindowQuery) -> Iterator[tuple[Layout, range]]:
+    """Yields runs of windows, each with a layout that has its rows.
+
+    Counts by segment are too many to weight all at once.
+    """
+    if not query.segment or history.model.is_the_version(query.segment):
+        layout = query.lay_out(history)
+        yield layout, range(layout.windows)
+        return
+    layout = query.lay_out_unweighted(history, query.segment)
+    sizes = np.bincount(layout.window[layout.window >= 0], minlength=layout.windows)
+    for batch in batches(sizes.tolist(), _ROWS_AT_ONCE):
+        run = range(batch.start, batch.stop)
+        rows = history.as_one(history.weighted(layout.rows_of(run), query.segment), query.version)
+        yield replace(layout, rows=rows, window=rows["window"].to_numpy() + run.start), run
 
 
 def _measure_part(
@@ -273,7 +292,7 @@ def _of_scores(
         for predictions, own in zip(table.counts.predictions.tolist(), days, strict=True)
     ]
     found = []
-    for batch in batches(sizes):
+    for batch in score_batches(sizes):
         values, scores = table.values[batch], Scores(history, query.version)
         by_value: dict[str | None, Scores] = {None: scores}
         if query.segment:

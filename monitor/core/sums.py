@@ -10,6 +10,9 @@ import numpy as np
 
 from monitor.core.arrays import Floats, Ints
 
+NO_BOUND = 2.0**60
+"""The size of a row that could have any. It is above the largest allowed, and adds up exactly."""
+
 
 class Sizes(NamedTuple):
     """Sums over some rows of their sizes. A size is a sampling weight, or that times an amount."""

@@ -4,9 +4,10 @@ This concerns only the rows whose silence means "unknown", and not those that `l
 takes as negative. It is learnt from final days alone, as on a young day a label may just be late.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +19,32 @@ from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import NOTHING, SummaryName
 from monitor.labels.grid import FEWEST_LABELS, Chances, Grid
 from monitor.labels.unasked import Unasked, second_wave
-from monitor.labels.within_days import WithinDays, within_days
+from monitor.labels.within_days import KEYS, WithinDays, within_days
 
 # Scores differ little by the time of day, so they can explain only a small part of uneven hours.
 _SCORES_AGAINST_HOURS = 0.1
 _NEARLY_ALL = 0.99
 
-Read = Callable[[SummaryName], pd.DataFrame]
-"""Gives a stored summary, with the columns that `History` adds."""
 Pick = Callable[[pd.DataFrame], Bools]
+Read = Callable[[SummaryName, Sequence[str], Pick], pd.DataFrame]
+"""Gives some columns of some rows of a stored summary, of all days, as `History` places them.
+
+The same rows have the same index, whichever the columns.
+"""
+
+# The fit takes in every stored day, so it reads no column that it can do without.
+_TO_PICK = ["version", "decision", "counted", "final", "acted"]
+_COLUMNS: dict[SummaryName, list[str]] = {
+    "labelling": [
+        *_TO_PICK,
+        *("day", "live", "band", "strata", "segments", "first_class", "first_label_hours", "n"),
+    ],
+    "delays": [*_TO_PICK, "first_class", "delay_hours", "n"],
+    "cells": [*_TO_PICK, "day", "hour", "n", "hour_of_day"],
+    "segment_cells": [*_TO_PICK, "day", "hour", "n", "segment", "value"],
+}
+_TO_MATCH = [*(name for name in KEYS if name not in ("day", "version")), "weight", "amount"]
+"""The further columns of a second factor's rows, which are read only if it moves any weight."""
 
 
 class Fitted(NamedTuple):
@@ -34,6 +52,7 @@ class Fitted(NamedTuple):
 
     grid: Grid
     chances: Chances
+    """Those of the grid's cells."""
     unasked: Unasked | None
     within_days: WithinDays | None
 
@@ -49,6 +68,7 @@ class Labelling:
     rows: pd.DataFrame
     """The rows of the `labelling` summary, with a column for each field of `Chances`.
 
+    They are only the rows and columns that the fit reads, until `on` gives those of some days.
     The chance is 1 where labelling is even. `asked` says whether a row has a label from a review
     or an audit, and `astray` whether it is a shadow's row whose live counterpart was not found.
     """
@@ -56,6 +76,8 @@ class Labelling:
     """What was found for the live version, by predicted class."""
     within_days: list[WithinDays]
     """The second factors, of the live version and of shadows."""
+    is_weighted: bool
+    """Whether any row has a chance of its own, as the rows of a shadow may."""
 
     @cached_property
     def uneven(self) -> list[int]:
@@ -68,51 +90,77 @@ class Labelling:
         gains = {k: self.classes[k].grid.gains() for k in self.uneven}
         return [k for k, (by_score, by_column) in gains.items() if by_score > by_column]
 
-    @cached_property
-    def is_weighted(self) -> bool:
-        """Says whether any row has a chance of its own, as the rows of a shadow may."""
-        rows = self.rows
-        return bool(self.uneven or ((rows["chance"] != 1) | rows["unknown"] | rows["astray"]).any())
+    def on(self, policy: LabelPolicy, days: Collection[date], stored: pd.DataFrame) -> "Labelling":
+        """Gives the same for some days alone, with all of their `stored` rows and columns."""
+        found = {"asked": stored["counted"].to_numpy() >= 0, "chance": np.ones(len(stored))}
+        for name in ("astray", "unknown", "borrows", "lends"):
+            found[name] = np.zeros(len(stored), dtype=bool)
+        were_read, of_days = _are_read(policy, stored), self.rows["day"].isin(days).to_numpy()
+        for name, column in found.items():
+            column[were_read] = self.rows[name].to_numpy()[of_days]
+        finer = [x._replace(rows=x.rows[x.rows["day"].isin(days)]) for x in self.within_days]
+        return replace(self, rows=stored.assign(**found), within_days=finer)
 
 
 def who_gets_labels(policy: LabelPolicy, read: Read) -> Labelling:
-    rows, delays = read("labelling"), read("delays")
+    @cache
+    def summary(name: SummaryName, *, to_match: bool = False) -> pd.DataFrame:
+        return read(name, _TO_MATCH if to_match else _COLUMNS[name], partial(_are_read, policy))
+
+    rows, delays = summary("labelling"), summary("delays")
     asked, astray = rows["counted"].to_numpy() >= 0, _astray(policy, rows)
     found = Chances(np.ones(len(rows)), *np.zeros((3, len(rows)), dtype=bool))
     classes, finer = {}, []
     for k in np.flatnonzero(~policy.silence_is_negative).tolist():
-        live = [x[_final_rows(policy, x, k, None)] for x in (rows, delays)]
-        if late := second_wave(live[0], live[1], policy.decision) if policy.binary else None:
+        if late := _second_wave(policy, rows, delays, k):
             asked = asked & ~(late.among(rows, policy.decision) & (rows["acted"] == k).to_numpy())
         for shadow in (None, *policy.shadows):
             pick = partial(_final_rows, policy, acted=k, shadow=shadow)
             if not (own := pick(rows) & ~astray).any():
                 continue
-            fitted = _fit(policy, rows[own], asked[own], late, read, pick)
+            grid = Grid(rows[own], asked[own], binary=policy.binary)
+            fitted = _fit(policy, grid, late, summary, pick)
             # A shadow's class mixes rows of several live classes, so even chances matter to it too.
             if shadow or fitted.is_uneven:
                 for column, values in zip(found, fitted.chances, strict=True):
-                    column[own] = values
+                    column[own] = values[grid.cell]
             if not shadow:
                 classes[k] = fitted
-            if fitted.within_days and fitted.within_days.moves_weight:
-                finer.append(fitted.within_days)
-    return Labelling(rows.assign(asked=asked, astray=astray, **found._asdict()), classes, finer)
+            if (best := fitted.within_days) and best.moves_weight:
+                further = summary("segment_cells" if best.segment else "cells", to_match=True)
+                finer.append(best._replace(rows=best.rows.join(further)))
+    is_uneven = any(fitted.is_uneven for fitted in classes.values())
+    is_weighted = is_uneven or bool(((found.chance != 1) | found.unknown | astray).any())
+    rows = rows.assign(asked=asked, astray=astray, **found._asdict())
+    return Labelling(rows, classes, finer, is_weighted)
+
+
+def _are_read(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+    """Picks the rows whose silence means "unknown", and all rows of shadows."""
+    is_sampled = ~policy.silence_is_negative[rows["acted"]]
+    return np.asarray(is_sampled | rows["version"].isin(policy.shadows))
+
+
+def _second_wave(
+    policy: LabelPolicy, rows: pd.DataFrame, delays: pd.DataFrame, acted: int
+) -> Unasked | None:
+    if not policy.binary:
+        return None
+    rows, delays = (x[_final_rows(policy, x, acted, None)] for x in (rows, delays))
+    return second_wave(rows, delays, policy.decision)
 
 
 def _fit(
     policy: LabelPolicy,
-    rows: pd.DataFrame,
-    asked: Bools,
+    grid: Grid,
     late: Unasked | None,
-    read: Read,
+    read: Callable[[SummaryName], pd.DataFrame],
     pick: Pick,
 ) -> Fitted:
-    """Fits the chances of one class's `rows`. `pick` finds that class in any other summary."""
-    grid = Grid(rows, asked, binary=policy.binary)
+    """Fits the chances of one class's `grid`. `pick` finds that class in any other summary."""
     chances = grid.chances(outcome_decides=bool(late and late.overlaps))
     # The other summaries cannot tell which labels were asked for, or which groups get none.
-    if late or chances.unknown.any() or asked.all():
+    if late or chances.unknown.any() or (grid.labelled == grid.n).all():
         return Fitted(grid, chances, late, None)
 
     # What the grid holds may come at certain hours too, as a country does. So the time of day
@@ -122,14 +170,16 @@ def _fit(
     rivals = [hours] if hours.gain >= max(_SCORES_AGAINST_HOURS * by_score, by_column) else []
     if policy.segments and not grid.has_segments:
         cells = read("segment_cells")
+        picked = pick(cells)
         columns = (
-            within_days(own, str(name)) for name, own in cells[pick(cells)].groupby("segment")
+            within_days(cells[picked & (cells["segment"] == name)], name)
+            for name in sorted(cells["segment"][picked].unique())
         )
         rivals += (column for column in columns if column.gain > by_score)
     best = max(rivals, key=lambda one: one.gain, default=None)
     if best and by_score and (best.segment or by_score < _SCORES_AGAINST_HOURS * best.gain):
         # Its hours or values differ in score too, and that must not count twice.
-        chances = Grid(rows.assign(band=0), asked, binary=False).chances()
+        chances = grid.without_scores().chances()
     return Fitted(grid, chances, None, best)
 
 

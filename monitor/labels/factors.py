@@ -15,9 +15,8 @@ from monitor.core.arrays import Floats, Ints
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import bins_in_a_band
 from monitor.labels.chances import Labelling
-from monitor.labels.within_days import WithinDays
+from monitor.labels.within_days import KEYS, WithinDays
 
-_KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
 _A_TRACE = 1e-9  # so that rows whose sizes are all 0 still have a mean
 
 
@@ -55,7 +54,10 @@ def factors_for(
     segment: str | None,
     size: str,
 ) -> Factors:
-    """Gives the factors of rows of any summary. Means are weighted by the column `size`."""
+    """Gives the factors of rows of any summary. Means are weighted by the column `size`.
+
+    A weighted `labelling` must have been given the days of these rows, by `Labelling.on`.
+    """
     found = Factors.even(len(rows))
     if not labelling:
         return found
@@ -94,7 +96,7 @@ def _keys(
     policy: LabelPolicy, known: pd.DataFrame, rows: pd.DataFrame, segment: str | None
 ) -> Iterator[tuple[list[pd.Series], list[pd.Series]]]:
     """Yields columns on which the labelling rows and `rows` match, the finest match last."""
-    theirs, ours = ([frame[name] for name in _KEYS] for frame in (known, rows))
+    theirs, ours = ([frame[name] for name in KEYS] for frame in (known, rows))
     yield theirs, ours
     finer: list[tuple[pd.Series, pd.Series]] = []
     if segment:
@@ -113,7 +115,7 @@ def _keys(
 
 def _within_days(finer: WithinDays, rows: pd.DataFrame, segment: str | None, size: str) -> Floats:
     """Gives each row the factor, its square and `unknown`: its own, or the means over its day."""
-    known, keys = finer.rows, list(_KEYS)
+    known, keys = finer.rows, list(KEYS)
     if finer.segment == segment and (segment or "last_label" in rows):
         keys.append("value" if segment else "hour")
     found = np.outer([1.0, 1.0, 0.0], np.ones(len(rows)))

@@ -1,6 +1,8 @@
 """One predicted class's rows, laid out by everything that may decide who gets a label."""
 
+import copy
 import json
+from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +18,7 @@ _FEW_ROWS = 0.05
 _LONGEST_GAP_DAYS = 4  # a long weekend
 _SUSPICIOUS_POSITIVES, _MISSING_NEGATIVES = 50, 10
 _SCORE, _DAY, _WEEKDAY, _FIRST_COLUMN = range(4)
+_Kind = Literal["strata", "segments"]
 
 
 class Subset(NamedTuple):
@@ -33,7 +36,7 @@ class Subset(NamedTuple):
 
 
 class Chances(NamedTuple):
-    """What is known of each row's chance of being asked for a label."""
+    """What is known of each row's or cell's chance of being asked for a label."""
 
     chance: Floats
     """The chance, or 1 where no label can stand for the row."""
@@ -46,23 +49,42 @@ class Chances(NamedTuple):
 
 
 class Grid:
-    """Rows of the `labelling` summary, with axes for their score, day, weekday and columns."""
+    """Rows of the `labelling` summary, with axes for their score, day, weekday and columns.
+
+    Rows that are alike on all axes are added up as one cell. Arrays have an element for each cell.
+    """
 
     def __init__(self, rows: pd.DataFrame, asked: Bools, *, binary: bool) -> None:
-        self.n = rows["n"].to_numpy(float)
-        self.labelled = self.n * asked
-        self.negatives = self.labelled * (rows["counted"].to_numpy() == 0) if binary else None
-        ordinals = [day.toordinal() for day in rows["day"].cat.categories]
-        self.day: Ints = np.array(ordinals, dtype=np.int64)[rows["day"].cat.codes]
-        self.band = rows["band"].to_numpy(np.int64)
-        self.rank: Ints = np.asarray(pd.factorize(self.band, sort=True)[0])
-        self.columns = {"": rows["version"].cat.remove_unused_categories()}
-        """The values of each of the strata and segments by name, and the version under no name."""
+        n = rows["n"].to_numpy()
         # Rows beyond the stored combinations of segments have no values.
-        lost = self.n[(rows["segments"] == "{}").to_numpy()].sum()
-        self.has_segments = bool(lost <= _FEW_ROWS * self.n.sum())
-        for kind in ("strata", "segments") if self.has_segments else ("strata",):
-            self.columns |= columns_of(rows, kind)
+        lost = n[(rows["segments"] == "{}").to_numpy()].sum()
+        self.has_segments = bool(lost <= _FEW_ROWS * n.sum())
+        kinds: list[_Kind] = ["strata", "segments"] if self.has_segments else ["strata"]
+        cell = numbered([rows[name] for name in ("day", "band", "version", *kinds)])
+        self.cell = cell.astype(np.int32)
+        """The cell of each of the rows."""
+        self.n, self.labelled = (np.bincount(cell, x).astype(float) for x in (n, n * asked))
+        is_negative = asked & (rows["counted"].to_numpy() == 0)
+        self.negatives = np.bincount(cell, n * is_negative) if binary else None
+
+        example = np.zeros(len(self.n), dtype=np.int64)
+        example[cell] = np.arange(len(cell))
+        cells = rows.iloc[example].reset_index(drop=True)
+        ordinals = [day.toordinal() for day in cells["day"].cat.categories]
+        self.day: Ints = np.array(ordinals, dtype=np.int64)[cells["day"].cat.codes]
+        self.band = cells["band"].to_numpy(np.int64)
+        self.rank: Ints = np.asarray(pd.factorize(self.band, sort=True)[0])
+        self.columns = {"": cells["version"].cat.remove_unused_categories()}
+        """The values of each of the strata and segments by name, and the version under no name."""
+        for kind in kinds:
+            self.columns |= columns_of(cells, kind)
+
+    def without_scores(self) -> "Grid":
+        """Gives the same cells, as if all had one score."""
+        other = copy.copy(self)
+        other.band = other.rank = np.zeros_like(self.rank)
+        other.negatives = None
+        return other
 
     def chances(self, *, outcome_decides: bool = False) -> Chances:
         leaf, chance, unknown = self._fit(self.day)
@@ -155,7 +177,17 @@ class Grid:
         ]
 
 
-def columns_of(rows: pd.DataFrame, kind: Literal["strata", "segments"]) -> dict[str, pd.Series]:
+def numbered(columns: Sequence[pd.Series]) -> Ints:
+    """Gives each row the number of its combination of values, counting from 0."""
+    group = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        codes, values = pd.factorize(column)
+        codes += group * len(values)
+        group = pd.factorize(codes)[0]
+    return group
+
+
+def columns_of(rows: pd.DataFrame, kind: _Kind) -> dict[str, pd.Series]:
     """Takes apart that column of the `labelling` summary, into a categorical one for each name."""
     texts = rows[kind].cat.remove_unused_categories().cat
     objects = pd.DataFrame([json.loads(text) for text in texts.categories], dtype=object)

@@ -11,16 +11,22 @@ import numpy as np
 import pandas as pd
 
 from monitor.core import sums
-from monitor.core.arrays import Floats, divide
+from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.counts import UNLABELLED, UNREVIEWED
 from monitor.core.labels import LabelPolicy
 from monitor.labels.chances import Labelling
 from monitor.labels.corrections import Corrections
-from monitor.labels.factors import Factors, factors_for, matched
+from monitor.labels.factors import Factors, factors_for
+from monitor.labels.grid import numbered
 from monitor.labels.reviews import UsualReviews
 
 _FEW_CORRECTIONS = 0.02
 _POOLED = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
+TO_POOL = [
+    *("day", "predicted", "actual", "n"),
+    *("squared_weight", "without_weight", "squared_amount", "without_amount"),
+]
+"""The columns that `Weighting.pooled` reads, with `value` and `bin` where there are any."""
 
 
 def sums_of(rows: pd.DataFrame) -> Floats:
@@ -28,6 +34,26 @@ def sums_of(rows: pd.DataFrame) -> Floats:
     if names := [name for name in sums.NAMES if name in rows]:
         return rows[names].to_numpy(float)
     return np.transpose(sums.Sizes.of_plain(rows["n"].to_numpy()))
+
+
+def guessed_sizes(classes: int, cells: pd.DataFrame) -> dict[str, Floats]:
+    """Gives what stands in for an unusable weight or amount, by predicted class.
+
+    That is the mean of the usable ones, and NO_BOUND in a class that has none above 0. The last
+    element is for rows with no decision, and is the mean of all rows.
+    """
+    place, found = cells["decision"].to_numpy(np.int64) % (classes + 1), {}
+    for size in ("weight", "amount"):
+        columns = cells[size], cells["n"] - _lacking(cells, size)
+        total, n = (np.bincount(place, x, classes + 1) for x in columns)
+        total[-1], n[-1] = total.sum(), n.sum()
+        found[size] = np.where(total > 0, divide(total, n), sums.NO_BOUND)
+    return found
+
+
+def _lacking(rows: pd.DataFrame, size: str) -> Ints:
+    """Counts the rows whose size is unusable. An amount is of no use without its weight."""
+    return np.asarray(np.maximum(rows["without_weight"], rows[f"without_{size}"]))
 
 
 @dataclass(frozen=True)
@@ -38,6 +64,8 @@ class Weighting:
     uncorrected: list[date]
     corrections: Corrections | None
     reviews: UsualReviews | None
+    guesses: dict[str, Floats]
+    """As `guessed_sizes` gives them."""
 
     @property
     def is_weighted(self) -> bool:
@@ -50,8 +78,16 @@ class Weighting:
         is_revised = self.corrections and self.corrections.share_of_positives > _FEW_CORRECTIONS
         return self.is_weighted or bool(is_revised)
 
+    def pooled(self, rows: pd.DataFrame) -> dict[str, Floats]:
+        """Gives the columns that `applied_to` needs, and that depend on the rows of other days."""
+        sizes = ("weight", "amount") if self.policy.has_amounts else ("weight",)
+        return {f"pooled_{size}": self._squares(rows, size) for size in sizes}
+
     def applied_to(self, rows: pd.DataFrame, segment: str | None = None) -> pd.DataFrame:
-        """Adds a column for each of the sums, to rows of any summary that `History` has placed."""
+        """Adds a column for each of the sums, to rows of any summary that `History` has placed.
+
+        They must have the `pooled` columns. Each row then gets the same in any company.
+        """
         revisable = self.corrections.revisable(rows) if self.corrections else np.zeros(len(rows))
         factors = factors_for(self.policy, self.labelling, rows, segment, "weight")
         columns = list(self._sizes(rows, "weight", factors, revisable))
@@ -70,11 +106,8 @@ class Weighting:
         self, rows: pd.DataFrame, size: str, factors: Factors, revisable: Floats
     ) -> sums.Sizes:
         """A row whose size is unusable is open, and is guessed to be of its class's mean size."""
-        total, squares = rows[size].to_numpy(), self._squares(rows, size)
-        lacking = np.maximum(*(rows[f"without_{name}"].to_numpy() for name in ("weight", size)))
-        k = np.maximum(rows["decision"].to_numpy(), 0)
-        means = divide(np.bincount(k, total), np.bincount(k, rows["n"] - lacking))
-        guessed = lacking * np.where(means > 0, means, 1)[k]
+        total, squares = rows[size].to_numpy(), rows[f"pooled_{size}"].to_numpy()
+        guessed = _lacking(rows, size) * self.guesses[size][rows["decision"].to_numpy()]
         silent = total * np.isin(rows["counted"], (UNLABELLED, UNREVIEWED))
         return sums.Sizes(
             own=total + guessed,
@@ -100,6 +133,6 @@ class Weighting:
         usable = ~rows["day"].isin(self.uncorrected).to_numpy()
         n = (rows["n"] - rows[f"without_{size}"]).to_numpy() * usable
         keys = [rows[name] for name in ("predicted", "actual", "value", "bin") if name in rows]
-        cell, _ = matched(keys, keys)
+        cell = numbered(keys)
         usual = np.bincount(cell, own * usable) / np.maximum(np.bincount(cell, n), 1)
         return np.where(usable, own + _POOLED * (n * usual[cell] - own), own)

@@ -14,6 +14,9 @@ from monitor.core.arrays import Floats
 from monitor.labels.grid import FEWEST_LABELS, Subset
 from monitor.labels.propensity import Axis, best_split, leaves
 
+KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
+"""The columns that all summaries are counted by."""
+
 
 class WithinDays(NamedTuple):
     rows: pd.DataFrame

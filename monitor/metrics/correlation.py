@@ -20,9 +20,13 @@ class OneVsRestMcc(Formula):
         extremes = np.array([_mcc(corner.as_matrices()) for corner in matrices.corners])
         # Next to a corner where it is 0/0, MCC is near 0, which may be beyond the other corners.
         extremes = np.where(np.isnan(extremes).all(0), np.nan, np.nan_to_num(extremes))
+        # Corners have the open rows at their largest, but MCC is not monotone in a class's size.
+        is_unbounded = matrices.is_unbounded.any(-1, keepdims=True)
+        low = np.where(is_unbounded, -1, extremes.min(0))
+        high = np.where(is_unbounded, 1, extremes.max(0))
         so_far = _mcc(matrices.weighted_cells.as_matrices())
         rows = matrices.counted_cells.total(Quadrants._fields)
-        return Bounded(so_far, extremes.min(0), extremes.max(0), rows)
+        return Bounded(so_far, low, high, rows)
 
     def interval(self, matrices: Matrices) -> Interval:
         cells = matrices.weighted_cells, Quadrants.of(matrices.squared_weights), matrices.heaviest
@@ -57,6 +61,8 @@ class MulticlassMcc(Formula):
         low = np.fmax(divide(least, np.where(least < 0, small, large)), -1)
         high = np.fmin(divide(most, np.where(most > 0, small, large)), 1)
         low, high = np.where(large > 0, [low, high], np.nan)
+        is_unbounded = matrices.is_unbounded.any(-1)
+        low, high = np.where(is_unbounded, -1, low), np.where(is_unbounded, 1, high)
         return Bounded(_mcc(matrices.weighted), low, high, matrices.rows)
 
     def interval(self, matrices: Matrices) -> Interval:

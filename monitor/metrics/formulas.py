@@ -87,9 +87,9 @@ class FlagRate(Formula):
     def bounded(self, matrices: Matrices) -> Bounded:
         rate = divide(matrices.decided, matrices.decided.sum(-1, keepdims=True))
         rows = np.broadcast_to(matrices.counts.decided.sum(-1, keepdims=True), rate.shape)
-        own, total = matrices.guessed, matrices.decided.sum(-1, keepdims=True)
-        lean = own.sum(-1, keepdims=True) - 2 * own
-        low, high = (divide(matrices.decided + x * own, total - x * lean) for x in (-1, 1))
+        least, most = matrices.decided - matrices.guessed, matrices.decided + matrices.guessed
+        rest = 1 - np.eye(rate.shape[-1])
+        low, high = divide(least, least + most @ rest), divide(most, most + least @ rest)
         return Bounded(rate, np.fmin(low, rate), np.fmax(high, rate), rows.astype(float))
 
 
@@ -149,7 +149,7 @@ class BaselineAccuracy(Formula):
 
 
 class Cost(Formula):
-    """The cost of the errors of a model with two classes."""
+    """The cost of the errors of a model with two classes. It is undefined if it has no bound."""
 
     def applies_to(self, matrices: Matrices) -> bool:
         return matrices.policy.costs is not None
@@ -163,7 +163,13 @@ class Cost(Formula):
         )
         so_far, *extremes = (costs.of(*pair) for pair in zip(by_row, by_amount, strict=True))
         errors = matrices.counted_cells.total(("fp", "fn"))[..., 1]
-        return Bounded(so_far, np.min(extremes, axis=0), np.max(extremes, axis=0), errors)
+        found = np.array([so_far, np.min(extremes, axis=0), np.max(extremes, axis=0)])
+        for predicted, price in ((1, costs.false_positive), (0, costs.false_negative)):
+            sizes = matrices.by_amount if price == "amount" else matrices
+            if price:
+                found = np.where(sizes.is_unbounded[..., predicted], np.nan, found)
+        so_far, low, high = found
+        return Bounded(so_far, low, high, errors)
 
     def interval(self, matrices: Matrices) -> Interval:
         costs, errors = matrices.policy.costs, []

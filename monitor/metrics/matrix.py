@@ -16,7 +16,7 @@ from monitor.core.counts import (
     ConfusionCounts,
 )
 from monitor.core.labels import LabelPolicy
-from monitor.core.sums import Sizes, split
+from monitor.core.sums import NO_BOUND, Sizes, split
 
 _STANDARD_ERRORS = 3
 _UNSEEN_ROWS = 6  # a sample that has no row of some class could as well have had this many
@@ -98,6 +98,11 @@ class Matrices:
     def guessed(self) -> Floats:
         """The part of `decided` that is of rows with an unusable size."""
         return np.asarray(self._sizes.guessed.sum(-2))
+
+    @property
+    def is_unbounded(self) -> Bools:
+        """Says by predicted class whether some rows have no size, and no others to guess it by."""
+        return self.guessed >= NO_BOUND
 
     @cached_property
     def guessed_share(self) -> Floats:

@@ -86,6 +86,13 @@ class Reader:
             select = select.where(counts.day.in_(days))
         return unpack(name, [Packed(*row) for row in self.connection.execute(select)])
 
+    def sizes(self, name: str) -> dict[date, int]:
+        """Gives the bytes that each day takes in one of the `Summaries`, in the order of days."""
+        counts = tables.counts.c
+        select = self._mine(tables.counts, counts.day, sa.func.length(counts.rows))
+        rows = self.connection.execute(select.where(counts.summary == name).order_by(counts.day))
+        return {row[0]: row[1] for row in rows}
+
     def settled(self, days: Collection[date], unsettled: Collection[date]) -> Summaries:
         """Reads the summaries of `days` to which rows can be added, as at the settled cutoff.
 

@@ -113,7 +113,7 @@ def _prices(window: Window) -> _Prices | None:
     costs, matrices, i = window.table.policy.costs, window.table.weighted, window.index
     assert costs is not None
     missing = matrices.by_amount.guessed_share[i, priced_by_amount(costs), 1]
-    if (missing > MOST_WITHOUT_AMOUNT).any():
+    if ((missing > MOST_WITHOUT_AMOUNT) | matrices.by_amount.is_unbounded[i, 1]).any():
         return None  # or those flags would count as worth nothing
     means = divide(matrices.by_amount.weighted[i, :, 1], matrices.weighted[i, :, 1])
     of_any_flag = np.nan_to_num(divide(matrices.by_amount.decided[i], matrices.decided[i]))[1]

@@ -19,7 +19,10 @@ from monitor.outputs.wording.plain import duration, outward, printable
 _LEGEND = {
     "waiting": "waiting a..b: labels that are still missing could put it anywhere in a..b.",
     "estimate": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
-    "undefined": "undefined: the figure's denominator is zero, or scores are too close to rank.",
+    "undefined": (
+        "undefined: the figure's denominator is zero, scores are too close to rank, "
+        "or a cost lacks its amounts or weights."
+    ),
     "held": "held: the source has lost rows since, so the stored counts are kept.",
     "contradicted": "contradicted: the data contradicts the config, so some rows count as open.",
     "other settings": "other settings: some days were counted under settings since changed.",
