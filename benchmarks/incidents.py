@@ -119,6 +119,10 @@ INCIDENTS = {
         lambda start: fall(0.25, reviewed=at_random(times(0.6, start - 10)))(start),
         48,
     ),
+    "to 0.35, twelve days after reviews fell to 30%": (
+        lambda start: fall(0.35, reviewed=at_random(times(0.3, start - 12)))(start),
+        5 * 24,
+    ),
     "to 0.40, where fraud wanders by 30%": (fall(0.40, noise=0.3, memory=14), math.inf),
     "to 0.40, with rings": (fall(0.40, rings=0.4), math.inf),
     "to 0.25, and clearing a flag takes 3 days": (fall(0.25, hours_to_clear=72), math.inf),

@@ -78,6 +78,13 @@ def test_a_drop_still_pages_while_reviews_turn_to_a_weak_segment():
     assert instant(123) < page.opened_at < instant(124.5)
 
 
+def test_a_drop_pages_soon_after_reviews_have_become_far_fewer():
+    world = World(reviewed=at_random(times(0.3, 90)), false_alarms=falls_to(0.35, 102))
+    model, past = world.past(108, np.random.default_rng(0))
+    [page] = (a for a in past.alerts(model.alerting, 30 * 86400) if a.pages)
+    assert instant(102) < page.opened_at < instant(107)
+
+
 @pytest.mark.parametrize("recall", [1, 0.6])
 def test_audits_that_turn_to_other_scores_leave_recall_as_it_is(tmp_path, recall):
     rng, world = np.random.default_rng(0), World(flags_a_day=300, recall=times(recall, 60))

@@ -164,13 +164,11 @@ class CountsAsOf:
         """Works out how class `k`'s `daily_verdicts` are reviewed, against the `normal` days."""
         if self.policy.silence_is_negative[k]:
             return Coverage.as_usual(np.ones(len(daily.day)))
-        # A generous guess at how many more right flags will get a label, from those that have one.
         curve, young = self.curve(k, RIGHT, latest(daily.final)), slice(self.horizon, None)
         seen = np.ones(len(daily.day))
         arrived = curve.by(self.flagged_clock or self.now, daily.edges[young])
         seen[young] = np.maximum(arrived / max(curve.total, 1), _TINY)
-        to_come = (daily.right + np.sqrt(daily.right + 1)) * (1 - seen) / seen
-        return coverage_of(self.cube, k, daily, normal, to_come)
+        return coverage_of(self.cube, k, daily, normal, seen)
 
     def hourly_unflagged(self, k: int, first_day: int) -> Floats:
         """Counts the rows that were predicted as any other class, in the same hours."""

@@ -8,6 +8,7 @@ the rest then follows from their scores, and from their segments, strata and amo
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.cube import OVERTURNED, RIGHT, WRONG, CountCube
@@ -18,6 +19,9 @@ _FULL_REVIEW = 0.98
 _DAYS_TO_JUDGE_COVERAGE = 28  # whole weeks, so that every weekday counts alike
 _LABELS_TO_SHOW_A_RANGE = 20
 _PASSED_OVER = 5  # labels that were due beyond a day's range of reviewed scores, and did not come
+_WEEK = 7
+_FEWER = 0.1  # of the usual reviews
+_ALIKE, _STANDARD_ERRORS = 0.2, 4  # the first is in the logit
 _TINY = 1e-6
 
 
@@ -64,19 +68,17 @@ class Coverage:
         return periods.pending * self.awaited_share[periods.day]
 
 
-def coverage_of(
-    cube: CountCube, k: int, daily: Flags, normal: Ints, confirmations: Floats
-) -> Coverage:
+def coverage_of(cube: CountCube, k: int, daily: Flags, normal: Ints, seen: Floats) -> Coverage:
     """Works out how the flags in `daily` are reviewed, against the `normal` days.
 
-    `confirmations` are the most labels that each day's right flags may still be expected to get.
+    `seen` is the share of each day's confirmations that would usually have come by now.
     """
     bands = cube.verdicts_by_band[k, :, : len(daily.day)]
     if not bands.shape[-1]:  # with no scores, all flags are one band
         bands = cube.daily_verdicts[k, :, : len(daily.day), None]
     flags, wrong = bands.sum(axis=0), bands[WRONG] + bands[OVERTURNED]
     labelled = bands[RIGHT] + wrong
-    awaited, shares = _to_come(daily, flags, labelled, confirmations)
+    awaited, shares = _to_come(daily, flags, labelled, seen)
     awaited_share = awaited / np.maximum(daily.pending, _TINY)
     days = normal if labelled[normal].any() else np.flatnonzero(daily.total)
     if not labelled[days].any():
@@ -125,15 +127,15 @@ def _odds(flags: Floats, chance: Floats) -> Floats:
     return np.asarray((flags @ chance + _TINY) / (flags @ (1 - chance) + _TINY))
 
 
-def _to_come(
-    daily: Flags, flags: Floats, labelled: Floats, confirmations: Floats
-) -> tuple[Floats, Floats]:
+def _to_come(daily: Flags, flags: Floats, labelled: Floats, seen: Floats) -> tuple[Floats, Floats]:
     """Gives each day's awaited labels, and the share of each band that has a label or awaits one.
 
     `flags`, `labelled` and those shares are [day, band].
     """
     recent = np.flatnonzero(daily.final & (daily.total > 0))[-_DAYS_TO_JUDGE_COVERAGE:]
     coverage = 1 - daily.silent[recent].sum() / max(daily.total[recent].sum(), 1)
+    if len(fewer := _week_of_fewer_reviews(daily, recent, seen)):
+        recent, coverage = fewer, daily.labelled[fewer].sum() / daily.total[fewer].sum()
     by_band = np.ones(flags.shape[1])
     if coverage < _FULL_REVIEW:
         by_band = (labelled[recent].sum(0) + coverage) / (flags[recent].sum(0) + 1)
@@ -141,13 +143,38 @@ def _to_come(
     due = (flags * chance).sum(1) + (daily.total - flags.sum(1)) * coverage  # some have no band
     to_come = due - daily.labelled
     if coverage < _FULL_REVIEW:
-        to_come = np.maximum(to_come, confirmations)
+        # A generous guess at how many more right flags will get a label, from those that have one.
+        to_come = np.maximum(to_come, (daily.right + np.sqrt(daily.right + 1)) * (1 - seen) / seen)
     awaited = to_come.clip(0, daily.pending)
 
     short = (flags * chance - labelled).clip(min=0) + _TINY * (flags - labelled)
     judged = labelled + short * (awaited / np.maximum(short.sum(1), _TINY))[:, None]
     if_empty = chance * ((daily.labelled + awaited) / np.maximum(due, _TINY))[:, None]
     return awaited, np.where(flags > 0, judged / np.maximum(flags, 1), if_empty).clip(max=1)
+
+
+def _week_of_fewer_reviews(daily: Flags, final: Ints, seen: Floats) -> Ints:
+    """Finds the newest week that shows fewer flags to be reviewed than on the `final` days.
+
+    Its labels must be due, and have the usual precision. Had confirmations only become slower, the
+    labels that are in would have a lower one, and the rest must then be waited for.
+    """
+    right, wrong = daily.right[final].sum(), daily.wrong[final].sum()
+    due = np.flatnonzero((seen >= _FULL_REVIEW) & (daily.total > 0))
+    if not (right and wrong) or len(due := due[due > final[-1] - _WEEK]) < _WEEK:
+        return final[:0]
+    weeks = sliding_window_view(due, _WEEK)
+    own_right, own_wrong, flags = (
+        x[weeks].sum(1) + 0.5 for x in (daily.right, daily.wrong, daily.total)
+    )
+    lacking = 1 - (own_right + own_wrong) / flags * daily.total[final].sum() / (right + wrong)
+    log_odds = np.log(own_right / own_wrong * wrong / right)
+    error = np.sqrt(1 / own_right + 1 / own_wrong)
+    if_only_slower = np.log(np.maximum(1 - lacking * (right + wrong) / right, _TINY))
+    is_usual = (log_odds > -_ALIKE) & (log_odds - _STANDARD_ERRORS * error > if_only_slower)
+    # A later week with the usual reviews ends it.
+    telling = np.flatnonzero(is_usual | (lacking < _FEWER))
+    return weeks[telling[-1]] if len(telling) and lacking[telling[-1]] >= _FEWER else final[:0]
 
 
 def _in_range(labelled: Floats, due: Floats) -> Bools:
