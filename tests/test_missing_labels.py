@@ -12,7 +12,7 @@ from worlds import World, falls_to, instant, losing, resting, times, trickle
 
 from monitor.core.calendar import DAY
 from monitor.core.labels import LabelFeed, LabelPolicy
-from monitor.labels import triangle
+from monitor.labels import losses
 from monitor.labels.delivery import shortfalls
 
 GAP = World(only_positives=True, feed=losing(50, 53))
@@ -26,8 +26,8 @@ def is_stalled(story):
     return 0 in story.gauges("feed_patience_seconds")
 
 
-def test_the_example_of_the_triangle():
-    assert doctest.testmod(triangle) == (0, 1)
+def test_the_examples_in_the_docstrings():
+    assert doctest.testmod(losses) == (0, 1)
 
 
 @pytest.mark.parametrize("name", feeds.SOUND)
@@ -50,6 +50,14 @@ def test_the_stretch_of_a_loss_is_found(name, since, until):
     [found] = feeds.drawn(feeds.FAULTY[name], name, 120, 0).at(instant(150)).shortfalls
     for told, true in ((found.since, since), (found.until, until)):
         assert told == (true and pytest.approx(instant(true), abs=2 * DAY))
+
+
+def test_a_later_backlog_does_not_make_up_for_a_gap():
+    def delivery(due, rng):
+        return losing(100, 103)(trickle(112, 118, share=0)(due, rng), rng)
+
+    [found] = feeds.drawn(feeds.Feed(delivery=delivery), "", 120, 0).at(instant(150)).shortfalls
+    assert found.since == pytest.approx(instant(100), abs=2 * DAY)
 
 
 def test_each_feed_of_a_list_is_judged_by_its_own_rule():

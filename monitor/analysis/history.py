@@ -280,7 +280,7 @@ class History:
     def have_ended(self, starts: Ints, ends: Ints) -> Bools:
         """Says for each window whether it has ended, with all its predictions counted.
 
-        A day that was held while it still ran has missed its later predictions for good.
+        A day that was held while it still ran may have lost predictions that were never counted.
         """
         if self.model.labels.complete:
             return np.ones(len(starts), dtype=bool)

@@ -8,12 +8,12 @@ the wrong flags of a weaker mix are just as real.
 import numpy as np
 
 from monitor.core.alerts import VERSION
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Floats, Ints, robust_spread
 from monitor.core.cube import OVERTURNED, RIGHT, WRONG
 from monitor.labels.as_of import CountsAsOf
 
 _IMAGINARY_LABELS = 20  # pull the precision of a small value toward that of all
-_STANDARD_DEVIATIONS, _MAD_TO_SD = 2, 1.4826
+_STANDARD_DEVIATIONS = 2
 _FEWEST_DAYS = 14
 
 
@@ -40,7 +40,7 @@ def rise_due_to_the_mix(observed: CountsAsOf, k: int, normal: Ints) -> Floats:
         expected = (precision @ flags + overall) / (total + 1)
         logit = np.log(expected / (1 - expected))
         usual = np.median(logit[normal])
-        swing = _MAD_TO_SD * np.median(abs(logit[normal] - usual))
+        swing = robust_spread(logit[normal] - usual)
         thinner = np.maximum(np.median(total[normal]) / np.maximum(total, 1), 1)
         rise = np.maximum(rise, logit - usual - _STANDARD_DEVIATIONS * swing * np.sqrt(thinner))
     return np.exp(rise)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Floats, Ints, robust_spread
 from monitor.labels.as_of import CountsAsOf
 
 _WEEK = 7 * 24
@@ -12,7 +12,6 @@ _WEEKS, _FEWEST_WEEKS = 13, 3
 _SPANS = (3, 24)  # in hours: the short one sees a rush begin, and the long one a mild peak
 _FEWEST_ROWS = 5
 _STANDARD_ERRORS = 3
-_MAD_TO_SD = 1.4826
 _IMAGINARY_ROWS = 20  # pull the factor of a thin hour or weekday toward 1
 
 
@@ -73,7 +72,7 @@ def against_usual(rows: Floats) -> tuple[Floats, Floats]:
         if not known.any():
             continue
         change = np.log((recent + 1) / (usual + 1)) * known
-        spread = spread or _MAD_TO_SD * float(np.median(abs(change[known][-weeks * _WEEK :])))
+        spread = spread or robust_spread(change[known][-weeks * _WEEK :])
         change *= abs(change) > _STANDARD_ERRORS * np.sqrt(spread**2 + 1 / (usual + 1))
         above, below = np.maximum(above, np.exp(change)), np.maximum(below, np.exp(-change))
     return above, below

@@ -5,7 +5,8 @@ Its rule is that what it cannot tell makes a figure wait, and never becomes a we
 Which labels have come:
 
 - delays.py has how long labels take.
-- delivery.py finds the stretches in which a feed lost labels, with the help of triangle.py.
+- delivery.py finds the stretches in which a feed lost labels, with the help of triangle.py and
+  losses.py.
 - contradictions.py finds labels that the config says there cannot be.
 - corrections.py says how many young labels may yet be overturned, and reviews.py how many are due.
 

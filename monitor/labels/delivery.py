@@ -17,19 +17,20 @@ from functools import cached_property
 import numpy as np
 
 from monitor.core.alerts import LABELS_STALLED, Acceptance
-from monitor.core.arrays import Bools, Floats
+from monitor.core.arrays import Bools, Floats, robust_spread
 from monitor.core.calendar import DAY
 from monitor.core.cube import MISSED, RIGHT, WRONG, CountCube
 from monitor.core.labels import LabelFeed, LabelPolicy, Shortfall
 from monitor.labels.delays import DelayCurve
-from monitor.labels.triangle import LIMIT, Loss, Triangle, emptiest, losses
+from monitor.labels.losses import LIMIT, Loss, emptiest, losses
+from monitor.labels.triangle import Triangle
 
 _NEGLIGIBLE = 0.01  # of a day's labels
 _FAR_TOO_FEW, _NEXT_TO_NONE = 0.25, 0.05  # of the labels that are due
 _LABELS_TO_SHOW_A_STEP = 30
 _WEEK = 7 * 24
 _FEWEST_WEEKS = 2
-_STANDARD_DEVIATIONS, _MAD_TO_SD = 4, 1.4826
+_STANDARD_DEVIATIONS = 4
 _IMAGINARY_LABELS = 5  # pull the rate of a thin hour of the week toward that of all hours
 _MOST_STRETCHES = 20
 _LEEWAY = 3 * DAY  # each pass finds a stretch afresh, so its start may move
@@ -254,6 +255,6 @@ def _is_beyond_the_usual_swings(came: Floats, due: Floats, inside: Bools, rest: 
         return False
     swings = np.log((found[usable] + 0.5) / (expected[usable] + 0.5))
     middle = np.median(swings)
-    spread = _MAD_TO_SD * np.median(abs(swings - middle))
+    spread = robust_spread(swings - middle)
     own = math.log((came[inside].sum() + 0.5) / (due[inside].sum() + 0.5))
     return bool(own < middle - _STANDARD_DEVIATIONS * spread)
