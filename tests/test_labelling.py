@@ -102,6 +102,24 @@ def test_check_says_who_gets_a_label(audited):
     )
 
 
+@pytest.mark.parametrize(
+    ("small", "large", "those"),
+    [(10, 2, "an amount under 100"), (2, 10, "an amount of 100 or more")],
+)
+def test_reviews_that_go_by_the_amount_are_weighted(each_source, small, large, those):
+    """Every second flag or every tenth is reviewed, and large payments are more often fraud."""
+    each_source.configure({"amount": "amount"}, FRAUD | {"complete": True})
+    made = []
+    for amounts, right, one_in in (([0, 3, 99.99], 20, small), ([100, 250, 1e6], 80, large)):
+        for amount in amounts:
+            reviewed = {"tp": right // one_in, "fp": (100 - right) // one_in}
+            made += matrix(**reviewed, amount=amount) + rows(100 - 100 // one_in, 1, amount=amount)
+    each_source.load(made)
+    each_source.run()
+    assert each_source.total()["precision"] == pytest.approx(0.5)
+    assert f"10% of those with {those} get a label" in each_source.command("check").stdout
+
+
 def test_scores_that_are_never_reviewed_are_named(project):
     project.configure({"score": "score"}, FRAUD | {"complete": True})
     high, low = matrix(tp=50, fp=22, score=0.9), rows(28, 1, score=0.6)

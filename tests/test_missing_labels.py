@@ -79,7 +79,7 @@ def test_a_gap_waits_until_its_labels_are_loaded(tmp_path):
     assert set(range(45, 52)) <= set(waiting_days(story)) <= set(range(40, 54))
     assert story.show()[48]["state"] == "provisional"
     assert "has a gap" in story.command("show", "m").stderr
-    assert "warning: the label feed has a gap" in story.command("check").stdout
+    assert "problem: the label feed has a gap" in story.command("check", exits=1).stdout
     assert is_stalled(story)
     assert story.gauges("feed_gap_end_timestamp_seconds") == [pytest.approx(instant(53), abs=DAY)]
     assert story.drops() == story.replayed(75) == []
@@ -104,6 +104,7 @@ def test_accepting_a_loss_ends_the_alert_and_keeps_the_bounds(tmp_path):
     assert ("Accepted: the loss of labels" in said, is_stalled(story)) == (True, False)
     assert "gap" not in story.until(75).last_run.stderr
     assert (waiting_days(story, until=58), is_stalled(story)) == (waiting, False)
+    assert "warning: the label feed has a gap" in story.command("check").stdout
     again = story.command("accept", "m", "--alert", "LabelsStalled", exits=2)
     assert "no stretch of missing labels" in again.stderr
 

@@ -142,10 +142,9 @@ class History:
 
     @cached_property
     def final_days(self) -> list[date]:
+        """Lists the days that have matured, even if a feed has left labels of them undelivered."""
         days = self.calendar
-        return list(
-            days.index[(days["matures_from"] <= days["final_until"]) & ~days["undelivered"]]
-        )
+        return list(days.index[days["matures_from"] <= days["final_until"]])
 
     @cached_property
     def uncorrected(self) -> list[date]:

@@ -1,6 +1,7 @@
 """This module tries a model's config against its source."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple, get_args
 
 from monitor.analysis.drift_input import DriftInput
@@ -15,12 +16,14 @@ from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.labels.contradictions import ContradictionKind
+from monitor.labels.delivery import as_accepted
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import trial
-from monitor.outputs.wording.plain import amount, duration
+from monitor.outputs.wording.labels import shortfall_in_words
+from monitor.outputs.wording.plain import amount, as_a_clause, duration
 from monitor.pipeline.passes import PassResult
 from monitor.pipeline.progress import ShowProgress
-from monitor.pipeline.run_warnings import LOOKALIKES, SHORTFALL, UNREADABLE, unusable_rows
+from monitor.pipeline.run_warnings import LOOKALIKES, UNREADABLE, unusable_rows
 from monitor.source import Source, oldest, open_source
 from monitor.source.dialects.base import Reach
 from monitor.source.listing import missing_indexes
@@ -50,6 +53,7 @@ def check_model(
         with trial(model, now, progress) as (outcome, history):
             yield from _of_the_rows(outcome, history)
             yield from (Finding("warning", text) for text in _oddities(history))
+            yield from _of_missing_labels(config, history)
             yield from _of_labelling(history)
             yield from _of_paging(config, history)
             if model.source and source.dialect.copies_rows:
@@ -142,7 +146,7 @@ def _of_the_rows(outcome: PassResult, history: History) -> Iterator[Finding]:
     for topic, text in outcome.warnings.items():
         if topic in get_args(ContradictionKind):
             yield Finding("problem", text)
-        elif topic.startswith((LOOKALIKES, SHORTFALL, UNREADABLE)):
+        elif topic.startswith((LOOKALIKES, UNREADABLE)):
             yield Finding("warning", text)
         elif topic in counts:
             grave = counts[topic] > _TOO_MANY_UNUSABLE * (
@@ -196,14 +200,25 @@ def _oddities(history: History) -> Iterator[str]:
         yield "every label came within an hour; check that labels.time is when it became known"
 
 
+def _of_missing_labels(config: Config, history: History) -> Iterator[Finding]:
+    """Yields a problem for each loss of labels that nobody has accepted in the real store."""
+    store, model, acceptances = Store(config.store), history.model, []
+    with suppress(AfterscoreError):  # check_store says what is wrong with it
+        if history.last_pass.shortfalls and store.is_current():
+            with store.reading(model.name) as reader:
+                acceptances = reader.acceptances()
+    for found in as_accepted(history.last_pass.shortfalls, acceptances):
+        text = as_a_clause(shortfall_in_words(found, model))
+        yield Finding("problem" if found.raises_an_alert else "warning", text)
+
+
 def _of_labelling(history: History) -> Iterator[Finding]:
     if not (final := history.final_days[-REFERENCE_DAYS:]):
         return
     found = describe(history.model, history.weighting, final)
     grave = set(never_labelled(found))
     for sentence in who_is_labelled(found):
-        text = sentence[0].lower() + sentence[1:].removesuffix(".")
-        yield Finding("warning" if sentence in grave else "note", text)
+        yield Finding("warning" if sentence in grave else "note", as_a_clause(sentence))
 
 
 def _of_paging(config: Config, history: History) -> Iterator[Finding]:

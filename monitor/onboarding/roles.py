@@ -70,5 +70,7 @@ def _sizes(asking: Asking, used: list[str | None]) -> list[str | None]:
     weight = asking.column("weight", question, asking.source.predictions, sample.weight(used))
     section.set("weight", weight, "how many predictions each logged row stands for")
     if amount := best((str(n) for n in sample.numbers if n not in used), names.AMOUNTS):
-        section.offer("amount", amount, "for precision and recall by amount")
+        section.offer(
+            "amount", amount, "for figures by amount; needed if it decides what is reviewed"
+        )
     return [weight, amount]

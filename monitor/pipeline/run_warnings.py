@@ -13,6 +13,7 @@ from monitor.core.segments import NOT_A_NUMBER
 from monitor.errors import AfterscoreError
 from monitor.outputs.wording.alerts import OPAQUE_FEATURES, limit_in_words
 from monitor.outputs.wording.labels import shortfall_in_words
+from monitor.outputs.wording.plain import as_a_clause
 from monitor.source import Source, diagnose
 from monitor.store import Cause, Findings
 
@@ -34,7 +35,6 @@ UNUSABLE = {
     "if an item can have several, see Multilabel models in docs/config.md)",
 }
 UNREADABLE = "unreadable"
-SHORTFALL = "missing labels"
 LOOKALIKES = "lookalikes in"
 _TOO_MANY_UNMATCHED = 0.01
 
@@ -82,8 +82,7 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
     if names := opaque_features(history):
         said[f"{UNREADABLE} features"] = f"{OPAQUE_FEATURES}: {', '.join(names)}"
     for i, one in enumerate(x for x in history.last_pass.shortfalls if not x.accepted):
-        text = shortfall_in_words(one, history.model)
-        said[f"{SHORTFALL} {i}"] = text[0].lower() + text[1:].removesuffix(".")
+        said[f"missing labels {i}"] = as_a_clause(shortfall_in_words(one, history.model))
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:
             said[hold] = f"days held as stored, as rows of them are gone ({hold}): {_span(held)}"

@@ -33,3 +33,8 @@ def amount(number: float) -> str:
 
 def share(part: float) -> str:
     return f"{part:.1%}"
+
+
+def as_a_clause(sentence: str) -> str:
+    """Gives a sentence as it follows a colon in a log line: in lower case, with no full stop."""
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
