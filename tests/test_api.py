@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import released
 from project import at, matrix
+from released import story_0001
 
 import afterscore
 
@@ -53,8 +54,8 @@ def assert_like_the_csv(found, text):
 
 
 def test_each_method_gives_its_commands_csv(project):
-    released.configure(project, "sqlite:///store.db")
-    released.fill_source(project)
+    released.configure(project, story_0001, "sqlite:///store.db")
+    story_0001.fill_source(project)
     opened = afterscore.open(project.path)
     assert opened.run(at(52))["predictions"].tolist() == [5200, 168, 168]
     span = {"start": date(2025, 3, 5), "end": pd.Timestamp("2025-04-20")}
@@ -92,8 +93,8 @@ def test_each_method_gives_its_commands_csv(project):
 def test_evaluate_equals_a_pass_and_leaves_no_file(
     project, tmp_path_factory, monkeypatch, name, tables
 ):
-    released.fill_source(project, first_day=30)
-    keys = released.models()[name]
+    story_0001.fill_source(project, first_day=30)
+    keys = released.models(story_0001)[name]
     project.save({name: keys | {"source": project.url}})
     model = afterscore.open(project.path)
     model.run(at(52, 8))

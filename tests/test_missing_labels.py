@@ -60,6 +60,14 @@ def test_a_later_backlog_does_not_make_up_for_a_gap():
     assert found.since == pytest.approx(instant(100), abs=2 * DAY)
 
 
+@pytest.mark.parametrize("worse", [losing(108, 111), losing(90, 105, 0.6)], ids=["gap", "share"])
+def test_a_loss_has_not_ended_when_only_its_worst_part_has(worse):
+    feed = feeds.Feed(delivery=lambda due, rng: losing(90, np.inf, 0.5)(worse(due, rng), rng))
+    for run in range(3):
+        [found] = feeds.drawn(feed, "", 1000, run).at(instant(150)).shortfalls
+        assert (found.since, found.until) == (pytest.approx(instant(90), abs=2 * DAY), None)
+
+
 def test_each_feed_of_a_list_is_judged_by_its_own_rule():
     name = "three days are lost"
     cube = feeds.drawn(feeds.FAULTY[name], name, 120, 0).at(instant(150)).cube
@@ -106,7 +114,7 @@ def test_accepting_a_loss_ends_the_alert_and_keeps_the_bounds(tmp_path):
     assert (waiting_days(story, until=58), is_stalled(story)) == (waiting, False)
     assert "warning: the label feed has a gap" in story.command("check").stdout
     again = story.command("accept", "m", "--alert", "LabelsStalled", exits=2)
-    assert "no stretch of missing labels" in again.stderr
+    assert "no open alert about a stretch of missing labels" in again.stderr
 
     story.command("accept", "m", "--undo")
     assert is_stalled(story)
@@ -120,6 +128,8 @@ def test_a_lasting_loss_keeps_recall_waiting_while_precision_is_known_and_pages(
     weeks = story.show("week")
     assert ["recall" in week["waiting"] for week in weeks[:13]] == [False] * 5 + [True] * 8
     assert [week["precision"] for week in weeks[10:12]] == pytest.approx([0.53] * 2, abs=0.05)
+    blind = {d["alert"] for d in story.listed("detectors") if d["state"] == "blind"}
+    assert blind == {"RecallDrop", "BaseRateDrift"}
     [page] = story.drops()
     assert (page["pages"], day_of(page["evidence_from"])) == (True, pytest.approx(130, abs=1))
 

@@ -161,7 +161,8 @@ def _week_of_fewer_reviews(daily: Flags, final: Ints, seen: Floats) -> Ints:
     """
     right, wrong = daily.right[final].sum(), daily.wrong[final].sum()
     due = np.flatnonzero((seen >= _FULL_REVIEW) & (daily.total > 0))
-    if not (right and wrong) or len(due := due[due > final[-1] - _WEEK]) < _WEEK:
+    due = due[due > final.max(initial=0) - _WEEK]
+    if not (right and wrong) or len(due) < _WEEK:
         return final[:0]
     weeks = sliding_window_view(due, _WEEK)
     own_right, own_wrong, flags = (

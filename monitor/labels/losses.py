@@ -70,7 +70,8 @@ def losses(triangle: Triangle) -> Iterator[Loss]:
         runs = [*_emptiest_run(triangle, delays), *_likeliest_runs(triangle, shares)]
         runs += [(first, triangle.days) for first, _ in runs if first]  # it may not have ended
         tests = [_Test(triangle, shares, *run) for run in dict.fromkeys(runs)]
-        tests.sort(key=lambda test: -test.gain)
+        # Gaps go first, as the end of one amid a smaller loss would pass for the end of both.
+        tests.sort(key=lambda test: (test.delivered > _NEXT_TO_NONE, -test.gain))
         test = next((test for test in tests if test.falls_short), None)
         if test is None:
             return
@@ -79,6 +80,9 @@ def losses(triangle: Triangle) -> Iterator[Loss]:
         if test.is_made_up:
             explained |= test.catching_up
             batches.append((triangle.counts * explained).sum())
+        elif test.has_only_eased:
+            explained = triangle.between(test.first - 1, triangle.days)
+            yield Loss(test.first, triangle.days, test.delivered)
         else:
             yield Loss(test.first, test.end, test.delivered)
         triangle = triangle.without(explained)
@@ -205,6 +209,26 @@ class _Test:
         lacking = max(float(short[max(self.first - 1, 0) : self.end + 1].sum()), 0)
         late = self._bursts.sum() + self._overdue
         return bool(late > max(lacking / 2, _NEARLY_ALL * lacking - 3 * math.sqrt(lacking)))
+
+    @property
+    def has_only_eased(self) -> bool:
+        """Says whether the step up at the run's end is less than the step down at its start.
+
+        That must be clear, or else the days after the run must be short of labels too.
+        """
+        triangle = self.triangle
+        if self.delivered <= _NEXT_TO_NONE or not self.first or self.end >= triangle.last_closed:
+            return False
+        after = triangle.between(self.end, triangle.days)
+        unequal, (*_, level) = self._best_tilted(self._shares, self._inside, after)
+        gain = unequal - self._best_tilted(self._shares, self._inside)[0]
+        came, due = map(triangle.by_diagonal, (triangle.counts, self._due * triangle.closed))
+        earlier, later = (
+            (came[days].sum() + 1) / (due[days].sum() + 1)
+            for days in (slice(self.first), slice(self.end, None))
+        )
+        needed = _SOME_EVIDENCE if later < earlier * math.exp(level / 2) else _CLEAR_EVIDENCE
+        return level < math.log(_MOST_DELIVERED) and gain > needed * self._dispersion
 
     @property
     def catching_up(self) -> Bools:

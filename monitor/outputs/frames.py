@@ -35,6 +35,7 @@ ALERT_COLUMNS = {
     **dict.fromkeys(("extra_wrong_flags", "lost_right_flags", "cost"), "float"),
     **dict.fromkeys(("first_step", "note"), "str"),
     **{"features": "object", "cases_command": "str"},
+    **{"judged_by": "str", "baseline_for_the_mix": "float"},
 }
 DETECTOR_COLUMNS = {
     **_SUBJECT,

@@ -139,7 +139,7 @@ def _with_the_loss_accepted(history: History, note: str) -> History:
         added.append(replace(accepted, with_previous=bool(added)))
     if not added:
         raise UsageError(
-            "no stretch of missing labels is waiting to be accepted. If the feed has only gone "
+            "there is no open alert about a stretch of missing labels. If the feed has only gone "
             f"quiet, {LABELS_STALLED} ends with its next label"
         )
     return replace(history, acceptances=[*history.acceptances, *added])

@@ -15,10 +15,13 @@ from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
 
+def models(story):
+    return YAML(typ="safe", pure=True).load(story.MODELS)
+
+
 def configure(project, story, store):
-    models = YAML(typ="safe", pure=True).load(story.MODELS)
     project.top = {"store": store}
-    project.save({name: model | {"source": project.url} for name, model in models.items()})
+    project.save({name: model | {"source": project.url} for name, model in models(story).items()})
 
 
 def answers(project, story):

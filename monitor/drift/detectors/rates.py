@@ -27,6 +27,10 @@ _FLAG_RATE_ODDS = {direction: (1 + odds) / 2 for direction, odds in _BASE_RATE_O
 class _Daily(Detector):
     false_alerts: float
 
+    def why_blind(self) -> str | None:
+        is_behind = self.subject.spec.needs_labels and self.observed.undelivered[-1]
+        return "the label feed is behind" if is_behind else None
+
     def _chart(
         self,
         scope: Scope,
