@@ -115,7 +115,7 @@ def main():
     parser.add_argument("--only", default="", metavar="WORD")
     options = parser.parse_args()
     tables = [
-        ("runs in which labels are missed on day 150", FAULTY, is_found, ".0%"),
+        ("runs in which a loss is reported on day 150", FAULTY, is_found, ".0%"),
         ("matured days that wait, with no fault", SOUND, share_that_waits, ".1%"),
     ]
     with ProcessPoolExecutor() as pool:
