@@ -110,7 +110,7 @@ def _is_a_sample(rows: pd.DataFrame, is_late: Bools) -> bool:
     # The test of Cochran, Mantel and Haenszel, with a stratum for each kind of row.
     total = np.maximum(early + late, 1)
     share = (early_negative + late_negative) / total
-    lacking = (late * share - late_negative).sum()
+    lacking = (late * share - late_negative).sum() - 1 / 2  # its correction for continuity
     variance = (early * late / total * share * (1 - share)).sum()
     return bool(lacking <= _STANDARD_ERRORS * math.sqrt(variance))
 
