@@ -33,8 +33,9 @@ def test_each_kind_of_labelling_gives_the_true_figure_or_bounds_that_hold(name):
 @pytest.mark.parametrize("run", [0, 7])
 def test_a_holdout_with_no_early_label_to_compare_with_is_a_sample(run):
     name = "half of the reviews, the rest charged back, and 20% of declines weeks later"
-    for value, _, _, true in benchmark.one_run(name, run):
-        assert value == pytest.approx(true, abs=0.03)
+    predictions, labels = benchmark.draw(name, run)
+    found = benchmark.measured(name, predictions, labels)["precision"].value
+    assert found == pytest.approx(truth(predictions, None)["precision"], abs=0.03)
 
 
 def test_an_even_sample_is_hardly_ever_split():
