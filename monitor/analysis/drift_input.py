@@ -24,6 +24,7 @@ from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
 from monitor.labels.delays import DelayCurve
 from monitor.labels.delivery import shortfalls
 from monitor.labels.grid import columns_of
+from monitor.labels.weighting import unusable
 from monitor.metrics.compute import MetricKey, compute_metrics
 
 MOST_VALUES = 100
@@ -126,7 +127,7 @@ class DriftInput:
         wrong = rows[(rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence)]
         price = model.costs.false_positive
         size, each = ("amount", 1) if price == "amount" else ("weight", price)
-        usable = (wrong["n"] - np.maximum(wrong["without_weight"], wrong[f"without_{size}"])).sum()
+        usable = (wrong["n"] - unusable(wrong, size)).sum()
         if not usable:
             return model.alerting
         return replace(model.alerting, price=float(each * wrong[size].sum() / usable))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from monitor.core.alerts import VERSION, Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
+from monitor.core.combinations import numbered, one_row_of_each
 from monitor.core.counts import UNREVIEWED
 
 RIGHT, WRONG, SILENT, BAD, OVERTURNED = range(5)
@@ -52,12 +52,8 @@ class FlagCells(NamedTuple):
     @classmethod
     def of(cls, predicted: Ints, day: Ints, band: Ints, *columns: Ints) -> tuple["FlagCells", Ints]:
         """Finds the distinct cells among some flags, and the cell of each."""
-        cell = np.zeros(len(day), dtype=np.int64)
-        for key in (predicted, day, band, *columns):
-            codes, values = pd.factorize(key)
-            cell = pd.factorize(cell * len(values) + codes)[0]
-        example = np.zeros(cell.max(initial=-1) + 1, dtype=np.int64)
-        example[cell] = np.arange(len(cell))
+        cell = numbered((predicted, day, band, *columns))
+        example = one_row_of_each(cell)
         varying = [codes[example] for codes in columns if codes.any()]
         table = np.array(varying, dtype=np.int64).reshape(len(varying), len(example))
         return cls(predicted[example], day[example], band[example], table), cell

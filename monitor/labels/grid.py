@@ -2,7 +2,6 @@
 
 import copy
 import json
-from collections.abc import Sequence
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.combinations import numbered, one_row_of_each
 from monitor.core.summaries import AMOUNT_BAND, NO_AMOUNT, OTHER_VALUES
 from monitor.labels.propensity import Axis, best_split, leaves
 
@@ -67,9 +67,7 @@ class Grid:
         is_negative = asked & (rows["counted"].to_numpy() == 0)
         self.negatives = np.bincount(cell, n * is_negative) if binary else None
 
-        example = np.zeros(len(self.n), dtype=np.int64)
-        example[cell] = np.arange(len(cell))
-        cells = rows.iloc[example].reset_index(drop=True)
+        cells = rows.iloc[one_row_of_each(cell)].reset_index(drop=True)
         ordinals = [day.toordinal() for day in cells["day"].cat.categories]
         self.day: Ints = np.array(ordinals, dtype=np.int64)[cells["day"].cat.codes]
         self.band = cells["band"].to_numpy(np.int64)
@@ -175,16 +173,6 @@ class Grid:
                 for name, x in self.columns.items()
             ),
         ]
-
-
-def numbered(columns: Sequence[pd.Series]) -> Ints:
-    """Gives each row the number of its combination of values, counting from 0."""
-    group = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        codes, values = pd.factorize(column)
-        codes += group * len(values)
-        group = pd.factorize(codes)[0]
-    return group
 
 
 def columns_of(rows: pd.DataFrame, kind: _Kind) -> dict[str, pd.Series]:

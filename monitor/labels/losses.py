@@ -188,7 +188,7 @@ class _Test:
         lacks_labels = is_total or missing > 2 * predicted / 3 > 0
         if is_long and self.end < self.triangle.last_closed and not lacks_labels:
             return False  # a surplus after the run would explain its end as well
-        with_a_step, (*_, further) = self._best_tilted(self._shares, self._inside)
+        with_a_step, (*_, further) = self._tilted_with_a_step
         step = (with_a_step - self._best_tilted(self.usual)[0]) / self._dispersion
         totals_agree = missing > max(predicted / 2, 3 * noise)
         is_a_fall = further + math.log(self.delivered) < 0
@@ -221,7 +221,7 @@ class _Test:
             return False
         after = triangle.between(self.end, triangle.days)
         unequal, (*_, level) = self._best_tilted(self._shares, self._inside, after)
-        gain = unequal - self._best_tilted(self._shares, self._inside)[0]
+        gain = unequal - self._tilted_with_a_step[0]
         came, due = map(triangle.by_diagonal, (triangle.counts, self._due * triangle.closed))
         earlier, later = (
             (came[days].sum() + 1) / (due[days].sum() + 1)
@@ -336,6 +336,10 @@ class _Test:
         squares = np.sort((excess**2 / np.maximum(due, 1))[due > TINY])
         squares = squares.clip(max=squares[:-_BURSTS_TO_OVERLOOK].max(initial=0))
         return max(1.0, 2 * float(squares.sum()) / max(len(squares), 1))
+
+    @cached_property
+    def _tilted_with_a_step(self) -> tuple[float, Floats]:
+        return self._best_tilted(self._shares, self._inside)
 
     def _best_tilted(self, shares: Floats, *others: Bools) -> tuple[float, Floats]:
         """Gives the log-likelihood of the days at the run's edges, with their delays tilted.

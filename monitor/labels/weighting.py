@@ -12,12 +12,12 @@ import pandas as pd
 
 from monitor.core import sums
 from monitor.core.arrays import Floats, Ints, divide
+from monitor.core.combinations import numbered
 from monitor.core.counts import UNLABELLED, UNREVIEWED
 from monitor.core.labels import LabelPolicy
 from monitor.labels.chances import Labelling
 from monitor.labels.corrections import Corrections
 from monitor.labels.factors import Factors, factors_for
-from monitor.labels.grid import numbered
 from monitor.labels.reviews import UsualReviews
 
 _FEW_CORRECTIONS = 0.02
@@ -44,14 +44,14 @@ def guessed_sizes(classes: int, cells: pd.DataFrame) -> dict[str, Floats]:
     """
     place, found = cells["decision"].to_numpy(np.int64) % (classes + 1), {}
     for size in ("weight", "amount"):
-        columns = cells[size], cells["n"] - _lacking(cells, size)
+        columns = cells[size], cells["n"] - unusable(cells, size)
         total, n = (np.bincount(place, x, classes + 1) for x in columns)
         total[-1], n[-1] = total.sum(), n.sum()
         found[size] = np.where(total > 0, divide(total, n), sums.NO_BOUND)
     return found
 
 
-def _lacking(rows: pd.DataFrame, size: str) -> Ints:
+def unusable(rows: pd.DataFrame, size: str) -> Ints:
     """Counts the rows whose size is unusable. An amount is of no use without its weight."""
     return np.asarray(np.maximum(rows["without_weight"], rows[f"without_{size}"]))
 
@@ -107,7 +107,7 @@ class Weighting:
     ) -> sums.Sizes:
         """A row whose size is unusable is open, and is guessed to be of its class's mean size."""
         total, squares = rows[size].to_numpy(), rows[f"pooled_{size}"].to_numpy()
-        guessed = _lacking(rows, size) * self.guesses[size][rows["decision"].to_numpy()]
+        guessed = unusable(rows, size) * self.guesses[size][rows["decision"].to_numpy()]
         silent = total * np.isin(rows["counted"], (UNLABELLED, UNREVIEWED))
         return sums.Sizes(
             own=total + guessed,

@@ -5,7 +5,6 @@ that had it leaves; and which segment values are a day's largest, if it has too 
 where either is in doubt is reported, to be recounted.
 """
 
-from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from monitor.core import scans
 from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.combinations import numbered
 from monitor.core.summaries import (
     MOST_STORED_COMBINATIONS,
     MOST_STORED_VALUES,
@@ -73,7 +73,7 @@ def with_shared_ranges(summaries: Summaries) -> Summaries:
             return rows
         is_own = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
         keys = ("day", "version", "scored_class", "bin", *by)
-        bins, ranges = _numbered([is_own, *(rows[key] for key in keys)]), {}
+        bins, ranges = numbered([is_own, *(rows[key] for key in keys)]), {}
         for name in ("minimum", "maximum"):
             own = rows[name].to_numpy(float)
             ranges[name] = np.where(is_large, _extreme(name, bins, own, len(rows))[bins], own)
@@ -102,7 +102,7 @@ def _added_up(rows: _Columns, role: Ints, keys: list[str]) -> tuple[_Columns, Bo
 
     It also marks the groups that more rows leave than they had, and those that lose an extreme.
     """
-    group = _numbered(rows[key] for key in keys)
+    group = numbered(rows[key] for key in keys)
     _, first = np.unique(group, return_index=True)
     sign, size = np.where(role == _LEAVING, -1, 1), len(first)
     staying = np.bincount(group, rows["n"] * sign * (role != _COMING), size)
@@ -127,8 +127,8 @@ def _cap(rows: _Columns, role: Ints, column: str, by: list[str], most: int, rest
 
     While a day gets labels but no predictions, its largest values stay the same.
     """
-    scope = _numbered(rows[key] for key in by)
-    value = _numbered([scope, rows[column]])
+    scope = numbered(rows[key] for key in by)
+    value = numbered([scope, rows[column]])
     is_kept = np.bincount(value, role == _STORED) > 0
     scope_of_value = scope[np.unique(value, return_index=True)[1]]
     is_over = (np.bincount(scope_of_value) > most)[scope]
@@ -142,15 +142,6 @@ def _extreme(name: str, group: Ints, values: Floats, groups: int) -> Floats:
     found = np.full(groups, np.nan)
     _EXTREMES[name].at(found, group, values)
     return found
-
-
-def _numbered(columns: Iterable[Any]) -> Ints:
-    """Numbers the distinct combinations of some columns' values, from 0."""
-    group: Any = 0
-    for column in columns:
-        codes, values = pd.factorize(column)
-        group = pd.factorize(group * len(values) + codes)[0]
-    return np.asarray(group)
 
 
 def _frame(columns: _Columns) -> pd.DataFrame:
