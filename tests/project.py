@@ -1,7 +1,9 @@
 """A user's folder: two tables in some kind of source, a config, and the command to run on them."""
 
+import html
 import json
 import os
+import re
 import tempfile
 from datetime import datetime, timedelta
 from functools import cache
@@ -30,6 +32,7 @@ FILES = ("csv", "parquet", "delta", "s3")
 MYSQLS = ("mariadb", "mysql")
 COPIED = ("portable", "delta", "s3", "snowflake", "clickhouse", "redshift")
 """The sources whose rows a pass copies. `portable` is PostgreSQL, without its dialect."""
+ROOT = Path(__file__).parents[1]
 START = datetime.fromisoformat("2025-03-03")  # a Monday
 _ids = count(1)
 # Typer would work the commands out of their annotations again for each call.
@@ -73,6 +76,16 @@ def pick(window, *names):
 
 def cells(window):
     return pick(window, "tn", "fp", "fn", "tp")
+
+
+def report(project, *options):
+    """The text of the weekly report."""
+    out = project.folder / "report.html"
+    project.command("report", "--out", out, *options)
+    body = out.read_text(encoding="utf-8").partition("<body>")[2]
+    assert "Afterscore failed" not in body
+    assert body.count("<h3>What to do</h3>") == body.count('<section class="verdict')
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
 @cache

@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import servers
 import sqlalchemy as sa
+from faults.proxy import relay
 from project import Project, at, cells, matrix, rows
-from proxy import relay
 from servers import eventually, get, scrape, serve_process
 
 from monitor.config import load

@@ -5,7 +5,7 @@ import os
 import pytest
 from deltalake import write_deltalake
 from project import Project, arrow, cells
-from test_file_formats import LABELS, MATRIX, PREDICTIONS, read, save
+from small_files import LABELS, MATRIX, PREDICTIONS, read, save
 
 pytestmark = pytest.mark.slow
 

@@ -1,12 +1,11 @@
 """What the weekly report says, and how it fares in a browser."""
 
-import html
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from project import Project, at, matrix, rows
+from project import Project, at, matrix, report, rows
 from servers import browser
 
 from monitor.config import load
@@ -14,15 +13,6 @@ from monitor.outputs.report import page
 
 NASTY = '<img src=x onerror="alert(1)">{{7*7}}$x$'
 FRAUD = {"maturity": "10d", "unlabelled": "negative_if_unflagged"}
-
-
-def report(project, *options):
-    out = project.folder / "report.html"
-    project.command("report", "--out", out, *options)
-    body = out.read_text(encoding="utf-8").partition("<body>")[2]
-    assert "Afterscore failed" not in body
-    assert body.count("<h3>What to do</h3>") == body.count('<section class="verdict')
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
 
 
 def fraud(days, false_alarms=lambda day: 10, **columns):

@@ -2,11 +2,10 @@
 
 import re
 from datetime import UTC
-from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import at, matrix, rows
+from project import ROOT, at, matrix, rows
 from sklearn.metrics import f1_score
 
 from monitor.outputs.prometheus.names import HELP
@@ -84,7 +83,7 @@ def test_more_than_two_classes(project):
 
 
 def test_the_docs_list_every_metric():
-    page = (Path(__file__).parents[1] / "docs" / "metrics.md").read_text()
+    page = (ROOT / "docs" / "metrics.md").read_text()
     listed = set(re.findall(r"^\| `afterscore_(\w+)`", page, re.MULTILINE))
     scoped = {f"{scope}_{name}" for scope in ("class", "segment", "version") for name in listed}
     assert listed <= HELP.keys() <= listed | scoped

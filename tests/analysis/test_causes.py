@@ -5,8 +5,7 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
-from project import START, at
-from test_report import report
+from project import START, at, report
 
 SEGMENTS = ["country", "channel", ["country", "channel"]]
 

@@ -1,16 +1,15 @@
 """Each config in config/ runs as it stands, on tables of the shape that it describes."""
 
 import shutil
-from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from project import at, cells, pick
+from project import ROOT, at, cells, pick
 from sklearn.metrics import multilabel_confusion_matrix, precision_recall_fscore_support
 
-EXAMPLES = Path(__file__).parents[1] / "config"
+EXAMPLES = ROOT / "config"
 
 
 def run_example(project, name, model):

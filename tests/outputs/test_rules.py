@@ -4,10 +4,9 @@ import json
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
-from project import matrix, rows
+from project import ROOT, matrix, rows
 from ruamel.yaml import YAML
 from servers import alertmanager, eventually, get, program, prometheus, serving, webhook
 
@@ -15,7 +14,6 @@ from monitor.config import Links
 from monitor.outputs.prometheus.names import HELP
 from monitor.outputs.prometheus.rules import rules
 
-ROOT = Path(__file__).parents[1]
 DEFAULT_RULES = ROOT / "deploy" / "prometheus" / "rules.yml"
 ROUTING = ROOT / "deploy" / "alertmanager" / "alertmanager.yml"
 HOME = "http://127.0.0.1:19464/"

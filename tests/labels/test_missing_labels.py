@@ -7,7 +7,7 @@ import mixtures
 import numpy as np
 import pandas as pd
 import pytest
-from test_incidents import Story, day_of, when
+from story import Story, day_of, when
 from worlds import World, falls_to, instant, losing, resting, times, trickle
 
 from monitor.core.calendar import DAY

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from project import pick
-from test_incidents import Story, day_of, when
+from story import Story, day_of, when
 from worlds import Mixture, World, at_random, below, falls_to, instant, times, top
 
 from monitor.drift.detectors.run import run_detectors

@@ -6,17 +6,16 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 import sqlalchemy as sa
-from project import at, matrix, pick, rows
+from project import ROOT, at, matrix, pick, rows
 from servers import eventually, get, program, prometheus, serving
 
 from monitor.outputs.prometheus.names import HELP
 
-DEPLOY = Path(__file__).parents[1] / "deploy"
+DEPLOY = ROOT / "deploy"
 OPERATIONS, HISTORY = (
     json.loads((DEPLOY / "grafana" / "dashboards" / f"{name}.json").read_text())
     for name in ("operations", "history")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from project import SOURCES, Project, cells
+from project import ROOT, SOURCES, Project, cells
 
-DATA = Path(os.environ.get("AFTERSCORE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+DATA = Path(os.environ.get("AFTERSCORE_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 MODELS = {
     "solar_flares": {
