@@ -1,0 +1,1 @@
+"""Keeping a model's stored counts up to date with its source."""
