@@ -52,7 +52,7 @@ class Identity:
     """The `key` of each earlier owner from which the history moved because the rows matched."""
     replaced: list[str] = field(default_factory=list)
     """The `key` of each earlier owner from which `replaces` or `adopt` took the history."""
-    database_in_0_2: str | None = field(default=None, compare=False)
+    database_in_0_2: str | None = field(default=None, compare=False, metadata={"exclude": True})
     """What release 0.2 would have stored as `database`. This is not stored."""
 
     @property

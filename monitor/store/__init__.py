@@ -5,11 +5,11 @@ from monitor.store.database import Store, open_store, scratch_writer
 from monitor.store.locks import Busy
 from monitor.store.reader import Reader
 from monitor.store.records import (
+    Assessment,
     Cause,
     Contents,
     Edition,
     Extent,
-    Findings,
     LastPass,
     Sample,
     StoredDay,
@@ -18,14 +18,16 @@ from monitor.store.records import (
 )
 from monitor.store.writer import Writer
 
+Findings = Assessment  # FORWARD
+
 __all__ = [
     "Archive",
+    "Assessment",
     "Busy",
     "Cause",
     "Contents",
     "Edition",
     "Extent",
-    "Findings",
     "LastPass",
     "Reader",
     "Sample",

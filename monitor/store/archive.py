@@ -22,10 +22,11 @@ class Archive:
 
     def editions(self) -> list[Edition]:
         """Lists the editions, by week and then by when they were made, oldest first."""
-        select = sa.select(*(reports.c[name] for name in codecs.EDITION_COLUMNS))
+        contents = ("figures", "verdicts", "page")
+        select = sa.select(*(column for column in reports.c if column.name not in contents))
         with self.connection.begin():
             rows = self.connection.execute(select.order_by("week", "made_at")).mappings().all()
-        return [codecs.decode_edition(row) for row in rows if row["as_of"].keys() & self.models]
+        return [codecs.EDITION.decode(row) for row in rows if row["as_of"].keys() & self.models]
 
     def contents(self, edition: Edition) -> Contents:
         select = reports.select().where(reports.c.id == edition.id)
@@ -35,7 +36,7 @@ class Archive:
     def verdicts(self, edition: Edition) -> list[Verdict]:
         select = sa.select(reports.c.verdicts).where(reports.c.id == edition.id)
         with self.connection.begin():
-            return list(map(codecs.decode_verdict, self.connection.scalar(select) or ()))
+            return list(map(codecs.VERDICT.decode, self.connection.scalar(select) or ()))
 
     def add(self, made: Sequence[tuple[Edition, Contents]]) -> None:
         """Stores editions together, replacing unscheduled ones of their week and their passes."""

@@ -28,26 +28,27 @@ class Reader:
     model: str
 
     def last_pass(self) -> LastPass | None:
-        columns = (tables.passes.c[name] for name in codecs.PASS_COLUMNS)
+        read_apart = ("statuses", "snapshot", "signatures")
+        columns = (column for column in tables.passes.c if column.name not in read_apart)
         row = self.connection.execute(self._mine(tables.passes, *columns)).one_or_none()
         return codecs.decode_pass(row._asdict()) if row else None
 
     def snapshot(self) -> list[Sample]:
         samples = self.connection.scalar(self._mine(tables.passes, tables.passes.c.snapshot))
-        return [codecs.decode_sample(sample) for sample in samples or []]
+        return [Sample(*sample) for sample in samples or []]
 
     def signatures(self) -> dict[str, int]:
         return self.connection.scalar(self._mine(tables.passes, tables.passes.c.signatures)) or {}
 
     def statuses(self) -> list[Status]:
         statuses = self.connection.scalar(self._mine(tables.passes, tables.passes.c.statuses))
-        return [codecs.decode_status(status) for status in statuses or []]
+        return [codecs.STATUS.decode(status) for status in statuses or []]
 
     def alerts(self) -> list[Alert]:
         return [codecs.decode_alert(record) for record in self._records(tables.alerts)]
 
     def acceptances(self) -> list[Acceptance]:
-        return [codecs.decode_acceptance(record) for record in self._records(tables.acceptances)]
+        return [codecs.ACCEPTANCE.decode(record) for record in self._records(tables.acceptances)]
 
     def days(self) -> dict[date, StoredDay]:
         known = self._mine(tables.settings, tables.settings.c.digest, tables.settings.c.text)
@@ -72,7 +73,7 @@ class Reader:
 
     def scan(self) -> ChangeScan | None:
         text = self.connection.scalar(self._mine(tables.scans, tables.scans.c.census))
-        return codecs.decode_scan(json.loads(text)) if text else None
+        return codecs.SCAN.decode(json.loads(text)) if text else None
 
     def summary(self, name: str, days: Collection[date] | None = None) -> pd.DataFrame:
         """Reads one of the `Summaries`, for `days` or for every day.

@@ -30,7 +30,7 @@ class StoredDay:
     """
     dated: bool
     settings: Fingerprint
-    revision: str
+    revision: str = field(metadata={"alias": "fingerprint"})
     """This identifies the state of the source, and the fingerprint, when we last looked.
 
     It is updated whether or not the counts were replaced.
@@ -142,8 +142,8 @@ class ViewRows:
 
 
 @dataclass(frozen=True)
-class Findings:
-    """Findings are what the detectors and gauges make of the counts, stored whole with the pass."""
+class Assessment:
+    """What the detectors and gauges make of the counts. It is stored whole with the pass."""
 
     alerts: list[Alert]
     acceptances: list[Acceptance]
@@ -167,7 +167,7 @@ class Verdict:
 
     model: str
     level: Level
-    summary: list[str]
+    summary: list[str] = field(metadata={"alias": "standing"})
     changes: list[str] = field(default_factory=list)
     actions: list[str] = field(default_factory=list)
 

@@ -16,7 +16,7 @@ from monitor.core.summaries import DayCounts, Summaries
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
-from monitor.store.records import Findings, LastPass, StoredDay
+from monitor.store.records import Assessment, LastPass, StoredDay
 
 _OF_A_MODEL = [table for table in tables.metadata.sorted_tables if "model" in table.c]
 
@@ -78,24 +78,24 @@ class Writer:
         with self.connection.begin():
             self._note(scan)
 
-    def finish(self, last_pass: LastPass, findings: Findings) -> None:
-        """Stores the record of a finished pass and its findings, in one transaction."""
+    def finish(self, last_pass: LastPass, assessment: Assessment) -> None:
+        """Stores the record of a finished pass and its assessment, in one transaction."""
         row = codecs.encode_pass(last_pass) | {
-            "statuses": [codecs.encode_status(status) for status in findings.statuses],
-            "snapshot": [codecs.encode_sample(sample) for sample in findings.snapshot],
-            "signatures": findings.figures.signatures,
+            "statuses": [codecs.STATUS.encode(status) for status in assessment.statuses],
+            "snapshot": assessment.snapshot,
+            "signatures": assessment.figures.signatures,
         }
         lists = {
-            tables.alerts: map(codecs.encode_alert, findings.alerts),
-            tables.acceptances: map(codecs.encode_acceptance, findings.acceptances),
+            tables.alerts: map(codecs.encode_alert, assessment.alerts),
+            tables.acceptances: map(codecs.ACCEPTANCE.encode, assessment.acceptances),
         }
         with self.connection.begin():
             self._delete(tables.passes)
             self._insert(tables.passes, [row])
-            for period, days in findings.figures.replaced.items():
+            for period, days in assessment.figures.replaced.items():
                 own = tables.figures.c
                 self._delete(tables.figures, own.period == period, own.day.in_(days))
-            for frame in findings.figures.rows:
+            for frame in assessment.figures.rows:
                 self._insert(tables.figures, _rows(frame))
             for table, records in lists.items():
                 self._delete(table)
@@ -112,7 +112,7 @@ class Writer:
         with self.reading() as reader:
             samples = [s._replace(labels=s.labels | {"model": name}) for s in reader.snapshot()]
             own = tables.passes.update().where(tables.passes.c.model == self.model)
-            self.connection.execute(own.values(snapshot=list(map(codecs.encode_sample, samples))))
+            self.connection.execute(own.values(snapshot=samples))
             for table in _OF_A_MODEL:
                 self.connection.execute(table.delete().where(table.c.model == name))
                 own = table.update().where(table.c.model == self.model)
@@ -145,7 +145,7 @@ class Writer:
 
     def _note(self, scan: ChangeScan) -> None:
         self._delete(tables.scans)
-        self._insert(tables.scans, [{"census": json.dumps(codecs.encode_scan(scan))}])
+        self._insert(tables.scans, [{"census": json.dumps(codecs.SCAN.encode(scan))}])
 
     def _delete(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(table.c.model == self.model, *where))

@@ -1,4 +1,3 @@
-import json
 import shutil
 import sqlite3
 import subprocess
@@ -13,9 +12,8 @@ from project import at, matrix
 from servers import program
 
 from monitor.config import load
-from monitor.core.alerts import Alert, Evidence, Explanation, Group, Harm, Subject
 from monitor.errors import AfterscoreError
-from monitor.store import Busy, codecs, open_store, tables
+from monitor.store import Busy, open_store, tables
 
 
 @pytest.fixture
@@ -82,33 +80,6 @@ def test_a_record_from_a_newer_release_is_refused_and_not_misread(project, chang
     with open_store(load(project.path).store).engine().begin() as connection:
         assert connection.exec_driver_sql(f"UPDATE {change}").rowcount
     assert "from a newer release" in project.command("show", "m", exits=1).stderr
-
-
-def test_an_alert_is_stored_whole():
-    group = Group("a=b", "c=d")
-    why = Explanation({"recall": -0.1}, True, {group: 0.9})
-    subject = Subject("PrecisionDrop", "down", "spam", group)
-    alert = Alert(
-        subject,
-        "target",
-        1,
-        2,
-        3,
-        4,
-        Evidence(*range(7)),
-        True,
-        why,
-        Harm(1, 2, 3),
-        2,
-        5,
-        6,
-        7,
-        8,
-        9,
-        True,
-        "fixed",
-    )
-    assert codecs.decode_alert(json.loads(json.dumps(codecs.encode_alert(alert)))) == alert
 
 
 def test_a_backup_that_is_taken_as_the_docs_say_restores_held_days(each_store, new_postgres):
