@@ -5,10 +5,13 @@ from bisect import bisect
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from enum import StrEnum
 from itertools import accumulate
 from typing import NamedTuple
 from uuid import uuid4
 
+SMALL_SOURCE = 250_000
+"""A source with at most this many rows, in both tables together, is read whole on every pass."""
 LARGE_DAY = 5000
 """A day with fewer predictions is recounted when it gets new rows, as that costs no more."""
 A_MONTH = timedelta(days=31)
@@ -25,6 +28,20 @@ class Cutoff(NamedTuple):
     labels: float
 
 
+class RecountReason(StrEnum):
+    """Why a day is counted again from all its rows."""
+
+    FULL = "full"
+
+
+@dataclass(frozen=True)
+class RecountRequest:
+    """A request to recount a day, which stands until the stored day's revision has its `id`."""
+
+    reason: RecountReason
+    id: str
+
+
 @dataclass(frozen=True)
 class ScannedDay:
     """What a change scan saw of one day in the source: enough to tell if it needs a recount."""
@@ -37,6 +54,7 @@ class ScannedDay:
     """A checksum of the day's rows, which changes whenever the day is to be recounted."""
     label_rows: int | None = None
     """The number of label rows for the day's predictions. It is known only for a small source."""
+    recount: RecountRequest | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +141,7 @@ class ChangeScan:
     rechecked_at: float = 0
     """For a source whose rows are copied: when a scan last read more than the open days."""
     load: Load | None = None
+    generation_reason: RecountReason = RecountReason.FULL
 
     @property
     def is_small(self) -> bool:

@@ -21,7 +21,9 @@ from monitor.pipeline.loads import follow_load
 from monitor.pipeline.plan import Plan, held_until
 from monitor.pipeline.progress import Progress, no_progress
 from monitor.pipeline.run_warnings import causes
-from monitor.source import Source, count_rows, in_doubt, rows_without_id, scan_changes
+from monitor.source import Source
+from monitor.source.changes.counting import rows_without_id
+from monitor.source.changes.scan import count_rows, in_doubt, scan_changes
 from monitor.store import LastPass, StoredDay, Writer
 
 _DAYS_TO_SEE_A_RELOAD, _LOST_IN_A_RELOAD = 90, 0.02
@@ -60,6 +62,11 @@ class Counting:
         """Says whether this pass has taken the loss of many labels for corrections."""
         old = list(self._days_before.values())[-_DAYS_TO_SEE_A_RELOAD:]
         return self._lost(old) > max(RELOAD_ROWS, _LOST_IN_A_RELOAD * sum(d.labels for d in old))
+
+    @property
+    def counts_may_be_stale(self) -> bool:
+        """Says whether a day that this pass has not recounted may differ from the source."""
+        return not self.scan.is_small
 
     def update(
         self,
@@ -296,6 +303,13 @@ class Counting:
 
     def _record(self) -> LastPass:
         return _last_pass(self.now, self.scan, self.days.values())
+
+
+@contextmanager
+def history_of(counting: Counting) -> Iterator[History]:
+    """Yields the stored counts, as of this pass."""
+    with counting.history() as history:
+        yield history
 
 
 def _uncounted(scan: ChangeScan, days: Collection[StoredDay]) -> dict[date, int]:

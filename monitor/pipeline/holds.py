@@ -13,7 +13,9 @@ from typing import Protocol
 from monitor.core.calendar import DAY
 from monitor.core.scans import A_MONTH, ChangeScan, ScannedDay
 from monitor.core.summaries import DayTotals
-from monitor.source import Source, has_labels_before, labels_by_day, rows_by_day
+from monitor.source import Source
+from monitor.source.changes.counting import has_labels_before, rows_by_day
+from monitor.source.changes.scan import labels_by_day
 from monitor.store.records import Hold, LastPass, StoredDay
 
 RELOAD_ROWS = 5

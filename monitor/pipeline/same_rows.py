@@ -11,7 +11,8 @@ from monitor.config.fingerprint import calendar_of
 from monitor.core.calendar import DAY, HOUR, iso
 from monitor.core.summaries import NOTHING
 from monitor.pipeline.counting import Counting
-from monitor.source import dialect_of, open_source, rows_by_day
+from monitor.source import dialect_of, open_source
+from monitor.source.changes.counting import rows_by_day
 from monitor.store import Writer, scratch_writer
 
 _ROWS_TO_COMPARE = 100_000

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import NamedTuple
 
+from monitor.core import scans
 from monitor.core.scans import ChangeScan
 from monitor.source.changes import copies, scan
 from monitor.source.connection import Source
@@ -32,7 +33,7 @@ def volumes(source: Source, last: ChangeScan, clock: float | None) -> Volumes:
         return Volume(*source.ask(partial(source.dialect.rows_to_copy, reach)))
 
     whole = within(Reach())
-    if sum(whole) <= scan.SMALL:
+    if sum(whole) <= min(scan.SMALL, scans.SMALL_SOURCE):
         return Volumes(whole, whole, whole, [])
     usual, recheck = (
         within(copies.from_midnight(model, *copies.span(model, last.as_of, last, clock, recheck=x)))

@@ -14,6 +14,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.fingerprint import reading_digest
+from monitor.core import scans
 from monitor.core.calendar import DAY, day_of, day_start, days_between
 from monitor.core.scans import (
     Changes,
@@ -34,8 +35,7 @@ from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Reach
 from monitor.source.rounded_ids import refuse_rounded_ids
 
-SMALL = 250_000
-"""A source with at most this many rows, in both tables together, is read whole on every pass."""
+SMALL = 250_000  # REMOVE: monitor.core.scans.SMALL_SOURCE
 
 _MOST_DAYS_BY_INDEX = 1500
 
@@ -154,7 +154,7 @@ def _of_a_copy(
         scan = replace(scan, generation=last.generation if last else new_token())
         return copies.completed(source, scan, last, clock, recheck=recheck)
 
-    if not last or last.rows + last.label_rows <= SMALL:
+    if not last or last.rows + last.label_rows <= min(SMALL, scans.SMALL_SOURCE):
         return scanned(start)
     since, lead = copies.span(model, now, last, clock, recheck=recheck)
     wanted = [*unfinished.due, *(unfinished.doubted if recheck else ())]
@@ -171,7 +171,7 @@ def _of_a_copy(
 def _whole(source: Source, now: float, signature: str | None, *, checksum: bool) -> ChangeScan:
     prediction_counts, days = _count_predictions(source, now, checksum=checksum)
     rows = sum(day.rows for day in days.values())
-    most = math.inf if source.dialect.copies_rows else SMALL
+    most = math.inf if source.dialect.copies_rows else min(SMALL, scans.SMALL_SOURCE)
     label_counts, label_rows = _count_labels(source, now, only_recent=rows > most)
     skipped = counting.skipped(prediction_counts, label_counts)
     if not source.dialect.reach.predictions:

@@ -1,0 +1,3 @@
+"""Following a source whose rows must be copied."""
+
+from monitor.source.volume import volumes as volumes
