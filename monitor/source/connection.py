@@ -87,6 +87,16 @@ class Source:
     _relations: dict[str, Relation] = field(default_factory=dict)
 
     @property
+    def loader(self) -> Dialect:
+        return self.dialect
+
+    def start_of_newest(self, rows: int) -> float:
+        return self.ask(partial(self.dialect.start_of_newest, rows))
+
+    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
+        return self.ask(partial(self.dialect.rows_to_copy, reach))
+
+    @property
     def predictions(self) -> Relation:
         return self._relation("predictions")
 
@@ -181,7 +191,7 @@ class Source:
         return self._relations[role]
 
 
-def dialect_of(model: Model) -> Dialect:
+def loader_of(model: Model) -> Dialect:
     spec = spec_of(model.source) if model.source else FILES
     dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{spec.implementation}")
     return dialect(model)
@@ -190,14 +200,14 @@ def dialect_of(model: Model) -> Dialect:
 @contextmanager
 def open_source(model: Model, dialect: Dialect | None = None) -> Iterator[Source]:
     """Connects to the source that the model names, unless another `dialect` is given."""
-    dialect = dialect or dialect_of(model)
+    dialect = dialect or loader_of(model)
     with connected(dialect) as connection:
         yield Source(model, dialect, connection)
 
 
 def table_names(model: Model) -> list[str]:
     """Lists the tables and views in the model's database, whichever of them the model names."""
-    dialect = dialect_of(model)
+    dialect = loader_of(model)
     with connected(dialect) as connection:
         work = partial(dialect.tables, connection)
         return _transaction(connection, dialect, "cannot list tables", work)
@@ -265,3 +275,6 @@ def _explained(dialect: Dialect, failure: str, *kinds: type[Exception]) -> Itera
         # Once it is connected, a database may quote the row that it stumbled on.
         public = f"{failure}: {cause}" if failure == _CANNOT_CONNECT else failure
         raise AfterscoreError(f"{failure}: {cause}", public) from None
+
+
+dialect_of = loader_of  # FORWARD

@@ -112,6 +112,14 @@ class Dialect(ABC):
         """
         return False
 
+    @property
+    def is_warehouse(self) -> bool:
+        return bool(self.model.source) and self.copies_rows
+
+    @property
+    def statements(self) -> list[tuple[str, str]]:
+        return self.preparation
+
     def start_of_newest(self, rows: int) -> float:
         """Gives a time after which there are at least so many predictions, if that is cheap."""
         return 0

@@ -1,0 +1,1 @@
+"""Loaders get the rows of files, DataFrames and warehouses into DuckDB."""
