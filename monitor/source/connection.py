@@ -275,6 +275,3 @@ def _explained(dialect: Dialect, failure: str, *kinds: type[Exception]) -> Itera
         # Once it is connected, a database may quote the row that it stumbled on.
         public = f"{failure}: {cause}" if failure == _CANNOT_CONNECT else failure
         raise AfterscoreError(f"{failure}: {cause}", public) from None
-
-
-dialect_of = loader_of  # FORWARD

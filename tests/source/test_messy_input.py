@@ -144,7 +144,7 @@ def test_the_most_classes_make_a_bounded_number_of_series(tmp_path):
 
 @pytest.mark.parametrize("small", [250_000, 0])
 def test_an_empty_label_table_pages_nobody(project, monkeypatch, small):
-    monkeypatch.setattr("monitor.source.changes.scan.SMALL", small)
+    monkeypatch.setattr("monitor.core.scans.SMALL_SOURCE", small)
     project.configure(labels={"unlabelled": "negative", "maturity": "10d"}, min_precision=0.5)
     made = [matrix(tp=4, time=at(day)) for day in range(60)]
     project.load(*made)

@@ -13,7 +13,7 @@ import sqlglot
 import trustme
 from project import Project, at, cells, matrix
 
-from monitor.source.changes import scan
+from monitor.core import scans
 from monitor.source.dialects import warehouse
 from monitor.source.dialects.base import written
 
@@ -36,7 +36,7 @@ def test_a_recipe(project, monkeypatch, name):
     (project.folder / "key.json").write_text(json.dumps(key))
     monkeypatch.setenv("KEY_FILE", str(project.folder / "key.json"))
     monkeypatch.setenv("PASSWORD", "s3cret")
-    monkeypatch.setattr(scan, "SMALL", 0)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
     local, server_engine, statements = sa.create_engine(project.url), warehouse.server_engine, []
 
     def on_sqlite(url):
