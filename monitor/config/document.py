@@ -1,25 +1,43 @@
-"""This module turns YAML into a Config, or raises an error that lists all that is wrong in it."""
+"""From a file to a plain document: its text, its YAML and its variables; and the words for faults.
 
+Any value may be a password, so no message here quotes what the YAML library found.
+"""
+
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, get_args
+from urllib.parse import quote
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode
 
-from monitor.config.problems import describe_errors, dotted
-from monitor.config.report import Channel
-from monitor.config.schema import Config, Need, Unset
-from monitor.config.values import as_text
-from monitor.config.variables import Key, expand
-from monitor.errors import UsageError
+from monitor.config.schema import Config
+from monitor.config.section import Section
+from monitor.config.values import ENCODING
+from monitor.errors import UsageError, is_secret, suggest
 
-_CHANNELS = get_args(Channel)
-_NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
+KeyPath = tuple[object, ...]
+"""The keys that lead to a value, such as ("models", "fraud", "source")."""
+
+_VARIABLE = re.compile(r"\$(?P<escaped>\$?)\{(?P<name>\w+|file:(?P<path>[^}]+))\}")
+_BEFORE_A_PASSWORD = re.compile(r"[\w+]+://[^/@]*:")
+_SECRET_URLS = ("source", "store", "webhook")
+
+
+def read_text(path: Path) -> str:
+    """Reads a config or a secret. This is the package's only step from bytes to text."""
+    try:
+        return path.read_text(encoding=ENCODING)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise UsageError(f"cannot read {path}: it is not UTF-8") from None
 
 
 class _Constructor(SafeConstructor):
@@ -32,16 +50,17 @@ class _Constructor(SafeConstructor):
         return super().construct_mapping(node, deep)
 
 
-def read_yaml(path: Path) -> object:
+def parse_yaml(text: str, path: Path) -> object:
+    """Parses the text of the file at `path`, which is only for messages.
+
+    >>> parse_yaml("replaces: 01234567", Path("a.yaml"))
+    {'replaces': '01234567'}
+    """
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _Constructor
     yaml.composer.warn_double_anchors = False  # the warning would quote both lines
     try:
-        return yaml.load(path.read_bytes())
-    except FileNotFoundError:
-        raise UsageError(f"there is no config at {path}; name one with --config") from None
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        return yaml.load(text)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         raise UsageError(f"{path}, line {line}: {_without_values(str(error.problem))}") from None
@@ -63,56 +82,120 @@ def _without_values(problem: str) -> str:
     return f"{rest or 'found an unreadable value'}. If a value has punctuation, put it in quotes"
 
 
-def validated(written: object, folder: Path, needs: Collection[Need], name: object) -> Config:
-    missing: dict[Key, str] = {}
-    try:
-        document: Any = expand(written, folder, missing)
-    except RecursionError:
-        raise UsageError(f"{name} is not a valid config: an anchor contains itself") from None
-    unset = [Unset(*_purpose(key), f"{dotted(key)}: {why}") for key, why in missing.items()]
-    problems = [x.problem for x in unset if x.need is None or x.need in needs]
-    _do_without(document, unset)
-    try:
-        config = Config.model_validate(document, context={"folder": folder})
-    except ValidationError as invalid:
-        keys = tuple(f"{dotted(key)}: " for key in missing)
-        problems += (line for line in describe_errors(invalid) if not line.startswith(keys))
-    if problems:
-        raise UsageError("\n  ".join([f"{name} is not a valid config:", *problems]))
-    config.origins.unset.extend(unset)
-    for model, section in models_in(written).items():
-        assert isinstance(section, dict)
-        config.origins.written_sources[str(as_text(model))] = str(section.get("source"))
-    return config
+def expand(node: object, folder: Path, unset: dict[KeyPath, str], key: KeyPath = ()) -> object:
+    """Fills in `${NAME}` from the environment and `${file:PATH}` from a file, in every value.
+
+    It notes in `unset` why any cannot be had. This follows parsing, so a variable cannot add keys.
+
+    >>> unset = {}
+    >>> expand({"where": "$${KEPT}", "store": "${NOT_SET}"}, Path(), unset)
+    {'where': '${KEPT}', 'store': ''}
+    >>> unset
+    {('store',): 'the environment variable NOT_SET is not set'}
+    """
+
+    def lookup(match: re.Match[str]) -> str:
+        try:
+            return _value_of(match, folder)
+        except UsageError as error:
+            unset[key] = str(error)
+            return ""
+
+    match node:
+        case dict():
+            return {name: expand(x, folder, unset, (*key, name)) for name, x in node.items()}
+        case list():
+            return [expand(value, folder, unset, key) for value in node]
+        case str():
+            return _VARIABLE.sub(lookup, node)
+    return node
 
 
-def _purpose(key: Key) -> tuple[Need | None, object]:
-    """Says what a key is needed for, and of which model. None is a key that is always needed."""
-    match key:
-        case ["store"]:
-            return "store", None
-        case ["models", model, "source"]:
-            return "source", model
-        case ["models", model, "report", channel, *_] if channel in _CHANNELS:
-            return "delivery", model
-        case ["report", channel, *_] if channel in _CHANNELS:
-            return "delivery", None
-    return None, None
+def _value_of(variable: re.Match[str], folder: Path) -> str:
+    name = variable["name"]
+    if variable["escaped"]:
+        return f"${{{name}}}"
+    if not variable["path"]:
+        if name not in os.environ:
+            raise UsageError(f"the environment variable {name} is not set")
+        return os.environ[name]
+    path = folder / os.path.expanduser(variable["path"])  # noqa: PTH111  Path's can raise
+    secret = read_text(path).rstrip("\r\n")
+    # A mounted secret holds a password as it is, so in a URL its @ or / needs escaping.
+    before = variable.string[: variable.start()]
+    after = variable.string[variable.end() :]
+    is_a_password = _BEFORE_A_PASSWORD.fullmatch(before) and after.startswith("@")
+    return quote(secret, safe="") if is_a_password else secret
 
 
-def _do_without(document: Any, unset: list[Unset]) -> None:
-    for need, model, _ in unset:
-        if need == "store":
-            document["store"] = _NOWHERE
-        elif need == "source":
-            document["models"][model]["source"] = _NOWHERE
-        elif need == "delivery":
-            models = models_in(document)
-            for section in [models[model]] if model else [document, *models.values()]:
-                if isinstance(section, dict) and isinstance(report := section.get("report"), dict):
-                    section["report"] = {k: v for k, v in report.items() if k not in _CHANNELS}
+def describe_errors(invalid: ValidationError, top: type[Section] = Config) -> list[str]:
+    """Gives a line for each validation error, starting with its key.
+
+    A misspelt key is not also reported as missing.
+    """
+    errors = invalid.errors()
+    lines = []
+    for error in errors:
+        if _may_be_part_of_a_secret(error, top):
+            lines.append(
+                f"{dotted(error['loc'][:-1])}: an unknown key has no value; "
+                "within braces, put a value that has a comma in quotes"
+            )
+        else:
+            lines += (f"{dotted(error['loc'])}: {x}" for x in _describe(error, top).splitlines())
+    misspelt = (re.match(r"(.*?)[^.]*: unknown key; did you mean '(\w+)'", line) for line in lines)
+    meant = tuple(f"{match[1]}{match[2]}: required" for match in misspelt if match)
+    return [line for line in lines if not line.startswith(meant)]
 
 
-def models_in(document: object) -> dict[object, object]:
-    models = document.get("models") if isinstance(document, dict) else None
-    return models if isinstance(models, dict) else {}
+def _may_be_part_of_a_secret(error: ErrorDetails, top: type[Section]) -> bool:
+    """Says whether an unknown key may be the end of a secret, as cd is in {password: ab,cd}."""
+    if error["type"] != "extra_forbidden" or error["input"] is not None:
+        return False
+    known = _keys_beside(error["loc"], top)
+    if suggest(str(error["loc"][-1]), known).startswith("did you mean"):
+        return False
+    return any(is_secret(key) or key in _SECRET_URLS for key in known)
+
+
+def _describe(error: ErrorDetails, top: type[Section]) -> str:
+    key = error["loc"]
+    match error["type"]:
+        case "extra_forbidden":
+            message = f"unknown key; {suggest(str(key[-1]), _keys_beside(key, top))}"
+        case "missing" if key[-1] == "unlabelled":
+            message = (
+                "required. Say what a prediction that never gets a label is: "
+                "negative, negative_if_unflagged or sampled"
+            )
+        case "missing":
+            message = "required"
+        case "model_type" | "dict_type":
+            message = "expected keys and values"
+        case "literal_error":
+            message = f"{error['input']!r} is not {error['ctx']['expected']}"
+        case _:
+            message = error["msg"].removeprefix("Value error, ")
+    return message
+
+
+def _keys_beside(key: tuple[object, ...], top: type[Section]) -> list[str]:
+    fields = _fields(top)
+    for step in key[:1] + key[2:-1] if key[0] == "models" else key[:-1]:
+        if step in fields and (inner := _section_in(fields[step])):
+            fields = _fields(inner)
+    return [str(name) for name in fields if name != "name"]
+
+
+def _fields(section: type[Section]) -> dict[object, object]:
+    return {field.alias or name: field.annotation for name, field in section.model_fields.items()}
+
+
+def _section_in(annotation: object) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
+
+
+def dotted(key: Sequence[object]) -> str:
+    return ".".join(map(str, key)) or "the top level"

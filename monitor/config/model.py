@@ -4,7 +4,14 @@ from contextlib import suppress
 from datetime import date
 from typing import Annotated
 
-from pydantic import BeforeValidator, ByteSize, Field, PlainValidator, field_validator
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+)
 
 from monitor.config.report import ModelReport
 from monitor.config.section import Section, require
@@ -214,15 +221,22 @@ class Model(Section):
     def _number_or_by_class(cls, value: object) -> object:
         return value if isinstance(value, dict) else {_EVERY_CLASS: value}
 
+    @field_validator("alert_severity")
+    @classmethod
+    def _known_alerts(cls, value: dict[str, Severity], info: ValidationInfo) -> object:
+        """The detectors are in a layer above, so whoever loads the config names their alerts."""
+        detector_alerts = (info.context or {}).get("detector_alerts")
+        if detector_alerts is None:
+            detector_alerts = ALERTS  # REMOVE: return value, once callers pass detector_alerts
+        known = [*detector_alerts, *HEALTH_ALERTS]
+        for name in value:
+            require(name in known, f"a model has no alert {name!r}; {suggest(name, known)}")
+        return value
+
     def _rule_alerting_fits(self) -> None:
         watched = self.watched_classes
         for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
             raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
-        known = [*ALERTS, *HEALTH_ALERTS]
-        for name in self.alert_severity.keys() - known:
-            raise ValueError(
-                f"alert_severity: a model has no alert {name!r}; {suggest(name, known)}"
-            )
         require(
             self.predictions.model_version or not self.shadow_versions,
             "shadow_versions needs predictions.model_version",

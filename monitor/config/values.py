@@ -19,6 +19,8 @@ from sqlalchemy.exc import ArgumentError
 from monitor.config.dialects import DIALECTS, is_a_file, without_prefix
 from monitor.errors import is_secret
 
+ENCODING = "utf-8-sig"
+"""How bytes become text: UTF-8, with or without a byte order mark. Nothing is detected."""
 EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST_DAYS = 36500

@@ -1,4 +1,4 @@
-"""This module reads the file that sets TLS and basic authentication.
+"""The file that sets TLS and basic authentication.
 
 It has the format of the `--web.config.file` of Prometheus and its exporters.
 """
@@ -10,8 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, SecretStr, ValidationError
 
-from monitor.config.document import read_yaml
-from monitor.config.problems import describe_errors
+from monitor.config.document import describe_errors, parse_yaml, read_text
 from monitor.config.section import Section, require
 from monitor.config.values import LocalFile, Name, Text
 from monitor.errors import UsageError
@@ -94,7 +93,7 @@ class WebConfig(Section):
 def load_web_config(path: Path) -> WebConfig:
     if not path.exists():
         raise UsageError(f"--web.config.file: there is no file {path}")
-    document = read_yaml(path) or {}
+    document = parse_yaml(read_text(path), path) or {}
     if isinstance(document, dict):
         document = {key: value for key, value in document.items() if value is not None}
     try:

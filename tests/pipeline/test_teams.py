@@ -268,6 +268,7 @@ def test_a_folder_is_one_config_with_its_store_inside(teams, monkeypatch):
         ("modles: {}", "did you mean 'models'"),
         ("models: {x: {source: '${NOT_SET}'}}", "NOT_SET is not set"),
         ("- a list", "expected keys and values"),
+        ("models:\n<<<<<<< HEAD\n  x:\n    timezone: UTC", "new.yaml, line"),
         ("#store: sqlite:///dev.db\nmodels: [", "new.yaml, line"),
         ("models: {x: {}}\nscore: p", "score: unknown key"),
         ("models: {x: {source: '${file:~nobody-at-all/url}'}}", "cannot read"),
@@ -295,6 +296,8 @@ def test_two_files_that_claim_a_name_are_both_refused(teams):
     [
         ("every: 5m", "set every; keep it in one"),
         ("store: [oops\nmodels: {}", "new.yaml, line"),
+        ('models: [oops\n"store": sqlite:///real.db', "new.yaml, line"),
+        (" store: sqlite:///real.db\nmodels: {}", "new.yaml, line"),
         ('\ufeffstore: "sqlite:///real.db\r\n', "new.yaml, line"),
         ("store_url: sqlite:///real.db", "unknown key"),
         (None, "new.yaml"),
@@ -432,3 +435,11 @@ def test_only_the_largest_segment_values_and_those_with_an_alert_are_exported(pr
         assert project.gauges("segment_precision_ratio", window="7d", value="tiny") == [0]
         assert project.gauges("segment_values_omitted") == [23 - expected]
     assert "up to 50 values of each segment" in project.command("check", exits=None).stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_that_is_not_utf_8_stops_everything_and_is_not_quoted(teams, encoding):
+    (teams.path / "new.yaml").write_text("store: postgresql://u:caf\xe9@db/x", encoding=encoding)
+    with pytest.raises(UsageError) as raised:
+        load(teams.path)
+    assert str(raised.value) == f"cannot read {teams.path / 'new.yaml'}: it is not UTF-8"
