@@ -1,27 +1,29 @@
 """A fingerprint records the settings that decide what a day's counts mean.
 
-Maturity, the `unlabelled` rule and costs are not among them: those apply on reading.
+Which those are follows from the `Effect` that each key declares. A key that is at its default
+leaves no trace, so a release can add one without marking older days as counted under other
+settings.
 """
 
-import hashlib
 import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import cache, cached_property
-from pathlib import PurePath
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitor.config.model import Model
-from monitor.config.tables import Table
+from monitor.config.section import Section, Topic
+from monitor.config.tables import Predictions, Table
+from monitor.config.values import digest
 from monitor.core.calendar import day_end, day_start
 
-# Format 1 wrote these keys even when they were unset, so its days would change without them.
+# The first release wrote these keys even at their defaults. This is history: never add to it.
 _ALWAYS_WRITTEN = {
-    *("thresholds", "table", "query", "file"),
-    *("time", "time_format", "predicted", "decisions", "scores", "model_version", "segments"),
+    *("thresholds", "table", "query", "file", "time", "time_format", "timezone"),
+    *("predicted", "decisions", "scores", "score_kind", "model_version", "segments"),
     *("label", "sequence", "ignore"),
 }
 
@@ -30,10 +32,10 @@ _Thresholds = tuple[tuple[float | None, float], ...]
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """A fingerprint is the record of the settings under which one day was counted."""
+    """The record of the settings under which one day was counted."""
 
     text: str
-    """This is canonical JSON, without the source's URL or any SQL text: they may hold secrets."""
+    """Canonical JSON, without the source's URL or any SQL text: they may hold secrets."""
 
     @cached_property
     def digest(self) -> str:
@@ -52,18 +54,18 @@ class Fingerprint:
     def scoring(self) -> dict[str, Any]:
         """Gives the settings that decide what a score is."""
         predictions = json.loads(self.text)["predictions"]
-        return {name: predictions.get(name) for name in ("scores", "score_kind", "score_of")}
+        keys = Predictions.keys_about("scoring")
+        return {key: predictions[key] for key in keys if key in predictions}
 
 
 def calendar_of(model: Model) -> dict[str, str | None]:
     """Gives the `calendar` that the fingerprint of every day has under the model's config."""
-    return {"windows": model.timezone.key, **_clock(model.predictions)}
+    return {"windows": model.timezone.key, **_recorded(model.predictions, "clock")}
 
 
 def scoring_of(model: Model) -> dict[str, Any]:
-    config = model.predictions
-    score_of = None if config.score_of == "positive" else config.score_of
-    return {"scores": model.scored_classes, "score_kind": config.score_kind, "score_of": score_of}
+    """Gives the `scoring` that the fingerprint of every day has under the model's config."""
+    return {"scores": model.scored_classes, **_recorded(model.predictions, "scoring")}
 
 
 def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
@@ -71,7 +73,8 @@ def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
 
     Days differ only in their thresholds, so most share one text.
     """
-    document, thresholds = _document(model), model.thresholds
+    document = _document(model)
+    thresholds = model.thresholds
 
     @cache
     def under(during: _Thresholds | None) -> Fingerprint:
@@ -94,15 +97,67 @@ def counting_digest(model: Model) -> str:
     document = _document(model)
     document["thresholds"] = [(str(since), value) for since, value in model.thresholds]
     for role in ("predictions", "labels"):
-        document[role] |= dict.fromkeys(_rows(model.labels))
+        document[role] |= dict.fromkeys(_rows(getattr(model, role)))
     return digest(_encode(document))
 
 
-def _encode(document: dict[str, Any]) -> str:
-    """Writes canonical JSON, in which a setting that is not in use leaves no trace.
+def recount_marks(model: Model) -> list[str]:
+    """Gives a text for each setting in use that calls for a recount, but is in no fingerprint.
 
-    So a release can add a setting without marking older days as counted under other settings.
+    Those change how much is kept, and nothing in what a held day means.
     """
+    marks = [
+        str(value)
+        for section in (model, model.predictions, model.labels)
+        for value in _values(section, "detail").values()
+    ]
+    if classes := model.classes_with_amount_bands:
+        marks.append(f"amounts{len(classes)}")
+    return marks
+
+
+def _document(model: Model) -> dict[str, Any]:
+    """Lists the settings that affect the counts. Those spelt out here are the `derived` ones."""
+    predictions = model.predictions
+    return {
+        **_recorded(model, None),
+        "calendar": calendar_of(model),
+        "classes": model.classes,
+        "predictions": {
+            **_rows(predictions),
+            **_recorded(predictions, None),
+            **scoring_of(model),
+            "segments": sorted(predictions.segments),
+            "bands": predictions.bands,
+        },
+        "labels": _rows(model.labels) | _recorded(model.labels, None, "clock"),
+    }
+
+
+def _rows(table: Table) -> dict[str, Any]:
+    """Gives the settings that decide which rows are read."""
+    return _recorded(table, "origin", "id")
+
+
+def _recorded(section: Section, *topics: Topic | None) -> dict[str, Any]:
+    """Gives a section's part of the fingerprint, for the keys about some topics or about none."""
+    effects = section.effects()
+    return {key: x for key, x in _values(section, "counts").items() if effects[key].topic in topics}
+
+
+def _values(section: Section, effect_on: str) -> dict[str, Any]:
+    """Gives the keys with this effect that are in use, each in the form in which it is recorded."""
+    values = {}
+    for key, effect in section.effects().items():
+        value = getattr(section, key)
+        is_in_use = key in _ALWAYS_WRITTEN or value != type(section).model_fields[key].default
+        if effect.on == effect_on and is_in_use and not effect.derived:
+            values[key] = effect.recorded_as(value) if effect.recorded_as and value else value
+    return values
+
+
+def _encode(document: dict[str, Any]) -> str:
+    """Writes canonical JSON, without the settings that are empty."""
 
     def in_use(section: dict[str, Any]) -> dict[str, Any]:
         return {
@@ -114,63 +169,16 @@ def _encode(document: dict[str, Any]) -> str:
     return json.dumps(in_use(document), sort_keys=True)
 
 
-def _document(model: Model) -> dict[str, Any]:
-    """Lists the settings. One that is at its default must be None or empty here."""
-    predictions, labels = model.predictions, model.labels
-    return {
-        "calendar": calendar_of(model),
-        "classes": model.classes,
-        "predictions": {
-            **_rows(predictions),
-            "predicted": predictions.predicted,
-            "decisions": predictions.decisions,
-            **scoring_of(model),
-            "model_version": predictions.model_version,
-            "segments": sorted(predictions.segments),
-            "bands": predictions.bands,
-            "strata": predictions.strata,
-            "entity": predictions.entity,
-            "weight": predictions.weight,
-            "amount": predictions.amount,
-        },
-        "labels": {
-            **_rows(labels),
-            **_clock(labels),
-            "label": labels.label,
-            "priority": labels.priority,
-            "sequence": labels.sequence,
-            "ignore": sorted(labels.ignore),
-        },
-    }
-
-
 def _during(day: date, zone: ZoneInfo, thresholds: list[tuple[float, float]]) -> _Thresholds:
     """Gives the thresholds in force during a day, each with its start if that is within the day.
 
     Others are left out, so that recording a new threshold leaves earlier days as they are.
     """
-    start, end = day_start(day, zone), day_end(day, zone)
+    start = day_start(day, zone)
+    end = day_end(day, zone)
     ends = [*(since for since, _ in thresholds[1:]), math.inf]
     return tuple(
         (since if since > start else None, value)
         for (since, value), until in zip(thresholds, ends, strict=True)
         if since < end and until > start
     )
-
-
-def _rows(table: Table) -> dict[str, Any]:
-    return {
-        "table": table.table,
-        "query": table.query and digest(table.query),
-        "file": table.file and PurePath(table.file).name,
-        "where": table.where and digest(table.where),
-        "id": table.id,
-    }
-
-
-def _clock(table: Table) -> dict[str, Any]:
-    return {"time": table.time, "time_format": table.time_format, "timezone": table.timezone.key}
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -10,10 +10,10 @@ from pathlib import Path
 from sqlalchemy import URL
 
 from monitor.config.dialects import is_a_file
-from monitor.config.fingerprint import counting_digest, digest
+from monitor.config.fingerprint import counting_digest
 from monitor.config.model import Model
 from monitor.config.schema import Config
-from monitor.config.values import is_remote
+from monitor.config.values import digest, is_remote
 from monitor.errors import CONNECTION_STRINGS, is_secret, without_passwords
 
 # These options say how to connect, and not to what.

@@ -14,6 +14,7 @@ from monitor.config.document import KeyPath, describe_errors, dotted, expand, pa
 from monitor.config.model import Model
 from monitor.config.report import Channel
 from monitor.config.schema import BrokenFile, Config, Need, Unset
+from monitor.config.tables import Table
 from monitor.config.values import as_text
 from monitor.errors import UsageError
 
@@ -22,7 +23,7 @@ _CHANNELS = get_args(Channel)
 _NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
 _KEYS_OF_A_MODEL = ("score", "scores", "source", "labels", "time")  # these resemble shared keys
 _TABLES = ("predictions", "labels")
-_PLACES = ("table", "query", "file", "format", "skip_lines")
+_PLACES = [key for key in Table.keys_about("origin") if key != "where"]
 
 
 def load(

@@ -1,4 +1,4 @@
-"""This module defines a model's config keys, and the checks that tie them together."""
+"""A model's config keys, and the checks that tie them together."""
 
 from contextlib import suppress
 from datetime import date
@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from monitor.config.report import ModelReport
-from monitor.config.section import Section, require
+from monitor.config.section import NO_EFFECT, Effect, Section, require
 from monitor.config.tables import UTC, Labels, Predictions
 from monitor.config.values import (
     Duration,
@@ -34,7 +34,7 @@ from monitor.core.summaries import MOST_STORED_VALUES
 from monitor.errors import UsageError, suggest
 
 MAX_CLASSES = 100
-_LEAST_MEMORY = 100_000_000  # bytes
+_Memory = Annotated[ByteSize, Field(ge=100_000_000)]
 _EVERY_CLASS = "*"
 _HIGHEST_COST = 10**15  # so that no sum of costs, or its variance, overflows to infinity
 
@@ -67,28 +67,30 @@ class ReferencePeriod(Section):
 
 
 class Model(Section):
-    """This is the config of one monitored classifier."""
+    """The config of one monitored classifier."""
 
-    name: str = ""
-    timezone: Zone = UTC
-    source: Url | None = None
-    replaces: Mark = None
-    timeout: Annotated[Duration, Field(gt=0)] = 600
-    memory_limit: Annotated[ByteSize, Field(ge=_LEAST_MEMORY)] | None = None
+    name: Annotated[str, NO_EFFECT] = ""
+    timezone: Annotated[Zone, Effect("counts", derived=True)] = UTC
+    source: Annotated[Url | None, Effect("input")] = None
+    replaces: Annotated[Mark, NO_EFFECT] = None
+    timeout: Annotated[Duration, Field(gt=0), NO_EFFECT] = 600
+    memory_limit: Annotated[_Memory | None, NO_EFFECT] = None
     predictions: Predictions
     labels: Labels
-    listed_classes: Names = Field((), alias="classes")
-    listed_positive: Name | None = Field(None, alias="positive")
-    threshold: tuple[Threshold, ...] = ()
-    costs: ErrorCosts | None = None
-    review_capacity: Annotated[Number, Field(gt=0)] | None = None
-    min_precision: dict[Name, Annotated[float, Field(gt=0, lt=1)]] = {}
-    reference: ReferencePeriod | None = None
-    shadow_versions: Names = ()
-    alert_labels: dict[LabelName, Name] = {}
-    alert_severity: dict[Name, Severity] = {}
-    exported_segment_values: Annotated[int, Field(ge=0, le=MOST_STORED_VALUES)] = 20
-    report: ModelReport = ModelReport()
+    listed_classes: Annotated[Names, Effect("counts", derived=True)] = Field((), alias="classes")
+    listed_positive: Annotated[Name | None, Effect("counts", derived=True)] = Field(
+        None, alias="positive"
+    )
+    threshold: Annotated[tuple[Threshold, ...], Effect("counts", derived=True)] = ()
+    costs: Annotated[ErrorCosts | None, NO_EFFECT] = None
+    review_capacity: Annotated[Annotated[Number, Field(gt=0)] | None, NO_EFFECT] = None
+    min_precision: Annotated[dict[Name, Annotated[float, Field(gt=0, lt=1)]], NO_EFFECT] = {}
+    reference: Annotated[ReferencePeriod | None, NO_EFFECT] = None
+    shadow_versions: Annotated[Names, Effect("detail", recorded_as="-".join)] = ()
+    alert_labels: Annotated[dict[LabelName, Name], NO_EFFECT] = {}
+    alert_severity: Annotated[dict[Name, Severity], NO_EFFECT] = {}
+    exported_segment_values: Annotated[int, Field(ge=0, le=MOST_STORED_VALUES), NO_EFFECT] = 20
+    report: Annotated[ModelReport, NO_EFFECT] = ModelReport()
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -1,47 +1,95 @@
-"""This module defines the config keys of the two tables: predictions and labels."""
+"""The config keys of a model's two tables: predictions and labels."""
 
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+import zlib
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path, PurePath
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, model_validator
 
-from monitor.config.section import Section, require
-from monitor.config.segments import Entries, SegmentColumn, check_segments, segments_of
+from monitor.config.section import COUNTED_COLUMN, NO_EFFECT, Effect, Section, require
 from monitor.config.values import (
     Duration,
     File,
     Name,
     Names,
+    Number,
     Texts,
     TimeFormat,
     Zone,
     as_list,
+    digest,
     folder_of_config,
 )
 from monitor.core.labels import Unlabelled
 from monitor.core.segments import Segment
 
 MAX_FEATURES = 100
+_MOST_EDGES = 99  # so that every band gets gauges and a detector
 UTC = ZoneInfo("UTC")
 Format = Literal["csv", "parquet", "jsonl", "delta"]
+ScoreKind = Literal["probability", "percent", "raw"]
+
+
+class SegmentColumn(Section):
+    """A column's name, or `{column: amount, bands: [10, 100]}` for one of numbers."""
+
+    column: Name
+    bands: Annotated[tuple[Number, ...], BeforeValidator(as_list)] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_or_keys(cls, value: object) -> object:
+        return value if isinstance(value, dict) else {"column": value}
+
+    def _rule_bands_rise(self) -> None:
+        require(
+            list(self.bands) == sorted(set(self.bands)), "list bands from low to high, once each"
+        )
+        require(len(self.bands) <= _MOST_EDGES, f"bands can have at most {_MOST_EDGES} numbers")
+
+
+_Entry = Annotated[tuple[SegmentColumn, ...], Field(min_length=1), BeforeValidator(as_list)]
+"""One entry of `segments`: a column, or several that are crossed."""
+_Entries = Annotated[tuple[_Entry, ...], BeforeValidator(as_list)]
+
+
+def _segments_of(entries: Sequence[_Entry]) -> dict[str, Segment]:
+    """Gives the segments by name. A column's bands apply wherever it is crossed, too."""
+    bands = {part.column: part.bands for part in chain(*entries) if part.bands}
+    segments = {}
+    for entry in entries:
+        columns = tuple(part.column for part in entry)
+        segment = Segment(columns, {name: bands[name] for name in columns if name in bands})
+        segments[segment.name] = segment
+    return segments
+
+
+def _checksum_of_names(names: Sequence[str]) -> str:
+    return f"{zlib.crc32(repr(sorted(names)).encode()):x}"
+
+
+def _file_name(path: str) -> str:
+    """Leaves out the folder, so that a project can be moved."""
+    return PurePath(path).name
 
 
 class Table(Section):
-    """These are the keys that predictions and labels share: where rows are, and how times read."""
+    """The keys that predictions and labels share: where the rows are, and how times are read."""
 
-    column_keys: ClassVar[list[str]]
-
-    table: Name | None = None
-    query: Name | None = None
-    file: File | None = None
-    format: Format | None = None
-    skip_lines: Annotated[int, Field(ge=0)] = 0
-    where: Name | None = None
-    id: Annotated[Names, Field(min_length=1)]
-    time: Name | None = None
-    time_format: TimeFormat | None = None
-    timezone: Zone = UTC
+    table: Annotated[Name | None, Effect("counts", "origin")] = None
+    # SQL may hold a secret, so only its digest is recorded.
+    query: Annotated[Name | None, Effect("counts", "origin", recorded_as=digest)] = None
+    file: Annotated[File | None, Effect("counts", "origin", recorded_as=_file_name)] = None
+    format: Annotated[Format | None, Effect("input", "origin")] = None
+    skip_lines: Annotated[int, Field(ge=0), Effect("input", "origin")] = 0
+    where: Annotated[Name | None, Effect("counts", "origin", recorded_as=digest)] = None
+    id: Annotated[Names, Field(min_length=1), Effect("counts", "id", column=True)]
+    time: Annotated[Name | None, Effect("counts", "clock", column=True)] = None
+    time_format: Annotated[TimeFormat | None, Effect("counts", "clock")] = None
+    timezone: Annotated[Zone, Effect("counts", "clock", recorded_as=str)] = UTC
     _folder: Path
 
     def model_post_init(self, context: Any) -> None:
@@ -54,22 +102,24 @@ class Table(Section):
 
     @property
     def place(self) -> str:
+        """Names the table in a message."""
         return self.table or self.file or "the query"
 
     @property
     def origin(self) -> tuple[object, ...]:
         """Gives a value that two tables share if they have the very same rows."""
-        return self.table, self.query, self.file, self.format, self.skip_lines, self.where
+        return tuple(getattr(self, key) for key in self.keys_about("origin"))
 
     @property
     def columns(self) -> list[tuple[str, str]]:
         """Lists each column that the config names, as (the key that names it, its name)."""
-        found = []
-        for key in self.column_keys:
-            value = getattr(self, "segment_columns" if key == "segments" else key) or ()
-            names = value.values() if isinstance(value, dict) else as_list(value)
-            found += [(key, name) for name in names]
-        return found
+        keys = (key for key, effect in self.effects().items() if effect.column)
+        return [named for key in keys for named in self._named_by(key)]
+
+    def _named_by(self, key: str) -> list[tuple[str, str]]:
+        value = getattr(self, key) or ()
+        names = value.values() if isinstance(value, dict) else as_list(value)
+        return [(key, name) for name in names]
 
     def _rule_in_one_place(self) -> None:
         places = [self.table, self.query, self.file]
@@ -79,44 +129,31 @@ class Table(Section):
 
 
 class Predictions(Table):
-    """These keys say where a model's predictions are, and what each column holds."""
+    """The keys that say where a model's predictions are, and what each column holds."""
 
-    column_keys = [
-        "id",
-        "time",
-        "score",
-        "scores",
-        "predicted",
-        "model_version",
-        "segments",
-        "strata",
-        "entity",
-        "weight",
-        "amount",
-        "features",
-    ]
-
-    time: Name
-    score: Name | None = None
-    scores: dict[Name, Name] = {}
-    score_kind: Literal["probability", "percent", "raw"] = "probability"
-    score_of: Literal["positive", "predicted"] = "positive"
-    predicted: Name | None = None
-    decisions: dict[Name, Name] = {}
-    model_version: Name | None = None
-    listed_segments: Entries = Field((), alias="segments")
-    tag: Name | None = None
-    strata: Names = ()
-    entity: Name | None = None
-    weight: Name | None = None
-    amount: Name | None = None
-    features: Names = ()
+    time: Annotated[Name, Effect("counts", "clock", column=True)]
+    score: Annotated[Name | None, Effect("counts", column=True, derived=True)] = None
+    scores: Annotated[dict[Name, Name], Effect("counts", "scoring", column=True, derived=True)] = {}
+    score_kind: Annotated[ScoreKind, Effect("counts", "scoring")] = "probability"
+    score_of: Annotated[Literal["positive", "predicted"], Effect("counts", "scoring")] = "positive"
+    predicted: Annotated[Name | None, COUNTED_COLUMN] = None
+    decisions: Annotated[dict[Name, Name], Effect("counts")] = {}
+    model_version: Annotated[Name | None, COUNTED_COLUMN] = None
+    listed_segments: Annotated[_Entries, Effect("counts", column=True, derived=True)] = Field(
+        (), alias="segments"
+    )
+    tag: Annotated[Name | None, Effect("counts", derived=True)] = None
+    strata: Annotated[Names, COUNTED_COLUMN] = ()
+    entity: Annotated[Name | None, COUNTED_COLUMN] = None
+    weight: Annotated[Name | None, COUNTED_COLUMN] = None
+    amount: Annotated[Name | None, COUNTED_COLUMN] = None
+    features: Annotated[Names, Effect("detail", column=True, recorded_as=_checksum_of_names)] = ()
 
     @property
     def segments(self) -> dict[str, Segment]:
         """Gives the segments by name. A multilabel model's tag column is one of them."""
         tag = [(SegmentColumn(column=self.tag),)] if self.tag else []
-        return segments_of([*tag, *self.listed_segments])
+        return _segments_of([*tag, *self.listed_segments])
 
     @property
     def segment_columns(self) -> list[str]:
@@ -125,6 +162,7 @@ class Predictions(Table):
 
     @property
     def bands(self) -> dict[str, tuple[float, ...]]:
+        """Gives the edges at which each segment column of numbers is cut."""
         return {c: edges for one in self.segments.values() for c, edges in one.bands.items()}
 
     @property
@@ -140,6 +178,11 @@ class Predictions(Table):
         """
         vouched_for = self.score_of == "positive" and "score_of" in self.model_fields_set
         return bool(self.score and self.predicted and self.top_score and not vouched_for)
+
+    def _named_by(self, key: str) -> list[tuple[str, str]]:
+        if key == "listed_segments":
+            return [("segments", name) for name in self.segment_columns]
+        return super()._named_by(key)
 
     def _rule_confidence_can_be_turned(self) -> None:
         require(
@@ -157,7 +200,18 @@ class Predictions(Table):
         require(len(set(self.features)) == listed, "features names a column twice")
 
     def _rule_segments_differ(self) -> None:
-        check_segments(self.listed_segments)
+        entries = self.listed_segments
+        crossed = [[part.column for part in entry] for entry in entries]
+        are_distinct = len({*map(frozenset, crossed)}) == len(_segments_of(entries)) == len(entries)
+        require(
+            are_distinct and all(len(set(names)) == len(names) for names in crossed),
+            "segments names a column twice",
+        )
+        banded = [part.column for part in set(chain(*entries)) if part.bands]
+        for column in banded:
+            require(
+                banded.count(column) == 1, f"segments gives {column!r} two different lists of bands"
+            )
 
     def _rule_tag_is_part_of_the_id(self) -> None:
         require(
@@ -167,17 +221,16 @@ class Predictions(Table):
 
 
 class Labels(Table):
-    """These keys say where a model's labels are, how late they come, and what no label means."""
+    """The keys that say where a model's labels are, how late they come, and what no label means."""
 
-    column_keys = ["id", "time", "label", "priority", "sequence"]
-
-    label: Name | None = None
-    priority: Name | None = None
-    sequence: Name | None = None
-    ignore: Texts = ()
-    maturity: Duration = 0
-    unlabelled: Unlabelled
-    complete: bool = False
+    label: Annotated[Name | None, COUNTED_COLUMN] = None
+    priority: Annotated[Name | None, COUNTED_COLUMN] = None
+    sequence: Annotated[Name | None, COUNTED_COLUMN] = None
+    ignore: Annotated[Texts, Effect("counts", recorded_as=sorted)] = ()
+    maturity: Annotated[Duration, NO_EFFECT] = 0
+    # It decides for which classes the bands of amounts are kept.
+    unlabelled: Annotated[Unlabelled, Effect("detail", derived=True)]
+    complete: Annotated[bool, NO_EFFECT] = False
 
     def _rule_can_mature(self) -> None:
         require(

@@ -1,5 +1,6 @@
-"""This module defines the kinds of value that the config holds, and how each is read."""
+"""The kinds of value that the config holds, and how each is read."""
 
+import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -79,6 +80,15 @@ def as_text(value: object) -> object:
 
 def as_list(value: object) -> Sequence[Any]:
     return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+
+
+def digest(text: str) -> str:
+    """Gives a short hash, by which a text can be compared without being stored.
+
+    >>> digest("SELECT 1")
+    'e004ebd5b5532a4b'
+    """
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _time_format(pattern: str) -> str:
