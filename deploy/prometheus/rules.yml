@@ -63,7 +63,7 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}; it looks over, and waits for labels to confirm that{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}{{ range printf \"sort(afterscore:alert_mitigated{%s} > 0)\" $s | query }}, until it looked normal again{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_basis_info{%s})\" $s | query }} {{ .Labels.basis }}{{ end }}{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PrecisionDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
@@ -72,7 +72,7 @@ groups:
     labels:
       severity: '{{ $labels.severity }}'
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}; it looks over, and waits for labels to confirm that{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}{{ range printf \"sort(afterscore:alert_mitigated{%s} > 0)\" $s | query }}, until it looked normal again{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_basis_info{%s})\" $s | query }} {{ .Labels.basis }}{{ end }}{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PrecisionDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
@@ -81,7 +81,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}, and looks normal again{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision fell{{ if ne $labels.stage "1" }} further{{ end }}{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}{{ range printf "sort(afterscore:alert_mitigated{%s} > 0)" $s | query }}; it looks over, and waits for labels to confirm that{{ end }}'
       description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q,alert=%q,direction=%q,class=%q,segment=%q,value=%q\" $labels.cluster $labels.namespace $labels.job $labels.model $labels.alert $labels.direction $labels.class $labels.segment $labels.value }}Since {{ range printf \"sort(afterscore:alert_since_timestamp_seconds{%s})\" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll \":[0-9.]+ [+]0000\" \"\" }}{{ end }}{{ range printf \"sort(afterscore:alert_mitigated{%s} > 0)\" $s | query }}, until it looked normal again{{ end }}: {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='hits'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} flags right, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='misses'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} wrong, {{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='open'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} waiting; precision between {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='low'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} and {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='high'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }} against {{ range printf \"sort(afterscore:alert_evidence_ratio{%s,kind='baseline'})\" $s | query }}{{ .Value | printf \"%.3g\" }}{{ end }}.{{ range printf \"sort(afterscore:alert_basis_info{%s})\" $s | query }} {{ .Labels.basis }}{{ end }}{{ range printf \"sort(afterscore:alert_cause_ratio{%s})\" $s | query }} From {{ .Labels.cause | reReplaceAll \"_\" \" \" }}: {{ .Value | printf \"%+.3f\" }}.{{ end }}{{ range printf \"sort_desc(afterscore:alert_carrier_ratio{%s})\" $s | query }} {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='extra_wrong'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} more wrong flags than usual so far{{ range printf \"sort(afterscore:alert_cost{%s})\" $s | query }}, which cost {{ .Value | printf \"%.0f\" }}{{ end }}.{{ end }}{{ range printf \"sort(afterscore:alert_evidence_rows{%s,kind='lost_right'} > 0)\" $s | query }} {{ .Value | printf \"%.0f\" }} fewer right flags than usual.{{ end }}{{ range printf \"sort_desc(afterscore:alert_feature_surprise{%s})\" $s | query }} Likely cause: the feature {{ .Labels.feature }} has changed.{{ end }}{{ range printf \"sort(afterscore:alert_first_step_info{%s})\" $s | query }} {{ .Labels.step }}{{ end }}{{ range printf \"sort(afterscore:alert_cases_info{%s})\" $s | query }} Its cases: {{ .Labels.command }}{{ end }}"
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PrecisionDrop{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
@@ -182,7 +182,7 @@ groups:
       severity: critical
     annotations:
       summary: '{{ or $labels.model "Every model" }}: no Afterscore exporter reports on it'
-      description: Nothing is watching precision. Alerts that were open stay open.
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}Nothing is watching precision. Alerts that were open stay open.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/AfterscoreAbsent{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: AfterscoreAbsent
@@ -192,7 +192,7 @@ groups:
       severity: '{{ $labels.severity }}'
     annotations:
       summary: '{{ or $labels.model "Every model" }}: no Afterscore exporter reports on it'
-      description: Nothing is watching precision. Alerts that were open stay open.
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}Nothing is watching precision. Alerts that were open stay open.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/AfterscoreAbsent{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: AfterscoreDown
@@ -210,8 +210,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Afterscore at {{ $labels.instance }} could not reload its config
-      description: It goes on with the old one, and would not start again. The log names the fault.
+      summary: Afterscore could not reload its config at {{ $labels.instance }}
+      description: The new config has a fault, so the old one is in use. A restart would fail. The log names the fault.
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/ConfigReloadFailed{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ConfigFileBroken
@@ -219,7 +219,7 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: Afterscore cannot use the config file {{ $labels.file }}
+      summary: The config file {{ $labels.file }} has a fault
       description: Its models are not watched, or only with old settings. The log names the fault.
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/ConfigFileBroken{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
@@ -229,8 +229,8 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no pass has finished lately'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no recent pass'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesStale{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesStale
@@ -239,8 +239,8 @@ groups:
     labels:
       severity: '{{ $labels.severity }}'
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no pass has finished lately'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next.'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no recent pass'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesStale{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesFailing
@@ -250,7 +250,7 @@ groups:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}A pass failed. The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next. To see the whole error, run afterscore check, or read the log.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesFailing{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesFailing
@@ -260,7 +260,7 @@ groups:
       severity: '{{ $labels.severity }}'
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The last good pass was at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never). Figures and drift alerts stand still until the next. The log names the cause.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}A pass failed. The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next. To see the whole error, run afterscore check, or read the log.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesFailing{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PredictionsStopped
@@ -268,8 +268,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed {{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}has a gap{{ else }}is behind{{ end }}{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Too few of the labels have come that were due from {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}{{ range printf "sort(afterscore:feed_gap_end_timestamp_seconds{%s})" $s | query }} to {{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. Figures that need them wait.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: predictions have stopped'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}No {{ $labels.feed | reReplaceAll "_" " " }} have come since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet. Check the feed of {{ $labels.feed | reReplaceAll "_" " " }}.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PredictionsStopped{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PredictionsStopped
@@ -277,8 +277,8 @@ groups:
     labels:
       severity: '{{ $labels.severity }}'
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed {{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}has a gap{{ else }}is behind{{ end }}{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Too few of the labels have come that were due from {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}{{ range printf "sort(afterscore:feed_gap_end_timestamp_seconds{%s})" $s | query }} to {{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. Figures that need them wait.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: predictions have stopped'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}No {{ $labels.feed | reReplaceAll "_" " " }} have come since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet. Check the feed of {{ $labels.feed | reReplaceAll "_" " " }}.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PredictionsStopped{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: LabelsStalled
@@ -286,8 +286,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed {{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}has a gap{{ else }}is behind{{ end }}{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Too few of the labels have come that were due from {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}{{ range printf "sort(afterscore:feed_gap_end_timestamp_seconds{%s})" $s | query }} to {{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. Figures that need them wait.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: labels have stalled'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}{{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}The label feed has a gap: it lacks many of the labels due from {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} to {{ range printf "sort(afterscore:feed_gap_end_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so figures that need them wait. Load those labels, or if they are lost for good, run afterscore accept MODEL --alert LabelsStalled.{{ else }}The label feed is behind: it lacks many of the labels due since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so figures that need them wait. Load those labels, or if they are lost for good, run afterscore accept MODEL --alert LabelsStalled.{{ end }}{{ else }}No {{ $labels.feed | reReplaceAll "_" " " }} have come since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet. Check the feed of {{ $labels.feed | reReplaceAll "_" " " }}.{{ end }}'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/LabelsStalled{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: LabelsStalled
@@ -295,8 +295,8 @@ groups:
     labels:
       severity: '{{ $labels.severity }}'
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: {{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}the label feed {{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}has a gap{{ else }}is behind{{ end }}{{ else }}no new {{ $labels.feed | reReplaceAll "_" " " }}{{ end }}'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}Too few of the labels have come that were due from {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}{{ range printf "sort(afterscore:feed_gap_end_timestamp_seconds{%s})" $s | query }} to {{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. Figures that need them wait.{{ else }}None since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet.{{ end }}'
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: labels have stalled'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q,feed=%q" $labels.cluster $labels.namespace $labels.job $labels.model $labels.feed }}{{ if printf "afterscore:feed_patience_seconds{%s} == 0" $s | query }}{{ if printf "afterscore:feed_gap_end_timestamp_seconds{%s}" $s | query }}The label feed has a gap: it lacks many of the labels due from {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} to {{ range printf "sort(afterscore:feed_gap_end_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so figures that need them wait. Load those labels, or if they are lost for good, run afterscore accept MODEL --alert LabelsStalled.{{ else }}The label feed is behind: it lacks many of the labels due since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}, so figures that need them wait. Load those labels, or if they are lost for good, run afterscore accept MODEL --alert LabelsStalled.{{ end }}{{ else }}No {{ $labels.feed | reReplaceAll "_" " " }} have come since {{ range printf "sort(afterscore:feed_last_seen_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }}. This feed is allowed {{ range printf "sort(afterscore:feed_patience_seconds{%s})" $s | query }}{{ .Value | humanizeDuration }}{{ end }} of quiet. Check the feed of {{ $labels.feed | reReplaceAll "_" " " }}.{{ end }}'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/LabelsStalled{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: InvalidRowsRising
@@ -304,8 +304,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: more predictions are invalid'
-      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days."
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: many rows are invalid'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out, for an unusable decision or label. So are {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days. Run afterscore check to see what is wrong with them."
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/InvalidRowsRising{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: InvalidRowsRising
@@ -313,8 +313,8 @@ groups:
     labels:
       severity: '{{ $labels.severity }}'
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: more predictions are invalid'
-      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out of the matrix, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days."
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: many rows are invalid'
+      description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out, for an unusable decision or label. So are {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days. Run afterscore check to see what is wrong with them."
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/InvalidRowsRising{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ConfigContradicted
@@ -322,8 +322,8 @@ groups:
     labels:
       severity: warning
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config: {{ $labels.kind | reReplaceAll "_" " " }}'
-      description: Figures that would be wrong are withheld. afterscore check says what to change.
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}Found: {{ $labels.kind | reReplaceAll "_" " " }}. Figures that this would distort are withheld. Run afterscore check to see what to change.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/ConfigContradicted{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ConfigContradicted
@@ -331,8 +331,8 @@ groups:
     labels:
       severity: '{{ $labels.severity }}'
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config: {{ $labels.kind | reReplaceAll "_" " " }}'
-      description: Figures that would be wrong are withheld. afterscore check says what to change.
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: the data contradicts the config'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}Found: {{ $labels.kind | reReplaceAll "_" " " }}. Figures that this would distort are withheld. Run afterscore check to see what to change.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/ConfigContradicted{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: ReportOverdue
@@ -342,7 +342,7 @@ groups:
       severity: warning
     annotations:
       summary: The weekly report is overdue, at the step {{ $labels.step }}
-      description: Afterscore keeps trying. The log names the cause.
+      description: It has not been made or delivered, and Afterscore keeps trying. The log names the cause.
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/ReportOverdue{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionNotWatched
@@ -351,8 +351,8 @@ groups:
     labels:
       severity: info
     annotations:
-      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision is not watched yet'
-      description: The detector is still learning what is normal. Set min_precision to be paged meanwhile.
+      summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: still learning'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}PrecisionDrop is learning, and cannot page yet, as the normal precision is not known. Set min_precision to be paged meanwhile.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PrecisionNotWatched{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionNotWatched
@@ -361,7 +361,7 @@ groups:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
-      description: Too many recent flags have no label, or the source has lost rows, so a drop in precision might not page.
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}PrecisionDrop is blind: too many recent flags have no label, or the source has lost rows. A drop in precision might not page.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PrecisionNotWatched{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PrecisionNotWatched
@@ -370,6 +370,6 @@ groups:
       severity: '{{ $labels.severity }}'
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: precision cannot be judged'
-      description: Too many recent flags have no label, or the source has lost rows, so a drop in precision might not page.
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}PrecisionDrop is blind: too many recent flags have no label, or the source has lost rows. A drop in precision might not page.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PrecisionNotWatched{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}

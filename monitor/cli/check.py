@@ -1,12 +1,12 @@
 """The check command."""
 
-import textwrap
 from collections.abc import Iterable
 
 from monitor.cli.passes import progress_of
 from monitor.config import Config
+from monitor.core.findings import Finding, Kind
 from monitor.errors import AfterscoreError
-from monitor.onboarding.check import Finding, check_model, check_store
+from monitor.onboarding.check import check_model, check_store
 from monitor.outputs.wording.plain import printable
 from monitor.pipeline.run import now_or
 from monitor.source import open_source
@@ -14,6 +14,7 @@ from monitor.source.listing import statements
 
 
 def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bool) -> None:
+    """Prints the findings of each model, and raises an error if any is a problem."""
     models = config.one_or_all(name)
     now = now_or(as_of, config.timezone)
     if sql:
@@ -24,25 +25,27 @@ def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bo
         return
 
     faults = [] if name else config.faults
-    problems = _print("the config", (Finding("problem", fault) for fault in faults))
+    problems = _print("the config", (Kind.ERROR.found(error=fault) for fault in faults))
     problems += _print("the store", check_store(config))
     for model in models:
         problems += _print(model.name, check_model(config, model, now, progress_of))
     if problems:
-        raise AfterscoreError(f"found {problems} problem{'s' * (problems > 1)}")
+        raise AfterscoreError(f"found {problems} problem{'s' if problems > 1 else ''}")
     print("No problems found.")
 
 
 def _print(title: str, findings: Iterable[Finding]) -> int:
-    order = ("problem", "warning", "note")
-    found = sorted(findings, key=lambda finding: order.index(finding.level))
-    if found:
+    """Prints findings under a title, the gravest first, and counts the problems."""
+    by_label: dict[str, list[Finding]] = {"problem:": [], "warning:": [], "note:": []}
+    for finding in findings:
+        if finding.fails_check:
+            by_label["problem:"].append(finding)
+        else:
+            by_label["note:" if finding.level == "steady" else "warning:"].append(finding)
+    if any(by_label.values()):
         print(printable(title))
-    for level, text in found:
-        first, *rest = map(printable, text.split("\n"))
-        print(
-            f"  {level + ':':9}{first}",
-            *(textwrap.indent(line, " " * 13) for line in rest),
-            sep="\n",
-        )
-    return sum(finding.level == "problem" for finding in found)
+    for label, found in by_label.items():
+        for finding in found:
+            first, *rest = map(printable, str(finding).split("\n"))
+            print(f"  {label:9}{first}", *rest, sep="\n" + " " * 13)
+    return len(by_label["problem:"])

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from monitor.analysis import findings
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.questions import Monitoring, Windows
@@ -15,8 +16,7 @@ from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.analysis.who_is_labelled import never_labelled
 from monitor.config import Model
-from monitor.outputs.wording.alerts import OPAQUE_FEATURES, limit_in_words
-from monitor.outputs.wording.labels import shortfall_in_words
+from monitor.core.findings import Kind
 from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
@@ -26,27 +26,23 @@ log = logging.getLogger(__name__)
 
 
 def of_windows(found: Windows) -> None:
-    name = found.table.model.name
+    model = found.table.model
+    lines: list[object] = []
     if other := found.under_other_settings:
-        log.warning(
-            "%s: stored days counted under other settings than the config's: %d, from %s to %s",
-            *(name, len(other), other[0], other[-1]),
-        )
-    for contradiction in found.contradictions:
-        log.warning("%s: %s", name, contradiction.message)
-    say(f"{name}: {line}" for line in found.lookalikes)
-    say(f"{name}: {shortfall_in_words(one, found.table.model)}" for one in found.shortfalls)
-    if (model := found.table.model).is_the_version(found.query.segment) and not found.query.version:
-        say(
-            f"{name}: {shadow} is a shadow, and in no total; see it with --model-version"
-            for shadow in model.shadow_versions
-        )
+        lines.append(Kind.DAYS_UNDER_OTHER_SETTINGS.found(days=findings.days_in_words(other)))
+    lines += map(findings.contradicted, found.contradictions)
+    lines += found.lookalikes
+    lines += (findings.missing_labels(shortfall, model) for shortfall in found.shortfalls)
+    if model.is_the_version(found.query.segment) and not found.query.version:
+        for shadow in model.shadow_versions:
+            lines.append(f"{shadow} is a shadow, and in no total; see it with --model-version")
+    _about(model.name, *lines)
 
 
 def of_unlabelled_groups(found: Windows) -> None:
     """Says why figures wait on days that are final."""
     if found.table.waits_for_good:
-        say(f"{found.table.model.name}: {line}" for line in never_labelled(found.labelling))
+        _about(found.table.model.name, *never_labelled(found.labelling))
 
 
 def of_cases(cases: Cases) -> None:
@@ -59,23 +55,23 @@ def of_cases(cases: Cases) -> None:
     elif cases.found < cases.stored:
         why = "It has purged rows, or it or the config has changed, since the last pass"
     counts = f"the store counts {cases.stored:,} such cases, and the source has {cases.found:,}"
-    say([f"{cases.model.name}: {counts}. {why}"])
+    _about(cases.model.name, f"{counts}. {why}")
 
 
 def of_features(model: str, found: FeatureRanking) -> None:
     counted = [x for x in found.features if x.missing_rate is not None]
     if names := ", ".join(x.feature for x in found.features if x not in counted):
-        say([f"{model}: no pass has counted these features on those days: {names}"])
+        _about(model, f"no pass has counted these features on those days: {names}")
     if names := ", ".join(x.feature for x in counted if x.is_opaque):
-        say([f"{model}: {OPAQUE_FEATURES}: {names}"])
+        _about(model, Kind.OPAQUE_FEATURES.found(features=names))
     if names := ", ".join(x.feature for x in counted if not (x.change or x.is_opaque)):
-        say([f"{model}: it takes a week of earlier days to know what is normal for: {names}"])
+        _about(model, f"it takes a week of earlier days to know what is normal for: {names}")
 
 
 def of_detectors(found: Iterable[Monitoring]) -> None:
     for one in found:
         if not one.last_pass:
-            log.warning("%s: no pass has finished, so nothing is watched", one.model.name)
+            _about(one.model.name, "no pass has finished, so nothing is watched")
 
 
 def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
@@ -89,10 +85,7 @@ def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
         is_old = last and one.judged_from and last < one.judged_from
         if is_old and not (said or one.alerts):
             say([what_was_watched(one)])
-        statuses, name = [s for s in one.statuses if not s.subject.group], one.model.name
-        if names := sorted({s.subject.alert for s in statuses if s.state == "learning"}):
-            log.warning("%s: learning, so unable to fire: %s", name, ", ".join(names))
-        say(f"{name}: {limit_in_words(s)}" for s in statuses if s.reason)
+        _about(one.model.name, *findings.unable_to_fire(one.statuses))
 
 
 def what_was_watched(found: Monitoring) -> str:
@@ -108,12 +101,14 @@ def what_was_watched(found: Monitoring) -> str:
             f"newest prediction is from {last}. {replay}"
         )
     watched = f"{name}: no alerts on the predictions from {max(first, start)} to {last}."
-    return watched + f" The last pass did not judge earlier ones. {replay}" * (first < start)
+    if first < start:
+        return f"{watched} The last pass did not judge earlier ones. {replay}"
+    return watched
 
 
 def of_a_backtest(model: Model) -> None:
     if not model.labels.time:
-        log.warning("%s: labels have no time, so each is taken to come at maturity", model.name)
+        _about(model.name, "labels have no time, so each is taken to come at maturity")
 
 
 def of_advice(advice: Advice | SegmentAdvice | Unsupported) -> None:
@@ -129,6 +124,10 @@ def of_calibrations(found: "dict[str, Recalibration | Unsupported]") -> None:
 def say(lines: Iterable[str]) -> None:
     for line in lines:
         log.warning("%s", line)
+
+
+def _about(model: str, *lines: object) -> None:
+    say(f"{model}: {line}" for line in lines)
 
 
 def no_advice(reason: Unsupported) -> str:

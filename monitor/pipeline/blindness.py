@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from monitor.analysis.findings import RELOADING as RELOADING  # FORWARD
 from monitor.analysis.history import History
 from monitor.core.alerts import Status
 from monitor.core.calendar import day_of
 from monitor.labels.delays import DelayCurve
 from monitor.pipeline.plan import held_until
 
-RELOADING = "many labels have gone since the last pass, as in a reload"
 _MOST_LABELS = 0.9
 
 

@@ -77,10 +77,13 @@ PRECISION = (
 )
 FLAGS = f"{SINCE} 30 flags where 62 were expected; flag rate 0.24 against 0.521."
 LAST_PASS = (
-    "The last good pass was at 1970-01-01 00:00 UTC (1970 means never). "
-    "Figures and drift alerts stand still until the next."
+    "The figures are from the last good pass, at 1970-01-01 00:00 UTC (1970 means never), "
+    "and no drift alert can open until the next."
 )
-QUIET = "None since 1970-01-01 00:00 UTC. This feed is allowed 30m 0s of quiet."
+QUIET = (
+    "No {0} have come since 1970-01-01 00:00 UTC. This feed is allowed 30m 0s of quiet. "
+    "Check the feed of {0}."
+)
 STOPPED = series("last_success_timestamp_seconds", "0x99 6000+60x60")
 LEARNING = {"alert": "PrecisionDrop", "state": "learning"}
 SCRAPED = series("last_success_timestamp_seconds", "0 _x99 6000+60x60", job="j", instance="a")
@@ -143,45 +146,57 @@ CASES = {
     ("ConfigReloadFailed", "warning"): (
         [{"series": 'afterscore_last_reload_failed{job="j",instance="a"}', "values": OPEN}],
         {"job": "j", "instance": "a"},
-        "Afterscore at a could not reload its config",
-        "It goes on with the old one, and would not start again. The log names the fault.",
+        "Afterscore could not reload its config at a",
+        "The new config has a fault, so the old one is in use. A restart would fail. "
+        "The log names the fault.",
     ),
     ("ConfigFileBroken", "warning"): (
         [{"series": 'afterscore_config_file_broken{file="a.yaml"}', "values": OPEN}],
         {"file": "a.yaml"},
-        "Afterscore cannot use the config file a.yaml",
+        "The config file a.yaml has a fault",
         "Its models are not watched, or only with old settings. The log names the fault.",
     ),
     ("PassesStale", "critical"): (
         [STOPPED, series("pass_interval_seconds", "300x160")],
         {"model": "m"},
-        "m: no pass has finished lately",
+        "m: no recent pass",
         LAST_PASS,
     ),
     ("PassesFailing", "warning"): (
         [STOPPED, series("last_pass_failed", OPEN)],
         {"model": "m"},
         "m: passes are failing",
-        f"{LAST_PASS} The log names the cause.",
+        f"A pass failed. {LAST_PASS} "
+        "To see the whole error, run afterscore check, or read the log.",
     ),
     ("ConfigContradicted", "warning"): (
         [series("contradiction", OPEN, kind="late_labels")],
         {"model": "m", "kind": "late_labels"},
-        "m: the data contradicts the config: late labels",
-        "Figures that would be wrong are withheld. afterscore check says what to change.",
+        "m: the data contradicts the config",
+        "Found: late labels. Figures that this would distort are withheld. "
+        "Run afterscore check to see what to change.",
     ),
     ("ReportOverdue", "warning"): (
         [STOPPED, {"series": 'afterscore_reports_overdue{step="email"}', "values": OPEN}],
         {"step": "email"},
         "The weekly report is overdue, at the step email",
-        "Afterscore keeps trying. The log names the cause.",
+        "It has not been made or delivered, and Afterscore keeps trying. The log names the cause.",
     ),
-    ("PredictionsStopped", "warning"): (*feed("predictions"), "m: no new predictions", QUIET),
-    ("LabelsStalled", "warning"): (*feed("unflagged_labels"), "m: no new unflagged labels", QUIET),
+    ("PredictionsStopped", "warning"): (
+        *feed("predictions"),
+        "m: predictions have stopped",
+        QUIET.format("predictions"),
+    ),
+    ("LabelsStalled", "warning"): (
+        *feed("unflagged_labels"),
+        "m: labels have stalled",
+        QUIET.format("unflagged labels"),
+    ),
     ("InvalidRowsRising", "warning"): (
         *invalid("80x99 9x60", "90x160"),
-        "m: more predictions are invalid",
-        "80 predictions of the last day are left out of the matrix, and 90 of the last 28 days.",
+        "m: many rows are invalid",
+        "80 predictions of the last day are left out, for an unusable decision or label. "
+        "So are 90 of the last 28 days. Run afterscore check to see what is wrong with them.",
     ),
     ("PrecisionNotWatched", "warning"): (
         [
@@ -190,14 +205,15 @@ CASES = {
         ],
         {"model": "m"},
         "m: precision cannot be judged",
-        "Too many recent flags have no label, or the source has lost rows, so a drop in precision"
-        " might not page.",
+        "PrecisionDrop is blind: too many recent flags have no label, or the source has lost rows. "
+        "A drop in precision might not page.",
     ),
     ("PrecisionNotWatched", "info"): (
         [series("detector_state", "1x99 stale", **LEARNING)],
         {"model": "m"},
-        "m: precision is not watched yet",
-        "The detector is still learning what is normal. Set min_precision to be paged meanwhile.",
+        "m: still learning",
+        "PrecisionDrop is learning, and cannot page yet, as the normal precision is not known. "
+        "Set min_precision to be paged meanwhile.",
     ),
 }
 
@@ -344,17 +360,19 @@ def test_a_model_sets_a_severity_or_switches_an_alert_off(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("state", "end"), [("is behind", ""), ("has a gap", " to 1970-01-01 00:10 UTC")]
+    ("state", "start", "end"),
+    [("is behind", "since", ""), ("has a gap", "from", " to 1970-01-01 00:10 UTC")],
 )
-def test_the_stretch_of_missing_labels_is_named(tmp_path, state, end):
+def test_the_stretch_of_missing_labels_is_named(tmp_path, state, start, end):
     inputs, labels = feed("unflagged_labels")
     inputs[-1]["values"] = "0x160"
     if end:
         inputs.append(series("feed_gap_end_timestamp_seconds", "600x160", feed=labels["feed"]))
     annotations = {
-        "summary": f"m: the label feed {state}",
-        "description": "Too few of the labels have come that were due from 1970-01-01 00:00 UTC"
-        f"{end}. Figures that need them wait.",
+        "summary": "m: labels have stalled",
+        "description": f"The label feed {state}: it lacks many of the labels due {start} "
+        f"1970-01-01 00:00 UTC{end}, so figures that need them wait. Load those labels, or if they "
+        "are lost for good, run afterscore accept MODEL --alert LabelsStalled.",
         "dashboard_url": f"{HOME}models/m",
         "runbook_url": f"{HOME}runbooks/LabelsStalled?model=m",
     }

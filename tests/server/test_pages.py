@@ -23,9 +23,9 @@ from monitor.cli import app
 from monitor.config import Links, load
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS
 from monitor.outputs.live import runbooks
-from monitor.outputs.live.glance import glance
 from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus.rules import rules
+from monitor.outputs.prometheus.snapshot import glance
 from monitor.server import views
 from monitor.server.jobs import Jobs
 from monitor.server.worker import Worker

@@ -7,8 +7,10 @@ from datetime import timedelta
 import jinja2
 from markupsafe import Markup
 
+from monitor.analysis import findings
 from monitor.analysis.who_is_labelled import who_is_labelled
 from monitor.core.calendar import local
+from monitor.core.findings import LEVELS, LOOKS_OVER
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs import links
 from monitor.outputs.html import charts, numbers, plot, tables
@@ -46,15 +48,19 @@ TEMPLATES.filters |= {
     "local": local,
     "percent": numbers.percent,
     "quoted": shlex.quote,
+    "sentence": plain.as_a_sentence,
     "week": numbers.week_span,
 }
 TEMPLATES.globals |= {
     "CONTENT_POLICY": CONTENT_POLICY,
     "DAY": timedelta(days=1),
+    "LEVELS": LEVELS,
+    "LOOKS_OVER": LOOKS_OVER,
     "METRICS": METRICS,
     "advice_words": advice,
     "alert_words": alerts,
     "charts": charts,
+    "findings": findings,
     "frame": plot,
     "links": links,
     "numbers": numbers,

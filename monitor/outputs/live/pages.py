@@ -74,7 +74,7 @@ def alerts(found: Sequence[Monitoring], service: Service, only: str | None, page
         root="./",
         service=service,
         open=sorted((x for x in every if x[1].is_open), key=lambda x: by_urgency(x[1])),
-        troubled=[own for one in found if (own := standing(one, service)).problems],
+        troubled=[own for one in found if (own := standing(one, service)).findings],
         past=past[end - PAST_ALERTS_ON_A_PAGE : end],
         only=only,
         page=page,

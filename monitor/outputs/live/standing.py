@@ -1,28 +1,30 @@
-"""How a model stands right now, in words: its state, its problems and its headline figures."""
+"""How a model stands right now, in words: its state, its findings and its headline figures."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from monitor.analysis import findings
 from monitor.analysis.questions import Monitoring
 from monitor.config import Model
 from monitor.core.alerts import SHIFT_ALERTS, Alert
 from monitor.core.calendar import DAY, day_of
-from monitor.metrics.catalogue import METRICS
-from monitor.outputs.html.numbers import ago, bounds, percent, span
-from monitor.outputs.live.glance import SPAN_DAYS, Glance, Headline
-from monitor.outputs.prometheus.recording import (
+from monitor.core.findings import (
     FEWEST_INVALID_ROWS,
-    INVALID_SHARE,
     STALE_INTERVALS,
     STALE_SECONDS,
+    Finding,
+    Kind,
+    Level,
+    rank,
 )
-from monitor.outputs.report.verdict import LEVELS, rank
-from monitor.outputs.wording.labels import feed_in_words
+from monitor.metrics.catalogue import METRICS
+from monitor.outputs.html.numbers import ago, bounds, percent, span
+from monitor.outputs.prometheus.snapshot import HEADLINE_DAYS, Glance, Headline
 from monitor.store import LastPass
-from monitor.store.records import Level
 
-_FEWEST_FLAGS, _FEW_ROWS = 10, 50
+_FEWEST_FLAGS = 10
+_FEW_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -33,23 +35,23 @@ class Service:
     every: float
     glances: Mapping[str, Glance] = field(default_factory=dict)
     failures: Mapping[str, str] = field(default_factory=dict)
-    """Why the last pass failed, for each model whose did."""
+    """Why the last pass failed, for each model whose last pass did."""
     reload_failed: bool = False
     broken_files: tuple[str, ...] = ()
     report_is_overdue: bool = False
 
-
-class Problem(NamedTuple):
-    """Something that keeps a model from being watched properly."""
-
-    level: Level
-    title: str
-    text: str
-    alert: str | None = None
-    """The Prometheus alert that it raises, whose runbook says more."""
+    def findings(self) -> Iterator[Finding]:
+        """Yields what is wrong with the process itself."""
+        if self.reload_failed:
+            yield Kind.RELOAD_FAILED.found()
+        yield from (Kind.CONFIG_FILE_BROKEN.found(file, file=file) for file in self.broken_files)
+        if self.report_is_overdue:
+            yield Kind.REPORT_OVERDUE.found()
 
 
 class Figure(NamedTuple):
+    """One of the large figures on a page."""
+
     title: str
     text: str
     notes: list[str]
@@ -58,12 +60,15 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
+    """How a model stands. `level` and `state` are those of its most urgent alert or finding."""
+
     found: Monitoring
     level: Level
     state: str
     alerts: list[Alert]
     """The open alerts, the most urgent first."""
-    problems: list[Problem]
+    findings: list[Finding]
+    """What keeps the model from being watched properly, the most urgent first."""
     figures: list[Figure]
 
     @property
@@ -77,18 +82,17 @@ class Standing:
 
 
 def standing(found: Monitoring, service: Service) -> Standing:
-    seen = service.glances.get(found.model.name)
     alerts = sorted((alert for alert in found.alerts if alert.is_open), key=by_urgency)
-    problems = sorted(_problems(found, service), key=lambda x: rank(x.level))
-    states: list[tuple[Level, str]] = [
-        ("act", "Paging") if alert.is_paging else ("watch", "Warning") for alert in alerts
-    ]
-    states += [(problem.level, problem.title) for problem in problems]
-    level, state = min(states, key=lambda x: rank(x[0]), default=("steady", "No open alerts"))
-    figures = (
-        [_figure(found, seen, x) for x in seen.headlines] if seen and found.extent.days else []
-    )
-    return Standing(found, level, state, alerts, problems, figures)
+    troubles = sorted(model_findings(found, service), key=lambda x: rank(x.level))
+    states = [Kind.PAGING.value if alert.is_paging else Kind.WARNING.value for alert in alerts]
+    level: Level = "steady"
+    state = "No open alerts"
+    if worst := min(states + troubles, key=lambda x: rank(x.level), default=None):
+        level, state = worst.level, worst.title
+    figures = []
+    if found.extent.days and (glance := service.glances.get(found.model.name)):
+        figures = [_figure(found, glance, headline) for headline in glance.headlines]
+    return Standing(found, level, state, alerts, troubles, figures)
 
 
 def by_urgency(alert: Alert) -> tuple[bool, ...]:
@@ -96,100 +100,74 @@ def by_urgency(alert: Alert) -> tuple[bool, ...]:
     return not alert.is_paging, bool(alert.mitigated), bool(subject.group), not subject.spec.pages
 
 
-def _problems(found: Monitoring, service: Service) -> Iterator[Problem]:
+def model_findings(found: Monitoring, service: Service) -> Iterator[Finding]:
+    """Yields all that is wrong with a model right now, besides its detectors' alerts."""
     model, last_pass = found.model, found.last_pass
-    since = "Nothing has been counted yet."
-    if last_pass:
-        since = f"What is shown is from the last good pass, {ago(service.now - last_pass.as_of)}."
-    if failure := service.failures.get(model.name):
-        step = "To see the whole error, run afterscore check, or read the log."
-        yield Problem("act", "Passes are failing", f"{failure}. {since} {step}", "PassesFailing")
-    elif not last_pass:
-        text = "The first pass over the source has not finished. The log shows its progress."
-        yield Problem("unknown", "No data yet", text)
-    elif service.now - last_pass.as_of > STALE_INTERVALS * service.every + STALE_SECONDS:
-        text = f"A drop in precision would not page. {since}"
-        yield Problem("act", "No recent pass", text, "PassesStale")
-    if last_pass and not found.extent.days:
-        text = "The source has no usable prediction. Run afterscore check to see what it finds."
-        yield Problem("unknown", "No data yet", text)
-    elif last_pass:
-        yield from _of_the_data(found, last_pass, service.glances.get(model.name))
-        yield from _of_the_detectors(found)
-
-
-def _of_the_data(found: Monitoring, last_pass: LastPass, seen: Glance | None) -> Iterator[Problem]:
-    model = found.model
-    has_stopped = any(a.is_open and a.subject.alert == "FlagsStopped" for a in found.alerts)
-    for name, feed in last_pass.judged_feeds.items():
-        if not feed.is_stalled(last_pass.as_of) or (name == "flagged_labels" and has_stopped):
-            continue
-        text = feed_in_words(name, feed, model)
-        if name == "predictions":
-            yield Problem("watch", "Predictions have stopped", text, "PredictionsStopped")
-            continue
-        if name == "unflagged_labels" and not last_pass.last_unflagged_label:
-            text = (
-                "No label on an unflagged row has ever come. If none will, set unlabelled: sampled."
-            )
-        yield Problem("watch", "Labels have stalled", text, "LabelsStalled")
-    if not seen:
+    yield from _of_the_passes(last_pass, service.failures.get(model.name), service)
+    if not last_pass:
         return
-    if seen.invalid_rows >= max(FEWEST_INVALID_ROWS, INVALID_SHARE * seen.rows):
-        text = f"{seen.invalid_rows:,.0f} predictions of the last day have a bad decision or label."
-        yield Problem("watch", "Many rows are invalid", text, "InvalidRowsRising")
-    if kinds := ", ".join(kind.replace("_", " ") for kind in seen.contradictions):
-        text = f"Found: {kinds}. Figures that this would distort are withheld."
-        yield Problem("watch", "The data contradicts the config", text, "ConfigContradicted")
-    if seen.flags < _FEWEST_FLAGS:
+    if not found.extent.days:
+        yield Kind.NO_PREDICTIONS.found()
+        return
+    has_stopped = any(a.is_open and a.subject.alert == "FlagsStopped" for a in found.alerts)
+    yield from findings.stalled_feeds(last_pass, model, is_flagging=not has_stopped)
+    if glance := service.glances.get(model.name):
+        yield from _at_a_glance(glance, model)
+    yield from findings.precision_not_watched(model, found.statuses)
+
+
+def _of_the_passes(
+    last_pass: LastPass | None, failure: str | None, service: Service
+) -> Iterator[Finding]:
+    if not last_pass:
+        yield Kind.FIRST_PASS_FAILING.found(cause=failure) if failure else Kind.NO_PASS_YET.found()
+        return
+    age = service.now - last_pass.as_of
+    if failure:
+        yield Kind.PASSES_FAILING.found(cause=failure, when=ago(age))
+    elif age > STALE_INTERVALS * service.every + STALE_SECONDS:
+        yield Kind.PASSES_STALE.found(when=ago(age))
+
+
+def _at_a_glance(glance: Glance, model: Model) -> Iterator[Finding]:
+    if glance.invalid_rows >= FEWEST_INVALID_ROWS:
+        yield from findings.invalid_rows(glance.invalid_rows, glance.rows, "the last day")
+    if names := ", ".join(kind.replace("_", " ") for kind in glance.contradictions):
+        yield Kind.CONTRADICTION_BY_NAME.found(names=names)
+    if glance.flags < _FEWEST_FLAGS:
         what = "flags" if model.binary else "predictions"
-        text = f"It made {seen.flags:.0f} {what} in the last 28 days, too few to judge it by."
-        yield Problem("thin", LEVELS["thin"], text)
+        yield Kind.TOO_FEW_FLAGS.found(rows=f"{glance.flags:.0f} {what}")
 
 
-def _of_the_detectors(found: Monitoring) -> Iterator[Problem]:
-    own = [status for status in found.statuses if status.subject.is_model_precision]
-
-    def classes(state: str) -> str:
-        names = [f"“{s.subject.of_class}”" for s in own if s.state == state and s.subject.of_class]
-        return f" of {', '.join(names)}" if 0 < len(names) < len(own) else ""
-
-    if blind := [status for status in own if status.state == "blind"]:
-        text = f"A drop in the precision{classes('blind')} might not page: {blind[0].reason}."
-        yield Problem("watch", "Precision cannot be judged", text, "PrecisionNotWatched")
-    if learning := [status for status in own if status.state == "learning"]:
-        text = f"The normal precision{classes('learning')} is not known yet, so a drop cannot page"
-        if ready := max(status.ready_at or 0 for status in learning):
-            text += f" until about {day_of(ready, found.model.timezone)}"
-        yield Problem("unknown", "Still learning", f"{text}.", "PrecisionNotWatched")
-
-
-def _figure(found: Monitoring, seen: Glance, headline: Headline) -> Figure:
+def _figure(found: Monitoring, glance: Glance, headline: Headline) -> Figure:
     """Leads with the settled value, unless what is known of the last week already rules it out."""
     name, value, until, low, high, rows = headline
-    now, notes = found.last_pass.as_of if found.last_pass else 0, [f"last {SPAN_DAYS} days"]
+    now = found.last_pass.as_of if found.last_pass else 0
     if value is None and (low, high) == (0, 1):
-        text, notes = "not known", [f"the last {SPAN_DAYS} days have nothing to go by yet"]
+        text = "not known"
+        notes = [f"the last {HEADLINE_DAYS} days have nothing to go by yet"]
     elif value is None or until is None or not low <= value <= high:
-        text, notes = bounds(low, high), [f"{notes[0]}, however the rows with no label turn out"]
+        text = bounds(low, high)
+        notes = [f"last {HEADLINE_DAYS} days, however the rows with no label turn out"]
     else:
         text = percent(value)
+        notes = [f"last {HEADLINE_DAYS} days"]
         if now - until >= DAY:
             day = day_of(until - 1, found.model.timezone)
-            notes = [f"{SPAN_DAYS} days to {span(day, day)}", "newer days await labels"]
+            notes = [f"{HEADLINE_DAYS} days to {span(day, day)}", "newer days await labels"]
         if rows < _FEW_ROWS:
             notes.append(f"from only {rows:.0f} rows")
-    if name == "precision" and seen.reviewed_precision is not None:
-        notes.append(f"of reviewed flags: {percent(seen.reviewed_precision)}")
-    return Figure(METRICS[name].title, text, notes, _normal(found, seen, name))
+    if name == "precision" and glance.reviewed_precision is not None:
+        notes.append(f"of reviewed flags: {percent(glance.reviewed_precision)}")
+    return Figure(METRICS[name].title, text, notes, _normal(found, glance, name))
 
 
-def _normal(found: Monitoring, seen: Glance, name: str) -> float | None:
+def _normal(found: Monitoring, glance: Glance, name: str) -> float | None:
     """Gives a detector's baseline, unless the figure has weights, of which that knows nothing."""
     model = found.model
     is_weighted = {
-        "precision": seen.reviewed_precision is not None,
-        "recall": seen.reviewed_precision is not None or model.labels.unlabelled == "sampled",
+        "precision": glance.reviewed_precision is not None,
+        "recall": glance.reviewed_precision is not None or model.labels.unlabelled == "sampled",
     }
     if model.predictions.weight or is_weighted.get(name) or name not in SHIFT_ALERTS:
         return None

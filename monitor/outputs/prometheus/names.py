@@ -1,9 +1,19 @@
-"""Every metric's name and help text. Nothing is exported that is not listed here."""
+"""Every metric's name and help text, and the labels that they share.
+
+Nothing is exported that is not listed here.
+"""
 
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import METRICS
 
 PREFIX = "afterscore_"
+
+PLACE = "cluster, namespace, job"
+"""The labels that tell installations apart. Replicas of one installation share them."""
+MODEL = f"{PLACE}, model"
+SUBJECT = "alert, direction, class, segment, value"
+"""The labels that tell a model's detectors apart."""
+EVIDENCE_ROWS = ("hits", "misses", "open", "expected_hits")
 
 _EXPORTED = [spec for spec in METRICS.values() if spec.gauges]
 

@@ -1,22 +1,45 @@
-"""A model's gauges. A pass stores them, and every scrape until the next pass repeats them."""
+"""A model's gauges. A pass stores them, and every scrape until the next pass repeats them.
+
+The pages show a few of the same numbers, which `glance` takes from a stored snapshot.
+"""
 
 import math
-from collections.abc import Iterator
-from typing import get_args
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, get_args
 
+from monitor.analysis.features import FeatureRanking
 from monitor.analysis.latest import Latest, Span
+from monitor.config import Model
+from monitor.core.alerts import Alert, Status, Subject
 from monitor.core.arrays import Floats, Ints
-from monitor.core.counts import ConfusionCounts
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import LABEL_STATES, ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.labels.contradictions import ContradictionKind
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.matrix import Matrices
-from monitor.outputs.prometheus import drift
+from monitor.outputs.prometheus.names import EVIDENCE_ROWS
+from monitor.outputs.wording.alerts import basis, cases_command, first_step
+from monitor.outputs.wording.plain import printable
 from monitor.store import Sample
 from monitor.store.records import Hold
 
 # A matrix grows with the square of the classes, and each segment value would repeat it.
-_MOST_CLASSES_IN_A_MATRIX, _MOST_CLASSES_IN_A_SEGMENTS_MATRIX = 20, 3
+_MOST_CLASSES_IN_A_MATRIX = 20
+_MOST_CLASSES_IN_A_SEGMENTS_MATRIX = 3
+_SAYS_ZERO_FOR = 28 * DAY  # after an alert has resolved, for rules that remember a last value
+_AGES = {"1h": HOUR, "6h": 6 * HOUR, **{f"{d}d": d * DAY for d in (1, 3, 7, 14, 28, 56)}}
+
+# The gauges that are both written and read back.
+_ROWS = "prediction_rows"
+_CONTRADICTION = "contradiction"
+_SUPPORT = "support_rows"
+_SETTLED_UNTIL = "settled_until_timestamp_seconds"
+_LOWER_BOUND = "lower_bound_ratio"
+_UPPER_BOUND = "upper_bound_ratio"
+
+HEADLINE_DAYS = 7
 
 _Column = tuple[str, dict[str, str], Floats | Ints]
 """A gauge's name, its labels, and its value in each of a span's groups."""
@@ -27,33 +50,96 @@ def snapshot(latest: Latest) -> list[Sample]:
 
     A value that is not known has no sample, as NaN would spoil any sum over the series.
     """
+    policy = latest.model.label_policy
     samples = [
-        *(
-            sample
-            for span in latest.spans
-            for sample in _of_a_span(span, latest.model.label_policy)
-        ),
+        *(sample for span in latest.spans for sample in _of_a_span(span, policy)),
         *_of_the_store(latest),
         *_of_the_advice(latest),
-        *drift.of_features(latest.features),
-        *drift.of_feeds(latest),
-        *drift.of_alerts(latest),
-        *drift.of_detectors(latest.statuses),
+        *_of_features(latest.features),
+        *_of_feeds(latest),
+        *_of_alerts(latest),
+        *_of_detectors(latest.statuses),
     ]
     model = {"model": latest.model.name}
     return [Sample(name, model | own, float(x)) for name, own, x in samples if math.isfinite(x)]
 
 
+class Headline(NamedTuple):
+    """A metric in the newest week that settles it, and its bounds in the week that ends now."""
+
+    name: str
+    value: float | None
+    until: float | None
+    low: float
+    high: float
+    rows: float
+    """The rows that `value` rests on."""
+
+
+@dataclass(frozen=True)
+class Glance:
+    """The few numbers that sum a model up on the pages."""
+
+    headlines: list[Headline]
+    reviewed_precision: float | None
+    """It is there only where that differs from precision, as when some flags get no review."""
+    contradictions: list[str]
+    flags: float
+    """The flags of the last 28 days. With more than two classes, every decision is one."""
+    rows: float
+    """The predictions of the last day."""
+    invalid_rows: float
+
+
+def glance(model: Model, samples: Iterable[Sample]) -> Glance:
+    """Looks up a model's headline numbers in its snapshot.
+
+    A page then costs no analysis, agrees with Grafana, and works from any release's store.
+    """
+    stored = {(name, frozenset(labels.items())): value for name, labels, value in samples}
+
+    def get(name: str, **labels: str) -> float | None:
+        return stored.get((name, frozenset({"model": model.name, **labels}.items())))
+
+    def metric(name: str, days: int = HEADLINE_DAYS) -> float | None:
+        return get(METRICS[name].gauge, **_window(days))
+
+    def rows(days: int, states: Iterable[str] = LABEL_STATES) -> float:
+        return sum(get(_ROWS, state=state, **_window(days)) or 0 for state in states)
+
+    def headline(name: str) -> Headline:
+        until, low, high, support = (
+            get(gauge, figure=name, **_window(HEADLINE_DAYS))
+            for gauge in (_SETTLED_UNTIL, _LOWER_BOUND, _UPPER_BOUND, _SUPPORT)
+        )
+        return Headline(
+            name, metric(name), until, low or 0, 1 if high is None else high, support or 0
+        )
+
+    names = ("precision", "recall", "flag_rate") if model.binary else ("accuracy", "macro_f1")
+    flag_rate = (metric("flag_rate", 28) or 0) if model.binary else 1
+    return Glance(
+        headlines=[headline(name) for name in names],
+        reviewed_precision=metric("reviewed_precision"),
+        contradictions=[k for k in get_args(ContradictionKind) if get(_CONTRADICTION, kind=k)],
+        flags=flag_rate * rows(28),
+        rows=rows(1),
+        invalid_rows=rows(1, ["invalid"]),
+    )
+
+
 def _of_a_span(span: Span, policy: LabelPolicy) -> Iterator[Sample]:
-    window, by_segment = {"window": f"{span.days}d"}, any(span.groups)
+    window = _window(span.days)
+    by_segment = any(span.groups)
     columns = list(_metrics(span))
     if span.counts:
         most = _MOST_CLASSES_IN_A_SEGMENTS_MATRIX if by_segment else _MOST_CLASSES_IN_A_MATRIX
         columns += _counts(span.counts, policy, with_matrix=len(policy.classes) <= most)
     groups = [{"segment": g.column, "value": g.value} if g else {} for g in span.groups]
-    scope = "segment_" * by_segment
+    scope = "segment_" if by_segment else ""
     if span.is_by_version:
-        scope, groups = "version_", [{"version": own["value"]} for own in groups]
+        scope = "version_"
+        groups = [{"version": own["value"]} for own in groups]
     for name, labels, values in columns:
         for group, value in zip(groups, values.tolist(), strict=True):
             yield Sample(scope + name, group | window | labels, value)
@@ -69,14 +155,15 @@ def _of_a_span(span: Span, policy: LabelPolicy) -> Iterator[Sample]:
 
 def _metrics(span: Span) -> Iterator[_Column]:
     for key, found in span.metrics.items():
-        (prefix, labels), spec = _class(key.of_class), METRICS[key.name]
+        prefix, labels = _class(key.of_class)
+        spec = METRICS[key.name]
         named = labels | {"figure": key.name}
         yield prefix + spec.gauge, labels, found.value
-        yield f"{prefix}support_rows", named, found.support
-        yield f"{prefix}settled_until_timestamp_seconds", named, found.settled_until
+        yield prefix + _SUPPORT, named, found.support
+        yield prefix + _SETTLED_UNTIL, named, found.settled_until
         if found.bounds and math.isfinite(spec.range[1]):  # a cost is no ratio
-            yield f"{prefix}lower_bound_ratio", named, found.bounds[0]
-            yield f"{prefix}upper_bound_ratio", named, found.bounds[1]
+            yield prefix + _LOWER_BOUND, named, found.bounds[0]
+            yield prefix + _UPPER_BOUND, named, found.bounds[1]
     for name, (value, low, high) in span.estimates.items():
         if not math.isnan(value[0]):
             yield f"{name}_estimate_ratio", {}, value
@@ -86,7 +173,8 @@ def _metrics(span: Span) -> Iterator[_Column]:
 
 def _counts(counts: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> Iterator[_Column]:
     if with_matrix:
-        matrix, coverage = counts.matrix(policy), counts.label_coverage
+        matrix = counts.matrix(policy)
+        coverage = counts.label_coverage
         amounts = Matrices(counts, policy).by_amount.logged if policy.has_amounts else None
         for j, predicted in enumerate(policy.classes):
             yield "label_coverage_ratio", {"predicted": predicted}, coverage[:, j]
@@ -95,8 +183,12 @@ def _counts(counts: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> 
                 yield "matrix_rows", cell, matrix[:, i, j]
                 if amounts is not None:
                     yield "matrix_amount", cell, amounts[:, i, j]
-    yield from (("prediction_rows", {"state": state}, n) for state, n in counts.states.items())
+    yield from ((_ROWS, {"state": state}, n) for state, n in counts.states.items())
     yield from (("invalid_rows", {"reason": reason}, n) for reason, n in counts.invalid.items())
+
+
+def _window(days: int) -> dict[str, str]:
+    return {"window": f"{days}d"}
 
 
 def _class(name: str | None) -> tuple[str, dict[str, str]]:
@@ -133,4 +225,99 @@ def _of_the_store(latest: Latest) -> Iterator[Sample]:
         yield Sample("segment_values_omitted", {"segment": segment}, values)
     found = {contradiction.kind for contradiction in latest.contradictions}
     for kind in get_args(ContradictionKind):
-        yield Sample("contradiction", {"kind": kind}, kind in found)
+        yield Sample(_CONTRADICTION, {"kind": kind}, kind in found)
+
+
+def _of_alerts(latest: Latest) -> Iterator[Sample]:
+    """Gives the `alert_open` samples, and the evidence of each open alert.
+
+    A detector with no alert says 0 outright, which also ends an alert from a store that was
+    replaced.
+    """
+    now = latest.last_pass.as_of
+    stages = {(status.subject, 1): False for status in latest.statuses}
+    for alert in latest.alerts:
+        if (alert.resolved_at or now) > now - _SAYS_ZERO_FOR:
+            stages |= {(alert.subject, n + 1): alert.is_open for n in range(alert.stage)}
+        if alert.is_open:
+            yield from _evidence(alert, latest.model)
+    for (subject, stage), is_open in stages.items():
+        yield Sample("alert_open", _labels(subject) | {"stage": str(stage)}, is_open)
+
+
+def _of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
+    for status in statuses:
+        labels = _labels(status.subject)
+        yield Sample("detector_state", labels | {"state": status.state}, 1)
+        if status.state != "learning":
+            yield Sample("detector_pressure_ratio", labels, status.pressure)
+        if status.baseline is not None:
+            yield Sample("detector_baseline_ratio", labels, status.baseline)
+        if status.ready_at is not None:
+            yield Sample("detector_ready_timestamp_seconds", labels, status.ready_at)
+
+
+def _of_features(ranking: FeatureRanking) -> Iterator[Sample]:
+    for found in ranking.features:
+        values = {
+            "feature_stability_index": found.psi,
+            "feature_missing_ratio": found.missing_rate,
+            "feature_reference_missing_ratio": found.reference_missing_rate,
+            "feature_surprise": found.change.surprise if found.change else None,
+            "feature_unusual": found.is_unusual,
+        }
+        labels = {"feature": found.feature}
+        yield from (Sample(name, labels, x) for name, x in values.items() if x is not None)
+
+
+def _of_feeds(latest: Latest) -> Iterator[Sample]:
+    for name, feed in latest.last_pass.judged_feeds.items():
+        yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
+        yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)
+        if feed.shortfall and feed.shortfall.until:
+            yield Sample("feed_gap_end_timestamp_seconds", {"feed": name}, feed.shortfall.until)
+    for kind, curve in latest.delay_curves.items():
+        for within, age in _AGES.items():
+            yield Sample(
+                "labels_arrived_ratio", {"kind": kind, "within": within}, curve.share_by(age)
+            )
+
+
+def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:
+    labels = _labels(alert.subject)
+    evidence = vars(alert.evidence)
+    yield Sample("alert_since_timestamp_seconds", labels, alert.began)
+    yield Sample("alert_mitigated", labels, alert.mitigated is not None)
+    step = printable(first_step(alert, model))
+    command = printable(cases_command(alert, model))
+    yield Sample("alert_first_step_info", labels | {"step": step}, 1)
+    yield Sample("alert_cases_info", labels | {"command": command}, 1)
+    if text := basis(alert):
+        yield Sample("alert_basis_info", labels | {"basis": text}, 1)
+    for found in alert.features or ():
+        yield Sample("alert_feature_surprise", labels | {"feature": found.feature}, found.surprise)
+    if harm := alert.harm:
+        for kind, rows in (("extra_wrong", harm.extra_wrong), ("lost_right", harm.lost_right)):
+            yield Sample("alert_evidence_rows", labels | {"kind": kind}, round(rows))
+        if harm.cost is not None:
+            yield Sample("alert_cost", labels, harm.cost)
+    for kind in EVIDENCE_ROWS:
+        yield Sample("alert_evidence_rows", labels | {"kind": kind}, evidence[kind])
+    for kind in ("baseline", "low", "high"):
+        yield Sample("alert_evidence_ratio", labels | {"kind": kind}, evidence[kind])
+    if why := alert.explanation:
+        for cause, change in why.parts.items():
+            yield Sample("alert_cause_ratio", labels | {"cause": cause}, change)
+        for carrier, share in why.carriers.items():
+            yield Sample("alert_carrier_ratio", labels | {"carrier": str(carrier)}, share)
+
+
+def _labels(subject: Subject) -> dict[str, str]:
+    segment, value = subject.group or ("", "")
+    return {
+        "alert": subject.alert,
+        "direction": subject.direction,
+        "class": subject.of_class or "",
+        "segment": segment,
+        "value": value,
+    }

@@ -9,9 +9,9 @@ from email.utils import formatdate
 
 from monitor.config import Config
 from monitor.config.report import ChatFormat
+from monitor.core.findings import LEVELS
 from monitor.outputs import links
 from monitor.outputs.html.numbers import week_span
-from monitor.outputs.report.verdict import LEVELS
 from monitor.outputs.wording.plain import printable
 from monitor.store import Contents, Edition
 

@@ -8,7 +8,6 @@ from markupsafe import Markup
 
 from monitor.analysis.weekly.review import Review
 from monitor.outputs.html.render import render
-from monitor.outputs.report.verdict import LEVELS
 from monitor.store import Verdict
 
 MOST_BYTES = 1_000_000
@@ -32,7 +31,7 @@ def page(monday: date, chapters: Sequence[Chapter], home: str | None) -> str:
 
     `chapters` come most urgent first. Where space runs out, the last lose their details.
     """
-    values = {"monday": monday, "chapters": chapters, "home": home, "LEVELS": LEVELS}
+    values = {"monday": monday, "chapters": chapters, "home": home}
     kept = len(chapters)
     while True:
         text = render("report/report.html", kept=kept, **values)

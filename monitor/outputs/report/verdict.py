@@ -1,18 +1,23 @@
 """The verdict that a report opens with: how a model stands, what changed, and what to do."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import replace
 
+from monitor.analysis import findings
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
-from monitor.core.alerts import ALERTS, Explanation
+from monitor.core.alerts import ALERTS, Alert, Explanation
 from monitor.core.calendar import WEEK, day_of, local
+from monitor.core.findings import LEVELS as LEVELS  # FORWARD
+from monitor.core.findings import LOOKS_OVER, Finding, Kind, Level
+from monitor.core.findings import rank as rank  # FORWARD
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.numbers import level, percent, span, week_span
 from monitor.outputs.html.tables import stated
 from monitor.outputs.report.summary_text import summary, when
 from monitor.outputs.wording.advice import advice_in_words
 from monitor.outputs.wording.alerts import (
+    BASE_RATE_ONLY,
     alert_title,
     change_in_words,
     first_steps,
@@ -20,17 +25,8 @@ from monitor.outputs.wording.alerts import (
     overlap,
     remedy,
 )
-from monitor.outputs.wording.labels import FEEDS, feed_in_words
-from monitor.store.records import Level, Verdict
-
-LEVELS: dict[Level, str] = {
-    "act": "Needs attention",
-    "watch": "Worth a look",
-    "unknown": "Too early to say",
-    "thin": "Too little evidence",
-    "steady": "Steady",
-}
-"""The title of each level of verdict, the most urgent first."""
+from monitor.outputs.wording.plain import as_a_sentence
+from monitor.store import Verdict
 
 _OTHERWISE: dict[Level, str] = {
     "act": "Look into the changes above with the model's owner.",
@@ -41,18 +37,8 @@ _OTHERWISE: dict[Level, str] = {
 }
 """What to do at each level, if no finding of that level says."""
 
-_MOST_CHANGES, _MOST_FEATURES = 6, 3
-
-
-class _Point(NamedTuple):
-    level: Level
-    change: str = ""
-    action: str = ""
-
-
-def rank(level: Level) -> int:
-    """Gives the key that sorts levels with the most urgent first."""
-    return list(LEVELS).index(level)
+_MOST_CHANGES = 6
+_MOST_FEATURES = 3
 
 
 def without_a_pass(model: str) -> Verdict:
@@ -66,155 +52,155 @@ def without_an_analysis(model: str) -> Verdict:
 
 
 def verdict(review: Review) -> Verdict:
-    """Words a review as a verdict, whose level is that of its most urgent point."""
-    points = [*_of_alerts(review), *_of_the_data(review), *_of_the_past(review)]
-    if review.week.now:
-        points += [
-            *_of_metrics(review),
-            *_of_features(review),
-            *_of_scores(review),
-            *_of_the_whole(review),
-        ]
-    else:
-        points.append(_Point("watch", action="Check that its predictions are being logged."))
-    points.sort(key=lambda point: rank(point.level))
-    changes = list(dict.fromkeys(point.change for point in points if point.change))
-    actions = list(dict.fromkeys(point.action for point in points if point.action))
+    """Words a review as a verdict, whose level is that of its most urgent finding."""
+    found = sorted(week_findings(review), key=lambda finding: rank(finding.level))
+    level = found[0].level if found else "steady"
+    changes = list(dict.fromkeys(_change(finding) for finding in found if finding.sentence))
     if len(changes) > _MOST_CHANGES:
         changes[_MOST_CHANGES - 1 :] = [f"And {len(changes) - _MOST_CHANGES + 1} more."]
-    level = points[0].level if points else "steady"
-    if not any(point.action for point in points if point.level == level):
+    actions = list(dict.fromkeys(finding.next_step for finding in found if finding.next_step))
+    if not any(finding.next_step for finding in found if finding.level == level):
         actions.insert(0, _OTHERWISE[level])
     name = review.week.model.name
     return Verdict(name, level, list(summary(review)), changes, actions[:_MOST_CHANGES])
 
 
-def _of_alerts(review: Review) -> Iterator[_Point]:
-    week, subjects = review.week, {alert.subject for alert in review.alerts}
+def _change(finding: Finding) -> str:
+    sentence = as_a_sentence(finding.sentence)
+    return f"{finding.title}. {sentence}" if finding.title else sentence
+
+
+def week_findings(review: Review) -> Iterator[Finding]:
+    """Yields all that is wrong in a model's week, its alerts too."""
+    subjects = {alert.subject for alert in review.alerts}
     for alert in review.alerts:
-        subject = alert.subject
-        if subject.group and subject._replace(group=None) in subjects:
-            continue
-        day, why = day_of(alert.began, week.model.timezone), alert.explanation or Explanation()
+        # An alert on the whole model speaks for those on its parts.
+        if not (alert.subject.group and alert.subject._replace(group=None) in subjects):
+            yield from _of_an_alert(review, alert)
+    yield from _of_the_data(review)
+    yield from _of_restatements(review)
+    if not review.week.now:
+        yield Kind.WEEK_IS_EMPTY.found()
+        return
+    yield from _of_metrics(review)
+    yield from _of_features_and_scores(review)
+    yield from _of_the_whole(review)
+
+
+def _of_an_alert(review: Review, alert: Alert) -> Iterator[Finding]:
+    week = review.week
+    zone = week.model.timezone
+    day = day_of(alert.began, zone)
+    start = span(day, day)
+    if alert.began >= week.end:
+        start += ", after this week"
+    if alert.is_open:
+        state = f"was still open on {local(week.as_of, zone)}"
+        if alert.mitigated:
+            state += f". It {LOOKS_OVER}"
+    elif review.is_urgent(alert):
+        state = f"ended on {local(alert.resolved_at or week.as_of, zone)}"
+    else:
         state = "was accepted as the new normal" if alert.accepted else "is over"
-        if alert.is_open:
-            state = f"was still open on {local(week.as_of, week.model.timezone)}"
-            state += ", only until labels confirm that it is over" * bool(alert.mitigated)
-        if review.is_urgent(alert) and not alert.is_open:
-            state = f"ended on {local(alert.resolved_at or week.as_of, week.model.timezone)}"
-        start = span(day, day) + ", after this week" * (alert.began >= week.end)
-        change = f"{alert_title(alert)}, starting on {start}. The alert {state}."
-        urgency: Level = "act" if review.is_urgent(alert) else "watch"
-        yield _Point(urgency, f"{change} {_cause(why, 'since it began')}".rstrip())
-        if alert.is_open:
-            yield from (_Point(urgency, action=step) for step in first_steps(alert, week.model))
+    finding = Kind.ALERT_OF_THE_WEEK.found(
+        alert.subject,
+        alert=alert_title(alert),
+        start=start,
+        state=state,
+        cause=_cause(alert.explanation or Explanation(), "since it began"),
+    )
+    urgency: Level = "act" if review.is_urgent(alert) else "watch"
+    for step in first_steps(alert, week.model) if alert.is_open else [""]:
+        yield replace(finding, level=urgency, next_step=step, runbook=alert.subject.alert)
 
 
-def _of_the_data(review: Review) -> Iterator[_Point]:
-    week, zone, now = review.week, review.week.model.timezone, review.week.now
+def _of_the_data(review: Review) -> Iterator[Finding]:
+    week = review.week
+    now = week.now
     if not week.is_whole:
-        cut = f"This covers the week only up to the last pass, on {local(week.as_of, zone)}."
-        yield _Point("unknown", cut)
-    for name, feed in review.stalled_feeds.items():
-        if name == "flagged_labels" and now and not now.flagged:
-            continue  # there is nothing to label
-        action = f"Check the feed of {FEEDS.get(name, name)}."
-        yield _Point("watch", feed_in_words(name, feed, week.model), action)
-    if now and review.has_too_many_invalid_rows:
-        yield _Point(
-            "watch",
-            f"{now.rows('invalid'):,} predictions are left out, for an unusable decision or label.",
-            "Run afterscore check to see what is wrong with them.",
+        yield Kind.WEEK_IS_PARTIAL.found(when=local(week.as_of, week.model.timezone))
+    if week.is_latest:
+        is_flagging = not now or now.flagged > 0
+        yield from (
+            findings.stalled_feed(name, feed, week.model)
+            for name, feed in review.stalled_feeds.items()
+            if is_flagging or name != "flagged_labels"
         )
-    for name, rows in review.unusable_sizes.items():
-        if rows:
-            change = f"{rows:,} predictions have a missing, negative or non-numeric {name}."
-            yield _Point("watch", change, "Run afterscore check to see what is wrong with them.")
-    for found in review.contradictions:
-        yield _Point(
-            "watch",
-            f"The data contradicts the config: {found.message}.",
-            "Mend the config. Figures that it would distort are withheld.",
-        )
-    if now and now.held_days:
-        change = "The source has lost rows of this week, so stored counts are used."
-        yield _Point("watch", change, "If that loss was not meant, restore the rows.")
-    if now and now.days_uncorrected:
-        yield _Point("watch", "An older release counted some days, as if labelling were even.")
-    if now and now.days_under_other_settings:
-        yield _Point("watch", "Some days of this week were counted under settings since changed.")
+    if now:
+        yield from findings.invalid_rows(now.rows("invalid"), now.rows(), "this week")
+    for name, kind in (("weight", Kind.UNUSABLE_WEIGHT), ("amount", Kind.UNUSABLE_AMOUNT)):
+        if rows := review.unusable_sizes[name]:
+            yield kind.found(rows=f"{rows:,}")
+    yield from map(findings.contradicted, review.contradictions)
+    if now:
+        yield from findings.of_a_window(now)
 
 
-def _of_the_past(review: Review) -> Iterator[_Point]:
+def _of_restatements(review: Review) -> Iterator[Finding]:
     for change in review.restatements:
         if change.is_large:
-            what = f"The {METRICS[change.name].title} of {week_span(change.week)}"
-            was, now = (stated(change.name, value) for value in (change.was, change.now))
-            yield _Point("watch", f"{what} is restated, from {was} to {now}.")
+            yield Kind.RESTATED.found(
+                metric=METRICS[change.name].title,
+                week=week_span(change.week),
+                was=stated(change.name, change.was),
+                now=stated(change.name, change.now),
+            )
 
 
-def _of_metrics(review: Review) -> Iterator[_Point]:
+def _of_metrics(review: Review) -> Iterator[Finding]:
     week = review.week
     for moved in review.unusual_without_an_alert:
         why = moved.explanation or Explanation()
-        change = (
-            f"The {METRICS[moved.metric].title}{_of(week, moved.of_class)} was unusually "
-            f"{'high' if moved.side > 0 else 'low'}{when(week, moved.window)}: "
-            f"{level(*moved.range)} against {percent(moved.usual.value)}. "
-            + _cause(why, "of the week")
-        ).rstrip()
-        if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
-            yield _Point("steady", change)
-        else:
-            yield _Point("watch", change, remedy(why, week.model.name))
+        finding = Kind.UNUSUAL_FIGURE.found(
+            metric=METRICS[moved.metric].title + _of(week, moved.of_class),
+            side="high" if moved.side > 0 else "low",
+            when=when(week, moved.window),
+            value=level(*moved.range),
+            usual=percent(moved.usual.value),
+            cause=_cause(why, "of the week"),
+            step=remedy(why, week.model.name),
+        )
+        is_good_news = moved.side > 0 and moved.metric not in ("base_rate", "flag_rate")
+        yield replace(finding, level="steady", next_step="") if is_good_news else finding
     for of_class, target in review.under_target_without_an_alert.items():
-        change = f"Precision{_of(week, of_class)} is under its target of {target:.0%}."
-        yield _Point("act", change, ALERTS["PrecisionDrop"].next_step)
+        yield Kind.UNDER_TARGET.found(
+            metric=f"precision{_of(week, of_class)}",
+            target=target,
+            step=ALERTS["PrecisionDrop"].next_step,
+        )
 
 
-def _of_features(review: Review) -> Iterator[_Point]:
+def _of_features_and_scores(review: Review) -> Iterator[Finding]:
     for change in review.features.unusual_since(review.week.monday - WEEK)[:_MOST_FEATURES]:
-        words = f"The feature “{change.feature}” changed: {change_in_words(change)}."
-        yield _Point("watch", words, f"Check what feeds “{change.feature}”.")
-
-
-def _of_scores(review: Review) -> Iterator[_Point]:
+        yield Kind.FEATURE_CHANGED.found(feature=change.feature, change=change_in_words(change))
     for of_class, shift in review.scores.shifts.items():
         if shift.is_unusual:
-            of = _of(review.week, of_class)
-            yield _Point("watch", f"The distribution of scores{of} has shifted.")
+            yield Kind.SCORES_SHIFTED.found(scores=f"scores{_of(review.week, of_class)}")
     if review.scores.advice and review.should_change_the_threshold:
-        advice = advice_in_words(review.scores.advice)
-        yield _Point("steady", action=f"Consider the threshold. {advice}")
+        yield Kind.BETTER_THRESHOLD.found(advice=advice_in_words(review.scores.advice))
 
 
-def _of_the_whole(review: Review) -> Iterator[_Point]:
+def _of_the_whole(review: Review) -> Iterator[Finding]:
     week = review.week
     for tag in review.missed_tags:
         assert week.settled
-        missed = f"“{tag.value}” was missed all {tag.cells['fn']:,} times"
-        yield _Point(
-            "watch",
-            f"The tag {missed}{when(week, week.settled)}.",
-            "Find out why the model never gives that tag.",
-        )
+        then = when(week, week.settled)
+        yield Kind.TAG_MISSED.found(tag=tag.value, times=tag.cells["fn"], when=then)
     if review.baseline and review.baseline.has_failed:
+        finding = Kind.BASELINE_NOT_BEATEN.found()
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
-        urgency: Level = "act" if week.model.binary else "watch"
-        yield _Point(urgency, action="Review whether to keep the model as it is.")
+        yield finding if week.model.binary else replace(finding, level="watch")
     if silent := week.without_a_flag:
-        positives = sum(window.cells["fn"] for window in silent)
-        yield _Point(
-            "watch",
-            f"It has flagged nothing in the {len(silent)} weeks from "
-            f"{span(silent[0].first_day, silent[-1].last_day)}. Positives known in that time: "
-            f"{positives:,}.",
-            ALERTS["FlagsStopped"].next_step,
+        yield Kind.NO_FLAGS_FOR_WEEKS.found(
+            weeks=len(silent),
+            dates=span(silent[0].first_day, silent[-1].last_day),
+            positives=sum(window.cells["fn"] for window in silent),
+            step=ALERTS["FlagsStopped"].next_step,
         )
     if review.is_too_early:
-        yield _Point("unknown")
+        yield Kind.WEEK_IS_TOO_EARLY.found()
     elif not review.has_evidence:
-        yield _Point("thin")
+        yield Kind.WEEK_IS_THIN.found()
 
 
 def _of(week: Week, of_class: str) -> str:
@@ -222,7 +208,11 @@ def _of(week: Week, of_class: str) -> str:
 
 
 def _cause(why: Explanation, when: str) -> str:
+    """Words the cause of a change in precision, to be appended to a finding's sentence."""
+    sentences = []
     if why.base_rate_only:
-        return "The base rate moved; the model did not."
-    shares = " and ".join(f"{x:.0%} come from {named(group)}" for group, x in why.carriers.items())
-    return shares and " ".join([f"Of the extra false alarms {when}, {shares}.", *overlap(why)])
+        sentences = [BASE_RATE_ONLY]
+    elif why.carriers:
+        shares = (f"{x:.0%} come from {named(group)}" for group, x in why.carriers.items())
+        sentences = [f"Of the extra false alarms {when}, {' and '.join(shares)}.", *overlap(why)]
+    return "".join(f". {sentence.removesuffix('.')}" for sentence in sentences)

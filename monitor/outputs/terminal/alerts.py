@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from monitor.analysis.findings import detector_limit, until_ready
 from monitor.analysis.questions import Monitoring
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status, in_force
-from monitor.core.calendar import day_of, local
+from monitor.core.calendar import local
 from monitor.outputs.terminal.columns import align
 from monitor.outputs.wording.alerts import (
     cases_command,
     first_step,
     headline,
-    limit_in_words,
     sentences,
 )
 from monitor.outputs.wording.plain import printable
@@ -50,7 +50,7 @@ def tabulate_detectors(found: Sequence[Monitoring]) -> str:
 
 
 def _detector(model: Model, status: Status) -> list[str]:
-    ready = f" until about {day_of(status.ready_at, model.timezone)}" if status.ready_at else ""
+    ready = until_ready(status, model)
     learning = status.state == "learning"
     return [
         model.name,
@@ -65,7 +65,7 @@ def _detector(model: Model, status: Status) -> list[str]:
 def _notes(found: Monitoring) -> Iterator[str]:
     for status in found.statuses:
         if status.reason:
-            yield printable(f"{found.model.name}: {limit_in_words(status)}")
+            yield printable(f"{found.model.name}: {detector_limit(status)}")
     for shift in in_force(found.acceptances, found.alerts):
         when, note = local(shift.since, found.model.timezone), shift.note and f" ({shift.note})"
         yield printable(f"{found.model.name}: accepted {shift} from {when}{note}")

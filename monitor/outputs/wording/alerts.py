@@ -3,15 +3,12 @@
 import shlex
 from collections.abc import Callable, Iterator
 
+from monitor.analysis.findings import open_alert
 from monitor.config import Model
-from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm, Status
+from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm
 from monitor.core.features import Change
+from monitor.core.findings import LOOKS_OVER
 from monitor.outputs.wording.plain import amount, share
-
-OPAQUE_FEATURES = (
-    "nearly every value of these features is text that few rows share, such as an id, a date or "
-    "$1,234.50, so only their missing values are watched"
-)
 
 
 def _decimal(low: float, high: float) -> str:
@@ -24,6 +21,7 @@ _JUDGED_BY = {
     "reviewed_precision": "Some flags never get a label, so this judges the reviewed precision. "
     "That of all flags cannot be known, and may be over the target.",
 }
+BASE_RATE_ONLY = "The base rate moved; the model did not."
 MOVED = {"up": "rose", "down": "fell"}
 
 
@@ -39,7 +37,7 @@ def alert_title(alert: Alert) -> str:
 def alert_state(alert: Alert) -> str:
     state = "accepted as the new normal" if alert.accepted else "over"
     if alert.is_open:
-        state = "looks over, and waits for labels to confirm that" if alert.mitigated else "open"
+        state = LOOKS_OVER if alert.mitigated else "open"
     return f"{'page' if alert.pages else 'warning'}, {state}"
 
 
@@ -109,7 +107,7 @@ def causes(alert: Alert) -> Iterator[str]:
 
 def reasons(why: Explanation) -> Iterator[str]:
     if why.base_rate_only:
-        yield "The base rate moved; the model did not."
+        yield BASE_RATE_ONLY
     if "true_positives" in why.parts:
         yield "Whether the base rate or recall has moved is not known until more labels come."
     elif not (why.parts or why.usual_for_the_mix):
@@ -139,11 +137,6 @@ def harm_in_words(harm: Harm) -> str:
     return f"By the labels so far: {'; '.join(parts)}." if parts else ""
 
 
-def limit_in_words(status: Status) -> str:
-    verb = "is blind" if status.state == "blind" else "sees less"
-    return f"{status.subject} {verb}: {status.reason}"
-
-
 def first_step(alert: Alert, model: Model) -> str:
     return " ".join(first_steps(alert, model))
 
@@ -151,7 +144,7 @@ def first_step(alert: Alert, model: Model) -> str:
 def first_steps(alert: Alert, model: Model) -> list[str]:
     """Words what to do first about an open alert."""
     if alert.mitigated:
-        return ["The newest traffic looks normal. Nothing to do but wait for its labels."]
+        return [open_alert(alert).next_step]
     why, group = alert.explanation or Explanation(), alert.subject.group
     step = remedy(why, model.name)
     if group and model.alerting.is_shadow(group):

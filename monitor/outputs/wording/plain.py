@@ -1,6 +1,7 @@
 """Numbers, durations and outside text, made fit to print."""
 
 import math
+import re
 
 from monitor.core.calendar import DAY, HOUR
 
@@ -38,3 +39,12 @@ def share(part: float) -> str:
 def as_a_clause(sentence: str) -> str:
     """Gives a sentence as it follows a colon in a log line: in lower case, with no full stop."""
     return sentence[0].lower() + sentence[1:].removesuffix(".")
+
+
+def as_a_sentence(clause: str) -> str:
+    """Gives a clause a full stop, and a capital unless it starts with a name such as a config key.
+
+    >>> as_a_sentence("no labels have come"), as_a_sentence("labels.maturity is 7d")
+    ('No labels have come.', 'labels.maturity is 7d.')
+    """
+    return re.sub(r"^[a-z](?=[a-z]*[ ,:])", lambda first: first[0].upper(), clause) + "."

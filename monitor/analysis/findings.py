@@ -1,0 +1,331 @@
+"""Which findings apply to a model. Each condition is decided here, and nowhere else.
+
+The words are in core/findings.py. A pass, `check`, the pages and the report each call the functions
+for what they know, and print the `Finding`s that come back.
+"""
+
+import math
+import shlex
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+
+from monitor.analysis.history import History
+from monitor.analysis.windows import Window
+from monitor.config import Model
+from monitor.core.alerts import Alert, Status
+from monitor.core.calendar import day_of, local
+from monitor.core.features import OPAQUE
+from monitor.core.feeds import Feed
+from monitor.core.findings import INVALID_SHARE, Finding, Kind
+from monitor.core.labels import Shortfall
+from monitor.core.segments import NOT_A_NUMBER
+from monitor.core.summaries import NO_VALUE, OTHER_VALUES
+from monitor.errors import AfterscoreError
+from monitor.labels.contradictions import Contradiction
+from monitor.source import Source, diagnose
+from monitor.store import Cause, LastPass
+
+RELOADING = "many labels have gone since the last pass, as in a reload"
+
+_HARMLESS = ("prediction_in_future", "label_in_future", "repeated_prediction")
+_UNMATCHED_WORTH_A_SCAN = 0.01
+_MOST_LOOKALIKES = 3
+_DAYS_OF_FEATURES = 2
+_FEWEST_FEATURE_ROWS = 500  # with fewer, a feature with many categories may have only rare ones
+_NEARLY_ALL = 0.95
+_FEEDS = {
+    "flagged_labels": "labels on flagged rows",
+    "unflagged_labels": "labels on unflagged rows",
+}
+
+
+def of_a_pass(
+    history: History,
+    statuses: Sequence[Status] = (),
+    alerts: Sequence[Alert] = (),
+    *,
+    deleted: Sequence[date] = (),
+    is_reloading: bool = False,
+) -> dict[str, Finding]:
+    """Gives what a pass logs, by topic, so that a server can say each thing once."""
+    model = history.model
+    found = list(in_the_rows(history))
+    for number, shortfall in enumerate(history.last_pass.shortfalls):
+        if not shortfall.accepted:
+            found.append(missing_labels(shortfall, model, number))
+    found += _of_stored_days(history, deleted)
+    found += precision_learning(model, statuses)
+    found += (detector_limit(status) for status in statuses if status.state == "blind")
+    if model.reference and any(model.alerting.pages(s.subject) and not s.fixed for s in statuses):
+        found.append(Kind.OWN_REFERENCE.found())
+    found += (open_alert(alert) for alert in alerts if alert.is_open)
+    if is_reloading:
+        found.append(Kind.LABELS_RELOADING.found(reason=RELOADING))
+    return {finding.topic: finding for finding in found}
+
+
+def in_the_rows(history: History) -> Iterator[Finding]:
+    """Finds unusable rows, contradictions of the config, and values that were hard to read."""
+    yield from _of_unusable_rows(history)
+    yield from map(contradicted, history.contradictions)
+    yield from lookalikes(history, history.model.predictions.segments)
+    yield from _values_in_no_band(history)
+    yield from _opaque_features(history)
+
+
+def are_too_many(unusable: float, rows: float) -> bool:
+    """Says whether so many unusable rows, among so many in all, are a fault and not just noise.
+
+    >>> are_too_many(4, 100), are_too_many(5, 100), are_too_many(0, 0)
+    (False, True, False)
+    """
+    return unusable > 0 and unusable >= INVALID_SHARE * rows
+
+
+def invalid_rows(invalid: float, rows: float, period: str) -> Iterator[Finding]:
+    """Yields a finding if too many of a period's predictions are left out of its matrix."""
+    if are_too_many(invalid, rows):
+        yield Kind.MANY_INVALID_ROWS.found(rows=f"{invalid:,.0f}", period=period)
+
+
+def diagnose_unusable_rows(
+    source: Source, history: History, known: Mapping[str, Cause]
+) -> dict[str, Cause]:
+    """Finds the likely cause of each kind of unusable row, by looking in the source.
+
+    Looking costs a scan, so it is done when a fault is new, and again when it has doubled.
+    """
+    causes = {}
+    some_match = any(day.labels for day in history.days.values())
+    few_unmatched = _UNMATCHED_WORTH_A_SCAN * history.last_pass.source_label_rows
+    for reason, rows in _unusable_rows(history).items():
+        if reason in known and rows < 2 * known[reason].rows:
+            causes[reason] = known[reason]
+        elif reason != "label_without_prediction" or rows > few_unmatched:
+            causes[reason] = Cause(rows, "")
+            with suppress(AfterscoreError):  # the counts stand without it
+                causes[reason] = Cause(rows, diagnose.cause(source, reason, some_match=some_match))
+    return causes
+
+
+def _unusable_rows(history: History) -> dict[str, int]:
+    """Counts the rows that were skipped or are invalid, by reason, in the order of `Kind`."""
+    invalid = history.all_rows().groupby("invalid")["n"].sum()
+    rows = history.last_pass.skipped | {str(reason): int(n) for reason, n in invalid.items()}
+    reasons = (kind.name.lower() for kind in Kind)
+    return {reason: rows[reason] for reason in reasons if rows.get(reason)}
+
+
+def _of_unusable_rows(history: History) -> Iterator[Finding]:
+    predictions = sum(day.predictions for day in history.days.values())
+    labels = sum(day.labels for day in history.days.values())
+    for reason, rows in _unusable_rows(history).items():
+        cause = history.last_pass.causes.get(reason)
+        hints = [cause.text] if cause else []
+        if reason == "label_without_prediction":
+            # Labels of other models, or of purged predictions, are normal.
+            is_grave = bool(cause) or not labels
+            if history.model.predictions.where:
+                hints.append("predictions.where may be leaving theirs out")
+        else:
+            out_of = labels if "label" in reason else predictions
+            is_grave = reason not in _HARMLESS and are_too_many(rows, out_of)
+        finding = Kind[reason.upper()].found(rows=f"{rows:,}")
+        yield replace(finding, next_step=". ".join(hints), fails_check=is_grave)
+
+
+def contradicted(contradiction: Contradiction) -> Finding:
+    return Kind.CONTRADICTION.found(contradiction.kind, message=contradiction.message)
+
+
+def lookalikes(history: History, segments: Iterable[str]) -> Iterator[Finding]:
+    """Finds the segments with values that are counted apart, though they look like one.
+
+    They are not merged, as case does tell some codes apart.
+    """
+    for segment in segments:
+        rows = history.stored("segment_cells")
+        examples = lookalike_values(rows.loc[rows["segment"] == segment, "value"].unique())
+        if more := examples[_MOST_LOOKALIKES:]:
+            examples[_MOST_LOOKALIKES:] = [f"and {len(more):,} more"]
+        if examples:
+            listed = "; ".join(examples)
+            yield Kind.LOOKALIKE_VALUES.found(segment, segment=segment, examples=listed)
+
+
+def lookalike_values(values: Iterable[str]) -> list[str]:
+    """Words each group of values that differ only in case, a last .0 or Unicode normal form.
+
+    >>> lookalike_values(["gb", "7.0", "GB", "7", "FR"])
+    ["'7' and '7.0'", "'GB' and 'gb'"]
+    """
+    groups = defaultdict(list)
+    for value in sorted(values):
+        groups[unicodedata.normalize("NFC", value.casefold()).removesuffix(".0")].append(value)
+    examples = []
+    for group in groups.values():
+        if len(group) > 1:
+            print_alike = len({unicodedata.normalize("NFC", x) for x in group}) < len(group)
+            examples.append(" and ".join(map(ascii if print_alike else repr, group)))
+    return examples
+
+
+def _values_in_no_band(history: History) -> Iterator[Finding]:
+    """Finds the banded columns with stored values that are no number."""
+    unbanded = {}
+    for name, segment in history.model.predictions.segments.items():
+        if segment.bands:
+            rows = history.stored("segment_cells")
+            sizes = rows[rows["segment"] == name].groupby("value")["n"].sum()
+            for column in segment.bands:
+                bands = [segment.by_column(value).get(column) for value in sizes.index]
+                unbanded[column] = int(sizes[[band == NOT_A_NUMBER for band in bands]].sum())
+    for column, n in unbanded.items():
+        if n:
+            yield Kind.VALUES_IN_NO_BAND.found(column, column=column, rows=n, band=NOT_A_NUMBER)
+
+
+def _opaque_features(history: History) -> Iterator[Finding]:
+    """Finds the features that had next to nothing but rare categories on the last days."""
+    if not history.model.predictions.features:
+        return
+    rows = history.reader.summary("features", list(history.days)[-_DAYS_OF_FEATURES:])
+    filled = rows["n"].where(rows["value"] != NO_VALUE, 0).groupby(rows["feature"]).sum()
+    rare = rows["n"].where(rows["value"] == OTHER_VALUES, 0).groupby(rows["feature"]).sum()
+    if names := list(filled.index[(filled >= _FEWEST_FEATURE_ROWS) & (rare > OPAQUE * filled)]):
+        yield Kind.OPAQUE_FEATURES.found(features=", ".join(names))
+
+
+def _of_stored_days(history: History, deleted: Sequence[date]) -> Iterator[Finding]:
+    for hold in ("retention", "reload"):
+        if held := [day for day in history.held if history.days[day].held == hold]:
+            yield Kind.DAYS_HELD.found(hold, days=f"{days_in_words(held)} ({hold})")
+    if other := history.under_other_settings:
+        yield Kind.DAYS_UNDER_OTHER_SETTINGS.found(days=days_in_words(other))
+    if deleted:
+        yield Kind.DAYS_DELETED.found(days=days_in_words(deleted))
+
+
+def of_a_window(window: Window) -> Iterator[Finding]:
+    """Finds the days of a window whose stored counts may differ from what the source says now."""
+    days = {
+        Kind.DAYS_HELD: window.held_days,
+        Kind.DAYS_UNCORRECTED: window.days_uncorrected,
+        Kind.DAYS_UNDER_OTHER_SETTINGS: window.days_under_other_settings,
+    }
+    yield from (kind.found(days=n) for kind, n in days.items() if n)
+
+
+def days_in_words(days: Sequence[date]) -> str:
+    return f"{len(days):,}, from {days[0]} to {days[-1]}"
+
+
+def stalled_feeds(last_pass: LastPass, model: Model, *, is_flagging: bool) -> Iterator[Finding]:
+    """Finds the feeds that have been quiet for too long, or that lack a stretch of labels."""
+    for name, feed in last_pass.judged_feeds.items():
+        if not feed.is_stalled(last_pass.as_of):
+            continue
+        if name == "flagged_labels" and not is_flagging:
+            continue  # there is nothing to label
+        if name == "unflagged_labels" and not last_pass.last_unflagged_label:
+            yield Kind.NO_UNFLAGGED_LABEL.found()
+        else:
+            yield stalled_feed(name, feed, model)
+
+
+def stalled_feed(name: str, feed: Feed, model: Model) -> Finding:
+    if feed.shortfall:
+        return missing_labels(feed.shortfall, model)
+    kind = Kind.PREDICTIONS_STOPPED if name == "predictions" else Kind.LABELS_STALLED
+    when = local(feed.last_seen, model.timezone)
+    return kind.found(name, feed=_FEEDS.get(name, name), when=when)
+
+
+def missing_labels(shortfall: Shortfall, model: Model, about: object = "") -> Finding:
+    """Words which labels are missing, and which predictions wait for them."""
+    zone = model.timezone
+    if shortfall.since is None and shortfall.until:
+        kind = Kind.LABELS_BEGAN_LATE
+        period = f"before {day_of(shortfall.until, zone)}"
+    elif shortfall.since and shortfall.until:
+        kind = Kind.LABELS_GAP
+        period = f"from {local(shortfall.since, zone)} to {local(shortfall.until, zone)}"
+    else:
+        kind = Kind.LABELS_BEHIND
+        period = f"since {local(shortfall.since, zone)}" if shortfall.since else "so far"
+
+    share = "many"
+    if shortfall.lost:
+        share = "nearly all" if shortfall.lost >= _NEARLY_ALL else f"about {shortfall.lost:.0%}"
+    first, last = shortfall.predictions(model.labels.maturity)
+    start = f" from {day_of(first, zone)}" if math.isfinite(first) else ""
+    end = f" up to {day_of(last - 1, zone)}" if math.isfinite(last) else " on"
+    finding = kind.found(
+        about,
+        share=share,
+        period=period,
+        predictions=f" for predictions{start}{end}",
+        model=shlex.quote(model.name),
+    )
+    if shortfall.raises_an_alert:
+        return finding
+    return replace(finding, next_step="", runbook=None, fails_check=False)
+
+
+def open_alert(alert: Alert) -> Finding:
+    """Says whether an open alert pages, only warns, or looks over."""
+    kind = Kind.PAGING if alert.pages else Kind.WARNING
+    if alert.mitigated:
+        kind = Kind.MITIGATED
+    return kind.found(f"{alert.subject} {alert.crossed} {alert.stage}", alert=alert.subject)
+
+
+def precision_not_watched(model: Model, statuses: Sequence[Status]) -> Iterator[Finding]:
+    """Finds whether the whole model's precision detectors are blind, or still learning."""
+    if blind := _precision_detectors(statuses, "blind"):
+        yield Kind.PRECISION_BLIND.found(detector=_named(blind, statuses), reason=blind[0].reason)
+    yield from precision_learning(model, statuses)
+
+
+def precision_learning(model: Model, statuses: Sequence[Status]) -> Iterator[Finding]:
+    if learning := _precision_detectors(statuses, "learning"):
+        last = max(learning, key=lambda status: status.ready_at or 0)
+        name = _named(learning, statuses)
+        yield Kind.PRECISION_LEARNING.found(name, detector=name, until=until_ready(last, model))
+
+
+def _precision_detectors(statuses: Sequence[Status], state: str | None = None) -> list[Status]:
+    return [s for s in statuses if s.subject.is_model_precision and state in (None, s.state)]
+
+
+def _named(some: Sequence[Status], statuses: Sequence[Status]) -> str:
+    """Names some of a model's precision detectors, by their classes unless they are all of them."""
+    alert = some[0].subject.alert
+    if len(some) == len(_precision_detectors(statuses)):
+        return alert
+    return f"{alert} ({', '.join(f'class {status.subject.of_class}' for status in some)})"
+
+
+def until_ready(status: Status, model: Model) -> str:
+    """Words until when a detector's reference is incomplete, if that is known."""
+    return f" until about {day_of(status.ready_at, model.timezone)}" if status.ready_at else ""
+
+
+def detector_limit(status: Status) -> Finding:
+    """Words the `reason` of a detector: why it is blind, or what it would miss."""
+    kind = Kind.SEES_LESS
+    if status.state == "blind":
+        kind = Kind.PRECISION_BLIND if status.subject.is_model_precision else Kind.BLIND
+    return kind.found(status.subject, detector=status.subject, reason=status.reason)
+
+
+def unable_to_fire(statuses: Sequence[Status]) -> Iterator[Finding]:
+    """Finds what any detector of the whole model could not have seen."""
+    whole = [status for status in statuses if not status.subject.group]
+    if learning := sorted({s.subject.alert for s in whole if s.state == "learning"}):
+        yield Kind.LEARNING.found(detectors=", ".join(learning))
+    yield from (detector_limit(status) for status in whole if status.reason)
