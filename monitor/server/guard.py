@@ -1,4 +1,4 @@
-"""This module decides who may ask: it holds the TLS settings, and checks logins."""
+"""TLS and basic authentication, from a web config file like that of a Prometheus exporter."""
 
 import asyncio
 import hashlib
@@ -22,12 +22,14 @@ _MOST_REMEMBERED = 1000
 
 
 class Guard:
-    """A guard follows its file and the certificates as they change. With no file, all may ask."""
+    """Checks requests, following changes to its file and certificates. With no file, all pass."""
 
     def __init__(self, path: Path | None) -> None:
         self.settings = WebConfig()
         self.tls: ssl.SSLContext | None = None
-        self._path, self._read_at, self._complaint = path, 0.0, ""
+        self._path = path
+        self._read_at = 0.0
+        self._last_error = ""
         self._admitted: set[bytes] = set()
         # One thread, so that guesses at a password take one core at most, and no known user waits.
         self._checker = ThreadPoolExecutor(1)
@@ -39,15 +41,16 @@ class Guard:
             return
         try:
             self._read()
-            self._complaint = ""
+            self._last_error = ""
         except UsageError as error:
-            if str(error) != self._complaint:
+            if str(error) != self._last_error:
                 log.error("keeping the old web config: %s", error)
-            self._complaint = str(error)
+            self._last_error = str(error)
 
     async def check(self, request: web.Request) -> None:
         """Raises the HTTP error that turns a request away, if it must be."""
-        tls, users = self.settings.tls_server_config, self.settings.basic_auth_users
+        tls = self.settings.tls_server_config
+        users = self.settings.basic_auth_users
         if tls and not request.secure:
             raise web.HTTPBadRequest(text="use https:// for all but the health checks\n")
         if tls and tls.needs_a_certificate:
@@ -56,17 +59,18 @@ class Guard:
             allowed = tls.client_allowed_sans
             if not certificate or (allowed and names.isdisjoint(allowed)):
                 raise web.HTTPForbidden(text="this needs a client certificate that is allowed\n")
-        if users and not await self._knows(request.headers.get("Authorization", "")):
+        if users and not await self._is_valid_login(request.headers.get("Authorization", "")):
             challenge = {"WWW-Authenticate": 'Basic realm="Afterscore", charset="UTF-8"'}
             raise web.HTTPUnauthorized(text="this needs a login\n", headers=challenge)
 
-    async def _knows(self, authorization: str) -> bool:
+    async def _is_valid_login(self, authorization: str) -> bool:
         try:
             login = BasicAuth.decode(authorization, "utf-8")
         except ValueError:
             return False
         # An unknown name is checked too, so that the time taken does not give the names away.
-        users, password = self.settings.basic_auth_users, login.password.encode()
+        users = self.settings.basic_auth_users
+        password = login.password.encode()
         hashed = users.get(login.login, next(iter(users.values()))).get_secret_value().encode()
         proof = hashlib.sha256(hashed + password).digest()
         if login.login in users and proof in self._admitted:
@@ -84,13 +88,18 @@ class Guard:
             return
         new = load_web_config(self._path)
         # A file that is caught half written must not let everyone in.
-        if any(had > has for had, has in zip(_locks(self.settings), _locks(new), strict=True)):
+        if _protections(self.settings) - _protections(new):
             raise UsageError("turning TLS or authentication off needs a restart")
         self.tls = new.tls_server_config.context() if new.tls_server_config else None
         self.settings = new
 
 
-def _locks(settings: WebConfig) -> tuple[bool, ...]:
+def _protections(settings: WebConfig) -> set[str]:
     tls = settings.tls_server_config
-    of_clients = (tls.needs_a_certificate, bool(tls.client_allowed_sans)) if tls else (False, False)
-    return bool(settings.basic_auth_users), bool(tls), *of_clients
+    in_force = {
+        "logins": settings.basic_auth_users,
+        "TLS": tls,
+        "client certificates": tls and tls.needs_a_certificate,
+        "allowed names": tls and tls.client_allowed_sans,
+    }
+    return {name for name, is_on in in_force.items() if is_on}

@@ -1,4 +1,4 @@
-"""This module runs passes and reports on a schedule, and keeps their gauges in memory."""
+"""Passes and reports on a schedule, and their gauges in memory."""
 
 import logging
 import threading
@@ -28,12 +28,12 @@ from monitor.store import Busy, Sample, Store
 
 log = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LOOKS_FOR_REPORTS = 15
+_SECONDS_BETWEEN_REPORT_CHECKS = 15
 
 
 @dataclass
 class _ModelState:
-    """This is what the process knows of one model: its gauges, and how its passes went."""
+    """What the process knows of one model: its gauges, and how its passes went."""
 
     model: Model
     figures: Rendered = field(default_factory=dict)
@@ -64,24 +64,26 @@ class _ModelState:
 
 
 class _Stopping(Exception):
-    """This is raised to end a pass between two batches. The next pass resumes there."""
+    """Ends a pass between two batches. The next pass resumes there."""
 
 
 class Jobs:
-    """These are the scheduled passes and reports of one config, with the page for /metrics."""
+    """The scheduled passes and reports of one config, with the page for /metrics."""
 
     def __init__(
         self, config: Config, store: Store, failures: Mapping[str, str] | None = None
     ) -> None:
-        """`failures` are those of the config before a reload, which stand until the next pass."""
-        self.config, self.store = config, store
+        """`failures` gives, by model, why its last pass failed before the config was reloaded."""
+        self.config = config
+        self.store = store
         self.reload_failed = False
         self._states = {name: _ModelState(model) for name, model in config.models.items()}
         for state in self._states.values():
             state.failure = (failures or {}).get(state.name, "")
             self._show_stored(state)
         self._lock = threading.Lock()
-        self._stopping, self._turns = threading.Event(), Turns()
+        self._stopping = threading.Event()
+        self._turns = Turns()
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
             executors={
@@ -91,8 +93,8 @@ class Jobs:
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
         )
         self._schedule = Schedule(config, store)
-        self._about = list(job.of_the_config(config))
-        self._of_reports: list[Sample] = []
+        self._config_gauges = list(job.of_the_config(config))
+        self._report_gauges: list[Sample] = []
         self.publish()
 
     @property
@@ -101,12 +103,13 @@ class Jobs:
         return bool(self._scheduler.running) or self._stopping.is_set()
 
     def start(self) -> None:
-        every, now = self.config.every, datetime.now(UTC)
+        every = self.config.every
+        now = datetime.now(UTC)
         for model in self.config.models.values():
             self._scheduler.add_job(
                 self.tick, "interval", [model], seconds=every, next_run_time=now
             )
-        every = min(every, _SECONDS_BETWEEN_LOOKS_FOR_REPORTS)
+        every = min(every, _SECONDS_BETWEEN_REPORT_CHECKS)
         self._scheduler.add_job(self.report, "interval", seconds=every, executor="reports")
         self._scheduler.start()
 
@@ -124,7 +127,9 @@ class Jobs:
 
         Whatever goes wrong, the last good figures stay, and other models go on.
         """
-        state, started, result = self._states[model.name], time.monotonic(), "failure"
+        state = self._states[model.name]
+        started = time.monotonic()
+        result = "failure"
         failure = "the pass met a fault in Afterscore itself"
         try:
             with self._turns.taken_by(model):
@@ -162,7 +167,7 @@ class Jobs:
         except Exception:
             log.exception("the report failed unexpectedly")
         with suppress(AfterscoreError), self.store.archive(self.config.models) as archive:
-            self._of_reports = list(self._schedule.samples(archive.editions(), time.time()))
+            self._report_gauges = list(self._schedule.samples(archive.editions(), time.time()))
         self.publish()
 
     def publish(self) -> None:
@@ -171,8 +176,8 @@ class Jobs:
             states = self._states.values()
             health = [sample for state in states for sample in state.health()]
             health += [
-                *self._of_reports,
-                *self._about,
+                *self._report_gauges,
+                *self._config_gauges,
                 Sample("last_reload_failed", {}, self.reload_failed),
             ]
             self.metrics = Exposition([state.figures for state in states], health)
@@ -189,11 +194,14 @@ class Jobs:
             failures={state.name: state.failure for state in states if state.failure},
             reload_failed=self.reload_failed,
             broken_files=tuple(self.config.origins.broken),
-            report_is_overdue=any(s.value for s in self._of_reports if s.name == "reports_overdue"),
+            report_is_overdue=any(
+                s.value for s in self._report_gauges if s.name == "reports_overdue"
+            ),
         )
 
     def _pass(self, model: Model, state: _ModelState) -> str:
-        report, about = log_progress(model.name), {"model": model.name}
+        report = log_progress(model.name)
+        about = {"model": model.name}
 
         def progress(done: int, due: int) -> None:
             if self._stopping.is_set():

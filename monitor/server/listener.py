@@ -1,4 +1,4 @@
-"""This module accepts connections. Slow or idle clients cannot keep others out."""
+"""Accepting connections, in such a way that slow or idle clients cannot keep others out."""
 
 import asyncio
 import socket
@@ -15,7 +15,7 @@ _TLS_HANDSHAKE = b"\x16"
 
 
 class Listener:
-    """When it is full, each new connection takes the place of the one that was quiet longest."""
+    """A listening socket. At its limit, a new connection replaces the one idle the longest."""
 
     def __init__(self, address: Address, guard: Guard) -> None:
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
@@ -25,7 +25,8 @@ class Listener:
             cause = str(error.strerror).partition(" (while")[0]
             raise AfterscoreError(f"cannot listen on {address}: {cause}") from None
         self._socket.setblocking(False)
-        self.address, self._guard = Address(address.host, self._socket.getsockname()[1]), guard
+        self.address = Address(address.host, self._socket.getsockname()[1])
+        self._guard = guard
         self._clients: dict[int, socket.socket] = {}  # by file number, the quietest first
 
     async def run(self, application: web.Application) -> None:
@@ -68,7 +69,8 @@ class Listener:
 
 
 async def _first_byte(client: socket.socket) -> bytes:
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    readable = asyncio.Event()
     loop.add_reader(client, readable.set)
     await readable.wait()
     loop.remove_reader(client)

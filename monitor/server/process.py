@@ -1,9 +1,7 @@
-"""This is the long-running process: it runs passes and reports on a schedule, and serves HTTP."""
+"""The life of `afterscore serve`: starting, reloading the config, and stopping."""
 
 import asyncio
-import ctypes
 import logging
-import platform
 import queue
 import signal
 import threading
@@ -20,7 +18,6 @@ from monitor.store import open_store
 
 log = logging.getLogger(__name__)
 
-_M_ARENA_MAX = -8
 _ENDING = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -30,7 +27,6 @@ def serve(path: Path, listen: Address | None, web_config: Path | None) -> None:
     Running passes are then cancelled, and HTTP is served until they have ended. SIGHUP reloads the
     config.
     """
-    _share_freed_memory()
     signals = queue.SimpleQueue[int]()
 
     def note(number: int, _: object) -> None:
@@ -39,7 +35,7 @@ def serve(path: Path, listen: Address | None, web_config: Path | None) -> None:
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, note)
     guard = Guard(web_config)
-    web = Web(_jobs(path), guard)
+    web = Web(_load_jobs(path), guard)
     for number in _ENDING:
         signal.signal(number, note)
     listener = Listener(listen or web.jobs.config.listen, guard)
@@ -49,19 +45,13 @@ def serve(path: Path, listen: Address | None, web_config: Path | None) -> None:
         threading.Thread(target=asyncio.run, args=[running], daemon=True).start()
         url = listener.address.url.replace("http", "https" if guard.tls else "http", 1)
         log.info("serving %s/ and %s/metrics", url, url)
-        while _next(signals, guard) not in _ENDING:
+        while _next_signal(signals, guard) not in _ENDING:
             _reload(path, web)
     finally:
         web.stop()
 
 
-def _share_freed_memory() -> None:
-    """Has glibc keep two heaps. By default each thread gets one, which keeps a pass's worth."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
-
-
-def _next(signals: queue.SimpleQueue[int], guard: Guard) -> int:
+def _next_signal(signals: queue.SimpleQueue[int], guard: Guard) -> int:
     """Waits in short steps, because a signal that comes just before a wait does not end it."""
     while True:
         guard.refresh()
@@ -69,7 +59,7 @@ def _next(signals: queue.SimpleQueue[int], guard: Guard) -> int:
             return signals.get(timeout=0.5)
 
 
-def _jobs(path: Path, old: Jobs | None = None) -> Jobs:
+def _load_jobs(path: Path, old: Jobs | None = None) -> Jobs:
     config = load(path, EVERYTHING)
     if old:
         config = config.keeping_broken_files_of(old.config)
@@ -81,7 +71,7 @@ def _jobs(path: Path, old: Jobs | None = None) -> Jobs:
 def _reload(path: Path, web: Web) -> None:
     old = web.jobs
     try:
-        new = _jobs(path, old)
+        new = _load_jobs(path, old)
     except Exception as error:
         known = isinstance(error, AfterscoreError)
         log.error("keeping the old config: %s", error, exc_info=not known)

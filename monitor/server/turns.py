@@ -1,4 +1,4 @@
-"""This module limits how many passes run at once, without letting a slow source hold up others."""
+"""The limit on how many passes run at once, under which a slow source holds up no other."""
 
 import threading
 from collections.abc import Iterator
@@ -14,7 +14,9 @@ _AT_ONCE_ON_A_SERVER = 12
 _STUCK_AFTER = 2  # seconds
 
 
-class _Pass(NamedTuple):
+class _Needs(NamedTuple):
+    """What a pass will use."""
+
     server: object
     tables: object
     memory: int
@@ -31,18 +33,18 @@ class Turns:
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
-        self._asking: dict[str, _Pass] = {}
-        self._running: dict[str, _Pass] = {}
+        self._waiting: dict[str, _Needs] = {}
+        self._running: dict[str, _Needs] = {}
 
     @contextmanager
     def taken_by(self, model: Model) -> Iterator[None]:
         dialect = dialect_of(model)
-        asking = _Pass(_server(model), _tables(model), dialect.memory, dialect.may_wait)
+        needs = _Needs(_server(model), _tables(model), dialect.memory, dialect.may_wait)
         with self._changed:
-            self._asking[model.name] = asking
+            self._waiting[model.name] = needs
             while self._next() != model.name:
                 self._changed.wait(_STUCK_AFTER / 4)
-            self._running[model.name] = self._asking.pop(model.name)
+            self._running[model.name] = self._waiting.pop(model.name)
             self._changed.notify_all()
         try:
             yield
@@ -52,14 +54,17 @@ class Turns:
                 self._changed.notify_all()
 
     def _next(self) -> str | None:
-        running, slow = self._running, waiting_for_over(_STUCK_AFTER)
+        """Names the model whose pass may start now, if there is one."""
+        running = self._running
+        slow = waiting_for_over(_STUCK_AFTER)
         stuck = [name for name in running if name in slow and running[name].may_wait]
         if len(running) - len(stuck) >= _WORKING_AT_ONCE:
             return None
         servers = [one.server for one in running.values()]
         in_use = [one.tables for one in running.values()]
-        taken, is_full = sum(one.memory for one in running.values()), False
-        for name, one in self._asking.items():
+        taken = sum(one.memory for one in running.values())
+        is_full = False
+        for name, one in self._waiting.items():
             if servers.count(one.server) >= _AT_ONCE_ON_A_SERVER or one.tables in in_use:
                 continue
             if one.memory and taken:
@@ -74,7 +79,7 @@ class Turns:
 def _server(model: Model) -> object:
     """Identifies a database server or a database file. All other files count as one."""
     url = model.source
-    return url and (url.host or url.database, url.port)
+    return (url.host or url.database, url.port) if url else None
 
 
 def _tables(model: Model) -> object:

@@ -1,4 +1,4 @@
-"""This module answers the requests that need the store. None of them touches a source."""
+"""The pages and JSON answers that read the store. None of them touches a source."""
 
 import gc
 import re
@@ -36,7 +36,7 @@ class _NotFound(UsageError):
 
 
 @dataclass(frozen=True)
-class Asked:
+class Request:
     """A request, with all that is needed to answer it in another process."""
 
     config: Config
@@ -47,7 +47,7 @@ class Asked:
 
     def text(self, name: str) -> str | None:
         given = self.parameters.get(name) or self.parameters.get(name.replace("-", "_"), [""])
-        if given[1:]:
+        if len(given) > 1:
             raise UsageError(f"{name}: give it once")
         return given[0] or None
 
@@ -83,7 +83,8 @@ class Asked:
         raise UsageError(f"{name}: {text!r} is not a date since 1970, such as 2026-03-01")
 
 
-View = Callable[[Asked], str | Path]
+Asked = Request  # FORWARD
+View = Callable[[Request], str | Path]
 
 
 def prepare() -> None:
@@ -91,9 +92,9 @@ def prepare() -> None:
     gc.freeze()  # the libraries' objects stay for good, and looking through them takes 50 ms
 
 
-def answer(view: View, asked: Asked) -> str | Path | Refusal:
+def answer(view: View, request: Request) -> str | Path | Refusal:
     try:
-        return view(asked)
+        return view(request)
     except _NotFound as error:
         return Refusal(404, str(error))
     except UsageError as error:
@@ -103,67 +104,72 @@ def answer(view: View, asked: Asked) -> str | Path | Refusal:
         return Refusal(503, str(error))
 
 
-def overview(asked: Asked) -> str:
-    config, found = asked.config, questions.monitoring(asked.config, None)
-    return pages.overview(config, found, asked.service, _latest_reports(config))
+def overview(request: Request) -> str:
+    config = request.config
+    found = questions.monitoring(config, None)
+    return pages.overview(config, found, request.service, _latest_reports(config))
 
 
-def model(asked: Asked) -> str:
-    config, name = asked.config, asked.name
-    [found] = questions.monitoring(config, asked.model(name))
-    length = asked.number("days", PeriodQuery.length, _LONGEST_PERIOD)
-    days = asked.days()
-    if days.start and not days.end and asked.text("days"):
+def model(request: Request) -> str:
+    config = request.config
+    name = request.name
+    [found] = questions.monitoring(config, request.model(name))
+    length = request.number("days", PeriodQuery.length, _LONGEST_PERIOD)
+    days = request.days()
+    if days.start and not days.end and request.text("days"):
         days = DayRange(days.start, days.start + timedelta(days=length))
-    query = PeriodQuery(days, length, asked.text("by"), asked.text("class"), asked.day("since"))
+    query = PeriodQuery(
+        days, length, request.text("by"), request.text("class"), request.day("since")
+    )
     review = (
         questions.period(config, name, query) if found.last_pass and found.extent.days else None
     )
-    return pages.model(found, asked.service, _latest_reports(config).get(name), query, review)
+    return pages.model(found, request.service, _latest_reports(config).get(name), query, review)
 
 
-def alerts(asked: Asked) -> str:
-    only, page = asked.model(asked.text("model")), asked.number("page", 1, 10**6)
-    return pages.alerts(questions.monitoring(asked.config, only), asked.service, only, page)
+def alerts(request: Request) -> str:
+    only = request.model(request.text("model"))
+    page = request.number("page", 1, 10**6)
+    return pages.alerts(questions.monitoring(request.config, only), request.service, only, page)
 
 
-def reports(asked: Asked) -> str:
-    with Store(asked.config.store).archive(asked.config.models) as archive:
-        return pages.list_of_reports(asked.config, archive.editions())
+def reports(request: Request) -> str:
+    with Store(request.config.store).archive(request.config.models) as archive:
+        return pages.list_of_reports(request.config, archive.editions())
 
 
-def report(asked: Asked) -> str:
-    with Store(asked.config.store).archive(asked.config.models) as archive:
-        chosen = [x for x in archive.editions() if asked.text("edition") in (None, x.id)]
-        for week, edition in pages.by_week(asked.config, chosen).items():
-            if asked.name == f"{week}.html":
+def report(request: Request) -> str:
+    with Store(request.config.store).archive(request.config.models) as archive:
+        chosen = [x for x in archive.editions() if request.text("edition") in (None, x.id)]
+        for week, edition in pages.by_week(request.config, chosen).items():
+            if request.name == f"{week}.html":
                 return archive.contents(edition).page
-    raise _NotFound(f"there is no report {asked.name!r}")
+    raise _NotFound(f"there is no report {request.name!r}")
 
 
-def models_as_json(asked: Asked) -> str:
-    """Other configs may share the store, and their models are not ours to show."""
-    asked.allow_only()
-    found = questions.models(asked.config)
+def models_as_json(request: Request) -> str:
+    """Lists this config's models. Other configs may share the store, and theirs are left out."""
+    request.allow_only()
+    found = questions.models(request.config)
     return json_array([records.model_record(one) for one in found if one.is_configured])
 
 
-def alerts_as_json(asked: Asked) -> str:
-    asked.allow_only("model")
-    found = questions.monitoring(asked.config, asked.model(asked.text("model")))
+def alerts_as_json(request: Request) -> str:
+    request.allow_only("model")
+    found = questions.monitoring(request.config, request.model(request.text("model")))
     return json_array([records.alert_record(one.model, a) for one in found for a in one.alerts])
 
 
-def windows_as_json(file: Path, asked: Asked) -> Path:
+def windows_as_json(file: Path, request: Request) -> Path:
     """Writes the answer to a file, as it may be far larger than the memory that we have."""
-    asked.allow_only("by", "from", "to", "segment", "model-version")
-    [state] = questions.monitoring(asked.config, asked.model(asked.name))
-    by = cast(Period, asked.text("by") or "day")
-    query = WindowQuery(by, asked.days(), asked.text("segment"), asked.text("model-version"))
+    request.allow_only("by", "from", "to", "segment", "model-version")
+    [state] = questions.monitoring(request.config, request.model(request.name))
+    by = cast(Period, request.text("by") or "day")
+    query = WindowQuery(by, request.days(), request.text("segment"), request.text("model-version"))
     query.check(state.model)
     if not state.last_pass:
-        raise _NotFound(f"no pass over {asked.name} has finished yet")
-    windows = questions.each_window(asked.config, asked.name, query)
+        raise _NotFound(f"no pass over {request.name} has finished yet")
+    windows = questions.each_window(request.config, request.name, query)
     with file.open("w", encoding="utf-8") as out:
         out.writelines(json_array_in_pieces(map(records.window_record, windows)))
     return file

@@ -1,4 +1,4 @@
-"""This module routes HTTP requests. Scrapes and health checks are answered from memory."""
+"""The routes of the HTTP server. Scrapes and health checks are answered from memory."""
 
 import asyncio
 import logging
@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 
 _Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-_API, _HEALTH = "/api/", ("/-/healthy", "/-/ready")
+_API = "/api/"
+_HEALTH = ("/-/healthy", "/-/ready")
 _NAME = "{name:[^/]+}"
 _PAGES = {
     "/": views.overview,
@@ -37,27 +38,39 @@ _ENDPOINTS = {
     "/api/v1/alerts": views.alerts_as_json,
 }
 _WINDOWS = f"/api/v1/models/{_NAME}/windows"
-_MOVED = {"/reports": "reports/", "/runbooks": "runbooks/", "/alerts/": "../alerts"}
-_MOVED |= {"/models": "./", "/models/": "../"}
+_MOVED = {
+    "/reports": "reports/",
+    "/runbooks": "runbooks/",
+    "/alerts/": "../alerts",
+    "/models": "./",
+    "/models/": "../",
+}
 _HEADERS = {
     "Server": "afterscore",
     "Cache-Control": "no-store",
     "Content-Security-Policy": CONTENT_POLICY,
     "X-Content-Type-Options": "nosniff",
 }
-_SECONDS_FOR_A_PAGE, _SECONDS_FOR_WINDOWS, _SECONDS_TO_SEND = 15, 120, 120
+_SECONDS_FOR_A_PAGE = 15
+_SECONDS_FOR_WINDOWS = 120
+_SECONDS_TO_SEND = 120
 _SLOW = "the store is slow to answer, or too many are asking"
 _BYTES_AT_ONCE = 2**19  # which is all that a slow client makes us hold for it
 
 
 class Web:
+    """Answers requests. `jobs` is replaced when the config is reloaded."""
+
     def __init__(self, jobs: Jobs, guard: Guard) -> None:
-        self.jobs, self._guard = jobs, guard
+        self.jobs = jobs
+        self._guard = guard
         # A query for windows may take long. It must hold up no page, and neither of them a scrape.
-        self._pages, self._windows, self._scrapes = Worker(), Worker(), ThreadPoolExecutor(2)
+        self._pages = Worker(views.prepare)
+        self._windows = Worker()
+        self._scrapes = ThreadPoolExecutor(2)
 
     def start(self) -> None:
-        self._pages.prepare(views.prepare)
+        self._pages.start()
         self.jobs.start()
 
     def stop(self) -> None:
@@ -110,8 +123,9 @@ class Web:
         return _probe(self.jobs.ready, "there are no figures yet")
 
     async def _metrics(self, request: web.Request) -> web.StreamResponse:
-        wishes = (request.headers.get(name, "") for name in ("Accept", "Accept-Encoding"))
-        scraped = self._scrapes.submit(self.jobs.metrics.scrape, *wishes)
+        formats = request.headers.get("Accept", "")
+        encodings = request.headers.get("Accept-Encoding", "")
+        scraped = self._scrapes.submit(self.jobs.metrics.scrape, formats, encodings)
         return await _sent(request, *await asyncio.wrap_future(scraped))
 
     async def _runbook(self, request: web.Request) -> web.Response:
@@ -135,14 +149,14 @@ class Web:
             return await self._answer(request, view, self._windows, _SECONDS_FOR_WINDOWS, slow)
 
     async def _answer(
-        self, request: web.Request, view: views.View, worker: Worker, patience: float, slow: str
+        self, request: web.Request, view: views.View, worker: Worker, seconds: float, slow: str
     ) -> web.StreamResponse:
         parameters = {name: request.query.getall(name) for name in request.query}
         name = request.match_info.get("name", "")
-        asked = views.Asked(self.jobs.config, self.jobs.describe(), name, parameters)
+        plain_request = views.Request(self.jobs.config, self.jobs.describe(), name, parameters)
         try:
-            async with asyncio.timeout(patience):
-                found = await worker.call(views.answer, view, asked)
+            async with asyncio.timeout(seconds):
+                found = await worker.call(views.answer, view, plain_request)
         except TimeoutError:
             return _refused(request, 503, slow)
         is_api = request.path.startswith(_API)
@@ -159,8 +173,8 @@ class Web:
         return _refused(request, *found)
 
 
-def _probe(is_well: bool, otherwise: str) -> web.Response:
-    return web.Response(status=200 if is_well else 503, text=f"{'ok' if is_well else otherwise}\n")
+def _probe(is_ok: bool, otherwise: str) -> web.Response:
+    return web.Response(status=200 if is_ok else 503, text=f"{'ok' if is_ok else otherwise}\n")
 
 
 async def _moved(request: web.Request) -> web.Response:

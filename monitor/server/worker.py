@@ -1,86 +1,58 @@
-"""This module runs functions in a process of their own.
+"""The process in which pages are made.
 
-Python runs one thread at a time. In the server's process, a page would slow scrapes and passes, and
-they would slow it.
+Python runs one thread at a time. In the server's own process, a page would slow scrapes and passes,
+and they would slow it.
 """
 
 import asyncio
 import multiprocessing
-import signal
-import traceback
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
-from typing import Any, TypeVar
+from typing import TypeVar
 
-_R = TypeVar("_R")
-_SECONDS_TO_RESTART = 3
+from pebble import ProcessPool
 
-
-class WorkerError(Exception):
-    """The function raised an exception, or the process died."""
+_Result = TypeVar("_Result")
+_SECONDS_TO_FINISH = 3  # about what it costs to kill the process and start another
 
 
 class Worker:
-    """A worker takes calls in turn. Its process starts when needed, and ends with ours."""
+    """One process that takes calls in turn. It starts with the first call, or with `start`."""
 
-    def __init__(self) -> None:
-        self._turns = ThreadPoolExecutor(1)
-        self._running: tuple[BaseProcess, Connection] | None = None
+    def __init__(self, prepare: Callable[[], object] | None = None) -> None:
+        self._prepare = prepare
+        self._pool: ProcessPool | None = None
+        # Calls queue here. The pool would start a cancelled call, and then kill its process.
+        self._turn = asyncio.Lock()
 
-    def prepare(self, function: Callable[[], object]) -> None:
-        self._turns.submit(self._call, function)
-
-    async def call(self, function: Callable[..., _R], *arguments: object) -> _R:
-        """Gives the function's result.
-
-        A call that is cancelled is not made, or is cut short if it holds up the others for long.
-        """
-        call = self._turns.submit(self._call, function, *arguments)
-        try:
-            result: _R = await asyncio.wrap_future(call)
-        except asyncio.CancelledError:
-            loop = asyncio.get_running_loop()
-            loop.call_later(_SECONDS_TO_RESTART, lambda: self._kill() if call.running() else None)
-            raise
-        return result
+    def start(self) -> ProcessPool:
+        """Starts the process, unless it is running."""
+        if not (self._pool and self._pool.active):
+            self.stop()
+            spawn = multiprocessing.get_context("spawn")
+            self._pool = ProcessPool(1, initializer=self._prepare, context=spawn)
+            self._pool.schedule(int)  # a pool starts its process with the first task
+        return self._pool
 
     def stop(self) -> None:
-        self._turns.shutdown(wait=False, cancel_futures=True)
-        self._kill()
+        if self._pool:
+            self._pool.stop()  # type: ignore[no-untyped-call]
+            self._pool.join()
 
-    def _kill(self) -> None:
-        if running := self._running:
-            running[0].kill()
+    async def call(self, function: Callable[..., _Result], *arguments: object) -> _Result:
+        """Gives the function's result.
 
-    def _call(self, function: Callable[..., object], *arguments: object) -> Any:
-        if not (self._running and self._running[0].is_alive()):
-            context = multiprocessing.get_context("spawn")
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_work, args=[theirs], daemon=True)
-            process.start()
-            theirs.close()
-            self._running = process, ours
+        If the caller gives up, a call that has not begun is dropped, and one that has is cut short
+        after a few seconds.
+        """
+        await self._turn.acquire()
         try:
-            self._running[1].send((function, arguments))
-            result = self._running[1].recv()
-        except (EOFError, OSError):
-            self._running = None
-            raise WorkerError("the process that makes pages has died") from None
-        if isinstance(result, WorkerError):
-            raise result
-        return result
-
-
-def _work(line: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the server to act on
-    with suppress(EOFError, OSError):
-        while True:
-            function, arguments = line.recv()
-            try:
-                result = function(*arguments)
-            except Exception:
-                result = WorkerError(traceback.format_exc())
-            line.send(result)
+            result = asyncio.wrap_future(self.start().schedule(function, arguments))
+        except BaseException:
+            self._turn.release()
+            raise
+        result.add_done_callback(lambda _: self._turn.release())
+        try:
+            return await asyncio.shield(result)
+        except asyncio.CancelledError:
+            asyncio.get_running_loop().call_later(_SECONDS_TO_FINISH, result.cancel)
+            raise
