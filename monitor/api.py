@@ -59,6 +59,20 @@ def evaluate(
     Returns:
         A row for each window, with the columns of `afterscore show --format csv`. A metric is NaN
         while labels that are still missing could move it; the column `waiting` then names it.
+
+    Example:
+        Four payments, of which the model flagged three, and two of those were fraud:
+
+        >>> payments = pd.DataFrame(
+        ...     {"id": range(4), "at": "2026-03-02", "flag": [1, 1, 1, 0], "fraud": [1, 1, 0, 0]}
+        ... )
+        >>> model = {
+        ...     "predictions": {"id": "id", "time": "at", "predicted": "flag"},
+        ...     "labels": {"id": "id", "label": "fraud", "unlabelled": "sampled", "complete": True},
+        ... }
+        >>> evaluate(payments, payments, model, by="all")[["tp", "fp", "precision", "recall"]]
+           tp  fp  precision  recall
+        0   2   1   0.666667     1.0
     """
     checked = model_for_frames(model)
     query = _query(by, start, end, segment, model_version)
@@ -69,7 +83,23 @@ def evaluate(
 
 
 def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
-    """Reads a config file or folder. No source or store is touched until it is needed."""
+    """Reads a config file or folder. No source or store is touched until it is needed.
+
+    >>> _ = Path("afterscore.yaml").write_text('''
+    ... models:
+    ...   fraud:
+    ...     predictions: {file: payments.csv, id: id, time: at, predicted: flag}
+    ...     labels: {file: payments.csv, id: id, label: fraud, unlabelled: sampled, complete: true}
+    ... ''')
+    >>> payments = {"id": [1, 2], "at": "2026-03-02", "flag": 1, "fraud": [1, 0]}
+    >>> pd.DataFrame(payments).to_csv("payments.csv", index=False)
+    >>> project = open("afterscore.yaml")
+    >>> project.run()[["model", "predictions"]]
+       model  predictions
+    0  fraud            2
+    >>> project.windows("fraud")["precision"].tolist()
+    [0.5]
+    """
     return Project(load(Path(path), ["store"]))
 
 
@@ -95,7 +125,8 @@ class Project:
 
         A model that fails does not stop the others. The error is raised once all have been tried.
         """
-        config, models = self._config, self._config.one_or_all(None)
+        config = self._config
+        models = list(config.models.values())
         attempts = list(
             try_each(
                 config, models, _text(as_of), lambda m: nullcontext(log_progress(m)), full=full
@@ -188,8 +219,16 @@ class Project:
         `segment` is one value, such as "country=BR". `attrs` has the number of cases that are
         `stored` as counts, and the number `found` in the source, which a purge makes smaller.
         """
-        classes = cell, _text(of_class), _text(predicted), _text(actual)
-        query = CaseQuery(_days(start, end), *classes, segment, _text(model_version), limit)
+        query = CaseQuery(
+            _days(start, end),
+            cell,
+            _text(of_class),
+            _text(predicted),
+            _text(actual),
+            segment,
+            _text(model_version),
+            limit,
+        )
         found = questions.cases(self._config, model, query)
         caveats.of_cases(found)
         return frames.of_cases(found)
@@ -221,7 +260,8 @@ class Project:
         With `segment="country=BR"` all that is of one value. With `segment="country"` there is a
         row for each value instead, with a threshold of its own.
         """
-        days, version = _days(start, end), _text(model_version)
+        days = _days(start, end)
+        version = _text(model_version)
         advice = questions.thresholds(self._config, model, days, capacity, version, segment)
         caveats.of_advice(advice)
         if isinstance(advice, SegmentAdvice):
@@ -245,8 +285,10 @@ class Project:
         How well it did on later days is in the frame's `attrs`, under the command's JSON fields.
         `segment` is one value, as "country=BR", or a name, for a table for each of its values.
         """
-        scope = _days(start, end), _text(of_class), _text(model_version), segment
-        found = questions.calibration(self._config, model, method, *scope)
+        days = _days(start, end)
+        found = questions.calibration(
+            self._config, model, method, days, _text(of_class), _text(model_version), segment
+        )
         if isinstance(found, dict):
             caveats.of_calibrations(found)
             record = segment_records.calibrations_record(model, found)
@@ -270,8 +312,10 @@ class Project:
 
         With no `start` or `end`, it takes the days up to the last settled one.
         """
-        scope = _days(start, end), _text(of_class), _text(model_version)
-        found = questions.gaps(self._config, model, segment, *scope)
+        days = _days(start, end)
+        found = questions.gaps(
+            self._config, model, segment, days, _text(of_class), _text(model_version)
+        )
         return frames.of_gaps(segment_records.gap_rows(found))
 
     def _zone(self, model: str | None) -> ZoneInfo:

@@ -38,7 +38,7 @@ class AfterscoreError(Exception):
 
     def __init__(self, message: str, public: str | None = None) -> None:
         super().__init__(without_passwords(message))
-        self.public = public and without_passwords(public)
+        self.public = without_passwords(public) if public else None
         """What a web page may say of it, if anything. The message itself may quote a row."""
 
 
@@ -62,12 +62,22 @@ def is_secret(name: str) -> bool:
 
 
 def without_passwords(text: str) -> str:
-    """Masks whatever looks like the password of a database URL or a connection string."""
+    """Masks whatever looks like the password of a database URL or a connection string.
+
+    >>> without_passwords("cannot connect to host=db password=s3cret port=5432")
+    'cannot connect to host=db password=*** port=5432'
+    """
     return _PASSWORD.sub(r"\g<user>\g<colon>\g<key>***", text)
 
 
 def suggest(wrong: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the near miss, or else every choice."""
+    """Gives the end of a message about an unknown name: the near miss, or else every choice.
+
+    >>> suggest("precison", ["precision", "recall"])
+    "did you mean 'precision'?"
+    >>> suggest("f1", ["precision", "recall"])
+    'choose from: precision, recall'
+    """
     names = list(choices)
     folded = {name.casefold(): name for name in names}
     if near := difflib.get_close_matches(wrong.casefold(), folded, n=1, cutoff=0.75):

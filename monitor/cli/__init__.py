@@ -1,19 +1,65 @@
-"""The `afterscore` command."""
+"""The `afterscore` command.
+
+Each subcommand is one function. It imports what it needs when it runs, so that `--help` and the
+other subcommands do not wait for that.
+"""
 
 import atexit
 import gc
 import io
+import signal
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import current_thread, main_thread
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.exceptions import TyperException
 
-from monitor.cli.commands import alerts, causes, figures, names, passes, rules, start
-from monitor.cli.logs import start_logging
-from monitor.cli.options import Commands
+from monitor.cli import alerts, causes, figures, models, passes, start
+from monitor.cli.logs import say_failure, start_logging
+from monitor.errors import AfterscoreError, UsageError, without_passwords
+
+
+@contextmanager
+def _cancelling_on_signals() -> Iterator[None]:
+    """Has SIGINT and SIGTERM cancel any running statement, which a server would go on with."""
+
+    def end(number: int, _: object) -> None:
+        # If that module has not been loaded, no statement can be running.
+        if running := sys.modules.get("monitor.source.running"):
+            running.cancel_all()
+        sys.exit(128 + number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
+    handlers = {number: signal.signal(number, end) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+class _Commands(TyperGroup):
+    """Runs a command, and turns the failures that we expect into a message and an exit code."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            with _cancelling_on_signals():
+                return super().invoke(ctx)
+        except AfterscoreError as error:
+            say_failure(str(error))
+            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
+        except TyperException as error:
+            # Typer repeats an argument that it did not expect, which may be a URL.
+            error.message = without_passwords(error.message)
+            raise
+
 
 app = typer.Typer(
-    cls=Commands,
+    cls=_Commands,
     help="Confusion matrices and gauges for classifiers whose labels arrive late.",
     no_args_is_help=True,
     add_completion=False,
@@ -53,7 +99,14 @@ for command in (
     *(passes.run, passes.serve, passes.overwrite),
     *(figures.show, figures.compare, figures.thresholds, figures.calibrate, figures.report),
     *(causes.features, causes.cases, causes.gaps),
-    *(alerts.alerts, alerts.detectors, alerts.accept, alerts.resolve, alerts.backtest, rules.rules),
-    *(names.models, names.adopt, names.rename, names.forget),
+    *(
+        alerts.alerts,
+        alerts.detectors,
+        alerts.accept,
+        alerts.resolve,
+        alerts.backtest,
+        alerts.rules,
+    ),
+    *(models.models, models.adopt, models.rename, models.forget),
 ):
     app.command()(command)

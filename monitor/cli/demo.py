@@ -11,8 +11,7 @@ from pathlib import Path
 
 from monitor.analysis import questions
 from monitor.analysis.query import WindowQuery
-from monitor.cli.passes import run_models, serve_models
-from monitor.cli.report import write_report
+from monitor.cli.passes import run_and_print, serve
 from monitor.config import Config, Model, load
 from monitor.core.calendar import DAY, DayRange, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
@@ -20,6 +19,8 @@ from monitor.outputs.terminal.alerts import tabulate_alerts
 from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.pipeline.accept import revise
 from monitor.pipeline.backtest import read_past
+from monitor.pipeline.reports import write_report
+from monitor.pipeline.run import raise_failures
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.source import open_source
@@ -92,7 +93,7 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
         bank.advance(midnight - days_ago * DAY, traffic)
     bank.advance(now, _BROKEN_INPUT)
 
-    run_models(config, [model])
+    raise_failures(run_and_print(config, [model]), {})
     _as_if_watched_all_along(config, model, bank, now)
     # The week that holds the last incident, whichever weekday it is today.
     week = day_of(now - 3 * DAY, config.timezone)
@@ -107,7 +108,7 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
     )
     if live:
         threading.Thread(target=_keep_trading, args=[bank], daemon=True).start()
-        serve_models(path, listen)
+        serve(path, listen)
 
 
 def _start_afresh(path: Path, config: str) -> None:

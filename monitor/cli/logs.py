@@ -1,9 +1,13 @@
-"""Where log lines go, and how they look."""
+"""What commands write to standard error: log lines, failures and progress."""
 
 import json
 import logging
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from monitor.pipeline.progress import Progress, log_progress
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -41,3 +45,24 @@ def say_failure(message: str) -> None:
         logging.error("%s", message)
     else:
         print(f"error: {message}", file=sys.stderr)
+
+
+@contextmanager
+def progress_of(model: str) -> Iterator[Progress]:
+    """Shows a pass's progress, as a bar at a terminal and as log lines anywhere else."""
+    if not sys.stderr.isatty():
+        yield log_progress(model)
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("days"),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(model, total=None)
+        yield lambda done, due: bar.update(task, completed=done, total=due)

@@ -1,24 +1,15 @@
-"""Options that several commands take, and how their failures exit."""
+"""Options that several commands take, and the reading of their values."""
 
 import logging
-import re
-import signal
-import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
-from threading import current_thread, main_thread
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
-from typer.core import TyperGroup
-from typer.exceptions import TyperException
 
-from monitor.cli.logs import say_failure
-from monitor.core.alerts import ALERTS, LABELS_STALLED
 from monitor.core.calendar import DayRange
-from monitor.errors import AfterscoreError, UsageError, without_passwords
+from monitor.errors import UsageError, without_passwords
 
 if TYPE_CHECKING:
     from monitor.config.schema import Config, Need
@@ -71,46 +62,6 @@ def dates(start: datetime | None, end: datetime | None) -> DayRange:
     return DayRange(start.date() if start else None, end.date() if end else None)
 
 
-@contextmanager
-def _cancelling_on_signals() -> Iterator[None]:
-    """Has SIGINT and SIGTERM cancel any running statement, which a server would go on with."""
-
-    def end(number: int, _: object) -> None:
-        if running := sys.modules.get("monitor.source.running"):
-            running.cancel_all()
-        sys.exit(128 + number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if current_thread() is main_thread() else ()
-    handlers = {number: signal.signal(number, end) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
-class Commands(TyperGroup):
-    """Runs a command, and turns the failures that we expect into a message and an exit code."""
-
-    def invoke(self, ctx: Any) -> Any:
-        try:
-            with _cancelling_on_signals():
-                return super().invoke(ctx)
-        except AfterscoreError as error:
-            say_failure(str(error))
-            raise typer.Exit(2 if isinstance(error, UsageError) else 1) from None
-        except TyperException as error:
-            # Typer repeats an argument that it did not expect, which may be a URL.
-            error.message = without_passwords(error.message)
-            raise
-
-
-OnlyAlert = Annotated[
-    str | None,
-    typer.Option(
-        "--alert", metavar="NAME", help=f"Only this alert: {', '.join([*ALERTS, LABELS_STALLED])}."
-    ),
-]
 OnlySegment = Annotated[
     list[str] | None,
     typer.Option("--segment", metavar="COLUMN=VALUE", help="Only this segment or version."),
@@ -123,12 +74,11 @@ EachOrOneValue = Annotated[
         help="For each value of this column, or only for one.",
     ),
 ]
-OnlyClass = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")]
 
 
 def one_segment(given: list[str] | None) -> str | None:
     """Refuses a repeated --segment, of which the parser would keep only the last."""
-    if given and given[1:]:
+    if given and len(given) > 1:
         raise typer.BadParameter(f"give one, not {' and '.join(given)}", param_hint="--segment")
     return given[0] if given else None
 
@@ -141,13 +91,3 @@ def read_config(path: Path, needs: "Collection[Need] | None" = None) -> "Config"
     for name in config.origins.broken:
         logging.warning("%s has a fault, so its models are left out; see afterscore check", name)
     return config
-
-
-def pairs(option: str, given: list[str] | None) -> dict[str, str]:
-    for text in given or ():
-        if not re.match(r"[\w./-]+=", text):
-            raise UsageError(f"{option}: {text!r} is not NAME=VALUE")
-    found = dict(text.split("=", 1) for text in given or ())
-    if len(found) < len(given or ()):
-        raise UsageError(f"{option}: give each name once")
-    return found

@@ -1,101 +1,129 @@
-"""The commands that make passes: run, overwrite and serve."""
+"""The commands that make passes."""
 
-import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from datetime import date
+import signal
+from collections.abc import Collection
+from datetime import date, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from monitor.cli.options import read_config
-from monitor.config import Address, Config, Model
-from monitor.config.tables import UTC
+import typer
+
+from monitor.cli.logs import progress_of as progress_of  # FORWARD
+from monitor.cli.logs import start_logging
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    FROM,
+    TO,
+    AsOf,
+    ConfigFile,
+    ListenOn,
+    LogFormat,
+    ModelName,
+    dates,
+    file_to_write,
+    read_config,
+)
+from monitor.core.calendar import days_between
 from monitor.errors import AfterscoreError, UsageError
-from monitor.outputs.prometheus import job
-from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
-from monitor.pipeline.progress import Progress, log_progress
-from monitor.pipeline.run import Attempt, now_or, raise_failures, try_each
-from monitor.store import Sample, Store
+
+if TYPE_CHECKING:
+    from monitor.config import Config, Model
+    from monitor.pipeline.run import Attempt
 
 
-def run_config(path: Path, as_of: str | None, *, full: bool, textfile: Path | None) -> None:
-    """Makes a pass over every model of a config. However that fails, the textfile says so."""
+def run(
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+    full: Annotated[bool, typer.Option("--full", help="Recount unchanged days too.")] = False,
+    textfile: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", callback=file_to_write, help="Write gauges here, for node-exporter."
+        ),
+    ] = None,
+    log_format: LogFormat = "text",
+) -> None:
+    """Make one pass over every model."""
+    from monitor.config.tables import UTC
+    from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
+    from monitor.pipeline.run import gauges_after, now_or, raise_failures
+
+    start_logging(as_json=log_format == "json")
     if textfile and textfile.suffix != ".prom":
         raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
     now_or(as_of, UTC)  # a misspelt option must not mark the textfile as failed
     try:
-        config = read_config(path, ("store", "source"))
-        attempts = _try_and_print(config, list(config.models.values()), as_of, full=full)
+        settings = read_config(config, needs=("store", "source"))
+        attempts = run_and_print(settings, list(settings.models.values()), as_of, full=full)
         if textfile:
-            write_textfile(textfile, _samples(config, attempts))
+            write_textfile(textfile, gauges_after(settings, attempts))
     except BaseException:  # also a fault of ours, or the signal of a scheduler's timeout
         if textfile:
             mark_as_failed(textfile)
         raise
-    raise_failures(attempts, config.origins.broken)
+    raise_failures(attempts, settings.origins.broken)
 
 
-def run_models(
-    config: Config,
-    models: list[Model],
-    as_of: str | None = None,
-    *,
-    overwrite: Collection[date] = (),
+def serve(
+    config: ConfigFile = DEFAULT_CONFIG,
+    listen: ListenOn = None,
+    web_config: Annotated[
+        Path | None,
+        typer.Option(
+            "--web.config.file",
+            metavar="FILE",
+            help="TLS and basic authentication, as for a Prometheus exporter.",
+        ),
+    ] = None,
+    log_format: LogFormat = "text",
 ) -> None:
-    """Makes a pass over each model. If any failed, it raises an error once all have been tried."""
-    raise_failures(_try_and_print(config, models, as_of, overwrite=overwrite), {})
+    """Make passes and reports on a schedule, and serve gauges and live pages."""
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config has yet to be read
+    from monitor.config import Address
+    from monitor.server import process
+
+    start_logging(as_json=log_format == "json")
+    try:
+        address = Address.parse(listen) if listen else None
+    except ValueError as error:
+        raise UsageError(f"--listen: {error}") from None
+    process.serve(config, address, web_config)
 
 
-def _try_and_print(
-    config: Config,
-    models: list[Model],
-    as_of: str | None,
+def overwrite(
+    model: ModelName,
+    start: Annotated[datetime, FROM],
+    end: Annotated[datetime, TO],
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+) -> None:
+    """Replace stored days, even held ones, with what the source has now.
+
+    A day that the source no longer has is deleted. This cannot be undone.
+    """
+    from monitor.pipeline.run import raise_failures
+
+    dates(start, end)  # refuses an end before the start
+    days = set(days_between(start.date(), end.date()))
+    settings = read_config(config)
+    raise_failures(run_and_print(settings, [settings.model(model)], as_of, overwrite=days), {})
+
+
+def run_and_print(
+    config: "Config",
+    models: "list[Model]",
+    as_of: str | None = None,
     *,
     full: bool = False,
     overwrite: Collection[date] = (),
-) -> list[Attempt]:
+) -> "list[Attempt]":
+    """Makes a pass over each model, and prints a line for each one that succeeds."""
+    from monitor.pipeline.run import try_each
+
     attempts = []
     for attempt in try_each(config, models, as_of, progress_of, full=full, overwrite=overwrite):
         attempts.append(attempt)
         if not isinstance(attempt.result, AfterscoreError):
             print(f"{attempt.model.name}: {attempt.result}", flush=True)
     return attempts
-
-
-def _samples(config: Config, attempts: list[Attempt]) -> Iterator[Sample]:
-    yield from job.of_the_config(config)
-    for attempt in attempts:
-        model, failed = attempt.model, isinstance(attempt.result, AfterscoreError)
-        yield from job.of_a_pass(model.name, failed=failed, seconds=attempt.seconds)
-        with Store(config.store).reading(model.name, model.timeout) as reader:
-            yield from job.or_never(model.name, reader.snapshot())
-
-
-def serve_models(path: Path, listen: str | None, web_config: Path | None = None) -> None:
-    from monitor.server.process import serve  # reports load SciPy, which `run` can do without
-
-    try:
-        address = Address.parse(listen) if listen else None
-    except ValueError as error:
-        raise UsageError(f"--listen: {error}") from None
-    serve(path, address, web_config)
-
-
-@contextmanager
-def progress_of(model: str) -> Iterator[Progress]:
-    """Shows a pass's progress, as a bar at a terminal and as log lines anywhere else."""
-    if not sys.stderr.isatty():
-        yield log_progress(model)
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TextColumn("days"),
-        progress.TimeRemainingColumn(),
-    )
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(model, total=None)
-        yield lambda done, due: bar.update(task, completed=done, total=due)

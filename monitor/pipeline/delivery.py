@@ -1,11 +1,15 @@
-"""The delivery of a report. It counts as sent only once the other side has taken it."""
+"""Who gets a weekly report, and sending it by mail or webhook.
+
+A report counts as sent only once the other side has taken it.
+"""
 
 import json
 import smtplib
 import ssl
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from email.message import EmailMessage
 from http.client import HTTPException
 from importlib.metadata import version
@@ -13,28 +17,64 @@ from urllib.error import HTTPError
 from urllib.parse import parse_qsl, urlencode, urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from monitor.config import Config
-from monitor.config.report import Chat, Email
+from monitor.config import Config, Model
+from monitor.config.report import Channel, Chat, Email
 from monitor.outputs.report.messages import chat, mail
-from monitor.pipeline.recipients import recipients
 from monitor.store import Archive, Edition
 
-_PATIENCE = 30
+_TIMEOUT_SECONDS = 30
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """A handler that refuses to follow redirects.
+@dataclass(frozen=True)
+class Recipient:
+    """Some mailboxes, or one chat, that a report is sent to."""
 
-    A redirected POST becomes a GET, which would succeed with nothing delivered.
-    """
+    id: str
+    """The entry in a report's `owed` until this recipient has it. It holds no secret."""
+    models: frozenset[str] | None
+    """The models that it may see. None stands for all, as at the top level of the config."""
+    mailboxes: tuple[str, ...] = ()
+    chat: Chat | None = None
 
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
+    @property
+    def channel(self) -> Channel:
+        return "webhook" if self.chat else "email"
+
+    def is_owed(self, edition: Edition) -> bool:
+        may_see = self.models is None or self.models >= edition.as_of.keys()
+        return may_see and self.id in edition.owed
+
+
+def recipients(config: Config) -> list[Recipient]:
+    """Lists each recipient once, with all the models that name it."""
+    found = []
+    top = config.report
+    get_every_model = top.email.to if top.email else ()
+    if get_every_model:
+        found.append(Recipient("email", None, mailboxes=get_every_model))
+    if top.webhook:
+        found.append(Recipient("webhook", None, chat=top))
+
+    models_by_address = defaultdict[str, list[str]](list)
+    models_by_webhook = defaultdict[object, list[Model]](list)
+    for model in config.models.values():
+        for address in model.report.email.to if model.report.email else ():
+            if address not in get_every_model:
+                models_by_address[address].append(model.name)
+        if model.report.webhook and model.report.webhook != top.webhook:
+            models_by_webhook[model.report.webhook].append(model)
+    for address, names in models_by_address.items():
+        found.append(Recipient(f"email {address}", frozenset(names), mailboxes=(address,)))
+    for models in models_by_webhook.values():
+        names = [model.name for model in models]
+        found.append(Recipient(f"webhook {names[0]}", frozenset(names), chat=models[0].report))
+    return found
 
 
 def deliver(config: Config, archive: Archive, edition: Edition) -> Iterator[str]:
     """Sends a report to each recipient that is still owed it, and yields what went wrong."""
-    contents, email = archive.contents(edition), config.report.email
+    contents = archive.contents(edition)
+    email = config.report.email
     for recipient in [one for one in recipients(config) if one.is_owed(edition)]:
         sent: list[str] = []
         if recipient.chat and recipient.chat.webhook:
@@ -48,7 +88,8 @@ def deliver(config: Config, archive: Archive, edition: Edition) -> Iterator[str]
             letter = mail(config, email.sender, recipient.mailboxes, edition, contents)
             sent, problem = _send(email, letter, waiting)
         owed = [other for other in edition.owed if problem or other != recipient.id]
-        archive.note_delivery(edition := replace(edition, owed=owed, sent=edition.sent + sent))
+        edition = replace(edition, owed=owed, sent=edition.sent + sent)
+        archive.note_delivery(edition)
         if problem:
             yield f"{failure}: {problem}"
 
@@ -78,7 +119,7 @@ def _send(email: Email, message: EmailMessage, to: list[str]) -> tuple[list[str]
 
 @contextmanager
 def _session(email: Email) -> Iterator[smtplib.SMTP]:
-    """Ends with QUIT. A failure of that is no failed delivery, as smtplib's own `with` has it."""
+    """Opens an SMTP session. Unlike with smtplib's own `with`, a failed QUIT raises nothing."""
     with closing(_connect(email)) as server:
         try:
             yield server
@@ -90,14 +131,24 @@ def _session(email: Email) -> Iterator[smtplib.SMTP]:
 def _connect(email: Email) -> smtplib.SMTP:
     if email.security == "tls":
         context = ssl.create_default_context()
-        return smtplib.SMTP_SSL(email.host, email.port, timeout=_PATIENCE, context=context)
-    return smtplib.SMTP(email.host, email.port, timeout=_PATIENCE)
+        return smtplib.SMTP_SSL(email.host, email.port, timeout=_TIMEOUT_SECONDS, context=context)
+    return smtplib.SMTP(email.host, email.port, timeout=_TIMEOUT_SECONDS)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """A handler that refuses to follow redirects.
+
+    A redirected POST becomes a GET, which would succeed with nothing delivered.
+    """
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
 
 
 def _post(to: Chat, message: dict[str, object]) -> str | None:
     """Posts a message to a webhook, and gives what went wrong, if anything did.
 
-    The words leave the URL out, as it is a password.
+    The message leaves the URL out, as it is a password.
     """
     assert to.webhook
     # Discord turns away Python's own user agent, and asks for one of this form.
@@ -108,7 +159,7 @@ def _post(to: Chat, message: dict[str, object]) -> str | None:
         url = _for_discord(url)
     request = Request(url, json.dumps(message, ensure_ascii=False).encode(), headers)
     try:
-        build_opener(_NoRedirects).open(request, timeout=_PATIENCE).close()
+        build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
     except HTTPError as error:
         return f"it answered {error.code}"
     except OSError as error:

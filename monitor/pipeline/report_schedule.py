@@ -11,21 +11,22 @@ from datetime import date, datetime, timedelta
 
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR, WEEK, day_of, day_start, period_start
-from monitor.pipeline.delivery import deliver
+from monitor.pipeline.delivery import deliver, recipients
 from monitor.pipeline.ownership import refusals
-from monitor.pipeline.recipients import recipients
 from monitor.pipeline.reports import compose
 from monitor.store import Archive, Edition, Sample, Store
 
 log = logging.getLogger(__name__)
 
 _MOST_MISSED_WEEKS = 12
-_PATIENCE_WITH_A_FAILING_MODEL = 6 * HOUR
+_WAIT_FOR_A_FAILING_MODEL = 6 * HOUR
 _RETRY_FOR = 28 * DAY
 
 
 @dataclass
 class Schedule:
+    """Makes each weekly report when it is due, and retries its delivery with a growing pause."""
+
     config: Config
     store: Store
     _retry_at: float = field(default=0, init=False)
@@ -47,16 +48,19 @@ class Schedule:
                     compose(config, archive, models, monday, now, to=to, scheduled=True)
                     log.info("made the report for the week of %s", monday)
                     self._retry_at = 0
+            # A retry more than an hour away means that the clock has been set back.
             if not now < self._retry_at <= now + HOUR:
                 self._send(archive, now)
 
     def samples(self, editions: list[Edition], now: float) -> Iterator[Sample]:
+        """Gives the gauges about reports: when the last was made, and how many are overdue."""
         times = (edition.made_at for edition in editions if edition.scheduled)
         yield Sample("last_report_timestamp_seconds", {}, max(times, default=0))
         missing = self._missing(editions, self.config.models, now)
-        late = sum(now > self._due_at(week) + _PATIENCE_WITH_A_FAILING_MODEL for week in missing)
+        late = sum(now > self._due_at(week) + _WAIT_FOR_A_FAILING_MODEL for week in missing)
         yield Sample("reports_overdue", {"step": "make"}, late)
-        everyone, unsent = recipients(self.config), self._unsent(editions, now)
+        everyone = recipients(self.config)
+        unsent = self._unsent(editions, now)
         for channel in dict.fromkeys(one.channel for one in everyone):
             own = [one for one in everyone if one.channel == channel]
             owed = sum(any(one.is_owed(edition) for one in own) for edition in unsent)
@@ -98,7 +102,7 @@ class Schedule:
             with self.store.reading(model.name) as reader:
                 last_pass = reader.last_pass()
             wanted = max(day_start(monday + WEEK, model.timezone), due - self.config.every)
-            given_up = model.name in failing and now > due + _PATIENCE_WITH_A_FAILING_MODEL
+            given_up = model.name in failing and now > due + _WAIT_FOR_A_FAILING_MODEL
             if not (given_up or (last_pass and last_pass.as_of >= wanted)):
                 return False
         return True

@@ -1,20 +1,95 @@
 """Making a week's report from the store, and keeping it there."""
 
 import logging
+import time
 from collections.abc import Sequence
 from datetime import date
 from functools import cache
+from pathlib import Path
 
 from monitor.analysis.history import History
 from monitor.analysis.weekly.review import review_week
 from monitor.config import Config, Model
-from monitor.errors import AfterscoreError
+from monitor.core.calendar import WEEK, day_of, period_start
+from monitor.errors import AfterscoreError, UsageError
+from monitor.outputs.report.messages import file_name
 from monitor.outputs.report.page import Chapter, details, page
 from monitor.outputs.report.verdict import rank, verdict, without_a_pass, without_an_analysis
-from monitor.pipeline.recipients import Recipient
-from monitor.store import Archive, Contents, Edition, Store
+from monitor.pipeline.delivery import Recipient, deliver, recipients
+from monitor.pipeline.ownership import refusals
+from monitor.store import Archive, Contents, Edition, Store, open_store
 
 log = logging.getLogger(__name__)
+
+_SECONDS_TO_WAIT_FOR_THE_ARCHIVE = 300
+
+
+def write_report(
+    config: Config, name: str | None, day: date | None, out: Path | None, *, send: bool = False
+) -> Path:
+    """Does what `afterscore report` does: makes a week's report, writes it, and may send it.
+
+    A model whose history belongs to another config is left out, and named in an error at the end.
+    """
+    models = config.one_or_all(name)
+    to = _recipients_of(config, name) if send else []
+    if out and out.exists() and out.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{out} exists and is no .html file, so it is not replaced")
+    store = open_store(config.store)
+    refused = refusals(config, store, models)
+    refusal = UsageError("\nerror: ".join(map(str, refused.values())))
+    models = [model for model in models if model.name not in refused]
+    if not models:
+        raise refusal
+    today = _day_of_the_last_pass(config, store, models)
+    monday = period_start(day or today - WEEK, "week")
+    if not date(1971, 1, 1) < monday <= today:
+        raise UsageError(f"--week {day} is not between 1971 and the last pass, on {today}")
+
+    names = [model.name for model in models]
+    with store.archiving(names, _SECONDS_TO_WAIT_FOR_THE_ARCHIVE) as archive:
+        reports = compose(config, archive, models, monday, time.time(), to=to)
+        edition, contents = reports[0]
+        out = out or Path(file_name(edition))
+        try:
+            out.write_text(contents.page, encoding="utf-8")
+        except OSError as error:
+            raise AfterscoreError(f"cannot write {out}: {error.strerror}") from None
+        problems = [
+            f"the chapter on {one.model} failed"
+            for one in contents.verdicts
+            if one == without_an_analysis(one.model)
+        ]
+        for edition, _ in reports:
+            problems += deliver(config, archive, edition)
+        if problems:
+            raise AfterscoreError(f"wrote {out}, but " + "; and ".join(problems))
+    if refused:
+        raise refusal
+    if send and not name:
+        config.require_every_file()
+    return out
+
+
+def _recipients_of(config: Config, name: str | None) -> list[Recipient]:
+    """Lists those who get the report on one model, or with no name, on any."""
+    to = recipients(config.require("delivery", name))
+    if name:
+        to = [one for one in to if one.models is None or name in one.models]
+    if not to:
+        raise UsageError("--send needs report.email.to or report.webhook in the config")
+    return to
+
+
+def _day_of_the_last_pass(config: Config, store: Store, models: list[Model]) -> date:
+    times = []
+    for model in models:
+        with store.reading(model.name) as reader:
+            if last_pass := reader.last_pass():
+                times.append(last_pass.as_of)
+    if not times:
+        raise AfterscoreError("no pass has finished; try afterscore run")
+    return day_of(max(times), config.timezone)
 
 
 def compose(
@@ -31,10 +106,13 @@ def compose(
 
     The first edition covers all of `models`. Recipients who may see only some get one of their own.
     """
-    store, home, editions = Store(config.store), config.public_url, archive.editions()
+    store = Store(config.store)
+    home = config.public_url
+    editions = archive.editions()
     earlier = {edition.id: edition for edition in editions}
     figures_of = cache(lambda id_: archive.contents(earlier[id_]).figures)
-    figures, as_of = {}, dict.fromkeys((model.name for model in models), 0.0)
+    figures = {}
+    as_of = {model.name: 0.0 for model in models}
 
     def chapter(model: Model) -> Chapter:
         with store.reading(model.name) as reader:
@@ -43,9 +121,10 @@ def compose(
             last = _last_report(editions, model.name, monday, last_pass.as_of, scheduled=scheduled)
             before = figures_of(last.id)[model.name] if last else {}
             review = review_week(History.of_last_pass(model, reader), monday, before)
-        made = Chapter(verdict(review), details(review, last.week if last else None, home))
-        as_of[model.name], figures[model.name] = last_pass.as_of, review.stated
-        return made
+        written = Chapter(verdict(review), details(review, last.week if last else None, home))
+        as_of[model.name] = last_pass.as_of
+        figures[model.name] = review.stated
+        return written
 
     chapters = []
     for model in models:
@@ -63,20 +142,15 @@ def compose(
     for recipient in to:
         if names := frozenset(as_of).intersection(recipient.models or as_of):
             audiences.setdefault(names, []).append(recipient.id)
-    made = []
+    reports = []
     for names, owed in audiences.items():
         own = [chapter for chapter in chapters if chapter.verdict.model in names]
         stated = {name: said for name, said in figures.items() if name in names}
         passes = {name: time for name, time in as_of.items() if name in names}
         contents = Contents(stated, [c.verdict for c in own], page(monday, own, home))
-        made.append((Edition(monday, now, scheduled, passes, owed), contents))
-    archive.add(made)
-    return made
-
-
-def failed_models(contents: Contents) -> list[str]:
-    """Names the models whose chapter could not be made."""
-    return [one.model for one in contents.verdicts if one == without_an_analysis(one.model)]
+        reports.append((Edition(monday, now, scheduled, passes, owed), contents))
+    archive.add(reports)
+    return reports
 
 
 def _last_report(

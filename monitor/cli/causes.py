@@ -30,9 +30,17 @@ def features(
     output: Format = "table",
 ) -> None:
     """Rank the features by how unusually they have changed, by default on the last day."""
-    from monitor.cli.results import print_features
+    from monitor.analysis import questions
+    from monitor.cli.formats import write_flat
+    from monitor.outputs import caveats, records
+    from monitor.outputs.terminal.features import tabulate_features
 
-    print_features(read_config(config), model, dates(start, end), output)
+    ranking = questions.features(read_config(config), model, dates(start, end))
+    caveats.of_features(model, ranking)
+    if output == "table":
+        print(tabulate_features(model, ranking))
+    else:
+        write_flat([records.feature_record(feature) for feature in ranking.features], output)
 
 
 def cases(
@@ -64,13 +72,29 @@ def cases(
     output: Format = "table",
 ) -> None:
     """List the predictions behind a cell, from the source, the most confident first."""
+    from monitor.analysis import questions
     from monitor.analysis.cases import CaseQuery
-    from monitor.cli.results import print_cases
+    from monitor.cli.formats import write_columns, write_json
+    from monitor.outputs import caveats
+    from monitor.outputs.cases import case_columns
+    from monitor.outputs.terminal.cases import tabulate_cases
 
-    limit = _CASES_IN_A_TABLE if limit is None and output == "table" else limit
-    classes = cell, of_class, predicted, actual
-    query = CaseQuery(dates(start, end), *classes, one_segment(segment), version, limit)
-    print_cases(read_config(config), model, query, output)
+    if limit is None and output == "table":
+        limit = _CASES_IN_A_TABLE
+    query = CaseQuery(
+        dates(start, end), cell, of_class, predicted, actual, one_segment(segment), version, limit
+    )
+    found = questions.cases(read_config(config), model, query)
+    caveats.of_cases(found)
+    if output == "table":
+        print(tabulate_cases(found))
+        return
+    columns = case_columns(found)
+    if output == "csv":
+        write_columns(columns)
+    else:
+        rows = zip(*columns.values(), strict=True)
+        write_json(dict(zip(columns, row, strict=True)) for row in rows)
 
 
 def gaps(
@@ -87,7 +111,13 @@ def gaps(
 ) -> None:
     """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
     from monitor.analysis import questions
-    from monitor.cli.results import print_gaps
+    from monitor.cli.formats import write_flat
+    from monitor.outputs.segment_records import gap_rows
+    from monitor.outputs.terminal.gaps import tabulate_gaps
 
-    scope = str(one_segment(segment)), dates(start, end), of_class, version
-    print_gaps(model, questions.gaps(read_config(config), model, *scope), output)
+    column = str(one_segment(segment))
+    found = questions.gaps(read_config(config), model, column, dates(start, end), of_class, version)
+    if output == "table":
+        print(tabulate_gaps(model, found))
+    else:
+        write_flat(gap_rows(found), output)

@@ -15,9 +15,16 @@ Stored = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the sto
 
 def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
     """List the models, and what the store holds of each."""
-    from monitor.cli.results import print_models
+    from monitor.analysis import questions
+    from monitor.cli.formats import write_flat
+    from monitor.outputs.records import model_record
+    from monitor.outputs.terminal.models import tabulate_models
 
-    print_models(read_config(config), output)
+    found = questions.models(read_config(config))
+    if output == "table":
+        print(tabulate_models(found))
+    else:
+        write_flat([model_record(model) for model in found], output)
 
 
 def adopt(model: ModelName, config: ConfigFile = DEFAULT_CONFIG) -> None:
@@ -36,7 +43,8 @@ def rename(
     """Move a model's stored history to another name."""
     from monitor.pipeline import names
 
-    names.rename(settings := read_config(config), old, new)
+    settings = read_config(config)
+    names.rename(settings, old, new)
     print(f"The history of {old!r} is now that of {new!r}.")
     if old in settings.models:
         print(f"Rename it in the config too, or the next pass starts a new history of {old!r}.")
@@ -52,18 +60,20 @@ def forget(
     from monitor.pipeline import names
 
     def confirm(found: "Holdings") -> None:
-        print(*map(printable, _losses(found)), sep="\n")
+        print(*map(printable, _what_would_be_lost(found)), sep="\n")
         if not yes:
             typer.confirm("Delete it? This cannot be undone", abort=True)
 
-    names.forget(settings := read_config(config), model, confirm)
+    settings = read_config(config)
+    names.forget(settings, model, confirm)
     print(f"Deleted the history of {model!r}.")
     if model in settings.models:
         print("It is still in the config, so the next pass starts a new one.")
 
 
-def _losses(found: "Holdings") -> Iterator[str]:
-    extent, held = found.extent, found.held
+def _what_would_be_lost(found: "Holdings") -> Iterator[str]:
+    extent = found.extent
+    held = found.held
     yield f"This deletes all that the store has of {found.name!r}:"
     if held:
         yield (

@@ -1,0 +1,212 @@
+"""The commands about alerts: listing them, ending them, backtests, and Prometheus rules."""
+
+import logging
+import re
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import (
+    DEFAULT_CONFIG,
+    AnyModel,
+    AsOf,
+    ConfigFile,
+    Format,
+    ModelName,
+    OnlySegment,
+    one_segment,
+    read_config,
+)
+from monitor.core.calendar import iso
+from monitor.errors import UsageError, suggest
+
+if TYPE_CHECKING:
+    from monitor.pipeline.accept import Revision
+
+OnlyAlert = Annotated[
+    str | None,
+    typer.Option(
+        "--alert", metavar="NAME", help="Only this alert, such as PrecisionDrop or LabelsStalled."
+    ),
+]
+OnlyClass = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")]
+
+
+def alerts(
+    model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
+) -> None:
+    """List open and past alerts."""
+    from monitor.analysis import questions
+    from monitor.cli.formats import write_flat
+    from monitor.outputs import caveats, records
+    from monitor.outputs.terminal.alerts import tabulate_alerts
+
+    states = questions.monitoring(read_config(config), model)
+    found = [(state.model, alert) for state in states for alert in state.alerts]
+    if output == "table":
+        if found:
+            print(tabulate_alerts(found))
+        for state in states:
+            if not state.alerts:
+                print(caveats.what_was_watched(state))
+    else:
+        write_flat([records.alert_record(*pair) for pair in found], output)
+    caveats.of_alerts(states, said=output == "table")
+
+
+def detectors(
+    model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
+) -> None:
+    """Say which detectors are learning, watching, blind or firing."""
+    from monitor.analysis import questions
+    from monitor.cli.formats import write_flat
+    from monitor.outputs import caveats, records
+    from monitor.outputs.terminal.alerts import tabulate_detectors
+
+    states = questions.monitoring(read_config(config), model)
+    caveats.of_detectors(states)
+    if output == "table":
+        print(tabulate_detectors(states))
+    else:
+        found = [(state.model, status) for state in states for status in state.statuses]
+        write_flat([records.detector_record(*pair) for pair in found], output)
+
+
+def accept(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    alert: OnlyAlert = None,
+    segment: OnlySegment = None,
+    of_class: OnlyClass = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="TIME", help="The date or time of a past or planned change."
+        ),
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Why; kept with the record.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Take the last accept back.")] = False,
+) -> None:
+    """Take the shifts behind the open alerts, or a dated change, as the new normal."""
+    from monitor.pipeline.accept import Selection, accept_shift, undo_acceptance
+
+    settings = read_config(config)
+    if undo:
+        _print_revision(undo_acceptance(settings, model))
+    else:
+        selection = Selection.of(settings.model(model), alert, one_segment(segment), of_class)
+        _print_revision(accept_shift(settings, selection, since, note))
+
+
+def resolve(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="When it was fixed. The default is the last pass."),
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="How; kept with the alert.")] = "",
+    alert: OnlyAlert = None,
+    segment: OnlySegment = None,
+    of_class: OnlyClass = None,
+) -> None:
+    """End the open alerts because their cause is fixed. What is normal stays as it was."""
+    from monitor.pipeline.accept import Selection, resolve_alerts
+
+    settings = read_config(config)
+    selection = Selection.of(settings.model(model), alert, one_segment(segment), of_class)
+    _print_revision(resolve_alerts(settings, selection, at, note))
+
+
+def backtest(
+    model: ModelName,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_of: AsOf = None,
+    output: Format = "table",
+) -> None:
+    """List the alerts that history would have raised."""
+    from monitor.cli.formats import write_flat
+    from monitor.outputs import caveats, records
+    from monitor.outputs.terminal.alerts import tabulate_alerts
+    from monitor.pipeline.backtest import backtest
+    from monitor.pipeline.run import now_or
+
+    settings = read_config(config, needs=()).require("source", model)
+    chosen = settings.model(model)
+    now = now_or(as_of, settings.timezone)
+    caveats.of_a_backtest(chosen)
+    found = [(chosen, alert) for alert in backtest(chosen, now)]
+    if output == "table":
+        print(tabulate_alerts(found) or "No alert would have opened.")
+    else:
+        write_flat([records.alert_record(*pair) for pair in found], output)
+
+
+def _print_revision(revision: "Revision") -> None:
+    """Says what `accept` or `resolve` has changed, and which detectors now need attention."""
+    from monitor.outputs.wording.plain import printable
+
+    for verb, shifts in (("Accepted", revision.accepted), ("Undone", revision.undone)):
+        for shift in shifts:
+            print(f"{verb}: {shift} from {iso(shift.since, revision.model.timezone)}")
+    for alert in revision.resolved:
+        why = ", as it already looks over" if alert.mitigated else ""
+        print(printable(f"Resolved: {alert.subject}{why}. What is normal stays as it was."))
+    for status in revision.statuses:
+        pages = revision.model.alerting.pages(status.subject)
+        if status.state == "firing" or (status.state == "learning" and pages):
+            print(printable(f"{status.subject} is {status.state}"))
+
+
+def rules(
+    config: ConfigFile = DEFAULT_CONFIG,
+    kubernetes: Annotated[bool, typer.Option("--kubernetes", help="As a PrometheusRule.")] = False,
+    name: Annotated[
+        str, typer.Option("--name", metavar="NAME", help="Of the PrometheusRule, and of its group.")
+    ] = "afterscore",
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="A label of the PrometheusRule, such as release."),
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Cover only this cluster, namespace or job."),
+    ] = None,
+) -> None:
+    """Print Prometheus alert rules for this config."""
+    from monitor.outputs.prometheus.recording import PLACE
+    from monitor.outputs.prometheus.rules import Install, rules
+
+    install = Install(name, _pairs("--label", label), _pairs("--only", only))
+    places = PLACE.split(", ")
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name):
+        raise UsageError(f"--name: {name!r} may have only small letters, digits, dots and dashes")
+    if label and not kubernetes:
+        raise UsageError("--label is for --kubernetes; for labels on alerts, set alert_labels")
+    for other in install.only.keys() - places:
+        raise UsageError(f"--only: {suggest(other, places)}")
+    settings = read_config(config, needs=())
+    settings.require_every_file()  # without one, the rules would lack its labels for routing
+    home = settings.public_url or settings.listen.url
+    if not settings.public_url:
+        logging.warning("alerts link to %s; set public_url to where on-call can reach serve", home)
+    text = rules(
+        list(settings.models.values()),
+        settings.links,
+        settings.alert_labels,
+        home=home,
+        install=install,
+        kubernetes=kubernetes,
+    )
+    print(text, end="")
+
+
+def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+    """Reads the values of an option that is repeated as NAME=VALUE."""
+    for text in given or ():
+        if not re.match(r"[\w./-]+=", text):
+            raise UsageError(f"{option}: {text!r} is not NAME=VALUE")
+    found = dict(text.split("=", 1) for text in given or ())
+    if len(found) < len(given or ()):
+        raise UsageError(f"{option}: give each name once")
+    return found
