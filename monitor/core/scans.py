@@ -1,11 +1,14 @@
-"""What a pass remembers of the source, so that the next one can tell what has changed."""
+"""What a pass remembers of the source, so that the next one can tell what has changed.
+
+monitor/counting/__init__.py says how these records are used.
+"""
 
 import math
 from bisect import bisect
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from datetime import date, timedelta
-from enum import StrEnum
+from datetime import date
+from enum import StrEnum, auto
 from itertools import accumulate
 from typing import NamedTuple
 from uuid import uuid4
@@ -14,8 +17,8 @@ SMALL_SOURCE = 250_000
 """A source with at most this many rows, in both tables together, is read whole on every pass."""
 LARGE_DAY = 5000
 """A day with fewer predictions is recounted when it gets new rows, as that costs no more."""
-A_MONTH = timedelta(days=31)
-"""A day that has lost rows is compared with so many days before it, to tell if that is a purge."""
+TIME_MARGIN = 5e-7
+"""Seconds: under the microsecond in which two times differ, and over any rounding error."""
 
 
 class Cutoff(NamedTuple):
@@ -29,14 +32,45 @@ class Cutoff(NamedTuple):
 
 
 class RecountReason(StrEnum):
-    """Why a day is counted again from all its rows."""
+    """Why a day is counted from all its rows. The values are logged, and stored."""
 
-    FULL = "full"
+    NEW_DAY = auto()
+    """The store does not have the day yet."""
+    SETTINGS = auto()
+    """The day was counted under other settings."""
+    ROWS_CHANGED = auto()
+    """The day's checksum differs, or all its rows are gone."""
+    NEW_ROWS = auto()
+    """The day has new rows that cannot be added to its counts, or not more cheaply."""
+    LATE_PREDICTIONS = auto()
+    """Predictions have come or gone behind the cutoff."""
+    LATE_LABELS = auto()
+    """Labels have come, gone or been updated behind the cutoff."""
+    SCHEDULED = auto()
+    """It is the day's turn in the round of rechecks."""
+    LOST_ROWS = auto()
+    """The day had lost rows at its last recount, and they may be back."""
+    HOLD_REVIEW = auto()
+    """The day has been held for long enough to tell whether its purge goes on."""
+    RELOAD = auto()
+    """The day may have been counted while the labels were being reloaded."""
+    BEFORE_PAGE = auto()
+    """An alert that is about to page rests on the day."""
+    RESCAN = auto()
+    """The last scan could not be built on, or the source has outgrown being read whole."""
+    FULL = auto()
+    """The user ran `run --full`."""
+    OVERWRITE = auto()
+    """The user ran `overwrite`."""
+
+
+def new_id() -> str:
+    return uuid4().hex[:12]
 
 
 @dataclass(frozen=True)
 class RecountRequest:
-    """A request to recount a day, which stands until the stored day's revision has its `id`."""
+    """A request to recount a day. It stands until the stored day's revision has its `id`."""
 
     reason: RecountReason
     id: str
@@ -44,29 +78,30 @@ class RecountRequest:
 
 @dataclass(frozen=True)
 class ScannedDay:
-    """What a change scan saw of one day in the source: enough to tell if it needs a recount."""
+    """What a scan saw of one day in the source: enough to tell whether it needs a recount."""
 
     rows: int = 0
     """The number of prediction rows, including repeats and rows that have no id."""
     dated: bool = False
     """Whether some predictions have a date and no time, so that the day matures from its end."""
     checksum: str = ""
-    """A checksum of the day's rows, which changes whenever the day is to be recounted."""
+    """A checksum of the day's predictions and labels, if the scan read them all."""
     label_rows: int | None = None
-    """The number of label rows for the day's predictions. It is known only for a small source."""
+    """The number of label rows for the day's predictions, if the scan read them all."""
     recount: RecountRequest | None = None
+    """The newest request to recount the day. It takes the place of the checksum."""
 
 
 @dataclass(frozen=True)
 class RecentRows:
-    """What is known of the newest rows in one table of a large source."""
+    """What is known of the newest rows in one table of a source that is followed incrementally."""
 
     buckets: dict[int, int] = field(default_factory=dict)
     """The number of rows timed in each quarter hour, by its start."""
     seen_until: float = 0
     """The time of the newest row."""
-    settled_until: float = 0
-    """The time up to which all rows are taken to have landed. Later ones may still be joined."""
+    cutoff: float = field(default=0, metadata={"alias": "settled_until"})
+    """The time up to which all rows are taken to have landed: a watermark."""
     lags: list[tuple[float, float]] = field(default_factory=list)
     """The longest recent lags, longest first, each as (when it was seen, its seconds).
 
@@ -76,7 +111,7 @@ class RecentRows:
 
 @dataclass(frozen=True)
 class Tracking:
-    """What lets a pass over a large source read only its new rows."""
+    """What the incremental strategy remembers, so that it need read only new rows."""
 
     predictions: RecentRows
     labels: RecentRows
@@ -88,8 +123,8 @@ class Tracking:
     """When all watched labels were last counted. Where they are dense, that is not every pass."""
     unchecked: frozenset[date] = frozenset()
     """The days that have taken in new labels since then."""
-    unsettled: frozenset[date] = frozenset()
-    """The days that have rows after the settled cutoff. The store has their counts at it too."""
+    past_cutoff: frozenset[date] = field(default=frozenset(), metadata={"alias": "unsettled"})
+    """The days that have rows after the cutoff. The store also has their counts at the cutoff."""
 
 
 @dataclass(frozen=True)
@@ -98,9 +133,9 @@ class Files:
 
     signature: str
     changed_at: float
-    """When a scan last found them changed, and did not read them whole. 0 if none has."""
+    """When a scan last found the files changed, and did not read them whole. 0 if none has."""
     next_row_at: float = math.inf
-    """The earliest time in them that is still to come."""
+    """The earliest time in the files that is still to come."""
 
 
 @dataclass(frozen=True)
@@ -108,43 +143,41 @@ class Load:
     """The newest predictions, while the job that writes them may not have finished."""
 
     first_hour: int
-    """When the first hour that it has brought starts."""
+    """The start of the first hour that the job has written."""
     seen_at: float
-    """The time of the pass that first saw it."""
+    """The time of the pass that first saw the load."""
     ends_by: float
-    """A pass from this time on takes it as finished."""
+    """A pass from this time on takes the load as finished."""
 
 
 @dataclass(frozen=True)
 class ChangeScan:
-    """What the source was last seen to hold, from which a pass tells which days to recount.
-
-    For a large source, each change scan revises only a part of this.
-    """
+    """What the source was last seen to hold, from which a pass tells which days to recount."""
 
     as_of: float
     settings: str
+    """A digest of the settings that say how rows are read."""
     days: dict[date, ScannedDay]
     label_rows: int
     newest_label: float | None
     skipped: dict[str, int]
     """The number of rows that are in no window, by reason."""
     tracking: Tracking | None = None
-    """None for a small source or a copied one, where each day that is read gets a checksum."""
+    """The state of the incremental strategy. The others have none."""
     files: Files | None = None
     generation: str = ""
-    """A token that changes whenever every day is to be recounted."""
+    """The id of the newest request to recount every day."""
+    generation_reason: RecountReason = RecountReason.RESCAN
     label_lead: float = 0
-    """The longest time by which a label is older than its prediction, as after a rescoring."""
+    """Of a copy: the longest time by which a label precedes its prediction, as on a rescoring."""
     label_lag: float = 0
-    """The longest time that a recent label has come after its prediction."""
+    """Of a copy: the longest time that a recent label has come after its prediction."""
     rechecked_at: float = 0
-    """For a source whose rows are copied: when a scan last read more than the open days."""
+    """Of a copy: when a scan last read more than the days that are not final."""
     load: Load | None = None
-    generation_reason: RecountReason = RecountReason.FULL
 
     @property
-    def is_small(self) -> bool:
+    def is_small(self) -> bool:  # REMOVE: Counting.counts_may_be_stale
         return self.tracking is None
 
     @property
@@ -159,15 +192,15 @@ class ChangeScan:
         return Cutoff(self.tracking.predictions.seen_until, self.tracking.labels.seen_until)
 
     @property
-    def settled(self) -> Cutoff:
+    def cutoff(self) -> Cutoff:
         """Gives the state that no late row is expected to change any more."""
         if not self.tracking:
             return self.seen
-        return Cutoff(self.tracking.predictions.settled_until, self.tracking.labels.settled_until)
+        return Cutoff(self.tracking.predictions.cutoff, self.tracking.labels.cutoff)
 
     @property
-    def unsettled(self) -> frozenset[date]:
-        return self.tracking.unsettled if self.tracking else frozenset()
+    def past_cutoff(self) -> frozenset[date]:
+        return self.tracking.past_cutoff if self.tracking else frozenset()
 
     def newest(self, rows: int, days: int) -> "ChangeScan":
         """Keeps only the newest days: enough to hold `rows` rows, and at least `days` of them."""
@@ -175,34 +208,15 @@ class ChangeScan:
         enough = bisect(list(accumulate(day.rows for _, day in newest_first)), rows) + 1
         return replace(self, days=dict(sorted(newest_first[: max(enough, days)])))
 
-    def with_recounts_of(self, days: Collection[date]) -> "ChangeScan":
-        """Gives these days a new checksum, so that each is due until it has been recounted."""
-        due = {d: replace(x, checksum=new_token()) for d, x in self.days.items() if d in days}
-        return replace(self, days=self.days | due)
+    def with_recounts(self, reasons: Mapping[date, RecountReason]) -> "ChangeScan":
+        """Requests a recount of some days. Days that the source lacks are passed over."""
+        requested = {
+            day: replace(self.days[day], recount=RecountRequest(reason, new_id()))
+            for day, reason in reasons.items()
+            if day in self.days
+        }
+        return replace(self, days=self.days | requested)
 
-
-@dataclass(frozen=True)
-class Unfinished:
-    """The days that earlier passes have left open. A copy of the source must not leave them out."""
-
-    due: Collection[date] = ()
-    """These are to be recounted, whatever a scan finds."""
-    held: Collection[date] = ()
-    """These have lost rows, and are kept as they were."""
-    doubted: Collection[date] = ()
-    """These have lately lost rows, which may yet come back."""
-
-
-@dataclass(frozen=True)
-class Changes:
-    """The result of a change scan."""
-
-    scan: ChangeScan
-    grown: frozenset[date] = frozenset()
-    """The days that have rows after the last scan's settled cutoff, which must be added to them."""
-    backfilled: bool = False
-    """Whether many labels with old times have come, as at the end of a reload."""
-
-
-def new_token() -> str:
-    return uuid4().hex[:12]
+    def with_full_recount(self, reason: RecountReason) -> "ChangeScan":
+        """Requests a recount of every day."""
+        return replace(self, generation=new_id(), generation_reason=reason)

@@ -1,1 +1,23 @@
-"""Keeping a model's stored counts up to date with its source."""
+"""Keeping a model's stored counts up to date with its source.
+
+The store holds counts by day, and never an id or a row. So the whole job is to find out, cheaply,
+which days have changed, and to count those again. `update.Counting` does it in one loop:
+
+1. **Scan.** A strategy looks at the source and gives a `ChangeScan`. That is stored before any
+   recount, so a pass that is cut short loses nothing that it has found.
+2. **Plan** (plan.py). A day is due if its stored revision is not the one that the scan and the
+   config now give. Each due day has a `RecountReason`, which the pass logs.
+3. **Recount** (day_counts.py). The due days are counted in batches, one transaction each.
+4. **Replace or hold** (records.py, holds.py). History outlives the source, so a day whose rows are
+   being purged or reloaded keeps its stored counts.
+
+The strategies share the interface in strategy.py, and `update.choose_strategy` picks one:
+
+- full_scan.py, for a small source: read every row, and give each day a checksum. Read this first.
+- incremental.py, for a large source: read only the rows after a cutoff (new_rows.py), add them to
+  the stored counts, and recheck older days on a schedule.
+- copying.py, for a source whose rows must be copied to be counted, such as a warehouse: a full
+  scan of a copy of the recent days.
+
+Files are followed in the same three ways, but are not opened while they are unchanged.
+"""

@@ -9,7 +9,7 @@ from monitor.config.identity import identity_of
 from monitor.errors import UsageError, suggest
 from monitor.store import Extent, Store, open_store
 
-_PATIENCE = 600
+_LOCK_WAIT = 600  # seconds
 
 
 @dataclass(frozen=True)
@@ -29,17 +29,18 @@ class Holdings:
 def adopt(config: Config, name: str) -> None:
     """Lets this config's data go on with the history that is stored under its name."""
     own = replace(identity_of(config.require("source", name), config.model(name)), host=None)
-    with open_store(config.store).writing(name, _PATIENCE) as writer:
+    with open_store(config.store).writing(name, _LOCK_WAIT) as writer:
         with writer.reading() as reader:
             owner = reader.owner()
         writer.claim(own.replacing(owner) if owner else own.with_a_mark())
 
 
 def rename(config: Config, old: str, new: str) -> None:
+    """Moves a model's history to a name that has none."""
     if new in ("", old) or new != new.strip():
         raise UsageError(f"the new name must differ from {old!r}, and have no space at its ends")
     store = _store_with(config, old)
-    with store.writing(new, _PATIENCE), store.writing(old, _PATIENCE) as writer:
+    with store.writing(new, _LOCK_WAIT), store.writing(old, _LOCK_WAIT) as writer:
         if new in store.models():
             raise UsageError(
                 f"the store already has a history of {new!r}; to give that up, run afterscore "
@@ -54,18 +55,18 @@ def forget(config: Config, name: str, confirm: Callable[[Holdings], object]) -> 
     with store.archive([name]) as archive:
         shared = [len(edition.as_of) > 1 for edition in archive.editions()]
     with store.reading(name) as reader:
-        held, owner = [day.day for day in reader.days().values() if day.held], reader.owner()
+        owner = reader.owner()
         found = Holdings(
             name=name,
             extent=reader.extent(),
-            held=held,
+            held=[day.day for day in reader.days().values() if day.held],
             alerts=len(reader.alerts()),
             own_reports=shared.count(False),
             shared_reports=shared.count(True),
             counted_from=owner.description if owner else None,
         )
     confirm(found)
-    with store.writing(name, _PATIENCE) as writer:
+    with store.writing(name, _LOCK_WAIT) as writer:
         writer.forget()
 
 

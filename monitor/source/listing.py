@@ -1,4 +1,4 @@
-"""This module lists, for a DBA, the statements that a pass runs and the indexes that they need."""
+"""For a DBA: the statements that a pass runs, and the indexes that they need."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, day_of
 from monitor.core.scans import Cutoff
-from monitor.source.changes import counting, label_queries, new_predictions
+from monitor.source import buckets
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Reach, written
 from monitor.source.features import histograms
@@ -20,10 +20,18 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
 
     Nothing is counted; the dates and the range of ids are examples.
     """
-    day, since = day_of(now - DAY, source.model.timezone), int(now - source.model.labels.maturity)
-    is_a_warehouse = source.model.source and source.dialect.copies_rows
-    if is_a_warehouse:
+    if source.loader.is_warehouse:
         source.reach_to(Reach(now, now))  # which fetches next to nothing
+    counting = _counting_statements(source, now)  # this loads the tables
+    yield from source.loader.statements
+    if not source.loader.is_warehouse:
+        for purpose, statement in counting.items():
+            yield purpose, written(statement, source.connection.dialect)
+
+
+def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseElement]:
+    day = day_of(now - DAY, source.model.timezone)
+    since = int(now - source.model.labels.maturity)
     cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
     new = timed_between(source, source.labels, last.labels, now)
     ends = (1, 1000) if source.has_an_integer_id else (None, None)
@@ -31,12 +39,10 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
     listed: dict[str, sa.ClauseElement] = {
         "Counts the newest predictions. Where the time has an index, an earlier day gets a plain "
         "count(*). A small source is read whole, with a checksum of each row.": (
-            new_predictions.newest_by_bucket(source, now, int(now - DAY), last.predictions)
+            buckets.newest_predictions(source, now, int(now - DAY), last.predictions)
         ),
-        "Counts young labels.": label_queries.timed_by_bucket(
-            source, now, since, last.labels, strays=True
-        ),
-        "Finds the days that new labels belong to.": counting.labels_by_prediction(
+        "Counts young labels.": buckets.newest_labels(source, now, since, last.labels, strays=True),
+        "Finds the days that new labels belong to.": buckets.labels_by_prediction(
             source, now, new, among(source, source.predictions, (source.labels, new))
         ),
         "Counts the ids that have new rows, as they were and as they are.": summaries(
@@ -50,9 +56,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
     if features := source.model.predictions.features:
         purpose = "For each batch: counts the features. One with few values is grouped first."
         listed[purpose] = histograms(plain, [False] * len(features))
-    yield from source.dialect.preparation
-    for purpose, statement in listed.items() if not is_a_warehouse else ():
-        yield purpose, written(statement, source.connection.dialect)
+    return listed
 
 
 def missing_indexes(source: Source) -> Iterator[str]:
@@ -65,9 +69,8 @@ def missing_indexes(source: Source) -> Iterator[str]:
         for columns in wanted:
             if table.can_have_indexes and not any(column.is_indexed for column in columns):
                 name = str(table.config.table)
-                index = quote(
-                    "_".join([name.rpartition(".")[2], *(c.name for c in columns), "idx"])
-                )
+                words = [name.rpartition(".")[2], *(c.name for c in columns), "idx"]
+                index = quote("_".join(words))
                 keys = ", ".join(quote(c.name) + source.dialect.index_prefix(c) for c in columns)
                 on = ".".join(map(quote, name.rsplit(".", 1)))
                 yield f"{source.dialect.create_index} {index} ON {on} ({keys});"

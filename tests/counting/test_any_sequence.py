@@ -6,7 +6,7 @@ import pytest
 from project import COPIED, SOURCES, START, Project, at
 from sklearn import metrics
 
-from monitor.source.changes import scan
+from monitor.core import scans
 
 DAYS = 12
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata"]  # New York's clocks change on day 6
@@ -81,7 +81,7 @@ def assert_window(window, rows, classes):
 )
 def test_any_sequence_of_passes(on, kind, seed, monkeypatch):
     if seed >= 3:
-        monkeypatch.setattr(scan, "SMALL", 0)
+        monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
     rng, project = np.random.default_rng(seed), on(kind)
     classes, zone = (["ok", "bad"], ["a", "b", "c"])[seed % 2], ZONES[seed % 3]
     scores = {"score": "p_bad"} if len(classes) == 2 else {"scores": {c: f"p_{c}" for c in classes}}

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from project import Project, at, cells, matrix, pick, rows
 
 from monitor.config import load
+from monitor.core import scans
 from monitor.source import cancel_all, open_source, waiting_for_over
-from monitor.source.changes import scan
 from monitor.source.dialects import portable, remote_table, warehouse
 
 TODAY = 200
@@ -24,7 +24,7 @@ NOW = at(TODAY, 12)
 
 @pytest.fixture(autouse=True)
 def nothing_is_small(monkeypatch):
-    monkeypatch.setattr(scan, "SMALL", 0)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
 
 
 @pytest.fixture
@@ -202,7 +202,7 @@ def test_any_history_ends_as_if_all_rows_had_been_read_on_every_pass(remote, mon
         if is_reloading and hours != 21:
             remote.sql("DELETE FROM labels")
         for project, small in ((remote, 0), (whole, 10**6)):
-            monkeypatch.setattr(scan, "SMALL", small)
+            monkeypatch.setattr(scans, "SMALL_SOURCE", small)
             project.configure(scored, threshold=threshold, top={"timezone": "America/New_York"})
             project.run(now)
     # Changes to days before the last 92 may go unseen, but none of those days is lost.

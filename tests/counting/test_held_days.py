@@ -4,8 +4,8 @@ import pytest
 from project import at, cells, matrix, pick, rows
 
 from monitor.core import scans
-from monitor.source import recount
-from monitor.source.changes import revision, scan
+from monitor.counting import incremental
+from monitor.source.recount import recount
 
 FRAUD = {"maturity": "5d", "unlabelled": "negative_if_unflagged"}
 
@@ -14,7 +14,7 @@ FRAUD = {"maturity": "5d", "unlabelled": "negative_if_unflagged"}
 def each_size(request, project, monkeypatch):
     """A source that is read whole, and one whose new rows are added to the stored counts."""
     if request.param == "large":
-        monkeypatch.setattr(scan, "SMALL", 0)
+        monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
         monkeypatch.setattr(scans, "LARGE_DAY", 0)
     return project
 
@@ -83,13 +83,13 @@ def test_a_slow_purge_does_not_pass_as_corrections(counted):
     assert by_day(counted, "predictions", "held_days")[2] == (92, 1)
 
 
-@pytest.mark.parametrize("small", [scan.SMALL, 0])
+@pytest.mark.parametrize("small", [scans.SMALL_SOURCE, 0])
 @pytest.mark.parametrize(("table", "time"), [("predictions", "time"), ("labels", "labelled_at")])
 @pytest.mark.parametrize("stray", [-200, 0])
 def test_an_hourly_purge_that_leaves_one_old_row_erodes_no_day(
     project, monkeypatch, table, time, stray, small
 ):
-    monkeypatch.setattr(scan, "SMALL", small)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", small)
     [old] = matrix(tp=1, time=at(stray))
     project.load([old], *(matrix(tp=2, time=at(0, hour), delay=0) for hour in range(72)))
     project.run(at(4))
@@ -200,7 +200,7 @@ def test_a_reload_in_the_middle_of_a_pass_is_mended_by_the_next(counted, monkeyp
         return recount(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr("monitor.pipeline.day_counts.recount", during_a_reload)
+        patch.setattr("monitor.counting.strategy.recount", during_a_reload)
         counted.run(None, "--full")
     counted.load(*counted.days)
     counted.run()
@@ -351,7 +351,7 @@ def test_a_purge_that_takes_one_row_at_a_time_is_held(project, table):
 
 @pytest.mark.parametrize("without_id", [0, 2])
 def test_deleted_rows_are_not_taken_for_rows_with_no_id(each_size, monkeypatch, without_id):
-    monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
+    monkeypatch.setattr(incremental, "days_to_recheck", lambda *_: set())
     made, late = usual_days(5), rows(200, 1, 1, time=at(2), delay=3.01)
     each_size.load(made, late, rows(without_id, 0, time=at(2), id=None))
     each_size.run(at(5))
@@ -369,7 +369,7 @@ def test_rows_deleted_in_the_middle_of_a_pass_are_not_taken_for_rows_with_no_id(
         counted.sql("DELETE FROM predictions WHERE k = 7")
         return recount(*arguments)
 
-    monkeypatch.setattr("monitor.pipeline.day_counts.recount", after_a_deletion)
+    monkeypatch.setattr("monitor.counting.strategy.recount", after_a_deletion)
     assert "no id" not in counted.run(None, "--full").stderr
     assert counted.total()["predictions"] == 495
 

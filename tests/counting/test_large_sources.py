@@ -7,8 +7,9 @@ import pytest
 from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
+from monitor.core import scans
+from monitor.counting import incremental, new_rows
 from monitor.source import open_source
-from monitor.source.changes import new_labels, new_predictions, revision, scan
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.listing import missing_indexes
 
@@ -17,7 +18,7 @@ NOW = at(120, 12)
 
 @pytest.fixture(autouse=True)
 def nothing_is_small(monkeypatch):
-    monkeypatch.setattr(scan, "SMALL", 0)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
 
 
 def count(project, *, indexed):
@@ -87,7 +88,7 @@ def test_a_pass_looks_back_as_far_as_predictions_have_lately_landed(each_dialect
 
 
 def test_a_busy_day_is_counted_back_to_midnight_once_an_hour(on_postgres, monkeypatch):
-    monkeypatch.setattr(new_predictions, "MANY_ROWS", 1)
+    monkeypatch.setattr(new_rows, "MANY_ROWS", 1)
     project = count(on_postgres, indexed=True)
     today = []
     for minutes, timed in ((1, at(120, 1)), (2, at(120, 12)), (3, at(120, 4)), (60, at(120, 12))):
@@ -98,7 +99,7 @@ def test_a_busy_day_is_counted_back_to_midnight_once_an_hour(on_postgres, monkey
 
 
 def test_dense_labels_that_are_back_dated_show_within_the_hour(project, monkeypatch):
-    monkeypatch.setattr(new_labels, "DENSE", 0)
+    monkeypatch.setattr(new_rows, "DENSE", 0)
     count(project, indexed=True)
     project.sql(f"INSERT INTO labels VALUES ({project.waiting[115]['id']}, 0, '{at(116)}')")
     later(project, minutes=1)
@@ -189,7 +190,7 @@ def test_one_table_whose_labels_default_to_0_recounts_only_what_changed(each_dia
 def test_a_backlog_behind_fresh_reviews_is_counted_before_days_turn_final(
     project, monkeypatch, dense
 ):
-    monkeypatch.setattr(new_labels, "DENSE", 0 if dense else 10**6)
+    monkeypatch.setattr(new_rows, "DENSE", 0 if dense else 10**6)
     project.configure(labels={"maturity": "3d", "unlabelled": "negative_if_unflagged"})
     reviews = [row for day in range(30) for row in rows(1, 1, 1, time=at(day, 23), delay=0)]
     chargebacks = [row for day in range(30) for row in rows(1, 0, 1, time=at(day), delay=1)]
@@ -241,7 +242,7 @@ def test_a_pass_in_the_middle_of_a_reload_does_not_page(project):
 
 @pytest.mark.parametrize("is_stale", [False, True])
 def test_the_evidence_of_a_page_is_recounted_first(project, monkeypatch, is_stale):
-    monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
+    monkeypatch.setattr(incremental, "days_to_recheck", lambda *_: set())
     project.load(*(matrix(fp=100, tp=100, time=at(day, 9)) for day in range(110, 120)))
     project.run(NOW)
     if is_stale:

@@ -5,8 +5,7 @@ from project import at, matrix
 
 from monitor.core import scans
 from monitor.core.calendar import HOUR
-from monitor.pipeline.loads import follow_load
-from monitor.source.changes import scan
+from monitor.counting.loads import follow_load
 
 TODAY = 10
 
@@ -21,7 +20,7 @@ def hours(first, end, unflagged=120, flagged=30):
 def alerts_after(request, project, monkeypatch):
     """Loads these rows beside eight usual days, runs a pass, and names the alerts so far."""
     if request.param == "large":
-        monkeypatch.setattr(scan, "SMALL", 0)
+        monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
         monkeypatch.setattr(scans, "LARGE_DAY", 0)
     past = [row for day in range(2, TODAY) for row in matrix(tn=240, tp=60, time=at(day, 23))]
 

@@ -13,10 +13,9 @@ from project import COPIED, MYSQLS, SOURCES, START, at, matrix, rows
 from monitor.config import load
 from monitor.core import scans
 from monitor.core.summaries import SummaryName
-from monitor.pipeline import feature_counts
-from monitor.pipeline.counting import Counting
+from monitor.counting import day_counts, incremental, new_rows
+from monitor.counting.update import Counting
 from monitor.source import grouping, open_source
-from monitor.source.changes import new_labels, revision, scan
 from monitor.store import Writer, merging, scratch_writer
 from monitor.store.packing import keys_of
 
@@ -26,7 +25,7 @@ CLASSES = (["ok", "bad"], ["a", "b", "c"])
 
 @pytest.fixture(autouse=True)
 def everything_is_large(monkeypatch):
-    monkeypatch.setattr(scan, "SMALL", 0)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
     monkeypatch.setattr(scans, "LARGE_DAY", 1)
 
 
@@ -150,7 +149,7 @@ def test_any_history_equals_a_full_recount(on, kind, seed, writer, monkeypatch):
     configure(project, seed)
     lag = (0, 30, 30, 30)[seed % 4]
     made, told = history(rng, CLASSES[seed % 2], lag)
-    now, added, unsettled = at(3, 14), 0, 0
+    now, added, past_cutoff = at(3, 14), 0, 0
     for step in range(12):
         now += minutes(rng.uniform(15, 35))
         if step == 9:  # a label is updated in place, time and all
@@ -162,12 +161,12 @@ def test_any_history_equals_a_full_recount(on, kind, seed, writer, monkeypatch):
             continue
         counting = count(project, writer, now)
         added += len(counting.added_to - counting.recounted)
-        unsettled += len(counting.scan.unsettled & counting.added_to)
+        past_cutoff += len(counting.scan.past_cutoff & counting.added_to)
         if step in (5, 8, 11):
             assert_as_a_full_recount(project, writer, now)
     if kind not in COPIED:  # a copy's days are recounted whole
         assert added >= 5
-        assert (unsettled >= 3) == (lag > 0)
+        assert (past_cutoff >= 3) == (lag > 0)
 
     # What leaves no trace in any time is found by the rechecks.
     told = told.drop(rng.choice(told.index, 4, replace=False))
@@ -201,8 +200,8 @@ def test_a_day_with_more_segment_values_than_are_kept_takes_new_labels(
 def test_a_label_that_is_updated_among_dense_ones_counts_once_within_the_hour(
     project, writer, monkeypatch
 ):
-    monkeypatch.setattr(new_labels, "DENSE", 0)
-    monkeypatch.setattr(revision, "days_to_recheck", lambda *_: set())
+    monkeypatch.setattr(new_rows, "DENSE", 0)
+    monkeypatch.setattr(incremental, "days_to_recheck", lambda *_: set())
     labelled = matrix(tp=20, time=at(0, 10))
     project.load(labelled, rows(20, 1, time=at(0, 10)), matrix(tp=1, time=at(1, 20)))
     count(project, writer, at(2))
@@ -228,7 +227,7 @@ def test_an_entity_has_its_days_recounted(project, writer):
 def test_the_features_of_a_very_large_day_are_counted_as_it_grows_by_a_tenth(
     project, writer, monkeypatch
 ):
-    monkeypatch.setattr(feature_counts, "_CHEAP_ROWS", 0)
+    monkeypatch.setattr(day_counts, "_CHEAP_ROWS", 0)
     project.configure({"features": ["x"]})
     sizes, counted = {1: 100, 2: 5, 3: 6, 23: 1}, []
     project.load(*(rows(n, 0, 0, time=at(hours=hour), delay=0, x=1) for hour, n in sizes.items()))

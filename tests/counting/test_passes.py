@@ -6,8 +6,8 @@ import pytest
 from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
+from monitor.core import scans
 from monitor.pipeline.passes import run_pass
-from monitor.source.changes import scan
 from monitor.store import open_store, tables
 
 
@@ -99,13 +99,13 @@ def test_a_pass_from_the_future_does_not_stop_later_ones(project):
     assert pick(project.total(), "predictions", "held_days") == (10, 0)
 
 
-@pytest.mark.parametrize("small", [scan.SMALL, 0])
+@pytest.mark.parametrize("small", [scans.SMALL_SOURCE, 0])
 @pytest.mark.parametrize("ahead", [0.25, 400])
 @pytest.mark.parametrize("has_future_rows", [False, True])
 def test_today_goes_on_after_the_clock_has_jumped_ahead_and_back(
     project, monkeypatch, small, ahead, has_future_rows
 ):
-    monkeypatch.setattr(scan, "SMALL", small)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", small)
     made = [row for hour in range(72) for row in matrix(1, 1, 1, 1, time=at(0, hour), delay=0.1)]
     config = load(project.path)
     for real, error in ((at(2, 6), 0), (at(2, 7), ahead), (at(2, 8), 0), (at(2, 9), 0)):

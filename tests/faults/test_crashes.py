@@ -12,9 +12,9 @@ from kills import in_a_process, open_and_die
 from project import Project, at
 
 from monitor.config import load
-from monitor.pipeline import plan
+from monitor.core import scans
+from monitor.counting import plan
 from monitor.pipeline.passes import run_pass
-from monitor.source.changes import scan
 from monitor.store import open_store, tables
 
 KILLS = int(os.environ.get("KILLS", "10"))
@@ -39,11 +39,11 @@ def everything(project):
     return summaries, project.show(), sorted(view, key=str), alerts
 
 
-@pytest.mark.parametrize("small", [scan.SMALL, 0])
+@pytest.mark.parametrize("small", [scans.SMALL_SOURCE, 0])
 def test_a_killed_pass_leaves_whole_days_and_the_next_equals_a_clean_one(
     each_store, monkeypatch, small
 ):
-    monkeypatch.setattr(scan, "SMALL", small)
+    monkeypatch.setattr(scans, "SMALL_SOURCE", small)
     monkeypatch.setattr(plan, "_BATCH_DAYS", 3)
     project, rng, n = each_store, np.random.default_rng(0), 2000
     keys = {"predictions": {"score": "score", "segments": "shop"}, "labels": {"maturity": "30d"}}

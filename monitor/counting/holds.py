@@ -1,0 +1,192 @@
+"""Telling a correction from a purge or a reload, when a recount finds fewer rows than are stored.
+
+History outlives the source, so a day whose rows are being purged or reloaded is held as it is.
+`decide_hold` decides that, and `is_reload` is the one test of a reload. Nothing here does any I/O.
+"""
+
+import math
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import Enum
+from typing import Literal, Protocol
+
+from monitor.config import Model
+from monitor.config.fingerprint import calendar_of
+from monitor.core.calendar import DAY
+from monitor.core.scans import TIME_MARGIN
+from monitor.core.summaries import DayTotals
+from monitor.store.records import Hold, StoredDay
+
+PURGE_CONTEXT = timedelta(days=31)
+"""A day that has lost rows is compared with so many days before it, to tell if that is a purge."""
+
+_RELOAD_ROWS = 5
+_BACKFILLED_SHARE = 0.01
+_ERASED_SHARE = 0.01
+_PURGE_GOES_ON_WITHIN = 8 * DAY  # long enough for a weekly job
+
+
+class ReloadScope(float, Enum):
+    """What may be losing rows to a reload, with the share of them that corrections can explain."""
+
+    RECENT_LABELS = 0.02
+    """The labels of the newest days, in one pass. Each day's loss may pass for a correction."""
+    DAY = 0.10
+    """One day's predictions, or its labels."""
+    TABLE = 0.5
+    """A whole table. Where labels are rare, even an emptied one takes only a few from each day."""
+
+
+def is_reload(scope: ReloadScope, had: int, lost: int) -> bool:
+    """Says whether a loss of rows is too large to be corrections. A handful of rows never is.
+
+    >>> [is_reload(ReloadScope.DAY, had, lost) for had, lost in [(100, 10), (100, 11), (5, 5)]]
+    [False, True, False]
+    """
+    return lost > max(_RELOAD_ROWS, scope.value * had)
+
+
+def is_backfill(watched_labels: int, late_labels: int) -> bool:
+    """Says whether so many labels with old times have come at once that a reload may have ended."""
+    return late_labels > _BACKFILLED_SHARE * watched_labels
+
+
+def is_whole(had: int, left: int) -> bool:
+    """Says whether no more rows are missing than a day can lose to corrections."""
+    return left >= (1 - ReloadScope.DAY.value) * had
+
+
+class HoldEvidence(Protocol):
+    """What the rest of the source says about a day. Answers are costly, so each is asked for."""
+
+    def has_older_predictions(self, old: StoredDay) -> bool:
+        """Says whether some earlier day is still whole, and more than a few strays."""
+
+    def has_older_labels(self, old: StoredDay) -> bool:
+        """Says whether the labels that are as old as the day's first are still there."""
+
+    def has_lost_older_days(self, old: StoredDay) -> bool:
+        """Says whether some earlier day has been purged."""
+
+    def has_its_labels_back(self) -> bool:
+        """Says whether the source has about as many labels as are stored."""
+
+    def has_lost_a_table(self) -> bool:
+        """Says whether the source has just lost most of its predictions, or of its labels."""
+
+    def has_only_moved_rows(self) -> bool:
+        """Says whether the source has lost no row since before the time settings changed."""
+
+    def totals_when_counted(self, old: StoredDay) -> DayTotals:
+        """Counts the day's rows that are timed up to when it was last counted."""
+
+
+Decision = Hold | Literal["replace", "reset"]
+"""A reason to hold a day, or how to store its recount. "reset" also forgets its former size."""
+
+
+def decide_hold(
+    model: Model, old: StoredDay, found: DayTotals, evidence: HoldEvidence, now: float
+) -> Decision:
+    """Decides what becomes of a stored day, given what a recount has `found` in the source."""
+    if old.settings.calendar != calendar_of(model):
+        # Rows have moved between days, so this day's own count proves nothing either way.
+        if old.held:
+            return old.held
+        if evidence.has_only_moved_rows():
+            return "reset"
+    is_reviewed = review_time(old, model.labels.maturity) <= now
+    hold = _Loss(old, found, evidence).hold(is_reviewed=is_reviewed)
+    if hold and old.counted_at > now:
+        # A clock that was ahead counted the day, so the rows that seem lost may just not be due.
+        then = _Loss(old, evidence.totals_when_counted(old), evidence)
+        return hold if then.hold(is_reviewed=is_reviewed) else "reset"
+    return hold or "replace"
+
+
+def review_time(old: StoredDay, maturity: float) -> float:
+    """Gives when a day that is held for retention has shown whether its purge goes on.
+
+    A day that was final when it was held misses no label, so it may as well stay held.
+    """
+    clock = old.held_clock or 0
+    if old.held != "retention" or clock >= old.matures_from + maturity:
+        return math.inf
+    return max(old.counted_at, clock) + _PURGE_GOES_ON_WITHIN
+
+
+def held_until(day: StoredDay, model: Model) -> float:
+    """Gives the time up to which a held day's predictions stay as stored. Later ones still count.
+
+    It is the day's end if later ones cannot be told from those, or cannot be added to them.
+    """
+    if day.dated or day.uncorrected or day.settings.calendar != calendar_of(model):
+        return day.ends_at
+    return min(day.counted_at, day.matures_from - TIME_MARGIN)
+
+
+@dataclass(frozen=True)
+class _Loss:
+    """What a day has lost, if anything.
+
+    It counts from the most rows that the day ever had, or a slow purge would pass as a string of
+    corrections.
+    """
+
+    old: StoredDay
+    found: DayTotals
+    evidence: HoldEvidence
+
+    def hold(self, *, is_reviewed: bool) -> Hold | None:
+        if self._is_purge():
+            if is_reviewed and self._is_at_most(ReloadScope.DAY.value):
+                return None  # a purge would have taken more by now
+            return "retention"
+        for most, left in self._sizes():
+            lost = most - left
+            if is_reload(ReloadScope.DAY, most, lost):
+                return "reload"
+            # A handful of rows is enough if a reload is known to be going on.
+            is_much = lost > ReloadScope.DAY.value * most
+            if is_much and (self.old.held or self.evidence.has_lost_a_table()):
+                return "reload"
+        return None
+
+    def _is_purge(self) -> bool:
+        """Says whether the day has lost the source's oldest rows, and not by an erasure."""
+        old, found, evidence = self.old, self.found, self.evidence
+        has_lost_predictions = found.predictions < old.predictions
+        # A purge of labels takes the first one first.
+        has_lost_first_label = (found.first_label or math.inf) > (old.first_label or math.inf)
+        is_an_erasure = (
+            self._is_at_most(_ERASED_SHARE)
+            and (has_lost_predictions or not has_lost_first_label)
+            and not evidence.has_lost_older_days(old)
+        )
+        if is_an_erasure:
+            return False
+        if has_lost_predictions and not evidence.has_older_predictions(old):
+            return True
+        # Late labels may make up the number, but they do not bring back the ones that went.
+        if found.labelled < old.labels or (old.held == "retention" and old.first_label):
+            are_reloaded = self._has_new_label_times() and evidence.has_its_labels_back()
+            return not (are_reloaded or evidence.has_older_labels(old))
+        return False
+
+    def _sizes(self) -> list[tuple[int, int]]:
+        """Gives the most predictions that the day had and how many are left, then so for labels."""
+        old, found = self.old, self.found
+        return [(old.most_predictions, found.predictions), (old.most_labels, found.labelled)]
+
+    def _is_at_most(self, share: float) -> bool:
+        """Says whether the loss is within a share. One row is, unless it was the only one."""
+        return all(most - left <= max(share * most, min(1, left)) for most, left in self._sizes())
+
+    def _has_new_label_times(self) -> bool:
+        """Says whether the day's labels all have later times, as if they had been loaded again."""
+        old, found = self.old, self.found
+        if not (old.first_label and old.last_label and found.first_label and found.last_label):
+            return False
+        shifts = found.first_label - old.first_label, found.last_label - old.last_label
+        is_shifted = found.well_labelled == old.labels and math.isclose(*shifts, abs_tol=1)
+        return is_shifted or found.first_label > old.last_label

@@ -1,0 +1,351 @@
+"""Telling a large source's new rows from late ones, by counting them in buckets of a quarter hour.
+
+No id is remembered, so a row is known to be new only by its time. One that lands with a time before
+the cutoff shows as a bucket that has grown, and the days that it may concern are recounted. Where
+that keeps happening, the cutoff stays behind by as much, and such rows are then simply new.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from datetime import date
+from functools import cached_property
+from typing import NamedTuple
+
+import pandas as pd
+
+from monitor.core.calendar import DAY, HOUR, day_of, day_start, days_between
+from monitor.core.scans import TIME_MARGIN, ChangeScan, RecentRows, ScannedDay, Tracking
+from monitor.counting.holds import is_backfill
+from monitor.counting.plan import has_its_turn
+from monitor.counting.strategy import ScanContext, remembered_since, watched_since
+from monitor.source import Source, buckets, census
+from monitor.source.buckets import BUCKET, NO_PREDICTION, NO_TIME, start_of
+from monitor.source.rows import among
+
+MANY_ROWS = 20_000
+"""With so many predictions earlier in the newest day, those are counted only once an hour."""
+DENSE = 500_000
+"""More watched labels than this are counted once an hour, unless they are few for the source."""
+_DENSE_SHARE = 0.05
+_LAGS_KEPT = 10
+_LAG_MEMORY = 8 * DAY  # long enough for a weekly load
+
+
+class BucketChanges(NamedTuple):
+    """What a new count of some buckets says, against the last one."""
+
+    rows: RecentRows
+    gains: dict[int, int]
+    """For each bucket that has changed, how many rows with old times it has gained or lost."""
+    behind_cutoff: list[int]
+    """The buckets in `gains` that start at or before the cutoff."""
+    has_changed: bool
+
+
+def first_seen(counts: pd.DataFrame, now: float) -> RecentRows:
+    """Starts from a count by bucket, and assumes that rows land in the order of their times."""
+    newest = buckets.newest_time(counts, now)
+    return RecentRows(_column(counts[counts["bucket"] >= 0], "n"), newest, newest)
+
+
+def compare(last: RecentRows, counts: pd.DataFrame, since: int, now: float) -> BucketChanges:
+    """Takes in a count of the buckets from `since` on, whose `old` is up to `last.seen_until`."""
+    counts = counts[counts["bucket"] >= max(since, 0)]
+    found = first_seen(counts, now)
+    old = _column(counts, "old")
+    earlier = {start: n for start, n in last.buckets.items() if start < since}
+    starts = old.keys() | (last.buckets.keys() - earlier.keys())
+    gains = {s: n for s in starts if (n := old.get(s, 0) - last.buckets.get(s, 0))}
+    rows = replace(
+        last, buckets=earlier | found.buckets, seen_until=max(last.seen_until, found.seen_until)
+    )
+    rows = _with_lags(rows, now, [last.seen_until - s for s, n in gains.items() if n > 0])
+    behind_cutoff = sorted(start for start in gains if start <= last.cutoff)
+    return BucketChanges(rows, gains, behind_cutoff, bool(gains) or old != found.buckets)
+
+
+def with_new_cutoff(rows: RecentRows, most_seconds: float) -> RecentRows:
+    """Moves the cutoff up, to as far before the newest row as rows tend to land.
+
+    The rows after it are counted again on every pass, so it leaves at most `most_seconds` of them.
+    The one longest lag may be an accident, and is passed over.
+
+    >>> rows = RecentRows(seen_until=9000, lags=[(0, 7200), (0, 1800)])
+    >>> round(with_new_cutoff(rows, 3600).cutoff), with_new_cutoff(rows, 900).cutoff
+    (7200, 9000)
+    """
+    lag = max((lag for _, lag in rows.lags[1:] if lag <= most_seconds), default=None)
+    until = rows.seen_until if lag is None else start_of(rows.seen_until - lag) - TIME_MARGIN
+    return replace(rows, cutoff=max(rows.cutoff, until))
+
+
+def buckets_since(rows: RecentRows, since: float) -> RecentRows:
+    return replace(rows, buckets={s: n for s, n in rows.buckets.items() if s >= start_of(since)})
+
+
+def _with_lags(rows: RecentRows, now: float, lags: list[float]) -> RecentRows:
+    """Notes the longest of these lags, and forgets those that were seen long ago."""
+    kept = [(at, lag) for at, lag in rows.lags if 0 <= now - at < _LAG_MEMORY]
+    if lags:
+        kept.append((now, max(lags)))
+    return replace(rows, lags=sorted(kept, key=lambda seen: -seen[1])[:_LAGS_KEPT])
+
+
+def _longest_lag(rows: RecentRows) -> float:
+    return rows.lags[0][1] if rows.lags else 0
+
+
+def _column(counts: pd.DataFrame, name: str) -> dict[int, int]:
+    pairs = zip(counts["bucket"].tolist(), counts[name].tolist(), strict=True)
+    return {int(bucket): int(value) for bucket, value in pairs}
+
+
+class NewPredictions(NamedTuple):
+    rows: RecentRows
+    days: dict[date, ScannedDay]
+    """Every day of the source."""
+    late_days: set[date]
+    """The days that have gained or lost rows behind the cutoff, or that the last scan lacks."""
+    counts: pd.DataFrame
+    """The newest days by bucket, with the rows that have no time or a future one."""
+    has_changed: bool
+
+
+def find_predictions(
+    source: Source, now: float, last: ChangeScan, before: RecentRows, also: Collection[date]
+) -> NewPredictions:
+    """Counts back to where predictions have lately been landing, and the days in `also`."""
+    zone = source.model.timezone
+    newest_day = day_of(before.cutoff, zone)
+    midnight = day_start(newest_day, zone)
+    since = start_of(before.cutoff - max(BUCKET, _longest_lag(before)))
+    earlier_today = sum(n for start, n in before.buckets.items() if midnight <= start < since)
+    can_skip = since > midnight and census.has_a_time_index(source)
+    if can_skip and (earlier_today < MANY_ROWS or now // HOUR != last.as_of // HOUR):
+        can_skip = census.predictions_between(source, midnight, since) == earlier_today
+    if not can_skip:
+        since = midnight
+    counts = source.frame(buckets.newest_predictions(source, now, since, before.seen_until))
+    rows, _, behind_cutoff, has_changed = compare(before, counts, since, now)
+    found = buckets.scanned_days(source, counts[counts["bucket"] >= since])
+    if can_skip and earlier_today:
+        found[newest_day] = ScannedDay(earlier_today + _rows(found, newest_day))
+
+    # Just after midnight, even rows that are nearly on time belong to the day before.
+    look_back = min(max(HOUR, _longest_lag(rows)), source.model.labels.maturity + DAY)
+    first = day_of(before.seen_until - look_back, zone)
+    earlier = {*days_between(first, newest_day), *(day for day in also if day < newest_day)}
+    found |= census.rows_by_day(source, sorted(earlier), now)
+    gains = {day: _rows(found, day) - _rows(last.days, day) for day in earlier}
+    if filled := [day for day, n in gains.items() if n > 0]:
+        rows = _with_lags(rows, now, [before.seen_until - day_start(min(filled), zone)])
+
+    late_days = {day_of(start, zone) for start in behind_cutoff}
+    late_days |= {day for day, n in gains.items() if n} | (found.keys() - last.days.keys())
+    days = {day: old for day, old in last.days.items() if day < newest_day and day not in earlier}
+    for day, seen in found.items():
+        days[day] = replace(last.days.get(day, ScannedDay()), rows=seen.rows, dated=seen.dated)
+    return NewPredictions(rows, dict(sorted(days.items())), late_days, counts, has_changed)
+
+
+def _rows(days: dict[date, ScannedDay], day: date) -> int:
+    return days.get(day, ScannedDay()).rows
+
+
+def count_unmatched(
+    source: Source, now: float, sizes: Mapping[int, int], predictions: int
+) -> dict[int, int]:
+    """Counts the labels that match no prediction, in each bucket. See `buckets.label_filters`."""
+    if not sizes:
+        return {}
+    filters = buckets.label_filters(source, sizes, predictions)
+    found = dict(source.fetch(buckets.unmatched_labels(source, now, *filters)))
+    return {bucket: found.get(bucket, 0) for bucket in sizes}
+
+
+class UntimedLabels(NamedTuple):
+    """The labels that have no time. Only a checksum can show that they have changed."""
+
+    days: dict[date, tuple[int, int]]
+    """Their number and checksum, by the day of their prediction."""
+    first_day: date
+    """The first day that was looked at."""
+    unmatched: int | None
+    """How many match no prediction, if all days were looked at."""
+
+    def changed_since(self, last: Tracking) -> set[date]:
+        days = {day for day in self.days.keys() | last.untimed.keys() if day >= self.first_day}
+        return {day for day in days if self.days.get(day) != last.untimed.get(day)}
+
+    def gain_since(self, last: Tracking) -> int:
+        had = sum(n for day, (n, _) in last.untimed.items() if day >= self.first_day)
+        unmatched = 0 if self.unmatched is None else self.unmatched - last.unmatched.get(NO_TIME, 0)
+        return sum(n for n, _ in self.days.values()) - had + unmatched
+
+
+def find_untimed_labels(source: Source, now: float, since: int) -> UntimedLabels:
+    """Looks at the labels with no time. Where all may be such, only for days from `since`."""
+    zone = source.model.timezone
+    untimed = buckets.untimed(source, source.labels)
+    are_many = source.model.is_one_table or not source.labels.time
+    if are_many:
+        first = day_of(since, zone)
+        predictions = buckets.since(source, source.predictions, day_start(first, zone))
+    elif census.has_labels(source, untimed):
+        first = date.min
+        predictions = among(source, source.predictions, (source.labels, untimed))
+    else:
+        return UntimedLabels({}, date.min, 0)  # which may spare a scan of the predictions
+    if source.model.is_one_table:
+        select = buckets.labels_in_place(source, now, untimed & predictions)
+    else:
+        select = buckets.labels_by_prediction(source, now, untimed, predictions, checksum=True)
+    counts = source.frame(select)
+    found = buckets.by_day(source, counts, n="sum", checksum="sum")
+    days = {day: (x["n"], x["checksum"]) for day, x in found.items() if day >= first}
+    return UntimedLabels(days, first, None if are_many else buckets.rows_in(counts, NO_PREDICTION))
+
+
+class _JoinedLabels(NamedTuple):
+    """Where the labels of some buckets belong."""
+
+    counts: pd.DataFrame
+    """The result of `buckets.labels_by_prediction`."""
+    unmatched: dict[int, int]
+    """For each of the buckets, the number of its labels that match no prediction."""
+
+
+class NewLabels:
+    """The labels of a source against the `last` scan. Each query runs when it is first needed."""
+
+    def __init__(self, context: ScanContext, now: float, last: ChangeScan, before: Tracking):
+        self._source = context.source
+        self._now = now
+        self._last = last
+        self._before = before
+        self._watched_since = watched_since(context.source.model, context.label_clock)
+        self.remembered_since = remembered_since(context.source.model, context.label_clock)
+        timed = sum(n for at, n in before.labels.buckets.items() if at >= self._watched_since)
+        self._watched = timed + sum(n for n, _ in before.untimed.values())
+        is_due = now // HOUR != before.checked_at // HOUR
+        self.checks_all = context.thorough or is_due or not self._are_dense()
+        """Whether this scan counts all watched labels, and not only the newest."""
+
+    def _are_dense(self) -> bool:
+        first = day_of(self._watched_since, self._source.model.timezone)
+        rows = sum(seen.rows for day, seen in self._last.days.items() if day >= first)
+        return bool(self._source.labels.time) and self._watched > max(DENSE, _DENSE_SHARE * rows)
+
+    @cached_property
+    def counts(self) -> pd.DataFrame:
+        """Counts the labels by bucket, as far back as any may have changed."""
+        seen_until = self._before.labels.seen_until
+        select = buckets.newest_labels(
+            self._source, self._now, self._changed_since, seen_until, strays=self.checks_all
+        )
+        return self._source.frame(select)
+
+    @cached_property
+    def changes(self) -> BucketChanges:
+        return compare(self._before.labels, self.counts, self._changed_since, self._now)
+
+    @cached_property
+    def untimed(self) -> UntimedLabels | None:
+        if not self.checks_all:
+            return None
+        return find_untimed_labels(self._source, self._now, self._watched_since)
+
+    @property
+    def gain(self) -> int:
+        """Gives the change in the number of labels."""
+        had, has = self._before.labels.buckets, self.changes.rows.buckets
+        first = min(had, default=0)  # earlier buckets are in the total already
+        timed = sum(n for start, n in has.items() if start >= first) - sum(had.values())
+        return timed + (self.untimed.gain_since(self._before) if self.untimed else 0)
+
+    @property
+    def were_backfilled(self) -> bool:
+        return is_backfill(self._watched, sum(n for n in self.changes.gains.values() if n > 0))
+
+    def by_day(self, after: float) -> Counter[date]:
+        """Counts, by the day of their prediction, about the labels that are timed `after` this.
+
+        It must be no earlier than the last scan's cutoff.
+        """
+        return buckets.rows_after(self._source, self._past_cutoff.counts, after)
+
+    def late_days(self, newly_labelled: Collection[date]) -> set[date]:
+        """Lists the days whose labels have changed in some way other than by new ones.
+
+        `newly_labelled` are the days that have had new labels since all were last counted.
+        """
+        days = set(buckets.rows_after(self._source, self._late.counts, 0))
+        if self.untimed:
+            days |= self.untimed.changed_since(self._before)
+        return days | self._may_have_been_updated(newly_labelled)
+
+    def unmatched(self) -> dict[int, int]:
+        """Counts the watched labels that match no prediction, by bucket."""
+        now, last = self._now, self._last
+        found = self._before.unmatched.copy()
+        # A label may come before its prediction, so unmatched ones are rechecked on a schedule.
+        due = [b for b in found if b >= 0 and has_its_turn(b // BUCKET, last.as_of, now)]
+        found |= count_unmatched(self._source, now, self._sizes(due), last.rows)
+        if self.changes.has_changed:
+            found |= self._past_cutoff.unmatched | self._late.unmatched
+        if self.untimed and self.untimed.unmatched is not None:
+            found[NO_TIME] = self.untimed.unmatched
+        return {b: n for b, n in found.items() if n and (b == NO_TIME or b >= self._watched_since)}
+
+    def _may_have_been_updated(self, newly_labelled: Collection[date]) -> set[date]:
+        """Picks the days whose new labels may be old rows that were updated, time and all.
+
+        Added as new, those would count twice. They show as a loss in their old bucket, so a day is
+        safe if no bucket since its start has lost a label.
+        """
+        if any(self.changes.gains[bucket] < 0 for bucket in self.changes.behind_cutoff):
+            return set(newly_labelled)
+        if not self.checks_all:
+            return set()
+        starts = {day: day_start(day, self._source.model.timezone) - DAY for day in newly_labelled}
+        unwatched = {day: start for day, start in starts.items() if start < self._watched_since}
+        remembered = [start for start in unwatched.values() if start >= self.remembered_since]
+        if remembered and self._are_unchanged(min(remembered), self._watched_since):
+            return {day for day, start in unwatched.items() if start not in remembered}
+        return set(unwatched)
+
+    @cached_property
+    def _changed_since(self) -> int:
+        newest = start_of(self._before.labels.cutoff - HOUR)
+        if self.checks_all and not self._are_unchanged(self._watched_since, newest):
+            return self._watched_since
+        return newest
+
+    def _are_unchanged(self, start: int, end: int) -> bool:
+        """Says whether the labels timed in [start, end) are still those of the last scan."""
+        had = {at: n for at, n in self._before.labels.buckets.items() if start <= at < end}
+        expected = sum(had.values()), sum(at * n for at, n in had.items())
+        return census.labels_between(self._source, start, end) == expected
+
+    @cached_property
+    def _past_cutoff(self) -> _JoinedLabels:
+        is_new = (self.counts["bucket"] >= 0) & (self.counts["last"] > self._before.labels.cutoff)
+        return self._join(self.counts["bucket"][is_new].tolist())
+
+    @cached_property
+    def _late(self) -> _JoinedLabels:
+        return self._join(self.changes.behind_cutoff)
+
+    def _join(self, starts: Collection[int]) -> _JoinedLabels:
+        if not starts:
+            return _JoinedLabels(pd.DataFrame(columns=["bucket", "n", "last"]), {})
+        source, sizes = self._source, self._sizes(starts)
+        filters = buckets.label_filters(source, sizes, self._last.rows)
+        counts = source.frame(buckets.labels_by_prediction(source, self._now, *filters))
+        if buckets.rows_in(counts, NO_PREDICTION):
+            return _JoinedLabels(counts, count_unmatched(source, self._now, sizes, self._last.rows))
+        return _JoinedLabels(counts, dict.fromkeys(starts, 0))
+
+    def _sizes(self, starts: Collection[int]) -> dict[int, int]:
+        return {start: self.changes.rows.buckets.get(start, 0) for start in starts}

@@ -1,0 +1,253 @@
+"""Turning a day's new counts into its stored record, unless the day must be held.
+
+holds.py decides that. `SourceEvidence` looks up in the source what it asks about.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from functools import cached_property
+from zoneinfo import ZoneInfo
+
+from monitor.config.fingerprint import calendar_of
+from monitor.core.calendar import HOUR, day_end, day_start
+from monitor.core.scans import Cutoff, ScannedDay
+from monitor.core.summaries import DayCounts, DayTotals, Summaries
+from monitor.counting.day_counts import totals_by_day, totals_of, with_later_predictions
+from monitor.counting.holds import (
+    PURGE_CONTEXT,
+    ReloadScope,
+    decide_hold,
+    held_until,
+    is_reload,
+    is_whole,
+)
+from monitor.counting.plan import UNCONFIRMED, Plan
+from monitor.source import Source, buckets, census
+from monitor.source.recount import recount
+from monitor.store import StoredDay, Writer
+from monitor.store.records import Hold
+
+_STRAYS = 0.05  # of a day's rows: so few older ones may be what a purge has passed over
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Makes the records of the days that have been counted under one plan."""
+
+    source: Source
+    plan: Plan
+    has_checksums: bool
+    """That of the strategy which made the plan's scan."""
+    rows_only_moved: bool
+    """What `have_rows_only_moved` says."""
+
+    def records(self, days: list[date], counts: DayCounts | None) -> list[StoredDay]:
+        """Gives each day's new record, or its old one held. A day that is gone has none."""
+        seen = counts.seen if counts else {}
+        totals = totals_by_day(self.plan.model, seen) if counts else {}
+        records = (self._record(day, totals.get(day, DayTotals()), seen) for day in days)
+        return [record for record in records if record]
+
+    def _record(self, day: date, totals: DayTotals, counts: Summaries) -> StoredDay | None:
+        plan = self.plan
+        old = None if day in plan.overwrite else plan.stored.get(day)
+        if old:
+            found = self._comparable(old, totals, counts)
+            decision = decide_hold(plan.model, old, found, self._evidence, plan.now)
+            if decision == "reset":
+                old = None
+            elif decision != "replace":
+                return self._held(old, decision)
+        return self._counted(day, totals, old) if totals.predictions else None
+
+    def add_to_held(
+        self, writer: Writer, old: StoredDay, found: DayTotals, last_scan_at: float
+    ) -> StoredDay:
+        """Counts the predictions that were made after a day was held, so that detectors see them.
+
+        It stores them and gives the day's record. No stored count reaches past `last_scan_at`.
+        """
+        model, day = self.plan.model, old.day
+        until = held_until(old, model)
+        if min(found.last_hour + HOUR, old.ends_at) <= until + 1:
+            return old
+        with writer.reading() as reader:
+            held, stored = reader.held(day), reader.settled([day], ())
+        counts = with_later_predictions(self.source, day, self.plan.scan, held, until)
+        if self._has_lost_later_rows(old, counts):
+            held = stored
+            until = held_until(replace(old, counted_at=last_scan_at), model)
+            counts = with_later_predictions(self.source, day, self.plan.scan, held, until)
+        record = replace(
+            self._counted(day, totals_of(model, counts, day), old),
+            settings=old.settings,
+            revision=old.revision,
+            counted_at=until,
+            held=old.held,
+            held_clock=old.held_clock,
+        )
+        writer.add_to_held(record, held, counts)
+        return record
+
+    def _has_lost_later_rows(self, old: StoredDay, counts: Summaries) -> bool:
+        """Says whether the predictions that were added to a held day must now be held too."""
+        model, now = self.plan.model, self.plan.now
+        found = self._comparable(old, totals_of(model, counts, old.day), counts)
+        if found.predictions >= old.predictions and found.labelled >= old.labels:
+            return False
+        as_if_just_counted = replace(old, held=None, counted_at=now)
+        return decide_hold(model, as_if_just_counted, found, self._evidence, now) != "replace"
+
+    def _comparable(self, old: StoredDay, totals: DayTotals, counts: Summaries) -> DayTotals:
+        """Leaves out the hours that a running day has gained, as those would hide a loss."""
+        has_gained_hours = totals.last_hour >= old.matures_from and old.counted_at < old.ends_at
+        if has_gained_hours and (old.held or old.settings == self.plan.settings(old.day)):
+            return totals_of(self.plan.model, counts, old.day, before=old.matures_from)
+        return totals
+
+    @cached_property
+    def _evidence(self) -> "SourceEvidence":
+        return SourceEvidence(self.source, self.plan, self.has_checksums, self.rows_only_moved)
+
+    def _held(self, old: StoredDay, hold: Hold) -> StoredDay:
+        if old.held:
+            return replace(old, held=hold, revision=self.plan.revision(old.day))
+        last_pass = self.plan.last_pass
+        clock = last_pass.label_clock(self.plan.model) if last_pass else old.held_clock
+        return replace(old, held=hold, held_clock=clock, revision=UNCONFIRMED)
+
+    def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
+        plan, zone = self.plan, self.plan.model.timezone
+        dated = plan.scan.days.get(day, ScannedDay()).dated
+        end = day_end(day, zone)
+        # With no checksum, nothing would show that labels which were away for a moment are back.
+        is_unconfirmed = old and totals.well_labelled < old.labels and not self.has_checksums
+        return StoredDay(
+            day=day,
+            starts_at=day_start(day, zone),
+            ends_at=end,
+            matures_from=end if dated else min(end, totals.last_hour + HOUR),
+            dated=dated,
+            settings=plan.settings(day),
+            revision=UNCONFIRMED if is_unconfirmed else plan.revision(day),
+            counted_at=plan.now,
+            predictions=totals.predictions,
+            labels=totals.well_labelled,
+            most_predictions=max(totals.predictions, old.most_predictions if old else 0),
+            most_labels=max(totals.well_labelled, old.most_labels if old else 0),
+            repeats=totals.repeats,
+            unusable_scores=totals.unusable_scores,
+            unusable_weights=totals.unusable_weights,
+            unusable_amounts=totals.unusable_amounts,
+            shared_ids=totals.shared_ids,
+            first_label=totals.first_label,
+            last_label=self._capped(totals.last_label),
+            last_flagged_label=self._capped(totals.last_flagged_label),
+            last_unflagged_label=self._capped(totals.last_unflagged_label),
+        )
+
+    def _capped(self, label_time: float | None) -> float | None:
+        """Caps a label's time at that of the newest label that the scan saw.
+
+        A label that came during the pass must not move the clock ahead of other days' counts.
+        """
+        newest = self.plan.scan.newest_label
+        return min(label_time, newest) if label_time and newest else None
+
+
+def have_rows_only_moved(source: Source, plan: Plan) -> bool:
+    """Says whether the time settings have changed, with no row lost since the last pass."""
+    calendar, last_pass = calendar_of(plan.model), plan.last_pass
+    moved = [d for d in plan.stored.values() if not d.held and d.settings.calendar != calendar]
+    if not moved or not last_pass:
+        return bool(moved)
+    # Read in another zone, the newest rows of the last pass may now seem to be later than it.
+    zones = ZoneInfo(str(moved[-1].settings.calendar["timezone"])), plan.model.predictions.timezone
+    old, new = (datetime.fromtimestamp(last_pass.as_of, z).replace(tzinfo=None) for z in zones)
+    days, labels = census.count_rows(source, last_pass.as_of + max(0, (old - new).total_seconds()))
+    rows = sum(day.rows for day in days.values())
+    return rows >= last_pass.source_rows and labels >= last_pass.source_label_rows
+
+
+class SourceEvidence:
+    """The `HoldEvidence` of a pass. It looks in the source only when it is asked."""
+
+    def __init__(self, source: Source, plan: Plan, has_checksums: bool, rows_only_moved: bool):
+        self._source = source
+        self._scan = plan.scan
+        self._stored = plan.stored.values()
+        self._last_pass = plan.last_pass
+        self._has_checksums = has_checksums
+        self._rows_only_moved = rows_only_moved
+
+    def has_older_predictions(self, old: StoredDay) -> bool:
+        earlier = [
+            day
+            for day in self._stored
+            if day.day < old.day
+            and day.predictions > _STRAYS * old.predictions
+            and _is_whole(day, self._scan.days)
+        ]
+        # The scan of a large source may be hours old. The nearest day is nearly always enough.
+        for days in (earlier[-1:], earlier[:-1]):
+            found = census.rows_by_day(self._source, [day.day for day in days], self._scan.as_of)
+            if any(_is_whole(day, found) for day in days):
+                return True
+        return False
+
+    def has_older_labels(self, old: StoredDay) -> bool:
+        earlier = [day for day in self._stored if old.day - PURGE_CONTEXT <= day.day < old.day]
+        if (first := old.first_label) and self._source.model.labels.time:
+            begun = [day for day in earlier if (day.first_label or math.inf) <= first]
+            had = sum(day.labels if (day.last_label or 0) <= first else 1 for day in begun)
+            enough = int(max(_STRAYS * old.labels, had / 2)) + 1
+            return census.has_labels_before(self._source, int(first) + 1, enough)
+        if old.held == "retention" and not self._has_checksums:
+            return False  # spares a costly look
+        had = sum(day.labels for day in earlier)
+        left = sum(n for day, n in self._labels_by_day.items() if day < old.day)
+        return left > max(_STRAYS * old.labels, had / 2)
+
+    def has_lost_older_days(self, old: StoredDay) -> bool:
+        return old.day > self._first_purged_day
+
+    def has_its_labels_back(self) -> bool:
+        stored = sum(day.labels for day in self._stored if day.day in self._scan.days)
+        return is_whole(stored, self._scan.label_rows)
+
+    def has_lost_a_table(self) -> bool:
+        last, scan = self._last_pass, self._scan
+        if last is None:
+            return False
+        sizes = [(last.source_rows, scan.rows), (last.source_label_rows, scan.label_rows)]
+        if not self._has_checksums:
+            # A day's turn may come hours after the loss, so the stored days are the measure.
+            stored = sum(day.labels for day in self._stored if day.held != "retention")
+            sizes.append((stored, sum(self._labels_by_day.values())))
+        return any(is_reload(ReloadScope.TABLE, had, had - left) for had, left in sizes)
+
+    def has_only_moved_rows(self) -> bool:
+        return self._rows_only_moved
+
+    def totals_when_counted(self, old: StoredDay) -> DayTotals:
+        counts = recount(self._source, [old.day], Cutoff(old.counted_at, old.counted_at), 0)
+        return totals_of(self._source.model, counts, old.day)
+
+    @cached_property
+    def _first_purged_day(self) -> date:
+        days = self._scan.days
+        purged = (d.day for d in self._stored if d.held == "retention" or not _is_whole(d, days))
+        return min(purged, default=date.max)
+
+    @cached_property
+    def _labels_by_day(self) -> dict[date, int]:
+        """Counts labels by the day of their prediction. Without checksums, it joins every label."""
+        if self._has_checksums:
+            return {day: seen.label_rows or 0 for day, seen in self._scan.days.items()}
+        counts = census.all_labels_by_prediction(self._source, self._scan.as_of, checksum=False)
+        return {day: x["n"] for day, x in buckets.by_day(self._source, counts, n="sum").items()}
+
+
+def _is_whole(day: StoredDay, found: dict[date, ScannedDay]) -> bool:
+    return is_whole(day.predictions, found.get(day.day, ScannedDay()).rows)

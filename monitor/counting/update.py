@@ -1,0 +1,305 @@
+"""The loop that brings one model's stored counts up to date: scan, plan, recount and store."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
+from dataclasses import replace
+from datetime import date
+
+from monitor.core import scans
+from monitor.core.calendar import DAY
+from monitor.core.scans import ChangeScan, RecountReason
+from monitor.core.summaries import DayCounts
+from monitor.counting.copying import Copying
+from monitor.counting.day_counts import totals_by_day, with_features
+from monitor.counting.full_scan import FullScan
+from monitor.counting.holds import ReloadScope, is_reload
+from monitor.counting.incremental import Incremental
+from monitor.counting.loads import LoadWatch
+from monitor.counting.plan import Plan
+from monitor.counting.records import Recorder, have_rows_only_moved
+from monitor.counting.strategy import ScanContext, Strategy, Trial
+from monitor.source import Source
+from monitor.source.census import rows_without_id
+from monitor.store import LastPass, StoredDay, Writer
+
+log = logging.getLogger(__name__)
+
+_DAYS_TO_SEE_A_RELOAD = 90
+_SECONDS_BETWEEN_PROGRESS = 2
+
+Progress = Callable[[int, int], None]
+"""Takes the number of days done and the number due: before the first batch, and after each."""
+ShowProgress = Callable[[str], AbstractContextManager[Progress]]
+"""Shows the progress of the named model for as long as its context lasts."""
+
+
+def no_progress(done: int, due: int) -> None:
+    pass
+
+
+def log_progress(model: str) -> Progress:
+    """Makes a callback that logs progress, but says nothing about a pass that is over quickly."""
+    logged_at = time.monotonic()
+
+    def report(done: int, due: int) -> None:
+        nonlocal logged_at
+        if done < due and time.monotonic() - logged_at >= _SECONDS_BETWEEN_PROGRESS:
+            log.info("%s: counted %d of %d days", model, done, due, extra={"model": model})
+            logged_at = time.monotonic()
+
+    return report
+
+
+def choose_strategy(context: ScanContext) -> Strategy:
+    """Picks the way to follow a source. One that has been large stays so until a full recount."""
+    if context.source.loader.copies_rows:
+        return Copying(context)
+    if context.last_scan and context.last_scan.tracking:
+        return Incremental(context)
+    if context.files_are_unchanged or context.census.size <= scans.SMALL_SOURCE:
+        return FullScan(context)
+    return Incremental(context)
+
+
+class Counting:
+    """The counting that one pass does. It may scan the source more than once."""
+
+    def __init__(
+        self, source: Source, writer: Writer, now: float, progress: Progress = no_progress
+    ) -> None:
+        self.source = source
+        self.writer = writer
+        self.now = now
+        self._progress = progress
+        with writer.reading() as reader:
+            self.pass_before = reader.last_pass()
+            self.days_before = reader.days()
+            self._scan_before = reader.scan()
+        self._scan = self._scan_before
+        self._loads = LoadWatch(source.model, writer, self.days_before, self.pass_before, now)
+        self.days = self.days_before
+        self.recounted: set[date] = set()
+        self.added_to: set[date] = set()
+        """The days that had new rows added to their counts."""
+
+    def update(
+        self,
+        *,
+        full: bool = False,
+        overwrite: Collection[date] = (),
+        newest_rows: int | None = None,
+    ) -> None:
+        """Counts what has changed.
+
+        `full` recounts every day. The days in `overwrite` are recounted even if they are held.
+        `newest_rows` is for a trial, in a store of its own: older days are then left out.
+        """
+        requested = dict.fromkeys(overwrite, RecountReason.OVERWRITE)
+        context = replace(self._context(), full=full, requested=requested)
+        if newest_rows:
+            days = math.ceil(3 * self.source.model.labels.maturity / DAY)
+            context = replace(context, trial=Trial(newest_rows, days))
+        reasons = self._count(context, overwrite)
+        lost_labels = self._labels_lost_from(self.days_before.values())
+        if self._strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
+            reasons = self._count(replace(self._context(), thorough=True)) | reasons
+        self._log(reasons)
+
+    def confirm(self, days: Collection[date]) -> None:
+        """Makes a thorough scan, and recounts the days on which a page is about to rest."""
+        requested = dict.fromkeys(days, RecountReason.BEFORE_PAGE)
+        self._log(self._count(replace(self._context(), requested=requested, thorough=True)))
+
+    def _context(self) -> ScanContext:
+        return ScanContext(self.source, self.now, self._scan, self.days, self.pass_before)
+
+    def _count(
+        self, context: ScanContext, overwrite: Collection[date] = ()
+    ) -> dict[date, RecountReason]:
+        """Scans the source once and counts what has changed. It gives each recount's reason."""
+        self._strategy = strategy = choose_strategy(context)
+        scan, grown = strategy.find_changes()
+        if context.trial:
+            scan = scan.newest(context.trial.rows, context.trial.days)
+        last = context.stored_scan
+        scan = replace(scan, load=last.load if last else None)
+
+        plan = Plan(self.source.model, scan, self.days, self.now, self.pass_before, overwrite)
+        only_moved = have_rows_only_moved(self.source, plan)
+        recorder = Recorder(self.source, plan, strategy.has_checksums, only_moved)
+        self._scan = self._add_new_rows(recorder, grown)
+
+        plan = replace(plan, scan=self._scan)
+        due = plan.due_days()
+        self._recount(replace(recorder, plan=plan), list(due), last.as_of if last else self.now)
+
+        scan = self._without_deleted_rows(self._scan, grown.union(due))
+        load_before = self._scan_before.load if self._scan_before else None
+        scan = replace(scan, load=self._loads.follow(load_before, self.days, scan.rows))
+        if scan != self._scan:
+            self._scan = scan
+            self.writer.note(scan)
+        if due and strategy.has_lost_labels_since(scan):
+            self.writer.note(scan.with_full_recount(RecountReason.RELOAD))
+        return due
+
+    def _add_new_rows(self, recorder: Recorder, grown: frozenset[date]) -> ChangeScan:
+        """Stores the scan, together with the new counts of the days that can take in new rows.
+
+        It is one transaction, so no row is added twice. The other `grown` days become due.
+        """
+        plan = recorder.plan
+        days = sorted(filter(plan.can_take_new_rows, grown))
+        days, counts = self._strategy.add_new_rows(days, plan.scan, self.writer)
+        # A day that is due already keeps its reason.
+        reasons = {day: plan.reason(day) or RecountReason.NEW_ROWS for day in grown - set(days)}
+        scan = plan.scan.with_recounts(reasons)
+        self._store(days, recorder.records(days, counts), counts, scan)
+        self.added_to.update(days)
+        return scan
+
+    def _recount(self, recorder: Recorder, due: list[date], last_scan_at: float) -> None:
+        """Recounts days in batches, each of which is stored in a transaction of its own."""
+        scan = recorder.plan.scan
+
+        def count(source: Source, batch: list[date]) -> DayCounts | None:
+            if present := [day for day in batch if day in scan.days]:
+                return with_features(source, scan, self._strategy.recount(source, present, scan))
+            return None
+
+        self._progress(0, len(due))
+        # Asking for the size of a batch would open files that no recount needs.
+        batches = recorder.plan.batches(due, self.source.batch_rows) if due else []
+        with closing(self.source.each(count, batches)) as results:
+            for batch, counts in zip(batches, results, strict=True):
+                records = recorder.records(batch, counts)
+                self._store(batch, records, counts)
+                held = [record for record in records if record.held]
+                found = totals_by_day(self.source.model, counts.seen) if counts and held else {}
+                for old in held:
+                    if totals := found.get(old.day):
+                        record = recorder.add_to_held(self.writer, old, totals, last_scan_at)
+                        self.days = self.days | {old.day: record}
+                self._progress(due.index(batch[-1]) + 1, len(due))
+        self.recounted.update(due)
+
+    def _store(
+        self,
+        days: list[date],
+        records: list[StoredDay],
+        counts: DayCounts | None,
+        scan: ChangeScan | None = None,
+    ) -> None:
+        self.writer.replace(days, records, counts, scan)
+        kept = {day: old for day, old in self.days.items() if day not in days}
+        self.days = dict(sorted((kept | {record.day: record for record in records}).items()))
+
+    def _without_deleted_rows(self, scan: ChangeScan, counted: Collection[date]) -> ChangeScan:
+        """Corrects the scan for the rows that it saw, and that had gone when these were `counted`.
+
+        What is then left between the scan and the counts are the rows with no id.
+        """
+        days = sorted(self._uncounted_rows(scan).keys() & counted)
+        if not days:
+            return scan
+        without_id = rows_without_id(self.source, days, scan.as_of)
+        rows = {day: self._counted_rows(day) + without_id.get(day, 0) for day in days}
+        corrected = {day: replace(scan.days[day], rows=rows[day]) for day in days}
+        return replace(scan, days=scan.days | corrected)
+
+    def _counted_rows(self, day: date) -> int:
+        stored = self.days.get(day)
+        return stored.predictions + stored.repeats if stored else 0
+
+    def _uncounted_rows(self, scan: ChangeScan) -> dict[date, int]:
+        """Gives the number of rows that the scan has and the counts lack, by day if not held."""
+        held = {day for day, stored in self.days.items() if stored.held}
+        lacking = {day: seen.rows - self._counted_rows(day) for day, seen in scan.days.items()}
+        return {day: rows for day, rows in lacking.items() if rows > 0 and day not in held}
+
+    def _labels_lost_from(self, old: Iterable[StoredDay]) -> int:
+        return sum(max(0, day.labels - self.days.get(day.day, day).labels) for day in old)
+
+    def _log(self, reasons: Mapping[date, RecountReason]) -> None:
+        """Logs why days were recounted. A first count, and mere rechecks, need no explaining."""
+        is_news = self.days_before and set(reasons.values()) - {RecountReason.SCHEDULED}
+        if reasons:
+            name = self.source.model.name
+            level = logging.INFO if is_news else logging.DEBUG
+            text = reasons_in_words(reasons)
+            log.log(level, "%s: reasons for recounts: %s", name, text, extra={"model": name})
+
+    @property
+    def scan(self) -> ChangeScan:
+        assert self._scan is not None
+        return self._scan
+
+    @property
+    def deleted(self) -> list[date]:
+        return [day for day in self.days_before if day not in self.days]
+
+    @property
+    def has_started_afresh(self) -> bool:
+        """Says whether this pass has asked for every day to be recounted."""
+        return not self._scan_before or self._scan_before.generation != self.scan.generation
+
+    @property
+    def counts_may_be_stale(self) -> bool:
+        """Says whether a day that this pass has not recounted may differ from the source."""
+        return not self._strategy.has_checksums
+
+    @property
+    def labels_are_being_reloaded(self) -> bool:
+        """Says whether this pass has taken the loss of many labels for corrections."""
+        recent = list(self.days_before.values())[-_DAYS_TO_SEE_A_RELOAD:]
+        had = sum(day.labels for day in recent)
+        return is_reload(ReloadScope.RECENT_LABELS, had, self._labels_lost_from(recent))
+
+    def pass_record(self) -> LastPass:
+        """Gives the record of this pass, as far as counting can fill it in."""
+        scan, days = self.scan, self.days.values()
+
+        def newest(times: Iterable[float | None]) -> float | None:
+            return max(filter(None, times), default=None)
+
+        # A label with no time came no earlier than the day that it labels.
+        firsts = [d.first_label or d.starts_at for d in days if d.first_label or d.labels]
+        return LastPass(
+            as_of=self.now,
+            source_rows=scan.rows,
+            source_label_rows=scan.label_rows,
+            first_label=min(firsts, default=None),
+            last_label=newest(day.last_label for day in days),
+            last_flagged_label=newest(day.last_flagged_label for day in days),
+            last_unflagged_label=newest(day.last_unflagged_label for day in days),
+            skipped={
+                "prediction_without_id": sum(self._uncounted_rows(scan).values()),
+                **scan.skipped,
+                "repeated_prediction": sum(day.repeats for day in days),
+                "unusable_score": sum(day.unusable_scores for day in days),
+                "unusable_weight": sum(day.unusable_weights for day in days),
+                "unusable_amount": sum(day.unusable_amounts for day in days),
+            },
+            feeds={},
+            causes={},
+        )
+
+
+def reasons_in_words(reasons: Mapping[date, RecountReason]) -> str:
+    """Groups days by the reason for their recount.
+
+    >>> days = [date(2025, 3, n) for n in (3, 7, 9)]
+    >>> reasons_in_words(dict.fromkeys(days, RecountReason.FULL) | {days[2]: RecountReason.NEW_DAY})
+    'new_day (2025-03-09), full (2 days, 2025-03-03 to 2025-03-07)'
+    """
+    groups = []
+    for reason in RecountReason:
+        days = sorted(day for day in reasons if reasons[day] == reason)
+        if len(days) == 1:
+            groups.append(f"{reason} ({days[0]})")
+        elif days:
+            groups.append(f"{reason} ({len(days):,} days, {days[0]} to {days[-1]})")
+    return ", ".join(groups)

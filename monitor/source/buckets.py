@@ -1,0 +1,273 @@
+"""The cheap statements of a scan: how many rows there are, and when.
+
+Rows are counted in buckets of a quarter hour, each named by its start in seconds since the epoch,
+or in the buckets NO_TIME, FUTURE and NO_PREDICTION. No statement here picks a prediction's newest
+label. First come the statements, then filters for them, then what reduces their results.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.core.calendar import day_of
+from monitor.core.counts import PENDING
+from monitor.core.scans import TIME_MARGIN, ScannedDay
+from monitor.source.classes import true_class
+from monitor.source.connection import Relation, Source
+from monitor.source.dialects.base import EARLIEST, Select, Sql
+from monitor.source.rows import (
+    Span,
+    among,
+    constant,
+    flag,
+    holds,
+    ids,
+    is_worth_looking_up,
+    known_labels,
+    label_rows,
+    merged,
+    prediction_rows,
+    same_id,
+    timed_in,
+)
+
+BUCKET = 900
+"""A bucket's length in seconds. Days start on a quarter hour in every zone, so buckets fit them."""
+NO_TIME, FUTURE, NO_PREDICTION = -1, -2, -3
+_CHECKSUM_RANGE = 2**61
+_FAR_AHEAD = 2**33
+
+
+def predictions_by_bucket(
+    source: Source, now: float, where: Sql, seen_until: float = 0, *, checksum: bool = False
+) -> Select:
+    """Counts predictions by bucket, with the columns of `_by_bucket`, `dated` and `checksum`."""
+    columns = ["dated", "checksum"] if checksum else ["dated"]
+    rows = prediction_rows(source, *columns, where=where)
+    return _by_bucket(source, rows, now, seen_until, dated="max", checksum="sum")
+
+
+def newest_predictions(source: Source, now: float, start: int, seen_until: float) -> Select:
+    """Counts by bucket the predictions from `start` on, and those with no usable time."""
+    where = since_or_stray(source, source.predictions, start)
+    return predictions_by_bucket(source, now, where, seen_until)
+
+
+def labels_by_bucket(source: Source, now: float, where: Sql, seen_until: float = 0) -> Select:
+    """Counts labels by the bucket of their own time, with the columns of `_by_bucket`.
+
+    A further column, `bad_time`, counts the labels whose time is unreadable.
+    """
+    return _by_bucket(source, label_rows(source, where).subquery(), now, seen_until, bad_time="sum")
+
+
+def newest_labels(
+    source: Source, now: float, start: int, seen_until: float, *, strays: bool
+) -> Select:
+    """Counts the labels from `start` on. With `strays`, also those with a placeholder time."""
+    table = source.labels
+    where = since(source, table, start) if table.time else sa.false()
+    if strays:
+        where |= _before(source, table, EARLIEST)
+    return labels_by_bucket(source, now, where, seen_until)
+
+
+def labels_by_prediction(
+    source: Source, now: float, of_labels: Sql, of_predictions: Sql, *, checksum: bool = False
+) -> Select:
+    """Counts labels by the bucket of their prediction, which is NO_PREDICTION if they have none.
+
+    It takes a filter for each table. The columns are `bucket`, `n`, the labels' `first` and `last`
+    time, and `checksum`.
+    """
+    labels = known_labels(source, of_labels, now, checksum=checksum)
+    # Both sides are grouped first, or an id with many rows in each would give every pair of them.
+    each = sa.select(
+        *ids(labels),
+        sa.func.count().label("n"),
+        sa.func.min(labels.c.at).label("first"),
+        sa.func.max(labels.c.at).label("last"),
+        (sa.func.sum(labels.c.checksum) if checksum else constant(0)).label("checksum"),
+    )
+    by_id = each.group_by(*ids(labels)).subquery()
+    predictions = _predicted_ids(source, of_predictions, now)
+    bucket = sa.func.coalesce(predictions.c.bucket, constant(NO_PREDICTION))
+    aggregates = {"n": "sum", "first": "min", "last": "max", "checksum": "sum"}
+    totals = (
+        sa.Function(function, by_id.c[name], type_=by_id.c[name].type).label(name)
+        for name, function in aggregates.items()
+    )
+    return (
+        sa.select(bucket.label("bucket"), *totals)
+        .select_from(by_id.outerjoin(predictions, same_id(by_id, predictions)))
+        .group_by(predictions.c.bucket)
+    )
+
+
+def labels_in_place(source: Source, now: float, where: Sql) -> Select:
+    """Does what `labels_by_prediction` does with no join, where one table holds both."""
+    table, dialect = source.predictions, source.dialect
+    assert table.time is not None
+    at = dialect.instant(table.time, table.config)
+    checksum = dialect.checksum([source.labels.column(*key) for key in source.model.labels.columns])
+    rows = sa.select(at.label("at"), checksum.label("checksum")).select_from(table.sql)
+    labelled = dialect.once(rows.where(where, holds(true_class(source) != PENDING)))
+    return _by_bucket(source, labelled, now, 0, checksum="sum")
+
+
+def unmatched_labels(source: Source, now: float, of_labels: Sql, of_predictions: Sql) -> Select:
+    """Counts the labels that match no prediction, as `n` by the `bucket` of their own time."""
+    labels = known_labels(source, of_labels, now)
+    predictions = _predicted_ids(source, of_predictions)
+    unmatched = (
+        sa.select(_bucket(source, labels.c.at, now).label("bucket"))
+        .select_from(labels.outerjoin(predictions, same_id(labels, predictions)))
+        .where(predictions.c.id0.is_(None))
+        .subquery()
+    )
+    return sa.select(unmatched.c.bucket, sa.func.count().label("n")).group_by(unmatched.c.bucket)
+
+
+def _by_bucket(source: Source, rows: sa.Subquery, now: float, seen: float, **more: str) -> Select:
+    """Selects each `bucket` with its number of rows `n`, and their `first` and `last` time.
+
+    `old` counts the rows timed up to `seen`. `more` maps further columns to their aggregate.
+    """
+    kept = [rows.c[name] for name in more if name in rows.c]
+    each = sa.select(_bucket(source, rows.c.at, now).label("bucket"), rows.c.at, *kept).subquery()
+    return sa.select(
+        each.c.bucket,
+        sa.func.count().label("n"),
+        (sa.func.sum(flag(each.c.at <= seen)) if seen else constant(0)).label("old"),
+        sa.func.min(each.c.at).label("first"),
+        sa.func.max(each.c.at).label("last"),
+        *(
+            (sa.Function(function, each.c[name]) if name in each.c else constant(0)).label(name)
+            for name, function in more.items()
+        ),
+    ).group_by(each.c.bucket)
+
+
+def _predicted_ids(source: Source, where: Sql, now: float | None = None) -> sa.Subquery:
+    """Selects the distinct ids of some predictions. With `now`, also their `bucket`."""
+    rows = prediction_rows(source, "has_id", where=where)
+    bucket = [] if now is None else [_bucket(source, rows.c.at, now).label("bucket")]
+    each = sa.select(*ids(rows), *bucket).where(holds(rows.c.has_id == 1)).subquery()
+    # Grouped, so that every database makes a table of it with a key to join on.
+    return sa.select(each).group_by(*each.c).subquery()
+
+
+def _bucket(source: Source, at: Sql, now: float) -> Sql:
+    bucket = source.dialect.whole(at / float(BUCKET)) * BUCKET
+    return sa.case((at.between(EARLIEST, now), bucket), (at > now, FUTURE), else_=NO_TIME)
+
+
+def since(source: Source, table: Relation, start: float) -> Sql:
+    """Gives a filter for the rows from `start` on. It may pass other rows too."""
+    order = source.dialect.order(table.time, table.config) if table.time else None
+    return order.sql >= order.value_at(start - order.slack) if order else sa.true()
+
+
+def _before(source: Source, table: Relation, end: float) -> Sql:
+    """Gives a filter for the rows before `end`. It passes none if `since` passes all."""
+    order = source.dialect.order(table.time, table.config) if table.time else None
+    return order.sql < order.value_at(end + order.slack) if order else sa.false()
+
+
+def since_or_stray(source: Source, table: Relation, start: float, stray: float = EARLIEST) -> Sql:
+    """Gives a filter for the rows from `start` on, those before `stray`, and those with no time.
+
+    By default, the strays are the rows that have a placeholder for a time.
+    """
+    without_time = table.time.sql.is_(None) if table.time else sa.true()
+    return since(source, table, start) | _before(source, table, stray) | without_time
+
+
+def untimed(source: Source, table: Relation) -> Sql:
+    """Gives a filter for the rows whose time is missing or unreadable."""
+    if not table.time:
+        return sa.true()
+    strays = since_or_stray(source, table, _FAR_AHEAD)
+    instant = source.dialect.instant(table.time, table.config)
+    return strays & holds(sa.func.coalesce(instant, 0) < EARLIEST)
+
+
+def label_filters(source: Source, sizes: Mapping[int, int], predictions: int) -> tuple[Sql, Sql]:
+    """Gives a filter for the labels in some buckets, and one for their predictions.
+
+    `sizes` has each bucket's number of labels, and `predictions` is the number in the source.
+    """
+    spans = merged(Span(start, start + BUCKET) for start in sizes if start != NO_TIME)
+    where = timed_in(source, source.labels, spans) if spans else sa.false()
+    if NO_TIME in sizes:
+        where |= untimed(source, source.labels)
+    use_index = is_worth_looking_up(source.predictions, sum(sizes.values()), predictions)
+    return where, among(source, source.predictions, (source.labels, where), use_index=use_index)
+
+
+def start_of(time: float) -> int:
+    """Gives the bucket that a time is in.
+
+    >>> start_of(1799.5), start_of(1800)
+    (900, 1800)
+    """
+    return int(time // BUCKET * BUCKET)
+
+
+def by_day(source: Source, counts: pd.DataFrame, **how: str) -> dict[date, dict[str, int]]:
+    """Reduces counts by bucket to days. `how` maps each wanted column to "sum" or "max"."""
+    days: dict[date, dict[str, int]] = {}
+    zone = source.model.timezone
+    columns = {name: counts[name].tolist() for name in how}
+    for i, bucket in enumerate(counts["bucket"].tolist()):
+        if bucket >= 0:
+            totals = days.setdefault(day_of(bucket, zone), dict.fromkeys(how, 0))
+            for name, column in columns.items():
+                # As Python's integers, which no checksum overflows.
+                old, new = totals[name], int(column[i])
+                is_max = how[name] == "max"
+                totals[name] = max(old, new) if is_max else (old + new) % _CHECKSUM_RANGE
+    return days
+
+
+def scanned_days(source: Source, prediction_counts: pd.DataFrame) -> dict[date, ScannedDay]:
+    days = by_day(source, prediction_counts, n="sum", dated="max", checksum="sum")
+    return {
+        day: ScannedDay(x["n"], bool(x["dated"]), f"{x['n']:x}-{x['checksum']:x}")
+        for day, x in days.items()
+    }
+
+
+def rows_after(source: Source, counts: pd.DataFrame, time: float) -> Counter[date]:
+    """Adds up, by day, the buckets that have any row after `time`."""
+    days = by_day(source, counts[counts["last"] > time], n="sum")
+    return Counter({day: found["n"] for day, found in days.items()})
+
+
+def rows_in(counts: pd.DataFrame, bucket: int) -> int:
+    return int(counts["n"][counts["bucket"] == bucket].sum())
+
+
+def skipped(prediction_counts: pd.DataFrame, label_counts: pd.DataFrame) -> dict[str, int]:
+    """Gives the number of rows that their time leaves out of every window, by reason."""
+    return {
+        "prediction_without_time": rows_in(prediction_counts, NO_TIME),
+        "prediction_in_future": rows_in(prediction_counts, FUTURE),
+        "label_in_future": rows_in(label_counts, FUTURE),
+        "label_with_unreadable_time": int(label_counts["bad_time"].sum()),
+    }
+
+
+def newest_time(counts: pd.DataFrame, now: float) -> float:
+    """Gives a time just after the newest row that is not in the future, or 0 if there is none."""
+    times = counts["last"][counts["bucket"] >= 0]
+    return min(now, float(times.max()) + TIME_MARGIN) if len(times) else 0
+
+
+def next_time(*counts: pd.DataFrame) -> float:
+    """Gives the time of the earliest row that is still in the future."""
+    return min((at for x in counts for at in x["first"][x["bucket"] == FUTURE]), default=math.inf)

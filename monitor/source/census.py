@@ -1,0 +1,252 @@
+"""Counting a source's rows: all of them in a census, or some of them to answer one question."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import pandas as pd
+import sqlalchemy as sa
+
+from monitor.config import Model
+from monitor.core import scans
+from monitor.core.calendar import DAY, day_end, day_of, day_start, days_between
+from monitor.core.counts import PENDING
+from monitor.core.scans import ScannedDay
+from monitor.errors import AfterscoreError
+from monitor.source import buckets
+from monitor.source.buckets import BUCKET, FUTURE
+from monitor.source.classes import true_class
+from monitor.source.connection import Relation, Source
+from monitor.source.dialects.base import EARLIEST, Sql
+from monitor.source.loading.base import Reach, can_be_bounded
+from monitor.source.rows import (
+    Span,
+    constant,
+    filled,
+    holds,
+    ids,
+    label_rows,
+    merged,
+    prediction_rows,
+    timed_in,
+)
+
+_MOST_DAYS_BY_INDEX = 1500
+_DAYS_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class Census:
+    """The number of rows in both tables of a source."""
+
+    days: dict[date, ScannedDay]
+    label_rows: int
+    prediction_counts: pd.DataFrame
+    """Predictions by bucket: at least the newest day's, and the rows that belong to no day."""
+    label_counts: pd.DataFrame
+    """Labels by bucket: at least the recent ones."""
+    skipped: dict[str, int]
+    has_checksums: bool
+    """Whether the `days` have a checksum of their predictions."""
+
+    @property
+    def prediction_rows(self) -> int:
+        return sum(day.rows for day in self.days.values())
+
+    @property
+    def size(self) -> int:
+        return self.prediction_rows + self.label_rows + sum(self.skipped.values())
+
+
+def take_census(
+    source: Source, now: float, *, checksum: bool = False, recent_since: int = 0
+) -> Census:
+    """Counts all rows up to `now`, and raises an error if a table has no readable time.
+
+    If the predictions alone make the source large, labels before `recent_since` are only totalled.
+    """
+    prediction_counts, days = _count_predictions(source, now, checksum=checksum)
+    is_large = sum(day.rows for day in days.values()) > scans.SMALL_SOURCE
+    label_counts, labels = count_labels(source, now, recent_since if is_large else 0)
+    skipped = buckets.skipped(prediction_counts, label_counts)
+    if not source.loader.reach.predictions:  # a part of the rows proves nothing
+        if skipped["prediction_without_time"] and not (days or skipped["prediction_in_future"]):
+            raise _unreadable_times(source, source.predictions)
+        if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
+            raise _unreadable_times(source, source.labels)
+    return Census(days, labels, prediction_counts, label_counts, skipped, checksum)
+
+
+def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
+    """Counts each day's predictions, and all labels, however little a copy held before."""
+    source.reach_to(Reach())
+    census = take_census(source, now)
+    return census.days, census.label_rows
+
+
+def reach_from_midnight(model: Model, since: float, label_lead: float = 0) -> Reach:
+    """Gives the reach of a copy that has whole days from `since` on, and their labels."""
+    if since <= 0 or not can_be_bounded(model.predictions):
+        return Reach()
+    midnight = day_start(day_of(since, model.timezone), model.timezone)
+    return Reach(midnight, max(0, midnight - label_lead))
+
+
+def _count_predictions(
+    source: Source, now: float, *, checksum: bool
+) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
+    """Gives the buckets that had to be read, and the number of predictions on every day."""
+    table, zone = source.predictions, source.model.timezone
+    days: dict[date, ScannedDay] = {}
+    where: Sql = sa.true()
+    if not checksum and has_a_time_index(source):
+        today = day_of(now, zone)
+        oldest_day = day_of(oldest(source, table) or now, zone)
+        first = max(oldest_day, today - timedelta(days=_MOST_DAYS_BY_INDEX))
+        days = rows_by_day(source, list(days_between(first, today)), now)
+        if days:
+            newest = day_start(max(days), zone)
+            where = buckets.since_or_stray(source, table, newest, stray=day_start(first, zone))
+    counts = source.frame(buckets.predictions_by_bucket(source, now, where, checksum=checksum))
+    return counts, dict(sorted((days | buckets.scanned_days(source, counts)).items()))
+
+
+def count_labels(source: Source, now: float, since: int = 0) -> tuple[pd.DataFrame, int]:
+    """Counts labels by bucket, at least from `since` on, and gives the total of all labels."""
+    table = source.labels
+    where = buckets.since_or_stray(source, table, since) if since else sa.true()
+    counts = source.frame(buckets.labels_by_bucket(source, now, where))
+    counts = counts[~counts["bucket"].between(0, since - 1)]
+    if since and table.time and not (counts["bucket"] >= now - DAY).any():
+        return count_labels(source, now)  # the label clock is far behind
+    older, _ = labels_between(source, 0, since)
+    return counts, older + int(counts["n"].sum()) - buckets.rows_in(counts, FUTURE)
+
+
+def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
+    assert table.time is not None
+    role, value = table.role, source.dialect.text(table.time)
+    example = sa.select(value).select_from(table.sql).where(sa.func.trim(value) != "").limit(1)
+    such_as = "".join(f", such as {row[0][:40]!r}," for row in source.fetch(example))
+    return AfterscoreError(
+        f"{role}.time: no value in {table.time.name!r} of {table.place}{such_as} is a readable "
+        "time after 1970. Times are read as ISO 8601 (2026-03-01 14:30:00), unless "
+        f"{role}.time_format is epoch_seconds, epoch_millis, epoch_micros or a strptime pattern "
+        "such as '%d/%m/%Y %H:%M'"
+    )
+
+
+def has_a_time_index(source: Source) -> bool:
+    """Says whether an index can count a day's predictions exactly, with no row being read."""
+    table = source.predictions
+    if not (table.time and table.time.is_indexed):
+        return False
+    order = source.dialect.order(table.time, table.config)
+    return order is not None and not order.slack
+
+
+def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, ScannedDay]:
+    """Counts the prediction rows of each of `days` that has any. All must be over by `now`.
+
+    With an index it evaluates nothing, which is several times as fast as counting by bucket.
+    """
+    table, spans = source.predictions, _spans(source, days)
+    if spans and not has_a_time_index(source):
+        found = _scanned_days(source, now, timed_in(source, table, merged(spans)))
+        return {day: found[day] for day in days if day in found}
+    found = {}
+    for start in range(0, len(days), _DAYS_AT_ONCE):
+        counts = (
+            sa.select(constant(i), sa.func.count())
+            .select_from(table.sql)
+            .where(source.near(table, span.start, span.end))
+            for i, span in enumerate(spans[start : start + _DAYS_AT_ONCE], start)
+        )
+        found |= {days[i]: ScannedDay(n) for i, n in source.fetch(sa.union_all(*counts)) if n}
+    return found
+
+
+def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[date, int]:
+    """Counts the prediction rows that have no id, for each of `days` that has any."""
+    table = source.predictions
+    lacks_an_id = sa.or_(*(~filled(source, column) for column in table.ids))
+    where = timed_in(source, table, merged(_spans(source, days))) & holds(lacks_an_id)
+    return {day: seen.rows for day, seen in _scanned_days(source, now, where).items()}
+
+
+def _spans(source: Source, days: Sequence[date]) -> list[Span]:
+    zone = source.model.timezone
+    return [Span(day_start(day, zone), day_end(day, zone)) for day in days]
+
+
+def _scanned_days(source: Source, now: float, where: Sql) -> dict[date, ScannedDay]:
+    counts = source.frame(buckets.predictions_by_bucket(source, now, where))
+    return buckets.scanned_days(source, counts)
+
+
+def predictions_between(source: Source, start: int, end: int) -> int:
+    """Counts the predictions timed in [start, end), in a source that `has_a_time_index`."""
+    table = source.predictions
+    count = sa.select(sa.func.count()).select_from(table.sql).where(source.near(table, start, end))
+    return int(source.fetch(count)[0][0])
+
+
+def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
+    """Counts the labels that are timed in [start, end), and adds up their buckets.
+
+    That shows whether any bucket has changed, several times as fast as counting each.
+    """
+    table, dialect = source.labels, source.dialect
+    if not table.time or start >= end:
+        return 0, 0
+    bucket = dialect.whole(dialect.instant(table.time, table.config) / float(BUCKET))
+    where = timed_in(source, table, [Span(max(start, EARLIEST), end)])
+    totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(table.sql)
+    [(n, total)] = source.fetch(totals.where(where, holds(true_class(source) != PENDING)))
+    return int(n), int(total or 0) * BUCKET
+
+
+def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> pd.DataFrame:
+    """Runs `buckets.labels_by_prediction` on both whole tables."""
+    select = buckets.labels_by_prediction(source, now, sa.true(), sa.true(), checksum=checksum)
+    return source.frame(select)
+
+
+def has_labels_before(source: Source, end: int, least: int) -> bool:
+    """Says whether at least so many labels are timed before `end`."""
+    return has_labels(source, timed_in(source, source.labels, [Span(EARLIEST, end)]), least)
+
+
+def has_labels(source: Source, where: Sql, least: int = 1) -> bool:
+    rows = label_rows(source, where).limit(least).subquery()
+    return bool(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0] == least)
+
+
+def longest_life_of_an_id(source: Source) -> float:
+    """Gives the most seconds between two prediction rows that have the same id."""
+    rows = prediction_rows(source, "has_id", where=sa.true())
+    life = (sa.func.max(rows.c.at) - sa.func.min(rows.c.at)).label("life")
+    lives = sa.select(life).where(rows.c.has_id == 1, rows.c.at >= EARLIEST).group_by(*ids(rows))
+    return float(source.fetch(sa.select(sa.func.max(lives.subquery().c.life)))[0][0] or 0)
+
+
+def oldest(source: Source, table: Relation) -> float | None:
+    """Gives the earliest usable time in a table. Of labels, only rows that hold a label count."""
+    assert table.time is not None
+
+    def earliest(where: Sql) -> float | None:
+        if table is source.labels:
+            rows = label_rows(source, where).subquery()
+        else:
+            rows = prediction_rows(source, where=where)
+        [(at,)] = source.fetch(sa.select(sa.func.min(rows.c.at)).where(rows.c.at >= EARLIEST))
+        return None if at is None else float(at)
+
+    order = source.dialect.order(table.time, table.config)
+    if order and table.time.is_indexed:
+        # The index has the first row at once. Only the rows beside it need reading.
+        usable = order.sql >= order.value_at(EARLIEST)
+        first = sa.select(order.sql).select_from(table.sql).where(usable).order_by(order.sql)
+        if at := earliest(order.sql == first.limit(1).scalar_subquery().correlate(None)):
+            return earliest(source.near(table, at - 1, at + 1)) or at
+    return earliest(sa.true())
