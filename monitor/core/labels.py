@@ -1,4 +1,4 @@
-"""How labels are read: when they are all in, and what a row that never gets one counts as."""
+"""Feeds of labels: when they are all in, and what a row that never gets a label counts as."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -12,8 +12,6 @@ from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.segments import Segment
 
 Unlabelled = Literal["negative", "negative_if_unflagged", "sampled"]
-
-
 Price = float | Literal["amount"]
 Numbers = TypeVar("Numbers", float, Floats)
 
@@ -26,7 +24,11 @@ class Costs:
     false_negative: Price
 
     def of(self, rows: tuple[Numbers, Numbers], amounts: tuple[Numbers, Numbers]) -> Numbers:
-        """Prices the false positives and the false negatives, given as rows and as amounts."""
+        """Prices the false positives and the false negatives, given as rows and as amounts.
+
+        >>> Costs(false_positive=4, false_negative="amount").of(rows=(10, 2), amounts=(500, 300))
+        340
+        """
         prices = (self.false_positive, self.false_negative)
         fp, fn = (
             amount if price == "amount" else n * price
@@ -96,6 +98,23 @@ class Shortfall:
         longest = maturity if self.longest_delay is None else self.longest_delay
         first = -math.inf if self.since is None else self.since - longest
         return first, math.inf if self.until is None else self.until - self.shortest_delay
+
+
+@dataclass(frozen=True)
+class FeedState:
+    """What is remembered of a feed of predictions or of labels, to tell whether it has stalled."""
+
+    last_seen: float
+    """The time of its newest row."""
+    patience: float
+    """The seconds for which it may then stay quiet."""
+    lags: list[tuple[float, float]] = field(default_factory=list)
+    """The ten longest lags, each as (when a pass saw the feed move, how far behind it was)."""
+    shortfall: Shortfall | None = field(default=None, metadata={"exclude": True})
+    """The stretch in which too few of its rows came, if that is why it counts as stalled."""
+
+    def is_stalled(self, now: float) -> bool:
+        return now - self.last_seen > self.patience
 
 
 @dataclass(frozen=True)
@@ -191,3 +210,6 @@ class LabelPolicy:
             first, last = shortfall.predictions(self.maturity)
             found |= (ends > first) & (starts < last)
         return found
+
+
+Feed = FeedState  # FORWARD

@@ -1,27 +1,20 @@
-"""The one account of what a model's labels say, for figures, detectors, estimates and backtests.
+"""The label model: what the labels so far say about all predictions, labelled or not.
 
-Its rule is that what it cannot tell makes a figure wait, and never becomes a weight.
+Figures, detectors, estimates and backtests all read it. Its rule is that what it cannot tell makes
+a figure wait, within bounds, and never becomes a weight. A label can fall short in four ways:
 
-Which labels have come:
+1. **Nobody asked for it** (selection). Reviews and audits are an uneven sample, which is taken to
+   be missing at random given the score, the time and the logged columns. propensity.py estimates
+   each row's chance of a label on final days, with the classification tree in tree.py. weights.py
+   turns that into inverse probability weights. Start with that file.
+2. **It has not come yet** (right censoring). delays.py has the delay distribution.
+3. **It will be overturned.** corrections.py says how many young labels may yet change.
+4. **The feed lost it.** That matters where silence means "negative". delivery.py finds the
+   stretches that a feed has not delivered, with the chain ladder test in losses.py.
 
-- delays.py has how long labels take.
-- delivery.py finds the stretches in which a feed lost labels, with the help of triangle.py and
-  losses.py.
-- contradictions.py finds labels that the config says there cannot be.
-- corrections.py says how many young labels may yet be overturned, and reviews.py how many are due.
+contradictions.py finds labels that the config says there cannot be.
 
-Who gets a label, on final days:
-
-- chances.py gives each row its chance of a label, with the help of grid.py, propensity.py,
-  within_days.py and unasked.py.
-- factors.py carries those chances to every summary, and weighting.py makes of them the sums that
-  figures are computed from. That is inverse probability weighting.
-- weights.py gives the same weights by day, for the detectors.
-
-Who gets a label, on days that are too young for that:
-
-- coverage.py compares each day's reviews with the usual ones by score, and review_mix.py by segment
-  and stratum.
-
-as_of.py applies all of this to a count cube, which is what the detectors and estimates read.
+Figures get all this as the sums of core/sums.py. Detectors get it from as_of.py, as counts as of a
+moment. They must judge days that are too young for propensities, so reviews.py compares each day's
+reviews with the usual ones.
 """

@@ -1,4 +1,4 @@
-"""A count cube as of one moment, with all that is known of its labels applied."""
+"""The counts as of one moment, with the label model applied: what detectors and estimates read."""
 
 import math
 from collections.abc import Sequence
@@ -13,18 +13,16 @@ from monitor.core.calendar import DAY
 from monitor.core.cube import BAD, MISSED, OVERTURNED, RIGHT, SILENT, WRONG, CountCube
 from monitor.core.labels import LabelPolicy, LabelTimes, Shortfall
 from monitor.labels.contradictions import Contradiction
-from monitor.labels.coverage import Coverage, coverage_of
-from monitor.labels.delays import DelayCurve
-from monitor.labels.flags import Flags
+from monitor.labels.delays import DelayDistribution
+from monitor.labels.reviews import TINY, Flags, ReviewCoverage, review_coverage
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
 
 REFERENCE_DAYS = 90
 _A_YEAR = 365
-_TINY = 1e-6
 
 
-class Sampled(NamedTuple):
+class SamplingWeights(NamedTuple):
     """What the labels of each predicted class stand for. Each array is [predicted class, day]."""
 
     rows: Floats
@@ -36,22 +34,34 @@ class Sampled(NamedTuple):
     """Those, and the rows whose label is still to come or is unusable."""
 
 
-class Outcomes(NamedTuple):
-    """The daily counts of one class against the rest: hits are TP, and misses are FN.
+class ClassCounts(NamedTuple):
+    """The counts of one class against the rest. Arrays are [day].
 
     On final days, sampled rows are weighted to stand for those that got no label.
     """
 
     rows: Floats
     flagged: Floats
-    hits: Floats
-    misses: Floats
+    tp: Floats
+    fn: Floats
     open_flagged: Floats
     open_rest: Floats
     settled: Bools
     """Whether each day has ended and has a settled base rate."""
-    noise: Floats
+    variance_factor: Floats
     """How many times the usual variance each day's counts have, from fewer or less even labels."""
+
+    @property
+    def hits(self) -> Floats:  # REMOVE: tp
+        return self.tp
+
+    @property
+    def misses(self) -> Floats:  # REMOVE: fn
+        return self.fn
+
+    @property
+    def noise(self) -> Floats:  # REMOVE: variance_factor
+        return self.variance_factor
 
     @property
     def latest_settled(self) -> Ints:
@@ -77,7 +87,7 @@ class CountsAsOf:
     """The indexes of the days that take no more labels."""
     loaded_until: float = math.inf
     """The hours after this instant may still lack rows, as a batch job is writing them."""
-    _outcomes: dict[int, Outcomes] = field(default_factory=dict, init=False)
+    _class_counts: dict[int, ClassCounts] = field(default_factory=dict, init=False)
 
     @property
     def flagged_clock(self) -> float | None:
@@ -120,7 +130,7 @@ class CountsAsOf:
 
     @cached_property
     def final_by_class(self) -> Bools:
-        """Marks the same as [predicted class, day]."""
+        """Marks the days that have matured and lack no labels, as [predicted class, day]."""
         has_matured = self.days[1:] <= self.final_until[: self.today + 1]
         return has_matured & ~np.outer(self.policy.silence_is_negative, self.undelivered)
 
@@ -147,31 +157,32 @@ class CountsAsOf:
     ) -> Flags:
         """Counts the flags of class `k` on each day, as the precision detectors judge them.
 
-        Retries are left out, and a flag that was ever labelled wrong is wrong. A young day has had
+        Retries are left out, and a flag that was ever labelled false is false. A young day has had
         no time for corrections, so only that makes it comparable with an old one.
         """
-        cube, day = self.cube, np.arange(self.today + 1)
-        counts = cube.daily_verdicts if group is None else cube.verdicts_by_group[group]
+        day = np.arange(self.today + 1)
+        counts = self.cube.daily_verdicts if group is None else self.cube.verdicts_by_group[group]
         return self._flags(k, self.days, day, counts[k][:, : len(day)], policy or self.policy)
 
     def hourly_verdicts(self, k: int, first_day: int) -> Flags:
-        """Counts them likewise in each hour that has ended, from `first_day` on."""
+        """Counts the flags as `daily_verdicts` does, in each ended hour from `first_day` on."""
         hours = self.hours_from(first_day)
-        edges, day = self.cube.hours[hours.start : hours.stop + 1], self.cube.day_of_hour[hours]
+        edges = self.cube.hours[hours.start : hours.stop + 1]
+        day = self.cube.day_of_hour[hours]
         return self._flags(k, edges, day, self.cube.hourly_verdicts[k, :, hours], self.policy)
 
-    def coverage(self, k: int, daily: Flags, normal: Ints) -> Coverage:
+    def coverage(self, k: int, daily: Flags, normal: Ints) -> ReviewCoverage:
         """Works out how class `k`'s `daily_verdicts` are reviewed, against the `normal` days."""
         if self.policy.silence_is_negative[k]:
-            return Coverage.as_usual(np.ones(len(daily.day)))
-        curve, young = self.curve(k, RIGHT, latest(daily.final)), slice(self.horizon, None)
+            return ReviewCoverage.as_usual(np.ones(len(daily.day)))
+        delays = self.delay_distribution(k, RIGHT, latest(daily.final))
+        arrived = delays.arrived_by(self.flagged_clock or self.now, daily.edges[self.horizon :])
         seen = np.ones(len(daily.day))
-        arrived = curve.by(self.flagged_clock or self.now, daily.edges[young])
-        seen[young] = np.maximum(arrived / max(curve.total, 1), _TINY)
-        return coverage_of(self.cube, k, daily, normal, seen)
+        seen[self.horizon :] = np.maximum(arrived / max(delays.total, 1), TINY)
+        return review_coverage(self.cube, k, daily, normal, seen)
 
     def hourly_unflagged(self, k: int, first_day: int) -> Floats:
-        """Counts the rows that were predicted as any other class, in the same hours."""
+        """Counts the rows that were predicted as any other class, in each such ended hour."""
         counts = self.cube.hourly[..., self.hours_from(first_day)]
         return np.asarray(counts.sum(axis=(0, 1)) - counts[k].sum(axis=0))
 
@@ -181,56 +192,62 @@ class CountsAsOf:
         decided = self.cube.hourly[..., hours].sum(axis=(0, 1))
         return np.asarray(decided + self.cube.undecided_hourly[hours])
 
-    def outcomes(self, k: int) -> Outcomes:
-        if k not in self._outcomes:
-            self._outcomes[k] = self._count_outcomes(k)
-        return self._outcomes[k]
+    def class_counts(self, k: int) -> ClassCounts:
+        if k not in self._class_counts:
+            self._class_counts[k] = self._count_class(k)
+        return self._class_counts[k]
 
-    def _count_outcomes(self, k: int) -> Outcomes:
+    def _count_class(self, k: int) -> ClassCounts:
         sampled, weights = self.sampled, self.daily_weights
         positives = self.cube.matrix[k, :, : self.today + 1] * sampled.weight
         rest = np.arange(len(positives)) != k
-        hits, misses = positives[k] * weights.hit[k], positives[rest].sum(axis=0) * weights.miss[k]
+        tp = positives[k] * weights.tp[k]
+        fn = positives[rest].sum(axis=0) * weights.fn[k]
         open_flagged, open_rest = sampled.open[k], sampled.open[rest].sum(axis=0)
         if self.policy.binary and k and sampled.unknown[k].any():
             # A detector compares days with each other, which a steady guess does not disturb.
-            hits = hits + sampled.unknown[k] * self._precision_of_the_unreviewed(k)
+            tp = tp + sampled.unknown[k] * self._precision_of_the_unreviewed(k)
             open_flagged = open_flagged - sampled.unknown[k]
-        settled = METRICS["base_rate"].is_settled(open_flagged + open_rest, hits + misses)
+        settled = METRICS["base_rate"].is_settled(open_flagged + open_rest, tp + fn)
         settled[self.today] = False
         settled &= ~self.undelivered
 
-        variance, noise = sampled.weight * weights.variance, np.ones(len(settled))
+        factor = np.ones(len(settled))
         if len(days := latest(settled & (self.rows > 0), 2 * REFERENCE_DAYS)):
-            noise = (variance / np.median(variance[:, days], axis=1, keepdims=True)).max(axis=0)
+            variance = sampled.weight * weights.variance
+            factor = (variance / np.median(variance[:, days], axis=1, keepdims=True)).max(axis=0)
         flagged = sampled.rows[k]
-        return Outcomes(self.rows, flagged, hits, misses, open_flagged, open_rest, settled, noise)
+        return ClassCounts(self.rows, flagged, tp, fn, open_flagged, open_rest, settled, factor)
 
     def _precision_of_the_unreviewed(self, k: int) -> Floats:
         """Gives each day's unlabelled flags the precision that their scores and columns imply."""
         verdicts, flags = self.daily_verdicts(k), self.daily_flags(k)
         coverage = self.coverage(k, verdicts, latest(verdicts.final, _A_YEAR))
-        right = flags.right / coverage.against_all
-        of_all = flags.total * right / np.maximum(right + flags.wrong, _TINY)
+        at_random = flags.tp / coverage.selection_odds_ratio
+        all_tp = flags.total * at_random / np.maximum(at_random + flags.fp, TINY)
         unlabelled = np.maximum(flags.total - flags.labelled, 1)
-        return np.asarray((of_all - flags.right) / unlabelled).clip(0, 1)
+        return np.asarray((all_tp - flags.tp) / unlabelled).clip(0, 1)
 
-    def curve(self, k: int, outcome: int, days: Ints) -> DelayCurve:
-        """Gives the delay curve of class `k`'s RIGHT, WRONG or MISSED labels on these days."""
-        return DelayCurve.of(self.cube.ages, self.cube.delays[k, outcome, days].sum(axis=0))
+    def delay_distribution(self, k: int, outcome: int, days: Ints) -> DelayDistribution:
+        """Gives the delays of class `k`'s RIGHT, WRONG or MISSED labels on these days."""
+        return DelayDistribution.of(self.cube.ages, self.cube.delays[k, outcome, days].sum(axis=0))
 
-    def share_seen(self, k: int, outcomes: Outcomes, *, misses_only: bool = False) -> Floats:
+    def share_seen(self, k: int, counts: ClassCounts, *, misses_only: bool = False) -> Floats:
         """Gives the share of a class's positives that is due to have a label by now, by day."""
-        days = outcomes.latest_settled
-        feeds = [(MISSED, self.unflagged_clock, outcomes.misses)]
+        days = counts.latest_settled
+        kinds = [(MISSED, self.unflagged_clock, counts.fn)]
         if not misses_only:
-            feeds.append((RIGHT, self.flagged_clock, outcomes.hits))
-        seen, young = np.zeros(self.today + 1), self.days[self.horizon :]
-        for outcome, clock, _ in feeds:
+            kinds.append((RIGHT, self.flagged_clock, counts.tp))
+        seen = np.zeros(self.today + 1)
+        for outcome, clock, _ in kinds:
             if clock is not None:
-                seen[self.horizon :] += self.curve(k, outcome, days).by(clock, young)
-        seen /= max(1, sum(positives[days].sum() for *_, positives in feeds))
-        return np.where(outcomes.settled, 1, np.minimum(seen, 1) * ~self.stuck)
+                delays = self.delay_distribution(k, outcome, days)
+                seen[self.horizon :] += delays.arrived_by(clock, self.days[self.horizon :])
+        seen /= max(1, sum(positives[days].sum() for *_, positives in kinds))
+        return np.where(counts.settled, 1, np.minimum(seen, 1) * ~self.stuck)
+
+    outcomes = class_counts  # REMOVE: class_counts
+    curve = delay_distribution  # REMOVE: delay_distribution
 
     @cached_property
     def daily_weights(self) -> DailyWeights:
@@ -243,15 +260,16 @@ class CountsAsOf:
         return DailyWeights(*(np.where(self.final_by_class, *pair) for pair in pairs))
 
     @cached_property
-    def sampled(self) -> Sampled:
-        right, wrong, silent, bad = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
-        labelled, rows, final = right + wrong, right + wrong + silent + bad, self.final_by_class
-        matured = silent * final * (self.days[:-1] <= self._doubted_since[:, None])
+    def sampled(self) -> SamplingWeights:
+        tp, fp, silent, invalid = self.cube.daily[..., : self.today + 1].swapaxes(0, 1)
+        labelled = tp + fp
+        rows = labelled + silent + invalid
+        matured = silent * self.final_by_class * (self.days[:-1] <= self._doubted_since[:, None])
         is_a_sample = ~self.policy.silence_is_negative[:, None]
         unknown = np.minimum(self.daily_weights.unknown * rows, matured) * (labelled > 0)
         stood_for = (matured - unknown) * (is_a_sample & (labelled > 0))
-        open_rows = bad + silent - np.where(is_a_sample, stood_for, matured)
-        return Sampled(rows, 1 + stood_for / np.maximum(labelled, 1), unknown, open_rows)
+        open_rows = invalid + silent - np.where(is_a_sample, stood_for, matured)
+        return SamplingWeights(rows, 1 + stood_for / np.maximum(labelled, 1), unknown, open_rows)
 
     def hours_from(self, first_day: int) -> slice:
         """Gives the indexes of the hours that have ended, from the start of a day on."""
@@ -266,7 +284,7 @@ class CountsAsOf:
 
     @cached_property
     def _first_labels_are_placeholders(self) -> Bools:
-        """Says for each class whether most of its right flags were first labelled wrong."""
+        """Says for each class whether most of its true positives were first labelled false."""
         counts = self.cube.daily_verdicts[..., latest(self.rows > 0)].sum(axis=-1)
         return np.asarray(counts[:, OVERTURNED] > counts[:, RIGHT])
 
@@ -274,20 +292,20 @@ class CountsAsOf:
         final = edges[1:] <= self.final_until[day]
         if policy.silence_is_negative[k]:
             final &= ~self.undelivered[day]
-        right, wrong = counts[RIGHT], counts[WRONG]
+        tp, fp = counts[RIGHT], counts[WRONG]
         silent = counts[SILENT] * (final & (edges[:-1] <= self._doubted_since[k]))
         pending = counts[SILENT] - silent + counts[BAD]
-        if len(counts) > OVERTURNED and self._first_labels_are_placeholders[k]:
-            right, pending, wrong = (
-                right + counts[OVERTURNED],
-                pending + wrong * ~final,
-                wrong * final,
-            )
-        elif len(counts) > OVERTURNED:
-            wrong = wrong + counts[OVERTURNED]
+        are_verdicts = len(counts) > OVERTURNED
+        if are_verdicts and self._first_labels_are_placeholders[k]:
+            tp = tp + counts[OVERTURNED]
+            pending = pending + fp * ~final
+            fp = fp * final
+        elif are_verdicts:
+            fp = fp + counts[OVERTURNED]
         if policy.silence_is_negative[k]:
-            wrong, silent = wrong + silent, np.zeros_like(silent)
-        return Flags(edges, day, right, wrong, pending, silent, final)
+            fp = fp + silent
+            silent = np.zeros_like(silent)
+        return Flags(edges, day, tp, fp, pending, silent, final)
 
 
 def days_replayed(maturity: float) -> int:
@@ -296,5 +314,12 @@ def days_replayed(maturity: float) -> int:
 
 
 def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:
-    """Gives the indexes of the last `count` days for which `days` is true."""
+    """Gives the indexes of the last `count` days for which `days` is true.
+
+    >>> latest(np.array([True, True, False, True]), 2)
+    array([1, 3])
+    """
     return np.flatnonzero(days)[-count:]
+
+
+Outcomes = ClassCounts  # FORWARD

@@ -1,4 +1,4 @@
-"""The contradictions that put unlabelled rows in doubt, for a pass and a backtest alike."""
+"""Labels that the config says there cannot be, and the unlabelled rows that they put in doubt."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -53,7 +53,8 @@ def of_silence(
     label, and `silent_rest` the other rows with none, final or not.
     """
     (tn, fp), (fn, tp) = labelled.astype(int).tolist()
-    rule, silent_flags = policy.unlabelled, int(silent_flags)
+    rule = policy.unlabelled
+    silent_flags = int(silent_flags)
     never_cleared = tp >= ENOUGH_ROWS and not fp and silent_flags >= ENOUGH_ROWS
     if rule == "sampled" and fn >= max(ENOUGH_ROWS, 9 * tn) and silent_rest > fn:
         yield Contradiction(
@@ -94,31 +95,28 @@ def of_delays(
     hours, hour, decision, _, _, n, _ = delays.pick(np.flatnonzero(recent))
     week = (hour - hour.min(initial=2**40)) // (7 * DAY)
     delay = hours * float(HOUR)
-    late = delay > policy.maturity + DAY * dated
+    late = delay > policy.maturity + (DAY if dated else 0)
 
-    classes, shares, horizon = [], [], 0.0
+    late_shares = {}
+    horizon = 0.0
     for k in np.unique(decision[late]).tolist():
         own = n * (decision == k)
         weekly, weekly_late = np.bincount(week, own), np.bincount(week, own * late)
         habit = (weekly_late > _TOO_MANY_LATE / 2 * weekly).sum() > (weekly > 0).sum() / 2
         came = np.bincount(((hour + delay) // DAY).astype(int), own * late)
         one_load = np.convolve(came, np.ones(3)).max() > weekly_late.sum() / 2
-        if (
-            habit
-            and not one_load
-            and weekly_late.sum() >= max(ENOUGH_ROWS, _TOO_MANY_LATE * weekly.sum())
-        ):
-            classes.append(k)
-            shares.append(weekly_late.sum() / weekly.sum())
+        are_many = weekly_late.sum() >= max(ENOUGH_ROWS, _TOO_MANY_LATE * weekly.sum())
+        if habit and are_many and not one_load:
+            late_shares[k] = weekly_late.sum() / weekly.sum()
             by_then = np.bincount((delay // DAY).astype(int), own).cumsum()
             horizon = max(horizon, DAY * float(by_then.searchsorted(_NEARLY_ALL * own.sum()) + 1))
-    if classes:
-        worst = policy.classes[classes[int(np.argmax(shares))]]
+    if late_shares:
+        worst = max(late_shares, key=late_shares.__getitem__)
         yield Contradiction(
             "late_labels",
-            f"labels.maturity is {policy.maturity / DAY:.3g}d, but {max(shares):.0%} of the "
-            f"labels on rows predicted {worst!r} came later. Raise it to "
+            f"labels.maturity is {policy.maturity / DAY:.3g}d, but {late_shares[worst]:.0%} of the "
+            f"labels on rows predicted {policy.classes[worst]!r} came later. Raise it to "
             f"{horizon / DAY:.0f}d or more",
-            silent=tuple(classes),
+            silent=tuple(late_shares),
             since=(clock - horizon) // DAY * DAY - DAY,
         )

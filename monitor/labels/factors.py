@@ -146,3 +146,6 @@ def matched(theirs: list[pd.Series], ours: list[pd.Series]) -> tuple[Ints, Ints]
         group, pairs = pd.factorize(group * len(values) + codes)
         place = pd.Index(pairs).get_indexer(np.where(own < 0, -1, place * len(values) + own))
     return group, place
+
+
+# REMOVE: this whole file, for weights.py, propensity.py and tree.py

@@ -8,10 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from monitor.core.arrays import Bools, Floats, Ints
-from monitor.core.combinations import numbered, one_row_of_each
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_of_each
 from monitor.core.summaries import AMOUNT_BAND, NO_AMOUNT, OTHER_VALUES
-from monitor.labels.propensity import Axis, best_split, leaves
+from monitor.labels.tree import Covariate, best_cut, leaves
 
 FEWEST_LABELS, _MANY_TIMES = 5, 20  # fewer labels cannot stand for a group so many times larger
 _FEW_ROWS = 0.05
@@ -60,7 +59,7 @@ class Grid:
         lost = n[(rows["segments"] == "{}").to_numpy()].sum()
         self.has_segments = bool(lost <= _FEW_ROWS * n.sum())
         kinds: list[_Kind] = ["strata", "segments"] if self.has_segments else ["strata"]
-        cell = numbered([rows[name] for name in ("day", "band", "version", *kinds)])
+        cell = combination_codes([rows[name] for name in ("day", "band", "version", *kinds)])
         self.cell = cell.astype(np.int32)
         """The cell of each of the rows."""
         self.n, self.labelled = (np.bincount(cell, x).astype(float) for x in (n, n * asked))
@@ -109,24 +108,24 @@ class Grid:
     def gains(self) -> tuple[float, float]:
         """Gives how much the score, and how much any one column, says about getting a label."""
         axes = self._axes(self.day)
-        splits = (best_split(x, self.n, self.labelled) for x in (axes[:_DAY], axes[_FIRST_COLUMN:]))
+        splits = (best_cut(x, self.n, self.labelled) for x in (axes[:_DAY], axes[_FIRST_COLUMN:]))
         by_score, by_column = (split.gain if split else 0 for split in splits)
         return by_score, by_column
 
     def subset(self, rows: Floats, hits: Floats) -> tuple[Subset | None, Bools]:
         """Names the rows that have the lower share of `hits`, and says which they are."""
         axes = self._axes(self.day)
-        if not (split := best_split(axes, rows, hits)):
+        if not (split := best_cut(axes, rows, hits)):
             return None, np.zeros(len(rows), dtype=bool)
-        side = np.isin(axes[split.axis].codes, split.rarer) & (rows > 0)
-        if split.axis == _SCORE:
+        side = np.isin(axes[split.covariate].codes, split.rarer) & (rows > 0)
+        if split.covariate == _SCORE:
             is_lower_end = self.band[side].min() == self.band[rows > 0].min()
             return Subset("score", np.unique(self.band[side]).tolist(), "", is_lower_end), side
-        if split.axis == _DAY:
+        if split.covariate == _DAY:
             return Subset("day", [date.fromordinal(d) for d in np.unique(self.day[side])]), side
-        if split.axis == _WEEKDAY:
+        if split.covariate == _WEEKDAY:
             return Subset("weekday", sorted(split.rarer.tolist())), side
-        name, values = list(self.columns.items())[split.axis - _FIRST_COLUMN]
+        name, values = list(self.columns.items())[split.covariate - _FIRST_COLUMN]
         found = sorted(values.cat.categories[split.rarer])
         if name == AMOUNT_BAND:
             edges = np.unique(values.to_numpy(float)[rows > 0]).tolist()
@@ -163,13 +162,13 @@ class Grid:
             labelled[suspects].sum() >= _SUSPICIOUS_POSITIVES and missing >= _MISSING_NEGATIVES
         )
 
-    def _axes(self, day: Ints) -> list[Axis]:
+    def _axes(self, day: Ints) -> list[Covariate]:
         return [
-            Axis(self.rank, ordered=True),
-            Axis(day - day.min(), ordered=True),
-            Axis((day - 1) % 7, ordered=False),
+            Covariate(self.rank, ordered=True),
+            Covariate(day - day.min(), ordered=True),
+            Covariate((day - 1) % 7, ordered=False),
             *(
-                Axis(np.asarray(x.cat.codes, np.int64), ordered=name == AMOUNT_BAND)
+                Covariate(np.asarray(x.cat.codes, np.int64), ordered=name == AMOUNT_BAND)
                 for name, x in self.columns.items()
             ),
         ]
@@ -198,3 +197,6 @@ def _across_short_gaps(day: Ints, has_a_label: Bools) -> Ints:
     gap = np.where(after < day, day.max() + 1, after) - first
     nearest = np.where(abs(after - day) < abs(day - before), after, before)
     return np.where(gap <= _LONGEST_GAP_DAYS, nearest, day)
+
+
+# REMOVE: this whole file, for weights.py, propensity.py and tree.py

@@ -1,14 +1,23 @@
-"""Finding the days on which a feed lost labels.
+"""The test for days on which a feed lost labels, in an actuary's run-off triangle.
 
-A change in the world, such as less fraud, runs along a prediction day of the run-off triangle: it
-touches that day's labels at every delay. A fault of the feed runs along a diagonal: it touches
-predictions of every age at once. So a loss is a run of diagonals that a likelihood ratio test finds
-to have only a share of their labels, given each prediction day's own total.
+The triangle counts labels by the day of their prediction and by their delay in days, so each of its
+diagonals is a day on which labels came. The model is the chain ladder in its Poisson form: each
+prediction day has a level of its own, and each weekday a distribution of delays, which allows for a
+feed that rests at weekends.
+
+A change in the world, such as less fraud, runs along a prediction day: it touches that day's labels
+at every delay. A fault of the feed runs along a diagonal: it touches predictions of every age at
+once. So a loss is a run of diagonals that a likelihood ratio test finds to have only a share of
+their labels, given each prediction day's own total. `find_losses` takes three steps in each round:
+
+1. Quick scans propose a few runs.
+2. `_Run.falls_short` tests each against no loss, and against a mere change in the delays.
+3. `_Run.is_made_up` and `_Run.goes_on` say what came after the first one that holds.
 """
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,27 +25,134 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.labels.triangle import TINY, Triangle
 
-LIMIT = 12
-"""The log-likelihood ratio that shows a loss. Every run of days is tried, on every pass."""
+# The thresholds. benchmarks/feeds.py measures what they find, and what they mistake for a loss.
 
-# Further log-likelihood ratios.
-_SOME_EVIDENCE, _CLEAR_EVIDENCE = 2.5, 8  # of what is tested only once for a run
-_WORTH_A_FIT = 4  # by the quick score test
-_COST_OF_AN_EDGE = 4  # so a loss is taken to last until it has clearly ended
+# Evidence, as log-likelihood ratios.
+SIGNIFICANT = 12  # shows a loss; high, as every run of days is tried on every pass
+_SOME_EVIDENCE = 2.5  # enough for a further question about a run, if the days' totals agree
+_CLEAR_EVIDENCE = 8  # enough for such a question by itself
+_WORTH_A_FIT = 4  # a run that a quick scan finds this short is tested in full
+_COST_OF_AN_EDGE = 4  # paid in the scan for each edge, so a loss lasts until it has clearly ended
+_EDGE_ERRORS = 2  # a long run may start or end where the surplus is this many standard errors
 
-# Shares of the labels that are due.
-_SHARES_DELIVERED = np.concatenate([[0.001, 0.01, 0.025], np.arange(1, 20) / 20])
+# The share of its labels that a run has delivered.
+_SHARES_TO_TRY = np.concatenate([[0.001, 0.01, 0.025], np.arange(1, 20) / 20])
 _MOST_DELIVERED = 0.85  # a smaller loss moves recall by no more than about 0.03
-_NEXT_TO_NONE, _NEARLY_ALL = 0.1, 0.9
-_MOSTLY_BATCHES = 0.25
-_LEAST_NOISE = 0.04  # in a week's number of labels per row
+GAP = 0.1  # up to this share, the run is a gap
+FAR_TOO_FEW = 0.25  # a gap must also have at most this share of the other days' labels per row
 
-_BURSTS_TO_OVERLOOK, _DAYS_AROUND_A_BURST = 3, 7
+# The labels that the touched prediction days lack in all, as a share of what a loss would take.
+_TOTALS_CONFIRM = 2 / 3  # needed of a long run that has ended
+_TOTALS_AGREE, _AGREE_ERRORS = 1 / 2, 3  # lowers the evidence that is needed of the step
+_TOTALS_DENY, _DENY_ERRORS = 1 / 10, 2  # under either, the labels may only have been late
+_LEAST_NOISE = 0.04  # the least standard error, in a week's number of labels per row
+_TOUCHED = 1 / 4  # a day counts if it lost this much of what the worst day did
+
+# Backlogs. A burst or a stall is off the usual level by a share of it, plus standard errors.
+_MADE_UP = 0.9  # the share of the lacking labels that must have come since
+_MOSTLY_BATCHES = 0.25  # with this share of all labels in backlogs, the feed comes in batches
+_BURST, _BURST_ERRORS = 1 / 2, 3
+_STALL, _STALL_ERRORS = 1 / 4, 2
+_DAYS_AROUND_A_BURST = 7  # on either side, whose median is the usual level
+_BURSTS_TO_OVERLOOK = 3  # in estimating the overdispersion
+
+# The fits.
 _DAYS_WITH_ONE_TILT = 2
-_NEWTON_STEPS, _RIDGE = 4, 0.1
-_MOST_ROUNDS = 20
+_SWEEPS, _NEWTON_STEPS, _MOST_ROUNDS = 4, 4, 20
+_RIDGE = 0.1
+_TINY = 1e-9
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """Labels by prediction day and delay. The first axis keeps kinds with other delays apart."""
+
+    labels: Floats
+    """The labels that came within the maturity, as [kind, day, delay]."""
+    overdue: Floats
+    """The labels that came later, as [kind, day]."""
+    rows: Floats
+    """The predictions, as [kind, day]."""
+    closed: Bools
+    """Whether all labels of each [day, delay] have had time to come, and are to be used."""
+
+    @cached_property
+    def diagonal(self) -> Ints:
+        return np.arange(self.days)[:, None] + np.arange(self.width)
+
+    @property
+    def days(self) -> int:
+        return len(self.closed)
+
+    @property
+    def width(self) -> int:
+        return int(self.closed.shape[1])
+
+    @property
+    def last_closed(self) -> int:
+        """Gives the newest diagonal whose labels have all had time to come."""
+        return int(self.diagonal[self.closed].max(initial=0))
+
+    @cached_property
+    def counts(self) -> Floats:
+        """Gives the labels of the closed cells."""
+        return np.asarray(self.labels * self.closed)
+
+    @cached_property
+    def day_totals(self) -> Floats:
+        """Adds up `counts` for each prediction day, as [kind, day, 1]."""
+        return np.asarray(self.counts.sum(axis=-1, keepdims=True))
+
+    @property
+    def all_by_day(self) -> Floats:
+        """Counts each prediction day's labels of every kind and delay, overdue ones too."""
+        return np.asarray((self.labels.sum(axis=-1) + self.overdue).sum(axis=0))
+
+    def by_diagonal(self, cells: Floats) -> Floats:
+        """Adds up [kind, day, delay] along each diagonal that has begun."""
+        totals = np.bincount(self.diagonal.ravel(), cells.sum(axis=0).ravel())
+        return np.asarray(totals[: self.days], dtype=float)
+
+    def between(self, first: int, end: int) -> Bools:
+        """Marks the [day, delay] of the diagonals from `first` up to but not including `end`."""
+        return (self.diagonal >= first) & (self.diagonal < end)
+
+    def without(self, cells: Bools) -> "Triangle":
+        return replace(self, closed=self.closed & ~cells)
+
+    def delays(self, delivered: Floats | float = 1) -> Floats:
+        """Fits each day's distribution of delays, as [kind, day, delay].
+
+        `delivered` is the share of each [day, delay] that the feed has passed on. The method is
+        iterative proportional fitting.
+        """
+        seen = self.closed * delivered
+        weekday = np.arange(self.days) % 7
+        of_weekday = np.eye(7)[:, weekday]
+        labels = of_weekday @ self.counts
+        level = self.rows[..., None]
+        for _ in range(_SWEEPS):
+            delays = _normalised(labels / (of_weekday @ (level * seen) + _TINY))[:, weekday]
+            level = self.day_totals / ((delays * seen).sum(axis=-1, keepdims=True) + _TINY)
+        return np.asarray(delays)
+
+    def shares(self, delays: Floats) -> Floats:
+        """Shares out each day's labels so far over its closed cells, by these delays."""
+        return _normalised(delays * self.closed)
+
+    def surplus(self, shares: Floats) -> Floats:
+        """Gives the labels before each diagonal, and before the end, beyond those of `shares`."""
+        return np.append(0, self.by_diagonal(self.counts - self.day_totals * shares).cumsum())
+
+
+def _normalised(cells: Floats) -> Floats:
+    return np.asarray(cells / (cells.sum(axis=-1, keepdims=True) + _TINY))
+
+
+def _log_likelihood(counts: Floats, shares: Floats) -> float:
+    """Gives the multinomial log-likelihood, which takes each day's total as given."""
+    return float((counts * np.log(shares + _TINY)).sum())
 
 
 class Loss(NamedTuple):
@@ -45,6 +161,104 @@ class Loss(NamedTuple):
     first: int
     end: int
     delivered: float
+
+
+def find_losses(triangle: Triangle) -> Iterator[Loss]:
+    """Yields each run of diagonals that has lost labels, and has not made up for that since.
+
+    >>> labels, rows = np.full((1, 60, 10), 100.0), np.full((1, 60), 1e4)
+    >>> arrival = np.arange(60)[:, None] + np.arange(10)
+    >>> labels[:, (arrival >= 30) & (arrival < 33)] = 50
+    >>> list(find_losses(Triangle(labels, 0 * rows, rows, closed=arrival < 60)))
+    [Loss(first=30, end=33, delivered=0.5)]
+    """
+    backlogs: list[float] = []
+    labels = triangle.counts.sum()
+    for _ in range(_MOST_ROUNDS):
+        if len(backlogs) > 1 and sum(backlogs) > _MOSTLY_BATCHES * labels:
+            return  # that is the feed's way, so its quiet days say nothing
+        delays = triangle.delays()
+        shares = triangle.shares(delays)
+        edges = [*_likeliest_gap(triangle, delays), *_likeliest_runs(triangle, shares)]
+        edges += [(first, triangle.days) for first, _ in edges if first]  # it may not have ended
+        runs = [_Run(triangle, shares, first, end) for first, end in dict.fromkeys(edges)]
+        # Gaps go first, as the end of one amid a smaller loss would pass for the end of both.
+        runs.sort(key=lambda run: (not run.is_a_gap, -run.gain))
+        run = next((run for run in runs if run.falls_short), None)
+        if run is None:
+            return
+        # A day's labels lie on two diagonals, so those beside the run are touched too.
+        explained = triangle.between(run.first - 1, run.end + 1)
+        if run.is_made_up:
+            explained |= run.backlog
+            backlogs.append((triangle.counts * explained).sum())
+        elif run.goes_on:
+            explained = triangle.between(run.first - 1, triangle.days)
+            yield Loss(run.first, triangle.days, run.delivered)
+        else:
+            yield Loss(run.first, run.end, run.delivered)
+        triangle = triangle.without(explained)
+
+
+def emptiest(came: Floats, due: Floats, share: float) -> tuple[int, int, float]:
+    """Finds the run of periods that is likeliest to have had only `share` of the labels due.
+
+    This is the peak of a Poisson CUSUM. It gives the first period, the end, and the log-likelihood
+    ratio.
+
+    >>> emptiest(np.array([9, 0, 1, 11]), np.full(4, 10), 0.1)[:2]
+    (1, 3)
+    """
+    total = np.append(0, ((1 - share) * due + math.log(share) * came).cumsum())
+    end = int((total - np.minimum.accumulate(total)).argmax())
+    first = int(total[: end + 1].argmin())
+    return first, end, float(total[end] - total[first])
+
+
+def _likeliest_gap(triangle: Triangle, delays: Floats) -> list[tuple[int, int]]:
+    """Finds a run with next to no labels. Amid a long one, no day has labels to compare."""
+    came = triangle.by_diagonal(triangle.counts)
+    due = triangle.by_diagonal(triangle.rows[..., None] * delays * triangle.closed)
+    first, end, gain = emptiest(came, due * came.sum() / (due.sum() + _TINY), GAP)
+    return [(first, end)] if gain > _WORTH_A_FIT else []
+
+
+def _likeliest_runs(triangle: Triangle, shares: Floats) -> list[tuple[int, int]]:
+    """Finds the short run, and the long one, that fall furthest short by Rao's score test.
+
+    The two are kept apart because a change in how long labels take looks like a long run, and must
+    not hide a short one.
+    """
+    days, width = triangle.days, triangle.width
+    # For each cut between two diagonals: the labels before it beyond those due, and the variance.
+    surplus = triangle.surplus(shares)
+    before = shares.cumsum(axis=-1)
+    after = triangle.day_totals * (before[..., -1:] - before)
+    variance = np.append(0, triangle.by_diagonal(before * after))
+    cost = _COST_OF_AN_EDGE * (variance > _TINY)
+
+    def best(first: Ints, end: Ints, covariance: Floats | float) -> list[tuple[int, int]]:
+        first, end = np.broadcast_arrays(first, end)
+        missing = np.maximum(surplus[first] - surplus[end], 0)
+        spread = np.maximum(variance[first] + variance[end] - 2 * covariance, 0) + 1
+        evidence = missing**2 / spread / 2
+        i = np.unravel_index((evidence - cost[first] - cost[end]).argmax(), evidence.shape)
+        return [(int(first[i]), int(end[i]))] if evidence[i] > _WORTH_A_FIT else []
+
+    cuts = np.arange(days + 1)
+    covariance = np.zeros((days + 1, width))  # of the surpluses at a run's edges: [first, length]
+    for length in range(1, width):
+        both = (before[..., :-length] * after[..., length:]).sum(axis=0)
+        on = triangle.diagonal[:, :-length]
+        covariance[1:, length - 1] = np.bincount(on.ravel(), both.ravel())[:days]
+    short_ends = np.minimum(cuts[:, None] + np.arange(1, width + 1), days)
+    # A long run starts at the peak of its first edge and ends at that of its last, if it has them.
+    z = surplus / np.sqrt(variance + 1)
+    firsts = np.append(0, cuts[z > _EDGE_ERRORS])[:, None]
+    long_ends = np.maximum(
+        np.append(cuts[z < -_EDGE_ERRORS], days), np.minimum(firsts + width, days)
+    )
+    return best(cuts[:, None], short_ends, covariance) + best(firsts, long_ends, 0)
 
 
 class _Totals(NamedTuple):
@@ -58,102 +272,16 @@ class _Totals(NamedTuple):
     """The standard error of `missing`, which is infinite if there are too few other days."""
 
 
-def losses(triangle: Triangle) -> Iterator[Loss]:
-    """Yields each run of diagonals that has lost labels, and has not made up for that since."""
-    batches: list[float] = []
-    labels = triangle.counts.sum()
-    for _ in range(_MOST_ROUNDS):
-        if len(batches) > 1 and sum(batches) > _MOSTLY_BATCHES * labels:
-            return  # that is the feed's way, so its quiet days say nothing
-        delays = triangle.delays()
-        shares = triangle.shares(delays)
-        runs = [*_emptiest_run(triangle, delays), *_likeliest_runs(triangle, shares)]
-        runs += [(first, triangle.days) for first, _ in runs if first]  # it may not have ended
-        tests = [_Test(triangle, shares, *run) for run in dict.fromkeys(runs)]
-        # Gaps go first, as the end of one amid a smaller loss would pass for the end of both.
-        tests.sort(key=lambda test: (test.delivered > _NEXT_TO_NONE, -test.gain))
-        test = next((test for test in tests if test.falls_short), None)
-        if test is None:
-            return
-        # A day's labels lie on two diagonals, so those beside the run are touched too.
-        explained = triangle.between(test.first - 1, test.end + 1)
-        if test.is_made_up:
-            explained |= test.catching_up
-            batches.append((triangle.counts * explained).sum())
-        elif test.has_only_eased:
-            explained = triangle.between(test.first - 1, triangle.days)
-            yield Loss(test.first, triangle.days, test.delivered)
-        else:
-            yield Loss(test.first, test.end, test.delivered)
-        triangle = triangle.without(explained)
+class _Tilted(NamedTuple):
+    """A fit in which the delays may also have become shorter or longer."""
 
-
-def emptiest(came: Floats, due: Floats, share: float) -> tuple[int, int, float]:
-    """Finds the run of periods that is likeliest to have had only `share` of the labels due.
-
-    It gives the first period, the end, and the Poisson log-likelihood ratio.
-
-    >>> emptiest(np.array([9, 0, 1, 11]), np.full(4, 10), 0.1)[:2]
-    (1, 3)
-    """
-    total = np.append(0, ((1 - share) * due + math.log(share) * came).cumsum())
-    end = int((total - np.minimum.accumulate(total)).argmax())
-    first = int(total[: end + 1].argmin())
-    return first, end, float(total[end] - total[first])
-
-
-def _emptiest_run(triangle: Triangle, delays: Floats) -> list[tuple[int, int]]:
-    """Finds a run with next to no labels. Amid a long one, no day has labels to compare."""
-    came = triangle.by_diagonal(triangle.counts)
-    due = triangle.by_diagonal(triangle.rows[..., None] * delays * triangle.closed)
-    first, end, gain = emptiest(came, due * came.sum() / (due.sum() + TINY), _NEXT_TO_NONE)
-    return [(first, end)] if gain > _WORTH_A_FIT else []
-
-
-def _likeliest_runs(triangle: Triangle, shares: Floats) -> list[tuple[int, int]]:
-    """Finds the short run, and the long one, that fall furthest short by Rao's score test.
-
-    The two are kept apart because a change in how long labels take looks like a long run, and must
-    not hide a short one.
-    """
-    days, totals = triangle.days, triangle.counts.sum(axis=-1, keepdims=True)
-    width = shares.shape[-1]
-    # For each cut between two diagonals: the labels before it beyond those due, and the variance.
-    surplus = triangle.surplus(shares)
-    before = shares.cumsum(axis=-1)
-    after = totals * (before[..., -1:] - before)
-    variance = np.append(0, triangle.by_diagonal(before * after))
-    cost = _COST_OF_AN_EDGE * (variance > TINY)
-
-    def evidence(first: Ints, end: Ints, covariance: Floats | float) -> Floats:
-        missing = np.maximum(surplus[first] - surplus[end], 0)
-        spread = np.maximum(variance[first] + variance[end] - 2 * covariance, 0) + 1
-        return np.asarray(missing**2 / spread / 2)
-
-    found = []
-    cuts, lengths = np.arange(days + 1), np.arange(1, width + 1)
-    covariance = np.zeros((days + 1, width))
-    for length in lengths[:-1].tolist():
-        both = (before[..., :-length] * after[..., length:]).sum(axis=0)
-        on = triangle.diagonal[:, :-length]
-        covariance[1:, length - 1] = np.bincount(on.ravel(), both.ravel())[:days]
-    short = cuts[:, None], np.minimum(cuts[:, None] + lengths, days), covariance
-    # A long run starts at the peak of its first edge and ends at that of its last, if it has them.
-    edges = surplus / np.sqrt(variance + 1)
-    firsts, ends = np.append(0, cuts[edges > 2]), np.append(cuts[edges < -2], days)
-    long = firsts[:, None], np.maximum(ends, np.minimum(firsts[:, None] + width, days)), 0.0
-    for first, end, shared in (short, long):
-        first, end = np.broadcast_arrays(first, end)
-        strength = evidence(first, end, shared)
-        net = strength - cost[first] - cost[end]
-        best = np.unravel_index(net.argmax(), net.shape)
-        if strength[best] > _WORTH_A_FIT:
-            found.append((int(first[best]), int(end[best])))
-    return found
+    log_likelihood: float
+    log_factor: float
+    """The log of the further factor that it gives to the cells that were set free last."""
 
 
 @dataclass(frozen=True)
-class _Test:
+class _Run:
     """The evidence on one run of diagonals. `usual` are the `shares` if the feed lost nothing."""
 
     triangle: Triangle
@@ -161,13 +289,20 @@ class _Test:
     first: int
     end: int
 
+    @property
+    def delivered(self) -> float:
+        return self._fit[0]
+
+    @property
+    def is_a_gap(self) -> bool:
+        return self.delivered <= GAP
+
     @cached_property
     def gain(self) -> float:
         """Gives the log-likelihood ratio of a loss, less a price if the run has two edges."""
-        triangle = self.triangle
-        gain = triangle.log_likelihood(self._shares) - triangle.log_likelihood(self.usual)
-        has_two_edges = self.first and self.end < triangle.last_closed
-        return gain - _SOME_EVIDENCE if has_two_edges else gain
+        counts = self.triangle.counts
+        gain = _log_likelihood(counts, self._shares) - _log_likelihood(counts, self.usual)
+        return gain - _SOME_EVIDENCE if self.first and self._has_ended else gain
 
     @property
     def falls_short(self) -> bool:
@@ -178,23 +313,22 @@ class _Test:
         step and totals that are short too.
         """
         gain = self.gain / self._dispersion
-        if self.delivered > _MOST_DELIVERED or gain < LIMIT - _SOME_EVIDENCE:
+        if self.delivered > _MOST_DELIVERED or gain < SIGNIFICANT - _SOME_EVIDENCE:
             return False
-        is_total = self.delivered <= _NEXT_TO_NONE
-        if is_total and not self._is_nearly_empty:
+        if self.is_a_gap and not self._is_nearly_empty:
             return False  # the fit has put its labels down to delays that no other day can show
         missing, predicted, noise = self._totals
-        is_long = self.end - self.first >= self._inside.shape[1] or not self.first
-        lacks_labels = is_total or missing > 2 * predicted / 3 > 0
-        if is_long and self.end < self.triangle.last_closed and not lacks_labels:
+        is_long = self.end - self.first >= self.triangle.width or not self.first
+        lacks_labels = self.is_a_gap or missing > _TOTALS_CONFIRM * predicted > 0
+        if is_long and self._has_ended and not lacks_labels:
             return False  # a surplus after the run would explain its end as well
-        with_a_step, (*_, further) = self._tilted_with_a_step
-        step = (with_a_step - self._best_tilted(self.usual)[0]) / self._dispersion
-        totals_agree = missing > max(predicted / 2, 3 * noise)
-        is_a_fall = further + math.log(self.delivered) < 0
-        if totals_agree:
-            return is_a_fall and step > _SOME_EVIDENCE
-        return is_a_fall and step > _CLEAR_EVIDENCE and gain > LIMIT
+        if self._with_a_step.log_factor + math.log(self.delivered) >= 0:
+            return False  # with the tilts allowed for, the step is no fall
+        without_a_step = self._tilted(self.usual)
+        step = (self._with_a_step.log_likelihood - without_a_step.log_likelihood) / self._dispersion
+        if missing > max(_TOTALS_AGREE * predicted, _AGREE_ERRORS * noise):
+            return step > _SOME_EVIDENCE
+        return step > _CLEAR_EVIDENCE and gain > SIGNIFICANT
 
     @property
     def is_made_up(self) -> bool:
@@ -202,103 +336,52 @@ class _Test:
         if self._is_still_catching_up:
             return False
         missing, predicted, noise = self._totals
-        if missing < max(predicted / 10, 2 * noise) and self._began_as_a_delay:
+        if missing < max(_TOTALS_DENY * predicted, _DENY_ERRORS * noise) and self._began_as_a_delay:
             return True
-        triangle, level = self.triangle, self._level_of_diagonals
-        short = level - triangle.by_diagonal(triangle.labels)
+        short = self._usual_by_diagonal - self.triangle.by_diagonal(self.triangle.labels)
         lacking = max(float(short[max(self.first - 1, 0) : self.end + 1].sum()), 0)
         late = self._bursts.sum() + self._overdue
-        return bool(late > max(lacking / 2, _NEARLY_ALL * lacking - 3 * math.sqrt(lacking)))
+        return bool(
+            late > max(lacking / 2, _MADE_UP * lacking - _BURST_ERRORS * math.sqrt(lacking))
+        )
 
     @property
-    def has_only_eased(self) -> bool:
+    def goes_on(self) -> bool:
         """Says whether the step up at the run's end is less than the step down at its start.
 
         That must be clear, or else the days after the run must be short of labels too.
         """
         triangle = self.triangle
-        if self.delivered <= _NEXT_TO_NONE or not self.first or self.end >= triangle.last_closed:
+        if self.is_a_gap or not self.first or not self._has_ended:
             return False
-        after = triangle.between(self.end, triangle.days)
-        unequal, (*_, level) = self._best_tilted(self._shares, self._inside, after)
-        gain = unequal - self._tilted_with_a_step[0]
+        unequal = self._tilted(
+            self._shares, self._inside, triangle.between(self.end, triangle.days)
+        )
+        gain = unequal.log_likelihood - self._with_a_step.log_likelihood
         came, due = map(triangle.by_diagonal, (triangle.counts, self._due * triangle.closed))
         earlier, later = (
             (came[days].sum() + 1) / (due[days].sum() + 1)
             for days in (slice(self.first), slice(self.end, None))
         )
-        needed = _SOME_EVIDENCE if later < earlier * math.exp(level / 2) else _CLEAR_EVIDENCE
-        return level < math.log(_MOST_DELIVERED) and gain > needed * self._dispersion
+        totals_agree = later < earlier * math.exp(unequal.log_factor / 2)
+        needed = _SOME_EVIDENCE if totals_agree else _CLEAR_EVIDENCE
+        return unequal.log_factor < math.log(_MOST_DELIVERED) and gain > needed * self._dispersion
 
     @property
-    def catching_up(self) -> Bools:
+    def backlog(self) -> Bools:
         """Marks the cells after the run that have the labels with which the feed made up for it."""
         triangle = self.triangle
         if self._bursts.any():
             return np.isin(triangle.diagonal, np.flatnonzero(self._bursts))
         owed = -triangle.surplus(self.usual)[self.end :]
-        paid = np.append(owed < (1 - _NEARLY_ALL) * owed[0], True)
+        paid = np.append(owed < (1 - _MADE_UP) * owed[0], True)
         return triangle.between(self.end, self.end + int(paid.argmax()))
 
-    @property
-    def _is_nearly_empty(self) -> bool:
-        """Says whether the run has under a quarter as many labels per row as the other days."""
-        triangle, run = self.triangle, slice(self.first, self.end)
-        came, rows = triangle.by_diagonal(triangle.labels), triangle.rows.sum(axis=0)
-        inside, own_rows = came[run].sum(), rows[run].sum()
-        return bool(4 * inside * (rows.sum() - own_rows) <= (came.sum() - inside) * own_rows)
+    # The model of the loss.
 
     @property
-    def _is_still_catching_up(self) -> bool:
-        """Says whether a backlog is being loaded right now, and some days still lack their part."""
-        triangle = self.triangle
-        if not (self._bursts > self._level_of_diagonals)[triangle.last_closed + 1 :].any():
-            return False
-        came = (triangle.labels.sum(axis=-1) + triangle.overdue).sum(axis=0)
-        due = (self._due * triangle.closed).sum(axis=(0, 2))
-        is_touched = self._inside.any(axis=1)
-        return emptiest(came[is_touched], due[is_touched], 1 / 2)[2] > LIMIT
-
-    @property
-    def _began_as_a_delay(self) -> bool:
-        """Says whether the days before the run had clearly their usual share of labels by then.
-
-        Had the later ones been lost, that share would be larger.
-        """
-        triangle, delays = self.triangle, self._fit[1]
-        earlier = triangle.between(0, self.first)
-        before = (triangle.counts * earlier).sum(axis=-1)
-        after = triangle.counts.sum(axis=-1) - before + self._overdue_by_day
-
-        def log_likelihood(shares: Floats) -> float:
-            share = (shares * earlier).sum(axis=-1).clip(0.001, 0.999)
-            return float((before * np.log(share) + after * np.log(1 - share)).sum())
-
-        gain = log_likelihood(triangle.shares(delays)) - log_likelihood(self._shares)
-        return gain > _SOME_EVIDENCE * self._dispersion
-
-    @cached_property
-    def _bursts(self) -> Floats:
-        """Gives the labels that each later diagonal has beyond the usual, for the run's days."""
-        triangle, level = self.triangle, self._level_of_diagonals
-        came = triangle.by_diagonal(triangle.labels)
-        # A day with many positives lifts a week or two of diagonals, which is no burst.
-        padded = np.pad(came / (level + 1), _DAYS_AROUND_A_BURST)
-        around = sliding_window_view(padded, 2 * _DAYS_AROUND_A_BURST + 1)
-        level = level * np.maximum(np.median(around, axis=1), 1)
-        day, excess = np.arange(triangle.days), came - level
-        is_a_burst = (excess > level / 2 + 3 * np.sqrt(level + 1)) & (day >= self.end - 1)
-        is_a_stall = (-excess > level / 4 + 2 * np.sqrt(level + 1)) & (day > self.end)
-        own = (day <= self.end)[:, None]
-        own_came, own_due = (triangle.by_diagonal(x * own) for x in (triangle.labels, self._due))
-        own_excess = own_came - level * own_due / (triangle.by_diagonal(self._due) + TINY)
-        # What a later stall has held back is owed to that one first.
-        paid = np.append(0, (own_excess * (is_a_burst | is_a_stall)).cumsum())
-        return np.diff(np.maximum.accumulate(paid))
-
-    @property
-    def delivered(self) -> float:
-        return self._fit[0]
+    def _has_ended(self) -> bool:
+        return self.end < self.triangle.last_closed
 
     @cached_property
     def _inside(self) -> Bools:
@@ -311,9 +394,9 @@ class _Test:
 
         def likeliest(shares: Floats) -> float:
             due = (shares * inside).sum(axis=-1).ravel()
-            kept = np.log1p(np.outer(_SHARES_DELIVERED - 1, due)) @ triangle.counts.sum(-1).ravel()
-            gain = (triangle.counts * inside).sum() * np.log(_SHARES_DELIVERED) - kept
-            return float(_SHARES_DELIVERED[gain.argmax()])
+            kept = np.log1p(np.outer(_SHARES_TO_TRY - 1, due)) @ triangle.day_totals.ravel()
+            gain = (triangle.counts * inside).sum() * np.log(_SHARES_TO_TRY) - kept
+            return float(_SHARES_TO_TRY[gain.argmax()])
 
         delays = triangle.delays(np.where(inside, likeliest(self.usual), 1))
         return likeliest(triangle.shares(delays)), delays
@@ -325,36 +408,36 @@ class _Test:
 
     @cached_property
     def _dispersion(self) -> float:
-        """Gives how many times the Poisson variance the diagonals have, as labels come in bursts.
+        """Gives the diagonals' overdispersion (quasi-Poisson), as labels come in bursts.
 
         It goes by those that have too many labels, as other losses would hide this one otherwise,
         and caps the very largest, which may be backlogs.
         """
         triangle = self.triangle
-        due = triangle.by_diagonal(triangle.counts.sum(axis=-1, keepdims=True) * self._shares)
+        due = triangle.by_diagonal(triangle.day_totals * self._shares)
         excess = np.maximum(triangle.by_diagonal(triangle.counts) - due, 0)
-        squares = np.sort((excess**2 / np.maximum(due, 1))[due > TINY])
+        squares = np.sort((excess**2 / np.maximum(due, 1))[due > _TINY])
         squares = squares.clip(max=squares[:-_BURSTS_TO_OVERLOOK].max(initial=0))
         return max(1.0, 2 * float(squares.sum()) / max(len(squares), 1))
 
     @cached_property
-    def _tilted_with_a_step(self) -> tuple[float, Floats]:
-        return self._best_tilted(self._shares, self._inside)
+    def _with_a_step(self) -> _Tilted:
+        return self._tilted(self._shares, self._inside)
 
-    def _best_tilted(self, shares: Floats, *others: Bools) -> tuple[float, Floats]:
-        """Gives the log-likelihood of the days at the run's edges, with their delays tilted.
+    def _tilted(self, shares: Floats, *free: Bools) -> _Tilted:
+        """Fits the days at the run's edges, with their delays tilted exponentially.
 
-        This is Newton's method for a conditional logit. `others` are cells with a free factor.
-        It also gives the logs of the factors, with those of `others` last.
+        This is Newton's method for a conditional logit. `free` cells get a factor of their own.
         """
-        triangle, width = self.triangle, shares.shape[-1]
-        day, delay = np.arange(triangle.days), np.arange(width) / width
+        width = self.triangle.width
+        day = np.arange(self.triangle.days)
         used = np.any([(day < edge) & (day > edge - width) for edge in (self.first, self.end)], 0)
         block = day[used] // _DAYS_WITH_ONE_TILT
-        tilts = (block == np.unique(block)[:, None])[..., None] * delay
-        features = np.array([*tilts, *(cells[used] for cells in others)])[:, None]
-        counts, shares = triangle.counts[:, used], shares[:, used]
-        totals, effects = counts.sum(axis=-1, keepdims=True), np.zeros(len(features))
+        tilts = (block == np.unique(block)[:, None])[..., None] * (np.arange(width) / width)
+        features = np.array([*tilts, *(cells[used] for cells in free)])[:, None]
+        counts, totals = self.triangle.counts[:, used], self.triangle.day_totals[:, used]
+        shares = shares[:, used]
+        effects = np.zeros(len(features))
         for _ in range(_NEWTON_STEPS):
             centred = features - (features * shares).sum(axis=-1, keepdims=True)
             flat = centred.reshape(len(features), -1)
@@ -362,9 +445,10 @@ class _Test:
             step = np.linalg.solve(information + _RIDGE * np.eye(len(flat)), flat @ counts.ravel())
             step /= max(1, abs(step).max() / 2)
             effects += step
-            shares = shares * np.exp(np.tensordot(step, centred, 1))
-            shares = shares / (shares.sum(axis=-1, keepdims=True) + TINY)
-        return float((counts * np.log(shares + TINY)).sum()), effects
+            shares = _normalised(shares * np.exp(np.tensordot(step, centred, 1)))
+        return _Tilted(_log_likelihood(counts, shares), float(effects[-1]))
+
+    # The days' totals, which the model takes as given.
 
     @cached_property
     def _lost(self) -> Floats:
@@ -375,49 +459,109 @@ class _Test:
     @cached_property
     def _due(self) -> Floats:
         """Gives the labels that each cell would have at the rate of the days outside the loss."""
-        triangle, due = self.triangle, self.triangle.rows[..., None] * self._fit[1]
+        triangle = self.triangle
+        due = triangle.rows[..., None] * self._fit[1]
         delivered = np.where(self._inside, self.delivered, 1) * triangle.closed
-        weight = (1 - self._lost) ** 8 + TINY  # falls so steeply that whole days decide, if any are
-        came = (triangle.counts.sum(axis=-1) * weight).sum(axis=1)
-        rate = came / (((due * delivered).sum(axis=-1) * weight).sum(axis=1) + TINY)
+        weight = (1 - self._lost) ** 8 + _TINY  # so steep that whole days decide, if there are any
+        came = (triangle.day_totals[..., 0] * weight).sum(axis=1)
+        rate = came / (((due * delivered).sum(axis=-1) * weight).sum(axis=1) + _TINY)
         return np.asarray(due * rate[:, None, None])
 
     @cached_property
+    def _totals(self) -> _Totals:
+        triangle = self.triangle
+        came = triangle.counts.sum(axis=(0, 2))
+        by_kind = (self._due * triangle.closed).sum(axis=-1)
+        lost, due = (by_kind * self._lost).sum(axis=0), by_kind.sum(axis=0) + _TINY
+        touched = lost / due > _TOUCHED * (lost / due).max()
+        week = np.arange(triangle.days) // 7
+        weekly, weekly_due = (np.bincount(week, x * ~touched) for x in (came, due))
+        whole = weekly_due > weekly_due.max() / 2
+        if whole.sum() < 2 or not touched.any():
+            return _Totals(0, 0, math.inf)
+        spread = np.log((weekly[whole] + 1) / (weekly_due[whole] + 1)).std(ddof=1)
+        total = float(due[touched].sum())
+        missing = 1 - (came[touched].sum() + self._overdue) / total
+        noise = max(float(spread), _LEAST_NOISE, 1 / math.sqrt(total))
+        return _Totals(float(missing), float(lost[touched].sum() / total), noise)
+
+    @property
+    def _is_nearly_empty(self) -> bool:
+        """Says whether the run has far fewer labels per row than the other days."""
+        came, rows = self.triangle.by_diagonal(self.triangle.labels), self.triangle.rows.sum(axis=0)
+        own, own_rows = came[self.first : self.end].sum(), rows[self.first : self.end].sum()
+        return bool(own * (rows.sum() - own_rows) <= FAR_TOO_FEW * (came.sum() - own) * own_rows)
+
+    # The labels that came after all.
+
+    @property
+    def _is_still_catching_up(self) -> bool:
+        """Says whether a backlog is being loaded right now, and some days still lack half or so."""
+        triangle = self.triangle
+        if not (self._bursts > self._usual_by_diagonal)[triangle.last_closed + 1 :].any():
+            return False
+        due = (self._due * triangle.closed).sum(axis=(0, 2))
+        touched = self._inside.any(axis=1)
+        return emptiest(triangle.all_by_day[touched], due[touched], 1 / 2)[2] > SIGNIFICANT
+
+    @property
+    def _began_as_a_delay(self) -> bool:
+        """Says whether the days before the run had clearly their usual share of labels by then.
+
+        Had the later ones been lost, that share would be larger.
+        """
+        triangle = self.triangle
+        earlier = triangle.between(0, self.first)
+        before = (triangle.counts * earlier).sum(axis=-1)
+        after = triangle.day_totals[..., 0] - before + self._overdue_by_day
+
+        def log_likelihood(shares: Floats) -> float:
+            share = (shares * earlier).sum(axis=-1).clip(0.001, 0.999)
+            return float((before * np.log(share) + after * np.log(1 - share)).sum())
+
+        gain = log_likelihood(triangle.shares(self._fit[1])) - log_likelihood(self._shares)
+        return gain > _SOME_EVIDENCE * self._dispersion
+
+    @cached_property
+    def _bursts(self) -> Floats:
+        """Gives the labels that each later diagonal has beyond the usual, for the run's days."""
+        triangle = self.triangle
+        came = triangle.by_diagonal(triangle.labels)
+        # A day with many positives lifts a week or two of diagonals, which is no burst.
+        padded = np.pad(came / (self._usual_by_diagonal + 1), _DAYS_AROUND_A_BURST)
+        around = sliding_window_view(padded, 2 * _DAYS_AROUND_A_BURST + 1)
+        level = self._usual_by_diagonal * np.maximum(np.median(around, axis=1), 1)
+        day = np.arange(triangle.days)
+        error = np.sqrt(level + 1)
+        is_a_burst = (came - level > _BURST * level + _BURST_ERRORS * error) & (day >= self.end - 1)
+        is_a_stall = (level - came > _STALL * level + _STALL_ERRORS * error) & (day > self.end)
+        own = (day <= self.end)[:, None]
+        own_came, own_due = (triangle.by_diagonal(x * own) for x in (triangle.labels, self._due))
+        own_excess = own_came - level * own_due / (triangle.by_diagonal(self._due) + _TINY)
+        # What a later stall has held back is owed to that one first.
+        paid = np.append(0, (own_excess * (is_a_burst | is_a_stall)).cumsum())
+        return np.diff(np.maximum.accumulate(paid))
+
+    @cached_property
     def _overdue_by_day(self) -> Floats:
-        """Counts the labels that the days concerned got after maturity, beyond the usual."""
-        triangle, is_touched = self.triangle, self._inside.any(axis=1)
-        others = ~is_touched & triangle.closed[:, -1]
+        """Counts the labels that the touched days got after maturity, beyond the usual."""
+        triangle = self.triangle
+        touched = self._inside.any(axis=1)
+        others = ~touched & triangle.closed[:, -1]
         usual = triangle.overdue[:, others].sum() / max(triangle.rows[:, others].sum(), 1)
-        return np.asarray((triangle.overdue - usual * triangle.rows) * is_touched)
+        return np.asarray((triangle.overdue - usual * triangle.rows) * touched)
 
     @property
     def _overdue(self) -> float:
         return max(0.0, float(self._overdue_by_day.sum()))
 
     @cached_property
-    def _totals(self) -> _Totals:
-        triangle = self.triangle
-        came, due = triangle.counts.sum(axis=(0, 2)), (self._due * triangle.closed).sum(axis=-1)
-        lost, due = (due * self._lost).sum(axis=0), due.sum(axis=0) + TINY
-        concerned = lost / due > (lost / due).max() / 4
-        week = np.arange(triangle.days) // 7
-        weekly, weekly_due = (np.bincount(week, x * ~concerned) for x in (came, due))
-        whole = weekly_due > weekly_due.max() / 2
-        if whole.sum() < 2 or not concerned.any():
-            return _Totals(0, 0, math.inf)
-        spread = np.log((weekly[whole] + 1) / (weekly_due[whole] + 1)).std(ddof=1)
-        total = float(due[concerned].sum())
-        missing = 1 - (came[concerned].sum() + self._overdue) / total
-        noise = max(float(spread), _LEAST_NOISE, 1 / math.sqrt(total))
-        return _Totals(float(missing), float(lost[concerned].sum() / total), noise)
-
-    @cached_property
-    def _level_of_diagonals(self) -> Floats:
+    def _usual_by_diagonal(self) -> Floats:
         """Gives each diagonal's usual labels, at the level of those on either side of the run."""
-        triangle, width = self.triangle, self._inside.shape[1]
+        triangle = self.triangle
         due = triangle.by_diagonal(self._due)
-        day, reach = np.arange(triangle.days), max(7, width // 2)
-        outside = np.maximum(self.first - day, day - self.end + 1)
-        near = (outside > 1) & (outside <= reach) & (due > due.mean() / 2)
+        day = np.arange(triangle.days)
+        distance = np.maximum(self.first - day, day - self.end + 1)
+        near = (distance > 1) & (distance <= max(7, triangle.width // 2)) & (due > due.mean() / 2)
         ratios = triangle.by_diagonal(triangle.labels)[near] / due[near]
         return due * (float(np.median(ratios)) if len(ratios) else 1)

@@ -1,83 +1,416 @@
-"""Finding the groups of rows within which the chance of a label is even.
+"""Each row's propensity, its chance of getting a label, and the groups that never get one.
 
-This is a classification tree of "has a label" on what is known of a row before its label. It never
-sees the outcomes, so weighting by its leaves cannot be steered by them.
+This concerns only the rows whose silence means "unknown", and not those that `labels.unlabelled`
+takes as negative. It is learnt from final days alone, as on a young day a label may just be late.
+Each predicted class is fitted in three steps:
+
+1. `SecondWave` sets aside the labels that nobody requested, such as chargebacks.
+2. The tree of tree.py is fitted to the requested ones, in the `labelling` summary.
+3. `WithinDays` adds a second factor for what that summary does not hold, such as the hour.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats
+from monitor.core.counts import UNREVIEWED
+from monitor.core.labels import LabelPolicy
+from monitor.core.summaries import FIRST_LABEL_HOURS, NOTHING, SummaryName
+from monitor.labels.tree import (
+    FEWEST_LABELS,
+    CellPropensities,
+    Covariate,
+    Grid,
+    Subset,
+    best_cut,
+    columns_of,
+    leaves,
+)
 
-# A gain is twice that in log-likelihood. The first cut needs more than the others, so that an even
-# sample is hardly ever cut at all.
-_FIRST_GAIN, _FURTHER_GAIN = 22.0, 14.0
+# Scores differ little by the time of day, so they can explain only a small part of uneven hours.
+_SCORES_AGAINST_HOURS = 0.1
+_FULLY_LABELLED = 0.99  # of the live rows, for a shadow's to need no match among them
+
+# The test for a second wave.
+_NO_NEED_TO_WEIGHT = 0.98  # the share of rows that have a label
+_EARLIEST_TROUGH_HOURS = 12
+_FEWEST_IN_A_WAVE = 10
+_PEAK_OVER_TROUGH = 1.5
+_NEXT_TO_NO_NEGATIVES = 0.01
+_MOST_OVERLAP = 0.03  # of the first wave's positives
+_STANDARD_ERRORS = 3
+
+Pick = Callable[[pd.DataFrame], Bools]
+Read = Callable[[SummaryName, Sequence[str], Pick], pd.DataFrame]
+"""Gives some columns of some rows of a stored summary, of all days, as `History` places them.
+
+The same rows have the same index, whichever the columns.
+"""
+
+KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
+"""The columns that all summaries are counted by."""
+
+# The fit takes in every stored day, so it reads no column that it can do without.
+_TO_PICK = ["version", "decision", "counted", "final", "acted"]
+_TO_FIT: dict[SummaryName, list[str]] = {
+    "labelling": [
+        *_TO_PICK,
+        *("day", "live", "band", "strata", "segments", "first_class", "first_label_hours", "n"),
+    ],
+    "delays": [*_TO_PICK, "first_class", "delay_hours", "n"],
+    "cells": [*_TO_PICK, "day", "hour", "n", "hour_of_day"],
+    "segment_cells": [*_TO_PICK, "day", "hour", "n", "segment", "value"],
+}
+_TO_MATCH = [*(name for name in KEYS if name not in ("day", "version")), "weight", "amount"]
+"""The further columns of a second factor's rows, which are read only if it moves any weight."""
 
 
-class Axis(NamedTuple):
-    """One thing that is known of each cell of rows, as a code from 0 up."""
+class SecondWave(NamedTuple):
+    """Late first labels that nobody requested, and that came because their rows were positive.
 
-    codes: Ints
-    ordered: bool
+    Reviews and audits report both classes, and soon. Chargebacks report only positives, and late.
+    Only the first kind is a sample of the rows that got no label. The outcomes of a holdout come as
+    late, but report both classes, and so are a sample too.
+    """
+
+    after_hours: int
+    """The delay from which first labels are of the second wave."""
+    overlaps: bool
+    """Whether the two waves cannot be told apart, so that the first one is no sample either."""
+    decisions: tuple[str, ...] = ()
+    """The logged decisions whose second wave is a sample after all, as that of a holdout is."""
+
+    def among(self, rows: pd.DataFrame, decision: str | None) -> Bools:
+        """Marks the rows of the `labelling` summary whose first label nobody requested.
+
+        That goes by a label's delay and its row's decision, and never by what the label says.
+        """
+        is_late = (rows["first_class"] >= 0) & (rows["first_label_hours"] >= self.after_hours)
+        return np.asarray(is_late & ~np.isin(_decisions(rows, decision), self.decisions))
 
 
-class Split(NamedTuple):
-    axis: int
-    rarer: Ints
-    """The codes of the side that has the lower share of labels."""
+class WithinDays(NamedTuple):
+    """A second factor of the weights, which moves weight within a day and keeps the day's total.
+
+    It goes by the hour, as when few rows are audited at night. Or it goes by one segment column,
+    where segments have too many combinations for the `labelling` summary to keep.
+    """
+
+    rows: pd.DataFrame
+    """The rows that were looked at, with the `factor` of a label's weight, and `unknown`."""
+    segment: str | None
+    """The column that those rows are counted by. None means that they are counted by the hour."""
     gain: float
+    rarer: Subset | None
+    """The hours of the day, or the column's values, that get fewer labels than the others."""
+    shares: tuple[float, float]
+    """The labelled share of their rows, and of the others."""
+
+    @property
+    def moves_weight(self) -> bool:
+        return bool(self.rows["unknown"].any() or not np.allclose(self.rows["factor"], 1))
 
 
-def leaves(axes: Sequence[Axis], rows: Floats, labelled: Floats) -> Ints:
-    """Gives each cell its leaf. If labelling is even, all are in leaf 0."""
-    leaf, unsplit = np.zeros(len(rows), dtype=np.int64), [np.arange(len(rows))]
-    count = 0
-    while unsplit:
-        cells = unsplit.pop()
-        own = [Axis(axis.codes[cells], axis.ordered) for axis in axes]
-        needed = _FIRST_GAIN if len(cells) == len(rows) else _FURTHER_GAIN
-        if split := best_split(own, rows[cells], labelled[cells], needed):
-            rarer = np.isin(own[split.axis].codes, split.rarer)
-            unsplit += (cells[rarer], cells[~rarer])
-        else:
-            leaf[cells], count = count, count + 1
-    return leaf
+class ClassFit(NamedTuple):
+    """What was found for the rows that the live version predicted as one class."""
+
+    grid: Grid
+    cells: CellPropensities
+    second_wave: SecondWave | None
+    within_days: WithinDays | None
+
+    @property
+    def is_uneven(self) -> bool:
+        if not self.grid.labelled.any():
+            return False
+        if np.ptp(self.cells.propensity) or self.cells.unknown.any() or self.second_wave:
+            return True
+        return bool(self.within_days and self.within_days.moves_weight)
 
 
-def best_split(
-    axes: Sequence[Axis], rows: Floats, labelled: Floats, needed: float = _FIRST_GAIN
-) -> Split | None:
-    """Finds the cut across which the share of labelled rows differs most, if beyond luck."""
-    if labelled.sum() in (0, rows.sum()):
+class RowPropensities(NamedTuple):
+    """The fitted propensities of the stored rows of some days."""
+
+    rows: pd.DataFrame
+    """The whole `labelling` summary of those days, with the columns that `Propensities` adds."""
+    within_days: list[WithinDays]
+
+
+@dataclass(frozen=True)
+class Propensities:
+    """The fit of who gets a label, over all stored days."""
+
+    policy: LabelPolicy
+    training_rows: pd.DataFrame
+    """The rows and columns of the `labelling` summary that the fit read, and what it found.
+
+    That is a column for each field of `CellPropensities`, with a propensity of 1 where labelling is
+    even. `requested` says whether a row has a label from a review or an audit, and `unmatched`
+    whether it is a shadow's row whose live counterpart was not found.
+    """
+    classes: dict[int, ClassFit]
+    """What was found for the live version, by predicted class."""
+    within_days: list[WithinDays]
+    """The second factors, of the live version and of shadows."""
+
+    @classmethod
+    def fit(cls, policy: LabelPolicy, read: Read) -> "Propensities":
+        @cache
+        def summary(name: SummaryName, *, to_match: bool = False) -> pd.DataFrame:
+            columns = _TO_MATCH if to_match else _TO_FIT[name]
+            return read(name, columns, partial(_are_training_rows, policy))
+
+        rows, delays = summary("labelling"), summary("delays")
+        requested = rows["counted"].to_numpy() >= 0
+        unmatched = _unmatched(policy, rows)
+        by_row = CellPropensities.even(len(rows))
+        classes = {}
+        second_factors = []
+        for k in np.flatnonzero(~policy.silence_is_negative).tolist():
+            wave = None
+            if policy.binary:
+                live, live_delays = (x[_final_rows(policy, x, k, None)] for x in (rows, delays))
+                wave = _second_wave(live, live_delays, policy.decision)
+            if wave:
+                requested &= ~(wave.among(rows, policy.decision) & (rows["acted"] == k).to_numpy())
+            for shadow in (None, *policy.shadows):
+                pick = partial(_final_rows, policy, acted=k, shadow=shadow)
+                own = pick(rows) & ~unmatched
+                if not own.any():
+                    continue
+                grid, cell = Grid.of(rows[own], requested[own], binary=policy.binary)
+                fit = _fit_class(policy, grid, wave, summary, pick)
+                # A shadow's class mixes rows of several live classes, so even an even fit matters.
+                if shadow or fit.is_uneven:
+                    for column, by_cell in zip(by_row, fit.cells, strict=True):
+                        column[own] = by_cell[cell]
+                if not shadow:
+                    classes[k] = fit
+                factor = fit.within_days
+                if factor and factor.moves_weight:
+                    keys = summary("segment_cells" if factor.segment else "cells", to_match=True)
+                    second_factors.append(factor._replace(rows=factor.rows.join(keys)))
+        rows = rows.assign(requested=requested, unmatched=unmatched, **by_row._asdict())
+        return cls(policy, rows, classes, second_factors)
+
+    @cached_property
+    def uneven(self) -> list[int]:
+        """Lists the live version's predicted classes whose labels are no even sample."""
+        return [k for k, fit in self.classes.items() if fit.is_uneven]
+
+    @cached_property
+    def matter(self) -> bool:
+        """Says whether any row has a propensity of its own, as the rows of a shadow may."""
+        rows = self.training_rows
+        differs = (rows["propensity"] != 1) | rows["unknown"] | rows["unmatched"]
+        return bool(self.uneven or differs.any())
+
+    @cached_property
+    def by_score(self) -> list[int]:
+        """Lists the predicted classes in which the score says most about getting a label."""
+        gains = {k: self.classes[k].grid.gains() for k in self.uneven}
+        return [k for k, (by_score, by_column) in gains.items() if by_score > by_column]
+
+    def on(self, days: Collection[date], stored: pd.DataFrame) -> RowPropensities:
+        """Applies the fit to the whole `stored` summary `labelling` of some days."""
+        columns = {
+            **CellPropensities.even(len(stored))._asdict(),
+            "requested": stored["counted"].to_numpy() >= 0,
+            "unmatched": np.zeros(len(stored), dtype=bool),
+        }
+        were_read = _are_training_rows(self.policy, stored)
+        of_days = self.training_rows["day"].isin(days).to_numpy()
+        for name, column in columns.items():
+            column[were_read] = self.training_rows[name].to_numpy()[of_days]
+        factors = [x._replace(rows=x.rows[x.rows["day"].isin(days)]) for x in self.within_days]
+        return RowPropensities(stored.assign(**columns), factors)
+
+
+def _are_training_rows(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+    """Picks the rows whose silence means "unknown", and all rows of shadows."""
+    is_sampled = ~policy.silence_is_negative[rows["acted"]]
+    return np.asarray(is_sampled | rows["version"].isin(policy.shadows))
+
+
+def _final_rows(policy: LabelPolicy, rows: pd.DataFrame, acted: int, shadow: str | None) -> Bools:
+    """Picks a shadow's usable rows, or else the live ones, that were acted on as this class."""
+    own = rows["version"] == shadow if shadow else ~rows["version"].isin(policy.shadows)
+    usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)
+    return (own & usable & rows["final"] & (rows["acted"] == acted)).to_numpy()
+
+
+def _unmatched(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+    """Marks the rows of shadows that the live version must have acted on, but on another day.
+
+    Their propensity is not known, so the shadow's other rows stand for them.
+    """
+    unmatched = np.zeros(len(rows), dtype=bool)
+    for shadow in policy.shadows:
+        own = (rows["version"] == shadow) & rows["final"]
+        alone = own & (rows["live"] == NOTHING)
+        # Only a review of a live flag gives a negative label, unless all rows are audited.
+        were_reviewed = rows["n"][alone & (rows["counted"] == 0)].sum() >= FEWEST_LABELS
+        are_few = 2 * rows["n"][alone].sum() < rows["n"][own].sum()
+        if were_reviewed and (are_few or policy.unlabelled == "negative_if_unflagged"):
+            unmatched |= alone.to_numpy()
+    if not unmatched.any():
+        return unmatched
+    sampled = rows["final"] & ~policy.silence_is_negative[rows["acted"]]
+    live = rows[sampled & ~rows["version"].isin(policy.shadows)]
+    return unmatched & (not _have_labels(live, _FULLY_LABELLED))
+
+
+def _have_labels(rows: pd.DataFrame, share: float) -> bool:
+    return bool(rows["n"][rows["counted"] >= 0].sum() >= share * rows["n"].sum())
+
+
+def _fit_class(
+    policy: LabelPolicy,
+    grid: Grid,
+    wave: SecondWave | None,
+    read: Callable[[SummaryName], pd.DataFrame],
+    pick: Pick,
+) -> ClassFit:
+    """Fits one class's `grid`, and its best second factor. `pick` finds it in other summaries."""
+    cells = grid.propensities(outcome_decides=bool(wave and wave.overlaps))
+    # The other summaries cannot tell which labels were requested, or which groups get none.
+    if wave or cells.unknown.any() or (grid.labelled == grid.n).all():
+        return ClassFit(grid, cells, wave, None)
+
+    # What the grid holds may come at certain hours too, as a country does. So the time of day
+    # counts only if it explains more than that.
+    by_score, by_column = grid.gains()
+    rows = read("cells")
+    hours = _within_days(rows[pick(rows)], None)
+    candidates = [hours] if hours.gain >= max(_SCORES_AGAINST_HOURS * by_score, by_column) else []
+    if policy.segments and not grid.has_segments:
+        rows = read("segment_cells")
+        picked = pick(rows)
+        for name in sorted(rows["segment"][picked].unique()):
+            column = _within_days(rows[picked & (rows["segment"] == name)], name)
+            if column.gain > by_score:
+                candidates.append(column)
+    best = max(candidates, key=lambda factor: factor.gain, default=None)
+    if best and by_score and (best.segment or by_score < _SCORES_AGAINST_HOURS * best.gain):
+        # Its hours or values differ in score too, and that must not count twice.
+        cells = grid.without_scores().propensities()
+    return ClassFit(grid, cells, None, best)
+
+
+def _within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
+    """Fits a second tree to one class's final rows of `cells`, or of one of `segment_cells`."""
+    n = rows["n"].to_numpy(float)
+    labelled = n * (rows["counted"].to_numpy() >= 0)
+    day = pd.factorize(rows["day"])[0]
+    codes, names = pd.factorize(rows["value" if segment else "hour_of_day"], sort=True)
+    own = Covariate(codes, ordered=False)
+    time = Covariate(pd.factorize(rows["hour"], sort=True)[0], ordered=True)
+    leaf = leaves([own, time], n, labelled)
+    labels = np.bincount(leaf, labelled)
+    share = (labels / np.bincount(leaf, n))[leaf]
+    covered = labels[leaf] >= FEWEST_LABELS
+
+    day_rows = np.maximum(np.bincount(day, n * covered), 1)
+    day_share = (np.bincount(day, n * covered * share) / day_rows)[day]
+    factor = np.where(covered, day_share / np.where(covered, share, 1), 1)
+    # Hours with next to no labels are a short gap, and the rest of their day stands for them.
+    rows = rows.assign(factor=factor, unknown=~covered & (day_share > 0) & bool(segment))
+    if not (cut := best_cut([own], n, labelled)):
+        return WithinDays(rows, segment, 0, None, (0, 0))
+    side = np.isin(codes, cut.rarer)
+    low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, ~side))
+    rarer = Subset("column" if segment else "hour", sorted(names[cut.rarer]), segment or "")
+    return WithinDays(rows, segment, cut.gain, rarer, (low, high))
+
+
+def _second_wave(
+    rows: pd.DataFrame, delays: pd.DataFrame, decision: str | None
+) -> SecondWave | None:
+    """Looks for a second mode in the delays of positive first labels.
+
+    It takes one predicted class's rows of the summaries `labelling` and `delays`, on final days.
+    `decision` names the stratum that has the logged decision, if there is one.
+    """
+    if _have_labels(rows, _NO_NEED_TO_WEIGHT):
         return None
-    found = (_best_along(i, axis, rows, labelled) for i, axis in enumerate(axes))
-    best = max(filter(None, found), key=lambda split: split.gain, default=None)
-    return best if best and best.gain > needed else None
-
-
-def _best_along(index: int, axis: Axis, rows: Floats, labelled: Floats) -> Split | None:
-    n, x = (np.bincount(axis.codes, column) for column in (rows, labelled))
-    codes = np.flatnonzero(n)
-    if len(codes) < 2:
+    cleared = (delays["first_class"] == 0) & (delays["counted"] == 0)
+    negatives = _by_delay(delays["delay_hours"], delays["n"] * cleared)
+    positives = _by_delay(rows["first_label_hours"], rows["n"] * (rows["first_class"] == 1))
+    if (trough := _trough(positives)) is None:
         return None
-    if not axis.ordered:
-        codes = codes[np.argsort(x[codes] / n[codes], kind="stable")]
-    n_left, x_left = n[codes].cumsum()[:-1], x[codes].cumsum()[:-1]
-    n_all, x_all = n.sum(), x.sum()
-    gains = 2 * (_fit(x_left, n_left) + _fit(x_all - x_left, n_all - n_left) - _fit(x_all, n_all))
-    if not axis.ordered:
-        # Sorting by the share has in effect tried every subset of each size.
-        sizes = np.arange(1, len(codes))
-        gains -= 2 * np.log((len(codes) - sizes + 1) / sizes).cumsum() - 2 * math.log(2)
-    cut = int(gains.argmax())
-    left_is_rarer: Bools = x_left[cut] * n_all < x_all * n_left[cut]
-    return Split(index, codes[: cut + 1] if left_is_rarer else codes[cut + 1 :], float(gains[cut]))
+    few = _NEXT_TO_NO_NEGATIVES * negatives.sum()
+    # The trough's own labels go with the first wave if that still has negatives there.
+    cut = trough + 1 if negatives[trough] > few / 10 else trough
+    # The second wave may reach back under the first, as thick as it is between the two.
+    per_hour = (positives[:-1] / np.diff(FIRST_LABEL_HOURS))[trough : trough + 2].min()
+    hidden = per_hour * FIRST_LABEL_HOURS[cut]
+    wave = SecondWave(FIRST_LABEL_HOURS[cut], hidden > _MOST_OVERLAP * positives[:cut].sum())
+
+    if not rows["decision"].any():
+        # Of unflagged rows, the summary has the delays of the positive labels alone.
+        later = negatives[trough + 1 :]
+        if later.sum() > few:
+            return None
+        return wave._replace(overlaps=wave.overlaps or _is_a_peak(later.max(), negatives[trough]))
+    is_late = wave.among(rows, None)
+    logged = _decisions(rows, decision)
+    late = np.unique(logged[is_late]).tolist()
+    samples = (name for name in late if _is_a_sample(rows[logged == name], is_late[logged == name]))
+    wave = wave._replace(decisions=tuple(samples))
+    return wave if rows["n"][wave.among(rows, decision)].sum() >= _FEWEST_IN_A_WAVE else None
 
 
-def _fit(labelled: Floats, rows: Floats) -> Floats:
-    """Gives the binomial log-likelihood of a group at its own share."""
-    parts = (np.maximum(x, 0) for x in (labelled, rows - labelled))
-    return np.asarray(sum(x * np.log(np.maximum(x, 1e-300) / rows) for x in parts))
+def _trough(positives: Floats) -> int | None:
+    """Finds the first step of delays with clearly fewer labels than one before and one after.
+
+    >>> _trough(np.array([50, 40, 9, 2, 0, 5, 30, 60, 10]))  # 48 hours, of FIRST_LABEL_HOURS
+    4
+    """
+    for i in range(FIRST_LABEL_HOURS.index(_EARLIEST_TROUGH_HOURS), len(FIRST_LABEL_HOURS) - 1):
+        later = positives[i + 1 :]
+        is_clear = _is_a_peak(min(positives[:i].max(), later.max()), positives[i])
+        if is_clear and positives[i] <= later[0] and later.sum() >= _FEWEST_IN_A_WAVE:
+            return i
+    return None
+
+
+def _is_a_peak(peak: float, trough: float) -> bool:
+    """Says whether one Poisson count is well above another, and by two standard errors."""
+    return bool(peak > _PEAK_OVER_TROUGH * trough and peak - trough > 2 * math.sqrt(peak + trough))
+
+
+def _is_a_sample(rows: pd.DataFrame, is_late: Bools) -> bool:
+    """Says whether the late labels of one decision report negatives as readily as positives.
+
+    They must have negatives, and about as many as the early labels of rows like theirs have. That
+    is the Cochran-Mantel-Haenszel test, one-sided, with a stratum for each kind of row.
+    """
+    labelled = rows["n"].to_numpy() * (rows["first_class"].to_numpy() >= 0)
+    negative = labelled * (rows["first_class"].to_numpy() == 0)
+    if negative[is_late].sum() <= _NEXT_TO_NO_NEGATIVES * labelled[is_late].sum():
+        return False
+    stratum = rows.groupby(["band", "strata"], observed=True).ngroup().to_numpy()
+    early, late = (np.bincount(stratum, labelled * when) for when in (~is_late, is_late))
+    total = np.maximum(early + late, 1)
+    share = np.bincount(stratum, negative) / total
+    lacking = late @ share - negative[is_late].sum() - 1 / 2  # the correction for continuity
+    variance = (early * late / total * share * (1 - share)).sum()
+    return bool(lacking <= _STANDARD_ERRORS * math.sqrt(variance))
+
+
+def _decisions(rows: pd.DataFrame, decision: str | None) -> NDArray[np.str_]:
+    column = columns_of(rows, "strata").get(decision or "")
+    return np.full(len(rows), "") if column is None else column.to_numpy(str)
+
+
+def _by_delay(hours: pd.Series, labels: pd.Series) -> Floats:
+    step = np.searchsorted(FIRST_LABEL_HOURS, hours, side="right") - 1
+    return np.asarray(np.bincount(step, labels, len(FIRST_LABEL_HOURS)), dtype=float)

@@ -123,3 +123,6 @@ def _decisions(rows: pd.DataFrame, decision: str | None) -> NDArray[np.str_]:
 def _by_delay(hours: pd.Series, labels: pd.Series) -> Floats:
     step = np.searchsorted(FIRST_LABEL_HOURS, hours, side="right") - 1
     return np.asarray(np.bincount(step, labels, len(FIRST_LABEL_HOURS)), dtype=float)
+
+
+# REMOVE: this whole file, for weights.py, propensity.py and tree.py

@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 
 from monitor.core import sums
-from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.combinations import numbered
+from monitor.core.arrays import Floats, Ints, combination_codes, divide
 from monitor.core.counts import UNLABELLED, UNREVIEWED
 from monitor.core.labels import LabelPolicy
-from monitor.labels.chances import Labelling
+from monitor.labels.chances import Labelling, UsualReviews
 from monitor.labels.corrections import Corrections
 from monitor.labels.factors import Factors, factors_for
-from monitor.labels.reviews import UsualReviews
+from monitor.labels.weights import DailyWeights
 
 _FEW_CORRECTIONS = 0.02
 _POOLED = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
@@ -94,7 +93,7 @@ class Weighting:
         if self.reviews:
             columns += self.reviews.sums(rows, factors.asked)
         if self.policy.has_amounts:
-            columns += [] if self.reviews else [np.zeros(len(rows))] * len(sums.Reviews._fields)
+            columns += [] if self.reviews else [np.zeros(len(rows))] * len(sums.ReviewSums._fields)
             by_amount = factors_for(self.policy, self.labelling, rows, segment, "amount")
             columns += self._sizes(rows, "amount", by_amount, revisable)
         added = pd.DataFrame(
@@ -111,13 +110,13 @@ class Weighting:
         silent = total * np.isin(rows["counted"], (UNLABELLED, UNREVIEWED))
         return sums.Sizes(
             own=total + guessed,
-            stands_for=total * factors.stands_for,
+            weighted=total * factors.stands_for,
             variance=squares * factors.squared,
             variance_if_labelled=squares * factors.inverse_chance,
             unknown=silent * factors.unknown + guessed,
-            guessed=guessed,
-            borrows=silent * factors.borrows,
-            lends=total * factors.lends,
+            imputed=guessed,
+            in_gap=silent * factors.borrows,
+            beside_gap=total * factors.lends,
             revisable=total * factors.stands_for * revisable,
         )
 
@@ -133,6 +132,48 @@ class Weighting:
         usable = ~rows["day"].isin(self.uncorrected).to_numpy()
         n = (rows["n"] - rows[f"without_{size}"]).to_numpy() * usable
         keys = [rows[name] for name in ("predicted", "actual", "value", "bin") if name in rows]
-        cell = numbered(keys)
+        cell = combination_codes(keys)
         usual = np.bincount(cell, own * usable) / np.maximum(np.bincount(cell, n), 1)
         return np.where(usable, own + _POOLED * (n * usual[cell] - own), own)
+
+
+def daily_weights(weighting: Weighting, cells: pd.DataFrame, midnights: Ints) -> DailyWeights:
+    """Reads the live rows of `cells`, as `History` places them, on the days between these."""
+    classes, days = len(weighting.policy.classes), len(midnights) - 1
+    if not weighting.is_weighted:
+        return DailyWeights.even(classes, days)
+    is_inside = (cells["hour"] >= midnights[0]) & (cells["hour"] < midnights[-1])
+    cells = cells[is_inside & (cells["decision"] >= 0)]
+    factors = factors_for(weighting.policy, weighting.labelling, cells, None, "n")
+    day = midnights.searchsorted(cells["hour"], side="right") - 1
+    predicted, actual, n = cells[["decision", "counted", "n"]].to_numpy(np.int64).T
+    is_silent = np.isin(actual, (UNLABELLED, UNREVIEWED))
+    labelled, right = n * (actual >= 0), actual == predicted
+
+    def total(values: Floats | Ints, of_class: Ints = predicted) -> Floats:
+        places = np.maximum(of_class, 0) * days + day
+        return np.bincount(places, values, classes * days).reshape(classes, days).astype(float)
+
+    def ratio(top: Floats, bottom: Floats) -> Floats:
+        return np.divide(top, bottom, out=np.ones_like(top), where=(top > 0) & (bottom > 0))
+
+    # Within a day, the weights are scaled to add up to its number of labels.
+    scale = ratio(total(labelled), total(labelled * factors.stands_for))
+    weighted = labelled * factors.stands_for * scale[predicted, day]
+    # What one label stands for in an even sample, which differs between the classes of a miss.
+    is_a_sample = ~weighting.policy.silence_is_negative[:, None]
+    even = np.where(is_a_sample, ratio(total(n), total(labelled)), 1)[predicted, day]
+    is_wrong = ~right & ((actual >= 0) | (is_silent & ~is_a_sample[predicted, 0]))
+    size = cells["weight"].to_numpy() * np.where(actual >= 0, factors.stands_for, 1)
+    rows = n * np.where(actual >= 0, factors.stands_for, 1)
+    mean_right, mean_wrong = (ratio(total(size * x), total(rows * x)) for x in (right, is_wrong))
+    return DailyWeights(
+        tp=ratio(total(weighted * right), total(labelled * right)),
+        fn=ratio(*(total(x * even * ~right, actual) for x in (weighted, labelled))),
+        unknown=total(n * is_silent * factors.unknown) / np.maximum(total(n), 1),
+        variance=ratio(total(labelled * factors.squared) * scale**2, total(labelled)),
+        logged_odds=mean_right / mean_wrong,
+    )
+
+
+# REMOVE: this whole file, for weights.py, propensity.py and tree.py

@@ -1,76 +1,450 @@
-"""What each day's labels stand for, as the detectors read it.
+"""Inverse probability weighting: what each stored row stands for.
 
-These are the weights of the figures, added up by day and class. So a detector judges the same
-numbers as `show` gives.
+A row with a requested label stands for 1 / propensity rows, as in the Horvitz-Thompson estimator.
+Say 100 flags with high scores are all reviewed and 90 are right, while of 400 with low scores 40
+are reviewed and 8 are right. Precision is then not 98 / 140, but (90 + 8 / 0.1) / 500 = 0.34.
+
+`Weighting.sums` gives such totals for the figures, and `Weighting.by_day` for the detectors, so a
+detector judges the same numbers as `show` gives. Both read stored rows as `History` places them.
 """
 
-from typing import NamedTuple
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from monitor.core.arrays import Floats, Ints
-from monitor.core.counts import UNLABELLED, UNREVIEWED
-from monitor.labels.factors import factors_for
-from monitor.labels.weighting import Weighting
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes, divide, join_codes
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED
+from monitor.core.labels import LabelPolicy
+from monitor.core.summaries import SummaryName, bins_in_a_band
+from monitor.core.sums import NO_BOUND, ReviewSums, Sizes
+from monitor.labels.corrections import CorrectionDelays
+from monitor.labels.delays import ReviewDelays
+from monitor.labels.propensity import KEYS, Propensities, Read, RowPropensities, WithinDays
+
+_DAYS_OF_CORRECTIONS = 90
+_FEW_CORRECTIONS = 0.02  # of the positives
+_FULL_REVIEW = 0.99
+_SHRINKAGE = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
+_A_TRACE = 1e-9  # so that rows whose sizes are all 0 still have a mean
+_SILENT = (UNLABELLED, UNREVIEWED)
+_OWN_KEYS: dict[SummaryName, tuple[str, ...]] = {
+    "cells": ("hour",),
+    "segment_cells": ("value",),
+    "scores": ("bin",),
+    "segment_scores": ("value", "bin"),
+    "labelling": (),
+}
+TO_POOL = [
+    *("day", "predicted", "actual", "n"),
+    *("squared_weight", "without_weight", "squared_amount", "without_amount"),
+]
+"""The columns that `Weighting.pooled_squares` needs, with a summary's `value` and `bin`."""
+
+Size = Literal["weight", "amount"]
 
 
 class DailyWeights(NamedTuple):
     """How each day's labels differ from an even sample. Each array is [class, day]."""
 
-    hit: Floats
-    """How many times its even share of rows a right flag of the class stands for, on average."""
-    miss: Floats
-    """The same for a row of the class that was predicted as another."""
+    tp: Floats
+    """How many times its even share of rows a true positive stands for, on average."""
+    fn: Floats
+    """The same for a false negative."""
     unknown: Floats
     """The share of the rows predicted as the class that no label stands for."""
     variance: Floats
-    """How many times the variance of an even sample the weights give the rows predicted so."""
+    """Kish's design effect of the weights of the rows predicted as the class."""
     logged_odds: Floats
     """The factor by which `predictions.weight` moves the odds that a flag is right."""
+
+    @property
+    def hit(self) -> Floats:  # REMOVE: tp
+        return self.tp
+
+    @property
+    def miss(self) -> Floats:  # REMOVE: fn
+        return self.fn
+
+    @classmethod
+    def of(
+        cls, weighting: Any, cells: pd.DataFrame, midnights: Ints
+    ) -> "DailyWeights":  # REMOVE: by_day
+        from monitor.labels.weighting import daily_weights
+
+        return cls(*daily_weights(weighting, cells, midnights))
 
     @classmethod
     def even(cls, classes: int, days: int) -> "DailyWeights":
         ones = np.ones((classes, days))
-        return cls(ones, ones, 0 * ones, ones, ones)
+        return cls(ones, ones, np.zeros_like(ones), ones, ones)
+
+
+class _Factors(NamedTuple):
+    """What multiplies each row's size, or its square, to give its `Sizes`. Arrays are [row]."""
+
+    weight: Floats
+    squared_weight: Floats
+    inverse_propensity: Floats
+    requested: Floats
+    unknown: Floats
+    in_gap: Floats
+    beside_gap: Floats
 
     @classmethod
-    def of(cls, weighting: Weighting, cells: pd.DataFrame, midnights: Ints) -> "DailyWeights":
-        """Reads the live rows of `cells`, as `History` places them, on the days between these."""
-        classes, days = len(weighting.policy.classes), len(midnights) - 1
-        if not weighting.is_weighted:
-            return cls.even(classes, days)
+    def even(cls, rows: int) -> "_Factors":
+        return cls(*np.ones((4, rows)), *np.zeros((3, rows)))
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "_Factors":
+        """Reads the rows of `RowPropensities`."""
+        labelled = rows["counted"] >= 0
+        inverse = 1 / rows["propensity"].to_numpy()
+        # A label that nobody requested stands for nothing where others stand for its row.
+        set_aside = labelled & ~rows["requested"] & ~rows["unknown"] & rows["final"]
+        weight = np.where(labelled, ~set_aside * inverse, 1) * ~rows["unmatched"].to_numpy()
+        marks = rows[["requested", "unknown", "in_gap", "beside_gap"]].to_numpy(float)
+        return cls(weight, weight**2, inverse, *marks.T)
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """All that has been learnt about a model's labels, from all its stored days."""
+
+    policy: LabelPolicy
+    is_plain: bool
+    """Whether every row stands for itself and no more, so that plain counts need no `sums`."""
+    imputed: dict[Size, Floats]
+    """What stands in for an unusable weight or amount, as [predicted class or NO_DECISION]."""
+    propensities: Propensities | None = None
+    """None if no labelled row has to stand for another."""
+    corrections: CorrectionDelays | None = None
+    clock: float = 0
+    """The label clock, by which a label's age is told for `corrections`."""
+    reviews: ReviewDelays | None = None
+    """None where there are no reviews, or precision itself is known as soon as they."""
+    reviewed_until: float = 0
+
+    @classmethod
+    def fit(
+        cls,
+        policy: LabelPolicy,
+        cells: pd.DataFrame,
+        delays: pd.DataFrame,
+        read: Read,
+        *,
+        clock: float | None,
+        reviewed_until: float,
+    ) -> "Weighting":
+        """Learns from the whole summaries `cells` and `delays`, and parts of others by `read`."""
+        corrections = None
+        if clock is not None and not policy.complete:
+            corrections = _corrections(policy, delays)
+        imputed = {size: _mean_sizes(policy, cells, size) for size in _sizes_of(policy)}
+        is_sampled = ~policy.silence_is_negative[cells["acted"]]
+        if not corrections and not (is_sampled & cells["counted"].isin(_SILENT)).any():
+            has_bursts = (cells["squared_weight"] != cells["n"]).any()
+            return cls(
+                policy, not (policy.has_weights or policy.has_amounts or has_bursts), imputed
+            )
+        fit = Propensities.fit(policy, read)
+        reviews = _review_delays(fit, are_overturned=bool(corrections))
+        return cls(policy, False, imputed, fit, corrections, clock or 0, reviews, reviewed_until)
+
+    @property
+    def needs_propensities(self) -> bool:
+        """Says whether `sums` and `by_day` must be given `propensities.on` the rows' days."""
+        return bool(self.propensities and self.propensities.matter)
+
+    @property
+    def is_weighted(self) -> bool:
+        """Says whether the live rows of one predicted class differ in what they stand for."""
+        return bool(self.policy.has_weights or (self.propensities and self.propensities.uneven))
+
+    @property
+    def changes_figures(self) -> bool:
+        """Says whether the metrics differ from those of plain counts that are evenly sampled."""
+        if self.corrections and self.corrections.share_of_positives > _FEW_CORRECTIONS:
+            return True
+        return self.is_weighted
+
+    def pooled_squares(self, rows: pd.DataFrame, summary: SummaryName, usable: Bools) -> Floats:
+        """Gives the sums of squared sizes as [row, size], shrunk toward the mean of like rows.
+
+        Bursts of repeats and large amounts are rare. A window that happens to have none would
+        otherwise look more certain than it is. Sampling weights are known, and are left alone, as
+        are rows that are not `usable`. This is the one step that depends on the rows of other days.
+        """
+        keys = ["predicted", "actual", *(x for x in ("value", "bin") if x in _OWN_KEYS[summary])]
+        columns = []
+        for size in _sizes_of(self.policy):
+            own = rows[f"squared_{size}"].to_numpy()
+            if not self.policy.has_weights and (own != rows["n"]).any():
+                n = (rows["n"] - rows[f"without_{size}"]).to_numpy() * usable
+                cell = combination_codes([rows[name] for name in keys])
+                usual = np.bincount(cell, own * usable) / np.maximum(np.bincount(cell, n), 1)
+                own = np.where(usable, own + _SHRINKAGE * (n * usual[cell] - own), own)
+            columns.append(own)
+        return np.transpose(columns)
+
+    def sums(
+        self,
+        rows: pd.DataFrame,
+        summary: SummaryName,
+        segment: str | None,
+        squares: Floats,
+        fitted: RowPropensities | None,
+    ) -> Floats:
+        """Gives the sums of core/sums.py as [row, sum]. A row gets the same in any company.
+
+        `squares` are the rows' `pooled_squares`. Rows of the summary `labelling` must be taken
+        from `fitted`, if there is that.
+        """
+        revisable = self._revisable(rows)
+        factors = self._factors(rows, summary, segment, "weight", fitted)
+        columns = list(self._sizes(rows, "weight", squares[:, 0], factors, revisable))
+        if self.reviews:
+            columns += self._review_sums(self.reviews, rows, factors.requested)
+        elif self.policy.has_amounts:
+            columns += [np.zeros(len(rows))] * len(ReviewSums._fields)
+        if self.policy.has_amounts:
+            factors = self._factors(rows, summary, segment, "amount", fitted)
+            columns += self._sizes(rows, "amount", squares[:, 1], factors, revisable)
+        return np.array(columns).T
+
+    def by_day(
+        self, cells: pd.DataFrame, midnights: Ints, fitted: RowPropensities | None
+    ) -> DailyWeights:
+        """Adds up the weights of the live rows of `cells`, on the days between these midnights."""
+        classes, days = len(self.policy.classes), len(midnights) - 1
+        if not self.is_weighted:
+            return DailyWeights.even(classes, days)
         is_inside = (cells["hour"] >= midnights[0]) & (cells["hour"] < midnights[-1])
         cells = cells[is_inside & (cells["decision"] >= 0)]
-        factors = factors_for(weighting.policy, weighting.labelling, cells, None, "n")
+        factors = self._factors(cells, "cells", None, "n", fitted)
         day = midnights.searchsorted(cells["hour"], side="right") - 1
         predicted, actual, n = cells[["decision", "counted", "n"]].to_numpy(np.int64).T
-        is_silent = np.isin(actual, (UNLABELLED, UNREVIEWED))
-        labelled, right = n * (actual >= 0), actual == predicted
+        is_silent = np.isin(actual, _SILENT)
+        is_a_sample = ~self.policy.silence_is_negative[predicted]
+        is_tp = actual == predicted
+        is_fp = ~is_tp & ((actual >= 0) | (is_silent & ~is_a_sample))
+        labelled = n * (actual >= 0)
 
         def total(values: Floats | Ints, of_class: Ints = predicted) -> Floats:
             places = np.maximum(of_class, 0) * days + day
             return np.bincount(places, values, classes * days).reshape(classes, days).astype(float)
 
-        def ratio(top: Floats, bottom: Floats) -> Floats:
+        def ratio(top: Floats | Ints, bottom: Floats | Ints, of_class: Ints = predicted) -> Floats:
+            top, bottom = total(top, of_class), total(bottom, of_class)
             return np.divide(top, bottom, out=np.ones_like(top), where=(top > 0) & (bottom > 0))
 
         # Within a day, the weights are scaled to add up to its number of labels.
-        scale = ratio(total(labelled), total(labelled * factors.stands_for))
-        weighted = labelled * factors.stands_for * scale[predicted, day]
-        # What one label stands for in an even sample, which differs between the classes of a miss.
-        is_a_sample = ~weighting.policy.silence_is_negative[:, None]
-        even = np.where(is_a_sample, ratio(total(n), total(labelled)), 1)[predicted, day]
-        is_wrong = ~right & ((actual >= 0) | (is_silent & ~is_a_sample[predicted, 0]))
-        size = cells["weight"].to_numpy() * np.where(actual >= 0, factors.stands_for, 1)
-        rows = n * np.where(actual >= 0, factors.stands_for, 1)
-        mean_right, mean_wrong = (
-            ratio(total(size * x), total(rows * x)) for x in (right, is_wrong)
-        )
-        return cls(
-            hit=ratio(total(weighted * right), total(labelled * right)),
-            miss=ratio(*(total(x * even * ~right, actual) for x in (weighted, labelled))),
+        scale = ratio(labelled, labelled * factors.weight)
+        weighted = labelled * factors.weight * scale[predicted, day]
+        # False negatives come from several predicted classes, each with a sampling rate of its own.
+        if_fn = np.where(is_a_sample, ratio(n, labelled)[predicted, day], 1) * ~is_tp
+        weight = np.where(actual >= 0, factors.weight, 1)
+        logged = cells["weight"].to_numpy() * weight
+        mean_tp, mean_fp = (ratio(logged * x, n * weight * x) for x in (is_tp, is_fp))
+        return DailyWeights(
+            tp=ratio(weighted * is_tp, labelled * is_tp),
+            fn=ratio(weighted * if_fn, labelled * if_fn, actual),
             unknown=total(n * is_silent * factors.unknown) / np.maximum(total(n), 1),
-            variance=ratio(total(labelled * factors.squared) * scale**2, total(labelled)),
-            logged_odds=mean_right / mean_wrong,
+            variance=ratio(
+                labelled * factors.squared_weight * scale[predicted, day] ** 2, labelled
+            ),
+            logged_odds=mean_tp / mean_fp,
         )
+
+    def _sizes(
+        self, rows: pd.DataFrame, size: Size, squares: Floats, factors: _Factors, revisable: Floats
+    ) -> Sizes:
+        """Weights one size. A row whose size is unusable is open, and has its class's mean size."""
+        total = rows[size].to_numpy()
+        imputed = unusable(rows, size) * self.imputed[size][rows["decision"].to_numpy()]
+        silent = total * np.isin(rows["counted"], _SILENT)
+        return Sizes(
+            own=total + imputed,
+            weighted=total * factors.weight,
+            variance=squares * factors.squared_weight,
+            variance_if_labelled=squares * factors.inverse_propensity,
+            unknown=silent * factors.unknown + imputed,
+            imputed=imputed,
+            in_gap=silent * factors.in_gap,
+            beside_gap=total * factors.beside_gap,
+            revisable=total * factors.weight * revisable,
+        )
+
+    def _revisable(self, rows: pd.DataFrame) -> Floats:
+        """Gives the share of each row's labels that could still be overturned."""
+        if not self.corrections:
+            return np.zeros(len(rows))
+        first = rows["first_class"].to_numpy()
+        age_hours = (self.clock - rows["matures_from"].to_numpy()) / HOUR
+        share = self.corrections.revisable(rows["decision"].to_numpy(), first, age_hours)
+        return np.asarray(share * (~rows["final"] & (first == rows["counted"])).to_numpy())
+
+    def _review_sums(
+        self, delays: ReviewDelays, rows: pd.DataFrame, requested: Floats
+    ) -> ReviewSums:
+        is_flag = _is_live_flag(self.policy, rows)
+        weight, squares = rows[["weight", "squared_weight"]].to_numpy().T * is_flag
+        first, outcome = rows[["first_class", "outcome"]].to_numpy().T
+        reviewed = requested * (outcome >= 0)
+        age_hours = (self.reviewed_until - rows["matures_from"].to_numpy()) / HOUR
+        return ReviewSums(
+            tp=weight * reviewed * (first == 1),
+            fp=weight * reviewed * (first == 0),
+            variance=squares * reviewed,
+            due=weight * (outcome == PENDING) * delays.still_due(age_hours),
+        )
+
+    def _factors(
+        self,
+        rows: pd.DataFrame,
+        summary: SummaryName,
+        segment: str | None,
+        size: str,
+        fitted: RowPropensities | None,
+    ) -> _Factors:
+        """Carries the propensities over to rows of any summary.
+
+        Only the `labelling` summary has all that decides who gets a label. A row of any other takes
+        the mean over the rows of that one that match it, weighted by the column `size`. So the
+        weighted totals of all summaries agree.
+        """
+        if not (fitted and self.propensities):
+            return _Factors.even(len(rows))
+        if summary == "labelling":
+            found = _Factors.of(rows)
+        else:
+            known = fitted.rows
+            table = np.array(_Factors.even(len(rows)))
+            own = _Factors.of(known)
+            for keys in _matching_keys(self.policy, known, rows, summary, segment):
+                _fill_with_means(table, own, _mass(known, size), keys)
+            found = _Factors(*table)
+            # A day that is only partly final has no fit yet, so nothing stands for its silent rows.
+            uneven = self.propensities.uneven
+            young_days = known["day"][~known["final"] & known["acted"].isin(uneven)].unique()
+            too_young = np.isin(rows["acted"], uneven) & rows["day"].isin(young_days).to_numpy()
+            found = found._replace(unknown=np.maximum(found.unknown, too_young))
+        labelled = rows["counted"].to_numpy() >= 0
+        for second in fitted.within_days:
+            factor, squared, unknown = _second_factor(second, rows, summary, segment, size)
+            found = found._replace(
+                weight=found.weight * np.where(labelled, factor, 1),
+                squared_weight=found.squared_weight * np.where(labelled, squared, 1),
+                inverse_propensity=found.inverse_propensity * factor,
+                unknown=np.maximum(found.unknown, unknown),
+            )
+        return found
+
+
+def unusable(rows: pd.DataFrame, size: str) -> Ints:
+    """Counts the rows whose size is unusable. An amount is of no use without its weight."""
+    return np.asarray(np.maximum(rows["without_weight"], rows[f"without_{size}"]))
+
+
+def _sizes_of(policy: LabelPolicy) -> tuple[Size, ...]:
+    return ("weight", "amount") if policy.has_amounts else ("weight",)
+
+
+def _mean_sizes(policy: LabelPolicy, cells: pd.DataFrame, size: Size) -> Floats:
+    """Gives each predicted class's mean usable size, or NO_BOUND if it has none above 0.
+
+    A last element is for rows with no decision, and is the mean of all rows.
+    """
+    places = len(policy.classes) + 1
+    place = cells["decision"].to_numpy(np.int64) % places
+    total = np.bincount(place, cells[size], places)
+    n = np.bincount(place, cells["n"] - unusable(cells, size), places)
+    total[-1], n[-1] = total.sum(), n.sum()
+    return np.where(total > 0, divide(total, n), NO_BOUND)
+
+
+def _corrections(policy: LabelPolicy, delays: pd.DataFrame) -> CorrectionDelays | None:
+    """Reads the live version's labels of the latest final days, or of any days if none is final."""
+    is_live = ~delays["version"].isin(policy.shadows)
+    rows = delays[is_live & (delays["counted"] >= 0) & (delays["decision"] >= 0)]
+    if rows["final"].any():
+        rows = rows[rows["final"]]
+    rows = rows[rows["hour"] > rows["hour"].max() - _DAYS_OF_CORRECTIONS * DAY]
+    columns = ("decision", "first_class", "counted", "delay_hours", "n")
+    return CorrectionDelays.of(*(rows[name].to_numpy() for name in columns))
+
+
+def _review_delays(fit: Propensities, *, are_overturned: bool) -> ReviewDelays | None:
+    """Reads how the live version's flags were reviewed on final days."""
+    policy, rows = fit.policy, fit.training_rows
+    if not policy.binary or policy.silence_is_negative[1]:
+        return None
+    flags = rows[_is_live_flag(policy, rows) & rows["final"]]
+    hours, n = flags.loc[flags["requested"], ["first_label_hours", "n"]].to_numpy().T
+    coverage = n.sum() / max(flags["n"].sum(), 1)
+    if not coverage or (coverage >= _FULL_REVIEW and not are_overturned):
+        return None
+    return ReviewDelays.of(min(coverage, _FULL_REVIEW), hours, n)
+
+
+def _is_live_flag(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+    return np.asarray((rows["decision"] == 1) & ~rows["version"].isin(policy.shadows))
+
+
+_Keys = list[tuple[Any, Any]]
+"""The pairs of columns on which to join: one of rows with known factors, and one of other rows."""
+
+
+def _matching_keys(
+    policy: LabelPolicy,
+    known: pd.DataFrame,
+    rows: pd.DataFrame,
+    summary: SummaryName,
+    segment: str | None,
+) -> Iterator[_Keys]:
+    """Yields the ways in which `known` rows of `labelling` match `rows`, the finest last."""
+    finer: _Keys = []
+    if segment:
+        texts = known["segments"].cat.remove_unused_categories()
+        value_of = policy.segments[segment].value_of
+        finer.append((texts.map(lambda text: value_of(json.loads(text))), rows["value"]))
+    if "bin" in _OWN_KEYS[summary]:
+        band = rows["bin"] // bins_in_a_band(policy.top_score)
+        if not policy.binary:  # a band is then of the live version's predicted class
+            is_live = ~rows["version"].isin(policy.shadows)
+            band = band.where(is_live & (rows["scored_class"] == rows["predicted"]))
+        finer.append((known["own_band"], band))
+    for count in range(len(finer) + 1):
+        for further in combinations(finer, count):
+            yield [*((known[name], rows[name]) for name in KEYS), *further]
+
+
+def _second_factor(
+    second: WithinDays, rows: pd.DataFrame, summary: SummaryName, segment: str | None, size: str
+) -> Floats:
+    """Gives each row the factor, its square and `unknown`: its own, or the means over its day."""
+    names = list(KEYS)
+    own_key = "value" if segment else "hour"
+    if second.segment == segment and own_key in _OWN_KEYS[summary]:
+        names.append(own_key)
+    table = np.outer([1.0, 1.0, 0.0], np.ones(len(rows)))
+    factor, unknown = second.rows[["factor", "unknown"]].to_numpy(float).T
+    keys = [(second.rows[name], rows[name]) for name in names]
+    _fill_with_means(table, [factor, factor**2, unknown], _mass(second.rows, size), keys)
+    return table
+
+
+def _mass(rows: pd.DataFrame, size: str) -> Floats:
+    return np.asarray(rows[size] + _A_TRACE * rows["n"])
+
+
+def _fill_with_means(table: Floats, columns: Iterable[Floats], mass: Floats, keys: _Keys) -> None:
+    """Writes into `table`, as [column, row], the weighted means of the known rows that match."""
+    group, match = join_codes(*zip(*keys, strict=True))
+    means = np.array([np.bincount(group, mass * x) for x in columns]) / np.bincount(group, mass)
+    table[:, match >= 0] = means[:, match[match >= 0]]

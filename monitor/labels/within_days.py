@@ -12,7 +12,7 @@ import pandas as pd
 
 from monitor.core.arrays import Floats
 from monitor.labels.grid import FEWEST_LABELS, Subset
-from monitor.labels.propensity import Axis, best_split, leaves
+from monitor.labels.tree import Covariate, best_cut, leaves
 
 KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
 """The columns that all summaries are counted by."""
@@ -39,7 +39,10 @@ def within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
     n = rows["n"].to_numpy(float)
     labelled, day = n * (rows["counted"].to_numpy() >= 0), pd.factorize(rows["day"])[0]
     codes, names = pd.factorize(rows["value" if segment else "hour_of_day"], sort=True)
-    own, time = Axis(codes, False), Axis(pd.factorize(rows["hour"], sort=True)[0], ordered=True)
+    own, time = (
+        Covariate(codes, False),
+        Covariate(pd.factorize(rows["hour"], sort=True)[0], ordered=True),
+    )
     leaf = leaves([own, time], n, labelled)
     in_leaf = np.bincount(leaf, labelled)
     share, covered = (in_leaf / np.bincount(leaf, n))[leaf], in_leaf[leaf] >= FEWEST_LABELS
@@ -52,9 +55,12 @@ def within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
     # Hours with next to no labels are a short gap, and the rest of their day stands for them.
     unknown = ~covered & (day_mean(share) > 0) & bool(segment)
     rows = rows.assign(factor=factor, unknown=unknown)
-    if not (split := best_split([own], n, labelled)):
+    if not (split := best_cut([own], n, labelled)):
         return WithinDays(rows, segment, 0, None, (0, 0))
     side = np.isin(codes, split.rarer)
     low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, ~side))
     rarer = Subset("column" if segment else "hour", sorted(names[split.rarer]), segment or "")
     return WithinDays(rows, segment, split.gain, rarer, (low, high))
+
+
+# REMOVE: this whole file, for weights.py, propensity.py and tree.py

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
-from monitor.core.sums import Reviews, split
+from monitor.core.sums import ReviewSums, split
 from monitor.metrics.intervals import (
     Interval,
     WeightedRows,
@@ -125,7 +125,7 @@ class ReviewedPrecision(Formula):
         share, _, _, rows = self.bounded(matrices)
         return wilson(share, rows)
 
-    def _reviews(self, matrices: Matrices) -> Reviews:
+    def _reviews(self, matrices: Matrices) -> ReviewSums:
         assert matrices.counts.sums is not None
         return split(matrices.counts.sums[..., 1, :].sum(-2))[-1]
 

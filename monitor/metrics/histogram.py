@@ -114,17 +114,17 @@ class Histogram:
         even, is_pooled = np.ones(len(n)), len(policy.classes) > MOST_CLASSES_IN_FULL
         for other in set() if is_pooled else set(labelled_by_score) - {k}:
             if len(rows := order[decision[order] == other]):
-                own = factor[rows] * sizes.stands_for[rows], sizes.own[rows]
+                own = factor[rows] * sizes.weighted[rows], sizes.own[rows]
                 even[rows] = _by_own_score(truth[rows], n[rows], *own)
         factor, by_amount = factor * even, even * matrices.by_amount.weights[decision]
         known = counted = truth >= 0
         if is_pooled:
             rest = (decision != k) & (truth != k) & (counted | (truth >= UNREVIEWED))
-            hidden = (factor * sizes.stands_for - sizes.own) * ((decision != k) & (truth == k))
-            share = _negative_share(bin_, sizes.stands_for * rest, hidden)
+            hidden = (factor * sizes.weighted - sizes.own) * ((decision != k) & (truth == k))
+            share = _negative_share(bin_, sizes.weighted * rest, hidden)
             factor, by_amount = np.where(rest, share, [factor, by_amount])
             known = counted | rest
-        weight = factor * np.nan_to_num(divide(sizes.stands_for, sizes.own - sizes.unknown))
+        weight = factor * np.nan_to_num(divide(sizes.weighted, sizes.own - sizes.unknown))
         place = bin_ + len(starts) * (truth == k)
 
         def by_side(values: Floats | Ints) -> Floats:
@@ -135,9 +135,9 @@ class Histogram:
             maximum=maximum,
             rows=np.bincount(bin_, sizes.own).astype(float),
             counted=by_side(n * counted),
-            weighted=by_side(factor * sizes.stands_for),
+            weighted=by_side(factor * sizes.weighted),
             squared_weights=by_side(factor**2 * sizes.variance),
-            amounts=by_side(by_amount * amounts.stands_for),
+            amounts=by_side(by_amount * amounts.weighted),
             total=by_side(weight * groups.total),
             squares=by_side(weight * groups.squares),
         )

@@ -97,7 +97,7 @@ class Matrices:
     @cached_property
     def guessed(self) -> Floats:
         """The part of `decided` that is of rows with an unusable size."""
-        return np.asarray(self._sizes.guessed.sum(-2))
+        return np.asarray(self._sizes.imputed.sum(-2))
 
     @property
     def is_unbounded(self) -> Bools:
@@ -108,7 +108,7 @@ class Matrices:
     def guessed_share(self) -> Floats:
         """The share of each cell of the matrix that is of such rows. It is 0 in an empty cell."""
         sizes = self._sizes
-        return np.nan_to_num(divide(self._as_matrix(sizes.guessed), self._as_matrix(sizes.own)))
+        return np.nan_to_num(divide(self._as_matrix(sizes.imputed), self._as_matrix(sizes.own)))
 
     @cached_property
     def logged(self) -> Floats:
@@ -205,7 +205,7 @@ class Matrices:
 
     @cached_property
     def _stand_ins(self) -> Floats:
-        return self._as_matrix(self._sizes.stands_for)
+        return self._as_matrix(self._sizes.weighted)
 
     @property
     def _pending(self) -> Floats:
@@ -219,14 +219,14 @@ class Matrices:
     def _unknown(self) -> Floats:
         """What is open for good. Pending and mislabelled rows are open as a whole already."""
         sizes = self._sizes
-        has_lenders = sizes.lends.sum(-2, keepdims=True) > 0
-        unknown = sizes.unknown + sizes.borrows * ~has_lenders
+        has_lenders = sizes.beside_gap.sum(-2, keepdims=True) > 0
+        unknown = sizes.unknown + sizes.in_gap * ~has_lenders
         labelled, silent = unknown[..., :CONFLICTING_LABELS, :], unknown[..., UNREVIEWED:PENDING, :]
         return np.asarray(labelled.sum(-2) + silent.sum(-2))
 
     @cached_property
     def _firm(self) -> Floats:
-        firm = self._as_matrix(self._sizes.stands_for - self._sizes.revisable)
+        firm = self._as_matrix(self._sizes.weighted - self._sizes.revisable)
         return firm * self._final_weights[..., None, :]
 
     @cached_property

@@ -9,7 +9,7 @@ from sklearn import metrics
 from uneven import KINDS, Kind, either, of_flags, truth, unflagged
 
 import afterscore
-from monitor.labels.propensity import Axis, leaves
+from monitor.labels.tree import Covariate, leaves
 
 FRAUD = {"maturity": "7d", "unlabelled": "negative_if_unflagged"}
 
@@ -40,7 +40,12 @@ def test_a_holdout_with_no_early_label_to_compare_with_is_a_sample(run):
 
 def test_an_even_sample_is_hardly_ever_split():
     rng, day, band = np.random.default_rng(0), *np.indices((60, 30)).reshape(2, -1)
-    axes = [Axis(band, True), Axis(day, True), Axis(day % 7, False), Axis(band * 7 % 30, False)]
+    axes = [
+        Covariate(band, True),
+        Covariate(day, True),
+        Covariate(day % 7, False),
+        Covariate(band * 7 % 30, False),
+    ]
     n = rng.poisson(20, (300, len(day)))
     assert sum(leaves(axes, 1.0 * x, 1.0 * rng.binomial(x, 0.1)).any() for x in n) <= 1
 

@@ -1,7 +1,5 @@
 """A feed that begins late, skips some days or loses a share of its labels gives no wrong figure."""
 
-import doctest
-
 import feeds
 import mixtures
 import numpy as np
@@ -12,7 +10,6 @@ from worlds import World, falls_to, instant, losing, resting, times, trickle
 
 from monitor.core.calendar import DAY
 from monitor.core.labels import LabelFeed, LabelPolicy
-from monitor.labels import losses
 from monitor.labels.delivery import shortfalls
 
 GAP = World(only_positives=True, feed=losing(50, 53))
@@ -24,10 +21,6 @@ def waiting_days(story, figure="precision", until=60):
 
 def is_stalled(story):
     return 0 in story.gauges("feed_patience_seconds")
-
-
-def test_the_examples_in_the_docstrings():
-    assert doctest.testmod(losses) == (0, 1)
 
 
 @pytest.mark.parametrize("name", feeds.SOUND)
