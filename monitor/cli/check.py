@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from monitor.cli.passes import progress_of
+from monitor.cli.logs import progress_of
 from monitor.config import Config
 from monitor.core.findings import Finding, Kind
 from monitor.errors import AfterscoreError

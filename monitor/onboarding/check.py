@@ -25,8 +25,8 @@ from monitor.outputs.wording.plain import amount, as_a_clause, duration
 from monitor.pipeline.progress import ShowProgress
 from monitor.source import Source, open_source
 from monitor.source.changes.counting import oldest
-from monitor.source.dialects.base import Reach
 from monitor.source.listing import missing_indexes
+from monitor.source.loading.base import Reach
 from monitor.store import Sample, Store
 
 _ENOUGH_ROWS = 50

@@ -311,7 +311,7 @@ def test_in_print_eight_classes_do_not_shrink_the_page_and_markers_stay(site, ch
 
 def answer(project, view, name="", now=0, **service):
     config, now = load(project.path), (now or at(30)).replace(tzinfo=UTC).timestamp()
-    return words(views.answer(view, views.Asked(config, Service(now, 300, **service), name, {})))
+    return words(views.answer(view, views.Request(config, Service(now, 300, **service), name, {})))
 
 
 def test_pages_need_no_source_and_say_when_their_figures_are_old(project):
