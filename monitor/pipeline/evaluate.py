@@ -7,7 +7,7 @@ import pandas as pd
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.questions import Windows, windows_in
 from monitor.config import Model
-from monitor.pipeline.counting import Counting
+from monitor.pipeline.counting import Counting, history_of
 from monitor.pipeline.run_warnings import data_warnings
 from monitor.source import open_source
 from monitor.source.dialects.frames import Frames
@@ -26,7 +26,7 @@ def evaluate_frames(
     ):
         counting = Counting(source, writer, now)
         counting.update()
-        with counting.history() as history:
+        with history_of(counting) as history:
             for warning in data_warnings(history, deleted=[]).values():
                 log.warning("%s", warning)
             return windows_in(history, query)

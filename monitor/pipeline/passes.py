@@ -17,11 +17,11 @@ from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import view_rows
 from monitor.pipeline.blindness import RELOADING, blinded, blinded_by_holds
-from monitor.pipeline.counting import Counting
+from monitor.pipeline.counting import Counting, history_of
 from monitor.pipeline.progress import Progress, no_progress
 from monitor.pipeline.run_warnings import data_warnings, detector_warnings
 from monitor.source import open_source
-from monitor.store import Findings, LastPass, StoredDay, Writer
+from monitor.store import Assessment, LastPass, StoredDay, Writer
 
 _RELOADING = f"{RELOADING}, so most detectors wait for the next"
 _OUTAGES = [name for name, spec in ALERTS.items() if spec.outage]
@@ -30,7 +30,7 @@ _OUTAGES = [name for name, spec in ALERTS.items() if spec.outage]
 @dataclass(frozen=True)
 class PassResult:
     last_pass: LastPass
-    findings: Findings
+    findings: Assessment
     recounted: list[date]
     added_to: list[date]
     """The days that only had new rows added to their counts."""
@@ -75,7 +75,7 @@ def run_pass(
 def _judge(counting: Counting) -> tuple[PassResult, list[date]]:
     """Gives the result of a pass, and the days to recount before that may be trusted."""
     is_reloading = counting.labels_are_being_reloaded
-    with counting.history() as history:
+    with history_of(counting) as history:
         findings = assess(history, is_reloading=is_reloading)
         warnings = data_warnings(history, counting.deleted) | detector_warnings(
             history.model, findings
@@ -91,7 +91,7 @@ def _judge(counting: Counting) -> tuple[PassResult, list[date]]:
         warnings=warnings | ({"reloading": _RELOADING} if is_reloading else {}),
     )
     # A small source has every row read on every pass, so none of its counts can be out of date.
-    behind = [] if counting.scan.is_small else _behind_new_pages(history, findings.alerts)
+    behind = _behind_new_pages(history, findings.alerts) if counting.counts_may_be_stale else []
     return result, [day for day in behind if day not in counting.recounted]
 
 
@@ -110,7 +110,7 @@ def _behind_new_pages(history: History, alerts: list[Alert]) -> list[date]:
     ]
 
 
-def assess(history: History, *, is_reloading: bool = False) -> Findings:
+def assess(history: History, *, is_reloading: bool = False) -> Assessment:
     """Runs the detectors on the stored counts, and works out the gauges and the SQL views' rows.
 
     It needs no source. While labels are being reloaded, only the detectors of outages run.
@@ -125,7 +125,7 @@ def assess(history: History, *, is_reloading: bool = False) -> Findings:
         latest(history.with_(alerts=alerts), drift_input, statuses, features.during())
     )
     rows_of_views = view_rows(changed_periods(history, history.reader.signatures()))
-    return Findings(alerts, acceptances, statuses, samples, rows_of_views)
+    return Assessment(alerts, acceptances, statuses, samples, rows_of_views)
 
 
 def _detect(

@@ -30,7 +30,7 @@ from monitor.labels.as_of import latest
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayCurve
 from monitor.metrics.compute import MetricKey
-from monitor.store.records import Stated
+from monitor.store.records import LastPass, Stated
 
 _WEEKS_LOOKED_AT = 260
 _WEEKS_OF_TREND = 26
@@ -47,6 +47,7 @@ class Review:
     """Everything that the report says about one model's week, as data that needs no store."""
 
     week: Week
+    last_pass: LastPass
     trends: list[Trend]
     alerts: list[Alert]
     """The alerts of this week: pages first, and the whole model before its parts."""
@@ -162,6 +163,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,
+        last_pass=last_pass,
         trends=trends(drift_input, trend, week.charted) if len(trend) > 1 else [],
         alerts=_alerts(history, week),
         comparisons=compared,
