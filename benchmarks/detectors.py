@@ -17,9 +17,10 @@ from functools import partial
 
 import numpy as np
 
-from monitor.core.alerts import ALERTS, AlertPolicy
+from monitor.core.alerts import AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.cube import RIGHT, WRONG
+from monitor.drift.detectors import ALERTS
 from monitor.drift.estimate import daily_counts, estimator
 from monitor.drift.replay import Timeline, replay
 from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
@@ -148,7 +149,7 @@ def slide(scenario, years, rng):
 
 
 def base_rate_alerts(scenario, start, days, rng):
-    options = {"only": ["BaseRateDrift"], "stride": 2 * DAY, "describe": False}
+    options = {"only": ["BaseRateDrift", "FlagRateDrift"], "stride": 2 * DAY, "describe": False}
     alerts = replay(
         timeline(scenario, days, rng), AlertPolicy(), when(start), when(days), **options
     )

@@ -1,5 +1,6 @@
 """The alerts that detectors can raise, and what is remembered of each between passes."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -19,6 +20,7 @@ VERSION = "model_version"
 """The column under which model versions are listed beside the segments."""
 
 
+# REMOVE: up to SHIFT_ALERTS; use the names of monitor.drift.detectors
 @dataclass(frozen=True)
 class AlertSpec:
     """One kind of alert, with its wording for the terminal, the report and the Prometheus rules."""
@@ -145,19 +147,23 @@ class Subject(NamedTuple):
     group: Group | None = None
 
     def __str__(self) -> str:
-        direction = f" {self.direction}" if self.spec.both_ways else ""
-        of = ", ".join(
-            filter(None, [self.of_class and f"class {self.of_class}", str(self.group or "")])
-        )
-        return f"{self.alert}{direction}" + (f" ({of})" if of else "")
+        # Any other name says which way the metric moved.
+        name = f"{self.alert} {self.direction}" if self.alert.endswith("Drift") else self.alert
+        within = _within(self.of_class, self.group)
+        return f"{name} ({', '.join(within)})" if within else name
 
     @property
-    def spec(self) -> AlertSpec:
+    def spec(self) -> AlertSpec:  # REMOVE: monitor.drift.detectors.spec_of
         return ALERTS[self.alert]
 
     @property
     def is_model_precision(self) -> bool:
         return self.alert == "PrecisionDrop" and self.group is None
+
+
+def _within(of_class: str | None, group: Group | None) -> list[str]:
+    words = [f"class {of_class}"] if of_class else []
+    return [*words, str(group)] if group else words
 
 
 @dataclass(frozen=True)
@@ -247,6 +253,11 @@ class Alert:
         return DayRange(day_of(self.began, zone), last and last + timedelta(days=1))
 
     @property
+    def over_at(self) -> float:
+        """Gives the time from which traffic was normal again, or infinity while it is not."""
+        return self.mitigated or self.ended or math.inf
+
+    @property
     def counted_until(self) -> float | None:
         """Gives the end of the time that `evidence` counts, or None while the incident goes on."""
         if self.mitigated or self.ended:
@@ -301,8 +312,7 @@ class Acceptance:
     def __str__(self) -> str:
         if self.alert == LABELS_STALLED:
             return "the loss of labels" if self.until else "the labels as complete"
-        parts = [self.alert or "any shift", self.of_class and f"class {self.of_class}", self.group]
-        return ", ".join(str(part) for part in parts if part)
+        return ", ".join([self.alert or "any shift", *_within(self.of_class, self.group)])
 
     @classmethod
     def of(cls, alert: Alert, note: str = "") -> "Acceptance":
@@ -314,10 +324,8 @@ class Acceptance:
         return cls(alert.last_crossed, subject.alert, subject.of_class, subject.group, note)
 
     def covers(self, subject: Subject) -> bool:
-        # A planned change is just when a model may stop flagging, so that watch needs naming.
-        unnamed = self.alert is None and not subject.spec.outage
         return (
-            (unnamed or self.alert == subject.alert)
+            self.alert in (None, subject.alert)
             and self.of_class in (None, subject.of_class)
             and self.group in (None, subject.group)
         )
@@ -325,6 +333,8 @@ class Acceptance:
 
 def in_force(acceptances: Sequence[Acceptance], alerts: Iterable[Alert]) -> list[Acceptance]:
     """Leaves out the acceptances of incidents that then proved to be over: those are no normal."""
+    if not acceptances:
+        return []
     over = {Acceptance.of(alert) for alert in alerts if alert.accepted and alert.mitigated}
     return [accepted for accepted in acceptances if accepted not in over]
 
@@ -366,10 +376,12 @@ class AlertPolicy:
     """What a wrong flag in the log costs on average, if that is known."""
     segments: dict[str, Segment] = field(default_factory=dict)
 
-    def pages(self, subject: Subject) -> bool:
-        """Says whether an alert pages. That of a segment or a version never does."""
-        usual = "critical" if subject.spec.pages else "warning"
+    def is_critical(self, subject: Subject, usual: Severity) -> bool:
+        """Says whether an alert of this `usual` severity pages. That of a group never does."""
         return subject.group is None and self.severities.get(subject.alert, usual) == "critical"
+
+    def pages(self, subject: Subject) -> bool:  # REMOVE: monitor.drift.detectors.would_page
+        return self.is_critical(subject, "critical" if subject.spec.pages else "warning")
 
     def is_shadow(self, group: Group) -> bool:
         return group.column == VERSION and group.value in self.shadows

@@ -1,4 +1,8 @@
-"""An estimate of how long a fall in precision takes to page, at a model's own volume."""
+"""An estimate of how long a fall in precision takes to page, at a model's own volume.
+
+This is Wald's approximation of a CUSUM's run length: its limit, over the Kullback-Leibler
+divergence of one flag.
+"""
 
 from typing import NamedTuple
 
@@ -25,22 +29,22 @@ class DetectionDelay(NamedTuple):
     evidence: float
     """The seconds until enough flags have been raised."""
     labels: float
-    """The further seconds until nine in ten of the wrong flags are known to be wrong."""
+    """The further seconds until nine in ten of the false positives are known."""
 
 
 def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
     daily = observed.daily_verdicts(k)
     days = latest(daily.settled & (observed.rows > 0))
-    right, judged = daily.right[days].sum(), (daily.right + daily.wrong)[days].sum()
-    if judged < _FEWEST_FLAGS:
+    tp, fp = daily.right[days].sum(), daily.wrong[days].sum()
+    if tp + fp < _FEWEST_FLAGS:
         return None
-    rate, volume = (right + 0.5) / (judged + 1), judged / (days[-1] - days[0] + 1)
-    noise = 1 + _DAILY_LOGIT_VARIANCE * volume * rate * (1 - rate)
-    usual = Baseline.given(np.array([rate]), noise, REFERENCE_DAYS * volume, volume)
+    rate = (tp + 0.5) / (tp + fp + 1)
+    volume = (tp + fp) / (days[-1] - days[0] + 1)
+    usual = Baseline.given(np.array([rate]), REFERENCE_DAYS * volume, volume, _DAILY_LOGIT_VARIANCE)
     (normal,), (fallen,), (limit,), _ = parameters_for_drop(usual, 1, HOURS_A_YEAR)
     per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))
 
-    wrong = observed.curve(k, WRONG, days)
-    by_silence = observed.policy.silence_is_negative[k] and wrong.total < 0.9 * (judged - right)
-    wait = observed.policy.maturity if by_silence or not wrong.total else wrong.age_of(0.9)
+    delays = observed.curve(k, WRONG, days)
+    by_silence = observed.policy.silence_is_negative[k] and delays.total < 0.9 * fp
+    wait = observed.policy.maturity if by_silence or not delays.total else delays.age_of(0.9)
     return DetectionDelay(rate, fallen, volume, limit / per_flag / volume * DAY, wait)

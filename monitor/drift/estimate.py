@@ -15,7 +15,7 @@ import numpy as np
 from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import PENDING
 from monitor.core.cube import RIGHT, SILENT, WRONG
-from monitor.drift.reference import dispersion
+from monitor.drift.reference import poisson_dispersion
 from monitor.labels.as_of import CountsAsOf
 
 _FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20
@@ -172,7 +172,7 @@ class _Column:
         )
 
         came, due = self.positives[days], np.maximum(judged[days] @ self.rate, 1e-9)
-        self.noise = dispersion(came, due)
+        self.noise = poisson_dispersion(came, due)
         # How far the level wanders shows in what neighbouring days' errors have in common.
         shared = (came - due)[1:] @ (came - due)[:-1] / (due[1:] @ due[:-1])
         self.drift = max(shared, _LEAST_DRIFT) + self.noise / max(came.sum(), 1)

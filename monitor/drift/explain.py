@@ -1,30 +1,45 @@
-"""The explanation of why precision moved, as far as the labels allow."""
+"""Why precision moved, and where, as far as the labels allow.
+
+Precision is a function of the base rate, recall and the false-positive rate, so a change in it is
+split among those by a Shapley decomposition. Here the base rate halves, and the model is as it was:
+
+>>> before = ConfusionCells(tp=80, fp=99, fn=20, tn=9801)
+>>> after = ConfusionCells(tp=40, fp=99.5, fn=10, tn=9850.5)
+>>> {cause: round(change, 2) for cause, change in decompose(before, after).items()}
+{'base_rate': -0.16, 'recall': 0.0, 'false_positive_rate': 0.0}
+
+The *contributors* to a fall are the segment values and versions that have far more of its extra
+false positives than their size explains.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Alert, AlertPolicy, Explanation
+from monitor.core.alerts import VERSION, Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.drift.carriers import Carriers
-from monitor.drift.judged import Judged
-from monitor.drift.reference import Scope, dispersion
+from monitor.drift.adjustment import AdjustedFlags
+from monitor.drift.reference import ReferenceScope, days_under, poisson_dispersion
 from monitor.labels.as_of import CountsAsOf, Outcomes, latest
 
-# With fewer misses in, a fall in recall is mistaken for a fall in the base rate.
-_MISSES_IN = 0.9
+# With fewer of the false negatives in, a fall in recall is mistaken for a fall in the base rate.
+_FN_IN = 0.9
 _FLAGS_IN = 0.9
 _FEWEST_DAYS = 7
 _ALIKE = 0.02
 _EVEN_REVIEWS = 0.1  # in the logit: how far the reviewed flags' precision may be from that of all
 # Both at 95%: the base rate may move either way, but the other rates need only an upper limit.
 _Z_TWO_SIDED, _Z_ONE_SIDED = 1.96, 1.645
+_NEARLY_ALL_FLAGS = 0.95  # a value with this share is the whole again, so naming it says nothing
+_STANDARD_ERRORS = 2
 
 
-class Cells(NamedTuple):
+class ConfusionCells(NamedTuple):
     tp: float
     fp: float
     fn: float
@@ -43,8 +58,8 @@ class Cells(NamedTuple):
         return {"true_positives": self.tp / sum(self), "false_positives": self.fp / sum(self)}
 
 
-def split(before: Cells, after: Cells) -> dict[str, float]:
-    """Splits a change in precision among base rate, recall and false-positive rate (Shapley)."""
+def decompose(before: ConfusionCells, after: ConfusionCells) -> dict[str, float]:
+    """Splits a change in precision among base rate, recall and false-positive rate."""
 
     def precision(base_rate: float, recall: float, false_positive_rate: float) -> float:
         return _share(base_rate * recall, (1 - base_rate) * false_positive_rate)
@@ -52,25 +67,27 @@ def split(before: Cells, after: Cells) -> dict[str, float]:
     return _shapley(precision, before.rates, after.rates)
 
 
-def split_early(before: Cells, after: Cells) -> dict[str, float]:
-    """Splits a change in precision between true and false positives per row (Shapley).
+def decompose_early(before: ConfusionCells, after: ConfusionCells) -> dict[str, float]:
+    """Splits a change in precision between true and false positives per row.
 
-    This needs no misses. Fewer true positives may then be due to the base rate or to recall.
+    This needs no false negatives. Fewer true positives may be due to the base rate or to recall.
     """
     return _shapley(_share, before.per_row, after.per_row)
 
 
-def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> bool:
+def only_the_base_rate_moved(
+    before: ConfusionCells, after: ConfusionCells, dispersion: float = 1
+) -> bool:
     """Says whether the base rate moved significantly, while the model's own rates did not.
 
-    Recall and the false-positive rate must have confidently moved under half as much. `noise` is
-    the dispersion of the daily counts.
+    Recall and the false-positive rate must have confidently moved under half as much. These are
+    Wald tests on logarithms, with variances times the `dispersion` of the daily counts.
     """
     if min(*before, *after) <= 0:
         return False
 
     def error(*counts: float) -> float:
-        return math.sqrt(noise * sum(1 / n for n in counts))
+        return math.sqrt(dispersion * sum(1 / n for n in counts))
 
     old, new = before.rates, after.rates
     positives = [period.tp + period.fn for period in (before, after)]
@@ -85,35 +102,40 @@ def only_the_base_rate_moved(before: Cells, after: Cells, noise: float = 1) -> b
     )
 
 
-def days_of(observed: CountsAsOf, k: int, alert: Alert, scope: Scope) -> tuple[Bools, Ints]:
+def days_to_compare(
+    observed: CountsAsOf, k: int, alert: Alert, scope: ReferenceScope
+) -> tuple[Bools, Ints]:
     """Marks the normal days before an alert, and lists the days of its evidence."""
-    end, day = alert.mitigated or alert.ended or math.inf, np.arange(observed.today + 1)
-    first, last = observed.day_of(alert.began), observed.day_of(end - 1)
+    day = np.arange(observed.today + 1)
+    first, last = observed.day_of(alert.began), observed.day_of(alert.over_at - 1)
     has_rows = observed.outcomes(k).rows > 0
-    normal = (day < first) & (observed.days[:-1] >= scope.origin) & ~scope.abnormal(observed)
-    return normal & has_rows, np.flatnonzero((day >= first) & (day <= last) & has_rows)
+    normal = (observed.days[:-1] >= scope.origin) & ~days_under(scope.alerts, observed)
+    during = (day >= first) & (day <= last)
+    return normal & (day < first) & has_rows, np.flatnonzero(during & has_rows)
 
 
-def explain(judged: Judged, alert: Alert, scope: Scope, alerting: AlertPolicy) -> Explanation:
+def explain(
+    flags: AdjustedFlags, alert: Alert, scope: ReferenceScope, alerting: AlertPolicy
+) -> Explanation:
     """Explains an alert by comparing the days of its evidence with the normal days before them."""
-    observed, k, end = judged.observed, judged.k, alert.mitigated or alert.ended or math.inf
-    normal, during = days_of(observed, k, alert, scope)
-    why = explain_days(observed, k, normal, during, alert.evidence.baseline, alerting)
-    mix = float(np.average(judged.mix[during], weights=judged.daily.total[during] + 1e-9))
+    baseline = alert.evidence.baseline
+    normal, during = days_to_compare(flags.observed, flags.k, alert, scope)
+    mix = float(np.average(flags.mix_tilt[during], weights=flags.daily.total[during] + 1e-9))
     if math.log(mix) > _EVEN_REVIEWS and not alert.against_target:
-        odds = mix * alert.evidence.baseline / (1 - alert.evidence.baseline)
-        return Explanation(usual_for_the_mix=_share(odds, 1))
-    tilts = judged.coverage.against_all[during]
+        return Explanation(usual_for_the_mix=_share(mix * baseline / (1 - baseline), 1))
+    why = explain_days(flags.observed, flags.k, normal, during, baseline, alerting)
+    tilts = flags.coverage.against_all[during]
     if "recall" in why.parts and abs(np.log(tilts)).mean() <= _EVEN_REVIEWS:
         return why
+
     # Only the detector's own counts allow for who was reviewed, for retries and for corrections.
-    tally, parts = judged.tally(alert.began, end), {}
-    if tally and tally.awaited <= (1 - _FLAGS_IN) * (tally.right + tally.wrong + tally.awaited):
-        seen = 1 - tally.awaited / max(tally.right + tally.wrong + tally.awaited, 1)
-        usual = {"true_positives": tally.usual_right, "false_positives": tally.usual_wrong}
-        now = {"true_positives": tally.right / seen, "false_positives": tally.wrong / seen}
-        parts = _shapley(_share, usual, now)
-    return Explanation(parts, False, why.carriers)
+    tally = flags.tally(alert.began, alert.over_at)
+    if not tally or tally.awaited > (1 - _FLAGS_IN) * (tally.tp + tally.fp + tally.awaited):
+        return Explanation(carriers=why.carriers)
+    seen = 1 - tally.awaited / max(tally.tp + tally.fp + tally.awaited, 1)
+    usual = {"true_positives": tally.usual_tp, "false_positives": tally.usual_fp}
+    now = {"true_positives": tally.tp / seen, "false_positives": tally.fp / seen}
+    return Explanation(_shapley(_share, usual, now), carriers=why.carriers)
 
 
 def explain_days(
@@ -126,47 +148,49 @@ def explain_days(
 ) -> Explanation:
     """Explains how precision differs between the `normal` days and the days `during` a change."""
     outcomes = observed.outcomes(k)
-    carriers = Carriers(observed, k, latest(normal), during, baseline, alerting).of_the_model()
+    groups = GroupComparison(observed, k, latest(normal), during, baseline, alerting)
+    contributors = groups.contributors()
 
     seen = observed.share_seen(k, outcomes, misses_only=True)
     flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
-    ripe = flags_in & (seen >= _MISSES_IN)
-    old, new = latest(normal & ripe), during[ripe[during]]
+    matured = flags_in & (seen >= _FN_IN)
+    old, new = latest(normal & matured), during[matured[during]]
     enough = len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during))
     # The older days can speak for the whole alert only if the younger ones look the same.
     if enough and abs(_precision(outcomes, new) - _precision(outcomes, during)) <= _ALIKE:
         before, after = (_cells(outcomes, days, seen) for days in (old, new))
         if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
             only = only_the_base_rate_moved(before, after, _dispersion(outcomes, old))
-            return Explanation(split(before, after), only, {} if only else carriers)
+            return Explanation(decompose(before, after), only, {} if only else contributors)
 
-    old, waiting = latest(normal & flags_in), outcomes.open_flagged[during].sum()
-    if len(old) >= _FEWEST_DAYS and waiting <= (1 - _FLAGS_IN) * outcomes.flagged[during].sum():
+    old = latest(normal & flags_in)
+    open_flags = outcomes.open_flagged[during].sum()
+    if len(old) >= _FEWEST_DAYS and open_flags <= (1 - _FLAGS_IN) * outcomes.flagged[during].sum():
         before, after = (_cells(outcomes, days, np.ones_like(seen)) for days in (old, during))
         if before.tp + before.fp > 0 and after.tp + after.fp > 0:
-            return Explanation(split_early(before, after), False, carriers)
-    return Explanation(carriers=carriers)
+            return Explanation(decompose_early(before, after), False, contributors)
+    return Explanation(carriers=contributors)
 
 
 def _precision(outcomes: Outcomes, days: Ints) -> float:
-    judged = (outcomes.flagged - outcomes.open_flagged)[days].sum()
-    return float(outcomes.hits[days].sum() / max(judged, 1))
+    resolved = (outcomes.flagged - outcomes.open_flagged)[days].sum()
+    return float(outcomes.hits[days].sum() / max(resolved, 1))
 
 
-def _cells(outcomes: Outcomes, days: Ints, seen: Floats) -> Cells:
-    """Adds these days up into one confusion matrix, with the misses scaled up by the share `seen`.
+def _cells(outcomes: Outcomes, days: Ints, seen: Floats) -> ConfusionCells:
+    """Adds these days up into one confusion matrix, with false negatives scaled up by `seen`.
 
     The few open flags are taken to be like the rest.
     """
     flagged, rows = outcomes.flagged[days].sum(), outcomes.rows[days].sum()
     tp = outcomes.hits[days].sum() * flagged / max(flagged - outcomes.open_flagged[days].sum(), 1)
     fn = (outcomes.misses[days] / seen[days]).sum()
-    return Cells(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
+    return ConfusionCells(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
 
 
 def _dispersion(outcomes: Outcomes, days: Ints) -> float:
     positives, rows = (outcomes.hits + outcomes.misses)[days], outcomes.rows[days]
-    return dispersion(positives, rows * positives.sum() / rows.sum())
+    return poisson_dispersion(positives, rows * positives.sum() / rows.sum())
 
 
 def _shapley(
@@ -193,3 +217,88 @@ def _share(part: float, rest: float) -> float:
 
 def _logit(p: float) -> float:
     return math.log(p / (1 - p))
+
+
+class _GroupErrors(NamedTuple):
+    extra_fp: float
+    """The false positives during the fall, beyond those that are usual."""
+    fp: float
+    usual_flags: float
+
+    @classmethod
+    def total(cls, parts: Iterable["_GroupErrors"]) -> "_GroupErrors":
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    def share_of(self, whole: "_GroupErrors") -> float | None:
+        """Gives its share of the extra false positives, if that is far more than its size's."""
+        share = min(1.0, self.extra_fp / whole.extra_fp) if whole.extra_fp else 0
+        size = self.usual_flags / max(1, whole.usual_flags)
+        return share if size < _NEARLY_ALL_FLAGS and share >= (1 + size) / 2 else None
+
+
+@dataclass(frozen=True)
+class GroupComparison:
+    """Each group's false positives `during` a fall, against those on `normal` days."""
+
+    observed: CountsAsOf
+    k: int
+    normal: Ints
+    during: Ints
+    baseline: float
+    alerting: AlertPolicy
+
+    def contributors(self) -> dict[Group, float]:
+        """Finds the value of each segment with most of the extra false positives, and its share.
+
+        Of a value and a crossed value within it, only the narrowest contributor is named.
+        """
+        found = {}
+        for column in dict.fromkeys(group.column for group in self._errors):
+            values = {g: errors for g, errors in self._errors.items() if g.column == column}
+            worst = max(values, key=lambda group: values[group].extra_fp)
+            if share := values[worst].share_of(_GroupErrors.total(values.values())):
+                found[worst] = share
+        narrowed: dict[Group, float] = {}
+        for group, share in found.items():
+            if not any(self.alerting.contains(wider, group) for wider in found):
+                inner = self.contributors_within(group) or {group: 1.0}
+                narrowed |= {g: found.get(g, share * part) for g, part in inner.items()}
+        return self._narrowest(narrowed)
+
+    def contributors_within(self, group: Group) -> dict[Group, float]:
+        """Finds the narrowest crossed values that a group's extra false positives come from."""
+        found = {}
+        for inner in (x for x in self.observed.cube.groups if self.alerting.contains(group, x)):
+            part, whole = self._errors[inner], self._errors[group]
+            if share := part.share_of(whole):
+                size = part.usual_flags / max(1, whole.usual_flags)
+                by_chance = _STANDARD_ERRORS * math.sqrt(whole.fp * size * (1 - size))
+                if part.extra_fp - size * whole.extra_fp > by_chance:
+                    found[inner] = share
+        return self._narrowest(found)
+
+    def _narrowest(self, shares: dict[Group, float]) -> dict[Group, float]:
+        contains = self.alerting.contains
+        return {g: x for g, x in shares.items() if not any(contains(g, inner) for inner in shares)}
+
+    @cached_property
+    def _errors(self) -> dict[Group, _GroupErrors]:
+        observed, normal, during, baseline = self.observed, self.normal, self.during, self.baseline
+        traffic = observed.rows[during].sum() / max(observed.rows[normal].sum(), 1)
+        found = {}
+        for g, group in enumerate(observed.cube.groups):
+            if self.alerting.is_shadow(group):
+                continue
+            flags = observed.daily_verdicts(self.k, g)
+            labelled = flags.labelled[during].sum()
+            excess = flags.wrong - (1 - baseline) * flags.labelled
+            # A value that was always worse than the rest contributes only what it has added.
+            scale = min(traffic, labelled / max(flags.labelled[normal].sum(), 1))
+            extra = max(0, excess[during].sum() - scale * excess[normal].sum())
+            # The version before a release has some hours in these days, and luck is no fault.
+            by_chance = _STANDARD_ERRORS * math.sqrt(baseline * (1 - baseline) * labelled)
+            if group.column == VERSION and extra < by_chance:
+                extra = 0
+            usual = flags.total[normal if len(normal) else during].sum()
+            found[group] = _GroupErrors(*map(float, (extra, flags.wrong[during].sum(), usual)))
+        return found

@@ -1,6 +1,8 @@
 """The signs that an incident is over, which come long before labels can confirm it.
 
 Each function gives the time of the predictions from which traffic looks normal again, or None.
+Those by labels and by the count of flags are CUSUMs the other way round: they test the normal rate
+against the incident's, as that was estimated from its earlier hours.
 """
 
 from collections.abc import Sequence
@@ -11,8 +13,8 @@ import numpy as np
 from monitor.core.alerts import Alert, AlertPolicy
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, HOUR
-from monitor.drift.cusum import DROP_ODDS, Trials, path_of
-from monitor.drift.traffic import Rhythm
+from monitor.drift.cusum import DROP_ODDS, Trials, cusum_path
+from monitor.drift.traffic import Seasonality
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.flags import Flags
 
@@ -25,7 +27,7 @@ _FEWEST_FLAGS = 1.15  # times the usual; a smaller rise cannot be told from norm
 _MILD_FLOOD, _SOMEWHAT, _MILD_ODDS = 2.0, 3.5, 1 / 3
 
 _FLAGS_TO_BE_SOUND = 30
-_TO_BLAME = 0.2  # the share of the extra wrong flags that makes a version unsound
+_TO_BLAME = 0.2  # the share of the extra false positives that makes a version unsound
 _LEFTOVER = 0.1  # of a version's earlier share, as from a slow drain
 _MISSING_ROWS = 5
 _HABIT = 3  # so many earlier absences are a schedule, and no rollbacks
@@ -35,45 +37,48 @@ def by_rollback(
     observed: CountsAsOf, k: int, alert: Alert, normal: Bools, alerting: AlertPolicy
 ) -> float | None:
     """Finds when the traffic went back to versions that were sound on the `normal` days."""
-    cube, began = observed.cube, observed.day_of(alert.began)
+    cube = observed.cube
+    began = observed.day_of(alert.began)
     live = [(i, g) for i, g in enumerate(cube.versions) if not alerting.is_shadow(cube.groups[g])]
     if not live:
         return None
     during = slice(began, observed.day_of(alert.last_crossed - 1) + 1)
     flags = [observed.daily_verdicts(k, g) for _, g in live]
-    errors = 1 - alert.evidence.baseline
-    extra = np.array([(f.wrong - errors * f.labelled)[during].sum() for f in flags]).clip(min=0)
+    fp_share = 1 - alert.evidence.baseline
+    extra = np.array([(f.wrong - fp_share * f.labelled)[during].sum() for f in flags]).clip(min=0)
     proven = np.array([f.labelled[:began] @ normal[:began] for f in flags]) >= _FLAGS_TO_BE_SOUND
     labelled = np.array([f.labelled[during].sum() for f in flags])
-    by_chance = 2 * np.sqrt(errors * (1 - errors) * labelled)
+    by_chance = 2 * np.sqrt(fp_share * (1 - fp_share) * labelled)
     to_blame = (extra == extra.max()) | (extra > np.maximum(_TO_BLAME * extra.sum(), by_chance))
     sound = np.array([i for i, _ in live])[proven & ~to_blame]
     rows = observed.hourly_rows(0)
     others = rows - cube.hourly_by_version[sound, : len(rows)].sum(axis=0)
-    return _left(observed, others, alert, for_at_least=0) if len(sound) else None
+    return _stopped_at(observed, others, alert, for_at_least=0) if len(sound) else None
 
 
-def retired(observed: CountsAsOf, group: int, alert: Alert) -> float | None:
+def retired_at(observed: CountsAsOf, group: int, alert: Alert) -> float | None:
     """Finds when a version stopped predicting, once it has been gone for a day."""
     rows = observed.cube.hourly_by_version[observed.cube.versions.index(group)]
-    return _left(observed, rows[: observed.this_hour], alert, for_at_least=DAY, leftover=0)
+    return _stopped_at(observed, rows[: observed.this_hour], alert, for_at_least=DAY, leftover=0)
 
 
-def _left(
+def _stopped_at(
     observed: CountsAsOf,
     own: Floats,
     alert: Alert,
     for_at_least: float,
     leftover: float = _LEFTOVER,
 ) -> float | None:
-    """Finds when some of the hourly rows stopped coming, while the model's traffic went on."""
-    rows, edges = observed.hourly_rows(0), observed.cube.hours[: len(own) + 1]
+    """Finds when the `own` part of each hour's rows stopped coming, while others went on."""
+    rows = observed.hourly_rows(0)
+    edges = observed.cube.hours[: len(own) + 1]
     during = (edges[1:] > alert.began) & (edges[1:] <= alert.last_crossed) & (own > 0)
     share = own[during].sum() / max(rows[during].sum(), 1)
     if not share:
         return None
     there = own > leftover * share * rows
     last_there = np.maximum.accumulate(np.arange(len(own)) * there)
+    # An absence is measured in the model's rows since the part was last there.
     total = (rows * ~there).cumsum()
     absence = (total - total[last_there]) * there.cumsum().astype(bool)
     earlier = np.sort(absence[:-1][there[1:] & (edges[2:] <= alert.last_crossed)])
@@ -89,34 +94,38 @@ def by_flag_count(
     observed: CountsAsOf, k: int, alert: Alert, normal: Ints, hours: Flags
 ) -> float | None:
     """Finds when the number of flags fell back to normal, if the incident had raised it."""
-    daily, first_day = observed.daily_verdicts(k), int(hours.day[0])
-    rhythm = Rhythm.of(observed, k, normal, list(range(5)))
-    unflagged = (observed.rows - observed.outcomes(k).flagged)[normal] * rhythm.of_days(normal)
-    if not (flags := daily.total[normal]).sum() or not unflagged.sum():
+    daily = observed.daily_verdicts(k)
+    season = Seasonality.of(observed, k, normal, outcomes=list(range(5)))
+    usual_flags = daily.total[normal]
+    unflagged = (observed.rows - observed.outcomes(k).flagged)[normal] * season.of_days(normal)
+    if not usual_flags.sum() or not unflagged.sum():
         return None
-    rate = flags.sum() / unflagged.sum()
-    due, precision = rate * unflagged, daily.right[normal].sum() / flags.sum()
-    spread = np.sqrt(max(0, ((flags - due) ** 2 - due).sum() / (due**2).sum()))
+    rate = usual_flags.sum() / unflagged.sum()
+    precision = daily.right[normal].sum() / usual_flags.sum()
+    # The coefficient of variation of the normal days, beyond that of Poisson counts.
+    due = rate * unflagged
+    spread = np.sqrt(max(0, ((usual_flags - due) ** 2 - due).sum() / (due**2).sum()))
 
-    flags, rest = hours.total, observed.hourly_unflagged(k, first_day)
-    odds = rate * rhythm.of_hours(observed, first_day)
-    counts = (flags, odds * rest, hours.right)
-    so_far, usual, right = (_before(n, hours.edges, alert) for n in counts)
-    # Extra flags that turned out right are no part of the incident, and may end before it does.
-    so_far = so_far - (right - precision * usual).clip(min=0)
+    first_day = int(hours.day[0])
+    flags = hours.total
+    rest = observed.hourly_unflagged(k, first_day)
+    odds = rate * season.of_hours(observed, first_day)
+    so_far, usual, tp = (_so_far(n, hours.edges, alert) for n in (flags, odds * rest, hours.right))
+    # Extra true positives are no part of the incident, and may end before it does.
+    so_far = so_far - (tp - precision * usual).clip(min=0)
     # Less a standard error, since an incident is found when it happens to look its worst.
     level = (so_far - np.sqrt(so_far.clip(min=0))) / np.maximum(usual, 1e-9) * np.exp(-spread)
     level = np.where(level >= _FEWEST_FLAGS, level, 1)
 
     def rather_normal_than(times: Floats) -> Floats:
         steps = (flags + rest) * np.log((1 + times * odds) / (1 + odds)) - flags * np.log(times)
-        return _path(steps, hours.edges, alert)
+        return _cusum(steps, hours.edges, alert)
 
     is_near_normal = rather_normal_than(np.minimum(level, _MILD_FLOOD)) >= _SOMEWHAT
-    return _reaches(rather_normal_than(level) * is_near_normal, hours.edges, alert)
+    return _crossed_at(rather_normal_than(level) * is_near_normal, hours.edges, alert)
 
 
-class Rate(NamedTuple):
+class HourlyRate(NamedTuple):
     """Hourly trials in which an incident has more misses, with their normal rate of hits."""
 
     trials: Trials
@@ -124,27 +133,24 @@ class Rate(NamedTuple):
     dispersion: float
 
 
-def by_labels(alert: Alert, edges: Ints, rates: Sequence[Rate]) -> float | None:
+def by_labels(alert: Alert, edges: Ints, rates: Sequence[HourlyRate]) -> float | None:
     """Finds when all the rates became far more like normal than like the incident's.
 
-    Flags that await a label count as wrong.
+    Flags that await a label count as false positives.
     """
     paths = []
     for trials, normal, dispersion in rates:
-        hits, misses = (_before(n, edges, alert) + 0.5 for n in (trials.hits, trials.misses))
-        odds, normal_odds = (
-            hits / misses * np.exp(np.sqrt(1 / hits + 1 / misses)),
-            normal / (1 - normal),
-        )
+        hits, misses = (_so_far(n, edges, alert) + 0.5 for n in (trials.hits, trials.misses))
+        odds = hits / misses * np.exp(np.sqrt(1 / hits + 1 / misses))  # plus a standard error
+        normal_odds = normal / (1 - normal)
         # A small fall is left to the chart's own test of recovery.
-        odds = np.where(
-            odds <= DROP_ODDS * normal_odds, odds.clip(_MILD_ODDS * normal_odds), normal_odds
-        )
+        is_deep = odds <= DROP_ODDS * normal_odds
+        odds = np.where(is_deep, odds.clip(_MILD_ODDS * normal_odds), normal_odds)
         level = odds / (1 + odds)
         steps = trials.hits * np.log(normal / level)
         steps += (trials.misses + trials.may_miss) * np.log((1 - normal) / (1 - level))
-        paths.append(_path(np.nan_to_num(steps) / dispersion, edges, alert))
-    return _reaches(np.min(paths, axis=0), edges, alert)
+        paths.append(_cusum(np.nan_to_num(steps) / dispersion, edges, alert))
+    return _crossed_at(np.min(paths, axis=0), edges, alert)
 
 
 def by_the_end_of_a_flood(alert: Alert, floods: Sequence[Alert]) -> float | None:
@@ -153,18 +159,18 @@ def by_the_end_of_a_flood(alert: Alert, floods: Sequence[Alert]) -> float | None
     return next(ends, None)
 
 
-def _before(counts: Floats, edges: Ints, alert: Alert) -> Floats:
+def _so_far(counts: Floats, edges: Ints, alert: Alert) -> Floats:
     """Adds up, for each hour, the counts of the alert's hours before it."""
     own = counts * (edges[:-1] >= alert.began)
     return np.asarray(own.cumsum() - own)
 
 
-def _path(steps: Floats, edges: Ints, alert: Alert) -> Floats:
+def _cusum(steps: Floats, edges: Ints, alert: Alert) -> Floats:
     """Gives the CUSUM of the steps of the hours since the alert began."""
-    return path_of(steps * (edges[:-1] >= alert.began))
+    return cusum_path(steps * (edges[:-1] >= alert.began))
 
 
-def _reaches(path: Floats, edges: Ints, alert: Alert) -> float | None:
+def _crossed_at(path: Floats, edges: Ints, alert: Alert) -> float | None:
     hours = (edges[1:] - alert.last_crossed) / HOUR
     over = path >= _LIMIT + _GROWTH * np.log1p(hours.clip(min=0) / _GROWS_AFTER_HOURS)
     over &= hours >= 0

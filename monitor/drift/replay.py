@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 
-from monitor.core.alerts import ALERTS, Acceptance, Alert, AlertPolicy
+from monitor.core.alerts import Acceptance, Alert, AlertPolicy
 from monitor.core.calendar import DAY
-from monitor.drift.detectors.run import run_detectors
+from monitor.drift.detectors import ALERTS, run_detectors
 from monitor.drift.timeline import Timeline
 
 ACCEPTED_AFTER = 90 * DAY

@@ -1,4 +1,4 @@
-"""The weekly rhythm of a model's traffic, and hours that have far more or less of it than usual."""
+"""The seasonality of a model's traffic, and hours that have far more or less of it than usual."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ from monitor.labels.as_of import CountsAsOf
 
 _WEEK = 7 * 24
 _WEEKS, _FEWEST_WEEKS = 13, 3
-_SPANS = (3, 24)  # in hours: the short one sees a rush begin, and the long one a mild peak
+_SPANS = (24, 3)  # in hours: the long one sees a mild peak, and the short one a rush begin
 _FEWEST_ROWS = 5
 _STANDARD_ERRORS = 3
-_IMAGINARY_ROWS = 20  # pull the factor of a thin hour or weekday toward 1
+_PRIOR_ROWS = 20  # shrink the factor of a thin hour or weekday toward 1
 
 
-class Rhythm(NamedTuple):
-    """The factors by which some count per unflagged row varies over the day and over the week."""
+class Seasonality(NamedTuple):
+    """Multiplicative seasonal factors of some count per unflagged row, as [24] and as [7]."""
 
     by_hour: Floats
     by_weekday: Floats
@@ -28,43 +28,48 @@ class Rhythm(NamedTuple):
         k: int,
         days: Ints,
         outcomes: list[int],
-        seen: Floats | None = None,
-    ) -> "Rhythm":
-        """Measures, on whole `days`, the rhythm of class `k`'s verdicts with these outcomes.
+        reviewed: Floats | None = None,
+    ) -> "Seasonality":
+        """Measures, on whole `days`, the seasonality of class `k`'s verdicts with these outcomes.
 
-        `seen` is the share of them that got a label on each day, if that varies.
+        `reviewed` is the share of them that got a label on each day, if that varies.
         """
         cube = observed.cube
         hours = np.minimum(cube.first_hour[days, None] + np.arange(24), len(cube.day_of_hour) - 1)
-        counts = cube.hourly_verdicts[k][:, hours][outcomes].sum(axis=0)
+        counts = cube.hourly_verdicts[k][:, hours][outcomes].sum(axis=0)  # [day, hour]
         rows = cube.hourly[..., hours].sum(axis=1)
-        due = (rows.sum(axis=0) - rows[k]) * (1 if seen is None else seen[days, None])
+        due = (rows.sum(axis=0) - rows[k]) * (1 if reviewed is None else reviewed[days, None])
         due = due * counts.sum() / max(due.sum(), 1)
-        by_hour = (counts.sum(0) + _IMAGINARY_ROWS) / (due.sum(0) + _IMAGINARY_ROWS)
+        by_hour = (counts.sum(0) + _PRIOR_ROWS) / (due.sum(0) + _PRIOR_ROWS)
         found, expected = (np.bincount(days % 7, x.sum(1), 7) for x in (counts, due))
-        return cls(by_hour, (found + _IMAGINARY_ROWS) / (expected + _IMAGINARY_ROWS))
+        return cls(by_hour, (found + _PRIOR_ROWS) / (expected + _PRIOR_ROWS))
 
     def of_days(self, days: Ints) -> Floats:
         return self.by_weekday[days % 7]
 
     def of_hours(self, observed: CountsAsOf, first_day: int) -> Floats:
-        cube, hours = observed.cube, observed.hours_from(first_day)
-        by_hour: Floats = self.by_hour[cube.hour_of_day[hours] % 24]
-        return by_hour * self.of_days(cube.day_of_hour[hours])
+        hours = observed.hours_from(first_day)
+        by_hour: Floats = self.by_hour[observed.cube.hour_of_day[hours] % 24]
+        return by_hour * self.of_days(observed.cube.day_of_hour[hours])
 
 
 def against_usual(rows: Floats) -> tuple[Floats, Floats]:
-    """Gives the factors by which each hour's traffic is clearly above, and below, the usual.
+    """Gives the factors by which each hour's `rows` are clearly above, and below, the usual.
 
     Both are 1 for an ordinary hour. The usual is the median for that time of the week, over the
-    last 13 weeks of `rows`.
+    last 13 weeks. Here the last three hours have twice the traffic:
+
+    >>> above, _ = against_usual(np.append(np.full(1000, 100), [200, 200, 200]))
+    >>> above[-5:].round(1)
+    array([1. , 1. , 1.3, 1.7, 2. ])
     """
     above, below = np.ones((2, len(rows)))
     weeks = min(_WEEKS, len(rows) // _WEEK)
     if weeks < _FEWEST_WEEKS:
         return above, below
-    total, spread = rows.cumsum(), 0.0
-    for span in reversed(_SPANS):
+    total = rows.cumsum()
+    spread = 0.0  # measured on the long span, if that shows any
+    for span in _SPANS:
         recent = total - np.append(np.zeros(span), total[:-span])
         usual = np.sort(recent[-weeks * _WEEK :].reshape(weeks, _WEEK), axis=0)[weeks // 2]
         usual = usual[(np.arange(len(rows)) - len(rows)) % _WEEK]
@@ -74,5 +79,6 @@ def against_usual(rows: Floats) -> tuple[Floats, Floats]:
         change = np.log((recent + 1) / (usual + 1)) * known
         spread = spread or robust_spread(change[known][-weeks * _WEEK :])
         change *= abs(change) > _STANDARD_ERRORS * np.sqrt(spread**2 + 1 / (usual + 1))
-        above, below = np.maximum(above, np.exp(change)), np.maximum(below, np.exp(-change))
+        above = np.maximum(above, np.exp(change))
+        below = np.maximum(below, np.exp(-change))
     return above, below

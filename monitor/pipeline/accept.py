@@ -9,8 +9,9 @@ from functools import partial
 
 from monitor.analysis.history import History
 from monitor.config import Config, Model
-from monitor.core.alerts import ALERTS, LABELS_STALLED, Acceptance, Alert, Group, Status
+from monitor.core.alerts import LABELS_STALLED, Acceptance, Alert, Group, Status
 from monitor.core.calendar import DAY, iso, read_instant
+from monitor.drift.detectors import ALERTS
 from monitor.errors import UsageError, suggest
 from monitor.pipeline.freshness import with_shortfalls
 from monitor.pipeline.ownership import revising_as_owner

@@ -20,8 +20,9 @@ from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
 from monitor.pipeline.counting import Counting
-from monitor.source import Source, arrivals, count_rows, open_source
-from monitor.source.arrivals import FLAGS, WHOLE_MODEL
+from monitor.source import Source, open_source
+from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
+from monitor.source.census import count_rows
 from monitor.source.same_id import SEPARATOR
 from monitor.store import scratch_writer
 

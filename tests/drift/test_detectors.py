@@ -7,18 +7,19 @@ import numpy as np
 import pytest
 from detectors import when
 
-from monitor.core.alerts import ALERTS, Acceptance, AlertPolicy
+from monitor.core.alerts import Acceptance, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cusum import parameters_for_shift
-from monitor.drift.detectors.run import run_detectors
-from monitor.drift.explain import Cells, only_the_base_rate_moved, split
+from monitor.drift.detectors import ALERTS, run_detectors
+from monitor.drift.explain import ConfusionCells, decompose, only_the_base_rate_moved
 from monitor.drift.freshness import follow
-from monitor.drift.reference import Needs, Scope, Series, fit
+from monitor.drift.reference import DailyRate, MinimumData, ReferenceScope, fit_baseline
 from monitor.drift.replay import replay
 from monitor.drift.timeline import Changes
 from monitor.simulate.counts import FAST, MONDAY, SLOW, Scenario, timeline
 
 PAGING = [spec.name for spec in ALERTS.values() if spec.pages]
+DRIFTS = ["BaseRateDrift", "FlagRateDrift"]
 
 
 def steps(*changes):
@@ -43,25 +44,27 @@ def day(instant):
 def test_the_design_of_a_worked_example():
     observed = history(30).at(when(28))
     hits, rows = np.resize([72.0, 87.0], 29), np.full(29, 150.0)
-    series = Series(hits, rows, np.ones(29, dtype=bool))
-    baseline = fit(observed, series, Scope(28, 0, None, []), Needs())
+    series = DailyRate(hits, rows, np.ones(29, dtype=bool))
+    baseline = fit_baseline(observed, series, ReferenceScope(28, 0, None, []), MinimumData())
     test = parameters_for_shift(baseline._replace(wander=0), 0.6, 1, 8760)
     found = [baseline.rate, baseline.dispersion, test.limit / baseline.dispersion, *test[:2]]
     assert np.ravel(found) == pytest.approx([0.529993, 1.561173, 7.038595, 0.524869, 0.398609])
 
 
 def test_halving_the_base_rate_is_all_put_on_the_base_rate():
-    before = Cells(tp=8000, fp=7000, fn=2000, tn=983_000)
+    before = ConfusionCells(tp=8000, fp=7000, fn=2000, tn=983_000)
     negatives = 995_000 * np.array([70, 9830]) / 9900
-    after = Cells(tp=4000, fp=negatives[0], fn=1000, tn=negatives[1])
+    after = ConfusionCells(tp=4000, fp=negatives[0], fn=1000, tn=negatives[1])
     precisions = [period.tp / (period.tp + period.fp) for period in (before, after)]
     assert precisions == pytest.approx([0.533, 0.362], abs=0.001)
-    assert split(before, after) == pytest.approx(
+    assert decompose(before, after) == pytest.approx(
         {"base_rate": precisions[1] - precisions[0], "recall": 0, "false_positive_rate": 0}
     )
     assert only_the_base_rate_moved(before, after)
     assert not only_the_base_rate_moved(before, before._replace(tp=4000, fn=6000))
-    assert not only_the_base_rate_moved(*(Cells(*np.divide(p, 500)) for p in (before, after)))
+    assert not only_the_base_rate_moved(
+        *(ConfusionCells(*np.divide(p, 500)) for p in (before, after))
+    )
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -186,7 +189,7 @@ def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
 
 def test_a_first_pass_does_not_take_the_end_of_a_dip_for_a_rise():
     traffic = history(200, base_rate_factor=lambda day: np.where((day > 75) & (day < 125), 0.5, 1))
-    first_pass = run_detectors(traffic.at(when(200)), AlertPolicy(), [], [], ["BaseRateDrift"])
+    first_pass = run_detectors(traffic.at(when(200)), AlertPolicy(), [], [], DRIFTS)
     assert {alert.subject.direction for alert in first_pass.alerts} == {"down"}
     rises = [s for s in first_pass.describe() if s.subject[:2] == ("BaseRateDrift", "up")]
     assert rises[0].baseline == pytest.approx(0.01, rel=0.06)
@@ -194,7 +197,7 @@ def test_a_first_pass_does_not_take_the_end_of_a_dip_for_a_rise():
 
 def test_faster_reviews_are_no_rise_in_the_base_rate():
     traffic = history(160, right_hours=240, slowdown=lambda day: np.where(day < 120, 1, 0.05))
-    assert replay(traffic, AlertPolicy(), when(119), when(160), only=["BaseRateDrift"]) == []
+    assert replay(traffic, AlertPolicy(), when(119), when(160), only=DRIFTS) == []
 
 
 WEEKDAY_HOURS = [d * DAY + h * HOUR for d in range(56) if d % 7 < 5 for h in range(9, 17)]

@@ -225,7 +225,7 @@ def assert_counts_are_of_their_time(story, alert):
     flags = made[made["flag"] & (made["time"] >= start) & (made["time"] < end)]
     known = told[told["id"].isin(flags["id"]) & (told["time"] <= story.now)]
     assert pick(alert, "hits", "misses") == tuple((known["label"] == x).sum() for x in (1, 0))
-    said = f"From {start:%F %R} to {end:%F %R}: {alert['hits']:,.0f} flags right"
+    said = f"From {start:%F %R} to {end:%F %R}: {alert['hits']:,.0f} true positives"
     assert said in story.command("alerts").stdout
     return said
 

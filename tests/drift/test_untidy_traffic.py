@@ -6,7 +6,7 @@ import pytest
 from worlds import World, backlog, instant, times
 
 from monitor.core.calendar import DAY
-from monitor.drift.detectors.run import run_detectors
+from monitor.drift.detectors import run_detectors
 
 
 def precision_alerts(model, past, days):
@@ -69,7 +69,7 @@ def test_a_detector_says_so_if_wandering_fraud_dulls_it(noise, sees_less):
     observed = past.timeline.at(instant(200))
     [status] = run_detectors(observed, model.alerting, [], [], ["PrecisionDrop"]).describe()
     assert status.state == "watching"
-    assert ("fewer right flags page only below" in (status.reason or "")) == sees_less
+    assert ("fewer true positives page only below" in (status.reason or "")) == sees_less
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,7 +8,7 @@ from project import pick
 from story import Story, day_of, when
 from worlds import Mixture, World, at_random, below, falls_to, instant, times, top
 
-from monitor.drift.detectors.run import run_detectors
+from monitor.drift.detectors import run_detectors
 
 
 def by_score(high, low):

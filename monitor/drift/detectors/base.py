@@ -1,42 +1,68 @@
-"""The base class of the detectors, which opens, resolves and accepts alerts by their charts."""
+"""What a detector declares, and how its CUSUM charts open and resolve alerts."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from monitor.core.alerts import (
     Acceptance,
     Alert,
     AlertPolicy,
-    Evidence,
+    Direction,
     State,
     Status,
     Subject,
     in_force,
 )
 from monitor.core.calendar import DAY
+from monitor.drift import reference
 from monitor.drift.cusum import Cusum
-from monitor.drift.reference import (
-    Baseline,
-    Needs,
-    Scope,
-    Series,
-    fit,
-    origin_of,
-    ready_at,
-    with_period,
-)
+from monitor.drift.reference import Baseline, DailyRate, MinimumData, ReferenceScope
 from monitor.labels.as_of import CountsAsOf
 
 _HABIT = 2  # with more warnings than this in a year that ended by themselves, they are the normal
-_TO_PROVE_OVER = 7 * DAY  # for so long after an acceptance, a recovery takes it back
 
 
 @dataclass(frozen=True)
-class Context:
+class AlertSpec:
+    """One kind of alert, with its wording for the terminal, the pages and the Prometheus rules."""
+
+    name: str
+    """The name of the rule and the runbook. It ends in Drift if it has two directions."""
+    metric: str
+    """The name of the metric that the detector watches."""
+    title: str
+    """The words for what has happened. `{moved}` stands for "rose" or "fell"."""
+    counts: str
+    """A template that words the evidence, with the fields of `Evidence` in braces."""
+    next_step: str
+    """What the model's owner should do, if nothing is known of the cause. It may use `{model}`."""
+    severity: Literal["critical", "warning"] = "warning"
+    """A critical alert pages, unless it is about a segment or a version."""
+    directions: tuple[Direction, ...] = ("down",)
+    """The ways in which the metric is watched, each by a detector of its own."""
+    notes: Mapping[str, str] = field(default_factory=dict)
+    """A further sentence for the alerts that a chart raises, by the chart's name."""
+    cells: tuple[str, str] = ("fp", "fn")
+    """The cell of the matrix whose cases show a rise in the metric, and that for a fall."""
+    needs_labels: bool = True
+    by_segment: bool = False
+    """Whether each segment value and each version has a detector too."""
+    outage: bool = False
+    """Whether it means that the model is broken, and not that a rate has shifted."""
+    sets_baseline: bool = False
+    """Whether pages and reports take the metric's normal from it. One detector a metric may."""
+
+    @property
+    def pages(self) -> bool:
+        return self.severity == "critical"
+
+
+@dataclass(frozen=True)
+class RunContext:
     """What all of a model's detectors share during one pass."""
 
     observed: CountsAsOf
@@ -45,108 +71,79 @@ class Context:
     alerts: dict[Subject, list[Alert]]
     """The alerts of each subject, oldest first. Each detector brings its own up to date."""
 
-    def origin_of(self, subject: Subject) -> float:
-        alerts = (
-            (alert for own in self.alerts.values() for alert in own) if self.acceptances else ()
-        )
-        return origin_of(subject, in_force(self.acceptances, alerts), self.observed.now)
+    @property
+    def all_alerts(self) -> Iterable[Alert]:
+        return chain.from_iterable(self.alerts.values())
+
+    @property
+    def watched_classes(self) -> dict[int, str | None]:
+        """Gives the classes' names by index. Of two classes, the positive one needs no name."""
+        classes = self.observed.policy.classes
+        return {1: None} if len(classes) == 2 else dict(enumerate(classes))
 
 
-@dataclass
 class Detector(ABC):
     """A watch on one subject, which opens and resolves that subject's alerts.
 
-    It lives for one pass. Each pass replays recent history, so late labels are no special case.
+    A subclass gives its `spec` and its `charts`, and may override any method without an underscore.
+    An instance lives for one pass. Each pass replays recent history, so late labels are no special
+    case.
     """
 
-    needs: ClassVar[Needs] = Needs()
+    spec: AlertSpec
+    minimum_data: ClassVar[MinimumData] = MinimumData()
+    runs_after: ClassVar[tuple[str, ...]] = ()
+    """The names of the detectors whose alerts this one reads."""
+    needs_whole_loads: ClassVar[bool] = True
+    """Whether it waits while a batch job is writing rows, as half a load skews a share of rows."""
 
-    context: Context
-    subject: Subject
-    k: int
-    """The index of the class that is watched."""
+    last_baseline: Baseline
+    last_charts: dict[str, Cusum]
+    """The baseline and the charts of the latest step of `advance`."""
+
+    def __init__(self, context: RunContext, subject: Subject, k: int) -> None:
+        """`k` is the index of the class that is watched."""
+        self.context = context
+        self.observed = context.observed
+        self.subject = subject
+        self.k = k
+
+    # What is tested
 
     @property
-    def series(self) -> Series:
-        """Gives the daily totals that the reference is fitted on."""
-        return Series.of(self.subject.spec.metric, self.observed, self.k)
+    def daily_rate(self) -> DailyRate:
+        """Gives the daily totals that the baseline is fitted on."""
+        return DailyRate.of(self.spec.metric, self.observed, self.k)
+
+    def baseline(self, scope: ReferenceScope) -> Baseline:
+        return reference.fit_baseline(self.observed, self.daily_rate, scope, self.minimum_data)
 
     @abstractmethod
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
         """Builds the detector's CUSUM charts, by name. Any one of them can open the alert."""
 
-    def recovers(self, alert: Alert) -> float | None:
-        """Finds when the labels had shown a recovery. A reference that is gone shows none."""
-        chart = self._charts.get(alert.chart)
-        return chart.recovers(alert.crossed) if chart else None
+    def charts_while_learning(self, scope: ReferenceScope) -> dict[str, Cusum]:
+        """Builds the charts that can do without a baseline, for as long as there is none."""
+        return {}
 
-    def falls_further(self, alert: Alert) -> float | None:
-        """Finds when the rate fell further during an open alert, if it did, to notify again."""
-        return None
+    def for_groups(self) -> Iterable["Detector"]:
+        """Makes the detectors of segment values and versions, if the spec is `by_segment`."""
+        return ()
 
-    def looks_over(self, alert: Alert) -> float | None:
-        """Finds when the traffic began to look normal again, which ends a page."""
-        return None
-
-    def is_moot(self, alert: Alert) -> float | None:
-        """Finds when an alert was overtaken, so that it ends with no evidence of its own.
-
-        A warning that came with a fall in the model's precision is part of that incident. It ends
-        with it, or it would notify anew. If its own shift lasts, it opens again.
-        """
-        if self.subject.spec.outage or self.subject.is_model_precision:
-            return None
-        pages = (own for subject, own in self.context.alerts.items() if subject.is_model_precision)
-        for page in chain.from_iterable(pages):
-            is_over = page.mitigated and page.resolved_at and not page.accepted
-            if is_over and page.began < alert.crossed and alert.opened_at < (page.resolved_at or 0):
-                return max(page.ended or 0, alert.crossed)
-        return None
-
-    def explained(self, alert: Alert, scope: Scope) -> Alert:
-        return alert
-
-    def why_blind(self) -> str | None:
-        return None
-
-    def what_it_misses(self) -> str | None:
-        """Says what a detector that is watching would nevertheless not see, if that is much."""
-        return None
-
-    def abnormal(self) -> Iterable[Alert]:
+    def abnormal(self) -> list[Alert]:
         """Gives the alerts whose days stay out of the reference: those for a move either way.
 
         A rate that keeps leaving its reference and coming back is noisier than the reference says.
         So where there have been several such warnings, their days count as normal.
         """
-        subjects = (self.subject._replace(direction=direction) for direction in ("up", "down"))
-        alerts = [alert for subject in subjects for alert in self.context.alerts.get(subject, [])]
+        alerts = [*self.alerts_of(self.spec.name, "up"), *self.alerts_of(self.spec.name, "down")]
         a_year_ago = self.observed.now - 365 * DAY
         passed = [a for a in alerts if (a.ended or 0) > a_year_ago and not a.accepted]
-        if self.subject.spec.pages or len(passed) <= _HABIT:
+        if self.spec.pages or len(passed) <= _HABIT:
             return alerts
         return [alert for alert in alerts if alert.is_open]
 
-    def baseline(self, scope: Scope) -> Baseline:
-        return fit(self.observed, self.series, scope, self.needs)
-
-    @property
-    def observed(self) -> CountsAsOf:
-        return self.context.observed
-
-    @property
-    def alerts(self) -> list[Alert]:
-        return self.context.alerts.setdefault(self.subject, [])
-
-    @property
-    def open_alert(self) -> Alert | None:
-        return self.alerts[-1] if self.alerts and self.alerts[-1].is_open else None
-
-    @property
-    def origin(self) -> float:
-        return self.context.origin_of(self.subject)
-
-    def scope(self, origin: float | None = None) -> Scope:
+    def scope(self, origin: float | None = None) -> ReferenceScope:
         """Gives what the reference is fitted on. `origin` is for one that has been replaced."""
         observed = self.observed
         first_day = observed.horizon
@@ -156,136 +153,174 @@ class Detector(ABC):
                 first_day = min(first_day, observed.day_of(alert.began))
         origin = self.origin if origin is None else origin
         own = [alert for alert in self.abnormal() if alert.origin == origin]
-        scope, period = Scope(first_day, origin, None, own), self.context.alerting.reference
-        return with_period(observed, self.series, scope, self.needs, period)
+        trailing = ReferenceScope(first_day, origin, None, own)
+        period = self.context.alerting.reference
+        return reference.with_period(observed, self.daily_rate, trailing, self.minimum_data, period)
+
+    @property
+    def origin(self) -> float:
+        """Gives the earliest time that the reference may use: the last accepted shift, or 0."""
+        acceptances = in_force(self.context.acceptances, self.context.all_alerts)
+        if self.spec.outage:
+            # A planned change is just when a model may stop flagging, so that watch needs naming.
+            acceptances = [accepted for accepted in acceptances if accepted.alert]
+        return reference.origin_of(self.subject, acceptances, self.observed.now)
+
+    # Opening and resolving alerts
+
+    @property
+    def alerts(self) -> list[Alert]:
+        return self.context.alerts.setdefault(self.subject, [])
+
+    @property
+    def open_alert(self) -> Alert | None:
+        return self.alerts[-1] if self.alerts and self.alerts[-1].is_open else None
+
+    def alerts_of(self, name: str, direction: Direction) -> list[Alert]:
+        """Gives the alerts of another detector, for the same class and group."""
+        return self.context.alerts.get(self.subject._replace(alert=name, direction=direction), [])
 
     def advance(self) -> None:
-        """Opens, escalates and resolves the subject's alerts, until they are up to date.
+        """Opens, changes and resolves the subject's alerts, until they are up to date.
 
         An alert changes the reference, so the charts are built again after each step.
         """
         while True:
             scope = self.scope()
-            self._baseline = self.baseline(scope)
-            self._charts = self.charts(scope, self._baseline)
-            if alert := self.open_alert:
-                if not (changed := self._followed(alert)):
-                    return
+            self.last_baseline = self.baseline(scope)
+            self.last_charts = self._charts(scope, self.last_baseline)
+            if self.alerts and (changed := self.follow(self.alerts[-1])):
                 self.alerts[-1] = changed
-            elif recovered := self._recovered_though_accepted():
-                self.alerts[-1] = recovered
-            elif found := self._first_crossing(self._watched_from):
+            elif not self.open_alert and (found := self.first_alert(self._watched_from)):
                 self.alerts.append(found)
             else:
                 return
+
+    def first_alert(self, after: float) -> Alert | None:
+        """Makes the alert of the first chart to cross its limit, on the evidence since `after`."""
+        crossings = []
+        for name, chart in self.last_charts.items():
+            crossing = chart.first_crossing(after)
+            if crossing and self.may_open(name, crossing.crossed):
+                crossings.append((crossing.crossed, crossing.began, name))
+        if not crossings:
+            return None
+        crossed, began, name = min(crossings)
+        evidence = self.last_charts[name].evidence(began, None)
+        assert evidence is not None
+        pages = self.context.alerting.is_critical(self.subject, self.spec.severity)
+        now = self.observed.now
+        return Alert(self.subject, name, self.origin, began, crossed, now, evidence, pages)
+
+    def may_open(self, chart: str, crossed: float) -> bool:
+        return self._is_loaded(crossed)
+
+    def follow(self, alert: Alert) -> Alert | None:
+        """Gives the latest alert after the next thing that has happened to it, if anything has."""
+        if not alert.is_open:
+            return None
+        if self.reference_was_replaced(alert):
+            return replace(self.resolved(alert, max(self.origin, alert.crossed)), accepted=True)
+        events = list(self.events(alert))
+        return min(events, key=lambda event: event[0])[1] if events else None
+
+    def reference_was_replaced(self, alert: Alert) -> bool:
+        """Says whether a shift has been accepted, or that undone, since an alert opened."""
+        return alert.origin != self.origin
+
+    def events(self, alert: Alert) -> Iterator[tuple[float, Alert]]:
+        """Lists what may happen to an open alert next: when, and what the alert is then."""
+        for ended in (self.recovered_at(alert), self.superseded_at(alert)):
+            if ended and self._is_loaded(ended):
+                yield ended, self.resolved(alert, ended)
+
+    def recovered_at(self, alert: Alert) -> float | None:
+        """Finds when the alert's chart had shown a recovery. A chart that is gone shows none."""
+        chart = self.last_charts.get(alert.chart)
+        return chart.recovered_at(alert.crossed) if chart else None
+
+    def superseded_at(self, alert: Alert) -> float | None:
+        """Finds when an alert ends with no evidence of its own.
+
+        A warning that came during a page is part of that incident. Once the page is mitigated and
+        resolved it ends too, or it would notify anew. If its own shift lasts, it opens again.
+        """
+        if self.spec.pages and not self.subject.group:
+            return None
+        for page in self.context.all_alerts:
+            is_over = page.mitigated and not page.accepted
+            if is_over and page.began < alert.crossed and alert.opened_at < (page.resolved_at or 0):
+                return max(page.ended or 0, alert.crossed)
+        return None
+
+    def resolved(self, alert: Alert, ended: float) -> Alert:
+        """Ends an alert. One that is over by the time that it is found wakes nobody."""
+        now = self.observed.now
+        pages = alert.pages and alert.opened_at < now
+        return replace(alert, pages=pages, ended=ended, resolved_at=now)
+
+    # Describing
 
     def describe(self) -> Status:
         """Gives the detector's status. `advance` must have run first.
 
         It also refreshes the evidence and explanations of recent alerts, as their labels come in.
         """
-        scope, charts, rate = self.scope(), self._charts, float(self._baseline.rate[-1])
+        scope = self.scope()
         for i, alert in enumerate(self.alerts):
             if alert.began >= self.observed.days[scope.first_day]:
-                self.alerts[i] = self._refreshed(alert, scope)
-        learning = not self._baseline.ready
-        pressure = max((chart.pressure(self._watched_from) for chart in charts.values()), default=0)
-        reason = self.why_blind() if charts and not self.open_alert else None
-        idle: State = "learning" if not charts else "blind" if reason else "watching"
-        return Status(
-            self.subject,
-            state="firing" if self.open_alert else idle,
-            baseline=None if learning else rate,
-            pressure=1 if self.open_alert else pressure,
-            ready_at=ready_at(self.observed, self.series, scope, self.needs) if learning else None,
-            fixed=scope.fixed is not None,
-            reason=reason or (self.what_it_misses() if idle == "watching" else None),
-        )
+                self.alerts[i] = self.refreshed(alert, scope)
 
-    def _refreshed(self, alert: Alert, scope: Scope) -> Alert:
+        state: State = "watching" if self.last_charts else "learning"
+        reason = self.blind_spot() if self.last_charts else None
+        pressures = [chart.pressure(self._watched_from) for chart in self.last_charts.values()]
+        if self.open_alert:
+            state = "firing"
+            pressures = [1]
+        elif self.last_charts and (why_blind := self.why_blind()):
+            state = "blind"
+            reason = why_blind
+
+        baseline = ready_at = None
+        if self.last_baseline.ready:
+            baseline = float(self.last_baseline.rate[-1])
+        else:
+            ready_at = reference.ready_at(self.observed, self.daily_rate, scope, self.minimum_data)
+        pressure = max(pressures, default=0)
+        return Status(self.subject, state, baseline, pressure, ready_at, bool(scope.fixed), reason)
+
+    def why_blind(self) -> str | None:
+        """Says why the detector cannot judge recent traffic, if it cannot."""
+        return None
+
+    def blind_spot(self) -> str | None:
+        """Says what a detector that is watching would nevertheless not see, if that is much."""
+        return None
+
+    def refreshed(self, alert: Alert, scope: ReferenceScope) -> Alert:
         """Counts an alert's evidence again, on the chart that raised it, if that is still there."""
-        charts = self._charts
-        if alert.origin != self.origin and not alert.against_target:
+        charts = self.last_charts
+        if self.reference_was_replaced(alert):
             if not alert.accepted:
                 return alert
             scope = self.scope(alert.origin)
-            charts = self.charts(scope, self.baseline(scope))
-        chart = charts.get(alert.chart)
-        if not chart or (alert.against_target and chart.baseline[-1] != alert.evidence.baseline):
+            charts = self._charts(scope, self.baseline(scope))
+        if alert.chart not in charts:
             return alert
-        evidence = _evidence(chart, alert.began, alert.mitigated or alert.ended)
+        evidence = charts[alert.chart].evidence(alert.began, alert.mitigated or alert.ended)
         return self.explained(replace(alert, evidence=evidence), scope) if evidence else alert
 
-    def _may_be_half_loaded(self, instant: float) -> bool:
-        """Half a load skews flags against rows, though not right flags against wrong ones."""
-        return instant > self.observed.loaded_until
+    def explained(self, alert: Alert, scope: ReferenceScope) -> Alert:
+        """Adds to an alert what is known of its causes."""
+        return alert
+
+    def _charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
+        return self.charts(scope, baseline) if baseline.ready else self.charts_while_learning(scope)
+
+    def _is_loaded(self, instant: float) -> bool:
+        return not self.needs_whole_loads or instant <= self.observed.loaded_until
 
     @property
     def _watched_from(self) -> float:
         ended = self.alerts[-1].ended if self.alerts else None
         return max(ended or 0, self.origin, self.observed.days[self.observed.horizon])
-
-    def _first_crossing(self, after: float) -> Alert | None:
-        found = ((chart.fires(after), name) for name, chart in self._charts.items())
-        crossings = [(x.crossed, x.began, name) for x, name in found if x]
-        crossings = [
-            (crossed, began, name)
-            for crossed, began, name in crossings
-            if not self._may_be_half_loaded(crossed)
-            or (self.subject.spec.metric == "precision" and name != "wrong_flags")
-        ]
-        if not crossings:
-            return None
-        crossed, began, name = min(crossings)
-        evidence = _evidence(self._charts[name], began, None)
-        assert evidence is not None
-        now, pages = self.observed.now, self.context.alerting.pages(self.subject)
-        return Alert(self.subject, name, self.origin, began, crossed, now, evidence, pages)
-
-    def _followed(self, alert: Alert) -> Alert | None:
-        """Gives an open alert after the next thing that has happened to it, if anything has."""
-        now, chart = self.observed.now, self._charts.get(alert.chart)
-        # What is over by the time that it is found is no reason to wake anybody.
-        calmed = replace(alert, pages=alert.pages and alert.opened_at < now)
-        if alert.origin != self.origin and not alert.against_target:
-            ended = max(self.origin, alert.crossed)
-            return replace(calmed, ended=ended, resolved_at=now, accepted=True)
-        if alert.against_target and (not chart or chart.baseline[-1] != alert.evidence.baseline):
-            # The config has changed, so the same evidence is judged again.
-            return replace(calmed, ended=alert.began, resolved_at=now)
-
-        events: list[tuple[float, Alert]] = []
-        relapse = self._first_crossing(alert.mitigated) if alert.mitigated else None
-        for ended in filter(None, (self.recovers(alert), self.is_moot(alert))):
-            if self.subject.spec.metric == "precision" or not self._may_be_half_loaded(ended):
-                events.append((ended, replace(calmed, ended=ended, resolved_at=now)))
-        if relapse:
-            events.append((relapse.crossed, replace(alert, ended=relapse.began, resolved_at=now)))
-        if chart and not alert.mitigated:
-            if (calm := self.looks_over(alert)) and not self._may_be_half_loaded(calm):
-                events.append((calm, replace(calmed, mitigated=calm, mitigated_at=now)))
-            if crossed := self.falls_further(alert):
-                stage = alert.stage + (alert.opened_at < now)  # one pass notifies only once
-                events.append((crossed, replace(alert, stage=stage, stage_crossed=crossed)))
-        return min(events, key=lambda event: event[0])[1] if events else None
-
-    def _recovered_though_accepted(self) -> Alert | None:
-        """Marks an incident that was accepted as over, if it was so then or soon after."""
-        alert = self.alerts[-1] if self.alerts else None
-        if not alert or not alert.accepted or alert.mitigated:
-            return None
-        latest = (alert.resolved_at or 0) + _TO_PROVE_OVER
-        is_recent = latest > self.observed.days[self.observed.horizon]
-        if is_recent and (calm := self.looks_over(alert)) and calm <= latest:
-            return replace(alert, mitigated=calm, ended=calm)
-        return None
-
-
-def _evidence(chart: Cusum, began: float, ended: float | None) -> Evidence | None:
-    """Counts a chart's whole periods from `began` to `ended`, and at least the first of them."""
-    ends = chart.edges[chart.edges > began]
-    if not len(ends):
-        return None
-    until = float(ends[ends <= (ended or math.inf)].max(initial=ends[0]))
-    evidence = chart.evidence(began, until)
-    return evidence and replace(evidence, until=until)

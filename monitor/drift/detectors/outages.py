@@ -1,17 +1,16 @@
-"""The detectors that page without labels, when a model flags nothing or nearly everything."""
+"""The hourly detectors that page without labels: FlagsStopped and FlagsFlooding."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.drift.cusum import Cusum, CusumParameters, Trials, binomial
-from monitor.drift.detectors.base import Detector
-from monitor.drift.reference import Baseline, Needs, Scope, Series
+from monitor.drift.cusum import Cusum, CusumParameters, Trials, binomial_cusum
+from monitor.drift.detectors.base import AlertSpec, Detector
+from monitor.drift.reference import Baseline, DailyRate, MinimumData, ReferenceScope, days_under
 
 _EXPECTED_FLAGS = 20
 _FLAGS_TO_RECOVER = 5
@@ -23,95 +22,121 @@ _THIN_DAYS, _FEWEST_THIN_DAYS = 0.05, 3
 _FLOOD_LIMIT = 14  # about one false page in a century of hours
 
 
-@dataclass
-class _Outage(Detector):
-    needs = Needs(days=7, hits=_EXPECTED_FLAGS)
+class _OutageDetector(Detector):
+    """Each row is a trial, even one with no decision, and a hit if it is flagged."""
 
     @property
-    def series(self) -> Series:
+    def daily_rate(self) -> DailyRate:
         observed = self.observed
         rows = observed.rows + observed.cube.undecided_daily[: observed.today + 1]
-        return Series(observed.outcomes(self.k).flagged, rows, np.ones(len(rows), dtype=bool))
+        return DailyRate.without_labels(observed.outcomes(self.k).flagged, rows)
 
     def _hours(self, first_day: int) -> tuple[Ints, Ints, Trials]:
-        """Gives the hours from a day on: their edges, their days counted from it, their flags."""
-        cube, hours = self.observed.cube, self.observed.hours_from(first_day)
-        flagged, rows = cube.hourly[self.k, :, hours].sum(0), self.observed.hourly_rows(first_day)
-        trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
+        """Gives the hours from a day on: their edges, their days counted from it, their trials."""
+        cube = self.observed.cube
+        hours = self.observed.hours_from(first_day)
+        flags = cube.hourly[self.k, :, hours].sum(0)
+        trials = Trials.complete(flags, self.observed.hourly_rows(first_day) - flags)
         return cube.hours[hours.start : hours.stop + 1], cube.day_of_hour[hours] - first_day, trials
 
 
-@dataclass
-class FlagsStopped(_Outage):
-    def abnormal(self) -> Iterable[Alert]:
+class FlagsStopped(_OutageDetector):
+    """Fires on a lull, a run of hours with no flag, once it is long even for this model."""
+
+    spec = AlertSpec(
+        "FlagsStopped",
+        metric="flag_rate",
+        title="the model stopped flagging",
+        counts="{hits} flags where {expected_hits} were expected",
+        next_step="Check the model's inputs, its threshold and its last release.",
+        severity="critical",
+        needs_labels=False,
+        outage=True,
+    )
+    minimum_data = MinimumData(days=7, hits=_EXPECTED_FLAGS)
+    runs_after = ("FlagsFlooding",)
+
+    def abnormal(self) -> list[Alert]:
         """Gives the alerts whose days stay out of the reference: the open one, and any floods.
 
         Ended lulls belong in the rate, or a model that flags in bursts would seem busier.
         """
-        floods = self.subject._replace(alert="FlagsFlooding", direction="up")
-        return [*filter(None, [self.open_alert]), *self.context.alerts.get(floods, [])]
+        own = [self.open_alert] if self.open_alert else []
+        return own + self.alerts_of("FlagsFlooding", "up")
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        if not baseline.ready:
-            return {}
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
         edges, day, trials = self._hours(scope.first_day)
-        rate, rows, dry = baseline.rate[day], trials.hits + trials.misses, trials.hits == 0
-        expected, lull = rows * np.nan_to_num(rate), self._longest_earlier_lull()
-        limit = np.fmax(_EXPECTED_FLAGS, 2 * lull[len(lull) - len(rows) :] * rate)
+        rate = baseline.rate[day]
+        expected = (trials.hits + trials.misses) * np.nan_to_num(rate)
+        lull = self._longest_earlier_lull()
+        limit = np.fmax(_EXPECTED_FLAGS, 2 * lull[len(lull) - len(day) :] * rate)
+
         # An old lull is not judged again, by what has been learnt since.
-        old = edges[1:] <= edges[1:][~dry & (edges[1:] < self.observed.now - _OLD_LULL)].max(
-            initial=0
-        )
-        worse = np.where(dry & ~old, expected / limit, -1)
-        better = (trials.hits - expected * _SHARE_TO_RECOVER) / _FLAGS_TO_RECOVER
-        return {"reference": Cusum(edges, trials, rate, worse, better)}
+        ends = edges[1:]
+        last_old_flag = ends[(trials.hits != 0) & (ends < self.observed.now - _OLD_LULL)]
+        in_a_lull = (trials.hits == 0) & (ends > last_old_flag.max(initial=0))
+        for_change = np.where(in_a_lull, expected / limit, -1)
+        for_recovery = (trials.hits - expected * _SHARE_TO_RECOVER) / _FLAGS_TO_RECOVER
+        return {"reference": Cusum(edges, trials, rate, for_change, for_recovery)}
 
     def _longest_earlier_lull(self) -> Floats:
-        """Gives, for each hour of the history, the most rows in a run with no flags that has ended.
+        """Gives, for each hour of the history, the most rows in a lull that has ended.
 
         Lulls that paged are taken for outages, and do not count, unless they are the model's way.
         """
-        edges, _, (flagged, unflagged, *_) = self._hours(0)
-        dry = flagged == 0
-        total = (unflagged * dry).cumsum()
-        lull = total - np.maximum.accumulate(total * ~dry)
-        for outage in [] if self._flags_in_spells() else self.alerts:
-            lull[(edges[1:] > outage.began) & (edges[1:] <= (outage.ended or math.inf))] = 0
-        return np.maximum.accumulate(np.maximum.accumulate(lull) * ~dry)
+        edges, _, trials = self._hours(0)
+        has_flags = trials.hits != 0
+        total = (trials.misses * ~has_flags).cumsum()
+        lull = total - np.maximum.accumulate(total * has_flags)
+        if not self._flags_in_spells():
+            for outage in self.alerts:
+                lull[(edges[1:] > outage.began) & (edges[1:] <= (outage.ended or math.inf))] = 0
+        return np.maximum.accumulate(np.maximum.accumulate(lull) * has_flags)
 
     def _flags_in_spells(self) -> bool:
         """Says whether lulls are a habit: they page often, or other days have few flags too."""
-        observed, (flagged, rows, _) = self.observed, self.series
+        observed = self.observed
         if sum(a.crossed > observed.now - 365 * DAY for a in self.alerts) > _MOST_OUTAGES_A_YEAR:
             return True
-        days = ~Scope(0, 0, None, self.alerts).abnormal(observed) & (rows > 0)
+        flags, rows, _ = self.daily_rate
+        days = ~days_under(self.alerts, observed) & (rows > 0)
         days[observed.today] = False
         if not days.any():
             return False
-        expected = rows[days] * flagged[days].sum() / max(rows[days & (flagged > 0)].sum(), 1)
+        expected = rows[days] * flags[days].sum() / max(rows[days & (flags > 0)].sum(), 1)
         # A day with no flag at all may be part of an outage that has yet to be found.
         few = np.minimum(expected / 2, expected - 2 * np.sqrt(expected))
-        thin = (flagged[days] > 0) & (flagged[days] < few)
-        return bool(thin.sum() >= max(_FEWEST_THIN_DAYS, _THIN_DAYS * (flagged[days] > 0).sum()))
+        thin = (flags[days] > 0) & (flags[days] < few)
+        return bool(thin.sum() >= max(_FEWEST_THIN_DAYS, _THIN_DAYS * (flags[days] > 0).sum()))
 
 
-@dataclass
-class FlagsFlooding(_Outage):
-    needs = Needs(days=7)
+class FlagsFlooding(_OutageDetector):
+    """Tests whether a half or a twentieth of the usual share of rows goes unflagged."""
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        if not baseline.ready:
-            return {}
+    spec = AlertSpec(
+        "FlagsFlooding",
+        metric="flag_rate",
+        title="the model flagged nearly everything",
+        counts=FlagsStopped.spec.counts,
+        next_step=FlagsStopped.spec.next_step,
+        severity="critical",
+        directions=("up",),
+        needs_labels=False,
+        outage=True,
+    )
+    minimum_data = MinimumData(days=7)
+
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
         edges, day, trials = self._hours(scope.first_day)
         unflagged = 1 - baseline.rate
         test = CusumParameters(
-            1 - unflagged / 2,
-            1 - unflagged / 20,
-            _FLOOD_LIMIT * baseline.dispersion,
-            np.ones_like(unflagged),
-        )
-        chart = binomial(edges, trials, baseline.rate[day], test.pick(day))
+            normal=1 - unflagged / 2,
+            shifted=1 - unflagged / 20,
+            limit=_FLOOD_LIMIT * baseline.dispersion,
+            allowance=np.ones_like(unflagged),
+        ).pick(day)
+        chart = binomial_cusum(edges, trials, baseline.rate[day], test)
         # One customer who keeps trying is no flood.
-        once = trials._replace(hits=self.observed.hourly_verdicts(self.k, scope.first_day).total)
-        worse = binomial(edges, once, chart.baseline, test.pick(day)).worse
-        return {"reference": replace(chart, worse=worse)}
+        first_tries = self.observed.hourly_verdicts(self.k, scope.first_day).total
+        once = binomial_cusum(edges, trials._replace(hits=first_tries), chart.baseline, test)
+        return {"reference": replace(chart, for_change=once.for_change)}

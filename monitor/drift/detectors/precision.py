@@ -1,41 +1,64 @@
-"""The hourly PrecisionDrop detector of a whole model. docs/detection.md explains its charts."""
+"""PrecisionDrop: by the hour for a whole model, and by the day for each segment value and version.
 
-from dataclasses import dataclass, replace
+Each flag is a trial, and a hit if it is a true positive. The whole model has up to five charts,
+which docs/detection.md explains:
+
+- `reference` tests precision against its baseline;
+- `wrong_flags` tests the false positives per unflagged row, which missing labels cannot hide;
+- `target` and `target_slow` test precision against `min_precision`;
+- `accepted` tests it against a level that was accepted, until that has become the baseline.
+
+These names are stored with the alerts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from monitor.core.alerts import Alert
+from monitor.core.alerts import VERSION, Alert, Explanation, Subject
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.drift import mitigation
+from monitor.drift.adjustment import AdjustedFlags, AdjustedTarget, adjusted_precision
 from monitor.drift.cusum import (
+    DAYS_A_YEAR,
     DROP_ODDS,
     HOURS_A_YEAR,
     Cusum,
-    CusumParameters,
     Trials,
-    binomial,
+    binomial_cusum,
     ignored_shift,
     parameters_for_drop,
     parameters_for_shift,
 )
-from monitor.drift.detectors.base import Detector
-from monitor.drift.explain import days_of, explain
-from monitor.drift.judged import Judged
-from monitor.drift.reference import Baseline, Needs, Scope, Series, dispersion, fit
-from monitor.drift.target import Target
+from monitor.drift.detectors.base import AlertSpec, Detector, RunContext
+from monitor.drift.explain import GroupComparison, days_to_compare, explain
+from monitor.drift.reference import (
+    Baseline,
+    DailyRate,
+    MinimumData,
+    ReferenceScope,
+    days_under,
+    fit_baseline,
+    poisson_dispersion,
+)
 from monitor.labels.as_of import latest
+from monitor.labels.coverage import Coverage
 from monitor.labels.flags import Flags
 
-# Each chart's share of the detector's budget for false alerts. The limits err on the safe side,
-# so the shares may add up to more than 1. With a target, the first two get half as much.
+# False alerts a year, shared by the classes. These set the limits; measured rates are lower.
+_FALSE_PAGES = 0.95  # of one a year, as the detectors of outages need far less
+_FALSE_ALERTS_FOR_ALL_GROUPS = 0.5
+# Each chart's share of the detector's budget. The limits err on the safe side, so the shares may
+# add up to more than 1. With a target, the first two get half as much.
 _SHARES = {"reference": 1, "wrong_flags": 0.15, "target": 0.25, "target_slow": 0.1, "further": 0.25}
 
-_CONFIRMING = 0.2  # of the limit for wrong flags: the evidence of lower precision that it needs too
-_FEWEST_WRONG_FLAGS = 20
+_CONFIRMING = 0.2  # of the limit of `wrong_flags`: the evidence of lower precision that it needs
+_FEWEST_FALSE_POSITIVES = 20
 # A reference may be calm by chance, so a daily noise of 0.1 in the logit is assumed, up to a point.
-_LEAST_NOISE, _MOST_ASSUMED = 0.01, 1.5
+_LEAST_LOGIT_VARIANCE, _MOST_ASSUMED_DISPERSION = 0.01, 1.5
 _ORDINARY_SWING = 1.25  # times the mean number of flags a day
 
 _DAYS_TO_SEE_A_SMALL_SHORTFALL = 45
@@ -45,124 +68,136 @@ _LARGEST_SMALL_SHORTFALL = 0.3  # in the logit; larger ones are for the other ta
 _FLAGS_TO_SHOW_A_LEVEL, _TO_LEARN_A_LEVEL = 100, 7 * DAY
 _DAYS_TO_JUDGE_VOLUME = 28  # whole weeks, so that every weekday counts alike
 _DAILY_LOGIT_VARIANCE = 0.04  # assumed noise of 0.2 in the logit, where no history measures it
+_TO_PROVE_OVER = 7 * DAY  # for so long after an acceptance, a recovery takes it back
 
 
-@dataclass
-class ModelPrecision(Detector):
-    false_alerts: float
+class PrecisionDrop(Detector):
+    """The detector of a whole model. Its page ends early, once the traffic looks normal again."""
+
+    spec = AlertSpec(
+        "PrecisionDrop",
+        metric="precision",
+        title="precision fell",
+        counts="{hits} true positives, {misses} false positives",
+        next_step="Read a sample of the recent false positives, to see what they share.",
+        severity="critical",
+        notes={"accepted": "This is a further fall, below the level that was accepted."},
+        cells=("tp", "fp"),
+        by_segment=True,
+        sets_baseline=True,
+    )
+    runs_after = ("FlagsStopped", "FlagsFlooding")
+    needs_whole_loads = False  # half a load has as many true positives for each false one
+
+    def __init__(self, context: RunContext, subject: Subject, k: int) -> None:
+        super().__init__(context, subject, k)
+        self.false_alerts = _FALSE_PAGES / len(context.watched_classes)
+        self.target = context.alerting.min_precision.get(self.observed.policy.classes[k])
+        self._flags_by_abnormal_days: dict[bytes, AdjustedFlags] = {}
 
     @property
-    def judged(self) -> Judged:
-        """Gives the flags as they are judged, which depends on the days that are normal."""
-        abnormal = Scope(0, 0, None, self.alerts).abnormal(self.observed)
-        if (key := abnormal.tobytes()) not in self._judged:
-            self._judged[key] = Judged(self.observed, self.k, abnormal)
-        return self._judged[key]
-
-    @cached_property
-    def _judged(self) -> dict[bytes, Judged]:
-        return {}
+    def flags(self) -> AdjustedFlags:
+        """Gives the flags with their adjustments, which are measured on the days with no alert."""
+        abnormal = days_under(self.alerts, self.observed)
+        fresh = AdjustedFlags(self.observed, self.k, abnormal)
+        return self._flags_by_abnormal_days.setdefault(abnormal.tobytes(), fresh)
 
     @property
-    def series(self) -> Series:
-        return self.judged.precision
+    def daily_rate(self) -> DailyRate:
+        return self.flags.precision
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        target = self.context.alerting.min_precision.get(self.observed.policy.classes[self.k])
-        budget, charts = self.false_alerts / (2 if target else 1), {}
-        if baseline.ready:
-            charts["reference"] = self._of_precision(scope, baseline, budget)
-            needs = Needs(hits=_FEWEST_WRONG_FLAGS)
-            wrong = fit(self.observed, self.judged.wrong_flags, scope, needs)
-            if wrong.ready:
-                charts["wrong_flags"] = self._of_wrong_flags(scope, baseline, wrong, budget)
-        uses_it = any(alert.chart == "accepted" for alert in scope.alerts)
-        if scope.origin and (uses_it or not baseline.ready):
-            charts |= self._since_the_acceptance(scope)
-        if target:
-            charts |= self._against_the_target(scope, target)
-        return charts
+    # The charts
 
-    def _of_precision(self, scope: Scope, baseline: Baseline, budget: float) -> Cusum:
-        hours, trials = self.judged.hours(scope.first_day)
-        day, variance = hours.day - scope.first_day, baseline.rate * (1 - baseline.rate)
-        least = np.minimum(1 + _LEAST_NOISE * baseline.rows_per_day * variance, _MOST_ASSUMED)
-        baseline = baseline._replace(dispersion=np.maximum(baseline.dispersion, least))
-        # More good customers, as on a holiday, bring more wrong flags and no more right ones.
-        surge = self.judged.surge(scope.first_day)
-        odds = self.judged.tilt(hours.day) * np.exp(-baseline.eased[day]) / surge
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
+        budget = self.false_alerts / (2 if self.target else 1)
+        charts = {"reference": self._precision_chart(scope, baseline, budget)}
+        enough = MinimumData(hits=_FEWEST_FALSE_POSITIVES)
+        fp_baseline = fit_baseline(self.observed, self.flags.fp_per_row, scope, enough)
+        if fp_baseline.ready:
+            charts["wrong_flags"] = self._fp_chart(scope, baseline, fp_baseline, budget)
+        if any(alert.chart == "accepted" for alert in scope.alerts):
+            charts |= self._accepted_chart(scope)
+        return charts | self._target_charts(scope)
+
+    def charts_while_learning(self, scope: ReferenceScope) -> dict[str, Cusum]:
+        return self._accepted_chart(scope) | self._target_charts(scope)
+
+    def _precision_chart(self, scope: ReferenceScope, baseline: Baseline, budget: float) -> Cusum:
+        hours, trials = self.flags.hours(scope.first_day)
+        day = hours.day - scope.first_day
+        variance = baseline.rate * (1 - baseline.rate)
+        assumed = 1 + _LEAST_LOGIT_VARIANCE * baseline.rows_per_day * variance
+        dispersion = np.maximum(baseline.dispersion, np.minimum(assumed, _MOST_ASSUMED_DISPERSION))
+        baseline = baseline._replace(dispersion=dispersion)
         test = parameters_for_drop(baseline, budget * _SHARES["reference"], HOURS_A_YEAR).pick(day)
-        # A day's noise is common to all its flags, so on a busy day each of them says less.
-        noise, flags = (
-            baseline.dispersion[day],
-            np.convolve(hours.labelled, np.ones(24))[: len(day)],
-        )
-        busier = np.maximum(flags / baseline.rows_per_day[day] / _ORDINARY_SWING, 1)
-        test = test._replace(limit=test.limit * (1 + (noise - 1) * busier) / noise)
-        return binomial(hours.edges, trials, baseline.rate[day], test.tilted(odds))
 
-    def _of_wrong_flags(
-        self, scope: Scope, precision: Baseline, wrong: Baseline, budget: float
+        # A day's noise is common to all its flags, so on a busy day each of them says less.
+        in_24_hours = np.convolve(hours.labelled, np.ones(24))[: len(day)]
+        busier = np.maximum(in_24_hours / baseline.rows_per_day[day] / _ORDINARY_SWING, 1)
+        limit = test.limit * (1 + (dispersion[day] - 1) * busier) / dispersion[day]
+
+        # More good customers, as on a holiday, bring more false positives and no more true ones.
+        surge = self.flags.surge(scope.first_day)
+        odds = self.flags.tilt(hours.day) * np.exp(-baseline.decline[day]) / surge
+        test = test._replace(limit=limit).tilted(odds)
+        return binomial_cusum(hours.edges, trials, baseline.rate[day], test)
+
+    def _fp_chart(
+        self, scope: ReferenceScope, precision: Baseline, fp_per_row: Baseline, budget: float
     ) -> Cusum:
-        """Builds the chart of confirmed wrong flags per unflagged row.
+        """Builds the chart of confirmed false positives per unflagged row.
 
         Missing labels cannot raise it, and the base rate does not move it. A riskier mix of traffic
-        raises right flags too, so the labels that are in must also show a lower precision.
+        raises true positives too, so the labels that are in must also show a lower precision.
         """
-        judged, share = self.judged, _SHARES["wrong_flags"]
-        hours, trials = judged.hours(scope.first_day)
-        day, nothing = hours.day - scope.first_day, np.zeros(len(hours.day))
-        test = parameters_for_shift(wrong, 1 / DROP_ODDS, budget * share, HOURS_A_YEAR).pick(day)
-        counts = Trials(hours.wrong, judged.exposure(scope.first_day), trials.may_miss, nothing)
-        chart = binomial(hours.edges, counts, precision.rate[day], test)
+        flags = self.flags
+        hours, trials = flags.hours(scope.first_day)
+        day = hours.day - scope.first_day
+        own_budget = budget * _SHARES["wrong_flags"]
+        rise = parameters_for_shift(fp_per_row, 1 / DROP_ODDS, own_budget, HOURS_A_YEAR).pick(day)
+        per_row = Trials.complete(hours.wrong, flags.exposure(scope.first_day))
+        per_row = per_row._replace(may_hit=trials.may_miss)
+        chart = binomial_cusum(hours.edges, per_row, precision.rate[day], rise)
 
-        plain = precision._replace(wander=0 * precision.wander)
-        odds = judged.tilt(hours.day) * judged.odds_so_far(hours)
-        lower = parameters_for_drop(plain, budget, HOURS_A_YEAR).pick(day).tilted(odds)
-        so_far = Trials(hours.right, hours.wrong, nothing, nothing)
-        second = binomial(hours.edges, so_far, chart.baseline, lower._replace(limit=test.limit))
-        return replace(chart, trials=trials, confirmation=second.worse / _CONFIRMING)
+        steady = precision._replace(wander=0 * precision.wander)
+        odds = flags.tilt(hours.day) * flags.censoring_tilt(hours)
+        fall = parameters_for_drop(steady, budget, HOURS_A_YEAR).pick(day).tilted(odds)
+        so_far = Trials.complete(hours.right, hours.wrong)
+        lower = binomial_cusum(hours.edges, so_far, chart.baseline, fall._replace(limit=rise.limit))
+        return replace(chart, trials=trials, confirmation=lower.for_change / _CONFIRMING)
 
-    def _against_the_target(self, scope: Scope, target: float) -> dict[str, Cusum]:
-        hours, trials = self.judged.hours(scope.first_day)
-        level, odds = np.full(len(hours.day), target), Target(self.judged, target).odds[hours.day]
-
-        def chart(test: CusumParameters) -> Cusum:
-            return binomial(hours.edges, trials, level, test.tilted(odds))
-
-        goal, budget = self._as_baseline(np.array([target]), np.inf), self.false_alerts
-        quick = parameters_for_drop(goal, budget * _SHARES["target"], HOURS_A_YEAR)
+    def _target_charts(self, scope: ReferenceScope) -> dict[str, Cusum]:
+        target = self.target
+        if not target:
+            return {}
+        hours, trials = self.flags.hours(scope.first_day)
+        if not len(hours.day):
+            return {}
+        goal = self._given_baseline(np.array([target]), np.inf)
+        quick = parameters_for_drop(goal, self.false_alerts * _SHARES["target"], HOURS_A_YEAR)
         # That chart never fires on a small shortfall, however long it lasts. This one is designed
         # for the shift that yields about its limit in time.
         rows = _DAYS_TO_SEE_A_SMALL_SHORTFALL * goal.rows_per_day
         shift = np.sqrt(2 * _TYPICAL_LIMIT * goal.dispersion / (rows * target * (1 - target)))
         odds_ratio = np.exp(-np.minimum(shift, _LARGEST_SMALL_SHORTFALL))
-        slow = parameters_for_shift(goal, odds_ratio, budget * _SHARES["target_slow"], HOURS_A_YEAR)
-        return {"target": chart(quick), "target_slow": chart(slow)} if len(level) else {}
+        budget = self.false_alerts * _SHARES["target_slow"]
+        slow = parameters_for_shift(goal, odds_ratio, budget, HOURS_A_YEAR)
 
-    def _since_the_acceptance(self, scope: Scope) -> dict[str, Cusum]:
-        """Watches for a fall below the accepted level, until there is a new reference."""
+        level = np.full(len(hours.day), target)
+        odds = AdjustedTarget(self.flags, target).tilt[hours.day]
+        return {
+            "target": binomial_cusum(hours.edges, trials, level, quick.tilted(odds)),
+            "target_slow": binomial_cusum(hours.edges, trials, level, slow.tilted(odds)),
+        }
+
+    def _accepted_chart(self, scope: ReferenceScope) -> dict[str, Cusum]:
+        if not scope.origin:
+            return {}
         frozen = min((a.began for a in scope.alerts if a.chart == "accepted"), default=np.inf)
-        chart = self._against_its_own_level(scope.first_day, scope.origin, frozen)
+        chart = self._self_starting_chart(scope.first_day, scope.origin, frozen)
         return {"accepted": chart} if chart else {}
 
-    def recovers(self, alert: Alert) -> float | None:
-        """Finds when the alert's chart had recovered. Fewer wrong flags need precision back too."""
-        own = super().recovers(alert)
-        if not own or alert.chart != "wrong_flags":
-            return own
-        precision = self._charts["reference"].recovers(alert.crossed)
-        return precision and max(own, precision)
-
-    def falls_further(self, alert: Alert) -> float | None:
-        # Falling back after a partial recovery is no news, so the level has a ceiling.
-        odds = DROP_ODDS * alert.evidence.baseline / (1 - alert.evidence.baseline)
-        first_day, since = self.observed.day_of(alert.began), alert.last_crossed
-        further = self._against_its_own_level(first_day, since, ceiling=odds / (1 + odds))
-        crossing = further and further.fires(since)
-        return crossing.crossed if crossing else None
-
-    def _against_its_own_level(
+    def _self_starting_chart(
         self, first_day: int, since: float, until: float = np.inf, ceiling: float = 1
     ) -> Cusum | None:
         """Builds a chart that tests each hour against the precision of those before, from `since`.
@@ -170,114 +205,289 @@ class ModelPrecision(Detector):
         The level is that of the first half of those hours, so that it does not follow a fall. It is
         learnt for a week, or up to `until`. The result is None while there is no level.
         """
-        hours, trials = self.judged.hours(first_day)
-        starts, judged = hours.edges[:-1], trials.hits + trials.misses + trials.may_miss
+        hours, trials = self.flags.hours(first_day)
+        starts = hours.edges[:-1]
+        flags = trials.hits + trials.misses + trials.may_miss
         learnt = (starts >= since) & (starts < until)
-        learnt &= (starts < since + _TO_LEARN_A_LEVEL) | ((judged * learnt).cumsum() < Needs().rows)
-        right, rows = ((n * learnt).cumsum() - n * learnt for n in (trials.hits, judged))
-        if not len(rows) or rows[-1] < _FLAGS_TO_SHOW_A_LEVEL:
+        too_few = (flags * learnt).cumsum() < self.minimum_data.rows
+        learnt &= (starts < since + _TO_LEARN_A_LEVEL) | too_few
+        tp_before, flags_before = ((n * learnt).cumsum() - n * learnt for n in (trials.hits, flags))
+        if not len(starts) or flags_before[-1] < _FLAGS_TO_SHOW_A_LEVEL:
             return None
-        hour, enough = np.arange(len(rows)), rows.searchsorted(_FLAGS_TO_SHOW_A_LEVEL)
+
+        hour = np.arange(len(starts))
+        enough = flags_before.searchsorted(_FLAGS_TO_SHOW_A_LEVEL)
         halfway = np.maximum((hour + learnt.argmax()) // 2, enough)
-        rate = np.minimum((right[halfway] + 0.5) / (rows[halfway] + 1), ceiling)
-        level = self._as_baseline(np.where(hour >= enough, rate, np.nan), rows[halfway])
-        if (usual := self._before_any_acceptance).ready:
-            noise = np.full(len(rows), max(usual.dispersion[-1], _MOST_ASSUMED))
-            level = level._replace(dispersion=noise, wander=level.wander + usual.wander[-1])
+        rate = np.minimum((tp_before[halfway] + 0.5) / (flags_before[halfway] + 1), ceiling)
+        level = self._given_baseline(np.where(hour >= enough, rate, np.nan), flags_before[halfway])
+        usual = self._usual_baseline()
+        if usual.ready:
+            dispersion = np.full(len(hour), max(usual.dispersion[-1], _MOST_ASSUMED_DISPERSION))
+            level = level._replace(dispersion=dispersion, wander=level.wander + usual.wander[-1])
+
         test = parameters_for_drop(level, self.false_alerts * _SHARES["further"], HOURS_A_YEAR)
-        tilt = self.judged.tilt(hours.day)
-        odds = np.minimum(tilt / np.average(tilt, weights=judged * learnt), 1)
-        return binomial(
-            hours.edges, trials, level.rate, test.tilted(odds / self.judged.surge(first_day))
-        )
+        tilt = self.flags.tilt(hours.day)
+        odds = np.minimum(tilt / np.average(tilt, weights=flags * learnt), 1)
+        odds = odds / self.flags.surge(first_day)
+        return binomial_cusum(hours.edges, trials, level.rate, test.tilted(odds))
 
-    def looks_over(self, alert: Alert) -> float | None:
-        observed, judged, alerting = self.observed, self.judged, self.context.alerting
-        first_day = observed.day_of(alert.began)
-        hours, before = judged.hours(first_day)[0], judged.normal_before(first_day)
-        signs = [
-            mitigation.by_the_end_of_a_flood(alert, self._floods),
-            mitigation.by_rollback(observed, self.k, alert, ~judged.abnormal, alerting),
-            mitigation.by_labels(alert, hours.edges, self._rates_that_moved(alert, before)),
-        ]
-        # The usual number of flags is no cure if the usual precision is under the target.
-        level, usual = alert.evidence.baseline, self._before_any_acceptance.rate[-1]
-        needed = Target(judged, level).odds[first_day] if alert.against_target else 1
-        too_low = not usual * (1 - level) >= needed * level * (1 - usual)
-        tally = judged.tally(alert.began, alert.last_crossed)
-        if tally and tally.wrong > tally.usual_wrong and not (alert.against_target and too_low):
-            signs.append(mitigation.by_flag_count(observed, self.k, alert, before, hours))
-        return min(filter(None, signs), default=None)
-
-    def _rates_that_moved(self, alert: Alert, before: Ints) -> list[mitigation.Rate]:
-        """Gives the precision, and the wrong flags per row too if the incident raised those.
-
-        A burst of fraud lifts the precision for a while, and repairs nothing.
-        """
-        judged, first_day = self.judged, self.observed.day_of(alert.began)
-        (hours, trials), normal = judged.hours(first_day), alert.evidence.baseline
-        tilt = (
-            Target(judged, normal).odds[hours.day]
-            if alert.against_target
-            else judged.tilt(hours.day)
-        )
-        odds = tilt * normal / (1 - normal)
-        noise = float(np.fmax(self._before_any_acceptance.dispersion[-1], 1))
-        rates = [mitigation.Rate(trials, odds / (1 + odds), noise)]
-        wrong, rows = judged.wrong_flags.hits[before], judged.wrong_flags.rows[before]
-        tally = judged.tally(alert.began, alert.last_crossed)
-        if wrong.any() and tally and tally.wrong * DROP_ODDS**0.5 > tally.usual_wrong:
-            rate = wrong.sum() / rows.sum()
-            per_row = trials._replace(hits=judged.exposure(first_day))
-            noise = dispersion(wrong, rate * rows + 1e-9)
-            rates.append(mitigation.Rate(per_row, np.full(len(odds), 1 - rate * (1 - 1e-9)), noise))
-        return rates
-
-    def why_blind(self) -> str | None:
-        return self.judged.why_blind()
-
-    def what_it_misses(self) -> str | None:
-        rate, ignored = self._baseline.rate[-1], ignored_shift(self._baseline.wander[-1], DROP_ODDS)
-        if not ignored > -np.log(DROP_ODDS):
-            return None
-        floor = 1 / (1 + (1 / rate - 1) * np.exp(ignored))
-        rest = "; more wrong flags page as usual" if "wrong_flags" in self._charts else ""
-        return (
-            "its precision varies so much from week to week that fewer right flags page only "
-            f"below about {floor:.2f}{rest}"
-        )
-
-    def explained(self, alert: Alert, scope: Scope) -> Alert:
-        why = explain(self.judged, alert, scope, self.context.alerting)
-        tally = self.judged.tally(alert.began, alert.mitigated or alert.ended or np.inf)
-        harm = tally and tally.harm(self.context.alerting.price)
-        alert = replace(alert, explanation=why, harm=harm)
-        if not alert.against_target:
-            return alert
-        days = days_of(self.observed, self.k, alert, scope)[1]
-        evidence, by = Target(self.judged, alert.evidence.baseline).restated(alert.evidence, days)
-        return replace(alert, evidence=evidence, judged_by=by)
-
-    @property
-    def _floods(self) -> list[Alert]:
-        return self.context.alerts.get(
-            self.subject._replace(alert="FlagsFlooding", direction="up"), []
-        )
-
-    @property
-    def _before_any_acceptance(self) -> Baseline:
+    def _usual_baseline(self) -> Baseline:
         """Gives today's baseline, or while that is being learnt again the one that it replaces."""
-        if self._baseline.ready:
-            return self._baseline
-        scope = Scope(self.observed.today, 0, None, self.alerts)
-        settled = self.series.settled & (self.observed.days[1:] <= (self.origin or np.inf))
-        return fit(self.observed, self.series._replace(settled=settled), scope, self.needs)
+        if self.last_baseline.ready:
+            return self.last_baseline
+        scope = ReferenceScope(self.observed.today, 0, None, self.alerts)
+        usable = self.daily_rate.settled & (self.observed.days[1:] <= (self.origin or np.inf))
+        before = self.daily_rate._replace(settled=usable)
+        return fit_baseline(self.observed, before, scope, self.minimum_data)
 
-    def _as_baseline(self, rate: Floats, rows: Floats | float) -> Baseline:
+    def _given_baseline(self, rate: Floats, rows: Floats | float) -> Baseline:
         """Makes a baseline from a given rate, with some day-to-day noise assumed."""
-        daily: Flags = self.judged.daily
+        daily = self.flags.daily
         active = latest(daily.total > 0, _DAYS_TO_JUDGE_VOLUME)
         reviewed = (daily.total - daily.silent)[active]
         per_day = max(1.0, float(np.median(reviewed)) if len(active) else 0)
-        noise = 1 + _DAILY_LOGIT_VARIANCE * per_day * rate * (1 - rate)
-        return Baseline.given(rate, noise, rows, per_day)
+        return Baseline.given(rate, rows, per_day, _DAILY_LOGIT_VARIANCE)
+
+    # The course of an alert
+
+    def may_open(self, chart: str, crossed: float) -> bool:
+        return chart != "wrong_flags" or crossed <= self.observed.loaded_until
+
+    def follow(self, alert: Alert) -> Alert | None:
+        if not alert.is_open:
+            return self._over_though_accepted(alert)
+        if self._target_has_changed(alert):
+            return self.resolved(alert, alert.began)  # so that the same evidence is judged again
+        return super().follow(alert)
+
+    def reference_was_replaced(self, alert: Alert) -> bool:
+        return not alert.against_target and super().reference_was_replaced(alert)
+
+    def _target_has_changed(self, alert: Alert) -> bool:
+        if alert.chart not in self.last_charts:
+            return alert.against_target
+        return alert.against_target and self.target != alert.evidence.baseline
+
+    def events(self, alert: Alert) -> Iterator[tuple[float, Alert]]:
+        """Adds to a recovery the alert's mitigation, a relapse after that, and a further fall."""
+        yield from super().events(alert)
+        now = self.observed.now
+        if alert.mitigated:
+            if relapse := self.first_alert(alert.mitigated):
+                yield relapse.crossed, replace(alert, ended=relapse.began, resolved_at=now)
+        elif alert.chart in self.last_charts:
+            has_notified = alert.opened_at < now  # one pass notifies only once
+            calm = self._mitigated_at(alert)
+            if calm and calm <= self.observed.loaded_until:
+                pages = alert.pages and has_notified
+                yield calm, replace(alert, pages=pages, mitigated=calm, mitigated_at=now)
+            if crossed := self._fell_further_at(alert):
+                stage = alert.stage + 1 if has_notified else alert.stage
+                yield crossed, replace(alert, stage=stage, stage_crossed=crossed)
+
+    def recovered_at(self, alert: Alert) -> float | None:
+        """Finds when the alert's chart had recovered. `wrong_flags` needs precision back too."""
+        own = super().recovered_at(alert)
+        if not own or alert.chart != "wrong_flags":
+            return own
+        precision = self.last_charts["reference"].recovered_at(alert.crossed)
+        return max(own, precision) if precision else None
+
+    def _fell_further_at(self, alert: Alert) -> float | None:
+        # Falling back after a partial recovery is no news, so the level has a ceiling.
+        odds = DROP_ODDS * alert.evidence.baseline / (1 - alert.evidence.baseline)
+        first_day = self.observed.day_of(alert.began)
+        chart = self._self_starting_chart(first_day, alert.last_crossed, ceiling=odds / (1 + odds))
+        crossing = chart.first_crossing(alert.last_crossed) if chart else None
+        return crossing.crossed if crossing else None
+
+    def _over_though_accepted(self, alert: Alert) -> Alert | None:
+        """Marks an incident that was accepted as over, if it was so then or soon after."""
+        deadline = (alert.resolved_at or 0) + _TO_PROVE_OVER
+        is_recent = deadline > self.observed.days[self.observed.horizon]
+        if not alert.accepted or alert.mitigated or not is_recent:
+            return None
+        calm = self._mitigated_at(alert)
+        return replace(alert, mitigated=calm, ended=calm) if calm and calm <= deadline else None
+
+    def _mitigated_at(self, alert: Alert) -> float | None:
+        """Finds when the traffic began to look normal again, by the first of several signs."""
+        observed, flags = self.observed, self.flags
+        first_day = observed.day_of(alert.began)
+        hours, _ = flags.hours(first_day)
+        before = flags.normal_days_before(first_day)
+        tally = flags.tally(alert.began, alert.last_crossed)
+        rates = [self._hourly_precision(alert, first_day)]
+        # A burst of fraud lifts the precision for a while, and repairs nothing.
+        if tally and tally.fp * DROP_ODDS**0.5 > tally.usual_fp and flags.daily.wrong[before].any():
+            rates.append(self._hourly_fp_per_row(first_day, before))
+        signs = [
+            mitigation.by_the_end_of_a_flood(alert, self.alerts_of("FlagsFlooding", "up")),
+            mitigation.by_rollback(observed, self.k, alert, ~flags.abnormal, self.context.alerting),
+            mitigation.by_labels(alert, hours.edges, rates),
+        ]
+        if tally and tally.fp > tally.usual_fp and self._usual_is_good_enough(alert, first_day):
+            signs.append(mitigation.by_flag_count(observed, self.k, alert, before, hours))
+        return min(filter(None, signs), default=None)
+
+    def _usual_is_good_enough(self, alert: Alert, first_day: int) -> bool:
+        """The usual number of flags is no cure if the usual precision is under the target."""
+        if not alert.against_target:
+            return True
+        target = alert.evidence.baseline
+        usual = self._usual_baseline().rate[-1]
+        tilt = AdjustedTarget(self.flags, target).tilt[first_day]
+        return bool(usual * (1 - target) >= tilt * target * (1 - usual))
+
+    def _hourly_precision(self, alert: Alert, first_day: int) -> mitigation.HourlyRate:
+        hours, trials = self.flags.hours(first_day)
+        normal = alert.evidence.baseline
+        if alert.against_target:
+            tilt = AdjustedTarget(self.flags, normal).tilt[hours.day]
+        else:
+            tilt = self.flags.tilt(hours.day)
+        odds = tilt * normal / (1 - normal)
+        dispersion = float(np.fmax(self._usual_baseline().dispersion[-1], 1))
+        return mitigation.HourlyRate(trials, odds / (1 + odds), dispersion)
+
+    def _hourly_fp_per_row(self, first_day: int, before: Ints) -> mitigation.HourlyRate:
+        """Takes each unflagged row as a hit, and each false positive as a miss."""
+        hours, trials = self.flags.hours(first_day)
+        fp, rows = self.flags.fp_per_row.hits[before], self.flags.fp_per_row.rows[before]
+        rate = fp.sum() / rows.sum()
+        return mitigation.HourlyRate(
+            trials._replace(hits=self.flags.exposure(first_day)),
+            normal=np.full(len(hours.day), 1 - rate * (1 - 1e-9)),
+            dispersion=poisson_dispersion(fp, rate * rows + 1e-9),
+        )
+
+    # Describing
+
+    def why_blind(self) -> str | None:
+        return self.flags.why_blind()
+
+    def blind_spot(self) -> str | None:
+        ignored = ignored_shift(self.last_baseline.wander[-1], DROP_ODDS)
+        if not ignored > -np.log(DROP_ODDS):
+            return None
+        floor = 1 / (1 + (1 / self.last_baseline.rate[-1] - 1) * np.exp(ignored))
+        rest = "; more false positives page as usual" if "wrong_flags" in self.last_charts else ""
+        return (
+            "its precision varies so much from week to week that fewer true positives page only "
+            f"below about {floor:.2f}{rest}"
+        )
+
+    def refreshed(self, alert: Alert, scope: ReferenceScope) -> Alert:
+        return alert if self._target_has_changed(alert) else super().refreshed(alert, scope)
+
+    def explained(self, alert: Alert, scope: ReferenceScope) -> Alert:
+        alerting = self.context.alerting
+        tally = self.flags.tally(alert.began, alert.over_at)
+        harm = tally.harm(alerting.price) if tally else None
+        alert = replace(alert, explanation=explain(self.flags, alert, scope, alerting), harm=harm)
+        if not alert.against_target:
+            return alert
+        _, days = days_to_compare(self.observed, self.k, alert, scope)
+        target = AdjustedTarget(self.flags, alert.evidence.baseline)
+        evidence, judged_by = target.restated(alert.evidence, days)
+        return replace(alert, evidence=evidence, judged_by=judged_by)
+
+    # What the groups' detectors take from this one, once it has advanced
+
+    def for_groups(self) -> Iterator[Detector]:
+        return (GroupPrecisionDrop(self, g) for g in range(len(self.observed.cube.groups)))
+
+    @cached_property
+    def baseline_of_all_days(self) -> Baseline:
+        return self.baseline(replace(self.scope(), first_day=0))
+
+    @cached_property
+    def coverage_within_a_group(self) -> Coverage:
+        return self.flags.coverage.within_a_group
+
+    @cached_property
+    def daily_surge(self) -> Floats:
+        """Gives the mean of the hours' surges, for each day."""
+        first, days = self.observed.horizon, self.observed.today + 1
+        hours, _ = self.flags.hours(first)
+        rows = self.observed.hourly_unflagged(self.k, first)
+        usual = np.bincount(hours.day, rows / self.flags.surge(first), days)
+        return np.asarray((np.bincount(hours.day, rows, days) + 1) / (usual + 1))
+
+
+class GroupPrecisionDrop(Detector):
+    """The detector of one segment value or one version, which only warns.
+
+    Its own counts are too few to show a change in reviews, a holiday or a slow wander, so it allows
+    for the whole model's.
+    """
+
+    needs_whole_loads = False
+
+    def __init__(self, whole_model: PrecisionDrop, index: int) -> None:
+        """`index` is the group's place in the cube."""
+        self.group = whole_model.observed.cube.groups[index]
+        subject = whole_model.subject._replace(group=self.group)
+        super().__init__(whole_model.context, subject, whole_model.k)
+        self.spec = whole_model.spec
+        self.whole_model = whole_model
+        self.index = index
+        self.is_version = self.group.column == VERSION
+        self.is_shadow = self.context.alerting.is_shadow(self.group)
+
+    @cached_property
+    def daily(self) -> Flags:
+        policy = self.observed.policy.for_shadow() if self.is_shadow else None
+        return self.observed.daily_verdicts(self.k, self.index, policy)
+
+    @cached_property
+    def daily_rate(self) -> DailyRate:
+        if self.is_shadow:
+            return DailyRate.of_precision(self.daily)
+        return adjusted_precision(self.daily, self.whole_model.coverage_within_a_group.tilt)
+
+    @cached_property
+    def is_new_segment(self) -> bool:
+        """Says whether the group is a segment value that appeared after the first reference."""
+        both = (self.daily, self.whole_model.flags.daily)
+        own_start, models_start = (int((flags.total > 0).argmax()) for flags in both)
+        return not self.is_version and own_start - models_start >= self.minimum_data.days
+
+    def baseline(self, scope: ReferenceScope) -> Baseline:
+        own = super().baseline(scope)
+        whole = Baseline(*(x[scope.first_day :] for x in self.whole_model.baseline_of_all_days))
+        # A newcomer is held to the whole model's reference until it has its own.
+        if (self.is_version or self.is_new_segment) and self.origin == self.whole_model.origin:
+            own = own.otherwise(whole)
+        decline = np.fmax(own.decline, whole.decline).clip(min=0)
+        return own._replace(wander=np.fmax(own.wander, whole.wander), decline=decline)
+
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
+        days = self.daily.part(scope.first_day, self.observed.today)
+        ended = days.day - scope.first_day
+        odds = np.exp(-baseline.decline[ended])
+        if not self.is_new_segment:  # or else the extra traffic may be its own
+            odds = odds / self.whole_model.daily_surge[days.day]
+        if self.is_shadow:
+            trials = Trials(days.right, days.wrong, days.pending, days.pending)
+        else:
+            trials = self.whole_model.flags.trials(days)
+            odds = odds * self.whole_model.coverage_within_a_group.lowest_tilt[days.day]
+        budget = _FALSE_ALERTS_FOR_ALL_GROUPS / len(self.observed.cube.groups)
+        budget /= len(self.context.watched_classes)
+        test = parameters_for_drop(baseline, budget, DAYS_A_YEAR).pick(ended).tilted(odds)
+        return {"reference": binomial_cusum(days.edges, trials, baseline.rate[ended], test)}
+
+    def superseded_at(self, alert: Alert) -> float | None:
+        """Also ends the alert of a version that no longer runs."""
+        if self.is_version and (retired := mitigation.retired_at(self.observed, self.index, alert)):
+            return retired
+        return super().superseded_at(alert)
+
+    def explained(self, alert: Alert, scope: ReferenceScope) -> Alert:
+        """Names a crossed value within this one, if the fall comes from that."""
+        normal, during = days_to_compare(self.observed, self.k, alert, scope)
+        baseline, alerting = alert.evidence.baseline, self.context.alerting
+        groups = GroupComparison(self.observed, self.k, latest(normal), during, baseline, alerting)
+        inner = groups.contributors_within(self.group)
+        return replace(alert, explanation=Explanation(carriers=inner) if inner else None)

@@ -1,116 +1,160 @@
-"""The daily detectors that only warn: FlagRateDrift, BaseRateDrift and RecallDrop."""
+"""The daily detectors that only warn: RecallDrop, BaseRateDrift and FlagRateDrift.
+
+Each turns the days' counts into binomial trials, and designs a CUSUM for them.
+"""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from monitor.core.arrays import Floats
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.cusum import (
     DAYS_A_YEAR,
     Cusum,
     CusumParameters,
     Trials,
-    binomial,
+    binomial_cusum,
     parameters_for_drop,
     parameters_for_shift,
 )
-from monitor.drift.detectors.base import Detector
-from monitor.drift.reference import Baseline, Scope, Series
+from monitor.drift.detectors.base import AlertSpec, Detector
+from monitor.drift.reference import Baseline, DailyRate, ReferenceScope
 
+_FALSE_ALERTS_FOR_A_CLASS, _FALSE_ALERTS_FOR_ALL_CLASSES = 0.5, 1.5
 _BASE_RATE_ODDS = {"up": 1.5, "down": 1 / 1.5}
-# What those shifts do to the flag rate, where half of the flags are right.
+# What those shifts do to the flag rate, where half of the flags are true positives.
 _FLAG_RATE_ODDS = {direction: (1 + odds) / 2 for direction, odds in _BASE_RATE_ODDS.items()}
 
 
-@dataclass
-class _Daily(Detector):
-    false_alerts: float
+class DailyDetector(Detector):
+    """A detector that judges each day once it has ended."""
 
-    def why_blind(self) -> str | None:
-        is_behind = self.subject.spec.needs_labels and self.observed.undelivered[-1]
-        return "the label feed is behind" if is_behind else None
+    @property
+    def false_alerts(self) -> float:
+        """Gives its budget of false alerts a year, which sets limits. Measured rates are lower."""
+        classes = len(self.context.watched_classes)
+        return min(_FALSE_ALERTS_FOR_A_CLASS, _FALSE_ALERTS_FOR_ALL_CLASSES / classes)
 
-    def _chart(
+    def daily_chart(
         self,
-        scope: Scope,
+        scope: ReferenceScope,
         baseline: Baseline,
         test: CusumParameters,
         trials: Trials,
         seen: Floats | None = None,
     ) -> Cusum:
-        if self.subject.spec.needs_labels:
-            noise = self.observed.outcomes(self.k).noise[scope.first_day :]
-            test = test._replace(limit=test.limit * np.maximum(noise, 1))
+        """Builds the chart of the days in scope. `trials` and `seen` have all days up to today."""
+        if self.spec.needs_labels:  # days with fewer or less even labels vary more
+            variance_factor = self.observed.outcomes(self.k).noise[scope.first_day :]
+            test = test._replace(limit=test.limit * np.maximum(variance_factor, 1))
         days = slice(scope.first_day, self.observed.today)
-        closed = np.arange(days.stop - days.start)
-        return binomial(
+        ended = np.arange(days.stop - days.start)
+        return binomial_cusum(
             self.observed.days[days.start : days.stop + 1],
             Trials(*(counts[days] for counts in trials)),
-            baseline.rate[closed],
-            test.pick(closed),
+            baseline.rate[ended],
+            test.pick(ended),
             1 if seen is None else seen[days],
         )
 
-
-@dataclass
-class FlagRate(_Daily):
-    @property
-    def series(self) -> Series:
-        """Gives the daily flags and rows, without the flags that are retries."""
-        flags, days = self.observed.daily_verdicts(self.k).total, self.observed.outcomes(self.k)
-        return Series(flags, days.rows - days.flagged + flags, np.ones(len(flags), dtype=bool))
-
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        if not baseline.ready:
-            return {}
-        flagged, rows, _ = self.series
-        trials = Trials(flagged, rows - flagged, 0 * rows, 0 * rows)
-        odds_ratio = _FLAG_RATE_ODDS[self.subject.direction]
-        test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
-        return {"reference": self._chart(scope, baseline, test, trials)}
+    def why_blind(self) -> str | None:
+        is_behind = self.spec.needs_labels and self.observed.undelivered[-1]
+        return "the label feed is behind" if is_behind else None
 
 
-@dataclass
-class BaseRate(_Daily):
-    flag_rate: FlagRate
-    """The label-free detector for the same direction, already advanced."""
+class RecallDrop(DailyDetector):
+    """Each positive is a trial, and a hit if the model flagged it."""
 
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        if not baseline.ready:
-            return {}
-        (positives, rows, _), odds_ratio = self.series, _BASE_RATE_ODDS[self.subject.direction]
+    spec = AlertSpec(
+        "RecallDrop",
+        metric="recall",
+        title="recall fell",
+        counts="{hits} true positives, {misses} known false negatives",
+        next_step="Read a sample of the recent false negatives, to see what they share.",
+        sets_baseline=True,
+    )
+
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
+        outcomes = self.observed.outcomes(self.k)
+        trials = Trials(outcomes.hits, outcomes.misses, outcomes.open_flagged, outcomes.open_rest)
+        test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR)
+        return {"reference": self.daily_chart(scope, baseline, test, trials)}
+
+
+class BaseRateDrift(DailyDetector):
+    """Each row is a trial, and a hit if it is a positive."""
+
+    spec = AlertSpec(
+        "BaseRateDrift",
+        metric="base_rate",
+        title="the base rate {moved}",
+        counts="{hits} positives where {expected_hits} were due by now",
+        next_step="Find out why the base rate moved. "
+        "If that shift is the new normal, run afterscore accept {model}.",
+        directions=("up", "down"),
+        notes={
+            "early": "Raised on early labels and the flag rate, "
+            "which a change in the model moves too."
+        },
+        cells=("tp", "tp"),
+        sets_baseline=True,
+    )
+    runs_after = ("FlagRateDrift",)
+
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
+        positives, rows, _ = self.daily_rate
+        odds_ratio = _BASE_RATE_ODDS[self.subject.direction]
         test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
         outcomes = self.observed.outcomes(self.k)
         open_rows = outcomes.open_flagged + outcomes.open_rest
-        certain = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
+        trials = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
         seen = self.observed.share_seen(self.k, outcomes)
-        chart = self._chart(scope, baseline, test, certain)
+        chart = self.daily_chart(scope, baseline, test, trials)
         chart = replace(chart, exposure=(rows * seen)[scope.first_day : self.observed.today])
 
         # Young days, against the positives due by now. Alone this would fire whenever labels speed
         # up or slow down, so it needs the flag rate to have moved the same way.
-        agreed = np.zeros(len(chart.worse), dtype=bool)
+        so_far = Trials.complete(positives * (seen > 0), rows - positives)
+        early = self.daily_chart(scope, baseline, test, so_far, seen)
+        may_fire = self._flag_rate_agrees(chart.edges[1:])
+        early = replace(early, trials=chart.trials, exposure=chart.exposure, may_fire=may_fire)
+        return {"reference": chart, "early": early}
+
+    def _flag_rate_agrees(self, ends: Ints) -> Bools:
+        """Marks the days, given by their ends, on which FlagRateDrift fired the same way."""
         # Once the labels have refuted it, the same move in the flag rate proves nothing more.
         refuted = [a.crossed for a in self.alerts if a.chart == "early" and not a.is_open]
-        for alert in (a for a in self.flag_rate.alerts if a.crossed > max(refuted, default=0)):
-            agreed |= (chart.edges[1:] >= alert.crossed) & (
-                chart.edges[1:] < (alert.ended or math.inf)
-            )
-        so_far = Trials(positives * (seen > 0), rows - positives, 0 * rows, 0 * rows)
-        early = self._chart(scope, baseline, test, so_far, seen)
-        return {
-            "reference": chart,
-            "early": replace(chart, worse=early.worse, better=early.better, may_fire=agreed),
-        }
+        agrees = np.zeros(len(ends), dtype=bool)
+        for alert in self.alerts_of("FlagRateDrift", self.subject.direction):
+            if alert.crossed > max(refuted, default=0):
+                agrees |= (ends >= alert.crossed) & (ends < (alert.ended or math.inf))
+        return agrees
 
 
-@dataclass
-class Recall(_Daily):
-    def charts(self, scope: Scope, baseline: Baseline) -> dict[str, Cusum]:
-        if not baseline.ready:
-            return {}
-        outcomes = self.observed.outcomes(self.k)
-        trials = Trials(outcomes.hits, outcomes.misses, outcomes.open_flagged, outcomes.open_rest)
-        test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR)
-        return {"reference": self._chart(scope, baseline, test, trials)}
+class FlagRateDrift(DailyDetector):
+    """Each row is a trial, and a hit if it is flagged. Flags that are retries are left out."""
+
+    spec = AlertSpec(
+        "FlagRateDrift",
+        metric="flag_rate",
+        title="the flag rate {moved}",
+        counts="{hits} flags where {expected_hits} were expected",
+        next_step="Find out why the flag rate moved: the traffic, the threshold or the model.",
+        directions=("up", "down"),
+        needs_labels=False,
+        sets_baseline=True,
+    )
+
+    @property
+    def daily_rate(self) -> DailyRate:
+        flags = self.observed.daily_verdicts(self.k).total
+        unflagged = self.observed.rows - self.observed.outcomes(self.k).flagged
+        return DailyRate.without_labels(flags, unflagged + flags)
+
+    def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
+        flags, rows, _ = self.daily_rate
+        odds_ratio = _FLAG_RATE_ODDS[self.subject.direction]
+        test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
+        trials = Trials.complete(flags, rows - flags)
+        return {"reference": self.daily_chart(scope, baseline, test, trials)}

@@ -1,0 +1,352 @@
+"""Risk adjustment: what one class's flags would show if the model were as good as usual.
+
+Labelled precision also moves with who gets reviewed, the mix of segments, the time of week and the
+volume of traffic. Each effect is measured on normal days, mostly as a *tilt*: a factor on the odds
+that a labelled flag is a true positive. The charts tilt their hypotheses by it, as a risk-adjusted
+CUSUM does.
+"""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.core.alerts import VERSION, Evidence, Harm, JudgedBy
+from monitor.core.arrays import Bools, Floats, Ints, robust_spread
+from monitor.core.calendar import DAY
+from monitor.core.cube import OVERTURNED, RIGHT, SILENT, WRONG
+from monitor.drift.cusum import Trials
+from monitor.drift.reference import DailyRate
+from monitor.drift.traffic import Seasonality, against_usual
+from monitor.labels.as_of import CountsAsOf, latest
+from monitor.labels.coverage import Coverage
+from monitor.labels.flags import Flags
+from monitor.metrics.catalogue import METRICS
+
+_NORMAL_DAYS = 365  # long enough to hold the reference of every day that is replayed
+_TOO_YOUNG = 7  # days; they may be part of an incident that is not known yet
+_FEWEST_DAYS = 7
+_BLINDING = 0.1  # the share of a day's labels that may be missing
+_DAYS_OF_GRACE = 4
+_TRIVIAL = 0.1  # a count within this share of the usual, or within chance, is no harm
+_PRIOR_LABELS = 20  # shrink the precision of a small segment value toward that of all
+_STANDARD_DEVIATIONS = 2
+_FEWEST_DAYS_FOR_A_MIX = 14
+_DAYS_TO_JUDGE_THE_UNKNOWN = 28
+_TINY = 1e-6
+
+
+class Tally(NamedTuple):
+    """The labels of some flags, and how many the same traffic and reviews have on normal days."""
+
+    tp: float
+    fp: float
+    awaited: float
+    usual_tp: float
+    usual_fp: float
+
+    def harm(self, price: float | None) -> Harm:
+        """Counts the extra false positives and the lost true ones, where they are beyond doubt.
+
+        >>> Tally(tp=95, fp=160, awaited=0, usual_tp=100, usual_fp=100).harm(price=5)
+        Harm(extra_wrong=60, lost_right=0, cost=300)
+        """
+
+        def if_clear(excess: float, usual: float) -> float:
+            return excess if excess > math.hypot(2 * math.sqrt(usual), _TRIVIAL * usual) else 0
+
+        extra = if_clear(self.fp - self.usual_fp, self.usual_fp)
+        lost = if_clear(self.usual_tp - self.tp - self.awaited, self.usual_tp)
+        return Harm(extra, lost, None if price is None else extra * price)
+
+
+def adjusted_precision(daily: Flags, tilt: Floats) -> DailyRate:
+    """Gives the precision that some flags would show without each day's `tilt`."""
+    tp = daily.right / tilt
+    hits = daily.labelled * tp / np.maximum(tp + daily.wrong, 1e-9)
+    return DailyRate(hits, daily.labelled, daily.settled)
+
+
+@dataclass(frozen=True)
+class AdjustedFlags:
+    """The flags of class `k` as the precision detectors judge them, with their adjustments."""
+
+    observed: CountsAsOf
+    k: int
+    abnormal: Bools
+    """Whether each day is part of a PrecisionDrop of the whole model."""
+    _hours: dict[int, tuple[Flags, Trials]] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def daily(self) -> Flags:
+        return self.observed.daily_verdicts(self.k)
+
+    def hours(self, first_day: int) -> tuple[Flags, Trials]:
+        """Gives the flags of each hour that has ended, from `first_day` on."""
+        if first_day not in self._hours:
+            hours = self.observed.hourly_verdicts(self.k, first_day)
+            self._hours[first_day] = hours, self.trials(hours)
+        return self._hours[first_day]
+
+    def trials(self, periods: Flags) -> Trials:
+        awaited = self.coverage.awaited(periods)
+        return Trials(periods.right, periods.wrong, awaited, awaited)
+
+    @cached_property
+    def precision(self) -> DailyRate:
+        return adjusted_precision(self.daily, self.coverage.tilt * self.mix_tilt)
+
+    @cached_property
+    def fp_per_row(self) -> DailyRate:
+        """Gives the confirmed false positives, as a share of those and the unflagged rows."""
+        exposure = self._unflagged * self._seasonality.of_days(self.daily.day) * self.coverage.wrong
+        return DailyRate(self.daily.wrong, self.daily.wrong + exposure, self._settled)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        return self.observed.coverage(self.k, self.daily, self._normal)
+
+    def tilt(self, days: Ints) -> Floats:
+        """Gives the lowest tilt that reviews and segments alone may give these days."""
+        return (self.coverage.lowest_tilt * self.mix_tilt)[days]
+
+    @cached_property
+    def mix_tilt(self) -> Floats:
+        """Gives the tilt, at least 1, of each day's mix of segments, by direct standardisation.
+
+        A move of traffic to a segment with a high precision could hide a drop in every segment,
+        which is Simpson's paradox. So more is expected of such a day, as far as its mix is beyond
+        the swings of normal days. Less is never expected, as the false positives of a weaker mix
+        are just as real.
+        """
+        cube, normal = self.observed.cube, self._normal
+        rise = np.zeros(self.observed.today + 1)
+        if len(normal) < _FEWEST_DAYS_FOR_A_MIX:
+            return np.exp(rise)
+        for column in {group.column for group in cube.groups} - {VERSION}:
+            values = [g for g, group in enumerate(cube.groups) if group.column == column]
+            counts = cube.verdicts_by_group[values, self.k, :, : len(rise)]  # [value, outcome, day]
+            tp = counts[:, RIGHT, normal].sum(axis=1)
+            labelled = counts[:, [RIGHT, WRONG, OVERTURNED]][..., normal].sum(axis=(1, 2))
+            if self.observed.policy.silence_is_negative[self.k]:
+                labelled = counts[..., normal].sum(axis=(1, 2))
+            overall = (tp.sum() + 0.5) / (labelled.sum() + 1)
+            precision = (tp + _PRIOR_LABELS * overall) / (labelled + _PRIOR_LABELS)
+
+            flags = counts.sum(axis=1)
+            total = flags.sum(axis=0)
+            expected = (precision @ flags + overall) / (total + 1)
+            logit = np.log(expected / (1 - expected))
+            usual = np.median(logit[normal])
+            thinner = np.maximum(np.median(total[normal]) / np.maximum(total, 1), 1)
+            swing = _STANDARD_DEVIATIONS * robust_spread(logit[normal] - usual) * np.sqrt(thinner)
+            rise = np.maximum(rise, logit - usual - swing)
+        return np.exp(rise)
+
+    def censoring_tilt(self, hours: Flags) -> Floats:
+        """Gives the tilt of each hour's labels so far that is due to their delays.
+
+        It is under 1 in young hours if flags are usually cleared faster than they are confirmed.
+        """
+        clock = self.observed.flagged_clock
+        tilt = np.ones(len(hours.day))
+        if clock is None or hours.final.all():
+            return tilt
+        young = int(hours.final.argmin())
+
+        def share_arrived(outcome: int, daily: Floats) -> Floats:
+            delays = self.observed.curve(self.k, outcome, self._normal)
+            share = delays.by(clock, hours.edges[young:]) / max(daily[self._normal].sum(), 1)
+            return np.asarray(share.clip(_TINY, 1))
+
+        tilt[young:] = share_arrived(RIGHT, self.daily.right) / share_arrived(
+            WRONG, self.daily.wrong
+        )
+        return np.where(hours.final, 1, tilt)
+
+    def surge(self, first_day: int) -> Floats:
+        """Gives how many times the usual unflagged rows each hour has, if clearly more."""
+        above, _ = against_usual(self.observed.hourly_unflagged(self.k, first_day))
+        return above
+
+    def exposure(self, first_day: int) -> Floats:
+        """Gives each hour's unflagged rows, weighted by the confirmed false positives of each.
+
+        Where much of the traffic is missing, that may be its safe part, so the usual volume counts.
+        """
+        hours, _ = self.hours(first_day)
+        _, below = against_usual(self.observed.hourly_rows(first_day))
+        rows = self.observed.hourly_unflagged(self.k, first_day) * below
+        season = self._seasonality.of_hours(self.observed, first_day)
+        return rows * season * self.coverage.most_wrong[hours.day]
+
+    def normal_days_before(self, day: int) -> Ints:
+        """Gives the latest normal days before a day, if there are enough to compare it with."""
+        days = latest(self._is_normal[:day])
+        return days if len(days) >= _FEWEST_DAYS else days[:0]
+
+    def tally(self, start: float, end: float) -> Tally | None:
+        """Compares the labels of the flags between two instants with those of normal days."""
+        first_day = self.observed.day_of(start)
+        before = self.normal_days_before(first_day)
+        if not self._unflagged[before].sum():
+            return None
+        hours, trials = self.hours(first_day)
+        inside = (hours.edges[:-1] >= start) & (hours.edges[1:] <= end)
+        rows = self.observed.hourly_unflagged(self.k, first_day) * inside
+
+        def usual(daily: Floats, reviewed: Floats) -> float:
+            per_row = daily[before].sum() / (self._unflagged * reviewed)[before].sum()
+            return float(per_row * (rows @ reviewed[hours.day]))
+
+        return Tally(
+            tp=float(trials.hits @ inside),
+            fp=float(trials.misses @ inside),
+            awaited=float(trials.may_hit @ inside),
+            usual_tp=usual(self.daily.right, self.coverage.right),
+            usual_fp=usual(self.daily.wrong, self.coverage.wrong),
+        )
+
+    def why_blind(self) -> str | None:
+        """Says so if flags have been too thinly labelled to judge, for longer than labels take.
+
+        Fewer reviews cannot be told from slower confirmations, so such days show only a large rise
+        in false positives.
+        """
+        daily = self.daily
+        if self.observed.policy.silence_is_negative[self.k] and self.observed.undelivered[-1]:
+            return "the label feed is behind, so flags with no label cannot be taken as wrong"
+        with_flags = np.flatnonzero(daily.total > 0)
+        if not len(with_flags):
+            return None
+        awaited = self.coverage.awaited(daily)
+        due = daily.labelled + awaited
+        well_labelled = np.flatnonzero((daily.labelled > 0) & (awaited <= _BLINDING * due))
+        since = (well_labelled[-1] if len(well_labelled) else with_flags[0]) + 1
+        # Nothing is due from a lull, so the wait begins once there are flags to speak of.
+        flags_since = daily.total[since : with_flags[-1] + 1].cumsum()
+        days = int((flags_since >= np.median(daily.total[with_flags]) / 2).sum())
+        if days <= self._usual_wait() / DAY + _DAYS_OF_GRACE:
+            return None
+        share = daily.labelled[since:].sum() / max(due[since:].sum(), 1)
+        rest = ", so only a large rise in false positives can page" if share >= _BLINDING else ""
+        return f"only {share:.0%} of the labels due on the last {days} days' flags have come{rest}"
+
+    def _usual_wait(self) -> float:
+        """Gives the seconds within which a flag's first label may be expected."""
+        observed, daily = self.observed, self.daily
+        if observed.policy.silence_is_negative[self.k] or observed.flagged_clock is None:
+            return observed.policy.maturity
+        # Corrections come long after the first verdict, and are not waited for.
+        days = latest(daily.total > 0)
+        slowest = max(
+            observed.curve(self.k, outcome, days).age_by(0.9 * counts[days].sum())
+            for outcome, counts in ((RIGHT, daily.right), (WRONG, daily.wrong))
+        )
+        return min(observed.policy.maturity, 2 * slowest)
+
+    @cached_property
+    def _settled(self) -> Bools:
+        return self.daily.settled
+
+    @cached_property
+    def _is_normal(self) -> Bools:
+        return self._settled & ~self.abnormal & (self.observed.rows > 0)
+
+    @cached_property
+    def _normal(self) -> Ints:
+        return latest(self._is_normal[: max(0, self.observed.today - _TOO_YOUNG)], _NORMAL_DAYS)
+
+    @cached_property
+    def _unflagged(self) -> Floats:
+        return self.observed.rows - self.observed.outcomes(self.k).flagged
+
+    @cached_property
+    def _seasonality(self) -> Seasonality:
+        """Gives the seasonality of the false positives."""
+        outcomes = [WRONG, OVERTURNED]
+        if self.observed.policy.silence_is_negative[self.k]:
+            outcomes.append(SILENT)
+        return Seasonality.of(self.observed, self.k, self._normal, outcomes, self.coverage.wrong)
+
+
+@dataclass(frozen=True)
+class AdjustedTarget:
+    """What the labels of a model that just meets `min_precision` would show.
+
+    The target is for the precision that `show` gives: that of all flags, by their last labels. The
+    charts see only the reviewed flags, by their first. So the target is tilted by the odds ratio
+    between the two. Each day's scores and segments give its share of that ratio as the labels come,
+    and the weights of the final days give its level.
+    """
+
+    flags: AdjustedFlags
+    level: float
+
+    @cached_property
+    def tilt(self) -> Floats:
+        """Gives the tilt of the target that each day's labelled flags must reach.
+
+        Where precision can never be known, both its upper bound and the reviewed precision must.
+        """
+        if not self._unknown:
+            return self._tilt_against_weighted
+        last = self.flags.observed.daily_flags(self.flags.k)
+        reviewed = min(self._mantel_haenszel(last.right, last.wrong, 1), 1)
+        needed = max(self.level - self._unknown, _TINY) / (1 - self.level)
+        bound = self._tilt_against_weighted * needed / (self.level / (1 - self.level))
+        return np.maximum(bound, reviewed)
+
+    def restated(self, evidence: Evidence, days: Ints) -> tuple[Evidence, JudgedBy]:
+        """Gives the range that these days' labels imply for all flags, and what is too low."""
+        labels = self.flags.daily.labelled[days] + _TINY
+        tilt = float(np.average(self._tilt_against_weighted[days], weights=labels))
+        low, high = (p / (p + tilt * (1 - p)) for p in (evidence.low, evidence.high))
+        if not self._unknown:
+            return replace(evidence, low=low, high=high), "precision"
+        low *= 1 - self._unknown
+        high = high * (1 - self._unknown) + self._unknown
+        if high >= self.level:
+            return evidence, "reviewed_precision"
+        return replace(evidence, low=low, high=high), "upper_bound"
+
+    @cached_property
+    def _final_days(self) -> Ints:
+        daily = self.flags.daily
+        return latest(daily.final & (daily.labelled > 0))
+
+    @cached_property
+    def _unknown(self) -> float:
+        """Gives the share of flags that no label stands for, or 0 if precision is known even so."""
+        sampled, k = self.flags.observed.sampled, self.flags.k
+        days = self._final_days[-_DAYS_TO_JUDGE_THE_UNKNOWN:]
+        share = sampled.unknown[k, days].sum() / max(sampled.rows[k, days].sum(), 1)
+        reach = share * max(self.level, 1 - self.level)
+        return 0 if METRICS["precision"].is_settled(reach) else float(share)
+
+    @cached_property
+    def _tilt_against_weighted(self) -> Floats:
+        """Gives each day's odds of a true positive by verdicts, over those by weighted labels."""
+        k, days = self.flags.k, self._final_days
+        last = self.flags.observed.daily_flags(k)
+        weights = self.flags.observed.daily_weights
+        by_day = self.flags.coverage.tilt if self._unknown else self.flags.coverage.against_all
+        tp = last.right * weights.hit[k]
+        ratio = self._mantel_haenszel(tp * weights.logged_odds[k], last.labelled - tp, by_day)
+        # Uneven weights make that ratio uncertain, and doubt goes in the model's favour.
+        extra = max(float(weights.variance[k, days].mean()) - 1, 0) if len(days) else 0
+        counts = np.array([last.right[days].sum(), last.wrong[days].sum()]) + 1
+        return np.asarray(by_day * ratio * np.exp(-np.sqrt(extra * (1 / counts).sum())))
+
+    def _mantel_haenszel(self, tp: Floats, fp: Floats, known: Floats | float) -> float:
+        """Gives the odds of the verdicts over those of these counts, beyond a `known` factor.
+
+        Each final day is a stratum.
+        """
+        verdicts, days = self.flags.daily, self._final_days
+        total = np.maximum(tp + fp, _TINY)
+        top = (verdicts.right * fp / total)[days].sum()
+        bottom = (verdicts.wrong * known * tp / total)[days].sum()
+        return float((top + 1) / (bottom + 1))
