@@ -11,7 +11,7 @@ import typer
 from sqlalchemy import make_url
 from sqlalchemy.exc import ArgumentError
 
-from monitor.cli.passes import progress_of
+from monitor.cli.logs import progress_of
 from monitor.config.dialects import DIALECTS, is_a_file
 from monitor.config.engines import secrets_of
 from monitor.config.values import is_remote

@@ -1,38 +1,37 @@
-"""This module lists the databases that we know. To add a dialect, write its class and list it."""
+"""The databases that we know. To add a dialect, write its class and list it here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from sqlalchemy import URL
+
+PORTABLE_PREFIX = "portable+"
+"""A URL that starts with this is read as a warehouse, even if its database has a dialect."""
 
 
 @dataclass(frozen=True)
 class DialectSpec:
-    """This is all that the config, its messages and the source need to know of one database."""
+    """All that the config, its messages and the source need to know of one database."""
 
     schemes: tuple[str, ...]
-    """These are the ways a URL may start. The first is SQLAlchemy's name for the database."""
-    implementation: str
-    """This names the subclass of Dialect, as `module:class` within monitor.source.dialects."""
+    """The ways in which a URL may start. The first is SQLAlchemy's name for the database."""
+    dialect: str | None = None
+    """The subclass of Dialect, as `module:class` within monitor.source.dialects.
+
+    Without one, the database is read as a warehouse: its rows are copied to DuckDB.
+    """
     driver: str | None = None
-    """This is the driver for a URL that names none, if there are several."""
+    """The driver for a URL that names none, if there are several."""
     extra: str | None = None
-    """This is the optional dependency of Afterscore that installs the driver."""
+    """The optional dependency of Afterscore that installs the driver."""
     suffixes: tuple[str, ...] = ()
-    """These are the usual endings of the file's name, for a database that is one file."""
+    """The usual endings of the file's name, for a database that is one file."""
     streams: bool | None = None
-    """This says whether its default driver can fetch a result piece by piece, if we know."""
+    """Whether its default driver can fetch a result piece by piece, if we know."""
 
     @property
     def default_scheme(self) -> str:
         return "+".join(filter(None, (self.schemes[0], self.driver)))
 
-
-FILES = DialectSpec((), "files:Files")
-"""This is for a model that has no `source`."""
-PORTABLE = DialectSpec((), "portable:Portable")
-"""This is for any other database: its rows are copied to DuckDB, and counted there."""
-PORTABLE_PREFIX = "portable+"
-"""A URL that starts with this is read like that, even if its database has a dialect."""
 
 _SPECS = (
     DialectSpec(
@@ -42,19 +41,23 @@ _SPECS = (
     DialectSpec(("sqlite",), "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
     DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",)),
     DialectSpec(("trino",), "trino:Trino", extra="trino"),
-    *(
-        replace(PORTABLE, schemes=(name,), extra=name, streams=True)
-        for name in ("snowflake", "bigquery", "databricks")
-    ),
+    DialectSpec(("snowflake",), extra="snowflake", streams=True),
+    DialectSpec(("bigquery",), extra="bigquery", streams=True),
+    DialectSpec(("databricks",), extra="databricks", streams=True),
     # It has cursors, but limits their size, and on a single node the size of each fetch.
-    replace(PORTABLE, schemes=("redshift",), extra="redshift", streams=False),
-    replace(PORTABLE, schemes=("clickhousedb", "clickhouse"), extra="clickhouse"),
+    DialectSpec(("redshift",), extra="redshift", streams=False),
+    DialectSpec(("clickhousedb", "clickhouse"), extra="clickhouse"),
 )
 DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}
 
 
 def spec_of(url: URL) -> DialectSpec:
-    return DIALECTS.get(url.get_backend_name(), PORTABLE)
+    """Looks up a URL's database. Any that is not listed is a warehouse.
+
+    >>> spec_of(URL.create("mariadb")).dialect, spec_of(URL.create("oracle")).dialect
+    ('mysql:MySQL', None)
+    """
+    return DIALECTS.get(url.get_backend_name(), DialectSpec(()))
 
 
 def without_prefix(url: URL) -> URL:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from monitor.config import Model
-from monitor.config.problems import describe_errors
+from monitor.config.document import describe_errors
 from monitor.errors import UsageError
 from monitor.outputs.wording.plain import printable
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from monitor.counting.update import ShowProgress
 from monitor.errors import AfterscoreError, UsageError
 from monitor.onboarding import evidence, names
 from monitor.onboarding.asking import Asking
@@ -11,9 +12,7 @@ from monitor.onboarding.names import best
 from monitor.onboarding.questions import Ask, Guess, answered, as_names, as_number
 from monitor.onboarding.roles import choose_roles
 from monitor.onboarding.trial import trial
-from monitor.pipeline.progress import ShowProgress
-from monitor.source import diagnose, open_source
-from monitor.source.connection import table_names
+from monitor.source import diagnose, loader_of, open_source
 
 _SAMPLE_ROWS = 20_000
 _MATURITY = "By when nearly all labels are in"
@@ -43,7 +42,10 @@ def _has_tables(draft: Draft) -> bool:
 
 
 def _choose_tables(draft: Draft, ask: Ask) -> None:
-    tables = table_names(draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()}))
+    with open_source(
+        draft.model(**{k: v | {"table": "?"} for k, v in _STAND_INS.items()})
+    ) as source:
+        tables = source.table_names()
     tables = [name for name in tables if "afterscore_" not in name]
     predictions_table, labels_table = best(tables, names.PREDICTION_TABLES), None
     if len(tables) == 1:
@@ -63,8 +65,8 @@ def _choose_tables(draft: Draft, ask: Ask) -> None:
 
 
 def _choose_columns(draft: Draft, ask: Ask) -> None:
-    with open_source(draft.model(**_STAND_INS)) as source:
-        source.dialect.is_explored = True
+    model = draft.model(**_STAND_INS)
+    with open_source(model, loader_of(model, exploring=True)) as source:
         predictions, labels = (
             RowSample(diagnose.sample(source, t, _SAMPLE_ROWS))
             for t in (source.predictions, source.labels)

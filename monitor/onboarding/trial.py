@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from monitor.analysis.history import History
 from monitor.config import Model
+from monitor.counting.update import ShowProgress
 from monitor.pipeline.passes import PassResult, run_pass
-from monitor.pipeline.progress import ShowProgress
 from monitor.store import scratch_writer
 
 _ENOUGH_ROWS = 5_000_000

@@ -1,4 +1,4 @@
-"""This module opens a source: it connects, and looks up the columns of the model's two tables."""
+"""Opens a source: pairs a loader with a dialect, connects, and looks up the model's two tables."""
 
 import re
 import time
@@ -9,21 +9,23 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import pandas as pd
 import sqlalchemy as sa
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
-from monitor.config.dialects import FILES, spec_of
+from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialects.base import Column, Dialect, Kind, Reach, Sql
+from monitor.source.dialects.base import Column, Dialect, Kind, Sql
+from monitor.source.loading.base import InPlace, Loader, Reach, Role
 from monitor.source.running import waiting
 
 _ROWS_BY_INDEX = 50_000
 _CANNOT_CONNECT = "cannot connect to the source"
+_CANNOT_READ = "cannot read the source"
 _PAUSES_BEFORE_RETRIES = (0.1, 1, 3, 6)  # seconds
 _T = TypeVar("_T")
 _R = TypeVar("_R")
@@ -31,9 +33,9 @@ _R = TypeVar("_R")
 
 @dataclass(frozen=True)
 class Relation:
-    """A relation is the table, query or file that holds the predictions or the labels."""
+    """The table, query or file that holds the predictions or the labels."""
 
-    role: str
+    role: Role
     config: Table
     sql: sa.FromClause
     columns: dict[str, Column]
@@ -62,39 +64,38 @@ class Relation:
         alike = [c for c in self.columns.values() if c.name.casefold() == name.casefold()]
         if name in self.columns or len(alike) == 1:
             return self.columns.get(name, alike[0])
-        unnamed = bool(self.config.file) and any(
-            re.fullmatch(r"column\d+", c) for c in self.columns
-        )
-        are_values = bool(self.config.file) and any(
-            re.match(r"[\d.:-]{3}", c) for c in self.columns
-        )
         problem = f"{self.role}.{key}: {self.place} has no column {name!r}"
-        raise AfterscoreError(
-            f"{problem}; {suggest(name, self.columns)}"
-            + (f". If a title stands above the header, set {self.role}.skip_lines" * unnamed)
-            + (". Its first line must name the columns" * (are_values and not unnamed)),
-            public=problem,
-        )
+        advice = suggest(name, self.columns)
+        if self.config.file:
+            if any(re.fullmatch(r"column\d+", column) for column in self.columns):
+                advice += f". If a title stands above the header, set {self.role}.skip_lines"
+            elif any(re.match(r"[\d.:-]{3}", column) for column in self.columns):
+                advice += ". Its first line must name the columns"
+        raise AfterscoreError(f"{problem}; {advice}", public=problem)
+
+    def untyped(self) -> "Relation":
+        columns = {name: replace(c, is_untyped=True) for name, c in self.columns.items()}
+        return replace(self, columns=columns)
 
 
 @dataclass(frozen=True)
 class Source:
-    """A source is an open connection to the user's data, with the model's two tables."""
+    """An open connection to a model's two tables.
 
-    model: Model
-    dialect: Dialect
+    Its `loader` knows where the rows come from, and its `dialect` writes the SQL that counts them.
+    """
+
+    loader: Loader
     connection: sa.Connection
-    _relations: dict[str, Relation] = field(default_factory=dict)
+    _relations: dict[Role, Relation] = field(default_factory=dict)
 
     @property
-    def loader(self) -> Dialect:
-        return self.dialect
+    def model(self) -> Model:
+        return self.loader.model
 
-    def start_of_newest(self, rows: int) -> float:
-        return self.ask(partial(self.dialect.start_of_newest, rows))
-
-    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
-        return self.ask(partial(self.dialect.rows_to_copy, reach))
+    @property
+    def dialect(self) -> Dialect:
+        return self.loader.dialect
 
     @property
     def predictions(self) -> Relation:
@@ -111,7 +112,7 @@ class Source:
 
     @property
     def batch_rows(self) -> int:
-        """Gives the number of predictions to recount in one batch.
+        """The number of predictions to recount in one batch.
 
         With indexes a recount costs only its own rows, and small batches share out evenly.
         """
@@ -142,14 +143,15 @@ class Source:
             yield from (work(self, item) for item in items)
             return
 
-        def apart(item: _T) -> _R:
-            with connected(self.dialect) as connection:
+        def on_its_own_connection(item: _T) -> _R:
+            with _connected(self.loader) as connection:
                 return work(replace(self, connection=connection), item)
 
-        pool, running = ThreadPoolExecutor(self.dialect.connections), deque[Future[_R]]()
+        pool = ThreadPoolExecutor(self.dialect.connections)
+        running = deque[Future[_R]]()
         try:
             for item in items:
-                running.append(pool.submit(apart, item))
+                running.append(pool.submit(on_its_own_connection, item))
                 if len(running) > self.dialect.connections:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
@@ -159,119 +161,124 @@ class Source:
     def signature(self) -> str | None:
         """Gives a text that changes whenever the source's files do. A database has none."""
         with waiting(self.model.name):
-            return self.dialect.signature()
+            return self.loader.signature()
 
     def reach_to(self, reach: Reach) -> None:
         """Says how far back rows are needed, to a source that copies them. By default all are."""
-        if self.dialect.copies_rows and reach != self.dialect.reach:
-            self.dialect.reach = reach
+        if self.loader.copies_rows and reach != self.loader.reach:
+            self.loader.reach = reach
             self._relations.clear()
 
-    def ask(self, question: Callable[[], _R]) -> _R:
-        """Calls one of the dialect's own methods, and explains any database error."""
-        return _transaction(self.connection, self.dialect, "cannot read the source", question)
+    def start_of_newest(self, rows: int) -> float:
+        """Gives a time after which there are at least so many predictions, or 0."""
+        return self._transaction(_CANNOT_READ, partial(self.loader.start_of_newest, rows))
+
+    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
+        """Counts the predictions and the labels that a warehouse would send."""
+        return self._transaction(_CANNOT_READ, partial(self.loader.rows_to_copy, reach))
+
+    def table_names(self) -> list[str]:
+        """Lists the tables and views in the database, whichever of them the model names."""
+        return self._transaction("cannot list tables", partial(self.loader.tables, self.connection))
 
     def _run(self, statement: sa.Executable, read: Callable[[sa.CursorResult[Any]], _R]) -> _R:
         def work() -> _R:
             with self.connection.execute(statement) as result:
                 return read(result)
 
-        return _transaction(self.connection, self.dialect, "cannot count in the source", work)
+        return self._transaction("cannot count in the source", work)
 
-    def _relation(self, role: str) -> Relation:
+    def _relation(self, role: Role) -> Relation:
         """Looks both tables up when one is first needed, as that may read every file of a glob."""
         if not self._relations:
-            tables = {"predictions": self.model.predictions, "labels": self.model.labels}
-            self._relations.update(
-                {
-                    name: _look_up(self.connection, self.dialect, name, tables[name])
-                    for name in tables
-                }
-            )
+            relations = [
+                self._transaction(f"cannot read {each}", partial(self._look_up, each))
+                for each in get_args(Role)
+            ]
+            if self.loader.has_untyped_ids:  # in either table, as the two are compared
+                relations = [relation.untyped() for relation in relations]
+            self._relations.update({relation.role: relation for relation in relations})
         return self._relations[role]
 
+    def _look_up(self, role: Role) -> Relation:
+        table: Table = getattr(self.model, role)
+        rows = self.loader.rows(self.connection, role)
+        columns = self.dialect.columns(self.connection, table, rows)
+        return Relation(role, table, rows, {column.name: column for column in columns})
 
-def loader_of(model: Model) -> Dialect:
-    spec = spec_of(model.source) if model.source else FILES
-    dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{spec.implementation}")
-    return dialect(model)
+    def _transaction(self, failure: str, work: Callable[[], _R]) -> _R:
+        """Does some work in a transaction of its own, and explains any database error.
+
+        A long pass thus holds no lock or snapshot for long. After a transient error, the work is
+        tried again.
+        """
+        connection = self.connection
+        errors: tuple[Any, ...] = (
+            SQLAlchemyError,
+            connection.dialect.loaded_dbapi.Error,
+            *self.loader.errors,
+        )
+
+        def attempt() -> _R:
+            cancel = partial(self.loader.cancel, connection)
+            with waiting(self.model.name, cancel), connection.begin():
+                self.dialect.begin(connection)
+                return work()
+
+        with _explained(self.loader, failure, *errors):
+            for pause in _PAUSES_BEFORE_RETRIES:
+                try:
+                    return attempt()
+                except errors as error:
+                    if not self.dialect.is_transient(connection, getattr(error, "orig", error)):
+                        raise
+                connection.invalidate()  # the next attempt opens a new one
+                time.sleep(pause)
+            return attempt()
+
+
+def loader_of(model: Model, *, exploring: bool = False) -> Loader:
+    """Chooses how a model's rows are read. It connects to nothing, and imports only what it needs.
+
+    With `exploring`, a table that lacks a configured column still gives rows of all that it has.
+    """
+    if model.source is None:
+        from monitor.source.loading.files import FileLoader
+
+        return FileLoader(model, exploring=exploring)
+    if name := spec_of(model.source).dialect:
+        dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{name}")
+        return InPlace(dialect(model))
+    from monitor.source.loading.warehouse import WarehouseLoader
+
+    return WarehouseLoader(model, exploring=exploring)
 
 
 @contextmanager
-def open_source(model: Model, dialect: Dialect | None = None) -> Iterator[Source]:
-    """Connects to the source that the model names, unless another `dialect` is given."""
-    dialect = dialect or loader_of(model)
-    with connected(dialect) as connection:
-        yield Source(model, dialect, connection)
-
-
-def table_names(model: Model) -> list[str]:
-    """Lists the tables and views in the model's database, whichever of them the model names."""
-    dialect = loader_of(model)
-    with connected(dialect) as connection:
-        work = partial(dialect.tables, connection)
-        return _transaction(connection, dialect, "cannot list tables", work)
+def open_source(model: Model, loader: Loader | None = None) -> Iterator[Source]:
+    """Connects to the source that the model names, unless another `loader` is given."""
+    loader = loader or loader_of(model)
+    with _connected(loader) as connection:
+        yield Source(loader, connection)
 
 
 @contextmanager
-def connected(dialect: Dialect) -> Iterator[sa.Connection]:
+def _connected(loader: Loader) -> Iterator[sa.Connection]:
     with ExitStack() as stack:
-        with (
-            _explained(dialect, _CANNOT_CONNECT, Exception),
-            waiting(dialect.model.name),
-        ):
-            connection = stack.enter_context(dialect.connect())
+        with _explained(loader, _CANNOT_CONNECT, Exception), waiting(loader.model.name):
+            connection = stack.enter_context(loader.connect())
         yield connection
 
 
-def _look_up(connection: sa.Connection, dialect: Dialect, role: str, table: Table) -> Relation:
-    def work() -> Relation:
-        relation = dialect.relation(connection, table)
-        columns = dialect.columns(connection, table, relation)
-        return Relation(role, table, relation, {column.name: column for column in columns})
-
-    return _transaction(connection, dialect, f"cannot read {role}", work)
-
-
-def _transaction(
-    connection: sa.Connection, dialect: Dialect, failure: str, work: Callable[[], _R]
-) -> _R:
-    """Does some work in a transaction of its own, and explains any database error.
-
-    A long pass thus holds no lock or snapshot for long. If it failed for a reason that
-    passes, the work is tried again.
-    """
-    kinds: tuple[Any, ...] = (
-        SQLAlchemyError,
-        connection.dialect.loaded_dbapi.Error,
-        *dialect.errors,
-    )
-
-    def attempt() -> _R:
-        with waiting(dialect.model.name, partial(dialect.cancel, connection)), connection.begin():
-            dialect.begin(connection)
-            return work()
-
-    with _explained(dialect, failure, *kinds):
-        for pause in _PAUSES_BEFORE_RETRIES:
-            try:
-                return attempt()
-            except kinds as error:
-                if not dialect.is_transient(getattr(error, "orig", error)):
-                    raise
-            connection.invalidate()  # the next attempt opens a new one
-            time.sleep(pause)
-        return attempt()
-
-
 @contextmanager
-def _explained(dialect: Dialect, failure: str, *kinds: type[Exception]) -> Iterator[None]:
+def _explained(loader: Loader, failure: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turns these `errors` into ours, in the user's terms and without the URL's secrets."""
     try:
         yield
     except AfterscoreError:
         raise
-    except kinds as error:
-        cause = dialect.explain(describe(error, dialect.model.source))
+    except errors as error:
+        cause = loader.explain(describe(error, loader.model.source))
         # Once it is connected, a database may quote the row that it stumbled on.
         public = f"{failure}: {cause}" if failure == _CANNOT_CONNECT else failure
         raise AfterscoreError(f"{failure}: {cause}", public) from None

@@ -19,7 +19,8 @@ _calls: set[_Call] = set()
 @contextmanager
 def waiting(model: str, cancel: Callable[[], object] | None = None) -> Iterator[None]:
     """Notes that a model waits for its source, for as long as the context lasts."""
-    _calls.add(call := _Call(model, time.monotonic(), cancel))
+    call = _Call(model, time.monotonic(), cancel)
+    _calls.add(call)
     try:
         yield
     finally:

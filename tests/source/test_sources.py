@@ -9,7 +9,8 @@ import pytest
 from project import MYSQLS, Project, at, cells, matrix, pick, rows
 
 from monitor.config import load
-from monitor.source import arrivals, open_source
+from monitor.source import open_source
+from monitor.source.arrivals import arrivals
 
 
 def write_times(project, times, **settings):

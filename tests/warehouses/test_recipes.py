@@ -14,8 +14,8 @@ import trustme
 from project import Project, at, cells, matrix
 
 from monitor.core import scans
-from monitor.source.dialects import warehouse
-from monitor.source.dialects.base import written
+from monitor.source.dialects.base import as_sql_text
+from monitor.source.loading import warehouse_connection
 
 DOC = Path(__file__).parents[2] / "docs" / "warehouses.md"
 RECIPES = dict(re.findall(r"^\| `(\w+)` \| `(\w+://.*)` \|$", DOC.read_text(), re.MULTILINE))
@@ -37,14 +37,18 @@ def test_a_recipe(project, monkeypatch, name):
     monkeypatch.setenv("KEY_FILE", str(project.folder / "key.json"))
     monkeypatch.setenv("PASSWORD", "s3cret")
     monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
-    local, server_engine, statements = sa.create_engine(project.url), warehouse.server_engine, []
+    local, server_engine, statements = (
+        sa.create_engine(project.url),
+        warehouse_connection.server_engine,
+        [],
+    )
 
     def on_sqlite(url):
         engine = server_engine(url)
         assert ARGUMENTS[name].items() <= engine.dialect.create_connect_args(url)[1].items()
 
         def translate(_, select, *others):
-            statements.append(tree := sqlglot.parse_one(written(select, engine.dialect), name))
+            statements.append(tree := sqlglot.parse_one(as_sql_text(select, engine.dialect), name))
             for table in tree.find_all(sqlglot.exp.Table):
                 if table.name == "predictions":
                     assert [table.args.pop(k).name for k in ("catalog", "db")] == ["my-lake", "ml"]
@@ -57,7 +61,7 @@ def test_a_recipe(project, monkeypatch, name):
         engine.connect = connect
         return engine
 
-    monkeypatch.setattr(warehouse, "server_engine", on_sqlite)
+    monkeypatch.setattr(warehouse_connection, "server_engine", on_sqlite)
     remote = Project(project.folder, name, RECIPES[name])
     remote.configure(
         {"table": "my-lake.ml.predictions", "where": "Env LIKE 'pr%'", "segments": "env"},

@@ -1,1 +1,1 @@
-"""Each dialect says how to connect to one kind of database, and how to write SQL for it."""
+"""A dialect for each database that counts its own rows: how to connect to it, and its SQL."""

@@ -1,32 +1,46 @@
-"""This module defines what a database must be able to express for us to count in it."""
+"""What a database must be able to express for us to count in it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config import Model, Table
+from monitor.config.values import EPOCH_UNITS
+from monitor.core.calendar import DAY
+from monitor.source.user_sql import as_subquery, filtered
 
 Sql = sa.ColumnElement[Any]
 Select = sa.Select[*tuple[Any, ...]]
 Rows = sa.Subquery | sa.CTE
 
-EARLIEST = 365 * 86400
-"""This is the earliest usable time, the start of 1971.
+EARLIEST = 365 * DAY
+"""The start of 1971. Earlier times are placeholders (0, 1900-01-01), and read as no time."""
+EXACT_IN_A_DOUBLE = 2**53
+"""A double holds every integer up to this."""
+EXACT_IN_A_FLOAT32 = 2**24
+TIMED_OUT = "canceling statement due to statement timeout"
+"""PostgreSQL's words, which we use for every database."""
 
-Earlier times are placeholders (0, 1900-01-01, 0001-01-01) and read as no time.
-"""
-EXACT_IN_A_DOUBLE, EXACT_IN_A_FLOAT32 = 2**53, 2**24
-"""Floating-point numbers hold every integer up to these."""
+NUMBER = r"^[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE](\+?0?\d\d?|-\d{1,3}))?$"
+OFFSET = r"(Z|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
+_LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|2000)"
+_DAY_OF_YEAR = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
+_DATE = rf"([1-9]\d\d\d-{_DAY_OF_YEAR}|{_LEAP_YEAR}-02-29)"
+_ZONE = rf"( ?{OFFSET}| UTC)"
+_ISO_TIME = rf"^{_DATE}([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{{1,9}})?)?{_ZONE}?)?$"
+_HAS_ZONE = rf"^.*:\d\d(\.\d+)?{_ZONE}$"
 
 
 class Kind(Enum):
-    """A kind is a column's type, for any database. A WALL_TIME has no zone; an INSTANT has one."""
+    """A column's type, in any database. A WALL_TIME has no zone, and an INSTANT has one."""
 
     TEXT = auto()
     BOOLEAN = auto()
@@ -43,18 +57,27 @@ class Kind(Enum):
     def is_number(self) -> bool:
         return self in (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
 
+    @property
+    def is_time(self) -> bool:
+        return self in (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT)
+
 
 @dataclass(frozen=True)
 class Column:
+    """A column of the user's table."""
+
     name: str
     kind: Kind
     declared: str = ""
-    """This is the SQLite affinity or MySQL collation, which also decides how values compare."""
+    """The SQLite affinity or MySQL collation, which also decides how values compare."""
     is_indexed: bool | None = None
-    """This says whether it is the first column of an index. None in a file, view or query."""
+    """Whether it is the first column of an index. None in a file, view or query."""
     type_code: object = None
+    """The driver's own name or number for the type."""
     indexes: int = 1
     """In how many indexes a value must be looked up: one for each partition."""
+    is_untyped: bool = False
+    """Whether text in it may be numbers that were written out, as in CSV. The id 7.0 is then 7."""
 
     @property
     def sql(self) -> Sql:
@@ -62,149 +85,234 @@ class Column:
 
 
 class Order(NamedTuple):
-    """An order is a time column as it is stored, with a way to convert a time to that form.
-
-    An index or a file's statistics can filter on the column in that form.
-    """
+    """A time column as it is stored, in which form an index or a file's statistics can filter."""
 
     sql: Sql
     value_at: Callable[[float], object]
+    """Converts seconds since the epoch to that form."""
     slack: int
-    """This is the number of seconds by which a comparison may be off."""
+    """The seconds by which a comparison may be off."""
 
 
-class Reach(NamedTuple):
-    """A reach says how far back rows are copied: the earliest time wanted from each table."""
+class Reach(NamedTuple):  # REMOVE: import it from monitor.source.loading.base
+    """How far back rows are copied: the earliest time that is wanted from each table."""
 
     predictions: float = 0
     labels: float = 0
 
 
+@dataclass(frozen=True)
 class Dialect(ABC):
-    """A dialect connects to one kind of database and builds SQL expressions for it.
+    """Connects to one kind of database, and writes SQL expressions for it.
 
-    One instance serves one pass over one model. No expression may raise on a bad value.
+    A dialect has no state, and each is a direct subclass. The defaults are in PostgreSQL's syntax.
+    No expression may raise an error on a bad value.
     """
 
+    model: Model
+
     connections: ClassVar[int] = 2
-    """This many recounts run at once."""
+    """How many recounts run at once."""
     batch_rows: ClassVar[int] = 4_000_000
-    """This many predictions go in one recount, where it must scan whole tables."""
+    """How many predictions go in one recount, where it must scan whole tables."""
     prefers_grouping_sets: ClassVar[bool] = False
     """Whether one GROUP BY with GROUPING SETS is quicker than several over the same rows."""
+    may_wait: ClassVar[bool] = True
+    """Whether a slow statement may be waiting for others, and not working in this process."""
     create_index: ClassVar[str] = "CREATE INDEX"
-    errors: tuple[type[Exception], ...] = ()
-    """These are the exceptions that the driver raises besides those of the DB-API."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.reach = Reach()
-        self.is_explored = False
-        """If set, the config's columns are not known yet, and the rows of all are wanted."""
-        self.preparation: list[tuple[str, str]] = []
-        """These are the statements that made the relations, each as (what it is for, its SQL)."""
-
-    @property
-    def copies_rows(self) -> bool:
-        """Says whether a pass fetches the rows that it counts. It then leaves out old ones.
-
-        The relations are sure to have only the rows within `reach`, and those with no time.
-        """
-        return False
-
-    @property
-    def is_warehouse(self) -> bool:
-        return bool(self.model.source) and self.copies_rows
-
-    @property
-    def statements(self) -> list[tuple[str, str]]:
-        return self.preparation
-
-    def start_of_newest(self, rows: int) -> float:
-        """Gives a time after which there are at least so many predictions, if that is cheap."""
-        return 0
-
-    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
-        """Counts the rows of each table that a database, which may bill for them, would send."""
-        return 0, 0
+    # Running statements
 
     @abstractmethod
     def connect(self) -> AbstractContextManager[sa.Connection]:
         """Opens a read-only connection."""
 
-    @abstractmethod
-    def begin(self, connection: sa.Connection) -> None:
-        """Prepares for one statement: starts its time limit, and has times read in UTC."""
+    def begin(self, connection: sa.Connection) -> None:  # noqa: B027
+        """Sets the time limit and UTC for one statement, unless `connect` has set them for all."""
 
     @abstractmethod
     def cancel(self, connection: sa.Connection) -> None:
         """Stops the statement that a connection is running. Another thread may call this."""
 
-    @abstractmethod
-    def kind(self, type_code: object) -> Kind:
-        """Gives the kind of a column, from the driver's description of it."""
-
-    @abstractmethod
-    def text(self, column: Column) -> Sql:
-        """Reads a value as text that compares exactly, with 7.0 as "7"."""
-
-    @abstractmethod
-    def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
-        """Reads a value as a double, or NULL. It may be NaN or infinite."""
-
-    @abstractmethod
-    def instant(self, column: Column, table: Table) -> Sql:
-        """Reads a time as fractional seconds since the epoch, or NULL."""
-
-    @abstractmethod
-    def order(self, column: Column, table: Table) -> Order | None:
-        """Says how to filter on a time column as stored, or None if that does not sort by time."""
-
-    @abstractmethod
-    def checksum(self, columns: list[Column]) -> Sql:
-        """Gives a hash of a row's `columns` that is small enough to add up."""
+    def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
+        return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
 
     @property
     def memory(self) -> int:
-        """Gives the bytes that counting may take in this process. It is 0 if a server counts."""
+        """The bytes that counting may take in this process. It is 0 if a server counts."""
         return 0
 
     @property
-    def may_wait(self) -> bool:
-        """Says whether a slow statement may be waiting for others, and not working here."""
-        return True
+    def errors(self) -> tuple[type[Exception], ...]:
+        """The exceptions that the driver raises besides those of the DB-API."""
+        return ()
 
-    def relation(self, connection: sa.Connection, table: Table) -> sa.FromClause:
-        """Gives the rows of a table that pass its `where`."""
-        return filtered(
-            as_subquery(table.query) if table.query else self._table(connection, table), table.where
-        )
+    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+        """Says whether a statement that failed with this driver's error may well work next time."""
+        return False
 
-    def _table(self, connection: sa.Connection, table: Table) -> sa.FromClause:
-        schema, _, name = str(table.table).rpartition(".")
-        quoted = sa.quoted_name(schema, quote=True) if schema else None
-        return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
+    def explain(self, error: str) -> str:
+        """Rewords the driver's error message in the user's terms."""
+        return error
 
-    def signature(self) -> str | None:
-        """Gives a text that changes whenever any row does, if that takes no reading of rows."""
-        return None
+    @property
+    def _timeout_ms(self) -> int:
+        return max(1, round(self.model.timeout * 1000))
+
+    # Tables and columns
 
     def tables(self, connection: sa.Connection) -> list[str]:
         """Lists the tables and views, as the config would name them."""
         return tables_and_views(connection)
 
+    def rows(self, connection: sa.Connection, table: Table) -> sa.FromClause:
+        """Gives the rows of a `table` or `query` that pass its `where`."""
+        if table.query:
+            return filtered(as_subquery(table.query), table.where)
+        return filtered(self._table(connection, str(table.table)), table.where)
+
+    def _table(self, connection: sa.Connection, dotted_name: str) -> sa.FromClause:
+        schema, _, name = dotted_name.rpartition(".")
+        quoted = sa.quoted_name(schema, quote=True) if schema else None
+        return sa.table(sa.quoted_name(name, quote=True), schema=quoted)
+
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
         nothing = sa.select(sa.text("*")).select_from(rows).where(sa.false())
         with connection.execute(nothing) as result:
             described = list(result.cursor.description)
-        indexed = self.indexed(connection, table)
+        indexed = self._indexed(connection, table)
         return [
             Column(name, self.kind(code), "", None if indexed is None else name in indexed, code)
             for name, code, *_ in described
         ]
 
-    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+    @abstractmethod
+    def kind(self, type_code: object) -> Kind:
+        """Gives the kind of a column, from the driver's description of it."""
+
+    def _indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
         """Names the first column of each index. Gives None for what can have none, like a view."""
+        return None
+
+    def index_prefix(self, column: Column) -> str:
+        """Gives what must follow a column's name in CREATE INDEX."""
+        return ""
+
+    # Text and numbers
+
+    def text(self, column: Column) -> Sql:
+        """Reads a value as text that compares exactly, with 7.0 as "7"."""
+        if column.kind is Kind.TEXT:
+            return column.sql
+        text = sa.cast(column.sql, sa.Text)
+        if column.kind in (Kind.FLOAT, Kind.FLOAT32):
+            return sa.func.regexp_replace(text, r"\.0+$", "")
+        return text
+
+    def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
+        """Reads a value as a double, or NULL. It may be NaN or infinite."""
+        if column.kind is Kind.FLOAT32:
+            # Through text, or a logged 0.7 becomes 0.699999988 and misses a threshold of 0.7.
+            return sa.cast(sa.cast(column.sql, sa.Text), sa.Double)
+        if column.kind.is_number:
+            return sa.cast(column.sql, sa.Double)
+        text: Sql = sa.func.trim(self.text(column))
+        if decimal_comma:
+            text = sa.func.replace(text, ",", ".")
+        return self._parse_number(text)
+
+    def _parse_number(self, text: Sql) -> Sql:
+        """Reads text as a double, or NULL if it is no number."""
+        return sa.case((self._matches(text, NUMBER), sa.cast(text, sa.Double)))
+
+    def _matches(self, text: Sql, regex: str) -> Sql:
+        return text.bool_op("~")(regex)
+
+    @abstractmethod
+    def checksum(self, columns: list[Column]) -> Sql:
+        """Gives a hash of a row's `columns` that is small enough to add up."""
+
+    # Times
+
+    def instant(self, column: Column, table: Table) -> Sql:
+        """Reads a time as fractional seconds since the epoch, or NULL.
+
+        A time with no zone is in the table's zone. A bare date is in the model's, as windows are.
+        """
+        if column.kind is Kind.INSTANT:
+            return self._epoch(column.sql)
+        if column.kind is Kind.WALL_TIME:
+            return self._epoch_in(table.timezone, column.sql)
+        if column.kind is Kind.DATE:
+            return self._epoch_in(self.model.timezone, column.sql)
+        if table.time_format in EPOCH_UNITS:
+            return self.number(column) / float(EPOCH_UNITS[table.time_format])
+        return self._instant_from_text(column, table)
+
+    @abstractmethod
+    def _instant_from_text(self, column: Column, table: Table) -> Sql:
+        """Does the work of `instant` on text. Most dialects call `_parsed_instant` for it."""
+
+    def _parsed_instant(
+        self,
+        column: Column,
+        table: Table,
+        parse_iso: Callable[[Sql], Sql],
+        parse_pattern: Callable[[Sql, str], Sql],
+    ) -> Sql:
+        """Reads text as an instant, given two functions that parse it as a timestamp.
+
+        `parse_iso` gets only well-formed ISO 8601. `parse_pattern` gets a strptime pattern, and
+        gives NULL for text that does not fit. Both take a time with no zone to be in UTC.
+        """
+        text = sa.func.trim(self.text(column))
+        if pattern := table.time_format:
+            parsed = parse_pattern(text, pattern)
+            if "%z" in pattern:
+                return self._epoch(parsed)
+            zone = self.model.timezone if is_date_pattern(pattern) else table.timezone
+            return self._epoch_in(zone, parsed)
+        parsed = parse_iso(text)
+        seconds = self._epoch(parsed)
+        if {self.model.timezone.key, table.timezone.key} != {"UTC"}:
+            seconds = sa.case(
+                (self.is_bare_date(column, table), self._epoch_in(self.model.timezone, parsed)),
+                (self._matches(text, _HAS_ZONE), seconds),
+                else_=self._epoch_in(table.timezone, parsed),
+            )
+        return sa.case((self._matches(text, _ISO_TIME), seconds))
+
+    def _epoch(self, timestamp: Sql) -> Sql:
+        """Gives the seconds since the epoch. A timestamp with no zone is in UTC."""
+        return sa.func.date_part(sa.literal_column("'epoch'"), timestamp, type_=sa.Double)
+
+    def _epoch_in(self, zone: ZoneInfo, wall_time: Sql) -> Sql:
+        """Gives the seconds since the epoch at which the clocks of a zone show `wall_time`."""
+        timestamp = sa.cast(wall_time, sa.TIMESTAMP)
+        if zone.key == "UTC":
+            return self._epoch(timestamp)
+        return self._epoch(sa.func.timezone(zone.key, timestamp))
+
+    def is_bare_date(self, column: Column, table: Table) -> Sql:
+        """Gives a condition that holds where a time is a date, with no time of day."""
+        if column.kind.is_time:
+            return sa.true() if column.kind is Kind.DATE else sa.false()
+        if table.time_format:
+            return sa.true() if is_date_pattern(table.time_format) else sa.false()
+        return sa.func.length(sa.func.trim(self.text(column))) == len("2000-01-01")
+
+    def order(self, column: Column, table: Table) -> Order | None:
+        """Says how to filter on a time column as stored, or None if that does not sort by time."""
+        if column.kind is Kind.INSTANT:
+            return Order(column.sql, lambda t: datetime.fromtimestamp(t, UTC), 0)
+        if column.kind.is_time:
+            in_utc = column.kind is Kind.WALL_TIME and table.timezone.key == "UTC"
+            return Order(column.sql, _wall_time_in_utc, 0 if in_utc else DAY)
+        if column.kind.is_number and table.time_format in EPOCH_UNITS:
+            unit = EPOCH_UNITS[table.time_format]
+            return Order(column.sql, lambda t: int(t * unit), 0)
+        if column.kind is Kind.TEXT and not table.time_format:
+            return order_as_text(sa.func.ltrim(column.sql))
         return None
 
     def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
@@ -214,12 +322,14 @@ class Dialect(ABC):
         first, last = order.value_at(start - order.slack), order.value_at(end + order.slack)
         return (order.sql >= first) & (order.sql < last)
 
+    # Ids
+
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
         """Gives two id columns in forms that are equal exactly when the ids are."""
         return (a.sql, b.sql) if self.are_alike(a, b) else (self.text(a), self.text(b))
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        """Tells whether equal ids are equal as they are stored, so that an index can find them."""
+        """Says whether equal ids are equal as they are stored, so that an index can find them."""
         return a.kind is b.kind and a.kind in (Kind.TEXT, Kind.INTEGER, Kind.UUID)
 
     def is_rounded(self, id_: Column) -> Sql | None:
@@ -233,20 +343,12 @@ class Dialect(ABC):
 
     def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
         """Writes `key IN wanted` in a form that uses any index, and is never quadratic."""
-        return (sa.tuple_(*key) if key[1:] else key[0]).in_(wanted)
-
-    def index_prefix(self, column: Column) -> str:
-        return ""
+        return (sa.tuple_(*key) if len(key) > 1 else key[0]).in_(wanted)
 
     def without_leading_zeros(self, text: Sql) -> Sql:
         return sa.func.ltrim(text, "0")
 
-    def is_bare_date(self, column: Column, table: Table) -> Sql:
-        if column.kind in (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT):
-            return sa.true() if column.kind is Kind.DATE else sa.false()
-        if table.time_format:
-            return sa.true() if is_date_pattern(table.time_format) else sa.false()
-        return sa.func.length(sa.func.trim(self.text(column))) == len("2000-01-01")
+    # Other SQL in which databases differ
 
     def whole(self, number: Sql) -> Sql:
         """Gives the whole part of a number that is not negative. CAST alone would round."""
@@ -265,22 +367,12 @@ class Dialect(ABC):
         return sa.select(sa.func.count(), distinct, sa.func.min(integers), sa.func.max(integers))
 
     def at_most(self, select: Select, rows: int) -> Select:
+        """Limits a result, so that a server cannot fill our memory."""
         return select.limit(rows)
 
     def once(self, select: Select) -> sa.Subquery:
         """Makes a subquery whose columns are computed only once, for those that are costly."""
         return select.subquery()
-
-    def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
-        return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
-
-    def is_transient(self, error: BaseException) -> bool:
-        """Says whether a statement that failed with this driver's error may well work next time."""
-        return False
-
-    def explain(self, error: str) -> str:
-        """Rewords the driver's error message in the user's terms."""
-        return error
 
 
 def quoted_column(name: str) -> Sql:
@@ -292,35 +384,34 @@ def tables_and_views(connection: sa.Connection) -> list[str]:
     return sorted({*inspector.get_table_names(), *inspector.get_view_names()})
 
 
-def as_subquery(query: str) -> sa.Subquery:
-    return _as_written(query).columns().subquery()
-
-
-def filtered(rows: sa.FromClause, where: str | None) -> sa.FromClause:
-    if not where:
-        return rows
-    return sa.select(sa.text("*")).select_from(rows).where(_as_written(where)).subquery()
-
-
-def without_ending(sql: str) -> str:
-    """Makes a user's SQL fit to stand in brackets. The line break ends a trailing comment."""
-    return sql.rstrip("; \t\r\n") + "\n"
-
-
-def _as_written(sql: str) -> sa.TextClause:
-    return sa.text(without_ending(sql).replace(":", r"\:"))  # or :name would be a parameter
-
-
-def written(statement: sa.ClauseElement, dialect: sa.Dialect) -> str:
+def as_sql_text(statement: sa.ClauseElement, dialect: sa.Dialect) -> str:
     """Gives a statement with its parameters filled in, for a person to read or run."""
     options: dict[str, Any] = {"literal_binds": True, "render_postcompile": True}
     text = str(statement.compile(dialect=dialect, compile_kwargs=options))
     return text.replace("%%", "%") if "format" in dialect.paramstyle else text
 
 
+written = as_sql_text  # FORWARD
+
+
 def driver_of(connection: sa.Connection) -> Any:
+    """Gives the driver's own connection."""
     return connection.connection.driver_connection
 
 
 def is_date_pattern(time_format: str) -> bool:
+    """Says whether a strptime pattern has no time of day.
+
+    >>> is_date_pattern("%d/%m/%Y"), is_date_pattern("%d/%m/%Y %H:%M")
+    (True, False)
+    """
     return "%d" in time_format and "%H" not in time_format and "%I" not in time_format
+
+
+def order_as_text(iso_text: Sql) -> Order:
+    """Orders ISO 8601 text. Whole dates, well apart for any UTC offset, are safe bounds."""
+    return Order(iso_text, lambda t: _wall_time_in_utc(t).date().isoformat(), 2 * DAY)
+
+
+def _wall_time_in_utc(instant: float) -> datetime:
+    return datetime.fromtimestamp(instant, UTC).replace(tzinfo=None)

@@ -1,27 +1,30 @@
-"""This is the dialect for DuckDB's own database files, and the base of all that count in DuckDB."""
+"""The dialect of DuckDB, for its own database files and for all that a loader puts into it."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.config import Model
-from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, Kind, Select, Sql, driver_of
-from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb, scratch_folder
-from monitor.source.dialects.times import OFFSET
-from monitor.source.dialects.typed import Typed
+from monitor.config import Table
+from monitor.source.dialects.base import (
+    EXACT_IN_A_DOUBLE,
+    OFFSET,
+    Column,
+    Dialect,
+    Kind,
+    Select,
+    Sql,
+    driver_of,
+)
+from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb
 
 _KIND_BY_NAME = {
     "VARCHAR": Kind.TEXT,
-    **{
-        f"{u}{n}": Kind.INTEGER
-        for u in ("", "U")
-        for n in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
-    },
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT"), Kind.INTEGER),
+    **dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), Kind.INTEGER),
     **dict.fromkeys(("DOUBLE", "DECIMAL"), Kind.FLOAT),
     "BOOLEAN": Kind.BOOLEAN,
     "FLOAT": Kind.FLOAT32,
@@ -32,41 +35,23 @@ _KIND_BY_NAME = {
 }
 
 # How a float is written: 9.95279394541916e+17, 1.23457E+11 by a spreadsheet, or 7.0.
-_WITH_AN_EXPONENT, _WITH_A_POINT = r"^\d(\.\d+[eE]\+?|[eE]\+)\d\d$", r"^\d{16,}\.0$"
+_WITH_AN_EXPONENT = r"^\d(\.\d+[eE]\+?|[eE]\+)\d\d$"
+_WITH_A_POINT = r"^\d{16,}\.0$"
 
 
-class DuckDB(Typed):
+class DuckDB(Dialect):
     connections = 1  # each statement uses every core
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self._ids_may_be_text = False
+    may_wait = False
 
     @property
     def memory(self) -> int:
         return self.model.memory_limit or memory_for_one()
 
-    @property
-    def may_wait(self) -> bool:
-        return False
-
-    @contextmanager
-    def connect(self) -> Iterator[sa.Connection]:
-        path, options = self._database()
-        with (
-            scratch_folder() as self.scratch,
-            open_duckdb(path, self.memory, self.scratch, options) as connection,
-        ):
-            yield connection
-
-    def _database(self) -> tuple[str | None, Mapping[str, Any]]:
-        """Gives the file to open, if any, and DuckDB's settings from its URL."""
-        source = self.model.source
-        return (source.database, source.query) if source else (None, {})
+    def connect(self) -> AbstractContextManager[sa.Connection]:
+        return open_duckdb(self.memory, self.model.source)
 
     def begin(self, connection: sa.Connection) -> None:
-        milliseconds = max(1, round(self.model.timeout * 1000))
-        connection.execute(sa.text("SET max_execution_time = :ms"), {"ms": milliseconds})
+        connection.execute(sa.text("SET max_execution_time = :ms"), {"ms": self._timeout_ms})
 
     def tables(self, connection: sa.Connection) -> list[str]:
         found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))
@@ -80,12 +65,14 @@ class DuckDB(Typed):
         return first, second
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        return super().are_alike(a, b) and not (self._ids_may_be_text and a.kind is Kind.TEXT)
+        if a.kind is Kind.TEXT and (a.is_untyped or b.is_untyped):
+            return False
+        return super().are_alike(a, b)
 
     def is_rounded(self, id_: Column) -> Sql | None:
-        if id_.kind is Kind.TEXT and self._ids_may_be_text:
-            is_long = self.matches(id_.sql, _WITH_A_POINT) & (self.number(id_) > EXACT_IN_A_DOUBLE)
-            return self.matches(id_.sql, _WITH_AN_EXPONENT) | is_long
+        if id_.kind is Kind.TEXT and id_.is_untyped:
+            is_long = self._matches(id_.sql, _WITH_A_POINT) & (self.number(id_) > EXACT_IN_A_DOUBLE)
+            return self._matches(id_.sql, _WITH_AN_EXPONENT) | is_long
         if str(id_.type_code) == "DOUBLE":
             return sa.func.abs(id_.sql).between(EXACT_IN_A_DOUBLE, 1e300)  # NaN is no id at all
         return super().is_rounded(id_)
@@ -94,8 +81,12 @@ class DuckDB(Typed):
         """Counts distinct values with a bit for each, three times as fast as count(DISTINCT)."""
         one = sa.literal_column("1::UBIGINT", sa.BigInteger)
         bit = one.op("<<")(sa.func.cast_to_type(integers.op("&")(63), one))
-        ends = sa.func.min(integers).label("low"), sa.func.max(integers).label("high")
-        words = sa.select(sa.func.count().label("n"), sa.func.bit_or(bit).label("bits"), *ends)
+        words = sa.select(
+            sa.func.count().label("n"),
+            sa.func.bit_or(bit).label("bits"),
+            sa.func.min(integers).label("low"),
+            sa.func.max(integers).label("high"),
+        )
         n, bits, low, high = words.group_by(integers.op(">>")(sa.literal_column("6"))).subquery().c
         distinct = sa.func.sum(sa.func.bit_count(bits))
         return sa.select(sa.func.sum(n), distinct, sa.func.min(low), sa.func.max(high))
@@ -128,12 +119,13 @@ class DuckDB(Typed):
         as_double = text.op("AS", precedence=100)(sa.literal_column("DOUBLE"))
         return sa.Function("TRY_CAST", as_double, type_=sa.Double)
 
-    def _parse_iso(self, text: Sql) -> Sql:
-        tight = sa.func.regexp_replace(text, rf" {OFFSET}$", r"\1")
-        return sa.cast(tight, sa.TIMESTAMP(timezone=True))
+    def _instant_from_text(self, column: Column, table: Table) -> Sql:
+        return self._parsed_instant(column, table, _parse_iso, sa.func.try_strptime)
 
-    def _parse(self, text: Sql, pattern: str) -> Sql:
-        return sa.func.try_strptime(text, pattern)
+
+def _parse_iso(text: Sql) -> Sql:
+    without_space = sa.func.regexp_replace(text, rf" {OFFSET}$", r"\1")
+    return sa.cast(without_space, sa.TIMESTAMP(timezone=True))
 
 
 def _unmasked(column: Any) -> Any:

@@ -1,8 +1,8 @@
-"""This module opens DuckDB with limits on its memory, and lets SQLAlchemy send it statements."""
+"""Opens DuckDB with limits on its memory, and lets SQLAlchemy send it statements."""
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -26,37 +26,40 @@ def memory_for_all() -> int:
 
     The rest is for Python, the server's workers, and what DuckDB takes beyond its limit.
     """
-    return _machine()[0] // 2
+    duckdbs_default, _ = _machine()  # 80%
+    return duckdbs_default // 2
 
 
 def memory_for_one() -> int:
+    """Gives the bytes for the DuckDB of a model that sets no `memory_limit`."""
     return min(_DEFAULT_MEMORY, memory_for_all())
 
 
 @contextmanager
-def open_duckdb(
-    path: str | None, memory: int, scratch: Path, options: Mapping[str, Any]
-) -> Iterator[sa.Connection]:
-    """Opens a database file read-only, or with no `path` an empty database in memory.
+def open_duckdb(memory: int, url: sa.URL | None = None) -> Iterator[sa.Connection]:
+    """Opens a database file read-only, or with no `url` an empty database in memory.
 
-    What does not fit in `memory` bytes goes into the folder `scratch`.
+    What does not fit in `memory` bytes goes into a scratch folder.
     """
     _, cores = _machine()
-    settings = {
-        "memory_limit": f"{memory}B",
-        "threads": max(1, min(cores, memory // _MEMORY_FOR_A_THREAD)),
-        "temp_directory": str(scratch / "spill"),
-        "TimeZone": "UTC",
-        "enable_progress_bar": False,
-        **options,
-    }
-    with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+    with (
+        scratch_folder() as scratch,
+        duckdb.connect(config={"autoinstall_known_extensions": False}) as database,
+    ):
+        settings = {
+            "memory_limit": f"{memory}B",
+            "threads": max(1, min(cores, memory // _MEMORY_FOR_A_THREAD)),
+            "temp_directory": str(scratch / "spill"),
+            "TimeZone": "UTC",
+            "enable_progress_bar": False,
+            **(url.query if url else {}),
+        }
         for name, value in settings.items():
             database.execute(f"SET {identifier(name)} = ?", [value])
-        if path:
-            stem = Path(path).stem
+        if url and url.database:
+            stem = Path(url.database).stem
             name = identifier(f"{stem}_db" if stem.lower() in _RESERVED else stem)
-            database.execute(f"ATTACH {literal(path)} AS {name} (READ_ONLY); USE {name}")
+            database.execute(f"ATTACH {literal(url.database)} AS {name} (READ_ONLY); USE {name}")
         engine = sa.create_engine(
             "duckdb+afterscore://",
             creator=lambda: _Connection(database),
@@ -89,10 +92,12 @@ def has_rows(database: duckdb.DuckDBPyConnection, select: str) -> bool:
 
 
 def identifier(name: str) -> str:
+    """Quotes the name of a column or a table."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str | None) -> str:
+    """Quotes a text as a value."""
     return "NULL" if text is None else "'" + text.replace("'", "''") + "'"
 
 
@@ -126,7 +131,9 @@ class _Connection:
 class Driver(PGDialect):
     """DuckDB reads the SQL that SQLAlchemy writes for PostgreSQL."""
 
-    name, driver, default_paramstyle = "duckdb", "afterscore", "numeric_dollar"
+    name = "duckdb"
+    driver = "afterscore"
+    default_paramstyle = "numeric_dollar"
     supports_statement_cache = False  # an engine serves one pass
     div_is_floordiv = False
     _backslash_escapes = False

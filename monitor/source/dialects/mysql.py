@@ -1,6 +1,7 @@
-"""This is the dialect for MySQL and MariaDB."""
+"""The dialect of MySQL and MariaDB."""
 
 import math
+import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,16 +9,16 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
+from sqlalchemy.util import asbool
 
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
-from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
-from monitor.source.dialects.mysql_tls import split_off_tls
-from monitor.source.dialects.plain_times import PlainTimes
-from monitor.source.dialects.times import offsets
-from monitor.source.dialects.typed import NUMBER
+from monitor.errors import AfterscoreError, suggest
+from monitor.source.dialects.base import TIMED_OUT, Column, Dialect, Kind, Select, Sql, driver_of
+from monitor.source.dialects.times import TimeParser, utc_offsets
 
-_BLOBS, _GEOMETRY = (249, 250, 251, 252), 255
+_BLOBS = (249, 250, 251, 252)
+_GEOMETRY = 255
 _KIND_BY_CODE: dict[object, Kind] = {
     **dict.fromkeys((1, 2, 3, 8, 9, 16), Kind.INTEGER),
     **dict.fromkeys((0, 5, 246), Kind.FLOAT),
@@ -30,8 +31,12 @@ _KIND_BY_CODE: dict[object, Kind] = {
 _LONGEST_TEXT = 500  # what is longer cannot be grouped in memory
 _ROOM_FOR_GROUPS = 256 * 2**20
 
+_TLS_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
+_TLS_FILES = ("ca", "capath", "cert", "key", "key_password", "cipher")
+_TLS_SWITCHES = ("", "disabled", "verify_cert", "verify_identity", "check_hostname")
 
-class MySQL(PlainTimes):
+
+class MySQL(Dialect):
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         url, timeout = self.model.source, self.model.timeout
@@ -42,9 +47,9 @@ class MySQL(PlainTimes):
         }
         if url.password:
             options["password"] = url.password.encode()  # the driver would take text for Latin-1
-        url, tls = split_off_tls(url)
+        url, tls = _split_off_tls(url)
         with server_engine(url, **options, **tls).connect() as connection:
-            limit = f"max_execution_time = {max(1, round(timeout * 1000))}"
+            limit = f"max_execution_time = {self._timeout_ms}"
             if getattr(connection.dialect, "is_mariadb", False):
                 limit = f"max_statement_time = {timeout:f}"
             room = f"tmp_table_size = {_ROOM_FOR_GROUPS}, max_heap_table_size = {_ROOM_FOR_GROUPS}"
@@ -52,9 +57,6 @@ class MySQL(PlainTimes):
             connection.exec_driver_sql("SET SESSION TRANSACTION READ ONLY")
             connection.commit()
             yield connection
-
-    def begin(self, connection: sa.Connection) -> None:
-        """Does nothing, because `connect` sets the time limit and the zone for the session."""
 
     def cancel(self, connection: sa.Connection) -> None:
         with connection.engine.connect() as other:
@@ -71,7 +73,7 @@ class MySQL(PlainTimes):
         found = dict(zip(texts, connection.execute(nothing).one(), strict=False))
         return [replace(column, declared=found.get(column, "")) for column in columns]
 
-    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+    def _indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
         schema, _, name = str(table.table).rpartition(".")
         query = sa.text(
             "SELECT s.column_name FROM information_schema.tables t"
@@ -128,43 +130,102 @@ class MySQL(PlainTimes):
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
         return value.desc() if descending else value.asc()
 
-    def matches(self, text: Sql, pattern: str) -> Sql:
-        return text.regexp_match(pattern)
-
     def explain(self, error: str) -> str:
         if "max_statement_time" in error or "maximum statement execution time" in error:
-            return "canceling statement due to statement timeout"
+            return TIMED_OUT
         return error
 
-    def _parse_number(self, text: Sql) -> Sql:
-        return sa.case((self.matches(text, NUMBER), sa.cast(text, sa.Double)))
+    def _matches(self, text: Sql, regex: str) -> Sql:
+        return text.regexp_match(regex)
 
-    def _epoch(self, moment: Sql) -> Sql:
-        micros = sa.func.timestampdiff(sa.text("MICROSECOND"), "1970-01-01", moment)
+    def _epoch(self, timestamp: Sql) -> Sql:
+        micros = sa.func.timestampdiff(sa.text("MICROSECOND"), "1970-01-01", timestamp)
         return sa.cast(micros, sa.Double) / 1e6
 
-    def _offset_at(self, wall: Sql, zone: ZoneInfo) -> Sql:
-        walls, found = (
-            [sa.literal_column(str(n), sa.Integer) for n in part] for part in offsets(zone)
+    def _epoch_in(self, zone: ZoneInfo, wall_time: Sql) -> Sql:
+        seconds = self._epoch(wall_time)
+        if zone.key == "UTC":
+            return seconds
+        changes, offsets = (map(_integer, part) for part in utc_offsets(zone))
+        offset = sa.func.elt(sa.func.interval(seconds, *changes) + 1, *offsets)
+        return seconds - sa.cast(offset, sa.BigInteger)
+
+    def _instant_from_text(self, column: Column, table: Table) -> Sql:
+        parser = TimeParser(
+            timestamp=lambda text: sa.cast(text, mysql.DATETIME(fsp=6)),
+            str_to_date=_str_to_date,
+            matches=self._matches,
+            first_match=sa.func.regexp_substr,
+            add_minutes=lambda minutes, to: sa.func.timestampadd(sa.text("MINUTE"), minutes, to),
         )
-        return sa.cast(sa.func.elt(sa.func.interval(wall, *walls) + 1, *found), sa.BigInteger)
+        return self._parsed_instant(column, table, parser.iso, parser.by_pattern)
 
-    def _timestamp(self, text: Sql) -> Sql:
-        return sa.cast(text, mysql.DATETIME(fsp=6))
 
-    def _scan(self, text: Sql, template: str) -> Sql:
-        moment = sa.func.str_to_date(text, template)  # MariaDB lets 30 February through
-        first = sa.func.date_format(moment, "%Y-%m-01")
-        return sa.case((sa.func.day(moment) <= sa.func.day(sa.func.last_day(first)), moment))
+def _str_to_date(text: Sql, template: str) -> Sql:
+    moment = sa.func.str_to_date(text, template)  # MariaDB lets 30 February through
+    first = sa.func.date_format(moment, "%Y-%m-01")
+    return sa.case((sa.func.day(moment) <= sa.func.day(sa.func.last_day(first)), moment))
 
-    def _find(self, text: Sql, pattern: str) -> Sql:
-        return sa.func.regexp_substr(text, pattern)
 
-    def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
-        return sa.func.timestampadd(sa.text("MINUTE"), -minutes, moment)
+def _integer(n: int) -> Sql:
+    return sa.literal_column(str(n), sa.Integer)
 
 
 def _hash(value: Sql, digits: int) -> Sql:
     """Gives so many hexadecimal digits. MySQL 9 has no MD5 or SHA-1."""
-    length, bits = (sa.literal_column(str(n), sa.Integer) for n in (digits, 256))
-    return sa.func.left(sa.func.sha2(value, bits), length)
+    return sa.func.left(sa.func.sha2(value, _integer(256)), _integer(digits))
+
+
+def _split_off_tls(url: sa.URL) -> tuple[sa.URL, dict[str, object]]:
+    """Gives the URL without its TLS options, and the driver's arguments that stand for them.
+
+    The driver would drop some of the options, and take the text "false" for true.
+    """
+    keys = [key for key in url.query if key.lower().startswith("ssl")]
+    options = {key.lower()[3:].replace("-", "_").lstrip("_"): str(url.query[key]) for key in keys}
+    known = ("mode", *_TLS_FILES, *_TLS_SWITCHES)
+    for name in options.keys() - known:
+        raise AfterscoreError(
+            f"ssl_{name} is no option of a MySQL URL; "
+            + suggest(f"ssl_{name}", (f"ssl_{other}" for other in known if other))
+        )
+    url = url.difference_update_query(keys)
+    mode = _tls_mode(options)
+    if mode in ("disabled", "preferred"):
+        return url, {"ssl_disabled": mode == "disabled"}
+    try:
+        return url, {"ssl": _tls_context(mode, options)}
+    except OSError as error:
+        raise AfterscoreError(
+            f"cannot use the URL's ssl_ca, ssl_cert or ssl_key: {error}"
+        ) from None
+
+
+def _tls_mode(options: dict[str, str]) -> str:
+    if "mode" in options:
+        if (mode := options["mode"].lower().replace("-", "_")) not in _TLS_MODES:
+            raise AfterscoreError(f"ssl_mode cannot be {mode!r}; {suggest(mode, _TLS_MODES)}")
+        return mode
+    switches = {name: asbool(options[name]) for name in _TLS_SWITCHES if name in options}
+    if switches.get("disabled") or switches.get("") is False:
+        return "disabled"
+    identity = switches.get("verify_identity", switches.get("check_hostname"))
+    if identity:
+        return "verify_identity"
+    if switches.get("verify_cert", "ca" in options or "capath" in options):
+        return "verify_identity" if identity is None else "verify_ca"
+    return "required" if options.keys() - {"disabled"} else "preferred"
+
+
+def _tls_context(mode: str, options: dict[str, str]) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=options.get("ca"), capath=options.get("capath"))
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the certificates that MySQL makes are not
+    context.check_hostname = mode == "verify_identity"
+    context.verify_mode = ssl.CERT_NONE if mode == "required" else ssl.CERT_REQUIRED
+    if "cert" in options:
+        context.load_cert_chain(
+            options["cert"], options.get("key"), options.get("key_password", "")
+        )
+    if "cipher" in options:
+        context.set_ciphers(options["cipher"])
+    return context

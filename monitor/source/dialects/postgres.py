@@ -1,19 +1,21 @@
-"""This is the dialect for PostgreSQL."""
+"""The dialect of PostgreSQL."""
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from monitor.config import Table
 from monitor.config.engines import postgres_engine
-from monitor.source.dialects.base import Column, Kind, Select, Sql, driver_of
-from monitor.source.dialects.postgres_lookups import indexes_on, insist_on_indexes, looked_up
-from monitor.source.dialects.times import parts, shape
-from monitor.source.dialects.typed import NUMBER, Typed
+from monitor.source.dialects.base import NUMBER, Column, Dialect, Kind, Select, Sql, driver_of
+from monitor.source.dialects.times import pattern_regex, split_pattern
 
 _KIND_BY_OID: dict[object, Kind] = {
     **dict.fromkeys((25, 1043), Kind.TEXT),
@@ -35,7 +37,7 @@ _UNAMBIGUOUS_ZONES = {
     "WET": "Europe/Lisbon",
 }
 
-_FIELDS = {
+_DIRECTIVES = {
     **{"%Y": "YYYY", "%y": "YY", "%m": "MM", "%b": "Mon", "%B": "Month", "%d": "DD"},
     **{"%H": "HH24", "%I": "HH12", "%p": "AM", "%M": "MI", "%S": "SS", "%f": "US"},
     **{"%z": "TZHTZM", "%%": '"%"'},
@@ -49,6 +51,10 @@ LEFT JOIN pg_index i ON i.indrelid = c.oid AND i.indisvalid AND i.indpred IS NUL
 LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = i.indkey[0]
 WHERE c.oid = to_regclass(:name) AND c.relkind IN ('r', 'p', 'm')
 """
+_LEADING_COLUMNS_BY_INDEX = """
+SELECT c.relname, pg_get_indexdef(c.oid, 1, true) FROM pg_class c
+WHERE c.relkind = 'i' AND c.relname = ANY(:names)
+"""
 _TABLES = """
 SELECT CASE WHEN table_schema = current_schema() THEN '' ELSE table_schema || '.' END || table_name
 FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'information_schema')
@@ -57,30 +63,32 @@ FROM information_schema.tables WHERE table_schema NOT IN ('pg_catalog', 'informa
 # A replica cancels a statement, or drops its connection, rather than fall behind its primary.
 _RECOVERY_CONFLICTS = ("40001", "40P01")
 
+# How `_look_up` appears in a statement, and in the statement's plan.
+_LOOK_UP_IN_SQL = "= any(array("
+_LOOK_UP_IN_A_PLAN = re.compile(r"= ANY \((\$|\(+InitPlan|\(+\$)")
+
 
 @lru_cache(16)
 def _engine(url: sa.URL, timeout: float) -> sa.Engine:
     """Gives an engine. It holds no connection, but remembers the statements it has compiled."""
     engine = postgres_engine(url, timeout)
-    sa.event.listen(engine, "before_cursor_execute", insist_on_indexes)
+    sa.event.listen(engine, "before_cursor_execute", _insist_on_indexes)
     return engine
 
 
-class Postgres(Typed):
+class Postgres(Dialect):
     prefers_grouping_sets = True
     create_index = "CREATE INDEX CONCURRENTLY"
 
-    @contextmanager
-    def connect(self) -> Iterator[sa.Connection]:
-        with _engine(self.model.source, self.model.timeout).connect() as connection:
-            yield connection
+    def connect(self) -> AbstractContextManager[sa.Connection]:
+        return _engine(self.model.source, self.model.timeout).connect()
 
     def begin(self, connection: sa.Connection) -> None:
         # These last for the transaction alone, so they are safe behind a connection pooler.
         settings = {
             "transaction_read_only": "on",
             "TimeZone": "UTC",
-            "statement_timeout": str(max(1, round(self.model.timeout * 1000))),
+            "statement_timeout": str(self._timeout_ms),
             "jit": "off",  # compiling our long expressions costs more than it saves
             # Statistics rarely cover today's rows, and a loop over "one row" is then quadratic.
             "enable_nestloop": "off",
@@ -94,20 +102,19 @@ class Postgres(Typed):
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).cancel_safe(timeout=5)
 
-    def is_transient(self, error: BaseException) -> bool:
+    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in _RECOVERY_CONFLICTS
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
-        def with_its_indexes(column: Column) -> Column:
+        """Asks the planner about the id, whose index may be behind a view or in partitions."""
+        columns = super().columns(connection, table, rows)
+        for i, column in enumerate(columns):
             is_the_id = [column.name.casefold()] == [name.casefold() for name in table.id]
-            found = (
-                is_the_id
-                and self.are_alike(column, column)
-                and indexes_on(connection, rows, column.sql)
-            )
-            return replace(column, is_indexed=True, indexes=found) if found else column
-
-        return [with_its_indexes(column) for column in super().columns(connection, table, rows)]
+            if not (is_the_id and self.are_alike(column, column)):
+                continue
+            if indexes := _count_indexes(connection, rows, column.sql):
+                columns[i] = replace(column, is_indexed=True, indexes=indexes)
+        return columns
 
     def kind(self, type_code: object) -> Kind:
         return _KIND_BY_OID.get(type_code, Kind.OTHER)
@@ -115,15 +122,15 @@ class Postgres(Typed):
     def tables(self, connection: sa.Connection) -> list[str]:
         return sorted(connection.scalars(sa.text(_TABLES)))
 
-    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+    def _indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
         quote = connection.dialect.identifier_preparer.quote_identifier
         name = ".".join(map(quote, (table.table or "?").rsplit(".", 1)))
         found = connection.scalars(sa.text(_LEADING_COLUMNS), {"name": name}).all()
         return set(filter(None, found)) if found else None
 
     def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
-        if by_index and not key[1:]:
-            return looked_up(key[0], wanted)
+        if by_index and len(key) == 1:
+            return _look_up(key[0], wanted)
         return super().is_among(key, wanted, by_index=by_index)
 
     def once(self, select: Select) -> sa.Subquery:
@@ -135,31 +142,88 @@ class Postgres(Typed):
         # hash_record is linear in its fields: unmixed, two rows could swap labels unnoticed.
         return sa.func.hashint4(sa.func.hash_record(sa.func.row(*values)))
 
-    def _zone_name(self, zone: ZoneInfo) -> str:
-        return _UNAMBIGUOUS_ZONES.get(zone.key, zone.key)
-
     def _parse_number(self, text: Sql) -> Sql:
         # Rounded first, because a cast raises an error on what is too small for a double.
         number = sa.func.round(sa.cast(text, sa.Numeric), 300)
-        return sa.case((self.matches(text, NUMBER), sa.cast(number, sa.Double)))
+        return sa.case((self._matches(text, NUMBER), sa.cast(number, sa.Double)))
+
+    def _epoch_in(self, zone: ZoneInfo, wall_time: Sql) -> Sql:
+        return super()._epoch_in(ZoneInfo(_UNAMBIGUOUS_ZONES.get(zone.key, zone.key)), wall_time)
+
+    def _instant_from_text(self, column: Column, table: Table) -> Sql:
+        return self._parsed_instant(column, table, self._parse_iso, self._parse_pattern)
 
     def _parse_iso(self, text: Sql) -> Sql:
         # A seventh digit would be rounded, and 23:59:59.9999999 become the next day.
         to_microseconds = sa.func.regexp_replace(text, r"(\.\d{6})\d+", r"\1")
         return sa.cast(to_microseconds, sa.TIMESTAMP(timezone=True))
 
-    def _parse(self, text: Sql, pattern: str) -> Sql:
-        template = "".join(_FIELDS.get(part, f'"{part}"') for part in parts(pattern))
-        fits = self.matches(text, f"(?i)^{shape(pattern)}$")
+    def _parse_pattern(self, text: Sql, pattern: str) -> Sql:
+        template = "".join(_DIRECTIVES.get(part, f'"{part}"') for part in split_pattern(pattern))
+        fits = self._matches(text, f"(?i)^{pattern_regex(pattern)}$")
         if "%z" in pattern:
             text = sa.func.regexp_replace(text, "Z$", "+0000")
             text = sa.func.regexp_replace(text, r"([+-]\d\d):(\d\d)$", r"\1\2")
         # to_timestamp raises an error on 30 February, so it is given the first of the month.
         before, _, after = pattern.partition("%d")
-        around = f"(?i)^({shape(before)})({shape('%d')})({shape(after)})$"
+        around = f"(?i)^({pattern_regex(before)})({pattern_regex('%d')})({pattern_regex(after)})$"
         first = sa.func.regexp_replace(text, around, r"\1" "01" r"\3")
         days = sa.cast(sa.func.regexp_replace(text, around, r"\2"), sa.Integer) - 1
         later = sa.func.make_interval(0, 0, 0, days)
         month = sa.func.to_timestamp(first, template.replace("TZHTZM", ""))
         exists = sa.func.date_part("day", month + later) == days + 1
         return sa.case((fits, sa.case((exists, sa.func.to_timestamp(text, template)))))
+
+
+def _look_up(key: Sql, wanted: Select) -> Sql:
+    """Writes `key IN wanted` in the only form that can use an index without a nested loop."""
+    return key == sa.func.any(sa.func.array(wanted.scalar_subquery()))
+
+
+def _insist_on_indexes(_: sa.Connection, cursor: Any, statement: str, *__: object) -> None:
+    """Rules out scans in a statement that has a `_look_up`.
+
+    The planner takes the list for ten ids. It would scan a small partition, and compare each of its
+    rows with every id.
+    """
+    if _LOOK_UP_IN_SQL in statement:
+        cursor.execute("SET LOCAL enable_seqscan = off")
+
+
+def _count_indexes(connection: sa.Connection, rows: sa.FromClause, key: Sql) -> int:
+    """Asks the planner in how many indexes it would look a key up. 0 if it would scan any rows."""
+    no_keys = sa.select(key).select_from(rows).where(sa.false()).correlate(None)
+    select = sa.select(key).select_from(rows).where(_look_up(key, no_keys))
+    [plan] = connection.execute(_Explain(select)).scalar_one()
+    steps = list(_steps(plan["Plan"]))
+    filters = (str(step[name]) for step in steps for name in step if name.endswith("Filter"))
+    if any(map(_LOOK_UP_IN_A_PLAN.search, filters)):
+        return 0
+    look_ups = [step for step in steps if _LOOK_UP_IN_A_PLAN.search(step.get("Index Cond", ""))]
+    names = {"names": [step["Index Name"] for step in look_ups]}
+    first: dict[str, str] = dict(
+        connection.execute(sa.text(_LEADING_COLUMNS_BY_INDEX), names).all()
+    )
+    for step in look_ups:
+        on_first_column = rf"\({re.escape(first[step['Index Name']])}(\)::\w+)? = ANY"
+        if not re.search(on_first_column, step["Index Cond"]):
+            return 0  # that index would be read whole for every id
+    return len(look_ups)
+
+
+def _steps(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield plan
+    for part in plan.get("Plans", ()):
+        yield from _steps(part)
+
+
+class _Explain(sa.Executable, sa.ClauseElement):
+    inherit_cache = False
+
+    def __init__(self, select: Select) -> None:
+        self.select = select
+
+
+@compiles(_Explain)
+def _explain(element: _Explain, compiler: SQLCompiler, **options: Any) -> str:
+    return "EXPLAIN (FORMAT JSON) " + compiler.process(element.select, **options)

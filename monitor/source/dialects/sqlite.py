@@ -1,4 +1,4 @@
-"""This is the dialect for SQLite.
+"""The dialect of SQLite.
 
 Its columns have no fixed type and it has no time zones, so Python reads the values.
 """
@@ -21,10 +21,10 @@ import sqlalchemy as sa
 
 from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
-from monitor.core.calendar import DAY
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import (
     EXACT_IN_A_DOUBLE,
+    TIMED_OUT,
     Column,
     Dialect,
     Kind,
@@ -33,8 +33,8 @@ from monitor.source.dialects.base import (
     Sql,
     driver_of,
     is_date_pattern,
+    order_as_text,
 )
-from monitor.source.dialects.typed import iso_date
 
 _STARTS_WITH_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
 _EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
@@ -42,7 +42,7 @@ _STEPS_BETWEEN_CHECKS = 100_000
 _TIMES_IN_A_BATCH = 100_000
 _MOST_ARGUMENTS = 120  # of a function; SQLite allows 127
 
-
+_TYPES = "SELECT name, upper(type) FROM pragma_table_info(:name)"
 _IS_A_TABLE = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = :name COLLATE NOCASE"
 _LEADING_COLUMNS = """
 SELECT c.name FROM pragma_index_list(:name) i, pragma_index_info(i.name) c
@@ -54,47 +54,24 @@ UNION SELECT name FROM pragma_table_info(:name) WHERE pk = 1
 class SQLite(Dialect):
     connections = 1  # more would only wait for each other in Python
 
-    _as_opened: object = None
-    """If the file is read without locks, this is its `_state` from when it was opened."""
-
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
+        assert self.model.source is not None
+        file = _DatabaseFile(Path(str(self.model.source.database)))
         engine = sa.create_engine(
-            "sqlite://", creator=self._open, poolclass=sa.NullPool, hide_parameters=True
+            "sqlite://",
+            creator=lambda: self._open(file),
+            poolclass=sa.NullPool,
+            hide_parameters=True,
+            execution_options={"database_file": file},
         )
         with engine.connect() as connection:
-            sa.event.listen(connection, "commit", self._require_no_writer)
+            sa.event.listen(connection, "commit", lambda _: file.require_no_writer())
             yield connection
 
-    @property
-    def _path(self) -> Path:
-        assert self.model.source is not None
-        return Path(str(self.model.source.database))
-
-    def _state(self) -> object:
-        facts = self._path.stat()
-        return facts.st_mtime_ns, facts.st_size, Path(f"{self._path.resolve()}-wal").exists()
-
-    def _has_been_written(self) -> bool:
-        return bool(self._as_opened) and self._as_opened != self._state()
-
-    def _require_no_writer(self, _: sa.Connection) -> None:
-        if self._has_been_written():
-            raise sqlite3.OperationalError("the file keeps changing, and its folder is read-only")
-
-    def is_transient(self, error: BaseException) -> bool:
-        """In a read-only folder it is, if a writer has come or gone since the file was opened."""
-        return self._has_been_written() or (
-            _needs_a_log(error) and not os.access(self._path.parent, os.W_OK)
-        )
-
-    def _open(self) -> sqlite3.Connection:
-        path, patience = self._path, min(30, self.model.timeout)
-        if not path.is_file():
-            raise AfterscoreError(f"there is no SQLite database at {path}")
-        self._as_opened = self._state() if _cannot_be_locked(path.resolve()) else None
-        mode = "immutable=1" if self._as_opened else "mode=ro"
-        connection = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=patience)
+    def _open(self, file: "_DatabaseFile") -> sqlite3.Connection:
+        connection = file.open(timeout=min(30, self.model.timeout))
+        # SQLite does not check that text is UTF-8, and one bad value must not fail a pass.
         connection.text_factory = partial(str, errors="replace")
         functions: dict[str, Callable[..., float | None]] = {
             "afterscore_number": _number,
@@ -106,13 +83,20 @@ class SQLite(Dialect):
             connection.create_function(name, -1, function, deterministic=True)
         return connection
 
+    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+        """Says whether a writer has come or gone since a file in a read-only folder was opened."""
+        file: _DatabaseFile = connection.get_execution_options()["database_file"]
+        if file.has_been_written():
+            return True
+        return _needs_a_log(error) and not os.access(file.path.parent, os.W_OK)
+
     def begin(self, connection: sa.Connection) -> None:
         deadline = time.monotonic() + self.model.timeout
         driver = driver_of(connection)
         driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
 
     def explain(self, error: str) -> str:
-        return "canceling statement due to statement timeout" if error == "interrupted" else error
+        return TIMED_OUT if error == "interrupted" else error
 
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).interrupt()
@@ -136,9 +120,7 @@ class SQLite(Dialect):
             (sa.func.typeof(value) != "blob", sa.cast(value, sa.Double)),
         )
 
-    def instant(self, column: Column, table: Table) -> Sql:
-        if table.time_format in EPOCH_UNITS:
-            return self.number(column) / float(EPOCH_UNITS[table.time_format])
+    def _instant_from_text(self, column: Column, table: Table) -> Sql:
         if table is self.model.predictions:
             return sa.func.afterscore_prediction_time(column.sql)
         return sa.func.afterscore_label_time(column.sql)
@@ -147,20 +129,17 @@ class SQLite(Dialect):
         if table.time_format in EPOCH_UNITS and column.declared in ("INTEGER", "REAL"):
             unit = EPOCH_UNITS[table.time_format]
             return Order(column.sql, lambda t: int(t * unit), 0)
-        # Times compare as text here. Whole dates, well apart for any offset, are safe bounds.
-        return None if table.time_format else Order(column.sql, iso_date, 2 * DAY)
+        return None if table.time_format else order_as_text(column.sql)
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
-        query = sa.text("SELECT name, upper(type) FROM pragma_table_info(:name)")
-        is_table = self.indexed(connection, table) is not None
-        types: dict[str, str] = dict(
-            connection.execute(query, {"name": is_table and table.table}).all()
-        )
+        types: dict[str, str] = {}
+        if _is_a_table(connection, table):
+            types = dict(connection.execute(sa.text(_TYPES), {"name": table.table}).all())
         columns = super().columns(connection, table, rows)
         return [replace(c, declared=_affinity(types.get(c.name, ""))) for c in columns]
 
-    def indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
-        if not connection.scalar(sa.text(_IS_A_TABLE), {"name": table.table}):
+    def _indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
+        if not _is_a_table(connection, table):
             return None
         return set(connection.scalars(sa.text(_LEADING_COLUMNS), {"name": table.table}))
 
@@ -170,7 +149,7 @@ class SQLite(Dialect):
         return super().keys(a, b)
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        """Tells whether both columns have INTEGER affinity, or both have TEXT affinity.
+        """Says whether both columns have INTEGER affinity, or both have TEXT affinity.
 
         Under each of these, 7, 7.0 and '7' are stored in one way.
         """
@@ -182,9 +161,10 @@ class SQLite(Dialect):
         return (sa.func.typeof(id_.sql) == "real") & (sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE)
 
     def checksum(self, columns: list[Column]) -> Sql:
-        own, rest = columns[:_MOST_ARGUMENTS], columns[_MOST_ARGUMENTS:]
-        values = (_undecoded(column.sql) for column in own)
-        return sa.func.afterscore_checksum(*values, *([self.checksum(rest)] if rest else []))
+        values = [_undecoded(column.sql) for column in columns[:_MOST_ARGUMENTS]]
+        if rest := columns[_MOST_ARGUMENTS:]:
+            values.append(self.checksum(rest))
+        return sa.func.afterscore_checksum(*values)
 
     def whole(self, number: Sql) -> Sql:
         return sa.cast(number, sa.Integer)
@@ -195,6 +175,36 @@ class SQLite(Dialect):
     def once(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
         return select.limit(sa.literal_column("-1")).offset(sa.literal_column("0")).subquery()
+
+
+class _DatabaseFile:
+    """A file that is opened read-only. If it cannot be locked, it is watched for writes instead."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._unlocked_state: object = None
+
+    def open(self, timeout: float) -> sqlite3.Connection:
+        if not self.path.is_file():
+            raise AfterscoreError(f"there is no SQLite database at {self.path}")
+        self._unlocked_state = self._state() if _cannot_be_locked(self.path.resolve()) else None
+        mode = "immutable=1" if self._unlocked_state else "mode=ro"
+        return sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True, timeout=timeout)
+
+    def has_been_written(self) -> bool:
+        return self._unlocked_state is not None and self._unlocked_state != self._state()
+
+    def require_no_writer(self) -> None:
+        if self.has_been_written():
+            raise sqlite3.OperationalError("the file keeps changing, and its folder is read-only")
+
+    def _state(self) -> object:
+        stat = self.path.stat()
+        return stat.st_mtime_ns, stat.st_size, Path(f"{self.path.resolve()}-wal").exists()
+
+
+def _is_a_table(connection: sa.Connection, table: Table) -> bool:
+    return bool(connection.scalar(sa.text(_IS_A_TABLE), {"name": table.table}))
 
 
 def _cannot_be_locked(path: Path) -> bool:
@@ -237,7 +247,9 @@ def _checksum(*values: str | float | bytes | None) -> int:
 
 
 def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], float | None]:
-    pattern, in_utc = table.time_format, table.timezone.key == "UTC"
+    """Gives the function that reads a value of a table's time column as an instant."""
+    pattern = table.time_format
+    in_utc = table.timezone.key == "UTC"
 
     def parse(value: object) -> tuple[datetime, bool]:
         """Gives the time as written, and whether it is a bare date."""
@@ -248,7 +260,7 @@ def _time_reader(table: Table, window_zone: ZoneInfo) -> Callable[[object], floa
         text = value.rstrip()
         return datetime.fromisoformat(text.replace(" UTC", "Z")), len(text) == len("2000-01-01")
 
-    @lru_cache(_TIMES_IN_A_BATCH, typed=True)  # its statements ask many times for each
+    @lru_cache(_TIMES_IN_A_BATCH, typed=True)  # a batch's statements ask often for each
     def read(value: object) -> float | None:
         try:
             moment, bare_date = parse(value)

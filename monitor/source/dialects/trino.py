@@ -1,4 +1,4 @@
-"""This is the dialect for Trino. It has no read-only session, so only grants can prevent writes."""
+"""The dialect of Trino. It has no read-only session, so only grants can prevent writes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +9,9 @@ import sqlalchemy as sa
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, Kind, Sql, as_subquery
-from monitor.source.dialects.plain_times import PlainTimes
-from monitor.source.dialects.times import offsets
-from monitor.source.dialects.typed import NUMBER
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, TIMED_OUT, Column, Dialect, Kind, Sql
+from monitor.source.dialects.times import TimeParser, utc_offsets
+from monitor.source.user_sql import as_subquery
 
 _KIND_BY_NAME = {
     "varchar": Kind.TEXT,
@@ -29,7 +28,7 @@ _ATTEMPTS = 6  # at one request, if it gets 429, 502, 503, 504 or no answer; abo
 _LOGINS = ("access_token", "cert", "externalAuthentication")
 
 
-class Trino(PlainTimes):
+class Trino(Dialect):
     prefers_grouping_sets = True  # it would run the join again for each GROUP BY
     batch_rows = 50_000_000
 
@@ -46,22 +45,21 @@ class Trino(PlainTimes):
             legacy_prepared_statements=False,
             **_scheme(url),
         )
-        from trino.exceptions import HttpError
-
-        self.errors = (HttpError, OSError)
         sa.event.listen(engine, "before_cursor_execute", _keep_the_cursor)
         with engine.connect() as connection:
-            milliseconds = max(1, round(timeout * 1000))
-            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{milliseconds}ms'")
+            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{self._timeout_ms}ms'")
             connection.commit()
             yield connection
 
-    def begin(self, connection: sa.Connection) -> None:
-        """Does nothing, because `connect` sets the time limit and the zone for the session."""
+    @property
+    def errors(self) -> tuple[type[Exception], ...]:
+        from trino.exceptions import HttpError
 
-    def _table(self, connection: sa.Connection, table: Table) -> sa.FromClause:
+        return HttpError, OSError
+
+    def _table(self, connection: sa.Connection, dotted_name: str) -> sa.FromClause:
         quote = connection.dialect.identifier_preparer.quote_identifier
-        return as_subquery(f"SELECT * FROM {'.'.join(map(quote, str(table.table).split('.')))}")
+        return as_subquery(f"SELECT * FROM {'.'.join(map(quote, dotted_name.split('.')))}")
 
     def cancel(self, connection: sa.Connection) -> None:
         connection.info["cursor"].cancel()
@@ -99,33 +97,35 @@ class Trino(PlainTimes):
         digest = sa.func.xxhash64(sa.func.to_utf8(sa.func.concat_ws("\x1f", *values)))
         return sa.cast(sa.func.from_big_endian_32(sa.func.substr(digest, 1, 4)), sa.BigInteger)
 
-    def matches(self, text: Sql, pattern: str) -> Sql:
-        return sa.func.regexp_like(text, pattern, type_=sa.Boolean)
-
     def explain(self, error: str) -> str:
-        return "canceling statement due to statement timeout" if "EXCEEDED_TIME" in error else error
+        return TIMED_OUT if "EXCEEDED_TIME" in error else error
 
-    def _parse_number(self, text: Sql) -> Sql:
-        return sa.case((self.matches(text, NUMBER), sa.cast(text, sa.Double)))
+    def _matches(self, text: Sql, regex: str) -> Sql:
+        return sa.func.regexp_like(text, regex, type_=sa.Boolean)
 
-    def _epoch(self, moment: Sql) -> Sql:
-        return sa.func.to_unixtime(moment, type_=sa.Double)
+    def _epoch(self, timestamp: Sql) -> Sql:
+        return sa.func.to_unixtime(timestamp, type_=sa.Double)
 
-    def _offset_at(self, wall: Sql, zone: ZoneInfo) -> Sql:
-        walls, found = (sa.text(f"ARRAY{part}") for part in offsets(zone))
-        return sa.func.element_at(found, sa.func.width_bucket(wall, walls) + 1)
+    def _epoch_in(self, zone: ZoneInfo, wall_time: Sql) -> Sql:
+        seconds = self._epoch(wall_time)
+        if zone.key == "UTC":
+            return seconds
+        changes, offsets = (sa.text(f"ARRAY{part}") for part in utc_offsets(zone))
+        return seconds - sa.func.element_at(offsets, sa.func.width_bucket(seconds, changes) + 1)
 
-    def _timestamp(self, text: Sql) -> Sql:
-        return sa.Function("TRY", sa.cast(text, _Microseconds()))
+    def _instant_from_text(self, column: Column, table: Table) -> Sql:
+        parser = TimeParser(
+            timestamp=lambda text: _or_null(sa.cast(text, _Microseconds())),
+            str_to_date=lambda text, template: _or_null(sa.func.date_parse(text, template)),
+            matches=self._matches,
+            first_match=sa.func.regexp_extract,
+            add_minutes=lambda minutes, to: sa.func.date_add("minute", minutes, to),
+        )
+        return self._parsed_instant(column, table, parser.iso, parser.by_pattern)
 
-    def _scan(self, text: Sql, template: str) -> Sql:
-        return sa.Function("TRY", sa.func.date_parse(text, template))
 
-    def _find(self, text: Sql, pattern: str) -> Sql:
-        return sa.func.regexp_extract(text, pattern)
-
-    def _less_minutes(self, moment: Sql, minutes: Sql) -> Sql:
-        return sa.func.date_add("minute", -minutes, moment)
+def _or_null(value: Sql) -> Sql:
+    return sa.Function("TRY", value)
 
 
 def _scheme(url: sa.URL) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""This module connects to any database of SQLAlchemy's, with a time limit on each call."""
+"""A connection to any database of SQLAlchemy's, with a time limit on each call."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe, server_engine
-from monitor.source.dialects.base import Select, Sql, driver_of, tables_and_views
+from monitor.source.dialects.base import TIMED_OUT, Select, Sql, driver_of, tables_and_views
 
 ROWS_IN_A_FETCH = 20_000
 _SECONDS_TO_STOP = 2
@@ -23,15 +23,19 @@ class WarehouseError(Exception):
     """The driver failed, or gave no answer in time."""
 
 
-class Refused(WarehouseError):
+class DriverError(WarehouseError):
     """The driver raised an error."""
 
 
 class Warehouse:
-    """This is a connection on which no call takes longer than `timeout`, whatever the driver."""
+    """A connection on which no call takes longer than `timeout`, whatever the driver.
+
+    The calls run in another thread, which is abandoned if it does not answer.
+    """
 
     def __init__(self, url: sa.URL, timeout: float) -> None:
-        self._url, self._timeout = without_prefix(url), timeout
+        self._url = without_prefix(url)
+        self._timeout = timeout
         self._cancelled: Future[Any] = Future()
         self._cursor: object = None
 
@@ -51,13 +55,15 @@ class Warehouse:
             yield
         finally:
             if self._cancelled.done():
-                (other := _Worker()).submit(self._stop_the_statement)
+                other = _Worker()
+                other.submit(self._stop_the_statement)
                 other.finish(_SECONDS_TO_STOP)
             self._worker.submit(lambda: self._connection.close())
             self._worker.finish(_SECONDS_TO_STOP)
 
     @property
     def streams(self) -> bool:
+        """Whether the driver can fetch a result piece by piece, and not only all at once."""
         spec = spec_of(self._url)
         if spec.streams is not None and self._url.drivername == spec.default_scheme:
             return spec.streams
@@ -92,25 +98,28 @@ class Warehouse:
         """Runs a statement in a transaction of its own."""
         result = None
         try:
-            yield (result := self._call(partial(self._connection.execute, select)))
+            result = self._call(partial(self._connection.execute, select))
+            yield result
         finally:
-            for step in (result and result.close, self._connection.rollback):
-                if step and not self._cancelled.done():
-                    self._call(step)
+            if result is not None and not self._cancelled.done():
+                self._call(result.close)
+            if not self._cancelled.done():
+                self._call(self._connection.rollback)
 
     def _call(self, work: Callable[[], _R]) -> _R:
         answer = self._worker.submit(work)
         wait([answer, self._cancelled], self._timeout, FIRST_COMPLETED)
         if not answer.done():
-            cause = "a request to stop" if self._cancelled.done() else "statement timeout"
+            if self._cancelled.done():
+                raise WarehouseError("canceling statement due to a request to stop")
             self.cancel()
-            raise WarehouseError(f"canceling statement due to {cause}")
+            raise WarehouseError(TIMED_OUT)
         if error := answer.exception():
-            raise Refused(describe(error, self._url))
+            raise DriverError(describe(error, self._url))
         return answer.result()
 
     def _stop_the_statement(self) -> None:
-        """The DB-API has no way to, but most drivers add one of these."""
+        """Tries the methods that most drivers add, as the DB-API has none to stop a statement."""
         for owner in (self._cursor, driver_of(self._connection)):
             for name in ("cancel", "interrupt"):
                 with suppress(Exception):
@@ -121,7 +130,7 @@ class Warehouse:
 
 
 class _Worker:
-    """This is a thread that, unlike an executor's, cannot keep the process from ending."""
+    """A thread that, unlike an executor's, cannot keep the process from ending."""
 
     def __init__(self) -> None:
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
@@ -133,9 +142,9 @@ class _Worker:
         self._tasks.put((work, answer))
         return answer
 
-    def finish(self, patience: float) -> None:
+    def finish(self, timeout: float) -> None:
         self._tasks.put(None)
-        self._thread.join(patience)
+        self._thread.join(timeout)
 
     def _run(self) -> None:
         for work, answer in iter(self._tasks.get, None):

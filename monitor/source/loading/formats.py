@@ -1,4 +1,4 @@
-"""This module has a reader for each format. A reader gives SELECTs of the rows as they are."""
+"""Reads each format of file, as SELECTs of the rows as they are."""
 
 import glob
 import json
@@ -15,14 +15,13 @@ from urllib.parse import unquote
 import duckdb
 
 from monitor.config import Table
-from monitor.config.values import is_remote
+from monitor.config.values import ENCODING, is_remote
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import without_ending
 from monitor.source.dialects.duck_driver import has_rows, identifier, literal
-from monitor.source.dialects.loading import Wanted
-from monitor.source.files.listing import Listing
-from monitor.source.files.paths import fields_of
-from monitor.source.files.stores import reading, store_of
+from monitor.source.loading.duck import Wanted
+from monitor.source.loading.file_listing import Listing, filesystem_of, reading
+from monitor.source.loading.nested import fields_of
+from monitor.source.user_sql import embeddable, may_use_column
 
 RAGGED = (
     "does not split into columns. Some line has more or fewer fields than the header. For lines "
@@ -33,6 +32,7 @@ NOT_AVAILABLE = {"NA", "NaN", "nan", "NaT", "#N/A"}
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
+_IS_NOT_BLANK = "concat(*COLUMNS(*)) != ''"  # a spreadsheet saves a blank row as its delimiters
 _NULL_MARKERS = ("", r"\N", r"\\N", "NULL", "null", "<NA>")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _DOWNLOADS_AT_ONCE = 8
@@ -52,22 +52,22 @@ SELECT json_group_structure(line) FROM (
 
 
 class Part(NamedTuple):
-    """A part is the rows of those files of a table that have the same columns and types."""
+    """The rows of those files of a table that have the same columns and types."""
 
     example: str
-    """This is one of the files, to be named in a message."""
+    """One of the files, to be named in a message."""
     select: str
 
 
 @dataclass
-class Reader:
-    """A reader serves one table. Its parts can be read for as long as its `folder` exists."""
+class FormatReader:
+    """Reads the files of one table. Its parts can be read for as long as its `folder` exists."""
 
     database: duckdb.DuckDBPyConnection
     wanted: Wanted
     folder: Path
     originals: dict[str, str]
-    """This maps each copy in the `folder` to the file that it was made from."""
+    """Maps each copy in the `folder` to the file that it was made from."""
 
     @property
     def table(self) -> Table:
@@ -83,9 +83,9 @@ class Reader:
             groups = self._by_schema(list(filter(self._has_columns, listing.files)))
         parts = [self._part("*", "read_parquet", files, files) for files in groups]
         # An empty DataFrame is often saved with other columns than a full one.
-        return [
-            part for part in parts if parts[1:] and has_rows(self.database, part.select)
-        ] or parts[:1]
+        if len(parts) < 2:
+            return parts
+        return [part for part in parts if has_rows(self.database, part.select)] or parts[:1]
 
     def csv(self, listing: Listing, values: Collection[str]) -> list[Part]:
         """Reads every column as text. None of the `values` is taken for a NULL marker."""
@@ -96,9 +96,8 @@ class Reader:
         parts = []
         for copies in by_header.values():
             files = [self.originals[copy] for copy in copies]
-            # A spreadsheet saves a blank row as its delimiters alone.
-            options, filled = f"{_CSV_OPTIONS}, nullstr = {markers}", "concat(*COLUMNS(*)) != ''"
-            part = self._part("*", "read_csv", copies, files, options, filled)
+            options = f"{_CSV_OPTIONS}, nullstr = {markers}"
+            part = self._part("*", "read_csv", copies, files, options, where=_IS_NOT_BLANK)
             first, *others = fields_of(self.database, part.select)
             if re.search("[,;|\t]", first) and set(others) <= _partitions(files[0]).keys():
                 raise AfterscoreError(f"{files[0]} {RAGGED}")
@@ -115,18 +114,19 @@ class Reader:
             raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
         shape = json.dumps({key: _as_text(structure[key]) for key in self._needed(structure)})
         values = f"unnest(json_transform(json, {literal(shape)}))"
-        return [
-            self._part(values, "read_json_objects", copies, [self.originals[c] for c in copies])
-        ]
+        files = [self.originals[copy] for copy in copies]
+        return [self._part(values, "read_json_objects", copies, files)]
 
     def delta(self, listing: Listing) -> list[Part]:
+        """Reads by the table's log, which says which files still count and which can be skipped."""
         assert listing.delta is not None
         with reading(self.table.place):
             types = {column.name: column.type.type for column in listing.delta.schema().fields}
             time = str(self.table.time)
-            is_epoch_text = self.table.time_format and types.get(time) == "string"
-            can_skip = self.wanted.since and time in types and not is_epoch_text
-            bound = self.wanted.bound(identifier(time)) if can_skip else None
+            bound = None
+            if self.wanted.since and time in types:
+                is_epoch_text = bool(self.table.time_format) and types[time] == "string"
+                bound = None if is_epoch_text else self.wanted.time_filter(identifier(time))
             self.database.register("stream", listing.delta.scan(self._needed(types), bound))
         # A stream can be read only once.
         self.database.execute("CREATE OR REPLACE TABLE staged AS FROM stream; DROP VIEW stream")
@@ -134,20 +134,20 @@ class Reader:
 
     def query(self) -> list[Part]:
         """Runs the user's own SQL, in which a path starts at the config's folder."""
-        from monitor.source.files import queries  # it loads sqlglot, which is slow
+        from monitor.source.loading import rewriting
 
-        query, folder = without_ending(str(self.table.query)), self.table.folder
-        for url in queries.urls_in(query):
+        query = embeddable(str(self.table.query))
+        for url in rewriting.urls_in(query):
             self._register(url)
-        self.database.execute("SET file_search_path = ?", [str(folder)])
-        query = queries.with_paths_from(folder, query)
+        self.database.execute("SET file_search_path = ?", [str(self.table.folder)])
+        query = rewriting.with_paths_from(self.table.folder, query)
         return [Part(self.table.place, f"SELECT * FROM ({query})")]
 
     def _register(self, url: str) -> None:
         """Has DuckDB reach a store through fsspec, as its own way needs an extension."""
         if not self.database.filesystem_is_registered(url.partition(":")[0]):
             with reading(url):
-                self.database.register_filesystem(store_of(url))
+                self.database.register_filesystem(filesystem_of(url))
 
     def _part(
         self,
@@ -179,11 +179,11 @@ class Reader:
         """
 
         def copy(target: str) -> str:
-            file, first = self.originals[target], ""
-            options = {"compression": "infer", "encoding": "utf-8-sig"}
+            file = self.originals[target]
+            first = ""
             with (
                 reading(file),
-                listing.store.open(file, "rt", **options) as text,
+                listing.filesystem.open(file, "rt", compression="infer", encoding=ENCODING) as text,
                 Path(target).open("w", encoding="utf-8") as out,
             ):
                 try:
@@ -211,12 +211,15 @@ class Reader:
         for path in map(str.casefold, self.wanted.columns):
             if not starts & {path[: end.start()] for end in re.finditer(r"[.[]|$", path)}:
                 return list(names)
-        mentioned = " ".join([*self.wanted.columns, self.table.where or ""]).casefold()
-        return [name for name in names if name.casefold() in mentioned]
+        in_config = " ".join([*self.wanted.columns, self.table.where or ""])
+        return [name for name in names if may_use_column(in_config, name)]
 
     def _by_schema(self, files: list[str]) -> list[list[str]]:
-        found = self.database.execute(_FILES_BY_SCHEMA, [_escaped(files)]) if files else None
-        return [group for (group,) in found.fetchall()] if found else []
+        """Groups Parquet files that have the same columns and types."""
+        if not files:
+            return []
+        groups = self.database.execute(_FILES_BY_SCHEMA, [_escaped(files)]).fetchall()
+        return [group for (group,) in groups]
 
     def _has_columns(self, file: str) -> bool:
         try:
@@ -228,6 +231,11 @@ class Reader:
 
 
 def _partitions(file: str) -> dict[str, str | None]:
+    """Reads the Hive partitions in a file's path.
+
+    >>> _partitions("/log/day=2025-03-03/shop=a%2Fb/part-0.parquet")
+    {'day': '2025-03-03', 'shop': 'a/b'}
+    """
     pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)
     return {unquote(k): None if v in (_NULL_PARTITION, "NULL") else unquote(v) for k, v in pairs}
 

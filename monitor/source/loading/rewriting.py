@@ -1,25 +1,34 @@
-"""This module has a `where` compare the text of CSV and JSON as its writer means it to be.
+"""Adapts a user's `query` and `where` to files. It imports sqlglot, so import it only when needed.
 
-DuckDB would refuse `amount > 5`, and find that '1.4' = 1, that '9' > '10', and that a time with a
-T in it is later than any with a space. So sqlglot parses the condition, DuckDB says which of its
-operands are text, and those are cast to the type that their use calls for.
+A `query` has its paths start at the config's folder.
+
+A `where` has to compare the text of CSV and JSON as its writer means it to be. DuckDB would refuse
+`amount > 5`, and find that '1.4' = 1, that '9' > '10', and that a time with a T in it is later
+than any with a space. So sqlglot parses the condition, DuckDB says which of its operands are text,
+and those are cast to the type that their use calls for.
 """
 
+import glob
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import duckdb
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 
+from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.duck_driver import identifier
-from monitor.source.dialects.times import OFFSET
-from monitor.source.dialects.typed import NUMBER
-from monitor.source.files.formats import NOT_AVAILABLE
-from monitor.source.files.paths import Fields
+from monitor.source.dialects.base import NUMBER, OFFSET
+from monitor.source.dialects.duck_driver import identifier, literal
+from monitor.source.loading.file_listing import DATA_SUFFIX
+from monitor.source.loading.formats import NOT_AVAILABLE
+from monitor.source.loading.nested import Fields
 
-_NUMBER, _TIME, _BOOLEAN = "DOUBLE", "TIMESTAMPTZ", "BOOLEAN"
+_NUMBER = "DOUBLE"
+_TIME = "TIMESTAMPTZ"
+_BOOLEAN = "BOOLEAN"
 _LONG_NUMBER = "DECIMAL(38, 9)"  # a double lacks the last digits of a long id
 _READ_AS = {
     **dict.fromkeys(("tinyint", "smallint", "integer", "utinyint", "usmallint"), _NUMBER),
@@ -41,10 +50,54 @@ _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg)
 _STORED_VALUES = (exp.Column, exp.Dot, exp.Bracket, exp.JSONExtractScalar)
 
 
-def typed(database: duckdb.DuckDBPyConnection, where: str, fields: Fields) -> str:
+def urls_in(query: str) -> list[str]:
+    """Lists the URLs among the query's strings and quoted names.
+
+    >>> urls_in("FROM 's3://logs/a.parquet' -- and not 's3://logs/b.parquet'")
+    ['s3://logs/a.parquet']
+    """
+    try:
+        tokens = sqlglot.tokenize(query, dialect="duckdb")
+    except sqlglot.TokenError:
+        return []  # DuckDB will say what is wrong
+    quoted = (x.text for x in tokens if x.token_type in (TokenType.STRING, TokenType.IDENTIFIER))
+    return list(filter(is_remote, quoted))
+
+
+def with_paths_from(folder: Path, query: str) -> str:
+    """Makes the paths absolute that the query reads in `folder`, and changes nothing else.
+
+    DuckDB is told to search that folder, but would take a file in the current folder first.
+    """
+    paths = {}
+    with suppress(sqlglot.errors.SqlglotError):  # DuckDB has the last word on its own SQL
+        for table in sqlglot.parse_one(query, dialect="duckdb").find_all(exp.Table):
+            for node in _names_of_files(table):
+                if DATA_SUFFIX.search(node.name) and glob.glob(node.name, root_dir=folder):  # noqa: PTH207
+                    paths[node.meta["start"], node.meta["end"]] = str(folder / node.name)
+    for (start, end), path in sorted(paths.items(), reverse=True):
+        query = query[:start] + literal(path) + query[end + 1 :]
+    return query
+
+
+def _names_of_files(table: exp.Table) -> list[exp.Expr]:
+    """Gives the x of `FROM 'x'`, `FROM read_csv('x')` or `FROM read_csv(['x'])`."""
+    source = table.this
+    found: list[exp.Expr]
+    if isinstance(source, exp.Identifier):
+        found = [source]
+    elif isinstance(source, exp.Func):
+        found = [node for node in source.find_all(exp.Literal) if node.is_string]
+    else:
+        found = []
+    return [node for node in found if "start" in node.meta]
+
+
+def with_casts(database: duckdb.DuckDBPyConnection, where: str, fields: Fields) -> str:
     """Rewrites a condition on rows of these `fields`. One that needs no cast stays as written."""
     parsed = exp.Paren(this=_parse(where))
-    condition, caster = parsed.copy(), _Caster.of(database, fields)
+    condition = parsed.copy()
+    caster = _Caster.of(database, fields)
     # Inner nodes come first, as their types decide those of the outer. A subquery has other rows.
     for node in reversed(list(condition.bfs(prune=lambda node: isinstance(node, exp.Query)))):
         caster.visit(node)
@@ -66,6 +119,8 @@ def _parse(where: str) -> exp.Expr:
 
 @dataclass(frozen=True)
 class _Caster:
+    """Casts the text operands of a condition's nodes, in place."""
+
     database: duckdb.DuckDBPyConnection
     row: str
     """A SELECT with the table's columns and types, which reads no file."""
@@ -165,9 +220,10 @@ def _operands(node: exp.Expr) -> list[exp.Expr]:
 
 def _by_value(comparison: exp.Expr, types: list[str]) -> exp.Expr:
     """Compares each row as the first of `types` that fits all its operands, or else as text."""
-    case, operands = exp.Case(), _operands(comparison)
+    case = exp.Case()
+    operands = _operands(comparison)
     for type_ in types:
-        is_read = [_is_given(_read(x, type_, or_null=True)) for x in operands]
+        is_read = [_is_not_null(_read(x, type_, or_null=True)) for x in operands]
         fits: list[exp.Expr] = [
             exp.or_(read, _trimmed(operand).is_(exp.null()))
             for read, operand in zip(is_read, operands, strict=True)
@@ -190,7 +246,7 @@ def _matches(text: exp.Expr, pattern: str) -> exp.Expr:
     )
 
 
-def _is_given(value: exp.Expr) -> exp.Expr:
+def _is_not_null(value: exp.Expr) -> exp.Expr:
     return exp.not_(value.is_(exp.null()))
 
 

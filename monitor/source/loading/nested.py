@@ -1,4 +1,4 @@
-"""This module finds the SQL for a column, or for a path into nested data such as `a.b[0]`."""
+"""Finds the SQL for a column, or for a path into nested data such as `a.b[0]`."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -11,14 +11,17 @@ from monitor.source.dialects.duck_driver import identifier, literal
 
 _STEP = re.compile(r"\[(?P<index>\d{1,9})\]|\.(?P<key>[^.[]+)")
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
-_LONGEST_LISTED_ARRAY, _ROWS_TO_MEASURE_AN_ARRAY = 100, 1000
+_LONGEST_LISTED_ARRAY = 100
+_ROWS_TO_MEASURE_AN_ARRAY = 1000
 
 
 class Field(NamedTuple):
+    """A column, or a value inside one."""
+
     sql: str
     type: DuckDBPyType
     is_declared: bool = True
-    """It is not if only the values can tell whether it exists, as with an array's element."""
+    """Whether the schema says that it exists. Of an array's element, only the values can tell."""
 
     @property
     def is_text(self) -> bool:
@@ -33,12 +36,19 @@ Fields = Mapping[str, Field]
 
 
 def fields_of(database: DuckDBPyConnection, select: str) -> Fields:
+    """Gives the columns of a SELECT."""
     rows = database.sql(select)
     return {n: Field(identifier(n), t) for n, t in zip(rows.columns, rows.types, strict=True)}
 
 
 def find(fields: Fields, path: str) -> Field | None:
-    """Follows a path. A name may itself hold dots, so the longest name that fits is tried first."""
+    """Follows a path. A name may itself hold dots, so the longest name that fits is tried first.
+
+    >>> import duckdb
+    >>> fields = fields_of(duckdb.connect(), "SELECT {'probs': [0.3, 0.7]} AS reply")
+    >>> print(find(fields, "reply.probs[1]").sql)
+    "reply"['probs'][2]
+    """
     for name in sorted(fields, key=len, reverse=True):
         start, rest = path[: len(name)], path[len(name) :]
         if start.casefold() == name.casefold() and (found := _inside(fields[name], rest)):
@@ -57,7 +67,10 @@ def every_path(database: DuckDBPyConnection, select: str, fields: Fields) -> Ite
             [(length,)] = database.sql(f"SELECT max({size}) FROM {first}").fetchall()
             indexes = range(length if length and length <= _LONGEST_LISTED_ARRAY else 0)
             inner = {f"{path}[{i}]": _element(field, i) for i in indexes}
-            yield from every_path(database, select, inner) if inner else [path]
+            if inner:
+                yield from every_path(database, select, inner)
+            else:
+                yield path
         elif field.type.id == "struct":
             inner = {f"{path}.{name}": member for name, member in _members(field).items()}
             yield from every_path(database, select, inner)
@@ -70,7 +83,8 @@ def _inside(field: Field, path: str) -> Field | None:
         return field
     if not (step := _STEP.match(path)):
         return None
-    rest, kind = path[step.end() :], field.type.id
+    rest = path[step.end() :]
+    kind = field.type.id
     if field.is_always_null:
         return field
     if field.is_text and not _STEP.sub("", path):  # it may hold JSON

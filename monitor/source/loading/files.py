@@ -1,0 +1,207 @@
+"""Loads a model that has no `source`, whose tables are files or queries over files."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+
+from duckdb import DuckDBPyConnection
+
+from monitor.config import Model, Table
+from monitor.config.tables import Format
+from monitor.config.values import is_remote
+from monitor.errors import AfterscoreError
+from monitor.source.dialects.base import Kind
+from monitor.source.dialects.duck_driver import has_rows, identifier, scratch_folder
+from monitor.source.loading import nested
+from monitor.source.loading.base import Role
+from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
+from monitor.source.loading.file_listing import Listing, list_files
+from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FormatReader, Part
+from monitor.source.loading.nested import Field, Fields
+from monitor.source.user_sql import embeddable, may_use_column
+
+_NEVER_FREE_TEXT = ("time", "predicted", "label", "priority", "sequence")
+
+
+class FileLoader(DuckDBLoader):
+    def __init__(self, model: Model, *, exploring: bool = False) -> None:
+        super().__init__(model, exploring=exploring)
+        self._tables = (model.predictions, model.labels)
+        self._class_names = {*model.listed_classes, *model.predictions.decisions}
+        self._listings: dict[object, Listing] = {}
+        self._originals: dict[str, str] = {}
+
+    @property
+    def copies_rows(self) -> bool:
+        """Whether a bound on time spares the reading of whole files, or of most of one."""
+        return any(
+            self._format(t) == "delta" or (self._format(t) == "parquet" and is_remote(t.place))
+            for t in self._tables
+        )
+
+    @property
+    def may_wait(self) -> bool:
+        return any(is_remote(t.place) for t in self._tables)
+
+    def signature(self) -> str | None:
+        if not all(table.file for table in self._tables):
+            return None
+        states = [(table.origin, self._listing(table).state) for table in self._tables]
+        return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
+
+    def explain(self, error: str) -> str:
+        for copy, file in self._originals.items():
+            error = error.replace(copy, file)
+        if sniffing := re.search('Error when sniffing file "(.*?)"', error):
+            return f"{sniffing[1]} {RAGGED}"
+        return super().explain(error)
+
+    def _listing(self, table: Table) -> Listing:
+        """Lists a table's files once for the whole pass, so that all statements read the same."""
+        if table.origin not in self._listings:
+            self._listings[table.origin] = list_files(table)
+        return self._listings[table.origin]
+
+    def _format(self, table: Table) -> Format | None:
+        return self._listing(table).format if table.file else None
+
+    def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
+        table = wanted.table
+        # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
+        is_view = self._format(table) == "parquet" and not is_remote(table.place)
+        with scratch_folder() as folder:
+            parts = self._parts(FormatReader(database, wanted, folder, self._originals))
+            if not parts:
+                raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
+            schemas = [nested.fields_of(database, part.select) for part in parts]
+            columns = found = _wanted_columns(wanted, parts, schemas)
+            if is_incomplete := len(found) < len(wanted.columns):
+                columns = _all_columns(database, parts, schemas, found)
+            select = self._union(database, wanted, parts, schemas, columns)
+            if is_incomplete and not self._exploring:
+                select += " LIMIT 0"
+            statement = f"CREATE OR REPLACE {'VIEW' if is_view else 'TABLE'} {name} AS {select}"
+            database.execute(f"{statement}; DROP TABLE IF EXISTS staged")
+
+        for path, fields in found.items():
+            if not fields[0].is_declared and not wanted.since:
+                _require_a_value(database, name, table, path)
+        ids = [fields for path, fields in columns.items() if "id" in wanted.keys_of(path)]
+        has_types = self._format(table) in ("parquet", "delta")
+        return Loaded(
+            has_typed_ids=all(has_types and self._is_of_one_kind(fields) for fields in ids),
+            statements=[("Reads Parquet files where they are.", statement)] if is_view else [],
+        )
+
+    def _parts(self, reader: FormatReader) -> list[Part]:
+        if not reader.table.file:
+            return reader.query()
+        listing = self._listing(reader.table)
+        match listing.format:
+            case "csv":
+                return reader.csv(listing, self._class_names)
+            case "jsonl":
+                return reader.jsonl(listing)
+            case "delta":
+                return reader.delta(listing)
+            case "parquet":
+                return reader.parquet(listing)
+
+    def _union(
+        self,
+        database: DuckDBPyConnection,
+        wanted: Wanted,
+        parts: list[Part],
+        schemas: list[Fields],
+        columns: dict[str, list[Field]],
+    ) -> str:
+        """Joins the parts into one SELECT. `columns` has each column's field in each part."""
+        by_column = [self._values(wanted, name, fields) for name, fields in columns.items()]
+        selects = []
+        for part, schema, *values in zip(parts, schemas, *by_column, strict=True):
+            where = _filter(database, wanted, schema)
+            selects.append(f"SELECT {', '.join(values)} FROM ({part.select}) WHERE {where}")
+        return " UNION ALL ".join(selects)
+
+    def _values(self, wanted: Wanted, name: str, fields: list[Field]) -> list[str]:
+        """Gives one column's SQL in each part. If the parts differ in its type, it is text.
+
+        Even a common type loses something: a double lacks the last digits of a long id, and moves
+        a float's 0.7 under 0.7.
+        """
+        keys = wanted.keys_of(name)
+        is_text_file = self._format(wanted.table) in ("csv", "jsonl")
+        is_of_one_kind = self._is_of_one_kind(fields)
+
+        def sql(field: Field) -> str:
+            if is_text_file and field.is_text:
+                text = f"rtrim({field.sql}, chr(10))"  # a model server's reply ends in a line end
+                if keys and keys.issubset(_NEVER_FREE_TEXT):
+                    markers = sorted(NOT_AVAILABLE - self._class_names)
+                    return f"if({text} IN {markers}, NULL, {text})"
+                return text
+            if is_of_one_kind:
+                return field.sql
+            if self.dialect.kind(field.type) in (Kind.FLOAT, Kind.FLOAT32):
+                return rf"regexp_replace({field.sql}::TEXT, '\.0+$', '')"
+            return f"{field.sql}::TEXT"
+
+        return [f"{sql(field)} AS {identifier(name)}" for field in fields]
+
+    def _is_of_one_kind(self, fields: list[Field]) -> bool:
+        return len({self.dialect.kind(f.type) for f in fields if not f.is_always_null}) == 1
+
+
+def _wanted_columns(
+    wanted: Wanted, parts: list[Part], schemas: list[Fields]
+) -> dict[str, list[Field]]:
+    """Finds each wanted column in every part, and leaves out those that no part has."""
+    found = {}
+    for name in wanted.columns:
+        fields = [nested.find(schema, name) for schema in schemas]
+        if all(fields):
+            found[name] = list(filter(None, fields))
+        elif any(fields):
+            raise AfterscoreError(
+                f"{parts[fields.index(None)].example} has no column {name!r}, which other files of "
+                f"{wanted.table.place} have; each must have every column that the config names"
+            )
+    return found
+
+
+def _all_columns(
+    database: DuckDBPyConnection, parts: list[Part], schemas: list[Fields], also: Iterable[str]
+) -> dict[str, list[Field]]:
+    """Finds every single value that all parts have, and the paths in `also`."""
+    paths = distinct_names([*nested.every_path(database, parts[-1].select, schemas[-1]), *also])
+    found = {path: [nested.find(schema, path) for schema in schemas] for path in paths}
+    return {path: list(filter(None, fields)) for path, fields in found.items() if all(fields)}
+
+
+def _filter(database: DuckDBPyConnection, wanted: Wanted, schema: Fields) -> str:
+    """Writes one part's WHERE clause, from the table's `where` and the bound on time."""
+    table = wanted.table
+    conditions = ["true"]
+    if table.where:
+        where = embeddable(table.where)
+        texts = (name for name, field in schema.items() if "VARCHAR" in str(field.type))
+        if any(may_use_column(where, name) for name in texts):
+            from monitor.source.loading import rewriting
+
+            where = rewriting.with_casts(database, where, schema)
+        conditions.append(where)
+    if wanted.since and (time := nested.find(schema, str(table.time))):
+        is_epoch_text = bool(table.time_format) and time.is_text
+        value = f"TRY({time.sql}::DOUBLE)" if is_epoch_text else time.sql
+        conditions.append(wanted.time_filter(value))
+    return " AND ".join(f"({condition})" for condition in conditions)
+
+
+def _require_a_value(database: DuckDBPyConnection, name: str, table: Table, path: str) -> None:
+    """Raises an error if a path leads nowhere, as does an index past the end of every array."""
+    rows = f"SELECT * FROM {name}"
+    filled = f"{rows} WHERE {identifier(path)} IS NOT NULL"
+    if has_rows(database, rows) and not has_rows(database, filled):
+        raise AfterscoreError(
+            f"no row of {table.place} has a value at {path!r}; arrays count from 0"
+        )

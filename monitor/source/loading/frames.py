@@ -1,0 +1,60 @@
+"""Loads two pandas DataFrames, for the Python API."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from duckdb import DuckDBPyConnection
+
+from monitor.config import Model
+from monitor.errors import UsageError
+from monitor.source.loading.base import Role
+from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
+from monitor.source.user_sql import may_use_column
+
+
+class FrameLoader(DuckDBLoader):
+    def __init__(self, model: Model, predictions: pd.DataFrame, labels: pd.DataFrame) -> None:
+        super().__init__(model)
+        self._frames = {"predictions": predictions, "labels": labels}
+
+    def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
+        database.register("frame", _readable(name, self._frames[name], wanted))
+        # Copied once, because a pass reads the table several times and Python's strings are slow.
+        database.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT * FROM frame")
+        return Loaded(where=wanted.table.where)
+
+
+def _readable(name: str, frame: object, wanted: Wanted) -> pd.DataFrame:
+    """Gives the columns that the config names, in types that DuckDB reads without guessing.
+
+    A named index counts as a column. The other columns keep only their names, for error messages.
+    """
+    if not isinstance(frame, pd.DataFrame):
+        raise UsageError(f"{name} must be a pandas DataFrame, not {type(frame).__name__}")
+    if not len(frame.columns):
+        raise UsageError(f"{name} has no columns")
+    levels = [n for n in frame.index.names if isinstance(n, str) and n not in frame.columns]
+    columns = [(level, frame.index.get_level_values(level).to_series()) for level in levels]
+    columns += ((str(label), values) for label, values in frame.items())
+    labels = [label for label, _ in columns]
+    configured = {column for _, column in wanted.keyed_columns}
+    kept: dict[str, tuple[str, Any]] = {}
+    # DuckDB ignores letter case, so of two names that differ only in that, the config's own wins.
+    for label, values in sorted(columns, key=lambda column: column[0] in configured):
+        if label in configured and labels.count(label) > 1:
+            raise UsageError(f"{name} has more than one column named {label!r}")
+        is_used = wanted.keys_of(label) or may_use_column(wanted.table.where, label)
+        kept[label.casefold()] = (label, _with_a_plain_type(values).array if is_used else False)
+    return pd.DataFrame(dict(kept.values()), index=pd.RangeIndex(len(frame)))
+
+
+def _with_a_plain_type(values: pd.Series) -> pd.Series:
+    """Leaves numbers, booleans and times as they are, and turns anything else into text."""
+    dtype = values.dtype
+    hides_type = isinstance(dtype, pd.CategoricalDtype | pd.SparseDtype) or dtype == np.dtype("O")
+    if hides_type or (isinstance(dtype, np.dtype) and not dtype.isnative):
+        values = pd.Series(pd.array(values.to_numpy(object)))
+    if pd.api.types.infer_dtype(values) == "bytes":
+        values = values.map(bytes_as_text, na_action="ignore")
+    return values if values.dtype.kind in "biufM" else values.astype("string")
