@@ -161,6 +161,15 @@ class Predictions(Table):
         return list(dict.fromkeys(c for segment in self.segments.values() for c in segment.columns))
 
     @property
+    def stratum_columns(self) -> list[str]:
+        """Lists what else may decide who gets a label: the logged action, and `strata`.
+
+        Several actions may be one class, as are "review" and "decline", and yet differ in that.
+        """
+        action = [self.predicted] if self.predicted and self.decisions else []
+        return [*action, *self.strata]
+
+    @property
     def bands(self) -> dict[str, tuple[float, ...]]:
         """Gives the edges at which each segment column of numbers is cut."""
         return {c: edges for one in self.segments.values() for c, edges in one.bands.items()}

@@ -1,9 +1,15 @@
-"""The summaries that go from the source to the store. They hold counts, never an id or a row."""
+"""The summaries that go from the source to the store. They hold counts, never an id or a row.
+
+Each is declared once, as a `SummarySpec`. From those, source/grouping.py counts them,
+source/recount.py names their columns, store/packing.py stores them and store/merging.py adds to
+them.
+"""
 
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import pandas as pd
@@ -25,7 +31,7 @@ It keeps the scores of as many values of each segment.
 MOST_CLASSES_IN_FULL = 10
 """With more, a class's scores are kept by band, and the rows of other classes are pooled."""
 FIRST_LABEL_HOURS = (0, 6, 12, 24, 48, 96, 192, 384, 768)
-"""The delays, in hours, between which first labels are told apart for the same purpose."""
+"""The delays, in hours, between which first labels are told apart, to see who gets a label."""
 NO_BAND = -(2**31)
 """The band of a prediction that has no usable score."""
 AMOUNT_BAND = "(amount)"
@@ -35,6 +41,7 @@ AMOUNT_STEPS = (1, 2, 5)
 LEAST_AMOUNT_POWER = -2
 NO_AMOUNT = -1.0
 BINS_PER_LOGIT = 50
+"""Probabilities are binned by their logit."""
 BINS_PER_LOG = 200
 """Raw scores are binned by the log of their size, from -LARGEST_LOG up."""
 LARGEST_LOG = 750  # beyond |ln x| for any double
@@ -51,6 +58,11 @@ def bins_in_a_segments_bin(top_score: float | None) -> int:
 
 
 def lowest_score_of(band: int, top_score: float | None) -> float:
+    """Gives the lower edge of a band of scores. `top_score` is None for raw scores.
+
+    >>> [round(lowest_score_of(band, 1.0), 2) for band in (-1, 0, 1)]
+    [0.44, 0.5, 0.56]
+    """
     first_bin = band * bins_in_a_band(top_score)
     if top_score:
         return top_score * (1 + math.tanh(first_bin / BINS_PER_LOGIT / 2)) / 2
@@ -58,13 +70,25 @@ def lowest_score_of(band: int, top_score: float | None) -> float:
 
 
 def lowest_amount_of(band: int) -> float:
-    """Gives the lower edge of a band of amounts. Band 0 begins at 0, and -1 is for no amount."""
+    """Gives the lower edge of a band of amounts. Band 0 begins at 0, and -1 is for no amount.
+
+    >>> [lowest_amount_of(band) for band in (0, 1, 10, 11, 12)]
+    [0.0, 0.01, 10.0, 20.0, 50.0]
+    """
     if band <= 0:
         return NO_AMOUNT if band else 0.0
     power, step = divmod(band - 1, len(AMOUNT_STEPS))
     return float(f"{AMOUNT_STEPS[step]}e{power + LEAST_AMOUNT_POWER}")
 
 
+TEXT, COUNT, NUMBER = "<u2", "<i8", "<f8"
+"""The NumPy types in which columns are stored. A text is an index into a list of names."""
+
+Role = Literal["key", "sum", "signed_sum", "minimum", "maximum", "moment"]
+"""What a column is for. Rows are counted by their keys, and the other roles say how two rows with
+the same keys become one. Only a signed sum can be negative. A moment cannot be added to."""
+Grouping = Literal["hour", "stratum", "score"]
+"""The three ways in which the source groups its rows. Each summary is drawn from one of them."""
 SummaryName = Literal[
     "cells",
     "segment_cells",
@@ -75,8 +99,183 @@ SummaryName = Literal[
     "oddities",
     "features",
 ]
+
+
+@dataclass(frozen=True)
+class SummaryColumn:
+    name: str
+    dtype: str
+    role: Role = "key"
+    default: str | int | None = None
+    """What stands for the column where it is not stored: another column, or 0, which for a text
+    is the empty one. None if it is always stored. A new column needs a default."""
+    counted_as: str | None = None
+    """Its name in the statement that counts all summaries together, if that is another."""
+
+    @property
+    def sql_name(self) -> str:
+        return self.counted_as or self.name
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A limit on the values that a key keeps in a day, or in a day and a segment."""
+
+    column: str
+    limit: int
+    rest: str
+    """The value that stands for all but the largest."""
+
+
+@dataclass(frozen=True)
+class SummarySpec:
+    """One summary: its keys, its sums, and how it is counted.
+
+    >>> DELAYS.keys
+    ['day', 'version', 'predicted', 'actual', 'invalid', 'delay_hours', 'first', 'live']
+    """
+
+    name: SummaryName
+    own: tuple[SummaryColumn, ...]
+    """The columns that it has besides those of every summary. Their order is the stored one."""
+    grouping: Grouping | None = None
+    """None if it is not counted by the statement of source/grouping.py."""
+    cap: Cap | None = None
+
+    @cached_property
+    def columns(self) -> dict[str, SummaryColumn]:
+        """Gives all its columns but `day`, by name."""
+        return {column.name: column for column in (*_ALWAYS, *self.own, *_OPTIONAL)}
+
+    @property
+    def keys(self) -> list[str]:
+        return ["day", *(name for name, column in self.columns.items() if column.role == "key")]
+
+    @property
+    def has_hours(self) -> bool:
+        return _HOUR in self.own
+
+    @property
+    def has_scores(self) -> bool:
+        return self.grouping == "score"
+
+    @property
+    def by_segment(self) -> bool:
+        """Says whether it has each prediction once for each segment."""
+        return _SEGMENT in self.own
+
+    @property
+    def is_additive(self) -> bool:
+        """Says whether new rows can be added to it. If not, a day is counted anew."""
+        return all(column.role != "moment" for column in self.own)
+
+
+_ALWAYS = (
+    SummaryColumn("version", TEXT),
+    SummaryColumn("predicted", TEXT),
+    SummaryColumn("actual", TEXT),
+    SummaryColumn("invalid", TEXT),  # why the row is unusable, if it is
+    SummaryColumn("n", COUNT, "sum"),
+)
+EMPTY_KEYS = {column.name: NOTHING for column in _ALWAYS if column.role == "key"}
+"""Those keys in a summary that is not counted by them."""
+_OPTIONAL = (
+    SummaryColumn("first", TEXT, default="actual"),  # the class of the earliest label
+    SummaryColumn("live", TEXT, default=0),  # for a shadow's row, the live version's class
+    SummaryColumn("retries", COUNT, "sum", default=0),
+    SummaryColumn("weight", NUMBER, "sum", default="n"),
+    SummaryColumn("squared_weight", NUMBER, "sum", default="n"),
+    SummaryColumn("without_weight", COUNT, "sum", default=0),
+    SummaryColumn("amount", NUMBER, "sum", default=0),
+    SummaryColumn("squared_amount", NUMBER, "sum", default=0),
+    SummaryColumn("without_amount", COUNT, "sum", default="n"),
+)
+_HOUR = SummaryColumn("hour", COUNT, counted_as="bucket")
+_SEGMENT = SummaryColumn("segment", TEXT)
+_VALUE = SummaryColumn("value", TEXT)
+_SCORED_CLASS = SummaryColumn("scored_class", TEXT)
+_OF_SCORES = (
+    _SCORED_CLASS,
+    SummaryColumn("bin", "<i4", counted_as="bucket"),
+    SummaryColumn("minimum", NUMBER, "minimum"),
+    SummaryColumn("maximum", NUMBER, "maximum"),
+    SummaryColumn("total", NUMBER, "signed_sum"),
+    SummaryColumn("squares", NUMBER, "sum"),
+)
+
+CELLS = SummarySpec(
+    "cells",
+    (
+        _HOUR,
+        SummaryColumn("first_label", NUMBER, "minimum", counted_as="minimum"),
+        SummaryColumn("last_label", NUMBER, "maximum", counted_as="maximum"),
+    ),
+    grouping="hour",
+)
+"""The cells of the confusion matrix by hour, with the times of their first and last label."""
+SEGMENT_CELLS = SummarySpec(
+    "segment_cells",
+    (_SEGMENT, _VALUE),
+    grouping="stratum",
+    cap=Cap("value", MOST_STORED_VALUES, OTHER_VALUES),
+)
+SCORES = SummarySpec("scores", _OF_SCORES, grouping="score")
+"""A histogram of the scores of each scored class."""
+SEGMENT_SCORES = SummarySpec(
+    "segment_scores",
+    (_SEGMENT, _VALUE, *_OF_SCORES),
+    grouping="score",
+    cap=Cap("value", MOST_STORED_COMBINATIONS, OTHER_VALUES),
+)
+"""The same histograms for each segment value, in wider bins."""
+DELAYS = SummarySpec(
+    "delays", (SummaryColumn("delay_hours", "<i4", counted_as="bucket"),), grouping="hour"
+)
+"""The labelled predictions, by the delay of their label."""
+LABELLING = SummarySpec(
+    "labelling",
+    (
+        SummaryColumn("band", "<i4", counted_as="bucket"),  # of the live version's score
+        SummaryColumn("own_band", "<i4"),  # of the row's own score, which differs for a shadow
+        SummaryColumn("first_label_hours", "<i2", counted_as="delay"),
+        # These three are JSON objects: values by column, and predicted classes by version.
+        SummaryColumn("segments", TEXT, counted_as="value"),
+        SummaryColumn("strata", TEXT, counted_as="stratum"),
+        SummaryColumn("peers", TEXT),
+    ),
+    grouping="stratum",
+    cap=Cap("segments", MOST_STORED_COMBINATIONS, "{}"),
+)
+"""The predictions by all that may decide who gets a label."""
+ODDITIES = SummarySpec("oddities", (SummaryColumn("kind", TEXT), _SCORED_CLASS))
+"""Repeated rows, shared ids and unusable scores. It has the EMPTY_KEYS."""
+FEATURES = SummarySpec(
+    "features",
+    (
+        SummaryColumn("feature", TEXT),
+        _VALUE,
+        SummaryColumn("mean", NUMBER, "moment"),
+        SummaryColumn("spread", NUMBER, "moment"),
+    ),
+)
+"""A histogram of each feature. It has the EMPTY_KEYS."""
+
+SUMMARIES: dict[str, SummarySpec] = {
+    spec.name: spec
+    for spec in (
+        CELLS,
+        SEGMENT_CELLS,
+        SCORES,
+        SEGMENT_SCORES,
+        DELAYS,
+        LABELLING,
+        ODDITIES,
+        FEATURES,
+    )
+}
 Summaries = dict[SummaryName, pd.DataFrame]
-"""The counts of some days. Each frame has `day` and the columns that store/packing.py lists."""
+"""The counts of some days. Each frame has `day` and the columns of its spec, but may lack those
+that have a default."""
 
 REPEATS, SHARED_IDS, UNUSABLE_SCORES = "repeats", "shared_ids", "unusable_scores"
 """The kinds of row that the `oddities` summary counts."""
@@ -87,8 +286,12 @@ class DayCounts(NamedTuple):
 
     seen: Summaries
     """Their summaries, from all rows that have been seen."""
-    settled: Summaries
-    """For those with rows that late ones may still join, their summaries without these rows."""
+    at_cutoff: Summaries
+    """For the days that have rows after the cutoff, their summaries without those rows."""
+
+    @property
+    def settled(self) -> Summaries:  # REMOVE: at_cutoff
+        return self.at_cutoff
 
 
 def of_days(summaries: Summaries, days: Collection[date]) -> Summaries:

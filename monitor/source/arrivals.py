@@ -1,4 +1,4 @@
-"""This module gives a backtest its finer counts: predictions by hour, and labels by arrival."""
+"""The finer counts that a backtest needs: predictions by hour, and labels by arrival."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -12,12 +12,20 @@ from monitor.core.counts import PENDING
 from monitor.core.scans import Cutoff
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Select, Sql
-from monitor.source.joined import Batch
-from monitor.source.rounding import amount_band, delay_hours, score_band, score_bin
+from monitor.source.group_keys import (
+    SEPARATOR,
+    amount_band,
+    delay_hours,
+    joined_text,
+    score_band,
+    score_bin,
+    segment_columns,
+    segment_values,
+    tidy,
+)
+from monitor.source.joined import Batch, own_score, retry_column
 from monitor.source.rows import ids, same_id, stratum_columns
-from monitor.source.same_id import SEPARATOR, own_score, retry_column
-from monitor.source.segments import joined_text, segment_columns, segment_values, tidy
-from monitor.source.verdicts import winners_over_time
+from monitor.source.winning_labels import winners_over_time
 
 WHOLE_MODEL, FLAGS = -1, -2
 
@@ -39,10 +47,10 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     - the index of a segment, by day, with its `value`.
     """
     events = _events(Batch(source, days, Cutoff(now, now)))
-    number = sa.cast(sa.null(), sa.BigInteger)
+    no_number = sa.cast(sa.null(), sa.BigInteger)
     absent: dict[str, Sql] = {
         "value": sa.literal(""),
-        **dict.fromkeys(("band", "previous_delay", "delay"), number),
+        **dict.fromkeys(("band", "previous_delay", "delay"), no_number),
     }
 
     def count(part: int, time: Sql, **own: Sql) -> Select:
@@ -59,8 +67,9 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     if source.model.tells_flags_apart:
         texts: list[Sql] = [events.c[name] for name in _columns(source.model)]
         value = joined_text(texts, SEPARATOR) if texts else absent["value"]
-        flags = count(FLAGS, events.c.day, band=events.c.get("band", number), value=value)
-        parts.append(flags.where(flags.selected_columns.predicted >= int(source.model.binary)))
+        flags = count(FLAGS, events.c.day, band=events.c.get("band", no_number), value=value)
+        first_watched = 1 if source.model.binary else 0
+        parts.append(flags.where(flags.selected_columns.predicted >= first_watched))
     for i, value in enumerate(segment_values(source.model, events).values()):
         parts.append(count(i, events.c.day, value=value))
     return source.frame(sa.select(sa.union_all(*parts).subquery()))
@@ -68,8 +77,10 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
 
 def _events(batch: Batch) -> sa.CTE:
     """Selects a row for each prediction, and one for each label that took over when it came."""
-    source, model = batch.source, batch.source.model
-    predictions, labels = _predictions(batch), winners_over_time(source, batch.known_labels())
+    source = batch.source
+    model = source.model
+    predictions = _predictions(batch)
+    labels = winners_over_time(source, batch.known_labels())
 
     # After the join: SQLite would not index a window's output, and the join would be quadratic.
     # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
@@ -87,7 +98,7 @@ def _events(batch: Batch) -> sa.CTE:
     shared = [c for c in predictions.c if c.name in ("day", "predicted", "retry", "band")]
     shared += [*texts, hour.label("hour")]
     nothing = sa.cast(sa.null(), sa.Integer)
-    making = sa.select(
+    predicting = sa.select(
         *shared,
         (hour + HOUR).label("known_at"),
         *(sa.literal(PENDING).label(name) for name in ("first", "actual")),
@@ -102,7 +113,7 @@ def _events(batch: Batch) -> sa.CTE:
         among_its_labels("lag", delay),
         delay,
     ).select_from(predictions.join(labels, same_id(predictions, labels)))
-    return sa.union_all(making, labelling).cte()
+    return sa.union_all(predicting, labelling).cte()
 
 
 def _columns(model: Model) -> list[str]:
@@ -112,8 +123,10 @@ def _columns(model: Model) -> list[str]:
 
 
 def _predictions(batch: Batch) -> sa.CTE:
-    source, rows = batch.source, batch.predictions().subquery()
-    day, score = batch.day_of(rows.c.at), own_score(source.model, rows)
+    source = batch.source
+    rows = batch.predictions().subquery()
+    day = batch.day_of(rows.c.at)
+    score = own_score(source.model, rows)
     retry = retry_column(source, rows, day, ids_repeat=batch.ids_repeat)
     added = {"day": day, "retry": sa.literal(0) if retry is None else retry}
     if score is not None:

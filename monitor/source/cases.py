@@ -1,4 +1,4 @@
-"""This module fetches the predictions behind a cell of the matrix. Nothing stores them."""
+"""Fetching the predictions behind a cell of the matrix. Nothing stores them."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -10,22 +10,21 @@ from monitor.core.alerts import Group
 from monitor.core.counts import PENDING
 from monitor.core.summaries import OTHER_VALUES
 from monitor.source.dialects.base import Select, Sql
-from monitor.source.joined import Batch
-from monitor.source.rows import Span, holds, merged
-from monitor.source.same_id import own_score
-from monitor.source.segments import segment_values, tidy
+from monitor.source.group_keys import segment_values, tidy
+from monitor.source.joined import Batch, own_score
+from monitor.source.rows import TimeRange, merged_ranges, opaque
 
 
 @dataclass(frozen=True)
 class CaseFilter:
-    """A filter says which predictions are cases. Classes are indexes."""
+    """Which predictions are cases. Classes are indexes."""
 
     predicted: Collection[int]
     actual: Collection[int]
     version: str | None
     """None stands for every version that is no shadow."""
     group: Group | None
-    silent: Sequence[Span]
+    silent: Sequence[TimeRange]
     """The times at which a prediction with no label counts as a negative."""
     named: Collection[str] = ()
     """For the group of a segment's smallest values, these are the values that are not in it."""
@@ -50,25 +49,29 @@ def fetch_cases(
 
 
 def _cases(batch: Batch, wanted: CaseFilter) -> Select:
-    model, rows = batch.source.model, batch.joined()
-    version, score = tidy(rows.c.version), own_score(model, rows)
+    model = batch.source.model
+    rows = batch.joined()
+    version = tidy(rows.c.version)
+    score = own_score(model, rows)
     score = sa.cast(sa.null(), sa.Double) if score is None else score
     # With two classes the score is the positive one's, so a low one is a confident negative.
     confidence = sa.case((rows.c.predicted == 0, -score), else_=score) if model.binary else score
 
-    is_silent: Sql = sa.or_(
-        sa.false(), *((rows.c.at >= x.start) & (rows.c.at < x.end) for x in merged(wanted.silent))
+    is_assumed_negative: Sql = sa.or_(
+        sa.false(),
+        *((rows.c.at >= x.start) & (rows.c.at < x.end) for x in merged_ranges(wanted.silent)),
     )
-    is_silent &= rows.c.actual == PENDING
+    is_assumed_negative &= rows.c.actual == PENDING
     if "live" in rows.c and model.labels.unlabelled == "negative_if_unflagged":
-        is_silent &= rows.c.live != 1  # a shadow's row that the live version flagged
-    tests = [
+        is_assumed_negative &= rows.c.live != 1  # a shadow's row that the live version flagged
+    tests: list[Sql] = [
         rows.c.predicted.in_(wanted.predicted),
-        rows.c.actual.in_(wanted.actual) | is_silent,
-        version.not_in(model.shadow_versions)
-        if wanted.version is None
-        else version == wanted.version,
+        rows.c.actual.in_(wanted.actual) | is_assumed_negative,
     ]
+    if wanted.version is None:
+        tests.append(version.not_in(model.shadow_versions))
+    else:
+        tests.append(version == wanted.version)
     if group := wanted.group:
         value = segment_values(model, rows)[group.column]
         is_the_rest = group.value == OTHER_VALUES
@@ -78,4 +81,4 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
         score.label("score"),
         confidence.label("confidence"),
         version.label("version"),
-    ).where(holds(*tests))
+    ).where(opaque(*tests))

@@ -1,10 +1,11 @@
-"""This module counts the values of the features in the source, as a histogram for each day.
+"""Counting the values of the features in the source, as a histogram for each day.
 
 No bin depends on the data. Categories and small whole numbers are counted by name. All numbers are
 counted in wide logarithmic bins, each with its mean and its spread, which tell where in the bin
 they lie. So 1000 ± 1 is seen as well as a number that spans ten powers of ten.
 """
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,17 +16,25 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.calendar import day_start
 from monitor.core.features import BINS_PER_LOG, FEWEST_NAMED_ROWS, LARGEST_CODE, MOST_NAMED_VALUES
 from monitor.core.scans import Cutoff
-from monitor.core.summaries import LARGEST_LOG, NO_NUMBER, NO_VALUE, NOTHING, OTHER_VALUES
+from monitor.core.summaries import (
+    EMPTY_KEYS,
+    LARGEST_LOG,
+    NO_NUMBER,
+    NO_VALUE,
+    NOTHING,
+    OTHER_VALUES,
+)
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.group_keys import tidy
 from monitor.source.joined import Batch
-from monitor.source.rows import constant, constants, holds, ids
-from monitor.source.segments import tidy
+from monitor.source.rows import constant, constants, ids, opaque
 
-_ROWS_TO_LOOK_AT, _FEW_VALUES = 2000, 500
+_ROWS_TO_LOOK_AT = 2000
+_FEW_VALUES = 500
+_SUMS = ("n", "weight", "total", "squares")
 
 
 def count_features(
@@ -36,28 +45,28 @@ def count_features(
     A row's `value` is a category, a whole number, NO_VALUE, OTHER_VALUES for the rare categories,
     or NOTHING for other numbers. `mean` and `spread` are of places on the scale of numbers.
     """
-    batch, model = Batch(source, days, cutoff), source.model
+    batch = Batch(source, days, cutoff)
     found = source.frame(histograms(batch, _have_few_values(batch), has_repeats=has_repeats))
     bin_, code, weight, total, squares = (
         found[name].to_numpy(float) for name in ("bin", "code", "weight", "total", "squares")
     )
-    within, second = (x / np.where(weight > 0, weight, 1) for x in (total, squares))
-    spread = np.sqrt(np.maximum(second - within**2, 0))
+    within, mean_square = (x / np.where(weight > 0, weight, 1) for x in (total, squares))
+    spread = np.sqrt(np.maximum(mean_square - within**2, 0))
     # The exact mean and spread of one or two numbers would give those numbers away.
-    is_telling = np.isnan(code) & (found["n"].to_numpy(float) < FEWEST_NAMED_ROWS)
-    within, spread = (np.where(is_telling, x.round(1), x) for x in (within, spread))
-    names = [NOTHING if x != x else f"{x + 0:.0f}" for x in code.tolist()]
-    by_midnight = {day_start(day, model.timezone): day for day in days}
+    is_revealing = np.isnan(code) & (found["n"].to_numpy(float) < FEWEST_NAMED_ROWS)
+    within, spread = (np.where(is_revealing, x.round(1), x) for x in (within, spread))
+    names = [NOTHING if math.isnan(x) else f"{x + 0:.0f}" for x in code.tolist()]  # -0 + 0 is 0
+    features = np.array(source.model.predictions.features)
     return pd.DataFrame(
         {
-            "day": found["day"].map(by_midnight),
-            "feature": np.array(model.predictions.features)[found["part"].to_numpy(np.int64)],
+            "day": batch.dates_of(found["day"]),
+            "feature": features[found["part"].to_numpy(np.int64)],
             "value": np.where(np.isnan(bin_), found["text"].fillna(OTHER_VALUES), names),
             "n": found["n"].astype(float),
             "weight": weight,
             "mean": (bin_ + np.sign(bin_) * within) / BINS_PER_LOG,
             "spread": spread / BINS_PER_LOG,
-            **dict.fromkeys(("version", "predicted", "actual", "invalid"), NOTHING),
+            **EMPTY_KEYS,
         }
     )
 
@@ -77,6 +86,7 @@ def _columns(source: Source) -> list[Column]:
 
 
 def _have_few_values(batch: Batch) -> list[bool]:
+    """Says of each feature whether a sample of rows has few distinct values."""
     source = batch.source
     texts = {f"text{i}": source.dialect.text(c) for i, c in enumerate(_columns(source))}
     rows = replace(batch, extra=texts).rows()
@@ -87,10 +97,13 @@ def _have_few_values(batch: Batch) -> list[bool]:
 
 def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool) -> sa.Subquery:
     """Selects these features' values: `day`, `part`, `number`, `text`, `n` and `weight`."""
-    source, dialect = batch.source, batch.source.dialect
-    extra, columns = {}, _columns(source)
+    source = batch.source
+    dialect = source.dialect
+    columns = _columns(source)
+    extra = {}
     for i in parts:
-        number, text = _number(source, columns[i]), dialect.text(columns[i])
+        number = _number(source, columns[i])
+        text = dialect.text(columns[i])
         if not few_values:
             extra[f"number{i}"] = number
             if columns[i].kind.is_number or columns[i].declared in ("INTEGER", "REAL"):
@@ -107,8 +120,9 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
     select = select.select_from(rows.join(each, sa.true()))
     if not few_values:
         return dialect.once(select.add_columns(picked("number"), constant(1).label("n")))
-    *keys, weight = select.subquery().c
-    totals = sa.func.count().label("n"), sa.func.sum(weight).label("weight")
+    values = select.subquery().c
+    keys = values["day", "part", "text"]
+    totals = sa.func.count().label("n"), sa.func.sum(values.weight).label("weight")
     grouped = dialect.once(sa.select(*keys, *totals).group_by(*keys))
     number = _number(source, Column("text", Kind.TEXT))
     return dialect.once(sa.select(grouped, number.label("number")))
@@ -116,7 +130,7 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
 
 def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
     model = batch.source.model
-    rows = batch.rows("version", *["weight"] * bool(model.predictions.weight))
+    rows = batch.rows("version", "weight") if model.predictions.weight else batch.rows("version")
     weight = sa.func.coalesce(rows.c.weight, 0.0) if "weight" in rows.c else constant(1)
     carried = {"weight": weight} | {name: rows.c[name] for name in batch.extra}
     if has_repeats:
@@ -124,7 +138,7 @@ def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
     day = batch.day_of(rows.c.at).label("day")
     select = sa.select(day, *(sql.label(name) for name, sql in carried.items()))
     if model.shadow_versions:
-        select = select.where(holds(tidy(rows.c.version).not_in(model.shadow_versions)))
+        select = select.where(opaque(tidy(rows.c.version).not_in(model.shadow_versions)))
     if has_repeats:
         select = select.group_by(*ids(rows), rows.c.version, rows.c.at)
     return batch.source.dialect.once(select)
@@ -142,8 +156,10 @@ def _is_finite(number: Sql) -> Sql:
 
 def _binned(source: Source, values: sa.Subquery) -> Select:
     """Groups `_values`. `total` and `squares` are of how far into its bin each number lies."""
-    whole, number = source.dialect.whole, values.c.number
-    size, is_finite = sa.func.abs(number, type_=sa.Double), _is_finite(number)
+    whole = source.dialect.whole
+    number = values.c.number
+    size = sa.func.abs(number, type_=sa.Double)
+    is_finite = _is_finite(number)
     place = (sa.func.ln(size, type_=sa.Double) + LARGEST_LOG) * BINS_PER_LOG
     placed = source.dialect.once(
         sa.select(
@@ -173,15 +189,16 @@ def _without_rare_names(groups: sa.Subquery) -> Select:
         order_by=[sa.case((has_a_name, -groups.c.n), else_=0), *groups.c["text", "code"]],
     )
     rows = sa.select(groups, rank.label("standing")).subquery()
-    names_nobody = rows.c.code.is_not(None) | (rows.c.n >= FEWEST_NAMED_ROWS)
-    is_kept = (rows.c.standing <= MOST_NAMED_VALUES) & names_nobody
+    is_anonymous = rows.c.code.is_not(None) | (rows.c.n >= FEWEST_NAMED_ROWS)
+    is_kept = (rows.c.standing <= MOST_NAMED_VALUES) & is_anonymous
     is_kept |= sa.func.lower(rows.c.text).in_([NO_VALUE, *NO_NUMBER])
     names = (sa.case((is_kept, rows.c[name])).label(name) for name in ("code", "text"))
-    measures = rows.c["bin", "n", "weight", "total", "squares"]
-    return _added_up(sa.select(*rows.c["day", "part"], *names, *measures))
+    return _added_up(sa.select(*rows.c["day", "part"], *names, rows.c.bin, *rows.c[_SUMS]))
 
 
 def _added_up(select: Select) -> Select:
-    *keys, n, weight, total, squares = select.subquery().c
-    sums = (sa.cast(sa.func.sum(c), sa.Double).label(c.name) for c in (n, weight, total, squares))
+    """Adds up the `_SUMS` of the rows that agree in every other column."""
+    columns = select.subquery().c
+    keys = [column for column in columns if column.name not in _SUMS]
+    sums = (sa.cast(sa.func.sum(columns[name]), sa.Double).label(name) for name in _SUMS)
     return sa.select(*keys, *sums).group_by(*keys)

@@ -5,145 +5,194 @@ the segments and all else that may decide who gets a label, and once by score an
 summaries are then drawn from those groups.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, get_args
 
 import sqlalchemy as sa
 
 from monitor.core.counts import NO_DECISION
 from monitor.core.summaries import (
+    COUNT,
+    DELAYS,
     MOST_CLASSES_IN_FULL,
-    MOST_STORED_COMBINATIONS,
-    MOST_STORED_VALUES,
     OTHER_VALUES,
+    SEGMENT_SCORES,
+    SUMMARIES,
+    Grouping,
+    Role,
+    SummaryColumn,
+    SummarySpec,
     bins_in_a_band,
     bins_in_a_segments_bin,
 )
 from monitor.source.dialects.base import Rows, Select, Sql
-from monitor.source.joined import Batch, Difference
-from monitor.source.rounding import (
+from monitor.source.group_keys import (
+    SEPARATOR,
     amount_band,
     delay_hours,
     first_label_hours,
     floor_divided,
+    joined_text,
     score_band,
     score_bin,
+    segment_columns,
+    segment_values,
+    tidy,
 )
+from monitor.source.joined import Batch, DifferenceBatch, own_score, sizes
 from monitor.source.rows import (
     constant,
     constants,
-    flag,
+    indicator,
+    numbered_columns,
     score_columns,
     size_columns,
     stratum_columns,
 )
-from monitor.source.same_id import SEPARATOR, own_score, sizes
-from monitor.source.segments import joined_text, segment_columns, segment_values, tidy
 
-CELLS, SEGMENTS, SCORES, DELAYS, LABELLING, SEGMENT_SCORES = range(6)
+COUNTED = [spec for spec in SUMMARIES.values() if spec.grouping]
+"""The summaries that the statement counts. Its column `summary` is an index into these."""
 POOLED = -2
 """In place of a predicted class, in the scores of a model with many classes."""
-_SHARED_KEYS = ["version", "predicted", "actual", "first", "live", "after"]
-_BY_HOUR, _BY_STRATUM, _BY_SCORE = range(3)
+_GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
+_SHARED_KEYS = ("version", "predicted", "actual", "first", "live", "after")
+"""The keys of every grouping, as far as the joined rows have them."""
+_MEASURED = ("copies", "retry", "weight", "amount", "cluster_weight", "cluster_amount")
+"""The columns of the joined rows that `_measures` reads, as far as they have them."""
+_ROLES: dict[str, Role] = {
+    column.sql_name: column.role
+    for spec in COUNTED
+    for column in (*spec.columns.values(), SummaryColumn("repeats", COUNT, "sum"))  # for oddities
+    if column.role != "key"
+}
+"""The role of each measure. Every other column of the statement is a key."""
+_AGGREGATES = {"sum": "sum", "signed_sum": "sum", "minimum": "min", "maximum": "max"}
 
 
 def summaries(batch: Batch) -> Select:
-    """Selects every summary of a batch: its keys, and then `n` and the rest of `_measures`.
+    """Selects every summary of a batch: its keys, and its `_measures`.
 
-    `summary` is one of the six constants, and `segment` and `part` index a segment and a scored
-    class. `bucket` is a cell's hour, a score's bin, a delay in hours or a band of scores, and is
-    NULL for unusable scores. For LABELLING, `value` has the values of all segment columns, and
-    `delay` is that of the first label. The band is of the score that the live version acted on, so
-    a shadow has its `own_band` too. That, `live`, `stratum`, `amount_band` and `peers` are there
-    only if used.
+    Each column of a summary is there under its `sql_name`, and is NULL for the other summaries.
+    `segment` and `part` index a segment and a scored class. `bucket` is NULL for unusable scores.
+    For the labelling summary, `value` has the values of all segment columns. `own_band`, `live`,
+    `stratum`, `amount_band` and `peers` are there only if used.
     """
-    model, fine = batch.source.model, _fine(batch).subquery()
+    model = batch.source.model
+    fine = _finest_groups(batch).subquery()
     segments = list(segment_values(model, fine).values())
-    outputs = constants(
-        ("way", "summary", "segment"),
-        (_BY_HOUR, CELLS, 0),
-        (_BY_HOUR, DELAYS, 0),
-        *((_BY_STRATUM, SEGMENTS, i) for i in range(len(segments))),
-        (_BY_STRATUM, LABELLING, 0),
-        (_BY_SCORE, SCORES, 0),
-        *((_BY_SCORE, SEGMENT_SCORES, i) for i in range(len(segments) * batch.has_segment_scores)),
-    )
-    summary, width = outputs.c.summary, bins_in_a_segments_bin(model.predictions.top_score)
+    outputs = _outputs(batch)
+
+    def is_one_that(test: Callable[[SummarySpec], bool]) -> Sql:
+        return outputs.c.summary.in_([i for i, spec in enumerate(COUNTED) if test(spec)])
+
+    def has(name: str) -> Sql:
+        return is_one_that(lambda spec: any(column.sql_name == name for column in spec.own))
+
+    width = bins_in_a_segments_bin(model.predictions.top_score)
+    wide_bin = floor_divided(batch.source, fine.c.bucket, width) * width
     keys = {name: fine.c[name] for name in _SHARED_KEYS if name in fine.c} | {
-        "summary": summary,
+        "summary": outputs.c.summary,
         "segment": outputs.c.segment,
         "part": sa.func.coalesce(fine.c.part, 0),
         "day": batch.day_of(fine.c.time),
         "version": tidy(fine.c.version),
         "bucket": sa.case(
-            (summary == CELLS, fine.c.time),
-            (summary == SEGMENT_SCORES, floor_divided(batch.source, fine.c.bucket, width) * width),
-            (summary != SEGMENTS, fine.c.bucket),
+            (is_one_that(lambda spec: spec.has_hours), fine.c.time),
+            (is_one_that(lambda spec: spec.has_scores and spec.by_segment), wide_bin),
+            (has("bucket"), fine.c.bucket),
         ),
-        **{
-            n: sa.case((summary == LABELLING, fine.c[n]))
-            for n in ("delay", "own_band", "amount_band")
-            if n in fine.c
-        },
     }
-    texts: dict[str, list[Sql]] = {
+    for name in ("delay", "own_band"):
+        if name in fine.c:
+            keys[name] = sa.case((has(name), fine.c[name]))
+    if "amount_band" in fine.c:  # which recount.py makes one more stratum
+        keys["amount_band"] = sa.case((has("stratum"), fine.c.amount_band))
+    texts = {
         "value": [tidy(fine.c[name]) for name in segment_columns(model)],
         "stratum": [tidy(fine.c[name]) for name in stratum_columns(model)],
-        "peers": [column for column in fine.c if column.name.startswith("peer")],
+        "peers": numbered_columns(fine, "peer"),
     }
     for name, parts in texts.items():
         if parts:
-            keys[name] = sa.case((summary == LABELLING, joined_text(parts, SEPARATOR)))
+            keys[name] = sa.case((has(name), joined_text(parts, SEPARATOR)))
     if segments:
         of_one = sa.case(dict(enumerate(segments)), value=outputs.c.segment)
-        is_by_segment = summary.in_([SEGMENTS, SEGMENT_SCORES])
+        is_by_segment = is_one_that(lambda spec: spec.by_segment)
         keys["value"] = sa.case((is_by_segment, of_one), else_=keys["value"])
+
+    measures = (column for column in fine.c if column.name in _ROLES)
+    needs_a_bucket = is_one_that(lambda spec: spec in (DELAYS, SEGMENT_SCORES))
     rows = (
-        sa.select(*(sql.label(name) for name, sql in keys.items()), *_split(fine)[1])
+        sa.select(*(sql.label(name) for name, sql in keys.items()), *measures)
         .select_from(fine.join(outputs, fine.c.way == outputs.c.way))
-        .where(summary.not_in([DELAYS, SEGMENT_SCORES]) | keys["bucket"].is_not(None))
+        .where(~needs_a_bucket | keys["bucket"].is_not(None))
     )
     # Which values are a day's largest cannot be told from the few rows of a difference.
-    is_capped = segments and not isinstance(batch, Difference)
-    return _regrouped(_capped(_regrouped(rows)) if is_capped else rows)
+    if segments and not isinstance(batch, DifferenceBatch):
+        rows = _capped(_regrouped(rows))
+    return _regrouped(rows)
+
+
+def _outputs(batch: Batch) -> sa.Subquery:
+    """Selects a row for each summary, or for each of its segments, with its `way` of grouping."""
+    rows = []
+    for number, spec in enumerate(COUNTED):
+        if spec.has_scores and spec.by_segment and not batch.has_segment_scores:
+            continue
+        segments = len(batch.source.model.predictions.segments) if spec.by_segment else 1
+        rows += [(_GROUPINGS.index(spec.grouping), number, i) for i in range(segments)]
+    return constants(("way", "summary", "segment"), *rows)
 
 
 class _Way(NamedTuple):
-    """One way to group rows: by the shared keys and these, with the extremes of `x`."""
+    """One way to group rows: by the shared keys and these."""
 
-    number: int
+    grouping: Grouping
     keys: dict[str, Sql]
     """`time` is always one of them, and is never NULL."""
-    x: Sql | None = None
+    ranged: Sql | None = None
+    """The value whose minimum and maximum are kept: a score, or a label's time."""
+
+    def alias(self, name: str) -> str:
+        """Names one of its columns, among those of several ways."""
+        return f"{name}_by_{self.grouping}"
 
 
-def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
-    source, model, rows = batch.source, batch.source.model, _keyed(batch)
-    day, scores = batch.day_of(rows.c.hour), score_columns(model)
-    texts = {c.name: c for c in rows.c if c.name.startswith(("segment", "peer"))}
+def _finest_groups(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
+    """Groups the joined rows in each way. The column `way` is an index into the groupings."""
+    source = batch.source
+    model = source.model
+    rows = _rounded_rows(batch)
+    day = batch.day_of(rows.c.hour)
+    scores = score_columns(model)
+
+    texts: dict[str, Sql] = {name: rows.c[name] for name in segment_columns(model)}
+    texts |= {f"peer{i}": peer for i, peer in enumerate(numbered_columns(rows, "peer"))}
     texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
-    finer: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
+    bands: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
     if "amount_band" in rows.c:
-        finer["amount_band"] = rows.c.amount_band
+        bands["amount_band"] = rows.c.amount_band
     if scores:
-        finer["bucket"] = score_band(source, rows.c.get("acted_bin", rows.c.bin))
+        bands["bucket"] = score_band(source, rows.c.get("acted_bin", rows.c.bin))
         if model.binary and "acted_bin" in rows.c:
-            finer["own_band"] = score_band(source, rows.c.bin)
+            bands["own_band"] = score_band(source, rows.c.bin)
+
     ways = [
-        _Way(_BY_HOUR, {"time": rows.c.hour, "bucket": rows.c.delay}, rows.c.labelled_at),
-        _Way(_BY_STRATUM, {"time": day, **finer, **texts}),
+        _Way("hour", {"time": rows.c.hour, "bucket": rows.c.delay}, rows.c.labelled_at),
+        _Way("stratum", {"time": day, **bands, **texts}),
     ]
     if len(scores) == 1:
         by_bin = {"time": day, "bucket": rows.c.bin, **_segments_of_scores(batch, rows)}
-        ways.append(_Way(_BY_SCORE, by_bin, rows.c.score0))
+        ways.append(_Way("score", by_bin, rows.c.score0))
     absent: dict[str, Sql] = {
-        **dict.fromkeys(("part", "bucket", "delay", *finer), sa.cast(sa.null(), sa.BigInteger)),
+        **dict.fromkeys(("part", "bucket", "delay", *bands), sa.cast(sa.null(), sa.BigInteger)),
         **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
     }
     together = [ways] if source.dialect.prefers_grouping_sets else [[way] for way in ways]
     selects = [_grouped(batch, rows, some, absent) for some in together]
     if len(scores) > 1:
         each = _each_score(batch, rows)
-        by_score = _Way(_BY_SCORE, _keys_of_a_score(batch, each), each.c.score)
+        by_score = _Way("score", _keys_of_a_score(batch, each), each.c.score)
         selects.append(_grouped(batch, each, [by_score], absent))
     return sa.union_all(*selects)
 
@@ -151,24 +200,24 @@ def _fine(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
 def _grouped(batch: Batch, rows: Rows, ways: list[_Way], absent: dict[str, Sql]) -> Select:
     """Groups rows in one way, or in several at once. A key that a way lacks is `absent`."""
     shared = [name for name in _SHARED_KEYS if name in rows.c]
-    own = {f"{name}{way.number}_": sql for way in ways for name, sql in way.keys.items()}
-    own |= {f"x{way.number}_": way.x for way in ways if way.x is not None}
-    kept = (rows.c[name] for name in shared if f"{name}{ways[0].number}_" not in own)
+    own = {way.alias(name): sql for way in ways for name, sql in way.keys.items()}
+    own |= {way.alias("ranged"): way.ranged for way in ways if way.ranged is not None}
+    kept = _those_of(rows, *(name for name in shared if name not in ways[0].keys), *_MEASURED)
     # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
-    select = sa.select(*kept, *_carried(rows), *(sql.label(name) for name, sql in own.items()))
-    each = batch.source.dialect.once(select) if ways[1:] else select.subquery()
+    select = sa.select(*kept, *(sql.label(name) for name, sql in own.items()))
+    each = batch.source.dialect.once(select) if len(ways) > 1 else select.subquery()
 
     def key(name: str, way: _Way) -> Sql:
         if name in way.keys:
-            return each.c[f"{name}{way.number}_"]
+            return each.c[way.alias(name)]
         return each.c[name] if name in shared else absent[name]
 
     def columns(way: _Way) -> dict[str, Sql]:
         keys = {name: key(name, way) for name in ("time", *shared, *absent)}
-        x = each.c.get(f"x{way.number}_")
-        measures = _measures(batch, each, x, of_scores=way.number == _BY_SCORE)
+        ranged = each.c.get(way.alias("ranged"))
+        measures = _measures(batch, each, ranged, of_scores=way.grouping == "score")
         doubles = {name: sa.cast(sql, sa.Double) for name, sql in measures.items()}
-        return {"way": constant(way.number)} | keys | doubles
+        return {"way": constant(_GROUPINGS.index(way.grouping))} | keys | doubles
 
     sets = [[key(name, way) for name in dict.fromkeys([*shared, *way.keys])] for way in ways]
     first, *others = map(columns, ways)
@@ -180,7 +229,7 @@ def _grouped(batch: Batch, rows: Rows, ways: list[_Way], absent: dict[str, Sql])
         for name, sql in first.items()
     )
     # Planners expect next to no row to pass this. They then hash the groups, and sort no rows.
-    every_row = flag(key("time", ways[0]).is_not(None)) == constant(1)
+    every_row = indicator(key("time", ways[0]).is_not(None)) == constant(1)
     grouping_sets = sa.func.grouping_sets(*(sa.tuple_(*keys) for keys in sets))
     return sa.select(*chosen).where(every_row).group_by(grouping_sets)
 
@@ -190,7 +239,7 @@ def _each_score(batch: Batch, rows: sa.CTE) -> sa.Subquery:
     scores = score_columns(batch.source.model)
     parts = constants(["part"], *([i] for i in range(len(scores))))
     score = sa.case(*((constant(i), rows.c[x]) for i, x in enumerate(scores)), value=parts.c.part)
-    kept = [*(rows.c[name] for name in _SHARED_KEYS if name in rows.c), *_carried(rows)]
+    kept = _those_of(rows, *_SHARED_KEYS, *_MEASURED)
     kept += _segments_of_scores(batch, rows).values()
     select = sa.select(*kept, rows.c.hour, parts.c.part, score.label("score"))
     return batch.source.dialect.once(select.select_from(rows.join(parts, sa.true())))
@@ -203,7 +252,9 @@ def _keys_of_a_score(batch: Batch, rows: sa.Subquery) -> dict[str, Sql]:
     and the rows that are neither predicted nor labelled as the scored class are pooled: they have
     no predicted class, and any label is given as some other class.
     """
-    source, model, part = batch.source, batch.source.model, rows.c.part
+    source = batch.source
+    model = source.model
+    part = rows.c.part
     bin_ = score_bin(source, rows.c.score)
     keys = {"time": batch.day_of(rows.c.hour), "part": part, "bucket": bin_}
     if len(model.classes) <= MOST_CLASSES_IN_FULL:
@@ -220,14 +271,17 @@ def _segments_of_scores(batch: Batch, rows: Rows) -> dict[str, Sql]:
     return {name: rows.c[name] for name in names}
 
 
-def _carried(rows: Rows) -> list[Any]:
-    return [c for c in rows.c if c.name.endswith(("copies", "retry", "weight", "amount"))]
+def _those_of(rows: Rows, *names: str) -> list[Sql]:
+    """Gives the named columns, as far as `rows` have them."""
+    return [rows.c[name] for name in names if name in rows.c]
 
 
-def _keyed(batch: Batch) -> sa.CTE:
+def _rounded_rows(batch: Batch) -> sa.CTE:
     """Selects the joined rows, with their times and scores rounded once for all groupings."""
-    source, model, rows = batch.source, batch.source.model, batch.joined()
-    at, labelled_at, own = rows.c.at, rows.c.labelled_at, own_score(model, rows)
+    source = batch.source
+    model = source.model
+    rows = batch.joined()
+    at, labelled_at = rows.c.at, rows.c.labelled_at
     keys: dict[str, Sql] = {
         "delay": sa.case((labelled_at.is_not(None), delay_hours(source, labelled_at - at)))
     }
@@ -237,7 +291,7 @@ def _keyed(batch: Batch) -> sa.CTE:
         keys["first_delay"] = sa.case((matters, first_label_hours(rows.c.first_at - at)))
     if model.classes_with_amount_bands:
         keys["amount_band"] = amount_band(source, rows)
-    for name, score in (("bin", own), ("acted_bin", rows.c.get("live_score"))):
+    for name, score in (("bin", own_score(model, rows)), ("acted_bin", rows.c.get("live_score"))):
         if score is not None:
             keys[name] = score_bin(source, score)
     kept = (column for column in rows.c if column.name not in ("at", "first_at", "live_score"))
@@ -245,29 +299,32 @@ def _keyed(batch: Batch) -> sa.CTE:
     return sa.select(*kept, batch.hour_of(at).label("hour"), *small).cte()
 
 
-def _measures(batch: Batch, rows: sa.Subquery, x: Sql | None, *, of_scores: bool) -> dict[str, Sql]:
-    """Gives what is kept of each group. `x` is a score or a label's time.
+def _measures(
+    batch: Batch, rows: sa.Subquery, ranged: Sql | None, *, of_scores: bool
+) -> dict[str, Sql]:
+    """Gives what is kept of each group, under the names in `_ROLES`.
 
     The sums of weights and of amounts are there only if they can differ from what `n` implies.
     """
-    model, count, total = batch.source.model, sa.func.count(), sa.func.sum
-    own = sizes(model, rows)
+    model = batch.source.model
+    count = sa.func.count()
+    total = sa.func.sum
     found: dict[str, Sql] = {
         "n": count,
         "repeats": total(rows.c.copies - 1) if batch.ids_repeat else sa.literal(0),
-        "minimum": sa.null() if x is None else sa.func.min(x),
-        "maximum": sa.null() if x is None else sa.func.max(x),
+        "minimum": sa.null() if ranged is None else sa.func.min(ranged),
+        "maximum": sa.null() if ranged is None else sa.func.max(ranged),
         "total": sa.null(),
         "squares": sa.null(),
     }
     if "retry" in rows.c:
         found["retries"] = total(rows.c.retry)
-    if of_scores and x is not None:
+    if of_scores and ranged is not None:
         # PostgreSQL raises an error where a product underflows.
-        score = sa.case((sa.func.abs(x) > 1e-100, x), else_=0.0)
+        score = sa.case((sa.func.abs(ranged) > 1e-100, ranged), else_=0.0)
         weighted = score * rows.c.weight if "weight" in rows.c else score
         found |= {"total": total(weighted), "squares": total(weighted * score)}
-    for name, size in own.items():
+    for name, size in sizes(model, rows).items():
         if name in size_columns(model):
             found[name] = total(size)
             found[f"without_{name}"] = count - sa.func.count(rows.c[name])
@@ -277,31 +334,27 @@ def _measures(batch: Batch, rows: sa.Subquery, x: Sql | None, *, of_scores: bool
 
 
 def _capped(grouped: Select) -> Select:
-    """Keeps each day's largest values of a segment column, and gives the rest one shared name."""
+    """Keeps each day's largest values, up to a summary's cap, and gives the rest one name."""
     rows = grouped.subquery()
-    column = [rows.c.summary, rows.c.segment, rows.c.day]
-    size = sa.func.sum(rows.c.n).over(partition_by=[*column, rows.c.value]).label("size")
+    scope = ("summary", "segment", "day")
+    size = sa.func.sum(rows.c.n).over(partition_by=[*rows.c[scope], rows.c.value]).label("size")
     sized = sa.select(rows, size).subquery()
     place = sa.func.dense_rank().over(
-        partition_by=list(sized.c["summary", "segment", "day"]),
-        order_by=[sized.c.size.desc(), sized.c.value],
+        partition_by=list(sized.c[scope]), order_by=[sized.c.size.desc(), sized.c.value]
     )
-    most = sa.case(
-        (sized.c.summary == SEGMENTS, MOST_STORED_VALUES), else_=MOST_STORED_COMBINATIONS
-    )
-    value = sa.case((place <= most, sized.c.value), else_=OTHER_VALUES).label("value")
+    limits = {i: spec.cap.limit for i, spec in enumerate(COUNTED) if spec.cap}
+    limit = sa.case(limits, value=sized.c.summary, else_=1)  # the others have no value
+    value = sa.case((place <= limit, sized.c.value), else_=OTHER_VALUES).label("value")
     return sa.select(value, *(c for c in sized.c if c.name not in ("value", "size")))
 
 
 def _regrouped(select: Select) -> Select:
-    (keys, measures), extremes = _split(select.subquery()), {"minimum": "min", "maximum": "max"}
-    totals = (
-        sa.Function(extremes.get(c.name, "sum"), c, type_=sa.Double).label(c.name) for c in measures
+    """Makes one row of those that have the same keys, with each measure combined by its role."""
+    columns = select.subquery().c
+    keys = [column for column in columns if column.name not in _ROLES]
+    measures = (
+        sa.Function(_AGGREGATES[_ROLES[column.name]], column, type_=sa.Double).label(column.name)
+        for column in columns
+        if column.name in _ROLES
     )
-    return sa.select(*keys, *totals).group_by(*keys)
-
-
-def _split(rows: sa.Subquery) -> tuple[list[Any], list[Any]]:
-    """Splits the columns into the keys, and the measures, which start with `n`."""
-    columns, first = list(rows.c), rows.c.keys().index("n")
-    return columns[:first], columns[first:]
+    return sa.select(*keys, *measures).group_by(*keys)

@@ -1,59 +1,66 @@
-"""This module joins the two tables into one row per prediction, with its newest label."""
+"""The join of the two tables: one row for each prediction, with its winning label.
 
-from collections.abc import Callable, Mapping, Sequence
+A row also gets what the other rows of its day say of it, if they have its id or its entity: whether
+it is a retry, what other versions did, and the size of its cluster.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Any
 
+import pandas as pd
 import sqlalchemy as sa
 
+from monitor.config import Model
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.counts import NO_DECISION, PENDING
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Rows, Select, Sql
+from monitor.source.group_keys import SEPARATOR, joined_text, tidy
 from monitor.source.rows import (
-    Span,
+    STATE,
+    TimeRange,
     among,
+    carried_columns,
+    constant,
     constants,
     deciding_columns,
     decision,
-    filled,
     finds_ids_by_index,
-    holds,
+    id_keys,
     ids,
+    indicator,
+    is_filled,
     is_worth_looking_up,
-    keys,
     known_labels,
+    opaque,
     prediction_rows,
     same_id,
     score_columns,
-    size_columns,
-    stratum_columns,
     timed_between,
     timed_in,
     unanimous,
     usable,
 )
-from monitor.source.same_id import cluster_columns, peer_columns, retry_column
-from monitor.source.segments import segment_columns
-from monitor.source.verdicts import winners
+from monitor.source.winning_labels import winners
 
 _DENSE = 4  # ids in a range, for each prediction
 
 
 @dataclass(frozen=True)
-class _Run(Span):
-    """A run is a span of consecutive days of one length, so that a division finds each midnight."""
+class _Run(TimeRange):
+    """Consecutive days of one length, so that a division finds each midnight."""
 
     day_length: int
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A batch is a set of days that are recounted together. It builds the SQL for their rows."""
+    """Some days that are recounted together, with the SQL for their rows."""
 
     source: Source
     days: Sequence[date]
@@ -80,6 +87,11 @@ class Batch:
         """Rounds a time down to the midnight that starts its day."""
         return self._rounded_down(at, lambda run: run.day_length)
 
+    def dates_of(self, midnights: pd.Series) -> pd.Series:
+        """Turns the fetched results of `day_of` into dates."""
+        zone = self.source.model.timezone
+        return midnights.map({day_start(day, zone): day for day in self.days})
+
     def hour_of(self, at: Sql) -> Sql:
         return self._rounded_down(at, lambda run: HOUR)
 
@@ -87,9 +99,11 @@ class Batch:
         """Selects each prediction with its label, and with what other rows of its id say of it.
 
         The columns are those of `predictions` but for the ids; `actual` and `labelled_at`; `first`
-        and `first_at`, of its earliest label; and those that same_id.py adds.
+        and `first_at`, of its earliest label; and where they apply, `retry` and those of
+        `_peer_columns` and `_cluster_columns`.
         """
-        source, predictions = self.source, self.predictions().subquery()
+        source = self.source
+        predictions = self.predictions().subquery()
         labels = winners(source, self.known_labels())
         rows = (
             sa.select(
@@ -103,26 +117,25 @@ class Batch:
         )
         day = self.day_of(rows.c.at)
         retry = retry_column(source, rows, day, ids_repeat=self.ids_repeat)
+        id_columns = set(ids(rows))
         return sa.select(
-            *(column for column in rows.c if not column.name.startswith("id")),
+            *(column for column in rows.c if column not in id_columns),
             *_state(rows),
             *([] if retry is None else [retry.label("retry")]),
-            *peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
-            *cluster_columns(source, rows, day, ids_repeat=self.ids_repeat),
+            *_peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
+            *_cluster_columns(source, rows, day, ids_repeat=self.ids_repeat),
         ).subquery()
 
     def predictions(self) -> Select:
         """Selects the predictions of the batch's days.
 
-        The columns are the ids, `version`, `at`, `predicted`, the scores, the columns that
-        describe a row and, if ids repeat, `copies`.
-        Rows with the same id, version and time count once. If they disagree on
-        the decision, the prediction has none.
+        The columns are the ids, `version`, `at`, `predicted`, the scores, the `carried_columns`
+        and, if ids repeat, `copies`. Rows with the same id, version and time count once. If they
+        disagree on the decision, the prediction has none.
         """
         model = self.source.model
         scores = score_columns(model)
-        others = [*segment_columns(model), *stratum_columns(model), *size_columns(model)]
-        others += ["entity"] * bool(model.predictions.entity)
+        others = carried_columns(model)
         rows = self.rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
         identity = [*ids(rows), rows.c.version, rows.c.at]
         predicted = decision(self.source, rows)
@@ -138,15 +151,16 @@ class Batch:
 
     def known_labels(self) -> Rows:
         """Selects the `label_rows` up to the cutoff, for at least the batch's predictions."""
-        return known_labels(self.source, self._of_these_predictions, self.cutoff.labels)
+        return known_labels(self.source, self._label_filter, self.cutoff.labels)
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
-        source, rows = self.source, self.rows("version")
+        rows = self.rows("version")
+        shadows = self.source.model.shadow_versions
         version = sa.func.trim(rows.c.version)
         day = self.day_of(rows.c.at).label("day")
         live = sa.select(day, *ids(rows), version.label("version"))
-        seen = live.where(*(version != name for name in source.model.shadow_versions)).subquery()
+        seen = live.where(*(version != name for name in shadows)).subquery()
         several = sa.func.min(seen.c.version) != sa.func.max(seen.c.version)
         each = sa.select(seen.c.day, *_state(seen)).group_by(seen.c.day, *ids(seen))
         shared = each.having(several).subquery()
@@ -158,8 +172,8 @@ class Batch:
         The last two are NULL unless the id is one integer column.
         """
         source = self.source
-        exact = [key.label(f"id{i}") for i, key in enumerate(keys(source, source.predictions))]
-        rows = sa.select(*exact).select_from(source.predictions.sql).where(self._near).subquery()
+        exact = [key.label(f"id{i}") for i, key in enumerate(id_keys(source, source.predictions))]
+        rows = sa.select(*exact).select_from(source.predictions.sql).where(self._in_time).subquery()
         if len(exact) > 1:
             each = (
                 sa.select(sa.func.count().label("n")).select_from(rows).group_by(*rows.c).subquery()
@@ -187,12 +201,16 @@ class Batch:
         return self.assumed or self.source.fetch(self.probe())[0]
 
     @property
-    def _of_these_predictions(self) -> Sql:
-        source, (rows, _, lowest, highest) = self.source, self._probed
+    def _label_filter(self) -> Sql:
+        """Gives a filter that passes at least the labels of the batch's predictions."""
+        source = self.source
+        rows, _, lowest, highest = self._probed
         use_index = not self.label_rows or is_worth_looking_up(
             source.labels, rows or 0, self.label_rows
         )
-        wanted = among(source, source.labels, (source.predictions, self._near), use_index=use_index)
+        wanted = among(
+            source, source.labels, (source.predictions, self._in_time), use_index=use_index
+        )
         if lowest is None:
             return wanted
         # Ids that rise with time need no list: their range has few labels of other days.
@@ -204,7 +222,8 @@ class Batch:
         runs: list[_Run] = []
         zone = self.source.model.timezone
         for day in sorted(self.days):
-            start, end = day_start(day, zone), day_end(day, zone)
+            start = day_start(day, zone)
+            end = day_end(day, zone)
             length = end - start
             if runs and (runs[-1].end, runs[-1].day_length) == (start, length):
                 start = runs.pop().start
@@ -212,8 +231,10 @@ class Batch:
         return runs
 
     @property
-    def _near(self) -> Sql:
-        source, table = self.source, self.source.predictions
+    def _in_time(self) -> Sql:
+        """Gives a filter for the predictions that are timed in the batch."""
+        source = self.source
+        table = source.predictions
         in_days = timed_in(source, table, self._runs)
         if self.made_after:
             return in_days & timed_between(source, table, self.made_after, self._runs[-1].end)
@@ -221,31 +242,37 @@ class Batch:
 
     def rows(self, *wanted: str) -> Rows:
         """Selects the `prediction_rows` of the batch's days, with any repeats."""
-        source, table = self.source, self.source.predictions
+        source = self.source
+        table = source.predictions
         assert table.time is not None
-        tests = [filled(source, column) for column in table.ids]
+        tests = [is_filled(source, column) for column in table.ids]
         if self._runs[-1].end > self.cutoff.predictions:
             tests.append(
                 source.dialect.instant(table.time, table.config) <= self.cutoff.predictions
             )
-        return prediction_rows(source, *wanted, where=self._chosen & holds(*tests), **self.extra)
+        return prediction_rows(
+            source, *wanted, where=self._prediction_filter & opaque(*tests), **self.extra
+        )
 
     @property
-    def _chosen(self) -> Sql:
-        return self._near
+    def _prediction_filter(self) -> Sql:
+        return self._in_time
 
     def _rounded_down(self, at: Sql, length: Callable[[_Run], int]) -> Sql:
-        whole = self.source.dialect.whole
-        *earlier, (_, last) = (
-            (at < run.end, whole((at - run.start) / float(length(run))) * length(run) + run.start)
-            for run in self._runs
-        )
-        return sa.case(*earlier, else_=last) if earlier else last
+        """Rounds a time down to whole steps of some length, from the start of its run."""
+
+        def within(run: _Run) -> Sql:
+            steps = self.source.dialect.whole((at - run.start) / float(length(run)))
+            return steps * length(run) + run.start
+
+        *earlier, last = self._runs
+        cases = [(at < run.end, within(run)) for run in earlier]
+        return sa.case(*cases, else_=within(last)) if cases else within(last)
 
 
 @dataclass(frozen=True)
-class Difference(Batch):
-    """A difference is the part of some days that changes between two states of the source.
+class DifferenceBatch(Batch):
+    """The part of some days that changes between two states of the source.
 
     It has every row of each id that got a prediction or a label after `start`. Each row is there
     as it was at `start`, and as it is at `cutoff`; the column `after` tells the two apart. The
@@ -262,36 +289,129 @@ class Difference(Batch):
         return True  # for so few rows, merging repeats costs less than looking for them
 
     @property
-    def _of_these_predictions(self) -> Sql:
+    def _label_filter(self) -> Sql:
         return self._is_changed(self.source.labels)
 
     @property
-    def _chosen(self) -> Sql:
-        source, table = self.source, self.source.predictions
+    def _prediction_filter(self) -> Sql:
+        source = self.source
+        table = source.predictions
         if not finds_ids_by_index(source, table):
-            return self._near & self._is_changed(table)
+            return self._in_time & self._is_changed(table)
         # Hidden from the planner, which takes today for empty and would read it by its time.
-        return self._is_changed(table) & holds(self._near)
+        return self._is_changed(table) & opaque(self._in_time)
 
     def rows(self, *wanted: str) -> Rows:
         return _in_both_states(super().rows(*wanted), self.start.predictions)
 
     def _is_changed(self, table: Relation) -> Sql:
-        source, predictions, labels = self.source, self.source.predictions, self.source.labels
-        made, told = (
-            timed_between(source, *span)
-            for span in zip((predictions, labels), self.start, self.cutoff, strict=True)
-        )
-        return among(source, table, (predictions, made & holds(self._near)), (labels, told))
+        """Gives a filter for the rows whose id has a new prediction or a new label."""
+        source = self.source
+        predictions, labels = source.predictions, source.labels
+        is_new = timed_between(source, predictions, self.start.predictions, self.cutoff.predictions)
+        is_new &= opaque(self._in_time)
+        is_a_new_label = timed_between(source, labels, self.start.labels, self.cutoff.labels)
+        return among(source, table, (predictions, is_new), (labels, is_a_new_label))
 
 
 def _in_both_states(rows: Rows, start: float) -> sa.CTE:
-    """Adds `id_state`: each row is there with 1, and also with 0 if it was there at `start`."""
-    states = constants(["id_state"], [0], [1])
-    was_there = holds((states.c.id_state == 1) | (sa.func.coalesce(rows.c.at, 0) <= start))
+    """Gives each row with a STATE of 1, and also with 0 if it was there at `start`."""
+    states = constants([STATE], [0], [1])
+    was_there = opaque((states.c[STATE] == 1) | (sa.func.coalesce(rows.c.at, 0) <= start))
     # Not a subquery, as they would be nested deeper than SQLite can parse.
     return sa.select(rows, states).select_from(rows.join(states, was_there)).cte()
 
 
 def _state(rows: sa.FromClause) -> list[sa.Label[int]]:
-    return [rows.c.id_state.label("after")] if "id_state" in rows.c else []
+    return [rows.c[STATE].label("after")] if STATE in rows.c else []
+
+
+def own_score(model: Model, rows: sa.FromClause) -> Sql | None:
+    """Gives the positive class's score, or with more classes the predicted one's."""
+    scores = [rows.c[name] for name in score_columns(model)]
+    if not scores or model.binary:
+        return scores[-1] if scores else None
+    return sa.case(dict(enumerate(scores)), value=rows.c.predicted)
+
+
+def _peer_columns(
+    source: Source, rows: sa.Subquery, day: Sql, *, ids_repeat: bool
+) -> Iterator[sa.Label[object]]:
+    """Selects what other versions did with the same id.
+
+    Only the live version's action decides who gets a label, so a shadow's row gets that version's
+    class as `live`, and its `live_score` and `live_action`. `peer0`, ... each hold a version and
+    its predicted class, for comparing versions on the same rows.
+    """
+    model = source.model
+    shadows = model.shadow_versions
+    if not (ids_repeat and model.predictions.model_version):
+        return
+    version = tidy(rows.c.version)
+    is_live = sa.and_(sa.true(), *(version != name for name in shadows))
+
+    def of_peers(condition: Sql, value: Sql, pick: str = "max") -> Sql:
+        return sa.Function(pick, sa.case((condition, value))).over(partition_by=[*ids(rows), day])
+
+    if shadows:
+        live = sa.func.coalesce(of_peers(is_live, rows.c.predicted), NO_DECISION)
+        yield sa.case((is_live, NO_DECISION), else_=live).label("live")
+        for name, own in (("score", own_score(model, rows)), ("action", rows.c.get("action"))):
+            if own is not None:
+                yield sa.case((is_live, own), else_=of_peers(is_live, own)).label(f"live_{name}")
+
+    decided = joined_text([version, sa.cast(rows.c.predicted, sa.Text)], SEPARATOR)
+    peers = [of_peers(is_live, decided, pick) for pick in ("min", "max")]
+    peers += (of_peers(version == name, decided) for name in shadows)
+    for i, peer in enumerate(peers):
+        yield sa.func.coalesce(peer, SEPARATOR).label(f"peer{i}")
+
+
+def _cluster_columns(
+    source: Source, rows: sa.Subquery, day: Sql, *, ids_repeat: bool
+) -> Iterator[sa.Label[object]]:
+    """Selects the total weight and amount of the rows that each row is not independent of.
+
+    They are `cluster_weight` and `cluster_amount`. A cell's variance is the sum of the squares of
+    its clusters' totals, and so the sum over its rows of the row's own times its cluster's.
+    """
+    model = source.model
+    if not (ids_repeat or model.predictions.entity):
+        return
+    cell = [day, *rows.c["version", "predicted", "actual"]]
+    for name, own in sizes(model, rows).items():
+        total = sa.func.sum(own).over(partition_by=[*ids(rows), *cell]) if ids_repeat else own
+        if model.predictions.entity:
+            of_entity = sa.func.sum(own).over(partition_by=[rows.c.entity, *cell])
+            total = sa.case((rows.c.entity != "", of_entity), else_=total)
+        yield total.label(f"cluster_{name}")
+
+
+def retry_column(source: Source, rows: sa.FromClause, day: Sql, *, ids_repeat: bool) -> Sql | None:
+    """Gives 1 where an earlier row of the day had the same id or entity, version and decision.
+
+    The detectors leave such rows out, so that one customer who keeps trying counts once.
+    """
+    own_ids = ids(rows)
+
+    def is_later(*same: Sql) -> Sql:
+        place = sa.func.row_number().over(
+            partition_by=[*same, day, *rows.c["version", "predicted"]],
+            order_by=[rows.c.at, *own_ids],
+        )
+        return indicator(place > 1)
+
+    by_id = is_later(*own_ids) if ids_repeat else None
+    if not source.model.predictions.entity:
+        return by_id
+    otherwise = 0 if by_id is None else by_id
+    return sa.case((rows.c.entity != "", is_later(rows.c.entity)), else_=otherwise)
+
+
+def sizes(model: Model, rows: sa.FromClause) -> dict[str, Sql]:
+    """Gives a row's weight, and its amount times that weight if the model has amounts."""
+    weight = rows.c.weight if model.predictions.weight else constant(1)
+    return {"weight": weight} | ({"amount": weight * rows.c.amount} if "amount" in rows.c else {})
+
+
+Difference = DifferenceBatch  # FORWARD

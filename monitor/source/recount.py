@@ -1,4 +1,4 @@
-"""This module runs the statements that count days in the source, and names what they return."""
+"""Running the statement that counts days in the source, and turning its rows into summaries."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 
 from monitor.config import Model
-from monitor.core.calendar import day_start
 from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, NO_DECISION, UNKNOWN_LABEL
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
     AMOUNT_BAND,
+    CELLS,
+    EMPTY_KEYS,
     MOST_STORED_VALUES,
     NO_BAND,
     NOTHING,
     OTHER_VALUES,
     REPEATS,
+    SCORES,
     SHARED_IDS,
     UNUSABLE_SCORES,
     Summaries,
@@ -26,17 +28,9 @@ from monitor.core.summaries import (
 )
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
-from monitor.source.grouping import (
-    CELLS,
-    DELAYS,
-    LABELLING,
-    SCORES,
-    SEGMENT_SCORES,
-    SEGMENTS,
-    summaries,
-)
-from monitor.source.joined import Batch, Difference
-from monitor.source.same_id import SEPARATOR
+from monitor.source.group_keys import SEPARATOR
+from monitor.source.grouping import COUNTED, summaries
+from monitor.source.joined import Batch, DifferenceBatch
 
 _MOST_GROUPS = 400_000
 
@@ -53,37 +47,29 @@ def difference(source: Source, days: Sequence[date], start: Cutoff, end: Cutoff)
 
     Every summary has one more column, `after`: 0 at the `start`, and 1 at the `end`.
     """
-    return _count(Difference(source, days, end, start=start))
+    return _count(DifferenceBatch(source, days, end, start=start))
 
 
 def _count(batch: Batch) -> Summaries:
-    source, model, found = batch.source, batch.source.model, _groups(batch)
-    summary = found["summary"]
-    unusable = (summary == SCORES) & found["bucket"].isna()
-    repeats = found[(summary == CELLS) & (found["repeats"] > 0)]
-    odd = [
-        repeats.assign(n=repeats["repeats"], value=REPEATS, part=-1),
-        found[unusable & (found["predicted"] != NO_DECISION)].assign(value=UNUSABLE_SCORES),
-    ]
-    if batch.ids_repeat and found["version"].nunique() > 1:
-        odd.append(source.frame(batch.shared_ids()).assign(value=SHARED_IDS, part=-1))
-    keys = ["day", "value", "part", *found.columns.intersection(["after"])]
-    oddities = pd.concat([rows[[*keys, "n"]] for rows in odd]).astype({"n": float})
-    oddities = oddities.groupby(keys, as_index=False).sum()
-
-    by_midnight = {day_start(day, model.timezone): day for day in batch.days}
-    found, oddities = (
-        x.assign(day=x["day"].map(by_midnight)) for x in (found[~unusable], oddities)
-    )
-    return _summaries(model, found) | {"oddities": _oddities(model, oddities)}
+    model = batch.source.model
+    groups = _fetch_groups(batch)
+    has_no_score = (groups["summary"] == COUNTED.index(SCORES)) & groups["bucket"].isna()
+    oddities = _oddities(batch, groups, has_no_score)
+    rows = _with_names(batch, groups[~has_no_score])
+    found: Summaries = {}
+    for number, spec in enumerate(COUNTED):
+        names = {column.sql_name: column.name for column in spec.own}
+        found[spec.name] = rows[rows["summary"] == number].rename(columns=names)
+    return found | {"labelling": _labelling(model, found["labelling"]), "oddities": oddities}
 
 
-def _groups(batch: Batch) -> pd.DataFrame:
+def _fetch_groups(batch: Batch) -> pd.DataFrame:
     """Fetches the rows of `summaries`, halving the batch while there are too many.
 
     The limit keeps a column of ids, mistaken for a version, from filling our memory.
     """
-    source, days = batch.source, batch.days
+    source = batch.source
+    days = batch.days
     found = source.frame(source.dialect.at_most(summaries(batch), _MOST_GROUPS))
     config = source.model.predictions
     limited = {
@@ -99,71 +85,82 @@ def _groups(batch: Batch) -> pd.DataFrame:
     if len(found) < _MOST_GROUPS:
         return found
     if len(days) == 1 and batch.has_segment_scores:
-        return _groups(replace(batch, omits_segment_scores=True))
+        return _fetch_groups(replace(batch, omits_segment_scores=True))
     if len(days) == 1:
         raise AfterscoreError(
             f"{days[0]} has over {_MOST_GROUPS:,} distinct groups of predictions; use fewer "
             "predictions.segments, or leave out predictions.scores or predictions.model_version"
         )
     halves = days[: len(days) // 2], days[len(days) // 2 :]
-    return pd.concat([_groups(replace(batch, days=half)) for half in halves], ignore_index=True)
+    return pd.concat(
+        [_fetch_groups(replace(batch, days=half)) for half in halves], ignore_index=True
+    )
 
 
 def _named(codes: Iterable[int], names: Sequence[str]) -> "pd.Categorical[str]":
-    """Turns indexes into names. A negative one, or any if there are no names, becomes empty."""
+    """Turns indexes into names. A negative one, or any if there are no names, becomes empty.
+
+    >>> list(_named([1, -1, 0], ["ham", "spam"]))
+    ['spam', '', 'ham']
+    """
     indexes = np.asarray(codes, dtype=np.int64).clip(-1, len(names) - 1) + 1
     return pd.Categorical.from_codes(indexes, pd.Index([NOTHING, *names]))
 
 
-def _oddities(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
-    of_class = _named(rows["part"], list(model.scored_classes))
-    blank = dict.fromkeys(("version", "predicted", "actual", "invalid"), NOTHING)
-    return rows.assign(kind=rows["value"], scored_class=of_class, **blank)
-
-
-def _summaries(model: Model, found: pd.DataFrame) -> Summaries:
-    faults = [
-        found["predicted"] == NO_DECISION,
-        found["actual"] == UNKNOWN_LABEL,
-        found["actual"] == CONFLICTING_LABELS,
+def _with_names(batch: Batch, groups: pd.DataFrame) -> pd.DataFrame:
+    """Turns midnights into dates, and the indexes of classes and segments into their names."""
+    model = batch.source.model
+    faults = [  # in the order of INVALID_REASONS
+        groups["predicted"] == NO_DECISION,
+        groups["actual"] == UNKNOWN_LABEL,
+        groups["actual"] == CONFLICTING_LABELS,
     ]
-    found = found.assign(
-        predicted=_named(found["predicted"], model.classes),
-        actual=_named(found["actual"], model.classes),
-        **{name: _named(found[name], model.classes) for name in ("first", "live") if name in found},
+    of_classes = (name for name in ("predicted", "actual", "first", "live") if name in groups)
+    return groups.assign(
+        day=batch.dates_of(groups["day"]),
+        **{name: _named(groups[name], model.classes) for name in of_classes},
         invalid=_named(np.select(faults, range(len(faults)), -1), INVALID_REASONS),
-        segment=_named(found["segment"], list(model.predictions.segments)),
-        scored_class=_named(found["part"], list(model.scored_classes)),
-        value=found.get("value", NOTHING),
+        segment=_named(groups["segment"], list(model.predictions.segments)),
+        scored_class=_named(groups["part"], list(model.scored_classes)),
+        value=groups.get("value", NOTHING),
     )
 
-    def pick(summary: int, **renamed: str) -> pd.DataFrame:
-        return found[found["summary"] == summary].rename(columns=renamed)
 
-    return {
-        "cells": pick(CELLS, bucket="hour", minimum="first_label", maximum="last_label"),
-        "segment_cells": pick(SEGMENTS),
-        "scores": pick(SCORES, bucket="bin"),
-        "segment_scores": pick(SEGMENT_SCORES, bucket="bin"),
-        "delays": pick(DELAYS, bucket="delay_hours"),
-        "labelling": _labelling(model, pick(LABELLING)),
-    }
+def _oddities(batch: Batch, groups: pd.DataFrame, has_no_score: pd.Series) -> pd.DataFrame:
+    """Counts repeated rows, unusable scores by class, and ids that versions share."""
+    repeats = groups[(groups["summary"] == COUNTED.index(CELLS)) & (groups["repeats"] > 0)]
+    parts = [
+        repeats.assign(n=repeats["repeats"], kind=REPEATS, part=-1),
+        groups[has_no_score & (groups["predicted"] != NO_DECISION)].assign(kind=UNUSABLE_SCORES),
+    ]
+    if batch.ids_repeat and groups["version"].nunique() > 1:
+        parts.append(batch.source.frame(batch.shared_ids()).assign(kind=SHARED_IDS, part=-1))
+    keys = ["day", "kind", "part", *groups.columns.intersection(["after"])]
+    rows = pd.concat([part[[*keys, "n"]] for part in parts]).astype({"n": float})
+    rows = rows.groupby(keys, as_index=False).sum()
+    return rows.assign(
+        day=batch.dates_of(rows["day"]),
+        scored_class=_named(rows["part"], list(batch.source.model.scored_classes)),
+        **EMPTY_KEYS,
+    )
 
 
 def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
     """Rewrites the joined texts as JSON objects, which stay readable if the config changes."""
     config = model.predictions
-    strata = [*([str(config.predicted)] if config.decisions else []), *config.strata]
 
     def by_column(names: Sequence[str], parts: list[str]) -> dict[str, str]:
         return dict(zip(names, parts, strict=True)) if len(names) == len(parts) else {}
 
+    def by_segment_column(parts: list[str]) -> dict[str, str]:
+        return {} if parts == [OTHER_VALUES] else by_column(config.segment_columns, parts)
+
     def by_stratum(parts: list[str]) -> Mapping[str, object]:
-        if "amount_band" not in rows or not parts:
-            return by_column(strata, parts)
+        if "amount_band" not in rows:
+            return by_column(config.stratum_columns, parts)
         *others, band = parts
         amount = {AMOUNT_BAND: lowest_amount_of(int(band))} if band else {}
-        return by_column(strata, others) | amount
+        return by_column(config.stratum_columns, others) | amount
 
     def by_version(parts: list[str]) -> dict[str, str]:
         pairs = zip(parts[::2], parts[1::2], strict=False)
@@ -180,15 +177,13 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
 
     if "amount_band" in rows:
         band = rows["amount_band"].astype("Int64").astype("string").fillna("")
-        before = rows["stratum"].astype("string") + SEPARATOR if strata else ""
-        rows = rows.assign(stratum=before + band)
+        before = rows["strata"].astype("string") + SEPARATOR if config.stratum_columns else ""
+        rows = rows.assign(strata=before + band)
     return rows.assign(
-        band=rows["bucket"].astype(float).fillna(NO_BAND),
-        own_band=rows.get("own_band", rows["bucket"]).astype(float).fillna(NO_BAND),
-        first_label_hours=rows["delay"].astype(float).fillna(0),
-        segments=as_json(
-            "value", lambda p: {} if p == [OTHER_VALUES] else by_column(config.segment_columns, p)
-        ),
-        strata=as_json("stratum", by_stratum),
+        band=rows["band"].astype(float).fillna(NO_BAND),
+        own_band=rows.get("own_band", rows["band"]).astype(float).fillna(NO_BAND),
+        first_label_hours=rows["first_label_hours"].astype(float).fillna(0),
+        segments=as_json("segments", by_segment_column),
+        strata=as_json("strata", by_stratum),
         peers=as_json("peers", by_version),
     )

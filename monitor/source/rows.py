@@ -1,45 +1,65 @@
-"""This module presents the user's two tables as two SELECTs of a fixed shape.
+"""The user's two tables as two SELECTs of a fixed shape, and the filters that pick their rows.
 
-Their rows never leave the database.
+This is where config keys become SQL: `prediction_rows` and `label_rows` read every column that the
+config names. The rows never leave the database.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
+from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.config import Model
 from monitor.core.counts import PENDING, UNKNOWN_LABEL
-from monitor.source.classes import NO, YES, logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
-from monitor.source.segments import band, segment_columns
+from monitor.source.group_keys import segment_band, segment_columns
 
+NO = ("0", "false", "f", "no", "n")
+YES = ("1", "true", "t", "yes", "y")
+STATE = "id_state"
+"""The column that tells two states of the source apart, where they are compared."""
 _LARGEST_NUMBER = 1e100
-_TINY, _LARGEST_SIZE = 1e-30, 1e18
+_TINY = 1e-30
+_LARGEST_SIZE = 1e18
 _MOST_SPANS = 100
 _ROWS_SCANNED_IN_A_LOOK_UP = 4
 
 
 @dataclass(frozen=True)
-class Span:
-    """A span is the time from `start` up to but not including `end`, in seconds since the epoch."""
+class TimeRange:
+    """The time from `start` up to but not including `end`, in seconds since the epoch."""
 
     start: int
     end: int
 
 
+def numbered_columns(rows: sa.FromClause, stem: str) -> list[Sql]:
+    """Gives the columns that are called `stem` and 0, 1, and so on.
+
+    >>> table = sa.table("t", *map(sa.column, ["id1", "idle", "id0"]))
+    >>> [str(column) for column in numbered_columns(table, "id")]
+    ['t.id0', 't.id1']
+    """
+    names = takewhile(lambda name: name in rows.c, (f"{stem}{i}" for i in count()))
+    return [rows.c[name] for name in names]
+
+
 def ids(rows: sa.FromClause) -> list[Sql]:
     """Gives the id columns. Where two states of the source are compared, the state is one too."""
-    return [column for column in rows.c if column.name.startswith("id")]
+    state = [rows.c[STATE]] if STATE in rows.c else []
+    return [*numbered_columns(rows, "id"), *state]
 
 
 def same_id(a: sa.FromClause, b: sa.FromClause) -> Sql:
     return sa.and_(*(x == y for x, y in zip(ids(a), ids(b), strict=True)))
 
 
-def keys(source: Source, table: Relation) -> list[Sql]:
+def id_keys(source: Source, table: Relation) -> list[Sql]:
     """Gives a table's id columns, in forms that compare with the other table's."""
     pairs = zip(source.predictions.ids, source.labels.ids, strict=True)
     return [source.dialect.keys(*pair)[table is source.labels] for pair in pairs]
@@ -55,10 +75,10 @@ def among(
     by_index = use_index and finds_ids_by_index(source, table)
 
     def id_of(table: Relation) -> list[Sql]:
-        return [column.sql for column in table.ids] if by_index else keys(source, table)
+        return [column.sql for column in table.ids] if by_index else id_keys(source, table)
 
     parts = [sa.select(*id_of(t)).select_from(t.sql).where(x).correlate(None) for t, x in wanted]
-    others = sa.select(sa.union_all(*parts).subquery()) if parts[1:] else parts[0]
+    others = sa.select(sa.union_all(*parts).subquery()) if len(parts) > 1 else parts[0]
     return source.dialect.is_among(id_of(table), others, by_index=by_index)
 
 
@@ -78,10 +98,10 @@ def timed_between(source: Source, table: Relation, after: float, until: float) -
         return sa.false()
     at = source.dialect.instant(table.time, table.config)
     near = source.near(table, math.floor(after), math.floor(until) + 1)
-    return near & holds(at > max(after, EARLIEST - 1), at <= until)
+    return near & opaque(at > max(after, EARLIEST - 1), at <= until)
 
 
-def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
+def timed_in(source: Source, table: Relation, spans: Sequence[TimeRange]) -> Sql:
     """Gives a filter for the rows whose time is in one of `spans`."""
     assert table.time is not None
     order = source.dialect.order(table.time, table.config)
@@ -89,17 +109,22 @@ def timed_in(source: Source, table: Relation, spans: Sequence[Span]) -> Sql:
     if order and not order.slack:
         return near
     at = source.dialect.instant(table.time, table.config)
-    return near & holds(sa.or_(*((at >= span.start) & (at < span.end) for span in spans)))
+    return near & opaque(sa.or_(*((at >= span.start) & (at < span.end) for span in spans)))
 
 
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """Joins the spans that touch or overlap. If too many remain to list, one span covers all."""
-    found: list[Span] = []
+def merged_ranges(spans: Iterable[TimeRange]) -> list[TimeRange]:
+    """Joins the spans that touch or overlap. If too many remain to list, one span covers all.
+
+    >>> merged_ranges([TimeRange(5, 9), TimeRange(0, 2), TimeRange(2, 3)])
+    [TimeRange(start=0, end=3), TimeRange(start=5, end=9)]
+    """
+    found: list[TimeRange] = []
     for span in sorted(spans, key=lambda span: span.start):
         if found and span.start <= found[-1].end:
-            span = Span(found[-1].start, max(found.pop().end, span.end))
+            previous = found.pop()
+            span = TimeRange(previous.start, max(previous.end, span.end))
         found.append(span)
-    return found if len(found) <= _MOST_SPANS else [Span(found[0].start, found[-1].end)]
+    return found if len(found) <= _MOST_SPANS else [TimeRange(found[0].start, found[-1].end)]
 
 
 def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa.Subquery:
@@ -107,10 +132,11 @@ def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa
 
     `_prediction_columns` lists what may be wanted. `more` are further columns, by name.
     """
-    table, columns = source.predictions, _prediction_columns(source)
+    table = source.predictions
+    columns = _prediction_columns(source)
     assert table.time is not None
     select = sa.select(
-        *(key.label(f"id{i}") for i, key in enumerate(keys(source, table))),
+        *(key.label(f"id{i}") for i, key in enumerate(id_keys(source, table))),
         source.dialect.instant(table.time, table.config).label("at"),
         *(columns[name].label(name) for name in wanted),
         *(sql.label(name) for name, sql in more.items()),
@@ -125,17 +151,19 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     the time is unreadable), `order0`, ... (the sort keys of `labels.sequence`), `priority` if the
     config names one and, if asked for, `checksum`.
     """
-    dialect, config, table = source.dialect, source.model.labels, source.labels
+    dialect = source.dialect
+    config = source.model.labels
+    table = source.labels
     label = table.column("label", config.label) if config.label else None
     time = table.time
     sequence = table.column("sequence", config.sequence) if config.sequence else None
     priority = table.column("priority", config.priority) if config.priority else None
 
-    columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(keys(source, table))}
+    columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(id_keys(source, table))}
     columns["actual"] = true_class(source)
     columns["at"] = dialect.instant(time, config) if time else sa.cast(sa.null(), sa.Double)
-    columns["has_time"] = flag(filled(source, time)) if time else sa.literal(0)
-    columns |= {f"order{i}": order for i, order in enumerate(_order(source, sequence))}
+    columns["has_time"] = indicator(is_filled(source, time)) if time else sa.literal(0)
+    columns |= {f"order{i}": key for i, key in enumerate(_order(source, sequence))}
     if priority:
         # Nobody can say which label wins against one with an unreadable priority, so that one does,
         # and makes its prediction invalid.
@@ -144,8 +172,9 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
         lowest = sa.func.coalesce(_priority(source, priority), -2 * _LARGEST_NUMBER)
         columns["priority"] = sa.case((unreadable, 2 * _LARGEST_NUMBER), else_=lowest)
     if checksum:
-        read = filter(None, (label, time, sequence, priority))
-        columns["checksum"] = dialect.checksum([*table.ids, *read])
+        order = ("id", "label", "time", "sequence", "priority")
+        first = [named for key in order for named in config.columns if named[0] == key]
+        columns["checksum"] = _checksum(source, table, first)
 
     select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
     if label:
@@ -156,7 +185,7 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
         *(column for column in rows.c if column.name not in ("at", "has_time")),
         at.label("at"),
         sa.case((at.is_(None), rows.c.has_time), else_=0).label("bad_time"),
-    ).where(holds(rows.c.actual != PENDING))
+    ).where(opaque(rows.c.actual != PENDING))
 
 
 def known_labels(
@@ -164,7 +193,7 @@ def known_labels(
 ) -> sa.Subquery:
     """Selects the `label_rows` that have no time, or one no later than `until`."""
     labels = label_rows(source, where, checksum=checksum).subquery()
-    return sa.select(labels).where(holds(sa.func.coalesce(labels.c.at, 0) <= until)).subquery()
+    return sa.select(labels).where(opaque(sa.func.coalesce(labels.c.at, 0) <= until)).subquery()
 
 
 def decision(source: Source, rows: sa.FromClause) -> Sql:
@@ -196,14 +225,21 @@ def score_columns(model: Model) -> list[str]:
 
 
 def stratum_columns(model: Model) -> list[str]:
-    """Names what else may decide who gets a label: the logged action, and `predictions.strata`."""
+    """Gives our names for `Predictions.stratum_columns`."""
     config = model.predictions
-    return ["action"] * bool(config.decisions) + [f"stratum{i}" for i in range(len(config.strata))]
+    action = ["action"] if config.decisions else []
+    return action + [f"stratum{i}" for i in range(len(config.strata))]
 
 
 def size_columns(model: Model) -> list[str]:
     """Names those of `weight` and `amount` that the model has."""
     return [key for key in ("weight", "amount") if getattr(model.predictions, key)]
+
+
+def carried_columns(model: Model) -> list[str]:
+    """Names the columns that a prediction takes into the join as they are."""
+    entity = ["entity"] if model.predictions.entity else []
+    return [*segment_columns(model), *stratum_columns(model), *size_columns(model), *entity]
 
 
 def usable_size(number: Sql) -> Sql:
@@ -213,10 +249,11 @@ def usable_size(number: Sql) -> Sql:
 
 
 def deciding_columns(model: Model) -> list[str]:
+    """Names the columns from which `decision` tells the predicted class."""
     return ["logged"] if model.predictions.predicted else score_columns(model)
 
 
-def flag(condition: Sql) -> Sql:
+def indicator(condition: Sql) -> Sql:
     """Turns a condition into 1 or 0, because not every database can add booleans."""
     return sa.case((condition, 1), else_=0)
 
@@ -226,60 +263,67 @@ def unanimous(code: Sql, otherwise: int) -> Sql:
     return sa.case((sa.func.min(code) == sa.func.max(code), sa.func.min(code)), else_=otherwise)
 
 
-def holds(*conditions: Sql) -> Sql:
-    """Joins conditions into a filter that query planners expect nearly every row to pass."""
-    return flag(sa.and_(*conditions)) != 0
+def opaque(*conditions: Sql) -> Sql:
+    """Joins conditions into a filter that planners cannot see into, so expect most rows to pass."""
+    return indicator(sa.and_(*conditions)) != 0
 
 
 def _prediction_columns(source: Source) -> dict[str, Sql]:
-    model, dialect, config = source.model, source.dialect, source.model.predictions
-    read: list[Column] = []
+    """Gives every column that can be selected of a prediction, by our name for it."""
+    model = source.model
+    dialect = source.dialect
+    config = model.predictions
+    read: list[tuple[str, str]] = []
 
     def column(key: str, name: str) -> Column:
-        read.append(source.predictions.column(key, name))
-        return read[-1]
+        read.append((key, name))
+        return source.predictions.column(key, name)
 
     def text(key: str, name: str | None) -> Sql:
         return sa.func.coalesce(dialect.text(column(key, name)), "") if name else sa.literal("")
 
     columns = {
-        "has_id": flag(sa.and_(*(filled(source, column("id", name)) for name in config.id))),
-        "dated": flag(dialect.is_bare_date(column("time", config.time), config)),
+        "has_id": indicator(
+            sa.and_(*(is_filled(source, column("id", name)) for name in config.id))
+        ),
+        "dated": indicator(dialect.is_bare_date(column("time", config.time), config)),
         "version": text("model_version", config.model_version),
     }
     if config.predicted:
-        column("predicted", config.predicted)
+        read.append(("predicted", config.predicted))
         columns["logged"] = logged_decision(source)
     for alias, name in zip(score_columns(model), model.scored_classes.values(), strict=True):
-        # Within 0 to 100, a comma can only be a decimal mark.
         score = column("score" if config.score else "scores", name)
+        # Within 0 to 100, a comma can only be a decimal mark.
         columns[alias] = dialect.number(score, decimal_comma=config.top_score is not None)
         if config.score_of == "predicted":
-            by_decision = {
-                1: columns[alias],
-                0: (config.top_score or 1) - usable(model, columns[alias]),
-            }
-            columns[alias] = sa.case(by_decision, value=columns["logged"])
+            complement = (config.top_score or 1) - usable(model, columns[alias])
+            columns[alias] = sa.case({1: columns[alias], 0: complement}, value=columns["logged"])
     for alias, name in zip(segment_columns(model), config.segment_columns, strict=True):
-        edges = config.bands.get(name)
-        columns[alias] = (
-            band(source, column("segments", name), edges) if edges else text("segments", name)
-        )
-    # Several logged actions may be one class, as are "review" and "decline", and yet differ in
-    # who gets a label.
-    actions = [str(config.predicted)] if config.decisions else []
-    for alias, name in zip(stratum_columns(model), [*actions, *config.strata], strict=True):
+        if edges := config.bands.get(name):
+            columns[alias] = segment_band(source, column("segments", name), edges)
+        else:
+            columns[alias] = text("segments", name)
+    for alias, name in zip(stratum_columns(model), config.stratum_columns, strict=True):
         columns[alias] = text("strata", name)
     if config.entity:
         columns["entity"] = sa.func.trim(text("entity", config.entity))
     for key in size_columns(model):
         columns[key] = usable_size(dialect.number(column(key, getattr(config, key))))
-    for name in config.features:
-        column("features", name)
-    return columns | {"checksum": dialect.checksum(read)}
+    return columns | {"checksum": _checksum(source, source.predictions, read)}
 
 
-def filled(source: Source, column: Column) -> Sql:
+def _checksum(source: Source, table: Relation, first: list[tuple[str, str]]) -> Sql:
+    """Hashes every column that the config names of a table, so that any change to one is seen.
+
+    Stored checksums depend on the order. `first` go first, each as (its key, its name).
+    """
+    done = {key for key, _ in first}
+    others = [(key, name) for key, name in table.config.columns if key not in done]
+    return source.dialect.checksum([table.column(*named) for named in (*first, *others)])
+
+
+def is_filled(source: Source, column: Column) -> Sql:
     """Gives a condition that is true where a column is neither NULL nor blank."""
     if column.kind in (Kind.TEXT, Kind.OTHER):
         return sa.func.coalesce(sa.func.trim(source.dialect.text(column)), "") != ""
@@ -290,7 +334,7 @@ def has_bad_priority(source: Source, column: Column) -> Sql:
     """Gives a condition that is true where a priority is neither missing nor a number."""
     if column.kind not in (Kind.TEXT, Kind.OTHER):
         return sa.false()  # in a column of numbers, NaN is how pandas writes a missing one
-    return filled(source, column) & _priority(source, column).is_(None)
+    return is_filled(source, column) & _priority(source, column).is_(None)
 
 
 def _priority(source: Source, column: Column) -> Sql:
@@ -322,3 +366,66 @@ def constants(names: Sequence[str], *rows: Sequence[int]) -> sa.Subquery:
         return sa.select(*(constant(n).label(name) for name, n in pairs))
 
     return sa.union_all(*map(select, rows)).subquery()
+
+
+def logged_decision(source: Source) -> Sql:
+    """Reads `predictions.predicted` as a class index, which is negative if it names no class."""
+    config = source.model.predictions
+    classes = source.model.classes
+    column = source.predictions.column("predicted", str(config.predicted))
+    return _class_in(source, column, {v: classes.index(c) for v, c in config.decisions.items()})
+
+
+def true_class(source: Source) -> Sql:
+    """Reads a label as a class index. With no label column, every row is a positive."""
+    config = source.model.labels
+    if not config.label:
+        return sa.literal(1)
+    column = source.labels.column("label", config.label)
+    return _class_in(source, column, dict.fromkeys(config.ignore, PENDING))
+
+
+def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
+    """Gives the index of the class that a value names, PENDING for none, or UNKNOWN_LABEL.
+
+    `more` are further spellings, each with its index.
+    """
+    model = source.model
+    names = model.classes if model.listed_classes else ("0", "1")
+    fold_case = len({name.lower() for name in names}) == len(names)
+    codes: dict[str, int] = {}
+    for family in (NO, YES):
+        members = [i for i, name in enumerate(names) if name.lower() in family]
+        if model.binary and len(members) == 1:
+            codes |= dict.fromkeys(family, members[0])
+    codes |= {name: i for i, name in enumerate(names)} | {"": PENDING, **more}
+    numbers = {
+        int(name): i for name, i in codes.items() if re.fullmatch(r"0|-?[1-9]\d{0,17}", name)
+    }
+    codes = {f"{number}.0": i for number, i in numbers.items()} | codes
+
+    value: Sql = sa.func.trim(source.dialect.text(column))
+    if fold_case:
+        value = sa.func.lower(value)
+        # Some databases lower ASCII letters only.
+        codes = {s: i for k, i in codes.items() for s in (k.lower(), k.encode().lower().decode())}
+    spelt = sa.case(codes, value=sa.func.coalesce(value, ""), else_=UNKNOWN_LABEL)
+
+    # Nearly all values are spelt plainly, and need not become text, be trimmed and be lowered.
+    plain: dict[Any, int] = {}
+    match column.kind:
+        case Kind.INTEGER:
+            plain = numbers
+        case Kind.BOOLEAN:
+            plain = {b: codes[str(b).lower()] for b in (False, True) if str(b).lower() in codes}
+        case Kind.TEXT if not column.declared:
+            plain = {name: more.get(name, i) for i, name in enumerate(names)}
+    return sa.case(plain, value=column.sql, else_=spelt) if plain else spelt
+
+
+flag = indicator  # FORWARD
+holds = opaque  # FORWARD
+merged = merged_ranges  # FORWARD
+keys = id_keys  # FORWARD
+filled = is_filled  # FORWARD
+Span = TimeRange  # FORWARD

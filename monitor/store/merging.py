@@ -6,59 +6,47 @@ where either is in doubt is reported, to be recounted.
 """
 
 from datetime import date
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from monitor.core import scans
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.combinations import numbered
-from monitor.core.summaries import (
-    MOST_STORED_COMBINATIONS,
-    MOST_STORED_VALUES,
-    OTHER_VALUES,
-    Summaries,
-    SummaryName,
-)
-from monitor.store.packing import columns_of, keys_of
+from monitor.core.summaries import SUMMARIES, Cap, Summaries, SummarySpec
+from monitor.store.packing import Columns, columns_of
 
-_Columns = dict[str, NDArray[Any]]
-_STORED, _LEAVING, _COMING = range(3)
-_EXTREMES = {"first_label": np.fmin, "last_label": np.fmax, "minimum": np.fmin, "maximum": np.fmax}
-# The column with a limited number of values, what else the limit is by, and what the rest become.
-_CAPS = {
-    "segment_cells": ("value", ["day", "segment"], MOST_STORED_VALUES, OTHER_VALUES),
-    "segment_scores": ("value", ["day", "segment"], MOST_STORED_COMBINATIONS, OTHER_VALUES),
-    "labelling": ("segments", ["day"], MOST_STORED_COMBINATIONS, "{}"),
-}
-_OF_SCORES: dict[SummaryName, list[str]] = {"scores": [], "segment_scores": ["segment", "value"]}
+_STORED, _LEAVING, _ARRIVING = range(3)
+"""The origins of a row: the stored summary, or a difference as it was and as it is."""
+_EXTREMES = {"minimum": np.fmin, "maximum": np.fmax}
+"""The function of each role that is an extreme. Both pass over NaN."""
 
 
 def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[date]]:
-    """Takes away a difference's rows as they were, and adds them as they are.
+    """Takes away a difference's rows as they were (`after` is 0), and adds them as they are (1).
 
     It also gives the days for which the result cannot be trusted.
     """
-    found: Summaries = {}
+    result: Summaries = {}
     failed: set[date] = set()
     large = _large_days(stored)
     stored, difference = _with_segment_scores_in_both_or_neither(stored, difference)
     for name, frame in stored.items():
-        old, new = columns_of(name, frame), columns_of(name, difference[name])
+        spec = SUMMARIES[name]
+        old = columns_of(name, frame)
+        new = columns_of(name, difference[name])
         rows = {column: np.concatenate([old[column], new[column]]) for column in old}
-        after = difference[name]["after"].to_numpy(np.int64)
-        role = np.append(np.full(len(frame), _STORED), _LEAVING + after)
-        if name in _CAPS:
-            failed.update(rows["day"][_cap(rows, role, *_CAPS[name])])
-        totals, is_short, lost_an_extreme = _added_up(rows, role, keys_of(name))
-        if name in _OF_SCORES:
+        after = difference[name]["after"].to_numpy(bool)
+        origin = np.append(np.full(len(frame), _STORED), np.where(after, _ARRIVING, _LEAVING))
+        if spec.cap:
+            failed.update(rows["day"][_apply_cap(spec, spec.cap, rows, origin)])
+        totals, is_overdrawn, lost_an_extreme = _added_up(spec, rows, origin)
+        if spec.has_scores:
             lost_an_extreme &= ~pd.Index(totals["day"]).isin(large)  # its bin still has the range
-        failed.update(totals["day"][is_short | lost_an_extreme])
-        found[name] = _frame(totals)
-    found = with_shared_ranges(found)
-    return {name: rows[rows["n"] > 0] for name, rows in found.items()}, failed
+        failed.update(totals["day"][is_overdrawn | lost_an_extreme])
+        result[name] = pd.DataFrame({key: pd.Series(x, dtype=x.dtype) for key, x in totals.items()})
+    result = with_shared_ranges(result)
+    return {name: rows[rows["n"] > 0] for name, rows in result.items()}, failed
 
 
 def with_shared_ranges(summaries: Summaries) -> Summaries:
@@ -67,19 +55,25 @@ def with_shared_ranges(summaries: Summaries) -> Summaries:
     A new label then only moves a row between groups, and changes no range.
     """
     large = _large_days(summaries)
+    specs = (spec for spec in SUMMARIES.values() if spec.has_scores)
+    return summaries | {s.name: _share_ranges(s, summaries[s.name], large) for s in specs}
 
-    def shared(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
-        if not (is_large := rows["day"].isin(large).to_numpy()).any():
-            return rows
-        is_own = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
-        keys = ("day", "version", "scored_class", "bin", *by)
-        bins, ranges = numbered([is_own, *(rows[key] for key in keys)]), {}
-        for name in ("minimum", "maximum"):
-            own = rows[name].to_numpy(float)
-            ranges[name] = np.where(is_large, _extreme(name, bins, own, len(rows))[bins], own)
-        return rows.assign(**ranges)
 
-    return summaries | {name: shared(summaries[name], by) for name, by in _OF_SCORES.items()}
+def _share_ranges(spec: SummarySpec, rows: pd.DataFrame, days: list[date]) -> pd.DataFrame:
+    is_shared = rows["day"].isin(days).to_numpy()
+    if not is_shared.any():
+        return rows
+    # A threshold may lie within a bin, so the rows predicted as the scored class are kept apart.
+    is_flag = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
+    keys = ["day", "version", *(column.name for column in spec.own if column.role == "key")]
+    bins = numbered([is_flag, *(rows[key] for key in keys)])
+    ranges = {}
+    for column in spec.own:
+        if pick := _EXTREMES.get(column.role):
+            own = rows[column.name].to_numpy(float)
+            of_bin = _extreme_by_group(pick, bins, own, len(rows))[bins]
+            ranges[column.name] = np.where(is_shared, of_bin, own)
+    return rows.assign(**ranges)
 
 
 def _with_segment_scores_in_both_or_neither(*both: Summaries) -> list[Summaries]:
@@ -97,52 +91,51 @@ def _large_days(summaries: Summaries) -> list[date]:
     return list(days[sizes >= scans.LARGE_DAY])
 
 
-def _added_up(rows: _Columns, role: Ints, keys: list[str]) -> tuple[_Columns, Bools, Bools]:
-    """Adds up the rows of each group.
+def _added_up(spec: SummarySpec, rows: Columns, origin: Ints) -> tuple[Columns, Bools, Bools]:
+    """Adds up the rows that have the same keys, each column by its role.
 
     It also marks the groups that more rows leave than they had, and those that lose an extreme.
     """
-    group = numbered(rows[key] for key in keys)
+    group = numbered(rows[key] for key in spec.keys)
     _, first = np.unique(group, return_index=True)
-    sign, size = np.where(role == _LEAVING, -1, 1), len(first)
-    staying = np.bincount(group, rows["n"] * sign * (role != _COMING), size)
-    totals, lost_an_extreme = {key: rows[key][first] for key in keys}, np.zeros(size, dtype=bool)
-    for name in rows.keys() - keys - _EXTREMES.keys():
-        totals[name] = np.bincount(group, rows[name] * sign, size)
-        if name != "total":  # only raw scores can be negative; anything else would be rounding
-            totals[name] = totals[name].clip(min=0)
-    for name in rows.keys() & _EXTREMES.keys():
-        had, leaving, coming = (
-            _extreme(name, group[role == r], rows[name][role == r], size)
-            for r in (_STORED, _LEAVING, _COMING)
-        )
-        pick = _EXTREMES[name]
-        lost_an_extreme |= (staying > 0) & (leaving == had) & (pick(had, coming) != coming)
-        totals[name] = np.where(staying > 0, pick(had, coming), coming)
+    groups = len(first)
+    sign = np.where(origin == _LEAVING, -1, 1)
+    staying = np.bincount(group, rows["n"] * sign * (origin != _ARRIVING), groups)
+    totals = {key: rows[key][first] for key in spec.keys}
+    lost_an_extreme = np.zeros(groups, dtype=bool)
+    for name, column in spec.columns.items():
+        if pick := _EXTREMES.get(column.role):
+            had, leaving, arriving = (
+                _extreme_by_group(pick, group[origin == x], rows[name][origin == x], groups)
+                for x in (_STORED, _LEAVING, _ARRIVING)
+            )
+            lost_an_extreme |= (staying > 0) & (leaving == had) & (pick(had, arriving) != arriving)
+            totals[name] = np.where(staying > 0, pick(had, arriving), arriving)
+        elif column.role != "key":
+            totals[name] = np.bincount(group, rows[name] * sign, groups)
+            if column.role == "sum":  # which only rounding could take below 0
+                totals[name] = totals[name].clip(min=0)
     return totals, staying < 0, lost_an_extreme
 
 
-def _cap(rows: _Columns, role: Ints, column: str, by: list[str], most: int, rest: str) -> Bools:
+def _apply_cap(spec: SummarySpec, cap: Cap, rows: Columns, origin: Ints) -> Bools:
     """Renames the values that a day has no room for. Marks the rows where that is not enough.
 
     While a day gets labels but no predictions, its largest values stay the same.
     """
-    scope = numbered(rows[key] for key in by)
-    value = numbered([scope, rows[column]])
-    is_kept = np.bincount(value, role == _STORED) > 0
+    scope = numbered(rows[key] for key in (["day", "segment"] if spec.by_segment else ["day"]))
+    value = numbered([scope, rows[cap.column]])
+    is_kept = np.bincount(value, origin == _STORED) > 0
     scope_of_value = scope[np.unique(value, return_index=True)[1]]
-    is_over = (np.bincount(scope_of_value) > most)[scope]
-    was_over = (np.bincount(scope_of_value, is_kept) > most)[scope]
-    has_grown = (np.bincount(scope, rows["n"] * np.array([0, -1, 1])[role]) != 0)[scope]
-    rows[column][is_over & ~is_kept[value]] = rest
+    is_over = (np.bincount(scope_of_value) > cap.limit)[scope]
+    was_over = (np.bincount(scope_of_value, is_kept) > cap.limit)[scope]
+    gain = rows["n"] * np.select([origin == _ARRIVING, origin == _LEAVING], [1, -1])
+    has_grown = (np.bincount(scope, gain) != 0)[scope]
+    rows[cap.column][is_over & ~is_kept[value]] = cap.rest
     return np.asarray(is_over & (has_grown | ~was_over))
 
 
-def _extreme(name: str, group: Ints, values: Floats, groups: int) -> Floats:
+def _extreme_by_group(pick: np.ufunc, group: Ints, values: Floats, groups: int) -> Floats:
     found = np.full(groups, np.nan)
-    _EXTREMES[name].at(found, group, values)
+    pick.at(found, group, values)
     return found
-
-
-def _frame(columns: _Columns) -> pd.DataFrame:
-    return pd.DataFrame({name: pd.Series(x, dtype=x.dtype) for name, x in columns.items()})

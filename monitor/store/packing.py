@@ -1,11 +1,11 @@
-"""This module packs a day's summary into one value, as a pass reads hundreds of thousands of rows.
+"""Packing a day's summary into one value, as a pass reads hundreds of thousands of rows.
 
 The rows are fixed-width and little-endian. A text column holds indexes into a JSON list of names.
 Each stored value says which version of the layout it has. Days that the source has purged cannot be
 counted again, so whoever changes a layout must raise `LAYOUT` and keep the earlier ones readable.
 
-From layout 2 on, a value lists its own columns. So a model stores only the sums that it uses, and a
-new column needs no new layout, only a default in `_OPTIONAL`.
+From layout 2 on, a value lists which of the columns with a default it has. So a model stores only
+the sums that it uses, and a new column needs no new layout.
 """
 
 import json
@@ -18,121 +18,157 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.core.summaries import NOTHING
+from monitor.core.summaries import NOTHING, SUMMARIES, TEXT, SummaryColumn, SummarySpec
 from monitor.store.codecs import check_version
 
 LAYOUT = 2
-_TEXT, _COUNT, _NUMBER = "<u2", "<i8", "<f8"
-_SHARED = {**dict.fromkeys(("version", "predicted", "actual", "invalid"), _TEXT), "n": _COUNT}
-_SCORES = {
-    "scored_class": _TEXT,
-    "bin": "<i4",
-    **dict.fromkeys(("minimum", "maximum", "total", "squares"), _NUMBER),
-}
-_OWN = {
-    "cells": {"hour": _COUNT, "first_label": _NUMBER, "last_label": _NUMBER},
-    "segment_cells": {"segment": _TEXT, "value": _TEXT},
-    "scores": _SCORES,
-    "segment_scores": {"segment": _TEXT, "value": _TEXT, **_SCORES},
-    "delays": {"delay_hours": "<i4"},
-    "labelling": {
-        **dict.fromkeys(("band", "own_band"), "<i4"),
-        "first_label_hours": "<i2",
-        **dict.fromkeys(("segments", "strata", "peers"), _TEXT),
-    },
-    "features": {"feature": _TEXT, "value": _TEXT, "mean": _NUMBER, "spread": _NUMBER},
-    "oddities": {"kind": _TEXT, "scored_class": _TEXT},
-}
-# Layout 1 has none of these. Each has its type, and what stands for it in a value that lacks it:
-# another column, or 0, which for a text is the empty one.
-_OPTIONAL: dict[str, tuple[str, str | int]] = {
-    "first": (_TEXT, "actual"),
-    "live": (_TEXT, 0),
-    "retries": (_COUNT, 0),
-    "weight": (_NUMBER, "n"),
-    "squared_weight": (_NUMBER, "n"),
-    "without_weight": (_COUNT, 0),
-    "amount": (_NUMBER, 0),
-    "squared_amount": (_NUMBER, 0),
-    "without_amount": (_COUNT, "n"),
-}
+Columns = dict[str, NDArray[Any]]
 
 
 class Packed(NamedTuple):
+    """One day of one summary, as it is stored."""
+
     day: date
     layout: int
     names: str
+    """JSON with the optional columns that `rows` have, and the names that their texts index."""
     rows: bytes
 
 
-def columns_of(summary: str, frame: pd.DataFrame) -> dict[str, NDArray[Any]]:
+def columns_of(summary: str, frame: pd.DataFrame) -> Columns:
     """Gives `day` and every column that the named summary can have, with defaults where absent."""
     found = {"day": frame["day"].to_numpy(object)}
-    for name, kind in _kinds(summary).items():
-        if name in frame:
-            found[name] = _typed(frame, name, kind)
-        elif isinstance(default := _OPTIONAL[name][1], str):
-            found[name] = found[default].astype(object if kind == _TEXT else kind)
+    for name, column in SUMMARIES[summary].columns.items():
+        is_text = column.dtype == TEXT
+        if name in frame or column.default is None:
+            found[name] = _typed(frame, column)
+        elif isinstance(column.default, str):
+            found[name] = found[column.default].astype(object if is_text else column.dtype)
+        elif is_text:
+            found[name] = np.full(len(frame), NOTHING, object)
         else:
-            found[name] = np.full(len(frame), NOTHING, object) if kind == _TEXT else 0 * found["n"]
+            found[name] = np.zeros(len(frame), column.dtype)
     return found
 
 
-def keys_of(summary: str) -> list[str]:
-    """Names the columns by which the named summary's rows are counted, `day` among them."""
-    own = (name for name, kind in _OWN[summary].items() if kind != _NUMBER)
-    return ["day", "version", "predicted", "actual", "invalid", "first", "live", *own]
-
-
-def _kinds(summary: str) -> dict[str, str]:
-    return _SHARED | _OWN[summary] | {name: kind for name, (kind, _) in _OPTIONAL.items()}
-
-
-def _typed(frame: pd.DataFrame, name: str, kind: str) -> NDArray[Any]:
-    if kind == _TEXT:
-        return frame[name].to_numpy(object)
-    numbers = frame[name].to_numpy(float)
-    # A sum over rows that all lack their weight or amount is NULL.
-    is_a_sum = name in _OPTIONAL or name in ("total", "squares")
-    return (np.nan_to_num(numbers) if is_a_sum else numbers).astype(kind)
-
-
-def _is_worth_storing(frame: pd.DataFrame, name: str) -> bool:
-    kind, default = _OPTIONAL[name]
-    if name not in frame or kind == _TEXT:
-        return name in frame
-    usual = frame[default].to_numpy(float) if isinstance(default, str) else default
-    return bool((frame[name].to_numpy(float) != usual).any())
+def keys_of(summary: str) -> list[str]:  # REMOVE: SUMMARIES[summary].keys
+    return SUMMARIES[summary].keys
 
 
 def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
-    """Packs a frame of the named summary, and yields one value for each day in it."""
-    optional = {
-        name: kind for name, (kind, _) in _OPTIONAL.items() if _is_worth_storing(frame, name)
-    }
-    kinds = _SHARED | _OWN[summary] | optional
-    rows, texts = np.zeros(len(frame), list(kinds.items())), [n for n in kinds if kinds[n] == _TEXT]
-    for name, kind in kinds.items():
-        if kind != _TEXT:
-            rows[name] = _typed(frame, name, kind)
-    codes, names = [], list[str]()
-    for name in texts:
-        own, values = pd.factorize(frame[name], sort=True)
-        codes.append(own + len(names))
-        # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
-        names += (value.replace("\0", "\N{REPLACEMENT CHARACTER}") for value in values)
+    """Packs a frame of the named summary, and yields one value for each day in it.
 
-    coded, (day_codes, days) = np.array(codes), pd.factorize(frame["day"])
+    >>> keys = {"day": date(2025, 3, 3), "version": "v1", "predicted": "a", "actual": "b"}
+    >>> frame = pd.DataFrame([keys | {"invalid": "", "delay_hours": 24, "n": 7}])
+    >>> unpack("delays", list(pack("delays", frame)))[["first", "delay_hours", "n", "weight"]]
+      first  delay_hours  n  weight
+    0     b           24  7     7.0
+    """
+    spec = SUMMARIES[summary]
+    stored = [column for column in spec.columns.values() if _is_worth_storing(frame, column)]
+    optional = [column.name for column in stored if column.default is not None]
+    rows = np.zeros(len(frame), _row_type(spec, optional))
+    texts, text_codes, names = list[str](), list[NDArray[Any]](), list[str]()
+    for column in stored:
+        if column.dtype == TEXT:
+            own_codes, values = pd.factorize(frame[column.name], sort=True)
+            texts.append(column.name)
+            text_codes.append(own_codes + len(names))
+            # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
+            names += (value.replace("\0", "\N{REPLACEMENT CHARACTER}") for value in values)
+        else:
+            rows[column.name] = _typed(frame, column)
+
+    codes = np.array(text_codes)  # [text column, row], as indexes into the names of all days
+    day_codes, days = pd.factorize(frame["day"])
     # Databases give rows in any order, and sums of weights would differ with it in the last digit.
-    keys = [*(rows[n] for n, kind in _OWN[summary].items() if "i" in kind), *coded, day_codes]
-    order = np.lexsort([_narrow(key) for key in keys])
-    for day, own in zip(days, np.split(order, np.bincount(day_codes).cumsum()), strict=False):
-        is_used = np.bincount(coded[:, own].ravel()) > 0
-        part, used = rows[own], np.flatnonzero(is_used)
-        for name, indexes in zip(texts, (is_used.cumsum() - 1)[coded[:, own]], strict=True):
-            part[name] = indexes
-        header = {"optional": list(optional), "names": [names[i] for i in used]}
-        yield Packed(day, LAYOUT, json.dumps(header), part.tobytes())
+    numbers = [rows[c.name] for c in stored if c.role == "key" and c.dtype != TEXT]
+    order = np.lexsort([_narrow(key) for key in (*numbers, *codes, day_codes)])
+    for day, of_day in zip(days, np.split(order, np.bincount(day_codes).cumsum()), strict=False):
+        day_rows = rows[of_day]
+        is_used = np.bincount(codes[:, of_day].ravel()) > 0
+        for name, indexes in zip(texts, (is_used.cumsum() - 1)[codes[:, of_day]], strict=True):
+            day_rows[name] = indexes
+        header = {"optional": optional, "names": [names[i] for i in np.flatnonzero(is_used)]}
+        yield Packed(day, LAYOUT, json.dumps(header), day_rows.tobytes())
+
+
+def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
+    """Turns the packed days of the named summary into one frame. `days` must be in order.
+
+    The frame has every column of the summary. `day` and the texts are categorical.
+    """
+    spec = SUMMARIES[summary]
+    check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
+    parsed = json.loads(f"[{','.join(day.names for day in days)}]")  # quicker in one call
+    headers = [
+        header if day.layout > 1 else {"optional": [], "names": header}
+        for day, header in zip(days, parsed, strict=True)
+    ]
+    name_lists = [[NOTHING], *(header["names"] for header in headers)]
+    codes, names = pd.factorize(np.array(list(chain(*name_lists)), dtype=object), sort=True)
+    codes = codes.astype(np.int32)
+    first_name = np.cumsum([len(own) for own in name_lists])  # of each day, as an index into codes
+
+    # A run of days that have the same optional columns is read at once.
+    runs: list[Columns] = []
+    sizes: list[int] = []
+    for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):
+        indexes = list(run)
+        row_type = _row_type(spec, optional)
+        rows = np.frombuffer(b"".join(days[i].rows for i in indexes), row_type)
+        sizes += (len(days[i].rows) // row_type.itemsize for i in indexes)
+        offsets = first_name[indexes].repeat(sizes[-len(indexes) :])
+        runs.append(
+            {
+                name: codes[rows[name] + offsets]
+                if spec.columns[name].dtype == TEXT
+                else rows[name]
+                for name in row_type.names or ()
+            }
+        )
+
+    dates = pd.Index([day.day for day in days], dtype=object)
+    day = pd.Categorical.from_codes(np.arange(len(days)).repeat(sizes), dates, ordered=True)
+    text_type = pd.CategoricalDtype(pd.Index(names, dtype=object))
+    columns: dict[str, Any] = {"day": day}
+    defaults: dict[object, Any] = {}
+    for name, column in spec.columns.items():
+        if column.default is None or any(name in run for run in runs):
+            columns[name] = _concatenated(runs, column, text_type)
+        else:
+            # Most models have none of these, so columns with the same default share their memory.
+            key = column.dtype, column.default
+            if key not in defaults:
+                defaults[key] = _concatenated(runs, column, text_type)
+            columns[name] = defaults[key]
+    return pd.DataFrame(columns, copy=False)
+
+
+def _row_type(spec: SummarySpec, optional: list[str]) -> np.dtype[np.void]:
+    """Gives the type of a stored row: the columns that have no default, then the `optional`."""
+    required = [name for name, column in spec.columns.items() if column.default is None]
+    return np.dtype([(name, spec.columns[name].dtype) for name in (*required, *optional)])
+
+
+def _typed(frame: pd.DataFrame, column: SummaryColumn) -> NDArray[Any]:
+    if column.dtype == TEXT:
+        return frame[column.name].to_numpy(object)
+    numbers = frame[column.name].to_numpy(float)
+    if column.role in ("sum", "signed_sum"):
+        numbers = np.nan_to_num(numbers)  # a sum over rows that all lack their weight is NULL
+    return numbers.astype(column.dtype)
+
+
+def _is_worth_storing(frame: pd.DataFrame, column: SummaryColumn) -> bool:
+    """Says whether a column must be stored. A sum need not be if it equals its default."""
+    default = column.default
+    if default is None:
+        return True
+    if column.name not in frame or column.dtype == TEXT:
+        return column.name in frame
+    usual = frame[default].to_numpy(float) if isinstance(default, str) else default
+    return bool((frame[column.name].to_numpy(float) != usual).any())
 
 
 def _narrow(key: NDArray[Any]) -> NDArray[Any]:
@@ -140,53 +176,15 @@ def _narrow(key: NDArray[Any]) -> NDArray[Any]:
     return key.astype(np.int16) if (key == key.astype(np.int16)).all() else key
 
 
-def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
-    """Turns the packed days of the named summary into one frame. `days` must be in order."""
-    check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
-    headers = [
-        header if day.layout > 1 else {"optional": [], "names": header}
-        for day, header in zip(
-            days, json.loads(f"[{','.join(d.names for d in days)}]"), strict=True
-        )
-    ]
-    lists = [[NOTHING], *(header["names"] for header in headers)]
-    codes, names = pd.factorize(np.array(list(chain(*lists)), dtype=object), sort=True)
-    codes, first_name = codes.astype(np.int32), np.cumsum([len(own) for own in lists])
-
-    kinds, runs, sizes = _kinds(summary), list[dict[str, NDArray[Any]]](), list[int]()
-    for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):
-        indexes, stored = list(run), [*_SHARED, *_OWN[summary], *optional]
-        layout = np.dtype([(name, kinds[name]) for name in stored])
-        rows = np.frombuffer(b"".join(days[i].rows for i in indexes), layout)
-        sizes += (len(days[i].rows) // layout.itemsize for i in indexes)
-        offsets = first_name[indexes].repeat(sizes[-len(indexes) :])
-        runs.append({n: codes[rows[n] + offsets] if kinds[n] == _TEXT else rows[n] for n in stored})
-
-    dates = pd.Index([day.day for day in days], dtype=object)
-    day = pd.Categorical.from_codes(np.arange(len(days)).repeat(sizes), dates, ordered=True)
-    columns: dict[str, Any] = {"day": day}
-    text, defaults = pd.CategoricalDtype(pd.Index(names, dtype=object)), dict[object, Any]()
-    for name, kind in kinds.items():
-        if name in _OPTIONAL and not any(name in run for run in runs):
-            # Most models have none of these, so columns with the same default share their memory.
-            if _OPTIONAL[name] not in defaults:
-                defaults[_OPTIONAL[name]] = _joined(runs, name, kind, text)
-            columns[name] = defaults[_OPTIONAL[name]]
-        else:
-            columns[name] = _joined(runs, name, kind, text)
-    return pd.DataFrame(columns, copy=False)
-
-
-def _joined(
-    runs: list[dict[str, NDArray[Any]]], name: str, kind: str, text: pd.CategoricalDtype
+def _concatenated(
+    runs: list[Columns], column: SummaryColumn, text_type: pd.CategoricalDtype
 ) -> Any:
     """Joins one column of several runs of days, with its default where a run lacks it."""
-
-    def of(run: dict[str, NDArray[Any]]) -> NDArray[Any]:
-        default = name if name in run else _OPTIONAL[name][1]
-        return run[default] if isinstance(default, str) else np.zeros(len(run["n"]), np.int8)
-
-    column = np.concatenate([np.zeros(0, np.int8), *map(of, runs)])
-    if kind == _TEXT:
-        return pd.Categorical.from_codes(column, dtype=text, validate=False)
-    return column.astype(kind, copy=False)
+    parts = [np.zeros(0, np.int8)]
+    for run in runs:
+        name = column.name if column.name in run else column.default
+        parts.append(run[name] if isinstance(name, str) else np.zeros(len(run["n"]), np.int8))
+    values = np.concatenate(parts)
+    if column.dtype == TEXT:
+        return pd.Categorical.from_codes(values, dtype=text_type, validate=False)
+    return values.astype(column.dtype, copy=False)

@@ -11,6 +11,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.feeds import Feed
+from monitor.core.findings import Level as Level  # FORWARD
 from monitor.core.labels import LabelTimes, Shortfall
 
 Hold = Literal["retention", "reload"]
@@ -157,8 +158,6 @@ StatedValue = float | Literal["not known"] | None
 """This is a count or a metric as a report gave it. None is a metric that was undefined."""
 Stated = dict[str, dict[str, StatedValue]]
 """This is what a report said of one model: by the ISO date of each Monday, and then by name."""
-
-Level = Literal["act", "watch", "unknown", "thin", "steady"]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""These are the store's tables. Instants are seconds since the epoch; an empty string is "none"."""
+"""The store's tables. Instants are seconds since the epoch; an empty string is "none"."""
 
 from typing import Any
 
@@ -8,11 +8,13 @@ from monitor.metrics.catalogue import METRICS
 
 VERSION_TABLE = "afterscore_version"
 FORMAT = "0003"
-"""This is the number of the newest migration. Migrations are numbered in order."""
-SETTLED = "settled "
-"""This comes before a summary's name in `counts`, for its copy at the settled cutoff."""
-HELD = "held "
-"""Likewise for a held day's copy without the predictions that were made after it was held."""
+"""The number of the newest migration. Migrations are numbered in order."""
+CURRENT, AT_CUTOFF, AS_HELD = "", "settled ", "held "
+"""The copies that `counts` may have of a day's summary, as what comes before the summary's name.
+
+The second is without the rows after the cutoff. The third is a held day's, without the predictions
+that were made after it was held.
+"""
 
 # Named, because SQLite's table rebuilds drop constraints that have no name.
 metadata = sa.MetaData(naming_convention={"pk": "pk_%(table_name)s"})

@@ -1,4 +1,4 @@
-"""This module writes one model's history. Only the holder of the model's lock has a Writer."""
+"""Writing one model's history. Only the holder of the model's lock has a Writer."""
 
 import json
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from monitor.config.identity import Identity
 from monitor.core.scans import ChangeScan
-from monitor.core.summaries import DayCounts, Summaries
+from monitor.core.summaries import SUMMARIES, DayCounts, Summaries
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
@@ -47,8 +47,8 @@ class Writer:
         held = {record.day for record in records if record.held}
         recounted = [day for day in days if day not in held]
         settings = {record.settings.digest: record.settings.text for record in records}
-        kinds = {"": counts.seen, tables.SETTLED: counts.settled} if counts else {}
-        packed = _packed(kinds, recounted)
+        copies = {tables.CURRENT: counts.seen, tables.AT_CUTOFF: counts.at_cutoff} if counts else {}
+        packed = _packed(copies, recounted)
         with self.connection.begin():
             self._delete(tables.settings, tables.settings.c.digest.in_(settings))
             self._insert(tables.settings, [{"digest": d, "text": t} for d, t in settings.items()])
@@ -61,12 +61,13 @@ class Writer:
 
     def add_to_held(self, record: StoredDay, held: Summaries, with_later_rows: Summaries) -> None:
         """Stores a held day with its later predictions, and a copy without, in one transaction."""
-        packed = _packed({"": with_later_rows, tables.HELD: held}, [record.day])
+        packed = _packed({tables.CURRENT: with_later_rows, tables.AS_HELD: held}, [record.day])
         counts = tables.counts.c
+        kept = [spec.name for spec in SUMMARIES.values() if not spec.is_additive]
         with self.connection.begin():
             self._delete(tables.days, tables.days.c.day == record.day)
             self._insert(tables.days, [codecs.encode_day(record)])
-            self._delete(tables.counts, counts.day == record.day, counts.summary != "features")
+            self._delete(tables.counts, counts.day == record.day, counts.summary.not_in(kept))
             self._insert(tables.counts, packed)
 
     def note(self, scan: ChangeScan) -> None:
@@ -136,7 +137,8 @@ class Writer:
             select = sa.select(reports.c.figures, reports.c.verdicts).where(is_it)
             figures, verdicts = self.connection.execute(select).one()
             for by_model in (as_of, figures):
-                if (own := by_model.pop(self.model, None)) is not None and name:
+                own = by_model.pop(self.model, None)
+                if name and own is not None:
                     by_model[name] = own
             verdicts = [v | {"model": name} if v["model"] == self.model else v for v in verdicts]
             verdicts = [verdict for verdict in verdicts if verdict["model"]]
@@ -155,14 +157,14 @@ class Writer:
             self.connection.execute(table.insert().values(model=self.model), rows)
 
 
-def _packed(by_prefix: dict[str, Summaries], days: Collection[date]) -> list[dict[str, Any]]:
+def _packed(by_copy: dict[str, Summaries], days: Collection[date]) -> list[dict[str, Any]]:
     """Turns the summaries of `days` into rows of the counts table."""
     return [
-        {"summary": prefix + name, "day": day, "layout": layout, "names": names, "rows": rows}
-        for prefix, summaries in by_prefix.items()
+        {"summary": copy + name, **packed._asdict()}
+        for copy, summaries in by_copy.items()
         for name, frame in summaries.items()
-        for day, layout, names, rows in pack(name, frame)
-        if day in days
+        for packed in pack(name, frame)
+        if packed.day in days
     ]
 
 

@@ -14,7 +14,9 @@ from monitor.config import Labels, Model, Predictions, load
 from monitor.config.fingerprint import fingerprint_by_day, recount_marks
 from monitor.core.scans import Cutoff
 from monitor.errors import AfterscoreError
-from monitor.source import count_features, open_source, recount
+from monitor.source import open_source
+from monitor.source.features import count_features
+from monitor.source.recount import recount
 from monitor.store.packing import pack
 
 DAY = date(2025, 3, 3)
@@ -140,7 +142,8 @@ def model_of(tmp_path_factory):
         rows.to_csv(folder / f"{role}.csv", index=False)
         rows[:20].to_csv(folder / f"few_{role}.csv", index=False)
         rows.to_csv(folder / f"misnamed_{role}.parquet", index=False)
-        (folder / f"titled_{role}.csv").write_text("A title\n" + rows.to_csv(index=False))
+        false_header = ",".join(["other_id", "id", *rows.columns[2:]])
+        (folder / f"titled_{role}.csv").write_text(f"{false_header}\n{rows.to_csv(index=False)}")
 
     @cache
     def model_of(text):

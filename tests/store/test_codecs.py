@@ -79,11 +79,12 @@ ACCEPTANCE = {
     "until": 2.5,
 }
 RECENT_ROWS = {"buckets": {"900": 3}, "seen_until": 2.5, "settled_until": 1.5, "lags": [[1.5, 2.5]]}
+SCANNED_DAY = {"rows": 3, "dated": True, "checksum": "abc", "label_rows": 2}
 SCAN = {
     "version": 3,
     "as_of": 1.5,
     "settings": "digest",
-    "days": {"2025-03-01": {"rows": 3, "dated": True, "checksum": "abc", "label_rows": 2}},
+    "days": {"2025-03-01": SCANNED_DAY | {"recount": {"reason": "late_labels", "id": "jkl"}}},
     "label_rows": 4,
     "newest_label": 2.5,
     "skipped": {"no_id": 1},
@@ -98,6 +99,7 @@ SCAN = {
     },
     "files": {"signature": "def", "changed_at": 4.5, "next_row_at": math.inf},
     "generation": "ghi",
+    "generation_reason": "rescan",
     "label_lead": 5.5,
     "label_lag": 6.5,
     "rechecked_at": 7.5,
@@ -251,11 +253,12 @@ def test_a_blind_detector_of_version_1_gets_its_reason():
 
 
 def test_a_scan_of_version_2_is_upgraded():
-    old = deepcopy(SCAN) | {"version": 2}
+    old = without(deepcopy(SCAN), "generation_reason") | {"version": 2}
     old["days"] = {"2025-03-01": {"rows": 3, "dated": True, "mark": "abc", "label_rows": 2}}
     for table in ("predictions", "labels"):
         old["tracking"][table] = SCAN["tracking"][table] | {"buckets": [900], "counts": [3]}
-    assert rewritten(old, codecs.SCAN.decode, codecs.SCAN.encode) == SCAN
+    new = SCAN | {"days": {"2025-03-01": SCANNED_DAY | {"recount": None}}}
+    assert rewritten(old, codecs.SCAN.decode, codecs.SCAN.encode) == new
 
 
 def test_an_owner_of_version_1_gets_a_mark():

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from monitor.core.counts import CONFLICTING_LABELS
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Rows, Sql
-from monitor.source.rows import ids, unanimous
+from monitor.source.rows import ids, numbered_columns, unanimous
 
 _ROOM_FOR_A_CLASS = 256
 _SAME_TIME = 0.75e-6  # seconds; packing rounds a time to the microsecond
@@ -15,7 +15,7 @@ def winners(source: Source, labels: Rows) -> sa.Subquery:
     """Selects each id's winning label from `label_rows`.
 
     The columns are the ids, the winner's `at` and `actual`, and the earliest label's `first_at`
-    and `first`. Those differ from the winner's where a verdict was overturned.
+    and `first`. Those differ from the winner's where a label was overturned.
     """
     config = source.model.labels
     pick = _by_rank if config.sequence or config.priority else _by_time
@@ -44,8 +44,8 @@ def winners_over_time(source: Source, labels: Rows) -> sa.Subquery:
 
 def _by_rank(source: Source, labels: Rows, *within: Sql) -> sa.Subquery:
     """Picks the label with the highest priority, then the newest, then the last in sequence."""
-    order = [labels.c[name] for name in ("priority", "at") if name in labels.c]
-    order += (column for column in labels.c if column.name.startswith("order"))
+    order: list[Sql] = [labels.c[name] for name in ("priority", "at") if name in labels.c]
+    order += numbered_columns(labels, "order")
     partition = [*ids(labels), *within]
     place = sa.func.rank().over(
         partition_by=partition,
@@ -66,7 +66,8 @@ def _by_rank(source: Source, labels: Rows, *within: Sql) -> sa.Subquery:
 def _by_time(source: Source, labels: Rows) -> sa.Subquery:
     """Picks each id's newest label as `_by_rank` does, but without a sort, in half the time.
 
-    The class is packed into the low bits of the time, so that max() finds both.
+    The class is packed into the low bits of the time, so that max() finds both. A second
+    max(), with the classes in reverse, tells whether the newest labels agree.
     """
     moment = _moment(source, labels).label("moment")
     keyed = source.dialect.once(sa.select(*ids(labels), labels.c.actual, moment))
@@ -91,12 +92,14 @@ def _by_time(source: Source, labels: Rows) -> sa.Subquery:
 
 
 def _moment(source: Source, labels: Rows) -> Sql:
+    """Gives a label's time in microseconds, shifted to leave room for a `_code`."""
     micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
     return micros * _ROOM_FOR_A_CLASS
 
 
 def _code(labels: Rows) -> Sql:
-    return labels.c.actual - CONFLICTING_LABELS  # never negative
+    """Gives a label's class as a number that is never negative."""
+    return labels.c.actual - CONFLICTING_LABELS
 
 
 def _unpacked(packed: Sql) -> tuple[Sql, Sql]:
