@@ -19,9 +19,8 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Status
 from monitor.core.calendar import day_of, local
 from monitor.core.features import OPAQUE
-from monitor.core.feeds import Feed
 from monitor.core.findings import INVALID_SHARE, Finding, Kind
-from monitor.core.labels import Shortfall
+from monitor.core.labels import FeedState, Shortfall
 from monitor.core.segments import NOT_A_NUMBER
 from monitor.core.summaries import NO_VALUE, OTHER_VALUES
 from monitor.errors import AfterscoreError
@@ -237,7 +236,7 @@ def stalled_feeds(last_pass: LastPass, model: Model, *, is_flagging: bool) -> It
             yield stalled_feed(name, feed, model)
 
 
-def stalled_feed(name: str, feed: Feed, model: Model) -> Finding:
+def stalled_feed(name: str, feed: FeedState, model: Model) -> Finding:
     if feed.shortfall:
         return missing_labels(feed.shortfall, model)
     kind = Kind.PREDICTIONS_STOPPED if name == "predictions" else Kind.LABELS_STALLED

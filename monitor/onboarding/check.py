@@ -15,6 +15,7 @@ from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.findings import Finding, Kind
 from monitor.counting.copying import volumes
+from monitor.counting.update import ShowProgress
 from monitor.drift.detection_delay import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.labels.as_of import REFERENCE_DAYS
@@ -22,9 +23,8 @@ from monitor.labels.delivery import as_accepted
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import trial
 from monitor.outputs.wording.plain import amount, as_a_clause, duration
-from monitor.pipeline.progress import ShowProgress
 from monitor.source import Source, open_source
-from monitor.source.changes.counting import oldest
+from monitor.source.census import oldest
 from monitor.source.listing import missing_indexes
 from monitor.source.loading.base import Reach
 from monitor.store import Sample, Store

@@ -7,35 +7,38 @@ import pandas as pd
 
 from monitor.analysis.cases import Cases
 from monitor.analysis.windows import WindowTable
-from monitor.outputs.cases import case_columns
 from monitor.outputs.records import (
     CHOICE_FIELDS,
+    EVIDENCE,
+    GAP_NUMBERS,
     Record,
     advice_rows,
+    case_columns,
     comparison_rows,
     window_columns,
 )
 from monitor.outputs.wording.advice import GOALS
 
-_SUBJECT = dict.fromkeys(
-    ("alert", "model", "segment", "segment_column", "class", "direction"), "str"
-)
-_SUBJECT["pages"] = "bool"
+
+def _typed_as(dtype: str, *columns: str) -> dict[str, str]:
+    return dict.fromkeys(columns, dtype)
+
 
 # The type of each column, so that a frame with no rows, or a column with no values, has it too.
+_SUBJECT = {
+    **_typed_as("str", "alert", "model", "segment", "segment_column", "class", "direction"),
+    "pages": "bool",
+}
 ALERT_COLUMNS = {
     **_SUBJECT,
-    **dict.fromkeys(("opened_at", "resolved_at", "evidence_from", "evidence_until"), "time"),
-    **{"accepted": "bool", "stage": "int64", "against": "str"},
-    **dict.fromkeys(
-        ("hits", "misses", "open", "expected_hits", "baseline", "low", "high"), "float"
-    ),
-    **{"causes": "object", "base_rate_only": "bool", "carriers": "object"},
-    "mitigated_at": "time",
-    **dict.fromkeys(("extra_wrong_flags", "lost_right_flags", "cost"), "float"),
-    **dict.fromkeys(("first_step", "note"), "str"),
-    **{"features": "object", "cases_command": "str"},
-    **{"judged_by": "str", "baseline_for_the_mix": "float"},
+    **_typed_as("time", "opened_at", "mitigated_at", "resolved_at"),
+    **_typed_as("time", "evidence_from", "evidence_until"),
+    "stage": "int64",
+    **_typed_as("bool", "accepted", "base_rate_only"),
+    **_typed_as("float", *EVIDENCE, "baseline_for_the_mix"),
+    **_typed_as("float", "extra_wrong_flags", "lost_right_flags", "cost"),
+    **_typed_as("object", "causes", "carriers", "features"),
+    **_typed_as("str", "against", "judged_by", "first_step", "cases_command", "note"),
 }
 DETECTOR_COLUMNS = {
     **_SUBJECT,
@@ -44,33 +47,33 @@ DETECTOR_COLUMNS = {
 }
 FEATURE_COLUMNS = {
     "feature": "str",
-    **dict.fromkeys(("psi", "missing_rate", "reference_missing_rate"), "float"),
+    **_typed_as("float", "psi", "missing_rate", "reference_missing_rate"),
     **{"unusual": "boolean", "surprise": "float", "change": "str", "reference_days": "int64"},
 }
 PASS_COLUMNS = {
     **{"model": "str", "as_of": "time"},
-    **dict.fromkeys(("days", "days_recounted", "predictions", "open_alerts"), "int64"),
+    **_typed_as("int64", "days", "days_recounted", "predictions", "open_alerts"),
 }
 _ADVICE_COLUMNS = {
     "goal": "str",
-    **dict.fromkeys(CHOICE_FIELDS, "float"),
-    **dict.fromkeys(("tn", "fp", "fn", "tp"), "int64"),
+    **_typed_as("float", *CHOICE_FIELDS),
+    **_typed_as("int64", "tn", "fp", "fn", "tp"),
 }
 
 
 def of_records(records: Iterable[Record], columns: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:
-    return _typed(pd.DataFrame(list(records), columns=list(columns)), columns, zone)
+    return _with_types(pd.DataFrame(list(records), columns=list(columns)), columns, zone)
 
 
 def of_windows(table: WindowTable) -> pd.DataFrame:
     types = {"start": "time", "end": "time", "segment": "str", "state": "str", "waiting": "str"}
-    return _typed(pd.DataFrame(window_columns(table)), types, table.model.timezone)
+    return _with_types(pd.DataFrame(window_columns(table)), types, table.model.timezone)
 
 
 def of_cases(cases: Cases) -> pd.DataFrame:
     types = {"time": "time", "labelled_at": "time", "score": "float"}
-    types |= dict.fromkeys(("predicted", "actual", "model_version"), "str")
-    frame = _typed(pd.DataFrame(case_columns(cases)), types, cases.model.timezone)
+    types |= _typed_as("str", "predicted", "actual", "model_version")
+    frame = _with_types(pd.DataFrame(case_columns(cases)), types, cases.model.timezone)
     frame.attrs = {"stored": cases.stored, "found": cases.found}
     return frame
 
@@ -82,9 +85,7 @@ def of_advice(record: Record) -> pd.DataFrame:
 
 
 def of_comparison(record: Record) -> pd.DataFrame:
-    frame = pd.DataFrame(comparison_rows(record)).astype(
-        dict.fromkeys(("value", "low", "high"), float)
-    )
+    frame = pd.DataFrame(comparison_rows(record)).astype(_typed_as("float", "value", "low", "high"))
     frame.attrs = {name: value for name, value in record.items() if name != "differences"}
     return frame
 
@@ -97,11 +98,11 @@ def of_field(record: Record, field: str) -> pd.DataFrame:
 
 
 def of_gaps(rows: list[Record]) -> pd.DataFrame:
-    frame = pd.DataFrame(rows)
-    return frame.astype(dict.fromkeys(frame.loc[:, "value":"ratio_high"].columns, float))
+    numbers = (name + end for name in GAP_NUMBERS for end in ("", "_low", "_high"))
+    return pd.DataFrame(rows).astype(_typed_as("float", *numbers))
 
 
-def _typed(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:
+def _with_types(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:
     for name, kind in types.items():
         if kind == "time":
             times = pd.to_datetime(frame[name], utc=True, format="ISO8601")

@@ -1,17 +1,23 @@
 """Results as plain data: the fields of the commands' JSON, and the columns of their CSV.
 
-These names are public, and docs/commands.md lists them. The Python API's DataFrames have them too.
+The names are public, and docs/commands.md lists them. The Python API's DataFrames have them too.
+Their order is not promised.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from itertools import product
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from monitor.analysis.cases import Cases, columns_of
+from monitor.analysis.gaps import Gaps
 from monitor.analysis.questions import StoredModel
+from monitor.analysis.segment_thresholds import SegmentAdvice, ValueAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
@@ -20,6 +26,7 @@ from monitor.core.alerts import Alert, Explanation, Status, Subject
 from monitor.core.calendar import iso
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
 from monitor.core.features import FeatureDrift
+from monitor.core.summaries import NO_NUMBER, NO_VALUE
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
@@ -30,15 +37,20 @@ from monitor.outputs.wording.alerts import cases_command, change_in_words, first
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
 
+
 Record = dict[str, Any]
 
 _OF_A_CLASS = [name for name, spec in METRICS.items() if spec.has_class_values]
 _CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
-_EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
+EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
+GAP_NUMBERS = ("value", "rest", "difference", "ratio")
 CHOICE_FIELDS = [field.name for field in fields(Choice)]
 _POINTS_OF_A_SWEEP = 401
-# Programs may count CSV columns, so the metrics after this one go behind all other columns.
-_LAST_INNER_METRIC = "cost"
+
+SCORE_FIGURES = {name: spec.from_scores for name, spec in METRICS.items() if spec.from_scores}
+
+# Not 007, and no more digits than a float holds: those are codes, and stay text.
+_IS_A_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?").fullmatch
 
 
 def window_record(window: Window) -> Record:
@@ -83,22 +95,23 @@ def _metrics(window: Window, names: Iterable[str], of_class: str | None) -> Reco
 
 def window_columns(table: WindowTable) -> dict[str, Any]:
     """Lays windows out flat, as a list or an array for each column. A missing number is NaN."""
-    model, classes, none = table.model, table.model.classes, np.full(len(table), np.nan)
-    names, inner = list(METRICS), list(METRICS).index(_LAST_INNER_METRIC) + 1
+    model = table.model
+    classes = model.classes
+    missing = np.full(len(table), np.nan)
 
     def values(name: str, of_class: str | None = None) -> object:
         if name == "support":
             return table.matrices[:, classes.index(str(of_class))].sum(-1)
         column = table.metrics.get(MetricKey(name, of_class))
-        return column.value if column else none
+        return column.value if column else missing
 
     cells = [f"actual_{a}_predicted_{p}" for a, p in product(classes, classes)]
     flat = table.matrices.reshape(len(table), len(cells)).T
-    waiting = {
-        n: table.metrics[key].waiting for n in names if (key := MetricKey(n)) in table.metrics
-    }
     amounts = table.amounts.reshape(len(table), 4).T if table.has_amounts else ()
     by_class = () if model.binary else product(_CLASS_COLUMNS, classes)
+    waiting = {
+        n: table.metrics[MetricKey(n)].waiting for n in METRICS if MetricKey(n) in table.metrics
+    }
     return {
         "start": [iso(start, model.timezone) for start in table.starts.tolist()],
         "end": [iso(end, model.timezone) for end in table.ends.tolist()],
@@ -106,16 +119,19 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         "state": [window.state for window in table],
         **{kind: table.row_counts[kind] for kind in ("predictions", *LABEL_STATES)},
         **dict(zip(BINARY_CELLS if model.binary else cells, flat, strict=True)),
-        **{name: values(name) for name in names[:inner]},
-        **{f"{n}_estimate": table.estimates.get(n, [none])[0] for n in ESTIMATED},
+        **{f"{cell}_amount": total for cell, total in zip(BINARY_CELLS, amounts, strict=False)},
+        **{name: values(name) for name in METRICS},
+        **{f"{name}_estimate": table.estimates.get(name, [missing])[0] for name in ESTIMATED},
         **{f"{name}_{of_class}": values(name, of_class) for name, of_class in by_class},
         "waiting": [" ".join(n for n in waiting if waiting[n][i]) for i in range(len(table))],
         "held_days": table.held_days,
         "days_under_other_settings": table.days_under_other_settings,
-        **{name: values(name) for name in names[inner:]},
         "days_uncorrected": table.days_uncorrected,
-        **{f"{cell}_amount": total for cell, total in zip(BINARY_CELLS, amounts, strict=False)},
     }
+
+
+def _iso(instant: float | None, zone: ZoneInfo) -> str | None:
+    return iso(instant, zone) if instant else None
 
 
 def _subject_record(model: Model, subject: Subject) -> Record:
@@ -133,47 +149,45 @@ def _subject_record(model: Model, subject: Subject) -> Record:
 
 def alert_record(model: Model, alert: Alert) -> Record:
     why = alert.explanation or Explanation()
-    instants = {
-        "opened_at": alert.opened_at,
-        "resolved_at": alert.resolved_at,
-        "evidence_from": alert.began,
-        "evidence_until": alert.counted_until,
-    }
+    harm = alert.harm
     return {
         **_subject_record(model, alert.subject),
         "pages": alert.pages,
-        **{name: instant and iso(instant, model.timezone) for name, instant in instants.items()},
-        "accepted": alert.accepted,
+        "opened_at": _iso(alert.opened_at, model.timezone),
+        "mitigated_at": _iso(alert.stopped_paging_at, model.timezone),
+        "resolved_at": _iso(alert.resolved_at, model.timezone),
+        "evidence_from": _iso(alert.began, model.timezone),
+        "evidence_until": _iso(alert.counted_until, model.timezone),
         "stage": alert.stage,
-        "against": "min_precision" if alert.against_target else "reference",
-        **{name: getattr(alert.evidence, name) for name in _EVIDENCE},
-        "causes": why.parts,
+        "accepted": alert.accepted,
         "base_rate_only": why.base_rate_only,
-        "carriers": {str(group): share for group, share in why.carriers.items()},
-        "mitigated_at": (end := alert.stopped_paging_at) and iso(end, model.timezone),
-        "extra_wrong_flags": alert.harm and alert.harm.extra_wrong,
-        "lost_right_flags": alert.harm and alert.harm.lost_right,
-        "cost": alert.harm and alert.harm.cost,
-        "first_step": first_step(alert, model) if alert.is_open else None,
-        "note": alert.note,
-        "features": {change.feature: change_in_words(change) for change in alert.features or ()},
-        "cases_command": cases_command(alert, model),
-        "judged_by": alert.judged_by,
+        **{name: getattr(alert.evidence, name) for name in EVIDENCE},
         "baseline_for_the_mix": why.usual_for_the_mix,
+        "extra_wrong_flags": harm.extra_wrong if harm else None,
+        "lost_right_flags": harm.lost_right if harm else None,
+        "cost": harm.cost if harm else None,
+        "causes": why.parts,
+        "carriers": {str(group): share for group, share in why.carriers.items()},
+        "features": {change.feature: change_in_words(change) for change in alert.features or ()},
+        "against": "min_precision" if alert.against_target else "reference",
+        "judged_by": alert.judged_by,
+        "first_step": first_step(alert, model) if alert.is_open else None,
+        "cases_command": cases_command(alert, model),
+        "note": alert.note,
     }
 
 
 def model_record(found: StoredModel) -> Record:
-    extent, last_pass = found.extent, found.last_pass
+    extent = found.extent
     return {
         "model": found.name,
         "configured": found.is_configured,
         "days": extent.days,
-        "first_day": extent.first_day and str(extent.first_day),
-        "last_day": extent.last_day and str(extent.last_day),
+        "first_day": str(extent.first_day) if extent.first_day else None,
+        "last_day": str(extent.last_day) if extent.last_day else None,
         "held_days": extent.held_days,
         "predictions": extent.predictions,
-        "last_pass": last_pass and iso(last_pass.as_of),
+        "last_pass": iso(found.last_pass.as_of) if found.last_pass else None,
         "open_alerts": len(found.open_alerts),
         "paging": any(alert.is_paging for alert in found.open_alerts),
     }
@@ -185,7 +199,7 @@ def detector_record(model: Model, status: Status) -> Record:
         "state": status.state,
         "baseline": status.baseline,
         "pressure": status.pressure,
-        "ready_at": status.ready_at and iso(status.ready_at, model.timezone),
+        "ready_at": _iso(status.ready_at, model.timezone),
         "reason": status.reason,
     }
 
@@ -197,7 +211,7 @@ def feature_record(found: FeatureDrift) -> Record:
         "missing_rate": found.missing_rate,
         "reference_missing_rate": found.reference_missing_rate,
         "unusual": found.is_unusual,
-        "surprise": found.change and found.change.surprise,
+        "surprise": found.change.surprise if found.change else None,
         "change": change_in_words(found.change) if found.change and found.is_unusual else None,
         "reference_days": found.reference_days,
     }
@@ -209,7 +223,7 @@ def advice_record(model: str, advice: Advice | Unsupported) -> Record:
     return {
         "model": model,
         "unsupported": None,
-        **days_record(advice.days),
+        **_days_record(advice.days),
         "unsettled_days": [str(day) for day in advice.unsettled_days],
         "cautions": advice.cautions,
         "roc_auc": advice.roc_auc,
@@ -241,8 +255,8 @@ def calibration_record(model: str, found: "Recalibration") -> Record:
         "model": model,
         "class": found.of_class,
         "method": found.method,
-        "fitted_on": days_record(found.fitted_on),
-        "tested_on": days_record(found.tested_on),
+        "fitted_on": _days_record(found.fitted_on),
+        "tested_on": _days_record(found.tested_on),
         **vars(found.gain),
         "cautions": found.cautions,
         "table": [{"score": score, "probability": chance} for score, chance in pairs],
@@ -255,7 +269,7 @@ def comparison_record(found: VersionComparison) -> Record:
         "a": found.a,
         "b": found.b,
         "paired": found.paired,
-        **days_record(found.days),
+        **_days_record(found.days),
         "unsettled_days": [str(day) for day in found.unsettled_days],
         "predictions": dict(zip("ab", found.predictions, strict=True)),
         "differences": {name: x._asdict() for name, x in found.differences.items()},
@@ -269,5 +283,130 @@ def comparison_rows(record: Record) -> list[Record]:
     return [{"figure": name, **x, **shared} for name, x in record["differences"].items()]
 
 
-def days_record(days: Sequence[date]) -> Record:
+def _days_record(days: Sequence[date]) -> Record:
+    """Gives the range of some days. As in the commands' options, `to` is the day after the last.
+
+    >>> _days_record([date(2025, 3, 3), date(2025, 3, 5)])
+    {'from': '2025-03-03', 'to': '2025-03-06', 'days': 2}
+    """
     return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}
+
+
+def gap_rows(found: Gaps) -> list[Record]:
+    """Gives a row for each gap. A number that waits is null, with bounds in `_low` and `_high`."""
+    rows = []
+    for gap in found.gaps:
+        row: Record = {"segment": gap.group, "figure": gap.figure, "rows": gap.rows}
+        row |= {"small": gap.is_small, "waiting": bool(gap.difference.waiting)}
+        numbers = (gap.own, gap.rest, gap.difference, gap.ratio)
+        for name, metric in zip(GAP_NUMBERS, numbers, strict=True):
+            low, high = metric.waiting or metric.interval or (None, None)
+            row |= {name: metric.value, f"{name}_low": low, f"{name}_high": high}
+        rows.append(row | _days_record(found.days))
+    return rows
+
+
+def segment_advice_record(model: Model, advice: SegmentAdvice) -> Record:
+    return {
+        "model": model.name,
+        "unsupported": None,
+        "segment_column": advice.segment,
+        "goal": advice.goal,
+        "fitted_on": _days_record(advice.fitted_on),
+        "tested_on": _days_record(advice.tested_on),
+        "one_for_all": advice.one_for_all,
+        "cost_of_one_for_all": advice.cost_of_one_for_all,
+        "saving": advice.saving,
+        "saving_is_clear": advice.saving_is_clear,
+        "cautions": advice.cautions,
+        "segments": [_value_record(value, model.predictions.top_score) for value in advice.values],
+    }
+
+
+def _value_record(advice: ValueAdvice, top: float | None) -> Record:
+    histogram = advice.histogram
+    figures = dict.fromkeys(SCORE_FIGURES)
+    for name, way in SCORE_FIGURES.items():
+        if histogram and (top or not way.needs_probabilities):
+            figures[name] = way.compute(histogram, top or 1)
+    return {
+        "segment": advice.value,
+        "predictions": advice.predictions,
+        "base_rate": histogram.base_rate if histogram else None,
+        **figures,
+        "threshold": advice.threshold,
+        "cost": advice.cost,
+        "cost_of_one_for_all": advice.cost_of_one_for_all,
+        "unsupported": advice.unsupported,
+    }
+
+
+def calibrations_record(model: str, found: "dict[str, Recalibration | Unsupported]") -> Record:
+    def of(one: "Recalibration | Unsupported") -> Record:
+        if isinstance(one, Unsupported):
+            return {"unsupported": str(one), "table": []}
+        return {"unsupported": None, **calibration_record(model, one)}
+
+    return {"model": model, "segments": [{"segment": x, **of(one)} for x, one in found.items()]}
+
+
+def calibration_rows(record: Record) -> list[Record]:
+    """Lays the tables of a `calibrations_record` out one under another."""
+    return [
+        {"segment": own["segment"], **row} for own in record["segments"] for row in own["table"]
+    ]
+
+
+def case_columns(cases: Cases) -> dict[str, list[Any]]:
+    """Gives a list for each field. An id is text, or a list of texts if it has several columns."""
+    model = cases.model
+    config = model.predictions
+
+    def column(name: str) -> list[Any]:
+        values = cases.rows[name].tolist() if len(cases.rows) else []
+        return [x if x == x else None for x in values]  # only NaN differs from itself
+
+    def times(name: str) -> list[str | None]:
+        zone = model.timezone
+        return [datetime.fromtimestamp(x, zone).isoformat() if x else None for x in column(name)]
+
+    def classes(name: str) -> list[str]:
+        return [model.classes[max(int(k), 0)] for k in column(name)]  # no label is a negative
+
+    names = [name for _, name in columns_of(model)]
+    texts = [column(f"column{i}") for i in range(len(names))]
+    ids = texts[: len(config.id)]
+    fixed: dict[str, list[Any]] = {
+        "id": list(map(list, zip(*ids, strict=True))) if len(ids) > 1 else ids[0],
+        "time": times("at"),
+        "score": column("score"),
+        "predicted": classes("predicted"),
+        "actual": classes("actual"),
+        "labelled_at": times("labelled_at"),
+        "model_version": column("version") if config.model_version else [None] * len(cases.rows),
+    }
+    others = {}
+    for name, values in zip(names[len(ids) :], texts[len(ids) :], strict=True):
+        field = f"predictions.{name}" if name in fixed else name
+        if name in config.segment_columns and name not in config.bands:
+            others[field] = [(text or "").strip(" ") or NO_VALUE for text in values]
+        else:
+            others[field] = _numbers_or_texts(values)
+    return fixed | others
+
+
+def _numbers_or_texts(values: list[str | None]) -> list[Any]:
+    """Makes numbers of a column's texts, if all that are filled in are numbers.
+
+    >>> _numbers_or_texts(["1.0", "2.5", None]), _numbers_or_texts(["1", "007", ""])
+    ([1, 2.5, None], ['1', '007', None])
+    """
+    filled = {x for x in values if x and x.strip().lower() not in NO_NUMBER}
+    if not (filled and all(map(_IS_A_NUMBER, filled))):
+        return [None if not x or x.lower() == "nan" else x for x in values]
+
+    def number(text: str) -> float:
+        value = float(text)
+        return int(value) if value.is_integer() and abs(value) < 1e15 else value
+
+    return [number(x) if x in filled else None for x in values]

@@ -21,20 +21,21 @@ def view_rows(changed: ChangedPeriods) -> ViewRows:
 
 def _frame(part: ScopedWindows) -> pd.DataFrame:
     """Joins the classes' rows, in which a column is an array or one value for all windows."""
-    classes, windows = list(_by_class(part)), len(part.windows)
+    classes = list(_by_class(part))
 
     def column(name: str) -> object:
         own = [
             np.asarray(x[name], object if isinstance(x[name], str | list) else None)
             for x in classes
         ]
-        return np.concatenate([np.broadcast_to(x, windows) for x in own])
+        return np.concatenate([np.broadcast_to(x, len(part.windows)) for x in own])
 
     return pd.DataFrame({name: column(name) for name in classes[0]})
 
 
 def _by_class(part: ScopedWindows) -> Iterator[dict[str, object]]:
-    table, model = part.windows, part.windows.model
+    table = part.windows
+    model = table.model
     days = {start: day_of(start, model.timezone) for start in set(table.starts.tolist())}
     shared: dict[str, object] = {
         "period": part.period,

@@ -7,8 +7,8 @@ from monitor.analysis.findings import RELOADING as RELOADING  # FORWARD
 from monitor.analysis.history import History
 from monitor.core.alerts import Status
 from monitor.core.calendar import day_of
-from monitor.labels.delays import DelayCurve
-from monitor.pipeline.plan import held_until
+from monitor.counting.holds import held_until
+from monitor.labels.delays import DelayDistribution
 
 _MOST_LABELS = 0.9
 
@@ -21,7 +21,7 @@ def blinded(status: Status, reason: str) -> Status:
 
 
 def blinded_by_holds(
-    statuses: Sequence[Status], history: History, curves: Mapping[str, DelayCurve]
+    statuses: Sequence[Status], history: History, curves: Mapping[str, DelayDistribution]
 ) -> list[Status]:
     """Marks the detectors whose newest evidence is in held rows, which take no new labels.
 
@@ -47,7 +47,9 @@ def blinded_by_holds(
     return list(map(checked, statuses))
 
 
-def _label_delay(status: Status, history: History, curves: Mapping[str, DelayCurve]) -> float:
+def _label_delay(
+    status: Status, history: History, curves: Mapping[str, DelayDistribution]
+) -> float:
     """Gives the age at which most rows that a detector judges have their outcome."""
     labels = history.model.labels
     if status.subject.alert == "PrecisionDrop":

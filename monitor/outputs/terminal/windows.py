@@ -1,6 +1,6 @@
 """Windows as text: a table with a line for each, or one window in full."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
 from monitor.analysis.questions import Windows
@@ -9,15 +9,15 @@ from monitor.analysis.windows import BINARY_CELLS, Window
 from monitor.core.calendar import local
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
 from monitor.drift.estimate import ESTIMATED
-from monitor.labels.delays import DelayCurve
+from monitor.labels.delays import DelayDistribution
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.formulas import Average
-from monitor.outputs.terminal.columns import align
+from monitor.outputs.terminal import WAITING, align, paragraphs
 from monitor.outputs.wording.plain import duration, outward, printable
 
 _LEGEND = {
-    "waiting": "waiting a..b: labels that are still missing could put it anywhere in a..b.",
+    "waiting": WAITING,
     "estimate": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
     "undefined": (
         "undefined: the figure's denominator is zero, scores are too close to rank, "
@@ -47,72 +47,84 @@ def tabulate_windows(found: Windows, hide: Collection[str] = ()) -> str:
 
     `hide` names columns to leave out of a table of many windows.
     """
-    windows, text = list(found.table), _Text(found)
+    windows = list(found.table)
+    text = _Body(found)
     body = "No stored predictions in this range."
     if windows:
-        body = text.of_many(windows, hide) if windows[1:] else text.of_one(windows[0])
+        body = text.of_many(windows, hide) if len(windows) > 1 else text.of_one(windows[0])
     legend = [line for term, line in _LEGEND.items() if term in text.terms]
     if any(column.waiting.any() for key, column in found.table.metrics.items() if not key.of_class):
         legend += (_delay(kind, curve) for kind, curve in found.delay_curves.items())
     if weight := found.table.model.predictions.weight:
-        legend.append(printable(f"Counts are of logged rows. The figures weight them by {weight}."))
+        legend.append(f"Counts are of logged rows. The figures weight them by {weight}.")
     if found.table.waits_for_good:
-        legend += map(printable, never_labelled(found.labelling))
-    return "\n\n".join(filter(None, (_heading(found), body, "\n".join(legend))))
+        legend += never_labelled(found.labelling)
+    return paragraphs([_heading(found)], body, legend)
 
 
-def _delay(kind: str, curve: DelayCurve) -> str:
+def _delay(kind: str, curve: DelayDistribution) -> str:
     half, most = (duration(curve.age_of(share)) for share in (0.5, 0.9))
     labels = "labels" if kind == "any" else f"{kind.replace('_', ' ')} labels"
     return f"On final days, half of {labels} came within {half} and 90% within {most}."
 
 
 def _heading(found: Windows) -> str:
-    model, version, zone = found.table.model, found.query.version, found.table.model.timezone
-    name = f"{model.name}, version {version}," if version else model.name
+    model = found.table.model
+    zone = model.timezone
+    name = f"{model.name}, version {found.query.version}," if found.query.version else model.name
     if model.labels.complete:
         labels = "labels are complete"
     elif clock := found.last_pass.delivered_until(model):
         labels = f"label clock {local(clock, zone)}"
     else:
         labels = "no label has started the label clock"
-    return printable(f"{name} as of {local(found.last_pass.as_of, zone)} {zone.key}; {labels}")
+    return f"{name} as of {local(found.last_pass.as_of, zone)} {zone.key}; {labels}"
 
 
-class _Text:
+class _Body:
     """A writer of the body, which notes the terms that it uses, for the legend to explain."""
 
     def __init__(self, found: Windows) -> None:
-        self.model, self.query, self.policy = found.table.model, found.query, found.table.policy
+        self.model = found.table.model
+        self.query = found.query
+        self.policy = found.table.policy
         self.terms: set[str] = set()
 
     def of_many(self, windows: list[Window], hide: Collection[str]) -> str:
-        model, by, segment = self.model, self.query.by, self.query.segment
         counts = [n for n in ("pending", "invalid") if any(w.rows(n) for w in windows)]
         counts = [n for n in ("predictions", *counts) if n not in hide]
-        cells = [n for n in BINARY_CELLS if model.binary and n not in hide]
-        metrics = ["accuracy", "baseline_accuracy", "macro_f1", "weighted_f1"]
-        if model.binary:
-            has_scores = any(w["roc_auc"].value is not None for w in windows)
-            metrics = ["precision", "recall", *_RANKING * has_scores, "base_rate", "flag_rate"]
-            if any(w["precision"].waiting and w["reviewed_precision"].value for w in windows):
-                metrics.insert(1, "reviewed_precision")
-            if self.policy.has_amounts:
-                metrics += ["precision_by_amount", "recall_by_amount"]
-            if model.predictions.tag and self.query.has_tags:
-                metrics += ["micro_f1", "macro_f1"]
+        cells = [n for n in BINARY_CELLS if self.model.binary and n not in hide]
+        metrics = [name for name in self._worth_a_column(windows) if name not in hide]
 
+        by = self.query.by
         columns = [["window" if by == "all" else by, *map(self._when, windows)]]
-        columns += [[segment, *(str(w.value) for w in windows)]] if segment else []
+        if self.query.segment:
+            columns.append([self.query.segment, *(str(w.value) for w in windows)])
         columns.append(["state", *map(self._state, windows)])
         left = len(columns)
         columns += ([name, *(f"{w.rows(name):,}" for w in windows)] for name in counts)
         columns += ([name.upper(), *(f"{w.cells[name]:,}" for w in windows)] for name in cells)
-        for name in (name for name in metrics if name not in hide):
+        for name in metrics:
             columns.append([METRICS[name].title, *(self._metric(w, name) for w in windows)])
             if any(estimates := [self._estimate(w, name) for w in windows]):
                 columns.append(["estimate", *estimates])
         return align(list(zip(*columns, strict=True)), left)
+
+    def _worth_a_column(self, windows: list[Window]) -> Iterator[str]:
+        if not self.model.binary:
+            yield from ("accuracy", "baseline_accuracy", "macro_f1", "weighted_f1")
+            return
+        yield "precision"
+        if any(w["precision"].waiting and w["reviewed_precision"].value for w in windows):
+            yield "reviewed_precision"
+        yield "recall"
+        if any(w["roc_auc"].value is not None for w in windows):
+            yield from _RANKING
+        yield from ("base_rate", "flag_rate")
+        if self.policy.has_amounts:
+            yield from ("precision_by_amount", "recall_by_amount")
+        if self.model.predictions.tag and self.query.has_tags:
+            yield from ("micro_f1", "macro_f1")
 
     def of_one(self, window: Window) -> str:
         segment = self.query.segment
@@ -171,11 +183,9 @@ class _Text:
         return align(rows, left=2)
 
     def _of_scores(self, window: Window) -> str:
-        names = [
-            *_RANKING,
-            "base_rate",
-            *(_CALIBRATION if self.model.predictions.top_score else ()),
-        ]
+        names = [*_RANKING, "base_rate"]
+        if self.model.predictions.top_score:
+            names += _CALIBRATION
         rows = [["scores of", *(METRICS[name].title for name in names)]]
         for of_class in self.model.watched_classes:
             rows.append([of_class, *(self._metric(window, name, of_class) for name in names)])
@@ -187,7 +197,8 @@ class _Text:
     def _metric(
         self, window: Window, name: str, of_class: str | None = None, *, interval: bool = False
     ) -> str:
-        metric, spec = window[name, of_class], METRICS[name]
+        metric = window[name, of_class]
+        spec = METRICS[name]
         if metric.waiting:
             self.terms.add("waiting")
             bounds = _range(name, outward(*metric.waiting, spec.decimals))

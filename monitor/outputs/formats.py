@@ -1,0 +1,97 @@
+"""Records as JSON or CSV: as text, or written to standard output."""
+
+import csv
+import json
+import math
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from monitor.outputs.records import Record
+
+
+def finite(value: object) -> object:
+    """Returns the value with None for each NaN or infinity in it, as JSON has no such numbers.
+
+    >>> finite({"ratio": [0.5, math.inf]})
+    {'ratio': [0.5, None]}
+    """
+    match value:
+        case dict():
+            return {key: finite(item) for key, item in value.items()}
+        case list() | tuple():
+            return [finite(item) for item in value]
+        case float() if not math.isfinite(value):
+            return None
+    return value
+
+
+def json_array(found: Iterable[Record]) -> str:
+    return "".join(json_array_in_pieces(found))
+
+
+def json_array_in_pieces(found: Iterable[Record]) -> Iterator[str]:
+    """Yields a JSON array with one record on each line, so that grep and diff work too."""
+    is_empty = True
+    for record in found:
+        yield ("[\n" if is_empty else ",\n") + _as_json(record)
+        is_empty = False
+    yield "[]\n" if is_empty else "\n]\n"
+
+
+def _as_json(record: Record) -> str:
+    try:
+        return json.dumps(record, allow_nan=False)
+    except ValueError:  # few records have such a number, and looking for one takes long
+        return json.dumps(finite(record))
+
+
+def write_object(record: Record) -> None:
+    print(json.dumps(finite(record), indent=1))
+
+
+def write_json(found: Iterable[Record]) -> None:
+    sys.stdout.writelines(json_array_in_pieces(found))
+
+
+def write_flat(found: list[Record], output: str) -> None:
+    """Prints records as JSON, or as CSV with a row for each."""
+    if output == "json":
+        write_json(found)
+    elif found:
+        _write_csv([found[0], *(record.values() for record in found)])
+
+
+def write_columns(columns: dict[str, Any]) -> None:
+    """Writes CSV from a list or an array for each column."""
+    lists = (x.tolist() if isinstance(x, np.ndarray) else x for x in columns.values())
+    _write_csv(chain([columns], zip(*lists, strict=True)))
+
+
+def _write_csv(rows: Iterable[Iterable[object]]) -> None:
+    # Told to end lines with a line feed alone, the writer would leave a carriage return unquoted.
+    lines = SimpleNamespace(write=lambda line: print(line.removesuffix("\r\n")))
+    csv.writer(lines).writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    value = finite(value)
+    return json.dumps(value) if isinstance(value, dict | list) else as_text(value)
+
+
+def as_text(value: object) -> object:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula.
+
+    A segment value, an id or a feature could be such text.
+
+    >>> as_text("=1+1"), as_text("-1.5")
+    ("'=1+1", '-1.5')
+    """
+    if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
+        return f"'{value}"
+    return value

@@ -1,0 +1,201 @@
+"""What helps to decide, as text: thresholds, calibration, versions and gaps between groups."""
+
+import math
+from typing import TYPE_CHECKING
+
+from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
+from monitor.analysis.segment_thresholds import SegmentAdvice
+from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.analysis.version_comparison import VersionComparison
+from monitor.config import Model
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricValue
+from monitor.metrics.thresholds import Choice
+from monitor.outputs.records import SCORE_FIGURES, segment_advice_record
+from monitor.outputs.terminal import WAITING, align, date_range, paragraphs
+from monitor.outputs.wording.advice import (
+    GOALS,
+    advice_in_words,
+    gain_in_words,
+    segment_advice_in_words,
+    threshold,
+    verdict_in_words,
+)
+from monitor.outputs.wording.plain import outward, printable
+
+if TYPE_CHECKING:
+    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
+
+
+_ROWS_OF_A_SWEEP = 21
+
+_ABOUT_GAPS = (
+    "(a..b): 95% interval. Among many groups, one in twenty leaves out the truth by luck alone.\n"
+    "These figures describe. Groups whose base rates differ cannot be equal in all four, and\n"
+    "whether a gap is unfair is not something that they can say."
+)
+
+
+def tabulate_advice(model: str, advice: Advice) -> str:
+    histogram = advice.sweep.histogram
+    header = ["", "threshold", "flags a day", "TN", "FP", "FN", "TP", "precision", "recall", "J"]
+
+    def row(title: str, c: Choice) -> list[str]:
+        return [
+            title,
+            threshold(c),
+            f"{c.flags_per_day:,.1f}",
+            *(f"{n:,}" for n in (c.tn, c.fp, c.fn, c.tp)),
+            *(_number(x, ".3f", "undefined") for x in (c.precision, c.recall, c.youden_j)),
+            *([] if c.cost is None else [f"{c.cost:,.2f}"]),
+        ]
+
+    if advice.sweep.costs:
+        header.append("cost")
+    rows = [header]
+    rows += (row(GOALS[goal], choice) for goal, choice in advice.choices.items())
+    rows.append([""] * len(header))
+    rows += (row("", choice) for choice in advice.sweep.spread(_ROWS_OF_A_SWEEP))
+    heading = f"{model}, {date_range(advice.days)}: settled days {len(advice.days):,}"
+    if advice.unsettled_days:
+        heading += f", unsettled days left out {len(advice.unsettled_days):,}"
+    ranking = (
+        f"ROC-AUC {advice.roc_auc:.3f}; average precision {advice.average_precision:.3f} "
+        f"against a base rate of {histogram.base_rate:.4f}"
+    )
+    notes = [advice_in_words(advice), *advice.cautions, "A score at the threshold is flagged."]
+    if histogram.is_weighted:
+        notes.append("Cells are labelled rows; in ratios and costs they stand for the others too.")
+    return paragraphs([heading, ranking], align(rows), notes)
+
+
+def tabulate_segment_advice(model: Model, advice: SegmentAdvice) -> str:
+    fitted = date_range(advice.fitted_on)
+    heading = (
+        f"{model.name} by {advice.segment}: thresholds for the {GOALS[advice.goal]} on {fitted}"
+    )
+    styles = {"predictions": ",", "base_rate": ".4f", **dict.fromkeys(SCORE_FIGURES, ".4f")}
+    titles = {name: METRICS[name].title for name in styles if name in METRICS}
+    styles["threshold"] = ""
+    if advice.saving is not None:
+        heading += f", priced on {date_range(advice.tested_on)}"
+        styles |= dict.fromkeys(("cost", "cost_of_one_for_all"), ",.2f")
+    rows = [[advice.segment, *(titles.get(name, name.replace("_", " ")) for name in styles)]]
+    for own in segment_advice_record(model, advice)["segments"]:
+        cells = {name: _number(own[name], style) for name, style in styles.items()}
+        if own["unsupported"]:
+            cells["threshold"] += "*"
+        rows.append([own["segment"], *cells.values()])
+    notes = [segment_advice_in_words(advice), *advice.cautions]
+    if any(value.unsupported for value in advice.values):
+        notes.append("*: the one for all, as the labels support no other. --format json says why.")
+    return paragraphs([heading], align(rows), notes)
+
+
+def tabulate_calibration(model: str, found: "Recalibration") -> str:
+    gain = found.gain
+    heading = (
+        f"{model}, class {found.of_class}: {found.method} correction, fitted on "
+        f"{date_range(found.fitted_on)} and tested on {date_range(found.tested_on)}"
+    )
+    metrics = {
+        "as logged": (gain.brier_before, gain.calibration_error_before),
+        "corrected": (gain.brier_after, gain.calibration_error_after),
+        "base rate alone": (gain.brier_of_base_rate, None),
+    }
+    gains = [["on the later days", "Brier", "calibration error"]]
+    for name, (brier, error) in metrics.items():
+        if brier is not None:
+            gains.append([name, _number(brier, ".5f"), _number(error, ".5f")])
+    pairs = zip(found.correction.scores, found.correction.probabilities, strict=True)
+    rows = [["score", "probability"], *([str(score), str(chance)] for score, chance in pairs)]
+    notes = [gain_in_words(gain), *found.cautions]
+    how = "Interpolate in straight lines between rows. --format csv prints just this table."
+    return paragraphs([heading], align(gains), notes, align(rows, left=2), [how])
+
+
+def tabulate_calibrations(
+    model: str, segment: str, found: "dict[str, Recalibration | Unsupported]"
+) -> str:
+    rows = [[segment, "gain", "Brier", "corrected", "calibration error", "corrected"]]
+    notes = [f"For one table, add --segment {segment}=VALUE. --format csv prints them all."]
+    for value, one in found.items():
+        if isinstance(one, Unsupported):
+            notes.append(f"{value}: no correction, as {one}.")
+            continue
+        gain = one.gain
+        briers = gain.brier_before, gain.brier_after
+        errors = gain.calibration_error_before, gain.calibration_error_after
+        cells = (_number(x, ".5f") for x in (*briers, *errors))
+        rows.append([value, "clear" if gain.is_clear else "not clear", *cells])
+        notes += (f"{value}: {caution}" for caution in one.cautions)
+    heading = (
+        f"{model}: a correction for each {segment}, tested on the last third of its settled days"
+    )
+    return paragraphs([heading], align(rows, 2), notes)
+
+
+def _number(value: float | None, style: str, otherwise: str = "") -> str:
+    return otherwise if value is None else format(value, style)
+
+
+def tabulate_comparison(found: VersionComparison) -> str:
+    of_a, of_b = found.predictions
+    rows = f"the same {of_a:,} predictions"
+    if not found.paired:
+        rows = f"{of_a:,} predictions of {found.a}, and {of_b:,} others of {found.b}"
+    heading = f"{found.model.name}, {date_range(found.days)}: {rows}"
+    if found.unsettled_days:
+        heading += f"; days left out, as labels are still coming: {len(found.unsettled_days):,}"
+    table = [["", f"{found.b} less {found.a}", "95% interval"]]
+    for name, (value, low, high) in found.differences.items():
+        style = f"+,.{METRICS[name].decimals}f"
+        cells = ["undefined", ""]
+        if low is not None:
+            cells = [_number(value, style, "waiting"), f"{low:{style}}..{high:{style}}"]
+        table.append([METRICS[name].title, *cells])
+    return paragraphs([heading], align(table), [verdict_in_words(found)])
+
+
+def tabulate_gaps(model: str, found: Gaps) -> str:
+    days = date_range(found.days)
+    heading = f"{model}, class {found.of_class}, {days}: each {found.segment} beside the rest"
+    if found.later_days:
+        heading += f"; later days left out, as labels are still coming: {found.later_days:,}"
+    legend = []
+    if any(gap.difference.waiting for gap in found.gaps):
+        legend.append(WAITING)
+    if any(gap.is_small for gap in found.gaps):
+        legend.append(f"small: it or the rest has under {FEWEST_ROWS} rows for this figure.")
+    tables = (_gaps_in(found, figure) for figure in FIGURES)
+    return paragraphs([heading], *tables, [*legend, *_ABOUT_GAPS.splitlines()])
+
+
+def _gaps_in(found: Gaps, figure: str) -> str:
+    spec = METRICS[figure]
+
+    def row(gap: Gap) -> list[str]:
+        rates = (_shown(x, spec.decimals, interval=False) for x in (gap.own, gap.rest))
+        compared = _shown(gap.difference, spec.decimals, "+"), _shown(gap.ratio, 2)
+        return [gap.group, "small" if gap.is_small else "", f"{gap.rows:,}", *rates, *compared]
+
+    rows = [[found.segment, "", "rows", spec.title, "the rest", "difference", "ratio"]]
+    rows += (row(gap) for gap in found.gaps if gap.figure == figure)
+    table = align(rows, 2)
+    if len(rows) > 3 and (widest := found.widest(figure)):
+        table += "\n" + printable(f"The widest gap: {widest.group}.")
+    return table
+
+
+def _shown(metric: MetricValue, decimals: int, sign: str = "", *, interval: bool = True) -> str:
+    def span(low: float, high: float) -> str:
+        return f"{low:{sign}.{decimals}f}..{high:{sign}.{decimals}f}"
+
+    if bounds := metric.waiting:
+        return (
+            "waiting" if math.isinf(bounds[1]) else f"waiting {span(*outward(*bounds, decimals))}"
+        )
+    if metric.value is None:
+        return "undefined"
+    ends = f" ({span(*metric.interval)})" if interval and metric.interval else ""
+    return f"{metric.value:{sign}.{decimals}f}{ends}"
