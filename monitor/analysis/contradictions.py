@@ -39,9 +39,15 @@ def contradictions(
     """
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
-        final, dated = delays[delays["final"]], any(day.dated for day in days.values())
+        final = delays[delays["final"]]
+        dated = any(day.dated for day in days.values())
         found += of_delays(model.label_policy, for_cube(final, "delay_hours"), clock, dated=dated)
-    return [*found, *_of_days(model, cells, days), *_of_scores(model, scores)]
+    return [
+        *found,
+        *_short_retention(model, days),
+        *_shared_ids(cells, days),
+        *_of_scores(model, scores),
+    ]
 
 
 def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
@@ -55,18 +61,24 @@ def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
     return of_silence(model.label_policy, labelled, *silent)
 
 
-def _of_days(
-    model: Model, cells: pd.DataFrame, days: Mapping[date, StoredDay]
-) -> Iterator[Contradiction]:
-    maturity, newest = model.labels.maturity, max((d.ends_at for d in days.values()), default=0)
+def _short_retention(model: Model, days: Mapping[date, StoredDay]) -> Iterator[Contradiction]:
+    """Finds whether the source has lately purged a day before it was final."""
     purged = [day for day in days.values() if day.held == "retention"]
-    last = purged[-1] if purged and not model.labels.complete else None
-    if last and (last.held_clock or 0) < last.matures_from + maturity > newest - 7 * DAY:
+    if not purged or model.labels.complete:
+        return
+    last = purged[-1]
+    final_at = last.matures_from + model.labels.maturity
+    a_week_ago = max(day.ends_at for day in days.values()) - 7 * DAY
+    if final_at > max(last.held_clock or 0, a_week_ago):
         yield Contradiction(
             "short_retention",
             f"the source dropped rows of {last.day} before labels.maturity had passed, so such "
             "days never become final. Keep rows for longer",
         )
+
+
+def _shared_ids(cells: pd.DataFrame, days: Mapping[date, StoredDay]) -> Iterator[Contradiction]:
+    """Finds the days on which live versions scored the same items side by side."""
     shared = {
         d.day
         for d in days.values()
@@ -114,5 +126,6 @@ def misread_scores(model: Model) -> str:
 
 
 def _side_by_side(cells: pd.DataFrame) -> bool:
+    """Says whether most rows are in hours that have several versions."""
     versions = cells.groupby("hour")["version"].transform("nunique")
     return bool(cells["n"][versions > 1].sum() > cells["n"].sum() / 2)

@@ -16,7 +16,8 @@ def model(name: str, **choice: object) -> str:
 
 def alert_days(of: Model, alert: Alert, now: float) -> str:
     """Leads to the model's page for the days of an alert, with some before it to compare."""
-    days, length = alert.days(of.timezone), (alert.mitigated or alert.ended or now) - alert.began
+    days = alert.days(of.timezone)
+    length = (alert.mitigated or alert.ended or now) - alert.began
     is_brief = length < _BY_THE_HOUR and not alert.subject.spec.needs_labels
     start = day_of(alert.began, of.timezone) - timedelta(days=1 if is_brief else 7)
     choice = {"from": start, "to": days.end, "since": days.start, "class": alert.subject.of_class}
@@ -32,5 +33,10 @@ def report(monday: date) -> str:
 
 
 def query(**values: object) -> str:
+    """Writes a query string of the values that are given.
+
+    >>> query(model="a b", page=None)
+    '?model=a+b'
+    """
     given = {name: value for name, value in values.items() if value is not None}
     return f"?{urlencode(given)}" if given else ""

@@ -1,4 +1,4 @@
-"""Saying so when the source has lost rows, and that keeps a detector from seeing."""
+"""Which detectors are blind because the source has lost rows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -27,7 +27,8 @@ def blinded_by_holds(
 
     A detector sees again once later rows have had the time that most of their labels take.
     """
-    model, now = history.model, history.last_pass.as_of
+    model = history.model
+    now = history.last_pass.as_of
     held = [day for day in history.days.values() if day.held and day.starts_at <= now]
     if not held or model.labels.complete:
         return list(statuses)
@@ -52,9 +53,9 @@ def _label_delay(
 ) -> float:
     """Gives the age at which most rows that a detector judges have their outcome."""
     labels = history.model.labels
-    if status.subject.alert == "PrecisionDrop":
+    if status.subject.spec.metric == "precision":
         if labels.unlabelled == "negative":
-            return labels.maturity  # only then is a flag known to be wrong
+            return labels.maturity  # only then is a flag known to be a false positive
         curves = {kind: curve for kind, curve in curves.items() if kind != "false_negative"}
-    ages = (curve.age_of(_MOST_LABELS) for curve in curves.values())
+    ages = (curve.quantile(_MOST_LABELS) for curve in curves.values())
     return min(labels.maturity, max(ages, default=labels.maturity))

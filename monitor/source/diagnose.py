@@ -1,4 +1,4 @@
-"""This module looks at values, to say what is wrong with rows that could not be used.
+"""Looks at a source's values: for `init`, and to say what is wrong with unusable rows.
 
 No diagnosis holds an id.
 """
@@ -53,13 +53,14 @@ def extremes(source: Source, table: Relation, column: Column) -> tuple[float, fl
     return low or 0, high or 0
 
 
-def cause(source: Source, topic: str, *, some_match: bool) -> str:
-    """Explains why rows of the kind `topic` are unusable, or gives "" if it cannot tell.
+def cause(source: Source, reason: str, *, some_match: bool) -> str:
+    """Explains why rows are unusable for a `reason`, or gives "" if it cannot tell.
 
     The text names the values, their column, and the config key that would mend them.
     """
-    predictions, labels, config = source.predictions, source.labels, source.model.predictions
-    match topic:
+    predictions, labels = source.predictions, source.labels
+    config = source.model.predictions
+    match reason:
         case "unknown_label":
             return "; ".join(filter(None, _labels(source)))
         case "no_decision" if config.predicted:
@@ -87,13 +88,15 @@ def cause(source: Source, topic: str, *, some_match: bool) -> str:
 
 def _values(source: Source, table: Relation, column: Column, odd: Sql, remedy: str) -> str:
     values = ", ".join(repr(v[:_LONGEST_VALUE]) for v in commonest(source, table, column, 3, odd))
-    return values and f"{column.name!r} in {table.place} has {values}; {remedy}"
+    return f"{column.name!r} in {table.place} has {values}; {remedy}" if values else ""
 
 
 def _labels(source: Source) -> Iterator[str]:
-    table, config = source.labels, source.model.labels
+    table = source.labels
+    config = source.model.labels
     if config.label:
-        column, odd = table.column("label", config.label), true_class(source) == UNKNOWN_LABEL
+        column = table.column("label", config.label)
+        odd = true_class(source) == UNKNOWN_LABEL
         yield _values(source, table, column, odd, "list classes, or add it to labels.ignore")
     if config.priority:
         column = table.column("priority", config.priority)
@@ -102,7 +105,8 @@ def _labels(source: Source) -> Iterator[str]:
 
 
 def _scores(source: Source, name: str) -> str:
-    column, model = source.predictions.column("score", name), source.model
+    model = source.model
+    column = source.predictions.column("score", name)
     number = source.dialect.number(column, decimal_comma=model.predictions.top_score is not None)
     odd = usable(model, number).is_(None)
     return _values(source, source.predictions, column, odd, "check predictions.score_kind")
@@ -122,7 +126,8 @@ def _times(source: Source, table: Relation) -> str:
 
 
 def _ids(source: Source, some_match: bool) -> str:
-    predictions, labels, text = source.predictions, source.labels, source.dialect.text
+    """Explains why labels match no prediction, by tidying the ids in one way after another."""
+    predictions, labels = source.predictions, source.labels
     differences: dict[str, Callable[[Sql], Sql]] = {
         "surrounding spaces": sa.func.trim,
         "letter case": sa.func.lower,
@@ -131,29 +136,28 @@ def _ids(source: Source, some_match: bool) -> str:
         "hyphens": lambda id_: sa.func.lower(sa.func.replace(id_, "-", "")),
     }
 
-    def matches(mine: list[Sql], theirs: list[Sql]) -> int:
-        labelled = (key.label(f"id{i}") for i, key in enumerate(theirs))
-        some = sa.select(*labelled).select_from(labels.sql).limit(_SAMPLE).subquery()
-        found = sa.select(sa.func.count()).select_from(predictions.sql)
-        return int(
-            source.fetch(
-                found.where(source.dialect.is_among(mine, sa.select(some), by_index=False))
-            )[0][0]
+    def matches(of_predictions: list[Sql], of_labels: list[Sql]) -> int:
+        ids = (key.label(f"id{i}") for i, key in enumerate(of_labels))
+        some = sa.select(*ids).select_from(labels.sql).limit(_SAMPLE).subquery()
+        matching = source.dialect.is_among(of_predictions, sa.select(some), by_index=False)
+        [(n,)] = source.fetch(
+            sa.select(sa.func.count()).select_from(predictions.sql).where(matching)
         )
+        return int(n)
+
+    def tidied(table: Relation, tidy: Callable[[Sql], Sql]) -> list[Sql]:
+        return [tidy(source.dialect.text(column)) for column in table.ids]
+
+    def named(table: Relation) -> str:
+        return f"{', '.join(repr(column.name) for column in table.ids)} in {table.place}"
 
     exact = matches(keys(source, predictions), keys(source, labels))
-    mine, theirs = (", ".join(repr(column.name) for column in t.ids) for t in (predictions, labels))
     for difference, tidy in differences.items():
-        if (
-            matches(*([tidy(text(column)) for column in t.ids] for t in (predictions, labels)))
-            > exact
-        ):
+        if matches(tidied(predictions, tidy), tidied(labels, tidy)) > exact:
             return (
-                f"{mine} in {predictions.place} and {theirs} in {labels.place} "
-                f"differ in {difference}; make them alike in labels.query, or in the files"
+                f"{named(predictions)} and {named(labels)} differ in {difference}; "
+                "make them alike in labels.query, or in the files"
             )
     if exact or some_match:
         return ""
-    return (
-        f"{theirs} in {labels.place} does not match {mine} in {predictions.place}; check labels.id"
-    )
+    return f"{named(labels)} does not match {named(predictions)}; check labels.id"

@@ -9,7 +9,7 @@ from project import Project, at, matrix, report, rows
 from servers import browser
 
 from monitor.config import load
-from monitor.outputs.report import page
+from monitor.outputs.report import formats
 
 NASTY = '<img src=x onerror="alert(1)">{{7*7}}$x$'
 FRAUD = {"maturity": "10d", "unlabelled": "negative_if_unflagged"}
@@ -42,7 +42,7 @@ def test_an_unsettled_week_says_so_and_is_restated_later(project):
     project.run(at(42, 8))
     second = report(project)
     assert "24 Mar to 30 Mar 2025 recall not known → 66.7%" in second
-    assert "31 Mar to 6 Apr 2025 misses 0 → 35" in second
+    assert "31 Mar to 6 Apr 2025 false negatives 0 → 35" in second
     assert report(project) == second
 
 
@@ -53,7 +53,7 @@ def test_a_bad_release_is_named_with_what_to_do(project):
     project.run(at(49, 8))
     text = report(project)
     assert "m Needs attention" in text
-    assert "Of the extra false alarms since it began, 100% come from version “2”." in text
+    assert "Of the extra false positives since it began, 100% come from version “2”." in text
     assert "Look into version “2”, and consider rolling it back." in text
     assert "Why precision moved This week: 20.6%." in text
     assert re.search(r"Model versions .* 2 460 14\.3% .* 1 195 50\.0%", text)
@@ -167,7 +167,7 @@ def test_where_space_runs_out_every_model_keeps_its_verdict(project, monkeypatch
     project.run(at(8))
     assert "n in detail" in report(project)
     size = (project.folder / "report.html").stat().st_size
-    monkeypatch.setattr(page, "MOST_BYTES", size)
+    monkeypatch.setattr(formats, "MOST_BYTES", size)
     text = report(project)
     assert ("m in detail" in text, "n in detail" in text) == (True, False)
     assert "afterscore report n --week 2025-03-03" in text

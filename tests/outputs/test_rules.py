@@ -94,8 +94,8 @@ CASES = {
         *drift("PrecisionDrop"),
         "m: precision fell",
         f"{PRECISION} From false positives: -0.250. From true positives: -0.010. "
-        "model_version=v2 has 90% of the extra wrong flags. "
-        "33 more wrong flags than usual so far, which cost 132. "
+        "model_version=v2 has 90% of the extra false positives. "
+        "33 more false positives than usual so far, which cost 132. "
         "Likely cause: the feature age has changed. Roll back. "
         "Its cases: afterscore cases m --cell fp",
     ),
@@ -422,7 +422,9 @@ def test_from_rows_to_a_page_and_its_resolution(project):
             [[page]] = eventually(lambda: pages("firing"))
             assert page["labels"].items() >= {"alertname": "PrecisionDrop", "team": "risk"}.items()
             assert "30 flags right, 170 wrong, 0 waiting" in page["annotations"]["description"]
-            assert "shop=b has 100% of the extra wrong flags" in page["annotations"]["description"]
+            assert (
+                "shop=b has 100% of the extra false positives" in page["annotations"]["description"]
+            )
             active = json.loads(get(f"http://{manager}/api/v2/alerts?filter=segment=shop")[1])
             assert [alert["status"]["state"] for alert in active] == ["suppressed"]
             sent = [a["labels"]["alertname"] for _, body in received for a in body["alerts"]]

@@ -23,6 +23,7 @@ from monitor.cli import app
 from monitor.config import Links, load
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS
 from monitor.outputs.live import runbooks
+from monitor.outputs.live.pages import runbook_names
 from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus.rules import rules
 from monitor.outputs.prometheus.snapshot import glance
@@ -113,7 +114,7 @@ def test_the_front_page_has_the_worst_model_first_and_says_what_to_do(site):
 def test_a_models_page_says_what_is_wrong_since_when_and_why(site):
     text = read(site, FRAUD)
     assert re.search(r"Precision fell Paging Since \S+ \S+ UTC, [23] days ago", text)
-    assert "model_version=v2</text> has 100% of the extra wrong flags" in text
+    assert "model_version=v2</text> has 100% of the extra false positives" in text
     assert "100.0% of its values are missing, and usually 0.0%" in text
     for part in ("normal range", "waiting for labels", "a page", "a version went live", "estimate"):
         assert part in text.partition("Over time")[2].partition("The same as a table")[0]
@@ -125,7 +126,8 @@ def test_the_period_in_the_address_gives_the_figures_of_show(site):
     start, end = (str((datetime.now(UTC) - pd.Timedelta(days=n)).date()) for n in (40, 20))
     [shown] = site.listed("show", NASTY, "--by", "all", "--from", start, "--to", end)
     text = read(site, f"{FRAUD}?from={start}&to={end}&by=week&utm_source=pager")
-    cells = "negative {tn:,} passed {fp:,} false alarms positive {fn:,} missed {tp:,} caught"
+    cells = "negative {tn:,} true negatives {fp:,} false positives "
+    cells += "positive {fn:,} false negatives {tp:,} true positives"
     assert cells.format(**shown) in text
     assert f"positive {shown['precision']:.1%}" in text
     assert "week of the prediction (UTC)" in text
@@ -189,7 +191,7 @@ def test_no_link_is_dead_and_no_page_has_a_row(site):
 
 def test_every_alert_has_a_runbook_whose_commands_need_no_option_in_the_image(project, monkeypatch):
     names = set(re.findall(r"- alert: (\w+)", rules([], Links())))
-    assert set(runbooks.names()) == names > {*ALERTS, *HEALTH_ALERTS}
+    assert set(runbook_names()) == names > {*ALERTS, *HEALTH_ALERTS}
     project.load(matrix(1, 2, 3, 4))
     project.save({"a b": project.model})
     project.run(at(2))
@@ -325,7 +327,7 @@ def test_pages_need_no_source_and_say_when_their_figures_are_old(project):
     text = answer(project, views.model, "m", now=at(5), reload_failed=True)
     assert "m No recent pass" in text
     assert "from the last good pass, 3 days ago" in text
-    assert "3 missed 4 caught" in text
+    assert "3 false negatives 4 true positives" in text
     assert "the old one is in use" in answer(project, views.alerts, reload_failed=True)
 
 

@@ -34,20 +34,23 @@ _SHARE_OF = {
 
 def over_time(trend: Trend) -> Plot:
     """Draws what is known of a rate in each window, over its normal range."""
-    windows, name, model = trend.windows, trend.metric, trend.windows[0].table.model
+    windows = trend.windows
+    name = trend.metric
+    model = windows[0].table.model
     metrics = [window[name, trend.of_class] for window in windows]
     xs = np.array([(window.start + window.end) / 2 for window in windows])
     values, lows, highs = _points(metrics)
-    guesses, least, most = _points(window.estimate(name) for window in windows)
+    estimates, least, most = _points(window.estimate(name) for window in windows)
     normal = list(_normal_range(trend))
-    heights = [0, *values, *guesses, *(box[-1] for box in normal)]
-    heights += [trend.normal.reference.rate] if trend.normal else []
+    heights = [0, *values, *estimates, *(box[-1] for box in normal)]
+    if trend.normal:
+        heights.append(trend.normal.reference.rate)
     plot = Plot(
         METRICS[name].title.capitalize() + ("" if model.binary else f", {trend.of_class}"),
         _calendar(windows),
         _shares(min(1, np.nanmax(heights)) if METRICS[name].relative else 1, _SHARE_OF[name]),
     )
-    _context(plot, trend)
+    _mark_events(plot, trend)
     if trend.normal:
         usual = trend.normal.reference.rate
         plot.boxes("normal", normal, "normal range, for that many rows")
@@ -71,8 +74,8 @@ def over_time(trend: Trend) -> Plot:
     plot.dots("main", xs[final], values[final], "final", size)
     key = "provisional: labels are still due, but can hardly move it"
     plot.dots("main hollow", xs[~final], values[~final], key, size)
-    key = "estimate, if the model works as before" + ", with 90% interval" * (not is_crowded)
-    plot.diamonds("guess", xs, guesses, key, size)
+    key = "estimate, if the model works as before" + ("" if is_crowded else ", with 90% interval")
+    plot.diamonds("guess", xs, estimates, key, size)
     if name == "precision":
         reviewed = _points(window["reviewed_precision"] for window in windows)[0]
         key = "precision of the flags that were reviewed"
@@ -88,7 +91,10 @@ def _points(metrics: Iterable[MetricValue]) -> Floats:
 
 
 def _normal_range(trend: Trend) -> Iterable[tuple[float, float, float, float]]:
-    """An hour gets none, as traffic has a daily rhythm that the normal days say nothing of."""
+    """Gives each window's normal range as a box: (start, end, low, high).
+
+    An hour gets none, as traffic has a daily rhythm that the normal days say nothing of.
+    """
     for window in trend.windows:
         # While recall waits, it is not known how many positives it will rest on.
         is_open = trend.metric == "recall" and window["recall", trend.of_class].waiting
@@ -97,9 +103,10 @@ def _normal_range(trend: Trend) -> Iterable[tuple[float, float, float, float]]:
             yield window.start, window.end, *trend.normal.limits(window).range
 
 
-def _context(plot: Plot, trend: Trend) -> None:
+def _mark_events(plot: Plot, trend: Trend) -> None:
     """Marks alerts with a strip along the top, and releases with a line."""
-    top, shortest = plot.y.high, (plot.x.high - plot.x.low) / 200
+    top = plot.y.high
+    shortest = (plot.x.high - plot.x.low) / 200
     for pages, key in ((False, "a warning"), (True, "a page")):
         spans = [
             (alert.began, max(alert.mitigated or alert.ended or math.inf, alert.began + shortest))
@@ -108,11 +115,12 @@ def _context(plot: Plot, trend: Trend) -> None:
         ]
         boxes = ((*span, 0.955 * top, top) for span in spans)
         plot.boxes(f"strip {'act' if pages else 'watch'}", boxes, key)
-    plot.flagpoles("release", trend.releases, "a version went live")
+    plot.mark_events("release", trend.releases, "a version went live")
 
 
 def _calendar(windows: Sequence[Window]) -> Axis:
-    zone, (start, end) = windows[0].table.model.timezone, (windows[0].start, windows[-1].end)
+    zone = windows[0].table.model.timezone
+    start, end = windows[0].start, windows[-1].end
     longest = max(window.end - window.start for window in windows)
     grains = {"hour": HOUR, "day": 2 * DAY, "week": 8 * DAY, "month": math.inf}
     grain = next(name for name, most in grains.items() if longest <= most)
@@ -120,7 +128,8 @@ def _calendar(windows: Sequence[Window]) -> Axis:
     step = math.ceil(len(windows) / _TICKS)
     if grain == "hour":
         step = next(n for n in (1, 3, 6, 12, 24 * math.ceil(step / 24)) if n >= step)
-        pattern += " {0:%H}h" * (step < 24)
+        if step < 24:
+            pattern += " {0:%H}h"
     ticks = [
         ((w.start + w.end) / 2, pattern.format(datetime.fromtimestamp(w.start, zone)))
         for w in windows[::step]
@@ -143,35 +152,33 @@ def precision_recall(scores: ClassScores, title: str, live: Choice | None) -> Pl
 
 
 def roc(scores: ClassScores, title: str, live: Choice | None) -> Plot:
-    recall, alarms, _ = (values[scores.curves.spread(_POINTS)] for values in scores.curves)
+    recall, fpr, _ = (values[scores.curves.spread(_POINTS)] for values in scores.curves)
     plot = Plot(f"ROC curve{title}", _shares(1, "false-positive rate"), _shares(1, "recall"))
     plot.note = f"ROC-AUC {scores.roc_auc:.3f}, against 0.5 by chance."
     plot.line("guide", (0, 1), (0, 1), "chance")
-    plot.line("main", alarms, recall)
+    plot.line("main", fpr, recall)
     if live:
         plot.dots("mark", [live.false_positive_rate], [live.recall], "as decided", 4.5)
     return plot
 
 
 def costs(advice: Advice) -> Plot | None:
-    live, best, sweep, days = (
-        advice.live,
-        advice.goals.get("lowest_cost"),
-        advice.sweep,
-        advice.days,
-    )
+    live = advice.live
+    best = advice.goals.get("lowest_cost")
+    sweep = advice.sweep
+    days = len(advice.days)
     if not best or best.cost is None or live.cost is None:
         return None
-    everything = sweep.histogram.rows.sum() / len(days)
+    everything = sweep.histogram.rows.sum() / days
     reach = min(everything, 3 * max(live.flags_per_day, best.flags_per_day, everything / 100))
     x = Axis.up_to(reach, short, "flags a day")
     choices = [sweep.at(sweep.filling(flags)) for flags in np.linspace(0, x.high, _POINTS // 2)]
-    daily = np.array([choice.cost for choice in choices], dtype=float) / len(days)
-    y = Axis.up_to(max(*daily, live.cost / len(days)), short, "cost a day")
+    daily = np.array([choice.cost for choice in choices], dtype=float) / days
+    y = Axis.up_to(max(*daily, live.cost / days), short, "cost a day")
     plot = Plot("Daily cost of errors", x, y)
     plot.line("main", [choice.flags_per_day for choice in choices], daily)
-    plot.dots("mark", [live.flags_per_day], [live.cost / len(days)], "as decided", 4.5)
-    plot.diamonds("best", [best.flags_per_day], [best.cost / len(days)], "lowest cost", 4.5)
+    plot.dots("mark", [live.flags_per_day], [live.cost / days], "as decided", 4.5)
+    plot.diamonds("best", [best.flags_per_day], [best.cost / days], "lowest cost", 4.5)
     return plot
 
 

@@ -12,21 +12,21 @@ CAUSES = {
     "base_rate": "How common positives are",
     "recall": "How many of them it catches",
     "false_positive_rate": "How often it flags a negative",
-    "true_positives": "Right flags per prediction",
-    "false_positives": "False alarms per prediction",
+    "true_positives": "True positives per prediction",
+    "false_positives": "False positives per prediction",
 }
 # Each cause where it lowers precision, and where it raises it.
 _MOVES = {
     "base_rate": ("A lower base rate", "A higher base rate"),
     "recall": ("A lower recall", "A higher recall"),
-    "false_positive_rate": ("More false alarms", "Fewer false alarms"),
-    "true_positives": ("Fewer right flags", "More right flags"),
-    "false_positives": ("More false alarms", "Fewer false alarms"),
+    "false_positive_rate": ("More false positives", "Fewer false positives"),
+    "true_positives": ("Fewer true positives", "More true positives"),
+    "false_positives": ("More false positives", "Fewer false positives"),
 }
 LABEL_KINDS = {
-    "true_positive": "right flags",
-    "false_positive": "false alarms",
-    "false_negative": "misses",
+    "true_positive": "true positives",
+    "false_positive": "false positives",
+    "false_negative": "false negatives",
     "any": "any prediction",
 }
 
@@ -35,17 +35,26 @@ def percent(share: float) -> str:
     """Formats a share as a percentage.
 
     It has the digits that it takes not to show a rare thing as 0%, or a near miss as 100%.
+
+    >>> percent(0.5), percent(0.00042), percent(0.9999)
+    ('50.0%', '0.042%', '99.99%')
     """
     return f"{share:.{_decimals(share)}%}"
 
 
 def bounds(low: float, high: float) -> str:
-    least, most = outward(low, 1, _decimals(low) + 2)[0], outward(0, high, _decimals(high) + 2)[1]
+    """Words the bounds of a share, rounded outward so that they still hold."""
+    least, _ = outward(low, 1, _decimals(low) + 2)
+    _, most = outward(0, high, _decimals(high) + 2)
     return f"{percent(least)} to {percent(most)}"
 
 
 def level(low: float, high: float) -> str:
-    """Words a share that lies within these bounds, as one number if they are close enough."""
+    """Words a share that lies within these bounds, as one number if they are close enough.
+
+    >>> level(0.5, 0.504), level(0.5, 0.6)
+    ('about 50.2%', 'between 50.0% and 60.0%')
+    """
     if percent(low) == percent(high):
         return percent(low)
     if high - low <= min(0.01, 0.05 * high):

@@ -10,7 +10,8 @@ from monitor.core.arrays import Floats
 
 WIDTH, HEIGHT = 400, 220
 LEFT, RIGHT, TOP, BOTTOM = 58, 384, 16, 182
-_LETTER, _LONGEST_FLAG = 7, 10  # the width of a letter, and the most letters above a chart
+_LETTER = 7  # its width
+_LONGEST_EVENT = 10  # letters
 
 # Outlines around the current point. They are filled: PDF readers drop a line of no length.
 _CIRCLE = "m-{r},0a{r},{r} 0 1 0 {d},0a{r},{r} 0 1 0 -{d},0z"
@@ -27,7 +28,11 @@ class Axis(NamedTuple):
 
     @classmethod
     def up_to(cls, highest: float, label: Callable[[float], str], title: str) -> "Axis":
-        """Makes an axis from zero to at least `highest`, with ticks in round steps."""
+        """Makes an axis from zero to at least `highest`, with ticks in round steps.
+
+        >>> Axis.up_to(37, str, "rows").ticks[-2:]
+        [(30, '30'), (40, '40')]
+        """
         highest = highest or 1
         unit = 10 ** math.floor(math.log10(highest / 4))
         step = next(k * unit for k in (1, 2, 2.5, 5, 10) if 4 * k * unit >= highest * 0.999999)
@@ -53,7 +58,7 @@ class Plot:
     """The SVG paths as (CSS class, path data), in the order of drawing."""
     keys: dict[str, str] = field(default_factory=dict)
     """The text of the legend, by CSS class."""
-    flags: list[tuple[float, str]] = field(default_factory=list)
+    events: list[tuple[float, str]] = field(default_factory=list)
     """The texts above the chart, each with its place."""
 
     @property
@@ -82,16 +87,17 @@ class Plot:
         corners = ([(a, low), (a, high), (b, high), (b, low)] for a, b, low, high in boxes)
         self._draw(f"area {style}", key, (self._through(box) + "z" for box in corners))
 
-    def flagpoles(self, style: str, flags: Sequence[tuple[float, str]], key: str) -> None:
+    def mark_events(self, style: str, events: Sequence[tuple[float, str]], key: str) -> None:
         """Draws an upright line at each x, with its text on top if a later one leaves room."""
-        ends = [self.y.low] * len(flags), [self.y.high] * len(flags)
-        self.whiskers(f"upright {style}", [x for x, _ in flags], *ends, key)
+        ends = [self.y.low] * len(events), [self.y.high] * len(events)
+        self.whiskers(f"upright {style}", [x for x, _ in events], *ends, key)
         free_until = float(WIDTH)
-        for x, text in sorted(flags, reverse=True):
-            short = text if len(text) <= _LONGEST_FLAG else "…" + text[1 - _LONGEST_FLAG :]
-            half, pole = len(short) * _LETTER / 2, self.x.place(x, LEFT, RIGHT)
+        for x, text in sorted(events, reverse=True):
+            short = text if len(text) <= _LONGEST_EVENT else "…" + text[1 - _LONGEST_EVENT :]
+            half = len(short) * _LETTER / 2
+            pole = self.x.place(x, LEFT, RIGHT)
             if (place := min(pole, free_until - half)) >= pole - half - _LETTER:
-                self.flags.append((place, short))
+                self.events.append((place, short))
                 free_until = place - half - _LETTER
 
     def _marks(self, style: str, key: str, xs: Values, ys: Values, outline: str) -> None:

@@ -23,19 +23,19 @@ CONTENT_POLICY = (
 """The Content-Security-Policy, under which even a mistake in escaping runs and fetches nothing."""
 
 # Control characters, and those that would turn the text around them from right to left.
-_UNSEEN = re.compile("[\0-\x08\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+_INVISIBLE = re.compile("[\0-\x08\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 
 
-def _spelt_out(value: object) -> object:
+def _escape_invisible(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return _UNSEEN.sub(lambda found: plain.printable(found[0]), value)
+        return _INVISIBLE.sub(lambda found: plain.printable(found[0]), value)
     return value
 
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("monitor.outputs.html"),
     autoescape=True,
-    finalize=_spelt_out,
+    finalize=_escape_invisible,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -18,9 +18,9 @@ from monitor.store.records import WAITING, StatedValue
 _COUNTS = {
     "predictions": "predictions",
     "labelled": "labels",
-    "tp": "right flags",
-    "fp": "false alarms",
-    "fn": "misses",
+    "tp": "true positives",
+    "fp": "false positives",
+    "fn": "false negatives",
 }
 
 
@@ -64,12 +64,12 @@ def metrics_to_show(breakdown: Breakdown) -> list[str]:
         names.insert(0, "reviewed_precision")
     names += ["recall_by_amount", "flag_rate", "roc_auc", "average_precision"]
 
-    def tells(name: str, metric: MetricValue) -> bool:
+    def is_informative(name: str, metric: MetricValue) -> bool:
         return metric.value is not None or (
             name == "precision" and metric.waiting not in (None, (0, 1))
         )
 
-    return [name for name in names if any(tells(name, window[name]) for window in windows)]
+    return [name for name in names if any(is_informative(name, window[name]) for window in windows)]
 
 
 def differences(found: VersionComparison) -> str:

@@ -1,20 +1,32 @@
 """The live pages as HTML. `root` is the way from a page back to the front page, such as `../`."""
 
+import re
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from datetime import date
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
 
 from monitor.analysis.period_review import GRAINS, PeriodQuery, PeriodReview
 from monitor.analysis.questions import Monitoring
 from monitor.config import Config
 from monitor.core.calendar import WEEK, day_start
+from monitor.outputs import links
 from monitor.outputs.html.render import TEMPLATES, render
-from monitor.outputs.live import runbooks
 from monitor.outputs.live.standing import Service, by_urgency, standing
 from monitor.store import Edition
 
 PAST_ALERTS_ON_A_PAGE = 50
 _PERIODS = {2: "2 days", 14: "2 weeks", 90: "90 days", 365: "a year"}
+
+# A wheel carries the runbooks inside the package; a checkout has them among the docs.
+_PACKAGED = Path(__file__).with_name("runbooks")
+_RUNBOOKS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "docs" / "runbooks"
+_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
 class ListedReport(NamedTuple):
@@ -82,18 +94,29 @@ def alerts(found: Sequence[Monitoring], service: Service, only: str | None, page
     )
 
 
+@cache
+def runbook_names() -> list[str]:
+    return sorted(path.stem for path in _RUNBOOKS.glob("*.md"))
+
+
 def runbook(alert: str, model: str | None) -> str:
-    text = runbooks.as_html(alert, model)
-    return render("live/runbook.html", root="../", alert=alert, model=model, text=text)
+    """Renders a runbook. With a model, its commands name that, and its links keep it."""
+    text = _MARKDOWN.render((_RUNBOOKS / f"{alert}.md").read_text(encoding="utf-8"))
+    text = text.replace('.md"', f'{links.query(model=model)}"')
+    if model:
+        text = re.sub(r"\bMODEL\b", lambda _: str(escape(shlex.quote(model))), text)
+    return render("live/runbook.html", root="../", alert=alert, model=model, text=Markup(text))
 
 
 def list_of_runbooks() -> str:
-    return render("live/runbooks.html", root="../", names=runbooks.names())
+    return render("live/runbooks.html", root="../", names=runbook_names())
 
 
 def list_of_reports(config: Config, editions: Sequence[Edition]) -> str:
     shown = by_week(config, editions)
-    listed = [ListedReport(week, _lacks(config, shown[week])) for week in sorted(shown)[::-1]]
+    listed = [
+        ListedReport(week, _lacks(config, shown[week])) for week in sorted(shown, reverse=True)
+    ]
     return render("live/reports.html", root="../", listed=listed)
 
 
@@ -108,13 +131,15 @@ def by_week(config: Config, editions: Collection[Edition]) -> dict[date, Edition
 
 
 def _lacks(config: Config, edition: Edition) -> str:
+    """Words why an edition is only a preview, if it is."""
     if edition.scheduled:
         return ""
     own = {name: as_of for name, as_of in edition.as_of.items() if name in config.models}
     if len(own) < len(config.models):
         return f"only {', '.join(own)}"
     ends = {name: day_start(edition.week + WEEK, config.models[name].timezone) for name in own}
-    return "made before the week was over" * any(0 < own[name] < ends[name] for name in own)
+    is_early = any(0 < own[name] < ends[name] for name in own)
+    return "made before the week was over" if is_early else ""
 
 
 def latest(config: Config, editions: Sequence[Edition]) -> Edition | None:

@@ -68,16 +68,16 @@ _WHY = _each(
     ' From {{ .Labels.cause | reReplaceAll "_" " " }}: {{ .Value | printf "%+.3f" }}.',
 ) + _each(
     "alert_carrier_ratio{%s}",
-    " {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra wrong flags.",
+    " {{ .Labels.carrier }} has {{ .Value | humanizePercentage }} of the extra false positives.",
     "sort_desc",
 )
 _COUNT = "{{ .Value | " + _AS_COUNT + " }}"
 _COST = _each("alert_cost{%s}", f", which cost {_COUNT}")
 _HARM = _each(
     "alert_evidence_rows{%s,kind='extra_wrong'} > 0",
-    f" {_COUNT} more wrong flags than usual so far{_COST}.",
+    f" {_COUNT} more false positives than usual so far{_COST}.",
 ) + _each(
-    "alert_evidence_rows{%s,kind='lost_right'} > 0", f" {_COUNT} fewer right flags than usual."
+    "alert_evidence_rows{%s,kind='lost_right'} > 0", f" {_COUNT} fewer true positives than usual."
 )
 _BASIS = _each("alert_basis_info{%s}", " {{ .Labels.basis }}")
 _FIRST_STEP = _each("alert_first_step_info{%s}", " {{ .Labels.step }}")

@@ -86,12 +86,12 @@ _OF_DRIFT = {
     "alert_basis_info": "What an open alert judges, where that is not plain precision",
     "alert_cases_info": "Always 1; the label has the command that lists an open alert's cases",
     "alert_feature_surprise": "How unusually a feature changed as an open alert began",
-    "alert_cost": "What an open alert's extra wrong flags have cost",
+    "alert_cost": "What an open alert's extra false positives have cost",
     "alert_since_timestamp_seconds": "When an open alert's evidence begins",
     "alert_evidence_rows": "Counts since an open alert's evidence began",
     "alert_evidence_ratio": "The baseline of an open alert's figure, and its bounds since then",
     "alert_cause_ratio": "The part of a change in precision that is due to a cause",
-    "alert_carrier_ratio": "A segment value's or version's share of the extra wrong flags",
+    "alert_carrier_ratio": "A segment value's or version's share of the extra false positives",
 }
 
 _OF_FEATURES = {

@@ -278,9 +278,7 @@ def _of_feeds(latest: Latest) -> Iterator[Sample]:
             yield Sample("feed_gap_end_timestamp_seconds", {"feed": name}, feed.shortfall.until)
     for kind, curve in latest.delay_curves.items():
         for within, age in _AGES.items():
-            yield Sample(
-                "labels_arrived_ratio", {"kind": kind, "within": within}, curve.share_by(age)
-            )
+            yield Sample("labels_arrived_ratio", {"kind": kind, "within": within}, curve.cdf(age))
 
 
 def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:

@@ -13,8 +13,8 @@ from monitor.outputs.html.numbers import bounds, figure, percent, span, span_of
 from monitor.outputs.wording.alerts import alert_title
 from monitor.outputs.wording.plain import amount
 
-_VAGUE = 0.4
-_FAR = 0.1
+_VAGUE = 0.4  # a range that is wider says little
+_FAR = 0.1  # a precision that is so far from the usual one needs explaining
 # By baseline: what is said of a model that beats it, and of one that does not.
 _CLAIMS = {
     "no_flags": ("is {still}worth its review queue", "is not worth its review queue"),
@@ -27,7 +27,10 @@ _CLAIMS = {
 
 
 def summary(review: Review) -> Iterator[str]:
-    week, now, baseline = review.week, review.week.now, review.baseline
+    """Yields the sentences: whether the model earns its keep, its figures, and their limits."""
+    week = review.week
+    now = week.now
+    baseline = review.baseline
     if not now:
         yield "There are no predictions in this week."
         return
@@ -51,9 +54,10 @@ def summary(review: Review) -> Iterator[str]:
         what = "flags" if week.model.binary else "predictions"
         yield f"The week has too few labelled {what} to say whether the model has changed."
     elif week.stand_in and week.stand_in[1] is not now and _says_little(now):
+        day = week.stand_in[1].last_day
         yield (
-            f"A change in precision after {span(*[week.stand_in[1].last_day] * 2)} would not show "
-            "yet. For the time since, this report can go only by what needs no labels."
+            f"A change in precision after {span(day, day)} would not show yet. For the time since, "
+            "this report can go only by what needs no labels."
         )
 
 
@@ -63,6 +67,7 @@ def _says_little(window: Window) -> bool:
 
 
 def when(week: Week, window: Window) -> str:
+    """Words the dates of a window, unless it is the week of the report."""
     return "" if window is week.now else f" from {span_of(window)}"
 
 
@@ -81,22 +86,23 @@ def _answer(review: Review, found: BaselineComparison) -> str:
     answer = claim.capitalize() if is_this_week else f"Going by {span_of(found.window)}, {claim}"
     if not pages:
         return f"{answer}."
-    later = " after this week" * (pages[0].began >= review.week.end)
+    later = " after this week" if pages[0].began >= review.week.end else ""
     return f"{alert_title(pages[0])}{later}. {answer}."
 
 
 def _grounds(week: Week, found: BaselineComparison) -> str:
-    then, costs = when(week, found.window), week.model.costs
+    then = when(week, found.window)
+    costs = week.model.costs
     if found.result == "idle":
         return f"It flagged nothing{then}, and missed {found.window.cells['fn']:,} positives."
     if found.value is None:
         return f"Its flags break even at a precision of {percent(found.bar)}."
     if found.baseline == "no_flags" and costs:
+        saved = f"{'saved' if found.saving >= 0 else 'lost'} {amount(abs(found.saving))}"
         return (
-            f"With a miss costing {_price(costs.false_negative)} and a false alarm "
-            f"{_price(costs.false_positive)}, its flags {'saved' if found.saving >= 0 else 'lost'} "
-            f"{amount(abs(found.saving))}{then} against flagging nothing. They break even at a "
-            f"precision of {percent(found.bar)}."
+            f"With a false negative costing {_price(costs.false_negative)} and a false positive "
+            f"{_price(costs.false_positive)}, its flags {saved}{then} against flagging nothing. "
+            f"They break even at a precision of {percent(found.bar)}."
         )
     if found.baseline == "chance":
         return (
@@ -114,11 +120,12 @@ def _price(price: Price) -> str:
 
 
 def _predictions(n: int) -> str:
-    return f"{n:,} prediction{'s' * (n != 1)}"
+    return f"{n:,} prediction{'' if n == 1 else 's'}"
 
 
 def _precision(review: Review, now: Window) -> str:
-    week, labelled = review.week, now.cells["tp"] + now.cells["fp"]
+    week = review.week
+    labelled = now.cells["tp"] + now.cells["fp"]
     if not now.flagged:
         return f"It flagged none of {_predictions(now.decided)}."
     words = f"It flagged {now.flagged:,} of {_predictions(now.decided)}"
@@ -166,7 +173,8 @@ def _by_amount(week: Week, now: Window) -> Iterator[str]:
     if (precision := now["precision_by_amount"]).value is not None:
         yield f"By amount, {figure(precision)} of what it flagged was positive."
     if window := week.newest_value_of("recall_by_amount"):
-        recall, then = window["recall_by_amount"], when(week, window)
+        recall = window["recall_by_amount"]
+        then = when(week, window)
         yield f"It caught {figure(recall)} of the positives' amount{then}{_if_vague(recall)}."
 
 

@@ -214,5 +214,5 @@ def _cause(why: Explanation, when: str) -> str:
         sentences = [BASE_RATE_ONLY]
     elif why.carriers:
         shares = (f"{x:.0%} come from {named(group)}" for group, x in why.carriers.items())
-        sentences = [f"Of the extra false alarms {when}, {' and '.join(shares)}.", *overlap(why)]
+        sentences = [f"Of the extra false positives {when}, {' and '.join(shares)}.", *overlap(why)]
     return "".join(f". {sentence.removesuffix('.')}" for sentence in sentences)

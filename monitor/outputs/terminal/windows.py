@@ -63,7 +63,7 @@ def tabulate_windows(found: Windows, hide: Collection[str] = ()) -> str:
 
 
 def _delay(kind: str, curve: DelayDistribution) -> str:
-    half, most = (duration(curve.age_of(share)) for share in (0.5, 0.9))
+    half, most = (duration(curve.quantile(share)) for share in (0.5, 0.9))
     labels = "labels" if kind == "any" else f"{kind.replace('_', ' ')} labels"
     return f"On final days, half of {labels} came within {half} and 90% within {most}."
 

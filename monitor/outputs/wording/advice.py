@@ -26,7 +26,8 @@ def threshold(choice: Choice) -> str:
 
 
 def advice_in_words(advice: Advice) -> str:
-    now, best = advice.in_use, advice.goals.get("lowest_cost")
+    now = advice.in_use
+    best = advice.goals.get("lowest_cost")
     if not best or advice.saving is None:
         return "Set costs in the config to find the cheapest threshold."
     if advice.saving <= 0 or not now.cost:
@@ -55,19 +56,22 @@ def segment_advice_in_words(advice: SegmentAdvice) -> str:
     if advice.saving is None:
         return f"Set costs in the config to see what these would save over {shared}."
     words = "On the later days, which were not used to choose them, these thresholds would have"
-    daily, total = amount(abs(advice.saving) / len(advice.tested_on)), advice.cost_of_one_for_all
+    daily = amount(abs(advice.saving) / len(advice.tested_on))
+    total = advice.cost_of_one_for_all
     if advice.saving < 0:
         return f"{words} cost {daily} a day more than {shared}."
     if not (advice.saving and total):
         return f"{words} saved nothing over {shared}."
     words += f" cost {advice.saving / total:.0%} less than {shared}, or {daily} a day."
-    return words + " That could be luck." * (not (advice.saving_is_clear or advice.cautions))
+    return words if advice.saving_is_clear or advice.cautions else f"{words} That could be luck."
 
 
 def verdict_in_words(found: VersionComparison) -> str:
-    a, b, figure = f"“{found.a}”", f"“{found.b}”", METRICS[found.deciding].title
+    a, b = f"“{found.a}”", f"“{found.b}”"
+    figure = METRICS[found.deciding].title
     basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
-    figure += " per prediction" * (found.deciding == "cost" and not found.paired)
+    if found.deciding == "cost" and not found.paired:
+        figure += " per prediction"
     if found.verdict != "unknown":
         stands = "about as good as" if found.verdict == "same" else f"{found.verdict} than"
         return f"Version {b} is {stands} {a}, by its {figure} {basis}."
@@ -82,10 +86,10 @@ def verdict_in_words(found: VersionComparison) -> str:
 
 
 def gain_in_words(gain: "Gain") -> str:
-    before, of = gain.brier_before, "as logged"
-    if before is None:
-        before, of = gain.brier_of_base_rate, "for the base rate alone"
-    return (
-        f"On later days the Brier score is {gain.brier_after:.3g} corrected and {before:.3g} {of}: "
-        + ("a clear gain." if gain.is_clear else "no clear gain.")
+    if gain.brier_before is None:
+        before = f"{gain.brier_of_base_rate:.3g} for the base rate alone"
+    else:
+        before = f"{gain.brier_before:.3g} as logged"
+    return f"On later days the Brier score is {gain.brier_after:.3g} corrected and {before}: " + (
+        "a clear gain." if gain.is_clear else "no clear gain."
     )

@@ -1,4 +1,4 @@
-"""What is wrong, why, and what to do first, in plain words."""
+"""A detector's alert in plain words: its evidence, its causes, and what to do first."""
 
 import shlex
 from collections.abc import Callable, Iterator
@@ -10,16 +10,18 @@ from monitor.core.features import Change
 from monitor.core.findings import LOOKS_OVER
 from monitor.outputs.wording.plain import amount, share
 
-
-def _decimal(low: float, high: float) -> str:
-    return "..".join(dict.fromkeys(f"{bound:.3g}" for bound in (low, high)))
-
-
 _JUDGED_BY = {
     "upper_bound": "Some flags never get a label, so this judges the upper bound of precision: it "
     "is under the target even if all of those are right.",
     "reviewed_precision": "Some flags never get a label, so this judges the reviewed precision. "
     "That of all flags cannot be known, and may be over the target.",
+}
+_ROWS_THAT = {
+    "missing": "are missing",
+    "value": "are “{}”",
+    "rare": "are rare or unseen categories",
+    "at_most": "are at most {}",
+    "over": "are over {}",
 }
 BASE_RATE_ONLY = "The base rate moved; the model did not."
 MOVED = {"up": "rose", "down": "fell"}
@@ -46,21 +48,27 @@ def named(group: Group) -> str:
     return f"{'version' if column == VERSION else column} “{value}”"
 
 
+def _decimal(low: float, high: float) -> str:
+    return "..".join(dict.fromkeys(f"{bound:.3g}" for bound in (low, high)))
+
+
 def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> str:
     """Words an alert's evidence in one line: its counts, and its metric against the baseline.
 
     `level` words a value that lies between two bounds.
     """
-    e, spec = alert.evidence, alert.subject.spec
-    rows = {name: f"{n:,.0f}" for name, n in vars(e).items() if name != "until"}
-    metric, counts = spec.metric.replace("_", " "), spec.counts.format(**rows)
+    evidence = alert.evidence
+    spec = alert.subject.spec
+    rows = {name: f"{n:,.0f}" for name, n in vars(evidence).items() if name != "until"}
+    metric = spec.metric.replace("_", " ")
+    counts = spec.counts.format(**rows)
     if alert.judged_by == "reviewed_precision":
         metric = "reviewed precision"
     if rows["open"] != "0":
         counts += f", {rows['open']} waiting"
     against = "a min_precision of" if alert.against_target else "a baseline of"
-    baseline = level(e.baseline, e.baseline)
-    return f"{counts}; {metric} {level(e.low, e.high)} against {against} {baseline}."
+    baseline = level(evidence.baseline, evidence.baseline)
+    return f"{counts}; {metric} {level(evidence.low, evidence.high)} against {against} {baseline}."
 
 
 def _by_cause(parts: dict[str, float]) -> str:
@@ -117,7 +125,7 @@ def reasons(why: Explanation) -> Iterator[str]:
 
 def _carriers(why: Explanation) -> Iterator[str]:
     yield from (
-        f"{group} has {x:.0%} of the extra wrong flags." for group, x in why.carriers.items()
+        f"{group} has {x:.0%} of the extra false positives." for group, x in why.carriers.items()
     )
     yield from overlap(why)
 
@@ -131,9 +139,9 @@ def harm_in_words(harm: Harm) -> str:
     parts = []
     if harm.extra_wrong >= 1:
         cost = "" if harm.cost is None else f", which cost {amount(harm.cost)}"
-        parts.append(f"{harm.extra_wrong:,.0f} more wrong flags than usual{cost}")
+        parts.append(f"{harm.extra_wrong:,.0f} more false positives than usual{cost}")
     if harm.lost_right >= 1:
-        parts.append(f"{harm.lost_right:,.0f} fewer right flags than usual")
+        parts.append(f"{harm.lost_right:,.0f} fewer true positives than usual")
     return f"By the labels so far: {'; '.join(parts)}." if parts else ""
 
 
@@ -145,7 +153,8 @@ def first_steps(alert: Alert, model: Model) -> list[str]:
     """Words what to do first about an open alert."""
     if alert.mitigated:
         return [open_alert(alert).next_step]
-    why, group = alert.explanation or Explanation(), alert.subject.group
+    why = alert.explanation or Explanation()
+    group = alert.subject.group
     step = remedy(why, model.name)
     if group and model.alerting.is_shadow(group):
         return [f"It is a shadow, and harms nobody. Do not let {named(group)} go live as it is."]
@@ -159,7 +168,8 @@ def first_steps(alert: Alert, model: Model) -> list[str]:
 
 def cases_command(alert: Alert, model: Model) -> str:
     """Writes the command that lists the cases behind an alert."""
-    subject, days = alert.subject, alert.days(model.timezone)
+    subject = alert.subject
+    days = alert.days(model.timezone)
     options = {
         "--cell": subject.spec.cells[subject.direction == "down"],
         "--class": subject.of_class,
@@ -167,11 +177,15 @@ def cases_command(alert: Alert, model: Model) -> str:
         "--to": days.end,
         "--segment": subject.group,
     }
-    words = (str(word) for option in options.items() if option[1] for word in option)
-    return shlex.join(["afterscore", "cases", model.name, *words])
+    words = ["afterscore", "cases", model.name]
+    for option, value in options.items():
+        if value:
+            words += [option, str(value)]
+    return shlex.join(words)
 
 
 def remedy(why: Explanation, model: str) -> str:
+    """Words what to do about the cause of a fall in precision, if that is known."""
     if why.base_rate_only:
         command = f"afterscore accept {shlex.quote(model)}"
         return f"The model needs no repair. If the new base rate stays, run {command}."
@@ -179,16 +193,7 @@ def remedy(why: Explanation, model: str) -> str:
         if carrier.column == VERSION:
             return f"Look into {named(carrier)}, and consider rolling it back."
     places = " and ".join(map(named, why.carriers))
-    return places and f"Look at the false alarms in {places}."
-
-
-_ROWS_THAT = {
-    "missing": "are missing",
-    "value": "are “{}”",
-    "rare": "are rare or unseen categories",
-    "at_most": "are at most {}",
-    "over": "are over {}",
-}
+    return f"Look at the false positives in {places}." if places else ""
 
 
 def change_in_words(change: Change) -> str:

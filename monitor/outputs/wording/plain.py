@@ -10,12 +10,13 @@ def printable(text: str) -> str:
     """Escapes the characters that cannot be printed.
 
     Segment values come from the outside world, and may hold line breaks and escapes.
+
+    >>> print(printable("a" + chr(10) + "b"))
+    a\\nb
     """
-    return (
-        text
-        if text.isprintable()
-        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-    )
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def duration(seconds: float) -> str:
@@ -23,7 +24,11 @@ def duration(seconds: float) -> str:
 
 
 def outward(low: float, high: float, decimals: int) -> tuple[float, float]:
-    """Rounds a lower bound down and an upper bound up, so that they still hold."""
+    """Rounds a lower bound down and an upper bound up, so that they still hold.
+
+    >>> outward(0.129, 0.131, 2)
+    (0.12, 0.14)
+    """
     scale = 10**decimals
     return math.floor(round(low * scale, 6)) / scale, math.ceil(round(high * scale, 6)) / scale
 
