@@ -23,6 +23,7 @@ from monitor.core.findings import INVALID_SHARE, Finding, Kind
 from monitor.core.labels import FeedState, Shortfall
 from monitor.core.segments import NOT_A_NUMBER
 from monitor.core.summaries import NO_VALUE, OTHER_VALUES
+from monitor.drift.detectors import would_page
 from monitor.errors import AfterscoreError
 from monitor.labels.contradictions import Contradiction
 from monitor.source import Source, diagnose
@@ -59,7 +60,9 @@ def of_a_pass(
     found += _of_stored_days(history, deleted)
     found += precision_learning(model, statuses)
     found += (detector_limit(status) for status in statuses if status.state == "blind")
-    if model.reference and any(model.alerting.pages(s.subject) and not s.fixed for s in statuses):
+    if model.reference and any(
+        would_page(s.subject, model.alerting) and not s.fixed for s in statuses
+    ):
         found.append(Kind.OWN_REFERENCE.found())
     found += (open_alert(alert) for alert in alerts if alert.is_open)
     if is_reloading:

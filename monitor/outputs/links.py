@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 from monitor.config import Model
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, day_of
+from monitor.drift.detectors import spec_of
 
 _BY_THE_HOUR = 4 * DAY
 
@@ -18,7 +19,7 @@ def alert_days(of: Model, alert: Alert, now: float) -> str:
     """Leads to the model's page for the days of an alert, with some before it to compare."""
     days = alert.days(of.timezone)
     length = (alert.mitigated or alert.ended or now) - alert.began
-    is_brief = length < _BY_THE_HOUR and not alert.subject.spec.needs_labels
+    is_brief = length < _BY_THE_HOUR and not spec_of(alert.subject).needs_labels
     start = day_of(alert.began, of.timezone) - timedelta(days=1 if is_brief else 7)
     choice = {"from": start, "to": days.end, "since": days.start, "class": alert.subject.of_class}
     return model(of.name, **choice, by="hour" if is_brief else None) + "#period"

@@ -27,6 +27,7 @@ from monitor.core.calendar import iso
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
 from monitor.core.features import FeatureDrift
 from monitor.core.summaries import NO_NUMBER, NO_VALUE
+from monitor.drift.detectors import would_page
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
@@ -143,7 +144,7 @@ def _subject_record(model: Model, subject: Subject) -> Record:
         "segment_column": column,
         "class": subject.of_class,
         "direction": subject.direction,
-        "pages": model.alerting.pages(subject),
+        "pages": would_page(subject, model.alerting),
     }
 
 

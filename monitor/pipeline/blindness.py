@@ -8,6 +8,7 @@ from monitor.analysis.history import History
 from monitor.core.alerts import Status
 from monitor.core.calendar import day_of
 from monitor.counting.holds import held_until
+from monitor.drift.detectors import spec_of
 from monitor.labels.delays import DelayDistribution
 
 _MOST_LABELS = 0.9
@@ -39,7 +40,7 @@ def blinded_by_holds(
     def checked(status: Status) -> Status:
         if held_until(newest, model) >= newest.ends_at > now:
             return blinded(status, "the source has lost rows of today, which is held as it was")
-        if status.subject.spec.needs_labels and age < _label_delay(status, history, curves):
+        if spec_of(status.subject).needs_labels and age < _label_delay(status, history, curves):
             last = day_of(max(lacking), model.timezone)
             reason = f"the source has lost rows up to {last}, and those held take no new labels"
             return blinded(status, reason)
@@ -53,7 +54,7 @@ def _label_delay(
 ) -> float:
     """Gives the age at which most rows that a detector judges have their outcome."""
     labels = history.model.labels
-    if status.subject.spec.metric == "precision":
+    if spec_of(status.subject).metric == "precision":
         if labels.unlabelled == "negative":
             return labels.maturity  # only then is a flag known to be a false positive
         curves = {kind: curve for kind, curve in curves.items() if kind != "false_negative"}

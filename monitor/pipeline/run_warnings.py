@@ -6,6 +6,7 @@ from monitor.analysis import findings
 from monitor.analysis.findings import diagnose_unusable_rows
 from monitor.analysis.history import History
 from monitor.config import Model
+from monitor.drift.detectors import would_page
 from monitor.store import Assessment
 
 causes = diagnose_unusable_rows  # FORWARD
@@ -21,7 +22,9 @@ def detector_warnings(model: Model, assessment: Assessment) -> dict[str, str]:
     statuses = assessment.statuses
     found = list(findings.precision_learning(model, statuses))
     found += (findings.detector_limit(status) for status in statuses if status.state == "blind")
-    if model.reference and any(model.alerting.pages(s.subject) and not s.fixed for s in statuses):
+    if model.reference and any(
+        would_page(s.subject, model.alerting) and not s.fixed for s in statuses
+    ):
         found.append(findings.Kind.OWN_REFERENCE.found())  # type: ignore[attr-defined]
     found += (findings.open_alert(alert) for alert in assessment.alerts if alert.is_open)
     return {finding.topic: str(finding) for finding in found}

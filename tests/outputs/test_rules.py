@@ -73,7 +73,8 @@ def invalid(day, month):
 
 SINCE = "Since 2025-03-03 10:00 UTC:"
 PRECISION = (
-    f"{SINCE} 30 flags right, 90 wrong, 5 waiting; precision between 0.24 and 0.28 against 0.521."
+    f"{SINCE} 30 true positives, 90 false positives, 5 waiting; "
+    "precision between 0.24 and 0.28 against 0.521."
 )
 FLAGS = f"{SINCE} 30 flags where 62 were expected; flag rate 0.24 against 0.521."
 LAST_PASS = (
@@ -118,7 +119,7 @@ CASES = {
     ("RecallDrop", "warning"): (
         *drift("RecallDrop"),
         "m: recall fell",
-        f"{SINCE} 30 positives caught, 90 known to be missed, 5 waiting; "
+        f"{SINCE} 30 true positives, 90 known false negatives, 5 waiting; "
         "recall between 0.24 and 0.28 against 0.521.",
     ),
     ("BaseRateDrift", "warning"): (
@@ -421,7 +422,10 @@ def test_from_rows_to_a_page_and_its_resolution(project):
         ):
             [[page]] = eventually(lambda: pages("firing"))
             assert page["labels"].items() >= {"alertname": "PrecisionDrop", "team": "risk"}.items()
-            assert "30 flags right, 170 wrong, 0 waiting" in page["annotations"]["description"]
+            assert (
+                "30 true positives, 170 false positives, 0 waiting"
+                in page["annotations"]["description"]
+            )
             assert (
                 "shop=b has 100% of the extra false positives" in page["annotations"]["description"]
             )

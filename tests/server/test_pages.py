@@ -21,7 +21,8 @@ from typer.testing import CliRunner
 
 from monitor.cli import app
 from monitor.config import Links, load
-from monitor.core.alerts import ALERTS, HEALTH_ALERTS
+from monitor.core.alerts import HEALTH_ALERTS
+from monitor.drift.detectors import ALERTS
 from monitor.outputs.live import runbooks
 from monitor.outputs.live.pages import runbook_names
 from monitor.outputs.live.standing import Service

@@ -25,13 +25,16 @@ from styles import (
     unit,
 )
 
+from monitor.drift.detectors import ALERTS
+
 Panel = TypeVar("Panel", stat.Panel, table.Panel, timeseries.Panel)
 
 SOURCE = model.DataSourceRef("prometheus", "${datasource}")
 # In PromQL's raw strings, quotes and backslashes in a name need no escaping.
 MINE, CLASS = "model=`${model:raw}`", "class=`${class:raw}`"
 SPAN = f'{MINE},window="$window"'
-PAGES = 'alert=~"PrecisionDrop|FlagsStopped|FlagsFlooding",segment=""'
+_PAGING = "|".join(name for name, spec in ALERTS.items() if spec.pages)
+PAGES = f'alert=~"{_PAGING}",segment=""'
 
 
 def figure(metric: str, more: str = "") -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from monitor.analysis import findings
 from monitor.analysis.questions import Monitoring
 from monitor.config import Model
-from monitor.core.alerts import SHIFT_ALERTS, Alert
+from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, day_of
 from monitor.core.findings import (
     FEWEST_INVALID_ROWS,
@@ -18,6 +18,7 @@ from monitor.core.findings import (
     Level,
     rank,
 )
+from monitor.drift.detectors import BASELINE_ALERTS, spec_of
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.numbers import ago, bounds, percent, span
 from monitor.outputs.prometheus.snapshot import HEADLINE_DAYS, Glance, Headline
@@ -97,7 +98,12 @@ def standing(found: Monitoring, service: Service) -> Standing:
 
 def by_urgency(alert: Alert) -> tuple[bool, ...]:
     subject = alert.subject
-    return not alert.is_paging, bool(alert.mitigated), bool(subject.group), not subject.spec.pages
+    return (
+        not alert.is_paging,
+        bool(alert.mitigated),
+        bool(subject.group),
+        not spec_of(subject).pages,
+    )
 
 
 def model_findings(found: Monitoring, service: Service) -> Iterator[Finding]:
@@ -169,9 +175,9 @@ def _normal(found: Monitoring, glance: Glance, name: str) -> float | None:
         "precision": glance.reviewed_precision is not None,
         "recall": glance.reviewed_precision is not None or model.labels.unlabelled == "sampled",
     }
-    if model.predictions.weight or is_weighted.get(name) or name not in SHIFT_ALERTS:
+    if model.predictions.weight or is_weighted.get(name):
         return None
-    own = (
-        s for s in found.statuses if s.subject.spec is SHIFT_ALERTS[name] and not s.subject.group
-    )
-    return next((status.baseline for status in own), None)
+    for status in found.statuses:
+        if status.subject.alert == BASELINE_ALERTS.get(name) and not status.subject.group:
+            return status.baseline
+    return None

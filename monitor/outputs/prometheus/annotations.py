@@ -5,8 +5,8 @@ The sentences are those of core/findings.py and of each detector's `AlertSpec`.
 
 from typing import NamedTuple
 
-from monitor.core.alerts import AlertSpec
 from monitor.core.findings import LOOKS_OVER, Finding, Kind
+from monitor.drift.detectors import AlertSpec
 from monitor.outputs.prometheus.names import EVIDENCE_ROWS, MODEL, SUBJECT
 from monitor.outputs.wording.alerts import MOVED
 from monitor.outputs.wording.plain import as_a_clause, as_a_sentence
@@ -100,15 +100,13 @@ def of_a_detector(spec: AlertSpec) -> AlertText:
         counts += f", {_rows('open')} waiting"
         level = f"between {_ratio('low')} and {_ratio('high')}"
     since = _number("alert_since_timestamp_seconds", _AS_TIME)
-    explanation = ""
-    if spec.metric == "precision":
-        summary += '{{ if ne $labels.stage "1" }} further{{ end }}'
-        summary += _SELECT_SUBJECT + _each("alert_mitigated{%s} > 0", f"; it {LOOKS_OVER}")
-        since += _each("alert_mitigated{%s} > 0", ", until it looked normal again")
-        explanation = _BASIS + _WHY + _HARM
+    # What a detector does not export, such as causes or a mitigation, prints nothing.
+    summary += '{{ if ne $labels.stage "1" }} further{{ end }}'
+    summary += _SELECT_SUBJECT + _each("alert_mitigated{%s} > 0", f"; it {LOOKS_OVER}")
+    since += _each("alert_mitigated{%s} > 0", ", until it looked normal again")
     description = (
         f"{_SELECT_SUBJECT}Since {since}: {counts}; {spec.metric.replace('_', ' ')} {level}"
-        f" against {_ratio('baseline')}.{explanation}{_FEATURES}{_FIRST_STEP}{_CASES}"
+        f" against {_ratio('baseline')}.{_BASIS}{_WHY}{_HARM}{_FEATURES}{_FIRST_STEP}{_CASES}"
     )
     return AlertText(spec.name, summary, description)
 

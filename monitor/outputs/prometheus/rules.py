@@ -15,9 +15,10 @@ from ruamel.yaml import YAML
 
 from monitor.config import Links, Model
 from monitor.config.schema import DEFAULT_LISTEN
-from monitor.core.alerts import ALERTS, HEALTH_ALERTS, AlertSpec
+from monitor.core.alerts import HEALTH_ALERTS
 from monitor.core.calendar import DAY
 from monitor.core.findings import FEWEST_INVALID_ROWS, INVALID_SHARE, STALE_INTERVALS, STALE_SECONDS
+from monitor.drift.detectors import ALERTS, AlertSpec
 from monitor.outputs.prometheus import annotations as texts
 from monitor.outputs.prometheus.names import MODEL, PLACE, SUBJECT
 
@@ -231,13 +232,12 @@ def _of_a_detector(spec: AlertSpec) -> Iterator[_Rule]:
         return _holds(f'alert_open{{alert="{spec.name}"{matchers}}}')
 
     text = texts.of_a_detector(spec)
-    severity = "critical" if spec.pages else "warning"
     if not spec.by_segment:
-        yield _Rule(text, severity, is_open())
+        yield _Rule(text, spec.severity, is_open())
         return
     mitigated = f"on ({MODEL}, {SUBJECT}) {_holds('alert_mitigated')}"
     whole, part, first = (is_open(m) for m in (',segment=""', ',segment!=""', ',stage="1"'))
-    yield _Rule(text, severity, f"{whole} unless {mitigated}")
+    yield _Rule(text, spec.severity, f"{whole} unless {mitigated}")
     yield _Rule(text, "warning", f"{part} or ({first} and {mitigated})", is_minor=True)
 
 

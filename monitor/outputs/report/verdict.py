@@ -6,11 +6,12 @@ from dataclasses import replace
 from monitor.analysis import findings
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
-from monitor.core.alerts import ALERTS, Alert, Explanation
+from monitor.core.alerts import Alert, Explanation
 from monitor.core.calendar import WEEK, day_of, local
 from monitor.core.findings import LEVELS as LEVELS  # FORWARD
 from monitor.core.findings import LOOKS_OVER, Finding, Kind, Level
 from monitor.core.findings import rank as rank  # FORWARD
+from monitor.drift.detectors import ALERTS
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.numbers import level, percent, span, week_span
 from monitor.outputs.html.tables import stated

@@ -10,6 +10,7 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Status, in_force
 from monitor.core.calendar import iso, local
 from monitor.core.features import FeatureDrift
+from monitor.drift.detectors import would_page
 from monitor.outputs.records import case_columns
 from monitor.outputs.terminal import YES_OR_NO, align, date_range, paragraphs
 from monitor.outputs.wording.alerts import (
@@ -81,7 +82,7 @@ def _detector(model: Model, status: Status) -> list[str]:
     return [
         model.name,
         str(status.subject),
-        "yes" if model.alerting.pages(status.subject) else "",
+        "yes" if would_page(status.subject, model.alerting) else "",
         status.state + ready,
         "" if status.baseline is None else f"{status.baseline:.3g}",
         "" if learning else f"{status.pressure:.0%}",

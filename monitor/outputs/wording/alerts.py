@@ -8,6 +8,7 @@ from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm
 from monitor.core.features import Change
 from monitor.core.findings import LOOKS_OVER
+from monitor.drift.detectors import spec_of
 from monitor.outputs.wording.plain import amount, share
 
 _JUDGED_BY = {
@@ -29,7 +30,7 @@ MOVED = {"up": "rose", "down": "fell"}
 
 def alert_title(alert: Alert) -> str:
     subject = alert.subject
-    title = subject.spec.title.format(moved=MOVED[subject.direction]).capitalize()
+    title = spec_of(subject).title.format(moved=MOVED[subject.direction]).capitalize()
     if alert.against_target:
         title = "Precision is under its target"
     where = f" in {named(subject.group)}" if subject.group else ""
@@ -58,7 +59,7 @@ def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> s
     `level` words a value that lies between two bounds.
     """
     evidence = alert.evidence
-    spec = alert.subject.spec
+    spec = spec_of(alert.subject)
     rows = {name: f"{n:,.0f}" for name, n in vars(evidence).items() if name != "until"}
     metric = spec.metric.replace("_", " ")
     counts = spec.counts.format(**rows)
@@ -84,10 +85,8 @@ def sentences(
         yield f"It fell further while open, and notified {alert.stage} times in all."
     if text := basis(alert):
         yield text
-    if alert.chart == "early":
-        yield "Raised on early labels and the flag rate, which a change in the model moves too."
-    if alert.chart == "accepted":
-        yield "This is a further fall, below the level that was accepted."
+    if note := spec_of(alert.subject).notes.get(alert.chart):
+        yield note
     if alert.harm and (done := harm_in_words(alert.harm)):
         yield done
     if (why := alert.explanation) and why.parts:
@@ -163,7 +162,7 @@ def first_steps(alert: Alert, model: Model) -> list[str]:
         return [f"Check what feeds {features}.", *filter(None, [step])]
     if group and group.column == VERSION:
         return [f"If {named(group)} still makes decisions, consider rolling it back."]
-    return [step or alert.subject.spec.next_step.format(model=shlex.quote(model.name))]
+    return [step or spec_of(alert.subject).next_step.format(model=shlex.quote(model.name))]
 
 
 def cases_command(alert: Alert, model: Model) -> str:
@@ -171,7 +170,7 @@ def cases_command(alert: Alert, model: Model) -> str:
     subject = alert.subject
     days = alert.days(model.timezone)
     options = {
-        "--cell": subject.spec.cells[subject.direction == "down"],
+        "--cell": spec_of(subject).cells[subject.direction == "down"],
         "--class": subject.of_class,
         "--from": days.start,
         "--to": days.end,
