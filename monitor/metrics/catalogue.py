@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats
-from monitor.metrics import calibration, correlation, formulas, ranking
+from monitor.metrics import calibration, formulas, ranking
 from monitor.metrics.formulas import Average, Formula
 from monitor.metrics.histogram import Histogram
 
@@ -47,9 +47,10 @@ class MetricSpec:
     range: tuple[float, float] = (0, 1)
     relative: bool = False
     """Whether it is on so small or large a scale that only its relative changes matter."""
-    own_title: str = ""
     decimals: int = 3
+    own_title: str = ""
     own_gauge: str = ""
+    """The `title` and the `gauge` of a metric whose name does not give them."""
     gauges: tuple[Scope, ...] = ()
     """Where it has gauges: for the model, for each of over two classes, and by segment."""
     in_views: Literal["no", "value", "with limits"] = "no"
@@ -89,6 +90,9 @@ class MetricSpec:
         """Says which values are settled, given that open rows could still move each by `reach`.
 
         This is the definition of "settled": the reach is within the metric's tolerance.
+
+        >>> METRICS["recall"].is_settled(np.array([0.02, 0.03]))
+        array([ True, False])
         """
         return np.asarray(reach <= self.tolerance(value) + _ROUNDING)
 
@@ -110,7 +114,7 @@ def _average(kind: Literal["macro", "micro", "weighted"], name: str) -> MetricSp
     )
 
 
-# This is also the order of CSV columns, so a new metric goes at the end.
+# Outputs list the metrics in this order.
 _SPECS = (
     MetricSpec(
         "precision",
@@ -152,7 +156,7 @@ _SPECS = (
     MetricSpec(
         "flag_rate",
         "Share of predictions that were flagged",
-        per_class=formulas.FlagRate(),
+        per_class=formulas.PredictedShare(),
         relative=True,
         decimals=4,
         gauges=_EVERYWHERE,
@@ -215,8 +219,8 @@ _SPECS = (
     MetricSpec(
         "mcc",
         "Matthews correlation of predicted and true classes, from -1 to 1",
-        per_class=correlation.OneVsRestMcc(),
-        overall=correlation.MulticlassMcc(),
+        per_class=formulas.OneVsRestMcc(),
+        overall=formulas.MulticlassMcc(),
         range=(-1, 1),
         own_title="MCC",
         gauges=("model",),
@@ -225,7 +229,7 @@ _SPECS = (
     MetricSpec(
         "npv",
         "Share of unflagged predictions that were negative",
-        per_class=formulas.Ratio(hits=("tn",), misses=("fn",)),
+        per_class=formulas.Ratio(successes=("tn",), failures=("fn",)),
         own_title="negative predictive value",
         decimals=4,
         gauges=("model",),
@@ -234,7 +238,7 @@ _SPECS = (
     MetricSpec(
         "false_positive_rate",
         "Share of negatives that were flagged",
-        per_class=formulas.Ratio(hits=("fp",), misses=("tn",)),
+        per_class=formulas.Ratio(successes=("fp",), failures=("tn",)),
         relative=True,
         own_title="false-positive rate",
         decimals=4,

@@ -76,6 +76,16 @@ def compute_metrics(
     """Computes the named metrics for every window of `counts`, but for those that need scores.
 
     A multilabel model's macro and weighted averages need the same windows `by_tag`, as [..., tag].
+
+    Of 10 flags, 6 are true positives, 2 are false, and 2 are pending:
+
+    >>> from monitor.core.counts import PENDING
+    >>> from monitor.core.labels import LabelFeed
+    >>> counts = ConfusionCounts.zeros(windows=1, classes=2)
+    >>> counts.counts[0, [1, 0, PENDING], 1] = 6, 2, 2
+    >>> policy = LabelPolicy(("good", "fraud"), (LabelFeed("negative"),))
+    >>> compute_metrics(counts, policy)[MetricKey("precision")].at(0)
+    MetricValue(value=None, interval=None, waiting=(0.6, 0.8))
     """
     matrices = Matrices(counts, policy, Matrices(by_tag, policy) if by_tag else None)
     table: MetricTable = {}
@@ -102,7 +112,7 @@ def _column(
     value = np.where(settled, so_far, np.nan)
     if (~settled).any() and matrices.has_unknown_rows.any():
         # These bounds are for good, so they must hold whichever rows the sample happened to draw.
-        wider = formula.bounded(matrices.allowing_for_luck)
+        wider = formula.bounded(matrices.allowing_for_sampling)
         widen = (~settled.T & matrices.has_unknown_rows.T).T
         low, high = np.where(widen, [wider.low, wider.high], [low, high])
     interval = (formula.interval(matrices) if intervals else None) or (np.nan, np.nan)

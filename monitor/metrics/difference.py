@@ -1,7 +1,12 @@
-"""How much a figure differs between two versions, with an interval by the delta method.
+"""How much a figure differs between two versions, or between a segment and the rest.
 
-Where both scored the same rows, a row that they treat alike moves both figures together. Nearly all
-the evidence is then in the rows on which they disagree, as in McNemar's test.
+Versions get an interval by the delta method. Where both scored the same rows, a row that they treat
+alike moves both figures together. Nearly all the evidence is then in the rows on which they
+disagree, as in McNemar's test.
+
+Segments are separate groups of rows. Their intervals are built from the two rates' own, by the
+method of variance estimates recovery (MOVER): Newcombe (1998) for the difference, and Donner and
+Zou (2012) for the ratio. So they allow for sampling weights as those do.
 """
 
 import math
@@ -11,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Floats, divide
+from monitor.metrics.compute import MetricColumn
 from monitor.metrics.intervals import Z_95
 from monitor.metrics.matrix import Matrices
 
@@ -20,7 +26,7 @@ Figure = Callable[[Floats], Floats]
 _STEP = 1e-6
 
 
-class Shift(NamedTuple):
+class Contrast(NamedTuple):
     """A difference, and all that may be wrong with it. Those of independent rows add up."""
 
     value: float
@@ -29,29 +35,27 @@ class Shift(NamedTuple):
     """The most that open rows could take off the value, to first order. `up` is the opposite."""
     up: float
 
-    def plus(self, other: "Shift") -> "Shift":
-        return Shift(*(a + b for a, b in zip(self, other, strict=True)))
+    def plus(self, other: "Contrast") -> "Contrast":
+        return Contrast(*(a + b for a, b in zip(self, other, strict=True)))
 
     @property
     def limits(self) -> tuple[float, float]:
         """Gives a 95% interval that holds however the open rows turn out."""
-        luck = Z_95 * math.sqrt(self.variance)
-        return self.value - self.down - luck, self.value + self.up + luck
+        margin = Z_95 * math.sqrt(self.variance)
+        return self.value - self.down - margin, self.value + self.up + margin
 
 
-def paired(figure: Figure, both: Matrices) -> Shift:
+def paired(figure: Figure, both: Matrices) -> Contrast:
     """Gives B less A, from A's matrices of the rows that B predicted as each class in turn."""
     a, b = both.weighted.sum(0), both.weighted.sum(2).T
     influence = _gradient(figure, b).T[:, :, None] - _gradient(figure, a)
-    return _shift(float(figure(b) - figure(a)), influence, both, 1 - np.eye(len(a)))
+    return _delta_method(float(figure(b) - figure(a)), influence, both, 1 - np.eye(len(a)))
 
 
-def unpaired(figure: Figure, a: Matrices, b: Matrices) -> Shift:
+def unpaired(figure: Figure, a: Matrices, b: Matrices) -> Contrast:
     """Gives B less A, from the matrices of different rows."""
-    less_a, plus_b = (
-        _shift(sign * float(figure(m.weighted)), sign * _gradient(figure, m.weighted), m, 1)
-        for sign, m in ((-1, a), (1, b))
-    )
+    less_a = _delta_method(-float(figure(a.weighted)), -_gradient(figure, a.weighted), a, 1)
+    plus_b = _delta_method(float(figure(b.weighted)), _gradient(figure, b.weighted), b, 1)
     return less_a.plus(plus_b)
 
 
@@ -60,26 +64,58 @@ def at_shares(figure: Figure, totals: Floats) -> Figure:
     return lambda m: figure(np.nan_to_num(divide(m, m.sum(-1, keepdims=True))) * totals[:, None])
 
 
-def _shift(value: float, influence: Floats, matrices: Matrices, doubt: Floats | int) -> Shift:
-    """`influence` is how much one more row in each cell would add to the value.
+def _delta_method(
+    value: float, influence: Floats, matrices: Matrices, uncertain: Floats | int
+) -> Contrast:
+    """Makes a contrast from the `influence` of each cell: what one more row in it would add.
 
-    Each predicted class that has rows, and is marked in `doubt`, gets one imaginary row spread over
-    its cells. A few rows that all went one way would otherwise look like proof.
+    Each predicted class that has rows, and is marked in `uncertain`, gets one imaginary row
+    spread over its cells. A few rows that all went one way would otherwise look like proof.
     """
-    imaginary = doubt * (matrices.decided > 0) * matrices.typical_weights**2 / influence.shape[-2]
+    imaginary = (
+        uncertain * (matrices.decided > 0) * matrices.typical_weights**2 / influence.shape[-2]
+    )
     variance = influence**2 * (matrices.squared_weights + imaginary[..., None, :])
     certain = (influence * (matrices.certain - matrices.weighted)).sum()
     least, most = (
         certain + (matrices.open * x).sum() for x in (influence.min(-2), influence.max(-2))
     )
-    return Shift(value, float(variance.sum()), max(0, float(-least)), max(0, float(most)))
+    return Contrast(value, float(variance.sum()), max(0, float(-least)), max(0, float(most)))
 
 
 def _gradient(figure: Figure, matrix: Floats) -> Floats:
-    classes, step = len(matrix), _STEP * max(float(matrix.max()), 1e-30) ** 0.5
+    """Differentiates a figure by each cell of one matrix, by forward differences."""
+    classes = len(matrix)
+    step = _STEP * max(float(matrix.max()), 1e-30) ** 0.5
     gradient = np.zeros_like(matrix)
     for i in range(classes):
         nudged = np.repeat(matrix[None], classes, axis=0)
         nudged[:, i] += step * np.eye(classes)
         gradient[i] = (figure(nudged) - figure(matrix)) / step
     return gradient
+
+
+def rate_difference(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
+    """Gives a segment's rate less that of the rest, with its bounds and interval."""
+    a, b = own.value, rest.value
+    down = np.hypot(a - own.interval_low, rest.interval_high - b)
+    up = np.hypot(own.interval_high - a, b - rest.interval_low)
+    low, high = own.low - rest.high, own.high - rest.low
+    waiting = (own.waiting | rest.waiting) & ~np.isnan(low)
+    return MetricColumn(a - b, waiting, low, high, own.support, a - b - down, a - b + up)
+
+
+def rate_ratio(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
+    """Gives a segment's rate over that of the rest, unless that is 0. A bound may be infinite."""
+    a, b = own.value, np.where(rest.value > 0, rest.value, np.nan)
+    a_low, a_high = (x * (2 * a - x) for x in (own.interval_low, own.interval_high))
+    b_low, b_high = (x * (2 * b - x) for x in (rest.interval_low, rest.interval_high))
+    least = divide(a_low, a * b + np.sqrt(((a * b) ** 2 - a_low * b_high).clip(min=0)))
+    most = divide(a * b + np.sqrt(((a * b) ** 2 - a_high * b_low).clip(min=0)), b_low)
+    low = divide(own.low, rest.high)
+    high = np.where(rest.low > 0, divide(own.high, rest.low), np.inf)
+    waiting = (own.waiting | rest.waiting) & ~np.isnan(low)
+    return MetricColumn(a / b, waiting, low, high, own.support, np.where(a == 0, 0, least), most)
+
+
+Shift = Contrast  # FORWARD

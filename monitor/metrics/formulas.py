@@ -6,17 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, divide
-from monitor.core.sums import ReviewSums, split
-from monitor.metrics.intervals import (
-    Interval,
-    WeightedRows,
-    of_a_mean,
-    of_a_total,
-    weighted_wilson,
-    wilson,
-)
-from monitor.metrics.matrix import Matrices, Quadrants, average
+from monitor.core.arrays import Floats, average, divide
+from monitor.core.sums import split
+from monitor.metrics import intervals
+from monitor.metrics.intervals import Z_95, Interval, WeightedRows
+from monitor.metrics.matrix import Matrices, Quadrants
+
+_IMAGINARY_ROWS = 2.0  # for MCC's interval, over all cells: with two classes, half a row in each
 
 
 class Bounded(NamedTuple):
@@ -48,14 +44,18 @@ class Formula(ABC):
 
 @dataclass(frozen=True)
 class Ratio(Formula):
-    """The ratio `hits / (hits + misses)` of the named cells, for each class against the rest."""
+    """The ratio `successes / (successes + failures)` of the named cells, for each class.
 
-    hits: tuple[str, ...]
-    misses: tuple[str, ...]
+    >>> F1.of(Quadrants.of(np.array([[90, 4], [1, 5]]))).round(2)  # 180 / 185 and 10 / 15
+    array([0.97, 0.67])
+    """
+
+    successes: tuple[str, ...]
+    failures: tuple[str, ...]
 
     def of(self, cells: Quadrants) -> Floats:
-        hits = cells.total(self.hits)
-        return divide(hits, hits + cells.total(self.misses))
+        successes = cells.total(self.successes)
+        return divide(successes, successes + cells.total(self.failures))
 
     def bounded(self, matrices: Matrices) -> Bounded:
         extremes = [self.of(corner) for corner in matrices.corners]
@@ -63,12 +63,11 @@ class Ratio(Formula):
             so_far=self.of(matrices.weighted_cells),
             low=np.fmin.reduce(extremes),
             high=np.fmax.reduce(extremes),
-            support=matrices.counted_cells.total(tuple({*self.hits, *self.misses})),
+            support=matrices.counted_cells.total(tuple({*self.successes, *self.failures})),
         )
 
     def interval(self, matrices: Matrices) -> Interval:
-        sides = (WeightedRows.of(matrices, cells) for cells in (self.hits, self.misses))
-        return weighted_wilson(*sides)
+        return intervals.weighted_wilson(*map(matrices.rows_in, (self.successes, self.failures)))
 
 
 PRECISION = Ratio(("tp",), ("fp",))
@@ -78,16 +77,16 @@ SPECIFICITY = Ratio(("tn",), ("fp",))
 BASE_RATE = Ratio(("tp", "fn"), ("fp", "tn"))
 
 
-class FlagRate(Formula):
+class PredictedShare(Formula):
     """The share of rows that were predicted to be each class. It needs no labels.
 
-    It waits only for unusable weights, which are taken to be from nothing to twice their guess.
+    It waits only for unusable weights, which are taken to be from 0 to twice the imputed one.
     """
 
     def bounded(self, matrices: Matrices) -> Bounded:
         rate = divide(matrices.decided, matrices.decided.sum(-1, keepdims=True))
         rows = np.broadcast_to(matrices.counts.decided.sum(-1, keepdims=True), rate.shape)
-        least, most = matrices.decided - matrices.guessed, matrices.decided + matrices.guessed
+        least, most = matrices.decided - matrices.imputed, matrices.decided + matrices.imputed
         rest = 1 - np.eye(rate.shape[-1])
         low, high = divide(least, least + most @ rest), divide(most, most + least @ rest)
         return Bounded(rate, np.fmin(low, rate), np.fmax(high, rate), rows.astype(float))
@@ -116,18 +115,15 @@ class ReviewedPrecision(Formula):
         return matrices.policy.binary and matrices.counts.sums is not None
 
     def bounded(self, matrices: Matrices) -> Bounded:
-        right, wrong, variance, due = self._reviews(matrices)
-        low, high = (divide(hits, right + wrong + due) for hits in (right, right + due))
-        rows = np.nan_to_num(divide((right + wrong) ** 2, variance))
-        return Bounded(divide(right, right + wrong), low, high, rows.round())
+        assert matrices.counts.sums is not None
+        *_, (tp, fp, variance, due) = split(matrices.counts.sums[..., 1, :].sum(-2))
+        low, high = divide(tp, tp + fp + due), divide(tp + due, tp + fp + due)
+        rows = intervals.effective_rows(tp + fp, variance).round()
+        return Bounded(divide(tp, tp + fp), low, high, rows)
 
     def interval(self, matrices: Matrices) -> Interval:
         share, _, _, rows = self.bounded(matrices)
-        return wilson(share, rows)
-
-    def _reviews(self, matrices: Matrices) -> ReviewSums:
-        assert matrices.counts.sums is not None
-        return split(matrices.counts.sums[..., 1, :].sum(-2))[-1]
+        return intervals.wilson(share, rows)
 
 
 class Accuracy(Formula):
@@ -136,8 +132,8 @@ class Accuracy(Formula):
         return _share_of_all_rows(matrices, *right)
 
     def interval(self, matrices: Matrices) -> Interval:
-        sides = (WeightedRows.of(matrices, (cell,)).over_classes() for cell in ("tp", "fp"))
-        return weighted_wilson(*sides)
+        sides = (matrices.rows_in((cell,)).combined() for cell in ("tp", "fp"))
+        return intervals.weighted_wilson(*sides)
 
 
 class BaselineAccuracy(Formula):
@@ -172,14 +168,14 @@ class Cost(Formula):
         return Bounded(so_far, low, high, errors)
 
     def interval(self, matrices: Matrices) -> Interval:
-        costs, errors = matrices.policy.costs, []
+        costs = matrices.policy.costs
         assert costs is not None
+        errors = []
         for cell, price in (("fp", costs.false_positive), ("fn", costs.false_negative)):
             source, each = (matrices.by_amount, 1) if price == "amount" else (matrices, price)
-            total, squares, heaviest = (x[..., 1] for x in WeightedRows.of(source, (cell,)))
+            total, squares, heaviest = (x[..., 1] for x in source.rows_in((cell,)))
             errors.append((total * each, squares * each**2, heaviest * each))
-        total, squares, heaviest = np.swapaxes(errors, 0, 1)
-        return of_a_total(WeightedRows(total.sum(0), squares.sum(0), heaviest.max(0)))
+        return intervals.poisson(WeightedRows(*np.stack(errors, axis=-1)).combined())
 
 
 @dataclass(frozen=True)
@@ -235,13 +231,13 @@ class Average(Formula):
             return Interval(average(low), average(high))
         # The members' weights are uncertain too, which matters as far as their values differ.
         cells = source.weighted_cells
-        rate, (least, most) = BASE_RATE.of(cells), BASE_RATE.interval(source)
-        sway = np.maximum(most - rate, rate - least) * cells.total(Quadrants._fields)
-        values, weights, sway = (
-            x[..., members] for x in (self.ratio.of(cells), cells.tp + cells.fn, sway)
-        )
-        lever = values - average(values, weights)[..., None]
-        reach = divide(np.sqrt(np.nansum((lever * sway) ** 2, -1)), weights.sum(-1))
+        rate = BASE_RATE.of(cells)
+        least, most = BASE_RATE.interval(source)
+        weight_error = np.maximum(most - rate, rate - least) * cells.total(Quadrants._fields)
+        values = self.ratio.of(cells)[..., members]
+        weights = (cells.tp + cells.fn)[..., members]
+        effects = (values - average(values, weights)[..., None]) * weight_error[..., members]
+        reach = divide(np.sqrt(np.nansum(effects**2, -1)), weights.sum(-1))
         low, high = average(low, weights) - reach, average(high, weights) + reach
         return Interval(np.maximum(low, 0), np.minimum(high, 1))
 
@@ -266,7 +262,7 @@ class OneVsRestBalancedAccuracy(Formula):
         sides = [
             (r.of(matrices.weighted_cells), *r.interval(matrices)) for r in (RECALL, SPECIFICITY)
         ]
-        return of_a_mean(*np.stack(sides, axis=-1))
+        return intervals.newcombe_mean(*np.stack(sides, axis=-1))
 
 
 class BalancedAccuracy(Formula):
@@ -280,7 +276,9 @@ class BalancedAccuracy(Formula):
         return Bounded(np.where(occur, so_far, np.nan), low, high, support)
 
     def interval(self, matrices: Matrices) -> Interval:
-        return of_a_mean(RECALL.of(matrices.weighted_cells), *RECALL.interval(matrices))
+        return intervals.newcombe_mean(
+            RECALL.of(matrices.weighted_cells), *RECALL.interval(matrices)
+        )
 
 
 def _members(matrices: Matrices) -> tuple[Matrices, int | slice]:
@@ -298,3 +296,108 @@ def _share_of_all_rows(matrices: Matrices, so_far: Floats, certain: Floats) -> B
         high=divide(certain + open_rows, total),
         support=matrices.rows,
     )
+
+
+class OneVsRestMcc(Formula):
+    """The Matthews correlation coefficient (MCC) of each class against the rest.
+
+    Where all rows have one true class, or one predicted class, it is undefined; scikit-learn's
+    `matthews_corrcoef` says 0.
+    """
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        extremes = np.array([_mcc(corner.as_matrices()) for corner in matrices.corners])
+        # Next to a corner where it is 0/0, MCC is near 0, which may be beyond the other corners.
+        extremes = np.where(np.isnan(extremes).all(0), np.nan, np.nan_to_num(extremes))
+        # Corners have the open rows at their largest, but MCC is not monotone in a class's size.
+        is_unbounded = matrices.is_unbounded.any(-1, keepdims=True)
+        low = np.where(is_unbounded, -1, extremes.min(0))
+        high = np.where(is_unbounded, 1, extremes.max(0))
+        so_far = _mcc(matrices.weighted_cells.as_matrices())
+        rows = matrices.counted_cells.total(Quadrants._fields)
+        return Bounded(so_far, low, high, rows)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        cells = matrices.weighted_cells, matrices.squared_cells, matrices.heaviest
+        return _mcc_interval(*(quadrants.as_matrices() for quadrants in cells))
+
+
+class MulticlassMcc(Formula):
+    """The MCC of the whole matrix, for a model with more than two classes."""
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        """Computes MCC so far, with bounds that always hold but may not be reachable.
+
+        With more classes MCC is not monotone in the open rows, so its numerator and its denominator
+        are bounded apart. What was predicted is known for every row, and only the truth can move.
+        """
+        certain, open_rows = matrices.certain, matrices.open
+        true, predicted = certain.sum(-1), certain.sum(-2) + open_rows
+        rows, unplaced = predicted.sum(-1), open_rows.sum(-1)
+
+        known = np.trace(certain, axis1=-2, axis2=-1) * rows - (predicted * true).sum(-1)
+        least = known - unplaced * predicted.max(-1)
+        most = known + (open_rows * (rows[..., None] - predicted)).sum(-1)
+
+        # The true classes are least spread if all open rows join the largest. They are most spread
+        # if those rows could share themselves out evenly, and yet all join the smallest.
+        spread = _unlike_pairs(true)
+        narrowest = spread + 2 * unplaced * (true.sum(-1) - true.max(-1))
+        widest = spread + 2 * unplaced * (true.sum(-1) - true.min(-1))
+        widest += unplaced**2 * (1 - 1 / true.shape[-1])
+        small, large = (np.sqrt(_unlike_pairs(predicted) * x) for x in (narrowest, widest))
+
+        low = np.fmax(divide(least, np.where(least < 0, small, large)), -1)
+        high = np.fmin(divide(most, np.where(most > 0, small, large)), 1)
+        low, high = np.where(large > 0, [low, high], np.nan)
+        is_unbounded = matrices.is_unbounded.any(-1)
+        low, high = np.where(is_unbounded, -1, low), np.where(is_unbounded, 1, high)
+        return Bounded(_mcc(matrices.weighted), low, high, matrices.rows)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        heaviest = matrices.typical_weights[..., None, :]
+        return _mcc_interval(matrices.weighted, matrices.squared_weights, heaviest)
+
+
+def _mcc(matrix: Floats) -> Floats:
+    true, predicted = matrix.sum(-1), matrix.sum(-2)
+    right = np.trace(matrix, axis1=-2, axis2=-1)
+    covariance = right * true.sum(-1) - (true * predicted).sum(-1)
+    return np.clip(
+        divide(covariance, np.sqrt(_unlike_pairs(true) * _unlike_pairs(predicted))), -1, 1
+    )
+
+
+def _unlike_pairs(rows_by_class: Floats) -> Floats:
+    """Counts the ordered pairs of rows that are in different classes."""
+    others = rows_by_class.sum(-1, keepdims=True) - rows_by_class
+    return np.asarray((rows_by_class * others).sum(-1))
+
+
+def _mcc_interval(weighted: Floats, squared_weights: Floats, heaviest: Floats) -> Interval:
+    """Applies the delta method to Fisher's z of MCC, with each cell as a sum of weighted rows.
+
+    A few imaginary rows of the heaviest kind keep an empty cell from looking certain.
+    """
+    classes = weighted.shape[-1]
+    extra = _IMAGINARY_ROWS / classes**2
+    matrix, variances = weighted + extra * heaviest, squared_weights + extra * heaviest**2
+    true, predicted = matrix.sum(-1), matrix.sum(-2)
+    mcc = _mcc(matrix)[..., None, None]
+    true_spread, predicted_spread = (_unlike_pairs(x)[..., None, None] for x in (true, predicted))
+    rows = matrix.sum((-2, -1), keepdims=True)
+    right = (matrix * np.eye(classes)).sum((-2, -1), keepdims=True)
+    of_covariance = rows * np.eye(classes) + right - true[..., None, :] - predicted[..., :, None]
+    of_spreads = (rows - true[..., :, None]) / true_spread
+    of_spreads = of_spreads + (rows - predicted[..., None, :]) / predicted_spread
+    gradient = of_covariance / np.sqrt(true_spread * predicted_spread) - mcc * of_spreads
+    error = np.sqrt((variances * (gradient / (1 - mcc**2)) ** 2).sum((-2, -1)))
+    # Those rows pull MCC toward 0, so the interval reaches out from the value without them too.
+    centres = mcc[..., 0, 0], _mcc(weighted)
+    step = np.tanh(Z_95 * error)
+    return Interval(_fisher_sum(np.fmin(*centres), -step), _fisher_sum(np.fmax(*centres), step))
+
+
+def _fisher_sum(a: Floats, b: Floats) -> Floats:
+    """Adds two correlations on Fisher's scale: tanh(artanh a + artanh b), but safe at 1 and -1."""
+    return np.where(abs(a) == 1, a, divide(a + b, 1 + a * b))

@@ -18,7 +18,7 @@ _ROWS_IN_A_STRETCH, _MOST_STRETCHES = 50, 50
 _MOST_ROWS, _MANY_ROWS = 0.75, 0.2
 
 
-class Ranges(NamedTuple):
+class ScoreRanges(NamedTuple):
     """The stored groups of one class's scores, with what is known of them without any label."""
 
     decision: Ints
@@ -28,7 +28,7 @@ class Ranges(NamedTuple):
     weight: Floats
 
 
-class Distribution(NamedTuple):
+class ScoreDistribution(NamedTuple):
     """One class's scores in bins, with the weighted number of rows in each."""
 
     minimum: Floats
@@ -36,12 +36,12 @@ class Distribution(NamedTuple):
     rows: Floats
 
     @classmethod
-    def of(cls, ranges: Ranges) -> "Distribution":
+    def of(cls, ranges: ScoreRanges) -> "ScoreDistribution":
         order, starts, minimum, maximum = merged_bins(ranges.minimum, ranges.maximum)
         return cls(minimum, maximum, np.add.reduceat(ranges.weight[order], starts))
 
 
-class Groups(NamedTuple):
+class ScoreGroups(NamedTuple):
     """The stored summaries of one class's scores, with an element of each array for each group.
 
     A group is `n` predictions with one outcome and one decision, coded as in `ConfusionCounts`.
@@ -97,7 +97,11 @@ class Histogram:
 
     @classmethod
     def of(
-        cls, groups: Groups, k: int, matrices: Matrices, labelled_by_score: Collection[int] = ()
+        cls,
+        groups: ScoreGroups,
+        k: int,
+        matrices: Matrices,
+        labelled_by_score: Collection[int] = (),
     ) -> "Histogram":
         """Builds the histogram of class `k` against the rest. There must be at least one group.
 
@@ -107,16 +111,20 @@ class Histogram:
         order, starts, minimum, maximum = merged_bins(groups.minimum, groups.maximum)
         bin_ = np.empty(len(order), np.int64)
         bin_[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
-        policy, decision, n = matrices.policy, groups.decision, groups.n
+        policy = matrices.policy
+        decision, n = groups.decision, groups.n
         sizes, amounts, _ = split(groups.sums)
         assumed = (groups.outcome == UNLABELLED) & policy.silence_is_negative[decision]
-        truth, factor = np.where(assumed, 0, groups.outcome), matrices.weights[decision]
-        even, is_pooled = np.ones(len(n)), len(policy.classes) > MOST_CLASSES_IN_FULL
+        truth = np.where(assumed, 0, groups.outcome)
+        is_pooled = len(policy.classes) > MOST_CLASSES_IN_FULL
+        hajek = matrices.weights[decision]
+        by_score = np.ones(len(n))
         for other in set() if is_pooled else set(labelled_by_score) - {k}:
             if len(rows := order[decision[order] == other]):
-                own = factor[rows] * sizes.weighted[rows], sizes.own[rows]
-                even[rows] = _by_own_score(truth[rows], n[rows], *own)
-        factor, by_amount = factor * even, even * matrices.by_amount.weights[decision]
+                weighted = hajek[rows] * sizes.weighted[rows]
+                by_score[rows] = _by_own_score(truth[rows], n[rows], weighted, sizes.own[rows])
+        factor = by_score * hajek
+        by_amount = by_score * matrices.by_amount.weights[decision]
         known = counted = truth >= 0
         if is_pooled:
             rest = (decision != k) & (truth != k) & (counted | (truth >= UNREVIEWED))
@@ -147,6 +155,9 @@ def merged_bins(minimum: Floats, maximum: Floats) -> tuple[Ints, Ints, Floats, F
     """Sorts groups into bins: gives their order, where each bin starts in it, and the bins' ranges.
 
     Groups merge only where their ranges overlap, so sparse scores are told apart exactly.
+
+    >>> merged_bins(minimum=np.array([5, 1, 2]), maximum=np.array([5, 3, 4]))[2:]
+    (array([1, 5]), array([4, 5]))
     """
     order = np.argsort(minimum)
     low, reach = minimum[order], np.maximum.accumulate(maximum[order])
@@ -171,9 +182,10 @@ def _by_own_score(truth: Ints, n: Ints, weighted: Floats, own: Floats) -> Floats
 
     If another class's score decides who gets a label, this one's weights are known only as a mean
     for each outcome. At a given score, though, the outcome has little to do with getting a label.
-    So the outcomes' means are taken out, and each stretch of scores is weighted up to its size.
+    So the outcomes' means are taken out, and each stretch of scores is post-stratified.
     """
-    known, outcome = truth >= 0, np.maximum(truth, 0)
+    known = truth >= 0
+    outcome = np.maximum(truth, 0)
     means = divide(*(np.bincount(outcome, x * known) for x in (weighted, own)))
     factors = np.nan_to_num(divide(known.astype(float), means[outcome]))
     reached = np.maximum((n * known).cumsum() - 1, 0) / max(n[known].sum(), 1)
@@ -183,7 +195,11 @@ def _by_own_score(truth: Ints, n: Ints, weighted: Floats, own: Floats) -> Floats
 
 
 def from_the_top(values: Floats) -> Floats:
-    """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin."""
+    """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin.
+
+    >>> from_the_top(np.array([100, 10, 1]))
+    array([  0.,   1.,  11., 111.])
+    """
     zero = np.zeros((*values.shape[:-1], 1))
     return np.concatenate([zero, values[..., ::-1].cumsum(axis=-1)], axis=-1)
 
@@ -203,3 +219,8 @@ def look_like_confidences(
     over_a_half = np.average(middle >= top / 2, weights=passed)
     among_flags = np.average(minimum > lower_quartile, weights=passed)
     return bool(over_a_half >= _MOST_ROWS and among_flags >= _MANY_ROWS)
+
+
+Ranges = ScoreRanges  # FORWARD
+Groups = ScoreGroups  # FORWARD
+Distribution = ScoreDistribution  # FORWARD

@@ -1,16 +1,14 @@
 """95% intervals: how far chance alone could move a metric, were the same traffic drawn again.
 
-A ratio gets a Wilson interval. Where rows carry sampling weights, its hits and its misses are each
-reduced to an effective count, and the interval for those counts is scaled back by the weights.
+A ratio gets a Wilson score interval. Where rows carry weights, its successes and its failures are
+each reduced to Kish's effective sample size, and the interval for those counts is scaled back.
 """
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, divide
-from monitor.metrics.matrix import Matrices, Quadrants, average
+from monitor.core.arrays import Floats, average, divide
 
 Z_95 = 1.959963984540054
 
@@ -21,60 +19,79 @@ class Interval(NamedTuple):
 
 
 class WeightedRows(NamedTuple):
-    """The hits or the misses of a ratio, as their weights' sum, sum of squares and maximum."""
+    """Some rows, as their weights' sum, sum of squares and maximum."""
 
     total: Floats
     squares: Floats
     heaviest: Floats
 
-    @classmethod
-    def of(cls, matrices: Matrices, cells: tuple[str, ...]) -> "WeightedRows":
-        """Gathers the named cells of each class against the rest."""
-        times, squares = Counter(cells).items(), Quadrants.of(matrices.squared_weights)
-        return cls(
-            matrices.weighted_cells.total(cells),
-            np.sum([k * k * getattr(squares, cell) for cell, k in times], axis=0),
-            np.max([k * getattr(matrices.heaviest, cell) for cell, k in times], axis=0),
-        )
-
-    def over_classes(self) -> "WeightedRows":
+    def combined(self) -> "WeightedRows":
+        """Puts together the rows along the last axis."""
         return WeightedRows(self.total.sum(-1), self.squares.sum(-1), self.heaviest.max(-1))
 
     @property
     def typical_weight(self) -> Floats:
-        # One imaginary row of the heaviest kind: no miss seen in a 1% audit is not no misses.
-        return (self.squares + self.heaviest**2) / (self.total + self.heaviest)
+        """Gives the weight that divides `total` into an effective sample size.
+
+        One imaginary row of the heaviest kind is added: no error seen in a 1% audit is not none.
+        """
+        return divide(self.squares + self.heaviest**2, self.total + self.heaviest)
+
+
+def effective_rows(total: Floats, squares: Floats) -> Floats:
+    """Gives Kish's effective sample size, from the sums of the weights and of their squares.
+
+    >>> float(effective_rows(np.array(1 + 3), np.array(1**2 + 3**2)))
+    1.6
+    """
+    return np.nan_to_num(divide(total**2, squares))
 
 
 def wilson(share: Floats, rows: Floats) -> Interval:
-    """Gives the Wilson interval of a share of rows that have no weights."""
-    hits, misses = (WeightedRows(n, n, np.ones_like(n)) for n in (share * rows, (1 - share) * rows))
-    return weighted_wilson(hits, misses)
+    """Gives the Wilson interval of a share of rows that have no weights.
+
+    >>> np.round(wilson(np.array(0.0), np.array(10.0)), 3)  # 1.96**2 / (10 + 1.96**2)
+    array([0.   , 0.278])
+    """
+    sides = (WeightedRows(n, n, np.ones_like(n)) for n in (share * rows, (1 - share) * rows))
+    return weighted_wilson(*sides)
 
 
-def weighted_wilson(hits: WeightedRows, misses: WeightedRows) -> Interval:
-    """Gives the Wilson interval of hits / (hits + misses), for rows with sampling weights."""
-    hit, miss = hits.typical_weight, misses.typical_weight
-    x, y = hits.total / hit, misses.total / miss
-    centre, reach = x + Z_95**2 / 2, Z_95 * np.sqrt(divide(x * y, x + y) + Z_95**2 / 4)
+def weighted_wilson(successes: WeightedRows, failures: WeightedRows) -> Interval:
+    """Gives the Wilson interval of successes / (successes + failures), for rows with weights."""
+    x_weight, y_weight = successes.typical_weight, failures.typical_weight
+    x, y = successes.total / x_weight, failures.total / y_weight
 
     def scaled(limit: Floats) -> Floats:
         share = np.clip(limit / (x + y + Z_95**2), 0, 1)
-        return divide(share * hit, share * hit + (1 - share) * miss)
+        return divide(share * x_weight, share * x_weight + (1 - share) * y_weight)
 
-    return Interval(scaled(centre - reach), scaled(centre + reach))
+    return Interval(*map(scaled, _score_limits(x, variance=divide(x * y, x + y))))
 
 
-def of_a_total(rows: WeightedRows) -> Interval:
-    """Gives the score interval of a Poisson count, scaled by the rows' weights."""
-    weight = divide(rows.squares + rows.heaviest**2, rows.total + rows.heaviest)
+def poisson(rows: WeightedRows) -> Interval:
+    """Gives the score interval of a weighted total, as that of a scaled Poisson count."""
+    weight = rows.typical_weight
     count = divide(rows.total, weight)
-    centre, reach = count + Z_95**2 / 2, Z_95 * np.sqrt(count + Z_95**2 / 4)
-    return Interval(np.maximum(centre - reach, 0) * weight, (centre + reach) * weight)
+    low, high = _score_limits(count, variance=count)
+    return Interval(np.maximum(low, 0) * weight, high * weight)
 
 
-def of_a_mean(values: Floats, lows: Floats, highs: Floats) -> Interval:
-    """Combines the intervals of independent ratios along the last axis, by Newcombe's method."""
-    mean, count = average(values), (~np.isnan(values)).sum(-1)
+def newcombe_mean(values: Floats, lows: Floats, highs: Floats) -> Interval:
+    """Gives the interval of a mean of independent ratios, by Newcombe's square-and-add method.
+
+    The ratios and the ends of their intervals are [..., ratio].
+
+    >>> np.round(newcombe_mean(np.array([0.5, 0.7]), np.array([0.2, 0.3]), np.array([0.6, 0.7])), 2)
+    array([0.35, 0.65])
+    """
+    mean = average(values)
+    count = (~np.isnan(values)).sum(-1)
     down, up = (np.sqrt(np.nansum((limits - values) ** 2, -1)) for limits in (lows, highs))
     return Interval(mean - divide(down, count), mean + divide(up, count))
+
+
+def _score_limits(count: Floats, variance: Floats) -> Interval:
+    centre = count + Z_95**2 / 2
+    reach = Z_95 * np.sqrt(variance + Z_95**2 / 4)
+    return Interval(centre - reach, centre + reach)

@@ -1,5 +1,6 @@
 """Confusion matrices as formulas read them: counted, weighted, and at their extremes."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -7,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
+from monitor.core.arrays import average as average  # FORWARD
 from monitor.core.counts import (
     CONFLICTING_LABELS,
     NO_DECISION,
@@ -17,6 +19,7 @@ from monitor.core.counts import (
 )
 from monitor.core.labels import LabelPolicy
 from monitor.core.sums import NO_BOUND, Sizes, split
+from monitor.metrics.intervals import WeightedRows
 
 _STANDARD_ERRORS = 3
 _UNSEEN_ROWS = 6  # a sample that has no row of some class could as well have had this many
@@ -26,6 +29,9 @@ class Quadrants(NamedTuple):
     """The four cells of each class against the rest, like `multilabel_confusion_matrix`.
 
     Each array is [..., class].
+
+    >>> Quadrants.of(np.array([[90, 4], [1, 5]])).fp
+    array([1., 4.])
     """
 
     tp: Floats
@@ -68,8 +74,8 @@ class Matrices:
     by_tag: "Matrices | None" = None
     """For a multilabel model, the same windows with one more axis: [..., tag]."""
     measure: Literal["weight", "amount"] = "weight"
-    allows_for_luck: bool = False
-    """Whether what a sample says about the rows around it is open too, as far as luck could go."""
+    allows_for_sampling: bool = False
+    """Whether what a sample says about other rows is open too, as far as sampling error goes."""
 
     @cached_property
     def counted(self) -> Ints:
@@ -86,8 +92,8 @@ class Matrices:
         return replace(self, measure="amount")
 
     @cached_property
-    def allowing_for_luck(self) -> "Matrices":
-        return replace(self, allows_for_luck=True)
+    def allowing_for_sampling(self) -> "Matrices":
+        return replace(self, allows_for_sampling=True)
 
     @cached_property
     def decided(self) -> Floats:
@@ -95,18 +101,18 @@ class Matrices:
         return np.asarray(self._sizes.own.sum(-2))
 
     @cached_property
-    def guessed(self) -> Floats:
+    def imputed(self) -> Floats:
         """The part of `decided` that is of rows with an unusable size."""
         return np.asarray(self._sizes.imputed.sum(-2))
 
     @property
     def is_unbounded(self) -> Bools:
-        """Says by predicted class whether some rows have no size, and no others to guess it by."""
-        return self.guessed >= NO_BOUND
+        """Says by predicted class whether some rows have no size, and no others to impute it by."""
+        return self.imputed >= NO_BOUND
 
     @cached_property
     def guessed_share(self) -> Floats:
-        """The share of each cell of the matrix that is of such rows. It is 0 in an empty cell."""
+        """The share of each cell of the matrix whose size is imputed. It is 0 in an empty cell."""
         sizes = self._sizes
         return np.nan_to_num(divide(self._as_matrix(sizes.imputed), self._as_matrix(sizes.own)))
 
@@ -120,17 +126,17 @@ class Matrices:
         """By predicted class, the factor by which the matrix's rows cover the rest of the class.
 
         Where labelling is even, this is the sampling weight. Otherwise rows come weighted by their
-        chance of a label, and this only evens out the luck of the draw, as in Hajek's estimator.
+        propensity, and this only makes them add up to the class's size: Hajek's estimator.
         """
         assumed_later = self._pending * self.policy.silence_is_negative
         covered = self.decided - self._mislabelled - self._unknown - assumed_later
-        in_matrix = self._stand_ins.sum(-2)
+        in_matrix = self._horvitz_thompson.sum(-2)
         return np.where(in_matrix > 0, divide(covered, in_matrix), 1.0)
 
     @cached_property
     def weighted(self) -> Floats:
-        """The matrix with those weights, from which a metric's value so far is computed."""
-        return self._stand_ins * self.weights[..., None, :]
+        """The matrix with `weights` applied, from which a metric's value so far is computed."""
+        return self._horvitz_thompson * self.weights[..., None, :]
 
     @cached_property
     def squared_weights(self) -> Floats:
@@ -145,7 +151,7 @@ class Matrices:
 
     @cached_property
     def heaviest(self) -> Quadrants:
-        """The highest of those weights in each cell of each class against the rest."""
+        """The highest of the `typical_weights` in each cell of each class against the rest."""
         own = self.typical_weights
         others = (own[..., None, :] * (1 - np.eye(own.shape[-1]))).max(-1)
         return Quadrants(tp=own, fp=own, fn=others, tn=others)
@@ -153,14 +159,16 @@ class Matrices:
     @cached_property
     def certain(self) -> Floats:
         """The part of the final weighted matrix that no open row can change."""
-        return self._firm - self._luck
+        return self._firm - self._sampling_error
 
     @cached_property
     def open(self) -> Floats:
         """The rest of the final weighted matrix, by predicted class."""
-        weights, revisable = self._final_weights, self._sizes.revisable.sum(-2)
+        weights = self._final_weights
+        revisable = self._sizes.revisable.sum(-2)
         to_come = (self._pending + self._mislabelled + revisable) * weights
-        return np.where(weights == 0, self.decided, to_come + self._unknown + self._luck.sum(-2))
+        for_good = self._unknown + self._sampling_error.sum(-2)
+        return np.where(weights == 0, self.decided, to_come + for_good)
 
     @property
     def has_unknown_rows(self) -> Bools:
@@ -177,22 +185,31 @@ class Matrices:
         return Quadrants.of(self.weighted)
 
     @cached_property
+    def squared_cells(self) -> Quadrants:
+        return Quadrants.of(self.squared_weights)
+
+    def rows_in(self, cells: tuple[str, ...]) -> WeightedRows:
+        """Gathers the named cells of each class against the rest, for an interval."""
+        times = Counter(cells).items()
+        return WeightedRows(
+            self.weighted_cells.total(cells),
+            np.sum([n * n * getattr(self.squared_cells, cell) for cell, n in times], axis=0),
+            np.max([n * getattr(self.heaviest, cell) for cell, n in times], axis=0),
+        )
+
+    @cached_property
     def corners(self) -> list[Quadrants]:
         """The four matrices in which a class's open flags, and all other open rows, go one way.
 
-        A metric that is monotone in both kinds of row has its extremes among these.
+        A metric that is monotone in both kinds of row has its Manski bounds among these.
         """
         known = Quadrants.of(self.certain)
-        flagged, others = self.open, self.open @ (1 - np.eye(self.open.shape[-1]))
+        flagged = self.open
+        others = flagged @ (1 - np.eye(flagged.shape[-1]))
         return [
-            Quadrants(
-                tp=known.tp + flagged * flags_are_right,
-                fp=known.fp + flagged * (not flags_are_right),
-                fn=known.fn + others * others_are_missed,
-                tn=known.tn + others * (not others_are_missed),
-            )
-            for flags_are_right in (False, True)
-            for others_are_missed in (False, True)
+            Quadrants(known.tp + tp, known.fp + fp, known.fn + fn, known.tn + tn)
+            for tp, fp in ((0, flagged), (flagged, 0))
+            for fn, tn in ((0, others), (others, 0))
         ]
 
     @cached_property
@@ -204,7 +221,7 @@ class Matrices:
         return amounts if self.measure == "amount" else weights
 
     @cached_property
-    def _stand_ins(self) -> Floats:
+    def _horvitz_thompson(self) -> Floats:
         return self._as_matrix(self._sizes.weighted)
 
     @property
@@ -219,8 +236,8 @@ class Matrices:
     def _unknown(self) -> Floats:
         """What is open for good. Pending and mislabelled rows are open as a whole already."""
         sizes = self._sizes
-        has_lenders = sizes.beside_gap.sum(-2, keepdims=True) > 0
-        unknown = sizes.unknown + sizes.in_gap * ~has_lenders
+        has_donors = sizes.beside_gap.sum(-2, keepdims=True) > 0
+        unknown = sizes.unknown + sizes.in_gap * ~has_donors
         labelled, silent = unknown[..., :CONFLICTING_LABELS, :], unknown[..., UNREVIEWED:PENDING, :]
         return np.asarray(labelled.sum(-2) + silent.sum(-2))
 
@@ -230,26 +247,24 @@ class Matrices:
         return firm * self._final_weights[..., None, :]
 
     @cached_property
-    def _luck(self) -> Floats:
+    def _sampling_error(self) -> Floats:
         """How much of each cell may be owed to which rows the sample happened to draw."""
         firm, factor = self._firm, self._final_weights[..., None, :]
-        if not self.allows_for_luck:
+        if not self.allows_for_sampling:
             return np.zeros_like(firm)
-        squares, own = map(
-            self._as_matrix, (self._sizes.variance, self._sizes.variance_if_labelled)
-        )
+        squares = self._as_matrix(self._sizes.variance)
+        own = self._as_matrix(self._sizes.variance_if_labelled)
         variance = np.maximum(squares * factor**2 - own * factor, 0)  # none if all have a label
         total, of_all = (x.sum(-2, keepdims=True) for x in (firm, variance))
         share, one_row = np.nan_to_num(divide(firm, total)), np.nan_to_num(divide(of_all, total))
         error = np.sqrt(variance * (1 - share) ** 2 + (of_all - variance) * share**2)
-        return np.asarray(
-            np.minimum(_STANDARD_ERRORS * error + _UNSEEN_ROWS * one_row * share, firm)
-        )
+        reach = _STANDARD_ERRORS * error + _UNSEEN_ROWS * one_row * share
+        return np.asarray(np.minimum(reach, firm))
 
     @cached_property
     def _final_weights(self) -> Floats:
         """Once an open row of a sampled class gets its label, it stands for unlabelled rows too."""
-        with_a_label = self._stand_ins.sum(-2) + self._pending + self._mislabelled
+        with_a_label = self._horvitz_thompson.sum(-2) + self._pending + self._mislabelled
         return np.nan_to_num(divide(self.decided - self._unknown, with_a_label))
 
     def _as_matrix(self, by_outcome: Floats) -> Floats:
@@ -257,9 +272,3 @@ class Matrices:
         matrix = by_outcome[..., :CONFLICTING_LABELS, :].copy()
         matrix[..., 0, :] += by_outcome[..., UNLABELLED, :] * self.policy.silence_is_negative
         return matrix
-
-
-def average(values: Floats, weights: Floats | float = 1) -> Floats:
-    """Takes the weighted mean over the last axis, and skips the values that are undefined."""
-    weights = weights * ~np.isnan(values)
-    return divide(np.nansum(values * weights, -1), weights.sum(-1))

@@ -26,8 +26,10 @@ class Curves(NamedTuple):
 
     def spread(self, points: int) -> Ints:
         """Picks the indexes of about `points` thresholds, evenly spaced along the ROC curve."""
-        way = self.recall + self.false_positive_rate
-        return np.unique(way.searchsorted(np.linspace(0, 2, points)).clip(max=len(way) - 1))
+        distance = self.recall + self.false_positive_rate
+        return np.unique(
+            distance.searchsorted(np.linspace(0, 2, points)).clip(max=len(distance) - 1)
+        )
 
 
 def too_coarse(histogram: Histogram) -> bool:
@@ -38,27 +40,31 @@ def too_coarse(histogram: Histogram) -> bool:
 
 
 def roc_auc(histogram: Histogram) -> float:
+    """Gives the Mann-Whitney statistic: the share of pairs in which the positive scores higher."""
     negatives, positives = histogram.weighted
-    if too_coarse(histogram) or not (pairs := negatives.sum() * positives.sum()):
+    pairs = negatives.sum() * positives.sum()
+    if too_coarse(histogram) or not pairs:
         return math.nan
     return float(positives @ (negatives.cumsum() - negatives * (0.5 - _lead(histogram))) / pairs)
 
 
 def average_precision(histogram: Histogram) -> float:
-    hit = histogram.weighted[1] > 0
-    if too_coarse(histogram) or not hit.any():
+    """Gives the mean precision at the positives' scores, by the midpoint rule within each bin."""
+    used = histogram.weighted[1] > 0
+    if too_coarse(histogram) or not used.any():
         return math.nan
-    fp, tp = from_the_top(histogram.weighted)[:, -2::-1][:, hit, None]
-    negatives, positives = histogram.weighted[:, hit, None]
-    count = histogram.counted[1, hit, None]
+    fp, tp = from_the_top(histogram.weighted)[:, -2::-1][:, used, None]
+    negatives, positives = histogram.weighted[:, used, None]
+    count = histogram.counted[1, used, None]
 
     # A bin's positives are spread among its negatives, bowed so that their mean lead is kept.
-    nodes, node = np.minimum(count, _NODES), np.arange(_NODES)
+    nodes = np.minimum(count, _NODES)
+    node = np.arange(_NODES)
     place = (node + 0.5) * count / nodes + 0.5
     ahead = place / (count + 1)
-    ahead -= _lead(histogram)[hit, None] * 6 * ahead * (1 - ahead) * (count + 1) / (count + 2)
+    ahead -= _lead(histogram)[used, None] * 6 * ahead * (1 - ahead) * (count + 1) / (count + 2)
     # Equal scores are flagged together, so each brings along the equals that would follow it.
-    values = _distinct_scores(histogram)[hit, None]
+    values = _distinct_scores(histogram)[used, None]
     tp = tp + positives * np.where(values == 1, 1, (place + (count - 1) / values / 2) / count)
     fp = fp + negatives * np.where(values == 1, 1, np.clip(ahead + 1 / values / 2, 0, 1))
     return float((positives / nodes * tp / (tp + fp) * (node < nodes)).sum() / positives.sum())

@@ -44,14 +44,13 @@ class Candidates(NamedTuple):
 
         A small model never has many, so it needs only half of its usual number. That is not so if
         most final spans still wait: the few that do not are those that lack the unlabelled rows by
-        luck, and are no fair sample.
+        chance, and are no fair sample.
         """
         ranked = np.sort(np.where(self.has_rows, self.support, np.inf))
         middle = (self.has_rows.sum(axis=-1, keepdims=True) - 1) // 2
         usual = np.take_along_axis(ranked, middle, axis=-1)  # the median of the spans with rows
-        stuck, final = (
-            x.sum(axis=-1, keepdims=True) for x in (self.is_final & self.waiting, self.is_final)
-        )
+        final = self.is_final.sum(axis=-1, keepdims=True)
+        stuck = (self.is_final & self.waiting).sum(axis=-1, keepdims=True)
         is_typical = (self.support >= usual / 2) & (stuck <= final / 2)
         is_enough = (self.support >= _ENOUGH_ROWS) | is_typical
         return np.asarray(self.has_rows & ~self.waiting & is_enough)
@@ -86,37 +85,37 @@ class Spans(NamedTuple):
     """Whether the groups are a multilabel model's tags, which are measured together, as one."""
 
     def ending(self, lasts: range) -> ConfusionCounts:
-        """Counts the spans whose last window is in `lasts`, as [group, span]."""
+        """Counts the spans whose last window is in `lasts`, as [group, span].
+
+        A span's count is the running total of the cells that have entered, less those that left.
+        """
         used = (self.cells.window > lasts.start - self.length) & (self.cells.window < lasts.stop)
-        cells, places = self.cells.pick(used), len(lasts) + 1
+        cells = self.cells.pick(used)
+        places = len(lasts) + 1
         # Only the few cells of the matrix that have rows at all are added up.
-        empty = ConfusionCounts.zeros(0, cells.classes).counts.shape[1:]
-        place = np.ravel_multi_index((cells.outcome, cells.predicted), empty, mode="wrap")
-        series, cell = np.unique(self.group[used] * prod(empty) + place, return_inverse=True)
-        came, went = (
+        shape = ConfusionCounts.zeros(0, cells.classes).counts.shape[1:]
+        place = np.ravel_multi_index((cells.outcome, cells.predicted), shape, mode="wrap")
+        series, cell = np.unique(self.group[used] * prod(shape) + place, return_inverse=True)
+        enters, leaves = (
             cell * places + np.clip(first_span - lasts.start, 0, len(lasts))
             for first_span in (cells.window, cells.window + self.length)
         )
         columns = [cells.n, *(() if cells.sums is None else cells.sums.T)]
-        totals = np.zeros((len(columns), self.groups, len(lasts), prod(empty)))
+        totals = np.zeros((len(columns), self.groups, len(lasts), prod(shape)))
         for total, column in zip(totals, columns, strict=True):
             if column.any():
-                more, less = (
-                    np.bincount(x, column, len(series) * places)
-                    .reshape(-1, places)
-                    .cumsum(1)[:, :-1]
-                    for x in (came, went)
-                )
+                steps = (np.bincount(x, column, len(series) * places) for x in (enters, leaves))
+                more, less = (x.reshape(-1, places).cumsum(1)[:, :-1] for x in steps)
                 # What is left of a difference of equal sums is rounding, and is no row.
                 within = np.where(more - less > _ROUNDING * more, more - less, 0)
-                total[series // prod(empty), :, series % prod(empty)] = within
-        counts, *sums = dense = totals.reshape(*totals.shape[:-1], *empty)
-        return ConfusionCounts(
-            counts.astype(np.int64), np.moveaxis(dense[1:], 0, -1) if sums else None
-        )
+                total[series // prod(shape), :, series % prod(shape)] = within
+        totals = totals.reshape(*totals.shape[:-1], *shape)
+        sums = None if cells.sums is None else np.moveaxis(totals[1:], 0, -1)
+        return ConfusionCounts(totals[0].astype(np.int64), sums)
 
     def _metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
-        counts, by_tag = self.ending(lasts), None
+        counts = self.ending(lasts)
+        by_tag = None
         if self.groups_are_tags:
             by_tag = counts.map(lambda x: x.swapaxes(0, 1)[None])
             counts = counts.map(lambda x: x.sum(0, keepdims=True))
@@ -160,7 +159,8 @@ class Spans(NamedTuple):
 def _with_stand_ins(now: Settled, spans: Candidates, waits: Bools) -> Settled:
     """Fills in each group that `waits` from the newest of the earlier `spans` that will do."""
     can_stand_in = spans.can_stand_in()
-    has_one, back = waits & can_stand_in.any(axis=1), 1 + can_stand_in[:, ::-1].argmax(axis=1)
+    has_one = waits & can_stand_in.any(axis=1)
+    back = 1 + can_stand_in[:, ::-1].argmax(axis=1)
     chosen = np.arange(len(back)), -back
     return now._replace(
         value=np.where(has_one, spans.value[chosen], now.value),

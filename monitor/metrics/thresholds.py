@@ -18,7 +18,7 @@ _CLEAR_SAVING = 2.5
 
 
 @dataclass(frozen=True)
-class Choice:
+class OperatingPoint:
     """What one threshold would have done: its confusion matrix, cost, flag volume and ratios.
 
     The cells are plain counts. The ratios and the cost weight sampled rows.
@@ -45,15 +45,14 @@ class Choice:
         amounts: Floats,
         flags_per_day: float,
         costs: Costs | None,
-    ) -> "Choice":
-        """Builds a choice from its 2 x 2 confusion matrix, in plain counts, weights and amounts."""
+    ) -> "OperatingPoint":
+        """Builds the point from its 2 x 2 matrix, in plain counts, weights and amounts."""
         tn, fp, fn, tp = map(float, weighted.ravel())
         cost = costs.of((fp, fn), (float(amounts[0, 1]), float(amounts[1, 0]))) if costs else None
         precision = tp / (tp + fp) if tp + fp else None
-        recall, alarms = tp / (tp + fn), fp / (fp + tn)
+        tpr, fpr = tp / (tp + fn), fp / (fp + tn)
         tn, fp, fn, tp = map(int, counted.ravel())
-        ratios = (precision, recall, alarms, recall - alarms)
-        return cls(threshold, tn, fp, fn, tp, cost, flags_per_day, *ratios)
+        return cls(threshold, tn, fp, fn, tp, cost, flags_per_day, precision, tpr, fpr, tpr - fpr)
 
 
 @dataclass(frozen=True)
@@ -68,8 +67,9 @@ class Sweep:
     days: int
     costs: Costs | None
 
-    def at(self, cut: int) -> Choice:
-        histogram, split = self.histogram, len(self.histogram.rows) - cut
+    def at(self, cut: int) -> OperatingPoint:
+        histogram = self.histogram
+        split = len(histogram.rows) - cut
 
         def matrix(bins: Floats) -> Floats:
             return np.stack([bins[:, :split].sum(1), bins[:, split:].sum(1)], axis=1)
@@ -79,14 +79,14 @@ class Sweep:
             histogram.minimum[split] if cut else math.inf,
         )
         matrices = matrix(histogram.counted), matrix(histogram.weighted), matrix(histogram.amounts)
-        return Choice.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
+        return OperatingPoint.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
 
     def cut_at(self, thresholds: Floats | float) -> Ints:
         """Counts the bins that each threshold flags. None may lie within a bin."""
         lowest = self.histogram.minimum
         return np.asarray(len(lowest) - lowest.searchsorted(thresholds))
 
-    def spread(self, points: int) -> list[Choice]:
+    def spread(self, points: int) -> list[OperatingPoint]:
         """Gives about that many thresholds, evenly spaced along the ROC curve."""
         return [self.at(cut) for cut in Curves.of(self.histogram).spread(points).tolist()]
 
@@ -96,9 +96,8 @@ class Sweep:
     @cached_property
     def costs_of_cuts(self) -> Floats:
         assert self.costs is not None
-        (fp, tp), (fp_amount, tp_amount) = map(
-            from_the_top, (self.histogram.weighted, self.histogram.amounts)
-        )
+        fp, tp = from_the_top(self.histogram.weighted)
+        fp_amount, tp_amount = from_the_top(self.histogram.amounts)
         return np.asarray(self.costs.of((fp, tp[-1] - tp), (fp_amount, tp_amount[-1] - tp_amount)))
 
     def youden(self) -> int:
@@ -110,8 +109,8 @@ class Sweep:
         """Finds the cut that flags the most rows while it stays within `flags_per_day`."""
         return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
 
-    def is_clear(self, saving: float, cut: int, against: Choice) -> bool:
-        """Says whether the saving of `cut` over the choice `against` is more than luck gives."""
+    def is_clear(self, saving: float, cut: int, against: OperatingPoint) -> bool:
+        """Says whether the saving of `cut` over the point `against` is more than chance gives."""
         variance = self.luck(cut, self.filling(against.flags_per_day))
         return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
 
@@ -139,9 +138,16 @@ def thresholds_between(histograms: Sequence[Histogram]) -> Floats:
 
 
 def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
-    """Finds a threshold of few digits between two scores, so that it can be printed and typed."""
+    """Finds a threshold of few digits between two scores, so that it can be printed and typed.
+
+    >>> short_threshold(0.7123001, 0.7123987)
+    0.71239
+    """
     if math.isinf(lowest_flagged):
         return float(Context(4).next_plus(Decimal(str(highest_passed or 1e-4))))
     exact = Decimal(str(lowest_flagged))
     shorter = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(4, 18))
     return next(threshold for threshold in shorter if threshold > highest_passed)
+
+
+Choice = OperatingPoint  # FORWARD
