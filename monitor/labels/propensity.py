@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import UNREVIEWED
 from monitor.core.labels import LabelPolicy
-from monitor.core.summaries import FIRST_LABEL_HOURS, NOTHING, SummaryName
+from monitor.core.summaries import CELLS, FIRST_LABEL_HOURS, LABELLING, NOTHING, SummaryName
 from monitor.labels.tree import (
     FEWEST_LABELS,
     CellPropensities,
@@ -55,7 +55,7 @@ Read = Callable[[SummaryName, Sequence[str], Pick], pd.DataFrame]
 The same rows have the same index, whichever the columns.
 """
 
-KEYS = ["day", "version", "predicted", "actual", "invalid", "first", "live"]
+KEYS = [name for name in LABELLING.keys if name in CELLS.keys]
 """The columns that all summaries are counted by."""
 
 # The fit takes in every stored day, so it reads no column that it can do without.

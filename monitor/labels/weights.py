@@ -21,7 +21,7 @@ from monitor.core.arrays import Bools, Floats, Ints, combination_codes, divide, 
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED
 from monitor.core.labels import LabelPolicy
-from monitor.core.summaries import SummaryName, bins_in_a_band
+from monitor.core.summaries import SUMMARIES, SummaryName, bins_in_a_band
 from monitor.core.sums import NO_BOUND, ReviewSums, Sizes
 from monitor.labels.corrections import CorrectionDelays
 from monitor.labels.delays import ReviewDelays
@@ -33,13 +33,6 @@ _FULL_REVIEW = 0.99
 _SHRINKAGE = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
 _A_TRACE = 1e-9  # so that rows whose sizes are all 0 still have a mean
 _SILENT = (UNLABELLED, UNREVIEWED)
-_OWN_KEYS: dict[SummaryName, tuple[str, ...]] = {
-    "cells": ("hour",),
-    "segment_cells": ("value",),
-    "scores": ("bin",),
-    "segment_scores": ("value", "bin"),
-    "labelling": (),
-}
 TO_POOL = [
     *("day", "predicted", "actual", "n"),
     *("squared_weight", "without_weight", "squared_amount", "without_amount"),
@@ -180,7 +173,11 @@ class Weighting:
         otherwise look more certain than it is. Sampling weights are known, and are left alone, as
         are rows that are not `usable`. This is the one step that depends on the rows of other days.
         """
-        keys = ["predicted", "actual", *(x for x in ("value", "bin") if x in _OWN_KEYS[summary])]
+        keys = ["predicted", "actual"]
+        if SUMMARIES[summary].by_segment:
+            keys.append("value")
+        if SUMMARIES[summary].has_scores:
+            keys.append("bin")
         columns = []
         for size in _sizes_of(self.policy):
             own = rows[f"squared_{size}"].to_numpy()
@@ -413,7 +410,7 @@ def _matching_keys(
         texts = known["segments"].cat.remove_unused_categories()
         value_of = policy.segments[segment].value_of
         finer.append((texts.map(lambda text: value_of(json.loads(text))), rows["value"]))
-    if "bin" in _OWN_KEYS[summary]:
+    if SUMMARIES[summary].has_scores:
         band = rows["bin"] // bins_in_a_band(policy.top_score)
         if not policy.binary:  # a band is then of the live version's predicted class
             is_live = ~rows["version"].isin(policy.shadows)
@@ -429,9 +426,8 @@ def _second_factor(
 ) -> Floats:
     """Gives each row the factor, its square and `unknown`: its own, or the means over its day."""
     names = list(KEYS)
-    own_key = "value" if segment else "hour"
-    if second.segment == segment and own_key in _OWN_KEYS[summary]:
-        names.append(own_key)
+    if second.segment == segment and (segment or SUMMARIES[summary].has_hours):
+        names.append("value" if segment else "hour")
     table = np.outer([1.0, 1.0, 0.0], np.ones(len(rows)))
     factor, unknown = second.rows[["factor", "unknown"]].to_numpy(float).T
     keys = [(second.rows[name], rows[name]) for name in names]
