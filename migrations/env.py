@@ -1,4 +1,4 @@
-"""Run by Alembic on the connection that monitor.store.migrate gives it, inside one transaction."""
+"""Run by Alembic on the connection that monitor.store.database gives it, inside one transaction."""
 
 from alembic import context
 

@@ -1,4 +1,4 @@
-"""This package reads the YAML config into frozen objects."""
+"""The YAML config, read into frozen objects."""
 
 from monitor.config.load import EVERYTHING, load
 from monitor.config.model import Model

@@ -1,4 +1,4 @@
-"""This module connects to database servers, and describes errors without revealing passwords."""
+"""Connecting to database servers, and describing their errors without revealing passwords."""
 
 import re
 import socket
@@ -48,7 +48,8 @@ def server_engine(url: sa.URL, **connect_args: object) -> sa.Engine:
 
 
 def _missing_driver(url: sa.URL, error: Exception) -> AfterscoreError:
-    spec, what = spec_of(url), f"the driver for {url.drivername}"
+    spec = spec_of(url)
+    what = f"the driver for {url.drivername}"
     if spec.extra and url.drivername == spec.default_scheme:
         return MissingPackage(what, spec.extra)
     if isinstance(error, ImportError):
@@ -60,39 +61,41 @@ def _missing_driver(url: sa.URL, error: Exception) -> AfterscoreError:
 
 
 def postgres_engine(url: sa.URL, timeout: float) -> sa.Engine:
-    patience = {"connect_timeout": str(round(min(10, max(2, timeout))))}
-    engine = server_engine(url.update_query_dict({**_LIBPQ_DEFAULTS, **patience, **url.query}))
+    """Creates an engine that gives up on a server which has vanished or frozen."""
+    connect = {"connect_timeout": str(round(min(10, max(2, timeout))))}
+    engine = server_engine(url.update_query_dict({**_LIBPQ_DEFAULTS, **connect, **url.query}))
     if engine.driver == "psycopg":
-        sa.event.listen(engine, "do_connect", partial(_connect_impatiently, with_grace(timeout)))
+        sa.event.listen(engine, "do_connect", partial(_connect_with_deadline, with_grace(timeout)))
     return engine
 
 
-def _connect_impatiently(seconds: float, _: Any, __: Any, args: Any, options: Any) -> object:
+def _connect_with_deadline(seconds: float, _: Any, __: Any, args: Any, options: Any) -> object:
     # Behind a pooler, a prepared statement may be on another connection when it is next used.
-    connection = _impatient_connection().connect(*args, **options | {"prepare_threshold": None})
-    connection.patience = seconds
+    connection = _connection_with_deadline().connect(*args, **options | {"prepare_threshold": None})
+    connection.deadline = seconds
     return connection
 
 
 @cache
-def _impatient_connection() -> Any:
+def _connection_with_deadline() -> Any:
     """Gives a psycopg connection class that hangs up when the server is silent for too long.
 
     A frozen server enforces no timeout, and its kernel still answers keepalives.
     """
     import psycopg
 
-    class Impatient(psycopg.Connection[Any]):
-        patience, hung_up = 10.0, False
+    class ConnectionWithDeadline(psycopg.Connection[Any]):
+        deadline = 10.0  # seconds
+        hung_up = False
 
         def wait(self, *args: Any, **options: Any) -> Any:
-            timer = threading.Timer(self.patience, self._hang_up)
+            timer = threading.Timer(self.deadline, self._hang_up)
             timer.start()
             try:
                 return super().wait(*args, **options)
             except psycopg.OperationalError:
                 if self.hung_up:
-                    message = f"no answer in {self.patience:g} s, which is past the timeout"
+                    message = f"no answer in {self.deadline:g} s, which is past the timeout"
                     raise psycopg.OperationalError(message) from None
                 raise
             finally:
@@ -106,11 +109,15 @@ def _impatient_connection() -> Any:
             ):
                 line.shutdown(socket.SHUT_RDWR)
 
-    return Impatient
+    return ConnectionWithDeadline
 
 
 def describe(error: BaseException, url: sa.URL | None) -> str:
-    """Gives the driver's own message on one line, without our SQL and without the URL's secrets."""
+    """Gives the driver's own message on one line, without our SQL and without the URL's secrets.
+
+    >>> describe(OSError("login with hunter2 failed"), sa.make_url("mysql://me:hunter2@db/x"))
+    'login with *** failed'
+    """
     cause = error.orig if isinstance(error, DBAPIError) else error
     message = str(cause).partition("\nLINE ")[0]
     if url:

@@ -1,4 +1,4 @@
-"""An identity says which data a model's name stands for, and which config file says so."""
+"""Which data a model's name stands for, and which config file says so."""
 
 import json
 import os
@@ -26,6 +26,12 @@ _LEFT_OUT_BY_0_2 = re.compile("pass|pwd|secret|token|key", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Identity:
+    """Which rows a config reads for a model, how it counts them, and which file says so.
+
+    The store keeps one for each name, as the name's owner. A writer compares its own with that, so
+    that two configs which share a name cannot overwrite each other's history.
+    """
+
     database: str
     """A digest of the database, or of the folder that queries over files start in."""
     tables: list[str | None]
@@ -66,10 +72,12 @@ class Identity:
         return digest(json.dumps([self.database, self.tables, self.selection, self.settings]))
 
     def is_among(self, keys: list[str]) -> bool:
+        """Says whether its `key` is one of these, as this release or 0.2 would have stored it."""
         as_in_0_2 = replace(self, database=self.database_in_0_2 or self.database)
         return self.key in keys or as_in_0_2.key in keys
 
     def is_in_the_place_of(self, owner: "Identity") -> bool:
+        """Says whether it has the owner's database and tables. A query may be over any table."""
         pairs = zip(self.tables, owner.tables, strict=True)
         return self._has_the_database_of(owner) and all(a == b or not (a and b) for a, b in pairs)
 
@@ -81,6 +89,7 @@ class Identity:
         return bool(self.edited_at.keys() & owner.edited_at.keys())
 
     def is_an_edit_of(self, owner: "Identity") -> bool:
+        """Says whether it is from a later version of the owner's file, on the same host."""
         is_newer = any(at > owner.edited_at.get(file, at) for file, at in self.edited_at.items())
         return is_newer and self.host == owner.host
 
@@ -123,7 +132,8 @@ def has_a_local_address(model: Model) -> bool:
 
 def identity_of(config: Config, model: Model) -> Identity:
     file, edited_at = config.origins.files[model.name]
-    predictions, labels, url = model.predictions, model.labels, model.source
+    predictions, labels = model.predictions, model.labels
+    url = model.source
 
     def portable(path: object) -> str:
         """A folder may be moved or copied with its SQLite store, so paths start from that."""
@@ -145,14 +155,14 @@ def identity_of(config: Config, model: Model) -> Identity:
         database = database_in_0_2 = digest(json.dumps(folder))
         where = ""
     places = [
-        table.table or (table.file and portable(table.file)) for table in (predictions, labels)
+        portable(table.file) if table.file else table.table for table in (predictions, labels)
     ]
     selection = [[table.query, table.where] for table in (predictions, labels)]
     columns = [predictions.predicted, sorted(model.scored_classes.values()), labels.label]
     return Identity(
         database=database,
         database_in_0_2=database_in_0_2,
-        tables=[place and digest(place) for place in places],
+        tables=[digest(place) if place else None for place in places],
         selection=digest(json.dumps([selection, columns])),
         settings=counting_digest(model),
         absolute_file=str(file),
@@ -169,6 +179,7 @@ def _written_source(text: str) -> str:
 
 
 def _chooses_the_data(option: str) -> bool:
+    """Says whether an option of a URL may decide which rows are read."""
     if option.lower() in CONNECTION_STRINGS:
         return True
     return not (is_secret(option) or _CONNECTION_OPTION.search(option))

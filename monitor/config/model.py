@@ -105,8 +105,9 @@ class Model(Section):
     @property
     def is_one_table(self) -> bool:
         """Says whether each label is in the row of its prediction."""
-        first, second = self.predictions, self.labels
-        return (first.origin, first.id) == (second.origin, second.id)
+        return (
+            self.predictions.origin == self.labels.origin and self.predictions.id == self.labels.id
+        )
 
     @property
     def segments(self) -> dict[str, Segment]:
@@ -119,21 +120,27 @@ class Model(Section):
 
     def segment(self, name: str) -> Segment:
         if not isinstance(name, str) or name not in self.segments:
-            if (column := str(name).partition("=")[0]) in self.segments:
+            column = str(name).partition("=")[0]
+            if column in self.segments:
                 raise UsageError(f"here --segment takes just {column!r}, and gives all its values")
-            raise UsageError(f"{name!r} is not in predictions.segments; {self._like(str(name))}")
+            raise UsageError(
+                f"{name!r} is not in predictions.segments; {self._suggest_segment(str(name))}"
+            )
         return self.segments[name]
 
     def group(self, text: str) -> Group:
         """Reads one segment value, which is given as `COLUMN=VALUE`."""
         column, equals, value = str(text).partition("=")
         if column not in self.segments:
-            raise UsageError(f"--segment takes COLUMN=VALUE; for the column, {self._like(column)}")
+            raise UsageError(
+                f"--segment takes COLUMN=VALUE; for the column, {self._suggest_segment(column)}"
+            )
         if not equals:
             raise UsageError(f"--segment takes COLUMN=VALUE; add one of the values of {column!r}")
         return Group(column, value)
 
-    def _like(self, segment: str) -> str:
+    def _suggest_segment(self, segment: str) -> str:
+        """Suggests a segment, above all one that crosses the same columns in another order."""
         columns = set(segment.split(CROSS))
         reordered = (name for name, own in self.segments.items() if set(own.columns) == columns)
         return suggest(next(reordered, segment), self.segments)
@@ -162,6 +169,7 @@ class Model(Section):
 
     @property
     def label_policy(self) -> LabelPolicy:
+        """Gives the settings by which counts are read."""
         costs = Costs(self.costs.false_positive, self.costs.false_negative) if self.costs else None
         labels = self.labels
         feed = LabelFeed(labels.unlabelled, labels.maturity, bool(labels.time), labels.complete)
@@ -180,6 +188,7 @@ class Model(Section):
 
     @property
     def alerting(self) -> AlertPolicy:
+        """Gives the settings of the detectors."""
         watched = self.watched_classes
         targets = {
             c: self.min_precision.get(c, self.min_precision.get(_EVERY_CLASS)) for c in watched
@@ -237,8 +246,11 @@ class Model(Section):
 
     def _rule_alerting_fits(self) -> None:
         watched = self.watched_classes
-        for name in self.min_precision.keys() - {_EVERY_CLASS, *watched}:
-            raise ValueError(f"min_precision: {name!r} is not watched; {suggest(name, watched)}")
+        for name in self.min_precision:
+            if name not in (_EVERY_CLASS, *watched):
+                raise ValueError(
+                    f"min_precision: {name!r} is not watched; {suggest(name, watched)}"
+                )
         require(
             self.predictions.model_version or not self.shadow_versions,
             "shadow_versions needs predictions.model_version",
@@ -265,10 +277,11 @@ class Model(Section):
             self.predictions.predicted or not self.predictions.decisions,
             "decisions needs predicted",
         )
-        for name in set(self.predictions.decisions.values()) - set(self.classes):
-            raise ValueError(
-                f"predictions.decisions: {name!r} is no class; {suggest(name, self.classes)}"
-            )
+        for name in self.predictions.decisions.values():
+            if name not in self.classes:
+                raise ValueError(
+                    f"predictions.decisions: {name!r} is no class; {suggest(name, self.classes)}"
+                )
 
     def _rule_tables_can_be_joined(self) -> None:
         tables = self.predictions, self.labels
@@ -288,7 +301,8 @@ class Model(Section):
         )
 
     def _rule_classes_fit(self) -> None:
-        listed, positive = self.listed_classes, self.listed_positive
+        listed = self.listed_classes
+        positive = self.listed_positive
         if listed:
             require(2 <= len(listed) <= MAX_CLASSES, f"classes must list 2 to {MAX_CLASSES} names")
             require(len(set(listed)) == len(listed), "classes names a class twice")
@@ -320,7 +334,8 @@ class Model(Section):
             )
 
     def _rule_thresholds_fit(self) -> None:
-        predictions, top = self.predictions, self.predictions.top_score
+        predictions = self.predictions
+        top = predictions.top_score
         if predictions.score and not predictions.predicted and top is None:
             require(self.threshold, "raw scores have no default threshold; set threshold")
         if self.threshold:

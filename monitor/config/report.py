@@ -1,17 +1,11 @@
-"""These config keys say when the weekly report is made, and where it goes."""
+"""The config keys that say when the weekly report is made, and where it goes."""
 
 import re
 from datetime import time
 from typing import Annotated, Literal, get_args
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PlainValidator,
-    SecretStr,
-)
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, SecretStr
 
 from monitor.config.section import Section, require
 from monitor.config.values import Name, as_list, as_text
@@ -60,7 +54,7 @@ class Email(Section):
     password: Annotated[SecretStr, BeforeValidator(as_text)] | None = None
     sender: Mailbox = Field(alias="from")
     to: Mailboxes = ()
-    """Those who get the report on all models."""
+    """The recipients of the report on all models."""
 
     @property
     def port(self) -> int:
@@ -101,6 +95,6 @@ class Owners(Section):
 
 
 class ModelReport(Chat):
-    """These keys say who gets a report on a model, without the models that are not theirs."""
+    """The keys that say who gets a report on a model, without the models that are not theirs."""
 
     email: Owners | None = None

@@ -1,4 +1,4 @@
-"""This module defines the top level of the config."""
+"""The top level of the config, and what is known of how it was read."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +35,7 @@ class Unset(NamedTuple):
     """A variable or a secret's file that could not be had."""
 
     need: Need | None
+    """None if every command needs it."""
     model: object
     problem: str
 
@@ -63,7 +64,7 @@ class Origins:
 
 
 class Links(Section):
-    """These are addresses for alerts and delivered reports to link to, in place of our pages."""
+    """Addresses for alerts and delivered reports to link to, in place of our pages."""
 
     dashboard: str | None = None
     runbooks: str | None = None
@@ -71,6 +72,8 @@ class Links(Section):
 
 
 class Config(Section):
+    """The models, and the keys that they share. Counting sees nothing but a `Model`."""
+
     store: Url = Field("sqlite:///afterscore.db", validate_default=True)
     every: Annotated[Duration, Field(gt=0)] = 300
     listen: Listen = DEFAULT_LISTEN
@@ -93,6 +96,7 @@ class Config(Section):
         return self
 
     def missing_secrets(self, need: Need, model: str | None = None) -> list[str]:
+        """Says of each secret that this needs, for one model or for all, why it is missing."""
         unset = (x for x in self.origins.unset if model in (None, as_text(x.model)) or not x.model)
         return [x.problem for x in unset if x.need == need]
 
@@ -140,7 +144,8 @@ class Config(Section):
     @field_validator("store")
     @classmethod
     def _known_store(cls, url: URL) -> URL:
-        name, known = url.get_backend_name(), ("sqlite", "postgresql")
+        name = url.get_backend_name()
+        known = ("sqlite", "postgresql")
         require(name in known, f"{name!r} is not supported here; {suggest(name, known)}")
         return url
 
@@ -150,7 +155,7 @@ class Config(Section):
             raise ValueError(f"models.{own[0]}.report.email needs the mail server in report.email")
 
     @model_validator(mode="after")
-    def _tell_models_their_name_and_zone(self) -> Self:
+    def _give_models_their_name_and_zone(self) -> Self:
         for name, model in self.models.items():
             inherited: dict[str, Any] = {"name": name}
             if "timezone" not in model.model_fields_set:

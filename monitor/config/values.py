@@ -52,6 +52,11 @@ class Address(NamedTuple):
 
 
 def _duration(value: object) -> float:
+    """Reads a duration as seconds.
+
+    >>> _duration("1h 30m")
+    5400.0
+    """
     if isinstance(value, timedelta):
         value = f"{value.total_seconds():f}s"
     if str(value) == "0":
@@ -79,6 +84,7 @@ def as_text(value: object) -> object:
 
 
 def as_list(value: object) -> Sequence[Any]:
+    """Lets one value stand where a list is expected."""
     return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
@@ -121,7 +127,8 @@ def _label_name(name: str) -> str:
 def _mark(value: object) -> str | None:
     if value in (None, ""):  # as from a variable that is set only for one deployment
         return None
-    if not re.fullmatch("[0-9a-f]{8}", mark := str(value).strip().lower()):
+    mark = str(value).strip().lower()
+    if not re.fullmatch("[0-9a-f]{8}", mark):
         raise ValueError("not a mark; a refused pass prints it, as eight digits and letters a to f")
     return mark
 
@@ -150,7 +157,8 @@ def is_remote(file: str) -> bool:
 def _file(value: object, info: ValidationInfo) -> str:
     if not isinstance(value, str | Path) or not value:
         raise ValueError("expected a path, such as logs/*.parquet or s3://bucket/logs")
-    if not is_remote(path := str(value).removeprefix("file://")):
+    path = str(value).removeprefix("file://")
+    if not is_remote(path):
         return str(_beside_config(path, info))
     if path.startswith("http"):
         raise ValueError(
@@ -180,7 +188,8 @@ def _url(value: object, info: ValidationInfo) -> URL:
         ) from None
     is_file = is_a_file(url)
     _refuse_split_secrets(str(value), url)
-    if url.host and str(value).count("@") > (url.username.count("@") + 1 if url.username else 0):
+    ats_in_login = url.username.count("@") + 1 if url.username else 0
+    if url.host and str(value).count("@") > ats_in_login:
         raise ValueError("the URL has more than one @; in a password write @ as %40 and / as %2F")
     if not url.host and re.search(":.*@", url.database or "") and not is_file:
         raise ValueError("the URL has a login where its database belongs; check its slashes")

@@ -80,7 +80,7 @@ class Tls(Section):
 
 class Http(Section):
     http2: bool = False
-    """It is accepted for the sake of shared files. The server speaks HTTP/1.1 either way."""
+    """Accepted for the sake of shared files. The server speaks HTTP/1.1 either way."""
     headers: dict[_Header, Annotated[Text, AfterValidator(_one_line)]] = {}
 
 

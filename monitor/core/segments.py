@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 CROSS = "+"
-"""This joins the names of crossed columns, and their values: `country+channel` may be `US+web`."""
+"""Joins the names of crossed columns, and their values: `country+channel` may be `US+web`."""
 ESCAPES = {"\\": "\\\\", CROSS: f"\\{CROSS}"}
 """The replacements, in this order, that keep a value's own plus apart from that one."""
 NOT_A_NUMBER = "(not a number)"
@@ -15,7 +15,14 @@ NOT_A_NUMBER = "(not a number)"
 
 @dataclass(frozen=True)
 class Segment:
-    """A segment splits predictions by one column, or by the combinations of several."""
+    """A split of predictions by one column, or by the combinations of several.
+
+    >>> crossed = Segment(("language", "channel"))
+    >>> crossed.name, crossed.value_of({"language": "C", "channel": "web"})
+    ('language+channel', 'C+web')
+    >>> crossed.by_column(crossed.value_of({"language": "C++", "channel": "web"}))
+    {'language': 'C++', 'channel': 'web'}
+    """
 
     columns: tuple[str, ...]
     bands: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
@@ -32,12 +39,13 @@ class Segment:
     def value_of(self, by_column: Mapping[str, str]) -> str:
         """Gives the segment's value, from the value or the band of each column."""
         parts = [by_column.get(column, "") for column in self.columns]
-        for old, new in ESCAPES.items() if self.is_crossed else ():
-            parts = [part.replace(old, new) for part in parts]
+        if self.is_crossed:
+            for old, new in ESCAPES.items():
+                parts = [part.replace(old, new) for part in parts]
         return CROSS.join(parts)
 
     def by_column(self, value: str) -> dict[str, str]:
-        """Takes a value apart again."""
+        """Takes a segment's value apart, into that of each column."""
         if not self.is_crossed:
             return {self.name: value}
         parts = re.findall(r"(?:\\.|[^\\+])+", value, re.DOTALL)
@@ -56,6 +64,10 @@ class Segment:
 
 
 def band_names(edges: Sequence[float]) -> list[str]:
-    """Names the bands between these edges: `<10`, `10 to <100` and `>=100`."""
+    """Names the bands between these edges.
+
+    >>> band_names([10.0, 100.0])
+    ['<10', '10 to <100', '>=100']
+    """
     ends = [repr(edge).removesuffix(".0").replace("e+", "e") for edge in edges]
     return [f"<{ends[0]}", *(f"{low} to <{high}" for low, high in pairwise(ends)), f">={ends[-1]}"]

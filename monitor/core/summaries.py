@@ -152,6 +152,10 @@ class SummarySpec:
         return ["day", *(name for name, column in self.columns.items() if column.role == "key")]
 
     @property
+    def own_keys(self) -> list[str]:
+        return [column.name for column in self.own if column.role == "key"]
+
+    @property
     def has_hours(self) -> bool:
         return _HOUR in self.own
 

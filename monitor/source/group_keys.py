@@ -40,8 +40,9 @@ def segment_values(model: Model, rows: sa.FromClause) -> dict[str, Sql]:
     aliases = dict(zip(config.segment_columns, segment_columns(model), strict=True))
     for name, segment in config.segments.items():
         parts = [tidy(rows.c[aliases[column]]) for column in segment.columns]
-        for old, new in ESCAPES.items() if segment.is_crossed else ():
-            parts = [sa.func.replace(part, old, new) for part in parts]
+        if segment.is_crossed:
+            for old, new in ESCAPES.items():
+                parts = [sa.func.replace(part, old, new) for part in parts]
         found[name] = joined_text(parts, CROSS)
     return found
 

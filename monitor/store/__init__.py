@@ -1,4 +1,4 @@
-"""The store is Afterscore's own tables, in SQLite or PostgreSQL."""
+"""The store: Afterscore's own tables, in SQLite or PostgreSQL."""
 
 from monitor.store.archive import Archive
 from monitor.store.database import Store, open_store, scratch_writer

@@ -1,4 +1,4 @@
-"""The archive keeps the weekly reports that have been made, and where each has been sent."""
+"""The weekly reports that have been made, and where each has been sent."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from monitor.store.tables import reports
 
 @dataclass(frozen=True)
 class Archive:
-    """An archive reads and writes the stored reports that cover any of `models`.
+    """Reads and writes the stored reports that cover any of `models`.
 
     It lists no others, as configs with other models may share the store.
     """
@@ -38,13 +38,13 @@ class Archive:
         with self.connection.begin():
             return list(map(codecs.VERDICT.decode, self.connection.scalar(select) or ()))
 
-    def add(self, made: Sequence[tuple[Edition, Contents]]) -> None:
+    def add(self, new: Sequence[tuple[Edition, Contents]]) -> None:
         """Stores editions together, replacing unscheduled ones of their week and their passes."""
-        same = [(edition.week, edition.as_of, False) for edition, _ in made]
-        copies = [e.id for e in self.editions() if (e.week, e.as_of, e.scheduled) in same]
+        replaced = [(edition.week, edition.as_of, False) for edition, _ in new]
+        copies = [e.id for e in self.editions() if (e.week, e.as_of, e.scheduled) in replaced]
         with self.connection.begin():
             self.connection.execute(reports.delete().where(reports.c.id.in_(copies)))
-            self.connection.execute(reports.insert(), [codecs.encode_report(*x) for x in made])
+            self.connection.execute(reports.insert(), [codecs.encode_report(*x) for x in new])
 
     def note_delivery(self, edition: Edition) -> None:
         update = reports.update().where(reports.c.id == edition.id)

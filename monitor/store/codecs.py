@@ -92,6 +92,11 @@ def _upgrade_alert(record: Row) -> Row:
     return {**record, "pages": pages}
 
 
+def _upgrade_identity(record: Row) -> Row:
+    """Version 1 had no mark."""
+    return {**record, "mark": IDENTITY.decode({**record, "version": 2}).with_a_mark().mark}
+
+
 def _upgrade_scan(record: Row) -> Row:
     """Version 2 called a day's checksum its mark, and kept the recent rows as two lists.
 
@@ -110,11 +115,11 @@ ACCEPTANCE = Codec(Acceptance, "an acceptance", version=2)
 STATUS = Codec(Status, "a detector's state", version=2, upgrade=_upgrade_status)
 SCAN = Codec(ChangeScan, "a scan of the source", version=3, upgrade=_upgrade_scan, mode="json")
 VERDICT = Codec(Verdict, "a report", version=1)
+IDENTITY = Codec(Identity, "a model's owner", version=2, upgrade=_upgrade_identity)
 EDITION = Codec(Edition, "a report")
 
-# These four need a further step, which the functions below take.
+# These three need a further step, which the functions below take.
 _ALERT = Codec(Alert, "an alert", version=2, upgrade=_upgrade_alert)
-_IDENTITY = Codec(Identity, "a model's owner", version=2)
 _DAY = Codec(StoredDay, "a day")
 _PASS = Codec(LastPass, "a pass")
 
@@ -139,15 +144,6 @@ def decode_alert(record: Row) -> Alert:
     return _ALERT.decode(record)
 
 
-def encode_identity(identity: Identity) -> Json:
-    return _IDENTITY.encode(identity)
-
-
-def decode_identity(record: Row) -> Identity:
-    identity = _IDENTITY.decode(record)
-    return identity.with_a_mark() if _IDENTITY.version_of(record) == 1 else identity
-
-
 def encode_day(day: StoredDay) -> Json:
     """Stores only the digest of a day's settings. Their text is in a table of its own."""
     return _DAY.encode(day) | {"settings": day.settings.digest}
@@ -162,8 +158,6 @@ def encode_pass(last_pass: LastPass) -> Json:
     row = _PASS.encode(last_pass)
     for record in (*row["feeds"].values(), *row["shortfalls"]):
         record["version"] = 1
-    for feed in row["feeds"].values():
-        feed.pop("shortfall", None)  # REMOVE: once Feed excludes it
     return row
 
 

@@ -1,4 +1,4 @@
-"""This module opens the store, and hands out readers and writers."""
+"""Opening the store, bringing it up to this release's format, and handing out access to it."""
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -12,52 +12,54 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.engines import describe, postgres_engine
 from monitor.errors import AfterscoreError
-from monitor.store import migrate, tables
+from monitor.store import tables
 from monitor.store.archive import Archive
 from monitor.store.locks import LockError, locked
 from monitor.store.reader import Reader
 from monitor.store.writer import Writer
 
-_PATIENCE = 60.0
-_PATIENCE_OF_A_TRIAL = 3.0
-_PATIENCE_WITH_A_MIGRATION = 3600.0
+_TIMEOUT = 60.0
+_TRIAL_TIMEOUT = 3.0
+_MIGRATION_TIMEOUT = 3600.0
 
 
 @dataclass(frozen=True)
 class Store:
+    """The address of a store. Each use of it has a connection of its own."""
+
     url: sa.URL
 
     @contextmanager
-    def reading(self, model: str, timeout: float = _PATIENCE) -> Iterator[Reader]:
+    def reading(self, model: str, timeout: float = _TIMEOUT) -> Iterator[Reader]:
         with self._connect(timeout, writes=False) as connection, connection.begin():
             yield Reader(connection, model)
 
     @contextmanager
     def reading_each(self, models: Iterable[str]) -> Iterator[list[Reader]]:
-        with self._connect(_PATIENCE, writes=False) as connection, connection.begin():
+        with self._connect(_TIMEOUT, writes=False) as connection, connection.begin():
             yield [Reader(connection, model) for model in models]
 
     def models(self) -> list[str]:
         """Lists the models of which anything has been counted, whichever config they are from."""
         names = sa.union(*(sa.select(table.c.model) for table in (tables.passes, tables.days)))
-        with self._connect(_PATIENCE, writes=False) as connection, connection.begin():
+        with self._connect(_TIMEOUT, writes=False) as connection, connection.begin():
             return sorted(connection.scalars(names))
 
     @contextmanager
-    def writing(self, model: str, wait: float = 0, timeout: float = _PATIENCE) -> Iterator[Writer]:
+    def writing(self, model: str, wait: float = 0, timeout: float = _TIMEOUT) -> Iterator[Writer]:
         """Locks a model and gives its writer.
 
         Raises Busy if another writer still holds the model after `wait` seconds.
         """
         with self._connect(timeout) as connection, locked(connection, f"model {model}", wait):
             with connection.begin():
-                migrate.is_current(connection)  # a newer release may have been here since we began
+                _has_our_format(connection)  # a newer release may have been here since we began
             yield Writer(connection, model)
 
     @contextmanager
     def archive(self, models: Collection[str]) -> Iterator[Archive]:
         """Opens the archive of reports for reading, without a lock."""
-        with self._connect(_PATIENCE, writes=False) as connection:
+        with self._connect(_TIMEOUT, writes=False) as connection:
             yield Archive(connection, models)
 
     @contextmanager
@@ -66,10 +68,10 @@ class Store:
 
         Raises Busy if another process is still making or sending reports after `wait` seconds.
         """
-        with self._connect(_PATIENCE) as connection, locked(connection, "the reports", wait):
+        with self._connect(_TIMEOUT) as connection, locked(connection, "the reports", wait):
             yield Archive(connection, models)
 
-    def is_current(self, timeout: float = _PATIENCE) -> bool:
+    def is_current(self, timeout: float = _TIMEOUT) -> bool:
         """Tells whether the store exists and has this release's format, and changes nothing.
 
         It fails if the store is out of reach, or from a newer release.
@@ -79,24 +81,24 @@ class Store:
         if self._file and not self._file.exists():
             return False
         with self._connect(timeout, writes=False) as connection, connection.begin():
-            return migrate.is_current(connection)
+            return _has_our_format(connection)
 
     def try_locking(self) -> None:
         """Raises an error if a PostgreSQL store could not be written while it is locked."""
         if not self._file:
             with (
-                self._connect(_PATIENCE_OF_A_TRIAL) as link,
+                self._connect(_TRIAL_TIMEOUT) as link,
                 locked(link, uuid4().hex, 0),
                 link.begin(),
             ):
                 pass
 
     def upgrade(self) -> None:
-        patience = _PATIENCE_WITH_A_MIGRATION
-        with self._connect(patience) as link, locked(link, "the schema", patience), link.begin():
-            migrate.upgrade(link)
+        timeout = _MIGRATION_TIMEOUT
+        with self._connect(timeout) as link, locked(link, "the schema", timeout), link.begin():
+            _migrate(link)
 
-    def engine(self, timeout: float = _PATIENCE) -> sa.Engine:
+    def engine(self, timeout: float = _TIMEOUT) -> sa.Engine:
         if not self._file:
             return postgres_engine(self.url, timeout)
         options = {"timeout": timeout, "isolation_level": None}
@@ -130,6 +132,31 @@ class Store:
             ) from None
 
 
+def _has_our_format(connection: sa.Connection) -> bool:
+    """Says whether the store needs no migration. Raises an error if it has a newer format."""
+    if not sa.inspect(connection).has_table(tables.VERSION_TABLE):
+        return False
+    found = connection.scalar(
+        sa.select(sa.column("version_num")).select_from(sa.table(tables.VERSION_TABLE))
+    )
+    if found and found > tables.FORMAT:
+        raise AfterscoreError(
+            f"the store has format {found}, from a newer release; upgrade Afterscore"
+        )
+    return bool(found == tables.FORMAT)
+
+
+def _migrate(connection: sa.Connection) -> None:
+    from alembic import command, config  # slow to load, and seldom needed
+
+    # A wheel carries the migrations inside the package; a checkout has them at the top.
+    packaged = Path(__file__).with_name("migrations")
+    folder = packaged if packaged.is_dir() else Path(__file__).parents[2] / "migrations"
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(folder).replace("%", "%%"))
+    command.upgrade(settings, "head")
+
+
 def _write_ahead(connection: sa.Connection, timeout: float) -> None:
     """Puts SQLite in WAL mode, in which readers and the writer never wait for each other."""
     if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
@@ -148,7 +175,7 @@ def _limit(timeout: float, connection: sa.Connection) -> None:
 _engine = lru_cache(16)(Store.engine)
 
 
-def open_store(url: sa.URL, timeout: float = _PATIENCE) -> Store:
+def open_store(url: sa.URL, timeout: float = _TIMEOUT) -> Store:
     """Opens the store, and creates or upgrades its tables as needed."""
     store = Store(url)
     if not store.is_current(timeout):

@@ -1,4 +1,4 @@
-"""These are named locks across processes. They die with their holder, so a crash leaves none."""
+"""Named locks across processes. They die with their holder, so a crash leaves none."""
 
 import hashlib
 import logging
@@ -41,7 +41,8 @@ def locked(connection: sa.Connection, name: str, wait: float) -> Iterator[None]:
         lock = _transaction_lock if _is_pooled(connection) else _session_lock
     with lock(connection, name) as acquire:
         deadline = time.monotonic() + wait
-        if not (acquired := acquire()) and wait:
+        acquired = acquire()
+        if wait and not acquired:
             log.info("waiting for another process that is writing %s", name)
         while not acquired:
             if time.monotonic() >= deadline:
@@ -124,7 +125,7 @@ def _key(name: str) -> sa.ColumnElement[Any]:
 
 
 def _is_pooled(connection: sa.Connection) -> bool:
-    """A pooler gives each client a process id of its own making."""
+    """Says whether a pooler is in between. One gives each client a made-up process id."""
     with connection.begin():
         driver: Any = connection.connection.driver_connection
         return bool(

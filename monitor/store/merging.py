@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.core import scans
-from monitor.core.arrays import Bools, Floats, Ints
-from monitor.core.combinations import numbered
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes
 from monitor.core.summaries import SUMMARIES, Cap, Summaries, SummarySpec
 from monitor.store.packing import Columns, columns_of
 
@@ -65,8 +64,8 @@ def _share_ranges(spec: SummarySpec, rows: pd.DataFrame, days: list[date]) -> pd
         return rows
     # A threshold may lie within a bin, so the rows predicted as the scored class are kept apart.
     is_flag = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
-    keys = ["day", "version", *(column.name for column in spec.own if column.role == "key")]
-    bins = numbered([is_flag, *(rows[key] for key in keys)])
+    keys = ["day", "version", *spec.own_keys]
+    bins = combination_codes([is_flag, *(rows[key] for key in keys)])
     ranges = {}
     for column in spec.own:
         if pick := _EXTREMES.get(column.role):
@@ -96,7 +95,7 @@ def _added_up(spec: SummarySpec, rows: Columns, origin: Ints) -> tuple[Columns, 
 
     It also marks the groups that more rows leave than they had, and those that lose an extreme.
     """
-    group = numbered(rows[key] for key in spec.keys)
+    group = combination_codes(rows[key] for key in spec.keys)
     _, first = np.unique(group, return_index=True)
     groups = len(first)
     sign = np.where(origin == _LEAVING, -1, 1)
@@ -123,8 +122,10 @@ def _apply_cap(spec: SummarySpec, cap: Cap, rows: Columns, origin: Ints) -> Bool
 
     While a day gets labels but no predictions, its largest values stay the same.
     """
-    scope = numbered(rows[key] for key in (["day", "segment"] if spec.by_segment else ["day"]))
-    value = numbered([scope, rows[cap.column]])
+    scope = combination_codes(
+        rows[key] for key in (["day", "segment"] if spec.by_segment else ["day"])
+    )
+    value = combination_codes([scope, rows[cap.column]])
     is_kept = np.bincount(value, origin == _STORED) > 0
     scope_of_value = scope[np.unique(value, return_index=True)[1]]
     is_over = (np.bincount(scope_of_value) > cap.limit)[scope]

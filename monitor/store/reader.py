@@ -59,7 +59,7 @@ class Reader:
 
     def owner(self) -> Identity | None:
         record = self.connection.scalar(self._select(tables.owners, tables.owners.c.record))
-        return codecs.decode_identity(record) if record else None
+        return codecs.IDENTITY.decode(record) if record else None
 
     def extent(self) -> Extent:
         days = tables.days.c

@@ -1,4 +1,4 @@
-"""These are the records that the store keeps besides counts."""
+"""The records that the store keeps besides counts. codecs.py says how their fields are stored."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -10,16 +10,16 @@ import pandas as pd
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.feeds import Feed
 from monitor.core.findings import Level as Level  # FORWARD
-from monitor.core.labels import LabelTimes, Shortfall
+from monitor.core.labels import FeedState, LabelTimes, Shortfall
 
 Hold = Literal["retention", "reload"]
+"""Why a day keeps its stored counts: the source has purged its rows, or seems to be reloading."""
 
 
 @dataclass(frozen=True)
 class StoredDay:
-    """This is the record of one counted day: its totals, its fingerprint and whether it is held."""
+    """The record of one counted day: its totals, its fingerprint and whether it is held."""
 
     day: date
     starts_at: int
@@ -32,15 +32,16 @@ class StoredDay:
     dated: bool
     settings: Fingerprint
     revision: str = field(metadata={"alias": "fingerprint"})
-    """This identifies the state of the source, and the fingerprint, when we last looked.
+    """Identifies the state of the source, and the settings, when a pass last looked at the day.
 
     It is updated whether or not the counts were replaced.
     """
     counted_at: float
     predictions: int
     labels: int
-    """This counts the predictions whose label is a known class."""
+    """The number of predictions whose label is a known class."""
     most_predictions: int
+    """The most that the day has had, by which a loss of rows is told. Likewise `most_labels`."""
     most_labels: int
     repeats: int
     unusable_scores: int
@@ -55,11 +56,11 @@ class StoredDay:
     """Whether it was counted before the store kept who gets a label, and so as if evenly."""
     held: Hold | None = None
     held_clock: float | None = None
-    """This is the label clock when the day was last whole. A held day matures no further."""
+    """The label clock when the day was last whole. A held day matures no further."""
 
 
 class Extent(NamedTuple):
-    """This is how much the store holds of one model."""
+    """How much the store holds of one model."""
 
     days: int
     first_day: date | None
@@ -70,7 +71,7 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class Cause:
-    """A cause says why some rows are unusable, if that is known, and how many there were then."""
+    """Why some rows are unusable, if that is known, and how many there were then."""
 
     rows: int
     text: str
@@ -81,7 +82,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class LastPass:
-    """This is the record of a model's newest finished pass.
+    """The record of a model's newest finished pass.
 
     It is written only when a pass has finished, so the label clock never runs ahead of the counts.
     """
@@ -94,19 +95,21 @@ class LastPass:
     last_flagged_label: float | None
     last_unflagged_label: float | None
     skipped: dict[str, int]
-    feeds: dict[str, Feed]
+    """The number of rows that are in no window, by reason."""
+    feeds: dict[str, FeedState]
     causes: dict[str, Cause]
     shortfalls: tuple[Shortfall, ...] = ()
     """The stretches in which too few labels came, oldest first."""
 
     @property
-    def judged_feeds(self) -> dict[str, Feed]:
-        """Gives the feeds, of which one counts as stalled since any shortfall that needs a look."""
+    def judged_feeds(self) -> dict[str, FeedState]:
+        """Gives the feeds, with one of labels marked as stalled if a shortfall raises an alert."""
         names = [n for n in ("unflagged_labels", "flagged_labels", "labels") if n in self.feeds]
-        unseen = [one for one in self.shortfalls if one.raises_an_alert]
-        if not (unseen and names) or self.feeds[names[0]].is_stalled(self.as_of):
+        alerting = [shortfall for shortfall in self.shortfalls if shortfall.raises_an_alert]
+        if not (alerting and names) or self.feeds[names[0]].is_stalled(self.as_of):
             return self.feeds
-        return self.feeds | {names[0]: Feed(unseen[-1].since or 0, 0, shortfall=unseen[-1])}
+        newest = alerting[-1]
+        return self.feeds | {names[0]: FeedState(newest.since or 0, 0, shortfall=newest)}
 
     @property
     def label_times(self) -> LabelTimes:
@@ -120,11 +123,11 @@ class LastPass:
         """Gives the label clock, or the start of a shortfall that still goes on."""
         clock = self.label_clock(model)
         ongoing = (one.since for one in self.shortfalls if one.since and one.until is None)
-        return clock and min([clock, *ongoing])
+        return min([clock, *ongoing]) if clock else clock
 
 
 class Sample(NamedTuple):
-    """A sample is the value of one Prometheus series in a pass's snapshot of its gauges."""
+    """The value of one Prometheus series in a pass's snapshot of its gauges."""
 
     name: str
     labels: dict[str, str]
@@ -133,12 +136,12 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True)
 class ViewRows:
-    """This is an update to the rows behind the SQL views."""
+    """An update to the rows behind the SQL views."""
 
     signatures: dict[str, int]
-    """This maps each day to a number that changes whenever the day's figures may have."""
+    """Maps each day to a number that changes whenever the day's figures may have."""
     replaced: dict[str, list[date]]
-    """This maps each kind of period to the first days of the periods that `rows` replace."""
+    """Maps each kind of period to the first days of the periods that `rows` replace."""
     rows: list[pd.DataFrame]
 
 
@@ -155,14 +158,14 @@ class Assessment:
 
 WAITING: Final = "not known"
 StatedValue = float | Literal["not known"] | None
-"""This is a count or a metric as a report gave it. None is a metric that was undefined."""
+"""A count or a metric as a report gave it. None is a metric that was undefined."""
 Stated = dict[str, dict[str, StatedValue]]
-"""This is what a report said of one model: by the ISO date of each Monday, and then by name."""
+"""What a report said of one model: by the ISO date of each Monday, and then by name."""
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A verdict is what a weekly report says of one model at its top, and in mail or chat."""
+    """What a weekly report says of one model at its top, and in mail or chat."""
 
     model: str
     level: Level
@@ -173,25 +176,25 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Edition:
-    """An edition is one making of a week's report, with the state of its delivery."""
+    """One making of a week's report, with the state of its delivery."""
 
     week: date
     made_at: float
     scheduled: bool
     as_of: dict[str, float]
-    """This maps each model to the time of the pass that the report was made from, or to 0."""
+    """Maps each model to the time of the pass that the report was made from, or to 0."""
     owed: list[str] = field(default_factory=list)
-    """These are the ids of the recipients to whom the report has yet to be delivered."""
+    """The ids of the recipients to whom the report has yet to be delivered."""
     sent: list[str] = field(default_factory=list)
-    """These are the mail addresses to which the report has been delivered."""
+    """The mail addresses to which the report has been delivered."""
     id: str = field(default_factory=lambda: uuid4().hex)
 
 
 @dataclass(frozen=True)
 class Contents:
-    """This is the body of an edition: its figures, its verdicts and its HTML page."""
+    """The body of an edition: its figures, its verdicts and its HTML page."""
 
     figures: dict[str, Stated]
-    """This maps each model to what was said of each week, for the next report to restate."""
+    """Maps each model to what was said of each week, for the next report to restate."""
     verdicts: list[Verdict]
     page: str

@@ -106,7 +106,7 @@ class Writer:
         """Notes which data the model's name stands for."""
         with self.connection.begin():
             self._delete(tables.owners)
-            self._insert(tables.owners, [{"record": codecs.encode_identity(owner)}])
+            self._insert(tables.owners, [{"record": codecs.IDENTITY.encode(owner)}])
 
     def rename(self, name: str) -> None:
         """Moves everything of the model to a name that has nothing stored, in one transaction."""

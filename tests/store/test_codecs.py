@@ -160,7 +160,7 @@ JSON_RECORDS = {
     "acceptance": (ACCEPTANCE, codecs.ACCEPTANCE.decode, codecs.ACCEPTANCE.encode),
     "scan": (SCAN, codecs.SCAN.decode, codecs.SCAN.encode),
     "verdict": (VERDICT, codecs.VERDICT.decode, codecs.VERDICT.encode),
-    "owner": (OWNER, codecs.decode_identity, codecs.encode_identity),
+    "owner": (OWNER, codecs.IDENTITY.decode, codecs.IDENTITY.encode),
 }
 
 
@@ -262,4 +262,4 @@ def test_a_scan_of_version_2_is_upgraded():
 
 
 def test_an_owner_of_version_1_gets_a_mark():
-    assert codecs.decode_identity(OWNER_1).mark.startswith("f")
+    assert codecs.IDENTITY.decode(OWNER_1).mark.startswith("f")
