@@ -126,6 +126,16 @@ def test_any_other_change_shows_within_a_day_and_each_pass_takes_a_share(project
     assert busy(project, "tp")[0] == 19
 
 
+def test_scheduled_rechecks_alone_are_not_logged(project):
+    count(project, indexed=False)
+    result = project.run(at(121, 12))
+    assert "recounted 5 of 6 days" in result.stdout
+    assert "reasons for recounts" not in result.stderr
+    project.sql(f"INSERT INTO labels VALUES ({project.waiting[0]['id']}, 0, '{at(115)}')")
+    said = project.run(at(122, 12)).stderr
+    assert "late_labels (2025-03-03), scheduled (5 days, 2025-04-22 to 2025-06-30)" in said
+
+
 def test_the_backlog_of_a_long_stall_is_found_before_the_clock_moves(project):
     project.configure(labels={"maturity": "3d", "unlabelled": "negative"})
     made = [row for day in range(30) for row in rows(1, 1, 1, time=at(day))]

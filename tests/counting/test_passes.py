@@ -7,6 +7,7 @@ from project import at, cells, matrix, pick, rows
 
 from monitor.config import load
 from monitor.core import scans
+from monitor.counting import incremental, plan
 from monitor.pipeline.passes import run_pass
 from monitor.store import open_store, tables
 
@@ -57,6 +58,15 @@ def test_one_pass_catches_up_after_downtime(project):
     assert cells(project.total()) == (100, 50, 50, 50)
 
 
+def test_a_pass_logs_why_it_recounts_unless_it_is_the_first_or_idle(project):
+    project.load(traffic(3), rows(1, 1, 1, delay=20), matrix(tp=1, time=at(9)))
+    assert "reasons for recounts" not in project.run(at(5)).stderr
+    assert "reasons for recounts" not in project.run(at(6)).stderr
+    said = project.run(at(30)).stderr
+    assert "m: reasons for recounts: new_day (2025-03-12), rows_changed (2025-03-03)\n" in said
+    assert "full (4 days, 2025-03-03 to 2025-03-12)" in project.run(at(30), "--full").stderr
+
+
 def interrupt(project, now):
     def progress(done, due):
         if done:
@@ -73,6 +83,18 @@ def test_a_first_pass_commits_as_it_goes_and_resumes(each_store):
     assert "no pass over m has finished" in each_store.command("show", "m", exits=1).stderr
     assert "recounted 39 of 70 days" in each_store.run(at(80)).stdout
     assert cells(each_store.total()) == (140, 70, 70, 70)
+
+
+def test_the_reason_for_a_recount_outlives_an_interrupted_pass(project, monkeypatch):
+    monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
+    monkeypatch.setattr(plan, "_BATCH_DAYS", 1)
+    project.load(traffic(3))
+    project.run(at(3))
+    project.load(traffic(3), traffic(3))
+    monkeypatch.setattr(incremental, "days_to_recheck", lambda *_: {at(0).date(), at(1).date()})
+    interrupt(project, at(3, 1))
+    monkeypatch.setattr(incremental, "days_to_recheck", lambda *_: set())
+    assert "late_predictions (2 days, 2025-03-04 to 2025-03-05)" in project.run(at(3, 1)).stderr
 
 
 def test_an_interrupted_pass_does_not_move_the_label_clock(project):
