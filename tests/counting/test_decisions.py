@@ -19,7 +19,13 @@ from monitor.store import LastPass, StoredDay
 
 def model_with(predictions=(), **keys):
     predictions = {"id": "id", "time": "time", "predicted": "predicted", **dict(predictions)}
-    labels = {"id": "id", "label": "label", "time": "at", "maturity": "30d", "unlabelled": "sampled"}
+    labels = {
+        "id": "id",
+        "label": "label",
+        "time": "at",
+        "maturity": "30d",
+        "unlabelled": "sampled",
+    }
     return model_for_frames({"predictions": predictions, "labels": labels, **keys})
 
 
