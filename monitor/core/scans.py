@@ -177,10 +177,6 @@ class ChangeScan:
     load: Load | None = None
 
     @property
-    def is_small(self) -> bool:  # REMOVE: Counting.counts_may_be_stale
-        return self.tracking is None
-
-    @property
     def rows(self) -> int:
         return sum(day.rows for day in self.days.values())
 

@@ -174,7 +174,7 @@ class Incremental(Strategy):
         if not (days and last):
             return [], None
         with writer.reading() as reader:
-            stored = reader.settled(days, last.past_cutoff)
+            stored = reader.at_cutoff(days, last.past_cutoff)
             features = reader.summary("features", days)
         failed: set[date] = set()
         if last.cutoff != scan.cutoff:

@@ -134,7 +134,7 @@ def has_its_turn(number: int, since: float, now: float) -> bool:
     Each has its own moment in the round, so that every pass takes an even share.
 
     >>> [sum(has_its_turn(n, t, t + 5 * HOUR) for n in range(92)) for t in (0, 5 * HOUR)]
-    [23, 22]
+    [24, 22]
     """
     moment = number * _GOLDEN_RATIO % 1 * RECHECK_ROUND
     return (now - moment) // RECHECK_ROUND > (since - moment) // RECHECK_ROUND

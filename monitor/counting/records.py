@@ -73,7 +73,7 @@ class Recorder:
         if min(found.last_hour + HOUR, old.ends_at) <= until + 1:
             return old
         with writer.reading() as reader:
-            held, stored = reader.held(day), reader.settled([day], ())
+            held, stored = reader.held(day), reader.at_cutoff([day], ())
         counts = with_later_predictions(self.source, day, self.plan.scan, held, until)
         if self._has_lost_later_rows(old, counts):
             held = stored

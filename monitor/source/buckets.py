@@ -16,23 +16,23 @@ import sqlalchemy as sa
 from monitor.core.calendar import day_of
 from monitor.core.counts import PENDING
 from monitor.core.scans import TIME_MARGIN, ScannedDay
-from monitor.source.classes import true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.rows import (
-    Span,
+    TimeRange,
     among,
     constant,
-    flag,
-    holds,
     ids,
+    indicator,
     is_worth_looking_up,
     known_labels,
     label_rows,
-    merged,
+    merged_ranges,
+    opaque,
     prediction_rows,
     same_id,
     timed_in,
+    true_class,
 )
 
 BUCKET = 900
@@ -115,7 +115,7 @@ def labels_in_place(source: Source, now: float, where: Sql) -> Select:
     at = dialect.instant(table.time, table.config)
     checksum = dialect.checksum([source.labels.column(*key) for key in source.model.labels.columns])
     rows = sa.select(at.label("at"), checksum.label("checksum")).select_from(table.sql)
-    labelled = dialect.once(rows.where(where, holds(true_class(source) != PENDING)))
+    labelled = dialect.once(rows.where(where, opaque(true_class(source) != PENDING)))
     return _by_bucket(source, labelled, now, 0, checksum="sum")
 
 
@@ -142,7 +142,7 @@ def _by_bucket(source: Source, rows: sa.Subquery, now: float, seen: float, **mor
     return sa.select(
         each.c.bucket,
         sa.func.count().label("n"),
-        (sa.func.sum(flag(each.c.at <= seen)) if seen else constant(0)).label("old"),
+        (sa.func.sum(indicator(each.c.at <= seen)) if seen else constant(0)).label("old"),
         sa.func.min(each.c.at).label("first"),
         sa.func.max(each.c.at).label("last"),
         *(
@@ -156,7 +156,7 @@ def _predicted_ids(source: Source, where: Sql, now: float | None = None) -> sa.S
     """Selects the distinct ids of some predictions. With `now`, also their `bucket`."""
     rows = prediction_rows(source, "has_id", where=where)
     bucket = [] if now is None else [_bucket(source, rows.c.at, now).label("bucket")]
-    each = sa.select(*ids(rows), *bucket).where(holds(rows.c.has_id == 1)).subquery()
+    each = sa.select(*ids(rows), *bucket).where(opaque(rows.c.has_id == 1)).subquery()
     # Grouped, so that every database makes a table of it with a key to join on.
     return sa.select(each).group_by(*each.c).subquery()
 
@@ -193,7 +193,7 @@ def untimed(source: Source, table: Relation) -> Sql:
         return sa.true()
     strays = since_or_stray(source, table, _FAR_AHEAD)
     instant = source.dialect.instant(table.time, table.config)
-    return strays & holds(sa.func.coalesce(instant, 0) < EARLIEST)
+    return strays & opaque(sa.func.coalesce(instant, 0) < EARLIEST)
 
 
 def label_filters(source: Source, sizes: Mapping[int, int], predictions: int) -> tuple[Sql, Sql]:
@@ -201,7 +201,7 @@ def label_filters(source: Source, sizes: Mapping[int, int], predictions: int) ->
 
     `sizes` has each bucket's number of labels, and `predictions` is the number in the source.
     """
-    spans = merged(Span(start, start + BUCKET) for start in sizes if start != NO_TIME)
+    spans = merged_ranges(TimeRange(start, start + BUCKET) for start in sizes if start != NO_TIME)
     where = timed_in(source, source.labels, spans) if spans else sa.false()
     if NO_TIME in sizes:
         where |= untimed(source, source.labels)

@@ -15,20 +15,20 @@ from monitor.core.scans import ScannedDay
 from monitor.errors import AfterscoreError
 from monitor.source import buckets
 from monitor.source.buckets import BUCKET, FUTURE
-from monitor.source.classes import true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Sql
 from monitor.source.loading.base import Reach, can_be_bounded
 from monitor.source.rows import (
-    Span,
+    TimeRange,
     constant,
-    filled,
-    holds,
     ids,
+    is_filled,
     label_rows,
-    merged,
+    merged_ranges,
+    opaque,
     prediction_rows,
     timed_in,
+    true_class,
 )
 
 _MOST_DAYS_BY_INDEX = 1500
@@ -152,7 +152,7 @@ def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, 
     """
     table, spans = source.predictions, _spans(source, days)
     if spans and not has_a_time_index(source):
-        found = _scanned_days(source, now, timed_in(source, table, merged(spans)))
+        found = _scanned_days(source, now, timed_in(source, table, merged_ranges(spans)))
         return {day: found[day] for day in days if day in found}
     found = {}
     for start in range(0, len(days), _DAYS_AT_ONCE):
@@ -169,14 +169,14 @@ def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, 
 def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[date, int]:
     """Counts the prediction rows that have no id, for each of `days` that has any."""
     table = source.predictions
-    lacks_an_id = sa.or_(*(~filled(source, column) for column in table.ids))
-    where = timed_in(source, table, merged(_spans(source, days))) & holds(lacks_an_id)
+    lacks_an_id = sa.or_(*(~is_filled(source, column) for column in table.ids))
+    where = timed_in(source, table, merged_ranges(_spans(source, days))) & opaque(lacks_an_id)
     return {day: seen.rows for day, seen in _scanned_days(source, now, where).items()}
 
 
-def _spans(source: Source, days: Sequence[date]) -> list[Span]:
+def _spans(source: Source, days: Sequence[date]) -> list[TimeRange]:
     zone = source.model.timezone
-    return [Span(day_start(day, zone), day_end(day, zone)) for day in days]
+    return [TimeRange(day_start(day, zone), day_end(day, zone)) for day in days]
 
 
 def _scanned_days(source: Source, now: float, where: Sql) -> dict[date, ScannedDay]:
@@ -200,9 +200,9 @@ def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
     if not table.time or start >= end:
         return 0, 0
     bucket = dialect.whole(dialect.instant(table.time, table.config) / float(BUCKET))
-    where = timed_in(source, table, [Span(max(start, EARLIEST), end)])
+    where = timed_in(source, table, [TimeRange(max(start, EARLIEST), end)])
     totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(table.sql)
-    [(n, total)] = source.fetch(totals.where(where, holds(true_class(source) != PENDING)))
+    [(n, total)] = source.fetch(totals.where(where, opaque(true_class(source) != PENDING)))
     return int(n), int(total or 0) * BUCKET
 
 
@@ -214,7 +214,7 @@ def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> p
 
 def has_labels_before(source: Source, end: int, least: int) -> bool:
     """Says whether at least so many labels are timed before `end`."""
-    return has_labels(source, timed_in(source, source.labels, [Span(EARLIEST, end)]), least)
+    return has_labels(source, timed_in(source, source.labels, [TimeRange(EARLIEST, end)]), least)
 
 
 def has_labels(source: Source, where: Sql, least: int = 1) -> bool:

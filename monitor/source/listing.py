@@ -8,10 +8,11 @@ from monitor.core.calendar import DAY, day_of
 from monitor.core.scans import Cutoff
 from monitor.source import buckets
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Reach, written
+from monitor.source.dialects.base import as_sql_text
 from monitor.source.features import histograms
 from monitor.source.grouping import summaries
-from monitor.source.joined import Batch, Difference
+from monitor.source.joined import Batch, DifferenceBatch
+from monitor.source.loading.base import Reach
 from monitor.source.rows import among, timed_between
 
 
@@ -26,7 +27,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
     yield from source.loader.statements
     if not source.loader.is_warehouse:
         for purpose, statement in counting.items():
-            yield purpose, written(statement, source.connection.dialect)
+            yield purpose, as_sql_text(statement, source.connection.dialect)
 
 
 def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseElement]:
@@ -46,7 +47,7 @@ def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseEleme
             source, now, new, among(source, source.predictions, (source.labels, new))
         ),
         "Counts the ids that have new rows, as they were and as they are.": summaries(
-            Difference(source, [day], cutoff, start=last)
+            DifferenceBatch(source, [day], cutoff, start=last)
         ),
         "For each batch of days to recount: looks for repeated ids.": plain.probe(),
         "For each batch: the recount. If ids repeat, one more GROUP BY merges them.": summaries(

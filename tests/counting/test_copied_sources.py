@@ -16,7 +16,7 @@ from project import Project, at, cells, matrix, pick, rows
 from monitor.config import load
 from monitor.core import scans
 from monitor.source import cancel_all, open_source, waiting_for_over
-from monitor.source.dialects import portable, remote_table, warehouse
+from monitor.source.loading import warehouse, warehouse_connection
 
 TODAY = 200
 NOW = at(TODAY, 12)
@@ -36,9 +36,9 @@ def remote(tmp_path):
 @pytest.fixture
 def fetched(monkeypatch):
     """The number of rows in each batch that has been fetched."""
-    sizes, as_frame = [], portable._as_frame
+    sizes, as_frame = [], warehouse._as_frame
     monkeypatch.setattr(
-        portable, "_as_frame", lambda rows: sizes.append(len(rows)) or as_frame(rows)
+        warehouse, "_as_frame", lambda rows: sizes.append(len(rows)) or as_frame(rows)
     )
     return sizes
 
@@ -249,7 +249,7 @@ def test_times_of_any_type_bound_what_is_fetched(on, fetched, time_format, spell
 def test_a_driver_that_does_not_stream_is_asked_for_a_few_days_at_a_time(
     remote, fetched, monkeypatch
 ):
-    monkeypatch.setattr(remote_table, "ROWS_IN_A_SELECT", 50)
+    monkeypatch.setattr(warehouse, "ROWS_IN_A_SELECT", 50)
     strays = [rows(1, 1, time=at(days)) for days in (-30_000, -15_000, 60_000)]
     remote.load(*history().values(), *strays)
     later(remote)
@@ -294,7 +294,7 @@ def test_a_database_that_compares_times_only_with_dates(remote, fetched):
 def test_values_of_the_types_that_drivers_return(remote, monkeypatch, values, texts):
     remote.load(matrix(tp=1))
     batch = [(value,) * 3 for value in values]
-    monkeypatch.setattr(warehouse.Warehouse, "batches", lambda *_: [batch])
+    monkeypatch.setattr(warehouse_connection.Warehouse, "batches", lambda *_: [batch])
     with open_source(load(remote.path).model("m")) as source:
         found = source.fetch(sa.select(sa.column("id")).select_from(source.labels.sql))
     assert [text for (text,) in found] == texts

@@ -44,7 +44,7 @@ def test_retention_shorter_than_maturity_loses_no_prediction(each_store):
     for today in range(20, 101, 10):
         each_store.load([row for row in made if row["time"] >= at(today - 30, 12)])
         said = each_store.run(at(today, 12)).stderr
-    assert "(retention): 71, from 2025-03-03 to 2025-05-12" in said
+    assert "71, from 2025-03-03 to 2025-05-12 (retention)" in said
     assert set(by_day(each_store, "predictions", "state", "tn")) == {(10, "provisional", 0)}
     assert each_store.gauges("held_dates", reason="retention") == [71]
 

@@ -10,8 +10,8 @@ from monitor.config import load
 from monitor.core import scans
 from monitor.counting import incremental, new_rows
 from monitor.source import open_source
-from monitor.source.dialects.duck import DuckDB
 from monitor.source.listing import missing_indexes
+from monitor.source.loading.files import FileLoader
 
 NOW = at(120, 12)
 
@@ -266,7 +266,7 @@ def test_the_evidence_of_a_page_is_recounted_first(project, monkeypatch, is_stal
 def test_files_that_have_not_changed_are_not_read(on, monkeypatch):
     project = count(on("parquet"), indexed=False)
     with monkeypatch.context() as patch:
-        patch.setattr(DuckDB, "relation", lambda *_: pytest.fail("a file was opened"))
+        patch.setattr(FileLoader, "rows", lambda *_: pytest.fail("a file was opened"))
         assert later(project, hours=30) == 0
     project.load(*project.days.values(), [w | {"predicted": 0} for w in project.waiting.values()])
     for hours in (31, 41, 51):

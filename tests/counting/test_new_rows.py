@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -12,14 +11,12 @@ from project import COPIED, MYSQLS, SOURCES, START, at, matrix, rows
 
 from monitor.config import load
 from monitor.core import scans
-from monitor.core.summaries import SummaryName
+from monitor.core.summaries import SUMMARIES
 from monitor.counting import day_counts, incremental, new_rows
 from monitor.counting.update import Counting
-from monitor.source import grouping, open_source
-from monitor.store import Writer, merging, scratch_writer
-from monitor.store.packing import keys_of
+from monitor.source import open_source
+from monitor.store import Writer, scratch_writer
 
-SUMMARIES = get_args(SummaryName)
 CLASSES = (["ok", "bad"], ["a", "b", "c"])
 
 
@@ -91,7 +88,7 @@ def stored(writer):
         frames = {name: reader.summary(name) for name in SUMMARIES}
     for name, frame in frames.items():
         plain = frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, object))
-        frames[name] = plain.groupby(keys_of(name)).sum()
+        frames[name] = plain.groupby(SUMMARIES[name].keys).sum()
     return days, frames
 
 
@@ -180,10 +177,9 @@ def test_any_history_equals_a_full_recount(on, kind, seed, writer, monkeypatch):
 def test_a_day_with_more_segment_values_than_are_kept_takes_new_labels(
     project, writer, monkeypatch
 ):
-    for name in ("MOST_STORED_VALUES", "MOST_STORED_COMBINATIONS"):
-        monkeypatch.setattr(grouping, name, 2)
-    caps = {name: (*cap[:2], 2, cap[3]) for name, cap in merging._CAPS.items()}
-    monkeypatch.setattr(merging, "_CAPS", caps)
+    for spec in SUMMARIES.values():
+        if spec.cap:
+            monkeypatch.setitem(vars(spec.cap), "limit", 2)
     rng = np.random.default_rng(0)
     configure(project, 2)
     made, told = history(rng, CLASSES[0], lag=0)
