@@ -16,14 +16,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from simulated_counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
 
 from monitor.core.alerts import AlertPolicy
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.cube import RIGHT, WRONG
+from monitor.core.cube import FP, TP
 from monitor.drift.detectors import ALERTS
 from monitor.drift.estimate import daily_counts, estimator
 from monitor.drift.replay import Timeline, replay
-from monitor.simulate.counts import FAST, MONDAY, PRECISION, SLOW, Scenario, timeline
 
 PAGING = [spec.name for spec in ALERTS.values() if spec.pages]
 
@@ -79,7 +79,7 @@ def simple_rules(history: Timeline, days: int) -> dict[str, np.ndarray]:
     """By day: does yesterday's precision, over the labels in so far, break each common rule?"""
     yesterday = np.full(days, np.nan)
     for day in range(1, days):
-        right, wrong = history.at(when(day)).cube.daily[1, [RIGHT, WRONG], day - 1]
+        right, wrong = history.at(when(day)).cube.daily[1, [TP, FP], day - 1]
         yesterday[day] = right / (right + wrong) if right + wrong else np.nan
     usual, spread = np.nanmean(yesterday[:29]), np.nanstd(yesterday[:29])
     watched = np.arange(days) > 28

@@ -13,7 +13,7 @@ import pandas as pd
 from monitor.config.load import model_for_frames
 from monitor.pipeline.backtest import read_past
 from monitor.source import open_source
-from monitor.source.dialects.frames import Frames
+from monitor.source.loading.frames import FrameLoader
 
 START = pd.Timestamp("2021-01-04")  # a Monday
 PRECISION, RECALL = 0.53, 0.66
@@ -117,7 +117,7 @@ class World:
     def past(self, days, rng, score=True, **settings):
         """Gives the model, and its history as `backtest` reads it."""
         model = model_for_frames(self.config(score) | settings)
-        with open_source(model, Frames(model, *self.tables(days, rng))) as source:
+        with open_source(model, FrameLoader(model, *self.tables(days, rng))) as source:
             return model, read_past(source, instant(days))
 
     def _payments(self, days, rng):

@@ -15,16 +15,16 @@ from monitor.core.alerts import VERSION, AlertPolicy, Group
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED
-from monitor.core.cube import MISSED, NO_FLAG_CELLS, RIGHT, WRONG, CountCube, FlagCells
+from monitor.core.cube import FN, FP, NO_FLAG_CELLS, TP, CountCube, FlagCells
 from monitor.core.labels import Shortfall
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
 from monitor.drift.estimate import ESTIMATED, NEGATIVE, Estimate, Estimator
 from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
-from monitor.labels.delays import DelayCurve
+from monitor.labels.delays import DelayDistribution
 from monitor.labels.delivery import shortfalls
-from monitor.labels.grid import columns_of
-from monitor.labels.weighting import unusable
+from monitor.labels.tree import columns_of
+from monitor.labels.weights import unusable
 from monitor.metrics.compute import MetricKey, compute_metrics
 
 MOST_VALUES = 100
@@ -133,7 +133,7 @@ class DriftInput:
         return replace(model.alerting, price=float(each * wrong[size].sum() / usable))
 
     @cached_property
-    def delay_curves(self) -> dict[str, DelayCurve]:
+    def delay_curves(self) -> dict[str, DelayDistribution]:
         """Gives the delay curve of each kind of label, over the latest final days.
 
         Younger days are left out, as they have only the quick labels.
@@ -141,12 +141,19 @@ class DriftInput:
         observed = self.observed
         days = latest(observed.final & (observed.rows > 0))
         if self.history.model.binary:
-            kinds = {"true_positive": RIGHT, "false_positive": WRONG, "false_negative": MISSED}
-            curves = {kind: observed.curve(1, outcome, days) for kind, outcome in kinds.items()}
+            kinds = {"true_positive": TP, "false_positive": FP, "false_negative": FN}
+            curves = {
+                kind: observed.delay_distribution(1, outcome, days)
+                for kind, outcome in kinds.items()
+            }
         else:
             classes = range(len(observed.policy.classes))
-            parts = [observed.curve(k, side, days) for k in classes for side in (RIGHT, WRONG)]
-            curves = {"any": DelayCurve(parts[0].ages, np.sum([p.arrived for p in parts], axis=0))}
+            parts = [
+                observed.delay_distribution(k, side, days) for k in classes for side in (TP, FP)
+            ]
+            curves = {
+                "any": DelayDistribution(parts[0].ages, np.sum([p.arrived for p in parts], axis=0))
+            }
         return {kind: curve for kind, curve in curves.items() if curve.total}
 
     def estimates(self, rows: pd.DataFrame, windows: int) -> dict[str, Estimate]:
@@ -181,7 +188,7 @@ class DriftInput:
             return None
         if history.weighting.changes_figures:
             return None  # the estimator takes each row to be one prediction, evenly sampled
-        if not len(days := self.observed.outcomes(1).latest_settled):
+        if not len(days := self.observed.class_counts(1).latest_settled):
             return None
         since = day_of(self.observed.days[days[0]], model.timezone)
         scores = history.of_version(history.scores([d for d in history.days if d >= since]), None)

@@ -11,7 +11,7 @@ import pandas as pd
 from monitor.analysis.history import History
 from monitor.core.alerts import Alert, in_force
 from monitor.core.calendar import ALL_DAYS, HOUR, WEEK, DayRange, day_of
-from monitor.core.features import Change, FeatureDrift
+from monitor.core.features import FeatureChange, FeatureDrift
 
 _REFERENCE_DAYS = 56  # whole weeks
 _DAYS_OF_A_NEW_REFERENCE = 7
@@ -29,10 +29,10 @@ class FeatureRanking:
     """Whether some of those days are not over, or lack much of their usual traffic."""
 
     @property
-    def unusual(self) -> list[Change]:
+    def unusual(self) -> list[FeatureChange]:
         return self.unusual_since(date.min)
 
-    def unusual_since(self, day: date) -> list[Change]:
+    def unusual_since(self, day: date) -> list[FeatureChange]:
         """Lists the unusual changes, but not of features that were unusual before this day."""
         news = (found for found in self.features if (found.since or day) >= day)
         return [found.change for found in news if found.change and found.is_unusual]
@@ -40,7 +40,7 @@ class FeatureRanking:
 
 @dataclass(frozen=True)
 class Features:
-    """This compares a model's features on any days with the days before."""
+    """The comparison of a model's features on any days with the days before."""
 
     history: History
     _rankings: dict[tuple[date, ...], FeatureRanking] = field(default_factory=dict)
@@ -75,8 +75,7 @@ class Features:
         return replace(alert, features=found.unusual_since(began - WEEK)[:_MOST_CAUSES])
 
     def _ranked(self, days: list[date]) -> FeatureRanking:
-        from monitor.drift.features.comparison import compare  # it loads SciPy, which is slow
-        from monitor.drift.features.histograms import Histograms
+        from monitor.drift.features import FeatureHistograms, compare  # it loads SciPy, slowly
 
         names = self.history.model.predictions.features
         if not days:
@@ -90,7 +89,7 @@ class Features:
             own = rows[(is_own := (rows["feature"] == name).to_numpy())]
             value, values = pd.factorize(own["value"])
             numbers = {x: own[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
-            counts = Histograms(
+            counts = FeatureHistograms(
                 len(dates), list(values), day[is_own], value, efficiency=efficiency, **numbers
             )
             # The features of a large day that is not over are counted a little behind its rows.

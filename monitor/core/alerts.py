@@ -1,4 +1,7 @@
-"""The alerts that detectors can raise, and what is remembered of each between passes."""
+"""What is remembered of alerts and detectors between passes.
+
+The kinds of alert are declared by their detectors, in drift/detectors/.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -8,7 +11,7 @@ from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
 from monitor.core.calendar import DayRange, day_of
-from monitor.core.features import Change
+from monitor.core.features import FeatureChange
 from monitor.core.segments import Segment
 
 State = Literal["learning", "watching", "blind", "firing"]
@@ -139,6 +142,11 @@ class Subject(NamedTuple):
     """The identity of one detector: its kind of alert, direction, class and segment or version.
 
     A subject has at most one open alert.
+
+    >>> print(Subject("PrecisionDrop", "down", "spam", Group("country", "DE")))
+    PrecisionDrop (class spam, country=DE)
+    >>> print(Subject("FlagRateDrift", "up"))
+    FlagRateDrift up
     """
 
     alert: str
@@ -191,8 +199,8 @@ class Explanation:
     parts: dict[str, float] = field(default_factory=dict)
     """The change in precision that is due to each cause. The parts add up to the whole change."""
     base_rate_only: bool = False
-    carriers: dict[Group, float] = field(default_factory=dict)
-    """The segment values and versions that stand out, with their share of the excess errors."""
+    carriers: dict[Group, float] = field(default_factory=dict, metadata={"alias": "carriers"})
+    """The segment values and versions that stand out, with their share of the extra errors."""
     usual_for_the_mix: float | None = None
     """The precision to expect of the alert's mix of segments, if that is above the baseline."""
 
@@ -201,12 +209,12 @@ class Explanation:
 class Harm:
     """What a fall in precision has done so far, going by the labels that are in."""
 
-    extra_wrong: float
-    """The wrong flags beyond those that the same traffic normally has."""
-    lost_right: float
-    """The right flags that are missing, even if all that are still awaited turn out right."""
+    extra_wrong: float = field(metadata={"alias": "extra_wrong"})
+    """The false positives beyond those that the same traffic normally has."""
+    lost_right: float = field(metadata={"alias": "lost_right"})
+    """The true positives that are missing, even if all flags that are awaited turn out true."""
     cost: float | None = None
-    """The price of the extra wrong flags, if the config has costs."""
+    """The price of the extra false positives, if the config has costs."""
 
 
 @dataclass(frozen=True)
@@ -241,7 +249,7 @@ class Alert:
     accepted: bool = False
     note: str | None = None
     """What a user said on declaring it fixed, which may be nothing. None if nobody did."""
-    features: list[Change] | None = None
+    features: list[FeatureChange] | None = None
     """The features that changed unusually as it began. None if they have not been looked at."""
     judged_by: JudgedBy | None = None
     """What is under `min_precision`, for an alert against that. Precision may never be known."""
@@ -249,8 +257,8 @@ class Alert:
     def days(self, zone: ZoneInfo) -> DayRange:
         """Gives the days that it is about. They have no end while the incident goes on."""
         end = self.mitigated or self.ended
-        last = day_of(max(end - 1, self.began), zone) if end else None
-        return DayRange(day_of(self.began, zone), last and last + timedelta(days=1))
+        after = day_of(max(end - 1, self.began), zone) + timedelta(days=1) if end else None
+        return DayRange(day_of(self.began, zone), after)
 
     @property
     def over_at(self) -> float:
@@ -373,7 +381,7 @@ class AlertPolicy:
     severities: dict[str, Severity] = field(default_factory=dict)
     """The alerts whose severity the config has set, by name."""
     price: float | None = None
-    """What a wrong flag in the log costs on average, if that is known."""
+    """What a false positive in the log costs on average, if that is known."""
     segments: dict[str, Segment] = field(default_factory=dict)
 
     def is_critical(self, subject: Subject, usual: Severity) -> bool:

@@ -7,21 +7,22 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.core.alerts import VERSION, Group
-from monitor.core.arrays import Ints
+from monitor.core.arrays import Ints, combination_codes, one_row_of_each
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
-from monitor.core.combinations import numbered, one_row_of_each
 from monitor.core.counts import UNREVIEWED
 
-RIGHT, WRONG, SILENT, BAD, OVERTURNED = range(5)
-MISSED = 2
+TP, FP, NO_LABEL, INVALID, OVERTURNED = range(5)
+"""The outcomes of a prediction, with the class that was predicted taken as the positive one."""
+FN = 2
+"""The place after TP and FP in `CountCube.delays`."""
 
 _LONGEST_DELAY_DAYS = 400
 _CLASSES_WITH_FINE_BANDS = 10  # with more, neighbouring bands are merged to save memory
 
-Part = Literal["cells", "versions", "groups", "flags", "delays"]
+CubePart = Literal["cells", "versions", "groups", "flags", "delays"]
 
 
-class Rows(NamedTuple):
+class CubeRows(NamedTuple):
     """Counts of predictions, with an element of each array for each group of like ones."""
 
     key: Ints
@@ -36,8 +37,8 @@ class Rows(NamedTuple):
     retries: Ints
     """How many of the `n` repeat an id or entity that had the same decision earlier that day."""
 
-    def pick(self, rows: slice | Ints) -> "Rows":
-        return Rows(*(column[rows] for column in self))
+    def pick(self, rows: slice | Ints) -> "CubeRows":
+        return CubeRows(*(column[rows] for column in self))
 
 
 class FlagCells(NamedTuple):
@@ -52,7 +53,7 @@ class FlagCells(NamedTuple):
     @classmethod
     def of(cls, predicted: Ints, day: Ints, band: Ints, *columns: Ints) -> tuple["FlagCells", Ints]:
         """Finds the distinct cells among some flags, and the cell of each."""
-        cell = numbered((predicted, day, band, *columns))
+        cell = combination_codes((predicted, day, band, *columns))
         example = one_row_of_each(cell)
         varying = [codes[example] for codes in columns if codes.any()]
         table = np.array(varying, dtype=np.int64).reshape(len(varying), len(example))
@@ -65,11 +66,11 @@ NO_FLAG_CELLS, _ = FlagCells.of(*np.zeros((3, 0), dtype=np.int64))
 class CountCube:
     """A model's counts by hour, by day, by segment or version, by score, and by label delay.
 
-    A pass fills it at once, and a backtest bit by bit. A row's outcome is RIGHT or WRONG by its
-    label, SILENT if it has none, and BAD if its label is unusable.
+    A pass fills it at once, and a backtest bit by bit. A row's outcome is TP or FP by its label,
+    NO_LABEL if it has none, and INVALID if its label is unusable.
 
-    The arrays of verdicts are what the precision detectors judge. They leave out retries, and keep
-    the rows that were first labelled wrong and later right apart, as OVERTURNED.
+    The arrays of *verdicts* are what the precision detectors judge. They leave out retries, and
+    keep apart the rows that were first labelled FP and later TP, as OVERTURNED.
     """
 
     def __init__(
@@ -89,6 +90,7 @@ class CountCube:
         self.versions = [g for g, group in enumerate(groups) if group.column == VERSION]
         """The indexes of the groups that are versions."""
         self.days = np.array(days, dtype=np.int64)
+        """The edges of the days. `hours` has those of the hours, and `ages` those of delays."""
         hours_in_day = -(-np.diff(self.days) // HOUR)
         self.day_of_hour = np.repeat(np.arange(len(hours_in_day)), hours_in_day)
         self.first_hour = np.cumsum(hours_in_day) - hours_in_day
@@ -108,15 +110,16 @@ class CountCube:
         self.matrix = np.zeros((classes, classes, n_days))
         """The labelled rows, as [true class, predicted class, day]."""
         self.delays = np.zeros((classes, 3, n_days, len(self.ages) - 1))
-        """The labels by their delay, as [class, RIGHT or WRONG or MISSED, day, age]."""
+        """The labels by their delay, as [class, TP or FP or FN, day, age]."""
         self.hourly_verdicts = np.zeros((classes, 5, n_hours))
         self.daily_verdicts = np.zeros((classes, 5, n_days))
+        """As [predicted, outcome, day]. `verdicts_by_group` has the group before those."""
         self.verdicts_by_group = np.zeros((len(self.groups), classes, 5, n_days))
         self.verdicts_by_band = np.zeros((classes, 5, n_days, len(bands)))
         """As [predicted, outcome, day, band], from the lowest scores to the highest."""
         self.verdicts_by_cell = np.zeros((5, len(flag_cells.day)))
 
-    def add(self, part: Part, rows: Rows) -> None:
+    def add(self, part: CubePart, rows: CubeRows) -> None:
         key, time, predicted, actual, _, n, retries = rows
         if part == "cells":
             self._add_cells(rows)
@@ -133,32 +136,46 @@ class CountCube:
             np.add.at(self.verdicts_by_cell, (verdict, key), n - retries)
         else:
             age = (self.ages.searchsorted(key * HOUR, side="right") - 1).clip(0, len(self.ages) - 2)
-            day, wrong, n = self.day(time), predicted != actual, n * (actual >= 0)
-            np.add.at(self.delays, (predicted, np.where(wrong, WRONG, RIGHT), day, age), n)
-            np.add.at(self.delays[:, MISSED], (np.maximum(actual, 0), day, age), n * wrong)
+            day = self.day(time)
+            labelled = n * (actual >= 0)
+            is_error = predicted != actual
+            np.add.at(self.delays, (predicted, np.where(is_error, FP, TP), day, age), labelled)
+            np.add.at(self.delays[:, FN], (np.maximum(actual, 0), day, age), labelled * is_error)
 
     def day(self, time: Ints) -> Ints:
         return self.days.searchsorted(time, side="right") - 1
 
-    def _add_cells(self, rows: Rows) -> None:
+    def _add_cells(self, rows: CubeRows) -> None:
         _, time, predicted, actual, _, n, retries = rows
         hour = self.hours.searchsorted(time, side="right") - 1
-        day, outcome, verdict = self.day_of_hour[hour], _outcome(rows), _verdict(rows)
-        np.add.at(self.undecided_hourly, hour, n * (predicted < 0))
-        np.add.at(self.undecided_daily, day, n * (predicted < 0))
-        n, once = n * (predicted >= 0), (n - retries) * (predicted >= 0)
-        np.add.at(self.hourly, (predicted, outcome, hour), n)
-        np.add.at(self.daily, (predicted, outcome, day), n)
-        np.add.at(self.matrix, (np.maximum(actual, 0), predicted, day), n * (actual >= 0))
-        np.add.at(self.hourly_verdicts, (predicted, verdict, hour), once)
-        np.add.at(self.daily_verdicts, (predicted, verdict, day), once)
+        day = self.day_of_hour[hour]
+        outcome, verdict = _outcome(rows), _verdict(rows)
+        decided = n * (predicted >= 0)
+        first_tries = (n - retries) * (predicted >= 0)
+        np.add.at(self.undecided_hourly, hour, n - decided)
+        np.add.at(self.undecided_daily, day, n - decided)
+        np.add.at(self.hourly, (predicted, outcome, hour), decided)
+        np.add.at(self.daily, (predicted, outcome, day), decided)
+        np.add.at(self.matrix, (np.maximum(actual, 0), predicted, day), decided * (actual >= 0))
+        np.add.at(self.hourly_verdicts, (predicted, verdict, hour), first_tries)
+        np.add.at(self.daily_verdicts, (predicted, verdict, day), first_tries)
 
 
-def _outcome(rows: Rows) -> Ints:
-    labelled = np.where(rows.actual == rows.predicted, RIGHT, WRONG)
-    return np.where(rows.actual >= 0, labelled, np.where(rows.actual >= UNREVIEWED, SILENT, BAD))
+def _outcome(rows: CubeRows) -> Ints:
+    labelled = np.where(rows.actual == rows.predicted, TP, FP)
+    return np.where(
+        rows.actual >= 0, labelled, np.where(rows.actual >= UNREVIEWED, NO_LABEL, INVALID)
+    )
 
 
-def _verdict(rows: Rows) -> Ints:
+def _verdict(rows: CubeRows) -> Ints:
     overturned = (rows.actual == rows.predicted) & (rows.first >= 0) & (rows.first != rows.actual)
     return np.where(overturned, OVERTURNED, _outcome(rows))
+
+
+RIGHT = TP  # FORWARD
+WRONG = FP  # FORWARD
+SILENT = NO_LABEL  # FORWARD
+BAD = INVALID  # FORWARD
+MISSED = FN  # FORWARD
+Rows = CubeRows  # FORWARD

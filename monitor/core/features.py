@@ -1,11 +1,8 @@
-"""The scale on which the numbers of a feature are counted, and what can be found of a feature."""
+"""How finely a feature's values are counted, and what can be found of a feature."""
 
-import math
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
-
-from monitor.core.summaries import LARGEST_LOG
 
 BINS_PER_LOG = 4
 """Each bin of a feature's numbers is 28% wider than the last, so no scale need be known."""
@@ -17,23 +14,15 @@ LARGEST_CODE = 10_000
 """A whole number under this may be a code, such as a merchant category, and so gets a name."""
 
 
-def number_at(place: float) -> float:
-    """Turns a place on the scale back into its number.
-
-    The place of x is sign(x) * (ln |x| + LARGEST_LOG), and that of 0 is 0. It rises with x.
-    """
-    return math.copysign(math.exp(min(abs(place) - LARGEST_LOG, 709)), place)
-
-
-Kind = Literal["missing", "value", "rare", "at_most", "over"]
+RowKind = Literal["missing", "value", "rare", "at_most", "over"]
 
 
 @dataclass(frozen=True)
-class Change:
-    """A change is the kind of row whose share has risen most unusually, in one feature."""
+class FeatureChange:
+    """The kind of row whose share has risen most unusually, in one feature."""
 
     feature: str
-    kind: Kind
+    kind: RowKind
     value: str
     """The category, or the number that the rows are at most or over. It may be empty."""
     share: float
@@ -50,7 +39,7 @@ class FeatureDrift:
     missing_rate: float | None = None
     reference_missing_rate: float | None = None
     psi: float | None = None
-    change: Change | None = None
+    change: FeatureChange | None = None
     """None while there are too few earlier days to say what is normal, or if it `is_opaque`."""
     is_opaque: bool = False
     """Whether nearly all its values are rare categories, so that little can be seen to change."""
@@ -61,3 +50,6 @@ class FeatureDrift:
     @property
     def is_unusual(self) -> bool | None:
         return self.change.surprise > 1 if self.change else None
+
+
+Change = FeatureChange  # FORWARD

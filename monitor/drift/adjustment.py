@@ -16,13 +16,12 @@ import numpy as np
 from monitor.core.alerts import VERSION, Evidence, Harm, JudgedBy
 from monitor.core.arrays import Bools, Floats, Ints, robust_spread
 from monitor.core.calendar import DAY
-from monitor.core.cube import OVERTURNED, RIGHT, SILENT, WRONG
+from monitor.core.cube import FP, NO_LABEL, OVERTURNED, TP
 from monitor.drift.cusum import Trials
 from monitor.drift.reference import DailyRate
 from monitor.drift.traffic import Seasonality, against_usual
 from monitor.labels.as_of import CountsAsOf, latest
-from monitor.labels.coverage import Coverage
-from monitor.labels.flags import Flags
+from monitor.labels.reviews import Flags, ReviewCoverage
 from monitor.metrics.catalogue import METRICS
 
 _NORMAL_DAYS = 365  # long enough to hold the reference of every day that is replayed
@@ -64,8 +63,8 @@ class Tally(NamedTuple):
 
 def adjusted_precision(daily: Flags, tilt: Floats) -> DailyRate:
     """Gives the precision that some flags would show without each day's `tilt`."""
-    tp = daily.right / tilt
-    hits = daily.labelled * tp / np.maximum(tp + daily.wrong, 1e-9)
+    tp = daily.tp / tilt
+    hits = daily.labelled * tp / np.maximum(tp + daily.fp, 1e-9)
     return DailyRate(hits, daily.labelled, daily.settled)
 
 
@@ -92,7 +91,7 @@ class AdjustedFlags:
 
     def trials(self, periods: Flags) -> Trials:
         awaited = self.coverage.awaited(periods)
-        return Trials(periods.right, periods.wrong, awaited, awaited)
+        return Trials(periods.tp, periods.fp, awaited, awaited)
 
     @cached_property
     def precision(self) -> DailyRate:
@@ -101,11 +100,13 @@ class AdjustedFlags:
     @cached_property
     def fp_per_row(self) -> DailyRate:
         """Gives the confirmed false positives, as a share of those and the unflagged rows."""
-        exposure = self._unflagged * self._seasonality.of_days(self.daily.day) * self.coverage.wrong
-        return DailyRate(self.daily.wrong, self.daily.wrong + exposure, self._settled)
+        exposure = (
+            self._unflagged * self._seasonality.of_days(self.daily.day) * self.coverage.fp_factor
+        )
+        return DailyRate(self.daily.fp, self.daily.fp + exposure, self._settled)
 
     @cached_property
-    def coverage(self) -> Coverage:
+    def coverage(self) -> ReviewCoverage:
         return self.observed.coverage(self.k, self.daily, self._normal)
 
     def tilt(self, days: Ints) -> Floats:
@@ -128,8 +129,8 @@ class AdjustedFlags:
         for column in {group.column for group in cube.groups} - {VERSION}:
             values = [g for g, group in enumerate(cube.groups) if group.column == column]
             counts = cube.verdicts_by_group[values, self.k, :, : len(rise)]  # [value, outcome, day]
-            tp = counts[:, RIGHT, normal].sum(axis=1)
-            labelled = counts[:, [RIGHT, WRONG, OVERTURNED]][..., normal].sum(axis=(1, 2))
+            tp = counts[:, TP, normal].sum(axis=1)
+            labelled = counts[:, [TP, FP, OVERTURNED]][..., normal].sum(axis=(1, 2))
             if self.observed.policy.silence_is_negative[self.k]:
                 labelled = counts[..., normal].sum(axis=(1, 2))
             overall = (tp.sum() + 0.5) / (labelled.sum() + 1)
@@ -157,13 +158,13 @@ class AdjustedFlags:
         young = int(hours.final.argmin())
 
         def share_arrived(outcome: int, daily: Floats) -> Floats:
-            delays = self.observed.curve(self.k, outcome, self._normal)
-            share = delays.by(clock, hours.edges[young:]) / max(daily[self._normal].sum(), 1)
+            delays = self.observed.delay_distribution(self.k, outcome, self._normal)
+            share = delays.arrived_by(clock, hours.edges[young:]) / max(
+                daily[self._normal].sum(), 1
+            )
             return np.asarray(share.clip(_TINY, 1))
 
-        tilt[young:] = share_arrived(RIGHT, self.daily.right) / share_arrived(
-            WRONG, self.daily.wrong
-        )
+        tilt[young:] = share_arrived(TP, self.daily.tp) / share_arrived(FP, self.daily.fp)
         return np.where(hours.final, 1, tilt)
 
     def surge(self, first_day: int) -> Floats:
@@ -180,7 +181,7 @@ class AdjustedFlags:
         _, below = against_usual(self.observed.hourly_rows(first_day))
         rows = self.observed.hourly_unflagged(self.k, first_day) * below
         season = self._seasonality.of_hours(self.observed, first_day)
-        return rows * season * self.coverage.most_wrong[hours.day]
+        return rows * season * self.coverage.highest_fp_factor[hours.day]
 
     def normal_days_before(self, day: int) -> Ints:
         """Gives the latest normal days before a day, if there are enough to compare it with."""
@@ -205,8 +206,8 @@ class AdjustedFlags:
             tp=float(trials.hits @ inside),
             fp=float(trials.misses @ inside),
             awaited=float(trials.may_hit @ inside),
-            usual_tp=usual(self.daily.right, self.coverage.right),
-            usual_fp=usual(self.daily.wrong, self.coverage.wrong),
+            usual_tp=usual(self.daily.tp, self.coverage.tp_factor),
+            usual_fp=usual(self.daily.fp, self.coverage.fp_factor),
         )
 
     def why_blind(self) -> str | None:
@@ -242,8 +243,8 @@ class AdjustedFlags:
         # Corrections come long after the first verdict, and are not waited for.
         days = latest(daily.total > 0)
         slowest = max(
-            observed.curve(self.k, outcome, days).age_by(0.9 * counts[days].sum())
-            for outcome, counts in ((RIGHT, daily.right), (WRONG, daily.wrong))
+            observed.delay_distribution(self.k, outcome, days).delay_of(0.9 * counts[days].sum())
+            for outcome, counts in ((TP, daily.tp), (FP, daily.fp))
         )
         return min(observed.policy.maturity, 2 * slowest)
 
@@ -261,15 +262,17 @@ class AdjustedFlags:
 
     @cached_property
     def _unflagged(self) -> Floats:
-        return self.observed.rows - self.observed.outcomes(self.k).flagged
+        return self.observed.rows - self.observed.class_counts(self.k).flagged
 
     @cached_property
     def _seasonality(self) -> Seasonality:
         """Gives the seasonality of the false positives."""
-        outcomes = [WRONG, OVERTURNED]
+        outcomes = [FP, OVERTURNED]
         if self.observed.policy.silence_is_negative[self.k]:
-            outcomes.append(SILENT)
-        return Seasonality.of(self.observed, self.k, self._normal, outcomes, self.coverage.wrong)
+            outcomes.append(NO_LABEL)
+        return Seasonality.of(
+            self.observed, self.k, self._normal, outcomes, self.coverage.fp_factor
+        )
 
 
 @dataclass(frozen=True)
@@ -294,7 +297,7 @@ class AdjustedTarget:
         if not self._unknown:
             return self._tilt_against_weighted
         last = self.flags.observed.daily_flags(self.flags.k)
-        reviewed = min(self._mantel_haenszel(last.right, last.wrong, 1), 1)
+        reviewed = min(self._mantel_haenszel(last.tp, last.fp, 1), 1)
         needed = max(self.level - self._unknown, _TINY) / (1 - self.level)
         bound = self._tilt_against_weighted * needed / (self.level / (1 - self.level))
         return np.maximum(bound, reviewed)
@@ -332,12 +335,14 @@ class AdjustedTarget:
         k, days = self.flags.k, self._final_days
         last = self.flags.observed.daily_flags(k)
         weights = self.flags.observed.daily_weights
-        by_day = self.flags.coverage.tilt if self._unknown else self.flags.coverage.against_all
-        tp = last.right * weights.hit[k]
+        by_day = (
+            self.flags.coverage.tilt if self._unknown else self.flags.coverage.selection_odds_ratio
+        )
+        tp = last.tp * weights.tp[k]
         ratio = self._mantel_haenszel(tp * weights.logged_odds[k], last.labelled - tp, by_day)
         # Uneven weights make that ratio uncertain, and doubt goes in the model's favour.
         extra = max(float(weights.variance[k, days].mean()) - 1, 0) if len(days) else 0
-        counts = np.array([last.right[days].sum(), last.wrong[days].sum()]) + 1
+        counts = np.array([last.tp[days].sum(), last.fp[days].sum()]) + 1
         return np.asarray(by_day * ratio * np.exp(-np.sqrt(extra * (1 / counts).sum())))
 
     def _mantel_haenszel(self, tp: Floats, fp: Floats, known: Floats | float) -> float:
@@ -347,6 +352,6 @@ class AdjustedTarget:
         """
         verdicts, days = self.flags.daily, self._final_days
         total = np.maximum(tp + fp, _TINY)
-        top = (verdicts.right * fp / total)[days].sum()
-        bottom = (verdicts.wrong * known * tp / total)[days].sum()
+        top = (verdicts.tp * fp / total)[days].sum()
+        bottom = (verdicts.fp * known * tp / total)[days].sum()
         return float((top + 1) / (bottom + 1))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.calendar import DAY
-from monitor.core.cube import WRONG
+from monitor.core.cube import FP
 from monitor.drift.cusum import HOURS_A_YEAR, parameters_for_drop
 from monitor.drift.reference import Baseline
 from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
@@ -35,7 +35,7 @@ class DetectionDelay(NamedTuple):
 def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
     daily = observed.daily_verdicts(k)
     days = latest(daily.settled & (observed.rows > 0))
-    tp, fp = daily.right[days].sum(), daily.wrong[days].sum()
+    tp, fp = daily.tp[days].sum(), daily.fp[days].sum()
     if tp + fp < _FEWEST_FLAGS:
         return None
     rate = (tp + 0.5) / (tp + fp + 1)
@@ -44,7 +44,7 @@ def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
     (normal,), (fallen,), (limit,), _ = parameters_for_drop(usual, 1, HOURS_A_YEAR)
     per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))
 
-    delays = observed.curve(k, WRONG, days)
+    delays = observed.delay_distribution(k, FP, days)
     by_silence = observed.policy.silence_is_negative[k] and delays.total < 0.9 * fp
-    wait = observed.policy.maturity if by_silence or not delays.total else delays.age_of(0.9)
+    wait = observed.policy.maturity if by_silence or not delays.total else delays.quantile(0.9)
     return DetectionDelay(rate, fallen, volume, limit / per_flag / volume * DAY, wait)

@@ -14,7 +14,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import PENDING
-from monitor.core.cube import RIGHT, SILENT, WRONG
+from monitor.core.cube import FP, NO_LABEL, TP
 from monitor.drift.reference import poisson_dispersion
 from monitor.labels.as_of import CountsAsOf
 
@@ -94,7 +94,7 @@ class Estimator:
 def daily_counts(observed: CountsAsOf) -> Floats:
     """Gives a binary model's counts as [predicted, outcome, day], without the unusable labels."""
     daily = observed.cube.daily[..., : observed.today + 1]
-    return np.stack([daily[0, [RIGHT, WRONG, SILENT]], daily[1, [WRONG, RIGHT, SILENT]]])
+    return np.stack([daily[0, [TP, FP, NO_LABEL]], daily[1, [FP, TP, NO_LABEL]]])
 
 
 def estimator(observed: CountsAsOf, binned: Floats, released: Bools) -> Estimator | None:
@@ -104,31 +104,35 @@ def estimator(observed: CountsAsOf, binned: Floats, released: Bools) -> Estimato
     `released` marks the days on which other versions ran than on the settled days. It gives None
     where there is no reference: too few settled days or positives, or labels with no time.
     """
-    days, counts = observed.outcomes(1).latest_settled, daily_counts(observed)
+    days = observed.class_counts(1).latest_settled
+    counts = daily_counts(observed)
     clocks = (observed.unflagged_clock, observed.flagged_clock)
     enough = len(days) >= _FEWEST_DAYS and counts[:, POSITIVE][:, days].sum() >= _FEWEST_POSITIVES
     if not enough or clocks == (None, None):
         return None
     unscored = np.maximum(counts - binned.sum(-1), 0)
     bins = np.concatenate([binned, unscored[..., None]], axis=-1)
-    columns = [_Column(observed, j, bins[j], days, clock or 0) for j, clock in enumerate(clocks)]
-    flags, scored = counts[1].sum(0), columns[0].expected
-    signs = [(flags, observed.rows, 1), (scored, observed.rows, 0)]
+    columns = [
+        _PredictedClass(observed, j, bins[j], days, clock or 0) for j, clock in enumerate(clocks)
+    ]
+    # A change may show in the number of flags, in the scores of the other rows, or in the labels.
+    signs = [(counts[1].sum(0), observed.rows, 1), (columns[0].expected, observed.rows, 0)]
     signs += ((column.positives, column.expected * column.seen, 1) for column in columns)
-    changed = np.any([released, *(_unlike(days, *sign) for sign in signs)], axis=0)
+    changed = np.any([released, *(_changed_days(days, *sign) for sign in signs)], axis=0)
     chance, spread = zip(*(column.fit(changed) for column in columns), strict=True)
     noise = np.array([column.noise for column in columns])
     return Estimator(np.array(chance), np.array(spread), noise, observed.stuck)
 
 
-def _unlike(days: Ints, counts: Floats, exposure: Floats, least_noise: float) -> Bools:
+def _changed_days(days: Ints, counts: Floats, exposure: Floats, least_noise: float) -> Bools:
     """Marks the run of later days whose counts are furthest from the rate on `days`, if clearly.
 
     `least_noise` is 1 for a count of rows, which varies at least as a Poisson count does.
     """
     due = exposure * counts[days].sum() / max(exposure[days].sum(), 1e-9)
     noise = max(least_noise, ((counts - due)[days] ** 2).sum() / max(due[days].sum(), 1e-9))
-    first, found = days[-1] + 1, np.zeros(len(counts), dtype=bool)
+    first = days[-1] + 1
+    found = np.zeros(len(counts), dtype=bool)
     excess, total = (np.cumsum([0, *x[first:]]) for x in (counts - due, due))
     run_excess, run_due = (x[None, :] - x[:, None] for x in (excess, total))  # [start, end]
     variance = noise * (run_due.clip(min=0) + 1) + (_TRIVIAL_CHANGE * run_due) ** 2
@@ -140,7 +144,7 @@ def _unlike(days: Ints, counts: Floats, exposure: Floats, least_noise: float) ->
     return found
 
 
-class _Column:
+class _PredictedClass:
     """The rows of one predicted class, with the positives that are expected of them by day."""
 
     def __init__(
@@ -148,34 +152,31 @@ class _Column:
     ) -> None:
         negatives, positives, self.unlabelled = bins
         rows = bins.sum(axis=0)
-        self.final, self.is_sampled = (
-            observed.final,
-            not observed.policy.silence_is_negative[predicted],
-        )
-        judged = negatives + positives if self.is_sampled else rows
-        overall = (positives[days].sum() + 0.5) / (judged[days].sum() + 1)
-        self.rate = (positives[days].sum(0) + overall) / (judged[days].sum(0) + 1)
-        self.positives, self.judged, self.expected = (
-            positives.sum(1) * ~observed.stuck,
-            judged.sum(1),
-            rows @ self.rate,
-        )
+        self.final = observed.final
+        self.is_sampled = not observed.policy.silence_is_negative[predicted]
+        resolved = negatives + positives if self.is_sampled else rows
+        overall = (positives[days].sum() + 0.5) / (resolved[days].sum() + 1)
+        self.rate = (positives[days].sum(0) + overall) / (resolved[days].sum(0) + 1)
+        self.positives = positives.sum(1) * ~observed.stuck
+        self.resolved = resolved.sum(1)
+        self.expected = rows @ self.rate
 
         def share_seen(outcome: int, of: float) -> Floats:
-            arrived = observed.curve(predicted, outcome, days).by(clock, observed.days)
+            arrived = observed.delay_distribution(predicted, outcome, days).arrived_by(
+                clock, observed.days
+            )
             return np.minimum(arrived / max(of, 1), 1) * ~observed.stuck
 
         all_positives = overall * rows[days].sum()
-        self.seen = share_seen(RIGHT if predicted else WRONG, all_positives)
-        self.seen_negatives = share_seen(
-            WRONG if predicted else RIGHT, rows[days].sum() - all_positives
-        )
+        self.seen = share_seen(TP if predicted else FP, all_positives)
+        self.seen_negatives = share_seen(FP if predicted else TP, rows[days].sum() - all_positives)
 
-        came, due = self.positives[days], np.maximum(judged[days] @ self.rate, 1e-9)
-        self.noise = poisson_dispersion(came, due)
+        arrived = self.positives[days]
+        due = np.maximum(resolved[days] @ self.rate, 1e-9)
+        self.noise = poisson_dispersion(arrived, due)
         # How far the level wanders shows in what neighbouring days' errors have in common.
-        shared = (came - due)[1:] @ (came - due)[:-1] / (due[1:] @ due[:-1])
-        self.drift = max(shared, _LEAST_DRIFT) + self.noise / max(came.sum(), 1)
+        shared = (arrived - due)[1:] @ (arrived - due)[:-1] / (due[1:] @ due[:-1])
+        self.drift = max(shared, _LEAST_DRIFT) + self.noise / max(arrived.sum(), 1)
 
     def fit(self, changed: Bools) -> tuple[Floats, Floats]:
         """Gives each day the chance that an unlabelled row is positive, and its relative error."""
@@ -190,14 +191,15 @@ class _Column:
         to_come = (self.unlabelled * if_positive / (if_positive + if_negative)).sum(1)
         chance = to_come / np.maximum(self.unlabelled.sum(1), 1)
         if self.is_sampled:
-            voiced = self.final & (self.judged > 0)
-            chance = np.where(voiced, self.positives / np.maximum(self.judged, 1), chance)
-            variance = np.where(voiced, 1 / (self.positives + 1), variance)
+            has_labels = self.final & (self.resolved > 0)
+            chance = np.where(has_labels, self.positives / np.maximum(self.resolved, 1), chance)
+            variance = np.where(has_labels, 1 / (self.positives + 1), variance)
         return chance, np.sqrt(variance)
 
     def _level(self, days: Bools, prior: float, among_days: float) -> Floats:
         """Gives how many times the expected positives these days have, and its log's variance."""
-        due, came = (self.expected * self.seen)[days].sum(), self.positives[days].sum()
+        due = (self.expected * self.seen)[days].sum()
+        arrived = self.positives[days].sum()
         scale = self.noise + among_days * due
-        strength = 1 / prior + came / scale
+        strength = 1 / prior + arrived / scale
         return np.array([strength / (1 / prior + due / scale), 1 / strength])

@@ -25,7 +25,7 @@ from monitor.core.alerts import VERSION, Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.adjustment import AdjustedFlags
 from monitor.drift.reference import ReferenceScope, days_under, poisson_dispersion
-from monitor.labels.as_of import CountsAsOf, Outcomes, latest
+from monitor.labels.as_of import ClassCounts, CountsAsOf, latest
 
 # With fewer of the false negatives in, a fall in recall is mistaken for a fall in the base rate.
 _FN_IN = 0.9
@@ -108,7 +108,7 @@ def days_to_compare(
     """Marks the normal days before an alert, and lists the days of its evidence."""
     day = np.arange(observed.today + 1)
     first, last = observed.day_of(alert.began), observed.day_of(alert.over_at - 1)
-    has_rows = observed.outcomes(k).rows > 0
+    has_rows = observed.class_counts(k).rows > 0
     normal = (observed.days[:-1] >= scope.origin) & ~days_under(scope.alerts, observed)
     during = (day >= first) & (day <= last)
     return normal & (day < first) & has_rows, np.flatnonzero(during & has_rows)
@@ -124,7 +124,7 @@ def explain(
     if math.log(mix) > _EVEN_REVIEWS and not alert.against_target:
         return Explanation(usual_for_the_mix=_share(mix * baseline / (1 - baseline), 1))
     why = explain_days(flags.observed, flags.k, normal, during, baseline, alerting)
-    tilts = flags.coverage.against_all[during]
+    tilts = flags.coverage.selection_odds_ratio[during]
     if "recall" in why.parts and abs(np.log(tilts)).mean() <= _EVEN_REVIEWS:
         return why
 
@@ -147,49 +147,49 @@ def explain_days(
     alerting: AlertPolicy,
 ) -> Explanation:
     """Explains how precision differs between the `normal` days and the days `during` a change."""
-    outcomes = observed.outcomes(k)
+    counts = observed.class_counts(k)
     groups = GroupComparison(observed, k, latest(normal), during, baseline, alerting)
     contributors = groups.contributors()
 
-    seen = observed.share_seen(k, outcomes, misses_only=True)
-    flags_in = outcomes.open_flagged <= (1 - _FLAGS_IN) * outcomes.flagged
+    seen = observed.share_seen(k, counts, misses_only=True)
+    flags_in = counts.open_flagged <= (1 - _FLAGS_IN) * counts.flagged
     matured = flags_in & (seen >= _FN_IN)
     old, new = latest(normal & matured), during[matured[during]]
     enough = len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during))
     # The older days can speak for the whole alert only if the younger ones look the same.
-    if enough and abs(_precision(outcomes, new) - _precision(outcomes, during)) <= _ALIKE:
-        before, after = (_cells(outcomes, days, seen) for days in (old, new))
+    if enough and abs(_precision(counts, new) - _precision(counts, during)) <= _ALIKE:
+        before, after = (_cells(counts, days, seen) for days in (old, new))
         if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
-            only = only_the_base_rate_moved(before, after, _dispersion(outcomes, old))
+            only = only_the_base_rate_moved(before, after, _dispersion(counts, old))
             return Explanation(decompose(before, after), only, {} if only else contributors)
 
     old = latest(normal & flags_in)
-    open_flags = outcomes.open_flagged[during].sum()
-    if len(old) >= _FEWEST_DAYS and open_flags <= (1 - _FLAGS_IN) * outcomes.flagged[during].sum():
-        before, after = (_cells(outcomes, days, np.ones_like(seen)) for days in (old, during))
+    open_flags = counts.open_flagged[during].sum()
+    if len(old) >= _FEWEST_DAYS and open_flags <= (1 - _FLAGS_IN) * counts.flagged[during].sum():
+        before, after = (_cells(counts, days, np.ones_like(seen)) for days in (old, during))
         if before.tp + before.fp > 0 and after.tp + after.fp > 0:
             return Explanation(decompose_early(before, after), False, contributors)
     return Explanation(carriers=contributors)
 
 
-def _precision(outcomes: Outcomes, days: Ints) -> float:
-    resolved = (outcomes.flagged - outcomes.open_flagged)[days].sum()
-    return float(outcomes.hits[days].sum() / max(resolved, 1))
+def _precision(counts: ClassCounts, days: Ints) -> float:
+    resolved = (counts.flagged - counts.open_flagged)[days].sum()
+    return float(counts.tp[days].sum() / max(resolved, 1))
 
 
-def _cells(outcomes: Outcomes, days: Ints, seen: Floats) -> ConfusionCells:
+def _cells(counts: ClassCounts, days: Ints, seen: Floats) -> ConfusionCells:
     """Adds these days up into one confusion matrix, with false negatives scaled up by `seen`.
 
     The few open flags are taken to be like the rest.
     """
-    flagged, rows = outcomes.flagged[days].sum(), outcomes.rows[days].sum()
-    tp = outcomes.hits[days].sum() * flagged / max(flagged - outcomes.open_flagged[days].sum(), 1)
-    fn = (outcomes.misses[days] / seen[days]).sum()
+    flagged, rows = counts.flagged[days].sum(), counts.rows[days].sum()
+    tp = counts.tp[days].sum() * flagged / max(flagged - counts.open_flagged[days].sum(), 1)
+    fn = (counts.fn[days] / seen[days]).sum()
     return ConfusionCells(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
 
 
-def _dispersion(outcomes: Outcomes, days: Ints) -> float:
-    positives, rows = (outcomes.hits + outcomes.misses)[days], outcomes.rows[days]
+def _dispersion(counts: ClassCounts, days: Ints) -> float:
+    positives, rows = (counts.tp + counts.fn)[days], counts.rows[days]
     return poisson_dispersion(positives, rows * positives.sum() / rows.sum())
 
 
@@ -291,7 +291,7 @@ class GroupComparison:
                 continue
             flags = observed.daily_verdicts(self.k, g)
             labelled = flags.labelled[during].sum()
-            excess = flags.wrong - (1 - baseline) * flags.labelled
+            excess = flags.fp - (1 - baseline) * flags.labelled
             # A value that was always worse than the rest contributes only what it has added.
             scale = min(traffic, labelled / max(flags.labelled[normal].sum(), 1))
             extra = max(0, excess[during].sum() - scale * excess[normal].sum())
@@ -300,5 +300,5 @@ class GroupComparison:
             if group.column == VERSION and extra < by_chance:
                 extra = 0
             usual = flags.total[normal if len(normal) else during].sum()
-            found[group] = _GroupErrors(*map(float, (extra, flags.wrong[during].sum(), usual)))
+            found[group] = _GroupErrors(*map(float, (extra, flags.fp[during].sum(), usual)))
         return found

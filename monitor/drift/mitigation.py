@@ -16,7 +16,7 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cusum import DROP_ODDS, Trials, cusum_path
 from monitor.drift.traffic import Seasonality
 from monitor.labels.as_of import CountsAsOf
-from monitor.labels.flags import Flags
+from monitor.labels.reviews import Flags
 
 # The log-likelihood ratio that ends a page. It grows as an incident lasts and has more chances, so
 # that under one in fifty is wrongly taken to be over.
@@ -45,7 +45,7 @@ def by_rollback(
     during = slice(began, observed.day_of(alert.last_crossed - 1) + 1)
     flags = [observed.daily_verdicts(k, g) for _, g in live]
     fp_share = 1 - alert.evidence.baseline
-    extra = np.array([(f.wrong - fp_share * f.labelled)[during].sum() for f in flags]).clip(min=0)
+    extra = np.array([(f.fp - fp_share * f.labelled)[during].sum() for f in flags]).clip(min=0)
     proven = np.array([f.labelled[:began] @ normal[:began] for f in flags]) >= _FLAGS_TO_BE_SOUND
     labelled = np.array([f.labelled[during].sum() for f in flags])
     by_chance = 2 * np.sqrt(fp_share * (1 - fp_share) * labelled)
@@ -97,11 +97,11 @@ def by_flag_count(
     daily = observed.daily_verdicts(k)
     season = Seasonality.of(observed, k, normal, outcomes=list(range(5)))
     usual_flags = daily.total[normal]
-    unflagged = (observed.rows - observed.outcomes(k).flagged)[normal] * season.of_days(normal)
+    unflagged = (observed.rows - observed.class_counts(k).flagged)[normal] * season.of_days(normal)
     if not usual_flags.sum() or not unflagged.sum():
         return None
     rate = usual_flags.sum() / unflagged.sum()
-    precision = daily.right[normal].sum() / usual_flags.sum()
+    precision = daily.tp[normal].sum() / usual_flags.sum()
     # The coefficient of variation of the normal days, beyond that of Poisson counts.
     due = rate * unflagged
     spread = np.sqrt(max(0, ((usual_flags - due) ** 2 - due).sum() / (due**2).sum()))
@@ -110,7 +110,7 @@ def by_flag_count(
     flags = hours.total
     rest = observed.hourly_unflagged(k, first_day)
     odds = rate * season.of_hours(observed, first_day)
-    so_far, usual, tp = (_so_far(n, hours.edges, alert) for n in (flags, odds * rest, hours.right))
+    so_far, usual, tp = (_so_far(n, hours.edges, alert) for n in (flags, odds * rest, hours.tp))
     # Extra true positives are no part of the incident, and may end before it does.
     so_far = so_far - (tp - precision * usual).clip(min=0)
     # Less a standard error, since an incident is found when it happens to look its worst.

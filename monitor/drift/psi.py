@@ -56,7 +56,13 @@ def shift(now: Distribution, reference: Distribution, weeks: Sequence[Distributi
 
 
 def stability_index(old: Floats, new: Floats) -> float:
-    """Computes the PSI from the rows in each band."""
+    """Computes the PSI from the rows in each band, as [band].
+
+    It is the symmetric Kullback-Leibler divergence of the two distributions.
+
+    >>> round(stability_index(np.array([500, 500]), np.array([300, 700])), 2)
+    0.17
+    """
     used = old + new > 0
     # Half a row in each band, or an empty one would make the index infinite.
     p, q = ((rows[used] + 0.5) / (rows[used] + 0.5).sum() for rows in (old, new))

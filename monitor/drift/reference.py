@@ -19,7 +19,7 @@ from monitor.core.alerts import Acceptance, Alert, Subject
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf
-from monitor.labels.flags import Flags
+from monitor.labels.reviews import Flags
 from monitor.metrics.catalogue import MetricSpec
 
 _FEWEST_FIXED_DAYS = 7
@@ -39,17 +39,17 @@ class DailyRate(NamedTuple):
         """Gives the precision, recall, base rate or flag rate of class `k`."""
         if metric == "precision":
             return cls.of_precision(observed.daily_flags(k))
-        outcomes = observed.outcomes(k)
-        positives = outcomes.hits + outcomes.misses
+        counts = observed.class_counts(k)
+        positives = counts.tp + counts.fn
         return {
-            "recall": cls(outcomes.hits, positives, outcomes.settled),
-            "base_rate": cls(positives, outcomes.rows, outcomes.settled),
-            "flag_rate": cls.without_labels(outcomes.flagged, outcomes.rows),
+            "recall": cls(counts.tp, positives, counts.settled),
+            "base_rate": cls(positives, counts.rows, counts.settled),
+            "flag_rate": cls.without_labels(counts.flagged, counts.rows),
         }[metric]
 
     @classmethod
     def of_precision(cls, daily: Flags) -> "DailyRate":
-        return cls(daily.right, daily.labelled, daily.settled)
+        return cls(daily.tp, daily.labelled, daily.settled)
 
     @classmethod
     def without_labels(cls, hits: Floats, rows: Floats) -> "DailyRate":

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, Ints, robust_spread
+from monitor.core.arrays import Floats, Ints, robust_spread, seasonal_factors
 from monitor.labels.as_of import CountsAsOf
 
 _WEEK = 7 * 24
@@ -40,9 +40,10 @@ class Seasonality(NamedTuple):
         rows = cube.hourly[..., hours].sum(axis=1)
         due = (rows.sum(axis=0) - rows[k]) * (1 if reviewed is None else reviewed[days, None])
         due = due * counts.sum() / max(due.sum(), 1)
-        by_hour = (counts.sum(0) + _PRIOR_ROWS) / (due.sum(0) + _PRIOR_ROWS)
-        found, expected = (np.bincount(days % 7, x.sum(1), 7) for x in (counts, due))
-        return cls(by_hour, (found + _PRIOR_ROWS) / (expected + _PRIOR_ROWS))
+        return cls(
+            seasonal_factors(np.arange(24), counts.sum(0), due.sum(0), prior=_PRIOR_ROWS),
+            seasonal_factors(days % 7, counts.sum(1), due.sum(1), prior=_PRIOR_ROWS, seasons=7),
+        )
 
     def of_days(self, days: Ints) -> Floats:
         return self.by_weekday[days % 7]

@@ -45,7 +45,9 @@ class Selection:
     def of(
         cls, model: Model, alert: str | None, segment: str | None, of_class: str | None
     ) -> "Selection":
-        if alert and alert not in (known := [*ALERTS, LABELS_STALLED]):
+        """Reads a command's options, and refuses what the model does not have."""
+        known = [*ALERTS, LABELS_STALLED]
+        if alert and alert not in known:
             raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, known)}")
         if alert == LABELS_STALLED and (segment or of_class):
             raise UsageError(f"{alert} is of the whole model, so it takes no --segment or --class")
@@ -74,10 +76,11 @@ def resolve_alerts(config: Config, selection: Selection, at: str | None, note: s
             f"{LABELS_STALLED} ends when the missing labels are loaded. If they are lost for good, "
             f"run: afterscore accept {shlex.quote(selection.model.name)} --alert {LABELS_STALLED}"
         )
-    fixed_at = read_instant("--at", at, selection.model.timezone) if at else None
+    zone = selection.model.timezone
+    fixed_at = read_instant("--at", at, zone) if at else None
 
     def resolve(history: History) -> History:
-        now, zone = history.last_pass.as_of, selection.model.timezone
+        now = history.last_pass.as_of
         if not (chosen := selection.open_among(history.alerts)):
             raise UsageError("no open alert matches; afterscore alerts lists them")
         began = min(alert.began for alert in chosen.values())
@@ -93,60 +96,68 @@ def resolve_alerts(config: Config, selection: Selection, at: str | None, note: s
 
 def accept_shift(config: Config, selection: Selection, since: str | None, note: str) -> Revision:
     """Accepts the chosen open alerts, or a change dated `since`, as the new normal."""
-    start = read_instant("--from", since, selection.model.timezone) if since else None
-
-    def of_the_alerts(history: History) -> History:
-        if not (chosen := selection.open_among(history.alerts)):
-            raise UsageError(
-                "no open alert matches; to announce a change, give its date with --from"
-            )
-        # What has already recovered is no new normal, so it is only resolved.
-        over = {i: end for i, alert in chosen.items() if (end := _over_since(history, alert))}
-        lasting = [alert for i, alert in chosen.items() if i not in over]
-        if not over and all(alert.against_target for alert in lasting):
-            raise UsageError(
-                "precision is under min_precision; to accept that, lower it in the config"
-            )
-        added = [Acceptance.of(alert, note) for alert in lasting if not alert.against_target]
-        added[1:] = (replace(accepted, with_previous=True) for accepted in added[1:])
-        return replace(_ended(history, over, note), acceptances=[*history.acceptances, *added])
-
-    def of_a_date(history: History) -> History:
-        assert start is not None
-        now, group = history.last_pass.as_of, selection.group
-        first = min((day.starts_at for day in history.days.values()), default=now)
-        if not first <= start <= now + _FURTHEST_AHEAD:
-            raise UsageError(f"--from {since} is before the first prediction, or over a year ahead")
-        watched = [str(s.subject.group) for s in history.reader.statuses() if s.subject.group]
-        if group and str(group) not in watched:
-            hint = suggest(str(group), dict.fromkeys(watched))
-            raise UsageError(f"{group} has no detector; {hint}")
-        added = Acceptance(start, selection.alert, selection.of_class, group, note)
-        return replace(history, acceptances=[*history.acceptances, added])
-
-    if start is not None:
-        return revise(config, selection.model, of_a_date)
-    if selection.alert == LABELS_STALLED:
-        return revise(config, selection.model, partial(_with_the_loss_accepted, note=note))
-    return revise(config, selection.model, of_the_alerts)
+    if since:
+        start = read_instant("--from", since, selection.model.timezone)
+        change = partial(_accept_from, selection, start, since, note)
+    elif selection.alert == LABELS_STALLED:
+        change = partial(_accept_lost_labels, note)
+    else:
+        change = partial(_accept_open_alerts, selection, note)
+    return revise(config, selection.model, change)
 
 
-def _with_the_loss_accepted(history: History, note: str) -> History:
+def _accept_open_alerts(selection: Selection, note: str, history: History) -> History:
+    if not (chosen := selection.open_among(history.alerts)):
+        raise UsageError("no open alert matches; to announce a change, give its date with --from")
+    # What has already recovered is no new normal, so it is only resolved.
+    over = {i: end for i, alert in chosen.items() if (end := _over_since(history, alert))}
+    lasting = [alert for i, alert in chosen.items() if i not in over and not alert.against_target]
+    if not over and not lasting:
+        raise UsageError("precision is under min_precision; to accept that, lower it in the config")
+    return _accepted(_ended(history, over, note), [Acceptance.of(alert, note) for alert in lasting])
+
+
+def _accept_from(
+    selection: Selection, start: float, as_written: str, note: str, history: History
+) -> History:
+    now = history.last_pass.as_of
+    first = min((day.starts_at for day in history.days.values()), default=now)
+    if not first <= start <= now + _FURTHEST_AHEAD:
+        raise UsageError(
+            f"--from {as_written} is before the first prediction, or over a year ahead"
+        )
+    group = selection.group
+    watched = [str(s.subject.group) for s in history.reader.statuses() if s.subject.group]
+    if group and str(group) not in watched:
+        raise UsageError(f"{group} has no detector; {suggest(str(group), dict.fromkeys(watched))}")
+    return _accepted(history, [Acceptance(start, selection.alert, selection.of_class, group, note)])
+
+
+def _accept_lost_labels(note: str, history: History) -> History:
     """Takes the labels that a feed has not delivered to be lost for good."""
-    last_pass, added = history.last_pass, list[Acceptance]()
-    for one in (one for one in last_pass.shortfalls if one.raises_an_alert):
-        since, until = one.since or 0, one.until or last_pass.as_of
-        accepted = Acceptance(since, LABELS_STALLED, note=note, until=until)
-        added.append(replace(accepted, with_previous=bool(added)))
+    now = history.last_pass.as_of
+    added = [
+        Acceptance(gap.since or 0, LABELS_STALLED, note=note, until=gap.until or now)
+        for gap in history.last_pass.shortfalls
+        if gap.raises_an_alert
+    ]
     if not added:
         raise UsageError(
             "there is no open alert about a stretch of missing labels. If the feed has only gone "
             f"quiet, {LABELS_STALLED} ends with its next label"
         )
-    return replace(history, acceptances=[*history.acceptances, *added])
+    return _accepted(history, added)
+
+
+def _accepted(history: History, added: list[Acceptance]) -> History:
+    """Adds the acceptances of one command, marked so that they are undone together."""
+    marked = (replace(accepted, with_previous=i > 0) for i, accepted in enumerate(added))
+    return replace(history, acceptances=[*history.acceptances, *marked])
 
 
 def undo_acceptance(config: Config, name: str) -> Revision:
+    """Takes back what the last `accept` for a model accepted."""
+
     def drop_the_last(history: History) -> History:
         if not history.acceptances:
             raise UsageError(f"nothing has been accepted for {name}")
@@ -162,16 +173,17 @@ def revise(config: Config, model: Model, change: Callable[[History], History]) -
         with writer.reading() as reader:
             before = History.of_last_pass(model, reader)
             after = with_shortfalls(change(before))
-            findings = assess(after)
-        writer.finish(after.last_pass, findings)
+            assessment = assess(after)
+        writer.finish(after.last_pass, assessment)
     old, new = before.acceptances, after.acceptances
     resolved = [a for a in after.alerts if a.note is not None and a not in before.alerts]
-    return Revision(model, new[len(old) :], old[len(new) :], resolved, findings.statuses)
+    return Revision(model, new[len(old) :], old[len(new) :], resolved, assessment.statuses)
 
 
 def _ended(history: History, ends: dict[int, float], note: str) -> History:
     """Resolves the alerts at these places in the history, each as of its own time."""
-    alerts, now = list(history.alerts), history.last_pass.as_of
+    alerts = list(history.alerts)
+    now = history.last_pass.as_of
     for i, end in ends.items():
         end = max(end, alerts[i].began)
         alerts[i] = replace(alerts[i], ended=end, resolved_at=now, note=note)

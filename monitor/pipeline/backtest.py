@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,14 @@ from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, AlertPolicy, Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
-from monitor.core.cube import SILENT, FlagCells, Part, Rows
+from monitor.core.cube import NO_LABEL, CubePart, CubeRows, FlagCells
 from monitor.core.summaries import NO_BAND
-from monitor.drift.replay import replay
-from monitor.drift.timeline import Changes, Timeline
+from monitor.drift.detectors import ALERTS
+from monitor.drift.replay import CubeLog, Timeline, replay
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
-from monitor.pipeline.counting import Counting
+from monitor.pipeline.counting import Counting, history_of
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
@@ -30,7 +31,7 @@ _DAYS_AT_ONCE = 92
 
 
 @dataclass(frozen=True)
-class Past:
+class ReplayableHistory:
     """A model's history, ready to be replayed from `start` to `end`."""
 
     timeline: Timeline
@@ -38,27 +39,31 @@ class Past:
     end: int
 
     def alerts(self, alerting: AlertPolicy, stride: int = DAY) -> list[Alert]:
-        timeline, span = self.timeline, (self.start, self.end)
-        alerts = replay(timeline, alerting, *span, stride=stride, by_group=False)
-        if timeline.cube.groups:
+        """Replays it. `stride` changes only the speed, as `replay` says."""
+        replayed = partial(replay, self.timeline, alerting, self.start, self.end)
+        alerts = replayed(stride=stride, by_group=False)
+        if self.timeline.cube.groups:
             # They are most of the work and never page, so they get a longer stride.
-            found = replay(timeline, alerting, *span, only=["PrecisionDrop"], stride=7 * DAY)
-            alerts += (alert for alert in found if alert.subject.group)
+            by_segment = [spec.name for spec in ALERTS.values() if spec.by_segment]
+            alerts += (a for a in replayed(only=by_segment, stride=7 * DAY) if a.subject.group)
         return sorted(alerts, key=lambda alert: alert.opened_at)
 
 
 def backtest(model: Model, now: float) -> list[Alert]:
+    """Gives the alerts that a pass at every hour up to `now` would have raised."""
     with open_source(model) as source:
         past = read_past(source, now)
     return past.alerts(model.alerting) if past else []
 
 
-def read_past(source: Source, now: float) -> Past | None:
+def read_past(source: Source, now: float) -> ReplayableHistory | None:
     """Counts every prediction and every label by when it was known. None if there are no rows."""
-    model, (scanned, _) = source.model, count_rows(source, now)
+    model = source.model
+    scanned, _ = count_rows(source, now)
     days = after_the_last_pause(sorted(scanned))
     batches = (days[i : i + _DAYS_AT_ONCE] for i in range(0, len(days), _DAYS_AT_ONCE))
-    if not (found := [rows for batch in batches if len(rows := arrivals(source, batch, now))]):
+    found = [rows for rows in (arrivals(source, batch, now) for batch in batches) if len(rows)]
+    if not found:
         return None
     events = pd.concat(found, ignore_index=True)
     events = events.astype(dict.fromkeys(events.columns.difference(["version", "value"]), float))
@@ -67,20 +72,20 @@ def read_past(source: Source, now: float) -> Past | None:
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
     groups, cells, changes = _changes(model, events, midnights_of(model, days[0], last_day))
     cube = empty_cube(model, days[0], last_day, groups, cells)
-    midnights = [day_start(day, model.timezone) for day in days if scanned[day].dated]
+    dated = [day_start(day, model.timezone) for day in days if scanned[day].dated]
     # A finished export was not yet complete at the moments that are replayed.
     policy = model.label_policy.with_feeds(complete=False)
-    timeline = Timeline(cube, changes, policy, np.isin(cube.days[:-1], midnights))
+    timeline = Timeline(cube, changes, policy, np.isin(cube.days[:-1], dated))
     end = min(int(now), day_start(last_day, model.timezone) + HOUR)
     if _may_be_weighted(timeline.at(end)):
         timeline.weights = _weights(source, now, cube.days)
-    return Past(timeline, int(cube.days[0]), end)
+    return ReplayableHistory(timeline, int(cube.days[0]), end)
 
 
 def _may_be_weighted(observed: CountsAsOf) -> bool:
     """Says whether weights could move a figure: labels stand for many rows, or rows have some."""
     is_a_sample = ~observed.policy.silence_is_negative[:, None]
-    silent = observed.cube.daily[:, SILENT, : observed.today + 1] * is_a_sample
+    silent = observed.cube.daily[:, NO_LABEL, : observed.today + 1] * is_a_sample
     final = observed.final_by_class
     share = (silent * final).sum(1) / np.maximum((observed.sampled.rows * final).sum(1), 1)
     return observed.policy.has_weights or not METRICS["precision"].is_settled(share).all()
@@ -91,7 +96,7 @@ def _weights(source: Source, now: float, midnights: Ints) -> DailyWeights:
     with scratch_writer(source.model.name) as writer:
         counting = Counting(source, writer, now)
         counting.update()
-        with counting.history() as history:
+        with history_of(counting) as history:
             return history.daily_weights(midnights)
 
 
@@ -101,7 +106,8 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
     A finished export needs no maturity, but a replay of how it filled up does.
     """
     labels = events[events["previous"].notna() & (events["part"] == WHOLE_MODEL)]
-    delays, n = labels["known_at"] - labels["time"], labels["n"]
+    delays = labels["known_at"] - labels["time"]
+    n = labels["n"]
     nearly_all = np.quantile(delays, 0.999, weights=n, method="inverted_cdf") if len(n) else 0
     maturity = max(model.labels.maturity, float(nearly_all))
     return model.model_copy(
@@ -111,16 +117,17 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
 
 def _changes(
     model: Model, events: pd.DataFrame, midnights: Ints
-) -> tuple[list[Group], FlagCells, dict[Part, Changes]]:
+) -> tuple[list[Group], FlagCells, dict[CubePart, CubeLog]]:
     """Sorts the result of `arrivals` into the parts of a count cube, with its groups and cells."""
     # All that matters of a prediction with no decision is that it was made.
     events = events[(events["predicted"] >= 0) | events["previous"].isna()]
+    # A label moves its prediction, which is taken out of the cell that it was in.
     moved = events[events["previous"].notna()]
     left = moved.assign(actual=moved["previous"], delay=moved["previous_delay"])
     left[["n", "retries"]] *= -1
     events = pd.concat([events, left], ignore_index=True)
 
-    part, decided = events["part"], events["predicted"] >= 0
+    part = events["part"]
     live = ~events["version"].isin(model.shadow_versions)
     by_column = {
         name: events[live & (part == i)] for i, name in enumerate(model.predictions.segments)
@@ -135,8 +142,7 @@ def _changes(
         keyed[column] = rows.assign(key=rows["value"].map(places)).dropna(subset="key")
         groups += own
 
-    nothing, cells = events[:0].assign(key=0), events[live & (part == WHOLE_MODEL)]
-    in_groups = pd.concat([nothing, *keyed.values()])
+    # The value of a flag is that of all its columns, joined.
     flags = events[live & (part == FLAGS)].fillna({"band": NO_BAND})
     profile, texts = pd.factorize(flags["value"])
     columns = zip(*(text.split(SEPARATOR) for text in texts), strict=False)
@@ -144,19 +150,19 @@ def _changes(
     predicted, time, band = integers(flags, "predicted", "time", "band")
     day = midnights.searchsorted(time, side="right") - 1
     flag_cells, cell = FlagCells.of(predicted, day, band, *codes)
-    delays = events[live & decided & events["delay"].notna()]
-    parts: dict[Part, pd.DataFrame] = {
-        "cells": cells.assign(key=0),
+
+    nothing = events[:0].assign(key=0)
+    in_groups = pd.concat([nothing, *keyed.values()])
+    delays = events[live & (events["predicted"] >= 0) & events["delay"].notna()]
+    parts: dict[CubePart, pd.DataFrame] = {
+        "cells": events[live & (part == WHOLE_MODEL)].assign(key=0),
         "versions": keyed.get(VERSION, nothing),
         "groups": in_groups[in_groups["predicted"] >= 0],
         "flags": flags.assign(key=cell),
         "delays": delays.assign(key=delays["delay"]),
     }
-    return (
-        groups,
-        flag_cells,
-        {
-            name: Changes(integers(rows, "known_at")[0], Rows(*integers(rows, *Rows._fields)))
-            for name, rows in parts.items()
-        },
-    )
+    logs = {}
+    for name, rows in parts.items():
+        known_at, *fields = integers(rows, "known_at", *CubeRows._fields)
+        logs[name] = CubeLog(known_at, CubeRows(*fields))
+    return groups, flag_cells, logs

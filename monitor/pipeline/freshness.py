@@ -8,16 +8,17 @@ import pandas as pd
 
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.core.calendar import HOUR
-from monitor.core.feeds import Feed
-from monitor.core.labels import Shortfall
-from monitor.drift.freshness import follow
+from monitor.core.calendar import DAY, HOUR
+from monitor.core.labels import FeedState, Shortfall
 from monitor.labels.delivery import as_accepted
 from monitor.store import LastPass
 
 _LEAST_FOR_PREDICTIONS = 3 * HOUR
 _LEAST_FOR_LABELS = 26 * HOUR  # labels are often loaded nightly
 _FEWEST_OVERDUE = 20
+_MEMORY = 120 * DAY
+_TWO_WEEKENDS = 15 * DAY
+_A_WEEKLY_BATCH = 8 * DAY
 
 
 def with_feeds(history: History, before: LastPass | None, labels_before: int) -> History:
@@ -31,7 +32,8 @@ def with_feeds(history: History, before: LastPass | None, labels_before: int) ->
 
 def with_shortfalls(history: History) -> History:
     """Finds the stretches in which too few labels came, less what a user has said of them."""
-    policy, feeds = history.model.label_policy, history.last_pass.feeds
+    policy = history.model.label_policy
+    feeds = history.last_pass.feeds
     found: list[Shortfall] = []
     if policy.silence_is_negative.any() and not policy.complete:
         found += DriftInput(history).shortfalls()
@@ -44,25 +46,26 @@ def with_shortfalls(history: History) -> History:
     return replace(history, last_pass=replace(history.last_pass, shortfalls=shortfalls), _frames={})
 
 
-def _feeds(history: History, before: LastPass | None, labels_before: int) -> dict[str, Feed]:
+def _feeds(history: History, before: LastPass | None, labels_before: int) -> dict[str, FeedState]:
     model, last_pass = history.model, history.last_pass
     rows = history.of_version(history.stored("cells"), None)
     hours = rows["hour"].unique()
     if model.labels.complete or not len(hours):
         return {}
 
-    def followed(name: str, times: Sequence[float], last_seen: float, least: float) -> Feed:
+    def updated(name: str, times: Sequence[float], last_seen: float, least: float) -> FeedState:
         earlier = (before.feeds[name], before.as_of) if before and name in before.feeds else None
-        return follow(earlier, times, last_seen, least)
+        return updated_feed(earlier, times, last_seen, least)
 
     newest = float(min(hours.max() + HOUR, last_pass.as_of))
-    found = {"predictions": followed("predictions", hours.tolist(), newest, _LEAST_FOR_PREDICTIONS)}
+    found = {"predictions": updated("predictions", hours.tolist(), newest, _LEAST_FOR_PREDICTIONS)}
     if not model.labels.time:
         # All that shows when labels came is that there are more of them than at the last pass.
-        labelled, grew_at = sum(day.labels for day in history.days.values()), last_pass.as_of
+        labelled = sum(day.labels for day in history.days.values())
+        grew_at = last_pass.as_of
         if before and "labels" in before.feeds and labelled == labels_before:
             grew_at = before.feeds["labels"].last_seen
-        feed = followed("labels", hours.tolist(), grew_at, _LEAST_FOR_LABELS)
+        feed = updated("labels", hours.tolist(), grew_at, _LEAST_FOR_LABELS)
         return found | {"labels": feed}
 
     labels = {"labels": (_arrivals(rows), last_pass.last_label)}
@@ -75,14 +78,45 @@ def _feeds(history: History, before: LastPass | None, labels_before: int) -> dic
     both_are_due = model.labels.unlabelled == "negative_if_unflagged"
     for name, (times, last_seen) in labels.items():
         if last_seen:
-            found[name] = followed(name, times, last_seen, _LEAST_FOR_LABELS)
+            found[name] = updated(name, times, last_seen, _LEAST_FOR_LABELS)
         elif both_are_due or not last_pass.last_label:
             # It has never delivered, which is news once the first predictions have matured.
-            found[name] = Feed(float(hours.min()), model.labels.maturity + _LEAST_FOR_LABELS)
+            found[name] = FeedState(float(hours.min()), model.labels.maturity + _LEAST_FOR_LABELS)
     return found
 
 
-def _is_overdue(history: History, feed: Feed) -> bool:
+def updated_feed(
+    before: tuple[FeedState, float] | None, hours: Sequence[float], last_seen: float, least: float
+) -> FeedState:
+    """Updates a feed's record, with how long it may stay quiet: at least `least` seconds.
+
+    `hours` are those with rows; `before` is the feed at the last pass, and that pass's time.
+
+    The gaps between timestamps show quiet weekends. The lags show batches of back-dated rows.
+
+    >>> every_other_day = np.arange(0, 30 * DAY, 2 * DAY)
+    >>> updated_feed(None, every_other_day, 28 * DAY, least=HOUR).patience / DAY
+    4.0
+    """
+    lags = []
+    if before:
+        feed, as_of = before
+        if last_seen == feed.last_seen:
+            return feed  # a stall must not teach patience while it lasts
+        lags = [lag for lag in feed.lags if lag[0] > as_of - _MEMORY]
+        lags = sorted([*lags, (as_of, as_of - feed.last_seen)], key=lambda lag: -lag[1])[:10]
+
+    recent = np.unique([hour for hour in hours if hour > last_seen - _MEMORY])
+    gaps = np.sort(np.diff(recent))[::-1]
+    # The second longest of each, so that one outage is not taken for a habit.
+    usual_gap = gaps[1] if len(gaps) > 2 else gaps.max(initial=0)
+    usual_lag = lags[1][1] if len(lags) > 1 else 0
+    if not len(recent) or recent[-1] - recent[0] < _TWO_WEEKENDS:
+        least = _A_WEEKLY_BATCH
+    return FeedState(last_seen, float(max(least, 2 * usual_gap, 1.5 * usual_lag)), lags)
+
+
+def _is_overdue(history: History, feed: FeedState) -> bool:
     """Says whether a feed has stalled while predictions went on that should have had labels."""
     days = history.days.values()
     share = sum(day.labels for day in days) / max(sum(day.predictions for day in days), 1)

@@ -7,7 +7,7 @@ from project import START, at
 from scipy.stats import entropy
 
 import afterscore
-from monitor.core.features import number_at
+from monitor.drift.features import number_at
 
 
 def traffic(days=15, per_day=300, seed=0):

@@ -6,17 +6,16 @@ import detectors as benchmark
 import numpy as np
 import pytest
 from detectors import when
+from simulated_counts import FAST, MONDAY, SLOW, Scenario, timeline
 
 from monitor.core.alerts import Acceptance, AlertPolicy
 from monitor.core.calendar import DAY, HOUR
 from monitor.drift.cusum import parameters_for_shift
 from monitor.drift.detectors import ALERTS, run_detectors
 from monitor.drift.explain import ConfusionCells, decompose, only_the_base_rate_moved
-from monitor.drift.freshness import follow
 from monitor.drift.reference import DailyRate, MinimumData, ReferenceScope, fit_baseline
-from monitor.drift.replay import replay
-from monitor.drift.timeline import Changes
-from monitor.simulate.counts import FAST, MONDAY, SLOW, Scenario, timeline
+from monitor.drift.replay import CubeLog, replay
+from monitor.pipeline.freshness import updated_feed
 
 PAGING = [spec.name for spec in ALERTS.values() if spec.pages]
 DRIFTS = ["BaseRateDrift", "FlagRateDrift"]
@@ -178,7 +177,7 @@ def test_a_rise_that_the_model_misses_shows_in_recall_and_base_rate():
     known_at, rows = traffic.changes["cells"]
     label_of_a_miss = (rows.predicted == 0) & (known_at > rows.time + DAY)
     more = np.where(label_of_a_miss & (rows.time >= when(120)), 4, 1)
-    log = Changes(known_at, rows._replace(n=rows.n * more))
+    log = CubeLog(known_at, rows._replace(n=rows.n * more))
     traffic = replace(traffic, changes={"cells": log, "delays": log})
     alerts = replay(traffic, AlertPolicy(), when(119), when(190))
     assert {a.subject[:2] for a in alerts if a.is_open} == {
@@ -215,14 +214,14 @@ WEEKDAY_HOURS = [d * DAY + h * HOUR for d in range(56) if d % 7 < 5 for h in ran
     ids=["steady", "one past outage", "weekdays", "weekly batch", "too new to know"],
 )
 def test_a_feed_is_judged_by_its_own_rhythm(hours, quiet, alarming):
-    assert quiet < follow(None, hours, hours[-1], 3 * HOUR).patience < alarming
+    assert quiet < updated_feed(None, hours, hours[-1], 3 * HOUR).patience < alarming
 
 
 def test_batches_of_back_dated_rows_teach_patience():
     feed, patience = None, []
     for week in range(4, 8):
         hours = [h * HOUR for h in range(24 * 7 * week)]
-        feed = follow(feed and (feed, week * 7 * DAY), hours, hours[-1], 3 * HOUR)
+        feed = updated_feed(feed and (feed, week * 7 * DAY), hours, hours[-1], 3 * HOUR)
         patience.append(feed.patience > 7 * DAY)
     assert patience == [False, False, True, True]
 

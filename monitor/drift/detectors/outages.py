@@ -29,7 +29,7 @@ class _OutageDetector(Detector):
     def daily_rate(self) -> DailyRate:
         observed = self.observed
         rows = observed.rows + observed.cube.undecided_daily[: observed.today + 1]
-        return DailyRate.without_labels(observed.outcomes(self.k).flagged, rows)
+        return DailyRate.without_labels(observed.class_counts(self.k).flagged, rows)
 
     def _hours(self, first_day: int) -> tuple[Ints, Ints, Trials]:
         """Gives the hours from a day on: their edges, their days counted from it, their trials."""

@@ -45,8 +45,7 @@ from monitor.drift.reference import (
     poisson_dispersion,
 )
 from monitor.labels.as_of import latest
-from monitor.labels.coverage import Coverage
-from monitor.labels.flags import Flags
+from monitor.labels.reviews import Flags, ReviewCoverage
 
 # False alerts a year, shared by the classes. These set the limits; measured rates are lower.
 _FALSE_PAGES = 0.95  # of one a year, as the detectors of outages need far less
@@ -155,14 +154,14 @@ class PrecisionDrop(Detector):
         day = hours.day - scope.first_day
         own_budget = budget * _SHARES["wrong_flags"]
         rise = parameters_for_shift(fp_per_row, 1 / DROP_ODDS, own_budget, HOURS_A_YEAR).pick(day)
-        per_row = Trials.complete(hours.wrong, flags.exposure(scope.first_day))
+        per_row = Trials.complete(hours.fp, flags.exposure(scope.first_day))
         per_row = per_row._replace(may_hit=trials.may_miss)
         chart = binomial_cusum(hours.edges, per_row, precision.rate[day], rise)
 
         steady = precision._replace(wander=0 * precision.wander)
         odds = flags.tilt(hours.day) * flags.censoring_tilt(hours)
         fall = parameters_for_drop(steady, budget, HOURS_A_YEAR).pick(day).tilted(odds)
-        so_far = Trials.complete(hours.right, hours.wrong)
+        so_far = Trials.complete(hours.tp, hours.fp)
         lower = binomial_cusum(hours.edges, so_far, chart.baseline, fall._replace(limit=rise.limit))
         return replace(chart, trials=trials, confirmation=lower.for_change / _CONFIRMING)
 
@@ -319,7 +318,7 @@ class PrecisionDrop(Detector):
         tally = flags.tally(alert.began, alert.last_crossed)
         rates = [self._hourly_precision(alert, first_day)]
         # A burst of fraud lifts the precision for a while, and repairs nothing.
-        if tally and tally.fp * DROP_ODDS**0.5 > tally.usual_fp and flags.daily.wrong[before].any():
+        if tally and tally.fp * DROP_ODDS**0.5 > tally.usual_fp and flags.daily.fp[before].any():
             rates.append(self._hourly_fp_per_row(first_day, before))
         signs = [
             mitigation.by_the_end_of_a_flood(alert, self.alerts_of("FlagsFlooding", "up")),
@@ -402,7 +401,7 @@ class PrecisionDrop(Detector):
         return self.baseline(replace(self.scope(), first_day=0))
 
     @cached_property
-    def coverage_within_a_group(self) -> Coverage:
+    def coverage_within_a_group(self) -> ReviewCoverage:
         return self.flags.coverage.within_a_group
 
     @cached_property
@@ -469,7 +468,7 @@ class GroupPrecisionDrop(Detector):
         if not self.is_new_segment:  # or else the extra traffic may be its own
             odds = odds / self.whole_model.daily_surge[days.day]
         if self.is_shadow:
-            trials = Trials(days.right, days.wrong, days.pending, days.pending)
+            trials = Trials(days.tp, days.fp, days.pending, days.pending)
         else:
             trials = self.whole_model.flags.trials(days)
             odds = odds * self.whole_model.coverage_within_a_group.lowest_tilt[days.day]

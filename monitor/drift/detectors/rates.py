@@ -46,7 +46,7 @@ class DailyDetector(Detector):
     ) -> Cusum:
         """Builds the chart of the days in scope. `trials` and `seen` have all days up to today."""
         if self.spec.needs_labels:  # days with fewer or less even labels vary more
-            variance_factor = self.observed.outcomes(self.k).noise[scope.first_day :]
+            variance_factor = self.observed.class_counts(self.k).variance_factor[scope.first_day :]
             test = test._replace(limit=test.limit * np.maximum(variance_factor, 1))
         days = slice(scope.first_day, self.observed.today)
         ended = np.arange(days.stop - days.start)
@@ -76,8 +76,8 @@ class RecallDrop(DailyDetector):
     )
 
     def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:
-        outcomes = self.observed.outcomes(self.k)
-        trials = Trials(outcomes.hits, outcomes.misses, outcomes.open_flagged, outcomes.open_rest)
+        counts = self.observed.class_counts(self.k)
+        trials = Trials(counts.tp, counts.fn, counts.open_flagged, counts.open_rest)
         test = parameters_for_drop(baseline, self.false_alerts, DAYS_A_YEAR)
         return {"reference": self.daily_chart(scope, baseline, test, trials)}
 
@@ -106,10 +106,10 @@ class BaseRateDrift(DailyDetector):
         positives, rows, _ = self.daily_rate
         odds_ratio = _BASE_RATE_ODDS[self.subject.direction]
         test = parameters_for_shift(baseline, odds_ratio, self.false_alerts, DAYS_A_YEAR)
-        outcomes = self.observed.outcomes(self.k)
-        open_rows = outcomes.open_flagged + outcomes.open_rest
+        counts = self.observed.class_counts(self.k)
+        open_rows = counts.open_flagged + counts.open_rest
         trials = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
-        seen = self.observed.share_seen(self.k, outcomes)
+        seen = self.observed.share_seen(self.k, counts)
         chart = self.daily_chart(scope, baseline, test, trials)
         chart = replace(chart, exposure=(rows * seen)[scope.first_day : self.observed.today])
 
@@ -149,7 +149,7 @@ class FlagRateDrift(DailyDetector):
     @property
     def daily_rate(self) -> DailyRate:
         flags = self.observed.daily_verdicts(self.k).total
-        unflagged = self.observed.rows - self.observed.outcomes(self.k).flagged
+        unflagged = self.observed.rows - self.observed.class_counts(self.k).flagged
         return DailyRate.without_labels(flags, unflagged + flags)
 
     def charts(self, scope: ReferenceScope, baseline: Baseline) -> dict[str, Cusum]:

@@ -1,4 +1,4 @@
-"""This module simulates traffic as counts and label arrivals, to try detectors on years of it."""
+"""Simulated traffic as counts and label arrivals, to try detectors on years of it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import numpy as np
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
-from monitor.core.cube import CountCube, Rows
+from monitor.core.cube import CountCube, CubeRows
 from monitor.core.labels import LabelFeed, LabelPolicy
-from monitor.drift.timeline import Changes, Timeline
+from monitor.drift.replay import CubeLog, Timeline
 
 MONDAY = 20_003 * DAY
 PRECISION, RECALL, BASE_RATE = 0.53, 0.66, 0.01
@@ -18,12 +18,12 @@ INSTANT, FAST, SLOW = 0.0, 4.0, 72.0
 _ROOM_FOR_HOURS = 2**20  # so that one integer holds the hours of a prediction and of its label
 
 Course = Callable[[Floats], Floats | float]
-"""A course gives a quantity as a function of the day, counted from the start."""
+"""A quantity as a function of the day, counted from the start."""
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A scenario says how a simulated fraud model and its labels behave over time.
+    """How a simulated fraud model and its labels behave over time.
 
     Volume swings by 60% in a day and is 30% lower at weekends. The logit of precision swings by
     0.15 in a day and is 0.15 lower at weekends. It and the log of the rate of flags and frauds each
@@ -33,13 +33,13 @@ class Scenario:
 
     flags_a_day: float = 150
     precision: Course = lambda day: PRECISION
-    """This is the precision by day. Flags stay as many, so a drop brings no extra evidence."""
+    """The precision by day. Flags stay as many, so a drop brings no extra evidence."""
     base_rate_factor: Course = lambda day: 1
     right_hours: float = INSTANT
     wrong_hours: float = INSTANT
     slowdown: Course = lambda day: 1
     stalls: tuple[tuple[float, float], ...] = ()
-    """These are label outages, as (first day, last day). Labels due in one all come at its end."""
+    """Label outages, as (first day, last day). Labels due in one all come at its end."""
     reviewed: float = 1
     maturity_days: float = 45
 
@@ -97,6 +97,6 @@ def timeline(scenario: Scenario, days: int, rng: np.random.Generator) -> Timelin
     maturity = scenario.maturity_days * DAY
     cube = CountCube(2, range(MONDAY, MONDAY + (days + 2) * DAY, DAY), maturity)
     known_at, *columns = np.hstack(changes)
-    log = Changes(known_at, Rows(*columns))
+    log = CubeLog(known_at, CubeRows(*columns))
     policy = LabelPolicy(("genuine", "fraud"), (LabelFeed("negative_if_unflagged", maturity),))
     return Timeline(cube, {"cells": log, "delays": log}, policy)

@@ -1,1 +1,0 @@
-"""Whether a feature has changed by more than it normally does. This needs no labels."""
