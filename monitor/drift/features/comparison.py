@@ -1,0 +1,1 @@
+from monitor.drift.features import compare as compare  # FORWARD
