@@ -210,17 +210,19 @@ def test_a_key_changes_the_counts_as_it_declares(key, counts_of):
     except AfterscoreError:
         assert effect.on == "input"  # without it, the rows cannot even be read
         return
+    is_changed = before != after
     if effect.on == "nothing":
-        assert before == after, f"{key} changes the counts, and its Effect says that it does not"
+        assert not is_changed, f"{key} changes the counts, and its Effect says that it does not"
     else:
-        assert before != after, f"the SQL ignores {key}"
+        assert is_changed, f"the SQL ignores {key}"
 
 
 @pytest.mark.parametrize("key", [key for key in KEYS if not key.startswith("model.")])
 def test_a_column_that_a_key_names_is_loaded(key, model_of):
     """Files and warehouses load only these, and only these are in a day's checksum."""
-    role, value = key.split(".")[0], EXAMPLES[key][0]
+    role = key.split(".")[0]
     table = getattr(model_of(before_and_after(key)[1]), role)
+    value, _ = EXAMPLES[key]
     named = set(value.values() if isinstance(value, dict) else np.atleast_1d(value))
     loaded = {name for _, name in table.columns}
     assert named & set(TABLES[role]) <= loaded, f"set column=True in the Effect of {key}"
