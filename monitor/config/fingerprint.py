@@ -109,7 +109,7 @@ def recount_marks(model: Model) -> list[str]:
     marks = [
         str(value)
         for section in (model, model.predictions, model.labels)
-        for value in _values(section, "detail").values()
+        for value in _recorded(section, None, on="detail").values()
     ]
     if classes := model.classes_with_amount_bands:
         marks.append(f"amounts{len(classes)}")
@@ -139,19 +139,14 @@ def _rows(table: Table) -> dict[str, Any]:
     return _recorded(table, "origin", "id")
 
 
-def _recorded(section: Section, *topics: Topic | None) -> dict[str, Any]:
-    """Gives a section's part of the fingerprint, for the keys about some topics or about none."""
-    effects = section.effects()
-    return {key: x for key, x in _values(section, "counts").items() if effects[key].topic in topics}
-
-
-def _values(section: Section, effect_on: str) -> dict[str, Any]:
-    """Gives the keys with this effect that are in use, each in the form in which it is recorded."""
+def _recorded(section: Section, *topics: Topic | None, on: str = "counts") -> dict[str, Any]:
+    """Gives a section's keys in use that are about some topics, or none, and have an effect."""
     values = {}
     for key, effect in section.effects().items():
+        if effect.topic not in topics or effect.on != on or effect.derived:
+            continue
         value = getattr(section, key)
-        is_in_use = key in _ALWAYS_WRITTEN or value != type(section).model_fields[key].default
-        if effect.on == effect_on and is_in_use and not effect.derived:
+        if key in _ALWAYS_WRITTEN or value != type(section).model_fields[key].default:
             values[key] = effect.recorded_as(value) if effect.recorded_as and value else value
     return values
 

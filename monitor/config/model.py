@@ -16,16 +16,7 @@ from pydantic import (
 from monitor.config.report import ModelReport
 from monitor.config.section import NO_EFFECT, Effect, Section, require
 from monitor.config.tables import UTC, Labels, Predictions
-from monitor.config.values import (
-    Duration,
-    LabelName,
-    Mark,
-    Name,
-    Names,
-    Number,
-    Url,
-    Zone,
-)
+from monitor.config.values import Duration, LabelName, Mark, Name, Names, Number, Url, Zone
 from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelFeed, LabelPolicy, Price

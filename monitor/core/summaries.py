@@ -293,10 +293,6 @@ class DayCounts(NamedTuple):
     at_cutoff: Summaries
     """For the days that have rows after the cutoff, their summaries without those rows."""
 
-    @property
-    def settled(self) -> Summaries:  # REMOVE: at_cutoff
-        return self.at_cutoff
-
 
 def of_days(summaries: Summaries, days: Collection[date]) -> Summaries:
     return {name: rows[rows["day"].isin(days)] for name, rows in summaries.items()}

@@ -52,7 +52,7 @@ _DENSE = 4  # ids in a range, for each prediction
 
 
 @dataclass(frozen=True)
-class _Run(TimeRange):
+class _DayRun(TimeRange):
     """Consecutive days of one length, so that a division finds each midnight."""
 
     day_length: int
@@ -218,8 +218,8 @@ class Batch:
         return in_range if highest - lowest < _DENSE * rows else in_range & wanted
 
     @cached_property
-    def _runs(self) -> list[_Run]:
-        runs: list[_Run] = []
+    def _runs(self) -> list[_DayRun]:
+        runs: list[_DayRun] = []
         zone = self.source.model.timezone
         for day in sorted(self.days):
             start = day_start(day, zone)
@@ -227,7 +227,7 @@ class Batch:
             length = end - start
             if runs and (runs[-1].end, runs[-1].day_length) == (start, length):
                 start = runs.pop().start
-            runs.append(_Run(start, end, length))
+            runs.append(_DayRun(start, end, length))
         return runs
 
     @property
@@ -258,10 +258,10 @@ class Batch:
     def _prediction_filter(self) -> Sql:
         return self._in_time
 
-    def _rounded_down(self, at: Sql, length: Callable[[_Run], int]) -> Sql:
+    def _rounded_down(self, at: Sql, length: Callable[[_DayRun], int]) -> Sql:
         """Rounds a time down to whole steps of some length, from the start of its run."""
 
-        def within(run: _Run) -> Sql:
+        def within(run: _DayRun) -> Sql:
             steps = self.source.dialect.whole((at - run.start) / float(length(run)))
             return steps * length(run) + run.start
 

@@ -51,10 +51,6 @@ def columns_of(summary: str, frame: pd.DataFrame) -> Columns:
     return found
 
 
-def keys_of(summary: str) -> list[str]:  # REMOVE: SUMMARIES[summary].keys
-    return SUMMARIES[summary].keys
-
-
 def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     """Packs a frame of the named summary, and yields one value for each day in it.
 

@@ -105,8 +105,6 @@ class Reader:
         copies = {day: tables.AT_CUTOFF if day in past_cutoff else tables.CURRENT for day in days}
         return self._additive(copies)
 
-    settled = at_cutoff  # REMOVE: at_cutoff
-
     def held(self, day: date) -> Summaries:
         """Reads a held day's additive summaries, as they were when it was held."""
         copy = self._additive({day: tables.AS_HELD})
