@@ -105,6 +105,10 @@ class FeatureHistograms:
         """Adds up the given part of each group's weight."""
         return np.bincount(self.day, self.weight * part, self.days).astype(float)
 
+    def missing_rate(self, days: Bools) -> float | None:
+        total = self.totals[days].sum()
+        return float(self.by_day(self.is_missing)[days].sum() / total) if total else None
+
 
 def compare(
     feature: str,
@@ -121,26 +125,16 @@ def compare(
     """
     reference = ~window & (histograms.rows > 0) & (seen == 1)
     window = window & (histograms.rows > 0)
-
-    def missing_rate(days: Bools) -> float | None:
-        total = histograms.totals[days].sum()
-        return (
-            float(histograms.by_day(histograms.is_missing)[days].sum() / total) if total else None
-        )
-
     if not (window.any() and reference.any()):
-        return FeatureDrift(feature, missing_rate(window))
+        return FeatureDrift(feature, histograms.missing_rate(window))
+
+    totals = histograms.totals
+    weekdays = np.array([day.weekday() for day in dates])
 
     def by_day(own: _Kinds) -> _DailyShares:
-        totals = np.where(histograms.totals > 0, histograms.totals, 1)[:, None]
-        weekdays = np.array([day.weekday() for day in dates])
-        return _DailyShares(
-            (own.of_kinds / totals).clip(0, 1),
-            own.imputed / totals,
-            histograms.rows,
-            weekdays,
-            seen,
-        )
+        divisor = np.where(totals > 0, totals, 1)[:, None]
+        shares = (own.of_kinds / divisor).clip(0, 1)
+        return _DailyShares(shares, own.imputed / divisor, histograms.rows, weekdays, seen)
 
     own = _kinds_of(histograms, reference, window)
     since = None
@@ -152,30 +146,28 @@ def compare(
             own = _kinds_of(histograms, reference, window)
 
     def rows(days: Bools) -> Floats:
-        return np.asarray(
-            own.of_cells[days].sum(0) * histograms.rows[days].sum() / histograms.totals[days].sum()
+        return np.array(
+            own.of_cells[days].sum(0) * histograms.rows[days].sum() / totals[days].sum()
         )
 
     change = None
     if reference.sum() >= _FEWEST_DAYS:
         surprise = by_day(own).surprise(np.flatnonzero(window), np.flatnonzero(reference))
-        now, usual = (
-            own.of_kinds[x].sum(0) / histograms.totals[x].sum() for x in (window, reference)
-        )
+        now, usual = (own.of_kinds[x].sum(0) / totals[x].sum() for x in (window, reference))
         i = _most_telling(surprise, now - usual)
         greatest = float(abs(surprise).max())
         change = FeatureChange(feature, *own.kinds[i], float(now[i]), float(usual[i]), greatest)
     drift = FeatureDrift(
         feature,
-        missing_rate=missing_rate(window),
-        reference_missing_rate=missing_rate(reference),
+        missing_rate=histograms.missing_rate(window),
+        reference_missing_rate=histograms.missing_rate(reference),
         psi=stability_index(rows(reference), rows(window)),
         change=change,
         since=since,
         reference_days=int(reference.sum()),
     )
     missing, rare = own.of_kinds[reference, :2].sum(0)
-    if rare > OPAQUE * (histograms.totals[reference].sum() - missing) > 0 and not drift.is_unusual:
+    if rare > OPAQUE * (totals[reference].sum() - missing) > 0 and not drift.is_unusual:
         return replace(drift, psi=None, change=None, is_opaque=True)
     return drift
 
@@ -217,13 +209,13 @@ def _kinds_of(histograms: FeatureHistograms, reference: Bools, window: Bools) ->
     rare = named[:, 1].copy()
     named[:, categories] = _with_hidden_rows(histograms, named[:, categories], reference | window)
 
-    # The numbers of each group are taken to be normal, to share them out between the quantiles.
     edges = _quantiles(histograms, reference)
     spread = np.maximum(histograms.spread, _LEAST_SPREAD)
     below = np.nan_to_num(ndtr((edges[:, None] - histograms.mean) / spread))
     at_most = np.array([histograms.by_day(part) for part in below]).reshape(-1, histograms.days)
     digits = 4 if len(edges) and np.ptp(edges) > _NARROW else 6
-    ends = [f"{float(f'{number_at(x - _ABOVE):.{digits}g}'):,.15g}" for x in edges.tolist()]
+    rounded = (float(f"{number_at(edge - _ABOVE):.{digits}g}") for edge in edges.tolist())
+    ends = [f"{number:,.15g}" for number in rounded]
     kinds += [*(("at_most", end) for end in ends), *(("over", end) for end in ends)]
     of_kinds = np.vstack([named.T, at_most, histograms.by_day(histograms.is_number) - at_most])
 
@@ -329,6 +321,14 @@ class _DailyShares:
 
     def surprise(self, window: Ints, normal: Ints) -> Floats:
         """Gives each kind's move on the `window` days, in limits. It is negative for a fall.
+
+        Here one kind goes from 10% of 1,000 rows to 20% on the last day, and another stays at 50%:
+
+        >>> shares = np.array([[0.1, 0.5]] * 28 + [[0.2, 0.5]])
+        >>> seen = np.ones(29)
+        >>> days = _DailyShares(shares, 0 * shares, 1000 * seen, np.arange(29) % 7, seen)
+        >>> abs(days.surprise(np.array([28]), np.arange(28))) > 1
+        array([ True, False])
 
         The rest of a day that is only partly seen is taken to be as normal as it could be, as the
         night's traffic may differ from the day's.
