@@ -230,7 +230,7 @@ groups:
       severity: critical
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no recent pass'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesStale{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesStale
@@ -240,7 +240,7 @@ groups:
       severity: '{{ $labels.severity }}'
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: no recent pass'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesStale{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesFailing
@@ -250,7 +250,7 @@ groups:
       severity: warning
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}A pass failed. The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next. To see the whole error, run afterscore check, or read the log.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}A pass failed. The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open. To see the whole error, run afterscore check, or read the log.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesFailing{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PassesFailing
@@ -260,7 +260,7 @@ groups:
       severity: '{{ $labels.severity }}'
     annotations:
       summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: passes are failing'
-      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}A pass failed. The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open until the next. To see the whole error, run afterscore check, or read the log.'
+      description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}A pass failed. The figures are from the last good pass, at {{ range printf "sort(afterscore:last_success_timestamp_seconds{%s})" $s | query }}{{ .Value | humanizeTimestamp | reReplaceAll ":[0-9.]+ [+]0000" "" }}{{ end }} (1970 means never), and no drift alert can open. To see the whole error, run afterscore check, or read the log.'
       dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
       runbook_url: http://127.0.0.1:19464/runbooks/PassesFailing{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
   - alert: PredictionsStopped

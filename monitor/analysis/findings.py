@@ -19,8 +19,8 @@ from monitor.config import Model
 from monitor.core.alerts import Alert, Status
 from monitor.core.calendar import day_of, local
 from monitor.core.features import OPAQUE
-from monitor.core.findings import INVALID_SHARE, Finding, Kind
-from monitor.core.labels import FeedState, Shortfall
+from monitor.core.findings import INVALID_SHARE, UNUSABLE, Finding, Kind
+from monitor.core.labels import Shortfall
 from monitor.core.segments import NOT_A_NUMBER
 from monitor.core.summaries import NO_VALUE, OTHER_VALUES
 from monitor.drift.detectors import would_page
@@ -115,11 +115,10 @@ def diagnose_unusable_rows(
 
 
 def _unusable_rows(history: History) -> dict[str, int]:
-    """Counts the rows that were skipped or are invalid, by reason, in the order of `Kind`."""
+    """Counts the rows that were skipped or are invalid, by reason."""
     invalid = history.all_rows().groupby("invalid")["n"].sum()
     rows = history.last_pass.skipped | {str(reason): int(n) for reason, n in invalid.items()}
-    reasons = (kind.name.lower() for kind in Kind)
-    return {reason: rows[reason] for reason in reasons if rows.get(reason)}
+    return {reason: rows[reason] for reason in UNUSABLE if rows.get(reason)}
 
 
 def _of_unusable_rows(history: History) -> Iterator[Finding]:
@@ -136,8 +135,8 @@ def _of_unusable_rows(history: History) -> Iterator[Finding]:
         else:
             out_of = labels if "label" in reason else predictions
             is_grave = reason not in _HARMLESS and are_too_many(rows, out_of)
-        finding = Kind[reason.upper()].found(rows=f"{rows:,}")
-        yield replace(finding, next_step=". ".join(hints), fails_check=is_grave)
+        finding = Kind.UNUSABLE_ROWS.found(what=UNUSABLE[reason], rows=rows, step=". ".join(hints))
+        yield replace(finding, topic=reason, fails_check=is_grave)
 
 
 def contradicted(contradiction: Contradiction) -> Finding:
@@ -235,16 +234,12 @@ def stalled_feeds(last_pass: LastPass, model: Model, *, is_flagging: bool) -> It
             continue  # there is nothing to label
         if name == "unflagged_labels" and not last_pass.last_unflagged_label:
             yield Kind.NO_UNFLAGGED_LABEL.found()
+        elif feed.shortfall:
+            yield missing_labels(feed.shortfall, model)
         else:
-            yield stalled_feed(name, feed, model)
-
-
-def stalled_feed(name: str, feed: FeedState, model: Model) -> Finding:
-    if feed.shortfall:
-        return missing_labels(feed.shortfall, model)
-    kind = Kind.PREDICTIONS_STOPPED if name == "predictions" else Kind.LABELS_STALLED
-    when = local(feed.last_seen, model.timezone)
-    return kind.found(name, feed=_FEEDS.get(name, name), when=when)
+            kind = Kind.PREDICTIONS_STOPPED if name == "predictions" else Kind.LABELS_STALLED
+            when = local(feed.last_seen, model.timezone)
+            yield kind.found(name, feed=_FEEDS.get(name, name), when=when)
 
 
 def missing_labels(shortfall: Shortfall, model: Model, about: object = "") -> Finding:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from monitor.cli.logs import progress_of
 from monitor.config import Config
-from monitor.core.findings import Finding, Kind
+from monitor.core.findings import Finding
 from monitor.errors import AfterscoreError
-from monitor.onboarding.check import check_model, check_store
+from monitor.onboarding.check import check_model, check_store, problem
 from monitor.outputs.wording.plain import printable
 from monitor.pipeline.run import now_or
 from monitor.source import open_source
@@ -25,7 +25,7 @@ def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bo
         return
 
     faults = [] if name else config.faults
-    problems = _print("the config", (Kind.ERROR.found(error=fault) for fault in faults))
+    problems = _print("the config", map(problem, faults))
     problems += _print("the store", check_store(config))
     for model in models:
         problems += _print(model.name, check_model(config, model, now, progress_of))

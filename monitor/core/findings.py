@@ -1,8 +1,8 @@
-"""Findings: everything that Afterscore can say is wrong, each worded once.
+"""Findings: what Afterscore says is wrong, with a title, a sentence, a next step and a runbook.
 
-`Kind` is the table. The log, `check`, the pages, the report and the Prometheus rules all fill in
-its entries, the rules with templates in place of numbers. analysis/findings.py decides which apply.
-A detector's alert has its own title and next step, in the `AlertSpec` of the detector.
+`Kind` is the table from which the log, `check`, the pages, the report and the Prometheus rules all
+print, the rules with templates in place of numbers. analysis/findings.py decides which kinds apply.
+What only `check` or only the report looks for is a `Finding` that is worded where it is decided.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class Finding:
     """One thing that is wrong or worth knowing, in words. `str` gives its line in the log."""
 
     level: Level
-    sentence: str
+    sentence: str = ""
     """What is wrong. Like an error message, it starts in lower case and has no full stop."""
     next_step: str = ""
     title: str = ""
@@ -56,11 +56,27 @@ class Finding:
 
 
 LOOKS_OVER = "looks over, and waits for labels to confirm that"
-_LAST_GOOD_PASS = (
-    "figures are from the last good pass, {when}, and no drift alert can open until the next"
-)
-_RUN_CHECK = "Run afterscore check to see what is wrong with them."
+_LAST_GOOD_PASS = "figures are from the last good pass, {when}, and no drift alert can open"
+RUN_CHECK = "Run afterscore check to see what is wrong with them."
 _LACKS = "lacks {share} of the labels due {period}, so figures that need them wait{predictions}"
+UNUSABLE = {
+    "prediction_without_id": "predictions with no id, left out",
+    "prediction_without_time": "predictions with no readable time, left out",
+    "prediction_in_future": "predictions timed after now, not seen yet",
+    "repeated_prediction": "repeats of a prediction, counted once",
+    "unusable_score": "missing or out-of-range scores beside a logged decision",
+    "unusable_weight": "missing, negative or non-numeric weights, whose rows count as open",
+    "unusable_amount": "missing, negative or non-numeric amounts, whose rows count as open in "
+    "figures by amount",
+    "label_without_prediction": "labels that match no prediction",
+    "label_in_future": "labels timed after now, not seen yet",
+    "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",
+    "no_decision": "predictions with no usable decision",
+    "unknown_label": "predictions whose label is no known class",
+    "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them; "
+    "if an item can have several, see Multilabel models in docs/config.md)",
+}
+"""The words for each reason for which the store counts rows as skipped or invalid."""
 
 
 class Kind(Enum):
@@ -176,9 +192,7 @@ class Kind(Enum):
     )
     LABELS_RELOADING = Finding("watch", "{reason}, so most detectors wait for the next")
     TOO_FEW_FLAGS = Finding(
-        "thin",
-        "it made {rows} in the last 28 days, too few to judge it by",
-        title=LEVELS["thin"],
+        "thin", "it made {rows} in the last 28 days, too few to judge it by", title=LEVELS["thin"]
     )
 
     # Its feeds of predictions and labels.
@@ -207,48 +221,15 @@ class Kind(Enum):
     LABELS_GAP = replace(LABELS_BEHIND, sentence="the label feed has a gap: it " + _LACKS)
     LABELS_BEGAN_LATE = Finding("watch", "the label feed " + _LACKS)
 
-    # Its unusable rows. These are named as the store names the reasons.
-    PREDICTION_WITHOUT_ID = Finding("watch", "predictions with no id, left out: {rows}")
-    PREDICTION_WITHOUT_TIME = Finding(
-        "watch", "predictions with no readable time, left out: {rows}"
-    )
-    PREDICTION_IN_FUTURE = Finding("watch", "predictions timed after now, not seen yet: {rows}")
-    REPEATED_PREDICTION = Finding("watch", "repeats of a prediction, counted once: {rows}")
-    UNUSABLE_SCORE = Finding(
-        "watch", "missing or out-of-range scores beside a logged decision: {rows}"
-    )
-    UNUSABLE_WEIGHT = Finding(
-        "watch",
-        "missing, negative or non-numeric weights, whose rows count as open: {rows}",
-        _RUN_CHECK,
-    )
-    UNUSABLE_AMOUNT = Finding(
-        "watch",
-        "missing, negative or non-numeric amounts, whose rows count as open in figures by amount: "
-        "{rows}",
-        _RUN_CHECK,
-    )
-    LABEL_WITHOUT_PREDICTION = Finding("watch", "labels that match no prediction: {rows}")
-    LABEL_IN_FUTURE = Finding("watch", "labels timed after now, not seen yet: {rows}")
-    LABEL_WITH_UNREADABLE_TIME = Finding(
-        "watch", "labels with an unreadable time, taken as the oldest: {rows}"
-    )
-    NO_DECISION = Finding("watch", "predictions with no usable decision: {rows}")
-    UNKNOWN_LABEL = Finding("watch", "predictions whose label is no known class: {rows}")
-    CONFLICTING_LABELS = Finding(
-        "watch",
-        "predictions whose newest labels disagree (labels.sequence orders them; if an item can "
-        "have several, see Multilabel models in docs/config.md): {rows}",
-    )
+    # Its rows.
+    UNUSABLE_ROWS = Finding("watch", "{what}: {rows:,}", "{step}")
     MANY_INVALID_ROWS = Finding(
         "watch",
         "{rows} predictions of {period} are left out, for an unusable decision or label",
-        _RUN_CHECK,
+        RUN_CHECK,
         title="Many rows are invalid",
         runbook="InvalidRowsRising",
     )
-
-    # Its other data.
     CONTRADICTION = Finding(
         "watch",
         "{message}",
@@ -296,61 +277,3 @@ class Kind(Enum):
         "watch", "days that an older release counted, as if labelling were even: {days}"
     )
     DAYS_DELETED = Finding("watch", "days deleted, as the source has no rows of them: {days}")
-
-    # What only `check` looks for.
-    ERROR = Finding("act", "{error}", fails_check=True)
-    NOTE = Finding("steady", "{text}")
-    MISSING_INDEXES = Finding(
-        "watch", "without these indexes, each pass scans whole tables:\n{statements}"
-    )
-    PREDICTIONS_PURGED_EARLY = Finding(
-        "watch",
-        "the oldest prediction is {age} old, but labels go back further. If predictions are "
-        "dropped before labels.maturity, no day can be final",
-    )
-    FETCHES_ALL_ROWS = Finding(
-        "watch",
-        "each pass fetches all {table}, as none can be left out by time. That needs {table}.time "
-        "to be a timestamp, a date, an epoch number or ISO 8601 text",
-    )
-    NO_LABEL_YET = Finding(
-        "watch", "no prediction has a label yet, so the settings for labels are untested"
-    )
-    CONSTANT_DECISION = Finding("watch", "{every} row is flagged; check the decision")
-    CONSTANT_OUTCOME = Finding("watch", "{every} {name!r} prediction is right; check the label")
-    INVERTED_SCORES = Finding(
-        "watch", "high scores are less often {name!r} than low ones; check whose they are"
-    )
-    INSTANT_LABELS = Finding(
-        "watch", "every label came within an hour; check that labels.time is when it became known"
-    )
-    NEVER_LABELLED = Finding("watch", "{text}")
-
-    # What only the weekly report looks for. Where its summary says what is wrong, a kind does not.
-    WEEK_IS_PARTIAL = Finding("unknown", "this covers the week only up to the last pass, on {when}")
-    WEEK_IS_EMPTY = Finding("watch", "", "Check that its predictions are being logged.")
-    WEEK_IS_TOO_EARLY = Finding("unknown", "")
-    WEEK_IS_THIN = Finding("thin", "")
-    ALERT_OF_THE_WEEK = Finding("watch", "{alert}, starting on {start}. The alert {state}{cause}")
-    RESTATED = Finding("watch", "the {metric} of {week} is restated, from {was} to {now}")
-    UNUSUAL_FIGURE = Finding(
-        "watch", "the {metric} was unusually {side}{when}: {value} against {usual}{cause}", "{step}"
-    )
-    UNDER_TARGET = Finding("act", "{metric} is under its target of {target:.0%}", "{step}")
-    FEATURE_CHANGED = Finding(
-        "watch", "the feature “{feature}” changed: {change}", "Check what feeds “{feature}”."
-    )
-    SCORES_SHIFTED = Finding("watch", "the distribution of {scores} has shifted")
-    BETTER_THRESHOLD = Finding("steady", "", "Consider the threshold. {advice}")
-    TAG_MISSED = Finding(
-        "watch",
-        "the tag “{tag}” was missed all {times:,} times{when}",
-        "Find out why the model never gives that tag.",
-    )
-    BASELINE_NOT_BEATEN = Finding("act", "", "Review whether to keep the model as it is.")
-    NO_FLAGS_FOR_WEEKS = Finding(
-        "watch",
-        "it has flagged nothing in the {weeks} weeks from {dates}. Positives known in that time: "
-        "{positives:,}",
-        "{step}",
-    )

@@ -13,7 +13,7 @@ from monitor.analysis.threshold_tuning import usable_days
 from monitor.analysis.who_is_labelled import describe, never_labelled, who_is_labelled
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.findings import Finding, Kind
+from monitor.core.findings import Finding
 from monitor.counting.copying import volumes
 from monitor.counting.update import ShowProgress
 from monitor.drift.detection_delay import detection_delay
@@ -48,7 +48,7 @@ def check_model(
             yield _size_of_the_trial(history)
             yield from findings.in_the_rows(history)
             yield _series(outcome.findings.snapshot, model)
-            yield from _implausible_results(history)
+            yield from map(_warning, _implausible_results(history))
             yield from _missing_labels(config, history)
             yield from _who_is_labelled(history)
             yield from _time_to_page(config, history)
@@ -56,7 +56,7 @@ def check_model(
             if source.loader.is_warehouse:
                 yield from _rows_fetched(config, history)
     except AfterscoreError as error:
-        yield Kind.ERROR.found(error=error)
+        yield problem(str(error))
 
 
 def check_store(config: Config) -> Iterator[Finding]:
@@ -78,11 +78,19 @@ def check_store(config: Config) -> Iterator[Finding]:
                         finding = findings.contradicted(contradiction)
                         yield replace(finding, sentence=f"{model.name}: {finding.sentence}")
     except AfterscoreError as error:
-        yield Kind.ERROR.found(error=error)
+        yield problem(str(error))
 
 
-def _note(text: str) -> Finding:
-    return Kind.NOTE.found(text=text)
+def problem(sentence: str) -> Finding:
+    return Finding("act", sentence, fails_check=True)
+
+
+def _warning(sentence: str) -> Finding:
+    return Finding("watch", sentence)
+
+
+def _note(sentence: str) -> Finding:
+    return Finding("steady", sentence)
 
 
 def _missing_columns(source: Source) -> Iterator[Finding]:
@@ -91,18 +99,23 @@ def _missing_columns(source: Source) -> Iterator[Finding]:
             try:
                 table.column(key, name)
             except AfterscoreError as error:
-                yield Kind.ERROR.found(error=error)
+                yield problem(str(error))
 
 
 def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
     if indexes := dict.fromkeys(missing_indexes(source)):
-        yield Kind.MISSING_INDEXES.found(statements="\n".join(indexes))
+        yield _warning(
+            "\n".join(["without these indexes, each pass scans whole tables:", *indexes])
+        )
     labels = source.model.labels
     first = oldest(source, source.predictions)
     if labels.time and first and now - first < labels.maturity and not labels.complete:
         first_label = oldest(source, source.labels)
         if first_label and first_label < first - 2 * DAY:
-            yield Kind.PREDICTIONS_PURGED_EARLY.found(age=duration(now - first))
+            yield _warning(
+                f"the oldest prediction is {duration(now - first)} old, but labels go back "
+                "further. If predictions are dropped before labels.maturity, no day can be final"
+            )
 
 
 def _size_of_the_trial(history: History) -> Finding:
@@ -112,7 +125,7 @@ def _size_of_the_trial(history: History) -> Finding:
     text = (
         f"tried {predictions:,} predictions on {len(days):,} days; {labels:,} have a usable label"
     )
-    return _note(text) if predictions else Kind.ERROR.found(error=text)
+    return _note(text) if predictions else problem(text)
 
 
 def _series(snapshot: list[Sample], model: Model) -> Finding:
@@ -125,20 +138,20 @@ def _series(snapshot: list[Sample], model: Model) -> Finding:
     return _note(text)
 
 
-def _implausible_results(history: History) -> Iterator[Finding]:
-    """Finds results that are possible, but more often mean that a column has the wrong role."""
+def _implausible_results(history: History) -> Iterator[str]:
+    """Words results that are possible, but more often mean that a column has the wrong role."""
     model = history.model
     scores = Scores(history)
     counts = counts_of(history, history.days, outcome="counted")
     if counts.predictions and not counts.labelled.any():
-        yield Kind.NO_LABEL_YET.found()
+        yield "no prediction has a label yet, so the settings for labels are untested"
     for name in model.watched_classes if counts.decided.sum() >= _ENOUGH_ROWS else ():
         k = model.classes.index(name)
         flags = counts.matrix(model.label_policy)[:, k]
         if model.binary and counts.decided[k] in (0, counts.decided.sum()):
-            yield Kind.CONSTANT_DECISION.found(every="every" if counts.decided[k] else "no")
+            yield f"{'every' if counts.decided[k] else 'no'} row is flagged; check the decision"
         elif flags.sum() >= _ENOUGH_ROWS and flags[k] in (0, flags.sum()):
-            yield Kind.CONSTANT_OUTCOME.found(every="every" if flags[k] else "no", name=name)
+            yield f"{'every' if flags[k] else 'no'} {name!r} prediction is right; check the label"
         histogram = scores.histogram(usable_days(scores), name)
         if (
             histogram
@@ -146,14 +159,14 @@ def _implausible_results(history: History) -> Iterator[Finding]:
             and histogram.counted.sum(1).min() >= _ENOUGH_ROWS
             and roc_auc(histogram) < 0.5
         ):
-            yield Kind.INVERTED_SCORES.found(name=name)
+            yield f"high scores are less often {name!r} than low ones; check whose they are"
     delays = history.delays()
     if (
         delays["n"].sum() >= _ENOUGH_ROWS
         and model.labels.maturity > DAY
         and not delays["delay_hours"].any()
     ):
-        yield Kind.INSTANT_LABELS.found()
+        yield "every label came within an hour; check that labels.time is when it became known"
 
 
 def _missing_labels(config: Config, history: History) -> Iterator[Finding]:
@@ -173,8 +186,7 @@ def _who_is_labelled(history: History) -> Iterator[Finding]:
         labelling = describe(history.model, history.weighting, final)
         never = set(never_labelled(labelling))
         for sentence in who_is_labelled(labelling):
-            kind = Kind.NEVER_LABELLED if sentence in never else Kind.NOTE
-            yield kind.found(text=as_a_clause(sentence))
+            yield Finding("watch" if sentence in never else "steady", as_a_clause(sentence))
 
 
 def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
@@ -218,4 +230,8 @@ def _rows_fetched(config: Config, history: History) -> Iterator[Finding]:
         f"{sum(recheck):,}. At {passes:,} passes a day, as `every` has it, that is about "
         f"{(passes - 1) * sum(usual) + sum(recheck):,} rows a day"
     )
-    yield from (Kind.FETCHES_ALL_ROWS.found(table=role) for role in unbounded)
+    for role in unbounded:
+        yield _warning(
+            f"each pass fetches all {role}, as none can be left out by time. That needs "
+            f"{role}.time to be a timestamp, a date, an epoch number or ISO 8601 text"
+        )

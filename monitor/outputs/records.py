@@ -31,7 +31,7 @@ from monitor.drift.detectors import would_page
 from monitor.drift.estimate import ESTIMATED
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey
-from monitor.metrics.thresholds import Choice
+from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.wording.advice import GOALS, verdict_in_words
 from monitor.outputs.wording.alerts import cases_command, change_in_words, first_step
 
@@ -45,7 +45,7 @@ _OF_A_CLASS = [name for name, spec in METRICS.items() if spec.has_class_values]
 _CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
 EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
 GAP_NUMBERS = ("value", "rest", "difference", "ratio")
-CHOICE_FIELDS = [field.name for field in fields(Choice)]
+CHOICE_FIELDS = [field.name for field in fields(OperatingPoint)]
 _POINTS_OF_A_SWEEP = 401
 
 SCORE_FIGURES = {name: spec.from_scores for name, spec in METRICS.items() if spec.from_scores}
@@ -244,7 +244,7 @@ def advice_rows(record: Record) -> list[Record]:
     return named + [{"goal": None, **choice} for choice in record["sweep"]]
 
 
-def _choice_record(choice: Choice) -> Record:
+def _choice_record(choice: OperatingPoint) -> Record:
     return {name: getattr(choice, name) for name in CHOICE_FIELDS}
 
 

@@ -9,10 +9,17 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.counts import UNKNOWN_LABEL
-from monitor.source.classes import logged_decision, true_class
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
-from monitor.source.rows import filled, has_bad_priority, keys, usable, usable_size
+from monitor.source.rows import (
+    has_bad_priority,
+    id_keys,
+    is_filled,
+    logged_decision,
+    true_class,
+    usable,
+    usable_size,
+)
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -36,7 +43,7 @@ def commonest(
     With `where`, it looks only at the first rows that pass the filter.
     """
     value = sa.func.trim(source.dialect.text(column)).label("value")
-    select = sa.select(value).select_from(table.sql).where(filled(source, column))
+    select = sa.select(value).select_from(table.sql).where(is_filled(source, column))
     rows = (select if where is None else select.where(where).limit(_SAMPLE)).subquery()
     n = sa.func.count().label("n")
     counts = sa.select(rows.c.value, n).group_by(rows.c.value).order_by(n.desc(), rows.c.value)
@@ -151,7 +158,7 @@ def _ids(source: Source, some_match: bool) -> str:
     def named(table: Relation) -> str:
         return f"{', '.join(repr(column.name) for column in table.ids)} in {table.place}"
 
-    exact = matches(keys(source, predictions), keys(source, labels))
+    exact = matches(id_keys(source, predictions), id_keys(source, labels))
     for difference, tidy in differences.items():
         if matches(tidied(predictions, tidy), tidied(labels, tidy)) > exact:
             return (

@@ -36,8 +36,8 @@ def test_every_kind_is_worded_alike_and_has_its_runbook():
 
 
 def test_a_users_text_is_no_placeholder():
-    finding = Kind.FEATURE_CHANGED.found(feature="{change}", change="{0}")
-    assert finding.sentence == "the feature “{change}” changed: {0}"
+    finding = Kind.CONFIG_FILE_BROKEN.found(file="{file}{0}.yaml")
+    assert finding.title == "The config file {file}{0}.yaml has a fault"
 
 
 def test_a_topic_outlasts_a_change_in_the_counts():

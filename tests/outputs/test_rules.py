@@ -79,7 +79,7 @@ PRECISION = (
 FLAGS = f"{SINCE} 30 flags where 62 were expected; flag rate 0.24 against 0.521."
 LAST_PASS = (
     "The figures are from the last good pass, at 1970-01-01 00:00 UTC (1970 means never), "
-    "and no drift alert can open until the next."
+    "and no drift alert can open."
 )
 QUIET = (
     "No {0} have come since 1970-01-01 00:00 UTC. This feed is allowed 30m 0s of quiet. "

@@ -16,7 +16,7 @@ from monitor.drift.psi import ScoreShift
 from monitor.metrics.calibration import Reliability
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
-from monitor.metrics.thresholds import Choice
+from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.html.numbers import percent, short
 from monitor.outputs.html.plot import Axis, Plot
 
@@ -137,7 +137,7 @@ def _calendar(windows: Sequence[Window]) -> Axis:
     return Axis(start, end, ticks, f"{grain} of the prediction ({zone.key})")
 
 
-def precision_recall(scores: ClassScores, title: str, live: Choice | None) -> Plot:
+def precision_recall(scores: ClassScores, title: str, live: OperatingPoint | None) -> Plot:
     recall, _, precision = (values[scores.curves.spread(_POINTS)] for values in scores.curves)
     plot = Plot(f"Precision against recall{title}", _shares(1, "recall"), _shares(1, "precision"))
     plot.note = (
@@ -151,7 +151,7 @@ def precision_recall(scores: ClassScores, title: str, live: Choice | None) -> Pl
     return plot
 
 
-def roc(scores: ClassScores, title: str, live: Choice | None) -> Plot:
+def roc(scores: ClassScores, title: str, live: OperatingPoint | None) -> Plot:
     recall, fpr, _ = (values[scores.curves.spread(_POINTS)] for values in scores.curves)
     plot = Plot(f"ROC curve{title}", _shares(1, "false-positive rate"), _shares(1, "recall"))
     plot.note = f"ROC-AUC {scores.roc_auc:.3f}, against 0.5 by chance."

@@ -23,12 +23,6 @@ _MOVES = {
     "true_positives": ("Fewer true positives", "More true positives"),
     "false_positives": ("More false positives", "Fewer false positives"),
 }
-LABEL_KINDS = {
-    "true_positive": "true positives",
-    "false_positive": "false positives",
-    "false_negative": "false negatives",
-    "any": "any prediction",
-}
 
 
 def percent(share: float) -> str:
@@ -36,8 +30,8 @@ def percent(share: float) -> str:
 
     It has the digits that it takes not to show a rare thing as 0%, or a near miss as 100%.
 
-    >>> percent(0.5), percent(0.00042), percent(0.9999)
-    ('50.0%', '0.042%', '99.99%')
+    >>> percent(0.5), percent(0.00042), percent(0.9997)
+    ('50.0%', '0.042%', '99.97%')
     """
     return f"{share:.{_decimals(share)}%}"
 

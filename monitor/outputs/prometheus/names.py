@@ -40,12 +40,6 @@ _OF_SCORES = {
     "score_stability_limit": "The stability index above which the scores have moved unusually",
 }
 
-_OF_ADVICE = {
-    "advised_threshold": "The threshold that best meets a goal, on the latest settled days",
-    "advised_daily_flags": "Flags a day at that threshold",
-    "advised_daily_saving": "What the lowest-cost threshold would have saved a day",
-}
-
 _OF_COUNTS = {
     "matrix_rows": "A cell of the confusion matrix, in the span that ends now",
     "matrix_amount": "The amount in a cell of the confusion matrix, in the span that ends now",
@@ -54,7 +48,24 @@ _OF_COUNTS = {
     "label_coverage_ratio": "Share of a predicted class with a label, in the span that ends now",
 }
 
-_OF_MODELS = {
+HELP = {
+    **_OF_FIGURES,
+    **_OF_COUNTS,
+    **_OF_SCORES,
+    **{
+        f"class_{name}": f"{text}; one class against the rest"
+        for name, text in (_OF_FIGURES | _OF_SCORES).items()
+    },
+    **{
+        f"segment_{name}": f"{text}; by segment"
+        for name, text in (_OF_FIGURES | _OF_COUNTS).items()
+    },
+    **{f"version_{name}": f"{text}; by model version" for name, text in _OF_FIGURES.items()},
+    # Advice on thresholds.
+    "advised_threshold": "The threshold that best meets a goal, on the latest settled days",
+    "advised_daily_flags": "Flags a day at that threshold",
+    "advised_daily_saving": "What the lowest-cost threshold would have saved a day",
+    # A model's store.
     "label_clock_timestamp_seconds": "The time up to which labels have arrived",
     "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
     "held_dates": "Stored days that are kept because the source has lost rows of them",
@@ -63,9 +74,7 @@ _OF_MODELS = {
     "contradiction": "1 while the data contradicts the config in this way",
     "segment_values_omitted": "Values of a segment column that are too small to get series",
     "last_success_timestamp_seconds": "When the last pass that finished began; 0 if there is none",
-}
-
-_OF_DRIFT = {
+    # Estimates, feeds, detectors and alerts.
     **{
         f"{name}_estimate_ratio": f"{METRICS[name].meaning}, estimated for the span that ends now"
         for name in ESTIMATED
@@ -92,17 +101,13 @@ _OF_DRIFT = {
     "alert_evidence_ratio": "The baseline of an open alert's figure, and its bounds since then",
     "alert_cause_ratio": "The part of a change in precision that is due to a cause",
     "alert_carrier_ratio": "A segment value's or version's share of the extra false positives",
-}
-
-_OF_FEATURES = {
+    # Features.
     "feature_stability_index": "A feature's PSI on the last day, against its normal days",
     "feature_missing_ratio": "Share of a feature's values that are missing on the last day",
     "feature_reference_missing_ratio": "Share of a feature's values that are usually missing",
     "feature_surprise": "A feature's change on the last day, as a multiple of what is normal",
     "feature_unusual": "1 if a feature's change is beyond its normal variation",
-}
-
-_OF_THE_JOB = {
+    # The process.
     "last_pass_failed": "1 if this process's last pass failed",
     "last_pass_duration_seconds": "How long this process's last pass took",
     "passes_total": "Passes by this process, by result",
@@ -114,24 +119,4 @@ _OF_THE_JOB = {
     "alert_severity_info": "Always 1; the labels give a severity that a model's config has set",
     "alert_label_info": "Always 1; the labels give one of a model's alert_labels",
     "build_info": "Always 1; the label has the release",
-}
-
-HELP = {
-    **_OF_FIGURES,
-    **_OF_COUNTS,
-    **_OF_SCORES,
-    **_OF_ADVICE,
-    **{
-        f"class_{name}": f"{text}; one class against the rest"
-        for name, text in (_OF_FIGURES | _OF_SCORES).items()
-    },
-    **{
-        f"segment_{name}": f"{text}; by segment"
-        for name, text in (_OF_FIGURES | _OF_COUNTS).items()
-    },
-    **{f"version_{name}": f"{text}; by model version" for name, text in _OF_FIGURES.items()},
-    **_OF_MODELS,
-    **_OF_DRIFT,
-    **_OF_FEATURES,
-    **_OF_THE_JOB,
 }

@@ -1,7 +1,6 @@
 """The verdict that a report opens with: how a model stands, what changed, and what to do."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from monitor.analysis import findings
 from monitor.analysis.weekly.review import Review
@@ -9,7 +8,7 @@ from monitor.analysis.weekly.week import Week
 from monitor.core.alerts import Alert, Explanation
 from monitor.core.calendar import WEEK, day_of, local
 from monitor.core.findings import LEVELS as LEVELS  # FORWARD
-from monitor.core.findings import LOOKS_OVER, Finding, Kind, Level
+from monitor.core.findings import LOOKS_OVER, RUN_CHECK, UNUSABLE, Finding, Kind, Level
 from monitor.core.findings import rank as rank  # FORWARD
 from monitor.drift.detectors import ALERTS
 from monitor.metrics.catalogue import METRICS
@@ -81,7 +80,7 @@ def week_findings(review: Review) -> Iterator[Finding]:
     yield from _of_the_data(review)
     yield from _of_restatements(review)
     if not review.week.now:
-        yield Kind.WEEK_IS_EMPTY.found()
+        yield Finding("watch", next_step="Check that its predictions are being logged.")
         return
     yield from _of_metrics(review)
     yield from _of_features_and_scores(review)
@@ -103,35 +102,28 @@ def _of_an_alert(review: Review, alert: Alert) -> Iterator[Finding]:
         state = f"ended on {local(alert.resolved_at or week.as_of, zone)}"
     else:
         state = "was accepted as the new normal" if alert.accepted else "is over"
-    finding = Kind.ALERT_OF_THE_WEEK.found(
-        alert.subject,
-        alert=alert_title(alert),
-        start=start,
-        state=state,
-        cause=_cause(alert.explanation or Explanation(), "since it began"),
-    )
+    cause = _cause(alert.explanation or Explanation(), "since it began")
+    change = f"{alert_title(alert)}, starting on {start}. The alert {state}{cause}"
     urgency: Level = "act" if review.is_urgent(alert) else "watch"
     for step in first_steps(alert, week.model) if alert.is_open else [""]:
-        yield replace(finding, level=urgency, next_step=step, runbook=alert.subject.alert)
+        yield Finding(urgency, change, step, runbook=alert.subject.alert)
 
 
 def _of_the_data(review: Review) -> Iterator[Finding]:
     week = review.week
     now = week.now
     if not week.is_whole:
-        yield Kind.WEEK_IS_PARTIAL.found(when=local(week.as_of, week.model.timezone))
+        last_pass = local(week.as_of, week.model.timezone)
+        yield Finding("unknown", f"this covers the week only up to the last pass, on {last_pass}")
     if week.is_latest:
         is_flagging = not now or now.flagged > 0
-        yield from (
-            findings.stalled_feed(name, feed, week.model)
-            for name, feed in review.stalled_feeds.items()
-            if is_flagging or name != "flagged_labels"
-        )
+        yield from findings.stalled_feeds(review.last_pass, week.model, is_flagging=is_flagging)
     if now:
         yield from findings.invalid_rows(now.rows("invalid"), now.rows(), "this week")
-    for name, kind in (("weight", Kind.UNUSABLE_WEIGHT), ("amount", Kind.UNUSABLE_AMOUNT)):
-        if rows := review.unusable_sizes[name]:
-            yield kind.found(rows=f"{rows:,}")
+    for name, rows in review.unusable_sizes.items():
+        if rows:
+            what = UNUSABLE[f"unusable_{name}"]
+            yield Kind.UNUSABLE_ROWS.found(name, what=what, rows=rows, step=RUN_CHECK)
     yield from map(findings.contradicted, review.contradictions)
     if now:
         yield from findings.of_a_window(now)
@@ -140,68 +132,62 @@ def _of_the_data(review: Review) -> Iterator[Finding]:
 def _of_restatements(review: Review) -> Iterator[Finding]:
     for change in review.restatements:
         if change.is_large:
-            yield Kind.RESTATED.found(
-                metric=METRICS[change.name].title,
-                week=week_span(change.week),
-                was=stated(change.name, change.was),
-                now=stated(change.name, change.now),
-            )
+            what = f"the {METRICS[change.name].title} of {week_span(change.week)}"
+            was, now = (stated(change.name, value) for value in (change.was, change.now))
+            yield Finding("watch", f"{what} is restated, from {was} to {now}")
 
 
 def _of_metrics(review: Review) -> Iterator[Finding]:
     week = review.week
     for moved in review.unusual_without_an_alert:
         why = moved.explanation or Explanation()
-        finding = Kind.UNUSUAL_FIGURE.found(
-            metric=METRICS[moved.metric].title + _of(week, moved.of_class),
-            side="high" if moved.side > 0 else "low",
-            when=when(week, moved.window),
-            value=level(*moved.range),
-            usual=percent(moved.usual.value),
-            cause=_cause(why, "of the week"),
-            step=remedy(why, week.model.name),
-        )
-        is_good_news = moved.side > 0 and moved.metric not in ("base_rate", "flag_rate")
-        yield replace(finding, level="steady", next_step="") if is_good_news else finding
+        change = (
+            f"the {METRICS[moved.metric].title}{_of(week, moved.of_class)} was unusually "
+            f"{'high' if moved.side > 0 else 'low'}{when(week, moved.window)}: "
+            f"{level(*moved.range)} against {percent(moved.usual.value)}"
+        ) + _cause(why, "of the week")
+        if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
+            yield Finding("steady", change)
+        else:
+            yield Finding("watch", change, remedy(why, week.model.name))
     for of_class, target in review.under_target_without_an_alert.items():
-        yield Kind.UNDER_TARGET.found(
-            metric=f"precision{_of(week, of_class)}",
-            target=target,
-            step=ALERTS["PrecisionDrop"].next_step,
-        )
+        change = f"precision{_of(week, of_class)} is under its target of {target:.0%}"
+        yield Finding("act", change, ALERTS["PrecisionDrop"].next_step)
 
 
 def _of_features_and_scores(review: Review) -> Iterator[Finding]:
     for change in review.features.unusual_since(review.week.monday - WEEK)[:_MOST_FEATURES]:
-        yield Kind.FEATURE_CHANGED.found(feature=change.feature, change=change_in_words(change))
+        words = f"the feature “{change.feature}” changed: {change_in_words(change)}"
+        yield Finding("watch", words, f"Check what feeds “{change.feature}”.")
     for of_class, shift in review.scores.shifts.items():
         if shift.is_unusual:
-            yield Kind.SCORES_SHIFTED.found(scores=f"scores{_of(review.week, of_class)}")
+            of = _of(review.week, of_class)
+            yield Finding("watch", f"the distribution of scores{of} has shifted")
     if review.scores.advice and review.should_change_the_threshold:
-        yield Kind.BETTER_THRESHOLD.found(advice=advice_in_words(review.scores.advice))
+        advice = advice_in_words(review.scores.advice)
+        yield Finding("steady", next_step=f"Consider the threshold. {advice}")
 
 
 def _of_the_whole(review: Review) -> Iterator[Finding]:
     week = review.week
     for tag in review.missed_tags:
         assert week.settled
-        then = when(week, week.settled)
-        yield Kind.TAG_MISSED.found(tag=tag.value, times=tag.cells["fn"], when=then)
+        missed = f"was missed all {tag.cells['fn']:,} times{when(week, week.settled)}"
+        step = "Find out why the model never gives that tag."
+        yield Finding("watch", f"the tag “{tag.value}” {missed}", step)
     if review.baseline and review.baseline.has_failed:
-        finding = Kind.BASELINE_NOT_BEATEN.found()
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
-        yield finding if week.model.binary else replace(finding, level="watch")
+        urgency: Level = "act" if week.model.binary else "watch"
+        yield Finding(urgency, next_step="Review whether to keep the model as it is.")
     if silent := week.without_a_flag:
-        yield Kind.NO_FLAGS_FOR_WEEKS.found(
-            weeks=len(silent),
-            dates=span(silent[0].first_day, silent[-1].last_day),
-            positives=sum(window.cells["fn"] for window in silent),
-            step=ALERTS["FlagsStopped"].next_step,
-        )
+        weeks = f"{len(silent)} weeks from {span(silent[0].first_day, silent[-1].last_day)}"
+        positives = sum(window.cells["fn"] for window in silent)
+        change = f"it has flagged nothing in the {weeks}. Positives known in that time: "
+        yield Finding("watch", f"{change}{positives:,}", ALERTS["FlagsStopped"].next_step)
     if review.is_too_early:
-        yield Kind.WEEK_IS_TOO_EARLY.found()
+        yield Finding("unknown")
     elif not review.has_evidence:
-        yield Kind.WEEK_IS_THIN.found()
+        yield Finding("thin")
 
 
 def _of(week: Week, of_class: str) -> str:

@@ -10,7 +10,7 @@ from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
-from monitor.metrics.thresholds import Choice
+from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.records import SCORE_FIGURES, segment_advice_record
 from monitor.outputs.terminal import WAITING, align, date_range, paragraphs
 from monitor.outputs.wording.advice import (
@@ -40,7 +40,7 @@ def tabulate_advice(model: str, advice: Advice) -> str:
     histogram = advice.sweep.histogram
     header = ["", "threshold", "flags a day", "TN", "FP", "FN", "TP", "precision", "recall", "J"]
 
-    def row(title: str, c: Choice) -> list[str]:
+    def row(title: str, c: OperatingPoint) -> list[str]:
         return [
             title,
             threshold(c),

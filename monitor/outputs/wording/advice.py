@@ -6,7 +6,7 @@ from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.metrics.catalogue import METRICS
-from monitor.metrics.thresholds import Choice
+from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.wording.plain import amount
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ GOALS = {
 }
 
 
-def threshold(choice: Choice) -> str:
+def threshold(choice: OperatingPoint) -> str:
     return "mixed" if choice.threshold is None else str(choice.threshold).removesuffix(".0")
 
 

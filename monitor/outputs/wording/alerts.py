@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from monitor.analysis.findings import open_alert
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm
-from monitor.core.features import Change
+from monitor.core.features import FeatureChange
 from monitor.core.findings import LOOKS_OVER
 from monitor.drift.detectors import spec_of
 from monitor.outputs.wording.plain import amount, share
@@ -195,6 +195,6 @@ def remedy(why: Explanation, model: str) -> str:
     return f"Look at the false positives in {places}." if places else ""
 
 
-def change_in_words(change: Change) -> str:
+def change_in_words(change: FeatureChange) -> str:
     rows = _ROWS_THAT[change.kind].format(change.value)
     return f"{share(change.share)} of its values {rows}, and usually {share(change.usual_share)}"
