@@ -121,6 +121,10 @@ def edges(start: date, end: date, by: Period, zone: ZoneInfo) -> list[int]:
     """Gives the boundaries of the windows that tile [start, end), as instants.
 
     The first and the last window may be cut short.
+
+    >>> cuts = edges(date(1970, 1, 1), date(1970, 1, 9), "week", ZoneInfo("UTC"))  # from a Thursday
+    >>> [instant // DAY for instant in cuts]
+    [0, 4, 8]
     """
     if start >= end:
         return []

@@ -62,13 +62,10 @@ def as_accepted(
     for acceptance in (x for x in acceptances if x.alert == LABELS_STALLED):
         for i, one in enumerate(kept):
             since, until = one.since or 0, one.until or math.inf
-            if (
-                acceptance.until is not None
-                and acceptance.since < until
-                and since < acceptance.until
-            ):
-                kept[i] = replace(one, accepted=True)
-            elif acceptance.until is None and since - _LEEWAY <= acceptance.since < until:
+            if acceptance.until is not None:
+                if acceptance.since < until and since < acceptance.until:
+                    kept[i] = replace(one, accepted=True)
+            elif since - _LEEWAY <= acceptance.since < until:
                 is_all_of_it = acceptance.since <= since + _LEEWAY
                 kept[i] = replace(one, until=since if is_all_of_it else acceptance.since)
     return tuple(one for one in kept if one.until is None or one.until > (one.since or 0))

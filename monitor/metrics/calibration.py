@@ -41,7 +41,13 @@ class Reliability(NamedTuple):
 
 
 def brier(histogram: Histogram, top: float) -> float:
-    """Computes the Brier score, exactly, as each bin keeps the sums of its scores and squares."""
+    """Computes the Brier score, exactly, as each bin keeps the sums of its scores and squares.
+
+    >>> score, n = np.array([0.2, 0.8]), np.array([[3, 1], [0, 1]])  # negatives, and one positive
+    >>> histogram = Histogram(score, score, n.sum(0), n, n, n, n, n * score, n * score**2)
+    >>> round(brier(histogram, top=1), 3)  # (3 * 0.2**2 + 0.8**2 + 0.2**2) / 5
+    0.16
+    """
     errors = (
         histogram.squares.sum() / top**2
         - 2 * histogram.total[1].sum() / top

@@ -67,6 +67,14 @@ class Matrices:
 
     A row is open while its outcome could still be any class: its label is pending or unusable,
     or may be overturned, or rows like it never get a label.
+
+    An audit of 10 in 100 unflagged rows finds one positive, which stands for ten:
+
+    >>> from monitor.core.labels import LabelFeed
+    >>> counts = ConfusionCounts.zeros(windows=1, classes=2)[0]
+    >>> counts.counts[[0, 1, UNLABELLED], 0] = 9, 1, 90
+    >>> Matrices(counts, LabelPolicy(("good", "fraud"), (LabelFeed("sampled"),))).weighted[:, 0]
+    array([90., 10.])
     """
 
     counts: ConfusionCounts

@@ -40,7 +40,13 @@ def too_coarse(histogram: Histogram) -> bool:
 
 
 def roc_auc(histogram: Histogram) -> float:
-    """Gives the Mann-Whitney statistic: the share of pairs in which the positive scores higher."""
+    """Gives the Mann-Whitney statistic: the share of pairs in which the positive scores higher.
+
+    >>> score, n = np.array([0.2, 0.8]), np.array([[3, 1], [0, 1]])  # negatives, and one positive
+    >>> histogram = Histogram(score, score, n.sum(0), n, n, n, n, n * score, n * score**2)
+    >>> roc_auc(histogram), average_precision(histogram)  # it beats 3 of 4, and ties with one
+    (0.875, 0.5)
+    """
     negatives, positives = histogram.weighted
     pairs = negatives.sum() * positives.sum()
     if too_coarse(histogram) or not pairs:
