@@ -18,9 +18,9 @@ from worlds import instant, losing, noise, resting, steady, times, trickle
 
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
-from monitor.core.cube import CountCube, Rows
+from monitor.core.cube import CountCube, CubeRows
 from monitor.core.labels import LabelFeed, LabelPolicy
-from monitor.drift.timeline import Changes, Timeline
+from monitor.drift.replay import CubeLog, Timeline
 
 DAYS, CHANGE, MATURITY = 150, 110, 30
 VOLUMES = (10, 36, 120, 1000)
@@ -62,7 +62,7 @@ class Feed:
                 block(known_at, delay, hour, PENDING, -n),
             ]
         ).astype(np.int64)
-        log = Changes(known_at, Rows(*columns))
+        log = CubeLog(known_at, CubeRows(*columns))
         cube = CountCube(2, range(instant(0), instant(DAYS + 2), DAY), MATURITY * DAY)
         policy = LabelPolicy(("0", "1"), (LabelFeed("negative_if_unflagged", MATURITY * DAY),))
         return Timeline(cube, {"cells": log, "delays": log}, policy)

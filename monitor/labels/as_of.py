@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
-from monitor.core.cube import BAD, MISSED, OVERTURNED, RIGHT, SILENT, WRONG, CountCube
+from monitor.core.cube import FN, FP, INVALID, NO_LABEL, OVERTURNED, TP, CountCube
 from monitor.core.labels import LabelPolicy, LabelTimes, Shortfall
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
@@ -31,7 +31,7 @@ class SamplingWeights(NamedTuple):
     unknown: Floats
     """The rows of final days that no label stands for."""
     open: Floats
-    """Those, and the rows whose label is still to come or is unusable."""
+    """The `unknown` rows, and those whose label is still to come or is unusable."""
 
 
 class ClassCounts(NamedTuple):
@@ -50,18 +50,6 @@ class ClassCounts(NamedTuple):
     """Whether each day has ended and has a settled base rate."""
     variance_factor: Floats
     """How many times the usual variance each day's counts have, from fewer or less even labels."""
-
-    @property
-    def hits(self) -> Floats:  # REMOVE: tp
-        return self.tp
-
-    @property
-    def misses(self) -> Floats:  # REMOVE: fn
-        return self.fn
-
-    @property
-    def noise(self) -> Floats:  # REMOVE: variance_factor
-        return self.variance_factor
 
     @property
     def latest_settled(self) -> Ints:
@@ -111,6 +99,7 @@ class CountsAsOf:
 
     @cached_property
     def days(self) -> Ints:
+        """Gives the midnights from the start of the first day to the end of today."""
         return self.cube.days[: self.today + 2]
 
     @cached_property
@@ -175,14 +164,14 @@ class CountsAsOf:
         """Works out how class `k`'s `daily_verdicts` are reviewed, against the `normal` days."""
         if self.policy.silence_is_negative[k]:
             return ReviewCoverage.as_usual(np.ones(len(daily.day)))
-        delays = self.delay_distribution(k, RIGHT, latest(daily.final))
+        delays = self.delay_distribution(k, TP, latest(daily.final))
         arrived = delays.arrived_by(self.flagged_clock or self.now, daily.edges[self.horizon :])
         seen = np.ones(len(daily.day))
         seen[self.horizon :] = np.maximum(arrived / max(delays.total, 1), TINY)
         return review_coverage(self.cube, k, daily, normal, seen)
 
     def hourly_unflagged(self, k: int, first_day: int) -> Floats:
-        """Counts the rows that were predicted as any other class, in each such ended hour."""
+        """Counts the rows that were predicted as any other class, in the `hours_from` a day."""
         counts = self.cube.hourly[..., self.hours_from(first_day)]
         return np.asarray(counts.sum(axis=(0, 1)) - counts[k].sum(axis=0))
 
@@ -229,15 +218,15 @@ class CountsAsOf:
         return np.asarray((all_tp - flags.tp) / unlabelled).clip(0, 1)
 
     def delay_distribution(self, k: int, outcome: int, days: Ints) -> DelayDistribution:
-        """Gives the delays of class `k`'s RIGHT, WRONG or MISSED labels on these days."""
+        """Gives the delays of class `k`'s TP, FP or FN labels on these days."""
         return DelayDistribution.of(self.cube.ages, self.cube.delays[k, outcome, days].sum(axis=0))
 
     def share_seen(self, k: int, counts: ClassCounts, *, misses_only: bool = False) -> Floats:
         """Gives the share of a class's positives that is due to have a label by now, by day."""
         days = counts.latest_settled
-        kinds = [(MISSED, self.unflagged_clock, counts.fn)]
+        kinds = [(FN, self.unflagged_clock, counts.fn)]
         if not misses_only:
-            kinds.append((RIGHT, self.flagged_clock, counts.tp))
+            kinds.append((TP, self.flagged_clock, counts.tp))
         seen = np.zeros(self.today + 1)
         for outcome, clock, _ in kinds:
             if clock is not None:
@@ -246,7 +235,6 @@ class CountsAsOf:
         seen /= max(1, sum(positives[days].sum() for *_, positives in kinds))
         return np.where(counts.settled, 1, np.minimum(seen, 1) * ~self.stuck)
 
-    outcomes = class_counts  # REMOVE: class_counts
     curve = delay_distribution  # REMOVE: delay_distribution
 
     @cached_property
@@ -286,15 +274,15 @@ class CountsAsOf:
     def _first_labels_are_placeholders(self) -> Bools:
         """Says for each class whether most of its true positives were first labelled false."""
         counts = self.cube.daily_verdicts[..., latest(self.rows > 0)].sum(axis=-1)
-        return np.asarray(counts[:, OVERTURNED] > counts[:, RIGHT])
+        return np.asarray(counts[:, OVERTURNED] > counts[:, TP])
 
     def _flags(self, k: int, edges: Ints, day: Ints, counts: Floats, policy: LabelPolicy) -> Flags:
         final = edges[1:] <= self.final_until[day]
         if policy.silence_is_negative[k]:
             final &= ~self.undelivered[day]
-        tp, fp = counts[RIGHT], counts[WRONG]
-        silent = counts[SILENT] * (final & (edges[:-1] <= self._doubted_since[k]))
-        pending = counts[SILENT] - silent + counts[BAD]
+        tp, fp = counts[TP], counts[FP]
+        silent = counts[NO_LABEL] * (final & (edges[:-1] <= self._doubted_since[k]))
+        pending = counts[NO_LABEL] - silent + counts[INVALID]
         are_verdicts = len(counts) > OVERTURNED
         if are_verdicts and self._first_labels_are_placeholders[k]:
             tp = tp + counts[OVERTURNED]

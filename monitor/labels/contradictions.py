@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.cube import Rows
+from monitor.core.cube import CubeRows
 from monitor.core.labels import LabelPolicy
 
 ContradictionKind = Literal[
@@ -84,7 +84,7 @@ def of_silence(
 
 
 def of_delays(
-    policy: LabelPolicy, delays: Rows, clock: float, *, dated: bool
+    policy: LabelPolicy, delays: CubeRows, clock: float, *, dated: bool
 ) -> Iterator[Contradiction]:
     """Finds whether too many labels come after `maturity`, from the delays on final days.
 

@@ -55,10 +55,7 @@ class DelayDistribution:
         ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_PERIOD
         return np.asarray(np.interp(ages, self.ages, self.arrived, left=0).mean(axis=0))
 
-    age_of = quantile  # REMOVE: quantile
     share_by = cdf  # REMOVE: cdf
-    age_by = delay_of  # REMOVE: delay_of
-    by = arrived_by  # REMOVE: arrived_by
 
 
 class ReviewDelays(NamedTuple):

@@ -19,7 +19,7 @@ import numpy as np
 from monitor.core.alerts import LABELS_STALLED, Acceptance
 from monitor.core.arrays import Bools, Floats, Ints, robust_spread, seasonal_factors
 from monitor.core.calendar import DAY
-from monitor.core.cube import MISSED, RIGHT, WRONG, CountCube
+from monitor.core.cube import FN, FP, TP, CountCube
 from monitor.core.labels import LabelFeed, LabelPolicy, Shortfall
 from monitor.labels.delays import DelayDistribution
 from monitor.labels.losses import (
@@ -122,7 +122,7 @@ class _Deliveries:
     @cached_property
     def _delays(self) -> Floats:
         """Gives the labels as [predicted class, day, age]."""
-        kinds = np.array([MISSED, RIGHT])[self._classes]
+        kinds = np.array([FN, TP])[self._classes]
         return np.asarray(self.cube.delays[1, kinds, : len(self.clocks)])
 
     @cached_property
@@ -146,9 +146,8 @@ class _Deliveries:
         has_matured = self._triangle.closed[:, -1]
         days = has_matured if self._delays[:, has_matured].any() else slice(None)
         in_time = self.cube.ages[:-1] <= self.feed.maturity
-        return DelayDistribution.of(
-            self.cube.ages, self._delays[:, days].sum(axis=(0, 1)) * in_time
-        )
+        labels = self._delays[:, days].sum(axis=(0, 1)) * in_time
+        return DelayDistribution.of(self.cube.ages, labels)
 
     @property
     def _can_show_a_step(self) -> bool:
@@ -215,7 +214,7 @@ class _Deliveries:
             if delivered > most or not _is_beyond_the_usual_swings(came, due, inside, usable):
                 continue
             since = float(edges[first] + shortest) if came[:first].any() else None
-            goes_on = due[end:].sum() < SIGNIFICANT
+            goes_on = due[end:].sum() < SIGNIFICANT  # too few are due since to show an end
             until = None if goes_on else float(edges[end] + longest)
             yield self._with_its_delays(Shortfall(since, until, round(1 - delivered, 2)))
 
@@ -226,7 +225,7 @@ class _Deliveries:
         edges = cube.hours[: hours + 1]
         clocks = np.nan_to_num(self.clocks[cube.day_of_hour[:hours]])
         counts = cube.hourly[classes, :, : len(clocks)]
-        came = counts[np.arange(len(classes)), np.array([WRONG, RIGHT])[classes]].sum(axis=0)
+        came = counts[np.arange(len(classes)), np.array([FP, TP])[classes]].sum(axis=0)
         if self._distribution.total:
             seen = self._distribution.arrived_by(clocks, edges) / self._distribution.total
         else:  # labels with no time are only known to be due by the maturity

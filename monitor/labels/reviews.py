@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.core.cube import OVERTURNED, RIGHT, WRONG, CountCube
+from monitor.core.cube import FP, OVERTURNED, TP, CountCube
 from monitor.labels.chances import UsualReviews as UsualReviews  # REMOVE: Weighting.fit
 from monitor.metrics.catalogue import METRICS
 
@@ -49,14 +49,6 @@ class Flags(NamedTuple):
     silent: Floats
     """The flags that are final with no label, and are not taken as negative."""
     final: Bools
-
-    @property
-    def right(self) -> Floats:  # REMOVE: tp
-        return self.tp
-
-    @property
-    def wrong(self) -> Floats:  # REMOVE: fp
-        return self.fp
 
     @property
     def total(self) -> Floats:
@@ -103,26 +95,6 @@ class ReviewCoverage:
         return cls(awaited_share, *np.ones((6, len(awaited_share))))
 
     @property
-    def right(self) -> Floats:  # REMOVE: tp_factor
-        return self.tp_factor
-
-    @property
-    def wrong(self) -> Floats:  # REMOVE: fp_factor
-        return self.fp_factor
-
-    @property
-    def least_right(self) -> Floats:  # REMOVE: lowest_tp_factor
-        return self.lowest_tp_factor
-
-    @property
-    def most_wrong(self) -> Floats:  # REMOVE: highest_fp_factor
-        return self.highest_fp_factor
-
-    @property
-    def against_all(self) -> Floats:  # REMOVE: selection_odds_ratio
-        return self.selection_odds_ratio
-
-    @property
     def within_a_group(self) -> "ReviewCoverage":
         """Gives what holds for any one segment value, whose precision no choice of values lifts."""
         return replace(
@@ -155,8 +127,8 @@ def review_coverage(
     if not bands.shape[-1]:  # with no scores, all flags are one band
         bands = cube.daily_verdicts[k, :, : len(daily.day), None]
     flags = bands.sum(axis=0)
-    labelled_fp = bands[WRONG] + bands[OVERTURNED]
-    labelled = bands[RIGHT] + labelled_fp
+    labelled_fp = bands[FP] + bands[OVERTURNED]
+    labelled = bands[TP] + labelled_fp
     awaited, shares = _to_come(daily, flags, labelled, seen)
     awaited_share = awaited / np.maximum(daily.pending, TINY)
     days = normal if labelled[normal].any() else np.flatnonzero(daily.total)
@@ -291,10 +263,10 @@ def _by_columns(cube: CountCube, k: int, normal: Ints, reviewed: Floats) -> tupl
     day, band = cells.day[own], cube.band_of_cell[own]
     verdicts = cube.verdicts_by_cell[:, own]
     flags = verdicts.sum(axis=0)
-    labelled = verdicts[[RIGHT, WRONG, OVERTURNED]].sum(axis=0)
+    labelled = verdicts[[TP, FP, OVERTURNED]].sum(axis=0)
     is_normal = np.isin(day, normal)
     covariates = [band, *cells.columns[:, own]]
-    precision = _usual_precision(covariates, verdicts[RIGHT] * is_normal, labelled * is_normal)
+    precision = _usual_precision(covariates, verdicts[TP] * is_normal, labelled * is_normal)
 
     def by_band(values: Floats) -> Floats:
         places = day * reviewed.shape[1] + band

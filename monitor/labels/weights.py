@@ -56,14 +56,6 @@ class DailyWeights(NamedTuple):
     logged_odds: Floats
     """The factor by which `predictions.weight` moves the odds that a flag is right."""
 
-    @property
-    def hit(self) -> Floats:  # REMOVE: tp
-        return self.tp
-
-    @property
-    def miss(self) -> Floats:  # REMOVE: fn
-        return self.fn
-
     @classmethod
     def of(
         cls, weighting: Any, cells: pd.DataFrame, midnights: Ints

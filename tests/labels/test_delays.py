@@ -5,7 +5,7 @@ import pytest
 
 from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING
-from monitor.core.cube import CountCube, FlagCells, Rows
+from monitor.core.cube import CountCube, CubeRows, FlagCells
 from monitor.labels.corrections import CorrectionDelays
 from monitor.labels.delays import DelayDistribution, ReviewDelays
 from monitor.labels.reviews import Flags, review_coverage
@@ -55,7 +55,7 @@ def coverage(today, seen):
     flagged, actual = np.ones_like(day), np.array([1, 0, PENDING])[kind]
     cells, cell = FlagCells.of(flagged, day, band)
     cube = CountCube(2, range(0, 30 * DAY, DAY), DAY, flag_cells=cells)
-    cube.add("flags", Rows(cell, day * DAY, flagged, actual, actual, counts.ravel(), 0 * day))
+    cube.add("flags", CubeRows(cell, day * DAY, flagged, actual, actual, counts.ravel(), 0 * day))
     tp, fp, unlabelled = counts.sum(axis=1).T
     final = np.arange(29) < 28
     daily = Flags(cube.days, np.arange(29), tp, fp, unlabelled * ~final, unlabelled * final, final)
