@@ -1,4 +1,4 @@
-"""The init command."""
+"""The init command: reads its arguments, prompts at a terminal, and saves the config."""
 
 import os
 import re
@@ -17,12 +17,28 @@ from monitor.config.engines import secrets_of
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
+from monitor.onboarding.asking import NONE, Asker
 from monitor.onboarding.draft import Draft
-from monitor.onboarding.questions import Ask, Guess
+from monitor.onboarding.guessing import Guess
 from monitor.outputs.wording.plain import printable
 
-_NONE = "-"
 _OBJECT_STORES = tuple(f"{name}://" for name in ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"))
+
+
+class _Terminal:
+    """Prompts the user, and remembers the answers in case the questions must be asked again."""
+
+    def __init__(self) -> None:
+        self.answers: dict[str, str] = {}
+        self._shown: set[str] = set()
+
+    def prompt(self, option: str, question: str, guess: Guess) -> str:
+        if guess.evidence and guess.evidence not in self._shown:
+            self._shown.add(guess.evidence)
+            print(f"\n({printable(guess.evidence)})", file=sys.stderr)
+        default = self.answers.get(option) or guess.value or (None if guess.is_required else NONE)
+        self.answers[option] = str(typer.prompt(question, default=default, err=True)).strip()
+        return self.answers[option]
 
 
 def write_config(
@@ -34,48 +50,14 @@ def write_config(
     if not path.parent.is_dir():
         raise UsageError(f"the folder {path.parent} does not exist")
 
-    shown, typed, unanswered = set[str](), dict[str, str](), dict[str, str]()
-
-    def ask(flag: str, question: str, guess: Guess, required: bool) -> str | None:
-        answer = answers.get(flag)
-        if answer is None and asks:
-            if guess.evidence and guess.evidence not in shown:
-                shown.add(guess.evidence)
-                print(f"\n({printable(guess.evidence)})", file=sys.stderr)
-            default = typed.get(flag) or guess.value or (None if required else _NONE)
-            answer = typed[flag] = str(typer.prompt(question, default=default, err=True)).strip()
-        elif (
-            answer is None and flag != "min-precision"
-        ):  # that one pages, so someone must choose it
-            answer = guess.value
-        if required and (not answer or (answer == _NONE and not guess.may_be_none)):
-            evidence = f": {guess.evidence}" if guess.evidence else ""
-            unanswered.setdefault(flag, printable(f"give --{flag}. {question}{evidence}"))
-            return guess.stand_in
-        return None if answer == _NONE else answer
-
-    def drafted() -> tuple[Draft, str | None]:
-        unanswered.clear()
-        try:
-            draft, variable = _draft(path.absolute().parent, places, ask, answers)
-            for role, where in (("predictions", "where"), ("labels", "label-where")):
-                getattr(draft, role).set("table", draft.source and answers[role])
-                getattr(draft, role).set("where", answers[where])
-            interview.fill_in(draft, ask, time.time(), progress_of)
-        except AfterscoreError:
-            if not unanswered:  # or else that is why the rest could not be tried
-                raise
-        if unanswered:
-            title = "the tables do not answer these questions:"
-            raise UsageError("\n  ".join([title, *unanswered.values()]))
-        return draft, variable
-
+    terminal = _Terminal()
     while True:
+        asker = Asker(answers, terminal.prompt if asks else None)
         try:
-            draft, variable = drafted()
+            draft, variable = _interview(path.absolute().parent, places, asker)
             break
         except UsageError as error:
-            if not typed:
+            if not terminal.answers:
                 raise
             print(f"\n{error}\nOnce more; Enter keeps your last answer.\n", file=sys.stderr)
     try:
@@ -90,61 +72,74 @@ def write_config(
     print(draft.text(), f"Wrote {path}. Next:", *(f"  {step}" for step in steps), sep="\n")
 
 
-def _draft(
-    folder: Path, places: list[str], ask: Ask, answers: dict[str, str | None]
-) -> tuple[Draft, str | None]:
-    """Starts a config for the files or the database URL that the user gave.
-
-    It also gives the environment variable that the user has yet to set, if there is one.
-    """
-
-    def named(guess: str) -> str:
-        return str(
-            ask(
-                "name",
-                "The model's name",
-                Guess(re.sub(r"\W+", "_", guess).strip("_") or "model"),
-                True,
-            )
-        )
-
-    zone = answers.get("timezone") or "UTC"
-    if not any(map(_is_meant_as_url, places)) and len(places) <= 2:
-        files = [
-            place if is_remote(place) else _beside(folder, Path(place).absolute())
-            for place in places
-        ]
-        if any(Path(file).suffix in spec.suffixes for file in files for spec in DIALECTS.values()):
-            raise UsageError(
-                "name a database by its URL, as in sqlite:///file.db or duckdb:///file.duckdb"
-            )
-        outer = (part for part in (folder / files[0]).parent.parts[::-1] if "*" not in part)
-        draft = Draft(named(next(outer)), folder, None, None, zone)
-        for table, file in ((draft.predictions, files[0]), (draft.labels, files[-1])):
-            table.set("file", file)
-            table.set("format", answers["format"])
-            table.set("skip_lines", answers["skip-lines"] or None)
-        return draft, None
-    if len(places) != 1:
-        raise UsageError("give one database URL, or a file of predictions and one of labels")
-
-    [given], variable = places, None
-    reference = re.fullmatch(r"\$\{(\w+)\}", given)
-    typed = os.environ.get(reference[1], "") if reference else given
+def _interview(folder: Path, places: list[str], asker: Asker) -> tuple[Draft, str | None]:
+    """Gives the finished draft, and the environment variable that the user has yet to set."""
+    options, variable = asker.options, None
     try:
-        url = make_url(typed)
+        if len(places) <= 2 and not any(map(_is_meant_as_url, places)):
+            draft = _draft_for_files(folder, places, asker)
+        elif len(places) == 1:
+            draft, variable = _draft_for_database(folder, places[0], asker)
+        else:
+            raise UsageError("give one database URL, or a file of predictions and one of labels")
+        draft.predictions.set("where", options["where"])
+        draft.labels.set("where", options["label-where"])
+        interview.fill_in(draft, asker, time.time(), progress_of)
+    except AfterscoreError:
+        if not asker.unanswered:  # or else that is why the rest could not be tried
+            raise
+    if asker.unanswered:
+        questions = map(printable, asker.unanswered.values())
+        raise UsageError("\n  ".join(["the tables do not answer these questions:", *questions]))
+    return draft, variable
+
+
+def _draft_for_files(folder: Path, places: list[str], asker: Asker) -> Draft:
+    files = [place if is_remote(place) else _relative_to(folder, place) for place in places]
+    if any(Path(file).suffix in spec.suffixes for file in files for spec in DIALECTS.values()):
+        raise UsageError(
+            "name a database by its URL, as in sqlite:///file.db or duckdb:///file.duckdb"
+        )
+    folders = [part for part in (folder / files[0]).parent.parts if "*" not in part]
+    name = _ask_name(asker, folders[-1])
+    draft = Draft(name, folder, None, None, asker.options.get("timezone") or "UTC")
+    for section, file in ((draft.predictions, files[0]), (draft.labels, files[-1])):
+        section.set("file", file)
+        section.set("format", asker.options["format"])
+        section.set("skip_lines", asker.options["skip-lines"] or None)
+    return draft
+
+
+def _draft_for_database(folder: Path, place: str, asker: Asker) -> tuple[Draft, str | None]:
+    """Keeps a password out of the config, which names an environment variable instead."""
+    reference = re.fullmatch(r"\$\{(\w+)\}", place)
+    source = os.environ.get(reference[1], "") if reference else place
+    try:
+        url = make_url(source)
     except (ArgumentError, ValueError):
         raise UsageError("that is not a database URL, such as postgresql://user@host/db") from None
-    is_file = is_a_file(url) and url.database and not reference
-    if is_file:
-        url = url.set(database=_beside(folder, Path(str(url.database)).absolute()))
     # A server's URL stays as it was typed, so that its mistakes are found as in a config.
-    whole = url.render_as_string(hide_password=False) if is_file else typed
-    name = named(Path(url.database or "").stem if "@" not in (url.database or "") else "")
-    if secrets_of(url) and not reference:
+    if is_a_file(url) and url.database and not reference:
+        url = url.set(database=_relative_to(folder, url.database))
+        source = url.render_as_string(hide_password=False)
+    database = url.database or ""
+    name = _ask_name(asker, "" if "@" in database else Path(database).stem)
+
+    written, variable = source, None
+    if reference:
+        written = place
+    elif secrets_of(url):
         variable = re.sub(r"\W", "_", f"{name}_DB_URL", flags=re.ASCII).upper().lstrip("0123456789")
-    written = given if reference else f"${{{variable}}}" if variable else whole
-    return Draft(name, folder, whole, written, zone), variable
+        written = f"${{{variable}}}"
+    draft = Draft(name, folder, source, written, asker.options.get("timezone") or "UTC")
+    draft.predictions.set("table", asker.options["predictions"])
+    draft.labels.set("table", asker.options["labels"])
+    return draft, variable
+
+
+def _ask_name(asker: Asker, hint: str) -> str:
+    guess = Guess(re.sub(r"\W+", "_", hint).strip("_") or "model")
+    return str(asker.ask("name", "The model's name", guess))
 
 
 def _is_meant_as_url(place: str) -> bool:
@@ -154,5 +149,7 @@ def _is_meant_as_url(place: str) -> bool:
     return "://" in place or place.startswith("${") or has_password
 
 
-def _beside(folder: Path, file: Path) -> str:
+def _relative_to(folder: Path, path: str) -> str:
+    """Writes a path from the config's folder if it is inside that, and else from the root."""
+    file = Path(path).absolute()
     return str(file.relative_to(folder) if file.is_relative_to(folder) else file)

@@ -1,1 +1,5 @@
-"""This package writes a first config from a user's tables, and tests a config against them."""
+"""Writes a first config from a user's tables (`init`), and tests a config against them (`check`).
+
+`init` has three parts. guessing/ turns a sample of rows into guesses with their evidence.
+interview.py puts them to the user in order, through asking.py. draft.py writes the answers as YAML.
+"""

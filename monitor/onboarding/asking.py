@@ -1,73 +1,68 @@
-"""This module asks about the columns of the two tables, with what they hold as evidence."""
+"""Gets the answer to one question of `init`: from its option, from the user, or from the guess."""
 
-from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
-from monitor.config.model import MAX_CLASSES
-from monitor.errors import UsageError, suggest
-from monitor.onboarding.columns import RowSample, plain
-from monitor.onboarding.draft import Draft
-from monitor.onboarding.questions import Ask, Guess, as_names
-from monitor.source import Source, diagnose
-from monitor.source.connection import Relation
+from monitor.errors import UsageError
+from monitor.onboarding.guessing import Guess
+
+NONE = "-"
+"""The answer that means "none"."""
+
+Prompt = Callable[[str, str, Guess], str]
+"""Asks the user. It is given the option's name, the question and the guess."""
 
 
 @dataclass(frozen=True)
-class Asking:
-    """This is what every question about columns needs."""
+class Asker:
+    """Notes the questions that get no answer, so that one run can list them all.
 
-    draft: Draft
-    ask: Ask
-    source: Source
-    predictions: RowSample
-    labels: RowSample
+    >>> asker = Asker({"id": "payment_id"})
+    >>> asker.ask("id", "The id", Guess("id")), asker.ask("time", "The time", Guess("ts"))
+    ('payment_id', 'ts')
+    >>> asker.ask("label", "The label", Guess(None, "it may be a or b", stand_in="a"))
+    'a'
+    >>> asker.unanswered
+    {'label': 'give --label. The label: it may be a or b'}
+    """
 
-    @property
-    def one_table(self) -> bool:
-        return self.source.predictions.place == self.source.labels.place
+    options: Mapping[str, str | None]
+    """The command's options, by name."""
+    prompt: Prompt | None = None
+    unanswered: dict[str, str] = field(default_factory=dict)
 
-    def values(self, table: Relation, name: str | None) -> dict[str, int]:
-        """Counts the rows of a column's values, the commonest first."""
-        counts = Counter[str]()
-        if name:
-            found = diagnose.commonest(self.source, table, table.columns[name], MAX_CLASSES + 1)
-            for value, n in found.items():
-                counts[plain(value)] += n
-        return dict(counts)
+    def ask(self, option: str, question: str, guess: Guess, *, assume: bool = True) -> str | None:
+        """Gives the answer. Where there is nobody to ask it takes the guess, if it may `assume`."""
+        answer = self.options.get(option)
+        if answer is None and self.prompt:
+            answer = self.prompt(option, question, guess)
+        elif answer is None and assume:
+            answer = guess.value
+        if guess.is_required and (not answer or (answer == NONE and not guess.may_be_none)):
+            evidence = f": {guess.evidence}" if guess.evidence else ""
+            self.unanswered.setdefault(option, f"give --{option}. {question}{evidence}")
+            return guess.stand_in
+        return None if answer == NONE else answer
 
-    def columns(
-        self,
-        flag: str,
-        question: str,
-        table: Relation,
-        guess: str | None,
-        *,
-        required: bool = False,
-        or_none: bool = False,
-        among: list[str] | None = None,
-    ) -> list[str]:
-        """Asks for some columns. `among` are those that the evidence cannot tell apart."""
-        evidence = f"{table.place} has {', '.join(list(table.columns)[:30])}"
-        evidence = f"it may be {' or '.join(among)}" if among else evidence
-        stand_in = among[0] if among else None
-        answer = self.ask(
-            flag, question, Guess(guess or None, evidence, or_none, stand_in), required
-        )
-        names = [answer] if answer and answer in table.columns else as_names(answer)
-        for name in names:
-            if name.casefold() not in map(str.casefold, table.columns):
-                raise UsageError(
-                    f"--{flag}: {table.place} has no column {name!r}; "
-                    + suggest(name, table.columns)
-                )
-        return list(dict.fromkeys(table.column(flag, name).name for name in names))
+    def ask_with_comment(self, option: str, question: str, guess: Guess) -> tuple[str, str]:
+        """Gives the answer, and the comment to write beside it in the config."""
+        answer = self.ask(option, question, guess) or ""
+        if guess.value and answer != guess.value:
+            return answer, f"the guess was {guess.value}: {guess.evidence}"
+        return answer, guess.evidence
 
-    def column(
-        self, flag: str, question: str, table: Relation, guess: str | None, **options: Any
-    ) -> str | None:
-        """Asks for one column, with the `options` of `columns`."""
-        names = self.columns(flag, question, table, guess, **options)
-        if names[1:]:
-            raise UsageError(f"--{flag} takes one column, not {', '.join(names)}")
-        return names[0] if names else None
+
+def as_names(answer: str | None) -> list[str]:
+    return [part.strip() for part in (answer or "").split(",") if part.strip()]
+
+
+def as_pairs(answer: str | None) -> dict[str, str]:
+    """Reads an answer such as `cat=p0, dog=p1`."""
+    return {key: value for key, _, value in (pair.rpartition("=") for pair in as_names(answer))}
+
+
+def as_number(option: str, answer: str) -> float:
+    try:
+        return float(answer)
+    except ValueError:
+        raise UsageError(f"--{option}: {answer!r} is not a number") from None

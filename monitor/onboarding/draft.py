@@ -1,4 +1,4 @@
-"""A draft is a config in the making, which holds each key with the evidence for it."""
+"""A config in the making, which is written as YAML with the evidence beside each key."""
 
 import json
 import re
@@ -19,23 +19,29 @@ _COMMENTS_FROM = 40
 
 @dataclass
 class DraftSection:
+    """The keys of `predictions`, of `labels`, or the rest of the model's."""
+
     keys: dict[str, Any] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)
     offers: dict[str, Any] = field(default_factory=dict)
-    """These are suggested keys, which are written commented out."""
+    """Suggested keys, which are written commented out."""
 
     def set(self, key: str, value: object, comment: str = "") -> None:
+        """Sets a key, unless the value is None or empty."""
         if value or value == 0:
-            self.keys[key], self.comments[key] = value, comment
+            self.keys[key] = value
+            self.comments[key] = comment
 
     def offer(self, key: str, value: object, comment: str) -> None:
-        self.offers[key], self.comments[key] = value, comment
+        self.offers[key] = value
+        self.comments[key] = comment
 
     def lines(self, indent: int) -> list[str]:
         pairs = [*self.keys.items(), *((f"# {key}", value) for key, value in self.offers.items())]
         lines = []
         for key, value in pairs:
-            line, comment = f"{' ' * indent}{key}: {_yaml(value)}", self.comments[key.lstrip("# ")]
+            line = f"{' ' * indent}{key}: {_yaml(value)}"
+            comment = self.comments[key.removeprefix("# ")]
             lines.append(f"{line:{_COMMENTS_FROM}} # {printable(comment)}" if comment else line)
         return lines
 
@@ -45,23 +51,33 @@ class Draft:
     name: str
     folder: Path
     source: str | None
-    """This is the URL as it was given, which may hold a password."""
+    """The URL as it was given, which may hold a password."""
     written_source: str | None
+    """What the config says for it: the URL, or an environment variable."""
     timezone: str
     predictions: DraftSection = field(default_factory=DraftSection)
     labels: DraftSection = field(default_factory=DraftSection)
     rest: DraftSection = field(default_factory=DraftSection)
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether it names both tables. One without a `source` names its files from the start."""
+        return not self.source or ("table" in self.predictions.keys and "table" in self.labels.keys)
 
     def model(self, **stand_ins: dict[str, Any]) -> Model:
         """Validates the draft and gives it as a Model.
 
         `stand_ins` fill in the keys of `predictions` and `labels` that are not chosen yet.
         """
-        tables = {
-            n: stand_ins.get(n, {}) | getattr(self, n).keys for n in ("predictions", "labels")
+        keys = {
+            "name": self.name,
+            "timezone": self.timezone,
+            "predictions": stand_ins.get("predictions", {}) | self.predictions.keys,
+            "labels": stand_ins.get("labels", {}) | self.labels.keys,
+            **self.rest.keys,
         }
-        keys = {"name": self.name, "timezone": self.timezone, **tables, **self.rest.keys}
-        keys |= {"source": self.source} if self.source else {}
+        if self.source:
+            keys["source"] = self.source
         try:
             return Model.model_validate(keys, context={"folder": self.folder})
         except ValidationError as invalid:
@@ -87,6 +103,11 @@ class Draft:
 
 
 def _yaml(value: object) -> str:
+    """Writes a value on one line. Text is quoted unless YAML can only read it as that text.
+
+    >>> print(_yaml({"yes": ["shop", "007", "${HOME}"]}))
+    {"yes": [shop, "007", "$${HOME}"]}
+    """
     match value:
         case dict():
             return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"

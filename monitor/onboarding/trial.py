@@ -1,4 +1,4 @@
-"""A trial is a real pass over a model's newest days, into a store that is thrown away."""
+"""A trial: a real pass over a model's newest days, into a store that is thrown away."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

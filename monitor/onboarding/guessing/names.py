@@ -1,4 +1,4 @@
-"""This module knows what people and their libraries call tables, columns and classes.
+"""What people and their libraries call tables, columns and classes.
 
 Each constant lists regular expressions, the most telling first. They cover the output of
 scikit-learn, NannyML, PyCaret, H2O, Spark and SageMaker.
@@ -14,6 +14,9 @@ TABLES_OF_POSITIVES = ("chargeback|disput|conver|order|click",)
 IDS = (r"(^|[_. ])(uu)?id$|(?-i:[a-z]I[dD])$|_key$|_no$|_ref$|identifier$",)
 IDS_OF_PREDICTIONS = ("infer|predict",)
 PREDICTION_TIMES = ("scor|predict|issu|infer", "creat|made", "time|date|_at$|^ts$", "")
+TIMES = ("_at$|time|date",)
+EPOCH_TIMES = ("time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$",)
+BOOKKEEPING_TIMES = ("updat|modif|load",)
 LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
 TRUTHS = ("truth|actual|^y_?(true|test|obs)|^true_?(y|class)",)
 SURE_LABELS = (*TRUTHS, "^(true_?|final_)?label$|^y$")
@@ -44,7 +47,10 @@ THRESHOLDS = ("threshold|cut_?off",)
 PERCENTAGES = ("pct|percent",)
 VERSIONS = ("model_?version", "(?<!event)version|^model$|model_(name|id)")
 WEIGHTS = ("sampl(e|ing).?w(eigh)?t|inverse.?(prob|propensity)|^ipw$",)
+PERHAPS_WEIGHTS = ("^(row_|log_)?w(eigh)?t$",)
 AMOUNTS = ("^amount$|^amt$", "amount|(^|_)amt($|_)")
+# What is known only afterwards would split the matrix by its own outcome.
+NOT_SEGMENTS = (*LABELS, *DECISIONS, "label|outcome|score|decile")
 
 PLACEHOLDERS = (r"^(pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\?|in.review)$",)
 NEGATIVES = (
@@ -57,15 +63,25 @@ POSITIVES = (
 
 
 def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
-    """Lists the names that match the earliest pattern with any match."""
+    """Lists the names that match the earliest pattern with any match.
+
+    >>> matching(["risk", "y_prob", "probability", "age"], SCORES)
+    ['y_prob', 'probability']
+    """
     candidates = list(names)
     found = ([n for n in candidates if re.search(p, n, re.IGNORECASE)] for p in patterns)
     return next(filter(None, found), [])
 
 
 def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
+    """Gives the first of the `matching` names."""
     return next(iter(matching(names, patterns)), None)
 
 
+def is_named(name: str, patterns: Sequence[str]) -> bool:
+    return bool(best([name], patterns))
+
+
 def only(names: Sequence[str]) -> str | None:
+    """Gives the name, if there is exactly one."""
     return names[0] if len(names) == 1 else None

@@ -1,0 +1,468 @@
+"""Guesses which table and which column has each role, by names and by a sample of rows.
+
+`taken` always lists columns that have a role already.
+"""
+
+import os
+from collections.abc import Collection, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import pandas as pd
+
+from monitor.config.model import MAX_CLASSES
+from monitor.onboarding.guessing import Guess, names
+from monitor.onboarding.guessing.names import best, is_named, matching, only
+from monitor.onboarding.guessing.sample import (
+    AUC_OF_A_DECISION,
+    RowSample,
+    Samples,
+    are_spelt_alike,
+    are_yes_and_no,
+    best_split,
+    cramers_v,
+)
+from monitor.source.classes import NO, YES
+
+Taken = Collection[str | None]
+
+_NEARLY_ALL = 0.9
+_VARIED_SHARE = 0.2  # distinct values per row, up to which a column is a category and no id
+_TELLING_ID = 8  # digits; shorter numbers may be in two columns by chance
+_AUC_OF_A_THRESHOLD = 0.9999
+_AUC_OF_A_FEATURE = 0.65
+_RELATED = 0.15  # by Cramér's V
+_THE_SAME = 0.9  # likewise
+_SCORE_QUANTILES = (0, 0.5, 0.75, 0.9, 0.97, 1)  # positives are rare, so the top is cut finer
+_MOST_ACTIONS = 6
+_ROWS_FOR_AN_ACTION = 10
+_MOST_VERSIONS = 1000  # a pass refuses a day with more
+_MOST_SAMPLING_RATES = 10
+_MOST_SEGMENTS = 3
+_MOST_SEGMENT_VALUES = 60
+_ROWS_PER_SEGMENT_VALUE = 10  # with fewer on average, a column names rows and does not group them
+
+
+def tables(found: Sequence[str]) -> tuple[Guess, Guess]:
+    """Guesses the table of predictions and that of labels, among those of a database.
+
+    >>> [guess.value for guess in tables(["chargebacks", "scores", "users"])]
+    ['scores', 'chargebacks']
+    """
+    found = [name for name in found if "afterscore_" not in name]
+    predictions = only(found) or best(found, names.PREDICTION_TABLES)
+    others = [name for name in found if name != predictions]
+    likely = [name for name in others if is_named(name, names.LABEL_TABLES)] or others
+    labels = only(found) or best(likely, names.LABEL_TABLES[:1]) or only(likely)
+    evidence = f"the database has {', '.join(found[:20]) or 'no tables'}"
+    return Guess(predictions, evidence), Guess(labels, evidence)
+
+
+def _column(
+    sample: RowSample,
+    value: str | None,
+    *,
+    among: Sequence[str] = (),
+    is_required: bool = False,
+    may_be_none: bool = False,
+) -> Guess:
+    """Makes the guess at a column. `among` are those that the evidence cannot tell apart."""
+    if among:
+        return Guess(value, f"it may be {' or '.join(among)}", is_required, may_be_none, among[0])
+    evidence = f"{sample.place} has {', '.join(list(sample.values)[:30])}"
+    return Guess(value or None, evidence, is_required, may_be_none)
+
+
+# Ids
+
+
+class _IdEvidence(NamedTuple):
+    """The evidence that two columns join the tables, the weightiest first."""
+
+    shares_values: bool
+    is_unique: bool
+    by_name: int
+
+
+def ids(samples: Samples) -> tuple[Guess, Guess]:
+    """Guesses the id of a prediction, and the same id in the labels."""
+    id_, label_id = _id_pair(samples) or (None, None)
+    return (
+        _column(samples.predictions, id_, is_required=True),
+        _column(samples.labels, label_id, is_required=True),
+    )
+
+
+def _id_pair(samples: Samples) -> tuple[str, str] | None:
+    """Finds the pair of columns that joins the two tables, if one stands out."""
+    predictions = samples.predictions
+    candidates, label_candidates = (
+        [name for name, values in sample.values.items() if _variety(values) > _VARIED_SHARE]
+        for sample in samples
+    )
+    candidates = [name for name in candidates if name not in predictions.time_formats]
+    pairs = product(candidates, label_candidates)
+    evidence = {pair: found for pair in pairs if (found := _id_evidence(samples, *pair))}
+    if not evidence:
+        return None
+    id_, label_id = max(evidence, key=evidence.__getitem__)
+    rivals = [
+        name
+        for (name, other), found in evidence.items()
+        if other == label_id
+        and found.shares_values
+        and not predictions.values[name].equals(predictions.values[id_])
+    ]
+    if rivals:  # they would give each label to another prediction
+        likeliest = only(matching([id_, *rivals], names.IDS_OF_PREDICTIONS))
+        return (likeliest, label_id) if likeliest else None
+    is_tied = list(evidence.values()).count(evidence[id_, label_id]) > 1
+    return None if is_tied or _may_be_a_row_number(samples, id_, label_id) else (id_, label_id)
+
+
+def _id_evidence(samples: Samples, id_: str, label_id: str) -> _IdEvidence | None:
+    values = samples.predictions.values[id_]
+    shared = values[values.isin(samples.labels.values[label_id])]
+    is_unique = _variety(values) > _NEARLY_ALL
+    is_whole = samples.predictions.is_whole(id_)
+    a, b = id_.lower(), label_id.lower()
+    a_is_an_id, b_is_an_id = is_named(id_, names.IDS), is_named(label_id, names.IDS)
+    # A label table's own `id` is often just its row number.
+    is_own_id = b == "id" and not samples.is_one_table
+    is_foreign_key = a == "id" and b != "id" and b_is_an_id
+    by_names = [
+        a == b and a_is_an_id and not is_own_id,
+        is_foreign_key and "predict" in b,
+        is_foreign_key,
+    ]
+    is_telling = id_ not in samples.predictions.numbers or shared.str.len().median() >= _TELLING_ID
+    is_no_chance = any(by_names) or (is_telling and is_whole)
+    shares_values = bool(len(shared) and is_unique and is_no_chance and not samples.is_one_table)
+    signs = [
+        *by_names,
+        a == b and (a_is_an_id or (is_unique and is_whole and not is_named(a, names.AMOUNTS))),
+        a_is_an_id and b_is_an_id and len(shared) > 0,
+        shares_values,
+    ]
+    if not any(signs):
+        return None
+    return _IdEvidence(shares_values, is_unique and not is_own_id, -signs.index(True))
+
+
+def _may_be_a_row_number(samples: Samples, id_: str, label_id: str) -> bool:
+    """Says whether `label_id` is the labels' `id`, while another column holds our ids too."""
+    if label_id.lower() != "id" or samples.is_one_table:
+        return False
+    chosen = samples.labels.values[label_id]
+    others = (x for x in samples.labels.values.values() if len(x) and not x.equals(chosen))
+    wanted = samples.predictions.values[id_]
+    return any(min(_variety(x), x.isin(wanted).mean()) > _NEARLY_ALL for x in others)
+
+
+def _variety(values: pd.Series) -> float:
+    return values.nunique() / len(values) if len(values) else 1
+
+
+# Times
+
+
+def time(sample: RowSample) -> Guess:
+    return _column(sample, best(sample.time_formats, names.PREDICTION_TIMES), is_required=True)
+
+
+def label_time(sample: RowSample, taken: Taken) -> Guess:
+    """Guesses the column that says when a label became known.
+
+    It goes by name, or else takes the one with the latest time, as the others are times of what
+    was labelled. In a table with no times yet, it looks at the empty columns.
+    """
+    empty = [n for n, values in sample.values.items() if values.empty and is_named(n, names.TIMES)]
+    times = [name for name in sample.time_formats or empty if name not in taken]
+    of_events = [name for name in times if not is_named(name, names.BOOKKEEPING_TIMES)] or times
+    latest = max(of_events, key=lambda name: max(sample.values[name], default=""), default=None)
+    return _column(sample, best(times, names.LABEL_TIMES) or latest)
+
+
+# The label and the logged decision
+
+
+def named_as_decisions(sample: RowSample, taken: Taken) -> list[str]:
+    """Lists the columns that could hold decisions and are named so, the likeliest first."""
+    if {"Label", "Score"} <= sample.values.keys():  # as PyCaret wrote before its third version
+        return ["Label"]
+    possible = _possible_decisions(sample, taken)
+    named = (name for pattern in names.DECISIONS for name in matching(possible, [pattern]))
+    return list(dict.fromkeys(named))
+
+
+def _possible_decisions(sample: RowSample, taken: Taken) -> list[str]:
+    few = filter(sample.is_whole, sample.few_valued(taken, MAX_CLASSES))
+    return [n for n in few if sample.distinct(n) and not is_named(n, names.NOT_DECISIONS)]
+
+
+def label(samples: Samples, taken: Taken, decisions: list[str]) -> Guess:
+    """Guesses the column of true classes, given those that are `named_as_decisions`.
+
+    If the table could hold positives alone, the user must say whether it does.
+    """
+    sample, is_one_table = samples.labels, samples.is_one_table
+    if is_one_table:
+        taken = [*taken, *decisions, *sample.likely_scores]
+    few = filter(sample.is_whole, sample.few_valued(taken, MAX_CLASSES))
+    candidates = [n for n in few if 2 * len(sample.distinct(n)) <= max(len(sample.rows), 4)]
+    candidates.sort(key=lambda name: len(sample.distinct(name)) < 2)
+    guess = best(candidates, names.LABELS)
+    among: list[str] = []
+    if not is_named(Path(sample.place).name, names.TABLES_OF_POSITIVES):
+        guess = guess or _reason(sample, candidates) or best(candidates, names.PERHAPS_LABELS)
+        if is_one_table and not best(candidates, names.SURE_LABELS):
+            guess, among = _label_by_association(sample, candidates, decisions, guess)
+        elif not guess:
+            guess = _label_by_values(samples, candidates, taken, decisions)
+    is_required = bool(candidates) or is_one_table
+    return _column(
+        sample, guess, among=among, is_required=is_required, may_be_none=not is_one_table
+    )
+
+
+def _reason(sample: RowSample, candidates: list[str]) -> str | None:
+    """Finds a label that is like a dispute's reason: mostly empty, and at times `fraudulent`."""
+    sparse = filter(sample.is_mostly_empty, matching(candidates, names.REASONS))
+    return only([name for name in sparse if best(sample.distinct(name), names.POSITIVES)])
+
+
+def _label_by_association(
+    sample: RowSample, candidates: list[str], decisions: list[str], by_name: str | None
+) -> tuple[str | None, list[str]]:
+    """Checks a guess by name against what goes with the decision or score in the same row.
+
+    It gives a guess, or else the columns that the user must choose from.
+    """
+    outputs: list[pd.Series] = [sample.values[name] for name in decisions[:1]]
+    for name in sample.likely_scores[:1]:
+        bands = pd.qcut(sample.numbers[name], _SCORE_QUANTILES, labels=False, duplicates="drop")
+        outputs.append(bands)
+
+    def is_related(name: str) -> bool:
+        values = sample.values[name].reindex(sample.rows.index, fill_value="")
+        return any(cramers_v(values, output) > _RELATED for output in outputs)
+
+    related = list(filter(is_related, candidates))
+    decided = sample.distinct(decisions[0]) if decisions else None
+    with_its_classes = [name for name in related if sample.distinct(name) == decided]
+    related = with_its_classes or related
+    if not by_name:
+        return (with_its_classes[0], []) if only(with_its_classes) else (None, related)
+    if by_name in related or not related:
+        return by_name, []
+    return None, [*related, by_name]
+
+
+def _label_by_values(
+    samples: Samples, candidates: list[str], taken: Taken, decisions: list[str]
+) -> str | None:
+    """Finds a label that is named after its subject, as `repaid` is.
+
+    It is the only column that has the decision's classes, or all that the table has to say.
+    """
+    sample = samples.labels
+    varied = [name for name in candidates if len(sample.distinct(name)) > 1]
+    is_alone = len(varied) == 1 and {*sample.values} - {*taken} == {*varied}
+    if is_alone and are_yes_and_no(sample.distinct(varied[0])):
+        return varied[0]
+    decided = samples.predictions.distinct(decisions[0]) if decisions else set()
+    return only([name for name in varied if decided == sample.distinct(name)])
+
+
+def decision(
+    sample: RowSample, taken: Taken, classes: list[str], own_label: str | None
+) -> tuple[Guess, list[str]]:
+    """Guesses the column of logged decisions. It also lists all that seem to hold classes.
+
+    `classes` are those of the labels. `own_label` is the label's column, if it is in this table.
+    """
+    named = named_as_decisions(sample, taken)
+    others = [
+        name
+        for name in _possible_decisions(sample, [*taken, *named, *sample.likely_scores, own_label])
+        if len(sample.distinct(name)) > 1 and not is_named(name, names.TRUTHS)
+    ]
+    copies = []
+    if own_label:
+        truth = sample.values[own_label]
+        copies = [name for name in others if cramers_v(sample.values[name], truth) > _THE_SAME]
+    verdicts = {n: _is_a_decision(sample, n, classes) for n in others if n not in copies}
+    perhaps = [name for name, verdict in verdicts.items() if verdict != "no"]
+
+    trusted = [name for name in named if _lives_up_to_its_name(sample, name, classes)]
+    trusted.sort(key=lambda name: not are_spelt_alike(classes, sample.distinct(name)))
+    value = trusted[0] if trusted else only([name for name in perhaps if verdicts[name] == "yes"])
+    among = [] if value else [*named, *perhaps]
+    guess = _column(sample, value, among=among, is_required=bool(among), may_be_none=True)
+    return guess, [*named, *perhaps, *copies]
+
+
+def _lives_up_to_its_name(sample: RowSample, name: str, classes: list[str]) -> bool:
+    """Tells a decision from a feature that is named like one, such as `flag`, by the score."""
+    if name == "Label" or is_named(name, names.SURE_DECISIONS):
+        return True
+    auc = _auc_of_the_scores(sample, name, len(classes))
+    return not auc or auc > _AUC_OF_A_FEATURE
+
+
+def _is_a_decision(
+    sample: RowSample, name: str, classes: list[str]
+) -> Literal["yes", "perhaps", "no"]:
+    """Judges by its values a column whose name is not that of a decision."""
+    values = sample.distinct(name)
+    auc = _auc_of_the_scores(sample, name, len(classes)) or 0
+    has_the_classes = are_spelt_alike(classes, values, all_=True)
+    many_features_do = are_yes_and_no(classes) or all(map(str.isdecimal, classes))
+    if has_the_classes and not many_features_do:
+        return "yes"
+    if auc > _AUC_OF_A_THRESHOLD and len(values) == max(2, len(classes)):
+        return "yes"
+    if auc > AUC_OF_A_DECISION or (has_the_classes and is_named(name, names.PERHAPS_DECISIONS)):
+        return "perhaps"
+    return "no"
+
+
+def _auc_of_the_scores(sample: RowSample, name: str, classes: int) -> float | None:
+    """Says how far the scores decide a column, from 0.5 to 1. None if there is no telling."""
+    values = sample.values[name]
+    if classes > 2 and (scores := sample.adding_up(classes, [])):
+        highest = sample.numbers[list(scores)].dropna().idxmax(axis=1)
+        return 1 if cramers_v(highest, values) > _THE_SAME else 0.5
+    counts = values.value_counts()
+    if len(counts) > _MOST_ACTIONS or counts.nlargest(2).min() < _ROWS_FOR_AN_ACTION:
+        return None
+    splits = (best_split(values, sample.numbers[score]) for score in sample.likely_scores)
+    return max((auc for _, auc in splits), default=None)
+
+
+# Scores
+
+
+def score(
+    sample: RowSample, taken: Taken, classes: list[str], predicted: str | None, flagged: list[str]
+) -> Guess:
+    """Guesses the score of the positive class.
+
+    That is the last of `classes`, which are empty for a yes and a no. `flagged` are the values of
+    the column `predicted` that mean it.
+    """
+    is_flagged = sample.values[predicted].isin(flagged) if predicted else None
+    if pair := sample.adding_up(2, classes or [*NO, *YES]):
+        likely = clear = _positive_of(sample, pair, classes, is_flagged)
+    else:
+        likely = matching(sample.numeric([*taken, *sample.time_formats]), names.SCORES)
+        if is_flagged is not None and not best(likely, names.SURE_SCORES):
+            aucs = {n: best_split(is_flagged.astype(str), sample.numbers[n])[1] for n in likely}
+            likely = [name for name in likely if aucs[name] > AUC_OF_A_DECISION]
+        shares = list(filter(sample.is_a_share, likely))
+        clear = shares or [n for n in likely if predicted or is_named(n, names.SURE_SCORES)]
+    value = only(clear)
+    return _column(
+        sample,
+        value,
+        among=[] if value else clear or likely,
+        is_required=bool(likely) or not predicted,
+        may_be_none=bool(predicted),
+    )
+
+
+def _positive_of(
+    sample: RowSample, pair: Sequence[str], classes: list[str], is_flagged: pd.Series | None
+) -> list[str]:
+    """Picks from two scores that add up to certainty. It gives both if it cannot tell."""
+    if is_flagged is not None:
+        means = sample.numbers[list(pair)].groupby(is_flagged).mean()
+        if len(means) == 2:
+            return [str(means.diff().iloc[-1].idxmax())]
+    spellings = [classes[-1].lower()] if classes else YES
+    return [name for name, ending in _endings(pair).items() if ending in spellings] or list(pair)
+
+
+def class_scores(
+    sample: RowSample, classes: list[str], predicted: str | None, decisions: dict[str, str]
+) -> Guess:
+    """Guesses the score of each class, if some columns add up to certainty and match the classes.
+
+    `decisions` maps the values of the column `predicted` to classes, if they are spelt otherwise.
+    """
+    spellings = list(decisions or classes)
+    columns = sample.adding_up(len(spellings), spellings)
+    found = {name: _score_of(sample, name, columns, predicted) for name in spellings if columns}
+    value = None
+    if found and set(found.values()) == set(columns):
+        name_of = {column: decisions.get(name, name) for name, column in found.items()}
+        value = ",".join(f"{name_of[column]}={column}" for column in columns)
+    evidence = f"the columns of numbers are {', '.join(sample.numeric())}"
+    return Guess(value, evidence, is_required=not predicted)
+
+
+def _score_of(
+    sample: RowSample, class_: str, columns: Sequence[str], predicted: str | None
+) -> str | None:
+    """Picks the column that is highest where a class is predicted, or else is named after it."""
+    if predicted:
+        decided = sample.values[predicted]
+        rows = sample.numbers.reindex(decided.index[decided == class_])[list(columns)].dropna()
+        if highest := [str(column) for column in rows.idxmax(axis=1).mode()]:
+            return only(highest)
+    name, endings = class_.lower(), _endings(columns)
+    exact = [c for c in columns if endings[c] == name]
+    partial = [
+        c for c in columns if name in c.lower() or (endings[c] and name.endswith(endings[c]))
+    ]
+    return only(exact or partial)
+
+
+def _endings(columns: Sequence[str]) -> dict[str, str]:
+    """Gives what is left of each name without the start that all share.
+
+    >>> _endings(["p[0]", "p[1]"])
+    {'p[0]': '0', 'p[1]': '1'}
+    """
+    stem = len(os.path.commonprefix(columns))  # noqa: RUF071, as these are no paths
+    return {column: column[stem:].lower().removesuffix("]") for column in columns}
+
+
+def logged_threshold(sample: RowSample) -> str | None:
+    return best(sample.numeric(), names.THRESHOLDS)
+
+
+# The optional columns
+
+
+def version(sample: RowSample, taken: Taken) -> Guess:
+    return _column(sample, best(sample.few_valued(taken, _MOST_VERSIONS), names.VERSIONS))
+
+
+def weight(sample: RowSample, taken: Taken) -> Guess:
+    """Guesses the column of sampling weights.
+
+    A plain `weight` may be a parcel's, unless it has a few values of which the least is 1.
+    """
+    numeric = sample.numeric(taken)
+    in_steps = [name for name in sample.few_valued(taken, _MOST_SAMPLING_RATES) if name in numeric]
+    from_one = [name for name in in_steps if sample.numbers[name].min() == 1]
+    return _column(sample, best(numeric, names.WEIGHTS) or best(from_one, names.PERHAPS_WEIGHTS))
+
+
+def amount(sample: RowSample, taken: Taken) -> str | None:
+    return best(sample.numeric(taken), names.AMOUNTS)
+
+
+def segments(sample: RowSample, taken: Taken) -> Guess:
+    """Guesses a few columns to split the figures by, text before numbers."""
+    found = [
+        name
+        for name in sample.few_valued(taken, _MOST_SEGMENT_VALUES)
+        if sample.is_whole(name)
+        and 1 < sample.values[name].nunique() <= len(sample.values[name]) / _ROWS_PER_SEGMENT_VALUE
+        and not is_named(name, names.NOT_SEGMENTS)
+    ]
+    found.sort(key=lambda name: name in sample.numbers)
+    return _column(sample, ",".join(found[:_MOST_SEGMENTS]))

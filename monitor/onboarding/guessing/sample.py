@@ -1,0 +1,191 @@
+"""What a sample of rows shows: the kind of values in each column, and which columns go together."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations, groupby
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monitor.onboarding.guessing.names import EPOCH_TIMES, SCORES, SURE_SCORES, is_named, matching
+from monitor.source.classes import NO, YES
+
+AUC_OF_A_DECISION = 0.9
+"""If the score has this ROC-AUC for a column, that column may well be a decision."""
+_NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few placeholders
+_TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
+_POINT_ZERO = r"^(-?\d+)\.0$"
+_ISO_DATE = r"\d{4}-\d\d-\d\d"
+_OTHER_DATE = r"\d{1,4}[/.-]\w{1,3}[/.-]\d{1,4}\b|\w+ \w+,? \d{4}"
+_EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12), "epoch_micros": (6e14, 4e15)}
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """The first rows of a table."""
+
+    place: str
+    """The name of the table, or the path of the file."""
+    rows: pd.DataFrame
+    """The rows, with every value as text."""
+
+    @cached_property
+    def values(self) -> dict[str, pd.Series]:
+        """Each column's values that are not blank, trimmed, and with 1.0 as 1."""
+        found = {}
+        for name, column in self.rows.items():
+            text = column.dropna().astype(str).str.strip()
+            found[str(name)] = text[text != ""].str.replace(_POINT_ZERO, r"\1", regex=True)
+        return found
+
+    @cached_property
+    def numbers(self) -> pd.DataFrame:
+        """The columns whose values are nearly all numbers, parsed as numbers."""
+        found = {}
+        for name, values in self.values.items():
+            parsed = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
+            if parsed.notna().mean() > _NUMERIC_SHARE:
+                found[name] = parsed
+        return pd.DataFrame(found)
+
+    @cached_property
+    def time_formats(self) -> dict[str, str | None]:
+        """Maps each column that holds times to its `time_format`.
+
+        That is an epoch unit, None for ISO 8601, or "" where only the user can say.
+        """
+        found: dict[str, str | None] = {}
+        for name, values in self.values.items():
+            if values.str.match(_ISO_DATE).mean() > _TIME_SHARE:
+                found[name] = None
+            elif values.str.match(_OTHER_DATE).mean() > _TIME_SHARE:
+                found[name] = ""
+            elif name in self.numbers and is_named(name, EPOCH_TIMES):
+                median = self.numbers[name].median()
+                for unit, (low, high) in _EPOCHS.items():
+                    if low < median < high:
+                        found[name] = unit
+        return found
+
+    @cached_property
+    def likely_scores(self) -> list[str]:
+        """The columns that are scores by their names, before any other column has a role."""
+        varied = [name for name in self.numeric() if len(self.distinct(name)) > 2]
+        return matching(varied, SURE_SCORES) or matching(filter(self.is_a_share, varied), SCORES)
+
+    def numeric(self, but: Iterable[str | None] = ()) -> list[str]:
+        """Lists the columns of numbers, except those in `but`."""
+        taken = set(but)
+        return [str(name) for name in self.numbers if name not in taken]
+
+    def few_valued(self, but: Iterable[str | None], most: int) -> list[str]:
+        """Lists the columns with at most `most` distinct values, except times and `but`."""
+        taken = {*but, *self.time_formats}
+        return [n for n, v in self.values.items() if n not in taken and v.nunique() <= most]
+
+    def distinct(self, name: str) -> set[str]:
+        """Gives a column's distinct values, in lower case."""
+        return set(self.values[name].str.lower())
+
+    def is_whole(self, name: str) -> bool:
+        """Says whether a column holds text or integers, as a class or a group must."""
+        return name not in self.numbers or bool((self.numbers[name].dropna() % 1 == 0).all())
+
+    def is_mostly_empty(self, name: str) -> bool:
+        return 2 * len(self.values[name]) < len(self.rows)
+
+    def is_a_share(self, name: str) -> bool:
+        """Says whether a column of numbers has fractions, nearly all from 0 to 1."""
+        is_inside = self.numbers[name].between(0, 1).sum() > _NUMERIC_SHARE * len(self.values[name])
+        return bool(is_inside) and not self.is_whole(name)
+
+    def adding_up(self, n: int, classes: Sequence[str]) -> Sequence[str]:
+        """Finds `n` columns that add up to 1 or 100, as the scores of all classes do.
+
+        Two such columns must also be named as scores, or after the `classes`.
+        """
+        numbers = self.numbers.loc[:, (self.numbers.min() >= 0) & (self.numbers.max() <= 100)]
+        in_range = [c for c in map(str, numbers) if not self.is_whole(c) or numbers[c].max() > 1]
+        after_classes = {f"{start}{name.lower()}" for name in classes for start in ("", "p")}
+        named = [c for c in in_range if c.lower() in after_classes or is_named(c, SCORES)]
+        groups = [list(same_stem) for _, same_stem in groupby(named, key=lambda name: name[:3])]
+        groups += [named, in_range] if n > 2 else [named]
+        for columns in groups:
+            for chosen in combinations(columns[: n + 3], n):
+                total = numbers[list(chosen)].sum(axis=1).median()
+                if np.isclose(total, [1, 100], rtol=0.02).any():
+                    return chosen
+        return ()
+
+
+class Samples(NamedTuple):
+    """A sample of each of a model's two tables."""
+
+    predictions: RowSample
+    labels: RowSample
+
+    @property
+    def is_one_table(self) -> bool:
+        return self.predictions.place == self.labels.place
+
+
+def without_point_zero(value: str) -> str:
+    """Writes 1.0 as 1, as the two are one class."""
+    return re.sub(_POINT_ZERO, r"\1", value)
+
+
+def are_yes_and_no(values: Iterable[str]) -> bool:
+    return {value.lower() for value in values} <= {*YES, *NO}
+
+
+def are_spelt_alike(
+    classes: Iterable[str], decisions: Iterable[str], *, all_: bool = False
+) -> bool:
+    """Says whether some decisions, or `all_` of them, are spelt as the labels' classes are.
+
+    >>> are_spelt_alike(["0", "1"], ["True", "False"]), are_spelt_alike(["0", "1"], ["decline"])
+    (True, False)
+    """
+    known = {name.lower() for name in classes}
+    values = {value.lower() for value in decisions}
+    if are_yes_and_no(known):
+        return are_yes_and_no(values)
+    return values <= known if all_ else bool(values & known)
+
+
+def best_split(values: pd.Series, score: pd.Series) -> tuple[list[str], float]:
+    """Finds the values of a column that go with high scores, and the score's ROC-AUC for them.
+
+    It sorts the values by mean rank, and takes the cut with the best Mann-Whitney statistic.
+
+    >>> best_split(pd.Series(["ok", "ok", "review", "decline"]), pd.Series([0.1, 0.3, 0.2, 0.9]))
+    (['decline'], 1.0)
+    """
+    rows = pd.DataFrame({"value": values, "score": score}).dropna()
+    groups = rows["score"].rank().groupby(rows["value"]).agg(["sum", "size", "mean"])
+    groups = groups.sort_values("mean", ascending=False)
+    n, ranks = (groups[name].cumsum().to_numpy()[:-1] for name in ("size", "sum"))
+    if not len(n):
+        return [], 0.5
+    aucs = (ranks - n * (n + 1) / 2) / (n * (len(rows) - n))
+    best = int(np.argmax(aucs))
+    return [str(value) for value in groups.index[: best + 1]], float(aucs[best])
+
+
+def cramers_v(first: pd.Series, second: pd.Series) -> float:
+    """Gives Cramér's V of two columns of few values, less what chance alone would give it.
+
+    >>> column = pd.Series(["a", "b"] * 50)
+    >>> round(cramers_v(column, column), 2), cramers_v(column, pd.Series(["x"] * 50 + ["y"] * 50))
+    (0.99, 0.0)
+    """
+    table = pd.crosstab(first, second).to_numpy()
+    if min(table.shape) < 2:
+        return 0
+    rows, columns = table.shape
+    expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+    excess = ((table - expected) ** 2 / expected).sum() - (rows - 1) * (columns - 1)
+    return float(np.sqrt(max(0, excess) / table.sum() / (min(rows, columns) - 1)))
