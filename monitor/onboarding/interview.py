@@ -30,8 +30,8 @@ from monitor.onboarding.guessing.sample import (
 )
 from monitor.onboarding.trial import trial
 from monitor.source import Source, diagnose, loader_of, open_source
-from monitor.source.classes import YES
 from monitor.source.connection import Relation
+from monitor.source.rows import YES
 
 _SAMPLE_ROWS = 20_000
 _MATURITY = "By when nearly all labels are in"

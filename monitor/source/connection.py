@@ -19,7 +19,7 @@ from monitor.config import Model, Table
 from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialects.base import Column, Dialect, Kind, Sql
+from monitor.source.dialects.base import Column, ColumnKind, Dialect, Sql
 from monitor.source.loading.base import InPlace, Loader, Reach, Role
 from monitor.source.running import waiting
 
@@ -108,7 +108,7 @@ class Source:
     @property
     def has_an_integer_id(self) -> bool:
         kinds = [column.kind for column in (*self.predictions.ids, *self.labels.ids)]
-        return kinds == [Kind.INTEGER] * 2
+        return kinds == [ColumnKind.INTEGER] * 2
 
     @property
     def batch_rows(self) -> int:

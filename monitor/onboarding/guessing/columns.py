@@ -23,7 +23,7 @@ from monitor.onboarding.guessing.sample import (
     best_split,
     cramers_v,
 )
-from monitor.source.classes import NO, YES
+from monitor.source.rows import NO, YES
 
 Taken = Collection[str | None]
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.onboarding.guessing.names import EPOCH_TIMES, SCORES, SURE_SCORES, is_named, matching
-from monitor.source.classes import NO, YES
+from monitor.source.rows import NO, YES
 
 AUC_OF_A_DECISION = 0.9
 """If the score has this ROC-AUC for a column, that column may well be a decision."""

@@ -21,7 +21,7 @@ from monitor.onboarding.guessing.sample import (
     are_yes_and_no,
     best_split,
 )
-from monitor.source.classes import YES
+from monitor.source.rows import YES
 
 ENOUGH_LABELS = 20
 NO_MATURITY = Guess(None, "no label has a time to measure it by")

@@ -39,7 +39,7 @@ _ISO_TIME = rf"^{_DATE}([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{{1,9}})?)?{_ZO
 _HAS_ZONE = rf"^.*:\d\d(\.\d+)?{_ZONE}$"
 
 
-class Kind(Enum):
+class ColumnKind(Enum):
     """A column's type, in any database. A WALL_TIME has no zone, and an INSTANT has one."""
 
     TEXT = auto()
@@ -55,11 +55,14 @@ class Kind(Enum):
 
     @property
     def is_number(self) -> bool:
-        return self in (Kind.INTEGER, Kind.FLOAT, Kind.FLOAT32)
+        return self in (ColumnKind.INTEGER, ColumnKind.FLOAT, ColumnKind.FLOAT32)
 
     @property
     def is_time(self) -> bool:
-        return self in (Kind.DATE, Kind.WALL_TIME, Kind.INSTANT)
+        return self in (ColumnKind.DATE, ColumnKind.WALL_TIME, ColumnKind.INSTANT)
+
+
+Kind = ColumnKind  # FORWARD
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class Column:
     """A column of the user's table."""
 
     name: str
-    kind: Kind
+    kind: ColumnKind
     declared: str = ""
     """The SQLite affinity or MySQL collation, which also decides how values compare."""
     is_indexed: bool | None = None
@@ -92,13 +95,6 @@ class Order(NamedTuple):
     """Converts seconds since the epoch to that form."""
     slack: int
     """The seconds by which a comparison may be off."""
-
-
-class Reach(NamedTuple):  # REMOVE: import it from monitor.source.loading.base
-    """How far back rows are copied: the earliest time that is wanted from each table."""
-
-    predictions: float = 0
-    labels: float = 0
 
 
 @dataclass(frozen=True)
@@ -187,7 +183,7 @@ class Dialect(ABC):
         ]
 
     @abstractmethod
-    def kind(self, type_code: object) -> Kind:
+    def kind(self, type_code: object) -> ColumnKind:
         """Gives the kind of a column, from the driver's description of it."""
 
     def _indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
@@ -202,16 +198,16 @@ class Dialect(ABC):
 
     def text(self, column: Column) -> Sql:
         """Reads a value as text that compares exactly, with 7.0 as "7"."""
-        if column.kind is Kind.TEXT:
+        if column.kind is ColumnKind.TEXT:
             return column.sql
         text = sa.cast(column.sql, sa.Text)
-        if column.kind in (Kind.FLOAT, Kind.FLOAT32):
+        if column.kind in (ColumnKind.FLOAT, ColumnKind.FLOAT32):
             return sa.func.regexp_replace(text, r"\.0+$", "")
         return text
 
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
         """Reads a value as a double, or NULL. It may be NaN or infinite."""
-        if column.kind is Kind.FLOAT32:
+        if column.kind is ColumnKind.FLOAT32:
             # Through text, or a logged 0.7 becomes 0.699999988 and misses a threshold of 0.7.
             return sa.cast(sa.cast(column.sql, sa.Text), sa.Double)
         if column.kind.is_number:
@@ -239,11 +235,11 @@ class Dialect(ABC):
 
         A time with no zone is in the table's zone. A bare date is in the model's, as windows are.
         """
-        if column.kind is Kind.INSTANT:
+        if column.kind is ColumnKind.INSTANT:
             return self._epoch(column.sql)
-        if column.kind is Kind.WALL_TIME:
+        if column.kind is ColumnKind.WALL_TIME:
             return self._epoch_in(table.timezone, column.sql)
-        if column.kind is Kind.DATE:
+        if column.kind is ColumnKind.DATE:
             return self._epoch_in(self.model.timezone, column.sql)
         if table.time_format in EPOCH_UNITS:
             return self.number(column) / float(EPOCH_UNITS[table.time_format])
@@ -296,22 +292,22 @@ class Dialect(ABC):
     def is_bare_date(self, column: Column, table: Table) -> Sql:
         """Gives a condition that holds where a time is a date, with no time of day."""
         if column.kind.is_time:
-            return sa.true() if column.kind is Kind.DATE else sa.false()
+            return sa.true() if column.kind is ColumnKind.DATE else sa.false()
         if table.time_format:
             return sa.true() if is_date_pattern(table.time_format) else sa.false()
         return sa.func.length(sa.func.trim(self.text(column))) == len("2000-01-01")
 
     def order(self, column: Column, table: Table) -> Order | None:
         """Says how to filter on a time column as stored, or None if that does not sort by time."""
-        if column.kind is Kind.INSTANT:
+        if column.kind is ColumnKind.INSTANT:
             return Order(column.sql, lambda t: datetime.fromtimestamp(t, UTC), 0)
         if column.kind.is_time:
-            in_utc = column.kind is Kind.WALL_TIME and table.timezone.key == "UTC"
+            in_utc = column.kind is ColumnKind.WALL_TIME and table.timezone.key == "UTC"
             return Order(column.sql, _wall_time_in_utc, 0 if in_utc else DAY)
         if column.kind.is_number and table.time_format in EPOCH_UNITS:
             unit = EPOCH_UNITS[table.time_format]
             return Order(column.sql, lambda t: int(t * unit), 0)
-        if column.kind is Kind.TEXT and not table.time_format:
+        if column.kind is ColumnKind.TEXT and not table.time_format:
             return order_as_text(sa.func.ltrim(column.sql))
         return None
 
@@ -330,13 +326,15 @@ class Dialect(ABC):
 
     def are_alike(self, a: Column, b: Column) -> bool:
         """Says whether equal ids are equal as they are stored, so that an index can find them."""
-        return a.kind is b.kind and a.kind in (Kind.TEXT, Kind.INTEGER, Kind.UUID)
+        return a.kind is b.kind and a.kind in (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.UUID)
 
     def is_rounded(self, id_: Column) -> Sql | None:
         """Gives a filter for ids that have lost digits as floats, or None if none can have."""
-        if id_.kind is Kind.FLOAT32:
+        if id_.kind is ColumnKind.FLOAT32:
             return sa.func.abs(id_.sql) > EXACT_IN_A_FLOAT32
-        if id_.kind is Kind.FLOAT:  # a decimal is exact, and is never written with an exponent
+        if (
+            id_.kind is ColumnKind.FLOAT
+        ):  # a decimal is exact, and is never written with an exponent
             has_an_exponent = sa.func.lower(self.text(id_)).contains("e")
             return (sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE) & has_an_exponent
         return None

@@ -13,8 +13,8 @@ from monitor.source.dialects.base import (
     EXACT_IN_A_DOUBLE,
     OFFSET,
     Column,
+    ColumnKind,
     Dialect,
-    Kind,
     Select,
     Sql,
     driver_of,
@@ -22,16 +22,16 @@ from monitor.source.dialects.base import (
 from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb
 
 _KIND_BY_NAME = {
-    "VARCHAR": Kind.TEXT,
-    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT"), Kind.INTEGER),
-    **dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), Kind.INTEGER),
-    **dict.fromkeys(("DOUBLE", "DECIMAL"), Kind.FLOAT),
-    "BOOLEAN": Kind.BOOLEAN,
-    "FLOAT": Kind.FLOAT32,
-    "UUID": Kind.UUID,
-    "DATE": Kind.DATE,
-    **{f"TIMESTAMP{unit}": Kind.WALL_TIME for unit in ("", "_S", "_MS", "_NS")},
-    "TIMESTAMP WITH TIME ZONE": Kind.INSTANT,
+    "VARCHAR": ColumnKind.TEXT,
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "BIGINT"), ColumnKind.INTEGER),
+    **dict.fromkeys(("UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"), ColumnKind.INTEGER),
+    **dict.fromkeys(("DOUBLE", "DECIMAL"), ColumnKind.FLOAT),
+    "BOOLEAN": ColumnKind.BOOLEAN,
+    "FLOAT": ColumnKind.FLOAT32,
+    "UUID": ColumnKind.UUID,
+    "DATE": ColumnKind.DATE,
+    **{f"TIMESTAMP{unit}": ColumnKind.WALL_TIME for unit in ("", "_S", "_MS", "_NS")},
+    "TIMESTAMP WITH TIME ZONE": ColumnKind.INSTANT,
 }
 
 # How a float is written: 9.95279394541916e+17, 1.23457E+11 by a spreadsheet, or 7.0.
@@ -65,12 +65,12 @@ class DuckDB(Dialect):
         return first, second
 
     def are_alike(self, a: Column, b: Column) -> bool:
-        if a.kind is Kind.TEXT and (a.is_untyped or b.is_untyped):
+        if a.kind is ColumnKind.TEXT and (a.is_untyped or b.is_untyped):
             return False
         return super().are_alike(a, b)
 
     def is_rounded(self, id_: Column) -> Sql | None:
-        if id_.kind is Kind.TEXT and id_.is_untyped:
+        if id_.kind is ColumnKind.TEXT and id_.is_untyped:
             is_long = self._matches(id_.sql, _WITH_A_POINT) & (self.number(id_) > EXACT_IN_A_DOUBLE)
             return self._matches(id_.sql, _WITH_AN_EXPONENT) | is_long
         if str(id_.type_code) == "DOUBLE":
@@ -108,8 +108,8 @@ class DuckDB(Dialect):
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).interrupt()
 
-    def kind(self, type_code: object) -> Kind:
-        return _KIND_BY_NAME.get(str(type_code).partition("(")[0], Kind.OTHER)
+    def kind(self, type_code: object) -> ColumnKind:
+        return _KIND_BY_NAME.get(str(type_code).partition("(")[0], ColumnKind.OTHER)
 
     def checksum(self, columns: list[Column]) -> Sql:
         return sa.func.hash(sa.func.hash(*(column.sql for column in columns))) % 2**31

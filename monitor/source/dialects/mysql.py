@@ -14,19 +14,27 @@ from sqlalchemy.util import asbool
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialects.base import TIMED_OUT, Column, Dialect, Kind, Select, Sql, driver_of
+from monitor.source.dialects.base import (
+    TIMED_OUT,
+    Column,
+    ColumnKind,
+    Dialect,
+    Select,
+    Sql,
+    driver_of,
+)
 from monitor.source.dialects.times import TimeParser, utc_offsets
 
 _BLOBS = (249, 250, 251, 252)
 _GEOMETRY = 255
-_KIND_BY_CODE: dict[object, Kind] = {
-    **dict.fromkeys((1, 2, 3, 8, 9, 16), Kind.INTEGER),
-    **dict.fromkeys((0, 5, 246), Kind.FLOAT),
-    **dict.fromkeys((15, *_BLOBS, 253, 254), Kind.TEXT),
-    4: Kind.FLOAT32,
-    7: Kind.INSTANT,
-    10: Kind.DATE,
-    12: Kind.WALL_TIME,
+_KIND_BY_CODE: dict[object, ColumnKind] = {
+    **dict.fromkeys((1, 2, 3, 8, 9, 16), ColumnKind.INTEGER),
+    **dict.fromkeys((0, 5, 246), ColumnKind.FLOAT),
+    **dict.fromkeys((15, *_BLOBS, 253, 254), ColumnKind.TEXT),
+    4: ColumnKind.FLOAT32,
+    7: ColumnKind.INSTANT,
+    10: ColumnKind.DATE,
+    12: ColumnKind.WALL_TIME,
 }
 _LONGEST_TEXT = 500  # what is longer cannot be grouped in memory
 _ROOM_FOR_GROUPS = 256 * 2**20
@@ -62,12 +70,12 @@ class MySQL(Dialect):
         with connection.engine.connect() as other:
             other.exec_driver_sql(f"KILL QUERY {driver_of(connection).thread_id():d}")
 
-    def kind(self, type_code: object) -> Kind:
-        return _KIND_BY_CODE.get(type_code, Kind.OTHER)
+    def kind(self, type_code: object) -> ColumnKind:
+        return _KIND_BY_CODE.get(type_code, ColumnKind.OTHER)
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
         columns = super().columns(connection, table, rows)
-        texts = [column for column in columns if column.kind is Kind.TEXT]
+        texts = [column for column in columns if column.kind is ColumnKind.TEXT]
         collations = (sa.func.collation(sa.func.max(column.sql)) for column in texts)
         nothing = sa.select(*collations, sa.func.count()).select_from(rows).where(sa.false())
         found = dict(zip(texts, connection.execute(nothing).one(), strict=False))
@@ -88,18 +96,20 @@ class MySQL(Dialect):
     def text(self, column: Column, longest: int | None = _LONGEST_TEXT) -> Sql:
         """Reads a value as text in a binary collation. The default one takes 'a' to equal 'A'."""
         value = column.sql
-        if column.kind is Kind.INTEGER:
+        if column.kind is ColumnKind.INTEGER:
             value = value + sa.literal_column("0")  # a BIT is otherwise a byte
         elif column.type_code == _GEOMETRY:
             value = sa.func.hex(sa.func.st_asbinary(value))
         text = sa.cast(value, mysql.CHAR(longest, charset="utf8mb4")).collate("utf8mb4_bin")
-        return sa.func.regexp_replace(text, r"\.0+$", "") if column.kind is Kind.FLOAT else text
+        return (
+            sa.func.regexp_replace(text, r"\.0+$", "") if column.kind is ColumnKind.FLOAT else text
+        )
 
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
-        if a.kind is b.kind is Kind.INTEGER:
+        if a.kind is b.kind is ColumnKind.INTEGER:
             return a.sql, b.sql
         # Even a binary collation ignores trailing spaces, and a long key gets no temporary index.
-        as_bytes = all(c.kind is Kind.TEXT and c.declared == "binary" for c in (a, b))
+        as_bytes = all(c.kind is ColumnKind.TEXT and c.declared == "binary" for c in (a, b))
         first, second = (
             sa.func.unhex(_hash(c.sql if as_bytes else self.text(c, None), 32)) for c in (a, b)
         )

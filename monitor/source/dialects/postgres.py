@@ -14,19 +14,19 @@ from sqlalchemy.sql.compiler import SQLCompiler
 
 from monitor.config import Table
 from monitor.config.engines import postgres_engine
-from monitor.source.dialects.base import NUMBER, Column, Dialect, Kind, Select, Sql, driver_of
+from monitor.source.dialects.base import NUMBER, Column, ColumnKind, Dialect, Select, Sql, driver_of
 from monitor.source.dialects.times import pattern_regex, split_pattern
 
-_KIND_BY_OID: dict[object, Kind] = {
-    **dict.fromkeys((25, 1043), Kind.TEXT),
-    **dict.fromkeys((20, 21, 23), Kind.INTEGER),
-    **dict.fromkeys((701, 1700), Kind.FLOAT),
-    16: Kind.BOOLEAN,
-    700: Kind.FLOAT32,
-    2950: Kind.UUID,
-    1082: Kind.DATE,
-    1114: Kind.WALL_TIME,
-    1184: Kind.INSTANT,
+_KIND_BY_OID: dict[object, ColumnKind] = {
+    **dict.fromkeys((25, 1043), ColumnKind.TEXT),
+    **dict.fromkeys((20, 21, 23), ColumnKind.INTEGER),
+    **dict.fromkeys((701, 1700), ColumnKind.FLOAT),
+    16: ColumnKind.BOOLEAN,
+    700: ColumnKind.FLOAT32,
+    2950: ColumnKind.UUID,
+    1082: ColumnKind.DATE,
+    1114: ColumnKind.WALL_TIME,
+    1184: ColumnKind.INSTANT,
 }
 
 # PostgreSQL reads these four as abbreviations, which know no summer time.
@@ -116,8 +116,8 @@ class Postgres(Dialect):
                 columns[i] = replace(column, is_indexed=True, indexes=indexes)
         return columns
 
-    def kind(self, type_code: object) -> Kind:
-        return _KIND_BY_OID.get(type_code, Kind.OTHER)
+    def kind(self, type_code: object) -> ColumnKind:
+        return _KIND_BY_OID.get(type_code, ColumnKind.OTHER)
 
     def tables(self, connection: sa.Connection) -> list[str]:
         return sorted(connection.scalars(sa.text(_TABLES)))
@@ -138,7 +138,7 @@ class Postgres(Dialect):
         return select.offset(sa.literal_column("0")).subquery()
 
     def checksum(self, columns: list[Column]) -> Sql:
-        values = (self.text(c) if c.kind is Kind.OTHER else c.sql for c in columns)
+        values = (self.text(c) if c.kind is ColumnKind.OTHER else c.sql for c in columns)
         # hash_record is linear in its fields: unmixed, two rows could swap labels unnoticed.
         return sa.func.hashint4(sa.func.hash_record(sa.func.row(*values)))
 

@@ -26,8 +26,8 @@ from monitor.source.dialects.base import (
     EXACT_IN_A_DOUBLE,
     TIMED_OUT,
     Column,
+    ColumnKind,
     Dialect,
-    Kind,
     Order,
     Select,
     Sql,
@@ -101,8 +101,8 @@ class SQLite(Dialect):
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).interrupt()
 
-    def kind(self, type_code: object) -> Kind:
-        return Kind.OTHER
+    def kind(self, type_code: object) -> ColumnKind:
+        return ColumnKind.OTHER
 
     def text(self, column: Column) -> Sql:
         value = column.sql

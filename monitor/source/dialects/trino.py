@@ -9,19 +9,26 @@ import sqlalchemy as sa
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, TIMED_OUT, Column, Dialect, Kind, Sql
+from monitor.source.dialects.base import (
+    EXACT_IN_A_DOUBLE,
+    TIMED_OUT,
+    Column,
+    ColumnKind,
+    Dialect,
+    Sql,
+)
 from monitor.source.dialects.times import TimeParser, utc_offsets
 from monitor.source.user_sql import as_subquery
 
 _KIND_BY_NAME = {
-    "varchar": Kind.TEXT,
-    "boolean": Kind.BOOLEAN,
-    **dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), Kind.INTEGER),
-    **dict.fromkeys(("double", "decimal"), Kind.FLOAT),
-    "real": Kind.FLOAT32,
-    "uuid": Kind.UUID,
-    "date": Kind.DATE,
-    "timestamp": Kind.WALL_TIME,
+    "varchar": ColumnKind.TEXT,
+    "boolean": ColumnKind.BOOLEAN,
+    **dict.fromkeys(("tinyint", "smallint", "integer", "bigint"), ColumnKind.INTEGER),
+    **dict.fromkeys(("double", "decimal"), ColumnKind.FLOAT),
+    "real": ColumnKind.FLOAT32,
+    "uuid": ColumnKind.UUID,
+    "date": ColumnKind.DATE,
+    "timestamp": ColumnKind.WALL_TIME,
 }
 _LONGEST_REQUEST = 30
 _ATTEMPTS = 6  # at one request, if it gets 429, 502, 503, 504 or no answer; about 3 s of pauses
@@ -64,26 +71,26 @@ class Trino(Dialect):
     def cancel(self, connection: sa.Connection) -> None:
         connection.info["cursor"].cancel()
 
-    def kind(self, type_code: object) -> Kind:
+    def kind(self, type_code: object) -> ColumnKind:
         name = str(type_code)
         if name.startswith("timestamp") and name.endswith("with time zone"):
-            return Kind.INSTANT
-        return _KIND_BY_NAME.get(name.partition("(")[0], Kind.OTHER)
+            return ColumnKind.INSTANT
+        return _KIND_BY_NAME.get(name.partition("(")[0], ColumnKind.OTHER)
 
     def text(self, column: Column) -> Sql:
-        if column.kind in (Kind.FLOAT, Kind.FLOAT32):
+        if column.kind in (ColumnKind.FLOAT, ColumnKind.FLOAT32):
             # A cast would write 1.0E0.
             value = column.sql
             whole = sa.func.format("%.0f", value)
             return sa.case(
                 (value == sa.func.floor(value), whole), else_=sa.func.format("%s", value)
             )
-        if column.kind is Kind.OTHER:
+        if column.kind is ColumnKind.OTHER:
             return sa.case((column.sql.is_not(None), sa.func.format("%s", column.sql)))
         return super().text(column)
 
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
-        if column.kind is Kind.FLOAT32:
+        if column.kind is ColumnKind.FLOAT32:
             return sa.cast(sa.func.format("%s", column.sql), sa.Double)
         return super().number(column, decimal_comma=decimal_comma)
 

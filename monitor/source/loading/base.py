@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from datetime import date, timedelta
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import sqlalchemy as sa
 
@@ -11,7 +11,6 @@ from monitor.config import Table
 from monitor.config.values import EPOCH_UNITS
 from monitor.core.calendar import DAY
 from monitor.source.dialects.base import EARLIEST, Dialect, Sql
-from monitor.source.dialects.base import Reach as Reach
 
 Role = Literal["predictions", "labels"]
 
@@ -21,6 +20,13 @@ FIRST_DAY = EARLIEST // DAY + 30
 It is 31 January, which a database that takes the day for the month refuses to read.
 """
 _DAYS_OF_SLACK = 2  # for any zone, and for a date that stands for a day
+
+
+class Reach(NamedTuple):
+    """How far back rows are copied: the earliest time that is wanted from each table."""
+
+    predictions: float = 0
+    labels: float = 0
 
 
 class Loader(ABC):

@@ -10,13 +10,13 @@ from monitor.config import Model, Table
 from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import Kind
+from monitor.source.dialects.base import ColumnKind
 from monitor.source.dialects.duck_driver import has_rows, identifier, scratch_folder
 from monitor.source.loading import nested
 from monitor.source.loading.base import Role
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
 from monitor.source.loading.file_listing import Listing, list_files
-from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FormatReader, Part
+from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FilePart, FormatReader
 from monitor.source.loading.nested import Field, Fields
 from monitor.source.user_sql import embeddable, may_use_column
 
@@ -93,7 +93,7 @@ class FileLoader(DuckDBLoader):
             statements=[("Reads Parquet files where they are.", statement)] if is_view else [],
         )
 
-    def _parts(self, reader: FormatReader) -> list[Part]:
+    def _parts(self, reader: FormatReader) -> list[FilePart]:
         if not reader.table.file:
             return reader.query()
         listing = self._listing(reader.table)
@@ -111,7 +111,7 @@ class FileLoader(DuckDBLoader):
         self,
         database: DuckDBPyConnection,
         wanted: Wanted,
-        parts: list[Part],
+        parts: list[FilePart],
         schemas: list[Fields],
         columns: dict[str, list[Field]],
     ) -> str:
@@ -142,7 +142,7 @@ class FileLoader(DuckDBLoader):
                 return text
             if is_of_one_kind:
                 return field.sql
-            if self.dialect.kind(field.type) in (Kind.FLOAT, Kind.FLOAT32):
+            if self.dialect.kind(field.type) in (ColumnKind.FLOAT, ColumnKind.FLOAT32):
                 return rf"regexp_replace({field.sql}::TEXT, '\.0+$', '')"
             return f"{field.sql}::TEXT"
 
@@ -153,7 +153,7 @@ class FileLoader(DuckDBLoader):
 
 
 def _wanted_columns(
-    wanted: Wanted, parts: list[Part], schemas: list[Fields]
+    wanted: Wanted, parts: list[FilePart], schemas: list[Fields]
 ) -> dict[str, list[Field]]:
     """Finds each wanted column in every part, and leaves out those that no part has."""
     found = {}
@@ -170,7 +170,7 @@ def _wanted_columns(
 
 
 def _all_columns(
-    database: DuckDBPyConnection, parts: list[Part], schemas: list[Fields], also: Iterable[str]
+    database: DuckDBPyConnection, parts: list[FilePart], schemas: list[Fields], also: Iterable[str]
 ) -> dict[str, list[Field]]:
     """Finds every single value that all parts have, and the paths in `also`."""
     paths = distinct_names([*nested.every_path(database, parts[-1].select, schemas[-1]), *also])

@@ -51,7 +51,7 @@ SELECT json_group_structure(line) FROM (
 """
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     """The rows of those files of a table that have the same columns and types."""
 
     example: str
@@ -73,7 +73,7 @@ class FormatReader:
     def table(self) -> Table:
         return self.wanted.table
 
-    def parquet(self, listing: Listing) -> list[Part]:
+    def parquet(self, listing: Listing) -> list[FilePart]:
         """Keeps files of different types apart, as DuckDB would cast all to the first one's."""
         if is_remote(self.table.place):
             self._register(self.table.place)
@@ -87,7 +87,7 @@ class FormatReader:
             return parts
         return [part for part in parts if has_rows(self.database, part.select)] or parts[:1]
 
-    def csv(self, listing: Listing, values: Collection[str]) -> list[Part]:
+    def csv(self, listing: Listing, values: Collection[str]) -> list[FilePart]:
         """Reads every column as text. None of the `values` is taken for a NULL marker."""
         markers = _list(marker for marker in _NULL_MARKERS if marker not in values)
         by_header = defaultdict(list)
@@ -104,11 +104,11 @@ class FormatReader:
             parts.append(part)
         return parts
 
-    def jsonl(self, listing: Listing) -> list[Part]:
+    def jsonl(self, listing: Listing) -> list[FilePart]:
         """Keeps the nesting, and reads every value as text, so that none is rounded or guessed."""
         if not (copies := list(self._copy_as_text(listing))):
             nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.wanted.columns)
-            return [Part(self.table.place, f"SELECT {nothing} WHERE false")]
+            return [FilePart(self.table.place, f"SELECT {nothing} WHERE false")]
         [(found,)] = self.database.execute(_SHAPE_OF_JSON, [_escaped(copies)]).fetchall()
         if not isinstance(structure := json.loads(found or "null"), dict):
             raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
@@ -117,7 +117,7 @@ class FormatReader:
         files = [self.originals[copy] for copy in copies]
         return [self._part(values, "read_json_objects", copies, files)]
 
-    def delta(self, listing: Listing) -> list[Part]:
+    def delta(self, listing: Listing) -> list[FilePart]:
         """Reads by the table's log, which says which files still count and which can be skipped."""
         assert listing.delta is not None
         with reading(self.table.place):
@@ -130,9 +130,9 @@ class FormatReader:
             self.database.register("stream", listing.delta.scan(self._needed(types), bound))
         # A stream can be read only once.
         self.database.execute("CREATE OR REPLACE TABLE staged AS FROM stream; DROP VIEW stream")
-        return [Part(self.table.place, "SELECT * FROM staged")]
+        return [FilePart(self.table.place, "SELECT * FROM staged")]
 
-    def query(self) -> list[Part]:
+    def query(self) -> list[FilePart]:
         """Runs the user's own SQL, in which a path starts at the config's folder."""
         from monitor.source.loading import rewriting
 
@@ -141,7 +141,7 @@ class FormatReader:
             self._register(url)
         self.database.execute("SET file_search_path = ?", [str(self.table.folder)])
         query = rewriting.with_paths_from(self.table.folder, query)
-        return [Part(self.table.place, f"SELECT * FROM ({query})")]
+        return [FilePart(self.table.place, f"SELECT * FROM ({query})")]
 
     def _register(self, url: str) -> None:
         """Has DuckDB reach a store through fsspec, as its own way needs an extension."""
@@ -157,7 +157,7 @@ class FormatReader:
         files: list[str],
         options: str = "",
         where: str = "true",
-    ) -> Part:
+    ) -> FilePart:
         """Selects from `paths`, with a column for each `name=value` among the `files`' folders.
 
         DuckDB's own reading of those would let any folder above overwrite a column of the file.
@@ -170,7 +170,7 @@ class FormatReader:
             for name in (name for name in names if name.casefold() not in own):
                 by_file = _list(found.get(name) for found in folders)
                 values += f", ({by_file}::TEXT[])[file_index::BIGINT + 1] AS {identifier(name)}"
-        return Part(files[0], f"SELECT {values} {rows}")
+        return FilePart(files[0], f"SELECT {values} {rows}")
 
     def _copy_as_text(self, listing: Listing) -> dict[str, str]:
         """Copies the files as plain UTF-8 with one kind of line end and no lines of spaces.
