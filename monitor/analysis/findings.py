@@ -1,7 +1,7 @@
-"""Which findings apply to a model. Each condition is decided here, and nowhere else.
+"""Which findings apply to a model, going by the store. Each such condition is decided only here.
 
 The words are in core/findings.py. A pass, `check`, the pages and the report each call the functions
-for what they know, and print the `Finding`s that come back.
+for what they know. outputs/live/standing.py adds what only a running process knows.
 """
 
 import math
@@ -60,9 +60,8 @@ def of_a_pass(
     found += _of_stored_days(history, deleted)
     found += precision_learning(model, statuses)
     found += (detector_limit(status) for status in statuses if status.state == "blind")
-    if model.reference and any(
-        would_page(s.subject, model.alerting) and not s.fixed for s in statuses
-    ):
+    paging = (status for status in statuses if would_page(status.subject, model.alerting))
+    if model.reference and not all(status.fixed for status in paging):
         found.append(Kind.OWN_REFERENCE.found())
     found += (open_alert(alert) for alert in alerts if alert.is_open)
     if is_reloading:
@@ -82,15 +81,15 @@ def in_the_rows(history: History) -> Iterator[Finding]:
 def are_too_many(unusable: float, rows: float) -> bool:
     """Says whether so many unusable rows, among so many in all, are a fault and not just noise.
 
-    >>> are_too_many(4, 100), are_too_many(5, 100), are_too_many(0, 0)
-    (False, True, False)
+    >>> are_too_many(4, 100), are_too_many(5, 100)
+    (False, True)
     """
-    return unusable > 0 and unusable >= INVALID_SHARE * rows
+    return unusable >= INVALID_SHARE * rows
 
 
-def invalid_rows(invalid: float, rows: float, period: str) -> Iterator[Finding]:
+def invalid_rows(invalid: float, rows: float, period: str, at_least: int = 1) -> Iterator[Finding]:
     """Yields a finding if too many of a period's predictions are left out of its matrix."""
-    if are_too_many(invalid, rows):
+    if invalid >= at_least and are_too_many(invalid, rows):
         yield Kind.MANY_INVALID_ROWS.found(rows=f"{invalid:,.0f}", period=period)
 
 

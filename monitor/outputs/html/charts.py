@@ -17,7 +17,7 @@ from monitor.metrics.calibration import Reliability
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
 from monitor.metrics.thresholds import OperatingPoint
-from monitor.outputs.html.numbers import percent, short
+from monitor.outputs.html.display import percent, short
 from monitor.outputs.html.plot import Axis, Plot
 
 _POINTS = 120

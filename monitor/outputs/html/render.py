@@ -13,7 +13,7 @@ from monitor.core.calendar import local
 from monitor.core.findings import LEVELS, LOOKS_OVER
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs import links
-from monitor.outputs.html import charts, numbers, plot, tables
+from monitor.outputs.html import charts, display, plot
 from monitor.outputs.wording import advice, alerts, plain
 
 CONTENT_POLICY = (
@@ -46,10 +46,10 @@ TEMPLATES.filters |= {
     "count": "{:,}".format,
     "duration": plain.duration,
     "local": local,
-    "percent": numbers.percent,
+    "percent": display.percent,
     "quoted": shlex.quote,
     "sentence": plain.as_a_sentence,
-    "week": numbers.week_span,
+    "week": display.week_span,
 }
 TEMPLATES.globals |= {
     "CONTENT_POLICY": CONTENT_POLICY,
@@ -60,11 +60,10 @@ TEMPLATES.globals |= {
     "advice_words": advice,
     "alert_words": alerts,
     "charts": charts,
+    "display": display,
     "findings": findings,
     "frame": plot,
     "links": links,
-    "numbers": numbers,
-    "tables": tables,
     "who_is_labelled": who_is_labelled,
 }
 

@@ -20,7 +20,7 @@ from monitor.core.findings import (
 )
 from monitor.drift.detectors import BASELINE_ALERTS, spec_of
 from monitor.metrics.catalogue import METRICS
-from monitor.outputs.html.numbers import ago, bounds, percent, span
+from monitor.outputs.html.display import ago, bounds, percent, span
 from monitor.outputs.prometheus.snapshot import HEADLINE_DAYS, Glance, Headline
 from monitor.store import LastPass
 
@@ -97,18 +97,15 @@ def standing(found: Monitoring, service: Service) -> Standing:
 
 
 def by_urgency(alert: Alert) -> tuple[bool, ...]:
-    subject = alert.subject
-    return (
-        not alert.is_paging,
-        bool(alert.mitigated),
-        bool(subject.group),
-        not spec_of(subject).pages,
-    )
+    """Gives the key that sorts pages first, and the whole model before its parts."""
+    only_warns = not spec_of(alert.subject).pages
+    return not alert.is_paging, bool(alert.mitigated), bool(alert.subject.group), only_warns
 
 
 def model_findings(found: Monitoring, service: Service) -> Iterator[Finding]:
     """Yields all that is wrong with a model right now, besides its detectors' alerts."""
-    model, last_pass = found.model, found.last_pass
+    model = found.model
+    last_pass = found.last_pass
     yield from _of_the_passes(last_pass, service.failures.get(model.name), service)
     if not last_pass:
         return
@@ -136,8 +133,9 @@ def _of_the_passes(
 
 
 def _at_a_glance(glance: Glance, model: Model) -> Iterator[Finding]:
-    if glance.invalid_rows >= FEWEST_INVALID_ROWS:
-        yield from findings.invalid_rows(glance.invalid_rows, glance.rows, "the last day")
+    yield from findings.invalid_rows(
+        glance.invalid_rows, glance.rows, "the last day", at_least=FEWEST_INVALID_ROWS
+    )
     if names := ", ".join(kind.replace("_", " ") for kind in glance.contradictions):
         yield Kind.CONTRADICTION_BY_NAME.found(names=names)
     if glance.flags < _FEWEST_FLAGS:

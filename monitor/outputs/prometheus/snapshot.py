@@ -96,10 +96,10 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
 
     A page then costs no analysis, agrees with Grafana, and works from any release's store.
     """
-    stored = {(name, frozenset(labels.items())): value for name, labels, value in samples}
+    stored = {_series(name, labels): value for name, labels, value in samples}
 
     def get(name: str, **labels: str) -> float | None:
-        return stored.get((name, frozenset({"model": model.name, **labels}.items())))
+        return stored.get(_series(name, labels))
 
     def metric(name: str, days: int = HEADLINE_DAYS) -> float | None:
         return get(METRICS[name].gauge, **_window(days))
@@ -112,9 +112,8 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
             get(gauge, figure=name, **_window(HEADLINE_DAYS))
             for gauge in (_SETTLED_UNTIL, _LOWER_BOUND, _UPPER_BOUND, _SUPPORT)
         )
-        return Headline(
-            name, metric(name), until, low or 0, 1 if high is None else high, support or 0
-        )
+        high = 1 if high is None else high
+        return Headline(name, metric(name), until, low or 0, high, support or 0)
 
     names = ("precision", "recall", "flag_rate") if model.binary else ("accuracy", "macro_f1")
     flag_rate = (metric("flag_rate", 28) or 0) if model.binary else 1
@@ -126,6 +125,11 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
         rows=rows(1),
         invalid_rows=rows(1, ["invalid"]),
     )
+
+
+def _series(name: str, labels: dict[str, str]) -> frozenset[tuple[str, str]]:
+    """Identifies a series within one model, whatever the model was called at the time."""
+    return frozenset({**labels, "__name__": name, "model": ""}.items())
 
 
 def _of_a_span(span: Span, policy: LabelPolicy) -> Iterator[Sample]:

@@ -15,7 +15,7 @@ from monitor.config.report import ChatFormat
 from monitor.core.findings import LEVELS
 from monitor.outputs import links
 from monitor.outputs.chat import chat_post
-from monitor.outputs.html.numbers import week_span
+from monitor.outputs.html.display import week_span
 from monitor.outputs.html.render import render
 from monitor.outputs.wording.plain import printable
 from monitor.store import Contents, Edition, Verdict

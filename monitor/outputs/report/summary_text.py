@@ -9,7 +9,7 @@ from monitor.analysis.who_is_labelled import never_labelled
 from monitor.analysis.windows import Window
 from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue
-from monitor.outputs.html.numbers import bounds, figure, percent, span, span_of
+from monitor.outputs.html.display import bounds, figure, percent, span, span_of
 from monitor.outputs.wording.alerts import alert_title
 from monitor.outputs.wording.plain import amount
 

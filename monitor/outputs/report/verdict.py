@@ -12,19 +12,10 @@ from monitor.core.findings import LOOKS_OVER, RUN_CHECK, UNUSABLE, Finding, Kind
 from monitor.core.findings import rank as rank  # FORWARD
 from monitor.drift.detectors import ALERTS
 from monitor.metrics.catalogue import METRICS
-from monitor.outputs.html.numbers import level, percent, span, week_span
-from monitor.outputs.html.tables import stated
+from monitor.outputs.html.display import level, percent, span, stated, week_span
 from monitor.outputs.report.summary_text import summary, when
+from monitor.outputs.wording import alerts as alert_words
 from monitor.outputs.wording.advice import advice_in_words
-from monitor.outputs.wording.alerts import (
-    BASE_RATE_ONLY,
-    alert_title,
-    change_in_words,
-    first_steps,
-    named,
-    overlap,
-    remedy,
-)
 from monitor.outputs.wording.plain import as_a_sentence
 from monitor.store import Verdict
 
@@ -103,9 +94,9 @@ def _of_an_alert(review: Review, alert: Alert) -> Iterator[Finding]:
     else:
         state = "was accepted as the new normal" if alert.accepted else "is over"
     cause = _cause(alert.explanation or Explanation(), "since it began")
-    change = f"{alert_title(alert)}, starting on {start}. The alert {state}{cause}"
+    change = f"{alert_words.alert_title(alert)}, starting on {start}. The alert {state}{cause}"
     urgency: Level = "act" if review.is_urgent(alert) else "watch"
-    for step in first_steps(alert, week.model) if alert.is_open else [""]:
+    for step in alert_words.first_steps(alert, week.model) if alert.is_open else [""]:
         yield Finding(urgency, change, step, runbook=alert.subject.alert)
 
 
@@ -149,7 +140,7 @@ def _of_metrics(review: Review) -> Iterator[Finding]:
         if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
             yield Finding("steady", change)
         else:
-            yield Finding("watch", change, remedy(why, week.model.name))
+            yield Finding("watch", change, alert_words.remedy(why, week.model.name))
     for of_class, target in review.under_target_without_an_alert.items():
         change = f"precision{_of(week, of_class)} is under its target of {target:.0%}"
         yield Finding("act", change, ALERTS["PrecisionDrop"].next_step)
@@ -157,8 +148,8 @@ def _of_metrics(review: Review) -> Iterator[Finding]:
 
 def _of_features_and_scores(review: Review) -> Iterator[Finding]:
     for change in review.features.unusual_since(review.week.monday - WEEK)[:_MOST_FEATURES]:
-        words = f"the feature “{change.feature}” changed: {change_in_words(change)}"
-        yield Finding("watch", words, f"Check what feeds “{change.feature}”.")
+        sentence = f"the feature “{change.feature}” changed: {alert_words.change_in_words(change)}"
+        yield Finding("watch", sentence, f"Check what feeds “{change.feature}”.")
     for of_class, shift in review.scores.shifts.items():
         if shift.is_unusual:
             of = _of(review.week, of_class)
@@ -198,8 +189,13 @@ def _cause(why: Explanation, when: str) -> str:
     """Words the cause of a change in precision, to be appended to a finding's sentence."""
     sentences = []
     if why.base_rate_only:
-        sentences = [BASE_RATE_ONLY]
+        sentences = [alert_words.BASE_RATE_ONLY]
     elif why.carriers:
-        shares = (f"{x:.0%} come from {named(group)}" for group, x in why.carriers.items())
-        sentences = [f"Of the extra false positives {when}, {' and '.join(shares)}.", *overlap(why)]
+        shares = (
+            f"{x:.0%} come from {alert_words.named(group)}" for group, x in why.carriers.items()
+        )
+        sentences = [
+            f"Of the extra false positives {when}, {' and '.join(shares)}.",
+            *alert_words.overlap(why),
+        ]
     return "".join(f". {sentence.removesuffix('.')}" for sentence in sentences)

@@ -17,6 +17,14 @@ _JUDGED_BY = {
     "reviewed_precision": "Some flags never get a label, so this judges the reviewed precision. "
     "That of all flags cannot be known, and may be over the target.",
 }
+# Each cause where it lowers precision, and where it raises it.
+_MOVES = {
+    "base_rate": ("A lower base rate", "A higher base rate"),
+    "recall": ("A lower recall", "A higher recall"),
+    "false_positive_rate": ("More false positives", "Fewer false positives"),
+    "true_positives": ("Fewer true positives", "More true positives"),
+    "false_positives": ("More false positives", "Fewer false positives"),
+}
 _ROWS_THAT = {
     "missing": "are missing",
     "value": "are “{}”",
@@ -73,13 +81,16 @@ def headline(alert: Alert, level: Callable[[float, float], str] = _decimal) -> s
 
 
 def _by_cause(parts: dict[str, float]) -> str:
-    ranked = sorted(parts.items(), key=lambda part: part[1])
-    return "By cause: " + ", ".join(f"{c.replace('_', ' ')} {x:+.3f}" for c, x in ranked) + "."
+    """Words how many points of a change in precision are due to each cause."""
+    ranked = sorted(parts.items(), key=lambda part: -abs(part[1]))
+    return " ".join(
+        f"{_MOVES[cause][x > 0]} {'raised' if x > 0 else 'lowered'} precision by "
+        f"{abs(100 * x):.1f} points."
+        for cause, x in ranked
+    )
 
 
-def sentences(
-    alert: Alert, by_cause: Callable[[dict[str, float]], str] = _by_cause
-) -> Iterator[str]:
+def sentences(alert: Alert) -> Iterator[str]:
     """Words what else is known of an alert: further falls, and why it happened."""
     if alert.stage > 1:
         yield f"It fell further while open, and notified {alert.stage} times in all."
@@ -90,7 +101,7 @@ def sentences(
     if alert.harm and (done := harm_in_words(alert.harm)):
         yield done
     if (why := alert.explanation) and why.parts:
-        yield by_cause(why.parts)
+        yield _by_cause(why.parts)
     yield from causes(alert)
 
 
