@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 import pypdfium2
 import pytest
-from project import Project, at, matrix, strict_json
+from project import Project, at, matrix, rows, strict_json
 from servers import browser, eventually, get, serving
 from typer.testing import CliRunner
 
@@ -23,8 +23,7 @@ from monitor.cli import app
 from monitor.config import Links, load
 from monitor.core.alerts import HEALTH_ALERTS
 from monitor.drift.detectors import ALERTS
-from monitor.outputs.live import runbooks
-from monitor.outputs.live.pages import runbook_names
+from monitor.outputs.live.pages import runbook, runbook_names
 from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus.rules import rules
 from monitor.outputs.prometheus.snapshot import glance
@@ -197,7 +196,7 @@ def test_every_alert_has_a_runbook_whose_commands_need_no_option_in_the_image(pr
     project.save({"a b": project.model})
     project.run(at(2))
     monkeypatch.setenv("AFTERSCORE_CONFIG", str(project.path))
-    pages = [html.unescape(runbooks.as_html(name, "a b")) for name in names]
+    pages = [html.unescape(runbook(name, "a b")) for name in names]
     for page in pages:
         assert re.findall("<h2>(.*)</h2>", page) == ["Meaning", "Impact", "Diagnosis", "Mitigation"]
     blocks = (block for page in pages for block in re.findall(r'-sh">(.*?)</code>', page, re.S))
@@ -372,6 +371,25 @@ def test_a_weighted_figure_is_never_set_beside_an_unweighted_normal(project):
         with project.reading() as reader:
             glances = {"m": glance(load(project.path).model("m"), reader.snapshot())}
         assert said in answer(project, views.overview, now=at(45), glances=glances)
+
+
+@pytest.mark.parametrize(
+    ("invalid", "valid", "on_the_page", "fails"),
+    [(10, 190, True, True), (10, 200, False, False), (9, 91, False, True)],
+)
+def test_one_rule_says_when_too_many_rows_are_invalid(project, invalid, valid, on_the_page, fails):
+    """The last day also needs ten of them, as it raises an alert."""
+    project.load(matrix(tp=valid - 50, tn=50), rows(invalid, None))
+    project.run(at(0, 20))
+    with project.reading() as reader:
+        glances = {"m": glance(load(project.path).model("m"), reader.snapshot())}
+    page = answer(project, views.overview, now=at(0, 20), glances=glances)
+    said = f"Many rows are invalid. {invalid} predictions of"
+    assert (f"{said} the last day are left out" in page) == on_the_page
+
+    project.command("check", "--as-of", at(0, 20).isoformat(), exits=int(fails))
+    project.command("report", "--week", "2025-03-03", "--out", project.folder / "r.html")
+    assert (f"{said} this week are left out" in (project.folder / "r.html").read_text()) == fails
 
 
 def test_a_call_that_nobody_waits_for_does_not_hold_up_the_next():
