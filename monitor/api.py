@@ -17,12 +17,13 @@ from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.config import Config, load
 from monitor.config.load import model_for_frames
 from monitor.core.calendar import DayRange, Period, iso
+from monitor.counting.update import log_progress
+from monitor.drift.detectors import ALERTS
 from monitor.errors import UsageError
-from monitor.outputs import caveats, frames, records, segment_records
+from monitor.outputs import caveats, frames, records
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.evaluate import evaluate_frames
 from monitor.pipeline.passes import PassResult
-from monitor.pipeline.progress import log_progress
 from monitor.pipeline.run import now_or, raise_failures, try_each
 
 When = str | date | None
@@ -74,7 +75,7 @@ def evaluate(
            tp  fp  precision  recall
         0   2   1   0.666667     1.0
     """
-    checked = model_for_frames(model)
+    checked = model_for_frames(model, ALERTS)
     query = _query(by, start, end, segment, model_version)
     now = now_or(_text(as_of), checked.timezone)
     found = evaluate_frames(checked, predictions, labels, query, now)
@@ -100,7 +101,7 @@ def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
     >>> project.windows("fraud")["precision"].tolist()
     [0.5]
     """
-    return Project(load(Path(path), ["store"]))
+    return Project(load(Path(path), ["store"], ALERTS))
 
 
 class Project:
@@ -265,7 +266,7 @@ class Project:
         advice = questions.thresholds(self._config, model, days, capacity, version, segment)
         caveats.of_advice(advice)
         if isinstance(advice, SegmentAdvice):
-            record = segment_records.segment_advice_record(self._config.model(model), advice)
+            record = records.segment_advice_record(self._config.model(model), advice)
             return frames.of_field(record, "segments")
         return frames.of_advice(records.advice_record(model, advice))
 
@@ -291,10 +292,8 @@ class Project:
         )
         if isinstance(found, dict):
             caveats.of_calibrations(found)
-            record = segment_records.calibrations_record(model, found)
-            return frames.of_field(
-                record | {"table": segment_records.calibration_rows(record)}, "table"
-            )
+            record = records.calibrations_record(model, found)
+            return frames.of_field(record | {"table": records.calibration_rows(record)}, "table")
         caveats.say(found.cautions)
         return frames.of_field(records.calibration_record(model, found), "table")
 
@@ -316,7 +315,7 @@ class Project:
         found = questions.gaps(
             self._config, model, segment, days, _text(of_class), _text(model_version)
         )
-        return frames.of_gaps(segment_records.gap_rows(found))
+        return frames.of_gaps(records.gap_rows(found))
 
     def _zone(self, model: str | None) -> ZoneInfo:
         return (self._config.model(model) if model else self._config).timezone

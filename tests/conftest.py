@@ -12,6 +12,10 @@ from project import COPIED, FILES, SOURCES, Project
 gc.set_threshold(50_000, 20, 100)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # all that has been imported stays for good, and need not be looked through
+
+
 def databases_on(server, first, kind="DATABASE"):
     """Yields a function that makes an empty database on the server, and returns its URL."""
     numbers = count()

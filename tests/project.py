@@ -6,7 +6,7 @@ import os
 import re
 import tempfile
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 
@@ -94,6 +94,11 @@ def _empty_store():
     with tempfile.TemporaryDirectory() as folder:
         open_store(sa.make_url(f"sqlite:///{folder}/empty.db"))
         return Path(folder, "empty.db").read_bytes()
+
+
+@lru_cache(maxsize=4)
+def _engine_for(url):
+    return sa.create_engine(url, poolclass=sa.NullPool)
 
 
 class Project:
@@ -224,10 +229,13 @@ class Project:
         elif self.kind == "trino":
             types = {c: TIMESTAMP(6, timezone=frame[c].dt.tz is not None) for c in times}
             options = {"dtype": types, "method": "multi", "chunksize": 500}
-        frame.to_sql(name, self._engine(), if_exists="replace", index=False, **options)
+        with self._engine().begin() as connection:
+            # To replace a table, pandas would first read its whole definition.
+            connection.execute(sa.schema.DropTable(sa.Table(name, sa.MetaData()), if_exists=True))
+            frame.to_sql(name, connection, index=False, **options)
 
     def _engine(self):
         url = self.url
         if self.kind == "redshift":  # its own DDL is not PostgreSQL's
             url = url.replace("redshift", "postgresql")
-        return sa.create_engine(url, poolclass=sa.NullPool)
+        return _engine_for(url)

@@ -4,13 +4,10 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from project import cells, matrix
+from project import ROOT, cells, matrix
 from servers import program
-
-ROOT = Path(__file__).parents[1]
 
 
 def call(*command, **options):
@@ -38,7 +35,14 @@ def test_run_works_once_installed(project, tmp_path_factory, package):
         shutil.copytree(ROOT / folder, source / folder)
     for file in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / file, source)
-    options = ["--no-deps", "--no-build-isolation", "--no-index", "--target", target]
+    options = [
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-index",
+        "--no-compile",
+        "--target",
+        target,
+    ]
     call(sys.executable, "-m", "pip", "install", *options, package(source))
     shutil.rmtree(source)
 

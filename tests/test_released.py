@@ -44,11 +44,15 @@ def upgraded(request, project, story):
 
 def differences(then, now, path=""):
     """Yields each released field that is gone or has another value. New fields are welcome."""
+    if then == now:
+        return
     if isinstance(then, dict) and isinstance(now, dict):
         for key, value in then.items():
             yield from differences(value, now.get(key, "gone"), f"{path}/{key}")
     elif path.endswith("columns"):
-        if then != now[: len(then)]:  # programs may count columns, so new ones go last
+        # CSV columns are promised by name. Those of a view also keep their place, for SELECT *.
+        kept = set(then) <= set(now) if "CSV" in path else then == now[: len(then)]
+        if not kept:
             yield path, then, now
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for i, pair in enumerate(zip(then, now, strict=True)):

@@ -37,9 +37,9 @@ def alerts(
 ) -> None:
     """List open and past alerts."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat
     from monitor.outputs import caveats, records
-    from monitor.outputs.terminal.alerts import tabulate_alerts
+    from monitor.outputs.formats import write_flat
+    from monitor.outputs.terminal.monitoring import tabulate_alerts
 
     states = questions.monitoring(read_config(config), model)
     found = [(state.model, alert) for state in states for alert in state.alerts]
@@ -59,9 +59,9 @@ def detectors(
 ) -> None:
     """Say which detectors are learning, watching, blind or firing."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat
     from monitor.outputs import caveats, records
-    from monitor.outputs.terminal.alerts import tabulate_detectors
+    from monitor.outputs.formats import write_flat
+    from monitor.outputs.terminal.monitoring import tabulate_detectors
 
     states = questions.monitoring(read_config(config), model)
     caveats.of_detectors(states)
@@ -125,9 +125,9 @@ def backtest(
     output: Format = "table",
 ) -> None:
     """List the alerts that history would have raised."""
-    from monitor.cli.formats import write_flat
     from monitor.outputs import caveats, records
-    from monitor.outputs.terminal.alerts import tabulate_alerts
+    from monitor.outputs.formats import write_flat
+    from monitor.outputs.terminal.monitoring import tabulate_alerts
     from monitor.pipeline.backtest import backtest
     from monitor.pipeline.run import now_or
 
@@ -144,6 +144,7 @@ def backtest(
 
 def _print_revision(revision: "Revision") -> None:
     """Says what `accept` or `resolve` has changed, and which detectors now need attention."""
+    from monitor.drift.detectors import would_page
     from monitor.outputs.wording.plain import printable
 
     for verb, shifts in (("Accepted", revision.accepted), ("Undone", revision.undone)):
@@ -153,7 +154,7 @@ def _print_revision(revision: "Revision") -> None:
         why = ", as it already looks over" if alert.mitigated else ""
         print(printable(f"Resolved: {alert.subject}{why}. What is normal stays as it was."))
     for status in revision.statuses:
-        pages = revision.model.alerting.pages(status.subject)
+        pages = would_page(status.subject, revision.model.alerting)
         if status.state == "firing" or (status.state == "learning" and pages):
             print(printable(f"{status.subject} is {status.state}"))
 
@@ -174,7 +175,7 @@ def rules(
     ] = None,
 ) -> None:
     """Print Prometheus alert rules for this config."""
-    from monitor.outputs.prometheus.recording import PLACE
+    from monitor.outputs.prometheus.names import PLACE
     from monitor.outputs.prometheus.rules import Install, rules
 
     install = Install(name, _pairs("--label", label), _pairs("--only", only))

@@ -31,9 +31,9 @@ def features(
 ) -> None:
     """Rank the features by how unusually they have changed, by default on the last day."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat
     from monitor.outputs import caveats, records
-    from monitor.outputs.terminal.features import tabulate_features
+    from monitor.outputs.formats import write_flat
+    from monitor.outputs.terminal.monitoring import tabulate_features
 
     ranking = questions.features(read_config(config), model, dates(start, end))
     caveats.of_features(model, ranking)
@@ -74,10 +74,10 @@ def cases(
     """List the predictions behind a cell, from the source, the most confident first."""
     from monitor.analysis import questions
     from monitor.analysis.cases import CaseQuery
-    from monitor.cli.formats import write_columns, write_json
     from monitor.outputs import caveats
-    from monitor.outputs.cases import case_columns
-    from monitor.outputs.terminal.cases import tabulate_cases
+    from monitor.outputs.formats import write_columns, write_json
+    from monitor.outputs.records import case_columns
+    from monitor.outputs.terminal.monitoring import tabulate_cases
 
     if limit is None and output == "table":
         limit = _CASES_IN_A_TABLE
@@ -111,9 +111,9 @@ def gaps(
 ) -> None:
     """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat
-    from monitor.outputs.segment_records import gap_rows
-    from monitor.outputs.terminal.gaps import tabulate_gaps
+    from monitor.outputs.formats import write_flat
+    from monitor.outputs.records import gap_rows
+    from monitor.outputs.terminal.advice import tabulate_gaps
 
     column = str(one_segment(segment))
     found = questions.gaps(read_config(config), model, column, dates(start, end), of_class, version)

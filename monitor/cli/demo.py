@@ -15,7 +15,7 @@ from monitor.cli.passes import run_and_print, serve
 from monitor.config import Config, Model, load
 from monitor.core.calendar import DAY, DayRange, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
-from monitor.outputs.terminal.alerts import tabulate_alerts
+from monitor.outputs.terminal.monitoring import tabulate_alerts
 from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.pipeline.accept import revise
 from monitor.pipeline.backtest import read_past
@@ -24,7 +24,7 @@ from monitor.pipeline.run import raise_failures
 from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 from monitor.source import open_source
-from monitor.source.dialects.frames import Frames
+from monitor.source.loading.frames import FrameLoader
 from monitor.store import open_store
 
 _DAYS = 150
@@ -133,7 +133,7 @@ def _start_afresh(path: Path, config: str) -> None:
 def _as_if_watched_all_along(config: Config, model: Model, bank: Bank, now: float) -> None:
     """Replaces the first pass's alerts, which all open now, with those of a pass every hour."""
     in_memory = model.model_copy(update={"source": None})  # DuckDB is quicker than SQLite here
-    with open_source(in_memory, Frames(in_memory, *bank.tables())) as source:
+    with open_source(in_memory, FrameLoader(in_memory, *bank.tables())) as source:
         past = read_past(source, now)
     assert past
     alerts = past.alerts(model.alerting, stride=7 * DAY)

@@ -43,8 +43,8 @@ def show(
     """Print stored windows, as of the last pass."""
     from monitor.analysis import questions
     from monitor.analysis.query import WindowQuery
-    from monitor.cli.formats import write_columns, write_json
     from monitor.outputs import caveats, records
+    from monitor.outputs.formats import write_columns, write_json
     from monitor.outputs.terminal.windows import tabulate_windows
 
     query = WindowQuery(by, dates(start, end), one_segment(segment), version)
@@ -71,9 +71,9 @@ def compare(
 ) -> None:
     """Say whether version B is better than version A, on settled days."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat, write_object
     from monitor.outputs import records
-    from monitor.outputs.terminal.versions import tabulate_comparison
+    from monitor.outputs.formats import write_flat, write_object
+    from monitor.outputs.terminal.advice import tabulate_comparison
 
     comparison = questions.comparison(read_config(config), model, a, b, dates(start, end))
     if output == "table":
@@ -100,9 +100,9 @@ def thresholds(
     from monitor.analysis import questions
     from monitor.analysis.segment_thresholds import SegmentAdvice
     from monitor.analysis.threshold_tuning import Unsupported
-    from monitor.cli.formats import write_flat, write_object
-    from monitor.outputs import caveats, records, segment_records
-    from monitor.outputs.terminal.scores import tabulate_advice, tabulate_segment_advice
+    from monitor.outputs import caveats, records
+    from monitor.outputs.formats import write_flat, write_object
+    from monitor.outputs.terminal.advice import tabulate_advice, tabulate_segment_advice
 
     settings = read_config(config)
     chosen = one_segment(segment)
@@ -117,7 +117,7 @@ def thresholds(
         return
     caveats.of_advice(advice)
     if isinstance(advice, SegmentAdvice):
-        record = segment_records.segment_advice_record(settings.model(model), advice)
+        record = records.segment_advice_record(settings.model(model), advice)
         rows = record["segments"]
     else:
         record = records.advice_record(model, advice)
@@ -143,9 +143,9 @@ def calibrate(
 ) -> None:
     """Fit a table from scores to probabilities, and test it on later days."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat, write_object
-    from monitor.outputs import caveats, records, segment_records
-    from monitor.outputs.terminal.scores import tabulate_calibration, tabulate_calibrations
+    from monitor.outputs import caveats, records
+    from monitor.outputs.formats import write_flat, write_object
+    from monitor.outputs.terminal.advice import tabulate_calibration, tabulate_calibrations
     from monitor.outputs.wording.advice import gain_in_words
 
     chosen = one_segment(segment)
@@ -160,8 +160,8 @@ def calibrate(
         return
     if isinstance(fitted, dict):
         caveats.of_calibrations(fitted)
-        record = segment_records.calibrations_record(model, fitted)
-        rows = segment_records.calibration_rows(record)
+        record = records.calibrations_record(model, fitted)
+        rows = records.calibration_rows(record)
     else:
         record = records.calibration_record(model, fitted)
         rows = record["table"]

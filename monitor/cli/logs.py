@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from monitor.pipeline.progress import Progress, log_progress
+from monitor.counting.update import Progress, log_progress
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 

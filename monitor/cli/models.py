@@ -16,9 +16,9 @@ Stored = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the sto
 def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
     """List the models, and what the store holds of each."""
     from monitor.analysis import questions
-    from monitor.cli.formats import write_flat
+    from monitor.outputs.formats import write_flat
     from monitor.outputs.records import model_record
-    from monitor.outputs.terminal.models import tabulate_models
+    from monitor.outputs.terminal.monitoring import tabulate_models
 
     found = questions.models(read_config(config))
     if output == "table":

@@ -1,7 +1,6 @@
 """Options that several commands take, and the reading of their values."""
 
 import logging
-from collections.abc import Collection
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -83,11 +82,12 @@ def one_segment(given: list[str] | None) -> str | None:
     return given[0] if given else None
 
 
-def read_config(path: Path, needs: "Collection[Need] | None" = None) -> "Config":
+def read_config(path: Path, needs: "tuple[Need, ...]" = ("store",)) -> "Config":
     """Loads the config, by default for a command that needs only the store's secret."""
     from monitor.config import load
+    from monitor.drift.detectors import ALERTS
 
-    config = load(path, ["store"] if needs is None else needs)
+    config = load(path, needs, ALERTS)
     for name in config.origins.broken:
         logging.warning("%s has a fault, so its models are left out; see afterscore check", name)
     return config

@@ -45,7 +45,7 @@ def run(
 ) -> None:
     """Make one pass over every model."""
     from monitor.config.tables import UTC
-    from monitor.outputs.prometheus.textfile import mark_as_failed, write_textfile
+    from monitor.outputs.prometheus.exposition import mark_as_failed, write_textfile
     from monitor.pipeline.run import gauges_after, now_or, raise_failures
 
     start_logging(as_json=log_format == "json")

@@ -120,5 +120,6 @@ def check(
     """Test the config against your tables. This writes nothing."""
     from monitor.cli.check import check_config
     from monitor.config import EVERYTHING, load
+    from monitor.drift.detectors import ALERTS
 
-    check_config(load(config, EVERYTHING), model, as_of, sql=sql)
+    check_config(load(config, EVERYTHING, ALERTS), model, as_of, sql=sql)

@@ -19,7 +19,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from monitor.config import Config, Model
 from monitor.config.report import Channel, Chat, Email
-from monitor.outputs.report.messages import chat, mail
+from monitor.outputs.report.formats import chat, mail
 from monitor.store import Archive, Edition
 
 _TIMEOUT_SECONDS = 30

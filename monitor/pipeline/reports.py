@@ -11,10 +11,10 @@ from monitor.analysis.history import History
 from monitor.analysis.weekly.review import review_week
 from monitor.config import Config, Model
 from monitor.core.calendar import WEEK, day_of, period_start
+from monitor.core.findings import rank
 from monitor.errors import AfterscoreError, UsageError
-from monitor.outputs.report.messages import file_name
-from monitor.outputs.report.page import Chapter, details, page
-from monitor.outputs.report.verdict import rank, verdict, without_a_pass, without_an_analysis
+from monitor.outputs.report.formats import Chapter, details, file_name, page
+from monitor.outputs.report.verdict import verdict, without_a_pass, without_an_analysis
 from monitor.pipeline.delivery import Recipient, deliver, recipients
 from monitor.pipeline.ownership import refusals
 from monitor.store import Archive, Contents, Edition, Store, open_store

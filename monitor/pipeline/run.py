@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 from monitor.config import Config, Model
 from monitor.config.schema import BrokenFile
 from monitor.core.calendar import iso, read_instant
+from monitor.counting.update import ShowProgress
 from monitor.errors import AfterscoreError, UsageError
-from monitor.outputs.prometheus import job
+from monitor.outputs.prometheus import exposition
 from monitor.pipeline.ownership import writing_as_owner
 from monitor.pipeline.passes import PassResult, run_pass
-from monitor.pipeline.progress import ShowProgress
 from monitor.store import Sample, Store, Writer, open_store
 
 log = logging.getLogger(__name__)
@@ -81,13 +81,13 @@ def raise_failures(attempts: Iterable[Attempt], broken: Mapping[str, BrokenFile]
 
 def gauges_after(config: Config, attempts: Iterable[Attempt]) -> Iterator[Sample]:
     """Gives the gauges for a textfile. A model whose pass failed keeps its last stored figures."""
-    yield from job.of_the_config(config)
+    yield from exposition.of_the_config(config)
     for attempt in attempts:
         model = attempt.model
         failed = isinstance(attempt.result, AfterscoreError)
-        yield from job.of_a_pass(model.name, failed=failed, seconds=attempt.seconds)
+        yield from exposition.of_a_pass(model.name, failed=failed, seconds=attempt.seconds)
         with Store(config.store).reading(model.name, model.timeout) as reader:
-            yield from job.or_never(model.name, reader.snapshot())
+            yield from exposition.or_never(model.name, reader.snapshot())
 
 
 def now_or(as_of: str | None, zone: ZoneInfo) -> float:

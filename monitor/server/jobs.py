@@ -13,14 +13,14 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from monitor.config import Config, Model
+from monitor.counting.update import log_progress
 from monitor.errors import AfterscoreError
-from monitor.outputs.live.glance import Glance, glance
 from monitor.outputs.live.standing import Service
-from monitor.outputs.prometheus import job
+from monitor.outputs.prometheus import exposition
 from monitor.outputs.prometheus.exposition import Exposition, Rendered, render
+from monitor.outputs.prometheus.snapshot import Glance, glance
 from monitor.pipeline.ownership import writing_as_owner
 from monitor.pipeline.passes import run_pass
-from monitor.pipeline.progress import log_progress
 from monitor.pipeline.report_schedule import Schedule
 from monitor.server.turns import Turns
 from monitor.source import cancel_all
@@ -49,13 +49,13 @@ class _ModelState:
         return self.model.name
 
     def show(self, snapshot: list[Sample]) -> None:
-        self.figures = render(job.or_never(self.name, snapshot))
+        self.figures = render(exposition.or_never(self.name, snapshot))
         self.glance = glance(self.model, snapshot) if snapshot else None
 
     def health(self) -> list[Sample]:
         results = ("success", "failure", "busy")
         return [
-            *job.of_a_pass(self.name, failed=bool(self.failure), seconds=self.seconds),
+            *exposition.of_a_pass(self.name, failed=bool(self.failure), seconds=self.seconds),
             *(
                 Sample("passes_total", {"model": self.name, "result": r}, self.results[r])
                 for r in results
@@ -93,7 +93,7 @@ class Jobs:
             job_defaults={"coalesce": True, "max_instances": 1, "misfire_grace_time": None},
         )
         self._schedule = Schedule(config, store)
-        self._config_gauges = list(job.of_the_config(config))
+        self._config_gauges = list(exposition.of_the_config(config))
         self._report_gauges: list[Sample] = []
         self.publish()
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from monitor.config import EVERYTHING, Address, load
+from monitor.drift.detectors import ALERTS
 from monitor.errors import AfterscoreError
 from monitor.server.guard import Guard
 from monitor.server.jobs import Jobs
@@ -60,7 +61,7 @@ def _next_signal(signals: queue.SimpleQueue[int], guard: Guard) -> int:
 
 
 def _load_jobs(path: Path, old: Jobs | None = None) -> Jobs:
-    config = load(path, EVERYTHING)
+    config = load(path, EVERYTHING, ALERTS)
     if old:
         config = config.keeping_broken_files_of(old.config)
     for fault in config.faults:

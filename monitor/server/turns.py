@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from monitor.config import Model
-from monitor.source import dialect_of, waiting_for_over
+from monitor.source import loader_of, waiting_for_over
 from monitor.source.dialects.duck_driver import memory_for_all
 
 _WORKING_AT_ONCE = 4
@@ -38,7 +38,7 @@ class Turns:
 
     @contextmanager
     def taken_by(self, model: Model) -> Iterator[None]:
-        dialect = dialect_of(model)
+        dialect = loader_of(model)
         needs = _Needs(_server(model), _tables(model), dialect.memory, dialect.may_wait)
         with self._changed:
             self._waiting[model.name] = needs

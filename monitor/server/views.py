@@ -5,21 +5,21 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, cast
 
-import monitor.drift.features.comparison  # noqa: F401  It loads SciPy, which no page should wait for.
 from monitor.analysis import questions
 from monitor.analysis.period_review import PeriodQuery
 from monitor.analysis.query import WindowQuery
 from monitor.config import Config
 from monitor.core.calendar import DayRange, Period
+from monitor.core.findings import LEVELS
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.outputs import records
-from monitor.outputs.json_text import json_array, json_array_in_pieces
+from monitor.outputs.formats import json_array, json_array_in_pieces
 from monitor.outputs.live import pages
 from monitor.outputs.live.standing import Service
-from monitor.outputs.report.verdict import LEVELS
 from monitor.store import Store
 
 _YEARS = range(1970, 2300)
@@ -88,6 +88,8 @@ View = Callable[[Request], str | Path]
 
 
 def prepare() -> None:
+    """Loads all that pages need, so that the first one does not wait for it."""
+    import_module("monitor.drift.features")  # and with it SciPy
     pages.load_templates()
     gc.freeze()  # the libraries' objects stay for good, and looking through them takes 50 ms
 

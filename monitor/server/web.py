@@ -12,7 +12,7 @@ from aiohttp import web
 
 from monitor.errors import suggest
 from monitor.outputs.html.render import CONTENT_POLICY
-from monitor.outputs.live import pages, runbooks
+from monitor.outputs.live import pages
 from monitor.server import views
 from monitor.server.guard import Guard
 from monitor.server.jobs import Jobs
@@ -130,8 +130,8 @@ class Web:
 
     async def _runbook(self, request: web.Request) -> web.Response:
         alert = request.match_info.get("name", "").removesuffix(".md")
-        if alert and alert not in runbooks.names():
-            cause = f"there is no runbook {alert!r}; {suggest(alert, runbooks.names())}"
+        if alert and alert not in pages.runbook_names():
+            cause = f"there is no runbook {alert!r}; {suggest(alert, pages.runbook_names())}"
             return _refused(request, 404, cause)
         # Commands on the page name the model, so it must be one of ours, and not a link's text.
         model = request.query.get("model")

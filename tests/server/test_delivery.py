@@ -164,7 +164,7 @@ def test_each_team_gets_only_its_own_models_and_the_top_level_all(project):
     chats = sorted((path, named(post["text"])) for path, post in posts)
     assert chats == [*[("/mail", ["spam"])] * 2, ("/risk", ["fraud"])]
     name, _, edition = dict(posts)["/risk"]["text"].rpartition("/")[2].partition("?edition=")
-    asked = views.Asked(load(project.path), Service(0, 0), name, {"edition": [edition]})
+    asked = views.Request(load(project.path), Service(0, 0), name, {"edition": [edition]})
     assert named(views.report(asked)) == ["fraud"]
 
 
