@@ -1,22 +1,17 @@
 """Reading back what a pass has just counted, before the pass is stored."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 
 from monitor.analysis.findings import diagnose_unusable_rows
 from monitor.analysis.history import History
-from monitor.counting import update
+from monitor.counting.update import Counting as Counting  # FORWARD
 from monitor.pipeline.freshness import with_feeds
 
 
-class Counting(update.Counting):  # REMOVE: monitor.counting.update.Counting, and history_of
-    def history(self) -> AbstractContextManager[History]:
-        return history_of(self)
-
-
 @contextmanager
-def history_of(counting: update.Counting) -> Iterator[History]:
+def history_of(counting: Counting) -> Iterator[History]:
     """Yields the stored counts as of this pass, with its feeds and the causes of unusable rows."""
     source, before = counting.source, counting.pass_before
     labels_before = sum(day.labels for day in counting.days_before.values())
