@@ -216,11 +216,12 @@ def test_a_young_window_waits_for_the_usual_corrections(project):
         "labels", pd.concat([made.drop(cleared.index), cleared.assign(label=0), charged_back])
     )
     project.run(at(29, 12))
-    *_, corrected, _, _, young, _, _ = project.show()
+    days = project.show()
+    *_, corrected, _, _, young, _, _ = days
     assert pick(young, "precision", "precision_estimate", "reviewed_precision") == (None, None, 0.4)
     assert young["waiting"]["precision"][0] == pytest.approx(0.4)
     assert young["waiting"]["precision"][1] >= 0.5
-    assert project.show()[22]["precision"] == pytest.approx(0.5)
+    assert days[22]["precision"] == pytest.approx(0.5)
     assert (corrected["tp"], young["tp"]) == (20, 16)
 
 

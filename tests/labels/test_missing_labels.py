@@ -15,8 +15,8 @@ from monitor.labels.delivery import shortfalls
 GAP = World(only_positives=True, feed=losing(50, 53))
 
 
-def waiting_days(story, figure="precision", until=60):
-    return [day for day, window in enumerate(story.show()[:until]) if figure in window["waiting"]]
+def waiting_days(days, figure="precision", until=60):
+    return [day for day, window in enumerate(days[:until]) if figure in window["waiting"]]
 
 
 def is_stalled(story):
@@ -77,8 +77,9 @@ def test_a_gap_waits_until_its_labels_are_loaded(tmp_path):
     assert (
         "has a gap: it lacks nearly all of the labels due from 2021-02-2" in story.last_run.stderr
     )
-    assert set(range(45, 52)) <= set(waiting_days(story)) <= set(range(40, 54))
-    assert story.show()[48]["state"] == "provisional"
+    days = story.show()
+    assert set(range(45, 52)) <= set(waiting_days(days)) <= set(range(40, 54))
+    assert days[48]["state"] == "provisional"
     assert "has a gap" in story.command("show", "m").stderr
     assert "problem: the label feed has a gap" in story.command("check", exits=1).stdout
     assert is_stalled(story)
@@ -91,12 +92,12 @@ def test_a_gap_waits_until_its_labels_are_loaded(tmp_path):
     _, labels = World(only_positives=True).tables(75, np.random.default_rng(1))
     is_lost = labels["time"].between(when(50), when(53))
     story.write("labels", labels.assign(time=labels["time"].mask(is_lost, when(75.5))))
-    assert (waiting_days(story.until(76)), is_stalled(story)) == ([], False)
+    assert (waiting_days(story.until(76).show()), is_stalled(story)) == ([], False)
 
 
 def test_accepting_a_loss_ends_the_alert_and_keeps_the_bounds(tmp_path):
     story = Story(tmp_path, GAP).until(70)
-    waiting = waiting_days(story, until=58)
+    waiting = waiting_days(story.show(), until=58)
     assert (
         "--alert LabelsStalled"
         in story.command("resolve", "m", "--alert", "LabelsStalled", exits=2).stderr
@@ -104,7 +105,7 @@ def test_accepting_a_loss_ends_the_alert_and_keeps_the_bounds(tmp_path):
     said = story.command("accept", "m", "--alert", "LabelsStalled").stdout
     assert ("Accepted: the loss of labels" in said, is_stalled(story)) == (True, False)
     assert "gap" not in story.until(75).last_run.stderr
-    assert (waiting_days(story, until=58), is_stalled(story)) == (waiting, False)
+    assert (waiting_days(story.show(), until=58), is_stalled(story)) == (waiting, False)
     assert "warning: the label feed has a gap" in story.command("check").stdout
     again = story.command("accept", "m", "--alert", "LabelsStalled", exits=2)
     assert "no open alert about a stretch of missing labels" in again.stderr
@@ -112,7 +113,7 @@ def test_accepting_a_loss_ends_the_alert_and_keeps_the_bounds(tmp_path):
     story.command("accept", "m", "--undo")
     assert is_stalled(story)
     story.command("accept", "m", "--alert", "LabelsStalled", "--from", when(50).isoformat())
-    assert (waiting_days(story), is_stalled(story)) == ([], False)
+    assert (waiting_days(story.show()), is_stalled(story)) == ([], False)
 
 
 def test_a_lasting_loss_keeps_recall_waiting_while_precision_is_known_and_pages(tmp_path):
@@ -134,8 +135,9 @@ def test_days_before_the_first_chargeback_wait_and_raise_no_alert(tmp_path, now)
     is_a_review = labels["id"].isin(made["id"][made["flag"] == 1])
     story.write("labels", labels[is_a_review | (labels["time"] > when(70))])
     assert "labels due before 2021-03-1" in story.until(now).last_run.stderr
-    assert waiting_days(story, "recall") == list(range(60))
-    assert (waiting_days(story), is_stalled(story)) == ([], False)
+    days = story.show()
+    assert waiting_days(days, "recall") == list(range(60))
+    assert (waiting_days(days), is_stalled(story)) == ([], False)
 
 
 def test_days_before_the_first_label_stay_out_of_the_reference(tmp_path):
@@ -154,7 +156,7 @@ def test_days_before_the_first_label_stay_out_of_the_reference(tmp_path):
 )
 def test_what_is_no_loss_gives_numbers(tmp_path, world):
     story = Story(tmp_path, world, labels={"maturity": "12d"}).until(75)
-    assert (waiting_days(story), is_stalled(story)) == ([], False)
+    assert (waiting_days(story.show()), is_stalled(story)) == ([], False)
 
 
 @pytest.mark.parametrize("time", ["time", None])
@@ -164,7 +166,7 @@ def test_a_gap_in_labels_that_come_at_once(tmp_path, time):
     labels = made.loc[made["id"].isin(labels["id"]), ["id", "time"]].assign(label=1)
     labels["time"] += pd.Timedelta(minutes=5)
     story.write("labels", labels[~labels["time"].between(when(50.3), when(50.7))])
-    assert waiting_days(story.until(60), until=58) == [50]
+    assert waiting_days(story.until(60).show(), until=58) == [50]
     assert (story.drops(), is_stalled(story)) == ([], True)
 
 

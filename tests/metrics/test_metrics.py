@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from sklearn import metrics
+from sklearn import config_context, metrics
 
 from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, ConfusionCounts, SparseCounts
 from monitor.core.labels import Costs, LabelFeed, LabelPolicy
@@ -47,6 +47,7 @@ def counts_of(labelled, **others):
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
 @pytest.mark.parametrize("seed", range(30))
+@config_context(assume_finite=True, skip_parameter_validation=True)  # the oracle's, which are slow
 def test_figures_equal_their_scikit_learn_twins(seed):
     rng = np.random.default_rng(seed)
     k = int(rng.integers(2, 6))
