@@ -56,10 +56,11 @@ def _count(batch: Batch) -> Summaries:
     has_no_score = (groups["summary"] == COUNTED.index(SCORES)) & groups["bucket"].isna()
     oddities = _oddities(batch, groups, has_no_score)
     rows = _with_names(batch, groups[~has_no_score])
+    summary = rows["summary"].to_numpy()
     found: Summaries = {}
     for number, spec in enumerate(COUNTED):
         names = {column.sql_name: column.name for column in spec.own}
-        found[spec.name] = rows[rows["summary"] == number].rename(columns=names)
+        found[spec.name] = rows[summary == number].rename(columns=names)
     return found | {"labelling": _labelling(model, found["labelling"]), "oddities": oddities}
 
 
@@ -137,7 +138,8 @@ def _oddities(batch: Batch, groups: pd.DataFrame, has_no_score: pd.Series) -> pd
         parts.append(batch.source.frame(batch.shared_ids()).assign(kind=SHARED_IDS, part=-1))
     keys = ["day", "kind", "part", *groups.columns.intersection(["after"])]
     rows = pd.concat([part[[*keys, "n"]] for part in parts]).astype({"n": float})
-    rows = rows.groupby(keys, as_index=False).sum()
+    if not rows.empty:
+        rows = rows.groupby(keys, as_index=False).sum()
     return rows.assign(
         day=batch.dates_of(rows["day"]),
         scored_class=_named(rows["part"], list(batch.source.model.scored_classes)),

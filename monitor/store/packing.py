@@ -60,6 +60,8 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
       first  delay_hours  n  weight
     0     b           24  7     7.0
     """
+    if frame.empty:
+        return
     spec = SUMMARIES[summary]
     stored = [column for column in spec.columns.values() if _is_worth_storing(frame, column)]
     optional = [column.name for column in stored if column.default is not None]

@@ -171,5 +171,5 @@ def _packed(by_copy: dict[str, Summaries], days: Collection[date]) -> list[dict[
 def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """Turns a frame into rows of the figures table, with NULL for NaN."""
     names = list(frame.columns)
-    columns = ([x if x == x else None for x in frame[name].tolist()] for name in frame.columns)
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+    rows = frame.to_numpy(object, na_value=None).tolist()
+    return [dict(zip(names, row, strict=True)) for row in rows]
