@@ -27,7 +27,7 @@ from monitor.core.summaries import (
     OTHER_VALUES,
 )
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Column, Kind, Select, Sql
+from monitor.source.dialects.base import Column, ColumnKind, Select, Sql
 from monitor.source.group_keys import tidy
 from monitor.source.joined import Batch
 from monitor.source.rows import constant, constants, ids, opaque
@@ -124,7 +124,7 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
     keys = values["day", "part", "text"]
     totals = sa.func.count().label("n"), sa.func.sum(values.weight).label("weight")
     grouped = dialect.once(sa.select(*keys, *totals).group_by(*keys))
-    number = _number(source, Column("text", Kind.TEXT))
+    number = _number(source, Column("text", ColumnKind.TEXT))
     return dialect.once(sa.select(grouped, number.label("number")))
 
 

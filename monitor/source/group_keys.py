@@ -21,7 +21,7 @@ from monitor.core.summaries import (
     bins_in_a_band,
 )
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Column, Kind, Sql
+from monitor.source.dialects.base import Column, ColumnKind, Sql
 
 SEPARATOR = "\x1f"
 """What stands between several texts that are grouped by as one."""
@@ -54,7 +54,7 @@ def segment_band(source: Source, column: Column, edges: Sequence[float]) -> Sql:
     number = dialect.number(column, decimal_comma=True)
     text = sa.func.trim(sa.func.coalesce(dialect.text(column), ""))
     ambiguous = []
-    if column.kind in (Kind.TEXT, Kind.OTHER):
+    if column.kind in (ColumnKind.TEXT, ColumnKind.OTHER):
         # 12,5 is a number, but 1,000 could be either of two.
         ambiguous.append((text.like("%,___"), NOT_A_NUMBER))
     return sa.case(

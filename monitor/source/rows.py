@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from monitor.config import Model
 from monitor.core.counts import PENDING, UNKNOWN_LABEL
 from monitor.source.connection import Relation, Source
-from monitor.source.dialects.base import EARLIEST, Column, Kind, Select, Sql
+from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Select, Sql
 from monitor.source.group_keys import segment_band, segment_columns
 
 NO = ("0", "false", "f", "no", "n")
@@ -325,14 +325,14 @@ def _checksum(source: Source, table: Relation, first: list[tuple[str, str]]) -> 
 
 def is_filled(source: Source, column: Column) -> Sql:
     """Gives a condition that is true where a column is neither NULL nor blank."""
-    if column.kind in (Kind.TEXT, Kind.OTHER):
+    if column.kind in (ColumnKind.TEXT, ColumnKind.OTHER):
         return sa.func.coalesce(sa.func.trim(source.dialect.text(column)), "") != ""
     return column.sql.is_not(None)
 
 
 def has_bad_priority(source: Source, column: Column) -> Sql:
     """Gives a condition that is true where a priority is neither missing nor a number."""
-    if column.kind not in (Kind.TEXT, Kind.OTHER):
+    if column.kind not in (ColumnKind.TEXT, ColumnKind.OTHER):
         return sa.false()  # in a column of numbers, NaN is how pandas writes a missing one
     return is_filled(source, column) & _priority(source, column).is_(None)
 
@@ -348,7 +348,7 @@ def _priority(source: Source, column: Column) -> Sql:
 def _order(source: Source, sequence: Column | None) -> list[Sql]:
     if sequence is None:
         return []
-    if sequence.kind in (Kind.TEXT, Kind.OTHER):
+    if sequence.kind in (ColumnKind.TEXT, ColumnKind.OTHER):
         # As a number first, so that 10 follows 9.
         return [source.dialect.number(sequence), source.dialect.text(sequence)]
     return [sequence.sql]
@@ -414,11 +414,11 @@ def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
     # Nearly all values are spelt plainly, and need not become text, be trimmed and be lowered.
     plain: dict[Any, int] = {}
     match column.kind:
-        case Kind.INTEGER:
+        case ColumnKind.INTEGER:
             plain = numbers
-        case Kind.BOOLEAN:
+        case ColumnKind.BOOLEAN:
             plain = {b: codes[str(b).lower()] for b in (False, True) if str(b).lower() in codes}
-        case Kind.TEXT if not column.declared:
+        case ColumnKind.TEXT if not column.declared:
             plain = {name: more.get(name, i) for i, name in enumerate(names)}
     return sa.case(plain, value=column.sql, else_=spelt) if plain else spelt
 
