@@ -32,7 +32,8 @@ def load(
     """Reads the config. A secret may be missing, unless it is for what the caller `needs`.
 
     In a folder, a file whose models have a fault is left out, and noted in the config.
-    `detector_alerts` are the detectors' alerts that `alert_severity` may name.
+    `detector_alerts` are the detectors' alerts that `alert_severity` may name. Without them, its
+    names are not checked.
     """
     if path.is_dir():
         return _Folder(path, _Validator(path.absolute(), needs, detector_alerts)).config()

@@ -17,7 +17,7 @@ from monitor.config.report import ModelReport
 from monitor.config.section import NO_EFFECT, Effect, Section, require
 from monitor.config.tables import UTC, Labels, Predictions
 from monitor.config.values import Duration, LabelName, Mark, Name, Names, Number, Url, Zone
-from monitor.core.alerts import ALERTS, HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
+from monitor.core.alerts import HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelFeed, LabelPolicy, Price
 from monitor.core.segments import CROSS, Segment
@@ -229,7 +229,7 @@ class Model(Section):
         """The detectors are in a layer above, so whoever loads the config names their alerts."""
         detector_alerts = (info.context or {}).get("detector_alerts")
         if detector_alerts is None:
-            detector_alerts = ALERTS  # REMOVE: return value, once callers pass detector_alerts
+            return value
         known = [*detector_alerts, *HEALTH_ALERTS]
         for name in value:
             require(name in known, f"a model has no alert {name!r}; {suggest(name, known)}")

@@ -171,5 +171,6 @@ def _packed(by_copy: dict[str, Summaries], days: Collection[date]) -> list[dict[
 def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
     """Turns a frame into rows of the figures table, with NULL for NaN."""
     names = list(frame.columns)
-    rows = frame.to_numpy(object, na_value=None).tolist()
-    return [dict(zip(names, row, strict=True)) for row in rows]
+    rows = frame.to_numpy(object, copy=True)
+    rows[pd.isna(rows)] = None
+    return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
