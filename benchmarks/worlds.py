@@ -29,7 +29,7 @@ def times(factor, start, end=np.inf):
 
 
 def falls_to(precision, start, end=np.inf):
-    """The course of false alarms that takes precision to this level."""
+    """The course of false positives that takes precision to this level."""
     return times((1 / precision - 1) / (1 / PRECISION - 1), start, end)
 
 
@@ -157,11 +157,11 @@ class World:
     def _labels(self, rows, rng):
         rows = rows.drop_duplicates("id")
 
-        def told(of, label, delay):
+        def labelled(of, label, delay):
             return pd.DataFrame({"id": of["id"], "label": label * 1, "day": of["day"] + delay})
 
         def charged_back(of, soonest=5, latest=40):
-            return told(of, True, soonest + (latest - soonest) * rng.beta(1.5, 3, len(of)))
+            return labelled(of, True, soonest + (latest - soonest) * rng.beta(1.5, 3, len(of)))
 
         if self.only_positives:
             parts = [charged_back(rows[rows["fraud"]], 0, 10)]
@@ -171,7 +171,7 @@ class World:
             mistaken = seen["fraud"] & (rng.random(len(seen)) < self.cleared_first)
             hours = np.where(seen["fraud"], self.hours_to_confirm, self.hours_to_clear)
             missed = rows[rows["fraud"] & (rows["flag"] == 0)]
-            reviews = told(seen, seen["fraud"] & ~mistaken, rng.gamma(2, hours / 48))
+            reviews = labelled(seen, seen["fraud"] & ~mistaken, rng.gamma(2, hours / 48))
             parts = [reviews, charged_back(missed), charged_back(seen[mistaken])]
         labels = pd.concat(parts, ignore_index=True)
         if self.feed:

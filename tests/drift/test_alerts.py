@@ -207,16 +207,16 @@ def test_chargebacks_that_stop_show_as_a_stalled_feed_while_reviews_go_on(projec
 
 def test_a_backtest_sees_each_label_when_it_came_and_leaves_the_store_alone(each_source):
     each_source.configure(labels=FRAUD, predictions={"segments": "shop"})
-    made = days(0, 50, shop="a") + days(0, 50, 5, 5, shop="b")
+    predictions = days(0, 50, shop="a") + days(0, 50, 5, 5, shop="b")
     # Two days' confirmed frauds are overturned a week later.
     overturned = [
         row | {"label": 0, "labelled_at": at(47, 15, minutes=20)}
-        for row in made
+        for row in predictions
         if at(40) < row["time"] < at(42) and row["predicted"] == 1 and row["shop"] == "a"
     ]
-    each_source.load(made)
-    told = [row for row in made + overturned if row["label"] is not None]
-    each_source.write("labels", told)
+    each_source.load(predictions)
+    labels = [row for row in predictions + overturned if row["label"] is not None]
+    each_source.write("labels", labels)
     found = named(each_source.listed("backtest", "m"))
     assert [pick(alert, "segment", "opened_at") for alert in found] == [
         (None, "2025-04-19T16:00:00+00:00"),
@@ -245,8 +245,8 @@ def test_a_detector_whose_flags_go_unreviewed_says_that_it_is_blind(project):
 def test_a_third_outage_pages_and_so_does_deciding_nothing(project):
     def day(n):
         flags = 0 if n in (20, 21, 22, 30, 31) else 30
-        made = rows(flags, 1, time=at(n)) + rows(100 - flags, 0, time=at(n))
-        return rows(100, None, time=at(n)) if n == 40 else made
+        predictions = rows(flags, 1, time=at(n)) + rows(100 - flags, 0, time=at(n))
+        return rows(100, None, time=at(n)) if n == 40 else predictions
 
     project.load(*map(day, range(41)))
     for now in (24, 33, 41):
@@ -272,12 +272,12 @@ def test_a_fixed_reference_with_no_data_leaves_the_model_watched(project):
 
 def test_a_backtest_of_a_finished_export_waits_for_its_labels(project):
     project.configure(labels={"unlabelled": "negative", "complete": True, "maturity": None})
-    made = [
+    predictions = [
         rows(20, 1, time=at(day))
         + rows(60, 0, time=at(day))
         + matrix(tp=10, time=at(day), delay=late)
         for day in range(60)
         for late in (0.1, 9)
     ]
-    project.load(*made)
+    project.load(*predictions)
     assert project.listed("backtest", "m") == []

@@ -29,12 +29,13 @@ def last_week(recall, release, seed=0):
     rng, n = np.random.default_rng(seed), 30_000
     day, y = rng.uniform(0, 91, n), rng.random(n) < 0.3
     flag = rng.random(n) < np.where(y, np.where(day < 84, 0.66, recall), 0.2)
-    made = pd.DataFrame(
+    predictions = pd.DataFrame(
         {"id": range(n), "day": day, "y": y, "flag": flag, "version": release & (day >= 84)}
     )
-    told = made.assign(day=day + np.where(flag, 0.01, rng.uniform(9, 19, n)))[y | flag]
+    labels = predictions.assign(day=day + np.where(flag, 0.01, rng.uniform(9, 19, n)))[y | flag]
     frames = (
-        f.assign(time=at() + pd.to_timedelta(f["day"], "D").dt.round("s")) for f in (made, told)
+        f.assign(time=at() + pd.to_timedelta(f["day"], "D").dt.round("s"))
+        for f in (predictions, labels)
     )
     query = WindowQuery("week", DayRange(at(84).date(), at(91).date()))
     [week] = evaluate_frames(
@@ -61,15 +62,15 @@ def test_an_estimate_is_narrow_only_while_nothing_has_changed(recall, release, w
 
 def test_days_that_were_held_before_their_labels_came_get_no_estimate(project):
     project.configure(labels={"maturity": "6d", "unlabelled": "negative_if_unflagged"})
-    made = [
+    predictions = [
         matrix(tp=7, fp=7, time=at(day))
         + rows(3, 0, 1, at(day), delay=4)
         + rows(40, 0, time=at(day))
         for day in range(30)
     ]
-    project.load(*made)
+    project.load(*predictions)
     project.run(at(2, 12))
-    project.load(*made[2:])
+    project.load(*predictions[2:])
     project.run(at(30))
     held, *_, young = project.show()
     assert (held["held_days"], held["recall"], held["recall_estimate"]) == (1, None, None)

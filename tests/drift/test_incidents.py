@@ -220,10 +220,12 @@ def test_the_cause_is_not_read_from_the_top_scores_alone(tmp_path):
 
 def assert_counts_are_of_their_time(story, alert):
     """The JSON, the terminal and the report give one time, and the flags that were made in it."""
-    made, told = story.tables
+    predictions, labels = story.tables
     start, end = (pd.Timestamp(alert[f"evidence_{x}"]).tz_localize(None) for x in ("from", "until"))
-    flags = made[made["flag"] & (made["time"] >= start) & (made["time"] < end)]
-    known = told[told["id"].isin(flags["id"]) & (told["time"] <= story.now)]
+    flags = predictions[
+        predictions["flag"] & (predictions["time"] >= start) & (predictions["time"] < end)
+    ]
+    known = labels[labels["id"].isin(flags["id"]) & (labels["time"] <= story.now)]
     assert pick(alert, "hits", "misses") == tuple((known["label"] == x).sum() for x in (1, 0))
     said = f"From {start:%F %R} to {end:%F %R}: {alert['hits']:,.0f} true positives"
     assert said in story.command("alerts").stdout

@@ -89,11 +89,13 @@ def test_a_drop_pages_soon_after_reviews_have_become_far_fewer():
 def test_audits_that_turn_to_other_scores_leave_recall_as_it_is(tmp_path, recall):
     rng, world = np.random.default_rng(0), World(flags_a_day=300, recall=times(recall, 60))
     story = Story(tmp_path, world, 90, labels={"unlabelled": "sampled", "maturity": "2d"})
-    made, labels = story.tables
-    made["label"] = made["id"].isin(labels["id"][labels["label"] == 1]) * 1
+    predictions, labels = story.tables
+    predictions["label"] = predictions["id"].isin(labels["id"][labels["label"] == 1]) * 1
     # A miss scores lower than other unflagged rows here, so the turn finds far more of them.
-    is_favoured = (made["score"] > 0.3) == (made["time"] > when(60))
-    audited = made[rng.random(len(made)) < np.where(is_favoured | made["flag"], 0.6, 0.1)]
+    is_favoured = (predictions["score"] > 0.3) == (predictions["time"] > when(60))
+    audited = predictions[
+        rng.random(len(predictions)) < np.where(is_favoured | predictions["flag"], 0.6, 0.1)
+    ]
     story.write("labels", audited.assign(time=audited["time"] + pd.Timedelta(hours=5)))
     expected = {"RecallDrop"} if recall < 1 else set()
     replayed = story.listed("backtest", "m", "--as-of", when(90).isoformat())
