@@ -16,7 +16,7 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
 from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows
 from monitor.core.labels import LabelPolicy, LabelTimes
-from monitor.drift.detectors import ALERTS, run_detectors
+from monitor.drift.detectors import ALERTS, DetectorRun, run_detectors
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
 from monitor.labels.delivery import shortfalls
@@ -147,20 +147,28 @@ def replay(
     alerts: list[Alert] = []
     acceptances = list(accepted)
 
+    def pass_at(now: int) -> DetectorRun:
+        return run_detectors(timeline.at(now), alerting, acceptances, alerts, only, by_group)
+
     def search(moments: list[int]) -> None:
+        """Makes the passes at whichever of these moments change the alerts."""
         nonlocal alerts
-        now = moments[-1]
-        after = run_detectors(timeline.at(now), alerting, acceptances, alerts, only, by_group)
-        if after.alerts == alerts and (now < end or not describe):
+        run = pass_at(moments[-1])
+        if run.alerts == alerts and (moments[-1] < end or not describe):
             return
-        if len(moments) > 1:
-            search(moments[: len(moments) // 2])
-            search(moments[len(moments) // 2 :])
+        if len(moments) == 1:
+            for detector in run.detectors:
+                if describe and detector.alerts:
+                    detector.describe()
+            alerts = run.alerts
             return
-        for detector in after.detectors:
-            if describe and detector.alerts:
-                detector.describe()
-        alerts = after.alerts
+        # While the earlier halves change nothing, the last moment need not be tried again.
+        before = alerts
+        while len(moments) > 1 and alerts == before:
+            half = len(moments) // 2
+            search(moments[:half])
+            moments = moments[half:]
+        search(moments)
 
     hours = timeline.cube.hours
     for first, last in pairwise([start, *range(start + stride, end, stride), end]):
