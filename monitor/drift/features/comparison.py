@@ -1,1 +1,0 @@
-from monitor.drift.features import compare as compare  # FORWARD
