@@ -30,14 +30,14 @@ _BEFORE_A_PASSWORD = re.compile(r"[\w+]+://[^/@]*:")
 _SECRET_URLS = ("source", "store", "webhook")
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, errors: str = "strict") -> str:
     """Reads a config or a secret. This is the package's only step from bytes to text."""
     try:
-        return path.read_text(encoding=ENCODING)
+        return path.read_text(encoding=ENCODING, errors=errors)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
-        raise UsageError(f"cannot read {path}: it is not UTF-8") from None
+        raise UsageError(f"cannot read {path}: it is not UTF-8; save it as that") from None
 
 
 class _Constructor(SafeConstructor):

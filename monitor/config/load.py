@@ -190,14 +190,14 @@ class _Folder:
         return config
 
     def _read(self, file: Path) -> None:
-        text = read_text(file)
         try:
-            document = parse_yaml(text, file) or {}
+            document = parse_yaml(read_text(file), file) or {}
             if not isinstance(document, dict):
                 raise UsageError(f"{file} is not a valid config: expected keys and values")
         except UsageError as error:
-            if any(map(_is_shared, _unindented_keys(text))):
-                raise
+            keys = _unindented_keys(read_text(file, errors="replace"))
+            if any(_is_shared(key) or "\N{REPLACEMENT CHARACTER}" in key for key in keys):
+                raise  # an unreadable key may be a shared one
             self._faults[file] = str(error)
             return
         self._edited_at[file] = file.stat().st_mtime

@@ -438,8 +438,18 @@ def test_only_the_largest_segment_values_and_those_with_an_alert_are_exported(pr
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_a_file_that_is_not_utf_8_stops_everything_and_is_not_quoted(teams, encoding):
+def test_a_shared_key_that_is_not_utf_8_stops_everything_and_is_not_quoted(teams, encoding):
     (teams.path / "new.yaml").write_text("store: postgresql://u:caf\xe9@db/x", encoding=encoding)
     with pytest.raises(UsageError) as raised:
         load(teams.path)
-    assert str(raised.value) == f"cannot read {teams.path / 'new.yaml'}: it is not UTF-8"
+    assert (
+        str(raised.value)
+        == f"cannot read {teams.path / 'new.yaml'}: it is not UTF-8; save it as that"
+    )
+
+
+def test_a_teams_comment_in_another_encoding_stops_only_its_own_file(teams):
+    (teams.path / "new.yaml").write_text("# caf\xe9\nmodels:\n  x: {}", encoding="cp1252")
+    config = load(teams.path)
+    assert config.models
+    assert "not UTF-8" in config.origins.broken["new.yaml"].problem
