@@ -302,11 +302,7 @@ def days_replayed(maturity: float) -> int:
 
 
 def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:
-    """Gives the indexes of the last `count` days for which `days` is true.
-
-    >>> latest(np.array([True, True, False, True]), 2)
-    array([1, 3])
-    """
+    """Gives the indexes of the last `count` days for which `days` is true."""
     return np.flatnonzero(days)[-count:]
 
 

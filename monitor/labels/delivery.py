@@ -21,16 +21,9 @@ from monitor.core.arrays import Bools, Floats, Ints, robust_spread, seasonal_fac
 from monitor.core.calendar import DAY
 from monitor.core.cube import FN, FP, TP, CountCube
 from monitor.core.labels import LabelFeed, LabelPolicy, Shortfall
+from monitor.labels import losses
 from monitor.labels.delays import DelayDistribution
-from monitor.labels.losses import (
-    FAR_TOO_FEW,
-    GAP,
-    SIGNIFICANT,
-    Loss,
-    Triangle,
-    emptiest,
-    find_losses,
-)
+from monitor.labels.losses import FAR_TOO_FEW, GAP, SIGNIFICANT, Loss, Triangle
 
 _NEGLIGIBLE = 0.01  # of a day's labels
 _NEXT_TO_NONE = 0.05  # of the labels that are due
@@ -79,21 +72,15 @@ def _joined(found: Iterable[Shortfall]) -> tuple[Shortfall, ...]:
             joined.append(one)
             continue
         last = joined.pop()
-        joined.append(
-            Shortfall(
-                since=last.since,
-                until=_if_both(max, last.until, one.until),
-                lost=_if_both(min, last.lost, one.lost),
-                shortest_delay=min(last.shortest_delay, one.shortest_delay),
-                longest_delay=_if_both(max, last.longest_delay, one.longest_delay),
-            )
-        )
+        until = _if_both(max, last.until, one.until)
+        lost = _if_both(min, last.lost, one.lost)
+        shortest = min(last.shortest_delay, one.shortest_delay)
+        longest = _if_both(max, last.longest_delay, one.longest_delay)
+        joined.append(Shortfall(last.since, until, lost, shortest, longest))
     return tuple(joined)
 
 
-def _if_both(
-    pick: Callable[[float, float], float], a: float | None, b: float | None
-) -> float | None:
+def _if_both(pick: Callable[..., float], a: float | None, b: float | None) -> float | None:
     return None if a is None or b is None else pick(a, b)
 
 
@@ -111,7 +98,7 @@ class _Deliveries:
             if (begins := self._late_start()) is not None:
                 yield Shortfall(None, self._time_of(begins + 1), lost=1)
                 triangle = triangle.without(triangle.between(0, begins + 1))
-            yield from map(self._as_shortfall, find_losses(triangle))
+            yield from map(self._as_shortfall, losses.find_losses(triangle))
         if not self._can_show_a_step:
             yield from self._with_far_too_few()
 
@@ -201,7 +188,7 @@ class _Deliveries:
             spread = self._distribution.quantile(0.75) - self._distribution.quantile(0.25)
         usable = due > 0
         for _ in range(_MOST_STRETCHES):
-            first, end, gain = emptiest(came * usable, due * usable, GAP)
+            first, end, gain = losses.emptiest(came * usable, due * usable, GAP)
             if gain < SIGNIFICANT:
                 return
             inside = usable & (np.arange(len(due)) >= first) & (np.arange(len(due)) < end)

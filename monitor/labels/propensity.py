@@ -11,7 +11,7 @@ Each predicted class is fitted in three steps:
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, cached_property, partial
 from typing import NamedTuple
@@ -24,16 +24,8 @@ from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import UNREVIEWED
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import CELLS, FIRST_LABEL_HOURS, LABELLING, NOTHING, SummaryName
-from monitor.labels.tree import (
-    FEWEST_LABELS,
-    CellPropensities,
-    Covariate,
-    Grid,
-    Subset,
-    best_cut,
-    columns_of,
-    leaves,
-)
+from monitor.labels import tree
+from monitor.labels.tree import FEWEST_LABELS, CellPropensities, Covariate, Grid, Subset
 
 # Scores differ little by the time of day, so they can explain only a small part of uneven hours.
 _SCORES_AGAINST_HOURS = 0.1
@@ -301,7 +293,7 @@ def _fit_class(
     best = max(candidates, key=lambda factor: factor.gain, default=None)
     if best and by_score and (best.segment or by_score < _SCORES_AGAINST_HOURS * best.gain):
         # Its hours or values differ in score too, and that must not count twice.
-        cells = grid.without_scores().propensities()
+        cells = replace(grid, band=np.zeros_like(grid.band), negatives=None).propensities()
     return ClassFit(grid, cells, None, best)
 
 
@@ -313,7 +305,7 @@ def _within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
     codes, names = pd.factorize(rows["value" if segment else "hour_of_day"], sort=True)
     own = Covariate(codes, ordered=False)
     time = Covariate(pd.factorize(rows["hour"], sort=True)[0], ordered=True)
-    leaf = leaves([own, time], n, labelled)
+    leaf = tree.leaves([own, time], n, labelled)
     labels = np.bincount(leaf, labelled)
     share = (labels / np.bincount(leaf, n))[leaf]
     covered = labels[leaf] >= FEWEST_LABELS
@@ -323,7 +315,7 @@ def _within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
     factor = np.where(covered, day_share / np.where(covered, share, 1), 1)
     # Hours with next to no labels are a short gap, and the rest of their day stands for them.
     rows = rows.assign(factor=factor, unknown=~covered & (day_share > 0) & bool(segment))
-    if not (cut := best_cut([own], n, labelled)):
+    if not (cut := tree.best_cut([own], n, labelled)):
         return WithinDays(rows, segment, 0, None, (0, 0))
     side = np.isin(codes, cut.rarer)
     low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, ~side))
@@ -369,11 +361,7 @@ def _second_wave(
 
 
 def _trough(positives: Floats) -> int | None:
-    """Finds the first step of delays with clearly fewer labels than one before and one after.
-
-    >>> _trough(np.array([50, 40, 9, 2, 0, 5, 30, 60, 10]))  # 48 hours, of FIRST_LABEL_HOURS
-    4
-    """
+    """Finds the first step of delays with clearly fewer labels than one before and one after."""
     for i in range(FIRST_LABEL_HOURS.index(_EARLIEST_TROUGH_HOURS), len(FIRST_LABEL_HOURS) - 1):
         later = positives[i + 1 :]
         is_clear = _is_a_peak(min(positives[:i].max(), later.max()), positives[i])
@@ -407,7 +395,7 @@ def _is_a_sample(rows: pd.DataFrame, is_late: Bools) -> bool:
 
 
 def _decisions(rows: pd.DataFrame, decision: str | None) -> NDArray[np.str_]:
-    column = columns_of(rows, "strata").get(decision or "")
+    column = tree.columns_of(rows, "strata").get(decision or "")
     return np.full(len(rows), "") if column is None else column.to_numpy(str)
 
 

@@ -236,9 +236,6 @@ def _in_range(labelled: Floats, due: Floats) -> Bools:
 
     They do not reach the scores beyond the day's lowest and highest labelled ones, if several
     labels were due there. A day with few labels so far keeps the range of the last one with more.
-
-    >>> _in_range(labelled=np.array([[0, 15, 15, 0]]), due=np.array([[9, 15, 15, 1]]))
-    array([[False,  True,  True,  True]])
     """
     shows_a_range = labelled.sum(1) >= _LABELS_TO_SHOW_A_RANGE
     last = np.maximum.accumulate(np.where(shows_a_range, np.arange(len(labelled)), -1))

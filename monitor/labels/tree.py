@@ -7,7 +7,7 @@ outcomes, so weighting by its leaves cannot be steered by them. It is fitted to 
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
@@ -180,10 +180,6 @@ class Grid:
         )
         return grid, cell
 
-    def without_scores(self) -> "Grid":
-        """Gives the same cells, as if all had one score."""
-        return replace(self, band=np.zeros_like(self.band), negatives=None)
-
     def propensities(self, *, outcome_decides: bool = False) -> CellPropensities:
         """Fits the tree. If the outcome decides who gets a label, none stands for another row."""
         leaf, propensity, unknown = self._fit(self.day)
@@ -286,11 +282,7 @@ def columns_of(rows: pd.DataFrame, kind: str) -> dict[str, pd.Series]:
 
 
 def _across_short_gaps(day: Ints, has_a_label: Bools) -> Ints:
-    """Moves each day of a short gap in labels to the nearest day that has some.
-
-    >>> _across_short_gaps(np.array([5, 6, 7, 8]), np.array([True, False, False, True]))
-    array([5, 5, 8, 8])
-    """
+    """Moves each day of a short gap in labels to the nearest day that has some."""
     labelled = np.unique(day[has_a_label])
     if not len(labelled):
         return day

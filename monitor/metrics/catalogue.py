@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -51,7 +51,7 @@ class MetricSpec:
     own_title: str = ""
     own_gauge: str = ""
     """The `title` and the `gauge` of a metric whose name does not give them."""
-    gauges: tuple[Scope, ...] = ()
+    gauges: tuple[Scope, ...] = ("model",)
     """Where it has gauges: for the model, for each of over two classes, and by segment."""
     in_views: Literal["no", "value", "with limits"] = "no"
     """Whether the SQL views have its value, and whether they have its interval and bounds too.
@@ -203,6 +203,7 @@ _SPECS = (
         "Accuracy of always predicting the commonest class",
         overall=formulas.BaselineAccuracy(),
         own_title="baseline",
+        gauges=(),
     ),
     *(_average(kind, name) for kind in ("macro", "micro", "weighted") for name in _AVERAGED),
     MetricSpec(
@@ -213,7 +214,6 @@ _SPECS = (
         relative=True,
         decimals=2,
         own_gauge="error_cost",
-        gauges=("model",),
         in_views="value",
     ),
     MetricSpec(
@@ -223,7 +223,6 @@ _SPECS = (
         overall=formulas.MulticlassMcc(),
         range=(-1, 1),
         own_title="MCC",
-        gauges=("model",),
         in_views="with limits",
     ),
     MetricSpec(
@@ -232,7 +231,6 @@ _SPECS = (
         per_class=formulas.Ratio(successes=("tn",), failures=("fn",)),
         own_title="negative predictive value",
         decimals=4,
-        gauges=("model",),
         in_views="with limits",
     ),
     MetricSpec(
@@ -242,7 +240,6 @@ _SPECS = (
         relative=True,
         own_title="false-positive rate",
         decimals=4,
-        gauges=("model",),
         in_views="with limits",
     ),
     MetricSpec(
@@ -250,20 +247,19 @@ _SPECS = (
         "Mean recall of the classes",
         per_class=formulas.OneVsRestBalancedAccuracy(),
         overall=formulas.BalancedAccuracy(),
-        gauges=("model",),
         in_views="with limits",
     ),
     MetricSpec(
         "precision_by_amount",
         "Share of the flagged amount that was positive",
-        per_class=formulas.ByAmount(formulas.PRECISION),
+        per_class=replace(formulas.PRECISION, by_amount=True),
         gauges=_EVERYWHERE,
         in_views="with limits",
     ),
     MetricSpec(
         "recall_by_amount",
         "Share of the positives' amount that was flagged",
-        per_class=formulas.ByAmount(formulas.RECALL),
+        per_class=replace(formulas.RECALL, by_amount=True),
         gauges=_EVERYWHERE,
         in_views="with limits",
     ),
@@ -272,7 +268,6 @@ _SPECS = (
         "Share of reviewed flags that their first review found right",
         overall=formulas.ReviewedPrecision(),
         own_title="precision of reviews",
-        gauges=("model",),
         in_views="value",
     ),
 )

@@ -52,21 +52,25 @@ class Ratio(Formula):
 
     successes: tuple[str, ...]
     failures: tuple[str, ...]
+    by_amount: bool = False
+    """Whether each row counts by its amount, as with `sample_weight=amount`."""
+
+    def applies_to(self, matrices: Matrices) -> bool:
+        return matrices.policy.has_amounts or not self.by_amount
 
     def of(self, cells: Quadrants) -> Floats:
         successes = cells.total(self.successes)
         return divide(successes, successes + cells.total(self.failures))
 
     def bounded(self, matrices: Matrices) -> Bounded:
+        matrices = matrices.by_amount if self.by_amount else matrices
         extremes = [self.of(corner) for corner in matrices.corners]
-        return Bounded(
-            so_far=self.of(matrices.weighted_cells),
-            low=np.fmin.reduce(extremes),
-            high=np.fmax.reduce(extremes),
-            support=matrices.counted_cells.total(tuple({*self.successes, *self.failures})),
-        )
+        low, high = np.fmin.reduce(extremes), np.fmax.reduce(extremes)
+        support = matrices.counted_cells.total(tuple({*self.successes, *self.failures}))
+        return Bounded(self.of(matrices.weighted_cells), low, high, support)
 
     def interval(self, matrices: Matrices) -> Interval:
+        matrices = matrices.by_amount if self.by_amount else matrices
         return intervals.weighted_wilson(*map(matrices.rows_in, (self.successes, self.failures)))
 
 
@@ -90,22 +94,6 @@ class PredictedShare(Formula):
         rest = 1 - np.eye(rate.shape[-1])
         low, high = divide(least, least + most @ rest), divide(most, most + least @ rest)
         return Bounded(rate, np.fmin(low, rate), np.fmax(high, rate), rows.astype(float))
-
-
-@dataclass(frozen=True)
-class ByAmount(Formula):
-    """A ratio in which each row counts by its amount, as with `sample_weight=amount`."""
-
-    ratio: Ratio
-
-    def applies_to(self, matrices: Matrices) -> bool:
-        return matrices.policy.has_amounts
-
-    def bounded(self, matrices: Matrices) -> Bounded:
-        return self.ratio.bounded(matrices.by_amount)
-
-    def interval(self, matrices: Matrices) -> Interval:
-        return self.ratio.interval(matrices.by_amount)
 
 
 class ReviewedPrecision(Formula):
@@ -164,8 +152,7 @@ class Cost(Formula):
             sizes = matrices.by_amount if price == "amount" else matrices
             if price:
                 found = np.where(sizes.is_unbounded[..., predicted], np.nan, found)
-        so_far, low, high = found
-        return Bounded(so_far, low, high, errors)
+        return Bounded._make([*found, errors])
 
     def interval(self, matrices: Matrices) -> Interval:
         costs = matrices.policy.costs
@@ -209,12 +196,9 @@ class Average(Formula):
         loose = unplaced * possible.any(-1) + (certain * (possible & ~defined)).sum(-1)
         firm = certain * defined
         total = firm.sum(-1) + loose
-        return Bounded(
-            so_far=average(each.so_far, weights),
-            low=divide(np.nansum(firm * each.low, -1), total),
-            high=divide(np.nansum(firm * each.high, -1) + loose, total),
-            support=matrices.rows,
-        )
+        low = divide(np.nansum(firm * each.low, -1), total)
+        high = divide(np.nansum(firm * each.high, -1) + loose, total)
+        return Bounded(average(each.so_far, weights), low, high, matrices.rows)
 
     def interval(self, matrices: Matrices) -> Interval:
         """Gives the 95% interval. For a macro or weighted average, it averages the members' limits.
@@ -290,12 +274,8 @@ def _share_of_all_rows(matrices: Matrices, so_far: Floats, certain: Floats) -> B
     """Bounds a share that each open row may or may not join."""
     open_rows = matrices.open.sum(-1)
     total = matrices.certain.sum((-2, -1)) + open_rows
-    return Bounded(
-        so_far=divide(so_far, matrices.weighted.sum((-2, -1))),
-        low=divide(certain, total),
-        high=divide(certain + open_rows, total),
-        support=matrices.rows,
-    )
+    low, high = divide(certain, total), divide(certain + open_rows, total)
+    return Bounded(divide(so_far, matrices.weighted.sum((-2, -1))), low, high, matrices.rows)
 
 
 class OneVsRestMcc(Formula):

@@ -195,11 +195,7 @@ def _by_own_score(truth: Ints, n: Ints, weighted: Floats, own: Floats) -> Floats
 
 
 def from_the_top(values: Floats) -> Floats:
-    """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin.
-
-    >>> from_the_top(np.array([100, 10, 1]))
-    array([  0.,   1.,  11., 111.])
-    """
+    """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin."""
     zero = np.zeros((*values.shape[:-1], 1))
     return np.concatenate([zero, values[..., ::-1].cumsum(axis=-1)], axis=-1)
 

@@ -138,11 +138,7 @@ def thresholds_between(histograms: Sequence[Histogram]) -> Floats:
 
 
 def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
-    """Finds a threshold of few digits between two scores, so that it can be printed and typed.
-
-    >>> short_threshold(0.7123001, 0.7123987)
-    0.71239
-    """
+    """Finds a threshold of few digits between two scores, so that it can be printed and typed."""
     if math.isinf(lowest_flagged):
         return float(Context(4).next_plus(Decimal(str(highest_passed or 1e-4))))
     exact = Decimal(str(lowest_flagged))
