@@ -6,10 +6,9 @@ from datetime import date, timedelta
 from statistics import NormalDist
 from typing import NamedTuple
 
-from monitor.analysis.columns import largest_first
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.query import WindowQuery
-from monitor.analysis.windows import Window, query_windows
+from monitor.analysis.query import WindowQuery, query_windows
+from monitor.analysis.windows import Scope, Window, Windows
 from monitor.core.calendar import DayRange, day_start
 
 _MOST_VERSIONS = 6
@@ -67,12 +66,13 @@ def by_version(
     drift_input: DriftInput, start: date, end: date, *, with_scores: bool
 ) -> Breakdown | None:
     """Sets the busiest versions of these days side by side, or gives None if there is only one."""
-    rows, model = drift_input.history.all_rows(), drift_input.history.model
-    first, last = day_start(start, model.timezone), day_start(end, model.timezone) - 1
-    if len(sizes := largest_first(rows[rows["hour"].between(first, last)], "version")) < 2:
+    history, model = drift_input.history, drift_input.history.model
+    span = Windows.between([day_start(day, model.timezone) for day in (start, end)])
+    counts, _ = span.place(history.counts(Scope(every_version=True), weighted=False))
+    if len(sizes := counts.sizes(counts.version)) < 2:
         return None
     parts = []
-    for name in sizes.index[:_MOST_VERSIONS]:
+    for name in list(sizes)[:_MOST_VERSIONS]:
         query = WindowQuery("all", DayRange(start, end), version=name)
         [window] = query_windows(drift_input, query, with_scores=with_scores)
         parts.append(Part(name, window, is_shadow=name in model.shadow_versions))

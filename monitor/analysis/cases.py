@@ -4,6 +4,7 @@ The store says which days have any, and when a row with no label is a negative. 
 as the last pass saw it, so that the cases are those that `show` counts.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
@@ -12,22 +13,21 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.columns import by_name
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery, check_group, check_one_version
 from monitor.analysis.windows import BINARY_CELLS
 from monitor.config import Model
 from monitor.core.alerts import Group
 from monitor.core.calendar import HOUR, DayRange, day_of, day_start
-from monitor.core.counts import UNLABELLED
+from monitor.core.counts import UNLABELLED, Counts
 from monitor.core.scans import ChangeScan, Cutoff
 from monitor.core.summaries import OTHER_VALUES
 from monitor.errors import UsageError, suggest
 from monitor.source import Source
 from monitor.source.cases import CaseFilter, fetch_cases
-from monitor.source.changes.copies import from_midnight
+from monitor.source.census import reach_from_midnight
 from monitor.source.joined import Batch
-from monitor.source.rows import Span
+from monitor.source.rows import TimeRange
 
 MOST_CASES = 250_000
 _DAYS_AT_ONCE = 31
@@ -60,7 +60,9 @@ class CaseQuery:
         if self.predicted and self.actual and not (self.cell or self.of_class):
             return [index("--predicted", self.predicted)], [index("--actual", self.actual)]
         if self.predicted or self.actual or not (self.cell and (model.binary or self.of_class)):
-            cell = "--cell fp, fn, tp or tn" + " with --class" * (not model.binary)
+            cell = "--cell fp, fn, tp or tn"
+            if not model.binary:
+                cell += " with --class"
             raise UsageError(f"choose the cases by {cell}, or else by --predicted and --actual")
         if self.cell not in BINARY_CELLS:
             raise UsageError(f"--cell: {self.cell!r} is not fp, fn, tp or tn")
@@ -109,39 +111,45 @@ class CaseSearch:
 
     @classmethod
     def of(cls, history: History, query: CaseQuery) -> "CaseSearch":
-        model, (group, version) = history.model, query.scope(history.model)
+        model = history.model
+        group, version = query.scope(model)
         predicted, actual = query.classes(model)
         whole = WindowQuery("all", query.days, group.column if group else None, version)
-        (_, values, rows), named = whole.cut(history), {}
+        counts = history.counts(whole.scope, weighted=False)
+        windows = whole.windows(model, counts)
+        counts, _ = windows.place(counts)
+        named = defaultdict[date, list[str]](list)
         if group and group.value == OTHER_VALUES:
-            is_named = rows["value"].isin(set(values) - {OTHER_VALUES})
-            by_day = rows[is_named].groupby("day")["value"].unique()
-            rows, named = rows[~is_named], dict(zip(by_day.index, map(list, by_day), strict=True))
+            is_named = ~counts.value.isin([OTHER_VALUES, *windows.pooled])
+            for code, day in counts.day[is_named].paired_with(counts.value.codes[is_named]):
+                named[day].append(counts.value.names[code])
+            counts = counts[~is_named]
         elif group:
             check_group(history, group, version)
-            rows = rows[rows["value"] == group.value]
+            counts = counts[counts.value.isin([group.value])]
 
-        rows = rows[rows["decision"].isin(predicted)]
-        is_negative = model.policy_for(version).silence_is_negative[rows["decision"]]
-        is_silent = (rows["counted"] == UNLABELLED) & is_negative & (0 in actual)
-        by_day = rows[rows["counted"].isin(actual) | is_silent].groupby("day")["n"].sum()
-        if min(by_day.sum(), query.limit or np.inf) > MOST_CASES:
+        counts = counts[np.isin(counts.decision, predicted)]
+        is_negative = model.policy_for(version).silence_is_negative[counts.decision]
+        is_silent = (counts.counted == UNLABELLED) & is_negative & (0 in actual)
+        cases = counts[np.isin(counts.counted, actual) | is_silent]
+        if min(cases.n.sum(), query.limit or np.inf) > MOST_CASES:
             raise UsageError(
-                f"that is {by_day.sum():,} cases, and the limit is {MOST_CASES:,}; "
+                f"that is {cases.n.sum():,} cases, and the limit is {MOST_CASES:,}; "
                 "use --from, --to or a lower --limit"
             )
         # Where a purge has taken labels, a row without one may have had any.
-        is_silent &= ~rows["day"].isin(history.held)
-        silent = _spans(history, rows[is_silent], by_hour=not group)
+        is_silent &= ~counts.day.isin(history.held)
+        silent = list(_spans(history, counts[is_silent], by_hour=not group))
+        by_day = cases.sizes(cases.day)
         return cls(
             model=model,
             wanted=CaseFilter(predicted, actual, version, group, silent),
             limit=query.limit,
-            by_day=dict(zip(by_day.index, by_day.tolist(), strict=True)),
-            held=[day for day in history.held if day in by_day.index],
+            by_day=by_day,
+            held=[day for day in history.held if day in by_day],
             scan=history.reader.scan(),
             as_of=history.last_pass.as_of,
-            named=named,
+            named=dict(named),
         )
 
     def run(self, source: Source) -> Cases:
@@ -159,7 +167,7 @@ class CaseSearch:
         cutoff, label_rows, zone = Cutoff(self.as_of, self.as_of), 0, model.timezone
         if days and scan:
             cutoff, label_rows = scan.seen, scan.label_rows
-            source.reach_to(from_midnight(model, day_start(days[0], zone), scan.label_lead))
+            source.reach_to(reach_from_midnight(model, day_start(days[0], zone), scan.label_lead))
         at_once = 1 if self.named else _DAYS_AT_ONCE
         for i in range(0, len(days), at_once):
             batch = Batch(source, days[i : i + at_once], cutoff, label_rows)
@@ -179,15 +187,14 @@ def columns_of(model: Model) -> list[tuple[str, str]]:
     return [*(("id", name) for name in config.id), *((keys[name], name) for name in names)]
 
 
-def _spans(history: History, rows: pd.DataFrame, *, by_hour: bool) -> list[Span]:
+def _spans(history: History, counts: Counts, *, by_hour: bool) -> Iterator[TimeRange]:
     """Gives the part of each day that these final rows reach to. Segments turn final by the day."""
-    ends = by_name(rows["day"], {day: stored.ends_at for day, stored in history.days.items()}, 0)
-    until = rows.assign(end=np.minimum(rows["hour"] + HOUR, ends) if by_hour else ends)
-    last = until.groupby("day")["end"].max()
-    return [
-        Span(history.days[day].starts_at, end)
-        for day, end in zip(last.index, last.tolist(), strict=True)
-    ]
+    last_hour = np.zeros(len(counts.day.names), np.int64)
+    np.maximum.at(last_hour, counts.day.codes, counts.hour)
+    for code in np.unique(counts.day.codes):
+        day = history.days[counts.day.names[code]]
+        end = min(int(last_hour[code]) + HOUR, day.ends_at) if by_hour else day.ends_at
+        yield TimeRange(day.starts_at, end)
 
 
 def _most_confident_first(rows: pd.DataFrame) -> pd.DataFrame:

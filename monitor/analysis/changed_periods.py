@@ -2,22 +2,19 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from datetime import date
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from monitor.analysis.columns import by_name
 from monitor.analysis.drift_input import MOST_VALUES
-from monitor.analysis.history import History
-from monitor.analysis.windows import WindowTable, measure
+from monitor.analysis.history import History, reusable
+from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable
 from monitor.core import sums
-from monitor.core.arrays import Ints
-from monitor.core.calendar import Period, day_start, period_end, period_start
-from monitor.core.labels import LabelPolicy
-from monitor.labels.weighting import sums_of
+from monitor.core.alerts import VERSION
+from monitor.core.calendar import Period, days_between, period_end, period_start
+from monitor.core.counts import Counts
 from monitor.metrics.catalogue import METRICS
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
@@ -26,7 +23,7 @@ _IN_VIEWS = {name: spec.in_views for name, spec in METRICS.items() if spec.in_vi
 
 
 class ScopedWindows(NamedTuple):
-    """Days or weeks of the whole model, of one segment column's values, or of versions."""
+    """Days or weeks of the whole model, of one segment's values, or of versions."""
 
     period: Period
     scope: Literal["model", "segment", "version"]
@@ -43,101 +40,86 @@ class ChangedPeriods:
     first_days: dict[str, list[date]]
     """The changed days and weeks, including those that no longer have predictions."""
     parts: Iterator[ScopedWindows]
-    """They are measured a few at a time, as they are taken, to bound the memory that it takes."""
+    """Their figures, which are measured a few at a time, as they are taken, to bound memory."""
 
 
 def changed_periods(history: History, before: Mapping[str, int]) -> ChangedPeriods:
     """Measures the periods with a day whose signature is not as it was `before`."""
     signatures = _signatures(history)
-    changed = [date.fromisoformat(d) for d, _ in set(before.items()) ^ set(signatures.items())]
+    changed = [date.fromisoformat(day) for day, _ in before.items() ^ signatures.items()]
     starts = {by: sorted({period_start(day, by) for day in changed}) for by in _PERIODS}
     step = max(1, _CELLS_AT_ONCE // len(history.model.classes) ** 2)
-    some = ((by, own[i : i + step]) for by, own in starts.items() for i in range(0, len(own), step))
-    parts = (part for by, own in some for part in _parts(history, by, own))
+    parts = (
+        part
+        for by, first_days in starts.items()
+        for i in range(0, len(first_days), step)
+        for part in _measured(history, by, first_days[i : i + step])
+    )
     return ChangedPeriods(signatures, {str(by): days for by, days in starts.items()}, parts)
 
 
+@reusable
 def _signatures(history: History) -> dict[str, int]:
-    model, rows = history.model, history.all_rows()
-    days = {day: i for i, day in enumerate(history.days)}
-    final, doubted = (
-        np.bincount(by_name(rows["day"], days, 0), flags, len(days)).tolist()
-        for flags in (rows["final"], rows["outcome"] != rows["counted"])
-    )
+    model, today = history.model, history.today
+    index = {day: i for i, day in enumerate(history.days)}
+    cells = history.counts(Scope(every_version=True))
+    day_of_cell = cells.day.mapped(index, 0)
+    final = np.bincount(day_of_cell, cells.final, len(index)).tolist()
+    doubted = np.bincount(day_of_cell, cells.outcome != cells.counted, len(index)).tolist()
     # Who gets a label is learnt from all days, so a day's weights can change while its rows do not.
-    weights = np.zeros((len(days), len(sums.NAMES)))
-    for own in (rows, *map(history.all_rows, model.predictions.segments)):
-        day = by_name(own["day"], days, 0)
-        for i, column in enumerate(sums_of(own).T if sums.NAMES[0] in own else ()):
-            weights[:, i] += np.bincount(day, column, len(days))
+    weights = np.zeros((len(index), len(sums.NAMES)))
+    for segment in (None, *model.predictions.segments):
+        counts = history.counts(Scope(segment, every_version=True))
+        if counts.sums is not None:
+            day_of_row = counts.day.mapped(index, 0)
+            for i, column in enumerate(counts.sums.T):
+                weights[:, i] += np.bincount(day_of_row, column, len(index))
     blended = {day for found in history.contradictions for day in found.blended}
-    shared = (
+    settings = (
         astuple(model.label_policy),
         _IN_VIEWS,
         model.shadow_versions,
         model.labels.complete,
         tuple(model.predictions.segments),
     )
-    today, seed = history.today, zlib.crc32(repr(shared).encode())
+    seed = zlib.crc32(repr(settings).encode())
 
     def signature(day: date, i: int) -> int:
-        stored, ended = history.days[day], (day < today, period_end(day, "week") <= today)
+        stored = history.days[day]
         own = (stored.revision, stored.counted_at, stored.held, final[i], doubted[i])
+        ended = (day < today, period_end(day, "week") <= today)
         return zlib.crc32(repr((own, weights[i].tolist(), ended, day in blended)).encode(), seed)
 
-    return {str(day): signature(day, i) for day, i in days.items()}
+    return {str(day): signature(day, i) for day, i in index.items()}
 
 
-def _parts(history: History, by: Period, starts: list[date]) -> Iterator[ScopedWindows]:
-    model, policy, zone = history.model, history.model.label_policy, history.model.timezone
-    places = {start: i for i, start in enumerate(starts)}
-    periods = {day: places[s] for day in history.days if (s := period_start(day, by)) in places}
-    edges = np.array([[day_start(d, zone) for d in (s, period_end(s, by))] for s in starts])
-
-    def chosen(rows: pd.DataFrame) -> pd.DataFrame:
-        period = by_name(rows["day"], periods, -1)
-        return rows[period >= 0].assign(period=period[period >= 0])
-
-    def windows(
-        rows: pd.DataFrame, column: str | None, policy: LabelPolicy, tags: pd.DataFrame | None
-    ) -> WindowTable:
-        """Makes a window of each period and each value of `column` that has rows in it."""
-
-        names = list(rows[column].unique()) if column else [None]
-        places = {name: i for i, name in enumerate(names)}
-
-        def keys(rows: pd.DataFrame) -> Ints:
-            place = by_name(rows[column], places, -1) if column else 0
-            return np.where(place < 0, -1, rows["period"].to_numpy() * len(names) + place)
-
-        used, window = np.unique(keys(rows), return_inverse=True)
-        if tags is not None:
-            tags = tags[np.isin(keys(tags), used)]
-            tags = tags.assign(window=used.searchsorted(keys(tags)))
-        first, end = edges[used // len(names)].T
-        values = [names[i] for i in used % len(names)]
-        rows = rows.assign(window=window)
-        return measure(history, rows, first, end, values, policy, tags, _IN_VIEWS)
-
-    tag = model.predictions.tag
-    if len(rows := chosen(history.rows())):
-        tags = chosen(history.rows(tag)) if tag else None
-        yield ScopedWindows(by, "model", "", windows(rows, None, policy, tags))
-    for segment in model.predictions.segments:
-        if len(rows := _largest(chosen(history.rows(segment)))):
-            yield ScopedWindows(by, "segment", segment, windows(rows, "value", policy, None))
+def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[ScopedWindows]:
+    """Measures some periods in every scope that the views have, wherever it has rows."""
+    model = history.model
+    days = [list(days_between(first, period_end(first, by))) for first in first_days]
+    periods = Windows.of_days(days, model.timezone)
+    scopes: list[tuple[Literal["model", "segment", "version"], Scope]] = [("model", WHOLE_MODEL)]
+    scopes += [("segment", Scope(segment)) for segment in model.predictions.segments]
     if model.predictions.model_version:
-        rows, tags = chosen(history.all_rows()), chosen(history.all_rows(tag)) if tag else None
-        shadow = rows["version"].isin(model.shadow_versions)
-        for own, own_policy in ((rows[~shadow], policy), (rows[shadow], policy.for_shadow())):
-            if len(own):
-                yield ScopedWindows(by, "version", "", windows(own, "version", own_policy, tags))
+        scopes += [("version", Scope(VERSION, x)) for x in (None, *set(model.shadow_versions))]
+    for kind, scope in scopes:
+        counts = history.counts(scope)
+        windows = _with_rows(periods, counts, MOST_VALUES if kind == "segment" else len(counts))
+        if kind == "model":
+            windows = replace(windows, values=None)
+        if len(windows):
+            over_tags = kind != "segment"
+            table = history.measure(windows, scope, _IN_VIEWS, over_tags=over_tags, counts=counts)
+            yield ScopedWindows(by, kind, str(scope.segment) if kind == "segment" else "", table)
 
 
-def _largest(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keeps the rows of each period's largest values."""
-    sizes = rows.groupby(["period", "value"])["n"].sum()
-    place = sizes.groupby("period").rank(method="first", ascending=False)
-    if not len(place) or place.max() <= MOST_VALUES:
-        return rows
-    return rows[rows.join(place.rename("place"), on=["period", "value"])["place"] <= MOST_VALUES]
+def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
+    """Makes a window of each period and each of the `most` largest values with rows in it."""
+    period, names = periods.index_of(counts), counts.value.names
+    pair = (period * len(names) + counts.value.codes)[period >= 0]
+    pairs, row_pair = np.unique(pair, return_inverse=True)
+    sizes = np.bincount(row_pair, counts.n[period >= 0])
+    period, value = np.divmod(pairs[np.lexsort((-sizes, pairs // len(names)))], len(names))
+    is_kept = np.arange(len(period)) - period.searchsorted(period) < most
+    period, values = period[is_kept], [names[code] for code in value[is_kept]]
+    return replace(periods, starts=periods.starts[period], ends=periods.ends[period], values=values)

@@ -1,22 +1,20 @@
 """Each value of a segment beside all its other values. This describes, and judges nothing."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.reference_days import settled_days
-from monitor.core.arrays import Floats
+from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import ALL_DAYS, DayRange
+from monitor.core.counts import Counts
 from monitor.errors import UsageError
-from monitor.metrics import gaps
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricValue, compute_metrics
+from monitor.metrics.difference import rate_difference, rate_ratio
 from monitor.metrics.intervals import WeightedRows, weighted_wilson
 
 FIGURES = ("flag_rate", "false_positive_rate", "recall", "precision")
@@ -61,56 +59,56 @@ def gaps_between(
 ) -> Gaps:
     """Compares groups on exactly the days asked for, or by default up to the last settled one."""
     model, later = history.model, 0
-    if days == ALL_DAYS and (settled := settled_days(history, version)):
+    if days == ALL_DAYS and (settled := history.settled_days(version)):
         days = DayRange(None, settled[-1] + timedelta(days=1))
         later = sum(day not in days for day in history.days)
-    _, values, rows = WindowQuery("all", days, segment, version).cut(history)
+    query = WindowQuery("all", days, segment, version)
+    windows = query.windows(model, history.counts(query.scope))
+    values = windows.values or []
     if len(values) < 2:
         raise UsageError(f"a gap needs two values of {segment}, and those days have {len(values)}")
 
-    counts, k = history.cells(rows).per_window(len(values)), model.classes.index(of_class)
-    sizes = _sizes(rows, len(values), k)
-    own, rest = (
-        compute_metrics(x, model.policy_for(version), FIGURES, intervals=True)
-        for x in (counts, counts.map(_of_the_others))
-    )
-
-    def compared(figure: str) -> Iterator[Gap]:
-        ours, theirs = (table[MetricKey(figure, of_class)] for table in (own, rest))
+    table = history.measure(windows, query.scope, FIGURES)
+    counts, window = windows.place(history.counts(query.scope))
+    others = counts.sparse(window).per_window(len(values)).map(_of_the_others)
+    of_the_rest = compute_metrics(others, table.policy, FIGURES, intervals=True)
+    sizes = _sizes(counts, window, len(values), model.classes.index(of_class))
+    found = []
+    for figure in FIGURES:
+        own, rest = (x[MetricKey(figure, of_class)] for x in (table.metrics, of_the_rest))
         if figure == "flag_rate":
-            ours, theirs = (
-                _with_interval(ours, sizes),
-                _with_interval(theirs, _of_the_others(sizes)),
-            )
-        columns = ours, theirs, gaps.difference(ours, theirs), gaps.ratio(ours, theirs)
+            own = _with_interval(own, sizes)
+            rest = _with_interval(rest, _of_the_others(sizes))
+        columns = own, rest, rate_difference(own, rest), rate_ratio(own, rest)
         for i, value in enumerate(values):
-            is_small = bool(min(ours.support[i], theirs.support[i]) < FEWEST_ROWS)
-            yield Gap(
-                str(value), figure, int(ours.support[i]), is_small, *(x.at(i) for x in columns)
-            )
-
-    found = [gap for figure in FIGURES for gap in compared(figure)]
-    return Gaps(segment, of_class, sorted(rows["day"].unique()), later, found)
+            is_small = bool(min(own.support[i], rest.support[i]) < FEWEST_ROWS)
+            figures = (column.at(i) for column in columns)
+            found.append(Gap(value, figure, int(own.support[i]), is_small, *figures))
+    return Gaps(segment, of_class, counts.days, later, found)
 
 
 def _of_the_others(groups: NDArray[Any]) -> NDArray[Any]:
-    """Adds up all groups but each. Taking each from the total would leave traces of rounding."""
+    """Adds up all groups but each. Taking each from the total would leave traces of rounding.
+
+    >>> _of_the_others(np.array([1, 10, 100])).tolist()
+    [110, 101, 11]
+    """
     others = np.zeros_like(groups)
     others[1:] += groups[:-1].cumsum(0)
     others[:-1] += groups[:0:-1].cumsum(0)[::-1]
     return others
 
 
-def _sizes(rows: pd.DataFrame, groups: int, k: int) -> Floats:
+def _sizes(counts: Counts, group: Ints, groups: int, k: int) -> Floats:
     """Adds up the decided rows, as [group, not flagged or flagged, weight or its square]."""
-    rows = rows[rows["decision"] >= 0]
-    place = 2 * rows["window"] + (rows["decision"] == k)
-    sums = [np.bincount(place, rows[name], 2 * groups) for name in ("weight", "squared_weight")]
+    place, is_decided = 2 * group + (counts.decision == k), counts.decision >= 0
+    columns = counts.weight, counts.squared_weight
+    sums = [np.bincount(place, column * is_decided, 2 * groups) for column in columns]
     return np.transpose(sums).reshape(groups, 2, 2).astype(float)
 
 
 def _with_interval(flag_rate: MetricColumn, sizes: Floats) -> MetricColumn:
-    """A flag rate is exact, but whether two groups' rates differ by chance is still a question."""
+    """Adds Wilson intervals. A flag rate is exact, but two groups' rates may differ by chance."""
     total, squares = sizes.T
     typical = np.where(total > 0, squares / np.where(total > 0, total, 1), 1)
     passed, flagged = map(WeightedRows, total, squares, typical)

@@ -6,35 +6,32 @@ ends now.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from monitor.analysis.columns import by_name, days_from, largest_first
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking
-from monitor.analysis.history import History
-from monitor.analysis.reference_days import counts_of
-from monitor.analysis.score_drift import score_shift
-from monitor.analysis.scores import Scores
+from monitor.analysis.history import History, reusable
+from monitor.analysis.normal import score_reference
+from monitor.analysis.scores import Scores, score_metrics
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, latest_basis
+from monitor.analysis.windows import Scope, Windows
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Group, Status
-from monitor.core.arrays import Floats
-from monitor.core.calendar import DAY, HOUR, day_end, days_between, hour_of
-from monitor.core.counts import ConfusionCounts
+from monitor.core.arrays import Floats, Ints
+from monitor.core.calendar import DAY, HOUR, day_end, days_between
+from monitor.core.counts import ConfusionCounts, Counts
 from monitor.drift.estimate import Estimate
 from monitor.drift.psi import ScoreShift
-from monitor.labels.as_of import CountsAsOf
 from monitor.labels.contradictions import Contradiction
-from monitor.labels.delays import DelayCurve
+from monitor.labels.delays import DelayDistribution
 from monitor.metrics.catalogue import METRICS
-from monitor.metrics.compute import MetricKey, compute_metrics
+from monitor.metrics.compute import MetricKey
 from monitor.metrics.spans import Spans, longest_age
 from monitor.store import LastPass
 
@@ -79,47 +76,53 @@ class Latest:
     segment_values_omitted: dict[str, int]
     held_days: Counter[str]
     """The number of held days, by the reason for which they are held."""
-    days_under_other_settings: int
-    days_uncorrected: int
+    irregular_days: dict[str, int]
+    """The number of days of each kind in `History.irregular_days`."""
     contradictions: list[Contradiction]
-    delay_curves: dict[str, DelayCurve]
+    delay_curves: dict[str, DelayDistribution]
     alerts: list[Alert]
     statuses: Sequence[Status]
     advice: Advice | None
     features: FeatureRanking
 
+    @property
+    def days_under_other_settings(self) -> int:  # REMOVE: irregular_days
+        return self.irregular_days["days_under_other_settings"]
+
+    @property
+    def days_uncorrected(self) -> int:  # REMOVE: irregular_days
+        return self.irregular_days["days_uncorrected"]
+
 
 def latest(
     history: History, drift_input: DriftInput, statuses: Sequence[Status], features: FeatureRanking
 ) -> Latest:
-    """Works out everything that the gauges say about a model, as of the last pass."""
+    """Works out everything that the gauges say about a model, as of the last pass.
+
+    What follows from the counts alone is `reusable`. What also needs the detectors' view of them,
+    which is as of the very moment, is worked out here on every pass.
+    """
     model, recent = history.model, history.without_strays
-    spans, omitted, advice = list(_of_the_model(recent, drift_input)), {}, None
-    if model.predictions.tag:
-        spans += _over_tags(recent, model.predictions.tag)
-    alerted = [alert.subject.group for alert in history.alerts if alert.is_open]
-    for segment in model.predictions.segments:
-        rows = _by_day(recent, segment)
-        sizes = largest_first(rows[rows["window"] > -max(_DAILY_SPAN_DAYS)], "value")
-        values = {*sizes.index[: model.exported_segment_values]}
-        values |= {group.value for group in alerted if group and group.column == segment}
-        omitted[segment] = len(sizes.index.difference(list(values)))
-        spans += _of_a_segment(recent, rows, [Group(segment, value) for value in values])
-    if model.predictions.model_version:
-        spans += _of_the_versions(recent)
+    alerted = {alert.subject.group for alert in history.alerts if alert.is_open}
+    of_the_model, of_parts, omitted = _of_the_counts(recent, alerted)
+    spans = [_with_estimates(span, recent, drift_input) for span in of_the_model] + of_parts
+    advice = None
     if model.scored_classes:
-        scores = Scores(recent)
-        spans += (_of_the_scores(scores, drift_input.observed, days) for days in _DAILY_SPAN_DAYS)
-        with suppress(Unsupported):
-            advice = advise(*latest_basis(scores), model.review_capacity) if model.binary else None
+        scores, observed = Scores(recent), drift_input.observed
+        references = {
+            (days, name): score_reference(scores, observed, _up_to(recent.today, days), name)
+            for days in _DAILY_SPAN_DAYS
+            for name in model.watched_classes
+        }
+        of_scores, advice = _of_the_scores(recent, references)
+        spans += of_scores
     return Latest(
         model=model,
         last_pass=history.last_pass,
-        spans=spans,
+        spans=[_ending_by(span, history.last_pass.as_of) for span in spans],
         segment_values_omitted=omitted,
         held_days=Counter(day.held for day in history.days.values() if day.held),
-        days_under_other_settings=len(history.under_other_settings),
-        days_uncorrected=len(history.uncorrected),
+        irregular_days={kind: len(days) for kind, days in history.irregular_days.items()},
         contradictions=history.contradictions,
         delay_curves=drift_input.delay_curves,
         alerts=history.alerts,
@@ -129,139 +132,199 @@ def latest(
     )
 
 
-def _of_the_model(history: History, drift_input: DriftInput) -> Iterator[Span]:
-    """Gives the whole model's spans, which slide by the hour."""
-    model, rows = history.model, _by_hour(history).assign(group=0)
+def _ending_by(span: Span, now: float) -> Span:
+    """Ends the spans that run up to the present at `now`, and not with their last hour or day."""
+    metrics = {
+        key: found._replace(settled_until=np.minimum(found.settled_until, now))
+        for key, found in span.metrics.items()
+    }
+    return replace(span, metrics=metrics)
+
+
+def _with_estimates(span: Span, history: History, drift_input: DriftInput) -> Span:
+    """Adds the estimates for the whole model's span that ends now, each within its bounds."""
+    counts = history.counts(weighted=False)
+    counts = counts[_Sliding(history, HOUR).steps(counts) > -span.days * DAY // HOUR]
+    estimates = {}
+    for name, estimate in drift_input.estimates(
+        history.old_frame(counts, np.zeros(len(counts), np.int64)), 1
+    ).items():
+        bounds = span.metrics[MetricKey(name)].bounds
+        assert bounds is not None
+        estimates[name] = Estimate(*np.clip(estimate, *bounds))
+    return replace(span, estimates=estimates)
+
+
+class _Sliding(NamedTuple):
+    """Spans that slide back from the present, in steps of an hour or a day."""
+
+    history: History
+    step: int
+    """HOUR or DAY."""
+
+    def steps(self, counts: Counts) -> Ints:
+        """Gives each row's step: 0 for this hour or today, -1 for the one before, and so on."""
+        if self.step == HOUR:
+            return (counts.hour - self.history.this_hour) // HOUR
+        today = self.history.today
+        return counts.day.mapped({day: (day - today).days for day in counts.day.names}, 0)
+
+    def end_of(self, step: int) -> int:
+        if self.step == HOUR:
+            return self.history.this_hour + (step + 1) * HOUR
+        return day_end(self.history.today + timedelta(days=step), self.history.model.timezone)
+
+    def spans(
+        self, counts: Counts, days: int, values: Sequence[str] | None = None, *, plain: bool = False
+    ) -> Spans:
+        """Makes the spans of `days` days, of all the counts or of each of some `values`.
+
+        One that is to stand in for the present must be recent, and begin no earlier than the
+        history.
+        """
+        group = np.zeros(len(counts), np.int64)
+        if values is not None:
+            group = counts.value.mapped({value: i for i, value in enumerate(values)}, -1)
+            counts, group = counts[group >= 0], group[group >= 0]
+        policy, length = self.history.model.label_policy, days * DAY // self.step
+        first = int(self.steps(self.history.counts(weighted=False)).min(initial=0))
+        oldest = max(first + length - 1, -int(longest_age(policy) // self.step))
+        cells = counts.sparse(self.steps(counts), plain=plain)
+        return Spans(cells, group, 1 if values is None else len(values), length, policy, oldest)
+
+    def newest_settled(self, spans: Spans, keys: list[MetricKey]) -> dict[MetricKey, LatestValue]:
+        """Finds each of the metrics that apply, in the newest span that settles it."""
+        found = {}
+        for key, settled in spans.newest_settled(keys).items():
+            ends = np.array([self.end_of(step) for step in settled.last_window.tolist()])
+            support, until = np.where(np.isnan(settled.value), np.nan, [settled.support, ends])
+            found[key] = LatestValue(settled.value, support, until, settled.bounds)
+        return found
+
+    def counts_now(
+        self, counts: Counts, days: int, values: Sequence[str] | None = None
+    ) -> ConfusionCounts:
+        """Gives the plain counts of the span that ends now, as [group]."""
+        if not self.history.model.predictions.amount:
+            counts = replace(counts, sums=None)  # of the sums, only the amounts are shown
+        return self.spans(counts, days, values, plain=True).ending(range(1)).map(lambda x: x[:, 0])
+
+
+@reusable
+def _of_the_counts(
+    history: History, alerted: Collection[Group | None]
+) -> tuple[list[Span], list[Span], dict[str, int]]:
+    """Gives the whole model's spans, all other spans, and how many values each segment leaves out.
+
+    A segment gets spans for its largest values, and for those that are `alerted`.
+    """
+    model, others, omitted = history.model, list[Span](), {}
+    if model.predictions.tag:
+        others += _over_tags(history, model.predictions.tag)
+    for segment in model.predictions.segments:
+        counts = history.counts(Scope(segment))
+        of_late = counts[_Sliding(history, DAY).steps(counts) > -max(_DAILY_SPAN_DAYS)]
+        by_size = list(of_late.sizes(of_late.value))
+        values = set(by_size[: model.exported_segment_values])
+        values |= {group.value for group in alerted if group and group.column == segment}
+        omitted[segment] = len(set(by_size) - values)
+        if values:
+            others += _of_a_segment(history, counts, segment, sorted(values))
+    if model.predictions.model_version:
+        others += _of_the_versions(history)
+    return list(_of_the_model(history)), others, omitted
+
+
+def _of_the_model(history: History) -> Iterator[Span]:
+    model, counts, sliding = history.model, history.counts(), _Sliding(history, HOUR)
     keys = [MetricKey(name) for name, spec in METRICS.items() if "model" in spec.gauges]
     if not model.binary:
         names = (name for name, spec in METRICS.items() if "class" in spec.gauges)
         keys += (MetricKey(name, of_class) for name in names for of_class in model.classes)
     for days in _SPAN_DAYS:
-        spans = _spans(history, rows, 1, days * DAY // HOUR, HOUR)
-        metrics = _slide(spans, keys, _hour_ends(history))
-        estimates = drift_input.estimates(rows[rows["window"] > -spans.length].assign(window=0), 1)
-        yield Span(days, [None], metrics, _counts_now(history, rows, spans), estimates)
+        metrics = sliding.newest_settled(sliding.spans(counts, days), keys)
+        yield Span(days, [None], metrics, sliding.counts_now(counts, days))
 
 
 def _of_the_versions(history: History) -> Iterator[Span]:
-    """Gives the spans of the busiest live versions of late, which slide by the hour too."""
-    rows, end_of = _by_hour(history), _hour_ends(history)
+    """Gives the spans of the live versions that have been busiest in each."""
+    counts, sliding = history.counts(Scope(VERSION)), _Sliding(history, HOUR)
     figures = ["precision", "recall", "flag_rate"] if history.model.binary else ["accuracy"]
     keys = [MetricKey(name) for name in figures]
     for days in _SPAN_DAYS:
-        length = days * DAY // HOUR
-        sizes = largest_first(rows[rows["window"] > -length], "version")
-        if names := sorted(sizes.index[:_MOST_VERSIONS]):
-            group = by_name(rows["version"], {name: i for i, name in enumerate(names)}, -1)
-            spans = _spans(history, rows.assign(group=group)[group >= 0], len(names), length, HOUR)
-            groups = [Group(VERSION, name) for name in names]
-            yield Span(days, groups, _slide(spans, keys, end_of), is_by_version=True)
+        of_late = counts[sliding.steps(counts) > -days * DAY // HOUR]
+        if names := sorted(list(of_late.sizes(of_late.version))[:_MOST_VERSIONS]):
+            metrics = sliding.newest_settled(sliding.spans(counts, days, names), keys)
+            yield Span(days, [Group(VERSION, name) for name in names], metrics, is_by_version=True)
 
 
-def _over_tags(history: History, tag: str) -> Iterator[Span]:
+def _over_tags(history: History, column: str) -> Iterator[Span]:
     """Gives the averages that need a multilabel model's tags, which are counted by the day."""
-    rows = _by_day(history, tag)
-    group, tags = pd.factorize(rows["value"])
-    keys = [
-        MetricKey(n) for n, spec in METRICS.items() if "model" in spec.gauges and spec.needs_tags
-    ]
-    for days in _DAILY_SPAN_DAYS if len(tags) else ():
-        spans = _spans(history, rows.assign(group=group), len(tags), days, DAY)
-        spans = spans._replace(groups_are_tags=True)
-        yield Span(days, [None], _slide(spans, keys, _day_ends(history)))
+    counts, sliding = history.counts(Scope(column)), _Sliding(history, DAY)
+    if not (tags := counts.value.distinct()):
+        return
+    specs = (spec for spec in METRICS.values() if "model" in spec.gauges and spec.needs_tags)
+    keys = [MetricKey(spec.name) for spec in specs]
+    for days in _DAILY_SPAN_DAYS:
+        spans = sliding.spans(counts, days, tags)._replace(groups_are_tags=True)
+        yield Span(days, [None], sliding.newest_settled(spans, keys))
 
 
-def _of_a_segment(history: History, rows: pd.DataFrame, groups: list[Group]) -> Iterator[Span]:
-    groups, binary = sorted(groups), history.model.binary
-    group = by_name(rows["value"], {found.value: i for i, found in enumerate(groups)}, -1)
-    rows = rows.assign(group=group)[group >= 0]
+def _of_a_segment(
+    history: History, counts: Counts, segment: str, values: list[str]
+) -> Iterator[Span]:
+    binary, sliding = history.model.binary, _Sliding(history, DAY)
     specs = (spec for spec in METRICS.values() if "segment" in spec.gauges)
     keys = [MetricKey(spec.name) for spec in specs if (spec.per_class if binary else spec.overall)]
-    for days in _DAILY_SPAN_DAYS if groups else ():
-        spans = _spans(history, rows, len(groups), days, DAY)
-        metrics = _slide(spans, keys, _day_ends(history))
-        yield Span(days, groups, metrics, _counts_now(history, rows, spans))
+    counts, groups = counts[counts.value.isin(values)], [Group(segment, x) for x in values]
+    for days in _DAILY_SPAN_DAYS:
+        metrics = sliding.newest_settled(sliding.spans(counts, days, values), keys)
+        yield Span(days, groups, metrics, sliding.counts_now(counts, days, values))
 
 
-def _of_the_scores(scores: Scores, observed: CountsAsOf, days: int) -> Span:
-    """Gives the span of `days` days that holds the score metrics and the shift in scores.
+@reusable
+def _of_the_scores(
+    history: History, references: dict[tuple[int, str], list[date]]
+) -> tuple[list[Span], Advice | None]:
+    """Gives the spans that have the score metrics and the shifts in scores, and the advice.
 
-    The metrics are those of the newest span that settles the base rate of every class.
+    `references` has the days to measure a shift against, by the span's length and the class.
     """
+    model, scores, spans = history.model, Scores(history), []
+    for days in _DAILY_SPAN_DAYS:
+        recent, shifts = _up_to(history.today, days), {}
+        for name in model.watched_classes:
+            if shift := scores.shift(recent, references[days, name], name):
+                shifts[name] = shift
+        spans.append(replace(_with_score_metrics(scores, days), score_shifts=shifts))
+    if model.binary:
+        with suppress(Unsupported):
+            return spans, advise(*latest_basis(scores), model.review_capacity)
+    return spans, None
+
+
+def _with_score_metrics(scores: Scores, days: int) -> Span:
+    """Gives the score metrics of the newest span that settles the base rate of every class."""
     history, model = scores.history, scores.history.model
-    recent = _up_to(history.today, days)
-    shifts = {c: score_shift(scores, observed, recent, c) for c in model.watched_classes}
-    span = Span(days, [None], {}, score_shifts={c: shift for c, shift in shifts.items() if shift})
-    rates = [MetricKey("base_rate", of_class) for of_class in model.watched_classes]
-    newest = _spans(history, _by_day(history).assign(group=0), 1, days, DAY).newest_settled(rates)
-    lasts = [int(found.last_window[0]) for found in newest.values() if not np.isnan(found.value[0])]
-    if not lasts:
+    span, sliding = Span(days, [None], {}), _Sliding(history, DAY)
+    keys = [MetricKey("base_rate", name) for name in model.watched_classes]
+    newest = sliding.spans(history.counts(), days).newest_settled(keys).values()
+    last_steps = [int(found.last_window[0]) for found in newest if not np.isnan(found.value[0])]
+    if not last_steps:
         return span
-    used = _up_to(history.today + timedelta(days=min(lasts)), days)
-    counts = counts_of(history, used).map(lambda x: x[None])
-    of_counts = compute_metrics(counts, model.label_policy, ["base_rate"])
-    until = np.array([_day_ends(history)(min(lasts))])
-    for key, column in scores.metrics([used], of_counts).items():
+    used = _up_to(history.today + timedelta(days=min(last_steps)), days)
+    table = history.measure(Windows.of_days([used], model.timezone), names=["base_rate"])
+    base_rates = {key.of_class: table.metrics[key].value[0] for key in keys}
+    for key, column in score_metrics([(scores, used)], table.metrics).items():
         scope = "class" if key.of_class else "model"
-        wanted = scope in METRICS[key.name].gauges and not (model.binary and key.of_class)
-        if wanted and not np.isnan(column.value[0]):
-            span.metrics[key] = LatestValue(column.value, column.support, until)
-            if key.name == "average_precision":
-                own = (of_counts[k].value[0] for k in rates if key.of_class in (None, k.of_class))
-                span.chance_precision[key.of_class] = float(np.mean([x for x in own if x > 0]))
+        is_wanted = scope in METRICS[key.name].gauges and not (model.binary and key.of_class)
+        if not is_wanted or np.isnan(column.value[0]):
+            continue
+        span.metrics[key] = LatestValue(column.value, column.support, table.ends.astype(float))
+        if key.name == "average_precision":
+            own = [base_rates[key.of_class]] if key.of_class else base_rates.values()
+            span.chance_precision[key.of_class] = float(np.mean([x for x in own if x > 0]))
     return span
-
-
-def _slide(
-    spans: Spans, keys: list[MetricKey], end_of: Callable[[int], float]
-) -> dict[MetricKey, LatestValue]:
-    """Finds each of the metrics that apply, in the newest span that settles it.
-
-    `end_of` gives the instant at which a window ends.
-    """
-    found = {}
-    for key, settled in spans.newest_settled(keys).items():
-        ends = np.array([end_of(window) for window in settled.last_window.tolist()])
-        support, until = np.where(np.isnan(settled.value), np.nan, [settled.support, ends])
-        found[key] = LatestValue(settled.value, support, until, settled.bounds)
-    return found
-
-
-def _spans(history: History, rows: pd.DataFrame, groups: int, length: int, unit: int) -> Spans:
-    """Makes spans of `length` windows of `unit` seconds.
-
-    One that is to stand in for the present must be recent, and begin no earlier than the history.
-    """
-    policy, every = history.model.label_policy, _by_hour if unit == HOUR else _by_day
-    first = int(every(history)["window"].to_numpy().min(initial=0))
-    oldest = max(first + length - 1, -int(longest_age(policy) // unit))
-    return Spans(history.cells(rows), rows["group"].to_numpy(), groups, length, policy, oldest)
-
-
-def _counts_now(history: History, rows: pd.DataFrame, spans: Spans) -> ConfusionCounts:
-    plain = spans._replace(cells=history.cells(rows, "counted"))
-    return plain.ending(range(1)).map(lambda x: x[:, 0])
-
-
-def _by_hour(history: History) -> pd.DataFrame:
-    rows, this_hour = history.rows(), hour_of(history.last_pass.as_of, history.model.timezone)
-    return rows.assign(window=(rows["hour"] - this_hour) // HOUR)
-
-
-def _hour_ends(history: History) -> Callable[[int], float]:
-    now = history.last_pass.as_of
-    this_hour = hour_of(now, history.model.timezone)
-    return lambda hour: min(now, this_hour + (hour + 1) * HOUR)
-
-
-def _by_day(history: History, segment: str | None = None) -> pd.DataFrame:
-    rows = history.rows(segment)
-    return rows.assign(window=days_from(history.today, rows))
-
-
-def _day_ends(history: History) -> Callable[[int], float]:
-    today, zone, now = history.today, history.model.timezone, history.last_pass.as_of
-    return lambda day: min(now, day_end(today + timedelta(days=day), zone))
 
 
 def _up_to(last: date, days: int) -> list[date]:

@@ -7,10 +7,10 @@ from monitor.analysis.breakdowns import Breakdown, by_segment, by_version
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
-from monitor.analysis.query import WindowQuery
-from monitor.analysis.trends import Trend, trends
+from monitor.analysis.normal import Trend, trends
+from monitor.analysis.query import WindowQuery, query_windows
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
-from monitor.analysis.windows import Window, query_windows
+from monitor.analysis.windows import Window
 from monitor.core.calendar import ALL_DAYS, DayRange, Period, day_of
 from monitor.errors import UsageError, suggest
 from monitor.labels.contradictions import Contradiction

@@ -1,14 +1,19 @@
-"""Which windows to show: a range of days, how to cut it, and which predictions to include."""
+"""A user's query for windows, and its answer: their figures, with those of scores and estimates."""
 
-from dataclasses import dataclass
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import get_args
 
 import numpy as np
-import pandas as pd
 
-from monitor.analysis.columns import by_name, largest_first
-from monitor.analysis.history import History, of_segment
+from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.history import History
+from monitor.analysis.scores import Scores, most_score_rows, score_batches, score_metrics
+from monitor.analysis.stored import batches
+from monitor.analysis.windows import Scope, Windows, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import Group
 from monitor.core.arrays import Ints
@@ -22,32 +27,17 @@ from monitor.core.calendar import (
     period_end,
     period_start,
 )
+from monitor.core.counts import ConfusionCounts, Counts
 from monitor.core.segments import Segment
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
+from monitor.drift.estimate import Estimate
 from monitor.errors import UsageError, suggest
+from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 
 _MOST_WINDOWS = 100_000
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The windows of a query. They are numbered by period, and within a period by value."""
-
-    cuts: Ints
-    """The edges of the periods."""
-    values: list[str | None]
-    rows: pd.DataFrame
-    window: Ints
-    """The window of each of the `rows`, or -1 if it is in none."""
-
-    @property
-    def windows(self) -> int:
-        return len(self.cuts[1:]) * len(self.values)
-
-    def rows_of(self, windows: range) -> pd.DataFrame:
-        """Gives the rows of some consecutive windows, with a `window` that counts from 0."""
-        inside = (self.window >= windows.start) & (self.window < windows.stop)
-        return self.rows[inside].assign(window=self.window[inside] - windows.start)
+_CELLS_AT_ONCE = 100_000  # of confusion counts, each of which may have twenty sums
+_WINDOWS_AT_ONCE = 2000  # each has many figures, however few its cells
+_ROWS_AT_ONCE = 30_000  # of stored counts, with as many sums
 
 
 @dataclass(frozen=True)
@@ -61,6 +51,10 @@ class WindowQuery:
     version: str | None = None
 
     @property
+    def scope(self) -> Scope:
+        return Scope(self.segment, self.version)
+
+    @property
     def has_whole_days(self) -> bool:
         """Says whether scores and tags can be used, which are counted by day."""
         return self.by != "hour"
@@ -71,6 +65,7 @@ class WindowQuery:
         return self.has_whole_days and not self.segment
 
     def check(self, model: Model) -> None:
+        """Raises a UsageError if the query does not suit the model."""
         periods = get_args(Period)
         if self.by not in periods:
             raise UsageError(f"--by: {self.by!r} is no period; {suggest(str(self.by), periods)}")
@@ -81,62 +76,150 @@ class WindowQuery:
                     "segments are counted by day, so --segment needs --by day or longer"
                 )
 
-    def cut(self, history: History) -> tuple[Ints, list[str | None], pd.DataFrame]:
-        """Gives the periods' edges, the segment's values, and the rows with their `window`."""
-        layout = self.lay_out(history)
-        return layout.cuts, layout.values, layout.rows_of(range(layout.windows))
-
-    def lay_out(self, history: History) -> Layout:
-        rows = history.rows(self.segment, self.version)
-        return self._layout(history, rows, self._edges(history, rows))
-
-    def lay_out_unweighted(self, history: History, segment: str) -> Layout:
-        """Does the same for a segment, with only the days asked for, from `History.unweighted`."""
-        hours = history.select("segment_cells", ["hour", "version"], of_segment(segment))
-        cuts = self._edges(history, history.of_version(hours, self.version))
-        days = [d.day for d in history.days.values() if cuts and cuts[0] <= d.starts_at < cuts[-1]]
-        rows = history.of_version(history.unweighted(segment, days), self.version)
-        return self._layout(history, rows, cuts)
-
-    def _layout(self, history: History, rows: pd.DataFrame, times: list[int]) -> Layout:
-        cuts = np.array(times, dtype=np.int64)
-        window = _period_of(rows, cuts)
-        values: list[str | None] = [None]
-        if self.segment:
-            inside = rows.loc[window >= 0, ["value", "n"]]
-            values = [*values_of(history.model.segments[self.segment], inside)]
-        if (count := (len(cuts) - 1) * len(values)) > _MOST_WINDOWS:
-            first = day_of(cuts[0], history.model.timezone)
-            raise UsageError(
-                f"that is {count:,} windows from {first} on, and the limit is {_MOST_WINDOWS:,}; "
-                "use --from, --to or a longer --by"
-            )
-        if self.segment:
-            places = {value: i for i, value in enumerate(values)}
-            place = by_name(rows["value"], places, places.get(OTHER_VALUES, 0))
-            window = np.where(window < 0, -1, window * len(values) + place)
-        return Layout(cuts, values, rows, window)
-
-    def _edges(self, history: History, rows: pd.DataFrame) -> list[int]:
-        if rows.empty:
+    def edges(self, model: Model, hours: Ints) -> list[int]:
+        """Gives the edges of the periods that cover rows of these hours, within the range."""
+        if not len(hours):
             return []
-        zone, first, last = history.model.timezone, rows["hour"].min(), rows["hour"].max()
+        zone, first, last = model.timezone, hours.min(), hours.max()
         start = max(self.days.start or date.min, period_start(day_of(first, zone), self.by))
         end = min(self.days.end or date.max, period_end(day_of(last, zone), self.by))
-        cuts = edges(start, end, self.by, zone)
-        return [cut for cut in cuts if first <= cut <= last + HOUR] if self.by == "hour" else cuts
+        found = edges(start, end, self.by, zone)
+        return [x for x in found if first <= x <= last + HOUR] if self.by == "hour" else found
+
+    def windows(self, model: Model, counts: Counts, edges: list[int] | None = None) -> Windows:
+        """Lays out the windows for the scope's counts, between the `edges` that they give."""
+        if edges is None:
+            edges = self.edges(model, counts.hour)
+        values, pooled = None, set[str]()
+        if self.segment:
+            inside = counts[Windows.between(edges).index_of(counts) >= 0]
+            values = values_of(model.segments[self.segment], inside)
+            pooled = set(inside.value.distinct()) - set(values)
+        count = len(edges[1:]) * (1 if values is None else len(values))
+        if count > _MOST_WINDOWS:
+            raise UsageError(
+                f"that is {count:,} windows from {day_of(edges[0], model.timezone)} on, and the "
+                f"limit is {_MOST_WINDOWS:,}; use --from, --to or a longer --by"
+            )
+        return Windows.between(edges, values, pooled)
 
 
-def in_periods(rows: pd.DataFrame, cuts: Ints) -> pd.DataFrame:
-    """Keeps the rows between the first cut and the last, with their period's index as `window`."""
-    period = _period_of(rows, cuts)
-    return rows[period >= 0].assign(window=period[period >= 0])
+def query_windows(
+    drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False
+) -> WindowTable:
+    """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
+    history = drift_input.history
+    counts = history.counts(query.scope)
+    windows = query.windows(history.model, counts)
+    return _answer(drift_input, query, windows, counts, with_scores=with_scores)
 
 
-def _period_of(rows: pd.DataFrame, cuts: Ints) -> Ints:
-    """Gives the index of each row's period, or -1 if it is in none."""
-    period = cuts.searchsorted(rows["hour"], side="right") - 1
-    return np.where(period < len(cuts) - 1, period, -1)
+def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Iterator[WindowTable]:
+    """Answers a query, with scores, in tables of so few windows that each takes little memory."""
+    history, model = drift_input.history, drift_input.history.model
+    cells = math.prod(ConfusionCounts.zeros(0, len(model.classes)).counts.shape[1:])
+    if query.has_tags and model.predictions.tag:
+        tags = history.counts(Scope(model.predictions.tag, query.version), weighted=False).value
+        cells *= max(1, len(tags.distinct()))
+    step = max(1, min(_WINDOWS_AT_ONCE, _CELLS_AT_ONCE // cells))
+    for windows, counts in _weighted_in_batches(history, query):
+        for i in range(0, len(windows), step):
+            yield _answer(drift_input, query, windows[i : i + step], counts, with_scores=True)
+
+
+def _weighted_in_batches(history: History, query: WindowQuery) -> Iterator[tuple[Windows, Counts]]:
+    """Yields the query's windows in batches, each with its weighted counts.
+
+    Counts by segment are too many to weight all at once, and only the days asked for are kept.
+    """
+    model, scope = history.model, query.scope
+    if not query.segment or model.is_the_version(query.segment):
+        counts = history.counts(scope)
+        yield query.windows(model, counts), counts
+        return
+    hours, versions = history.summaries.segment_hours(query.segment)
+    edges = query.edges(model, hours[history.is_in(versions, scope)])
+    days = [d.day for d in history.days.values() if edges and edges[0] <= d.starts_at < edges[-1]]
+    stored = history.summaries.segment_counts(query.segment, days)
+    windows = query.windows(model, history.narrow(stored.counts, scope), edges)
+    window = np.where(
+        history.is_in(stored.counts.version, scope), windows.index_of(stored.counts), -1
+    )
+    sizes = np.bincount(window[window >= 0], minlength=len(windows))
+    for batch in batches(sizes.tolist(), _ROWS_AT_ONCE):
+        counts = stored.weighted((window >= batch.start) & (window < batch.stop))
+        yield windows[batch], history.narrow(counts, scope)
+
+
+def _answer(
+    drift_input: DriftInput,
+    query: WindowQuery,
+    windows: Windows,
+    counts: Counts,
+    *,
+    with_scores: bool,
+) -> WindowTable:
+    """Measures some of a query's windows, and adds what does not come from confusion counts."""
+    history = drift_input.history
+    counts, window = windows.place(counts)
+    table = history.measure(windows, query.scope, over_tags=query.has_tags, counts=counts)
+    metrics, doubts, estimates = dict(table.metrics), dict(table.contradictions), {}
+    if with_scores and query.has_whole_days and history.model.scored_classes:
+        metrics |= _of_scores(history, query, table, counts.day.paired_with(window))
+    for found in history.contradictions:
+        if found.of_scores and query.has_whole_days:
+            doubts[found.kind] = np.bincount(window, minlength=len(table)) > 0
+    if not (query.segment or query.version):
+        for name, estimate in drift_input.estimates(
+            history.old_frame(counts, window), len(table)
+        ).items():
+            metric = metrics[MetricKey(name)]
+            within_bounds = np.clip(estimate, metric.low, metric.high)
+            estimates[name] = Estimate(*np.where(metric.waiting, within_bounds, np.nan))
+    return replace(table, metrics=metrics, contradictions=doubts, estimates=estimates)
+
+
+def _of_scores(
+    history: History,
+    query: WindowQuery,
+    table: WindowTable,
+    days_in_windows: list[tuple[int, date]],
+) -> MetricTable:
+    """Computes the metrics that need scores, for as many windows at a time as memory allows."""
+    days: list[list[date]] = [[] for _ in range(len(table))]
+    for window, day in days_in_windows:
+        days[window].append(day)
+    sizes = [
+        most_score_rows(history.model, predictions, len(own))
+        for predictions, own in zip(table.counts.predictions.tolist(), days, strict=True)
+    ]
+    base_rates = {key: column for key, column in table.metrics.items() if key.name == "base_rate"}
+    parts = []
+    for batch in score_batches(sizes):
+        windows = list(zip(table.values[batch], days[batch], strict=True))
+        scores = Scores(history, Scope(version=query.version))
+        by_value: dict[str | None, Scores] = {None: scores}
+        if query.segment:
+            days_of = defaultdict[str, list[date]](list)
+            for value, own in windows:
+                days_of[str(value)] += own
+            by_value = dict(zip(days_of, scores.by(query.segment, days_of, days_of), strict=True))
+        rates = {key: column.of_windows(batch) for key, column in base_rates.items()}
+        parts.append(score_metrics([(by_value[value], own) for value, own in windows], rates))
+    return {
+        key: MetricColumn._make(map(np.concatenate, zip(*(x[key] for x in parts), strict=True)))
+        for key in (parts[0] if parts else ())
+    }
+
+
+def values_of(segment: Segment, counts: Counts) -> list[str]:
+    """Lists the segment's values in its counts, in order. The smallest of very many are one."""
+    sizes = counts.sizes(counts.value)
+    named = [value for value in sizes if value != OTHER_VALUES][:MOST_STORED_VALUES]
+    values = segment.in_order(named)
+    if len(named) < len(sizes):
+        values.append(OTHER_VALUES)
+    return values
 
 
 def check_one_version(model: Model, group: Group, version: str | None) -> None:
@@ -145,15 +228,8 @@ def check_one_version(model: Model, group: Group, version: str | None) -> None:
 
 
 def check_group(history: History, group: Group, version: str | None) -> None:
+    """Raises a UsageError if no stored prediction has this segment value or version."""
     check_one_version(history.model, group, version)
-    rows = history.all_rows(None if history.model.is_the_version(group.column) else group.column)
-    known = rows["value" if "value" in rows else "version"].unique()
+    known = history.counts(Scope(group.column, every_version=True), weighted=False).value.distinct()
     if group.value not in known:
-        raise UsageError(f"no stored prediction has {group}; {suggest(group.value, sorted(known))}")
-
-
-def values_of(segment: Segment, rows: pd.DataFrame) -> list[str]:
-    """Lists the values that these rows have, in order. The smallest of very many are one group."""
-    sizes = largest_first(rows, "value")
-    named = [value for value in sizes.index if value != OTHER_VALUES][:MOST_STORED_VALUES]
-    return [*segment.in_order(named), *([OTHER_VALUES] if len(named) < len(sizes) else [])]
+        raise UsageError(f"no stored prediction has {group}; {suggest(group.value, known)}")

@@ -10,54 +10,64 @@ from typing import TYPE_CHECKING
 from monitor.analysis.cases import CaseQuery, Cases, CaseSearch
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
+from monitor.analysis.findings import lookalikes
 from monitor.analysis.gaps import Gaps, gaps_between
 from monitor.analysis.history import History
-from monitor.analysis.lookalikes import lookalikes
 from monitor.analysis.period_review import PeriodQuery, PeriodReview, review_period
-from monitor.analysis.query import WindowQuery, check_group, values_of
+from monitor.analysis.query import (
+    WindowQuery,
+    check_group,
+    query_windows,
+    query_windows_in_parts,
+    values_of,
+)
 from monitor.analysis.scores import Scores
 from monitor.analysis.segment_thresholds import SegmentAdvice, advise_by_segment
 from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
-from monitor.analysis.windows import Window, WindowTable, query_windows, query_windows_in_parts
+from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.calendar import DayRange, day_of
+from monitor.core.findings import Finding
 from monitor.core.labels import Shortfall
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.labels.as_of import days_replayed
 from monitor.labels.contradictions import Contradiction
-from monitor.labels.delays import DelayCurve
+from monitor.labels.delays import DelayDistribution
 from monitor.source import open_source
 from monitor.store import Extent, LastPass, open_store
 
 if TYPE_CHECKING:
     from monitor.analysis.recalibration import Recalibration
-    from monitor.metrics.correction import Method
+    from monitor.metrics.calibration import Method
 
 _HIGHEST_CAPACITY = 10**12
 
 
 @dataclass(frozen=True)
-class Windows:
+class QueryResult:
     """The windows that a query asked for, and what a reader must know to trust them."""
 
     query: WindowQuery
     table: WindowTable
     last_pass: LastPass
-    delay_curves: dict[str, DelayCurve]
+    delay_curves: dict[str, DelayDistribution]
     contradictions: list[Contradiction]
     under_other_settings: list[date]
     labelling: WhoIsLabelled
-    lookalikes: list[str]
+    lookalikes: list[Finding]
 
     @property
     def shortfalls(self) -> list[Shortfall]:
         """Lists the stretches of missing labels that some of these windows wait for."""
         policy, periods = self.table.model.label_policy, (self.table.starts, self.table.ends)
         return [x for x in self.last_pass.shortfalls if policy.undelivered([x], *periods).any()]
+
+
+Windows = QueryResult  # FORWARD
 
 
 @dataclass(frozen=True)
@@ -92,7 +102,7 @@ class StoredModel:
     open_alerts: list[Alert]
 
 
-def windows(config: Config, name: str, query: WindowQuery) -> Windows:
+def windows(config: Config, name: str, query: WindowQuery) -> QueryResult:
     model = config.model(name)
     query.check(model)
     with _history(config, model) as history:
@@ -109,10 +119,10 @@ def each_window(config: Config, name: str, query: WindowQuery) -> Iterator[Windo
             yield from table
 
 
-def windows_in(history: History, query: WindowQuery) -> Windows:
+def windows_in(history: History, query: WindowQuery) -> QueryResult:
     _check_version(history, query.version)
     drift_input = DriftInput(history)
-    return Windows(
+    return QueryResult(
         query=query,
         labelling=describe(
             history.model, history.weighting, [day for day in history.days if day in query.days]
@@ -122,7 +132,7 @@ def windows_in(history: History, query: WindowQuery) -> Windows:
         delay_curves=drift_input.delay_curves,
         contradictions=history.contradictions,
         under_other_settings=history.under_other_settings,
-        lookalikes=list(lookalikes(history, filter(None, [query.segment])).values()),
+        lookalikes=list(lookalikes(history, [query.segment] if query.segment else [])),
     )
 
 
@@ -150,11 +160,9 @@ def thresholds(
             raise UsageError(f"--capacity needs one value, as in --segment {by}=VALUE")
         try:
             if by:
-                usable = [
-                    d for d in usable_days(scores, days) if d not in scores.history.uncorrected
-                ]
+                usable = usable_days(scores, days, by_segment=True)
                 return advise_by_segment(scores, by, _values(scores, by, usable), usable)
-            capacity = capacity or (None if scores.group else model.review_capacity)
+            capacity = capacity or (None if scores.scope.segment else model.review_capacity)
             return advise(scores, usable_days(scores, days), capacity, days)
         except Unsupported as reason:
             return reason
@@ -229,7 +237,8 @@ def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> Ver
     with _history(config, model) as history:
         for version in (a, b):
             _check_version(history, version)
-            if not any(day in days for day in history.rows(version=version)["day"].unique()):
+            counts = history.counts(Scope(version=version), weighted=False)
+            if not any(day in days for day in counts.days):
                 raise UsageError(f"version {version!r} made no prediction on those days")
         return compare_versions(history, a, b, days)
 
@@ -305,7 +314,7 @@ def _scores(
         raise UsageError(f"scores are kept by segment for up to {MOST_CLASSES_IN_FULL} classes")
     with _history(config, model) as history:
         _check_version(history, version)
-        scores = Scores(history, version)
+        scores = Scores(history, Scope(version=version))
         if segment is None or "=" not in str(segment):
             yield scores, None if segment is None else model.segment(segment).name
         else:
@@ -314,14 +323,15 @@ def _scores(
 
 
 def _values(scores: Scores, segment: str, days: list[date]) -> list[str]:
-    rows = scores.history.rows(segment, scores.version)
-    return values_of(scores.history.model.segments[segment], rows[rows["day"].isin(days)])
+    counts = scores.history.counts(Scope(segment, scores.scope.version), weighted=False)
+    return values_of(scores.history.model.segments[segment], counts.on(days))
 
 
 def _check_version(history: History, version: str | None) -> None:
     if version is None:
         return
-    if version not in (versions := sorted(history.stored("cells")["version"].unique())):
+    versions = history.counts(Scope(every_version=True), weighted=False).version.distinct()
+    if version not in versions:
         raise UsageError(
             f"no stored prediction has version {version!r}; {suggest(version, versions)}"
         )

@@ -12,8 +12,7 @@ from monitor.analysis.threshold_tuning import (
     earlier_and_later,
     supported_histogram,
 )
-from monitor.metrics.calibration import brier, reliability
-from monitor.metrics.correction import Correction, Method, as_logged, fit
+from monitor.metrics.calibration import Calibrator, Method, as_logged, brier, fit, reliability
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Gain:
 class Recalibration:
     of_class: str
     method: Method
-    correction: Correction
+    correction: Calibrator
     fitted_on: Sequence[date]
     tested_on: Sequence[date]
     gain: Gain
@@ -53,7 +52,7 @@ def recalibrate(
     earlier, later = (supported_histogram(scores, part, of_class) for part in split)
 
     correction = fit(earlier, top, method)
-    flat = Correction(np.zeros(1), np.array([earlier.base_rate]))
+    flat = Calibrator(np.zeros(1), np.array([earlier.base_rate]))
     corrected = correction.applied_to(later)
     gain = Gain(
         brier_before=brier(later, top) if top else None,

@@ -1,21 +1,20 @@
 """A model's stored scores, as histograms and as the metrics that come from them."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
-import pandas as pd
 
-from monitor.analysis.columns import batches
 from monitor.analysis.history import History
+from monitor.analysis.stored import batches
+from monitor.analysis.windows import WHOLE_MODEL, Scope
 from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
-from monitor.core.alerts import Group
-from monitor.core.arrays import Bools, Floats
-from monitor.core.counts import ConfusionCounts
+from monitor.core.arrays import Bools, Floats, average
+from monitor.core.counts import Counts
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import (
     MOST_CLASSES_IN_FULL,
@@ -23,43 +22,55 @@ from monitor.core.summaries import (
     NOTHING,
     OTHER_VALUES,
 )
-from monitor.labels.weighting import sums_of
+from monitor.core.sums import Sizes
+from monitor.drift import psi
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
-from monitor.metrics.histogram import Distribution, Groups, Histogram, Ranges, look_like_confidences
-from monitor.metrics.matrix import Matrices, average
+from monitor.metrics.histogram import (
+    Histogram,
+    ScoreDistribution,
+    ScoreGroups,
+    ScoreRanges,
+    look_like_confidences,
+)
+from monitor.metrics.matrix import Matrices
 
 _ROWS_AT_ONCE = 100_000  # weighting takes about 600 bytes for each
 _ROWS_OF_A_CLASS_DAY = 600  # its bins, times the outcomes in each
-_Rows = TypeVar("_Rows", Groups, Ranges)
-_Read = dict[date, dict[str, dict[str, _Rows]]]
-"""What has been read of each day, by segment value, which may be NOTHING, and by scored class."""
+_Bins = TypeVar("_Bins", ScoreGroups, ScoreRanges)
+_ByDay = dict[date, dict[str, dict[str, _Bins]]]
+"""Stored scores by day, by segment value, which may be NOTHING, and by scored class."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class _Loaded:
+    """What has been read so far. The scores of several values of a segment may share it."""
+
+    values: Collection[str]
+    """Those values. The rows of all others are not kept."""
+    groups: _ByDay[ScoreGroups] = field(default_factory=dict)
+    ranges: _ByDay[ScoreRanges] = field(default_factory=dict)
+
+
+@dataclass
 class Scores:
-    """The stored scores of one version, or else of all that are not shadows.
+    """The stored scores of the whole model, or of one version, or of one segment value.
 
-    With a `group`, they are those of one segment value.
     Each day is weighted at most once, and only if its labels are needed.
     """
 
     history: History
-    version: str | None = None
+    scope: Scope = WHOLE_MODEL
     end: date = date.max
     """The first day to leave out, as a report on a past week must know no later day."""
-    group: Group | None = None
-    _groups: _Read[Groups] = field(default_factory=dict)
-    _ranges: _Read[Ranges] = field(default_factory=dict)
-    _values: frozenset[str] = frozenset()
-    """The segment's values that share what is read. Those of all others are left unread."""
     _only_days: Collection[date] | None = None
+    _loaded: _Loaded = field(default_factory=lambda: _Loaded([NOTHING]))
     _histograms: dict[object, Histogram | None] = field(default_factory=dict)
     _matrices: dict[frozenset[date], Matrices] = field(default_factory=dict)
 
     @cached_property
     def policy(self) -> LabelPolicy:
-        return self.history.model.policy_for(self.version)
+        return self.history.model.policy_for(self.scope.version)
 
     def by(
         self,
@@ -72,26 +83,18 @@ class Scores:
         `days` narrows each value to some of the days on which it has rows, and spares the search
         for those.
         """
-        values = list(values)
-        shared = Scores(self.history, self.version, self.end, _values=frozenset(values))
-        for value in values:
-            own = None if days is None else days[value]
+        shared = _Loaded(list(values))
+        for value in shared.values:
+            only_days = None if days is None else days[value]
             if self.history.model.is_the_version(segment):
-                yield Scores(self.history, value, self.end, _only_days=own)
+                yield Scores(self.history, Scope(version=value), self.end, only_days)
             else:
-                group = Group(segment, value)
-                yield replace(shared, group=group, _only_days=own, _histograms={}, _matrices={})
+                scope = Scope(segment, self.scope.version, value)
+                yield Scores(self.history, scope, self.end, only_days, shared)
 
-    @cached_property
-    def rows(self) -> pd.DataFrame:
+    def counts(self, days: Collection[date]) -> Counts:
         """Gives the counts of the same predictions, whether or not they have a score."""
-        if not self.group:
-            return self.history.rows(version=self.version)
-        rows = self.history.rows(self.group.column, self.version)
-        return rows[rows["value"] == self.group.value]
-
-    def counts(self, days: Collection[date]) -> ConfusionCounts:
-        return self.history.total(self.rows[self.rows["day"].isin(days)])
+        return self.history.counts(self.scope).on(days)
 
     @cached_property
     def days(self) -> list[date]:
@@ -100,84 +103,100 @@ class Scores:
         A held day may have been counted from another column, or on another scale.
         """
         stored, current = self.history.days, scoring_of(self.history.model)
-        days = sorted(self.rows["day"].unique() if self._only_days is None else self._only_days)
+        if self._only_days is None:
+            days = self.history.counts(self.scope, weighted=False).days
+        else:
+            days = sorted(self._only_days)
         alike = {s for s in {stored[day].settings for day in days} if s.scoring == current}
         return [day for day in days if day < self.end and stored[day].settings in alike]
 
-    def ranges(self, days: Collection[date], of_class: str) -> Ranges | None:
-        return self._read(Ranges, self._ranges, days, of_class)
+    def ranges(self, days: Collection[date], of_class: str) -> ScoreRanges | None:
+        return self._read(ScoreRanges, self._loaded.ranges, days, of_class)
 
-    def groups(self, days: Collection[date], of_class: str) -> Groups | None:
-        return self._read(Groups, self._groups, days, of_class)
+    def groups(self, days: Collection[date], of_class: str) -> ScoreGroups | None:
+        return self._read(ScoreGroups, self._loaded.groups, days, of_class)
 
-    def distribution(self, days: Collection[date], of_class: str) -> Distribution | None:
+    def distribution(self, days: Collection[date], of_class: str) -> ScoreDistribution | None:
+        """Gives a class's scores on these days, without their labels. None if there are none."""
         ranges = self.ranges(days, of_class)
-        return Distribution.of(ranges) if ranges and ranges.weight.any() else None
+        return ScoreDistribution.of(ranges) if ranges and ranges.weight.any() else None
 
     def histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
-        if (key := (of_class, frozenset(days))) not in self._histograms:
-            groups = self.groups(days, of_class) if self.are_kept(days) else None
-            k = self.policy.classes.index(of_class)
-            labelling = self.history.weighting.labelling
-            by_score = labelling.by_score if labelling and not self.policy.binary else ()
-            found = groups and Histogram.of(groups, k, self._window(days, groups), by_score)
-            self._histograms[key] = found if found and found.rows.any() else None
+        """Gives a class's scores on these days, by their true class. None if there are none."""
+        key = of_class, frozenset(days)
+        if key not in self._histograms:
+            self._histograms[key] = self._histogram(days, of_class)
         return self._histograms[key]
+
+    def shift(
+        self, days: Sequence[date], reference: Sequence[date], of_class: str
+    ) -> psi.ScoreShift | None:
+        """Gives the population stability index of these days against the `reference` days.
+
+        It is None if either have no scores.
+        """
+        now = self.distribution(days, of_class)
+        before = self.distribution(reference, of_class) if now else None
+        if not (now and before):
+            return None
+        weeks = (reference[i : i + 7] for i in range(0, len(reference), 7))
+        weekly = (self.distribution(week, of_class) for week in weeks)
+        return psi.shift(now, before, [found for found in weekly if found])
 
     def are_misread(self, days: Collection[date]) -> bool:
         """Says whether the latest scores, or those of `days`, are not what the config says."""
         model = self.history.model
         if any(found.of_scores for found in self.history.contradictions):
             return True
-        groups = model.predictions.score_may_be_misread and self.ranges(days, model.classes[1])
+        if not model.predictions.score_may_be_misread:
+            return False
+        if not (ranges := self.ranges(days, model.classes[1])):
+            return False
         top = model.predictions.top_score or 1
-        return bool(
-            groups
-            and look_like_confidences(
-                groups.decision, groups.n, groups.minimum, groups.maximum, top
-            )
-        )
+        return look_like_confidences(ranges.decision, ranges.n, ranges.minimum, ranges.maximum, top)
 
-    def metrics(self, windows: Sequence[Collection[date]], of_counts: MetricTable) -> MetricTable:
-        """Gives `score_metrics` for windows of these scores, which are given as their days."""
-        return score_metrics([(self, days) for days in windows], of_counts)
+    def are_kept(self, days: Collection[date]) -> bool:
+        """Says whether these days kept this segment value's scores, as they keep only so many."""
+        if not self.scope.segment:
+            return True
+        days, value = self._days.intersection(days), self.scope.value
+        self._load(ScoreGroups, self._loaded.groups, days)
+        for day in days:
+            values, stored = self._loaded.groups[day], self.history.days[day]
+            has_none = not values and stored.unusable_scores < stored.predictions
+            may_be_pooled = value == OTHER_VALUES or value not in values
+            if has_none or (OTHER_VALUES in values and may_be_pooled):
+                return False
+        return True
 
-    def _window(self, days: Collection[date], groups: Groups) -> Matrices:
-        """Gives the rows of these days as one window. Pooled groups do not tell their decisions."""
+    def _histogram(self, days: Collection[date], of_class: str) -> Histogram | None:
+        if not (self.are_kept(days) and (groups := self.groups(days, of_class))):
+            return None
+        propensities = self.history.weighting.propensities
+        by_score = propensities.by_score if propensities and not self.policy.binary else ()
+        k = self.policy.classes.index(of_class)
+        found = Histogram.of(groups, k, self._as_one_window(days, groups), by_score)
+        return found if found.rows.any() else None
+
+    def _as_one_window(self, days: Collection[date], groups: ScoreGroups) -> Matrices:
+        """Gives the matrices of these days. Pooled groups do not tell their decisions."""
         if len(self.policy.classes) <= MOST_CLASSES_IN_FULL:
             return Matrices(groups.counts(self.policy), self.policy)
         if (key := frozenset(days)) not in self._matrices:
             self._matrices.clear()  # they are large, and windows are asked for one after another
-            self._matrices[key] = Matrices(self.counts(key.intersection(self.days)), self.policy)
+            self._matrices[key] = Matrices(self.counts(key & self._days).total(), self.policy)
         return self._matrices[key]
-
-    def are_kept(self, days: Collection[date]) -> bool:
-        """Says whether these days have scores by segment, which have limits of their own."""
-        if not self.group:
-            return True
-        days = self._days.intersection(days)
-        self._load(Groups, self._groups, days)
-        for day in days:
-            values, stored = self._groups[day], self.history.days[day]
-            has_none = not values and stored.unusable_scores < stored.predictions
-            is_among_the_smallest = (
-                self.group.value == OTHER_VALUES or self.group.value not in values
-            )
-            if has_none or (OTHER_VALUES in values and is_among_the_smallest):
-                return False
-        return True
 
     @cached_property
     def _days(self) -> set[date]:
         return set(self.days)
 
     def _read(
-        self, kind: type[_Rows], read: _Read[_Rows], days: Collection[date], of_class: str
-    ) -> _Rows | None:
+        self, kind: type[_Bins], loaded: _ByDay[_Bins], days: Collection[date], of_class: str
+    ) -> _Bins | None:
         days = [day for day in days if day in self._days]
-        self._load(kind, read, days)
-        value = self.group.value if self.group else NOTHING
-        by_class = (read[day].get(value, {}) for day in days)
+        self._load(kind, loaded, days)
+        by_class = (loaded[day].get(self.scope.value or NOTHING, {}) for day in days)
         parts = [own[of_class] for own in by_class if of_class in own]
         # Transposed, the sums of the groups stay with each sum together in memory.
         columns = (
@@ -185,29 +204,48 @@ class Scores:
         )
         return kind._make(columns) if parts else None
 
-    def _load(self, kind: type[_Rows], read: _Read[_Rows], days: Collection[date]) -> None:
-        if not (wanted := sorted(day for day in days if day not in read)):
-            return
-        read.update({day: {} for day in wanted})
+    def _load(self, kind: type[_Bins], loaded: _ByDay[_Bins], days: Collection[date]) -> None:
+        """Reads those of the days that are not `loaded` yet, in batches."""
+        wanted = sorted(day for day in days if day not in loaded)
+        loaded.update({day: {} for day in wanted})
         history, model = self.history, self.history.model
-        segment = self.group.column if self.group else None
+        scope = self.scope._replace(value=None)
         # A day's scores by segment are stored together, for all values of all segments.
-        values = MOST_STORED_COMBINATIONS if segment else 1
-        sizes = [most_score_rows(model, history.days[day].predictions, values) for day in wanted]
-        if segment:
-            sizes = [size * len(model.predictions.segments) for size in sizes]
-        for batch in score_batches(sizes):
-            rows = history.scores(wanted[batch], segment)
-            if segment:
-                usable = history.of_version(rows[_are_usable(rows)], self.version)
-                for day, value in usable[["day", "value"]].drop_duplicates().to_numpy():
-                    read[day][value] = {}
-                rows = rows[rows["value"].isin(self._values)]
-            if rows.empty:
-                continue
-            rows = history.weighted(rows, segment) if kind is Groups else rows
-            for day, (value, of_class), found in _split(kind, history.as_one(rows, self.version)):
-                read[day].setdefault(value, {})[of_class] = found
+        values = MOST_STORED_COMBINATIONS if scope.segment else 1
+        segments = len(model.predictions.segments) if scope.segment else 1
+        predictions = (history.days[day].predictions for day in wanted)
+        for batch in score_batches(
+            [most_score_rows(model, n, values) * segments for n in predictions]
+        ):
+            counts, weighted = history.summaries.scores(wanted[batch], scope.segment)
+            assert counts.bins is not None
+            # A value that has scores gets an entry even if it is not wanted, for `are_kept`.
+            is_usable = counts.bins.is_usable & history.is_in(counts.version, scope)
+            for code, day in counts.day[is_usable].paired_with(counts.value.codes[is_usable]):
+                loaded[day][counts.value.names[code]] = {}
+            is_wanted = counts.value.isin(self._loaded.values)
+            if is_wanted.any():
+                counts = weighted(is_wanted) if kind is ScoreGroups else counts[is_wanted]
+                _file_by_day(kind, history.narrow(counts, scope), loaded)
+
+
+def _file_by_day(kind: type[_Bins], counts: Counts, loaded: _ByDay[_Bins]) -> None:
+    """Splits counts of scores by day, segment value and scored class, and adds them to `loaded`."""
+    assert counts.bins is not None
+    keys = counts.day, counts.value, counts.bins.scored_class
+    shape = [len(key.names) for key in keys]
+    place = np.ravel_multi_index([key.codes for key in keys], shape)
+    order = np.argsort(place, kind="stable")
+    order = order[counts.bins.is_usable[order]]
+    fields = vars(counts) | counts.bins._asdict()
+    if kind is ScoreGroups and counts.sums is None:
+        fields["sums"] = np.transpose(Sizes.of_plain(counts.n))
+    columns = [fields[name].T.take(order, axis=-1).T for name in kind._fields]
+    places, starts = np.unique(place[order], return_index=True)
+    ends = np.append(starts[1:], len(order))
+    for start, end, i, j, k in zip(starts, ends, *np.unravel_index(places, shape), strict=False):
+        by_class = loaded[counts.day.names[i]][counts.value.names[j]]
+        by_class[counts.bins.scored_class.names[k]] = kind._make(x[start:end] for x in columns)
 
 
 def score_metrics(
@@ -269,39 +307,14 @@ def score_batches(sizes: Sequence[int]) -> Iterator[slice]:
 
 def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:
     """Reads the days of many windows together, which is much quicker than one by one."""
-    sharing: dict[int, tuple[Scores, set[date]]] = {}
+    sharing: dict[_Loaded, tuple[Scores, set[date]]] = {}
     for scores, days in windows:
-        _, wanted = sharing.setdefault(id(scores._groups), (scores, set()))
+        _, wanted = sharing.setdefault(scores._loaded, (scores, set()))
         wanted |= scores._days.intersection(days)
-    for scores, wanted in sharing.values():
-        scores._load(Groups, scores._groups, wanted)
+    for loaded, (scores, wanted) in sharing.items():
+        scores._load(ScoreGroups, loaded.groups, wanted)
         if scores.history.model.predictions.score_may_be_misread:
-            scores._load(Ranges, scores._ranges, wanted)
-
-
-def _are_usable(rows: pd.DataFrame) -> Bools:
-    is_pooled = (rows["predicted"] == NOTHING) & (rows["invalid"] != "no_decision")
-    return np.asarray((rows["decision"] >= 0) | is_pooled)
-
-
-def _split(kind: type[_Rows], rows: pd.DataFrame) -> Iterator[tuple[date, tuple[str, str], _Rows]]:
-    """Splits stored scores by day, and by segment value and scored class."""
-    keys = [rows[name].cat for name in ("day", "scored_class", "value") if name in rows]
-    names = [list(key.categories) for key in keys]
-    shape = [max(1, len(own)) for own in names]
-    place = np.ravel_multi_index([key.codes for key in keys], shape)
-    order = np.argsort(place, kind="stable")
-    order = order[_are_usable(rows)[order]]
-    columns = [
-        sums_of(rows).T[:, order].T if name == "sums" else rows[name].to_numpy()[order]
-        for name in kind._fields
-    ]
-    places, starts = np.unique(place[order], return_index=True)
-    ends = np.append(starts[1:], len(order))
-    for first, end, *codes in zip(starts, ends, *np.unravel_index(places, shape), strict=False):
-        day, of_class, *value = (own[code] for own, code in zip(names, codes, strict=True))
-        found = kind._make(column[first:end] for column in columns)
-        yield day, (value[0] if value else NOTHING, of_class), found
+            scores._load(ScoreRanges, loaded.ranges, wanted)
 
 
 def _column(

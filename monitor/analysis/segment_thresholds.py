@@ -83,7 +83,7 @@ def advise_by_segment(
 
     found, luck = [], 0.0
     for value, own in parts.items():
-        advice = ValueAdvice(value, int(own.counts(days).predictions), None, shared, None)
+        advice = ValueAdvice(value, int(own.counts(days).n.sum()), None, shared, None)
         try:
             if value == OTHER_VALUES:
                 raise Unsupported("it stands for many small values")

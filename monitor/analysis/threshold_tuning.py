@@ -6,17 +6,16 @@ from dataclasses import dataclass
 from datetime import date
 
 from monitor.analysis.contradictions import misread_scores
-from monitor.analysis.reference_days import settled_days
 from monitor.analysis.scores import Scores
 from monitor.analysis.who_is_labelled import describe, never_labelled
+from monitor.analysis.windows import Scope, Windows
 from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.core.labels import Costs
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.metrics import ranking
-from monitor.metrics.compute import MetricKey, compute_metrics
 from monitor.metrics.histogram import Histogram
 from monitor.metrics.matrix import Matrices
-from monitor.metrics.thresholds import Choice, Sweep, short_threshold
+from monitor.metrics.thresholds import OperatingPoint, Sweep, short_threshold
 
 MOST_WITHOUT_AMOUNT = 0.1
 """Errors are not priced by their amounts if a greater share of those is missing."""
@@ -38,11 +37,11 @@ class Advice:
     days: Sequence[date]
     unsettled_days: list[date]
     sweep: Sweep
-    live: Choice
+    live: OperatingPoint
     """The decisions that were really made. Its threshold is None if no single one explains them."""
-    current: Choice | None
+    current: OperatingPoint | None
     """What today's threshold would have done, if it has changed since."""
-    goals: dict[str, Choice]
+    goals: dict[str, OperatingPoint]
     """The best choice for each goal.
 
     The goals are `lowest_cost` if there are costs, `youden`, and `capacity` if there is one.
@@ -61,7 +60,7 @@ class Advice:
         return ranking.average_precision(self.sweep.histogram)
 
     @property
-    def in_use(self) -> Choice:
+    def in_use(self) -> OperatingPoint:
         """Gives the choice that a change would replace."""
         return self.current or self.live
 
@@ -84,17 +83,19 @@ class Advice:
         return 1 - (self.goals["capacity"].cost or 0) / self.in_use.cost
 
     @property
-    def choices(self) -> dict[str, Choice]:
+    def choices(self) -> dict[str, OperatingPoint]:
         return (
             {"live": self.live} | ({"current": self.current} if self.current else {}) | self.goals
         )
 
 
-def usable_days(scores: Scores, within: DayRange = ALL_DAYS) -> list[date]:
-    """Lists the days of a range that are settled, and whose scores can be used."""
-    settled = set(settled_days(scores.history, scores.version))
-    if scores.group:
-        settled -= set(scores.history.uncorrected)  # an older release kept no scores by segment
+def usable_days(
+    scores: Scores, within: DayRange = ALL_DAYS, *, by_segment: bool = False
+) -> list[date]:
+    """Lists the days of a range that are settled, and whose scores can be used, or split."""
+    settled = set(scores.history.settled_days(scores.scope.version))
+    if by_segment or scores.scope.segment:
+        settled -= set(scores.history.summaries.uncorrected)  # they have no scores by segment
     return [day for day in scores.days if day in settled and day in within]
 
 
@@ -113,9 +114,9 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
     days = usable_days(scores)[-REFERENCE_DAYS:]
     if not days or (live := _live_version(scores, days))[1] in (0, 1):
         return scores, days
-    own = Scores(scores.history, live[0], scores.end)
+    own = Scores(scores.history, Scope(version=live[0]), scores.end)
     own_days = usable_days(own)[-REFERENCE_DAYS:]
-    positives = own.counts(own_days).labelled.sum(-1)[1:]
+    positives = own.counts(own_days).total().labelled.sum(-1)[1:]
     return (own, own_days) if positives.min() >= _FEW_OF_EACH else (scores, days)
 
 
@@ -123,8 +124,9 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
     """Gives the histogram of these days, or raises Unsupported if it cannot support advice."""
     if not days:
         raise Unsupported("no day with predictions is settled yet")
-    metrics = compute_metrics(scores.counts(days), scores.policy, ["base_rate"])
-    if metrics[MetricKey("base_rate", of_class)].waiting:
+    windows = Windows.of_days([days], scores.history.model.timezone)
+    [window] = scores.history.measure(windows, scores.scope, ["base_rate"])
+    if window["base_rate", of_class].waiting:
         why = (
             "too many rows have an invalid label, or no label and no labelled row to stand for them"
         )
@@ -159,11 +161,13 @@ def priced_by_amount(costs: Costs | None) -> list[int]:
 def priced_histogram(scores: Scores, days: Sequence[date]) -> Histogram:
     """Gives the positive class's `supported_histogram`, if its errors can be priced too."""
     histogram = supported_histogram(scores, days, scores.policy.classes[1])
-    rows, costs = scores.rows[scores.rows["day"].isin(days)], scores.policy.costs
+    counts = scores.counts(days)
     # Positives are few, so all of their amounts can be missing while few of all rows' are.
-    for k in priced_by_amount(costs):
-        name, own = ("negatives", "positives")[k], rows[(rows["counted"] == 1) == bool(k)]
-        if (lacking := own["without_amount"].sum() / own["n"].sum()) > MOST_WITHOUT_AMOUNT:
+    for k in priced_by_amount(scores.policy.costs):
+        own = (counts.counted == 1) == bool(k)
+        lacking = counts.without_amount[own].sum() / counts.n[own].sum()
+        if lacking > MOST_WITHOUT_AMOUNT:
+            name = ("negatives", "positives")[k]
             raise Unsupported(
                 f"errors cost their amount, and among {name} {lacking:.0%} of the rows have none"
             )
@@ -198,7 +202,7 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if worth.min() < _FEW_OF_EACH:
         side = ("negatives", "positives")[int(worth.argmin())]
         yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
-    matrices = Matrices(scores.counts(days), scores.policy)
+    matrices = Matrices(scores.counts(days).total(), scores.policy)
     if matrices.has_unknown_rows:
         for sentence in never_labelled(describe(history.model, history.weighting, days)):
             yield f"{sentence} Those rows are left out here."
@@ -206,20 +210,20 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if unscored > 0.01 * histogram.rows.sum():
         yield f"{unscored:,.0f} predictions have no usable score, and are left out."
     newest, share = _live_version(scores, days)
-    if scores.version is None and share < _MOSTLY:
+    if scores.scope.version is None and share < _MOSTLY:
         part = f"only {share:.0%}" if share >= 0.01 else "next to none" if share else "none"
         yield f"The live version, {newest}, made {part} of these predictions and may differ."
 
 
 def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:
     """Finds the busiest version on the newest day, and its share of the predictions on `days`."""
-    rows = scores.history.rows()
-    newest = rows[rows["day"] == scores.days[-1]].groupby("version")["n"].sum().idxmax()
-    used = rows[rows["day"].isin(days)]
-    return str(newest), used.loc[used["version"] == newest, "n"].sum() / max(used["n"].sum(), 1)
+    counts = scores.history.counts(weighted=False)
+    newest, used = counts.on(scores.days[-1:]), counts.on(days)
+    version = next(iter(newest.sizes(newest.version)))
+    return version, used.sizes(used.version).get(version, 0) / max(used.n.sum(), 1)
 
 
-def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
+def _as_decided(scores: Scores, days: Sequence[date]) -> OperatingPoint:
     """Measures the decisions that were really made.
 
     It takes only the rows that the sweep has, so that the costs compare.
@@ -229,7 +233,7 @@ def _as_decided(scores: Scores, days: Sequence[date]) -> Choice:
     found = Matrices(groups.counts(policy), policy)
     matrices = found.counted.astype(float), found.weighted, found.by_amount.weighted
     threshold, volume = _threshold_in(scores, *_gap(scores, days)), found.decided[1] / len(days)
-    return Choice.of(threshold, *matrices, float(volume), policy.costs)
+    return OperatingPoint.of(threshold, *matrices, float(volume), policy.costs)
 
 
 def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:

@@ -9,20 +9,18 @@ from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from monitor.analysis.columns import by_name
 from monitor.analysis.history import History
-from monitor.analysis.reference_days import counts_of, settled_days
 from monitor.analysis.threshold_tuning import priced_by_amount
+from monitor.analysis.windows import Scope
 from monitor.config import Model
-from monitor.core.arrays import divide
+from monitor.core.arrays import average, divide
 from monitor.core.calendar import DayRange
 from monitor.metrics import difference
 from monitor.metrics.catalogue import METRICS
-from monitor.metrics.difference import Figure, Shift
+from monitor.metrics.difference import Contrast, Figure
 from monitor.metrics.formulas import BASE_RATE, F1, PRECISION, RECALL, Ratio
-from monitor.metrics.matrix import Matrices, Quadrants, average
+from monitor.metrics.matrix import Matrices, Quadrants
 
 Verdict = Literal["better", "worse", "same", "unknown"]
 Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "no_amounts", "open_rows"]
@@ -69,7 +67,10 @@ class _Part(NamedTuple):
 
 def compare_versions(history: History, a: str, b: str, within: DayRange) -> VersionComparison:
     model, (days, left_out) = history.model, _days(history, a, b, within)
-    own = [Matrices(counts_of(history, days, v), model.policy_for(v)) for v in (a, b)]
+    own = [
+        Matrices(history.counts(Scope(version=v)).on(days).total(), model.policy_for(v))
+        for v in (a, b)
+    ]
     sizes = [int(matrices.counts.decided.sum()) for matrices in own]
     # A live version's rows say most directly who got a label.
     is_swapped = a in model.shadow_versions and b not in model.shadow_versions
@@ -77,7 +78,7 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     shared = int(both.counts.decided.sum())
     is_paired = shared > _MOSTLY * min(sizes)
 
-    def shift(part: _Part, *, evened: bool) -> Shift:
+    def shift(part: _Part, *, evened: bool) -> Contrast:
         if is_paired:
             return difference.paired(lambda m: (1 - 2 * is_swapped) * part.figure(m), part.of(both))
         first, second = map(part.of, own)
@@ -90,7 +91,9 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
 
     def differences(*, evened: bool) -> dict[str, Difference]:
         return {
-            name: _settled(name, reduce(Shift.plus, (shift(p, evened=evened) for p in parts)), cost)
+            name: _settled(
+                name, reduce(Contrast.plus, (shift(p, evened=evened) for p in parts)), cost
+            )
             for name, parts in figures.items()
         }
 
@@ -114,30 +117,33 @@ def _has_no_amounts_to_price(matrices: Matrices) -> bool:
 
 
 def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date], list[date]]:
-    """Picks the days on which both ran, if they mostly ran together, and then the settled ones."""
-    sizes = [history.rows(version=v).groupby("day")["n"].sum() for v in (a, b)]
-    own = [{day for day in n.index if day in within} for n in sizes]
-    common = own[0] & own[1]
-    if any(
-        n[list(common)].sum() > _MOSTLY * n[list(d)].sum() for n, d in zip(sizes, own, strict=True)
-    ):
-        own = [common, common]
-    everything = own[0] | own[1]
-    unsettled = set().union(
-        *(days - set(settled_days(history, v)) for days, v in zip(own, (a, b), strict=True))
-    )
-    if not all(days - unsettled for days in own):
-        return sorted(everything), []
-    return sorted(everything - unsettled), sorted(unsettled)
+    """Gives the days to compare on, and those that are left out as they are not settled.
+
+    If the versions mostly ran together, only the days on which both ran count.
+    """
+    sizes = {}
+    for version in (a, b):
+        counts = history.counts(Scope(version=version), weighted=False)
+        sizes[version] = {day: n for day, n in counts.sizes(counts.day).items() if day in within}
+    days = {version: set(own) for version, own in sizes.items()}
+    common = days[a] & days[b]
+    if any(sum(own[day] for day in common) > _MOSTLY * sum(own.values()) for own in sizes.values()):
+        days = {a: common, b: common}
+    unsettled = set[date]()
+    for version, own in days.items():
+        unsettled |= own - set(history.settled_days(version))
+    if not all(own - unsettled for own in days.values()):
+        return sorted(days[a] | days[b]), []
+    return sorted((days[a] | days[b]) - unsettled), sorted(unsettled)
 
 
 def _on_the_same_rows(history: History, own: str, other: str, days: list[date]) -> Matrices:
     """Gives a version's matrices of the ids that the other scored too, by the other's class."""
-    model, rows = history.model, history.labelling_rows(own, days)
-    texts = rows["peers"].cat.remove_unused_categories()
-    theirs = pd.Series(pd.Categorical(texts.map(lambda text: json.loads(text).get(other, ""))))
-    window = by_name(theirs, {name: k for k, name in enumerate(model.classes)}, -1)
-    cells = history.cells(rows.assign(window=window)[window >= 0])
+    model, (counts, peers) = history.model, history.summaries.with_peers(own, days)
+    index = {name: k for k, name in enumerate(model.classes)}
+    by_text = {text: index.get(json.loads(text).get(other), -1) for text in peers.distinct()}
+    theirs = peers.mapped(by_text, -1)
+    cells = counts[theirs >= 0].sparse(theirs[theirs >= 0])
     return Matrices(cells.per_window(len(model.classes)), model.policy_for(own))
 
 
@@ -180,7 +186,7 @@ def _tolerance(name: str, cost: float) -> float:
     return float(METRICS["cost"].tolerance(cost) if name == "cost" else METRICS["f1"].tolerance())
 
 
-def _settled(name: str, shift: Shift, cost: float) -> Difference:
+def _settled(name: str, shift: Contrast, cost: float) -> Difference:
     if not all(map(math.isfinite, shift)):
         return Difference()
     limit = math.inf if name == "cost" else 1.0

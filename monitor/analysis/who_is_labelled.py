@@ -11,10 +11,9 @@ import numpy as np
 from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.summaries import NO_BAND, lowest_score_of
-from monitor.labels.chances import Fitted
-from monitor.labels.grid import Subset
-from monitor.labels.unasked import Unasked
-from monitor.labels.weighting import Weighting
+from monitor.labels.propensity import ClassFit, Propensities, SecondWave
+from monitor.labels.tree import Subset
+from monitor.labels.weights import Weighting
 
 _NEARLY_ALL = 0.95
 _MOST_NAMED = 4
@@ -31,13 +30,14 @@ class ClassLabelling:
     predicted: int
     labelled_share: float
     """The share that got a review or an audit, short gaps apart."""
-    unasked: Unasked | None
+    second_wave: SecondWave | None
     rarer: list[tuple[Subset, tuple[float, float]]]
     """Where labelling is uneven: the rows that differ most, their labelled share and the rest's."""
     has_short_gaps: bool
     never_share: float
     """The share of rows that have no label, and none that can stand for them."""
     never: Subset | None
+    """The subset that has most of those rows."""
     never_is_exact: bool
     """Whether nearly all of that share is in `never`."""
 
@@ -47,7 +47,7 @@ class WhoIsLabelled:
     model: Model
     classes: list[ClassLabelling]
     """The predicted classes in which some rows stay without a label, and are of unknown class."""
-    astray: list[str]
+    unmatched_shadows: list[str]
     """The shadows that score many ids on another day than the live version does."""
     overturned_share: float
     """The share of first labels that a later one overturns."""
@@ -56,41 +56,46 @@ class WhoIsLabelled:
 
 
 def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
-    """Describes those of `days` that are final."""
-    fitted = weighting.labelling.classes if weighting.labelling else {}
-    ordinals, classes = [day.toordinal() for day in days], []
-    for k, found in fitted.items():
-        used = np.isin(found.grid.day, ordinals)
-        if (found.grid.labelled < found.grid.n)[used].any():
-            classes.append(_of_a_class(k, found, used))
-    astray = []
-    if weighting.labelling:
-        rows = weighting.labelling.rows
-        shares = (rows["n"] * rows["astray"]).groupby(rows["version"]).sum() / rows.groupby(
-            "version"
-        )["n"].sum()
-        astray = [str(version) for version in shares.index[shares > 1 - _NEARLY_ALL]]
+    """Describes the labelling of those of `days` that are final."""
+    classes, unmatched = [], []
+    if propensities := weighting.propensities:
+        ordinals = [day.toordinal() for day in days]
+        for k, fit in reversed(propensities.classes.items()):
+            used = np.isin(fit.grid.day, ordinals)
+            if (fit.grid.labelled < fit.grid.n)[used].any():
+                classes.append(_of_a_class(k, fit, used))
+        unmatched = _unmatched_shadows(propensities)
     overturned = weighting.corrections.share_of_labels if weighting.corrections else 0
-    return WhoIsLabelled(model, classes[::-1], astray, overturned, weighting.is_weighted)
+    return WhoIsLabelled(model, classes, unmatched, overturned, weighting.is_weighted)
 
 
-def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:
-    grid, chances, finer = found.grid, found.chances, found.within_days
+def _unmatched_shadows(propensities: Propensities) -> list[str]:
+    rows = propensities.training_rows
+    unmatched = (rows["n"] * rows["unmatched"]).groupby(rows["version"]).sum()
+    shares = unmatched / rows.groupby("version")["n"].sum()
+    return [str(version) for version in shares.index[shares > 1 - _NEARLY_ALL]]
+
+
+def _of_a_class(k: int, fit: ClassFit, used: Bools) -> ClassLabelling:
+    """Describes the `used` cells of one predicted class's grid."""
+    grid, cells, finer = fit.grid, fit.cells, fit.within_days
     n, labelled = grid.n * used, grid.labelled * used
-    weighted = used & ~chances.unknown & ~chances.borrows
-    rarer = [(finer.rarer, finer.shares)] if finer and finer.rarer else []
+    weighted = used & ~cells.unknown & ~cells.in_gap
+    rarer = []
     subset, side = grid.subset(n * weighted, labelled * weighted)
-    if subset and np.ptp(chances.chance[weighted]):
+    if subset and np.ptp(cells.propensity[weighted]):
         low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, weighted & ~side))
-        rarer.insert(0, (subset, (low, high)))
-    unknown = (n - labelled) * chances.unknown
+        rarer.append((subset, (low, high)))
+    if finer and finer.rarer:
+        rarer.append((finer.rarer, finer.shares))
+    unknown = (n - labelled) * cells.unknown
     never, side = grid.subset(n, n - unknown)
     return ClassLabelling(
         predicted=k,
-        labelled_share=float(labelled.sum() / max(n[~chances.borrows].sum(), 1)),
-        unasked=found.unasked,
+        labelled_share=float(labelled.sum() / max(n[~cells.in_gap].sum(), 1)),
+        second_wave=fit.second_wave,
         rarer=rarer,
-        has_short_gaps=bool((chances.borrows & used).any()),
+        has_short_gaps=bool((cells.in_gap & used).any()),
         never_share=float(unknown.sum() / n.sum()),
         never=never,
         never_is_exact=bool(unknown[side].sum() >= _NEARLY_ALL * unknown.sum()),
@@ -98,6 +103,7 @@ def _of_a_class(k: int, found: Fitted, used: Bools) -> ClassLabelling:
 
 
 def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
+    """Words what the labels stand for, a sentence or two at a time."""
     if weight := found.model.predictions.weight:
         yield f"Each logged row stands for as many predictions as its “{weight}” says."
     if silence := _SILENCE.get(found.model.labels.unlabelled):
@@ -107,7 +113,7 @@ def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
         yield f"No {rows} on a final day is without a label, so no label stands for another."
     yield from never_labelled(found)
     for one in found.classes[:_MOST_NAMED]:
-        yield from _of_the_others(found.model, one)
+        yield from _how_labels_are_weighted(found.model, one)
     if len(found.classes) > _MOST_NAMED:
         yield f"The other {len(found.classes) - _MOST_NAMED} classes are weighted in the same way."
     if found.overturned_share:
@@ -120,7 +126,7 @@ def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
 def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
     """Names the groups of rows that no label can stand for."""
     model = found.model
-    for shadow in found.astray:
+    for shadow in found.unmatched_shadows:
         yield (
             f"The shadow “{shadow}” scores many ids on another day than the live version, so their "
             "chance of a label is not known. Log its rows with the time of the live prediction."
@@ -128,7 +134,8 @@ def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
     for one in [one for one in found.classes if one.never_share][:_MOST_NAMED]:
         group = ""
         if one.never:
-            group = f", {'' if one.never_is_exact else 'mostly '}{_those(model, one.never)},"
+            mostly = "" if one.never_is_exact else "mostly "
+            group = f", {mostly}{_those(model, one.never)},"
         verb = "reviewed" if model.binary and one.predicted else "labelled"
         yield (
             f"{_share(one.never_share)} of {_rows(model, one)}{group} are never {verb}, so figures "
@@ -136,15 +143,16 @@ def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
         )
 
 
-def _of_the_others(model: Model, one: ClassLabelling) -> Iterator[str]:
+def _how_labels_are_weighted(model: Model, one: ClassLabelling) -> Iterator[str]:
     rows = _rows(model, one)
     for subset, (low, high) in one.rarer:
         those = _those(model, subset)
         if subset.by == "hour" and not low:
             yield f"Of {rows}, {those} get no label. Other hours stand for them."
         else:
+            which = f"the other {rows}" if one.never_share else rows
             yield (
-                f"Labelling of {'the other ' * bool(one.never_share)}{rows} is uneven: "
+                f"Labelling of {which} is uneven: "
                 f"{_share(low)} of {those} get a label, against {_share(high)} of the rest. "
                 "Each label is weighted by its chance."
             )
@@ -153,15 +161,15 @@ def _of_the_others(model: Model, one: ClassLabelling) -> Iterator[str]:
         yield f"{share} of {rows} get a label, evenly, and these stand for the others."
     if one.has_short_gaps:
         yield f"Where {rows} get no label for a few days, the days beside the gap stand for them."
-    if one.unasked:
+    if wave := one.second_wave:
         remedy = "They are counted, but stand for no other row."
-        if one.unasked.overlaps:
+        if wave.overlaps:
             remedy = "Many come as early as reviews do, so no label stands for another row."
-        if one.unasked.decisions:
-            samples = _listed([f"“{name}”" for name in one.unasked.decisions])
+        if wave.decisions:
+            samples = _listed([f"“{name}”" for name in wave.decisions])
             remedy += f" Those of the decision {samples} have both classes, and are a sample."
         yield (
-            f"Labels of {rows} that take over {one.unasked.after_hours} hours are positives only, "
+            f"Labels of {rows} that take over {wave.after_hours} hours are positives only, "
             f"as chargebacks are. {remedy}"
         )
 
@@ -173,6 +181,7 @@ def _rows(model: Model, one: ClassLabelling) -> str:
 
 
 def _those(model: Model, subset: Subset) -> str:
+    """Words a subset of rows, as in "those with a score under 0.4"."""
     values = subset.values
     match subset.by:
         case "score":
@@ -203,6 +212,11 @@ def _by_score(model: Model, bands: list[int], is_lower_end: bool) -> str:
 
 
 def _listed(names: list[str]) -> str:
+    """Joins names with a last "or".
+
+    >>> _listed(["a", "b", "c"]), _listed(["a", "b", "c", "d", "e"])
+    ('a, b or c', 'a, b, c or 2 more')
+    """
     if len(names) > _MOST_NAMED:
         names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,41 +1,116 @@
-"""The counts and metrics of windows of time. `show`, the SQL views and the report all use these."""
+"""What `History.measure` takes and gives: a scope and windows, and the table of their figures."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
+from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
-import pandas as pd
 
-from monitor.analysis.columns import batches, integers
-from monitor.analysis.contradictions import in_doubt
-from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.history import History
-from monitor.analysis.query import Layout, WindowQuery, in_periods
-from monitor.analysis.scores import Scores, most_score_rows, score_batches, score_metrics
 from monitor.config import Model
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.core.calendar import day_of, days_between
-from monitor.core.counts import ConfusionCounts
+from monitor.core.calendar import day_end, day_of, day_start, days_between
+from monitor.core.counts import ConfusionCounts, Counts
 from monitor.core.labels import LabelPolicy
+from monitor.core.summaries import OTHER_VALUES
 from monitor.drift.estimate import Estimate
-from monitor.metrics.catalogue import METRICS
-from monitor.metrics.compute import (
-    MetricColumn,
-    MetricKey,
-    MetricTable,
-    MetricValue,
-    compute_metrics,
-)
+from monitor.metrics.compute import MetricKey, MetricTable, MetricValue
 from monitor.metrics.matrix import Matrices
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
-_CELLS_AT_ONCE = 100_000  # of confusion counts, each of which may have twenty sums
-_WINDOWS_AT_ONCE = 2000  # each has many figures, however few its cells
-_ROWS_AT_ONCE = 30_000  # of stored counts, with as many sums
+
+
+class Scope(NamedTuple):
+    """Which predictions to count. By default, those of all versions that are not shadows."""
+
+    segment: str | None = None
+    """The segment, or `model_version`, whose values the counts are to tell apart."""
+    version: str | None = None
+    value: str | None = None
+    """The only value of the segment to count."""
+    every_version: bool = False
+    """Whether shadows are counted too. Such counts say who scored what, and are not for metrics."""
+
+
+WHOLE_MODEL = Scope()
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Windows of prediction time, in order. Windows that start together differ in their value.
+
+    >>> windows = Windows.between([0, 3600, 7200], ["DE", "US"])
+    >>> windows.starts.tolist(), windows.values
+    ([0, 0, 3600, 3600], ['DE', 'US', 'DE', 'US'])
+    """
+
+    starts: Ints
+    ends: Ints
+    values: Sequence[str] | None = None
+    """The segment value or version of each window. With None, each has all of its rows."""
+    pooled: Collection[str] = ()
+    """The values that count as OTHER_VALUES."""
+    midnights: Mapping[date, int] | None = None
+    """If the windows are sets of days: those days, each with the instant at which it starts."""
+
+    @classmethod
+    def between(
+        cls, edges: Sequence[int], values: Sequence[str] | None = None, pooled: Collection[str] = ()
+    ) -> "Windows":
+        """Makes a window from each edge to the next, or one for each of the `values` there."""
+        instants = np.array(edges, dtype=np.int64)
+        starts, ends = instants[:-1], instants[1:]
+        if values is None:
+            return cls(starts, ends)
+        each = len(values)
+        return cls(starts.repeat(each), ends.repeat(each), list(values) * len(starts), pooled)
+
+    @classmethod
+    def of_days(cls, sets: Sequence[Collection[date]], zone: ZoneInfo) -> "Windows":
+        """Makes a window of each set of days. Days that lie between those of a set are left out."""
+        midnights = {day: day_start(day, zone) for days in sets for day in days}
+        starts = np.array([midnights[min(days)] for days in sets], dtype=np.int64)
+        ends = np.array([day_end(max(days), zone) for days in sets], dtype=np.int64)
+        return cls(starts, ends, midnights=midnights)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, part: slice) -> "Windows":
+        values = None if self.values is None else self.values[part]
+        return replace(self, starts=self.starts[part], ends=self.ends[part], values=values)
+
+    def place(self, counts: Counts) -> tuple[Counts, Ints]:
+        """Keeps the rows that are in a window, and gives the index of each one's window."""
+        window = self.index_of(counts)
+        return counts[window >= 0], window[window >= 0]
+
+    def index_of(self, counts: Counts) -> Ints:
+        """Gives the index of each row's window, or -1 if it is in none."""
+        found = np.full(len(counts), -1)
+        if not len(self):
+            return found
+        time = counts.hour
+        if self.midnights is not None:
+            time = counts.day.mapped(self.midnights, otherwise=self.ends[-1])
+        rows = np.flatnonzero((time >= self.starts[0]) & (time < self.ends[-1]))
+        window = self.starts.searchsorted(time[rows], side="right") - 1
+        is_inside = time[rows] < self.ends[window]
+        if self.values is not None:
+            numbers = {name: i for i, name in enumerate(dict.fromkeys(self.values))}
+            other = numbers.get(OTHER_VALUES, -1)
+            value = counts.value[rows].mapped(numbers | dict.fromkeys(self.pooled, other), -1)
+            # Windows and rows each get one key for their period and their value.
+            period = self.starts.searchsorted(self.starts)
+            keys = period * len(numbers) + [numbers[name] for name in self.values]
+            wanted, order = period[window] * len(numbers) + value, keys.argsort()
+            window = order[keys[order].searchsorted(wanted).clip(max=len(self) - 1)]
+            is_inside &= (value >= 0) & (keys[window] == wanted)
+        found[rows] = np.where(is_inside, window, -1)
+        return found
 
 
 @dataclass(frozen=True)
@@ -49,15 +124,27 @@ class WindowTable:
     values: Sequence[str | None]
     """The segment value or version that each window is of. None is the whole model."""
     final: Bools
-    held_days: Ints
-    days_under_other_settings: Ints
-    days_uncorrected: Ints
+    irregular_days: dict[str, Ints]
+    """How many days of each kind in `History.irregular_days` each window touches."""
     counts: ConfusionCounts
+    """The plain counts, in which no row is in doubt."""
     metrics: MetricTable
+    contradictions: dict[str, Bools]
+    """Whether each kind of contradiction puts some of each window's rows in doubt."""
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """The estimates by metric. Each is NaN unless the metric waits, as it would only be noise."""
-    contradictions: dict[str, Bools] = field(default_factory=dict)
-    """Whether each kind of contradiction puts some of each window's rows in doubt."""
+
+    @property
+    def held_days(self) -> Ints:  # REMOVE: irregular_days
+        return self.irregular_days["held_days"]
+
+    @property
+    def days_under_other_settings(self) -> Ints:  # REMOVE: irregular_days
+        return self.irregular_days["days_under_other_settings"]
+
+    @property
+    def days_uncorrected(self) -> Ints:  # REMOVE: irregular_days
+        return self.irregular_days["days_uncorrected"]
 
     @cached_property
     def matrices(self) -> Ints:
@@ -149,15 +236,19 @@ class Window:
         return "final" if self.table.final[self.index] else "provisional"
 
     @property
-    def held_days(self) -> int:
+    def irregular_days(self) -> dict[str, int]:
+        return {kind: int(days[self.index]) for kind, days in self.table.irregular_days.items()}
+
+    @property
+    def held_days(self) -> int:  # REMOVE: irregular_days
         return int(self.table.held_days[self.index])
 
     @property
-    def days_under_other_settings(self) -> int:
+    def days_under_other_settings(self) -> int:  # REMOVE: irregular_days
         return int(self.table.days_under_other_settings[self.index])
 
     @property
-    def days_uncorrected(self) -> int:
+    def days_uncorrected(self) -> int:  # REMOVE: irregular_days
         return int(self.table.days_uncorrected[self.index])
 
     @property
@@ -206,150 +297,3 @@ class Window:
         return sorted(
             ((int(n), names[i], names[j]) for (i, j), n in cells if n and i != j), reverse=True
         )
-
-
-def query_windows(
-    drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False
-) -> WindowTable:
-    """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
-    layout = query.lay_out(drift_input.history)
-    return _measure_part(drift_input, query, layout, range(layout.windows), with_scores)
-
-
-def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Iterator[WindowTable]:
-    """Answers a query, with scores, in tables of so few windows that each takes little memory."""
-    history, model = drift_input.history, drift_input.history.model
-    cells = math.prod(ConfusionCounts.zeros(0, len(model.classes)).counts.shape[1:])
-    if query.has_tags and (tag := model.predictions.tag):
-        cells *= max(1, history.rows(tag, query.version)["value"].nunique())
-    step = max(1, min(_WINDOWS_AT_ONCE, _CELLS_AT_ONCE // cells))
-    for layout, run in _weighted_in_runs(history, query):
-        for start in run[::step]:
-            part = range(start, min(start + step, run.stop))
-            yield _measure_part(drift_input, query, layout, part, with_scores=True)
-
-
-def _weighted_in_runs(history: History, query: WindowQuery) -> Iterator[tuple[Layout, range]]:
-    """Yields runs of windows, each with a layout that has its rows.
-
-    Counts by segment are too many to weight all at once.
-    """
-    if not query.segment or history.model.is_the_version(query.segment):
-        layout = query.lay_out(history)
-        yield layout, range(layout.windows)
-        return
-    layout = query.lay_out_unweighted(history, query.segment)
-    sizes = np.bincount(layout.window[layout.window >= 0], minlength=layout.windows)
-    for batch in batches(sizes.tolist(), _ROWS_AT_ONCE):
-        run = range(batch.start, batch.stop)
-        rows = history.as_one(history.weighted(layout.rows_of(run), query.segment), query.version)
-        yield replace(layout, rows=rows, window=rows["window"].to_numpy() + run.start), run
-
-
-def _measure_part(
-    drift_input: DriftInput, query: WindowQuery, layout: Layout, part: range, with_scores: bool
-) -> WindowTable:
-    history, model = drift_input.history, drift_input.history.model
-    rows, tag_rows = layout.rows_of(part), None
-    period, place = np.divmod(np.arange(part.start, part.stop), max(1, len(layout.values)))
-    if query.has_tags and (tag := model.predictions.tag):
-        cuts = layout.cuts[part.start : part.stop + 1]  # with no segment, a window is a period
-        tag_rows = in_periods(history.rows(tag, query.version), cuts)
-    table = measure(
-        history,
-        rows,
-        starts=layout.cuts[period],
-        ends=layout.cuts[period + 1],
-        values=[layout.values[i] for i in place],
-        policy=model.policy_for(query.version),
-        tag_rows=tag_rows,
-    )
-    metrics, estimates = table.metrics, {}
-    if with_scores and query.has_whole_days and model.scored_classes:
-        metrics = metrics | _of_scores(history, query, rows, table)
-    if not (query.segment or query.version):
-        for name, estimate in drift_input.estimates(rows, len(table)).items():
-            waiting = metrics[MetricKey(name)].waiting
-            estimates[name] = Estimate(*(np.where(waiting, x, np.nan) for x in estimate))
-    doubts = {}
-    for found in history.contradictions:
-        doubted = in_doubt(found, rows) | rows["day"].isin(() if query.version else found.blended)
-        doubted |= found.of_scores and query.has_whole_days
-        doubts[str(found.kind)] = np.bincount(rows["window"], doubted, len(table)) > 0
-    return replace(table, metrics=metrics, estimates=estimates, contradictions=doubts)
-
-
-def _of_scores(
-    history: History, query: WindowQuery, rows: pd.DataFrame, table: WindowTable
-) -> MetricTable:
-    """Computes the metrics that need scores, for as many windows at a time as memory allows."""
-    days: list[list[date]] = [[] for _ in range(len(table))]
-    pairs = rows[["window", "day"]].drop_duplicates().sort_values("day")
-    for window, day in zip(pairs["window"].tolist(), pairs["day"].tolist(), strict=True):
-        days[window].append(day)
-    sizes = [
-        most_score_rows(history.model, predictions, len(own))
-        for predictions, own in zip(table.counts.predictions.tolist(), days, strict=True)
-    ]
-    found = []
-    for batch in score_batches(sizes):
-        values, scores = table.values[batch], Scores(history, query.version)
-        by_value: dict[str | None, Scores] = {None: scores}
-        if query.segment:
-            days_of = defaultdict[str, list[date]](list)
-            for value, own in zip(values, days[batch], strict=True):
-                days_of[str(value)] += own
-            by_value = dict(zip(days_of, scores.by(query.segment, days_of, days_of), strict=True))
-        windows = [(by_value[value], own) for value, own in zip(values, days[batch], strict=True)]
-        rates = {
-            key: x.of_windows(batch) for key, x in table.metrics.items() if key.name == "base_rate"
-        }
-        found.append(score_metrics(windows, rates))
-    return {
-        key: MetricColumn._make(map(np.concatenate, zip(*(x[key] for x in found), strict=True)))
-        for key in (found[0] if found else ())
-    }
-
-
-def measure(
-    history: History,
-    rows: pd.DataFrame,
-    starts: Ints,
-    ends: Ints,
-    values: Sequence[str | None],
-    policy: LabelPolicy,
-    tag_rows: pd.DataFrame | None,
-    names: Iterable[str] = METRICS,
-) -> WindowTable:
-    """Counts rows into their `window`, and computes each window's metrics.
-
-    For a multilabel model's averages, `tag_rows` has the same rows with their tag as `value`.
-    """
-    windows = len(starts)
-    counts = history.cells(rows).per_window(windows)
-    by_tag = None if tag_rows is None else _by_tag(history, tag_rows, windows)
-    has_young_rows = np.bincount(rows["window"], ~rows["final"], windows) > 0
-    return WindowTable(
-        model=history.model,
-        policy=policy,
-        starts=starts,
-        ends=ends,
-        values=values,
-        final=history.have_ended(starts, ends) & ~has_young_rows,
-        held_days=history.overlaps(starts, ends, history.held),
-        days_under_other_settings=history.overlaps(starts, ends, history.under_other_settings),
-        days_uncorrected=history.overlaps(starts, ends, history.uncorrected),
-        counts=history.cells(rows, "counted").per_window(windows),
-        metrics=compute_metrics(counts, policy, names, by_tag=by_tag, intervals=True),
-    )
-
-
-def _by_tag(history: History, rows: pd.DataFrame, windows: int) -> ConfusionCounts:
-    """Counts rows as [window, tag]. Each window numbers its own tags, as tags may come and go."""
-    [window], tags = integers(rows, "window"), rows["value"].cat
-    width = max(1, len(tags.categories))
-    used, pair = np.unique(window * width + tags.codes.to_numpy(), return_inverse=True)
-    place = pair - used.searchsorted(window * width)
-    most = int(place.max(initial=0)) + 1
-    counts = history.cells(rows.assign(window=window * most + place)).per_window(windows * most)
-    return counts.map(lambda x: x.reshape(windows, most, *x.shape[1:]))

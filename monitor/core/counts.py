@@ -1,9 +1,14 @@
-"""Confusion counts: a window's predictions, by predicted class and by what their label says."""
+"""Counts of predictions, on their way from the store to a metric.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+`Counts` are stored rows. Put into windows they are `SparseCounts`, which add up to the
+`ConfusionCounts` that metrics are computed from.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
 from math import prod
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -28,10 +33,19 @@ NO_DECISION = -1
 LABEL_STATES = ("labelled", "pending", "unlabelled", "invalid")
 INVALID_REASONS = ("no_decision", "unknown_label", "conflicting_labels")
 
+Name = TypeVar("Name", str, date)
+
 
 @dataclass(frozen=True)
 class ConfusionCounts:
-    """A confusion matrix for any number of windows, which also holds the rows with no label."""
+    """A confusion matrix for any number of windows, which also holds the rows with no label.
+
+    >>> counts = ConfusionCounts.zeros(windows=1, classes=2)[0]
+    >>> counts.counts[1, 1] = 8  # true positives
+    >>> counts.counts[PENDING, 1] = 2  # flags that wait for their label
+    >>> counts.labelled.tolist(), counts.pending.tolist(), int(counts.predictions)
+    ([[0, 0], [0, 8]], [0, 2], 10)
+    """
 
     counts: Ints
     """The number of predictions, as [..., outcome, predicted class].
@@ -94,6 +108,7 @@ class ConfusionCounts:
 
     @property
     def invalid(self) -> dict[str, Ints]:
+        """Counts the unusable rows for each of the INVALID_REASONS."""
         return {
             "no_decision": _sum(self.counts[..., NO_DECISION], -1),
             "unknown_label": _sum(self.counts[..., UNKNOWN_LABEL, :NO_DECISION], -1),
@@ -136,10 +151,8 @@ class SparseCounts:
         """Adds the entries up into dense counts, as [window, outcome, predicted class]."""
         shape = ConfusionCounts.zeros(0, self.classes).counts.shape[1:]
         outcome, predicted = self.outcome % shape[0], self.predicted % shape[1]
-        flat, size = (
-            (self.window * shape[0] + outcome) * shape[1] + predicted,
-            windows * prod(shape),
-        )
+        flat = (self.window * shape[0] + outcome) * shape[1] + predicted
+        size = windows * prod(shape)
         counts = np.bincount(flat, self.n, size).astype(np.int64).reshape(windows, *shape)
         if self.sums is None:
             return ConfusionCounts(counts)
@@ -155,6 +168,137 @@ class SparseCounts:
         window, outcome, predicted, n = arrays
         sums = None if self.sums is None else self.sums.T[:, entries].T
         return SparseCounts(self.classes, window, outcome, predicted, n, sums)
+
+
+@dataclass(frozen=True)
+class Coded(Generic[Name]):
+    """A column of texts or dates, as an index for each row into a sorted list of names.
+
+    >>> country = Coded(np.array([2, 0, 2]), ["DE", "FR", "US"])
+    >>> country.distinct()
+    ['DE', 'US']
+    >>> country.mapped({"US": 7}, otherwise=-1).tolist()
+    [7, -1, 7]
+    """
+
+    codes: Ints
+    names: Sequence[Name]
+
+    def __getitem__(self, rows: Bools | Ints) -> "Coded[Name]":
+        return Coded(self.codes[rows], self.names)
+
+    def distinct(self) -> list[Name]:
+        """Lists the names that some row has, in order."""
+        return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
+
+    def mapped(self, numbers: Mapping[Name, int], otherwise: int) -> Ints:
+        """Gives each row its name's number, with one look-up for each name and not each row."""
+        known = [numbers.get(name, otherwise) for name in self.names]
+        return np.array(known, dtype=np.int64)[self.codes]
+
+    def paired_with(self, numbers: Ints) -> list[tuple[int, Name]]:
+        """Lists the distinct pairs of a row's number and its name, in order."""
+        pairs = np.unique(numbers.astype(np.int64) * len(self.names) + self.codes).tolist()
+        return [(pair // len(self.names), self.names[pair % len(self.names)]) for pair in pairs]
+
+    def isin(self, names: Collection[Name]) -> Bools:
+        wanted = set(names)
+        return np.array([name in wanted for name in self.names], dtype=bool)[self.codes]
+
+
+class ScoreBins(NamedTuple):
+    """What rows of a summary of scores have besides their counts."""
+
+    scored_class: Coded[str]
+    bin: Ints
+    minimum: Floats
+    maximum: Floats
+    total: Floats
+    """The sum of the scores, each times its weight. `squares` is the same of their squares."""
+    squares: Floats
+    is_usable: Bools
+    """Whether the row has a decision, or pools rows of other classes that have one."""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Rows of stored counts, in columns. Each row is `n` predictions that are alike in the rest.
+
+    `counts[chosen]` keeps some of the rows, as an array does.
+    """
+
+    classes: int
+    day: Coded[date]
+    hour: Ints
+    """When the row's hour starts, or its day in a summary that is kept by the day."""
+    final: Bools
+    version: Coded[str]
+    value: Coded[str]
+    """The segment value, which is empty in counts that are of no segment."""
+    invalid: Coded[str]
+    """One of the INVALID_REASONS, or else empty."""
+    decision: Ints
+    """The predicted class, or NO_DECISION."""
+    counted: Ints
+    """The true class, or one of the negative codes. Plain counts of rows go by this."""
+    outcome: Ints
+    """The same, but UNKNOWN_LABEL where a contradiction puts it in doubt. Metrics go by this."""
+    first_class: Ints
+    """The class of the earliest label, or -1."""
+    n: Ints
+    retries: Ints
+    weight: Floats
+    """The sum of the logged sampling weights, or `n` if the model has none."""
+    squared_weight: Floats
+    without_amount: Ints
+    sums: Floats | None = None
+    """As [row, sum]. None if the counts are not weighted, or each row stands only for itself."""
+    bins: ScoreBins | None = None
+    tag: Coded[str] | None = None
+    """A multilabel model's tag, where the counts are to be averaged over tags."""
+
+    def __len__(self) -> int:
+        return len(self.n)
+
+    def __getitem__(self, chosen: Bools) -> "Counts":
+        if chosen.all():
+            return self
+        rows = np.flatnonzero(chosen)
+        columns: dict[str, Any] = {
+            name: column[rows]
+            for name, column in vars(self).items()
+            if isinstance(column, np.ndarray | Coded) and name != "sums"
+        }
+        sums = None if self.sums is None else self.sums.T.take(rows, axis=1).T
+        bins = None if self.bins is None else ScoreBins._make(x[rows] for x in self.bins)
+        return replace(self, **columns, sums=sums, bins=bins)
+
+    @property
+    def days(self) -> list[date]:
+        """Lists the days that have rows, in order."""
+        return self.day.distinct()
+
+    def on(self, days: Collection[date]) -> "Counts":
+        return self[self.day.isin(days)]
+
+    def sizes(self, column: Coded[Name]) -> dict[Name, int]:
+        """Counts the predictions for each name in one of the columns, from the most to the fewest.
+
+        Names of equal size stay in their order.
+        """
+        used = np.flatnonzero(np.bincount(column.codes))
+        sizes = np.bincount(column.codes, self.n)[used]
+        return {column.names[used[i]]: int(sizes[i]) for i in np.argsort(-sizes, kind="stable")}
+
+    def sparse(self, window: Ints, *, plain: bool = False) -> SparseCounts:
+        """Puts each row into its `window`, by its `outcome`, or if `plain` as it was `counted`."""
+        outcome = (self.counted if plain else self.outcome).astype(np.int64)
+        decision = self.decision.astype(np.int64)
+        return SparseCounts(self.classes, window, outcome, decision, self.n, self.sums)
+
+    def total(self, *, plain: bool = False) -> ConfusionCounts:
+        """Adds all rows up into the confusion counts of one window."""
+        return self.sparse(np.zeros(len(self), np.int64), plain=plain).per_window(1)[0]
 
 
 def _sum(counts: Ints, *axes: int) -> Ints:

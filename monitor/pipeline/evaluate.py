@@ -4,13 +4,14 @@ import logging
 
 import pandas as pd
 
+from monitor.analysis import findings
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.questions import Windows, windows_in
+from monitor.analysis.questions import QueryResult, windows_in
 from monitor.config import Model
-from monitor.pipeline.counting import Counting, history_of
-from monitor.pipeline.run_warnings import data_warnings
+from monitor.counting.update import Counting
+from monitor.pipeline.counting import history_of
 from monitor.source import open_source
-from monitor.source.dialects.frames import Frames
+from monitor.source.loading.frames import FrameLoader
 from monitor.store import scratch_writer
 
 log = logging.getLogger(__name__)
@@ -18,15 +19,16 @@ log = logging.getLogger(__name__)
 
 def evaluate_frames(
     model: Model, predictions: pd.DataFrame, labels: pd.DataFrame, query: WindowQuery, now: float
-) -> Windows:
+) -> QueryResult:
+    """Counts the frames into a store of their own, and answers the query as of `now`."""
     query.check(model)
     with (
-        open_source(model, Frames(model, predictions, labels)) as source,
+        open_source(model, FrameLoader(model, predictions, labels)) as source,
         scratch_writer(model.name) as writer,
     ):
         counting = Counting(source, writer, now)
         counting.update()
         with history_of(counting) as history:
-            for warning in data_warnings(history, deleted=[]).values():
-                log.warning("%s", warning)
+            for finding in findings.of_a_pass(history).values():
+                log.warning("%s", finding)
             return windows_in(history, query)

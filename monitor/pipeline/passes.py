@@ -4,39 +4,41 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
 
+from monitor.analysis import findings
 from monitor.analysis.changed_periods import changed_periods
 from monitor.analysis.drift_input import DriftInput, groups_to_watch
 from monitor.analysis.features import Features
-from monitor.analysis.history import History
+from monitor.analysis.history import History, Memo
 from monitor.analysis.latest import latest
 from monitor.config import Model
-from monitor.core.alerts import ALERTS, Alert, Status
+from monitor.core.alerts import Alert, Status
 from monitor.core.calendar import DAY, iso
-from monitor.drift.detectors.run import run_detectors
+from monitor.core.findings import Finding
+from monitor.counting.update import Counting, Progress, no_progress
+from monitor.drift.detectors import ALERTS, run_detectors
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.outputs.sql_views import view_rows
-from monitor.pipeline.blindness import RELOADING, blinded, blinded_by_holds
-from monitor.pipeline.counting import Counting, history_of
-from monitor.pipeline.progress import Progress, no_progress
-from monitor.pipeline.run_warnings import data_warnings, detector_warnings
+from monitor.pipeline.blindness import blinded, blinded_by_holds
+from monitor.pipeline.counting import history_of
 from monitor.source import open_source
 from monitor.store import Assessment, LastPass, StoredDay, Writer
 
-_RELOADING = f"{RELOADING}, so most detectors wait for the next"
 _OUTAGES = [name for name, spec in ALERTS.items() if spec.outage]
 
 
 @dataclass(frozen=True)
 class PassResult:
+    """What a pass has stored, and what it has to tell the user."""
+
     last_pass: LastPass
     findings: Assessment
     recounted: list[date]
     added_to: list[date]
     """The days that only had new rows added to their counts."""
     days: dict[date, StoredDay]
-    warnings: dict[str, str]
-    """What the user should know about the rows, by topic."""
+    warnings: dict[str, Finding]
+    """What is wrong, by topic."""
 
     @property
     def predictions(self) -> int:
@@ -59,78 +61,76 @@ def run_pass(
     overwrite: Collection[date] = (),
     newest_rows: int | None = None,
     progress: Progress = no_progress,
+    memo: Memo | None = None,
 ) -> PassResult:
-    """Counts what has changed in the source, judges it, and stores the result."""
+    """Counts what has changed in the source, judges it, and stores the result.
+
+    A process that makes pass after pass over a model should hand each the same `memo`, at first an
+    empty dict. Figures whose inputs have not changed are then not worked out again.
+    """
+    if memo is None:
+        memo = {}
     with open_source(model) as source:
         counting = Counting(source, writer, now, progress)
         counting.update(full=full, overwrite=overwrite, newest_rows=newest_rows)
-        result, unconfirmed = _judge(counting)
+        result, unconfirmed = _judge(counting, memo)
         if unconfirmed:
             counting.confirm(unconfirmed)
-            result, _ = _judge(counting)
+            result, _ = _judge(counting, memo)
     writer.finish(result.last_pass, result.findings)
     return result
 
 
-def _judge(counting: Counting) -> tuple[PassResult, list[date]]:
-    """Gives the result of a pass, and the days to recount before that may be trusted."""
+def _judge(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
+    """Gives the result of a pass, and the days to recount before anyone is paged on it."""
+    if counting.recounted or counting.added_to:
+        memo.clear()  # a day that is counted twice at one instant may keep its record
     is_reloading = counting.labels_are_being_reloaded
     with history_of(counting) as history:
-        findings = assess(history, is_reloading=is_reloading)
-        warnings = data_warnings(history, counting.deleted) | detector_warnings(
-            history.model, findings
+        assessment = assess(replace(history, memo=memo), is_reloading=is_reloading)
+        warnings = findings.of_a_pass(
+            history,
+            assessment.statuses,
+            assessment.alerts,
+            deleted=counting.deleted,
+            is_reloading=is_reloading,
         )
-    whole = [day for day, stored in history.days.items() if not stored.held]
-    only_added_to = counting.added_to - counting.recounted
+    not_held = {day for day, stored in history.days.items() if not stored.held}
     result = PassResult(
         last_pass=history.last_pass,
-        findings=findings,
-        recounted=[day for day in whole if day in counting.recounted],
-        added_to=[day for day in whole if day in only_added_to],
+        findings=assessment,
+        recounted=sorted(not_held & counting.recounted),
+        added_to=sorted(not_held & (counting.added_to - counting.recounted)),
         days=history.days,
-        warnings=warnings | ({"reloading": _RELOADING} if is_reloading else {}),
+        warnings=warnings,
     )
-    # A small source has every row read on every pass, so none of its counts can be out of date.
-    behind = _behind_new_pages(history, findings.alerts) if counting.counts_may_be_stale else []
-    return result, [day for day in behind if day not in counting.recounted]
-
-
-def _behind_new_pages(history: History, alerts: list[Alert]) -> list[date]:
-    """Lists the days of the evidence and the reference of each alert that is about to page."""
-    paged = {(alert.subject, alert.crossed, alert.stage) for alert in history.alerts}
-    new = [a for a in alerts if a.is_paging and (a.subject, a.crossed, a.stage) not in paged]
-    if not new:
-        return []
-    since = min(a.began for a in new) - history.model.labels.maturity - REFERENCE_DAYS * DAY
-    start, end = history.model.alerting.reference or (0, 0)
-    return [
-        day.day
-        for day in history.days.values()
-        if not day.held and (day.ends_at > since or start < day.ends_at <= end)
-    ]
+    if not counting.counts_may_be_stale:
+        return result, []
+    behind_pages = not_held & _days_behind_new_pages(history, assessment.alerts)
+    return result, sorted(behind_pages - counting.recounted)
 
 
 def assess(history: History, *, is_reloading: bool = False) -> Assessment:
     """Runs the detectors on the stored counts, and works out the gauges and the SQL views' rows.
 
-    It needs no source. While labels are being reloaded, only the detectors of outages run.
+    It needs no source, so accepting or resolving an alert calls it too.
     """
-    alerts, acceptances, recent = history.alerts, history.acceptances, history.without_strays
-    firing = [alert.subject.group for alert in alerts if alert.is_open and alert.subject.group]
+    recent = history.without_strays
+    firing = [a.subject.group for a in history.alerts if a.is_open and a.subject.group]
     drift_input = DriftInput(recent, groups_to_watch(recent, firing), for_detectors=True)
     statuses, alerts = _detect(history, drift_input, is_reloading=is_reloading)
     features = Features(recent)
     alerts = [features.with_likely_causes(alert) for alert in alerts]
-    samples = snapshot(
-        latest(history.with_(alerts=alerts), drift_input, statuses, features.during())
-    )
-    rows_of_views = view_rows(changed_periods(history, history.reader.signatures()))
-    return Assessment(alerts, acceptances, statuses, samples, rows_of_views)
+
+    gauges = latest(replace(history, alerts=alerts), drift_input, statuses, features.during())
+    views = changed_periods(history, history.reader.signatures())
+    return Assessment(alerts, history.acceptances, statuses, snapshot(gauges), view_rows(views))
 
 
 def _detect(
     history: History, drift_input: DriftInput, *, is_reloading: bool
 ) -> tuple[list[Status], list[Alert]]:
+    """Runs the detectors. While labels are being reloaded, only those of outages run."""
     observed, alerting = drift_input.observed, drift_input.alerting
     if (scan := history.reader.scan()) and scan.load:
         observed = replace(observed, loaded_until=scan.load.first_hour)
@@ -139,9 +139,23 @@ def _detect(
         statuses = blinded_by_holds(run.describe(), history, drift_input.delay_curves)
         return statuses, run.alerts
 
-    outages = [alert for alert in history.alerts if alert.subject.spec.outage]
+    outages = [alert for alert in history.alerts if alert.subject.alert in _OUTAGES]
     run = run_detectors(observed, alerting, history.acceptances, outages, _OUTAGES)
     fresh = {status.subject: status for status in run.describe()}
-    statuses = [fresh.get(s.subject) or blinded(s, RELOADING) for s in history.reader.statuses()]
+    statuses = [
+        fresh.get(status.subject) or blinded(status, findings.RELOADING)
+        for status in history.reader.statuses()
+    ]
     alerts = [*run.alerts, *(alert for alert in history.alerts if alert not in outages)]
     return statuses, sorted(alerts, key=lambda alert: (alert.opened_at, alert.crossed))
+
+
+def _days_behind_new_pages(history: History, alerts: list[Alert]) -> set[date]:
+    """Gives the days of the evidence and the reference of each alert that is about to page."""
+    paged = {(alert.subject, alert.crossed, alert.stage) for alert in history.alerts}
+    new = [a for a in alerts if a.is_paging and (a.subject, a.crossed, a.stage) not in paged]
+    if not new:
+        return set()
+    since = min(alert.began for alert in new) - history.model.labels.maturity - REFERENCE_DAYS * DAY
+    start, end = history.model.alerting.reference or (0, 0)
+    return {d.day for d in history.days.values() if d.ends_at > since or start < d.ends_at <= end}

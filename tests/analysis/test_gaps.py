@@ -9,8 +9,8 @@ from scipy.stats.contingency import relative_risk
 from sklearn.metrics import precision_score
 
 import afterscore
-from monitor.metrics import gaps
 from monitor.metrics.compute import MetricColumn
+from monitor.metrics.difference import rate_difference, rate_ratio
 from monitor.metrics.intervals import wilson
 
 FIGURES = {
@@ -72,8 +72,8 @@ def test_the_intervals_hold_the_truth_95_times_in_100(own, rest):
 
     pair = drawn(*own), drawn(*rest)
     for found, truth in (
-        (gaps.difference(*pair), own[1] - rest[1]),
-        (gaps.ratio(*pair), own[1] / rest[1]),
+        (rate_difference(*pair), own[1] - rest[1]),
+        (rate_ratio(*pair), own[1] / rest[1]),
     ):
         assert (
             0.935 < np.mean((found.interval_low <= truth) & (truth <= found.interval_high)) < 0.97

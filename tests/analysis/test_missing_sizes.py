@@ -62,7 +62,7 @@ def test_every_output_is_still_made(tmp_path, column, missing):
     project.run(at(35))
     project.command("report", "--out", page)
     said = [page.read_text()]
-    asked = views.Asked(load(project.path), Service(0, 300, {}, {}, False, (), False), "m", {})
+    asked = views.Request(load(project.path), Service(0, 300, {}, {}, False, (), False), "m", {})
     said.append(views.model(asked))
     for command in (
         ["show", "m", "--by", "week", "--segment", "shop"],

@@ -119,7 +119,7 @@ def test_the_report_prices_flags_by_their_amounts(project):
     text = (project.folder / "report.html").read_text()
     assert "It caught 80.0% of the positives." in text
     assert "It caught 40.0% of the positives&#39; amount." in text
-    assert "a miss costing its amount and a false alarm 5, its flags saved 500 " in text
+    assert "false negative costing its amount and a false positive 5, its flags saved 500 " in text
 
 
 @pytest.mark.parametrize("other_days", [0, 3])

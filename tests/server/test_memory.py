@@ -9,12 +9,13 @@ import pytest
 from project import Project, at
 from servers import eventually
 
-from monitor.analysis import history, questions, scores, windows
+from monitor.analysis import query as queries
+from monitor.analysis import questions, scores, stored
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.query import WindowQuery
 from monitor.config import load
 from monitor.core.calendar import DayRange
-from monitor.outputs.json_text import json_array
+from monitor.outputs.formats import json_array
 from monitor.outputs.records import window_record
 from monitor.server import turns
 from monitor.source.dialects import duck_driver
@@ -76,22 +77,22 @@ def config(tmp_path_factory):
 def test_windows_in_parts_are_those_of_one_table(config, monkeypatch, name, query, figure):
     whole = [window_record(window) for window in questions.windows(config, name, query).table]
     assert any(record[figure] is not None for record in whole)
-    monkeypatch.setattr(windows, "_CELLS_AT_ONCE", 42)  # two windows of two classes
-    monkeypatch.setattr(windows, "_ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(queries, "_CELLS_AT_ONCE", 42)  # two windows of two classes
+    monkeypatch.setattr(queries, "_ROWS_AT_ONCE", 100)
     monkeypatch.setattr(scores, "_ROWS_AT_ONCE", 1000)
-    monkeypatch.setattr(history, "_BYTES_AT_ONCE", 20_000)  # a day or two
+    monkeypatch.setattr(stored, "_BYTES_AT_ONCE", 20_000)  # a day or two
     parts = list(questions.each_window(config, name, query))
     assert len({id(window.table) for window in parts}) > 1
     assert json_array(map(window_record, parts)) == json_array(whole)
 
 
 def test_no_large_summary_is_kept_whole_for_windows_of_a_segment(config, monkeypatch):
-    monkeypatch.setattr(history, "_BYTES_AT_ONCE", 5000)
+    monkeypatch.setattr(stored, "_BYTES_AT_ONCE", 5000)
     with questions._history(config, config.model("weighted")) as found:
         query = WindowQuery("day", SOME_DAYS, segment="shop")
-        tables = list(windows.query_windows_in_parts(DriftInput(found), query))
+        tables = list(queries.query_windows_in_parts(DriftInput(found), query))
         assert sum(map(len, tables)) == 4 * 3
-        assert not {"labelling", "segment_cells"} & found._frames.keys()
+        assert not {"labelling", "segment_cells"} & found.summaries._frames.keys()
 
 
 class Passes:

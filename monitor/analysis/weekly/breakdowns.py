@@ -8,7 +8,7 @@ from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.weekly.week import Week
-from monitor.analysis.windows import Window
+from monitor.analysis.windows import Scope, Window
 from monitor.core.calendar import WEEK, DayRange
 from monitor.labels.as_of import REFERENCE_DAYS
 
@@ -46,7 +46,10 @@ def challengers(history: History, found: Breakdown | None, end: date) -> list[Ve
     """Compares each of the week's other versions with the live one that has run the longest."""
     if not found:
         return []
-    first_seen = {p.name: history.rows(version=p.name)["hour"].min() for p in found.parts}
+    first_seen = {
+        part.name: history.counts(Scope(version=part.name), weighted=False).hour.min()
+        for part in found.parts
+    }
     first, *others = sorted(found.parts, key=lambda part: (part.is_shadow, first_seen[part.name]))
     days = DayRange(
         end - timedelta(days=REFERENCE_DAYS) - timedelta(seconds=history.model.labels.maturity), end

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.normal_range import NormalRange, normal_range
+from monitor.analysis.normal import NormalRange, normal_range
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
-from monitor.core.alerts import SHIFT_ALERTS, Explanation
-from monitor.drift.control_limits import ControlLimits
+from monitor.core.alerts import Explanation
+from monitor.drift.detectors import BASELINE_ALERTS
 from monitor.drift.explain import explain_days
+from monitor.drift.reference import ControlLimits
 from monitor.metrics.compute import MetricKey
 
 _FEWEST_ROWS = 10
@@ -59,7 +60,7 @@ def comparisons(drift_input: DriftInput, week: Week) -> dict[MetricKey, Comparis
     found = {
         MetricKey(name, of_class): compared
         for of_class in week.model.watched_classes
-        for name in SHIFT_ALERTS
+        for name in BASELINE_ALERTS
         if (window := windows.get(name, week.settled))
         and (compared := _compare(drift_input, name, of_class, window))
     }

@@ -9,9 +9,8 @@ from monitor.analysis.breakdowns import Breakdown
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
-from monitor.analysis.normal_range import watched_as
-from monitor.analysis.query import WindowQuery
-from monitor.analysis.trends import Trend, trends
+from monitor.analysis.normal import Trend, trends, watched_as
+from monitor.analysis.query import WindowQuery, query_windows
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.weekly import breakdowns
 from monitor.analysis.weekly.baseline_comparison import BaselineComparison, compare_with_baseline
@@ -21,14 +20,15 @@ from monitor.analysis.weekly.restatements import Restatement, restatements, stat
 from monitor.analysis.weekly.score_review import ScoreReview, review_scores
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
-from monitor.analysis.windows import Window, query_windows
+from monitor.analysis.windows import Window
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.cube import RIGHT, WRONG
-from monitor.core.feeds import Feed
+from monitor.core.labels import FeedState
+from monitor.drift.detectors import spec_of, would_page
 from monitor.labels.as_of import latest
 from monitor.labels.contradictions import Contradiction
-from monitor.labels.delays import DelayCurve
+from monitor.labels.delays import DelayDistribution
 from monitor.metrics.compute import MetricKey
 from monitor.store.records import LastPass, Stated
 
@@ -38,7 +38,6 @@ _FEWEST_WEEKS_OF_TREND = 4  # with fewer, the trend is by the day
 _WEEKS_POOLED = 8
 _DAYS_OF_LABELLING = 28
 _AT_ONCE = 0.95
-_TOO_MANY_INVALID = 0.05
 _WORTHWHILE_SAVING = 0.05
 
 
@@ -63,18 +62,20 @@ class Review:
     """The week's rows whose `weight`, and whose `amount`, is unusable."""
     usually_known_by_now: bool
     """Whether nearly all of this model's flags usually have their last label within a day."""
-    delay_curves: dict[str, DelayCurve]
+    delay_curves: dict[str, DelayDistribution]
     scores: ScoreReview
     features: FeatureRanking
-    stalled_feeds: dict[str, Feed]
+    stalled_feeds: dict[str, FeedState]
     contradictions: list[Contradiction]
     stated: Stated
     restatements: list[Restatement]
 
     def is_urgent(self, alert: Alert) -> bool:
         """Says whether the alert is a page that outlasts the week."""
-        outlasts = (alert.mitigated or alert.ended or math.inf) >= self.week.end
-        return self.week.model.alerting.pages(alert.subject) and outlasts and not alert.accepted
+        outlasts = alert.over_at >= self.week.end
+        return (
+            would_page(alert.subject, self.week.model.alerting) and outlasts and not alert.accepted
+        )
 
     @property
     def unusual_without_an_alert(self) -> list[Comparison]:
@@ -110,11 +111,6 @@ class Review:
         }
 
     @property
-    def has_too_many_invalid_rows(self) -> bool:
-        now = self.week.now
-        return bool(now and now.rows("invalid") > _TOO_MANY_INVALID * now.rows())
-
-    @property
     def should_change_the_threshold(self) -> bool:
         # The days behind the advice are old, and say little of a model that has just changed.
         is_paging = any(alert.is_paging for alert in self.alerts)
@@ -127,9 +123,9 @@ class Review:
     def _alerted(self) -> set[MetricKey]:
         subjects = (alert.subject for alert in self.alerts)
         return {
-            MetricKey(subject.spec.metric, subject.of_class or self.week.model.classes[1])
+            MetricKey(spec_of(subject).metric, subject.of_class or self.week.model.classes[1])
             for subject in subjects
-            if not (subject.group or subject.spec.outage)
+            if not (subject.group or spec_of(subject).outage)
         }
 
 
@@ -195,8 +191,10 @@ def _flags_are_judged_at_once(drift_input: DriftInput) -> bool:
     if not len(days):
         return True  # nothing says otherwise yet
     classes = [history.model.classes.index(name) for name in history.model.watched_classes]
-    curves = [observed.curve(k, side, days) for k in classes for side in (RIGHT, WRONG)]
-    judged = sum(curve.share_by(DAY) * curve.total for curve in curves if curve.total)
+    curves = [
+        observed.delay_distribution(k, side, days) for k in classes for side in (RIGHT, WRONG)
+    ]
+    judged = sum(curve.cdf(DAY) * curve.total for curve in curves if curve.total)
     return bool(
         judged >= _AT_ONCE * sum(observed.daily_flags(k).total[days].sum() for k in classes)
     )
@@ -210,5 +208,5 @@ def _alerts(history: History, week: Week) -> list[Alert]:
 
     found = filter(belongs, history.alerts)
     return sorted(
-        found, key=lambda alert: (bool(alert.subject.group), not alert.subject.spec.pages)
+        found, key=lambda alert: (bool(alert.subject.group), not spec_of(alert.subject).pages)
     )

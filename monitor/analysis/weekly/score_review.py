@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.normal import score_reference
 from monitor.analysis.recalibration import Recalibration, recalibrate
-from monitor.analysis.score_drift import score_shift
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import (
     Advice,
@@ -71,12 +71,12 @@ def review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
             advice = advise(scores, days, model.review_capacity)
         except Unsupported as reason:  # the ranking stands, even if errors cannot be priced
             unsupported = str(reason)
-    shifts = {
-        name: score_shift(up_to_now, drift_input.observed, week.now.days, name) for name in names
-    }
-    return ScoreReview(
-        days, scores.version, classes, advice, unsupported, {n: s for n, s in shifts.items() if s}
-    )
+    shifts = {}
+    for name in names:
+        reference = score_reference(up_to_now, drift_input.observed, week.now.days, name)
+        if shift := up_to_now.shift(week.now.days, reference, name):
+            shifts[name] = shift
+    return ScoreReview(days, scores.scope.version, classes, advice, unsupported, shifts)
 
 
 def _class_scores(scores: Scores, days: list[date], name: str) -> ClassScores:
