@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import union_categoricals
 
 from monitor.core.arrays import Ints
-from monitor.core.cube import Rows
+from monitor.core.cube import CubeRows
 
 
 def integers(rows: pd.DataFrame, *columns: str) -> list[Ints]:
@@ -60,6 +60,8 @@ def largest_first(rows: pd.DataFrame, column: str) -> pd.Series:
     return rows.groupby(column)["n"].sum().sort_values(ascending=False, kind="stable")
 
 
-def for_cube(rows: pd.DataFrame, key: str) -> Rows:
+def for_cube(rows: pd.DataFrame, key: str) -> CubeRows:
     """Gives the rows as the count cube takes them, with the named column as their key."""
-    return Rows(*integers(rows, key, "hour", "decision", "counted", "first_class", "n", "retries"))
+    return CubeRows(
+        *integers(rows, key, "hour", "decision", "counted", "first_class", "n", "retries")
+    )

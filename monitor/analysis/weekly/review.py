@@ -23,7 +23,7 @@ from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Window
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
-from monitor.core.cube import RIGHT, WRONG
+from monitor.core.cube import FP, TP
 from monitor.core.labels import FeedState
 from monitor.drift.detectors import spec_of, would_page
 from monitor.labels.as_of import latest
@@ -191,9 +191,7 @@ def _flags_are_judged_at_once(drift_input: DriftInput) -> bool:
     if not len(days):
         return True  # nothing says otherwise yet
     classes = [history.model.classes.index(name) for name in history.model.watched_classes]
-    curves = [
-        observed.delay_distribution(k, side, days) for k in classes for side in (RIGHT, WRONG)
-    ]
+    curves = [observed.delay_distribution(k, side, days) for k in classes for side in (TP, FP)]
     judged = sum(curve.cdf(DAY) * curve.total for curve in curves if curve.total)
     return bool(
         judged >= _AT_ONCE * sum(observed.daily_flags(k).total[days].sum() for k in classes)
