@@ -235,8 +235,6 @@ class CountsAsOf:
         seen /= max(1, sum(positives[days].sum() for *_, positives in kinds))
         return np.where(counts.settled, 1, np.minimum(seen, 1) * ~self.stuck)
 
-    curve = delay_distribution  # REMOVE: delay_distribution
-
     @cached_property
     def daily_weights(self) -> DailyWeights:
         """Gives the weights of the days that are final by now. No younger day has any."""

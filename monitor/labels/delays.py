@@ -55,8 +55,6 @@ class DelayDistribution:
         ages = clock - edges[:-1] - np.diff(edges) * _THROUGH_THE_PERIOD
         return np.asarray(np.interp(ages, self.ages, self.arrived, left=0).mean(axis=0))
 
-    share_by = cdf  # REMOVE: cdf
-
 
 class ReviewDelays(NamedTuple):
     """Whether and when flags get their first review: a mixture cure model, as some never do."""

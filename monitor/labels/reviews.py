@@ -15,7 +15,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.cube import FP, OVERTURNED, TP, CountCube
-from monitor.labels.chances import UsualReviews as UsualReviews  # REMOVE: Weighting.fit
 from monitor.metrics.catalogue import METRICS
 
 TINY = 1e-6

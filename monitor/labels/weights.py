@@ -57,14 +57,6 @@ class DailyWeights(NamedTuple):
     """The factor by which `predictions.weight` moves the odds that a flag is right."""
 
     @classmethod
-    def of(
-        cls, weighting: Any, cells: pd.DataFrame, midnights: Ints
-    ) -> "DailyWeights":  # REMOVE: by_day
-        from monitor.labels.weighting import daily_weights
-
-        return cls(*daily_weights(weighting, cells, midnights))
-
-    @classmethod
     def even(cls, classes: int, days: int) -> "DailyWeights":
         ones = np.ones((classes, days))
         return cls(ones, ones, np.zeros_like(ones), ones, ones)
