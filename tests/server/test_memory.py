@@ -114,9 +114,12 @@ class Passes:
             thread = threading.Thread(target=self._run, args=[name])
             thread.start()
             stack.callback(thread.join)
-            eventually(lambda name=name: name in self.running or name in self.turns._asking)
+            stack.callback(self._end_all)
+            eventually(lambda name=name: name in self.running or name in self.turns._waiting)
+
+    def _end_all(self):
         for end in self.ends.values():
-            stack.callback(end.set)
+            end.set()
 
     def _run(self, name):
         with self.turns.taken_by(self.models[name]):
