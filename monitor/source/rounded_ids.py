@@ -19,10 +19,9 @@ def refuse_rounded_ids(source: Source) -> None:
     tables = source.predictions, source.labels
     for pair in zip(*(table.ids for table in tables), strict=True):
         sides = list(zip(tables, pair, strict=True))
-        # A spreadsheet keeps 15 digits and fills up with zeros, which only the other table shows.
-        in_zeros = [None if source.model.source else _all_end_in_zero(source, *x) for x in sides]
-        for (table, column), own, other in zip(sides, in_zeros, reversed(in_zeros), strict=True):
-            if (own and other is False) or _has_rounded_floats(source, table, column):
+        padded = None if source.model.source else _padded_with_zeros(source, sides)
+        for table, column in sides:
+            if table is padded or _has_rounded_floats(source, table, column):
                 raise AfterscoreError(
                     f"{table.role}.id: {column.name!r} in {table.place} has long ids that were "
                     "saved as floating-point numbers, as a spreadsheet does. They have lost their "
@@ -39,8 +38,17 @@ def _has_rounded_floats(source: Source, table: Relation, column: Column) -> bool
     )
 
 
-def _all_end_in_zero(source: Source, table: Relation, column: Column) -> bool | None:
-    """Says whether the long ids of the first rows all end in 0. None if too few are long."""
-    first = sa.select(source.dialect.text(column)).select_from(table.sql).limit(_ROWS_TO_SAMPLE)
-    long = {id_ for (id_,) in source.fetch(first) if _TOO_LONG_FOR_A_SPREADSHEET(id_ or "")}
-    return all(id_.endswith("0") for id_ in long) if len(long) >= _ENOUGH_IDS else None
+def _padded_with_zeros(source: Source, sides: list[tuple[Relation, Column]]) -> Relation | None:
+    """Finds the table whose long ids all end in 0, while those of the other do not.
+
+    A spreadsheet keeps 15 digits and fills up with zeros, which only the other table can show.
+    """
+    padded = []
+    for table, column in sides:
+        first = sa.select(source.dialect.text(column)).select_from(table.sql).limit(_ROWS_TO_SAMPLE)
+        long = {id_ for (id_,) in source.fetch(first) if _TOO_LONG_FOR_A_SPREADSHEET(id_ or "")}
+        if len(long) < _ENOUGH_IDS:
+            return None
+        if all(id_.endswith("0") for id_ in long):
+            padded.append(table)
+    return padded[0] if len(padded) == 1 else None

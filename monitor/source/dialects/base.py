@@ -152,7 +152,7 @@ class Dialect(ABC):
         return error
 
     @property
-    def _timeout_ms(self) -> int:
+    def timeout_ms(self) -> int:
         return max(1, round(self.model.timeout * 1000))
 
     # Tables and columns

@@ -48,10 +48,7 @@ class DuckDB(Dialect):
         return self.model.memory_limit or memory_for_one()
 
     def connect(self) -> AbstractContextManager[sa.Connection]:
-        return open_duckdb(self.memory, self.model.source)
-
-    def begin(self, connection: sa.Connection) -> None:
-        connection.execute(sa.text("SET max_execution_time = :ms"), {"ms": self._timeout_ms})
+        return open_duckdb(self.memory, self.timeout_ms, self.model.source)
 
     def tables(self, connection: sa.Connection) -> list[str]:
         found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))

@@ -36,7 +36,7 @@ def memory_for_one() -> int:
 
 
 @contextmanager
-def open_duckdb(memory: int, url: sa.URL | None = None) -> Iterator[sa.Connection]:
+def open_duckdb(memory: int, timeout_ms: int, url: sa.URL | None = None) -> Iterator[sa.Connection]:
     """Opens a database file read-only, or with no `url` an empty database in memory.
 
     What does not fit in `memory` bytes goes into a scratch folder.
@@ -60,6 +60,7 @@ def open_duckdb(memory: int, url: sa.URL | None = None) -> Iterator[sa.Connectio
             stem = Path(url.database).stem
             name = identifier(f"{stem}_db" if stem.lower() in _RESERVED else stem)
             database.execute(f"ATTACH {literal(url.database)} AS {name} (READ_ONLY); USE {name}")
+        database.execute("SET max_execution_time = ?", [timeout_ms])  # of each statement
         engine = sa.create_engine(
             "duckdb+afterscore://",
             creator=lambda: _Connection(database),

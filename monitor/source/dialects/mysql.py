@@ -57,7 +57,7 @@ class MySQL(Dialect):
             options["password"] = url.password.encode()  # the driver would take text for Latin-1
         url, tls = _split_off_tls(url)
         with server_engine(url, **options, **tls).connect() as connection:
-            limit = f"max_execution_time = {self._timeout_ms}"
+            limit = f"max_execution_time = {self.timeout_ms}"
             if getattr(connection.dialect, "is_mariadb", False):
                 limit = f"max_statement_time = {timeout:f}"
             room = f"tmp_table_size = {_ROOM_FOR_GROUPS}, max_heap_table_size = {_ROOM_FOR_GROUPS}"

@@ -88,7 +88,7 @@ class Postgres(Dialect):
         settings = {
             "transaction_read_only": "on",
             "TimeZone": "UTC",
-            "statement_timeout": str(self._timeout_ms),
+            "statement_timeout": str(self.timeout_ms),
             "jit": "off",  # compiling our long expressions costs more than it saves
             # Statistics rarely cover today's rows, and a loop over "one row" is then quadratic.
             "enable_nestloop": "off",

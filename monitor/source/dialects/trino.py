@@ -54,7 +54,7 @@ class Trino(Dialect):
         )
         sa.event.listen(engine, "before_cursor_execute", _keep_the_cursor)
         with engine.connect() as connection:
-            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{self._timeout_ms}ms'")
+            connection.exec_driver_sql(f"SET SESSION query_max_run_time = '{self.timeout_ms}ms'")
             connection.commit()
             yield connection
 

@@ -78,7 +78,7 @@ class DuckDBLoader(Loader):
         """
 
     def connect(self) -> AbstractContextManager[sa.Connection]:
-        return open_duckdb(self.memory)
+        return open_duckdb(self.memory, self.dialect.timeout_ms)
 
     def rows(self, connection: sa.Connection, role: Role) -> sa.FromClause:
         name = "predictions" if self.model.is_one_table else role
