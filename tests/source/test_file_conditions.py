@@ -120,11 +120,16 @@ def files(tmp_path):
     return project
 
 
-@pytest.mark.parametrize("where", CONDITIONS)
-def test_every_spelling_picks_the_rows_that_it_would_with_types(files, where):
+@pytest.fixture(scope="module")
+def typed():
     with duckdb.connect() as database:
         database.execute("SET TimeZone = 'UTC'").register("text", TEXT.astype(object))
-        found = database.sql(f"SELECT id FROM ({TYPED}) WHERE {where}").fetchall()
+        yield database
+
+
+@pytest.mark.parametrize("where", CONDITIONS)
+def test_every_spelling_picks_the_rows_that_it_would_with_types(files, typed, where):
+    found = typed.sql(f"SELECT id FROM ({TYPED}) WHERE {where}").fetchall()
     expected = sorted(id_ for (id_,) in found)
     assert 0 < len(expected) < len(TEXT)
     assert chosen(files, "log.csv", where) == expected

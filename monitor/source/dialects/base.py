@@ -1,5 +1,6 @@
 """What a database must be able to express for us to count in it."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -116,6 +117,8 @@ class Dialect(ABC):
     may_wait: ClassVar[bool] = True
     """Whether a slow statement may be waiting for others, and not working in this process."""
     create_index: ClassVar[str] = "CREATE INDEX"
+    timeout_error: ClassVar[str] = f"^{TIMED_OUT}$"
+    """A regular expression for the driver's message when a statement has run out of time."""
 
     # Running statements
 
@@ -149,7 +152,7 @@ class Dialect(ABC):
 
     def explain(self, error: str) -> str:
         """Rewords the driver's error message in the user's terms."""
-        return error
+        return TIMED_OUT if re.search(self.timeout_error, error) else error
 
     @property
     def timeout_ms(self) -> int:

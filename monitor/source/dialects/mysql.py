@@ -14,15 +14,7 @@ from sqlalchemy.util import asbool
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialects.base import (
-    TIMED_OUT,
-    Column,
-    ColumnKind,
-    Dialect,
-    Select,
-    Sql,
-    driver_of,
-)
+from monitor.source.dialects.base import Column, ColumnKind, Dialect, Select, Sql, driver_of
 from monitor.source.dialects.times import TimeParser, utc_offsets
 
 _BLOBS = (249, 250, 251, 252)
@@ -45,6 +37,8 @@ _TLS_SWITCHES = ("", "disabled", "verify_cert", "verify_identity", "check_hostna
 
 
 class MySQL(Dialect):
+    timeout_error = "max_statement_time|maximum statement execution time"
+
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
         url, timeout = self.model.source, self.model.timeout
@@ -139,11 +133,6 @@ class MySQL(Dialect):
 
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
         return value.desc() if descending else value.asc()
-
-    def explain(self, error: str) -> str:
-        if "max_statement_time" in error or "maximum statement execution time" in error:
-            return TIMED_OUT
-        return error
 
     def _matches(self, text: Sql, regex: str) -> Sql:
         return text.regexp_match(regex)

@@ -24,7 +24,6 @@ from monitor.config.values import EPOCH_UNITS
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import (
     EXACT_IN_A_DOUBLE,
-    TIMED_OUT,
     Column,
     ColumnKind,
     Dialect,
@@ -53,6 +52,7 @@ UNION SELECT name FROM pragma_table_info(:name) WHERE pk = 1
 
 class SQLite(Dialect):
     connections = 1  # more would only wait for each other in Python
+    timeout_error = "^interrupted$"
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -94,9 +94,6 @@ class SQLite(Dialect):
         deadline = time.monotonic() + self.model.timeout
         driver = driver_of(connection)
         driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
-
-    def explain(self, error: str) -> str:
-        return TIMED_OUT if error == "interrupted" else error
 
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).interrupt()

@@ -9,14 +9,7 @@ import sqlalchemy as sa
 from monitor.config import Table
 from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import (
-    EXACT_IN_A_DOUBLE,
-    TIMED_OUT,
-    Column,
-    ColumnKind,
-    Dialect,
-    Sql,
-)
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, ColumnKind, Dialect, Sql
 from monitor.source.dialects.times import TimeParser, utc_offsets
 from monitor.source.user_sql import as_subquery
 
@@ -38,6 +31,7 @@ _LOGINS = ("access_token", "cert", "externalAuthentication")
 class Trino(Dialect):
     prefers_grouping_sets = True  # it would run the join again for each GROUP BY
     batch_rows = 50_000_000
+    timeout_error = "EXCEEDED_TIME"
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
@@ -103,9 +97,6 @@ class Trino(Dialect):
         values = (sa.func.coalesce(self.text(column), "\0") for column in columns)
         digest = sa.func.xxhash64(sa.func.to_utf8(sa.func.concat_ws("\x1f", *values)))
         return sa.cast(sa.func.from_big_endian_32(sa.func.substr(digest, 1, 4)), sa.BigInteger)
-
-    def explain(self, error: str) -> str:
-        return TIMED_OUT if "EXCEEDED_TIME" in error else error
 
     def _matches(self, text: Sql, regex: str) -> Sql:
         return sa.func.regexp_like(text, regex, type_=sa.Boolean)

@@ -1,6 +1,7 @@
 """The interface of all loaders, and the bounds on time by which they leave out old rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from typing import ClassVar, Literal, NamedTuple
@@ -132,17 +133,13 @@ def day_as_literal(table: Table, day: int) -> Sql:
     """Writes a day as text, or as a number in the unit of the table's `time_format`."""
     if table.time_format:
         return sa.literal_column(str(day * DAY * EPOCH_UNITS[table.time_format]))
-    return sa.literal_column(f"'{_date(day)}'")
+    return sa.literal_column(f"'{day_of_number(day)}'")
 
 
-def day_as_date(table: Table, day: int) -> Sql:
-    return sa.literal(_date(day), sa.Date)
+def from_day(time: Sql, day: int, write: Callable[[int], Sql]) -> Sql:
+    """Gives a filter for the rows from a day on, those before FIRST_DAY, and those with NULL."""
+    return (time >= write(day)) | (time < write(FIRST_DAY)) | time.is_(None)
 
 
-def from_or_without_time(time: Sql, start: Sql, first: Sql) -> Sql:
-    """Gives a filter for the rows from `start` on, those before `first`, and those with NULL."""
-    return (time >= start) | (time < first) | time.is_(None)
-
-
-def _date(day: int) -> date:
+def day_of_number(day: int) -> date:
     return date(1970, 1, 1) + timedelta(days=day)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -12,16 +13,8 @@ from monitor.config import Model, Table
 from monitor.source.dialects.base import driver_of
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.dialects.duck_driver import open_duckdb
-from monitor.source.loading.base import (
-    FIRST_DAY,
-    Loader,
-    Reach,
-    Role,
-    can_be_bounded,
-    day_as_literal,
-    first_day,
-    from_or_without_time,
-)
+from monitor.source.loading import base
+from monitor.source.loading.base import Loader, Reach, Role, can_be_bounded
 from monitor.source.user_sql import filtered
 
 
@@ -43,9 +36,8 @@ class Wanted(NamedTuple):
 
     def time_filter(self, time: str) -> str:
         """Writes the filter for `since`, given the SQL of the time column."""
-        start = day_as_literal(self.table, first_day(self.since))
-        first = day_as_literal(self.table, FIRST_DAY)
-        return str(from_or_without_time(sa.literal_column(time), start, first))
+        write = partial(base.day_as_literal, self.table)
+        return str(base.from_day(sa.literal_column(time), base.first_day(self.since), write))
 
 
 class Loaded(NamedTuple):

@@ -25,31 +25,12 @@ from duckdb import DuckDBPyConnection
 
 from monitor.config import Model, Table
 from monitor.core.calendar import DAY
-from monitor.source.dialects.base import (
-    EXACT_IN_A_DOUBLE,
-    Select,
-    Sql,
-    as_sql_text,
-    quoted_column,
-)
+from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Select, Sql, as_sql_text, quoted_column
 from monitor.source.dialects.duck_driver import identifier
-from monitor.source.loading.base import (
-    FIRST_DAY,
-    Reach,
-    Role,
-    can_be_bounded,
-    day_as_date,
-    day_as_literal,
-    first_day,
-    from_or_without_time,
-)
+from monitor.source.loading import base
+from monitor.source.loading.base import FIRST_DAY, Reach, Role, first_day
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text, distinct_names
-from monitor.source.loading.warehouse_connection import (
-    ROWS_IN_A_FETCH,
-    DriverError,
-    Warehouse,
-    WarehouseError,
-)
+from monitor.source.loading.warehouse_connection import DriverError, Warehouse, WarehouseError
 from monitor.source.user_sql import as_subquery, filtered
 
 log = logging.getLogger(__name__)
@@ -111,7 +92,8 @@ class WarehouseLoader(DuckDBLoader):
             _as_text(f"c{i}", is_a_score=bool(wanted.keys_of(column) & {"score", "scores"}))
             for i, column in enumerate(columns)
         )
-        database.execute(f"SET pandas_analyze_sample = {ROWS_IN_A_FETCH}")  # so no type is guessed
+        # DuckDB then looks at every row of a batch, and guesses no type.
+        database.execute(f"SET pandas_analyze_sample = {self._warehouse.rows_in_a_fetch}")
         for select in selects:
             for batch in self._warehouse.batches(select):
                 database.register("batch", _as_frame(batch))
@@ -151,9 +133,8 @@ class RemoteTable:
         return name if name in self.columns else next(alike, None)
 
     def select(self, columns: list[str]) -> Select:
-        return (
-            sa.select(*map(quoted_column, columns)).select_from(self.rows).where(*self._has_a_value)
-        )
+        select = sa.select(*map(quoted_column, columns)).select_from(self.rows)
+        return select.where(*self._has_a_value)
 
     def selects(self, columns: list[str], since: float) -> list[Select]:
         """Gives SELECTs that have, between them, each row from `since` on exactly once."""
@@ -212,7 +193,7 @@ class RemoteTable:
 
     def _from(self, day: int) -> Sql:
         assert self._bound is not None
-        return from_or_without_time(self._time, self._bound(day), self._bound(FIRST_DAY))
+        return base.from_day(self._time, day, self._bound)
 
     @cached_property
     def _has_a_value(self) -> list[Sql]:
@@ -229,22 +210,20 @@ class RemoteTable:
 
         Most take text for any type of time. The strict ones, such as Athena, want a DATE.
         """
-        if not can_be_bounded(self.config):
+        if not base.can_be_bounded(self.config):
             return None
-        ways = [day_as_literal] if self.config.time_format else [day_as_literal, day_as_date]
+        ways: list[Callable[[int], Sql]] = [partial(base.day_as_literal, self.config)]
+        if not self.config.time_format:
+            ways.append(lambda day: sa.literal(base.day_of_number(day), sa.Date))
         for way in ways * _TRIES:
             try:
-                self.warehouse.count(self.rows, self._time < way(self.config, FIRST_DAY))
+                self.warehouse.count(self.rows, self._time < way(FIRST_DAY))
             except DriverError as error:
                 refusal = str(error)
             else:
-                return partial(way, self.config)
-        log.warning(
-            "all of %s is fetched, as %r cannot be compared with a time: %s",
-            self.config.place,
-            self.config.time,
-            refusal,
-        )
+                return way
+        message = "all of %s is fetched, as %r cannot be compared with a time: %s"
+        log.warning(message, self.config.place, self.config.time, refusal)
         return None
 
 

@@ -14,7 +14,6 @@ from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe, server_engine
 from monitor.source.dialects.base import TIMED_OUT, Select, Sql, driver_of, tables_and_views
 
-ROWS_IN_A_FETCH = 20_000
 _SECONDS_TO_STOP = 2
 _R = TypeVar("_R")
 
@@ -32,6 +31,8 @@ class Warehouse:
 
     The calls run in another thread, which is abandoned if it does not answer.
     """
+
+    rows_in_a_fetch = 20_000
 
     def __init__(self, url: sa.URL, timeout: float) -> None:
         self._url = without_prefix(url)
@@ -88,9 +89,9 @@ class Warehouse:
 
     def batches(self, select: Select) -> Iterator[Sequence[Sequence[object]]]:
         if self.streams:
-            select = select.execution_options(yield_per=ROWS_IN_A_FETCH)
+            select = select.execution_options(yield_per=self.rows_in_a_fetch)
         with self._result(select) as result:
-            while batch := self._call(partial(result.fetchmany, ROWS_IN_A_FETCH)):
+            while batch := self._call(partial(result.fetchmany, self.rows_in_a_fetch)):
                 yield batch
 
     @contextmanager
