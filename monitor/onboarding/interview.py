@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores
+from monitor.analysis.windows import Scope
 from monitor.config.model import MAX_CLASSES
 from monitor.core.counts import ConfusionCounts
 from monitor.counting.update import ShowProgress
@@ -342,7 +343,8 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
             draft.labels.offer("complete", True, why)
 
         if any(found.blended for found in history.contradictions):
-            versions = ", ".join(sorted(history.all_rows()["version"].unique()))
+            every = history.counts(Scope(every_version=True), weighted=False)
+            versions = ", ".join(sorted(every.version.distinct()))
             guess = Guess(None, f"versions score the same ids: {versions}", may_be_none=True)
             answer = asker.ask("shadow-versions", "The versions that act on nothing", guess)
             draft.rest.set("shadow_versions", as_names(answer))
@@ -372,8 +374,9 @@ def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
     """Has the user name the score, if the labels cast doubt on it. A guess then does not count."""
     model, score = history.model, history.model.predictions.score
     if any(found.of_scores for found in history.contradictions):
+        bins = history.score_counts(history.days, Scope(every_version=True)).bins
         half = (model.predictions.top_score or 1) / 2
-        if history.scores(history.days)["minimum"].min() >= half:
+        if bins is not None and bins.minimum.min() >= half:
             why = "every score is over a half, flagged or not, so it is of the predicted class"
             draft.predictions.set("score_of", "predicted", why)
             return
@@ -391,12 +394,12 @@ def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
 
 
 def _maturity(history: History) -> Guess:
-    delays = history.delays()
+    delays = history.summaries.live("delays")
     delays = delays[(delays["counted"] >= 0) & (delays["decision"] >= 0)]
     if delays.empty:
         states = {state: int(n) for state, n in _counts_before(history, math.inf).states.items()}
         return values.maturity_without_times(states["labelled"], sum(states.values()))
-    return values.maturity(delays, history.calendar["starts_at"], history.last_pass.as_of)
+    return values.maturity(delays, history.summaries.calendar.starts_at, history.last_pass.as_of)
 
 
 def _mature_counts(history: History, maturity: float) -> ConfusionCounts:
@@ -408,5 +411,5 @@ def _mature_counts(history: History, maturity: float) -> ConfusionCounts:
 
 
 def _counts_before(history: History, end: float) -> ConfusionCounts:
-    rows = history.rows()
-    return history.total(rows[rows["hour"] < end], "counted")
+    counts = history.counts(weighted=False)
+    return counts[counts.hour < end].total(plain=True)

@@ -160,10 +160,10 @@ def test_a_few_slow_labels_set_the_maturity():
     delays = pd.DataFrame(
         {"hour": 0, "decision": [1, 0], "counted": 1, "delay_hours": [2, 239], "n": [100_000, 20]}
     )
-    guess = values.maturity(delays, pd.Series([0]), now=15 * DAY)
+    guess = values.maturity(delays, np.array([0]), now=15 * DAY)
     assert guess.value == "10d"
     assert "only 15 days of history" in guess.evidence
-    assert values.maturity(delays[:1], pd.Series([0]), now=15 * DAY).value == "3h"
+    assert values.maturity(delays[:1], np.array([0]), now=15 * DAY).value == "3h"
 
 
 def test_an_option_beats_the_prompt_and_the_prompt_beats_the_guess():

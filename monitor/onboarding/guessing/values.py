@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import ConfusionCounts
 from monitor.onboarding.guessing import Guess, names
@@ -167,14 +168,14 @@ def _range(low: float, high: float) -> str:
 # How labels come. These take the counts of a trial pass.
 
 
-def maturity(delays: pd.DataFrame, day_starts: pd.Series, now: float) -> Guess:
+def maturity(delays: pd.DataFrame, day_starts: Ints, now: float) -> Guess:
     """Guesses the maturity from the delays of the slowest kind of label.
 
     A few late chargebacks matter more than many quick reviews. `delays` counts (`n`) labels by
     their prediction's `hour` and `decision`, their class (`counted`) and their `delay_hours`.
     """
     # Young days have only their quick labels.
-    older = delays[delays["hour"] <= day_starts.median()]
+    older = delays[delays["hour"] <= np.median(day_starts)]
     if older["n"].sum() >= 10 * ENOUGH_LABELS:
         delays = older
     kinds = [kind for _, kind in delays.groupby(["decision", "counted"])]
