@@ -64,7 +64,9 @@ class Features:
 
         They stay as they are once it has ended, or a week has passed.
         """
-        history, zone, now = self.history, self.history.model.timezone, self.history.last_pass.as_of
+        history = self.history
+        zone = history.model.timezone
+        now = history.last_pass.as_of
         began, crossed = day_of(alert.began, zone), day_of(alert.crossed - 1, zone)
         is_final = (alert.resolved_at or now) < now or history.today > crossed + WEEK
         if not history.model.predictions.features or (is_final and alert.features is not None):
@@ -82,11 +84,14 @@ class Features:
             return FeatureRanking(days, [FeatureDrift(name) for name in names])
         earlier, is_fixed = self._reference(days)
         dates = pd.Index(sorted([*earlier, *days]))
-        rows, window = self.history.reader.summary("features", list(dates)), dates.isin(days)
+        window = dates.isin(days)
+        rows = self.history.reader.summary("features", list(dates))
         day = dates.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
-        found, efficiency = [], self._efficiency[dates].to_numpy()
+        efficiency = self._efficiency[dates].to_numpy()
+        found = []
         for name in names:
-            own = rows[(is_own := (rows["feature"] == name).to_numpy())]
+            is_own = (rows["feature"] == name).to_numpy()
+            own = rows[is_own]
             value, values = pd.factorize(own["value"])
             numbers = {x: own[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
             counts = FeatureHistograms(
@@ -116,7 +121,7 @@ class Features:
 
     @cached_property
     def _hours(self) -> pd.DataFrame:
-        rows = self.history.of_version(self.history.stored("cells"), None)
+        rows = self.history.summaries.live("cells")
         hours = rows.groupby(["day", "hour", "hour_of_day"])[["n", "weight", "squared_weight"]]
         return hours.sum().reset_index().astype({"day": object})
 
@@ -139,12 +144,14 @@ class Features:
         when a daily batch runs late.
         """
         hours, rows, history = self._hours, self._rows, self.history
+        now = history.last_pass.as_of
         profile = hours.groupby("hour_of_day")["n"].sum() / hours["n"].sum()
-        elapsed = ((history.last_pass.as_of - hours["hour"]) / HOUR).clip(1 / 60, 1)
+        elapsed = ((now - hours["hour"]) / HOUR).clip(1 / 60, 1)
         covered = (hours["hour_of_day"].map(profile) * elapsed).groupby(hours["day"]).sum()
-        weekdays, whole = [day.weekday() for day in rows.index], covered
+        weekdays = [day.weekday() for day in rows.index]
+        whole = covered
         for size in (rows, hours.groupby("day").size()):
             of_usual = size / size.groupby(weekdays).transform("median")
             whole = whole.clip(lower=of_usual.where(rows.index > rows.index.min(), 0))
-        has_ended = history.calendar["ends_at"].reindex(rows.index) <= history.last_pass.as_of
+        has_ended = np.array([history.days[day].ends_at <= now for day in rows.index], dtype=bool)
         return pd.Series(covered.mask(has_ended, whole.mask(whole >= _NEARLY_WHOLE, 1.0)))

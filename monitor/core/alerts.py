@@ -21,99 +21,6 @@ Severity = Literal["critical", "warning", "info", "off"]
 
 VERSION = "model_version"
 """The column under which model versions are listed beside the segments."""
-
-
-# REMOVE: up to SHIFT_ALERTS; use the names of monitor.drift.detectors
-@dataclass(frozen=True)
-class AlertSpec:
-    """One kind of alert, with its wording for the terminal, the report and the Prometheus rules."""
-
-    name: str
-    metric: str
-    """The name of the metric that the detector watches."""
-    title: str
-    """The words for what has happened. `{moved}` stands for "rose" or "fell"."""
-    counts: str
-    """A template that words the evidence, with the fields of `Evidence` in braces."""
-    next_step: str
-    """What the model's owner should do, if nothing is known of the cause."""
-    cells: tuple[str, str] = ("fp", "fn")
-    """The cell of the matrix whose cases show a rise in the metric, and that for a fall."""
-    pages: bool = False
-    """Whether it pages when it is about the whole model. For a segment or version it only warns."""
-    by_segment: bool = False
-    """Whether each segment value and each version has a detector too."""
-    both_ways: bool = False
-    """Whether a rise and a fall are watched, each by a detector of its own."""
-    outage: bool = False
-    """Whether it means that the model is broken, and not that a rate has shifted."""
-    needs_labels: bool = True
-
-
-_FLAGS = "{hits} flags where {expected_hits} were expected"
-_CHECK_THE_MODEL = "Check the model's inputs, its threshold and its last release."
-
-_SPECS = (
-    AlertSpec(
-        "PrecisionDrop",
-        metric="precision",
-        title="precision fell",
-        counts="{hits} flags right, {misses} wrong",
-        next_step="Read a sample of the recent false alarms, to see what they share.",
-        cells=("tp", "fp"),
-        pages=True,
-        by_segment=True,
-    ),
-    AlertSpec(
-        "FlagsStopped",
-        metric="flag_rate",
-        title="the model stopped flagging",
-        counts=_FLAGS,
-        next_step=_CHECK_THE_MODEL,
-        pages=True,
-        outage=True,
-        needs_labels=False,
-    ),
-    AlertSpec(
-        "FlagsFlooding",
-        metric="flag_rate",
-        title="the model flagged nearly everything",
-        counts=_FLAGS,
-        next_step=_CHECK_THE_MODEL,
-        pages=True,
-        outage=True,
-        needs_labels=False,
-    ),
-    AlertSpec(
-        "RecallDrop",
-        metric="recall",
-        title="recall fell",
-        counts="{hits} positives caught, {misses} known to be missed",
-        next_step="Read a sample of the recent misses, to see what they share.",
-    ),
-    AlertSpec(
-        "BaseRateDrift",
-        metric="base_rate",
-        title="the base rate {moved}",
-        counts="{hits} positives where {expected_hits} were due by now",
-        next_step="Find out why the base rate moved. "
-        "If that shift is the new normal, run afterscore accept {model}.",
-        cells=("tp", "tp"),
-        both_ways=True,
-    ),
-    AlertSpec(
-        "FlagRateDrift",
-        metric="flag_rate",
-        title="the flag rate {moved}",
-        counts=_FLAGS,
-        next_step="Find out why the flag rate moved: the traffic, the threshold or the model.",
-        both_ways=True,
-        needs_labels=False,
-    ),
-)
-ALERTS = {spec.name: spec for spec in _SPECS}
-SHIFT_ALERTS = {spec.metric: spec for spec in _SPECS if not spec.outage}
-"""The alert whose detector says what is normal for a metric, keyed by the metric's name."""
 LABELS_STALLED = "LabelsStalled"
 HEALTH_ALERTS = (
     "AfterscoreAbsent",
@@ -159,10 +66,6 @@ class Subject(NamedTuple):
         name = f"{self.alert} {self.direction}" if self.alert.endswith("Drift") else self.alert
         within = _within(self.of_class, self.group)
         return f"{name} ({', '.join(within)})" if within else name
-
-    @property
-    def spec(self) -> AlertSpec:  # REMOVE: monitor.drift.detectors.spec_of
-        return ALERTS[self.alert]
 
     @property
     def is_model_precision(self) -> bool:
@@ -387,9 +290,6 @@ class AlertPolicy:
     def is_critical(self, subject: Subject, usual: Severity) -> bool:
         """Says whether an alert of this `usual` severity pages. That of a group never does."""
         return subject.group is None and self.severities.get(subject.alert, usual) == "critical"
-
-    def pages(self, subject: Subject) -> bool:  # REMOVE: monitor.drift.detectors.would_page
-        return self.is_critical(subject, "critical" if subject.spec.pages else "warning")
 
     def is_shadow(self, group: Group) -> bool:
         return group.column == VERSION and group.value in self.shadows

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from monitor.core.alerts import VERSION, Group
-from monitor.core.arrays import Ints, combination_codes, one_row_of_each
+from monitor.core.arrays import Bools, Ints, combination_codes, one_row_of_each
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
 from monitor.core.counts import UNREVIEWED
 
@@ -37,7 +37,14 @@ class CubeRows(NamedTuple):
     retries: Ints
     """How many of the `n` repeat an id or entity that had the same decision earlier that day."""
 
-    def pick(self, rows: slice | Ints) -> "CubeRows":
+    @classmethod
+    def of(cls, rows: Any, key: Any) -> "CubeRows":
+        """Takes the columns of `Counts`, or of a summary's frame, with a `key` for each row."""
+        names = ("hour", "decision", "counted", "first_class", "n", "retries")
+        columns = [key, *(getattr(rows, name) for name in names)]
+        return cls(*(np.asarray(column, np.int64) for column in columns))
+
+    def pick(self, rows: slice | Ints | Bools) -> "CubeRows":
         return CubeRows(*(column[rows] for column in self))
 
 
@@ -76,7 +83,7 @@ class CountCube:
     def __init__(
         self,
         classes: int,
-        days: Sequence[int],
+        days: Sequence[int] | Ints,
         maturity: float,
         groups: Sequence[Group] = (),
         flag_cells: FlagCells = NO_FLAG_CELLS,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.core.arrays import Floats
-from monitor.metrics.histogram import Distribution
+from monitor.metrics.histogram import ScoreDistribution
 
 # Tenths, and more at the top: with rare positives, that is where the decisions are made.
 _QUANTILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -34,7 +34,9 @@ class ScoreShift:
         return self.index > self.limit
 
 
-def shift(now: Distribution, reference: Distribution, weeks: Sequence[Distribution]) -> ScoreShift:
+def shift(
+    now: ScoreDistribution, reference: ScoreDistribution, weeks: Sequence[ScoreDistribution]
+) -> ScoreShift:
     """Computes the PSI of `now` against `reference`, and the limit above which it is unusual.
 
     `weeks` are parts of the reference, and show how much the index usually varies.
@@ -42,7 +44,7 @@ def shift(now: Distribution, reference: Distribution, weeks: Sequence[Distributi
     reached = reference.rows.cumsum() / reference.rows.sum()
     edges = np.unique(reference.maximum[reached.searchsorted(_QUANTILES)])
 
-    def rows(scores: Distribution) -> Floats:
+    def rows(scores: ScoreDistribution) -> Floats:
         middle = scores.minimum / 2 + scores.maximum / 2
         return np.bincount(edges.searchsorted(middle), scores.rows, len(edges) + 1).astype(float)
 

@@ -7,24 +7,24 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.columns import integers
-from monitor.analysis.drift_input import empty_cube, largest_groups, midnights_of
+from monitor.analysis.drift_input import largest_groups, midnights_of
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, AlertPolicy, Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
-from monitor.core.cube import NO_LABEL, CubePart, CubeRows, FlagCells
+from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows, FlagCells
 from monitor.core.summaries import NO_BAND
+from monitor.counting.update import Counting
 from monitor.drift.detectors import ALERTS
 from monitor.drift.replay import CubeLog, Timeline, replay
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
-from monitor.pipeline.counting import Counting, history_of
+from monitor.pipeline.counting import history_of
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
-from monitor.source.same_id import SEPARATOR
+from monitor.source.group_keys import SEPARATOR
 from monitor.store import scratch_writer
 
 _DAYS_AT_ONCE = 92
@@ -70,8 +70,7 @@ def read_past(source: Source, now: float) -> ReplayableHistory | None:
     if model.labels.complete:
         model = _as_it_was_filled(model, events)
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
-    groups, cells, changes = _changes(model, events, midnights_of(model, days[0], last_day))
-    cube = empty_cube(model, days[0], last_day, groups, cells)
+    cube, changes = _changes(model, events, midnights_of(model, days[0], last_day))
     dated = [day_start(day, model.timezone) for day in days if scanned[day].dated]
     # A finished export was not yet complete at the moments that are replayed.
     policy = model.label_policy.with_feeds(complete=False)
@@ -97,7 +96,7 @@ def _weights(source: Source, now: float, midnights: Ints) -> DailyWeights:
         counting = Counting(source, writer, now)
         counting.update()
         with history_of(counting) as history:
-            return history.daily_weights(midnights)
+            return history.summaries.daily_weights(midnights)
 
 
 def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
@@ -117,8 +116,8 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
 
 def _changes(
     model: Model, events: pd.DataFrame, midnights: Ints
-) -> tuple[list[Group], FlagCells, dict[CubePart, CubeLog]]:
-    """Sorts the result of `arrivals` into the parts of a count cube, with its groups and cells."""
+) -> tuple[CountCube, dict[CubePart, CubeLog]]:
+    """Sorts the result of `arrivals` into the logs of a count cube's parts, and makes that cube."""
     # All that matters of a prediction with no decision is that it was made.
     events = events[(events["predicted"] >= 0) | events["previous"].isna()]
     # A label moves its prediction, which is taken out of the cell that it was in.
@@ -137,7 +136,9 @@ def _changes(
     groups: list[Group] = []
     keyed = {}
     for column, rows in by_column.items():
-        own = largest_groups(model, column, rows[rows["predicted"] >= 0])
+        sizes = rows[rows["predicted"] >= 0].groupby("value")["n"].sum()
+        largest_first = sizes.sort_values(ascending=False, kind="stable").index
+        own = largest_groups(model, column, list(largest_first))
         places = {group.value: len(groups) + i for i, group in enumerate(own)}
         keyed[column] = rows.assign(key=rows["value"].map(places)).dropna(subset="key")
         groups += own
@@ -147,22 +148,23 @@ def _changes(
     profile, texts = pd.factorize(flags["value"])
     columns = zip(*(text.split(SEPARATOR) for text in texts), strict=False)
     codes = (pd.factorize(np.array(column))[0][profile] for column in columns)
-    predicted, time, band = integers(flags, "predicted", "time", "band")
+    predicted, time, band = (flags[x].to_numpy(np.int64) for x in ("predicted", "time", "band"))
     day = midnights.searchsorted(time, side="right") - 1
     flag_cells, cell = FlagCells.of(predicted, day, band, *codes)
 
     nothing = events[:0].assign(key=0)
     in_groups = pd.concat([nothing, *keyed.values()])
     delays = events[live & (events["predicted"] >= 0) & events["delay"].notna()]
-    parts: dict[CubePart, pd.DataFrame] = {
-        "cells": events[live & (part == WHOLE_MODEL)].assign(key=0),
-        "versions": keyed.get(VERSION, nothing),
-        "groups": in_groups[in_groups["predicted"] >= 0],
-        "flags": flags.assign(key=cell),
-        "delays": delays.assign(key=delays["delay"]),
+    cube = CountCube(len(model.classes), midnights, model.labels.maturity, groups, flag_cells)
+    return cube, {
+        "cells": _log(events[live & (part == WHOLE_MODEL)].assign(key=0)),
+        "versions": _log(keyed.get(VERSION, nothing)),
+        "groups": _log(in_groups[in_groups["predicted"] >= 0]),
+        "flags": _log(flags.assign(key=cell)),
+        "delays": _log(delays.assign(key=delays["delay"])),
     }
-    logs = {}
-    for name, rows in parts.items():
-        known_at, *fields = integers(rows, "known_at", *CubeRows._fields)
-        logs[name] = CubeLog(known_at, CubeRows(*fields))
-    return groups, flag_cells, logs
+
+
+def _log(events: pd.DataFrame) -> CubeLog:
+    known_at, *fields = (events[x].to_numpy(np.int64) for x in ("known_at", *CubeRows._fields))
+    return CubeLog(known_at, CubeRows(*fields))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.drift_input import DriftInput
+from monitor.analysis.drift_input import missing_labels
 from monitor.analysis.history import History
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.labels import FeedState, Shortfall
@@ -27,7 +27,7 @@ def with_feeds(history: History, before: LastPass | None, labels_before: int) ->
     `labels_before` is the number of labelled predictions that were stored before the pass.
     """
     feeds = _feeds(history, before, labels_before)
-    return with_shortfalls(history.with_(last_pass=replace(history.last_pass, feeds=feeds)))
+    return with_shortfalls(replace(history, last_pass=replace(history.last_pass, feeds=feeds)))
 
 
 def with_shortfalls(history: History) -> History:
@@ -36,19 +36,16 @@ def with_shortfalls(history: History) -> History:
     feeds = history.last_pass.feeds
     found: list[Shortfall] = []
     if policy.silence_is_negative.any() and not policy.complete:
-        found += DriftInput(history).shortfalls()
+        found += missing_labels(history.without_strays)
         if not policy.timed and "labels" in feeds and _is_overdue(history, feeds["labels"]):
             found.append(Shortfall(feeds["labels"].last_seen, None, lost=1))
     shortfalls = as_accepted(found, history.acceptances)
-    if shortfalls == history.last_pass.shortfalls:
-        return history
-    # Other rows are final now, so all that was read of them is out of date.
-    return replace(history, last_pass=replace(history.last_pass, shortfalls=shortfalls), _frames={})
+    return replace(history, last_pass=replace(history.last_pass, shortfalls=shortfalls))
 
 
 def _feeds(history: History, before: LastPass | None, labels_before: int) -> dict[str, FeedState]:
     model, last_pass = history.model, history.last_pass
-    rows = history.of_version(history.stored("cells"), None)
+    rows = history.summaries.live("cells")
     hours = rows["hour"].unique()
     if model.labels.complete or not len(hours):
         return {}
