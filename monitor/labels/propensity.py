@@ -199,13 +199,6 @@ class Propensities:
         return [k for k, fit in self.classes.items() if fit.is_uneven]
 
     @cached_property
-    def matter(self) -> bool:
-        """Says whether any row has a propensity of its own, as the rows of a shadow may."""
-        rows = self.training_rows
-        differs = (rows["propensity"] != 1) | rows["unknown"] | rows["unmatched"]
-        return bool(self.uneven or differs.any())
-
-    @cached_property
     def by_score(self) -> list[int]:
         """Lists the predicted classes in which the score says most about getting a label."""
         gains = {k: self.classes[k].grid.gains() for k in self.uneven}

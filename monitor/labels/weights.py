@@ -11,6 +11,7 @@ detector judges the same numbers as `show` gives. Both read stored rows as `Hist
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
@@ -133,10 +134,14 @@ class Weighting:
         reviews = _review_delays(fit, are_overturned=bool(corrections))
         return cls(policy, False, imputed, fit, corrections, clock or 0, reviews, reviewed_until)
 
-    @property
+    @cached_property
     def needs_propensities(self) -> bool:
-        """Says whether `sums` and `by_day` must be given `propensities.on` the rows' days."""
-        return bool(self.propensities and self.propensities.matter)
+        """Says whether any row has a propensity of its own, as a shadow's may under even labels."""
+        if not self.propensities:
+            return False
+        rows = self.propensities.training_rows
+        differs = (rows["propensity"] != 1) | rows["unknown"] | rows["unmatched"]
+        return bool(self.propensities.uneven or differs.any())
 
     @property
     def is_weighted(self) -> bool:
@@ -183,8 +188,8 @@ class Weighting:
     ) -> Floats:
         """Gives the sums of core/sums.py as [row, sum]. A row gets the same in any company.
 
-        `squares` are the rows' `pooled_squares`. Rows of the summary `labelling` must be taken
-        from `fitted`, if there is that.
+        `squares` are the rows' `pooled_squares`. If it `needs_propensities`, `fitted` must cover
+        the rows' days, and rows of the summary `labelling` must be taken from it.
         """
         revisable = self._revisable(rows)
         factors = self._factors(rows, summary, segment, "weight", fitted)
