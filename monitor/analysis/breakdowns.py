@@ -20,7 +20,7 @@ class Part(NamedTuple):
     name: str
     window: Window
     stands_out: bool = False
-    """Whether it is below the whole model by more than the luck of being one of many."""
+    """Whether it is below the whole model by more than chance gives one of many."""
     is_shadow: bool = False
 
 
@@ -48,16 +48,17 @@ def by_segment(drift_input: DriftInput, whole: Window, most: int) -> list[Breakd
         parts = [part for part in by_value(drift_input, whole, column) if part.rows()]
         if len(parts) < 2:
             continue
-        ranked = sorted(parts, key=lambda part: (_shortfall(part, whole), -part.rows()))[:most]
+        ranked = sorted(parts, key=lambda part: (_margin(part, whole), -part.rows()))[:most]
         # Among many values, some fall outside a 95% interval by luck: Bonferroni's correction.
-        caution = NormalDist().inv_cdf(0.025 / len(parts)) / NormalDist().inv_cdf(0.025)
-        worst = [Part(str(w.value), w, _shortfall(w, whole, caution) < 0) for w in ranked]
-        days, is_known = (whole.first_day, whole.last_day), _shortfall(ranked[0], whole) < math.inf
-        found.append(Breakdown(column, worst, *days, len(parts), worst_first=is_known))
+        widening = NormalDist().inv_cdf(0.025 / len(parts)) / NormalDist().inv_cdf(0.025)
+        worst = [Part(str(w.value), w, _margin(w, whole, widening) < 0) for w in ranked]
+        is_known = _margin(ranked[0], whole) < math.inf
+        found.append(Breakdown(column, worst, whole.first_day, whole.last_day, len(parts), is_known))
     return found
 
 
 def by_value(drift_input: DriftInput, whole: Window, column: str) -> list[Window]:
+    """Splits a window by the values of a segment."""
     days = DayRange(whole.first_day, whole.last_day + timedelta(days=1))
     return list(query_windows(drift_input, WindowQuery("all", days, column)))
 
@@ -79,20 +80,21 @@ def by_version(
     return Breakdown("version", parts, start, end - timedelta(days=1), len(sizes))
 
 
-def _shortfall(part: Window, whole: Window, caution: float = 1) -> float:
+def _margin(part: Window, whole: Window, widening: float = 1) -> float:
     """Gives the part's best plausible value minus the whole's, for the metric where it is least.
 
     It is under zero if the part is worse than the whole, even at its best.
     """
     gaps = [math.inf]
     for name in ("precision", "recall") if whole.table.model.binary else ("accuracy",):
-        (value, interval, waiting), overall = part[name], whole[name].value
+        value, interval, waiting = part[name]
+        overall = whole[name].value
         if name != "recall" and (bounds := whole[name].waiting):
             overall = bounds[0]
         if overall and interval and value is not None:
-            gaps.append(value + caution * (interval[1] - value) - overall)
+            gaps.append(value + widening * (interval[1] - value) - overall)
         elif overall and waiting:
             rows = part.matrix[:, 1].sum() if name == "precision" else part.rows("labelled")
-            luck = caution / math.sqrt(max(rows, 1))  # two standard errors, at their widest
-            gaps.append(waiting[1] + luck - overall)
+            error = widening / math.sqrt(max(rows, 1))  # two standard errors, at their widest
+            gaps.append(waiting[1] + error - overall)
     return min(gaps)

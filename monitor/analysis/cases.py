@@ -84,6 +84,8 @@ class CaseQuery:
 
 @dataclass(frozen=True)
 class Cases:
+    """The predictions that a `CaseQuery` asked for."""
+
     model: Model
     rows: pd.DataFrame
     """The cases, as `fetch_cases` gives them, with the most confident first."""
@@ -97,7 +99,7 @@ class Cases:
 
 @dataclass(frozen=True)
 class CaseSearch:
-    """A search is what the store knows of some cases. It can then find them without the store."""
+    """What the store knows of some cases, which is enough to find them after it is closed."""
 
     model: Model
     wanted: CaseFilter
@@ -163,8 +165,9 @@ class CaseSearch:
         return Cases(self.model, rows, sum(self.by_day.values()), found, self.held)
 
     def _fetched(self, source: Source) -> Iterator[pd.DataFrame]:
-        model, scan, days = self.model, self.scan, sorted(self.by_day)
-        cutoff, label_rows, zone = Cutoff(self.as_of, self.as_of), 0, model.timezone
+        model, scan, zone = self.model, self.scan, self.model.timezone
+        days = sorted(self.by_day)
+        cutoff, label_rows = Cutoff(self.as_of, self.as_of), 0
         if days and scan:
             cutoff, label_rows = scan.seen, scan.label_rows
             source.reach_to(reach_from_midnight(model, day_start(days[0], zone), scan.label_lead))

@@ -1,5 +1,6 @@
 """Each value of a segment beside all its other values. This describes, and judges nothing."""
 
+import math
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, NamedTuple
@@ -47,18 +48,17 @@ class Gaps:
 
     def widest(self, figure: str) -> Gap | None:
         """Finds a figure's largest difference whose interval leaves out 0, but in small groups."""
-        ranked = (x for x in self.gaps if x.figure == figure and not x.is_small)
-        known = [
-            gap for gap in ranked if (ends := gap.difference.interval) and ends[0] * ends[1] > 0
-        ]
-        return max(known, key=lambda gap: abs(gap.difference.value or 0), default=None)
+        large = (gap for gap in self.gaps if gap.figure == figure and not gap.is_small)
+        clear = (gap for gap in large if math.prod(gap.difference.interval or [0]) > 0)
+        return max(clear, key=lambda gap: abs(gap.difference.value or 0), default=None)
 
 
 def gaps_between(
     history: History, segment: str, of_class: str, days: DayRange, version: str | None
 ) -> Gaps:
     """Compares groups on exactly the days asked for, or by default up to the last settled one."""
-    model, later = history.model, 0
+    model = history.model
+    later = 0
     if days == ALL_DAYS and (settled := history.settled_days(version)):
         days = DayRange(None, settled[-1] + timedelta(days=1))
         later = sum(day not in days for day in history.days)

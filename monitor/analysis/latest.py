@@ -26,6 +26,7 @@ from monitor.core.alerts import VERSION, Alert, Group, Status
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY, HOUR, day_end, days_between
 from monitor.core.counts import ConfusionCounts, Counts
+from monitor.core.summaries import NOTHING
 from monitor.drift.estimate import Estimate
 from monitor.drift.psi import ScoreShift
 from monitor.labels.contradictions import Contradiction
@@ -143,8 +144,7 @@ def _ending_by(span: Span, now: float) -> Span:
 
 def _with_estimates(span: Span, history: History, drift_input: DriftInput) -> Span:
     """Adds the estimates for the whole model's span that ends now, each within its bounds."""
-    counts = history.counts(weighted=False)
-    counts = counts[_Sliding(history, HOUR).steps(counts) > -span.days * DAY // HOUR]
+    counts = _Sliding(history, HOUR).up_to_now(history.counts(weighted=False), span.days)
     estimates = {}
     for name, estimate in drift_input.estimates(
         history.old_frame(counts, np.zeros(len(counts), np.int64)), 1
@@ -174,23 +174,29 @@ class _Sliding(NamedTuple):
             return self.history.this_hour + (step + 1) * HOUR
         return day_end(self.history.today + timedelta(days=step), self.history.model.timezone)
 
+    def largest(self, counts: Counts, days: int) -> list[str]:
+        """Lists the values that have rows in the span that ends now, the largest first."""
+        now = self.up_to_now(counts, days)
+        return list(now.sizes(now.value))
+
+    def up_to_now(self, counts: Counts, days: int) -> Counts:
+        return counts[self.steps(counts) > -days * DAY // self.step]
+
     def spans(
-        self, counts: Counts, days: int, values: Sequence[str] | None = None, *, plain: bool = False
+        self, counts: Counts, days: int, values: Sequence[str] = (NOTHING,), *, plain: bool = False
     ) -> Spans:
-        """Makes the spans of `days` days, of all the counts or of each of some `values`.
+        """Makes the spans of `days` days, for each of the counts' `values`.
 
         One that is to stand in for the present must be recent, and begin no earlier than the
         history.
         """
-        group = np.zeros(len(counts), np.int64)
-        if values is not None:
-            group = counts.value.mapped({value: i for i, value in enumerate(values)}, -1)
-            counts, group = counts[group >= 0], group[group >= 0]
+        counts = counts[counts.value.isin(values)]
+        group = counts.value.mapped({value: i for i, value in enumerate(values)}, -1)
         policy, length = self.history.model.label_policy, days * DAY // self.step
         first = int(self.steps(self.history.counts(weighted=False)).min(initial=0))
         oldest = max(first + length - 1, -int(longest_age(policy) // self.step))
         cells = counts.sparse(self.steps(counts), plain=plain)
-        return Spans(cells, group, 1 if values is None else len(values), length, policy, oldest)
+        return Spans(cells, group, len(values), length, policy, oldest)
 
     def newest_settled(self, spans: Spans, keys: list[MetricKey]) -> dict[MetricKey, LatestValue]:
         """Finds each of the metrics that apply, in the newest span that settles it."""
@@ -202,9 +208,9 @@ class _Sliding(NamedTuple):
         return found
 
     def counts_now(
-        self, counts: Counts, days: int, values: Sequence[str] | None = None
+        self, counts: Counts, days: int, values: Sequence[str] = (NOTHING,)
     ) -> ConfusionCounts:
-        """Gives the plain counts of the span that ends now, as [group]."""
+        """Gives the plain counts of the span that ends now, as [value]."""
         if not self.history.model.predictions.amount:
             counts = replace(counts, sums=None)  # of the sums, only the amounts are shown
         return self.spans(counts, days, values, plain=True).ending(range(1)).map(lambda x: x[:, 0])
@@ -218,68 +224,55 @@ def _of_the_counts(
 
     A segment gets spans for its largest values, and for those that are `alerted`.
     """
-    model, others, omitted = history.model, list[Span](), {}
-    if model.predictions.tag:
-        others += _over_tags(history, model.predictions.tag)
+    model, daily = history.model, _Sliding(history, DAY)
+    others = list(_over_tags(history)) if model.predictions.tag else []
+    omitted = {}
+    specs = (spec for spec in METRICS.values() if "segment" in spec.gauges)
+    keys = [MetricKey(s.name) for s in specs if (s.per_class if model.binary else s.overall)]
     for segment in model.predictions.segments:
         counts = history.counts(Scope(segment))
-        of_late = counts[_Sliding(history, DAY).steps(counts) > -max(_DAILY_SPAN_DAYS)]
-        by_size = list(of_late.sizes(of_late.value))
-        values = set(by_size[: model.exported_segment_values])
-        values |= {group.value for group in alerted if group and group.column == segment}
-        omitted[segment] = len(set(by_size) - values)
-        if values:
-            others += _of_a_segment(history, counts, segment, sorted(values))
+        largest = daily.largest(counts, max(_DAILY_SPAN_DAYS))
+        firing = [group.value for group in alerted if group and group.column == segment]
+        values = sorted({*largest[: model.exported_segment_values], *firing})
+        omitted[segment] = len(set(largest) - set(values))
+        counts, groups = counts[counts.value.isin(values)], [Group(segment, x) for x in values]
+        for days in _DAILY_SPAN_DAYS if values else ():
+            metrics = daily.newest_settled(daily.spans(counts, days, values), keys)
+            others.append(Span(days, groups, metrics, daily.counts_now(counts, days, values)))
     if model.predictions.model_version:
         others += _of_the_versions(history)
     return list(_of_the_model(history)), others, omitted
 
 
 def _of_the_model(history: History) -> Iterator[Span]:
-    model, counts, sliding = history.model, history.counts(), _Sliding(history, HOUR)
+    model, counts, hourly = history.model, history.counts(), _Sliding(history, HOUR)
     keys = [MetricKey(name) for name, spec in METRICS.items() if "model" in spec.gauges]
     if not model.binary:
         names = (name for name, spec in METRICS.items() if "class" in spec.gauges)
         keys += (MetricKey(name, of_class) for name in names for of_class in model.classes)
     for days in _SPAN_DAYS:
-        metrics = sliding.newest_settled(sliding.spans(counts, days), keys)
-        yield Span(days, [None], metrics, sliding.counts_now(counts, days))
+        metrics = hourly.newest_settled(hourly.spans(counts, days), keys)
+        yield Span(days, [None], metrics, hourly.counts_now(counts, days))
 
 
 def _of_the_versions(history: History) -> Iterator[Span]:
     """Gives the spans of the live versions that have been busiest in each."""
-    counts, sliding = history.counts(Scope(VERSION)), _Sliding(history, HOUR)
+    counts, hourly = history.counts(Scope(VERSION)), _Sliding(history, HOUR)
     figures = ["precision", "recall", "flag_rate"] if history.model.binary else ["accuracy"]
     keys = [MetricKey(name) for name in figures]
     for days in _SPAN_DAYS:
-        of_late = counts[sliding.steps(counts) > -days * DAY // HOUR]
-        if names := sorted(list(of_late.sizes(of_late.version))[:_MOST_VERSIONS]):
-            metrics = sliding.newest_settled(sliding.spans(counts, days, names), keys)
+        if names := sorted(hourly.largest(counts, days)[:_MOST_VERSIONS]):
+            metrics = hourly.newest_settled(hourly.spans(counts, days, names), keys)
             yield Span(days, [Group(VERSION, name) for name in names], metrics, is_by_version=True)
 
 
-def _over_tags(history: History, column: str) -> Iterator[Span]:
+def _over_tags(history: History) -> Iterator[Span]:
     """Gives the averages that need a multilabel model's tags, which are counted by the day."""
-    counts, sliding = history.counts(Scope(column)), _Sliding(history, DAY)
-    if not (tags := counts.value.distinct()):
-        return
-    specs = (spec for spec in METRICS.values() if "model" in spec.gauges and spec.needs_tags)
-    keys = [MetricKey(spec.name) for spec in specs]
-    for days in _DAILY_SPAN_DAYS:
-        spans = sliding.spans(counts, days, tags)._replace(groups_are_tags=True)
-        yield Span(days, [None], sliding.newest_settled(spans, keys))
-
-
-def _of_a_segment(
-    history: History, counts: Counts, segment: str, values: list[str]
-) -> Iterator[Span]:
-    binary, sliding = history.model.binary, _Sliding(history, DAY)
-    specs = (spec for spec in METRICS.values() if "segment" in spec.gauges)
-    keys = [MetricKey(spec.name) for spec in specs if (spec.per_class if binary else spec.overall)]
-    counts, groups = counts[counts.value.isin(values)], [Group(segment, x) for x in values]
-    for days in _DAILY_SPAN_DAYS:
-        metrics = sliding.newest_settled(sliding.spans(counts, days, values), keys)
-        yield Span(days, groups, metrics, sliding.counts_now(counts, days, values))
+    counts, daily = history.counts(Scope(history.model.predictions.tag)), _Sliding(history, DAY)
+    keys = [MetricKey(s.name) for s in METRICS.values() if "model" in s.gauges and s.needs_tags]
+    for days in _DAILY_SPAN_DAYS if len(counts) else ():
+        spans = daily.spans(counts, days, counts.value.distinct())._replace(groups_are_tags=True)
+        yield Span(days, [None], daily.newest_settled(spans, keys))
 
 
 @reusable

@@ -36,6 +36,8 @@ class PeriodQuery:
 
 @dataclass(frozen=True)
 class PeriodReview:
+    """The days from `start` up to but not including `end`, as data that needs no store."""
+
     start: date
     end: date
     by: Period
@@ -55,8 +57,10 @@ class PeriodReview:
 
 
 def review_period(history: History, query: PeriodQuery) -> PeriodReview:
-    drift_input, (start, end) = DriftInput(history), _days(history, query)
-    days, by = DayRange(start, end), _grain(query.by, (end - start).days)
+    drift_input = DriftInput(history)
+    start, end = _days(history, query)
+    days = DayRange(start, end)
+    by = _grain(query.by, (end - start).days)
     of_class = _class(history, query.of_class)
     whole = focus = _as_one(drift_input, days)
     since = query.since
@@ -88,7 +92,7 @@ def _as_one(drift_input: DriftInput, days: DayRange) -> Window | None:
 
 
 def _days(history: History, query: PeriodQuery) -> tuple[date, date]:
-    """An open end is that of the newest day with predictions, so that old data shows too."""
+    """Gives the period. With no end it runs to the newest stored day, so that old data shows too."""
     newest = max((day for day in history.days if day <= history.today), default=history.today)
     end = query.days.end or max(newest, query.days.start or newest) + timedelta(days=1)
     return query.days.start or end - timedelta(days=query.length), end

@@ -22,8 +22,14 @@ from monitor.analysis.query import (
     values_of,
 )
 from monitor.analysis.scores import Scores
-from monitor.analysis.segment_thresholds import SegmentAdvice, advise_by_segment
-from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, usable_days
+from monitor.analysis.threshold_tuning import (
+    Advice,
+    SegmentAdvice,
+    Unsupported,
+    advise,
+    advise_by_segment,
+    usable_days,
+)
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Scope, Window, WindowTable
@@ -103,6 +109,7 @@ class StoredModel:
 
 
 def windows(config: Config, name: str, query: WindowQuery) -> QueryResult:
+    """Gives the figures of each window of a query, as `show` prints them."""
     model = config.model(name)
     query.check(model)
     with _history(config, model) as history:
@@ -122,11 +129,10 @@ def each_window(config: Config, name: str, query: WindowQuery) -> Iterator[Windo
 def windows_in(history: History, query: WindowQuery) -> QueryResult:
     _check_version(history, query.version)
     drift_input = DriftInput(history)
+    days = [day for day in history.days if day in query.days]
     return QueryResult(
         query=query,
-        labelling=describe(
-            history.model, history.weighting, [day for day in history.days if day in query.days]
-        ),
+        labelling=describe(history.model, history.weighting, days),
         table=query_windows(drift_input, query, with_scores=True),
         last_pass=history.last_pass,
         delay_curves=drift_input.delay_curves,
@@ -259,7 +265,8 @@ def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
     if not model.predictions.features:
         raise UsageError(f"{name} has no features; list their columns in predictions.features")
     with _history(config, model) as history:
-        if not (found := Features(history).during(days)).days:
+        found = Features(history).during(days)
+        if not found.days:
             raise UsageError(f"no prediction of {name} is stored for those days")
         return found
 
@@ -281,7 +288,8 @@ def period(config: Config, name: str, query: PeriodQuery) -> PeriodReview:
 
 def models(config: Config) -> list[StoredModel]:
     """Lists the config's models, and then any others that the store holds."""
-    store, otherwise = open_store(config.store), None if config.origins.broken else False
+    store = open_store(config.store)
+    otherwise = None if config.origins.broken else False
     with store.reading_each(dict.fromkeys([*config.models, *store.models()])) as readers:
         return [
             StoredModel(
@@ -318,7 +326,8 @@ def _scores(
         if segment is None or "=" not in str(segment):
             yield scores, None if segment is None else model.segment(segment).name
         else:
-            check_group(history, group := model.group(segment), version)
+            group = model.group(segment)
+            check_group(history, group, version)
             yield next(scores.by(group.column, [group.value])), None
 
 

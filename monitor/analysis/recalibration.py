@@ -26,7 +26,7 @@ class Gain:
     calibration_error_before: float | None
     calibration_error_after: float
     is_clear: bool
-    """Whether the Brier score fell by more than luck gives.
+    """Whether the Brier score fell by more than chance explains.
 
     For raw scores, the fall is from the Brier score of the base rate.
     """
@@ -48,7 +48,8 @@ def recalibrate(
 ) -> Recalibration:
     """Fits a correction on the first two thirds of `days`, and tests it on the rest."""
     top = scores.history.model.predictions.top_score
-    whole, split = supported_histogram(scores, days, of_class), earlier_and_later(days)
+    whole = supported_histogram(scores, days, of_class)
+    split = earlier_and_later(days)
     earlier, later = (supported_histogram(scores, part, of_class) for part in split)
 
     correction = fit(earlier, top, method)

@@ -2,20 +2,26 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+
+import numpy as np
 
 from monitor.analysis.contradictions import misread_scores
 from monitor.analysis.scores import Scores
-from monitor.analysis.who_is_labelled import describe, never_labelled
+from monitor.analysis.who_is_labelled import describe
 from monitor.analysis.windows import Scope, Windows
+from monitor.core.arrays import Floats
 from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.core.labels import Costs
+from monitor.core.summaries import OTHER_VALUES
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.metrics import ranking
 from monitor.metrics.histogram import Histogram
+from monitor.metrics.intervals import Z_95
 from monitor.metrics.matrix import Matrices
-from monitor.metrics.thresholds import OperatingPoint, Sweep, short_threshold
+from monitor.metrics.ranking import Curves
+from monitor.metrics.thresholds import OperatingPoint, Sweep, short_threshold, thresholds_between
 
 MOST_WITHOUT_AMOUNT = 0.1
 """Errors are not priced by their amounts if a greater share of those is missing."""
@@ -84,9 +90,8 @@ class Advice:
 
     @property
     def choices(self) -> dict[str, OperatingPoint]:
-        return (
-            {"live": self.live} | ({"current": self.current} if self.current else {}) | self.goals
-        )
+        current = {"current": self.current} if self.current else {}
+        return {"live": self.live, **current, **self.goals}
 
 
 def usable_days(
@@ -100,7 +105,12 @@ def usable_days(
 
 
 def earlier_and_later(days: Sequence[date]) -> tuple[Sequence[date], Sequence[date]]:
-    """Splits days into those to fit something on, and those to test it on."""
+    """Splits days into those to fit something on, and those to test it on.
+
+    >>> earlier, later = earlier_and_later([date(2026, 3, day) for day in range(1, 10)])
+    >>> len(earlier), len(later)
+    (6, 3)
+    """
     if not (cut := int(len(days) * _FITTED_SHARE)):
         raise Unsupported("it takes one settled day to fit on, and a later one to test on")
     return days[:cut], days[cut:]
@@ -112,9 +122,12 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
     They are those of the live version alone, if it has enough positives to go by.
     """
     days = usable_days(scores)[-REFERENCE_DAYS:]
-    if not days or (live := _live_version(scores, days))[1] in (0, 1):
+    if not days:
         return scores, days
-    own = Scores(scores.history, Scope(version=live[0]), scores.end)
+    version, share = _live_version(scores, days)
+    if share in (0, 1):
+        return scores, days
+    own = Scores(scores.history, Scope(version=version), scores.end)
     own_days = usable_days(own)[-REFERENCE_DAYS:]
     positives = own.counts(own_days).total().labelled.sum(-1)[1:]
     return (own, own_days) if positives.min() >= _FEW_OF_EACH else (scores, days)
@@ -132,7 +145,7 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         )
         if any(scores.history.days[day].unusable_weights for day in days):
             why += ", or an unusable weight"
-        never = never_labelled(describe(scores.history.model, scores.history.weighting, days))
+        never = describe(scores.history.model, scores.history.weighting, days).never_labelled
         raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
     if scores.are_misread(days):
         raise Unsupported(misread_scores(scores.history.model))
@@ -178,18 +191,21 @@ def advise(
     scores: Scores, days: Sequence[date], capacity: float | None, asked: DayRange = ALL_DAYS
 ) -> Advice:
     """Compares thresholds on `days`, which are the usable ones of those `asked` for."""
-    policy, histogram = scores.policy, priced_histogram(scores, days)
-    sweep, costs = Sweep(histogram, len(days), policy.costs), policy.costs
+    histogram, costs = priced_histogram(scores, days), scores.policy.costs
+    sweep = Sweep(histogram, len(days), costs)
     cuts = {"lowest_cost": sweep.lowest_cost()} if costs else {}
-    cuts |= {"youden": sweep.youden()} | ({"capacity": sweep.filling(capacity)} if capacity else {})
+    cuts["youden"] = sweep.youden()
+    if capacity:
+        cuts["capacity"] = sweep.filling(capacity)
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
     live, moved = _as_decided(scores, days), _new_threshold(scores, days)
     current = None if moved is None else sweep.at(int(sweep.cut_at(moved)))
-    warnings, saving, clear = list(cautions(scores, days, histogram)), None, False
-    against, best = current or live, goals.get("lowest_cost")
-    if costs and best and best.cost is not None and against.cost is not None:
-        saving = against.cost - best.cost
-        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], against)
+    warnings = list(cautions(scores, days, histogram))
+    in_use, best = current or live, goals.get("lowest_cost")
+    saving, clear = None, False
+    if best and best.cost is not None and in_use.cost is not None:
+        saving = in_use.cost - best.cost
+        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], in_use)
     left_out = sorted({day for day in scores.days if day in asked} - set(days))
     return Advice(days, left_out, sweep, live, current, goals, capacity, saving, clear, warnings)
 
@@ -197,14 +213,14 @@ def advise(
 def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iterator[str]:
     """Words the reasons why what held on these days may not hold now."""
     history = scores.history
-    # Rows of unequal weight tell less than as many of equal weight.
-    worth = histogram.weighted.sum(1) ** 2 / histogram.squared_weights.sum(1)
-    if worth.min() < _FEW_OF_EACH:
-        side = ("negatives", "positives")[int(worth.argmin())]
-        yield f"This rests on the equivalent of only {worth.min():.0f} labelled {side}."
+    # Kish's effective sample size: rows of unequal weight tell less than as many equal ones.
+    effective = histogram.weighted.sum(1) ** 2 / histogram.squared_weights.sum(1)
+    if effective.min() < _FEW_OF_EACH:
+        side = ("negatives", "positives")[int(effective.argmin())]
+        yield f"This rests on the equivalent of only {effective.min():.0f} labelled {side}."
     matrices = Matrices(scores.counts(days).total(), scores.policy)
     if matrices.has_unknown_rows:
-        for sentence in never_labelled(describe(history.model, history.weighting, days)):
+        for sentence in describe(history.model, history.weighting, days).never_labelled:
             yield f"{sentence} Those rows are left out here."
     unscored = matrices.decided.sum() - histogram.rows.sum()
     if unscored > 0.01 * histogram.rows.sum():
@@ -260,6 +276,98 @@ def _gap(scores: Scores, days: Sequence[date]) -> tuple[float, float]:
 
 
 def _threshold_in(scores: Scores, low: float, high: float) -> float | None:
+    """Gives a threshold in (low, high]: the newest that the config has, or else a short number."""
     configured = (value for _, value in reversed(scores.history.model.thresholds))
     fitting = next((value for value in configured if low < value <= high), None)
     return short_threshold(low, high) if fitting is None and low < high else fitting
+
+
+@dataclass(frozen=True)
+class ValueAdvice:
+    """The advice for one segment value. Its costs are those of the later days."""
+
+    value: str
+    predictions: int
+    histogram: Histogram | None
+    """Its scores on all the days, if the labels support that."""
+    threshold: float
+    unsupported: str | None
+    """Why the value has no threshold of its own, and so takes the one for all."""
+    cost: float | None = None
+    cost_of_one_for_all: float | None = None
+
+
+@dataclass(frozen=True)
+class SegmentAdvice:
+    """A threshold for each value of a segment, and what that saves over one for all."""
+
+    segment: str
+    goal: str
+    """`lowest_cost` if there are costs, and else `youden`."""
+    fitted_on: Sequence[date]
+    tested_on: Sequence[date]
+    one_for_all: float
+    values: list[ValueAdvice]
+    saving_is_clear: bool
+    cautions: list[str]
+
+    @property
+    def cost_of_one_for_all(self) -> float | None:
+        costs = (value.cost_of_one_for_all or 0 for value in self.values)
+        return sum(costs) if self.goal == "lowest_cost" else None
+
+    @property
+    def saving(self) -> float | None:
+        total = self.cost_of_one_for_all
+        return None if total is None else total - sum(value.cost or 0 for value in self.values)
+
+
+def advise_by_segment(
+    scores: Scores, segment: str, values: Sequence[str], days: Sequence[date]
+) -> SegmentAdvice:
+    """Chooses thresholds on the first two thirds of `days`, and prices them on the rest.
+
+    Many thresholds always fit the days that they were chosen on better than one does.
+    """
+    of_class, costs = scores.policy.classes[1], scores.policy.costs
+    warnings = list(cautions(scores, days, supported_histogram(scores, days, of_class)))
+    earlier, later = earlier_and_later(days)
+    whole = [priced_histogram(scores, part) for part in (earlier, later)]
+    parts = dict(zip(values, scores.by(segment, values), strict=True))
+    histograms = (
+        own.histogram(part, of_class) for own in parts.values() for part in (earlier, later)
+    )
+    # The later days' scores, and not their labels, say where a threshold can be priced exactly.
+    candidates = thresholds_between([*whole, *filter(None, histograms)])
+    shared = _best(Sweep(whole[0], len(earlier), costs), candidates)
+
+    found, variance = [], 0.0
+    for value, own in parts.items():
+        advice = ValueAdvice(value, int(own.counts(days).n.sum()), None, shared, None)
+        try:
+            if value == OTHER_VALUES:
+                raise Unsupported("it stands for many small values")
+            advice = replace(advice, histogram=supported_histogram(own, days, of_class))
+            fitted = Sweep(priced_histogram(own, earlier), len(earlier), costs)
+            advice = replace(advice, threshold=_best(fitted, candidates))
+        except Unsupported as reason:
+            advice = replace(advice, unsupported=str(reason))
+        if costs and (tested := own.histogram(later, of_class)) and tested.weighted.any():
+            sweep = Sweep(tested, len(later), costs)
+            cuts = sweep.cut_at(np.array([advice.threshold, shared])).tolist()
+            cost, for_all = (sweep.costs_of_cuts[cut].item() for cut in cuts)
+            advice = replace(advice, cost=cost, cost_of_one_for_all=for_all)
+            if cuts[0] != cuts[1]:
+                variance += sweep.luck(*cuts)
+        found.append(advice)
+    goal = "lowest_cost" if costs else "youden"
+    result = SegmentAdvice(segment, goal, earlier, later, shared, found, False, warnings)
+    is_clear = not warnings and (result.saving or 0) > Z_95 * math.sqrt(variance)
+    return replace(result, saving_is_clear=is_clear)
+
+
+def _best(sweep: Sweep, candidates: Floats) -> float:
+    """Picks the cheapest candidate, or with no costs the one with the highest Youden's J."""
+    curves = Curves.of(sweep.histogram)
+    loss = sweep.costs_of_cuts if sweep.costs else curves.false_positive_rate - curves.recall
+    return float(candidates[np.argmin(loss[sweep.cut_at(candidates)])])

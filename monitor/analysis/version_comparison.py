@@ -16,13 +16,14 @@ from monitor.analysis.windows import Scope
 from monitor.config import Model
 from monitor.core.arrays import average, divide
 from monitor.core.calendar import DayRange
+from monitor.core.labels import Price
 from monitor.metrics import difference
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.difference import Contrast, Figure
 from monitor.metrics.formulas import BASE_RATE, F1, PRECISION, RECALL, Ratio
 from monitor.metrics.matrix import Matrices, Quadrants
 
-Verdict = Literal["better", "worse", "same", "unknown"]
+Standing = Literal["better", "worse", "same", "unknown"]
 Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "no_amounts", "open_rows"]
 
 _MOSTLY = 0.5
@@ -39,6 +40,8 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class VersionComparison:
+    """Version B against version A: on the same ids if `paired`, or else unpaired."""
+
     model: Model
     a: str
     b: str
@@ -48,7 +51,7 @@ class VersionComparison:
     """The days that are left out, as their labels are still coming."""
     predictions: tuple[int, int]
     differences: dict[str, Difference]
-    verdict: Verdict
+    verdict: Standing
     """How B stands against A."""
     deciding: str
     """The figure that the verdict rests on."""
@@ -66,7 +69,9 @@ class _Part(NamedTuple):
 
 
 def compare_versions(history: History, a: str, b: str, within: DayRange) -> VersionComparison:
-    model, (days, left_out) = history.model, _days(history, a, b, within)
+    """Gives the differences in figures between two versions, with 95% intervals, and a verdict."""
+    model = history.model
+    days, left_out = _days(history, a, b, within)
     own = [
         Matrices(history.counts(Scope(version=v)).on(days).total(), model.policy_for(v))
         for v in (a, b)
@@ -78,32 +83,34 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     shared = int(both.counts.decided.sum())
     is_paired = shared > _MOSTLY * min(sizes)
 
-    def shift(part: _Part, *, evened: bool) -> Contrast:
+    def shift(part: _Part, *, at_one_base_rate: bool) -> Contrast:
         if is_paired:
-            return difference.paired(lambda m: (1 - 2 * is_swapped) * part.figure(m), part.of(both))
+            sign = -1 if is_swapped else 1
+            return difference.paired(lambda m: sign * part.figure(m), part.of(both))
         first, second = map(part.of, own)
         totals = (first.weighted + second.weighted).sum(-1) / 2
-        figure = difference.at_shares(part.figure, totals) if evened else part.figure
+        figure = difference.at_shares(part.figure, totals) if at_one_base_rate else part.figure
         return difference.unpaired(figure, first, second)
 
     figures = dict(_figures(model))
     cost = sum(float(part.figure(part.of(own[0]).weighted)) for part in figures.get("cost", ()))
 
-    def differences(*, evened: bool) -> dict[str, Difference]:
+    def differences(*, at_one_base_rate: bool) -> dict[str, Difference]:
         return {
             name: _settled(
-                name, reduce(Contrast.plus, (shift(p, evened=evened) for p in parts)), cost
+                name, reduce(Contrast.plus, (shift(p, at_one_base_rate=at_one_base_rate) for p in parts)), cost
             )
             for name, parts in figures.items()
         }
 
     # Precision moves with the base rate, so other traffic is judged as if its base rate were alike.
-    plain = differences(evened=False)
-    verdict = _verdict(model, plain if is_paired else differences(evened=True), cost)
+    plain = differences(at_one_base_rate=False)
+    verdict = _verdict(model, plain if is_paired else differences(at_one_base_rate=True), cost)
     if not is_paired and not all(m.weighted.sum(-1).all() or not model.binary for m in own):
         verdict = "unknown", verdict[1], "too_few_labels"
     if any(map(_has_no_amounts_to_price, own)):
-        verdict, plain["cost"] = ("unknown", "cost", "no_amounts"), Difference()
+        verdict = "unknown", "cost", "no_amounts"
+        plain["cost"] = Difference()
     # Totals over different rows do not compare, and the same rows have the same base rate.
     plain.pop("base_rate" if is_paired else "cost", None)
     rows = (shared, shared) if is_paired else (sizes[0], sizes[1])
@@ -154,16 +161,16 @@ def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:
     def macro(ratio: Ratio) -> Figure:
         return lambda m: average(ratio.of(Quadrants.of(m)))
 
-    def priced(true: int, price: float) -> Figure:
-        return lambda m: price * m[..., true, 1 - true]
+    def errors(true: int, price: Price) -> _Part:
+        each = 1 if price == "amount" else price
+        return _Part(lambda m: each * m[..., true, 1 - true], by_amount=price == "amount")
 
     ratios = {"precision": PRECISION, "recall": RECALL, "f1": F1}
     for name, ratio in ratios.items():
-        yield (
-            (name, [_Part(of_positives(ratio))])
-            if model.binary
-            else (f"macro_{name}", [_Part(macro(ratio))])
-        )
+        if model.binary:
+            yield name, [_Part(of_positives(ratio))]
+        else:
+            yield f"macro_{name}", [_Part(macro(ratio))]
     yield "accuracy", [_Part(lambda m: divide(np.trace(m, 0, -2, -1), m.sum((-2, -1))))]
     if not model.binary:
         return
@@ -172,14 +179,7 @@ def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:
     for name in ("precision", "recall") if model.predictions.amount else ():
         yield f"{name}_by_amount", [_Part(of_positives(ratios[name]), by_amount=True)]
     if costs := model.label_policy.costs:
-        prices = enumerate((costs.false_positive, costs.false_negative))
-        yield (
-            "cost",
-            [
-                _Part(priced(k, 1), True) if x == "amount" else _Part(priced(k, x))
-                for k, x in prices
-            ],
-        )
+        yield "cost", [errors(0, costs.false_positive), errors(1, costs.false_negative)]
 
 
 def _tolerance(name: str, cost: float) -> float:
@@ -190,20 +190,21 @@ def _settled(name: str, shift: Contrast, cost: float) -> Difference:
     if not all(map(math.isfinite, shift)):
         return Difference()
     limit = math.inf if name == "cost" else 1.0
-    low, high = (round(min(max(x, -limit), limit), 9) + 0 for x in shift.limits)
+    low, high = (round(min(max(x, -limit), limit), 9) + 0 for x in shift.limits)  # never -0.0
     is_settled = max(shift.down, shift.up) <= _tolerance(name, cost) + 1e-9
     return Difference(round(shift.value, 9) + 0 if is_settled else None, low, high)
 
 
 def _verdict(
     model: Model, found: dict[str, Difference], cost: float
-) -> tuple[Verdict, str, Grounds]:
+) -> tuple[Standing, str, Grounds]:
     """Goes by the cost if there is one. Otherwise no other figure may clearly say the opposite."""
-    deciding, others = (
-        ("f1", ["precision", "recall"]) if model.binary else ("accuracy", ["macro_f1"])
-    )
     if "cost" in found:
         deciding, others = "cost", []
+    elif model.binary:
+        deciding, others = "f1", ["precision", "recall"]
+    else:
+        deciding, others = "accuracy", ["macro_f1"]
     value, low, high = found[deciding]
     if low is None or high is None:
         return "unknown", deciding, "too_few_labels"

@@ -1,17 +1,17 @@
-"""Who got a label on some days, as facts and as the sentences that commands and pages print."""
+"""Who got a label on some days, in the sentences that commands and pages print."""
 
 import calendar
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.config import Model
 from monitor.core.arrays import Bools
 from monitor.core.summaries import NO_BAND, lowest_score_of
-from monitor.labels.propensity import ClassFit, Propensities, SecondWave
+from monitor.labels.propensity import ClassFit, Propensities
 from monitor.labels.tree import Subset
 from monitor.labels.weights import Weighting
 
@@ -23,161 +23,133 @@ _SILENCE = {
 }
 
 
-@dataclass(frozen=True)
-class ClassLabelling:
-    """How the rows that the live version predicted as one class were labelled."""
-
-    predicted: int
-    labelled_share: float
-    """The share that got a review or an audit, short gaps apart."""
-    second_wave: SecondWave | None
-    rarer: list[tuple[Subset, tuple[float, float]]]
-    """Where labelling is uneven: the rows that differ most, their labelled share and the rest's."""
-    has_short_gaps: bool
-    never_share: float
-    """The share of rows that have no label, and none that can stand for them."""
-    never: Subset | None
-    """The subset that has most of those rows."""
-    never_is_exact: bool
-    """Whether nearly all of that share is in `never`."""
-
-
-@dataclass(frozen=True)
-class WhoIsLabelled:
-    model: Model
-    classes: list[ClassLabelling]
-    """The predicted classes in which some rows stay without a label, and are of unknown class."""
-    unmatched_shadows: list[str]
-    """The shadows that score many ids on another day than the live version does."""
-    overturned_share: float
-    """The share of first labels that a later one overturns."""
+class WhoIsLabelled(NamedTuple):
+    sentences: list[str]
+    never_labelled: list[str]
+    """The sentences among those that name rows for which no label can stand."""
     is_weighted: bool
     """Whether rows of one predicted class differ in their weight."""
 
 
+def who_is_labelled(found: WhoIsLabelled) -> list[str]:  # REMOVE: .sentences
+    return found.sentences
+
+
+def never_labelled(found: WhoIsLabelled) -> list[str]:  # REMOVE: .never_labelled
+    return found.never_labelled
+
+
 def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
-    """Describes the labelling of those of `days` that are final."""
-    classes, unmatched = [], []
+    """Words what the labels stand for, on those of `days` that are final."""
+    classes, never = [], []
     if propensities := weighting.propensities:
-        ordinals = [day.toordinal() for day in days]
         for k, fit in reversed(propensities.classes.items()):
-            used = np.isin(fit.grid.day, ordinals)
+            used = np.isin(fit.grid.day, [day.toordinal() for day in days])
             if (fit.grid.labelled < fit.grid.n)[used].any():
-                classes.append(_of_a_class(k, fit, used))
-        unmatched = _unmatched_shadows(propensities)
-    overturned = weighting.corrections.share_of_labels if weighting.corrections else 0
-    return WhoIsLabelled(model, classes, unmatched, overturned, weighting.is_weighted)
+                classes.append(_PartlyLabelled(model, k, fit, used))
+        never += _unmatched_shadows(propensities)
+    never += [one.never_labelled() for one in classes if one.unknown.any()][:_MOST_NAMED]
+
+    sentences, unlabelled = [], model.labels.unlabelled
+    if weight := model.predictions.weight:
+        sentences.append(f"Each logged row stands for as many predictions as its “{weight}” says.")
+    if unlabelled in _SILENCE:
+        sentences.append(_SILENCE[unlabelled])
+    if not classes and unlabelled != "negative":
+        row = "row" if unlabelled == "sampled" else "flag"
+        sentences.append(
+            f"No {row} on a final day is without a label, so no label stands for another."
+        )
+    sentences += never
+    for one in classes[:_MOST_NAMED]:
+        sentences += one.weighting()
+    if others := classes[_MOST_NAMED:]:
+        sentences.append(f"The other {len(others)} classes are weighted in the same way.")
+    if weighting.corrections and (overturned := weighting.corrections.share_of_labels):
+        sentences.append(
+            f"{_share(overturned)} of first labels are overturned later, so a young "
+            "window waits while such corrections could still move it."
+        )
+    return WhoIsLabelled(sentences, never, weighting.is_weighted)
 
 
-def _unmatched_shadows(propensities: Propensities) -> list[str]:
+def _unmatched_shadows(propensities: Propensities) -> Iterator[str]:
     rows = propensities.training_rows
     unmatched = (rows["n"] * rows["unmatched"]).groupby(rows["version"]).sum()
     shares = unmatched / rows.groupby("version")["n"].sum()
-    return [str(version) for version in shares.index[shares > 1 - _NEARLY_ALL]]
-
-
-def _of_a_class(k: int, fit: ClassFit, used: Bools) -> ClassLabelling:
-    """Describes the `used` cells of one predicted class's grid."""
-    grid, cells, finer = fit.grid, fit.cells, fit.within_days
-    n, labelled = grid.n * used, grid.labelled * used
-    weighted = used & ~cells.unknown & ~cells.in_gap
-    rarer = []
-    subset, side = grid.subset(n * weighted, labelled * weighted)
-    if subset and np.ptp(cells.propensity[weighted]):
-        low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, weighted & ~side))
-        rarer.append((subset, (low, high)))
-    if finer and finer.rarer:
-        rarer.append((finer.rarer, finer.shares))
-    unknown = (n - labelled) * cells.unknown
-    never, side = grid.subset(n, n - unknown)
-    return ClassLabelling(
-        predicted=k,
-        labelled_share=float(labelled.sum() / max(n[~cells.in_gap].sum(), 1)),
-        second_wave=fit.second_wave,
-        rarer=rarer,
-        has_short_gaps=bool((cells.in_gap & used).any()),
-        never_share=float(unknown.sum() / n.sum()),
-        never=never,
-        never_is_exact=bool(unknown[side].sum() >= _NEARLY_ALL * unknown.sum()),
-    )
-
-
-def who_is_labelled(found: WhoIsLabelled) -> Iterator[str]:
-    """Words what the labels stand for, a sentence or two at a time."""
-    if weight := found.model.predictions.weight:
-        yield f"Each logged row stands for as many predictions as its “{weight}” says."
-    if silence := _SILENCE.get(found.model.labels.unlabelled):
-        yield silence
-    if not found.classes and found.model.labels.unlabelled != "negative":
-        rows = "row" if found.model.labels.unlabelled == "sampled" else "flag"
-        yield f"No {rows} on a final day is without a label, so no label stands for another."
-    yield from never_labelled(found)
-    for one in found.classes[:_MOST_NAMED]:
-        yield from _how_labels_are_weighted(found.model, one)
-    if len(found.classes) > _MOST_NAMED:
-        yield f"The other {len(found.classes) - _MOST_NAMED} classes are weighted in the same way."
-    if found.overturned_share:
-        yield (
-            f"{_share(found.overturned_share)} of first labels are overturned later, so a young "
-            "window waits while such corrections could still move it."
-        )
-
-
-def never_labelled(found: WhoIsLabelled) -> Iterator[str]:
-    """Names the groups of rows that no label can stand for."""
-    model = found.model
-    for shadow in found.unmatched_shadows:
+    for shadow in shares.index[shares > 1 - _NEARLY_ALL]:
         yield (
             f"The shadow “{shadow}” scores many ids on another day than the live version, so their "
             "chance of a label is not known. Log its rows with the time of the live prediction."
         )
-    for one in [one for one in found.classes if one.never_share][:_MOST_NAMED]:
-        group = ""
-        if one.never:
-            mostly = "" if one.never_is_exact else "mostly "
-            group = f", {mostly}{_those(model, one.never)},"
-        verb = "reviewed" if model.binary and one.predicted else "labelled"
-        yield (
-            f"{_share(one.never_share)} of {_rows(model, one)}{group} are never {verb}, so figures "
-            "that depend on them have only bounds."
+
+
+class _PartlyLabelled:
+    """A predicted class in which some rows stay without a label: the `used` cells of its grid."""
+
+    def __init__(self, model: Model, predicted: int, fit: ClassFit, used: Bools) -> None:
+        self.model, self.predicted, self.fit, self.used = model, predicted, fit, used
+        self.n, self.labelled = fit.grid.n * used, fit.grid.labelled * used
+        self.unknown = (self.n - self.labelled) * fit.cells.unknown
+        """The rows that have no label, and none that can stand for them."""
+        self.name = f"rows predicted as “{model.classes[predicted]}”"
+        if model.binary:
+            self.name = "flags" if predicted else "unflagged rows"
+
+    def never_labelled(self) -> str:
+        subset, side = self.fit.grid.subset(self.n, self.n - self.unknown)
+        which = ""
+        if subset:
+            is_exact = self.unknown[side].sum() >= _NEARLY_ALL * self.unknown.sum()
+            which = f", {'' if is_exact else 'mostly '}{_those(self.model, subset)},"
+        verb = "reviewed" if self.model.binary and self.predicted else "labelled"
+        return (
+            f"{_share(self.unknown.sum() / self.n.sum())} of {self.name}{which} are never {verb}, "
+            "so figures that depend on them have only bounds."
         )
 
-
-def _how_labels_are_weighted(model: Model, one: ClassLabelling) -> Iterator[str]:
-    rows = _rows(model, one)
-    for subset, (low, high) in one.rarer:
-        those = _those(model, subset)
-        if subset.by == "hour" and not low:
-            yield f"Of {rows}, {those} get no label. Other hours stand for them."
-        else:
-            which = f"the other {rows}" if one.never_share else rows
+    def weighting(self) -> Iterator[str]:
+        """Words how the labels of the class's other rows are weighted."""
+        rows, in_gap, uneven = self.name, self.fit.cells.in_gap, list(self._uneven())
+        for subset, (low, high) in uneven:
+            those = _those(self.model, subset)
+            if subset.by == "hour" and not low:
+                yield f"Of {rows}, {those} get no label. Other hours stand for them."
+            else:
+                which = f"the other {rows}" if self.unknown.any() else rows
+                yield (
+                    f"Labelling of {which} is uneven: {_share(low)} of {those} get a label, "
+                    f"against {_share(high)} of the rest. Each label is weighted by its chance."
+                )
+        if not (uneven or self.unknown.any()):
+            share = _share(self.labelled.sum() / max(self.n[~in_gap].sum(), 1))
+            yield f"{share} of {rows} get a label, evenly, and these stand for the others."
+        if (in_gap & self.used).any():
             yield (
-                f"Labelling of {which} is uneven: "
-                f"{_share(low)} of {those} get a label, against {_share(high)} of the rest. "
-                "Each label is weighted by its chance."
+                f"Where {rows} get no label for a few days, the days beside the gap stand for them."
             )
-    if not (one.rarer or one.never_share):
-        share = _share(one.labelled_share)
-        yield f"{share} of {rows} get a label, evenly, and these stand for the others."
-    if one.has_short_gaps:
-        yield f"Where {rows} get no label for a few days, the days beside the gap stand for them."
-    if wave := one.second_wave:
-        remedy = "They are counted, but stand for no other row."
-        if wave.overlaps:
-            remedy = "Many come as early as reviews do, so no label stands for another row."
-        if wave.decisions:
-            samples = _listed([f"“{name}”" for name in wave.decisions])
-            remedy += f" Those of the decision {samples} have both classes, and are a sample."
-        yield (
-            f"Labels of {rows} that take over {wave.after_hours} hours are positives only, "
-            f"as chargebacks are. {remedy}"
-        )
+        if wave := self.fit.second_wave:
+            remedy = "They are counted, but stand for no other row."
+            if wave.overlaps:
+                remedy = "Many come as early as reviews do, so no label stands for another row."
+            if wave.decisions:
+                samples = _listed([f"“{name}”" for name in wave.decisions])
+                remedy += f" Those of the decision {samples} have both classes, and are a sample."
+            yield (
+                f"Labels of {rows} that take over {wave.after_hours} hours are positives only, "
+                f"as chargebacks are. {remedy}"
+            )
 
-
-def _rows(model: Model, one: ClassLabelling) -> str:
-    if model.binary:
-        return "flags" if one.predicted else "unflagged rows"
-    return f"rows predicted as “{model.classes[one.predicted]}”"
+    def _uneven(self) -> Iterator[tuple[Subset, tuple[float, float]]]:
+        """Yields the rows that are labelled most rarely, with their share and that of the rest."""
+        cells, finer, n, labelled = self.fit.cells, self.fit.within_days, self.n, self.labelled
+        weighted = self.used & ~cells.unknown & ~cells.in_gap
+        subset, side = self.fit.grid.subset(n * weighted, labelled * weighted)
+        if subset and np.ptp(cells.propensity[weighted]):
+            low, high = (labelled[x].sum() / n[x].sum() for x in (side, weighted & ~side))
+            yield subset, (low, high)
+        if finer and finer.rarer:
+            yield finer.rarer, finer.shares
 
 
 def _those(model: Model, subset: Subset) -> str:

@@ -2,31 +2,32 @@
 
 import math
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
+from typing import NamedTuple
 
-from monitor.analysis.breakdowns import Breakdown
+from monitor.analysis.breakdowns import Breakdown, by_segment, by_value, by_version
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
 from monitor.analysis.normal import Trend, trends, watched_as
 from monitor.analysis.query import WindowQuery, query_windows
-from monitor.analysis.version_comparison import VersionComparison
-from monitor.analysis.weekly import breakdowns
-from monitor.analysis.weekly.baseline_comparison import BaselineComparison, compare_with_baseline
-from monitor.analysis.weekly.breakdowns import Coverage
-from monitor.analysis.weekly.comparisons import Comparison, comparisons
-from monitor.analysis.weekly.restatements import Restatement, restatements, stated
+from monitor.analysis.version_comparison import VersionComparison, compare_versions
+from monitor.analysis.weekly.comparisons import (
+    BaselineComparison,
+    Comparison,
+    compare_with_baseline,
+    comparisons,
+)
 from monitor.analysis.weekly.score_review import ScoreReview, review_scores
-from monitor.analysis.weekly.week import Week
+from monitor.analysis.weekly.week import Restatement, Week, restatements, stated
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
-from monitor.analysis.windows import Window
+from monitor.analysis.windows import Scope, Window
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.cube import FP, TP
-from monitor.core.labels import FeedState
 from monitor.drift.detectors import spec_of, would_page
-from monitor.labels.as_of import latest
+from monitor.labels.as_of import REFERENCE_DAYS, latest
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
 from monitor.metrics.compute import MetricKey
@@ -37,8 +38,21 @@ _WEEKS_OF_TREND = 26
 _FEWEST_WEEKS_OF_TREND = 4  # with fewer, the trend is by the day
 _WEEKS_POOLED = 8
 _DAYS_OF_LABELLING = 28
-_AT_ONCE = 0.95
+_NEARLY_ALL = 0.95
 _WORTHWHILE_SAVING = 0.05
+_WORST_VALUES = 5
+_FEWEST_FN = 10  # for a tag to count as always missed
+
+
+class Coverage(NamedTuple):
+    """The rows of one predicted class, by the state of their label."""
+
+    predicted: str
+    rows: int
+    labelled_share: float
+    pending: int
+    unlabelled: int
+    invalid: int
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,6 @@ class Review:
     delay_curves: dict[str, DelayDistribution]
     scores: ScoreReview
     features: FeatureRanking
-    stalled_feeds: dict[str, FeedState]
     contradictions: list[Contradiction]
     stated: Stated
     restatements: list[Restatement]
@@ -134,7 +147,8 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
 
     `stated_before` is what the last report said, so that this one can say what has changed.
     """
-    model, last_pass, end = history.model, history.last_pass, monday + WEEK
+    model, last_pass = history.model, history.last_pass
+    end = monday + WEEK
     edges = (day_start(day, model.timezone) for day in (monday, end))
     drift_input = DriftInput(history, groups_during(history, *edges))
 
@@ -150,12 +164,17 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     trend = [w for w in week.weeks if w.first_day >= end - _WEEKS_OF_TREND * WEEK]
     if len(week.weeks) < _FEWEST_WEEKS_OF_TREND:
         trend = windows("day", _FEWEST_WEEKS_OF_TREND + 1)
-    compared, said = comparisons(drift_input, week), stated(week)
+    compared = comparisons(drift_input, week)
+    stated_now = stated(week)
     fell = any(watched_as(c.metric) == "precision" and c.side < 0 for c in compared.values())
-    feeds = last_pass.judged_feeds if week.is_latest else {}
     doubts = week.now.contradictions if week.now else []
     stored = [found for day, found in history.days.items() if monday <= day < end]
-    versions = breakdowns.versions(drift_input, week)
+    # Versions are compared over two weeks if it takes that to have two of them.
+    versions = by_version(drift_input, monday, end, with_scores=True)
+    versions = versions or by_version(drift_input, monday - WEEK, end, with_scores=True)
+    segments = (
+        by_segment(drift_input, week.judged, _WORST_VALUES) if week.now and week.judged else []
+    )
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,
@@ -164,11 +183,11 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         alerts=_alerts(history, week),
         comparisons=compared,
         baseline=compare_with_baseline(week, pooled, precision_fell=fell) if week.now else None,
-        segments=breakdowns.worst_segments(drift_input, week),
+        segments=[found for found in segments if found.worst_first],
         versions=versions,
-        challengers=breakdowns.challengers(history, versions, end),
-        missed_tags=breakdowns.missed_tags(drift_input, week),
-        coverage=breakdowns.coverage(week),
+        challengers=_challengers(history, versions, end) if versions else [],
+        missed_tags=_missed_tags(drift_input, week),
+        coverage=_coverage(week.now) if week.now else [],
         labelling=describe(history.model, history.weighting, final) if final else None,
         unusable_sizes={
             "weight": sum(day.unusable_weights for day in stored),
@@ -178,11 +197,36 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         delay_curves=drift_input.delay_curves,
         scores=review_scores(drift_input, week),
         features=Features(history).during(DayRange(monday, end)),
-        stalled_feeds={name: feed for name, feed in feeds.items() if feed.is_stalled(week.as_of)},
         contradictions=[c for c in history.contradictions if week.is_latest or c.kind in doubts],
-        stated=said,
-        restatements=restatements(stated_before, said),
+        stated=stated_now,
+        restatements=restatements(stated_before, stated_now),
     )
+
+
+def _challengers(history: History, versions: Breakdown, end: date) -> list[VersionComparison]:
+    """Compares each of the week's other versions with the live one that has run the longest."""
+    first_seen = {
+        part.name: history.counts(Scope(version=part.name), weighted=False).hour.min()
+        for part in versions.parts
+    }
+    first, *others = sorted(versions.parts, key=lambda x: (x.is_shadow, first_seen[x.name]))
+    days = DayRange(end - timedelta(REFERENCE_DAYS, history.model.labels.maturity), end)
+    return [compare_versions(history, first.name, other.name, days) for other in others]
+
+
+def _missed_tags(drift_input: DriftInput, week: Week) -> list[Window]:
+    """Finds the tags of a multilabel model that were missed every time in the last settled week."""
+    if not (week.model.predictions.tag and week.settled):
+        return []
+    tags = by_value(drift_input, week.settled, week.model.predictions.tag)
+    return [tag for tag in tags if tag["recall"].value == 0 and tag.cells["fn"] >= _FEWEST_FN]
+
+
+def _coverage(window: Window) -> list[Coverage]:
+    of = window.counts
+    columns = of.decided, of.label_coverage, of.pending, of.unlabelled, of.mislabelled
+    found = map(Coverage, window.table.model.classes, *(column.tolist() for column in columns))
+    return [row for row in found if row.rows]
 
 
 def _flags_are_judged_at_once(drift_input: DriftInput) -> bool:
@@ -194,7 +238,7 @@ def _flags_are_judged_at_once(drift_input: DriftInput) -> bool:
     curves = [observed.delay_distribution(k, side, days) for k in classes for side in (TP, FP)]
     judged = sum(curve.cdf(DAY) * curve.total for curve in curves if curve.total)
     return bool(
-        judged >= _AT_ONCE * sum(observed.daily_flags(k).total[days].sum() for k in classes)
+        judged >= _NEARLY_ALL * sum(observed.daily_flags(k).total[days].sum() for k in classes)
     )
 
 

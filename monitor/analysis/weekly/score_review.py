@@ -25,6 +25,8 @@ from monitor.metrics.ranking import Curves, average_precision, roc_auc
 
 @dataclass(frozen=True)
 class ClassScores:
+    """How well the scores of one class rank its rows, and how well they are calibrated."""
+
     name: str
     base_rate: float
     roc_auc: float
@@ -43,6 +45,8 @@ class ClassScores:
 
 @dataclass(frozen=True)
 class ScoreReview:
+    """The scores of the latest settled `days`, of one `version` if that has enough."""
+
     days: list[date]
     version: str | None
     classes: list[ClassScores]
@@ -81,7 +85,8 @@ def review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
 
 def _class_scores(scores: Scores, days: list[date], name: str) -> ClassScores:
     histogram = supported_histogram(scores, days, name)
-    top, recalibration = scores.history.model.predictions.top_score, None
+    top = scores.history.model.predictions.top_score
+    recalibration = None
     with suppress(Unsupported):
         recalibration = recalibrate(scores, days, name, "platt")
     return ClassScores(

@@ -1,20 +1,24 @@
-"""One model's week, and the weeks before it."""
+"""One model's week and the weeks before it, and what a report states and restates of them."""
 
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import compress, takewhile
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.analysis.windows import Window
 from monitor.config import Model
 from monitor.core.calendar import WEEK, day_start
-from monitor.metrics.compute import MetricKey
+from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.spans import Candidates, longest_age, rows_and_finality
+from monitor.store.records import WAITING, Stated, StatedValue
 
 _MOST_CHARTED = 4
 _WEEKS_OF_SILENCE = 4
+_WEEKS_KEPT = 60
+_LARGE_CHANGE = 0.1
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,8 @@ class Week:
     def charted(self) -> list[str]:
         """Picks the rarest of the watched classes, and lists them in the config's order."""
         known, watched = self.settled or self.now, self.model.watched_classes
-        rarest = sorted(watched, key=lambda name: (known and known["base_rate", name].value) or 0)
+        rates = {name: known["base_rate", name].value or 0 if known else 0 for name in watched}
+        rarest = sorted(rates, key=rates.__getitem__)
         return [name for name in watched if name in rarest[:_MOST_CHARTED]]
 
     @property
@@ -93,15 +98,15 @@ class Week:
 
         It goes by the top of each 95% interval, which must be wholly under another class's.
         """
-        known = [
-            (recall.interval[1], recall.interval[0], name, recall.value)
-            for name in self.model.classes
-            if self.settled and (recall := self.settled["recall", name]).interval
-        ]
+        known = []
+        for name in self.model.classes:
+            recall = self.settled["recall", name] if self.settled else MetricValue()
+            if recall.interval:
+                known.append((recall.interval[1], recall.interval[0], name, recall.value or 0))
         if not known:
             return None
         top, _, name, value = min(known)
-        return (name, value or 0) if top < max(low for _, low, *_ in known) else None
+        return (name, value) if top < max(low for _, low, *_ in known) else None
 
     @property
     def without_a_flag(self) -> list[Window]:
@@ -118,8 +123,9 @@ class Week:
 
     def _speaking_for(self, keys: list[MetricKey]) -> list[Window]:
         """Lists the weeks that settle these metrics: this one, and any that may stand in for it."""
-        if not self.weeks or not set(keys) <= (table := self.weeks[0].table).metrics.keys():
+        if not self.weeks or not set(keys) <= self.weeks[0].table.metrics.keys():
             return []
+        table = self.weeks[0].table
         since = self.end - longest_age(self.model.label_policy)
         earlier = [
             week
@@ -136,3 +142,46 @@ class Week:
         if self.now and not any(self.now[key].waiting for key in keys):
             found.append(self.now)
         return found
+
+
+class Restatement(NamedTuple):
+    """A count or a metric of one week that is no longer what it was."""
+
+    week: date
+    name: str
+    was: StatedValue
+    now: StatedValue
+
+    @property
+    def is_large(self) -> bool:
+        was, now = self.was, self.now
+        if not (isinstance(was, float) and isinstance(now, float)):
+            return False
+        return abs(now - was) > _LARGE_CHANGE * was
+
+
+def stated(week: Week) -> Stated:
+    """Gives the counts and metrics that a report states for each recent week, by its Monday."""
+
+    def numbers(window: Window) -> dict[str, StatedValue]:
+        counts = {"labelled": window.rows("labelled")}
+        metrics = ["accuracy", "macro_f1"]
+        if week.model.binary:
+            counts = {cell: window.cells[cell] for cell in ("tp", "fp", "fn")}
+            metrics = ["precision", "recall", "base_rate"]
+        values: dict[str, StatedValue] = {
+            name: WAITING if window[name].waiting else window[name].value for name in metrics
+        }
+        return {"predictions": window.rows(), **counts, **values}
+
+    return {str(window.first_day): numbers(window) for window in week.weeks[-_WEEKS_KEPT:]}
+
+
+def restatements(before: Stated, now: Stated) -> list[Restatement]:
+    """Lists every change, the newest week's first."""
+    return [
+        Restatement(date.fromisoformat(monday), name, before[monday][name], value)
+        for monday in sorted(before.keys() & now.keys(), reverse=True)
+        for name, value in now[monday].items()
+        if before[monday].get(name, value) != value
+    ]
