@@ -53,7 +53,9 @@ def by_segment(drift_input: DriftInput, whole: Window, most: int) -> list[Breakd
         widening = NormalDist().inv_cdf(0.025 / len(parts)) / NormalDist().inv_cdf(0.025)
         worst = [Part(str(w.value), w, _margin(w, whole, widening) < 0) for w in ranked]
         is_known = _margin(ranked[0], whole) < math.inf
-        found.append(Breakdown(column, worst, whole.first_day, whole.last_day, len(parts), is_known))
+        found.append(
+            Breakdown(column, worst, whole.first_day, whole.last_day, len(parts), is_known)
+        )
     return found
 
 

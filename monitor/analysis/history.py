@@ -23,7 +23,7 @@ from monitor.config.fingerprint import fingerprint_by_day
 from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import day_end, day_of, day_start
-from monitor.core.counts import UNKNOWN_LABEL, Coded, ConfusionCounts, Counts, SparseCounts
+from monitor.core.counts import UNKNOWN_LABEL, Coded, ConfusionCounts, Counts
 from monitor.errors import AfterscoreError
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.weights import DailyWeights, Weighting
@@ -33,6 +33,35 @@ from monitor.store import LastPass, Reader, StoredDay
 
 Memo = dict[str, tuple[object, Any]]
 """The last inputs and result of each `reusable` function. It may go on from pass to pass."""
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def reusable(
+    function: Callable[Concatenate["History", _Arguments], _Result],
+) -> Callable[Concatenate["History", _Arguments], _Result]:
+    """Lets a function of the stored counts give its last result again while its inputs are equal.
+
+    The inputs are the config, the days' records, the `Clocks` and the further arguments. The
+    function can depend on no others, as it gets a history that has nothing else: no alerts, and no
+    time finer than the hour. Results are kept only in memory, so none outlives a release. They
+    must be small, and must not be changed.
+    """
+
+    @wraps(function)
+    def reusing(history: "History", /, *args: _Arguments.args, **named: _Arguments.kwargs) -> Any:
+        days = hash(tuple(history.days.values()))
+        inputs = (history.model, days, history.summaries.clocks, args, named)
+        known = history.memo.get(function.__qualname__)
+        if known is None or known[0] != inputs:
+            counts_only = copy.copy(history)
+            for name in ("reader", "last_pass", "alerts", "acceptances"):
+                object.__delattr__(counts_only, name)
+            known = inputs, function(counts_only, *args, **named)
+            history.memo[function.__qualname__] = known
+        return known[1]
+
+    return reusing
 
 
 @dataclass(frozen=True)
@@ -50,7 +79,6 @@ class History:
     acceptances: list[Acceptance]
     memo: Memo = field(default_factory=dict)
     _summaries: StoredSummaries | None = None
-    _frames: Any = None  # REMOVE: dataclasses.replace drops what was read by itself
 
     def __post_init__(self) -> None:
         clocks = Clocks.of(self.model, self.last_pass)
@@ -86,6 +114,16 @@ class History:
     @property
     def weighting(self) -> Weighting:
         return self.summaries.weighting
+
+    @reusable
+    def weights_change_figures(self) -> bool:
+        """Says whether the metrics differ from those of plain counts that are evenly sampled."""
+        return self.weighting.changes_figures
+
+    @reusable
+    def daily_weights(self, midnights: list[int]) -> DailyWeights:
+        """Gives the figures' weights as the detectors read them, by day between `midnights`."""
+        return self.summaries.daily_weights(np.array(midnights))
 
     # Counts and figures
 
@@ -261,77 +299,7 @@ class History:
     def all_rows(self) -> pd.DataFrame:  # REMOVE: counts(Scope(every_version=True))
         return self.summaries.rows("cells")
 
-    def rows(self) -> pd.DataFrame:  # REMOVE: counts()
-        return self.summaries.live("cells")
-
-    def of_version(self, rows: pd.DataFrame, _: None) -> pd.DataFrame:  # REMOVE: summaries.live
-        return self.summaries._without_shadows(rows)
-
-    def flags_by_kind(self) -> pd.DataFrame | None:  # REMOVE: summaries.flags_by_kind
-        return self.summaries.flags_by_kind()
-
-    def daily_weights(self, midnights: Ints) -> DailyWeights:  # REMOVE: summaries.daily_weights
-        return self.summaries.daily_weights(midnights)
-
-    def scores(self, days: Collection[date]) -> pd.DataFrame:  # REMOVE: score_counts
-        outcome = self.summaries.scores(days, None).counts.outcome
-        rows = self.summaries._frames["scores", None]
-        return rows[rows["day"].isin(days)].assign(outcome=outcome)
-
-    def cells(self, rows: pd.DataFrame, outcome: str = "outcome") -> SparseCounts:  # REMOVE
-        w, o, d, n = (rows[x].to_numpy(np.int64) for x in ("window", outcome, "decision", "n"))
-        return SparseCounts(
-            len(self.model.classes),
-            w,
-            o,
-            d,
-            n,
-            rows.attrs.get("sums", tuple)() if rows.attrs else None,
-        )
-
-    def old_frame(self, counts: Counts, window: Ints) -> pd.DataFrame:  # REMOVE
-        names = ("hour", "decision", "outcome", "n")
-        rows = pd.DataFrame({name: getattr(counts, name) for name in names}).assign(window=window)
-        rows.attrs["sums"] = lambda: counts.sums
-        return rows
-
-    def total(self, rows: pd.DataFrame, outcome: str) -> ConfusionCounts:  # REMOVE: Counts.total
-        return self.cells(rows.assign(window=0), outcome).per_window(1)[0]
-
-    @cached_property
-    def calendar(self) -> pd.DataFrame:  # REMOVE: summaries.calendar
-        index = pd.Index(list(self.days), dtype=object)
-        return pd.DataFrame(self.summaries.calendar._asdict(), index=index)
+    def cells(self, rows: Any) -> Any:  # REMOVE
+        raise NotImplementedError
 
     # END OLD
-
-
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
-
-def reusable(
-    function: Callable[Concatenate[History, _Arguments], _Result],
-) -> Callable[Concatenate[History, _Arguments], _Result]:
-    """Lets a function of the stored counts give its last result again while its inputs are equal.
-
-    The inputs are the config, the days' records, the `Clocks` and the further arguments. The
-    function can depend on no others, as it gets a history that has nothing else: no alerts, and no
-    time finer than the hour. Results are kept only in memory, so none outlives a release. They
-    must be small, and must not be changed.
-    """
-
-    @wraps(function)
-    def reusing(history: History, /, *args: _Arguments.args, **named: _Arguments.kwargs) -> Any:
-        days = hash(tuple(history.days.values()))
-        inputs = (history.model, days, history.summaries.clocks, args, named)
-        known = history.memo.get(function.__qualname__)
-        if known is None or known[0] != inputs:
-            counts_only = copy.copy(history)
-            for name in ("reader", "last_pass", "alerts", "acceptances"):
-                object.__delattr__(counts_only, name)
-            known = inputs, function(counts_only, *args, **named)
-            history.memo[function.__qualname__] = known
-        return known[1]
-
-    return reusing

@@ -146,9 +146,7 @@ def _with_estimates(span: Span, history: History, drift_input: DriftInput) -> Sp
     """Adds the estimates for the whole model's span that ends now, each within its bounds."""
     counts = _Sliding(history, HOUR).up_to_now(history.counts(weighted=False), span.days)
     estimates = {}
-    for name, estimate in drift_input.estimates(
-        history.old_frame(counts, np.zeros(len(counts), np.int64)), 1
-    ).items():
+    for name, estimate in drift_input.estimate(counts, np.zeros(len(counts), np.int64), 1).items():
         bounds = span.metrics[MetricKey(name)].bounds
         assert bounds is not None
         estimates[name] = Estimate(*np.clip(estimate, *bounds))

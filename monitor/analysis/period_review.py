@@ -92,7 +92,7 @@ def _as_one(drift_input: DriftInput, days: DayRange) -> Window | None:
 
 
 def _days(history: History, query: PeriodQuery) -> tuple[date, date]:
-    """Gives the period. With no end it runs to the newest stored day, so that old data shows too."""
+    """Gives the period. With no end it runs to the newest stored day, so old data shows too."""
     newest = max((day for day in history.days if day <= history.today), default=history.today)
     end = query.days.end or max(newest, query.days.start or newest) + timedelta(days=1)
     return query.days.start or end - timedelta(days=query.length), end

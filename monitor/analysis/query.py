@@ -170,9 +170,7 @@ def _answer(
         if found.of_scores and query.has_whole_days:
             doubts[found.kind] = np.bincount(window, minlength=len(table)) > 0
     if not (query.segment or query.version):
-        for name, estimate in drift_input.estimates(
-            history.old_frame(counts, window), len(table)
-        ).items():
+        for name, estimate in drift_input.estimate(counts, window, len(table)).items():
             metric = metrics[MetricKey(name)]
             within_bounds = np.clip(estimate, metric.low, metric.high)
             estimates[name] = Estimate(*np.where(metric.waiting, within_bounds, np.nan))

@@ -286,7 +286,6 @@ class StoredSummaries:
         )
 
     def daily_weights(self, midnights: Ints) -> DailyWeights:
-        """Gives the same weights as the detectors read them, for the days between `midnights`."""
         fitted = None
         if self.weighting.is_weighted:
             self.rows("labelling")  # kept, as those who need this go on to weight all days

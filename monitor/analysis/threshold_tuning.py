@@ -248,8 +248,10 @@ def _as_decided(scores: Scores, days: Sequence[date]) -> OperatingPoint:
     assert groups is not None
     found = Matrices(groups.counts(policy), policy)
     matrices = found.counted.astype(float), found.weighted, found.by_amount.weighted
-    threshold, volume = _threshold_in(scores, *_gap(scores, days)), found.decided[1] / len(days)
-    return OperatingPoint.of(threshold, *matrices, float(volume), policy.costs)
+    threshold = _threshold_in(scores, *_gap(scores, days))
+    return OperatingPoint.of(
+        threshold, *matrices, float(found.decided[1] / len(days)), policy.costs
+    )
 
 
 def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:

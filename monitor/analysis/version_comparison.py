@@ -96,12 +96,11 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     cost = sum(float(part.figure(part.of(own[0]).weighted)) for part in figures.get("cost", ()))
 
     def differences(*, at_one_base_rate: bool) -> dict[str, Difference]:
-        return {
-            name: _settled(
-                name, reduce(Contrast.plus, (shift(p, at_one_base_rate=at_one_base_rate) for p in parts)), cost
-            )
-            for name, parts in figures.items()
-        }
+        found = {}
+        for name, parts in figures.items():
+            shifts = (shift(part, at_one_base_rate=at_one_base_rate) for part in parts)
+            found[name] = _settled(name, reduce(Contrast.plus, shifts), cost)
+        return found
 
     # Precision moves with the base rate, so other traffic is judged as if its base rate were alike.
     plain = differences(at_one_base_rate=False)

@@ -41,7 +41,8 @@ def never_labelled(found: WhoIsLabelled) -> list[str]:  # REMOVE: .never_labelle
 
 def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
     """Words what the labels stand for, on those of `days` that are final."""
-    classes, never = [], []
+    classes = []
+    never: list[str] = []
     if propensities := weighting.propensities:
         for k, fit in reversed(propensities.classes.items()):
             used = np.isin(fit.grid.day, [day.toordinal() for day in days])

@@ -172,9 +172,9 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     # Versions are compared over two weeks if it takes that to have two of them.
     versions = by_version(drift_input, monday, end, with_scores=True)
     versions = versions or by_version(drift_input, monday - WEEK, end, with_scores=True)
-    segments = (
-        by_segment(drift_input, week.judged, _WORST_VALUES) if week.now and week.judged else []
-    )
+    segments = []
+    if week.now and week.judged:
+        segments = by_segment(drift_input, week.judged, _WORST_VALUES)
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,
