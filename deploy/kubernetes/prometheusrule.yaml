@@ -209,7 +209,7 @@ spec:
         severity: warning
       annotations:
         summary: Afterscore at {{ $labels.instance }} cannot be scraped
-        description: Unless AfterscoreAbsent fires too, another replica is covering for it.
+        description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}Unless AfterscoreAbsent fires too, another replica is covering for it.'
         dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
         runbook_url: http://127.0.0.1:19464/runbooks/AfterscoreDown{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
     - alert: ConfigReloadFailed
@@ -218,7 +218,7 @@ spec:
         severity: warning
       annotations:
         summary: Afterscore could not reload its config at {{ $labels.instance }}
-        description: The new config has a fault, so the old one is in use. A restart would fail. The log names the fault.
+        description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}The new config has a fault, so the old one is in use. A restart would fail. The log names the fault.'
         dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
         runbook_url: http://127.0.0.1:19464/runbooks/ConfigReloadFailed{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
     - alert: ConfigFileBroken
@@ -227,7 +227,7 @@ spec:
         severity: warning
       annotations:
         summary: The config file {{ $labels.file }} has a fault
-        description: Its models are not watched, or only with old settings. The log names the fault.
+        description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}Its models are not watched, or only with old settings. The log names the fault.'
         dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
         runbook_url: http://127.0.0.1:19464/runbooks/ConfigFileBroken{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
     - alert: PassesStale
@@ -312,7 +312,7 @@ spec:
         severity: warning
       annotations:
         summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: many rows are invalid'
-        description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out, for an unusable decision or label. So are {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days. Run afterscore check to see what is wrong with them."
+        description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days, are left out, for an unusable decision or label. Run afterscore check to see what is wrong with them."
         dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
         runbook_url: http://127.0.0.1:19464/runbooks/InvalidRowsRising{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
     - alert: InvalidRowsRising
@@ -321,7 +321,7 @@ spec:
         severity: '{{ $labels.severity }}'
       annotations:
         summary: '{{ $labels.model }}{{ with $labels.class }}, class {{ . }}{{ end }}{{ with $labels.segment }}, {{ . }}={{ $labels.value }}{{ end }}: many rows are invalid'
-        description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day are left out, for an unusable decision or label. So are {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days. Run afterscore check to see what is wrong with them."
+        description: "{{ $s := printf \"cluster=%q,namespace=%q,job=%q,model=%q\" $labels.cluster $labels.namespace $labels.job $labels.model }}{{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='1d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} predictions of the last day, and {{ range printf \"sort(afterscore:prediction_rows{%s,state='invalid',window='28d'})\" $s | query }}{{ .Value | printf \"%.0f\" }}{{ end }} of the last 28 days, are left out, for an unusable decision or label. Run afterscore check to see what is wrong with them."
         dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
         runbook_url: http://127.0.0.1:19464/runbooks/InvalidRowsRising{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
     - alert: ConfigContradicted
@@ -349,7 +349,7 @@ spec:
         severity: warning
       annotations:
         summary: The weekly report is overdue, at the step {{ $labels.step }}
-        description: It has not been made or delivered, and Afterscore keeps trying. The log names the cause.
+        description: '{{ $s := printf "cluster=%q,namespace=%q,job=%q,model=%q" $labels.cluster $labels.namespace $labels.job $labels.model }}It has not been made or delivered, and Afterscore keeps trying. The log names the cause.'
         dashboard_url: http://127.0.0.1:19464/{{ with $labels.model }}models/{{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
         runbook_url: http://127.0.0.1:19464/runbooks/ReportOverdue{{ with $labels.model }}?model={{ . | urlquery | reReplaceAll "[+]" "%20" }}{{ end }}
     - alert: PrecisionNotWatched

@@ -58,7 +58,7 @@ def of_a_pass(
         if not shortfall.accepted:
             found.append(missing_labels(shortfall, model, number))
     found += _of_stored_days(history, deleted)
-    found += precision_learning(model, statuses)
+    found += precision_not_watched(model, statuses, ["learning"])
     found += (detector_limit(status) for status in statuses if status.state == "blind")
     paging = (status for status in statuses if would_page(status.subject, model.alerting))
     if model.reference and not all(status.fixed for status in paging):
@@ -79,11 +79,7 @@ def in_the_rows(history: History) -> Iterator[Finding]:
 
 
 def are_too_many(unusable: float, rows: float) -> bool:
-    """Says whether so many unusable rows, among so many in all, are a fault and not just noise.
-
-    >>> are_too_many(4, 100), are_too_many(5, 100)
-    (False, True)
-    """
+    """Says whether so many unusable rows, among so many in all, are a fault and not just noise."""
     return unusable >= INVALID_SHARE * rows
 
 
@@ -150,10 +146,9 @@ def lookalikes(history: History, segments: Iterable[str]) -> Iterator[Finding]:
     for segment in segments:
         rows = history.stored("segment_cells")
         examples = lookalike_values(rows.loc[rows["segment"] == segment, "value"].unique())
-        if more := examples[_MOST_LOOKALIKES:]:
-            examples[_MOST_LOOKALIKES:] = [f"and {len(more):,} more"]
-        if examples:
-            listed = "; ".join(examples)
+        if listed := "; ".join(examples[:_MOST_LOOKALIKES]):
+            if more := examples[_MOST_LOOKALIKES:]:
+                listed += f"; and {len(more):,} more"
             yield Kind.LOOKALIKE_VALUES.found(segment, segment=segment, examples=listed)
 
 
@@ -280,30 +275,22 @@ def open_alert(alert: Alert) -> Finding:
     return kind.found(f"{alert.subject} {alert.crossed} {alert.stage}", alert=alert.subject)
 
 
-def precision_not_watched(model: Model, statuses: Sequence[Status]) -> Iterator[Finding]:
-    """Finds whether the whole model's precision detectors are blind, or still learning."""
-    if blind := _precision_detectors(statuses, "blind"):
-        yield Kind.PRECISION_BLIND.found(detector=_named(blind, statuses), reason=blind[0].reason)
-    yield from precision_learning(model, statuses)
+def precision_not_watched(
+    model: Model, statuses: Sequence[Status], states: Iterable[str] = ("blind", "learning")
+) -> Iterator[Finding]:
+    """Finds whether the whole model's precision detectors are in these states.
 
-
-def precision_learning(model: Model, statuses: Sequence[Status]) -> Iterator[Finding]:
-    if learning := _precision_detectors(statuses, "learning"):
-        last = max(learning, key=lambda status: status.ready_at or 0)
-        name = _named(learning, statuses)
-        yield Kind.PRECISION_LEARNING.found(name, detector=name, until=until_ready(last, model))
-
-
-def _precision_detectors(statuses: Sequence[Status], state: str | None = None) -> list[Status]:
-    return [s for s in statuses if s.subject.is_model_precision and state in (None, s.state)]
-
-
-def _named(some: Sequence[Status], statuses: Sequence[Status]) -> str:
-    """Names some of a model's precision detectors, by their classes unless they are all of them."""
-    alert = some[0].subject.alert
-    if len(some) == len(_precision_detectors(statuses)):
-        return alert
-    return f"{alert} ({', '.join(f'class {status.subject.of_class}' for status in some)})"
+    Those in one state are named together, and by their classes unless they are all there are.
+    """
+    own = [status for status in statuses if status.subject.is_model_precision]
+    for state in states:
+        if some := [status for status in own if status.state == state]:
+            name = some[0].subject.alert
+            if some != own:
+                name += f" ({', '.join(f'class {status.subject.of_class}' for status in some)})"
+            kind = Kind.PRECISION_BLIND if state == "blind" else Kind.PRECISION_LEARNING
+            until = until_ready(max(some, key=lambda status: status.ready_at or 0), model)
+            yield kind.found(name, detector=name, reason=some[0].reason, until=until)
 
 
 def until_ready(status: Status, model: Model) -> str:

@@ -37,10 +37,10 @@ def rank(level: Level) -> int:
 class Finding:
     """One thing that is wrong or worth knowing, in words. `str` gives its line in the log."""
 
-    level: Level
     sentence: str = ""
     """What is wrong. Like an error message, it starts in lower case and has no full stop."""
     next_step: str = ""
+    level: Level = "watch"
     title: str = ""
     """A few words for a heading. The pages show the most urgent title as a model's state."""
     runbook: str | None = None
@@ -85,11 +85,8 @@ class Kind(Enum):
     def found(self, about: object = "", /, **facts: object) -> Finding:
         """Words a finding of this kind. `about` tells it from others of the kind in one model.
 
-        >>> finding = Kind.DAYS_DELETED.found(days="2, from 2025-03-03 to 2025-03-04")
-        >>> print(finding)
-        days deleted, as the source has no rows of them: 2, from 2025-03-03 to 2025-03-04
-        >>> finding.level, finding.topic
-        ('watch', 'days_deleted')
+        >>> print(Kind.BLIND.found(detector="RecallDrop", reason="no labels have come"))
+        RecallDrop is blind: no labels have come
         """
         entry: Finding = self.value
         return replace(
@@ -102,33 +99,29 @@ class Kind(Enum):
 
     # Afterscore itself.
     ABSENT = Finding(
-        "act",
         "nothing is watching precision. Alerts that were open stay open",
+        level="act",
         title="No Afterscore exporter reports on it",
         runbook="AfterscoreAbsent",
     )
     DOWN = Finding(
-        "watch",
         "unless AfterscoreAbsent fires too, another replica is covering for it",
         title="Afterscore at {instance} cannot be scraped",
         runbook="AfterscoreDown",
     )
     RELOAD_FAILED = Finding(
-        "watch",
         "the new config has a fault, so the old one is in use. A restart would fail",
         "The log names the fault.",
         title="Afterscore could not reload its config",
         runbook="ConfigReloadFailed",
     )
     CONFIG_FILE_BROKEN = Finding(
-        "watch",
         "its models are not watched, or only with old settings",
         "The log names the fault.",
         title="The config file {file} has a fault",
         runbook="ConfigFileBroken",
     )
     REPORT_OVERDUE = Finding(
-        "watch",
         "it has not been made or delivered, and Afterscore keeps trying",
         "The log names the cause.",
         title="The weekly report is overdue",
@@ -137,67 +130,65 @@ class Kind(Enum):
 
     # A model's passes.
     PASSES_FAILING = Finding(
-        "act",
         "{cause}. The " + _LAST_GOOD_PASS,
         "To see the whole error, run afterscore check, or read the log.",
+        level="act",
         title="Passes are failing",
         runbook="PassesFailing",
     )
     FIRST_PASS_FAILING = replace(PASSES_FAILING, sentence="{cause}. Nothing has been counted yet")
     PASSES_STALE = Finding(
-        "act", "the " + _LAST_GOOD_PASS, title="No recent pass", runbook="PassesStale"
+        "the " + _LAST_GOOD_PASS, level="act", title="No recent pass", runbook="PassesStale"
     )
     NO_PASS_YET = Finding(
-        "unknown",
         "the first pass over the source has not finished",
         "The log shows its progress.",
+        level="unknown",
         title="No data yet",
     )
     NO_PREDICTIONS = Finding(
-        "unknown",
         "the source has no usable prediction",
         "Run afterscore check to see what it finds.",
+        level="unknown",
         title="No data yet",
     )
 
     # Its detectors and their open alerts.
-    PAGING = Finding("act", "{alert} is firing; see afterscore alerts", title="Paging")
+    PAGING = Finding("{alert} is firing; see afterscore alerts", level="act", title="Paging")
     WARNING = replace(PAGING, level="watch", title="Warning")
     MITIGATED = Finding(
-        "watch",
         "{alert} " + LOOKS_OVER,
         "The newest traffic looks normal. Nothing to do but wait for its labels.",
         title="Looks over",
     )
     PRECISION_LEARNING = Finding(
-        "unknown",
         "{detector} is learning{until}, and cannot page yet, as the normal precision is not known",
         "Set min_precision to be paged meanwhile.",
+        level="unknown",
         title="Still learning",
         runbook="PrecisionNotWatched",
     )
     PRECISION_BLIND = Finding(
-        "watch",
         "{detector} is blind: {reason}. A drop in precision might not page",
         title="Precision cannot be judged",
         runbook="PrecisionNotWatched",
     )
-    LEARNING = Finding("unknown", "learning, so unable to fire: {detectors}")
-    BLIND = Finding("watch", "{detector} is blind: {reason}")
-    SEES_LESS = Finding("steady", "{detector} sees less: {reason}")
+    LEARNING = Finding("learning, so unable to fire: {detectors}", level="unknown")
+    BLIND = Finding("{detector} is blind: {reason}")
+    SEES_LESS = Finding("{detector} sees less: {reason}", level="steady")
     OWN_REFERENCE = Finding(
-        "watch",
         "some detectors maintain their own reference, as the fixed period has too few settled days "
-        "or a later shift was accepted",
+        "or a later shift was accepted"
     )
-    LABELS_RELOADING = Finding("watch", "{reason}, so most detectors wait for the next")
+    LABELS_RELOADING = Finding("{reason}, so most detectors wait for the next")
     TOO_FEW_FLAGS = Finding(
-        "thin", "it made {rows} in the last 28 days, too few to judge it by", title=LEVELS["thin"]
+        "it made {rows} in the last 28 days, too few to judge it by",
+        level="thin",
+        title=LEVELS["thin"],
     )
 
     # Its feeds of predictions and labels.
     PREDICTIONS_STOPPED = Finding(
-        "watch",
         "no {feed} have come since {when}",
         "Check the feed of {feed}.",
         title="Predictions have stopped",
@@ -219,19 +210,17 @@ class Kind(Enum):
         fails_check=True,
     )
     LABELS_GAP = replace(LABELS_BEHIND, sentence="the label feed has a gap: it " + _LACKS)
-    LABELS_BEGAN_LATE = Finding("watch", "the label feed " + _LACKS)
+    LABELS_BEGAN_LATE = Finding("the label feed " + _LACKS)
 
     # Its rows.
-    UNUSABLE_ROWS = Finding("watch", "{what}: {rows:,}", "{step}")
+    UNUSABLE_ROWS = Finding("{what}: {rows:,}", "{step}")
     MANY_INVALID_ROWS = Finding(
-        "watch",
         "{rows} predictions of {period} are left out, for an unusable decision or label",
         RUN_CHECK,
         title="Many rows are invalid",
         runbook="InvalidRowsRising",
     )
     CONTRADICTION = Finding(
-        "watch",
         "{message}",
         "Mend that, as the figures that it would distort are withheld.",
         title="The data contradicts the config",
@@ -244,36 +233,31 @@ class Kind(Enum):
         next_step="Run afterscore check to see what to change.",
     )
     LOOKALIKE_VALUES = Finding(
-        "watch",
         "the segment {segment!r} has values that differ only in letter case, a last .0 or how "
         "accents are encoded, and are counted apart: {examples}",
         "To count them as one, make them alike in predictions.query.",
     )
     VALUES_IN_NO_BAND = Finding(
-        "watch",
         "{column!r} has bands, but {rows:,} of its values are no number, or could be read in two "
         "ways as 1,000 can, and so are in {band}",
         "A query can convert them.",
     )
     OPAQUE_FEATURES = Finding(
-        "watch",
         "nearly every value of these features is text that few rows share, such as an id, a date "
-        "or $1,234.50, so only their missing values are watched: {features}",
+        "or $1,234.50, so only their missing values are watched: {features}"
     )
 
     # Its stored days.
     DAYS_HELD = Finding(
-        "watch",
         "days held as stored, as the source has lost rows of them: {days}",
         "If that loss was not meant, restore the rows.",
     )
     DAYS_UNDER_OTHER_SETTINGS = Finding(
-        "watch",
         "stored days that were counted under other settings: {days}",
         "A pass recounts all but held days. If the new settings leave rows out on purpose, "
         "`afterscore overwrite` applies them to those too.",
     )
     DAYS_UNCORRECTED = Finding(
-        "watch", "days that an older release counted, as if labelling were even: {days}"
+        "days that an older release counted, as if labelling were even: {days}"
     )
-    DAYS_DELETED = Finding("watch", "days deleted, as the source has no rows of them: {days}")
+    DAYS_DELETED = Finding("days deleted, as the source has no rows of them: {days}")

@@ -48,7 +48,7 @@ def check_model(
             yield _size_of_the_trial(history)
             yield from findings.in_the_rows(history)
             yield _series(outcome.findings.snapshot, model)
-            yield from map(_warning, _implausible_results(history))
+            yield from map(Finding, _implausible_results(history))
             yield from _missing_labels(config, history)
             yield from _who_is_labelled(history)
             yield from _time_to_page(config, history)
@@ -82,15 +82,11 @@ def check_store(config: Config) -> Iterator[Finding]:
 
 
 def problem(sentence: str) -> Finding:
-    return Finding("act", sentence, fails_check=True)
-
-
-def _warning(sentence: str) -> Finding:
-    return Finding("watch", sentence)
+    return Finding(sentence, level="act", fails_check=True)
 
 
 def _note(sentence: str) -> Finding:
-    return Finding("steady", sentence)
+    return Finding(sentence, level="steady")
 
 
 def _missing_columns(source: Source) -> Iterator[Finding]:
@@ -104,15 +100,13 @@ def _missing_columns(source: Source) -> Iterator[Finding]:
 
 def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
     if indexes := dict.fromkeys(missing_indexes(source)):
-        yield _warning(
-            "\n".join(["without these indexes, each pass scans whole tables:", *indexes])
-        )
+        yield Finding("\n".join(["without these indexes, each pass scans whole tables:", *indexes]))
     labels = source.model.labels
     first = oldest(source, source.predictions)
     if labels.time and first and now - first < labels.maturity and not labels.complete:
         first_label = oldest(source, source.labels)
         if first_label and first_label < first - 2 * DAY:
-            yield _warning(
+            yield Finding(
                 f"the oldest prediction is {duration(now - first)} old, but labels go back "
                 "further. If predictions are dropped before labels.maturity, no day can be final"
             )
@@ -186,7 +180,7 @@ def _who_is_labelled(history: History) -> Iterator[Finding]:
         labelling = describe(history.model, history.weighting, final)
         never = set(never_labelled(labelling))
         for sentence in who_is_labelled(labelling):
-            yield Finding("watch" if sentence in never else "steady", as_a_clause(sentence))
+            yield Finding(as_a_clause(sentence), level="watch" if sentence in never else "steady")
 
 
 def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
@@ -231,7 +225,7 @@ def _rows_fetched(config: Config, history: History) -> Iterator[Finding]:
         f"{(passes - 1) * sum(usual) + sum(recheck):,} rows a day"
     )
     for role in unbounded:
-        yield _warning(
+        yield Finding(
             f"each pass fetches all {role}, as none can be left out by time. That needs "
             f"{role}.time to be a timestamp, a date, an epoch number or ISO 8601 text"
         )

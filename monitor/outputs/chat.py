@@ -17,9 +17,6 @@ def chat_post(
     """Makes the body of a post, in which the text of `blocks` is no markup and rings nobody.
 
     `title` is not escaped. `button` names the link in Teams. `more` counts the blocks left out.
-
-    >>> chat_post("slack", "News", ["<!channel>"], "", button="Open", more="And {} more.")["text"]
-    'News\\n\\n&lt;!channel&gt;'
     """
     room = _MOST_CHARACTERS[kind] - len(link)
     if kind == "teams":

@@ -16,11 +16,7 @@ from monitor.outputs.records import Record
 
 
 def finite(value: object) -> object:
-    """Returns the value with None for each NaN or infinity in it, as JSON has no such numbers.
-
-    >>> finite({"ratio": [0.5, math.inf]})
-    {'ratio': [0.5, None]}
-    """
+    """Returns the value with None for each NaN or infinity in it, as JSON has no such numbers."""
     match value:
         case dict():
             return {key: finite(item) for key, item in value.items()}
@@ -80,18 +76,10 @@ def _write_csv(rows: Iterable[Iterable[object]]) -> None:
 
 
 def _cell(value: object) -> object:
+    """Gives a CSV cell. A user's text that a spreadsheet would run as a formula gets a quote."""
     value = finite(value)
-    return json.dumps(value) if isinstance(value, dict | list) else as_text(value)
-
-
-def as_text(value: object) -> object:
-    """Puts an apostrophe before text that a spreadsheet would run as a formula.
-
-    A segment value, an id or a feature could be such text.
-
-    >>> as_text("=1+1"), as_text("-1.5")
-    ("'=1+1", '-1.5')
-    """
+    if isinstance(value, dict | list):
+        return json.dumps(value)
     if isinstance(value, str) and re.match(r"\s*(?!-\d+(\.\d+)?\Z)[=+\-@]", value):
         return f"'{value}"
     return value

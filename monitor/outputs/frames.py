@@ -30,12 +30,12 @@ ALERT_COLUMNS = {
     **_typed_as("float", *records.EVIDENCE, "baseline_for_the_mix"),
     **_typed_as("float", "extra_wrong_flags", "lost_right_flags", "cost"),
     **_typed_as("object", "causes", "carriers", "features"),
-    **_typed_as("str", "against", "judged_by", "first_step", "cases_command", "note"),
+    **_typed_as("str", "against", "first_step", "cases_command", "judged_by", "note"),
 }
 DETECTOR_COLUMNS = {
     **_SUBJECT,
-    **{"state": "str", "baseline": "float", "pressure": "float", "ready_at": "time"},
-    "reason": "str",
+    **{"state": "str", "reason": "str", "baseline": "float", "pressure": "float"},
+    "ready_at": "time",
 }
 FEATURE_COLUMNS = {
     "feature": "str",
@@ -71,19 +71,14 @@ def of_cases(cases: Cases) -> pd.DataFrame:
 
 
 def of_advice(record: Record) -> pd.DataFrame:
-    frame = pd.DataFrame(records.advice_rows(record), columns=list(_ADVICE_COLUMNS)).astype(
-        _ADVICE_COLUMNS
-    )
+    frame = pd.DataFrame(records.advice_rows(record), columns=list(_ADVICE_COLUMNS))
     frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
-    return frame
+    return frame.astype(_ADVICE_COLUMNS)
 
 
 def of_comparison(record: Record) -> pd.DataFrame:
-    frame = pd.DataFrame(records.comparison_rows(record)).astype(
-        _typed_as("float", "value", "low", "high")
-    )
-    frame.attrs = {name: value for name, value in record.items() if name != "differences"}
-    return frame
+    frame = of_field(record | {"differences": records.comparison_rows(record)}, "differences")
+    return frame.astype(_typed_as("float", "value", "low", "high"))
 
 
 def of_field(record: Record, field: str) -> pd.DataFrame:

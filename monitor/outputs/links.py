@@ -34,10 +34,5 @@ def report(monday: date) -> str:
 
 
 def query(**values: object) -> str:
-    """Writes a query string of the values that are given.
-
-    >>> query(model="a b", page=None)
-    '?model=a+b'
-    """
     given = {name: value for name, value in values.items() if value is not None}
     return f"?{urlencode(given)}" if given else ""

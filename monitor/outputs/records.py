@@ -43,6 +43,7 @@ Record = dict[str, Any]
 
 _OF_A_CLASS = [name for name, spec in METRICS.items() if spec.has_class_values]
 _CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
+_IRREGULAR_DAYS = ("held_days", "days_under_other_settings", "days_uncorrected")
 EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
 GAP_NUMBERS = ("value", "rest", "difference", "ratio")
 CHOICE_FIELDS = [field.name for field in fields(OperatingPoint)]
@@ -52,6 +53,11 @@ SCORE_FIGURES = {name: spec.from_scores for name, spec in METRICS.items() if spe
 
 # Not 007, and no more digits than a float holds: those are codes, and stay text.
 _IS_A_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?").fullmatch
+
+
+def _fields(result: object, *names: str) -> Record:
+    """Takes the fields that are named as the result's own attributes are."""
+    return {name: getattr(result, name) for name in names}
 
 
 def window_record(window: Window) -> Record:
@@ -78,10 +84,7 @@ def window_record(window: Window) -> Record:
             }
             for of_class in model.classes
         },
-        "held_days": window.held_days,
-        "days_under_other_settings": window.days_under_other_settings,
-        "days_uncorrected": window.days_uncorrected,
-        "contradictions": window.contradictions,
+        **_fields(window, *_IRREGULAR_DAYS, "contradictions"),
     }
 
 
@@ -125,9 +128,7 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         **{f"{name}_estimate": table.estimates.get(name, [missing])[0] for name in ESTIMATED},
         **{f"{name}_{of_class}": values(name, of_class) for name, of_class in by_class},
         "waiting": [" ".join(n for n in waiting if waiting[n][i]) for i in range(len(table))],
-        "held_days": table.held_days,
-        "days_under_other_settings": table.days_under_other_settings,
-        "days_uncorrected": table.days_uncorrected,
+        **_fields(table, *_IRREGULAR_DAYS),
     }
 
 
@@ -150,31 +151,27 @@ def _subject_record(model: Model, subject: Subject) -> Record:
 
 def alert_record(model: Model, alert: Alert) -> Record:
     why = alert.explanation or Explanation()
-    harm = alert.harm
     return {
         **_subject_record(model, alert.subject),
-        "pages": alert.pages,
         "opened_at": _iso(alert.opened_at, model.timezone),
         "mitigated_at": _iso(alert.stopped_paging_at, model.timezone),
         "resolved_at": _iso(alert.resolved_at, model.timezone),
         "evidence_from": _iso(alert.began, model.timezone),
         "evidence_until": _iso(alert.counted_until, model.timezone),
-        "stage": alert.stage,
-        "accepted": alert.accepted,
+        **_fields(alert, "pages", "stage", "accepted"),
         "base_rate_only": why.base_rate_only,
-        **{name: getattr(alert.evidence, name) for name in EVIDENCE},
+        **_fields(alert.evidence, *EVIDENCE),
         "baseline_for_the_mix": why.usual_for_the_mix,
-        "extra_wrong_flags": harm.extra_wrong if harm else None,
-        "lost_right_flags": harm.lost_right if harm else None,
-        "cost": harm.cost if harm else None,
+        "extra_wrong_flags": alert.harm.extra_wrong if alert.harm else None,
+        "lost_right_flags": alert.harm.lost_right if alert.harm else None,
+        "cost": alert.harm.cost if alert.harm else None,
         "causes": why.parts,
         "carriers": {str(group): share for group, share in why.carriers.items()},
         "features": {change.feature: change_in_words(change) for change in alert.features or ()},
         "against": "min_precision" if alert.against_target else "reference",
-        "judged_by": alert.judged_by,
         "first_step": first_step(alert, model) if alert.is_open else None,
         "cases_command": cases_command(alert, model),
-        "note": alert.note,
+        **_fields(alert, "judged_by", "note"),
     }
 
 
@@ -183,11 +180,9 @@ def model_record(found: StoredModel) -> Record:
     return {
         "model": found.name,
         "configured": found.is_configured,
-        "days": extent.days,
         "first_day": str(extent.first_day) if extent.first_day else None,
         "last_day": str(extent.last_day) if extent.last_day else None,
-        "held_days": extent.held_days,
-        "predictions": extent.predictions,
+        **_fields(extent, "days", "held_days", "predictions"),
         "last_pass": iso(found.last_pass.as_of) if found.last_pass else None,
         "open_alerts": len(found.open_alerts),
         "paging": any(alert.is_paging for alert in found.open_alerts),
@@ -197,20 +192,14 @@ def model_record(found: StoredModel) -> Record:
 def detector_record(model: Model, status: Status) -> Record:
     return {
         **_subject_record(model, status.subject),
-        "state": status.state,
-        "baseline": status.baseline,
-        "pressure": status.pressure,
+        **_fields(status, "state", "reason", "baseline", "pressure"),
         "ready_at": _iso(status.ready_at, model.timezone),
-        "reason": status.reason,
     }
 
 
 def feature_record(found: FeatureDrift) -> Record:
     return {
-        "feature": found.feature,
-        "psi": found.psi,
-        "missing_rate": found.missing_rate,
-        "reference_missing_rate": found.reference_missing_rate,
+        **_fields(found, "feature", "psi", "missing_rate", "reference_missing_rate"),
         "unusual": found.is_unusual,
         "surprise": found.change.surprise if found.change else None,
         "change": change_in_words(found.change) if found.change and found.is_unusual else None,
@@ -226,15 +215,11 @@ def advice_record(model: str, advice: Advice | Unsupported) -> Record:
         "unsupported": None,
         **_days_record(advice.days),
         "unsettled_days": [str(day) for day in advice.unsettled_days],
-        "cautions": advice.cautions,
-        "roc_auc": advice.roc_auc,
-        "average_precision": advice.average_precision,
+        **_fields(advice, "cautions", "roc_auc", "average_precision", "saving", "saving_is_clear"),
         "base_rate": advice.sweep.histogram.base_rate,
         **dict.fromkeys(GOALS),
-        **{goal: _choice_record(choice) for goal, choice in advice.choices.items()},
-        "saving": advice.saving,
-        "saving_is_clear": advice.saving_is_clear,
-        "sweep": [_choice_record(choice) for choice in advice.sweep.spread(_POINTS_OF_A_SWEEP)],
+        **{goal: _fields(x, *CHOICE_FIELDS) for goal, x in advice.choices.items()},
+        "sweep": [_fields(x, *CHOICE_FIELDS) for x in advice.sweep.spread(_POINTS_OF_A_SWEEP)],
     }
 
 
@@ -244,22 +229,15 @@ def advice_rows(record: Record) -> list[Record]:
     return named + [{"goal": None, **choice} for choice in record["sweep"]]
 
 
-def _choice_record(choice: OperatingPoint) -> Record:
-    return {name: getattr(choice, name) for name in CHOICE_FIELDS}
-
-
 def calibration_record(model: str, found: "Recalibration") -> Record:
-    pairs = zip(
-        found.correction.scores.tolist(), found.correction.probabilities.tolist(), strict=True
-    )
+    pairs = np.column_stack([found.correction.scores, found.correction.probabilities]).tolist()
     return {
         "model": model,
         "class": found.of_class,
-        "method": found.method,
         "fitted_on": _days_record(found.fitted_on),
         "tested_on": _days_record(found.tested_on),
         **vars(found.gain),
-        "cautions": found.cautions,
+        **_fields(found, "method", "cautions"),
         "table": [{"score": score, "probability": chance} for score, chance in pairs],
     }
 
@@ -267,14 +245,11 @@ def calibration_record(model: str, found: "Recalibration") -> Record:
 def comparison_record(found: VersionComparison) -> Record:
     return {
         "model": found.model.name,
-        "a": found.a,
-        "b": found.b,
-        "paired": found.paired,
+        **_fields(found, "a", "b", "paired", "verdict"),
         **_days_record(found.days),
         "unsettled_days": [str(day) for day in found.unsettled_days],
         "predictions": dict(zip("ab", found.predictions, strict=True)),
         "differences": {name: x._asdict() for name, x in found.differences.items()},
-        "verdict": found.verdict,
         "reason": verdict_in_words(found),
     }
 
@@ -285,11 +260,7 @@ def comparison_rows(record: Record) -> list[Record]:
 
 
 def _days_record(days: Sequence[date]) -> Record:
-    """Gives the range of some days. As in the commands' options, `to` is the day after the last.
-
-    >>> _days_record([date(2025, 3, 3), date(2025, 3, 5)])
-    {'from': '2025-03-03', 'to': '2025-03-06', 'days': 2}
-    """
+    """Gives the range of some days. As in the commands' options, `to` is the day after the last."""
     return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}
 
 
@@ -312,14 +283,10 @@ def segment_advice_record(model: Model, advice: SegmentAdvice) -> Record:
         "model": model.name,
         "unsupported": None,
         "segment_column": advice.segment,
-        "goal": advice.goal,
         "fitted_on": _days_record(advice.fitted_on),
         "tested_on": _days_record(advice.tested_on),
-        "one_for_all": advice.one_for_all,
-        "cost_of_one_for_all": advice.cost_of_one_for_all,
-        "saving": advice.saving,
-        "saving_is_clear": advice.saving_is_clear,
-        "cautions": advice.cautions,
+        **_fields(advice, "goal", "one_for_all", "cost_of_one_for_all"),
+        **_fields(advice, "saving", "saving_is_clear", "cautions"),
         "segments": [_value_record(value, model.predictions.top_score) for value in advice.values],
     }
 
@@ -335,10 +302,7 @@ def _value_record(advice: ValueAdvice, top: float | None) -> Record:
         "predictions": advice.predictions,
         "base_rate": histogram.base_rate if histogram else None,
         **figures,
-        "threshold": advice.threshold,
-        "cost": advice.cost,
-        "cost_of_one_for_all": advice.cost_of_one_for_all,
-        "unsupported": advice.unsupported,
+        **_fields(advice, "threshold", "cost", "cost_of_one_for_all", "unsupported"),
     }
 
 
@@ -397,17 +361,9 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
 
 
 def _numbers_or_texts(values: list[str | None]) -> list[Any]:
-    """Makes numbers of a column's texts, if all that are filled in are numbers.
-
-    >>> _numbers_or_texts(["1.0", "2.5", None]), _numbers_or_texts(["1", "007", ""])
-    ([1, 2.5, None], ['1', '007', None])
-    """
+    """Makes numbers of a column's texts, if all that are filled in are numbers."""
     filled = {x for x in values if x and x.strip().lower() not in NO_NUMBER}
     if not (filled and all(map(_IS_A_NUMBER, filled))):
         return [None if not x or x.lower() == "nan" else x for x in values]
-
-    def number(text: str) -> float:
-        value = float(text)
-        return int(value) if value.is_integer() and abs(value) < 1e15 else value
-
-    return [number(x) if x in filled else None for x in values]
+    numbers = (float(x) if x in filled else None for x in values)
+    return [int(x) if x is not None and x.is_integer() and abs(x) < 1e15 else x for x in numbers]

@@ -20,7 +20,7 @@ def data_warnings(history: History, deleted: list[date]) -> dict[str, str]:
 # REMOVE: analysis.findings.of_a_pass
 def detector_warnings(model: Model, assessment: Assessment) -> dict[str, str]:
     statuses = assessment.statuses
-    found = list(findings.precision_learning(model, statuses))
+    found = list(findings.precision_not_watched(model, statuses, ["learning"]))
     found += (findings.detector_limit(status) for status in statuses if status.state == "blind")
     if model.reference and any(
         would_page(s.subject, model.alerting) and not s.fixed for s in statuses

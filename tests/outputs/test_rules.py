@@ -196,8 +196,8 @@ CASES = {
     ("InvalidRowsRising", "warning"): (
         *invalid("80x99 9x60", "90x160"),
         "m: many rows are invalid",
-        "80 predictions of the last day are left out, for an unusable decision or label. "
-        "So are 90 of the last 28 days. Run afterscore check to see what is wrong with them.",
+        "80 predictions of the last day, and 90 of the last 28 days, are left out, for an unusable "
+        "decision or label. Run afterscore check to see what is wrong with them.",
     ),
     ("PrecisionNotWatched", "warning"): (
         [

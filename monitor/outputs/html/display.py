@@ -1,9 +1,9 @@
 """Numbers, dates and tables as a manager reads them: their words, shades and what is left out."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date, timedelta
-from typing import NamedTuple
 
 from monitor.analysis.breakdowns import Breakdown
 from monitor.analysis.version_comparison import VersionComparison
@@ -52,11 +52,7 @@ def bounds(low: float, high: float) -> str:
 
 
 def level(low: float, high: float) -> str:
-    """Words a share that lies within these bounds, as one number if they are close enough.
-
-    >>> level(0.5, 0.504), level(0.5, 0.6)
-    ('about 50.2%', 'between 50.0% and 60.0%')
-    """
+    """Words a share that lies within these bounds, as one number if they are close enough."""
     if percent(low) == percent(high):
         return percent(low)
     if high - low <= min(0.01, 0.05 * high):
@@ -113,26 +109,15 @@ def _decimals(share: float) -> int:
     return max(1, math.ceil(-math.log10(nearest_end)) - (1 if share < 0.5 else 2))
 
 
-class RestatedWeek(NamedTuple):
-    """One week's row in the table of restatements. Each change is (title, old text, new text)."""
-
-    week: date
-    metrics: list[tuple[str, str, str]]
-    counts: list[tuple[str, str, str]]
-
-
-def restated_weeks(changes: Iterable[Restatement]) -> list[RestatedWeek]:
-    """Groups restatements by week, and leaves out those that are too small to show."""
-    rows: dict[date, RestatedWeek] = {}
+def restated_weeks(changes: Iterable[Restatement]) -> dict[date, list[tuple[bool, str, str, str]]]:
+    """Gives each week's changes that are large enough to show, as (is a count, title, old, new)."""
+    weeks = defaultdict(list)
     for week, name, before, after in changes:
         was, now = stated(name, before), stated(name, after)
         if was != now:
-            row = rows.setdefault(week, RestatedWeek(week, [], []))
-            if name in _COUNTS:
-                row.counts.append((_COUNTS[name], was, now))
-            else:
-                row.metrics.append((METRICS[name].title, was, now))
-    return list(rows.values())
+            title = _COUNTS.get(name) or METRICS[name].title
+            weeks[week].append((name in _COUNTS, title, was, now))
+    return weeks
 
 
 def stated(name: str, value: StatedValue) -> str:

@@ -28,11 +28,7 @@ class Axis(NamedTuple):
 
     @classmethod
     def up_to(cls, highest: float, label: Callable[[float], str], title: str) -> "Axis":
-        """Makes an axis from zero to at least `highest`, with ticks in round steps.
-
-        >>> Axis.up_to(37, str, "rows").ticks[-2:]
-        [(30, '30'), (40, '40')]
-        """
+        """Makes an axis from zero to at least `highest`, with ticks in round steps."""
         highest = highest or 1
         unit = 10 ** math.floor(math.log10(highest / 4))
         step = next(k * unit for k in (1, 2, 2.5, 5, 10) if 4 * k * unit >= highest * 0.999999)

@@ -29,12 +29,6 @@ _RUNBOOKS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "do
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 
 
-class ListedReport(NamedTuple):
-    monday: date
-    lacks: str
-    """Why it is only a preview, if it is."""
-
-
 class LatestReport(NamedTuple):
     monday: date
     verdict: str
@@ -64,17 +58,9 @@ def model(
     query: PeriodQuery,
     review: PeriodReview | None,
 ) -> str:
-    return render(
-        "live/model.html",
-        root="../",
-        service=service,
-        standing=standing(found, service),
-        report=report,
-        query=query,
-        review=review,
-        GRAINS=GRAINS,
-        PERIODS=_PERIODS,
-    )
+    values = {"standing": standing(found, service), "report": report, "review": review}
+    choices = {"query": query, "GRAINS": GRAINS, "PERIODS": _PERIODS}
+    return render("live/model.html", root="../", service=service, **values, **choices)
 
 
 def alerts(found: Sequence[Monitoring], service: Service, only: str | None, page: int) -> str:
@@ -114,9 +100,7 @@ def list_of_runbooks() -> str:
 
 def list_of_reports(config: Config, editions: Sequence[Edition]) -> str:
     shown = by_week(config, editions)
-    listed = [
-        ListedReport(week, _lacks(config, shown[week])) for week in sorted(shown, reverse=True)
-    ]
+    listed = [(week, _lacks(config, shown[week])) for week in sorted(shown, reverse=True)]
     return render("live/reports.html", root="../", listed=listed)
 
 
@@ -144,7 +128,5 @@ def _lacks(config: Config, edition: Edition) -> str:
 
 def latest(config: Config, editions: Sequence[Edition]) -> Edition | None:
     """Finds the newest report that is no preview."""
-    shown = by_week(config, editions)
-    return next(
-        (shown[w] for w in sorted(shown, reverse=True) if not _lacks(config, shown[w])), None
-    )
+    whole = (x for x in by_week(config, editions).values() if not _lacks(config, x))
+    return max(whole, key=lambda edition: edition.week, default=None)

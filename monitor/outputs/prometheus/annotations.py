@@ -115,19 +115,19 @@ def _described(finding: Finding, detail: str = "") -> str:
     return " ".join(filter(None, [as_a_sentence(finding.sentence), detail, finding.next_step]))
 
 
-def _of_the_process(finding: Finding, detail: str = "") -> AlertText:
+def _text(finding: Finding, who: str = _WHO, *, suffix: str = "", body: str = "") -> AlertText:
+    """Words a finding about `who`, if anyone. `body` replaces its usual description."""
     assert finding.runbook
-    return AlertText(finding.runbook, finding.title + detail, _described(finding))
-
-
-def _of_a_model(finding: Finding, description: str = "", who: str = _WHO) -> AlertText:
-    assert finding.runbook
-    summary = f"{who}: {as_a_clause(finding.title)}"
-    return AlertText(finding.runbook, summary, description or SELECT_MODEL + _described(finding))
+    summary = f"{who}: {as_a_clause(finding.title)}" if who else finding.title
+    return AlertText(finding.runbook, summary + suffix, body or SELECT_MODEL + _described(finding))
 
 
 def _in_words(label: str) -> str:
     return f'{{{{ $labels.{label} | reReplaceAll "_" " " }}}}'
+
+
+def _invalid(window: str) -> str:
+    return _number("prediction_rows", _AS_COUNT, "state='invalid'", f"window='{window}'")
 
 
 def _of_a_feed(kind: Kind) -> AlertText:
@@ -145,32 +145,23 @@ def _of_a_feed(kind: Kind) -> AlertText:
         lacking = _if_any("feed_gap_end_timestamp_seconds{%s}", gap, behind)
         # A feed that still trickles has no patience left.
         description = _if_any("feed_patience_seconds{%s} == 0", lacking, description)
-    return _of_a_model(quiet, _SELECT_FEED + description)
-
-
-def _of_invalid_rows() -> AlertText:
-    day, month = (
-        _number("prediction_rows", _AS_COUNT, "state='invalid'", f"window='{window}'")
-        for window in ("1d", "28d")
-    )
-    finding = Kind.MANY_INVALID_ROWS.found(rows=day, period="the last day")
-    detail = f"So are {month} of the last 28 days."
-    return _of_a_model(finding, SELECT_MODEL + _described(finding, detail))
+    return _text(quiet, body=_SELECT_FEED + description)
 
 
 _LAST_PASS = f"at {_number('last_success_timestamp_seconds', _AS_TIME)} (1970 means never)"
+_INVALID_PERIOD = f"the last day, and {_invalid('28d')} of the last 28 days,"
 _WHY_BLIND = "too many recent flags have no label, or the source has lost rows"
 
-ABSENT = _of_a_model(Kind.ABSENT.found(), who='{{ or $labels.model "Every model" }}')
-DOWN = _of_the_process(Kind.DOWN.found(instance="{{ $labels.instance }}"))
-RELOAD_FAILED = _of_the_process(Kind.RELOAD_FAILED.found(), " at {{ $labels.instance }}")
-FILE_BROKEN = _of_the_process(Kind.CONFIG_FILE_BROKEN.found(file="{{ $labels.file }}"))
-REPORT_OVERDUE = _of_the_process(Kind.REPORT_OVERDUE.found(), ", at the step {{ $labels.step }}")
-PASSES_STALE = _of_a_model(Kind.PASSES_STALE.found(when=_LAST_PASS))
-PASSES_FAILING = _of_a_model(Kind.PASSES_FAILING.found(cause="a pass failed", when=_LAST_PASS))
+ABSENT = _text(Kind.ABSENT.found(), who='{{ or $labels.model "Every model" }}')
+DOWN = _text(Kind.DOWN.found(instance="{{ $labels.instance }}"), "")
+RELOAD_FAILED = _text(Kind.RELOAD_FAILED.found(), "", suffix=" at {{ $labels.instance }}")
+FILE_BROKEN = _text(Kind.CONFIG_FILE_BROKEN.found(file="{{ $labels.file }}"), "")
+REPORT_OVERDUE = _text(Kind.REPORT_OVERDUE.found(), "", suffix=", at the step {{ $labels.step }}")
+PASSES_STALE = _text(Kind.PASSES_STALE.found(when=_LAST_PASS))
+PASSES_FAILING = _text(Kind.PASSES_FAILING.found(cause="a pass failed", when=_LAST_PASS))
 PREDICTIONS_STOPPED = _of_a_feed(Kind.PREDICTIONS_STOPPED)
 LABELS_STALLED = _of_a_feed(Kind.LABELS_STALLED)
-INVALID_ROWS = _of_invalid_rows()
-CONTRADICTED = _of_a_model(Kind.CONTRADICTION_BY_NAME.found(names=_in_words("kind")))
-LEARNING = _of_a_model(Kind.PRECISION_LEARNING.found(detector="PrecisionDrop", until=""))
-BLIND = _of_a_model(Kind.PRECISION_BLIND.found(detector="PrecisionDrop", reason=_WHY_BLIND))
+INVALID_ROWS = _text(Kind.MANY_INVALID_ROWS.found(rows=_invalid("1d"), period=_INVALID_PERIOD))
+CONTRADICTED = _text(Kind.CONTRADICTION_BY_NAME.found(names=_in_words("kind")))
+LEARNING = _text(Kind.PRECISION_LEARNING.found(detector="PrecisionDrop", until=""))
+BLIND = _text(Kind.PRECISION_BLIND.found(detector="PrecisionDrop", reason=_WHY_BLIND))

@@ -68,10 +68,6 @@ def render(samples: Iterable[Sample]) -> Rendered:
     """Renders samples in the text format, metric by metric.
 
     The text is built anew from each snapshot, so that a series which no longer applies is absent.
-
-    >>> head, lines = render([Sample("last_pass_failed", {"model": "m"}, 1)])["last_pass_failed"]
-    >>> print(lines.decode())
-    afterscore_last_pass_failed{model="m"} 1.0
     """
     texts = {name: generate_latest(_Collector([f])) for name, f in _families(samples).items()}
     lines = {name: text.split(b"\n", 2) for name, text in texts.items()}

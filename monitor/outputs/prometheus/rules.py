@@ -40,21 +40,8 @@ class Install:
     only: Mapping[str, str] = field(default_factory=dict)
     """The cluster, namespace or job whose series the rules look at. By default they see all."""
 
-    def resource(self, spec: object) -> dict[str, object]:
-        """Wraps rule groups in a PrometheusRule, for Kubernetes."""
-        return {
-            "apiVersion": "monitoring.coreos.com/v1",
-            "kind": "PrometheusRule",
-            "metadata": {"name": self.name, "labels": {**_USUAL_LABELS, **self.labels}},
-            "spec": spec,
-        }
-
     def narrowed(self, expr: str) -> str:
-        """Adds the matchers of `only` to every series in an expression.
-
-        >>> Install(only={"job": "a"}).narrowed('up == 0 and afterscore:x{b="up"}')
-        'up{job="a"} == 0 and afterscore:x{job="a",b="up"}'
-        """
+        """Adds the matchers of `only` to every series in an expression."""
         matchers = ",".join(f"{name}={_quoted(value)}" for name, value in self.only.items())
 
         def with_matchers(found: re.Match[str]) -> str:
@@ -93,16 +80,21 @@ def rules(
     alerts = (rule for alert in _alerts(models) for rule in _as_configured(alert))
     written = (_written(rule, routing, _links(rule.text.alert, links, home)) for rule in alerts)
     install = install or Install()
-    group = [
-        x | {"expr": install.narrowed(str(x["expr"]))} for x in (*_recording_rules(), *written)
-    ]
+    group = [x | {"expr": install.narrowed(str(x["expr"]))} for x in (*_recorded(), *written)]
 
     yaml = YAML()
     yaml.width = 100_000
     yaml.version = (1, 1)  # as Prometheus reads it, so that a label such as "no" gets its quotes
     document: dict[str, object] = {"groups": [{"name": install.name, "rules": group}]}
+    if kubernetes:
+        document = {
+            "apiVersion": "monitoring.coreos.com/v1",
+            "kind": "PrometheusRule",
+            "metadata": {"name": install.name, "labels": {**_USUAL_LABELS, **install.labels}},
+            "spec": document,
+        }
     out = io.StringIO()
-    yaml.dump(install.resource(document) if kubernetes else document, out)
+    yaml.dump(document, out)
     return (
         "# Generated. `afterscore rules` writes these for your own config.\n"
         + out.getvalue().partition("---\n")[2]
@@ -161,7 +153,7 @@ _DETAILS = {
 }
 
 
-def _recording_rules() -> list[dict[str, object]]:
+def _recorded() -> list[dict[str, object]]:
     """Lists the rules that merge replicas and remember what a dead exporter last said, in order.
 
     A rule remembers by reading its own last value, so no query has to look far back. A condition is

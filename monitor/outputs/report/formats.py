@@ -85,14 +85,9 @@ def mail(
 def chat(
     config: Config, edition: Edition, contents: Contents, kind: ChatFormat
 ) -> dict[str, object]:
-    return chat_post(
-        kind,
-        _title(edition),
-        list(_summaries(contents)),
-        _link(config, edition),
-        button="Full report",
-        more="More models are in the full report: {}.",
-    )
+    blocks = list(_summaries(contents))
+    words = {"button": "Full report", "more": "More models are in the full report: {}."}
+    return chat_post(kind, _title(edition), blocks, _link(config, edition), **words)
 
 
 def _title(edition: Edition) -> str:

@@ -69,12 +69,10 @@ def week_findings(review: Review) -> Iterator[Finding]:
         if not (alert.subject.group and alert.subject._replace(group=None) in subjects):
             yield from _of_an_alert(review, alert)
     yield from _of_the_data(review)
-    yield from _of_restatements(review)
     if not review.week.now:
-        yield Finding("watch", next_step="Check that its predictions are being logged.")
+        yield Finding(next_step="Check that its predictions are being logged.")
         return
-    yield from _of_metrics(review)
-    yield from _of_features_and_scores(review)
+    yield from _of_changes(review)
     yield from _of_the_whole(review)
 
 
@@ -97,7 +95,7 @@ def _of_an_alert(review: Review, alert: Alert) -> Iterator[Finding]:
     change = f"{alert_words.alert_title(alert)}, starting on {start}. The alert {state}{cause}"
     urgency: Level = "act" if review.is_urgent(alert) else "watch"
     for step in alert_words.first_steps(alert, week.model) if alert.is_open else [""]:
-        yield Finding(urgency, change, step, runbook=alert.subject.alert)
+        yield Finding(change, step, level=urgency, runbook=alert.subject.alert)
 
 
 def _of_the_data(review: Review) -> Iterator[Finding]:
@@ -105,30 +103,28 @@ def _of_the_data(review: Review) -> Iterator[Finding]:
     now = week.now
     if not week.is_whole:
         last_pass = local(week.as_of, week.model.timezone)
-        yield Finding("unknown", f"this covers the week only up to the last pass, on {last_pass}")
+        yield Finding(
+            f"this covers the week only up to the last pass, on {last_pass}", level="unknown"
+        )
     if week.is_latest:
         is_flagging = not now or now.flagged > 0
         yield from findings.stalled_feeds(review.last_pass, week.model, is_flagging=is_flagging)
     if now:
         yield from findings.invalid_rows(now.rows("invalid"), now.rows(), "this week")
+        yield from findings.of_a_window(now)
     for name, rows in review.unusable_sizes.items():
         if rows:
             what = UNUSABLE[f"unusable_{name}"]
             yield Kind.UNUSABLE_ROWS.found(name, what=what, rows=rows, step=RUN_CHECK)
     yield from map(findings.contradicted, review.contradictions)
-    if now:
-        yield from findings.of_a_window(now)
-
-
-def _of_restatements(review: Review) -> Iterator[Finding]:
     for change in review.restatements:
         if change.is_large:
             what = f"the {METRICS[change.name].title} of {week_span(change.week)}"
-            was, now = (stated(change.name, value) for value in (change.was, change.now))
-            yield Finding("watch", f"{what} is restated, from {was} to {now}")
+            old, new = (stated(change.name, value) for value in (change.was, change.now))
+            yield Finding(f"{what} is restated, from {old} to {new}")
 
 
-def _of_metrics(review: Review) -> Iterator[Finding]:
+def _of_changes(review: Review) -> Iterator[Finding]:
     week = review.week
     for moved in review.unusual_without_an_alert:
         why = moved.explanation or Explanation()
@@ -138,25 +134,21 @@ def _of_metrics(review: Review) -> Iterator[Finding]:
             f"{level(*moved.range)} against {percent(moved.usual.value)}"
         ) + _cause(why, "of the week")
         if moved.side > 0 and moved.metric not in ("base_rate", "flag_rate"):
-            yield Finding("steady", change)
+            yield Finding(change, level="steady")
         else:
-            yield Finding("watch", change, alert_words.remedy(why, week.model.name))
+            yield Finding(change, alert_words.remedy(why, week.model.name))
     for of_class, target in review.under_target_without_an_alert.items():
         change = f"precision{_of(week, of_class)} is under its target of {target:.0%}"
-        yield Finding("act", change, ALERTS["PrecisionDrop"].next_step)
-
-
-def _of_features_and_scores(review: Review) -> Iterator[Finding]:
-    for change in review.features.unusual_since(review.week.monday - WEEK)[:_MOST_FEATURES]:
-        sentence = f"the feature “{change.feature}” changed: {alert_words.change_in_words(change)}"
-        yield Finding("watch", sentence, f"Check what feeds “{change.feature}”.")
+        yield Finding(change, ALERTS["PrecisionDrop"].next_step, level="act")
+    for found in review.features.unusual_since(week.monday - WEEK)[:_MOST_FEATURES]:
+        change = f"the feature “{found.feature}” changed: {alert_words.change_in_words(found)}"
+        yield Finding(change, f"Check what feeds “{found.feature}”.")
     for of_class, shift in review.scores.shifts.items():
         if shift.is_unusual:
-            of = _of(review.week, of_class)
-            yield Finding("watch", f"the distribution of scores{of} has shifted")
+            yield Finding(f"the distribution of scores{_of(week, of_class)} has shifted")
     if review.scores.advice and review.should_change_the_threshold:
         advice = advice_in_words(review.scores.advice)
-        yield Finding("steady", next_step=f"Consider the threshold. {advice}")
+        yield Finding(level="steady", next_step=f"Consider the threshold. {advice}")
 
 
 def _of_the_whole(review: Review) -> Iterator[Finding]:
@@ -165,20 +157,20 @@ def _of_the_whole(review: Review) -> Iterator[Finding]:
         assert week.settled
         missed = f"was missed all {tag.cells['fn']:,} times{when(week, week.settled)}"
         step = "Find out why the model never gives that tag."
-        yield Finding("watch", f"the tag “{tag.value}” {missed}", step)
+        yield Finding(f"the tag “{tag.value}” {missed}", step)
     if review.baseline and review.baseline.has_failed:
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
         urgency: Level = "act" if week.model.binary else "watch"
-        yield Finding(urgency, next_step="Review whether to keep the model as it is.")
+        yield Finding(level=urgency, next_step="Review whether to keep the model as it is.")
     if silent := week.without_a_flag:
         weeks = f"{len(silent)} weeks from {span(silent[0].first_day, silent[-1].last_day)}"
         positives = sum(window.cells["fn"] for window in silent)
         change = f"it has flagged nothing in the {weeks}. Positives known in that time: "
-        yield Finding("watch", f"{change}{positives:,}", ALERTS["FlagsStopped"].next_step)
+        yield Finding(f"{change}{positives:,}", ALERTS["FlagsStopped"].next_step)
     if review.is_too_early:
-        yield Finding("unknown")
+        yield Finding(level="unknown")
     elif not review.has_evidence:
-        yield Finding("thin")
+        yield Finding(level="thin")
 
 
 def _of(week: Week, of_class: str) -> str:
@@ -187,15 +179,8 @@ def _of(week: Week, of_class: str) -> str:
 
 def _cause(why: Explanation, when: str) -> str:
     """Words the cause of a change in precision, to be appended to a finding's sentence."""
-    sentences = []
     if why.base_rate_only:
-        sentences = [alert_words.BASE_RATE_ONLY]
-    elif why.carriers:
-        shares = (
-            f"{x:.0%} come from {alert_words.named(group)}" for group, x in why.carriers.items()
-        )
-        sentences = [
-            f"Of the extra false positives {when}, {' and '.join(shares)}.",
-            *alert_words.overlap(why),
-        ]
-    return "".join(f". {sentence.removesuffix('.')}" for sentence in sentences)
+        return f". {alert_words.BASE_RATE_ONLY}".removesuffix(".")
+    shares = [f"{x:.0%} come from {alert_words.named(group)}" for group, x in why.carriers.items()]
+    text = f". Of the extra false positives {when}, {' and '.join(shares)}." if shares else ""
+    return " ".join([text, *alert_words.overlap(why)]).removesuffix(".")

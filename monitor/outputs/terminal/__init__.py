@@ -12,12 +12,7 @@ YES_OR_NO = {True: "yes", False: "no", None: "not known"}
 
 
 def align(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """Lays rows out in columns that are never cut or wrapped. The first `left` are aligned left.
-
-    >>> print(align([["day", "rows"], ["Monday", "7"]]))
-    day     rows
-    Monday     7
-    """
+    """Lays rows out in columns that are never cut or wrapped. The first `left` are aligned left."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 

@@ -134,9 +134,8 @@ def reasons(why: Explanation) -> Iterator[str]:
 
 
 def _carriers(why: Explanation) -> Iterator[str]:
-    yield from (
-        f"{group} has {x:.0%} of the extra false positives." for group, x in why.carriers.items()
-    )
+    for group, part in why.carriers.items():
+        yield f"{group} has {part:.0%} of the extra false positives."
     yield from overlap(why)
 
 

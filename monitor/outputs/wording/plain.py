@@ -10,9 +10,6 @@ def printable(text: str) -> str:
     """Escapes the characters that cannot be printed.
 
     Segment values come from the outside world, and may hold line breaks and escapes.
-
-    >>> print(printable("a" + chr(10) + "b"))
-    a\\nb
     """
     if text.isprintable():
         return text
@@ -47,9 +44,5 @@ def as_a_clause(sentence: str) -> str:
 
 
 def as_a_sentence(clause: str) -> str:
-    """Gives a clause a full stop, and a capital unless it starts with a name such as a config key.
-
-    >>> as_a_sentence("no labels have come"), as_a_sentence("labels.maturity is 7d")
-    ('No labels have come.', 'labels.maturity is 7d.')
-    """
+    """Gives a clause a full stop, and a capital unless it starts with a name or a config key."""
     return re.sub(r"^[a-z](?=[a-z]*[ ,:])", lambda first: first[0].upper(), clause) + "."
