@@ -1,4 +1,4 @@
-"""Settings that the counts contradict, and the rows that are therefore in doubt."""
+"""Settings that the counts contradict."""
 
 from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
@@ -6,22 +6,15 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
-from monitor.analysis.columns import for_cube, integers
 from monitor.config import Model
-from monitor.core.arrays import Bools
 from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING, UNLABELLED
+from monitor.core.cube import CubeRows
 from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
 from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
 
 _TOO_MANY_SHARED = 0.1
-
-
-def in_doubt(found: Contradiction, rows: pd.DataFrame) -> Bools:
-    """Says for each row whether it is an unlabelled one that a contradiction puts in doubt."""
-    chosen = np.isin(rows["decision"], found.silent) & (rows["hour"] > found.since)
-    return np.asarray(chosen & (rows["counted"] == UNLABELLED))
 
 
 def contradictions(
@@ -34,14 +27,16 @@ def contradictions(
 ) -> list[Contradiction]:
     """Finds every way in which the stored counts contradict the model's config.
 
-    `cells` and `delays` must have the columns that `History` adds, but for `outcome`, and no rows
-    of a shadow version. `scores` has the same columns, for the latest days of every version.
+    `cells` and `delays` are frames of the stored summaries, with no rows of a shadow version.
+    `scores` is that of the latest days of every version.
     """
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
         final = delays[delays["final"]]
         dated = any(day.dated for day in days.values())
-        found += of_delays(model.label_policy, for_cube(final, "delay_hours"), clock, dated=dated)
+        columns = ("delay_hours", "hour", "decision", "counted", "first_class", "n", "retries")
+        rows = CubeRows(*(final[name].to_numpy(np.int64) for name in columns))
+        found += of_delays(model.label_policy, rows, clock, dated=dated)
     return [
         *found,
         *_short_retention(model, days),
@@ -51,7 +46,7 @@ def contradictions(
 
 
 def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
-    n, decisions, counted = integers(cells, "n", "decision", "counted")
+    n, decisions, counted = (cells[name].to_numpy() for name in ("n", "decision", "counted"))
 
     def count(decision: int, *outcomes: int) -> int:
         return int(n[(decisions == decision) & np.isin(counted, outcomes)].sum())

@@ -14,7 +14,7 @@ from dataclasses import replace
 from datetime import date
 
 from monitor.analysis.history import History
-from monitor.analysis.windows import Window
+from monitor.analysis.windows import Scope, Window
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status
 from monitor.core.calendar import day_of, local
@@ -74,7 +74,7 @@ def in_the_rows(history: History) -> Iterator[Finding]:
     yield from _of_unusable_rows(history)
     yield from map(contradicted, history.contradictions)
     yield from lookalikes(history, history.model.predictions.segments)
-    yield from _values_in_no_band(history)
+    yield from {x.topic: x for x in _values_in_no_band(history)}.values()  # one for each column
     yield from _opaque_features(history)
 
 
@@ -111,8 +111,8 @@ def diagnose_unusable_rows(
 
 def _unusable_rows(history: History) -> dict[str, int]:
     """Counts the rows that were skipped or are invalid, by reason."""
-    invalid = history.all_rows().groupby("invalid")["n"].sum()
-    rows = history.last_pass.skipped | {str(reason): int(n) for reason, n in invalid.items()}
+    counts = history.counts(Scope(every_version=True), weighted=False)
+    rows = history.last_pass.skipped | counts.sizes(counts.invalid)
     return {reason: rows[reason] for reason in UNUSABLE if rows.get(reason)}
 
 
@@ -144,8 +144,7 @@ def lookalikes(history: History, segments: Iterable[str]) -> Iterator[Finding]:
     They are not merged, as case does tell some codes apart.
     """
     for segment in segments:
-        rows = history.stored("segment_cells")
-        examples = lookalike_values(rows.loc[rows["segment"] == segment, "value"].unique())
+        examples = lookalike_values(_sizes_of_values(history, segment))
         if listed := "; ".join(examples[:_MOST_LOOKALIKES]):
             if more := examples[_MOST_LOOKALIKES:]:
                 listed += f"; and {len(more):,} more"
@@ -171,17 +170,16 @@ def lookalike_values(values: Iterable[str]) -> list[str]:
 
 def _values_in_no_band(history: History) -> Iterator[Finding]:
     """Finds the banded columns with stored values that are no number."""
-    unbanded = {}
     for name, segment in history.model.predictions.segments.items():
-        if segment.bands:
-            rows = history.stored("segment_cells")
-            sizes = rows[rows["segment"] == name].groupby("value")["n"].sum()
-            for column in segment.bands:
-                bands = [segment.by_column(value).get(column) for value in sizes.index]
-                unbanded[column] = int(sizes[[band == NOT_A_NUMBER for band in bands]].sum())
-    for column, n in unbanded.items():
-        if n:
-            yield Kind.VALUES_IN_NO_BAND.found(column, column=column, rows=n, band=NOT_A_NUMBER)
+        for column in segment.bands:
+            sizes = _sizes_of_values(history, name).items()
+            if rows := sum(n for x, n in sizes if segment.by_column(x).get(column) == NOT_A_NUMBER):
+                yield Kind.VALUES_IN_NO_BAND.found(column, column=column, rows=rows)
+
+
+def _sizes_of_values(history: History, segment: str) -> dict[str, int]:
+    counts = history.counts(Scope(segment, every_version=True), weighted=False)
+    return counts.sizes(counts.value)
 
 
 def _opaque_features(history: History) -> Iterator[Finding]:
@@ -198,7 +196,7 @@ def _opaque_features(history: History) -> Iterator[Finding]:
 def _of_stored_days(history: History, deleted: Sequence[date]) -> Iterator[Finding]:
     for hold in ("retention", "reload"):
         if held := [day for day in history.held if history.days[day].held == hold]:
-            yield Kind.DAYS_HELD.found(hold, days=f"{days_in_words(held)} ({hold})")
+            yield Kind.HELD_DAYS.found(hold, days=f"{days_in_words(held)} ({hold})")
     if other := history.under_other_settings:
         yield Kind.DAYS_UNDER_OTHER_SETTINGS.found(days=days_in_words(other))
     if deleted:
@@ -207,12 +205,9 @@ def _of_stored_days(history: History, deleted: Sequence[date]) -> Iterator[Findi
 
 def of_a_window(window: Window) -> Iterator[Finding]:
     """Finds the days of a window whose stored counts may differ from what the source says now."""
-    days = {
-        Kind.DAYS_HELD: window.held_days,
-        Kind.DAYS_UNCORRECTED: window.days_uncorrected,
-        Kind.DAYS_UNDER_OTHER_SETTINGS: window.days_under_other_settings,
-    }
-    yield from (kind.found(days=n) for kind, n in days.items() if n)
+    for name, days in window.irregular_days.items():
+        if days:
+            yield Kind[name.upper()].found(days=days)
 
 
 def days_in_words(days: Sequence[date]) -> str:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Literal
 
+from monitor.core.segments import NOT_A_NUMBER
+
 Level = Literal["act", "watch", "unknown", "thin", "steady"]
 LEVELS: dict[Level, str] = {
     "act": "Needs attention",
@@ -239,7 +241,7 @@ class Kind(Enum):
     )
     VALUES_IN_NO_BAND = Finding(
         "{column!r} has bands, but {rows:,} of its values are no number, or could be read in two "
-        "ways as 1,000 can, and so are in {band}",
+        f"ways as 1,000 can, and so are in {NOT_A_NUMBER}",
         "A query can convert them.",
     )
     OPAQUE_FEATURES = Finding(
@@ -247,8 +249,8 @@ class Kind(Enum):
         "or $1,234.50, so only their missing values are watched: {features}"
     )
 
-    # Its stored days.
-    DAYS_HELD = Finding(
+    # Its stored days. The first three are named as in `History.irregular_days`.
+    HELD_DAYS = Finding(
         "days held as stored, as the source has lost rows of them: {days}",
         "If that loss was not meant, restore the rows.",
     )

@@ -7,7 +7,6 @@ from dataclasses import replace
 from monitor.analysis import findings
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
-from monitor.analysis.reference_days import counts_of
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
 from monitor.analysis.who_is_labelled import describe, never_labelled, who_is_labelled
@@ -136,7 +135,7 @@ def _implausible_results(history: History) -> Iterator[str]:
     """Words results that are possible, but more often mean that a column has the wrong role."""
     model = history.model
     scores = Scores(history)
-    counts = counts_of(history, history.days, outcome="counted")
+    counts = history.counts().total(plain=True)
     if counts.predictions and not counts.labelled.any():
         yield "no prediction has a label yet, so the settings for labels are untested"
     for name in model.watched_classes if counts.decided.sum() >= _ENOUGH_ROWS else ():
@@ -154,7 +153,7 @@ def _implausible_results(history: History) -> Iterator[str]:
             and roc_auc(histogram) < 0.5
         ):
             yield f"high scores are less often {name!r} than low ones; check whose they are"
-    delays = history.delays()
+    delays = history.summaries.live("delays")
     if (
         delays["n"].sum() >= _ENOUGH_ROWS
         and model.labels.maturity > DAY

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from monitor.analysis import findings
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
-from monitor.analysis.questions import Monitoring, Windows
+from monitor.analysis.questions import Monitoring, QueryResult
 from monitor.analysis.segment_thresholds import SegmentAdvice
 from monitor.analysis.threshold_tuning import Advice, Unsupported
 from monitor.analysis.who_is_labelled import never_labelled
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def of_windows(found: Windows) -> None:
+def of_windows(found: QueryResult) -> None:
     model = found.table.model
     lines: list[object] = []
     if other := found.under_other_settings:
@@ -39,7 +39,7 @@ def of_windows(found: Windows) -> None:
     _about(model.name, *lines)
 
 
-def of_unlabelled_groups(found: Windows) -> None:
+def of_unlabelled_groups(found: QueryResult) -> None:
     """Says why figures wait on days that are final."""
     if found.table.waits_for_good:
         _about(found.table.model.name, *never_labelled(found.labelling))

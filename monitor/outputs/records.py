@@ -43,7 +43,6 @@ Record = dict[str, Any]
 
 _OF_A_CLASS = [name for name, spec in METRICS.items() if spec.has_class_values]
 _CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
-_IRREGULAR_DAYS = ("held_days", "days_under_other_settings", "days_uncorrected")
 EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
 GAP_NUMBERS = ("value", "rest", "difference", "ratio")
 CHOICE_FIELDS = [field.name for field in fields(OperatingPoint)]
@@ -84,7 +83,8 @@ def window_record(window: Window) -> Record:
             }
             for of_class in model.classes
         },
-        **_fields(window, *_IRREGULAR_DAYS, "contradictions"),
+        **window.irregular_days,
+        "contradictions": window.contradictions,
     }
 
 
@@ -128,7 +128,7 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         **{f"{name}_estimate": table.estimates.get(name, [missing])[0] for name in ESTIMATED},
         **{f"{name}_{of_class}": values(name, of_class) for name, of_class in by_class},
         "waiting": [" ".join(n for n in waiting if waiting[n][i]) for i in range(len(table))],
-        **_fields(table, *_IRREGULAR_DAYS),
+        **table.irregular_days,
     }
 
 

@@ -46,9 +46,7 @@ def _by_class(part: ScopedWindows) -> Iterator[dict[str, object]]:
         "starts_at": table.starts,
         "state": np.where(table.final, "final", "provisional"),
         **{kind: table.row_counts[kind] for kind in ("predictions", *LABEL_STATES)},
-        "held_days": table.held_days,
-        "days_under_other_settings": table.days_under_other_settings,
-        "days_uncorrected": table.days_uncorrected,
+        **table.irregular_days,
         **_metric_columns(table.metrics, None),
     }
     if part.scope == "segment" and not model.binary:

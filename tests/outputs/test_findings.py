@@ -41,8 +41,8 @@ def test_a_users_text_is_no_placeholder():
 
 
 def test_a_topic_outlasts_a_change_in_the_counts():
-    few, many = (Kind.DAYS_HELD.found("reload", days=n) for n in (1, 2))
-    assert few.topic == many.topic != Kind.DAYS_HELD.found("retention", days=1).topic
+    few, many = (Kind.HELD_DAYS.found("reload", days=n) for n in (1, 2))
+    assert few.topic == many.topic != Kind.HELD_DAYS.found("retention", days=1).topic
 
 
 @pytest.mark.parametrize(("invalid", "rows", "found"), [(0, 0, 0), (49, 1000, 0), (50, 1000, 1)])

@@ -6,8 +6,8 @@ from datetime import datetime
 
 import numpy as np
 
+from monitor.analysis.normal import Trend
 from monitor.analysis.threshold_tuning import Advice
-from monitor.analysis.trends import Trend
 from monitor.analysis.weekly.score_review import ClassScores
 from monitor.analysis.windows import Window
 from monitor.core.arrays import Floats

@@ -223,8 +223,8 @@ def _of_the_store(latest: Latest) -> Iterator[Sample]:
         yield Sample("skipped_rows", {"reason": reason}, rows)
     for hold in get_args(Hold):
         yield Sample("held_dates", {"reason": hold}, latest.held_days[hold])
-    yield Sample("dates_under_other_settings", {}, latest.days_under_other_settings)
-    yield Sample("dates_uncorrected", {}, latest.days_uncorrected)
+    for kind in ("under_other_settings", "uncorrected"):
+        yield Sample(f"dates_{kind}", {}, latest.irregular_days[f"days_{kind}"])
     for segment, values in latest.segment_values_omitted.items():
         yield Sample("segment_values_omitted", {"segment": segment}, values)
     found = {contradiction.kind for contradiction in latest.contradictions}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from monitor.analysis.questions import Windows
+from monitor.analysis.questions import QueryResult
 from monitor.analysis.who_is_labelled import never_labelled
 from monitor.analysis.windows import BINARY_CELLS, Window
 from monitor.core.calendar import local
@@ -28,6 +28,11 @@ _LEGEND = {
     "other settings": "other settings: some days were counted under settings since changed.",
     "uncorrected": "uncorrected: an older release counted some days, as if labelling were even.",
 }
+_MARKS = {
+    "held_days": "held",
+    "days_under_other_settings": "other settings",
+    "days_uncorrected": "uncorrected",
+}
 _UNLABELLED = {
     "negative": "Unlabelled rows count as negatives.",
     "negative_if_unflagged": "Unlabelled rows count as negatives if they were not flagged; "
@@ -42,7 +47,7 @@ _CALIBRATION = [
 ]
 
 
-def tabulate_windows(found: Windows, hide: Collection[str] = ()) -> str:
+def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
     """Lays windows out as text, with a heading and a legend.
 
     `hide` names columns to leave out of a table of many windows.
@@ -68,7 +73,7 @@ def _delay(kind: str, curve: DelayDistribution) -> str:
     return f"On final days, half of {labels} came within {half} and 90% within {most}."
 
 
-def _heading(found: Windows) -> str:
+def _heading(found: QueryResult) -> str:
     model = found.table.model
     zone = model.timezone
     name = f"{model.name}, version {found.query.version}," if found.query.version else model.name
@@ -84,7 +89,7 @@ def _heading(found: Windows) -> str:
 class _Body:
     """A writer of the body, which notes the terms that it uses, for the legend to explain."""
 
-    def __init__(self, found: Windows) -> None:
+    def __init__(self, found: QueryResult) -> None:
         self.model = found.table.model
         self.query = found.query
         self.policy = found.table.policy
@@ -225,13 +230,9 @@ class _Body:
         return str(window.first_day) + ("" if self.query.by == "day" else f"..{window.last_day}")
 
     def _state(self, window: Window) -> str:
-        marks = {
-            "held": window.held_days,
-            "other settings": window.days_under_other_settings,
-            "uncorrected": window.days_uncorrected,
-            "contradicted": window.contradictions,
-        }
-        used = [mark for mark, applies in marks.items() if applies]
+        used = [_MARKS[name] for name, days in window.irregular_days.items() if days]
+        if window.contradictions:
+            used.append("contradicted")
         self.terms.update(used)
         return ", ".join([window.state, *used])
 
