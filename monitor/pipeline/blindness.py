@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from monitor.analysis.findings import RELOADING as RELOADING  # FORWARD
 from monitor.analysis.history import History
 from monitor.core.alerts import Status
 from monitor.core.calendar import day_of
