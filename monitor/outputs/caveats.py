@@ -12,8 +12,7 @@ from monitor.analysis import findings
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.questions import Monitoring, QueryResult
-from monitor.analysis.segment_thresholds import SegmentAdvice
-from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported
 from monitor.analysis.who_is_labelled import never_labelled
 from monitor.config import Model
 from monitor.core.findings import Kind

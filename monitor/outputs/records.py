@@ -17,8 +17,7 @@ import numpy as np
 from monitor.analysis.cases import Cases, columns_of
 from monitor.analysis.gaps import Gaps
 from monitor.analysis.questions import StoredModel
-from monitor.analysis.segment_thresholds import SegmentAdvice, ValueAdvice
-from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported, ValueAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
 from monitor.config import Model

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 
 from monitor.analysis.breakdowns import Breakdown
 from monitor.analysis.version_comparison import VersionComparison
-from monitor.analysis.weekly.restatements import Restatement
+from monitor.analysis.weekly.week import Restatement
 from monitor.analysis.windows import Window
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import INVALID_REASONS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from monitor.analysis.weekly.baseline_comparison import BaselineComparison
+from monitor.analysis.weekly.comparisons import BaselineComparison
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.who_is_labelled import never_labelled

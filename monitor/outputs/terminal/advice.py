@@ -4,8 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
-from monitor.analysis.segment_thresholds import SegmentAdvice
-from monitor.analysis.threshold_tuning import Advice, Unsupported
+from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.metrics.catalogue import METRICS

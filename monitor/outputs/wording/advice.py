@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from monitor.analysis.segment_thresholds import SegmentAdvice
-from monitor.analysis.threshold_tuning import Advice
+from monitor.analysis.threshold_tuning import Advice, SegmentAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import OperatingPoint
