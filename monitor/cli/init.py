@@ -1,4 +1,4 @@
-"""The init command: reads its arguments, prompts at a terminal, and saves the config."""
+"""The init command: reads its arguments, runs the interview, and saves the config."""
 
 import os
 import re
@@ -17,28 +17,11 @@ from monitor.config.engines import secrets_of
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError, UsageError, without_passwords
 from monitor.onboarding import interview
-from monitor.onboarding.asking import NONE, Asker
+from monitor.onboarding.asking import Asker
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.guessing import Guess
-from monitor.outputs.wording.plain import printable
 
 _OBJECT_STORES = tuple(f"{name}://" for name in ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"))
-
-
-class _Terminal:
-    """Prompts the user, and remembers the answers in case the questions must be asked again."""
-
-    def __init__(self) -> None:
-        self.answers: dict[str, str] = {}
-        self._shown: set[str] = set()
-
-    def prompt(self, option: str, question: str, guess: Guess) -> str:
-        if guess.evidence and guess.evidence not in self._shown:
-            self._shown.add(guess.evidence)
-            print(f"\n({printable(guess.evidence)})", file=sys.stderr)
-        default = self.answers.get(option) or guess.value or (None if guess.is_required else NONE)
-        self.answers[option] = str(typer.prompt(question, default=default, err=True)).strip()
-        return self.answers[option]
 
 
 def write_config(
@@ -50,14 +33,13 @@ def write_config(
     if not path.parent.is_dir():
         raise UsageError(f"the folder {path.parent} does not exist")
 
-    terminal = _Terminal()
+    asker = Asker(answers, at_a_terminal=asks)
     while True:
-        asker = Asker(answers, terminal.prompt if asks else None)
         try:
             draft, variable = _interview(path.absolute().parent, places, asker)
             break
         except UsageError as error:
-            if not terminal.answers:
+            if not asker.typed:
                 raise
             print(f"\n{error}\nOnce more; Enter keeps your last answer.\n", file=sys.stderr)
     try:
@@ -74,7 +56,8 @@ def write_config(
 
 def _interview(folder: Path, places: list[str], asker: Asker) -> tuple[Draft, str | None]:
     """Gives the finished draft, and the environment variable that the user has yet to set."""
-    options, variable = asker.options, None
+    asker.unanswered.clear()
+    variable = None
     try:
         if len(places) <= 2 and not any(map(_is_meant_as_url, places)):
             draft = _draft_for_files(folder, places, asker)
@@ -82,14 +65,14 @@ def _interview(folder: Path, places: list[str], asker: Asker) -> tuple[Draft, st
             draft, variable = _draft_for_database(folder, places[0], asker)
         else:
             raise UsageError("give one database URL, or a file of predictions and one of labels")
-        draft.predictions.set("where", options["where"])
-        draft.labels.set("where", options["label-where"])
+        draft.predictions.set("where", asker.options["where"])
+        draft.labels.set("where", asker.options["label-where"])
         interview.fill_in(draft, asker, time.time(), progress_of)
     except AfterscoreError:
         if not asker.unanswered:  # or else that is why the rest could not be tried
             raise
     if asker.unanswered:
-        questions = map(printable, asker.unanswered.values())
+        questions = asker.unanswered.values()
         raise UsageError("\n  ".join(["the tables do not answer these questions:", *questions]))
     return draft, variable
 

@@ -52,11 +52,7 @@ DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}
 
 
 def spec_of(url: URL) -> DialectSpec:
-    """Looks up a URL's database. Any that is not listed is a warehouse.
-
-    >>> spec_of(URL.create("mariadb")).dialect, spec_of(URL.create("oracle")).dialect
-    ('mysql:MySQL', None)
-    """
+    """Looks up a URL's database. Any that is not listed is a warehouse."""
     return DIALECTS.get(url.get_backend_name(), DialectSpec(()))
 
 

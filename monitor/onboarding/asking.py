@@ -1,48 +1,39 @@
 """Gets the answer to one question of `init`: from its option, from the user, or from the guess."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Mapping
+
+import typer
 
 from monitor.errors import UsageError
 from monitor.onboarding.guessing import Guess
+from monitor.outputs.wording.plain import printable
 
-NONE = "-"
-"""The answer that means "none"."""
-
-Prompt = Callable[[str, str, Guess], str]
-"""Asks the user. It is given the option's name, the question and the guess."""
+_NONE = "-"
 
 
-@dataclass(frozen=True)
 class Asker:
-    """Notes the questions that get no answer, so that one run can list them all.
-
-    >>> asker = Asker({"id": "payment_id"})
-    >>> asker.ask("id", "The id", Guess("id")), asker.ask("time", "The time", Guess("ts"))
-    ('payment_id', 'ts')
-    >>> asker.ask("label", "The label", Guess(None, "it may be a or b", stand_in="a"))
-    'a'
-    >>> asker.unanswered
-    {'label': 'give --label. The label: it may be a or b'}
-    """
-
-    options: Mapping[str, str | None]
-    """The command's options, by name."""
-    prompt: Prompt | None = None
-    unanswered: dict[str, str] = field(default_factory=dict)
+    def __init__(self, options: Mapping[str, str | None], *, at_a_terminal: bool = False) -> None:
+        self.options = options
+        self.unanswered: dict[str, str] = {}
+        """The required questions that got no answer, so that one run can list them all."""
+        self.typed: dict[str, str] = {}
+        """The user's answers, which are the defaults if the questions are asked again."""
+        self._at_a_terminal = at_a_terminal
+        self._shown: set[str] = set()
 
     def ask(self, option: str, question: str, guess: Guess, *, assume: bool = True) -> str | None:
         """Gives the answer. Where there is nobody to ask it takes the guess, if it may `assume`."""
         answer = self.options.get(option)
-        if answer is None and self.prompt:
-            answer = self.prompt(option, question, guess)
+        if answer is None and self._at_a_terminal:
+            answer = self._prompt(option, question, guess)
         elif answer is None and assume:
             answer = guess.value
-        if guess.is_required and (not answer or (answer == NONE and not guess.may_be_none)):
+        if guess.is_required and (not answer or (answer == _NONE and not guess.may_be_none)):
             evidence = f": {guess.evidence}" if guess.evidence else ""
-            self.unanswered.setdefault(option, f"give --{option}. {question}{evidence}")
+            self.unanswered.setdefault(option, printable(f"give --{option}. {question}{evidence}"))
             return guess.stand_in
-        return None if answer == NONE else answer
+        return None if answer == _NONE else answer
 
     def ask_with_comment(self, option: str, question: str, guess: Guess) -> tuple[str, str]:
         """Gives the answer, and the comment to write beside it in the config."""
@@ -50,6 +41,14 @@ class Asker:
         if guess.value and answer != guess.value:
             return answer, f"the guess was {guess.value}: {guess.evidence}"
         return answer, guess.evidence
+
+    def _prompt(self, option: str, question: str, guess: Guess) -> str:
+        if guess.evidence and guess.evidence not in self._shown:
+            self._shown.add(guess.evidence)
+            print(f"\n({printable(guess.evidence)})", file=sys.stderr)
+        default = self.typed.get(option) or guess.value or (None if guess.is_required else _NONE)
+        self.typed[option] = str(typer.prompt(question, default=default, err=True)).strip()
+        return self.typed[option]
 
 
 def as_names(answer: str | None) -> list[str]:

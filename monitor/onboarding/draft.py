@@ -103,11 +103,7 @@ class Draft:
 
 
 def _yaml(value: object) -> str:
-    """Writes a value on one line. Text is quoted unless YAML can only read it as that text.
-
-    >>> print(_yaml({"yes": ["shop", "007", "${HOME}"]}))
-    {"yes": [shop, "007", "$${HOME}"]}
-    """
+    """Writes a value on one line. Text is quoted unless YAML can only read it as that text."""
     match value:
         case dict():
             return "{" + ", ".join(f"{_yaml(k)}: {_yaml(v)}" for k, v in value.items()) + "}"

@@ -5,10 +5,9 @@ pass.
 """
 
 import math
+import re
 from collections import Counter
-from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores
@@ -21,14 +20,8 @@ from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.asking import Asker, as_names, as_number, as_pairs
 from monitor.onboarding.draft import Draft, DraftSection
 from monitor.onboarding.guessing import Guess, columns, values
-from monitor.onboarding.guessing.names import only
-from monitor.onboarding.guessing.sample import (
-    RowSample,
-    Samples,
-    are_spelt_alike,
-    are_yes_and_no,
-    without_point_zero,
-)
+from monitor.onboarding.guessing.names import are_spelt_alike, are_yes_and_no, only
+from monitor.onboarding.guessing.sample import POINT_ZERO, RowSample, Samples
 from monitor.onboarding.trial import trial
 from monitor.source import Source, diagnose, loader_of, open_source
 from monitor.source.connection import Relation
@@ -63,115 +56,137 @@ def fill_in(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> N
 def _ask_tables(draft: Draft, asker: Asker) -> None:
     stand_ins = {role: keys | {"table": "?"} for role, keys in _STAND_INS.items()}
     with open_source(draft.model(**stand_ins)) as source:
-        predictions, labels = columns.tables(source.table_names())
-    draft.predictions.set(
-        "table", asker.ask("predictions", "The table of predictions", predictions)
-    )
-    draft.labels.set("table", asker.ask("labels", "The table of labels", labels))
+        guesses = columns.tables(source.table_names())
+    for role, guess in zip(_STAND_INS, guesses, strict=True):
+        getattr(draft, role).set("table", asker.ask(role, f"The table of {role}", guess))
 
 
-@dataclass(frozen=True)
 class _Table:
-    """One of the two tables, with its section of the draft."""
+    """One of the two tables: asks for its columns, and writes them in its section of the draft."""
 
-    relation: Relation
-    sample: RowSample
-    section: DraftSection
+    def __init__(self, source: Source, relation: Relation, section: DraftSection, asker: Asker):
+        self.source = source
+        self.relation = relation
+        self.section = section
+        self.asker = asker
+        self.sample = RowSample(relation.place, diagnose.sample(source, relation, _SAMPLE_ROWS))
 
+    def ask_columns(self, option: str, question: str, guess: Guess) -> list[str]:
+        """Gives the names as the table spells them."""
+        relation = self.relation
+        answer = self.asker.ask(option, question, guess)
+        names = [answer] if answer and answer in relation.columns else as_names(answer)
+        for name in names:
+            if name.casefold() not in map(str.casefold, relation.columns):
+                advice = suggest(name, relation.columns)
+                raise UsageError(f"--{option}: {relation.place} has no column {name!r}; {advice}")
+        return list(dict.fromkeys(relation.column(option, name).name for name in names))
 
-class _Classes(NamedTuple):
-    listed: list[str]
-    """Empty if labels are a yes and a no. Of two classes, the positive is last."""
-    predicted: str | None
-    flagged: list[str]
-    """The logged decisions that mean the positive one of two classes."""
+    def ask_column(self, option: str, question: str, guess: Guess, comment: str = "") -> str | None:
+        """Also sets the key that the option is named after."""
+        names = self.ask_columns(option, question, guess)
+        if len(names) > 1:
+            raise UsageError(f"--{option} takes one column, not {', '.join(names)}")
+        self.section.set(option.removeprefix("label-").replace("-", "_"), only(names), comment)
+        return only(names)
+
+    def ask_time(self, option: str, question: str, guess: Guess) -> str | None:
+        if not (name := self.ask_column(option, question, guess)):
+            return None
+        if example := next(iter(self.sample.values[name]), ""):
+            self.section.comments["time"] = f"such as {example}; a time that names no zone is UTC"
+        time_format = self.sample.time_formats.get(name, "" if example else None)
+        if time_format is not None:
+            question = f"The format of {example!r}, such as %d/%m/%Y %H:%M"
+            guess = Guess(time_format or None, "day and month are never guessed")
+            self.section.set("time_format", self.asker.ask(f"{option}-format", question, guess))
+        return name
+
+    def count_values(self, name: str | None) -> dict[str, int]:
+        """Counts the rows of each value of a column in the whole table, the commonest first."""
+        counts = Counter[str]()
+        if name:
+            column = self.relation.columns[name]
+            found = diagnose.commonest(self.source, self.relation, column, MAX_CLASSES + 1)
+            for value, n in found.items():
+                counts[re.sub(POINT_ZERO, r"\1", value)] += n
+        return dict(counts)
+
+    def score_range(self, names: list[str]) -> tuple[float, float]:
+        scores = (self.relation.column("score", name) for name in names)
+        ends = [x for c in scores for x in diagnose.extremes(self.source, self.relation, c)]
+        return min(ends), max(ends)
 
 
 class _ColumnInterview:
     """The questions that a sample of rows can answer."""
 
     def __init__(self, draft: Draft, asker: Asker, source: Source) -> None:
-        def sampled(relation: Relation, section: DraftSection) -> _Table:
-            rows = diagnose.sample(source, relation, _SAMPLE_ROWS)
-            return _Table(relation, RowSample(relation.place, rows), section)
-
         self.draft = draft
         self.asker = asker
-        self.source = source
-        self.predictions = sampled(source.predictions, draft.predictions)
-        self.labels = sampled(source.labels, draft.labels)
+        self.predictions = _Table(source, source.predictions, draft.predictions, asker)
+        self.labels = _Table(source, source.labels, draft.labels, asker)
         self.samples = Samples(self.predictions.sample, self.labels.sample)
 
     def run(self) -> None:
         table, sample = self.predictions, self.predictions.sample
         if sample.rows.empty:
             raise UsageError(f"{sample.place} has no rows to look at")
-        is_one_table = self.samples.is_one_table
         ids, label_ids = self._ids()
-        time = self._time(table, "time", "When a prediction was made", columns.time(sample))
-        guess = columns.label_time(self.labels.sample, [time] if is_one_table else [])
-        label_time = self._time(self.labels, "label-time", "When a label became known", guess)
+        time = table.ask_time("time", "When a prediction was made", columns.time(sample))
+        guess = columns.label_time(self.labels.sample, [time] if self.samples.is_one_table else [])
+        label_time = self.labels.ask_time("label-time", "When a label became known", guess)
 
         label, labels = self._label([*label_ids, label_time], ids)
-        own_label = label if is_one_table else None
+        own_label = label if self.samples.is_one_table else None
         guess, hold_classes = columns.decision(sample, ids, list(labels), own_label)
-        predicted = self._column(table, "predicted", "The logged decision, or - for none", guess)
-        table.section.set("predicted", predicted, "what was really done; it wins over the score")
-        classes = self._classes(label, labels, predicted)
+        why = "what was really done; it wins over the score"
+        predicted = table.ask_column("predicted", "The logged decision, or - for none", guess, why)
+        classes, flagged = self._classes(label, labels, predicted)
 
         taken = [*ids, predicted, own_label, *hold_classes]
-        if len(classes.listed) <= 2:
-            scores = self._score(classes, taken)
+        if len(classes) <= 2:
+            question = "The positive class's score" + (", or - for none" if predicted else "")
+            guess = columns.score(sample, taken, classes, predicted, flagged)
+            scores = [score] if (score := table.ask_column("score", question, guess)) else []
         else:
-            scores = self._class_scores(classes)
+            scores = self._class_scores(classes, predicted)
         if scores:
-            self._scale(scores, classes)
+            self._scale(scores, needs_a_threshold=len(classes) <= 2 and not predicted)
         self._optional_columns([*taken, *scores])
 
     def _ids(self) -> tuple[list[str], list[str]]:
         guess, label_guess = columns.ids(self.samples)
-        ids = self._columns(self.predictions, "id", "The id of a prediction", guess)
+        ids = self.predictions.ask_columns("id", "The id of a prediction", guess)
         if ids and ids != [guess.value] and set(ids) <= self.labels.relation.columns.keys():
             label_guess = label_guess._replace(value=",".join(ids))
         if not ids and self.samples.is_one_table:  # one answer will settle both
             label_guess = label_guess._replace(is_required=False)
-        label_ids = self._columns(self.labels, "label-id", "The same id in the labels", label_guess)
+        label_ids = self.labels.ask_columns("label-id", "The same id in the labels", label_guess)
         self.draft.predictions.set("id", only(ids) or ids)
         self.draft.labels.set("id", only(label_ids) or label_ids)
         return ids, label_ids
 
-    def _time(self, table: _Table, option: str, question: str, guess: Guess) -> str | None:
-        if not (name := self._column(table, option, question, guess)):
-            return None
-        example = next(iter(table.sample.values[name]), "")
-        comment = f"such as {example}; a time that names no zone is UTC" if example else ""
-        table.section.set("time", name, comment)
-        time_format = table.sample.time_formats.get(name, "" if example else None)
-        if time_format is not None:
-            question = f"The format of {example!r}, such as %d/%m/%Y %H:%M"
-            guess = Guess(time_format or None, "day and month are never guessed")
-            table.section.set("time_format", self.asker.ask(f"{option}-format", question, guess))
-        return name
-
     def _label(self, taken: columns.Taken, ids: list[str]) -> tuple[str | None, dict[str, int]]:
         """Gives the label's column, and the number of rows of each of its classes."""
-        question = "The true class"
-        if not self.samples.is_one_table:
-            question += ", or - if every row is a positive"
-        decisions = columns.named_as_decisions(self.predictions.sample, ids)
-        guess = columns.label(self.samples, taken, decisions)
-        label = self._column(self.labels, "label", question, guess)
-        rows = self._count_values(self.labels, label)
+        guess = columns.label(self.samples, taken, ids)
+        or_none = ", or - if every row is a positive" if guess.may_be_none else ""
+        label = self.labels.ask_column("label", f"The true class{or_none}", guess)
+        rows = self.labels.count_values(label)
         ignored = values.placeholders(rows)
-        commonest = ", ".join(f"{value}: {n:,}" for value, n in list(rows.items())[:6])
-        self.draft.labels.set("label", label, commonest)
+        commonest = (f"{value}: {n:,}" for value, n in list(rows.items())[:6])
+        self.draft.labels.comments["label"] = ", ".join(commonest)
         self.draft.labels.set("ignore", ignored, "these look like placeholders")
         return label, {value: n for value, n in rows.items() if value not in ignored}
 
     def _classes(
         self, label: str | None, labels: dict[str, int], predicted: str | None
-    ) -> _Classes:
-        decisions = self._count_values(self.predictions, predicted)
+    ) -> tuple[list[str], list[str]]:
+        """Gives the classes, and of two classes the logged decisions that mean the positive.
+
+        The positive is the last class. None are listed if labels are a yes and a no.
+        """
+        decisions = self.predictions.count_values(predicted)
         are_alike = are_spelt_alike(labels, decisions)
         if are_yes_and_no(labels):
             listed = []
@@ -188,9 +203,9 @@ class _ColumnInterview:
                 listed = sorted(listed, key=lambda name: name == positive)
 
         if predicted and decisions and not are_alike:
-            return _Classes(listed, predicted, self._decisions(predicted, decisions, listed))
+            return listed, self._decisions(predicted, decisions, listed)
         positives = [listed[-1].lower()] if listed else YES
-        return _Classes(listed, predicted, [v for v in decisions if v.lower() in positives])
+        return listed, [value for value in decisions if value.lower() in positives]
 
     def _one_reason_against_the_rest(self, label: str, reasons: list[str]) -> list[str]:
         guess = values.positive_reason(label, reasons)
@@ -215,99 +230,52 @@ class _ColumnInterview:
             return []
         guess = values.flagged(self.predictions.sample, column, decisions)
         flagged = as_names(self.asker.ask("flagged", "The decisions that mean positive", guess))
-        for value in flagged:
-            if value not in decisions:
-                raise UsageError(
-                    f"--flagged: no decision is {value!r}; {suggest(value, decisions)}"
-                )
+        for value in set(flagged) - decisions.keys():
+            raise UsageError(f"--flagged: no decision is {value!r}; {suggest(value, decisions)}")
         sides = listed or ["negative", "positive"]
         section.set("decisions", {v: sides[-1] if v in flagged else sides[0] for v in decisions})
         return flagged
 
-    def _score(self, classes: _Classes, taken: columns.Taken) -> list[str]:
-        question = "The positive class's score"
-        if classes.predicted:
-            question += ", or - for none"
-        guess = columns.score(self.predictions.sample, taken, *classes)
-        score = self._column(self.predictions, "score", question, guess)
-        self.draft.predictions.set("score", score)
-        return [score] if score else []
-
-    def _class_scores(self, classes: _Classes) -> list[str]:
-        sample, section = self.predictions.sample, self.draft.predictions
-        decisions = section.keys.get("decisions", {})
-        guess = columns.class_scores(sample, classes.listed, classes.predicted, decisions)
+    def _class_scores(self, classes: list[str], predicted: str | None) -> list[str]:
+        decisions = self.draft.predictions.keys.get("decisions", {})
+        guess = columns.class_scores(self.predictions.sample, classes, predicted, decisions)
         scores = as_pairs(self.asker.ask("scores", "Each class's score, as class=column", guess))
-        section.set("scores", scores, "they add up to certainty")
-        if set(scores) == set(classes.listed):
+        self.draft.predictions.set("scores", scores, "they add up to certainty")
+        if set(scores) == set(classes):
             self.draft.rest.set("classes", list(scores))
         return list(scores.values())
 
-    def _scale(self, scores: list[str], classes: _Classes) -> None:
-        """Asks for the kind of scores, and for a threshold if that is what decides."""
-        relation, sample = self.predictions.relation, self.predictions.sample
-        ends = [
-            diagnose.extremes(self.source, relation, relation.column("score", s)) for s in scores
-        ]
-        low, high = min(map(min, ends)), max(map(max, ends))
-        guess = values.score_kind(sample, scores, low, high)
+    def _scale(self, scores: list[str], *, needs_a_threshold: bool) -> None:
+        table = self.predictions
+        low, high = table.score_range(scores)
+        guess = values.score_kind(table.sample, scores, low, high)
         kind = str(self.asker.ask("score-kind", "Scores are: probability, percent or raw", guess))
-        self.draft.predictions.set("score_kind", kind, guess.evidence)
-        if classes.predicted or len(classes.listed) > 2:
+        table.section.set("score_kind", kind, guess.evidence)
+        if not needs_a_threshold:
             return
-        if column := columns.logged_threshold(sample):
-            logged = list(self._count_values(self.predictions, column))
-            guess = values.threshold_from_column(column, logged)
+        if column := columns.logged_threshold(table.sample):
+            guess = values.threshold_from_column(column, list(table.count_values(column)))
         else:
             guess = values.threshold(kind, low, high)
         question = "The score from which a row is flagged"
         threshold, why = self.asker.ask_with_comment("threshold", question, guess)
         self.draft.rest.set("threshold", as_number("threshold", threshold), why)
 
-    def _optional_columns(self, taken: Collection[str | None]) -> None:
+    def _optional_columns(self, taken: list[str | None]) -> None:
         table = self.predictions
         guess = columns.version(table.sample, taken)
-        version = self._column(table, "model-version", "The model's version", guess)
-        table.section.set("model_version", version)
-        taken = [*taken, version]
+        taken = [*taken, table.ask_column("model-version", "The model's version", guess)]
 
         question = "How many predictions a row stands for, if the log keeps a sample"
-        weight = self._column(table, "weight", question, columns.weight(table.sample, taken))
-        table.section.set("weight", weight, "how many predictions each logged row stands for")
+        why = "how many predictions each logged row stands for"
+        weight = table.ask_column("weight", question, columns.weight(table.sample, taken), why)
         if amount := columns.amount(table.sample, taken):
             why = "for figures by amount; needed if it decides what is reviewed"
             table.section.offer("amount", amount, why)
 
         guess = columns.segments(table.sample, [*taken, weight, amount])
-        segments = self._columns(table, "segments", "Columns to split by", guess)
+        segments = table.ask_columns("segments", "Columns to split by", guess)
         table.section.set("segments", segments, "each should have tens of values, not thousands")
-
-    def _columns(self, table: _Table, option: str, question: str, guess: Guess) -> list[str]:
-        """Asks for some columns, and gives their names as the table spells them."""
-        relation = table.relation
-        answer = self.asker.ask(option, question, guess)
-        names = [answer] if answer and answer in relation.columns else as_names(answer)
-        for name in names:
-            if name.casefold() not in map(str.casefold, relation.columns):
-                advice = suggest(name, relation.columns)
-                raise UsageError(f"--{option}: {relation.place} has no column {name!r}; {advice}")
-        return list(dict.fromkeys(relation.column(option, name).name for name in names))
-
-    def _column(self, table: _Table, option: str, question: str, guess: Guess) -> str | None:
-        names = self._columns(table, option, question, guess)
-        if len(names) > 1:
-            raise UsageError(f"--{option} takes one column, not {', '.join(names)}")
-        return only(names)
-
-    def _count_values(self, table: _Table, name: str | None) -> dict[str, int]:
-        """Counts the rows of each value of a column in the whole table, the commonest first."""
-        if not name:
-            return {}
-        relation, counts = table.relation, Counter[str]()
-        found = diagnose.commonest(self.source, relation, relation.columns[name], MAX_CLASSES + 1)
-        for value, n in found.items():
-            counts[without_point_zero(value)] += n
-        return dict(counts)
 
 
 def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> None:
@@ -326,13 +294,7 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
         draft.labels.set("maturity", *asker.ask_with_comment("maturity", _MATURITY, guess))
         counts = _mature_counts(history, draft.model(labels={"unlabelled": rule}).labels.maturity)
 
-        if not model.labels.label:
-            why = "the table has no label column, so each of its rows is a positive"
-            guess = Guess("negative", why)
-        elif not model.binary:
-            guess = Guess("sampled", "the only choice for more than two classes")
-        else:
-            guess = values.unlabelled(counts)
+        guess = values.unlabelled(model, counts)
         question = (
             "A prediction that never gets a label is: negative, negative_if_unflagged or sampled"
         )
@@ -349,25 +311,17 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
             answer = asker.ask("shadow-versions", "The versions that act on nothing", guess)
             draft.rest.set("shadow_versions", as_names(answer))
 
-    if model.binary:
-        _ask_min_precision(draft, asker, values.min_precision(counts, rule))
-        costs = {"false_positive": 1, "false_negative": 25}
-        draft.rest.offer("costs", costs, "for threshold advice")
-    else:
-        guess = Guess(None, "one number for all classes, or {class: number}")
-        _ask_min_precision(draft, asker, guess)
-
-
-def _ask_min_precision(draft: Draft, asker: Asker, guess: Guess) -> None:
-    """Only offers the guess, unless someone chooses it, as this key pages."""
+    guess = values.min_precision(model, counts, rule)._replace(is_required=False)
     question = "Page if precision is under, even while there is no history"
-    if floor := asker.ask(
-        "min-precision", question, guess._replace(is_required=False), assume=False
-    ):
+    # This key pages, so someone must choose it.
+    if floor := asker.ask("min-precision", question, guess, assume=False):
         draft.rest.set("min_precision", as_number("min-precision", floor), guess.evidence)
     else:
         why = f"pages from day one; {guess.evidence}"
         draft.rest.offer("min_precision", float(guess.value or 0.5), why)
+    if model.binary:
+        costs = {"false_positive": 1, "false_negative": 25}
+        draft.rest.offer("costs", costs, "for threshold advice")
 
 
 def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:

@@ -25,6 +25,7 @@ from monitor.source.running import waiting
 
 _ROWS_BY_INDEX = 50_000
 _CANNOT_CONNECT = "cannot connect to the source"
+_CANNOT_COUNT = "cannot count in the source"
 _CANNOT_READ = "cannot read the source"
 _PAUSES_BEFORE_RETRIES = (0.1, 1, 3, 6)  # seconds
 _T = TypeVar("_T")
@@ -122,15 +123,22 @@ class Source:
         return rows // max(1, len(self.model.scored_classes))  # each score is a row in memory
 
     def fetch(self, statement: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
-        return self._run(statement, lambda result: result.all())
+        return self._transaction(_CANNOT_COUNT, lambda: self.connection.execute(statement).all())
 
     def frame(self, statement: sa.Executable) -> pd.DataFrame:
-        return self._run(statement, self.dialect.frame)
+        def work() -> pd.DataFrame:
+            with self.connection.execute(statement) as result:
+                return self.dialect.frame(result)
+
+        return self._transaction(_CANNOT_COUNT, work)
 
     def near(self, table: Relation, start: float, end: float) -> Sql:
         """Gives a filter that passes at least the rows of `table` timed in [start, end)."""
         assert table.time is not None
-        return self.dialect.near(table.time, table.config, start, end)
+        if not (order := self.dialect.order(table.time, table.config)):
+            return sa.true()
+        first, last = order.value_at(start - order.slack), order.value_at(end + order.slack)
+        return (order.sql >= first) & (order.sql < last)
 
     def each(
         self, work: Callable[["Source", _T], _R], items: Sequence[_T]
@@ -170,23 +178,13 @@ class Source:
             self._relations.clear()
 
     def start_of_newest(self, rows: int) -> float:
-        """Gives a time after which there are at least so many predictions, or 0."""
         return self._transaction(_CANNOT_READ, partial(self.loader.start_of_newest, rows))
 
     def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
-        """Counts the predictions and the labels that a warehouse would send."""
         return self._transaction(_CANNOT_READ, partial(self.loader.rows_to_copy, reach))
 
     def table_names(self) -> list[str]:
-        """Lists the tables and views in the database, whichever of them the model names."""
         return self._transaction("cannot list tables", partial(self.loader.tables, self.connection))
-
-    def _run(self, statement: sa.Executable, read: Callable[[sa.CursorResult[Any]], _R]) -> _R:
-        def work() -> _R:
-            with self.connection.execute(statement) as result:
-                return read(result)
-
-        return self._transaction("cannot count in the source", work)
 
     def _relation(self, role: Role) -> Relation:
         """Looks both tables up when one is first needed, as that may read every file of a glob."""
@@ -213,11 +211,8 @@ class Source:
         tried again.
         """
         connection = self.connection
-        errors: tuple[Any, ...] = (
-            SQLAlchemyError,
-            connection.dialect.loaded_dbapi.Error,
-            *self.loader.errors,
-        )
+        driver_error = connection.dialect.loaded_dbapi.Error
+        errors: tuple[Any, ...] = (SQLAlchemyError, driver_error, *self.loader.errors)
 
         def attempt() -> _R:
             cancel = partial(self.loader.cancel, connection)

@@ -18,11 +18,7 @@ def filtered(rows: sa.FromClause, where: str | None) -> sa.FromClause:
 
 
 def embeddable(sql: str) -> str:
-    r"""Makes a user's SQL fit to stand in brackets. The line break ends a trailing comment.
-
-    >>> embeddable("SELECT * FROM log;")
-    'SELECT * FROM log\n'
-    """
+    """Makes a user's SQL fit to stand in brackets. The line break ends a trailing comment."""
     return sql.rstrip("; \t\r\n") + "\n"
 
 
@@ -30,9 +26,6 @@ def may_use_column(sql: str | None, column: str) -> bool:
     """Says whether a column's name occurs in a user's SQL.
 
     It does not parse the SQL, as sqlglot is slow to import, so it errs toward yes.
-
-    >>> may_use_column("Env = 'prod'", "env"), may_use_column("Env = 'prod'", "shop")
-    (True, False)
     """
     name, text = column.casefold(), (sql or "").casefold()
     return name in text or name.replace('"', '""') in text

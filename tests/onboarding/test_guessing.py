@@ -156,6 +156,11 @@ def test_the_kind_of_scores(scores, expected):
     assert guess.value == expected
 
 
+def test_the_threshold_is_a_half_only_if_scores_are_on_both_sides():
+    assert values.threshold("percent", 3, 99).value == "50"
+    assert values.threshold("probability", 0, 0.3).value is None
+
+
 def test_a_few_slow_labels_set_the_maturity():
     delays = pd.DataFrame(
         {"hour": 0, "decision": [1, 0], "counted": 1, "delay_hours": [2, 239], "n": [100_000, 20]}
@@ -166,8 +171,9 @@ def test_a_few_slow_labels_set_the_maturity():
     assert values.maturity(delays[:1], np.array([0]), now=15 * DAY).value == "3h"
 
 
-def test_an_option_beats_the_prompt_and_the_prompt_beats_the_guess():
-    asker = Asker({"a": "option"}, lambda *_: "typed")
+def test_an_option_beats_the_prompt_and_the_prompt_beats_the_guess(monkeypatch):
+    monkeypatch.setattr("typer.prompt", lambda *_, **__: "typed")
+    asker = Asker({"a": "option"}, at_a_terminal=True)
     assert [asker.ask(option, "?", Guess("guess")) for option in "ab"] == ["option", "typed"]
     assert asker.ask_with_comment("b", "?", Guess("x", "why")) == ("typed", "the guess was x: why")
 

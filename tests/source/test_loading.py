@@ -1,7 +1,9 @@
 """Which loader and dialect a model gets, and what all loaders share."""
 
+import re
 import sys
 from dataclasses import FrozenInstanceError
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import pytest
@@ -13,6 +15,7 @@ from monitor.config.dialects import DIALECTS
 from monitor.config.load import model_for_frames
 from monitor.source import loader_of, loading, open_source
 from monitor.source.dialects.base import Dialect
+from monitor.source.dialects.times import pattern_regex, utc_offsets
 from monitor.source.loading.base import Reach
 from monitor.source.loading.frames import FrameLoader
 
@@ -77,3 +80,11 @@ def test_bytes_in_a_frame_are_utf8_and_other_bytes_stay_apart():
     model = model_for_frames({"predictions": predictions, "labels": labels})
     with open_source(model, FrameLoader(model, frame, frame)) as source:
         assert ids(source, source.predictions) == [r"\xfe", r"\xff", "é"]
+
+
+def test_times_for_databases_that_lack_patterns_and_zones():
+    assert re.fullmatch(pattern_regex("%d.%m"), "31.12")
+    assert not any(re.fullmatch(pattern_regex("%d.%m"), text) for text in ("12.31", "31/12"))
+    # Nepal moved its clocks from 00:00 to 00:15 on 1 January 1986.
+    change = pd.Timestamp("1986-01-01 00:15").timestamp()
+    assert utc_offsets(ZoneInfo("Asia/Kathmandu")) == ([0, change], [19800, 19800, 20700])

@@ -13,13 +13,11 @@ import pandas as pd
 
 from monitor.config.model import MAX_CLASSES
 from monitor.onboarding.guessing import Guess, names
-from monitor.onboarding.guessing.names import best, is_named, matching, only
+from monitor.onboarding.guessing.names import are_yes_and_no, best, is_named, matching, only
 from monitor.onboarding.guessing.sample import (
     AUC_OF_A_DECISION,
     RowSample,
     Samples,
-    are_spelt_alike,
-    are_yes_and_no,
     best_split,
     cramers_v,
 )
@@ -45,11 +43,7 @@ _ROWS_PER_SEGMENT_VALUE = 10  # with fewer on average, a column names rows and d
 
 
 def tables(found: Sequence[str]) -> tuple[Guess, Guess]:
-    """Guesses the table of predictions and that of labels, among those of a database.
-
-    >>> [guess.value for guess in tables(["chargebacks", "scores", "users"])]
-    ['scores', 'chargebacks']
-    """
+    """Guesses the table of predictions and that of labels, among those of a database."""
     found = [name for name in found if "afterscore_" not in name]
     predictions = only(found) or best(found, names.PREDICTION_TABLES)
     others = [name for name in found if name != predictions]
@@ -60,18 +54,14 @@ def tables(found: Sequence[str]) -> tuple[Guess, Guess]:
 
 
 def _column(
-    sample: RowSample,
-    value: str | None,
-    *,
-    among: Sequence[str] = (),
-    is_required: bool = False,
-    may_be_none: bool = False,
+    sample: RowSample, value: str | None, among: Sequence[str] = (), *, required: bool = False
 ) -> Guess:
     """Makes the guess at a column. `among` are those that the evidence cannot tell apart."""
     if among:
-        return Guess(value, f"it may be {' or '.join(among)}", is_required, may_be_none, among[0])
-    evidence = f"{sample.place} has {', '.join(list(sample.values)[:30])}"
-    return Guess(value or None, evidence, is_required, may_be_none)
+        return Guess(value, f"it may be {' or '.join(among)}", required, stand_in=among[0])
+    return Guess(
+        value or None, f"{sample.place} has {', '.join(list(sample.values)[:30])}", required
+    )
 
 
 # Ids
@@ -86,12 +76,9 @@ class _IdEvidence(NamedTuple):
 
 
 def ids(samples: Samples) -> tuple[Guess, Guess]:
-    """Guesses the id of a prediction, and the same id in the labels."""
     id_, label_id = _id_pair(samples) or (None, None)
-    return (
-        _column(samples.predictions, id_, is_required=True),
-        _column(samples.labels, label_id, is_required=True),
-    )
+    guess = _column(samples.predictions, id_, required=True)
+    return guess, _column(samples.labels, label_id, required=True)
 
 
 def _id_pair(samples: Samples) -> tuple[str, str] | None:
@@ -168,7 +155,7 @@ def _variety(values: pd.Series) -> float:
 
 
 def time(sample: RowSample) -> Guess:
-    return _column(sample, best(sample.time_formats, names.PREDICTION_TIMES), is_required=True)
+    return _column(sample, best(sample.time_formats, names.PREDICTION_TIMES), required=True)
 
 
 def label_time(sample: RowSample, taken: Taken) -> Guess:
@@ -187,7 +174,7 @@ def label_time(sample: RowSample, taken: Taken) -> Guess:
 # The label and the logged decision
 
 
-def named_as_decisions(sample: RowSample, taken: Taken) -> list[str]:
+def _named_as_decisions(sample: RowSample, taken: Taken) -> list[str]:
     """Lists the columns that could hold decisions and are named so, the likeliest first."""
     if {"Label", "Score"} <= sample.values.keys():  # as PyCaret wrote before its third version
         return ["Label"]
@@ -201,12 +188,13 @@ def _possible_decisions(sample: RowSample, taken: Taken) -> list[str]:
     return [n for n in few if sample.distinct(n) and not is_named(n, names.NOT_DECISIONS)]
 
 
-def label(samples: Samples, taken: Taken, decisions: list[str]) -> Guess:
-    """Guesses the column of true classes, given those that are `named_as_decisions`.
+def label(samples: Samples, taken: Taken, prediction_ids: Taken) -> Guess:
+    """Guesses the column of true classes.
 
     If the table could hold positives alone, the user must say whether it does.
     """
     sample, is_one_table = samples.labels, samples.is_one_table
+    decisions = _named_as_decisions(samples.predictions, prediction_ids)
     if is_one_table:
         taken = [*taken, *decisions, *sample.likely_scores]
     few = filter(sample.is_whole, sample.few_valued(taken, MAX_CLASSES))
@@ -220,10 +208,8 @@ def label(samples: Samples, taken: Taken, decisions: list[str]) -> Guess:
             guess, among = _label_by_association(sample, candidates, decisions, guess)
         elif not guess:
             guess = _label_by_values(samples, candidates, taken, decisions)
-    is_required = bool(candidates) or is_one_table
-    return _column(
-        sample, guess, among=among, is_required=is_required, may_be_none=not is_one_table
-    )
+    found = _column(sample, guess, among, required=bool(candidates) or is_one_table)
+    return found._replace(may_be_none=not is_one_table)
 
 
 def _reason(sample: RowSample, candidates: list[str]) -> str | None:
@@ -282,7 +268,7 @@ def decision(
 
     `classes` are those of the labels. `own_label` is the label's column, if it is in this table.
     """
-    named = named_as_decisions(sample, taken)
+    named = _named_as_decisions(sample, taken)
     others = [
         name
         for name in _possible_decisions(sample, [*taken, *named, *sample.likely_scores, own_label])
@@ -296,10 +282,10 @@ def decision(
     perhaps = [name for name, verdict in verdicts.items() if verdict != "no"]
 
     trusted = [name for name in named if _lives_up_to_its_name(sample, name, classes)]
-    trusted.sort(key=lambda name: not are_spelt_alike(classes, sample.distinct(name)))
+    trusted.sort(key=lambda name: not names.are_spelt_alike(classes, sample.distinct(name)))
     value = trusted[0] if trusted else only([name for name in perhaps if verdicts[name] == "yes"])
     among = [] if value else [*named, *perhaps]
-    guess = _column(sample, value, among=among, is_required=bool(among), may_be_none=True)
+    guess = _column(sample, value, among, required=bool(among))._replace(may_be_none=True)
     return guess, [*named, *perhaps, *copies]
 
 
@@ -317,7 +303,7 @@ def _is_a_decision(
     """Judges by its values a column whose name is not that of a decision."""
     values = sample.distinct(name)
     auc = _auc_of_the_scores(sample, name, len(classes)) or 0
-    has_the_classes = are_spelt_alike(classes, values, all_=True)
+    has_the_classes = names.are_spelt_alike(classes, values, all_=True)
     many_features_do = are_yes_and_no(classes) or all(map(str.isdecimal, classes))
     if has_the_classes and not many_features_do:
         return "yes"
@@ -363,13 +349,9 @@ def score(
         shares = list(filter(sample.is_a_share, likely))
         clear = shares or [n for n in likely if predicted or is_named(n, names.SURE_SCORES)]
     value = only(clear)
-    return _column(
-        sample,
-        value,
-        among=[] if value else clear or likely,
-        is_required=bool(likely) or not predicted,
-        may_be_none=bool(predicted),
-    )
+    among = [] if value else clear or likely
+    guess = _column(sample, value, among, required=bool(likely) or not predicted)
+    return guess._replace(may_be_none=bool(predicted))
 
 
 def _positive_of(
@@ -420,11 +402,7 @@ def _score_of(
 
 
 def _endings(columns: Sequence[str]) -> dict[str, str]:
-    """Gives what is left of each name without the start that all share.
-
-    >>> _endings(["p[0]", "p[1]"])
-    {'p[0]': '0', 'p[1]': '1'}
-    """
+    """Gives what is left of each name without the start that all share."""
     stem = len(os.path.commonprefix(columns))  # noqa: RUF071, as these are no paths
     return {column: column[stem:].lower().removesuffix("]") for column in columns}
 

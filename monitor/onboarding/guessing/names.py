@@ -7,6 +7,8 @@ scikit-learn, NannyML, PyCaret, H2O, Spark and SageMaker.
 import re
 from collections.abc import Iterable, Sequence
 
+from monitor.source.rows import NO, YES
+
 PREDICTION_TABLES = ("predict", "score|forecast|inference|decision")
 LABEL_TABLES = ("label", "truth|outcome|actual", "chargeback|review|audit|feedback|result|conver")
 TABLES_OF_POSITIVES = ("chargeback|disput|conver|order|click",)
@@ -63,18 +65,13 @@ POSITIVES = (
 
 
 def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
-    """Lists the names that match the earliest pattern with any match.
-
-    >>> matching(["risk", "y_prob", "probability", "age"], SCORES)
-    ['y_prob', 'probability']
-    """
+    """Lists the names that match the earliest pattern with any match."""
     candidates = list(names)
     found = ([n for n in candidates if re.search(p, n, re.IGNORECASE)] for p in patterns)
     return next(filter(None, found), [])
 
 
 def best(names: Iterable[str], patterns: Sequence[str]) -> str | None:
-    """Gives the first of the `matching` names."""
     return next(iter(matching(names, patterns)), None)
 
 
@@ -85,3 +82,18 @@ def is_named(name: str, patterns: Sequence[str]) -> bool:
 def only(names: Sequence[str]) -> str | None:
     """Gives the name, if there is exactly one."""
     return names[0] if len(names) == 1 else None
+
+
+def are_yes_and_no(values: Iterable[str]) -> bool:
+    return {value.lower() for value in values} <= {*YES, *NO}
+
+
+def are_spelt_alike(
+    classes: Iterable[str], decisions: Iterable[str], *, all_: bool = False
+) -> bool:
+    """Says whether some decisions, or `all_` of them, are spelt as the labels' classes are."""
+    known = {name.lower() for name in classes}
+    values = {value.lower() for value in decisions}
+    if are_yes_and_no(known):
+        return are_yes_and_no(values)
+    return values <= known if all_ else bool(values & known)

@@ -1,6 +1,5 @@
 """What a sample of rows shows: the kind of values in each column, and which columns go together."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from monitor.onboarding.guessing.names import EPOCH_TIMES, SCORES, SURE_SCORES, is_named, matching
-from monitor.source.rows import NO, YES
 
 AUC_OF_A_DECISION = 0.9
 """If the score has this ROC-AUC for a column, that column may well be a decision."""
+POINT_ZERO = r"^(-?\d+)\.0$"
 _NUMERIC_SHARE = 0.9  # of values that parse; a column of numbers may hold a few placeholders
 _TIME_SHARE = 0.5  # of values that look like dates, above which a column holds times
-_POINT_ZERO = r"^(-?\d+)\.0$"
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _OTHER_DATE = r"\d{1,4}[/.-]\w{1,3}[/.-]\d{1,4}\b|\w+ \w+,? \d{4}"
 _EPOCHS = {"epoch_seconds": (6e8, 4e9), "epoch_millis": (6e11, 4e12), "epoch_micros": (6e14, 4e15)}
@@ -38,7 +36,7 @@ class RowSample:
         found = {}
         for name, column in self.rows.items():
             text = column.dropna().astype(str).str.strip()
-            found[str(name)] = text[text != ""].str.replace(_POINT_ZERO, r"\1", regex=True)
+            found[str(name)] = text[text != ""].str.replace(POINT_ZERO, r"\1", regex=True)
         return found
 
     @cached_property
@@ -77,7 +75,6 @@ class RowSample:
         return matching(varied, SURE_SCORES) or matching(filter(self.is_a_share, varied), SCORES)
 
     def numeric(self, but: Iterable[str | None] = ()) -> list[str]:
-        """Lists the columns of numbers, except those in `but`."""
         taken = set(but)
         return [str(name) for name in self.numbers if name not in taken]
 
@@ -122,38 +119,12 @@ class RowSample:
 
 
 class Samples(NamedTuple):
-    """A sample of each of a model's two tables."""
-
     predictions: RowSample
     labels: RowSample
 
     @property
     def is_one_table(self) -> bool:
         return self.predictions.place == self.labels.place
-
-
-def without_point_zero(value: str) -> str:
-    """Writes 1.0 as 1, as the two are one class."""
-    return re.sub(_POINT_ZERO, r"\1", value)
-
-
-def are_yes_and_no(values: Iterable[str]) -> bool:
-    return {value.lower() for value in values} <= {*YES, *NO}
-
-
-def are_spelt_alike(
-    classes: Iterable[str], decisions: Iterable[str], *, all_: bool = False
-) -> bool:
-    """Says whether some decisions, or `all_` of them, are spelt as the labels' classes are.
-
-    >>> are_spelt_alike(["0", "1"], ["True", "False"]), are_spelt_alike(["0", "1"], ["decline"])
-    (True, False)
-    """
-    known = {name.lower() for name in classes}
-    values = {value.lower() for value in decisions}
-    if are_yes_and_no(known):
-        return are_yes_and_no(values)
-    return values <= known if all_ else bool(values & known)
 
 
 def best_split(values: pd.Series, score: pd.Series) -> tuple[list[str], float]:

@@ -9,19 +9,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from monitor.config import Model
 from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import ConfusionCounts
 from monitor.onboarding.guessing import Guess, names
-from monitor.onboarding.guessing.names import best, is_named, matching, only
-from monitor.onboarding.guessing.sample import (
-    AUC_OF_A_DECISION,
-    RowSample,
-    Samples,
-    are_spelt_alike,
-    are_yes_and_no,
-    best_split,
-)
+from monitor.onboarding.guessing.names import are_yes_and_no, best, is_named, matching, only
+from monitor.onboarding.guessing.sample import AUC_OF_A_DECISION, RowSample, Samples, best_split
 from monitor.source.rows import YES
 
 ENOUGH_LABELS = 20
@@ -41,11 +35,7 @@ _STEPS = 20  # a suggested min_precision is rounded down to a multiple of 0.05
 
 
 def placeholders(labels: dict[str, int]) -> list[str]:
-    """Lists the values that stand for no label.
-
-    >>> placeholders({"legit": 90, "pending": 7, "fraud": 3})
-    ['pending']
-    """
+    """Lists the values that stand for no label."""
     return matching(labels, names.PLACEHOLDERS)
 
 
@@ -65,18 +55,14 @@ def positive_reason(column: str, reasons: list[str]) -> Guess:
 def classes(labels: dict[str, int], decisions: dict[str, int]) -> Guess:
     """Guesses the classes: those of the labels, and any that have only been predicted so far."""
     found = list(labels)
-    if are_spelt_alike(labels, decisions):
+    if names.are_spelt_alike(labels, decisions):
         known = {name.lower() for name in labels}
         found += (value for value in decisions if value.lower() not in known)
     return Guess(",".join(found))
 
 
 def positive(pair: list[str], rows: dict[str, int]) -> Guess:
-    """Guesses the positive one of two classes by what the names mean, or else as the rarer.
-
-    >>> positive(["stay", "leave"], {"stay": 80, "leave": 20})[:2]
-    ('leave', 'the rarer one')
-    """
+    """Guesses the positive one of two classes by what the names mean, or else as the rarer."""
     not_negative = [name for name in pair if not is_named(name, names.NEGATIVES)]
     if by_name := only(not_negative) or only(matching(not_negative, names.POSITIVES)):
         return Guess(by_name, "by its name")
@@ -131,11 +117,7 @@ def score_kind(sample: RowSample, columns: list[str], low: float, high: float) -
 
 
 def threshold(kind: str, low: float, high: float) -> Guess:
-    """Guesses a half, if the scores are on both sides of it.
-
-    >>> threshold("percent", 3, 99).value, threshold("probability", 0, 0.3).value
-    ('50', None)
-    """
+    """Guesses a half, if the scores are on both sides of it."""
     half = _HALF.get(kind)
     if half and low < half <= high:
         return Guess(f"{half:g}", "no decision is logged, so check this")
@@ -198,8 +180,12 @@ def maturity_without_times(labelled: int, predictions: int) -> Guess:
     return NO_MATURITY
 
 
-def unlabelled(counts: ConfusionCounts) -> Guess:
-    """Guesses `labels.unlabelled` for two classes, from which mature rows have labels."""
+def unlabelled(model: Model, counts: ConfusionCounts) -> Guess:
+    """Guesses `labels.unlabelled` from which of the mature rows have labels."""
+    if not model.labels.label:
+        return Guess("negative", "the table has no label column, so each of its rows is a positive")
+    if not model.binary:
+        return Guess("sampled", "the only choice for more than two classes")
     (tn, fp), (fn, tp) = counts.labelled
     others, flags = counts.decided
     if not tn + fp + fn + tp:
@@ -213,8 +199,10 @@ def unlabelled(counts: ConfusionCounts) -> Guess:
     return Guess("negative" if tp and not fp else "negative_if_unflagged", evidence)
 
 
-def min_precision(counts: ConfusionCounts, unlabelled: str) -> Guess:
-    """Suggests a `min_precision` for two classes, somewhat under the precision of mature rows."""
+def min_precision(model: Model, counts: ConfusionCounts, unlabelled: str) -> Guess:
+    """Suggests a `min_precision` somewhat under the precision of the mature rows."""
+    if not model.binary:
+        return Guess(None, "one number for all classes, or {class: number}")
     tp = counts.labelled[1, 1]
     flags = counts.decided[1] if unlabelled == "negative" else counts.labelled[:, 1].sum()
     floor = math.floor(tp / max(flags, 1) * _SHARE_OF_PRECISION * _STEPS) / _STEPS

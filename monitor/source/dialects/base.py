@@ -314,13 +314,6 @@ class Dialect(ABC):
             return order_as_text(sa.func.ltrim(column.sql))
         return None
 
-    def near(self, column: Column, table: Table, start: float, end: float) -> Sql:
-        """Gives a filter that passes at least the times in [start, end)."""
-        if not (order := self.order(column, table)):
-            return sa.true()
-        first, last = order.value_at(start - order.slack), order.value_at(end + order.slack)
-        return (order.sql >= first) & (order.sql < last)
-
     # Ids
 
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
@@ -401,11 +394,7 @@ def driver_of(connection: sa.Connection) -> Any:
 
 
 def is_date_pattern(time_format: str) -> bool:
-    """Says whether a strptime pattern has no time of day.
-
-    >>> is_date_pattern("%d/%m/%Y"), is_date_pattern("%d/%m/%Y %H:%M")
-    (True, False)
-    """
+    """Says whether a strptime pattern has no time of day."""
     return "%d" in time_format and "%H" not in time_format and "%I" not in time_format
 
 

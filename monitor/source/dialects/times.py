@@ -37,20 +37,12 @@ _LAST_OFFSET_CHANGE = 100 * 365 * DAY
 
 
 def split_pattern(pattern: str) -> list[str]:
-    """Splits a strptime pattern into its directives and the text between them.
-
-    >>> split_pattern("%d/%m at %H")
-    ['%d', '/', '%m', ' at ', '%H']
-    """
+    """Splits a strptime pattern into its directives and the text between them."""
     return re.findall("%.|[^%]+", pattern)
 
 
 def pattern_regex(pattern: str) -> str:
-    """Gives a regular expression, with no capturing group, for the text that a pattern can read.
-
-    >>> [bool(re.fullmatch(pattern_regex("%d/%m"), text)) for text in ("31/12", "12/31")]
-    [True, False]
-    """
+    """Gives a regular expression, with no capturing group, for the text that a pattern can read."""
     parts = (_REGEX_BY_DIRECTIVE.get(part) or re.escape(part) for part in split_pattern(pattern))
     return "".join(f"(?:{part})" for part in parts)
 
@@ -61,9 +53,6 @@ def utc_offsets(zone: ZoneInfo) -> tuple[list[int], list[int]]:
 
     Offset `i` applies before wall time `i`, and offset `i + 1` from it on. A wall time that is
     skipped or comes twice gets its later reading.
-
-    >>> utc_offsets(ZoneInfo("Asia/Kathmandu"))
-    ([0, 504922500], [19800, 19800, 20700])
     """
 
     def offset_at(instant: int) -> int:

@@ -121,11 +121,7 @@ def can_be_bounded(table: Table) -> bool:
 
 
 def first_day(since: float) -> int:
-    """Gives the day from which to read, to get every row from the instant `since` on.
-
-    >>> first_day(20_000.5 * DAY)
-    19998
-    """
+    """Gives the day from which to read, to get every row from the instant `since` on."""
     return max(FIRST_DAY, int(since // DAY) - _DAYS_OF_SLACK)
 
 

@@ -41,7 +41,7 @@ class Wanted(NamedTuple):
 
 
 class Loaded(NamedTuple):
-    """What a loader has to say of a table that it has loaded."""
+    """The outcome of loading one table."""
 
     has_typed_ids: bool = False
     statements: Sequence[tuple[str, str]] = ()
@@ -101,18 +101,10 @@ class DuckDBLoader(Loader):
 
 
 def bytes_as_text(value: bytes) -> str:
-    r"""Reads a binary value as UTF-8. Other bytes are written out, so that binary ids stay apart.
-
-    >>> print(bytes_as_text(b"caf\xc3\xa9"), bytes_as_text(b"caf\xe9"))
-    café caf\xe9
-    """
+    """Reads a binary value as UTF-8. Other bytes are written out, so that binary ids stay apart."""
     return str(value, "utf-8", "backslashreplace")
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
-    """Keeps one spelling of each name, the last, as DuckDB ignores letter case.
-
-    >>> distinct_names(["id", "score", "ID"])
-    ['ID', 'score']
-    """
+    """Keeps one spelling of each name, the last, as DuckDB ignores letter case."""
     return list({name.casefold(): name for name in names}.values())

@@ -231,11 +231,7 @@ class FormatReader:
 
 
 def _partitions(file: str) -> dict[str, str | None]:
-    """Reads the Hive partitions in a file's path.
-
-    >>> _partitions("/log/day=2025-03-03/shop=a%2Fb/part-0.parquet")
-    {'day': '2025-03-03', 'shop': 'a/b'}
-    """
+    """Reads the Hive partitions in a file's path."""
     pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)
     return {unquote(k): None if v in (_NULL_PARTITION, "NULL") else unquote(v) for k, v in pairs}
 

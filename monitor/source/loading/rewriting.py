@@ -51,11 +51,7 @@ _STORED_VALUES = (exp.Column, exp.Dot, exp.Bracket, exp.JSONExtractScalar)
 
 
 def urls_in(query: str) -> list[str]:
-    """Lists the URLs among the query's strings and quoted names.
-
-    >>> urls_in("FROM 's3://logs/a.parquet' -- and not 's3://logs/b.parquet'")
-    ['s3://logs/a.parquet']
-    """
+    """Lists the URLs among the query's strings and quoted names."""
     try:
         tokens = sqlglot.tokenize(query, dialect="duckdb")
     except sqlglot.TokenError:

@@ -79,9 +79,8 @@ class WarehouseLoader(DuckDBLoader):
 
     def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
         remote, columns = self._remotes[name], wanted.columns
-        remote_columns = list(filter(None, map(remote.find, columns)))
-        if len(remote_columns) == len(columns):
-            selects = remote.selects(remote_columns, wanted.since)
+        if all(found := [remote.find(column) for column in columns]):
+            selects = remote.selects(list(map(str, found)), wanted.since)
         else:
             columns = distinct_names(remote.columns)
             selects = [remote.select(columns).limit(_ROWS_TO_EXPLORE)] if self._exploring else []
