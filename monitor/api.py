@@ -13,7 +13,7 @@ import pandas as pd
 from monitor.analysis import questions
 from monitor.analysis.cases import CaseQuery
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.segment_thresholds import SegmentAdvice
+from monitor.analysis.threshold_tuning import SegmentAdvice
 from monitor.config import Config, load
 from monitor.config.load import model_for_frames
 from monitor.core.calendar import DayRange, Period, iso

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from monitor.analysis.history import Memo
 from monitor.config import Config, Model
 from monitor.counting.update import log_progress
 from monitor.errors import AfterscoreError
@@ -43,6 +44,8 @@ class _ModelState:
     failure: str = ""
     seconds: float | None = None
     topics: set[str] = field(default_factory=set)
+    memo: Memo = field(default_factory=dict)
+    """Results of the last pass, which the next one reuses if their inputs are the same."""
 
     @property
     def name(self) -> str:
@@ -211,7 +214,7 @@ class Jobs:
         progress(0, 0)
         try:
             with writing_as_owner(self.config, self.store, model) as writer:
-                outcome = run_pass(model, writer, time.time(), progress=progress)
+                outcome = run_pass(model, writer, time.time(), progress=progress, memo=state.memo)
         except Busy:
             return "busy"
         state.show(outcome.findings.snapshot)
