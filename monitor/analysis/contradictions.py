@@ -34,8 +34,7 @@ def contradictions(
     if clock and not model.labels.complete:
         final = delays[delays["final"]]
         dated = any(day.dated for day in days.values())
-        columns = ("delay_hours", "hour", "decision", "counted", "first_class", "n", "retries")
-        rows = CubeRows(*(final[name].to_numpy(np.int64) for name in columns))
+        rows = CubeRows.of(final, final["delay_hours"])
         found += of_delays(model.label_policy, rows, clock, dated=dated)
     return [
         *found,

@@ -9,7 +9,7 @@ from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores
 from monitor.analysis.threshold_tuning import usable_days
-from monitor.analysis.who_is_labelled import describe, never_labelled, who_is_labelled
+from monitor.analysis.who_is_labelled import describe
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.findings import Finding
@@ -177,9 +177,9 @@ def _missing_labels(config: Config, history: History) -> Iterator[Finding]:
 def _who_is_labelled(history: History) -> Iterator[Finding]:
     if final := history.final_days[-REFERENCE_DAYS:]:
         labelling = describe(history.model, history.weighting, final)
-        never = set(never_labelled(labelling))
-        for sentence in who_is_labelled(labelling):
-            yield Finding(as_a_clause(sentence), level="watch" if sentence in never else "steady")
+        for sentence in labelling.sentences:
+            text = as_a_clause(sentence)
+            yield Finding(text) if sentence in labelling.never_labelled else _note(text)
 
 
 def _time_to_page(config: Config, history: History) -> Iterator[Finding]:

@@ -13,7 +13,6 @@ from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.questions import Monitoring, QueryResult
 from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported
-from monitor.analysis.who_is_labelled import never_labelled
 from monitor.config import Model
 from monitor.core.findings import Kind
 from monitor.outputs.wording.plain import printable
@@ -41,7 +40,7 @@ def of_windows(found: QueryResult) -> None:
 def of_unlabelled_groups(found: QueryResult) -> None:
     """Says why figures wait on days that are final."""
     if found.table.waits_for_good:
-        _about(found.table.model.name, *never_labelled(found.labelling))
+        _about(found.table.model.name, *found.labelling.never_labelled)
 
 
 def of_cases(cases: Cases) -> None:

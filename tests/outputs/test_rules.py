@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from servers import alertmanager, eventually, get, program, prometheus, serving, webhook
 
 from monitor.config import Links
+from monitor.drift import detectors
 from monitor.outputs.prometheus.names import HELP
 from monitor.outputs.prometheus.rules import rules
 
@@ -219,6 +220,25 @@ CASES = {
 }
 
 
+def usual_case(name, severity):
+    """What any detector's rule must say, so that a new one needs no entry above."""
+    spec = detectors.ALERTS[name]
+    is_of_a_part = spec.by_segment and severity != spec.severity
+    group, who = ({"segment": "a", "value": "b"}, "m, a=b") if is_of_a_part else ({}, "m")
+    counts = spec.counts.format(hits=30, misses=90, open=5, expected_hits=62)
+    waiting, level = (", 5 waiting", "between 0.24 and 0.28") if spec.needs_labels else ("", "0.24")
+    return (
+        *drift(name, **group),
+        f"{who}: {spec.title.format(moved='fell')}",
+        f"{SINCE} {counts}{waiting}; {spec.metric.replace('_', ' ')} {level} against 0.521.",
+    )
+
+
+def test_the_usual_case_is_that_of_the_detectors_that_have_no_more_to_say():
+    for key in (("RecallDrop", "warning"), ("FlagsStopped", "critical")):
+        assert usual_case(*key) == CASES[key]
+
+
 def promtool(folder, rule_file, step="1m", **test):
     tests = [{"interval": step, **test}]
     document = {"rule_files": [str(rule_file)], "evaluation_interval": step, "tests": tests}
@@ -239,7 +259,7 @@ def firing(minute, alert, by="alertname", *expected):
 @pytest.mark.parametrize("rule", ALERTS, ids=lambda rule: rule["alert"])
 def test_each_rule_fires_once_with_its_numbers_and_then_stops(tmp_path, rule):
     name, severity = rule["alert"], rule["labels"]["severity"]
-    inputs, labels, summary, description = CASES[name, severity]
+    inputs, labels, summary, description = CASES.get((name, severity)) or usual_case(name, severity)
     annotations = {
         "summary": summary,
         "description": description,
@@ -251,7 +271,10 @@ def test_each_rule_fires_once_with_its_numbers_and_then_stops(tmp_path, rule):
         {"eval_time": "90m", "alertname": name, "exp_alerts": [alert]},
         {"eval_time": "110m", "alertname": name, "exp_alerts": []},
     ]
-    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, alert_rule_test=checks)
+    # Other alerts cannot bear on this one, and evaluating them would take half of the time.
+    own = [other for other in RULES if other.get("alert", name) == name]
+    (tmp_path / "own.yml").write_text(json.dumps({"groups": [{"name": "own", "rules": own}]}))
+    promtool(tmp_path, tmp_path / "own.yml", input_series=inputs, alert_rule_test=checks)
 
 
 def test_invalid_labels_on_old_predictions_fire_too(tmp_path):

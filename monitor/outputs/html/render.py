@@ -8,7 +8,6 @@ import jinja2
 from markupsafe import Markup
 
 from monitor.analysis import findings
-from monitor.analysis.who_is_labelled import who_is_labelled
 from monitor.core.calendar import local
 from monitor.core.findings import LEVELS, LOOKS_OVER
 from monitor.metrics.catalogue import METRICS
@@ -64,7 +63,6 @@ TEMPLATES.globals |= {
     "findings": findings,
     "frame": plot,
     "links": links,
-    "who_is_labelled": who_is_labelled,
 }
 
 

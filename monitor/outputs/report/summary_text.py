@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from monitor.analysis.weekly.comparisons import BaselineComparison
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
-from monitor.analysis.who_is_labelled import never_labelled
 from monitor.analysis.windows import Window
 from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue
@@ -47,7 +46,7 @@ def summary(review: Review) -> Iterator[str]:
     if baseline:
         yield _grounds(week, baseline)
     if review.labelling and week.final and week.final is not week.settled:
-        yield from never_labelled(review.labelling)
+        yield from review.labelling.never_labelled
     if not review.comparisons:
         yield "There are too few earlier days to say what is usual."
     elif not (review.has_evidence or review.is_too_early):

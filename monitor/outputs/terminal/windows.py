@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
 from monitor.analysis.questions import QueryResult
-from monitor.analysis.who_is_labelled import never_labelled
 from monitor.analysis.windows import BINARY_CELLS, Window
 from monitor.core.calendar import local
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
@@ -63,7 +62,7 @@ def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
     if weight := found.table.model.predictions.weight:
         legend.append(f"Counts are of logged rows. The figures weight them by {weight}.")
     if found.table.waits_for_good:
-        legend += never_labelled(found.labelling)
+        legend += found.labelling.never_labelled
     return paragraphs([_heading(found)], body, legend)
 
 
