@@ -1,7 +1,7 @@
-"""What a day's summaries need beyond a recount: features, later predictions, and their totals."""
+"""What a day's summaries need beyond a recount: features, and their totals."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import date
 
 import numpy as np
@@ -23,8 +23,6 @@ from monitor.core.summaries import (
 )
 from monitor.source import Source
 from monitor.source.features import count_features
-from monitor.source.recount import recount
-from monitor.store.merging import merged
 from monitor.store.packing import columns_of
 
 # The features of a running day with more rows than this are counted again once it has so grown.
@@ -32,57 +30,37 @@ _CHEAP_ROWS = 100_000
 _GROWTH = 1.1
 
 
-def with_features(source: Source, scan: ChangeScan, counts: DayCounts) -> DayCounts:
-    """Adds the features to the counts of days that have been recounted."""
-    if not source.model.predictions.features or counts.seen["cells"].empty:
-        return counts
-    found = _count_features(source, scan, counts, sorted(counts.seen["cells"]["day"].unique()))
-    return counts._replace(seen=counts.seen | {"features": found})
-
-
-def with_current_features(
-    source: Source, scan: ChangeScan, counts: DayCounts, stored: pd.DataFrame
+def with_features(
+    source: Source, scan: ChangeScan, counts: DayCounts, stored: pd.DataFrame | None = None
 ) -> DayCounts:
-    """Adds the features to the counts of days that took new rows. Labels leave them as `stored`.
+    """Adds the features to some days' counts. A day with no new predictions keeps those `stored`.
 
     Which values a day keeps by name depends on all its rows, so new rows cannot just be added.
     """
     model, cells = source.model, counts.seen["cells"]
-    if not model.predictions.features:
+    if not model.predictions.features or cells.empty:
         return counts
-    rows = cells[~cells["version"].isin(model.shadow_versions)].groupby("day")["n"].sum()
-    had = stored[stored["feature"] == model.predictions.features[0]].groupby("day")["n"].sum()
+    due = sorted(cells["day"].unique())
+    parts = []
+    if stored is not None:
+        rows = cells[~cells["version"].isin(model.shadow_versions)].groupby("day")["n"].sum()
+        had = stored[stored["feature"] == model.predictions.features[0]].groupby("day")["n"].sum()
 
-    def is_stale(day: date) -> bool:
-        can_wait = rows[day] > _CHEAP_ROWS and scan.as_of < day_end(day, model.timezone)
-        return bool(rows[day] > had.get(day, 0) * (_GROWTH if can_wait else 1))
+        def is_stale(day: date) -> bool:
+            can_wait = rows[day] > _CHEAP_ROWS and scan.as_of < day_end(day, model.timezone)
+            return bool(rows[day] > had.get(day, 0) * (_GROWTH if can_wait else 1))
 
-    stale = sorted(filter(is_stale, rows.index))
-    parts = [stored[~stored["day"].isin(stale)]]
-    if stale:
-        parts.append(_count_features(source, scan, counts, stale))
+        due = sorted(filter(is_stale, rows.index))
+        parts.append(stored[~stored["day"].isin(due)])
+    if due:
+        has_repeats = bool((counts.seen["oddities"]["kind"] == REPEATS).any())
+        parts.append(count_features(source, due, scan.seen, has_repeats=has_repeats))
     return counts._replace(seen=counts.seen | {"features": concatenated("features", parts)})
-
-
-def _count_features(
-    source: Source, scan: ChangeScan, counts: DayCounts, days: Sequence[date]
-) -> pd.DataFrame:
-    has_repeats = bool((counts.seen["oddities"]["kind"] == REPEATS).any())
-    return count_features(source, days, scan.seen, has_repeats=has_repeats)
 
 
 def concatenated(name: SummaryName, parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
     """Joins the rows of one summary for different days, whether stored or newly counted."""
     return pd.concat(pd.DataFrame(columns_of(name, part)) for part in parts)
-
-
-def with_later_predictions(
-    source: Source, day: date, scan: ChangeScan, held: Summaries, until: float
-) -> Summaries:
-    """Adds to a day's `held` counts those of its predictions after `until`, counted afresh."""
-    later = recount(source, [day], scan.seen, scan.label_rows, until)
-    # The held rows cannot be recounted, so a doubt about the day's largest segment values stands.
-    return merged(held, {name: rows.assign(after=1) for name, rows in later.items()})[0]
 
 
 def totals_of(model: Model, summaries: Summaries, day: date, before: float = math.inf) -> DayTotals:

@@ -10,7 +10,7 @@ import pandas as pd
 from monitor.core.scans import ChangeScan
 from monitor.counting.strategy import Changes, ScanContext, Strategy
 from monitor.source import buckets
-from monitor.source.census import Census, all_labels_by_prediction, count_labels, take_census
+from monitor.source.census import Census, all_labels_by_prediction, count_labels, count_predictions
 
 
 class FullScan(Strategy):
@@ -18,7 +18,8 @@ class FullScan(Strategy):
         now = self.context.now
         census = self.context.census
         if not census.has_checksums:
-            census = take_census(self.source, now, checksum=True)
+            _, days = count_predictions(self.source, now, checksum=True)
+            census = replace(census, days=days)
         labels = all_labels_by_prediction(self.source, now, checksum=True)
         return Changes(scan_with_checksums(self.context, census, labels))
 

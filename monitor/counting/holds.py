@@ -59,6 +59,9 @@ def is_whole(had: int, left: int) -> bool:
 class HoldEvidence(Protocol):
     """What the rest of the source says about a day. Answers are costly, so each is asked for."""
 
+    has_only_moved_rows: bool
+    """Whether the time settings have changed, and the source has lost no row since."""
+
     def has_older_predictions(self, old: StoredDay) -> bool:
         """Says whether some earlier day is still whole, and more than a few strays."""
 
@@ -73,9 +76,6 @@ class HoldEvidence(Protocol):
 
     def has_lost_a_table(self) -> bool:
         """Says whether the source has just lost most of its predictions, or of its labels."""
-
-    def has_only_moved_rows(self) -> bool:
-        """Says whether the source has lost no row since before the time settings changed."""
 
     def totals_when_counted(self, old: StoredDay) -> DayTotals:
         """Counts the day's rows that are timed up to when it was last counted."""
@@ -93,7 +93,7 @@ def decide_hold(
         # Rows have moved between days, so this day's own count proves nothing either way.
         if old.held:
             return old.held
-        if evidence.has_only_moved_rows():
+        if evidence.has_only_moved_rows:
             return "reset"
     is_reviewed = review_time(old, model.labels.maturity) <= now
     hold = _Loss(old, found, evidence).hold(is_reviewed=is_reviewed)

@@ -18,7 +18,7 @@ from monitor.core.calendar import DAY, HOUR, day_of, day_start
 from monitor.core.scans import ChangeScan, Files, RecentRows, RecountReason, ScannedDay, Tracking
 from monitor.core.summaries import DayCounts, Summaries, of_days
 from monitor.counting import new_rows
-from monitor.counting.day_counts import concatenated, with_current_features
+from monitor.counting.day_counts import concatenated, with_features
 from monitor.counting.plan import days_to_recheck
 from monitor.counting.strategy import Changes, Strategy, watched_since
 from monitor.source import Source, buckets
@@ -182,7 +182,7 @@ class Incremental(Strategy):
         counts, also_failed = _with_rows_past_cutoff(self.source, days, scan, stored)
         days = sorted(set(days) - failed - also_failed)
         counts = counts._replace(seen=of_days(counts.seen, days))
-        return days, with_current_features(self.source, scan, counts, features)
+        return days, with_features(self.source, scan, counts, features)
 
     def needs_second_scan(self, scan: ChangeScan, this_pass: LastPass, lost_labels: int) -> bool:
         """Says whether days are turning final, or losing labels, on too short a look.

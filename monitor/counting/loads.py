@@ -6,55 +6,12 @@ stopped flagging. No count can tell the two apart, so the newest load gets time 
 
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import date
 
-from monitor.config import Model
 from monitor.core.calendar import HOUR
 from monitor.core.scans import Load
-from monitor.store import LastPass, StoredDay, Writer
 
 _TO_FINISH = 55 * 60  # under an hour, so that hourly passes need only one more
 _LONGEST_WAIT = 6 * HOUR  # if passes are further apart, waiting for the next costs too much
-
-
-class LoadWatch:
-    """Compares the hours that have predictions after a pass with those before it."""
-
-    def __init__(
-        self,
-        model: Model,
-        writer: Writer,
-        days: dict[date, StoredDay],
-        last_pass: LastPass | None,
-        now: float,
-    ) -> None:
-        self._shadows = model.shadow_versions
-        self._writer = writer
-        self._last_pass = last_pass
-        self._now = now
-        begun = [day.day for day in days.values() if day.starts_at <= now]
-        self._newest_hour = max(self._hours_of(begun[-2:]), default=0)
-
-    def follow(self, load: Load | None, days: dict[date, StoredDay], rows: int) -> Load | None:
-        """Updates the last pass's `load`, given the stored `days` and the source's `rows` now."""
-        if not (self._last_pass and self._newest_hour):
-            return load
-        newest_days = [day.day for day in days.values() if day.ends_at > self._newest_hour]
-        return follow_load(
-            load,
-            self._newest_hour,
-            self._hours_of(newest_days),
-            has_grown=rows > self._last_pass.source_rows,
-            last_pass=self._last_pass.as_of,
-            now=self._now,
-        )
-
-    def _hours_of(self, days: Collection[date]) -> list[int]:
-        """Lists the starts of the hours in which these stored days have live predictions."""
-        with self._writer.reading() as reader:
-            cells = reader.summary("cells", days)
-        hours = cells["hour"][~cells["version"].isin(self._shadows)]
-        return [hour for hour in hours.unique().tolist() if hour <= self._now]
 
 
 def follow_load(

@@ -21,7 +21,7 @@ from monitor.counting.plan import has_its_turn
 from monitor.counting.strategy import ScanContext, remembered_since, watched_since
 from monitor.source import Source, buckets, census
 from monitor.source.buckets import BUCKET, NO_PREDICTION, NO_TIME, start_of
-from monitor.source.rows import among
+from monitor.source.rows import TimeRange, among
 
 MANY_ROWS = 20_000
 """With so many predictions earlier in the newest day, those are counted only once an hour."""
@@ -123,7 +123,7 @@ def find_predictions(
     earlier_today = sum(n for start, n in before.buckets.items() if midnight <= start < since)
     can_skip = since > midnight and census.has_a_time_index(source)
     if can_skip and (earlier_today < MANY_ROWS or now // HOUR != last.as_of // HOUR):
-        can_skip = census.predictions_between(source, midnight, since) == earlier_today
+        can_skip = census.predictions_in(source, [TimeRange(midnight, since)]) == [earlier_today]
     if not can_skip:
         since = midnight
     counts = source.frame(buckets.newest_predictions(source, now, since, before.seen_until))

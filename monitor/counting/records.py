@@ -13,7 +13,7 @@ from monitor.config.fingerprint import calendar_of
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.scans import Cutoff, ScannedDay
 from monitor.core.summaries import DayCounts, DayTotals, Summaries
-from monitor.counting.day_counts import totals_by_day, totals_of, with_later_predictions
+from monitor.counting.day_counts import totals_by_day, totals_of
 from monitor.counting.holds import (
     PURGE_CONTEXT,
     ReloadScope,
@@ -26,6 +26,7 @@ from monitor.counting.plan import UNCONFIRMED, Plan
 from monitor.source import Source, buckets, census
 from monitor.source.recount import recount
 from monitor.store import StoredDay, Writer
+from monitor.store.merging import merged
 from monitor.store.records import Hold
 
 _STRAYS = 0.05  # of a day's rows: so few older ones may be what a purge has passed over
@@ -35,12 +36,8 @@ _STRAYS = 0.05  # of a day's rows: so few older ones may be what a purge has pas
 class Recorder:
     """Makes the records of the days that have been counted under one plan."""
 
-    source: Source
     plan: Plan
-    has_checksums: bool
-    """That of the strategy which made the plan's scan."""
-    rows_only_moved: bool
-    """What `have_rows_only_moved` says."""
+    evidence: "SourceEvidence"
 
     def records(self, days: list[date], counts: DayCounts | None) -> list[StoredDay]:
         """Gives each day's new record, or its old one held. A day that is gone has none."""
@@ -54,7 +51,7 @@ class Recorder:
         old = None if day in plan.overwrite else plan.stored.get(day)
         if old:
             found = self._comparable(old, totals, counts)
-            decision = decide_hold(plan.model, old, found, self._evidence, plan.now)
+            decision = decide_hold(plan.model, old, found, self.evidence, plan.now)
             if decision == "reset":
                 old = None
             elif decision != "replace":
@@ -62,7 +59,7 @@ class Recorder:
         return self._counted(day, totals, old) if totals.predictions else None
 
     def add_to_held(
-        self, writer: Writer, old: StoredDay, found: DayTotals, last_scan_at: float
+        self, writer: Writer, old: StoredDay, recounted: DayCounts, last_scan_at: float
     ) -> StoredDay:
         """Counts the predictions that were made after a day was held, so that detectors see them.
 
@@ -70,15 +67,17 @@ class Recorder:
         """
         model, day = self.plan.model, old.day
         until = held_until(old, model)
-        if min(found.last_hour + HOUR, old.ends_at) <= until + 1:
+        cells = recounted.seen["cells"]
+        hours = cells["hour"][cells["day"] == day]
+        if hours.empty or min(hours.max() + HOUR, old.ends_at) <= until + 1:
             return old
         with writer.reading() as reader:
             held, stored = reader.held(day), reader.at_cutoff([day], ())
-        counts = with_later_predictions(self.source, day, self.plan.scan, held, until)
+        counts = self._with_later_predictions(day, held, until)
         if self._has_lost_later_rows(old, counts):
             held = stored
             until = held_until(replace(old, counted_at=last_scan_at), model)
-            counts = with_later_predictions(self.source, day, self.plan.scan, held, until)
+            counts = self._with_later_predictions(day, held, until)
         record = replace(
             self._counted(day, totals_of(model, counts, day), old),
             settings=old.settings,
@@ -90,6 +89,12 @@ class Recorder:
         writer.add_to_held(record, held, counts)
         return record
 
+    def _with_later_predictions(self, day: date, held: Summaries, until: float) -> Summaries:
+        scan = self.plan.scan
+        later = recount(self.evidence.source, [day], scan.seen, scan.label_rows, until)
+        # Held rows cannot be recounted, so a doubt about the day's largest segment values stands.
+        return merged(held, {name: rows.assign(after=1) for name, rows in later.items()})[0]
+
     def _has_lost_later_rows(self, old: StoredDay, counts: Summaries) -> bool:
         """Says whether the predictions that were added to a held day must now be held too."""
         model, now = self.plan.model, self.plan.now
@@ -97,7 +102,7 @@ class Recorder:
         if found.predictions >= old.predictions and found.labelled >= old.labels:
             return False
         as_if_just_counted = replace(old, held=None, counted_at=now)
-        return decide_hold(model, as_if_just_counted, found, self._evidence, now) != "replace"
+        return decide_hold(model, as_if_just_counted, found, self.evidence, now) != "replace"
 
     def _comparable(self, old: StoredDay, totals: DayTotals, counts: Summaries) -> DayTotals:
         """Leaves out the hours that a running day has gained, as those would hide a loss."""
@@ -105,10 +110,6 @@ class Recorder:
         if has_gained_hours and (old.held or old.settings == self.plan.settings(old.day)):
             return totals_of(self.plan.model, counts, old.day, before=old.matures_from)
         return totals
-
-    @cached_property
-    def _evidence(self) -> "SourceEvidence":
-        return SourceEvidence(self.source, self.plan, self.has_checksums, self.rows_only_moved)
 
     def _held(self, old: StoredDay, hold: Hold) -> StoredDay:
         if old.held:
@@ -122,7 +123,8 @@ class Recorder:
         dated = plan.scan.days.get(day, ScannedDay()).dated
         end = day_end(day, zone)
         # With no checksum, nothing would show that labels which were away for a moment are back.
-        is_unconfirmed = old and totals.well_labelled < old.labels and not self.has_checksums
+        has_lost_labels = old is not None and totals.well_labelled < old.labels
+        is_unconfirmed = has_lost_labels and not self.evidence.has_checksums
         return StoredDay(
             day=day,
             starts_at=day_start(day, zone),
@@ -156,7 +158,7 @@ class Recorder:
         return min(label_time, newest) if label_time and newest else None
 
 
-def have_rows_only_moved(source: Source, plan: Plan) -> bool:
+def _have_rows_only_moved(source: Source, plan: Plan) -> bool:
     """Says whether the time settings have changed, with no row lost since the last pass."""
     calendar, last_pass = calendar_of(plan.model), plan.last_pass
     moved = [d for d in plan.stored.values() if not d.held and d.settings.calendar != calendar]
@@ -173,13 +175,14 @@ def have_rows_only_moved(source: Source, plan: Plan) -> bool:
 class SourceEvidence:
     """The `HoldEvidence` of a pass. It looks in the source only when it is asked."""
 
-    def __init__(self, source: Source, plan: Plan, has_checksums: bool, rows_only_moved: bool):
-        self._source = source
+    def __init__(self, source: Source, plan: Plan, *, has_checksums: bool) -> None:
+        self.source = source
+        self.has_checksums = has_checksums
+        # This may copy the whole source, so it cannot wait until recounts are running.
+        self.has_only_moved_rows = _have_rows_only_moved(source, plan)
         self._scan = plan.scan
         self._stored = plan.stored.values()
         self._last_pass = plan.last_pass
-        self._has_checksums = has_checksums
-        self._rows_only_moved = rows_only_moved
 
     def has_older_predictions(self, old: StoredDay) -> bool:
         earlier = [
@@ -191,19 +194,19 @@ class SourceEvidence:
         ]
         # The scan of a large source may be hours old. The nearest day is nearly always enough.
         for days in (earlier[-1:], earlier[:-1]):
-            found = census.rows_by_day(self._source, [day.day for day in days], self._scan.as_of)
+            found = census.rows_by_day(self.source, [day.day for day in days], self._scan.as_of)
             if any(_is_whole(day, found) for day in days):
                 return True
         return False
 
     def has_older_labels(self, old: StoredDay) -> bool:
         earlier = [day for day in self._stored if old.day - PURGE_CONTEXT <= day.day < old.day]
-        if (first := old.first_label) and self._source.model.labels.time:
+        if (first := old.first_label) and self.source.model.labels.time:
             begun = [day for day in earlier if (day.first_label or math.inf) <= first]
             had = sum(day.labels if (day.last_label or 0) <= first else 1 for day in begun)
             enough = int(max(_STRAYS * old.labels, had / 2)) + 1
-            return census.has_labels_before(self._source, int(first) + 1, enough)
-        if old.held == "retention" and not self._has_checksums:
+            return census.has_labels_before(self.source, int(first) + 1, enough)
+        if old.held == "retention" and not self.has_checksums:
             return False  # spares a costly look
         had = sum(day.labels for day in earlier)
         left = sum(n for day, n in self._labels_by_day.items() if day < old.day)
@@ -221,18 +224,15 @@ class SourceEvidence:
         if last is None:
             return False
         sizes = [(last.source_rows, scan.rows), (last.source_label_rows, scan.label_rows)]
-        if not self._has_checksums:
+        if not self.has_checksums:
             # A day's turn may come hours after the loss, so the stored days are the measure.
             stored = sum(day.labels for day in self._stored if day.held != "retention")
             sizes.append((stored, sum(self._labels_by_day.values())))
         return any(is_reload(ReloadScope.TABLE, had, had - left) for had, left in sizes)
 
-    def has_only_moved_rows(self) -> bool:
-        return self._rows_only_moved
-
     def totals_when_counted(self, old: StoredDay) -> DayTotals:
-        counts = recount(self._source, [old.day], Cutoff(old.counted_at, old.counted_at), 0)
-        return totals_of(self._source.model, counts, old.day)
+        counts = recount(self.source, [old.day], Cutoff(old.counted_at, old.counted_at), 0)
+        return totals_of(self.source.model, counts, old.day)
 
     @cached_property
     def _first_purged_day(self) -> date:
@@ -243,10 +243,10 @@ class SourceEvidence:
     @cached_property
     def _labels_by_day(self) -> dict[date, int]:
         """Counts labels by the day of their prediction. Without checksums, it joins every label."""
-        if self._has_checksums:
+        if self.has_checksums:
             return {day: seen.label_rows or 0 for day, seen in self._scan.days.items()}
-        counts = census.all_labels_by_prediction(self._source, self._scan.as_of, checksum=False)
-        return {day: x["n"] for day, x in buckets.by_day(self._source, counts, n="sum").items()}
+        counts = census.all_labels_by_prediction(self.source, self._scan.as_of, checksum=False)
+        return {day: x["n"] for day, x in buckets.by_day(self.source, counts, n="sum").items()}
 
 
 def _is_whole(day: StoredDay, found: dict[date, ScannedDay]) -> bool:

@@ -1,5 +1,6 @@
 """The interface behind which each way of following a source lies."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -36,13 +37,6 @@ def remembered_since(model: Model, label_clock: float | None) -> int:
     return buckets.start_of(max(0, watched_since(model, label_clock) - model.labels.maturity))
 
 
-class Trial(NamedTuple):
-    """The part of a source that a trial counts: at least its newest `rows` and `days`."""
-
-    rows: int
-    days: int
-
-
 @dataclass(frozen=True)
 class ScanContext:
     """All that a strategy knows as it starts a scan."""
@@ -58,7 +52,12 @@ class ScanContext:
     """Days that must be up to date after this scan, even if no change shows in them."""
     thorough: bool = False
     """Whether to make the checks that are too costly for every pass."""
-    trial: Trial | None = None
+    trial_rows: int | None = None
+    """For a trial, which counts only the newest days: how many rows those must have."""
+
+    @property
+    def trial_days(self) -> int:
+        return math.ceil(3 * self.source.model.labels.maturity / DAY)
 
     @cached_property
     def last_scan(self) -> ChangeScan | None:

@@ -1,7 +1,6 @@
 """The loop that brings one model's stored counts up to date: scan, plan, recount and store."""
 
 import logging
-import math
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import AbstractContextManager, closing
@@ -9,18 +8,17 @@ from dataclasses import replace
 from datetime import date
 
 from monitor.core import scans
-from monitor.core.calendar import DAY
 from monitor.core.scans import ChangeScan, RecountReason
 from monitor.core.summaries import DayCounts
 from monitor.counting.copying import Copying
-from monitor.counting.day_counts import totals_by_day, with_features
+from monitor.counting.day_counts import with_features
 from monitor.counting.full_scan import FullScan
 from monitor.counting.holds import ReloadScope, is_reload
 from monitor.counting.incremental import Incremental
-from monitor.counting.loads import LoadWatch
+from monitor.counting.loads import follow_load
 from monitor.counting.plan import Plan
-from monitor.counting.records import Recorder, have_rows_only_moved
-from monitor.counting.strategy import ScanContext, Strategy, Trial
+from monitor.counting.records import Recorder, SourceEvidence
+from monitor.counting.strategy import ScanContext, Strategy
 from monitor.source import Source
 from monitor.source.census import rows_without_id
 from monitor.store import LastPass, StoredDay, Writer
@@ -79,8 +77,9 @@ class Counting:
             self.days_before = reader.days()
             self._scan_before = reader.scan()
         self._scan = self._scan_before
-        self._loads = LoadWatch(source.model, writer, self.days_before, self.pass_before, now)
         self.days = self.days_before
+        begun = [day.day for day in self.days.values() if day.starts_at <= now]
+        self._newest_hour_before = max(self._live_hours(begun[-2:]), default=0)
         self.recounted: set[date] = set()
         self.added_to: set[date] = set()
         """The days that had new rows added to their counts."""
@@ -98,11 +97,8 @@ class Counting:
         `newest_rows` is for a trial, in a store of its own: older days are then left out.
         """
         requested = dict.fromkeys(overwrite, RecountReason.OVERWRITE)
-        context = replace(self._context(), full=full, requested=requested)
-        if newest_rows:
-            days = math.ceil(3 * self.source.model.labels.maturity / DAY)
-            context = replace(context, trial=Trial(newest_rows, days))
-        reasons = self._count(context, overwrite)
+        context = replace(self._context(), full=full, requested=requested, trial_rows=newest_rows)
+        reasons = self._count(context)
         lost_labels = self._labels_lost_from(self.days_before.values())
         if self._strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
             reasons = self._count(replace(self._context(), thorough=True)) | reasons
@@ -116,29 +112,26 @@ class Counting:
     def _context(self) -> ScanContext:
         return ScanContext(self.source, self.now, self._scan, self.days, self.pass_before)
 
-    def _count(
-        self, context: ScanContext, overwrite: Collection[date] = ()
-    ) -> dict[date, RecountReason]:
+    def _count(self, context: ScanContext) -> dict[date, RecountReason]:
         """Scans the source once and counts what has changed. It gives each recount's reason."""
         self._strategy = strategy = choose_strategy(context)
         scan, grown = strategy.find_changes()
-        if context.trial:
-            scan = scan.newest(context.trial.rows, context.trial.days)
+        if context.trial_rows:
+            scan = scan.newest(context.trial_rows, context.trial_days)
         last = context.stored_scan
         scan = replace(scan, load=last.load if last else None)
 
+        overwrite = [d for d, why in context.requested.items() if why == RecountReason.OVERWRITE]
         plan = Plan(self.source.model, scan, self.days, self.now, self.pass_before, overwrite)
-        only_moved = have_rows_only_moved(self.source, plan)
-        recorder = Recorder(self.source, plan, strategy.has_checksums, only_moved)
-        self._scan = self._add_new_rows(recorder, grown)
+        evidence = SourceEvidence(self.source, plan, has_checksums=strategy.has_checksums)
+        self._scan = self._add_new_rows(Recorder(plan, evidence), grown)
 
         plan = replace(plan, scan=self._scan)
         due = plan.due_days()
-        self._recount(replace(recorder, plan=plan), list(due), last.as_of if last else self.now)
+        self._recount(Recorder(plan, evidence), list(due), last.as_of if last else self.now)
 
         scan = self._without_deleted_rows(self._scan, grown.union(due))
-        load_before = self._scan_before.load if self._scan_before else None
-        scan = replace(scan, load=self._loads.follow(load_before, self.days, scan.rows))
+        scan = self._with_load(scan)
         if scan != self._scan:
             self._scan = scan
             self.writer.note(scan)
@@ -177,12 +170,10 @@ class Counting:
             for batch, counts in zip(batches, results, strict=True):
                 records = recorder.records(batch, counts)
                 self._store(batch, records, counts)
-                held = [record for record in records if record.held]
-                found = totals_by_day(self.source.model, counts.seen) if counts and held else {}
-                for old in held:
-                    if totals := found.get(old.day):
-                        record = recorder.add_to_held(self.writer, old, totals, last_scan_at)
-                        self.days = self.days | {old.day: record}
+                for record in records:
+                    if record.held and counts:
+                        record = recorder.add_to_held(self.writer, record, counts, last_scan_at)
+                        self.days = self.days | {record.day: record}
                 self._progress(due.index(batch[-1]) + 1, len(due))
         self.recounted.update(due)
 
@@ -196,6 +187,30 @@ class Counting:
         self.writer.replace(days, records, counts, scan)
         kept = {day: old for day, old in self.days.items() if day not in days}
         self.days = dict(sorted((kept | {record.day: record for record in records}).items()))
+
+    def _with_load(self, scan: ChangeScan) -> ChangeScan:
+        """Notes in the scan which of the newest hours a batch job may still be writing."""
+        before, newest = self.pass_before, self._newest_hour_before
+        if not (before and newest):
+            return scan
+        load = follow_load(
+            self._scan_before.load if self._scan_before else None,
+            newest,
+            self._live_hours([day.day for day in self.days.values() if day.ends_at > newest]),
+            has_grown=scan.rows > before.source_rows,
+            last_pass=before.as_of,
+            now=self.now,
+        )
+        return replace(scan, load=load)
+
+    def _live_hours(self, days: Collection[date]) -> list[int]:
+        """Lists the starts of the hours in which these stored days have live predictions."""
+        if not days:
+            return []
+        with self.writer.reading() as reader:
+            cells = reader.summary("cells", days)
+        hours = cells["hour"][~cells["version"].isin(self.source.model.shadow_versions)]
+        return [hour for hour in hours.unique().tolist() if hour <= self.now]
 
     def _without_deleted_rows(self, scan: ChangeScan, counted: Collection[date]) -> ChangeScan:
         """Corrects the scan for the rows that it saw, and that had gone when these were `counted`.

@@ -65,7 +65,7 @@ def take_census(
 
     If the predictions alone make the source large, labels before `recent_since` are only totalled.
     """
-    prediction_counts, days = _count_predictions(source, now, checksum=checksum)
+    prediction_counts, days = count_predictions(source, now, checksum=checksum)
     is_large = sum(day.rows for day in days.values()) > scans.SMALL_SOURCE
     label_counts, labels = count_labels(source, now, recent_since if is_large else 0)
     skipped = buckets.skipped(prediction_counts, label_counts)
@@ -92,7 +92,7 @@ def reach_from_midnight(model: Model, since: float, label_lead: float = 0) -> Re
     return Reach(midnight, max(0, midnight - label_lead))
 
 
-def _count_predictions(
+def count_predictions(
     source: Source, now: float, *, checksum: bool
 ) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
     """Gives the buckets that had to be read, and the number of predictions on every day."""
@@ -150,20 +150,27 @@ def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, 
 
     With an index it evaluates nothing, which is several times as fast as counting by bucket.
     """
-    table, spans = source.predictions, _spans(source, days)
+    spans = _spans(source, days)
     if spans and not has_a_time_index(source):
-        found = _scanned_days(source, now, timed_in(source, table, merged_ranges(spans)))
-        return {day: found[day] for day in days if day in found}
-    found = {}
-    for start in range(0, len(days), _DAYS_AT_ONCE):
-        counts = (
-            sa.select(constant(i), sa.func.count())
-            .select_from(table.sql)
-            .where(source.near(table, span.start, span.end))
-            for i, span in enumerate(spans[start : start + _DAYS_AT_ONCE], start)
+        found = _scanned_days(
+            source, now, timed_in(source, source.predictions, merged_ranges(spans))
         )
-        found |= {days[i]: ScannedDay(n) for i, n in source.fetch(sa.union_all(*counts)) if n}
-    return found
+        return {day: found[day] for day in days if day in found}
+    sizes = zip(days, predictions_in(source, spans), strict=True)
+    return {day: ScannedDay(rows) for day, rows in sizes if rows}
+
+
+def predictions_in(source: Source, spans: Sequence[TimeRange]) -> list[int]:
+    """Counts the predictions in each span of time, in a source that `has_a_time_index`."""
+    counts = [
+        sa.select(constant(i), sa.func.count())
+        .select_from(source.predictions.sql)
+        .where(source.near(source.predictions, span.start, span.end))
+        for i, span in enumerate(spans)
+    ]
+    batches = (counts[i : i + _DAYS_AT_ONCE] for i in range(0, len(counts), _DAYS_AT_ONCE))
+    found = {i: int(n) for batch in batches for i, n in source.fetch(sa.union_all(*batch))}
+    return [found[i] for i in range(len(spans))]
 
 
 def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[date, int]:
@@ -182,13 +189,6 @@ def _spans(source: Source, days: Sequence[date]) -> list[TimeRange]:
 def _scanned_days(source: Source, now: float, where: Sql) -> dict[date, ScannedDay]:
     counts = source.frame(buckets.predictions_by_bucket(source, now, where))
     return buckets.scanned_days(source, counts)
-
-
-def predictions_between(source: Source, start: int, end: int) -> int:
-    """Counts the predictions timed in [start, end), in a source that `has_a_time_index`."""
-    table = source.predictions
-    count = sa.select(sa.func.count()).select_from(table.sql).where(source.near(table, start, end))
-    return int(source.fetch(count)[0][0])
 
 
 def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:

@@ -71,7 +71,7 @@ class Evidence:
     lost_older_days: bool = False
     labels_back: bool = True
     lost_a_table: bool = False
-    only_moved: bool = False
+    has_only_moved_rows: bool = False
     when_counted: DayTotals | None = None
 
     def has_older_predictions(self, old):
@@ -88,9 +88,6 @@ class Evidence:
 
     def has_lost_a_table(self):
         return self.lost_a_table
-
-    def has_only_moved_rows(self):
-        return self.only_moved
 
     def totals_when_counted(self, old):
         return self.when_counted
@@ -165,9 +162,9 @@ def test_a_day_that_was_final_when_held_is_never_reviewed():
 
 def test_a_new_time_zone_may_shrink_a_day_only_if_no_row_is_lost():
     paris = model_with(timezone="Europe/Paris")
-    assert decide(stored(), found(50), paris, only_moved=True) == "reset"
+    assert decide(stored(), found(50), paris, has_only_moved_rows=True) == "reset"
     assert decide(stored(), found(50), paris) == "reload"
-    assert decide(stored(held="reload"), found(100), paris, only_moved=True) == "reload"
+    assert decide(stored(held="reload"), found(100), paris, has_only_moved_rows=True) == "reload"
 
 
 def test_rows_that_a_clock_counted_ahead_of_their_time_are_not_lost():
