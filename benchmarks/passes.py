@@ -95,12 +95,13 @@ def steady(config: Path, engine: sa.Engine, folder: Path, passes: int) -> tuple[
     gc.set_threshold(50_000)  # as the command does
     settings, seconds, read = load(config), [], 0
     store, has_statistics = open_store(settings.store), engine.name == "postgresql"
+    memo = {}  # as `serve` keeps one
     for now in range(END + STEP, END + STEP * (passes + 1), STEP):
         traffic.load(engine, folder, now - STEP, now)
         read -= rows_read(engine) if has_statistics else 0
         started = time.perf_counter()
         with store.writing("m") as writer:
-            result = run_pass(settings.model("m"), writer, now)
+            result = run_pass(settings.model("m"), writer, now, memo=memo)
             render(result.findings.snapshot)
         seconds.append(time.perf_counter() - started)
         read += rows_read(engine) if has_statistics else 0

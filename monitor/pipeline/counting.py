@@ -22,4 +22,4 @@ def history_of(counting: Counting) -> Iterator[History]:
         history = History(source.model, reader, this_pass, counting.days, alerts, acceptances)
         history = with_feeds(history, before, labels_before)
         found = diagnose_unusable_rows(source, history, known_causes)
-        yield history.with_(last_pass=replace(history.last_pass, causes=found))
+        yield replace(history, last_pass=replace(history.last_pass, causes=found))
