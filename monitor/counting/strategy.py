@@ -62,12 +62,8 @@ class ScanContext:
     @cached_property
     def last_scan(self) -> ChangeScan | None:
         """Gives the stored scan, if this one can build on it."""
-        return None if self.full else self._valid_scan
-
-    @cached_property
-    def _valid_scan(self) -> ChangeScan | None:
         scan = self.stored_scan
-        if not scan or scan.settings != reading_digest(self.source.model):
+        if self.full or not scan or scan.settings != reading_digest(self.source.model):
             return None
         # Cutoffs are of no use in a copy, nor if a clock that was ahead put them in the future.
         was_ahead = max(scan.seen) > self.now + buckets.BUCKET
@@ -95,10 +91,8 @@ class ScanContext:
     @cached_property
     def census(self) -> Census:
         """Counts all rows. If the source was small, that takes their checksums in the same read."""
-        last = self._valid_scan
-        if self.signature or not (last and last.tracking):
-            refuse_rounded_ids(self.source)
-        was_small = last is not None and last.tracking is None
+        refuse_rounded_ids(self.source)
+        was_small = self.stored_scan is not None and self.stored_scan.tracking is None
         recent = remembered_since(self.source.model, self.now)
         return take_census(self.source, self.now, checksum=was_small, recent_since=recent)
 

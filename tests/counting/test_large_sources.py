@@ -136,6 +136,13 @@ def test_scheduled_rechecks_alone_are_not_logged(project):
     assert "late_labels (2025-03-03), scheduled (5 days, 2025-04-22 to 2025-06-30)" in said
 
 
+def test_a_full_recount_refuses_rounded_ids_as_a_first_pass_does(project):
+    project.load([row | {"id": row["id"] + 0.5} for row in matrix(tp=2)])
+    project.run()
+    project.sql(f"INSERT INTO predictions VALUES (1e18, '{at(1)}', 1)")
+    assert "have lost their last digits" in project.run(None, "--full", exits=1).stderr
+
+
 def test_the_backlog_of_a_long_stall_is_found_before_the_clock_moves(project):
     project.configure(labels={"maturity": "3d", "unlabelled": "negative"})
     made = [row for day in range(30) for row in rows(1, 1, 1, time=at(day))]
