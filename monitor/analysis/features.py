@@ -87,7 +87,9 @@ class Features:
         window = dates.isin(days)
         rows = self.history.reader.summary("features", list(dates))
         day = dates.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
-        efficiency = self._efficiency[dates].to_numpy()
+        sizes = self._days.loc[dates]
+        # Kish's effective sample size of each day, over its number of rows.
+        efficiency = (sizes["weight"] ** 2 / sizes["squared_weight"] / sizes["n"]).fillna(1)
         found = []
         for name in names:
             is_own = (rows["feature"] == name).to_numpy()
@@ -95,10 +97,15 @@ class Features:
             value, values = pd.factorize(own["value"])
             numbers = {x: own[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
             counts = FeatureHistograms(
-                len(dates), list(values), day[is_own], value, efficiency=efficiency, **numbers
+                len(dates),
+                list(values),
+                day[is_own],
+                value,
+                efficiency=efficiency.to_numpy(),
+                **numbers,
             )
             # The features of a large day that is not over are counted a little behind its rows.
-            counted = counts.logged / self._rows[dates].to_numpy()
+            counted = counts.logged / sizes["n"].to_numpy()
             seen = self._seen[dates].to_numpy() * np.where(counted > 0, counted.clip(max=1), 1)
             found.append(compare(name, counts, list(dates), seen, window, is_fixed=is_fixed))
         found.sort(key=lambda x: (-x.change.surprise if x.change else 1, -(x.psi or 0)))
@@ -126,14 +133,8 @@ class Features:
         return hours.sum().reset_index().astype({"day": object})
 
     @cached_property
-    def _rows(self) -> pd.Series:
-        return self._hours.groupby("day")["n"].sum()
-
-    @cached_property
-    def _efficiency(self) -> pd.Series:
-        """Gives Kish's effective sample size of each day, over its number of rows."""
-        days = self._hours.groupby("day")[["n", "weight", "squared_weight"]].sum()
-        return (days["weight"] ** 2 / days["squared_weight"] / days["n"]).fillna(1)
+    def _days(self) -> pd.DataFrame:
+        return self._hours.groupby("day")[["n", "weight", "squared_weight"]].sum()
 
     @cached_property
     def _seen(self) -> pd.Series:
@@ -143,7 +144,7 @@ class Features:
         that has ended is also whole if it has the usual number of rows, or of hours with rows, as
         when a daily batch runs late.
         """
-        hours, rows, history = self._hours, self._rows, self.history
+        hours, rows, history = self._hours, self._days["n"], self.history
         now = history.last_pass.as_of
         profile = hours.groupby("hour_of_day")["n"].sum() / hours["n"].sum()
         elapsed = ((now - hours["hour"]) / HOUR).clip(1 / 60, 1)

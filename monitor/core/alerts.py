@@ -256,18 +256,12 @@ class Status:
 
     subject: Subject
     state: State
-    """What the detector is doing.
-
-    It is blind if it has something to judge against, but too many recent flags lack a label.
-    """
+    """It is blind if it has something to judge against, but too many recent flags lack a label."""
     baseline: float | None
     pressure: float
     """How near the detector is to firing, from 0 to 1."""
     ready_at: float | None
-    """The expected time at which the reference will be complete.
-
-    It is None if the reference is complete already, or there is no traffic to go by.
-    """
+    """When a reference that is being learnt should be complete, if there is traffic to go by."""
     fixed: bool = False
     """Whether the baseline is from the `reference` period that the config names."""
     reason: str | None = None

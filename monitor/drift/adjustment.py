@@ -14,12 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.alerts import VERSION, Evidence, Harm, JudgedBy
-from monitor.core.arrays import Bools, Floats, Ints, robust_spread
+from monitor.core.arrays import Bools, Floats, Ints, robust_spread, seasonal_factors
 from monitor.core.calendar import DAY
 from monitor.core.cube import FP, NO_LABEL, OVERTURNED, TP
 from monitor.drift.cusum import Trials
 from monitor.drift.reference import DailyRate
-from monitor.drift.traffic import Seasonality, against_usual
 from monitor.labels.as_of import CountsAsOf, latest
 from monitor.labels.reviews import Flags, ReviewCoverage
 from monitor.metrics.catalogue import METRICS
@@ -30,11 +29,83 @@ _FEWEST_DAYS = 7
 _BLINDING = 0.1  # the share of a day's labels that may be missing
 _DAYS_OF_GRACE = 4
 _TRIVIAL = 0.1  # a count within this share of the usual, or within chance, is no harm
-_PRIOR_LABELS = 20  # shrink the precision of a small segment value toward that of all
+_PRIOR = 20  # rows that shrink a small segment value, a thin hour or a weekday toward the whole
 _STANDARD_DEVIATIONS = 2
 _FEWEST_DAYS_FOR_A_MIX = 14
 _DAYS_TO_JUDGE_THE_UNKNOWN = 28
 _TINY = 1e-6
+
+_WEEK = 7 * 24
+_WEEKS, _FEWEST_WEEKS = 13, 3
+_SPANS = (24, 3)  # in hours: the long one sees a mild peak, and the short one a rush begin
+_FEWEST_ROWS = 5
+_STANDARD_ERRORS = 3
+
+
+class Seasonality(NamedTuple):
+    """Multiplicative seasonal factors of some count per unflagged row, as [24] and as [7]."""
+
+    by_hour: Floats
+    by_weekday: Floats
+
+    @classmethod
+    def of(
+        cls,
+        observed: CountsAsOf,
+        k: int,
+        days: Ints,
+        outcomes: list[int],
+        reviewed: Floats | None = None,
+    ) -> "Seasonality":
+        """Measures, on whole `days`, the seasonality of class `k`'s verdicts with these outcomes.
+
+        `reviewed` is the share of them that got a label on each day, if that varies.
+        """
+        cube = observed.cube
+        hours = np.minimum(cube.first_hour[days, None] + np.arange(24), len(cube.day_of_hour) - 1)
+        counts = cube.hourly_verdicts[k][:, hours][outcomes].sum(axis=0)  # [day, hour]
+        rows = cube.hourly[..., hours].sum(axis=1)
+        due = (rows.sum(axis=0) - rows[k]) * (1 if reviewed is None else reviewed[days, None])
+        due = due * counts.sum() / max(due.sum(), 1)
+        return cls(
+            seasonal_factors(np.arange(24), counts.sum(0), due.sum(0), prior=_PRIOR),
+            seasonal_factors(days % 7, counts.sum(1), due.sum(1), prior=_PRIOR, seasons=7),
+        )
+
+    def of_days(self, days: Ints) -> Floats:
+        return self.by_weekday[days % 7]
+
+    def of_hours(self, observed: CountsAsOf, first_day: int) -> Floats:
+        hours = observed.hours_from(first_day)
+        by_hour: Floats = self.by_hour[observed.cube.hour_of_day[hours] % 24]
+        return by_hour * self.of_days(observed.cube.day_of_hour[hours])
+
+
+def against_usual(rows: Floats) -> tuple[Floats, Floats]:
+    """Gives the factors by which each hour's `rows` are clearly above, and below, the usual.
+
+    Both are 1 for an ordinary hour. The usual is the median for that time of the week, over the
+    last 13 weeks.
+    """
+    above, below = np.ones((2, len(rows)))
+    weeks = min(_WEEKS, len(rows) // _WEEK)
+    if weeks < _FEWEST_WEEKS:
+        return above, below
+    total = rows.cumsum()
+    spread = 0.0  # measured on the long span, if that shows any
+    for span in _SPANS:
+        recent = total - np.append(np.zeros(span), total[:-span])
+        usual = np.sort(recent[-weeks * _WEEK :].reshape(weeks, _WEEK), axis=0)[weeks // 2]
+        usual = usual[(np.arange(len(rows)) - len(rows)) % _WEEK]
+        known = (usual >= _FEWEST_ROWS) & (np.arange(len(rows)) >= span)
+        if not known.any():
+            continue
+        change = np.log((recent + 1) / (usual + 1)) * known
+        spread = spread or robust_spread(change[known][-weeks * _WEEK :])
+        change *= abs(change) > _STANDARD_ERRORS * np.sqrt(spread**2 + 1 / (usual + 1))
+        above = np.maximum(above, np.exp(change))
+        below = np.maximum(below, np.exp(-change))
+    return above, below
 
 
 class Tally(NamedTuple):
@@ -47,11 +118,7 @@ class Tally(NamedTuple):
     usual_fp: float
 
     def harm(self, price: float | None) -> Harm:
-        """Counts the extra false positives and the lost true ones, where they are beyond doubt.
-
-        >>> Tally(tp=95, fp=160, awaited=0, usual_tp=100, usual_fp=100).harm(price=5)
-        Harm(extra_wrong=60, lost_right=0, cost=300)
-        """
+        """Counts the extra false positives and the lost true ones, where they are beyond doubt."""
 
         def if_clear(excess: float, usual: float) -> float:
             return excess if excess > math.hypot(2 * math.sqrt(usual), _TRIVIAL * usual) else 0
@@ -103,7 +170,7 @@ class AdjustedFlags:
         exposure = (
             self._unflagged * self._seasonality.of_days(self.daily.day) * self.coverage.fp_factor
         )
-        return DailyRate(self.daily.fp, self.daily.fp + exposure, self._settled)
+        return DailyRate(self.daily.fp, self.daily.fp + exposure, self.daily.settled)
 
     @cached_property
     def coverage(self) -> ReviewCoverage:
@@ -134,7 +201,7 @@ class AdjustedFlags:
             if self.observed.policy.silence_is_negative[self.k]:
                 labelled = counts[..., normal].sum(axis=(1, 2))
             overall = (tp.sum() + 0.5) / (labelled.sum() + 1)
-            precision = (tp + _PRIOR_LABELS * overall) / (labelled + _PRIOR_LABELS)
+            precision = (tp + _PRIOR * overall) / (labelled + _PRIOR)
 
             flags = counts.sum(axis=1)
             total = flags.sum(axis=0)
@@ -249,12 +316,8 @@ class AdjustedFlags:
         return min(observed.policy.maturity, 2 * slowest)
 
     @cached_property
-    def _settled(self) -> Bools:
-        return self.daily.settled
-
-    @cached_property
     def _is_normal(self) -> Bools:
-        return self._settled & ~self.abnormal & (self.observed.rows > 0)
+        return self.daily.settled & ~self.abnormal & (self.observed.rows > 0)
 
     @cached_property
     def _normal(self) -> Ints:

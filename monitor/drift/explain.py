@@ -13,7 +13,7 @@ false positives than their size explains.
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -53,10 +53,6 @@ class ConfusionCells(NamedTuple):
             "false_positive_rate": self.fp / (self.fp + self.tn),
         }
 
-    @property
-    def per_row(self) -> dict[str, float]:
-        return {"true_positives": self.tp / sum(self), "false_positives": self.fp / sum(self)}
-
 
 def decompose(before: ConfusionCells, after: ConfusionCells) -> dict[str, float]:
     """Splits a change in precision among base rate, recall and false-positive rate."""
@@ -67,12 +63,13 @@ def decompose(before: ConfusionCells, after: ConfusionCells) -> dict[str, float]
     return _shapley(precision, before.rates, after.rates)
 
 
-def decompose_early(before: ConfusionCells, after: ConfusionCells) -> dict[str, float]:
-    """Splits a change in precision between true and false positives per row.
+def decompose_early(before: tuple[float, float], after: tuple[float, float]) -> dict[str, float]:
+    """Splits a change in precision between the true and the false positives of equal traffic.
 
     This needs no false negatives. Fewer true positives may be due to the base rate or to recall.
     """
-    return _shapley(_share, before.per_row, after.per_row)
+    causes = ("true_positives", "false_positives")
+    return _shapley(_share, *(dict(zip(causes, x, strict=True)) for x in (before, after)))
 
 
 def only_the_base_rate_moved(
@@ -91,7 +88,8 @@ def only_the_base_rate_moved(
 
     old, new = before.rates, after.rates
     positives = [period.tp + period.fn for period in (before, after)]
-    moved = abs(_logit(new["base_rate"]) - _logit(old["base_rate"]))
+    odds = [(period.tp + period.fn) / (period.fp + period.tn) for period in (before, after)]
+    moved = abs(math.log(odds[1] / odds[0]))
     errors = {
         "recall": error(*(p.tp * (p.tp + p.fn) / p.fn for p in (before, after))),
         "false_positive_rate": error(before.fp, after.fp),
@@ -133,9 +131,8 @@ def explain(
     if not tally or tally.awaited > (1 - _FLAGS_IN) * (tally.tp + tally.fp + tally.awaited):
         return Explanation(carriers=why.carriers)
     seen = 1 - tally.awaited / max(tally.tp + tally.fp + tally.awaited, 1)
-    usual = {"true_positives": tally.usual_tp, "false_positives": tally.usual_fp}
-    now = {"true_positives": tally.tp / seen, "false_positives": tally.fp / seen}
-    return Explanation(_shapley(_share, usual, now), carriers=why.carriers)
+    parts = decompose_early((tally.usual_tp, tally.usual_fp), (tally.tp / seen, tally.fp / seen))
+    return Explanation(parts, carriers=why.carriers)
 
 
 def explain_days(
@@ -160,7 +157,9 @@ def explain_days(
     if enough and abs(_precision(counts, new) - _precision(counts, during)) <= _ALIKE:
         before, after = (_cells(counts, days, seen) for days in (old, new))
         if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
-            only = only_the_base_rate_moved(before, after, _dispersion(counts, old))
+            positives, rows = (counts.tp + counts.fn)[old], counts.rows[old]
+            dispersion = poisson_dispersion(positives, rows * positives.sum() / rows.sum())
+            only = only_the_base_rate_moved(before, after, dispersion)
             return Explanation(decompose(before, after), only, {} if only else contributors)
 
     old = latest(normal & flags_in)
@@ -168,7 +167,8 @@ def explain_days(
     if len(old) >= _FEWEST_DAYS and open_flags <= (1 - _FLAGS_IN) * counts.flagged[during].sum():
         before, after = (_cells(counts, days, np.ones_like(seen)) for days in (old, during))
         if before.tp + before.fp > 0 and after.tp + after.fp > 0:
-            return Explanation(decompose_early(before, after), False, contributors)
+            per_row = ((x.tp / sum(x), x.fp / sum(x)) for x in (before, after))
+            return Explanation(decompose_early(*per_row), False, contributors)
     return Explanation(carriers=contributors)
 
 
@@ -186,11 +186,6 @@ def _cells(counts: ClassCounts, days: Ints, seen: Floats) -> ConfusionCells:
     tp = counts.tp[days].sum() * flagged / max(flagged - counts.open_flagged[days].sum(), 1)
     fn = (counts.fn[days] / seen[days]).sum()
     return ConfusionCells(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))
-
-
-def _dispersion(counts: ClassCounts, days: Ints) -> float:
-    positives, rows = (counts.tp + counts.fn)[days], counts.rows[days]
-    return poisson_dispersion(positives, rows * positives.sum() / rows.sum())
 
 
 def _shapley(
@@ -215,19 +210,11 @@ def _share(part: float, rest: float) -> float:
     return part / (part + rest) if part else 0
 
 
-def _logit(p: float) -> float:
-    return math.log(p / (1 - p))
-
-
 class _GroupErrors(NamedTuple):
     extra_fp: float
     """The false positives during the fall, beyond those that are usual."""
     fp: float
     usual_flags: float
-
-    @classmethod
-    def total(cls, parts: Iterable["_GroupErrors"]) -> "_GroupErrors":
-        return cls(*map(sum, zip(*parts, strict=True)))
 
     def share_of(self, whole: "_GroupErrors") -> float | None:
         """Gives its share of the extra false positives, if that is far more than its size's."""
@@ -256,7 +243,8 @@ class GroupComparison:
         for column in dict.fromkeys(group.column for group in self._errors):
             values = {g: errors for g, errors in self._errors.items() if g.column == column}
             worst = max(values, key=lambda group: values[group].extra_fp)
-            if share := values[worst].share_of(_GroupErrors.total(values.values())):
+            total = _GroupErrors(*map(sum, zip(*values.values(), strict=True)))
+            if share := values[worst].share_of(total):
                 found[worst] = share
         narrowed: dict[Group, float] = {}
         for group, share in found.items():

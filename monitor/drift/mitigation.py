@@ -13,8 +13,8 @@ import numpy as np
 from monitor.core.alerts import Alert, AlertPolicy
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, HOUR
+from monitor.drift.adjustment import Seasonality
 from monitor.drift.cusum import DROP_ODDS, Trials, cusum_path
-from monitor.drift.traffic import Seasonality
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.reviews import Flags
 
@@ -151,12 +151,6 @@ def by_labels(alert: Alert, edges: Ints, rates: Sequence[HourlyRate]) -> float |
         steps += (trials.misses + trials.may_miss) * np.log((1 - normal) / (1 - level))
         paths.append(_cusum(np.nan_to_num(steps) / dispersion, edges, alert))
     return _crossed_at(np.min(paths, axis=0), edges, alert)
-
-
-def by_the_end_of_a_flood(alert: Alert, floods: Sequence[Alert]) -> float | None:
-    """Finds the end of the FlagsFlooding alert during which an alert's evidence was gathered."""
-    ends = (f.ended for f in floods if f.ended and f.began < alert.last_crossed <= f.ended)
-    return next(ends, None)
 
 
 def _so_far(counts: Floats, edges: Ints, alert: Alert) -> Floats:

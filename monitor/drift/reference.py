@@ -19,7 +19,6 @@ from monitor.core.alerts import Acceptance, Alert, Subject
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY
 from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf
-from monitor.labels.reviews import Flags
 from monitor.metrics.catalogue import MetricSpec
 
 _FEWEST_FIXED_DAYS = 7
@@ -38,7 +37,8 @@ class DailyRate(NamedTuple):
     def of(cls, metric: str, observed: CountsAsOf, k: int) -> "DailyRate":
         """Gives the precision, recall, base rate or flag rate of class `k`."""
         if metric == "precision":
-            return cls.of_precision(observed.daily_flags(k))
+            flags = observed.daily_flags(k)
+            return cls(flags.tp, flags.labelled, flags.settled)
         counts = observed.class_counts(k)
         positives = counts.tp + counts.fn
         return {
@@ -46,10 +46,6 @@ class DailyRate(NamedTuple):
             "base_rate": cls(positives, counts.rows, counts.settled),
             "flag_rate": cls.without_labels(counts.flagged, counts.rows),
         }[metric]
-
-    @classmethod
-    def of_precision(cls, daily: Flags) -> "DailyRate":
-        return cls(daily.tp, daily.labelled, daily.settled)
 
     @classmethod
     def without_labels(cls, hits: Floats, rows: Floats) -> "DailyRate":
@@ -104,11 +100,7 @@ class Baseline(NamedTuple):
     ) -> "Baseline":
         """Makes a baseline that is not fitted on days, such as a target.
 
-        `logit_variance` is the noise that is assumed from day to day. Beside it, the binomial noise
-        of a busy day is small:
-
-        >>> Baseline.given(np.array([0.5]), np.inf, 1000, logit_variance=0.01).dispersion
-        array([3.5])
+        `logit_variance` is the noise that is assumed from day to day.
         """
         dispersion = 1 + logit_variance * rows_per_day * rate * (1 - rate)
         return cls(*np.broadcast_arrays(rate, dispersion, rows, rows_per_day, 0.0, 0.0))
@@ -116,11 +108,6 @@ class Baseline(NamedTuple):
     @property
     def ready(self) -> bool:
         return not math.isnan(self.rate[-1])
-
-    def otherwise(self, other: "Baseline") -> "Baseline":
-        """Fills the days that have no reference from another baseline."""
-        missing = np.isnan(self.rate)
-        return Baseline(*(np.where(missing, b, a) for a, b in zip(self, other, strict=True)))
 
 
 class Reference(NamedTuple):

@@ -80,9 +80,6 @@ class Timeline:
         observed = self._matured(self._label_times())
         return replace(observed, contradictions=list(self._contradictions(observed)))
 
-    def changes_between(self, start: float, end: float) -> bool:
-        return bool(len(self.changes["cells"].between(start, end).n))
-
     def _label_times(self) -> LabelTimes:
         def newest(arrivals: Ints) -> float | None:
             arrived = arrivals.searchsorted(self._now, side="right")
@@ -173,7 +170,7 @@ def replay(
     hours = timeline.cube.hours
     for first, last in pairwise([start, *range(start + stride, end, stride), end]):
         # A day that has had rows changes once more, when it closes.
-        if last == end or timeline.changes_between(first - 2 * DAY, last):
+        if last == end or len(timeline.changes["cells"].between(first - 2 * DAY, last).n):
             search([*hours[(hours > first) & (hours < last)].tolist(), last])
         for alert in alerts:
             overdue = alert.is_open and last - alert.opened_at >= ACCEPTED_AFTER

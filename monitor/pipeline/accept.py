@@ -59,14 +59,8 @@ class Selection:
 
     def open_among(self, alerts: list[Alert]) -> dict[int, Alert]:
         """Gives the open alerts that match, by their place in the list."""
-        return {
-            i: alert
-            for i, alert in enumerate(alerts)
-            if alert.is_open
-            and self.alert in (None, alert.subject.alert)
-            and self.group in (None, alert.subject.group)
-            and self.of_class in (None, alert.subject.of_class)
-        }
+        pattern = Acceptance(0, self.alert, self.of_class, self.group)
+        return {i: x for i, x in enumerate(alerts) if x.is_open and pattern.covers(x.subject)}
 
 
 def resolve_alerts(config: Config, selection: Selection, at: str | None, note: str) -> Revision:

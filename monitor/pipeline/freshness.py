@@ -90,10 +90,6 @@ def updated_feed(
     `hours` are those with rows; `before` is the feed at the last pass, and that pass's time.
 
     The gaps between timestamps show quiet weekends. The lags show batches of back-dated rows.
-
-    >>> every_other_day = np.arange(0, 30 * DAY, 2 * DAY)
-    >>> updated_feed(None, every_other_day, 28 * DAY, least=HOUR).patience / DAY
-    4.0
     """
     lags = []
     if before:

@@ -68,5 +68,8 @@ def test_the_alert_of_a_removed_detector_can_still_be_worded():
 def test_only_a_critical_alert_of_the_whole_model_pages():
     whole = Subject("PrecisionDrop", "down")
     assert would_page(whole, AlertPolicy())
+    assert would_page(
+        Subject("RecallDrop", "down"), AlertPolicy(severities={"RecallDrop": "critical"})
+    )
     assert not would_page(whole._replace(group=Group("country", "DE")), AlertPolicy())
     assert not would_page(whole, AlertPolicy(severities={"PrecisionDrop": "warning"}))

@@ -7,12 +7,11 @@ from scipy.stats import binom, entropy
 from monitor.core.alerts import Alert, Evidence, Harm, Subject
 from monitor.core.calendar import HOUR
 from monitor.drift import mitigation
-from monitor.drift.adjustment import Tally
+from monitor.drift.adjustment import Tally, against_usual
 from monitor.drift.cusum import CusumParameters, Trials, binomial_cusum, cusum_path
 from monitor.drift.explain import ConfusionCells, decompose, decompose_early
 from monitor.drift.psi import stability_index
 from monitor.drift.reference import Reference, control_limits
-from monitor.drift.traffic import against_usual
 from monitor.metrics.catalogue import METRICS
 
 
@@ -56,10 +55,10 @@ def test_a_chart_dates_a_fall_its_recovery_and_its_evidence():
     assert fall.evidence(2, 5) == Evidence(114, 186, 0, 150, 0.5, 0.38, 0.38, until=5)
 
 
-@pytest.mark.parametrize("method", [decompose, decompose_early])
-def test_the_causes_add_up_to_the_change_in_precision(method):
+def test_the_causes_add_up_to_the_change_in_precision():
     before, after = ConfusionCells(80, 70, 20, 9830), ConfusionCells(50, 150, 45, 12_000)
-    assert sum(method(before, after).values()) == pytest.approx(50 / 200 - 80 / 150)
+    for parts in (decompose(before, after), decompose_early(before[:2], after[:2])):
+        assert sum(parts.values()) == pytest.approx(50 / 200 - 80 / 150)
 
 
 def test_the_stability_index_is_the_symmetric_kullback_leibler_divergence():

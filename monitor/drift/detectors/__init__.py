@@ -3,9 +3,6 @@
 A subclass of `Detector` that has a `spec` is registered by being defined in one of the `_MODULES`.
 All else that knows of alerts takes them from `ALERTS`. To see a whole detector, read `RecallDrop`
 in rates.py.
-
->>> ALERTS["RecallDrop"].severity
-'warning'
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -59,12 +56,7 @@ def spec_of(subject: Subject) -> AlertSpec:
 
 
 def would_page(subject: Subject, alerting: AlertPolicy) -> bool:
-    """Says whether a subject's alerts page, with the severities that a model's config sets.
-
-    >>> recall = Subject("RecallDrop", "down")
-    >>> would_page(recall, AlertPolicy(severities={"RecallDrop": "critical"}))
-    True
-    """
+    """Says whether a subject's alerts page, with the severities that a model's config sets."""
     return alerting.is_critical(subject, spec_of(subject).severity)
 
 

@@ -14,12 +14,14 @@ These names are stored with the alerts.
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from monitor.core.alerts import VERSION, Alert, Explanation, Subject
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import DAY
+from monitor.core.cube import FP
 from monitor.drift import mitigation
 from monitor.drift.adjustment import AdjustedFlags, AdjustedTarget, adjusted_precision
 from monitor.drift.cusum import (
@@ -44,7 +46,7 @@ from monitor.drift.reference import (
     fit_baseline,
     poisson_dispersion,
 )
-from monitor.labels.as_of import latest
+from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
 from monitor.labels.reviews import Flags, ReviewCoverage
 
 # False alerts a year, shared by the classes. These set the limits; measured rates are lower.
@@ -67,6 +69,7 @@ _LARGEST_SMALL_SHORTFALL = 0.3  # in the logit; larger ones are for the other ta
 _FLAGS_TO_SHOW_A_LEVEL, _TO_LEARN_A_LEVEL = 100, 7 * DAY
 _DAYS_TO_JUDGE_VOLUME = 28  # whole weeks, so that every weekday counts alike
 _DAILY_LOGIT_VARIANCE = 0.04  # assumed noise of 0.2 in the logit, where no history measures it
+_FLAGS_TO_ESTIMATE_A_DELAY = 30
 _TO_PROVE_OVER = 7 * DAY  # for so long after an acceptance, a recovery takes it back
 
 
@@ -263,9 +266,8 @@ class PrecisionDrop(Detector):
         return not alert.against_target and super().reference_was_replaced(alert)
 
     def _target_has_changed(self, alert: Alert) -> bool:
-        if alert.chart not in self.last_charts:
-            return alert.against_target
-        return alert.against_target and self.target != alert.evidence.baseline
+        is_same = alert.chart in self.last_charts and self.target == alert.evidence.baseline
+        return alert.against_target and not is_same
 
     def events(self, alert: Alert) -> Iterator[tuple[float, Alert]]:
         """Adds to a recovery the alert's mitigation, a relapse after that, and a further fall."""
@@ -320,8 +322,9 @@ class PrecisionDrop(Detector):
         # A burst of fraud lifts the precision for a while, and repairs nothing.
         if tally and tally.fp * DROP_ODDS**0.5 > tally.usual_fp and flags.daily.fp[before].any():
             rates.append(self._hourly_fp_per_row(first_day, before))
+        floods = self.alerts_of("FlagsFlooding", "up")  # a fall during one is over when it is
         signs = [
-            mitigation.by_the_end_of_a_flood(alert, self.alerts_of("FlagsFlooding", "up")),
+            *(x.ended for x in floods if x.began < alert.last_crossed <= (x.ended or 0)),
             mitigation.by_rollback(observed, self.k, alert, ~flags.abnormal, self.context.alerting),
             mitigation.by_labels(alert, hours.edges, rates),
         ]
@@ -442,7 +445,7 @@ class GroupPrecisionDrop(Detector):
     @cached_property
     def daily_rate(self) -> DailyRate:
         if self.is_shadow:
-            return DailyRate.of_precision(self.daily)
+            return DailyRate(self.daily.tp, self.daily.labelled, self.daily.settled)
         return adjusted_precision(self.daily, self.whole_model.coverage_within_a_group.tilt)
 
     @cached_property
@@ -457,7 +460,7 @@ class GroupPrecisionDrop(Detector):
         whole = Baseline(*(x[scope.first_day :] for x in self.whole_model.baseline_of_all_days))
         # A newcomer is held to the whole model's reference until it has its own.
         if (self.is_version or self.is_new_segment) and self.origin == self.whole_model.origin:
-            own = own.otherwise(whole)
+            own = Baseline(*np.where(np.isnan(own.rate), whole, own))
         decline = np.fmax(own.decline, whole.decline).clip(min=0)
         return own._replace(wander=np.fmax(own.wander, whole.wander), decline=decline)
 
@@ -490,3 +493,39 @@ class GroupPrecisionDrop(Detector):
         groups = GroupComparison(self.observed, self.k, latest(normal), during, baseline, alerting)
         inner = groups.contributors_within(self.group)
         return replace(alert, explanation=Explanation(carriers=inner) if inner else None)
+
+
+class DetectionDelay(NamedTuple):
+    """The expected time from a fall in precision to its page, and what that rests on."""
+
+    precision: float
+    fallen: float
+    """The lower precision that the detector is designed for. A larger fall pages sooner."""
+    flags_per_day: float
+    """The number of flags a day that have a known outcome."""
+    evidence: float
+    """The seconds until enough flags have been raised."""
+    labels: float
+    """The further seconds until nine in ten of the false positives are known."""
+
+
+def detection_delay(observed: CountsAsOf, k: int) -> DetectionDelay | None:
+    """Estimates how long a fall takes to page at a model's own volume, by Wald's approximation.
+
+    That is the chart's limit, over the Kullback-Leibler divergence of one flag.
+    """
+    daily = observed.daily_verdicts(k)
+    days = latest(daily.settled & (observed.rows > 0))
+    tp, fp = daily.tp[days].sum(), daily.fp[days].sum()
+    if tp + fp < _FLAGS_TO_ESTIMATE_A_DELAY:
+        return None
+    rate = (tp + 0.5) / (tp + fp + 1)
+    volume = (tp + fp) / (days[-1] - days[0] + 1)
+    usual = Baseline.given(np.array([rate]), REFERENCE_DAYS * volume, volume, _LEAST_LOGIT_VARIANCE)
+    (normal,), (fallen,), (limit,), _ = parameters_for_drop(usual, 1, HOURS_A_YEAR)
+    per_flag = fallen * np.log(fallen / normal) + (1 - fallen) * np.log((1 - fallen) / (1 - normal))
+
+    delays = observed.delay_distribution(k, FP, days)
+    by_silence = observed.policy.silence_is_negative[k] and delays.total < 0.9 * fp
+    wait = observed.policy.maturity if by_silence or not delays.total else delays.quantile(0.9)
+    return DetectionDelay(rate, fallen, volume, limit / per_flag / volume * DAY, wait)
