@@ -15,7 +15,7 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.core.findings import Finding
 from monitor.counting.copying import volumes
 from monitor.counting.update import ShowProgress
-from monitor.drift.detection_delay import detection_delay
+from monitor.drift.detectors.precision import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.labels.delivery import as_accepted
