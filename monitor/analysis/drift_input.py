@@ -19,13 +19,12 @@ from monitor.core.cube import FP, NO_FLAG_CELLS, TP, CountCube, CubeRows, FlagCe
 from monitor.core.labels import Shortfall
 from monitor.core.summaries import NOTHING, OTHER_VALUES
 from monitor.drift import estimate
-from monitor.drift.estimate import ESTIMATED, NEGATIVE, Estimate, Estimator
+from monitor.drift.estimate import NEGATIVE, Estimate, Estimator
 from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf, latest
 from monitor.labels.delays import DelayDistribution
 from monitor.labels.delivery import shortfalls
 from monitor.labels.tree import columns_of
 from monitor.labels.weights import unusable
-from monitor.metrics.compute import MetricKey, compute_metrics
 
 MOST_VALUES = 100
 _MOST_DETECTORS_FOR_A_COLUMN = 300
@@ -60,7 +59,7 @@ class DriftInput:
             last_pass.label_times,
             history.contradictions,
             shortfalls=last_pass.shortfalls,
-            weights=history.summaries.daily_weights(cube.days),
+            weights=history.daily_weights(cube.days.tolist()),
             held=np.flatnonzero(_by_day_of(cube, history, is_held, otherwise=0)),
         )
 
@@ -99,19 +98,6 @@ class DriftInput:
         ages = observed.cube.ages
         return {kind: DelayDistribution.of(ages, n) for kind, n in kinds.items() if n.any()}
 
-    def estimates(
-        self, rows: pd.DataFrame, windows: int
-    ) -> dict[str, Estimate]:  # REMOVE: estimate
-        if self._estimator is None:
-            return {}
-        of_windows = self.history.cells(rows).per_window(windows)
-        bounds = compute_metrics(of_windows, self.observed.policy, ESTIMATED)
-        found = self.estimate(rows, rows["window"].to_numpy(), windows)  # type: ignore[arg-type]
-        for name, guess in found.items():
-            metric = bounds[MetricKey(name)]
-            found[name] = Estimate(*np.clip(guess, metric.low, metric.high))
-        return found
-
     def estimate(self, counts: Counts, window: Ints, windows: int) -> dict[str, Estimate]:
         """Estimates precision, recall and the base rate, given the `window` of each row of counts.
 
@@ -134,7 +120,7 @@ class DriftInput:
         model = history.model
         if not model.binary or any(x.silent or x.blended for x in history.contradictions):
             return None
-        if history.weighting.changes_figures:
+        if history.weights_change_figures():
             return None  # the estimator takes each row to be one prediction, evenly sampled
         observed = self.observed
         settled = observed.class_counts(1).latest_settled

@@ -36,7 +36,7 @@ def test_its_directions_have_different_names(spec):
 def test_every_module_of_detectors_is_searched():
     found = {module.name for module in pkgutil.iter_modules(detectors.__path__)}
     searched = {module.__name__.rpartition(".")[2] for module in detectors._MODULES}
-    assert found - {"base", "run"} == searched
+    assert found - {"base"} == searched
 
 
 def test_each_metric_takes_its_baseline_from_one_detector():
