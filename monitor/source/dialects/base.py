@@ -63,9 +63,6 @@ class ColumnKind(Enum):
         return self in (ColumnKind.DATE, ColumnKind.WALL_TIME, ColumnKind.INSTANT)
 
 
-Kind = ColumnKind  # FORWARD
-
-
 @dataclass(frozen=True)
 class Column:
     """A column of the user's table."""
@@ -383,9 +380,6 @@ def as_sql_text(statement: sa.ClauseElement, dialect: sa.Dialect) -> str:
     options: dict[str, Any] = {"literal_binds": True, "render_postcompile": True}
     text = str(statement.compile(dialect=dialect, compile_kwargs=options))
     return text.replace("%%", "%") if "format" in dialect.paramstyle else text
-
-
-written = as_sql_text  # FORWARD
 
 
 def driver_of(connection: sa.Connection) -> Any:
