@@ -207,15 +207,6 @@ def find_untimed_labels(source: Source, now: float, since: int) -> UntimedLabels
     return UntimedLabels(days, first, None if are_many else buckets.rows_in(counts, NO_PREDICTION))
 
 
-class _JoinedLabels(NamedTuple):
-    """Where the labels of some buckets belong."""
-
-    counts: pd.DataFrame
-    """The result of `buckets.labels_by_prediction`."""
-    unmatched: dict[int, int]
-    """For each of the buckets, the number of its labels that match no prediction."""
-
-
 class NewLabels:
     """The labels of a source against the `last` scan. Each query runs when it is first needed."""
 
@@ -273,14 +264,14 @@ class NewLabels:
 
         It must be no earlier than the last scan's cutoff.
         """
-        return buckets.rows_after(self._source, self._past_cutoff.counts, after)
+        return buckets.rows_after(self._source, self._new, after)
 
     def late_days(self, newly_labelled: Collection[date]) -> set[date]:
         """Lists the days whose labels have changed in some way other than by new ones.
 
         `newly_labelled` are the days that have had new labels since all were last counted.
         """
-        days = set(buckets.rows_after(self._source, self._late.counts, 0))
+        days = set(buckets.rows_after(self._source, self._late, 0))
         if self.untimed:
             days |= self.untimed.changed_since(self._before)
         return days | self._may_have_been_updated(newly_labelled)
@@ -291,9 +282,13 @@ class NewLabels:
         found = self._before.unmatched.copy()
         # A label may come before its prediction, so unmatched ones are rechecked on a schedule.
         due = [b for b in found if b >= 0 and has_its_turn(b // BUCKET, last.as_of, now)]
-        found |= count_unmatched(self._source, now, self._sizes(due), last.rows)
         if self.changes.has_changed:
-            found |= self._past_cutoff.unmatched | self._late.unmatched
+            late = self.changes.behind_cutoff
+            for starts, joined in ((self._new_buckets, self._new), (late, self._late)):
+                found |= dict.fromkeys(starts, 0)
+                if buckets.rows_in(joined, NO_PREDICTION):
+                    due += starts
+        found |= count_unmatched(self._source, now, self._sizes(due), last.rows)
         if self.untimed and self.untimed.unmatched is not None:
             found[NO_TIME] = self.untimed.unmatched
         return {b: n for b, n in found.items() if n and (b == NO_TIME or b >= self._watched_since)}
@@ -329,23 +324,24 @@ class NewLabels:
         return census.labels_between(self._source, start, end) == expected
 
     @cached_property
-    def _past_cutoff(self) -> _JoinedLabels:
+    def _new_buckets(self) -> list[int]:
         is_new = (self.counts["bucket"] >= 0) & (self.counts["last"] > self._before.labels.cutoff)
-        return self._join(self.counts["bucket"][is_new].tolist())
+        return self.counts["bucket"][is_new].tolist()
 
     @cached_property
-    def _late(self) -> _JoinedLabels:
-        return self._join(self.changes.behind_cutoff)
+    def _new(self) -> pd.DataFrame:
+        return self._by_prediction(self._new_buckets)
 
-    def _join(self, starts: Collection[int]) -> _JoinedLabels:
+    @cached_property
+    def _late(self) -> pd.DataFrame:
+        return self._by_prediction(self.changes.behind_cutoff)
+
+    def _by_prediction(self, starts: Collection[int]) -> pd.DataFrame:
+        """Counts the labels of some buckets by the bucket of their prediction."""
         if not starts:
-            return _JoinedLabels(pd.DataFrame(columns=["bucket", "n", "last"]), {})
-        source, sizes = self._source, self._sizes(starts)
-        filters = buckets.label_filters(source, sizes, self._last.rows)
-        counts = source.frame(buckets.labels_by_prediction(source, self._now, *filters))
-        if buckets.rows_in(counts, NO_PREDICTION):
-            return _JoinedLabels(counts, count_unmatched(source, self._now, sizes, self._last.rows))
-        return _JoinedLabels(counts, dict.fromkeys(starts, 0))
+            return pd.DataFrame(columns=["bucket", "n", "last"])
+        filters = buckets.label_filters(self._source, self._sizes(starts), self._last.rows)
+        return self._source.frame(buckets.labels_by_prediction(self._source, self._now, *filters))
 
     def _sizes(self, starts: Collection[int]) -> dict[int, int]:
         return {start: self.changes.rows.buckets.get(start, 0) for start in starts}

@@ -1,1 +1,0 @@
-from monitor.source.census import oldest as oldest  # FORWARD

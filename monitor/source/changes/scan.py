@@ -1,1 +1,0 @@
-from monitor.source.census import count_rows as count_rows  # FORWARD
