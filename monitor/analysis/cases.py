@@ -5,8 +5,8 @@ as the last pass saw it, so that the cases are those that `show` counts.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from datetime import date
 from itertools import product
 
@@ -20,7 +20,7 @@ from monitor.config import Model
 from monitor.core.alerts import Group
 from monitor.core.calendar import HOUR, DayRange, day_of, day_start
 from monitor.core.counts import UNLABELLED, Counts
-from monitor.core.scans import ChangeScan, Cutoff
+from monitor.core.scans import Cutoff
 from monitor.core.summaries import OTHER_VALUES
 from monitor.errors import UsageError, suggest
 from monitor.source import Source
@@ -97,87 +97,60 @@ class Cases:
     """The days with cases that are held, as the source has lost rows of them."""
 
 
-@dataclass(frozen=True)
-class CaseSearch:
-    """What the store knows of some cases, which is enough to find them after it is closed."""
+def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
+    """Finds the days that have cases. The result fetches them, and needs the store no more."""
+    model, scan, zone = history.model, history.reader.scan(), history.model.timezone
+    group, version = query.scope(model)
+    predicted, actual = query.classes(model)
+    whole = WindowQuery("all", query.days, group.column if group else None, version)
+    counts = history.counts(whole.scope, weighted=False)
+    windows = whole.windows(model, counts)
+    counts, _ = windows.place(counts)
+    named = defaultdict[date, list[str]](list)  # each day's values that are not among (other)
+    if group and group.value == OTHER_VALUES:
+        is_named = ~counts.value.isin([OTHER_VALUES, *windows.pooled])
+        for code, day in counts.day[is_named].paired_with(counts.value.codes[is_named]):
+            named[day].append(counts.value.names[code])
+        counts = counts[~is_named]
+    elif group:
+        check_group(history, group, version)
+        counts = counts[counts.value.isin([group.value])]
 
-    model: Model
-    wanted: CaseFilter
-    limit: int | None
-    by_day: dict[date, int]
-    held: list[date]
-    scan: ChangeScan | None
-    as_of: float
-    named: dict[date, list[str]]
-    """For the group `(other)`, each day's values that are not in it. Otherwise it is empty."""
-
-    @classmethod
-    def of(cls, history: History, query: CaseQuery) -> "CaseSearch":
-        model = history.model
-        group, version = query.scope(model)
-        predicted, actual = query.classes(model)
-        whole = WindowQuery("all", query.days, group.column if group else None, version)
-        counts = history.counts(whole.scope, weighted=False)
-        windows = whole.windows(model, counts)
-        counts, _ = windows.place(counts)
-        named = defaultdict[date, list[str]](list)
-        if group and group.value == OTHER_VALUES:
-            is_named = ~counts.value.isin([OTHER_VALUES, *windows.pooled])
-            for code, day in counts.day[is_named].paired_with(counts.value.codes[is_named]):
-                named[day].append(counts.value.names[code])
-            counts = counts[~is_named]
-        elif group:
-            check_group(history, group, version)
-            counts = counts[counts.value.isin([group.value])]
-
-        counts = counts[np.isin(counts.decision, predicted)]
-        is_negative = model.policy_for(version).silence_is_negative[counts.decision]
-        is_silent = (counts.counted == UNLABELLED) & is_negative & (0 in actual)
-        cases = counts[np.isin(counts.counted, actual) | is_silent]
-        if min(cases.n.sum(), query.limit or np.inf) > MOST_CASES:
-            raise UsageError(
-                f"that is {cases.n.sum():,} cases, and the limit is {MOST_CASES:,}; "
-                "use --from, --to or a lower --limit"
-            )
-        # Where a purge has taken labels, a row without one may have had any.
-        is_silent &= ~counts.day.isin(history.held)
-        silent = list(_spans(history, counts[is_silent], by_hour=not group))
-        by_day = cases.sizes(cases.day)
-        return cls(
-            model=model,
-            wanted=CaseFilter(predicted, actual, version, group, silent),
-            limit=query.limit,
-            by_day=by_day,
-            held=[day for day in history.held if day in by_day],
-            scan=history.reader.scan(),
-            as_of=history.last_pass.as_of,
-            named=dict(named),
+    counts = counts[np.isin(counts.decision, predicted)]
+    is_negative = model.policy_for(version).silence_is_negative[counts.decision]
+    is_silent = (counts.counted == UNLABELLED) & is_negative & (0 in actual)
+    cases = counts[np.isin(counts.counted, actual) | is_silent]
+    days, stored = cases.days, int(cases.n.sum())
+    if min(stored, query.limit or stored) > MOST_CASES:
+        raise UsageError(
+            f"that is {stored:,} cases, and the limit is {MOST_CASES:,}; "
+            "use --from, --to or a lower --limit"
         )
+    # Where a purge has taken labels, a row without one may have had any.
+    is_silent &= ~counts.day.isin(history.held)
+    silent = list(_spans(history, counts[is_silent], by_hour=not group))
 
-    def run(self, source: Source) -> Cases:
-        parts, found = [], 0
-        for rows in self._fetched(source):
-            found += int(rows["total"].iloc[0])
-            parts.append(rows)
-            if self.limit:
-                parts = [_most_confident_first(pd.concat(parts))[: self.limit]]
-        rows = _most_confident_first(pd.concat(parts)) if parts else pd.DataFrame()
-        return Cases(self.model, rows, sum(self.by_day.values()), found, self.held)
-
-    def _fetched(self, source: Source) -> Iterator[pd.DataFrame]:
-        model, scan, zone = self.model, self.scan, self.model.timezone
-        days = sorted(self.by_day)
-        cutoff, label_rows = Cutoff(self.as_of, self.as_of), 0
+    def fetch(source: Source) -> Cases:
+        cutoff, label_rows = Cutoff(history.last_pass.as_of, history.last_pass.as_of), 0
         if days and scan:
             cutoff, label_rows = scan.seen, scan.label_rows
             source.reach_to(reach_from_midnight(model, day_start(days[0], zone), scan.label_lead))
-        at_once = 1 if self.named else _DAYS_AT_ONCE
+        parts, found = [], 0
+        at_once = 1 if named else _DAYS_AT_ONCE
         for i in range(0, len(days), at_once):
             batch = Batch(source, days[i : i + at_once], cutoff, label_rows)
-            silent = [span for span in self.wanted.silent if day_of(span.start, zone) in batch.days]
-            wanted = replace(self.wanted, silent=silent, named=self.named.get(days[i], ()))
-            if len(rows := fetch_cases(batch, wanted, columns_of(model), self.limit)):
-                yield rows
+            spans = [span for span in silent if day_of(span.start, zone) in batch.days]
+            wanted = CaseFilter(predicted, actual, version, group, spans, named.get(days[i], ()))
+            rows = fetch_cases(batch, wanted, columns_of(model), query.limit)
+            if len(rows):
+                found += int(rows["total"].iloc[0])
+                parts.append(rows)
+                if query.limit:
+                    parts = [_most_confident_first(pd.concat(parts))[: query.limit]]
+        rows = _most_confident_first(pd.concat(parts)) if parts else pd.DataFrame()
+        return Cases(model, rows, stored, found, [day for day in history.held if day in days])
+
+    return fetch
 
 
 def columns_of(model: Model) -> list[tuple[str, str]]:

@@ -14,7 +14,6 @@ from itertools import compress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from monitor.analysis.stored import Clocks, StoredSummaries, in_doubt
 from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable
@@ -284,22 +283,3 @@ class History:
         ends = sorted(day_end(day, self.model.timezone) for day in days)
         begun = np.searchsorted(starts, windows.ends)
         return begun - np.searchsorted(ends, windows.starts, side="right")
-
-    # OLD
-
-    def with_(self, **changes: Any) -> "History":  # REMOVE: dataclasses.replace
-        return replace(self, **changes)
-
-    def stored(self, summary: Any) -> pd.DataFrame:  # REMOVE: summaries.rows
-        return self.summaries.rows(summary)
-
-    def delays(self) -> pd.DataFrame:  # REMOVE: summaries.live("delays")
-        return self.summaries.live("delays")
-
-    def all_rows(self) -> pd.DataFrame:  # REMOVE: counts(Scope(every_version=True))
-        return self.summaries.rows("cells")
-
-    def cells(self, rows: Any) -> Any:  # REMOVE
-        raise NotImplementedError
-
-    # END OLD

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis.advice import Advice, Unsupported, advise, latest_basis
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.history import History, reusable
 from monitor.analysis.normal import score_reference
 from monitor.analysis.scores import Scores, score_metrics
-from monitor.analysis.threshold_tuning import Advice, Unsupported, advise, latest_basis
 from monitor.analysis.windows import Scope, Windows
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Group, Status
@@ -85,14 +85,6 @@ class Latest:
     statuses: Sequence[Status]
     advice: Advice | None
     features: FeatureRanking
-
-    @property
-    def days_under_other_settings(self) -> int:  # REMOVE: irregular_days
-        return self.irregular_days["days_under_other_settings"]
-
-    @property
-    def days_uncorrected(self) -> int:  # REMOVE: irregular_days
-        return self.irregular_days["days_uncorrected"]
 
 
 def latest(

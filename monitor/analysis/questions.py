@@ -5,9 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from numbers import Real
-from typing import TYPE_CHECKING
 
-from monitor.analysis.cases import CaseQuery, Cases, CaseSearch
+from monitor.analysis.advice import (
+    Advice,
+    Recalibration,
+    SegmentAdvice,
+    Unsupported,
+    advise,
+    advise_by_segment,
+    recalibrate,
+    usable_days,
+)
+from monitor.analysis.cases import CaseQuery, Cases, search
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.findings import lookalikes
@@ -22,14 +31,6 @@ from monitor.analysis.query import (
     values_of,
 )
 from monitor.analysis.scores import Scores
-from monitor.analysis.threshold_tuning import (
-    Advice,
-    SegmentAdvice,
-    Unsupported,
-    advise,
-    advise_by_segment,
-    usable_days,
-)
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Scope, Window, WindowTable
@@ -43,12 +44,9 @@ from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.labels.as_of import days_replayed
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
+from monitor.metrics.calibration import Method
 from monitor.source import open_source
 from monitor.store import Extent, LastPass, open_store
-
-if TYPE_CHECKING:
-    from monitor.analysis.recalibration import Recalibration
-    from monitor.metrics.calibration import Method
 
 _HIGHEST_CAPACITY = 10**12
 
@@ -120,8 +118,7 @@ def each_window(config: Config, name: str, query: WindowQuery) -> Iterator[Windo
     """Yields the same windows as `windows` gives, but holds only a few in memory at a time."""
     model = config.model(name)
     query.check(model)
-    with _history(config, model) as history:
-        _check_version(history, query.version)
+    with _history(config, model, query.version) as history:
         for table in query_windows_in_parts(DriftInput(history), query):
             yield from table
 
@@ -177,24 +174,22 @@ def thresholds(
 def calibration(
     config: Config,
     name: str,
-    method: "Method",
+    method: Method,
     days: DayRange,
     of_class: str | None,
     version: str | None,
     segment: str | None,
-) -> "Recalibration | dict[str, Recalibration | Unsupported]":
+) -> Recalibration | dict[str, Recalibration | Unsupported]:
     """Fits a correction from scores to probabilities, on the settled days of a range.
 
     If `segment` is a segment's name, and not `COLUMN=VALUE`, each of its values gets one.
     """
-    from monitor.analysis.recalibration import recalibrate  # it loads SciPy, which is slow
-
     model = config.model(name)
     of_class = of_class or (model.classes[1] if model.binary else "")
     if method not in ("platt", "isotonic"):
         raise UsageError(f"--method: {method!r} is not platt or isotonic")
 
-    def fitted(own: Scores) -> "Recalibration | Unsupported":
+    def fitted(own: Scores) -> Recalibration | Unsupported:
         try:
             return recalibrate(own, usable_days(own, days), of_class, method)
         except Unsupported as reason:
@@ -209,7 +204,8 @@ def calibration(
                 why = f"for {values[0]!r}, {each[values[0]]}"
                 raise AfterscoreError(f"the labels cannot support a correction for any {by}: {why}")
             return each
-        if isinstance(found := fitted(scores), Unsupported):
+        found = fitted(scores)
+        if isinstance(found, Unsupported):
             raise AfterscoreError(f"the labels cannot support a correction: {found}")
         return found
 
@@ -228,8 +224,7 @@ def gaps(
     of_class = of_class or (model.classes[1] if model.binary else "")
     if of_class not in model.classes:
         raise UsageError(f"--class: {suggest(of_class, model.classes)}")
-    with _history(config, model) as history:
-        _check_version(history, version)
+    with _history(config, model, version) as history:
         return gaps_between(history, segment, of_class, days, version)
 
 
@@ -252,11 +247,10 @@ def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> Ver
 def cases(config: Config, name: str, query: CaseQuery) -> Cases:
     """Lists the predictions behind a cell. Of the questions, only this one reads the source."""
     model = config.require("source", name).model(name)
-    with _history(config, model) as history:
-        _check_version(history, query.scope(model)[1])
-        search = CaseSearch.of(history, query)
+    with _history(config, model, query.scope(model)[1]) as history:
+        fetch = search(history, query)
     with open_source(model) as source:
-        return search.run(source)
+        return fetch(source)
 
 
 def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
@@ -304,9 +298,11 @@ def models(config: Config) -> list[StoredModel]:
 
 
 @contextmanager
-def _history(config: Config, model: Model) -> Iterator[History]:
+def _history(config: Config, model: Model, version: str | None = None) -> Iterator[History]:
     with open_store(config.store).reading(model.name) as reader:
-        yield History.of_last_pass(model, reader)
+        history = History.of_last_pass(model, reader)
+        _check_version(history, version)
+        yield history
 
 
 @contextmanager
@@ -320,8 +316,7 @@ def _scores(
         )
     if segment is not None and len(model.classes) > MOST_CLASSES_IN_FULL:
         raise UsageError(f"scores are kept by segment for up to {MOST_CLASSES_IN_FULL} classes")
-    with _history(config, model) as history:
-        _check_version(history, version)
+    with _history(config, model, version) as history:
         scores = Scores(history, Scope(version=version))
         if segment is None or "=" not in str(segment):
             yield scores, None if segment is None else model.segment(segment).name

@@ -217,7 +217,8 @@ class Scores:
         for batch in score_batches(
             [most_score_rows(model, n, values) * segments for n in predictions]
         ):
-            counts, weighted = history.summaries.scores(wanted[batch], scope.segment)
+            rows = history.summaries.scores(wanted[batch], scope.segment)
+            counts = rows.counts
             assert counts.bins is not None
             # A value that has scores gets an entry even if it is not wanted, for `are_kept`.
             is_usable = counts.bins.is_usable & history.is_in(counts.version, scope)
@@ -225,7 +226,7 @@ class Scores:
                 loaded[day][counts.value.names[code]] = {}
             is_wanted = counts.value.isin(self._loaded.values)
             if is_wanted.any():
-                counts = weighted(is_wanted) if kind is ScoreGroups else counts[is_wanted]
+                counts = rows.weighted(is_wanted) if kind is ScoreGroups else counts[is_wanted]
                 _file_by_day(kind, history.narrow(counts, scope), loaded)
 
 

@@ -76,14 +76,6 @@ class Calendar(NamedTuple):
     """Whether a feed has yet to deliver labels of the day."""
 
 
-class Unweighted(NamedTuple):
-    """Counts that may be too many to weight at once."""
-
-    counts: Counts
-    weighted: Callable[[Bools], Counts]
-    """Gives the chosen rows with their sums."""
-
-
 @dataclass(frozen=True)
 class StoredSummaries:
     """One model's summaries. Each is read at most once, unless it is too large to keep.
@@ -184,19 +176,17 @@ class StoredSummaries:
     def counts(self, segment: str | None, *, weighted: bool) -> Counts:
         """Gives the hourly counts, or a segment's daily ones."""
         summary: SummaryName = "segment_cells" if segment else "cells"
-        weighted = weighted and not self.weighting.is_plain
         if (segment, weighted) not in self._counts:
-            rows = self.rows(summary)
-            if weighted:
-                rows = rows[_in_segment(rows, segment)]
-                counts = self.counts(segment, weighted=False)
-                counts = self._with_sums(counts, rows, summary, segment)
+            rows = StoredRows(self, summary, segment, self.rows(summary))
+            own = _in_segment(rows.frame, segment)
+            if weighted:  # these share their other columns with the unweighted ones
+                counts = replace(self.counts(segment, weighted=False), sums=rows.weighted(own).sums)
             else:
-                counts = self._as_counts(rows, summary)[_in_segment(rows, segment)]
+                counts = rows.counts[own]
             self._counts[segment, weighted] = counts
         return self._counts[segment, weighted]
 
-    def segment_counts(self, segment: str, days: Collection[date]) -> Unweighted:
+    def segment_counts(self, segment: str, days: Collection[date]) -> "StoredRows":
         """Gives a segment's counts of some days, and keeps nothing of a large summary."""
 
         def pick(rows: pd.DataFrame) -> Bools:
@@ -209,14 +199,14 @@ class StoredSummaries:
             squares = self._pooled_squares(every_day, "segment_cells")[is_wanted]
             del every_day
         rows = self.select("segment_cells", None, pick, days)
-        return self._unweighted(rows, "segment_cells", segment, squares)
+        return StoredRows(self, "segment_cells", segment, rows, squares)
 
     def segment_hours(self, segment: str) -> tuple[Ints, Coded[str]]:
         """Gives only the `hour` and the `version` of a segment's counts, on all days."""
         rows = self.select("segment_cells", ["hour", "version"], lambda x: _in_segment(x, segment))
         return rows["hour"].to_numpy(), _coded(rows["version"])
 
-    def scores(self, days: Collection[date], segment: str | None) -> Unweighted:
+    def scores(self, days: Collection[date], segment: str | None) -> "StoredRows":
         """Gives the bins of scores of some days, or a segment's.
 
         Scores are kept by the day, so a day's rows count as final once any of its hours is.
@@ -225,51 +215,19 @@ class StoredSummaries:
         summary: SummaryName = "segment_scores" if segment else "scores"
         wanted = self.days.keys() & set(days)
         rows = self._frames.get((summary, segment))  # only the last that was read is kept
-        if rows is not None and wanted.issubset(rows["day"].cat.categories):
-            return self._unweighted(rows[_coded(rows["day"]).isin(wanted)], summary, segment)
-        rows, cells = self.reader.summary(summary, wanted), self.counts(None, weighted=False)
-        rows = rows[_in_segment(rows, segment)]
-        final = _coded(rows["day"]).isin(cells.day[cells.final].distinct())
-        self._frames[summary, segment] = self._matured(rows, summary, final)
-        return self._unweighted(self._frames[summary, segment], summary, segment)
+        if rows is None or not wanted.issubset(rows["day"].cat.categories):
+            rows, cells = self.reader.summary(summary, wanted), self.counts(None, weighted=False)
+            rows = _where(rows, _in_segment(rows, segment))
+            final = _coded(rows["day"]).isin(cells.day[cells.final].distinct())
+            rows = self._frames[summary, segment] = self._matured(rows, summary, final)
+        return StoredRows(self, summary, segment, _on(rows, wanted))
 
     def with_peers(self, version: str, days: Collection[date]) -> tuple[Counts, Coded[str]]:
         """Gives a version's finest counts, and as JSON what other versions predicted for each."""
         fitted = self._propensities_on(days)
         rows = fitted.rows if fitted else self._of_days("labelling", days)
-        rows = rows[rows["version"] == version]
-        counts = self._with_sums(self._as_counts(rows, "labelling"), rows, "labelling", None)
-        return counts, _coded(rows["peers"])
-
-    def _as_counts(self, rows: pd.DataFrame, summary: SummaryName) -> Counts:
-        def arrays(*names: str) -> dict[str, Any]:
-            return {name: rows[name].to_numpy() for name in names}
-
-        no_value = Coded(np.zeros(len(rows), np.int8), [NOTHING])
-        counts = Counts(
-            classes=len(self.model.classes),
-            day=_coded(rows["day"]),
-            version=_coded(rows["version"]),
-            value=_coded(rows["value"]) if SUMMARIES[summary].by_segment else no_value,
-            invalid=_coded(rows["invalid"]),
-            outcome=rows["counted"].to_numpy(),
-            **arrays("hour", "final", "decision", "counted", "first_class", "n", "retries"),
-            **arrays("weight", "squared_weight", "without_amount"),
-        )
-        for found in self.contradictions:
-            outcome = np.where(in_doubt(found, counts), UNKNOWN_LABEL, counts.outcome)
-            counts = replace(counts, outcome=outcome)
-        if not SUMMARIES[summary].has_scores:
-            return counts
-        is_pooled = _coded(rows["predicted"]).isin([NOTHING]) & ~counts.invalid.isin(
-            ["no_decision"]
-        )
-        bins = ScoreBins(
-            scored_class=_coded(rows["scored_class"]),
-            is_usable=(counts.decision >= 0) | is_pooled,
-            **arrays("bin", "minimum", "maximum", "total", "squares"),
-        )
-        return replace(counts, bins=bins)
+        own = _coded(rows["version"]).isin([version])
+        return StoredRows(self, "labelling", None, rows).weighted(own), _coded(rows["peers"])[own]
 
     # Weights
 
@@ -291,47 +249,6 @@ class StoredSummaries:
             self.rows("labelling")  # kept, as those who need this go on to weight all days
             fitted = self._propensities_on(self.days)
         return self.weighting.by_day(self.live("cells"), midnights, fitted)
-
-    def _unweighted(
-        self,
-        rows: pd.DataFrame,
-        summary: SummaryName,
-        segment: str | None,
-        squares: Floats | None = None,
-    ) -> Unweighted:
-        counts = self._as_counts(rows, summary)
-
-        def weighted(chosen: Bools) -> Counts:
-            own = None if squares is None else squares[chosen]
-            return self._with_sums(counts[chosen], rows[chosen], summary, segment, own)
-
-        return Unweighted(counts, weighted)
-
-    def _with_sums(
-        self,
-        counts: Counts,
-        rows: pd.DataFrame,
-        summary: SummaryName,
-        segment: str | None,
-        squares: Floats | None = None,
-    ) -> Counts:
-        """Adds the sums of core/sums.py to counts, from the frame that has the same `rows`.
-
-        `squares` are their `_pooled_squares`, if those are to be pooled over more rows than these.
-        """
-        weighting = self.weighting
-        if weighting.is_plain:
-            return counts
-        rows = rows.assign(outcome=counts.outcome)
-        if squares is None:
-            squares = self._pooled_squares(rows, summary)
-        if not weighting.needs_propensities:
-            return replace(counts, sums=weighting.sums(rows, summary, segment, squares, None))
-        parts = []
-        for days in self._batches("labelling", counts.days):
-            own, fitted = counts.day.isin(days), self._propensities_on(days)
-            parts.append(weighting.sums(rows[own], summary, segment, squares[own], fitted).T)
-        return replace(counts, sums=np.hstack(parts).T if parts[1:] else parts[0].T)
 
     def _pooled_squares(self, rows: pd.DataFrame, summary: SummaryName) -> Floats:
         is_usable = ~_coded(rows["day"]).isin(self.uncorrected)
@@ -360,9 +277,7 @@ class StoredSummaries:
     def _of_days(self, summary: SummaryName, days: Collection[date]) -> pd.DataFrame:
         if summary not in self._frames:
             return self._read(summary, days)
-        rows = self._frames[summary]
-        is_wanted = _coded(rows["day"]).isin(days)
-        return rows if is_wanted.all() else rows[is_wanted]
+        return _on(self._frames[summary], days)
 
     def _read(self, summary: SummaryName, days: Collection[date] | None) -> pd.DataFrame:
         return self._matured(self.reader.summary(summary, days), summary)
@@ -373,8 +288,7 @@ class StoredSummaries:
         """Adds the columns that say when each row was, and what it counts as by now."""
         model, calendar = self.model, self.calendar
         day = _coded(rows["day"]).mapped({day: i for i, day in enumerate(self.days)}, -1)
-        if (is_stray := day < 0).any():
-            rows, day = rows[~is_stray], day[~is_stray]
+        rows, day = _where(rows, day >= 0), day[day >= 0]
         hour = midnight = calendar.starts_at[day]
         matures_from = calendar.matures_from[day]
         if SUMMARIES[summary].has_hours:
@@ -400,8 +314,7 @@ class StoredSummaries:
         }
         small = {name: column.astype(np.int8) for name, column in codes.items()}
         rows = rows.assign(hour=hour, matures_from=matures_from, final=final, **small)
-        has_begun = hour <= self.clocks.this_hour
-        return rows if has_begun.all() else rows[has_begun]
+        return _where(rows, hour <= self.clocks.this_hour)
 
     def _counted(self, rows: pd.DataFrame, final: Bools) -> Ints:
         """Gives each row's true class, or the code that says why it has none."""
@@ -430,8 +343,70 @@ class StoredSummaries:
         return index | {name: i for i, name in enumerate(self.model.classes)}
 
     def _without_shadows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        shadows = self.model.shadow_versions
-        return rows[~rows["version"].isin(shadows)] if shadows else rows
+        return _where(rows, ~_coded(rows["version"]).isin(self.model.shadow_versions))
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Rows of one summary, and of one segment if it is by segment, on their way to `Counts`."""
+
+    source: StoredSummaries
+    summary: SummaryName
+    segment: str | None
+    frame: pd.DataFrame
+    squares: Floats | None = None
+    """Their `_pooled_squares`, if those are pooled over more days than these."""
+
+    @cached_property
+    def counts(self) -> Counts:
+        """Gives the rows as counts, unweighted."""
+        rows, spec = self.frame, SUMMARIES[self.summary]
+
+        def arrays(*names: str) -> dict[str, Any]:
+            return {name: rows[name].to_numpy() for name in names}
+
+        no_value = Coded(np.zeros(len(rows), np.int8), [NOTHING])
+        counts = Counts(
+            classes=len(self.source.model.classes),
+            day=_coded(rows["day"]),
+            version=_coded(rows["version"]),
+            value=_coded(rows["value"]) if spec.by_segment else no_value,
+            invalid=_coded(rows["invalid"]),
+            outcome=rows["counted"].to_numpy(),
+            **arrays("hour", "final", "decision", "counted", "first_class", "n", "retries"),
+            **arrays("weight", "squared_weight", "without_amount"),
+        )
+        for found in self.source.contradictions:
+            outcome = np.where(in_doubt(found, counts), UNKNOWN_LABEL, counts.outcome)
+            counts = replace(counts, outcome=outcome)
+        if not spec.has_scores:
+            return counts
+        is_pooled = _coded(rows["predicted"]).isin([NOTHING])
+        bins = ScoreBins(
+            scored_class=_coded(rows["scored_class"]),
+            is_usable=(counts.decision >= 0) | (is_pooled & ~counts.invalid.isin(["no_decision"])),
+            **arrays("bin", "minimum", "maximum", "total", "squares"),
+        )
+        return replace(counts, bins=bins)
+
+    def weighted(self, chosen: Bools) -> Counts:
+        """Gives the chosen rows with the sums of core/sums.py, which say what each stands for."""
+        source, weighting, counts = self.source, self.source.weighting, self.counts[chosen]
+        if weighting.is_plain:
+            return counts
+        rows = _where(self.frame, chosen).assign(outcome=counts.outcome)
+        if self.squares is None:
+            squares = source._pooled_squares(rows, self.summary)
+        else:
+            squares = self.squares[chosen]
+        days, parts = counts.days, []
+        for batch in source._batches("labelling", days) if weighting.needs_propensities else [days]:
+            own, fitted = counts.day.isin(batch), source._propensities_on(batch)
+            sums = weighting.sums(
+                _where(rows, own), self.summary, self.segment, squares[own], fitted
+            )
+            parts.append(sums.T)
+        return replace(counts, sums=np.hstack(parts).T if parts[1:] else parts[0].T)
 
 
 def in_doubt(found: Contradiction, counts: Counts) -> Bools:
@@ -459,6 +434,14 @@ def batches(sizes: Sequence[int], most: int) -> Iterator[slice]:
 def _coded(column: pd.Series) -> Coded[Any]:
     categorical: Any = column.array
     return Coded(categorical.codes, categorical.categories.tolist())
+
+
+def _where(rows: pd.DataFrame, chosen: Bools) -> pd.DataFrame:
+    return rows if chosen.all() else rows[chosen]
+
+
+def _on(rows: pd.DataFrame, days: Collection[date]) -> pd.DataFrame:
+    return _where(rows, _coded(rows["day"]).isin(days))
 
 
 def _in_segment(rows: pd.DataFrame, segment: str | None) -> Bools:

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.analysis.advice import priced_by_amount
 from monitor.analysis.history import History
-from monitor.analysis.threshold_tuning import priced_by_amount
 from monitor.analysis.windows import Scope
 from monitor.config import Model
 from monitor.core.arrays import average, divide

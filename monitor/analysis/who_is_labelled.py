@@ -31,14 +31,6 @@ class WhoIsLabelled(NamedTuple):
     """Whether rows of one predicted class differ in their weight."""
 
 
-def who_is_labelled(found: WhoIsLabelled) -> list[str]:  # REMOVE: .sentences
-    return found.sentences
-
-
-def never_labelled(found: WhoIsLabelled) -> list[str]:  # REMOVE: .never_labelled
-    return found.never_labelled
-
-
 def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
     """Words what the labels stand for, on those of `days` that are final."""
     classes = []

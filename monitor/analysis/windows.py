@@ -134,18 +134,6 @@ class WindowTable:
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """The estimates by metric. Each is NaN unless the metric waits, as it would only be noise."""
 
-    @property
-    def held_days(self) -> Ints:  # REMOVE: irregular_days
-        return self.irregular_days["held_days"]
-
-    @property
-    def days_under_other_settings(self) -> Ints:  # REMOVE: irregular_days
-        return self.irregular_days["days_under_other_settings"]
-
-    @property
-    def days_uncorrected(self) -> Ints:  # REMOVE: irregular_days
-        return self.irregular_days["days_uncorrected"]
-
     @cached_property
     def matrices(self) -> Ints:
         return self.counts.matrix(self.policy)
@@ -238,18 +226,6 @@ class Window:
     @property
     def irregular_days(self) -> dict[str, int]:
         return {kind: int(days[self.index]) for kind, days in self.table.irregular_days.items()}
-
-    @property
-    def held_days(self) -> int:  # REMOVE: irregular_days
-        return int(self.table.held_days[self.index])
-
-    @property
-    def days_under_other_settings(self) -> int:  # REMOVE: irregular_days
-        return int(self.table.days_under_other_settings[self.index])
-
-    @property
-    def days_uncorrected(self) -> int:  # REMOVE: irregular_days
-        return int(self.table.days_uncorrected[self.index])
 
     @property
     def contradictions(self) -> list[str]:

@@ -86,8 +86,8 @@ def _judge(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
     if counting.recounted or counting.added_to:
         memo.clear()  # a day that is counted twice at one instant may keep its record
     is_reloading = counting.labels_are_being_reloaded
-    with history_of(counting) as history:
-        assessment = assess(replace(history, memo=memo), is_reloading=is_reloading)
+    with history_of(counting, memo) as history:
+        assessment = assess(history, is_reloading=is_reloading)
         warnings = findings.of_a_pass(
             history,
             assessment.statuses,

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from monitor.analysis.advice import MOST_WITHOUT_AMOUNT, priced_by_amount
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.normal import NormalRange, normal_range
-from monitor.analysis.threshold_tuning import MOST_WITHOUT_AMOUNT, priced_by_amount
 from monitor.analysis.weekly.week import Week
 from monitor.analysis.windows import Window
 from monitor.core.alerts import Explanation

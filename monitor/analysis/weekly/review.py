@@ -1,17 +1,29 @@
 """Everything that the weekly report says about one model, read from the store at once."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from monitor.analysis.advice import (
+    Advice,
+    Recalibration,
+    Unsupported,
+    advise,
+    cautions,
+    latest_basis,
+    recalibrate,
+    supported_histogram,
+)
 from monitor.analysis.breakdowns import Breakdown, by_segment, by_value, by_version
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
-from monitor.analysis.normal import Trend, trends, watched_as
+from monitor.analysis.normal import Trend, score_reference, trends, watched_as
 from monitor.analysis.query import WindowQuery, query_windows
+from monitor.analysis.scores import Scores
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.weekly.comparisons import (
     BaselineComparison,
@@ -19,7 +31,6 @@ from monitor.analysis.weekly.comparisons import (
     compare_with_baseline,
     comparisons,
 )
-from monitor.analysis.weekly.score_review import ScoreReview, review_scores
 from monitor.analysis.weekly.week import Restatement, Week, restatements, stated
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Scope, Window
@@ -27,10 +38,13 @@ from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.cube import FP, TP
 from monitor.drift.detectors import spec_of, would_page
+from monitor.drift.psi import ScoreShift
 from monitor.labels.as_of import REFERENCE_DAYS, latest
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
+from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.compute import MetricKey
+from monitor.metrics.ranking import Curves, average_precision, roc_auc
 from monitor.store.records import LastPass, Stated
 
 _WEEKS_LOOKED_AT = 260
@@ -53,6 +67,39 @@ class Coverage(NamedTuple):
     pending: int
     unlabelled: int
     invalid: int
+
+
+@dataclass(frozen=True)
+class ClassScores:
+    """How well the scores of one class rank its rows, and how well they are calibrated."""
+
+    name: str
+    base_rate: float
+    roc_auc: float
+    average_precision: float
+    curves: Curves
+    brier: float | None
+    reliability: Reliability | None
+    recalibration: Recalibration | None
+    cautions: list[str]
+
+    @property
+    def brier_of_base_rate(self) -> float:
+        """Gives the Brier score of always saying the base rate."""
+        return self.base_rate * (1 - self.base_rate)
+
+
+@dataclass(frozen=True)
+class ScoreReview:
+    """The scores of the latest settled `days`, of one `version` if that has enough."""
+
+    days: list[date]
+    version: str | None
+    classes: list[ClassScores]
+    advice: Advice | None
+    unsupported: str | None
+    shifts: dict[str, ScoreShift]
+    """This week's scores against the reference, by class."""
 
 
 @dataclass(frozen=True)
@@ -195,7 +242,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         },
         usually_known_by_now=_flags_are_judged_at_once(drift_input),
         delay_curves=drift_input.delay_curves,
-        scores=review_scores(drift_input, week),
+        scores=_review_scores(drift_input, week),
         features=Features(history).during(DayRange(monday, end)),
         contradictions=[c for c in history.contradictions if week.is_latest or c.kind in doubts],
         stated=stated_now,
@@ -251,4 +298,50 @@ def _alerts(history: History, week: Week) -> list[Alert]:
     found = filter(belongs, history.alerts)
     return sorted(
         found, key=lambda alert: (bool(alert.subject.group), not spec_of(alert.subject).pages)
+    )
+
+
+def _review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
+    model = week.model
+    names = [name for name in week.charted if name in model.scored_classes]
+    if not (names and week.now):
+        return ScoreReview([], None, [], None, None, {})
+    # A report on a past week knows no later day.
+    up_to_now = Scores(drift_input.history, end=week.monday + WEEK)
+    scores, days = latest_basis(up_to_now)
+    classes, advice, unsupported = [], None, None
+    for name in names:
+        try:
+            classes.append(_class_scores(scores, days, name))
+        except Unsupported as reason:
+            unsupported = str(reason)
+    if model.binary and classes:
+        try:
+            advice = advise(scores, days, model.review_capacity)
+        except Unsupported as reason:  # the ranking stands, even if errors cannot be priced
+            unsupported = str(reason)
+    shifts = {}
+    for name in names:
+        reference = score_reference(up_to_now, drift_input.observed, week.now.days, name)
+        if shift := up_to_now.shift(week.now.days, reference, name):
+            shifts[name] = shift
+    return ScoreReview(days, scores.scope.version, classes, advice, unsupported, shifts)
+
+
+def _class_scores(scores: Scores, days: list[date], name: str) -> ClassScores:
+    histogram = supported_histogram(scores, days, name)
+    top = scores.history.model.predictions.top_score
+    recalibration = None
+    with suppress(Unsupported):
+        recalibration = recalibrate(scores, days, name, "platt")
+    return ClassScores(
+        name=name,
+        base_rate=histogram.base_rate,
+        roc_auc=roc_auc(histogram),
+        average_precision=average_precision(histogram),
+        curves=Curves.of(histogram),
+        brier=brier(histogram, top) if top else None,
+        reliability=reliability(histogram, top) if top else None,
+        recalibration=recalibration,
+        cautions=list(cautions(scores, days, histogram)),
     )
