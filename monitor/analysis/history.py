@@ -1,8 +1,13 @@
 """A model's history as of a pass: its days, its alerts, and the one way to its figures.
 
-store -> StoredSummaries -> Counts -> ConfusionCounts -> metrics
-         |--- History.counts ---|
-         |--------------------- History.measure ------------|
+Every figure is made in three steps:
+
+1. `History.counts(scope)` gives stored rows as `Counts`, with maturity and weights applied.
+2. `Windows.place` puts each row into a window, where the rows add up to confusion counts.
+3. `compute_metrics` turns those into values, bounds and intervals.
+
+`History.measure(windows, scope)` takes all three. The gauges' spans overlap, so latest.py takes
+the second step with running totals.
 """
 
 import copy
@@ -82,7 +87,7 @@ class History:
     def __post_init__(self) -> None:
         clocks = Clocks.of(self.model, self.last_pass)
         unread = StoredSummaries(self.model, self.reader, self.days, clocks)
-        if unread != self._summaries:
+        if unread != self._summaries:  # these compare by what they are read from
             object.__setattr__(self, "_summaries", unread)
 
     @classmethod
@@ -109,20 +114,6 @@ class History:
     @property
     def contradictions(self) -> list[Contradiction]:
         return self.summaries.contradictions
-
-    @property
-    def weighting(self) -> Weighting:
-        return self.summaries.weighting
-
-    @reusable
-    def weights_change_figures(self) -> bool:
-        """Says whether the metrics differ from those of plain counts that are evenly sampled."""
-        return self.weighting.changes_figures
-
-    @reusable
-    def daily_weights(self, midnights: list[int]) -> DailyWeights:
-        """Gives the figures' weights as the detectors read them, by day between `midnights`."""
-        return self.summaries.daily_weights(np.array(midnights))
 
     # Counts and figures
 
@@ -213,6 +204,22 @@ class History:
         most = int(tag.max(initial=0)) + 1
         dense = counts.sparse(window * most + tag).per_window(len(windows) * most)
         return dense.map(lambda x: x.reshape(len(windows), most, *x.shape[1:]))
+
+    # Weights
+
+    @property
+    def weighting(self) -> Weighting:
+        return self.summaries.weighting
+
+    @reusable
+    def weights_change_figures(self) -> bool:
+        """Says whether the metrics differ from those of plain counts that are evenly sampled."""
+        return self.weighting.changes_figures
+
+    @reusable
+    def daily_weights(self, midnights: list[int]) -> DailyWeights:
+        """Gives the figures' weights as the detectors read them, by day between `midnights`."""
+        return self.summaries.daily_weights(np.array(midnights))
 
     # Days
 

@@ -264,7 +264,7 @@ def score_metrics(
     classes = [name for name in model.watched_classes if name in model.scored_classes]
     if not classes:
         return {}
-    ways = {
+    formulas = {
         name: spec.from_scores
         for name, spec in METRICS.items()
         if spec.from_scores and (top or not spec.from_scores.needs_probabilities)
@@ -276,28 +276,32 @@ def score_metrics(
         scores, days = windows[i]
         waiting[i] |= scores.are_misread(days)
 
-    values, support = np.full((len(ways), *waiting.shape), np.nan), np.zeros(waiting.shape)
+    values = np.full((len(formulas), *waiting.shape), np.nan)  # [metric, window, class]
+    support = np.zeros(waiting.shape)
     for i, k in np.argwhere(~waiting).tolist():
         scores, days = windows[i]
         histogram = scores.histogram(days, classes[k])
         if histogram and histogram.weighted.any():
-            values[:, i, k] = [way.compute(histogram, top or 1) for way in ways.values()]
+            values[:, i, k] = [
+                formula.compute(histogram, top or 1) for formula in formulas.values()
+            ]
             support[i, k] = histogram.counted.sum()
 
     table: MetricTable = {}
-    for (name, way), by_class in zip(ways.items(), values, strict=True):
+    for (name, formula), by_class in zip(formulas.items(), values, strict=True):
         low, high = METRICS[name].range
         column = _column(by_class, waiting, support, low, high)
         table |= {MetricKey(name, c): column.of_class(k) for k, c in enumerate(classes)}
         whole = average(by_class)
-        if way.adds_up:
-            whole, high = by_class.sum(1), high * len(classes)
+        if formula.adds_up:
+            whole = by_class.sum(1)
+            high *= len(classes)
         table[MetricKey(name)] = _column(whole, waiting.sum(1) > 0, support.max(1), low, high)
     return table
 
 
 def most_score_rows(model: Model, predictions: int, days: int) -> int:
-    """Gives about the most stored rows that the scores of so many predictions and days have."""
+    """Estimates from above how many stored rows the scores of so many predictions and days have."""
     return min(predictions, days * _ROWS_OF_A_CLASS_DAY) * len(model.scored_classes)
 
 
@@ -325,6 +329,7 @@ def _column(
 
     While the metric waits, its bounds are simply its whole range.
     """
-    value, none = np.where(waiting, np.nan, value), np.full(value.shape, np.nan)
+    value = np.where(waiting, np.nan, value)
+    none = np.full(value.shape, np.nan)
     bounds = np.where(waiting, low, value), np.where(waiting, high, value)
     return MetricColumn(value, waiting, *bounds, support, none, none)

@@ -314,7 +314,7 @@ class StoredSummaries:
         }
         small = {name: column.astype(np.int8) for name, column in codes.items()}
         rows = rows.assign(hour=hour, matures_from=matures_from, final=final, **small)
-        return _where(rows, hour <= self.clocks.this_hour)
+        return _where(rows, hour < self.clocks.this_hour + HOUR)
 
     def _counted(self, rows: pd.DataFrame, final: Bools) -> Ints:
         """Gives each row's true class, or the code that says why it has none."""

@@ -136,6 +136,7 @@ class WindowTable:
 
     @cached_property
     def matrices(self) -> Ints:
+        """Gives the confusion matrices in plain counts, as [window, true, predicted class]."""
         return self.counts.matrix(self.policy)
 
     @cached_property

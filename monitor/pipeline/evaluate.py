@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 def evaluate_frames(
     model: Model, predictions: pd.DataFrame, labels: pd.DataFrame, query: WindowQuery, now: float
 ) -> QueryResult:
-    """Counts the frames into a store of their own, and answers the query as of `now`."""
     query.check(model)
     with (
         open_source(model, FrameLoader(model, predictions, labels)) as source,

@@ -240,7 +240,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
             "weight": sum(day.unusable_weights for day in stored),
             "amount": sum(day.unusable_amounts for day in stored),
         },
-        usually_known_by_now=_flags_are_judged_at_once(drift_input),
+        usually_known_by_now=_flags_are_labelled_at_once(drift_input),
         delay_curves=drift_input.delay_curves,
         scores=_review_scores(drift_input, week),
         features=Features(history).during(DayRange(monday, end)),
@@ -276,16 +276,16 @@ def _coverage(window: Window) -> list[Coverage]:
     return [row for row in found if row.rows]
 
 
-def _flags_are_judged_at_once(drift_input: DriftInput) -> bool:
+def _flags_are_labelled_at_once(drift_input: DriftInput) -> bool:
     history, observed = drift_input.history, drift_input.observed
     days = latest(observed.final & (observed.rows > 0))
     if not len(days):
         return True  # nothing says otherwise yet
     classes = [history.model.classes.index(name) for name in history.model.watched_classes]
     curves = [observed.delay_distribution(k, side, days) for k in classes for side in (TP, FP)]
-    judged = sum(curve.cdf(DAY) * curve.total for curve in curves if curve.total)
+    labelled = sum(curve.cdf(DAY) * curve.total for curve in curves if curve.total)
     return bool(
-        judged >= _NEARLY_ALL * sum(observed.daily_flags(k).total[days].sum() for k in classes)
+        labelled >= _NEARLY_ALL * sum(observed.daily_flags(k).total[days].sum() for k in classes)
     )
 
 
