@@ -102,7 +102,7 @@ def steady(config: Path, engine: sa.Engine, folder: Path, passes: int) -> tuple[
         started = time.perf_counter()
         with store.writing("m") as writer:
             result = run_pass(settings.model("m"), writer, now, memo=memo)
-            render(result.findings.snapshot)
+            render(result.assessment.snapshot)
         seconds.append(time.perf_counter() - started)
         read += rows_read(engine) if has_statistics else 0
     mean, rows = statistics.mean(seconds), result.last_pass.source_rows

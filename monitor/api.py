@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from monitor.analysis import questions
+from monitor.analysis.advice import SegmentAdvice
 from monitor.analysis.cases import CaseQuery
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.threshold_tuning import SegmentAdvice
 from monitor.config import Config, load
 from monitor.config.load import model_for_frames
 from monitor.core.calendar import DayRange, Period, iso
@@ -141,7 +141,7 @@ class Project:
                 "days": len(result.days),
                 "days_recounted": len(result.recounted),
                 "predictions": result.predictions,
-                "open_alerts": sum(alert.is_open for alert in result.findings.alerts),
+                "open_alerts": sum(alert.is_open for alert in result.assessment.alerts),
             }
             for attempt in attempts
             if isinstance(result := attempt.result, PassResult)

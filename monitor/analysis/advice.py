@@ -197,7 +197,7 @@ def advise(
     cuts = {"lowest_cost": sweep.lowest_cost()} if costs else {}
     cuts["youden"] = sweep.youden()
     if capacity:
-        cuts["capacity"] = sweep.filling(capacity)
+        cuts["capacity"] = sweep.within_capacity(capacity)
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
     live, moved = _as_decided(scores, days), _new_threshold(scores, days)
     current = None if moved is None else sweep.at(int(sweep.cut_at(moved)))
@@ -361,7 +361,7 @@ def advise_by_segment(
             cost, for_all = (sweep.costs_of_cuts[cut].item() for cut in cuts)
             advice = replace(advice, cost=cost, cost_of_one_for_all=for_all)
             if cuts[0] != cuts[1]:
-                variance += sweep.luck(*cuts)
+                variance += sweep.saving_variance(*cuts)
         found.append(advice)
     goal = "lowest_cost" if costs else "youden"
     result = SegmentAdvice(segment, goal, earlier, later, shared, found, False, warnings)

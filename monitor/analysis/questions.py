@@ -71,9 +71,6 @@ class QueryResult:
         return [x for x in self.last_pass.shortfalls if policy.undelivered([x], *periods).any()]
 
 
-Windows = QueryResult  # FORWARD
-
-
 @dataclass(frozen=True)
 class Monitoring:
     """What a model's detectors have found, and the state that they are in."""

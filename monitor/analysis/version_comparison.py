@@ -119,7 +119,7 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
 def _has_no_amounts_to_price(matrices: Matrices) -> bool:
     """Says whether some kind of error costs its amount, and not one such error has any."""
     priced = priced_by_amount(matrices.policy.costs)
-    return any(matrices.by_amount.guessed_share[k, 1 - k] == 1 for k in priced)
+    return any(matrices.by_amount.imputed_share[k, 1 - k] == 1 for k in priced)
 
 
 def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date], list[date]]:

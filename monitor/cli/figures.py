@@ -98,7 +98,7 @@ def thresholds(
 ) -> None:
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
     from monitor.analysis import questions
-    from monitor.analysis.threshold_tuning import SegmentAdvice, Unsupported
+    from monitor.analysis.advice import SegmentAdvice, Unsupported
     from monitor.outputs import caveats, records
     from monitor.outputs.formats import write_flat, write_object
     from monitor.outputs.terminal.advice import tabulate_advice, tabulate_segment_advice

@@ -6,8 +6,10 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-from monitor.counting.update import Progress, log_progress
+if TYPE_CHECKING:
+    from monitor.counting.update import Progress
 
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -48,8 +50,10 @@ def say_failure(message: str) -> None:
 
 
 @contextmanager
-def progress_of(model: str) -> Iterator[Progress]:
+def progress_of(model: str) -> Iterator["Progress"]:
     """Shows a pass's progress, as a bar at a terminal and as log lines anywhere else."""
+    from monitor.counting.update import log_progress
+
     if not sys.stderr.isatty():
         yield log_progress(model)
         return

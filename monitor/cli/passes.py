@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.logs import progress_of as progress_of  # FORWARD
-from monitor.cli.logs import start_logging
+from monitor.cli.logs import progress_of, start_logging
 from monitor.cli.options import (
     DEFAULT_CONFIG,
     FROM,

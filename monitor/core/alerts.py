@@ -102,7 +102,7 @@ class Explanation:
     parts: dict[str, float] = field(default_factory=dict)
     """The change in precision that is due to each cause. The parts add up to the whole change."""
     base_rate_only: bool = False
-    carriers: dict[Group, float] = field(default_factory=dict, metadata={"alias": "carriers"})
+    contributors: dict[Group, float] = field(default_factory=dict, metadata={"alias": "carriers"})
     """The segment values and versions that stand out, with their share of the extra errors."""
     usual_for_the_mix: float | None = None
     """The precision to expect of the alert's mix of segments, if that is above the baseline."""
@@ -112,9 +112,9 @@ class Explanation:
 class Harm:
     """What a fall in precision has done so far, going by the labels that are in."""
 
-    extra_wrong: float = field(metadata={"alias": "extra_wrong"})
+    extra_fp: float = field(metadata={"alias": "extra_wrong"})
     """The false positives beyond those that the same traffic normally has."""
-    lost_right: float = field(metadata={"alias": "lost_right"})
+    lost_tp: float = field(metadata={"alias": "lost_right"})
     """The true positives that are missing, even if all flags that are awaited turn out true."""
     cost: float | None = None
     """The price of the extra false positives, if the config has costs."""

@@ -79,6 +79,3 @@ def join_codes(known: Sequence[Any], wanted: Sequence[Any]) -> tuple[Ints, Ints]
         pair = np.where(own < 0, -1, match * len(values) + own)
         match = pd.Index(pairs).get_indexer(pd.Index(pair))
     return group, match
-
-
-numbered = combination_codes  # FORWARD

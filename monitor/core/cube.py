@@ -178,11 +178,3 @@ def _outcome(rows: CubeRows) -> Ints:
 def _verdict(rows: CubeRows) -> Ints:
     overturned = (rows.actual == rows.predicted) & (rows.first >= 0) & (rows.first != rows.actual)
     return np.where(overturned, OVERTURNED, _outcome(rows))
-
-
-RIGHT = TP  # FORWARD
-WRONG = FP  # FORWARD
-SILENT = NO_LABEL  # FORWARD
-BAD = INVALID  # FORWARD
-MISSED = FN  # FORWARD
-Rows = CubeRows  # FORWARD

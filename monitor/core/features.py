@@ -50,6 +50,3 @@ class FeatureDrift:
     @property
     def is_unusual(self) -> bool | None:
         return self.change.surprise > 1 if self.change else None
-
-
-Change = FeatureChange  # FORWARD

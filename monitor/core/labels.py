@@ -210,6 +210,3 @@ class LabelPolicy:
             first, last = shortfall.predictions(self.maturity)
             found |= (ends > first) & (starts < last)
         return found
-
-
-Feed = FeedState  # FORWARD

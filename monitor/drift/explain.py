@@ -129,10 +129,10 @@ def explain(
     # Only the detector's own counts allow for who was reviewed, for retries and for corrections.
     tally = flags.tally(alert.began, alert.over_at)
     if not tally or tally.awaited > (1 - _FLAGS_IN) * (tally.tp + tally.fp + tally.awaited):
-        return Explanation(carriers=why.carriers)
+        return Explanation(contributors=why.contributors)
     seen = 1 - tally.awaited / max(tally.tp + tally.fp + tally.awaited, 1)
     parts = decompose_early((tally.usual_tp, tally.usual_fp), (tally.tp / seen, tally.fp / seen))
-    return Explanation(parts, carriers=why.carriers)
+    return Explanation(parts, contributors=why.contributors)
 
 
 def explain_days(
@@ -148,7 +148,7 @@ def explain_days(
     groups = GroupComparison(observed, k, latest(normal), during, baseline, alerting)
     contributors = groups.contributors()
 
-    seen = observed.share_seen(k, counts, misses_only=True)
+    seen = observed.share_seen(k, counts, fn_only=True)
     flags_in = counts.open_flagged <= (1 - _FLAGS_IN) * counts.flagged
     matured = flags_in & (seen >= _FN_IN)
     old, new = latest(normal & matured), during[matured[during]]
@@ -169,7 +169,7 @@ def explain_days(
         if before.tp + before.fp > 0 and after.tp + after.fp > 0:
             per_row = ((x.tp / sum(x), x.fp / sum(x)) for x in (before, after))
             return Explanation(decompose_early(*per_row), False, contributors)
-    return Explanation(carriers=contributors)
+    return Explanation(contributors=contributors)
 
 
 def _precision(counts: ClassCounts, days: Ints) -> float:

@@ -351,8 +351,3 @@ def control_limits(metric: MetricSpec, reference: Reference, rows: float) -> Con
     trivial = _TRIVIAL_SHARE * rate if metric.relative else float(metric.tolerance())
     # The half row is for skew: one miss where none was due is many standard errors, and no news.
     return ControlLimits(rate, max(_STANDARD_ERRORS * math.sqrt(variance) + 0.5 / rows, trivial))
-
-
-Needs = MinimumData  # FORWARD
-Scope = ReferenceScope  # FORWARD
-Series = DailyRate  # FORWARD

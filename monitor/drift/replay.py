@@ -177,6 +177,3 @@ def replay(
             if overdue and not (alert.against_target or alert.mitigated):
                 acceptances.append(Acceptance.of(alert))
     return alerts
-
-
-Changes = CubeLog  # FORWARD

@@ -221,11 +221,11 @@ class CountsAsOf:
         """Gives the delays of class `k`'s TP, FP or FN labels on these days."""
         return DelayDistribution.of(self.cube.ages, self.cube.delays[k, outcome, days].sum(axis=0))
 
-    def share_seen(self, k: int, counts: ClassCounts, *, misses_only: bool = False) -> Floats:
+    def share_seen(self, k: int, counts: ClassCounts, *, fn_only: bool = False) -> Floats:
         """Gives the share of a class's positives that is due to have a label by now, by day."""
         days = counts.latest_settled
         kinds = [(FN, self.unflagged_clock, counts.fn)]
-        if not misses_only:
+        if not fn_only:
             kinds.append((TP, self.flagged_clock, counts.tp))
         seen = np.zeros(self.today + 1)
         for outcome, clock, _ in kinds:
@@ -302,6 +302,3 @@ def days_replayed(maturity: float) -> int:
 def latest(days: Bools, count: int = REFERENCE_DAYS) -> Ints:
     """Gives the indexes of the last `count` days for which `days` is true."""
     return np.flatnonzero(days)[-count:]
-
-
-Outcomes = ClassCounts  # FORWARD

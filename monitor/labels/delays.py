@@ -80,6 +80,3 @@ class ReviewDelays(NamedTuple):
         step = np.searchsorted(FIRST_LABEL_HOURS, age_hours, side="right").clip(min=1) - 1
         to_come = self.coverage * self.survival[step]
         return np.asarray(to_come / (to_come + 1 - self.coverage))
-
-
-DelayCurve = DelayDistribution  # FORWARD

@@ -310,6 +310,3 @@ def _usual_precision(covariates: list[Ints], tp: Floats, labelled: Floats) -> Fl
     for codes, effect, error in zip(covariates[1:], effects[1:], errors[1:], strict=True):
         logit += (effect - _CAUTION * error)[codes]
     return np.asarray(1 / (1 + np.exp(-logit)))
-
-
-Coverage = ReviewCoverage  # FORWARD

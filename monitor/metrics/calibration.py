@@ -24,7 +24,7 @@ class Reliability(NamedTuple):
     """A reliability diagram, with an element for each tenth of the probability scale with rows."""
 
     rows: Floats
-    promised: Floats
+    predicted: Floats
     """The mean score in each band, as a probability."""
     observed: Floats
     """The share of positives in each band."""
@@ -32,12 +32,12 @@ class Reliability(NamedTuple):
 
     @property
     def mean_score(self) -> float:
-        return float(np.average(self.promised, weights=self.rows))
+        return float(np.average(self.predicted, weights=self.rows))
 
     @property
     def error(self) -> float:
         """Gives the expected calibration error."""
-        return float(np.average(abs(self.observed - self.promised), weights=self.rows))
+        return float(np.average(abs(self.observed - self.predicted), weights=self.rows))
 
 
 def brier(histogram: Histogram, top: float) -> float:
@@ -72,8 +72,8 @@ def reliability(histogram: Histogram, top: float) -> Reliability:
     rows = by_band(histogram.weighted.sum(0))
     observed = by_band(histogram.weighted[1]) / rows
     effective = effective_rows(rows, by_band(histogram.squared_weights.sum(0)))
-    promised = by_band(histogram.total.sum(0)) / rows / top
-    return Reliability(rows, promised, observed, wilson(observed, effective))
+    predicted = by_band(histogram.total.sum(0)) / rows / top
+    return Reliability(rows, predicted, observed, wilson(observed, effective))
 
 
 @dataclass(frozen=True)
@@ -190,6 +190,3 @@ def _mean_scores(histogram: Histogram) -> Floats:
 
 def _rounded(values: Floats, digits: int) -> Floats:
     return np.array([float(f"{value:.{digits}g}") for value in values])
-
-
-Correction = Calibrator  # FORWARD

@@ -12,7 +12,7 @@ from monitor.metrics import calibration, formulas, ranking
 from monitor.metrics.formulas import Average, Formula
 from monitor.metrics.histogram import Histogram
 
-Scope = Literal["model", "class", "segment"]
+GaugeScope = Literal["model", "class", "segment"]
 
 _TOLERANCE = 0.02
 _RELATIVE_TOLERANCE = 0.05
@@ -51,7 +51,7 @@ class MetricSpec:
     own_title: str = ""
     own_gauge: str = ""
     """The `title` and the `gauge` of a metric whose name does not give them."""
-    gauges: tuple[Scope, ...] = ("model",)
+    gauges: tuple[GaugeScope, ...] = ("model",)
     """Where it has gauges: for the model, for each of over two classes, and by segment."""
     in_views: Literal["no", "value", "with limits"] = "no"
     """Whether the SQL views have its value, and whether they have its interval and bounds too.
@@ -97,7 +97,7 @@ class MetricSpec:
         return np.asarray(reach <= self.tolerance(value) + _ROUNDING)
 
 
-_EVERYWHERE: tuple[Scope, ...] = ("model", "class", "segment")
+_EVERYWHERE: tuple[GaugeScope, ...] = ("model", "class", "segment")
 _AVERAGED = {"precision": formulas.PRECISION, "recall": formulas.RECALL, "f1": formulas.F1}
 
 

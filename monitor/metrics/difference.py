@@ -116,6 +116,3 @@ def rate_ratio(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
     high = np.where(rest.low > 0, divide(own.high, rest.low), np.inf)
     waiting = (own.waiting | rest.waiting) & ~np.isnan(low)
     return MetricColumn(a / b, waiting, low, high, own.support, np.where(a == 0, 0, least), most)
-
-
-Shift = Contrast  # FORWARD

@@ -215,8 +215,3 @@ def look_like_confidences(
     over_a_half = np.average(middle >= top / 2, weights=passed)
     among_flags = np.average(minimum > lower_quartile, weights=passed)
     return bool(over_a_half >= _MOST_ROWS and among_flags >= _MANY_ROWS)
-
-
-Ranges = ScoreRanges  # FORWARD
-Groups = ScoreGroups  # FORWARD
-Distribution = ScoreDistribution  # FORWARD

@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
-from monitor.core.arrays import average as average  # FORWARD
 from monitor.core.counts import (
     CONFLICTING_LABELS,
     NO_DECISION,
@@ -119,7 +118,7 @@ class Matrices:
         return self.imputed >= NO_BOUND
 
     @cached_property
-    def guessed_share(self) -> Floats:
+    def imputed_share(self) -> Floats:
         """The share of each cell of the matrix whose size is imputed. It is 0 in an empty cell."""
         sizes = self._sizes
         return np.nan_to_num(divide(self._as_matrix(sizes.imputed), self._as_matrix(sizes.own)))

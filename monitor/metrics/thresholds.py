@@ -105,16 +105,16 @@ class Sweep:
         curves = Curves.of(self.histogram)
         return int(np.argmax(curves.recall - curves.false_positive_rate))
 
-    def filling(self, flags_per_day: float) -> int:
+    def within_capacity(self, flags_per_day: float) -> int:
         """Finds the cut that flags the most rows while it stays within `flags_per_day`."""
         return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
 
     def is_clear(self, saving: float, cut: int, against: OperatingPoint) -> bool:
         """Says whether the saving of `cut` over the point `against` is more than chance gives."""
-        variance = self.luck(cut, self.filling(against.flags_per_day))
+        variance = self.saving_variance(cut, self.within_capacity(against.flags_per_day))
         return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
 
-    def luck(self, cut: int, other: int) -> float:
+    def saving_variance(self, cut: int, other: int) -> float:
         """Gives the variance of what one cut saves on another, if the rows between break even."""
         spread = from_the_top(self.histogram.squared_weights.sum(0))
         assert self.costs is not None
@@ -144,6 +144,3 @@ def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
     exact = Decimal(str(lowest_flagged))
     shorter = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(4, 18))
     return next(threshold for threshold in shorter if threshold > highest_passed)
-
-
-Choice = OperatingPoint  # FORWARD

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from monitor.analysis import findings
+from monitor.analysis.advice import usable_days
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores
-from monitor.analysis.threshold_tuning import usable_days
 from monitor.analysis.who_is_labelled import describe
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
@@ -46,7 +46,7 @@ def check_model(
         with trial(model, now, progress) as (outcome, history):
             yield _size_of_the_trial(history)
             yield from findings.in_the_rows(history)
-            yield _series(outcome.findings.snapshot, model)
+            yield _series(outcome.assessment.snapshot, model)
             yield from map(Finding, _implausible_results(history))
             yield from _missing_labels(config, history)
             yield from _who_is_labelled(history)

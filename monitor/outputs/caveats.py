@@ -9,16 +9,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from monitor.analysis import findings
+from monitor.analysis.advice import Advice, SegmentAdvice, Unsupported
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.questions import Monitoring, QueryResult
-from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported
 from monitor.config import Model
 from monitor.core.findings import Kind
 from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
-    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
+    from monitor.analysis.advice import Recalibration  # it loads SciPy, which is slow
 
 log = logging.getLogger(__name__)
 

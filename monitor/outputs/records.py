@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from monitor.analysis.advice import Advice, SegmentAdvice, Unsupported, ValueAdvice
 from monitor.analysis.cases import Cases, columns_of
 from monitor.analysis.gaps import Gaps
 from monitor.analysis.questions import StoredModel
-from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported, ValueAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
 from monitor.config import Model
@@ -35,7 +35,7 @@ from monitor.outputs.wording.advice import GOALS, verdict_in_words
 from monitor.outputs.wording.alerts import cases_command, change_in_words, first_step
 
 if TYPE_CHECKING:
-    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
+    from monitor.analysis.advice import Recalibration  # it loads SciPy, which is slow
 
 
 Record = dict[str, Any]
@@ -161,11 +161,11 @@ def alert_record(model: Model, alert: Alert) -> Record:
         "base_rate_only": why.base_rate_only,
         **_fields(alert.evidence, *EVIDENCE),
         "baseline_for_the_mix": why.usual_for_the_mix,
-        "extra_wrong_flags": alert.harm.extra_wrong if alert.harm else None,
-        "lost_right_flags": alert.harm.lost_right if alert.harm else None,
+        "extra_wrong_flags": alert.harm.extra_fp if alert.harm else None,
+        "lost_right_flags": alert.harm.lost_tp if alert.harm else None,
         "cost": alert.harm.cost if alert.harm else None,
         "causes": why.parts,
-        "carriers": {str(group): share for group, share in why.carriers.items()},
+        "carriers": {str(group): share for group, share in why.contributors.items()},
         "features": {change.feature: change_in_words(change) for change in alert.features or ()},
         "against": "min_precision" if alert.against_target else "reference",
         "first_step": first_step(alert, model) if alert.is_open else None,

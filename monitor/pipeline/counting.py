@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from monitor.analysis.findings import diagnose_unusable_rows
 from monitor.analysis.history import History, Memo
-from monitor.counting.update import Counting as Counting  # FORWARD
+from monitor.counting.update import Counting
 from monitor.pipeline.freshness import with_feeds
 
 

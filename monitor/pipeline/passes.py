@@ -32,7 +32,7 @@ class PassResult:
     """What a pass has stored, and what it has to tell the user."""
 
     last_pass: LastPass
-    findings: Assessment
+    assessment: Assessment
     recounted: list[date]
     added_to: list[date]
     """The days that only had new rows added to their counts."""
@@ -77,7 +77,7 @@ def run_pass(
         if unconfirmed:
             counting.confirm(unconfirmed)
             result, _ = _judge(counting, memo)
-    writer.finish(result.last_pass, result.findings)
+    writer.finish(result.last_pass, result.assessment)
     return result
 
 
@@ -98,7 +98,7 @@ def _judge(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
     not_held = {day for day, stored in history.days.items() if not stored.held}
     result = PassResult(
         last_pass=history.last_pass,
-        findings=assessment,
+        assessment=assessment,
         recounted=sorted(not_held & counting.recounted),
         added_to=sorted(not_held & (counting.added_to - counting.recounted)),
         days=history.days,

@@ -217,7 +217,7 @@ class Jobs:
                 outcome = run_pass(model, writer, time.time(), progress=progress, memo=state.memo)
         except Busy:
             return "busy"
-        state.show(outcome.findings.snapshot)
+        state.show(outcome.assessment.snapshot)
         log.info("%s: %s", model.name, outcome, extra=about)
         # A note is logged when it first applies. Its gauge tells the rest.
         for topic in outcome.warnings.keys() - state.topics:

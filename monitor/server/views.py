@@ -83,7 +83,6 @@ class Request:
         raise UsageError(f"{name}: {text!r} is not a date since 1970, such as 2026-03-01")
 
 
-Asked = Request  # FORWARD
 View = Callable[[Request], str | Path]
 
 

@@ -412,6 +412,3 @@ def sizes(model: Model, rows: sa.FromClause) -> dict[str, Sql]:
     """Gives a row's weight, and its amount times that weight if the model has amounts."""
     weight = rows.c.weight if model.predictions.weight else constant(1)
     return {"weight": weight} | ({"amount": weight * rows.c.amount} if "amount" in rows.c else {})
-
-
-Difference = DifferenceBatch  # FORWARD

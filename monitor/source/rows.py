@@ -421,11 +421,3 @@ def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
         case ColumnKind.TEXT if not column.declared:
             plain = {name: more.get(name, i) for i, name in enumerate(names)}
     return sa.case(plain, value=column.sql, else_=spelt) if plain else spelt
-
-
-flag = indicator  # FORWARD
-holds = opaque  # FORWARD
-merged = merged_ranges  # FORWARD
-keys = id_keys  # FORWARD
-filled = is_filled  # FORWARD
-Span = TimeRange  # FORWARD

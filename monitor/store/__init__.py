@@ -18,8 +18,6 @@ from monitor.store.records import (
 )
 from monitor.store.writer import Writer
 
-Findings = Assessment  # FORWARD
-
 __all__ = [
     "Archive",
     "Assessment",

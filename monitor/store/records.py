@@ -10,7 +10,7 @@ import pandas as pd
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.findings import Level as Level  # FORWARD
+from monitor.core.findings import Level
 from monitor.core.labels import FeedState, LabelTimes, Shortfall
 
 Hold = Literal["retention", "reload"]

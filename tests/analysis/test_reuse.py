@@ -41,7 +41,7 @@ class Served(Project):
         config, before = load(self.path), dict(self.memo)
         model, now = config.model("m"), moment.replace(tzinfo=UTC).timestamp()
         with open_store(config.store).writing("m") as writer:
-            stored = run_pass(model, writer, now, memo=self.memo).findings
+            stored = run_pass(model, writer, now, memo=self.memo).assessment
             with writer.reading() as reader:
                 fresh = assess(History.of_last_pass(model, reader))
         assert stored.snapshot == fresh.snapshot

@@ -54,7 +54,7 @@ def main():
         servers.postgres() as server,
         patch("socket.gethostname", return_value="release"),
         # So that the store also holds what is remembered of a large source.
-        patch("monitor.source.changes.scan.SMALL", 5000),
+        patch("monitor.core.scans.SMALL_SOURCE", 5000),
     ):
         file, url = Path(folder, "store.db"), f"{server}/postgres"
 

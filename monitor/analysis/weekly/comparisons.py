@@ -71,7 +71,7 @@ def comparisons(drift_input: DriftInput, week: Week) -> dict[MetricKey, Comparis
         window = week.now if name in ("precision", "flag_rate") else week.settled
         if window and (compared := _compare(drift_input, name, of_class, window)):
             found[MetricKey(name, of_class)] = compared
-    if week.now and week.judged is not week.now and week.stand_in:
+    if week.now and week.newest_with_precision is not week.now and week.stand_in:
         name, window = week.stand_in
         for of_class in week.model.watched_classes:
             own = found.get(MetricKey("precision", of_class))
@@ -95,7 +95,7 @@ def _compare(
     before = np.isin(np.arange(len(normal.midnights)), normal.reference.days)
     k = model.classes.index(of_class)
     why = explain_days(observed, k, before, during, found.usual.value, model.alerting)
-    return replace(found, explanation=why if found.side < 0 else replace(why, carriers={}))
+    return replace(found, explanation=why if found.side < 0 else replace(why, contributors={}))
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ def compare_with_baseline(
             return useless
     if costs and (costs.false_positive or costs.false_negative):
         judge = _against_no_flags
-        window = week.judged
+        window = week.newest_with_precision
         # Amounts vary too much for the few labels of a week that still waits to price its flags.
         if week.now and (prices := _prices(window or week.now)):
             _, highest = week.now["precision"].waiting or (0, 1)
@@ -195,7 +195,7 @@ def _prices(window: Window) -> _Prices | None:
     """Prices a window's errors by its flags' mean amounts, unless too many are missing."""
     costs, matrices, i = window.table.policy.costs, window.table.weighted, window.index
     assert costs is not None
-    missing = matrices.by_amount.guessed_share[i, priced_by_amount(costs), 1]
+    missing = matrices.by_amount.imputed_share[i, priced_by_amount(costs), 1]
     if ((missing > MOST_WITHOUT_AMOUNT) | matrices.by_amount.is_unbounded[i, 1]).any():
         return None  # or those flags would count as worth nothing
     means = divide(matrices.by_amount.weighted[i, :, 1], matrices.weighted[i, :, 1])

@@ -146,7 +146,7 @@ class Review:
     def is_too_early(self) -> bool:
         """Says whether the week cannot be judged yet, though this model's weeks can be."""
         week = self.week
-        if not self.comparisons or week.judged is week.now:
+        if not self.comparisons or week.newest_with_precision is week.now:
             return not self.comparisons
         if week.stand_in and week.stand_in[1] is week.now:
             return False
@@ -220,8 +220,8 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     versions = by_version(drift_input, monday, end, with_scores=True)
     versions = versions or by_version(drift_input, monday - WEEK, end, with_scores=True)
     segments = []
-    if week.now and week.judged:
-        segments = by_segment(drift_input, week.judged, _WORST_VALUES)
+    if week.now and week.newest_with_precision:
+        segments = by_segment(drift_input, week.newest_with_precision, _WORST_VALUES)
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,

@@ -62,7 +62,7 @@ class Week:
         return self._newest_with("recall", "base_rate")
 
     @cached_property
-    def judged(self) -> Window | None:
+    def newest_with_precision(self) -> Window | None:
         """Finds the newest week, this one included, whose precision does not wait."""
         return self._newest_with("precision")
 
@@ -70,9 +70,11 @@ class Week:
     def stand_in(self) -> tuple[str, Window] | None:
         """Finds the newest figure that says how good the flags are, while precision waits."""
         reviewed = self.newest_value_of("reviewed_precision")
-        if reviewed and not (self.judged and self.judged.end >= reviewed.end):
+        if reviewed and not (
+            self.newest_with_precision and self.newest_with_precision.end >= reviewed.end
+        ):
             return "reviewed_precision", reviewed
-        return ("precision", self.judged) if self.judged else None
+        return ("precision", self.newest_with_precision) if self.newest_with_precision else None
 
     def newest_value_of(self, name: str) -> Window | None:
         """Finds the newest week that has a value for a metric, and may speak for this one."""

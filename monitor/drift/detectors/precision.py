@@ -492,7 +492,7 @@ class GroupPrecisionDrop(Detector):
         baseline, alerting = alert.evidence.baseline, self.context.alerting
         groups = GroupComparison(self.observed, self.k, latest(normal), during, baseline, alerting)
         inner = groups.contributors_within(self.group)
-        return replace(alert, explanation=Explanation(carriers=inner) if inner else None)
+        return replace(alert, explanation=Explanation(contributors=inner) if inner else None)
 
 
 class DetectionDelay(NamedTuple):

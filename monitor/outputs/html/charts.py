@@ -6,9 +6,9 @@ from datetime import datetime
 
 import numpy as np
 
+from monitor.analysis.advice import Advice
 from monitor.analysis.normal import Trend
-from monitor.analysis.threshold_tuning import Advice
-from monitor.analysis.weekly.score_review import ClassScores
+from monitor.analysis.weekly.review import ClassScores
 from monitor.analysis.windows import Window
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR
@@ -172,7 +172,9 @@ def costs(advice: Advice) -> Plot | None:
     everything = sweep.histogram.rows.sum() / days
     reach = min(everything, 3 * max(live.flags_per_day, best.flags_per_day, everything / 100))
     x = Axis.up_to(reach, short, "flags a day")
-    choices = [sweep.at(sweep.filling(flags)) for flags in np.linspace(0, x.high, _POINTS // 2)]
+    choices = [
+        sweep.at(sweep.within_capacity(flags)) for flags in np.linspace(0, x.high, _POINTS // 2)
+    ]
     daily = np.array([choice.cost for choice in choices], dtype=float) / days
     y = Axis.up_to(max(*daily, live.cost / days), short, "cost a day")
     plot = Plot("Daily cost of errors", x, y)
@@ -185,9 +187,9 @@ def costs(advice: Advice) -> Plot | None:
 def reliability(bands: Reliability) -> Plot:
     plot = Plot("Calibration", _shares(1, "mean score"), _shares(1, "share that were positive"))
     plot.line("guide", (0, 1), (0, 1), "calibrated")
-    plot.whiskers("upright interval", bands.promised, *bands.interval, "95% interval")
-    plot.line("main", bands.promised, bands.observed)
-    plot.dots("main", bands.promised, bands.observed)
+    plot.whiskers("upright interval", bands.predicted, *bands.interval, "95% interval")
+    plot.line("main", bands.predicted, bands.observed)
+    plot.dots("main", bands.predicted, bands.observed)
     return plot
 
 

@@ -299,7 +299,7 @@ def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:
     for found in alert.features or ():
         yield Sample("alert_feature_surprise", labels | {"feature": found.feature}, found.surprise)
     if harm := alert.harm:
-        for kind, rows in (("extra_wrong", harm.extra_wrong), ("lost_right", harm.lost_right)):
+        for kind, rows in (("extra_wrong", harm.extra_fp), ("lost_right", harm.lost_tp)):
             yield Sample("alert_evidence_rows", labels | {"kind": kind}, round(rows))
         if harm.cost is not None:
             yield Sample("alert_cost", labels, harm.cost)
@@ -310,8 +310,8 @@ def _evidence(alert: Alert, model: Model) -> Iterator[Sample]:
     if why := alert.explanation:
         for cause, change in why.parts.items():
             yield Sample("alert_cause_ratio", labels | {"cause": cause}, change)
-        for carrier, share in why.carriers.items():
-            yield Sample("alert_carrier_ratio", labels | {"carrier": str(carrier)}, share)
+        for group, share in why.contributors.items():
+            yield Sample("alert_carrier_ratio", labels | {"carrier": str(group)}, share)
 
 
 def _labels(subject: Subject) -> dict[str, str]:

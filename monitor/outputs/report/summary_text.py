@@ -132,7 +132,7 @@ def _precision(review: Review, now: Window) -> str:
         words += " in the log, which keeps a sample"
     if waiting := now["precision"].waiting:
         words += f". Precision is not known yet: the labels so far allow {bounds(*waiting)}"
-        if (earlier := week.judged) and earlier["precision"].value is not None:
+        if (earlier := week.newest_with_precision) and earlier["precision"].value is not None:
             words += f". It was {figure(earlier['precision'])}{when(week, earlier)}"
         if week.stand_in and week.stand_in[0] == "reviewed_precision":
             name, window = week.stand_in

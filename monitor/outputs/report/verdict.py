@@ -7,9 +7,15 @@ from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.core.alerts import Alert, Explanation
 from monitor.core.calendar import WEEK, day_of, local
-from monitor.core.findings import LEVELS as LEVELS  # FORWARD
-from monitor.core.findings import LOOKS_OVER, RUN_CHECK, UNUSABLE, Finding, Kind, Level
-from monitor.core.findings import rank as rank  # FORWARD
+from monitor.core.findings import (
+    LOOKS_OVER,
+    RUN_CHECK,
+    UNUSABLE,
+    Finding,
+    Kind,
+    Level,
+    rank,
+)
 from monitor.drift.detectors import ALERTS
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.display import level, percent, span, stated, week_span
@@ -181,6 +187,8 @@ def _cause(why: Explanation, when: str) -> str:
     """Words the cause of a change in precision, to be appended to a finding's sentence."""
     if why.base_rate_only:
         return f". {alert_words.BASE_RATE_ONLY}".removesuffix(".")
-    shares = [f"{x:.0%} come from {alert_words.named(group)}" for group, x in why.carriers.items()]
+    shares = [
+        f"{x:.0%} come from {alert_words.named(group)}" for group, x in why.contributors.items()
+    ]
     text = f". Of the extra false positives {when}, {' and '.join(shares)}." if shares else ""
     return " ".join([text, *alert_words.overlap(why)]).removesuffix(".")

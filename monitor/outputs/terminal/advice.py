@@ -3,8 +3,8 @@
 import math
 from typing import TYPE_CHECKING
 
+from monitor.analysis.advice import Advice, SegmentAdvice, Unsupported
 from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
-from monitor.analysis.threshold_tuning import Advice, SegmentAdvice, Unsupported
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.metrics.catalogue import METRICS
@@ -23,7 +23,7 @@ from monitor.outputs.wording.advice import (
 from monitor.outputs.wording.plain import outward, printable
 
 if TYPE_CHECKING:
-    from monitor.analysis.recalibration import Recalibration  # it loads SciPy, which is slow
+    from monitor.analysis.advice import Recalibration  # it loads SciPy, which is slow
 
 
 _ROWS_OF_A_SWEEP = 21

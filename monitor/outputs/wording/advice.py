@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from monitor.analysis.threshold_tuning import Advice, SegmentAdvice
+from monitor.analysis.advice import Advice, SegmentAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.wording.plain import amount
 
 if TYPE_CHECKING:
-    from monitor.analysis.recalibration import Gain  # it loads SciPy, which few commands need
+    from monitor.analysis.advice import Gain  # it loads SciPy, which few commands need
 
 GOALS = {
     "live": "as decided",

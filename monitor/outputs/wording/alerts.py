@@ -134,23 +134,23 @@ def reasons(why: Explanation) -> Iterator[str]:
 
 
 def _carriers(why: Explanation) -> Iterator[str]:
-    for group, part in why.carriers.items():
+    for group, part in why.contributors.items():
         yield f"{group} has {part:.0%} of the extra false positives."
     yield from overlap(why)
 
 
 def overlap(why: Explanation) -> Iterator[str]:
-    if len({group.column for group in why.carriers}) > 1:
+    if len({group.column for group in why.contributors}) > 1:
         yield "These shares overlap, as one flag can be in several of them."
 
 
 def harm_in_words(harm: Harm) -> str:
     parts = []
-    if harm.extra_wrong >= 1:
+    if harm.extra_fp >= 1:
         cost = "" if harm.cost is None else f", which cost {amount(harm.cost)}"
-        parts.append(f"{harm.extra_wrong:,.0f} more false positives than usual{cost}")
-    if harm.lost_right >= 1:
-        parts.append(f"{harm.lost_right:,.0f} fewer true positives than usual")
+        parts.append(f"{harm.extra_fp:,.0f} more false positives than usual{cost}")
+    if harm.lost_tp >= 1:
+        parts.append(f"{harm.lost_tp:,.0f} fewer true positives than usual")
     return f"By the labels so far: {'; '.join(parts)}." if parts else ""
 
 
@@ -198,10 +198,10 @@ def remedy(why: Explanation, model: str) -> str:
     if why.base_rate_only:
         command = f"afterscore accept {shlex.quote(model)}"
         return f"The model needs no repair. If the new base rate stays, run {command}."
-    for carrier in why.carriers:
-        if carrier.column == VERSION:
-            return f"Look into {named(carrier)}, and consider rolling it back."
-    places = " and ".join(map(named, why.carriers))
+    for group in why.contributors:
+        if group.column == VERSION:
+            return f"Look into {named(group)}, and consider rolling it back."
+    places = " and ".join(map(named, why.contributors))
     return f"Look at the false positives in {places}." if places else ""
 
 

@@ -1,2 +1,0 @@
-from monitor.analysis.advice import Gain as Gain  # FORWARD
-from monitor.analysis.advice import Recalibration as Recalibration  # FORWARD

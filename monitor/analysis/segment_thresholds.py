@@ -1,2 +1,0 @@
-from monitor.analysis.threshold_tuning import SegmentAdvice as SegmentAdvice  # FORWARD
-from monitor.analysis.threshold_tuning import ValueAdvice as ValueAdvice  # FORWARD

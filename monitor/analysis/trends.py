@@ -1,1 +1,0 @@
-from monitor.analysis.normal import Trend as Trend  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.analysis.weekly.comparisons import BaselineComparison as BaselineComparison  # FORWARD

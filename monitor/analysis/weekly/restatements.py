@@ -1,1 +1,0 @@
-from monitor.analysis.weekly.week import Restatement as Restatement  # FORWARD

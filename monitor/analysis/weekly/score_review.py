@@ -1,1 +1,0 @@
-from monitor.analysis.weekly.review import ClassScores as ClassScores  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.config.document import describe_errors as describe_errors  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.core.labels import Feed as Feed  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.drift.detectors.precision import detection_delay as detection_delay  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.labels.reviews import Coverage as Coverage  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.outputs.records import case_columns as case_columns  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.outputs.prometheus.names import PLACE as PLACE  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.outputs.terminal.advice import tabulate_gaps as tabulate_gaps  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.counting.holds import held_until as held_until  # FORWARD

@@ -1,1 +1,0 @@
-from monitor.source.group_keys import SEPARATOR as SEPARATOR  # FORWARD
