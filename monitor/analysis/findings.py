@@ -14,12 +14,13 @@ from dataclasses import replace
 from datetime import date
 
 from monitor.analysis.history import History
-from monitor.analysis.windows import Scope, Window
+from monitor.analysis.weekly.week import Week
+from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status
-from monitor.core.calendar import day_of, local
+from monitor.core.calendar import WEEK, day_of, local
 from monitor.core.features import OPAQUE
-from monitor.core.findings import INVALID_SHARE, UNUSABLE, Finding, Kind
+from monitor.core.findings import INVALID_SHARE, RUN_CHECK, UNUSABLE, Finding, Kind
 from monitor.core.labels import Shortfall
 from monitor.core.segments import NOT_A_NUMBER
 from monitor.core.summaries import NO_VALUE, OTHER_VALUES
@@ -208,6 +209,39 @@ def of_a_window(window: Window) -> Iterator[Finding]:
     for name, days in window.irregular_days.items():
         if days:
             yield Kind[name.upper()].found(days=days)
+
+
+def of_a_table(history: History, table: WindowTable, segment: str | None) -> Iterator[Finding]:
+    """Finds what a reader must know to trust the windows that a query gave."""
+    if other := history.under_other_settings:
+        yield Kind.DAYS_UNDER_OTHER_SETTINGS.found(days=days_in_words(other))
+    yield from map(contradicted, history.contradictions)
+    yield from lookalikes(history, [segment] if segment else [])
+    for shortfall in history.last_pass.shortfalls:
+        if history.model.label_policy.undelivered([shortfall], table.starts, table.ends).any():
+            yield missing_labels(shortfall, history.model)
+
+
+def of_a_week(history: History, week: Week) -> Iterator[Finding]:
+    """Finds what is wrong with the data behind a weekly report."""
+    now = week.now
+    if week.is_latest:
+        is_flagging = not now or now.flagged > 0
+        yield from stalled_feeds(history.last_pass, week.model, is_flagging=is_flagging)
+    if now:
+        yield from invalid_rows(now.rows("invalid"), now.rows(), "this week")
+        yield from of_a_window(now)
+    days = [x for day, x in history.days.items() if week.monday <= day < week.monday + WEEK]
+    unusable = {
+        "unusable_weight": sum(day.unusable_weights for day in days),
+        "unusable_amount": sum(day.unusable_amounts for day in days),
+    }
+    for reason, rows in unusable.items():
+        if rows:
+            yield Kind.UNUSABLE_ROWS.found(reason, what=UNUSABLE[reason], rows=rows, step=RUN_CHECK)
+    for found in history.contradictions:
+        if week.is_latest or (now and found.kind in now.contradictions):
+            yield contradicted(found)
 
 
 def days_in_words(days: Sequence[date]) -> str:

@@ -19,7 +19,7 @@ from monitor.analysis.advice import (
 from monitor.analysis.cases import CaseQuery, Cases, search
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
-from monitor.analysis.findings import lookalikes
+from monitor.analysis.findings import of_a_table
 from monitor.analysis.gaps import Gaps, gaps_between
 from monitor.analysis.history import History
 from monitor.analysis.period_review import PeriodQuery, PeriodReview, review_period
@@ -38,11 +38,9 @@ from monitor.config import Config, Model
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.calendar import DayRange, day_of
 from monitor.core.findings import Finding
-from monitor.core.labels import Shortfall
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.labels.as_of import days_replayed
-from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
 from monitor.metrics.calibration import Method
 from monitor.source import open_source
@@ -59,16 +57,8 @@ class QueryResult:
     table: WindowTable
     last_pass: LastPass
     delay_curves: dict[str, DelayDistribution]
-    contradictions: list[Contradiction]
-    under_other_settings: list[date]
     labelling: WhoIsLabelled
-    lookalikes: list[Finding]
-
-    @property
-    def shortfalls(self) -> list[Shortfall]:
-        """Lists the stretches of missing labels that some of these windows wait for."""
-        policy, periods = self.table.model.label_policy, (self.table.starts, self.table.ends)
-        return [x for x in self.last_pass.shortfalls if policy.undelivered([x], *periods).any()]
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -124,15 +114,14 @@ def windows_in(history: History, query: WindowQuery) -> QueryResult:
     _check_version(history, query.version)
     drift_input = DriftInput(history)
     days = [day for day in history.days if day in query.days]
+    table = query_windows(drift_input, query, with_scores=True)
     return QueryResult(
         query=query,
         labelling=describe(history.model, history.weighting, days),
-        table=query_windows(drift_input, query, with_scores=True),
+        table=table,
         last_pass=history.last_pass,
         delay_curves=drift_input.delay_curves,
-        contradictions=history.contradictions,
-        under_other_settings=history.under_other_settings,
-        lookalikes=list(lookalikes(history, [query.segment] if query.segment else [])),
+        findings=list(of_a_table(history, table, query.segment)),
     )
 
 

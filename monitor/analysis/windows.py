@@ -154,7 +154,7 @@ class WindowTable:
         return self.weighted.by_amount.logged
 
     @property
-    def waits_for_good(self) -> bool:
+    def has_unknowable_metrics(self) -> bool:
         """Says whether some metric waits in a window that has rows which no label stands for."""
         waits = np.any([column.waiting for column in self.metrics.values()], axis=0)
         return bool((waits & self.weighted.has_unknown_rows).any())

@@ -1,14 +1,10 @@
 """The commands that list the store's models, and change what their names stand for."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from monitor.cli.options import DEFAULT_CONFIG, ConfigFile, Format, ModelName, read_config
-
-if TYPE_CHECKING:
-    from monitor.pipeline.names import Holdings
 
 Stored = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the store.")]
 
@@ -59,8 +55,8 @@ def forget(
     from monitor.outputs.wording.plain import printable
     from monitor.pipeline import names
 
-    def confirm(found: "Holdings") -> None:
-        print(*map(printable, _what_would_be_lost(found)), sep="\n")
+    def confirm(lines: list[str]) -> None:
+        print(*map(printable, lines), sep="\n")
         if not yes:
             typer.confirm("Delete it? This cannot be undone", abort=True)
 
@@ -69,23 +65,3 @@ def forget(
     print(f"Deleted the history of {model!r}.")
     if model in settings.models:
         print("It is still in the config, so the next pass starts a new one.")
-
-
-def _what_would_be_lost(found: "Holdings") -> Iterator[str]:
-    extent = found.extent
-    held = found.held
-    yield f"This deletes all that the store has of {found.name!r}:"
-    if held:
-        yield (
-            f"  held days: {len(held):,}, from {held[0]} to {held[-1]}. The source has lost their "
-            "rows, so they can never be counted again."
-        )
-    days = f", from {extent.first_day} to {extent.last_day}" if extent.days else ""
-    yield f"  days in all: {extent.days:,}{days}, with {extent.predictions:,} predictions"
-    yield f"  alerts: {found.alerts:,}, with their notes and any accepted shifts"
-    yield f"  weekly reports on it alone: {found.own_reports:,}"
-    if found.shared_reports:
-        yield f"Reports that cover other models too are kept: {found.shared_reports:,}."
-    if found.counted_from:
-        yield f"It was counted from {found.counted_from}."
-    yield "Any day that the source has purged since the last pass is lost for good too."

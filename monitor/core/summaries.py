@@ -152,10 +152,6 @@ class SummarySpec:
         return ["day", *(name for name, column in self.columns.items() if column.role == "key")]
 
     @property
-    def own_keys(self) -> list[str]:
-        return [column.name for column in self.own if column.role == "key"]
-
-    @property
     def has_hours(self) -> bool:
         return _HOUR in self.own
 
@@ -264,19 +260,8 @@ FEATURES = SummarySpec(
 )
 """A histogram of each feature. It has the EMPTY_KEYS."""
 
-SUMMARIES: dict[str, SummarySpec] = {
-    spec.name: spec
-    for spec in (
-        CELLS,
-        SEGMENT_CELLS,
-        SCORES,
-        SEGMENT_SCORES,
-        DELAYS,
-        LABELLING,
-        ODDITIES,
-        FEATURES,
-    )
-}
+_SPECS = CELLS, SEGMENT_CELLS, SCORES, SEGMENT_SCORES, DELAYS, LABELLING, ODDITIES, FEATURES
+SUMMARIES: dict[str, SummarySpec] = {spec.name: spec for spec in _SPECS}
 Summaries = dict[SummaryName, pd.DataFrame]
 """The counts of some days. Each frame has `day` and the columns of its spec, but may lack those
 that have a default."""
@@ -298,14 +283,12 @@ def of_days(summaries: Summaries, days: Collection[date]) -> Summaries:
     return {name: rows[rows["day"].isin(days)] for name, rows in summaries.items()}
 
 
-@dataclass(frozen=True)
-class DayTotals:
-    """The totals of one day's summaries, in which repeats are merged."""
+@dataclass(frozen=True, kw_only=True)
+class StoredTotals:
+    """The totals of one day's summaries that the store keeps. Repeats are merged."""
 
     predictions: int = 0
-    labelled: int = 0
-    """The number of predictions with any label, usable or not."""
-    well_labelled: int = 0
+    labels: int = 0
     """The number of predictions whose label is a known class."""
     repeats: int = 0
     unusable_scores: int = 0
@@ -313,9 +296,15 @@ class DayTotals:
     unusable_amounts: int = 0
     shared_ids: int = 0
     """The number of ids that several versions scored, none of them a shadow."""
-    last_hour: int = 0
-    """When the day's last hour with predictions starts."""
     first_label: float | None = None
     last_label: float | None = None
     last_flagged_label: float | None = None
     last_unflagged_label: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DayTotals(StoredTotals):
+    labelled: int = 0
+    """The number of predictions with any label, usable or not."""
+    last_hour: int = 0
+    """When the day's last hour with predictions starts."""

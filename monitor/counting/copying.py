@@ -24,8 +24,8 @@ from monitor.counting.holds import PURGE_CONTEXT
 from monitor.counting.plan import RECHECK_ROUND, Plan, days_rechecked
 from monitor.counting.strategy import Changes, Strategy, watched_since
 from monitor.source import Source, buckets, census
+from monitor.source.diagnose import refuse_rounded_ids
 from monitor.source.loading.base import Reach
-from monitor.source.rounded_ids import refuse_rounded_ids
 from monitor.source.rows import timed_between
 
 _UNMATCHED = "label_without_prediction"
@@ -173,17 +173,12 @@ def _span(
     return since, max(last.label_lead, rechecked)
 
 
-class Volume(NamedTuple):
-    """The number of rows that one pass fetches from each table."""
-
-    predictions: int
-    labels: int
-
-
 class Volumes(NamedTuple):
-    first: Volume
-    usual: Volume
-    recheck: Volume
+    """The numbers of predictions and of labels that each kind of pass fetches."""
+
+    first: tuple[int, int]
+    usual: tuple[int, int]
+    recheck: tuple[int, int]
     unbounded: list[str]
     """The tables that a large source must fetch whole, for want of a usable time."""
 
@@ -191,14 +186,14 @@ class Volumes(NamedTuple):
 def volumes(source: Source, last: ChangeScan, label_clock: float | None) -> Volumes:
     """Counts the rows that the passes after the `last` scan will fetch, without fetching them."""
 
-    def of_a_pass(*, is_recheck: bool) -> Volume:
+    def of_a_pass(*, is_recheck: bool) -> tuple[int, int]:
         since, lead = _span(source.model, last.as_of, last, label_clock, is_recheck)
-        return Volume(*source.rows_to_copy(census.reach_from_midnight(source.model, since, lead)))
+        return source.rows_to_copy(census.reach_from_midnight(source.model, since, lead))
 
-    whole = Volume(*source.rows_to_copy(Reach()))
+    whole = source.rows_to_copy(Reach())
     if sum(whole) <= scans.SMALL_SOURCE:
         return Volumes(whole, whole, whole, [])
     always = source.rows_to_copy(Reach(_AFTER_ANY_ROW, _AFTER_ANY_ROW))
-    tables = zip(Volume._fields, always, whole, strict=True)
+    tables = zip(("predictions", "labels"), always, whole, strict=True)
     unbounded = [table for table, fetched, rows in tables if fetched == rows > 0]
     return Volumes(whole, of_a_pass(is_recheck=False), of_a_pass(is_recheck=True), unbounded)

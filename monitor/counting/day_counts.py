@@ -94,7 +94,7 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
         return DayTotals(
             predictions=int(n[own].sum()),
             labelled=int(n[own & is_labelled].sum()),
-            well_labelled=int(n[own & has_a_class].sum()),
+            labels=int(n[own & has_a_class].sum()),
             repeats=oddities.get((day, REPEATS), 0),
             unusable_scores=oddities.get((day, UNUSABLE_SCORES), 0),
             unusable_weights=int(cells["without_weight"][own].sum()),

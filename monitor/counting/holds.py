@@ -188,5 +188,5 @@ class _Loss:
         if not (old.first_label and old.last_label and found.first_label and found.last_label):
             return False
         shifts = found.first_label - old.first_label, found.last_label - old.last_label
-        is_shifted = found.well_labelled == old.labels and math.isclose(*shifts, abs_tol=1)
+        is_shifted = found.labels == old.labels and math.isclose(*shifts, abs_tol=1)
         return is_shifted or found.first_label > old.last_label

@@ -22,8 +22,8 @@ from monitor.counting.day_counts import concatenated, with_features
 from monitor.counting.plan import days_to_recheck
 from monitor.counting.strategy import Changes, Strategy, watched_since
 from monitor.source import Source, buckets
+from monitor.source.diagnose import refuse_rounded_ids
 from monitor.source.recount import difference, recount
-from monitor.source.rounded_ids import refuse_rounded_ids
 from monitor.store import LastPass, Writer
 from monitor.store.merging import merged, with_shared_ranges
 

@@ -4,7 +4,7 @@ holds.py decides that. `SourceEvidence` looks up in the source what it asks abou
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
 from functools import cached_property
 from zoneinfo import ZoneInfo
@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 from monitor.config.fingerprint import calendar_of
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.scans import Cutoff, ScannedDay
-from monitor.core.summaries import DayCounts, DayTotals, Summaries
+from monitor.core.summaries import DayCounts, DayTotals, StoredTotals, Summaries
 from monitor.counting.day_counts import totals_by_day, totals_of
 from monitor.counting.holds import (
     PURGE_CONTEXT,
@@ -123,9 +123,13 @@ class Recorder:
         dated = plan.scan.days.get(day, ScannedDay()).dated
         end = day_end(day, zone)
         # With no checksum, nothing would show that labels which were away for a moment are back.
-        has_lost_labels = old is not None and totals.well_labelled < old.labels
+        has_lost_labels = old is not None and totals.labels < old.labels
         is_unconfirmed = has_lost_labels and not self.evidence.has_checksums
+        kept = {field.name: getattr(totals, field.name) for field in fields(StoredTotals)}
+        for name in ("last_label", "last_flagged_label", "last_unflagged_label"):
+            kept[name] = self._capped(kept[name])
         return StoredDay(
+            **kept,
             day=day,
             starts_at=day_start(day, zone),
             ends_at=end,
@@ -134,19 +138,8 @@ class Recorder:
             settings=plan.settings(day),
             revision=UNCONFIRMED if is_unconfirmed else plan.revision(day),
             counted_at=plan.now,
-            predictions=totals.predictions,
-            labels=totals.well_labelled,
             most_predictions=max(totals.predictions, old.most_predictions if old else 0),
-            most_labels=max(totals.well_labelled, old.most_labels if old else 0),
-            repeats=totals.repeats,
-            unusable_scores=totals.unusable_scores,
-            unusable_weights=totals.unusable_weights,
-            unusable_amounts=totals.unusable_amounts,
-            shared_ids=totals.shared_ids,
-            first_label=totals.first_label,
-            last_label=self._capped(totals.last_label),
-            last_flagged_label=self._capped(totals.last_flagged_label),
-            last_unflagged_label=self._capped(totals.last_unflagged_label),
+            most_labels=max(totals.labels, old.most_labels if old else 0),
         )
 
     def _capped(self, label_time: float | None) -> float | None:

@@ -15,8 +15,8 @@ from monitor.core.scans import ChangeScan, Files, RecountReason
 from monitor.core.summaries import DayCounts
 from monitor.source import Source, buckets
 from monitor.source.census import Census, take_census
+from monitor.source.diagnose import refuse_rounded_ids
 from monitor.source.recount import recount
-from monitor.source.rounded_ids import refuse_rounded_ids
 from monitor.store import LastPass, StoredDay, Writer
 
 _LEAST_WATCHED = 2 * DAY

@@ -100,7 +100,7 @@ class Counting:
         context = replace(self._context(), full=full, requested=requested, trial_rows=newest_rows)
         reasons = self._count(context)
         lost_labels = self._labels_lost_from(self.days_before.values())
-        if self._strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
+        if self.strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
             reasons = self._count(replace(self._context(), thorough=True)) | reasons
         self._log(reasons)
 
@@ -114,7 +114,7 @@ class Counting:
 
     def _count(self, context: ScanContext) -> dict[date, RecountReason]:
         """Scans the source once and counts what has changed. It gives each recount's reason."""
-        self._strategy = strategy = choose_strategy(context)
+        self.strategy = strategy = choose_strategy(context)
         scan, grown = strategy.find_changes()
         if context.trial_rows:
             scan = scan.newest(context.trial_rows, context.trial_days)
@@ -134,9 +134,9 @@ class Counting:
         scan = self._with_load(scan)
         if scan != self._scan:
             self._scan = scan
-            self.writer.note(scan)
+            self.writer.save_scan(scan)
         if due and strategy.has_lost_labels_since(scan):
-            self.writer.note(scan.with_full_recount(RecountReason.RELOAD))
+            self.writer.save_scan(scan.with_full_recount(RecountReason.RELOAD))
         return due
 
     def _add_new_rows(self, recorder: Recorder, grown: frozenset[date]) -> ChangeScan:
@@ -146,7 +146,7 @@ class Counting:
         """
         plan = recorder.plan
         days = sorted(filter(plan.can_take_new_rows, grown))
-        days, counts = self._strategy.add_new_rows(days, plan.scan, self.writer)
+        days, counts = self.strategy.add_new_rows(days, plan.scan, self.writer)
         # A day that is due already keeps its reason.
         reasons = {day: plan.reason(day) or RecountReason.NEW_ROWS for day in grown - set(days)}
         scan = plan.scan.with_recounts(reasons)
@@ -160,7 +160,7 @@ class Counting:
 
         def count(source: Source, batch: list[date]) -> DayCounts | None:
             if present := [day for day in batch if day in scan.days]:
-                return with_features(source, scan, self._strategy.recount(source, present, scan))
+                return with_features(source, scan, self.strategy.recount(source, present, scan))
             return None
 
         self._progress(0, len(due))
@@ -260,11 +260,6 @@ class Counting:
     def has_started_afresh(self) -> bool:
         """Says whether this pass has asked for every day to be recounted."""
         return not self._scan_before or self._scan_before.generation != self.scan.generation
-
-    @property
-    def counts_may_be_stale(self) -> bool:
-        """Says whether a day that this pass has not recounted may differ from the source."""
-        return not self._strategy.has_checksums
 
     @property
     def labels_are_being_reloaded(self) -> bool:

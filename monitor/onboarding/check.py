@@ -84,7 +84,7 @@ def problem(sentence: str) -> Finding:
     return Finding(sentence, level="act", fails_check=True)
 
 
-def _note(sentence: str) -> Finding:
+def _save_scan(sentence: str) -> Finding:
     return Finding(sentence, level="steady")
 
 
@@ -118,7 +118,7 @@ def _size_of_the_trial(history: History) -> Finding:
     text = (
         f"tried {predictions:,} predictions on {len(days):,} days; {labels:,} have a usable label"
     )
-    return _note(text) if predictions else problem(text)
+    return _save_scan(text) if predictions else problem(text)
 
 
 def _series(snapshot: list[Sample], model: Model) -> Finding:
@@ -128,7 +128,7 @@ def _series(snapshot: list[Sample], model: Model) -> Finding:
             f", of which {of_segments:,} are for up to {model.exported_segment_values} values of "
             "each segment; exported_segment_values changes that"
         )
-    return _note(text)
+    return _save_scan(text)
 
 
 def _implausible_results(history: History) -> Iterator[str]:
@@ -179,7 +179,7 @@ def _who_is_labelled(history: History) -> Iterator[Finding]:
         labelling = describe(history.model, history.weighting, final)
         for sentence in labelling.sentences:
             text = as_a_clause(sentence)
-            yield Finding(text) if sentence in labelling.never_labelled else _note(text)
+            yield Finding(text) if sentence in labelling.never_labelled else _save_scan(text)
 
 
 def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
@@ -189,7 +189,7 @@ def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
         of = "" if model.binary else f" of {name!r}"
         if late := detection_delay(observed, model.classes.index(name)):
             total = duration(max(late.evidence + late.labels + config.every, HOUR))
-            yield _note(
+            yield _save_scan(
                 f"a fall in precision{of} from {late.precision:.2f} to {late.fallen:.2f} would "
                 f"page after about {total}: {duration(late.evidence)} for the evidence, at "
                 f"{amount(late.flags_per_day)} judged flags a day, and {duration(late.labels)} for "
@@ -197,7 +197,7 @@ def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
             )
         else:
             wait = duration(model.labels.maturity)
-            yield _note(f"too few flags{of} are judged to time a page; labels may add {wait}")
+            yield _save_scan(f"too few flags{of} are judged to time a page; labels may add {wait}")
 
 
 def _rows_fetched(config: Config, history: History) -> Iterator[Finding]:
@@ -212,13 +212,13 @@ def _rows_fetched(config: Config, history: History) -> Iterator[Finding]:
     of_predictions = {name for _, name in model.predictions.columns}
     of_labels = {name for _, name in model.labels.columns}
     if model.is_one_table:
-        what = f"{usual.predictions:,} rows ({len(of_predictions | of_labels)} columns)"
+        what = f"{usual[0]:,} rows ({len(of_predictions | of_labels)} columns)"
     else:
         what = (
-            f"{usual.predictions:,} predictions ({len(of_predictions)} columns) and "
-            f"{usual.labels:,} labels ({len(of_labels)} columns)"
+            f"{usual[0]:,} predictions ({len(of_predictions)} columns) and "
+            f"{usual[1]:,} labels ({len(of_labels)} columns)"
         )
-    yield _note(
+    yield _save_scan(
         f"a pass fetches {what}. The first fetches {sum(first):,} rows, and one a day "
         f"{sum(recheck):,}. At {passes:,} passes a day, as `every` has it, that is about "
         f"{(passes - 1) * sum(usual) + sum(recheck):,} rows a day"

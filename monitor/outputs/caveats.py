@@ -6,10 +6,9 @@ These go to the log, which is standard error for a command and the cell's output
 import logging
 import shlex
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from monitor.analysis import findings
-from monitor.analysis.advice import Advice, SegmentAdvice, Unsupported
+from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, Unsupported
 from monitor.analysis.cases import Cases
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.questions import Monitoring, QueryResult
@@ -17,20 +16,12 @@ from monitor.config import Model
 from monitor.core.findings import Kind
 from monitor.outputs.wording.plain import printable
 
-if TYPE_CHECKING:
-    from monitor.analysis.advice import Recalibration  # it loads SciPy, which is slow
-
 log = logging.getLogger(__name__)
 
 
 def of_windows(found: QueryResult) -> None:
     model = found.table.model
-    lines: list[object] = []
-    if other := found.under_other_settings:
-        lines.append(Kind.DAYS_UNDER_OTHER_SETTINGS.found(days=findings.days_in_words(other)))
-    lines += map(findings.contradicted, found.contradictions)
-    lines += found.lookalikes
-    lines += (findings.missing_labels(shortfall, model) for shortfall in found.shortfalls)
+    lines: list[object] = [*found.findings]
     if model.is_the_version(found.query.segment) and not found.query.version:
         for shadow in model.shadow_versions:
             lines.append(f"{shadow} is a shadow, and in no total; see it with --model-version")
@@ -39,7 +30,7 @@ def of_windows(found: QueryResult) -> None:
 
 def of_unlabelled_groups(found: QueryResult) -> None:
     """Says why figures wait on days that are final."""
-    if found.table.waits_for_good:
+    if found.table.has_unknowable_metrics:
         _about(found.table.model.name, *found.labelling.never_labelled)
 
 
@@ -113,7 +104,7 @@ def of_advice(advice: Advice | SegmentAdvice | Unsupported) -> None:
     say([no_advice(advice)] if isinstance(advice, Unsupported) else advice.cautions)
 
 
-def of_calibrations(found: "dict[str, Recalibration | Unsupported]") -> None:
+def of_calibrations(found: dict[str, Recalibration | Unsupported]) -> None:
     for value, one in found.items():
         lines = [f"no correction, as {one}"] if isinstance(one, Unsupported) else one.cautions
         say(printable(f"{value}: {line}") for line in lines)

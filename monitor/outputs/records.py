@@ -9,12 +9,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from datetime import date, datetime, timedelta
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.analysis.advice import Advice, SegmentAdvice, Unsupported, ValueAdvice
+from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, Unsupported, ValueAdvice
 from monitor.analysis.cases import Cases, columns_of
 from monitor.analysis.gaps import Gaps
 from monitor.analysis.questions import StoredModel
@@ -33,10 +33,6 @@ from monitor.metrics.compute import MetricKey
 from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.wording.advice import GOALS, verdict_in_words
 from monitor.outputs.wording.alerts import cases_command, change_in_words, first_step
-
-if TYPE_CHECKING:
-    from monitor.analysis.advice import Recalibration  # it loads SciPy, which is slow
-
 
 Record = dict[str, Any]
 
@@ -228,7 +224,7 @@ def advice_rows(record: Record) -> list[Record]:
     return named + [{"goal": None, **choice} for choice in record["sweep"]]
 
 
-def calibration_record(model: str, found: "Recalibration") -> Record:
+def calibration_record(model: str, found: Recalibration) -> Record:
     pairs = np.column_stack([found.correction.scores, found.correction.probabilities]).tolist()
     return {
         "model": model,
@@ -305,8 +301,8 @@ def _value_record(advice: ValueAdvice, top: float | None) -> Record:
     }
 
 
-def calibrations_record(model: str, found: "dict[str, Recalibration | Unsupported]") -> Record:
-    def of(one: "Recalibration | Unsupported") -> Record:
+def calibrations_record(model: str, found: dict[str, Recalibration | Unsupported]) -> Record:
+    def of(one: Recalibration | Unsupported) -> Record:
         if isinstance(one, Unsupported):
             return {"unsupported": str(one), "table": []}
         return {"unsupported": None, **calibration_record(model, one)}

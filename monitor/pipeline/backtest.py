@@ -20,7 +20,7 @@ from monitor.drift.replay import CubeLog, Timeline, replay
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
-from monitor.pipeline.counting import history_of
+from monitor.pipeline.passes import history_of
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows

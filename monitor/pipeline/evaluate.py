@@ -9,7 +9,7 @@ from monitor.analysis.query import WindowQuery
 from monitor.analysis.questions import QueryResult, windows_in
 from monitor.config import Model
 from monitor.counting.update import Counting
-from monitor.pipeline.counting import history_of
+from monitor.pipeline.passes import history_of
 from monitor.source import open_source
 from monitor.source.loading.frames import FrameLoader
 from monitor.store import scratch_writer

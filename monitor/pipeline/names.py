@@ -1,29 +1,14 @@
 """Changing what a model's name stands for in the store."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import date
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from monitor.config import Config
 from monitor.config.identity import identity_of
 from monitor.errors import UsageError, suggest
-from monitor.store import Extent, Store, open_store
+from monitor.store import Store, open_store
 
 _LOCK_WAIT = 600  # seconds
-
-
-@dataclass(frozen=True)
-class Holdings:
-    """All that the store has under one name."""
-
-    name: str
-    extent: Extent
-    held: list[date]
-    alerts: int
-    own_reports: int
-    shared_reports: int
-    """The reports that cover other models too."""
-    counted_from: str | None
 
 
 def adopt(config: Config, name: str) -> None:
@@ -32,7 +17,7 @@ def adopt(config: Config, name: str) -> None:
     with open_store(config.store).writing(name, _LOCK_WAIT) as writer:
         with writer.reading() as reader:
             owner = reader.owner()
-        writer.claim(own.replacing(owner) if owner else own.with_a_mark())
+        writer.set_owner(own.replacing(owner) if owner else own.with_a_mark())
 
 
 def rename(config: Config, old: str, new: str) -> None:
@@ -49,23 +34,10 @@ def rename(config: Config, old: str, new: str) -> None:
         writer.rename(new)
 
 
-def forget(config: Config, name: str, confirm: Callable[[Holdings], object]) -> None:
+def forget(config: Config, name: str, confirm: Callable[[list[str]], object]) -> None:
     """Deletes a model's history. `confirm` is shown what that is, and raises to keep it."""
     store = _store_with(config, name)
-    with store.archive([name]) as archive:
-        shared = [len(edition.as_of) > 1 for edition in archive.editions()]
-    with store.reading(name) as reader:
-        owner = reader.owner()
-        found = Holdings(
-            name=name,
-            extent=reader.extent(),
-            held=[day.day for day in reader.days().values() if day.held],
-            alerts=len(reader.alerts()),
-            own_reports=shared.count(False),
-            shared_reports=shared.count(True),
-            counted_from=owner.description if owner else None,
-        )
-    confirm(found)
+    confirm(list(_what_would_be_lost(store, name)))
     with store.writing(name, _LOCK_WAIT) as writer:
         writer.forget()
 
@@ -75,3 +47,26 @@ def _store_with(config: Config, name: str) -> Store:
     if name not in (names := store.models()):
         raise UsageError(f"the store has no model {name!r}; {suggest(name, names)}")
     return store
+
+
+def _what_would_be_lost(store: Store, name: str) -> Iterator[str]:
+    with store.archive([name]) as archive:
+        shared = [len(edition.as_of) > 1 for edition in archive.editions()]
+    with store.reading(name) as reader:
+        owner, extent, alerts = reader.owner(), reader.extent(), reader.alerts()
+        held = [day.day for day in reader.days().values() if day.held]
+    yield f"This deletes all that the store has of {name!r}:"
+    if held:
+        yield (
+            f"  held days: {len(held):,}, from {held[0]} to {held[-1]}. The source has lost their "
+            "rows, so they can never be counted again."
+        )
+    days = f", from {extent.first_day} to {extent.last_day}" if extent.days else ""
+    yield f"  days in all: {extent.days:,}{days}, with {extent.predictions:,} predictions"
+    yield f"  alerts: {len(alerts):,}, with their notes and any accepted shifts"
+    yield f"  weekly reports on it alone: {shared.count(False):,}"
+    if any(shared):
+        yield f"Reports that cover other models too are kept: {sum(shared):,}."
+    if owner:
+        yield f"It was counted from {owner.description}."
+    yield "Any day that the source has purged since the last pass is lost for good too."

@@ -71,10 +71,10 @@ def writing_as_owner(
             own = own.following(owner)
             takes_over = owner.host is None  # as `adopt` leaves it
         if own != owner and not takes_over:
-            writer.claim(own)
+            writer.set_owner(own)
         yield writer
         if takes_over:
-            writer.claim(own)
+            writer.set_owner(own)
         if owner and own.mark != owner.mark:
             log.info("%s: its data is now %s", model.name, own.description)
 

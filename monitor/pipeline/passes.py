@@ -1,15 +1,16 @@
 """One pass over one model: it counts the source, runs the detectors and stores the gauges."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 
 from monitor.analysis import findings
-from monitor.analysis.changed_periods import changed_periods
 from monitor.analysis.drift_input import DriftInput, groups_to_watch
 from monitor.analysis.features import Features
 from monitor.analysis.history import History, Memo
 from monitor.analysis.latest import latest
+from monitor.analysis.sql_views import changed_view_rows
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status
 from monitor.core.calendar import DAY, iso
@@ -18,9 +19,8 @@ from monitor.counting.update import Counting, Progress, no_progress
 from monitor.drift.detectors import ALERTS, run_detectors
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
-from monitor.outputs.sql_views import view_rows
 from monitor.pipeline.blindness import blinded, blinded_by_holds
-from monitor.pipeline.counting import history_of
+from monitor.pipeline.freshness import with_feeds
 from monitor.source import open_source
 from monitor.store import Assessment, LastPass, StoredDay, Writer
 
@@ -104,7 +104,7 @@ def _judge(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
         days=history.days,
         warnings=warnings,
     )
-    if not counting.counts_may_be_stale:
+    if counting.strategy.has_checksums:  # so no stored day differs from the source
         return result, []
     behind_pages = not_held & _days_behind_new_pages(history, assessment.alerts)
     return result, sorted(behind_pages - counting.recounted)
@@ -123,8 +123,8 @@ def assess(history: History, *, is_reloading: bool = False) -> Assessment:
     alerts = [features.with_likely_causes(alert) for alert in alerts]
 
     gauges = latest(replace(history, alerts=alerts), drift_input, statuses, features.during())
-    views = changed_periods(history, history.reader.signatures())
-    return Assessment(alerts, history.acceptances, statuses, snapshot(gauges), view_rows(views))
+    views = changed_view_rows(history, history.reader.signatures())
+    return Assessment(alerts, history.acceptances, statuses, snapshot(gauges), views)
 
 
 def _detect(
@@ -159,3 +159,19 @@ def _days_behind_new_pages(history: History, alerts: list[Alert]) -> set[date]:
     since = min(alert.began for alert in new) - history.model.labels.maturity - REFERENCE_DAYS * DAY
     start, end = history.model.alerting.reference or (0, 0)
     return {d.day for d in history.days.values() if d.ends_at > since or start < d.ends_at <= end}
+
+
+@contextmanager
+def history_of(counting: Counting, memo: Memo | None = None) -> Iterator[History]:
+    """Yields the stored counts as of this pass, with its feeds and the causes of unusable rows."""
+    source, before = counting.source, counting.pass_before
+    memo = {} if memo is None else memo
+    labels_before = sum(day.labels for day in counting.days_before.values())
+    known_causes = before.causes if before and not counting.has_started_afresh else {}
+    with counting.writer.reading() as reader:
+        alerts, acceptances = reader.alerts(), reader.acceptances()
+        this_pass = counting.pass_record()
+        history = History(source.model, reader, this_pass, counting.days, alerts, acceptances, memo)
+        history = with_feeds(history, before, labels_before)
+        found = findings.diagnose_unusable_rows(source, history, known_causes)
+        yield replace(history, last_pass=replace(history.last_pass, causes=found))

@@ -87,7 +87,7 @@ def gauges_after(config: Config, attempts: Iterable[Attempt]) -> Iterator[Sample
         failed = isinstance(attempt.result, AfterscoreError)
         yield from exposition.of_a_pass(model.name, failed=failed, seconds=attempt.seconds)
         with Store(config.store).reading(model.name, model.timeout) as reader:
-            yield from exposition.or_never(model.name, reader.snapshot())
+            yield from exposition.gauges_of_a_model(model.name, reader.snapshot())
 
 
 def now_or(as_of: str | None, zone: ZoneInfo) -> float:

@@ -52,7 +52,7 @@ class _ModelState:
         return self.model.name
 
     def show(self, snapshot: list[Sample]) -> None:
-        self.figures = render(exposition.or_never(self.name, snapshot))
+        self.figures = render(exposition.gauges_of_a_model(self.name, snapshot))
         self.glance = glance(self.model, snapshot) if snapshot else None
 
     def health(self) -> list[Sample]:

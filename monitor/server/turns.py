@@ -38,8 +38,8 @@ class Turns:
 
     @contextmanager
     def taken_by(self, model: Model) -> Iterator[None]:
-        dialect = loader_of(model)
-        needs = _Needs(_server(model), _tables(model), dialect.memory, dialect.may_wait)
+        loader = loader_of(model)
+        needs = _Needs(_server(model), _tables(model), loader.memory, loader.may_wait)
         with self._changed:
             self._waiting[model.name] = needs
             while self._next() != model.name:

@@ -15,13 +15,13 @@ from monitor.source.dialects.base import Select, Sql
 from monitor.source.group_keys import (
     SEPARATOR,
     amount_band,
+    as_stored_text,
     delay_hours,
     joined_text,
     score_band,
     score_bin,
     segment_columns,
     segment_values,
-    tidy,
 )
 from monitor.source.joined import Batch, own_score, retry_column
 from monitor.source.rows import ids, same_id, stratum_columns
@@ -92,9 +92,11 @@ def _events(batch: Batch) -> sa.CTE:
 
     hour = batch.hour_of(predictions.c.at)
     at = labels.c.at if model.labels.time else predictions.c.at + model.labels.maturity
-    hours_later = source.dialect.whole((at - hour - 1e-6) / float(HOUR)) + 1
+    hours_later = source.dialect.floor_to_int((at - hour - 1e-6) / float(HOUR)) + 1
     delay = sa.case((labels.c.at.is_not(None), delay_hours(source, at - predictions.c.at)))
-    texts = (tidy(predictions.c[name]).label(name) for name in ("version", *_columns(model)))
+    texts = (
+        as_stored_text(predictions.c[name]).label(name) for name in ("version", *_columns(model))
+    )
     shared = [c for c in predictions.c if c.name in ("day", "predicted", "retry", "band")]
     shared += [*texts, hour.label("hour")]
     nothing = sa.cast(sa.null(), sa.Integer)

@@ -22,13 +22,13 @@ from monitor.source.rows import (
     TimeRange,
     among,
     constant,
+    hidden_from_planner,
     ids,
     indicator,
     is_worth_looking_up,
     known_labels,
     label_rows,
     merged_ranges,
-    opaque,
     prediction_rows,
     same_id,
     timed_in,
@@ -111,11 +111,12 @@ def labels_by_prediction(
 def labels_in_place(source: Source, now: float, where: Sql) -> Select:
     """Does what `labels_by_prediction` does with no join, where one table holds both."""
     table, dialect = source.predictions, source.dialect
-    assert table.time is not None
-    at = dialect.instant(table.time, table.config)
+    at = source.instant(table)
     checksum = dialect.checksum([source.labels.column(*key) for key in source.model.labels.columns])
     rows = sa.select(at.label("at"), checksum.label("checksum")).select_from(table.sql)
-    labelled = dialect.once(rows.where(where, opaque(true_class(source) != PENDING)))
+    labelled = dialect.materialized(
+        rows.where(where, hidden_from_planner(true_class(source) != PENDING))
+    )
     return _by_bucket(source, labelled, now, 0, checksum="sum")
 
 
@@ -156,25 +157,25 @@ def _predicted_ids(source: Source, where: Sql, now: float | None = None) -> sa.S
     """Selects the distinct ids of some predictions. With `now`, also their `bucket`."""
     rows = prediction_rows(source, "has_id", where=where)
     bucket = [] if now is None else [_bucket(source, rows.c.at, now).label("bucket")]
-    each = sa.select(*ids(rows), *bucket).where(opaque(rows.c.has_id == 1)).subquery()
+    each = sa.select(*ids(rows), *bucket).where(hidden_from_planner(rows.c.has_id == 1)).subquery()
     # Grouped, so that every database makes a table of it with a key to join on.
     return sa.select(each).group_by(*each.c).subquery()
 
 
 def _bucket(source: Source, at: Sql, now: float) -> Sql:
-    bucket = source.dialect.whole(at / float(BUCKET)) * BUCKET
+    bucket = source.dialect.floor_to_int(at / float(BUCKET)) * BUCKET
     return sa.case((at.between(EARLIEST, now), bucket), (at > now, FUTURE), else_=NO_TIME)
 
 
 def since(source: Source, table: Relation, start: float) -> Sql:
     """Gives a filter for the rows from `start` on. It may pass other rows too."""
-    order = source.dialect.order(table.time, table.config) if table.time else None
+    order = source.order(table)
     return order.sql >= order.value_at(start - order.slack) if order else sa.true()
 
 
 def _before(source: Source, table: Relation, end: float) -> Sql:
     """Gives a filter for the rows before `end`. It passes none if `since` passes all."""
-    order = source.dialect.order(table.time, table.config) if table.time else None
+    order = source.order(table)
     return order.sql < order.value_at(end + order.slack) if order else sa.false()
 
 
@@ -192,8 +193,7 @@ def untimed(source: Source, table: Relation) -> Sql:
     if not table.time:
         return sa.true()
     strays = since_or_stray(source, table, _FAR_AHEAD)
-    instant = source.dialect.instant(table.time, table.config)
-    return strays & opaque(sa.func.coalesce(instant, 0) < EARLIEST)
+    return strays & hidden_from_planner(sa.func.coalesce(source.instant(table), 0) < EARLIEST)
 
 
 def label_filters(source: Source, sizes: Mapping[int, int], predictions: int) -> tuple[Sql, Sql]:

@@ -10,9 +10,9 @@ from monitor.core.alerts import Group
 from monitor.core.counts import PENDING
 from monitor.core.summaries import OTHER_VALUES
 from monitor.source.dialects.base import Select, Sql
-from monitor.source.group_keys import segment_values, tidy
+from monitor.source.group_keys import as_stored_text, segment_values
 from monitor.source.joined import Batch, own_score
-from monitor.source.rows import TimeRange, merged_ranges, opaque
+from monitor.source.rows import TimeRange, hidden_from_planner, merged_ranges
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def fetch_cases(
 def _cases(batch: Batch, wanted: CaseFilter) -> Select:
     model = batch.source.model
     rows = batch.joined()
-    version = tidy(rows.c.version)
+    version = as_stored_text(rows.c.version)
     score = own_score(model, rows)
     score = sa.cast(sa.null(), sa.Double) if score is None else score
     # With two classes the score is the positive one's, so a low one is a confident negative.
@@ -81,4 +81,4 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
         score.label("score"),
         confidence.label("confidence"),
         version.label("version"),
-    ).where(opaque(*tests))
+    ).where(hidden_from_planner(*tests))

@@ -21,11 +21,11 @@ from monitor.source.loading.base import Reach, can_be_bounded
 from monitor.source.rows import (
     TimeRange,
     constant,
+    hidden_from_planner,
     ids,
     is_filled,
     label_rows,
     merged_ranges,
-    opaque,
     prediction_rows,
     timed_in,
     true_class,
@@ -138,11 +138,8 @@ def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
 
 def has_a_time_index(source: Source) -> bool:
     """Says whether an index can count a day's predictions exactly, with no row being read."""
-    table = source.predictions
-    if not (table.time and table.time.is_indexed):
-        return False
-    order = source.dialect.order(table.time, table.config)
-    return order is not None and not order.slack
+    time, order = source.predictions.time, source.order(source.predictions)
+    return bool(time and time.is_indexed and order and not order.slack)
 
 
 def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, ScannedDay]:
@@ -165,7 +162,7 @@ def predictions_in(source: Source, spans: Sequence[TimeRange]) -> list[int]:
     counts = [
         sa.select(constant(i), sa.func.count())
         .select_from(source.predictions.sql)
-        .where(source.near(source.predictions, span.start, span.end))
+        .where(source.roughly_between(source.predictions, span.start, span.end))
         for i, span in enumerate(spans)
     ]
     batches = (counts[i : i + _DAYS_AT_ONCE] for i in range(0, len(counts), _DAYS_AT_ONCE))
@@ -177,7 +174,9 @@ def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[da
     """Counts the prediction rows that have no id, for each of `days` that has any."""
     table = source.predictions
     lacks_an_id = sa.or_(*(~is_filled(source, column) for column in table.ids))
-    where = timed_in(source, table, merged_ranges(_spans(source, days))) & opaque(lacks_an_id)
+    where = timed_in(source, table, merged_ranges(_spans(source, days))) & hidden_from_planner(
+        lacks_an_id
+    )
     return {day: seen.rows for day, seen in _scanned_days(source, now, where).items()}
 
 
@@ -199,10 +198,12 @@ def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
     table, dialect = source.labels, source.dialect
     if not table.time or start >= end:
         return 0, 0
-    bucket = dialect.whole(dialect.instant(table.time, table.config) / float(BUCKET))
+    bucket = dialect.floor_to_int(source.instant(table) / float(BUCKET))
     where = timed_in(source, table, [TimeRange(max(start, EARLIEST), end)])
     totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(table.sql)
-    [(n, total)] = source.fetch(totals.where(where, opaque(true_class(source) != PENDING)))
+    [(n, total)] = source.fetch(
+        totals.where(where, hidden_from_planner(true_class(source) != PENDING))
+    )
     return int(n), int(total or 0) * BUCKET
 
 
@@ -232,7 +233,6 @@ def longest_life_of_an_id(source: Source) -> float:
 
 def oldest(source: Source, table: Relation) -> float | None:
     """Gives the earliest usable time in a table. Of labels, only rows that hold a label count."""
-    assert table.time is not None
 
     def earliest(where: Sql) -> float | None:
         if table is source.labels:
@@ -242,11 +242,11 @@ def oldest(source: Source, table: Relation) -> float | None:
         [(at,)] = source.fetch(sa.select(sa.func.min(rows.c.at)).where(rows.c.at >= EARLIEST))
         return None if at is None else float(at)
 
-    order = source.dialect.order(table.time, table.config)
-    if order and table.time.is_indexed:
+    order = source.order(table)
+    if order and table.time and table.time.is_indexed:
         # The index has the first row at once. Only the rows beside it need reading.
         usable = order.sql >= order.value_at(EARLIEST)
         first = sa.select(order.sql).select_from(table.sql).where(usable).order_by(order.sql)
         if at := earliest(order.sql == first.limit(1).scalar_subquery().correlate(None)):
-            return earliest(source.near(table, at - 1, at + 1)) or at
+            return earliest(source.roughly_between(table, at - 1, at + 1)) or at
     return earliest(sa.true())

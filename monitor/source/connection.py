@@ -19,7 +19,7 @@ from monitor.config import Model, Table
 from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
-from monitor.source.dialects.base import Column, ColumnKind, Dialect, Sql
+from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader, Reach, Role
 from monitor.source.running import waiting
 
@@ -44,10 +44,6 @@ class Relation:
     @property
     def place(self) -> str:
         return self.config.place
-
-    @property
-    def can_have_indexes(self) -> bool:
-        return all(column.is_indexed is not None for column in self.columns.values())
 
     @property
     def time(self) -> Column | None:
@@ -132,10 +128,16 @@ class Source:
 
         return self._transaction(_CANNOT_COUNT, work)
 
-    def near(self, table: Relation, start: float, end: float) -> Sql:
-        """Gives a filter that passes at least the rows of `table` timed in [start, end)."""
+    def instant(self, table: Relation) -> Sql:
         assert table.time is not None
-        if not (order := self.dialect.order(table.time, table.config)):
+        return self.dialect.instant(table.time, table.config)
+
+    def order(self, table: Relation) -> Order | None:
+        return self.dialect.order(table.time, table.config) if table.time else None
+
+    def roughly_between(self, table: Relation, start: float, end: float) -> Sql:
+        """Gives a filter that passes at least the rows of `table` timed in [start, end)."""
+        if not (order := self.order(table)):
             return sa.true()
         first, last = order.value_at(start - order.slack), order.value_at(end + order.slack)
         return (order.sql >= first) & (order.sql < last)

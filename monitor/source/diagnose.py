@@ -1,20 +1,24 @@
-"""Looks at a source's values: for `init`, and to say what is wrong with unusable rows.
+"""Looks at a source's values: for `init`, and to say what is wrong with ids or unusable rows.
 
 No diagnosis holds an id.
 """
 
+import re
 from collections.abc import Callable, Iterator
 
 import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.counts import UNKNOWN_LABEL
+from monitor.errors import AfterscoreError
 from monitor.source import rows
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
+_ENOUGH_IDS = 10
+_TOO_LONG_FOR_A_SPREADSHEET = re.compile(r"\d{16,}").fullmatch
 
 
 def sample(source: Source, table: Relation, most: int) -> pd.DataFrame:
@@ -92,7 +96,7 @@ def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Co
             is_odd = rows.usable_size(source.dialect.number(column)).is_(None)
             yield column, is_odd, f"predictions.{key} must be a number of 0 or more"
     elif reason.endswith("_time") and table.time is not None:
-        is_odd = sa.func.coalesce(source.dialect.instant(table.time, table.config), 0) < EARLIEST
+        is_odd = sa.func.coalesce(source.instant(table), 0) < EARLIEST
         yield table.time, is_odd, f"check {table.role}.time_format"
 
 
@@ -116,15 +120,15 @@ def _ids(source: Source, some_match: bool) -> str:
         )
         return int(n)
 
-    def tidied(table: Relation, tidy: Callable[[Sql], Sql]) -> list[Sql]:
-        return [tidy(source.dialect.text(column)) for column in table.ids]
+    def tidied(table: Relation, as_stored_text: Callable[[Sql], Sql]) -> list[Sql]:
+        return [as_stored_text(source.dialect.text(column)) for column in table.ids]
 
     def named(table: Relation) -> str:
         return f"{', '.join(repr(column.name) for column in table.ids)} in {table.place}"
 
     exact = matches(rows.id_keys(source, predictions), rows.id_keys(source, labels))
-    for difference, tidy in differences.items():
-        if matches(tidied(predictions, tidy), tidied(labels, tidy)) > exact:
+    for difference, as_stored_text in differences.items():
+        if matches(tidied(predictions, as_stored_text), tidied(labels, as_stored_text)) > exact:
             return (
                 f"{named(predictions)} and {named(labels)} differ in {difference}; "
                 "make them alike in labels.query, or in the files"
@@ -132,3 +136,43 @@ def _ids(source: Source, some_match: bool) -> str:
     if exact or some_match:
         return ""
     return f"{named(labels)} does not match {named(predictions)}; check labels.id"
+
+
+def refuse_rounded_ids(source: Source) -> None:
+    """Raises an error if either table's ids were saved as floats, or by a spreadsheet."""
+    tables = source.predictions, source.labels
+    for pair in zip(*(table.ids for table in tables), strict=True):
+        sides = list(zip(tables, pair, strict=True))
+        padded = None if source.model.source else _padded_with_zeros(source, sides)
+        for table, column in sides:
+            if table is padded or _has_rounded_floats(source, table, column):
+                raise AfterscoreError(
+                    f"{table.role}.id: {column.name!r} in {table.place} has long ids that were "
+                    "saved as floating-point numbers, as a spreadsheet does. They have lost their "
+                    "last digits, so different ids look alike. Save them again from their origin, "
+                    "as text or as integers"
+                )
+
+
+def _has_rounded_floats(source: Source, table: Relation, column: Column) -> bool:
+    if (is_rounded := source.dialect.is_rounded(column)) is None:
+        return False
+    return bool(
+        source.fetch(sa.select(rows.constant(1)).select_from(table.sql).where(is_rounded).limit(1))
+    )
+
+
+def _padded_with_zeros(source: Source, sides: list[tuple[Relation, Column]]) -> Relation | None:
+    """Finds the table whose long ids all end in 0, while those of the other do not.
+
+    A spreadsheet keeps 15 digits and fills up with zeros, which only the other table can show.
+    """
+    padded = []
+    for table, column in sides:
+        first = sa.select(source.dialect.text(column)).select_from(table.sql).limit(_SAMPLE)
+        long = {id_ for (id_,) in source.fetch(first) if _TOO_LONG_FOR_A_SPREADSHEET(id_ or "")}
+        if len(long) < _ENOUGH_IDS:
+            return None
+        if all(id_.endswith("0") for id_ in long):
+            padded.append(table)
+    return padded[0] if len(padded) == 1 else None

@@ -28,9 +28,9 @@ from monitor.core.summaries import (
 )
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Column, ColumnKind, Select, Sql
-from monitor.source.group_keys import tidy
+from monitor.source.group_keys import as_stored_text
 from monitor.source.joined import Batch
-from monitor.source.rows import constant, constants, ids, opaque
+from monitor.source.rows import constant, constants, hidden_from_planner, ids
 
 _ROWS_TO_LOOK_AT = 2000
 _FEW_VALUES = 500
@@ -119,13 +119,13 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
     select = sa.select(rows.c.day, each.c.part, picked("text"), rows.c.weight)
     select = select.select_from(rows.join(each, sa.true()))
     if not few_values:
-        return dialect.once(select.add_columns(picked("number"), constant(1).label("n")))
+        return dialect.materialized(select.add_columns(picked("number"), constant(1).label("n")))
     values = select.subquery().c
     keys = values["day", "part", "text"]
     totals = sa.func.count().label("n"), sa.func.sum(values.weight).label("weight")
-    grouped = dialect.once(sa.select(*keys, *totals).group_by(*keys))
+    grouped = dialect.materialized(sa.select(*keys, *totals).group_by(*keys))
     number = _number(source, Column("text", ColumnKind.TEXT))
-    return dialect.once(sa.select(grouped, number.label("number")))
+    return dialect.materialized(sa.select(grouped, number.label("number")))
 
 
 def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
@@ -138,10 +138,12 @@ def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
     day = batch.day_of(rows.c.at).label("day")
     select = sa.select(day, *(sql.label(name) for name, sql in carried.items()))
     if model.shadow_versions:
-        select = select.where(opaque(tidy(rows.c.version).not_in(model.shadow_versions)))
+        select = select.where(
+            hidden_from_planner(as_stored_text(rows.c.version).not_in(model.shadow_versions))
+        )
     if has_repeats:
         select = select.group_by(*ids(rows), rows.c.version, rows.c.at)
-    return batch.source.dialect.once(select)
+    return batch.source.dialect.materialized(select)
 
 
 def _number(source: Source, column: Column) -> Sql:
@@ -156,24 +158,24 @@ def _is_finite(number: Sql) -> Sql:
 
 def _binned(source: Source, values: sa.Subquery) -> Select:
     """Groups `_values`. `total` and `squares` are of how far into its bin each number lies."""
-    whole = source.dialect.whole
+    floor = source.dialect.floor_to_int
     number = values.c.number
     size = sa.func.abs(number, type_=sa.Double)
     is_finite = _is_finite(number)
     place = (sa.func.ln(size, type_=sa.Double) + LARGEST_LOG) * BINS_PER_LOG
-    placed = source.dialect.once(
+    placed = source.dialect.materialized(
         sa.select(
             *values.c["day", "part", "n", "weight"],
             sa.case((number < 0, constant(-1)), else_=constant(1)).label("sign"),
             sa.case((number == 0, 0.0), (is_finite, place)).label("place"),
-            sa.case((size < LARGEST_CODE, sa.case((size == whole(size), number)))).label("code"),
-            sa.case((is_finite, sa.null()), else_=tidy(values.c.text)).label("text"),
+            sa.case((size < LARGEST_CODE, sa.case((size == floor(size), number)))).label("code"),
+            sa.case((is_finite, sa.null()), else_=as_stored_text(values.c.text)).label("text"),
         )
     )
-    within = placed.c.place - whole(placed.c.place)
+    within = placed.c.place - floor(placed.c.place)
     rows = sa.select(
         *placed.c["day", "part", "code", "text"],
-        (placed.c.sign * whole(placed.c.place)).label("bin"),
+        (placed.c.sign * floor(placed.c.place)).label("bin"),
         *placed.c["n", "weight"],
         (placed.c.weight * within).label("total"),
         (placed.c.weight * within * within).label("squares"),

@@ -39,7 +39,7 @@ def segment_values(model: Model, rows: sa.FromClause) -> dict[str, Sql]:
     found = {}
     aliases = dict(zip(config.segment_columns, segment_columns(model), strict=True))
     for name, segment in config.segments.items():
-        parts = [tidy(rows.c[aliases[column]]) for column in segment.columns]
+        parts = [as_stored_text(rows.c[aliases[column]]) for column in segment.columns]
         if segment.is_crossed:
             for old, new in ESCAPES.items():
                 parts = [sa.func.replace(part, old, new) for part in parts]
@@ -66,7 +66,7 @@ def segment_band(source: Source, column: Column, edges: Sequence[float]) -> Sql:
     )
 
 
-def tidy(text: Sql) -> Sql:
+def as_stored_text(text: Sql) -> Sql:
     """Gives a version or a segment value as it is stored: trimmed, cut short and never empty.
 
     After grouping, this costs little.
@@ -84,11 +84,11 @@ def joined_text(parts: list[Sql], separator: str) -> Sql:
 
 def delay_hours(source: Source, delay: Sql) -> Sql:
     """Rounds a delay in seconds down to a number of hours: any at first, then whole days."""
-    whole = source.dialect.whole
+    floor = source.dialect.floor_to_int
     return sa.case(
         (delay < 0, 0),
-        (delay < HOURLY_DELAYS * HOUR, whole(delay / float(HOUR))),
-        else_=whole(delay / float(DAY)) * (DAY // HOUR),
+        (delay < HOURLY_DELAYS * HOUR, floor(delay / float(HOUR))),
+        else_=floor(delay / float(DAY)) * (DAY // HOUR),
     )
 
 
@@ -104,7 +104,9 @@ def amount_band(source: Source, rows: sa.FromClause) -> Sql:
     least = 10.0**LEAST_AMOUNT_POWER
     # Each step adds 1 for every power of ten at which it is reached. The 1e-9 is for rounding.
     powers = sa.func.ln(amount / least) / math.log(10) + 1 + 1e-9
-    first, *others = (source.dialect.whole(powers - math.log10(step)) for step in AMOUNT_STEPS)
+    first, *others = (
+        source.dialect.floor_to_int(powers - math.log10(step)) for step in AMOUNT_STEPS
+    )
     band = sa.case((amount >= least, sum(others, first)), (amount >= 0, 0), else_=-1)
     classes = source.model.classes_with_amount_bands
     acted = [rows.c[name].in_(classes) for name in ("predicted", "live") if name in rows.c]
@@ -118,21 +120,21 @@ def score_band(source: Source, bin_: Sql) -> Sql:
 def floor_divided(source: Source, bin_: Sql, width: int) -> Sql:
     """Gives `bin // width`, by way of numbers that are never negative."""
     offset = 2 * LARGEST_LOG * BINS_PER_LOG
-    return source.dialect.whole((bin_ + offset * width) / float(width)) - offset
+    return source.dialect.floor_to_int((bin_ + offset * width) / float(width)) - offset
 
 
 def score_bin(source: Source, score: Sql) -> Sql:
     """Numbers a score's bin: by its logit, or for a raw score by the log of its size."""
-    whole = source.dialect.whole
+    floor = source.dialect.floor_to_int
     ln = sa.func.ln
     top = source.model.predictions.top_score
     if top:
         edge = LARGEST_LOG * BINS_PER_LOGIT
-        inside = whole(ln(score / (top - score)) * BINS_PER_LOGIT + edge) - edge
+        inside = floor(ln(score / (top - score)) * BINS_PER_LOGIT + edge) - edge
         # The last test keeps the quotient from underflowing, which PostgreSQL takes for an error.
         return sa.case(
             (score <= 0, -edge), (score >= top, edge), (score < 1e-300, 1 - edge), else_=inside
         )
     # Raw scores have no scale, so each bin is half a percent wider than the one before.
-    size = whole((ln(sa.func.abs(score)) + LARGEST_LOG) * BINS_PER_LOG)
+    size = floor((ln(sa.func.abs(score)) + LARGEST_LOG) * BINS_PER_LOG)
     return sa.case((score > 0, size), (score < 0, -size), (score == 0, 0))

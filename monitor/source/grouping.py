@@ -29,6 +29,7 @@ from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.group_keys import (
     SEPARATOR,
     amount_band,
+    as_stored_text,
     delay_hours,
     first_label_hours,
     floor_divided,
@@ -37,7 +38,6 @@ from monitor.source.group_keys import (
     score_bin,
     segment_columns,
     segment_values,
-    tidy,
 )
 from monitor.source.joined import Batch, DifferenceBatch, own_score, sizes
 from monitor.source.rows import (
@@ -95,7 +95,7 @@ def summaries(batch: Batch) -> Select:
         "segment": outputs.c.segment,
         "part": sa.func.coalesce(fine.c.part, 0),
         "day": batch.day_of(fine.c.time),
-        "version": tidy(fine.c.version),
+        "version": as_stored_text(fine.c.version),
         "bucket": sa.case(
             (is_one_that(lambda spec: spec.has_hours), fine.c.time),
             (is_one_that(lambda spec: spec.has_scores and spec.by_segment), wide_bin),
@@ -108,8 +108,8 @@ def summaries(batch: Batch) -> Select:
     if "amount_band" in fine.c:  # which recount.py makes one more stratum
         keys["amount_band"] = sa.case((has("stratum"), fine.c.amount_band))
     texts = {
-        "value": [tidy(fine.c[name]) for name in segment_columns(model)],
-        "stratum": [tidy(fine.c[name]) for name in stratum_columns(model)],
+        "value": [as_stored_text(fine.c[name]) for name in segment_columns(model)],
+        "stratum": [as_stored_text(fine.c[name]) for name in stratum_columns(model)],
         "peers": numbered_columns(fine, "peer"),
     }
     for name, parts in texts.items():
@@ -205,7 +205,7 @@ def _grouped(batch: Batch, rows: Rows, ways: list[_Way], absent: dict[str, Sql])
     kept = _those_of(rows, *(name for name in shared if name not in ways[0].keys), *_MEASURED)
     # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
     select = sa.select(*kept, *(sql.label(name) for name, sql in own.items()))
-    each = batch.source.dialect.once(select) if len(ways) > 1 else select.subquery()
+    each = batch.source.dialect.materialized(select) if len(ways) > 1 else select.subquery()
 
     def key(name: str, way: _Way) -> Sql:
         if name in way.keys:
@@ -242,7 +242,7 @@ def _each_score(batch: Batch, rows: sa.CTE) -> sa.Subquery:
     kept = _those_of(rows, *_SHARED_KEYS, *_MEASURED)
     kept += _segments_of_scores(batch, rows).values()
     select = sa.select(*kept, rows.c.hour, parts.c.part, score.label("score"))
-    return batch.source.dialect.once(select.select_from(rows.join(parts, sa.true())))
+    return batch.source.dialect.materialized(select.select_from(rows.join(parts, sa.true())))
 
 
 def _keys_of_a_score(batch: Batch, rows: sa.Subquery) -> dict[str, Sql]:

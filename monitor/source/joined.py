@@ -20,7 +20,7 @@ from monitor.core.scans import Cutoff
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Rows, Select, Sql
-from monitor.source.group_keys import SEPARATOR, joined_text, tidy
+from monitor.source.group_keys import SEPARATOR, as_stored_text, joined_text
 from monitor.source.rows import (
     STATE,
     TimeRange,
@@ -31,13 +31,13 @@ from monitor.source.rows import (
     deciding_columns,
     decision,
     finds_ids_by_index,
+    hidden_from_planner,
     id_keys,
     ids,
     indicator,
     is_filled,
     is_worth_looking_up,
     known_labels,
-    opaque,
     prediction_rows,
     same_id,
     score_columns,
@@ -180,7 +180,7 @@ class Batch:
             )
             return sa.select(sa.func.sum(each.c.n), sa.func.count(), sa.null(), sa.null())
         if source.has_an_integer_id:
-            return source.dialect.spread(rows.c.id0)
+            return source.dialect.id_statistics(rows.c.id0)
         return sa.select(
             sa.func.count(), sa.func.count(rows.c.id0.distinct()), sa.null(), sa.null()
         )
@@ -244,14 +244,14 @@ class Batch:
         """Selects the `prediction_rows` of the batch's days, with any repeats."""
         source = self.source
         table = source.predictions
-        assert table.time is not None
         tests = [is_filled(source, column) for column in table.ids]
         if self._runs[-1].end > self.cutoff.predictions:
-            tests.append(
-                source.dialect.instant(table.time, table.config) <= self.cutoff.predictions
-            )
+            tests.append(source.instant(table) <= self.cutoff.predictions)
         return prediction_rows(
-            source, *wanted, where=self._prediction_filter & opaque(*tests), **self.extra
+            source,
+            *wanted,
+            where=self._prediction_filter & hidden_from_planner(*tests),
+            **self.extra,
         )
 
     @property
@@ -262,7 +262,7 @@ class Batch:
         """Rounds a time down to whole steps of some length, from the start of its run."""
 
         def within(run: _DayRun) -> Sql:
-            steps = self.source.dialect.whole((at - run.start) / float(length(run)))
+            steps = self.source.dialect.floor_to_int((at - run.start) / float(length(run)))
             return steps * length(run) + run.start
 
         *earlier, last = self._runs
@@ -299,7 +299,7 @@ class DifferenceBatch(Batch):
         if not finds_ids_by_index(source, table):
             return self._in_time & self._is_changed(table)
         # Hidden from the planner, which takes today for empty and would read it by its time.
-        return self._is_changed(table) & opaque(self._in_time)
+        return self._is_changed(table) & hidden_from_planner(self._in_time)
 
     def rows(self, *wanted: str) -> Rows:
         return _in_both_states(super().rows(*wanted), self.start.predictions)
@@ -309,7 +309,7 @@ class DifferenceBatch(Batch):
         source = self.source
         predictions, labels = source.predictions, source.labels
         is_new = timed_between(source, predictions, self.start.predictions, self.cutoff.predictions)
-        is_new &= opaque(self._in_time)
+        is_new &= hidden_from_planner(self._in_time)
         is_a_new_label = timed_between(source, labels, self.start.labels, self.cutoff.labels)
         return among(source, table, (predictions, is_new), (labels, is_a_new_label))
 
@@ -317,7 +317,9 @@ class DifferenceBatch(Batch):
 def _in_both_states(rows: Rows, start: float) -> sa.CTE:
     """Gives each row with a STATE of 1, and also with 0 if it was there at `start`."""
     states = constants([STATE], [0], [1])
-    was_there = opaque((states.c[STATE] == 1) | (sa.func.coalesce(rows.c.at, 0) <= start))
+    was_there = hidden_from_planner(
+        (states.c[STATE] == 1) | (sa.func.coalesce(rows.c.at, 0) <= start)
+    )
     # Not a subquery, as they would be nested deeper than SQLite can parse.
     return sa.select(rows, states).select_from(rows.join(states, was_there)).cte()
 
@@ -347,7 +349,7 @@ def _peer_columns(
     shadows = model.shadow_versions
     if not (ids_repeat and model.predictions.model_version):
         return
-    version = tidy(rows.c.version)
+    version = as_stored_text(rows.c.version)
     is_live = sa.and_(sa.true(), *(version != name for name in shadows))
 
     def of_peers(condition: Sql, value: Sql, pick: str = "max") -> Sql:

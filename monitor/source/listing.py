@@ -65,10 +65,10 @@ def missing_indexes(source: Source) -> Iterator[str]:
     quote = source.connection.dialect.identifier_preparer.quote
     for table in (source.predictions, source.labels):
         wanted = [table.ids]
-        if table.time and source.dialect.order(table.time, table.config):
+        if table.time and source.order(table):
             wanted.append([table.time])
         for columns in wanted:
-            if table.can_have_indexes and not any(column.is_indexed for column in columns):
+            if all(column.is_indexed is False for column in columns):  # None in a view or a file
                 name = str(table.config.table)
                 words = [name.rpartition(".")[2], *(c.name for c in columns), "idx"]
                 index = quote("_".join(words))

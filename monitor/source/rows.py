@@ -96,20 +96,21 @@ def timed_between(source: Source, table: Relation, after: float, until: float) -
     """Gives a filter for the rows whose time is in (after, until]."""
     if not table.time or after >= until:
         return sa.false()
-    at = source.dialect.instant(table.time, table.config)
-    near = source.near(table, math.floor(after), math.floor(until) + 1)
-    return near & opaque(at > max(after, EARLIEST - 1), at <= until)
+    at = source.instant(table)
+    near = source.roughly_between(table, math.floor(after), math.floor(until) + 1)
+    return near & hidden_from_planner(at > max(after, EARLIEST - 1), at <= until)
 
 
 def timed_in(source: Source, table: Relation, spans: Sequence[TimeRange]) -> Sql:
     """Gives a filter for the rows whose time is in one of `spans`."""
-    assert table.time is not None
-    order = source.dialect.order(table.time, table.config)
-    near = sa.or_(*(source.near(table, span.start, span.end) for span in spans))
+    order = source.order(table)
+    near = sa.or_(*(source.roughly_between(table, span.start, span.end) for span in spans))
     if order and not order.slack:
         return near
-    at = source.dialect.instant(table.time, table.config)
-    return near & opaque(sa.or_(*((at >= span.start) & (at < span.end) for span in spans)))
+    at = source.instant(table)
+    return near & hidden_from_planner(
+        sa.or_(*((at >= span.start) & (at < span.end) for span in spans))
+    )
 
 
 def merged_ranges(spans: Iterable[TimeRange]) -> list[TimeRange]:
@@ -134,14 +135,13 @@ def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa
     """
     table = source.predictions
     columns = _prediction_columns(source)
-    assert table.time is not None
     select = sa.select(
         *(key.label(f"id{i}") for i, key in enumerate(id_keys(source, table))),
-        source.dialect.instant(table.time, table.config).label("at"),
+        source.instant(table).label("at"),
         *(columns[name].label(name) for name in wanted),
         *(sql.label(name) for name, sql in more.items()),
     )
-    return source.dialect.once(select.select_from(table.sql).where(where))
+    return source.dialect.materialized(select.select_from(table.sql).where(where))
 
 
 def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
@@ -179,13 +179,13 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
     select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
     if label:
         select = select.where(label.sql.is_not(None))
-    rows = dialect.once(select.where(where))
+    rows = dialect.materialized(select.where(where))
     at = sa.case((rows.c.at >= EARLIEST, rows.c.at))
     return sa.select(
         *(column for column in rows.c if column.name not in ("at", "has_time")),
         at.label("at"),
         sa.case((at.is_(None), rows.c.has_time), else_=0).label("bad_time"),
-    ).where(opaque(rows.c.actual != PENDING))
+    ).where(hidden_from_planner(rows.c.actual != PENDING))
 
 
 def known_labels(
@@ -193,7 +193,11 @@ def known_labels(
 ) -> sa.Subquery:
     """Selects the `label_rows` that have no time, or one no later than `until`."""
     labels = label_rows(source, where, checksum=checksum).subquery()
-    return sa.select(labels).where(opaque(sa.func.coalesce(labels.c.at, 0) <= until)).subquery()
+    return (
+        sa.select(labels)
+        .where(hidden_from_planner(sa.func.coalesce(labels.c.at, 0) <= until))
+        .subquery()
+    )
 
 
 def decision(source: Source, rows: sa.FromClause) -> Sql:
@@ -263,7 +267,7 @@ def unanimous(code: Sql, otherwise: int) -> Sql:
     return sa.case((sa.func.min(code) == sa.func.max(code), sa.func.min(code)), else_=otherwise)
 
 
-def opaque(*conditions: Sql) -> Sql:
+def hidden_from_planner(*conditions: Sql) -> Sql:
     """Joins conditions into a filter that planners cannot see into, so expect most rows to pass."""
     return indicator(sa.and_(*conditions)) != 0
 

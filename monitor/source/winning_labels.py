@@ -70,7 +70,7 @@ def _by_time(source: Source, labels: Rows) -> sa.Subquery:
     max(), with the classes in reverse, tells whether the newest labels agree.
     """
     moment = _moment(source, labels).label("moment")
-    keyed = source.dialect.once(sa.select(*ids(labels), labels.c.actual, moment))
+    keyed = source.dialect.materialized(sa.select(*ids(labels), labels.c.actual, moment))
     code = _code(keyed)
     found = (
         sa.select(
@@ -93,7 +93,7 @@ def _by_time(source: Source, labels: Rows) -> sa.Subquery:
 
 def _moment(source: Source, labels: Rows) -> Sql:
     """Gives a label's time in microseconds, shifted to leave room for a `_code`."""
-    micros = source.dialect.whole(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
+    micros = source.dialect.floor_to_int(sa.func.coalesce(labels.c.at, 0) * 1e6 + 0.5)
     return micros * _ROOM_FOR_A_CLASS
 
 

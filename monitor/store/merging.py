@@ -64,7 +64,7 @@ def _share_ranges(spec: SummarySpec, rows: pd.DataFrame, days: list[date]) -> pd
         return rows
     # A threshold may lie within a bin, so the rows predicted as the scored class are kept apart.
     is_flag = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
-    keys = ["day", "version", *spec.own_keys]
+    keys = ["day", "version", *(column.name for column in spec.own if column.role == "key")]
     bins = combination_codes([is_flag, *(rows[key] for key in keys)])
     ranges = {}
     for column in spec.own:

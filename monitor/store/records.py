@@ -12,13 +12,14 @@ from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.findings import Level
 from monitor.core.labels import FeedState, LabelTimes, Shortfall
+from monitor.core.summaries import StoredTotals
 
 Hold = Literal["retention", "reload"]
 """Why a day keeps its stored counts: the source has purged its rows, or seems to be reloading."""
 
 
-@dataclass(frozen=True)
-class StoredDay:
+@dataclass(frozen=True, kw_only=True)
+class StoredDay(StoredTotals):
     """The record of one counted day: its totals, its fingerprint and whether it is held."""
 
     day: date
@@ -37,23 +38,11 @@ class StoredDay:
     It is updated whether or not the counts were replaced.
     """
     counted_at: float
-    predictions: int
-    labels: int
-    """The number of predictions whose label is a known class."""
     most_predictions: int
     """The most that the day has had, by which a loss of rows is told. Likewise `most_labels`."""
     most_labels: int
-    repeats: int
-    unusable_scores: int
-    unusable_weights: int
-    unusable_amounts: int
-    shared_ids: int
-    first_label: float | None
-    last_label: float | None
-    last_flagged_label: float | None
-    last_unflagged_label: float | None
     uncorrected: bool = False
-    """Whether it was counted before the store kept who gets a label, and so as if evenly."""
+    """Whether it was counted before the `labelling` summary existed. Its labels get no weights."""
     held: Hold | None = None
     held_clock: float | None = None
     """The label clock when the day was last whole. A held day matures no further."""

@@ -24,15 +24,19 @@ def _required(type_: type[sa.types.TypeEngine[Any]], *names: str) -> list[sa.Col
     return [sa.Column(name, type_, nullable=False) for name in names]
 
 
+def _of_a_model(name: str, *columns: sa.Column[Any]) -> sa.Table:
+    """Declares a table whose primary key starts with the model's name."""
+    model = sa.Column("model", sa.Text, primary_key=True)
+    return sa.Table(f"afterscore_{name}", metadata, model, *columns)
+
+
 def _label_times() -> list[sa.Column[Any]]:
     names = ("first_label", "last_label", "last_flagged_label", "last_unflagged_label")
     return [sa.Column(name, sa.Double) for name in names]
 
 
-passes = sa.Table(
-    "afterscore_passes",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
+passes = _of_a_model(
+    "passes",
     *_required(sa.Double, "as_of"),
     *_required(sa.BigInteger, "source_rows", "source_label_rows"),
     *_label_times(),
@@ -40,18 +44,12 @@ passes = sa.Table(
     sa.Column("shortfalls", sa.JSON),
 )
 
-settings = sa.Table(
-    "afterscore_settings",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("digest", sa.Text, primary_key=True),
-    *_required(sa.Text, "text"),
+settings = _of_a_model(
+    "settings", sa.Column("digest", sa.Text, primary_key=True), *_required(sa.Text, "text")
 )
 
-days = sa.Table(
-    "afterscore_days",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
+days = _of_a_model(
+    "days",
     sa.Column("day", sa.Date, primary_key=True),
     *_required(sa.BigInteger, "starts_at", "ends_at", "matures_from"),
     *_required(sa.Boolean, "dated"),
@@ -68,12 +66,8 @@ days = sa.Table(
 )
 
 alerts, acceptances = (
-    sa.Table(
-        f"afterscore_{name}",
-        metadata,
-        sa.Column("model", sa.Text, primary_key=True),
-        sa.Column("position", sa.Integer, primary_key=True),
-        *_required(sa.JSON, "record"),
+    _of_a_model(
+        name, sa.Column("position", sa.Integer, primary_key=True), *_required(sa.JSON, "record")
     )
     for name in ("alerts", "acceptances")
 )
@@ -89,24 +83,12 @@ reports = sa.Table(
     *_required(sa.Text, "page"),
 )
 
-scans = sa.Table(
-    "afterscore_censuses",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
-    *_required(sa.Text, "census"),
-)
+scans = _of_a_model("censuses", *_required(sa.Text, "census"))
 
-owners = sa.Table(
-    "afterscore_owners",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
-    *_required(sa.JSON, "record"),
-)
+owners = _of_a_model("owners", *_required(sa.JSON, "record"))
 
-counts = sa.Table(
-    "afterscore_counts",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
+counts = _of_a_model(
+    "counts",
     sa.Column("summary", sa.Text, primary_key=True),
     sa.Column("day", sa.Date, primary_key=True),
     *_required(sa.Text, "names"),

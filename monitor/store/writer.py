@@ -57,7 +57,7 @@ class Writer:
             self._delete(tables.counts, tables.counts.c.day.in_(recounted))
             self._insert(tables.counts, packed)
             if scan:
-                self._note(scan)
+                self._save_scan(scan)
 
     def add_to_held(self, record: StoredDay, held: Summaries, with_later_rows: Summaries) -> None:
         """Stores a held day with its later predictions, and a copy without, in one transaction."""
@@ -70,14 +70,14 @@ class Writer:
             self._delete(tables.counts, counts.day == record.day, counts.summary.not_in(kept))
             self._insert(tables.counts, packed)
 
-    def note(self, scan: ChangeScan) -> None:
+    def save_scan(self, scan: ChangeScan) -> None:
         """Stores a change scan in place of the last one.
 
         Call it before any recount, so that a pass which is cut short loses nothing that it has
         found.
         """
         with self.connection.begin():
-            self._note(scan)
+            self._save_scan(scan)
 
     def finish(self, last_pass: LastPass, assessment: Assessment) -> None:
         """Stores the record of a finished pass and its assessment, in one transaction."""
@@ -102,7 +102,7 @@ class Writer:
                 self._delete(table)
                 self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
 
-    def claim(self, owner: Identity) -> None:
+    def set_owner(self, owner: Identity) -> None:
         """Notes which data the model's name stands for."""
         with self.connection.begin():
             self._delete(tables.owners)
@@ -145,7 +145,7 @@ class Writer:
             change = reports.update().values(as_of=as_of, figures=figures, verdicts=verdicts)
             self.connection.execute((change if as_of else reports.delete()).where(is_it))
 
-    def _note(self, scan: ChangeScan) -> None:
+    def _save_scan(self, scan: ChangeScan) -> None:
         self._delete(tables.scans)
         self._insert(tables.scans, [{"census": json.dumps(codecs.SCAN.encode(scan))}])
 

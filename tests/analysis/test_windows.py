@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from monitor.analysis.changed_periods import _with_rows
+from monitor.analysis.sql_views import _with_rows
 from monitor.analysis.windows import Windows
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING, UNKNOWN_LABEL, UNLABELLED, Coded, Counts

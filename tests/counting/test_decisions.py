@@ -59,7 +59,7 @@ def stored(rows=100, **changes):
 def found(predictions, labels=None, later=0):
     labels = predictions if labels is None else labels
     times = {"first_label": FIRST_LABEL + later, "last_label": LAST_LABEL + later}
-    return DayTotals(predictions, labels, labels, **times)
+    return DayTotals(predictions=predictions, labels=labels, labelled=labels, **times)
 
 
 @dataclass

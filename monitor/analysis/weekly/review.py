@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from monitor.analysis import findings
 from monitor.analysis.advice import (
     Advice,
     Recalibration,
@@ -37,15 +38,15 @@ from monitor.analysis.windows import Scope, Window
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.cube import FP, TP
+from monitor.core.findings import Finding
 from monitor.drift.detectors import spec_of, would_page
 from monitor.drift.psi import ScoreShift
 from monitor.labels.as_of import REFERENCE_DAYS, latest
-from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
 from monitor.metrics.calibration import Reliability, brier, reliability
 from monitor.metrics.compute import MetricKey
 from monitor.metrics.ranking import Curves, average_precision, roc_auc
-from monitor.store.records import LastPass, Stated
+from monitor.store.records import Stated
 
 _WEEKS_LOOKED_AT = 260
 _WEEKS_OF_TREND = 26
@@ -107,7 +108,6 @@ class Review:
     """Everything that the report says about one model's week, as data that needs no store."""
 
     week: Week
-    last_pass: LastPass
     trends: list[Trend]
     alerts: list[Alert]
     """The alerts of this week: pages first, and the whole model before its parts."""
@@ -119,14 +119,12 @@ class Review:
     challengers: list[VersionComparison]
     coverage: list[Coverage]
     labelling: WhoIsLabelled | None
-    unusable_sizes: dict[str, int]
-    """The week's rows whose `weight`, and whose `amount`, is unusable."""
-    usually_known_by_now: bool
+    flags_are_labelled_within_a_day: bool
     """Whether nearly all of this model's flags usually have their last label within a day."""
     delay_curves: dict[str, DelayDistribution]
     scores: ScoreReview
     features: FeatureRanking
-    contradictions: list[Contradiction]
+    findings: list[Finding]
     stated: Stated
     restatements: list[Restatement]
 
@@ -150,7 +148,7 @@ class Review:
             return not self.comparisons
         if week.stand_in and week.stand_in[1] is week.now:
             return False
-        return self.usually_known_by_now or not (week.stand_in or week.final)
+        return self.flags_are_labelled_within_a_day or not (week.stand_in or week.final)
 
     @property
     def has_evidence(self) -> bool:
@@ -214,8 +212,6 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     compared = comparisons(drift_input, week)
     stated_now = stated(week)
     fell = any(watched_as(c.metric) == "precision" and c.side < 0 for c in compared.values())
-    doubts = week.now.contradictions if week.now else []
-    stored = [found for day, found in history.days.items() if monday <= day < end]
     # Versions are compared over two weeks if it takes that to have two of them.
     versions = by_version(drift_input, monday, end, with_scores=True)
     versions = versions or by_version(drift_input, monday - WEEK, end, with_scores=True)
@@ -225,7 +221,6 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
     return Review(
         week=week,
-        last_pass=last_pass,
         trends=trends(drift_input, trend, week.charted) if len(trend) > 1 else [],
         alerts=_alerts(history, week),
         comparisons=compared,
@@ -236,15 +231,11 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
         missed_tags=_missed_tags(drift_input, week),
         coverage=_coverage(week.now) if week.now else [],
         labelling=describe(history.model, history.weighting, final) if final else None,
-        unusable_sizes={
-            "weight": sum(day.unusable_weights for day in stored),
-            "amount": sum(day.unusable_amounts for day in stored),
-        },
-        usually_known_by_now=_flags_are_labelled_at_once(drift_input),
+        flags_are_labelled_within_a_day=_flags_are_labelled_at_once(drift_input),
         delay_curves=drift_input.delay_curves,
         scores=_review_scores(drift_input, week),
         features=Features(history).during(DayRange(monday, end)),
-        contradictions=[c for c in history.contradictions if week.is_latest or c.kind in doubts],
+        findings=list(findings.of_a_week(history, week)),
         stated=stated_now,
         restatements=restatements(stated_before, stated_now),
     )

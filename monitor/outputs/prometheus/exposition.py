@@ -98,7 +98,7 @@ def _merged(parts: Iterable[Rendered]) -> bytes:
     return b"".join(piece for family in families.values() for piece in family)
 
 
-def or_never(model: str, snapshot: list[Sample]) -> list[Sample]:
+def gauges_of_a_model(model: str, snapshot: list[Sample]) -> list[Sample]:
     """Gives a model's snapshot, or if it has none, a sample that says no pass has succeeded."""
     known = [sample for sample in snapshot if sample.name in HELP]  # a newer release has more
     return known or [Sample("last_success_timestamp_seconds", {"model": model}, 0)]

@@ -2,17 +2,13 @@
 
 from collections.abc import Iterator
 
-from monitor.analysis import findings
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.core.alerts import Alert, Explanation
 from monitor.core.calendar import WEEK, day_of, local
 from monitor.core.findings import (
     LOOKS_OVER,
-    RUN_CHECK,
-    UNUSABLE,
     Finding,
-    Kind,
     Level,
     rank,
 )
@@ -106,23 +102,12 @@ def _of_an_alert(review: Review, alert: Alert) -> Iterator[Finding]:
 
 def _of_the_data(review: Review) -> Iterator[Finding]:
     week = review.week
-    now = week.now
     if not week.is_whole:
         last_pass = local(week.as_of, week.model.timezone)
         yield Finding(
             f"this covers the week only up to the last pass, on {last_pass}", level="unknown"
         )
-    if week.is_latest:
-        is_flagging = not now or now.flagged > 0
-        yield from findings.stalled_feeds(review.last_pass, week.model, is_flagging=is_flagging)
-    if now:
-        yield from findings.invalid_rows(now.rows("invalid"), now.rows(), "this week")
-        yield from findings.of_a_window(now)
-    for name, rows in review.unusable_sizes.items():
-        if rows:
-            what = UNUSABLE[f"unusable_{name}"]
-            yield Kind.UNUSABLE_ROWS.found(name, what=what, rows=rows, step=RUN_CHECK)
-    yield from map(findings.contradicted, review.contradictions)
+    yield from review.findings
     for change in review.restatements:
         if change.is_large:
             what = f"the {METRICS[change.name].title} of {week_span(change.week)}"

@@ -1,9 +1,8 @@
 """What helps to decide, as text: thresholds, calibration, versions and gaps between groups."""
 
 import math
-from typing import TYPE_CHECKING
 
-from monitor.analysis.advice import Advice, SegmentAdvice, Unsupported
+from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, Unsupported
 from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
@@ -21,10 +20,6 @@ from monitor.outputs.wording.advice import (
     verdict_in_words,
 )
 from monitor.outputs.wording.plain import outward, printable
-
-if TYPE_CHECKING:
-    from monitor.analysis.advice import Recalibration  # it loads SciPy, which is slow
-
 
 _ROWS_OF_A_SWEEP = 21
 
@@ -91,7 +86,7 @@ def tabulate_segment_advice(model: Model, advice: SegmentAdvice) -> str:
     return paragraphs([heading], align(rows), notes)
 
 
-def tabulate_calibration(model: str, found: "Recalibration") -> str:
+def tabulate_calibration(model: str, found: Recalibration) -> str:
     gain = found.gain
     heading = (
         f"{model}, class {found.of_class}: {found.method} correction, fitted on "
@@ -114,7 +109,7 @@ def tabulate_calibration(model: str, found: "Recalibration") -> str:
 
 
 def tabulate_calibrations(
-    model: str, segment: str, found: "dict[str, Recalibration | Unsupported]"
+    model: str, segment: str, found: dict[str, Recalibration | Unsupported]
 ) -> str:
     rows = [[segment, "gain", "Brier", "corrected", "calibration error", "corrected"]]
     notes = [f"For one table, add --segment {segment}=VALUE. --format csv prints them all."]

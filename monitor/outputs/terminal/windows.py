@@ -61,7 +61,7 @@ def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
         legend += (_delay(kind, curve) for kind, curve in found.delay_curves.items())
     if weight := found.table.model.predictions.weight:
         legend.append(f"Counts are of logged rows. The figures weight them by {weight}.")
-    if found.table.waits_for_good:
+    if found.table.has_unknowable_metrics:
         legend += found.labelling.never_labelled
     return paragraphs([_heading(found)], body, legend)
 

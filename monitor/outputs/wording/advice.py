@@ -1,15 +1,10 @@
 """Advice on thresholds, versions and calibration, in plain words."""
 
-from typing import TYPE_CHECKING
-
-from monitor.analysis.advice import Advice, SegmentAdvice
+from monitor.analysis.advice import Advice, Gain, SegmentAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.wording.plain import amount
-
-if TYPE_CHECKING:
-    from monitor.analysis.advice import Gain  # it loads SciPy, which few commands need
 
 GOALS = {
     "live": "as decided",
@@ -84,7 +79,7 @@ def verdict_in_words(found: VersionComparison) -> str:
     return f"It is not known whether version {b} is better than {a}: {why}."
 
 
-def gain_in_words(gain: "Gain") -> str:
+def gain_in_words(gain: Gain) -> str:
     if gain.brier_before is None:
         before = f"{gain.brier_of_base_rate:.3g} for the base rate alone"
     else:

@@ -113,6 +113,7 @@ class Dialect(ABC):
     """Whether one GROUP BY with GROUPING SETS is quicker than several over the same rows."""
     may_wait: ClassVar[bool] = True
     """Whether a slow statement may be waiting for others, and not working in this process."""
+    kinds: ClassVar[dict[object, ColumnKind]] = {}
     create_index: ClassVar[str] = "CREATE INDEX"
     timeout_error: ClassVar[str] = f"^{TIMED_OUT}$"
     """A regular expression for the driver's message when a statement has run out of time."""
@@ -126,9 +127,9 @@ class Dialect(ABC):
     def begin(self, connection: sa.Connection) -> None:  # noqa: B027
         """Sets the time limit and UTC for one statement, unless `connect` has set them for all."""
 
-    @abstractmethod
     def cancel(self, connection: sa.Connection) -> None:
         """Stops the statement that a connection is running. Another thread may call this."""
+        driver_of(connection).interrupt()
 
     def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
         return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
@@ -182,9 +183,9 @@ class Dialect(ABC):
             for name, code, *_ in described
         ]
 
-    @abstractmethod
     def kind(self, type_code: object) -> ColumnKind:
         """Gives the kind of a column, from the driver's description of it."""
+        return self.kinds.get(type_code, ColumnKind.OTHER)
 
     def _indexed(self, connection: sa.Connection, table: Table) -> set[str] | None:
         """Names the first column of each index. Gives None for what can have none, like a view."""
@@ -325,9 +326,8 @@ class Dialect(ABC):
         """Gives a filter for ids that have lost digits as floats, or None if none can have."""
         if id_.kind is ColumnKind.FLOAT32:
             return sa.func.abs(id_.sql) > EXACT_IN_A_FLOAT32
-        if (
-            id_.kind is ColumnKind.FLOAT
-        ):  # a decimal is exact, and is never written with an exponent
+        if id_.kind is ColumnKind.FLOAT:
+            # A decimal is exact, and is never written with an exponent.
             has_an_exponent = sa.func.lower(self.text(id_)).contains("e")
             return (sa.func.abs(id_.sql) > EXACT_IN_A_DOUBLE) & has_an_exponent
         return None
@@ -341,7 +341,7 @@ class Dialect(ABC):
 
     # Other SQL in which databases differ
 
-    def whole(self, number: Sql) -> Sql:
+    def floor_to_int(self, number: Sql) -> Sql:
         """Gives the whole part of a number that is not negative. CAST alone would round."""
         return sa.cast(sa.func.floor(number), sa.BigInteger)
 
@@ -352,7 +352,7 @@ class Dialect(ABC):
         """Gives an ORDER BY term in which NULL is the least value."""
         return value.desc().nulls_last() if descending else value.asc().nulls_first()
 
-    def spread(self, integers: Sql) -> Select:
+    def id_statistics(self, integers: Sql) -> Select:
         """Selects the number of rows and of distinct values, the least value and the greatest."""
         distinct = sa.func.count(integers.distinct())
         return sa.select(sa.func.count(), distinct, sa.func.min(integers), sa.func.max(integers))
@@ -361,7 +361,7 @@ class Dialect(ABC):
         """Limits a result, so that a server cannot fill our memory."""
         return select.limit(rows)
 
-    def once(self, select: Select) -> sa.Subquery:
+    def materialized(self, select: Select) -> sa.Subquery:
         """Makes a subquery whose columns are computed only once, for those that are costly."""
         return select.subquery()
 

@@ -17,7 +17,6 @@ from monitor.source.dialects.base import (
     Dialect,
     Select,
     Sql,
-    driver_of,
 )
 from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb
 
@@ -74,7 +73,7 @@ class DuckDB(Dialect):
             return sa.func.abs(id_.sql).between(EXACT_IN_A_DOUBLE, 1e300)  # NaN is no id at all
         return super().is_rounded(id_)
 
-    def spread(self, integers: Sql) -> Select:
+    def id_statistics(self, integers: Sql) -> Select:
         """Counts distinct values with a bit for each, three times as fast as count(DISTINCT)."""
         one = sa.literal_column("1::UBIGINT", sa.BigInteger)
         bit = one.op("<<")(sa.func.cast_to_type(integers.op("&")(63), one))
@@ -101,9 +100,6 @@ class DuckDB(Dialect):
             return "DuckDB has run out of memory; raise the model's memory_limit"
         # Its advice is about options that the config does not have.
         return re.split(" (?:Possible|Potential) (?:[Ff]ixes|Solution)", error)[0]
-
-    def cancel(self, connection: sa.Connection) -> None:
-        driver_of(connection).interrupt()
 
     def kind(self, type_code: object) -> ColumnKind:
         return _KIND_BY_NAME.get(str(type_code).partition("(")[0], ColumnKind.OTHER)

@@ -37,6 +37,7 @@ _TLS_SWITCHES = ("", "disabled", "verify_cert", "verify_identity", "check_hostna
 
 
 class MySQL(Dialect):
+    kinds = _KIND_BY_CODE
     timeout_error = "max_statement_time|maximum statement execution time"
 
     @contextmanager
@@ -63,9 +64,6 @@ class MySQL(Dialect):
     def cancel(self, connection: sa.Connection) -> None:
         with connection.engine.connect() as other:
             other.exec_driver_sql(f"KILL QUERY {driver_of(connection).thread_id():d}")
-
-    def kind(self, type_code: object) -> ColumnKind:
-        return _KIND_BY_CODE.get(type_code, ColumnKind.OTHER)
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
         columns = super().columns(connection, table, rows)

@@ -77,6 +77,7 @@ def _engine(url: sa.URL, timeout: float) -> sa.Engine:
 
 
 class Postgres(Dialect):
+    kinds = _KIND_BY_OID
     prefers_grouping_sets = True
     create_index = "CREATE INDEX CONCURRENTLY"
 
@@ -116,9 +117,6 @@ class Postgres(Dialect):
                 columns[i] = replace(column, is_indexed=True, indexes=indexes)
         return columns
 
-    def kind(self, type_code: object) -> ColumnKind:
-        return _KIND_BY_OID.get(type_code, ColumnKind.OTHER)
-
     def tables(self, connection: sa.Connection) -> list[str]:
         return sorted(connection.scalars(sa.text(_TABLES)))
 
@@ -133,7 +131,7 @@ class Postgres(Dialect):
             return _look_up(key[0], wanted)
         return super().is_among(key, wanted, by_index=by_index)
 
-    def once(self, select: Select) -> sa.Subquery:
+    def materialized(self, select: Select) -> sa.Subquery:
         # An OFFSET stops the planner from pasting each expression into every place that uses it.
         return select.offset(sa.literal_column("0")).subquery()
 

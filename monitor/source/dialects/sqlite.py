@@ -25,7 +25,6 @@ from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import (
     EXACT_IN_A_DOUBLE,
     Column,
-    ColumnKind,
     Dialect,
     Order,
     Select,
@@ -95,12 +94,6 @@ class SQLite(Dialect):
         driver = driver_of(connection)
         driver.set_progress_handler(lambda: time.monotonic() > deadline, _STEPS_BETWEEN_CHECKS)
 
-    def cancel(self, connection: sa.Connection) -> None:
-        driver_of(connection).interrupt()
-
-    def kind(self, type_code: object) -> ColumnKind:
-        return ColumnKind.OTHER
-
     def text(self, column: Column) -> Sql:
         value = column.sql
         as_integer = sa.cast(value, sa.Integer)
@@ -163,13 +156,13 @@ class SQLite(Dialect):
             values.append(self.checksum(rest))
         return sa.func.afterscore_checksum(*values)
 
-    def whole(self, number: Sql) -> Sql:
+    def floor_to_int(self, number: Sql) -> Sql:
         return sa.cast(number, sa.Integer)
 
     def greatest(self, numbers: list[Sql]) -> Sql:
         return sa.func.max(*numbers)
 
-    def once(self, select: Select) -> sa.Subquery:
+    def materialized(self, select: Select) -> sa.Subquery:
         # An OFFSET stops SQLite from pasting each expression into every place that uses it.
         return select.limit(sa.literal_column("-1")).offset(sa.literal_column("0")).subquery()
 

@@ -93,7 +93,8 @@ def with_casts(database: duckdb.DuckDBPyConnection, where: str, fields: Fields) 
     """Rewrites a condition on rows of these `fields`. One that needs no cast stays as written."""
     parsed = exp.Paren(this=_parse(where))
     condition = parsed.copy()
-    caster = _Caster.of(database, fields)
+    columns = (f"NULL::{field.type} AS {identifier(name)}" for name, field in fields.items())
+    caster = _Caster(database, f"SELECT {', '.join(columns)}")
     # Inner nodes come first, as their types decide those of the outer. A subquery has other rows.
     for node in reversed(list(condition.bfs(prune=lambda node: isinstance(node, exp.Query)))):
         caster.visit(node)
@@ -120,11 +121,6 @@ class _Caster:
     database: duckdb.DuckDBPyConnection
     row: str
     """A SELECT with the table's columns and types, which reads no file."""
-
-    @classmethod
-    def of(cls, database: duckdb.DuckDBPyConnection, fields: Fields) -> "_Caster":
-        columns = (f"NULL::{field.type} AS {identifier(name)}" for name, field in fields.items())
-        return cls(database, f"SELECT {', '.join(columns)}")
 
     def visit(self, node: exp.Expr) -> None:
         if isinstance(node, _ORDERINGS + _EQUALITIES):
@@ -219,7 +215,7 @@ def _by_value(comparison: exp.Expr, types: list[str]) -> exp.Expr:
     case = exp.Case()
     operands = _operands(comparison)
     for type_ in types:
-        is_read = [_is_not_null(_read(x, type_, or_null=True)) for x in operands]
+        is_read = [exp.not_(_read(x, type_, or_null=True).is_(exp.null())) for x in operands]
         fits: list[exp.Expr] = [
             exp.or_(read, _trimmed(operand).is_(exp.null()))
             for read, operand in zip(is_read, operands, strict=True)
@@ -240,10 +236,6 @@ def _matches(text: exp.Expr, pattern: str) -> exp.Expr:
     return exp.Anonymous(
         this="regexp_matches", expressions=[*arguments, exp.Literal.string(pattern)]
     )
-
-
-def _is_not_null(value: exp.Expr) -> exp.Expr:
-    return exp.not_(value.is_(exp.null()))
 
 
 def _read(text: exp.Expr, type_: str, *, or_null: bool = False) -> exp.Expr:

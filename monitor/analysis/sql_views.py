@@ -1,65 +1,46 @@
-"""The days and weeks whose metrics may have changed since the last pass, for the SQL views."""
+"""The rows behind the SQL views, for the days and weeks that may have changed."""
 
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from datetime import date
-from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, reusable
 from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable
 from monitor.core import sums
 from monitor.core.alerts import VERSION
-from monitor.core.calendar import Period, days_between, period_end, period_start
-from monitor.core.counts import Counts
+from monitor.core.calendar import Period, day_of, days_between, period_end, period_start
+from monitor.core.counts import LABEL_STATES, Counts
 from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricKey, MetricTable
+from monitor.metrics.matrix import Quadrants
+from monitor.store import ViewRows
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
 _CELLS_AT_ONCE = 100_000
 _IN_VIEWS = {name: spec.in_views for name, spec in METRICS.items() if spec.in_views != "no"}
 
 
-class ScopedWindows(NamedTuple):
-    """Days or weeks of the whole model, of one segment's values, or of versions."""
-
-    period: Period
-    scope: Literal["model", "segment", "version"]
-    segment: str
-    windows: WindowTable
-
-
-@dataclass(frozen=True)
-class ChangedPeriods:
-    """The days and weeks that have changed since the last pass, with their new metrics."""
-
-    signatures: dict[str, int]
-    """A checksum for each day, of everything that its metrics depend on."""
-    first_days: dict[str, list[date]]
-    """The changed days and weeks, including those that no longer have predictions."""
-    parts: Iterator[ScopedWindows]
-    """Their figures, which are measured a few at a time, as they are taken, to bound memory."""
-
-
-def changed_periods(history: History, before: Mapping[str, int]) -> ChangedPeriods:
-    """Measures the periods with a day whose signature is not as it was `before`."""
+def changed_view_rows(history: History, before: Mapping[str, int]) -> ViewRows:
+    """Measures the days and weeks with a day whose signature is not as it was `before`."""
     signatures = _signatures(history)
     changed = [date.fromisoformat(day) for day, _ in before.items() ^ signatures.items()]
     starts = {by: sorted({period_start(day, by) for day in changed}) for by in _PERIODS}
-    step = max(1, _CELLS_AT_ONCE // len(history.model.classes) ** 2)
-    parts = (
-        part
-        for by, first_days in starts.items()
-        for i in range(0, len(first_days), step)
-        for part in _measured(history, by, first_days[i : i + step])
-    )
-    return ChangedPeriods(signatures, {str(by): days for by, days in starts.items()}, parts)
+    step = max(1, _CELLS_AT_ONCE // len(history.model.classes) ** 2)  # to bound memory
+    frames: list[pd.DataFrame] = []
+    for by, first_days in starts.items():
+        for i in range(0, len(first_days), step):
+            frames += _measured(history, by, first_days[i : i + step])
+    return ViewRows(signatures, {str(by): days for by, days in starts.items()}, frames)
 
 
 @reusable
 def _signatures(history: History) -> dict[str, int]:
+    """Gives a checksum for each day, of everything that its metrics depend on."""
     model, today = history.model, history.today
     index = {day: i for i, day in enumerate(history.days)}
     cells = history.counts(Scope(every_version=True))
@@ -93,12 +74,12 @@ def _signatures(history: History) -> dict[str, int]:
     return {str(day): signature(day, i) for day, i in index.items()}
 
 
-def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[ScopedWindows]:
+def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[pd.DataFrame]:
     """Measures some periods in every scope that the views have, wherever it has rows."""
     model = history.model
     days = [list(days_between(first, period_end(first, by))) for first in first_days]
     periods = Windows.of_days(days, model.timezone)
-    scopes: list[tuple[Literal["model", "segment", "version"], Scope]] = [("model", WHOLE_MODEL)]
+    scopes = [("model", WHOLE_MODEL)]
     scopes += [("segment", Scope(segment)) for segment in model.predictions.segments]
     if model.predictions.model_version:
         scopes += [("version", Scope(VERSION, x)) for x in (None, *set(model.shadow_versions))]
@@ -110,7 +91,8 @@ def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[
         if len(windows):
             over_tags = kind != "segment"
             table = history.measure(windows, scope, _IN_VIEWS, over_tags=over_tags, counts=counts)
-            yield ScopedWindows(by, kind, str(scope.segment) if kind == "segment" else "", table)
+            segment = str(scope.segment) if kind == "segment" else ""
+            yield _frame(table, {"period": by, "scope": kind, "segment": segment})
 
 
 def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
@@ -123,3 +105,53 @@ def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
     is_kept = np.arange(len(period)) - period.searchsorted(period) < most
     period, values = period[is_kept], [names[code] for code in value[is_kept]]
     return replace(periods, starts=periods.starts[period], ends=periods.ends[period], values=values)
+
+
+def _frame(table: WindowTable, keys: dict[str, str]) -> pd.DataFrame:
+    """Joins the classes' rows, in which a column is an array or one value for all windows."""
+    classes = list(_by_class(table, keys))
+
+    def column(name: str) -> object:
+        own = [
+            np.asarray(x[name], object if isinstance(x[name], str | list) else None)
+            for x in classes
+        ]
+        return np.concatenate([np.broadcast_to(x, len(table)) for x in own])
+
+    return pd.DataFrame({name: column(name) for name in classes[0]})
+
+
+def _by_class(table: WindowTable, keys: dict[str, str]) -> Iterator[dict[str, object]]:
+    model = table.model
+    days = {start: day_of(start, model.timezone) for start in set(table.starts.tolist())}
+    shared: dict[str, object] = {
+        **keys,
+        "value": [value or "" for value in table.values],
+        "day": [days[start] for start in table.starts.tolist()],
+        "starts_at": table.starts,
+        "state": np.where(table.final, "final", "provisional"),
+        **{kind: table.row_counts[kind] for kind in ("predictions", *LABEL_STATES)},
+        **table.irregular_days,
+        **_metric_columns(table.metrics, None),
+    }
+    if keys["scope"] == "segment" and not model.binary:
+        yield shared  # a row for each class of each value would be too many
+        return
+    cells = {name: n.astype(np.int64) for name, n in Quadrants.of(table.matrices)._asdict().items()}
+    if table.policy.has_amounts:
+        amounts = Quadrants.of(table.amounts)._asdict()
+        cells |= {f"{name}_amount": total for name, total in amounts.items()}
+    for of_class in model.watched_classes:
+        k = model.classes.index(of_class)
+        own = {name: n[:, k] for name, n in cells.items()}
+        # As in `show`, a metric that the whole model has a value for is not taken from the class.
+        yield {"class": of_class, **own, **_metric_columns(table.metrics, of_class), **shared}
+
+
+def _metric_columns(metrics: MetricTable, of_class: str | None) -> dict[str, object]:
+    columns: dict[str, object] = {}
+    for name, spec in METRICS.items():
+        if found := metrics.get(MetricKey(name, of_class)):
+            parts = (found.value, found.interval_low, found.interval_high, found.low, found.high)
+            columns |= dict(zip(spec.view_columns, parts, strict=False))
+    return columns
