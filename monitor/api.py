@@ -11,7 +11,6 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 
 from monitor.analysis import questions
-from monitor.analysis.advice import SegmentAdvice
 from monitor.analysis.cases import CaseQuery
 from monitor.analysis.query import WindowQuery
 from monitor.config import Config, load
@@ -265,10 +264,7 @@ class Project:
         version = _text(model_version)
         advice = questions.thresholds(self._config, model, days, capacity, version, segment)
         caveats.of_advice(advice)
-        if isinstance(advice, SegmentAdvice):
-            record = records.segment_advice_record(self._config.model(model), advice)
-            return frames.of_field(record, "segments")
-        return frames.of_advice(records.advice_record(model, advice))
+        return frames.of_advice(records.advice_record(self._config.model(model), advice))
 
     def calibrate(
         self,
@@ -292,10 +288,10 @@ class Project:
         )
         if isinstance(found, dict):
             caveats.of_calibrations(found)
-            record = records.calibrations_record(model, found)
-            return frames.of_field(record | {"table": records.calibration_rows(record)}, "table")
-        caveats.say(found.cautions)
-        return frames.of_field(records.calibration_record(model, found), "table")
+        else:
+            caveats.say(found.cautions)
+        record = records.calibration_record(model, found)
+        return frames.of_field(record | {"table": records.calibration_rows(record)}, "table")
 
     def gaps(
         self,

@@ -37,20 +37,17 @@ def alerts(
 ) -> None:
     """List open and past alerts."""
     from monitor.analysis import questions
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_flat
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.monitoring import tabulate_alerts
 
     states = questions.monitoring(read_config(config), model)
     found = [(state.model, alert) for state in states for alert in state.alerts]
-    if output == "table":
-        if found:
-            print(tabulate_alerts(found))
-        for state in states:
-            if not state.alerts:
-                print(caveats.what_was_watched(state))
-    else:
-        write_flat([records.alert_record(*pair) for pair in found], output)
+
+    def table() -> str:
+        quiet = [caveats.what_was_watched(state) for state in states if not state.alerts]
+        return "\n".join([tabulate_alerts(found), *quiet] if found else quiet)
+
+    formats.write(output, table, (records.alert_record(*pair) for pair in found))
     caveats.of_alerts(states, said=output == "table")
 
 
@@ -59,17 +56,13 @@ def detectors(
 ) -> None:
     """Say which detectors are learning, watching, blind or firing."""
     from monitor.analysis import questions
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_flat
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.monitoring import tabulate_detectors
 
     states = questions.monitoring(read_config(config), model)
     caveats.of_detectors(states)
-    if output == "table":
-        print(tabulate_detectors(states))
-    else:
-        found = [(state.model, status) for state in states for status in state.statuses]
-        write_flat([records.detector_record(*pair) for pair in found], output)
+    rows = (records.detector_record(one.model, s) for one in states for s in one.statuses)
+    formats.write(output, lambda: tabulate_detectors(states), rows)
 
 
 def accept(
@@ -125,8 +118,7 @@ def backtest(
     output: Format = "table",
 ) -> None:
     """List the alerts that history would have raised."""
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_flat
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.monitoring import tabulate_alerts
     from monitor.pipeline.backtest import backtest
     from monitor.pipeline.run import now_or
@@ -136,10 +128,8 @@ def backtest(
     now = now_or(as_of, settings.timezone)
     caveats.of_a_backtest(chosen)
     found = [(chosen, alert) for alert in backtest(chosen, now)]
-    if output == "table":
-        print(tabulate_alerts(found) or "No alert would have opened.")
-    else:
-        write_flat([records.alert_record(*pair) for pair in found], output)
+    rows = (records.alert_record(*pair) for pair in found)
+    formats.write(output, lambda: tabulate_alerts(found) or "No alert would have opened.", rows)
 
 
 def _print_revision(revision: "Revision") -> None:

@@ -31,16 +31,13 @@ def features(
 ) -> None:
     """Rank the features by how unusually they have changed, by default on the last day."""
     from monitor.analysis import questions
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_flat
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.monitoring import tabulate_features
 
     ranking = questions.features(read_config(config), model, dates(start, end))
     caveats.of_features(model, ranking)
-    if output == "table":
-        print(tabulate_features(model, ranking))
-    else:
-        write_flat([records.feature_record(feature) for feature in ranking.features], output)
+    rows = map(records.feature_record, ranking.features)
+    formats.write(output, lambda: tabulate_features(model, ranking), rows)
 
 
 def cases(
@@ -74,9 +71,7 @@ def cases(
     """List the predictions behind a cell, from the source, the most confident first."""
     from monitor.analysis import questions
     from monitor.analysis.cases import CaseQuery
-    from monitor.outputs import caveats
-    from monitor.outputs.formats import write_columns, write_json
-    from monitor.outputs.records import case_columns
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.monitoring import tabulate_cases
 
     if limit is None and output == "table":
@@ -86,15 +81,10 @@ def cases(
     )
     found = questions.cases(read_config(config), model, query)
     caveats.of_cases(found)
-    if output == "table":
-        print(tabulate_cases(found))
-        return
-    columns = case_columns(found)
     if output == "csv":
-        write_columns(columns)
+        formats.write_columns(records.case_columns(found))
     else:
-        rows = zip(*columns.values(), strict=True)
-        write_json(dict(zip(columns, row, strict=True)) for row in rows)
+        formats.write(output, lambda: tabulate_cases(found), records.case_records(found))
 
 
 def gaps(
@@ -111,13 +101,9 @@ def gaps(
 ) -> None:
     """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
     from monitor.analysis import questions
-    from monitor.outputs.formats import write_flat
-    from monitor.outputs.records import gap_rows
+    from monitor.outputs import formats, records
     from monitor.outputs.terminal.advice import tabulate_gaps
 
     column = str(one_segment(segment))
     found = questions.gaps(read_config(config), model, column, dates(start, end), of_class, version)
-    if output == "table":
-        print(tabulate_gaps(model, found))
-    else:
-        write_flat(gap_rows(found), output)
+    formats.write(output, lambda: tabulate_gaps(model, found), records.gap_rows(found))

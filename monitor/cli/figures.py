@@ -43,21 +43,19 @@ def show(
     """Print stored windows, as of the last pass."""
     from monitor.analysis import questions
     from monitor.analysis.query import WindowQuery
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_columns, write_json
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.windows import tabulate_windows
 
     query = WindowQuery(by, dates(start, end), one_segment(segment), version)
     windows = questions.windows(read_config(config), model, query)
     caveats.of_windows(windows)
-    if output == "table":
-        print(tabulate_windows(windows))
-        return
-    caveats.of_unlabelled_groups(windows)
-    if output == "json":
-        write_json(map(records.window_record, windows.table))
+    if output != "table":
+        caveats.of_unlabelled_groups(windows)
+    if output == "csv":
+        formats.write_columns(records.window_columns(windows.table))
     else:
-        write_columns(records.window_columns(windows.table))
+        rows = map(records.window_record, windows.table)
+        formats.write(output, lambda: tabulate_windows(windows), rows)
 
 
 def compare(
@@ -71,17 +69,13 @@ def compare(
 ) -> None:
     """Say whether version B is better than version A, on settled days."""
     from monitor.analysis import questions
-    from monitor.outputs import records
-    from monitor.outputs.formats import write_flat, write_object
+    from monitor.outputs import formats, records
     from monitor.outputs.terminal.advice import tabulate_comparison
 
     comparison = questions.comparison(read_config(config), model, a, b, dates(start, end))
-    if output == "table":
-        print(tabulate_comparison(comparison))
-    elif output == "json":
-        write_object(records.comparison_record(comparison))
-    else:
-        write_flat(records.comparison_rows(records.comparison_record(comparison)), output)
+    record = records.comparison_record(comparison)
+    rows = records.comparison_rows(record)
+    formats.write(output, lambda: tabulate_comparison(comparison), rows, record)
 
 
 def thresholds(
@@ -99,32 +93,24 @@ def thresholds(
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
     from monitor.analysis import questions
     from monitor.analysis.advice import SegmentAdvice, Unsupported
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_flat, write_object
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.advice import tabulate_advice, tabulate_segment_advice
 
     settings = read_config(config)
     chosen = one_segment(segment)
     advice = questions.thresholds(settings, model, dates(start, end), capacity, version, chosen)
-    if output == "table":
+
+    def table() -> str:
         if isinstance(advice, Unsupported):
-            print(caveats.no_advice(advice))
-        elif isinstance(advice, SegmentAdvice):
-            print(tabulate_segment_advice(settings.model(model), advice))
-        else:
-            print(tabulate_advice(_title(model, chosen), advice))
-        return
-    caveats.of_advice(advice)
-    if isinstance(advice, SegmentAdvice):
-        record = records.segment_advice_record(settings.model(model), advice)
-        rows = record["segments"]
-    else:
-        record = records.advice_record(model, advice)
-        rows = records.advice_rows(record)
-    if output == "json":
-        write_object(record)
-    else:
-        write_flat(rows, output)
+            return caveats.no_advice(advice)
+        if isinstance(advice, SegmentAdvice):
+            return tabulate_segment_advice(settings.model(model), advice)
+        return tabulate_advice(_title(model, chosen), advice)
+
+    if output != "table":
+        caveats.of_advice(advice)
+    record = records.advice_record(settings.model(model), advice)
+    formats.write(output, table, records.advice_rows(record), record)
 
 
 def calibrate(
@@ -142,8 +128,7 @@ def calibrate(
 ) -> None:
     """Fit a table from scores to probabilities, and test it on later days."""
     from monitor.analysis import questions
-    from monitor.outputs import caveats, records
-    from monitor.outputs.formats import write_flat, write_object
+    from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.advice import tabulate_calibration, tabulate_calibrations
     from monitor.outputs.wording.advice import gain_in_words
 
@@ -151,26 +136,20 @@ def calibrate(
     fitted = questions.calibration(
         read_config(config), model, method, dates(start, end), of_class, version, chosen
     )
-    if output == "table":
+
+    def table() -> str:
         if isinstance(fitted, dict):
-            print(tabulate_calibrations(model, str(chosen), fitted))
-        else:
-            print(tabulate_calibration(_title(model, chosen), fitted))
-        return
+            return tabulate_calibrations(model, str(chosen), fitted)
+        return tabulate_calibration(_title(model, chosen), fitted)
+
     if isinstance(fitted, dict):
-        caveats.of_calibrations(fitted)
-        record = records.calibrations_record(model, fitted)
-        rows = records.calibration_rows(record)
-    else:
-        record = records.calibration_record(model, fitted)
-        rows = record["table"]
-        if output == "csv":  # which has no place for them
-            for line in [gain_in_words(fitted.gain), *fitted.cautions]:
-                log.info("%s", line)
-    if output == "json":
-        write_object(record)
-    else:
-        write_flat(rows, output)
+        if output != "table":
+            caveats.of_calibrations(fitted)
+    elif output == "csv":  # which has no place for them
+        for line in [gain_in_words(fitted.gain), *fitted.cautions]:
+            log.info("%s", line)
+    record = records.calibration_record(model, fitted)
+    formats.write(output, table, records.calibration_rows(record), record)
 
 
 def _title(model: str, segment: str | None) -> str:

@@ -12,15 +12,11 @@ Stored = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the sto
 def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
     """List the models, and what the store holds of each."""
     from monitor.analysis import questions
-    from monitor.outputs.formats import write_flat
-    from monitor.outputs.records import model_record
+    from monitor.outputs import formats, records
     from monitor.outputs.terminal.monitoring import tabulate_models
 
     found = questions.models(read_config(config))
-    if output == "table":
-        print(tabulate_models(found))
-    else:
-        write_flat([model_record(model) for model in found], output)
+    formats.write(output, lambda: tabulate_models(found), map(records.model_record, found))
 
 
 def adopt(model: ModelName, config: ConfigFile = DEFAULT_CONFIG) -> None:

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from types import SimpleNamespace
 from typing import Any
@@ -47,19 +47,17 @@ def _as_json(record: Record) -> str:
         return json.dumps(finite(record))
 
 
-def write_object(record: Record) -> None:
-    print(json.dumps(finite(record), indent=1))
-
-
-def write_json(found: Iterable[Record]) -> None:
-    sys.stdout.writelines(json_array_in_pieces(found))
-
-
-def write_flat(found: list[Record], output: str) -> None:
-    """Prints records as JSON, or as CSV with a row for each."""
-    if output == "json":
-        write_json(found)
-    elif found:
+def write(
+    output: str, table: Callable[[], str], rows: Iterable[Record], whole: Record | None = None
+) -> None:
+    """Prints a result as a `table`, or its `rows` as CSV or JSON. JSON takes `whole`, if given."""
+    if output == "table":
+        print(table())
+    elif output == "json" and whole:
+        print(json.dumps(finite(whole), indent=1))
+    elif output == "json":
+        sys.stdout.writelines(json_array_in_pieces(rows))
+    elif found := list(rows):
         _write_csv([found[0], *(record.values() for record in found)])
 
 

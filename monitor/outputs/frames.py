@@ -71,6 +71,8 @@ def of_cases(cases: Cases) -> pd.DataFrame:
 
 
 def of_advice(record: Record) -> pd.DataFrame:
+    if "segments" in record:
+        return of_field(record, "segments")
     frame = pd.DataFrame(records.advice_rows(record), columns=list(_ADVICE_COLUMNS))
     frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
     return frame.astype(_ADVICE_COLUMNS)

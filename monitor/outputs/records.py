@@ -5,7 +5,7 @@ Their order is not promised.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from datetime import date, datetime, timedelta
 from itertools import product
@@ -202,11 +202,14 @@ def feature_record(found: FeatureDrift) -> Record:
     }
 
 
-def advice_record(model: str, advice: Advice | Unsupported) -> Record:
+def advice_record(model: Model, advice: Advice | SegmentAdvice | Unsupported) -> Record:
+    name = model.name
+    if isinstance(advice, SegmentAdvice):
+        return segment_advice_record(model, advice)
     if isinstance(advice, Unsupported):
-        return {"model": model, "unsupported": str(advice), **dict.fromkeys(GOALS), "sweep": []}
+        return {"model": name, "unsupported": str(advice), **dict.fromkeys(GOALS), "sweep": []}
     return {
-        "model": model,
+        "model": name,
         "unsupported": None,
         **_days_record(advice.days),
         "unsettled_days": [str(day) for day in advice.unsettled_days],
@@ -219,12 +222,19 @@ def advice_record(model: str, advice: Advice | Unsupported) -> Record:
 
 
 def advice_rows(record: Record) -> list[Record]:
-    """Lays an `advice_record` out flat: each choice under its goal, and then the sweep."""
+    """Lays an `advice_record` out flat: its segments, or each goal's choice and then the sweep."""
+    if "segments" in record:
+        return list(record["segments"])
     named = [{"goal": goal, **record[goal]} for goal in GOALS if record[goal]]
     return named + [{"goal": None, **choice} for choice in record["sweep"]]
 
 
-def calibration_record(model: str, found: Recalibration) -> Record:
+def calibration_record(
+    model: str, found: Recalibration | dict[str, Recalibration | Unsupported]
+) -> Record:
+    if isinstance(found, dict):
+        each = [{"segment": value, **_of_a_value(model, one)} for value, one in found.items()]
+        return {"model": model, "segments": each}
     pairs = np.column_stack([found.correction.scores, found.correction.probabilities]).tolist()
     return {
         "model": model,
@@ -301,17 +311,16 @@ def _value_record(advice: ValueAdvice, top: float | None) -> Record:
     }
 
 
-def calibrations_record(model: str, found: dict[str, Recalibration | Unsupported]) -> Record:
-    def of(one: Recalibration | Unsupported) -> Record:
-        if isinstance(one, Unsupported):
-            return {"unsupported": str(one), "table": []}
-        return {"unsupported": None, **calibration_record(model, one)}
-
-    return {"model": model, "segments": [{"segment": x, **of(one)} for x, one in found.items()]}
+def _of_a_value(model: str, found: Recalibration | Unsupported) -> Record:
+    if isinstance(found, Unsupported):
+        return {"unsupported": str(found), "table": []}
+    return {"unsupported": None, **calibration_record(model, found)}
 
 
 def calibration_rows(record: Record) -> list[Record]:
-    """Lays the tables of a `calibrations_record` out one under another."""
+    """Gives the table of a `calibration_record`, or those of its segments one under another."""
+    if "table" in record:
+        return list(record["table"])
     return [
         {"segment": own["segment"], **row} for own in record["segments"] for row in own["table"]
     ]
@@ -353,6 +362,12 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
         else:
             others[field] = _numbers_or_texts(values)
     return fixed | others
+
+
+def case_records(cases: Cases) -> Iterator[Record]:
+    columns = case_columns(cases)
+    for row in zip(*columns.values(), strict=True):
+        yield dict(zip(columns, row, strict=True))
 
 
 def _numbers_or_texts(values: list[str | None]) -> list[Any]:
