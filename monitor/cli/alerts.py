@@ -15,6 +15,7 @@ from monitor.cli.options import (
     ModelName,
     OnlySegment,
     one_segment,
+    option,
     read_config,
 )
 from monitor.core.calendar import iso
@@ -25,11 +26,9 @@ if TYPE_CHECKING:
 
 OnlyAlert = Annotated[
     str | None,
-    typer.Option(
-        "--alert", metavar="NAME", help="Only this alert, such as PrecisionDrop or LabelsStalled."
-    ),
+    option("NAME", "Only this alert, such as PrecisionDrop or LabelsStalled.", "--alert"),
 ]
-OnlyClass = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Only this class.")]
+OnlyClass = Annotated[str | None, option("CLASS", "Only this class.", "--class")]
 
 
 def alerts(
@@ -72,12 +71,9 @@ def accept(
     segment: OnlySegment = None,
     of_class: OnlyClass = None,
     since: Annotated[
-        str | None,
-        typer.Option(
-            "--from", metavar="TIME", help="The date or time of a past or planned change."
-        ),
+        str | None, option("TIME", "The date or time of a past or planned change.", "--from")
     ] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Why; kept with the record.")] = "",
+    note: Annotated[str, option("TEXT", "Why; kept with the record.")] = "",
     undo: Annotated[bool, typer.Option("--undo", help="Take the last accept back.")] = False,
 ) -> None:
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
@@ -95,10 +91,9 @@ def resolve(
     model: ModelName,
     config: ConfigFile = DEFAULT_CONFIG,
     at: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="When it was fixed. The default is the last pass."),
+        str | None, option("TIME", "When it was fixed. The default is the last pass.")
     ] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="How; kept with the alert.")] = "",
+    note: Annotated[str, option("TEXT", "How; kept with the alert.")] = "",
     alert: OnlyAlert = None,
     segment: OnlySegment = None,
     of_class: OnlyClass = None,
@@ -153,15 +148,13 @@ def rules(
     config: ConfigFile = DEFAULT_CONFIG,
     kubernetes: Annotated[bool, typer.Option("--kubernetes", help="As a PrometheusRule.")] = False,
     name: Annotated[
-        str, typer.Option("--name", metavar="NAME", help="Of the PrometheusRule, and of its group.")
+        str, option("NAME", "Of the PrometheusRule, and of its group.", "--name")
     ] = "afterscore",
     label: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="A label of the PrometheusRule, such as release."),
+        list[str] | None, option("NAME=VALUE", "A label of the PrometheusRule, such as release.")
     ] = None,
     only: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Cover only this cluster, namespace or job."),
+        list[str] | None, option("NAME=VALUE", "Cover only this cluster, namespace or job.")
     ] = None,
 ) -> None:
     """Print Prometheus alert rules for this config."""
@@ -192,12 +185,12 @@ def rules(
     print(text, end="")
 
 
-def _pairs(option: str, given: list[str] | None) -> dict[str, str]:
+def _pairs(flag: str, given: list[str] | None) -> dict[str, str]:
     """Reads the values of an option that is repeated as NAME=VALUE."""
     for text in given or ():
         if not re.match(r"[\w./-]+=", text):
-            raise UsageError(f"{option}: {text!r} is not NAME=VALUE")
+            raise UsageError(f"{flag}: {text!r} is not NAME=VALUE")
     found = dict(text.split("=", 1) for text in given or ())
     if len(found) < len(given or ()):
-        raise UsageError(f"{option}: give each name once")
+        raise UsageError(f"{flag}: give each name once")
     return found

@@ -16,6 +16,7 @@ from monitor.cli.options import (
     Version,
     dates,
     one_segment,
+    option,
     read_config,
 )
 
@@ -47,24 +48,16 @@ def cases(
         Literal["fp", "fn", "tp", "tn"] | None, typer.Option(help="A cell of the confusion matrix.")
     ] = None,
     of_class: Annotated[
-        str | None,
-        typer.Option(
-            "--class", metavar="CLASS", help="Take --cell of this class against the rest."
-        ),
+        str | None, option("CLASS", "Take --cell of this class against the rest.", "--class")
     ] = None,
-    predicted: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="With --actual, in place of --cell.")
-    ] = None,
-    actual: Annotated[str | None, typer.Option(metavar="CLASS", help="The true class.")] = None,
+    predicted: Annotated[str | None, option("CLASS", "With --actual, in place of --cell.")] = None,
+    actual: Annotated[str | None, option("CLASS", "The true class.")] = None,
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
     segment: OnlySegment = None,
     version: Version = None,
     limit: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", help=f"List so many. [default: all; {_CASES_IN_A_TABLE} in a table]"
-        ),
+        int | None, option("N", f"List so many. [default: all; {_CASES_IN_A_TABLE} in a table]")
     ] = None,
     output: Format = "table",
 ) -> None:
@@ -89,13 +82,11 @@ def cases(
 
 def gaps(
     model: ModelName,
-    segment: Annotated[list[str], typer.Option(metavar="COLUMN", help="Whose values to compare.")],
+    segment: Annotated[list[str], option("COLUMN", "Whose values to compare.")],
     config: ConfigFile = DEFAULT_CONFIG,
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
-    of_class: Annotated[
-        str | None, typer.Option("--class", metavar="CLASS", help="Whose rates, if several.")
-    ] = None,
+    of_class: Annotated[str | None, option("CLASS", "Whose rates, if several.", "--class")] = None,
     version: Version = None,
     output: Format = "table",
 ) -> None:

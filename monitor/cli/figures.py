@@ -21,6 +21,7 @@ from monitor.cli.options import (
     day_option,
     file_to_write,
     one_segment,
+    option,
     read_config,
 )
 from monitor.core.calendar import Period
@@ -35,7 +36,7 @@ def show(
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
     segment: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Split each window by this column.")
+        list[str] | None, option("COLUMN", "Split each window by this column.")
     ] = None,
     version: Version = None,
     output: Format = "table",
@@ -83,9 +84,7 @@ def thresholds(
     config: ConfigFile = DEFAULT_CONFIG,
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
-    capacity: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Flags a day that can be reviewed.")
-    ] = None,
+    capacity: Annotated[int | None, option("N", "Flags a day that can be reviewed.", min=1)] = None,
     version: Version = None,
     segment: EachOrOneValue = None,
     output: Format = "table",
@@ -119,9 +118,7 @@ def calibrate(
     method: Annotated[Literal["platt", "isotonic"], typer.Option(help="How to fit.")] = "platt",
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
-    of_class: Annotated[
-        str | None, typer.Option("--class", metavar="CLASS", help="Whose scores, if several.")
-    ] = None,
+    of_class: Annotated[str | None, option("CLASS", "Whose scores, if several.", "--class")] = None,
     version: Version = None,
     segment: EachOrOneValue = None,
     output: Format = "table",
@@ -166,11 +163,7 @@ def report(
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            callback=file_to_write,
-            help="Where to write. [default: afterscore-MONDAY.html]",
-        ),
+        option("FILE", "Where to write. [default: afterscore-MONDAY.html]", callback=file_to_write),
     ] = None,
     send: Annotated[bool, typer.Option("--send", help="Deliver it as configured, too.")] = False,
 ) -> None:

@@ -3,7 +3,7 @@
 import logging
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -16,34 +16,27 @@ if TYPE_CHECKING:
 DEFAULT_CONFIG = Path("afterscore.yaml")
 
 
+def option(metavar: str, text: str, *names: str, **more: Any) -> Any:
+    """Declares an option that takes a value, with its help text."""
+    return typer.Option(*names, metavar=metavar, help=text, **more)
+
+
 ConfigFile = Annotated[
-    Path,
-    typer.Option(
-        "--config", metavar="PATH", envvar="AFTERSCORE_CONFIG", help="A file, or a folder."
-    ),
+    Path, option("PATH", "A file, or a folder.", "--config", envvar="AFTERSCORE_CONFIG")
 ]
 ModelName = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the config.")]
 AnyModel = Annotated[str | None, typer.Argument(metavar="[MODEL]", help="Only this model.")]
 Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="How to print.")]
 LogFormat = Annotated[Literal["text", "json"], typer.Option(help="How to write log lines.")]
-AsOf = Annotated[
-    str | None,
-    typer.Option(metavar="TIME", help="Count as if it were this ISO 8601 date or time."),
-]
+AsOf = Annotated[str | None, option("TIME", "Count as if it were this ISO 8601 date or time.")]
 Version = Annotated[
-    str | None,
-    typer.Option("--model-version", metavar="VERSION", help="Only this version's predictions."),
+    str | None, option("VERSION", "Only this version's predictions.", "--model-version")
 ]
-ListenOn = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Listen here, whatever the config says.")
-]
+ListenOn = Annotated[str | None, option("HOST:PORT", "Listen here, whatever the config says.")]
 
 
-def day_option(name: str, text: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(
-        name, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=text
-    )
-    return option
+def day_option(name: str, text: str) -> Any:
+    return option("YYYY-MM-DD", text, name, formats=["%Y-%m-%d"])
 
 
 FROM = day_option("--from", "The first day.")
@@ -62,16 +55,11 @@ def dates(start: datetime | None, end: datetime | None) -> DayRange:
 
 
 OnlySegment = Annotated[
-    list[str] | None,
-    typer.Option("--segment", metavar="COLUMN=VALUE", help="Only this segment or version."),
+    list[str] | None, option("COLUMN=VALUE", "Only this segment or version.", "--segment")
 ]
 EachOrOneValue = Annotated[
     list[str] | None,
-    typer.Option(
-        "--segment",
-        metavar="COLUMN[=VALUE]",
-        help="For each value of this column, or only for one.",
-    ),
+    option("COLUMN[=VALUE]", "For each value of this column, or only for one.", "--segment"),
 ]
 
 

@@ -20,6 +20,7 @@ from monitor.cli.options import (
     ModelName,
     dates,
     file_to_write,
+    option,
     read_config,
 )
 from monitor.core.calendar import days_between
@@ -35,10 +36,7 @@ def run(
     as_of: AsOf = None,
     full: Annotated[bool, typer.Option("--full", help="Recount unchanged days too.")] = False,
     textfile: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", callback=file_to_write, help="Write gauges here, for node-exporter."
-        ),
+        Path | None, option("FILE", "Write gauges here, for node-exporter.", callback=file_to_write)
     ] = None,
     log_format: LogFormat = "text",
 ) -> None:
@@ -68,10 +66,10 @@ def serve(
     listen: ListenOn = None,
     web_config: Annotated[
         Path | None,
-        typer.Option(
+        option(
+            "FILE",
+            "TLS and basic authentication, as for a Prometheus exporter.",
             "--web.config.file",
-            metavar="FILE",
-            help="TLS and basic authentication, as for a Prometheus exporter.",
         ),
     ] = None,
     log_format: LogFormat = "text",
