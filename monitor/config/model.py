@@ -242,10 +242,8 @@ class Model(Section):
                 raise ValueError(
                     f"min_precision: {name!r} is not watched; {suggest(name, watched)}"
                 )
-        require(
-            self.predictions.model_version or not self.shadow_versions,
-            "shadow_versions needs predictions.model_version",
-        )
+        if self.shadow_versions and not self.predictions.model_version:
+            raise ValueError("shadow_versions needs predictions.model_version")
         require(
             not (self.predictions.model_version and VERSION in self.predictions.segments),
             f"versions are already kept apart; remove {VERSION} from predictions.segments",
@@ -258,16 +256,12 @@ class Model(Section):
 
     def _rule_costs_have_amounts(self) -> None:
         prices = (self.costs.false_positive, self.costs.false_negative) if self.costs else ()
-        require(
-            self.predictions.amount or "amount" not in prices,
-            "a cost of amount needs predictions.amount",
-        )
+        if "amount" in prices and not self.predictions.amount:
+            raise ValueError("a cost of amount needs predictions.amount")
 
     def _rule_decisions_fit(self) -> None:
-        require(
-            self.predictions.predicted or not self.predictions.decisions,
-            "decisions needs predicted",
-        )
+        if self.predictions.decisions and not self.predictions.predicted:
+            raise ValueError("decisions needs predicted")
         for name in self.predictions.decisions.values():
             if name not in self.classes:
                 raise ValueError(
@@ -277,19 +271,15 @@ class Model(Section):
     def _rule_tables_can_be_joined(self) -> None:
         tables = self.predictions, self.labels
         if self.source:
-            require(
-                not any(table.file for table in tables),
-                "a file cannot be joined with a database; remove source",
-            )
+            if any(table.file for table in tables):
+                raise ValueError("a file cannot be joined with a database; remove source")
         else:
             require(
                 not any(table.table for table in tables),
                 "set source, unless predictions and labels are both files, or queries over files",
             )
-        require(
-            len(self.predictions.id) == len(self.labels.id),
-            "predictions.id and labels.id must list the same number of columns",
-        )
+        if len(self.predictions.id) != len(self.labels.id):
+            raise ValueError("predictions.id and labels.id must list the same number of columns")
 
     def _rule_classes_fit(self) -> None:
         listed = self.listed_classes
@@ -310,10 +300,8 @@ class Model(Section):
             }
             for key, value in binary_only.items():
                 require(not value, f"{key} needs two classes, and there are {len(listed)}")
-            require(
-                self.labels.unlabelled == "sampled",
-                "with more than two classes, labels.unlabelled must be sampled",
-            )
+            if self.labels.unlabelled != "sampled":
+                raise ValueError("with more than two classes, labels.unlabelled must be sampled")
         elif listed:
             require(positive in listed, f"set positive to one of: {', '.join(listed)}")
         else:
@@ -337,8 +325,7 @@ class Model(Section):
                 f"threshold {threshold.value:g} is outside 0 to {top or 0:g}; "
                 "for another scale set predictions.score_kind to percent or raw",
             )
-        require(
-            all(t.since for t in self.threshold[1:]), "each threshold after the first needs a from"
-        )
+        if not all(t.since for t in self.threshold[1:]):
+            raise ValueError("each threshold after the first needs a from")
         starts = [parse_instant(t.since, self.timezone) for t in self.threshold if t.since]
         require(starts == sorted(set(starts)), "list thresholds in order of their from dates")

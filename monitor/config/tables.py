@@ -45,9 +45,8 @@ class SegmentColumn(Section):
         return value if isinstance(value, dict) else {"column": value}
 
     def _rule_bands_rise(self) -> None:
-        require(
-            list(self.bands) == sorted(set(self.bands)), "list bands from low to high, once each"
-        )
+        if list(self.bands) != sorted(set(self.bands)):
+            raise ValueError("list bands from low to high, once each")
         require(len(self.bands) <= _MOST_EDGES, f"bands can have at most {_MOST_EDGES} numbers")
 
 
@@ -212,15 +211,12 @@ class Predictions(Table):
         entries = self.listed_segments
         crossed = [[part.column for part in entry] for entry in entries]
         are_distinct = len({*map(frozenset, crossed)}) == len(_segments_of(entries)) == len(entries)
-        require(
-            are_distinct and all(len(set(names)) == len(names) for names in crossed),
-            "segments names a column twice",
-        )
+        if not are_distinct or any(len(set(names)) < len(names) for names in crossed):
+            raise ValueError("segments names a column twice")
         banded = [part.column for part in set(chain(*entries)) if part.bands]
         for column in banded:
-            require(
-                banded.count(column) == 1, f"segments gives {column!r} two different lists of bands"
-            )
+            if banded.count(column) > 1:
+                raise ValueError(f"segments gives {column!r} two different lists of bands")
 
     def _rule_tag_is_part_of_the_id(self) -> None:
         require(
@@ -242,10 +238,8 @@ class Labels(Table):
     complete: Annotated[bool, NO_EFFECT] = False
 
     def _rule_can_mature(self) -> None:
-        require(
-            self.complete or "maturity" in self.model_fields_set,
-            "set maturity to how long labels take to arrive, such as 45d",
-        )
+        if not self.complete and "maturity" not in self.model_fields_set:
+            raise ValueError("set maturity to how long labels take to arrive, such as 45d")
         require(
             self.label or self.unlabelled == "negative",
             "with no label column every row is a positive, so unlabelled must be negative",
