@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monitor.config import Labels, Model, Predictions, load
+from monitor.config import Model, load
 from monitor.config.fingerprint import fingerprint_by_day, recount_marks
+from monitor.config.tables import Labels, Predictions
 from monitor.core.scans import Cutoff
 from monitor.errors import AfterscoreError
 from monitor.source import open_source
