@@ -77,14 +77,14 @@ def accept(
     undo: Annotated[bool, typer.Option("--undo", help="Take the last accept back.")] = False,
 ) -> None:
     """Take the shifts behind the open alerts, or a dated change, as the new normal."""
-    from monitor.pipeline.accept import Selection, accept_shift, undo_acceptance
+    from monitor.pipeline.accept import accept_shift, selection_of, undo_acceptance
 
     settings = read_config(config)
     if undo:
         _print_revision(undo_acceptance(settings, model))
     else:
-        selection = Selection.of(settings.model(model), alert, one_segment(segment), of_class)
-        _print_revision(accept_shift(settings, selection, since, note))
+        selection = selection_of(settings.model(model), alert, one_segment(segment), of_class, note)
+        _print_revision(accept_shift(settings, settings.model(model), selection, since))
 
 
 def resolve(
@@ -99,11 +99,11 @@ def resolve(
     of_class: OnlyClass = None,
 ) -> None:
     """End the open alerts because their cause is fixed. What is normal stays as it was."""
-    from monitor.pipeline.accept import Selection, resolve_alerts
+    from monitor.pipeline.accept import resolve_alerts, selection_of
 
     settings = read_config(config)
-    selection = Selection.of(settings.model(model), alert, one_segment(segment), of_class)
-    _print_revision(resolve_alerts(settings, selection, at, note))
+    selection = selection_of(settings.model(model), alert, one_segment(segment), of_class, note)
+    _print_revision(resolve_alerts(settings, settings.model(model), selection, at))
 
 
 def backtest(

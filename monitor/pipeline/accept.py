@@ -9,7 +9,7 @@ from functools import partial
 
 from monitor.analysis.history import History
 from monitor.config import Config, Model
-from monitor.core.alerts import LABELS_STALLED, Acceptance, Alert, Group, Status
+from monitor.core.alerts import LABELS_STALLED, Acceptance, Alert, Status
 from monitor.core.calendar import DAY, iso, read_instant
 from monitor.drift.detectors import ALERTS
 from monitor.errors import UsageError, suggest
@@ -32,50 +32,40 @@ class Revision:
     statuses: list[Status]
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The alerts that a command is about. A field that is None matches all of them."""
-
-    model: Model
-    alert: str | None
-    group: Group | None
-    of_class: str | None
-
-    @classmethod
-    def of(
-        cls, model: Model, alert: str | None, segment: str | None, of_class: str | None
-    ) -> "Selection":
-        """Reads a command's options, and refuses what the model does not have."""
-        known = [*ALERTS, LABELS_STALLED]
-        if alert and alert not in known:
-            raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, known)}")
-        if alert == LABELS_STALLED and (segment or of_class):
-            raise UsageError(f"{alert} is of the whole model, so it takes no --segment or --class")
-        group = model.group(segment) if segment else None
-        if of_class and (model.binary or of_class not in model.classes):
-            hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
-            raise UsageError(f"--class: {model.name} has no detectors for {of_class!r}; {hint}")
-        return cls(model, alert, group, of_class)
-
-    def open_among(self, alerts: list[Alert]) -> dict[int, Alert]:
-        """Gives the open alerts that match, by their place in the list."""
-        pattern = Acceptance(0, self.alert, self.of_class, self.group)
-        return {i: x for i, x in enumerate(alerts) if x.is_open and pattern.covers(x.subject)}
+def selection_of(
+    model: Model, alert: str | None, segment: str | None, of_class: str | None, note: str
+) -> Acceptance:
+    """Reads a command's options as an undated acceptance, and refuses what the model lacks."""
+    known = [*ALERTS, LABELS_STALLED]
+    if alert and alert not in known:
+        raise UsageError(f"--alert: there is no alert {alert!r}; {suggest(alert, known)}")
+    if alert == LABELS_STALLED and (segment or of_class):
+        raise UsageError(f"{alert} is of the whole model, so it takes no --segment or --class")
+    group = model.group(segment) if segment else None
+    if of_class and (model.binary or of_class not in model.classes):
+        hint = "it has two classes" if model.binary else suggest(of_class, model.classes)
+        raise UsageError(f"--class: {model.name} has no detectors for {of_class!r}; {hint}")
+    return Acceptance(0, alert, of_class, group, note)
 
 
-def resolve_alerts(config: Config, selection: Selection, at: str | None, note: str) -> Revision:
+def _open_alerts(selection: Acceptance, history: History) -> dict[int, Alert]:
+    """Gives the open alerts that match, by their place in the history."""
+    return {i: x for i, x in enumerate(history.alerts) if x.is_open and selection.covers(x.subject)}
+
+
+def resolve_alerts(config: Config, model: Model, selection: Acceptance, at: str | None) -> Revision:
     """Ends the chosen open alerts as fixed. What is normal stays as it was."""
     if selection.alert == LABELS_STALLED:
         raise UsageError(
             f"{LABELS_STALLED} ends when the missing labels are loaded. If they are lost for good, "
-            f"run: afterscore accept {shlex.quote(selection.model.name)} --alert {LABELS_STALLED}"
+            f"run: afterscore accept {shlex.quote(model.name)} --alert {LABELS_STALLED}"
         )
-    zone = selection.model.timezone
+    zone = model.timezone
     fixed_at = read_instant("--at", at, zone) if at else None
 
     def resolve(history: History) -> History:
         now = history.last_pass.as_of
-        if not (chosen := selection.open_among(history.alerts)):
+        if not (chosen := _open_alerts(selection, history)):
             raise UsageError("no open alert matches; afterscore alerts lists them")
         began = min(alert.began for alert in chosen.values())
         if fixed_at and not began < fixed_at <= max(now, min(now + DAY, time.time())):
@@ -83,48 +73,49 @@ def resolve_alerts(config: Config, selection: Selection, at: str | None, note: s
                 f"--at {at} must be after {iso(began, zone)}, when the alert began, and neither in "
                 f"the future nor over a day after the last pass, {iso(now, zone)}"
             )
-        return _ended(history, dict.fromkeys(chosen, fixed_at or now), note)
+        return _ended(history, dict.fromkeys(chosen, fixed_at or now), selection.note)
 
-    return revise(config, selection.model, resolve)
+    return revise(config, model, resolve)
 
 
-def accept_shift(config: Config, selection: Selection, since: str | None, note: str) -> Revision:
+def accept_shift(
+    config: Config, model: Model, selection: Acceptance, since: str | None
+) -> Revision:
     """Accepts the chosen open alerts, or a change dated `since`, as the new normal."""
     if since:
-        start = read_instant("--from", since, selection.model.timezone)
-        change = partial(_accept_from, selection, start, since, note)
+        start = read_instant("--from", since, model.timezone)
+        change = partial(_accept_from, replace(selection, since=start), since)
     elif selection.alert == LABELS_STALLED:
-        change = partial(_accept_lost_labels, note)
+        change = partial(_accept_lost_labels, selection.note)
     else:
-        change = partial(_accept_open_alerts, selection, note)
-    return revise(config, selection.model, change)
+        change = partial(_accept_open_alerts, selection)
+    return revise(config, model, change)
 
 
-def _accept_open_alerts(selection: Selection, note: str, history: History) -> History:
-    if not (chosen := selection.open_among(history.alerts)):
+def _accept_open_alerts(selection: Acceptance, history: History) -> History:
+    if not (chosen := _open_alerts(selection, history)):
         raise UsageError("no open alert matches; to announce a change, give its date with --from")
     # What has already recovered is no new normal, so it is only resolved.
     over = {i: end for i, alert in chosen.items() if (end := _over_since(history, alert))}
     lasting = [alert for i, alert in chosen.items() if i not in over and not alert.against_target]
     if not over and not lasting:
         raise UsageError("precision is under min_precision; to accept that, lower it in the config")
-    return _accepted(_ended(history, over, note), [Acceptance.of(alert, note) for alert in lasting])
+    added = [Acceptance.of(alert, selection.note) for alert in lasting]
+    return _accepted(_ended(history, over, selection.note), added)
 
 
-def _accept_from(
-    selection: Selection, start: float, as_written: str, note: str, history: History
-) -> History:
+def _accept_from(change: Acceptance, as_written: str, history: History) -> History:
     now = history.last_pass.as_of
     first = min((day.starts_at for day in history.days.values()), default=now)
-    if not first <= start <= now + _FURTHEST_AHEAD:
+    if not first <= change.since <= now + _FURTHEST_AHEAD:
         raise UsageError(
             f"--from {as_written} is before the first prediction, or over a year ahead"
         )
-    group = selection.group
+    group = change.group
     watched = [str(s.subject.group) for s in history.reader.statuses() if s.subject.group]
     if group and str(group) not in watched:
         raise UsageError(f"{group} has no detector; {suggest(str(group), dict.fromkeys(watched))}")
-    return _accepted(history, [Acceptance(start, selection.alert, selection.of_class, group, note)])
+    return _accepted(history, [change])
 
 
 def _accept_lost_labels(note: str, history: History) -> History:
