@@ -8,7 +8,7 @@ a figure wait, within bounds, and never becomes a weight. A label can fall short
    each row's chance of a label on final days, with the classification tree in tree.py. weights.py
    turns that into inverse probability weights. Start with that file.
 2. **It has not come yet** (right censoring). delays.py has the delay distribution.
-3. **It will be overturned.** corrections.py says how many young labels may yet change.
+3. **It will be overturned.** delays.py also says how many young labels may yet change.
 4. **The feed lost it.** That matters where silence means "negative". delivery.py finds the
    stretches that a feed has not delivered, with the chain ladder test in losses.py.
 

@@ -24,8 +24,7 @@ from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import SUMMARIES, SummaryName, bins_in_a_band
 from monitor.core.sums import NO_BOUND, ReviewSums, Sizes
-from monitor.labels.corrections import CorrectionDelays
-from monitor.labels.delays import ReviewDelays
+from monitor.labels.delays import CorrectionDelays, ReviewDelays
 from monitor.labels.propensity import KEYS, Propensities, Read, RowPropensities, WithinDays
 
 _DAYS_OF_CORRECTIONS = 90

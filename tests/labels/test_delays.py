@@ -6,8 +6,7 @@ import pytest
 from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING
 from monitor.core.cube import CountCube, CubeRows, FlagCells
-from monitor.labels.corrections import CorrectionDelays
-from monitor.labels.delays import DelayDistribution, ReviewDelays
+from monitor.labels.delays import CorrectionDelays, DelayDistribution, ReviewDelays
 from monitor.labels.reviews import Flags, review_coverage
 
 EVEN_OVER_100 = DelayDistribution.of(np.array([0, 50, 100]), np.array([40, 40]))
