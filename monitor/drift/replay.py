@@ -77,8 +77,18 @@ class Timeline:
             self.cube.add(part, rows._replace(n=sign * rows.n, retries=sign * rows.retries))
         self._now = now
 
-        observed = self._matured(self._label_times())
-        return replace(observed, contradictions=list(self._contradictions(observed)))
+        policy, times, ends = self.policy, self._label_times(), self.cube.days[1:]
+        has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
+        clock = policy.clock(times, now)
+        final_until = policy.final_until(clock, times, ends, has_label)
+        if self.dated is not None:
+            final_until = np.where(self.dated & (final_until < ends), -np.inf, final_until)
+        clocks = np.full(self.cube.days.searchsorted(now, side="right"), clock, dtype=float)
+        missing = shortfalls(self.cube, policy, clocks)
+        observed = CountsAsOf(
+            self.cube, policy, now, final_until, times, shortfalls=missing, weights=self.weights
+        )
+        return replace(observed, contradictions=list(self._contradictions(observed, clock)))
 
     def _label_times(self) -> LabelTimes:
         def newest(arrivals: Ints) -> float | None:
@@ -88,33 +98,12 @@ class Timeline:
         first = float(self._arrivals[0][0]) if len(self._arrivals[0]) else None
         return LabelTimes(first, *map(newest, self._arrivals))
 
-    def _matured(self, times: LabelTimes) -> CountsAsOf:
-        policy = self.policy
-        ends = self.cube.days[1:]
-        has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
-        clock = policy.clock(times, self._now)
-        final_until = policy.final_until(clock, times, ends, has_label)
-        if self.dated is not None:
-            final_until = np.where(self.dated & (final_until < ends), -np.inf, final_until)
-        clocks = np.full(self.cube.days.searchsorted(self._now, side="right"), clock, dtype=float)
-        missing = shortfalls(self.cube, policy, clocks)
-        return CountsAsOf(
-            self.cube,
-            policy,
-            self._now,
-            final_until,
-            times,
-            shortfalls=missing,
-            weights=self.weights,
-        )
-
-    def _contradictions(self, observed: CountsAsOf) -> Iterator[Contradiction]:
+    def _contradictions(self, observed: CountsAsOf, clock: float | None) -> Iterator[Contradiction]:
         cube, policy = self.cube, self.policy
         if policy.binary:
             silent = cube.daily[:, NO_LABEL, : observed.today + 1]
             labelled = cube.matrix.sum(axis=-1)
             yield from of_silence(policy, labelled, silent[1] @ observed.final, silent[0].sum())
-        clock = policy.clock(observed.label_times, self._now)
         if clock and self._has_late_labels:
             delays = self.changes["delays"].between(-np.inf, self._now)
             day = cube.day(delays.time)
