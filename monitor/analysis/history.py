@@ -26,7 +26,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day
 from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
-from monitor.core.calendar import day_end, day_of, day_start
+from monitor.core.calendar import day_end, day_of, day_start, hour_of
 from monitor.core.counts import UNKNOWN_LABEL, Coded, ConfusionCounts, Counts
 from monitor.errors import AfterscoreError
 from monitor.labels.contradictions import Contradiction
@@ -85,7 +85,13 @@ class History:
     _summaries: StoredSummaries | None = None
 
     def __post_init__(self) -> None:
-        clocks = Clocks.of(self.model, self.last_pass)
+        clocks = Clocks(
+            this_hour=hour_of(self.last_pass.as_of, self.model.timezone),
+            label_clock=self.last_pass.label_clock(self.model),
+            label_times=self.last_pass.label_times,
+            reviewed_until=self.last_pass.last_flagged_label or self.last_pass.as_of,
+            shortfalls=self.last_pass.shortfalls,
+        )
         unread = StoredSummaries(self.model, self.reader, self.days, clocks)
         if unread != self._summaries:  # these compare by what they are read from
             object.__setattr__(self, "_summaries", unread)

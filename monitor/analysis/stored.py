@@ -7,7 +7,7 @@ else takes them as `Counts`, through `History`.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from monitor.analysis.contradictions import contradictions
 from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats, Ints
-from monitor.core.calendar import HOUR, after_the_last_pause, day_of, hour_of
+from monitor.core.calendar import HOUR, after_the_last_pause, day_of
 from monitor.core.counts import (
     CONFLICTING_LABELS,
     NO_DECISION,
@@ -35,7 +35,7 @@ from monitor.core.summaries import NOTHING, SUMMARIES, SummaryName
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.propensity import RowPropensities
 from monitor.labels.weights import TO_POOL, DailyWeights, Weighting
-from monitor.store import LastPass, Reader, StoredDay
+from monitor.store import Reader, StoredDay
 
 _DAYS_TO_JUDGE_SCORES = 14
 _BYTES_AT_ONCE = 3 * 2**20  # of stored rows, which take about eight times that to weight
@@ -49,16 +49,6 @@ class Clocks(NamedTuple):
     label_times: LabelTimes
     reviewed_until: float
     shortfalls: tuple[Shortfall, ...]
-
-    @classmethod
-    def of(cls, model: Model, last_pass: LastPass) -> "Clocks":
-        return cls(
-            this_hour=hour_of(last_pass.as_of, model.timezone),
-            label_clock=last_pass.label_clock(model),
-            label_times=last_pass.label_times,
-            reviewed_until=last_pass.last_flagged_label or last_pass.as_of,
-            shortfalls=last_pass.shortfalls,
-        )
 
 
 class Calendar(NamedTuple):
@@ -188,10 +178,7 @@ class StoredSummaries:
 
     def segment_counts(self, segment: str, days: Collection[date]) -> "StoredRows":
         """Gives a segment's counts of some days, and keeps nothing of a large summary."""
-
-        def pick(rows: pd.DataFrame) -> Bools:
-            return _in_segment(rows, segment)
-
+        pick = partial(_in_segment, segment=segment)
         squares = None
         if not self.weighting.is_plain:
             every_day = self.select("segment_cells", [*TO_POOL, "value"], pick)
