@@ -64,9 +64,9 @@ class LabelFeed:
     """Whether the labels are a finished export, to which none will be added."""
 
     @property
-    def silent_classes(self) -> tuple[int, ...]:
+    def silent_classes(self) -> list[int]:
         """Lists the predicted classes in which a row that never gets a label is a negative."""
-        return {"sampled": (), "negative_if_unflagged": (0,), "negative": (0, 1)}[self.unlabelled]
+        return {"sampled": [], "negative_if_unflagged": [0], "negative": [0, 1]}[self.unlabelled]
 
 
 @dataclass(frozen=True)

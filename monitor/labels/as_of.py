@@ -182,11 +182,8 @@ class CountsAsOf:
         return np.asarray(decided + self.cube.undecided_hourly[hours])
 
     def class_counts(self, k: int) -> ClassCounts:
-        if k not in self._class_counts:
-            self._class_counts[k] = self._count_class(k)
-        return self._class_counts[k]
-
-    def _count_class(self, k: int) -> ClassCounts:
+        if k in self._class_counts:
+            return self._class_counts[k]
         sampled, weights = self.sampled, self.daily_weights
         positives = self.cube.matrix[k, :, : self.today + 1] * sampled.weight
         rest = np.arange(len(positives)) != k
@@ -206,7 +203,8 @@ class CountsAsOf:
             variance = sampled.weight * weights.variance
             factor = (variance / np.median(variance[:, days], axis=1, keepdims=True)).max(axis=0)
         flagged = sampled.rows[k]
-        return ClassCounts(self.rows, flagged, tp, fn, open_flagged, open_rest, settled, factor)
+        counts = ClassCounts(self.rows, flagged, tp, fn, open_flagged, open_rest, settled, factor)
+        return self._class_counts.setdefault(k, counts)
 
     def _precision_of_the_unreviewed(self, k: int) -> Floats:
         """Gives each day's unlabelled flags the precision that their scores and columns imply."""

@@ -103,13 +103,9 @@ class _Deliveries:
             yield from self._with_far_too_few()
 
     @cached_property
-    def _classes(self) -> list[int]:
-        return list(self.feed.silent_classes)
-
-    @cached_property
     def _delays(self) -> Floats:
         """Gives the labels as [predicted class, day, age]."""
-        kinds = np.array([FN, TP])[self._classes]
+        kinds = np.array([FN, TP])[self.feed.silent_classes]
         return np.asarray(self.cube.delays[1, kinds, : len(self.clocks)])
 
     @cached_property
@@ -123,7 +119,7 @@ class _Deliveries:
         return Triangle(
             labels=by_day[..., :width],
             overdue=by_day[..., width:].sum(axis=-1),
-            rows=cube.daily[self._classes, :, :days].sum(axis=1),
+            rows=cube.daily[self.feed.silent_classes, :, :days].sum(axis=1),
             closed=all_in <= self.clocks[:, None],
         )
 
@@ -207,7 +203,7 @@ class _Deliveries:
 
     def _by_hour(self) -> tuple[Ints, Floats, Floats]:
         """Gives the edges of the hours, their predictions' labels, and the labels due by now."""
-        cube, classes = self.cube, self._classes
+        cube, classes = self.cube, self.feed.silent_classes
         hours = max(int(cube.hours.searchsorted(np.nanmax(self.clocks), side="right")) - 1, 0)
         edges = cube.hours[: hours + 1]
         clocks = np.nan_to_num(self.clocks[cube.day_of_hour[:hours]])
