@@ -141,7 +141,6 @@ def after_the_last_pause(days: list[date]) -> list[date]:
 
     One row with a wrong date is enough to make such a gap.
     """
-    starts = [
-        i + 1 for i, (a, b) in enumerate(pairwise(days)) if (b - a).days > _LONGEST_PAUSE_DAYS
-    ]
+    gaps = ((b - a).days for a, b in pairwise(days))
+    starts = [i + 1 for i, gap in enumerate(gaps) if gap > _LONGEST_PAUSE_DAYS]
     return days[max(starts, default=0) :]

@@ -68,9 +68,8 @@ class ConfusionCounts:
 
     def map(self, change: Callable[[Any], Any]) -> "ConfusionCounts":
         """Applies an operation on the leading axes to the counts and the sums alike."""
-        return ConfusionCounts(
-            change(self.counts), None if self.sums is None else change(self.sums)
-        )
+        sums = None if self.sums is None else change(self.sums)
+        return ConfusionCounts(change(self.counts), sums)
 
     @property
     def labelled(self) -> Ints:

@@ -170,9 +170,7 @@ class CountCube:
 
 def _outcome(rows: CubeRows) -> Ints:
     labelled = np.where(rows.actual == rows.predicted, TP, FP)
-    return np.where(
-        rows.actual >= 0, labelled, np.where(rows.actual >= UNREVIEWED, NO_LABEL, INVALID)
-    )
+    return np.select([rows.actual >= 0, rows.actual >= UNREVIEWED], [labelled, NO_LABEL], INVALID)
 
 
 def _verdict(rows: CubeRows) -> Ints:

@@ -167,9 +167,8 @@ class AdjustedFlags:
     @cached_property
     def fp_per_row(self) -> DailyRate:
         """Gives the confirmed false positives, as a share of those and the unflagged rows."""
-        exposure = (
-            self._unflagged * self._seasonality.of_days(self.daily.day) * self.coverage.fp_factor
-        )
+        season = self._seasonality.of_days(self.daily.day)
+        exposure = self._unflagged * season * self.coverage.fp_factor
         return DailyRate(self.daily.fp, self.daily.fp + exposure, self.daily.settled)
 
     @cached_property
@@ -226,10 +225,8 @@ class AdjustedFlags:
 
         def share_arrived(outcome: int, daily: Floats) -> Floats:
             delays = self.observed.delay_distribution(self.k, outcome, self._normal)
-            share = delays.arrived_by(clock, hours.edges[young:]) / max(
-                daily[self._normal].sum(), 1
-            )
-            return np.asarray(share.clip(_TINY, 1))
+            arrived = delays.arrived_by(clock, hours.edges[young:])
+            return np.asarray((arrived / max(daily[self._normal].sum(), 1)).clip(_TINY, 1))
 
         tilt[young:] = share_arrived(TP, self.daily.tp) / share_arrived(FP, self.daily.fp)
         return np.where(hours.final, 1, tilt)
@@ -398,9 +395,8 @@ class AdjustedTarget:
         k, days = self.flags.k, self._final_days
         last = self.flags.observed.daily_flags(k)
         weights = self.flags.observed.daily_weights
-        by_day = (
-            self.flags.coverage.tilt if self._unknown else self.flags.coverage.selection_odds_ratio
-        )
+        coverage = self.flags.coverage
+        by_day = coverage.tilt if self._unknown else coverage.selection_odds_ratio
         tp = last.tp * weights.tp[k]
         ratio = self._mantel_haenszel(tp * weights.logged_odds[k], last.labelled - tp, by_day)
         # Uneven weights make that ratio uncertain, and doubt goes in the model's favour.

@@ -162,9 +162,8 @@ class _PredictedClass:
         self.expected = rows @ self.rate
 
         def share_seen(outcome: int, of: float) -> Floats:
-            arrived = observed.delay_distribution(predicted, outcome, days).arrived_by(
-                clock, observed.days
-            )
+            delays = observed.delay_distribution(predicted, outcome, days)
+            arrived = delays.arrived_by(clock, observed.days)
             return np.minimum(arrived / max(of, 1), 1) * ~observed.stuck
 
         all_positives = overall * rows[days].sum()

@@ -146,9 +146,8 @@ def compare(
             own = _kinds_of(histograms, reference, window)
 
     def rows(days: Bools) -> Floats:
-        return np.array(
-            own.of_cells[days].sum(0) * histograms.rows[days].sum() / totals[days].sum()
-        )
+        weights = own.of_cells[days].sum(0)
+        return np.array(weights * histograms.rows[days].sum() / totals[days].sum())
 
     change = None
     if reference.sum() >= _FEWEST_DAYS:
@@ -350,9 +349,8 @@ class _DailyShares:
         variation grows on a quiet day as chance does, so the first two are at least that.
         """
         days = np.bincount(group[normal], minlength=7)
-        usual = (
-            np.eye(7)[group[normal]].T @ self._transformed[normal] / np.maximum(days, 1)[:, None]
-        )
+        totals = np.eye(7)[group[normal]].T @ self._transformed[normal]
+        usual = totals / np.maximum(days, 1)[:, None]
         freedom = len(normal) - np.count_nonzero(days)
         variance = ((self._transformed[normal] - usual[group[normal]]) ** 2).sum(0) / freedom
 

@@ -52,9 +52,8 @@ def shift(
     chance = _BEYOND_CHANCE * (1 / old.sum() + 1 / new.sum())
     typical = np.median([stability_index(old, rows(week)) for week in weeks])
     limit = max(_MATERIAL, chance, _TIMES_A_TYPICAL_WEEK * typical)
-    return ScoreShift(
-        edges, old / old.sum(), new / new.sum(), stability_index(old, new), float(limit)
-    )
+    index = stability_index(old, new)
+    return ScoreShift(edges, old / old.sum(), new / new.sum(), index, float(limit))
 
 
 def stability_index(old: Floats, new: Floats) -> float:

@@ -255,9 +255,8 @@ def _likeliest_runs(triangle: Triangle, shares: Floats) -> list[tuple[int, int]]
     # A long run starts at the peak of its first edge and ends at that of its last, if it has them.
     z = surplus / np.sqrt(variance + 1)
     firsts = np.append(0, cuts[z > _EDGE_ERRORS])[:, None]
-    long_ends = np.maximum(
-        np.append(cuts[z < -_EDGE_ERRORS], days), np.minimum(firsts + width, days)
-    )
+    lasts = np.append(cuts[z < -_EDGE_ERRORS], days)
+    long_ends = np.maximum(lasts, np.minimum(firsts + width, days))
     return best(cuts[:, None], short_ends, covariance) + best(firsts, long_ends, 0)
 
 
@@ -341,9 +340,8 @@ class _Run:
         short = self._usual_by_diagonal - self.triangle.by_diagonal(self.triangle.labels)
         lacking = max(float(short[max(self.first - 1, 0) : self.end + 1].sum()), 0)
         late = self._bursts.sum() + self._overdue
-        return bool(
-            late > max(lacking / 2, _MADE_UP * lacking - _BURST_ERRORS * math.sqrt(lacking))
-        )
+        needed = max(lacking / 2, _MADE_UP * lacking - _BURST_ERRORS * math.sqrt(lacking))
+        return bool(late > needed)
 
     @property
     def goes_on(self) -> bool:
@@ -354,9 +352,8 @@ class _Run:
         triangle = self.triangle
         if self.is_a_gap or not self.first or not self._has_ended:
             return False
-        unequal = self._tilted(
-            self._shares, self._inside, triangle.between(self.end, triangle.days)
-        )
+        afterwards = triangle.between(self.end, triangle.days)
+        unequal = self._tilted(self._shares, self._inside, afterwards)
         gain = unequal.log_likelihood - self._with_a_step.log_likelihood
         came, due = map(triangle.by_diagonal, (triangle.counts, self._due * triangle.closed))
         earlier, later = (

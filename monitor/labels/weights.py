@@ -126,9 +126,8 @@ class Weighting:
         is_sampled = ~policy.silence_is_negative[cells["acted"]]
         if not corrections and not (is_sampled & cells["counted"].isin(_SILENT)).any():
             has_bursts = (cells["squared_weight"] != cells["n"]).any()
-            return cls(
-                policy, not (policy.has_weights or policy.has_amounts or has_bursts), imputed
-            )
+            is_plain = not (policy.has_weights or policy.has_amounts or has_bursts)
+            return cls(policy, is_plain, imputed)
         fit = Propensities.fit(policy, read)
         reviews = _review_delays(fit, are_overturned=bool(corrections))
         return cls(policy, False, imputed, fit, corrections, clock or 0, reviews, reviewed_until)
@@ -229,8 +228,8 @@ class Weighting:
             return np.divide(top, bottom, out=np.ones_like(top), where=(top > 0) & (bottom > 0))
 
         # Within a day, the weights are scaled to add up to its number of labels.
-        scale = ratio(labelled, labelled * factors.weight)
-        weighted = labelled * factors.weight * scale[predicted, day]
+        scale = ratio(labelled, labelled * factors.weight)[predicted, day]
+        weighted = labelled * factors.weight * scale
         # False negatives come from several predicted classes, each with a sampling rate of its own.
         if_fn = np.where(is_a_sample, ratio(n, labelled)[predicted, day], 1) * ~is_tp
         weight = np.where(actual >= 0, factors.weight, 1)
@@ -240,9 +239,7 @@ class Weighting:
             tp=ratio(weighted * is_tp, labelled * is_tp),
             fn=ratio(weighted * if_fn, labelled * if_fn, actual),
             unknown=total(n * is_silent * factors.unknown) / np.maximum(total(n), 1),
-            variance=ratio(
-                labelled * factors.squared_weight * scale[predicted, day] ** 2, labelled
-            ),
+            variance=ratio(labelled * factors.squared_weight * scale**2, labelled),
             logged_odds=mean_tp / mean_fp,
         )
 

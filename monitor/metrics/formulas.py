@@ -343,9 +343,8 @@ def _mcc(matrix: Floats) -> Floats:
     true, predicted = matrix.sum(-1), matrix.sum(-2)
     right = np.trace(matrix, axis1=-2, axis2=-1)
     covariance = right * true.sum(-1) - (true * predicted).sum(-1)
-    return np.clip(
-        divide(covariance, np.sqrt(_unlike_pairs(true) * _unlike_pairs(predicted))), -1, 1
-    )
+    spread = np.sqrt(_unlike_pairs(true) * _unlike_pairs(predicted))
+    return np.clip(divide(covariance, spread), -1, 1)
 
 
 def _unlike_pairs(rows_by_class: Floats) -> Floats:

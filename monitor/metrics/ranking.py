@@ -27,9 +27,8 @@ class Curves(NamedTuple):
     def spread(self, points: int) -> Ints:
         """Picks the indexes of about `points` thresholds, evenly spaced along the ROC curve."""
         distance = self.recall + self.false_positive_rate
-        return np.unique(
-            distance.searchsorted(np.linspace(0, 2, points)).clip(max=len(distance) - 1)
-        )
+        places = distance.searchsorted(np.linspace(0, 2, points))
+        return np.unique(places.clip(max=len(distance) - 1))
 
 
 def too_coarse(histogram: Histogram) -> bool:

@@ -109,9 +109,8 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
     n = labels["n"]
     nearly_all = np.quantile(delays, 0.999, weights=n, method="inverted_cdf") if len(n) else 0
     maturity = max(model.labels.maturity, float(nearly_all))
-    return model.model_copy(
-        update={"labels": model.labels.model_copy(update={"maturity": maturity})}
-    )
+    settings = model.labels.model_copy(update={"maturity": maturity})
+    return model.model_copy(update={"labels": settings})
 
 
 def _changes(
