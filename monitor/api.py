@@ -23,7 +23,7 @@ from monitor.outputs import caveats, frames, records
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.evaluate import evaluate_frames
 from monitor.pipeline.passes import PassResult
-from monitor.pipeline.run import now_or, raise_failures, try_each
+from monitor.pipeline.run import parse_as_of, raise_failures, run_passes
 
 When = str | date | None
 """ISO 8601 text, a date, or a datetime such as a pandas Timestamp. One with no zone is in UTC."""
@@ -76,7 +76,7 @@ def evaluate(
     """
     checked = model_for_frames(model, ALERTS)
     query = _query(by, start, end, segment, model_version)
-    now = now_or(_text(as_of), checked.timezone)
+    now = parse_as_of(_text(as_of), checked.timezone)
     found = evaluate_frames(checked, predictions, labels, query, now)
     caveats.of_unlabelled_groups(found)
     return frames.of_windows(found.table)
@@ -100,7 +100,9 @@ def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
     >>> project.windows("fraud")["precision"].tolist()
     [0.5]
     """
-    return Project(load(Path(path), ["store"], ALERTS))
+    config = load(Path(path), ["store"], ALERTS)
+    config.warn_of_broken_files()
+    return Project(config)
 
 
 class Project:
@@ -128,7 +130,7 @@ class Project:
         config = self._config
         models = list(config.models.values())
         attempts = list(
-            try_each(
+            run_passes(
                 config, models, _text(as_of), lambda m: nullcontext(log_progress(m)), full=full
             )
         )
@@ -184,7 +186,7 @@ class Project:
     def backtest(self, model: str, as_of: When = None) -> pd.DataFrame:
         """Returns the alerts that the source's history would have raised. It needs no pass."""
         checked = self._config.require("source", model).model(model)
-        now = now_or(_text(as_of), self._config.timezone)
+        now = parse_as_of(_text(as_of), self._config.timezone)
         caveats.of_a_backtest(checked)
         rows = (records.alert_record(checked, alert) for alert in backtest(checked, now))
         return frames.of_records(rows, frames.ALERT_COLUMNS, checked.timezone)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.windows import Scope
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.core.counts import Counts
@@ -61,7 +62,8 @@ def gaps_between(
     later = 0
     if days == ALL_DAYS and (settled := history.settled_days(version)):
         days = DayRange(None, settled[-1] + timedelta(days=1))
-        later = sum(day not in days for day in history.days)
+        own_days = history.counts(Scope(version=version), weighted=False).days
+        later = sum(day not in days for day in own_days)
     query = WindowQuery("all", days, segment, version)
     windows = query.windows(model, history.counts(query.scope))
     values = windows.values or []

@@ -138,7 +138,7 @@ class StoredSummaries:
 
     def flags_by_kind(self) -> pd.DataFrame | None:
         """Gives the live flags' rows of the `labelling` summary, if only some may be reviewed."""
-        if not self.model.tells_flags_apart:
+        if not self.model.has_review_strata:
             return None
         first_flag = int(self.model.binary)  # with more classes, every decision is a flag
         rows = self._frames.get("labelling")

@@ -116,11 +116,11 @@ def backtest(
     from monitor.outputs import caveats, formats, records
     from monitor.outputs.terminal.monitoring import tabulate_alerts
     from monitor.pipeline.backtest import backtest
-    from monitor.pipeline.run import now_or
+    from monitor.pipeline.run import parse_as_of
 
     settings = read_config(config, needs=()).require("source", model)
     chosen = settings.model(model)
-    now = now_or(as_of, settings.timezone)
+    now = parse_as_of(as_of, settings.timezone)
     caveats.of_a_backtest(chosen)
     found = [(chosen, alert) for alert in backtest(chosen, now)]
     rows = (records.alert_record(*pair) for pair in found)

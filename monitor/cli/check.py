@@ -8,7 +8,7 @@ from monitor.core.findings import Finding
 from monitor.errors import AfterscoreError
 from monitor.onboarding.check import check_model, check_store, problem
 from monitor.outputs.wording.plain import printable
-from monitor.pipeline.run import now_or
+from monitor.pipeline.run import parse_as_of
 from monitor.source import open_source
 from monitor.source.listing import statements
 
@@ -16,7 +16,7 @@ from monitor.source.listing import statements
 def check_config(config: Config, name: str | None, as_of: str | None, *, sql: bool) -> None:
     """Prints the findings of each model, and raises an error if any is a problem."""
     models = config.one_or_all(name)
-    now = now_or(as_of, config.timezone)
+    now = parse_as_of(as_of, config.timezone)
     if sql:
         for model in models:
             with open_source(model) as source:

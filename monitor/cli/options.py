@@ -1,6 +1,5 @@
 """Options that several commands take, and the reading of their values."""
 
-import logging
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -76,6 +75,5 @@ def read_config(path: Path, needs: "tuple[Need, ...]" = ("store",)) -> "Config":
     from monitor.drift.detectors import ALERTS
 
     config = load(path, needs, ALERTS)
-    for name in config.origins.broken:
-        logging.warning("%s has a fault, so its models are left out; see afterscore check", name)
+    config.warn_of_broken_files()
     return config

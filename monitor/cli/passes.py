@@ -43,17 +43,17 @@ def run(
     """Make one pass over every model."""
     from monitor.config.tables import UTC
     from monitor.outputs.prometheus.exposition import mark_as_failed, write_textfile
-    from monitor.pipeline.run import gauges_after, now_or, raise_failures
+    from monitor.pipeline.run import parse_as_of, raise_failures, textfile_samples
 
     start_logging(as_json=log_format == "json")
     if textfile and textfile.suffix != ".prom":
         raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
-    now_or(as_of, UTC)  # a misspelt option must not mark the textfile as failed
+    parse_as_of(as_of, UTC)  # a misspelt option must not mark the textfile as failed
     try:
         settings = read_config(config, needs=("store", "source"))
         attempts = run_and_print(settings, list(settings.models.values()), as_of, full=full)
         if textfile:
-            write_textfile(textfile, gauges_after(settings, attempts))
+            write_textfile(textfile, textfile_samples(settings, attempts))
     except BaseException:  # also a fault of ours, or the signal of a scheduler's timeout
         if textfile:
             mark_as_failed(textfile)
@@ -116,10 +116,10 @@ def run_and_print(
     overwrite: Collection[date] = (),
 ) -> "list[Attempt]":
     """Makes a pass over each model, and prints a line for each one that succeeds."""
-    from monitor.pipeline.run import try_each
+    from monitor.pipeline.run import run_passes
 
     attempts = []
-    for attempt in try_each(config, models, as_of, progress_of, full=full, overwrite=overwrite):
+    for attempt in run_passes(config, models, as_of, progress_of, full=full, overwrite=overwrite):
         attempts.append(attempt)
         if not isinstance(attempt.result, AfterscoreError):
             print(f"{attempt.model.name}: {attempt.result}", flush=True)

@@ -101,7 +101,7 @@ def counting_digest(model: Model) -> str:
     return digest(_encode(document))
 
 
-def recount_marks(model: Model) -> list[str]:
+def detail_settings(model: Model) -> list[str]:
     """Gives a text for each setting in use that calls for a recount, but is in no fingerprint.
 
     Those change how much is kept, and nothing in what a held day means.

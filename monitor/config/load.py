@@ -96,9 +96,9 @@ class _Validator:
             document: Any = expand(written, self.folder, missing)
         except RecursionError:
             raise UsageError(f"{path} is not a valid config: an anchor contains itself") from None
-        unset = [Unset(*_purpose(key), f"{dotted(key)}: {why}") for key, why in missing.items()]
+        unset = [Unset(*_needed_for(key), f"{dotted(key)}: {why}") for key, why in missing.items()]
         problems = [x.problem for x in unset if x.need is None or x.need in self.needs]
-        _do_without(document, unset)
+        _stub_missing_secrets(document, unset)
         try:
             context = {"folder": self.folder, "detector_alerts": self.detector_alerts}
             config = Config.model_validate(document, context=context)
@@ -114,7 +114,7 @@ class _Validator:
         return config
 
 
-def _purpose(key: KeyPath) -> tuple[Need | None, object]:
+def _needed_for(key: KeyPath) -> tuple[Need | None, object]:
     """Says what a key is needed for, and of which model. None is a key that is always needed."""
     match key:
         case ["store"]:
@@ -128,7 +128,7 @@ def _purpose(key: KeyPath) -> tuple[Need | None, object]:
     return None, None
 
 
-def _do_without(document: Any, unset: list[Unset]) -> None:
+def _stub_missing_secrets(document: Any, unset: list[Unset]) -> None:
     """Replaces or removes the keys whose secret is missing, so that the rest can be validated."""
     for need, model, _ in unset:
         if need == "store":

@@ -206,7 +206,7 @@ class Model(Section):
         return tuple(k for k in classes if is_a_sample[k])
 
     @property
-    def tells_flags_apart(self) -> bool:
+    def has_review_strata(self) -> bool:
         """Says whether flags may go unreviewed, and anything is logged by which they are picked."""
         config = self.predictions
         columns = config.segments or config.strata or config.decisions or config.amount

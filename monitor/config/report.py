@@ -36,7 +36,8 @@ def _mailbox(address: str) -> str:
 def _web_address(secret: SecretStr) -> SecretStr:
     # No message here repeats the value: whoever has it can post.
     url = secret.get_secret_value()
-    well_formed = re.fullmatch(r"https?://[\w.\[\]:-]+([/?][!-~]*)?", url, re.ASCII)
+    host = r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?"
+    well_formed = re.fullmatch(rf"https?://{host}([/?][!-~]*)?", url, re.ASCII)
     require(well_formed and urlsplit(url).port != 0, "not an http:// or https:// URL")
     return secret
 

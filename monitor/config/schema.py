@@ -1,5 +1,6 @@
 """The top level of the config, and what is known of how it was read."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -23,6 +24,8 @@ from monitor.config.values import (
     as_text,
 )
 from monitor.errors import UsageError, suggest
+
+log = logging.getLogger(__name__)
 
 DEFAULT_LISTEN = Address("127.0.0.1", 19464)
 
@@ -104,6 +107,10 @@ class Config(Section):
     def faults(self) -> list[str]:
         """Lists what is wrong with the folder's broken files, some of which may share a fault."""
         return list(dict.fromkeys(file.problem for file in self.origins.broken.values()))
+
+    def warn_of_broken_files(self) -> None:
+        for name in self.origins.broken:
+            log.warning("%s has a fault, so its models are left out; see afterscore check", name)
 
     def require_every_file(self) -> None:
         if self.faults:

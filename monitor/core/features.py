@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-BINS_PER_LOG = 4
+FEATURE_BINS_PER_LOG = 4
 """Each bin of a feature's numbers is 28% wider than the last, so no scale need be known."""
 MOST_NAMED_VALUES, FEWEST_NAMED_ROWS = 100, 5
 """A day keeps its commonest categories and codes by name, but no category with fewer rows."""

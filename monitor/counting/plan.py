@@ -13,7 +13,7 @@ from datetime import date, timedelta
 from functools import cached_property
 
 from monitor.config import Model
-from monitor.config.fingerprint import Fingerprint, fingerprint_by_day, recount_marks
+from monitor.config.fingerprint import Fingerprint, detail_settings, fingerprint_by_day
 from monitor.core import scans
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.scans import ChangeScan, RecountReason, ScannedDay
@@ -93,7 +93,7 @@ class Plan:
 
     @cached_property
     def _other_settings(self) -> list[str]:
-        return recount_marks(self.model)
+        return detail_settings(self.model)
 
     def can_take_new_rows(self, day: date) -> bool:
         """Says whether a day's counts are up to date but for new rows, and worth adding to."""

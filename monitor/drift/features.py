@@ -5,7 +5,7 @@ common value, the rare categories, and for numbers being at most or over each of
 quantiles. Each kind's share is then put to a t-test against the normal days, with a Bonferroni
 correction for the number of kinds. Its *surprise* is the t statistic over its limit.
 
-_Kinds are compared after the arcsine transformation, on which chance gives any share of n rows the
+Kinds are compared after the arcsine transformation, on which chance gives any share of n rows the
 variance 1 / n. What earlier days varied beyond that is the feature's own variation.
 
 SciPy is slow to load, so import this only when it is needed.

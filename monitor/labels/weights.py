@@ -104,7 +104,7 @@ class Weighting:
     clock: float = 0
     """The label clock, by which a label's age is told for `corrections`."""
     reviews: ReviewDelays | None = None
-    """None where there are no reviews, or precision itself is known as soon as they."""
+    """None if no flag is reviewed, or if nearly all are and none is overturned."""
     reviewed_until: float = 0
 
     @classmethod
@@ -184,7 +184,7 @@ class Weighting:
         squares: Floats,
         fitted: RowPropensities | None,
     ) -> Floats:
-        """Gives the sums of core/sums.py as [row, sum]. A row gets the same in any company.
+        """Gives the sums of core/sums.py as [row, sum]. A row's sums depend on no other row passed.
 
         `squares` are the rows' `pooled_squares`. If it `needs_propensities`, `fitted` must cover
         the rows' days, and rows of the summary `labelling` must be taken from it.

@@ -40,7 +40,7 @@ class Recipient:
     def channel(self) -> Channel:
         return "webhook" if self.chat else "email"
 
-    def is_owed(self, edition: Edition) -> bool:
+    def still_awaits(self, edition: Edition) -> bool:
         may_see = self.models is None or self.models >= edition.as_of.keys()
         return may_see and self.id in edition.owed
 
@@ -75,7 +75,7 @@ def deliver(config: Config, archive: Archive, edition: Edition) -> Iterator[str]
     """Sends a report to each recipient that is still owed it, and yields what went wrong."""
     contents = archive.contents(edition)
     email = config.report.email
-    for recipient in [one for one in recipients(config) if one.is_owed(edition)]:
+    for recipient in [one for one in recipients(config) if one.still_awaits(edition)]:
         sent: list[str] = []
         if recipient.chat and recipient.chat.webhook:
             failure = f"cannot post the report to the {recipient.id.replace(' ', ' of ', 1)}"

@@ -63,7 +63,7 @@ class Schedule:
         unsent = self._unsent(editions, now)
         for channel in dict.fromkeys(one.channel for one in everyone):
             own = [one for one in everyone if one.channel == channel]
-            owed = sum(any(one.is_owed(edition) for one in own) for edition in unsent)
+            owed = sum(any(one.still_awaits(edition) for one in own) for edition in unsent)
             yield Sample("reports_overdue", {"step": channel}, owed)
 
     def _due_at(self, monday: date) -> float:
@@ -110,7 +110,7 @@ class Schedule:
     def _unsent(self, editions: list[Edition], now: float) -> list[Edition]:
         everyone = recipients(self.config)
         recent = (e for e in editions if e.scheduled and e.made_at > now - _RETRY_FOR)
-        return [edition for edition in recent if any(one.is_owed(edition) for one in everyone)]
+        return [edition for edition in recent if any(one.still_awaits(edition) for one in everyone)]
 
     def _send(self, archive: Archive, now: float) -> None:
         failed = False

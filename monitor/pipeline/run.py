@@ -29,7 +29,7 @@ class Attempt:
     seconds: float
 
 
-def try_each(
+def run_passes(
     config: Config,
     models: list[Model],
     as_of: str | None,
@@ -44,7 +44,7 @@ def try_each(
     """
     for model in models:
         config.require("source", model.name)
-    if now_or(as_of, config.timezone) > time.time():
+    if parse_as_of(as_of, config.timezone) > time.time():
         log.warning("--as-of %s is in the future", as_of)
     store = open_store(config.store, max(model.timeout for model in models))
 
@@ -53,7 +53,7 @@ def try_each(
             writing_as_owner(config, store, model, model.timeout) as writer,
             progress_of(model.name) as progress,
         ):
-            now = now_or(as_of, config.timezone)
+            now = parse_as_of(as_of, config.timezone)
             if as_of is not None:
                 _refuse_to_go_back(writer, now)
             return run_pass(model, writer, now, full=full, overwrite=overwrite, progress=progress)
@@ -79,7 +79,7 @@ def raise_failures(attempts: Iterable[Attempt], broken: Mapping[str, BrokenFile]
         raise (UsageError if misused else AfterscoreError)(message)
 
 
-def gauges_after(config: Config, attempts: Iterable[Attempt]) -> Iterator[Sample]:
+def textfile_samples(config: Config, attempts: Iterable[Attempt]) -> Iterator[Sample]:
     """Gives the gauges for a textfile. A model whose pass failed keeps its last stored figures."""
     yield from exposition.of_the_config(config)
     for attempt in attempts:
@@ -90,7 +90,7 @@ def gauges_after(config: Config, attempts: Iterable[Attempt]) -> Iterator[Sample
             yield from exposition.gauges_of_a_model(model.name, reader.snapshot())
 
 
-def now_or(as_of: str | None, zone: ZoneInfo) -> float:
+def parse_as_of(as_of: str | None, zone: ZoneInfo) -> float:
     """Gives the instant that `--as-of` names, or else the present one."""
     return time.time() if as_of is None else read_instant("--as-of", as_of, zone)
 

@@ -103,12 +103,14 @@ class Web:
         except web.HTTPNotFound:
             paths = ", ".join([*_ENDPOINTS, _WINDOWS]).replace(_NAME, "NAME")
             hint = f"; choose from: {paths}" if request.path.startswith(_API) else ""
-            return _refused(request, 404, f"there is nothing at this address{hint}")
+            return _error_response(request, 404, f"there is nothing at this address{hint}")
         except (web.HTTPException, ConnectionError):
             raise
         except Exception:
             log.exception("%s failed unexpectedly", request.rel_url.raw_path)
-            return _refused(request, 500, "Afterscore met a fault of its own; its log has more")
+            return _error_response(
+                request, 500, "Afterscore met a fault of its own; its log has more"
+            )
 
     async def _add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
@@ -126,13 +128,13 @@ class Web:
         formats = request.headers.get("Accept", "")
         encodings = request.headers.get("Accept-Encoding", "")
         scraped = self._scrapes.submit(self.jobs.metrics.scrape, formats, encodings)
-        return await _sent(request, *await asyncio.wrap_future(scraped))
+        return await _send(request, *await asyncio.wrap_future(scraped))
 
     async def _runbook(self, request: web.Request) -> web.Response:
         alert = request.match_info.get("name", "").removesuffix(".md")
         if alert and alert not in pages.runbook_names():
             cause = f"there is no runbook {alert!r}; {suggest(alert, pages.runbook_names())}"
-            return _refused(request, 404, cause)
+            return _error_response(request, 404, cause)
         # Commands on the page name the model, so it must be one of ours, and not a link's text.
         model = request.query.get("model")
         model = model if model in self.jobs.config.models else None
@@ -158,19 +160,21 @@ class Web:
             async with asyncio.timeout(seconds):
                 found = await worker.call(views.answer, view, plain_request)
         except TimeoutError:
-            return _refused(request, 503, slow)
+            return _error_response(request, 503, slow)
         is_api = request.path.startswith(_API)
         headers = {"Content-Type": "application/json" if is_api else "text/html; charset=utf-8"}
         if isinstance(found, str):
-            return await _sent(request, [found.encode()], headers)
+            return await _send(request, [found.encode()], headers)
         if isinstance(found, Path):
             with found.open("rb") as file:
                 pieces = iter(partial(file.read, _BYTES_AT_ONCE), b"")
-                return await _streamed(request, pieces, found.stat().st_size, headers)
+                return await _stream(request, pieces, found.stat().st_size, headers)
         if found.status == 503:
             log.error("%s", found.cause)
-            return _refused(request, 503, "the store cannot be read; Afterscore's log says why")
-        return _refused(request, *found)
+            return _error_response(
+                request, 503, "the store cannot be read; Afterscore's log says why"
+            )
+        return _error_response(request, *found)
 
 
 def _probe(is_ok: bool, otherwise: str) -> web.Response:
@@ -181,7 +185,7 @@ async def _moved(request: web.Request) -> web.Response:
     return web.Response(status=308, headers={"Location": _MOVED[request.path]})
 
 
-def _refused(request: web.Request, status: int, cause: str) -> web.Response:
+def _error_response(request: web.Request, status: int, cause: str) -> web.Response:
     if request.path.startswith(_API):
         return web.json_response({"error": cause}, status=status)
     root = "../" * (request.rel_url.raw_path.count("/") - 1) or "./"
@@ -189,13 +193,13 @@ def _refused(request: web.Request, status: int, cause: str) -> web.Response:
     return web.Response(status=status, text=text, content_type="text/html")
 
 
-async def _sent(
+async def _send(
     request: web.Request, pieces: list[bytes], headers: Mapping[str, str]
 ) -> web.StreamResponse:
-    return await _streamed(request, pieces, sum(map(len, pieces)), headers)
+    return await _stream(request, pieces, sum(map(len, pieces)), headers)
 
 
-async def _streamed(
+async def _stream(
     request: web.Request, pieces: Iterable[bytes], length: int, headers: Mapping[str, str]
 ) -> web.StreamResponse:
     response = web.StreamResponse(headers=headers)

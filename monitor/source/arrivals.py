@@ -64,7 +64,7 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
 
     delays = {name: events.c[name] for name in ("previous_delay", "delay")}
     parts = [count(WHOLE_MODEL, events.c.hour, **delays)]
-    if source.model.tells_flags_apart:
+    if source.model.has_review_strata:
         texts: list[Sql] = [events.c[name] for name in _columns(source.model)]
         value = joined_text(texts, SEPARATOR) if texts else absent["value"]
         flags = count(FLAGS, events.c.day, band=events.c.get("band", no_number), value=value)

@@ -16,7 +16,12 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.features import BINS_PER_LOG, FEWEST_NAMED_ROWS, LARGEST_CODE, MOST_NAMED_VALUES
+from monitor.core.features import (
+    FEATURE_BINS_PER_LOG,
+    FEWEST_NAMED_ROWS,
+    LARGEST_CODE,
+    MOST_NAMED_VALUES,
+)
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
     EMPTY_KEYS,
@@ -64,8 +69,8 @@ def count_features(
             "value": np.where(np.isnan(bin_), found["text"].fillna(OTHER_VALUES), names),
             "n": found["n"].astype(float),
             "weight": weight,
-            "mean": (bin_ + np.sign(bin_) * within) / BINS_PER_LOG,
-            "spread": spread / BINS_PER_LOG,
+            "mean": (bin_ + np.sign(bin_) * within) / FEATURE_BINS_PER_LOG,
+            "spread": spread / FEATURE_BINS_PER_LOG,
             **EMPTY_KEYS,
         }
     )
@@ -162,7 +167,7 @@ def _binned(source: Source, values: sa.Subquery) -> Select:
     number = values.c.number
     size = sa.func.abs(number, type_=sa.Double)
     is_finite = _is_finite(number)
-    place = (sa.func.ln(size, type_=sa.Double) + LARGEST_LOG) * BINS_PER_LOG
+    place = (sa.func.ln(size, type_=sa.Double) + LARGEST_LOG) * FEATURE_BINS_PER_LOG
     placed = source.dialect.materialized(
         sa.select(
             *values.c["day", "part", "n", "weight"],

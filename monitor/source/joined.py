@@ -157,7 +157,7 @@ class Batch:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
         rows = self.rows("version")
         shadows = self.source.model.shadow_versions
-        version = sa.func.trim(rows.c.version)
+        version = as_stored_text(rows.c.version)
         day = self.day_of(rows.c.at).label("day")
         live = sa.select(day, *ids(rows), version.label("version"))
         seen = live.where(*(version != name for name in shadows)).subquery()

@@ -127,3 +127,13 @@ def test_with_more_classes_the_gaps_are_of_one_against_the_rest(project):
     project.run()
     assert listed(project, "--class", "x")["a", "recall"]["difference"] == 0.75
     assert "--class" in project.command("gaps", "m", "--segment", "group", exits=2).stderr
+
+
+def test_the_days_after_a_version_was_retired_are_not_said_to_wait_for_labels(project):
+    project.configure({"segments": ["group"], "model_version": "v"})
+    for_each = ((day, group) for day in range(6) for group in "ab")
+    project.load(*(matrix(9, 9, 9, 9, time=at(d), group=g, v=f"v{d // 3}") for d, g in for_each))
+    project.run()
+    said = project.command("gaps", "m", "--segment", "group", "--model-version", "v0").stdout
+    assert "beside the rest" in said
+    assert "still coming" not in said

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from monitor.config import Model, load
-from monitor.config.fingerprint import fingerprint_by_day, recount_marks
+from monitor.config.fingerprint import detail_settings, fingerprint_by_day
 from monitor.config.tables import Labels, Predictions
 from monitor.core.scans import Cutoff
 from monitor.errors import AfterscoreError
@@ -198,7 +198,7 @@ def test_a_key_calls_for_a_recount_as_it_declares(key, model_of):
     changes_the_fingerprint = fingerprint_by_day(before)(DAY) != fingerprint_by_day(after)(DAY)
     assert changes_the_fingerprint == (effect.on == "counts")
     if effect.on != "counts":
-        assert (recount_marks(before) != recount_marks(after)) == (effect.on == "detail")
+        assert (detail_settings(before) != detail_settings(after)) == (effect.on == "detail")
 
 
 @pytest.mark.parametrize("key", KEYS)

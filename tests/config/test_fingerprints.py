@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from monitor.config import load
-from monitor.config.fingerprint import fingerprint_by_day, reading_digest, recount_marks
+from monitor.config.fingerprint import detail_settings, fingerprint_by_day, reading_digest
 from monitor.config.identity import identity_of
 from monitor.config.load import model_for_frames
 
@@ -96,7 +96,7 @@ def test_the_digests_are_those_that_were_released(name, tmp_path):
 def test_the_marks_that_call_for_a_recount_are_those_that_were_released():
     predictions = {"id": "id", "time": "at", "score": "p", "model_version": "v"}
     labels = {"id": "id", "label": "y", "maturity": "7d", "unlabelled": "sampled"}
-    assert recount_marks(model_for_frames({"predictions": predictions, "labels": labels})) == []
+    assert detail_settings(model_for_frames({"predictions": predictions, "labels": labels})) == []
     predictions |= {"features": ["z", "a"], "amount": "x"}
     keys = {"predictions": predictions, "labels": labels, "shadow_versions": ["y", "x"]}
-    assert "-".join(recount_marks(model_for_frames(keys))) == "y-x-488652f0-amounts2"
+    assert "-".join(detail_settings(model_for_frames(keys))) == "y-x-488652f0-amounts2"

@@ -88,6 +88,7 @@ def test_no_password_is_ever_shown_or_stored(project, key, url, monkeypatch):
         "store: postgresql://me:s3cret@host/db\nstore: postgresql://me:s3cret@host/db",
         "every: postgresql://me:s3cret@host/db",
         "report: {webhook: 'hooks.example.com/s3cret', email: {password: [s3cret]}}",
+        "report: {webhook: 'https://hooks.example.com:s3cret/path'}",
     ],
 )
 def test_a_slip_in_the_yaml_shows_no_password(project, text):

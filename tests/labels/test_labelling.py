@@ -133,6 +133,14 @@ def test_reviews_that_go_by_the_amount_are_weighted(each_source, small, large, t
     assert f"10% of those with {those} get a label" in each_source.command("check").stdout
 
 
+def test_a_reviewed_precision_of_zero_is_shown(project):
+    project.configure({"score": "score"}, FRAUD | {"complete": True})
+    project.load(matrix(fp=72, score=0.9), rows(28, 1, score=0.6), matrix(fn=20, score=0.3))
+    project.run()
+    assert project.total()["reviewed_precision"] == 0
+    assert "reviewed" in "".join(project.command("show", "m").stdout.splitlines()[:4])
+
+
 def test_scores_that_are_never_reviewed_are_named(project):
     project.configure({"score": "score"}, FRAUD | {"complete": True})
     high, low = matrix(tp=50, fp=22, score=0.9), rows(28, 1, score=0.6)

@@ -252,6 +252,12 @@ def teams(project):
     return project
 
 
+def test_the_python_api_warns_of_a_file_that_it_leaves_out(teams, caplog):
+    (teams.path / "new.yaml").write_text("models: [")
+    assert afterscore.open(teams.path).models == ["spam", "m"]
+    assert "new.yaml has a fault" in caplog.text
+
+
 def test_a_folder_is_one_config_with_its_store_inside(teams, monkeypatch):
     monkeypatch.setenv("AFTERSCORE_CONFIG", str(teams.path))
     assert CliRunner().invoke(app, ["run"]).exit_code == 0

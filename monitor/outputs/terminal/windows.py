@@ -119,7 +119,8 @@ class _Body:
             yield from ("accuracy", "baseline_accuracy", "macro_f1", "weighted_f1")
             return
         yield "precision"
-        if any(w["precision"].waiting and w["reviewed_precision"].value for w in windows):
+        waiting = (window for window in windows if window["precision"].waiting)
+        if any(window["reviewed_precision"].value is not None for window in waiting):
             yield "reviewed_precision"
         yield "recall"
         if any(w["roc_auc"].value is not None for w in windows):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from queue import SimpleQueue
@@ -71,7 +71,7 @@ class Warehouse:
         return self.engine.dialect.supports_server_side_cursors
 
     def cancel(self) -> None:
-        if not self._cancelled.done():
+        with suppress(InvalidStateError):  # another thread has cancelled it
             self._cancelled.set_result(None)
 
     def tables(self) -> list[str]:
@@ -104,7 +104,7 @@ class Warehouse:
         finally:
             if result is not None and not self._cancelled.done():
                 self._call(result.close)
-            if not self._cancelled.done():
+            with suppress(InvalidStateError):  # another thread has cancelled it
                 self._call(self._connection.rollback)
 
     def _call(self, work: Callable[[], _R]) -> _R:
