@@ -9,7 +9,11 @@ import sqlalchemy as sa
 from project import COPIED, FILES, SOURCES, Project
 
 # Building SQL and DataFrames makes so many objects that collecting them takes a tenth of a test.
-gc.set_threshold(50_000, 20, 100)
+gc.set_threshold(50_000, 100, 100)
+
+
+def pytest_xdist_auto_num_workers():
+    return os.cpu_count() + 1  # some tests mostly wait, for Prometheus or a browser
 
 
 def pytest_collection_finish():

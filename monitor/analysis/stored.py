@@ -300,7 +300,10 @@ class StoredSummaries:
             "hour_of_day": (hour - midnight) // HOUR,
         }
         small = {name: column.astype(np.int8) for name, column in codes.items()}
-        rows = rows.assign(hour=hour, matures_from=matures_from, final=final, **small)
+        added = {"matures_from": matures_from, "final": final, **small}
+        if not SUMMARIES[summary].has_hours:
+            added["hour"] = hour
+        rows = pd.concat([rows, pd.DataFrame(added, rows.index, copy=False)], axis=1)
         return _where(rows, hour < self.clocks.this_hour + HOUR)
 
     def _counted(self, rows: pd.DataFrame, final: Bools) -> Ints:

@@ -135,10 +135,12 @@ def test_reviews_that_go_by_the_amount_are_weighted(each_source, small, large, t
 
 def test_a_reviewed_precision_of_zero_is_shown(project):
     project.configure({"score": "score"}, FRAUD | {"complete": True})
-    project.load(matrix(fp=72, score=0.9), rows(28, 1, score=0.6), matrix(fn=20, score=0.3))
+    kinds = [(72, 1, 0, 0.9), (28, 1, None, 0.6), (20, 0, 1, 0.3)]
+    project.load(*(rows(*x, time=at(day), score=score) for *x, score in kinds for day in (0, 1)))
     project.run()
     assert project.total()["reviewed_precision"] == 0
-    assert "reviewed" in "".join(project.command("show", "m").stdout.splitlines()[:4])
+    header = next(x for x in project.command("show", "m").stdout.splitlines() if "recall" in x)
+    assert "reviewed" in header
 
 
 def test_scores_that_are_never_reviewed_are_named(project):
