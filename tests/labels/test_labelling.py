@@ -140,7 +140,7 @@ def test_a_reviewed_precision_of_zero_is_shown(project):
     project.run()
     assert project.total()["reviewed_precision"] == 0
     header = next(x for x in project.command("show", "m").stdout.splitlines() if "recall" in x)
-    assert "reviewed" in header
+    assert "precision of reviews" in header
 
 
 def test_scores_that_are_never_reviewed_are_named(project):
