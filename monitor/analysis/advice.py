@@ -410,7 +410,7 @@ def recalibrate(
     scores: Scores, days: Sequence[date], of_class: str, method: Method
 ) -> Recalibration:
     """Fits a correction on the first two thirds of `days`, and tests it on the rest."""
-    top = scores.history.model.predictions.top_score
+    top = scores.history.model.predictions.score_scale
     whole = supported_histogram(scores, days, of_class)
     split = earlier_and_later(days)
     earlier, later = (supported_histogram(scores, part, of_class) for part in split)

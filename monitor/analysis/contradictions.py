@@ -94,7 +94,7 @@ def _shared_ids(cells: pd.DataFrame, days: Mapping[date, StoredDay]) -> Iterator
 
 
 def _of_scores(model: Model, scores: pd.DataFrame) -> Iterator[Contradiction]:
-    top = model.predictions.top_score or 1
+    top = model.predictions.score_scale or 1
     for _, rows in scores.groupby("version"):
         decision, n, low, high = (
             rows[x].to_numpy() for x in ("decision", "n", "minimum", "maximum")

@@ -45,7 +45,7 @@ class DriftInput:
     @cached_property
     def observed(self) -> CountsAsOf:
         """Builds the count cube from the store, as of the last pass."""
-        history, last_pass = self.history.without_strays, self.history.last_pass
+        history, last_pass = self.history.without_misdated_days, self.history.last_pass
         cube = _cube(history, self.groups, with_flags=self.for_detectors)
         days = history.summaries.calendar
         waits_for_its_end = days.dated & (days.final_until < days.ends_at)
@@ -72,7 +72,7 @@ class DriftInput:
         model = self.history.model
         if not model.costs or model.alerting.price is not None:
             return model.alerting
-        rows = self.history.without_strays.summaries.live("cells")
+        rows = self.history.without_misdated_days.summaries.live("cells")
         by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.silence_is_negative[1]
         fp = rows[(rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence)]
         price = model.costs.false_positive
@@ -116,7 +116,7 @@ class DriftInput:
 
     @cached_property
     def _estimator(self) -> Estimator | None:
-        history = self.history.without_strays
+        history = self.history.without_misdated_days
         model = history.model
         if not model.binary or any(x.silent or x.blended for x in history.contradictions):
             return None

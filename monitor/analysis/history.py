@@ -109,12 +109,12 @@ class History:
         return self._summaries
 
     @property
-    def without_strays(self) -> "History":
+    def without_misdated_days(self) -> "History":
         """Gives the history without the days before its last gap of over 400 days.
 
         A row with a wrong date makes such a stray day. Detectors and gauges look only at the rest.
         """
-        recent = self.summaries.without_strays
+        recent = self.summaries.without_misdated_days
         return replace(self, days=recent.days, _summaries=recent) if recent else self
 
     @property

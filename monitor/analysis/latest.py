@@ -95,7 +95,7 @@ def latest(
     What follows from the counts alone is `reusable`. What also needs the detectors' view of them,
     which is as of the very moment, is worked out here on every pass.
     """
-    model, recent = history.model, history.without_strays
+    model, recent = history.model, history.without_misdated_days
     alerted = {alert.subject.group for alert in history.alerts if alert.is_open}
     of_the_model, of_parts, omitted = _of_the_counts(recent, alerted)
     spans = [_with_estimates(span, recent, drift_input) for span in of_the_model] + of_parts

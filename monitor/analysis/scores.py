@@ -152,7 +152,7 @@ class Scores:
             return False
         if not (ranges := self.ranges(days, model.classes[1])):
             return False
-        top = model.predictions.top_score or 1
+        top = model.predictions.score_scale or 1
         return look_like_confidences(ranges.decision, ranges.n, ranges.minimum, ranges.maximum, top)
 
     def are_kept(self, days: Collection[date]) -> bool:
@@ -260,7 +260,7 @@ def score_metrics(
     if not windows:
         return {}
     model = windows[0][0].history.model
-    top = model.predictions.top_score
+    top = model.predictions.score_scale
     classes = [name for name in model.watched_classes if name in model.scored_classes]
     if not classes:
         return {}

@@ -84,7 +84,7 @@ class StoredSummaries:
     _counts: dict[object, Counts] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
-    def without_strays(self) -> "StoredSummaries | None":
+    def without_misdated_days(self) -> "StoredSummaries | None":
         """Gives the summaries after the last long gap in the days, or None if there is no gap."""
         today = day_of(self.clocks.this_hour, self.model.timezone)
         recent = after_the_last_pause([day for day in self.days if day <= today])

@@ -171,8 +171,10 @@ def _those(model: Model, subset: Subset) -> str:
 def _by_score(model: Model, bands: list[int], is_lower_end: bool) -> str:
     if bands == [NO_BAND]:
         return "those with no score"
-    edge = lowest_score_of(bands[-1] + 1 if is_lower_end else bands[0], model.predictions.top_score)
-    digits = 2 if edge < 0.95 * (model.predictions.top_score or 0) else 4
+    edge = lowest_score_of(
+        bands[-1] + 1 if is_lower_end else bands[0], model.predictions.score_scale
+    )
+    digits = 2 if edge < 0.95 * (model.predictions.score_scale or 0) else 4
     return f"those with a score {'under' if is_lower_end else 'over'} {edge:.{digits}g}"
 
 

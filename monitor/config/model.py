@@ -153,7 +153,7 @@ class Model(Section):
     def thresholds(self) -> list[tuple[float, float]]:
         """Lists (the time it took effect, the threshold). The first applies from minus infinity."""
         if not self.threshold:
-            return [(-float("inf"), (self.predictions.top_score or 1) / 2)]
+            return [(-float("inf"), (self.predictions.score_scale or 1) / 2)]
         first, *later = self.threshold
         changes = [(parse_instant(str(t.since), self.timezone), t.value) for t in later]
         return [(-float("inf"), first.value), *changes]
@@ -171,7 +171,7 @@ class Model(Section):
             multilabel=bool(self.predictions.tag),
             has_weights=bool(self.predictions.weight),
             has_amounts=bool(self.predictions.amount),
-            top_score=self.predictions.top_score,
+            score_scale=self.predictions.score_scale,
             decision=self.predictions.predicted if self.predictions.decisions else None,
             shadows=self.shadow_versions,
             segments=self.predictions.segments,
@@ -314,7 +314,7 @@ class Model(Section):
 
     def _rule_thresholds_fit(self) -> None:
         predictions = self.predictions
-        top = predictions.top_score
+        top = predictions.score_scale
         if predictions.score and not predictions.predicted and top is None:
             require(self.threshold, "raw scores have no default threshold; set threshold")
         if self.threshold:

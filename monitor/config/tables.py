@@ -174,7 +174,7 @@ class Predictions(Table):
         return {c: edges for one in self.segments.values() for c, edges in one.bands.items()}
 
     @property
-    def top_score(self) -> float | None:
+    def score_scale(self) -> float | None:
         """Gives the score that means certainty, or None for raw scores."""
         return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
 
@@ -185,7 +185,7 @@ class Predictions(Table):
         Someone who has written `score_of: positive` has looked, and is taken at their word.
         """
         vouched_for = self.score_of == "positive" and "score_of" in self.model_fields_set
-        return bool(self.score and self.predicted and self.top_score and not vouched_for)
+        return bool(self.score and self.predicted and self.score_scale and not vouched_for)
 
     def _named_by(self, key: str) -> list[tuple[str, str]]:
         if key == "listed_segments":
@@ -194,7 +194,7 @@ class Predictions(Table):
 
     def _rule_confidence_can_be_turned(self) -> None:
         require(
-            self.score_of == "positive" or (self.score and self.predicted and self.top_score),
+            self.score_of == "positive" or (self.score and self.predicted and self.score_scale),
             "score_of: predicted needs score and predicted, and a score_kind that is not raw",
         )
 

@@ -22,7 +22,8 @@ PENDING = -1
 UNLABELLED = -2
 """The row has no label, and is older than the maturity, so none is expected any more."""
 UNREVIEWED = -3
-"""The same for a shadow's row that the live version flagged, which is never taken as negative."""
+"""The same for a shadow's row that the live version flagged. Only a review could have labelled it,
+so it is never taken as negative."""
 UNKNOWN_LABEL = -4
 """The row's label names no class."""
 CONFLICTING_LABELS = -5

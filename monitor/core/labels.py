@@ -129,7 +129,7 @@ class LabelPolicy:
     """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
     has_weights: bool = False
     has_amounts: bool = False
-    top_score: float | None = None
+    score_scale: float | None = None
     """The score that means certainty, or None for raw scores."""
     decision: str | None = None
     """The column of the logged decision, where several decisions may be one class."""

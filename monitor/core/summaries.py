@@ -47,25 +47,25 @@ BINS_PER_LOG = 200
 LARGEST_LOG = 750  # beyond |ln x| for any double
 
 
-def bins_in_a_band(top_score: float | None) -> int:
+def bins_in_a_band(score_scale: float | None) -> int:
     """Gives the score bins that make a band: about 0.25 in logit, or 2.5% of a raw score."""
-    return 12 if top_score else 5
+    return 12 if score_scale else 5
 
 
-def bins_in_a_segments_bin(top_score: float | None) -> int:
+def bins_in_a_segments_bin(score_scale: float | None) -> int:
     """Gives the score bins that are kept as one by segment. A band is a whole number of those."""
-    return 4 if top_score else 5
+    return 4 if score_scale else 5
 
 
-def lowest_score_of(band: int, top_score: float | None) -> float:
-    """Gives the lower edge of a band of scores. `top_score` is None for raw scores.
+def lowest_score_of(band: int, score_scale: float | None) -> float:
+    """Gives the lower edge of a band of scores. `score_scale` is None for raw scores.
 
     >>> [round(lowest_score_of(band, 1.0), 2) for band in (-1, 0, 1)]
     [0.44, 0.5, 0.56]
     """
-    first_bin = band * bins_in_a_band(top_score)
-    if top_score:
-        return top_score * (1 + math.tanh(first_bin / BINS_PER_LOGIT / 2)) / 2
+    first_bin = band * bins_in_a_band(score_scale)
+    if score_scale:
+        return score_scale * (1 + math.tanh(first_bin / BINS_PER_LOGIT / 2)) / 2
     return math.copysign(math.exp(abs(first_bin) / BINS_PER_LOG - LARGEST_LOG), first_bin)
 
 
@@ -86,7 +86,8 @@ TEXT, COUNT, NUMBER = "<u2", "<i8", "<f8"
 
 Role = Literal["key", "sum", "signed_sum", "minimum", "maximum", "moment"]
 """What a column is for. Rows are counted by their keys, and the other roles say how two rows with
-the same keys become one. Only a signed sum can be negative. A moment cannot be added to."""
+the same keys become one. Only a signed sum can be negative. A moment is a mean or a spread. It
+cannot be merged, so its day is counted anew."""
 Grouping = Literal["hour", "stratum", "score"]
 """The three ways in which the source groups its rows. Each summary is drawn from one of them."""
 SummaryName = Literal[
@@ -109,12 +110,12 @@ class SummaryColumn:
     default: str | int | None = None
     """What stands for the column where it is not stored: another column, or 0, which for a text
     is the empty one. None if it is always stored. A new column needs a default."""
-    counted_as: str | None = None
+    sql_alias: str | None = None
     """Its name in the statement that counts all summaries together, if that is another."""
 
     @property
     def sql_name(self) -> str:
-        return self.counted_as or self.name
+        return self.sql_alias or self.name
 
 
 @dataclass(frozen=True)
@@ -190,13 +191,13 @@ _OPTIONAL = (
     SummaryColumn("squared_amount", NUMBER, "sum", default=0),
     SummaryColumn("without_amount", COUNT, "sum", default="n"),
 )
-_HOUR = SummaryColumn("hour", COUNT, counted_as="bucket")
+_HOUR = SummaryColumn("hour", COUNT, sql_alias="bucket")
 _SEGMENT = SummaryColumn("segment", TEXT)
 _VALUE = SummaryColumn("value", TEXT)
 _SCORED_CLASS = SummaryColumn("scored_class", TEXT)
 _OF_SCORES = (
     _SCORED_CLASS,
-    SummaryColumn("bin", "<i4", counted_as="bucket"),
+    SummaryColumn("bin", "<i4", sql_alias="bucket"),
     SummaryColumn("minimum", NUMBER, "minimum"),
     SummaryColumn("maximum", NUMBER, "maximum"),
     SummaryColumn("total", NUMBER, "signed_sum"),
@@ -207,8 +208,8 @@ CELLS = SummarySpec(
     "cells",
     (
         _HOUR,
-        SummaryColumn("first_label", NUMBER, "minimum", counted_as="minimum"),
-        SummaryColumn("last_label", NUMBER, "maximum", counted_as="maximum"),
+        SummaryColumn("first_label", NUMBER, "minimum", sql_alias="minimum"),
+        SummaryColumn("last_label", NUMBER, "maximum", sql_alias="maximum"),
     ),
     grouping="hour",
 )
@@ -229,18 +230,18 @@ SEGMENT_SCORES = SummarySpec(
 )
 """The same histograms for each segment value, in wider bins."""
 DELAYS = SummarySpec(
-    "delays", (SummaryColumn("delay_hours", "<i4", counted_as="bucket"),), grouping="hour"
+    "delays", (SummaryColumn("delay_hours", "<i4", sql_alias="bucket"),), grouping="hour"
 )
 """The labelled predictions, by the delay of their label."""
 LABELLING = SummarySpec(
     "labelling",
     (
-        SummaryColumn("band", "<i4", counted_as="bucket"),  # of the live version's score
+        SummaryColumn("band", "<i4", sql_alias="bucket"),  # of the live version's score
         SummaryColumn("own_band", "<i4"),  # of the row's own score, which differs for a shadow
-        SummaryColumn("first_label_hours", "<i2", counted_as="delay"),
+        SummaryColumn("first_label_hours", "<i2", sql_alias="delay"),
         # These three are JSON objects: values by column, and predicted classes by version.
-        SummaryColumn("segments", TEXT, counted_as="value"),
-        SummaryColumn("strata", TEXT, counted_as="stratum"),
+        SummaryColumn("segments", TEXT, sql_alias="value"),
+        SummaryColumn("strata", TEXT, sql_alias="stratum"),
         SummaryColumn("peers", TEXT),
     ),
     grouping="stratum",

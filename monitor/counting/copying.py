@@ -37,9 +37,9 @@ class Copying(Strategy):
     def scan(self) -> Changes:
         """Scans a copy that has all that the pass will recount or look at, so that both agree."""
         context, last = self.context, self.context.last_scan
-        if context.trial_rows:
-            start = self.source.start_of_newest(context.trial_rows)
-            return Changes(self._scan_from(min(start, context.now - context.trial_days * DAY)))
+        if context.preview_rows:
+            start = self.source.start_of_newest(context.preview_rows)
+            return Changes(self._scan_from(min(start, context.now - context.preview_days * DAY)))
         if not last or last.rows + last.label_rows <= scans.SMALL_SOURCE:
             return Changes(self._scan_from(0))
 

@@ -1,6 +1,6 @@
 """Following a small source: read every row on every pass, and give each day a checksum.
 
-Any change to a day's predictions or labels changes its checksum, and so has the day recounted.
+Any change to a day's predictions or labels changes its checksum, so the day is recounted.
 """
 
 from dataclasses import replace

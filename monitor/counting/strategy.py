@@ -52,11 +52,11 @@ class ScanContext:
     """Days that must be up to date after this scan, even if no change shows in them."""
     thorough: bool = False
     """Whether to make the checks that are too costly for every pass."""
-    trial_rows: int | None = None
+    preview_rows: int | None = None
     """For a trial, which counts only the newest days: how many rows those must have."""
 
     @property
-    def trial_days(self) -> int:
+    def preview_days(self) -> int:
         return math.ceil(3 * self.source.model.labels.maturity / DAY)
 
     @cached_property

@@ -97,7 +97,7 @@ class Counting:
         `newest_rows` is for a trial, in a store of its own: older days are then left out.
         """
         requested = dict.fromkeys(overwrite, RecountReason.OVERWRITE)
-        context = replace(self._context(), full=full, requested=requested, trial_rows=newest_rows)
+        context = replace(self._context(), full=full, requested=requested, preview_rows=newest_rows)
         reasons = self._count(context)
         lost_labels = self._labels_lost_from(self.days_before.values())
         if self.strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
@@ -116,8 +116,8 @@ class Counting:
         """Scans the source once and counts what has changed. It gives each recount's reason."""
         self.strategy = strategy = choose_strategy(context)
         scan, grown = strategy.find_changes()
-        if context.trial_rows:
-            scan = scan.newest(context.trial_rows, context.trial_days)
+        if context.preview_rows:
+            scan = scan.newest(context.preview_rows, context.preview_days)
         last = context.stored_scan
         scan = replace(scan, load=last.load if last else None)
 

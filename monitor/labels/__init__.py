@@ -1,7 +1,7 @@
 """The label model: what the labels so far say about all predictions, labelled or not.
 
-Figures, detectors, estimates and backtests all read it. Its rule is that what it cannot tell makes
-a figure wait, within bounds, and never becomes a weight. A label can fall short in four ways:
+Figures, detectors, estimates and backtests all read it. Where missing labels cannot be corrected
+for, a figure gets bounds, and nothing is guessed. A label can fall short in four ways:
 
 1. **Nobody asked for it** (selection). Reviews and audits are an uneven sample, which is taken to
    be missing at random given the score, the time and the logged columns. propensity.py estimates
@@ -10,7 +10,8 @@ a figure wait, within bounds, and never becomes a weight. A label can fall short
 2. **It has not come yet** (right censoring). delays.py has the delay distribution.
 3. **It will be overturned.** delays.py also says how many young labels may yet change.
 4. **The feed lost it.** That matters where silence means "negative". delivery.py finds the
-   stretches that a feed has not delivered, with the chain ladder test in losses.py.
+   stretches that a feed has not delivered, with a test in losses.py on the chain ladder, the
+   actuarial estimate of late reports.
 
 contradictions.py finds labels that the config says there cannot be.
 

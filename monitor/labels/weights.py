@@ -396,7 +396,7 @@ def _matching_keys(
         value_of = policy.segments[segment].value_of
         finer.append((texts.map(lambda text: value_of(json.loads(text))), rows["value"]))
     if SUMMARIES[summary].has_scores:
-        band = rows["bin"] // bins_in_a_band(policy.top_score)
+        band = rows["bin"] // bins_in_a_band(policy.score_scale)
         if not policy.binary:  # a band is then of the live version's predicted class
             is_live = ~rows["version"].isin(policy.shadows)
             band = band.where(is_live & (rows["scored_class"] == rows["predicted"]))

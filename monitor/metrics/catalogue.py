@@ -48,7 +48,7 @@ class MetricSpec:
     relative: bool = False
     """Whether it is on so small or large a scale that only its relative changes matter."""
     decimals: int = 3
-    own_title: str = ""
+    display_title: str = ""
     own_gauge: str = ""
     """The `title` and the `gauge` of a metric whose name does not give them."""
     gauges: tuple[GaugeScope, ...] = ("model",)
@@ -61,7 +61,7 @@ class MetricSpec:
 
     @property
     def title(self) -> str:
-        return self.own_title or self.name.replace("_", " ")
+        return self.display_title or self.name.replace("_", " ")
 
     @property
     def gauge(self) -> str:
@@ -86,15 +86,15 @@ class MetricSpec:
         """Gives how far missing labels may still move a value, for it to be shown as a number."""
         return _RELATIVE_TOLERANCE * value if self.relative else _TOLERANCE
 
-    def is_settled(self, reach: Floats, value: Floats | float = 1) -> Bools:
-        """Says which values are settled, given that open rows could still move each by `reach`.
+    def is_settled(self, max_change: Floats, value: Floats | float = 1) -> Bools:
+        """Says which values are settled, if open rows could still move each by `max_change`.
 
-        This is the definition of "settled": the reach is within the metric's tolerance.
+        This is the definition of "settled": that change is within the metric's tolerance.
 
         >>> METRICS["recall"].is_settled(np.array([0.02, 0.03]))
         array([ True, False])
         """
-        return np.asarray(reach <= self.tolerance(value) + _ROUNDING)
+        return np.asarray(max_change <= self.tolerance(value) + _ROUNDING)
 
 
 _EVERYWHERE: tuple[GaugeScope, ...] = ("model", "class", "segment")
@@ -108,7 +108,7 @@ def _average(kind: Literal["macro", "micro", "weighted"], name: str) -> MetricSp
         f"{kind}_{name}",
         f"The {title} over classes, or over the tags of a multilabel model",
         overall=Average(kind, _AVERAGED[name]),
-        own_title=title,
+        display_title=title,
         gauges=("model", "segment") if is_headline else (),
         in_views="value" if is_headline else "no",
     )
@@ -134,7 +134,7 @@ _SPECS = (
         "f1",
         "Harmonic mean of precision and recall",
         per_class=formulas.F1,
-        own_title="F1",
+        display_title="F1",
         gauges=("model", "class"),
         in_views="value",
     ),
@@ -166,7 +166,7 @@ _SPECS = (
         "roc_auc",
         "Area under the ROC curve",
         from_scores=FromScores(lambda histogram, _: ranking.roc_auc(histogram)),
-        own_title="ROC-AUC",
+        display_title="ROC-AUC",
         gauges=("model", "class"),
     ),
     MetricSpec(
@@ -179,7 +179,7 @@ _SPECS = (
         "brier",
         "Mean squared error of the scores",
         from_scores=FromScores(calibration.brier, needs_probabilities=True, adds_up=True),
-        own_title="Brier",
+        display_title="Brier",
         decimals=5,
         own_gauge="brier_score",
         gauges=("model", "class"),
@@ -202,7 +202,7 @@ _SPECS = (
         "baseline_accuracy",
         "Accuracy of always predicting the commonest class",
         overall=formulas.BaselineAccuracy(),
-        own_title="baseline",
+        display_title="baseline",
         gauges=(),
     ),
     *(_average(kind, name) for kind in ("macro", "micro", "weighted") for name in _AVERAGED),
@@ -222,14 +222,14 @@ _SPECS = (
         per_class=formulas.OneVsRestMcc(),
         overall=formulas.MulticlassMcc(),
         range=(-1, 1),
-        own_title="MCC",
+        display_title="MCC",
         in_views="with limits",
     ),
     MetricSpec(
         "npv",
         "Share of unflagged predictions that were negative",
         per_class=formulas.Ratio(successes=("tn",), failures=("fn",)),
-        own_title="negative predictive value",
+        display_title="negative predictive value",
         decimals=4,
         in_views="with limits",
     ),
@@ -238,7 +238,7 @@ _SPECS = (
         "Share of negatives that were flagged",
         per_class=formulas.Ratio(successes=("fp",), failures=("tn",)),
         relative=True,
-        own_title="false-positive rate",
+        display_title="false-positive rate",
         decimals=4,
         in_views="with limits",
     ),
@@ -267,7 +267,7 @@ _SPECS = (
         "reviewed_precision",
         "Share of reviewed flags that their first review found right",
         overall=formulas.ReviewedPrecision(),
-        own_title="precision of reviews",
+        display_title="precision of reviews",
         in_views="value",
     ),
 )

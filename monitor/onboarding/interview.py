@@ -329,7 +329,7 @@ def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
     model, score = history.model, history.model.predictions.score
     if any(found.of_scores for found in history.contradictions):
         bins = history.score_counts(history.days, Scope(every_version=True)).bins
-        half = (model.predictions.top_score or 1) / 2
+        half = (model.predictions.score_scale or 1) / 2
         if bins is not None and bins.minimum.min() >= half:
             why = "every score is over a half, flagged or not, so it is of the predicted class"
             draft.predictions.set("score_of", "predicted", why)

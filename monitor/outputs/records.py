@@ -292,7 +292,9 @@ def segment_advice_record(model: Model, advice: SegmentAdvice) -> Record:
         "tested_on": _days_record(advice.tested_on),
         **_fields(advice, "goal", "one_for_all", "cost_of_one_for_all"),
         **_fields(advice, "saving", "saving_is_clear", "cautions"),
-        "segments": [_value_record(value, model.predictions.top_score) for value in advice.values],
+        "segments": [
+            _value_record(value, model.predictions.score_scale) for value in advice.values
+        ],
     }
 
 

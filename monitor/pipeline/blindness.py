@@ -20,7 +20,7 @@ def blinded(status: Status, reason: str) -> Status:
     return replace(status, state="blind", reason=reason)
 
 
-def blinded_by_holds(
+def blind_on_held_days(
     statuses: Sequence[Status], history: History, curves: Mapping[str, DelayDistribution]
 ) -> list[Status]:
     """Marks the detectors whose newest evidence is in held rows, which take no new labels.

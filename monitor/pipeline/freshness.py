@@ -36,7 +36,7 @@ def with_shortfalls(history: History) -> History:
     feeds = history.last_pass.feeds
     found: list[Shortfall] = []
     if policy.silence_is_negative.any() and not policy.complete:
-        found += missing_labels(history.without_strays)
+        found += missing_labels(history.without_misdated_days)
         if not policy.timed and "labels" in feeds and _is_overdue(history, feeds["labels"]):
             found.append(Shortfall(feeds["labels"].last_seen, None, lost=1))
     shortfalls = as_accepted(found, history.acceptances)

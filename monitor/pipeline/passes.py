@@ -19,7 +19,7 @@ from monitor.counting.update import Counting, Progress, no_progress
 from monitor.drift.detectors import ALERTS, run_detectors
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
-from monitor.pipeline.blindness import blinded, blinded_by_holds
+from monitor.pipeline.blindness import blind_on_held_days, blinded
 from monitor.pipeline.freshness import with_feeds
 from monitor.source import open_source
 from monitor.store import Assessment, LastPass, StoredDay, Writer
@@ -73,18 +73,18 @@ def run_pass(
     with open_source(model) as source:
         counting = Counting(source, writer, now, progress)
         counting.update(full=full, overwrite=overwrite, newest_rows=newest_rows)
-        result, unconfirmed = _judge(counting, memo)
+        result, unconfirmed = _read_back_and_assess(counting, memo)
         if unconfirmed:
             counting.confirm(unconfirmed)
-            result, _ = _judge(counting, memo)
+            result, _ = _read_back_and_assess(counting, memo)
     writer.finish(result.last_pass, result.assessment)
     return result
 
 
-def _judge(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
+def _read_back_and_assess(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
     """Gives the result of a pass, and the days to recount before anyone is paged on it."""
     if counting.recounted or counting.added_to:
-        memo.clear()  # a day that is counted twice at one instant may keep its record
+        memo.clear()  # a second recount at the same `now` can leave a day's record equal
     is_reloading = counting.labels_are_being_reloaded
     with history_of(counting, memo) as history:
         assessment = assess(history, is_reloading=is_reloading)
@@ -106,8 +106,8 @@ def _judge(counting: Counting, memo: Memo) -> tuple[PassResult, list[date]]:
     )
     if counting.strategy.has_checksums:  # so no stored day differs from the source
         return result, []
-    behind_pages = not_held & _days_behind_new_pages(history, assessment.alerts)
-    return result, sorted(behind_pages - counting.recounted)
+    to_confirm = not_held & _days_to_confirm_before_paging(history, assessment.alerts)
+    return result, sorted(to_confirm - counting.recounted)
 
 
 def assess(history: History, *, is_reloading: bool = False) -> Assessment:
@@ -115,7 +115,7 @@ def assess(history: History, *, is_reloading: bool = False) -> Assessment:
 
     It needs no source, so accepting or resolving an alert calls it too.
     """
-    recent = history.without_strays
+    recent = history.without_misdated_days
     firing = [a.subject.group for a in history.alerts if a.is_open and a.subject.group]
     drift_input = DriftInput(recent, groups_to_watch(recent, firing), for_detectors=True)
     statuses, alerts = _detect(history, drift_input, is_reloading=is_reloading)
@@ -136,7 +136,7 @@ def _detect(
         observed = replace(observed, loaded_until=scan.load.first_hour)
     if not is_reloading:
         run = run_detectors(observed, alerting, history.acceptances, history.alerts)
-        statuses = blinded_by_holds(run.describe(), history, drift_input.delay_curves)
+        statuses = blind_on_held_days(run.describe(), history, drift_input.delay_curves)
         return statuses, run.alerts
 
     outages = [alert for alert in history.alerts if alert.subject.alert in _OUTAGES]
@@ -150,7 +150,7 @@ def _detect(
     return statuses, sorted(alerts, key=lambda alert: (alert.opened_at, alert.crossed))
 
 
-def _days_behind_new_pages(history: History, alerts: list[Alert]) -> set[date]:
+def _days_to_confirm_before_paging(history: History, alerts: list[Alert]) -> set[date]:
     """Gives the days of the evidence and the reference of each alert that is about to page."""
     paged = {(alert.subject, alert.crossed, alert.stage) for alert in history.alerts}
     new = [a for a in alerts if a.is_paging and (a.subject, a.crossed, a.stage) not in paged]

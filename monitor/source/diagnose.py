@@ -87,7 +87,9 @@ def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Co
     elif reason in ("no_decision", "unusable_score"):
         for name in model.scored_classes.values():
             column = table.column("score", name)
-            number = source.dialect.number(column, decimal_comma=bool(model.predictions.top_score))
+            number = source.dialect.number(
+                column, decimal_comma=bool(model.predictions.score_scale)
+            )
             yield column, rows.usable(model, number).is_(None), "check predictions.score_kind"
     elif reason in ("unusable_weight", "unusable_amount"):
         key = reason.removeprefix("unusable_")

@@ -114,7 +114,7 @@ def amount_band(source: Source, rows: sa.FromClause) -> Sql:
 
 
 def score_band(source: Source, bin_: Sql) -> Sql:
-    return floor_divided(source, bin_, bins_in_a_band(source.model.predictions.top_score))
+    return floor_divided(source, bin_, bins_in_a_band(source.model.predictions.score_scale))
 
 
 def floor_divided(source: Source, bin_: Sql, width: int) -> Sql:
@@ -127,7 +127,7 @@ def score_bin(source: Source, score: Sql) -> Sql:
     """Numbers a score's bin: by its logit, or for a raw score by the log of its size."""
     floor = source.dialect.floor_to_int
     ln = sa.func.ln
-    top = source.model.predictions.top_score
+    top = source.model.predictions.score_scale
     if top:
         edge = LARGEST_LOG * BINS_PER_LOGIT
         inside = floor(ln(score / (top - score)) * BINS_PER_LOGIT + edge) - edge

@@ -88,7 +88,7 @@ def summaries(batch: Batch) -> Select:
     def has(name: str) -> Sql:
         return is_one_that(lambda spec: any(column.sql_name == name for column in spec.own))
 
-    width = bins_in_a_segments_bin(model.predictions.top_score)
+    width = bins_in_a_segments_bin(model.predictions.score_scale)
     wide_bin = floor_divided(batch.source, fine.c.bucket, width) * width
     keys = {name: fine.c[name] for name in _SHARED_KEYS if name in fine.c} | {
         "summary": outputs.c.summary,
@@ -263,7 +263,9 @@ def _keys_of_a_score(batch: Batch, rows: sa.Subquery) -> dict[str, Sql]:
     label = sa.case((rows.c.actual < 0, rows.c.actual), (part == 0, 1), else_=0)
     pooled = {"predicted": POOLED, "actual": label, "first": label, "live": NO_DECISION}
     keys |= {n: sa.case((is_pooled, x), else_=rows.c[n]) for n, x in pooled.items() if n in rows.c}
-    return keys | {"bucket": score_band(source, bin_) * bins_in_a_band(model.predictions.top_score)}
+    return keys | {
+        "bucket": score_band(source, bin_) * bins_in_a_band(model.predictions.score_scale)
+    }
 
 
 def _segments_of_scores(batch: Batch, rows: Rows) -> dict[str, Sql]:

@@ -96,7 +96,7 @@ class Batch:
         return self._rounded_down(at, lambda run: HOUR)
 
     def joined(self) -> sa.Subquery:
-        """Selects each prediction with its label, and with what other rows of its id say of it.
+        """Selects each prediction with its label, and with what it shares with others of its id.
 
         The columns are those of `predictions` but for the ids; `actual` and `labelled_at`; `first`
         and `first_at`, of its earliest label; and where they apply, `retry` and those of

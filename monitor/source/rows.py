@@ -219,7 +219,7 @@ def decision(source: Source, rows: sa.FromClause) -> Sql:
 
 def usable(model: Model, score: Sql) -> Sql:
     """Gives a score, or NULL if it is out of range. BETWEEN also rejects NaN, which sorts last."""
-    top = model.predictions.top_score
+    top = model.predictions.score_scale
     low, high = (0.0, top) if top else (-_LARGEST_NUMBER, _LARGEST_NUMBER)
     return sa.case((score.between(low, high), score))
 
@@ -299,9 +299,9 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
     for alias, name in zip(score_columns(model), model.scored_classes.values(), strict=True):
         score = column("score" if config.score else "scores", name)
         # Within 0 to 100, a comma can only be a decimal mark.
-        columns[alias] = dialect.number(score, decimal_comma=config.top_score is not None)
+        columns[alias] = dialect.number(score, decimal_comma=config.score_scale is not None)
         if config.score_of == "predicted":
-            complement = (config.top_score or 1) - usable(model, columns[alias])
+            complement = (config.score_scale or 1) - usable(model, columns[alias])
             columns[alias] = sa.case({1: columns[alias], 0: complement}, value=columns["logged"])
     for alias, name in zip(segment_columns(model), config.segment_columns, strict=True):
         if edges := config.bands.get(name):

@@ -8,6 +8,7 @@ from project import ROOT
 from monitor.core.alerts import AlertPolicy, Evidence, Group, Subject
 from monitor.drift import detectors
 from monitor.drift.detectors import ALERTS, BASELINE_ALERTS, spec_of, would_page
+from monitor.drift.detectors.base import Detector
 from monitor.metrics.catalogue import METRICS
 
 every_alert = pytest.mark.parametrize("spec", ALERTS.values(), ids=list(ALERTS))
@@ -31,6 +32,12 @@ def test_its_metric_and_the_fields_of_its_sentences_exist(spec):
 def test_its_directions_have_different_names(spec):
     names = {str(Subject(spec.name, direction)) for direction in spec.directions}
     assert len(names) == len(spec.directions), "an alert with two directions ends in Drift"
+
+
+@every_alert
+def test_it_can_give_the_daily_rate_of_its_metric(spec):
+    has_its_own = detectors._DETECTORS[spec.name].daily_rate is not Detector.daily_rate
+    assert spec.metric in BASELINE_ALERTS or has_its_own, "override daily_rate for this metric"
 
 
 def test_every_module_of_detectors_is_searched():

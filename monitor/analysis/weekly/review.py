@@ -204,7 +204,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     def pooled(last: Window) -> Window:
         return windows("all", _WEEKS_POOLED, last.first_day + WEEK)[0]
 
-    first_day = min(history.without_strays.days, default=monday)
+    first_day = min(history.without_misdated_days.days, default=monday)
     week = Week(model, monday, last_pass.as_of, windows("week", _WEEKS_LOOKED_AT + 1), first_day)
     trend = [w for w in week.weeks if w.first_day >= end - _WEEKS_OF_TREND * WEEK]
     if len(week.weeks) < _FEWEST_WEEKS_OF_TREND:
@@ -321,7 +321,7 @@ def _review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
 
 def _class_scores(scores: Scores, days: list[date], name: str) -> ClassScores:
     histogram = supported_histogram(scores, days, name)
-    top = scores.history.model.predictions.top_score
+    top = scores.history.model.predictions.score_scale
     recalibration = None
     with suppress(Unsupported):
         recalibration = recalibrate(scores, days, name, "platt")

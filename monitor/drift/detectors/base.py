@@ -46,8 +46,8 @@ class AlertSpec:
     """The ways in which the metric is watched, each by a detector of its own."""
     notes: Mapping[str, str] = field(default_factory=dict)
     """A further sentence for the alerts that a chart raises, by the chart's name."""
-    cells: tuple[str, str] = ("fp", "fn")
-    """The cell of the matrix whose cases show a rise in the metric, and that for a fall."""
+    cases_cells: tuple[str, str] = ("fp", "fn")
+    """The `--cell` of the `cases` command that an alert suggests: for a rise, and for a fall."""
     needs_labels: bool = True
     by_segment: bool = False
     """Whether each segment value and each version has a detector too."""

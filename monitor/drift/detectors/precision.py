@@ -84,7 +84,7 @@ class PrecisionDrop(Detector):
         next_step="Read a sample of the recent false positives, to see what they share.",
         severity="critical",
         notes={"accepted": "This is a further fall, below the level that was accepted."},
-        cells=("tp", "fp"),
+        cases_cells=("tp", "fp"),
         by_segment=True,
         sets_baseline=True,
     )

@@ -97,7 +97,7 @@ class BaseRateDrift(DailyDetector):
             "early": "Raised on early labels and the flag rate, "
             "which a change in the model moves too."
         },
-        cells=("tp", "tp"),
+        cases_cells=("tp", "tp"),
         sets_baseline=True,
     )
     runs_after = ("FlagRateDrift",)

@@ -52,13 +52,13 @@ def snapshot(latest: Latest) -> list[Sample]:
     """
     policy = latest.model.label_policy
     samples = [
-        *(sample for span in latest.spans for sample in _of_a_span(span, policy)),
-        *_of_the_store(latest),
-        *_of_the_advice(latest),
-        *_of_features(latest.features),
-        *_of_feeds(latest),
-        *_of_alerts(latest),
-        *_of_detectors(latest.statuses),
+        *(sample for span in latest.spans for sample in _span_samples(span, policy)),
+        *_store_samples(latest),
+        *_threshold_samples(latest),
+        *_feature_samples(latest.features),
+        *_feed_samples(latest),
+        *_alert_samples(latest),
+        *_detector_samples(latest.statuses),
     ]
     model = {"model": latest.model.name}
     return [Sample(name, model | own, float(x)) for name, own, x in samples if math.isfinite(x)]
@@ -132,7 +132,7 @@ def _series(name: str, labels: dict[str, str]) -> frozenset[tuple[str, str]]:
     return frozenset({**labels, "__name__": name, "model": ""}.items())
 
 
-def _of_a_span(span: Span, policy: LabelPolicy) -> Iterator[Sample]:
+def _span_samples(span: Span, policy: LabelPolicy) -> Iterator[Sample]:
     window = _window(span.days)
     by_segment = any(span.groups)
     columns = list(_metrics(span))
@@ -200,7 +200,7 @@ def _class(name: str | None) -> tuple[str, dict[str, str]]:
     return ("class_", {"class": name}) if name else ("", {})
 
 
-def _of_the_advice(latest: Latest) -> Iterator[Sample]:
+def _threshold_samples(latest: Latest) -> Iterator[Sample]:
     """Gives the samples of the advice on thresholds.
 
     A gauge cannot carry a caution, so advice that needs one is not exported.
@@ -215,7 +215,7 @@ def _of_the_advice(latest: Latest) -> Iterator[Sample]:
         yield Sample("advised_daily_saving", {}, advice.saving / len(advice.days))
 
 
-def _of_the_store(latest: Latest) -> Iterator[Sample]:
+def _store_samples(latest: Latest) -> Iterator[Sample]:
     yield Sample("last_success_timestamp_seconds", {}, latest.last_pass.as_of)
     if clock := latest.last_pass.delivered_until(latest.model):
         yield Sample("label_clock_timestamp_seconds", {}, clock)
@@ -232,7 +232,7 @@ def _of_the_store(latest: Latest) -> Iterator[Sample]:
         yield Sample(_CONTRADICTION, {"kind": kind}, kind in found)
 
 
-def _of_alerts(latest: Latest) -> Iterator[Sample]:
+def _alert_samples(latest: Latest) -> Iterator[Sample]:
     """Gives the `alert_open` samples, and the evidence of each open alert.
 
     A detector with no alert says 0 outright, which also ends an alert from a store that was
@@ -249,7 +249,7 @@ def _of_alerts(latest: Latest) -> Iterator[Sample]:
         yield Sample("alert_open", _labels(subject) | {"stage": str(stage)}, is_open)
 
 
-def _of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
+def _detector_samples(statuses: Sequence[Status]) -> Iterator[Sample]:
     for status in statuses:
         labels = _labels(status.subject)
         yield Sample("detector_state", labels | {"state": status.state}, 1)
@@ -261,7 +261,7 @@ def _of_detectors(statuses: Sequence[Status]) -> Iterator[Sample]:
             yield Sample("detector_ready_timestamp_seconds", labels, status.ready_at)
 
 
-def _of_features(ranking: FeatureRanking) -> Iterator[Sample]:
+def _feature_samples(ranking: FeatureRanking) -> Iterator[Sample]:
     for found in ranking.features:
         values = {
             "feature_stability_index": found.psi,
@@ -274,7 +274,7 @@ def _of_features(ranking: FeatureRanking) -> Iterator[Sample]:
         yield from (Sample(name, labels, x) for name, x in values.items() if x is not None)
 
 
-def _of_feeds(latest: Latest) -> Iterator[Sample]:
+def _feed_samples(latest: Latest) -> Iterator[Sample]:
     for name, feed in latest.last_pass.judged_feeds.items():
         yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
         yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)

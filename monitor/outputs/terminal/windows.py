@@ -189,7 +189,7 @@ class _Body:
 
     def _of_scores(self, window: Window) -> str:
         names = [*_RANKING, "base_rate"]
-        if self.model.predictions.top_score:
+        if self.model.predictions.score_scale:
             names += _CALIBRATION
         rows = [["scores of", *(METRICS[name].title for name in names)]]
         for of_class in self.model.watched_classes:

@@ -180,7 +180,7 @@ def cases_command(alert: Alert, model: Model) -> str:
     subject = alert.subject
     days = alert.days(model.timezone)
     options = {
-        "--cell": spec_of(subject).cells[subject.direction == "down"],
+        "--cell": spec_of(subject).cases_cells[subject.direction == "down"],
         "--class": subject.of_class,
         "--from": days.start,
         "--to": days.end,
