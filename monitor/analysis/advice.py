@@ -192,17 +192,20 @@ def advise(
     scores: Scores, days: Sequence[date], capacity: float | None, asked: DayRange = ALL_DAYS
 ) -> Advice:
     """Compares thresholds on `days`, which are the usable ones of those `asked` for."""
-    histogram, costs = priced_histogram(scores, days), scores.policy.costs
+    histogram = priced_histogram(scores, days)
+    costs = scores.policy.costs
     sweep = Sweep(histogram, len(days), costs)
     cuts = {"lowest_cost": sweep.lowest_cost()} if costs else {}
     cuts["youden"] = sweep.youden()
     if capacity:
         cuts["capacity"] = sweep.within_capacity(capacity)
     goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
-    live, moved = _as_decided(scores, days), _new_threshold(scores, days)
+    live = _as_decided(scores, days)
+    moved = _new_threshold(scores, days)
     current = None if moved is None else sweep.at(int(sweep.cut_at(moved)))
     warnings = list(cautions(scores, days, histogram))
-    in_use, best = current or live, goals.get("lowest_cost")
+    in_use = current or live
+    best = goals.get("lowest_cost")
     saving, clear = None, False
     if best and best.cost is not None and in_use.cost is not None:
         saving = in_use.cost - best.cost
@@ -245,7 +248,8 @@ def _as_decided(scores: Scores, days: Sequence[date]) -> OperatingPoint:
 
     It takes only the rows that the sweep has, so that the costs compare.
     """
-    policy, groups = scores.policy, scores.groups(days, scores.policy.classes[1])
+    policy = scores.policy
+    groups = scores.groups(days, scores.policy.classes[1])
     assert groups is not None
     found = Matrices(groups.counts(policy), policy)
     matrices = found.counted.astype(float), found.weighted, found.by_amount.weighted
@@ -332,7 +336,8 @@ def advise_by_segment(
 
     Many thresholds always fit the days that they were chosen on better than one does.
     """
-    of_class, costs = scores.policy.classes[1], scores.policy.costs
+    of_class = scores.policy.classes[1]
+    costs = scores.policy.costs
     warnings = list(cautions(scores, days, supported_histogram(scores, days, of_class)))
     earlier, later = earlier_and_later(days)
     whole = [priced_histogram(scores, part) for part in (earlier, later)]
@@ -344,7 +349,8 @@ def advise_by_segment(
     candidates = thresholds_between([*whole, *filter(None, histograms)])
     shared = _best(Sweep(whole[0], len(earlier), costs), candidates)
 
-    found, variance = [], 0.0
+    found = []
+    variance = 0.0
     for value, own in parts.items():
         advice = ValueAdvice(value, int(own.counts(days).n.sum()), None, shared, None)
         try:

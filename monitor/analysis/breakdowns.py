@@ -69,7 +69,8 @@ def by_version(
     drift_input: DriftInput, start: date, end: date, *, with_scores: bool
 ) -> Breakdown | None:
     """Sets the busiest versions of these days side by side, or gives None if there is only one."""
-    history, model = drift_input.history, drift_input.history.model
+    history = drift_input.history
+    model = drift_input.history.model
     span = Windows.between([day_start(day, model.timezone) for day in (start, end)])
     counts, _ = span.place(history.counts(Scope(every_version=True), weighted=False))
     if len(sizes := counts.sizes(counts.version)) < 2:

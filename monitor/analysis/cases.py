@@ -99,7 +99,9 @@ class Cases:
 
 def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
     """Finds the days that have cases. The result fetches them, and needs the store no more."""
-    model, scan, zone = history.model, history.reader.scan(), history.model.timezone
+    model = history.model
+    scan = history.reader.scan()
+    zone = history.model.timezone
     group, version = query.scope(model)
     predicted, actual = query.classes(model)
     whole = WindowQuery("all", query.days, group.column if group else None, version)
@@ -120,7 +122,8 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
     is_negative = model.policy_for(version).silence_is_negative[counts.decision]
     is_silent = (counts.counted == UNLABELLED) & is_negative & (0 in actual)
     cases = counts[np.isin(counts.counted, actual) | is_silent]
-    days, stored = cases.days, int(cases.n.sum())
+    days = cases.days
+    stored = int(cases.n.sum())
     if min(stored, query.limit or stored) > MOST_CASES:
         raise UsageError(
             f"that is {stored:,} cases, and the limit is {MOST_CASES:,}; "
@@ -131,11 +134,13 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
     silent = list(_spans(history, counts[is_silent], by_hour=not group))
 
     def fetch(source: Source) -> Cases:
-        cutoff, label_rows = Cutoff(history.last_pass.as_of, history.last_pass.as_of), 0
+        cutoff = Cutoff(history.last_pass.as_of, history.last_pass.as_of)
+        label_rows = 0
         if days and scan:
             cutoff, label_rows = scan.seen, scan.label_rows
             source.reach_to(reach_from_midnight(model, day_start(days[0], zone), scan.label_lead))
-        parts, found = [], 0
+        parts = []
+        found = 0
         at_once = 1 if named else _DAYS_AT_ONCE
         for i in range(0, len(days), at_once):
             batch = Batch(source, days[i : i + at_once], cutoff, label_rows)

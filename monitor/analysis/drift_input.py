@@ -150,7 +150,8 @@ class DriftInput:
 @reusable
 def missing_labels(history: History) -> tuple[Shortfall, ...]:
     """Finds the stretches in which a feed of labels fell short, in a history without strays."""
-    cube, summaries = _cube(history), history.summaries
+    cube = _cube(history)
+    summaries = history.summaries
     clocks = _by_day_of(cube, history, summaries.calendar.clock, summaries.clocks.label_clock)
     return shortfalls(cube, history.model.label_policy, clocks)
 

@@ -113,7 +113,8 @@ class Features:
 
     def _reference(self, days: list[date]) -> tuple[list[date], bool]:
         """Picks the days to compare with, and says whether the config has fixed them."""
-        history, model = self.history, self.history.model
+        history = self.history
+        model = self.history.model
         earlier = [day for day in self._seen.index if day < days[0]][-_REFERENCE_DAYS:]
         accepted = (x.since for x in in_force(history.acceptances, history.alerts) if not x.group)
         for since in sorted(accepted, reverse=True):
@@ -144,7 +145,9 @@ class Features:
         that has ended is also whole if it has the usual number of rows, or of hours with rows, as
         when a daily batch runs late.
         """
-        hours, rows, history = self._hours, self._days["n"], self.history
+        hours = self._hours
+        rows = self._days["n"]
+        history = self.history
         now = history.last_pass.as_of
         profile = hours.groupby("hour_of_day")["n"].sum() / hours["n"].sum()
         elapsed = ((now - hours["hour"]) / HOUR).clip(1 / 60, 1)

@@ -103,7 +103,8 @@ def _of_the_others(groups: NDArray[Any]) -> NDArray[Any]:
 
 def _sizes(counts: Counts, group: Ints, groups: int, k: int) -> Floats:
     """Adds up the decided rows, as [group, not flagged or flagged, weight or its square]."""
-    place, is_decided = 2 * group + (counts.decision == k), counts.decision >= 0
+    place = 2 * group + (counts.decision == k)
+    is_decided = counts.decision >= 0
     columns = counts.weight, counts.squared_weight
     sums = [np.bincount(place, column * is_decided, 2 * groups) for column in columns]
     return np.transpose(sums).reshape(groups, 2, 2).astype(float)

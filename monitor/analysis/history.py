@@ -170,7 +170,8 @@ class History:
         `over_tags` adds a multilabel model's averages, which need windows of whole days. A caller
         that has the scope's weighted `counts` for these windows may pass them in.
         """
-        policy, size = self.model.policy_for(scope.version), len(windows)
+        policy = self.model.policy_for(scope.version)
+        size = len(windows)
         counts, window = windows.place(self.counts(scope) if counts is None else counts)
         outcomes = counts.sparse(window).per_window(size)
         by_tag = self._by_tag(windows, scope) if over_tags else None

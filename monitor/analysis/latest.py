@@ -101,7 +101,8 @@ def latest(
     spans = [_with_estimates(span, recent, drift_input) for span in of_the_model] + of_parts
     advice = None
     if model.scored_classes:
-        scores, observed = Scores(recent), drift_input.observed
+        scores = Scores(recent)
+        observed = drift_input.observed
         references = {
             (days, name): score_reference(scores, observed, _up_to(recent.today, days), name)
             for days in _DAILY_SPAN_DAYS
@@ -182,7 +183,8 @@ class _Sliding(NamedTuple):
         """
         counts = counts[counts.value.isin(values)]
         group = counts.value.mapped({value: i for i, value in enumerate(values)}, -1)
-        policy, length = self.history.model.label_policy, days * DAY // self.step
+        policy = self.history.model.label_policy
+        length = days * DAY // self.step
         first = int(self.steps(self.history.counts(weighted=False)).min(initial=0))
         oldest = max(first + length - 1, -int(longest_age(policy) // self.step))
         cells = counts.sparse(self.steps(counts), plain=plain)
@@ -214,7 +216,8 @@ def _of_the_counts(
 
     A segment gets spans for its largest values, and for those that are `alerted`.
     """
-    model, daily = history.model, _Sliding(history, DAY)
+    model = history.model
+    daily = _Sliding(history, DAY)
     others = list(_over_tags(history)) if model.predictions.tag else []
     omitted = {}
     specs = (spec for spec in METRICS.values() if "segment" in spec.gauges)
@@ -225,7 +228,8 @@ def _of_the_counts(
         firing = [group.value for group in alerted if group and group.column == segment]
         values = sorted({*largest[: model.exported_segment_values], *firing})
         omitted[segment] = len(set(largest) - set(values))
-        counts, groups = counts[counts.value.isin(values)], [Group(segment, x) for x in values]
+        counts = counts[counts.value.isin(values)]
+        groups = [Group(segment, x) for x in values]
         for days in _DAILY_SPAN_DAYS if values else ():
             metrics = daily.newest_settled(daily.spans(counts, days, values), keys)
             others.append(Span(days, groups, metrics, daily.counts_now(counts, days, values)))
@@ -235,7 +239,9 @@ def _of_the_counts(
 
 
 def _of_the_model(history: History) -> Iterator[Span]:
-    model, counts, hourly = history.model, history.counts(), _Sliding(history, HOUR)
+    model = history.model
+    counts = history.counts()
+    hourly = _Sliding(history, HOUR)
     keys = [MetricKey(name) for name, spec in METRICS.items() if "model" in spec.gauges]
     if not model.binary:
         names = (name for name, spec in METRICS.items() if "class" in spec.gauges)
@@ -247,7 +253,8 @@ def _of_the_model(history: History) -> Iterator[Span]:
 
 def _of_the_versions(history: History) -> Iterator[Span]:
     """Gives the spans of the live versions that have been busiest in each."""
-    counts, hourly = history.counts(Scope(VERSION)), _Sliding(history, HOUR)
+    counts = history.counts(Scope(VERSION))
+    hourly = _Sliding(history, HOUR)
     figures = ["precision", "recall", "flag_rate"] if history.model.binary else ["accuracy"]
     keys = [MetricKey(name) for name in figures]
     for days in _SPAN_DAYS:
@@ -258,7 +265,8 @@ def _of_the_versions(history: History) -> Iterator[Span]:
 
 def _over_tags(history: History) -> Iterator[Span]:
     """Gives the averages that need a multilabel model's tags, which are counted by the day."""
-    counts, daily = history.counts(Scope(history.model.predictions.tag)), _Sliding(history, DAY)
+    counts = history.counts(Scope(history.model.predictions.tag))
+    daily = _Sliding(history, DAY)
     keys = [MetricKey(s.name) for s in METRICS.values() if "model" in s.gauges and s.needs_tags]
     for days in _DAILY_SPAN_DAYS if len(counts) else ():
         spans = daily.spans(counts, days, counts.value.distinct())._replace(groups_are_tags=True)
@@ -273,9 +281,12 @@ def _of_the_scores(
 
     `references` has the days to measure a shift against, by the span's length and the class.
     """
-    model, scores, spans = history.model, Scores(history), []
+    model = history.model
+    scores = Scores(history)
+    spans = []
     for days in _DAILY_SPAN_DAYS:
-        recent, shifts = _up_to(history.today, days), {}
+        recent = _up_to(history.today, days)
+        shifts = {}
         for name in model.watched_classes:
             if shift := scores.shift(recent, references[days, name], name):
                 shifts[name] = shift
@@ -288,8 +299,10 @@ def _of_the_scores(
 
 def _with_score_metrics(scores: Scores, days: int) -> Span:
     """Gives the score metrics of the newest span that settles the base rate of every class."""
-    history, model = scores.history, scores.history.model
-    span, sliding = Span(days, [None], {}), _Sliding(history, DAY)
+    history = scores.history
+    model = scores.history.model
+    span = Span(days, [None], {})
+    sliding = _Sliding(history, DAY)
     keys = [MetricKey("base_rate", name) for name in model.watched_classes]
     newest = sliding.spans(history.counts(), days).newest_settled(keys).values()
     last_steps = [int(found.last_window[0]) for found in newest if not np.isnan(found.value[0])]

@@ -66,7 +66,8 @@ def normal_range(
     drift_input: DriftInput, name: str, of_class: str, start: int, end: int
 ) -> NormalRange | None:
     """Finds what to compare the span from `start` to `end` with, if enough days came before it."""
-    history, watched = drift_input.history, MetricKey(watched_as(name), of_class)
+    history = drift_input.history
+    watched = MetricKey(watched_as(name), of_class)
     if not (found := _of_the_detector(history, drift_input.observed, watched, start, on=end)):
         return None
     found = replace(found, key=MetricKey(name, of_class if METRICS[name].per_class else None))
@@ -87,7 +88,8 @@ def score_reference(
     scores: Scores, observed: CountsAsOf, days: Sequence[date], of_class: str
 ) -> list[date]:
     """Lists the days to compare the scores of `days` with: the flag rate's reference period."""
-    history, key = scores.history, MetricKey("flag_rate", of_class)
+    history = scores.history
+    key = MetricKey("flag_rate", of_class)
     if of_class not in history.model.scored_classes:
         return []
     start = day_start(min(days), history.model.timezone)
@@ -107,7 +109,8 @@ def _of_the_detector(
 
     `among` narrows the days that may be used.
     """
-    model, zone = history.model, history.model.timezone
+    model = history.model
+    zone = history.model.timezone
     assert key.of_class is not None
     subject = Subject(BASELINE_ALERTS[key.name], "down", None if model.binary else key.of_class)
     rate = DailyRate.of(key.name, observed, model.classes.index(key.of_class))
@@ -133,7 +136,8 @@ def _weighted(history: History, plain: NormalRange) -> NormalRange | None:
 
     Its dispersion is Pearson's, from the same figure in each week of those days.
     """
-    key, days = plain.key, sorted(set(plain.days) & set(history.final_days))
+    key = plain.key
+    days = sorted(set(plain.days) & set(history.final_days))
     if not days:
         return None
 
@@ -197,7 +201,9 @@ def trends(
     """Gives the trend of each rate of each of these classes, over consecutive windows."""
     if not windows:
         return []
-    history, start, end = drift_input.history, windows[0].start, windows[-1].end
+    history = drift_input.history
+    start = windows[0].start
+    end = windows[-1].end
     releases = sorted(release for release in _releases(history) if start <= release.at < end)
     last = int(min(end, history.last_pass.as_of))
 

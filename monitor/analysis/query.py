@@ -80,7 +80,9 @@ class WindowQuery:
         """Gives the edges of the periods that cover rows of these hours, within the range."""
         if not len(hours):
             return []
-        zone, first, last = model.timezone, hours.min(), hours.max()
+        zone = model.timezone
+        first = hours.min()
+        last = hours.max()
         start = max(self.days.start or date.min, period_start(day_of(first, zone), self.by))
         end = min(self.days.end or date.max, period_end(day_of(last, zone), self.by))
         found = edges(start, end, self.by, zone)
@@ -90,7 +92,8 @@ class WindowQuery:
         """Lays out the windows for the scope's counts, between the `edges` that they give."""
         if edges is None:
             edges = self.edges(model, counts.hour)
-        values, pooled = None, set[str]()
+        values = None
+        pooled = set[str]()
         if self.segment:
             inside = counts[Windows.between(edges).index_of(counts) >= 0]
             values = values_of(model.segments[self.segment], inside)
@@ -116,7 +119,8 @@ def query_windows(
 
 def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Iterator[WindowTable]:
     """Answers a query, with scores, in tables of so few windows that each takes little memory."""
-    history, model = drift_input.history, drift_input.history.model
+    history = drift_input.history
+    model = drift_input.history.model
     cells = math.prod(ConfusionCounts.zeros(0, len(model.classes)).counts.shape[1:])
     if query.has_tags and model.predictions.tag:
         tags = history.counts(Scope(model.predictions.tag, query.version), weighted=False).value
@@ -132,7 +136,8 @@ def _weighted_in_batches(history: History, query: WindowQuery) -> Iterator[tuple
 
     Counts by segment are too many to weight all at once, and only the days asked for are kept.
     """
-    model, scope = history.model, query.scope
+    model = history.model
+    scope = query.scope
     if not query.segment or model.is_the_version(query.segment):
         counts = history.counts(scope)
         yield query.windows(model, counts), counts
@@ -163,7 +168,9 @@ def _answer(
     history = drift_input.history
     counts, window = windows.place(counts)
     table = history.measure(windows, query.scope, over_tags=query.has_tags, counts=counts)
-    metrics, doubts, estimates = dict(table.metrics), dict(table.contradictions), {}
+    metrics = dict(table.metrics)
+    doubts = dict(table.contradictions)
+    estimates = {}
     if with_scores and query.has_whole_days and history.model.scored_classes:
         metrics |= _of_scores(history, query, table, counts.day.paired_with(window))
     for found in history.contradictions:

@@ -102,7 +102,8 @@ class Scores:
 
         A held day may have been counted from another column, or on another scale.
         """
-        stored, current = self.history.days, scoring_of(self.history.model)
+        stored = self.history.days
+        current = scoring_of(self.history.model)
         if self._only_days is None:
             days = self.history.counts(self.scope, weighted=False).days
         else:
@@ -159,10 +160,12 @@ class Scores:
         """Says whether these days kept this segment value's scores, as they keep only so many."""
         if not self.scope.segment:
             return True
-        days, value = self._days.intersection(days), self.scope.value
+        days = self._days.intersection(days)
+        value = self.scope.value
         self._load(ScoreGroups, self._loaded.groups, days)
         for day in days:
-            values, stored = self._loaded.groups[day], self.history.days[day]
+            values = self._loaded.groups[day]
+            stored = self.history.days[day]
             has_none = not values and stored.unusable_scores < stored.predictions
             may_be_pooled = value == OTHER_VALUES or value not in values
             if has_none or (OTHER_VALUES in values and may_be_pooled):
@@ -208,7 +211,8 @@ class Scores:
         """Reads those of the days that are not `loaded` yet, in batches."""
         wanted = sorted(day for day in days if day not in loaded)
         loaded.update({day: {} for day in wanted})
-        history, model = self.history, self.history.model
+        history = self.history
+        model = self.history.model
         scope = self.scope._replace(value=None)
         # A day's scores by segment are stored together, for all values of all segments.
         values = MOST_STORED_COMBINATIONS if scope.segment else 1

@@ -97,13 +97,15 @@ def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[
 
 def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
     """Makes a window of each period and each of the `most` largest values with rows in it."""
-    period, names = periods.index_of(counts), counts.value.names
+    period = periods.index_of(counts)
+    names = counts.value.names
     pair = (period * len(names) + counts.value.codes)[period >= 0]
     pairs, row_pair = np.unique(pair, return_inverse=True)
     sizes = np.bincount(row_pair, counts.n[period >= 0])
     period, value = np.divmod(pairs[np.lexsort((-sizes, pairs // len(names)))], len(names))
     is_kept = np.arange(len(period)) - period.searchsorted(period) < most
-    period, values = period[is_kept], [names[code] for code in value[is_kept]]
+    period = period[is_kept]
+    values = [names[code] for code in value[is_kept]]
     return replace(periods, starts=periods.starts[period], ends=periods.ends[period], values=values)
 
 

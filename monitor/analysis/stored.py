@@ -94,7 +94,8 @@ class StoredSummaries:
 
     @cached_property
     def calendar(self) -> Calendar:
-        policy, days = self.model.label_policy, self.days.values()
+        policy = self.model.label_policy
+        days = self.days.values()
         starts = np.array([day.starts_at for day in days], dtype=np.int64)
         ends = np.array([day.ends_at for day in days], dtype=np.int64)
         clock = np.array([d.held_clock if d.held else self.clocks.label_clock for d in days], float)
@@ -117,9 +118,11 @@ class StoredSummaries:
     @cached_property
     def contradictions(self) -> list[Contradiction]:
         """Finds the ways in which the counts contradict the config."""
-        model, scored = self.model, []
+        model = self.model
+        scored = []
         if model.predictions.score_may_be_misread:
-            latest, scoring = list(self.days.values())[-_DAYS_TO_JUDGE_SCORES:], scoring_of(model)
+            latest = list(self.days.values())[-_DAYS_TO_JUDGE_SCORES:]
+            scoring = scoring_of(model)
             scored = [stored.day for stored in latest if stored.settings.scoring == scoring]
         frames = self.live("cells"), self.live("delays"), self._read("scores", scored)
         return contradictions(model, *frames, self.days, self.clocks.label_clock)
@@ -203,7 +206,8 @@ class StoredSummaries:
         wanted = self.days.keys() & set(days)
         rows = self._frames.get((summary, segment))  # only the last that was read is kept
         if rows is None or not wanted.issubset(rows["day"].cat.categories):
-            rows, cells = self.reader.summary(summary, wanted), self.counts(None, weighted=False)
+            rows = self.reader.summary(summary, wanted)
+            cells = self.counts(None, weighted=False)
             rows = _where(rows, _in_segment(rows, segment))
             final = _coded(rows["day"]).isin(cells.day[cells.final].distinct())
             rows = self._frames[summary, segment] = self._matured(rows, summary, final)
@@ -275,11 +279,13 @@ class StoredSummaries:
         """Adds the columns that say when each row was, and what it counts as by now."""
         model, calendar = self.model, self.calendar
         day = _coded(rows["day"]).mapped({day: i for i, day in enumerate(self.days)}, -1)
-        rows, day = _where(rows, day >= 0), day[day >= 0]
+        rows = _where(rows, day >= 0)
+        day = day[day >= 0]
         hour = midnight = calendar.starts_at[day]
         matures_from = calendar.matures_from[day]
         if SUMMARIES[summary].has_hours:
-            hour, end = rows["hour"].to_numpy(), calendar.ends_at[day]
+            hour = rows["hour"].to_numpy()
+            end = calendar.ends_at[day]
             matures_from = np.where(calendar.dated[day], end, np.minimum(hour + HOUR, end))
         if final is None:
             final = matures_from <= calendar.final_until[day]
@@ -308,7 +314,8 @@ class StoredSummaries:
 
     def _counted(self, rows: pd.DataFrame, final: Bools) -> Ints:
         """Gives each row's true class, or the code that says why it has none."""
-        actual, invalid = self._class_in(rows, "actual"), _coded(rows["invalid"])
+        actual = self._class_in(rows, "actual")
+        invalid = _coded(rows["invalid"])
         is_silent = invalid.isin([NOTHING]) & _coded(rows["actual"]).isin([NOTHING])
         return np.select(
             [actual >= 0, invalid.isin(["conflicting_labels"]), ~is_silent, final],
@@ -350,7 +357,8 @@ class StoredRows:
     @cached_property
     def counts(self) -> Counts:
         """Gives the rows as counts, unweighted."""
-        rows, spec = self.frame, SUMMARIES[self.summary]
+        rows = self.frame
+        spec = SUMMARIES[self.summary]
 
         def arrays(*names: str) -> dict[str, Any]:
             return {name: rows[name].to_numpy() for name in names}
@@ -381,7 +389,9 @@ class StoredRows:
 
     def weighted(self, chosen: Bools) -> Counts:
         """Gives the chosen rows with the sums of core/sums.py, which say what each stands for."""
-        source, weighting, counts = self.source, self.source.weighting, self.counts[chosen]
+        source = self.source
+        weighting = self.source.weighting
+        counts = self.counts[chosen]
         if weighting.is_plain:
             return counts
         rows = _where(self.frame, chosen).assign(outcome=counts.outcome)
@@ -389,9 +399,11 @@ class StoredRows:
             squares = source._pooled_squares(rows, self.summary)
         else:
             squares = self.squares[chosen]
-        days, parts = counts.days, []
+        days = counts.days
+        parts = []
         for batch in source._batches("labelling", days) if weighting.needs_propensities else [days]:
-            own, fitted = counts.day.isin(batch), source._propensities_on(batch)
+            own = counts.day.isin(batch)
+            fitted = source._propensities_on(batch)
             sums = weighting.sums(
                 _where(rows, own), self.summary, self.segment, squares[own], fitted
             )
@@ -415,7 +427,8 @@ def batches(sizes: Sequence[int], most: int) -> Iterator[slice]:
     for i, size in enumerate(sizes):
         if total and total + size > most:
             yield slice(start, i)
-            start, total = i, 0
+            start = i
+            total = 0
         total += size
     if sizes:
         yield slice(start, len(sizes))

@@ -145,7 +145,8 @@ def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date
 
 def _on_the_same_rows(history: History, own: str, other: str, days: list[date]) -> Matrices:
     """Gives a version's matrices of the ids that the other scored too, by the other's class."""
-    model, (counts, peers) = history.model, history.summaries.with_peers(own, days)
+    model = history.model
+    (counts, peers) = history.summaries.with_peers(own, days)
     index = {name: k for k, name in enumerate(model.classes)}
     by_text = {text: index.get(json.loads(text).get(other), -1) for text in peers.distinct()}
     theirs = peers.mapped(by_text, -1)
@@ -199,11 +200,14 @@ def _verdict(
 ) -> tuple[Standing, str, Grounds]:
     """Goes by the cost if there is one. Otherwise no other figure may clearly say the opposite."""
     if "cost" in found:
-        deciding, others = "cost", []
+        deciding = "cost"
+        others = []
     elif model.binary:
-        deciding, others = "f1", ["precision", "recall"]
+        deciding = "f1"
+        others = ["precision", "recall"]
     else:
-        deciding, others = "accuracy", ["macro_f1"]
+        deciding = "accuracy"
+        others = ["macro_f1"]
     value, low, high = found[deciding]
     if low is None or high is None:
         return "unknown", deciding, "too_few_labels"

@@ -43,7 +43,8 @@ def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoI
         never += _unmatched_shadows(propensities)
     never += [one.never_labelled() for one in classes if one.unknown.any()][:_MOST_NAMED]
 
-    sentences, unlabelled = [], model.labels.unlabelled
+    sentences = []
+    unlabelled = model.labels.unlabelled
     if weight := model.predictions.weight:
         sentences.append(f"Each logged row stands for as many predictions as its “{weight}” says.")
     if unlabelled in _SILENCE:
@@ -103,7 +104,9 @@ class _PartlyLabelled:
 
     def weighting(self) -> Iterator[str]:
         """Words how the labels of the class's other rows are weighted."""
-        rows, in_gap, uneven = self.name, self.fit.cells.in_gap, list(self._uneven())
+        rows = self.name
+        in_gap = self.fit.cells.in_gap
+        uneven = list(self._uneven())
         for subset, (low, high) in uneven:
             those = _those(self.model, subset)
             if subset.by == "hour" and not low:
@@ -135,7 +138,10 @@ class _PartlyLabelled:
 
     def _uneven(self) -> Iterator[tuple[Subset, tuple[float, float]]]:
         """Yields the rows that are labelled most rarely, with their share and that of the rest."""
-        cells, finer, n, labelled = self.fit.cells, self.fit.within_days, self.n, self.labelled
+        cells = self.fit.cells
+        finer = self.fit.within_days
+        n = self.n
+        labelled = self.labelled
         weighted = self.used & ~cells.unknown & ~cells.in_gap
         subset, side = self.fit.grid.subset(n * weighted, labelled * weighted)
         if subset and np.ptp(cells.propensity[weighted]):

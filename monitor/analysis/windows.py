@@ -106,7 +106,8 @@ class Windows:
             # Windows and rows each get one key for their period and their value.
             period = self.starts.searchsorted(self.starts)
             keys = period * len(numbers) + [numbers[name] for name in self.values]
-            wanted, order = period[window] * len(numbers) + value, keys.argsort()
+            wanted = period[window] * len(numbers) + value
+            order = keys.argsort()
             window = order[keys[order].searchsorted(wanted).clip(max=len(self) - 1)]
             is_inside &= (value >= 0) & (keys[window] == wanted)
         found[rows] = np.where(is_inside, window, -1)

@@ -108,7 +108,8 @@ def _draft_for_database(folder: Path, place: str, asker: Asker) -> tuple[Draft, 
     database = url.database or ""
     name = _ask_name(asker, "" if "@" in database else Path(database).stem)
 
-    written, variable = source, None
+    written = source
+    variable = None
     if reference:
         written = place
     elif secrets_of(url):

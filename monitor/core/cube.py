@@ -156,7 +156,8 @@ class CountCube:
         _, time, predicted, actual, _, n, retries = rows
         hour = self.hours.searchsorted(time, side="right") - 1
         day = self.day_of_hour[hour]
-        outcome, verdict = _outcome(rows), _verdict(rows)
+        outcome = _outcome(rows)
+        verdict = _verdict(rows)
         decided = n * (predicted >= 0)
         first_tries = (n - retries) * (predicted >= 0)
         np.add.at(self.undecided_hourly, hour, n - decided)

@@ -36,7 +36,8 @@ _AFTER_ANY_ROW = 4e9  # seconds, in 2096
 class Copying(Strategy):
     def scan(self) -> Changes:
         """Scans a copy that has all that the pass will recount or look at, so that both agree."""
-        context, last = self.context, self.context.last_scan
+        context = self.context
+        last = self.context.last_scan
         if context.preview_rows:
             start = self.source.start_of_newest(context.preview_rows)
             return Changes(self._scan_from(min(start, context.now - context.preview_days * DAY)))
@@ -60,7 +61,8 @@ class Copying(Strategy):
 
     def _unfinished_days(self, last: ChangeScan) -> list[date]:
         """Lists the days that will be recounted whatever the scan finds, or may have rows back."""
-        context, stored = self.context, self.context.stored_days
+        context = self.context
+        stored = self.context.stored_days
         due = list(Plan(self.model, last, stored, context.now, context.last_pass).due_days())
         if context.last_pass and context.last_pass.as_of == last.as_of:
             # That pass ended, so a day that it did not store has no row that can be counted.
@@ -76,7 +78,8 @@ class Copying(Strategy):
         held = {day for day, stored in self.context.stored_days.items() if stored.held}
 
         def has_shrunk(day: date) -> bool:
-            old, new = last.days.get(day, ScannedDay()), scan.days.get(day, ScannedDay())
+            old = last.days.get(day, ScannedDay())
+            new = scan.days.get(day, ScannedDay())
             has_lost = new.rows < old.rows or (new.label_rows or 0) < (old.label_rows or 0)
             return has_lost or (day in held and new.checksum != old.checksum)
 
@@ -97,7 +100,8 @@ class Copying(Strategy):
 
     def _scan_from(self, since: float, label_lead: float = 0) -> ChangeScan:
         """Copies the days from `since` on, and scans them."""
-        source, now = self.source, self.context.now
+        source = self.source
+        now = self.context.now
         source.reach_to(census.reach_from_midnight(self.model, since, label_lead))
         refuse_rounded_ids(source)
         counted = census.take_census(source, now, checksum=True)
@@ -144,7 +148,8 @@ class Copying(Strategy):
 
     def _unmatched(self) -> int:
         """Counts the watched labels that match no prediction. Without a time, none can be told."""
-        source, now = self.source, self.context.now
+        source = self.source
+        now = self.context.now
         if not source.labels.time:
             return 0
         copied = source.loader.reach.predictions + self.model.labels.maturity

@@ -37,7 +37,8 @@ def with_features(
 
     Which values a day keeps by name depends on all its rows, so new rows cannot just be added.
     """
-    model, cells = source.model, counts.seen["cells"]
+    model = source.model
+    cells = counts.seen["cells"]
     if not model.predictions.features or cells.empty:
         return counts
     due = sorted(cells["day"].unique())

@@ -54,7 +54,9 @@ class Incremental(Strategy):
 
     def _first_scan(self) -> ChangeScan:
         """Starts from a census, with each cutoff at the table's newest row."""
-        source, now, census = self.source, self.context.now, self.context.census
+        source = self.source
+        now = self.context.now
+        census = self.context.census
         labels = new_rows.first_seen(census.label_counts, now)
         since = watched_since(self.model, labels.seen_until or now)
         watched = new_rows.buckets_since(labels, since).buckets
@@ -72,7 +74,9 @@ class Incremental(Strategy):
 
     def _revised(self, last: ChangeScan) -> Changes:
         """Revises the `last` scan from the newest rows, and moves its cutoffs up."""
-        source, context, before = self.source, self.context, last.tracking
+        source = self.source
+        context = self.context
+        before = last.tracking
         assert before is not None
         # A replica's clock may be a little behind that of the one that made the last pass.
         now = max(context.now, *last.seen)

@@ -250,7 +250,8 @@ class NewLabels:
     @property
     def gain(self) -> int:
         """Gives the change in the number of labels."""
-        had, has = self._before.labels.buckets, self.changes.rows.buckets
+        had = self._before.labels.buckets
+        has = self.changes.rows.buckets
         first = min(had, default=0)  # earlier buckets are in the total already
         timed = sum(n for start, n in has.items() if start >= first) - sum(had.values())
         return timed + (self.untimed.gain_since(self._before) if self.untimed else 0)

@@ -65,14 +65,16 @@ class Recorder:
 
         It stores them and gives the day's record. No stored count reaches past `last_scan_at`.
         """
-        model, day = self.plan.model, old.day
+        model = self.plan.model
+        day = old.day
         until = held_until(old, model)
         cells = recounted.seen["cells"]
         hours = cells["hour"][cells["day"] == day]
         if hours.empty or min(hours.max() + HOUR, old.ends_at) <= until + 1:
             return old
         with writer.reading() as reader:
-            held, stored = reader.held(day), reader.at_cutoff([day], ())
+            held = reader.held(day)
+            stored = reader.at_cutoff([day], ())
         counts = self._with_later_predictions(day, held, until)
         if self._has_lost_later_rows(old, counts):
             held = stored
@@ -119,7 +121,8 @@ class Recorder:
         return replace(old, held=hold, held_clock=clock, revision=UNCONFIRMED)
 
     def _counted(self, day: date, totals: DayTotals, old: StoredDay | None) -> StoredDay:
-        plan, zone = self.plan, self.plan.model.timezone
+        plan = self.plan
+        zone = self.plan.model.timezone
         dated = plan.scan.days.get(day, ScannedDay()).dated
         end = day_end(day, zone)
         # With no checksum, nothing would show that labels which were away for a moment are back.
@@ -153,7 +156,8 @@ class Recorder:
 
 def _have_rows_only_moved(source: Source, plan: Plan) -> bool:
     """Says whether the time settings have changed, with no row lost since the last pass."""
-    calendar, last_pass = calendar_of(plan.model), plan.last_pass
+    calendar = calendar_of(plan.model)
+    last_pass = plan.last_pass
     moved = [d for d in plan.stored.values() if not d.held and d.settings.calendar != calendar]
     if not moved or not last_pass:
         return bool(moved)

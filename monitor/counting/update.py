@@ -270,7 +270,8 @@ class Counting:
 
     def pass_record(self) -> LastPass:
         """Gives the record of this pass, as far as counting can fill it in."""
-        scan, days = self.scan, self.days.values()
+        scan = self.scan
+        days = self.days.values()
 
         def newest(times: Iterable[float | None]) -> float | None:
             return max(filter(None, times), default=None)

@@ -188,7 +188,8 @@ class AdjustedFlags:
         the swings of normal days. Less is never expected, as the false positives of a weaker mix
         are just as real.
         """
-        cube, normal = self.observed.cube, self._normal
+        cube = self.observed.cube
+        normal = self._normal
         rise = np.zeros(self.observed.today + 1)
         if len(normal) < _FEWEST_DAYS_FOR_A_MIX:
             return np.exp(rise)
@@ -383,7 +384,8 @@ class AdjustedTarget:
     @cached_property
     def _unknown(self) -> float:
         """Gives the share of flags that no label stands for, or 0 if precision is known even so."""
-        sampled, k = self.flags.observed.sampled, self.flags.k
+        sampled = self.flags.observed.sampled
+        k = self.flags.k
         days = self._final_days[-_DAYS_TO_JUDGE_THE_UNKNOWN:]
         share = sampled.unknown[k, days].sum() / max(sampled.rows[k, days].sum(), 1)
         reach = share * max(self.level, 1 - self.level)
@@ -392,7 +394,8 @@ class AdjustedTarget:
     @cached_property
     def _tilt_against_weighted(self) -> Floats:
         """Gives each day's odds of a true positive by verdicts, over those by weighted labels."""
-        k, days = self.flags.k, self._final_days
+        k = self.flags.k
+        days = self._final_days
         last = self.flags.observed.daily_flags(k)
         weights = self.flags.observed.daily_weights
         coverage = self.flags.coverage
@@ -409,7 +412,8 @@ class AdjustedTarget:
 
         Each final day is a stratum.
         """
-        verdicts, days = self.flags.daily, self._final_days
+        verdicts = self.flags.daily
+        days = self._final_days
         total = np.maximum(tp + fp, _TINY)
         top = (verdicts.tp * fp / total)[days].sum()
         bottom = (verdicts.fp * known * tp / total)[days].sum()

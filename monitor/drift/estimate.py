@@ -21,7 +21,8 @@ from monitor.labels.as_of import CountsAsOf
 _FEWEST_DAYS, _FEWEST_POSITIVES = 7, 20
 # These are variances of the log of the scale.
 _LEAST_DRIFT = 0.02**2
-_AFTER_A_CHANGE, _AMONG_CHANGED_DAYS = 1.0, 0.3**2
+_AFTER_A_CHANGE = 1.0
+_AMONG_CHANGED_DAYS = 0.3**2
 _TRIVIAL_CHANGE = 0.02
 _CLEAR_CHANGE = 4.5  # standard errors; every run of days is tried
 _Z90 = 1.645

@@ -86,7 +86,8 @@ def only_the_base_rate_moved(
     def error(*counts: float) -> float:
         return math.sqrt(dispersion * sum(1 / n for n in counts))
 
-    old, new = before.rates, after.rates
+    old = before.rates
+    new = after.rates
     positives = [period.tp + period.fn for period in (before, after)]
     odds = [(period.tp + period.fn) / (period.fp + period.tn) for period in (before, after)]
     moved = abs(math.log(odds[1] / odds[0]))
@@ -151,13 +152,15 @@ def explain_days(
     seen = observed.share_seen(k, counts, fn_only=True)
     flags_in = counts.open_flagged <= (1 - _FLAGS_IN) * counts.flagged
     matured = flags_in & (seen >= _FN_IN)
-    old, new = latest(normal & matured), during[matured[during]]
+    old = latest(normal & matured)
+    new = during[matured[during]]
     enough = len(old) >= _FEWEST_DAYS and len(new) >= min(_FEWEST_DAYS, len(during))
     # The older days can speak for the whole alert only if the younger ones look the same.
     if enough and abs(_precision(counts, new) - _precision(counts, during)) <= _ALIKE:
         before, after = (_cells(counts, days, seen) for days in (old, new))
         if all(p.tp + p.fn > 0 and p.fp + p.tn > 0 and p.tp + p.fp > 0 for p in (before, after)):
-            positives, rows = (counts.tp + counts.fn)[old], counts.rows[old]
+            positives = (counts.tp + counts.fn)[old]
+            rows = counts.rows[old]
             dispersion = poisson_dispersion(positives, rows * positives.sum() / rows.sum())
             only = only_the_base_rate_moved(before, after, dispersion)
             return Explanation(decompose(before, after), only, {} if only else contributors)
@@ -182,7 +185,8 @@ def _cells(counts: ClassCounts, days: Ints, seen: Floats) -> ConfusionCells:
 
     The few open flags are taken to be like the rest.
     """
-    flagged, rows = counts.flagged[days].sum(), counts.rows[days].sum()
+    flagged = counts.flagged[days].sum()
+    rows = counts.rows[days].sum()
     tp = counts.tp[days].sum() * flagged / max(flagged - counts.open_flagged[days].sum(), 1)
     fn = (counts.fn[days] / seen[days]).sum()
     return ConfusionCells(*map(float, (tp, flagged - tp, fn, rows - flagged - fn)))

@@ -24,7 +24,9 @@ _LIMIT, _GROWTH, _GROWS_AFTER_HOURS = 6, 1.5, 24
 _FEWEST_FLAGS = 1.15  # times the usual; a smaller rise cannot be told from normal
 # After a deep fall, a poor recovery is far more like normal than like the incident. So the traffic
 # must also be somewhat more like normal than like these milder incidents.
-_MILD_FLOOD, _SOMEWHAT, _MILD_ODDS = 2.0, 3.5, 1 / 3
+_MILD_FLOOD = 2.0
+_SOMEWHAT = 3.5
+_MILD_ODDS = 1 / 3
 
 _FLAGS_TO_BE_SOUND = 30
 _TO_BLAME = 0.2  # the share of the extra false positives that makes a version unsound

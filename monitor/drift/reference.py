@@ -346,7 +346,8 @@ class ControlLimits:
 
 def control_limits(metric: MetricSpec, reference: Reference, rows: float) -> ControlLimits:
     """Sets the limits for a span in which the rate is a share of so many rows."""
-    rate, rows = reference.rate, max(1.0, float(rows))
+    rate = reference.rate
+    rows = max(1.0, float(rows))
     variance = reference.dispersion * rate * (1 - rate) * (1 / rows + 1 / reference.rows)
     trivial = _TRIVIAL_SHARE * rate if metric.relative else float(metric.tolerance())
     # The half row is for skew: one miss where none was due is many standard errors, and no news.

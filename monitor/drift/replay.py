@@ -77,7 +77,9 @@ class Timeline:
             self.cube.add(part, rows._replace(n=sign * rows.n, retries=sign * rows.retries))
         self._now = now
 
-        policy, times, ends = self.policy, self._label_times(), self.cube.days[1:]
+        policy = self.policy
+        times = self._label_times()
+        ends = self.cube.days[1:]
         has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
         clock = policy.clock(times, now)
         final_until = policy.final_until(clock, times, ends, has_label)

@@ -189,7 +189,8 @@ class CountsAsOf:
         rest = np.arange(len(positives)) != k
         tp = positives[k] * weights.tp[k]
         fn = positives[rest].sum(axis=0) * weights.fn[k]
-        open_flagged, open_rest = sampled.open[k], sampled.open[rest].sum(axis=0)
+        open_flagged = sampled.open[k]
+        open_rest = sampled.open[rest].sum(axis=0)
         if self.policy.binary and k and sampled.unknown[k].any():
             # A detector compares days with each other, which a steady guess does not disturb.
             tp = tp + sampled.unknown[k] * self._precision_of_the_unreviewed(k)

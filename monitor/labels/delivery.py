@@ -110,7 +110,8 @@ class _Deliveries:
 
     @cached_property
     def _triangle(self) -> Triangle:
-        cube, days = self.cube, len(self.clocks)
+        cube = self.cube
+        days = len(self.clocks)
         whole_days = np.flatnonzero(cube.ages[:-1] % DAY == 0)
         by_day = np.add.reduceat(self._delays, whole_days, axis=-1)
         width = min(math.ceil(self.feed.maturity / DAY) + 1, by_day.shape[-1] - 1)
@@ -203,7 +204,8 @@ class _Deliveries:
 
     def _by_hour(self) -> tuple[Ints, Floats, Floats]:
         """Gives the edges of the hours, their predictions' labels, and the labels due by now."""
-        cube, classes = self.cube, self.feed.silent_classes
+        cube = self.cube
+        classes = self.feed.silent_classes
         hours = max(int(cube.hours.searchsorted(np.nanmax(self.clocks), side="right")) - 1, 0)
         edges = cube.hours[: hours + 1]
         clocks = np.nan_to_num(self.clocks[cube.day_of_hour[:hours]])

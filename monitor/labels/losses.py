@@ -52,8 +52,10 @@ _TOUCHED = 1 / 4  # a day counts if it lost this much of what the worst day did
 # Backlogs. A burst or a stall is off the usual level by a share of it, plus standard errors.
 _MADE_UP = 0.9  # the share of the lacking labels that must have come since
 _MOSTLY_BATCHES = 0.25  # with this share of all labels in backlogs, the feed comes in batches
-_BURST, _BURST_ERRORS = 1 / 2, 3
-_STALL, _STALL_ERRORS = 1 / 4, 2
+_BURST = 1 / 2
+_BURST_ERRORS = 3
+_STALL = 1 / 4
+_STALL_ERRORS = 2
 _DAYS_AROUND_A_BURST = 7  # on either side, whose median is the usual level
 _BURSTS_TO_OVERLOOK = 3  # in estimating the overdispersion
 
@@ -432,7 +434,8 @@ class _Run:
         block = day[used] // _DAYS_WITH_ONE_TILT
         tilts = (block == np.unique(block)[:, None])[..., None] * (np.arange(width) / width)
         features = np.array([*tilts, *(cells[used] for cells in free)])[:, None]
-        counts, totals = self.triangle.counts[:, used], self.triangle.day_totals[:, used]
+        counts = self.triangle.counts[:, used]
+        totals = self.triangle.day_totals[:, used]
         shares = shares[:, used]
         effects = np.zeros(len(features))
         for _ in range(_NEWTON_STEPS):
@@ -469,7 +472,8 @@ class _Run:
         triangle = self.triangle
         came = triangle.counts.sum(axis=(0, 2))
         by_kind = (self._due * triangle.closed).sum(axis=-1)
-        lost, due = (by_kind * self._lost).sum(axis=0), by_kind.sum(axis=0) + _TINY
+        lost = (by_kind * self._lost).sum(axis=0)
+        due = by_kind.sum(axis=0) + _TINY
         touched = lost / due > _TOUCHED * (lost / due).max()
         week = np.arange(triangle.days) // 7
         weekly, weekly_due = (np.bincount(week, x * ~touched) for x in (came, due))
@@ -485,8 +489,10 @@ class _Run:
     @property
     def _is_nearly_empty(self) -> bool:
         """Says whether the run has far fewer labels per row than the other days."""
-        came, rows = self.triangle.by_diagonal(self.triangle.labels), self.triangle.rows.sum(axis=0)
-        own, own_rows = came[self.first : self.end].sum(), rows[self.first : self.end].sum()
+        came = self.triangle.by_diagonal(self.triangle.labels)
+        rows = self.triangle.rows.sum(axis=0)
+        own = came[self.first : self.end].sum()
+        own_rows = rows[self.first : self.end].sum()
         return bool(own * (rows.sum() - own_rows) <= FAR_TOO_FEW * (came.sum() - own) * own_rows)
 
     # The labels that came after all.

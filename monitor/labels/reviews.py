@@ -256,7 +256,8 @@ def _by_columns(cube: CountCube, k: int, normal: Ints, reviewed: Floats) -> tupl
     if not len(cells.columns):
         return np.ones(len(reviewed)), np.ones(len(reviewed))
     own = np.flatnonzero((cells.predicted == k) & (cells.day < len(reviewed)))
-    day, band = cells.day[own], cube.band_of_cell[own]
+    day = cells.day[own]
+    band = cube.band_of_cell[own]
     verdicts = cube.verdicts_by_cell[:, own]
     flags = verdicts.sum(axis=0)
     labelled = verdicts[[TP, FP, OVERTURNED]].sum(axis=0)
@@ -292,7 +293,8 @@ def _usual_precision(covariates: list[Ints], tp: Floats, labelled: Floats) -> Fl
     """
     used = np.flatnonzero(labelled)
     start = np.log((tp.sum() + 1) / (labelled.sum() - tp.sum() + 1))
-    tp, labelled = tp[used], labelled[used]
+    tp = tp[used]
+    labelled = labelled[used]
     logit = np.full(len(used), start)
     effects = [np.zeros(int(codes.max(initial=0)) + 1) for codes in covariates]
     errors = [np.zeros_like(effect) for effect in effects]

@@ -85,8 +85,10 @@ def _best_along(index: int, covariate: Covariate, rows: Floats, labelled: Floats
         return None
     if not covariate.ordered:
         codes = codes[np.argsort(x[codes] / n[codes], kind="stable")]
-    n_left, x_left = n[codes].cumsum()[:-1], x[codes].cumsum()[:-1]
-    n_all, x_all = n.sum(), x.sum()
+    n_left = n[codes].cumsum()[:-1]
+    x_left = x[codes].cumsum()[:-1]
+    n_all = n.sum()
+    x_all = x.sum()
     apart = _log_likelihood(x_left, n_left) + _log_likelihood(x_all - x_left, n_all - n_left)
     gains = 2 * (apart - _log_likelihood(x_all, n_all))
     if not covariate.ordered:

@@ -205,7 +205,8 @@ class Weighting:
         self, cells: pd.DataFrame, midnights: Ints, fitted: RowPropensities | None
     ) -> DailyWeights:
         """Adds up the weights of the live rows of `cells`, on the days between these midnights."""
-        classes, days = len(self.policy.classes), len(midnights) - 1
+        classes = len(self.policy.classes)
+        days = len(midnights) - 1
         if not self.is_weighted:
             return DailyWeights.even(classes, days)
         is_inside = (cells["hour"] >= midnights[0]) & (cells["hour"] < midnights[-1])
@@ -346,7 +347,8 @@ def _mean_sizes(policy: LabelPolicy, cells: pd.DataFrame, size: Size) -> Floats:
     place = cells["decision"].to_numpy(np.int64) % places
     total = np.bincount(place, cells[size], places)
     n = np.bincount(place, cells["n"] - unusable(cells, size), places)
-    total[-1], n[-1] = total.sum(), n.sum()
+    total[-1] = total.sum()
+    n[-1] = n.sum()
     return np.where(total > 0, divide(total, n), NO_BOUND)
 
 

@@ -119,7 +119,8 @@ def fit(histogram: Histogram, top: float | None, method: Method) -> Calibrator:
     None for raw scores.
     """
     known = histogram.weighted.sum(0) > 0
-    scores, weighted = _mean_scores(histogram)[known], histogram.weighted[:, known]
+    scores = _mean_scores(histogram)[known]
+    weighted = histogram.weighted[:, known]
     if method == "isotonic":
         knots, chances = _isotonic(scores, weighted)
     else:
@@ -147,7 +148,8 @@ def _isotonic(scores: Floats, weighted: Floats) -> tuple[Floats, Floats]:
     rows = weighted.sum(0)
     steps = isotonic_regression(weighted[1] / rows, weights=rows)
     starts = steps.blocks[:-1]
-    knots, chances = np.add.reduceat(scores * rows, starts) / steps.weights, steps.x[starts]
+    knots = np.add.reduceat(scores * rows, starts) / steps.weights
+    chances = steps.x[starts]
     kept = np.unique(np.linspace(0, len(knots) - 1, _KNOTS).round().astype(int))
     return knots[kept], chances[kept]
 

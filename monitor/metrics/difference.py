@@ -47,7 +47,8 @@ class Contrast(NamedTuple):
 
 def paired(figure: Figure, both: Matrices) -> Contrast:
     """Gives B less A, from A's matrices of the rows that B predicted as each class in turn."""
-    a, b = both.weighted.sum(0), both.weighted.sum(2).T
+    a = both.weighted.sum(0)
+    b = both.weighted.sum(2).T
     influence = _gradient(figure, b).T[:, :, None] - _gradient(figure, a)
     return _delta_method(float(figure(b) - figure(a)), influence, both, 1 - np.eye(len(a)))
 
@@ -97,7 +98,8 @@ def _gradient(figure: Figure, matrix: Floats) -> Floats:
 
 def rate_difference(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
     """Gives a segment's rate less that of the rest, with its bounds and interval."""
-    a, b = own.value, rest.value
+    a = own.value
+    b = rest.value
     down = np.hypot(a - own.interval_low, rest.interval_high - b)
     up = np.hypot(own.interval_high - a, b - rest.interval_low)
     low, high = own.low - rest.high, own.high - rest.low
@@ -107,7 +109,8 @@ def rate_difference(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
 
 def rate_ratio(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
     """Gives a segment's rate over that of the rest, unless that is 0. A bound may be infinite."""
-    a, b = own.value, np.where(rest.value > 0, rest.value, np.nan)
+    a = own.value
+    b = np.where(rest.value > 0, rest.value, np.nan)
     a_low, a_high = (x * (2 * a - x) for x in (own.interval_low, own.interval_high))
     b_low, b_high = (x * (2 * b - x) for x in (rest.interval_low, rest.interval_high))
     least = divide(a_low, a * b + np.sqrt(((a * b) ** 2 - a_low * b_high).clip(min=0)))

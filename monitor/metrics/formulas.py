@@ -312,8 +312,10 @@ class MulticlassMcc(Formula):
         are bounded apart. What was predicted is known for every row, and only the truth can move.
         """
         certain, open_rows = matrices.certain, matrices.open
-        true, predicted = certain.sum(-1), certain.sum(-2) + open_rows
-        rows, unplaced = predicted.sum(-1), open_rows.sum(-1)
+        true = certain.sum(-1)
+        predicted = certain.sum(-2) + open_rows
+        rows = predicted.sum(-1)
+        unplaced = open_rows.sum(-1)
 
         known = np.trace(certain, axis1=-2, axis2=-1) * rows - (predicted * true).sum(-1)
         least = known - unplaced * predicted.max(-1)

@@ -160,7 +160,8 @@ def merged_bins(minimum: Floats, maximum: Floats) -> tuple[Ints, Ints, Floats, F
     (array([1, 5]), array([4, 5]))
     """
     order = np.argsort(minimum)
-    low, reach = minimum[order], np.maximum.accumulate(maximum[order])
+    low = minimum[order]
+    reach = np.maximum.accumulate(maximum[order])
     starts = np.flatnonzero(np.append(True, low[1:] > reach[:-1]))
     return order, starts, low[starts], np.maximum.reduceat(reach, starts)
 

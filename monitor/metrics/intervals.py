@@ -59,7 +59,8 @@ def wilson(share: Floats, rows: Floats) -> Interval:
 
 def weighted_wilson(successes: WeightedRows, failures: WeightedRows) -> Interval:
     """Gives the Wilson interval of successes / (successes + failures), for rows with weights."""
-    x_weight, y_weight = successes.typical_weight, failures.typical_weight
+    x_weight = successes.typical_weight
+    y_weight = failures.typical_weight
     x, y = successes.total / x_weight, failures.total / y_weight
 
     def scaled(limit: Floats) -> Floats:

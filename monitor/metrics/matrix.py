@@ -256,7 +256,8 @@ class Matrices:
     @cached_property
     def _sampling_error(self) -> Floats:
         """How much of each cell may be owed to which rows the sample happened to draw."""
-        firm, factor = self._firm, self._final_weights[..., None, :]
+        firm = self._firm
+        factor = self._final_weights[..., None, :]
         if not self.allows_for_sampling:
             return np.zeros_like(firm)
         squares = self._as_matrix(self._sizes.variance)

@@ -129,7 +129,8 @@ class _ColumnInterview:
         self.samples = Samples(self.predictions.sample, self.labels.sample)
 
     def run(self) -> None:
-        table, sample = self.predictions, self.predictions.sample
+        table = self.predictions
+        sample = self.predictions.sample
         if sample.rows.empty:
             raise UsageError(f"{sample.place} has no rows to look at")
         ids, label_ids = self._ids()
@@ -326,7 +327,8 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
 
 def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
     """Has the user name the score, if the labels cast doubt on it. A guess then does not count."""
-    model, score = history.model, history.model.predictions.score
+    model = history.model
+    score = history.model.predictions.score
     if any(found.of_scores for found in history.contradictions):
         bins = history.score_counts(history.days, Scope(every_version=True)).bins
         half = (model.predictions.score_scale or 1) / 2

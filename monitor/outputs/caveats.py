@@ -79,7 +79,8 @@ def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
 
 def what_was_watched(found: Monitoring) -> str:
     """Says which days a model with no alerts was judged on, and how to judge the others."""
-    name, start = found.model.name, found.judged_from
+    name = found.model.name
+    start = found.judged_from
     first, last = found.extent.first_day, found.extent.last_day
     if not (start and first and last):
         return f"{name}: no alerts, and no predictions have been judged."

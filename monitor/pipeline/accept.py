@@ -160,7 +160,8 @@ def revise(config: Config, model: Model, change: Callable[[History], History]) -
             after = with_shortfalls(change(before))
             assessment = assess(after)
         writer.finish(after.last_pass, assessment)
-    old, new = before.acceptances, after.acceptances
+    old = before.acceptances
+    new = after.acceptances
     resolved = [a for a in after.alerts if a.note is not None and a not in before.alerts]
     return Revision(model, new[len(old) :], old[len(new) :], resolved, assessment.statuses)
 

@@ -1,1 +1,1 @@
-"""This package simulates seeded card traffic, for the demo, the tests and the benchmarks."""
+"""Seeded, simulated card traffic, for the demo, the tests and the benchmarks."""

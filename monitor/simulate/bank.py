@@ -1,4 +1,4 @@
-"""This module fills a SQLite database with simulated traffic, adding each label when it is due."""
+"""A SQLite database of simulated traffic, to which each label is added when it is due."""
 
 import sqlite3
 from contextlib import closing
@@ -25,7 +25,8 @@ CREATE INDEX labels_by_id ON labels (txn_id);
 class Bank:
     def __init__(self, path: Path, opens_at: float, seed: int) -> None:
         self._path, self._now = path, opens_at
-        self._rng, self._next_id = np.random.default_rng(seed), 1
+        self._rng = np.random.default_rng(seed)
+        self._next_id = 1
         self._labels_to_come: list[pd.DataFrame] = []
         with closing(sqlite3.connect(path)) as database:
             database.executescript(_SCHEMA)

@@ -1,4 +1,4 @@
-"""This module simulates a fraud model: flags are reviewed in hours, misses become chargebacks."""
+"""A simulated fraud model: flags are reviewed in hours, misses become chargebacks."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,7 @@ _RISK_OF_NO_DEVICE_AGE = 2.7  # in the logit
 
 @dataclass(frozen=True)
 class Traffic:
-    """These are the parameters of the simulated transactions, their scores and their labels.
+    """The parameters of the simulated transactions, their scores and their labels.
 
     The defaults give a precision near 0.52 and a recall near 0.66 at a threshold of 0.5.
     """
@@ -49,7 +49,8 @@ def simulate(
     country = rng.choice(len(shares), n, p=shares)
     fraud = rng.random(n) < traffic.base_rate * risks[country]
     logit = rng.normal(np.where(fraud, traffic.fraud_logit, traffic.genuine_logit), 1.8)
-    countries, inputs = np.array(list(_COUNTRIES))[country], {}
+    countries = np.array(list(_COUNTRIES))[country]
+    inputs = {}
     if with_inputs:
         inputs = _inputs(fraud, rng.spawn(1)[0])
         if where := traffic.loses_device_age:

@@ -228,7 +228,8 @@ def by_day(source: Source, counts: pd.DataFrame, **how: str) -> dict[date, dict[
             totals = days.setdefault(day_of(bucket, zone), dict.fromkeys(how, 0))
             for name, column in columns.items():
                 # As Python's integers, which no checksum overflows.
-                old, new = totals[name], int(column[i])
+                old = totals[name]
+                new = int(column[i])
                 is_max = how[name] == "max"
                 totals[name] = max(old, new) if is_max else (old + new) % _CHECKSUM_RANGE
     return days

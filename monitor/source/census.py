@@ -96,7 +96,8 @@ def count_predictions(
     source: Source, now: float, *, checksum: bool
 ) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
     """Gives the buckets that had to be read, and the number of predictions on every day."""
-    table, zone = source.predictions, source.model.timezone
+    table = source.predictions
+    zone = source.model.timezone
     days: dict[date, ScannedDay] = {}
     where: Sql = sa.true()
     if not checksum and has_a_time_index(source):
@@ -125,7 +126,8 @@ def count_labels(source: Source, now: float, since: int = 0) -> tuple[pd.DataFra
 
 def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
     assert table.time is not None
-    role, value = table.role, source.dialect.text(table.time)
+    role = table.role
+    value = source.dialect.text(table.time)
     example = sa.select(value).select_from(table.sql).where(sa.func.trim(value) != "").limit(1)
     such_as = "".join(f", such as {row[0][:40]!r}," for row in source.fetch(example))
     return AfterscoreError(
@@ -138,7 +140,8 @@ def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
 
 def has_a_time_index(source: Source) -> bool:
     """Says whether an index can count a day's predictions exactly, with no row being read."""
-    time, order = source.predictions.time, source.order(source.predictions)
+    time = source.predictions.time
+    order = source.order(source.predictions)
     return bool(time and time.is_indexed and order and not order.slack)
 
 

@@ -343,7 +343,8 @@ def has_bad_priority(source: Source, column: Column) -> Sql:
 
 def _priority(source: Source, column: Column) -> Sql:
     """Reads a priority as a number, or as NULL. A yes is 1, and a no is 0."""
-    number, text = source.dialect.number(column), sa.func.trim(source.dialect.text(column))
+    number = source.dialect.number(column)
+    text = sa.func.trim(source.dialect.text(column))
     spelt = dict.fromkeys(NO, 0.0) | dict.fromkeys(YES, 1.0)
     in_range = sa.case((number.between(-_LARGEST_NUMBER, _LARGEST_NUMBER), number))
     return sa.case(spelt, value=sa.func.lower(text), else_=in_range)

@@ -27,7 +27,8 @@ def may_use_column(sql: str | None, column: str) -> bool:
 
     It does not parse the SQL, as sqlglot is slow to import, so it errs toward yes.
     """
-    name, text = column.casefold(), (sql or "").casefold()
+    name = column.casefold()
+    text = (sql or "").casefold()
     return name in text or name.replace('"', '""') in text
 
 

@@ -84,7 +84,8 @@ def comparisons(drift_input: DriftInput, week: Week) -> dict[MetricKey, Comparis
 def _compare(
     drift_input: DriftInput, name: str, of_class: str, window: Window
 ) -> Comparison | None:
-    observed, model = drift_input.observed, drift_input.history.model
+    observed = drift_input.observed
+    model = drift_input.history.model
     if not (normal := normal_range(drift_input, name, of_class, window.start, window.end)):
         return None
     found = Comparison(name, of_class, window, normal)
@@ -129,7 +130,8 @@ def compare_with_baseline(
 
     `pooled` gives a week together with several before it, for when one is too close to call.
     """
-    costs, judge = week.model.label_policy.costs, _against_the_commonest_class
+    costs = week.model.label_policy.costs
+    judge = _against_the_commonest_class
     window = week.settled
     if week.model.binary:
         judge = _against_chance
@@ -171,7 +173,8 @@ def _against_no_flags(window: Window) -> BaselineComparison | None:
 
     This takes only the labels of the flags, so it is known early.
     """
-    prices, precision = _prices(window), window["precision"]
+    prices = _prices(window)
+    precision = window["precision"]
     if not prices or precision.value is None:
         return None
     flags = float(window.table.weighted.decided[window.index, 1])
@@ -193,7 +196,9 @@ class _Prices(NamedTuple):
 
 def _prices(window: Window) -> _Prices | None:
     """Prices a window's errors by its flags' mean amounts, unless too many are missing."""
-    costs, matrices, i = window.table.policy.costs, window.table.weighted, window.index
+    costs = window.table.policy.costs
+    matrices = window.table.weighted
+    i = window.index
     assert costs is not None
     missing = matrices.by_amount.imputed_share[i, priced_by_amount(costs), 1]
     if ((missing > MOST_WITHOUT_AMOUNT) | matrices.by_amount.is_unbounded[i, 1]).any():

@@ -300,7 +300,9 @@ def _review_scores(drift_input: DriftInput, week: Week) -> ScoreReview:
     # A report on a past week knows no later day.
     up_to_now = Scores(drift_input.history, end=week.monday + WEEK)
     scores, days = latest_basis(up_to_now)
-    classes, advice, unsupported = [], None, None
+    classes = []
+    advice = None
+    unsupported = None
     for name in names:
         try:
             classes.append(_class_scores(scores, days, name))

@@ -89,7 +89,8 @@ class Week:
     @cached_property
     def charted(self) -> list[str]:
         """Picks the rarest of the watched classes, and lists them in the config's order."""
-        known, watched = self.settled or self.now, self.model.watched_classes
+        known = self.settled or self.now
+        watched = self.model.watched_classes
         rates = {name: known["base_rate", name].value or 0 if known else 0 for name in watched}
         rarest = sorted(rates, key=rates.__getitem__)
         return [name for name in watched if name in rarest[:_MOST_CHARTED]]

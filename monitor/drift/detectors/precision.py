@@ -66,7 +66,8 @@ _DAYS_TO_SEE_A_SMALL_SHORTFALL = 45
 _TYPICAL_LIMIT = 5  # the log-likelihood ratio at which the slow chart fires, roughly
 _LARGEST_SMALL_SHORTFALL = 0.3  # in the logit; larger ones are for the other target chart
 
-_FLAGS_TO_SHOW_A_LEVEL, _TO_LEARN_A_LEVEL = 100, 7 * DAY
+_FLAGS_TO_SHOW_A_LEVEL = 100
+_TO_LEARN_A_LEVEL = 7 * DAY
 _DAYS_TO_JUDGE_VOLUME = 28  # whole weeks, so that every weekday counts alike
 _DAILY_LOGIT_VARIANCE = 0.04  # assumed noise of 0.2 in the logit, where no history measures it
 _FLAGS_TO_ESTIMATE_A_DELAY = 30
@@ -355,7 +356,8 @@ class PrecisionDrop(Detector):
     def _hourly_fp_per_row(self, first_day: int, before: Ints) -> mitigation.HourlyRate:
         """Takes each unflagged row as a hit, and each false positive as a miss."""
         hours, trials = self.flags.hours(first_day)
-        fp, rows = self.flags.fp_per_row.hits[before], self.flags.fp_per_row.rows[before]
+        fp = self.flags.fp_per_row.hits[before]
+        rows = self.flags.fp_per_row.rows[before]
         rate = fp.sum() / rows.sum()
         return mitigation.HourlyRate(
             trials._replace(hits=self.flags.exposure(first_day)),
@@ -410,7 +412,8 @@ class PrecisionDrop(Detector):
     @cached_property
     def daily_surge(self) -> Floats:
         """Gives the mean of the hours' surges, for each day."""
-        first, days = self.observed.horizon, self.observed.today + 1
+        first = self.observed.horizon
+        days = self.observed.today + 1
         hours, _ = self.flags.hours(first)
         rows = self.observed.hourly_unflagged(self.k, first)
         usual = np.bincount(hours.day, rows / self.flags.surge(first), days)
@@ -489,7 +492,8 @@ class GroupPrecisionDrop(Detector):
     def explained(self, alert: Alert, scope: ReferenceScope) -> Alert:
         """Names a crossed value within this one, if the fall comes from that."""
         normal, during = days_to_compare(self.observed, self.k, alert, scope)
-        baseline, alerting = alert.evidence.baseline, self.context.alerting
+        baseline = alert.evidence.baseline
+        alerting = self.context.alerting
         groups = GroupComparison(self.observed, self.k, latest(normal), during, baseline, alerting)
         inner = groups.contributors_within(self.group)
         return replace(alert, explanation=Explanation(contributors=inner) if inner else None)

@@ -113,7 +113,8 @@ def _id_evidence(samples: Samples, id_: str, label_id: str) -> _IdEvidence | Non
     shared = values[values.isin(samples.labels.values[label_id])]
     is_unique = _variety(values) > _NEARLY_ALL
     is_whole = samples.predictions.is_whole(id_)
-    a, b = id_.lower(), label_id.lower()
+    a = id_.lower()
+    b = label_id.lower()
     a_is_an_id, b_is_an_id = is_named(id_, names.IDS), is_named(label_id, names.IDS)
     # A label table's own `id` is often just its row number.
     is_own_id = b == "id" and not samples.is_one_table
@@ -393,7 +394,8 @@ def _score_of(
         rows = sample.numbers.reindex(decided.index[decided == class_])[list(columns)].dropna()
         if highest := [str(column) for column in rows.idxmax(axis=1).mode()]:
             return only(highest)
-    name, endings = class_.lower(), _endings(columns)
+    name = class_.lower()
+    endings = _endings(columns)
     exact = [c for c in columns if endings[c] == name]
     partial = [
         c for c in columns if name in c.lower() or (endings[c] and name.endswith(endings[c]))

@@ -142,7 +142,8 @@ def _glob(place: str, folder: Path, parts: list[str], trail: list[Path]) -> Iter
     part, *rest = parts
     if part == "**":
         yield from _glob(place, folder, rest or ["*"], trail)
-        part, rest = "*", parts
+        part = "*"
+        rest = parts
     with reading(str(folder)):
         paths = [path for path in folder.iterdir() if fnmatchcase(path.name, part)]
     for path in paths:

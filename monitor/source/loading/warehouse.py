@@ -78,7 +78,8 @@ class WarehouseLoader(DuckDBLoader):
         return counts["predictions"], counts.get("labels", 0)
 
     def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
-        remote, columns = self._remotes[name], wanted.columns
+        remote = self._remotes[name]
+        columns = wanted.columns
         if all(found := [remote.find(column) for column in columns]):
             selects = remote.selects(list(map(str, found)), wanted.since)
         else:
