@@ -99,6 +99,10 @@ def open(path: str | os.PathLike[str] = "afterscore.yaml") -> "Project":
     0  fraud            2
     >>> project.windows("fraud")["precision"].tolist()
     [0.5]
+    >>> project.cases("fraud", "fp")["id"].tolist()
+    ['2']
+    >>> project.alerts().empty
+    True
     """
     config = load(Path(path), ["store"], ALERTS)
     config.warn_of_broken_files()

@@ -67,6 +67,9 @@ def decompose_early(before: tuple[float, float], after: tuple[float, float]) -> 
     """Splits a change in precision between the true and the false positives of equal traffic.
 
     This needs no false negatives. Fewer true positives may be due to the base rate or to recall.
+
+    >>> decompose_early(before=(50, 50), after=(50, 150))  # precision fell from 0.5 to 0.25
+    {'true_positives': 0.0, 'false_positives': -0.25}
     """
     causes = ("true_positives", "false_positives")
     return _shapley(_share, *(dict(zip(causes, x, strict=True)) for x in (before, after)))

@@ -97,7 +97,17 @@ def _gradient(figure: Figure, matrix: Floats) -> Floats:
 
 
 def rate_difference(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
-    """Gives a segment's rate less that of the rest, with its bounds and interval."""
+    """Gives a segment's rate less that of the rest, with its bounds and interval.
+
+    56 of 70 against 48 of 80:
+
+    >>> from monitor.metrics.intervals import wilson
+    >>> def rate(hits, rows):
+    ...     x, n = np.array([hits / rows]), np.array([rows])
+    ...     return MetricColumn(x, np.array([False]), x, x, n, *wilson(x, n))
+    >>> np.round(rate_difference(rate(56, 70), rate(48, 80)).at(0).interval, 4)
+    array([0.0524, 0.3339])
+    """
     a = own.value
     b = rest.value
     down = np.hypot(a - own.interval_low, rest.interval_high - b)

@@ -342,6 +342,11 @@ class MulticlassMcc(Formula):
 
 
 def _mcc(matrix: Floats) -> Floats:
+    """Gives the Matthews correlation coefficient of matrices, as [..., true, predicted].
+
+    >>> round(float(_mcc(np.array([[90, 4], [1, 5]]))), 3)  # (90*5 - 4*1) / sqrt(94*6*91*9)
+    0.656
+    """
     true, predicted = matrix.sum(-1), matrix.sum(-2)
     right = np.trace(matrix, axis1=-2, axis2=-1)
     covariance = right * true.sum(-1) - (true * predicted).sum(-1)

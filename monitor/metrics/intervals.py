@@ -71,7 +71,11 @@ def weighted_wilson(successes: WeightedRows, failures: WeightedRows) -> Interval
 
 
 def poisson(rows: WeightedRows) -> Interval:
-    """Gives the score interval of a weighted total, as that of a scaled Poisson count."""
+    """Gives the score interval of a weighted total, as that of a scaled Poisson count.
+
+    >>> np.round(poisson(WeightedRows(np.array(4.0), np.array(4.0), np.array(1.0))), 2)  # four rows
+    array([ 1.56, 10.29])
+    """
     weight = rows.typical_weight
     count = divide(rows.total, weight)
     low, high = _score_limits(count, variance=count)

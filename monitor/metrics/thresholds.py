@@ -138,7 +138,11 @@ def thresholds_between(histograms: Sequence[Histogram]) -> Floats:
 
 
 def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
-    """Finds a threshold of few digits between two scores, so that it can be printed and typed."""
+    """Finds a threshold of few digits between two scores, so that it can be printed and typed.
+
+    >>> short_threshold(0.412371, 0.501298)
+    0.5012
+    """
     if math.isinf(lowest_flagged):
         return float(Context(4).next_plus(Decimal(str(highest_passed or 1e-4))))
     exact = Decimal(str(lowest_flagged))
