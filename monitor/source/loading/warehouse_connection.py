@@ -4,11 +4,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from propcache import cached_property
 
 from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe, server_engine
@@ -104,7 +105,7 @@ class Warehouse:
         finally:
             if result is not None and not self._cancelled.done():
                 self._call(result.close)
-            with suppress(InvalidStateError):  # another thread has cancelled it
+            if not self._cancelled.done():
                 self._call(self._connection.rollback)
 
     def _call(self, work: Callable[[], _R]) -> _R:
