@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from propcache import cached_property
 
 from monitor.analysis.history import History, reusable
 from monitor.analysis.windows import Scope

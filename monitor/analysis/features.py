@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from propcache import cached_property
 
 from monitor.analysis.history import History
 from monitor.core.alerts import Alert, in_force

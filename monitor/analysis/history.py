@@ -14,11 +14,12 @@ import copy
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property, wraps
+from functools import wraps
 from itertools import compress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.analysis.stored import Clocks, StoredSummaries, in_doubt
 from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable

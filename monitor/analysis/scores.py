@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.analysis.history import History
 from monitor.analysis.stored import batches

@@ -7,12 +7,13 @@ else takes them as `Counts`, through `History`.
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
+from propcache import cached_property
 
 from monitor.analysis.contradictions import contradictions
 from monitor.config import Model

@@ -4,11 +4,11 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from functools import cached_property
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.config import Model
 from monitor.core.arrays import Bools, Floats, Ints

@@ -10,9 +10,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
+
+from propcache import cached_property
 
 from monitor.config.model import Model
 from monitor.config.section import Section, Topic

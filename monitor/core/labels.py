@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.segments import Segment

@@ -9,10 +9,10 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import pandas as pd
+from propcache import cached_property
 
 NOTHING = ""
 """The text that stands for no class or no reason, in a summary's text columns."""

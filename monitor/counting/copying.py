@@ -9,11 +9,11 @@ import math
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
-from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 import sqlalchemy as sa
+from propcache import cached_property
 
 from monitor.config import Model
 from monitor.core import scans

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import date
-from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
+from propcache import cached_property
 
 from monitor.core.calendar import DAY, HOUR, day_of, day_start, days_between
 from monitor.core.scans import TIME_MARGIN, ChangeScan, RecentRows, ScannedDay, Tracking

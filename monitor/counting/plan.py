@@ -10,7 +10,8 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cached_property
+
+from propcache import cached_property
 
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint, detail_settings, fingerprint_by_day

@@ -6,8 +6,9 @@ holds.py decides that. `SourceEvidence` looks up in the source what it asks abou
 import math
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
-from functools import cached_property
 from zoneinfo import ZoneInfo
+
+from propcache import cached_property
 
 from monitor.config.fingerprint import calendar_of
 from monitor.core.calendar import HOUR, day_end, day_start

@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import cached_property
 from typing import ClassVar, NamedTuple
+
+from propcache import cached_property
 
 from monitor.config import Model
 from monitor.config.fingerprint import reading_digest

@@ -8,10 +8,10 @@ CUSUM does.
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.alerts import VERSION, Evidence, Harm, JudgedBy
 from monitor.core.arrays import Bools, Floats, Ints, robust_spread, seasonal_factors

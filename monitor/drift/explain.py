@@ -15,11 +15,11 @@ false positives than their size explains.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.alerts import VERSION, Alert, AlertPolicy, Explanation, Group
 from monitor.core.arrays import Bools, Floats, Ints

@@ -15,10 +15,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from propcache import cached_property
 from scipy.special import ndtr, ndtri, pdtr, stdtrit
 
 from monitor.core.arrays import Bools, Floats, Ints, divide

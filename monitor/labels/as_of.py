@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY

@@ -12,9 +12,9 @@ where labels come too quickly to have many delays, some predictions have far too
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.alerts import LABELS_STALLED, Acceptance
 from monitor.core.arrays import Bools, Floats, Ints, robust_spread, seasonal_factors

@@ -18,11 +18,11 @@ their labels, given each prediction day's own total. `find_losses` takes three s
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints
 

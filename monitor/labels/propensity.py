@@ -13,12 +13,13 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import UNREVIEWED

@@ -11,12 +11,12 @@ detector judges the same numbers as `show` gives. Both read stored rows as `Hist
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes, divide, join_codes
 from monitor.core.calendar import DAY, HOUR

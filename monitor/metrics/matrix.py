@@ -2,10 +2,10 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import (

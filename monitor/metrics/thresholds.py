@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.arrays import Floats, Ints, divide
 from monitor.core.labels import Costs

@@ -7,11 +7,11 @@ it is a retry, what other versions did, and the size of its cluster.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
 import sqlalchemy as sa
+from propcache import cached_property
 
 from monitor.config import Model
 from monitor.core.calendar import HOUR, day_end, day_start

@@ -11,9 +11,9 @@ and places are the store's format, and tests/store/test_codecs.py pins them all.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
+from propcache import cached_property
 from pydantic import TypeAdapter
 
 from monitor.config.fingerprint import Fingerprint

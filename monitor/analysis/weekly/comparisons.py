@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.analysis.advice import MOST_WITHOUT_AMOUNT, priced_by_amount
 from monitor.analysis.drift_input import DriftInput

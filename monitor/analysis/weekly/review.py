@@ -4,8 +4,9 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import cached_property
 from typing import NamedTuple
+
+from propcache import cached_property
 
 from monitor.analysis import findings
 from monitor.analysis.advice import (

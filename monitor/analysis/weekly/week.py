@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 from itertools import compress, takewhile
 from typing import NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.analysis.windows import Window
 from monitor.config import Model

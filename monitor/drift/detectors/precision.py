@@ -13,10 +13,10 @@ These names are stored with the alerts.
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.alerts import VERSION, Alert, Explanation, Subject
 from monitor.core.arrays import Floats, Ints

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, groupby
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from propcache import cached_property
 
 from monitor.onboarding.guessing.names import EPOCH_TIMES, SCORES, SURE_SCORES, is_named, matching
 

@@ -9,13 +9,13 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 from prometheus_client import REGISTRY, Metric, generate_latest
 from prometheus_client.exposition import choose_encoder, gzip_accepted
+from propcache import cached_property
 
 from monitor.config import Config
 from monitor.errors import AfterscoreError

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import MAXYEAR, UTC, datetime
 from decimal import Decimal
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import pairwise
 from types import NoneType
 from typing import Any
@@ -22,6 +22,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 from duckdb import DuckDBPyConnection
+from propcache import cached_property
 
 from monitor.config import Model, Table
 from monitor.core.calendar import DAY
