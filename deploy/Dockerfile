@@ -15,8 +15,6 @@ RUN useradd --uid 10001 --create-home --home-dir /var/lib/afterscore afterscore
 COPY --from=build /opt/afterscore /opt/afterscore
 ENV PATH=/opt/afterscore/bin:$PATH
 ENV AFTERSCORE_CONFIG=/etc/afterscore/afterscore.yaml
-# glibc gives each thread a heap of its own, which keeps the memory of a whole pass.
-ENV MALLOC_ARENA_MAX=2
 USER 10001
 WORKDIR /var/lib/afterscore
 EXPOSE 19464

@@ -1,7 +1,9 @@
 """The life of `afterscore serve`: starting, reloading the config, and stopping."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 import queue
 import signal
 import threading
@@ -19,6 +21,7 @@ from monitor.store import open_store
 
 log = logging.getLogger(__name__)
 
+_M_ARENA_MAX = -8
 _ENDING = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -28,6 +31,7 @@ def serve(path: Path, listen: Address | None, web_config: Path | None) -> None:
     Running passes are then cancelled, and HTTP is served until they have ended. SIGHUP reloads the
     config.
     """
+    _share_freed_memory()
     signals = queue.SimpleQueue[int]()
 
     def note(number: int, _: object) -> None:
@@ -50,6 +54,16 @@ def serve(path: Path, listen: Address | None, web_config: Path | None) -> None:
             _reload(path, web)
     finally:
         web.stop()
+
+
+def _share_freed_memory() -> None:
+    """Has glibc keep two heaps for all threads, as `MALLOC_ARENA_MAX=2` would.
+
+    By default a thread gets a heap of its own, which keeps the memory of a whole pass. With 50
+    models, the process would take over four times as much.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def _next_signal(signals: queue.SimpleQueue[int], guard: Guard) -> int:
