@@ -12,10 +12,6 @@ from project import COPIED, FILES, SOURCES, Project
 gc.set_threshold(50_000, 100, 100)
 
 
-def pytest_xdist_auto_num_workers():
-    return os.cpu_count() + 1  # some tests mostly wait, for Prometheus or a browser
-
-
 def pytest_collection_finish():
     gc.freeze()  # all that has been imported stays for good, and need not be looked through
 
