@@ -84,7 +84,7 @@ def lowest_amount_of(band: int) -> float:
 TEXT, COUNT, NUMBER = "<u2", "<i8", "<f8"
 """The NumPy types in which columns are stored. A text is an index into a list of names."""
 
-Role = Literal["key", "sum", "signed_sum", "minimum", "maximum", "moment"]
+ColumnRole = Literal["key", "sum", "signed_sum", "minimum", "maximum", "moment"]
 """What a column is for. Rows are counted by their keys, and the other roles say how two rows with
 the same keys become one. Only a signed sum can be negative. A moment is a mean or a spread. It
 cannot be merged, so its day is counted anew."""
@@ -106,7 +106,7 @@ SummaryName = Literal[
 class SummaryColumn:
     name: str
     dtype: str
-    role: Role = "key"
+    role: ColumnRole = "key"
     default: str | int | None = None
     """What stands for the column where it is not stored: another column, or 0, which for a text
     is the empty one. None if it is always stored. A new column needs a default."""

@@ -95,7 +95,7 @@ def _weights(source: Source, now: float, midnights: Ints) -> DailyWeights:
     with scratch_writer(source.model.name) as writer:
         counting = Counting(source, writer, now)
         counting.update()
-        with history_of(counting) as history:
+        with history_of(counting, memo={}) as history:
             return history.summaries.daily_weights(midnights)
 
 

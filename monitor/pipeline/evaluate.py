@@ -27,7 +27,7 @@ def evaluate_frames(
     ):
         counting = Counting(source, writer, now)
         counting.update()
-        with history_of(counting) as history:
+        with history_of(counting, memo={}) as history:
             for finding in findings.of_a_pass(history).values():
                 log.warning("%s", finding)
             return windows_in(history, query)

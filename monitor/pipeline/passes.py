@@ -162,10 +162,9 @@ def _days_to_confirm_before_paging(history: History, alerts: list[Alert]) -> set
 
 
 @contextmanager
-def history_of(counting: Counting, memo: Memo | None = None) -> Iterator[History]:
+def history_of(counting: Counting, memo: Memo) -> Iterator[History]:
     """Yields the stored counts as of this pass, with its feeds and the causes of unusable rows."""
     source, before = counting.source, counting.pass_before
-    memo = {} if memo is None else memo
     labels_before = sum(day.labels for day in counting.days_before.values())
     known_causes = before.causes if before and not counting.has_started_afresh else {}
     with counting.writer.reading() as reader:

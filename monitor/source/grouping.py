@@ -18,8 +18,8 @@ from monitor.core.summaries import (
     OTHER_VALUES,
     SEGMENT_SCORES,
     SUMMARIES,
+    ColumnRole,
     Grouping,
-    Role,
     SummaryColumn,
     SummarySpec,
     bins_in_a_band,
@@ -59,7 +59,7 @@ _SHARED_KEYS = ("version", "predicted", "actual", "first", "live", "after")
 """The keys of every grouping, as far as the joined rows have them."""
 _MEASURED = ("copies", "retry", "weight", "amount", "cluster_weight", "cluster_amount")
 """The columns of the joined rows that `_measures` reads, as far as they have them."""
-_ROLES: dict[str, Role] = {
+_ROLES: dict[str, ColumnRole] = {
     column.sql_name: column.role
     for spec in COUNTED
     for column in (*spec.columns.values(), SummaryColumn("repeats", COUNT, "sum"))  # for oddities
