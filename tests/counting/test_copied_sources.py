@@ -16,7 +16,7 @@ from project import Project, at, cells, matrix, pick, rows
 from monitor.config import load
 from monitor.core import scans
 from monitor.source import cancel_all, open_source, waiting_for_over
-from monitor.source.loading import warehouse, warehouse_connection
+from monitor.source.loading import copying, warehouse, warehouse_connection
 
 TODAY = 200
 NOW = at(TODAY, 12)
@@ -36,9 +36,9 @@ def remote(tmp_path):
 @pytest.fixture
 def fetched(monkeypatch):
     """The number of rows in each batch that has been fetched."""
-    sizes, as_frame = [], warehouse._as_frame
+    sizes, as_frame = [], copying._as_frame
     monkeypatch.setattr(
-        warehouse, "_as_frame", lambda rows: sizes.append(len(rows)) or as_frame(rows)
+        copying, "_as_frame", lambda rows: sizes.append(len(rows)) or as_frame(rows)
     )
     return sizes
 
