@@ -88,6 +88,11 @@ class Warehouse:
         with self._result(sa.select(sa.func.count()).select_from(rows).where(*where)) as result:
             return int(self._call(result.scalar_one))
 
+    def rows(self, select: Select) -> Sequence[Sequence[Any]]:
+        """Gives a small result whole."""
+        with self._result(select) as result:
+            return self._call(result.all)
+
     def batches(self, select: Select) -> Iterator[Sequence[Sequence[object]]]:
         if self.streams:
             select = select.execution_options(yield_per=self.rows_in_a_fetch)
