@@ -184,7 +184,8 @@ def since_or_stray(source: Source, table: Relation, start: float, stray: float =
 
     By default, the strays are the rows that have a placeholder for a time.
     """
-    without_time = table.time.sql.is_(None) if table.time else sa.true()
+    order = source.order(table)
+    without_time = order.sql.is_(None) if order else sa.true()
     return since(source, table, start) | _before(source, table, stray) | without_time
 
 

@@ -79,10 +79,14 @@ class Column:
     """In how many indexes a value must be looked up: one for each partition."""
     is_untyped: bool = False
     """Whether text in it may be numbers that were written out, as in CSV. The id 7.0 is then 7."""
+    stored_as: str | None = None
+    """The name of the column that has its values, if that is another."""
+    copies: frozenset[str] = frozenset()
+    """The names of the typed copies that a loader has made of its text."""
 
     @property
     def sql(self) -> Sql:
-        return quoted_column(self.name)
+        return quoted_column(self.stored_as or self.name)
 
 
 class Order(NamedTuple):

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,10 @@ from monitor.source.dialects.base import (
     Column,
     ColumnKind,
     Dialect,
+    Order,
     Select,
     Sql,
+    quoted_column,
 )
 from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb
 
@@ -37,6 +40,10 @@ _KIND_BY_NAME = {
 _WITH_AN_EXPONENT = r"^\d(\.\d+[eE]\+?|[eE]\+)\d\d$"
 _WITH_A_POINT = r"^\d{16,}\.0$"
 
+# Nearly every time is written so, and then needs no tidying. The cast checks the rest.
+_PLAIN_TIME = r"[1-9]\d{3}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,9})?"
+_COPY_MARK = "\x1f"  # in the name of a typed copy, after the name of its column
+
 
 class DuckDB(Dialect):
     connections = 1  # each statement uses every core
@@ -53,12 +60,28 @@ class DuckDB(Dialect):
         found = connection.execute(sa.text("SELECT schema, name FROM (SHOW ALL TABLES)"))
         return sorted(f"{schema}.{name}".removeprefix("main.") for schema, name in found)
 
+    def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:
+        """Gives each column its typed copies. An id is an integer if its copy has every value."""
+        found = super().columns(connection, table, rows)
+        columns = []
+        for column in (column for column in found if _COPY_MARK not in column.name):
+            copies = frozenset(c.name for c in found if c.name.startswith(column.name + _COPY_MARK))
+            column = replace(column, copies=copies)
+            if (copy := id_copy_name(column)) in copies:
+                counts = sa.func.count(column.sql) == sa.func.count(quoted_column(copy))
+                if connection.execute(sa.select(counts).select_from(rows)).scalar_one():
+                    column = Column(column.name, ColumnKind.INTEGER, stored_as=copy)
+            columns.append(column)
+        return columns
+
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
-        if self.are_alike(a, b):
-            return a.sql, b.sql
-        # A spreadsheet or pandas writes 7 as 7.0 once a column has a gap.
-        first, second = (sa.func.regexp_replace(self.text(c), r"^(\d+)\.0$", r"\1") for c in (a, b))
-        return first, second
+        return (a.sql, b.sql) if self.are_alike(a, b) else (self._id_text(a), self._id_text(b))
+
+    def _id_text(self, id_: Column) -> Sql:
+        """Reads an id as text. A spreadsheet or pandas writes 7 as 7.0 once a column has a gap."""
+        text = self.text(id_)
+        whole = sa.func.regexp_replace(text, r"^(\d+)\.0$", r"\1")
+        return sa.case((sa.func.suffix(text, ".0"), whole), else_=text)
 
     def are_alike(self, a: Column, b: Column) -> bool:
         if a.kind is ColumnKind.TEXT and (a.is_untyped or b.is_untyped):
@@ -68,7 +91,8 @@ class DuckDB(Dialect):
     def is_rounded(self, id_: Column) -> Sql | None:
         if id_.kind is ColumnKind.TEXT and id_.is_untyped:
             is_long = self._matches(id_.sql, _WITH_A_POINT) & (self.number(id_) > EXACT_IN_A_DOUBLE)
-            return self._matches(id_.sql, _WITH_AN_EXPONENT) | is_long
+            may_be_a_float = sa.func.contains(id_.sql, ".") | sa.func.contains(id_.sql, "+")
+            return sa.case((may_be_a_float, self._matches(id_.sql, _WITH_AN_EXPONENT) | is_long))
         if str(id_.type_code) == "DOUBLE":
             return sa.func.abs(id_.sql).between(EXACT_IN_A_DOUBLE, 1e300)  # NaN is no id at all
         return super().is_rounded(id_)
@@ -107,13 +131,54 @@ class DuckDB(Dialect):
     def checksum(self, columns: list[Column]) -> Sql:
         return sa.func.hash(sa.func.hash(*(column.sql for column in columns))) % 2**31
 
+    def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
+        tidied = super().number(column, decimal_comma=decimal_comma)
+        if column.kind is ColumnKind.TEXT:  # only what is no number as it stands is tidied
+            return sa.func.coalesce(self._parse_number(column.sql), tidied)
+        return tidied
+
     def _parse_number(self, text: Sql) -> Sql:
-        # TRY(CAST(...)) takes eighty times as long over text that is no number.
-        as_double = text.op("AS", precedence=100)(sa.literal_column("DOUBLE"))
-        return sa.Function("TRY_CAST", as_double, type_=sa.Double)
+        return sa.try_cast(text, sa.Double)
+
+    def instant(self, column: Column, table: Table) -> Sql:
+        if (copy := time_copy_name(column, table)) in column.copies:
+            return sa.type_coerce(quoted_column(copy), sa.Double)
+        return super().instant(column, table)
+
+    def order(self, column: Column, table: Table) -> Order | None:
+        if time_copy_name(column, table) in column.copies:
+            return Order(self.instant(column, table), float, 0)
+        return super().order(column, table)
+
+    def is_bare_date(self, column: Column, table: Table) -> Sql:
+        is_bare = super().is_bare_date(column, table)
+        if column.kind is ColumnKind.TEXT and not table.time_format:
+            return sa.case((sa.func.contains(column.sql, ":"), sa.false()), else_=is_bare)
+        return is_bare
 
     def _instant_from_text(self, column: Column, table: Table) -> Sql:
-        return self._parsed_instant(column, table, _parse_iso, sa.func.try_strptime)
+        any_form = self._parsed_instant(column, table, _parse_iso, sa.func.try_strptime)
+        if table.time_format:
+            return any_form
+        text = self.text(column)
+        in_its_zone = self._epoch_in(table.timezone, sa.try_cast(text, sa.TIMESTAMP))
+        with_an_offset = self._epoch(sa.try_cast(text, sa.TIMESTAMP(timezone=True)))
+        no_offset = "Z?" if table.timezone.key == "UTC" else ""
+        return sa.case(
+            (sa.func.regexp_full_match(text, _PLAIN_TIME + no_offset), in_its_zone),
+            (sa.func.regexp_full_match(text, _PLAIN_TIME + OFFSET), with_an_offset),
+            else_=any_form,
+        )
+
+
+def time_copy_name(time: Column, table: Table) -> str:
+    """Names the copy of a text column that has its `instant`, as a table's config reads it."""
+    return _COPY_MARK.join([time.name, table.time_format or "", table.timezone.key])
+
+
+def id_copy_name(id_: Column) -> str:
+    """Names the copy of a text column that has those of its values that are integers."""
+    return f"{id_.name}{_COPY_MARK}integer"
 
 
 def _parse_iso(text: Sql) -> Sql:

@@ -13,7 +13,7 @@ import filelock
 import sqlalchemy as sa
 from pydantic import ByteSize, TypeAdapter
 from sqlalchemy.dialects import registry
-from sqlalchemy.dialects.postgresql.base import PGDialect
+from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
 
 _DEFAULT_MEMORY = 2**30
 _MEMORY_FOR_A_THREAD = 250_000_000  # with less, DuckDB fails where it could have used the disk
@@ -129,11 +129,17 @@ class _Connection:
     close = commit = rollback = _do_nothing
 
 
+class _Compiler(PGCompiler):
+    def visit_try_cast(self, cast: sa.TryCast[Any], **options: Any) -> str:
+        return f"TRY_{self.visit_cast(cast, **options)}"  # type: ignore[no-untyped-call]
+
+
 class Driver(PGDialect):
     """DuckDB reads the SQL that SQLAlchemy writes for PostgreSQL."""
 
     name = "duckdb"
     driver = "afterscore"
+    statement_compiler = _Compiler
     default_paramstyle = "numeric_dollar"
     supports_statement_cache = False  # an engine serves one pass
     div_is_floordiv = False

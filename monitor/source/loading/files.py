@@ -18,6 +18,7 @@ from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_n
 from monitor.source.loading.file_listing import Listing, list_files
 from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FilePart, FormatReader
 from monitor.source.loading.nested import Field, Fields
+from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import embeddable, may_use_column
 
 _NEVER_FREE_TEXT = ("time", "predicted", "label", "priority", "sequence")
@@ -78,6 +79,8 @@ class FileLoader(DuckDBLoader):
             if is_incomplete := len(found) < len(wanted.columns):
                 columns = _all_columns(database, parts, schemas, found)
             select = self._union(database, wanted, parts, schemas, columns)
+            if not (is_view or is_incomplete):
+                select = with_typed_copies(database, self.model, table, select)
             if is_incomplete and not self._exploring:
                 select += " LIMIT 0"
             statement = f"CREATE OR REPLACE {'VIEW' if is_view else 'TABLE'} {name} AS {select}"

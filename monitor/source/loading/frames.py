@@ -10,6 +10,7 @@ from monitor.config import Model
 from monitor.errors import UsageError
 from monitor.source.loading.base import Role
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
+from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import may_use_column
 
 
@@ -21,7 +22,8 @@ class FrameLoader(DuckDBLoader):
     def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
         database.register("frame", _readable(name, self._frames[name], wanted))
         # Copied once, because a pass reads the table several times and Python's strings are slow.
-        database.execute(f"CREATE OR REPLACE TABLE {name} AS SELECT * FROM frame")
+        select = with_typed_copies(database, self.model, wanted.table, "SELECT * FROM frame")
+        database.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")
         return Loaded(where=wanted.table.where)
 
 
