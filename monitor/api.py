@@ -12,6 +12,7 @@ import pandas as pd
 
 from monitor.analysis import questions
 from monitor.analysis.cases import CaseQuery
+from monitor.analysis.monitoring import monitoring
 from monitor.analysis.query import WindowQuery
 from monitor.config import Config, load
 from monitor.config.load import model_for_frames
@@ -19,7 +20,16 @@ from monitor.core.calendar import DayRange, Period, iso
 from monitor.counting.update import log_progress
 from monitor.drift.detectors import ALERTS
 from monitor.errors import UsageError
-from monitor.outputs import caveats, frames, records
+from monitor.outputs import caveats, frames
+from monitor.outputs.records.advice import (
+    advice_record,
+    calibration_record,
+    calibration_rows,
+    comparison_record,
+    gap_rows,
+)
+from monitor.outputs.records.causes import feature_record
+from monitor.outputs.records.monitoring import alert_record, detector_record
 from monitor.pipeline.backtest import backtest
 from monitor.pipeline.evaluate import evaluate_frames
 from monitor.pipeline.passes import PassResult
@@ -175,16 +185,16 @@ class Project:
 
     def alerts(self, model: str | None = None) -> pd.DataFrame:
         """Returns the open and past alerts of one model, or of all."""
-        found = questions.monitoring(self._config, model)
+        found = monitoring(self._config, model)
         caveats.of_alerts(found)
-        rows = (records.alert_record(one.model, alert) for one in found for alert in one.alerts)
+        rows = (alert_record(one.model, alert) for one in found for alert in one.alerts)
         return frames.of_records(rows, frames.ALERT_COLUMNS, self._zone(model))
 
     def detectors(self, model: str | None = None) -> pd.DataFrame:
         """Returns a row for each detector, with its state and how near it is to firing."""
-        found = questions.monitoring(self._config, model)
+        found = monitoring(self._config, model)
         caveats.of_detectors(found)
-        rows = (records.detector_record(one.model, s) for one in found for s in one.statuses)
+        rows = (detector_record(one.model, s) for one in found for s in one.statuses)
         return frames.of_records(rows, frames.DETECTOR_COLUMNS, self._zone(model))
 
     def backtest(self, model: str, as_of: When = None) -> pd.DataFrame:
@@ -192,7 +202,7 @@ class Project:
         checked = self._config.require("source", model).model(model)
         now = parse_as_of(_text(as_of), self._config.timezone)
         caveats.of_a_backtest(checked)
-        rows = (records.alert_record(checked, alert) for alert in backtest(checked, now))
+        rows = (alert_record(checked, alert) for alert in backtest(checked, now))
         return frames.of_records(rows, frames.ALERT_COLUMNS, checked.timezone)
 
     def features(self, model: str, *, start: When = None, end: When = None) -> pd.DataFrame:
@@ -202,7 +212,7 @@ class Project:
         """
         found = questions.features(self._config, model, _days(start, end))
         caveats.of_features(model, found)
-        rows = map(records.feature_record, found.features)
+        rows = map(feature_record, found.features)
         return frames.of_records(rows, frames.FEATURE_COLUMNS, self._zone(model))
 
     def cases(
@@ -247,7 +257,7 @@ class Project:
         The `verdict` is on every row. It is in `attrs` too, with the command's other JSON fields.
         """
         found = questions.comparison(self._config, model, str(a), str(b), _days(start, end))
-        return frames.of_comparison(records.comparison_record(found))
+        return frames.of_comparison(comparison_record(found))
 
     def thresholds(
         self,
@@ -270,7 +280,7 @@ class Project:
         version = _text(model_version)
         advice = questions.thresholds(self._config, model, days, capacity, version, segment)
         caveats.of_advice(advice)
-        return frames.of_advice(records.advice_record(self._config.model(model), advice))
+        return frames.of_advice(advice_record(self._config.model(model), advice))
 
     def calibrate(
         self,
@@ -296,8 +306,8 @@ class Project:
             caveats.of_calibrations(found)
         else:
             caveats.say(found.cautions)
-        record = records.calibration_record(model, found)
-        return frames.of_field(record | {"table": records.calibration_rows(record)}, "table")
+        record = calibration_record(model, found)
+        return frames.of_field(record | {"table": calibration_rows(record)}, "table")
 
     def gaps(
         self,
@@ -317,7 +327,7 @@ class Project:
         found = questions.gaps(
             self._config, model, segment, days, _text(of_class), _text(model_version)
         )
-        return frames.of_gaps(records.gap_rows(found))
+        return frames.of_gaps(gap_rows(found))
 
     def _zone(self, model: str | None) -> ZoneInfo:
         return (self._config.model(model) if model else self._config).timezone

@@ -56,6 +56,10 @@ class MissingPackage(AfterscoreError):
         )
 
 
+class Unsupported(Exception):
+    """The labels cannot support the advice. The message says why."""
+
+
 def is_secret(name: str) -> bool:
     """Says whether an option of this name holds a secret, as `password` or `api_key` does."""
     return bool(re.search(_SECRET_NAME, name, re.VERBOSE | re.IGNORECASE))

@@ -15,6 +15,7 @@ from monitor.core.arrays import Floats
 from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.core.labels import Costs
 from monitor.core.summaries import OTHER_VALUES
+from monitor.errors import Unsupported
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.metrics import ranking
 from monitor.metrics.calibration import Calibrator, Method, as_logged, brier, fit, reliability
@@ -31,10 +32,6 @@ _FEW_OF_EACH = 50
 _MOSTLY = 0.9
 _FITTED_SHARE = 2 / 3
 _DAYS_TO_FIND_THE_THRESHOLD = 14
-
-
-class Unsupported(Exception):
-    """The labels cannot support the advice. The message says why."""
 
 
 @dataclass(frozen=True)

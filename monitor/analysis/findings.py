@@ -1,8 +1,11 @@
 """Which findings apply to a model, going by the store. Each such condition is decided only here.
 
 The words are in core/findings.py. A pass, `check`, the pages and the report each call the functions
-for what they know. outputs/live/standing.py adds what only a running process knows.
+for what they know. monitoring.py has those about alerts and detectors, and
+outputs/live/standing.py adds what only a running process knows.
 """
+
+from __future__ import annotations
 
 import math
 import shlex
@@ -12,9 +15,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from typing import TYPE_CHECKING
 
 from monitor.analysis.history import History
-from monitor.analysis.weekly.week import Week
+from monitor.analysis.monitoring import (
+    detector_limit,
+    open_alert,
+    precision_not_watched,
+)
 from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status
@@ -27,8 +35,11 @@ from monitor.core.summaries import NO_VALUE, OTHER_VALUES
 from monitor.drift.detectors import would_page
 from monitor.errors import AfterscoreError
 from monitor.labels.contradictions import Contradiction
-from monitor.source import Source, diagnose
 from monitor.store import Cause, LastPass
+
+if TYPE_CHECKING:
+    from monitor.analysis.weekly.week import Week
+    from monitor.source import Source
 
 RELOADING = "many labels have gone since the last pass, as in a reload"
 
@@ -97,6 +108,8 @@ def diagnose_unusable_rows(
 
     Looking costs a scan, so it is done when a fault is new, and again when it has doubled.
     """
+    from monitor.source import diagnose  # commands that read only the store need no source
+
     causes = {}
     some_match = any(day.labels for day in history.days.values())
     few_unmatched = _UNMATCHED_WORTH_A_SCAN * history.last_pass.source_label_rows
@@ -294,50 +307,3 @@ def missing_labels(shortfall: Shortfall, model: Model, about: object = "") -> Fi
     if shortfall.raises_an_alert:
         return finding
     return replace(finding, next_step="", runbook=None, fails_check=False)
-
-
-def open_alert(alert: Alert) -> Finding:
-    """Says whether an open alert pages, only warns, or looks over."""
-    kind = Kind.PAGING if alert.pages else Kind.WARNING
-    if alert.mitigated:
-        kind = Kind.MITIGATED
-    return kind.found(f"{alert.subject} {alert.crossed} {alert.stage}", alert=alert.subject)
-
-
-def precision_not_watched(
-    model: Model, statuses: Sequence[Status], states: Iterable[str] = ("blind", "learning")
-) -> Iterator[Finding]:
-    """Finds whether the whole model's precision detectors are in these states.
-
-    Those in one state are named together, and by their classes unless they are all there are.
-    """
-    own = [status for status in statuses if status.subject.is_model_precision]
-    for state in states:
-        if some := [status for status in own if status.state == state]:
-            name = some[0].subject.alert
-            if some != own:
-                name += f" ({', '.join(f'class {status.subject.of_class}' for status in some)})"
-            kind = Kind.PRECISION_BLIND if state == "blind" else Kind.PRECISION_LEARNING
-            until = until_ready(max(some, key=lambda status: status.ready_at or 0), model)
-            yield kind.found(name, detector=name, reason=some[0].reason, until=until)
-
-
-def until_ready(status: Status, model: Model) -> str:
-    """Words until when a detector's reference is incomplete, if that is known."""
-    return f" until about {day_of(status.ready_at, model.timezone)}" if status.ready_at else ""
-
-
-def detector_limit(status: Status) -> Finding:
-    """Words the `reason` of a detector: why it is blind, or what it would miss."""
-    kind = Kind.SEES_LESS
-    if status.state == "blind":
-        kind = Kind.PRECISION_BLIND if status.subject.is_model_precision else Kind.BLIND
-    return kind.found(status.subject, detector=status.subject, reason=status.reason)
-
-
-def unable_to_fire(statuses: Sequence[Status]) -> Iterator[Finding]:
-    """Finds what any detector of the whole model could not have seen."""
-    whole = [status for status in statuses if not status.subject.group]
-    if learning := sorted({s.subject.alert for s in whole if s.state == "learning"}):
-        yield Kind.LEARNING.found(detectors=", ".join(learning))
-    yield from (detector_limit(status) for status in whole if status.reason)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.analysis.advice import Advice, Unsupported, advise, latest_basis
+from monitor.analysis.advice import Advice, advise, latest_basis
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.history import History, reusable
@@ -29,6 +29,7 @@ from monitor.core.counts import ConfusionCounts, Counts
 from monitor.core.summaries import NOTHING
 from monitor.drift.estimate import Estimate
 from monitor.drift.psi import ScoreShift
+from monitor.errors import Unsupported
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
 from monitor.metrics.catalogue import METRICS

@@ -1,28 +1,20 @@
-"""The questions that the commands and the Python API ask of the store."""
+"""The questions that the commands and the Python API ask of the stored counts.
+
+Each imports what only it needs when it is asked, so that no command waits for the others' code.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from numbers import Real
+from typing import TYPE_CHECKING
 
-from monitor.analysis.advice import (
-    Advice,
-    Recalibration,
-    SegmentAdvice,
-    Unsupported,
-    advise,
-    advise_by_segment,
-    recalibrate,
-    usable_days,
-)
-from monitor.analysis.cases import CaseQuery, Cases, search
 from monitor.analysis.drift_input import DriftInput
-from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.findings import of_a_table
-from monitor.analysis.gaps import Gaps, gaps_between
 from monitor.analysis.history import History
-from monitor.analysis.period_review import PeriodQuery, PeriodReview, review_period
 from monitor.analysis.query import (
     WindowQuery,
     check_group,
@@ -31,20 +23,24 @@ from monitor.analysis.query import (
     values_of,
 )
 from monitor.analysis.scores import Scores
-from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Config, Model
-from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.calendar import DayRange, day_of
+from monitor.core.calendar import DayRange
 from monitor.core.findings import Finding
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
-from monitor.errors import AfterscoreError, UsageError, suggest
-from monitor.labels.as_of import days_replayed
+from monitor.errors import AfterscoreError, Unsupported, UsageError, suggest
 from monitor.labels.delays import DelayDistribution
-from monitor.metrics.calibration import Method
-from monitor.source import open_source
-from monitor.store import Extent, LastPass, open_store
+from monitor.store import LastPass, open_store
+
+if TYPE_CHECKING:
+    from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
+    from monitor.analysis.cases import CaseQuery, Cases
+    from monitor.analysis.features import FeatureRanking
+    from monitor.analysis.gaps import Gaps
+    from monitor.analysis.period_review import PeriodQuery, PeriodReview
+    from monitor.analysis.version_comparison import VersionComparison
+    from monitor.metrics.calibration import Method
 
 _HIGHEST_CAPACITY = 10**12
 
@@ -59,38 +55,6 @@ class QueryResult:
     delay_curves: dict[str, DelayDistribution]
     labelling: WhoIsLabelled
     findings: list[Finding]
-
-
-@dataclass(frozen=True)
-class Monitoring:
-    """What a model's detectors have found, and the state that they are in."""
-
-    model: Model
-    last_pass: LastPass | None
-    extent: Extent
-    alerts: list[Alert]
-    statuses: list[Status]
-    acceptances: list[Acceptance]
-
-    @property
-    def judged_from(self) -> date | None:
-        """Gives the first day that the last pass judged, if there was a pass."""
-        if not self.last_pass:
-            return None
-        today = day_of(self.last_pass.as_of, self.model.timezone)
-        return today - timedelta(days=days_replayed(self.model.labels.maturity))
-
-
-@dataclass(frozen=True)
-class StoredModel:
-    """What the store holds under one name."""
-
-    name: str
-    is_configured: bool | None
-    """None if it may be in a config file that is broken."""
-    extent: Extent
-    last_pass: LastPass | None
-    open_alerts: list[Alert]
 
 
 def windows(config: Config, name: str, query: WindowQuery) -> QueryResult:
@@ -137,6 +101,8 @@ def thresholds(
 
     `segment` is a segment's name, or one of its values as `COLUMN=VALUE`.
     """
+    from monitor.analysis.advice import advise, advise_by_segment, usable_days
+
     model = config.model(name)
     if not model.binary:
         raise UsageError(f"a threshold needs two classes, and {name} has {len(model.classes)}")
@@ -170,6 +136,8 @@ def calibration(
 
     If `segment` is a segment's name, and not `COLUMN=VALUE`, each of its values gets one.
     """
+    from monitor.analysis.advice import recalibrate, usable_days
+
     model = config.model(name)
     of_class = of_class or (model.classes[1] if model.binary else "")
     if method not in ("platt", "isotonic"):
@@ -205,6 +173,8 @@ def gaps(
     version: str | None,
 ) -> Gaps:
     """Sets each value of a segment beside the rest."""
+    from monitor.analysis.gaps import gaps_between
+
     model = config.model(name)
     model.segment(segment)
     of_class = of_class or (model.classes[1] if model.binary else "")
@@ -216,6 +186,8 @@ def gaps(
 
 def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> VersionComparison:
     """Says whether version `b` is better than version `a`."""
+    from monitor.analysis.version_comparison import compare_versions
+
     model = config.model(name)
     if not model.predictions.model_version:
         raise UsageError(f"{name} logs no versions; set predictions.model_version")
@@ -232,6 +204,9 @@ def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> Ver
 
 def cases(config: Config, name: str, query: CaseQuery) -> Cases:
     """Lists the predictions behind a cell. Of the questions, only this one reads the source."""
+    from monitor.analysis.cases import search
+    from monitor.source import open_source
+
     model = config.require("source", name).model(name)
     with _history(config, model, query.scope(model)[1]) as history:
         fetch = search(history, query)
@@ -241,6 +216,8 @@ def cases(config: Config, name: str, query: CaseQuery) -> Cases:
 
 def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
     """Ranks a model's features by how unusually they have changed."""
+    from monitor.analysis.features import Features
+
     model = config.model(name)
     if not model.predictions.features:
         raise UsageError(f"{name} has no features; list their columns in predictions.features")
@@ -251,36 +228,11 @@ def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
         return found
 
 
-def monitoring(config: Config, name: str | None) -> list[Monitoring]:
-    """Reads the alerts and detector states of the named model, or else of every model."""
-    models = config.one_or_all(name)
-    with open_store(config.store).reading_each(model.name for model in models) as readers:
-        return [
-            Monitoring(model, r.last_pass(), r.extent(), r.alerts(), r.statuses(), r.acceptances())
-            for model, r in zip(models, readers, strict=True)
-        ]
-
-
 def period(config: Config, name: str, query: PeriodQuery) -> PeriodReview:
+    from monitor.analysis.period_review import review_period
+
     with _history(config, config.model(name)) as history:
         return review_period(history, query)
-
-
-def models(config: Config) -> list[StoredModel]:
-    """Lists the config's models, and then any others that the store holds."""
-    store = open_store(config.store)
-    otherwise = None if config.origins.broken else False
-    with store.reading_each(dict.fromkeys([*config.models, *store.models()])) as readers:
-        return [
-            StoredModel(
-                name=reader.model,
-                is_configured=reader.model in config.models or otherwise,
-                extent=reader.extent(),
-                last_pass=reader.last_pass(),
-                open_alerts=[alert for alert in reader.alerts() if alert.is_open],
-            )
-            for reader in readers
-        ]
 
 
 @contextmanager

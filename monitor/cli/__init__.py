@@ -4,8 +4,6 @@ Each subcommand is one function. It imports what it needs when it runs, so that 
 other subcommands do not wait for that.
 """
 
-import atexit
-import gc
 import io
 import signal
 import sys
@@ -85,10 +83,6 @@ def main(
         ),
     ] = False,
 ) -> None:
-    # Loading pandas makes little garbage and many objects. Looking through them again and again,
-    # and once more on the way out, is a fifth of a short command's time.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     start_logging()

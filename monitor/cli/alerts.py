@@ -35,18 +35,19 @@ def alerts(
     model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
 ) -> None:
     """List open and past alerts."""
-    from monitor.analysis import questions
-    from monitor.outputs import caveats, formats, records
+    from monitor.analysis.monitoring import monitoring
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.monitoring import alert_record
     from monitor.outputs.terminal.monitoring import tabulate_alerts
 
-    states = questions.monitoring(read_config(config), model)
+    states = monitoring(read_config(config), model)
     found = [(state.model, alert) for state in states for alert in state.alerts]
 
     def table() -> str:
         quiet = [caveats.what_was_watched(state) for state in states if not state.alerts]
         return "\n".join([tabulate_alerts(found), *quiet] if found else quiet)
 
-    formats.write(output, table, (records.alert_record(*pair) for pair in found))
+    formats.write(output, table, (alert_record(*pair) for pair in found))
     caveats.of_alerts(states, said=output == "table")
 
 
@@ -54,13 +55,14 @@ def detectors(
     model: AnyModel = None, config: ConfigFile = DEFAULT_CONFIG, output: Format = "table"
 ) -> None:
     """Say which detectors are learning, watching, blind or firing."""
-    from monitor.analysis import questions
-    from monitor.outputs import caveats, formats, records
+    from monitor.analysis.monitoring import monitoring
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.monitoring import detector_record
     from monitor.outputs.terminal.monitoring import tabulate_detectors
 
-    states = questions.monitoring(read_config(config), model)
+    states = monitoring(read_config(config), model)
     caveats.of_detectors(states)
-    rows = (records.detector_record(one.model, s) for one in states for s in one.statuses)
+    rows = (detector_record(one.model, s) for one in states for s in one.statuses)
     formats.write(output, lambda: tabulate_detectors(states), rows)
 
 
@@ -113,7 +115,8 @@ def backtest(
     output: Format = "table",
 ) -> None:
     """List the alerts that history would have raised."""
-    from monitor.outputs import caveats, formats, records
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.monitoring import alert_record
     from monitor.outputs.terminal.monitoring import tabulate_alerts
     from monitor.pipeline.backtest import backtest
     from monitor.pipeline.run import parse_as_of
@@ -123,7 +126,7 @@ def backtest(
     now = parse_as_of(as_of, settings.timezone)
     caveats.of_a_backtest(chosen)
     found = [(chosen, alert) for alert in backtest(chosen, now)]
-    rows = (records.alert_record(*pair) for pair in found)
+    rows = (alert_record(*pair) for pair in found)
     formats.write(output, lambda: tabulate_alerts(found) or "No alert would have opened.", rows)
 
 

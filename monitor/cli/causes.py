@@ -32,12 +32,13 @@ def features(
 ) -> None:
     """Rank the features by how unusually they have changed, by default on the last day."""
     from monitor.analysis import questions
-    from monitor.outputs import caveats, formats, records
-    from monitor.outputs.terminal.monitoring import tabulate_features
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.causes import feature_record
+    from monitor.outputs.terminal.causes import tabulate_features
 
     ranking = questions.features(read_config(config), model, dates(start, end))
     caveats.of_features(model, ranking)
-    rows = map(records.feature_record, ranking.features)
+    rows = map(feature_record, ranking.features)
     formats.write(output, lambda: tabulate_features(model, ranking), rows)
 
 
@@ -64,8 +65,9 @@ def cases(
     """List the predictions behind a cell, from the source, the most confident first."""
     from monitor.analysis import questions
     from monitor.analysis.cases import CaseQuery
-    from monitor.outputs import caveats, formats, records
-    from monitor.outputs.terminal.monitoring import tabulate_cases
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.causes import case_columns, case_records
+    from monitor.outputs.terminal.causes import tabulate_cases
 
     if limit is None and output == "table":
         limit = _CASES_IN_A_TABLE
@@ -75,9 +77,9 @@ def cases(
     found = questions.cases(read_config(config), model, query)
     caveats.of_cases(found)
     if output == "csv":
-        formats.write_columns(records.case_columns(found))
+        formats.write_columns(case_columns(found))
     else:
-        formats.write(output, lambda: tabulate_cases(found), records.case_records(found))
+        formats.write(output, lambda: tabulate_cases(found), case_records(found))
 
 
 def gaps(
@@ -92,9 +94,10 @@ def gaps(
 ) -> None:
     """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
     from monitor.analysis import questions
-    from monitor.outputs import formats, records
+    from monitor.outputs import formats
+    from monitor.outputs.records.advice import gap_rows
     from monitor.outputs.terminal.advice import tabulate_gaps
 
     column = str(one_segment(segment))
     found = questions.gaps(read_config(config), model, column, dates(start, end), of_class, version)
-    formats.write(output, lambda: tabulate_gaps(model, found), records.gap_rows(found))
+    formats.write(output, lambda: tabulate_gaps(model, found), gap_rows(found))

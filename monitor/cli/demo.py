@@ -10,6 +10,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from monitor.analysis import questions
+from monitor.analysis.monitoring import monitoring
 from monitor.analysis.query import WindowQuery
 from monitor.cli.passes import run_and_print, serve
 from monitor.config import Config, Model, load
@@ -159,7 +160,7 @@ def _late_labels(config: Config, model: Model, now: float) -> str:
 
 
 def _pages(config: Config, model: Model) -> str:
-    [found] = questions.monitoring(config, model.name)
+    [found] = monitoring(config, model.name)
     pages = [(model, alert) for alert in found.alerts if alert.pages]
     return (
         "The simulation halved the amount of fraud for a month. Later it shipped a bad release\n"

@@ -44,7 +44,8 @@ def show(
     """Print stored windows, as of the last pass."""
     from monitor.analysis import questions
     from monitor.analysis.query import WindowQuery
-    from monitor.outputs import caveats, formats, records
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.windows import window_columns, window_record
     from monitor.outputs.terminal.windows import tabulate_windows
 
     query = WindowQuery(by, dates(start, end), one_segment(segment), version)
@@ -53,9 +54,9 @@ def show(
     if output != "table":
         caveats.of_unlabelled_groups(windows)
     if output == "csv":
-        formats.write_columns(records.window_columns(windows.table))
+        formats.write_columns(window_columns(windows.table))
     else:
-        rows = map(records.window_record, windows.table)
+        rows = map(window_record, windows.table)
         formats.write(output, lambda: tabulate_windows(windows), rows)
 
 
@@ -70,12 +71,13 @@ def compare(
 ) -> None:
     """Say whether version B is better than version A, on settled days."""
     from monitor.analysis import questions
-    from monitor.outputs import formats, records
+    from monitor.outputs import formats
+    from monitor.outputs.records.advice import comparison_record, comparison_rows
     from monitor.outputs.terminal.advice import tabulate_comparison
 
     comparison = questions.comparison(read_config(config), model, a, b, dates(start, end))
-    record = records.comparison_record(comparison)
-    rows = records.comparison_rows(record)
+    record = comparison_record(comparison)
+    rows = comparison_rows(record)
     formats.write(output, lambda: tabulate_comparison(comparison), rows, record)
 
 
@@ -91,8 +93,10 @@ def thresholds(
 ) -> None:
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
     from monitor.analysis import questions
-    from monitor.analysis.advice import SegmentAdvice, Unsupported
-    from monitor.outputs import caveats, formats, records
+    from monitor.analysis.advice import SegmentAdvice
+    from monitor.errors import Unsupported
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.advice import advice_record, advice_rows
     from monitor.outputs.terminal.advice import tabulate_advice, tabulate_segment_advice
 
     settings = read_config(config)
@@ -108,8 +112,8 @@ def thresholds(
 
     if output != "table":
         caveats.of_advice(advice)
-    record = records.advice_record(settings.model(model), advice)
-    formats.write(output, table, records.advice_rows(record), record)
+    record = advice_record(settings.model(model), advice)
+    formats.write(output, table, advice_rows(record), record)
 
 
 def calibrate(
@@ -125,7 +129,8 @@ def calibrate(
 ) -> None:
     """Fit a table from scores to probabilities, and test it on later days."""
     from monitor.analysis import questions
-    from monitor.outputs import caveats, formats, records
+    from monitor.outputs import caveats, formats
+    from monitor.outputs.records.advice import calibration_record, calibration_rows
     from monitor.outputs.terminal.advice import tabulate_calibration, tabulate_calibrations
     from monitor.outputs.wording.advice import gain_in_words
 
@@ -145,8 +150,8 @@ def calibrate(
     elif output == "csv":  # which has no place for them
         for line in [gain_in_words(fitted.gain), *fitted.cautions]:
             log.info("%s", line)
-    record = records.calibration_record(model, fitted)
-    formats.write(output, table, records.calibration_rows(record), record)
+    record = calibration_record(model, fitted)
+    formats.write(output, table, calibration_rows(record), record)
 
 
 def _title(model: str, segment: str | None) -> str:

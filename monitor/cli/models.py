@@ -11,12 +11,13 @@ Stored = Annotated[str, typer.Argument(metavar="MODEL", help="A model in the sto
 
 def models(config: ConfigFile = DEFAULT_CONFIG, output: Format = "table") -> None:
     """List the models, and what the store holds of each."""
-    from monitor.analysis import questions
-    from monitor.outputs import formats, records
+    from monitor.analysis.monitoring import stored_models
+    from monitor.outputs import formats
+    from monitor.outputs.records.monitoring import model_record
     from monitor.outputs.terminal.monitoring import tabulate_models
 
-    found = questions.models(read_config(config))
-    formats.write(output, lambda: tabulate_models(found), map(records.model_record, found))
+    found = stored_models(read_config(config))
+    formats.write(output, lambda: tabulate_models(found), map(model_record, found))
 
 
 def adopt(model: ModelName, config: ConfigFile = DEFAULT_CONFIG) -> None:

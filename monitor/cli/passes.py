@@ -42,12 +42,14 @@ def run(
 ) -> None:
     """Make one pass over every model."""
     from monitor.config.tables import UTC
-    from monitor.outputs.prometheus.exposition import mark_as_failed, write_textfile
     from monitor.pipeline.run import parse_as_of, raise_failures, textfile_samples
 
     start_logging(as_json=log_format == "json")
-    if textfile and textfile.suffix != ".prom":
-        raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
+    if textfile:
+        from monitor.outputs.prometheus.exposition import mark_as_failed, write_textfile
+
+        if textfile.suffix != ".prom":
+            raise UsageError("--textfile must end in .prom, or node-exporter will not read it")
     parse_as_of(as_of, UTC)  # a misspelt option must not mark the textfile as failed
     try:
         settings = read_config(config, needs=("store", "source"))

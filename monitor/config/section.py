@@ -45,7 +45,10 @@ COUNTED_COLUMN = Effect("counts", column=True)
 class Section(BaseModel):
     """A frozen part of the config that refuses unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    # A section is validated as a part of the whole config, so few need a validator of their own.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
+    )
 
     @classmethod
     @cache

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
+
+from monitor.core.lazy import pd
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]

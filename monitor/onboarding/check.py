@@ -8,6 +8,7 @@ from monitor.analysis import findings
 from monitor.analysis.advice import usable_days
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
+from monitor.analysis.monitoring import precision_not_watched
 from monitor.analysis.scores import Scores
 from monitor.analysis.who_is_labelled import describe
 from monitor.config import Config, Model
@@ -51,7 +52,7 @@ def check_model(
             yield from _missing_labels(config, history)
             yield from _who_is_labelled(history)
             yield from _time_to_page(config, history)
-            yield from findings.precision_not_watched(model, history.reader.statuses())
+            yield from precision_not_watched(model, history.reader.statuses())
             if source.loader.is_warehouse:
                 yield from _rows_fetched(config, history)
     except AfterscoreError as error:

@@ -3,18 +3,24 @@
 These go to the log, which is standard error for a command and the cell's output in a notebook.
 """
 
+from __future__ import annotations
+
 import logging
 import shlex
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from monitor.analysis import findings
-from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, Unsupported
-from monitor.analysis.cases import Cases
-from monitor.analysis.features import FeatureRanking
-from monitor.analysis.questions import Monitoring, QueryResult
+from monitor.analysis.monitoring import Monitoring, unable_to_fire
 from monitor.config import Model
 from monitor.core.findings import Kind
+from monitor.errors import Unsupported
 from monitor.outputs.wording.plain import printable
+
+if TYPE_CHECKING:
+    from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
+    from monitor.analysis.cases import Cases
+    from monitor.analysis.features import FeatureRanking
+    from monitor.analysis.questions import QueryResult
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +80,7 @@ def of_alerts(found: list[Monitoring], *, said: bool = False) -> None:
         is_old = last and one.judged_from and last < one.judged_from
         if is_old and not (said or one.alerts):
             say([what_was_watched(one)])
-        _about(one.model.name, *findings.unable_to_fire(one.statuses))
+        _about(one.model.name, *unable_to_fire(one.statuses))
 
 
 def what_was_watched(found: Monitoring) -> str:

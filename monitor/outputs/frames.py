@@ -7,8 +7,11 @@ import pandas as pd
 
 from monitor.analysis.cases import Cases
 from monitor.analysis.windows import WindowTable
-from monitor.outputs import records
 from monitor.outputs.records import Record
+from monitor.outputs.records.advice import CHOICE_FIELDS, GAP_NUMBERS, advice_rows, comparison_rows
+from monitor.outputs.records.causes import case_columns
+from monitor.outputs.records.monitoring import EVIDENCE
+from monitor.outputs.records.windows import window_columns
 from monitor.outputs.wording.advice import GOALS
 
 
@@ -27,7 +30,7 @@ ALERT_COLUMNS = {
     **_typed_as("time", "evidence_from", "evidence_until"),
     "stage": "int64",
     **_typed_as("bool", "accepted", "base_rate_only"),
-    **_typed_as("float", *records.EVIDENCE, "baseline_for_the_mix"),
+    **_typed_as("float", *EVIDENCE, "baseline_for_the_mix"),
     **_typed_as("float", "extra_wrong_flags", "lost_right_flags", "cost"),
     **_typed_as("object", "causes", "carriers", "features"),
     **_typed_as("str", "against", "first_step", "cases_command", "judged_by", "note"),
@@ -48,7 +51,7 @@ PASS_COLUMNS = {
 }
 _ADVICE_COLUMNS = {
     "goal": "str",
-    **_typed_as("float", *records.CHOICE_FIELDS),
+    **_typed_as("float", *CHOICE_FIELDS),
     **_typed_as("int64", "tn", "fp", "fn", "tp"),
 }
 
@@ -59,13 +62,13 @@ def of_records(rows: Iterable[Record], columns: dict[str, str], zone: ZoneInfo) 
 
 def of_windows(table: WindowTable) -> pd.DataFrame:
     types = {"start": "time", "end": "time", "segment": "str", "state": "str", "waiting": "str"}
-    return _with_types(pd.DataFrame(records.window_columns(table)), types, table.model.timezone)
+    return _with_types(pd.DataFrame(window_columns(table)), types, table.model.timezone)
 
 
 def of_cases(cases: Cases) -> pd.DataFrame:
     types = {"time": "time", "labelled_at": "time", "score": "float"}
     types |= _typed_as("str", "predicted", "actual", "model_version")
-    frame = _with_types(pd.DataFrame(records.case_columns(cases)), types, cases.model.timezone)
+    frame = _with_types(pd.DataFrame(case_columns(cases)), types, cases.model.timezone)
     frame.attrs = {"stored": cases.stored, "found": cases.found}
     return frame
 
@@ -73,13 +76,13 @@ def of_cases(cases: Cases) -> pd.DataFrame:
 def of_advice(record: Record) -> pd.DataFrame:
     if "segments" in record:
         return of_field(record, "segments")
-    frame = pd.DataFrame(records.advice_rows(record), columns=list(_ADVICE_COLUMNS))
+    frame = pd.DataFrame(advice_rows(record), columns=list(_ADVICE_COLUMNS))
     frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
     return frame.astype(_ADVICE_COLUMNS)
 
 
 def of_comparison(record: Record) -> pd.DataFrame:
-    frame = of_field(record | {"differences": records.comparison_rows(record)}, "differences")
+    frame = of_field(record | {"differences": comparison_rows(record)}, "differences")
     return frame.astype(_typed_as("float", "value", "low", "high"))
 
 
@@ -91,7 +94,7 @@ def of_field(record: Record, field: str) -> pd.DataFrame:
 
 
 def of_gaps(rows: list[Record]) -> pd.DataFrame:
-    numbers = (name + end for name in records.GAP_NUMBERS for end in ("", "_low", "_high"))
+    numbers = (name + end for name in GAP_NUMBERS for end in ("", "_low", "_high"))
     return pd.DataFrame(rows).astype(_typed_as("float", *numbers))
 
 

@@ -12,7 +12,6 @@ from monitor.config.schema import BrokenFile
 from monitor.core.calendar import iso, read_instant
 from monitor.counting.update import ShowProgress
 from monitor.errors import AfterscoreError, UsageError
-from monitor.outputs.prometheus import exposition
 from monitor.pipeline.ownership import writing_as_owner
 from monitor.pipeline.passes import PassResult, run_pass
 from monitor.store import Sample, Store, Writer, open_store
@@ -81,6 +80,8 @@ def raise_failures(attempts: Iterable[Attempt], broken: Mapping[str, BrokenFile]
 
 def textfile_samples(config: Config, attempts: Iterable[Attempt]) -> Iterator[Sample]:
     """Gives the gauges for a textfile. A model whose pass failed keeps its last stored figures."""
+    from monitor.outputs.prometheus import exposition  # most runs write no textfile
+
     yield from exposition.of_the_config(config)
     for attempt in attempts:
         model = attempt.model

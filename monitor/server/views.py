@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from monitor.analysis import questions
+from monitor.analysis.monitoring import monitoring, stored_models
 from monitor.analysis.period_review import PeriodQuery
 from monitor.analysis.query import WindowQuery
 from monitor.config import Config
 from monitor.core.calendar import DayRange, Period
 from monitor.core.findings import LEVELS
 from monitor.errors import AfterscoreError, UsageError, suggest
-from monitor.outputs import records
 from monitor.outputs.formats import json_array, json_array_in_pieces
 from monitor.outputs.live import pages
 from monitor.outputs.live.standing import Service
+from monitor.outputs.records.monitoring import alert_record, model_record
+from monitor.outputs.records.windows import window_record
 from monitor.store import Store
 
 _YEARS = range(1970, 2300)
@@ -107,14 +109,14 @@ def answer(view: View, request: Request) -> str | Path | Refusal:
 
 def overview(request: Request) -> str:
     config = request.config
-    found = questions.monitoring(config, None)
+    found = monitoring(config, None)
     return pages.overview(config, found, request.service, _latest_reports(config))
 
 
 def model(request: Request) -> str:
     config = request.config
     name = request.name
-    [found] = questions.monitoring(config, request.model(name))
+    [found] = monitoring(config, request.model(name))
     length = request.number("days", PeriodQuery.length, _LONGEST_PERIOD)
     days = request.days()
     if days.start and not days.end and request.text("days"):
@@ -131,7 +133,7 @@ def model(request: Request) -> str:
 def alerts(request: Request) -> str:
     only = request.model(request.text("model"))
     page = request.number("page", 1, 10**6)
-    return pages.alerts(questions.monitoring(request.config, only), request.service, only, page)
+    return pages.alerts(monitoring(request.config, only), request.service, only, page)
 
 
 def reports(request: Request) -> str:
@@ -151,20 +153,20 @@ def report(request: Request) -> str:
 def models_as_json(request: Request) -> str:
     """Lists this config's models. Other configs may share the store, and theirs are left out."""
     request.allow_only()
-    found = questions.models(request.config)
-    return json_array([records.model_record(one) for one in found if one.is_configured])
+    found = stored_models(request.config)
+    return json_array([model_record(one) for one in found if one.is_configured])
 
 
 def alerts_as_json(request: Request) -> str:
     request.allow_only("model")
-    found = questions.monitoring(request.config, request.model(request.text("model")))
-    return json_array([records.alert_record(one.model, a) for one in found for a in one.alerts])
+    found = monitoring(request.config, request.model(request.text("model")))
+    return json_array([alert_record(one.model, a) for one in found for a in one.alerts])
 
 
 def windows_as_json(file: Path, request: Request) -> Path:
     """Writes the answer to a file, as it may be far larger than the memory that we have."""
     request.allow_only("by", "from", "to", "segment", "model-version")
-    [state] = questions.monitoring(request.config, request.model(request.name))
+    [state] = monitoring(request.config, request.model(request.name))
     by = cast(Period, request.text("by") or "day")
     query = WindowQuery(by, request.days(), request.text("segment"), request.text("model-version"))
     query.check(state.model)
@@ -172,7 +174,7 @@ def windows_as_json(file: Path, request: Request) -> Path:
         raise _NotFound(f"no pass over {request.name} has finished yet")
     windows = questions.each_window(request.config, request.name, query)
     with file.open("w", encoding="utf-8") as out:
-        out.writelines(json_array_in_pieces(map(records.window_record, windows)))
+        out.writelines(json_array_in_pieces(map(window_record, windows)))
     return file
 
 

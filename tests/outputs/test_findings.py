@@ -9,6 +9,7 @@ import pytest
 from project import ROOT
 
 from monitor.analysis import findings
+from monitor.analysis.monitoring import precision_not_watched
 from monitor.core.alerts import Group, Status, Subject
 from monitor.core.calendar import DAY
 from monitor.core.findings import Kind
@@ -84,11 +85,11 @@ def test_the_classes_that_are_not_watched_are_named_unless_they_are_all():
 
     learning = [status("a", "learning", DAY), status("b", "learning", 3 * DAY)]
     of_a_segment = status("a", "watching", group=Group("shop", "x"))
-    [whole] = findings.precision_not_watched(MODEL, [*learning, of_a_segment])
+    [whole] = precision_not_watched(MODEL, [*learning, of_a_segment])
     assert whole.sentence.startswith("PrecisionDrop is learning until about 1970-01-04")
 
     blind = replace(status("c", "blind"), reason="no labels")
-    first, second = findings.precision_not_watched(MODEL, [*learning, blind])
+    first, second = precision_not_watched(MODEL, [*learning, blind])
     assert first.sentence.startswith("PrecisionDrop (class c) is blind: no labels")
     assert second.sentence.startswith("PrecisionDrop (class a, class b) is learning")
 

@@ -16,7 +16,7 @@ from monitor.analysis.query import WindowQuery
 from monitor.config import load
 from monitor.core.calendar import DayRange
 from monitor.outputs.formats import json_array
-from monitor.outputs.records import window_record
+from monitor.outputs.records.windows import window_record
 from monitor.server import turns
 from monitor.source.dialects import duck_driver
 

@@ -12,7 +12,6 @@ from monitor.analysis import findings
 from monitor.analysis.advice import (
     Advice,
     Recalibration,
-    Unsupported,
     advise,
     cautions,
     latest_basis,
@@ -42,6 +41,7 @@ from monitor.core.cube import FP, TP
 from monitor.core.findings import Finding
 from monitor.drift.detectors import spec_of, would_page
 from monitor.drift.psi import ScoreShift
+from monitor.errors import Unsupported
 from monitor.labels.as_of import REFERENCE_DAYS, latest
 from monitor.labels.delays import DelayDistribution
 from monitor.metrics.calibration import Reliability, brier, reliability

@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from monitor.analysis import findings
+from monitor.analysis.monitoring import open_alert
 from monitor.core.calendar import local
 from monitor.core.findings import LEVELS, LOOKS_OVER
 from monitor.metrics.catalogue import METRICS
@@ -63,6 +64,7 @@ TEMPLATES.globals |= {
     "findings": findings,
     "frame": plot,
     "links": links,
+    "open_alert": open_alert,
 }
 
 

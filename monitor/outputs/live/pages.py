@@ -11,8 +11,8 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
+from monitor.analysis.monitoring import Monitoring
 from monitor.analysis.period_review import GRAINS, PeriodQuery, PeriodReview
-from monitor.analysis.questions import Monitoring
 from monitor.config import Config
 from monitor.core.calendar import WEEK, day_start
 from monitor.outputs import links

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from monitor.analysis import findings
-from monitor.analysis.questions import Monitoring
+from monitor.analysis.monitoring import Monitoring, precision_not_watched
 from monitor.config import Model
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, day_of
@@ -116,7 +116,7 @@ def model_findings(found: Monitoring, service: Service) -> Iterator[Finding]:
     yield from findings.stalled_feeds(last_pass, model, is_flagging=not has_stopped)
     if glance := service.glances.get(model.name):
         yield from _at_a_glance(glance, model)
-    yield from findings.precision_not_watched(model, found.statuses)
+    yield from precision_not_watched(model, found.statuses)
 
 
 def _of_the_passes(

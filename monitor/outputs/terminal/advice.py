@@ -2,14 +2,15 @@
 
 import math
 
-from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, Unsupported
+from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
 from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
+from monitor.errors import Unsupported
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
 from monitor.metrics.thresholds import OperatingPoint
-from monitor.outputs.records import SCORE_FIGURES, segment_advice_record
+from monitor.outputs.records.advice import SCORE_FIGURES, segment_advice_record
 from monitor.outputs.terminal import WAITING, align, date_range, paragraphs
 from monitor.outputs.wording.advice import (
     GOALS,

@@ -1,28 +1,20 @@
-"""What is being watched and what went wrong, as text: models, alerts, cases and features."""
+"""What is being watched and what went wrong, as text: models, alerts and detectors."""
 
 from collections.abc import Iterator, Sequence
 
-from monitor.analysis.cases import Cases
-from monitor.analysis.features import FeatureRanking
-from monitor.analysis.findings import detector_limit, until_ready
-from monitor.analysis.questions import Monitoring, StoredModel
+from monitor.analysis.monitoring import Monitoring, StoredModel, detector_limit, until_ready
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status, in_force
 from monitor.core.calendar import iso, local
-from monitor.core.features import FeatureDrift
 from monitor.drift.detectors import would_page
-from monitor.outputs.records import case_columns
-from monitor.outputs.terminal import YES_OR_NO, align, date_range, paragraphs
+from monitor.outputs.terminal import YES_OR_NO, align, paragraphs
 from monitor.outputs.wording.alerts import (
     cases_command,
-    change_in_words,
     first_step,
     headline,
     sentences,
 )
-from monitor.outputs.wording.plain import printable, share
-
-_LONGEST_CELL = 40
+from monitor.outputs.wording.plain import printable
 
 
 def tabulate_models(found: Sequence[StoredModel]) -> str:
@@ -97,69 +89,3 @@ def _notes(found: Monitoring) -> Iterator[str]:
         when = local(shift.since, found.model.timezone)
         note = f" ({shift.note})" if shift.note else ""
         yield printable(f"{found.model.name}: accepted {shift} from {when}{note}")
-
-
-def tabulate_cases(cases: Cases) -> str:
-    model = cases.model
-    shown = len(cases.rows)
-    if not shown:
-        return printable(f"{model.name}: the source has no such cases.")
-    order = "most confident" if model.scored_classes else "newest"
-    heading = (
-        f"{model.name}: {cases.found:,} cases, the {order} first; times in {model.timezone.key}"
-    )
-    absent = {
-        "score": not model.scored_classes,
-        "model_version": not model.predictions.model_version,
-    }
-    columns = [
-        [name, *(_cell(name, value) for value in values)]
-        for name, values in case_columns(cases).items()
-        if not absent.get(name)
-    ]
-    notes = []
-    if shown < cases.found:
-        notes.append(f"These are the first {shown:,}. For more, use --limit or --format csv.")
-    return paragraphs([heading], align(list(zip(*columns, strict=True)), len(columns)), notes)
-
-
-def _cell(field: str, value: object) -> str:
-    match value:
-        case None:
-            return "-"
-        case float():
-            return f"{value:.6g}"
-        case list():
-            return ", ".join(value)
-        case str() if field in ("time", "labelled_at"):
-            return value[: len("2000-01-01T00:00:00")].replace("T", " ")
-        case str() if field != "id" and len(value) > _LONGEST_CELL:
-            return f"{value[: _LONGEST_CELL - 1]}…"
-    return str(value)
-
-
-def tabulate_features(model: str, found: FeatureRanking) -> str:
-    reference = max(feature.reference_days for feature in found.features)
-    heading = f"{model}, {date_range(found.days)}, against up to {reference} normal days before"
-    if any(feature.change for feature in found.features):
-        heading += f": {len(found.unusual) or 'none'} of {len(found.features)} unusual"
-    rows = [["feature", "unusual", "surprise", "PSI", "missing", "usually"]]
-    rows += map(_feature, found.features)
-    notes = [f"{x.feature}: {change_in_words(x)}." for x in found.unusual]
-    legend = ["surprise: the change, as a multiple of what is normal for it. Over 1 is unusual."]
-    if found.is_partial:
-        legend.append(
-            "Of a day that is not whole, only what its other hours could not even out is unusual."
-        )
-    return paragraphs([heading], align(rows, 2), notes, legend)
-
-
-def _feature(found: FeatureDrift) -> list[str]:
-    return [
-        found.feature,
-        YES_OR_NO[found.is_unusual],
-        f"{found.change.surprise:.1f}" if found.change else "",
-        "" if found.psi is None else f"{found.psi:.3f}",
-        "" if found.missing_rate is None else share(found.missing_rate),
-        "" if found.reference_missing_rate is None else share(found.reference_missing_rate),
-    ]

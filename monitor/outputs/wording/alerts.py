@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator
 
-from monitor.analysis.findings import open_alert
+from monitor.analysis.monitoring import open_alert
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Explanation, Group, Harm
 from monitor.core.features import FeatureChange

@@ -1,0 +1,150 @@
+"""Thresholds, calibrations, comparisons and gaps as records."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from datetime import date, timedelta
+
+import numpy as np
+
+from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, ValueAdvice
+from monitor.analysis.gaps import Gaps
+from monitor.analysis.version_comparison import VersionComparison
+from monitor.config import Model
+from monitor.errors import Unsupported
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.thresholds import OperatingPoint
+from monitor.outputs.records import Record, fields_of
+from monitor.outputs.wording.advice import GOALS, verdict_in_words
+
+GAP_NUMBERS = ("value", "rest", "difference", "ratio")
+CHOICE_FIELDS = [field.name for field in fields(OperatingPoint)]
+_POINTS_OF_A_SWEEP = 401
+SCORE_FIGURES = {name: spec.from_scores for name, spec in METRICS.items() if spec.from_scores}
+
+
+def advice_record(model: Model, advice: Advice | SegmentAdvice | Unsupported) -> Record:
+    name = model.name
+    if isinstance(advice, SegmentAdvice):
+        return segment_advice_record(model, advice)
+    if isinstance(advice, Unsupported):
+        return {"model": name, "unsupported": str(advice), **dict.fromkeys(GOALS), "sweep": []}
+    return {
+        "model": name,
+        "unsupported": None,
+        **_days_record(advice.days),
+        "unsettled_days": [str(day) for day in advice.unsettled_days],
+        **fields_of(
+            advice, "cautions", "roc_auc", "average_precision", "saving", "saving_is_clear"
+        ),
+        "base_rate": advice.sweep.histogram.base_rate,
+        **dict.fromkeys(GOALS),
+        **{goal: fields_of(x, *CHOICE_FIELDS) for goal, x in advice.choices.items()},
+        "sweep": [fields_of(x, *CHOICE_FIELDS) for x in advice.sweep.spread(_POINTS_OF_A_SWEEP)],
+    }
+
+
+def advice_rows(record: Record) -> list[Record]:
+    """Lays an `advice_record` out flat: its segments, or each goal's choice and then the sweep."""
+    if "segments" in record:
+        return list(record["segments"])
+    named = [{"goal": goal, **record[goal]} for goal in GOALS if record[goal]]
+    return named + [{"goal": None, **choice} for choice in record["sweep"]]
+
+
+def calibration_record(
+    model: str, found: Recalibration | dict[str, Recalibration | Unsupported]
+) -> Record:
+    if isinstance(found, dict):
+        each = [{"segment": value, **_of_a_value(model, one)} for value, one in found.items()]
+        return {"model": model, "segments": each}
+    pairs = np.column_stack([found.correction.scores, found.correction.probabilities]).tolist()
+    return {
+        "model": model,
+        "class": found.of_class,
+        "fitted_on": _days_record(found.fitted_on),
+        "tested_on": _days_record(found.tested_on),
+        **vars(found.gain),
+        **fields_of(found, "method", "cautions"),
+        "table": [{"score": score, "probability": chance} for score, chance in pairs],
+    }
+
+
+def comparison_record(found: VersionComparison) -> Record:
+    return {
+        "model": found.model.name,
+        **fields_of(found, "a", "b", "paired", "verdict"),
+        **_days_record(found.days),
+        "unsettled_days": [str(day) for day in found.unsettled_days],
+        "predictions": dict(zip("ab", found.predictions, strict=True)),
+        "differences": {name: x._asdict() for name, x in found.differences.items()},
+        "reason": verdict_in_words(found),
+    }
+
+
+def comparison_rows(record: Record) -> list[Record]:
+    shared = {name: record[name] for name in ("paired", "verdict")}
+    return [{"figure": name, **x, **shared} for name, x in record["differences"].items()]
+
+
+def _days_record(days: Sequence[date]) -> Record:
+    """Gives the range of some days. As in the commands' options, `to` is the day after the last."""
+    return {"from": str(days[0]), "to": str(days[-1] + timedelta(days=1)), "days": len(days)}
+
+
+def gap_rows(found: Gaps) -> list[Record]:
+    """Gives a row for each gap. A number that waits is null, with bounds in `_low` and `_high`."""
+    rows = []
+    for gap in found.gaps:
+        row: Record = {"segment": gap.group, "figure": gap.figure, "rows": gap.rows}
+        row |= {"small": gap.is_small, "waiting": bool(gap.difference.waiting)}
+        numbers = (gap.own, gap.rest, gap.difference, gap.ratio)
+        for name, metric in zip(GAP_NUMBERS, numbers, strict=True):
+            low, high = metric.waiting or metric.interval or (None, None)
+            row |= {name: metric.value, f"{name}_low": low, f"{name}_high": high}
+        rows.append(row | _days_record(found.days))
+    return rows
+
+
+def segment_advice_record(model: Model, advice: SegmentAdvice) -> Record:
+    return {
+        "model": model.name,
+        "unsupported": None,
+        "segment_column": advice.segment,
+        "fitted_on": _days_record(advice.fitted_on),
+        "tested_on": _days_record(advice.tested_on),
+        **fields_of(advice, "goal", "one_for_all", "cost_of_one_for_all"),
+        **fields_of(advice, "saving", "saving_is_clear", "cautions"),
+        "segments": [
+            _value_record(value, model.predictions.score_scale) for value in advice.values
+        ],
+    }
+
+
+def _value_record(advice: ValueAdvice, top: float | None) -> Record:
+    histogram = advice.histogram
+    figures = dict.fromkeys(SCORE_FIGURES)
+    for name, way in SCORE_FIGURES.items():
+        if histogram and (top or not way.needs_probabilities):
+            figures[name] = way.compute(histogram, top or 1)
+    return {
+        "segment": advice.value,
+        "predictions": advice.predictions,
+        "base_rate": histogram.base_rate if histogram else None,
+        **figures,
+        **fields_of(advice, "threshold", "cost", "cost_of_one_for_all", "unsupported"),
+    }
+
+
+def _of_a_value(model: str, found: Recalibration | Unsupported) -> Record:
+    if isinstance(found, Unsupported):
+        return {"unsupported": str(found), "table": []}
+    return {"unsupported": None, **calibration_record(model, found)}
+
+
+def calibration_rows(record: Record) -> list[Record]:
+    """Gives the table of a `calibration_record`, or those of its segments one under another."""
+    if "table" in record:
+        return list(record["table"])
+    return [
+        {"segment": own["segment"], **row} for own in record["segments"] for row in own["table"]
+    ]

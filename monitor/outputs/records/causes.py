@@ -1,0 +1,78 @@
+"""Features and cases as records."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from monitor.analysis.cases import Cases, columns_of
+from monitor.core.features import FeatureDrift
+from monitor.core.summaries import NO_NUMBER, NO_VALUE
+from monitor.outputs.records import Record, fields_of
+from monitor.outputs.wording.alerts import change_in_words
+
+# Not 007, and no more digits than a float holds: those are codes, and stay text.
+_IS_A_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]?\d{1,2})?").fullmatch
+
+
+def feature_record(found: FeatureDrift) -> Record:
+    return {
+        **fields_of(found, "feature", "psi", "missing_rate", "reference_missing_rate"),
+        "unusual": found.is_unusual,
+        "surprise": found.change.surprise if found.change else None,
+        "change": change_in_words(found.change) if found.change and found.is_unusual else None,
+        "reference_days": found.reference_days,
+    }
+
+
+def case_columns(cases: Cases) -> dict[str, list[Any]]:
+    """Gives a list for each field. An id is text, or a list of texts if it has several columns."""
+    model = cases.model
+    config = model.predictions
+
+    def column(name: str) -> list[Any]:
+        values = cases.rows[name].tolist() if len(cases.rows) else []
+        return [x if x == x else None for x in values]  # only NaN differs from itself
+
+    def times(name: str) -> list[str | None]:
+        zone = model.timezone
+        return [datetime.fromtimestamp(x, zone).isoformat() if x else None for x in column(name)]
+
+    def classes(name: str) -> list[str]:
+        return [model.classes[max(int(k), 0)] for k in column(name)]  # no label is a negative
+
+    names = [name for _, name in columns_of(model)]
+    texts = [column(f"column{i}") for i in range(len(names))]
+    ids = texts[: len(config.id)]
+    fixed: dict[str, list[Any]] = {
+        "id": list(map(list, zip(*ids, strict=True))) if len(ids) > 1 else ids[0],
+        "time": times("at"),
+        "score": column("score"),
+        "predicted": classes("predicted"),
+        "actual": classes("actual"),
+        "labelled_at": times("labelled_at"),
+        "model_version": column("version") if config.model_version else [None] * len(cases.rows),
+    }
+    others = {}
+    for name, values in zip(names[len(ids) :], texts[len(ids) :], strict=True):
+        field = f"predictions.{name}" if name in fixed else name
+        if name in config.segment_columns and name not in config.bands:
+            others[field] = [(text or "").strip(" ") or NO_VALUE for text in values]
+        else:
+            others[field] = _numbers_or_texts(values)
+    return fixed | others
+
+
+def case_records(cases: Cases) -> Iterator[Record]:
+    columns = case_columns(cases)
+    for row in zip(*columns.values(), strict=True):
+        yield dict(zip(columns, row, strict=True))
+
+
+def _numbers_or_texts(values: list[str | None]) -> list[Any]:
+    """Makes numbers of a column's texts, if all that are filled in are numbers."""
+    filled = {x for x in values if x and x.strip().lower() not in NO_NUMBER}
+    if not (filled and all(map(_IS_A_NUMBER, filled))):
+        return [None if not x or x.lower() == "nan" else x for x in values]
+    numbers = (float(x) if x in filled else None for x in values)
+    return [int(x) if x is not None and x.is_integer() and abs(x) < 1e15 else x for x in numbers]

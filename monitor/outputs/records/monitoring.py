@@ -1,0 +1,78 @@
+"""Models, alerts and detectors as records."""
+
+from zoneinfo import ZoneInfo
+
+from monitor.analysis.monitoring import StoredModel
+from monitor.config import Model
+from monitor.core.alerts import Alert, Explanation, Status, Subject
+from monitor.core.calendar import iso
+from monitor.drift.detectors import would_page
+from monitor.outputs.records import Record, fields_of
+from monitor.outputs.wording.alerts import cases_command, change_in_words, first_step
+
+EVIDENCE = ("hits", "misses", "open", "expected_hits", "baseline", "low", "high")
+
+
+def _iso(instant: float | None, zone: ZoneInfo) -> str | None:
+    return iso(instant, zone) if instant else None
+
+
+def _subject_record(model: Model, subject: Subject) -> Record:
+    column, value = subject.group or (None, None)
+    return {
+        "alert": subject.alert,
+        "model": model.name,
+        "segment": value,
+        "segment_column": column,
+        "class": subject.of_class,
+        "direction": subject.direction,
+        "pages": would_page(subject, model.alerting),
+    }
+
+
+def alert_record(model: Model, alert: Alert) -> Record:
+    why = alert.explanation or Explanation()
+    return {
+        **_subject_record(model, alert.subject),
+        "opened_at": _iso(alert.opened_at, model.timezone),
+        "mitigated_at": _iso(alert.stopped_paging_at, model.timezone),
+        "resolved_at": _iso(alert.resolved_at, model.timezone),
+        "evidence_from": _iso(alert.began, model.timezone),
+        "evidence_until": _iso(alert.counted_until, model.timezone),
+        **fields_of(alert, "pages", "stage", "accepted"),
+        "base_rate_only": why.base_rate_only,
+        **fields_of(alert.evidence, *EVIDENCE),
+        "baseline_for_the_mix": why.usual_for_the_mix,
+        "extra_wrong_flags": alert.harm.extra_fp if alert.harm else None,
+        "lost_right_flags": alert.harm.lost_tp if alert.harm else None,
+        "cost": alert.harm.cost if alert.harm else None,
+        "causes": why.parts,
+        "carriers": {str(group): share for group, share in why.contributors.items()},
+        "features": {change.feature: change_in_words(change) for change in alert.features or ()},
+        "against": "min_precision" if alert.against_target else "reference",
+        "first_step": first_step(alert, model) if alert.is_open else None,
+        "cases_command": cases_command(alert, model),
+        **fields_of(alert, "judged_by", "note"),
+    }
+
+
+def model_record(found: StoredModel) -> Record:
+    extent = found.extent
+    return {
+        "model": found.name,
+        "configured": found.is_configured,
+        "first_day": str(extent.first_day) if extent.first_day else None,
+        "last_day": str(extent.last_day) if extent.last_day else None,
+        **fields_of(extent, "days", "held_days", "predictions"),
+        "last_pass": iso(found.last_pass.as_of) if found.last_pass else None,
+        "open_alerts": len(found.open_alerts),
+        "paging": any(alert.is_paging for alert in found.open_alerts),
+    }
+
+
+def detector_record(model: Model, status: Status) -> Record:
+    return {
+        **_subject_record(model, status.subject),
+        **fields_of(status, "state", "reason", "baseline", "pressure"),
+        "ready_at": _iso(status.ready_at, model.timezone),
+    }

@@ -1,0 +1,91 @@
+"""Windows as records and as columns."""
+
+from collections.abc import Iterable
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
+from monitor.core.calendar import iso
+from monitor.core.counts import INVALID_REASONS, LABEL_STATES
+from monitor.drift.estimate import ESTIMATED
+from monitor.metrics.catalogue import AVERAGED, METRICS
+from monitor.metrics.compute import MetricKey
+from monitor.outputs.records import Record
+
+_OF_A_CLASS = [name for name, spec in METRICS.items() if spec.has_class_values]
+_CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
+
+
+def window_record(window: Window) -> Record:
+    model = window.table.model
+    estimates = {name: window.estimate(name) for name in ESTIMATED}
+    return {
+        "start": iso(window.start, model.timezone),
+        "end": iso(window.end, model.timezone),
+        "segment": window.value,
+        "state": window.state,
+        **{kind: window.rows(kind) for kind in ("predictions", *LABEL_STATES)},
+        "invalid_reasons": {reason: window.rows(reason) for reason in INVALID_REASONS},
+        **(window.cells if model.binary else {}),
+        **({"amounts": window.amounts} if window.table.has_amounts else {}),
+        "classes": list(model.classes),
+        "matrix": window.matrix.tolist(),
+        **_metrics(window, METRICS, None),
+        **{f"{name}_estimate": estimate.value for name, estimate in estimates.items()},
+        "estimate_intervals": {name: x.interval for name, x in estimates.items() if x.interval},
+        "per_class": {
+            of_class: {
+                "support": window.support(of_class),
+                **_metrics(window, _OF_A_CLASS, of_class),
+            }
+            for of_class in model.classes
+        },
+        **window.irregular_days,
+        "contradictions": window.contradictions,
+    }
+
+
+def _metrics(window: Window, names: Iterable[str], of_class: str | None) -> Record:
+    found = {name: window[name, of_class] for name in names}
+    return {
+        **{name: metric.value for name, metric in found.items()},
+        "intervals": {name: metric.interval for name, metric in found.items() if metric.interval},
+        "waiting": {name: metric.waiting for name, metric in found.items() if metric.waiting},
+    }
+
+
+def window_columns(table: WindowTable) -> dict[str, Any]:
+    """Lays windows out flat, as a list or an array for each column. A missing number is NaN."""
+    model = table.model
+    classes = model.classes
+    missing = np.full(len(table), np.nan)
+
+    def values(name: str, of_class: str | None = None) -> object:
+        if name == "support":
+            return table.matrices[:, classes.index(str(of_class))].sum(-1)
+        column = table.metrics.get(MetricKey(name, of_class))
+        return column.value if column else missing
+
+    cells = [f"actual_{a}_predicted_{p}" for a, p in product(classes, classes)]
+    flat = table.matrices.reshape(len(table), len(cells)).T
+    amounts = table.amounts.reshape(len(table), 4).T if table.has_amounts else ()
+    by_class = () if model.binary else product(_CLASS_COLUMNS, classes)
+    waiting = {
+        n: table.metrics[MetricKey(n)].waiting for n in METRICS if MetricKey(n) in table.metrics
+    }
+    return {
+        "start": [iso(start, model.timezone) for start in table.starts.tolist()],
+        "end": [iso(end, model.timezone) for end in table.ends.tolist()],
+        "segment": table.values,
+        "state": [window.state for window in table],
+        **{kind: table.row_counts[kind] for kind in ("predictions", *LABEL_STATES)},
+        **dict(zip(BINARY_CELLS if model.binary else cells, flat, strict=True)),
+        **{f"{cell}_amount": total for cell, total in zip(BINARY_CELLS, amounts, strict=False)},
+        **{name: values(name) for name in METRICS},
+        **{f"{name}_estimate": table.estimates.get(name, [missing])[0] for name in ESTIMATED},
+        **{f"{name}_{of_class}": values(name, of_class) for name, of_class in by_class},
+        "waiting": [" ".join(n for n in waiting if waiting[n][i]) for i in range(len(table))],
+        **table.irregular_days,
+    }
