@@ -9,9 +9,11 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
+
 from propcache import cached_property
 
 NOTHING = ""
@@ -263,7 +265,7 @@ FEATURES = SummarySpec(
 
 _SPECS = CELLS, SEGMENT_CELLS, SCORES, SEGMENT_SCORES, DELAYS, LABELLING, ODDITIES, FEATURES
 SUMMARIES: dict[str, SummarySpec] = {spec.name: spec for spec in _SPECS}
-Summaries = dict[SummaryName, pd.DataFrame]
+Summaries = dict[SummaryName, "pd.DataFrame"]
 """The counts of some days. Each frame has `day` and the columns of its spec, but may lack those
 that have a default."""
 

@@ -9,6 +9,8 @@ Each predicted class is fitted in three steps:
 3. `WithinDays` adds a second factor for what that summary does not hold, such as the hour.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +19,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import UNREVIEWED
 from monitor.core.labels import LabelPolicy
+from monitor.core.lazy import pd
 from monitor.core.summaries import CELLS, FIRST_LABEL_HOURS, LABELLING, NOTHING, SummaryName
 from monitor.labels import tree
 from monitor.labels.tree import FEWEST_LABELS, CellPropensities, Covariate, Grid, Subset
@@ -155,7 +157,7 @@ class Propensities:
     """The second factors, of the live version and of shadows."""
 
     @classmethod
-    def fit(cls, policy: LabelPolicy, read: Read) -> "Propensities":
+    def fit(cls, policy: LabelPolicy, read: Read) -> Propensities:
         @cache
         def summary(name: SummaryName, *, to_match: bool = False) -> pd.DataFrame:
             columns = _TO_MATCH if to_match else _TO_FIT[name]

@@ -4,6 +4,8 @@ The tree predicts "has a label" from what is known of a row before its label. It
 outcomes, so weighting by its leaves cannot be steered by them. It is fitted to a `Grid` of counts.
 """
 
+from __future__ import annotations
+
 import json
 import math
 from collections.abc import Sequence
@@ -12,9 +14,9 @@ from datetime import date
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_of_each
+from monitor.core.lazy import pd
 from monitor.core.summaries import AMOUNT_BAND, NO_AMOUNT, OTHER_VALUES
 
 # A gain is a likelihood ratio statistic: twice the rise in the binomial log-likelihood. The first
@@ -132,7 +134,7 @@ class CellPropensities(NamedTuple):
     beside_gap: Bools
 
     @classmethod
-    def even(cls, cells: int) -> "CellPropensities":
+    def even(cls, cells: int) -> CellPropensities:
         return cls(np.ones(cells), *np.zeros((3, cells), dtype=bool))
 
 
@@ -158,7 +160,7 @@ class Grid:
     """False if too many rows are beyond the stored combinations of segments, and have no values."""
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, requested: Bools, *, binary: bool) -> tuple["Grid", Ints]:
+    def of(cls, rows: pd.DataFrame, requested: Bools, *, binary: bool) -> tuple[Grid, Ints]:
         """Adds up rows of the `labelling` summary, and also gives the cell of each."""
         n = rows["n"].to_numpy()
         without_segments = n[(rows["segments"] == "{}").to_numpy()].sum()

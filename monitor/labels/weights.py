@@ -8,6 +8,8 @@ are reviewed and 8 are right. Precision is then not 98 / 140, but (90 + 8 / 0.1)
 detector judges the same numbers as `show` gives. Both read stored rows as `History` places them.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,13 +17,13 @@ from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes, divide, join_codes
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED
 from monitor.core.labels import LabelPolicy
+from monitor.core.lazy import pd
 from monitor.core.summaries import SUMMARIES, SummaryName, bins_in_a_band
 from monitor.core.sums import NO_BOUND, ReviewSums, Sizes
 from monitor.labels.delays import CorrectionDelays, ReviewDelays
@@ -57,7 +59,7 @@ class DailyWeights(NamedTuple):
     """The factor by which `predictions.weight` moves the odds that a flag is right."""
 
     @classmethod
-    def even(cls, classes: int, days: int) -> "DailyWeights":
+    def even(cls, classes: int, days: int) -> DailyWeights:
         ones = np.ones((classes, days))
         return cls(ones, ones, np.zeros_like(ones), ones, ones)
 
@@ -74,11 +76,11 @@ class _Factors(NamedTuple):
     beside_gap: Floats
 
     @classmethod
-    def even(cls, rows: int) -> "_Factors":
+    def even(cls, rows: int) -> _Factors:
         return cls(*np.ones((4, rows)), *np.zeros((3, rows)))
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> "_Factors":
+    def of(cls, rows: pd.DataFrame) -> _Factors:
         """Reads the rows of `RowPropensities`."""
         labelled = rows["counted"] >= 0
         inverse = 1 / rows["propensity"].to_numpy()
@@ -117,7 +119,7 @@ class Weighting:
         *,
         clock: float | None,
         reviewed_until: float,
-    ) -> "Weighting":
+    ) -> Weighting:
         """Learns from the whole summaries `cells` and `delays`, and parts of others by `read`."""
         corrections = None
         if clock is not None and not policy.complete:

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import sqlalchemy as sa
 from sqlalchemy.exc import OperationalError
 
@@ -57,6 +56,8 @@ def locked(connection: sa.Connection, name: str, wait: float) -> Iterator[None]:
 
 @contextmanager
 def _file_lock(connection: sa.Connection, name: str) -> Iterator[Callable[[], bool]]:
+    import filelock  # commands that only read the store take no lock
+
     folder = Path(f"{Path(str(connection.engine.url.database)).resolve()}-locks")
     lock = filelock.FileLock(folder / hashlib.sha256(name.encode()).hexdigest()[:16])
 

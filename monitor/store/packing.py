@@ -8,6 +8,8 @@ From layout 2 on, a value lists which of the columns with a default it has. So a
 the sums that it uses, and a new column needs no new layout.
 """
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -15,9 +17,9 @@ from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from monitor.core.lazy import pd
 from monitor.core.summaries import NOTHING, SUMMARIES, TEXT, SummaryColumn, SummarySpec
 from monitor.store.codecs import check_version
 

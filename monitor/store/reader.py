@@ -1,5 +1,7 @@
 """Reading one model's history from the store."""
 
+from __future__ import annotations
+
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -7,12 +9,12 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.fingerprint import Fingerprint
 from monitor.config.identity import Identity
 from monitor.core.alerts import Acceptance, Alert, Status
+from monitor.core.lazy import pd
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, Summaries
 from monitor.store import codecs, tables

@@ -1,17 +1,18 @@
 """The records that the store keeps besides counts. codecs.py says how their fields are stored."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Final, Literal, NamedTuple
 from uuid import uuid4
-
-import pandas as pd
 
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.findings import Level
 from monitor.core.labels import FeedState, LabelTimes, Shortfall
+from monitor.core.lazy import pd
 from monitor.core.summaries import StoredTotals
 
 Hold = Literal["retention", "reload"]

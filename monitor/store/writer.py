@@ -1,5 +1,7 @@
 """Writing one model's history. Only the holder of the model's lock has a Writer."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,10 +9,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config.identity import Identity
+from monitor.core.lazy import pd
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, DayCounts, Summaries
 from monitor.store import codecs, tables
