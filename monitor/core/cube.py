@@ -67,7 +67,8 @@ class FlagCells(NamedTuple):
         return cls(predicted[example], day[example], band[example], table), cell
 
 
-NO_FLAG_CELLS, _ = FlagCells.of(*np.zeros((3, 0), dtype=np.int64))
+_NONE = np.zeros(0, np.int64)
+NO_FLAG_CELLS = FlagCells(_NONE, _NONE, _NONE, columns=_NONE.reshape(0, 0))
 
 
 class CountCube:

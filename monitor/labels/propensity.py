@@ -43,8 +43,8 @@ _NEXT_TO_NO_NEGATIVES = 0.01
 _MOST_OVERLAP = 0.03  # of the first wave's positives
 _STANDARD_ERRORS = 3
 
-Pick = Callable[[pd.DataFrame], Bools]
-Read = Callable[[SummaryName, Sequence[str], Pick], pd.DataFrame]
+Pick = Callable[["pd.DataFrame"], Bools]
+Read = Callable[[SummaryName, Sequence[str], Pick], "pd.DataFrame"]
 """Gives some columns of some rows of a stored summary, of all days, as `History` places them.
 
 The same rows have the same index, whichever the columns.
