@@ -3,15 +3,16 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 
-from duckdb import DuckDBPyConnection
+from duckdb import BinderException, DuckDBPyConnection, InvalidInputException
 
 from monitor.config import Model, Table
 from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import ColumnKind
-from monitor.source.dialects.duck_driver import has_rows, identifier, scratch_folder
+from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
 from monitor.source.loading.base import Role
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
@@ -21,6 +22,7 @@ from monitor.source.loading.nested import Field, Fields
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import embeddable, may_use_column
 
+_TEXT_FORMATS = ("csv", "jsonl")
 _NEVER_FREE_TEXT = ("time", "predicted", "label", "priority", "sequence")
 
 
@@ -55,6 +57,8 @@ class FileLoader(DuckDBLoader):
             error = error.replace(copy, file)
         if sniffing := re.search('Error when sniffing file "(.*?)"', error):
             return f"{sniffing[1]} {RAGGED}"
+        if csv := re.search("CSV Error on Line: .* file = (.*?) delimiter = ", error):
+            return f"{csv[1]}: {super().explain(error)}"
         return super().explain(error)
 
     def _listing(self, table: Table) -> Listing:
@@ -67,16 +71,27 @@ class FileLoader(DuckDBLoader):
         return self._listing(table).format if table.file else None
 
     def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
+        """Takes text for regular at first, which is a third of the work, and nearly always so."""
+        if self._format(wanted.table) in _TEXT_FORMATS and not self._exploring:
+            with suppress(InvalidInputException, BinderException, AfterscoreError):
+                return self._read(database, name, wanted, is_careful=False)
+        return self._read(database, name, wanted, is_careful=True)
+
+    def _read(
+        self, database: DuckDBPyConnection, name: Role, wanted: Wanted, *, is_careful: bool
+    ) -> Loaded:
         table = wanted.table
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
         is_view = self._format(table) == "parquet" and not is_remote(table.place)
-        with scratch_folder() as folder:
-            parts = self._parts(FormatReader(database, wanted, folder, self._originals))
+        with ExitStack() as copies:
+            parts = self._parts(FormatReader(database, wanted, copies, self._originals, is_careful))
             if not parts:
                 raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
             schemas = [nested.fields_of(database, part.select) for part in parts]
             columns = found = _wanted_columns(wanted, parts, schemas)
             if is_incomplete := len(found) < len(wanted.columns):
+                if not is_careful:
+                    raise AfterscoreError(f"the first lines of {table.place} lack a column")
                 columns = _all_columns(database, parts, schemas, found)
             select = self._union(database, wanted, parts, schemas, columns)
             if not (is_view or is_incomplete):
@@ -133,12 +148,14 @@ class FileLoader(DuckDBLoader):
         a float's 0.7 under 0.7.
         """
         keys = wanted.keys_of(name)
-        is_text_file = self._format(wanted.table) in ("csv", "jsonl")
+        is_text_file = self._format(wanted.table) in _TEXT_FORMATS
         is_of_one_kind = self._is_of_one_kind(fields)
 
         def sql(field: Field) -> str:
             if is_text_file and field.is_text:
-                text = f"rtrim({field.sql}, chr(10))"  # a model server's reply ends in a line end
+                # A model server's reply ends in a line end. Looking is far quicker than trimming.
+                trimmed = f"rtrim({field.sql}, chr(13) || chr(10))"
+                text = f"if(suffix({field.sql}, chr(10)), {trimmed}, {field.sql})"
                 if keys and keys.issubset(_NEVER_FREE_TEXT):
                     markers = sorted(NOT_AVAILABLE - self._class_names)
                     return f"if({text} IN {markers}, NULL, {text})"

@@ -5,22 +5,21 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import duckdb
 
 from monitor.config import Table
-from monitor.config.values import ENCODING, is_remote
+from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.duck_driver import has_rows, identifier, literal
 from monitor.source.loading.duck import Wanted
 from monitor.source.loading.file_listing import Listing, filesystem_of, reading
 from monitor.source.loading.nested import fields_of
+from monitor.source.loading.text_files import TextFile, text_files
 from monitor.source.user_sql import embeddable, may_use_column
 
 RAGGED = (
@@ -32,23 +31,38 @@ NOT_AVAILABLE = {"NA", "NaN", "nan", "NaT", "#N/A"}
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
-_IS_NOT_BLANK = "concat(*COLUMNS(*)) != ''"  # a spreadsheet saves a blank row as its delimiters
 _NULL_MARKERS = ("", r"\N", r"\\N", "NULL", "null", "<NA>")
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_DOWNLOADS_AT_ONCE = 8
+_FIRST_LINES = 2048
 _FILES_BY_SCHEMA = """
 SELECT list(file_name ORDER BY file_name) AS files FROM (
     SELECT file_name, list((name, duckdb_type) ORDER BY name, duckdb_type) AS columns
     FROM parquet_schema($1) WHERE duckdb_type IS NOT NULL GROUP BY file_name
 ) GROUP BY columns ORDER BY files[1]
 """
+_LAYOUT_OF_CSV = f"""
+SELECT Delimiter, SkipRows, [found.name FOR found IN Columns]
+FROM sniff_csv($1, {_CSV_OPTIONS}, sample_size = {_FIRST_LINES})
+"""
+_SHAPE_OF_FIRST_LINES = f"""
+SELECT json_group_structure(json)
+FROM (FROM read_json_objects($1, hive_partitioning = false) LIMIT {_FIRST_LINES})
+"""
 # json_group_structure keeps all that it is given in memory, so it gets one line of each shape.
-_SHAPE_OF_JSON = """
+_SHAPE_OF_ALL_LINES = """
 SELECT json_group_structure(line) FROM (
     SELECT any_value(json) AS line FROM read_json_objects($1, hive_partitioning = false)
     GROUP BY hash(json_structure(json)) ORDER BY count(*) DESC, len(line) DESC LIMIT 10000
 )
 """
+
+
+class _Layout(NamedTuple):
+    """How a CSV file splits into columns."""
+
+    delimiter: str
+    lines_above_header: int
+    columns: tuple[str, ...]
 
 
 class FilePart(NamedTuple):
@@ -61,13 +75,18 @@ class FilePart(NamedTuple):
 
 @dataclass
 class FormatReader:
-    """Reads the files of one table. Its parts can be read for as long as its `folder` exists."""
+    """Reads the files of one table. Its parts can be read until `copies` is closed."""
 
     database: duckdb.DuckDBPyConnection
     wanted: Wanted
-    folder: Path
+    copies: ExitStack
     originals: dict[str, str]
-    """Maps each copy in the `folder` to the file that it was made from."""
+    """Maps each copy to the file that it was made from."""
+    is_careful: bool
+    """Whether to tidy text first and look at all of it, as a read of irregular lines needs.
+
+    Otherwise the first lines say what the rest are like, and a line that differs is an error.
+    """
 
     @property
     def table(self) -> Table:
@@ -90,32 +109,49 @@ class FormatReader:
     def csv(self, listing: Listing, values: Collection[str]) -> list[FilePart]:
         """Reads every column as text. None of the `values` is taken for a NULL marker."""
         markers = _list(marker for marker in _NULL_MARKERS if marker not in values)
-        by_header = defaultdict(list)
-        for copy, header in self._copy_as_text(listing).items():
-            by_header[header].append(copy)
+        by_layout = defaultdict(list)
+        by_header: dict[tuple[str, ...], _Layout] = {}
+        for file in self._text_files(listing):
+            layout = by_header.get(file.top) or self._layout(file)
+            if layout.lines_above_header < len(file.top):  # or else the top is only a title
+                by_header[file.top] = layout
+            by_layout[layout].append(file)
         parts = []
-        for copies in by_header.values():
-            files = [self.originals[copy] for copy in copies]
-            options = f"{_CSV_OPTIONS}, nullstr = {markers}"
-            part = self._part("*", "read_csv", copies, files, options, where=_IS_NOT_BLANK)
-            first, *others = fields_of(self.database, part.select)
-            if re.search("[,;|\t]", first) and set(others) <= _partitions(files[0]).keys():
-                raise AfterscoreError(f"{files[0]} {RAGGED}")
-            parts.append(part)
+        for (delimiter, skip, names), files in by_layout.items():
+            columns = ", ".join(f"{literal(name)}: 'TEXT'" for name in names)
+            options = (
+                f"{_CSV_OPTIONS}, auto_detect = false, delim = {literal(delimiter)}, "
+                f"skip = {skip}, columns = {{{columns}}}, nullstr = {markers}"
+            )
+            parts.append(self._text_part("*", "read_csv", files, options, _is_not_blank(names)))
         return parts
+
+    def _layout(self, file: TextFile) -> _Layout:
+        found = self.database.execute(_LAYOUT_OF_CSV, [glob.escape(file.path)])
+        [(delimiter, skip, names)] = found.fetchall()
+        if len(names) == 1 and re.search("[,;|\t]", names[0]):
+            raise AfterscoreError(f"{file.name} {RAGGED}")
+        return _Layout(delimiter, skip, tuple(names))
 
     def jsonl(self, listing: Listing) -> list[FilePart]:
         """Keeps the nesting, and reads every value as text, so that none is rounded or guessed."""
-        if not (copies := list(self._copy_as_text(listing))):
+        if not (files := self._text_files(listing)):
             nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.wanted.columns)
             return [FilePart(self.table.place, f"SELECT {nothing} WHERE false")]
-        [(found,)] = self.database.execute(_SHAPE_OF_JSON, [_escaped(copies)]).fetchall()
+        statement = _SHAPE_OF_ALL_LINES if self.is_careful else _SHAPE_OF_FIRST_LINES
+        paths = _escaped([file.path for file in files])
+        [(found,)] = self.database.execute(statement, [paths]).fetchall()
         if not isinstance(structure := json.loads(found or "null"), dict):
             raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
         shape = json.dumps({key: _as_text(structure[key]) for key in self._needed(structure)})
         values = f"unnest(json_transform(json, {literal(shape)}))"
-        files = [self.originals[copy] for copy in copies]
-        return [self._part(values, "read_json_objects", copies, files)]
+        if self.is_careful:
+            return [self._text_part(values, "read_json_objects", files)]
+        # Unlike json_transform, read_json fails on a value that does not have the shape.
+        fields = fields_of(self.database, f"SELECT {values} FROM (SELECT NULL::JSON AS json)")
+        columns = ", ".join(f"{literal(n)}: {literal(str(f.type))}" for n, f in fields.items())
+        options = f"format = 'auto', records = true, columns = {{{columns}}}"
+        return [self._text_part("*", "read_json", files, options)]
 
     def delta(self, listing: Listing) -> list[FilePart]:
         """Reads by the table's log, which says which files still count and which can be skipped."""
@@ -172,38 +208,21 @@ class FormatReader:
                 values += f", ({by_file}::TEXT[])[file_index::BIGINT + 1] AS {identifier(name)}"
         return FilePart(files[0], f"SELECT {values} {rows}")
 
-    def _copy_as_text(self, listing: Listing) -> dict[str, str]:
-        """Copies the files as plain UTF-8 with one kind of line end and no lines of spaces.
+    def _text_files(self, listing: Listing) -> list[TextFile]:
+        files = text_files(listing, self.table, self.copies, tidy=self.is_careful)
+        self.originals |= {file.path: file.name for file in files if file.path != file.name}
+        return files
 
-        It maps each copy that is not empty to its first line.
-        """
-
-        def copy(target: str) -> str:
-            file = self.originals[target]
-            first = ""
-            with (
-                reading(file),
-                listing.filesystem.open(file, "rt", compression="infer", encoding=ENCODING) as text,
-                Path(target).open("w", encoding="utf-8") as out,
-            ):
-                try:
-                    # Lines are emptied and not dropped, so that an error's line number is right.
-                    out.writelines("\n" for _ in islice(text, self.table.skip_lines))
-                    for line in text:
-                        out.write("\n" if line.isspace() else line)
-                        first = first or line.strip()
-                except UnicodeDecodeError:
-                    raise AfterscoreError(
-                        f"{file} is not UTF-8 text. Save it as UTF-8; if it is compressed, end "
-                        "its name in .gz; if it is Parquet, set format"
-                    ) from None
-            return first
-
-        copies = {str(self.folder / f"{i}.txt"): file for i, file in enumerate(listing.files)}
-        self.originals |= copies
-        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
-            firsts = zip(copies, pool.map(copy, copies), strict=True)
-            return {target: first for target, first in firsts if first}
+    def _text_part(
+        self,
+        values: str,
+        function: str,
+        files: list[TextFile],
+        options: str = "",
+        where: str = "true",
+    ) -> FilePart:
+        paths, names = [file.path for file in files], [file.name for file in files]
+        return self._part(values, function, paths, names, options, where)
 
     def _needed(self, names: Collection[str]) -> list[str]:
         """Picks the outermost columns that the config may refer to; all if one seems missing."""
@@ -234,6 +253,12 @@ def _partitions(file: str) -> dict[str, str | None]:
     """Reads the Hive partitions in a file's path."""
     pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)
     return {unquote(k): None if v in (_NULL_PARTITION, "NULL") else unquote(v) for k, v in pairs}
+
+
+def _is_not_blank(names: Iterable[str]) -> str:
+    """Writes a filter for the rows of a CSV file. A spreadsheet saves a blank row as delimiters."""
+    first, *_ = columns = list(map(identifier, names))
+    return rf"if({first} > ' ~', true, regexp_matches(concat({', '.join(columns)}), '\S'))"
 
 
 def _as_text(structure: object) -> object:
