@@ -1,16 +1,20 @@
 """One statement computes every summary of a batch, so that all of them see the same rows.
 
-The joined rows are grouped as few times as can be: once by hour and label delay, once by
-the segments and all else that may decide who gets a label, and once by score and segments. The
-summaries are then drawn from those groups.
+The joined rows are grouped by hour and label delay, and by the segments and all else that may
+decide who gets a label. Those give few groups, and two summaries are drawn from each. Scores give
+many groups, so each of their histograms is grouped straight from the rows.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, get_args
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
 import sqlalchemy as sa
 
-from monitor.core.counts import NO_DECISION
+from monitor.config import Model
+from monitor.core.arrays import Ints
+from monitor.core.counts import CONFLICTING_LABELS, NO_DECISION
 from monitor.core.summaries import (
     COUNT,
     DELAYS,
@@ -39,7 +43,7 @@ from monitor.source.group_keys import (
     segment_columns,
     segment_values,
 )
-from monitor.source.joined import Batch, DifferenceBatch, own_score, sizes
+from monitor.source.joined import Batch, own_score, sizes
 from monitor.source.rows import (
     constant,
     constants,
@@ -54,9 +58,10 @@ COUNTED = [spec for spec in SUMMARIES.values() if spec.grouping]
 """The summaries that the statement counts. Its column `summary` is an index into these."""
 POOLED = -2
 """In place of a predicted class, in the scores of a model with many classes."""
-_GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
-_SHARED_KEYS = ("version", "predicted", "actual", "first", "live", "after")
-"""The keys of every grouping, as far as the joined rows have them."""
+_CLASS_KEYS = ("predicted", "actual", "first", "live")
+"""The joined rows' indexes of classes. They are grouped by as one number, `classes`."""
+_LOWEST_CODE = min(POOLED, NO_DECISION, CONFLICTING_LABELS)
+_INTEGER_KEYS = ("time", "classes", "after", "part", "bucket", "delay", "own_band", "amount_band")
 _MEASURED = ("copies", "retry", "weight", "amount", "cluster_weight", "cluster_amount")
 """The columns of the joined rows that `_measures` reads, as far as they have them."""
 _ROLES: dict[str, ColumnRole] = {
@@ -73,14 +78,16 @@ def summaries(batch: Batch) -> Select:
     """Selects every summary of a batch: its keys, and its `_measures`.
 
     Each column of a summary is there under its `sql_name`, and is NULL for the other summaries.
+    `classes` holds the predicted and true classes; see `unpacked_classes`.
     `segment` and `part` index a segment and a scored class. `bucket` is NULL for unusable scores.
     For the labelling summary, `value` has the values of all segment columns. `own_band`, `live`,
     `stratum`, `amount_band` and `peers` are there only if used.
     """
     model = batch.source.model
-    fine = _finest_groups(batch).subquery()
+    ways = _ways(batch)
+    fine = _groups(batch, ways)
     segments = list(segment_values(model, fine).values())
-    outputs = _outputs(batch)
+    outputs = _outputs(batch, ways)
 
     def is_one_that(test: Callable[[SummarySpec], bool]) -> Sql:
         return outputs.c.summary.in_([i for i, spec in enumerate(COUNTED) if test(spec)])
@@ -88,17 +95,14 @@ def summaries(batch: Batch) -> Select:
     def has(name: str) -> Sql:
         return is_one_that(lambda spec: any(column.sql_name == name for column in spec.own))
 
-    width = bins_in_a_segments_bin(model.predictions.score_scale)
-    wide_bin = floor_divided(batch.source, fine.c.bucket, width) * width
-    keys = {name: fine.c[name] for name in _SHARED_KEYS if name in fine.c} | {
+    keys = {name: fine.c[name] for name in ("classes", "after") if name in fine.c} | {
         "summary": outputs.c.summary,
         "segment": outputs.c.segment,
         "part": sa.func.coalesce(fine.c.part, 0),
         "day": batch.day_of(fine.c.time),
-        "version": as_stored_text(fine.c.version),
+        "version": as_stored_text(fine.c.get("version", sa.literal(""))),
         "bucket": sa.case(
             (is_one_that(lambda spec: spec.has_hours), fine.c.time),
-            (is_one_that(lambda spec: spec.has_scores and spec.by_segment), wide_bin),
             (has("bucket"), fine.c.bucket),
         ),
     }
@@ -127,150 +131,207 @@ def summaries(batch: Batch) -> Select:
         .select_from(fine.join(outputs, fine.c.way == outputs.c.way))
         .where(~needs_a_bucket | keys["bucket"].is_not(None))
     )
-    # Which values are a day's largest cannot be told from the few rows of a difference.
-    if segments and not isinstance(batch, DifferenceBatch):
-        rows = _capped(_regrouped(rows))
-    return _regrouped(rows)
-
-
-def _outputs(batch: Batch) -> sa.Subquery:
-    """Selects a row for each summary, or for each of its segments, with its `way` of grouping."""
-    rows = []
-    for number, spec in enumerate(COUNTED):
-        if spec.has_scores and spec.by_segment and not batch.has_segment_scores:
-            continue
-        segments = len(batch.source.model.predictions.segments) if spec.by_segment else 1
-        rows += [(_GROUPINGS.index(spec.grouping), number, i) for i in range(segments)]
-    return constants(("way", "summary", "segment"), *rows)
+    return _regrouped(_capped(_regrouped(rows)) if batch.caps_values else rows)
 
 
 class _Way(NamedTuple):
-    """One way to group rows: by the shared keys and these."""
+    """One way to group some rows."""
 
     grouping: Grouping
+    rows: Rows
     keys: dict[str, Sql]
-    """`time` is always one of them, and is never NULL."""
+    """`time` is always one of them."""
     ranged: Sql | None = None
     """The value whose minimum and maximum are kept: a score, or a label's time."""
-
-    def alias(self, name: str) -> str:
-        """Names one of its columns, among those of several ways."""
-        return f"{name}_by_{self.grouping}"
+    segment: int | None = None
+    """The index of the segment, if it groups the scores of one."""
 
 
-def _finest_groups(batch: Batch) -> sa.CompoundSelect[*tuple[Any, ...]]:
-    """Groups the joined rows in each way. The column `way` is an index into the groupings."""
+def _outputs(batch: Batch, ways: list[_Way]) -> sa.Subquery:
+    """Selects a row for each summary, or for each of its segments, with the index of its `way`."""
+    numbers = {(way.grouping, way.segment): i for i, way in enumerate(ways)}
+    rows = []
+    for summary, spec in enumerate(COUNTED):
+        for segment in range(
+            len(batch.source.model.predictions.segments) if spec.by_segment else 1
+        ):
+            way = spec.grouping, segment if spec is SEGMENT_SCORES else None
+            if way in numbers:
+                rows.append((numbers[way], summary, segment))
+    return constants(("way", "summary", "segment"), *rows)
+
+
+def _ways(batch: Batch) -> list[_Way]:
     source = batch.source
     model = source.model
     rows = _rounded_rows(batch)
-    day = batch.day_of(rows.c.hour)
     scores = score_columns(model)
 
-    texts: dict[str, Sql] = {name: rows.c[name] for name in segment_columns(model)}
-    texts |= {f"peer{i}": peer for i, peer in enumerate(numbered_columns(rows, "peer"))}
-    texts |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
-    bands: dict[str, Sql] = {"delay": rows.c.first_delay} if model.binary else {}
+    shared = _shared_keys(batch, rows)
+    hour = shared | {"time": rows.c.hour, "bucket": rows.c.delay}
+    stratum = shared | {"time": rows.c.day}
+    stratum |= {name: rows.c[name] for name in segment_columns(model)}
+    stratum |= {f"peer{i}": peer for i, peer in enumerate(numbered_columns(rows, "peer"))}
+    stratum |= {name: rows.c.get(f"live_{name}", rows.c[name]) for name in stratum_columns(model)}
+    if model.binary:
+        stratum["delay"] = rows.c.first_delay
     if "amount_band" in rows.c:
-        bands["amount_band"] = rows.c.amount_band
+        stratum["amount_band"] = rows.c.amount_band
     if scores:
-        bands["bucket"] = score_band(source, rows.c.get("acted_bin", rows.c.bin))
+        stratum["bucket"] = score_band(source, rows.c.get("acted_bin", rows.c.bin))
         if model.binary and "acted_bin" in rows.c:
-            bands["own_band"] = score_band(source, rows.c.bin)
+            stratum["own_band"] = score_band(source, rows.c.bin)
 
-    ways = [
-        _Way("hour", {"time": rows.c.hour, "bucket": rows.c.delay}, rows.c.labelled_at),
-        _Way("stratum", {"time": day, **bands, **texts}),
-    ]
+    ways = [_Way("hour", rows, hour, rows.c.labelled_at), _Way("stratum", rows, stratum)]
     if len(scores) == 1:
-        by_bin = {"time": day, "bucket": rows.c.bin, **_segments_of_scores(batch, rows)}
-        ways.append(_Way("score", by_bin, rows.c.score0))
-    absent: dict[str, Sql] = {
-        **dict.fromkeys(("part", "bucket", "delay", *bands), sa.cast(sa.null(), sa.BigInteger)),
-        **dict.fromkeys(texts, sa.cast(sa.null(), sa.Text)),
-    }
-    together = [ways] if source.dialect.prefers_grouping_sets else [[way] for way in ways]
-    selects = [_grouped(batch, rows, some, absent) for some in together]
-    if len(scores) > 1:
+        ways += _ways_of_scores(batch, rows, rows.c.score0)
+    elif scores:
         each = _each_score(batch, rows)
-        by_score = _Way("score", _keys_of_a_score(batch, each), each.c.score)
-        selects.append(_grouped(batch, each, [by_score], absent))
-    return sa.union_all(*selects)
+        ways += _ways_of_scores(batch, each, each.c.score)
+    return ways
 
 
-def _grouped(batch: Batch, rows: Rows, ways: list[_Way], absent: dict[str, Sql]) -> Select:
-    """Groups rows in one way, or in several at once. A key that a way lacks is `absent`."""
-    shared = [name for name in _SHARED_KEYS if name in rows.c]
-    own = {way.alias(name): sql for way in ways for name, sql in way.keys.items()}
-    own |= {way.alias("ranged"): way.ranged for way in ways if way.ranged is not None}
-    kept = _those_of(rows, *(name for name in shared if name not in ways[0].keys), *_MEASURED)
+def _shared_keys(batch: Batch, rows: Rows) -> dict[str, Sql]:
+    """Gives the keys of every way, but for those that are the same in all rows."""
+    has_versions = batch.source.model.predictions.model_version
+    names = ["classes", "after", "version"] if has_versions else ["classes", "after"]
+    return {name: rows.c[name] for name in names if name in rows.c}
+
+
+def _ways_of_scores(batch: Batch, rows: Rows, score: Sql) -> Iterator[_Way]:
+    """Yields the way of the model's histogram of scores, and that of each segment's."""
+    model = batch.source.model
+    config = model.predictions
+    keys = _shared_keys(batch, rows) | {"time": rows.c.day, "bucket": rows.c.bin}
+    if "part" in rows.c:
+        keys["part"] = rows.c.part
+    if len(model.scored_classes) > MOST_CLASSES_IN_FULL:
+        keys |= _pooled_keys(batch, rows)
+    yield _Way("score", rows, keys, score)
+
+    width = bins_in_a_segments_bin(config.score_scale)
+    wide_bin = floor_divided(batch.source, rows.c.bin, width) * width
+    aliases = dict(zip(config.segment_columns, segment_columns(model), strict=True))
+    for i, segment in enumerate(config.segments.values() if batch.has_segment_scores else ()):
+        values = {aliases[column]: rows.c[aliases[column]] for column in segment.columns}
+        yield _Way("score", rows, keys | {"bucket": wide_bin} | values, score, i)
+
+
+def _groups(batch: Batch, ways: list[_Way]) -> sa.Subquery:
+    """Groups the rows in each way. The column `way` is an index into the `ways`."""
+    names = dict.fromkeys(["part", "delay", *(name for way in ways for name in way.keys)])
+    absent: dict[str, Sql] = {
+        name: sa.cast(sa.null(), sa.BigInteger if name in _INTEGER_KEYS else sa.Text)
+        for name in names
+    }
+    together: dict[object, dict[int, _Way]] = defaultdict(dict)
+    for number, way in enumerate(ways):
+        together[way.rows if batch.source.dialect.prefers_grouping_sets else number][number] = way
+    return sa.union_all(*(_grouped(batch, some, absent) for some in together.values())).subquery()
+
+
+def _grouped(batch: Batch, ways: dict[int, _Way], absent: dict[str, Sql]) -> Select:
+    """Groups the same rows in one or more ways, by number. A key that a way lacks is `absent`."""
+    # Ways share the column of a value that they have in common, but each has its own for `time`.
+    # That is NULL in the groups of the other ways, and so tells them apart.
+    aliases: dict[object, sa.Label[Any]] = {}
+
+    def alias(identity: object, sql: Sql) -> str:
+        return aliases.setdefault(identity, sql.label(f"key{len(aliases)}")).name
+
+    names = {
+        number: {
+            name: alias(number if name == "time" else sql, sql)
+            for name, sql in (*way.keys.items(), ("ranged", way.ranged))
+            if sql is not None
+        }
+        for number, way in ways.items()
+    }
     # A subquery keeps bound parameters out of the GROUP BY, where databases reject them.
-    select = sa.select(*kept, *(sql.label(name) for name, sql in own.items()))
-    each = batch.source.dialect.materialized(select) if len(ways) > 1 else select.subquery()
+    first = next(iter(ways.values()))
+    select = sa.select(*aliases.values(), *_those_of(first.rows, *_MEASURED))
+    rows = batch.source.dialect.materialized(select) if len(ways) > 1 else select.subquery()
 
-    def key(name: str, way: _Way) -> Sql:
-        if name in way.keys:
-            return each.c[way.alias(name)]
-        return each.c[name] if name in shared else absent[name]
-
-    def columns(way: _Way) -> dict[str, Sql]:
-        keys = {name: key(name, way) for name in ("time", *shared, *absent)}
-        ranged = each.c.get(way.alias("ranged"))
-        measures = _measures(batch, each, ranged, of_scores=way.grouping == "score")
+    sets = []
+    results = []
+    for number, way in ways.items():
+        keys = {name: rows.c[names[number][name]] for name in way.keys}
+        ranged = None if way.ranged is None else rows.c[names[number]["ranged"]]
+        measures = _measures(batch, rows, ranged, of_scores=way.grouping == "score")
         doubles = {name: sa.cast(sql, sa.Double) for name, sql in measures.items()}
-        return {"way": constant(_GROUPINGS.index(way.grouping))} | keys | doubles
-
-    sets = [[key(name, way) for name in dict.fromkeys([*shared, *way.keys])] for way in ways]
-    first, *others = map(columns, ways)
+        sets.append(list(keys.values()))
+        results.append({"way": constant(number)} | absent | keys | doubles)
+    one, *others = results
     if not others:
-        return sa.select(*(sql.label(name) for name, sql in first.items())).group_by(*sets[0])
-    is_its_row = [key("time", way).is_not(None) for way in ways[1:]]
+        return sa.select(*(sql.label(name) for name, sql in one.items())).group_by(*sets[0])
     chosen = (
-        sa.case(*zip(is_its_row, (x[name] for x in others), strict=True), else_=sql).label(name)
-        for name, sql in first.items()
+        sa.case(*((x["time"].is_not(None), x[name]) for x in others), else_=sql).label(name)
+        for name, sql in one.items()
     )
     # Planners expect next to no row to pass this. They then hash the groups, and sort no rows.
-    every_row = indicator(key("time", ways[0]).is_not(None)) == constant(1)
+    every_row = indicator(one["time"].is_not(None)) == constant(1)
     grouping_sets = sa.func.grouping_sets(*(sa.tuple_(*keys) for keys in sets))
     return sa.select(*chosen).where(every_row).group_by(grouping_sets)
 
 
-def _each_score(batch: Batch, rows: sa.CTE) -> sa.Subquery:
-    """Gives each row once for each scored class, with that class as `part` and its `score`."""
-    scores = score_columns(batch.source.model)
+def _each_score(batch: Batch, rows: sa.CTE) -> sa.CTE:
+    """Gives each row once for each scored class, as `part`, with that class's `score` and `bin`."""
+    source = batch.source
+    scores = score_columns(source.model)
     parts = constants(["part"], *([i] for i in range(len(scores))))
     score = sa.case(*((constant(i), rows.c[x]) for i, x in enumerate(scores)), value=parts.c.part)
-    kept = _those_of(rows, *_SHARED_KEYS, *_MEASURED)
-    kept += _segments_of_scores(batch, rows).values()
-    select = sa.select(*kept, rows.c.hour, parts.c.part, score.label("score"))
-    return batch.source.dialect.materialized(select.select_from(rows.join(parts, sa.true())))
+    segments = segment_columns(source.model) if batch.has_segment_scores else []
+    kept = _those_of(
+        rows, "day", "version", "after", "classes", *_CLASS_KEYS, *_MEASURED, *segments
+    )
+    select = sa.select(*kept, parts.c.part, score.label("score"))
+    each = source.dialect.materialized(select.select_from(rows.join(parts, sa.true())))
+    binned = sa.select(each, score_bin(source, each.c.score).label("bin"))
+    return sa.select(source.dialect.materialized(binned)).cte()
 
 
-def _keys_of_a_score(batch: Batch, rows: sa.Subquery) -> dict[str, Sql]:
-    """Gives the keys by which the rows of `_each_score` are counted.
+def _pooled_keys(batch: Batch, rows: Rows) -> dict[str, Sql]:
+    """Gives coarser keys for the rows of `_each_score`, where a model has many classes.
 
-    With many classes, nearly every one would be a group of its own. So the bins are then bands,
-    and the rows that are neither predicted nor labelled as the scored class are pooled: they have
-    no predicted class, and any label is given as some other class.
+    Nearly every row would be a group of its own. So the bins are bands, and the rows that are
+    neither predicted nor labelled as the scored class are pooled: they have no predicted class, and
+    any label is given as some other class.
     """
     source = batch.source
-    model = source.model
     part = rows.c.part
-    bin_ = score_bin(source, rows.c.score)
-    keys = {"time": batch.day_of(rows.c.hour), "part": part, "bucket": bin_}
-    if len(model.classes) <= MOST_CLASSES_IN_FULL:
-        return keys | _segments_of_scores(batch, rows)
     is_pooled = (rows.c.predicted >= 0) & (rows.c.predicted != part) & (rows.c.actual != part)
     label = sa.case((rows.c.actual < 0, rows.c.actual), (part == 0, 1), else_=0)
-    pooled = {"predicted": POOLED, "actual": label, "first": label, "live": NO_DECISION}
-    keys |= {n: sa.case((is_pooled, x), else_=rows.c[n]) for n, x in pooled.items() if n in rows.c}
-    return keys | {
-        "bucket": score_band(source, bin_) * bins_in_a_band(model.predictions.score_scale)
+    pooled = {"predicted": constant(POOLED), "actual": label, "first": label}
+    pooled["live"] = constant(NO_DECISION)
+    classes = _packed(source.model, pooled)
+    width = bins_in_a_band(source.model.predictions.score_scale)
+    return {
+        "classes": sa.case((is_pooled, classes), else_=rows.c.classes),
+        "bucket": score_band(source, rows.c.bin) * width,
     }
 
 
-def _segments_of_scores(batch: Batch, rows: Rows) -> dict[str, Sql]:
-    names = segment_columns(batch.source.model) if batch.has_segment_scores else []
-    return {name: rows.c[name] for name in names}
+def _class_keys(model: Model) -> tuple[str, ...]:
+    return _CLASS_KEYS if model.shadow_versions else _CLASS_KEYS[:-1]
+
+
+def _packed(model: Model, codes: Mapping[str, Sql]) -> Sql:
+    """Makes one number of a row's classes, with a digit for each, as every key slows a GROUP BY."""
+    base = len(model.classes) - _LOWEST_CODE
+    first, *others = (codes[name] for name in _class_keys(model))
+    for code in others:
+        first = first * constant(base) + code
+    return first
+
+
+def unpacked_classes(model: Model, classes: Ints) -> dict[str, Ints]:
+    """Splits the statement's column `classes` into `predicted`, `actual` and so on."""
+    base = len(model.classes) - _LOWEST_CODE
+    codes = {}
+    for name in reversed(_class_keys(model)):
+        classes, digit = np.divmod(classes - _LOWEST_CODE, base)
+        codes[name] = digit + _LOWEST_CODE
+    return codes
 
 
 def _those_of(rows: Rows, *names: str) -> list[Sql]:
@@ -287,6 +348,7 @@ def _rounded_rows(batch: Batch) -> sa.CTE:
     keys: dict[str, Sql] = {
         "delay": sa.case((labelled_at.is_not(None), delay_hours(source, labelled_at - at)))
     }
+    keys["classes"] = _packed(model, dict(rows.c.items()))
     if model.binary:
         # It tells chargebacks from reviews, and says how many reviews of flags are still due.
         matters = (rows.c.first == 1) | (rows.c.predicted == 1)
@@ -298,7 +360,8 @@ def _rounded_rows(batch: Batch) -> sa.CTE:
             keys[name] = score_bin(source, score)
     kept = (column for column in rows.c if column.name not in ("at", "first_at", "live_score"))
     small = (sa.cast(sql, sa.Integer).label(name) for name, sql in keys.items())
-    return sa.select(*kept, batch.hour_of(at).label("hour"), *small).cte()
+    times = batch.hour_of(at).label("hour"), batch.day_of(at).label("day")
+    return sa.select(source.dialect.materialized(sa.select(*kept, *times, *small))).cte()
 
 
 def _measures(

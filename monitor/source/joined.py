@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 from propcache import cached_property
@@ -70,6 +71,8 @@ class Batch:
     assumed: Sequence[int | None] | None = None
     """If set, this is taken as the result of `probe`, which is then not run."""
     omits_segment_scores: bool = False
+    caps_values: bool = False
+    """Whether a day's smallest segment values are merged, which is slow even if none need be."""
     extra: Mapping[str, Sql] = field(default_factory=dict)
     """Further columns of the predictions' table that each row is to have, by name."""
     made_after: float = 0
@@ -87,10 +90,12 @@ class Batch:
         """Rounds a time down to the midnight that starts its day."""
         return self._rounded_down(at, lambda run: run.day_length)
 
-    def dates_of(self, midnights: pd.Series) -> pd.Series:
+    def dates_of(self, midnights: pd.Series) -> "pd.Categorical[Any]":
         """Turns the fetched results of `day_of` into dates."""
-        zone = self.source.model.timezone
-        return midnights.map({day_start(day, zone): day for day in self.days})
+        days = sorted(self.days)
+        starts = [day_start(day, self.source.model.timezone) for day in days]
+        codes = np.searchsorted(starts, midnights.to_numpy(np.int64))
+        return pd.Categorical.from_codes(codes, pd.Index(days, dtype=object), ordered=True)
 
     def hour_of(self, at: Sql) -> Sql:
         return self._rounded_down(at, lambda run: HOUR)

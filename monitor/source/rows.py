@@ -205,23 +205,27 @@ def decision(source: Source, rows: sa.FromClause) -> Sql:
     model = source.model
     if model.predictions.predicted:
         return sa.case((rows.c.logged >= 0, rows.c.logged))
-    scores = [usable(model, rows.c[name]) for name in score_columns(model)]
+    scores: list[Sql] = [rows.c[name] for name in score_columns(model)]
     if model.predictions.score:
         (_, first), *later = model.thresholds
         changes = [(rows.c.at >= since, value) for since, value in reversed(later)]
         threshold = sa.case(*changes, else_=first) if changes else sa.literal(first)
-        return sa.case((scores[0] >= threshold, 1), (scores[0] < threshold, 0))
-    # Of equal scores the first class wins, as with argmax.
-    raw: list[Sql] = [rows.c[name] for name in score_columns(model)]
-    top = sa.case(*((x, i) for i, x in enumerate(raw)), value=source.dialect.greatest(raw))
-    return sa.case((sa.or_(*(score.is_(None) for score in scores)), sa.null()), else_=top)
+        top = indicator(scores[0] >= threshold)
+    else:  # of equal scores the first class wins, as with argmax
+        classes = ((score, i) for i, score in enumerate(scores))
+        top = sa.case(*classes, value=source.dialect.greatest(scores))
+    return sa.case((sa.and_(*(_is_usable(model, score) for score in scores)), top))
 
 
 def usable(model: Model, score: Sql) -> Sql:
-    """Gives a score, or NULL if it is out of range. BETWEEN also rejects NaN, which sorts last."""
+    """Gives a score, or NULL if it is out of range."""
+    return sa.case((_is_usable(model, score), score))
+
+
+def _is_usable(model: Model, score: Sql) -> Sql:
     top = model.predictions.score_scale
     low, high = (0.0, top) if top else (-_LARGEST_NUMBER, _LARGEST_NUMBER)
-    return sa.case((score.between(low, high), score))
+    return score.between(low, high)  # which also rejects NaN, as that sorts last
 
 
 def score_columns(model: Model) -> list[str]:

@@ -102,6 +102,15 @@ def test_a_value_whose_scores_were_not_kept_on_some_day_has_no_score_figures(pro
     assert (whole["small"], whole["s0"]) == (None, 1)
 
 
+def test_values_are_limited_even_if_the_first_rows_have_few(each_source):
+    shops = ["big"] * 2500 + [f"s{i:04}" for i in range(1200)]
+    load_scored(each_source, scored(len(shops), days=1).assign(country=shops))
+    sizes = {
+        w["segment"]: w["predictions"] for w in each_source.show("all", "--segment", "country")
+    }
+    assert (len(sizes), sizes["big"], sizes["(other)"]) == (1001, 2500, 201)
+
+
 def test_a_day_with_too_many_groups_does_without_scores_by_segment(project, monkeypatch):
     monkeypatch.setattr(sys.modules["monitor.source.recount"], "_MOST_GROUPS", 1500)
     load_scored(project, rows := scored(3000, days=1))
