@@ -3,14 +3,15 @@
 It may name one file, a folder of parts, a glob or a Delta table.
 """
 
+import os
 import re
-import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
@@ -34,6 +35,7 @@ DATA_SUFFIX = re.compile(
 _FROM_THE_FIRST_WILDCARD = r"/[^/]*[*?[].*"
 _PARTITIONS_AND_NAME = r"(/[^/]+=[^/]*)*/[^/]+$"
 _DELTA_LOG = "_delta_log"
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 FileSystem = Any
 """One of fsspec's, which has no type annotations."""
@@ -47,11 +49,34 @@ class Listing:
 
     format: Format
     filesystem: FileSystem
-    files: list[str]
-    """The paths or URLs of the files, except those of zero bytes."""
-    state: object
-    """A value that changes whenever any row does."""
+    found: _Found
     delta: "DeltaTable | None" = None
+    delta_filter: str | None = None
+    """A condition that picks the Delta table's partitions, if not all are needed."""
+
+    @property
+    def files(self) -> list[str]:
+        """Lists the paths or URLs of the files, except those of zero bytes."""
+        return [path for path, facts in self.found.items() if facts["size"]]
+
+    @property
+    def state(self) -> object:
+        """Gives a value that changes whenever any row does."""
+        if not self.delta:
+            return [(path, sorted(facts.items())) for path, facts in self.found.items()]
+        if self.delta_filter and _files_stand_alone(self.delta):
+            return sorted(self.delta.file_uris(file_pruning_predicate=self.delta_filter))
+        return self.delta.metadata().id, self.delta.version()
+
+    def only(self, files: Collection[str]) -> "Listing":
+        return replace(self, found={path: self.found[path] for path in sorted(files)})
+
+
+class _OnDisk(NamedTuple):
+    path: str
+    target: str
+    """Its path with every link followed."""
+    is_link: bool
 
 
 def list_files(table: Table) -> Listing:
@@ -59,8 +84,7 @@ def list_files(table: Table) -> Listing:
     with reading(place):
         filesystem = filesystem_of(place)
         if table.format == "delta" or filesystem.isdir(f"{place}/{_DELTA_LOG}"):
-            delta = _open_delta(place)
-            return Listing("delta", filesystem, [], (delta.metadata().id, delta.version()), delta)
+            return Listing("delta", filesystem, {}, _open_delta(place))
         found, root = _find(filesystem, place)
         if not found:
             problem = f"there is no file at {place}"
@@ -69,8 +93,17 @@ def list_files(table: Table) -> Listing:
             found = _without_removed(filesystem, found, root)
     files = [path for path, facts in found.items() if facts["size"]]
     format_ = table.format or _shared_format(files or list(found) or [place], place)
-    state = [(path, sorted(facts.items())) for path, facts in found.items()]
-    return Listing(format_, filesystem, files, state)
+    return Listing(format_, filesystem, found)
+
+
+def partitions_of(file: str) -> dict[str, str | None]:
+    """Reads the Hive partitions in a file's path.
+
+    >>> partitions_of("/log/shop=a%2Fb/day=NULL/part=1.csv")
+    {'shop': 'a/b', 'day': None}
+    """
+    pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)
+    return {unquote(k): None if v in (_NULL_PARTITION, "NULL") else unquote(v) for k, v in pairs}
 
 
 def filesystem_of(path: str) -> FileSystem:
@@ -121,9 +154,9 @@ def _on_disk(place: str, root: str) -> _Found:
     links too. Rows would then be missing with no sign of it.
     """
     if Path(place).is_file():
-        return {place: _facts_of(Path(place))}
+        return {place: _facts_of(str(Path(place).resolve()))}
     start = Path(root or "/")
-    if not _mode(start):
+    if not _exists(start):
         return {}
     pattern = place[len(root) :].strip("/")
     parts = (pattern or "**").split("/")
@@ -131,13 +164,13 @@ def _on_disk(place: str, root: str) -> _Found:
     if pattern and not files:
         # Spark writes a folder, even where it is given a name such as day.parquet.
         files = list(_glob(place, start, [*parts, "**"], [start.resolve()]))
-    by_target: dict[Path, Path] = {}
+    by_target: dict[str, str] = {}
     for file in sorted(files, key=_preference):
-        by_target.setdefault(file.resolve(), file)
-    return {str(file): _facts_of(file) for file in by_target.values()}
+        by_target.setdefault(file.target, file.path)
+    return {path: _facts_of(target) for target, path in by_target.items()}
 
 
-def _glob(place: str, folder: Path, parts: list[str], trail: list[Path]) -> Iterator[Path]:
+def _glob(place: str, folder: Path, parts: list[str], trail: list[Path]) -> Iterator[_OnDisk]:
     """Yields the data files that match a glob's `parts`, given the real folders that led here."""
     part, *rest = parts
     if part == "**":
@@ -145,42 +178,51 @@ def _glob(place: str, folder: Path, parts: list[str], trail: list[Path]) -> Iter
         part = "*"
         rest = parts
     with reading(str(folder)):
-        paths = [path for path in folder.iterdir() if fnmatchcase(path.name, part)]
-    for path in paths:
+        entries = [entry for entry in os.scandir(folder) if fnmatchcase(entry.name, part)]
+    for entry in entries:
+        is_link = entry.is_symlink()
         if not rest:
-            if _is_data(path.name) and stat.S_ISREG(_mode(path)):
-                yield path
+            if _is_data(entry.name) and _reachable(entry).is_file():
+                target = os.path.realpath(entry) if is_link else f"{trail[-1]}/{entry.name}"
+                yield _OnDisk(entry.path, target, is_link)
             continue
-        _refuse_hudi(place, path.name)
-        if _may_hold_data(path.name) and stat.S_ISDIR(_mode(path)):
-            target = path.resolve()
-            is_a_loop = any(earlier.is_relative_to(target) for earlier in trail)
+        _refuse_hudi(place, entry.name)
+        if _may_hold_data(entry.name) and _reachable(entry).is_dir():
+            real = Path(entry).resolve() if is_link else trail[-1] / entry.name
+            is_a_loop = any(earlier.is_relative_to(real) for earlier in trail)
             if not is_a_loop:
-                yield from _glob(place, path, rest, [*trail, target])
+                yield from _glob(place, Path(entry), rest, [*trail, real])
 
 
-def _mode(path: Path) -> int:
-    """Gives the mode of a file or folder, or of a link's target. It is 0 if there is neither."""
+def _reachable(entry: os.DirEntry[str]) -> os.DirEntry[str]:
+    if entry.is_symlink():
+        _exists(Path(entry))
+    return entry
+
+
+def _exists(path: Path) -> bool:
+    """Says whether a file or folder is there. It fails on a link whose target is not."""
     with reading(str(path)):
         try:
-            return path.stat().st_mode
+            return bool(path.stat())
         except (FileNotFoundError, NotADirectoryError):
             if path.is_symlink():
                 problem = f"{path} is a link to {path.readlink()}, which does not exist"
                 raise AfterscoreError(problem) from None
-            return 0
+            return False
 
 
-def _preference(file: Path) -> tuple[int, bool, Path]:
+def _preference(file: _OnDisk) -> tuple[int, bool, list[str]]:
     """Of a file's names, `day=1/a` is better than `latest/a`, as its folder gives a column."""
-    return -str(file.parent).count("="), file.is_symlink(), file
+    return -file.path.rpartition("/")[0].count("="), file.is_link, file.path.split("/")
 
 
-def _facts_of(file: Path) -> dict[str, Any]:
+def _facts_of(target: str) -> dict[str, Any]:
     """Gives what changes when a file does, or when a link is pointed at another."""
-    found = file.stat()
+    with reading(target):
+        found = Path(target).stat()
     times = {"modified": found.st_mtime_ns, "changed": found.st_ctime_ns}
-    return {"size": found.st_size, "target": str(file.resolve()), **times}
+    return {"size": found.st_size, "target": target, **times}
 
 
 def _in_object_store(filesystem: FileSystem, place: str, root: str) -> _Found:

@@ -2,16 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 
-from duckdb import BinderException, DuckDBPyConnection, InvalidInputException
+import duckdb
+from duckdb import DuckDBPyConnection
 
 from monitor.config import Model, Table
 from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
-from monitor.source.dialects.base import ColumnKind
+from monitor.source.dialects.base import ColumnKind, driver_of
 from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
 from monitor.source.loading.base import Role
@@ -19,6 +20,7 @@ from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_n
 from monitor.source.loading.file_listing import Listing, list_files
 from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FilePart, FormatReader
 from monitor.source.loading.nested import Field, Fields
+from monitor.source.loading.partitions import partitions_in, without_other_partitions
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import embeddable, may_use_column
 
@@ -64,8 +66,27 @@ class FileLoader(DuckDBLoader):
     def _listing(self, table: Table) -> Listing:
         """Lists a table's files once for the whole pass, so that all statements read the same."""
         if table.origin not in self._listings:
-            self._listings[table.origin] = list_files(table)
+            listing = list_files(table)
+            if partitions_in(table.where, listing):
+                # A `where` that is wrong, or a file, is explained when the rows are read.
+                with suppress(duckdb.Error):
+                    listing = self._without_other_partitions(table, listing)
+            self._listings[table.origin] = listing
         return self._listings[table.origin]
+
+    def _without_other_partitions(self, table: Table, listing: Listing) -> Listing:
+        with self.connect() as connection, ExitStack() as copies:
+            database = driver_of(connection).database
+            wanted = Wanted(table, table.columns, 0)
+            reader = FormatReader(database, wanted, copies, {}, is_careful=True, columns_only=True)
+
+            def columns_from_folders(file: str) -> Collection[str] | None:
+                parts = self._parts(reader, listing.only([file]))
+                return parts[0].from_folders if parts and parts[0].example == file else None
+
+            return without_other_partitions(
+                database, str(table.where), listing, columns_from_folders
+            )
 
     def _format(self, table: Table) -> Format | None:
         return self._listing(table).format if table.file else None
@@ -73,7 +94,7 @@ class FileLoader(DuckDBLoader):
     def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
         """Takes text for regular at first, which is a third of the work, and nearly always so."""
         if self._format(wanted.table) in _TEXT_FORMATS and not self._exploring:
-            with suppress(InvalidInputException, BinderException, AfterscoreError):
+            with suppress(duckdb.InvalidInputException, duckdb.BinderException, AfterscoreError):
                 return self._read(database, name, wanted, is_careful=False)
         return self._read(database, name, wanted, is_careful=True)
 
@@ -84,7 +105,8 @@ class FileLoader(DuckDBLoader):
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
         is_view = self._format(table) == "parquet" and not is_remote(table.place)
         with ExitStack() as copies:
-            parts = self._parts(FormatReader(database, wanted, copies, self._originals, is_careful))
+            reader = FormatReader(database, wanted, copies, self._originals, is_careful)
+            parts = self._parts(reader, self._listing(table)) if table.file else reader.query()
             if not parts:
                 raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
             schemas = [nested.fields_of(database, part.select) for part in parts]
@@ -111,10 +133,7 @@ class FileLoader(DuckDBLoader):
             statements=[("Reads Parquet files where they are.", statement)] if is_view else [],
         )
 
-    def _parts(self, reader: FormatReader) -> list[FilePart]:
-        if not reader.table.file:
-            return reader.query()
-        listing = self._listing(reader.table)
+    def _parts(self, reader: FormatReader, listing: Listing) -> list[FilePart]:
         match listing.format:
             case "csv":
                 return reader.csv(listing, self._class_names)

@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import duckdb
 
@@ -17,7 +16,7 @@ from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.duck_driver import has_rows, identifier, literal
 from monitor.source.loading.duck import Wanted
-from monitor.source.loading.file_listing import Listing, filesystem_of, reading
+from monitor.source.loading.file_listing import Listing, filesystem_of, partitions_of, reading
 from monitor.source.loading.nested import fields_of
 from monitor.source.loading.text_files import TextFile, text_files
 from monitor.source.user_sql import embeddable, may_use_column
@@ -32,7 +31,6 @@ NOT_AVAILABLE = {"NA", "NaN", "nan", "NaT", "#N/A"}
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
 _NULL_MARKERS = ("", r"\N", r"\\N", "NULL", "null", "<NA>")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _FIRST_LINES = 2048
 _FILES_BY_SCHEMA = """
 SELECT list(file_name ORDER BY file_name) AS files FROM (
@@ -71,6 +69,8 @@ class FilePart(NamedTuple):
     example: str
     """One of the files, to be named in a message."""
     select: str
+    from_folders: Collection[str] = ()
+    """The columns that are not the files' own, but come from their `name=value` folders."""
 
 
 @dataclass
@@ -87,6 +87,8 @@ class FormatReader:
 
     Otherwise the first lines say what the rest are like, and a line that differs is an error.
     """
+    columns_only: bool = False
+    """Whether only the names of the columns are wanted, for which the start of a text will do."""
 
     @property
     def table(self) -> Table:
@@ -163,7 +165,8 @@ class FormatReader:
             if self.wanted.since and time in types:
                 is_epoch_text = bool(self.table.time_format) and types[time] == "string"
                 bound = None if is_epoch_text else self.wanted.time_filter(identifier(time))
-            self.database.register("stream", listing.delta.scan(self._needed(types), bound))
+            where = " AND ".join(f"({x})" for x in (bound, listing.delta_filter) if x) or None
+            self.database.register("stream", listing.delta.scan(self._needed(types), where))
         # A stream can be read only once.
         self.database.execute("CREATE OR REPLACE TABLE staged AS FROM stream; DROP VIEW stream")
         return [FilePart(self.table.place, "SELECT * FROM staged")]
@@ -200,16 +203,19 @@ class FormatReader:
         """
         arguments = filter(None, (_list(_escaped(paths)), "hive_partitioning = false", options))
         rows = f"FROM {function}({', '.join(arguments)}) WHERE {where}"
-        folders = [_partitions(file) for file in files]
+        folders = [partitions_of(file) for file in files]
         if names := sorted({name for found in folders for name in found}):
             own = {name.casefold() for name in fields_of(self.database, f"SELECT {values} {rows}")}
-            for name in (name for name in names if name.casefold() not in own):
+            names = [name for name in names if name.casefold() not in own]
+            for name in names:
                 by_file = _list(found.get(name) for found in folders)
                 values += f", ({by_file}::TEXT[])[file_index::BIGINT + 1] AS {identifier(name)}"
-        return FilePart(files[0], f"SELECT {values} {rows}")
+        return FilePart(files[0], f"SELECT {values} {rows}", names)
 
     def _text_files(self, listing: Listing) -> list[TextFile]:
-        files = text_files(listing, self.table, self.copies, tidy=self.is_careful)
+        files = text_files(
+            listing, self.table, self.copies, tidy=self.is_careful, start_only=self.columns_only
+        )
         self.originals |= {file.path: file.name for file in files if file.path != file.name}
         return files
 
@@ -247,12 +253,6 @@ class FormatReader:
             if "at least one non-root column" not in str(error):
                 raise
             return False
-
-
-def _partitions(file: str) -> dict[str, str | None]:
-    """Reads the Hive partitions in a file's path."""
-    pairs = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file)
-    return {unquote(k): None if v in (_NULL_PARTITION, "NULL") else unquote(v) for k, v in pairs}
 
 
 def _is_not_blank(names: Iterable[str]) -> str:

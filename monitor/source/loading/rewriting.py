@@ -10,6 +10,7 @@ and those are cast to the type that their use calls for.
 
 import glob
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,6 +88,26 @@ def _names_of_files(table: exp.Table) -> list[exp.Expr]:
     else:
         found = []
     return [node for node in found if "start" in node.meta]
+
+
+def part_about(where: str, columns: Collection[str]) -> str:
+    """Gives a condition on `columns` alone that holds wherever `where` does.
+
+    >>> part_about("shop = 'a' AND (amount > 5 OR shop = 'b')", ["shop"])
+    "shop = 'a' AND (TRUE OR shop = 'b')"
+    """
+    names = {name.casefold() for name in columns}
+
+    def weakened(node: exp.Expr) -> exp.Expr:
+        if isinstance(node, exp.And | exp.Or):
+            return type(node)(this=weakened(node.this), expression=weakened(node.expression))
+        if isinstance(node, exp.Paren):
+            return exp.Paren(this=weakened(node.this))
+        used = {_sql(column).strip('"').casefold() for column in node.find_all(exp.Column)}
+        is_about_them = used and used <= names and not node.find(exp.Query, exp.Rand)
+        return node if is_about_them else exp.true()
+
+    return _sql(weakened(_parse(where)))
 
 
 def with_casts(database: duckdb.DuckDBPyConnection, where: str, fields: Fields) -> str:

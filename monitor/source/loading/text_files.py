@@ -38,8 +38,13 @@ class TextFile:
     """Its lines up to the first that is not blank."""
 
 
-def text_files(listing: Listing, table: Table, copies: ExitStack, *, tidy: bool) -> list[TextFile]:
-    """Makes the files readable until `copies` is closed. With `tidy`, every one is copied."""
+def text_files(
+    listing: Listing, table: Table, copies: ExitStack, *, tidy: bool, start_only: bool
+) -> list[TextFile]:
+    """Makes the files readable until `copies` is closed.
+
+    With `tidy`, every one is copied. With `start_only`, a copy has only the first lines.
+    """
     if tidy or table.skip_lines or is_remote(table.place):
         to_copy = listing.files
     else:
@@ -59,6 +64,8 @@ def text_files(listing: Listing, table: Table, copies: ExitStack, *, tidy: bool)
             out.writelines(top)
             while lines := text.read(_CHARACTERS_AT_ONCE) + text.readline():
                 out.write(_LINE_OF_SPACES.sub("\n", "\n" + lines)[1:])
+                if start_only:
+                    break
         return top
 
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
