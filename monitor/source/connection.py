@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pkgutil import resolve_name
+from threading import RLock
 from typing import Any, TypeVar, get_args
 
 import pandas as pd
@@ -23,6 +24,7 @@ from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader, Reach, Role
 from monitor.source.running import waiting
 
+_ITEMS_AT_ONCE = 2
 _ROWS_BY_INDEX = 50_000
 _CANNOT_CONNECT = "cannot connect to the source"
 _CANNOT_COUNT = "cannot count in the source"
@@ -85,6 +87,8 @@ class Source:
     loader: Loader
     connection: sa.Connection
     _relations: dict[Role, Relation] = field(default_factory=dict)
+    _turn: RLock = field(default_factory=RLock)
+    """Held by the thread that is using the connection."""
 
     @property
     def model(self) -> Model:
@@ -147,22 +151,25 @@ class Source:
     ) -> Generator[_R, None, None]:
         """Does some work on each item, and yields the results in order.
 
-        Where the database allows, the next item is already running while a result is used.
+        Two items are under way while a result is used. Each has a connection of its own to a
+        server. A statement of DuckDB uses every core, so there they take turns on this one.
         """
-        if len(items) < 2 or self.dialect.connections < 2:
+        if len(items) < 2 or not self.loader.holds_all_rows:
             yield from (work(self, item) for item in items)
             return
 
-        def on_its_own_connection(item: _T) -> _R:
+        def in_a_thread(item: _T) -> _R:
+            if not self.dialect.is_a_server:
+                return work(self, item)
             with _connected(self.loader) as connection:
-                return work(replace(self, connection=connection), item)
+                return work(replace(self, connection=connection, _turn=RLock()), item)
 
-        pool = ThreadPoolExecutor(self.dialect.connections)
+        pool = ThreadPoolExecutor(_ITEMS_AT_ONCE)
         running = deque[Future[_R]]()
         try:
             for item in items:
-                running.append(pool.submit(on_its_own_connection, item))
-                if len(running) > self.dialect.connections:
+                running.append(pool.submit(in_a_thread, item))
+                if len(running) > _ITEMS_AT_ONCE:
                     yield running.popleft().result()
             yield from (future.result() for future in running)
         finally:
@@ -218,7 +225,7 @@ class Source:
 
         def attempt() -> _R:
             cancel = partial(self.loader.cancel, connection)
-            with waiting(self.model.name, cancel), connection.begin():
+            with self._turn, waiting(self.model.name, cancel), connection.begin():
                 self.dialect.begin(connection)
                 return work()
 

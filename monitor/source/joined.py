@@ -174,7 +174,8 @@ class Batch:
     def probe(self) -> Select:
         """Selects the number of rows and of distinct ids, and the least and greatest integer id.
 
-        The last two are NULL unless the id is one integer column.
+        The last two are NULL unless the id is one integer column. The number of distinct ids may be
+        too low, which only makes the recount slower.
         """
         source = self.source
         exact = [key.label(f"id{i}") for i, key in enumerate(id_keys(source, source.predictions))]
@@ -186,9 +187,8 @@ class Batch:
             return sa.select(sa.func.sum(each.c.n), sa.func.count(), sa.null(), sa.null())
         if source.has_an_integer_id:
             return source.dialect.id_statistics(rows.c.id0)
-        return sa.select(
-            sa.func.count(), sa.func.count(rows.c.id0.distinct()), sa.null(), sa.null()
-        )
+        distinct = sa.func.count(source.dialect.hashed(rows.c.id0).distinct())
+        return sa.select(sa.func.count(), distinct, sa.null(), sa.null())
 
     @cached_property
     def ids_repeat(self) -> bool:

@@ -109,14 +109,12 @@ class Dialect(ABC):
 
     model: Model
 
-    connections: ClassVar[int] = 2
-    """How many recounts run at once."""
     batch_rows: ClassVar[int] = 4_000_000
     """How many predictions go in one recount, where it must scan whole tables."""
     prefers_grouping_sets: ClassVar[bool] = False
     """Whether one GROUP BY with GROUPING SETS is quicker than several over the same rows."""
-    may_wait: ClassVar[bool] = True
-    """Whether a slow statement may be waiting for others, and not working in this process."""
+    is_a_server: ClassVar[bool] = True
+    """If not, statements run in this process, and a slow one is not waiting for others."""
     kinds: ClassVar[dict[object, ColumnKind]] = {}
     create_index: ClassVar[str] = "CREATE INDEX"
     timeout_error: ClassVar[str] = f"^{TIMED_OUT}$"
@@ -360,6 +358,10 @@ class Dialect(ABC):
         """Selects the number of rows and of distinct values, the least value and the greatest."""
         distinct = sa.func.count(integers.distinct())
         return sa.select(sa.func.count(), distinct, sa.func.min(integers), sa.func.max(integers))
+
+    def hashed(self, value: Sql) -> Sql:
+        """Gives a hash that seldom collides, if that is quicker to compare than the value."""
+        return value
 
     def at_most(self, select: Select, rows: int) -> Select:
         """Limits a result, so that a server cannot fill our memory."""

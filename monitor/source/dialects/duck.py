@@ -46,8 +46,7 @@ _COPY_MARK = "\x1f"  # in the name of a typed copy, after the name of its column
 
 
 class DuckDB(Dialect):
-    connections = 1  # each statement uses every core
-    may_wait = False
+    is_a_server = False
 
     @property
     def memory(self) -> int:
@@ -110,6 +109,9 @@ class DuckDB(Dialect):
         n, bits, low, high = words.group_by(integers.op(">>")(sa.literal_column("6"))).subquery().c
         distinct = sa.func.sum(sa.func.bit_count(bits))
         return sa.select(sa.func.sum(n), distinct, sa.func.min(low), sa.func.max(high))
+
+    def hashed(self, value: Sql) -> Sql:
+        return sa.func.hash(value)
 
     def at_most(self, select: Select, rows: int) -> Select:
         """Adds no LIMIT: the groups are in our memory already, and it slows the query by half."""

@@ -50,7 +50,6 @@ UNION SELECT name FROM pragma_table_info(:name) WHERE pk = 1
 
 
 class SQLite(Dialect):
-    connections = 1  # more would only wait for each other in Python
     timeout_error = "^interrupted$"
 
     @contextmanager

@@ -56,6 +56,11 @@ class Loader(ABC):
         return False
 
     @property
+    def holds_all_rows(self) -> bool:
+        """Whether no statement will make it load a table again, so that threads can share it."""
+        return self.reach == Reach()
+
+    @property
     def has_untyped_ids(self) -> bool:
         """Whether an id that has been loaded may be a number that was written out as text."""
         return False
@@ -85,7 +90,7 @@ class Loader(ABC):
 
     @property
     def may_wait(self) -> bool:
-        return self.dialect.may_wait
+        return self.dialect.is_a_server
 
     @property
     def errors(self) -> tuple[type[Exception], ...]:
