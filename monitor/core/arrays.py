@@ -51,11 +51,28 @@ def combination_codes(columns: Iterable[Any]) -> Ints:
     array([0, 1, 2, 0])
     """
     group: Any = 0
+    combinations = 1
     for column in columns:
-        codes, values = pd.factorize(column)
-        codes += group * len(values)
-        group = pd.factorize(codes)[0]
-    return np.asarray(group)
+        codes, size = _as_codes(column)
+        if combinations * size >= 2**62:
+            group, distinct = pd.factorize(group)
+            combinations = len(distinct)
+        if size > 1 or combinations == 1:
+            group = group * np.int64(size) + codes
+            combinations *= size
+    return np.asarray(pd.factorize(group)[0])
+
+
+def _as_codes(column: Any) -> tuple[NDArray[Any], int]:
+    """Gives equal values equal numbers from 0 up, and says how many numbers there could be."""
+    column = getattr(column, "array", column)  # of a Series
+    values = np.asarray(getattr(column, "codes", column))  # of a categorical
+    if values.dtype.kind in "ib" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < 2**31:
+            return np.subtract(values, low, dtype=np.int64), high - low + 1
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return codes, len(distinct)
 
 
 def one_row_of_each(group: Ints) -> Ints:

@@ -1,14 +1,14 @@
 """What a day's summaries need beyond a recount: features, and their totals."""
 
 import math
-from collections.abc import Iterable
 from datetime import date
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from monitor.config import Model
-from monitor.core.arrays import Bools, Floats
+from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import day_end
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import (
@@ -19,11 +19,10 @@ from monitor.core.summaries import (
     DayCounts,
     DayTotals,
     Summaries,
-    SummaryName,
 )
 from monitor.source import Source
 from monitor.source.features import count_features
-from monitor.store.packing import columns_of
+from monitor.store.frames import columns_of, concatenated
 
 # The features of a running day with more rows than this are counted again once it has so grown.
 _CHEAP_ROWS = 100_000
@@ -59,11 +58,6 @@ def with_features(
     return counts._replace(seen=counts.seen | {"features": concatenated("features", parts)})
 
 
-def concatenated(name: SummaryName, parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
-    """Joins the rows of one summary for different days, whether stored or newly counted."""
-    return pd.concat(pd.DataFrame(columns_of(name, part)) for part in parts)
-
-
 def totals_of(model: Model, summaries: Summaries, day: date, before: float = math.inf) -> DayTotals:
     """Totals one day's predictions and labels, in the hours that start `before` some time."""
     cells = summaries["cells"]
@@ -73,40 +67,42 @@ def totals_of(model: Model, summaries: Summaries, day: date, before: float = mat
 
 def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
     cells = columns_of("cells", summaries["cells"])
-    n, last = cells["n"], cells["last_label"]
-    has_a_class = cells["actual"] != NOTHING
+    day, n, last = cells["day"], cells["n"], cells["last_label"]
+    has_a_class = ~cells["actual"].isin([NOTHING])
     # Only the label's time shows whether a row with no decision has an unusable one.
-    is_labelled = has_a_class | ((cells["invalid"] != NOTHING) & (cells["predicted"] != NOTHING))
-    is_labelled |= ~np.isnan(last)
+    is_unusable = ~cells["invalid"].isin([NOTHING]) & ~cells["predicted"].isin([NOTHING])
+    is_labelled = has_a_class | is_unusable | ~np.isnan(last)
     # What a shadow would have done has no bearing on which feed a label comes from.
-    is_live = ~pd.Index(cells["version"]).isin(model.shadow_versions)
-    unflagged, flagged = (is_live & (cells["predicted"] == c) for c in model.classes[:2])
+    is_live = ~cells["version"].isin(model.shadow_versions)
+    unflagged, flagged = (is_live & cells["predicted"].isin([c]) for c in model.classes[:2])
     oddities: dict[tuple[date, str], int] = {}
-    for day, kind, rows in summaries["oddities"][["day", "kind", "n"]].to_numpy():
+    for of_day, kind, rows in summaries["oddities"][["day", "kind", "n"]].to_numpy():
         # Unusable scores are counted by class, and the class with the most stands for the day.
-        oddities[day, kind] = max(int(rows), oddities.get((day, kind), 0))
+        oddities[of_day, kind] = max(int(rows), oddities.get((of_day, kind), 0))
 
-    def extreme(pick: np.ufunc, times: Floats) -> float | None:
-        found = float(pick.reduce(times, initial=np.nan))
-        return None if np.isnan(found) else found
+    def total(counts: Ints) -> list[int]:
+        return list(np.bincount(day.codes, counts).astype(np.int64).tolist())
 
-    def totals(day: date, own: Bools) -> DayTotals:
-        amounts = cells["without_amount"][own].sum() if model.predictions.amount else 0
-        return DayTotals(
-            predictions=int(n[own].sum()),
-            labelled=int(n[own & is_labelled].sum()),
-            labels=int(n[own & has_a_class].sum()),
-            repeats=oddities.get((day, REPEATS), 0),
-            unusable_scores=oddities.get((day, UNUSABLE_SCORES), 0),
-            unusable_weights=int(cells["without_weight"][own].sum()),
-            unusable_amounts=int(amounts),
-            shared_ids=oddities.get((day, SHARED_IDS), 0),
-            last_hour=int(cells["hour"][own].max()),
-            first_label=extreme(np.fmin, cells["first_label"][own]),
-            last_label=extreme(np.fmax, last[own]),
-            last_flagged_label=extreme(np.fmax, last[own & flagged]),
-            last_unflagged_label=extreme(np.fmax, last[own & unflagged]),
-        )
+    def extreme(pick: np.ufunc, times: Floats) -> list[float | None]:
+        found = np.full(len(day.names), np.nan)
+        pick.at(found, day.codes, times)
+        return [None if math.isnan(time) else time for time in found.tolist()]
 
-    codes, days = pd.factorize(cells["day"])
-    return {day: totals(day, codes == i) for i, day in enumerate(days)}
+    by_day: dict[str, list[Any]] = {
+        "predictions": total(n),
+        "labelled": total(n * is_labelled),
+        "labels": total(n * has_a_class),
+        "unusable_weights": total(cells["without_weight"]),
+        "unusable_amounts": total(cells["without_amount"] * bool(model.predictions.amount)),
+        "last_hour": [int(hour or 0) for hour in extreme(np.fmax, cells["hour"].astype(float))],
+        "first_label": extreme(np.fmin, cells["first_label"]),
+        "last_label": extreme(np.fmax, last),
+        "last_flagged_label": extreme(np.fmax, np.where(flagged, last, np.nan)),
+        "last_unflagged_label": extreme(np.fmax, np.where(unflagged, last, np.nan)),
+    }
+    for kind in (REPEATS, UNUSABLE_SCORES, SHARED_IDS):  # which are named as their totals are
+        by_day[kind] = [oddities.get((of_day, kind), 0) for of_day in day.names]
+    return {
+        day.names[i]: DayTotals(**{name: totals[i] for name, totals in by_day.items()})
+        for i in np.unique(day.codes).tolist()
+    }

@@ -18,13 +18,14 @@ from monitor.core.calendar import DAY, HOUR, day_of, day_start
 from monitor.core.scans import ChangeScan, Files, RecentRows, RecountReason, ScannedDay, Tracking
 from monitor.core.summaries import DayCounts, Summaries, of_days
 from monitor.counting import new_rows
-from monitor.counting.day_counts import concatenated, with_features
+from monitor.counting.day_counts import with_features
 from monitor.counting.plan import days_to_recheck
 from monitor.counting.strategy import Changes, Strategy, watched_since
 from monitor.source import Source, buckets
 from monitor.source.diagnose import refuse_rounded_ids
 from monitor.source.recount import difference, recount
 from monitor.store import LastPass, Writer
+from monitor.store.frames import concatenated
 from monitor.store.merging import merged, with_shared_ranges
 
 _MOST_NEW = 1 / 4  # of a day's rows; beyond that a recount is quicker than adding them

@@ -8,12 +8,21 @@ where either is in doubt is reported, to be recounted.
 from datetime import date
 
 import numpy as np
-import pandas as pd
 
 from monitor.core import scans
-from monitor.core.arrays import Bools, Floats, Ints, combination_codes
-from monitor.core.summaries import SUMMARIES, Cap, Summaries, SummarySpec
-from monitor.store.packing import Columns, columns_of
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_of_each
+from monitor.core.counts import Coded
+from monitor.core.summaries import (
+    CELLS,
+    SCORES,
+    SEGMENT_SCORES,
+    SUMMARIES,
+    Cap,
+    Summaries,
+    SummaryName,
+    SummarySpec,
+)
+from monitor.store.frames import Columns, columns_of, frame_of, own_columns, sorted_together
 
 _STORED, _LEAVING, _ARRIVING = range(3)
 """The origins of a row: the stored summary, or a difference as it was and as it is."""
@@ -26,26 +35,29 @@ def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[dat
 
     It also gives the days for which the result cannot be trusted.
     """
-    result: Summaries = {}
+    totals: dict[SummaryName, Columns] = {}
     failed: set[date] = set()
-    large = _large_days(stored)
-    stored, difference = _with_segment_scores_in_both_or_neither(stored, difference)
+    large = _large_days(own_columns(CELLS, stored["cells"]))
+    lacking = _days_without_segment_scores(stored) | _days_without_segment_scores(difference)
     for name, frame in stored.items():
         spec = SUMMARIES[name]
-        old = columns_of(name, frame)
-        new = columns_of(name, difference[name])
-        rows = {column: np.concatenate([old[column], new[column]]) for column in old}
+        rows = columns_of(name, frame, difference[name])
         after = difference[name]["after"].to_numpy(bool)
         origin = np.append(np.full(len(frame), _STORED), np.where(after, _ARRIVING, _LEAVING))
+        if spec is SEGMENT_SCORES and lacking:  # those days must not be given a part of them
+            is_kept = ~rows["day"].isin(lacking)
+            rows, origin = _picked(rows, is_kept), origin[is_kept]
         if spec.cap:
-            failed.update(rows["day"][_apply_cap(spec, spec.cap, rows, origin)])
-        totals, is_overdrawn, lost_an_extreme = _added_up(spec, rows, origin)
+            failed.update(rows["day"][_apply_cap(spec, spec.cap, rows, origin)].distinct())
+        totals[name], is_overdrawn, lost_an_extreme = _added_up(spec, rows, origin)
+        day = totals[name]["day"]
         if spec.has_scores:
-            lost_an_extreme &= ~pd.Index(totals["day"]).isin(large)  # its bin still has the range
-        failed.update(totals["day"][is_overdrawn | lost_an_extreme])
-        result[name] = pd.DataFrame({key: pd.Series(x, dtype=x.dtype) for key, x in totals.items()})
-    result = with_shared_ranges(result)
-    return {name: rows[rows["n"] > 0] for name, rows in result.items()}, failed
+            lost_an_extreme &= ~day.isin(large)  # its bin still has the range
+        failed.update(day[is_overdrawn | lost_an_extreme].distinct())
+    large = _large_days(totals["cells"])
+    for spec in (SCORES, SEGMENT_SCORES):
+        totals[spec.name] |= _shared_ranges(spec, totals[spec.name], large)
+    return {name: frame_of(_picked(rows, rows["n"] > 0)) for name, rows in totals.items()}, failed
 
 
 def with_shared_ranges(summaries: Summaries) -> Summaries:
@@ -53,41 +65,47 @@ def with_shared_ranges(summaries: Summaries) -> Summaries:
 
     A new label then only moves a row between groups, and changes no range.
     """
-    large = _large_days(summaries)
-    specs = (spec for spec in SUMMARIES.values() if spec.has_scores)
-    return summaries | {s.name: _share_ranges(s, summaries[s.name], large) for s in specs}
+    large = _large_days(own_columns(CELLS, summaries["cells"]))
+    shared: Summaries = {}
+    for spec in (SCORES, SEGMENT_SCORES):
+        rows = summaries[spec.name]
+        shared[spec.name] = rows.assign(**_shared_ranges(spec, own_columns(spec, rows), large))
+    return summaries | shared
 
 
-def _share_ranges(spec: SummarySpec, rows: pd.DataFrame, days: list[date]) -> pd.DataFrame:
-    is_shared = rows["day"].isin(days).to_numpy()
+def _shared_ranges(spec: SummarySpec, rows: Columns, days: list[date]) -> Columns:
+    """Gives the columns of extremes with those of the whole bin on `days`, if any row is on one."""
+    is_shared = rows["day"].isin(days)
     if not is_shared.any():
-        return rows
+        return {}
     # A threshold may lie within a bin, so the rows predicted as the scored class are kept apart.
-    is_flag = rows["predicted"].to_numpy(object) == rows["scored_class"].to_numpy(object)
+    scored = rows["scored_class"]
+    predicted = rows["predicted"].mapped({name: i for i, name in enumerate(scored.names)}, -1)
     keys = ["day", "version", *(column.name for column in spec.own if column.role == "key")]
-    bins = combination_codes([is_flag, *(rows[key] for key in keys)])
+    bins = combination_codes([predicted == scored.codes, *(rows[key] for key in keys)])
     ranges = {}
     for column in spec.own:
         if pick := _EXTREMES.get(column.role):
-            own = rows[column.name].to_numpy(float)
-            of_bin = _extreme_by_group(pick, bins, own, len(rows))[bins]
+            own = rows[column.name]
+            of_bin = _extreme_by_group(pick, bins, own, len(own))[bins]
             ranges[column.name] = np.where(is_shared, of_bin, own)
-    return rows.assign(**ranges)
+    return ranges
 
 
-def _with_segment_scores_in_both_or_neither(*both: Summaries) -> list[Summaries]:
-    """A day with too many groups has no scores by segment, and must not be given a part of them."""
-    lacking: set[date] = set()
-    for one in both:
-        lacking |= set(one["scores"]["day"].unique()) - set(one["segment_scores"]["day"].unique())
-    kept = (x["segment_scores"][~x["segment_scores"]["day"].isin(lacking)] for x in both)
-    return [one | {"segment_scores": rows} for one, rows in zip(both, kept, strict=True)]
+def _days_without_segment_scores(summaries: Summaries) -> set[date]:
+    """A day with too many groups has no scores by segment."""
+    whole, by_segment = (summaries[spec.name]["day"].unique() for spec in (SCORES, SEGMENT_SCORES))
+    return set(whole) - set(by_segment)
 
 
-def _large_days(summaries: Summaries) -> list[date]:
-    day, days = pd.factorize(summaries["cells"]["day"])
-    sizes = np.bincount(day, summaries["cells"]["n"].to_numpy(float), len(days))
-    return list(days[sizes >= scans.LARGE_DAY])
+def _large_days(cells: Columns) -> list[date]:
+    day: Coded[date] = cells["day"]
+    sizes = np.bincount(day.codes, cells["n"])
+    return [day.names[i] for i in np.flatnonzero(sizes >= scans.LARGE_DAY).tolist()]
+
+
+def _picked(rows: Columns, chosen: Bools) -> Columns:
+    return rows if chosen.all() else {name: column[chosen] for name, column in rows.items()}
 
 
 def _added_up(spec: SummarySpec, rows: Columns, origin: Ints) -> tuple[Columns, Bools, Bools]:
@@ -96,11 +114,11 @@ def _added_up(spec: SummarySpec, rows: Columns, origin: Ints) -> tuple[Columns, 
     It also marks the groups that more rows leave than they had, and those that lose an extreme.
     """
     group = combination_codes(rows[key] for key in spec.keys)
-    _, first = np.unique(group, return_index=True)
-    groups = len(first)
+    example = one_row_of_each(group)
+    groups = len(example)
     sign = np.where(origin == _LEAVING, -1, 1)
     staying = np.bincount(group, rows["n"] * sign * (origin != _ARRIVING), groups)
-    totals = {key: rows[key][first] for key in spec.keys}
+    totals = {key: rows[key][example] for key in spec.keys}
     lost_an_extreme = np.zeros(groups, dtype=bool)
     for name, column in spec.columns.items():
         if pick := _EXTREMES.get(column.role):
@@ -122,17 +140,21 @@ def _apply_cap(spec: SummarySpec, cap: Cap, rows: Columns, origin: Ints) -> Bool
 
     While a day gets labels but no predictions, its largest values stay the same.
     """
+    if len(rows[cap.column].names) <= cap.limit:
+        return np.zeros(len(origin), dtype=bool)
     scope = combination_codes(
         rows[key] for key in (["day", "segment"] if spec.by_segment else ["day"])
     )
     value = combination_codes([scope, rows[cap.column]])
     is_kept = np.bincount(value, origin == _STORED) > 0
-    scope_of_value = scope[np.unique(value, return_index=True)[1]]
+    scope_of_value = scope[one_row_of_each(value)]
     is_over = (np.bincount(scope_of_value) > cap.limit)[scope]
     was_over = (np.bincount(scope_of_value, is_kept) > cap.limit)[scope]
     gain = rows["n"] * np.select([origin == _ARRIVING, origin == _LEAVING], [1, -1])
     has_grown = (np.bincount(scope, gain) != 0)[scope]
-    rows[cap.column][is_over & ~is_kept[value]] = cap.rest
+    places, names = sorted_together([rows[cap.column].names, [cap.rest]])
+    codes = np.where(is_over & ~is_kept[value], -1, rows[cap.column].codes)
+    rows[cap.column] = Coded(places[codes], names)
     return np.asarray(is_over & (has_grown | ~was_over))
 
 

@@ -1,11 +1,13 @@
 """Packing a day's summary into one value, as a pass reads hundreds of thousands of rows.
 
-The rows are fixed-width and little-endian. A text column holds indexes into a JSON list of names.
 Each stored value says which version of the layout it has. Days that the source has purged cannot be
 counted again, so whoever changes a layout must raise `LAYOUT` and keep the earlier ones readable.
 
-From layout 2 on, a value lists which of the columns with a default it has. So a model stores only
-the sums that it uses, and a new column needs no new layout.
+1. Rows of fixed width, little-endian. A text column holds indexes into a JSON list of names.
+2. The same, but a value lists which of the columns with a default it has. So a model stores only
+   the sums that it uses, and a new column needs no new layout.
+3. The same columns, compressed by their planes as in planes.py. Scores have the short form of
+   score_sums.py, whose planes follow the others.
 """
 
 from __future__ import annotations
@@ -13,18 +15,24 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import chain, groupby
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.core.arrays import Ints
+from monitor.core.counts import Coded
 from monitor.core.lazy import pd
-from monitor.core.summaries import NOTHING, SUMMARIES, TEXT, SummaryColumn, SummarySpec
+from monitor.core.summaries import NOTHING, NUMBER, SUMMARIES, TEXT, SummaryColumn, SummarySpec
+from monitor.store import frames, score_sums
 from monitor.store.codecs import check_version
+from monitor.store.frames import Columns
+from monitor.store.planes import Types, columns_from, compressor, decompressed, planes_of, width_of
 
-LAYOUT = 2
-Columns = dict[str, NDArray[Any]]
+LAYOUT = 3
+_IS_UNEQUAL = "is_unequal"
+"""A column that marks the groups whose scores are not all equal."""
 
 
 class Packed(NamedTuple):
@@ -33,24 +41,8 @@ class Packed(NamedTuple):
     day: date
     layout: int
     names: str
-    """JSON with the optional columns that `rows` have, and the names that their texts index."""
+    """JSON with the number of `rows`, their optional columns, and the names that texts index."""
     rows: bytes
-
-
-def columns_of(summary: str, frame: pd.DataFrame) -> Columns:
-    """Gives `day` and every column that the named summary can have, with defaults where absent."""
-    found = {"day": frame["day"].to_numpy(object)}
-    for name, column in SUMMARIES[summary].columns.items():
-        is_text = column.dtype == TEXT
-        if name in frame or column.default is None:
-            found[name] = _typed(frame, column)
-        elif isinstance(column.default, str):
-            found[name] = found[column.default].astype(object if is_text else column.dtype)
-        elif is_text:
-            found[name] = np.full(len(frame), NOTHING, object)
-        else:
-            found[name] = np.zeros(len(frame), column.dtype)
-    return found
 
 
 def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
@@ -65,32 +57,49 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     if frame.empty:
         return
     spec = SUMMARIES[summary]
-    stored = [column for column in spec.columns.values() if _is_worth_storing(frame, column)]
+    columns = frames.own_columns(spec, frame)
+    stored = [column for column in spec.columns.values() if _is_worth_storing(columns, column)]
     optional = [column.name for column in stored if column.default is not None]
-    rows = np.zeros(len(frame), _row_type(spec, optional))
-    texts, text_codes, names = list[str](), list[NDArray[Any]](), list[str]()
-    for column in stored:
-        if column.dtype == TEXT:
-            own_codes, values = pd.factorize(frame[column.name], sort=True)
-            texts.append(column.name)
-            text_codes.append(own_codes + len(names))
-            # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
-            names += (value.replace("\0", "\N{REPLACEMENT CHARACTER}") for value in values)
-        else:
-            rows[column.name] = _typed(frame, column)
-
-    codes = np.array(text_codes)  # [text column, row], as indexes into the names of all days
-    day_codes, days = pd.factorize(frame["day"])
+    texts = [column.name for column in stored if column.dtype == TEXT]
     # Databases give rows in any order, and sums of weights would differ with it in the last digit.
-    numbers = [rows[c.name] for c in stored if c.role == "key" and c.dtype != TEXT]
-    order = np.lexsort([_narrow(key) for key in (*numbers, *codes, day_codes)])
-    for day, of_day in zip(days, np.split(order, np.bincount(day_codes).cumsum()), strict=False):
-        day_rows = rows[of_day]
-        is_used = np.bincount(codes[:, of_day].ravel()) > 0
-        for name, indexes in zip(texts, (is_used.cumsum() - 1)[codes[:, of_day]], strict=True):
-            day_rows[name] = indexes
-        header = {"optional": optional, "names": [names[i] for i in np.flatnonzero(is_used)]}
-        yield Packed(day, LAYOUT, json.dumps(header), day_rows.tobytes())
+    numbers = [columns[c.name] for c in stored if c.role == "key" and c.dtype != TEXT]
+    order = _order_by([*numbers, *(columns[name].codes for name in (*texts, "day"))])
+    day: Coded[date] = columns["day"][order]
+    columns = {column.name: columns[column.name][order] for column in stored}
+    edges = np.append(0, np.bincount(day.codes).cumsum())
+
+    # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
+    places, names = frames.sorted_together(
+        [name.replace("\0", "\N{REPLACEMENT CHARACTER}") for name in columns[text].names]
+        for text in texts
+    )
+    codes = np.empty((len(texts), len(order)), places.dtype)
+    for of_text, text in zip(codes, texts, strict=True):
+        of_text[:] = places.take(columns[text].codes)
+        places = places[len(columns[text].names) :]
+    indexes, used = _indexes_by_day(codes, edges)
+    columns |= dict(zip(texts, indexes, strict=True))
+
+    short, short_edges = np.empty((0, 0), np.uint8), 0 * edges
+    if spec.has_scores:
+        columns[_IS_UNEQUAL] = columns["minimum"] != columns["maximum"]
+        unequal = np.flatnonzero(columns[_IS_UNEQUAL])
+        needed = ("minimum", *score_sums.REPLACED, "weight" if "weight" in columns else "n")
+        short_form = score_sums.shortened(*(columns[name][unequal] for name in needed))
+        short = planes_of(short_form, score_sums.TYPES)
+        short_edges = unequal.searchsorted(edges)
+    types = _plane_types(spec, optional)
+    planes = planes_of(columns, types)
+    whole_numbers = width_of({name: dtype for name, dtype in types.items() if dtype != NUMBER})
+
+    compress = compressor()
+    for i in np.flatnonzero(np.diff(edges)).tolist():
+        of_day = planes[:, edges[i] : edges[i + 1]]
+        blocks = [of_day[:whole_numbers], of_day[whole_numbers:]]
+        blocks.append(short[:, short_edges[i] : short_edges[i + 1]])
+        header = {"rows": of_day.shape[1], "optional": optional}
+        text = json.dumps(header | {"names": [names[k] for k in used[i]]}, separators=(",", ":"))
+        yield Packed(day.names[i], LAYOUT, text, compress(blocks))
 
 
 def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
@@ -100,91 +109,114 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
     """
     spec = SUMMARIES[summary]
     check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
-    parsed = json.loads(f"[{','.join(day.names for day in days)}]")  # quicker in one call
-    headers = [
-        header if day.layout > 1 else {"optional": [], "names": header}
-        for day, header in zip(days, parsed, strict=True)
-    ]
+    headers = _headers(spec, [(day.layout, day.names, len(day.rows)) for day in days])
     name_lists = [[NOTHING], *(header["names"] for header in headers)]
-    codes, names = pd.factorize(np.array(list(chain(*name_lists)), dtype=object), sort=True)
-    codes = codes.astype(np.int32)
-    first_name = np.cumsum([len(own) for own in name_lists])  # of each day, as an index into codes
+    places, names = frames.sorted_together(name_lists)
+    first_name = np.cumsum([len(own) for own in name_lists])  # of each day, as an index into places
+    dates = [day.day for day in days]
 
-    # A run of days that have the same optional columns is read at once.
-    runs: list[Columns] = []
-    sizes: list[int] = []
-    for optional, run in groupby(range(len(days)), key=lambda i: headers[i]["optional"]):
-        indexes = list(run)
-        row_type = _row_type(spec, optional)
-        rows = np.frombuffer(b"".join(days[i].rows for i in indexes), row_type)
-        sizes += (len(days[i].rows) // row_type.itemsize for i in indexes)
-        offsets = first_name[indexes].repeat(sizes[-len(indexes) :])
-        runs.append(
-            {
-                name: codes[rows[name] + offsets]
-                if spec.columns[name].dtype == TEXT
-                else rows[name]
-                for name in row_type.names or ()
-            }
-        )
-
-    dates = pd.Index([day.day for day in days], dtype=object)
-    day = pd.Categorical.from_codes(np.arange(len(days)).repeat(sizes), dates, ordered=True)
-    text_type = pd.CategoricalDtype(pd.Index(names, dtype=object))
-    columns: dict[str, Any] = {"day": day}
-    defaults: dict[object, Any] = {}
-    for name, column in spec.columns.items():
-        if column.default is None or any(name in run for run in runs):
-            columns[name] = _concatenated(runs, column, text_type)
+    def read(run: list[int], layout: int, optional: list[str]) -> Columns:
+        sizes = [headers[i]["rows"] for i in run]
+        packed = [days[i].rows for i in run]
+        if layout < 3:
+            columns = _from_rows(spec, optional, packed)
         else:
-            # Most models have none of these, so columns with the same default share their memory.
-            key = column.dtype, column.default
-            if key not in defaults:
-                defaults[key] = _concatenated(runs, column, text_type)
-            columns[name] = defaults[key]
-    return pd.DataFrame(columns, copy=False)
+            columns = _from_planes(spec, optional, packed, sizes)
+        offsets = first_name[run].repeat(sizes)
+        for name in (name for name in columns if spec.columns[name].dtype == TEXT):
+            columns[name] = Coded(places.take(columns[name] + offsets), names)
+        day = Coded(np.array(run, np.min_scalar_type(-len(days) - 2)).repeat(sizes), dates)
+        return frames.with_defaults(spec, columns | {"day": day})
+
+    # A run of days that have the same layout and optional columns is read at once.
+    runs = groupby(range(len(days)), key=lambda i: (days[i].layout, headers[i]["optional"]))
+    parts = [read(list(run), *kind) for kind, run in runs]
+    return frames.frame_of(frames.joined(parts or [read([], 1, [])]))
 
 
-def _row_type(spec: SummarySpec, optional: list[str]) -> np.dtype[np.void]:
-    """Gives the type of a stored row: the columns that have no default, then the `optional`."""
+def unpacked_sizes(summary: str, days: Sequence[tuple[int, str, int]]) -> list[int]:
+    """Gives the bytes of days' columns once unpacked, from their layout, names and length."""
+    spec = SUMMARIES[summary]
+    check_version("counts", max((layout for layout, *_ in days), default=LAYOUT), LAYOUT)
+    return [x["rows"] * width_of(_types(spec, x["optional"])) for x in _headers(spec, days)]
+
+
+def _headers(spec: SummarySpec, days: Sequence[tuple[int, str, int]]) -> list[dict[str, Any]]:
+    """Reads the `names` of days, with what earlier layouts leave to be worked out."""
+    headers = json.loads(f"[{','.join(names for _, names, _ in days)}]")  # quicker in one call
+    for i, (layout, _, length) in enumerate(days):
+        if layout < 2:
+            headers[i] = {"optional": [], "names": headers[i]}
+        if layout < 3:
+            headers[i]["rows"] = length // width_of(_types(spec, headers[i]["optional"]))
+    return list(headers)
+
+
+def _from_rows(spec: SummarySpec, optional: list[str], days: list[bytes]) -> Columns:
+    types = _types(spec, optional)
+    rows = np.frombuffer(b"".join(days), np.dtype(list(types.items())))
+    return {name: rows[name].copy() for name in types}
+
+
+def _from_planes(
+    spec: SummarySpec, optional: list[str], days: list[bytes], sizes: list[int]
+) -> Columns:
+    types = _plane_types(spec, optional)
+    width, short_width = width_of(types), width_of(score_sums.TYPES)
+    planes = np.empty((width, sum(sizes)), np.uint8)
+    short, start = [], 0
+    for of_day, size in zip(decompressed(days), sizes, strict=True):
+        planes[:, start : start + size] = of_day[: width * size].reshape(width, size)
+        short.append(of_day[width * size :].reshape(short_width, -1).copy())
+        start += size
+    columns = columns_from(planes, types)
+    if spec.has_scores:
+        unequal = np.flatnonzero(columns.pop(_IS_UNEQUAL))
+        weight = columns.get("weight", columns["n"])
+        short_form = columns_from(np.concatenate(short, axis=1), score_sums.TYPES)
+        columns |= score_sums.restored(columns["minimum"], weight, unequal, short_form)
+    return columns
+
+
+def _types(spec: SummarySpec, optional: list[str]) -> Types:
+    """Gives the stored columns: those that have no default, then the `optional`."""
     required = [name for name, column in spec.columns.items() if column.default is None]
-    return np.dtype([(name, spec.columns[name].dtype) for name in (*required, *optional)])
+    return {name: spec.columns[name].dtype for name in (*required, *optional)}
 
 
-def _typed(frame: pd.DataFrame, column: SummaryColumn) -> NDArray[Any]:
-    if column.dtype == TEXT:
-        return frame[column.name].to_numpy(object)
-    numbers = frame[column.name].to_numpy(float)
-    if column.role in ("sum", "signed_sum"):
-        numbers = np.nan_to_num(numbers)  # a sum over rows that all lack their weight is NULL
-    return numbers.astype(column.dtype)
+def _plane_types(spec: SummarySpec, optional: list[str]) -> Types:
+    """Gives the columns that have a value for every row in layout 3, the whole numbers first."""
+    types = dict(_types(spec, optional))
+    if spec.has_scores:
+        types = {name: dtype for name, dtype in types.items() if name not in score_sums.REPLACED}
+        types[_IS_UNEQUAL] = "?"
+    return dict(sorted(types.items(), key=lambda item: item[1] == NUMBER))
 
 
-def _is_worth_storing(frame: pd.DataFrame, column: SummaryColumn) -> bool:
+def _is_worth_storing(columns: Columns, column: SummaryColumn) -> bool:
     """Says whether a column must be stored. A sum need not be if it equals its default."""
     default = column.default
-    if default is None:
-        return True
-    if column.name not in frame or column.dtype == TEXT:
-        return column.name in frame
-    usual = frame[default].to_numpy(float) if isinstance(default, str) else default
-    return bool((frame[column.name].to_numpy(float) != usual).any())
-
-
-def _narrow(key: NDArray[Any]) -> NDArray[Any]:
-    """Gives a sort key in 16 bits if it fits, as NumPy sorts those several times as fast."""
-    return key.astype(np.int16) if (key == key.astype(np.int16)).all() else key
-
-
-def _concatenated(
-    runs: list[Columns], column: SummaryColumn, text_type: pd.CategoricalDtype
-) -> Any:
-    """Joins one column of several runs of days, with its default where a run lacks it."""
-    parts = [np.zeros(0, np.int8)]
-    for run in runs:
-        name = column.name if column.name in run else column.default
-        parts.append(run[name] if isinstance(name, str) else np.zeros(len(run["n"]), np.int8))
-    values = np.concatenate(parts)
+    if default is None or column.name not in columns:
+        return column.name in columns
     if column.dtype == TEXT:
-        return pd.Categorical.from_codes(values, dtype=text_type, validate=False)
-    return values.astype(column.dtype, copy=False)
+        return isinstance(default, str) or not columns[column.name].isin([NOTHING]).all()
+    usual = columns[default] if isinstance(default, str) else default
+    return bool((columns[column.name] != usual).any())
+
+
+def _order_by(keys: list[NDArray[Any]]) -> Ints:
+    """Sorts by whole numbers, the last key first. NumPy is quickest on keys of 16 bits or fewer."""
+    ranges = [(key, key.min(), int(key.max()) - int(key.min())) for key in keys]
+    narrow = [(key - low).astype(np.min_scalar_type(size)) for key, low, size in ranges if size]
+    return np.lexsort(narrow) if narrow else np.arange(len(keys[0]))
+
+
+def _indexes_by_day(codes: NDArray[Any], edges: Ints) -> tuple[NDArray[Any], list[list[int]]]:
+    """Lists the codes that each day uses, and turns [column, row] into indexes into those lists."""
+    indexes, used = np.empty(codes.shape, TEXT), []
+    for start, end in pairwise(edges.tolist()):
+        own = codes[:, start:end].astype(np.intp)
+        is_used = np.bincount(own.ravel()) > 0
+        indexes[:, start:end] = (is_used.cumsum() - 1).astype(TEXT).take(own)
+        used.append(np.flatnonzero(is_used).tolist())
+    return indexes, used

@@ -18,7 +18,7 @@ from monitor.core.lazy import pd
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, Summaries
 from monitor.store import codecs, tables
-from monitor.store.packing import Packed, unpack
+from monitor.store.packing import Packed, unpack, unpacked_sizes
 from monitor.store.records import Extent, LastPass, Sample, StoredDay
 
 
@@ -93,11 +93,14 @@ class Reader:
         return unpack(name, [Packed(*row) for row in self.connection.execute(select)])
 
     def sizes(self, name: str) -> dict[date, int]:
-        """Gives the bytes that each day takes in one of the `Summaries`, in the order of days."""
+        """Gives the bytes that each day of one of the `Summaries` unpacks to, in order."""
         counts = tables.counts.c
-        select = self._select(tables.counts, counts.day, sa.func.length(counts.rows))
-        rows = self.connection.execute(select.where(counts.summary == name).order_by(counts.day))
-        return {row[0]: row[1] for row in rows}
+        length = sa.func.length(counts.rows)
+        select = self._select(tables.counts, counts.day, counts.layout, counts.names, length)
+        select = select.where(counts.summary == name).order_by(counts.day)
+        rows = self.connection.execute(select).all()
+        sizes = unpacked_sizes(name, [row[1:] for row in rows])
+        return {row.day: size for row, size in zip(rows, sizes, strict=True)}
 
     def at_cutoff(self, days: Collection[date], past_cutoff: Collection[date]) -> Summaries:
         """Reads the additive summaries of `days`, without the rows after the cutoff.

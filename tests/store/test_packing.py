@@ -7,10 +7,12 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+import zstandard
 
 from monitor.core.summaries import SUMMARIES, TEXT
 from monitor.errors import AfterscoreError
-from monitor.store.packing import LAYOUT, Packed, columns_of, pack, unpack
+from monitor.store.frames import concatenated
+from monitor.store.packing import LAYOUT, Packed, pack, unpack, unpacked_sizes
 
 MONDAY, TUESDAY = date(2025, 3, 3), date(2025, 3, 4)
 ALWAYS = "version<u2 predicted<u2 actual<u2 invalid<u2 n<i8"
@@ -57,6 +59,11 @@ def test_every_column_comes_back_as_it_was(name):
     for column in SUMMARIES[name].columns.values():
         values = ["", "a", "é"] if column.dtype == TEXT else [1, 2, 300]
         frame[column.name] = rng.choice(values, len(frame))
+    if SUMMARIES[name].has_scores:  # whose sums must fit their range
+        low, weight = frame["minimum"], frame["weight"]
+        high = low + frame["maximum"] - 1
+        frame["maximum"], frame["total"] = high, weight * (low + high) / 2
+        frame["squares"] = weight * (low**2 + high**2) / 2
     back = unpack(name, list(pack(name, frame)))
     assert sorted(back[frame.columns].to_numpy().tolist()) == sorted(frame.to_numpy().tolist())
 
@@ -64,9 +71,63 @@ def test_every_column_comes_back_as_it_was(name):
 def test_a_day_keeps_only_its_own_names_and_the_sums_that_differ_from_their_default():
     frame = delays({"weight": 3, "amount": 2.5}, {"day": TUESDAY, "version": "w", "weight": 3})
     monday, tuesday = pack("delays", frame)
-    assert json.loads(monday.names) == {"optional": ["amount"], "names": ["v", "a", "b", ""]}
-    assert monday.rows == struct.pack("<4Hqid", 0, 1, 2, 3, 3, 24, 2.5)
-    assert json.loads(tuesday.names)["names"] == ["w", "a", "b", ""]
+    header = {"rows": 1, "optional": ["amount"], "names": ["", "a", "b", "v"]}
+    assert json.loads(monday.names) == header
+    assert zstandard.decompress(monday.rows) == struct.pack("<4Hqid", 3, 1, 2, 0, 3, 24, 2.5)
+    assert json.loads(tuesday.names)["names"] == ["", "a", "b", "w"]
+
+
+def scores(*groups, weights=None):
+    """Gives a row of the summary `scores` for each array of scores."""
+    keys = {"day": MONDAY, "version": "v", "predicted": "a", "actual": "", "invalid": ""}
+    rows = []
+    for i, own in enumerate(map(np.array, groups)):
+        weight = np.ones(len(own)) if weights is None else weights[i]
+        rows.append(
+            keys
+            | {"scored_class": "a", "bin": i, "n": len(own), "weight": weight.sum()}
+            | {"minimum": own.min(), "maximum": own.max()}
+            | {"total": (weight * own).sum(), "squares": (weight * own * own).sum()}
+        )
+    return pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("lowest", [1e-30, 0.5, 1 - 1e-6, -7e20])
+def test_the_range_of_scores_is_exact_and_their_mean_good_to_seven_digits_of_it(
+    lowest, is_weighted
+):
+    rng = np.random.default_rng(0)
+    width = 0.02 * min(abs(lowest), abs(1 - lowest))
+    groups = [lowest + width * rng.random(n) for n in (1, 2, 3, 10, 5000)]
+    frame = scores(*groups, weights=[rng.random(len(x)) for x in groups] if is_weighted else None)
+    back = unpack("scores", list(pack("scores", frame)))
+    assert back[["minimum", "maximum"]].equals(frame[["minimum", "maximum"]])
+    assert (abs(back["total"] - frame["total"]) / frame["weight"]).max() < 2e-7 * width
+    assert back["squares"].tolist() == pytest.approx(frame["squares"].tolist(), rel=2e-9, abs=0)
+
+
+def test_scores_that_weigh_nothing_or_overflow_keep_their_range():
+    frame = scores([0.1, 0.2], [1, 2], weights=[np.zeros(2), np.ones(2)])
+    frame.loc[1, ["minimum", "maximum", "total", "squares"]] = 1e200, 2e200, 3e200, np.inf
+    back = unpack("scores", list(pack("scores", frame)))
+    assert back[["maximum", "total"]].to_numpy().tolist() == [[0.2, 0], [2e200, 3e200]]
+
+
+def test_layout_3_of_scores_is_as_it_was_released():
+    [day] = pack("scores", scores([0.5], [0.5, 0.75, 0.75]))
+    rows = [struct.pack("<4HqHi?d", 2, 1, 0, 0, n, 1, i, i, 0.5) for i, n in enumerate([1, 3])]
+    steps = 2**24 - 2
+    short = struct.pack("<QII", 1 << 51, round(steps * 2 / 3), round(steps / 9))
+    planes = bytes(byte for pair in zip(*rows, strict=True) for byte in pair)
+    assert zstandard.decompress(day.rows) == planes + short
+
+
+def test_a_group_of_one_score_takes_little_more_than_that_score():
+    frame = scores(*np.sort(np.random.default_rng(0).random(2000))[:, None])
+    [day] = pack("scores", frame)
+    assert len(day.rows) < 8 * len(frame)
+    assert unpacked_sizes("scores", [(day.layout, day.names, len(day.rows))]) == [54 * len(frame)]
 
 
 def test_days_with_different_columns_are_read_together():
@@ -88,15 +149,22 @@ def test_a_null_sum_is_0_and_a_nul_is_replaced():
     assert rows["version"].tolist() == ["a\N{REPLACEMENT CHARACTER}"]
 
 
-def test_columns_of_gives_the_same_defaults_as_the_store():
+def test_joining_frames_gives_the_same_defaults_as_the_store():
     frame = delays({})
-    filled = {name: list(column) for name, column in columns_of("delays", frame).items()}
-    assert filled == stored(frame).to_dict("list")
+    assert concatenated("delays", [frame]).to_dict("list") == stored(frame).to_dict("list")
 
 
 def test_layout_1_is_read():
     old = Packed(MONDAY, 1, '["", "a", "b", "v"]', struct.pack("<4Hqi", 3, 1, 2, 0, 3, 24))
     assert unpack("delays", [old]).to_dict("list") == stored(delays({})).to_dict("list")
+
+
+def test_layout_2_is_read_together_with_later_ones():
+    names = '{"optional": ["amount"], "names": ["v", "a", "b", ""]}'
+    old = Packed(MONDAY, 2, names, struct.pack("<4Hqid", 0, 1, 2, 3, 3, 24, 2.5))
+    monday, tuesday = delays({"amount": 2.5}), delays({"day": TUESDAY, "version": "w"})
+    both = unpack("delays", [old, *pack("delays", tuesday)])
+    assert both.to_dict("list") == stored(monday, tuesday).to_dict("list")
 
 
 def test_a_newer_layout_is_refused():
