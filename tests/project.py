@@ -90,7 +90,7 @@ def report(project, *options):
 
 @cache
 def _empty_store():
-    """Migrating a new store takes a tenth of a small test's time, so most tests copy this one."""
+    """Copying a new store is quicker than creating one, so most tests copy this one."""
     with tempfile.TemporaryDirectory() as folder:
         open_store(sa.make_url(f"sqlite:///{folder}/empty.db"))
         return Path(folder, "empty.db").read_bytes()

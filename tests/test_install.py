@@ -49,6 +49,9 @@ def test_run_works_once_installed(project, tmp_path_factory, package):
     project.load(matrix(1, 2, 3, 4))
     outside = {"cwd": project.folder, "env": os.environ | {"PYTHONPATH": str(target)}}
     assert str(target) in call(sys.executable, "-c", "import monitor; print(monitor)", **outside)
+    migrate = "with Store(sa.make_url('sqlite:///new.db')).engine().begin() as c: schema.migrate(c)"
+    imports = "import sqlalchemy as sa; from monitor.store import Store, schema"
+    call(sys.executable, "-c", f"{imports}\n{migrate}", **outside)
     call(target / "bin" / "afterscore", "run", **outside)
     assert cells(project.total()) == (1, 2, 3, 4)
     script = "import afterscore as a; print(a, a.open().windows('m')['tp'].tolist())"

@@ -17,6 +17,7 @@ from released import story_0001, story_0002
 from monitor.config import fingerprint, load
 from monitor.outputs.prometheus.names import HELP
 from monitor.store import Store, open_store
+from monitor.store.packing import LAYOUT
 
 STORIES = pytest.mark.parametrize("story", [story_0001, story_0002], ids=["0.1", "0.2"])
 
@@ -104,6 +105,23 @@ def assert_opens_whole(project, story):
         }
     assert len(served) > 400
     assert served.items() <= then["stored gauges"].items()
+
+
+@STORIES
+def test_an_upgrade_gives_every_stored_day_the_newest_layout(upgraded):
+    store = Store(load(upgraded.path).store)
+
+    def stored(columns):
+        with store.engine().connect() as connection:
+            return set(connection.exec_driver_sql(f"SELECT {columns} FROM afterscore_counts"))
+
+    before = stored("model, summary, day")
+    open_store(store.url)
+    assert stored("model, summary, day") == before
+    assert stored("layout") == {(LAYOUT,)}
+    if store.url.get_backend_name() == "sqlite":
+        with closing(sqlite3.connect(store.url.database)) as file:
+            assert file.execute("PRAGMA freelist_count").fetchone() == (0,)
 
 
 @pytest.mark.parametrize("story", [story_0002])

@@ -1,7 +1,8 @@
 """Opening the store, bringing it up to this release's format, and handing out access to it."""
 
+import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config.engines import describe, postgres_engine
 from monitor.errors import AfterscoreError
-from monitor.store import tables
+from monitor.store import schema, tables
 from monitor.store.archive import Archive
 from monitor.store.locks import LockError, locked
 from monitor.store.reader import Reader
@@ -53,7 +54,7 @@ class Store:
         """
         with self._connect(timeout) as connection, locked(connection, f"model {model}", wait):
             with connection.begin():
-                _has_our_format(connection)  # a newer release may have been here since we began
+                schema.stored_format(connection)  # a newer release may have been here meanwhile
             yield Writer(connection, model)
 
     @contextmanager
@@ -81,7 +82,7 @@ class Store:
         if self._file and not self._file.exists():
             return False
         with self._connect(timeout, writes=False) as connection, connection.begin():
-            return _has_our_format(connection)
+            return schema.stored_format(connection) == tables.FORMAT
 
     def try_locking(self) -> None:
         """Raises an error if a PostgreSQL store could not be written while it is locked."""
@@ -94,9 +95,19 @@ class Store:
                 pass
 
     def upgrade(self) -> None:
+        """Creates the tables, or brings them up to this release's format, in one transaction."""
         timeout = _MIGRATION_TIMEOUT
-        with self._connect(timeout) as link, locked(link, "the schema", timeout), link.begin():
-            _migrate(link)
+        with self._connect(timeout) as link, locked(link, "the schema", timeout):
+            with link.begin():
+                found = schema.stored_format(link)
+                is_old = found is not None and found < tables.FORMAT
+                if found is None:
+                    schema.create(link)
+                elif is_old:
+                    schema.migrate(link)
+                    schema.repack(link)
+            if is_old and self._file:
+                _shrink(link)
 
     def engine(self, timeout: float = _TIMEOUT) -> sa.Engine:
         if not self._file:
@@ -132,31 +143,6 @@ class Store:
             ) from None
 
 
-def _has_our_format(connection: sa.Connection) -> bool:
-    """Says whether the store needs no migration. Raises an error if it has a newer format."""
-    if not sa.inspect(connection).has_table(tables.VERSION_TABLE):
-        return False
-    found = connection.scalar(
-        sa.select(sa.column("version_num")).select_from(sa.table(tables.VERSION_TABLE))
-    )
-    if found and found > tables.FORMAT:
-        raise AfterscoreError(
-            f"the store has format {found}, from a newer release; upgrade Afterscore"
-        )
-    return bool(found == tables.FORMAT)
-
-
-def _migrate(connection: sa.Connection) -> None:
-    from alembic import command, config  # slow to load, and seldom needed
-
-    # A wheel carries the migrations inside the package; a checkout has them at the top.
-    packaged = Path(__file__).with_name("migrations")
-    folder = packaged if packaged.is_dir() else Path(__file__).parents[2] / "migrations"
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(folder).replace("%", "%%"))
-    command.upgrade(settings, "head")
-
-
 def _write_ahead(connection: sa.Connection, timeout: float) -> None:
     """Puts SQLite in WAL mode, in which readers and the writer never wait for each other."""
     if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
@@ -164,6 +150,13 @@ def _write_ahead(connection: sa.Connection, timeout: float) -> None:
         with locked(connection, "the journal mode", timeout):
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
     connection.commit()
+
+
+def _shrink(connection: sa.Connection) -> None:
+    """Gives the free pages of a SQLite file back to the disk. If that fails, they are reused."""
+    # SQLAlchemy would begin a transaction, in which this cannot be done.
+    with suppress(sqlite3.OperationalError):
+        connection.connection.cursor().execute("VACUUM")
 
 
 def _limit(timeout: float, connection: sa.Connection) -> None:
@@ -188,5 +181,5 @@ def scratch_writer(model: str) -> Iterator[Writer]:
     """Gives a writer to an empty store in memory, which is gone when the context ends."""
     with sa.create_engine("sqlite://", poolclass=sa.NullPool).connect() as connection:
         with connection.begin():
-            tables.metadata.create_all(connection)
+            tables.metadata.create_all(connection, checkfirst=False)
         yield Writer(connection, model)

@@ -96,19 +96,45 @@ counts = _of_a_model(
     sa.Column("layout", sa.Integer, nullable=False, server_default="1"),
 )
 
+version = sa.Table(
+    VERSION_TABLE,
+    sa.MetaData(),  # of its own, as this is Alembic's table
+    sa.Column("version_num", sa.String(32)),
+    sa.PrimaryKeyConstraint("version_num", name=f"{VERSION_TABLE}_pkc"),
+)
+
+
+def _of_metrics(names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(x, sa.Double) for name in names.split() for x in METRICS[name].view_columns]
+
+
+IN_EVERY_VIEW = [
+    sa.Column("class", sa.Text),
+    *_required(sa.Text, "state"),
+    *_required(sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid"),
+    *_required(sa.BigInteger, "held_days", "days_under_other_settings"),
+    *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
+    *_of_metrics("precision recall base_rate f1 flag_rate accuracy macro_f1 cost mcc npv"),
+    *_of_metrics("false_positive_rate balanced_accuracy precision_by_amount recall_by_amount"),
+    *_of_metrics("reviewed_precision"),
+    *(sa.Column(f"{name}_amount", sa.Double) for name in ("tn", "fp", "fn", "tp")),
+    sa.Column("days_uncorrected", sa.BigInteger),
+]
+"""The views' columns after their keys. Each keeps its place, so a new one goes at the end."""
+VIEWS = {
+    "afterscore_history": ("model", ""),
+    "afterscore_history_by_segment": ("segment", "segment, value,"),
+    "afterscore_history_by_version": ("version", "value AS version,"),
+}
+"""Each view's scope in the table of figures, and the keys that only it has."""
+
 figures = sa.Table(
     "afterscore_figures",
     metadata,
     *_required(sa.Text, "model", "period"),
     *_required(sa.Date, "day"),
     *_required(sa.BigInteger, "starts_at"),
-    *_required(sa.Text, "scope", "segment", "value", "state"),
-    sa.Column("class", sa.Text),
-    *_required(sa.BigInteger, "predictions", "labelled", "pending", "unlabelled", "invalid"),
-    *_required(sa.BigInteger, "held_days", "days_under_other_settings"),
-    *(sa.Column(name, sa.BigInteger) for name in ("tn", "fp", "fn", "tp")),
-    *(sa.Column(f"{name}_amount", sa.Double) for name in ("tn", "fp", "fn", "tp")),
-    sa.Column("days_uncorrected", sa.BigInteger),
-    *(sa.Column(name, sa.Double) for spec in METRICS.values() for name in spec.view_columns),
+    *_required(sa.Text, "scope", "segment", "value"),
+    *IN_EVERY_VIEW,
     sa.Index("ix_afterscore_figures", "model", "period", "day"),
 )

@@ -87,7 +87,7 @@ def test_a_killed_pass_leaves_whole_days_and_the_next_equals_a_clean_one(
     assert killed == KILLS
 
 
-def test_a_migration_killed_after_any_statement_is_taken_up_again(each_store):
+def test_a_creation_of_the_store_killed_after_any_statement_is_taken_up_again(each_store):
     url = load(each_store.path).store
 
     statements = 0

@@ -3,6 +3,7 @@ import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
@@ -13,7 +14,8 @@ from servers import program
 
 from monitor.config import load
 from monitor.errors import AfterscoreError
-from monitor.store import Busy, open_store, tables
+from monitor.metrics.catalogue import METRICS
+from monitor.store import Busy, Store, open_store, schema, tables
 
 
 @pytest.fixture
@@ -21,7 +23,48 @@ def store(each_store):
     return open_store(load(each_store.path).store)
 
 
-def test_the_migrations_build_the_tables_as_defined(store):
+@pytest.fixture(params=["sqlite", "postgres"])
+def new_url(request, tmp_path):
+    """Gives a function that gives the address of a new, empty database."""
+    if request.param == "postgres":
+        return lambda: sa.make_url(request.getfixturevalue("new_postgres")())
+    return lambda: sa.make_url(f"sqlite:///{tmp_path / uuid4().hex}.db")
+
+
+def migrated(url):
+    with Store(url).engine().begin() as connection:
+        schema.migrate(connection)
+    return Store(url)
+
+
+def described(store):
+    """Gives all that the database says of its tables and views, and the store's format."""
+    with store.engine().connect() as connection:
+        found = sa.inspect(connection)
+        columns = found.get_multi_columns(kind=sa.engine.ObjectKind.ANY)
+        views = {name: found.get_view_definition(name) for name in found.get_view_names()}
+        return (
+            {name: repr(own) for name, own in columns.items()},
+            {name: sql.replace('"', "").split() for name, sql in views.items()},
+            found.get_multi_pk_constraint(),
+            found.get_multi_indexes(),
+            schema.stored_format(connection),
+        )
+
+
+def test_a_new_store_is_the_same_as_one_that_the_migrations_build(new_url):
+    new = described(open_store(new_url()))
+    assert new == described(migrated(new_url()))
+    assert len(new[1]) == 3
+
+
+def test_the_views_have_every_metric_that_is_meant_for_them():
+    meant = {name for spec in METRICS.values() for name in spec.view_columns}
+    assert meant <= {column.name for column in tables.IN_EVERY_VIEW}
+
+
+def test_the_migrations_build_the_tables_as_defined(new_url):
+    store = migrated(new_url())
     options = {"version_table": tables.VERSION_TABLE, "compare_server_default": True}
     with store.engine().connect() as connection:
         context = MigrationContext.configure(connection, opts=options)
