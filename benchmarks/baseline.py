@@ -1,6 +1,9 @@
-"""What a team would write instead: pandas and scikit-learn. Prints each day's matrix as JSON.
+"""What a team would write instead: pandas and scikit-learn. Prints each day's figures as JSON.
 
-python benchmarks/baseline.py URL_OR_FOLDER AS_OF UNLABELLED
+    python benchmarks/baseline.py PLACE AS_OF UNLABELLED
+
+PLACE is a database's URL, or a path such as `folder/{}.csv`. Only the needed columns are kept, and
+nothing is counted by segment or version.
 """
 
 import json
@@ -8,36 +11,48 @@ import sys
 import time
 
 import pandas as pd
-from sklearn import metrics
+from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 
 
-def read(source: str, table: str) -> pd.DataFrame:
-    if "://" in source:
-        return pd.read_sql(f"SELECT * FROM {table}", source)
-    return pd.read_parquet(f"{source}/{table}.parquet")
+def read(place: str, table: str, columns: list[str], now: pd.Timestamp) -> pd.DataFrame:
+    """Reads the rows up to `now`. The last of the `columns` is their time, and is named `at`."""
+    path = place.format(table)
+    if "://" in place:
+        rows = pd.read_sql(f"SELECT {', '.join(columns)} FROM {table}", place)
+    elif place.endswith(".csv"):
+        rows = pd.read_csv(path, usecols=columns)
+    elif place.endswith(".jsonl"):
+        rows = pd.read_json(path, lines=True, dtype=False, convert_dates=False)[columns]
+    else:
+        rows = pd.read_parquet(path, columns=columns)
+    at = rows.pop(columns[-1])
+    if at.dtype.kind != "M":
+        at = pd.to_datetime(at, format="ISO8601")
+    rows["at"] = at.dt.tz_localize(None)
+    return rows[rows["at"] <= now] if rows["at"].max() > now else rows
 
 
-def main(source: str, as_of: str, unlabelled: str) -> None:
-    started, now = time.perf_counter(), pd.Timestamp(as_of)
-    predictions, labels = read(source, "predictions"), read(source, "labels")
-    for table, column in ((predictions, "scored_at"), (labels, "labelled_at")):
-        table[column] = pd.to_datetime(table[column], utc=True, format="ISO8601")
-    labels = labels[labels["labelled_at"] <= now].sort_values("labelled_at")
-    rows = predictions[predictions["scored_at"] <= now].merge(
-        labels.drop_duplicates("txn_id", keep="last"), on="txn_id", how="left"
-    )
-    if unlabelled != "sampled":
-        rows.loc[rows["is_fraud"].isna() & (rows["decision"] == 0), "is_fraud"] = 0
-    rows = rows.dropna(subset="is_fraud").astype({"is_fraud": int})
+def main(place: str, as_of: str, unlabelled: str) -> None:
+    started = time.perf_counter()
+    now = pd.Timestamp(as_of).tz_localize(None)
+    labels = read(place, "labels", ["txn_id", "is_fraud", "labelled_at"], now)
+    newest = labels.sort_values("at").drop_duplicates("txn_id", keep="last").drop(columns="at")
+    rows = read(place, "predictions", ["txn_id", "score", "decision", "scored_at"], now)
+    rows = rows.merge(newest, on="txn_id", how="left")
 
     days = {}
-    for day, own in rows.groupby(rows["scored_at"].dt.floor("D")):
-        truth, decision, score = own["is_fraud"], own["decision"], own["score"]
-        days[f"{day:%Y-%m-%d}"] = {
-            "matrix": metrics.confusion_matrix(truth, decision, labels=[0, 1]).tolist(),
-            "roc_auc": metrics.roc_auc_score(truth, score),
-            "average_precision": metrics.average_precision_score(truth, score),
-        }
+    for day, own in rows.groupby(rows["at"].dt.floor("D")):
+        truth, decision, score = (own[x].to_numpy() for x in ("is_fraud", "decision", "score"))
+        counts = ~pd.isna(truth)
+        if unlabelled != "sampled":
+            counts |= decision == 0
+        truth, decision, score = (truth[counts] == 1).astype(int), decision[counts], score[counts]
+        if len(truth):
+            days[f"{day:%Y-%m-%d}"] = {
+                "matrix": confusion_matrix(truth, decision, labels=[0, 1]).tolist(),
+                "roc_auc": roc_auc_score(truth, score),
+                "average_precision": average_precision_score(truth, score),
+            }
     print(json.dumps({"days": days, "work": time.perf_counter() - started}))
 
 

@@ -1,6 +1,6 @@
 """Passes against the pandas baseline, on seeded traffic. Fails if the two disagree.
 
-    make bench ON="parquet"
+    make bench ON="parquet csv jsonl sqlite --rows 1e6"
     make bench ON="postgresql://user@127.0.0.1/scratch"
     make bench ON="portable+postgresql://user@127.0.0.1/scratch --passes 2"
     make bench ON="trino://user@127.0.0.1:8080/hive/scratch"
@@ -59,10 +59,10 @@ def measured(*arguments: object, env: dict[str, str] | None = None) -> tuple[flo
     return seconds, memory, output
 
 
-def baseline(source: str | Path, shape: Shape, now: float) -> tuple[float, float, dict]:
+def baseline(place: str, shape: Shape, now: float) -> tuple[float, float, dict]:
     script, rule = Path(__file__).with_name("baseline.py"), LABELS[shape.labelling]["unlabelled"]
     env = os.environ | {"PYTHONPATH": os.environ.get("BASELINE_PATH", "")}
-    seconds, memory, output = measured(script, source, iso(now), rule, env=env)
+    seconds, memory, output = measured(script, place, iso(now), rule, env=env)
     return seconds, memory, json.loads(output)
 
 
@@ -114,50 +114,73 @@ def steady(config: Path, engine: sa.Engine, folder: Path, passes: int) -> tuple[
     return mean, now
 
 
-def compare(where: str, shape: Shape, given: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder, engine = Path(name), None
-        shape.write(folder)
-        source: str | Path = folder
-        if where in ("csv", "jsonl"):
-            traffic.as_text(folder, where)
-        elif where != "parquet":
-            source = f"sqlite:///{folder}/source.db" if where == "sqlite" else where
-            engine = sa.create_engine(source.removeprefix(PORTABLE_PREFIX), poolclass=sa.NullPool)
-            traffic.install(engine, folder, indexed=not given.no_indexes)
-        config = folder / "afterscore.yaml"
-        config.write_text(json.dumps({"models": {"m": shape.model(source, where)}}))
+def first_passes(config: Path, place: str | None, shape: Shape, runs: int) -> float | None:
+    """Runs a first pass and the baseline by turns, and prints their medians.
 
-        def command(now: float) -> tuple[float, float, str]:
-            return measured("-m", "monitor", "run", "--as-of", iso(now), "--config", config)
+    Gives the seconds of the baseline's work, without its start-up.
+    """
+    ours, theirs = [], []
+    for _ in range(runs):
+        for file in config.parent.glob("afterscore.db*"):
+            if file.is_file():
+                file.unlink()
+        ours.append(command(config, END))
+        if place:
+            theirs.append(baseline(place, shape, END))
+    seconds, memory, _ = statistics.median_low(ours)
+    print(f"  first pass   {seconds:6.2f} s, {memory:,.0f} MiB", flush=True)
+    if not place:
+        return None
+    their_seconds, their_memory, results = sorted(theirs, key=lambda run: run[0])[(runs - 1) // 2]
+    agree(config, results)
+    print(f"  baseline     {their_seconds:6.2f} s, {their_memory:,.0f} MiB")
+    print(f"  they agree; the first pass is {their_seconds / seconds:.2f} times as fast")
+    return results["work"]
 
-        print(f"{shape.labelling}, {shape.per_day * shape.days:,.0f} rows over {shape.days} days")
-        (first, memory, _), now = command(END), END
-        print(f"  first pass   {first:6.2f} s, {memory:,.0f} MiB", flush=True)
-        if engine:
-            mean, now = steady(config, engine, folder, given.passes)
-            traffic.load(engine, folder, now, now := now + 3 * STEP)  # long enough for a recheck
-            seconds, memory, _ = command(now)
-            print(f"  one more, as a command  {seconds:.2f} s, {memory:,.0f} MiB", flush=True)
-        if not given.no_baseline:
-            plain = folder if "trino" in where else str(source).removeprefix(PORTABLE_PREFIX)
-            seconds, memory, theirs = baseline(plain, shape, now)
-            agree(config, theirs)
-            print(
-                f"  baseline     {seconds:6.2f} s, {memory:,.0f} MiB, work {theirs['work']:.2f} s"
-            )
-            print(f"  they agree; first pass {seconds / first:.1f} times as fast", end="")
-            print(f", steady pass {theirs['work'] / mean:.0f}" if engine else "", flush=True)
+
+def command(config: Path, now: float) -> tuple[float, float, str]:
+    return measured("-m", "monitor", "run", "--as-of", iso(now), "--config", config)
+
+
+def compare(where: str, shape: Shape, folder: Path, given: argparse.Namespace) -> None:
+    """Times passes on one kind of source, which it makes from the Parquet files in `folder`."""
+    print(f"{where}: {shape.labelling}, {shape.per_day * shape.days:,.0f} rows", flush=True)
+    source: str | Path = folder
+    engine = None
+    place = f"{folder}/{{}}.{where}"
+    if where in ("csv", "jsonl"):
+        traffic.as_text(folder, where)
+    elif where != "parquet":
+        source = f"sqlite:///{folder}/source.db" if where == "sqlite" else where
+        url = source.removeprefix(PORTABLE_PREFIX)
+        place = f"{folder}/{{}}.parquet" if "trino" in where else url
+        engine = sa.create_engine(url, poolclass=sa.NullPool)
+        traffic.install(engine, folder, indexed=not given.no_indexes)
+    config = folder / "afterscore.yaml"
+    config.write_text(json.dumps({"models": {"m": shape.model(source, where)}}))
+
+    work = first_passes(config, None if given.no_baseline else place, shape, given.runs)
+    if engine and given.passes:
+        mean, now = steady(config, engine, folder, given.passes)
+        traffic.load(engine, folder, now, now := now + 3 * STEP)  # long enough for a recheck
+        seconds, memory, _ = command(config, now)
+        print(f"  one more, as a command  {seconds:.2f} s, {memory:,.0f} MiB", flush=True)
+        if work:
+            agree(config, baseline(f"{folder}/{{}}.parquet", shape, now)[2])
+            print(f"  they agree; a steady pass is {work / mean:.0f} times as fast", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("where", help="parquet, csv, jsonl, sqlite, or a scratch database's URL")
+    parser.add_argument(
+        "where", nargs="+", help="parquet, csv, jsonl, sqlite, or a scratch database's URL"
+    )
     parser.add_argument("--rows", type=float, default=1e7)
     parser.add_argument("--days", type=int, default=90)
     parser.add_argument("--labelling", choices=LABELS, action="append")
+    parser.add_argument("--runs", type=int, default=3, help="of the first pass and the baseline")
     parser.add_argument("--passes", type=int, default=24, help="steady ones")
     parser.add_argument("--uuids", action="store_true")
     parser.add_argument("--no-indexes", action="store_true")
@@ -166,7 +189,10 @@ def main() -> None:
     assert STEP * (given.passes + 3) <= traffic.LATER
     for labelling in given.labelling or LABELS:
         shape = Shape(labelling, given.rows / given.days, given.days, uuids=given.uuids)
-        compare(given.where, shape, given)
+        with tempfile.TemporaryDirectory() as name:
+            shape.write(Path(name))
+            for where in given.where:
+                compare(where, shape, Path(name), given)
 
 
 if __name__ == "__main__":
