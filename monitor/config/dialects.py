@@ -25,8 +25,11 @@ class DialectSpec:
     """The optional dependency of Afterscore that installs the driver."""
     suffixes: tuple[str, ...] = ()
     """The usual endings of the file's name, for a database that is one file."""
-    streams: bool | None = None
-    """Whether its default driver can fetch a result piece by piece, if we know."""
+    fetcher: str | None = None
+    """The subclass of Fetcher that copies rows through the default driver.
+
+    It is given as `module:class` within monitor.source.loading.fetchers.
+    """
 
     @property
     def default_scheme(self) -> str:
@@ -35,18 +38,29 @@ class DialectSpec:
 
 _SPECS = (
     DialectSpec(
-        ("postgresql", "postgres"), "postgres:Postgres", driver="psycopg", extra="postgres"
+        ("postgresql", "postgres"),
+        "postgres:Postgres",
+        driver="psycopg",
+        extra="postgres",
+        fetcher="postgres:Psycopg",
     ),
-    DialectSpec(("mysql", "mariadb"), "mysql:MySQL", driver="pymysql", extra="mysql"),
+    DialectSpec(
+        ("mysql", "mariadb"),
+        "mysql:MySQL",
+        driver="pymysql",
+        extra="mysql",
+        fetcher="mysql:PyMySQL",
+    ),
     DialectSpec(("sqlite",), "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
     DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",)),
     DialectSpec(("trino",), "trino:Trino", extra="trino"),
-    DialectSpec(("snowflake",), extra="snowflake", streams=True),
-    DialectSpec(("bigquery",), extra="bigquery", streams=True),
-    DialectSpec(("databricks",), extra="databricks", streams=True),
-    # It has cursors, but limits their size, and on a single node the size of each fetch.
-    DialectSpec(("redshift",), extra="redshift", streams=False),
-    DialectSpec(("clickhousedb", "clickhouse"), extra="clickhouse"),
+    DialectSpec(("snowflake",), extra="snowflake", fetcher="snowflake:Snowflake"),
+    DialectSpec(("bigquery",), extra="bigquery", fetcher="bigquery:BigQuery"),
+    DialectSpec(("databricks",), extra="databricks", fetcher="databricks:Databricks"),
+    DialectSpec(("redshift",), extra="redshift", fetcher="postgres:Redshift"),
+    DialectSpec(
+        ("clickhousedb", "clickhouse"), extra="clickhouse", fetcher="clickhouse:ClickHouse"
+    ),
 )
 DIALECTS = {scheme: spec for spec in _SPECS for scheme in spec.schemes}
 

@@ -4,8 +4,7 @@ import re
 import sqlite3
 import threading
 import time
-from datetime import UTC, date, datetime, timedelta
-from decimal import Decimal
+from datetime import UTC, timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,9 @@ import pytest
 import sqlalchemy as sa
 from project import Project, at, cells, matrix, pick, rows
 
-from monitor.config import load
 from monitor.core import scans
-from monitor.source import cancel_all, open_source, waiting_for_over
-from monitor.source.loading import copying, warehouse, warehouse_connection
+from monitor.source import cancel_all, waiting_for_over
+from monitor.source.loading import copying, warehouse
 
 TODAY = 200
 NOW = at(TODAY, 12)
@@ -36,9 +34,9 @@ def remote(tmp_path):
 @pytest.fixture
 def fetched(monkeypatch):
     """The number of rows in each batch that has been fetched."""
-    sizes, as_frame = [], copying._as_frame
+    sizes, add = [], copying._Copy.add
     monkeypatch.setattr(
-        copying, "_as_frame", lambda rows: sizes.append(len(rows)) or as_frame(rows)
+        copying._Copy, "add", lambda copy, batch: sizes.append(len(batch.rows)) or add(copy, batch)
     )
     return sizes
 
@@ -277,27 +275,6 @@ def test_a_database_that_compares_times_only_with_dates(remote, fetched):
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", be_strict)
     assert (fetched[-2:], remote.total()["tp"]) == ([40, 40], 420)
-
-
-@pytest.mark.parametrize(
-    ("values", "texts"),
-    [
-        ([Decimal("7.00"), Decimal("1E+3"), None], ["7", "1000", None]),
-        ([7.0, 0.25, np.nan], ["7", "0.25", None]),
-        ([*[1] * 5000, 2**64 + 1], ["1"] * 5000 + [str(2**64 + 1)]),
-        ([7.0, 2**60 + 1, np.nan, True, b"ab"], ["7", str(2**60 + 1), None, "true", "ab"]),
-        ([date(2025, 3, 3), None], ["2025-03-03", None]),
-        ([datetime.fromisoformat("2025-03-03 01:00+02:00")], ["2025-03-02 23:00:00+00"]),
-        ([pd.Timestamp("2025-03-03 01:00+02:00")], ["2025-03-02 23:00:00+00:00"]),
-    ],
-)
-def test_values_of_the_types_that_drivers_return(remote, monkeypatch, values, texts):
-    remote.load(matrix(tp=1))
-    batch = [(value,) * 3 for value in values]
-    monkeypatch.setattr(warehouse_connection.Warehouse, "batches", lambda *_: [batch])
-    with open_source(load(remote.path).model("m")) as source:
-        found = source.fetch(sa.select(sa.column("id")).select_from(source.labels.sql))
-    assert [text for (text,) in found] == texts
 
 
 def test_a_statement_can_be_cancelled(remote):

@@ -445,8 +445,6 @@ def test_a_slow_statement_is_cancelled(each_database):
     each_database.write("n", {"i": range(300)})
     never = f"a.i * b.i + c.i * d.i = {2 * 299**2 - 1}"
     endless = f"SELECT p.* FROM predictions p, n a, n b, n c, n d WHERE {never}"
-    if each_database.kind == "clickhouse":  # its driver cannot stop a statement
-        each_database.url += "&max_execution_time=1"
     each_database.configure(
         predictions={"table": None, "query": endless},
         timeout="1s" if each_database.kind == "trino" else "0.3s",

@@ -1,21 +1,15 @@
 """Moves the rows of SELECTs from a database into a table of DuckDB."""
 
-import math
-import re
-from collections.abc import Callable, Sequence
-from datetime import MAXYEAR, UTC, datetime
-from decimal import Decimal
-from functools import cache
-from types import NoneType
-from typing import Any
+from collections.abc import Sequence
+from contextlib import closing
 
-import numpy as np
-import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Select
+from monitor.source.dialects.base import Select
 from monitor.source.dialects.duck_driver import identifier
-from monitor.source.loading.duck import Wanted, bytes_as_text
+from monitor.source.loading.batches import Batch, Reading
+from monitor.source.loading.duck import Wanted
+from monitor.source.loading.typed import with_typed_copies
 from monitor.source.loading.warehouse_connection import Warehouse
 
 
@@ -26,63 +20,103 @@ def copy_rows(
     name: str,
     columns: list[str],
     wanted: Wanted,
-) -> None:
-    """Creates or replaces the table `name`, with the rows of all `selects` under `columns`."""
-    declared = ", ".join(f"{identifier(column)} TEXT" for column in columns)
-    database.execute(f"CREATE OR REPLACE TABLE {name} ({declared})")
-    values = ", ".join(
-        _as_text(f"c{i}", is_a_score=bool(wanted.keys_of(column) & {"score", "scores"}))
-        for i, column in enumerate(columns)
-    )
-    # DuckDB then looks at every row of a batch, and guesses no type.
-    database.execute(f"SET pandas_analyze_sample = {warehouse.rows_in_a_fetch}")
+) -> bool:
+    """Creates or replaces the table `name`, with the rows of all `selects` under `columns`.
+
+    It returns whether the ids are typed: whether none can be a number that was written as text.
+    """
+    copy = _Copy(warehouse, database, name, columns, wanted)
     for select in selects:
-        for batch in warehouse.batches(select):
-            database.register("batch", _as_frame(batch))
-            database.execute(f"INSERT INTO {name} SELECT {values} FROM batch")
+        with closing(warehouse.batches(select, [copy.is_an_id(c) for c in columns])) as batches:
+            for batch in batches:
+                copy.add(batch)
+    copy.finish()
+    return warehouse.fetcher.is_exact and not any(map(copy.is_an_id, copy.mixed))
 
 
-def _as_text(name: str, *, is_a_score: bool) -> str:
-    """Writes the SQL that turns a column of `_as_frame` into text."""
-    if is_a_score:
+class _Copy:
+    """A table in which each column has the type of its values, or is text if they have several."""
+
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        database: DuckDBPyConnection,
+        name: str,
+        columns: list[str],
+        wanted: Wanted,
+    ) -> None:
+        self._warehouse = warehouse
+        self._database = database
+        self._name = name
+        self._wanted = wanted
+        self._types: dict[str, str | None] = dict.fromkeys(columns)
+        self._readings: list[Reading] = []
+        self._insert = ""
+        self.mixed: set[str] = set()
+
+    def is_an_id(self, column: str) -> bool:
+        return "id" in self._wanted.keys_of(column)
+
+    def add(self, batch: Batch) -> None:
+        self._database.register("batch", batch.rows)
+        if batch.readings == self._readings:
+            self._database.execute(self._insert)
+            return
+
+        old_types = dict(self._types)
+        values = {}
+        for i, (column, reading) in enumerate(zip(old_types, batch.readings, strict=True)):
+            types = {old_types[column], reading.type} - {None}
+            self._types[column] = "TEXT" if len(types) > 1 else next(iter(types), None)
+            if len(types) > 1 or reading.is_mixed:
+                self.mixed.add(column)
+            values[column] = (self._read(column, f"c{i}", reading), reading.type)
+        select = self._select(values, "batch")
+        self._insert = f"INSERT INTO {self._name} {select}"
+        if not self._readings:
+            self._replace(select)
+        else:
+            if self._types != old_types:
+                kept = {column: (identifier(column), old) for column, old in old_types.items()}
+                self._replace(self._select(kept, self._name))
+            self._database.execute(self._insert)
+        self._readings = batch.readings
+
+    def finish(self) -> None:
+        if self._readings:
+            self._database.unregister("batch")
+        else:
+            self._replace(self._select(dict.fromkeys(self._types, ("", None)), "range(0)"))
+
+    def _replace(self, select: str) -> None:
+        self._database.execute(f"CREATE OR REPLACE TABLE {self._name} AS {select}")
+
+    def _read(self, column: str, name: str, reading: Reading) -> str:
+        value = f"{reading.sql.format(name)}::{reading.type}"
+        is_a_score = self._wanted.keys_of(column) & {"score", "scores"}
+        if self._warehouse.fetcher.is_exact or not is_a_score:
+            return value
+        if reading.type not in ("DOUBLE", "TEXT"):
+            return value
         # Most drivers widen a single-precision 0.7 to 0.699999988079071, which is under 0.7.
-        is_widened = f"TRY({name}::FLOAT = {name}::DOUBLE AND {name}::DOUBLE % 1 != 0)"
-        return f"if({is_widened}, {name}::FLOAT::TEXT, {_as_text(name, is_a_score=False)})"
-    return rf"if(typeof({name}) = 'DOUBLE', regexp_replace({name}::TEXT, '\.0$', ''), {name}::TEXT)"
+        number = f"TRY_CAST({value} AS DOUBLE)"
+        single = f"TRY_CAST({value} AS FLOAT)"
+        is_widened = f"{single} = {number} AND {number} != trunc({number})"
+        return f"if({is_widened}, {single}::TEXT::{reading.type}, {value})"
+
+    def _select(self, values: dict[str, tuple[str, str | None]], rows: str) -> str:
+        """Writes a SELECT with the table's types, given the SQL and the type of each column."""
+        listed = ", ".join(
+            f"{_converted(*values[column], wanted or 'TEXT')} AS {identifier(column)}"
+            for column, wanted in self._types.items()
+        )
+        select = f"SELECT {listed} FROM {rows}"
+        return with_typed_copies(self._database, self._warehouse.model, self._wanted.table, select)
 
 
-def _as_frame(rows: Sequence[Sequence[Any]]) -> pd.DataFrame:
-    """Writes values as text, except in columns that DuckDB will write alike, and twice as fast."""
-
-    def column(values: Sequence[Any]) -> Sequence[Any]:
-        kinds = set(map(type, values)) - {NoneType}
-        if len(kinds) == 1 and kinds <= {str, int, float, datetime}:
-            return values
-        return [None if value is None else _writer(value.__class__)(value) for value in values]
-
-    columns = enumerate(zip(*rows, strict=True))
-    return pd.DataFrame({f"c{i}": column(values) for i, values in columns}, dtype=object)
-
-
-@cache
-def _writer(kind: type) -> Callable[[Any], str | None]:
-    """Gives the function that writes values of one of Python's types as a dialect reads them."""
-    writers: dict[Any, Callable[[Any], str | None]] = {
-        bool | np.bool_: lambda value: "true" if value else "false",
-        float: _float_as_text,
-        Decimal: lambda value: re.sub(r"\.0+$", "", f"{value:f}"),
-        datetime: _time_as_text,
-        bytes | bytearray | memoryview: bytes_as_text,
-    }
-    return next((write for kinds, write in writers.items() if issubclass(kind, kinds)), str)
-
-
-def _float_as_text(value: float) -> str | None:
-    if math.isnan(value):
-        return None
-    return str(int(value) if value.is_integer() and abs(value) <= EXACT_IN_A_DOUBLE else value)
-
-
-def _time_as_text(value: datetime) -> str:
-    """Writes a time in UTC if it has a zone, so that times sort as text."""
-    return str(value.astimezone(UTC) if value.utcoffset() and 1 < value.year < MAXYEAR else value)
+def _converted(value: str, type_: str | None, wanted: str) -> str:
+    if type_ is None:
+        return f"NULL::{wanted}"
+    if (type_, wanted) == ("DOUBLE", "TEXT"):
+        return rf"regexp_replace({value}::TEXT, '\.0$', '')"
+    return f"{value}::{wanted}"

@@ -43,8 +43,7 @@ class WarehouseLoader(DuckDBLoader):
 
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(model, exploring=exploring)
-        assert model.source is not None
-        self._warehouse = Warehouse(model.source, model.timeout)
+        self._warehouse = Warehouse(model)
         self._remotes = {
             "predictions": RemoteTable(self._warehouse, model.predictions),
             "labels": RemoteTable(self._warehouse, model.labels, not_null=model.labels.label),
@@ -79,11 +78,11 @@ class WarehouseLoader(DuckDBLoader):
             columns = distinct_names(remote.columns)
             selects = [remote.select(columns).limit(_ROWS_TO_EXPLORE)] if self._exploring else []
 
-        copy_rows(self._warehouse, selects, database, name, columns, wanted)
+        is_typed = copy_rows(self._warehouse, selects, database, name, columns, wanted)
 
         purpose = f"Fetches {name}, to be counted here in DuckDB."
         dialect = self._warehouse.engine.dialect
-        return Loaded(statements=[(purpose, as_sql_text(select, dialect)) for select in selects])
+        return Loaded(is_typed, [(purpose, as_sql_text(select, dialect)) for select in selects])
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
 from functools import partial
+from pkgutil import resolve_name
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from propcache import cached_property
 
+from monitor.config import Model
 from monitor.config.dialects import spec_of, without_prefix
-from monitor.config.engines import describe, server_engine
-from monitor.source.dialects.base import TIMED_OUT, Select, Sql, driver_of, tables_and_views
+from monitor.config.engines import describe
+from monitor.source.dialects.base import TIMED_OUT, Select, Sql, tables_and_views
+from monitor.source.loading.fetchers.base import Batches, Fetcher
 
 _SECONDS_TO_STOP = 2
 _R = TypeVar("_R")
@@ -28,112 +31,109 @@ class DriverError(WarehouseError):
 
 
 class Warehouse:
-    """A connection on which no call takes longer than `timeout`, whatever the driver.
+    """A connection on which no call takes longer than the model's `timeout`, whatever the driver.
 
     The calls run in another thread, which is abandoned if it does not answer.
     """
 
-    rows_in_a_fetch = 20_000
-
-    def __init__(self, url: sa.URL, timeout: float) -> None:
-        self._url = without_prefix(url)
-        self._timeout = timeout
+    def __init__(self, model: Model) -> None:
+        assert model.source is not None
+        self.model = model
+        self._url = without_prefix(model.source)
         self._cancelled: Future[Any] = Future()
-        self._cursor: object = None
 
     @cached_property
+    def fetcher(self) -> Fetcher:
+        spec = spec_of(self._url)
+        kind: type[Fetcher] = Fetcher
+        if spec.fetcher and self._url.drivername == spec.default_scheme:
+            kind = resolve_name(f"monitor.source.loading.fetchers.{spec.fetcher}")
+        return kind(self._url, self.model.timeout)
+
+    @property
     def engine(self) -> sa.Engine:
-        engine = server_engine(self._url)
-        sa.event.listen(engine, "before_cursor_execute", self._keep_the_cursor)
-        return engine
+        return self.fetcher.engine
+
+    @property
+    def streams(self) -> bool:
+        return self.fetcher.streams
 
     @contextmanager
     def connect(self) -> Iterator[None]:
+        fetcher = self.fetcher
         self._worker = _Worker()
         try:
-            self._connection = self._call(lambda: self.engine.connect())
-            # Other databases ignore this. No transaction is ever committed.
-            self._connection.execution_options(postgresql_readonly=True)
+            self._call(fetcher.connect)
             yield
         finally:
             if self._cancelled.done():
                 other = _Worker()
-                other.submit(self._stop_the_statement)
+                other.submit(fetcher.stop)
                 other.finish(_SECONDS_TO_STOP)
-            self._worker.submit(lambda: self._connection.close())
+            self._worker.submit(lambda: fetcher.connection.close())
             self._worker.finish(_SECONDS_TO_STOP)
-
-    @property
-    def streams(self) -> bool:
-        """Whether the driver can fetch a result piece by piece, and not only all at once."""
-        spec = spec_of(self._url)
-        if spec.streams is not None and self._url.drivername == spec.default_scheme:
-            return spec.streams
-        return self.engine.dialect.supports_server_side_cursors
 
     def cancel(self) -> None:
         with suppress(InvalidStateError):  # another thread has cancelled it
             self._cancelled.set_result(None)
 
     def tables(self) -> list[str]:
-        return self._call(partial(tables_and_views, self._connection))
+        with self._transaction():
+            return self._call(partial(tables_and_views, self.fetcher.connection))
 
     def columns(self, rows: sa.FromClause) -> list[str]:
-        """Gives the names as the database spells them; SQLAlchemy would lower Snowflake's."""
+        """Gives the names as the database spells them."""
         nothing = sa.select(sa.text("*")).select_from(rows).where(sa.text("1 = 0"))
-        with self._result(nothing) as result:
-            return [name for name, *_ in result.cursor.description]
+        with self._transaction():
+            return self._call(partial(self.fetcher.whole, nothing))[0]
 
     def count(self, rows: sa.FromClause, *where: Sql) -> int:
-        with self._result(sa.select(sa.func.count()).select_from(rows).where(*where)) as result:
-            return int(self._call(result.scalar_one))
+        [(count,)] = self.rows(sa.select(sa.func.count()).select_from(rows).where(*where))
+        return int(count)
 
     def rows(self, select: Select) -> Sequence[Sequence[Any]]:
         """Gives a small result whole."""
-        with self._result(select) as result:
-            return self._call(result.all)
+        with self._transaction():
+            return self._call(partial(self.fetcher.whole, select))[1]
 
-    def batches(self, select: Select) -> Iterator[Sequence[Sequence[object]]]:
-        if self.streams:
-            select = select.execution_options(yield_per=self.rows_in_a_fetch)
-        with self._result(select) as result:
-            while batch := self._call(partial(result.fetchmany, self.rows_in_a_fetch)):
-                yield batch
+    def batches(self, select: Select, are_ids: list[bool]) -> Batches:
+        """Gives a large result. Each batch is fetched while the one before it is being used."""
+        batches = self.fetcher.batches(select, are_ids)
+        fetch = partial(self._worker.submit, lambda: next(batches, None))
+        with self._transaction():
+            try:
+                coming = fetch()
+                while batch := self._wait_for(coming):
+                    coming = fetch()
+                    yield batch
+            finally:
+                self._worker.submit(batches.close)
 
     @contextmanager
-    def _result(self, select: Select) -> Iterator[sa.CursorResult[Any]]:
-        """Runs a statement in a transaction of its own."""
-        result = None
+    def _transaction(self) -> Iterator[None]:
         try:
-            result = self._call(partial(self._connection.execute, select))
-            yield result
+            yield
         finally:
-            if result is not None and not self._cancelled.done():
-                self._call(result.close)
             if not self._cancelled.done():
-                self._call(self._connection.rollback)
+                self._call(self.fetcher.connection.rollback)
 
     def _call(self, work: Callable[[], _R]) -> _R:
-        answer = self._worker.submit(work)
-        wait([answer, self._cancelled], self._timeout, FIRST_COMPLETED)
+        return self._wait_for(self._worker.submit(work))
+
+    def _wait_for(self, answer: Future[_R]) -> _R:
+        try:
+            wait([answer, self._cancelled], self.model.timeout, FIRST_COMPLETED)
+        except BaseException:  # such as Ctrl-C
+            self.cancel()
+            raise
+        if self._cancelled.done():
+            raise WarehouseError("canceling statement due to a request to stop")
         if not answer.done():
-            if self._cancelled.done():
-                raise WarehouseError("canceling statement due to a request to stop")
             self.cancel()
             raise WarehouseError(TIMED_OUT)
         if error := answer.exception():
             raise DriverError(describe(error, self._url))
         return answer.result()
-
-    def _stop_the_statement(self) -> None:
-        """Tries the methods that most drivers add, as the DB-API has none to stop a statement."""
-        for owner in (self._cursor, driver_of(self._connection)):
-            for name in ("cancel", "interrupt"):
-                with suppress(Exception):
-                    getattr(owner, name)()
-
-    def _keep_the_cursor(self, _: sa.Connection, cursor: object, *__: object) -> None:
-        self._cursor = cursor
 
 
 class _Worker:

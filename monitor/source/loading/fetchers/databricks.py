@@ -1,0 +1,16 @@
+"""Fetches from Databricks."""
+
+from monitor.source.dialects.base import Select
+from monitor.source.loading.batches import from_arrow
+from monitor.source.loading.fetchers.base import Batches, Fetcher
+
+_ROWS_IN_A_BATCH = 200_000
+
+
+class Databricks(Fetcher):
+    streams = True
+
+    def batches(self, select: Select, are_ids: list[bool]) -> Batches:
+        with self.connection.execute(select) as result:
+            while table := result.cursor.fetchmany_arrow(_ROWS_IN_A_BATCH):
+                yield from_arrow(table)

@@ -1,0 +1,38 @@
+"""Fetches from databases that speak PostgreSQL's protocol.
+
+It needs of them only a cursor. Many have no COPY of a query, or no binary results.
+"""
+
+from monitor.source.dialects.base import Select
+from monitor.source.loading.batches import DECIMAL, TEXT, Reading, columns_of, from_columns
+from monitor.source.loading.fetchers.base import ROWS_IN_A_BATCH, Batches, Fetcher
+
+_TIMES = {
+    name: Reading(name.upper(), f"TRY_CAST({{}} AS {name})")
+    for name in ("date", "timestamp", "timestamptz")
+}
+
+
+class Psycopg(Fetcher):
+    def batches(self, select: Select, are_ids: list[bool]) -> Batches:
+        """Leaves some types as the server's text, which DuckDB parses far sooner than Python."""
+        from psycopg.pq import Format
+
+        readings = {"uuid": TEXT, "numeric": DECIMAL}
+        if (self.driver.info.parameter_status("DateStyle") or "ISO").startswith("ISO"):
+            readings |= _TIMES
+        self.connection.begin()
+        with self.driver.cursor("afterscore") as cursor:
+            types = cursor.adapters.types
+            as_text = cursor.adapters.get_loader(types["text"].oid, Format.TEXT)
+            by_code = {types[name].oid: reading for name, reading in readings.items()}
+            for code in by_code:
+                cursor.adapters.register_loader(code, as_text)
+            cursor.execute(self.text_of(select))
+            texts = {i: by_code.get(c.type_code, TEXT) for i, c in enumerate(cursor.description)}
+            while rows := cursor.fetchmany(ROWS_IN_A_BATCH):
+                yield from_columns(columns_of(rows), texts)
+
+
+class Redshift(Fetcher):
+    streams = False  # it has cursors, but limits their size, and on one node that of each fetch
