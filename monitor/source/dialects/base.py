@@ -208,6 +208,10 @@ class Dialect(ABC):
             return sa.func.regexp_replace(text, r"\.0+$", "")
         return text
 
+    def is_filled(self, text: Sql) -> Sql:
+        """Gives a condition that is true where a text is neither NULL nor blank."""
+        return sa.func.coalesce(sa.func.trim(text), "") != ""
+
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
         """Reads a value as a double, or NULL. It may be NaN or infinite."""
         if column.kind is ColumnKind.FLOAT32:

@@ -133,6 +133,10 @@ class DuckDB(Dialect):
     def checksum(self, columns: list[Column]) -> Sql:
         return sa.func.hash(sa.func.hash(*(column.sql for column in columns))) % 2**31
 
+    def is_filled(self, text: Sql) -> Sql:
+        starts_visibly = text.between("!", "~")  # which is far quicker to tell than to trim
+        return sa.case((starts_visibly, sa.true()), else_=super().is_filled(text))
+
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
         tidied = super().number(column, decimal_comma=decimal_comma)
         if column.kind is ColumnKind.TEXT:  # only what is no number as it stands is tidied
