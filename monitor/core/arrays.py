@@ -24,9 +24,22 @@ def average(values: Floats, weights: Floats | float = 1) -> Floats:
     return divide(np.nansum(values * weights, -1), weights.sum(-1))
 
 
+def median(values: Floats) -> Floats:
+    """Takes the median over the last axis, of values with no NaN.
+
+    `np.median` takes five times as long on the short arrays that detectors have many of.
+
+    >>> median(np.array([[4, 1, 2, 9], [3, 3, 3, 0]]))
+    array([3., 3.])
+    """
+    in_order = np.sort(values)
+    size = values.shape[-1]
+    return (in_order[..., size // 2] + in_order[..., (size - 1) // 2]) / 2
+
+
 def robust_spread(deviations: Floats) -> float:
     """Estimates a standard deviation from the median absolute deviation, which outliers spare."""
-    return 1.4826 * float(np.median(abs(deviations)))
+    return 1.4826 * float(median(abs(deviations)))
 
 
 def seasonal_factors(

@@ -129,6 +129,8 @@ class CountCube:
 
     def add(self, part: CubePart, rows: CubeRows) -> None:
         key, time, predicted, actual, _, n, retries = rows
+        if not len(n):
+            return
         if part == "cells":
             self._add_cells(rows)
         elif part == "versions":
@@ -172,7 +174,8 @@ class CountCube:
 
 def _outcome(rows: CubeRows) -> Ints:
     labelled = np.where(rows.actual == rows.predicted, TP, FP)
-    return np.select([rows.actual >= 0, rows.actual >= UNREVIEWED], [labelled, NO_LABEL], INVALID)
+    unlabelled = np.where(rows.actual >= UNREVIEWED, NO_LABEL, INVALID)
+    return np.where(rows.actual >= 0, labelled, unlabelled)
 
 
 def _verdict(rows: CubeRows) -> Ints:

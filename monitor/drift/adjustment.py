@@ -7,16 +7,17 @@ CUSUM does.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from propcache import cached_property
 
 from monitor.core.alerts import VERSION, Evidence, Harm, JudgedBy
-from monitor.core.arrays import Bools, Floats, Ints, robust_spread, seasonal_factors
+from monitor.core.arrays import Bools, Floats, Ints, median, robust_spread, seasonal_factors
 from monitor.core.calendar import DAY
 from monitor.core.cube import FP, NO_LABEL, OVERTURNED, TP
+from monitor.core.memory import remembered
 from monitor.drift.cusum import Trials
 from monitor.drift.reference import DailyRate
 from monitor.labels.as_of import CountsAsOf, latest
@@ -63,9 +64,8 @@ class Seasonality(NamedTuple):
         """
         cube = observed.cube
         hours = np.minimum(cube.first_hour[days, None] + np.arange(24), len(cube.day_of_hour) - 1)
-        counts = cube.hourly_verdicts[k][:, hours][outcomes].sum(axis=0)  # [day, hour]
-        rows = cube.hourly[..., hours].sum(axis=1)
-        due = (rows.sum(axis=0) - rows[k]) * (1 if reviewed is None else reviewed[days, None])
+        counts = cube.hourly_verdicts[k, outcomes].sum(axis=0)[hours]  # [day, hour]
+        due = observed.unflagged_in(k, hours) * (1 if reviewed is None else reviewed[days, None])
         due = due * counts.sum() / max(due.sum(), 1)
         return cls(
             seasonal_factors(np.arange(24), counts.sum(0), due.sum(0), prior=_PRIOR),
@@ -94,10 +94,12 @@ def against_usual(rows: Floats) -> tuple[Floats, Floats]:
     total = rows.cumsum()
     spread = 0.0  # measured on the long span, if that shows any
     for span in _SPANS:
-        recent = total - np.append(np.zeros(span), total[:-span])
+        recent = total.copy()
+        recent[span:] -= total[:-span]
         usual = np.sort(recent[-weeks * _WEEK :].reshape(weeks, _WEEK), axis=0)[weeks // 2]
-        usual = usual[(np.arange(len(rows)) - len(rows)) % _WEEK]
-        known = (usual >= _FEWEST_ROWS) & (np.arange(len(rows)) >= span)
+        usual = np.tile(usual, len(rows) // _WEEK + 1)[-len(rows) :]
+        known = usual >= _FEWEST_ROWS
+        known[:span] = False
         if not known.any():
             continue
         change = np.log((recent + 1) / (usual + 1)) * known
@@ -143,18 +145,16 @@ class AdjustedFlags:
     k: int
     abnormal: Bools
     """Whether each day is part of a PrecisionDrop of the whole model."""
-    _hours: dict[int, tuple[Flags, Trials]] = field(default_factory=dict, init=False)
 
     @cached_property
     def daily(self) -> Flags:
         return self.observed.daily_verdicts(self.k)
 
+    @remembered
     def hours(self, first_day: int) -> tuple[Flags, Trials]:
         """Gives the flags of each hour that has ended, from `first_day` on."""
-        if first_day not in self._hours:
-            hours = self.observed.hourly_verdicts(self.k, first_day)
-            self._hours[first_day] = hours, self.trials(hours)
-        return self._hours[first_day]
+        hours = self.observed.hourly_verdicts(self.k, first_day)
+        return hours, self.trials(hours)
 
     def trials(self, periods: Flags) -> Trials:
         awaited = self.coverage.awaited(periods)
@@ -207,8 +207,8 @@ class AdjustedFlags:
             total = flags.sum(axis=0)
             expected = (precision @ flags + overall) / (total + 1)
             logit = np.log(expected / (1 - expected))
-            usual = np.median(logit[normal])
-            thinner = np.maximum(np.median(total[normal]) / np.maximum(total, 1), 1)
+            usual = median(logit[normal])
+            thinner = np.maximum(median(total[normal]) / np.maximum(total, 1), 1)
             swing = _STANDARD_DEVIATIONS * robust_spread(logit[normal] - usual) * np.sqrt(thinner)
             rise = np.maximum(rise, logit - usual - swing)
         return np.exp(rise)
@@ -232,11 +232,13 @@ class AdjustedFlags:
         tilt[young:] = share_arrived(TP, self.daily.tp) / share_arrived(FP, self.daily.fp)
         return np.where(hours.final, 1, tilt)
 
+    @remembered
     def surge(self, first_day: int) -> Floats:
         """Gives how many times the usual unflagged rows each hour has, if clearly more."""
         above, _ = against_usual(self.observed.hourly_unflagged(self.k, first_day))
         return above
 
+    @remembered
     def exposure(self, first_day: int) -> Floats:
         """Gives each hour's unflagged rows, weighted by the confirmed false positives of each.
 
@@ -293,7 +295,7 @@ class AdjustedFlags:
         since = (well_labelled[-1] if len(well_labelled) else with_flags[0]) + 1
         # Nothing is due from a lull, so the wait begins once there are flags to speak of.
         flags_since = daily.total[since : with_flags[-1] + 1].cumsum()
-        days = int((flags_since >= np.median(daily.total[with_flags]) / 2).sum())
+        days = int((flags_since >= median(daily.total[with_flags]) / 2).sum())
         if days <= self._usual_wait() / DAY + _DAYS_OF_GRACE:
             return None
         share = daily.labelled[since:].sum() / max(due[since:].sum(), 1)

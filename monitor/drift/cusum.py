@@ -22,6 +22,7 @@ None
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
@@ -72,8 +73,12 @@ class CusumParameters(NamedTuple):
 
     def tilted(self, odds: Floats) -> "CusumParameters":
         """Multiplies the odds of both rates, for periods in which those are known to differ."""
-        normal, shifted = (p * odds / (p * odds + 1 - p) for p in (self.normal, self.shifted))
-        return self._replace(normal=normal, shifted=shifted)
+
+        def tilt(rate: Floats) -> Floats:
+            hits = rate * odds
+            return hits / (hits + 1 - rate)
+
+        return CusumParameters(tilt(self.normal), tilt(self.shifted), self.limit, self.allowance)
 
 
 def parameters_for_shift(
@@ -141,7 +146,8 @@ class Cusum:
     trials: Trials
     baseline: Floats
     for_change: Floats
-    for_recovery: Floats
+    for_recovery: Callable[[], Floats]
+    """Only an open alert needs this, so it is worked out when asked for."""
     exposure: Floats | None = None
     """The rows from which hits are due by now, if those are not the hits and misses."""
     may_fire: Bools | None = None
@@ -171,7 +177,7 @@ class Cusum:
 
     def recovered_at(self, after: float) -> float | None:
         """Finds when the evidence of recovery from `after` on first reaches its limit."""
-        first, path = self._path(self.for_recovery, after)
+        first, path = self._path(self.for_recovery(), after)
         over = path >= 1
         return float(self.edges[first + over.argmax() + 1]) if over.any() else None
 
@@ -244,12 +250,14 @@ def binomial_cusum(
     def evidence(test: CusumParameters, pick: np.ufunc) -> Floats:
         hit = np.log(test.shifted / test.normal) / test.limit
         miss = np.log((1 - test.shifted * seen) / (1 - test.normal * seen)) / test.limit
-        hit, miss = (np.where(np.isnan(weight), 0, weight) for weight in (hit, miss))
+        hit[np.isnan(hit)] = miss[np.isnan(miss)] = 0
         known = trials.hits * hit + trials.misses * miss
         return np.asarray(known + pick(trials.may_hit * hit, trials.may_miss * miss))
 
-    # Recovery gets no allowance, or an incident near its edge would end and open again and again.
-    for_recovery = -evidence(test.tilted(1 / test.allowance), np.maximum) / _RECOVERY_LIMIT
+    def for_recovery() -> Floats:
+        """Gives no allowance, or an incident near its edge would end and open again and again."""
+        return -evidence(test.tilted(1 / test.allowance), np.maximum) / _RECOVERY_LIMIT
+
     return Cusum(edges, trials, baseline, evidence(test, np.minimum), for_recovery)
 
 

@@ -152,7 +152,7 @@ def explain_days(
     groups = GroupComparison(observed, k, latest(normal), during, baseline, alerting)
     contributors = groups.contributors()
 
-    seen = observed.share_seen(k, counts, fn_only=True)
+    seen = observed.share_seen(k, fn_only=True)
     flags_in = counts.open_flagged <= (1 - _FLAGS_IN) * counts.flagged
     matured = flags_in & (seen >= _FN_IN)
     old = latest(normal & matured)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.alerts import Acceptance, Alert, Subject
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints, median
 from monitor.core.calendar import DAY
 from monitor.labels.as_of import REFERENCE_DAYS, CountsAsOf
 from monitor.metrics.catalogue import MetricSpec
@@ -178,7 +178,7 @@ def _fit(
     """Fits the baseline, and also gives the days behind its first day's reference, as indexes."""
     origin = scope.first_usable_day(observed)
     days = np.arange(scope.first_day, observed.today + 1)
-    unknown = Baseline(*np.full((len(Baseline._fields), len(days)), np.nan)), days[:0]
+    unknown = Baseline(*[np.full(len(days), np.nan)] * len(Baseline._fields)), days[:0]
     if daily.rows[origin:].sum() < minimum.rows:
         return unknown
 
@@ -188,8 +188,8 @@ def _fit(
     hits, rows = daily.hits * usable, daily.rows * usable
     # With running totals, as [term, day + 1], the sums of any period are one subtraction.
     totals = np.zeros((5, observed.today + 2))
-    terms = [rows > 0, rows, hits, hits**2 / np.maximum(rows, 1e-9), usable]
-    np.cumsum(terms, axis=1, out=totals[:, 1:])
+    totals[:, 1:] = rows > 0, rows, hits, hits**2 / np.maximum(rows, 1e-9), usable
+    totals = totals.cumsum(axis=1)
     sizes = totals[:3]  # the three that `minimum` is about
 
     if scope.fixed:
@@ -200,7 +200,8 @@ def _fit(
         starts, ends = np.full(len(days), origin), np.full(len(days), first_end)
         decline = np.zeros(len(days))
     else:
-        first_end = max(int(sizes[i].searchsorted(least)) for i, least in enumerate(minimum))
+        least = np.array(minimum)[:, None]
+        first_end = int((sizes < least).sum(axis=1).max())
         if first_end > observed.today:
             return unknown
         # The reference trails the present, so that a slow slide does not carry it along.
@@ -213,12 +214,12 @@ def _fit(
         starts = np.minimum(ends - REFERENCE_DAYS, full)
         starts = np.where(ends == first_end, origin, np.maximum(starts, origin))
         # It stands still during an alert, and where it would hold too little.
-        refit = (minimum <= (sizes[:, ends] - sizes[:, starts]).T).all(axis=1) & ~abnormal
+        refit = (least <= _between(sizes, starts, ends)).all(axis=0) & ~abnormal
         fitted_on = np.maximum.accumulate(every_day * refit)[days]
         starts, ends = starts[fitted_on], ends[fitted_on]
         decline = _decline(sizes, starts, ends, fitted_on)
 
-    days_with_data, n, x, squares, calendar_days = totals[:, ends] - totals[:, starts]
+    days_with_data, n, x, squares, calendar_days = _between(totals, starts, ends)
     rate = np.where(days >= first_end, (x + 0.5) / (n + 1), np.nan)
     pearson = (squares - 2 * rate * x + rate**2 * n) / (rate * (1 - rate))
     dispersion = np.maximum(1, pearson / (days_with_data - 1))
@@ -277,17 +278,18 @@ def _wander(totals: Floats, origin: int, ends: Ints) -> Floats:
     days before that of `ends`, but none before `origin`.
     """
     first = max(origin, int(ends.min()) - _A_YEAR)
-    days = np.arange(first, ends.max()) + 1
-    n, level, variance = _empirical_logit(totals, days - 7, days)
-    n_then, level_then, variance_then = _empirical_logit(totals, days - _APART - 7, days - _APART)
-    chance = variance + variance_then
-    is_a_pair = (n > 0) & (n_then > 0)
+    week_ends = np.arange(first - _APART, ends.max()) + 1
+    n, level, variance = _empirical_logit(totals, week_ends - 7, week_ends)
+    now, then = slice(_APART, None), slice(-_APART)
+    change = level[now] - level[then]
+    chance = variance[now] + variance[then]
+    is_a_pair = n[now] * n[then] > 0
     if is_a_pair.any():  # a step, as at a release that does better, is no wander
-        size = abs(level - level_then) / np.sqrt(chance + _LEAST_VARIANCE)
-        is_a_pair &= size <= _A_STEP * np.median(size[is_a_pair])
+        size = abs(change) / np.sqrt(chance + _LEAST_VARIANCE)
+        is_a_pair &= size <= _A_STEP * median(size[is_a_pair])
     weight = is_a_pair / (chance + _LEAST_VARIANCE) ** 2
-    terms = np.zeros((4, len(days) + 1))
-    terms[:, 1:] = is_a_pair, weight, weight * (level - level_then) ** 2, weight * chance
+    terms = np.zeros((4, len(change) + 1))
+    terms[:, 1:] = is_a_pair, weight, weight * change**2, weight * chance
     sums = _between(terms.cumsum(1), ends - _A_YEAR - first, ends - first)
     pairs, weights, squares, by_chance = sums
     # Less one standard error, or a steady rate would seem to wander half of the time.
@@ -303,11 +305,12 @@ def _decline(totals: Floats, starts: Ints, ends: Ints, days: Ints) -> Floats:
     Each day's reference is from `starts` to `ends`. A long slide is followed only so far below the
     year before the reference, and beyond that the result is negative.
     """
-    _, reference, _ = _empirical_logit(totals, starts, ends)
-    recent_days, recent, variance = _empirical_logit(totals, days - _RECENT[0], days - _RECENT[1])
-    followed = np.maximum(reference - recent - np.sqrt(variance), 0) * (recent_days > 0) * _ONWARD
-    old_days, old, variance = _empirical_logit(totals, starts - _A_YEAR, starts)
-    floor = np.where(old_days >= _FEWEST_DAYS, old - np.sqrt(variance), reference)
+    spans = [(starts, ends), (days - _RECENT[0], days - _RECENT[1]), (starts - _A_YEAR, starts)]
+    n, levels, variances = _empirical_logit(totals, *np.array(spans).swapaxes(0, 1))
+    (_, recent_days, old_days), (reference, recent, old) = n, levels
+    _, recent_error, old_error = np.sqrt(variances)
+    followed = np.maximum(reference - recent - recent_error, 0) * (recent_days > 0) * _ONWARD
+    floor = np.where(old_days >= _FEWEST_DAYS, old - old_error, reference)
     return np.asarray(np.minimum(followed, reference - floor + _MOST_FOLLOWED))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.alerts import Acceptance, Alert, AlertPolicy
+from monitor.core.alerts import Acceptance, Alert, AlertPolicy, Subject
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
@@ -130,21 +130,27 @@ def replay(
 
     A pass replays all recent windows, so one every `stride` seconds finds the same alerts. Only
     where it finds something is the stride searched for the hour at which that was first known,
-    by bisection. Without `describe`, alerts keep their first evidence and get no explanation.
+    by bisection, and by only the detectors that found it. Without `describe`, alerts keep their
+    first evidence and get no explanation.
     """
     alerts: list[Alert] = []
     acceptances = list(accepted)
 
-    def pass_at(now: int) -> DetectorRun:
-        return run_detectors(timeline.at(now), alerting, acceptances, alerts, only, by_group)
+    def pass_at(now: int, subjects: set[Subject] | None) -> DetectorRun:
+        observed = timeline.at(now)
+        return run_detectors(observed, alerting, acceptances, alerts, only, by_group, subjects)
 
-    def search(moments: list[int]) -> None:
-        """Makes the passes at whichever of these moments change the alerts."""
+    def search(moments: list[int], suspects: set[Subject] | None = None) -> None:
+        """Makes the passes at whichever of these moments change the alerts of the `suspects`."""
         nonlocal alerts
-        run = pass_at(moments[-1])
-        if run.alerts == alerts and (moments[-1] < end or not describe):
+        is_one_pass = len(moments) == 1
+        if suspects and is_one_pass:  # which also brings the evidence of all alerts up to date
+            suspects = suspects | {alert.subject for alert in alerts}
+        run = pass_at(moments[-1], suspects)
+        changed = [alert for alert in run.alerts if alert not in alerts]
+        if not changed and (moments[-1] < end or not describe):
             return
-        if len(moments) == 1:
+        if is_one_pass:
             for detector in run.detectors:
                 if describe and detector.alerts:
                     detector.describe()
@@ -154,9 +160,10 @@ def replay(
         before = alerts
         while len(moments) > 1 and alerts == before:
             half = len(moments) // 2
-            search(moments[:half])
+            if due := {x.subject for x in changed if _news_from(x, alerts) <= moments[half - 1]}:
+                search(moments[:half], due)
             moments = moments[half:]
-        search(moments)
+        search(moments, suspects)
 
     hours = timeline.cube.hours
     for first, last in pairwise([start, *range(start + stride, end, stride), end]):
@@ -168,3 +175,13 @@ def replay(
             if overdue and not (alert.against_target or alert.mitigated):
                 acceptances.append(Acceptance.of(alert))
     return alerts
+
+
+def _news_from(alert: Alert, known: Sequence[Alert]) -> float:
+    """Gives the time of the predictions that changed an alert. No earlier pass can have seen it."""
+
+    def times(one: Alert) -> set[float | None]:
+        return {one.crossed, one.last_crossed, one.mitigated, one.ended}
+
+    old = [times(x) for x in known if (x.subject, x.crossed) == (alert.subject, alert.crossed)]
+    return min(filter(None, times(alert).difference(*old)), default=0)

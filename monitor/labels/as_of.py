@@ -1,17 +1,19 @@
 """The counts as of one moment, with the label model applied: what detectors and estimates read."""
 
 import math
+from bisect import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from propcache import cached_property
 
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints, median
 from monitor.core.calendar import DAY
 from monitor.core.cube import FN, FP, INVALID, NO_LABEL, OVERTURNED, TP, CountCube
 from monitor.core.labels import LabelPolicy, LabelTimes, Shortfall
+from monitor.core.memory import remembered
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.delays import DelayDistribution
 from monitor.labels.reviews import TINY, Flags, ReviewCoverage, review_coverage
@@ -75,7 +77,6 @@ class CountsAsOf:
     """The indexes of the days that take no more labels."""
     loaded_until: float = math.inf
     """The hours after this instant may still lack rows, as a batch job is writing them."""
-    _class_counts: dict[int, ClassCounts] = field(default_factory=dict, init=False)
 
     @property
     def flagged_clock(self) -> float | None:
@@ -134,7 +135,7 @@ class CountsAsOf:
         return np.asarray(self.cube.daily[..., : self.today + 1].sum(axis=(0, 1)))
 
     def day_of(self, instant: float) -> int:
-        return max(0, int(self.days.searchsorted(instant, side="right")) - 1)
+        return max(0, bisect(self._midnights, instant) - 1)
 
     def daily_flags(self, k: int) -> Flags:
         """Counts all flags of class `k` on each day, by their newest labels."""
@@ -170,20 +171,24 @@ class CountsAsOf:
         seen[self.horizon :] = np.maximum(arrived / max(delays.total, 1), TINY)
         return review_coverage(self.cube, k, daily, normal, seen)
 
+    def flagged_in(self, k: int, hours: slice | Ints) -> Floats:
+        """Counts the rows that were predicted as class `k`, in the hours with these indexes."""
+        return self._hourly_by_class[k, hours]
+
+    def unflagged_in(self, k: int, hours: slice | Ints) -> Floats:
+        """Counts the rows that were predicted as any other class."""
+        return self._hourly_decided[hours] - self.flagged_in(k, hours)
+
     def hourly_unflagged(self, k: int, first_day: int) -> Floats:
-        """Counts the rows that were predicted as any other class, in the `hours_from` a day."""
-        counts = self.cube.hourly[..., self.hours_from(first_day)]
-        return np.asarray(counts.sum(axis=(0, 1)) - counts[k].sum(axis=0))
+        return self.unflagged_in(k, self.hours_from(first_day))
 
     def hourly_rows(self, first_day: int) -> Floats:
         """Counts all rows, even with no decision, in each ended hour from `first_day` on."""
         hours = self.hours_from(first_day)
-        decided = self.cube.hourly[..., hours].sum(axis=(0, 1))
-        return np.asarray(decided + self.cube.undecided_hourly[hours])
+        return self._hourly_decided[hours] + self.cube.undecided_hourly[hours]
 
+    @remembered
     def class_counts(self, k: int) -> ClassCounts:
-        if k in self._class_counts:
-            return self._class_counts[k]
         sampled, weights = self.sampled, self.daily_weights
         positives = self.cube.matrix[k, :, : self.today + 1] * sampled.weight
         rest = np.arange(len(positives)) != k
@@ -202,10 +207,9 @@ class CountsAsOf:
         factor = np.ones(len(settled))
         if len(days := latest(settled & (self.rows > 0), 2 * REFERENCE_DAYS)):
             variance = sampled.weight * weights.variance
-            factor = (variance / np.median(variance[:, days], axis=1, keepdims=True)).max(axis=0)
+            factor = (variance / median(variance[:, days])[:, None]).max(axis=0)
         flagged = sampled.rows[k]
-        counts = ClassCounts(self.rows, flagged, tp, fn, open_flagged, open_rest, settled, factor)
-        return self._class_counts.setdefault(k, counts)
+        return ClassCounts(self.rows, flagged, tp, fn, open_flagged, open_rest, settled, factor)
 
     def _precision_of_the_unreviewed(self, k: int) -> Floats:
         """Gives each day's unlabelled flags the precision that their scores and columns imply."""
@@ -220,8 +224,10 @@ class CountsAsOf:
         """Gives the delays of class `k`'s TP, FP or FN labels on these days."""
         return DelayDistribution.of(self.cube.ages, self.cube.delays[k, outcome, days].sum(axis=0))
 
-    def share_seen(self, k: int, counts: ClassCounts, *, fn_only: bool = False) -> Floats:
+    @remembered
+    def share_seen(self, k: int, *, fn_only: bool = False) -> Floats:
         """Gives the share of a class's positives that is due to have a label by now, by day."""
+        counts = self.class_counts(k)
         days = counts.latest_settled
         kinds = [(FN, self.unflagged_clock, counts.fn)]
         if not fn_only:
@@ -259,6 +265,19 @@ class CountsAsOf:
     def hours_from(self, first_day: int) -> slice:
         """Gives the indexes of the hours that have ended, from the start of a day on."""
         return slice(int(self.cube.first_hour[first_day]), self.this_hour)
+
+    @cached_property
+    def _midnights(self) -> list[int]:
+        return list(self.days.tolist())
+
+    @cached_property
+    def _hourly_by_class(self) -> Floats:
+        """Counts the rows as [predicted class, hour]."""
+        return np.asarray(self.cube.hourly.sum(axis=1))
+
+    @cached_property
+    def _hourly_decided(self) -> Floats:
+        return np.asarray(self._hourly_by_class.sum(axis=0))
 
     @cached_property
     def _doubted_since(self) -> Floats:

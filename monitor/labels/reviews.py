@@ -261,7 +261,7 @@ def _by_columns(cube: CountCube, k: int, normal: Ints, reviewed: Floats) -> tupl
     verdicts = cube.verdicts_by_cell[:, own]
     flags = verdicts.sum(axis=0)
     labelled = verdicts[[TP, FP, OVERTURNED]].sum(axis=0)
-    is_normal = np.isin(day, normal)
+    is_normal = np.bincount(normal, minlength=len(reviewed))[day]
     covariates = [band, *cells.columns[:, own]]
     precision = _usual_precision(covariates, verdicts[TP] * is_normal, labelled * is_normal)
 
@@ -298,12 +298,13 @@ def _usual_precision(covariates: list[Ints], tp: Floats, labelled: Floats) -> Fl
     logit = np.full(len(used), start)
     effects = [np.zeros(int(codes.max(initial=0)) + 1) for codes in covariates]
     errors = [np.zeros_like(effect) for effect in effects]
+    of_the_used = [codes[used] for codes in covariates]
     for _ in range(_SWEEPS):
-        for codes, effect, error in zip(covariates, effects, errors, strict=True):
-            own = codes[used]
+        for own, effect, error in zip(of_the_used, effects, errors, strict=True):
             chance = 1 / (1 + np.exp(-logit))
-            slope = np.bincount(own, tp - labelled * chance, len(effect))
-            information = np.bincount(own, labelled * chance * (1 - chance), len(effect))
+            expected = labelled * chance
+            slope = np.bincount(own, tp - expected, len(effect))
+            information = np.bincount(own, expected * (1 - chance), len(effect))
             error[:] = (information + 1 / _PRIOR_VARIANCE) ** -0.5
             step = ((slope - effect / _PRIOR_VARIANCE) * error**2).clip(-2, 2)
             effect += step

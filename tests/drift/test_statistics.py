@@ -43,7 +43,7 @@ def test_open_rows_never_give_more_evidence_than_their_labels_will(shifted):
     early = chart(Trials(hits, misses, waiting, waiting), shifted=shifted)
     final = chart(Trials.complete(hits + late_hits, misses + late_misses), shifted=shifted)
     assert (early.for_change <= final.for_change + 1e-12).all()
-    assert (early.for_recovery <= final.for_recovery + 1e-12).all()
+    assert (early.for_recovery() <= final.for_recovery() + 1e-12).all()
 
 
 def test_a_chart_dates_a_fall_its_recovery_and_its_evidence():

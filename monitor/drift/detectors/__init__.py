@@ -90,20 +90,25 @@ def run_detectors(
     alerts: Sequence[Alert],
     only: Collection[str] = ALERTS,
     by_group: bool = True,
+    subjects: Collection[Subject] | None = None,
 ) -> DetectorRun:
-    """Brings a model's `alerts` up to date with the counts, by the detectors named in `only`."""
+    """Brings a model's `alerts` up to date with the counts, by the detectors named in `only`.
+
+    If `subjects` are given, only their detectors run, and the others' alerts stay as they are.
+    """
     context = RunContext(observed, alerting, acceptances, {})
     for alert in alerts:
         context.alerts.setdefault(alert.subject, []).append(alert)
+    left_out = {}
     detectors = list(_start(context, only, by_group))
-    left_out = []
     for detector in detectors:
-        detector.advance()
-        left_out.append(detector.abnormal())
-    if left_out != [detector.abnormal() for detector in detectors]:
+        if subjects is None or detector.subject in subjects:
+            detector.advance()
+            left_out[detector.subject] = detector.abnormal()
+    if any(d.subject in left_out and d.abnormal() != left_out[d.subject] for d in detectors):
         # One of them found days that an earlier one should not have taken as normal.
         detectors = list(_start(context, only, by_group))
-        for detector in detectors:
+        for detector in (d for d in detectors if d.subject in left_out):
             detector.alerts[:] = [alert for alert in alerts if alert.subject == detector.subject]
             detector.advance()
     watched = {detector.subject for detector in detectors}

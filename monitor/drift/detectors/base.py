@@ -70,6 +70,8 @@ class RunContext:
     acceptances: Sequence[Acceptance]
     alerts: dict[Subject, list[Alert]]
     """The alerts of each subject, oldest first. Each detector brings its own up to date."""
+    baselines: dict[tuple[str, int], tuple[ReferenceScope, Baseline]] = field(default_factory=dict)
+    """The latest baseline of each daily rate, by the alert's name and the class."""
 
     @property
     def all_alerts(self) -> Iterable[Alert]:
@@ -178,7 +180,8 @@ class Detector(ABC):
 
     def alerts_of(self, name: str, direction: Direction) -> list[Alert]:
         """Gives the alerts of another detector, for the same class and group."""
-        return self.context.alerts.get(self.subject._replace(alert=name, direction=direction), [])
+        subject = Subject(name, direction, self.subject.of_class, self.subject.group)
+        return self.context.alerts.get(subject, [])
 
     def advance(self) -> None:
         """Opens, changes and resolves the subject's alerts, until they are up to date.

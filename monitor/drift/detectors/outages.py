@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.alerts import Alert
 from monitor.core.arrays import Floats, Ints
@@ -25,7 +26,7 @@ _FLOOD_LIMIT = 14  # about one false page in a century of hours
 class _OutageDetector(Detector):
     """Each row is a trial, even one with no decision, and a hit if it is flagged."""
 
-    @property
+    @cached_property
     def daily_rate(self) -> DailyRate:
         observed = self.observed
         rows = observed.rows + observed.cube.undecided_daily[: observed.today + 1]
@@ -35,7 +36,7 @@ class _OutageDetector(Detector):
         """Gives the hours from a day on: their edges, their days counted from it, their trials."""
         cube = self.observed.cube
         hours = self.observed.hours_from(first_day)
-        flags = cube.hourly[self.k, :, hours].sum(0)
+        flags = self.observed.flagged_in(self.k, hours)
         trials = Trials.complete(flags, self.observed.hourly_rows(first_day) - flags)
         return cube.hours[hours.start : hours.stop + 1], cube.day_of_hour[hours] - first_day, trials
 
@@ -77,7 +78,7 @@ class FlagsStopped(_OutageDetector):
         in_a_lull = (trials.hits == 0) & (ends > last_old_flag.max(initial=0))
         for_change = np.where(in_a_lull, expected / limit, -1)
         for_recovery = (trials.hits - expected * _SHARE_TO_RECOVER) / _FLAGS_TO_RECOVER
-        return {"reference": Cusum(edges, trials, rate, for_change, for_recovery)}
+        return {"reference": Cusum(edges, trials, rate, for_change, lambda: for_recovery)}
 
     def _longest_earlier_lull(self) -> Floats:
         """Gives, for each hour of the history, the most rows in a lull that has ended.

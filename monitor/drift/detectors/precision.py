@@ -97,13 +97,17 @@ class PrecisionDrop(Detector):
         self.false_alerts = _FALSE_PAGES / len(context.watched_classes)
         self.target = context.alerting.min_precision.get(self.observed.policy.classes[k])
         self._flags_by_abnormal_days: dict[bytes, AdjustedFlags] = {}
+        self._flags: tuple[list[Alert], AdjustedFlags] | None = None
 
     @property
     def flags(self) -> AdjustedFlags:
         """Gives the flags with their adjustments, which are measured on the days with no alert."""
-        abnormal = days_under(self.alerts, self.observed)
-        fresh = AdjustedFlags(self.observed, self.k, abnormal)
-        return self._flags_by_abnormal_days.setdefault(abnormal.tobytes(), fresh)
+        if not self._flags or self._flags[0] != self.alerts:
+            abnormal = days_under(self.alerts, self.observed)
+            fresh = AdjustedFlags(self.observed, self.k, abnormal)
+            flags = self._flags_by_abnormal_days.setdefault(abnormal.tobytes(), fresh)
+            self._flags = list(self.alerts), flags
+        return self._flags[1]
 
     @property
     def daily_rate(self) -> DailyRate:

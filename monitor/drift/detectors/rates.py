@@ -7,6 +7,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.cusum import (
@@ -57,6 +58,14 @@ class DailyDetector(Detector):
             test.pick(ended),
             1 if seen is None else seen[days],
         )
+
+    def baseline(self, scope: ReferenceScope) -> Baseline:
+        """Takes the fit of the other direction's detector, if that was on the same days."""
+        same_rate = self.spec.name, self.k
+        earlier = self.context.baselines.get(same_rate)
+        if not earlier or earlier[0] != scope:
+            earlier = self.context.baselines[same_rate] = scope, super().baseline(scope)
+        return earlier[1]
 
     def why_blind(self) -> str | None:
         is_behind = self.spec.needs_labels and self.observed.undelivered[-1]
@@ -109,7 +118,7 @@ class BaseRateDrift(DailyDetector):
         counts = self.observed.class_counts(self.k)
         open_rows = counts.open_flagged + counts.open_rest
         trials = Trials(positives, rows - positives - open_rows, open_rows, open_rows)
-        seen = self.observed.share_seen(self.k, counts)
+        seen = self.observed.share_seen(self.k)
         chart = self.daily_chart(scope, baseline, test, trials)
         chart = replace(chart, exposure=(rows * seen)[scope.first_day : self.observed.today])
 
@@ -146,7 +155,7 @@ class FlagRateDrift(DailyDetector):
         sets_baseline=True,
     )
 
-    @property
+    @cached_property
     def daily_rate(self) -> DailyRate:
         flags = self.observed.daily_verdicts(self.k).total
         unflagged = self.observed.rows - self.observed.class_counts(self.k).flagged
