@@ -12,6 +12,10 @@ from monitor.analysis.windows import Scope, Window, Windows
 from monitor.core.calendar import DayRange, day_start
 
 _MOST_VERSIONS = 6
+_METRICS = (
+    *("precision", "reviewed_precision", "recall", "recall_by_amount"),
+    *("base_rate", "flag_rate", "accuracy", "macro_f1"),
+)
 
 
 class Part(NamedTuple):
@@ -62,7 +66,7 @@ def by_segment(drift_input: DriftInput, whole: Window, most: int) -> list[Breakd
 def by_value(drift_input: DriftInput, whole: Window, column: str) -> list[Window]:
     """Splits a window by the values of a segment."""
     days = DayRange(whole.first_day, whole.last_day + timedelta(days=1))
-    return list(query_windows(drift_input, WindowQuery("all", days, column)))
+    return list(query_windows(drift_input, WindowQuery("all", days, column, metrics=_METRICS)))
 
 
 def by_version(
@@ -77,7 +81,7 @@ def by_version(
         return None
     parts = []
     for name in list(sizes)[:_MOST_VERSIONS]:
-        query = WindowQuery("all", DayRange(start, end), version=name)
+        query = WindowQuery("all", DayRange(start, end), version=name, metrics=_METRICS)
         [window] = query_windows(drift_input, query, with_scores=with_scores)
         parts.append(Part(name, window, is_shadow=name in model.shadow_versions))
     return Breakdown("version", parts, start, end - timedelta(days=1), len(sizes))

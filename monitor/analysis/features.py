@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from propcache import cached_property
 
 from monitor.analysis.history import History
 from monitor.core.alerts import Alert, in_force
+from monitor.core.arrays import divide, median
 from monitor.core.calendar import ALL_DAYS, HOUR, WEEK, DayRange, day_of
 from monitor.core.features import FeatureChange, FeatureDrift
 
@@ -38,6 +40,16 @@ class FeatureRanking:
         return [found.change for found in news if found.change and found.is_unusual]
 
 
+class _Traffic(NamedTuple):
+    """One day's predictions."""
+
+    rows: float
+    efficiency: float
+    """Kish's effective sample size, over the number of rows."""
+    seen: float
+    """How much of a usual day's traffic it has had."""
+
+
 @dataclass(frozen=True)
 class Features:
     """The comparison of a model's features on any days with the days before."""
@@ -52,9 +64,9 @@ class Features:
         """
         if not self.history.model.predictions.features:
             return FeatureRanking([], [])
-        days = [day for day in self._seen.index if day in asked]
+        days = [day for day in self._days if day in asked]
         if days and not asked.start:
-            days = days[-1 if self._seen[days[-1]] == 1 else -2 :]
+            days = days[-1 if self._days[days[-1]].seen == 1 else -2 :]
         if (key := tuple(days)) not in self._rankings:
             self._rankings[key] = self._ranked(days)
         return self._rankings[key]
@@ -83,79 +95,79 @@ class Features:
         if not days:
             return FeatureRanking(days, [FeatureDrift(name) for name in names])
         earlier, is_fixed = self._reference(days)
-        dates = pd.Index(sorted([*earlier, *days]))
-        window = dates.isin(days)
-        rows = self.history.reader.summary("features", list(dates))
-        day = dates.get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
-        sizes = self._days.loc[dates]
-        # Kish's effective sample size of each day, over its number of rows.
-        efficiency = (sizes["weight"] ** 2 / sizes["squared_weight"] / sizes["n"]).fillna(1)
+        dates = sorted([*earlier, *days])
+        window = np.array([day in days for day in dates])
+        rows = self.history.reader.summary("features", dates)
+        day = pd.Index(dates).get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
+        numbers = {x: rows[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
+        sizes, efficiency, seen = np.array([self._days[day] for day in dates]).T
         found = []
         for name in names:
-            is_own = (rows["feature"] == name).to_numpy()
-            own = rows[is_own]
-            value, values = pd.factorize(own["value"])
-            numbers = {x: own[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
+            own = np.flatnonzero(rows["feature"].array == name)
+            value, values = pd.factorize(rows["value"].array[own])
             counts = FeatureHistograms(
                 len(dates),
                 list(values),
-                day[is_own],
+                day[own],
                 value,
-                efficiency=efficiency.to_numpy(),
-                **numbers,
+                efficiency=efficiency,
+                **{column: x[own] for column, x in numbers.items()},
             )
             # The features of a large day that is not over are counted a little behind its rows.
-            counted = counts.logged / sizes["n"].to_numpy()
-            seen = self._seen[dates].to_numpy() * np.where(counted > 0, counted.clip(max=1), 1)
-            found.append(compare(name, counts, list(dates), seen, window, is_fixed=is_fixed))
+            counted = np.where(counts.logged > 0, (counts.logged / sizes).clip(max=1), 1)
+            found.append(compare(name, counts, dates, seen * counted, window, is_fixed=is_fixed))
         found.sort(key=lambda x: (-x.change.surprise if x.change else 1, -(x.psi or 0)))
-        return FeatureRanking(days, found, bool((self._seen.reindex(days) < 1).any()))
+        return FeatureRanking(days, found, bool((seen[window] < 1).any()))
 
     def _reference(self, days: list[date]) -> tuple[list[date], bool]:
         """Picks the days to compare with, and says whether the config has fixed them."""
         history = self.history
         model = self.history.model
-        earlier = [day for day in self._seen.index if day < days[0]][-_REFERENCE_DAYS:]
+        earlier = [day for day in self._days if day < days[0]][-_REFERENCE_DAYS:]
         accepted = (x.since for x in in_force(history.acceptances, history.alerts) if not x.group)
         for since in sorted(accepted, reverse=True):
             after = [day for day in earlier if day > day_of(since, model.timezone)]
             if len(after) >= _DAYS_OF_A_NEW_REFERENCE:
                 return after, False
         if period := model.reference:
-            fixed = [d for d in self._seen.index if period.start <= d < min(period.end, days[0])]
+            fixed = [d for d in self._days if period.start <= d < min(period.end, days[0])]
             if len(fixed) >= _DAYS_OF_A_NEW_REFERENCE:
                 return fixed, True
         return earlier, False
 
     @cached_property
-    def _hours(self) -> pd.DataFrame:
-        rows = self.history.summaries.live("cells")
-        hours = rows.groupby(["day", "hour", "hour_of_day"])[["n", "weight", "squared_weight"]]
-        return hours.sum().reset_index().astype({"day": object})
+    def _days(self) -> dict[date, _Traffic]:
+        """Gives the traffic of each day that has predictions, in order.
 
-    @cached_property
-    def _days(self) -> pd.DataFrame:
-        return self._hours.groupby("day")[["n", "weight", "squared_weight"]].sum()
-
-    @cached_property
-    def _seen(self) -> pd.Series:
-        """Says for each day with predictions how much of a usual day's traffic it has had.
-
-        That is the share of all traffic that comes in the hours in which this day has rows. A day
-        that has ended is also whole if it has the usual number of rows, or of hours with rows, as
-        when a daily batch runs late.
+        How much of a usual day's it has had is the share of all traffic that comes in the hours in
+        which it has rows. A day that has ended is also whole if it has the usual number of rows, or
+        of hours with rows, as when a daily batch runs late.
         """
-        hours = self._hours
-        rows = self._days["n"]
         history = self.history
         now = history.last_pass.as_of
-        profile = hours.groupby("hour_of_day")["n"].sum() / hours["n"].sum()
-        elapsed = ((now - hours["hour"]) / HOUR).clip(1 / 60, 1)
-        covered = (hours["hour_of_day"].map(profile) * elapsed).groupby(hours["day"]).sum()
-        weekdays = [day.weekday() for day in rows.index]
-        whole = covered
-        for size in (rows, hours.groupby("day").size()):
-            of_usual = size / size.groupby(weekdays).transform("median")
-            whole = whole.clip(lower=of_usual.where(rows.index > rows.index.min(), 0))
-        has_ended = np.array([history.days[day].ends_at <= now for day in rows.index], dtype=bool)
-        return pd.Series(covered.mask(has_ended, whole.mask(whole >= _NEARLY_WHOLE, 1.0)))
+        cells = history.summaries.live("cells")
+        if not len(cells):
+            return {}
+        codes, day = np.unique(cells["day"].cat.codes, return_inverse=True)
+        dates = list(cells["day"].cat.categories[codes])
+        rows, weight, squares = (
+            np.bincount(day, cells[name]) for name in ("n", "weight", "squared_weight")
+        )
+        hours, one_of_each = np.unique(cells["hour"], return_index=True)
+        hour_of_day = cells["hour_of_day"].to_numpy()
+        profile = np.bincount(hour_of_day, cells["n"]) / rows.sum()
+        elapsed = ((now - hours) / HOUR).clip(1 / 60, 1)
+        covered = np.bincount(day[one_of_each], profile[hour_of_day[one_of_each]] * elapsed)
+
+        weekdays = np.array([one.weekday() for one in dates])
+        sizes = np.array([rows, np.bincount(day[one_of_each])], dtype=float)
+        whole = np.zeros(len(dates))
+        for weekday in set(weekdays):
+            own = sizes[:, weekdays == weekday]
+            whole[weekdays == weekday] = (own / median(own)[:, None]).max(axis=0)
+        whole[0] = 0
+        whole = np.maximum(whole, covered)
+        has_ended = [history.days[one].ends_at <= now for one in dates]
+        seen = np.where(has_ended, np.where(whole >= _NEARLY_WHOLE, 1, whole), covered)
+        efficiency = np.nan_to_num(divide(weight**2, squares) / rows, nan=1)
+        return dict(zip(dates, map(_Traffic, rows, efficiency, seen), strict=True))

@@ -35,7 +35,7 @@ from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.intervals import Z_95
 
 _FEWEST_WEEKS = 4  # to measure how much a figure varies from week to week
-_RATES = ("precision", "recall", "base_rate", "flag_rate")
+RATES = ("precision", "recall", "base_rate", "flag_rate")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class NormalRange:
     is_weighted: bool = False
 
     def rows_in(self, window: Window) -> float:
-        first, end = np.searchsorted(self.midnights, [window.start, window.end])
+        first, end = self.midnights.searchsorted((window.start, window.end))
         return float(self.daily_rows[first:end].sum())
 
     def limits(self, window: Window) -> ControlLimits:
@@ -115,7 +115,7 @@ def _of_the_detector(
     subject = Subject(BASELINE_ALERTS[key.name], "down", None if model.binary else key.of_class)
     rate = DailyRate.of(key.name, observed, model.classes.index(key.of_class))
     if among is not None:
-        usable = np.isin(observed.days[:-1], [day_start(day, zone) for day in among])
+        usable = np.isin(observed.days[:-1], [history.days[day].starts_at for day in among])
         rate = rate._replace(settled=rate.settled & usable)
     origin = origin_of(subject, in_force(history.acceptances, history.alerts), start)
     alerts = [
@@ -219,7 +219,7 @@ def trends(
         normal = normal_range(drift_input, name, of_class, last, last)
         return Trend(name, of_class, windows, normal, alerts, releases)
 
-    return [trend(name, of_class) for of_class in classes for name in _RATES]
+    return [trend(name, of_class) for of_class in classes for name in RATES]
 
 
 def _releases(history: History) -> Iterator[Release]:

@@ -7,7 +7,7 @@ from monitor.analysis.breakdowns import Breakdown, by_segment, by_version
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
-from monitor.analysis.normal import Trend, trends
+from monitor.analysis.normal import RATES, Trend, trends
 from monitor.analysis.query import WindowQuery, query_windows
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Window
@@ -70,7 +70,8 @@ def review_period(history: History, query: PeriodQuery) -> PeriodReview:
     if since and start < since < end:
         focus = _as_one(drift_input, DayRange(since, end))
     final = [day for day in history.final_days if day in days]
-    windows = list(query_windows(drift_input, WindowQuery(by, days))) if whole else []
+    each = WindowQuery(by, days, metrics=(*RATES, "reviewed_precision"))
+    windows = list(query_windows(drift_input, each)) if whole else []
     return PeriodReview(
         start=start,
         end=end,

@@ -32,6 +32,7 @@ from monitor.core.segments import Segment
 from monitor.core.summaries import MOST_STORED_VALUES, OTHER_VALUES
 from monitor.drift.estimate import Estimate
 from monitor.errors import UsageError, suggest
+from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 
 _MOST_WINDOWS = 100_000
@@ -49,6 +50,8 @@ class WindowQuery:
     segment: str | None = None
     """A segment, or the version, each of whose values gets windows of its own."""
     version: str | None = None
+    metrics: tuple[str, ...] = tuple(METRICS)
+    """The metrics of confusion counts to compute. Any other reads as undefined."""
 
     @property
     def scope(self) -> Scope:
@@ -167,7 +170,9 @@ def _answer(
     """Measures some of a query's windows, and adds what does not come from confusion counts."""
     history = drift_input.history
     counts, window = windows.place(counts)
-    table = history.measure(windows, query.scope, over_tags=query.has_tags, counts=counts)
+    table = history.measure(
+        windows, query.scope, query.metrics, over_tags=query.has_tags, counts=counts
+    )
     metrics = dict(table.metrics)
     doubts = dict(table.contradictions)
     estimates = {}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from propcache import cached_property
 
 from monitor.core.alerts import VERSION, Group
 from monitor.core.arrays import Bools, Ints, combination_codes, one_row_of_each
@@ -151,6 +152,16 @@ class CountCube:
             is_error = predicted != actual
             np.add.at(self.delays, (predicted, np.where(is_error, FP, TP), day, age), labelled)
             np.add.at(self.delays[:, FN], (np.maximum(actual, 0), day, age), labelled * is_error)
+
+    @cached_property
+    def kinds_of_flag(self) -> tuple[Ints, Ints]:
+        """Numbers the flag cells by band and columns, whatever their day and class.
+
+        Gives the kind of each cell, and the band and the columns of each, as [1 + column, kind].
+        """
+        codes = np.vstack([self.band_of_cell, self.flag_cells.columns])
+        kind = combination_codes(codes)
+        return kind, codes[:, one_row_of_each(kind)]
 
     def day(self, time: Ints) -> Ints:
         return self.days.searchsorted(time, side="right") - 1

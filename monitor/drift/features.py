@@ -15,9 +15,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from propcache import cached_property
 from scipy.special import ndtr, ndtri, pdtr, stdtrit
 
@@ -151,7 +152,7 @@ def compare(
 
     change = None
     if reference.sum() >= _FEWEST_DAYS:
-        surprise = by_day(own).surprise(np.flatnonzero(window), np.flatnonzero(reference))
+        [surprise] = by_day(own).surprise(np.flatnonzero(window)[None], reference[None])
         now, usual = (own.of_kinds[x].sum(0) / totals[x].sum() for x in (window, reference))
         i = _most_telling(surprise, now - usual)
         greatest = float(abs(surprise).max())
@@ -318,90 +319,116 @@ class _DailyShares:
     seen: Floats
     """How much of the day's usual traffic has been counted: under 1 if it is not yet over."""
 
-    def surprise(self, window: Ints, normal: Ints) -> Floats:
-        """Gives each kind's move on the `window` days, in limits. It is negative for a fall.
+    def surprise(self, windows: Ints, normal: Bools) -> Floats:
+        """Gives each kind's move in several tests, in limits, as [test, kind]. A fall is negative.
+
+        `windows` lists the days that each test is of, as [test, day of its window], and `normal`
+        marks those that it compares with, as [test, day].
 
         Here one kind goes from 10% of 1,000 rows to 20% on the last day, and another stays at 50%:
 
         >>> shares = np.array([[0.1, 0.5]] * 28 + [[0.2, 0.5]])
-        >>> seen = np.ones(29)
-        >>> days = _DailyShares(shares, 0 * shares, 1000 * seen, np.arange(29) % 7, seen)
-        >>> abs(days.surprise(np.array([28]), np.arange(28))) > 1
-        array([ True, False])
+        >>> day, seen = np.arange(29), np.ones(29)
+        >>> days = _DailyShares(shares, 0 * shares, 1000 * seen, day % 7, seen)
+        >>> abs(days.surprise(np.array([[28]]), np.array([day < 28]))) > 1
+        array([[ True, False]])
 
         The rest of a day that is only partly seen is taken to be as normal as it could be, as the
         night's traffic may differ from the day's.
         """
-        weeks = np.bincount(self.weekday[normal], minlength=7)[self.weekday[window]].min()
+        same_weekday = self.weekday[windows, None] == self.weekday
+        weeks = (same_weekday & normal[:, None]).sum(-1).min(-1, keepdims=True)
+        bounds = self._bounds(windows, normal)
         # In a few weeks a weekly rhythm is hard to measure, so it is also taken as mere variation.
-        moves = []
-        if weeks >= 2:
-            moves.append(self._surprise(window, normal, self.weekday))
-        if weeks < 4:
-            moves.append(self._surprise(window, normal, np.zeros_like(self.weekday)))
-        return np.where(abs(moves[0]) >= abs(moves[-1]), moves[0], moves[-1])
+        weekly = self._surprise(windows, normal, bounds, self.weekday) * (weeks >= 2)
+        plain = self._surprise(windows, normal, bounds, 0 * self.weekday) * (weeks < 4)
+        return np.asarray(np.where(abs(weekly) >= abs(plain), weekly, plain))
 
-    def _surprise(self, window: Ints, normal: Ints, group: Ints) -> Floats:
+    def _surprise(self, windows: Ints, normal: Bools, bounds: Floats, group: Ints) -> Floats:
         """Compares each day with the mean of the normal days of its group.
 
         The variance of the window's mean move has four parts: chance, for its rows; the feature's
         own variation; the error of those means; and a floor. Where rows come in clusters, all
         variation grows on a quiet day as chance does, so the first two are at least that.
         """
-        days = np.bincount(group[normal], minlength=7)
-        totals = np.eye(7)[group[normal]].T @ self._transformed[normal]
-        usual = totals / np.maximum(days, 1)[:, None]
-        freedom = len(normal) - np.count_nonzero(days)
-        variance = ((self._transformed[normal] - usual[group[normal]]) ** 2).sum(0) / freedom
+        is_in = group == np.arange(group.max() + 1)[:, None]  # [group, day]
+        members = normal[:, None] & is_in  # [test, group, day]
+        days = members.sum(-1)
+        totals = members @ self._transformed  # [test, group, kind]
+        usual = totals / np.maximum(days, 1)[..., None]
+        freedom = np.maximum(_for_each_test(days - (days > 0)), 1)
+        squares = normal @ self._transformed**2 - (usual * totals).sum(1)
+        variance = np.maximum(squares, 0) / freedom
 
-        expected = usual[group[window]]
-        rows = self.rows[window] / self.seen[window]
-        weight = rows / rows.sum()
-        moved = weight @ (expected.clip(*self._bounds(window, normal)) - expected)
+        expected = usual[np.arange(len(windows))[:, None], group[windows]]
+        rows = self.rows[windows] / self.seen[windows]
+        weight = rows / _for_each_test(rows)
+        moved = (weight[..., None] * (expected.clip(*bounds) - expected)).sum(1)
         # A feature may wander for weeks, so its own variation does not average out over days.
-        usual_chance = (1 / self.rows[normal]).mean()
-        chance = weight**2 @ (1 / rows)
+        usual_chance = _mean_over(normal, 1 / np.where(self.rows > 0, self.rows, 1)[:, None])
+        chance = _for_each_test(weight**2 / rows)
         own = _ODD_DAYS * np.maximum(variance - usual_chance, 0)
         of_window = np.maximum(own + chance, variance * chance / usual_chance)
-        by_group = np.bincount(group[window], weight, 7)
-        of_means = (own + usual_chance) * (by_group**2 / np.maximum(days, 1)).sum()
+        by_group = (weight[..., None] * is_in.T[windows]).sum(1)
+        of_means = (own + usual_chance) * _for_each_test(by_group**2 / np.maximum(days, 1))
         error = np.sqrt(of_window + of_means + _LEAST_VARIATION**2)
-        limit = -stdtrit(min(freedom, _MOST_FREEDOM), _FALSE_FINDINGS / 2 / len(moved))
-        return np.asarray(moved / error / limit)
+        tail = _FALSE_FINDINGS / 2 / moved.shape[-1]
+        limits = -stdtrit(np.arange(1, _MOST_FREEDOM + 1), tail)
+        return np.asarray(moved / error / limits[np.minimum(freedom, _MOST_FREEDOM) - 1])
 
     def normal_among(self, earlier: Ints) -> tuple[Ints, Ints]:
         """Goes through the `earlier` days, and leaves out those that were unusual in their turn.
 
         Gives the normal days, and the unusual ones with which `earlier` ends.
+
+        Each day's verdict rests on those before it. All days are tested at once, again and again,
+        until no verdict changes. Each round settles at least one more day, and mostly all.
         """
-        is_normal: Bools = np.ones(len(earlier), dtype=bool)
-        start = run = 0
-        for i in range(_FEWEST_DAYS, len(earlier)):
-            normal = earlier[start:i][is_normal[start:i]]
-            is_normal[i] = abs(self.surprise(earlier[i : i + 1], normal)).max() <= 1
-            run = 0 if is_normal[i] else run + 1
-            if run == _NEW_NORMAL_AFTER:
-                start = i + 1 - run
-                run = 0
-                is_normal[start:] = True
+        verdicts: Bools = np.ones(len(earlier), dtype=bool)
+        while True:
+            is_normal = verdicts.copy()
+            compared_with = np.zeros((len(earlier), len(self.rows)), dtype=bool)
+            start = run = 0
+            for i in range(_FEWEST_DAYS, len(earlier)):
+                compared_with[i, earlier[start:i]] = is_normal[start:i]
+                run = 0 if is_normal[i] else run + 1
+                if run == _NEW_NORMAL_AFTER:
+                    start = i + 1 - run
+                    run = 0
+                    is_normal[start : i + 1] = True
+            surprise = self.surprise(earlier[_FEWEST_DAYS:, None], compared_with[_FEWEST_DAYS:])
+            found = abs(surprise).max(-1) <= 1
+            if (found == verdicts[_FEWEST_DAYS:]).all():
+                break
+            verdicts[_FEWEST_DAYS:] = found
         end = len(earlier) - run
         if np.count_nonzero(np.diff(is_normal[start:end].astype(int)) < 0) > _HABIT:
             is_normal[start:end] = True
         return earlier[start:][is_normal[start:]], earlier[end:]
 
-    def _bounds(self, window: Ints, normal: Ints) -> tuple[Floats, Floats]:
-        """Gives the least and the most that the shares of the `window` days may really be."""
-        volume = self.rows[window] / self.rows[normal].mean()
-        seen = self.seen[window, None]
-        imputed = np.maximum(self.imputed[window], self.imputed[normal].mean(0))
-        slack = imputed / 2 * (1 - np.minimum(volume, 1 / volume))[:, None]
-        low, high = ((self.shares[window] + x).clip(0, 1) for x in (-slack, slack))
-        rows = self.rows[window, None] / seen
-        return _arcsine(low * seen, rows), _arcsine(1 - (1 - high) * seen, rows)
+    def _bounds(self, windows: Ints, normal: Bools) -> Floats:
+        """Gives the least and the most that the shares of the `windows` days may really be."""
+        volume = self.rows[windows] / _mean_over(normal, self.rows[:, None])
+        seen = self.seen[windows, None]
+        imputed = np.maximum(self.imputed[windows], _mean_over(normal, self.imputed)[:, None])
+        slack = imputed / 2 * (1 - np.minimum(volume, 1 / volume))[..., None]
+        low, high = ((self.shares[windows] + x).clip(0, 1) for x in (-slack, slack))
+        ends = np.array([low * seen, 1 - (1 - high) * seen])
+        return _arcsine(ends, self.rows[windows, None] / seen)
 
     @cached_property
     def _transformed(self) -> Floats:
         return _arcsine(self.shares, np.maximum(self.rows, 1)[:, None])
+
+
+def _for_each_test(terms: NDArray[Any]) -> NDArray[Any]:
+    """Adds up [test, term] to [test, 1], which goes with any [test, kind]."""
+    return np.asarray(terms.sum(-1, keepdims=True))
+
+
+def _mean_over(days: Bools, values: Floats) -> Floats:
+    """Averages [day, kind] over the days that are marked in [test, day]."""
+    return np.asarray(days @ values / _for_each_test(days))
 
 
 def _arcsine(shares: Floats, rows: Floats) -> Floats:

@@ -258,15 +258,18 @@ def _by_columns(cube: CountCube, k: int, normal: Ints, reviewed: Floats) -> tupl
     own = np.flatnonzero((cells.predicted == k) & (cells.day < len(reviewed)))
     day = cells.day[own]
     band = cube.band_of_cell[own]
-    verdicts = cube.verdicts_by_cell[:, own]
+    verdicts = cube.verdicts_by_cell.take(own, axis=1)
     flags = verdicts.sum(axis=0)
-    labelled = verdicts[[TP, FP, OVERTURNED]].sum(axis=0)
+    labelled = verdicts[TP] + verdicts[FP] + verdicts[OVERTURNED]
     is_normal = np.bincount(normal, minlength=len(reviewed))[day]
-    covariates = [band, *cells.columns[:, own]]
-    precision = _usual_precision(covariates, verdicts[TP] * is_normal, labelled * is_normal)
+    kinds, covariates = cube.kinds_of_flag
+    kind = kinds[own]
+    counts = (verdicts[TP] * is_normal, labelled * is_normal)
+    by_kind = np.array([np.bincount(kind, n, covariates.shape[1]) for n in counts], dtype=float)
+    precision = _usual_precision(list(covariates), *by_kind)[kind]
+    places = day * reviewed.shape[1] + band
 
     def by_band(values: Floats) -> Floats:
-        places = day * reviewed.shape[1] + band
         return np.bincount(places, values, reviewed.size).reshape(reviewed.shape).astype(float)
 
     in_all, with_a_label = by_band(flags), by_band(labelled)
@@ -286,7 +289,7 @@ def _usual_precision(covariates: list[Ints], tp: Floats, labelled: Floats) -> Fl
 
     A value of a column that has few labels is taken to be on the low side, so that turning to it
     is likelier to hide a drop than to feign one. The first covariate is the band, which is not.
-    Arrays are [cell].
+    Arrays are [kind of flag].
 
     >>> _usual_precision([np.array([0, 1])], np.array([200, 900]), np.array([1000, 1000])).round(2)
     array([0.2, 0.9])

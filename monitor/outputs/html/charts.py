@@ -99,7 +99,7 @@ def _normal_range(trend: Trend) -> Iterable[tuple[float, float, float, float]]:
         # While recall waits, it is not known how many positives it will rest on.
         is_open = trend.metric == "recall" and window["recall", trend.of_class].waiting
         is_an_hour = window.end - window.start <= HOUR
-        if trend.normal and trend.normal.rows_in(window) and not (is_open or is_an_hour):
+        if trend.normal and not (is_open or is_an_hour) and trend.normal.rows_in(window):
             yield window.start, window.end, *trend.normal.limits(window).range
 
 

@@ -36,7 +36,7 @@ class Axis(NamedTuple):
         return cls(0, ticks[-1], [(tick, label(tick)) for tick in ticks], title)
 
     def place(self, value: float, first: float, last: float) -> float:
-        share = (value - self.low) / (self.high - self.low)
+        share = (float(value) - self.low) / (self.high - self.low)  # NumPy's floats round slowly
         return round(first + (last - first) * min(max(share, 0), 1), 1)
 
 
