@@ -134,7 +134,9 @@ def _changed_days(days: Ints, counts: Floats, exposure: Floats, least_noise: flo
     noise = max(least_noise, ((counts - due)[days] ** 2).sum() / max(due[days].sum(), 1e-9))
     first = days[-1] + 1
     found = np.zeros(len(counts), dtype=bool)
-    excess, total = (np.cumsum([0, *x[first:]]) for x in (counts - due, due))
+    # Every pair of days is tried, so the empty ones since an old export ended are left out.
+    later = slice(first, np.flatnonzero(counts + due).max(initial=0) + 1)
+    excess, total = (np.append(0, x[later].cumsum()) for x in (counts - due, due))
     run_excess, run_due = (x[None, :] - x[:, None] for x in (excess, total))  # [start, end]
     variance = noise * (run_due.clip(min=0) + 1) + (_TRIVIAL_CHANGE * run_due) ** 2
     errors = np.triu(abs(run_excess) / np.sqrt(variance + 1e-9))
