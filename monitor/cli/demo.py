@@ -5,15 +5,19 @@ import shlex
 import sys
 import threading
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
+
+import pandas as pd
 
 from monitor.analysis import questions
 from monitor.analysis.monitoring import monitoring
 from monitor.analysis.query import WindowQuery
 from monitor.cli.passes import run_and_print, serve
 from monitor.config import Config, Model, load
+from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, DayRange, day_of, period_start
 from monitor.errors import AfterscoreError, UsageError
 from monitor.outputs.terminal.monitoring import tabulate_alerts
@@ -90,12 +94,12 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
     now = time.time()
     midnight = now // DAY * DAY  # counting from here, every run tells the same story
     bank = Bank(path.with_name(_DATABASES[0]), opens_at=midnight - _DAYS * DAY, seed=7)
-    for traffic, days_ago in _STORY:
-        bank.advance(midnight - days_ago * DAY, traffic)
-    bank.advance(now, _BROKEN_INPUT)
+    story = [(midnight - days_ago * DAY, traffic) for traffic, days_ago in _STORY]
+    alerts = _replayed(model, [bank.advance(*part) for part in [*story, (now, _BROKEN_INPUT)]], now)
 
     raise_failures(run_and_print(config, [model]), {})
-    _as_if_watched_all_along(config, model, bank, now)
+    # The first pass's alerts all open now.
+    revise(config, model, lambda history: replace(history, alerts=alerts))
     # The week that holds the last incident, whichever weekday it is today.
     week = day_of(now - 3 * DAY, config.timezone)
     report = write_report(config, None, week, path.with_name(_REPORT))
@@ -131,14 +135,14 @@ def _start_afresh(path: Path, config: str) -> None:
         raise AfterscoreError(f"cannot write the demo to {path}: {error.strerror}") from None
 
 
-def _as_if_watched_all_along(config: Config, model: Model, bank: Bank, now: float) -> None:
-    """Replaces the first pass's alerts, which all open now, with those of a pass every hour."""
-    in_memory = model.model_copy(update={"source": None})  # DuckDB is quicker than SQLite here
-    with open_source(in_memory, FrameLoader(in_memory, *bank.tables())) as source:
+def _replayed(model: Model, parts: Iterable[Sequence[pd.DataFrame]], now: float) -> list[Alert]:
+    """Gives the alerts of a pass every hour, over these predictions and labels."""
+    tables = (pd.concat(table, ignore_index=True) for table in zip(*parts, strict=True))
+    in_memory = model.model_copy(update={"source": None})
+    with open_source(in_memory, FrameLoader(in_memory, *tables)) as source:
         past = read_past(source, now)
     assert past
-    alerts = past.alerts(model.alerting, stride=7 * DAY)
-    revise(config, model, lambda history: replace(history, alerts=alerts))
+    return past.alerts(model.alerting, stride=7 * DAY)
 
 
 def _late_labels(config: Config, model: Model, now: float) -> str:
