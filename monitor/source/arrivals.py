@@ -24,7 +24,7 @@ from monitor.source.group_keys import (
     segment_values,
 )
 from monitor.source.joined import Batch, own_score, retry_column
-from monitor.source.rows import ids, same_id, stratum_columns
+from monitor.source.rows import constant, ids, same_id, stratum_columns
 from monitor.source.winning_labels import winners_over_time
 
 WHOLE_MODEL, FLAGS = -1, -2
@@ -56,11 +56,7 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     def count(part: int, time: Sql, **own: Sql) -> Select:
         keys = {name: events.c[name] for name in _SHARED_KEYS} | absent | own
         keys |= {"part": sa.literal(part), "time": time}
-        rows = sa.select(
-            *(sql.label(name) for name, sql in keys.items()), events.c.retry
-        ).subquery()
-        totals = sa.func.count().label("n"), sa.func.sum(rows.c.retry).label("retries")
-        return sa.select(*rows.c[tuple(keys)], *totals).group_by(*rows.c[tuple(keys)])
+        return _totals(keys, n=events.c.n, retries=events.c.retries)
 
     delays = {name: events.c[name] for name in ("previous_delay", "delay")}
     parts = [count(WHOLE_MODEL, events.c.hour, **delays)]
@@ -68,15 +64,25 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         texts: list[Sql] = [events.c[name] for name in _columns(source.model)]
         value = joined_text(texts, SEPARATOR) if texts else absent["value"]
         flags = count(FLAGS, events.c.day, band=events.c.get("band", no_number), value=value)
-        first_watched = 1 if source.model.binary else 0
-        parts.append(flags.where(flags.selected_columns.predicted >= first_watched))
+        parts.append(flags.where(_is_a_flag(source.model, flags.selected_columns.predicted)))
     for i, value in enumerate(segment_values(source.model, events).values()):
         parts.append(count(i, events.c.day, value=value))
     return source.frame(sa.select(sa.union_all(*parts).subquery()))
 
 
+def _totals(keys: dict[str, Sql], **counts: Sql) -> Select:
+    """Groups by the keys, and adds up the counts."""
+    rows = sa.select(*(sql.label(name) for name, sql in (keys | counts).items())).subquery()
+    totals = (sa.func.sum(rows.c[name]).label(name) for name in counts)
+    return sa.select(*rows.c[tuple(keys)], *totals).group_by(*rows.c[tuple(keys)])
+
+
+def _is_a_flag(model: Model, predicted: Sql) -> Sql:
+    return predicted >= (1 if model.binary else 0)
+
+
 def _events(batch: Batch) -> sa.CTE:
-    """Selects a row for each prediction, and one for each label that took over when it came."""
+    """Selects a row for each hour's like predictions, and for each label that took over."""
     source = batch.source
     model = source.model
     predictions = _predictions(batch)
@@ -94,20 +100,27 @@ def _events(batch: Batch) -> sa.CTE:
     at = labels.c.at if model.labels.time else predictions.c.at + model.labels.maturity
     hours_later = source.dialect.floor_to_int((at - hour - 1e-6) / float(HOUR)) + 1
     delay = sa.case((labels.c.at.is_not(None), delay_hours(source, at - predictions.c.at)))
-    texts = (
-        as_stored_text(predictions.c[name]).label(name) for name in ("version", *_columns(model))
-    )
-    shared = [c for c in predictions.c if c.name in ("day", "predicted", "retry", "band")]
-    shared += [*texts, hour.label("hour")]
+    texts = ["version", *_columns(model)]
+    names = [*texts, *(name for name in ("day", "predicted", "band") if name in predictions.c)]
+
+    def shared(rows: sa.FromClause) -> list[Sql]:
+        return [(as_stored_text(rows.c[x]) if x in texts else rows.c[x]).label(x) for x in names]
+
+    keys: dict[str, Sql] = {"hour": hour, **{name: predictions.c[name] for name in names}}
+    made = _totals(keys, n=constant(1), retries=predictions.c.retry).subquery()
     nothing = sa.cast(sa.null(), sa.Integer)
     predicting = sa.select(
-        *shared,
-        (hour + HOUR).label("known_at"),
+        *shared(made),
+        *made.c["hour", "n", "retries"],
+        (made.c.hour + HOUR).label("known_at"),
         *(sa.literal(PENDING).label(name) for name in ("first", "actual")),
         *(nothing.label(name) for name in ("previous", "previous_delay", "delay")),
     )
     labelling = sa.select(
-        *shared,
+        *shared(predictions),
+        hour,
+        constant(1),
+        predictions.c.retry,
         hour + HOUR * sa.case((at > hour + HOUR, hours_later), else_=1),
         among_its_labels("first_value", labels.c.actual),
         labels.c.actual,
@@ -132,7 +145,8 @@ def _predictions(batch: Batch) -> sa.CTE:
     retry = retry_column(source, rows, day, ids_repeat=batch.ids_repeat)
     added = {"day": day, "retry": sa.literal(0) if retry is None else retry}
     if score is not None:
-        added["band"] = score_band(source, score_bin(source, score))
+        band = score_band(source, score_bin(source, score))
+        added["band"] = sa.case((_is_a_flag(source.model, rows.c.predicted), band))
     if source.model.classes_with_amount_bands:
         added["amount_band"] = sa.cast(amount_band(source, rows), sa.Text)
     return sa.select(rows, *(sql.label(name) for name, sql in added.items())).cte()
