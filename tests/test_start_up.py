@@ -39,7 +39,7 @@ def folder(tmp_path_factory):
         ("alerts", {"pandas", "monitor.analysis.history", *FOR_A_PASS}),
         ("detectors", {"pandas", "monitor.analysis.history", *FOR_A_PASS}),
         ("models", {"pandas", "monitor.analysis.history", *FOR_A_PASS}),
-        ("show m", {"monitor.analysis.advice", *FOR_A_PASS}),
+        ("show m", {"pandas", "monitor.analysis.advice", *FOR_A_PASS}),
         ("run --full", {"rich"}),
     ],
 )

@@ -16,7 +16,7 @@ from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.core.labels import Costs
 from monitor.core.summaries import OTHER_VALUES
 from monitor.errors import Unsupported
-from monitor.labels.as_of import REFERENCE_DAYS
+from monitor.labels.as_of import REFERENCE_DAYS, days_replayed
 from monitor.metrics import ranking
 from monitor.metrics.calibration import Calibrator, Method, as_logged, brier, fit, reliability
 from monitor.metrics.histogram import Histogram
@@ -96,10 +96,21 @@ def usable_days(
     scores: Scores, within: DayRange = ALL_DAYS, *, by_segment: bool = False
 ) -> list[date]:
     """Lists the days of a range that are settled, and whose scores can be used, or split."""
-    settled = set(scores.history.settled_days(scores.scope.version))
+    among = [day for day in scores.days if day in within]
+    settled = set(scores.history.settled_days(among, scores.scope.version))
     if by_segment or scores.scope.segment:
         settled -= set(scores.history.summaries.uncorrected)  # they have no scores by segment
-    return [day for day in scores.days if day in settled and day in within]
+    return [day for day in among if day in settled]
+
+
+def _latest_usable_days(scores: Scores) -> list[date]:
+    """Lists the last REFERENCE_DAYS of the `usable_days`, looking no further back than needed."""
+    back = days_replayed(scores.history.model.labels.maturity) + 7
+    while True:
+        found = usable_days(scores, DayRange(min(scores.days[-back:], default=None), None))
+        if len(found) >= REFERENCE_DAYS or back >= len(scores.days):
+            return found[-REFERENCE_DAYS:]
+        back *= 2
 
 
 def earlier_and_later(days: Sequence[date]) -> tuple[Sequence[date], Sequence[date]]:
@@ -119,14 +130,14 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
 
     They are those of the live version alone, if it has enough positives to go by.
     """
-    days = usable_days(scores)[-REFERENCE_DAYS:]
+    days = _latest_usable_days(scores)
     if not days:
         return scores, days
     version, share = _live_version(scores, days)
     if share in (0, 1):
         return scores, days
     own = Scores(scores.history, Scope(version=version), scores.end)
-    own_days = usable_days(own)[-REFERENCE_DAYS:]
+    own_days = _latest_usable_days(own)
     positives = own.counts(own_days).total().labelled.sum(-1)[1:]
     return (own, own_days) if positives.min() >= _FEW_OF_EACH else (scores, days)
 

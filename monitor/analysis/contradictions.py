@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 from datetime import date, timedelta
 
 import numpy as np
-import pandas as pd
 
 from monitor.config import Model
+from monitor.core.arrays import combination_codes, one_row_of_each
 from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.cube import CubeRows
+from monitor.core.table import Table
 from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
 from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
@@ -19,20 +20,20 @@ _TOO_MANY_SHARED = 0.1
 
 def contradictions(
     model: Model,
-    cells: pd.DataFrame,
-    delays: pd.DataFrame,
-    scores: pd.DataFrame,
+    cells: Table,
+    delays: Table,
+    scores: Table,
     days: Mapping[date, StoredDay],
     clock: float | None,
 ) -> list[Contradiction]:
     """Finds every way in which the stored counts contradict the model's config.
 
-    `cells` and `delays` are frames of the stored summaries, with no rows of a shadow version.
+    `cells` and `delays` are those of the stored summaries, with no rows of a shadow version.
     `scores` is that of the latest days of every version.
     """
     found = [*_of_silence(model, cells)] if model.binary else []
     if clock and not model.labels.complete:
-        final = delays[delays["final"]]
+        final = delays.where(delays["final"])
         dated = any(day.dated for day in days.values())
         rows = CubeRows.of(final, final["delay_hours"])
         found += of_delays(model.label_policy, rows, clock, dated=dated)
@@ -44,11 +45,11 @@ def contradictions(
     ]
 
 
-def _of_silence(model: Model, cells: pd.DataFrame) -> Iterator[Contradiction]:
-    n, decisions, counted = (cells[name].to_numpy() for name in ("n", "decision", "counted"))
+def _of_silence(model: Model, cells: Table) -> Iterator[Contradiction]:
+    n, decisions, counted = (cells[name] for name in ("n", "decision", "counted"))
 
     def count(decision: int, *outcomes: int) -> int:
-        return int(n[(decisions == decision) & np.isin(counted, outcomes)].sum())
+        return sum(int(n[(decisions == decision) & (counted == x)].sum()) for x in outcomes)
 
     labelled = np.array([[count(decision, truth) for decision in (0, 1)] for truth in (0, 1)])
     silent = count(1, UNLABELLED), count(0, UNLABELLED, PENDING)
@@ -71,7 +72,7 @@ def _short_retention(model: Model, days: Mapping[date, StoredDay]) -> Iterator[C
         )
 
 
-def _shared_ids(cells: pd.DataFrame, days: Mapping[date, StoredDay]) -> Iterator[Contradiction]:
+def _shared_ids(cells: Table, days: Mapping[date, StoredDay]) -> Iterator[Contradiction]:
     """Finds the days on which live versions scored the same items side by side."""
     shared = {
         d.day
@@ -81,7 +82,9 @@ def _shared_ids(cells: pd.DataFrame, days: Mapping[date, StoredDay]) -> Iterator
     # On the day of a release, one version follows the other, and may well score an item again.
     habit = {day for day in shared if {day + timedelta(days=n) for n in (-1, 1)} & shared}
     blended = [
-        days[d] for d in sorted(shared) if d in habit or _side_by_side(cells[cells["day"] == d])
+        days[d]
+        for d in sorted(shared)
+        if d in habit or _side_by_side(cells.where(cells["day"].isin([d])))
     ]
     if blended:
         yield Contradiction(
@@ -93,12 +96,11 @@ def _shared_ids(cells: pd.DataFrame, days: Mapping[date, StoredDay]) -> Iterator
         )
 
 
-def _of_scores(model: Model, scores: pd.DataFrame) -> Iterator[Contradiction]:
+def _of_scores(model: Model, scores: Table) -> Iterator[Contradiction]:
     top = model.predictions.score_scale or 1
-    for _, rows in scores.groupby("version"):
-        decision, n, low, high = (
-            rows[x].to_numpy() for x in ("decision", "n", "minimum", "maximum")
-        )
+    for version in scores["version"].distinct():
+        rows = scores.where(scores["version"].isin([version]))
+        decision, n, low, high = (rows[x] for x in ("decision", "n", "minimum", "maximum"))
         if look_like_confidences(decision, n, low, high, top):
             yield Contradiction("score_is_of_another_class", misread_scores(model), of_scores=True)
             return
@@ -119,7 +121,9 @@ def misread_scores(model: Model) -> str:
     )
 
 
-def _side_by_side(cells: pd.DataFrame) -> bool:
+def _side_by_side(cells: Table) -> bool:
     """Says whether most rows are in hours that have several versions."""
-    versions = cells.groupby("hour")["version"].transform("nunique")
+    hour = combination_codes([cells["hour"]])
+    pairs = one_row_of_each(combination_codes([hour, cells["version"]]))
+    versions = np.bincount(hour[pairs])[hour]
     return bool(cells["n"][versions > 1].sum() > cells["n"].sum() / 2)

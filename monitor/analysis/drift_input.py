@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 import numpy as np
-import pandas as pd
 from propcache import cached_property
 
 from monitor.analysis.history import History, reusable
 from monitor.analysis.windows import Scope
 from monitor.config import Model
 from monitor.core.alerts import VERSION, AlertPolicy, Group
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints, add_at, combination_codes
 from monitor.core.calendar import DAY, day_of, edges
 from monitor.core.counts import PENDING, UNLABELLED, Counts
 from monitor.core.cube import FP, NO_FLAG_CELLS, TP, CountCube, CubeRows, FlagCells
@@ -74,7 +73,7 @@ class DriftInput:
             return model.alerting
         rows = self.history.without_misdated_days.summaries.live("cells")
         by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.silence_is_negative[1]
-        fp = rows[(rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence)]
+        fp = rows.where((rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence))
         price = model.costs.false_positive
         size, each = ("amount", 1) if price == "amount" else ("weight", price)
         usable = (fp["n"] - unusable(fp, size)).sum()
@@ -131,16 +130,16 @@ class DriftInput:
         scores = history.score_counts([day for day in history.days if day >= since])
         assert scores.bins is not None
         used = scores.bins.scored_class.isin([model.classes[1]]) & scores.invalid.isin([NOTHING])
-        bins, distinct = pd.factorize(scores.bins.bin[used] // _FINE_BINS_IN_ONE)
+        bins = combination_codes([scores.bins.bin[used] // _FINE_BINS_IN_ONE])
         scores = scores[used]
         kind = np.where(scores.outcome >= 0, scores.outcome, PENDING)
-        binned = np.zeros((2, 3, observed.today + 1, len(distinct)))
+        binned = np.zeros((2, 3, observed.today + 1, bins.max(initial=-1) + 1))
         day = observed.cube.day(scores.hour)
-        np.add.at(binned, (scores.decision.clip(min=0), kind, day, bins), scores.n)
+        add_at(binned, (scores.decision.clip(min=0), kind, day, bins), scores.n)
 
         rows = history.counts(weighted=False)
         versions = np.zeros((observed.today + 1, len(rows.version.names)))
-        np.add.at(versions, (observed.cube.day(rows.hour), rows.version.codes), rows.n)
+        add_at(versions, (observed.cube.day(rows.hour), rows.version.codes), rows.n)
         total = versions.sum(axis=1, keepdims=True)
         usual = versions[settled].sum(axis=0) / total[settled].sum()
         released = abs(versions - total * usual).sum(axis=1) / 2 > _A_RELEASE * total[:, 0]
@@ -160,22 +159,21 @@ def _cube(history: History, groups: Sequence[Group] = (), *, with_flags: bool = 
     model = history.model
     midnights = midnights_of(model, min([history.today, *history.days]), history.today)
     flags = history.summaries.flags_by_kind() if with_flags else None
-    flag_cells = NO_FLAG_CELLS
+    flag_cells, cell = NO_FLAG_CELLS, None
     if flags is not None:
         columns = (columns_of(flags, "strata") | columns_of(flags, "segments")).values()
-        codes = (np.asarray(column.cat.codes, np.int64) for column in columns)
-        by_band = CubeRows.of(flags, flags["band"])
-        day = midnights.searchsorted(by_band.time, side="right") - 1
-        flag_cells, cell = FlagCells.of(by_band.predicted, day, by_band.key, *codes)
+        day = np.asarray(midnights.searchsorted(flags["hour"], side="right") - 1)
+        codes = (column.codes for column in columns)
+        flag_cells, cell = FlagCells.of(flags["decision"], day, flags["band"], *codes)
     cube = CountCube(len(model.classes), midnights, model.labels.maturity, groups, flag_cells)
     if flags is not None:
-        cube.add("flags", by_band._replace(key=cell))
+        cube.add("flags", CubeRows.of(flags, cell))
 
     cells = history.summaries.live("cells")
-    cube.add("cells", CubeRows.of(cells, np.zeros(len(cells))))
+    cube.add("cells", CubeRows.of(cells, np.zeros(len(cells), np.int8)))
     delays = history.summaries.live("delays")
-    rows = CubeRows.of(delays, delays["delay_hours"])
-    cube.add("delays", rows.pick(rows.predicted >= 0))
+    delays = delays.where(delays["decision"] >= 0)
+    cube.add("delays", CubeRows.of(delays, delays["delay_hours"]))
     for column in {group.column for group in groups}:
         counts = _counts_by(history, column)
         places = {group.value: i for i, group in enumerate(groups) if group.column == column}

@@ -11,7 +11,7 @@ from propcache import cached_property
 
 from monitor.analysis.history import History
 from monitor.core.alerts import Alert, in_force
-from monitor.core.arrays import divide, median
+from monitor.core.arrays import combination_codes, divide, median
 from monitor.core.calendar import ALL_DAYS, HOUR, WEEK, DayRange, day_of
 from monitor.core.features import FeatureChange, FeatureDrift
 
@@ -148,13 +148,12 @@ class Features:
         cells = history.summaries.live("cells")
         if not len(cells):
             return {}
-        codes, day = np.unique(cells["day"].cat.codes, return_inverse=True)
-        dates = list(cells["day"].cat.categories[codes])
+        day, dates = combination_codes([cells["day"]]), cells["day"].distinct()
         rows, weight, squares = (
             np.bincount(day, cells[name]) for name in ("n", "weight", "squared_weight")
         )
         hours, one_of_each = np.unique(cells["hour"], return_index=True)
-        hour_of_day = cells["hour_of_day"].to_numpy()
+        hour_of_day = cells["hour_of_day"]
         profile = np.bincount(hour_of_day, cells["n"]) / rows.sum()
         elapsed = ((now - hours) / HOUR).clip(1 / 60, 1)
         covered = np.bincount(day[one_of_each], profile[hour_of_day[one_of_each]] * elapsed)

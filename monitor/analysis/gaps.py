@@ -60,18 +60,18 @@ def gaps_between(
     """Compares groups on exactly the days asked for, or by default up to the last settled one."""
     model = history.model
     later = 0
-    if days == ALL_DAYS and (settled := history.settled_days(version)):
+    if days == ALL_DAYS and (settled := history.settled_days(history.days, version)):
         days = DayRange(None, settled[-1] + timedelta(days=1))
         own_days = history.counts(Scope(version=version), weighted=False).days
         later = sum(day not in days for day in own_days)
     query = WindowQuery("all", days, segment, version)
-    windows = query.windows(model, history.counts(query.scope))
+    windows = query.windows(model, history.counts(query.scope, weighted=False))
     values = windows.values or []
     if len(values) < 2:
         raise UsageError(f"a gap needs two values of {segment}, and those days have {len(values)}")
 
     table = history.measure(windows, query.scope, FIGURES)
-    counts, window = windows.place(history.counts(query.scope))
+    counts, window = windows.place(history.counts(query.scope, history.days_of(windows)))
     others = counts.sparse(window).per_window(len(values)).map(_of_the_others)
     of_the_rest = compute_metrics(others, table.policy, FIGURES, intervals=True)
     sizes = _sizes(counts, window, len(values), model.classes.index(of_class))

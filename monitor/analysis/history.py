@@ -124,13 +124,28 @@ class History:
 
     # Counts and figures
 
-    def counts(self, scope: Scope = WHOLE_MODEL, *, weighted: bool = True) -> Counts:
-        """Gives a scope's counts: by the hour, or for a segment by the day.
+    def counts(
+        self,
+        scope: Scope = WHOLE_MODEL,
+        days: Collection[date] | None = None,
+        *,
+        weighted: bool = True,
+    ) -> Counts:
+        """Gives a scope's counts, of all or some `days`: by the hour, or for a segment by the day.
 
-        Only metrics need them `weighted`, which takes a fit of the label model.
+        Only metrics need them `weighted`, which takes a fit of the label model, and time for each
+        day.
         """
         segment = None if self.model.is_the_version(scope.segment) else scope.segment
-        return self.narrow(self.summaries.counts(segment, weighted=weighted), scope)
+        return self.narrow(self.summaries.counts(segment, days, weighted=weighted), scope)
+
+    def days_of(self, windows: Windows) -> Collection[date]:
+        """Lists the stored days that may have rows in these windows."""
+        if windows.midnights is not None or not len(windows):
+            return windows.midnights or ()
+        calendar = self.summaries.calendar
+        overlaps = (calendar.ends_at > windows.starts[0]) & (calendar.starts_at < windows.ends[-1])
+        return list(compress(self.days, overlaps))
 
     def score_counts(self, days: Collection[date], scope: Scope = WHOLE_MODEL) -> Counts:
         """Gives a scope's counts of some days by the bin of their scores, unweighted."""
@@ -173,7 +188,9 @@ class History:
         """
         policy = self.model.policy_for(scope.version)
         size = len(windows)
-        counts, window = windows.place(self.counts(scope) if counts is None else counts)
+        if counts is None:
+            counts = self.counts(scope, self.days_of(windows))
+        counts, window = windows.place(counts)
         outcomes = counts.sparse(window).per_window(size)
         by_tag = self._by_tag(windows, scope) if over_tags else None
 
@@ -203,7 +220,7 @@ class History:
         """Counts rows as [window, tag]. Each window numbers its own tags, as tags come and go."""
         if not (column := self.model.predictions.tag):
             return None
-        counts = self.summaries.counts(column, weighted=True)
+        counts = self.summaries.counts(column, self.days_of(windows), weighted=True)
         counts, window = windows.place(self.narrow(replace(counts, tag=counts.value), scope))
         assert counts.tag is not None
         width = max(1, len(counts.tag.names))
@@ -245,9 +262,9 @@ class History:
         calendar = self.summaries.calendar
         return list(compress(self.days, calendar.matures_from <= calendar.final_until))
 
-    def settled_days(self, version: str | None = None) -> list[date]:
-        """Lists the days that have ended, and whose base rate is settled or can no longer move."""
-        counts = self.counts(Scope(version=version))
+    def settled_days(self, among: Collection[date], version: str | None = None) -> list[date]:
+        """Picks the days that have ended, and whose base rate is settled or can no longer move."""
+        counts = self.counts(Scope(version=version), among)
         days = counts.days
         windows = Windows.of_days([[day] for day in days], self.model.timezone)
         table = self.measure(windows, Scope(version=version), ["base_rate"], counts=counts)

@@ -20,7 +20,7 @@ from monitor.analysis.features import FeatureRanking
 from monitor.analysis.history import History, reusable
 from monitor.analysis.normal import score_reference
 from monitor.analysis.scores import Scores, score_metrics
-from monitor.analysis.windows import Scope, Windows
+from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Group, Status
 from monitor.core.arrays import Floats, Ints
@@ -138,7 +138,8 @@ def _ending_by(span: Span, now: float) -> Span:
 
 def _with_estimates(span: Span, history: History, drift_input: DriftInput) -> Span:
     """Adds the estimates for the whole model's span that ends now, each within its bounds."""
-    counts = _Sliding(history, HOUR).up_to_now(history.counts(weighted=False), span.days)
+    recent = history.counts(days=_up_to(history.today, span.days + 2), weighted=False)
+    counts = _Sliding(history, HOUR).up_to_now(recent, span.days)
     estimates = {}
     for name, estimate in drift_input.estimate(counts, np.zeros(len(counts), np.int64), 1).items():
         bounds = span.metrics[MetricKey(name)].bounds
@@ -186,7 +187,7 @@ class _Sliding(NamedTuple):
         group = counts.value.mapped({value: i for i, value in enumerate(values)}, -1)
         policy = self.history.model.label_policy
         length = days * DAY // self.step
-        first = int(self.steps(self.history.counts(weighted=False)).min(initial=0))
+        first = int(self.steps(_first_day(self.history)).min(initial=0))
         oldest = max(first + length - 1, -int(longest_age(policy) // self.step))
         cells = counts.sparse(self.steps(counts), plain=plain)
         return Spans(cells, group, len(values), length, policy, oldest)
@@ -224,7 +225,7 @@ def _of_the_counts(
     specs = (spec for spec in METRICS.values() if "segment" in spec.gauges)
     keys = [MetricKey(s.name) for s in specs if (s.per_class if model.binary else s.overall)]
     for segment in model.predictions.segments:
-        counts = history.counts(Scope(segment))
+        counts = _recent(history, Scope(segment))
         largest = daily.largest(counts, max(_DAILY_SPAN_DAYS))
         firing = [group.value for group in alerted if group and group.column == segment]
         values = sorted({*largest[: model.exported_segment_values], *firing})
@@ -241,7 +242,7 @@ def _of_the_counts(
 
 def _of_the_model(history: History) -> Iterator[Span]:
     model = history.model
-    counts = history.counts()
+    counts = _recent(history)
     hourly = _Sliding(history, HOUR)
     keys = [MetricKey(name) for name, spec in METRICS.items() if "model" in spec.gauges]
     if not model.binary:
@@ -254,7 +255,7 @@ def _of_the_model(history: History) -> Iterator[Span]:
 
 def _of_the_versions(history: History) -> Iterator[Span]:
     """Gives the spans of the live versions that have been busiest in each."""
-    counts = history.counts(Scope(VERSION))
+    counts = _recent(history, Scope(VERSION))
     hourly = _Sliding(history, HOUR)
     figures = ["precision", "recall", "flag_rate"] if history.model.binary else ["accuracy"]
     keys = [MetricKey(name) for name in figures]
@@ -266,11 +267,13 @@ def _of_the_versions(history: History) -> Iterator[Span]:
 
 def _over_tags(history: History) -> Iterator[Span]:
     """Gives the averages that need a multilabel model's tags, which are counted by the day."""
-    counts = history.counts(Scope(history.model.predictions.tag))
+    scope = Scope(history.model.predictions.tag)
+    counts = _recent(history, scope)
+    tags = counts.value.distinct() or [NOTHING]
     daily = _Sliding(history, DAY)
     keys = [MetricKey(s.name) for s in METRICS.values() if "model" in s.gauges and s.needs_tags]
-    for days in _DAILY_SPAN_DAYS if len(counts) else ():
-        spans = daily.spans(counts, days, counts.value.distinct())._replace(groups_are_tags=True)
+    for days in _DAILY_SPAN_DAYS if len(history.counts(scope, weighted=False)) else ():
+        spans = daily.spans(counts, days, tags)._replace(groups_are_tags=True)
         yield Span(days, [None], daily.newest_settled(spans, keys))
 
 
@@ -305,7 +308,7 @@ def _with_score_metrics(scores: Scores, days: int) -> Span:
     span = Span(days, [None], {})
     sliding = _Sliding(history, DAY)
     keys = [MetricKey("base_rate", name) for name in model.watched_classes]
-    newest = sliding.spans(history.counts(), days).newest_settled(keys).values()
+    newest = sliding.spans(_recent(history), days).newest_settled(keys).values()
     last_steps = [int(found.last_window[0]) for found in newest if not np.isnan(found.value[0])]
     if not last_steps:
         return span
@@ -322,6 +325,18 @@ def _with_score_metrics(scores: Scores, days: int) -> Span:
             own = [base_rates[key.of_class]] if key.of_class else base_rates.values()
             span.chance_precision[key.of_class] = float(np.mean([x for x in own if x > 0]))
     return span
+
+
+def _recent(history: History, scope: Scope = WHOLE_MODEL) -> Counts:
+    """Gives the weighted counts of the days that the longest span can reach."""
+    days = int(longest_age(history.model.label_policy) // DAY) + max(_SPAN_DAYS) + 3
+    first = history.today - timedelta(days=days)
+    return history.counts(scope, [day for day in history.days if day >= first])
+
+
+def _first_day(history: History) -> Counts:
+    counts = history.counts(weighted=False)
+    return counts.on([counts.day.names[code] for code in counts.day.codes[:1].tolist()])
 
 
 def _up_to(last: date, days: int) -> list[date]:

@@ -115,8 +115,8 @@ def query_windows(
 ) -> WindowTable:
     """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
     history = drift_input.history
-    counts = history.counts(query.scope)
-    windows = query.windows(history.model, counts)
+    windows = query.windows(history.model, history.counts(query.scope, weighted=False))
+    counts = history.counts(query.scope, history.days_of(windows))
     return _answer(drift_input, query, windows, counts, with_scores=with_scores)
 
 
@@ -142,8 +142,8 @@ def _weighted_in_batches(history: History, query: WindowQuery) -> Iterator[tuple
     model = history.model
     scope = query.scope
     if not query.segment or model.is_the_version(query.segment):
-        counts = history.counts(scope)
-        yield query.windows(model, counts), counts
+        windows = query.windows(model, history.counts(scope, weighted=False))
+        yield windows, history.counts(scope, history.days_of(windows))
         return
     hours, versions = history.summaries.segment_hours(query.segment)
     edges = query.edges(model, hours[history.is_in(versions, scope)])

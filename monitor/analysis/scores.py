@@ -94,7 +94,7 @@ class Scores:
 
     def counts(self, days: Collection[date]) -> Counts:
         """Gives the counts of the same predictions, whether or not they have a score."""
-        return self.history.counts(self.scope).on(days)
+        return self.history.counts(self.scope, days)
 
     @cached_property
     def days(self) -> list[date]:

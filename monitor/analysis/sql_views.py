@@ -11,7 +11,6 @@ import pandas as pd
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, reusable
 from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable
-from monitor.core import sums
 from monitor.core.alerts import VERSION
 from monitor.core.calendar import Period, day_of, days_between, period_end, period_start
 from monitor.core.counts import LABEL_STATES, Counts
@@ -43,18 +42,12 @@ def _signatures(history: History) -> dict[str, int]:
     """Gives a checksum for each day, of everything that its metrics depend on."""
     model, today = history.model, history.today
     index = {day: i for i, day in enumerate(history.days)}
-    cells = history.counts(Scope(every_version=True))
+    cells = history.counts(Scope(every_version=True), weighted=False)
     day_of_cell = cells.day.mapped(index, 0)
-    final = np.bincount(day_of_cell, cells.final, len(index)).tolist()
-    doubted = np.bincount(day_of_cell, cells.outcome != cells.counted, len(index)).tolist()
-    # Who gets a label is learnt from all days, so a day's weights can change while its rows do not.
-    weights = np.zeros((len(index), len(sums.NAMES)))
-    for segment in (None, *model.predictions.segments):
-        counts = history.counts(Scope(segment, every_version=True))
-        if counts.sums is not None:
-            day_of_row = counts.day.mapped(index, 0)
-            for i, column in enumerate(counts.sums.T):
-                weights[:, i] += np.bincount(day_of_row, column, len(index))
+    final = np.bincount(day_of_cell[cells.final], minlength=len(index)).tolist()
+    is_doubted = cells.outcome != cells.counted
+    doubted = np.bincount(day_of_cell[is_doubted], minlength=len(index)).tolist()
+    weights = history.summaries.weights_by_day()
     blended = {day for found in history.contradictions for day in found.blended}
     settings = (
         astuple(model.label_policy),
@@ -62,6 +55,7 @@ def _signatures(history: History) -> dict[str, int]:
         model.shadow_versions,
         model.labels.complete,
         tuple(model.predictions.segments),
+        history.weighting.reviews is None,
     )
     seed = zlib.crc32(repr(settings).encode())
 
@@ -84,7 +78,7 @@ def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[
     if model.predictions.model_version:
         scopes += [("version", Scope(VERSION, x)) for x in (None, *set(model.shadow_versions))]
     for kind, scope in scopes:
-        counts = history.counts(scope)
+        counts = history.counts(scope, history.days_of(periods))
         windows = _with_rows(periods, counts, MOST_VALUES if kind == "segment" else len(counts))
         if kind == "model":
             windows = replace(windows, values=None)

@@ -1,24 +1,23 @@
 """A model's stored summaries, read with maturity applied and turned into weighted `Counts`.
 
-Summaries come from the store as DataFrames, which the label model joins on their keys. Everything
+Summaries come from the store as `Table`s, which the label model joins on their keys. Everything
 else takes them as `Counts`, through `History`.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import union_categoricals
+from numpy.typing import NDArray
 from propcache import cached_property
 
 from monitor.analysis.contradictions import contradictions
 from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints, as_index
 from monitor.core.calendar import HOUR, after_the_last_pause, day_of
 from monitor.core.counts import (
     CONFLICTING_LABELS,
@@ -30,15 +29,19 @@ from monitor.core.counts import (
     Coded,
     Counts,
     ScoreBins,
+    rows_of,
 )
 from monitor.core.labels import LabelTimes, Shortfall
 from monitor.core.summaries import NOTHING, SUMMARIES, SummaryName
+from monitor.core.table import Table
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.propensity import RowPropensities
 from monitor.labels.weights import TO_POOL, DailyWeights, Weighting
 from monitor.store import Reader, StoredDay
 
 _DAYS_TO_JUDGE_SCORES = 14
+_OF_FLAGS = ["hour", "decision", "counted", "first_class", "n", "retries"]
+_OF_FLAGS += ["band", "strata", "segments"]
 _BYTES_AT_ONCE = 3 * 2**20  # of stored rows, which take about eight times that to weight
 
 
@@ -72,7 +75,7 @@ class StoredSummaries:
     """One model's summaries. Each is read at most once, unless it is too large to keep.
 
     Maturity applies here, on reading and not on writing, so a change of it needs no recount. Every
-    frame has the summary's stored columns, and also `hour`, `hour_of_day`, `matures_from`, `final`,
+    table has the summary's stored columns, and also `hour`, `hour_of_day`, `matures_from`, `final`,
     `decision`, `counted` and `first_class`, which are as in `Counts`, and `acted`, the class that
     the live version predicted.
     """
@@ -81,8 +84,8 @@ class StoredSummaries:
     reader: Reader
     days: dict[date, StoredDay]
     clocks: Clocks
-    _frames: dict[object, pd.DataFrame] = field(default_factory=dict, init=False, compare=False)
-    _counts: dict[object, Counts] = field(default_factory=dict, init=False, compare=False)
+    _tables: dict[object, Table] = field(default_factory=dict, init=False, compare=False)
+    _whole: dict[str | None, "StoredRows"] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
     def without_misdated_days(self) -> "StoredSummaries | None":
@@ -125,60 +128,68 @@ class StoredSummaries:
             latest = list(self.days.values())[-_DAYS_TO_JUDGE_SCORES:]
             scoring = scoring_of(model)
             scored = [stored.day for stored in latest if stored.settings.scoring == scoring]
-        frames = self.live("cells"), self.live("delays"), self._read("scores", scored)
-        return contradictions(model, *frames, self.days, self.clocks.label_clock)
+        tables = self.live("cells"), self.live("delays"), self._read("scores", scored)
+        return contradictions(model, *tables, self.days, self.clocks.label_clock)
 
-    # Frames
+    # Tables
 
-    def rows(self, summary: SummaryName) -> pd.DataFrame:
+    def rows(self, summary: SummaryName) -> Table:
         """Gives a whole summary, of every version."""
-        if summary not in self._frames:
-            self._frames[summary] = self._read(summary, None)
-        return self._frames[summary]
+        if summary not in self._tables:
+            self._tables[summary] = self._read(summary, None)
+        return self._tables[summary]
 
-    def live(self, summary: SummaryName) -> pd.DataFrame:
+    def live(self, summary: SummaryName) -> Table:
         """Gives a whole summary, without the rows of shadows."""
-        return self._without_shadows(self.rows(summary))
+        if (key := ("live", summary)) not in self._tables:
+            rows = self.rows(summary)
+            self._tables[key] = rows.where(self._is_live(rows))
+        return self._tables[key]
 
-    def flags_by_kind(self) -> pd.DataFrame | None:
+    def flags_by_kind(self) -> Table | None:
         """Gives the live flags' rows of the `labelling` summary, if only some may be reviewed."""
         if not self.model.has_review_strata:
             return None
         first_flag = int(self.model.binary)  # with more classes, every decision is a flag
-        rows = self._frames.get("labelling")
-        if rows is None:
-            rows = self.reader.summary("labelling")
-            rows = self._matured(rows[self._class_in(rows, "predicted") >= first_flag], "labelling")
-        return self._without_shadows(rows[rows["decision"] >= first_flag])
+        return self.select(
+            "labelling",
+            _OF_FLAGS,
+            lambda rows: (rows["decision"] >= first_flag) & self._is_live(rows),
+        )
 
     def select(
         self,
         summary: SummaryName,
         columns: Sequence[str] | None,
-        pick: Callable[[pd.DataFrame], Bools],
+        pick: Callable[[Table], Bools],
         days: Collection[date] | None = None,
-    ) -> pd.DataFrame:
+    ) -> Table:
         """Gives some rows and columns of a summary. A large one is never in memory whole."""
-        parts = []
-        for batch in self._batches(summary, self.days if days is None else days):
-            rows = self._of_days(summary, batch)
-            parts.append(rows[list(columns or rows.columns)][pick(rows)].reset_index(drop=True))
-        return _joined(parts) if len(parts) > 1 else parts[0]
+        in_batches = self._batches(summary, self.days if days is None else days)
+        if summary in self._tables:
+            rows = self._of_days(summary, self.days if days is None else days)
+            return rows.where(pick(rows))
+        read = (self._read(summary, batch) for batch in in_batches)
+        return Table.joined((rows.where(pick(rows)) for rows in read), columns)
 
     # Counts, of every version
 
-    def counts(self, segment: str | None, *, weighted: bool) -> Counts:
-        """Gives the hourly counts, or a segment's daily ones."""
-        summary: SummaryName = "segment_cells" if segment else "cells"
-        if (segment, weighted) not in self._counts:
-            rows = StoredRows(self, summary, segment, self.rows(summary))
-            own = _in_segment(rows.frame, segment)
-            if weighted:  # these share their other columns with the unweighted ones
-                counts = replace(self.counts(segment, weighted=False), sums=rows.weighted(own).sums)
-            else:
-                counts = rows.counts[own]
-            self._counts[segment, weighted] = counts
-        return self._counts[segment, weighted]
+    def counts(
+        self, segment: str | None, days: Collection[date] | None = None, *, weighted: bool
+    ) -> Counts:
+        """Gives the hourly counts, or a segment's daily ones, of some `days` or of all."""
+        rows = self._whole_rows(segment)
+        if weighted:
+            return rows.weighted_on(self.days if days is None else days)
+        return rows.counts if days is None else rows.counts.on(days)
+
+    def _whole_rows(self, segment: str | None) -> "StoredRows":
+        if segment not in self._whole:
+            summary: SummaryName = "segment_cells" if segment else "cells"
+            rows = self.rows(summary)
+            own = rows.where(_in_segment(rows, segment))
+            self._whole[segment] = StoredRows(self, summary, segment, own)
+        return self._whole[segment]
 
     def segment_counts(self, segment: str, days: Collection[date]) -> "StoredRows":
         """Gives a segment's counts of some days, and keeps nothing of a large summary."""
@@ -186,7 +197,7 @@ class StoredSummaries:
         squares = None
         if not self.weighting.is_plain:
             every_day = self.select("segment_cells", [*TO_POOL, "value"], pick)
-            is_wanted = _coded(every_day["day"]).isin(days)
+            is_wanted = every_day["day"].isin(days)
             squares = self._pooled_squares(every_day, "segment_cells")[is_wanted]
             del every_day
         rows = self.select("segment_cells", None, pick, days)
@@ -195,7 +206,7 @@ class StoredSummaries:
     def segment_hours(self, segment: str) -> tuple[Ints, Coded[str]]:
         """Gives only the `hour` and the `version` of a segment's counts, on all days."""
         rows = self.select("segment_cells", ["hour", "version"], lambda x: _in_segment(x, segment))
-        return rows["hour"].to_numpy(), _coded(rows["version"])
+        return rows["hour"], rows["version"]
 
     def scores(self, days: Collection[date], segment: str | None) -> "StoredRows":
         """Gives the bins of scores of some days, or a segment's.
@@ -205,21 +216,25 @@ class StoredSummaries:
         """
         summary: SummaryName = "segment_scores" if segment else "scores"
         wanted = self.days.keys() & set(days)
-        rows = self._frames.get((summary, segment))  # only the last that was read is kept
-        if rows is None or not wanted.issubset(rows["day"].cat.categories):
-            rows = self.reader.summary(summary, wanted)
-            cells = self.counts(None, weighted=False)
-            rows = _where(rows, _in_segment(rows, segment))
-            final = _coded(rows["day"]).isin(cells.day[cells.final].distinct())
-            rows = self._frames[summary, segment] = self._matured(rows, summary, final)
+        rows = self._tables.get((summary, segment))  # only the last that was read is kept
+        if rows is None or not wanted.issubset(rows["day"].names):
+            rows = self.reader.table(summary, wanted)
+            rows = rows.where(_in_segment(rows, segment))
+            final = rows["day"].isin(self._days_with_final_hours)
+            rows = self._tables[summary, segment] = self._matured(rows, summary, final)
         return StoredRows(self, summary, segment, _on(rows, wanted))
+
+    @cached_property
+    def _days_with_final_hours(self) -> list[date]:
+        cells = self.rows("cells")
+        return list(cells["day"][cells["final"]].distinct())
 
     def with_peers(self, version: str, days: Collection[date]) -> tuple[Counts, Coded[str]]:
         """Gives a version's finest counts, and as JSON what other versions predicted for each."""
         fitted = self._propensities_on(days)
         rows = fitted.rows if fitted else self._of_days("labelling", days)
-        own = _coded(rows["version"]).isin([version])
-        return StoredRows(self, "labelling", None, rows).weighted(own), _coded(rows["peers"])[own]
+        own = rows["version"].isin([version])
+        return StoredRows(self, "labelling", None, rows).weighted(own), rows["peers"][own]
 
     # Weights
 
@@ -242,8 +257,33 @@ class StoredSummaries:
             fitted = self._propensities_on(self.days)
         return self.weighting.by_day(self.live("cells"), midnights, fitted)
 
-    def _pooled_squares(self, rows: pd.DataFrame, summary: SummaryName) -> Floats:
-        is_usable = ~_coded(rows["day"]).isin(self.uncorrected)
+    def weights_by_day(self) -> Floats:
+        """Gives numbers for each stored day, as [day, number], that change if its weights do.
+
+        Weights are learnt from all days, so a day's can change while its rows do not. Only the
+        days whose weights can move with the clock are weighted for this.
+        """
+        index = {day: i for i, day in enumerate(self.days)}
+        weighting, cells = self.weighting, self.rows("cells")
+        young = cells["day"][~cells["final"]].distinct()
+        found: list[Floats | Ints] = [np.zeros(len(index))]
+
+        def add_up(day: Coded[date], columns: Iterable[Floats]) -> None:
+            places = day.mapped(index, 0)
+            found.extend(np.bincount(places, column, len(index)) for column in columns)
+
+        for segment in () if weighting.is_plain else (None, *self.model.predictions.segments):
+            rows = self._whole_rows(segment)
+            counts = rows.weighted_on(young)
+            assert counts.sums is not None
+            add_up(counts.day, counts.sums.T)
+            add_up(rows.table["day"], rows.pooled_squares.T)
+        for day, columns in weighting.learnt_of_rows(cells):
+            add_up(day, columns)
+        return np.transpose(found)
+
+    def _pooled_squares(self, rows: Table, summary: SummaryName) -> Floats:
+        is_usable = ~rows["day"].isin(self.uncorrected)
         return self.weighting.pooled_squares(rows, summary, is_usable)
 
     def _propensities_on(self, days: Collection[date]) -> RowPropensities | None:
@@ -254,78 +294,81 @@ class StoredSummaries:
 
     # Reading
 
-    def _batches(self, summary: SummaryName, days: Collection[date]) -> Iterator[list[date]]:
+    def _batches(self, summary: SummaryName, days: Collection[date]) -> list[list[date]]:
         """Cuts days into at least one batch, of as many as are read from a summary at once."""
         days = sorted(days)
-        if summary in self._frames or not days:
-            yield days
-            return
+        if summary in self._tables or not days:
+            return [days]
         sizes = self.reader.sizes(summary)
         if sum(sizes.values()) <= _BYTES_AT_ONCE:
             self.rows(summary)  # so small that it is kept
-        for batch in batches([sizes.get(day, 0) for day in days], _BYTES_AT_ONCE):
-            yield days[batch]
+        return [days[run] for run in batches([sizes.get(day, 0) for day in days], _BYTES_AT_ONCE)]
 
-    def _of_days(self, summary: SummaryName, days: Collection[date]) -> pd.DataFrame:
-        if summary not in self._frames:
+    def _of_days(self, summary: SummaryName, days: Collection[date]) -> Table:
+        if summary not in self._tables:
             return self._read(summary, days)
-        return _on(self._frames[summary], days)
+        return _on(self._tables[summary], days)
 
-    def _read(self, summary: SummaryName, days: Collection[date] | None) -> pd.DataFrame:
-        return self._matured(self.reader.summary(summary, days), summary)
+    def _read(self, summary: SummaryName, days: Collection[date] | None) -> Table:
+        return self._matured(self.reader.table(summary, days), summary)
 
-    def _matured(
-        self, rows: pd.DataFrame, summary: SummaryName, final: Bools | None = None
-    ) -> pd.DataFrame:
+    def _matured(self, rows: Table, summary: SummaryName, final: Bools | None = None) -> Table:
         """Adds the columns that say when each row was, and what it counts as by now."""
         model, calendar = self.model, self.calendar
-        day = _coded(rows["day"]).mapped({day: i for i, day in enumerate(self.days)}, -1)
-        rows = _where(rows, day >= 0)
-        day = day[day >= 0]
-        hour = midnight = calendar.starts_at[day]
-        matures_from = calendar.matures_from[day]
-        if SUMMARIES[summary].has_hours:
-            hour = rows["hour"].to_numpy()
-            end = calendar.ends_at[day]
-            matures_from = np.where(calendar.dated[day], end, np.minimum(hour + HOUR, end))
-        if final is None:
-            final = matures_from <= calendar.final_until[day]
+        day = rows["day"].mapped({day: i for i, day in enumerate(self.days)}, -1)
+        has_hours = SUMMARIES[summary].has_hours
+        hour = rows["hour"] if has_hours else calendar.starts_at.take(day, mode="wrap")
+        is_kept = (day >= 0) & (hour < self.clocks.this_hour + HOUR)
+        if not is_kept.all():
+            return self._matured(
+                rows.where(is_kept), summary, None if final is None else final[is_kept]
+            )
+        day = day.astype(np.int32)
 
-        decision, live = self._class_in(rows, "predicted"), self._class_in(rows, "live")
-        # Who gets a label follows from what the live version did, also for a shadow's rows.
-        is_shadow = _coded(rows["version"]).isin(model.shadow_versions)
-        acted = np.maximum(np.where(is_shadow, live, decision), 0)
-        final = final & ~(calendar.undelivered[day] & model.label_policy.silence_is_negative[acted])
+        def matures_from() -> Ints:
+            if not has_hours:
+                return np.asarray(calendar.matures_from.take(day))
+            end = calendar.ends_at.take(day)
+            return np.asarray(np.where(calendar.dated[day], end, np.minimum(hour + HOUR, end)))
+
+        if final is None:
+            final = matures_from() <= calendar.final_until.take(day)
+        decision = self._class_in(rows, "predicted")
+        acted = decision
+        if model.shadow_versions:
+            # Who gets a label follows from what the live version did, also for a shadow's rows.
+            live = self._class_in(rows, "live")
+            acted = np.where(self._is_live(rows), decision, live)
+        acted = np.maximum(acted, 0)
+        if calendar.undelivered.any():
+            silence_is_negative = model.label_policy.silence_is_negative[acted]
+            final = final & ~(calendar.undelivered[day] & silence_is_negative)
         counted = self._counted(rows, final)
         if model.shadow_versions and model.labels.unlabelled == "negative_if_unflagged":
-            counted = np.where((counted == UNLABELLED) & (live == 1), UNREVIEWED, counted)
-        codes = {
-            "counted": counted,
-            "decision": np.where(decision >= 0, decision, NO_DECISION),
-            "acted": acted,
-            "first_class": self._class_in(rows, "first"),
-            "hour_of_day": (hour - midnight) // HOUR,
-        }
-        small = {name: column.astype(np.int8) for name, column in codes.items()}
-        added = {"matures_from": matures_from, "final": final, **small}
-        if not SUMMARIES[summary].has_hours:
-            added["hour"] = hour
-        rows = pd.concat([rows, pd.DataFrame(added, rows.index, copy=False)], axis=1)
-        return _where(rows, hour < self.clocks.this_hour + HOUR)
-
-    def _counted(self, rows: pd.DataFrame, final: Bools) -> Ints:
-        """Gives each row's true class, or the code that says why it has none."""
-        actual = self._class_in(rows, "actual")
-        invalid = _coded(rows["invalid"])
-        is_silent = invalid.isin([NOTHING]) & _coded(rows["actual"]).isin([NOTHING])
-        return np.select(
-            [actual >= 0, invalid.isin(["conflicting_labels"]), ~is_silent, final],
-            [actual, CONFLICTING_LABELS, UNKNOWN_LABEL, UNLABELLED],
-            PENDING,
+            counted[(counted == UNLABELLED) & (live == 1)] = UNREVIEWED
+        return rows.assign(
+            hour=hour,
+            hour_of_day=lambda: ((hour - calendar.starts_at.take(day)) // HOUR).astype(np.int8),
+            matures_from=matures_from,
+            final=final,
+            decision=decision,
+            acted=acted,
+            counted=counted,
+            first_class=self._class_in(rows, "first"),
         )
 
-    def _class_in(self, rows: pd.DataFrame, column: str) -> Ints:
-        return _coded(rows[column]).mapped(self._classes, -1)
+    def _counted(self, rows: Table, final: Bools) -> NDArray[np.int8]:
+        """Gives each row's true class, or the code that says why it has none."""
+        actual, invalid = self._class_in(rows, "actual"), rows["invalid"]
+        counted = np.where(final, np.int8(UNLABELLED), np.int8(PENDING))
+        counted[~(invalid.isin([NOTHING]) & rows["actual"].isin([NOTHING]))] = UNKNOWN_LABEL
+        counted[invalid.isin(["conflicting_labels"])] = CONFLICTING_LABELS
+        return np.where(actual >= 0, actual, counted)
+
+    def _class_in(self, rows: Table, column: str) -> NDArray[np.int8]:
+        """Gives the index of the class that a column names. For none it is -1, like NO_DECISION."""
+        classes = [self._classes.get(name, NO_DECISION) for name in rows[column].names]
+        return np.asarray(np.array(classes, np.int8).take(rows[column].codes))
 
     @cached_property
     def _classes(self) -> dict[str, int]:
@@ -340,76 +383,88 @@ class StoredSummaries:
                 index |= {name: i for i, name in enumerate(old.classes)}
         return index | {name: i for i, name in enumerate(self.model.classes)}
 
-    def _without_shadows(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return _where(rows, ~_coded(rows["version"]).isin(self.model.shadow_versions))
+    def _is_live(self, rows: Table) -> Bools:
+        return np.asarray(~rows["version"].isin(self.model.shadow_versions))
 
 
-@dataclass(frozen=True)
+@dataclass
 class StoredRows:
     """Rows of one summary, and of one segment if it is by segment, on their way to `Counts`."""
 
     source: StoredSummaries
     summary: SummaryName
     segment: str | None
-    frame: pd.DataFrame
+    table: Table
     squares: Floats | None = None
     """Their `_pooled_squares`, if those are pooled over more days than these."""
+    _weighted_days: set[date] = field(default_factory=set, init=False)
+    _sums: Floats | None = field(default=None, init=False)
+    """As [row, sum]. Only the `_weighted_days` are filled in, and only they take memory."""
 
     @cached_property
     def counts(self) -> Counts:
         """Gives the rows as counts, unweighted."""
-        rows = self.frame
+        rows = self.table
         spec = SUMMARIES[self.summary]
-
-        def arrays(*names: str) -> dict[str, Any]:
-            return {name: rows[name].to_numpy() for name in names}
-
+        names = ["day", "hour", "final", "version", "invalid", "decision", "counted", "first_class"]
+        names += ["n", "retries", "weight", "squared_weight", "without_amount"]
         no_value = Coded(np.zeros(len(rows), np.int8), [NOTHING])
         counts = Counts(
             classes=len(self.source.model.classes),
-            day=_coded(rows["day"]),
-            version=_coded(rows["version"]),
-            value=_coded(rows["value"]) if spec.by_segment else no_value,
-            invalid=_coded(rows["invalid"]),
-            outcome=rows["counted"].to_numpy(),
-            **arrays("hour", "final", "decision", "counted", "first_class", "n", "retries"),
-            **arrays("weight", "squared_weight", "without_amount"),
+            value=rows["value"] if spec.by_segment else no_value,
+            outcome=rows["counted"],
+            **{name: rows[name] for name in names},
         )
         for found in self.source.contradictions:
             outcome = np.where(in_doubt(found, counts), UNKNOWN_LABEL, counts.outcome)
             counts = replace(counts, outcome=outcome)
         if not spec.has_scores:
             return counts
-        is_pooled = _coded(rows["predicted"]).isin([NOTHING])
-        bins = ScoreBins(
-            scored_class=_coded(rows["scored_class"]),
-            is_usable=(counts.decision >= 0) | (is_pooled & ~counts.invalid.isin(["no_decision"])),
-            **arrays("bin", "minimum", "maximum", "total", "squares"),
-        )
-        return replace(counts, bins=bins)
+        is_pooled = rows["predicted"].isin([NOTHING])
+        is_usable = (counts.decision >= 0) | (is_pooled & ~counts.invalid.isin(["no_decision"]))
+        stored = {name: rows[name] for name in ScoreBins._fields if name != "is_usable"}
+        return replace(counts, bins=ScoreBins(is_usable=is_usable, **stored))
+
+    @cached_property
+    def pooled_squares(self) -> Floats:
+        return self.source._pooled_squares(self.table, self.summary)
 
     def weighted(self, chosen: Bools) -> Counts:
         """Gives the chosen rows with the sums of core/sums.py, which say what each stands for."""
-        source = self.source
-        weighting = self.source.weighting
-        counts = self.counts[chosen]
-        if weighting.is_plain:
-            return counts
-        rows = _where(self.frame, chosen).assign(outcome=counts.outcome)
+        if self.source.weighting.is_plain:
+            return self.counts[chosen]
         if self.squares is None:
-            squares = source._pooled_squares(rows, self.summary)
+            squares = self.source._pooled_squares(self.table.where(chosen), self.summary)
         else:
             squares = self.squares[chosen]
-        days = counts.days
+        return replace(self.counts[chosen], sums=self._sums_of(chosen, squares))
+
+    def weighted_on(self, days: Collection[date]) -> Counts:
+        """Gives the rows of some days, with squares pooled over all. No day is weighted twice."""
+        counts = self.counts
+        chosen = counts.day.isin(days)
+        if self.source.weighting.is_plain:
+            return counts[chosen]
+        if (new := set(days) - self._weighted_days) or self._sums is None:
+            is_new = counts.day.isin(new)
+            sums = self._sums_of(is_new, self.pooled_squares[as_index(is_new)])
+            if self._sums is None:
+                self._sums = np.empty((sums.shape[1], len(counts))).T
+            self._sums[as_index(is_new)] = sums
+            self._weighted_days.update(new)
+        return replace(counts[chosen], sums=rows_of(self._sums, as_index(chosen)))
+
+    def _sums_of(self, chosen: Bools, squares: Floats) -> Floats:
+        source, weighting = self.source, self.source.weighting
+        rows = self.table.assign(outcome=self.counts.outcome).where(chosen)
+        if not weighting.needs_propensities:
+            return weighting.sums(rows, self.summary, self.segment, squares, None)
         parts = []
-        for batch in source._batches("labelling", days) if weighting.needs_propensities else [days]:
-            own = counts.day.isin(batch)
-            fitted = source._propensities_on(batch)
-            sums = weighting.sums(
-                _where(rows, own), self.summary, self.segment, squares[own], fitted
-            )
+        for batch in source._batches("labelling", rows["day"].distinct()):
+            own, fitted = rows["day"].isin(batch), source._propensities_on(batch)
+            sums = weighting.sums(rows.where(own), self.summary, self.segment, squares[own], fitted)
             parts.append(sums.T)
-        return replace(counts, sums=np.hstack(parts).T if parts[1:] else parts[0].T)
+        return np.hstack(parts).T if parts[1:] else parts[0].T
 
 
 def in_doubt(found: Contradiction, counts: Counts) -> Bools:
@@ -435,31 +490,9 @@ def batches(sizes: Sequence[int], most: int) -> Iterator[slice]:
         yield slice(start, len(sizes))
 
 
-def _coded(column: pd.Series) -> Coded[Any]:
-    categorical: Any = column.array
-    return Coded(categorical.codes, categorical.categories.tolist())
+def _on(rows: Table, days: Collection[date]) -> Table:
+    return rows.where(rows["day"].isin(days))
 
 
-def _where(rows: pd.DataFrame, chosen: Bools) -> pd.DataFrame:
-    return rows if chosen.all() else rows[chosen]
-
-
-def _on(rows: pd.DataFrame, days: Collection[date]) -> pd.DataFrame:
-    return _where(rows, _coded(rows["day"]).isin(days))
-
-
-def _in_segment(rows: pd.DataFrame, segment: str | None) -> Bools:
-    return _coded(rows["segment"]).isin([segment]) if segment else np.ones(len(rows), dtype=bool)
-
-
-def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Joins frames of different days. It empties them as it goes, so as to hold no row twice."""
-    columns: dict[str, Any] = {}
-    for name in list(frames[0].columns):
-        parts = [frame.pop(name) for frame in frames]
-        if isinstance(parts[0].dtype, pd.CategoricalDtype):
-            union = union_categoricals(parts, sort_categories=True, ignore_order=True)
-            columns[name] = union.as_ordered() if parts[0].cat.ordered else union
-        else:
-            columns[name] = np.concatenate(parts)
-    return pd.DataFrame(columns, copy=False)
+def _in_segment(rows: Table, segment: str | None) -> Bools:
+    return np.asarray(rows["segment"].isin([segment]) if segment else np.ones(len(rows), bool))

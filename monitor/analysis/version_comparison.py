@@ -73,7 +73,7 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     model = history.model
     days, left_out = _days(history, a, b, within)
     own = [
-        Matrices(history.counts(Scope(version=v)).on(days).total(), model.policy_for(v))
+        Matrices(history.counts(Scope(version=v), days).total(), model.policy_for(v))
         for v in (a, b)
     ]
     sizes = [int(matrices.counts.decided.sum()) for matrices in own]
@@ -137,7 +137,7 @@ def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date
         days = {a: common, b: common}
     unsettled = set[date]()
     for version, own in days.items():
-        unsettled |= own - set(history.settled_days(version))
+        unsettled |= own - set(history.settled_days(own, version))
     if not all(own - unsettled for own in days.values()):
         return sorted(days[a] | days[b]), []
     return sorted((days[a] | days[b]) - unsettled), sorted(unsettled)

@@ -69,13 +69,14 @@ def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoI
 
 def _unmatched_shadows(propensities: Propensities) -> Iterator[str]:
     rows = propensities.training_rows
-    unmatched = (rows["n"] * rows["unmatched"]).groupby(rows["version"]).sum()
-    shares = unmatched / rows.groupby("version")["n"].sum()
-    for shadow in shares.index[shares > 1 - _NEARLY_ALL]:
-        yield (
-            f"The shadow “{shadow}” scores many ids on another day than the live version, so their "
-            "chance of a label is not known. Log its rows with the time of the live prediction."
-        )
+    for shadow in rows["version"][rows["unmatched"]].distinct():
+        n = rows["n"] * rows["version"].isin([shadow])
+        if n[rows["unmatched"]].sum() / n.sum() > 1 - _NEARLY_ALL:
+            yield (
+                f"The shadow “{shadow}” scores many ids on another day than the live version, so "
+                "their chance of a label is not known. Log its rows with the time of the live "
+                "prediction."
+            )
 
 
 class _PartlyLabelled:

@@ -1,12 +1,10 @@
 """Names for NumPy's array types, and the small functions on arrays that several packages share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-from monitor.core.lazy import pd
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -57,35 +55,62 @@ def seasonal_factors(
     return np.asarray((found + prior) / (due + prior))
 
 
-def combination_codes(columns: Iterable[Any]) -> Ints:
-    """Numbers the rows by their combination of values in several columns, counting from 0.
+def add_at(array: Floats, places: tuple[Any, ...], values: NDArray[Any]) -> None:
+    """Does as `np.add.at`, to a contiguous array. By one flat index it is ten times as quick."""
+    flat = np.ravel_multi_index(places, array.shape, mode="wrap")
+    np.add.at(array.reshape(-1), flat, values.astype(float))
 
-    >>> combination_codes([np.array([7, 7, 8, 7]), np.array([1, 2, 1, 1])])
-    array([0, 1, 2, 0])
+
+def as_index(chosen: Bools) -> Ints | slice:
+    """Gives the marked rows as indexes, or if they are one run as a slice, which copies nothing."""
+    count = int(np.count_nonzero(chosen))
+    first = int(chosen.argmax()) if count else 0
+    return (
+        slice(first, first + count) if chosen[first : first + count].all() else chosen.nonzero()[0]
+    )
+
+
+def combination_codes(columns: Iterable[Any]) -> Ints:
+    """Numbers the rows by their combination of values in several columns, from 0 in sorted order.
+
+    A column has numbers, or else is `Coded`.
+
+    >>> combination_codes([np.array([7, 7, 8, 7]), np.array([2, 1, 1, 2])])
+    array([1, 0, 2, 1])
     """
     group: Any = 0
     combinations = 1
     for column in columns:
-        codes, size = _as_codes(column)
+        codes, size = _as_codes(np.asarray(getattr(column, "codes", column)))
         if combinations * size >= 2**62:
-            group, distinct = pd.factorize(group)
-            combinations = len(distinct)
+            group, combinations = _ranked(group, combinations)
         if size > 1 or combinations == 1:
             group = group * np.int64(size) + codes
             combinations *= size
-    return np.asarray(pd.factorize(group)[0])
+    return _ranked(group, combinations)[0]
 
 
-def _as_codes(column: Any) -> tuple[NDArray[Any], int]:
-    """Gives equal values equal numbers from 0 up, and says how many numbers there could be."""
-    column = getattr(column, "array", column)  # of a Series
-    values = np.asarray(getattr(column, "codes", column))  # of a categorical
+def _as_codes(values: NDArray[Any]) -> tuple[Ints, int]:
+    """Gives values numbers from 0 up in their order, and says how many numbers there could be."""
     if values.dtype.kind in "ib" and len(values):
         low, high = int(values.min()), int(values.max())
         if high - low < 2**31:
             return np.subtract(values, low, dtype=np.int64), high - low + 1
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    distinct, codes = np.unique(values, return_inverse=True)
     return codes, len(distinct)
+
+
+def _ranked(codes: Ints, size: int) -> tuple[Ints, int]:
+    """Closes the gaps between codes that are under `size`, and says how many there are."""
+    if size > 8 * len(codes):  # sorting is then quicker than ticking them off
+        distinct, ranks = np.unique(codes, return_inverse=True)
+        return ranks, len(distinct)
+    is_used = np.zeros(size, dtype=bool)
+    is_used[codes] = True
+    used = np.flatnonzero(is_used)
+    rank = np.empty(size, np.int64)
+    rank[used] = np.arange(len(used))
+    return rank[codes], len(used)
 
 
 def one_row_of_each(group: Ints) -> Ints:
@@ -93,20 +118,3 @@ def one_row_of_each(group: Ints) -> Ints:
     example = np.zeros(group.max(initial=-1) + 1, dtype=np.int64)
     example[group] = np.arange(len(group))
     return example
-
-
-def join_codes(known: Sequence[Any], wanted: Sequence[Any]) -> tuple[Ints, Ints]:
-    """Gives the `combination_codes` of the `known` columns, and looks up those of the `wanted`.
-
-    >>> join_codes([np.array([7, 8, 7])], [np.array([8, 9])])  # -1 is for no match
-    (array([0, 1, 0]), array([ 1, -1]))
-    """
-    group = np.zeros(len(known[0]), np.int64)
-    match = np.zeros(len(wanted[0]), np.int64)
-    for known_column, wanted_column in zip(known, wanted, strict=True):
-        codes, values = pd.factorize(known_column)
-        own = pd.Index(np.asarray(values)).get_indexer(pd.Index(wanted_column))
-        group, pairs = pd.factorize(group * len(values) + codes)
-        pair = np.where(own < 0, -1, match * len(values) + own)
-        match = pd.Index(pairs).get_indexer(pd.Index(pair))
-    return group, match

@@ -4,7 +4,7 @@
 `ConfusionCounts` that metrics are computed from.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from math import prod
@@ -12,7 +12,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from monitor.core.arrays import Bools, Floats, Ints, divide
+from monitor.core.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    as_index,
+    combination_codes,
+    divide,
+    one_row_of_each,
+)
 from monitor.core.labels import LabelPolicy
 
 # Everywhere, from the SQL to the detectors, a class is its index in the model's classes. These
@@ -164,9 +172,10 @@ class SparseCounts:
         return ConfusionCounts(counts, sums.T.reshape(*counts.shape, len(sums)))
 
     def pick(self, entries: Bools) -> "SparseCounts":
-        arrays = (x[entries] for x in (self.window, self.outcome, self.predicted, self.n))
+        rows = as_index(entries)
+        arrays = (x[rows] for x in (self.window, self.outcome, self.predicted, self.n))
         window, outcome, predicted, n = arrays
-        sums = None if self.sums is None else self.sums.T[:, entries].T
+        sums = None if self.sums is None else rows_of(self.sums, rows)
         return SparseCounts(self.classes, window, outcome, predicted, n, sums)
 
 
@@ -184,26 +193,75 @@ class Coded(Generic[Name]):
     codes: Ints
     names: Sequence[Name]
 
-    def __getitem__(self, rows: Bools | Ints) -> "Coded[Name]":
+    @staticmethod
+    def of(values: Iterable[Any]) -> "Coded[Any]":
+        """Codes a few values, such as the names of other columns."""
+        every = list(values)
+        names = sorted(set(every))
+        index = {name: i for i, name in enumerate(names)}
+        return Coded(
+            np.array([index[x] for x in every], np.min_scalar_type(-len(names) - 2)), names
+        )
+
+    @staticmethod
+    def joined(parts: Sequence["Coded[Name]"]) -> "Coded[Name]":
+        """Puts the rows of several columns one after another."""
+        if all(part.names == parts[0].names for part in parts):
+            return Coded(np.concatenate([part.codes for part in parts]), parts[0].names)
+        every = Coded.of(name for part in parts for name in part.names)
+        own = np.split(every.codes, np.cumsum([len(part.names) for part in parts[:-1]]))
+        codes = [places.take(part.codes) for places, part in zip(own, parts, strict=True)]
+        return Coded(np.concatenate(codes), every.names)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Bools | Ints | slice) -> "Coded[Name]":
         return Coded(self.codes[rows], self.names)
+
+    def renamed(self, rename: Callable[[Name], Any]) -> "Coded[Any]":
+        """Gives each row what `rename` makes of its name. Names that no row has are dropped."""
+        used = self._used()
+        new = Coded.of(rename(self.names[code]) for code in used)
+        places = np.zeros(len(self.names), new.codes.dtype)
+        places[used] = new.codes
+        return Coded(places.take(self.codes), new.names)
+
+    def _used(self) -> list[int]:
+        is_used = np.zeros(len(self.names), dtype=bool)
+        is_used[self.codes] = True
+        return list(np.flatnonzero(is_used).tolist())
 
     def distinct(self) -> list[Name]:
         """Lists the names that some row has, in order."""
-        return [self.names[code] for code in np.flatnonzero(np.bincount(self.codes)).tolist()]
+        return [self.names[code] for code in self._used()]
 
     def mapped(self, numbers: Mapping[Name, int], otherwise: int) -> Ints:
         """Gives each row its name's number, with one look-up for each name and not each row."""
         known = [numbers.get(name, otherwise) for name in self.names]
-        return np.array(known, dtype=np.int64)[self.codes]
+        return np.array(known, dtype=np.int64).take(self.codes)
+
+    def equals(self, other: "Coded[Name]") -> Bools:
+        """Marks the rows that have the same name in both columns."""
+        in_ours = other.mapped({name: i for i, name in enumerate(self.names)}, -1)
+        return np.asarray(self.codes == in_ours)
 
     def paired_with(self, numbers: Ints) -> list[tuple[int, Name]]:
         """Lists the distinct pairs of a row's number and its name, in order."""
-        pairs = np.unique(numbers.astype(np.int64) * len(self.names) + self.codes).tolist()
-        return [(pair // len(self.names), self.names[pair % len(self.names)]) for pair in pairs]
+        example = one_row_of_each(combination_codes([numbers, self]))
+        names = (self.names[code] for code in self.codes[example].tolist())
+        return list(zip(numbers[example].tolist(), names, strict=True))
 
     def isin(self, names: Collection[Name]) -> Bools:
         wanted = set(names)
-        return np.array([name in wanted for name in self.names], dtype=bool)[self.codes]
+        codes = [code for code, name in enumerate(self.names) if name in wanted]
+        if not codes:
+            return np.zeros(len(self), dtype=bool)
+        if codes[-1] - codes[0] < len(codes):  # comparing is ten times as quick as looking up
+            return (self.codes >= codes[0]) & (self.codes <= codes[-1])
+        is_wanted = np.zeros(len(self.names), dtype=bool)
+        is_wanted[codes] = True
+        return is_wanted.take(self.codes)
 
 
 class ScoreBins(NamedTuple):
@@ -263,13 +321,13 @@ class Counts:
     def __getitem__(self, chosen: Bools) -> "Counts":
         if chosen.all():
             return self
-        rows = np.flatnonzero(chosen)
+        rows = as_index(chosen)
         columns: dict[str, Any] = {
             name: column[rows]
             for name, column in vars(self).items()
             if isinstance(column, np.ndarray | Coded) and name != "sums"
         }
-        sums = None if self.sums is None else self.sums.T.take(rows, axis=1).T
+        sums = None if self.sums is None else rows_of(self.sums, rows)
         bins = None if self.bins is None else ScoreBins._make(x[rows] for x in self.bins)
         return replace(self, **columns, sums=sums, bins=bins)
 
@@ -299,6 +357,11 @@ class Counts:
     def total(self, *, plain: bool = False) -> ConfusionCounts:
         """Adds all rows up into the confusion counts of one window."""
         return self.sparse(np.zeros(len(self), np.int64), plain=plain).per_window(1)[0]
+
+
+def rows_of(sums: Floats, rows: Ints | slice) -> Floats:
+    """Picks rows of [row, sum], and keeps each sum together in memory."""
+    return sums[rows] if isinstance(rows, slice) else sums.T.take(rows, axis=1).T
 
 
 def _sum(counts: Ints, *axes: int) -> Ints:

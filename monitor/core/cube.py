@@ -8,9 +8,10 @@ import numpy as np
 from propcache import cached_property
 
 from monitor.core.alerts import VERSION, Group
-from monitor.core.arrays import Bools, Ints, combination_codes, one_row_of_each
+from monitor.core.arrays import Bools, Ints, add_at, combination_codes, one_row_of_each
 from monitor.core.calendar import DAY, HOUR, HOURLY_DELAYS
-from monitor.core.counts import UNREVIEWED
+from monitor.core.counts import UNREVIEWED, Counts
+from monitor.core.table import Table
 
 TP, FP, NO_LABEL, INVALID, OVERTURNED = range(5)
 """The outcomes of a prediction, with the class that was predicted taken as the positive one."""
@@ -18,6 +19,7 @@ FN = 2
 """The place after TP and FP in `CountCube.delays`."""
 
 _LONGEST_DELAY_DAYS = 400
+_ROWS_AT_ONCE = 2**15  # so that what is worked out for them stays in the processor's cache
 _CLASSES_WITH_FINE_BANDS = 10  # with more, neighbouring bands are merged to save memory
 
 CubePart = Literal["cells", "versions", "groups", "flags", "delays"]
@@ -39,11 +41,11 @@ class CubeRows(NamedTuple):
     """How many of the `n` repeat an id or entity that had the same decision earlier that day."""
 
     @classmethod
-    def of(cls, rows: Any, key: Any) -> "CubeRows":
-        """Takes the columns of `Counts`, or of a summary's frame, with a `key` for each row."""
+    def of(cls, rows: Counts | Table, key: Any) -> "CubeRows":
+        """Takes the columns of `Counts`, or of a summary's table, with a `key` for each row."""
         names = ("hour", "decision", "counted", "first_class", "n", "retries")
-        columns = [key, *(getattr(rows, name) for name in names)]
-        return cls(*(np.asarray(column, np.int64) for column in columns))
+        columns = rows if isinstance(rows, Table) else vars(rows)
+        return cls(key, *(columns[name] for name in names))
 
     def pick(self, rows: slice | Ints | Bools) -> "CubeRows":
         return CubeRows(*(column[rows] for column in self))
@@ -109,7 +111,8 @@ class CountCube:
         self.ages = np.union1d(np.arange(HOURLY_DELAYS) * HOUR, np.arange(longest + 2) * DAY)
         self.flag_cells = flag_cells
         band_width = math.ceil(classes / _CLASSES_WITH_FINE_BANDS)
-        bands, self.band_of_cell = np.unique(flag_cells.band // band_width, return_inverse=True)
+        self.band_of_cell = combination_codes([flag_cells.band // band_width])
+        n_bands = self.band_of_cell.max(initial=-1) + 1
 
         n_days, n_hours = len(hours_in_day), len(self.day_of_hour)
         self.hourly, self.daily = (np.zeros((classes, 4, n)) for n in (n_hours, n_days))
@@ -124,34 +127,37 @@ class CountCube:
         self.daily_verdicts = np.zeros((classes, 5, n_days))
         """As [predicted, outcome, day]. `verdicts_by_group` has the group before those."""
         self.verdicts_by_group = np.zeros((len(self.groups), classes, 5, n_days))
-        self.verdicts_by_band = np.zeros((classes, 5, n_days, len(bands)))
+        self.verdicts_by_band = np.zeros((classes, 5, n_days, n_bands))
         """As [predicted, outcome, day, band], from the lowest scores to the highest."""
         self.verdicts_by_cell = np.zeros((5, len(flag_cells.day)))
 
     def add(self, part: CubePart, rows: CubeRows) -> None:
+        for start in range(0, len(rows.n), _ROWS_AT_ONCE):
+            some = rows.pick(slice(start, start + _ROWS_AT_ONCE))
+            self._add(part, CubeRows._make(np.asarray(column, np.int64) for column in some))
+
+    def _add(self, part: CubePart, rows: CubeRows) -> None:
         key, time, predicted, actual, _, n, retries = rows
-        if not len(n):
-            return
         if part == "cells":
             self._add_cells(rows)
         elif part == "versions":
             hour = self.hours.searchsorted(time, side="right") - 1
-            np.add.at(self.hourly_by_version, (np.searchsorted(self.versions, key), hour), n)
+            add_at(self.hourly_by_version, (np.searchsorted(self.versions, key), hour), n)
         elif part == "groups":
             places = (key, predicted, _verdict(rows), self.day(time))
-            np.add.at(self.verdicts_by_group, places, n - retries)
+            add_at(self.verdicts_by_group, places, n - retries)
         elif part == "flags":
             verdict = _verdict(rows)
             places = (predicted, verdict, self.day(time), self.band_of_cell[key])
-            np.add.at(self.verdicts_by_band, places, n - retries)
-            np.add.at(self.verdicts_by_cell, (verdict, key), n - retries)
+            add_at(self.verdicts_by_band, places, n - retries)
+            add_at(self.verdicts_by_cell, (verdict, key), n - retries)
         else:
             age = (self.ages.searchsorted(key * HOUR, side="right") - 1).clip(0, len(self.ages) - 2)
             day = self.day(time)
             labelled = n * (actual >= 0)
             is_error = predicted != actual
-            np.add.at(self.delays, (predicted, np.where(is_error, FP, TP), day, age), labelled)
-            np.add.at(self.delays[:, FN], (np.maximum(actual, 0), day, age), labelled * is_error)
+            add_at(self.delays, (predicted, np.where(is_error, FP, TP), day, age), labelled)
+            add_at(self.delays, (np.maximum(actual, 0), FN, day, age), labelled * is_error)
 
     @cached_property
     def kinds_of_flag(self) -> tuple[Ints, Ints]:
@@ -174,13 +180,13 @@ class CountCube:
         verdict = _verdict(rows)
         decided = n * (predicted >= 0)
         first_tries = (n - retries) * (predicted >= 0)
-        np.add.at(self.undecided_hourly, hour, n - decided)
-        np.add.at(self.undecided_daily, day, n - decided)
-        np.add.at(self.hourly, (predicted, outcome, hour), decided)
-        np.add.at(self.daily, (predicted, outcome, day), decided)
-        np.add.at(self.matrix, (np.maximum(actual, 0), predicted, day), decided * (actual >= 0))
-        np.add.at(self.hourly_verdicts, (predicted, verdict, hour), first_tries)
-        np.add.at(self.daily_verdicts, (predicted, verdict, day), first_tries)
+        add_at(self.undecided_hourly, (hour,), n - decided)
+        add_at(self.undecided_daily, (day,), n - decided)
+        add_at(self.hourly, (predicted, outcome, hour), decided)
+        add_at(self.daily, (predicted, outcome, day), decided)
+        add_at(self.matrix, (np.maximum(actual, 0), predicted, day), decided * (actual >= 0))
+        add_at(self.hourly_verdicts, (predicted, verdict, hour), first_tries)
+        add_at(self.daily_verdicts, (predicted, verdict, day), first_tries)
 
 
 def _outcome(rows: CubeRows) -> Ints:

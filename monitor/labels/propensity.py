@@ -9,8 +9,6 @@ Each predicted class is fitted in three steps:
 3. `WithinDays` adds a second factor for what that summary does not hold, such as the hour.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -19,14 +17,13 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from propcache import cached_property
 
-from monitor.core.arrays import Bools, Floats
-from monitor.core.counts import UNREVIEWED
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes
+from monitor.core.counts import UNREVIEWED, Coded
 from monitor.core.labels import LabelPolicy
-from monitor.core.lazy import pd
 from monitor.core.summaries import CELLS, FIRST_LABEL_HOURS, LABELLING, NOTHING, SummaryName
+from monitor.core.table import Table
 from monitor.labels import tree
 from monitor.labels.tree import FEWEST_LABELS, CellPropensities, Covariate, Grid, Subset
 
@@ -43,11 +40,11 @@ _NEXT_TO_NO_NEGATIVES = 0.01
 _MOST_OVERLAP = 0.03  # of the first wave's positives
 _STANDARD_ERRORS = 3
 
-Pick = Callable[["pd.DataFrame"], Bools]
-Read = Callable[[SummaryName, Sequence[str], Pick], "pd.DataFrame"]
+Pick = Callable[[Table], Bools]
+Read = Callable[[SummaryName, Sequence[str], Pick], Table]
 """Gives some columns of some rows of a stored summary, of all days, as `History` places them.
 
-The same rows have the same index, whichever the columns.
+The rows come in the same order, whichever the columns.
 """
 
 KEYS = [name for name in LABELLING.keys if name in CELLS.keys]
@@ -83,13 +80,13 @@ class SecondWave(NamedTuple):
     decisions: tuple[str, ...] = ()
     """The logged decisions whose second wave is a sample after all, as that of a holdout is."""
 
-    def among(self, rows: pd.DataFrame, decision: str | None) -> Bools:
+    def among(self, rows: Table, decision: str | None) -> Bools:
         """Marks the rows of the `labelling` summary whose first label nobody requested.
 
         That goes by a label's delay and its row's decision, and never by what the label says.
         """
         is_late = (rows["first_class"] >= 0) & (rows["first_label_hours"] >= self.after_hours)
-        return np.asarray(is_late & ~np.isin(_decisions(rows, decision), self.decisions))
+        return np.asarray(is_late & ~_decisions(rows, decision).isin(self.decisions))
 
 
 class WithinDays(NamedTuple):
@@ -99,8 +96,11 @@ class WithinDays(NamedTuple):
     where segments have too many combinations for the `labelling` summary to keep.
     """
 
-    rows: pd.DataFrame
-    """The rows that were looked at, with the `factor` of a label's weight, and `unknown`."""
+    rows: Table | None
+    """The rows that were looked at, with the `factor` of a label's weight, and `unknown`.
+
+    None if it moves no weight.
+    """
     segment: str | None
     """The column that those rows are counted by. None means that they are counted by the hour."""
     gain: float
@@ -108,10 +108,6 @@ class WithinDays(NamedTuple):
     """The hours of the day, or the column's values, that get fewer labels than the others."""
     shares: tuple[float, float]
     """The labelled share of their rows, and of the others."""
-
-    @property
-    def moves_weight(self) -> bool:
-        return bool(self.rows["unknown"].any() or not np.allclose(self.rows["factor"], 1))
 
 
 class ClassFit(NamedTuple):
@@ -128,15 +124,15 @@ class ClassFit(NamedTuple):
             return False
         if np.ptp(self.cells.propensity) or self.cells.unknown.any() or self.second_wave:
             return True
-        return bool(self.within_days and self.within_days.moves_weight)
+        return bool(self.within_days and self.within_days.rows)
 
 
 class RowPropensities(NamedTuple):
     """The fitted propensities of the stored rows of some days."""
 
-    rows: pd.DataFrame
+    rows: Table
     """The whole `labelling` summary of those days, with the columns that `Propensities` adds."""
-    within_days: list[WithinDays]
+    second_factors: list[tuple[str | None, Table]]
 
 
 @dataclass(frozen=True)
@@ -144,7 +140,7 @@ class Propensities:
     """The fit of who gets a label, over all stored days."""
 
     policy: LabelPolicy
-    training_rows: pd.DataFrame
+    training_rows: Table
     """The rows and columns of the `labelling` summary that the fit read, and what it found.
 
     That is a column for each field of `CellPropensities`, with a propensity of 1 where labelling is
@@ -153,18 +149,29 @@ class Propensities:
     """
     classes: dict[int, ClassFit]
     """What was found for the live version, by predicted class."""
-    within_days: list[WithinDays]
-    """The second factors, of the live version and of shadows."""
+    second_factors: list[tuple[str | None, Table]]
+    """The `segment` and `rows` of each `WithinDays` that moves weight, also of shadows."""
 
     @classmethod
-    def fit(cls, policy: LabelPolicy, read: Read) -> Propensities:
+    def fit(cls, policy: LabelPolicy, read: Read) -> "Propensities":
         @cache
-        def summary(name: SummaryName, *, to_match: bool = False) -> pd.DataFrame:
+        def summary(name: SummaryName, *, to_match: bool = False) -> Table:
             columns = _TO_MATCH if to_match else _TO_FIT[name]
             return read(name, columns, partial(_are_training_rows, policy))
 
-        rows, delays = summary("labelling"), summary("delays")
-        requested = rows["counted"].to_numpy() >= 0
+        @cache
+        def by_class(name: SummaryName) -> list[Ints]:
+            return _final_rows_by_class(policy, summary(name))
+
+        def final_rows(name: SummaryName, acted: int, shadow: str | None) -> Table:
+            """Gives a shadow's rows, or else the live ones, with the `place` of each."""
+            places = by_class(name)[acted]
+            own = summary(name).take(places).assign(place=places)
+            version = own["version"]
+            return own.where(version.isin([shadow]) if shadow else ~version.isin(policy.shadows))
+
+        rows = summary("labelling")
+        requested = rows["counted"] >= 0
         unmatched = _unmatched(policy, rows)
         by_row = CellPropensities.even(len(rows))
         classes = {}
@@ -172,27 +179,27 @@ class Propensities:
         for k in np.flatnonzero(~policy.silence_is_negative).tolist():
             wave = None
             if policy.binary:
-                live, live_delays = (x[_final_rows(policy, x, k, None)] for x in (rows, delays))
+                live, live_delays = final_rows("labelling", k, None), final_rows("delays", k, None)
                 wave = _second_wave(live, live_delays, policy.decision)
             if wave:
-                requested &= ~(wave.among(rows, policy.decision) & (rows["acted"] == k).to_numpy())
+                requested &= ~(wave.among(rows, policy.decision) & (rows["acted"] == k))
             for shadow in (None, *policy.shadows):
-                pick = partial(_final_rows, policy, acted=k, shadow=shadow)
-                own = pick(rows) & ~unmatched
-                if not own.any():
+                read_own = partial(final_rows, acted=k, shadow=shadow)
+                own = read_own("labelling")
+                if not (own := own.where(~unmatched[own["place"]])):
                     continue
-                grid, cell = Grid.of(rows[own], requested[own], binary=policy.binary)
-                fit = _fit_class(policy, grid, wave, summary, pick)
+                grid, cell = Grid.of(own, requested[own["place"]], binary=policy.binary)
+                fit = _fit_class(policy, grid, wave, read_own)
                 # A shadow's class mixes rows of several live classes, so even an even fit matters.
                 if shadow or fit.is_uneven:
                     for column, by_cell in zip(by_row, fit.cells, strict=True):
-                        column[own] = by_cell[cell]
+                        column[own["place"]] = by_cell[cell]
                 if not shadow:
                     classes[k] = fit
-                factor = fit.within_days
-                if factor and factor.moves_weight:
-                    keys = summary("segment_cells" if factor.segment else "cells", to_match=True)
-                    second_factors.append(factor._replace(rows=factor.rows.join(keys)))
+                if (factor := fit.within_days) and factor.rows:
+                    every = summary("segment_cells" if factor.segment else "cells", to_match=True)
+                    keys = {name: every[name][factor.rows["place"]] for name in _TO_MATCH}
+                    second_factors.append((factor.segment, factor.rows.assign(**keys)))
         rows = rows.assign(requested=requested, unmatched=unmatched, **by_row._asdict())
         return cls(policy, rows, classes, second_factors)
 
@@ -207,56 +214,58 @@ class Propensities:
         gains = {k: self.classes[k].grid.gains() for k in self.uneven}
         return [k for k, (by_score, by_column) in gains.items() if by_score > by_column]
 
-    def on(self, days: Collection[date], stored: pd.DataFrame) -> RowPropensities:
+    def on(self, days: Collection[date], stored: Table) -> RowPropensities:
         """Applies the fit to the whole `stored` summary `labelling` of some days."""
         columns = {
             **CellPropensities.even(len(stored))._asdict(),
-            "requested": stored["counted"].to_numpy() >= 0,
+            "requested": stored["counted"] >= 0,
             "unmatched": np.zeros(len(stored), dtype=bool),
         }
         were_read = _are_training_rows(self.policy, stored)
-        of_days = self.training_rows["day"].isin(days).to_numpy()
+        of_days = self.training_rows["day"].isin(days)
         for name, column in columns.items():
-            column[were_read] = self.training_rows[name].to_numpy()[of_days]
-        factors = [x._replace(rows=x.rows[x.rows["day"].isin(days)]) for x in self.within_days]
+            column[were_read] = self.training_rows[name][of_days]
+        factors = [(segment, x.where(x["day"].isin(days))) for segment, x in self.second_factors]
         return RowPropensities(stored.assign(**columns), factors)
 
 
-def _are_training_rows(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+def _are_training_rows(policy: LabelPolicy, rows: Table) -> Bools:
     """Picks the rows whose silence means "unknown", and all rows of shadows."""
     is_sampled = ~policy.silence_is_negative[rows["acted"]]
     return np.asarray(is_sampled | rows["version"].isin(policy.shadows))
 
 
-def _final_rows(policy: LabelPolicy, rows: pd.DataFrame, acted: int, shadow: str | None) -> Bools:
-    """Picks a shadow's usable rows, or else the live ones, that were acted on as this class."""
-    own = rows["version"] == shadow if shadow else ~rows["version"].isin(policy.shadows)
+def _final_rows_by_class(policy: LabelPolicy, rows: Table) -> list[Ints]:
+    """Gives the indexes of the usable, final rows that were acted on as each class."""
     usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)
-    return (own & usable & rows["final"] & (rows["acted"] == acted)).to_numpy()
+    places = np.flatnonzero(usable & rows["final"])
+    acted = rows["acted"][places]
+    sizes = np.bincount(acted, minlength=len(policy.classes))
+    return np.split(places[acted.argsort(kind="stable")], sizes.cumsum()[:-1])
 
 
-def _unmatched(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+def _unmatched(policy: LabelPolicy, rows: Table) -> Bools:
     """Marks the rows of shadows that the live version must have acted on, but on another day.
 
     Their propensity is not known, so the shadow's other rows stand for them.
     """
     unmatched = np.zeros(len(rows), dtype=bool)
     for shadow in policy.shadows:
-        own = (rows["version"] == shadow) & rows["final"]
-        alone = own & (rows["live"] == NOTHING)
+        own = rows["version"].isin([shadow]) & rows["final"]
+        alone = own & rows["live"].isin([NOTHING])
         # Only a review of a live flag gives a negative label, unless all rows are audited.
         were_reviewed = rows["n"][alone & (rows["counted"] == 0)].sum() >= FEWEST_LABELS
         are_few = 2 * rows["n"][alone].sum() < rows["n"][own].sum()
         if were_reviewed and (are_few or policy.unlabelled == "negative_if_unflagged"):
-            unmatched |= alone.to_numpy()
+            unmatched |= alone
     if not unmatched.any():
         return unmatched
     sampled = rows["final"] & ~policy.silence_is_negative[rows["acted"]]
-    live = rows[sampled & ~rows["version"].isin(policy.shadows)]
+    live = rows.where(sampled & ~rows["version"].isin(policy.shadows))
     return unmatched & (not _have_labels(live, _FULLY_LABELLED))
 
 
-def _have_labels(rows: pd.DataFrame, share: float) -> bool:
+def _have_labels(rows: Table, share: float) -> bool:
     return bool(rows["n"][rows["counted"] >= 0].sum() >= share * rows["n"].sum())
 
 
@@ -264,10 +273,9 @@ def _fit_class(
     policy: LabelPolicy,
     grid: Grid,
     wave: SecondWave | None,
-    read: Callable[[SummaryName], pd.DataFrame],
-    pick: Pick,
+    read: Callable[[SummaryName], Table],
 ) -> ClassFit:
-    """Fits one class's `grid`, and its best second factor. `pick` finds it in other summaries."""
+    """Fits one class's `grid`, and its best second factor. `read` gives its other summaries."""
     cells = grid.propensities(outcome_decides=bool(wave and wave.overlaps))
     # The other summaries cannot tell which labels were requested, or which groups get none.
     if wave or cells.unknown.any() or (grid.labelled == grid.n).all():
@@ -276,14 +284,12 @@ def _fit_class(
     # What the grid holds may come at certain hours too, as a country does. So the time of day
     # counts only if it explains more than that.
     by_score, by_column = grid.gains()
-    rows = read("cells")
-    hours = _within_days(rows[pick(rows)], None)
+    hours = _within_days(read("cells"), None)
     candidates = [hours] if hours.gain >= max(_SCORES_AGAINST_HOURS * by_score, by_column) else []
     if policy.segments and not grid.has_segments:
         rows = read("segment_cells")
-        picked = pick(rows)
-        for name in sorted(rows["segment"][picked].unique()):
-            column = _within_days(rows[picked & (rows["segment"] == name)], name)
+        for name in rows["segment"].distinct():
+            column = _within_days(rows.where(rows["segment"].isin([name])), name)
             if column.gain > by_score:
                 candidates.append(column)
     best = max(candidates, key=lambda factor: factor.gain, default=None)
@@ -293,14 +299,14 @@ def _fit_class(
     return ClassFit(grid, cells, None, best)
 
 
-def _within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
+def _within_days(rows: Table, segment: str | None) -> WithinDays:
     """Fits a second tree to one class's final rows of `cells`, or of one of `segment_cells`."""
-    n = rows["n"].to_numpy(float)
-    labelled = n * (rows["counted"].to_numpy() >= 0)
-    day = pd.factorize(rows["day"])[0]
-    codes, names = pd.factorize(rows["value" if segment else "hour_of_day"], sort=True)
+    n = rows["n"].astype(float)
+    labelled = n * (rows["counted"] >= 0)
+    day = rows["day"].codes
+    codes = rows["value"].codes if segment else rows["hour_of_day"]
     own = Covariate(codes, ordered=False)
-    time = Covariate(pd.factorize(rows["hour"], sort=True)[0], ordered=True)
+    time = Covariate(combination_codes([rows["hour"]]), ordered=True)
     leaf = tree.leaves([own, time], n, labelled)
     labels = np.bincount(leaf, labelled)
     share = (labels / np.bincount(leaf, n))[leaf]
@@ -310,18 +316,19 @@ def _within_days(rows: pd.DataFrame, segment: str | None) -> WithinDays:
     day_share = (np.bincount(day, n * covered * share) / day_rows)[day]
     factor = np.where(covered, day_share / np.where(covered, share, 1), 1)
     # Hours with next to no labels are a short gap, and the rest of their day stands for them.
-    rows = rows.assign(factor=factor, unknown=~covered & (day_share > 0) & bool(segment))
+    unknown = ~covered & (day_share > 0) & bool(segment)
+    moves_weight = unknown.any() or not np.allclose(factor, 1)
+    moved = rows.assign(factor=factor, unknown=unknown) if moves_weight else None
     if not (cut := tree.best_cut([own], n, labelled)):
-        return WithinDays(rows, segment, 0, None, (0, 0))
+        return WithinDays(moved, segment, 0, None, (0, 0))
     side = np.isin(codes, cut.rarer)
     low, high = (float(labelled[x].sum() / n[x].sum()) for x in (side, ~side))
-    rarer = Subset("column" if segment else "hour", sorted(names[cut.rarer]), segment or "")
-    return WithinDays(rows, segment, cut.gain, rarer, (low, high))
+    values = rows["value"][side].distinct() if segment else sorted(cut.rarer.tolist())
+    rarer = Subset("column" if segment else "hour", values, segment or "")
+    return WithinDays(moved, segment, cut.gain, rarer, (low, high))
 
 
-def _second_wave(
-    rows: pd.DataFrame, delays: pd.DataFrame, decision: str | None
-) -> SecondWave | None:
+def _second_wave(rows: Table, delays: Table, decision: str | None) -> SecondWave | None:
     """Looks for a second mode in the delays of positive first labels.
 
     It takes one predicted class's rows of the summaries `labelling` and `delays`, on final days.
@@ -350,8 +357,8 @@ def _second_wave(
         return wave._replace(overlaps=wave.overlaps or _is_a_peak(later.max(), negatives[trough]))
     is_late = wave.among(rows, None)
     logged = _decisions(rows, decision)
-    late = np.unique(logged[is_late]).tolist()
-    samples = (name for name in late if _is_a_sample(rows[logged == name], is_late[logged == name]))
+    late = {name: logged.isin([name]) for name in logged[is_late].distinct()}
+    samples = (name for name, own in late.items() if _is_a_sample(rows.where(own), is_late[own]))
     wave = wave._replace(decisions=tuple(samples))
     return wave if rows["n"][wave.among(rows, decision)].sum() >= _FEWEST_IN_A_WAVE else None
 
@@ -371,17 +378,17 @@ def _is_a_peak(peak: float, trough: float) -> bool:
     return bool(peak > _PEAK_OVER_TROUGH * trough and peak - trough > 2 * math.sqrt(peak + trough))
 
 
-def _is_a_sample(rows: pd.DataFrame, is_late: Bools) -> bool:
+def _is_a_sample(rows: Table, is_late: Bools) -> bool:
     """Says whether the late labels of one decision report negatives as readily as positives.
 
     They must have negatives, and about as many as the early labels of rows like theirs have. That
     is the Cochran-Mantel-Haenszel test, one-sided, with a stratum for each kind of row.
     """
-    labelled = rows["n"].to_numpy() * (rows["first_class"].to_numpy() >= 0)
-    negative = labelled * (rows["first_class"].to_numpy() == 0)
+    labelled = rows["n"] * (rows["first_class"] >= 0)
+    negative = labelled * (rows["first_class"] == 0)
     if negative[is_late].sum() <= _NEXT_TO_NO_NEGATIVES * labelled[is_late].sum():
         return False
-    stratum = rows.groupby(["band", "strata"], observed=True).ngroup().to_numpy()
+    stratum = combination_codes([rows["band"], rows["strata"]])
     early, late = (np.bincount(stratum, labelled * when) for when in (~is_late, is_late))
     total = np.maximum(early + late, 1)
     share = np.bincount(stratum, negative) / total
@@ -390,11 +397,11 @@ def _is_a_sample(rows: pd.DataFrame, is_late: Bools) -> bool:
     return bool(lacking <= _STANDARD_ERRORS * math.sqrt(variance))
 
 
-def _decisions(rows: pd.DataFrame, decision: str | None) -> NDArray[np.str_]:
+def _decisions(rows: Table, decision: str | None) -> Coded[str]:
     column = tree.columns_of(rows, "strata").get(decision or "")
-    return np.full(len(rows), "") if column is None else column.to_numpy(str)
+    return Coded(np.zeros(len(rows), np.int8), [NOTHING]) if column is None else column
 
 
-def _by_delay(hours: pd.Series, labels: pd.Series) -> Floats:
+def _by_delay(hours: Ints, labels: Ints) -> Floats:
     step = np.searchsorted(FIRST_LABEL_HOURS, hours, side="right") - 1
     return np.asarray(np.bincount(step, labels, len(FIRST_LABEL_HOURS)), dtype=float)

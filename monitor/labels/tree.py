@@ -4,8 +4,6 @@ The tree predicts "has a label" from what is known of a row before its label. It
 outcomes, so weighting by its leaves cannot be steered by them. It is fitted to a `Grid` of counts.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Sequence
@@ -16,8 +14,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_of_each
-from monitor.core.lazy import pd
+from monitor.core.counts import Coded
 from monitor.core.summaries import AMOUNT_BAND, NO_AMOUNT, OTHER_VALUES
+from monitor.core.table import Table
 
 # A gain is a likelihood ratio statistic: twice the rise in the binomial log-likelihood. The first
 # cut needs more than the others, so that an even sample is hardly ever cut at all.
@@ -81,6 +80,8 @@ def best_cut(
 
 
 def _best_along(index: int, covariate: Covariate, rows: Floats, labelled: Floats) -> Cut | None:
+    if covariate.codes.min() == covariate.codes.max():
+        return None
     n, x = (np.bincount(covariate.codes, column) for column in (rows, labelled))
     codes = np.flatnonzero(n)
     if len(codes) < 2:
@@ -134,7 +135,7 @@ class CellPropensities(NamedTuple):
     beside_gap: Bools
 
     @classmethod
-    def even(cls, cells: int) -> CellPropensities:
+    def even(cls, cells: int) -> "CellPropensities":
         return cls(np.ones(cells), *np.zeros((3, cells), dtype=bool))
 
 
@@ -154,31 +155,30 @@ class Grid:
     """The date, as an ordinal."""
     band: Ints
     """The band of scores."""
-    columns: dict[str, pd.Series]
+    columns: dict[str, Coded[Any]]
     """The values of each of the strata and segments by name, and the version under no name."""
     has_segments: bool = True
     """False if too many rows are beyond the stored combinations of segments, and have no values."""
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, requested: Bools, *, binary: bool) -> tuple[Grid, Ints]:
+    def of(cls, rows: Table, requested: Bools, *, binary: bool) -> tuple["Grid", Ints]:
         """Adds up rows of the `labelling` summary, and also gives the cell of each."""
-        n = rows["n"].to_numpy()
-        without_segments = n[(rows["segments"] == "{}").to_numpy()].sum()
+        n = rows["n"].astype(float)
+        without_segments = n[rows["segments"].isin(["{}"])].sum()
         has_segments = bool(without_segments <= _MOST_WITHOUT_SEGMENTS * n.sum())
         kinds = ["strata", "segments"] if has_segments else ["strata"]
         cell = combination_codes([rows[name] for name in ("day", "band", "version", *kinds)])
-        cells = rows.iloc[one_row_of_each(cell)].reset_index(drop=True)
-        columns = {"": cells["version"].cat.remove_unused_categories()}
+        cells = rows.take(one_row_of_each(cell))
+        columns = {"": cells["version"].renamed(str)}
         for kind in kinds:
             columns |= columns_of(cells, kind)
-        ordinals = np.array([day.toordinal() for day in cells["day"].cat.categories], np.int64)
-        is_negative = requested & (rows["counted"].to_numpy() == 0)
+        is_negative = requested & (rows["counted"] == 0)
         grid = cls(
-            n=np.bincount(cell, n).astype(float),
-            labelled=np.bincount(cell, n * requested).astype(float),
+            n=np.bincount(cell, n).astype(float, copy=False),
+            labelled=np.bincount(cell, n * requested).astype(float, copy=False),
             negatives=np.bincount(cell, n * is_negative).astype(float) if binary else None,
-            day=ordinals[cells["day"].cat.codes],
-            band=cells["band"].to_numpy(np.int64),
+            day=cells["day"].mapped({day: day.toordinal() for day in cells["day"].names}, 0),
+            band=cells["band"],
             columns=columns,
             has_segments=has_segments,
         )
@@ -228,9 +228,9 @@ class Grid:
         if cut.covariate == _WEEKDAY:
             return Subset("weekday", sorted(cut.rarer.tolist())), side
         name, values = list(self.columns.items())[cut.covariate - _FIRST_COLUMN]
-        found = sorted(values.cat.categories[cut.rarer])
+        found = sorted(values.names[code] for code in cut.rarer.tolist())
         if name == AMOUNT_BAND:
-            edges = np.unique(values.to_numpy(float)[rows > 0]).tolist()
+            edges = values[rows > 0].distinct()
             if found[0] > edges[0]:
                 return Subset("amount", found), side
             return Subset("amount", [*found, edges[len(found)]], is_lower_end=True), side
@@ -264,24 +264,24 @@ class Grid:
 
     def _covariates(self, day: Ints) -> list[Covariate]:
         return [
-            Covariate(np.asarray(pd.factorize(self.band, sort=True)[0]), ordered=True),
+            Covariate(combination_codes([self.band]), ordered=True),
             Covariate(day - day.min(), ordered=True),
             Covariate((day - 1) % 7, ordered=False),
             *(
-                Covariate(np.asarray(values.cat.codes, np.int64), ordered=name == AMOUNT_BAND)
+                Covariate(values.codes, ordered=name == AMOUNT_BAND)
                 for name, values in self.columns.items()
             ),
         ]
 
 
-def columns_of(rows: pd.DataFrame, kind: str) -> dict[str, pd.Series]:
-    """Takes the `labelling` summary's `strata` or `segments` apart, into categorical columns."""
-    texts = rows[kind].cat.remove_unused_categories().cat
-    objects = pd.DataFrame([json.loads(text) for text in texts.categories], dtype=object)
+def columns_of(rows: Table, kind: str) -> dict[str, Coded[Any]]:
+    """Takes the `labelling` summary's `strata` or `segments` apart, into a column for each."""
+    texts = rows[kind].renamed(str)
+    objects = json.loads(f"[{','.join(texts.names)}]")
     found = {}
-    for name, values in objects.items():
-        filled = values.fillna(NO_AMOUNT if name == AMOUNT_BAND else OTHER_VALUES)
-        found[str(name)] = filled.astype("category").iloc[texts.codes]
+    for name in dict.fromkeys(name for own in objects for name in own):
+        missing = NO_AMOUNT if name == AMOUNT_BAND else OTHER_VALUES
+        found[name] = Coded.of(own.get(name, missing) for own in objects)[texts.codes]
     return found
 
 

@@ -8,33 +8,31 @@ are reviewed and 8 are right. Precision is then not 98 / 140, but (90 + 8 / 0.1)
 detector judges the same numbers as `show` gives. Both read stored rows as `History` places them.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from propcache import cached_property
 
-from monitor.core.arrays import Bools, Floats, Ints, combination_codes, divide, join_codes
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes, divide
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED
+from monitor.core.counts import PENDING, UNLABELLED, UNREVIEWED, Coded
 from monitor.core.labels import LabelPolicy
-from monitor.core.lazy import pd
-from monitor.core.summaries import SUMMARIES, SummaryName, bins_in_a_band
+from monitor.core.summaries import NO_BAND, SUMMARIES, SummaryName, bins_in_a_band
 from monitor.core.sums import NO_BOUND, ReviewSums, Sizes
+from monitor.core.table import Table, join_codes
 from monitor.labels.delays import CorrectionDelays, ReviewDelays
-from monitor.labels.propensity import KEYS, Propensities, Read, RowPropensities, WithinDays
+from monitor.labels.propensity import KEYS, Propensities, Read, RowPropensities
 
 _DAYS_OF_CORRECTIONS = 90
 _FEW_CORRECTIONS = 0.02  # of the positives
 _FULL_REVIEW = 0.99
 _SHRINKAGE = 1 / 3  # enough for intervals to hold with very uneven bursts, and not much wider
 _A_TRACE = 1e-9  # so that rows whose sizes are all 0 still have a mean
-_SILENT = (UNLABELLED, UNREVIEWED)
 TO_POOL = [
     *("day", "predicted", "actual", "n"),
     *("squared_weight", "without_weight", "squared_amount", "without_amount"),
@@ -59,7 +57,7 @@ class DailyWeights(NamedTuple):
     """The factor by which `predictions.weight` moves the odds that a flag is right."""
 
     @classmethod
-    def even(cls, classes: int, days: int) -> DailyWeights:
+    def even(cls, classes: int, days: int) -> "DailyWeights":
         ones = np.ones((classes, days))
         return cls(ones, ones, np.zeros_like(ones), ones, ones)
 
@@ -76,19 +74,19 @@ class _Factors(NamedTuple):
     beside_gap: Floats
 
     @classmethod
-    def even(cls, rows: int) -> _Factors:
+    def even(cls, rows: int) -> "_Factors":
         return cls(*np.ones((4, rows)), *np.zeros((3, rows)))
 
     @classmethod
-    def of(cls, rows: pd.DataFrame) -> _Factors:
+    def of(cls, rows: Table) -> "_Factors":
         """Reads the rows of `RowPropensities`."""
         labelled = rows["counted"] >= 0
-        inverse = 1 / rows["propensity"].to_numpy()
+        inverse = 1 / rows["propensity"]
         # A label that nobody requested stands for nothing where others stand for its row.
         set_aside = labelled & ~rows["requested"] & ~rows["unknown"] & rows["final"]
-        weight = np.where(labelled, ~set_aside * inverse, 1) * ~rows["unmatched"].to_numpy()
-        marks = rows[["requested", "unknown", "in_gap", "beside_gap"]].to_numpy(float)
-        return cls(weight, weight**2, inverse, *marks.T)
+        weight = np.where(labelled, ~set_aside * inverse, 1) * ~rows["unmatched"]
+        marks = (rows[name].astype(float) for name in cls._fields[3:])
+        return cls(weight, weight**2, inverse, *marks)
 
 
 @dataclass(frozen=True)
@@ -113,20 +111,20 @@ class Weighting:
     def fit(
         cls,
         policy: LabelPolicy,
-        cells: pd.DataFrame,
-        delays: pd.DataFrame,
+        cells: Table,
+        delays: Table,
         read: Read,
         *,
         clock: float | None,
         reviewed_until: float,
-    ) -> Weighting:
+    ) -> "Weighting":
         """Learns from the whole summaries `cells` and `delays`, and parts of others by `read`."""
         corrections = None
         if clock is not None and not policy.complete:
             corrections = _corrections(policy, delays)
         imputed = {size: _mean_sizes(policy, cells, size) for size in _sizes_of(policy)}
         is_sampled = ~policy.silence_is_negative[cells["acted"]]
-        if not corrections and not (is_sampled & cells["counted"].isin(_SILENT)).any():
+        if not corrections and not (is_sampled & _is_silent(cells)).any():
             has_bursts = (cells["squared_weight"] != cells["n"]).any()
             is_plain = not (policy.has_weights or policy.has_amounts or has_bursts)
             return cls(policy, is_plain, imputed)
@@ -155,7 +153,7 @@ class Weighting:
             return True
         return self.is_weighted
 
-    def pooled_squares(self, rows: pd.DataFrame, summary: SummaryName, usable: Bools) -> Floats:
+    def pooled_squares(self, rows: Table, summary: SummaryName, usable: Bools) -> Floats:
         """Gives the sums of squared sizes as [row, size], shrunk toward the mean of like rows.
 
         Bursts of repeats and large amounts are rare. A window that happens to have none would
@@ -169,9 +167,9 @@ class Weighting:
             keys.append("bin")
         columns = []
         for size in _sizes_of(self.policy):
-            own = rows[f"squared_{size}"].to_numpy()
+            own = rows[f"squared_{size}"]
             if not self.policy.has_weights and (own != rows["n"]).any():
-                n = (rows["n"] - rows[f"without_{size}"]).to_numpy() * usable
+                n = (rows["n"] - rows[f"without_{size}"]) * usable
                 cell = combination_codes([rows[name] for name in keys])
                 usual = np.bincount(cell, own * usable) / np.maximum(np.bincount(cell, n), 1)
                 own = np.where(usable, own + _SHRINKAGE * (n * usual[cell] - own), own)
@@ -180,7 +178,7 @@ class Weighting:
 
     def sums(
         self,
-        rows: pd.DataFrame,
+        rows: Table,
         summary: SummaryName,
         segment: str | None,
         squares: Floats,
@@ -203,20 +201,33 @@ class Weighting:
             columns += self._sizes(rows, "amount", squares[:, 1], factors, revisable)
         return np.array(columns).T
 
-    def by_day(
-        self, cells: pd.DataFrame, midnights: Ints, fitted: RowPropensities | None
-    ) -> DailyWeights:
+    def learnt_of_rows(self, cells: Table) -> Iterator[tuple[Coded[date], list[Floats]]]:
+        """Yields all that the sums of final rows take from other days, but for pooled squares.
+
+        Each item has some rows' days, and numbers for each of those rows.
+        """
+        for size, imputed in self.imputed.items():
+            if imputed.any():
+                yield cells["day"], [unusable(cells, size) * imputed[cells["decision"]]]
+        if self.propensities and self.needs_propensities:
+            rows = self.propensities.training_rows
+            is_uneven = np.isin(rows["acted"], self.propensities.uneven)
+            yield rows["day"], [rows["n"] * x for x in (*_Factors.of(rows), is_uneven)]
+            for _, rows in self.propensities.second_factors:
+                yield rows["day"], [rows["n"] * rows["factor"] ** 2, rows["n"] * rows["unknown"]]
+
+    def by_day(self, cells: Table, midnights: Ints, fitted: RowPropensities | None) -> DailyWeights:
         """Adds up the weights of the live rows of `cells`, on the days between these midnights."""
         classes = len(self.policy.classes)
         days = len(midnights) - 1
         if not self.is_weighted:
             return DailyWeights.even(classes, days)
         is_inside = (cells["hour"] >= midnights[0]) & (cells["hour"] < midnights[-1])
-        cells = cells[is_inside & (cells["decision"] >= 0)]
+        cells = cells.where(is_inside & (cells["decision"] >= 0))
         factors = self._factors(cells, "cells", None, "n", fitted)
         day = midnights.searchsorted(cells["hour"], side="right") - 1
-        predicted, actual, n = cells[["decision", "counted", "n"]].to_numpy(np.int64).T
-        is_silent = np.isin(actual, _SILENT)
+        predicted, actual, n = (cells[x].astype(np.int64) for x in ("decision", "counted", "n"))
+        is_silent = _is_silent(cells)
         is_a_sample = ~self.policy.silence_is_negative[predicted]
         is_tp = actual == predicted
         is_fp = ~is_tp & ((actual >= 0) | (is_silent & ~is_a_sample))
@@ -236,7 +247,7 @@ class Weighting:
         # False negatives come from several predicted classes, each with a sampling rate of its own.
         if_fn = np.where(is_a_sample, ratio(n, labelled)[predicted, day], 1) * ~is_tp
         weight = np.where(actual >= 0, factors.weight, 1)
-        logged = cells["weight"].to_numpy() * weight
+        logged = cells["weight"] * weight
         mean_tp, mean_fp = (ratio(logged * x, n * weight * x) for x in (is_tp, is_fp))
         return DailyWeights(
             tp=ratio(weighted * is_tp, labelled * is_tp),
@@ -247,12 +258,12 @@ class Weighting:
         )
 
     def _sizes(
-        self, rows: pd.DataFrame, size: Size, squares: Floats, factors: _Factors, revisable: Floats
+        self, rows: Table, size: Size, squares: Floats, factors: _Factors, revisable: Floats
     ) -> Sizes:
         """Weights one size. A row whose size is unusable is open, and has its class's mean size."""
-        total = rows[size].to_numpy()
-        imputed = unusable(rows, size) * self.imputed[size][rows["decision"].to_numpy()]
-        silent = total * np.isin(rows["counted"], _SILENT)
+        total = rows[size]
+        imputed = unusable(rows, size) * self.imputed[size][rows["decision"]]
+        silent = total * _is_silent(rows)
         return Sizes(
             own=total + imputed,
             weighted=total * factors.weight,
@@ -265,23 +276,21 @@ class Weighting:
             revisable=total * factors.weight * revisable,
         )
 
-    def _revisable(self, rows: pd.DataFrame) -> Floats:
+    def _revisable(self, rows: Table) -> Floats:
         """Gives the share of each row's labels that could still be overturned."""
         if not self.corrections:
             return np.zeros(len(rows))
-        first = rows["first_class"].to_numpy()
-        age_hours = (self.clock - rows["matures_from"].to_numpy()) / HOUR
-        share = self.corrections.revisable(rows["decision"].to_numpy(), first, age_hours)
-        return np.asarray(share * (~rows["final"] & (first == rows["counted"])).to_numpy())
+        first = rows["first_class"]
+        age_hours = (self.clock - rows["matures_from"]) / HOUR
+        share = self.corrections.revisable(rows["decision"], first, age_hours)
+        return np.asarray(share * (~rows["final"] & (first == rows["counted"])))
 
-    def _review_sums(
-        self, delays: ReviewDelays, rows: pd.DataFrame, requested: Floats
-    ) -> ReviewSums:
+    def _review_sums(self, delays: ReviewDelays, rows: Table, requested: Floats) -> ReviewSums:
         is_flag = _is_live_flag(self.policy, rows)
-        weight, squares = rows[["weight", "squared_weight"]].to_numpy().T * is_flag
-        first, outcome = rows[["first_class", "outcome"]].to_numpy().T
+        weight, squares = rows["weight"] * is_flag, rows["squared_weight"] * is_flag
+        first, outcome = rows["first_class"], rows["outcome"]
         reviewed = requested * (outcome >= 0)
-        age_hours = (self.reviewed_until - rows["matures_from"].to_numpy()) / HOUR
+        age_hours = (self.reviewed_until - rows["matures_from"]) / HOUR
         return ReviewSums(
             tp=weight * reviewed * (first == 1),
             fp=weight * reviewed * (first == 0),
@@ -291,7 +300,7 @@ class Weighting:
 
     def _factors(
         self,
-        rows: pd.DataFrame,
+        rows: Table,
         summary: SummaryName,
         segment: str | None,
         size: str,
@@ -316,12 +325,14 @@ class Weighting:
             found = _Factors(*table)
             # A day that is only partly final has no fit yet, so nothing stands for its silent rows.
             uneven = self.propensities.uneven
-            young_days = known["day"][~known["final"] & known["acted"].isin(uneven)].unique()
-            too_young = np.isin(rows["acted"], uneven) & rows["day"].isin(young_days).to_numpy()
+            young_days = known["day"][~known["final"] & np.isin(known["acted"], uneven)].distinct()
+            too_young = np.isin(rows["acted"], uneven) & rows["day"].isin(young_days)
             found = found._replace(unknown=np.maximum(found.unknown, too_young))
-        labelled = rows["counted"].to_numpy() >= 0
-        for second in fitted.within_days:
-            factor, squared, unknown = _second_factor(second, rows, summary, segment, size)
+        labelled = rows["counted"] >= 0
+        for own_segment, second in fitted.second_factors:
+            is_alike = own_segment == segment and (segment or SUMMARIES[summary].has_hours)
+            finer = ["value" if segment else "hour"] if is_alike else []
+            factor, squared, unknown = _second_factor(second, rows, finer, size)
             found = found._replace(
                 weight=found.weight * np.where(labelled, factor, 1),
                 squared_weight=found.squared_weight * np.where(labelled, squared, 1),
@@ -331,22 +342,29 @@ class Weighting:
         return found
 
 
-def unusable(rows: pd.DataFrame, size: str) -> Ints:
+def unusable(rows: Table, size: str) -> Ints:
     """Counts the rows whose size is unusable. An amount is of no use without its weight."""
     return np.asarray(np.maximum(rows["without_weight"], rows[f"without_{size}"]))
+
+
+def _is_silent(rows: Table) -> Bools:
+    return np.asarray((rows["counted"] == UNLABELLED) | (rows["counted"] == UNREVIEWED))
 
 
 def _sizes_of(policy: LabelPolicy) -> tuple[Size, ...]:
     return ("weight", "amount") if policy.has_amounts else ("weight",)
 
 
-def _mean_sizes(policy: LabelPolicy, cells: pd.DataFrame, size: Size) -> Floats:
+def _mean_sizes(policy: LabelPolicy, cells: Table, size: Size) -> Floats:
     """Gives each predicted class's mean usable size, or NO_BOUND if it has none above 0.
 
-    A last element is for rows with no decision, and is the mean of all rows.
+    A last element is for rows with no decision, and is the mean of all rows. All are 0 if no row
+    needs one.
     """
     places = len(policy.classes) + 1
-    place = cells["decision"].to_numpy(np.int64) % places
+    if not unusable(cells, size).any():
+        return np.zeros(places)
+    place = cells["decision"].astype(np.int64) % places
     total = np.bincount(place, cells[size], places)
     n = np.bincount(place, cells["n"] - unusable(cells, size), places)
     total[-1] = total.sum()
@@ -354,15 +372,16 @@ def _mean_sizes(policy: LabelPolicy, cells: pd.DataFrame, size: Size) -> Floats:
     return np.where(total > 0, divide(total, n), NO_BOUND)
 
 
-def _corrections(policy: LabelPolicy, delays: pd.DataFrame) -> CorrectionDelays | None:
+def _corrections(policy: LabelPolicy, delays: Table) -> CorrectionDelays | None:
     """Reads the live version's labels of the latest final days, or of any days if none is final."""
     is_live = ~delays["version"].isin(policy.shadows)
-    rows = delays[is_live & (delays["counted"] >= 0) & (delays["decision"] >= 0)]
-    if rows["final"].any():
-        rows = rows[rows["final"]]
-    rows = rows[rows["hour"] > rows["hour"].max() - _DAYS_OF_CORRECTIONS * DAY]
+    used = is_live & (delays["counted"] >= 0) & (delays["decision"] >= 0)
+    if (used & delays["final"]).any():
+        used &= delays["final"]
+    newest = delays["hour"][used].max(initial=-(2**62))
+    rows = delays.where(used & (delays["hour"] > newest - _DAYS_OF_CORRECTIONS * DAY))
     columns = ("decision", "first_class", "counted", "delay_hours", "n")
-    return CorrectionDelays.of(*(rows[name].to_numpy() for name in columns))
+    return CorrectionDelays.of(*(rows[name] for name in columns))
 
 
 def _review_delays(fit: Propensities, *, are_overturned: bool) -> ReviewDelays | None:
@@ -370,15 +389,15 @@ def _review_delays(fit: Propensities, *, are_overturned: bool) -> ReviewDelays |
     policy, rows = fit.policy, fit.training_rows
     if not policy.binary or policy.silence_is_negative[1]:
         return None
-    flags = rows[_is_live_flag(policy, rows) & rows["final"]]
-    hours, n = flags.loc[flags["requested"], ["first_label_hours", "n"]].to_numpy().T
+    flags = rows.where(_is_live_flag(policy, rows) & rows["final"])
+    hours, n = (flags[name][flags["requested"]] for name in ("first_label_hours", "n"))
     coverage = n.sum() / max(flags["n"].sum(), 1)
     if not coverage or (coverage >= _FULL_REVIEW and not are_overturned):
         return None
     return ReviewDelays.of(min(coverage, _FULL_REVIEW), hours, n)
 
 
-def _is_live_flag(policy: LabelPolicy, rows: pd.DataFrame) -> Bools:
+def _is_live_flag(policy: LabelPolicy, rows: Table) -> Bools:
     return np.asarray((rows["decision"] == 1) & ~rows["version"].isin(policy.shadows))
 
 
@@ -388,43 +407,38 @@ _Keys = list[tuple[Any, Any]]
 
 def _matching_keys(
     policy: LabelPolicy,
-    known: pd.DataFrame,
-    rows: pd.DataFrame,
+    known: Table,
+    rows: Table,
     summary: SummaryName,
     segment: str | None,
 ) -> Iterator[_Keys]:
     """Yields the ways in which `known` rows of `labelling` match `rows`, the finest last."""
     finer: _Keys = []
     if segment:
-        texts = known["segments"].cat.remove_unused_categories()
         value_of = policy.segments[segment].value_of
-        finer.append((texts.map(lambda text: value_of(json.loads(text))), rows["value"]))
+        finer.append((known["segments"].renamed(lambda x: value_of(json.loads(x))), rows["value"]))
     if SUMMARIES[summary].has_scores:
         band = rows["bin"] // bins_in_a_band(policy.score_scale)
         if not policy.binary:  # a band is then of the live version's predicted class
             is_live = ~rows["version"].isin(policy.shadows)
-            band = band.where(is_live & (rows["scored_class"] == rows["predicted"]))
+            is_its_score = rows["scored_class"].equals(rows["predicted"])
+            band = np.where(is_live & is_its_score, band, np.int64(NO_BAND - 1))  # matches none
         finer.append((known["own_band"], band))
     for count in range(len(finer) + 1):
         for further in combinations(finer, count):
             yield [*((known[name], rows[name]) for name in KEYS), *further]
 
 
-def _second_factor(
-    second: WithinDays, rows: pd.DataFrame, summary: SummaryName, segment: str | None, size: str
-) -> Floats:
-    """Gives each row the factor, its square and `unknown`: its own, or the means over its day."""
-    names = list(KEYS)
-    if second.segment == segment and (segment or SUMMARIES[summary].has_hours):
-        names.append("value" if segment else "hour")
+def _second_factor(second: Table, rows: Table, finer: list[str], size: str) -> Floats:
+    """Gives each row the factor, its square and `unknown`: the means over the rows that match."""
     table = np.outer([1.0, 1.0, 0.0], np.ones(len(rows)))
-    factor, unknown = second.rows[["factor", "unknown"]].to_numpy(float).T
-    keys = [(second.rows[name], rows[name]) for name in names]
-    _fill_with_means(table, [factor, factor**2, unknown], _mass(second.rows, size), keys)
+    factor = second["factor"]
+    keys = [(second[name], rows[name]) for name in (*KEYS, *finer)]
+    _fill_with_means(table, [factor, factor**2, second["unknown"]], _mass(second, size), keys)
     return table
 
 
-def _mass(rows: pd.DataFrame, size: str) -> Floats:
+def _mass(rows: Table, size: str) -> Floats:
     return np.asarray(rows[size] + _A_TRACE * rows["n"])
 
 

@@ -1,15 +1,16 @@
 """When predictions and labels last came, and how long each feed may stay quiet."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 
 from monitor.analysis.drift_input import missing_labels
 from monitor.analysis.history import History
+from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.labels import FeedState, Shortfall
+from monitor.core.table import Table
 from monitor.labels.delivery import as_accepted
 from monitor.store import LastPass
 
@@ -46,28 +47,28 @@ def with_shortfalls(history: History) -> History:
 def _feeds(history: History, before: LastPass | None, labels_before: int) -> dict[str, FeedState]:
     model, last_pass = history.model, history.last_pass
     rows = history.summaries.live("cells")
-    hours = rows["hour"].unique()
+    hours = rows["hour"]
     if model.labels.complete or not len(hours):
         return {}
 
-    def updated(name: str, times: Sequence[float], last_seen: float, least: float) -> FeedState:
+    def updated(name: str, times: Floats, last_seen: float, least: float) -> FeedState:
         earlier = (before.feeds[name], before.as_of) if before and name in before.feeds else None
         return updated_feed(earlier, times, last_seen, least)
 
     newest = float(min(hours.max() + HOUR, last_pass.as_of))
-    found = {"predictions": updated("predictions", hours.tolist(), newest, _LEAST_FOR_PREDICTIONS)}
+    found = {"predictions": updated("predictions", hours, newest, _LEAST_FOR_PREDICTIONS)}
     if not model.labels.time:
         # All that shows when labels came is that there are more of them than at the last pass.
         labelled = sum(day.labels for day in history.days.values())
         grew_at = last_pass.as_of
         if before and "labels" in before.feeds and labelled == labels_before:
             grew_at = before.feeds["labels"].last_seen
-        feed = updated("labels", hours.tolist(), grew_at, _LEAST_FOR_LABELS)
+        feed = updated("labels", hours, grew_at, _LEAST_FOR_LABELS)
         return found | {"labels": feed}
 
     labels = {"labels": (_arrivals(rows), last_pass.last_label)}
     if model.binary:
-        unflagged, flagged = (_arrivals(rows[rows["decision"] == k]) for k in (0, 1))
+        unflagged, flagged = (_arrivals(rows.where(rows["decision"] == k)) for k in (0, 1))
         labels = {
             "flagged_labels": (flagged, last_pass.last_flagged_label),
             "unflagged_labels": (unflagged, last_pass.last_unflagged_label),
@@ -83,7 +84,7 @@ def _feeds(history: History, before: LastPass | None, labels_before: int) -> dic
 
 
 def updated_feed(
-    before: tuple[FeedState, float] | None, hours: Sequence[float], last_seen: float, least: float
+    before: tuple[FeedState, float] | None, hours: ArrayLike, last_seen: float, least: float
 ) -> FeedState:
     """Updates a feed's record, with how long it may stay quiet: at least `least` seconds.
 
@@ -99,7 +100,8 @@ def updated_feed(
         lags = [lag for lag in feed.lags if lag[0] > as_of - _MEMORY]
         lags = sorted([*lags, (as_of, as_of - feed.last_seen)], key=lambda lag: -lag[1])[:10]
 
-    recent = np.unique([hour for hour in hours if hour > last_seen - _MEMORY])
+    hours = np.asarray(hours)
+    recent = np.unique(hours[hours > last_seen - _MEMORY])
     gaps = np.sort(np.diff(recent))[::-1]
     # The second longest of each, so that one outage is not taken for a habit.
     usual_gap = gaps[1] if len(gaps) > 2 else gaps.max(initial=0)
@@ -117,7 +119,7 @@ def _is_overdue(history: History, feed: FeedState) -> bool:
     return feed.is_stalled(history.last_pass.as_of) and due >= _FEWEST_OVERDUE
 
 
-def _arrivals(cells: pd.DataFrame) -> list[float]:
+def _arrivals(cells: Table) -> Floats:
     """Lists the hours in which labels are known to have come: each cell's first and last."""
-    times = cells[["first_label", "last_label"]].to_numpy().ravel()
-    return list(np.unique(times[~np.isnan(times)] // HOUR * HOUR))
+    times = (cells[name][~np.isnan(cells[name])] for name in ("first_label", "last_label"))
+    return np.asarray(np.floor(np.concatenate(list(times)) / HOUR) * HOUR)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from monitor.core.counts import Coded
 from monitor.core.lazy import pd
 from monitor.core.summaries import NOTHING, NUMBER, SUMMARIES, TEXT, SummaryColumn, SummarySpec
+from monitor.core.table import concatenate
 
 Columns = dict[str, Any]
 """`day` and the texts of a summary as `Coded`, and its numbers as arrays."""
@@ -53,7 +54,7 @@ def joined(parts: list[Columns]) -> Columns:
     """Puts the rows of several parts with the same columns one after another."""
     if len(parts) == 1:
         return parts[0]
-    return {name: _concatenated([part[name] for part in parts]) for name in parts[0]}
+    return {name: concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
@@ -69,18 +70,6 @@ def frame_of(columns: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(arrays, copy=False)
 
 
-def sorted_together(name_lists: Iterable[Iterable[Any]]) -> tuple[NDArray[Any], list[Any]]:
-    """Gives the distinct names of several lists in order, after the index there of each name.
-
-    >>> sorted_together([["b", "a"], ["b"]])
-    (array([1, 0, 1], dtype=int8), ['a', 'b'])
-    """
-    every = [name for names in name_lists for name in names]
-    distinct = sorted(set(every))
-    index = {name: i for i, name in enumerate(distinct)}
-    return np.array([index[name] for name in every], np.min_scalar_type(-len(index) - 2)), distinct
-
-
 def _coded(column: pd.Series) -> Coded[Any]:
     values = column.array
     if isinstance(values, pd.Categorical):
@@ -88,8 +77,8 @@ def _coded(column: pd.Series) -> Coded[Any]:
     else:
         codes, distinct = pd.factorize(values)
         own = list(distinct)
-    places, names = sorted_together([own])
-    return Coded(codes if names == own else places.take(codes), names)
+    in_order = Coded.of(own)
+    return Coded(codes, own) if in_order.names == own else in_order[codes]
 
 
 def _numbers(values: pd.Series, column: SummaryColumn) -> NDArray[Any]:
@@ -108,14 +97,3 @@ def _default(column: SummaryColumn, own: Columns) -> Any:
     if column.dtype == TEXT:
         return Coded(np.zeros(len(own["n"]), np.int8), [NOTHING])
     return np.zeros(len(own["n"]), column.dtype)
-
-
-def _concatenated(parts: list[Any]) -> Any:
-    if not isinstance(parts[0], Coded):
-        return np.concatenate(parts)
-    if all(part.names == parts[0].names for part in parts):
-        return Coded(np.concatenate([part.codes for part in parts]), parts[0].names)
-    places, names = sorted_together(part.names for part in parts)
-    starts = np.cumsum([0, *(len(part.names) for part in parts)])
-    codes = (places[start:].take(part.codes) for start, part in zip(starts, parts, strict=False))
-    return Coded(np.concatenate(list(codes)), names)

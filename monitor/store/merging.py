@@ -22,7 +22,7 @@ from monitor.core.summaries import (
     SummaryName,
     SummarySpec,
 )
-from monitor.store.frames import Columns, columns_of, frame_of, own_columns, sorted_together
+from monitor.store.frames import Columns, columns_of, frame_of, own_columns
 
 _STORED, _LEAVING, _ARRIVING = range(3)
 """The origins of a row: the stored summary, or a difference as it was and as it is."""
@@ -79,10 +79,9 @@ def _shared_ranges(spec: SummarySpec, rows: Columns, days: list[date]) -> Column
     if not is_shared.any():
         return {}
     # A threshold may lie within a bin, so the rows predicted as the scored class are kept apart.
-    scored = rows["scored_class"]
-    predicted = rows["predicted"].mapped({name: i for i, name in enumerate(scored.names)}, -1)
+    is_flag = rows["predicted"].equals(rows["scored_class"])
     keys = ["day", "version", *(column.name for column in spec.own if column.role == "key")]
-    bins = combination_codes([predicted == scored.codes, *(rows[key] for key in keys)])
+    bins = combination_codes([is_flag, *(rows[key] for key in keys)])
     ranges = {}
     for column in spec.own:
         if pick := _EXTREMES.get(column.role):
@@ -152,9 +151,8 @@ def _apply_cap(spec: SummarySpec, cap: Cap, rows: Columns, origin: Ints) -> Bool
     was_over = (np.bincount(scope_of_value, is_kept) > cap.limit)[scope]
     gain = rows["n"] * np.select([origin == _ARRIVING, origin == _LEAVING], [1, -1])
     has_grown = (np.bincount(scope, gain) != 0)[scope]
-    places, names = sorted_together([rows[cap.column].names, [cap.rest]])
     codes = np.where(is_over & ~is_kept[value], -1, rows[cap.column].codes)
-    rows[cap.column] = Coded(places[codes], names)
+    rows[cap.column] = Coded.of([*rows[cap.column].names, cap.rest])[codes]
     return np.asarray(is_over & (has_grown | ~was_over))
 
 

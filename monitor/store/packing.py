@@ -15,7 +15,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from datetime import date
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,10 +69,12 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     edges = np.append(0, np.bincount(day.codes).cumsum())
 
     # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
-    places, names = frames.sorted_together(
-        [name.replace("\0", "\N{REPLACEMENT CHARACTER}") for name in columns[text].names]
+    every = Coded.of(
+        name.replace("\0", "\N{REPLACEMENT CHARACTER}")
         for text in texts
+        for name in columns[text].names
     )
+    places, names = every.codes, every.names
     codes = np.empty((len(texts), len(order)), places.dtype)
     for of_text, text in zip(codes, texts, strict=True):
         of_text[:] = places.take(columns[text].codes)
@@ -103,16 +105,18 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
 
 
 def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
-    """Turns the packed days of the named summary into one frame. `days` must be in order.
+    """Turns packed days into one frame, in which `day` and the texts are categorical."""
+    return frames.frame_of(unpacked_columns(summary, days))
 
-    The frame has every column of the summary. `day` and the texts are categorical.
-    """
+
+def unpacked_columns(summary: str, days: Sequence[Packed]) -> Columns:
+    """Gives every column of the named summary from its packed `days`, which must be in order."""
     spec = SUMMARIES[summary]
     check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
     headers = _headers(spec, [(day.layout, day.names, len(day.rows)) for day in days])
     name_lists = [[NOTHING], *(header["names"] for header in headers)]
-    places, names = frames.sorted_together(name_lists)
-    first_name = np.cumsum([len(own) for own in name_lists])  # of each day, as an index into places
+    every = Coded.of(chain(*name_lists))
+    first_name = np.cumsum([len(own) for own in name_lists])  # of each day, as an index into every
     dates = [day.day for day in days]
 
     def read(run: list[int], layout: int, optional: list[str]) -> Columns:
@@ -124,14 +128,14 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
             columns = _from_planes(spec, optional, packed, sizes)
         offsets = first_name[run].repeat(sizes)
         for name in (name for name in columns if spec.columns[name].dtype == TEXT):
-            columns[name] = Coded(places.take(columns[name] + offsets), names)
+            columns[name] = Coded(every.codes.take(columns[name] + offsets), every.names)
         day = Coded(np.array(run, np.min_scalar_type(-len(days) - 2)).repeat(sizes), dates)
         return frames.with_defaults(spec, columns | {"day": day})
 
     # A run of days that have the same layout and optional columns is read at once.
     runs = groupby(range(len(days)), key=lambda i: (days[i].layout, headers[i]["optional"]))
     parts = [read(list(run), *kind) for kind, run in runs]
-    return frames.frame_of(frames.joined(parts or [read([], 1, [])]))
+    return frames.joined(parts or [read([], 1, [])])
 
 
 def unpacked_sizes(summary: str, days: Sequence[tuple[int, str, int]]) -> list[int]:

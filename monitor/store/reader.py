@@ -17,8 +17,9 @@ from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.lazy import pd
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, Summaries
+from monitor.core.table import Table
 from monitor.store import codecs, tables
-from monitor.store.packing import Packed, unpack, unpacked_sizes
+from monitor.store.packing import Packed, unpack, unpacked_columns, unpacked_sizes
 from monitor.store.records import Extent, LastPass, Sample, StoredDay
 
 
@@ -85,12 +86,20 @@ class Reader:
 
         Its `day` and its text columns are categorical.
         """
+        return unpack(name, self._packed(name, days))
+
+    def table(self, name: str, days: Collection[date] | None = None) -> Table:
+        """Reads the same as `summary`, without pandas."""
+        columns = unpacked_columns(name, self._packed(name, days))
+        return Table(len(columns["n"]), columns)
+
+    def _packed(self, name: str, days: Collection[date] | None) -> list[Packed]:
         counts = tables.counts.c
         select = self._select(tables.counts, *counts[Packed._fields])
         select = select.where(counts.summary == name).order_by(counts.day)
         if days is not None:
             select = select.where(counts.day.in_(days))
-        return unpack(name, [Packed(*row) for row in self.connection.execute(select)])
+        return [Packed(*row) for row in self.connection.execute(select)]
 
     def sizes(self, name: str) -> dict[date, int]:
         """Gives the bytes that each day of one of the `Summaries` unpacks to, in order."""

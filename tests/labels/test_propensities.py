@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 
 from monitor.core.calendar import DAY, HOUR
-from monitor.core.counts import PENDING, UNLABELLED, SparseCounts
+from monitor.core.counts import PENDING, UNLABELLED, Coded, SparseCounts
 from monitor.core.labels import LabelFeed, LabelPolicy
 from monitor.core.sums import split
+from monitor.core.table import Table
 from monitor.labels.tree import Covariate, Grid, best_cut, leaves
 from monitor.labels.weights import Weighting
 from monitor.metrics.compute import MetricKey, compute_metrics
@@ -49,13 +50,15 @@ def flags(groups):
         **dict.fromkeys(["segments", "strata"], "{}"),
         predicted="yes",
     )
-    texts = [name for name in rows if not pd.api.types.is_numeric_dtype(rows[name])]
-    return rows.astype(dict.fromkeys(texts, "category"))
+    columns = {x: rows[x].to_numpy() for x in rows}
+    return Table(
+        len(rows), {k: Coded.of(x) if x.dtype == object else x for k, x in columns.items()}
+    )
 
 
 def fit(rows, clock=1000 * DAY):
     def read(summary, columns, pick):
-        return rows.loc[pick(rows), columns]
+        return Table.joined([rows.where(pick(rows))], columns)
 
     return Weighting.fit(POLICY, rows, rows, read, clock=clock, reviewed_until=clock)
 
@@ -64,7 +67,7 @@ def sums(rows, summary="cells", **options):
     weighting = fit(rows, **options)
     fitted = None
     if weighting.needs_propensities:
-        fitted = weighting.propensities.on(set(rows["day"]), rows)
+        fitted = weighting.propensities.on(rows["day"].names, rows)
     if fitted and summary == "labelling":
         rows = fitted.rows
     squares = weighting.pooled_squares(rows, summary, np.ones(len(rows), dtype=bool))
@@ -72,14 +75,14 @@ def sums(rows, summary="cells", **options):
 
 
 def precision(rows, **options):
-    outcome, predicted, n = rows[["outcome", "decision", "n"]].to_numpy().T
+    outcome, predicted, n = rows["outcome"], rows["decision"], rows["n"]
     counts = SparseCounts(2, 0 * n, outcome, predicted, n, sums(rows, **options)).per_window(1)
     return compute_metrics(counts, POLICY)[MetricKey("precision")].at(0)
 
 
 def grid(n, labelled, day=0, band=0, negatives=None):
     n, labelled, day, band = np.broadcast_arrays(n, labelled, day, band)
-    version = pd.Series(["v1"] * len(n), dtype="category")
+    version = Coded.of(["v1"] * len(n))
     return Grid(n, labelled, negatives, day + date(2026, 1, 5).toordinal(), band, {"": version})
 
 
@@ -136,7 +139,7 @@ def test_a_summary_with_no_scores_gets_the_same_totals():
 def test_the_detectors_get_the_same_weights():
     rows = flags(BY_SCORE)
     weighting = fit(rows)
-    fitted = weighting.propensities.on(set(rows["day"]), rows)
+    fitted = weighting.propensities.on(rows["day"].names, rows)
     found = weighting.by_day(rows, np.array([0, DAY]), fitted)
     assert found.tp[1, 0] == pytest.approx(0.34 / 0.70)
     assert found.variance[1, 0] == pytest.approx(140 * (100 + 40 * 10**2) / 500**2)
@@ -154,7 +157,7 @@ def test_an_even_sample_needs_no_propensities_and_full_labels_need_no_sums():
 
 def test_hours_with_fewer_reviews_get_more_weight():
     groups = [x | {"band": HIGH, "hour_of_day": x["band"]} for x in BY_SCORE]
-    [second] = fit(flags(groups)).propensities.within_days
+    second = fit(flags(groups)).propensities.classes[1].within_days
     assert (second.rarer.by, second.rarer.values, second.shares) == ("hour", [LOW], (0.1, 1))
     assert precision(flags(groups)).value == pytest.approx(0.34)
 
@@ -189,7 +192,7 @@ def test_young_labels_that_may_be_overturned_make_a_figure_wait():
 
 def test_a_burst_of_repeats_lends_some_of_its_variance_to_other_days():
     rows = flags([{"counted": TRUE, "n": 10, "day": day} for day in range(2)])
-    rows["squared_weight"] = [10.0, 70.0]
+    rows = rows.assign(squared_weight=np.array([10.0, 70.0]))
     pooled = fit(rows).pooled_squares
     np.testing.assert_allclose(pooled(rows, "cells", np.array([True, True])), [[20], [60]])
     np.testing.assert_allclose(pooled(rows, "cells", np.array([False, True])), [[10], [70]])

@@ -92,7 +92,7 @@ def test_no_large_summary_is_kept_whole_for_windows_of_a_segment(config, monkeyp
         query = WindowQuery("day", SOME_DAYS, segment="shop")
         tables = list(queries.query_windows_in_parts(DriftInput(found), query))
         assert sum(map(len, tables)) == 4 * 3
-        assert not {"labelling", "segment_cells"} & found.summaries._frames.keys()
+        assert not {"labelling", "segment_cells"} & found.summaries._tables.keys()
 
 
 class Passes:
