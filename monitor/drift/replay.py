@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.alerts import Acceptance, Alert, AlertPolicy, Subject
-from monitor.core.arrays import Bools, Ints
+from monitor.core.arrays import Bools, Ints, combination_codes, one_row_of_each
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
 from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows
@@ -45,6 +45,28 @@ class CubeLog(NamedTuple):
         return self.rows.pick(slice(*self.known_at.searchsorted([start, end], side="right")))
 
 
+class _DelaysByDay:
+    """Running totals of a log of delays, by day, predicted class and delay."""
+
+    def __init__(self, log: CubeLog, cube: CountCube) -> None:
+        rows = log.rows._replace(time=cube.days[cube.day(log.rows.time)])
+        self._log = log
+        self._group = combination_codes([rows.time, rows.predicted, rows.key, rows.actual >= 0])
+        self._groups = rows.pick(one_row_of_each(self._group))
+        self._entries, self._n = np.zeros((2, len(self._groups.n)), np.int64)
+        self._read = 0
+
+    def known_at(self, now: int) -> CubeRows:
+        """Winds the totals forward or back, and gives the groups that the log has had by then."""
+        end = int(self._log.known_at.searchsorted(now, side="right"))
+        entries = slice(*sorted((self._read, end)))
+        sign = 1 if end >= self._read else -1
+        np.add.at(self._entries, self._group[entries], sign)
+        np.add.at(self._n, self._group[entries], sign * self._log.rows.n[entries])
+        self._read = end
+        return self._groups._replace(n=self._n).pick(self._entries > 0)
+
+
 @dataclass
 class Timeline:
     """A count cube, with the log of when each of its rows and labels became known."""
@@ -67,7 +89,8 @@ class Timeline:
         self._arrivals = [known_at[feed] for feed in feeds]
         delays = self.changes["delays"].rows
         late = delays.n[delays.key * HOUR > self.policy.maturity]
-        self._has_late_labels = late.clip(min=0).sum() >= ENOUGH_ROWS
+        has_late_labels = late.clip(min=0).sum() >= ENOUGH_ROWS
+        self._delays = _DelaysByDay(self.changes["delays"], self.cube) if has_late_labels else None
 
     def at(self, now: int) -> CountsAsOf:
         """Winds the cube forward or back. That spoils the result of any earlier call."""
@@ -106,10 +129,9 @@ class Timeline:
             silent = cube.daily[:, NO_LABEL, : observed.today + 1]
             labelled = cube.matrix.sum(axis=-1)
             yield from of_silence(policy, labelled, silent[1] @ observed.final, silent[0].sum())
-        if clock and self._has_late_labels:
-            delays = self.changes["delays"].between(-np.inf, self._now)
-            day = cube.day(delays.time)
-            final = delays._replace(time=cube.days[day]).pick(np.flatnonzero(observed.final[day]))
+        if clock and self._delays:
+            delays = self._delays.known_at(self._now)
+            final = delays.pick(observed.final[cube.day(delays.time)])
             dated = self.dated is not None and bool(self.dated.any())
             yield from of_delays(policy, final, clock, dated=dated)
 
