@@ -18,16 +18,14 @@ from monitor.analysis.query import WindowQuery, check_group, check_one_version
 from monitor.analysis.windows import BINARY_CELLS
 from monitor.config import Model
 from monitor.core.alerts import Group
-from monitor.core.calendar import HOUR, DayRange, day_of, day_start
+from monitor.core.calendar import HOUR, DayRange, TimeRange, day_of
 from monitor.core.counts import UNLABELLED, Counts
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import OTHER_VALUES
 from monitor.errors import UsageError, suggest
 from monitor.source import Source
 from monitor.source.cases import CaseFilter, fetch_cases
-from monitor.source.census import reach_from_midnight
 from monitor.source.joined import Batch
-from monitor.source.rows import TimeRange
 
 MOST_CASES = 250_000
 _DAYS_AT_ONCE = 31
@@ -138,7 +136,6 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
         label_rows = 0
         if days and scan:
             cutoff, label_rows = scan.seen, scan.label_rows
-            source.reach_to(reach_from_midnight(model, day_start(days[0], zone), scan.label_lead))
         parts = []
         found = 0
         at_once = 1 if named else _DAYS_AT_ONCE

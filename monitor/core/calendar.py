@@ -1,6 +1,6 @@
 """Calendar arithmetic. An instant is seconds since the epoch; a day is a date in a model's zone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
@@ -16,9 +16,37 @@ HOURLY_DELAYS = 48
 """The number of hours for which label delays are counted by the hour, and not by the day."""
 
 _LONGEST_PAUSE_DAYS = 400
+_MOST_SPANS = 100
 _END_OF_TIME = datetime(2300, 1, 1, tzinfo=UTC)  # detectors keep a count for each hour up to now
 
 Period = Literal["hour", "day", "week", "month", "year", "all"]
+
+
+@dataclass(frozen=True)
+class TimeRange:
+    """The time from `start` up to but not including `end`, in seconds since the epoch."""
+
+    start: int
+    end: int
+
+
+def merged_ranges(spans: Iterable[TimeRange]) -> list[TimeRange]:
+    """Joins the spans that touch or overlap. If too many remain to list, one span covers all.
+
+    >>> merged_ranges([TimeRange(5, 9), TimeRange(0, 2), TimeRange(2, 3)])
+    [TimeRange(start=0, end=3), TimeRange(start=5, end=9)]
+    """
+    found: list[TimeRange] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if found and span.start <= found[-1].end:
+            previous = found.pop()
+            span = TimeRange(previous.start, max(previous.end, span.end))
+        found.append(span)
+    return found if len(found) <= _MOST_SPANS else [TimeRange(found[0].start, found[-1].end)]
+
+
+def spans_of(days: Iterable[date], zone: ZoneInfo) -> list[TimeRange]:
+    return [TimeRange(day_start(day, zone), day_end(day, zone)) for day in days]
 
 
 @dataclass(frozen=True)

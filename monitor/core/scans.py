@@ -110,6 +110,19 @@ class RecentRows:
 
 
 @dataclass(frozen=True)
+class WholeSearch:
+    """The last search for ids in all of the history, where passes search only the recent days."""
+
+    predictions_until: float
+    labels_until: float
+    """The rows up to these times have had their ids searched for in all days."""
+    unmatched: int
+    """How many labels then matched no prediction, from the bucket of `labels_until` on."""
+    label_lead: float
+    """The longest time by which a label has preceded its prediction, as on a rescoring."""
+
+
+@dataclass(frozen=True)
 class Tracking:
     """What the incremental strategy remembers, so that it need read only new rows."""
 
@@ -125,6 +138,7 @@ class Tracking:
     """The days that have taken in new labels since then."""
     past_cutoff: frozenset[date] = field(default=frozenset(), metadata={"alias": "unsettled"})
     """The days that have rows after the cutoff. The store also has their counts at the cutoff."""
+    search: WholeSearch | None = None
 
 
 @dataclass(frozen=True)
@@ -168,12 +182,6 @@ class ChangeScan:
     generation: str = ""
     """The id of the newest request to recount every day."""
     generation_reason: RecountReason = RecountReason.RESCAN
-    label_lead: float = 0
-    """Of a copy: the longest time by which a label precedes its prediction, as on a rescoring."""
-    label_lag: float = 0
-    """Of a copy: the longest time that a recent label has come after its prediction."""
-    rechecked_at: float = 0
-    """Of a copy: when a scan last read more than the days that are not final."""
     load: Load | None = None
 
     @property
@@ -198,9 +206,12 @@ class ChangeScan:
     def past_cutoff(self) -> frozenset[date]:
         return self.tracking.past_cutoff if self.tracking else frozenset()
 
-    def newest(self, rows: int, days: int) -> "ChangeScan":
-        """Keeps only the newest days: enough to hold `rows` rows, and at least `days` of them."""
-        newest_first = sorted(self.days.items(), reverse=True)
+    def newest(self, rows: int, days: int, first: date) -> "ChangeScan":
+        """Keeps only the newest days: enough to hold `rows` rows, and at least `days` of them.
+
+        None of them is before `first`.
+        """
+        newest_first = sorted((x for x in self.days.items() if x[0] >= first), reverse=True)
         enough = bisect(list(accumulate(day.rows for _, day in newest_first)), rows) + 1
         return replace(self, days=dict(sorted(newest_first[: max(enough, days)])))
 

@@ -16,8 +16,8 @@ The strategies share the interface in strategy.py, and `update.choose_strategy` 
 - full_scan.py, for a small source: read every row, and give each day a checksum. Read this first.
 - incremental.py, for a large source: read only the rows after a cutoff (new_rows.py), add them to
   the stored counts, and recheck older days on a schedule.
-- copying.py, for a source whose rows must be copied to be counted, such as a warehouse: a full
-  scan of a copy of the recent days.
 
-Files are followed in the same three ways, but are not opened while they are unchanged.
+A warehouse is followed in the same two ways. Each step says which rows it needs, and only those are
+copied (source/loading/parts.py). Where no index finds an id, searching.py keeps the search for it
+to the recent days. Files are not opened while they are unchanged.
 """

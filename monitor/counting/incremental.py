@@ -14,15 +14,16 @@ from dataclasses import replace
 from datetime import date
 
 from monitor.core import scans
-from monitor.core.calendar import DAY, HOUR, day_of, day_start
+from monitor.core.calendar import DAY, HOUR, day_of, day_start, spans_of
 from monitor.core.scans import ChangeScan, Files, RecentRows, RecountReason, ScannedDay, Tracking
 from monitor.core.summaries import DayCounts, Summaries, of_days
-from monitor.counting import new_rows
+from monitor.counting import new_rows, searching
 from monitor.counting.day_counts import with_features
-from monitor.counting.plan import days_to_recheck
+from monitor.counting.plan import RECHECK_ROUND, days_to_recheck, is_a_new_round, is_all_checked
 from monitor.counting.strategy import Changes, Strategy, watched_since
-from monitor.source import Source, buckets
+from monitor.source import Source, buckets, matching
 from monitor.source.diagnose import refuse_rounded_ids
+from monitor.source.loading.parts import Part
 from monitor.source.recount import difference, recount
 from monitor.store import LastPass, Writer
 from monitor.store.frames import concatenated
@@ -40,7 +41,6 @@ class Incremental(Strategy):
         if not (last and last.tracking):
             return Changes(self._first_scan())
         if signature := self.context.signature:
-            refuse_rounded_ids(self.source)
             if not (last.files and last.files.signature == signature):
                 last = replace(last, files=Files(signature, changed_at=self.context.now))
         else:
@@ -51,7 +51,26 @@ class Incremental(Strategy):
         assert last.tracking is not None
         if last.files and last.tracking.checked_at < last.files.changed_at:
             return True
-        return bool(days_to_recheck(self.model, self.context.now, last))
+        now = self.context.now
+        return self._starts_a_round(now, last) or bool(self._days_to_recheck(now, last))
+
+    def _starts_a_round(self, now: float, last: ChangeScan) -> bool:
+        return is_a_new_round(last.as_of, now) and not is_all_checked(last)
+
+    def _days_to_recheck(self, now: float, last: ChangeScan) -> set[date]:
+        if self._loads_by_time:  # so all days have their turn at once
+            if not self._starts_a_round(now, last):
+                return set()
+            last = replace(last, as_of=now - RECHECK_ROUND, files=None)
+        return days_to_recheck(self.model, now, last, self.context.stored_days.values())
+
+    @property
+    def _loads_by_time(self) -> bool:
+        """Says whether rows are copied, and can be picked only by time, as from a Delta table.
+
+        A few large loads then cost less than many small ones.
+        """
+        return self.source.loader.copies_rows and not self.source.loader.copies_from_a_database
 
     def _first_scan(self) -> ChangeScan:
         """Starts from a census, with each cutoff at the table's newest row."""
@@ -64,14 +83,17 @@ class Incremental(Strategy):
         untimed = {}
         if without_time := buckets.rows_in(census.label_counts, buckets.NO_TIME):
             watched[buckets.NO_TIME] = without_time
-            untimed = new_rows.find_untimed_labels(source, now, since).days
+            untimed = new_rows.find_untimed_labels(source, now, census.days).days
         unmatched = {}
         if not self.model.is_one_table:
-            found = new_rows.count_unmatched(source, now, watched, census.prediction_rows)
+            found = matching.count_unmatched(source, now, watched, census.prediction_rows)
             unmatched = {bucket: n for bucket, n in found.items() if n}
         predictions = self._since_midnight(new_rows.first_seen(census.prediction_counts, now))
         scan = self.context.first_scan(census, sum(unmatched.values()))
-        return replace(scan, tracking=Tracking(predictions, labels, unmatched, untimed, now))
+        tracking = Tracking(predictions, labels, unmatched, untimed, now)
+        if matching.must_scan_for_ids(source) and not self.context.preview_rows:
+            tracking = replace(tracking, search=searching.first_search(source, now, tracking))
+        return replace(scan, tracking=tracking)
 
     def _revised(self, last: ChangeScan) -> Changes:
         """Revises the `last` scan from the newest rows, and moves its cutoffs up."""
@@ -81,10 +103,16 @@ class Incremental(Strategy):
         assert before is not None
         # A replica's clock may be a little behind that of the one that made the last pass.
         now = max(context.now, *last.seen)
-        due = dict.fromkeys(days_to_recheck(self.model, now, last), RecountReason.SCHEDULED)
-        due |= context.requested
+        rechecked = self._days_to_recheck(now, last)
+        due = dict.fromkeys(rechecked, RecountReason.SCHEDULED) | dict(context.requested)
+        search = None
+        if matching.must_scan_for_ids(source):
+            searched = before.search or searching.first_search(source, now, before)
+            search = searching.RecentSearch(context, now, before, searched)
+            if self._loads_by_time:
+                self._load_ahead(search, last.with_recounts(due), due)
         predictions = new_rows.find_predictions(source, now, last, before.predictions, due)
-        labels = new_rows.NewLabels(context, now, last, before)
+        labels = new_rows.NewLabels(context, now, last, predictions.days, search)
 
         def rows_after(cutoff: scans.Cutoff) -> Counter[date]:
             predicted = buckets.rows_after(source, predictions.counts, cutoff.predictions)
@@ -92,6 +120,8 @@ class Incremental(Strategy):
 
         tracking = replace(before, predictions=predictions.rows, labels=labels.changes.rows)
         scan = replace(last, as_of=now, days=predictions.days, tracking=tracking)
+        if context.signature or source.loader.copies_rows:  # the copies have no fixed types
+            refuse_rounded_ids(source.narrowed(*map(Part.since, last.seen)))
         grown = frozenset[date]()
         if predictions.has_changed or labels.changes.has_changed:
             new = rows_after(last.cutoff)
@@ -115,6 +145,15 @@ class Incremental(Strategy):
             labels=new_rows.buckets_since(tracking.labels, labels.remembered_since),
             unmatched=labels.unmatched(),
         )
+        tracking = replace(tracking, search=None)
+        if search:
+            searched = search.last
+            if labels.searches_all_days:
+                searched = search.after_a_whole_search(tracking)
+            late = predictions.late_days, labels.late
+            tracking = replace(
+                tracking, search=searching.with_late_rows(searched, self.model, *late)
+            )
         skipped = buckets.skipped(predictions.counts, labels.counts)
         skipped["label_without_prediction"] = sum(tracking.unmatched.values())
         if labels.untimed:  # all watched labels were counted
@@ -132,6 +171,16 @@ class Incremental(Strategy):
             files=replace(last.files, next_row_at=next_row_at) if last.files else None,
         )
         return Changes(scan.with_recounts(due), grown)
+
+    def _load_ahead(
+        self, search: searching.RecentSearch, scan: ChangeScan, due: Collection[date]
+    ) -> None:
+        """Loads at once all that the steps of this pass are likely to need."""
+        zone = self.model.timezone
+        spans = [*search.predictions.spans, *spans_of(due, zone)]
+        days = [day_of(min(span.start for span in spans), zone), *due]
+        labels = Part.since(searching.labels_since(self.context, scan, days), strays=True)
+        self.source.narrowed(Part.timed_in(spans, strays=True), labels).load()
 
     def _since_midnight(self, predictions: RecentRows) -> RecentRows:
         """Keeps the buckets from the cutoff's day on. Earlier days are counted as a whole."""
@@ -163,12 +212,18 @@ class Incremental(Strategy):
         return not self.model.predictions.entity
 
     def recount(self, source: Source, days: Sequence[date], scan: ChangeScan) -> DayCounts:
-        at_cutoff = with_shared_ranges(recount(source, days, scan.cutoff, scan.label_rows))
-        counts, failed = _with_rows_past_cutoff(source, days, scan, at_cutoff)
+        since = searching.labels_since(self.context, scan, days)
+
+        def counted(days: Sequence[date], cutoff: scans.Cutoff) -> Summaries:
+            found = recount(source, days, cutoff, scan.label_rows, labels_since=since)
+            return with_shared_ranges(found)
+
+        at_cutoff = counted(days, scan.cutoff)
+        counts, failed = _with_rows_past_cutoff(source, days, scan, at_cutoff, since)
         if not failed:
             return counts
         kept = of_days(counts.seen, set(days) - failed)
-        again = with_shared_ranges(recount(source, sorted(failed), scan.seen, scan.label_rows))
+        again = counted(sorted(failed), scan.seen)
         seen: Summaries = {name: concatenated(name, [kept[name], again[name]]) for name in kept}
         return counts._replace(seen=seen)
 
@@ -182,9 +237,11 @@ class Incremental(Strategy):
             stored = reader.at_cutoff(days, last.past_cutoff)
             features = reader.summary("features", days)
         failed: set[date] = set()
+        since = searching.labels_since(self.context, scan, days)
         if last.cutoff != scan.cutoff:
-            stored, failed = merged(stored, difference(self.source, days, last.cutoff, scan.cutoff))
-        counts, also_failed = _with_rows_past_cutoff(self.source, days, scan, stored)
+            new = difference(self.source, days, last.cutoff, scan.cutoff, since)
+            stored, failed = merged(stored, new)
+        counts, also_failed = _with_rows_past_cutoff(self.source, days, scan, stored, since)
         days = sorted(set(days) - failed - also_failed)
         counts = counts._replace(seen=of_days(counts.seen, days))
         return days, with_features(self.source, scan, counts, features)
@@ -206,11 +263,16 @@ class Incremental(Strategy):
 
 
 def _with_rows_past_cutoff(
-    source: Source, days: Collection[date], scan: ChangeScan, at_cutoff: Summaries
+    source: Source,
+    days: Collection[date],
+    scan: ChangeScan,
+    at_cutoff: Summaries,
+    labels_since: float,
 ) -> tuple[DayCounts, set[date]]:
     """Adds the newest rows to the counts at the cutoff. It also gives the days where that fails."""
     past_cutoff = sorted(scan.past_cutoff.intersection(days))
     if not past_cutoff:
         return DayCounts(at_cutoff, {}), set()
-    seen, failed = merged(at_cutoff, difference(source, past_cutoff, scan.cutoff, scan.seen))
+    newest = difference(source, past_cutoff, scan.cutoff, scan.seen, labels_since)
+    seen, failed = merged(at_cutoff, newest)
     return DayCounts(seen, of_days(at_cutoff, past_cutoff)), failed

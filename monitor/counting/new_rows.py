@@ -5,23 +5,27 @@ the cutoff shows as a bucket that has grown, and the days that it may concern ar
 that keeps happening, the cutoff stays behind by as much, and such rows are then simply new.
 """
 
+import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
+from itertools import pairwise
 from typing import NamedTuple
 
 import pandas as pd
 from propcache import cached_property
 
-from monitor.core.calendar import DAY, HOUR, day_of, day_start, days_between
+from monitor.core.calendar import DAY, HOUR, TimeRange, day_of, day_start, days_between, spans_of
 from monitor.core.scans import TIME_MARGIN, ChangeScan, RecentRows, ScannedDay, Tracking
 from monitor.counting.holds import is_backfill
-from monitor.counting.plan import has_its_turn
+from monitor.counting.plan import has_its_turn, is_a_new_round
+from monitor.counting.searching import RecentSearch
 from monitor.counting.strategy import ScanContext, remembered_since, watched_since
-from monitor.source import Source, buckets, census
+from monitor.source import Source, buckets, census, matching
 from monitor.source.buckets import BUCKET, NO_PREDICTION, NO_TIME, start_of
-from monitor.source.rows import TimeRange, among
+from monitor.source.dialects.base import EARLIEST
+from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part
 
 MANY_ROWS = 20_000
 """With so many predictions earlier in the newest day, those are counted only once an hour."""
@@ -121,12 +125,13 @@ def find_predictions(
     midnight = day_start(newest_day, zone)
     since = start_of(before.cutoff - max(BUCKET, _longest_lag(before)))
     earlier_today = sum(n for start, n in before.buckets.items() if midnight <= start < since)
-    can_skip = since > midnight and census.has_a_time_index(source)
+    can_skip = since > midnight and census.can_count_unread(source)
     if can_skip and (earlier_today < MANY_ROWS or now // HOUR != last.as_of // HOUR):
         can_skip = census.predictions_in(source, [TimeRange(midnight, since)]) == [earlier_today]
     if not can_skip:
         since = midnight
-    counts = source.frame(buckets.newest_predictions(source, now, since, before.seen_until))
+    newest = source.narrowed(predictions=Part.since(since, strays=True))
+    counts = newest.frame(buckets.newest_predictions(newest, now, since, before.seen_until))
     rows, _, behind_cutoff, has_changed = compare(before, counts, since, now)
     found = buckets.scanned_days(source, counts[counts["bucket"] >= since])
     if can_skip and earlier_today:
@@ -153,89 +158,78 @@ def _rows(days: dict[date, ScannedDay], day: date) -> int:
     return days.get(day, ScannedDay()).rows
 
 
-def count_unmatched(
-    source: Source, now: float, sizes: Mapping[int, int], predictions: int
-) -> dict[int, int]:
-    """Counts the labels that match no prediction, in each bucket. See `buckets.label_filters`."""
-    if not sizes:
-        return {}
-    filters = buckets.label_filters(source, sizes, predictions)
-    found = dict(source.fetch(buckets.unmatched_labels(source, now, *filters)))
-    return {bucket: found.get(bucket, 0) for bucket in sizes}
-
-
 class UntimedLabels(NamedTuple):
     """The labels that have no time. Only a checksum can show that they have changed."""
 
     days: dict[date, tuple[int, int]]
     """Their number and checksum, by the day of their prediction."""
-    first_day: date
-    """The first day that was looked at."""
-    unmatched: int | None
-    """How many match no prediction, if all days were looked at."""
+    others: int
+    """How many have no prediction on the days that were looked at."""
 
     def changed_since(self, last: Tracking) -> set[date]:
-        days = {day for day in self.days.keys() | last.untimed.keys() if day >= self.first_day}
+        days = self.days.keys() | last.untimed.keys()
         return {day for day in days if self.days.get(day) != last.untimed.get(day)}
 
     def gain_since(self, last: Tracking) -> int:
-        had = sum(n for day, (n, _) in last.untimed.items() if day >= self.first_day)
-        unmatched = 0 if self.unmatched is None else self.unmatched - last.unmatched.get(NO_TIME, 0)
-        return sum(n for n, _ in self.days.values()) - had + unmatched
+        had = sum(n for n, _ in last.untimed.values()) + last.unmatched.get(NO_TIME, 0)
+        return sum(n for n, _ in self.days.values()) + self.others - had
 
 
-def find_untimed_labels(source: Source, now: float, since: int) -> UntimedLabels:
-    """Looks at the labels with no time. Where all may be such, only for days from `since`."""
-    zone = source.model.timezone
-    untimed = buckets.untimed(source, source.labels)
-    are_many = source.model.is_one_table or not source.labels.time
-    if are_many:
-        first = day_of(since, zone)
-        predictions = buckets.since(source, source.predictions, day_start(first, zone))
-    elif census.has_labels(source, untimed):
-        first = date.min
-        predictions = among(source, source.predictions, (source.labels, untimed))
-    else:
-        return UntimedLabels({}, date.min, 0)  # which may spare a scan of the predictions
-    if source.model.is_one_table:
-        select = buckets.labels_in_place(source, now, untimed & predictions)
-    else:
-        select = buckets.labels_by_prediction(source, now, untimed, predictions, checksum=True)
-    counts = source.frame(select)
+def find_untimed_labels(source: Source, now: float, days: Collection[date]) -> UntimedLabels:
+    """Looks at the labels with no time, of the predictions on some days."""
+    counts = matching.untimed_labels(source, now, spans_of(sorted(days), source.model.timezone))
     found = buckets.by_day(source, counts, n="sum", checksum="sum")
-    days = {day: (x["n"], x["checksum"]) for day, x in found.items() if day >= first}
-    return UntimedLabels(days, first, None if are_many else buckets.rows_in(counts, NO_PREDICTION))
+    by_day = {day: (x["n"], x["checksum"]) for day, x in found.items()}
+    return UntimedLabels(by_day, buckets.rows_in(counts, NO_PREDICTION))
 
 
 class NewLabels:
-    """The labels of a source against the `last` scan. Each query runs when it is first needed."""
+    """The labels of a source against the `last` scan. Each query runs when it is first needed.
 
-    def __init__(self, context: ScanContext, now: float, last: ChangeScan, before: Tracking):
+    `days` are those that the source has now. With a `search`, ids are searched for as it says.
+    """
+
+    def __init__(
+        self,
+        context: ScanContext,
+        now: float,
+        last: ChangeScan,
+        days: Collection[date],
+        search: RecentSearch | None,
+    ) -> None:
+        assert last.tracking is not None
         self._source = context.source
+        self._model = model = context.source.model
         self._now = now
         self._last = last
-        self._before = before
-        self._watched_since = watched_since(context.source.model, context.label_clock)
-        self.remembered_since = remembered_since(context.source.model, context.label_clock)
+        self._before = before = last.tracking
+        self._days = days
+        self._search = search
+        self._watched_since = watched_since(model, context.label_clock)
+        self._first_watched_day = day_of(self._watched_since, model.timezone)
+        self.remembered_since = remembered_since(model, context.label_clock)
         timed = sum(n for at, n in before.labels.buckets.items() if at >= self._watched_since)
-        self._watched = timed + sum(n for n, _ in before.untimed.values())
-        is_due = now // HOUR != before.checked_at // HOUR
+        untimed = (n for day, (n, _) in before.untimed.items() if day >= self._first_watched_day)
+        self._watched = timed + sum(untimed)
+        self._is_a_new_round = is_a_new_round(last.as_of, now)
+        is_due = self._is_a_new_round or now // HOUR != before.checked_at // HOUR
         self.checks_all = context.thorough or is_due or not self._are_dense()
         """Whether this scan counts all watched labels, and not only the newest."""
 
     def _are_dense(self) -> bool:
-        first = day_of(self._watched_since, self._source.model.timezone)
+        first = self._first_watched_day
         rows = sum(seen.rows for day, seen in self._last.days.items() if day >= first)
-        return bool(self._source.labels.time) and self._watched > max(DENSE, _DENSE_SHARE * rows)
+        return bool(self._model.labels.time) and self._watched > max(DENSE, _DENSE_SHARE * rows)
 
     @cached_property
     def counts(self) -> pd.DataFrame:
         """Counts the labels by bucket, as far back as any may have changed."""
-        seen_until = self._before.labels.seen_until
-        select = buckets.newest_labels(
-            self._source, self._now, self._changed_since, seen_until, strays=self.checks_all
-        )
-        return self._source.frame(select)
+        since, seen_until = self._changed_since, self._before.labels.seen_until
+        placeholders = TimeRange(0, EARLIEST if self.checks_all else 0)
+        part = Part.timed_in([placeholders, TimeRange(since, END_OF_TIME)])
+        source = self._source.narrowed(labels=part)
+        select = buckets.newest_labels(source, self._now, since, seen_until, strays=self.checks_all)
+        return source.frame(select)
 
     @cached_property
     def changes(self) -> BucketChanges:
@@ -243,9 +237,19 @@ class NewLabels:
 
     @cached_property
     def untimed(self) -> UntimedLabels | None:
+        """Looks at the labels with no time. Where that is costly, mostly only on watched days."""
         if not self.checks_all:
             return None
-        return find_untimed_labels(self._source, self._now, self._watched_since)
+        source, before, first = self._source, self._before, self._first_watched_day
+        are_many = self._model.is_one_table or not self._model.labels.time
+        if (are_many or self._search) and not self._is_a_new_round:
+            recent = find_untimed_labels(source, self._now, [d for d in self._days if d >= first])
+            earlier = {day: seen for day, seen in before.untimed.items() if day < first}
+            unmatched = before.unmatched.get(NO_TIME, 0)
+            unexplained = recent.others - unmatched - sum(n for n, _ in earlier.values())
+            if unexplained <= math.sqrt(unmatched):  # where some never match, more will not
+                return UntimedLabels(earlier | recent.days, unmatched if recent.others else 0)
+        return find_untimed_labels(source, self._now, self._days)
 
     @property
     def gain(self) -> int:
@@ -272,27 +276,62 @@ class NewLabels:
 
         `newly_labelled` are the days that have had new labels since all were last counted.
         """
-        days = set(buckets.rows_after(self._source, self._late, 0))
+        days = set(buckets.rows_after(self._source, self.late, 0))
         if self.untimed:
             days |= self.untimed.changed_since(self._before)
+        if self._search and self.searches_all_days:
+            days |= self._search.days_with_missed_labels() | self._search.days_with_early_labels()
         return days | self._may_have_been_updated(newly_labelled)
+
+    @cached_property
+    def searches_all_days(self) -> bool:
+        """Says whether this scan searches for the ids of new rows in all of the history."""
+        if not self._search or self._is_a_new_round:
+            return True
+        return self._search.are_too_many_unmatched(self._unmatched_on_recent_days)
 
     def unmatched(self) -> dict[int, int]:
         """Counts the watched labels that match no prediction, by bucket."""
-        now, last = self._now, self._last
-        found = self._before.unmatched.copy()
+        due: list[int] = []
+        if not self.searches_all_days:
+            found = self._unmatched_on_recent_days.copy()
+        else:
+            found = self._before.unmatched.copy()
+            if self._search:
+                due += (b for b in found if b >= start_of(self._search.last.labels_until))
+            if self.changes.has_changed:
+                found |= dict.fromkeys(self._new_buckets, 0)
+                due += self._new_buckets if buckets.rows_in(self._new, NO_PREDICTION) else ()
+        found |= dict.fromkeys(self.changes.behind_cutoff, 0)
+        due += self.changes.behind_cutoff if buckets.rows_in(self.late, NO_PREDICTION) else ()
+        found |= self._count_unmatched(due, WHOLE)
+
         # A label may come before its prediction, so unmatched ones are rechecked on a schedule.
-        due = [b for b in found if b >= 0 and has_its_turn(b // BUCKET, last.as_of, now)]
-        if self.changes.has_changed:
-            late = self.changes.behind_cutoff
-            for starts, joined in ((self._new_buckets, self._new), (late, self._late)):
-                found |= dict.fromkeys(starts, 0)
-                if buckets.rows_in(joined, NO_PREDICTION):
-                    due += starts
-        found |= count_unmatched(self._source, now, self._sizes(due), last.rows)
-        if self.untimed and self.untimed.unmatched is not None:
-            found[NO_TIME] = self.untimed.unmatched
+        since, now = self._last.as_of, self._now
+        turns = (b for b, n in found.items() if n and has_its_turn(b // BUCKET, since, now))
+        if again := [b for b in turns if b >= 0 and b not in due]:
+            recent = Part.since(min(again) - self._model.labels.maturity - DAY, strays=True)
+            counted = self._count_unmatched(again, recent if self._search else WHOLE)
+            found |= {b: min(n, found[b]) if self._search else n for b, n in counted.items()}
+        if self.untimed:
+            found[NO_TIME] = self.untimed.others
         return {b: n for b, n in found.items() if n and (b == NO_TIME or b >= self._watched_since)}
+
+    @cached_property
+    def _unmatched_on_recent_days(self) -> dict[int, int]:
+        assert self._search is not None
+        found = self._before.unmatched.copy()
+        if self.changes.has_changed:
+            found |= dict.fromkeys(self._new_buckets, 0)
+            if buckets.rows_in(self._new_on_recent_days, NO_PREDICTION):
+                found |= self._count_unmatched(self._new_buckets, self._search.predictions)
+        return found
+
+    def _count_unmatched(self, starts: Collection[int], predictions: Part) -> dict[int, int]:
+        sizes = self._sizes(starts)
+        return matching.count_unmatched(
+            self._source, self._now, sizes, self._last.rows, predictions
+        )
 
     def _may_have_been_updated(self, newly_labelled: Collection[date]) -> set[date]:
         """Picks the days whose new labels may be old rows that were updated, time and all.
@@ -304,25 +343,31 @@ class NewLabels:
             return set(newly_labelled)
         if not self.checks_all:
             return set()
-        starts = {day: day_start(day, self._source.model.timezone) - DAY for day in newly_labelled}
+        starts = {day: day_start(day, self._model.timezone) - DAY for day in newly_labelled}
         unwatched = {day: start for day, start in starts.items() if start < self._watched_since}
         remembered = [start for start in unwatched.values() if start >= self.remembered_since]
-        if remembered and self._are_unchanged(min(remembered), self._watched_since):
+        until = self._watched_since
+        if remembered and self._unchanged_until(min(remembered), until) == until:
             return {day for day, start in unwatched.items() if start not in remembered}
         return set(unwatched)
 
     @cached_property
     def _changed_since(self) -> int:
         newest = start_of(self._before.labels.cutoff - HOUR)
-        if self.checks_all and not self._are_unchanged(self._watched_since, newest):
-            return self._watched_since
-        return newest
+        return self._unchanged_until(self._watched_since, newest) if self.checks_all else newest
 
-    def _are_unchanged(self, start: int, end: int) -> bool:
-        """Says whether the labels timed in [start, end) are still those of the last scan."""
+    def _unchanged_until(self, start: int, end: int) -> int:
+        """Gives a time up to which the labels in [start, end) are still those of the last scan."""
+        if start >= end or not self._model.labels.time:
+            return end
         had = {at: n for at, n in self._before.labels.buckets.items() if start <= at < end}
+        days = [TimeRange(*edges) for edges in pairwise([*range(start, end, DAY), end])]
+        if counts := census.labels_in(self._source, days):
+            for at, n in had.items():
+                counts[(at - start) // DAY] -= n
+            return next((day.start for day, gain in zip(days, counts, strict=True) if gain), end)
         expected = sum(had.values()), sum(at * n for at, n in had.items())
-        return census.labels_between(self._source, start, end) == expected
+        return end if census.labels_between(self._source, start, end) == expected else start
 
     @cached_property
     def _new_buckets(self) -> list[int]:
@@ -331,18 +376,25 @@ class NewLabels:
 
     @cached_property
     def _new(self) -> pd.DataFrame:
-        return self._by_prediction(self._new_buckets)
+        if self.searches_all_days:
+            return self._by_prediction(self._new_buckets, WHOLE)
+        return self._new_on_recent_days
 
     @cached_property
-    def _late(self) -> pd.DataFrame:
-        return self._by_prediction(self.changes.behind_cutoff)
+    def _new_on_recent_days(self) -> pd.DataFrame:
+        assert self._search is not None
+        return self._by_prediction(self._new_buckets, self._search.predictions)
 
-    def _by_prediction(self, starts: Collection[int]) -> pd.DataFrame:
+    @cached_property
+    def late(self) -> pd.DataFrame:
+        """Counts the labels of the buckets that have changed behind the cutoff, by prediction."""
+        return self._by_prediction(self.changes.behind_cutoff, WHOLE)
+
+    def _by_prediction(self, starts: Collection[int], predictions: Part) -> pd.DataFrame:
         """Counts the labels of some buckets by the bucket of their prediction."""
-        if not starts:
-            return pd.DataFrame(columns=["bucket", "n", "last"])
-        filters = buckets.label_filters(self._source, self._sizes(starts), self._last.rows)
-        return self._source.frame(buckets.labels_by_prediction(self._source, self._now, *filters))
+        sizes = sum(self._sizes(starts).values()), self._last.rows
+        labels = buckets.part_of(starts)
+        return matching.labels_by_prediction(self._source, self._now, labels, predictions, sizes)
 
     def _sizes(self, starts: Collection[int]) -> dict[int, int]:
         return {start: self.changes.rows.buckets.get(start, 0) for start in starts}

@@ -7,7 +7,7 @@ a pass that is cut short leaves just the rest of its days due.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -18,7 +18,7 @@ from monitor.config.fingerprint import Fingerprint, detail_settings, fingerprint
 from monitor.core import scans
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.scans import ChangeScan, RecountReason, ScannedDay
-from monitor.counting.holds import review_time
+from monitor.counting.holds import PURGE_CONTEXT, review_time
 from monitor.store.records import LastPass, StoredDay
 
 UNCONFIRMED = ""
@@ -120,13 +120,31 @@ def days_rechecked(model: Model) -> int:
     return max(_LEAST_DAYS_RECHECKED, math.ceil(2 * model.labels.maturity / DAY)) + 2
 
 
-def days_to_recheck(model: Model, now: float, last: ChangeScan) -> set[date]:
-    """Gives the days whose scheduled recheck has come due since the `last` scan."""
-    if last.files and last.as_of >= last.files.changed_at + RECHECK_ROUND:
-        return set()  # every day has had its turn since the files were last written
+def days_to_recheck(
+    model: Model, now: float, last: ChangeScan, stored: Iterable[StoredDay]
+) -> set[date]:
+    """Gives the days whose scheduled recheck has come due since the `last` scan.
+
+    They are the recent days, and any that has lately lost rows, as those may come back.
+    """
+    if is_all_checked(last):
+        return set()
     today = day_of(now, model.timezone)
-    days = (today - timedelta(days=n) for n in range(days_rechecked(model)))
+    days = {today - timedelta(days=n) for n in range(days_rechecked(model))}
+    short = (day for day in stored if day.held or day.labels < day.most_labels)
+    lately = now - PURGE_CONTEXT.total_seconds()
+    days |= {day.day for day in short if max(day.counted_at, day.held_clock or 0) > lately}
     return {day for day in days if has_its_turn(day.toordinal(), last.as_of, now)}
+
+
+def is_all_checked(scan: ChangeScan) -> bool:
+    """Says whether the source is files that a whole round of rechecks has found unchanged."""
+    return bool(scan.files and scan.as_of >= scan.files.changed_at + RECHECK_ROUND)
+
+
+def is_a_new_round(since: float, now: float) -> bool:
+    """Says whether a round of rechecks has started in (since, now]."""
+    return has_its_turn(0, since, now)
 
 
 def has_its_turn(number: int, since: float, now: float) -> bool:

@@ -176,7 +176,7 @@ class SourceEvidence:
     def __init__(self, source: Source, plan: Plan, *, has_checksums: bool) -> None:
         self.source = source
         self.has_checksums = has_checksums
-        # This may copy the whole source, so it cannot wait until recounts are running.
+        # This may load the whole source, which then serves the recounts too.
         self.has_only_moved_rows = _have_rows_only_moved(source, plan)
         self._scan = plan.scan
         self._stored = plan.stored.values()

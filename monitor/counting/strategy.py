@@ -66,9 +66,9 @@ class ScanContext:
         scan = self.stored_scan
         if self.full or not scan or scan.settings != reading_digest(self.source.model):
             return None
-        # Cutoffs are of no use in a copy, nor if a clock that was ahead put them in the future.
+        # Cutoffs are of no use if a clock that was ahead put them in the future.
         was_ahead = max(scan.seen) > self.now + buckets.BUCKET
-        return None if scan.tracking and (was_ahead or self.source.loader.copies_rows) else scan
+        return None if scan.tracking and was_ahead else scan
 
     @property
     def label_clock(self) -> float | None:

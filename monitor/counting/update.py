@@ -8,9 +8,9 @@ from dataclasses import replace
 from datetime import date
 
 from monitor.core import scans
+from monitor.core.calendar import DAY, day_of, day_start
 from monitor.core.scans import ChangeScan, RecountReason
 from monitor.core.summaries import DayCounts
-from monitor.counting.copying import Copying
 from monitor.counting.day_counts import with_features
 from monitor.counting.full_scan import FullScan
 from monitor.counting.holds import ReloadScope, is_reload
@@ -53,13 +53,24 @@ def log_progress(model: str) -> Progress:
 
 def choose_strategy(context: ScanContext) -> Strategy:
     """Picks the way to follow a source. One that has been large stays so until a full recount."""
-    if context.source.loader.copies_rows:
-        return Copying(context)
-    if context.last_scan and context.last_scan.tracking:
+    if context.source.loader.start or (context.last_scan and context.last_scan.tracking):
         return Incremental(context)
     if context.files_are_unchanged or context.census.size <= scans.SMALL_SOURCE:
         return FullScan(context)
     return Incremental(context)
+
+
+def _leave_out_older_rows(context: ScanContext, rows: int) -> None:
+    """Tells a warehouse from which midnight on a trial needs rows."""
+    loader, zone = context.source.loader, context.source.model.timezone
+    if loader.copies_from_a_database:
+        start = context.source.ask(lambda loader: loader.start_of_newest(rows))
+        start = min(start, context.now - context.preview_days * DAY)
+        loader.start = day_start(day_of(start, zone), zone) if start > 0 else 0
+
+
+def _first_day(context: ScanContext) -> date:
+    return day_of(context.source.loader.start, context.source.model.timezone)
 
 
 class Counting:
@@ -98,6 +109,8 @@ class Counting:
         """
         requested = dict.fromkeys(overwrite, RecountReason.OVERWRITE)
         context = replace(self._context(), full=full, requested=requested, preview_rows=newest_rows)
+        if newest_rows:
+            _leave_out_older_rows(context, newest_rows)
         reasons = self._count(context)
         lost_labels = self._labels_lost_from(self.days_before.values())
         if self.strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
@@ -114,10 +127,11 @@ class Counting:
 
     def _count(self, context: ScanContext) -> dict[date, RecountReason]:
         """Scans the source once and counts what has changed. It gives each recount's reason."""
+        self.source.forget_parts()
         self.strategy = strategy = choose_strategy(context)
         scan, grown = strategy.find_changes()
         if context.preview_rows:
-            scan = scan.newest(context.preview_rows, context.preview_days)
+            scan = scan.newest(context.preview_rows, context.preview_days, _first_day(context))
         last = context.stored_scan
         scan = replace(scan, load=last.load if last else None)
 

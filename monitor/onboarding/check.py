@@ -14,8 +14,8 @@ from monitor.analysis.who_is_labelled import describe
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.findings import Finding
-from monitor.counting.copying import volumes
 from monitor.counting.update import ShowProgress
+from monitor.counting.volumes import volumes
 from monitor.drift.detectors.precision import detection_delay
 from monitor.errors import AfterscoreError
 from monitor.labels.as_of import REFERENCE_DAYS
@@ -26,7 +26,6 @@ from monitor.outputs.wording.plain import amount, as_a_clause, duration
 from monitor.source import Source, open_source
 from monitor.source.census import oldest
 from monitor.source.listing import missing_indexes
-from monitor.source.loading.base import Reach
 from monitor.store import Sample, Store
 
 _ENOUGH_ROWS = 50
@@ -38,8 +37,7 @@ def check_model(
     """Looks at a model's tables, makes a trial pass, and yields what it finds."""
     try:
         with open_source(model) as source:
-            source.reach_to(Reach(now, now))  # the trial fetches the rows
-            if missing := list(_missing_columns(source)):
+            if missing := list(_missing_columns(source.narrowed())):
                 yield from missing
                 return
             if not source.loader.copies_rows:
@@ -207,25 +205,20 @@ def _rows_fetched(config: Config, history: History) -> Iterator[Finding]:
     scan = history.reader.scan()
     assert scan is not None
     with open_source(model) as source:
-        clock = history.last_pass.label_clock(model)
-        first, usual, recheck, unbounded = volumes(source, scan, clock)
+        found = volumes(source, scan, config.every)
     passes = max(1, round(DAY / config.every))
-    of_predictions = {name for _, name in model.predictions.columns}
-    of_labels = {name for _, name in model.labels.columns}
-    if model.is_one_table:
-        what = f"{usual[0]:,} rows ({len(of_predictions | of_labels)} columns)"
-    else:
-        what = (
-            f"{usual[0]:,} predictions ({len(of_predictions)} columns) and "
-            f"{usual[1]:,} labels ({len(of_labels)} columns)"
-        )
     yield _save_scan(
-        f"a pass fetches {what}. The first fetches {sum(first):,} rows, and one a day "
-        f"{sum(recheck):,}. At {passes:,} passes a day, as `every` has it, that is about "
-        f"{(passes - 1) * sum(usual) + sum(recheck):,} rows a day"
+        f"the first pass fetches {found.first:,} rows, and a later one about {found.usual:,} on "
+        f"average. At {passes:,} passes a day, as `every` has it, that is about "
+        f"{passes * found.usual:,} rows a day"
     )
-    for role in unbounded:
+    for role in found.unbounded:
         yield Finding(
             f"each pass fetches all {role}, as none can be left out by time. That needs "
             f"{role}.time to be a timestamp, a date, an epoch number or ISO 8601 text"
+        )
+    if found.usual < found.first and not model.labels.time:
+        yield Finding(
+            "a pass also fetches all rows of each day that has got a label, as labels have no "
+            "time that tells new ones from old. To spare that, set labels.time"
         )

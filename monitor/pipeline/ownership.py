@@ -25,7 +25,7 @@ from monitor.core.calendar import DAY, HOUR, iso
 from monitor.core.summaries import NOTHING
 from monitor.counting.update import Counting
 from monitor.errors import UsageError
-from monitor.source import loader_of, open_source
+from monitor.source import open_source
 from monitor.source.census import rows_by_day
 from monitor.store import Reader, Store, Writer, scratch_writer
 
@@ -204,8 +204,7 @@ def _day_sizes_have_changed(model: Model, writer: Writer) -> bool:
     """
     with writer.reading() as reader:
         scan, stored = reader.scan(), reader.days()
-    loader = loader_of(model)
-    if not scan or loader.copies_rows:
+    if not scan:
         return False
     calendar = calendar_of(model)
     days = [
@@ -213,7 +212,7 @@ def _day_sizes_have_changed(model: Model, writer: Writer) -> bool:
         for day, old in stored.items()
         if day in scan.days and not old.held and old.settings.calendar == calendar
     ]
-    with open_source(model, loader) as source:
+    with open_source(model) as source:
         if scan.files and scan.files.signature == source.signature():
             return False  # the very same files, which a pass would not load either
         found = rows_by_day(source, days[-_DAYS_TO_COMPARE:], scan.as_of)

@@ -7,28 +7,25 @@ label. First come the statements, then filters for them, then what reduces their
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from datetime import date
 
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.calendar import day_of
+from monitor.core.calendar import TimeRange, day_of
 from monitor.core.counts import PENDING
 from monitor.core.scans import TIME_MARGIN, ScannedDay
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
+from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part
 from monitor.source.rows import (
-    TimeRange,
-    among,
     constant,
     hidden_from_planner,
     ids,
     indicator,
-    is_worth_looking_up,
     known_labels,
     label_rows,
-    merged_ranges,
     prediction_rows,
     same_id,
     timed_in,
@@ -39,7 +36,6 @@ BUCKET = 900
 """A bucket's length in seconds. Days start on a quarter hour in every zone, so buckets fit them."""
 NO_TIME, FUTURE, NO_PREDICTION = -1, -2, -3
 _CHECKSUM_RANGE = 2**61
-_FAR_AHEAD = 2**33
 
 
 def predictions_by_bucket(
@@ -193,21 +189,23 @@ def untimed(source: Source, table: Relation) -> Sql:
     """Gives a filter for the rows whose time is missing or unreadable."""
     if not table.time:
         return sa.true()
-    strays = since_or_stray(source, table, _FAR_AHEAD)
+    strays = since_or_stray(source, table, END_OF_TIME)
     return strays & hidden_from_planner(sa.func.coalesce(source.instant(table), 0) < EARLIEST)
 
 
-def label_filters(source: Source, sizes: Mapping[int, int], predictions: int) -> tuple[Sql, Sql]:
-    """Gives a filter for the labels in some buckets, and one for their predictions.
+def has_times_of(source: Source, table: Relation, part: Part) -> Sql:
+    """Gives a filter for the rows that have the times of a part, whatever their ids."""
+    if part.with_any_id == WHOLE:
+        return sa.true()
+    where = timed_in(source, table, part.spans) if part.spans and table.time else sa.false()
+    return where | untimed(source, table) if part.strays else where
 
-    `sizes` has each bucket's number of labels, and `predictions` is the number in the source.
-    """
-    spans = merged_ranges(TimeRange(start, start + BUCKET) for start in sizes if start != NO_TIME)
-    where = timed_in(source, source.labels, spans) if spans else sa.false()
-    if NO_TIME in sizes:
-        where |= untimed(source, source.labels)
-    use_index = is_worth_looking_up(source.predictions, sum(sizes.values()), predictions)
-    return where, among(source, source.predictions, (source.labels, where), use_index=use_index)
+
+def part_of(starts: Iterable[int]) -> Part:
+    """Gives the rows of some buckets, of which one may be NO_TIME."""
+    starts = set(starts)
+    spans = (TimeRange(start, start + BUCKET) for start in starts - {NO_TIME})
+    return Part.timed_in(spans, strays=NO_TIME in starts)
 
 
 def start_of(time: float) -> int:

@@ -7,12 +7,13 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.alerts import Group
+from monitor.core.calendar import TimeRange, merged_ranges
 from monitor.core.counts import PENDING
 from monitor.core.summaries import OTHER_VALUES
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.group_keys import as_stored_text, segment_values
 from monitor.source.joined import Batch, own_score
-from monitor.source.rows import TimeRange, hidden_from_planner, merged_ranges
+from monitor.source.rows import hidden_from_planner
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ def fetch_cases(
     `total` (the number of cases, whatever the limit), and `column0`, ... with the text of the
     `columns`, each given as (config key, name).
     """
+    batch = batch.narrowed()
     source = batch.source
     texts = (source.dialect.text(source.predictions.column(*named)) for named in columns)
     batch = replace(batch, extra={f"column{i}": text for i, text in enumerate(texts)})

@@ -7,9 +7,8 @@ from datetime import date, timedelta
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.config import Model
 from monitor.core import scans
-from monitor.core.calendar import DAY, day_end, day_of, day_start, days_between
+from monitor.core.calendar import DAY, TimeRange, day_of, day_start, days_between, spans_of
 from monitor.core.counts import PENDING
 from monitor.core.scans import ScannedDay
 from monitor.errors import AfterscoreError
@@ -17,15 +16,12 @@ from monitor.source import buckets
 from monitor.source.buckets import BUCKET, FUTURE
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Sql
-from monitor.source.loading.base import Reach, can_be_bounded
+from monitor.source.loading.parts import Part
 from monitor.source.rows import (
-    TimeRange,
     constant,
     hidden_from_planner,
-    ids,
     is_filled,
     label_rows,
-    merged_ranges,
     prediction_rows,
     timed_in,
     true_class,
@@ -69,7 +65,7 @@ def take_census(
     is_large = sum(day.rows for day in days.values()) > scans.SMALL_SOURCE
     label_counts, labels = count_labels(source, now, recent_since if is_large else 0)
     skipped = buckets.skipped(prediction_counts, label_counts)
-    if not source.loader.reach.predictions:  # a part of the rows proves nothing
+    if not source.loader.start:  # a part of the rows proves nothing
         if skipped["prediction_without_time"] and not (days or skipped["prediction_in_future"]):
             raise _unreadable_times(source, source.predictions)
         if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
@@ -78,18 +74,9 @@ def take_census(
 
 
 def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]:
-    """Counts each day's predictions, and all labels, however little a copy held before."""
-    source.reach_to(Reach())
+    """Counts each day's predictions, and all labels."""
     census = take_census(source, now)
     return census.days, census.label_rows
-
-
-def reach_from_midnight(model: Model, since: float, label_lead: float = 0) -> Reach:
-    """Gives the reach of a copy that has whole days from `since` on, and their labels."""
-    if since <= 0 or not can_be_bounded(model.predictions):
-        return Reach()
-    midnight = day_start(day_of(since, model.timezone), model.timezone)
-    return Reach(midnight, max(0, midnight - label_lead))
 
 
 def count_predictions(
@@ -145,23 +132,33 @@ def has_a_time_index(source: Source) -> bool:
     return bool(time and time.is_indexed and order and not order.slack)
 
 
+def can_count_unread(source: Source) -> bool:
+    """Says whether predictions can usually be counted with no row being read here."""
+    return source.loader.copies_from_a_database or has_a_time_index(source.narrowed())
+
+
 def rows_by_day(source: Source, days: Sequence[date], now: float) -> dict[date, ScannedDay]:
     """Counts the prediction rows of each of `days` that has any. All must be over by `now`.
 
     With an index it evaluates nothing, which is several times as fast as counting by bucket.
     """
-    spans = _spans(source, days)
-    if spans and not has_a_time_index(source):
-        found = _scanned_days(
-            source, now, timed_in(source, source.predictions, merged_ranges(spans))
-        )
-        return {day: found[day] for day in days if day in found}
-    sizes = zip(days, predictions_in(source, spans), strict=True)
-    return {day: ScannedDay(rows) for day, rows in sizes if rows}
+    spans = spans_of(days, source.model.timezone)
+    if (sizes := predictions_in(source, spans)) is not None:
+        return {day: ScannedDay(rows) for day, rows in zip(days, sizes, strict=True) if rows}
+    part = Part.timed_in(spans)
+    source = source.narrowed(predictions=part)
+    found = _scanned_days(source, now, timed_in(source, source.predictions, part.spans))
+    return {day: found[day] for day in days if day in found}
 
 
-def predictions_in(source: Source, spans: Sequence[TimeRange]) -> list[int]:
-    """Counts the predictions in each span of time, in a source that `has_a_time_index`."""
+def predictions_in(source: Source, spans: Sequence[TimeRange]) -> list[int] | None:
+    """Counts the predictions in each span of time, or gives None if that takes reading them."""
+    if not spans:
+        return []
+    if source.loader.copies_from_a_database:
+        return source.ask(lambda loader: loader.count("predictions", spans))
+    if not can_count_unread(source):
+        return None
     counts = [
         sa.select(constant(i), sa.func.count())
         .select_from(source.predictions.sql)
@@ -175,17 +172,12 @@ def predictions_in(source: Source, spans: Sequence[TimeRange]) -> list[int]:
 
 def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[date, int]:
     """Counts the prediction rows that have no id, for each of `days` that has any."""
+    part = Part.timed_in(spans_of(days, source.model.timezone))
+    source = source.narrowed(predictions=part)
     table = source.predictions
     lacks_an_id = sa.or_(*(~is_filled(source, column) for column in table.ids))
-    where = timed_in(source, table, merged_ranges(_spans(source, days))) & hidden_from_planner(
-        lacks_an_id
-    )
+    where = timed_in(source, table, part.spans) & hidden_from_planner(lacks_an_id)
     return {day: seen.rows for day, seen in _scanned_days(source, now, where).items()}
-
-
-def _spans(source: Source, days: Sequence[date]) -> list[TimeRange]:
-    zone = source.model.timezone
-    return [TimeRange(day_start(day, zone), day_end(day, zone)) for day in days]
 
 
 def _scanned_days(source: Source, now: float, where: Sql) -> dict[date, ScannedDay]:
@@ -198,9 +190,10 @@ def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
 
     That shows whether any bucket has changed, several times as fast as counting each.
     """
-    table, dialect = source.labels, source.dialect
-    if not table.time or start >= end:
+    if not source.model.labels.time or start >= end:
         return 0, 0
+    source = source.narrowed(labels=Part((TimeRange(start, end),)))
+    table, dialect = source.labels, source.dialect
     bucket = dialect.floor_to_int(source.instant(table) / float(BUCKET))
     where = timed_in(source, table, [TimeRange(max(start, EARLIEST), end)])
     totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(table.sql)
@@ -208,6 +201,13 @@ def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
         totals.where(where, hidden_from_planner(true_class(source) != PENDING))
     )
     return int(n), int(total or 0) * BUCKET
+
+
+def labels_in(source: Source, spans: Sequence[TimeRange]) -> list[int] | None:
+    """Counts the labels in each span of time where they are, if that spares copying them."""
+    if not (source.loader.copies_from_a_database and spans):
+        return None
+    return source.ask(lambda loader: loader.count("labels", spans))
 
 
 def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> pd.DataFrame:
@@ -218,20 +218,17 @@ def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> p
 
 def has_labels_before(source: Source, end: int, least: int) -> bool:
     """Says whether at least so many labels are timed before `end`."""
-    return has_labels(source, timed_in(source, source.labels, [TimeRange(EARLIEST, end)]), least)
+    part = Part((TimeRange(EARLIEST, end),))
+    if counts := labels_in(source, part.spans):
+        return counts[0] >= least
+    return has_labels(source, part, least)
 
 
-def has_labels(source: Source, where: Sql, least: int = 1) -> bool:
+def has_labels(source: Source, part: Part, least: int = 1) -> bool:
+    source = source.narrowed(labels=part)
+    where = buckets.has_times_of(source, source.labels, part)
     rows = label_rows(source, where).limit(least).subquery()
     return bool(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0] == least)
-
-
-def longest_life_of_an_id(source: Source) -> float:
-    """Gives the most seconds between two prediction rows that have the same id."""
-    rows = prediction_rows(source, "has_id", where=sa.true())
-    life = (sa.func.max(rows.c.at) - sa.func.min(rows.c.at)).label("life")
-    lives = sa.select(life).where(rows.c.has_id == 1, rows.c.at >= EARLIEST).group_by(*ids(rows))
-    return float(source.fetch(sa.select(sa.func.max(lives.subquery().c.life)))[0][0] or 0)
 
 
 def oldest(source: Source, table: Relation) -> float | None:

@@ -21,7 +21,8 @@ from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
-from monitor.source.loading.base import InPlace, Loader, Reach, Role
+from monitor.source.loading.base import InPlace, Loader
+from monitor.source.loading.parts import NOTHING, Need, Part, Role
 from monitor.source.running import waiting
 
 _ITEMS_AT_ONCE = 2
@@ -86,7 +87,9 @@ class Source:
 
     loader: Loader
     connection: sa.Connection
-    _relations: dict[Role, Relation] = field(default_factory=dict)
+    need: Need = Need()  # noqa: RUF009
+    """The tables have at least these rows. See `narrowed`."""
+    _relations: dict[Need, dict[Role, Relation]] = field(default_factory=dict)
     _turn: RLock = field(default_factory=RLock)
     """Held by the thread that is using the connection."""
 
@@ -117,7 +120,8 @@ class Source:
 
         With indexes a recount costs only its own rows, and small batches share out evenly.
         """
-        columns = (self.predictions.time, self.labels.ids[0])
+        tables = self.narrowed()
+        columns = (tables.predictions.time, tables.labels.ids[0])
         indexed = all(column and column.is_indexed for column in columns)
         rows = _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
         return rows // max(1, len(self.model.scored_classes))  # each score is a row in memory
@@ -154,7 +158,7 @@ class Source:
         Two items are under way while a result is used. Each has a connection of its own to a
         server. A statement of DuckDB uses every core, so there they take turns on this one.
         """
-        if len(items) < 2 or not self.loader.holds_all_rows:
+        if len(items) < 2:
             yield from (work(self, item) for item in items)
             return
 
@@ -180,36 +184,41 @@ class Source:
         with waiting(self.model.name):
             return self.loader.signature()
 
-    def reach_to(self, reach: Reach) -> None:
-        """Says how far back rows are needed, to a source that copies them. By default all are."""
-        if self.loader.copies_rows and reach != self.loader.reach:
-            self.loader.reach = reach
-            self._relations.clear()
+    def narrowed(self, predictions: Part = NOTHING, labels: Part = NOTHING) -> "Source":
+        """Gives this source for a step that needs only some rows. Its tables may lack any other."""
+        return replace(self, need=self.loader.serving(Need(predictions, labels)))
 
-    def start_of_newest(self, rows: int) -> float:
-        return self._transaction(_CANNOT_READ, partial(self.loader.start_of_newest, rows))
+    def forget_parts(self) -> None:
+        """Makes sure that no later step is served by a part that was copied before now."""
+        self.loader.forget_parts()
+        for need in self._relations.keys() - {Need()}:
+            del self._relations[need]
 
-    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
-        return self._transaction(_CANNOT_READ, partial(self.loader.rows_to_copy, reach))
+    def ask(self, question: Callable[[Loader], _R]) -> _R:
+        """Has the loader answer a question, for which it may run statements of its own."""
+        return self._transaction(_CANNOT_READ, partial(question, self.loader))
 
     def table_names(self) -> list[str]:
         return self._transaction("cannot list tables", partial(self.loader.tables, self.connection))
 
     def _relation(self, role: Role) -> Relation:
-        """Looks both tables up when one is first needed, as that may read every file of a glob."""
-        if not self._relations:
+        return self.load()[role]
+
+    def load(self) -> dict[Role, Relation]:
+        """Looks both tables up. It is put off until one is needed, as it may read every file."""
+        if self.need not in self._relations:
             relations = [
                 self._transaction(f"cannot read {each}", partial(self._look_up, each))
                 for each in get_args(Role)
             ]
             if self.loader.has_untyped_ids:  # in either table, as the two are compared
                 relations = [relation.untyped() for relation in relations]
-            self._relations.update({relation.role: relation for relation in relations})
-        return self._relations[role]
+            self._relations[self.need] = {relation.role: relation for relation in relations}
+        return self._relations[self.need]
 
     def _look_up(self, role: Role) -> Relation:
         table: Table = getattr(self.model, role)
-        rows = self.loader.rows(self.connection, role)
+        rows = self.loader.rows(self.connection, role, self.need)
         columns = self.dialect.columns(self.connection, table, rows)
         return Relation(role, table, rows, {column.name: column for column in columns})
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.core.calendar import spans_of
 from monitor.core.features import (
     FEATURE_BINS_PER_LOG,
     FEWEST_NAMED_ROWS,
@@ -35,6 +36,7 @@ from monitor.source.connection import Source
 from monitor.source.dialects.base import Column, ColumnKind, Select, Sql
 from monitor.source.group_keys import as_stored_text
 from monitor.source.joined import Batch
+from monitor.source.loading.parts import Part
 from monitor.source.rows import constant, constants, hidden_from_planner, ids
 
 _ROWS_TO_LOOK_AT = 2000
@@ -50,6 +52,7 @@ def count_features(
     A row's `value` is a category, a whole number, NO_VALUE, OTHER_VALUES for the rare categories,
     or NOTHING for other numbers. `mean` and `spread` are of places on the scale of numbers.
     """
+    source = source.narrowed(predictions=Part.timed_in(spans_of(days, source.model.timezone)))
     batch = Batch(source, days, cutoff)
     found = source.frame(histograms(batch, _have_few_values(batch), has_repeats=has_repeats))
     bin_, code, weight, total, squares = (

@@ -5,9 +5,9 @@ it is a retry, what other versions did, and the size of its cluster.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,17 @@ import sqlalchemy as sa
 from propcache import cached_property
 
 from monitor.config import Model
-from monitor.core.calendar import HOUR, day_end, day_start
+from monitor.core.calendar import HOUR, TimeRange, day_end, day_start
 from monitor.core.counts import NO_DECISION, PENDING
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
+from monitor.source.buckets import since_or_stray
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Rows, Select, Sql
 from monitor.source.group_keys import SEPARATOR, as_stored_text, joined_text
+from monitor.source.loading.parts import Need, Part
 from monitor.source.rows import (
     STATE,
-    TimeRange,
     among,
     carried_columns,
     constant,
@@ -77,6 +78,19 @@ class Batch:
     """Further columns of the predictions' table that each row is to have, by name."""
     made_after: float = 0
     """If set, only the predictions that are timed after this count."""
+    labels_since: float = 0
+    """If set, no label of these days has an earlier time, so none is looked for there."""
+
+    @property
+    def need(self) -> Need:
+        """Says which rows the batch's statements read."""
+        predictions = Part.timed_in(self._runs)
+        labels = Part.since(self.labels_since, strays=True)
+        return Need(predictions, labels.with_ids_of(predictions=predictions))
+
+    def narrowed(self) -> Self:
+        """Gives the same batch, on a source that need load no other rows."""
+        return replace(self, source=self.source.narrowed(*self.need))
 
     @property
     def has_segment_scores(self) -> bool:
@@ -156,7 +170,10 @@ class Batch:
 
     def known_labels(self) -> Rows:
         """Selects the `label_rows` up to the cutoff, for at least the batch's predictions."""
-        return known_labels(self.source, self._label_filter, self.cutoff.labels)
+        source, where = self.source, self._label_filter
+        if self.labels_since:
+            where &= since_or_stray(source, source.labels, self.labels_since)
+        return known_labels(source, where, self.cutoff.labels)
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
@@ -285,6 +302,12 @@ class DifferenceBatch(Batch):
     """
 
     start: Cutoff = Cutoff(0, 0)  # noqa: RUF009
+
+    @property
+    def need(self) -> Need:
+        predictions = Part.between(self.start.predictions, self.cutoff.predictions)
+        labels = Part.between(self.start.labels, self.cutoff.labels)
+        return Need(*(x.with_ids_of(predictions=predictions, labels=labels) for x in super().need))
 
     def known_labels(self) -> Rows:
         return _in_both_states(super().known_labels(), self.start.labels)

@@ -1,6 +1,7 @@
 """For a DBA: the statements that a pass runs, and the indexes that they need."""
 
 from collections.abc import Iterator
+from operator import methodcaller
 
 import sqlalchemy as sa
 
@@ -12,7 +13,7 @@ from monitor.source.dialects.base import as_sql_text
 from monitor.source.features import histograms
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch, DifferenceBatch
-from monitor.source.loading.base import Reach
+from monitor.source.loading.parts import NOTHING, Need, Part
 from monitor.source.rows import among, timed_between
 
 
@@ -21,13 +22,38 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
 
     Nothing is counted; the dates and the range of ids are examples.
     """
-    if source.loader.is_warehouse:
-        source.reach_to(Reach(now, now))  # which fetches next to nothing
+    if source.loader.copies_from_a_database:
+        yield from _fetching_statements(source, now)
+        return
     counting = _counting_statements(source, now)  # this loads the tables
     yield from source.loader.statements
-    if not source.loader.is_warehouse:
-        for purpose, statement in counting.items():
-            yield purpose, as_sql_text(statement, source.connection.dialect)
+    for purpose, statement in counting.items():
+        yield purpose, as_sql_text(statement, source.connection.dialect)
+
+
+def _fetching_statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
+    day = day_of(now - DAY, source.model.timezone)
+    cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
+    since = now - source.model.labels.maturity
+    new = Part.since(now - 300)
+    needs = {
+        "A first pass, and any pass over a small source: fetches all rows.": Need(),
+        "Fetches the newest rows. Earlier ones get a count(*) for each day.": Need(
+            Part.since(now - 300, strays=True), new
+        ),
+        "Finds the days that new labels belong to.": Need(
+            Part.since(since).with_ids_of(labels=new), NOTHING
+        ),
+        "Fetches the rows of the ids that have new rows.": DifferenceBatch(
+            source, [day], cutoff, start=last, labels_since=since
+        ).need,
+        "For each batch of days to recount: fetches its rows.": Batch(
+            source, [day], cutoff, labels_since=since
+        ).need,
+    }
+    for purpose, need in needs.items():
+        for statement in source.ask(methodcaller("statements_for", need)):
+            yield purpose, statement
 
 
 def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseElement]:

@@ -42,19 +42,31 @@ _TEXTS = ("version", "value", "stratum", "peers")
 
 
 def recount(
-    source: Source, days: Sequence[date], cutoff: Cutoff, label_rows: int, made_after: float = 0
+    source: Source,
+    days: Sequence[date],
+    cutoff: Cutoff,
+    label_rows: int,
+    made_after: float = 0,
+    labels_since: float = 0,
 ) -> Summaries:
     """Counts these days from all their rows, or from the predictions timed after `made_after`."""
-    batch = Batch(source, days, cutoff, label_rows, made_after=made_after)
+    batch = Batch(
+        source, days, cutoff, label_rows, made_after=made_after, labels_since=labels_since
+    )
+    batch = batch.narrowed()
     return _count(replace(batch, caps_values=_seems_to_have_many_values(batch)))
 
 
-def difference(source: Source, days: Sequence[date], start: Cutoff, end: Cutoff) -> Summaries:
+def difference(
+    source: Source, days: Sequence[date], start: Cutoff, end: Cutoff, labels_since: float = 0
+) -> Summaries:
     """Counts only the ids that have a row between two cutoffs, as they stood at each.
 
     Every summary has one more column, `after`: 0 at the `start`, and 1 at the `end`.
     """
-    return _count(DifferenceBatch(source, days, end, start=start))
+    return _count(
+        DifferenceBatch(source, days, end, start=start, labels_since=labels_since).narrowed()
+    )
 
 
 def _seems_to_have_many_values(batch: Batch) -> bool:

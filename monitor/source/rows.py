@@ -6,14 +6,14 @@ config names. The rows never leave the database.
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import count, takewhile
 from typing import Any
 
 import sqlalchemy as sa
 
 from monitor.config import Model
+from monitor.core.calendar import TimeRange
 from monitor.core.counts import PENDING, UNKNOWN_LABEL
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Select, Sql
@@ -26,16 +26,7 @@ STATE = "id_state"
 _LARGEST_NUMBER = 1e100
 _TINY = 1e-30
 _LARGEST_SIZE = 1e18
-_MOST_SPANS = 100
 _ROWS_SCANNED_IN_A_LOOK_UP = 4
-
-
-@dataclass(frozen=True)
-class TimeRange:
-    """The time from `start` up to but not including `end`, in seconds since the epoch."""
-
-    start: int
-    end: int
 
 
 def numbered_columns(rows: sa.FromClause, stem: str) -> list[Sql]:
@@ -111,21 +102,6 @@ def timed_in(source: Source, table: Relation, spans: Sequence[TimeRange]) -> Sql
     return near & hidden_from_planner(
         sa.or_(*((at >= span.start) & (at < span.end) for span in spans))
     )
-
-
-def merged_ranges(spans: Iterable[TimeRange]) -> list[TimeRange]:
-    """Joins the spans that touch or overlap. If too many remain to list, one span covers all.
-
-    >>> merged_ranges([TimeRange(5, 9), TimeRange(0, 2), TimeRange(2, 3)])
-    [TimeRange(start=0, end=3), TimeRange(start=5, end=9)]
-    """
-    found: list[TimeRange] = []
-    for span in sorted(spans, key=lambda span: span.start):
-        if found and span.start <= found[-1].end:
-            previous = found.pop()
-            span = TimeRange(previous.start, max(previous.end, span.end))
-        found.append(span)
-    return found if len(found) <= _MOST_SPANS else [TimeRange(found[0].start, found[-1].end)]
 
 
 def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa.Subquery:
@@ -334,7 +310,7 @@ def _checksum(source: Source, table: Relation, first: list[tuple[str, str]]) -> 
 def is_filled(source: Source, column: Column) -> Sql:
     """Gives a condition that is true where a column is neither NULL nor blank."""
     if column.kind in (ColumnKind.TEXT, ColumnKind.OTHER):
-        return sa.func.coalesce(sa.func.trim(source.dialect.text(column)), "") != ""
+        return source.dialect.is_filled(source.dialect.text(column))
     return column.sql.is_not(None)
 
 

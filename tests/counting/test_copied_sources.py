@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
-from project import Project, at, cells, matrix, pick, rows
+from project import COPIED, FILES, SOURCES, Project, at, cells, matrix, pick, rows
 
 from monitor.core import scans
 from monitor.source import cancel_all, waiting_for_over
-from monitor.source.loading import copying, warehouse
+from monitor.source.loading import copying, remote_table
+from monitor.source.loading.warehouse_connection import Warehouse
 
 TODAY = 200
 NOW = at(TODAY, 12)
@@ -49,33 +50,155 @@ def later(project, **delay):
     return project.run(NOW + timedelta(**delay))
 
 
-def test_a_pass_fetches_the_open_days_in_plain_selects_as_check_says(remote, fetched):
-    remote.load(*history().values(), rows(1, 1, time=at(0)))
-    remote.sql("ALTER TABLE predictions ADD COLUMN secret")
-    said = remote.command("check", "--as-of", NOW.isoformat()).stdout
-    assert "fetches 40 predictions (3 columns) and 40 labels (3 columns)" in said
-    assert "The first fetches 841 rows, and one a day 580" in said
+def traffic(days=TODAY, per_day=200, labelled=1.0):
+    """Predictions, and labels up to 45 days later. Some of both are still to come at NOW."""
+    rng, n = np.random.default_rng(0), days * per_day
+    times = NOW + pd.to_timedelta(np.sort(rng.integers(-days * 86400, 7200, n)), "s")
+    made = pd.DataFrame({"id": range(n), "time": times, "predicted": rng.integers(0, 2, n)})
+    told = made.sample(frac=labelled, random_state=rng)
+    delays = pd.to_timedelta(rng.integers(1, 45 * 86400, len(told)), "s")
+    told = told.assign(label=rng.integers(0, 2, len(told)), labelled_at=told["time"] + delays)
+    return made, told[["id", "label", "labelled_at"]]
 
-    statements, sums = [], []
+
+def with_labels_for_45_days(made, told, *moments):
+    """Moves 45 labels, each of another day, to just before each moment."""
+    told = told.copy()
+    for moment in moments:
+        waiting = told[told["labelled_at"] > max(moments)]
+        ages = (NOW - made["time"][waiting.index]).dt.days
+        moved = waiting[ages >= 0].groupby(ages).head(1).index
+        assert len(moved) >= 40
+        told.loc[moved, "labelled_at"] = moment - timedelta(seconds=1)
+    return told
+
+
+def matrix_of(made, told, now):
+    known = made[made["time"] <= now].merge(told[told["labelled_at"] <= now], on="id")
+    return tuple(known.groupby(["label", "predicted"]).size())
+
+
+@pytest.fixture
+def statements():
+    """The statements that have been sent to the source."""
+    sent = []
 
     def keep(connection, cursor, statement, *_):
         if str(connection.engine.url).endswith("source.db"):
-            statements.append(" ".join(statement.split()))
+            sent.append(" ".join(statement.split()))
 
     sa.event.listen(sa.Engine, "before_cursor_execute", keep)
-    try:
-        for hours in (0, 1, 21):
-            fetched.clear()
-            later(remote, hours=hours)
-            sums.append(sum(fetched))
-    finally:
-        sa.event.remove(sa.Engine, "before_cursor_execute", keep)
-    assert sums == [841, 80, 580]
-    assert pick(remote.total(), "predictions", "tp", "held_days") == (421, 420, 0)
-    plain = r"SELECT [^()]*(\(\*\) AS \w+)? FROM \w+ WHERE (1 = 0|.*(time|labelled_at). [<>].*)"
-    assert [s for s in statements if not re.fullmatch(plain, s) or "secret" in s] == []
-    assert not remote.gauges("skipped_rows", reason="label_without_prediction")[0]
-    assert '("labelled_at" >= ' in remote.command("check", "--sql").stdout
+    yield sent
+    sa.event.remove(sa.Engine, "before_cursor_execute", keep)
+
+
+AS_TEXT = {"ids": lambda ids: ids.astype(str) + ".0"}
+SHAPES = {
+    "plain": {},
+    "ids of two types": AS_TEXT,
+    "two id columns": {"id": ["shop", "id"]},
+    "one table": {"table": "predictions"},
+    "epoch": {"time_format": "epoch_millis", "times": lambda t: t.dt.as_unit("ms").astype(int)},
+    "offsets": {"times": lambda t: (t + timedelta(hours=9)).dt.strftime("%Y-%m-%dT%H:%M:%S+09:00")},
+    "a zone": {"timezone": "Asia/Tokyo", "times": lambda t: t + timedelta(hours=9)},
+    "instants": {"times": lambda t: t.dt.tz_localize("UTC")},
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [
+        *(("sqlite", shape) for shape in list(SHAPES)[:6]),
+        *(
+            pytest.param(kind, shape, marks=pytest.mark.slow)
+            for kind in SOURCES
+            if kind in COPIED and kind not in FILES
+            for shape in ("plain", "ids of two types", "a zone", "instants")
+        ),
+    ],
+)
+def test_a_pass_fetches_what_has_changed(on, remote, fetched, monkeypatch, kind, shape):
+    monkeypatch.setattr(scans, "LARGE_DAY", 1)
+    project, shape = remote if kind == "sqlite" else on(kind), SHAPES[shape].copy()
+    spell, spell_ids = (shape.pop(key, lambda values: values) for key in ("times", "ids"))
+    both = {key: value for key, value in shape.items() if key != "table"}
+    project.configure(both, shape | {"maturity": "45d"})
+    moments = [NOW + timedelta(minutes=5 * n) for n in range(3)]
+    made, told = traffic()
+    told = with_labels_for_45_days(made, told, *moments[1:])
+    for now in moments:
+        labels = told[told["labelled_at"] <= now]
+        predictions = made[made["time"] <= now].assign(time=spell(made["time"]), shop="a")
+        if "table" in shape:
+            predictions = predictions.merge(labels, how="left", on="id")
+        labels = labels.assign(labelled_at=spell(labels["labelled_at"]), id=spell_ids(labels["id"]))
+        project.write("predictions", predictions)
+        project.write("labels", labels.assign(shop="a"))
+        fetched.clear()
+        project.run(now)
+        assert now == NOW or 90 <= sum(fetched) < 0.03 * len(made)
+    assert cells(project.total()) == matrix_of(made, told, now)
+
+
+def test_the_statements_are_few_and_plain_and_fetch_what_check_says(
+    remote, fetched, statements, monkeypatch
+):
+    monkeypatch.setattr(scans, "LARGE_DAY", 1)
+    monkeypatch.setattr(Warehouse, "streams", True)
+    made, told = traffic(days=120)
+    remote.configure(labels={"maturity": "45d"}, top={"every": "30m"})
+    remote.write("predictions", made[made["time"] <= NOW].assign(secret=1))
+    remote.write("labels", told[told["labelled_at"] <= NOW])
+    said = remote.command("check", "--as-of", NOW.isoformat()).stdout
+    sizes = re.search(r"first pass fetches ([\d,]+) rows, and a later one about ([\d,]+)", said)
+    first, usual = (int(n.replace(",", "")) for n in sizes.groups())
+    fetched.clear()
+    later(remote)
+    assert sum(fetched) == first
+
+    fetched.clear()
+    for now in (NOW + timedelta(minutes=30 * n) for n in (1, 2, 3)):
+        remote.write("predictions", made[made["time"] <= now].assign(secret=1))
+        remote.write("labels", told[told["labelled_at"] <= now])
+        statements.clear()
+        remote.run(now)
+        assert len(statements) <= 18
+    assert sum(fetched) / 3 == pytest.approx(usual, rel=0.3)
+    assert set(re.findall(r"(\w+)\(", " ".join(statements))) == {"count"}
+    assert not any("secret" in statement for statement in statements)
+    assert cells(remote.total()) == matrix_of(made, told, now)
+    assert '"id" IN (SELECT "id"' in remote.command("check", "--sql").stdout
+
+
+@pytest.mark.parametrize("table", ["labels", "predictions"])
+def test_labels_with_no_time_cost_only_the_days_that_get_one(remote, fetched, table):
+    remote.configure(labels={"table": table, "time": None})
+    days = history(step=1)
+    for day, delay in ((None, 0), (TODAY - 3, 1), (None, 2)):
+        if day:
+            days[day][0]["label"] = 0
+        made = [row for rows in days.values() for row in rows]
+        remote.write("predictions", made)
+        remote.write("labels", made)
+        fetched.clear()
+        later(remote, seconds=delay)
+        assert not delay or sum(fetched) <= (100 if day else 40)
+    assert remote.show()[-4]["fp"] == 1
+
+
+def test_times_of_another_spelling_are_not_missed(remote):
+    made = [row for day in history(step=1).values() for row in day]
+    remote.load(made)
+    later(remote)
+    spellings = ["{:%Y-%m-%dT%H:%M:%S}", " {}", "{}Z", "{0:%Y-%m-%d} 01:{0:%M:%S}-11:00"]
+    for i, spelling in enumerate(spellings, 1):
+        time = spelling.format(NOW + timedelta(minutes=i))
+        remote.sql(f"INSERT INTO predictions VALUES (-{i}, '{time}', 1)")
+        remote.sql(f"INSERT INTO labels VALUES (-{i}, 0, '{time}')")
+        later(remote, minutes=i)
+        assert remote.total()["fp"] == i
+    later(remote, hours=21)
+    assert pick(remote.total(), "fp", "predictions", "held_days") == (4, len(made) + 4, 0)
 
 
 @pytest.mark.parametrize("kind", ["portable", "delta"])
@@ -95,8 +218,7 @@ def test_late_labels_corrections_and_new_settings_reach_old_days(remote, kind):
 
     for day in (50, 150, TODAY):
         days[day][0] |= {"label": 0, "labelled_at": NOW}
-    assert wrong_flags(hours=1) == [TODAY]
-    assert wrong_flags(hours=21) == [50, 150, TODAY]
+    assert wrong_flags(hours=1) == [50, 150, TODAY]
 
     del days[TODAY][1]  # a correction, which only earlier days can tell from a purge
     wrong_flags(hours=22)
@@ -115,7 +237,7 @@ def test_a_prediction_keeps_a_label_that_is_far_older(remote):
         assert pick(remote.show()[-1], "tp", "held_days") == (21, 0)
 
 
-def test_one_table_is_fetched_once_and_keeps_a_label_from_an_earlier_row(remote, fetched):
+def test_one_table_keeps_a_label_from_an_earlier_row(remote, fetched):
     remote.configure({"table": "log"}, {"table": "log"})
     days = {day: made[:1] + rows(19, 0, time=at(day, 10)) for day, made in history().items()}
     rescored = days[150][0] | {"time": at(TODAY), "label": None, "labelled_at": None}
@@ -123,18 +245,19 @@ def test_one_table_is_fetched_once_and_keeps_a_label_from_an_earlier_row(remote,
     later(remote)
     fetched.clear()
     later(remote, hours=1)
-    assert (fetched, remote.show()[-1]["tp"]) == ([141], 2)
+    assert (sum(fetched) < 70, remote.show()[-1]["tp"]) == (True, 2)
 
 
 def test_a_day_with_no_usable_row_and_a_missing_column_fetch_nothing_more(remote, fetched):
     remote.load(*history().values(), [rows(1, 1, time=at(-5))[0] | {"id": None}])
     later(remote)
     fetched.clear()
-    later(remote, hours=1)
-    assert fetched == [40, 40]
+    later(remote, seconds=1)
+    assert fetched == [20, 20, 1]
+    fetched.clear()
     remote.sql("ALTER TABLE labels RENAME label TO verdict")
     assert "has no column 'label'" in remote.run(at(TODAY, 14), exits=1).stderr
-    assert fetched == [40, 40, 40]
+    assert sum(fetched) <= 40
 
 
 def test_a_correction_long_after_the_last_batch_is_no_purge(remote):
@@ -218,15 +341,15 @@ def test_purged_days_are_held(remote):
     remote.load(*(made for day, made in days.items() if day > 150))
     for hours in (1, 21, 22, 23):
         later(remote, hours=hours)
-    assert pick(remote.total(), "tp", "held_days") == (420, 16)
+    assert pick(remote.total(), "tp", "held_days") == (420, 5)  # of those rechecked
 
 
 @pytest.mark.parametrize(
     ("time_format", "spell", "usual"),
     [
-        (None, lambda t: t.date(), 40),
-        (None, lambda t: t.isoformat() + "+09:00", 40),
-        ("epoch_millis", lambda t: int(t.replace(tzinfo=UTC).timestamp() * 1000), 40),
+        (None, lambda t: t.date(), 20),
+        (None, lambda t: t.isoformat() + "+09:00", 20),
+        ("epoch_millis", lambda t: int(t.replace(tzinfo=UTC).timestamp() * 1000), 20),
         ("%d/%m/%Y", lambda t: f"{t:%d/%m/%Y}", 420),
     ],
 )
@@ -247,7 +370,7 @@ def test_times_of_any_type_bound_what_is_fetched(on, fetched, time_format, spell
 def test_a_driver_that_does_not_stream_is_asked_for_a_few_days_at_a_time(
     remote, fetched, monkeypatch
 ):
-    monkeypatch.setattr(warehouse, "ROWS_IN_A_SELECT", 50)
+    monkeypatch.setattr(remote_table, "ROWS_IN_A_SELECT", 50)
     strays = [rows(1, 1, time=at(days)) for days in (-30_000, -15_000, 60_000)]
     remote.load(*history().values(), *strays)
     later(remote)
@@ -259,22 +382,23 @@ def test_a_trial_fetches_only_the_newest_rows(remote, fetched, monkeypatch):
     monkeypatch.setattr("monitor.onboarding.trial._ENOUGH_ROWS", 60)
     remote.load(*history().values())
     said = remote.command("check", "--as-of", NOW.isoformat()).stdout
-    assert (sum(fetched) < 400, "The first fetches 840 rows" in said) == (True, True)
+    assert (sum(fetched) < 400, "first pass fetches 840 rows" in said) == (True, True)
 
 
 def test_a_database_that_compares_times_only_with_dates(remote, fetched):
-    def be_strict(connection, cursor, statement, *_):
-        if re.search(r"[<=] '\d{4}-", statement) and connection.dialect.name == "sqlite":
+    def be_strict(connection, cursor, statement, parameters, *_):
+        if re.search(r"[<=] '[\d-]{10}'", statement) and connection.dialect.name == "sqlite":
             raise sqlite3.OperationalError("cannot compare a timestamp with text")
+        return statement.replace("DATE '", "'"), parameters
 
     remote.load(*history().values())
-    sa.event.listen(sa.Engine, "before_cursor_execute", be_strict)
+    sa.event.listen(sa.Engine, "before_cursor_execute", be_strict, retval=True)
     try:
         later(remote)
-        later(remote, hours=1)
+        later(remote, seconds=1)
     finally:
         sa.event.remove(sa.Engine, "before_cursor_execute", be_strict)
-    assert (fetched[-2:], remote.total()["tp"]) == ([40, 40], 420)
+    assert (fetched[-2:], remote.total()["tp"]) == ([20, 20], 420)
 
 
 def test_a_statement_can_be_cancelled(remote):

@@ -9,6 +9,7 @@ from project import at, cells, matrix, pick, rows
 from monitor.config import load
 from monitor.core import scans
 from monitor.counting import incremental, new_rows
+from monitor.counting.searching import RecentSearch
 from monitor.source import open_source
 from monitor.source.listing import missing_indexes
 from monitor.source.loading.files import FileLoader
@@ -67,6 +68,87 @@ def test_back_dated_labels_show_on_the_next_pass(each_dialect, indexed):
     assert busy(project, "fp") == [1, 1, 1, 0, 0, 0]
     assert project.gauges("skipped_rows", reason="label_without_prediction") == [1]
     assert later(project, seconds=4) == 0
+
+
+def test_a_new_label_counts_however_old_its_prediction_is(each_source):
+    project = each_source
+    project.configure(labels={"unlabelled": "negative"})
+    missed = rows(24, 0, time=at(0, 10))
+    days = [matrix(tp=19, fn=6 * (day == 0), time=at(day, 10)) for day in (0, 60, 119)]
+    strays = [row | {"id": -row["id"]} for row in rows(2, 1, 1, time=at(119, 5))]
+
+    def recall(now):
+        labelled = [row for made in (*days, missed, strays) for row in made if row["labelled_at"]]
+        project.load(*days, missed)
+        project.write("labels", pd.DataFrame(labelled)[["id", "label", "labelled_at"]])
+        project.run(now)
+        return pick(project.show()[0], "state", "recall")
+
+    assert recall(NOW) == ("final", 19 / 25)
+    for row in missed[:18]:
+        row |= {"label": 1, "labelled_at": at(120, 12, minutes=1)}
+    assert recall(at(120, 12, minutes=5)) == ("final", 19 / 43)
+    assert project.gauges("skipped_rows", reason="label_without_prediction") == [2]
+
+
+@pytest.mark.parametrize("table", ["labels", "predictions"])
+def test_so_does_one_with_no_time(each_source, table):
+    project = each_source
+    place = {"table": table} if project.url else {"file": project.file(table)}
+    project.configure(labels=place | {"time": None})
+    made = [
+        row for day in (0, 119) for row in matrix(tp=2, time=at(day)) + rows(1, 0, time=at(day))
+    ]
+    for delay in (0, 1 if table == "labels" else 21):
+        frame = pd.DataFrame(made).drop(columns="labelled_at").astype({"label": "Int64"})
+        project.write("predictions", frame)
+        project.write("labels", frame.dropna())
+        later(project, hours=delay)
+        made[2]["label"] = 1
+    assert busy(project, "fn") == [1, 0]
+
+
+@pytest.fixture
+def unindexed(on_postgres, monkeypatch):
+    """A source that is searched for ids in its recent days only, and its whole searches."""
+    project, searches = count(on_postgres, indexed=False), []
+    search = RecentSearch.after_a_whole_search
+    monkeypatch.setattr(
+        RecentSearch, "after_a_whole_search", lambda *given: searches.append(1) or search(*given)
+    )
+    return project, searches
+
+
+def test_labels_that_never_match_do_not_have_every_pass_search_all_days(unindexed):
+    project, searches = unindexed
+    for hours in (range(-24, 1), *([hour] for hour in range(1, 7))):
+        strays = (
+            f"({100 * h - i - 1000}, 1, '{at(120, 12 + h)}')" for h in hours for i in range(3)
+        )
+        project.sql(f"INSERT INTO labels VALUES {', '.join(strays)}")
+        later(project, hours=hours[-1], seconds=1)
+    assert len(searches) == 1
+    project.sql(f"INSERT INTO labels VALUES ({project.waiting[0]['id']}, 0, '{at(120, 19)}')")
+    for hour in (7, 27):
+        later(project, hours=hour)
+    assert busy(project, "fp")[0] == 1
+    assert project.gauges("skipped_rows", reason="label_without_prediction") == [93]
+
+
+def test_an_id_that_is_scored_again_much_later_has_its_label_on_both_days(unindexed):
+    project, _ = unindexed
+    labelled, waiting = project.days[0], project.waiting[0]["id"]
+    project.sql(
+        f"INSERT INTO predictions VALUES ({labelled[0]['id']}, '{at(120, 13)}', 1)",
+        f"INSERT INTO predictions VALUES ({waiting}, '{at(120, 13)}', 1)",
+        f"INSERT INTO labels VALUES ({waiting}, 0, '{at(120, 14)}')",
+    )
+    for hour in (2, 22):
+        later(project, hours=hour)
+    assert (busy(project, "fp"), busy(project, "tp")[-1]) == ([1, 0, 0, 0, 0, 0, 1], 1)
+    project.sql(f"INSERT INTO predictions VALUES ({labelled[1]['id']}, '{at(121, 11)}', 1)")
+    later(project, hours=23)  # passes now look that far back
+    assert busy(project, "tp")[-1] == 1
 
 
 @pytest.mark.parametrize("indexed", [False, True])

@@ -161,9 +161,8 @@ def test_any_history_equals_a_full_recount(on, kind, seed, writer, monkeypatch):
         past_cutoff += len(counting.scan.past_cutoff & counting.added_to)
         if step in (5, 8, 11):
             assert_as_a_full_recount(project, writer, now)
-    if kind not in COPIED:  # a copy's days are recounted whole
-        assert added >= 5
-        assert (past_cutoff >= 3) == (lag > 0)
+    assert added >= 5
+    assert (past_cutoff >= 3) == (lag > 0)
 
     # What leaves no trace in any time is found by the rechecks.
     told = told.drop(rng.choice(told.index, 4, replace=False))

@@ -16,8 +16,8 @@ from monitor.config.load import model_for_frames
 from monitor.source import loader_of, loading, open_source
 from monitor.source.dialects.base import Dialect
 from monitor.source.dialects.times import pattern_regex, utc_offsets
-from monitor.source.loading.base import Reach
 from monitor.source.loading.frames import FrameLoader
+from monitor.source.loading.parts import WHOLE, Part
 
 
 def model_of(project):
@@ -52,15 +52,13 @@ def test_every_dialect_is_a_direct_subclass_with_no_state(tmp_path, scheme):
         dialect.model = None
 
 
-def test_a_copy_is_made_again_when_the_reach_changes(project):
-    old, new = matrix(tp=1), matrix(tp=1, time=at(20))
-    project.load(old, new)
+def test_a_copy_has_the_part_that_is_needed(project):
+    project.load(matrix(tp=2), matrix(tp=1, time=at(20)))
     with open_source(model_of(Project(project.folder, "portable", project.url))) as source:
-        source.reach_to(Reach(predictions=pd.Timestamp(at(20)).timestamp()))
-        assert ids(source, source.predictions) == [str(new[0]["id"])]
-        assert len(ids(source, source.labels)) == 2
-        source.reach_to(Reach())
-        assert len(ids(source, source.predictions)) == 2
+        newest = Part.since(pd.Timestamp(at(20)).timestamp())
+        part = source.narrowed(newest, WHOLE.with_ids_of(predictions=newest))
+        assert ids(part, part.predictions) == ids(part, part.labels)
+        assert (len(ids(part, part.labels)), len(ids(source, source.labels))) == (1, 3)
 
 
 def test_a_condition_on_typed_columns_needs_no_sqlglot(tmp_path, monkeypatch):

@@ -96,13 +96,16 @@ SCAN = {
         "checked_at": 3.5,
         "unchecked": ["2025-03-01"],
         "unsettled": ["2025-03-02"],
+        "search": {
+            "predictions_until": 1.5,
+            "labels_until": 2.5,
+            "unmatched": 1,
+            "label_lead": 5.5,
+        },
     },
     "files": {"signature": "def", "changed_at": 4.5, "next_row_at": math.inf},
     "generation": "ghi",
     "generation_reason": "rescan",
-    "label_lead": 5.5,
-    "label_lag": 6.5,
-    "rechecked_at": 7.5,
     "load": {"first_hour": 3600, "seen_at": 8.5, "ends_by": 9.5},
 }
 VERDICT = {

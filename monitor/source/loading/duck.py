@@ -1,9 +1,9 @@
 """What the loaders share that put each table into a DuckDB of the pass's own."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -13,19 +13,40 @@ from monitor.config import Model, Table
 from monitor.source.dialects.base import driver_of
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.dialects.duck_driver import open_duckdb
-from monitor.source.loading import base
-from monitor.source.loading.base import Loader, Reach, Role, can_be_bounded
+from monitor.source.loading.base import Loader
+from monitor.source.loading.parts import NOTHING, WHOLE, Need, Part, Role
+from monitor.source.loading.remote_time import RemoteTime
 from monitor.source.user_sql import filtered
 
 
 class Wanted(NamedTuple):
     """What a pass needs of one table."""
 
-    table: Table
-    keyed_columns: list[tuple[str, str]]
-    """Each column as (the key of the config that names it, its name)."""
-    since: float
-    """Rows with an earlier time may be left out."""
+    model: Model
+    parts: dict[Role, Part]
+    """The rows that are in any of these. There are two if one table holds both."""
+
+    @property
+    def role(self) -> Role:
+        return next(iter(self.parts))
+
+    @property
+    def table(self) -> Table:
+        table: Table = getattr(self.model, self.role)
+        return table
+
+    @property
+    def keyed_columns(self) -> list[tuple[str, str]]:
+        """Gives each column as (the key of the config that names it, its name)."""
+        return [column for role in self.parts for column in getattr(self.model, role).columns]
+
+    @property
+    def is_whole(self) -> bool:
+        return any(part == WHOLE for part in self.parts.values())
+
+    @property
+    def is_empty(self) -> bool:
+        return all(part.is_empty for part in self.parts.values())
 
     @property
     def columns(self) -> list[str]:
@@ -34,10 +55,18 @@ class Wanted(NamedTuple):
     def keys_of(self, column: str) -> set[str]:
         return {key for key, name in self.keyed_columns if name.casefold() == column.casefold()}
 
-    def time_filter(self, time: str) -> str:
-        """Writes the filter for `since`, given the SQL of the time column."""
-        write = partial(base.day_as_literal, self.table)
-        return str(base.from_day(sa.literal_column(time), base.first_day(self.since), write))
+    def time_filter(self, time_of: Callable[[Table], str | None]) -> str | None:
+        """Writes a filter for the times of the parts, given the SQL of each table's time column.
+
+        There is none if all rows are wanted, or if such a column is None.
+        """
+        tests = []
+        for role, part in self.parts.items():
+            table: Table = getattr(self.model, role)
+            if part == WHOLE or (time := time_of(table)) is None:
+                return None
+            tests.append(RemoteTime(sa.literal_column(time), table).is_in(part))
+        return str(sa.or_(*tests))
 
 
 class Loaded(NamedTuple):
@@ -47,10 +76,20 @@ class Loaded(NamedTuple):
     statements: Sequence[tuple[str, str]] = ()
     where: str | None = None
     """The table's `where`, if the loader has left it to be applied."""
+    is_whole: bool = False
+    """Whether all rows were loaded, though fewer may have been wanted."""
+
+
+class _Copy(NamedTuple):
+    """A table or view in DuckDB."""
+
+    name: str
+    parts: dict[Role, Part]
+    loaded: Loaded
 
 
 class DuckDBLoader(Loader):
-    """Loads a table when it is first needed, and again if the `reach` has changed.
+    """Loads each part of a table when it is first needed, unless an earlier copy has its rows.
 
     `exploring` is for `init`, which names no real column yet and wants rows of them all.
     """
@@ -58,11 +97,11 @@ class DuckDBLoader(Loader):
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(DuckDB(model))
         self._exploring = exploring
-        self._loaded: dict[Role, Loaded] = {}
-        self._loaded_since: dict[Role, float] = {}
+        self._copies: list[_Copy] = []
+        self._numbers = count(1)
 
     @abstractmethod
-    def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
+    def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
         """Creates or replaces a table or a view called `name`.
 
         If a wanted column is missing, it gets all columns instead, for the error to list. It then
@@ -72,32 +111,53 @@ class DuckDBLoader(Loader):
     def connect(self) -> AbstractContextManager[sa.Connection]:
         return open_duckdb(self.memory, self.dialect.timeout_ms)
 
-    def rows(self, connection: sa.Connection, role: Role) -> sa.FromClause:
-        name = "predictions" if self.model.is_one_table else role
-        wanted = self._wanted(self.reach)[name]
-        if self._loaded_since.get(name) != wanted.since:
-            self._loaded[name] = self._load(driver_of(connection).database, name, wanted)
-            self._loaded_since[name] = wanted.since
-        return filtered(sa.table(name), self._loaded[name].where)
+    def _coarse(self, role: Role, part: Part) -> Part:
+        """Gives the part that is loaded where this one is needed. By default, all rows are."""
+        return WHOLE
+
+    def rows(self, connection: sa.Connection, role: Role, need: Need) -> sa.FromClause:
+        parts = self._parts_with(role, need)
+        if not (copy := self._copy_with(parts)):
+            wanted = Wanted(self.model, parts)
+            name = wanted.role if wanted.is_whole else f"{wanted.role}_{next(self._numbers)}"
+            loaded = self._load(driver_of(connection).database, name, wanted)
+            copy = _Copy(name, dict.fromkeys(parts, WHOLE) if loaded.is_whole else parts, loaded)
+            self._copies.append(copy)
+        return filtered(sa.table(copy.name), copy.loaded.where)
+
+    def serving(self, need: Need) -> Need:
+        def part(role: Role) -> Part:
+            parts = self._parts_with(role, need)
+            copy = self._copy_with(parts)
+            return (copy.parts if copy else parts)[role]
+
+        return Need(part("predictions"), part("labels"))
+
+    def forget_parts(self) -> None:
+        self._copies = [copy for copy in self._copies if set(copy.parts.values()) == {WHOLE}]
 
     @property
     def has_untyped_ids(self) -> bool:
-        return not all(loaded.has_typed_ids for loaded in self._loaded.values())
+        return not all(copy.loaded.has_typed_ids for copy in self._copies)
 
     @property
     def statements(self) -> list[tuple[str, str]]:
-        return [statement for loaded in self._loaded.values() for statement in loaded.statements]
+        return [statement for copy in self._copies for statement in copy.loaded.statements]
 
-    def _wanted(self, reach: Reach) -> dict[Role, Wanted]:
-        """Says what to load. One table that holds both is loaded once, by its predictions' time."""
-        predictions, labels = self.model.predictions, self.model.labels
-        if self.model.is_one_table:
-            both = predictions.columns + labels.columns
-            return {"predictions": Wanted(predictions, both, min(reach))}
-        return {
-            "predictions": Wanted(predictions, predictions.columns, reach.predictions),
-            "labels": Wanted(labels, labels.columns, reach.labels if can_be_bounded(labels) else 0),
-        }
+    def _parts_with(self, role: Role, need: Need) -> dict[Role, Part]:
+        """Gives the parts that are loaded together: both, if one table holds both."""
+        roles: tuple[Role, ...] = ("predictions", "labels") if self.model.is_one_table else (role,)
+        if not (self.model.labels.time or need.labels.strays):
+            need = need._replace(labels=NOTHING)
+        parts = {each: self._coarse(each, getattr(need, each)) for each in roles}
+        return dict.fromkeys(roles, WHOLE) if WHOLE in parts.values() else parts
+
+    def _copy_with(self, parts: dict[Role, Part]) -> _Copy | None:
+        """Finds the newest copy that has all rows of these parts."""
+        for copy in reversed(self._copies):
+            if all(role in copy.parts and copy.parts[role].covers(parts[role]) for role in parts):
+                return copy
+        return None
 
 
 def bytes_as_text(value: bytes) -> str:

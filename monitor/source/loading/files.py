@@ -15,12 +15,13 @@ from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import ColumnKind, driver_of
 from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
-from monitor.source.loading.base import Role
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
 from monitor.source.loading.file_listing import Listing, list_files
 from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FilePart, FormatReader
 from monitor.source.loading.nested import Field, Fields
 from monitor.source.loading.partitions import partitions_in, without_other_partitions
+from monitor.source.loading.parts import WHOLE, Part, Role
+from monitor.source.loading.remote_time import can_be_bounded
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import embeddable, may_use_column
 
@@ -38,11 +39,7 @@ class FileLoader(DuckDBLoader):
 
     @property
     def copies_rows(self) -> bool:
-        """Whether a bound on time spares the reading of whole files, or of most of one."""
-        return any(
-            self._format(t) == "delta" or (self._format(t) == "parquet" and is_remote(t.place))
-            for t in self._tables
-        )
+        return any(map(self._is_copied, self._tables))
 
     @property
     def may_wait(self) -> bool:
@@ -63,6 +60,11 @@ class FileLoader(DuckDBLoader):
             return f"{csv[1]}: {super().explain(error)}"
         return super().explain(error)
 
+    def _is_copied(self, table: Table) -> bool:
+        """Says whether a bound on time spares the reading of whole files, or of most of one."""
+        format_ = self._format(table)
+        return format_ == "delta" or (format_ == "parquet" and is_remote(table.place))
+
     def _listing(self, table: Table) -> Listing:
         """Lists a table's files once for the whole pass, so that all statements read the same."""
         if table.origin not in self._listings:
@@ -77,7 +79,8 @@ class FileLoader(DuckDBLoader):
     def _without_other_partitions(self, table: Table, listing: Listing) -> Listing:
         with self.connect() as connection, ExitStack() as copies:
             database = driver_of(connection).database
-            wanted = Wanted(table, table.columns, 0)
+            role: Role = "labels" if table is self.model.labels else "predictions"
+            wanted = Wanted(self.model, {role: WHOLE})
             reader = FormatReader(database, wanted, copies, {}, is_careful=True, columns_only=True)
 
             def columns_from_folders(file: str) -> Collection[str] | None:
@@ -91,7 +94,13 @@ class FileLoader(DuckDBLoader):
     def _format(self, table: Table) -> Format | None:
         return self._listing(table).format if table.file else None
 
-    def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
+    def _coarse(self, role: Role, part: Part) -> Part:
+        table: Table = getattr(self.model, role)
+        if self._is_copied(table) and (part.is_empty or can_be_bounded(table)):
+            return part.with_any_id
+        return WHOLE
+
+    def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
         """Takes text for regular at first, which is a third of the work, and nearly always so."""
         if self._format(wanted.table) in _TEXT_FORMATS and not self._exploring:
             with suppress(duckdb.InvalidInputException, duckdb.BinderException, AfterscoreError):
@@ -99,7 +108,7 @@ class FileLoader(DuckDBLoader):
         return self._read(database, name, wanted, is_careful=True)
 
     def _read(
-        self, database: DuckDBPyConnection, name: Role, wanted: Wanted, *, is_careful: bool
+        self, database: DuckDBPyConnection, name: str, wanted: Wanted, *, is_careful: bool
     ) -> Loaded:
         table = wanted.table
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
@@ -124,7 +133,7 @@ class FileLoader(DuckDBLoader):
             database.execute(f"{statement}; DROP TABLE IF EXISTS staged")
 
         for path, fields in found.items():
-            if not fields[0].is_declared and not wanted.since:
+            if not fields[0].is_declared and wanted.is_whole:
                 _require_a_value(database, name, table, path)
         ids = [fields for path, fields in columns.items() if "id" in wanted.keys_of(path)]
         has_types = self._format(table) in ("parquet", "delta")
@@ -229,10 +238,14 @@ def _filter(database: DuckDBPyConnection, wanted: Wanted, schema: Fields) -> str
 
             where = rewriting.with_casts(database, where, schema)
         conditions.append(where)
-    if wanted.since and (time := nested.find(schema, str(table.time))):
-        is_epoch_text = bool(table.time_format) and time.is_text
-        value = f"TRY({time.sql}::DOUBLE)" if is_epoch_text else time.sql
-        conditions.append(wanted.time_filter(value))
+
+    def time_of(table: Table) -> str | None:
+        if not (time := nested.find(schema, str(table.time))):
+            return None
+        return f"TRY({time.sql}::DOUBLE)" if table.time_format and time.is_text else time.sql
+
+    if bound := wanted.time_filter(time_of):
+        conditions.append(bound)
     return " AND ".join(f"({condition})" for condition in conditions)
 
 

@@ -160,11 +160,13 @@ class FormatReader:
         assert listing.delta is not None
         with reading(self.table.place):
             types = {column.name: column.type.type for column in listing.delta.schema().fields}
-            time = str(self.table.time)
-            bound = None
-            if self.wanted.since and time in types:
-                is_epoch_text = bool(self.table.time_format) and types[time] == "string"
-                bound = None if is_epoch_text else self.wanted.time_filter(identifier(time))
+
+            def time_of(table: Table) -> str | None:
+                time = str(table.time)
+                is_epoch_text = bool(table.time_format) and types.get(time) == "string"
+                return identifier(time) if time in types and not is_epoch_text else None
+
+            bound = self.wanted.time_filter(time_of)
             where = " AND ".join(f"({x})" for x in (bound, listing.delta_filter) if x) or None
             self.database.register("stream", listing.delta.scan(self._needed(types), where))
         # A stream can be read only once.

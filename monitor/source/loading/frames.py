@@ -8,7 +8,6 @@ from duckdb import DuckDBPyConnection
 
 from monitor.config import Model
 from monitor.errors import UsageError
-from monitor.source.loading.base import Role
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import may_use_column
@@ -19,8 +18,8 @@ class FrameLoader(DuckDBLoader):
         super().__init__(model)
         self._frames = {"predictions": predictions, "labels": labels}
 
-    def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
-        database.register("frame", _readable(name, self._frames[name], wanted))
+    def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
+        database.register("frame", _readable(wanted.role, self._frames[wanted.role], wanted))
         # Copied once, because a pass reads the table several times and Python's strings are slow.
         select = with_typed_copies(database, self.model, wanted.table, "SELECT * FROM frame")
         database.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")

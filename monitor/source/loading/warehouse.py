@@ -1,41 +1,36 @@
 """Loads from any database that has no dialect of its own.
 
-The columns that the config names are copied into DuckDB as text, and counted as a CSV file's are.
-The SELECTs that fetch them have no join and no function but count(*), and compare only the time
-column. The copy ends with the pass.
+The columns that the config names are copied into DuckDB and counted there, for just the rows that
+a step of the pass needs. The copies end with the pass.
 """
 
-import logging
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
+from dataclasses import replace
 
 import sqlalchemy as sa
 from duckdb import DuckDBPyConnection
 from propcache import cached_property
 
-from monitor.config import Model, Table
-from monitor.core.calendar import DAY
-from monitor.source.dialects.base import Select, Sql, as_sql_text, quoted_column
-from monitor.source.loading import base
-from monitor.source.loading.base import FIRST_DAY, Reach, Role, first_day
+from monitor.config import Model
+from monitor.core.calendar import DAY, TimeRange
+from monitor.source.dialects.base import Select, Sql, as_sql_text
+from monitor.source.loading.base import LabelCount
 from monitor.source.loading.copying import copy_rows
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
-from monitor.source.loading.warehouse_connection import DriverError, Warehouse, WarehouseError
-from monitor.source.user_sql import as_subquery, filtered
+from monitor.source.loading.parts import STRAYS, WHOLE, Need, Part, Role
+from monitor.source.loading.remote_table import RemoteTable, id_keys
+from monitor.source.loading.remote_time import LAST_DAY, can_be_bounded
+from monitor.source.loading.warehouse_connection import Warehouse, WarehouseError
 
-log = logging.getLogger(__name__)
-
-ROWS_IN_A_SELECT = 250_000
-"""A driver that holds a whole result in memory is asked for so many rows, or for one day's."""
 _ROWS_TO_EXPLORE = 100_000
-_TRIES = 3  # a passing error must not be taken for a column of the wrong type
-_LAST_DAY = 130 * 365
+_UNUSUAL = -1  # see RemoteTime.interval
 
 
 class WarehouseLoader(DuckDBLoader):
+    copies_from_a_database = True
     is_warehouse = True
     copies_rows = True
     may_wait = True
@@ -43,10 +38,10 @@ class WarehouseLoader(DuckDBLoader):
 
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(model, exploring=exploring)
-        self._warehouse = Warehouse(model)
-        self._remotes = {
-            "predictions": RemoteTable(self._warehouse, model.predictions),
-            "labels": RemoteTable(self._warehouse, model.labels, not_null=model.labels.label),
+        self._warehouse = warehouse = Warehouse(model)
+        self._remotes: dict[Role, RemoteTable] = {
+            "predictions": RemoteTable(warehouse, model.predictions, model.timezone),
+            "labels": RemoteTable(warehouse, model.labels, model.timezone, model.labels.label),
         }
 
     @contextmanager
@@ -61,148 +56,160 @@ class WarehouseLoader(DuckDBLoader):
     def tables(self, connection: sa.Connection) -> list[str]:
         return self._warehouse.tables()
 
+    # Fetching rows
+
+    def _coarse(self, role: Role, part: Part) -> Part:
+        if part.is_empty or can_be_bounded(getattr(self.model, role)):
+            return part
+        return replace(WHOLE, ids_of=part.ids_of)
+
+    def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
+        remote = self._remotes[wanted.role]
+        columns, selects, is_whole = wanted.columns, [], False
+        if not all(map(remote.find, columns)):
+            columns, is_whole = distinct_names(remote.columns), True
+            if self._exploring:
+                select = remote.select(*map(remote.column, columns)).where(*self._where(wanted))
+                selects = [select.limit(_ROWS_TO_EXPLORE)]
+        elif not wanted.is_empty:
+            where = self._where(wanted)
+            selects = remote.in_pieces(remote.select(*map(remote.column, columns)), where)
+            is_whole = all(self._picks_all(role, part) for role, part in wanted.parts.items())
+
+        is_typed = copy_rows(self._warehouse, selects, database, name, columns, wanted)
+        return Loaded(is_typed, is_whole=is_whole)
+
     def start_of_newest(self, rows: int) -> float:
         return self._remotes["predictions"].first_day_of_newest(rows) * DAY
 
-    def rows_to_copy(self, reach: Reach) -> tuple[int, int]:
-        wanted = self._wanted(reach)
-        counts = {role: self._remotes[role].count(wanted[role].since) for role in wanted}
-        return counts["predictions"], counts.get("labels", 0)
+    def rows_to_copy(self, need: Need) -> int:
+        return sum(
+            self._warehouse.count(self._remotes[wanted.role].rows, *self._where(wanted))
+            for wanted in self._all_wanted(need)
+        )
 
-    def _load(self, database: DuckDBPyConnection, name: Role, wanted: Wanted) -> Loaded:
-        remote = self._remotes[name]
-        columns = wanted.columns
-        if all(found := [remote.find(column) for column in columns]):
-            selects = remote.selects(list(map(str, found)), wanted.since)
-        else:
-            columns = distinct_names(remote.columns)
-            selects = [remote.select(columns).limit(_ROWS_TO_EXPLORE)] if self._exploring else []
+    def statements_for(self, need: Need) -> list[str]:
+        selects = []
+        for wanted in self._all_wanted(need):
+            remote = self._remotes[wanted.role]
+            select = remote.select(*map(remote.column, wanted.columns))
+            selects.append(select.where(*self._where(wanted)))
+        return [as_sql_text(select, self._warehouse.engine.dialect) for select in selects]
 
-        is_typed = copy_rows(self._warehouse, selects, database, name, columns, wanted)
+    def _all_wanted(self, need: Need) -> list[Wanted]:
+        roles = list(self._remotes)[: 1 if self.model.is_one_table else 2]
+        each = (Wanted(self.model, self._parts_with(role, need)) for role in roles)
+        return [wanted for wanted in each if not wanted.is_empty]
 
-        purpose = f"Fetches {name}, to be counted here in DuckDB."
-        dialect = self._warehouse.engine.dialect
-        return Loaded(is_typed, [(purpose, as_sql_text(select, dialect)) for select in selects])
+    def _where(self, wanted: Wanted) -> list[Sql]:
+        """Gives the conditions for the wanted rows of one table, which may hold both roles."""
+        if wanted.is_whole:
+            part = Part.since(self.start, strays=True)
+            return self._remotes[wanted.role].has_times_of(part)
+        each = [self._is_in(role, part) for role, part in wanted.parts.items() if not part.is_empty]
+        return [sa.or_(*(sa.and_(*tests) for tests in each))] if all(each) else []
 
+    def _is_in(self, role: Role, part: Part) -> list[Sql]:
+        tests = self._remotes[role].has_times_of(part)
+        for keys in self._id_keys if part.ids_of else ():
+            selects = [
+                self._remotes[other]
+                .select(keys[other].label("id"))
+                .where(*self._is_in(other, rows))
+                for other, rows in part.ids_of
+            ]
+            ids = selects[0]
+            if len(selects) > 1:
+                ids = sa.select(sa.union_all(*selects).subquery())
+            tests.append(keys[role].in_(ids))
+        return tests
 
-@dataclass(frozen=True)
-class RemoteTable:
-    """A table or query in the warehouse. Days are counted from 1970."""
-
-    warehouse: Warehouse
-    config: Table
-    not_null: str | None = None
-    """Rows that have NULL in this column are not wanted."""
-
-    @cached_property
-    def rows(self) -> sa.FromClause:
-        if self.config.query:
-            return filtered(as_subquery(self.config.query), self.config.where)
-        # A name in lower case goes unquoted, so that it also finds one that is kept in capitals.
-        *outer, name = str(self.config.table).split(".")
-        schema = ".".join(map(self.warehouse.engine.dialect.identifier_preparer.quote, outer))
-        table = sa.table(name, schema=sa.quoted_name(schema, quote=False) if outer else None)
-        return filtered(table, self.config.where)
-
-    @cached_property
-    def columns(self) -> list[str]:
-        return self.warehouse.columns(self.rows)
-
-    def find(self, name: str) -> str | None:
-        """Gives a column's name as the warehouse spells it, if it has that column."""
-        alike = (column for column in self.columns if column.casefold() == name.casefold())
-        return name if name in self.columns else next(alike, None)
-
-    def select(self, columns: list[str]) -> Select:
-        select = sa.select(*map(quoted_column, columns)).select_from(self.rows)
-        return select.where(*self._has_a_value)
-
-    def selects(self, columns: list[str], since: float) -> list[Select]:
-        """Gives SELECTs that have, between them, each row from `since` on exactly once."""
-        select = self.select(columns)
-        if not self._bound:
-            return [select]
-        first = first_day(since)
-        starts = [first] if self.warehouse.streams else self._starts(first, ROWS_IN_A_SELECT)
-        spans = [self._between(start, end) for start, end in pairwise(starts)]
-        return [select.where(span) for span in (*spans, self._from(starts[-1]))]
-
-    def count(self, since: float) -> int:
-        where = [self._from(first_day(since))] if self._bound else []
-        return self.warehouse.count(self.rows, *self._has_a_value, *where)
-
-    def first_day_of_newest(self, rows: int) -> int:
-        """Finds, by bisection, a day from which on there are at least so many rows."""
-        first, end = FIRST_DAY, _LAST_DAY
-        if not self._bound or (found := self._count(first, end)) <= 2 * rows:
-            return 0
-        while end - first > 1 and found > 2 * rows:
-            middle = (first + end) // 2
-            if (later := self._count(middle, _LAST_DAY)) >= rows:
-                first, found = middle, later
-            else:
-                end = middle
-        return first
-
-    def _starts(self, first: int, most: int) -> list[int]:
-        """Splits the days from `first` on into spans of at most so many rows, by halving."""
-
-        def halves(start: int, end: int, rows: int) -> Iterator[tuple[int, int]]:
-            if rows <= most or end - start == 1:
-                yield start, rows
-                return
-            middle = (start + end) // 2
-            early = self._count(start, middle)
-            yield from halves(start, middle, early)
-            yield from halves(middle, end, rows - early)
-
-        starts = [first]
-        rows_in_span = 0
-        for start, rows in halves(first, _LAST_DAY, self._count(first, _LAST_DAY)):
-            if rows_in_span and rows and rows_in_span + rows > most:
-                starts.append(start)
-                rows_in_span = 0
-            rows_in_span += rows
-        return starts
-
-    def _count(self, start: int, end: int) -> int:
-        return self.warehouse.count(self.rows, *self._has_a_value, self._between(start, end))
-
-    def _between(self, start: int, end: int) -> Sql:
-        assert self._bound is not None
-        return (self._time >= self._bound(start)) & (self._time < self._bound(end))
-
-    def _from(self, day: int) -> Sql:
-        assert self._bound is not None
-        return base.from_day(self._time, day, self._bound)
+    def _picks_all(self, role: Role, part: Part) -> bool:
+        """Says whether the database turns out to have no way to leave out the rows of no `part`."""
+        if part.is_empty or (part.ids_of and self._id_keys):
+            return False
+        return part.with_any_id == WHOLE or not self._remotes[role].time
 
     @cached_property
-    def _has_a_value(self) -> list[Sql]:
-        name = self.find(self.not_null) if self.not_null else None
-        return [quoted_column(name).is_not(None)] if name else []
+    def _id_keys(self) -> list[dict[Role, Sql]]:
+        pairs = id_keys(self._remotes["predictions"], self._remotes["labels"])
+        return [{"predictions": a, "labels": b} for a, b in pairs]
 
-    @cached_property
-    def _time(self) -> Sql:
-        return quoted_column(str(self.find(str(self.config.time))))
+    # Counting rows where they are
 
-    @cached_property
-    def _bound(self) -> Callable[[int], Sql] | None:
-        """Finds a way to write a day that the database will compare with the time column.
-
-        Most take text for any type of time. The strict ones, such as Athena, want a DATE.
-        """
-        if not base.can_be_bounded(self.config):
+    def count(self, role: Role, spans: Sequence[TimeRange]) -> list[int] | None:
+        remote, edges = self._remotes[role], _edges(spans)
+        time = remote.time if remote.has_its_columns else None
+        if not (time and time.exact) or (interval := time.interval(edges)) is None:
             return None
-        ways: list[Callable[[int], Sql]] = [partial(base.day_as_literal, self.config)]
-        if not self.config.time_format:
-            ways.append(lambda day: sa.literal(base.day_of_number(day), sa.Date))
-        for way in ways * _TRIES:
-            try:
-                self.warehouse.count(self.rows, self._time < way(FIRST_DAY))
-            except DriverError as error:
-                refusal = str(error)
-            else:
-                return way
-        message = "all of %s is fetched, as %r cannot be compared with a time: %s"
-        log.warning(message, self.config.place, self.config.time, refusal)
-        return None
+        if role == "predictions" and time.exact.is_dated:
+            return None  # such days mature from their end, which a count does not tell
+        select = remote.select(interval.label("span"), *(self._label if role == "labels" else ()))
+        found = self._counts(select.where(*remote.has_times_of(Part.timed_in(spans))))
+        if any(number == _UNUSUAL for number, _ in found):
+            return None
+        by_interval = Counter[int]()
+        for (number, _), n in found.items():
+            by_interval[number] += n
+        return [by_interval[_number(edges, span)] for span in spans]
+
+    def count_untimed_labels(self, spans: Sequence[TimeRange]) -> list[LabelCount] | None:
+        predictions, labels = self._remotes.values()
+        if not (predictions.has_its_columns and labels.has_its_columns):
+            return None
+        if self.model.labels.time and not labels.time:
+            return None
+        is_untimed, edges = labels.has_times_of(STRAYS), _edges(spans)
+        if self.model.labels.time and not self._warehouse.count(labels.rows, *is_untimed):
+            return []
+        if not predictions.time or (interval := predictions.time.interval(edges)) is None:
+            return None
+        in_spans = predictions.has_times_of(Part.timed_in(spans))
+        if self.model.is_one_table:
+            select = labels.select(interval.label("span"), *self._label)
+            select = select.where(*is_untimed, *in_spans)
+        elif len(self._id_keys) == len(self.model.labels.id):
+            ids = {
+                role: [keys[role].label(f"id{i}") for i, keys in enumerate(self._id_keys)]
+                for role in self._remotes
+            }
+            told = labels.select(*ids["labels"], *self._label).where(*is_untimed).subquery()
+            made = predictions.select(*ids["predictions"], interval.label("span"))
+            days = made.where(*in_spans).distinct().subquery()
+            is_the_same = sa.and_(*(told.c[id_.name] == days.c[id_.name] for id_ in ids["labels"]))
+            select = sa.select(days.c.span, *(told.c[label.name] for label in self._label))
+            select = select.select_from(told.outerjoin(days, is_the_same))
+        else:
+            return None
+        named = {_number(edges, span): span for span in spans}
+        return [
+            LabelCount(named.get(i), value, n) for (i, value), n in self._counts(select).items()
+        ]
+
+    @property
+    def _label(self) -> list[sa.Label[object]]:
+        """The column of labels, if there is one."""
+        name = self.model.labels.label
+        return [self._remotes["labels"].column(name).label("label_value")] if name else []
+
+    def _counts(self, select: Select) -> Counter[tuple[int, str]]:
+        """Counts rows by their `span` and any `_label`, but for labels that stand for none."""
+        columns = select.subquery().c
+        no_label = {"", "nan", *(value.lower() for value in self.model.labels.ignore)}
+        found = Counter[tuple[int, str]]()
+        for span, *label, n in self._warehouse.rows(
+            sa.select(*columns, sa.func.count()).group_by(*columns)
+        ):
+            value = str(label[0]).strip().lower() if label else "1"
+            if value not in no_label:
+                found[int(span or 0), value] += int(n)
+        return found
+
+
+def _edges(spans: Sequence[TimeRange]) -> list[int]:
+    return sorted({min(at, LAST_DAY * DAY) for span in spans for at in (span.start, span.end)})
+
+
+def _number(edges: list[int], span: TimeRange) -> int:
+    """Gives the number that `RemoteTime.interval` has for one of some spans that are apart."""
+    return bisect_left(edges, span.start) + 1
