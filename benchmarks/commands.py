@@ -20,6 +20,7 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
 from urllib.error import URLError
 from urllib.request import ProxyHandler, Request, build_opener
@@ -72,7 +73,6 @@ _CHANGES = [
 _PATHS = [
     "/",
     "/models/fraud",
-    "/models/fraud?days=365",
     "/alerts",
     "/reports/",
     "/runbooks/PrecisionDrop",
@@ -245,6 +245,10 @@ def pages() -> Timings:
                 pass
             yield "`serve`, until its first page", time.perf_counter() - started
             _wait_until_idle(server.pid)
+            for days in (90, 365):  # each period is new, so the server has nothing to give again
+                paths = (f"/models/fraud?days={days - n}" for n in count(1))
+                seconds = typical(lambda paths=paths: timed(get, next(paths)))
+                yield f"A model's page for {days} days, the first time", seconds
             report = min(Path().glob("afterscore-*.html")).name.removeprefix("afterscore-")
             for path in [*_PATHS, f"/reports/{report}"]:
                 yield f"`{path.replace(report, 'MONDAY.html')}`", typical(partial(timed, get, path))

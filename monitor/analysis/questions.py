@@ -5,6 +5,7 @@ Each imports what only it needs when it is asked, so that no command waits for t
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from monitor.metrics.calibration import Method
 
 _HIGHEST_CAPACITY = 10**12
+_REVIEWS: deque[tuple[object, PeriodReview]] = deque(maxlen=4)
 
 
 @dataclass(frozen=True)
@@ -229,10 +231,17 @@ def features(config: Config, name: str, days: DayRange) -> FeatureRanking:
 
 
 def period(config: Config, name: str, query: PeriodQuery) -> PeriodReview:
+    """Gives what a model's page shows. The last few are kept, for visitors until the next pass."""
     from monitor.analysis.period_review import review_period
 
     with _history(config, config.model(name)) as history:
-        return review_period(history, query)
+        stored = history.last_pass, history.alerts, history.acceptances, history.days
+        inputs = query, config.store, history.model, stored
+        review = next((review for known, review in _REVIEWS if known == inputs), None)
+        if not review:
+            review = review_period(history, query)
+            _REVIEWS.append((inputs, review))
+        return review
 
 
 @contextmanager

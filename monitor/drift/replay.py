@@ -15,7 +15,7 @@ from monitor.core.arrays import Bools, Ints, combination_codes, one_row_of_each
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import PENDING
 from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows
-from monitor.core.labels import LabelPolicy, LabelTimes
+from monitor.core.labels import LabelPolicy, LabelTimes, Shortfall
 from monitor.drift.detectors import ALERTS, DetectorRun, run_detectors
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
@@ -79,6 +79,7 @@ class Timeline:
     weights: DailyWeights | None = None
     """What the labels of each day stand for, once that day is final."""
     _now: int = field(default=-(2**62), init=False)
+    _shortfalls: dict[int, tuple[Shortfall, ...]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.changes = {part: log.in_order() for part, log in self.changes.items()}
@@ -109,7 +110,9 @@ class Timeline:
         if self.dated is not None:
             final_until = np.where(self.dated & (final_until < ends), -np.inf, final_until)
         clocks = np.full(self.cube.days.searchsorted(now, side="right"), clock, dtype=float)
-        missing = shortfalls(self.cube, policy, clocks)
+        if now not in self._shortfalls:  # a search comes back to a moment
+            self._shortfalls[now] = shortfalls(self.cube, policy, clocks)
+        missing = self._shortfalls[now]
         observed = CountsAsOf(
             self.cube, policy, now, final_until, times, shortfalls=missing, weights=self.weights
         )

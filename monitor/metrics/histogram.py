@@ -212,7 +212,7 @@ def look_like_confidences(
     passed, flagged = (n * (decision == k) for k in (0, 1))
     if min(passed.sum(), flagged.sum()) < _FEWEST_OF_EACH_DECISION:
         return False
+    if (middle >= top / 2) @ passed / passed.sum() < _MOST_ROWS:
+        return False
     lower_quartile = np.quantile(middle, 0.25, weights=flagged, method="inverted_cdf")
-    over_a_half = np.average(middle >= top / 2, weights=passed)
-    among_flags = np.average(minimum > lower_quartile, weights=passed)
-    return bool(over_a_half >= _MOST_ROWS and among_flags >= _MANY_ROWS)
+    return bool(np.average(minimum > lower_quartile, weights=passed) >= _MANY_ROWS)

@@ -51,7 +51,8 @@ class ReplayableHistory:
 
 def backtest(model: Model, now: float) -> list[Alert]:
     """Gives the alerts that a pass at every hour up to `now` would have raised."""
-    with open_source(model) as source:
+    predictions = model.predictions.model_copy(update={"features": ()})  # no detector reads them
+    with open_source(model.model_copy(update={"predictions": predictions})) as source:
         past = read_past(source, now)
     return past.alerts(model.alerting) if past else []
 

@@ -19,6 +19,8 @@ from project import Project, at, matrix, rows, strict_json
 from servers import browser, eventually, get, serving
 from typer.testing import CliRunner
 
+from monitor.analysis import questions
+from monitor.analysis.period_review import PeriodQuery
 from monitor.cli import app
 from monitor.config import Links, load
 from monitor.core.alerts import HEALTH_ALERTS
@@ -329,6 +331,21 @@ def test_pages_need_no_source_and_say_when_their_figures_are_old(project):
     assert "from the last good pass, 3 days ago" in text
     assert "3 false negatives 4 true positives" in text
     assert "the old one is in use" in answer(project, views.alerts, reload_failed=True)
+
+
+def test_a_models_page_is_worked_out_again_only_when_its_figures_may_differ(project):
+    def review():
+        return questions.period(load(project.path), "m", PeriodQuery())
+
+    project.load(matrix(1, 2, 3, 4))
+    project.run(at(2))
+    first = review()
+    assert review() is first
+    project.load(matrix(1, 2, 3, 5))
+    project.run(at(2))
+    assert (first.whole.cells["tp"], review().whole.cells["tp"]) == (4, 5)
+    project.configure(costs={"false_positive": 1, "false_negative": 10})
+    assert review().whole["cost"].value == 32
 
 
 def test_a_databases_error_stays_off_the_pages_as_it_may_quote_a_row(on_postgres):
