@@ -23,6 +23,7 @@ from monitor.labels.delivery import as_accepted
 from monitor.metrics.ranking import roc_auc
 from monitor.onboarding.trial import trial
 from monitor.outputs.wording.plain import amount, as_a_clause, duration
+from monitor.pipeline.passes import assess
 from monitor.source import Source, open_source
 from monitor.source.census import oldest
 from monitor.source.listing import missing_indexes
@@ -42,15 +43,16 @@ def check_model(
                 return
             if not source.loader.copies_rows:
                 yield from _of_the_tables(source, now)
-        with trial(model, now, progress) as (outcome, history):
+        with trial(model, now, progress) as history:
+            assessment = assess(history)
             yield _size_of_the_trial(history)
             yield from findings.in_the_rows(history)
-            yield _series(outcome.assessment.snapshot, model)
+            yield _series(assessment.snapshot, model)
             yield from map(Finding, _implausible_results(history))
             yield from _missing_labels(config, history)
             yield from _who_is_labelled(history)
             yield from _time_to_page(config, history)
-            yield from precision_not_watched(model, history.reader.statuses())
+            yield from precision_not_watched(model, assessment.statuses)
             if source.loader.is_warehouse:
                 yield from _rows_fetched(config, history)
     except AfterscoreError as error:

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from typing import Any
 
+from monitor.analysis import findings
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores
 from monitor.analysis.windows import Scope
@@ -284,9 +285,9 @@ def _ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgres
     """Asks the questions that a trial pass can answer."""
     rule = "sampled" if draft.labels.keys.get("label") else "negative"
     model = draft.model(labels={"maturity": "0", "unlabelled": rule})
-    with trial(model, now, progress) as (outcome, history):
-        unmatched = outcome.warnings.get("label_without_prediction")
-        if unmatched and not any(day.labels for day in outcome.days.values()):
+    with trial(model, now, progress) as history:
+        unmatched = findings.of_a_pass(history).get("label_without_prediction")
+        if unmatched and not any(day.labels for day in history.days.values()):
             raise UsageError(
                 f"no label matches a prediction. Try --id and --label-id. Of {unmatched}"
             )

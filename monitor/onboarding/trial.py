@@ -1,23 +1,22 @@
-"""A trial: a real pass over a model's newest days, into a store that is thrown away."""
+"""A trial: a count of a model's newest days, which is not kept."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from monitor.analysis.history import History
 from monitor.config import Model
 from monitor.counting.update import ShowProgress
-from monitor.pipeline.passes import PassResult, run_pass
-from monitor.store import scratch_writer
+from monitor.pipeline.once import counted_once
+from monitor.source import open_source
 
 _ENOUGH_ROWS = 5_000_000
 
 
 @contextmanager
-def trial(
-    model: Model, now: float, progress_of: ShowProgress
-) -> Iterator[tuple[PassResult, History]]:
-    with scratch_writer(model.name) as writer:
-        with progress_of(model.name) as progress:
-            result = run_pass(model, writer, now, newest_rows=_ENOUGH_ROWS, progress=progress)
-        with writer.reading() as reader:
-            yield result, History.of_last_pass(model, reader)
+def trial(model: Model, now: float, progress_of: ShowProgress) -> Iterator[History]:
+    """Yields the counts. The source is closed by then, as `init` goes on to wait for answers."""
+    with ExitStack() as stack:
+        with open_source(model) as source, progress_of(model.name) as progress:
+            counting = counted_once(source, now, newest_rows=_ENOUGH_ROWS, progress=progress)
+            history = stack.enter_context(counting)
+        yield history

@@ -14,18 +14,16 @@ from monitor.core.arrays import Ints
 from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
 from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows, FlagCells
 from monitor.core.summaries import NO_BAND
-from monitor.counting.update import Counting
 from monitor.drift.detectors import ALERTS
 from monitor.drift.replay import CubeLog, Timeline, replay
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
-from monitor.pipeline.passes import history_of
+from monitor.pipeline.once import counted_once
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
 from monitor.source.group_keys import SEPARATOR
-from monitor.store import scratch_writer
 
 _DAYS_AT_ONCE = 92
 
@@ -93,11 +91,8 @@ def _may_be_weighted(observed: CountsAsOf) -> bool:
 
 def _weights(source: Source, now: float, midnights: Ints) -> DailyWeights:
     """Counts the source as a pass would, to weight each final day as its figures are weighted."""
-    with scratch_writer(source.model.name) as writer:
-        counting = Counting(source, writer, now)
-        counting.update()
-        with history_of(counting, memo={}) as history:
-            return history.summaries.daily_weights(midnights)
+    with counted_once(source, now) as history:
+        return history.summaries.daily_weights(midnights)
 
 
 def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
