@@ -13,6 +13,8 @@ from itertools import accumulate
 from typing import NamedTuple
 from uuid import uuid4
 
+from monitor.core.file_facts import FolderFacts
+
 SMALL_SOURCE = 250_000
 """A source with at most this many rows, in both tables together, is read whole on every pass."""
 LARGE_DAY = 5000
@@ -150,6 +152,8 @@ class Files:
     """When a scan last found the files changed, and did not read them whole. 0 if none has."""
     next_row_at: float = math.inf
     """The earliest time in the files that is still to come."""
+    folders: FolderFacts | None = None
+    """What is in each file, if they are followed one by one."""
 
 
 @dataclass(frozen=True)

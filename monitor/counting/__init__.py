@@ -16,8 +16,9 @@ The strategies share the interface in strategy.py, and `update.choose_strategy` 
 - full_scan.py, for a small source: read every row, and give each day a checksum. Read this first.
 - incremental.py, for a large source: read only the rows after a cutoff (new_rows.py), add them to
   the stored counts, and recheck older days on a schedule.
+- by_file.py, for folders of CSV or JSON Lines: a full scan of the days that changed files touch.
 
-A warehouse is followed in the same two ways. Each step says which rows it needs, and only those are
-copied (source/loading/parts.py). Where no index finds an id, searching.py keeps the search for it
-to the recent days. Files are not opened while they are unchanged.
+A warehouse is followed in the first two ways. Each step says which rows it needs, and only those
+are copied (source/loading/parts.py). Where no index finds an id, searching.py keeps the search for
+it to the recent days. Files are not opened while they are unchanged.
 """

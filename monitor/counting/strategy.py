@@ -132,6 +132,11 @@ class Strategy(ABC):
         self.source = context.source
         self.model = context.source.model
 
+    @property
+    def sees_every_change(self) -> bool:
+        """Says whether no stored day can differ from the source once the due ones are recounted."""
+        return self.has_checksums
+
     def find_changes(self) -> Changes:
         """Scans the source, unless it is files in which there is nothing left to find."""
         last = self.context.last_scan

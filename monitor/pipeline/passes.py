@@ -104,7 +104,7 @@ def _read_back_and_assess(counting: Counting, memo: Memo) -> tuple[PassResult, l
         days=history.days,
         warnings=warnings,
     )
-    if counting.strategy.has_checksums:  # so no stored day differs from the source
+    if counting.strategy.sees_every_change:
         return result, []
     to_confirm = not_held & _days_to_confirm_before_paging(history, assessment.alerts)
     return result, sorted(to_confirm - counting.recounted)

@@ -218,6 +218,8 @@ def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> p
 
 def has_labels_before(source: Source, end: int, least: int) -> bool:
     """Says whether at least so many labels are timed before `end`."""
+    if (folders := source.loader.folders) and folders.labels_known_before(end) >= least:
+        return True
     part = Part((TimeRange(EARLIEST, end),))
     if counts := labels_in(source, part.spans):
         return counts[0] >= least

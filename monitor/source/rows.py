@@ -120,12 +120,12 @@ def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa
     return source.dialect.materialized(select.select_from(table.sql).where(where))
 
 
-def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
+def label_rows(source: Source, where: Sql, *, checksum: bool = False, **more: Sql) -> Select:
     """Selects the rows that hold a label.
 
     The columns are the ids (`id0`, ...), `at` (the time), `actual` (the class), `bad_time` (1 if
     the time is unreadable), `order0`, ... (the sort keys of `labels.sequence`), `priority` if the
-    config names one and, if asked for, `checksum`.
+    config names one and, if asked for, `checksum`. `more` are further columns, by name.
     """
     dialect = source.dialect
     config = source.model.labels
@@ -151,6 +151,7 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
         order = ("id", "label", "time", "sequence", "priority")
         first = [named for key in order for named in config.columns if named[0] == key]
         columns["checksum"] = _checksum(source, table, first)
+    columns |= more
 
     select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
     if label:
@@ -165,10 +166,10 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False) -> Select:
 
 
 def known_labels(
-    source: Source, where: Sql, until: float, *, checksum: bool = False
+    source: Source, where: Sql, until: float, *, checksum: bool = False, **more: Sql
 ) -> sa.Subquery:
     """Selects the `label_rows` that have no time, or one no later than `until`."""
-    labels = label_rows(source, where, checksum=checksum).subquery()
+    labels = label_rows(source, where, checksum=checksum, **more).subquery()
     return (
         sa.select(labels)
         .where(hidden_from_planner(sa.func.coalesce(labels.c.at, 0) <= until))

@@ -80,6 +80,19 @@ ACCEPTANCE = {
 }
 RECENT_ROWS = {"buckets": {"900": 3}, "seen_until": 2.5, "settled_until": 1.5, "lags": [[1.5, 2.5]]}
 SCANNED_DAY = {"rows": 3, "dated": True, "checksum": "abc", "label_rows": 2}
+FILE = {
+    "state": 7,
+    "days": {"86400": 3, "-172800": 1},
+    "rows": 4,
+    "skipped": {"label_in_future": 1},
+    "next_row_at": 9.5,
+    "id_blocks": [0, 2],
+}
+FOLDERS = {
+    "predictions": {"2": FILE},
+    "labels": {"3": FILE | {"timed": 2, "times": [1.5, 2.5], "checksum": 2**40, "extent": 5}},
+    "id_life": 86400,
+}
 SCAN = {
     "version": 3,
     "as_of": 1.5,
@@ -103,7 +116,7 @@ SCAN = {
             "label_lead": 5.5,
         },
     },
-    "files": {"signature": "def", "changed_at": 4.5, "next_row_at": math.inf},
+    "files": {"signature": "def", "changed_at": 4.5, "next_row_at": math.inf, "folders": FOLDERS},
     "generation": "ghi",
     "generation_reason": "rescan",
     "load": {"first_hour": 3600, "seen_at": 8.5, "ends_by": 9.5},

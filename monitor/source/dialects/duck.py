@@ -42,7 +42,8 @@ _WITH_A_POINT = r"^\d{16,}\.0$"
 
 # Nearly every time is written so, and then needs no tidying. The cast checks the rest.
 _PLAIN_TIME = r"[1-9]\d{3}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,9})?"
-_COPY_MARK = "\x1f"  # in the name of a typed copy, after the name of its column
+HIDDEN = "\x1f"
+"""In the name of each column that a loader adds. In a typed copy, it follows its column's name."""
 
 
 class DuckDB(Dialect):
@@ -63,8 +64,8 @@ class DuckDB(Dialect):
         """Gives each column its typed copies. An id is an integer if its copy has every value."""
         found = super().columns(connection, table, rows)
         columns = []
-        for column in (column for column in found if _COPY_MARK not in column.name):
-            copies = frozenset(c.name for c in found if c.name.startswith(column.name + _COPY_MARK))
+        for column in (column for column in found if HIDDEN not in column.name):
+            copies = frozenset(c.name for c in found if c.name.startswith(column.name + HIDDEN))
             column = replace(column, copies=copies)
             if (copy := id_copy_name(column)) in copies:
                 counts = sa.func.count(column.sql) == sa.func.count(quoted_column(copy))
@@ -131,7 +132,9 @@ class DuckDB(Dialect):
         return _KIND_BY_NAME.get(str(type_code).partition("(")[0], ColumnKind.OTHER)
 
     def checksum(self, columns: list[Column]) -> Sql:
-        return sa.func.hash(sa.func.hash(*(column.sql for column in columns))) % 2**31
+        # With a signed number, the remainder would be worked out in 128 bits, twenty times slower.
+        hashed = sa.func.hash(sa.func.hash(*(column.sql for column in columns)))
+        return hashed % sa.literal_column(f"{2**31}::UBIGINT", sa.BigInteger)
 
     def is_filled(self, text: Sql) -> Sql:
         starts_visibly = text.between("!", "~")  # which is far quicker to tell than to trim
@@ -179,12 +182,12 @@ class DuckDB(Dialect):
 
 def time_copy_name(time: Column, table: Table) -> str:
     """Names the copy of a text column that has its `instant`, as a table's config reads it."""
-    return _COPY_MARK.join([time.name, table.time_format or "", table.timezone.key])
+    return HIDDEN.join([time.name, table.time_format or "", table.timezone.key])
 
 
 def id_copy_name(id_: Column) -> str:
     """Names the copy of a text column that has those of its values that are integers."""
-    return f"{id_.name}{_COPY_MARK}integer"
+    return f"{id_.name}{HIDDEN}integer"
 
 
 def _parse_iso(text: Sql) -> Sql:

@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import sqlalchemy as sa
 
 from monitor.core.calendar import TimeRange
 from monitor.source.dialects.base import Dialect
 from monitor.source.loading.parts import Need, Role
+
+if TYPE_CHECKING:
+    from monitor.source.loading.folders import Folders
 
 
 class LabelCount(NamedTuple):
@@ -64,6 +67,11 @@ class Loader(ABC):
     def statements(self) -> list[tuple[str, str]]:
         """The SQL that has loaded the tables, for a DBA: each as (what it is for, its text)."""
         return []
+
+    @property
+    def folders(self) -> "Folders | None":
+        """What loads the tables file by file, if they are."""
+        return None
 
     def signature(self) -> str | None:
         """Gives a text that changes whenever any row does, if that takes no reading of rows."""

@@ -3,6 +3,7 @@
 It may name one file, a folder of parts, a glob or a Delta table.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -50,6 +51,8 @@ class Listing:
     format: Format
     filesystem: FileSystem
     found: _Found
+    is_one_file: bool = False
+    """Whether the config names a file, and not a folder or a glob."""
     delta: "DeltaTable | None" = None
     delta_filter: str | None = None
     """A condition that picks the Delta table's partitions, if not all are needed."""
@@ -84,7 +87,7 @@ def list_files(table: Table) -> Listing:
     with reading(place):
         filesystem = filesystem_of(place)
         if table.format == "delta" or filesystem.isdir(f"{place}/{_DELTA_LOG}"):
-            return Listing("delta", filesystem, {}, _open_delta(place))
+            return Listing("delta", filesystem, {}, delta=_open_delta(place))
         found, root = _find(filesystem, place)
         if not found:
             problem = f"there is no file at {place}"
@@ -93,7 +96,12 @@ def list_files(table: Table) -> Listing:
             found = _without_removed(filesystem, found, root)
     files = [path for path, facts in found.items() if facts["size"]]
     format_ = table.format or _shared_format(files or list(found) or [place], place)
-    return Listing(format_, filesystem, found)
+    return Listing(format_, filesystem, found, is_one_file=list(found) == [place])
+
+
+def short_hash(value: object) -> int:
+    """Hashes a path or a file's facts to 44 bits: enough to tell them apart, and short to store."""
+    return int(hashlib.sha256(repr(value).encode()).hexdigest()[:11], 16)
 
 
 def partitions_of(file: str) -> dict[str, str | None]:

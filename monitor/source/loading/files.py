@@ -6,7 +6,10 @@ from collections.abc import Collection, Iterable
 from contextlib import ExitStack, suppress
 
 import duckdb
+import sqlalchemy as sa
 from duckdb import DuckDBPyConnection
+from duckdb.sqltypes import VARCHAR
+from propcache import cached_property
 
 from monitor.config import Model, Table
 from monitor.config.tables import Format
@@ -17,15 +20,17 @@ from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
 from monitor.source.loading.file_listing import Listing, list_files
-from monitor.source.loading.formats import NOT_AVAILABLE, RAGGED, FilePart, FormatReader
+from monitor.source.loading.folders import Folders
+from monitor.source.loading.formats import FILE, NOT_AVAILABLE, RAGGED, FilePart, FormatReader
 from monitor.source.loading.nested import Field, Fields
 from monitor.source.loading.partitions import partitions_in, without_other_partitions
-from monitor.source.loading.parts import WHOLE, Part, Role
+from monitor.source.loading.parts import WHOLE, Need, Part, Role
 from monitor.source.loading.remote_time import can_be_bounded
 from monitor.source.loading.typed import with_typed_copies
-from monitor.source.user_sql import embeddable, may_use_column
+from monitor.source.user_sql import as_subquery, embeddable, may_use_column
 
 _TEXT_FORMATS = ("csv", "jsonl")
+_ABSENT = Field("NULL::TEXT", VARCHAR)
 _NEVER_FREE_TEXT = ("time", "predicted", "label", "priority", "sequence")
 
 
@@ -44,6 +49,28 @@ class FileLoader(DuckDBLoader):
     @property
     def may_wait(self) -> bool:
         return any(is_remote(t.place) for t in self._tables)
+
+    @cached_property
+    def folders(self) -> Folders | None:
+        """Loads file by file, if a table is a folder or a glob of text, which is slow to read."""
+        if self._exploring or self.copies_rows or not all(table.file for table in self._tables):
+            return None
+        predictions, labels = listings = [self._listing(table) for table in self._tables]
+        if not any(x.format in _TEXT_FORMATS and not x.is_one_file for x in listings):
+            return None
+        return Folders(self.model, {"predictions": predictions, "labels": labels}, self._load_files)
+
+    @property
+    def has_untyped_ids(self) -> bool:
+        return bool(self.folders) or super().has_untyped_ids
+
+    def serving(self, need: Need) -> Need:
+        return self.folders.serving(need) if self.folders else super().serving(need)
+
+    def rows(self, connection: sa.Connection, role: Role, need: Need) -> sa.FromClause:
+        if self.folders:
+            return as_subquery(self.folders.select(driver_of(connection).database, role, need))
+        return super().rows(connection, role, need)
 
     def signature(self) -> str | None:
         if not all(table.file for table in self._tables):
@@ -100,30 +127,58 @@ class FileLoader(DuckDBLoader):
             return part.with_any_id
         return WHOLE
 
-    def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
+    def _load_files(
+        self, database: DuckDBPyConnection, name: str, role: Role, files: Listing
+    ) -> None:
+        self._load(database, name, Wanted(self.model, self._parts_with(role, Need())), files)
+
+    def _load(
+        self, database: DuckDBPyConnection, name: str, wanted: Wanted, files: Listing | None = None
+    ) -> Loaded:
         """Takes text for regular at first, which is a third of the work, and nearly always so."""
         if self._format(wanted.table) in _TEXT_FORMATS and not self._exploring:
             with suppress(duckdb.InvalidInputException, duckdb.BinderException, AfterscoreError):
-                return self._read(database, name, wanted, is_careful=False)
-        return self._read(database, name, wanted, is_careful=True)
+                return self._read(database, name, wanted, files, is_careful=False)
+        return self._read(database, name, wanted, files, is_careful=True)
 
     def _read(
-        self, database: DuckDBPyConnection, name: str, wanted: Wanted, *, is_careful: bool
+        self,
+        database: DuckDBPyConnection,
+        name: str,
+        wanted: Wanted,
+        files: Listing | None,
+        *,
+        is_careful: bool,
     ) -> Loaded:
+        """Loads a table. If some `files` are given, it loads those, with the column FILE."""
         table = wanted.table
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
         is_view = self._format(table) == "parquet" and not is_remote(table.place)
+        has_all_files = not files or files.files == self._listing(table).files
         with ExitStack() as copies:
-            reader = FormatReader(database, wanted, copies, self._originals, is_careful)
-            parts = self._parts(reader, self._listing(table)) if table.file else reader.query()
-            if not parts:
+            reader = FormatReader(
+                database, wanted, copies, self._originals, is_careful, marks_files=bool(files)
+            )
+            parts = (
+                self._parts(reader, files or self._listing(table)) if table.file else reader.query()
+            )
+            if not parts and has_all_files:
                 raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
+            parts = parts or [reader.no_rows()]
             schemas = [nested.fields_of(database, part.select) for part in parts]
             columns = found = _wanted_columns(wanted, parts, schemas)
             if is_incomplete := len(found) < len(wanted.columns):
                 if not is_careful:
                     raise AfterscoreError(f"the first lines of {table.place} lack a column")
-                columns = _all_columns(database, parts, schemas, found)
+                if has_all_files:
+                    columns = _all_columns(database, parts, schemas, found)
+                elif self._format(table) == "jsonl":  # the other files have the key
+                    columns = {path: found.get(path, [_ABSENT]) for path in wanted.columns}
+                    is_incomplete = False
+                else:
+                    raise AfterscoreError(f"some files of {table.place} lack a column")
+            if files:
+                columns = columns | {FILE: [schema[FILE] for schema in schemas]}
             select = self._union(database, wanted, parts, schemas, columns)
             if not (is_view or is_incomplete):
                 select = with_typed_copies(database, self.model, table, select)
@@ -133,7 +188,7 @@ class FileLoader(DuckDBLoader):
             database.execute(f"{statement}; DROP TABLE IF EXISTS staged")
 
         for path, fields in found.items():
-            if not fields[0].is_declared and wanted.is_whole:
+            if not fields[0].is_declared and wanted.is_whole and has_all_files:
                 _require_a_value(database, name, table, path)
         ids = [fields for path, fields in columns.items() if "id" in wanted.keys_of(path)]
         has_types = self._format(table) in ("parquet", "delta")
@@ -162,32 +217,39 @@ class FileLoader(DuckDBLoader):
         columns: dict[str, list[Field]],
     ) -> str:
         """Joins the parts into one SELECT. `columns` has each column's field in each part."""
-        by_column = [self._values(wanted, name, fields) for name, fields in columns.items()]
+        by_column = [self._values(name, fields) for name, fields in columns.items()]
         selects = []
         for part, schema, *values in zip(parts, schemas, *by_column, strict=True):
-            where = _filter(database, wanted, schema)
+            where = "false" if part.is_made_up else _filter(database, wanted, schema)
             selects.append(f"SELECT {', '.join(values)} FROM ({part.select}) WHERE {where}")
-        return " UNION ALL ".join(selects)
+        union = " UNION ALL ".join(selects)
+        if self._format(wanted.table) not in _TEXT_FORMATS:
+            return union
+        # In a SELECT of its own, so that a path into JSON is followed only once.
+        tidied = (
+            self._tidied(wanted, name) if fields[0].is_text else identifier(name)
+            for name, fields in columns.items()
+        )
+        return f"SELECT {', '.join(tidied)} FROM ({union})"
 
-    def _values(self, wanted: Wanted, name: str, fields: list[Field]) -> list[str]:
+    def _tidied(self, wanted: Wanted, name: str) -> str:
+        """Gives the SQL for a column of a text file, with NULL where it says that it is missing."""
+        column = identifier(name)
+        # A model server's reply ends in a line end. Looking is far quicker than trimming.
+        text = f"if(suffix({column}, chr(10)), rtrim({column}, chr(13) || chr(10)), {column})"
+        if (keys := wanted.keys_of(name)) and keys.issubset(_NEVER_FREE_TEXT):
+            text = f"if({text} IN {sorted(NOT_AVAILABLE - self._class_names)}, NULL, {text})"
+        return f"{text} AS {column}"
+
+    def _values(self, name: str, fields: list[Field]) -> list[str]:
         """Gives one column's SQL in each part. If the parts differ in its type, it is text.
 
         Even a common type loses something: a double lacks the last digits of a long id, and moves
         a float's 0.7 under 0.7.
         """
-        keys = wanted.keys_of(name)
-        is_text_file = self._format(wanted.table) in _TEXT_FORMATS
         is_of_one_kind = self._is_of_one_kind(fields)
 
         def sql(field: Field) -> str:
-            if is_text_file and field.is_text:
-                # A model server's reply ends in a line end. Looking is far quicker than trimming.
-                trimmed = f"rtrim({field.sql}, chr(13) || chr(10))"
-                text = f"if(suffix({field.sql}, chr(10)), {trimmed}, {field.sql})"
-                if keys and keys.issubset(_NEVER_FREE_TEXT):
-                    markers = sorted(NOT_AVAILABLE - self._class_names)
-                    return f"if({text} IN {markers}, NULL, {text})"
-                return text
             if is_of_one_kind:
                 return field.sql
             if self.dialect.kind(field.type) in (ColumnKind.FLOAT, ColumnKind.FLOAT32):

@@ -14,9 +14,16 @@ import duckdb
 from monitor.config import Table
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
+from monitor.source.dialects.duck import HIDDEN
 from monitor.source.dialects.duck_driver import has_rows, identifier, literal
 from monitor.source.loading.duck import Wanted
-from monitor.source.loading.file_listing import Listing, filesystem_of, partitions_of, reading
+from monitor.source.loading.file_listing import (
+    Listing,
+    filesystem_of,
+    partitions_of,
+    reading,
+    short_hash,
+)
 from monitor.source.loading.nested import fields_of
 from monitor.source.loading.text_files import TextFile, text_files
 from monitor.source.user_sql import embeddable, may_use_column
@@ -27,6 +34,8 @@ RAGGED = (
 )
 NOT_AVAILABLE = {"NA", "NaN", "nan", "NaT", "#N/A"}
 """How R, pandas and spreadsheets write a missing value. In a segment, NA may well be Namibia."""
+FILE = f"{HIDDEN}file"
+"""The column with the `short_hash` of a row's file."""
 # Only the delimiter is left to be guessed. A guessed type would turn the id 007 into 7 and decide
 # whether 01/02 is in January; a guessed comment mark would drop the row of the id #7.
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
@@ -71,6 +80,8 @@ class FilePart(NamedTuple):
     select: str
     from_folders: Collection[str] = ()
     """The columns that are not the files' own, but come from their `name=value` folders."""
+    is_made_up: bool = False
+    """Whether it stands in for files that have no line, and has just the wanted columns."""
 
 
 @dataclass
@@ -89,6 +100,8 @@ class FormatReader:
     """
     columns_only: bool = False
     """Whether only the names of the columns are wanted, for which the start of a text will do."""
+    marks_files: bool = False
+    """Whether the parts get the column FILE."""
 
     @property
     def table(self) -> Table:
@@ -138,8 +151,7 @@ class FormatReader:
     def jsonl(self, listing: Listing) -> list[FilePart]:
         """Keeps the nesting, and reads every value as text, so that none is rounded or guessed."""
         if not (files := self._text_files(listing)):
-            nothing = ", ".join(f"NULL::TEXT AS {identifier(name)}" for name in self.wanted.columns)
-            return [FilePart(self.table.place, f"SELECT {nothing} WHERE false")]
+            return [self.no_rows()]
         statement = _SHAPE_OF_ALL_LINES if self.is_careful else _SHAPE_OF_FIRST_LINES
         paths = _escaped([file.path for file in files])
         [(found,)] = self.database.execute(statement, [paths]).fetchall()
@@ -184,6 +196,11 @@ class FormatReader:
         query = rewriting.with_paths_from(self.table.folder, query)
         return [FilePart(self.table.place, f"SELECT * FROM ({query})")]
 
+    def no_rows(self) -> FilePart:
+        columns = (f"NULL::TEXT AS {identifier(name)}" for name in self.wanted.columns)
+        select = f"SELECT {', '.join(columns)}, 0::BIGINT AS {identifier(FILE)} WHERE false"
+        return FilePart(self.table.place, select, is_made_up=True)
+
     def _register(self, url: str) -> None:
         """Has DuckDB reach a store through fsspec, as its own way needs an extension."""
         if not self.database.filesystem_is_registered(url.partition(":")[0]):
@@ -212,6 +229,9 @@ class FormatReader:
             for name in names:
                 by_file = _list(found.get(name) for found in folders)
                 values += f", ({by_file}::TEXT[])[file_index::BIGINT + 1] AS {identifier(name)}"
+        if self.marks_files:
+            hashes = list(map(short_hash, files))
+            values += f", ({hashes}::BIGINT[])[file_index::BIGINT + 1] AS {identifier(FILE)}"
         return FilePart(files[0], f"SELECT {values} {rows}", names)
 
     def _text_files(self, listing: Listing) -> list[TextFile]:

@@ -1,0 +1,245 @@
+"""The statements that say what each loaded file of a folder holds. See core/file_facts.py."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from propcache import cached_property
+
+from monitor.core.calendar import DAY, day_of, days_between
+from monitor.core.file_facts import ID_BLOCK, FileFacts, LabelFacts
+from monitor.core.scans import Cutoff
+from monitor.source.connection import Source
+from monitor.source.dialects.base import EARLIEST, Sql, quoted_column
+from monitor.source.joined import Batch
+from monitor.source.loading import folders, formats
+from monitor.source.rows import (
+    among,
+    constant,
+    ids,
+    indicator,
+    is_filled,
+    known_labels,
+    label_rows,
+    prediction_rows,
+    same_id,
+)
+
+_FILE = quoted_column(formats.FILE)
+_POSITION = quoted_column(folders.POSITION)
+_NO_NUMBER = 1e30  # the block of an id that is none
+_LONGEST_NUMBER = 20  # characters; a cast that fails is slow
+
+
+class Rows(NamedTuple):
+    """The predictions of a day, or their labels."""
+
+    n: int = 0
+    checksum: int = 0
+    dated: bool = False
+
+    def plus(self, n: int, checksum: int, dated: int = 0) -> "Rows":
+        return Rows(self.n + n, self.checksum + checksum, self.dated or bool(dated))
+
+
+class Predictions(NamedTuple):
+    files: dict[int, FileFacts]
+    days: dict[int, Rows]
+
+
+class Matches(NamedTuple):
+    """Where the predictions of some labels are."""
+
+    files: dict[int, dict[int, int]]
+    """The `FileFacts.days` of each file of labels."""
+    days: dict[int, Rows]
+    unmatched: int
+    """The number of labels that have an id, and no prediction among those that are loaded."""
+
+
+def after(positions: Mapping[int, int]) -> Sql:
+    """Gives a filter for the rows of some files that come after a position in each."""
+    if not positions:
+        return sa.false()
+    values = ", ".join(f"({file}, {position})" for file, position in positions.items())
+    ends = sa.text(f"SELECT * FROM (VALUES {values}) AS ends(file, last)")
+    file, last = ends.columns(sa.column("file"), sa.column("last")).subquery().c
+    return sa.exists().where(file == _FILE, last < _POSITION)
+
+
+@dataclass(frozen=True)
+class LoadedFiles:
+    """The files that a narrowed source has."""
+
+    source: Source
+    now: float
+
+    @cached_property
+    def predictions(self) -> Predictions:
+        rows = self._prediction_rows("dated", "checksum")
+        each = sa.select(rows, self._day(rows).label("day")).subquery()
+        select = sa.select(
+            *each.c["file", "day"],
+            sa.func.count(),
+            sa.func.sum(each.c.checksum),
+            sa.func.max(each.c.dated),
+            *self._to_come(each),
+            *_id_blocks(each),
+        )
+        groups = defaultdict(list)
+        days: dict[int, Rows] = {}
+        for file, day, n, checksum, dated, *rest in self.source.fetch(
+            select.group_by(*each.c["file", "day"])
+        ):
+            groups[file].append((day, n, *rest))
+            days[day] = days.get(day, Rows()).plus(n, checksum, dated)
+
+        def facts(groups: list[tuple[int, int, int, float, float, float]]) -> FileFacts:
+            days, sizes, in_future, next_times, firsts, lasts = zip(*groups, strict=True)
+            undated = sum(n for day, n in zip(days, sizes, strict=True) if day < 0)
+            skipped = Counter(
+                prediction_without_time=undated - sum(in_future),
+                prediction_in_future=sum(in_future),
+            )
+            return FileFacts(
+                days=dict(sorted(zip(days, sizes, strict=True))),
+                rows=sum(sizes),
+                skipped=+skipped,
+                next_row_at=min(next_times),
+                id_blocks=_range(min(firsts), max(lasts)),
+            )
+
+        return Predictions({file: facts(own) for file, own in groups.items()}, days)
+
+    def labels(self, where: Sql) -> dict[int, tuple[LabelFacts, int]]:
+        """Describes each file, but for its `days`, and gives the position of its first label."""
+        select = label_rows(self.source, where, checksum=True, file=_FILE, position=_POSITION)
+        rows = select.subquery()
+        is_known = sa.func.coalesce(rows.c.at, 0) <= self.now
+        by_file = sa.select(
+            rows.c.file,
+            sa.func.count().filter(is_known).label("n"),
+            sa.func.count(rows.c.at).filter(is_known).label("timed"),
+            sa.func.sum(rows.c.checksum).filter(is_known).label("checksum"),
+            sa.func.sum(rows.c.bad_time).label("bad_time"),
+            sa.func.min(rows.c.at).filter(is_known).label("oldest"),
+            sa.func.max(rows.c.at).filter(is_known).label("newest"),
+            sa.func.min(rows.c.position).label("start"),
+            (sa.func.max(rows.c.position) - sa.func.min(rows.c.position) + 1).label("extent"),
+            *self._to_come(rows),
+            *_id_blocks(rows),
+        )
+        found = {}
+        for row in self.source.fetch(by_file.group_by(rows.c.file)):
+            skipped = Counter(label_in_future=row.to_come, label_with_unreadable_time=row.bad_time)
+            facts = LabelFacts(
+                rows=row.n,
+                skipped=+skipped,
+                next_row_at=row.next_row_at,
+                id_blocks=_range(row.first_block, row.last_block),
+                timed=row.timed,
+                times=(row.oldest, row.newest) if row.newest else None,
+                checksum=row.checksum or 0,
+                extent=row.extent,
+            )
+            found[row.file] = facts, row.start
+        return found
+
+    def matches(self, where: Sql) -> Matches:
+        """Joins some labels with every day that has their id."""
+        source = self.source
+        where &= sa.and_(*(is_filled(source, column) for column in source.labels.ids))
+        labels = known_labels(source, where, self.now, checksum=True, file=_FILE)
+        labelled = among(source, source.predictions, (source.labels, where))
+        rows = self._prediction_rows(where=labelled)
+        each = sa.select(*ids(rows), self._day(rows).label("day")).subquery()
+        first, last = sa.func.min(each.c.day).label("first"), sa.func.max(each.c.day).label("last")
+        lives = sa.select(*ids(each), first, last).group_by(*ids(each)).cte()
+        earlier = (
+            sa.select(each, constant(0))
+            .join_from(each, lives, same_id(each, lives))
+            .where(lives.c.first < lives.c.last, each.c.day < lives.c.last)
+        )
+        latest = sa.select(*ids(lives), lives.c.last.label("day"), constant(1).label("is_last"))
+        homes = sa.union_all(latest, earlier.distinct()).subquery()
+        select = (
+            sa.select(
+                labels.c.file,
+                homes.c.day,
+                sa.func.count(),
+                sa.func.sum(homes.c.is_last),
+                sa.func.sum(labels.c.checksum),
+            )
+            .select_from(labels.outerjoin(homes, same_id(labels, homes)))
+            .group_by(labels.c.file, homes.c.day)
+        )
+        files: dict[int, dict[int, int]] = defaultdict(dict)
+        days: dict[int, Rows] = {}
+        unmatched = 0
+        for file, day, n, on_last_day, checksum in source.fetch(select):
+            if day is None:
+                unmatched += n
+            else:
+                files[file][day] = on_last_day
+                days[day] = days.get(day, Rows()).plus(n, checksum)
+        return Matches(files, days, unmatched)
+
+    @cached_property
+    def id_life(self) -> int:
+        """Gives the most seconds between two days that have the same id."""
+        rows = self._prediction_rows("has_id")
+        each = sa.select(sa.func.hash(*ids(rows)).label("id"), self._day(rows).label("day"))
+        id_, day = each.where(rows.c.has_id == 1).subquery().c
+        lives = sa.select((sa.func.max(day) - sa.func.min(day)).label("life")).group_by(id_)
+        return self.source.fetch(sa.select(sa.func.max(lives.subquery().c.life)))[0][0] or 0
+
+    def id_blocks(self, of_predictions: Collection[int], of_labels: Sql) -> list[float]:
+        """Lists, in order, the blocks of the ids in some files of predictions and some labels."""
+        predictions = self._prediction_rows(where=after(dict.fromkeys(of_predictions, -1)))
+        labels = label_rows(self.source, of_labels).subquery()
+        blocks = sa.union(*(sa.select(_id_block(rows)) for rows in (predictions, labels)))
+        return sorted(block for (block,) in self.source.fetch(blocks) if block is not None)
+
+    def _prediction_rows(self, *wanted: str, where: Sql | None = None) -> sa.Subquery:
+        where = sa.true() if where is None else where
+        return prediction_rows(self.source, *wanted, where=where, file=_FILE)
+
+    def _day(self, rows: sa.FromClause) -> Sql:
+        is_dated = rows.c.at.between(EARLIEST, self.now)
+        return sa.case((is_dated, self._every_day.day_of(rows.c.at)), else_=-DAY * rows.c.file)
+
+    @cached_property
+    def _every_day(self) -> Batch:
+        at = self._prediction_rows().c.at
+        [(oldest,)] = self.source.fetch(sa.select(sa.func.min(at)).where(at >= EARLIEST))
+        zone = self.source.model.timezone
+        first, today = day_of(min(oldest or self.now, self.now), zone), day_of(self.now, zone)
+        days = [*days_between(first, today), today]
+        return Batch(self.source, days, Cutoff(self.now, self.now))
+
+    def _to_come(self, rows: sa.FromClause) -> tuple[Sql, Sql]:
+        """Aggregates the number of rows in the future, and the first one's time."""
+        in_future = rows.c.at > self.now
+        first = sa.func.coalesce(sa.func.min(rows.c.at).filter(in_future), math.inf)
+        return sa.func.sum(indicator(in_future)).label("to_come"), first.label("next_row_at")
+
+
+def _id_block(rows: sa.FromClause) -> Sql:
+    id_ = rows.c.id0
+    is_short = sa.func.strlen(sa.cast(id_, sa.Text)) <= _LONGEST_NUMBER
+    number = sa.case((is_short, sa.try_cast(sa.cast(id_, sa.Text), sa.Double)))
+    is_number = number.between(-_NO_NUMBER, _NO_NUMBER)
+    return sa.case((is_number, sa.func.floor(number / ID_BLOCK)), (id_.is_not(None), _NO_NUMBER))
+
+
+def _id_blocks(rows: sa.FromClause) -> tuple[Sql, Sql]:
+    block = _id_block(rows)
+    first = sa.func.coalesce(sa.func.min(block), _NO_NUMBER).label("first_block")
+    return first, sa.func.coalesce(sa.func.max(block), -_NO_NUMBER).label("last_block")
+
+
+def _range(first: float, last: float) -> tuple[int, int] | None:
+    return (int(first), int(last)) if first <= last < _NO_NUMBER else None
