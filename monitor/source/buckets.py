@@ -6,6 +6,7 @@ label. First come the statements, then filters for them, then what reduces their
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date
@@ -13,7 +14,7 @@ from datetime import date
 import pandas as pd
 import sqlalchemy as sa
 
-from monitor.core.calendar import TimeRange, day_of
+from monitor.core.calendar import TimeRange, day_end, day_of
 from monitor.core.counts import PENDING
 from monitor.core.scans import TIME_MARGIN, ScannedDay
 from monitor.source.connection import Relation, Source
@@ -221,16 +222,18 @@ def by_day(source: Source, counts: pd.DataFrame, **how: str) -> dict[date, dict[
     """Reduces counts by bucket to days. `how` maps each wanted column to "sum" or "max"."""
     days: dict[date, dict[str, int]] = {}
     zone = source.model.timezone
-    columns = {name: counts[name].tolist() for name in how}
-    for i, bucket in enumerate(counts["bucket"].tolist()):
-        if bucket >= 0:
-            totals = days.setdefault(day_of(bucket, zone), dict.fromkeys(how, 0))
-            for name, column in columns.items():
-                # As Python's integers, which no checksum overflows.
-                old = totals[name]
-                new = int(column[i])
-                is_max = how[name] == "max"
-                totals[name] = max(old, new) if is_max else (old + new) % _CHECKSUM_RANGE
+    order = counts["bucket"].to_numpy().argsort()
+    # As Python's integers, which no checksum overflows.
+    buckets, *columns = (counts[name].to_numpy()[order].tolist() for name in ("bucket", *how))
+    start = bisect_left(buckets, 0)
+    while start < len(buckets):
+        day = day_of(buckets[start], zone)
+        end = bisect_left(buckets, day_end(day, zone), start + 1)
+        totals = days.setdefault(day, dict.fromkeys(how, 0))
+        for name, column in zip(how, columns, strict=True):
+            values = [totals[name], *map(int, column[start:end])]
+            totals[name] = max(values) if how[name] == "max" else sum(values) % _CHECKSUM_RANGE
+        start = end
     return days
 
 
