@@ -17,10 +17,11 @@ class FullScan(Strategy):
     def scan(self) -> Changes:
         now = self.context.now
         census = self.context.census
-        if not census.has_checksums:
+        checksum = not self.context.once
+        if checksum and not census.has_checksums:
             _, days = count_predictions(self.source, now, checksum=True)
             census = replace(census, days=days)
-        labels = all_labels_by_prediction(self.source, now, checksum=True)
+        labels = all_labels_by_prediction(self.source, now, checksum=checksum)
         return Changes(scan_with_checksums(self.context, census, labels))
 
     def has_lost_labels_since(self, scan: ChangeScan) -> bool:

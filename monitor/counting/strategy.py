@@ -53,6 +53,8 @@ class ScanContext:
     """Days that must be up to date after this scan, even if no change shows in them."""
     thorough: bool = False
     """Whether to make the checks that are too costly for every pass."""
+    once: bool = False
+    """Whether no pass will follow, so that nothing needs noting for one."""
     preview_rows: int | None = None
     """For a trial, which counts only the newest days: how many rows those must have."""
 

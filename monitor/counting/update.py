@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _DAYS_TO_SEE_A_RELOAD = 90
 _SECONDS_BETWEEN_PROGRESS = 2
+_FEW_ROWS = 20_000  # counting them takes less time than making a statement does
 
 Progress = Callable[[int, int], None]
 """Takes the number of days done and the number due: before the first batch, and after each."""
@@ -103,15 +104,18 @@ class Counting:
         *,
         full: bool = False,
         overwrite: Collection[date] = (),
+        once: bool = False,
         newest_rows: int | None = None,
     ) -> None:
         """Counts what has changed.
 
         `full` recounts every day. The days in `overwrite` are recounted even if they are held.
-        `newest_rows` is for a trial, in a store of its own: older days are then left out.
+        `once` is for a store that is thrown away. So is `newest_rows`, which leaves out older days.
         """
         requested = dict.fromkeys(overwrite, RecountReason.OVERWRITE)
-        context = replace(self._context(), full=full, requested=requested, preview_rows=newest_rows)
+        context = replace(
+            self._context(), full=full, requested=requested, once=once, preview_rows=newest_rows
+        )
         if newest_rows:
             _leave_out_older_rows(context, newest_rows)
         reasons = self._count(context)
@@ -152,7 +156,7 @@ class Counting:
         if scan != self._scan:
             self._scan = scan
             self.writer.save_scan(scan)
-        if due and strategy.has_lost_labels_since(scan):
+        if due and not context.once and strategy.has_lost_labels_since(scan):
             self.writer.save_scan(scan.with_full_recount(RecountReason.RELOAD))
         return due
 
@@ -183,6 +187,8 @@ class Counting:
         self._progress(0, len(due))
         # Asking for the size of a batch would open files that no recount needs.
         batches = recorder.plan.batches(due, self.source.batch_rows) if due else []
+        if batches and self.strategy.context.once and scan.rows <= _FEW_ROWS:
+            batches = [due]
         with closing(self.source.each(count, batches)) as results:
             for batch, counts in zip(batches, results, strict=True):
                 records = recorder.records(batch, counts)

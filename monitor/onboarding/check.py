@@ -44,7 +44,7 @@ def check_model(
             if not source.loader.copies_rows:
                 yield from _of_the_tables(source, now)
         with trial(model, now, progress) as history:
-            assessment = assess(history)
+            assessment = assess(history, with_views=False)
             yield _size_of_the_trial(history)
             yield from findings.in_the_rows(history)
             yield _series(assessment.snapshot, model)

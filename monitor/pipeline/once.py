@@ -17,6 +17,6 @@ def counted_once(
     """Yields the counts, with no detector run on them. `newest_rows` leaves out older days."""
     with scratch_writer(source.model.name) as writer:
         counting = Counting(source, writer, now, progress)
-        counting.update(newest_rows=newest_rows)
+        counting.update(once=True, newest_rows=newest_rows)
         with history_of(counting, memo={}) as history:
             yield history

@@ -23,6 +23,7 @@ from monitor.pipeline.blindness import blind_on_held_days, blinded
 from monitor.pipeline.freshness import with_feeds
 from monitor.source import open_source
 from monitor.store import Assessment, LastPass, StoredDay, Writer
+from monitor.store.records import ViewRows
 
 _OUTAGES = [name for name, spec in ALERTS.items() if spec.outage]
 
@@ -59,7 +60,6 @@ def run_pass(
     *,
     full: bool = False,
     overwrite: Collection[date] = (),
-    newest_rows: int | None = None,
     progress: Progress = no_progress,
     memo: Memo | None = None,
 ) -> PassResult:
@@ -72,7 +72,7 @@ def run_pass(
         memo = {}
     with open_source(model) as source:
         counting = Counting(source, writer, now, progress)
-        counting.update(full=full, overwrite=overwrite, newest_rows=newest_rows)
+        counting.update(full=full, overwrite=overwrite)
         result, unconfirmed = _read_back_and_assess(counting, memo)
         if unconfirmed:
             counting.confirm(unconfirmed)
@@ -110,7 +110,7 @@ def _read_back_and_assess(counting: Counting, memo: Memo) -> tuple[PassResult, l
     return result, sorted(to_confirm - counting.recounted)
 
 
-def assess(history: History, *, is_reloading: bool = False) -> Assessment:
+def assess(history: History, *, is_reloading: bool = False, with_views: bool = True) -> Assessment:
     """Runs the detectors on the stored counts, and works out the gauges and the SQL views' rows.
 
     It needs no source, so accepting or resolving an alert calls it too.
@@ -123,7 +123,9 @@ def assess(history: History, *, is_reloading: bool = False) -> Assessment:
     alerts = [features.with_likely_causes(alert) for alert in alerts]
 
     gauges = latest(replace(history, alerts=alerts), drift_input, statuses, features.during())
-    views = changed_view_rows(history, history.reader.signatures())
+    views = ViewRows({}, {}, [])
+    if with_views:
+        views = changed_view_rows(history, history.reader.signatures())
     return Assessment(alerts, history.acceptances, statuses, snapshot(gauges), views)
 
 
