@@ -103,4 +103,6 @@ def _with_types(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> p
         if kind == "time":
             times = pd.to_datetime(frame[name], utc=True, format="ISO8601")
             frame[name] = times.dt.as_unit("us").dt.tz_convert(zone)
-    return frame.astype({name: kind for name, kind in types.items() if kind != "time"})
+        elif frame[name].dtype != kind:
+            frame[name] = frame[name].astype(pd.api.types.pandas_dtype(kind))
+    return frame
