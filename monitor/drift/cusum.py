@@ -152,13 +152,15 @@ class Cusum:
     """The rows from which hits are due by now, if those are not the hits and misses."""
     may_fire: Bools | None = None
     """The periods in which the chart is allowed to fire. None allows all of them."""
-    confirmation: Floats | None = None
+    confirmation: Callable[[], Floats] | None = None
     """Each period's evidence from a second test, which must add up to 1 over the same periods."""
 
     def first_crossing(self, after: float) -> Crossing | None:
         """Finds the first crossing of the limit, on the evidence from the instant `after` on."""
         first, path = self._path(self.for_change, after)
         if self.may_fire is None:
+            if not (path >= 1).any():
+                return None
             over = self._confirmed(first, path) >= 1
         elif self.may_fire.any():
             # Capped, or evidence from long ago would still be there when firing is allowed.
@@ -220,7 +222,7 @@ class Cusum:
         """Holds a path down to what the second test has gathered since the path left zero."""
         if self.confirmation is None:
             return path
-        total = np.append(0, self.confirmation[first:].cumsum())
+        total = np.append(0, self.confirmation()[first:].cumsum())
         began = np.maximum.accumulate(np.arange(1, len(total)) * (path <= 0))
         return np.asarray(np.minimum(path, total[1:] - total[began]).clip(min=0))
 

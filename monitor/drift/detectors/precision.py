@@ -166,12 +166,16 @@ class PrecisionDrop(Detector):
         per_row = per_row._replace(may_hit=trials.may_miss)
         chart = binomial_cusum(hours.edges, per_row, precision.rate[day], rise)
 
-        steady = precision._replace(wander=0 * precision.wander)
-        odds = flags.tilt(hours.day) * flags.censoring_tilt(hours)
-        fall = parameters_for_drop(steady, budget, HOURS_A_YEAR).pick(day).tilted(odds)
-        so_far = Trials.complete(hours.tp, hours.fp)
-        lower = binomial_cusum(hours.edges, so_far, chart.baseline, fall._replace(limit=rise.limit))
-        return replace(chart, trials=trials, confirmation=lower.for_change / _CONFIRMING)
+        def confirmation() -> Floats:
+            steady = precision._replace(wander=0 * precision.wander)
+            odds = flags.tilt(hours.day) * flags.censoring_tilt(hours)
+            fall = parameters_for_drop(steady, budget, HOURS_A_YEAR).pick(day).tilted(odds)
+            so_far = Trials.complete(hours.tp, hours.fp)
+            test = fall._replace(limit=rise.limit)
+            lower = binomial_cusum(hours.edges, so_far, chart.baseline, test)
+            return lower.for_change / _CONFIRMING
+
+        return replace(chart, trials=trials, confirmation=confirmation)
 
     def _target_charts(self, scope: ReferenceScope) -> dict[str, Cusum]:
         target = self.target

@@ -122,11 +122,14 @@ class BaseRateDrift(DailyDetector):
         chart = self.daily_chart(scope, baseline, test, trials)
         chart = replace(chart, exposure=(rows * seen)[scope.first_day : self.observed.today])
 
+        may_fire = self._flag_rate_agrees(chart.edges[1:])
+        if not may_fire.any() and all(alert.chart != "early" for alert in self.alerts):
+            return {"reference": chart}
+
         # Young days, against the positives due by now. Alone this would fire whenever labels speed
         # up or slow down, so it needs the flag rate to have moved the same way.
         so_far = Trials.complete(positives * (seen > 0), rows - positives)
         early = self.daily_chart(scope, baseline, test, so_far, seen)
-        may_fire = self._flag_rate_agrees(chart.edges[1:])
         early = replace(early, trials=chart.trials, exposure=chart.exposure, may_fire=may_fire)
         return {"reference": chart, "early": early}
 
