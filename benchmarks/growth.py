@@ -22,6 +22,8 @@ from traffic import END
 from monitor.core.calendar import DAY, iso
 
 STEP = 300
+_LATER = "later"
+"""What a case puts into this folder is moved up into its own after the first pass."""
 _MODEL = {
     "predictions": {"id": "id", "time": "at", "score": "score"},
     "labels": {"id": "id", "time": "told_at", "label": "y", "maturity": "30d"},
@@ -123,6 +125,28 @@ def files(_: str, folder: Path, times: int) -> tuple[str, dict]:
     return f"{count:,} files", model({"file": "p/*/*.parquet"}, {"file": "l.parquet"})
 
 
+def folders(kind: str, id_: str, _: str, folder: Path, times: int) -> tuple[str, dict]:
+    """A file for each day in each table, of which the last pair comes after the first pass.
+
+    A tenth are labelled, within three days.
+    """
+    days = 30 * times
+    duckdb.sql(
+        f"CREATE OR REPLACE TABLE p AS SELECT {id_} AS id, random() AS score, make_timestamp(("
+        f"{END} - ({days * 10_000} - i) * 8.64)::BIGINT * 1000000) AS at"
+        f" FROM range({days * 10_000}) t(i);"
+        "CREATE OR REPLACE TABLE l AS SELECT id, (random() < score)::int AS y,"
+        f" p.at + to_seconds((random() * 3 * {DAY})::int) AS told_at FROM p WHERE random() < 0.1"
+    )
+    for table, time in (("p", "at"), ("l", "told_at")):
+        for day in range(days):
+            path = folder / (_LATER if day == 0 else "") / table / f"{day}.{kind}"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            rows = f'FROM {table} WHERE floor(({END} - epoch("{time}")) / {DAY}) = {day}'
+            duckdb.sql(f"COPY ({rows}) TO '{path}'")
+    return f"{days} days", model({"file": "p"}, {"file": "l"})
+
+
 CASES: dict[str, Callable[[str, Path, int], tuple[str, dict]]] = {
     "one-id": one_id,
     "partitions": partial(uuids, {"table": "growth.l"}),
@@ -132,6 +156,8 @@ CASES: dict[str, Callable[[str, Path, int], tuple[str, dict]]] = {
     "100-classes": partial(classes, 100, 30_000),
     "50-classes": partial(classes, 50, 3000),
     "files": files,
+    "csv-folder": partial(folders, "csv", "i"),
+    "json-folder": partial(folders, "jsonl", "md5(i::text)::uuid"),
 }
 
 
@@ -142,10 +168,11 @@ def main(url: str, *names: str) -> None:
                 size, settings = CASES[name](url, Path(folder), times)
                 config = Path(folder, "afterscore.yaml")
                 config.write_text(json.dumps({"models": {"m": settings}}))
-                passes = [
-                    measured("-m", "monitor", "run", "--as-of", iso(now), "--config", config)
-                    for now in (END, END + STEP)
-                ]
+                run = partial(measured, "-m", "monitor", "run", "--config", config, "--as-of")
+                passes = [run(iso(END))]
+                for file in Path(folder, _LATER).glob("*/*"):
+                    file.rename(Path(folder, file.parent.name, file.name))
+                passes.append(run(iso(END + STEP)))
             first, second = (
                 f"{seconds:5.1f} s, {memory:4,.0f} MiB" for seconds, memory, _ in passes
             )
