@@ -136,6 +136,7 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
         label_rows = 0
         if days and scan:
             cutoff, label_rows = scan.seen, scan.label_rows
+            source.recall(scan)
         parts = []
         found = 0
         at_once = 1 if named else _DAYS_AT_ONCE

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field
 
 ID_BLOCK = 1024
-"""Ids that are numbers are counted off in blocks of so many, so that no id is stored."""
+"""The numbers that ids end in are counted off in blocks of so many, so that no id is stored."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class FileFacts:
     """The number of rows that their time leaves out, by reason."""
     next_row_at: float = math.inf
     id_blocks: tuple[int, int] | None = None
-    """The first and last block of its ids, if they are numbers that rise from file to file."""
+    """The first and last block of its ids, if those rise from file to file."""
 
 
 @dataclass(frozen=True)

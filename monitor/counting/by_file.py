@@ -11,7 +11,7 @@ missed by that, so all files are read within a round of rechecks, and before a p
 
 import math
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from statistics import median
@@ -41,6 +41,7 @@ _SKIPPED_FOR_THEIR_TIME = (
     "label_with_unreadable_time",
 )
 _FROM_THE_START = -1
+_NO_LABELS = LabelFacts(), 0
 _CLOCK_CHANGES = 3 * HOUR  # by which two midnights may be further apart than two others
 
 
@@ -162,9 +163,8 @@ class _Survey:
         """Adds to the files that are loaded. That is done once a statement needs them."""
         self._chosen["predictions"].update(predictions)
         self._chosen["labels"].update(labels)
-        source = self._source.narrowed(
-            *(InFiles(files=frozenset(x)) for x in self._chosen.values())
-        )
+        parts = (InFiles(files=frozenset(files)) for files in self._chosen.values())
+        source = self._source.narrowed(*parts)
         if source.need != self.loaded.source.need:
             self.loaded = LoadedFiles(source, self._now)
         if source.need.predictions != self._of_predictions.source.need.predictions:
@@ -183,6 +183,7 @@ class _Survey:
         return _days_of(old) | _days_of(new)
 
     def _read_the_touched_days(self) -> None:
+        """Finds the predictions with the ids of new rows, and loads their days with all labels."""
         known = self._known
         new_labels = after(self._ends_of_old_labels())
         has_new_ids = bool(self._new_predictions or self._new_labels)
@@ -191,26 +192,27 @@ class _Survey:
 
         def with_new_ids(role: Role) -> dict[int, FileFacts]:
             unread = self._unread(role).items()
-            return {file: facts for file, facts in unread if _may_have(facts, blocks)}
+            return {
+                file: facts for file, facts in unread if facts.rows and _may_have(facts, blocks)
+            }
 
         if has_new_ids and (are_ordered or self._is_cheap(with_new_ids("predictions"))):
             self._read(with_new_ids("predictions"))
         touched = self.days | self._days_of_labels(new_labels, search=not are_ordered)
         every_day = touched | _days_of(known.predictions.values())
-        life = None
-        while life != (life := self._id_life):
+        life = -1
+        while life < self._id_life:  # the files that are read may show a longer one
+            life = self._id_life
             self.days = _near(every_day, touched, life)
             # Those around them show on which day each of their ids is last seen.
             self._read(_on(_near(every_day, self.days, life), self._unread("predictions")))
         self.is_sure = not (has_new_ids and with_new_ids("predictions"))
 
         self._read(labels=_on(self.days, self._unread("labels")))
-        if self._new_predictions:
+        if self._new_predictions:  # their labels may have come first, or be those of an older row
             others = with_new_ids("labels")
             if self.is_sure or not self._is_cheap(others):
-                others = {
-                    file: facts for file, facts in others.items() if known.labels[file].unmatched
-                }
+                others = {file: x for file, x in others.items() if known.labels[file].unmatched}
             self._read(labels=others)
 
     def _ends_of_old_labels(self) -> dict[int, int]:
@@ -225,14 +227,10 @@ class _Survey:
             for file, (_, start) in whole.items()
             if file in known and file in self._new_labels
         }
-        added = (
-            {file: facts for file, (facts, _) in self.loaded.labels(after(ends)).items()}
-            if ends
-            else {}
-        )
+        added = self.loaded.labels(after(ends)) if ends else {}
 
         def has_grown(file: int) -> bool:
-            old, new, (both, _) = known[file], added.get(file, LabelFacts()), whole[file]
+            old, (new, _), (both, _) = known[file], added.get(file, _NO_LABELS), whole[file]
             return (old.rows + new.rows, old.checksum + new.checksum) == (both.rows, both.checksum)
 
         ends = {file: end for file, end in ends.items() if has_grown(file)}
@@ -254,15 +252,14 @@ class _Survey:
         def age(item: tuple[int, FileFacts]) -> float:
             return min((newest - day for day in item[1].days if day <= newest), default=math.inf)
 
-        while matches.unmatched and (
-            unread := sorted(self._unread("predictions").items(), key=age)
-        ):
+        unread = deque(sorted(self._unread("predictions").items(), key=age))
+        while matches.unmatched and unread:
             files = []
-            rows_to_go = max(self._rows_read() / 2, scans.SMALL_SOURCE / 2, 1)
-            for file, facts in unread:
+            rows_to_go = max(self._rows_read(), scans.SMALL_SOURCE, 1) / 2
+            while unread and rows_to_go > 0:
+                file, facts = unread.popleft()
                 files.append(file)
-                if (rows_to_go := rows_to_go - facts.rows) <= 0:
-                    break
+                rows_to_go -= facts.rows
             self._read(files)
             matches = self.loaded.matches(labels)
         return set(matches.days)
@@ -294,21 +291,17 @@ class _Survey:
         labels = {file: known.labels[file] for file in unread}
         for file in states["labels"].keys() - unread.keys():
             old = known.labels.get(file, LabelFacts())
-            own, _ = described.get(file, (LabelFacts(), 0))
+            own, _ = described.get(file, _NO_LABELS)
             days = {day: n for day, n in old.days.items() if day not in self.days}
             days |= {d: n for d, n in self.matches.files.get(file, {}).items() if d in self.days}
             if file not in self._new_labels and own.checksum != old.checksum:
-                own = replace(
-                    old, checksum=0
-                )  # written since it was listed, so the next pass reads it anew
-            labels[file] = replace(
-                own, state=states["labels"][file], days=dict(sorted(days.items()))
-            )
+                # It was written after it was listed. The next pass must not take that for growth.
+                own = replace(old, checksum=0)
+            labels[file] = replace(own, state=states["labels"][file], days=days)
 
         if not _are_ordered(predictions.values()):
             predictions, labels = _without_ids(predictions), _without_ids(labels)
-        life = self._id_life
-        return FolderFacts(dict(sorted(predictions.items())), dict(sorted(labels.items())), life)
+        return FolderFacts(predictions, labels, self._id_life)
 
 
 def _days_of(files: Iterable[FileFacts]) -> set[int]:

@@ -19,7 +19,7 @@ from typing import Literal
 import pandas as pd
 
 from monitor.config import Config, Model
-from monitor.config.fingerprint import calendar_of, reading_digest
+from monitor.config.fingerprint import calendar_of
 from monitor.config.identity import Identity, has_a_local_address, identity_of
 from monitor.core.calendar import DAY, HOUR, iso
 from monitor.core.summaries import NOTHING
@@ -215,9 +215,7 @@ def _day_sizes_have_changed(model: Model, writer: Writer) -> bool:
     with open_source(model) as source:
         if scan.files and scan.files.signature == source.signature():
             return False  # the very same files, which a pass would not load either
-        folders = source.loader.folders
-        if folders and scan.files and scan.files.folders and scan.settings == reading_digest(model):
-            folders.known = scan.files.folders  # so that only the files of those days are read
+        source.recall(scan)
         found = rows_by_day(source, days[-_DAYS_TO_COMPARE:], scan.as_of)
         if not found:
             # Where all is purged, nothing can be compared. A stale clone has only older days.

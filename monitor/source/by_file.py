@@ -17,7 +17,6 @@ from monitor.source.dialects.base import EARLIEST, Sql, quoted_column
 from monitor.source.joined import Batch
 from monitor.source.loading import folders, formats
 from monitor.source.rows import (
-    among,
     constant,
     ids,
     indicator,
@@ -25,13 +24,12 @@ from monitor.source.rows import (
     known_labels,
     label_rows,
     prediction_rows,
-    same_id,
 )
 
 _FILE = quoted_column(formats.FILE)
 _POSITION = quoted_column(folders.POSITION)
-_NO_NUMBER = 1e30  # the block of an id that is none
-_LONGEST_NUMBER = 20  # characters; a cast that fails is slow
+_NO_NUMBER = 1e30  # the block of an id that ends in none
+_LENGTH_OF_A_UUID = 32
 
 
 class Rows(NamedTuple):
@@ -87,7 +85,7 @@ class LoadedFiles:
             sa.func.sum(each.c.checksum),
             sa.func.max(each.c.dated),
             *self._to_come(each),
-            *_id_blocks(each),
+            *self._id_blocks(each),
         )
         groups = defaultdict(list)
         days: dict[int, Rows] = {}
@@ -130,7 +128,7 @@ class LoadedFiles:
             sa.func.min(rows.c.position).label("start"),
             (sa.func.max(rows.c.position) - sa.func.min(rows.c.position) + 1).label("extent"),
             *self._to_come(rows),
-            *_id_blocks(rows),
+            *self._id_blocks(rows),
         )
         found = {}
         for row in self.source.fetch(by_file.group_by(rows.c.file)):
@@ -152,18 +150,18 @@ class LoadedFiles:
         """Joins some labels with every day that has their id."""
         source = self.source
         where &= sa.and_(*(is_filled(source, column) for column in source.labels.ids))
-        labels = known_labels(source, where, self.now, checksum=True, file=_FILE)
-        labelled = among(source, source.predictions, (source.labels, where))
-        rows = self._prediction_rows(where=labelled)
-        each = sa.select(*ids(rows), self._day(rows).label("day")).subquery()
+        known = known_labels(source, where, self.now, checksum=True, file=_FILE)
+        labels = sa.select(self._key(known), *known.c["file", "checksum"]).cte()
+        each = self._days_of_ids()
         first, last = sa.func.min(each.c.day).label("first"), sa.func.max(each.c.day).label("last")
-        lives = sa.select(*ids(each), first, last).group_by(*ids(each)).cte()
+        labelled = sa.select(each.c.key, first, last).where(each.c.key.in_(sa.select(labels.c.key)))
+        lives = labelled.group_by(each.c.key).cte()
         earlier = (
             sa.select(each, constant(0))
-            .join_from(each, lives, same_id(each, lives))
+            .join_from(each, lives, each.c.key == lives.c.key)
             .where(lives.c.first < lives.c.last, each.c.day < lives.c.last)
         )
-        latest = sa.select(*ids(lives), lives.c.last.label("day"), constant(1).label("is_last"))
+        latest = sa.select(lives.c.key, lives.c.last.label("day"), constant(1).label("is_last"))
         homes = sa.union_all(latest, earlier.distinct()).subquery()
         select = (
             sa.select(
@@ -173,7 +171,7 @@ class LoadedFiles:
                 sa.func.sum(homes.c.is_last),
                 sa.func.sum(labels.c.checksum),
             )
-            .select_from(labels.outerjoin(homes, same_id(labels, homes)))
+            .select_from(labels.outerjoin(homes, labels.c.key == homes.c.key))
             .group_by(labels.c.file, homes.c.day)
         )
         files: dict[int, dict[int, int]] = defaultdict(dict)
@@ -190,18 +188,28 @@ class LoadedFiles:
     @cached_property
     def id_life(self) -> int:
         """Gives the most seconds between two days that have the same id."""
-        rows = self._prediction_rows("has_id")
-        each = sa.select(sa.func.hash(*ids(rows)).label("id"), self._day(rows).label("day"))
-        id_, day = each.where(rows.c.has_id == 1).subquery().c
-        lives = sa.select((sa.func.max(day) - sa.func.min(day)).label("life")).group_by(id_)
+        key, day = self._days_of_ids().c
+        lives = sa.select((sa.func.max(day) - sa.func.min(day)).label("life")).group_by(key)
         return self.source.fetch(sa.select(sa.func.max(lives.subquery().c.life)))[0][0] or 0
 
     def id_blocks(self, of_predictions: Collection[int], of_labels: Sql) -> list[float]:
         """Lists, in order, the blocks of the ids in some files of predictions and some labels."""
         predictions = self._prediction_rows(where=after(dict.fromkeys(of_predictions, -1)))
         labels = label_rows(self.source, of_labels).subquery()
-        blocks = sa.union(*(sa.select(_id_block(rows)) for rows in (predictions, labels)))
+        blocks = sa.union(*(sa.select(self._id_block(rows)) for rows in (predictions, labels)))
         return sorted(block for (block,) in self.source.fetch(blocks) if block is not None)
+
+    def _days_of_ids(self) -> sa.Subquery:
+        """Selects the `key` and the `day` of each prediction that has an id."""
+        rows = self._prediction_rows("has_id")
+        select = sa.select(self._key(rows), self._day(rows).label("day"))
+        return select.where(rows.c.has_id == 1).subquery()
+
+    def _key(self, rows: sa.FromClause) -> Sql:
+        """Gives a number for an id, which is quicker to join on. Only scans use it."""
+        if self.source.has_an_integer_id:
+            return rows.c.id0.label("key")
+        return sa.func.hash(*(sa.cast(id_, sa.Text) for id_ in ids(rows))).label("key")
 
     def _prediction_rows(self, *wanted: str, where: Sql | None = None) -> sa.Subquery:
         where = sa.true() if where is None else where
@@ -226,19 +234,21 @@ class LoadedFiles:
         first = sa.func.coalesce(sa.func.min(rows.c.at).filter(in_future), math.inf)
         return sa.func.sum(indicator(in_future)).label("to_come"), first.label("next_row_at")
 
+    def _id_block(self, rows: sa.FromClause) -> Sql:
+        """Gives the block of the number that an id ends in, as 7 and `order-007` do."""
+        id_ = rows.c.id0
+        number: Sql = sa.func.abs(sa.cast(id_, sa.Double))
+        if not self.source.has_an_integer_id:
+            text = sa.cast(id_, sa.Text)
+            digits = sa.func.nullif(sa.func.regexp_extract(text, r"\d+$"), "")
+            number = sa.case((sa.func.strlen(text) < _LENGTH_OF_A_UUID, sa.cast(digits, sa.Double)))
+        block = sa.func.coalesce(sa.func.floor(number / ID_BLOCK), _NO_NUMBER)
+        return sa.case((id_.is_not(None), block))
 
-def _id_block(rows: sa.FromClause) -> Sql:
-    id_ = rows.c.id0
-    is_short = sa.func.strlen(sa.cast(id_, sa.Text)) <= _LONGEST_NUMBER
-    number = sa.case((is_short, sa.try_cast(sa.cast(id_, sa.Text), sa.Double)))
-    is_number = number.between(-_NO_NUMBER, _NO_NUMBER)
-    return sa.case((is_number, sa.func.floor(number / ID_BLOCK)), (id_.is_not(None), _NO_NUMBER))
-
-
-def _id_blocks(rows: sa.FromClause) -> tuple[Sql, Sql]:
-    block = _id_block(rows)
-    first = sa.func.coalesce(sa.func.min(block), _NO_NUMBER).label("first_block")
-    return first, sa.func.coalesce(sa.func.max(block), -_NO_NUMBER).label("last_block")
+    def _id_blocks(self, rows: sa.FromClause) -> tuple[Sql, Sql]:
+        block = self._id_block(rows)
+        first = sa.func.coalesce(sa.func.min(block), _NO_NUMBER).label("first_block")
+        return first, sa.func.coalesce(sa.func.max(block), -_NO_NUMBER).label("last_block")
 
 
 def _range(first: float, last: float) -> tuple[int, int] | None:

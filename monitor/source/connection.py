@@ -19,6 +19,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from monitor.config import Model, Table
 from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
+from monitor.config.fingerprint import reading_digest
+from monitor.core.scans import ChangeScan
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader
@@ -183,6 +185,13 @@ class Source:
         """Gives a text that changes whenever the source's files do. A database has none."""
         with waiting(self.model.name):
             return self.loader.signature()
+
+    def recall(self, scan: ChangeScan) -> None:
+        """Lets narrowed steps leave out the files in which a stored scan found other rows."""
+        facts = scan.files.folders if scan.files else None
+        is_usable = scan.settings == reading_digest(self.model)
+        if facts and is_usable and (folders := self.ask(lambda loader: loader.folders)):
+            folders.known = facts
 
     def narrowed(self, predictions: Part = NOTHING, labels: Part = NOTHING) -> "Source":
         """Gives this source for a step that needs only some rows. Its tables may lack any other."""

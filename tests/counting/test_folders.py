@@ -20,6 +20,7 @@ from monitor.store import open_store
 SUMMARIES = ["cells", "segment_cells", "scores", "delays", "oddities"]
 KINDS_OF_ID = {
     "rising": lambda n: 700 * n,
+    "prefixed": lambda n: f"order-{700 * n}",
     "random": lambda n: str(uuid.uuid5(uuid.NAMESPACE_DNS, str(n))),
 }
 PER_DAY = 10
@@ -214,6 +215,16 @@ def test_the_store_has_no_id_and_no_path(tmp_path):
     assert not any(file.id_blocks for file in (*facts.predictions.values(), *facts.labels.values()))
 
 
+def test_cases_are_fetched_from_the_files_of_their_days(tmp_path, opened):
+    daily = Daily(tmp_path, "random")
+    daily.write("l/31", daily.labels(3, [5], 31, label=0))
+    daily.run(opened)
+    opened.clear()
+    [case] = daily.project.listed("cases", "m", "--cell", "fp")
+    assert daily.id(35) in str(case)
+    assert set(opened) == {"p/3", "l/4", "l/31"}
+
+
 def test_a_new_file_that_lacks_a_column_is_named(tmp_path):
     daily = Daily(tmp_path, "rising")
     daily.write("p/30", [{"id": 1, "time": at(30)}])
@@ -233,7 +244,7 @@ class Changes:
     def __init__(self, rng, ids, is_one_table):
         self.rng, self.id, self.is_one_table = rng, KINDS_OF_ID[ids], is_one_table
         # Random ids are exact only within a life that has been seen before.
-        self.life = 30 if ids == "rising" else int(rng.integers(0, 3))
+        self.life = int(rng.integers(0, 3)) if ids == "random" else 30
         self.files = {"p": {}, "l": {}}
         self.today, self.names = 0, iter(range(10**6))
         for _ in range(12):
@@ -313,7 +324,11 @@ def columns_of(table, is_one_table):
     "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed > 0)) for seed in range(12)]
 )
 def test_any_sequence_of_changes_to_files(tmp_path, monkeypatch, seed):
-    rng, ids, is_one_table = np.random.default_rng(seed), list(KINDS_OF_ID)[seed % 2], seed % 6 > 3
+    rng, ids, is_one_table = (
+        np.random.default_rng(seed),
+        ("rising", "random", "prefixed", "random")[seed % 4],
+        seed % 6 > 3,
+    )
     suffixes = [{"p": "csv", "l": "jsonl"}, {"p": "jsonl", "l": "csv.gz"}][seed // 6]
     zone = ["UTC", "America/New_York", "Asia/Kolkata"][seed % 3]
     folders, twin = Project(tmp_path / "folders", "csv"), Project(tmp_path / "twin", "csv")
