@@ -11,7 +11,6 @@ from monitor.core import scans
 from monitor.core.calendar import DAY, day_of, day_start
 from monitor.core.scans import ChangeScan, RecountReason
 from monitor.core.summaries import DayCounts
-from monitor.counting.by_file import ByFile
 from monitor.counting.day_counts import with_features
 from monitor.counting.full_scan import FullScan
 from monitor.counting.holds import ReloadScope, is_reload
@@ -56,6 +55,8 @@ def log_progress(model: str) -> Progress:
 def choose_strategy(context: ScanContext) -> Strategy:
     """Picks the way to follow a source. One that has been large stays so until a full recount."""
     if folders := context.source.ask(lambda loader: loader.folders):
+        from monitor.counting.by_file import ByFile  # which loads DuckDB
+
         return ByFile(context, folders)
     if context.source.loader.start or (context.last_scan and context.last_scan.tracking):
         return Incremental(context)
