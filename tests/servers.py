@@ -363,19 +363,27 @@ def pgbouncer(url, pool_size):
 
 
 @contextmanager
-def trino():
-    """Yields the URL of a catalog in memory, on a coordinator and two workers."""
+def trino(**catalogs):
+    """Yields the URL of a catalog in memory, on a coordinator and two workers.
+
+    `catalogs` are further ones: the settings of each, by the name of its connector.
+    """
+    catalogs["memory"] = "memory.max-data-per-node=1GB"
     home = Path(os.environ["TRINO_HOME"])
     with tempfile.TemporaryDirectory(prefix="afterscore-trino-") as name, ExitStack() as nodes:
         folder, ports = Path(name), [free_port() for _ in range(3)]
         (folder / "plugin").mkdir()
-        (folder / "plugin" / "memory").symlink_to(home / "plugin" / "memory")
+        for connector in catalogs:
+            (folder / "plugin" / connector).symlink_to(home / "plugin" / connector)
         for port in ports:
             etc = folder / str(port) / "etc"
             (etc / "catalog").mkdir(parents=True)
             files = {
                 "jvm.config": "-Xmx3G\n-Duser.timezone=Asia/Kathmandu\n-XX:TieredStopAtLevel=1",
-                "catalog/memory.properties": "connector.name=memory\nmemory.max-data-per-node=1GB",
+                **{
+                    f"catalog/{connector}.properties": f"connector.name={connector}\n{settings}"
+                    for connector, settings in catalogs.items()
+                },
                 "node.properties": f"node.environment=test\nnode.id={port}\n"
                 f"node.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\nplugin.dir={folder}/plugin",
                 "config.properties": f"coordinator={port == ports[0]}\n"
