@@ -98,7 +98,8 @@ class Postgres(Dialect):
             "enable_incremental_sort": "off",
             "work_mem": "64MB",
         }
-        connection.execute(sa.select(*(sa.func.set_config(*kv, True) for kv in settings.items())))
+        calls = (f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+        connection.exec_driver_sql(f"SELECT {', '.join(calls)}")
 
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).cancel_safe(timeout=5)
