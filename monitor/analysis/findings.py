@@ -112,6 +112,7 @@ def diagnose_unusable_rows(
 
     causes = {}
     some_match = any(day.labels for day in history.days.values())
+    newest = max((day.matures_from for day in history.days.values()), default=0)
     few_unmatched = _UNMATCHED_WORTH_A_SCAN * history.last_pass.source_label_rows
     for reason, rows in _unusable_rows(history).items():
         if reason in known and rows < 2 * known[reason].rows:
@@ -119,7 +120,8 @@ def diagnose_unusable_rows(
         elif reason != "label_without_prediction" or rows > few_unmatched:
             causes[reason] = Cause(rows, "")
             with suppress(AfterscoreError):  # the counts stand without it
-                causes[reason] = Cause(rows, diagnose.cause(source, reason, some_match=some_match))
+                text = diagnose.cause(source, reason, newest, some_match=some_match)
+                causes[reason] = Cause(rows, text)
     return causes
 
 

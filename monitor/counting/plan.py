@@ -15,7 +15,6 @@ from propcache import cached_property
 
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint, detail_settings, fingerprint_by_day
-from monitor.core import scans
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.scans import ChangeScan, RecountReason, ScannedDay
 from monitor.counting.holds import PURGE_CONTEXT, review_time
@@ -96,12 +95,12 @@ class Plan:
     def _other_settings(self) -> list[str]:
         return detail_settings(self.model)
 
-    def can_take_new_rows(self, day: date) -> bool:
-        """Says whether a day's counts are up to date but for new rows, and worth adding to."""
+    def can_take_new_rows(self, day: date, least_rows: int) -> bool:
+        """Says whether a day's counts are up to date but for new rows, and of so many rows."""
         old = self.stored.get(day)
         if old is None or old.held:
             return False
-        return old.revision == self.revision(day) and old.predictions >= scans.LARGE_DAY
+        return old.revision == self.revision(day) and old.predictions >= least_rows
 
     def batches(self, days: list[date], rows: int) -> list[list[date]]:
         """Splits the days into batches of about `rows` rows, or more if there would be too many."""

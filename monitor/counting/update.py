@@ -54,7 +54,8 @@ def log_progress(model: str) -> Progress:
 
 def choose_strategy(context: ScanContext) -> Strategy:
     """Picks the way to follow a source. One that has been large stays so until a full recount."""
-    if folders := context.source.ask(lambda loader: loader.folders):
+    is_files = context.source.model.source is None
+    if is_files and (folders := context.source.ask(lambda loader: loader.folders)):
         from monitor.counting.by_file import ByFile  # which loads DuckDB
 
         return ByFile(context, folders)
@@ -167,7 +168,9 @@ class Counting:
         It is one transaction, so no row is added twice. The other `grown` days become due.
         """
         plan = recorder.plan
-        days = sorted(filter(plan.can_take_new_rows, grown))
+        # A small day is as quick to recount, unless its rows would have to be paid for.
+        least = 1 if self.source.loader.is_warehouse else scans.LARGE_DAY
+        days = sorted(day for day in grown if plan.can_take_new_rows(day, least))
         days, counts = self.strategy.add_new_rows(days, plan.scan, self.writer)
         # A day that is due already keeps its reason.
         reasons = {day: plan.reason(day) or RecountReason.NEW_ROWS for day in grown - set(days)}

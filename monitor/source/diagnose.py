@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 import sqlalchemy as sa
 
+from monitor.config import Model
+from monitor.core.calendar import DAY
 from monitor.core.counts import UNKNOWN_LABEL
 from monitor.errors import AfterscoreError
 from monitor.source import rows
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, Sql
+from monitor.source.loading.parts import NOTHING, Need, Part
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -54,11 +57,14 @@ def extremes(source: Source, table: Relation, column: Column) -> tuple[float, fl
     return low or 0, high or 0
 
 
-def cause(source: Source, reason: str, *, some_match: bool) -> str:
+def cause(source: Source, reason: str, newest: float, *, some_match: bool) -> str:
     """Explains why rows are unusable for a `reason`, or gives "" if it cannot tell.
 
-    The text names the values, their column, and the config key that would mend them.
+    The text names the values, their column, and the config key that would mend them. Where rows
+    must be copied, it copies only those near the `newest` prediction.
     """
+    if source.loader.copies_rows:
+        source = source.narrowed(*_near(newest, source.model, reason))
     if reason == "label_without_prediction":
         return _ids(source, some_match)
     table = source.labels if "label" in reason else source.predictions
@@ -68,6 +74,13 @@ def cause(source: Source, reason: str, *, some_match: bool) -> str:
             listed = ", ".join(repr(value[:_LONGEST_VALUE]) for value in values)
             found.append(f"{column.name!r} in {table.place} has {listed}; {remedy}")
     return "; ".join(found)
+
+
+def _near(newest: float, model: Model, reason: str) -> Need:
+    last_day = Part.since(newest - DAY, strays=True)
+    if reason == "label_without_prediction":
+        return Need(Part.since(newest - DAY - model.labels.maturity), last_day)
+    return Need(NOTHING, last_day) if "label" in reason else Need(last_day, NOTHING)
 
 
 def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Column, Sql, str]]:

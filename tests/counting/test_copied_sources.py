@@ -117,8 +117,7 @@ SHAPES = {
         ),
     ],
 )
-def test_a_pass_fetches_what_has_changed(on, remote, fetched, monkeypatch, kind, shape):
-    monkeypatch.setattr(scans, "LARGE_DAY", 1)
+def test_a_pass_fetches_what_has_changed(on, remote, fetched, kind, shape):
     project, shape = remote if kind == "sqlite" else on(kind), SHAPES[shape].copy()
     spell, spell_ids = (shape.pop(key, lambda values: values) for key in ("times", "ids"))
     both = {key: value for key, value in shape.items() if key != "table"}
@@ -143,7 +142,6 @@ def test_a_pass_fetches_what_has_changed(on, remote, fetched, monkeypatch, kind,
 def test_the_statements_are_few_and_plain_and_fetch_what_check_says(
     remote, fetched, statements, monkeypatch
 ):
-    monkeypatch.setattr(scans, "LARGE_DAY", 1)
     monkeypatch.setattr(Warehouse, "streams", True)
     made, told = traffic(days=120)
     remote.configure(labels={"maturity": "45d"}, top={"every": "30m"})
@@ -184,6 +182,15 @@ def test_labels_with_no_time_cost_only_the_days_that_get_one(remote, fetched, ta
         later(remote, seconds=delay)
         assert not delay or sum(fetched) <= (100 if day else 40)
     assert remote.show()[-4]["fp"] == 1
+
+
+def test_the_cause_of_a_new_fault_is_looked_for_in_the_last_day(remote, fetched):
+    remote.load(*history(step=1).values())
+    later(remote)
+    remote.sql(f"INSERT INTO predictions VALUES (-1, '{NOW}', 'maybe')")
+    fetched.clear()
+    assert "has 'maybe'" in later(remote, seconds=1).stderr
+    assert sum(fetched) < 150
 
 
 def test_times_of_another_spelling_are_not_missed(remote):

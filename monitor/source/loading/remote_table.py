@@ -211,6 +211,8 @@ def id_keys(predictions: RemoteTable, labels: RemoteTable) -> list[tuple[Sql, Sq
         kinds = of_a | of_b
         if not (of_a and of_b):
             continue
+        if predictions.warehouse.fetcher.is_exact and kinds <= {"digits", "text"}:
+            kinds = {"text"}  # which is then compared exactly
         if kinds <= {"integer", "fraction"} or (len(kinds) == 1 and kinds != {"digits"}):
             keys.append((a, b))
         elif kinds <= {"integer", "digits", "text", "uuid"}:
