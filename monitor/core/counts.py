@@ -138,7 +138,7 @@ class ConfusionCounts:
 
         It holds the labelled rows plus the rows taken as negative, in plain counts, never scaled.
         """
-        matrix = self.labelled.copy()
+        matrix = self.labelled.copy(order="K")
         matrix[..., 0, :] += self.counts[..., UNLABELLED, :NO_DECISION] * policy.silence_is_negative
         return matrix
 

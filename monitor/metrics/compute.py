@@ -58,7 +58,7 @@ class MetricColumn(NamedTuple):
         return MetricColumn._make(array[windows] for array in self)
 
     def of_class(self, index: int) -> "MetricColumn":
-        return MetricColumn._make(array[..., index] for array in self)
+        return MetricColumn(*[array[..., index] for array in self])
 
 
 MetricTable = dict[MetricKey, MetricColumn]
@@ -115,6 +115,7 @@ def _column(
         wider = formula.bounded(matrices.allowing_for_sampling)
         widen = (~settled.T & matrices.has_unknown_rows.T).T
         low, high = np.where(widen, [wider.low, wider.high], [low, high])
-    interval = (formula.interval(matrices) if intervals else None) or (np.nan, np.nan)
-    least, most = (np.where(np.isnan(value), np.nan, limit) for limit in interval)
+    least = most = np.full(value.shape, np.nan)
+    if intervals and (interval := formula.interval(matrices)):
+        least, most = (np.where(np.isnan(value), np.nan, limit) for limit in interval)
     return MetricColumn(value, ~settled, low, high, support, least, most)

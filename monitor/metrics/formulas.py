@@ -286,14 +286,14 @@ class OneVsRestMcc(Formula):
     """
 
     def bounded(self, matrices: Matrices) -> Bounded:
-        extremes = np.array([_mcc(corner.as_matrices()) for corner in matrices.corners])
+        extremes = np.array([_mcc_of(corner) for corner in matrices.corners])
         # Next to a corner where it is 0/0, MCC is near 0, which may be beyond the other corners.
         extremes = np.where(np.isnan(extremes).all(0), np.nan, np.nan_to_num(extremes))
         # Corners have the open rows at their largest, but MCC is not monotone in a class's size.
         is_unbounded = matrices.is_unbounded.any(-1, keepdims=True)
         low = np.where(is_unbounded, -1, extremes.min(0))
         high = np.where(is_unbounded, 1, extremes.max(0))
-        so_far = _mcc(matrices.weighted_cells.as_matrices())
+        so_far = _mcc_of(matrices.weighted_cells)
         rows = matrices.counted_cells.total(Quadrants._fields)
         return Bounded(so_far, low, high, rows)
 
@@ -352,6 +352,13 @@ def _mcc(matrix: Floats) -> Floats:
     covariance = right * true.sum(-1) - (true * predicted).sum(-1)
     spread = np.sqrt(_unlike_pairs(true) * _unlike_pairs(predicted))
     return np.clip(divide(covariance, spread), -1, 1)
+
+
+def _mcc_of(cells: Quadrants) -> Floats:
+    """Gives the same for each class against the rest, in a few steps."""
+    tp, fp, fn, tn = cells
+    spread = np.sqrt((tp + fp) * (tn + fn) * ((tp + fn) * (tn + fp)))
+    return np.asarray(divide(tp * tn - fp * fn, spread).clip(-1, 1))
 
 
 def _unlike_pairs(rows_by_class: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -40,14 +41,19 @@ class Quadrants(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Floats | Ints) -> "Quadrants":
+        if matrix.shape[-1] == 2:  # each cell is then one of the matrix
+            own = np.asarray(matrix, float)
+            right = own.diagonal(axis1=-2, axis2=-1)
+            missed = own[..., ::-1].diagonal(axis1=-2, axis2=-1)
+            return cls(tp=right, fp=missed[..., ::-1], fn=missed, tn=right[..., ::-1])
         # Sums, not differences: a count that should be zero must not come out as 1e-13.
-        own = np.eye(matrix.shape[-1])
-        rest = 1 - own
+        rest = 1 - np.eye(matrix.shape[-1])
+        wrong = matrix * rest
         return cls(
-            tp=(matrix * own).sum(-1),
-            fp=(matrix * rest).sum(-2),
-            fn=(matrix * rest).sum(-1),
-            tn=((rest @ matrix) * rest).sum(-1),
+            tp=matrix.diagonal(axis1=-2, axis2=-1).astype(float),
+            fp=wrong.sum(-2),
+            fn=wrong.sum(-1),
+            tn=np.einsum("...ij,ij->...i", rest @ matrix, rest),
         )
 
     def as_matrices(self) -> Floats:
@@ -57,7 +63,7 @@ class Quadrants(NamedTuple):
 
     def total(self, cells: tuple[str, ...]) -> Floats:
         """Adds up the named cells. One that is named twice counts double."""
-        return np.asarray(sum(getattr(self, cell) for cell in cells))
+        return np.asarray(reduce(np.add, [getattr(self, cell) for cell in cells]))
 
 
 @dataclass(frozen=True)
@@ -277,6 +283,6 @@ class Matrices:
 
     def _as_matrix(self, by_outcome: Floats) -> Floats:
         """Keeps the labelled rows, and adds those that are taken as negative."""
-        matrix = by_outcome[..., :CONFLICTING_LABELS, :].copy()
+        matrix = by_outcome[..., :CONFLICTING_LABELS, :].copy(order="K")
         matrix[..., 0, :] += by_outcome[..., UNLABELLED, :] * self.policy.silence_is_negative
         return matrix

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_of_each
 from monitor.core.calendar import DAY
 from monitor.core.counts import ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
@@ -27,7 +27,7 @@ def longest_age(policy: LabelPolicy) -> float:
 def rows_and_finality(counts: ConfusionCounts) -> tuple[Bools, Bools]:
     """Says for each span whether it has rows, and whether it has some and none is pending."""
     has_rows = counts.predictions > 0
-    return has_rows, has_rows & (counts.states["pending"] == 0)
+    return has_rows, has_rows & ~counts.pending.any(-1)
 
 
 class Candidates(NamedTuple):
@@ -95,15 +95,24 @@ class Spans(NamedTuple):
         # Only the few cells of the matrix that have rows at all are added up.
         shape = ConfusionCounts.zeros(0, cells.classes).counts.shape[1:]
         place = np.ravel_multi_index((cells.outcome, cells.predicted), shape, mode="wrap")
-        series, cell = np.unique(self.group[used] * prod(shape) + place, return_inverse=True)
+        place += self.group[used] * prod(shape)
+        cell = combination_codes([place])
+        series = place[one_row_of_each(cell)]
         enters, leaves = (
             cell * places + np.clip(first_span - lasts.start, 0, len(lasts))
             for first_span in (cells.window, cells.window + self.length)
         )
         columns = [cells.n, *(() if cells.sums is None else cells.sums.T)]
-        totals = np.zeros((len(columns), self.groups, len(lasts), prod(shape)))
+        # NumPy is quickest along what lies together in memory, so that is the longer of the two.
+        if self.groups * len(lasts) > cells.classes:
+            totals = np.zeros((len(columns), prod(shape), self.groups, len(lasts)))
+            totals = np.moveaxis(totals, 1, -1)
+        else:
+            totals = np.zeros((len(columns), self.groups, len(lasts), prod(shape)))
         for total, column in zip(totals, columns, strict=True):
-            if column.any():
+            if column is not cells.n and np.array_equal(column, cells.n):
+                total[:] = totals[0]  # as for most sums, unless rows have weights
+            elif column.any():
                 steps = (np.bincount(x, column, len(series) * places) for x in (enters, leaves))
                 more, less = (x.reshape(-1, places).cumsum(1)[:, :-1] for x in steps)
                 # What is left of a difference of equal sums is rounding, and is no row.
