@@ -1,12 +1,12 @@
 """The rows behind the SQL views, for the days and weeks that may have changed."""
 
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, replace
 from datetime import date
 
 import numpy as np
-import pandas as pd
 
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, reusable
@@ -30,11 +30,11 @@ def changed_view_rows(history: History, before: Mapping[str, int]) -> ViewRows:
     changed = [date.fromisoformat(day) for day, _ in before.items() ^ signatures.items()]
     starts = {by: sorted({period_start(day, by) for day in changed}) for by in _PERIODS}
     step = max(1, _CELLS_AT_ONCE // len(history.model.classes) ** 2)  # to bound memory
-    frames: list[pd.DataFrame] = []
+    rows: list[dict[str, list[object]]] = []
     for by, first_days in starts.items():
         for i in range(0, len(first_days), step):
-            frames += _measured(history, by, first_days[i : i + step])
-    return ViewRows(signatures, {str(by): days for by, days in starts.items()}, frames)
+            rows += _measured(history, by, first_days[i : i + step])
+    return ViewRows(signatures, {str(by): days for by, days in starts.items()}, rows)
 
 
 @reusable
@@ -68,7 +68,9 @@ def _signatures(history: History) -> dict[str, int]:
     return {str(day): signature(day, i) for day, i in index.items()}
 
 
-def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[pd.DataFrame]:
+def _measured(
+    history: History, by: Period, first_days: list[date]
+) -> Iterator[dict[str, list[object]]]:
     """Measures some periods in every scope that the views have, wherever it has rows."""
     model = history.model
     days = [list(days_between(first, period_end(first, by))) for first in first_days]
@@ -86,7 +88,7 @@ def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[
             over_tags = kind != "segment"
             table = history.measure(windows, scope, _IN_VIEWS, over_tags=over_tags, counts=counts)
             segment = str(scope.segment) if kind == "segment" else ""
-            yield _frame(table, {"period": by, "scope": kind, "segment": segment})
+            yield _columns(table, {"period": by, "scope": kind, "segment": segment})
 
 
 def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
@@ -103,23 +105,20 @@ def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
     return replace(periods, starts=periods.starts[period], ends=periods.ends[period], values=values)
 
 
-def _frame(table: WindowTable, keys: dict[str, str]) -> pd.DataFrame:
-    """Joins the classes' rows, in which a column is an array or one value for all windows."""
-    classes = list(_by_class(table, keys))
-
-    def column(name: str) -> object:
-        own = [
-            np.asarray(x[name], object if isinstance(x[name], str | list) else None)
-            for x in classes
-        ]
-        return np.concatenate([np.broadcast_to(x, len(table)) for x in own])
-
-    return pd.DataFrame({name: column(name) for name in classes[0]})
+def _columns(table: WindowTable, keys: dict[str, str]) -> dict[str, list[object]]:
+    """Joins the classes' rows, in which a column is one text or has a value for each window."""
+    columns = defaultdict[str, list[object]](list)
+    for of_class in _by_class(table, keys):
+        for name, own in of_class.items():
+            if isinstance(own, np.ndarray):
+                own = [None if x != x else x for x in own.tolist()]  # NaN becomes NULL
+            columns[name] += own if isinstance(own, list) else [own] * len(table)
+    return columns
 
 
 def _by_class(table: WindowTable, keys: dict[str, str]) -> Iterator[dict[str, object]]:
     model = table.model
-    days = {start: day_of(start, model.timezone) for start in set(table.starts.tolist())}
+    days = {start: str(day_of(start, model.timezone)) for start in set(table.starts.tolist())}
     shared: dict[str, object] = {
         **keys,
         "value": [value or "" for value in table.values],

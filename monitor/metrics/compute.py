@@ -58,7 +58,7 @@ class MetricColumn(NamedTuple):
         return MetricColumn._make(array[windows] for array in self)
 
     def of_class(self, index: int) -> "MetricColumn":
-        return MetricColumn(*[array[..., index] for array in self])
+        return MetricColumn._make([array[..., index] for array in self])
 
 
 MetricTable = dict[MetricKey, MetricColumn]

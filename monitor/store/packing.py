@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.arrays import Ints
+from monitor.core.arrays import Ints, combination_codes, one_row_of_each
 from monitor.core.counts import Coded
 from monitor.core.lazy import pd
 from monitor.core.summaries import NOTHING, NUMBER, SUMMARIES, TEXT, SummaryColumn, SummarySpec
@@ -61,26 +61,18 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
     stored = [column for column in spec.columns.values() if _is_worth_storing(columns, column)]
     optional = [column.name for column in stored if column.default is not None]
     texts = [column.name for column in stored if column.dtype == TEXT]
+    # Rows with the same day and texts make a run. There are far fewer runs than rows.
+    run = combination_codes(columns[name] for name in ("day", *reversed(texts)))
+    example, run_sizes = one_row_of_each(run), np.bincount(run)
+    day: Coded[date] = columns["day"][example]
+    edges = np.append(0, np.bincount(day.codes, run_sizes).cumsum()).astype(np.int64)
+    indexes, names = _indexes_by_day(day, [columns[name][example] for name in texts])
+
     # Databases give rows in any order, and sums of weights would differ with it in the last digit.
     numbers = [columns[c.name] for c in stored if c.role == "key" and c.dtype != TEXT]
-    order = _order_by([*numbers, *(columns[name].codes for name in (*texts, "day"))])
-    day: Coded[date] = columns["day"][order]
-    columns = {column.name: columns[column.name][order] for column in stored}
-    edges = np.append(0, np.bincount(day.codes).cumsum())
-
-    # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
-    every = Coded.of(
-        name.replace("\0", "\N{REPLACEMENT CHARACTER}")
-        for text in texts
-        for name in columns[text].names
-    )
-    places, names = every.codes, every.names
-    codes = np.empty((len(texts), len(order)), places.dtype)
-    for of_text, text in zip(codes, texts, strict=True):
-        of_text[:] = places.take(columns[text].codes)
-        places = places[len(columns[text].names) :]
-    indexes, used = _indexes_by_day(codes, edges)
-    columns |= dict(zip(texts, indexes, strict=True))
+    order = _order_by([*numbers, run])
+    columns = {c.name: columns[c.name].take(order) for c in stored if c.dtype != TEXT}
+    columns |= dict(zip(texts, indexes.repeat(run_sizes, axis=1), strict=True))
 
     short, short_edges = np.empty((0, 0), np.uint8), 0 * edges
     if spec.has_scores:
@@ -99,8 +91,8 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
         of_day = planes[:, edges[i] : edges[i + 1]]
         blocks = [of_day[:whole_numbers], of_day[whole_numbers:]]
         blocks.append(short[:, short_edges[i] : short_edges[i + 1]])
-        header = {"rows": of_day.shape[1], "optional": optional}
-        text = json.dumps(header | {"names": [names[k] for k in used[i]]}, separators=(",", ":"))
+        header = {"rows": of_day.shape[1], "optional": optional, "names": names[i]}
+        text = json.dumps(header, separators=(",", ":"))
         yield Packed(day.names[i], LAYOUT, text, compress(blocks))
 
 
@@ -215,12 +207,18 @@ def _order_by(keys: list[NDArray[Any]]) -> Ints:
     return np.lexsort(narrow) if narrow else np.arange(len(keys[0]))
 
 
-def _indexes_by_day(codes: NDArray[Any], edges: Ints) -> tuple[NDArray[Any], list[list[int]]]:
-    """Lists the codes that each day uses, and turns [column, row] into indexes into those lists."""
-    indexes, used = np.empty(codes.shape, TEXT), []
-    for start, end in pairwise(edges.tolist()):
-        own = codes[:, start:end].astype(np.intp)
-        is_used = np.bincount(own.ravel()) > 0
-        indexes[:, start:end] = (is_used.cumsum() - 1).astype(TEXT).take(own)
-        used.append(np.flatnonzero(is_used).tolist())
-    return indexes, used
+def _indexes_by_day(
+    day: Coded[date], texts: list[Coded[str]]
+) -> tuple[NDArray[Any], list[list[str]]]:
+    """Gives texts as [column, row] of indexes into their day's names, and each day's names."""
+    # A NUL would be refused wherever the name is stored as text, on PostgreSQL.
+    every = Coded.joined(texts).renamed(
+        lambda name: name.replace("\0", "\N{REPLACEMENT CHARACTER}")
+    )
+    days = np.tile(day.codes, len(texts))
+    pair = combination_codes([days, every])
+    example = one_row_of_each(pair)
+    starts = days[example].searchsorted(np.arange(len(day.names) + 1))
+    used = [every.names[code] for code in every.codes[example].tolist()]
+    indexes = (pair - starts[days]).astype(TEXT).reshape(len(texts), -1)
+    return indexes, [used[start:end] for start, end in pairwise(starts.tolist())]

@@ -12,7 +12,6 @@ from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.findings import Level
 from monitor.core.labels import FeedState, LabelTimes, Shortfall
-from monitor.core.lazy import pd
 from monitor.core.summaries import StoredTotals
 
 Hold = Literal["retention", "reload"]
@@ -132,7 +131,8 @@ class ViewRows:
     """Maps each day to a number that changes whenever the day's figures may have."""
     replaced: dict[str, list[date]]
     """Maps each kind of period to the first days of the periods that `rows` replace."""
-    rows: list[pd.DataFrame]
+    rows: list[dict[str, list[object]]]
+    """Runs of rows, each as its columns by name. A day is in ISO form."""
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.config.identity import Identity
-from monitor.core.lazy import pd
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, DayCounts, Summaries
 from monitor.store import codecs, tables
@@ -98,8 +97,8 @@ class Writer:
             for period, days in assessment.figures.replaced.items():
                 own = tables.figures.c
                 self._delete(tables.figures, own.period == period, own.day.in_(days))
-            for frame in assessment.figures.rows:
-                self._insert(tables.figures, _rows(frame))
+            for columns in assessment.figures.rows:
+                self._insert_figures(columns)
             for table, records in lists.items():
                 self._delete(table)
                 self._insert(table, [{"position": i, "record": r} for i, r in enumerate(records)])
@@ -154,6 +153,16 @@ class Writer:
     def _delete(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(table.c.model == self.model, *where))
 
+    def _insert_figures(self, columns: dict[str, list[object]]) -> None:
+        """Hands plain values to the driver, as SQLAlchemy would take longer than the database."""
+        mark = "?" if self.connection.dialect.paramstyle == "qmark" else "%s"
+        names = [f'"{name}"' for name in ("model", *columns)]
+        marks = ", ".join([mark] * len(names))
+        self.connection.exec_driver_sql(
+            f"INSERT INTO {tables.figures.name} ({', '.join(names)}) VALUES ({marks})",
+            [(self.model, *row) for row in zip(*columns.values(), strict=True)],
+        )
+
     def _insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
         if rows:
             self.connection.execute(table.insert().values(model=self.model), rows)
@@ -168,11 +177,3 @@ def _packed(by_copy: dict[str, Summaries], days: Collection[date]) -> list[dict[
         for packed in pack(name, frame)
         if packed.day in days
     ]
-
-
-def _rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Turns a frame into rows of the figures table, with NULL for NaN."""
-    names = list(frame.columns)
-    rows = frame.to_numpy(object, copy=True)
-    rows[pd.isna(rows)] = None
-    return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
