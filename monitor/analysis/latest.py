@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -287,18 +288,18 @@ def _of_the_scores(
     """
     model = history.model
     scores = Scores(history)
-    spans = []
-    for days in _DAILY_SPAN_DAYS:
-        recent = _up_to(history.today, days)
-        shifts = {}
-        for name in model.watched_classes:
-            if shift := scores.shift(recent, references[days, name], name):
-                shifts[name] = shift
-        spans.append(replace(_with_score_metrics(scores, days), score_shifts=shifts))
-    if model.binary:
+    advice = None
+    if model.binary:  # first, as it reads the most days
         with suppress(Unsupported):
-            return spans, advise(*latest_basis(scores), model.review_capacity)
-    return spans, None
+            advice = advise(*latest_basis(scores), model.review_capacity)
+    spans = [_with_score_metrics(scores, days) for days in reversed(_DAILY_SPAN_DAYS)][::-1]
+    scores.read_ranges(chain(_up_to(history.today, max(_DAILY_SPAN_DAYS)), *references.values()))
+    for span in spans:
+        recent = _up_to(history.today, span.days)
+        for name in model.watched_classes:
+            if shift := scores.shift(recent, references[span.days, name], name):
+                span.score_shifts[name] = shift
+    return spans, advice
 
 
 def _with_score_metrics(scores: Scores, days: int) -> Span:

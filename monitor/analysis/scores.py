@@ -1,9 +1,10 @@
 """A model's stored scores, as histograms and as the metrics that come from them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from propcache import cached_property
@@ -13,14 +14,14 @@ from monitor.analysis.stored import batches
 from monitor.analysis.windows import WHOLE_MODEL, Scope
 from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
-from monitor.core.arrays import Bools, Floats, average
-from monitor.core.counts import Counts
+from monitor.core.arrays import Bools, Floats, as_index, average, combination_codes, rows_of_each
+from monitor.core.counts import Coded, Counts, rows_of
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import (
     MOST_CLASSES_IN_FULL,
-    MOST_STORED_COMBINATIONS,
     NOTHING,
     OTHER_VALUES,
+    SummaryName,
 )
 from monitor.core.sums import Sizes
 from monitor.drift import psi
@@ -38,18 +39,51 @@ from monitor.metrics.matrix import Matrices
 _ROWS_AT_ONCE = 100_000  # weighting takes about 600 bytes for each
 _ROWS_OF_A_CLASS_DAY = 600  # its bins, times the outcomes in each
 _Bins = TypeVar("_Bins", ScoreGroups, ScoreRanges)
-_ByDay = dict[date, dict[str, dict[str, _Bins]]]
-"""Stored scores by day, by segment value, which may be NOTHING, and by scored class."""
+_Batch = tuple[Coded[date], _Bins]
+"""One class's stored scores of the days that were read together, with the day of each."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Loaded:
     """What has been read so far. The scores of several values of a segment may share it."""
 
     values: Collection[str]
     """Those values. The rows of all others are not kept."""
-    groups: _ByDay[ScoreGroups] = field(default_factory=dict)
-    ranges: _ByDay[ScoreRanges] = field(default_factory=dict)
+    days: dict[type, set[date]] = field(default_factory=lambda: defaultdict(set))
+    """The days that have been read, as `ScoreRanges` and as `ScoreGroups`."""
+    batches: dict[tuple[type, str, str], list[_Batch[Any]]] = field(default_factory=dict)
+    """By those two kinds, by segment value, which may be NOTHING, and by scored class."""
+    values_by_day: dict[date, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The values that have scores, also those that are not wanted."""
+
+    def add(self, kind: type[_Bins], counts: Counts) -> None:
+        """Splits counts of scores by segment value and scored class, and keeps them."""
+        assert counts.bins is not None
+        counts = counts[counts.bins.is_usable]
+        assert counts.bins is not None
+        fields = vars(counts) | counts.bins._asdict()
+        if kind is ScoreGroups and counts.sums is None:
+            fields["sums"] = np.transpose(Sizes.of_plain(counts.n))
+        value, of_class = counts.value, counts.bins.scored_class
+        for rows in rows_of_each(combination_codes([value, of_class])):
+            key = kind, value[rows][:1].distinct()[0], of_class[rows][:1].distinct()[0]
+            own = kind._make(rows_of(fields[name], rows) for name in kind._fields)
+            self.batches.setdefault(key, []).append((counts.day[rows], own))
+
+    def of(self, kind: type[_Bins], value: str, of_class: str, days: set[date]) -> _Bins | None:
+        """Joins one class's scores of some days, in the order of the days."""
+        found = []
+        for day, bins in self.batches.get((kind, value, of_class), ()):
+            if not days.isdisjoint(day.names) and (is_wanted := day.isin(days)).any():
+                rows = as_index(is_wanted)
+                found.append((day.names[day.codes[rows][0]], [rows_of(x, rows) for x in bins]))
+        parts = [columns for _, columns in sorted(found, key=lambda part: part[0])]
+        if len(parts) < 2:
+            return kind._make(parts[0]) if parts else None
+        # Transposed, the sums of the groups stay with each sum together in memory.
+        return kind._make(
+            np.concatenate([x.T for x in own], axis=-1).T for own in zip(*parts, strict=True)
+        )
 
 
 @dataclass
@@ -112,10 +146,14 @@ class Scores:
         return [day for day in days if day < self.end and stored[day].settings in alike]
 
     def ranges(self, days: Collection[date], of_class: str) -> ScoreRanges | None:
-        return self._read(ScoreRanges, self._loaded.ranges, days, of_class)
+        return self._read(ScoreRanges, days, of_class)
+
+    def read_ranges(self, days: Iterable[date]) -> None:
+        """Reads days together, which is quicker than as they are asked for."""
+        self._load(ScoreRanges, self._days.intersection(days))
 
     def groups(self, days: Collection[date], of_class: str) -> ScoreGroups | None:
-        return self._read(ScoreGroups, self._loaded.groups, days, of_class)
+        return self._read(ScoreGroups, days, of_class)
 
     def distribution(self, days: Collection[date], of_class: str) -> ScoreDistribution | None:
         """Gives a class's scores on these days, without their labels. None if there are none."""
@@ -162,9 +200,9 @@ class Scores:
             return True
         days = self._days.intersection(days)
         value = self.scope.value
-        self._load(ScoreGroups, self._loaded.groups, days)
+        self._load(ScoreGroups, days)
         for day in days:
-            values = self._loaded.groups[day]
+            values = self._loaded.values_by_day[day]
             stored = self.history.days[day]
             has_none = not values and stored.unusable_scores < stored.predictions
             may_be_pooled = value == OTHER_VALUES or value not in values
@@ -194,63 +232,36 @@ class Scores:
     def _days(self) -> set[date]:
         return set(self.days)
 
-    def _read(
-        self, kind: type[_Bins], loaded: _ByDay[_Bins], days: Collection[date], of_class: str
-    ) -> _Bins | None:
-        days = [day for day in days if day in self._days]
-        self._load(kind, loaded, days)
-        by_class = (loaded[day].get(self.scope.value or NOTHING, {}) for day in days)
-        parts = [own[of_class] for own in by_class if of_class in own]
-        # Transposed, the sums of the groups stay with each sum together in memory.
-        columns = (
-            np.concatenate([x.T for x in own], axis=-1).T for own in zip(*parts, strict=True)
-        )
-        return kind._make(columns) if parts else None
+    def _read(self, kind: type[_Bins], days: Collection[date], of_class: str) -> _Bins | None:
+        wanted = self._days.intersection(days)
+        self._load(kind, wanted)
+        return self._loaded.of(kind, self.scope.value or NOTHING, of_class, wanted)
 
-    def _load(self, kind: type[_Bins], loaded: _ByDay[_Bins], days: Collection[date]) -> None:
-        """Reads those of the days that are not `loaded` yet, in batches."""
-        wanted = sorted(day for day in days if day not in loaded)
-        loaded.update({day: {} for day in wanted})
-        history = self.history
-        model = self.history.model
+    def _load(self, kind: type[_Bins], days: set[date]) -> None:
+        """Reads those of the days that are not loaded yet, in batches.
+
+        Groups bring their ranges with them, so whoever needs both should ask for groups first.
+        """
+        history, loaded = self.history, self._loaded
+        if not (wanted := days - loaded.days[kind]):
+            return
         scope = self.scope._replace(value=None)
-        # A day's scores by segment are stored together, for all values of all segments.
-        values = MOST_STORED_COMBINATIONS if scope.segment else 1
-        segments = len(model.predictions.segments) if scope.segment else 1
-        predictions = (history.days[day].predictions for day in wanted)
-        for batch in score_batches(
-            [most_score_rows(model, n, values) * segments for n in predictions]
-        ):
-            rows = history.summaries.scores(wanted[batch], scope.segment)
+        summary: SummaryName = "segment_scores" if scope.segment else "scores"
+        for batch in history.summaries.batches(summary, wanted):
+            rows = history.summaries.scores(batch, scope.segment)
             counts = rows.counts
             assert counts.bins is not None
-            # A value that has scores gets an entry even if it is not wanted, for `are_kept`.
-            is_usable = counts.bins.is_usable & history.is_in(counts.version, scope)
-            for code, day in counts.day[is_usable].paired_with(counts.value.codes[is_usable]):
-                loaded[day][counts.value.names[code]] = {}
-            is_wanted = counts.value.isin(self._loaded.values)
-            if is_wanted.any():
-                counts = rows.weighted(is_wanted) if kind is ScoreGroups else counts[is_wanted]
-                _file_by_day(kind, history.narrow(counts, scope), loaded)
-
-
-def _file_by_day(kind: type[_Bins], counts: Counts, loaded: _ByDay[_Bins]) -> None:
-    """Splits counts of scores by day, segment value and scored class, and adds them to `loaded`."""
-    assert counts.bins is not None
-    keys = counts.day, counts.value, counts.bins.scored_class
-    shape = [len(key.names) for key in keys]
-    place = np.ravel_multi_index([key.codes for key in keys], shape)
-    order = np.argsort(place, kind="stable")
-    order = order[counts.bins.is_usable[order]]
-    fields = vars(counts) | counts.bins._asdict()
-    if kind is ScoreGroups and counts.sums is None:
-        fields["sums"] = np.transpose(Sizes.of_plain(counts.n))
-    columns = [fields[name].T.take(order, axis=-1).T for name in kind._fields]
-    places, starts = np.unique(place[order], return_index=True)
-    ends = np.append(starts[1:], len(order))
-    for start, end, i, j, k in zip(starts, ends, *np.unravel_index(places, shape), strict=False):
-        by_class = loaded[counts.day.names[i]][counts.value.names[j]]
-        by_class[counts.bins.scored_class.names[k]] = kind._make(x[start:end] for x in columns)
+            if scope.segment:
+                used = counts.bins.is_usable & history.is_in(counts.version, scope)
+                for code, day in counts.day[used].paired_with(counts.value.codes[used]):
+                    loaded.values_by_day[day].add(counts.value.names[code])
+            is_wanted = counts.value.isin(loaded.values)
+            if kind is ScoreGroups and is_wanted.any():
+                loaded.add(ScoreGroups, history.narrow(rows.weighted(is_wanted), scope))
+            is_new = is_wanted & ~counts.day.isin(loaded.days[ScoreRanges])
+            loaded.add(ScoreRanges, history.narrow(counts[is_new], scope))
+        loaded.days[kind] |= wanted
+        loaded.days[ScoreRanges] |= wanted
 
 
 def score_metrics(
@@ -320,10 +331,8 @@ def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:
     for scores, days in windows:
         _, wanted = sharing.setdefault(scores._loaded, (scores, set()))
         wanted |= scores._days.intersection(days)
-    for loaded, (scores, wanted) in sharing.items():
-        scores._load(ScoreGroups, loaded.groups, wanted)
-        if scores.history.model.predictions.score_may_be_misread:
-            scores._load(ScoreRanges, loaded.ranges, wanted)
+    for scores, wanted in sharing.values():
+        scores._load(ScoreGroups, wanted)
 
 
 def _column(

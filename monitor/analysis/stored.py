@@ -4,6 +4,7 @@ Summaries come from the store as `Table`s, which the label model joins on their 
 else takes them as `Counts`, through `History`.
 """
 
+import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -42,7 +43,7 @@ from monitor.store import Reader, StoredDay
 _DAYS_TO_JUDGE_SCORES = 14
 _OF_FLAGS = ["hour", "decision", "counted", "first_class", "n", "retries"]
 _OF_FLAGS += ["band", "strata", "segments"]
-_BYTES_AT_ONCE = 3 * 2**20  # of stored rows, which take about eight times that to weight
+_ROWS_AT_ONCE = 100_000  # weighting takes about 400 bytes for each
 
 
 class Clocks(NamedTuple):
@@ -85,6 +86,7 @@ class StoredSummaries:
     days: dict[date, StoredDay]
     clocks: Clocks
     _tables: dict[object, Table] = field(default_factory=dict, init=False, compare=False)
+    _sizes: dict[str, dict[date, int]] = field(default_factory=dict, init=False, compare=False)
     _whole: dict[str | None, "StoredRows"] = field(default_factory=dict, init=False, compare=False)
 
     @cached_property
@@ -165,11 +167,11 @@ class StoredSummaries:
         days: Collection[date] | None = None,
     ) -> Table:
         """Gives some rows and columns of a summary. A large one is never in memory whole."""
-        in_batches = self._batches(summary, self.days if days is None else days)
-        if summary in self._tables:
-            rows = self._of_days(summary, self.days if days is None else days)
+        days = self.days if days is None else days
+        if summary in self._tables or sum(self._sizes_of(summary).values()) <= _ROWS_AT_ONCE:
+            rows = _on(self.rows(summary), days)
             return rows.where(pick(rows))
-        read = (self._read(summary, batch) for batch in in_batches)
+        read = (self._read(summary, batch) for batch in self.batches(summary, days))
         return Table.joined((rows.where(pick(rows)) for rows in read), columns)
 
     # Counts, of every version
@@ -188,7 +190,8 @@ class StoredSummaries:
             summary: SummaryName = "segment_cells" if segment else "cells"
             rows = self.rows(summary)
             own = rows.where(_in_segment(rows, segment))
-            self._whole[segment] = StoredRows(self, summary, segment, own)
+            # With a cycle, `serve` would keep a pass's arrays until the garbage collector came by.
+            self._whole[segment] = StoredRows(weakref.proxy(self), summary, segment, own)
         return self._whole[segment]
 
     def segment_counts(self, segment: str, days: Collection[date]) -> "StoredRows":
@@ -294,15 +297,18 @@ class StoredSummaries:
 
     # Reading
 
-    def _batches(self, summary: SummaryName, days: Collection[date]) -> list[list[date]]:
+    def batches(self, summary: SummaryName, days: Collection[date]) -> list[list[date]]:
         """Cuts days into at least one batch, of as many as are read from a summary at once."""
         days = sorted(days)
         if summary in self._tables or not days:
             return [days]
-        sizes = self.reader.sizes(summary)
-        if sum(sizes.values()) <= _BYTES_AT_ONCE:
-            self.rows(summary)  # so small that it is kept
-        return [days[run] for run in batches([sizes.get(day, 0) for day in days], _BYTES_AT_ONCE)]
+        sizes = self._sizes_of(summary)
+        return [days[run] for run in batches([sizes.get(day, 0) for day in days], _ROWS_AT_ONCE)]
+
+    def _sizes_of(self, summary: SummaryName) -> dict[date, int]:
+        if summary not in self._sizes:
+            self._sizes[summary] = self.reader.sizes(summary)
+        return self._sizes[summary]
 
     def _of_days(self, summary: SummaryName, days: Collection[date]) -> Table:
         if summary not in self._tables:
@@ -460,7 +466,7 @@ class StoredRows:
         if not weighting.needs_propensities:
             return weighting.sums(rows, self.summary, self.segment, squares, None)
         parts = []
-        for batch in source._batches("labelling", rows["day"].distinct()):
+        for batch in source.batches("labelling", rows["day"].distinct()):
             own, fitted = rows["day"].isin(batch), source._propensities_on(batch)
             sums = weighting.sums(rows.where(own), self.summary, self.segment, squares[own], fitted)
             parts.append(sums.T)

@@ -113,6 +113,15 @@ def _ranked(codes: Ints, size: int) -> tuple[Ints, int]:
     return rank[codes], len(used)
 
 
+def rows_of_each(group: Ints) -> list[Ints | slice]:
+    """Gives the rows of each of the `combination_codes`. If all have one code, that is a slice."""
+    sizes = np.bincount(group)
+    if len(sizes) < 2:
+        return [slice(None)] * len(sizes)
+    order = group.astype(np.min_scalar_type(len(sizes))).argsort(kind="stable")
+    return list(np.split(order, sizes.cumsum()[:-1]))
+
+
 def one_row_of_each(group: Ints) -> Ints:
     """Gives the index of a row for each of the `combination_codes`."""
     example = np.zeros(group.max(initial=-1) + 1, dtype=np.int64)

@@ -359,9 +359,9 @@ class Counts:
         return self.sparse(np.zeros(len(self), np.int64), plain=plain).per_window(1)[0]
 
 
-def rows_of(sums: Floats, rows: Ints | slice) -> Floats:
-    """Picks rows of [row, sum], and keeps each sum together in memory."""
-    return sums[rows] if isinstance(rows, slice) else sums.T.take(rows, axis=1).T
+def rows_of(array: Floats, rows: Ints | slice) -> Floats:
+    """Picks rows of [row] or of [row, sum], and keeps each sum together in memory."""
+    return array[rows] if isinstance(rows, slice) else array.T.take(rows, axis=-1).T
 
 
 def _sum(counts: Ints, *axes: int) -> Ints:

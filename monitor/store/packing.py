@@ -104,7 +104,6 @@ def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
 def unpacked_columns(summary: str, days: Sequence[Packed]) -> Columns:
     """Gives every column of the named summary from its packed `days`, which must be in order."""
     spec = SUMMARIES[summary]
-    check_version("counts", max((day.layout for day in days), default=LAYOUT), LAYOUT)
     headers = _headers(spec, [(day.layout, day.names, len(day.rows)) for day in days])
     name_lists = [[NOTHING], *(header["names"] for header in headers)]
     every = Coded.of(chain(*name_lists))
@@ -130,15 +129,14 @@ def unpacked_columns(summary: str, days: Sequence[Packed]) -> Columns:
     return frames.joined(parts or [read([], 1, [])])
 
 
-def unpacked_sizes(summary: str, days: Sequence[tuple[int, str, int]]) -> list[int]:
-    """Gives the bytes of days' columns once unpacked, from their layout, names and length."""
-    spec = SUMMARIES[summary]
-    check_version("counts", max((layout for layout, *_ in days), default=LAYOUT), LAYOUT)
-    return [x["rows"] * width_of(_types(spec, x["optional"])) for x in _headers(spec, days)]
+def numbers_of_rows(summary: str, days: Sequence[tuple[int, str, int]]) -> list[int]:
+    """Counts the rows of packed days, each given as its layout, its names and its length."""
+    return [header["rows"] for header in _headers(SUMMARIES[summary], days)]
 
 
 def _headers(spec: SummarySpec, days: Sequence[tuple[int, str, int]]) -> list[dict[str, Any]]:
     """Reads the `names` of days, with what earlier layouts leave to be worked out."""
+    check_version("counts", max((layout for layout, *_ in days), default=LAYOUT), LAYOUT)
     headers = json.loads(f"[{','.join(names for _, names, _ in days)}]")  # quicker in one call
     for i, (layout, _, length) in enumerate(days):
         if layout < 2:

@@ -19,7 +19,7 @@ from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, Summaries
 from monitor.core.table import Table
 from monitor.store import codecs, tables
-from monitor.store.packing import Packed, unpack, unpacked_columns, unpacked_sizes
+from monitor.store.packing import Packed, numbers_of_rows, unpack, unpacked_columns
 from monitor.store.records import Extent, LastPass, Sample, StoredDay
 
 
@@ -102,13 +102,13 @@ class Reader:
         return [Packed(*row) for row in self.connection.execute(select)]
 
     def sizes(self, name: str) -> dict[date, int]:
-        """Gives the bytes that each day of one of the `Summaries` unpacks to, in order."""
+        """Counts the rows that each day has in one of the `Summaries`, without unpacking any."""
         counts = tables.counts.c
         length = sa.func.length(counts.rows)
         select = self._select(tables.counts, counts.day, counts.layout, counts.names, length)
         select = select.where(counts.summary == name).order_by(counts.day)
         rows = self.connection.execute(select).all()
-        sizes = unpacked_sizes(name, [row[1:] for row in rows])
+        sizes = numbers_of_rows(name, [row[1:] for row in rows])
         return {row.day: size for row, size in zip(rows, sizes, strict=True)}
 
     def at_cutoff(self, days: Collection[date], past_cutoff: Collection[date]) -> Summaries:

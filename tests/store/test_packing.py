@@ -12,7 +12,7 @@ import zstandard
 from monitor.core.summaries import SUMMARIES, TEXT
 from monitor.errors import AfterscoreError
 from monitor.store.frames import concatenated
-from monitor.store.packing import LAYOUT, Packed, pack, unpack, unpacked_sizes
+from monitor.store.packing import LAYOUT, Packed, numbers_of_rows, pack, unpack
 
 MONDAY, TUESDAY = date(2025, 3, 3), date(2025, 3, 4)
 ALWAYS = "version<u2 predicted<u2 actual<u2 invalid<u2 n<i8"
@@ -127,7 +127,7 @@ def test_a_group_of_one_score_takes_little_more_than_that_score():
     frame = scores(*np.sort(np.random.default_rng(0).random(2000))[:, None])
     [day] = pack("scores", frame)
     assert len(day.rows) < 8 * len(frame)
-    assert unpacked_sizes("scores", [(day.layout, day.names, len(day.rows))]) == [54 * len(frame)]
+    assert numbers_of_rows("scores", [(day.layout, day.names, len(day.rows))]) == [len(frame)]
 
 
 def test_days_with_different_columns_are_read_together():
