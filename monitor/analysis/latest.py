@@ -89,28 +89,48 @@ class Latest:
     features: FeatureRanking
 
 
-def latest(
-    history: History, drift_input: DriftInput, statuses: Sequence[Status], features: FeatureRanking
-) -> Latest:
-    """Works out everything that the gauges say about a model, as of the last pass.
+class OfTheCube(NamedTuple):
+    """What the gauges take from the detectors' view of the counts, which is as of the very moment.
 
-    What follows from the counts alone is `reusable`. What also needs the detectors' view of them,
-    which is as of the very moment, is worked out here on every pass.
+    It is small, so the count cube can be let go of before the other gauges are worked out.
     """
-    model, recent = history.model, history.without_misdated_days
-    alerted = {alert.subject.group for alert in history.alerts if alert.is_open}
-    of_the_model, of_parts, omitted = _of_the_counts(recent, alerted)
-    spans = [_with_estimates(span, recent, drift_input) for span in of_the_model] + of_parts
-    advice = None
-    if model.scored_classes:
-        scores = Scores(recent)
-        observed = drift_input.observed
+
+    estimates: dict[int, dict[str, Estimate]]
+    """Those of the whole model's spans that end now, by their days."""
+    references: dict[tuple[int, str], list[date]]
+    """The days to measure a shift in scores against, by the span's days and the class."""
+    delay_curves: dict[str, DelayDistribution]
+
+    @classmethod
+    def of(cls, drift_input: DriftInput, alerts: list[Alert]) -> "OfTheCube":
+        """Takes the `alerts` as of this pass, whose days stay out of a reference."""
+        history = replace(drift_input.history, alerts=alerts)
+        model, today = history.model, history.today
+        estimates = {}
+        for days in _SPAN_DAYS:
+            recent = history.counts(days=_up_to(today, days + 2), weighted=False)
+            counts = _Sliding(history, HOUR).up_to_now(recent, days)
+            estimates[days] = drift_input.estimate(counts, np.zeros(len(counts), np.int64), 1)
+        scores = Scores(history)
         references = {
-            (days, name): score_reference(scores, observed, _up_to(recent.today, days), name)
+            (days, name): score_reference(scores, drift_input.observed, _up_to(today, days), name)
             for days in _DAILY_SPAN_DAYS
             for name in model.watched_classes
         }
-        of_scores, advice = _of_the_scores(recent, references)
+        return cls(estimates, references, drift_input.delay_curves)
+
+
+def latest(
+    history: History, of_the_cube: OfTheCube, statuses: Sequence[Status], features: FeatureRanking
+) -> Latest:
+    """Works out everything that the gauges say about a model, as of the last pass."""
+    model, recent = history.model, history.without_misdated_days
+    alerted = {alert.subject.group for alert in history.alerts if alert.is_open}
+    of_the_model, of_parts, omitted = _of_the_counts(recent, alerted)
+    spans = [_with_estimates(x, of_the_cube.estimates[x.days]) for x in of_the_model] + of_parts
+    advice = None
+    if model.scored_classes:
+        of_scores, advice = _of_the_scores(recent, of_the_cube.references)
         spans += of_scores
     return Latest(
         model=model,
@@ -120,7 +140,7 @@ def latest(
         held_days=Counter(day.held for day in history.days.values() if day.held),
         irregular_days={kind: len(days) for kind, days in history.irregular_days.items()},
         contradictions=history.contradictions,
-        delay_curves=drift_input.delay_curves,
+        delay_curves=of_the_cube.delay_curves,
         alerts=history.alerts,
         statuses=statuses,
         advice=advice,
@@ -137,12 +157,10 @@ def _ending_by(span: Span, now: float) -> Span:
     return replace(span, metrics=metrics)
 
 
-def _with_estimates(span: Span, history: History, drift_input: DriftInput) -> Span:
+def _with_estimates(span: Span, unbounded: dict[str, Estimate]) -> Span:
     """Adds the estimates for the whole model's span that ends now, each within its bounds."""
-    recent = history.counts(days=_up_to(history.today, span.days + 2), weighted=False)
-    counts = _Sliding(history, HOUR).up_to_now(recent, span.days)
     estimates = {}
-    for name, estimate in drift_input.estimate(counts, np.zeros(len(counts), np.int64), 1).items():
+    for name, estimate in unbounded.items():
         bounds = span.metrics[MetricKey(name)].bounds
         assert bounds is not None
         estimates[name] = Estimate(*np.clip(estimate, *bounds))
@@ -282,10 +300,7 @@ def _over_tags(history: History) -> Iterator[Span]:
 def _of_the_scores(
     history: History, references: dict[tuple[int, str], list[date]]
 ) -> tuple[list[Span], Advice | None]:
-    """Gives the spans that have the score metrics and the shifts in scores, and the advice.
-
-    `references` has the days to measure a shift against, by the span's length and the class.
-    """
+    """Gives the spans that have the score metrics and the shifts in scores, and the advice."""
     model = history.model
     scores = Scores(history)
     advice = None

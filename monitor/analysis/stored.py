@@ -36,13 +36,11 @@ from monitor.core.labels import LabelTimes, Shortfall
 from monitor.core.summaries import NOTHING, SUMMARIES, SummaryName
 from monitor.core.table import Table
 from monitor.labels.contradictions import Contradiction
-from monitor.labels.propensity import RowPropensities
+from monitor.labels.propensity import TO_FIT, RowPropensities, are_training_rows
 from monitor.labels.weights import TO_POOL, DailyWeights, Weighting
 from monitor.store import Reader, StoredDay
 
 _DAYS_TO_JUDGE_SCORES = 14
-_OF_FLAGS = ["hour", "decision", "counted", "first_class", "n", "retries"]
-_OF_FLAGS += ["band", "strata", "segments"]
 _ROWS_AT_ONCE = 100_000  # weighting takes about 400 bytes for each
 
 
@@ -153,11 +151,16 @@ class StoredSummaries:
         if not self.model.has_review_strata:
             return None
         first_flag = int(self.model.binary)  # with more classes, every decision is a flag
-        return self.select(
-            "labelling",
-            _OF_FLAGS,
-            lambda rows: (rows["decision"] >= first_flag) & self._is_live(rows),
-        )
+        rows = self._training_rows("labelling", TO_FIT["labelling"])
+        flags = rows.where((rows["decision"] >= first_flag) & self._is_live(rows))
+        midnights = {day: stored.starts_at for day, stored in self.days.items()}
+        return flags.assign(hour=flags["day"].mapped(midnights, 0))
+
+    def _training_rows(self, summary: SummaryName, columns: Sequence[str]) -> Table:
+        if (key := (summary, *columns)) not in self._tables:
+            pick = partial(are_training_rows, self.model.label_policy)
+            self._tables[key] = self.select(summary, columns, pick)
+        return self._tables[key]
 
     def select(
         self,
@@ -248,7 +251,7 @@ class StoredSummaries:
             self.model.label_policy,
             self.rows("cells"),
             self.rows("delays"),
-            self.select,
+            self._training_rows,
             clock=self.clocks.label_clock,
             reviewed_until=self.clocks.reviewed_until,
         )

@@ -62,11 +62,16 @@ class FlagCells(NamedTuple):
 
     @classmethod
     def of(cls, predicted: Ints, day: Ints, band: Ints, *columns: Ints) -> tuple["FlagCells", Ints]:
-        """Finds the distinct cells among some flags, and the cell of each."""
-        cell = combination_codes((predicted, day, band, *columns))
+        """Finds the distinct cells among some flags, and the cell of each.
+
+        Where flags differ in no column, only their bands matter, and each band is one cell.
+        """
+        varying = [codes for codes in columns if codes.any()]
+        cell = combination_codes((predicted, day, band, *varying) if varying else [band])
         example = one_row_of_each(cell)
-        varying = [codes[example] for codes in columns if codes.any()]
-        table = np.array(varying, dtype=np.int64).reshape(len(varying), len(example))
+        table = np.array([x[example] for x in varying], np.int64).reshape(
+            len(varying), len(example)
+        )
         return cls(predicted[example], day[example], band[example], table), cell
 
 

@@ -40,9 +40,8 @@ _NEXT_TO_NO_NEGATIVES = 0.01
 _MOST_OVERLAP = 0.03  # of the first wave's positives
 _STANDARD_ERRORS = 3
 
-Pick = Callable[[Table], Bools]
-Read = Callable[[SummaryName, Sequence[str], Pick], Table]
-"""Gives some columns of some rows of a stored summary, of all days, as `History` places them.
+Read = Callable[[SummaryName, Sequence[str]], Table]
+"""Gives some columns of a stored summary's rows that `are_training_rows`, on all days.
 
 The rows come in the same order, whichever the columns.
 """
@@ -52,10 +51,11 @@ KEYS = [name for name in LABELLING.keys if name in CELLS.keys]
 
 # The fit takes in every stored day, so it reads no column that it can do without.
 _TO_PICK = ["version", "decision", "counted", "final", "acted"]
-_TO_FIT: dict[SummaryName, list[str]] = {
+TO_FIT: dict[SummaryName, list[str]] = {
     "labelling": [
         *_TO_PICK,
         *("day", "live", "band", "strata", "segments", "first_class", "first_label_hours", "n"),
+        "retries",  # for the detectors, which read the same rows
     ],
     "delays": [*_TO_PICK, "first_class", "delay_hours", "n"],
     "cells": [*_TO_PICK, "day", "hour", "n", "hour_of_day"],
@@ -156,8 +156,7 @@ class Propensities:
     def fit(cls, policy: LabelPolicy, read: Read) -> "Propensities":
         @cache
         def summary(name: SummaryName, *, to_match: bool = False) -> Table:
-            columns = _TO_MATCH if to_match else _TO_FIT[name]
-            return read(name, columns, partial(_are_training_rows, policy))
+            return read(name, _TO_MATCH if to_match else TO_FIT[name])
 
         @cache
         def by_class(name: SummaryName) -> list[Ints]:
@@ -221,7 +220,7 @@ class Propensities:
             "requested": stored["counted"] >= 0,
             "unmatched": np.zeros(len(stored), dtype=bool),
         }
-        were_read = _are_training_rows(self.policy, stored)
+        were_read = are_training_rows(self.policy, stored)
         of_days = self.training_rows["day"].isin(days)
         for name, column in columns.items():
             column[were_read] = self.training_rows[name][of_days]
@@ -229,7 +228,7 @@ class Propensities:
         return RowPropensities(stored.assign(**columns), factors)
 
 
-def _are_training_rows(policy: LabelPolicy, rows: Table) -> Bools:
+def are_training_rows(policy: LabelPolicy, rows: Table) -> Bools:
     """Picks the rows whose silence means "unknown", and all rows of shadows."""
     is_sampled = ~policy.silence_is_negative[rows["acted"]]
     return np.asarray(is_sampled | rows["version"].isin(policy.shadows))

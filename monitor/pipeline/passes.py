@@ -9,7 +9,7 @@ from monitor.analysis import findings
 from monitor.analysis.drift_input import DriftInput, groups_to_watch
 from monitor.analysis.features import Features
 from monitor.analysis.history import History, Memo
-from monitor.analysis.latest import latest
+from monitor.analysis.latest import OfTheCube, latest
 from monitor.analysis.sql_views import changed_view_rows
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status
@@ -119,10 +119,12 @@ def assess(history: History, *, is_reloading: bool = False, with_views: bool = T
     firing = [a.subject.group for a in history.alerts if a.is_open and a.subject.group]
     drift_input = DriftInput(recent, groups_to_watch(recent, firing), for_detectors=True)
     statuses, alerts = _detect(history, drift_input, is_reloading=is_reloading)
+    of_the_cube = OfTheCube.of(drift_input, alerts)
+    del drift_input  # with many classes, its cube is a pass's largest part
     features = Features(recent)
     alerts = [features.with_likely_causes(alert) for alert in alerts]
 
-    gauges = latest(replace(history, alerts=alerts), drift_input, statuses, features.during())
+    gauges = latest(replace(history, alerts=alerts), of_the_cube, statuses, features.during())
     views = ViewRows({}, {}, [])
     if with_views:
         views = changed_view_rows(history, history.reader.signatures())

@@ -57,8 +57,8 @@ def flags(groups):
 
 
 def fit(rows, clock=1000 * DAY):
-    def read(summary, columns, pick):
-        return Table.joined([rows.where(pick(rows))], columns)
+    def read(summary, columns):
+        return Table.joined([rows], columns)
 
     return Weighting.fit(POLICY, rows, rows, read, clock=clock, reviewed_until=clock)
 
