@@ -45,7 +45,7 @@ def flags(groups):
         own_band=rows["band"],
         **dict.fromkeys(["decision", "acted"], 1),
         **dict.fromkeys(["weight", "squared_weight", "without_amount"], rows["n"]),
-        **dict.fromkeys(["without_weight", "amount"], 0),
+        **dict.fromkeys(["without_weight", "amount", "retries"], 0),
         **dict.fromkeys(["version", "invalid", "live"], ""),
         **dict.fromkeys(["segments", "strata"], "{}"),
         predicted="yes",
