@@ -4,6 +4,7 @@ import re
 import uuid
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +13,9 @@ from small_files import save
 
 from monitor.config import load
 from monitor.core import scans
+from monitor.counting.strategy import Strategy
 from monitor.counting.update import Counting
+from monitor.errors import AfterscoreError
 from monitor.source import open_source
 from monitor.source.loading.files import FileLoader
 from monitor.store import open_store
@@ -223,6 +226,35 @@ def test_cases_are_fetched_from_the_files_of_their_days(tmp_path, opened):
     [case] = daily.project.listed("cases", "m", "--cell", "fp")
     assert daily.id(35) in str(case)
     assert set(opened) == {"p/3", "l/4", "l/31"}
+
+
+def test_a_pass_that_is_cut_short_is_made_up_for_from_few_files(tmp_path, opened, monkeypatch):
+    daily = Daily(tmp_path, "rising")
+    daily.write("l/31", daily.labels(3, [5], 31, label=0))
+
+    def fail(*_):
+        raise AfterscoreError("cut short")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Strategy, "recount", fail)
+        daily.project.run(at(32, 1), exits=1)
+    assert daily.run(opened) == {"p/3", "l/4", "l/31"}
+    assert daily.day(3) == (0, 1, 0, 5)
+
+
+def test_folders_in_an_object_store(tmp_path, opened):
+    store, url = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    project = Project(tmp_path, "csv")
+    project.configure({"file": f"{url}/p", "where": "shop = 'a'"}, {"file": f"{url}/l"})
+    store.pipe(f"{url}/p/shop=b/0.csv", b"\xff unreadable")
+    for day in range(3):
+        store.pipe(
+            f"{url}/p/shop=a/{day}.csv", f"id,time,predicted\n{day}0000,{at(day)},1".encode()
+        )
+        store.pipe(f"{url}/l/{day}.csv", f"id,label,labelled_at\n{day}0000,1,{at(day)}".encode())
+        opened.clear()
+        project.run()
+    assert (opened, cells(project.total())) == (["shop=a/2", "l/2"], (0, 0, 0, 3))
 
 
 def test_a_new_file_that_lacks_a_column_is_named(tmp_path):
