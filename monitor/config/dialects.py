@@ -17,7 +17,7 @@ class DialectSpec:
     dialect: str | None = None
     """The subclass of Dialect, as `module:class` within monitor.source.dialects.
 
-    Without one, the database is read as a warehouse: its rows are copied to DuckDB.
+    Without one, the database's rows are copied to DuckDB.
     """
     driver: str | None = None
     """The driver for a URL that names none, if there are several."""
@@ -25,6 +25,8 @@ class DialectSpec:
     """The optional dependency of Afterscore that installs the driver."""
     suffixes: tuple[str, ...] = ()
     """The usual endings of the file's name, for a database that is one file."""
+    loader: str = "warehouse:WarehouseLoader"
+    """What copies the rows if there is no dialect, as `module:class` in monitor.source.loading."""
     fetcher: str | None = None
     """The subclass of Fetcher that copies rows through the default driver.
 
@@ -51,7 +53,7 @@ _SPECS = (
         extra="mysql",
         fetcher="mysql:PyMySQL",
     ),
-    DialectSpec(("sqlite",), "sqlite:SQLite", suffixes=(".db", ".sqlite", ".sqlite3")),
+    DialectSpec(("sqlite",), loader="sqlite:SQLiteLoader", suffixes=(".db", ".sqlite", ".sqlite3")),
     DialectSpec(("duckdb",), "duck:DuckDB", suffixes=(".duckdb",)),
     DialectSpec(("trino",), "trino:Trino", extra="trino"),
     DialectSpec(("snowflake",), extra="snowflake", fetcher="snowflake:Snowflake"),

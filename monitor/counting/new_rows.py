@@ -31,6 +31,7 @@ MANY_ROWS = 20_000
 """With so many predictions earlier in the newest day, those are counted only once an hour."""
 DENSE = 500_000
 """More watched labels than this are counted once an hour, unless they are few for the source."""
+_MOST_SPANS = 200  # in one count; with no label yet, labels are watched from 1970 on
 _DENSE_SHARE = 0.05
 _LAGS_KEPT = 10
 _LAG_MEMORY = 8 * DAY  # long enough for a weekly load
@@ -361,10 +362,11 @@ class NewLabels:
         if start >= end or not self._model.labels.time:
             return end
         had = {at: n for at, n in self._before.labels.buckets.items() if start <= at < end}
-        days = [TimeRange(*edges) for edges in pairwise([*range(start, end, DAY), end])]
+        step = DAY * math.ceil((end - start) / DAY / _MOST_SPANS)
+        days = [TimeRange(*edges) for edges in pairwise([*range(start, end, step), end])]
         if counts := census.labels_in(self._source, days):
             for at, n in had.items():
-                counts[(at - start) // DAY] -= n
+                counts[(at - start) // step] -= n
             return next((day.start for day, gain in zip(days, counts, strict=True) if gain), end)
         expected = sum(had.values()), sum(at * n for at, n in had.items())
         return end if census.labels_between(self._source, start, end) == expected else start

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from operator import methodcaller
 
 from monitor.analysis import findings
 from monitor.analysis.advice import usable_days
@@ -27,6 +28,7 @@ from monitor.pipeline.passes import assess
 from monitor.source import Source, open_source
 from monitor.source.census import oldest
 from monitor.source.listing import missing_indexes
+from monitor.source.loading.parts import NOTHING, Need, Part
 from monitor.store import Sample, Store
 
 _ENOUGH_ROWS = 50
@@ -41,8 +43,9 @@ def check_model(
             if missing := list(_missing_columns(source.narrowed())):
                 yield from missing
                 return
-            if not source.loader.copies_rows:
-                yield from _of_the_tables(source, now)
+            yield from _missing_indexes(source.narrowed())
+            if not source.loader.is_warehouse:
+                yield from _dropped_too_soon(source, now)
         with trial(model, now, progress) as history:
             assessment = assess(history, with_views=False)
             yield _size_of_the_trial(history)
@@ -98,10 +101,20 @@ def _missing_columns(source: Source) -> Iterator[Finding]:
                 yield problem(str(error))
 
 
-def _of_the_tables(source: Source, now: float) -> Iterator[Finding]:
+def _missing_indexes(source: Source) -> Iterator[Finding]:
     if indexes := dict.fromkeys(missing_indexes(source)):
         yield Finding("\n".join(["without these indexes, each pass scans whole tables:", *indexes]))
+
+
+def _dropped_too_soon(source: Source, now: float) -> Iterator[Finding]:
     labels = source.model.labels
+    if source.loader.copies_rows:
+        # All rows are fetched only if they are known to be recent.
+        older = Need(Part.between(0, now - labels.maturity - 2 * DAY), NOTHING)
+        if not source.loader.copies_from_a_database or source.ask(
+            methodcaller("rows_to_copy", older)
+        ):
+            return
     first = oldest(source, source.predictions)
     if labels.time and first and now - first < labels.maturity and not labels.complete:
         first_label = oldest(source, source.labels)

@@ -252,7 +252,7 @@ class Source:
                 try:
                     return attempt()
                 except errors as error:
-                    if not self.dialect.is_transient(connection, getattr(error, "orig", error)):
+                    if not self.loader.is_transient(connection, getattr(error, "orig", error)):
                         raise
                 connection.invalidate()  # the next attempt opens a new one
                 time.sleep(pause)
@@ -268,12 +268,12 @@ def loader_of(model: Model, *, exploring: bool = False) -> Loader:
         from monitor.source.loading.files import FileLoader
 
         return FileLoader(model, exploring=exploring)
-    if name := spec_of(model.source).dialect:
+    spec = spec_of(model.source)
+    if name := spec.dialect:
         dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{name}")
         return InPlace(dialect(model))
-    from monitor.source.loading.warehouse import WarehouseLoader
-
-    return WarehouseLoader(model, exploring=exploring)
+    loader: Callable[..., Loader] = resolve_name(f"monitor.source.loading.{spec.loader}")
+    return loader(model, exploring=exploring)
 
 
 @contextmanager

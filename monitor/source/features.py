@@ -114,7 +114,7 @@ def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool)
         text = dialect.text(columns[i])
         if not few_values:
             extra[f"number{i}"] = number
-            if columns[i].kind.is_number or columns[i].declared in ("INTEGER", "REAL"):
+            if columns[i].kind.is_number:
                 text = sa.case((_is_finite(number), sa.null()), else_=text)
         extra[f"text{i}"] = text
     rows = _live_rows(replace(batch, extra=extra), has_repeats)

@@ -94,7 +94,8 @@ def missing_indexes(source: Source) -> Iterator[str]:
         if table.time and source.order(table):
             wanted.append([table.time])
         for columns in wanted:
-            if all(column.is_indexed is False for column in columns):  # None in a view or a file
+            found = (source.ask(methodcaller("is_indexed", table.role, c)) for c in columns)
+            if all(is_indexed is False for is_indexed in found):  # None in a view or a file
                 name = str(table.config.table)
                 words = [name.rpartition(".")[2], *(c.name for c in columns), "idx"]
                 index = quote("_".join(words))

@@ -21,6 +21,10 @@ def each_size(request, project, monkeypatch):
 
 @pytest.fixture
 def counted(project):
+    return with_five_days(project)
+
+
+def with_five_days(project):
     """Five counted days, each with 100 labelled predictions numbered by `k`."""
     made = [matrix(40, 20, 20, 20, time=at(day, 10)) for day in range(5)]
     project.days = [[row | {"k": k} for k, row in enumerate(day)] for day in made]
@@ -363,8 +367,10 @@ def test_deleted_rows_are_not_taken_for_rows_with_no_id(each_size, monkeypatch, 
 
 
 def test_rows_deleted_in_the_middle_of_a_pass_are_not_taken_for_rows_with_no_id(
-    counted, monkeypatch
+    on_postgres, monkeypatch
 ):
+    counted = with_five_days(on_postgres)  # a copy would not change during the pass
+
     def after_a_deletion(*arguments):
         counted.sql("DELETE FROM predictions WHERE k = 7")
         return recount(*arguments)

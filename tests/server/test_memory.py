@@ -155,7 +155,7 @@ def test_a_long_statement_on_files_is_work_and_not_waiting(passes):
 
 def test_the_passes_in_duckdb_fit_the_container_together(passes):
     small, warehouse = {"memory_limit": "300MB"}, {"source": "portable+sqlite:///w.db"}
-    database, huge = {"source": "sqlite:///d.db"}, {"memory_limit": "1500MB"}
+    database, huge = {"source": "postgresql://127.0.0.1/d"}, {"memory_limit": "1500MB"}
     found = passes(2e9, a=small | warehouse, b=small, c=huge, d=small, e=database, f={})
     found.settle_on(*"abe")  # a database counts elsewhere
     found.ends["b"].set()

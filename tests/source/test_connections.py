@@ -1,10 +1,7 @@
-"""TLS, poolers, retries and read-only folders: where a driver's defaults are not enough."""
+"""TLS, poolers and retries: where a driver's defaults are not enough."""
 
 import json
-import os
 import ssl
-import subprocess
-import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,7 +15,6 @@ from project import Project, at, cells, matrix, pick
 from monitor.config import load
 from monitor.errors import AfterscoreError
 from monitor.source import open_source
-from monitor.source.dialects import sqlite
 from monitor.store import Busy, open_store
 
 
@@ -192,31 +188,3 @@ def test_check_says_that_a_pool_of_one_is_too_small(project, new_postgres):
     with servers.pgbouncer(new_postgres(), pool_size=1) as url:
         project.configure(top={"store": url})
         assert "raise the pool's size" in project.command("check", exits=1).stdout
-
-
-def test_an_idle_wal_file_in_a_read_only_folder(tmp_path):
-    (folder := tmp_path / "data").mkdir()
-    project = Project(tmp_path, "elsewhere", f"sqlite:///{folder}/source.db")
-    project.load(matrix(1, 2, 3, 4))
-    project.sql("PRAGMA journal_mode = WAL")
-    folder.chmod(0o555)
-    command = [sys.executable, "-m", "monitor", "run", "--config", project.path]
-    if os.geteuid() == 0:  # who may write anywhere, unless that right is taken away
-        command = [servers.program("setpriv"), "--bounding-set=-dac_override", *command]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert (cells(project.total()), [file.name for file in folder.iterdir()]) == (
-        (1, 2, 3, 4),
-        ["source.db"],
-    )
-
-
-def test_a_file_that_is_read_without_locks_is_opened_again_once_it_is_written(project, monkeypatch):
-    project.load(matrix(tp=1))
-    project.sql("PRAGMA journal_mode = WAL")
-    monkeypatch.setattr(sqlite, "_cannot_be_locked", lambda path: True)
-    count = sa.text("SELECT count(*) FROM labels")
-    with open_source(load(project.path).model("m")) as source:
-        assert source.fetch(count) == [(1,)]
-        project.sql("INSERT INTO labels SELECT * FROM labels")
-        assert source.fetch(count) == [(2,)]

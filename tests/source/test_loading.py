@@ -33,6 +33,7 @@ def ids(source, table):
     [
         (None, ("FileLoader", "DuckDB", False)),
         ("duckdb:///a.duckdb", ("InPlace", "DuckDB", False)),
+        ("sqlite:///a.db", ("SQLiteLoader", "DuckDB", False)),
         ("postgres://127.0.0.1/db", ("InPlace", "Postgres", False)),
         ("portable+postgresql://127.0.0.1/db", ("WarehouseLoader", "DuckDB", True)),
         ("redshift://127.0.0.1/db", ("WarehouseLoader", "DuckDB", True)),

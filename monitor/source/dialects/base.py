@@ -70,7 +70,7 @@ class Column:
     name: str
     kind: ColumnKind
     declared: str = ""
-    """The SQLite affinity or MySQL collation, which also decides how values compare."""
+    """MySQL's collation, which also decides how values compare."""
     is_indexed: bool | None = None
     """Whether it is the first column of an index. None in a file, view or query."""
     type_code: object = None

@@ -41,7 +41,7 @@ _WITH_AN_EXPONENT = r"^\d(\.\d+[eE]\+?|[eE]\+)\d\d$"
 _WITH_A_POINT = r"^\d{16,}\.0$"
 
 # Nearly every time is written so, and then needs no tidying. The cast checks the rest.
-_PLAIN_TIME = r"[1-9]\d{3}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,9})?"
+PLAIN_TIME = r"[1-9]\d{3}-\d\d-\d\d[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,9})?"
 HIDDEN = "\x1f"
 """In the name of each column that a loader adds. In a typed copy, it follows its column's name."""
 
@@ -75,6 +75,8 @@ class DuckDB(Dialect):
         return columns
 
     def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
+        if all((c.stored_as or c.kind is ColumnKind.TEXT) and not c.is_untyped for c in (a, b)):
+            return super().keys(a, b)  # both were meant as text, so 7.0 is not 7
         return (a.sql, b.sql) if self.are_alike(a, b) else (self._id_text(a), self._id_text(b))
 
     def _id_text(self, id_: Column) -> Sql:
@@ -174,8 +176,8 @@ class DuckDB(Dialect):
         with_an_offset = self._epoch(sa.try_cast(text, sa.TIMESTAMP(timezone=True)))
         no_offset = "Z?" if table.timezone.key == "UTC" else ""
         return sa.case(
-            (sa.func.regexp_full_match(text, _PLAIN_TIME + no_offset), in_its_zone),
-            (sa.func.regexp_full_match(text, _PLAIN_TIME + OFFSET), with_an_offset),
+            (sa.func.regexp_full_match(text, PLAIN_TIME + no_offset), in_its_zone),
+            (sa.func.regexp_full_match(text, PLAIN_TIME + OFFSET), with_an_offset),
             else_=any_form,
         )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 import sqlalchemy as sa
 
 from monitor.core.calendar import TimeRange
-from monitor.source.dialects.base import Dialect
+from monitor.source.dialects.base import Column, Dialect
 from monitor.source.loading.parts import Need, Role
 
 if TYPE_CHECKING:
@@ -118,6 +118,13 @@ class Loader(ABC):
 
     def cancel(self, connection: sa.Connection) -> None:
         self.dialect.cancel(connection)
+
+    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+        return self.dialect.is_transient(connection, error)
+
+    def is_indexed(self, role: Role, column: Column) -> bool | None:
+        """Says whether a column leads an index in the source. None if it can have no useful one."""
+        return column.is_indexed
 
     def explain(self, error: str) -> str:
         return self.dialect.explain(error)

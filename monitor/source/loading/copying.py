@@ -5,12 +5,15 @@ from contextlib import closing
 
 from duckdb import DuckDBPyConnection
 
-from monitor.source.dialects.base import Select
-from monitor.source.dialects.duck_driver import identifier
-from monitor.source.loading.batches import Batch, Reading
+from monitor.source.dialects.base import OFFSET, Select
+from monitor.source.dialects.duck import PLAIN_TIME
+from monitor.source.dialects.duck_driver import has_rows, identifier
+from monitor.source.loading.batches import TEXT, Batch, Reading
 from monitor.source.loading.duck import Wanted
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.loading.warehouse_connection import Warehouse
+
+_PLAIN_TIMES = {"TIMESTAMP": PLAIN_TIME, "TIMESTAMPTZ": PLAIN_TIME + OFFSET}
 
 
 def copy_rows(
@@ -48,6 +51,7 @@ class _Copy:
         self._warehouse = warehouse
         self._database = database
         self._name = name
+        self._columns = columns
         self._wanted = wanted
         self._types: dict[str, str | None] = dict.fromkeys(columns)
         self._readings: list[Reading] = []
@@ -59,13 +63,14 @@ class _Copy:
 
     def add(self, batch: Batch) -> None:
         self._database.register("batch", batch.rows)
-        if batch.readings == self._readings:
+        readings = [self._as_time(i, reading) for i, reading in enumerate(batch.readings)]
+        if readings == self._readings:
             self._database.execute(self._insert)
             return
 
         old_types = dict(self._types)
         values = {}
-        for i, (column, reading) in enumerate(zip(old_types, batch.readings, strict=True)):
+        for i, (column, reading) in enumerate(zip(old_types, readings, strict=True)):
             types = {old_types[column], reading.type} - {None}
             self._types[column] = "TEXT" if len(types) > 1 else next(iter(types), None)
             if len(types) > 1 or reading.is_mixed:
@@ -80,7 +85,7 @@ class _Copy:
                 kept = {column: (identifier(column), old) for column, old in old_types.items()}
                 self._replace(self._select(kept, self._name))
             self._database.execute(self._insert)
-        self._readings = batch.readings
+        self._readings = readings
 
     def finish(self) -> None:
         if self._readings:
@@ -90,6 +95,23 @@ class _Copy:
 
     def _replace(self, select: str) -> None:
         self._database.execute(f"CREATE OR REPLACE TABLE {self._name} AS {select}")
+
+    def _as_time(self, i: int, reading: Reading) -> Reading:
+        """Reads text as timestamps if all of it is plain times. That halves a usual row's size."""
+        column = self._columns[i]
+        formats = (getattr(self._warehouse.model, role).time_format for role in self._wanted.parts)
+        if reading != TEXT or self._wanted.keys_of(column) != {"time"} or any(formats):
+            return reading
+        for type_, pattern in _PLAIN_TIMES.items():
+            if self._types[column] in (None, type_):
+                is_plain = (
+                    f"regexp_full_match(c{i}, '{pattern}') AND TRY_CAST(c{i} AS {type_}) NOTNULL"
+                )
+                if not has_rows(
+                    self._database, f"FROM batch WHERE c{i} NOTNULL AND NOT ({is_plain})"
+                ):
+                    return Reading(type_)
+        return reading
 
     def _read(self, column: str, name: str, reading: Reading) -> str:
         value = f"{reading.sql.format(name)}::{reading.type}"

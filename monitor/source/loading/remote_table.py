@@ -76,6 +76,10 @@ class RemoteTable:
         return quoted_column(self.find(name) or name)
 
     @property
+    def time_column(self) -> Sql:
+        return self.column(str(self.config.time))
+
+    @property
     def has_its_columns(self) -> bool:
         return all(self.find(name) for _, name in self.config.columns)
 
@@ -176,7 +180,7 @@ class RemoteTable:
         ids = [self.column(name) for name in self.config.id]
         if not can_be_bounded(self.config):
             return None, self.warehouse.rows(self.select(*ids).limit(_ROWS_IN_A_SAMPLE))
-        column = self.column(str(self.config.time))
+        column = self.time_column
         select = self.select(*ids, column).limit(_ROWS_IN_A_SAMPLE)
         recent = int(time.time() // DAY) - _DAYS_IN_A_SAMPLE
         for names_types in (False, not self.config.time_format) * _TRIES:
@@ -211,8 +215,6 @@ def id_keys(predictions: RemoteTable, labels: RemoteTable) -> list[tuple[Sql, Sq
         kinds = of_a | of_b
         if not (of_a and of_b):
             continue
-        if predictions.warehouse.fetcher.is_exact and kinds <= {"digits", "text"}:
-            kinds = {"text"}  # which is then compared exactly
         if kinds <= {"integer", "fraction"} or (len(kinds) == 1 and kinds != {"digits"}):
             keys.append((a, b))
         elif kinds <= {"integer", "digits", "text", "uuid"}:

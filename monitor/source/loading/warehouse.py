@@ -6,7 +6,7 @@ a step of the pass needs. The copies end with the pass.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -20,6 +20,7 @@ from monitor.source.dialects.base import Select, Sql, as_sql_text
 from monitor.source.loading.base import LabelCount
 from monitor.source.loading.copying import copy_rows
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
+from monitor.source.loading.fetchers.base import Fetcher, PassingError
 from monitor.source.loading.parts import STRAYS, WHOLE, Need, Part, Role
 from monitor.source.loading.remote_table import RemoteTable, id_keys
 from monitor.source.loading.remote_time import LAST_DAY, can_be_bounded
@@ -34,14 +35,19 @@ class WarehouseLoader(DuckDBLoader):
     is_warehouse = True
     copies_rows = True
     may_wait = True
-    errors = (WarehouseError,)
+    errors = (WarehouseError, PassingError)
+    remote_table = RemoteTable
+    fetcher: type[Fetcher] | None = None
+    """By default the URL's driver decides."""
 
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(model, exploring=exploring)
-        self._warehouse = warehouse = Warehouse(model)
-        self._remotes: dict[Role, RemoteTable] = {
-            "predictions": RemoteTable(warehouse, model.predictions, model.timezone),
-            "labels": RemoteTable(warehouse, model.labels, model.timezone, model.labels.label),
+        self._warehouse = warehouse = Warehouse(model, self.fetcher)
+        self._remotes: Mapping[Role, RemoteTable] = {
+            "predictions": self.remote_table(warehouse, model.predictions, model.timezone),
+            "labels": self.remote_table(
+                warehouse, model.labels, model.timezone, model.labels.label
+            ),
         }
 
     @contextmanager

@@ -10,13 +10,13 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
-from propcache import cached_property
 
 from monitor.config import Model
 from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe
+from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import TIMED_OUT, Select, Sql, tables_and_views
-from monitor.source.loading.fetchers.base import Batches, Fetcher
+from monitor.source.loading.fetchers.base import Batches, Fetcher, PassingError
 
 _SECONDS_TO_STOP = 2
 _R = TypeVar("_R")
@@ -36,19 +36,12 @@ class Warehouse:
     The calls run in another thread, which is abandoned if it does not answer.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, fetcher: type[Fetcher] | None = None) -> None:
         assert model.source is not None
         self.model = model
         self._url = without_prefix(model.source)
         self._cancelled: Future[Any] = Future()
-
-    @cached_property
-    def fetcher(self) -> Fetcher:
-        spec = spec_of(self._url)
-        kind: type[Fetcher] = Fetcher
-        if spec.fetcher and self._url.drivername == spec.default_scheme:
-            kind = resolve_name(f"monitor.source.loading.fetchers.{spec.fetcher}")
-        return kind(self._url, self.model.timeout)
+        self.fetcher = (fetcher or _fetcher_for(self._url))(self._url, model.timeout)
 
     @property
     def engine(self) -> sa.Engine:
@@ -131,9 +124,18 @@ class Warehouse:
         if not answer.done():
             self.cancel()
             raise WarehouseError(TIMED_OUT)
-        if error := answer.exception():
+        error = answer.exception()
+        if error and not isinstance(error, AfterscoreError | PassingError):
             raise DriverError(describe(error, self._url))
         return answer.result()
+
+
+def _fetcher_for(url: sa.URL) -> type[Fetcher]:
+    spec = spec_of(url)
+    if not spec.fetcher or url.drivername != spec.default_scheme:
+        return Fetcher
+    fetcher: type[Fetcher] = resolve_name(f"monitor.source.loading.fetchers.{spec.fetcher}")
+    return fetcher
 
 
 class _Worker:

@@ -11,10 +11,13 @@ from monitor.config.engines import server_engine
 from monitor.source.dialects.base import Select, as_sql_text, driver_of
 from monitor.source.loading.batches import Batch, columns_of, from_columns
 
-ROWS_IN_A_BATCH = 20_000
-"""Of Python's values. Arrow's batches take less memory, and are as large as they come."""
+_VALUES_IN_A_BATCH = 250_000
 
 Batches = Generator[Batch, None, None]
+
+
+class PassingError(Exception):
+    """A statement has failed, and may well work if it is repeated."""
 
 
 class Fetcher:
@@ -62,10 +65,11 @@ class Fetcher:
 
     def batches(self, select: Select, are_ids: list[bool]) -> Batches:
         """Gives a large result. `are_ids` says for each column whether it is part of an id."""
+        size = rows_in_a_batch(select)
         if self.streams:
-            select = select.execution_options(yield_per=ROWS_IN_A_BATCH)
+            select = select.execution_options(yield_per=size)
         with self.connection.execute(select) as result:
-            while rows := result.fetchmany(ROWS_IN_A_BATCH):
+            while rows := result.fetchmany(size):
                 yield from_columns(columns_of(rows))
 
     def stop(self) -> None:
@@ -83,3 +87,8 @@ class Fetcher:
 
     def _keep_the_cursor(self, _: sa.Connection, cursor: object, *__: object) -> None:
         self._cursor = cursor
+
+
+def rows_in_a_batch(select: Select) -> int:
+    """Balances the memory of Python's values against DuckDB's time for each statement."""
+    return _VALUES_IN_A_BATCH // len(select.selected_columns)

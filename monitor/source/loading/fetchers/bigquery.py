@@ -6,8 +6,9 @@ from typing import Any
 from monitor.config.engines import with_grace
 from monitor.source.dialects.base import Select
 from monitor.source.loading.batches import Reading, from_arrow
-from monitor.source.loading.fetchers.base import ROWS_IN_A_BATCH, Batches, Fetcher
+from monitor.source.loading.fetchers.base import Batches, Fetcher
 
+_ROWS_IN_A_PAGE = 50_000
 # Arrow gives every NUMERIC nine decimal places, where BigQuery itself shows 7.5.
 _NUMERIC = Reading("TEXT", r"regexp_replace({}::TEXT, '(\.\d*[1-9])0+$|\.0+$', '\1')")
 
@@ -34,4 +35,4 @@ class BigQuery(Fetcher):
 
         config = QueryJobConfig(job_timeout_ms=round(with_grace(self.timeout) * 1000))
         self._job = self.driver._client.query(self.text_of(select), config)
-        return self._job.result(page_size=ROWS_IN_A_BATCH)
+        return self._job.result(page_size=_ROWS_IN_A_PAGE)

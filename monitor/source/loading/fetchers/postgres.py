@@ -5,7 +5,7 @@ It needs of them only a cursor. Many have no COPY of a query, or no binary resul
 
 from monitor.source.dialects.base import Select
 from monitor.source.loading.batches import DECIMAL, TEXT, Reading, columns_of, from_columns
-from monitor.source.loading.fetchers.base import ROWS_IN_A_BATCH, Batches, Fetcher
+from monitor.source.loading.fetchers.base import Batches, Fetcher, rows_in_a_batch
 
 _TIMES = {
     name: Reading(name.upper(), f"TRY_CAST({{}} AS {name})")
@@ -30,7 +30,7 @@ class Psycopg(Fetcher):
                 cursor.adapters.register_loader(code, as_text)
             cursor.execute(self.text_of(select))
             texts = {i: by_code.get(c.type_code, TEXT) for i, c in enumerate(cursor.description)}
-            while rows := cursor.fetchmany(ROWS_IN_A_BATCH):
+            while rows := cursor.fetchmany(rows_in_a_batch(select)):
                 yield from_columns(columns_of(rows), texts)
 
 

@@ -1,0 +1,105 @@
+"""Loads from a SQLite file. Copying its rows is far quicker than counting them where they are.
+
+It is read as a warehouse is. But nobody bills for it, it may have indexes, and any of its columns
+may hold values of any type.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+from propcache import cached_property
+
+from monitor.config.values import EPOCH_UNITS
+from monitor.source.dialects.base import Column, Sql
+from monitor.source.loading.fetchers.base import PassingError
+from monitor.source.loading.fetchers.sqlite import SQLite
+from monitor.source.loading.parts import Role
+from monitor.source.loading.remote_table import RemoteTable
+from monitor.source.loading.remote_time import can_be_bounded, text_literal
+from monitor.source.loading.warehouse import WarehouseLoader
+
+_AFFINITIES = {"INTEGER": "INT", "TEXT": "CHAR|CLOB|TEXT", "REAL": "REAL|FLOA|DOUB"}
+"""By these words in a column's declared type, SQLite converts the values that it stores there."""
+_COLUMNS = """
+c.name, upper(c.type), c.pk = 1 OR c.name IN (
+    SELECT key.name FROM pragma_index_list(t.name) i, pragma_index_info(i.name) key
+    WHERE key.seqno = 0 AND NOT i.partial
+)
+FROM sqlite_master t, pragma_table_xinfo(t.name) c
+WHERE t.type = 'table' AND t.name = :name COLLATE NOCASE
+"""
+
+
+@dataclass(frozen=True)
+class _Table(RemoteTable):
+    def affinity(self, name: str) -> str | None:
+        declared, _ = self._declared.get(self.find(name), ("", None))
+        return next(
+            (kind for kind, words in _AFFINITIES.items() if re.search(words, declared)), None
+        )
+
+    def has_an_index_on(self, name: str) -> bool | None:
+        _, is_indexed = self._declared.get(self.find(name), ("", None))
+        return is_indexed
+
+    @cached_property
+    def holds_numbers_as_text(self) -> bool:
+        """Whether the time is a number that may be stored as text, and would then sort as text."""
+        is_a_number = self.affinity(str(self.config.time)) in ("INTEGER", "REAL")
+        return self.config.time_format in EPOCH_UNITS and not is_a_number
+
+    @property
+    def time_column(self) -> Sql:
+        column = super().time_column
+        return sa.cast(column, sa.REAL) if self.holds_numbers_as_text else column
+
+    @cached_property
+    def _declared(self) -> dict[str | None, tuple[str, bool | None]]:
+        """Gives each column's type, and whether it leads an index. A view or query has neither."""
+        found = self.warehouse.rows(sa.select(sa.text(_COLUMNS).bindparams(name=self.config.table)))
+        return {name: (type_, bool(is_indexed)) for name, type_, is_indexed in found}
+
+
+class SQLiteLoader(WarehouseLoader):
+    is_warehouse = False
+    may_wait = False
+    remote_table = _Table
+    fetcher = SQLite
+    _remotes: Mapping[Role, _Table]
+
+    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+        return isinstance(error, PassingError)
+
+    def is_indexed(self, role: Role, column: Column) -> bool | None:
+        table = self._remotes[role]
+        is_the_time = column.name.casefold() == str(table.config.time).casefold()
+        if is_the_time and (table.holds_numbers_as_text or not can_be_bounded(table.config)):
+            return None  # an index would not help
+        return table.has_an_index_on(column.name)
+
+    @cached_property
+    def _id_keys(self) -> list[dict[Role, Sql]]:
+        """Goes by the declared types, as a sample of ids says nothing about the others."""
+        keys = []
+        for i in range(len(self.model.predictions.id)):
+            tables = self._remotes.items()
+            columns = {role: table.column(table.config.id[i]) for role, table in tables}
+            # Under each of these, 7, 7.0 and '7' are stored in one way.
+            if {table.affinity(table.config.id[i]) for _, table in tables} in (
+                {"INTEGER"},
+                {"TEXT"},
+            ):
+                keys.append(columns)
+            else:
+                keys.append({role: _as_text(column) for role, column in columns.items()})
+        return keys
+
+
+def _as_text(id_: Sql) -> Sql:
+    """Writes 7, 7.0, '7' and '7.0' alike."""
+    as_integer = sa.cast(id_, sa.Integer)
+    is_whole = (sa.func.typeof(id_) == text_literal("real")) & (id_ == as_integer)
+    text = sa.cast(sa.case((is_whole, as_integer), else_=id_), sa.Text)
+    return sa.func.replace(text, text_literal(".0"), text_literal(""))
