@@ -156,11 +156,11 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
             why += ", or an unusable weight"
         never = describe(scores.history.model, scores.history.weighting, days).never_labelled
         raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
+    histogram = scores.histogram(days, of_class)
     if scores.are_misread(days):
         raise Unsupported(misread_scores(scores.history.model))
     if not scores.are_kept(days):
         raise Unsupported("on some of these days the scores of this segment value were not kept")
-    histogram = scores.histogram(days, of_class)
     negatives, positives = (
         (histogram.counted * (histogram.weighted > 0)).sum(1) if histogram else (0, 0)
     )
@@ -257,9 +257,7 @@ def _as_decided(scores: Scores, days: Sequence[date]) -> OperatingPoint:
     It takes only the rows that the sweep has, so that the costs compare.
     """
     policy = scores.policy
-    groups = scores.groups(days, scores.policy.classes[1])
-    assert groups is not None
-    found = Matrices(groups.counts(policy), policy)
+    found = scores.matrices(days, policy.classes[1])
     matrices = found.counted.astype(float), found.weighted, found.by_amount.weighted
     threshold = _threshold_in(scores, *_gap(scores, days))
     return OperatingPoint.of(

@@ -56,19 +56,22 @@ class _Loaded:
     values_by_day: dict[date, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The values that have scores, also those that are not wanted."""
 
-    def add(self, kind: type[_Bins], counts: Counts) -> None:
+    def add(self, kinds: Sequence[type[ScoreGroups | ScoreRanges]], counts: Counts) -> None:
         """Splits counts of scores by segment value and scored class, and keeps them."""
         assert counts.bins is not None
         counts = counts[counts.bins.is_usable]
         assert counts.bins is not None
         fields = vars(counts) | counts.bins._asdict()
-        if kind is ScoreGroups and counts.sums is None:
+        if ScoreGroups in kinds and counts.sums is None:
             fields["sums"] = np.transpose(Sizes.of_plain(counts.n))
+        names = {name for kind in kinds for name in kind._fields}
         value, of_class = counts.value, counts.bins.scored_class
         for rows in rows_of_each(combination_codes([value, of_class])):
-            key = kind, value[rows][:1].distinct()[0], of_class[rows][:1].distinct()[0]
-            own = kind._make(rows_of(fields[name], rows) for name in kind._fields)
-            self.batches.setdefault(key, []).append((counts.day[rows], own))
+            key = value.names[value.codes[rows][0]], of_class.names[of_class.codes[rows][0]]
+            day, own = counts.day[rows], {name: rows_of(fields[name], rows) for name in names}
+            for kind in kinds:
+                bins = kind._make(own[name] for name in kind._fields)
+                self.batches.setdefault((kind, *key), []).append((day, bins))
 
     def of(self, kind: type[_Bins], value: str, of_class: str, days: set[date]) -> _Bins | None:
         """Joins one class's scores of some days, in the order of the days."""
@@ -100,7 +103,7 @@ class Scores:
     _only_days: Collection[date] | None = None
     _loaded: _Loaded = field(default_factory=lambda: _Loaded([NOTHING]))
     _histograms: dict[object, Histogram | None] = field(default_factory=dict)
-    _matrices: dict[frozenset[date], Matrices] = field(default_factory=dict)
+    _matrices: dict[object, Matrices] = field(default_factory=dict)
 
     @cached_property
     def policy(self) -> LabelPolicy:
@@ -216,16 +219,25 @@ class Scores:
         propensities = self.history.weighting.propensities
         by_score = propensities.by_score if propensities and not self.policy.binary else ()
         k = self.policy.classes.index(of_class)
-        found = Histogram.of(groups, k, self._as_one_window(days, groups), by_score)
+        found = Histogram.of(groups, k, self.matrices(days, of_class), by_score)
         return found if found.rows.any() else None
 
-    def _as_one_window(self, days: Collection[date], groups: ScoreGroups) -> Matrices:
-        """Gives the matrices of these days. Pooled groups do not tell their decisions."""
-        if len(self.policy.classes) <= MOST_CLASSES_IN_FULL:
-            return Matrices(groups.counts(self.policy), self.policy)
-        if (key := frozenset(days)) not in self._matrices:
+    def matrices(self, days: Collection[date], of_class: str) -> Matrices:
+        """Gives the matrices of the rows that have a usable score, of which there must be some.
+
+        With many classes they are of all rows, as pooled groups do not tell their decisions.
+        """
+        is_pooled = len(self.policy.classes) > MOST_CLASSES_IN_FULL
+        key = frozenset(days), None if is_pooled else of_class
+        if key not in self._matrices:
             self._matrices.clear()  # they are large, and windows are asked for one after another
-            self._matrices[key] = Matrices(self.counts(key & self._days).total(), self.policy)
+            if is_pooled:
+                counts = self.counts(self._days.intersection(days)).total()
+            else:
+                groups = self.groups(days, of_class)
+                assert groups is not None
+                counts = groups.counts(self.policy)
+            self._matrices[key] = Matrices(counts, self.policy)
         return self._matrices[key]
 
     @cached_property
@@ -255,13 +267,14 @@ class Scores:
                 used = counts.bins.is_usable & history.is_in(counts.version, scope)
                 for code, day in counts.day[used].paired_with(counts.value.codes[used]):
                     loaded.values_by_day[day].add(counts.value.names[code])
-            is_wanted = counts.value.isin(loaded.values)
-            if kind is ScoreGroups and is_wanted.any():
-                loaded.add(ScoreGroups, history.narrow(rows.weighted(is_wanted), scope))
-            is_new = is_wanted & ~counts.day.isin(loaded.days[ScoreRanges])
-            loaded.add(ScoreRanges, history.narrow(counts[is_new], scope))
-        loaded.days[kind] |= wanted
-        loaded.days[ScoreRanges] |= wanted
+            kinds: list[type[ScoreGroups | ScoreRanges]] = [kind]
+            if kind is ScoreGroups and loaded.days[ScoreRanges].isdisjoint(batch):
+                kinds.append(ScoreRanges)
+            if (is_wanted := counts.value.isin(loaded.values)).any():
+                counts = rows.weighted(is_wanted) if kind is ScoreGroups else counts[is_wanted]
+                loaded.add(kinds, history.narrow(counts, scope))
+            for one in kinds:
+                loaded.days[one].update(batch)
 
 
 def score_metrics(
@@ -333,6 +346,8 @@ def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:
         wanted |= scores._days.intersection(days)
     for scores, wanted in sharing.values():
         scores._load(ScoreGroups, wanted)
+        if scores.history.model.predictions.score_may_be_misread:
+            scores._load(ScoreRanges, wanted)
 
 
 def _column(
