@@ -1,12 +1,13 @@
 """The rows behind the SQL views, for the days and weeks that may have changed."""
 
 import zlib
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple, replace
 from datetime import date
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.analysis.drift_input import MOST_VALUES
 from monitor.analysis.history import History, reusable
@@ -18,6 +19,7 @@ from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricKey, MetricTable
 from monitor.metrics.matrix import Quadrants
 from monitor.store import ViewRows
+from monitor.store.records import FigureColumns
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
 _CELLS_AT_ONCE = 100_000
@@ -30,7 +32,7 @@ def changed_view_rows(history: History, before: Mapping[str, int]) -> ViewRows:
     changed = [date.fromisoformat(day) for day, _ in before.items() ^ signatures.items()]
     starts = {by: sorted({period_start(day, by) for day in changed}) for by in _PERIODS}
     step = max(1, _CELLS_AT_ONCE // len(history.model.classes) ** 2)  # to bound memory
-    rows: list[dict[str, list[object]]] = []
+    rows: list[FigureColumns] = []
     for by, first_days in starts.items():
         for i in range(0, len(first_days), step):
             rows += _measured(history, by, first_days[i : i + step])
@@ -68,9 +70,7 @@ def _signatures(history: History) -> dict[str, int]:
     return {str(day): signature(day, i) for day, i in index.items()}
 
 
-def _measured(
-    history: History, by: Period, first_days: list[date]
-) -> Iterator[dict[str, list[object]]]:
+def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[FigureColumns]:
     """Measures some periods in every scope that the views have, wherever it has rows."""
     model = history.model
     days = [list(days_between(first, period_end(first, by))) for first in first_days]
@@ -105,15 +105,14 @@ def _with_rows(periods: Windows, counts: Counts, most: int) -> Windows:
     return replace(periods, starts=periods.starts[period], ends=periods.ends[period], values=values)
 
 
-def _columns(table: WindowTable, keys: dict[str, str]) -> dict[str, list[object]]:
+def _columns(table: WindowTable, keys: dict[str, str]) -> FigureColumns:
     """Joins the classes' rows, in which a column is one text or has a value for each window."""
-    columns = defaultdict[str, list[object]](list)
-    for of_class in _by_class(table, keys):
-        for name, own in of_class.items():
-            if isinstance(own, np.ndarray):
-                own = [None if x != x else x for x in own.tolist()]  # NaN becomes NULL
-            columns[name] += own if isinstance(own, list) else [own] * len(table)
-    return columns
+    classes = list(_by_class(table, keys))
+
+    def column(own: object) -> NDArray[Any]:
+        return own if isinstance(own, np.ndarray) else np.full(len(table), np.array(own, object))
+
+    return {name: np.concatenate([column(x[name]) for x in classes]) for name in classes[0]}
 
 
 def _by_class(table: WindowTable, keys: dict[str, str]) -> Iterator[dict[str, object]]:

@@ -10,7 +10,7 @@ detector judges the same numbers as `show` gives. Both read stored rows as `Hist
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import combinations
 from typing import Any, Literal, NamedTuple
@@ -124,13 +124,16 @@ class Weighting:
             corrections = _corrections(policy, delays)
         imputed = {size: _mean_sizes(policy, cells, size) for size in _sizes_of(policy)}
         is_sampled = ~policy.silence_is_negative[cells["acted"]]
+        has_bursts = (cells["squared_weight"] != cells["n"]).any()
+        is_plain = not (corrections or policy.has_weights or policy.has_amounts or has_bursts)
         if not corrections and not (is_sampled & _is_silent(cells)).any():
-            has_bursts = (cells["squared_weight"] != cells["n"]).any()
-            is_plain = not (policy.has_weights or policy.has_amounts or has_bursts)
             return cls(policy, is_plain, imputed)
         fit = Propensities.fit(policy, read)
         reviews = _review_delays(fit, are_overturned=bool(corrections))
-        return cls(policy, False, imputed, fit, corrections, clock or 0, reviews, reviewed_until)
+        found = cls(policy, False, imputed, fit, corrections, clock or 0, reviews, reviewed_until)
+        # An even sample needs no sums, but for those of the reviews of a positive class.
+        is_plain &= not (policy.binary or found.needs_propensities)
+        return replace(found, is_plain=True) if is_plain else found
 
     @cached_property
     def needs_propensities(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import compress
 from math import inf, prod
 from typing import NamedTuple
 
@@ -145,22 +146,28 @@ class Spans(NamedTuple):
             last_window = np.zeros(len(support), np.int64)
             found[key] = Settled(now.value, support, last_window, (now.low, now.high))
             waits[key] = now.waiting
-        wanted = {key: waiting for key, waiting in waits.items() if waiting.any()}
         at_once = _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.groups)
         step = max(_FEWEST_SPANS_AT_ONCE, at_once)
         oldest = int(max(self.oldest, self.cells.window.min(initial=0)))
-        earlier: dict[MetricKey, list[Candidates]] = defaultdict(list)
+        wanted = [key for key, waiting in waits.items() if waiting.any()]
+        goes_on = np.array([waits[key] for key in wanted])  # [key, group]
+        earlier: dict[MetricKey, list[Floats]] = defaultdict(list)
         while wanted and (lasts := range(max(lasts.start - step, oldest), lasts.start)):
             counts, table = self._metrics(lasts, {key.name for key in wanted})
-            has_rows, is_final = rows_and_finality(counts)
-            for key in wanted:
-                value, waiting, support = table[key].value, table[key].waiting, table[key].support
-                earlier[key].insert(0, Candidates(value, support, waiting, has_rows, is_final))
-                # Whether a thin span will do depends on all the others, so the search goes on.
-                wanted[key] = wanted[key] & ~(~waiting & (support >= _ENOUGH_ROWS)).any(axis=1)
-            wanted = {key: is_wanted for key, is_wanted in wanted.items() if is_wanted.any()}
-        for key, parts in earlier.items():
-            spans = Candidates._make(np.hstack(arrays) for arrays in zip(*parts, strict=True))
+            parts = np.empty((len(Candidates._fields), len(wanted), *counts.counts.shape[:2]))
+            spans = Candidates(*parts)
+            for name in ("value", "support", "waiting"):
+                getattr(spans, name)[:] = [getattr(table[key], name) for key in wanted]
+            spans.has_rows[:], spans.is_final[:] = rows_and_finality(counts)
+            for i, key in enumerate(wanted):
+                earlier[key].append(parts[:, i])
+            # Whether a thin span will do depends on all the others, so the search goes on.
+            goes_on &= ~((spans.waiting == 0) & (spans.support >= _ENOUGH_ROWS)).any(axis=-1)
+            is_wanted = np.asarray(goes_on.any(axis=1))
+            wanted, goes_on = list(compress(wanted, is_wanted)), goes_on[is_wanted]
+        for key, own in earlier.items():
+            value, support, *marks = np.concatenate(own[::-1], axis=-1)
+            spans = Candidates(value, support, *(mark > 0 for mark in marks))
             found[key] = _with_stand_ins(found[key], spans, waits[key])
         return found
 

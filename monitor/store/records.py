@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 from uuid import uuid4
+
+from numpy.typing import NDArray
 
 from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
@@ -123,6 +125,10 @@ class Sample(NamedTuple):
     value: float
 
 
+FigureColumns = dict[str, NDArray[Any]]
+"""Some rows behind the SQL views, as their columns by name. A day is ISO text, and NaN is NULL."""
+
+
 @dataclass(frozen=True)
 class ViewRows:
     """An update to the rows behind the SQL views."""
@@ -131,8 +137,7 @@ class ViewRows:
     """Maps each day to a number that changes whenever the day's figures may have."""
     replaced: dict[str, list[date]]
     """Maps each kind of period to the first days of the periods that `rows` replace."""
-    rows: list[dict[str, list[object]]]
-    """Runs of rows, each as its columns by name. A day is in ISO form."""
+    rows: list[FigureColumns]
 
 
 @dataclass(frozen=True)

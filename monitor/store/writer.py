@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from monitor.config.identity import Identity
@@ -17,7 +18,7 @@ from monitor.core.summaries import SUMMARIES, DayCounts, Summaries
 from monitor.store import codecs, tables
 from monitor.store.packing import pack
 from monitor.store.reader import Reader
-from monitor.store.records import Assessment, LastPass, StoredDay
+from monitor.store.records import Assessment, FigureColumns, LastPass, StoredDay
 
 _OF_A_MODEL = [table for table in tables.metadata.sorted_tables if "model" in table.c]
 
@@ -153,14 +154,15 @@ class Writer:
     def _delete(self, table: sa.Table, *where: sa.ColumnElement[bool]) -> None:
         self.connection.execute(table.delete().where(table.c.model == self.model, *where))
 
-    def _insert_figures(self, columns: dict[str, list[object]]) -> None:
+    def _insert_figures(self, columns: FigureColumns) -> None:
         """Hands plain values to the driver, as SQLAlchemy would take longer than the database."""
         mark = "?" if self.connection.dialect.paramstyle == "qmark" else "%s"
         names = [f'"{name}"' for name in ("model", *columns)]
         marks = ", ".join([mark] * len(names))
+        values = (np.where(x == x, x, np.array(None)).tolist() for x in columns.values())
         self.connection.exec_driver_sql(
             f"INSERT INTO {tables.figures.name} ({', '.join(names)}) VALUES ({marks})",
-            [(self.model, *row) for row in zip(*columns.values(), strict=True)],
+            [(self.model, *row) for row in zip(*values, strict=True)],
         )
 
     def _insert(self, table: sa.Table, rows: list[dict[str, Any]]) -> None:
