@@ -263,6 +263,16 @@ def test_a_new_file_that_lacks_a_column_is_named(tmp_path):
     assert "30.csv has no column 'predicted'" in daily.project.run(at(33), exits=1).stderr
 
 
+def test_a_new_file_of_json_that_lacks_the_key_of_a_condition(tmp_path):
+    project = Project(tmp_path, "csv")
+    project.configure({"file": "p", "where": "env IS DISTINCT FROM 'test'"}, {"file": "l"})
+    write(project, "l/0.jsonl", [{"id": 0, "label": 1, "labelled_at": at(1)}])
+    for day, env in enumerate(["prod", "test", None]):
+        write(project, f"p/{day}.jsonl", [{"id": day, "time": at(day), "predicted": 1, "env": env}])
+        project.run()
+    assert project.total()["predictions"] == 2
+
+
 def test_a_change_of_settings_reads_every_file_once(tmp_path, opened):
     daily = Daily(tmp_path, "random")
     daily.project.configure({"file": "p", "segments": "predicted"}, {"file": "l"})

@@ -82,7 +82,7 @@ class Folders:
             every = frozenset(self.states[role])
             try:
                 self._add(database, role, files)
-            except (duckdb.Error, AfterscoreError):
+            except (duckdb.BinderException, AfterscoreError):
                 if files == every and not loaded:
                     raise
                 # Only all files together can tell whether a column or a key is missing.
