@@ -125,7 +125,7 @@ def backtest(
     chosen = settings.model(model)
     now = parse_as_of(as_of, settings.timezone)
     caveats.of_a_backtest(chosen)
-    found = [(chosen, alert) for alert in backtest(chosen, now)]
+    found = [(chosen, alert) for alert in backtest(chosen, now, in_two_processes=True)]
     rows = (alert_record(*pair) for pair in found)
     formats.write(output, lambda: tabulate_alerts(found) or "No alert would have opened.", rows)
 

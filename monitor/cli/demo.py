@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -24,6 +25,7 @@ from monitor.outputs.terminal.monitoring import tabulate_alerts
 from monitor.outputs.terminal.windows import tabulate_windows
 from monitor.pipeline.accept import revise
 from monitor.pipeline.backtest import read_past
+from monitor.pipeline.parallel import in_another_process
 from monitor.pipeline.reports import write_report
 from monitor.pipeline.run import raise_failures
 from monitor.simulate.bank import Bank
@@ -95,10 +97,12 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
     midnight = now // DAY * DAY  # counting from here, every run tells the same story
     bank = Bank(path.with_name(_DATABASES[0]), opens_at=midnight - _DAYS * DAY, seed=7)
     story = [(midnight - days_ago * DAY, traffic) for traffic, days_ago in _STORY]
-    alerts = _replayed(model, [bank.advance(*part) for part in [*story, (now, _BROKEN_INPUT)]], now)
+    replayed = _start_a_replay(
+        model, [bank.advance(*part) for part in [*story, (now, _BROKEN_INPUT)]], now
+    )
 
     raise_failures(run_and_print(config, [model]), {})
-    # The first pass's alerts all open now.
+    alerts = replayed.result()  # those of the first pass all open now
     revise(config, model, lambda history: replace(history, alerts=alerts))
     # The week that holds the last incident, whichever weekday it is today.
     week = day_of(now - 3 * DAY, config.timezone)
@@ -135,14 +139,16 @@ def _start_afresh(path: Path, config: str) -> None:
         raise AfterscoreError(f"cannot write the demo to {path}: {error.strerror}") from None
 
 
-def _replayed(model: Model, parts: Iterable[Sequence[pd.DataFrame]], now: float) -> list[Alert]:
-    """Gives the alerts of a pass every hour, over these predictions and labels."""
+def _start_a_replay(
+    model: Model, parts: Iterable[Sequence[pd.DataFrame]], now: float
+) -> Future[list[Alert]]:
+    """Starts to find the alerts of a pass every hour, over these predictions and labels."""
     tables = (pd.concat(table, ignore_index=True) for table in zip(*parts, strict=True))
     in_memory = model.model_copy(update={"source": None})
     with open_source(in_memory, FrameLoader(in_memory, *tables)) as source:
         past = read_past(source, now)
     assert past
-    return past.alerts(model.alerting, stride=7 * DAY)
+    return in_another_process(past.alerts, model.alerting, 7 * DAY)
 
 
 def _late_labels(config: Config, model: Model, now: float) -> str:

@@ -5,7 +5,7 @@ A `Timeline` winds a count cube to any moment, and then shows what a pass would 
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -172,7 +172,7 @@ def replay(
         if suspects and is_one_pass:  # which also brings the evidence of all alerts up to date
             suspects = suspects | {alert.subject for alert in alerts}
         run = pass_at(moments[-1], suspects)
-        changed = [alert for alert in run.alerts if alert not in alerts]
+        changed = {alert.subject for alert in run.alerts if alert not in alerts}
         if not changed and (moments[-1] < end or not describe):
             return
         if is_one_pass:
@@ -185,8 +185,8 @@ def replay(
         before = alerts
         while len(moments) > 1 and alerts == before:
             half = len(moments) // 2
-            if due := {x.subject for x in changed if _news_from(x, alerts) <= moments[half - 1]}:
-                search(moments[:half], due)
+            if changed:
+                search(moments[:half], changed)
             moments = moments[half:]
         search(moments, suspects)
 
@@ -202,11 +202,29 @@ def replay(
     return alerts
 
 
-def _news_from(alert: Alert, known: Sequence[Alert]) -> float:
-    """Gives the time of the predictions that changed an alert. No earlier pass can have seen it."""
+@dataclass(frozen=True)
+class ReplayableHistory:
+    """A model's history, ready to be replayed from `start` to `end`."""
 
-    def times(one: Alert) -> set[float | None]:
-        return {one.crossed, one.last_crossed, one.mitigated, one.ended}
+    timeline: Timeline
+    start: int
+    end: int
 
-    old = [times(x) for x in known if (x.subject, x.crossed) == (alert.subject, alert.crossed)]
-    return min(filter(None, times(alert).difference(*old)), default=0)
+    def alerts(self, alerting: AlertPolicy, stride: int = DAY) -> list[Alert]:
+        """Replays it. `stride` changes only the speed, as `replay` says."""
+        return in_order(self.of_the_model(alerting, stride), self.of_the_groups(alerting))
+
+    def of_the_model(self, alerting: AlertPolicy, stride: int = DAY) -> list[Alert]:
+        return replay(self.timeline, alerting, self.start, self.end, stride=stride, by_group=False)
+
+    def of_the_groups(self, alerting: AlertPolicy) -> list[Alert]:
+        """Replays segment values and versions. They are many and never page, so it goes by week."""
+        if not self.timeline.cube.groups:
+            return []
+        only = [spec.name for spec in ALERTS.values() if spec.by_segment]
+        alerts = replay(self.timeline, alerting, self.start, self.end, only=only, stride=7 * DAY)
+        return [alert for alert in alerts if alert.subject.group]
+
+
+def in_order(*alerts: list[Alert]) -> list[Alert]:
+    return sorted(chain(*alerts), key=lambda alert: alert.opened_at)

@@ -1,25 +1,23 @@
 """The alerts that history would have raised. This reads the source, and never the store."""
 
-from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from monitor.analysis.drift_input import largest_groups, midnights_of
 from monitor.config import Model
-from monitor.core.alerts import VERSION, Alert, AlertPolicy, Group
+from monitor.core.alerts import VERSION, Alert, Group
 from monitor.core.arrays import Ints
-from monitor.core.calendar import DAY, HOUR, after_the_last_pause, day_of, day_start
+from monitor.core.calendar import HOUR, after_the_last_pause, day_of, day_start
 from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows, FlagCells
 from monitor.core.summaries import NO_BAND
-from monitor.drift.detectors import ALERTS
-from monitor.drift.replay import CubeLog, Timeline, replay
+from monitor.drift.replay import CubeLog, ReplayableHistory, Timeline, in_order
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
 from monitor.pipeline.once import counted_once
+from monitor.pipeline.parallel import in_another_process
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
@@ -28,31 +26,18 @@ from monitor.source.group_keys import SEPARATOR
 _DAYS_AT_ONCE = 92
 
 
-@dataclass(frozen=True)
-class ReplayableHistory:
-    """A model's history, ready to be replayed from `start` to `end`."""
-
-    timeline: Timeline
-    start: int
-    end: int
-
-    def alerts(self, alerting: AlertPolicy, stride: int = DAY) -> list[Alert]:
-        """Replays it. `stride` changes only the speed, as `replay` says."""
-        replayed = partial(replay, self.timeline, alerting, self.start, self.end)
-        alerts = replayed(stride=stride, by_group=False)
-        if self.timeline.cube.groups:
-            # They are most of the work and never page, so they get a longer stride.
-            by_segment = [spec.name for spec in ALERTS.values() if spec.by_segment]
-            alerts += (a for a in replayed(only=by_segment, stride=7 * DAY) if a.subject.group)
-        return sorted(alerts, key=lambda alert: alert.opened_at)
-
-
-def backtest(model: Model, now: float) -> list[Alert]:
+def backtest(model: Model, now: float, *, in_two_processes: bool = False) -> list[Alert]:
     """Gives the alerts that a pass at every hour up to `now` would have raised."""
     predictions = model.predictions.model_copy(update={"features": ()})  # no detector reads them
     with open_source(model.model_copy(update={"predictions": predictions})) as source:
         past = read_past(source, now)
-    return past.alerts(model.alerting) if past else []
+    if not past:
+        return []
+    if not (in_two_processes and past.timeline.cube.groups):
+        return past.alerts(model.alerting)
+    of_the_model = in_another_process(past.of_the_model, model.alerting)
+    of_the_groups = past.of_the_groups(model.alerting)
+    return in_order(of_the_model.result(), of_the_groups)
 
 
 def read_past(source: Source, now: float) -> ReplayableHistory | None:
