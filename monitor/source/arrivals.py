@@ -88,7 +88,6 @@ def _events(batch: Batch) -> sa.CTE:
     predictions = _predictions(batch)
     labels = winners_over_time(source, batch.known_labels())
 
-    # After the join: SQLite would not index a window's output, and the join would be quadratic.
     # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
     def among_its_labels(function: str, value: Sql) -> Sql:
         return sa.Function(function, value, type_=sa.Integer).over(

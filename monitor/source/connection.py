@@ -252,7 +252,7 @@ class Source:
                 try:
                     return attempt()
                 except errors as error:
-                    if not self.loader.is_transient(connection, getattr(error, "orig", error)):
+                    if not self.loader.is_transient(getattr(error, "orig", error)):
                         raise
                 connection.invalidate()  # the next attempt opens a new one
                 time.sleep(pause)

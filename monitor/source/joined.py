@@ -348,7 +348,6 @@ def _in_both_states(rows: Rows, start: float) -> sa.CTE:
     was_there = hidden_from_planner(
         (states.c[STATE] == 1) | (sa.func.coalesce(rows.c.at, 0) <= start)
     )
-    # Not a subquery, as they would be nested deeper than SQLite can parse.
     return sa.select(rows, states).select_from(rows.join(states, was_there)).cte()
 
 

@@ -190,7 +190,7 @@ def decision(source: Source, rows: sa.FromClause) -> Sql:
         top = indicator(scores[0] >= threshold)
     else:  # of equal scores the first class wins, as with argmax
         classes = ((score, i) for i, score in enumerate(scores))
-        top = sa.case(*classes, value=source.dialect.greatest(scores))
+        top = sa.case(*classes, value=sa.func.greatest(*scores))
     return sa.case((sa.and_(*(_is_usable(model, score) for score in scores)), top))
 
 

@@ -146,7 +146,7 @@ class Dialect(ABC):
         """The exceptions that the driver raises besides those of the DB-API."""
         return ()
 
-    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         """Says whether a statement that failed with this driver's error may well work next time."""
         return False
 
@@ -350,9 +350,6 @@ class Dialect(ABC):
     def floor_to_int(self, number: Sql) -> Sql:
         """Gives the whole part of a number that is not negative. CAST alone would round."""
         return sa.cast(sa.func.floor(number), sa.BigInteger)
-
-    def greatest(self, numbers: list[Sql]) -> Sql:
-        return sa.func.greatest(*numbers)
 
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
         """Gives an ORDER BY term in which NULL is the least value."""

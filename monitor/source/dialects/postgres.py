@@ -104,7 +104,7 @@ class Postgres(Dialect):
     def cancel(self, connection: sa.Connection) -> None:
         driver_of(connection).cancel_safe(timeout=5)
 
-    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         return getattr(error, "sqlstate", None) in _RECOVERY_CONFLICTS
 
     def columns(self, connection: sa.Connection, table: Table, rows: sa.FromClause) -> list[Column]:

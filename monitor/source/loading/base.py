@@ -119,8 +119,8 @@ class Loader(ABC):
     def cancel(self, connection: sa.Connection) -> None:
         self.dialect.cancel(connection)
 
-    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
-        return self.dialect.is_transient(connection, error)
+    def is_transient(self, error: BaseException) -> bool:
+        return self.dialect.is_transient(error)
 
     def is_indexed(self, role: Role, column: Column) -> bool | None:
         """Says whether a column leads an index in the source. None if it can have no useful one."""

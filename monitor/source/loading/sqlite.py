@@ -69,7 +69,7 @@ class SQLiteLoader(WarehouseLoader):
     fetcher = SQLite
     _remotes: Mapping[Role, _Table]
 
-    def is_transient(self, connection: sa.Connection, error: BaseException) -> bool:
+    def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, PassingError)
 
     def is_indexed(self, role: Role, column: Column) -> bool | None:
