@@ -120,7 +120,7 @@ def days_rechecked(model: Model) -> int:
 
 
 def days_to_recheck(
-    model: Model, now: float, last: ChangeScan, stored: Iterable[StoredDay]
+    model: Model, now: float, last: ChangeScan, stored: Iterable[StoredDay] = ()
 ) -> set[date]:
     """Gives the days whose scheduled recheck has come due since the `last` scan.
 

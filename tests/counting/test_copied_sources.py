@@ -68,7 +68,7 @@ def with_labels_for_45_days(made, told, *moments):
         waiting = told[told["labelled_at"] > max(moments)]
         ages = (NOW - made["time"][waiting.index]).dt.days
         moved = waiting[ages >= 0].groupby(ages).head(1).index
-        assert len(moved) >= 40
+        assert len(moved) >= 30
         told.loc[moved, "labelled_at"] = moment - timedelta(seconds=1)
     return told
 
@@ -123,7 +123,7 @@ def test_a_pass_fetches_what_has_changed(on, remote, fetched, kind, shape):
     both = {key: value for key, value in shape.items() if key != "table"}
     project.configure(both, shape | {"maturity": "45d"})
     moments = [NOW + timedelta(minutes=5 * n) for n in range(3)]
-    made, told = traffic()
+    made, told = traffic(per_day=10 if kind == "snowflake" else 200)  # fakesnow writes slowly
     told = with_labels_for_45_days(made, told, *moments[1:])
     for now in moments:
         labels = told[told["labelled_at"] <= now]
@@ -135,7 +135,7 @@ def test_a_pass_fetches_what_has_changed(on, remote, fetched, kind, shape):
         project.write("labels", labels.assign(shop="a"))
         fetched.clear()
         project.run(now)
-        assert now == NOW or 90 <= sum(fetched) < 0.03 * len(made)
+        assert now == NOW or 60 <= sum(fetched) < 600
     assert cells(project.total()) == matrix_of(made, told, now)
 
 

@@ -57,7 +57,8 @@ def test_a_recipe(project, monkeypatch, name):
         {"table": "my-lake.ml.predictions", "where": "Env LIKE 'pr%'", "segments": "env"},
         {"table": None, "query": "SELECT * FROM labels"},
     )
-    for day in (22, 22.1):
-        remote.run(at(day))
-    assert cells(remote.total()) == (2, 4, 6, 8)
-    assert all(tree.key == "select" and tree.args["where"] for tree in statements)
+    remote.run(at(22))
+    project.sql(f"INSERT INTO labels SELECT min(id), 1, '{at(22, 1)}' FROM predictions")
+    remote.run(at(22, 2))
+    assert cells(remote.total()) == (1, 4, 7, 8)
+    assert all(tree.key == "select" and tree.find(sqlglot.exp.Where) for tree in statements)
