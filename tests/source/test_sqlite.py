@@ -47,6 +47,16 @@ def test_each_row_that_passes_a_filter_comes_once(project, n):
     assert copied(project, query)[1] == list(map(str, range(n)))
 
 
+@pytest.mark.parametrize(("limit", "n"), [("", 20), ("LIMIT 9", 9)])
+@pytest.mark.usefixtures("small_batches")
+def test_a_sorted_query_still_comes_in_batches(project, monkeypatch, limit, n):
+    project.write("t", {"v": range(20)})
+    sizes, make = [], sqlite.from_columns
+    monkeypatch.setattr(sqlite, "from_columns", lambda c: sizes.append(len(c[0])) or make(c))
+    _, texts = copied(project, f"SELECT v FROM t ORDER BY -v {limit}")
+    assert (sorted(map(int, texts)), max(sizes) < n) == (list(range(20 - n, 20)), True)
+
+
 def test_a_score_is_taken_as_it_is_stored(project):
     project.write("t", {"v": [WIDENED]})
     assert copied(project, "SELECT v FROM t", "score") == ("FLOAT", [str(WIDENED)])

@@ -62,10 +62,11 @@ class SQLite(Fetcher):
             return len(values) % most == 0
 
         names = ", ".join(f"c{i}" for i in range(width))
-        # The OFFSET stops SQLite from calling `keep` before it has applied the SELECT's filters.
+        # The OFFSET stops SQLite from moving the call among the SELECT's own filters.
         statement = (
-            f"WITH afterscore({names}) AS (SELECT * FROM ({self.text_of(select)}) "
-            f"LIMIT -1 OFFSET 0) SELECT 1 FROM afterscore WHERE afterscore_keep({names})"
+            f"WITH afterscore_rows({names}) AS ({self.text_of(select)}) SELECT 1 FROM "
+            f"(SELECT afterscore_keep({names}) AS is_full FROM afterscore_rows LIMIT -1 OFFSET 0) "
+            "WHERE is_full"
         )
         self.driver.create_function("afterscore_keep", width, keep)
         with closing(self.driver.execute(statement)) as cursor:
