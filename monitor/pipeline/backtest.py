@@ -17,7 +17,6 @@ from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
 from monitor.pipeline.once import counted_once
-from monitor.pipeline.parallel import in_another_process
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
@@ -35,6 +34,8 @@ def backtest(model: Model, now: float, *, in_two_processes: bool = False) -> lis
         return []
     if not (in_two_processes and past.timeline.cube.groups):
         return past.alerts(model.alerting)
+    from monitor.pipeline.parallel import in_another_process  # the Python API never needs it
+
     of_the_model = in_another_process(past.of_the_model, model.alerting)
     of_the_groups = past.of_the_groups(model.alerting)
     return in_order(of_the_model.result(), of_the_groups)
