@@ -41,7 +41,7 @@ class Reliability(NamedTuple):
 
 
 def brier(histogram: Histogram, top: float) -> float:
-    """Computes the Brier score, exactly, as each bin keeps the sums of its scores and squares.
+    """Computes the Brier score from the sums of the scores and their squares that each bin keeps.
 
     >>> score, n = np.array([0.2, 0.8]), np.array([[3, 1], [0, 1]])  # negatives, and one positive
     >>> histogram = Histogram(score, score, n.sum(0), n, n, n, n, n * score, n * score**2)
