@@ -13,6 +13,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def main() -> None:
     # Our matrices are small. OpenBLAS's threads would only spin, on cores that DuckDB needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # it would search every package
     _collect_no_garbage_while_loading()
     status: list[int] = []
     atexit.register(_end_at_once, status)  # registered first, so it runs last

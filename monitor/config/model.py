@@ -81,7 +81,7 @@ class Model(Section):
     alert_labels: Annotated[dict[LabelName, Name], NO_EFFECT] = {}
     alert_severity: Annotated[dict[Name, Severity], NO_EFFECT] = {}
     exported_segment_values: Annotated[int, Field(ge=0, le=MOST_STORED_VALUES), NO_EFFECT] = 20
-    report: Annotated[ModelReport, NO_EFFECT] = ModelReport()
+    report: Annotated[ModelReport, NO_EFFECT] = ModelReport.model_construct()
 
     @property
     def classes(self) -> tuple[str, ...]:

@@ -82,9 +82,9 @@ class Config(Section):
     listen: Listen = DEFAULT_LISTEN
     public_url: PublicUrl | None = None
     timezone: Zone = UTC
-    links: Links = Links()
+    links: Links = Links.model_construct()
     alert_labels: dict[LabelName, Name] = {}
-    report: Report = Report()
+    report: Report = Report.model_construct()
     models: Annotated[dict[Name, Model], Field(min_length=1)]
     _origins: Origins = PrivateAttr(default_factory=Origins)
 

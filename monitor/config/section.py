@@ -46,6 +46,7 @@ class Section(BaseModel):
     """A frozen part of the config that refuses unknown keys."""
 
     # A section is validated as a part of the whole config, so few need a validator of their own.
+    # A default is made with `model_construct`, which builds none.
     model_config = ConfigDict(
         frozen=True, extra="forbid", hide_input_in_errors=True, defer_build=True
     )

@@ -28,7 +28,11 @@ class Reliability(NamedTuple):
     """The mean score in each band, as a probability."""
     observed: Floats
     """The share of positives in each band."""
-    interval: Interval
+    squared_weights: Floats
+
+    @property
+    def interval(self) -> Interval:
+        return wilson(self.observed, effective_rows(self.rows, self.squared_weights))
 
     @property
     def mean_score(self) -> float:
@@ -71,9 +75,8 @@ def reliability(histogram: Histogram, top: float) -> Reliability:
 
     rows = by_band(histogram.weighted.sum(0))
     observed = by_band(histogram.weighted[1]) / rows
-    effective = effective_rows(rows, by_band(histogram.squared_weights.sum(0)))
     predicted = by_band(histogram.total.sum(0)) / rows / top
-    return Reliability(rows, predicted, observed, wilson(observed, effective))
+    return Reliability(rows, predicted, observed, by_band(histogram.squared_weights.sum(0)))
 
 
 @dataclass(frozen=True)

@@ -124,7 +124,9 @@ class Histogram:
                 weighted = hajek[rows] * sizes.weighted[rows]
                 by_score[rows] = _by_own_score(truth[rows], n[rows], weighted, sizes.own[rows])
         factor = by_score * hajek
-        by_amount = by_score * matrices.by_amount.weights[decision]
+        by_amount = factor
+        if policy.has_amounts:
+            by_amount = by_score * matrices.by_amount.weights[decision]
         known = counted = truth >= 0
         if is_pooled:
             rest = (decision != k) & (truth != k) & (counted | (truth >= UNREVIEWED))
