@@ -231,3 +231,34 @@ def test_the_features_of_a_very_large_day_are_counted_as_it_grows_by_a_tenth(
         with writer.reading() as reader:
             counted.append(reader.summary("features")["n"].sum())
     assert counted == [100, 100, 111, 112]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_searching_recent_days_ends_as_a_full_recount_after_a_round(on, writer, seed):
+    """Some ids are scored again months later, and some labels are very late or match nothing."""
+    rng, project = np.random.default_rng(seed), on(["portable", "postgres"][seed % 2])
+    project.configure(labels={"maturity": "3d"}, top={"timezone": "America/New_York"})
+    n, now = 4000, at(150)
+    times = START + minutes(
+        np.append(rng.uniform(0, 150, n // 2), rng.uniform(147, 153, n // 2)) * 1440
+    )
+    made = pd.DataFrame({"id": range(n), "time": times, "predicted": rng.integers(0, 2, n)})
+    told = made.sample(3000, random_state=rng)[["id", "time"]].reset_index(drop=True)
+    told["labelled_at"] = told.pop("time") + minutes(rng.exponential(1440, len(told)))
+    told["label"] = rng.integers(0, 2, len(told))
+    told.loc[:60, "labelled_at"] = now + minutes(rng.uniform(0, 1440, 61))
+    told.loc[:25, "id"] *= -1
+    made.loc[made.index[made["time"] > now][: 40 * (seed < 3)], "id"] -= n // 2
+    made["lands"] = made["time"]
+    told["lands"] = told["labelled_at"] + minutes(rng.uniform(0, 40 * (seed > 0), len(told)))
+    if seed == 2:
+        told["labelled_at"] = told["labelled_at"].dt.date
+    for step in [0, *rng.uniform(10, 400, 10)]:
+        now += minutes(step)
+        publish(project, made, told, now)
+        count(project, writer, now)
+    now += minutes(20 * 60)
+    counting = count(project, writer, now)
+    assert counting.scan.tracking.search
+    assert_as_a_full_recount(project, writer, now)
