@@ -121,7 +121,7 @@ class Incremental(Strategy):
         tracking = replace(before, predictions=predictions.rows, labels=labels.changes.rows)
         scan = replace(last, as_of=now, days=predictions.days, tracking=tracking)
         if context.signature or source.loader.copies_rows:  # the copies have no fixed types
-            refuse_rounded_ids(source.narrowed(*map(Part.since, last.seen)))
+            refuse_rounded_ids(source.narrowed(*(Part.between(at, now) for at in last.seen)))
         grown = frozenset[date]()
         if predictions.has_changed or labels.changes.has_changed:
             new = rows_after(last.cutoff)

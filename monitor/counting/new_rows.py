@@ -23,9 +23,9 @@ from monitor.counting.plan import has_its_turn, is_a_new_round
 from monitor.counting.searching import RecentSearch
 from monitor.counting.strategy import ScanContext, remembered_since, watched_since
 from monitor.source import Source, buckets, census, matching
-from monitor.source.buckets import BUCKET, NO_PREDICTION, NO_TIME, start_of
+from monitor.source.buckets import BUCKET, FUTURE, NO_PREDICTION, NO_TIME, start_of
 from monitor.source.dialects.base import EARLIEST
-from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part
+from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part, Role
 
 MANY_ROWS = 20_000
 """With so many predictions earlier in the newest day, those are counted only once an hour."""
@@ -106,6 +106,30 @@ def _column(counts: pd.DataFrame, name: str) -> dict[int, int]:
     return {int(bucket): int(value) for bucket, value in pairs}
 
 
+class _Future(NamedTuple):
+    """The rows of a table from some time on, which need not be copied as they have been counted."""
+
+    start: int = END_OF_TIME
+    rows: int = 0
+
+    @classmethod
+    def of(cls, source: Source, role: Role, now: float, had: int | None) -> "_Future":
+        """Has the database count the rows that are still to come, if the last scan `had` any."""
+        span = TimeRange(int(now) + 1, END_OF_TIME)
+        if not (had and source.loader.copies_from_a_database):
+            return cls()
+        counts = source.ask(lambda loader: loader.count(role, [span]))
+        return cls(span.start, counts[0]) if counts else cls()
+
+    def added_to(self, counts: pd.DataFrame) -> pd.DataFrame:
+        """Makes up the number in the bucket FUTURE, of which a copy may have had some."""
+        lacking = self.rows - buckets.rows_in(counts, FUTURE)
+        if lacking <= 0:
+            return counts
+        row = dict.fromkeys(counts, 0) | {"bucket": FUTURE, "n": lacking}
+        return pd.concat([counts, pd.DataFrame([row])], ignore_index=True)
+
+
 class NewPredictions(NamedTuple):
     rows: RecentRows
     days: dict[date, ScannedDay]
@@ -131,8 +155,10 @@ def find_predictions(
         can_skip = census.predictions_in(source, [TimeRange(midnight, since)]) == [earlier_today]
     if not can_skip:
         since = midnight
-    newest = source.narrowed(predictions=Part.since(since, strays=True))
+    future = _Future.of(source, "predictions", now, last.skipped.get("prediction_in_future"))
+    newest = source.narrowed(Part.timed_in([TimeRange(since, future.start)], strays=True))
     counts = newest.frame(buckets.newest_predictions(newest, now, since, before.seen_until))
+    counts = future.added_to(counts)
     rows, _, behind_cutoff, has_changed = compare(before, counts, since, now)
     found = buckets.scanned_days(source, counts[counts["bucket"] >= since])
     if can_skip and earlier_today:
@@ -227,10 +253,12 @@ class NewLabels:
         """Counts the labels by bucket, as far back as any may have changed."""
         since, seen_until = self._changed_since, self._before.labels.seen_until
         placeholders = TimeRange(0, EARLIEST if self.checks_all else 0)
-        part = Part.timed_in([placeholders, TimeRange(since, END_OF_TIME)])
+        had = self._last.skipped.get("label_in_future")
+        future = _Future.of(self._source, "labels", self._now, had)
+        part = Part.timed_in([placeholders, TimeRange(since, future.start)])
         source = self._source.narrowed(labels=part)
         select = buckets.newest_labels(source, self._now, since, seen_until, strays=self.checks_all)
-        return source.frame(select)
+        return future.added_to(source.frame(select))
 
     @cached_property
     def changes(self) -> BucketChanges:

@@ -1,5 +1,6 @@
 """An estimate of how many rows the passes fetch from a warehouse, which may bill for them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from monitor.core import scans
@@ -31,8 +32,8 @@ def volumes(source: Source, last: ChangeScan, every: float) -> Volumes:
         return source.ask(lambda loader: loader.rows_to_copy(Need(predictions, labels)))
 
     def rows_since(predictions: float, labels: float) -> int:
-        of_labels = Part.since(labels) if model.labels.time else NOTHING
-        return rows(Part.since(predictions, strays=True), of_labels)
+        of_labels = Part.between(labels, last.as_of) if model.labels.time else NOTHING
+        return rows(replace(Part.between(predictions, last.as_of), strays=True), of_labels)
 
     first = rows(WHOLE, WHOLE)
     if first <= scans.SMALL_SOURCE:

@@ -193,6 +193,18 @@ def test_the_cause_of_a_new_fault_is_looked_for_in_the_last_day(remote, fetched)
     assert sum(fetched) < 150
 
 
+def test_rows_that_are_still_to_come_are_counted_and_not_fetched(remote, fetched):
+    remote.load(*history(step=1).values())
+    remote.run(at(100, 9))
+    fetched.clear()
+    remote.run(at(100, 9, seconds=1))
+    assert sum(fetched) == 40
+    for reason in ("prediction_in_future", "label_in_future"):
+        assert remote.gauges("skipped_rows", reason=reason) == [101 * 20]
+    remote.run(at(100, 12))
+    assert remote.total()["tp"] == 101 * 20
+
+
 def test_times_of_another_spelling_are_not_missed(remote):
     made = [row for day in history(step=1).values() for row in day]
     remote.load(made)

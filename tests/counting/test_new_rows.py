@@ -244,12 +244,12 @@ def test_searching_recent_days_ends_as_a_full_recount_after_a_round(on, writer, 
         np.append(rng.uniform(0, 150, n // 2), rng.uniform(147, 153, n // 2)) * 1440
     )
     made = pd.DataFrame({"id": range(n), "time": times, "predicted": rng.integers(0, 2, n)})
+    made.loc[made.index[made["time"] > now][: 40 * (seed < 3)], "id"] -= n // 2
     told = made.sample(3000, random_state=rng)[["id", "time"]].reset_index(drop=True)
     told["labelled_at"] = told.pop("time") + minutes(rng.exponential(1440, len(told)))
     told["label"] = rng.integers(0, 2, len(told))
     told.loc[:60, "labelled_at"] = now + minutes(rng.uniform(0, 1440, 61))
     told.loc[:25, "id"] *= -1
-    made.loc[made.index[made["time"] > now][: 40 * (seed < 3)], "id"] -= n // 2
     made["lands"] = made["time"]
     told["lands"] = told["labelled_at"] + minutes(rng.uniform(0, 40 * (seed > 0), len(told)))
     if seed == 2:

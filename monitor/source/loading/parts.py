@@ -39,7 +39,7 @@ class Part:
     @classmethod
     def between(cls, after: float, until: float) -> "Part":
         """Has at least the rows whose time is in (after, until]."""
-        return cls((TimeRange(int(after), int(until) + 1),) if after < until else ())
+        return cls((TimeRange(max(0, int(after)), int(until) + 1),) if after < until else ())
 
     def with_ids_of(self, **others: "Part") -> "Part":
         """Keeps the rows whose id is among some `predictions` or some `labels`."""
