@@ -190,7 +190,8 @@ class Counting:
 
         self._progress(0, len(due))
         # Asking for the size of a batch would open files that no recount needs.
-        batches = recorder.plan.batches(due, self.source.batch_rows) if due else []
+        rows = self.source.batch_rows(scan.label_rows / max(1, scan.rows)) if due else 0
+        batches = recorder.plan.batches(due, rows)
         if batches and self.strategy.context.once and scan.rows <= _FEW_ROWS:
             batches = [due]
         with closing(self.source.each(count, batches)) as results:

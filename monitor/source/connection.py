@@ -29,6 +29,7 @@ from monitor.source.running import waiting
 
 _ITEMS_AT_ONCE = 2
 _ROWS_BY_INDEX = 50_000
+_ROOM_FOR_A_LABEL = 2  # in rows, as the labels are hashed twice: to pick the newest, and to join
 _CANNOT_CONNECT = "cannot connect to the source"
 _CANNOT_COUNT = "cannot count in the source"
 _CANNOT_READ = "cannot read the source"
@@ -116,17 +117,18 @@ class Source:
         kinds = [column.kind for column in (*self.predictions.ids, *self.labels.ids)]
         return kinds == [ColumnKind.INTEGER] * 2
 
-    @property
-    def batch_rows(self) -> int:
-        """The number of predictions to recount in one batch.
+    def batch_rows(self, labels_for_each: float) -> int:
+        """Gives the number of predictions to recount in one batch, if each has so many labels.
 
         With indexes a recount costs only its own rows, and small batches share out evenly.
         """
         tables = self.narrowed()
         columns = (tables.predictions.time, tables.labels.ids[0])
         indexed = all(column and column.is_indexed for column in columns)
-        rows = _ROWS_BY_INDEX if indexed else self.dialect.batch_rows
-        return rows // max(1, len(self.model.scored_classes))  # each score is a row in memory
+        scores = max(1, len(self.model.scored_classes))  # each is a row in memory
+        if indexed:
+            return _ROWS_BY_INDEX // scores
+        return int(self.dialect.batch_rows / (scores + _ROOM_FOR_A_LABEL * labels_for_each))
 
     def fetch(self, statement: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         return self._transaction(_CANNOT_COUNT, lambda: self.connection.execute(statement).all())

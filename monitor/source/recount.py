@@ -70,12 +70,15 @@ def difference(
 
 
 def _seems_to_have_many_values(batch: Batch) -> bool:
-    """Guesses from its first rows whether a day has more segment values than are kept."""
+    """Guesses from its first rows whether a day has more segment values than are kept.
+
+    The values that were seen only once stand for as many that were not seen.
+    """
     if not (columns := segment_columns(batch.source.model)):
         return False
     some = sa.select(*batch.rows(*columns).c[tuple(columns)]).limit(_ROWS_TO_LOOK_AT).subquery()
-    values = sa.select(sa.func.count()).select_from(sa.select(some).distinct().subquery())
-    return bool(batch.source.fetch(values)[0][0] > MOST_STORED_COMBINATIONS / 2)
+    sizes = batch.source.fetch(sa.select(sa.func.count()).select_from(some).group_by(*some.c))
+    return len(sizes) + sum(n == 1 for (n,) in sizes) > MOST_STORED_COMBINATIONS
 
 
 def _count(batch: Batch) -> Summaries:
