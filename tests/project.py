@@ -25,6 +25,8 @@ from typer.testing import CliRunner
 
 from monitor.cli import app
 from monitor.config import load
+from monitor.core.counts import Coded
+from monitor.core.table import Table
 from monitor.store import open_store
 
 SOURCES = os.environ.get("TEST_SOURCES", "sqlite postgres mariadb csv parquet portable").split()
@@ -204,8 +206,7 @@ class Project:
 
     def summary(self, name):
         with self.reading() as reader:
-            frame = reader.summary(name)
-        frame = frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, object))
+            frame = reader.summary(name).to_frame()
         return frame.sort_values(list(frame.columns), ignore_index=True)
 
     def view(self, name):
@@ -239,3 +240,13 @@ class Project:
         if self.kind == "redshift":  # its own DDL is not PostgreSQL's
             url = url.replace("redshift", "postgresql")
         return _engine_for(url)
+
+
+def as_table(frame):
+    """Gives a DataFrame as the `Table` in which summaries are passed around."""
+    return Table.of(
+        {
+            name: own.to_numpy() if own.dtype.kind in "biuf" else Coded.of(own)
+            for name, own in frame.items()
+        }
+    )

@@ -40,7 +40,7 @@ def folder(tmp_path_factory):
         ("detectors", {"pandas", "monitor.analysis.history", *FOR_A_PASS}),
         ("models", {"pandas", "monitor.analysis.history", *FOR_A_PASS}),
         ("show m", {"pandas", "monitor.analysis.advice", *FOR_A_PASS}),
-        ("run --full", {"rich", "monitor.counting.by_file"}),
+        ("run --full", {"pandas", "rich", "monitor.counting.by_file"}),
     ],
 )
 def test_a_command_loads_no_library_that_it_does_not_use(folder, command, unused):

@@ -6,7 +6,6 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from propcache import cached_property
 
 from monitor.analysis.history import History
@@ -98,16 +97,17 @@ class Features:
         dates = sorted([*earlier, *days])
         window = np.array([day in days for day in dates])
         rows = self.history.reader.summary("features", dates)
-        day = pd.Index(dates).get_indexer(rows["day"].cat.categories)[rows["day"].cat.codes]
-        numbers = {x: rows[x].to_numpy(float) for x in ("n", "weight", "mean", "spread")}
+        day = rows["day"].mapped({day: i for i, day in enumerate(dates)}, -1)
+        numbers = {x: rows[x].astype(float) for x in ("n", "weight", "mean", "spread")}
         sizes, efficiency, seen = np.array([self._days[day] for day in dates]).T
         found = []
         for name in names:
-            own = np.flatnonzero(rows["feature"].array == name)
-            value, values = pd.factorize(rows["value"].array[own])
+            own = np.flatnonzero(rows["feature"].isin([name]))
+            values = list(dict.fromkeys(rows["value"][own].tolist()))
+            value = rows["value"][own].mapped({text: i for i, text in enumerate(values)}, -1)
             counts = FeatureHistograms(
                 len(dates),
-                list(values),
+                values,
                 day[own],
                 value,
                 efficiency=efficiency,

@@ -203,9 +203,10 @@ def _opaque_features(history: History) -> Iterator[Finding]:
     if not history.model.predictions.features:
         return
     rows = history.reader.summary("features", list(history.days)[-_DAYS_OF_FEATURES:])
-    filled = rows["n"].where(rows["value"] != NO_VALUE, 0).groupby(rows["feature"]).sum()
-    rare = rows["n"].where(rows["value"] == OTHER_VALUES, 0).groupby(rows["feature"]).sum()
-    if names := list(filled.index[(filled >= _FEWEST_FEATURE_ROWS) & (rare > OPAQUE * filled)]):
+    filled = rows.where(~rows["value"].isin([NO_VALUE])).totals("n", by="feature")
+    rare = rows.where(rows["value"].isin([OTHER_VALUES])).totals("n", by="feature")
+    enough = (name for name in rare if filled[name] >= _FEWEST_FEATURE_ROWS)
+    if names := [name for name in enough if rare[name] > OPAQUE * filled[name]]:
         yield Kind.OPAQUE_FEATURES.found(features=", ".join(names))
 
 

@@ -224,7 +224,7 @@ class StoredSummaries:
         wanted = self.days.keys() & set(days)
         rows = self._tables.get((summary, segment))  # only the last that was read is kept
         if rows is None or not wanted.issubset(rows["day"].names):
-            rows = self.reader.table(summary, wanted)
+            rows = self.reader.summary(summary, wanted)
             rows = rows.where(_in_segment(rows, segment))
             final = rows["day"].isin(self._days_with_final_hours)
             rows = self._tables[summary, segment] = self._matured(rows, summary, final)
@@ -319,7 +319,7 @@ class StoredSummaries:
         return _on(self._tables[summary], days)
 
     def _read(self, summary: SummaryName, days: Collection[date] | None) -> Table:
-        return self._matured(self.reader.table(summary, days), summary)
+        return self._matured(self.reader.summary(summary, days), summary)
 
     def _matured(self, rows: Table, summary: SummaryName, final: Bools | None = None) -> Table:
         """Adds the columns that say when each row was, and what it counts as by now."""

@@ -195,13 +195,16 @@ class Coded(Generic[Name]):
 
     @staticmethod
     def of(values: Iterable[Any]) -> "Coded[Any]":
-        """Codes a few values, such as the names of other columns."""
+        """Codes some values, such as the names of other columns."""
         every = list(values)
         names = sorted(set(every))
         index = {name: i for i, name in enumerate(names)}
-        return Coded(
-            np.array([index[x] for x in every], np.min_scalar_type(-len(names) - 2)), names
-        )
+        narrow = np.min_scalar_type(-len(names) - 2)
+        return Coded(np.fromiter(map(index.__getitem__, every), narrow, len(every)), names)
+
+    @staticmethod
+    def constant(name: Any, length: int) -> "Coded[Any]":
+        return Coded(np.zeros(length, np.int8), [name])
 
     @staticmethod
     def joined(parts: Sequence["Coded[Name]"]) -> "Coded[Name]":
@@ -226,6 +229,9 @@ class Coded(Generic[Name]):
         places = np.zeros(len(self.names), new.codes.dtype)
         places[used] = new.codes
         return Coded(places.take(self.codes), new.names)
+
+    def tolist(self) -> list[Name]:
+        return [self.names[code] for code in self.codes.tolist()]
 
     def _used(self) -> list[int]:
         is_used = np.zeros(len(self.names), dtype=bool)

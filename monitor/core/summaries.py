@@ -11,8 +11,11 @@ from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from monitor.core.counts import Coded
+from monitor.core.table import Table
+
 if TYPE_CHECKING:
-    import pandas as pd
+    pass
 
 from propcache import cached_property
 
@@ -180,8 +183,6 @@ _ALWAYS = (
     SummaryColumn("invalid", TEXT),  # why the row is unusable, if it is
     SummaryColumn("n", COUNT, "sum"),
 )
-EMPTY_KEYS = {column.name: NOTHING for column in _ALWAYS if column.role == "key"}
-"""Those keys in a summary that is not counted by them."""
 _OPTIONAL = (
     SummaryColumn("first", TEXT, default="actual"),  # the class of the earliest label
     SummaryColumn("live", TEXT, default=0),  # for a shadow's row, the live version's class
@@ -251,7 +252,7 @@ LABELLING = SummarySpec(
 )
 """The predictions by all that may decide who gets a label."""
 ODDITIES = SummarySpec("oddities", (SummaryColumn("kind", TEXT), _SCORED_CLASS))
-"""Repeated rows, shared ids and unusable scores. It has the EMPTY_KEYS."""
+"""Repeated rows, shared ids and unusable scores. It is made `with_empty_keys`."""
 FEATURES = SummarySpec(
     "features",
     (
@@ -261,12 +262,12 @@ FEATURES = SummarySpec(
         SummaryColumn("spread", NUMBER, "moment"),
     ),
 )
-"""A histogram of each feature. It has the EMPTY_KEYS."""
+"""A histogram of each feature. It is made `with_empty_keys`."""
 
 _SPECS = CELLS, SEGMENT_CELLS, SCORES, SEGMENT_SCORES, DELAYS, LABELLING, ODDITIES, FEATURES
 SUMMARIES: dict[str, SummarySpec] = {spec.name: spec for spec in _SPECS}
-Summaries = dict[SummaryName, "pd.DataFrame"]
-"""The counts of some days. Each frame has `day` and the columns of its spec, but may lack those
+Summaries = dict[SummaryName, Table]
+"""The counts of some days. Each table has `day` and the columns of its spec, but may lack those
 that have a default."""
 
 REPEATS, SHARED_IDS, UNUSABLE_SCORES = "repeats", "shared_ids", "unusable_scores"
@@ -282,8 +283,14 @@ class DayCounts(NamedTuple):
     """For the days that have rows after the cutoff, their summaries without those rows."""
 
 
+def with_empty_keys(rows: Table) -> Table:
+    """Adds the keys of every summary, to one that is not counted by them."""
+    keys = (column.name for column in _ALWAYS if column.role == "key")
+    return rows.assign(**dict.fromkeys(keys, Coded.constant(NOTHING, len(rows))))
+
+
 def of_days(summaries: Summaries, days: Collection[date]) -> Summaries:
-    return {name: rows[rows["day"].isin(days)] for name, rows in summaries.items()}
+    return {name: rows.where(rows["day"].isin(days)) for name, rows in summaries.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

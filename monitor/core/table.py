@@ -1,10 +1,11 @@
-"""A table of NumPy columns, in which stored counts reach the label model.
+"""A table of NumPy columns, in which counts go from the source to the store and on to the figures.
 
 A pass picks rows from a summary dozens of times, and reads few of their thirty columns. A DataFrame
 would copy them all each time, and pandas takes longer to load than most commands take to answer.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from monitor.core.arrays import Bools, Ints, as_index, combination_codes
 from monitor.core.counts import Coded
+from monitor.core.lazy import pd
 
 Column = Any
 """An array of numbers, or `Coded` texts or dates. It must not be changed."""
@@ -29,8 +31,30 @@ class Table:
         self._length = length
         self._columns = dict(columns)
 
+    @staticmethod
+    def of(columns: Mapping[str, Column]) -> "Table":
+        return Table(len(next(iter(columns.values()))), columns)
+
+    @staticmethod
+    def from_rows(rows: Iterable[Sequence[Any]], names: Sequence[str]) -> "Table":
+        """Makes a small table. With no rows, every column is one of numbers.
+
+        >>> Table.from_rows([("a", 5), ("b", 7)], ["shop", "n"])["n"]
+        array([5, 7])
+        """
+        columns = list(zip(*rows, strict=True)) or [()] * len(names)
+        return Table.of(
+            {
+                name: Coded.of(own) if own and isinstance(own[0], str | date) else np.array(own)
+                for name, own in zip(names, columns, strict=True)
+            }
+        )
+
     def __len__(self) -> int:
         return self._length
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
 
     def __getitem__(self, name: str) -> Column:
         column = self._columns[name]
@@ -54,6 +78,22 @@ class Table:
         """Adds columns, or replaces them."""
         own = {name: partial(self.__getitem__, name) for name in self._columns}
         return Table(len(self), own | columns)
+
+    def totals(self, column: str, by: str) -> dict[Any, float]:
+        """Adds a column up for each name that some row has in the `Coded` column `by`."""
+        keys = self[by]
+        sums = np.bincount(keys.codes, self[column]).tolist()
+        return {keys.names[code]: sums[code] for code in np.unique(keys.codes).tolist()}
+
+    def to_frame(self, names: Iterable[str] | None = None) -> "pd.DataFrame":
+        """Makes a DataFrame of some or all columns."""
+        columns = {name: self[name] for name in names or self.names}
+        return pd.DataFrame(
+            {
+                name: np.array(own.names, object)[own.codes] if isinstance(own, Coded) else own
+                for name, own in columns.items()
+            }
+        )
 
     def _at(self, rows: Ints | slice, length: int) -> "Table":
         def picked(name: str) -> Column:

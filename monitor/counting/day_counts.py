@@ -5,7 +5,6 @@ from datetime import date
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from monitor.config import Model
 from monitor.core.arrays import Floats, Ints
@@ -20,9 +19,10 @@ from monitor.core.summaries import (
     DayTotals,
     Summaries,
 )
+from monitor.core.table import Table
 from monitor.source import Source
 from monitor.source.features import count_features
-from monitor.store.frames import columns_of, concatenated
+from monitor.store.columns import columns_of, concatenated
 
 # The features of a running day with more rows than this are counted again once it has so grown.
 _CHEAP_ROWS = 100_000
@@ -30,7 +30,7 @@ _GROWTH = 1.1
 
 
 def with_features(
-    source: Source, scan: ChangeScan, counts: DayCounts, stored: pd.DataFrame | None = None
+    source: Source, scan: ChangeScan, counts: DayCounts, stored: Table | None = None
 ) -> DayCounts:
     """Adds the features to some days' counts. A day with no new predictions keeps those `stored`.
 
@@ -38,22 +38,23 @@ def with_features(
     """
     model = source.model
     cells = counts.seen["cells"]
-    if not model.predictions.features or cells.empty:
+    if not model.predictions.features or not cells:
         return counts
-    due = sorted(cells["day"].unique())
+    due = cells["day"].distinct()
     parts = []
     if stored is not None:
-        rows = cells[~cells["version"].isin(model.shadow_versions)].groupby("day")["n"].sum()
-        had = stored[stored["feature"] == model.predictions.features[0]].groupby("day")["n"].sum()
+        rows = cells.where(~cells["version"].isin(model.shadow_versions)).totals("n", by="day")
+        first = stored.where(stored["feature"].isin(model.predictions.features[:1]))
+        had = first.totals("n", by="day")
 
         def is_stale(day: date) -> bool:
             can_wait = rows[day] > _CHEAP_ROWS and scan.as_of < day_end(day, model.timezone)
             return bool(rows[day] > had.get(day, 0) * (_GROWTH if can_wait else 1))
 
-        due = sorted(filter(is_stale, rows.index))
-        parts.append(stored[~stored["day"].isin(due)])
+        due = sorted(filter(is_stale, rows))
+        parts.append(stored.where(~stored["day"].isin(due)))
     if due:
-        has_repeats = bool((counts.seen["oddities"]["kind"] == REPEATS).any())
+        has_repeats = REPEATS in counts.seen["oddities"]["kind"].distinct()
         parts.append(count_features(source, due, scan.seen, has_repeats=has_repeats))
     return counts._replace(seen=counts.seen | {"features": concatenated("features", parts)})
 
@@ -61,7 +62,7 @@ def with_features(
 def totals_of(model: Model, summaries: Summaries, day: date, before: float = math.inf) -> DayTotals:
     """Totals one day's predictions and labels, in the hours that start `before` some time."""
     cells = summaries["cells"]
-    wanted = cells[(cells["day"] == day) & (cells["hour"] < before)]
+    wanted = cells.where(cells["day"].isin([day]) & (cells["hour"] < before))
     return totals_by_day(model, summaries | {"cells": wanted}).get(day, DayTotals())
 
 
@@ -76,7 +77,8 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
     is_live = ~cells["version"].isin(model.shadow_versions)
     unflagged, flagged = (is_live & cells["predicted"].isin([c]) for c in model.classes[:2])
     oddities: dict[tuple[date, str], int] = {}
-    for of_day, kind, rows in summaries["oddities"][["day", "kind", "n"]].to_numpy():
+    listed = (summaries["oddities"][name].tolist() for name in ("day", "kind", "n"))
+    for of_day, kind, rows in zip(*listed, strict=True):
         # Unusable scores are counted by class, and the class with the most stands for the day.
         oddities[of_day, kind] = max(int(rows), oddities.get((of_day, kind), 0))
 

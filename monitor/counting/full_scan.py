@@ -5,9 +5,8 @@ Any change to a day's predictions or labels changes its checksum, so the day is 
 
 from dataclasses import replace
 
-import pandas as pd
-
 from monitor.core.scans import ChangeScan
+from monitor.core.table import Table
 from monitor.counting.strategy import Changes, ScanContext, Strategy
 from monitor.source import buckets
 from monitor.source.census import Census, all_labels_by_prediction, count_labels, count_predictions
@@ -34,7 +33,7 @@ class FullScan(Strategy):
         return labels < scan.label_rows
 
 
-def scan_with_checksums(context: ScanContext, census: Census, labels: pd.DataFrame) -> ChangeScan:
+def scan_with_checksums(context: ScanContext, census: Census, labels: Table) -> ChangeScan:
     """Makes a scan in which each day's checksum covers its predictions and their labels.
 
     `labels` has the number and checksum of the labels, by the bucket of their prediction.

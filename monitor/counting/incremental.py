@@ -26,7 +26,7 @@ from monitor.source.diagnose import refuse_rounded_ids
 from monitor.source.loading.parts import Part
 from monitor.source.recount import difference, recount
 from monitor.store import LastPass, Writer
-from monitor.store.frames import concatenated
+from monitor.store.columns import concatenated
 from monitor.store.merging import merged, with_shared_ranges
 
 _MOST_NEW = 1 / 4  # of a day's rows; beyond that a recount is quicker than adding them

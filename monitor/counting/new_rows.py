@@ -13,11 +13,11 @@ from datetime import date
 from itertools import pairwise
 from typing import NamedTuple
 
-import pandas as pd
 from propcache import cached_property
 
 from monitor.core.calendar import DAY, HOUR, TimeRange, day_of, day_start, days_between, spans_of
 from monitor.core.scans import TIME_MARGIN, ChangeScan, RecentRows, ScannedDay, Tracking
+from monitor.core.table import Table
 from monitor.counting.holds import is_backfill
 from monitor.counting.plan import has_its_turn, is_a_new_round
 from monitor.counting.searching import RecentSearch
@@ -48,15 +48,15 @@ class BucketChanges(NamedTuple):
     has_changed: bool
 
 
-def first_seen(counts: pd.DataFrame, now: float) -> RecentRows:
+def first_seen(counts: Table, now: float) -> RecentRows:
     """Starts from a count by bucket, and assumes that rows land in the order of their times."""
     newest = buckets.newest_time(counts, now)
-    return RecentRows(_column(counts[counts["bucket"] >= 0], "n"), newest, newest)
+    return RecentRows(_column(counts.where(counts["bucket"] >= 0), "n"), newest, newest)
 
 
-def compare(last: RecentRows, counts: pd.DataFrame, since: int, now: float) -> BucketChanges:
+def compare(last: RecentRows, counts: Table, since: int, now: float) -> BucketChanges:
     """Takes in a count of the buckets from `since` on, whose `old` is up to `last.seen_until`."""
-    counts = counts[counts["bucket"] >= max(since, 0)]
+    counts = counts.where(counts["bucket"] >= max(since, 0))
     found = first_seen(counts, now)
     old = _column(counts, "old")
     earlier = {start: n for start, n in last.buckets.items() if start < since}
@@ -101,7 +101,7 @@ def _longest_lag(rows: RecentRows) -> float:
     return rows.lags[0][1] if rows.lags else 0
 
 
-def _column(counts: pd.DataFrame, name: str) -> dict[int, int]:
+def _column(counts: Table, name: str) -> dict[int, int]:
     pairs = zip(counts["bucket"].tolist(), counts[name].tolist(), strict=True)
     return {int(bucket): int(value) for bucket, value in pairs}
 
@@ -121,13 +121,13 @@ class _Future(NamedTuple):
         counts = source.ask(lambda loader: loader.count(role, [span]))
         return cls(span.start, counts[0]) if counts else cls()
 
-    def added_to(self, counts: pd.DataFrame) -> pd.DataFrame:
+    def added_to(self, counts: Table) -> Table:
         """Makes up the number in the bucket FUTURE, of which a copy may have had some."""
         lacking = self.rows - buckets.rows_in(counts, FUTURE)
         if lacking <= 0:
             return counts
-        row = dict.fromkeys(counts, 0) | {"bucket": FUTURE, "n": lacking}
-        return pd.concat([counts, pd.DataFrame([row])], ignore_index=True)
+        row = dict.fromkeys(counts.names, 0) | {"bucket": FUTURE, "n": lacking}
+        return Table.joined([counts, Table.from_rows([list(row.values())], counts.names)])
 
 
 class NewPredictions(NamedTuple):
@@ -136,7 +136,7 @@ class NewPredictions(NamedTuple):
     """Every day of the source."""
     late_days: set[date]
     """The days that have gained or lost rows behind the cutoff, or that the last scan lacks."""
-    counts: pd.DataFrame
+    counts: Table
     """The newest days by bucket, with the rows that have no time or a future one."""
     has_changed: bool
 
@@ -157,10 +157,10 @@ def find_predictions(
         since = midnight
     future = _Future.of(source, "predictions", now, last.skipped.get("prediction_in_future"))
     newest = source.narrowed(Part.timed_in([TimeRange(since, future.start)], strays=True))
-    counts = newest.frame(buckets.newest_predictions(newest, now, since, before.seen_until))
+    counts = newest.table(buckets.newest_predictions(newest, now, since, before.seen_until))
     counts = future.added_to(counts)
     rows, _, behind_cutoff, has_changed = compare(before, counts, since, now)
-    found = buckets.scanned_days(source, counts[counts["bucket"] >= since])
+    found = buckets.scanned_days(source, counts.where(counts["bucket"] >= since))
     if can_skip and earlier_today:
         found[newest_day] = ScannedDay(earlier_today + _rows(found, newest_day))
 
@@ -249,7 +249,7 @@ class NewLabels:
         return bool(self._model.labels.time) and self._watched > max(DENSE, _DENSE_SHARE * rows)
 
     @cached_property
-    def counts(self) -> pd.DataFrame:
+    def counts(self) -> Table:
         """Counts the labels by bucket, as far back as any may have changed."""
         since, seen_until = self._changed_since, self._before.labels.seen_until
         placeholders = TimeRange(0, EARLIEST if self.checks_all else 0)
@@ -258,7 +258,7 @@ class NewLabels:
         part = Part.timed_in([placeholders, TimeRange(since, future.start)])
         source = self._source.narrowed(labels=part)
         select = buckets.newest_labels(source, self._now, since, seen_until, strays=self.checks_all)
-        return future.added_to(source.frame(select))
+        return future.added_to(source.table(select))
 
     @cached_property
     def changes(self) -> BucketChanges:
@@ -402,25 +402,25 @@ class NewLabels:
     @cached_property
     def _new_buckets(self) -> list[int]:
         is_new = (self.counts["bucket"] >= 0) & (self.counts["last"] > self._before.labels.cutoff)
-        return self.counts["bucket"][is_new].tolist()
+        return list(self.counts["bucket"][is_new].tolist())
 
     @cached_property
-    def _new(self) -> pd.DataFrame:
+    def _new(self) -> Table:
         if self.searches_all_days:
             return self._by_prediction(self._new_buckets, WHOLE)
         return self._new_on_recent_days
 
     @cached_property
-    def _new_on_recent_days(self) -> pd.DataFrame:
+    def _new_on_recent_days(self) -> Table:
         assert self._search is not None
         return self._by_prediction(self._new_buckets, self._search.predictions)
 
     @cached_property
-    def late(self) -> pd.DataFrame:
+    def late(self) -> Table:
         """Counts the labels of the buckets that have changed behind the cutoff, by prediction."""
         return self._by_prediction(self.changes.behind_cutoff, WHOLE)
 
-    def _by_prediction(self, starts: Collection[int], predictions: Part) -> pd.DataFrame:
+    def _by_prediction(self, starts: Collection[int], predictions: Part) -> Table:
         """Counts the labels of some buckets by the bucket of their prediction."""
         sizes = sum(self._sizes(starts).values()), self._last.rows
         labels = buckets.part_of(starts)

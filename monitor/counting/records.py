@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
+import numpy as np
 from propcache import cached_property
 
 from monitor.config.fingerprint import calendar_of
@@ -70,8 +71,8 @@ class Recorder:
         day = old.day
         until = held_until(old, model)
         cells = recounted.seen["cells"]
-        hours = cells["hour"][cells["day"] == day]
-        if hours.empty or min(hours.max() + HOUR, old.ends_at) <= until + 1:
+        hours = cells["hour"][cells["day"].isin([day])]
+        if not len(hours) or min(hours.max() + HOUR, old.ends_at) <= until + 1:
             return old
         with writer.reading() as reader:
             held = reader.held(day)
@@ -96,7 +97,8 @@ class Recorder:
         scan = self.plan.scan
         later = recount(self.evidence.source, [day], scan.seen, scan.label_rows, until)
         # Held rows cannot be recounted, so a doubt about the day's largest segment values stands.
-        return merged(held, {name: rows.assign(after=1) for name, rows in later.items()})[0]
+        arriving = {name: rows.assign(after=np.ones(len(rows))) for name, rows in later.items()}
+        return merged(held, arriving)[0]
 
     def _has_lost_later_rows(self, old: StoredDay, counts: Summaries) -> bool:
         """Says whether the predictions that were added to a held day must now be held too."""

@@ -11,12 +11,13 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import date
 
-import pandas as pd
+import numpy as np
 from propcache import cached_property
 
 from monitor.config import Model
 from monitor.core.calendar import DAY, TimeRange, day_of, day_start, spans_of
 from monitor.core.scans import ChangeScan, RecountReason, Tracking, WholeSearch
+from monitor.core.table import Table
 from monitor.counting.plan import days_rechecked
 from monitor.counting.strategy import ScanContext, watched_since
 from monitor.source import Source, buckets, matching
@@ -97,14 +98,14 @@ class RecentSearch:
     def days_with_early_labels(self) -> set[date]:
         """Lists the days whose newer predictions have a label from before it was looked for."""
         found = self._early_labels
-        missed = found[found["first"] < found["bucket"] - _reach(self.last)]
+        missed = found.where(found["first"] < found["bucket"] - _reach(self.last))
         return set(buckets.rows_after(self.context.source, missed, 0))
 
     def after_a_whole_search(self, tracking: Tracking) -> WholeSearch:
         return _search_up_to(tracking, max(self.last.label_lead, _lead(self._early_labels)))
 
     @cached_property
-    def _early_labels(self) -> pd.DataFrame:
+    def _early_labels(self) -> Table:
         labels = Part.between(EARLIEST, self.now - _reach(self.last))
         if not self.context.source.model.labels.time:
             labels = Part()
@@ -113,7 +114,7 @@ class RecentSearch:
 
 
 def with_late_rows(
-    search: WholeSearch, model: Model, days: Collection[date], labels: pd.DataFrame
+    search: WholeSearch, model: Model, days: Collection[date], labels: Table
 ) -> WholeSearch:
     """Takes note of `days` with predictions that were dated back, and of such `labels`."""
     starts = (day_start(day, model.timezone) for day in days)
@@ -135,7 +136,7 @@ def _reach(search: WholeSearch) -> float:
     return search.label_lead + _A_WEEK_AND_A_DAY
 
 
-def _lead(labels: pd.DataFrame) -> float:
+def _lead(labels: Table) -> float:
     """Gives the longest lead among labels that are counted by the bucket of their prediction."""
-    times = labels.loc[labels["bucket"] >= 0, ["bucket", "first"]].astype(float).dropna()
-    return float(max([0, *(times["bucket"] - times["first"])]))
+    leads = (labels["bucket"] - labels["first"])[labels["bucket"] >= 0]
+    return float(np.fmax.reduce(leads, initial=0))  # which passes over labels with no time

@@ -238,7 +238,7 @@ class Counting:
         with self.writer.reading() as reader:
             cells = reader.summary("cells", days)
         hours = cells["hour"][~cells["version"].isin(self.source.model.shadow_versions)]
-        return [hour for hour in hours.unique().tolist() if hour <= self.now]
+        return sorted(hour for hour in set(hours.tolist()) if hour <= self.now)
 
     def _without_deleted_rows(self, scan: ChangeScan, counted: Collection[date]) -> ChangeScan:
         """Corrects the scan for the rows that it saw, and that had gone when these were `counted`.

@@ -27,7 +27,6 @@ from monitor.onboarding.trial import trial
 from monitor.source import Source, diagnose, loader_of, open_source
 from monitor.source.connection import Relation
 from monitor.source.rows import YES
-from monitor.store.frames import frame_of
 
 _SAMPLE_ROWS = 20_000
 _MATURITY = "By when nearly all labels are in"
@@ -353,7 +352,7 @@ def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
 
 def _maturity(history: History) -> Guess:
     rows = history.summaries.live("delays")
-    delays = frame_of({x: rows[x] for x in ("hour", "decision", "counted", "delay_hours", "n")})
+    delays = rows.to_frame(["hour", "decision", "counted", "delay_hours", "n"])
     delays = delays[(delays["counted"] >= 0) & (delays["decision"] >= 0)]
     if delays.empty:
         states = {state: int(n) for state, n in _counts_before(history, math.inf).states.items()}

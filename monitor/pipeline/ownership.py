@@ -9,6 +9,8 @@ the oldest days, and a few rows that were erased. A stale clone lacks more hours
 other counts.
 """
 
+from __future__ import annotations
+
 import logging
 import shlex
 from collections.abc import Iterable, Iterator
@@ -16,12 +18,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Literal
 
-import pandas as pd
-
 from monitor.config import Config, Model
 from monitor.config.fingerprint import calendar_of
 from monitor.config.identity import Identity, has_a_local_address, identity_of
 from monitor.core.calendar import DAY, HOUR, iso
+from monitor.core.lazy import pd
 from monitor.core.summaries import NOTHING
 from monitor.counting.update import Counting
 from monitor.errors import UsageError
@@ -246,13 +247,13 @@ def _stored_and_recounted(model: Model, writer: Writer) -> tuple[pd.DataFrame, p
         with scratch.reading() as reader:
             found = reader.summary("cells")
     held = [day.day for day in days if day.held]
-    return stored, found[~found["day"].isin(held)]
+    return stored.to_frame(), found.where(~found["day"].isin(held)).to_frame()
 
 
 def _side_by_side(stored: pd.DataFrame, found: pd.DataFrame, *keys: str) -> pd.DataFrame:
     """Gives the number of rows `stored` and `found`, for each hour and each value of `keys`."""
     counts = {
-        name: cells.astype(dict.fromkeys(keys, object)).groupby(["hour", *keys])["n"].sum()
+        name: cells.groupby(["hour", *keys])["n"].sum()
         for name, cells in (("stored", stored), ("found", found))
     }
     return pd.concat(counts, axis="columns").fillna(0).sort_index().reset_index()

@@ -67,7 +67,7 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
         parts.append(flags.where(_is_a_flag(source.model, flags.selected_columns.predicted)))
     for i, value in enumerate(segment_values(source.model, events).values()):
         parts.append(count(i, events.c.day, value=value))
-    return source.frame(sa.select(sa.union_all(*parts).subquery()))
+    return pd.DataFrame(source.arrays(sa.select(sa.union_all(*parts).subquery())))
 
 
 def _totals(keys: dict[str, Sql], **counts: Sql) -> Select:

@@ -11,12 +11,12 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import date
 
-import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.calendar import TimeRange, day_end, day_of
 from monitor.core.counts import PENDING
 from monitor.core.scans import TIME_MARGIN, ScannedDay
+from monitor.core.table import Table
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part
@@ -218,13 +218,13 @@ def start_of(time: float) -> int:
     return int(time // BUCKET * BUCKET)
 
 
-def by_day(source: Source, counts: pd.DataFrame, **how: str) -> dict[date, dict[str, int]]:
+def by_day(source: Source, counts: Table, **how: str) -> dict[date, dict[str, int]]:
     """Reduces counts by bucket to days. `how` maps each wanted column to "sum" or "max"."""
     days: dict[date, dict[str, int]] = {}
     zone = source.model.timezone
-    order = counts["bucket"].to_numpy().argsort()
+    order = counts["bucket"].argsort()
     # As Python's integers, which no checksum overflows.
-    buckets, *columns = (counts[name].to_numpy()[order].tolist() for name in ("bucket", *how))
+    buckets, *columns = (counts[name][order].tolist() for name in ("bucket", *how))
     start = bisect_left(buckets, 0)
     while start < len(buckets):
         day = day_of(buckets[start], zone)
@@ -237,7 +237,7 @@ def by_day(source: Source, counts: pd.DataFrame, **how: str) -> dict[date, dict[
     return days
 
 
-def scanned_days(source: Source, prediction_counts: pd.DataFrame) -> dict[date, ScannedDay]:
+def scanned_days(source: Source, prediction_counts: Table) -> dict[date, ScannedDay]:
     days = by_day(source, prediction_counts, n="sum", dated="max", checksum="sum")
     return {
         day: ScannedDay(x["n"], bool(x["dated"]), f"{x['n']:x}-{x['checksum']:x}")
@@ -245,17 +245,17 @@ def scanned_days(source: Source, prediction_counts: pd.DataFrame) -> dict[date, 
     }
 
 
-def rows_after(source: Source, counts: pd.DataFrame, time: float) -> Counter[date]:
+def rows_after(source: Source, counts: Table, time: float) -> Counter[date]:
     """Adds up, by day, the buckets that have any row after `time`."""
-    days = by_day(source, counts[counts["last"] > time], n="sum")
+    days = by_day(source, counts.where(counts["last"] > time), n="sum")
     return Counter({day: found["n"] for day, found in days.items()})
 
 
-def rows_in(counts: pd.DataFrame, bucket: int) -> int:
+def rows_in(counts: Table, bucket: int) -> int:
     return int(counts["n"][counts["bucket"] == bucket].sum())
 
 
-def skipped(prediction_counts: pd.DataFrame, label_counts: pd.DataFrame) -> dict[str, int]:
+def skipped(prediction_counts: Table, label_counts: Table) -> dict[str, int]:
     """Gives the number of rows that their time leaves out of every window, by reason."""
     return {
         "prediction_without_time": rows_in(prediction_counts, NO_TIME),
@@ -265,12 +265,13 @@ def skipped(prediction_counts: pd.DataFrame, label_counts: pd.DataFrame) -> dict
     }
 
 
-def newest_time(counts: pd.DataFrame, now: float) -> float:
+def newest_time(counts: Table, now: float) -> float:
     """Gives a time just after the newest row that is not in the future, or 0 if there is none."""
     times = counts["last"][counts["bucket"] >= 0]
     return min(now, float(times.max()) + TIME_MARGIN) if len(times) else 0
 
 
-def next_time(*counts: pd.DataFrame) -> float:
+def next_time(*counts: Table) -> float:
     """Gives the time of the earliest row that is still in the future."""
-    return min((at for x in counts for at in x["first"][x["bucket"] == FUTURE]), default=math.inf)
+    times = (at for x in counts for at in x["first"][x["bucket"] == FUTURE].tolist())
+    return float(min(times, default=math.inf))

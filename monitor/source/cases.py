@@ -47,7 +47,7 @@ def fetch_cases(
     rows = _cases(batch, wanted).subquery()
     order = [source.dialect.sorted(c, descending=True) for c in rows.c["confidence", "at"]]
     select = sa.select(rows, sa.func.count().over().label("total")).order_by(*order, rows.c.column0)
-    return source.frame(select.limit(limit))
+    return pd.DataFrame(source.arrays(select.limit(limit)))
 
 
 def _cases(batch: Batch, wanted: CaseFilter) -> Select:

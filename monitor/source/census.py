@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-import pandas as pd
+import numpy as np
 import sqlalchemy as sa
 
 from monitor.core import scans
 from monitor.core.calendar import DAY, TimeRange, day_of, day_start, days_between, spans_of
 from monitor.core.counts import PENDING
 from monitor.core.scans import ScannedDay
+from monitor.core.table import Table
 from monitor.errors import AfterscoreError
 from monitor.source import buckets
 from monitor.source.buckets import BUCKET, FUTURE
@@ -37,9 +38,9 @@ class Census:
 
     days: dict[date, ScannedDay]
     label_rows: int
-    prediction_counts: pd.DataFrame
+    prediction_counts: Table
     """Predictions by bucket: at least the newest day's, and the rows that belong to no day."""
-    label_counts: pd.DataFrame
+    label_counts: Table
     """Labels by bucket: at least the recent ones."""
     skipped: dict[str, int]
     has_checksums: bool
@@ -68,7 +69,7 @@ def take_census(
     if not source.loader.start:  # a part of the rows proves nothing
         if skipped["prediction_without_time"] and not (days or skipped["prediction_in_future"]):
             raise _unreadable_times(source, source.predictions)
-        if skipped["label_with_unreadable_time"] and label_counts["last"].isna().all():
+        if skipped["label_with_unreadable_time"] and np.isnan(label_counts["last"]).all():
             raise _unreadable_times(source, source.labels)
     return Census(days, labels, prediction_counts, label_counts, skipped, checksum)
 
@@ -81,7 +82,7 @@ def count_rows(source: Source, now: float) -> tuple[dict[date, ScannedDay], int]
 
 def count_predictions(
     source: Source, now: float, *, checksum: bool
-) -> tuple[pd.DataFrame, dict[date, ScannedDay]]:
+) -> tuple[Table, dict[date, ScannedDay]]:
     """Gives the buckets that had to be read, and the number of predictions on every day."""
     table = source.predictions
     zone = source.model.timezone
@@ -95,16 +96,16 @@ def count_predictions(
         if days:
             newest = day_start(max(days), zone)
             where = buckets.since_or_stray(source, table, newest, stray=day_start(first, zone))
-    counts = source.frame(buckets.predictions_by_bucket(source, now, where, checksum=checksum))
+    counts = source.table(buckets.predictions_by_bucket(source, now, where, checksum=checksum))
     return counts, dict(sorted((days | buckets.scanned_days(source, counts)).items()))
 
 
-def count_labels(source: Source, now: float, since: int = 0) -> tuple[pd.DataFrame, int]:
+def count_labels(source: Source, now: float, since: int = 0) -> tuple[Table, int]:
     """Counts labels by bucket, at least from `since` on, and gives the total of all labels."""
     table = source.labels
     where = buckets.since_or_stray(source, table, since) if since else sa.true()
-    counts = source.frame(buckets.labels_by_bucket(source, now, where))
-    counts = counts[~counts["bucket"].between(0, since - 1)]
+    counts = source.table(buckets.labels_by_bucket(source, now, where))
+    counts = counts.where((counts["bucket"] < 0) | (counts["bucket"] >= since))
     if since and table.time and not (counts["bucket"] >= now - DAY).any():
         return count_labels(source, now)  # the label clock is far behind
     older, _ = labels_between(source, 0, since)
@@ -181,7 +182,7 @@ def rows_without_id(source: Source, days: Sequence[date], now: float) -> dict[da
 
 
 def _scanned_days(source: Source, now: float, where: Sql) -> dict[date, ScannedDay]:
-    counts = source.frame(buckets.predictions_by_bucket(source, now, where))
+    counts = source.table(buckets.predictions_by_bucket(source, now, where))
     return buckets.scanned_days(source, counts)
 
 
@@ -210,10 +211,10 @@ def labels_in(source: Source, spans: Sequence[TimeRange]) -> list[int] | None:
     return source.ask(lambda loader: loader.count("labels", spans))
 
 
-def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> pd.DataFrame:
+def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> Table:
     """Runs `buckets.labels_by_prediction` on both whole tables."""
     select = buckets.labels_by_prediction(source, now, sa.true(), sa.true(), checksum=checksum)
-    return source.frame(select)
+    return source.table(select)
 
 
 def has_labels_before(source: Source, end: int, least: int) -> bool:

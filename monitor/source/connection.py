@@ -3,7 +3,7 @@
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
@@ -12,15 +12,17 @@ from pkgutil import resolve_name
 from threading import RLock
 from typing import Any, TypeVar, get_args
 
-import pandas as pd
 import sqlalchemy as sa
+from numpy.typing import NDArray
 from sqlalchemy.exc import SQLAlchemyError
 
 from monitor.config import Model, Table
 from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
 from monitor.config.fingerprint import reading_digest
+from monitor.core.counts import Coded
 from monitor.core.scans import ChangeScan
+from monitor.core.table import Table as Columns
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader
@@ -133,12 +135,24 @@ class Source:
     def fetch(self, statement: sa.Executable) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         return self._transaction(_CANNOT_COUNT, lambda: self.connection.execute(statement).all())
 
-    def frame(self, statement: sa.Executable) -> pd.DataFrame:
-        def work() -> pd.DataFrame:
+    def arrays(self, statement: sa.Executable) -> dict[str, NDArray[Any]]:
+        """Fetches each column as numbers with NaN for NULL, or as texts with None."""
+
+        def work() -> dict[str, NDArray[Any]]:
             with self.connection.execute(statement) as result:
-                return self.dialect.frame(result)
+                return self.dialect.arrays(result)
 
         return self._transaction(_CANNOT_COUNT, work)
+
+    def table(self, statement: sa.Executable, texts: Collection[str] = ()) -> Columns:
+        """Fetches numbers, and the columns named in `texts`, in which NULL is the empty text."""
+        columns: dict[str, Any] = self.arrays(statement)
+        for name in columns.keys() & texts:
+            own = columns[name]
+            # A column with nothing but NULL has no type, and so comes as numbers.
+            listed = own.tolist() if own.dtype == object else [None] * len(own)
+            columns[name] = Coded.of([text or "" for text in listed])
+        return Columns.of(columns)
 
     def instant(self, table: Relation) -> Sql:
         assert table.time is not None

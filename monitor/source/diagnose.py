@@ -3,15 +3,17 @@
 No diagnosis holds an id.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Iterator
 
-import pandas as pd
 import sqlalchemy as sa
 
 from monitor.config import Model
 from monitor.core.calendar import DAY
 from monitor.core.counts import UNKNOWN_LABEL
+from monitor.core.lazy import pd
 from monitor.errors import AfterscoreError
 from monitor.source import rows
 from monitor.source.connection import Relation, Source

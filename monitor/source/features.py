@@ -13,10 +13,10 @@ from datetime import date
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.calendar import spans_of
+from monitor.core.counts import Coded
 from monitor.core.features import (
     FEATURE_BINS_PER_LOG,
     FEWEST_NAMED_ROWS,
@@ -25,13 +25,14 @@ from monitor.core.features import (
 )
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
-    EMPTY_KEYS,
     LARGEST_LOG,
     NO_NUMBER,
     NO_VALUE,
     NOTHING,
     OTHER_VALUES,
+    with_empty_keys,
 )
+from monitor.core.table import Table
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Column, ColumnKind, Select, Sql
 from monitor.source.group_keys import as_stored_text
@@ -46,7 +47,7 @@ _SUMS = ("n", "weight", "total", "squares")
 
 def count_features(
     source: Source, days: Sequence[date], cutoff: Cutoff, *, has_repeats: bool
-) -> pd.DataFrame:
+) -> Table:
     """Gives the `features` summary of some days, for the versions that are not shadows.
 
     A row's `value` is a category, a whole number, NO_VALUE, OTHER_VALUES for the rare categories,
@@ -54,29 +55,29 @@ def count_features(
     """
     source = source.narrowed(predictions=Part.timed_in(spans_of(days, source.model.timezone)))
     batch = Batch(source, days, cutoff)
-    found = source.frame(histograms(batch, _have_few_values(batch), has_repeats=has_repeats))
+    select = histograms(batch, _have_few_values(batch), has_repeats=has_repeats)
+    found = source.table(select, texts=["text"])
     bin_, code, weight, total, squares = (
-        found[name].to_numpy(float) for name in ("bin", "code", "weight", "total", "squares")
+        found[name].astype(float) for name in ("bin", "code", "weight", "total", "squares")
     )
     within, mean_square = (x / np.where(weight > 0, weight, 1) for x in (total, squares))
     spread = np.sqrt(np.maximum(mean_square - within**2, 0))
     # The exact mean and spread of one or two numbers would give those numbers away.
-    is_revealing = np.isnan(code) & (found["n"].to_numpy(float) < FEWEST_NAMED_ROWS)
+    is_revealing = np.isnan(code) & (found["n"] < FEWEST_NAMED_ROWS)
     within, spread = (np.where(is_revealing, x.round(1), x) for x in (within, spread))
+    # A number has a bin, and only a text has none.
+    texts = found["text"].renamed(lambda text: text or OTHER_VALUES).tolist()
     names = [NOTHING if math.isnan(x) else f"{x + 0:.0f}" for x in code.tolist()]  # -0 + 0 is 0
-    features = np.array(source.model.predictions.features)
-    return pd.DataFrame(
-        {
-            "day": batch.dates_of(found["day"]),
-            "feature": features[found["part"].to_numpy(np.int64)],
-            "value": np.where(np.isnan(bin_), found["text"].fillna(OTHER_VALUES), names),
-            "n": found["n"].astype(float),
-            "weight": weight,
-            "mean": (bin_ + np.sign(bin_) * within) / FEATURE_BINS_PER_LOG,
-            "spread": spread / FEATURE_BINS_PER_LOG,
-            **EMPTY_KEYS,
-        }
-    )
+    columns = {
+        "day": batch.dates_of(found["day"]),
+        "feature": Coded.of(source.model.predictions.features)[found["part"].astype(np.int64)],
+        "value": Coded.of(np.where(np.isnan(bin_), np.array(texts, object), names).tolist()),
+        "n": found["n"],
+        "weight": weight,
+        "mean": (bin_ + np.sign(bin_) * within) / FEATURE_BINS_PER_LOG,
+        "spread": spread / FEATURE_BINS_PER_LOG,
+    }
+    return with_empty_keys(Table.of(columns))
 
 
 def histograms(batch: Batch, few_values: Sequence[bool], *, has_repeats: bool = False) -> Select:

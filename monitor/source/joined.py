@@ -10,13 +10,13 @@ from datetime import date
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 import sqlalchemy as sa
 from propcache import cached_property
 
 from monitor.config import Model
+from monitor.core.arrays import Ints
 from monitor.core.calendar import HOUR, TimeRange, day_end, day_start
-from monitor.core.counts import NO_DECISION, PENDING
+from monitor.core.counts import NO_DECISION, PENDING, Coded
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
 from monitor.source.buckets import since_or_stray
@@ -104,12 +104,11 @@ class Batch:
         """Rounds a time down to the midnight that starts its day."""
         return self._rounded_down(at, lambda run: run.day_length)
 
-    def dates_of(self, midnights: pd.Series) -> "pd.Categorical[Any]":
+    def dates_of(self, midnights: Ints) -> Coded[date]:
         """Turns the fetched results of `day_of` into dates."""
         days = sorted(self.days)
         starts = [day_start(day, self.source.model.timezone) for day in days]
-        codes = np.searchsorted(starts, midnights.to_numpy(np.int64))
-        return pd.Categorical.from_codes(codes, pd.Index(days, dtype=object), ordered=True)
+        return Coded(np.searchsorted(starts, midnights), days)
 
     def hour_of(self, at: Sql) -> Sql:
         return self._rounded_down(at, lambda run: HOUR)

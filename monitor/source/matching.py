@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from zlib import crc32
 
-import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.calendar import TimeRange
+from monitor.core.table import Table
 from monitor.source import buckets, census
 from monitor.source.buckets import FUTURE, NO_PREDICTION, has_times_of
 from monitor.source.connection import Source
@@ -14,7 +14,7 @@ from monitor.source.dialects.base import Sql
 from monitor.source.loading.parts import END_OF_TIME, STRAYS, WHOLE, Part
 from monitor.source.rows import among, finds_ids_by_index, is_worth_looking_up
 
-_COLUMNS = ["bucket", "n", "first", "last", "checksum"]
+_NO_LABELS = Table.from_rows([], ["bucket", "n", "first", "last", "checksum"])
 
 
 def must_scan_for_ids(source: Source) -> bool:
@@ -29,29 +29,29 @@ def must_scan_for_ids(source: Source) -> bool:
 
 def labels_by_prediction(
     source: Source, now: float, labels: Part, predictions: Part, sizes: tuple[int, int]
-) -> pd.DataFrame:
+) -> Table:
     """Counts some labels by the bucket of their prediction, if that is among `predictions`.
 
     `sizes` are about the number of these labels, and that of all predictions in the source.
     """
     if labels.is_empty:
-        return pd.DataFrame(columns=_COLUMNS)
+        return _NO_LABELS
     source = source.narrowed(predictions.with_ids_of(labels=labels), labels)
     use_index = is_worth_looking_up(source.predictions, *sizes)
     filters = _filters(source, labels, predictions, use_index=use_index)
-    return source.frame(buckets.labels_by_prediction(source, now, *filters))
+    return source.table(buckets.labels_by_prediction(source, now, *filters))
 
 
-def matched_labels(source: Source, now: float, labels: Part, predictions: Part) -> pd.DataFrame:
+def matched_labels(source: Source, now: float, labels: Part, predictions: Part) -> Table:
     """Does the same for the labels that find their prediction. No other label is copied."""
     if labels.is_empty or predictions.is_empty:
-        return pd.DataFrame(columns=_COLUMNS)
+        return _NO_LABELS
     source = source.narrowed(
         predictions.with_ids_of(labels=labels), labels.with_ids_of(predictions=predictions)
     )
     filters = _filters(source, labels, predictions, use_index=False)
-    counts = source.frame(buckets.labels_by_prediction(source, now, *filters))
-    return counts[counts["bucket"] >= 0]
+    counts = source.table(buckets.labels_by_prediction(source, now, *filters))
+    return counts.where(counts["bucket"] >= 0)
 
 
 def count_unmatched(
@@ -71,7 +71,7 @@ def count_unmatched(
     return {bucket: found.get(bucket, 0) for bucket in sizes}
 
 
-def untimed_labels(source: Source, now: float, days: Sequence[TimeRange]) -> pd.DataFrame:
+def untimed_labels(source: Source, now: float, days: Sequence[TimeRange]) -> Table:
     """Counts the labels that have no time by the bucket of their prediction, with a checksum.
 
     Those whose prediction is before or between the `days` are under NO_PREDICTION, unless one table
@@ -87,22 +87,22 @@ def untimed_labels(source: Source, now: float, days: Sequence[TimeRange]) -> pd.
         named: dict[TimeRange | None, int] = {day: day.start for day in days}
         named |= {None: NO_PREDICTION, future: FUTURE}
         rows = [(named[span], n, n * crc32(value.encode())) for span, value, n in counts]
-        return pd.DataFrame(rows, columns=["bucket", "n", "checksum"])
+        return Table.from_rows(rows, ["bucket", "n", "checksum"])
 
     predictions = Part.timed_in(spans, strays=True)
     if model.is_one_table:
         source = source.narrowed(predictions)
         where = has_times_of(source, source.predictions, predictions)
         where &= buckets.untimed(source, source.labels)
-        return source.frame(buckets.labels_in_place(source, now, where))
+        return source.table(buckets.labels_in_place(source, now, where))
     if model.labels.time and not census.has_labels(source, STRAYS):
-        return pd.DataFrame(columns=_COLUMNS)  # which spares a scan of the predictions
+        return _NO_LABELS  # which spares a scan of the predictions
     source = source.narrowed(predictions.with_ids_of(labels=STRAYS), STRAYS)
     if model.labels.time:  # so few labels lack one
         filters = _filters(source, STRAYS, predictions, use_index=True)
     else:
         filters = sa.true(), has_times_of(source, source.predictions, predictions)
-    return source.frame(buckets.labels_by_prediction(source, now, *filters, checksum=True))
+    return source.table(buckets.labels_by_prediction(source, now, *filters, checksum=True))
 
 
 def _filters(

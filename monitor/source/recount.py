@@ -1,23 +1,30 @@
 """Running the statement that counts days in the source, and turning its rows into summaries."""
 
 import json
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from monitor.config import Model
-from monitor.core.arrays import Bools
-from monitor.core.counts import CONFLICTING_LABELS, INVALID_REASONS, NO_DECISION, UNKNOWN_LABEL
+from monitor.core.arrays import Bools, combination_codes, one_row_of_each
+from monitor.core.counts import (
+    CONFLICTING_LABELS,
+    INVALID_REASONS,
+    NO_DECISION,
+    UNKNOWN_LABEL,
+    Coded,
+)
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import (
     AMOUNT_BAND,
     CELLS,
-    EMPTY_KEYS,
     MOST_STORED_COMBINATIONS,
     MOST_STORED_VALUES,
     NO_BAND,
@@ -29,7 +36,9 @@ from monitor.core.summaries import (
     UNUSABLE_SCORES,
     Summaries,
     lowest_amount_of,
+    with_empty_keys,
 )
+from monitor.core.table import Table
 from monitor.errors import AfterscoreError
 from monitor.source.connection import Source
 from monitor.source.group_keys import SEPARATOR, segment_columns
@@ -84,26 +93,25 @@ def _seems_to_have_many_values(batch: Batch) -> bool:
 def _count(batch: Batch) -> Summaries:
     model = batch.source.model
     groups = _with_names(batch, _fetch_groups(batch))
-    summary = groups["summary"].to_numpy()
-    has_no_score = (summary == COUNTED.index(SCORES)) & groups["bucket"].isna().to_numpy()
+    summary = groups["summary"]
+    has_no_score = (summary == COUNTED.index(SCORES)) & np.isnan(groups["bucket"])
     found: Summaries = {"oddities": _oddities(batch, groups, has_no_score)}
     for number, spec in enumerate(COUNTED):
-        names = {column.sql_name: name for name, column in spec.columns.items()}
-        columns = groups.columns.intersection(["day", "after", "amount_band", *names])
-        rows = groups[columns].take(np.flatnonzero((summary == number) & ~has_no_score))
-        found[spec.name] = rows.rename(columns=names)
+        rows = groups.where((summary == number) & ~has_no_score)
+        names = {name: name for name in ("day", "after", "amount_band")}
+        names |= {name: column.sql_name for name, column in spec.columns.items()}
+        found[spec.name] = Table.of({name: rows[own] for name, own in names.items() if own in rows})
     return found | {"labelling": _labelling(model, found["labelling"])}
 
 
-def _fetch_groups(batch: Batch) -> pd.DataFrame:
+def _fetch_groups(batch: Batch) -> Table:
     """Fetches the rows of `summaries`, halving the batch while there are too many.
 
     The limit keeps a column of ids, mistaken for a version, from filling our memory.
     """
     source = batch.source
     days = batch.days
-    found = source.frame(source.dialect.at_most(summaries(batch), _MOST_GROUPS))
-    found = found.assign(**{name: _categorical(found[name]) for name in _TEXTS if name in found})
+    found = source.table(source.dialect.at_most(summaries(batch), _MOST_GROUPS), _TEXTS)
     if _needs_a_cap(batch, found):
         return _fetch_groups(replace(batch, caps_values=True))
     config = source.model.predictions
@@ -127,12 +135,10 @@ def _fetch_groups(batch: Batch) -> pd.DataFrame:
             "predictions.segments, or leave out predictions.scores or predictions.model_version"
         )
     halves = days[: len(days) // 2], days[len(days) // 2 :]
-    return pd.concat(
-        [_fetch_groups(replace(batch, days=half)) for half in halves], ignore_index=True
-    )
+    return Table.joined(_fetch_groups(replace(batch, days=half)) for half in halves)
 
 
-def _needs_a_cap(batch: Batch, groups: pd.DataFrame) -> bool:
+def _needs_a_cap(batch: Batch, groups: Table) -> bool:
     """Says whether groups that were counted with no cap have too many values, or may have."""
     # Which values are a day's largest cannot be told from the few rows of a difference.
     if batch.caps_values or "value" not in groups or isinstance(batch, DifferenceBatch):
@@ -142,34 +148,28 @@ def _needs_a_cap(batch: Batch, groups: pd.DataFrame) -> bool:
     return _has_more(groups, "value", MOST_STORED_COMBINATIONS, ["summary", "segment", "day"])
 
 
-def _has_more(groups: pd.DataFrame, column: str, most: int, within: list[str]) -> bool:
+def _has_more(groups: Table, column: str, most: int, within: list[str]) -> bool:
     """Says whether a column has over `most` values among rows that agree in those `within`."""
-    if groups[column].nunique() <= most:
+    if len(groups[column].names) <= most:
         return False
-    return bool(groups.groupby(within)[column].nunique().max() > most)
+    scope = combination_codes(groups[name] for name in within)
+    values = one_row_of_each(combination_codes([scope, groups[column]]))
+    return bool(np.bincount(scope[values]).max() > most)
 
 
-def _categorical(texts: pd.Series) -> "pd.Categorical[str]":
-    codes, names = pd.factorize(np.asarray(texts.array, object))
-    return pd.Categorical.from_codes(codes, pd.Index(names, dtype=object), validate=False)
-
-
-def _named(codes: Iterable[int], names: Sequence[str]) -> "pd.Categorical[str]":
+def _named(codes: NDArray[Any], names: Sequence[str]) -> Coded[str]:
     """Turns indexes into names. A negative one, or any if there are no names, becomes empty.
 
-    >>> list(_named([1, -1, 0], ["ham", "spam"]))
+    >>> _named(np.array([1, -1, 0]), ["ham", "spam"]).tolist()
     ['spam', '', 'ham']
     """
-    indexes = np.asarray(codes, dtype=np.int64).clip(-1, len(names) - 1) + 1
-    return pd.Categorical.from_codes(
-        indexes, pd.Index([NOTHING, *names], dtype=object), validate=False
-    )
+    return Coded.of([NOTHING, *names])[codes.astype(np.int64).clip(-1, len(names) - 1) + 1]
 
 
-def _with_names(batch: Batch, groups: pd.DataFrame) -> pd.DataFrame:
+def _with_names(batch: Batch, groups: Table) -> Table:
     """Turns midnights into dates, and the indexes of classes and segments into their names."""
     model = batch.source.model
-    classes = unpacked_classes(model, groups["classes"].to_numpy(np.int64))
+    classes = unpacked_classes(model, groups["classes"].astype(np.int64))
     faults = [  # in the order of INVALID_REASONS
         classes["predicted"] == NO_DECISION,
         classes["actual"] == UNKNOWN_LABEL,
@@ -183,34 +183,37 @@ def _with_names(batch: Batch, groups: pd.DataFrame) -> pd.DataFrame:
         "scored_class": _named(groups["part"], list(model.scored_classes)),
         "has_a_decision": ~faults[0],
     }
-    nothing = {"value": _named(np.zeros(len(groups)), [])}
-    return pd.DataFrame(nothing | dict(groups.items()) | named, copy=False)
+    if "value" not in groups:
+        named["value"] = Coded.constant(NOTHING, len(groups))
+    return groups.assign(**named)
 
 
-def _oddities(batch: Batch, groups: pd.DataFrame, has_no_score: Bools) -> pd.DataFrame:
+def _oddities(batch: Batch, groups: Table, has_no_score: Bools) -> Table:
     """Counts repeated rows, unusable scores by class, and ids that versions share."""
     found = Counter[tuple[date, str, str, int]]()
 
-    def add(kind: str, rows: pd.DataFrame, n: str) -> None:
-        none = [NOTHING] * len(rows)
+    def add(kind: str, rows: Table, n: str) -> None:
+        none = Coded.constant(NOTHING, len(rows))
         scored = rows["scored_class"] if kind == UNUSABLE_SCORES else none
-        states = rows["after"] if "after" in rows else [1] * len(rows)
-        for day, name, after, count in zip(rows["day"], scored, states, rows[n], strict=True):
+        states = rows["after"] if "after" in rows else np.ones(len(rows))
+        columns = (column.tolist() for column in (rows["day"], scored, states, rows[n]))
+        for day, name, after, count in zip(*columns, strict=True):
             found[day, kind, name, after] += int(count)
 
-    if has_no_score.any():
-        add(UNUSABLE_SCORES, groups[has_no_score & groups["has_a_decision"]], "n")
+    add(UNUSABLE_SCORES, groups.where(has_no_score & groups["has_a_decision"]), "n")
     if batch.ids_repeat:
         is_cell = groups["summary"] == COUNTED.index(CELLS)
-        add(REPEATS, groups[is_cell & (groups["repeats"] > 0)], "repeats")
-        if groups["version"].nunique() > 1:
-            shared = batch.source.frame(batch.shared_ids())
+        add(REPEATS, groups.where(is_cell & (groups["repeats"] > 0)), "repeats")
+        if len(groups["version"].names) > 1:
+            shared = batch.source.table(batch.shared_ids())
             add(SHARED_IDS, shared.assign(day=batch.dates_of(shared["day"])), "n")
-    rows = [(*key, n, *EMPTY_KEYS.values()) for key, n in found.items()]
-    return pd.DataFrame(rows, columns=["day", "kind", "scored_class", "after", "n", *EMPTY_KEYS])
+    texts = ("day", "kind", "scored_class")
+    columns = {name: Coded.of(key[i] for key in found) for i, name in enumerate(texts)}
+    numbers = {"after": np.array([key[-1] for key in found]), "n": np.array(list(found.values()))}
+    return with_empty_keys(Table.of(columns | numbers))
 
 
-def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
+def _labelling(model: Model, rows: Table) -> Table:
     """Rewrites the joined texts as JSON objects, which stay readable if the config changes."""
     config = model.predictions
 
@@ -232,23 +235,20 @@ def _labelling(model: Model, rows: pd.DataFrame) -> pd.DataFrame:
         known = {version: model.classes[int(k)] for version, k in pairs if k.isdecimal()}
         return known if len(known) > 1 else {}
 
-    def as_json(
-        column: str, read: Callable[[list[str]], Mapping[str, object]]
-    ) -> "pd.Categorical[str]":
-        codes, texts = pd.factorize(rows[column]) if column in rows else (np.zeros(len(rows)), [""])
-        objects = (read(text.split(SEPARATOR)) if text else {} for text in texts)
-        written = np.array([json.dumps(found, sort_keys=True) for found in objects], dtype=object)
-        merged, names = pd.factorize(written)
-        return _named(merged[codes.astype(np.int64)], list(names))
+    def as_json(column: str, read: Callable[[list[str]], Mapping[str, object]]) -> Coded[str]:
+        texts = rows[column] if column in rows else Coded.constant("", len(rows))
+        return texts.renamed(
+            lambda text: json.dumps(read(text.split(SEPARATOR)) if text else {}, sort_keys=True)
+        )
 
     if "amount_band" in rows:
-        band = rows["amount_band"].astype("Int64").astype("string").fillna("")
-        before = rows["strata"].astype("string") + SEPARATOR if config.stratum_columns else ""
-        rows = rows.assign(strata=before + band)
+        bands = ["" if math.isnan(x) else str(int(x)) for x in rows["amount_band"].tolist()]
+        parts = [rows["strata"].tolist(), bands] if config.stratum_columns else [bands]
+        rows = rows.assign(strata=Coded.of(map(SEPARATOR.join, zip(*parts, strict=True))))
     return rows.assign(
-        band=rows["band"].astype(float).fillna(NO_BAND),
-        own_band=rows.get("own_band", rows["band"]).astype(float).fillna(NO_BAND),
-        first_label_hours=rows["first_label_hours"].astype(float).fillna(0),
+        band=np.nan_to_num(rows["band"], nan=NO_BAND),
+        own_band=np.nan_to_num(rows["own_band" if "own_band" in rows else "band"], nan=NO_BAND),
+        first_label_hours=np.nan_to_num(rows["first_label_hours"]),
         segments=as_json("segments", by_segment_column),
         strata=as_json("strata", by_stratum),
         peers=as_json("peers", by_version),

@@ -22,7 +22,8 @@ from monitor.core.summaries import (
     SummaryName,
     SummarySpec,
 )
-from monitor.store.frames import Columns, columns_of, frame_of, own_columns
+from monitor.core.table import Table
+from monitor.store.columns import Columns, columns_of, own_columns
 
 _STORED, _LEAVING, _ARRIVING = range(3)
 """The origins of a row: the stored summary, or a difference as it was and as it is."""
@@ -39,11 +40,11 @@ def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[dat
     failed: set[date] = set()
     large = _large_days(own_columns(CELLS, stored["cells"]))
     lacking = _days_without_segment_scores(stored) | _days_without_segment_scores(difference)
-    for name, frame in stored.items():
+    for name, table in stored.items():
         spec = SUMMARIES[name]
-        rows = columns_of(name, frame, difference[name])
-        after = difference[name]["after"].to_numpy(bool)
-        origin = np.append(np.full(len(frame), _STORED), np.where(after, _ARRIVING, _LEAVING))
+        rows = columns_of(name, table, difference[name])
+        after = difference[name]["after"] == 1
+        origin = np.append(np.full(len(table), _STORED), np.where(after, _ARRIVING, _LEAVING))
         if spec is SEGMENT_SCORES and lacking:  # those days must not be given a part of them
             is_kept = ~rows["day"].isin(lacking)
             rows, origin = _picked(rows, is_kept), origin[is_kept]
@@ -57,7 +58,7 @@ def merged(stored: Summaries, difference: Summaries) -> tuple[Summaries, set[dat
     large = _large_days(totals["cells"])
     for spec in (SCORES, SEGMENT_SCORES):
         totals[spec.name] |= _shared_ranges(spec, totals[spec.name], large)
-    return {name: frame_of(_picked(rows, rows["n"] > 0)) for name, rows in totals.items()}, failed
+    return {name: Table.of(_picked(rows, rows["n"] > 0)) for name, rows in totals.items()}, failed
 
 
 def with_shared_ranges(summaries: Summaries) -> Summaries:
@@ -93,7 +94,9 @@ def _shared_ranges(spec: SummarySpec, rows: Columns, days: list[date]) -> Column
 
 def _days_without_segment_scores(summaries: Summaries) -> set[date]:
     """A day with too many groups has no scores by segment."""
-    whole, by_segment = (summaries[spec.name]["day"].unique() for spec in (SCORES, SEGMENT_SCORES))
+    whole, by_segment = (
+        summaries[spec.name]["day"].distinct() for spec in (SCORES, SEGMENT_SCORES)
+    )
     return set(whole) - set(by_segment)
 
 

@@ -23,11 +23,11 @@ from numpy.typing import NDArray
 
 from monitor.core.arrays import Ints, combination_codes, one_row_of_each
 from monitor.core.counts import Coded
-from monitor.core.lazy import pd
 from monitor.core.summaries import NOTHING, NUMBER, SUMMARIES, TEXT, SummaryColumn, SummarySpec
-from monitor.store import frames, score_sums
+from monitor.core.table import Table
+from monitor.store import score_sums
 from monitor.store.codecs import check_version
-from monitor.store.frames import Columns
+from monitor.store.columns import Columns, joined, own_columns, with_defaults
 from monitor.store.planes import Types, columns_from, compressor, decompressed, planes_of, width_of
 
 LAYOUT = 3
@@ -45,19 +45,19 @@ class Packed(NamedTuple):
     rows: bytes
 
 
-def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
-    """Packs a frame of the named summary, and yields one value for each day in it.
+def pack(summary: str, table: Table) -> Iterator[Packed]:
+    """Packs a table of the named summary, and yields one value for each day in it.
 
-    >>> keys = {"day": date(2025, 3, 3), "version": "v1", "predicted": "a", "actual": "b"}
-    >>> frame = pd.DataFrame([keys | {"invalid": "", "delay_hours": 24, "n": 7}])
-    >>> unpack("delays", list(pack("delays", frame)))[["first", "delay_hours", "n", "weight"]]
-      first  delay_hours  n  weight
-    0     b           24  7     7.0
+    >>> names = ["day", "version", "predicted", "actual", "invalid", "delay_hours", "n"]
+    >>> table = Table.from_rows([(date(2025, 3, 3), "v1", "a", "b", "", 24, 7)], names)
+    >>> unpack("delays", list(pack("delays", table))).to_frame(["first", "n", "weight"])
+      first  n  weight
+    0     b  7     7.0
     """
-    if frame.empty:
+    if not table:
         return
     spec = SUMMARIES[summary]
-    columns = frames.own_columns(spec, frame)
+    columns = own_columns(spec, table)
     stored = [column for column in spec.columns.values() if _is_worth_storing(columns, column)]
     optional = [column.name for column in stored if column.default is not None]
     texts = [column.name for column in stored if column.dtype == TEXT]
@@ -96,12 +96,7 @@ def pack(summary: str, frame: pd.DataFrame) -> Iterator[Packed]:
         yield Packed(day.names[i], LAYOUT, text, compress(blocks))
 
 
-def unpack(summary: str, days: Sequence[Packed]) -> pd.DataFrame:
-    """Turns packed days into one frame, in which `day` and the texts are categorical."""
-    return frames.frame_of(unpacked_columns(summary, days))
-
-
-def unpacked_columns(summary: str, days: Sequence[Packed]) -> Columns:
+def unpack(summary: str, days: Sequence[Packed]) -> Table:
     """Gives every column of the named summary from its packed `days`, which must be in order."""
     spec = SUMMARIES[summary]
     headers = _headers(spec, [(day.layout, day.names, len(day.rows)) for day in days])
@@ -121,12 +116,12 @@ def unpacked_columns(summary: str, days: Sequence[Packed]) -> Columns:
         for name in (name for name in columns if spec.columns[name].dtype == TEXT):
             columns[name] = Coded(every.codes.take(columns[name] + offsets), every.names)
         day = Coded(np.array(run, np.min_scalar_type(-len(days) - 2)).repeat(sizes), dates)
-        return frames.with_defaults(spec, columns | {"day": day})
+        return with_defaults(spec, columns | {"day": day})
 
     # A run of days that have the same layout and optional columns is read at once.
     runs = groupby(range(len(days)), key=lambda i: (days[i].layout, headers[i]["optional"]))
     parts = [read(list(run), *kind) for kind, run in runs]
-    return frames.joined(parts or [read([], 1, [])])
+    return Table.of(joined(parts or [read([], 1, [])]))
 
 
 def numbers_of_rows(summary: str, days: Sequence[tuple[int, str, int]]) -> list[int]:

@@ -14,12 +14,11 @@ import sqlalchemy as sa
 from monitor.config.fingerprint import Fingerprint
 from monitor.config.identity import Identity
 from monitor.core.alerts import Acceptance, Alert, Status
-from monitor.core.lazy import pd
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import SUMMARIES, Summaries
 from monitor.core.table import Table
 from monitor.store import codecs, tables
-from monitor.store.packing import Packed, numbers_of_rows, unpack, unpacked_columns
+from monitor.store.packing import Packed, numbers_of_rows, unpack
 from monitor.store.records import Extent, LastPass, Sample, StoredDay
 
 
@@ -81,17 +80,9 @@ class Reader:
         text = self.connection.scalar(self._select(tables.scans, tables.scans.c.census))
         return codecs.SCAN.decode(json.loads(text)) if text else None
 
-    def summary(self, name: str, days: Collection[date] | None = None) -> pd.DataFrame:
-        """Reads one of the `Summaries`, for `days` or for every day.
-
-        Its `day` and its text columns are categorical.
-        """
+    def summary(self, name: str, days: Collection[date] | None = None) -> Table:
+        """Reads one of the `Summaries`, for `days` or for every day."""
         return unpack(name, self._packed(name, days))
-
-    def table(self, name: str, days: Collection[date] | None = None) -> Table:
-        """Reads the same as `summary`, without pandas."""
-        columns = unpacked_columns(name, self._packed(name, days))
-        return Table(len(columns["n"]), columns)
 
     def _packed(self, name: str, days: Collection[date] | None) -> list[Packed]:
         counts = tables.counts.c
@@ -122,7 +113,7 @@ class Reader:
     def held(self, day: date) -> Summaries:
         """Reads a held day's additive summaries, as they were when it was held."""
         copy = self._additive({day: tables.AS_HELD})
-        return self._additive({day: tables.CURRENT}) if copy["cells"].empty else copy
+        return copy if copy["cells"] else self._additive({day: tables.CURRENT})
 
     def _additive(self, copy_by_day: dict[date, str]) -> Summaries:
         """Reads one copy of each day's summaries, of those to which rows can be added."""

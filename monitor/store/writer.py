@@ -175,7 +175,7 @@ def _packed(by_copy: dict[str, Summaries], days: Collection[date]) -> list[dict[
     return [
         {"summary": copy + name, **packed._asdict()}
         for copy, summaries in by_copy.items()
-        for name, frame in summaries.items()
-        for packed in pack(name, frame)
+        for name, table in summaries.items()
+        for packed in pack(name, table)
         if packed.day in days
     ]

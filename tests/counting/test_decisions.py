@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from datetime import date
 
-import pandas as pd
 import pytest
 
 from monitor.config.fingerprint import fingerprint_by_day
@@ -11,6 +10,7 @@ from monitor.config.load import model_for_frames
 from monitor.core.calendar import DAY, HOUR, day_start
 from monitor.core.scans import ChangeScan, RecentRows, RecountReason, ScannedDay
 from monitor.core.summaries import DayTotals
+from monitor.core.table import Table
 from monitor.counting.holds import ReloadScope, decide_hold, held_until, is_reload, review_time
 from monitor.counting.new_rows import compare, with_new_cutoff
 from monitor.counting.plan import UNCONFIRMED, Plan, days_to_recheck
@@ -256,9 +256,9 @@ def test_each_recent_day_is_rechecked_once_in_twenty_hours():
 def test_a_row_behind_the_cutoff_is_late_and_one_after_it_is_new():
     last = RecentRows({0: 5, 900: 5}, seen_until=1000, cutoff=1000)
     columns = ["bucket", "n", "old", "last"]
-    new = compare(last, pd.DataFrame([(0, 5, 5, 800), (900, 7, 5, 1500)], columns=columns), 0, 2000)
+    new = compare(last, Table.from_rows([(0, 5, 5, 800), (900, 7, 5, 1500)], columns), 0, 2000)
     assert (new.has_changed, new.behind_cutoff, new.rows.lags) == (True, [], [])
-    late = compare(last, pd.DataFrame([(0, 6, 6, 800), (900, 5, 5, 999)], columns=columns), 0, 2000)
+    late = compare(last, Table.from_rows([(0, 6, 6, 800), (900, 5, 5, 999)], columns), 0, 2000)
     assert (late.gains, late.behind_cutoff, late.rows.lags) == ({0: 1}, [0], [(2000, 1000)])
 
 

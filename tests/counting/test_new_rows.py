@@ -85,11 +85,8 @@ def stored(writer):
     with writer.reading() as reader:
         passing = {"revision": "", "counted_at": 0, "most_predictions": 0, "most_labels": 0}
         days = [replace(day, **passing) for day in reader.days().values()]
-        frames = {name: reader.summary(name) for name in SUMMARIES}
-    for name, frame in frames.items():
-        plain = frame.astype(dict.fromkeys(frame.select_dtypes("category").columns, object))
-        frames[name] = plain.groupby(SUMMARIES[name].keys).sum()
-    return days, frames
+        frames = {name: reader.summary(name).to_frame() for name in SUMMARIES}
+    return days, {name: frame.groupby(SUMMARIES[name].keys).sum() for name, frame in frames.items()}
 
 
 def assert_as_a_full_recount(project, writer, now):

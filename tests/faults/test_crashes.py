@@ -78,7 +78,7 @@ def test_a_killed_pass_leaves_whole_days_and_the_next_equals_a_clean_one(
                 day: stored.labels for day, stored in reader.days().items() if stored.labels
             }
             for name in SUMMARIES:
-                totals = reader.summary(name).groupby("day")["n"].sum().to_dict()
+                totals = reader.summary(name).totals("n", by="day")
                 assert totals == (labelled if name == "delays" else days)
         a_pass(project, now)
         assert everything(project) == expected

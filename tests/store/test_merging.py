@@ -4,6 +4,7 @@ from datetime import date
 
 import pandas as pd
 import pytest
+from project import as_table
 
 from monitor.core.scans import LARGE_DAY
 from monitor.core.summaries import OTHER_VALUES, SEGMENT_CELLS, SUMMARIES, TEXT
@@ -22,7 +23,7 @@ def summaries(**rows_by_summary):
         plain |= {"day": DAY, "n": 1, "after": 1}
         rows = [plain | row for row in rows_by_summary.get(name, [])]
         if spec.is_additive:
-            found[name] = pd.DataFrame(rows) if rows else pd.DataFrame([plain])[:0]
+            found[name] = as_table(pd.DataFrame(rows) if rows else pd.DataFrame([plain])[:0])
     return found
 
 
@@ -30,7 +31,7 @@ def merge(name, stored, difference, *columns, **other_stored):
     result, failed = merged(
         summaries(**{name: stored}, **other_stored), summaries(**{name: difference})
     )
-    return sorted(result[name][list(columns)].itertuples(index=False, name=None)), failed
+    return sorted(result[name].to_frame(columns).itertuples(index=False, name=None)), failed
 
 
 def scores(low, high, **more):
@@ -94,7 +95,7 @@ def test_a_day_with_no_scores_by_segment_gets_no_part_of_them():
     new = summaries(scores=[scores(1, 1)], segment_scores=[scores(1, 1)])
     result, _ = merged(summaries(scores=[scores(1, 1)]), new)
     assert result["scores"]["n"].tolist() == [2]
-    assert result["segment_scores"].empty
+    assert len(result["segment_scores"]) == 0
 
 
 def full_segment():

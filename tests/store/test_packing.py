@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import zstandard
+from project import as_table
 
 from monitor.core.summaries import SUMMARIES, TEXT
 from monitor.errors import AfterscoreError
-from monitor.store.frames import concatenated
-from monitor.store.packing import LAYOUT, Packed, numbers_of_rows, pack, unpack
+from monitor.store import packing
+from monitor.store.columns import concatenated
+from monitor.store.packing import LAYOUT, Packed, numbers_of_rows
 
 MONDAY, TUESDAY = date(2025, 3, 3), date(2025, 3, 4)
 ALWAYS = "version<u2 predicted<u2 actual<u2 invalid<u2 n<i8"
@@ -31,6 +33,14 @@ OPTIONAL = (
     "first<u2 live<u2 retries<i8 weight<f8 squared_weight<f8 without_weight<i8"
     " amount<f8 squared_amount<f8 without_amount<i8"
 )
+
+
+def pack(name, frame):
+    return packing.pack(name, as_table(frame))
+
+
+def unpack(name, days):
+    return packing.unpack(name, days).to_frame()
 
 
 def delays(*changes):
@@ -151,7 +161,8 @@ def test_a_null_sum_is_0_and_a_nul_is_replaced():
 
 def test_joining_frames_gives_the_same_defaults_as_the_store():
     frame = delays({})
-    assert concatenated("delays", [frame]).to_dict("list") == stored(frame).to_dict("list")
+    joined = concatenated("delays", [as_table(frame)]).to_frame()
+    assert joined.to_dict("list") == stored(frame).to_dict("list")
 
 
 def test_layout_1_is_read():

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,8 +10,9 @@ from enum import Enum, auto
 from typing import Any, ClassVar, NamedTuple
 from zoneinfo import ZoneInfo
 
-import pandas as pd
+import numpy as np
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from monitor.config import Model, Table
 from monitor.config.values import EPOCH_UNITS
@@ -133,8 +134,10 @@ class Dialect(ABC):
         """Stops the statement that a connection is running. Another thread may call this."""
         driver_of(connection).interrupt()
 
-    def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
-        return pd.DataFrame(list(result.cursor.fetchall()), columns=list(result.keys()))
+    def arrays(self, result: sa.CursorResult[Any]) -> dict[str, NDArray[Any]]:
+        """Fetches each column as numbers with NaN for NULL, or as texts with None."""
+        columns = list(zip(*result.cursor.fetchall(), strict=True)) or [()] * len(result.keys())
+        return dict(zip(result.keys(), map(_array, columns), strict=True))
 
     @property
     def memory(self) -> int:
@@ -406,3 +409,8 @@ def order_as_text(iso_text: Sql) -> Order:
 
 def _wall_time_in_utc(instant: float) -> datetime:
     return datetime.fromtimestamp(instant, UTC).replace(tzinfo=None)
+
+
+def _array(values: Sequence[Any]) -> NDArray[Any]:
+    kinds = set(map(type, values))
+    return np.array(values, object if str in kinds else np.int64 if kinds == {int} else float)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
 from monitor.config import Table
 from monitor.source.dialects.base import (
@@ -120,9 +120,8 @@ class DuckDB(Dialect):
         """Adds no LIMIT: the groups are in our memory already, and it slows the query by half."""
         return select
 
-    def frame(self, result: sa.CursorResult[Any]) -> pd.DataFrame:
-        columns = result.cursor.fetchnumpy()
-        return pd.DataFrame({name: _unmasked(column) for name, column in columns.items()})
+    def arrays(self, result: sa.CursorResult[Any]) -> dict[str, NDArray[Any]]:
+        return {name: _unmasked(column) for name, column in result.cursor.fetchnumpy().items()}
 
     def explain(self, error: str) -> str:
         if "Out of Memory" in error:
@@ -200,4 +199,4 @@ def _parse_iso(text: Sql) -> Sql:
 def _unmasked(column: Any) -> Any:
     if not np.ma.is_masked(column):
         return np.ma.getdata(column)
-    return column.astype(object if column.dtype == object else float).filled(np.nan)
+    return np.where(column.mask, None if column.dtype == object else np.nan, column.data)
