@@ -120,7 +120,7 @@ def score_band(source: Source, bin_: Sql) -> Sql:
 def floor_divided(source: Source, bin_: Sql, width: int) -> Sql:
     """Gives `bin // width`, by way of numbers that are never negative."""
     offset = 2 * LARGEST_LOG * BINS_PER_LOG
-    return source.dialect.floor_to_int((bin_ + offset * width) / float(width)) - offset
+    return source.dialect.quotient(bin_ + offset * width, width) - offset
 
 
 def score_bin(source: Source, score: Sql) -> Sql:

@@ -354,6 +354,10 @@ class Dialect(ABC):
         """Gives the whole part of a number that is not negative. CAST alone would round."""
         return sa.cast(sa.func.floor(number), sa.BigInteger)
 
+    def quotient(self, integer: Sql, divisor: int) -> Sql:
+        """Gives the whole part of a quotient that is not negative."""
+        return self.floor_to_int(integer / float(divisor))
+
     def sorted(self, value: Sql, *, descending: bool) -> Sql:
         """Gives an ORDER BY term in which NULL is the least value."""
         return value.desc().nulls_last() if descending else value.asc().nulls_first()

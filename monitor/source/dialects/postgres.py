@@ -132,6 +132,9 @@ class Postgres(Dialect):
             return _look_up(key[0], wanted)
         return super().is_among(key, wanted, by_index=by_index)
 
+    def quotient(self, integer: Sql, divisor: int) -> Sql:
+        return integer.op("/", precedence=8, return_type=sa.Integer)(divisor)
+
     def materialized(self, select: Select) -> sa.Subquery:
         # An OFFSET stops the planner from pasting each expression into every place that uses it.
         return select.offset(sa.literal_column("0")).subquery()
