@@ -5,7 +5,7 @@ from datetime import date
 import pandas as pd
 import pytest
 from deltalake import DeltaTable, write_deltalake
-from project import Project, arrow
+from project import Project, arrow, at
 from small_files import LABELS, MATRIX, PREDICTIONS, read, save
 
 from monitor.source.loading.files import FileLoader
@@ -54,6 +54,26 @@ def test_a_files_own_column_counts_and_not_its_folder(files, suffix):
     part(files, f"log/shop=a/x.{suffix}", PREDICTIONS[:3].assign(shop="a"))
     part(files, f"log/shop=b/x.{suffix}", PREDICTIONS[3:].assign(shop="a"))
     assert read(files, "log", where="shop = 'a'") == MATRIX
+
+
+def test_json_lines_without_a_key_get_their_folders_value_though_others_have_the_key(files):
+    part(files, "log/shop=a/old.jsonl", PREDICTIONS[:3])
+    part(files, "log/shop=a/with_key.jsonl", PREDICTIONS[3:].assign(shop="a"))
+    assert read(files, "log", where="shop = 'a'", segments=["shop"]) == MATRIX
+
+
+def test_a_key_that_only_late_json_lines_have_counts_and_not_their_folder(files):
+    others = pd.DataFrame({"id": range(100, 3100), "time": at(), "score": 0.5})
+    lines = [*others.to_dict("records"), *PREDICTIONS.assign(shop="a").to_dict("records")]
+    save(files, "log/shop=b/x.jsonl", lines)
+    assert read(files, "log", where="shop = 'a'") == MATRIX
+
+
+def test_a_label_that_is_null_does_not_get_its_folders_value(files):
+    part(files, "log/x.csv", PREDICTIONS)
+    labels = LABELS.to_dict("records")
+    save(files, "told/label=1/x.jsonl", [labels[0] | {"label": None}, *labels[1:]])
+    assert read(files, "log", {"file": "told"}) == (1, 1, 1, 2)
 
 
 @pytest.mark.parametrize("where", ["shop = 'a' OR score > 0", "NOT (shop = 'b' AND score < 0)"])

@@ -41,6 +41,7 @@ FILE = f"{HIDDEN}file"
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
 _NULL_MARKERS = ("", r"\N", r"\\N", "NULL", "null", "<NA>")
 _FIRST_LINES = 2048
+_GROUPING_KEYS = {"segments", "model_version", "strata"}
 _FILES_BY_SCHEMA = """
 SELECT list(file_name ORDER BY file_name) AS files FROM (
     SELECT file_name, list((name, duckdb_type) ORDER BY name, duckdb_type) AS columns
@@ -157,8 +158,12 @@ class FormatReader:
         [(found,)] = self.database.execute(statement, [paths]).fetchall()
         if not isinstance(structure := json.loads(found or "null"), dict):
             raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
-        shape = json.dumps({key: _as_text(structure[key]) for key in self._needed(structure)})
-        values = f"unnest(json_transform(json, {literal(shape)}))"
+        shape = {key: _as_text(structure[key]) for key in self._needed(structure)}
+        if not self.columns_only:  # any later line may have a key that is named like its folder
+            for name in sorted({name for file in files for name in partitions_of(file.name)}):
+                if self._is_a_group(name) and name.casefold() not in map(str.casefold, shape):
+                    shape[name] = "VARCHAR"
+        values = f"unnest(json_transform(json, {literal(json.dumps(shape))}))"
         if self.is_careful:
             return [self._text_part(values, "read_json_objects", files)]
         # Unlike json_transform, read_json fails on a value that does not have the shape.
@@ -219,20 +224,38 @@ class FormatReader:
         """Selects from `paths`, with a column for each `name=value` among the `files`' folders.
 
         DuckDB's own reading of those would let any folder above overwrite a column of the file.
+        JSON has no header, so there each line that lacks a group of its own gets its folder's.
         """
         arguments = filter(None, (_list(_escaped(paths)), "hive_partitioning = false", options))
         rows = f"FROM {function}({', '.join(arguments)}) WHERE {where}"
         folders = [partitions_of(file) for file in files]
+
+        def of_its_folder(name: str) -> str:
+            by_file = _list(found.get(name) for found in folders)
+            return f"({by_file}::TEXT[])[file_index::BIGINT + 1]"
+
         if names := sorted({name for found in folders for name in found}):
-            own = {name.casefold() for name in fields_of(self.database, f"SELECT {values} {rows}")}
-            names = [name for name in names if name.casefold() not in own]
+            fields = fields_of(self.database, f"SELECT {values} {rows}")
+            if function.startswith("read_json"):
+                rows = f"FROM (SELECT {values}, file_index {rows})"
+                spelled = {name.casefold(): name for name in names if self._is_a_group(name)}
+                values = ", ".join(
+                    f"coalesce({identifier(key)}, {of_its_folder(name)}) AS {identifier(key)}"
+                    if field.is_text and (name := spelled.get(key.casefold()))
+                    else identifier(key)
+                    for key, field in fields.items()
+                )
+            names = [name for name in names if name.casefold() not in map(str.casefold, fields)]
             for name in names:
-                by_file = _list(found.get(name) for found in folders)
-                values += f", ({by_file}::TEXT[])[file_index::BIGINT + 1] AS {identifier(name)}"
+                values += f", {of_its_folder(name)} AS {identifier(name)}"
         if self.marks_files:
             hashes = list(map(short_hash, files))
             values += f", ({hashes}::BIGINT[])[file_index::BIGINT + 1] AS {identifier(FILE)}"
         return FilePart(files[0], f"SELECT {values} {rows}", names)
+
+    def _is_a_group(self, name: str) -> bool:
+        """Says whether a column only sorts rows into groups. A missing label must stay missing."""
+        return self.wanted.keys_of(name) <= _GROUPING_KEYS
 
     def _text_files(self, listing: Listing) -> list[TextFile]:
         files = text_files(
