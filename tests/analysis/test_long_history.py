@@ -45,19 +45,19 @@ def test_a_pass_neither_weights_old_days_nor_reads_their_scores_nor_rewrites_the
     make_a_pass(project, at(DAYS, 1))
 
     weighted, scored = set(), set()
-    sums, table = Weighting.sums, Reader.table
+    sums, summary = Weighting.sums, Reader.summary
 
     def noting_sums(self, rows, *more):
         weighted.update(rows["day"].distinct())
         return sums(self, rows, *more)
 
-    def noting_table(self, name, days=None):
-        rows = table(self, name, days)
+    def noting_summary(self, name, days=None):
+        rows = summary(self, name, days)
         scored.update(rows["day"].distinct() if "scores" in name else ())
         return rows
 
     monkeypatch.setattr(Weighting, "sums", noting_sums)
-    monkeypatch.setattr(Reader, "table", noting_table)
+    monkeypatch.setattr(Reader, "summary", noting_summary)
     rewritten = make_a_pass(project, at(DAYS, 3)).assessment.figures.replaced["day"]
     assert min(weighted) >= at(DAYS - 100).date()
     assert min(scored) >= at(DAYS - 150).date()  # the reference of the shift over 28 days
