@@ -14,8 +14,8 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 
 
-def read(place: str, table: str, columns: list[str], now: pd.Timestamp) -> pd.DataFrame:
-    """Reads the rows up to `now`. The last of the `columns` is their time, and is named `at`."""
+def read(place: str, table: str, columns: list[str]) -> pd.DataFrame:
+    """Reads a table. The last of the `columns` is their time, and is named `at`."""
     path = place.format(table)
     if "://" in place:
         rows = pd.read_sql(f"SELECT {', '.join(columns)} FROM {table}", place)
@@ -29,15 +29,16 @@ def read(place: str, table: str, columns: list[str], now: pd.Timestamp) -> pd.Da
     if at.dtype.kind != "M":
         at = pd.to_datetime(at, format="ISO8601")
     rows["at"] = at.dt.tz_localize(None)
-    return rows[rows["at"] <= now] if rows["at"].max() > now else rows
+    return rows
 
 
 def main(place: str, as_of: str, unlabelled: str) -> None:
     started = time.perf_counter()
     now = pd.Timestamp(as_of).tz_localize(None)
-    labels = read(place, "labels", ["txn_id", "is_fraud", "labelled_at"], now)
+    labels = read(place, "labels", ["txn_id", "is_fraud", "labelled_at"])
+    labels = labels[labels["at"] <= now]
     newest = labels.sort_values("at").drop_duplicates("txn_id", keep="last").drop(columns="at")
-    rows = read(place, "predictions", ["txn_id", "score", "decision", "scored_at"], now)
+    rows = read(place, "predictions", ["txn_id", "score", "decision", "scored_at"])
     rows = rows.merge(newest, on="txn_id", how="left")
 
     days = {}
@@ -46,6 +47,7 @@ def main(place: str, as_of: str, unlabelled: str) -> None:
         counts = ~pd.isna(truth)
         if unlabelled != "sampled":
             counts |= decision == 0
+        counts &= own["at"].to_numpy() <= now.to_datetime64()
         truth, decision, score = (truth[counts] == 1).astype(int), decision[counts], score[counts]
         if len(truth):
             days[f"{day:%Y-%m-%d}"] = {
