@@ -11,6 +11,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     _list_the_shortfalls()
+    op.add_column("afterscore_passes", sa.Column("feed_times", sa.JSON))
     _count_files_again()
 
 

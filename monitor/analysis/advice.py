@@ -21,8 +21,8 @@ from monitor.metrics import ranking
 from monitor.metrics.calibration import Calibrator, Method, as_logged, brier, fit, reliability
 from monitor.metrics.histogram import Histogram
 from monitor.metrics.intervals import Z_95
-from monitor.metrics.matrix import Matrices
 from monitor.metrics.ranking import Curves
+from monitor.metrics.stratified import matrices_of
 from monitor.metrics.thresholds import OperatingPoint, Sweep, short_threshold, thresholds_between
 
 MOST_WITHOUT_AMOUNT = 0.1
@@ -105,7 +105,7 @@ def usable_days(
 
 def _latest_usable_days(scores: Scores) -> list[date]:
     """Lists the last REFERENCE_DAYS of the `usable_days`, looking no further back than needed."""
-    back = days_replayed(scores.history.model.labels.maturity) + 7
+    back = days_replayed(scores.history.model.maturity) + 7
     while True:
         found = usable_days(scores, DayRange(min(scores.days[-back:], default=None), None))
         if len(found) >= REFERENCE_DAYS or back >= len(scores.days):
@@ -230,7 +230,7 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if effective.min() < _FEW_OF_EACH:
         side = ("negatives", "positives")[int(effective.argmin())]
         yield f"This rests on the equivalent of only {effective.min():.0f} labelled {side}."
-    matrices = Matrices(scores.counts(days).total(), scores.policy)
+    matrices = matrices_of(scores.counts(days).total(), scores.policy)
     if matrices.has_unknown_rows:
         for sentence in describe(history.model, history.weighting, days).never_labelled:
             yield f"{sentence} Those rows are left out here."

@@ -83,7 +83,7 @@ def by_version(
     for name in list(sizes)[:_MOST_VERSIONS]:
         query = WindowQuery("all", DayRange(start, end), version=name, metrics=_METRICS)
         [window] = query_windows(drift_input, query, with_scores=with_scores)
-        parts.append(Part(name, window, is_shadow=name in model.shadow_versions))
+        parts.append(Part(name, window, is_shadow=name in model.shadows))
     return Breakdown("version", parts, start, end - timedelta(days=1), len(sizes))
 
 
@@ -94,7 +94,7 @@ def _margin(part: Window, whole: Window, widening: float = 1) -> float:
     """
     gaps = [math.inf]
     for name in ("precision", "recall") if whole.table.model.binary else ("accuracy",):
-        value, interval, waiting = part[name]
+        value, interval, waiting, _ = part[name]
         overall = whole[name].value
         if name != "recall" and (bounds := whole[name].waiting):
             overall = bounds[0]

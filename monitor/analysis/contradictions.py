@@ -1,6 +1,6 @@
 """Settings that the counts contradict."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 
 import numpy as np
@@ -11,7 +11,8 @@ from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.cube import CubeRows
 from monitor.core.table import Table
-from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_silence
+from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_feed, of_silence
+from monitor.labels.coverage import Coverage
 from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
 
@@ -24,19 +25,34 @@ def contradictions(
     delays: Table,
     scores: Table,
     days: Mapping[date, StoredDay],
-    clock: float | None,
+    clocks: Sequence[float | None],
+    coverage: Callable[[Table], Coverage],
 ) -> list[Contradiction]:
     """Finds every way in which the stored counts contradict the model's config.
 
     `cells` and `delays` are those of the stored summaries, with no rows of a shadow version.
-    `scores` is that of the latest days of every version.
+    `scores` is that of the latest days of every version. `clocks` are those of the true feeds, and
+    `coverage` reads the routes of some rows.
     """
-    found = [*_of_silence(model, cells)] if model.binary else []
-    if clock and not model.labels.complete:
-        final = delays.where(delays["final"])
-        dated = any(day.dated for day in days.values())
-        rows = CubeRows.of(final, final["delay_hours"])
-        found += of_delays(model.label_policy, rows, clock, dated=dated)
+    policy = model.label_policy
+    final = delays.where(delays["final"])
+    dated = any(day.dated for day in days.values())
+    found: list[Contradiction] = []
+    if policy.has_routes:
+        routes, of_delay = coverage(cells), coverage(final)
+        for feed, clock in zip(policy.feeds, clocks, strict=True):
+            found += of_feed(policy, feed, cells, routes)
+            if clock and not feed.complete:
+                own = final.where(of_delay.won_by(feed) & of_delay.covered_by(feed))
+                own = own.assign(decision=own["acted"], watched=own["counted"])
+                rows = CubeRows.of(own, own["delay_hours"])
+                found += of_delays(policy, rows, clock, dated=dated, feed=feed)
+    else:
+        found += _of_silence(model, cells) if model.binary else ()
+        if clocks[0] and not model.complete:
+            found += of_delays(
+                policy, CubeRows.of(final, final["delay_hours"]), clocks[0], dated=dated
+            )
     return [
         *found,
         *_short_retention(model, days),
@@ -59,10 +75,10 @@ def _of_silence(model: Model, cells: Table) -> Iterator[Contradiction]:
 def _short_retention(model: Model, days: Mapping[date, StoredDay]) -> Iterator[Contradiction]:
     """Finds whether the source has lately purged a day before it was final."""
     purged = [day for day in days.values() if day.held == "retention"]
-    if not purged or model.labels.complete:
+    if not purged or model.complete:
         return
     last = purged[-1]
-    final_at = last.matures_from + model.labels.maturity
+    final_at = last.matures_from + model.maturity
     a_week_ago = max(day.ends_at for day in days.values()) - 7 * DAY
     if final_at > max(last.held_clock or 0, a_week_ago):
         yield Contradiction(

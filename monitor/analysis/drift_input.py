@@ -47,19 +47,27 @@ class DriftInput:
         history, last_pass = self.history.without_misdated_days, self.history.last_pass
         cube = _cube(history, self.groups, with_flags=self.for_detectors)
         days = history.summaries.calendar
-        waits_for_its_end = days.dated & (days.final_until < days.ends_at)
-        final_until = np.where(waits_for_its_end, -np.inf, days.final_until)
+        policy = history.model.label_policy
+
+        def final_until(until: Floats) -> Floats:
+            until = np.where(days.dated & (until < days.ends_at), -np.inf, until)
+            return _by_day_of(cube, history, until, otherwise=-np.inf)
+
+        of_reviews = None
+        if policy.review_feeds and history.summaries.has_reviews:
+            of_reviews = final_until(policy.of_reviews(days.final_until_by_feed))
         is_held = np.array([day.held for day in history.days.values()], dtype=bool)
         return CountsAsOf(
             cube,
-            history.model.label_policy,
+            policy,
             last_pass.as_of,
-            _by_day_of(cube, history, final_until, otherwise=-np.inf),
+            final_until(days.final_until),
             last_pass.label_times,
             history.contradictions,
             shortfalls=last_pass.shortfalls,
             weights=history.daily_weights(cube.days.tolist()),
             held=np.flatnonzero(_by_day_of(cube, history, is_held, otherwise=0)),
+            reviews_final_until=of_reviews,
         )
 
     @property
@@ -72,7 +80,7 @@ class DriftInput:
         if not model.costs or model.alerting.price is not None:
             return model.alerting
         rows = self.history.without_misdated_days.summaries.live("cells")
-        by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.silence_is_negative[1]
+        by_silence = (rows["counted"] == UNLABELLED) & model.label_policy.unlabelled_is_negative[1]
         fp = rows.where((rows["decision"] == 1) & ((rows["counted"] == 0) | by_silence))
         price = model.costs.false_positive
         size, each = ("amount", 1) if price == "amount" else ("weight", price)
@@ -107,7 +115,9 @@ class DriftInput:
         observed = self.observed
         used = (counts.hour >= observed.days[0]) & (counts.decision >= 0)
         rows = counts[used]
-        assumed = (rows.outcome == UNLABELLED) & observed.policy.silence_is_negative[rows.decision]
+        assumed = (rows.outcome == UNLABELLED) & observed.policy.unlabelled_is_negative[
+            rows.decision
+        ]
         kind = np.select([rows.outcome >= 0, assumed], [rows.outcome, NEGATIVE], PENDING)
         dense = np.zeros((2, 3, len(rows)))
         dense[rows.decision, kind, np.arange(len(rows))] = rows.n
@@ -165,7 +175,7 @@ def _cube(history: History, groups: Sequence[Group] = (), *, with_flags: bool = 
         day = np.asarray(midnights.searchsorted(flags["hour"], side="right") - 1)
         codes = (column.codes for column in columns)
         flag_cells, cell = FlagCells.of(flags["decision"], day, flags["band"], *codes)
-    cube = CountCube(len(model.classes), midnights, model.labels.maturity, groups, flag_cells)
+    cube = CountCube(len(model.classes), midnights, model.maturity, groups, flag_cells)
     if flags is not None:
         cube.add("flags", CubeRows.of(flags, cell))
 
@@ -215,7 +225,7 @@ def groups_to_watch(history: History, firing: Collection[Group]) -> list[Group]:
 
     Those that are `firing` are kept too, as going quiet must not end an alert.
     """
-    since = history.last_pass.as_of - REFERENCE_DAYS * DAY - history.model.labels.maturity
+    since = history.last_pass.as_of - REFERENCE_DAYS * DAY - history.model.maturity
     kept = (group for group in firing if group.column in _columns(history.model))
     return sorted({*groups_during(history, since), *kept})
 

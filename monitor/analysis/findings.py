@@ -297,7 +297,7 @@ def missing_labels(shortfall: Shortfall, model: Model, about: object = "") -> Fi
     share = "many"
     if shortfall.lost:
         share = "nearly all" if shortfall.lost >= _NEARLY_ALL else f"about {shortfall.lost:.0%}"
-    first, last = shortfall.predictions(model.labels.maturity)
+    first, last = shortfall.predictions(model.maturity)
     start = f" from {day_of(first, zone)}" if math.isfinite(first) else ""
     end = f" up to {day_of(last - 1, zone)}" if math.isfinite(last) else " on"
     finding = kind.found(

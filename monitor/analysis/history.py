@@ -21,7 +21,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from propcache import cached_property
 
-from monitor.analysis.stored import Clocks, StoredSummaries, in_doubt
+from monitor.analysis.stored import ACTION, MODEL, Clocks, StoredSummaries, in_doubt
 from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day
@@ -29,7 +29,7 @@ from monitor.core.alerts import Acceptance, Alert
 from monitor.core.arrays import Bools, Ints
 from monitor.core.calendar import day_end, day_of, day_start, hour_of
 from monitor.core.counts import UNKNOWN_LABEL, Coded, ConfusionCounts, Counts
-from monitor.errors import AfterscoreError
+from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.weights import DailyWeights, Weighting
 from monitor.metrics.catalogue import METRICS
@@ -84,16 +84,19 @@ class History:
     acceptances: list[Acceptance]
     memo: Memo = field(default_factory=dict)
     _summaries: StoredSummaries | None = None
+    of: str = MODEL
+    """Whose decisions are scored: the model's, ACTION for what was done, or a proxy's by name."""
 
     def __post_init__(self) -> None:
         clocks = Clocks(
             this_hour=hour_of(self.last_pass.as_of, self.model.timezone),
             label_clock=self.last_pass.label_clock(self.model),
+            feed_clocks=self.last_pass.feed_clocks(self.model),
             label_times=self.last_pass.label_times,
             reviewed_until=self.last_pass.last_flagged_label or self.last_pass.as_of,
             shortfalls=self.last_pass.shortfalls,
         )
-        unread = StoredSummaries(self.model, self.reader, self.days, clocks)
+        unread = StoredSummaries(self.model, self.reader, self.days, clocks, self.of)
         if unread != self._summaries:  # these compare by what they are read from
             object.__setattr__(self, "_summaries", unread)
 
@@ -117,6 +120,18 @@ class History:
         """
         recent = self.summaries.without_misdated_days
         return replace(self, days=recent.days, _summaries=recent) if recent else self
+
+    def scoring(self, of: str) -> "History":
+        """Gives the history with other decisions in place of the model's, against the same truth.
+
+        They are what was done, for ACTION, or the labels of the proxy with that name.
+        """
+        known = [MODEL, ACTION, *(proxy.name for proxy in self.model.label_policy.proxies)]
+        if of not in known:
+            raise UsageError(f"{self.model.name} has no decisions of {of!r}; {suggest(of, known)}")
+        if of == self.of or (of == ACTION and not self.model.predictions.action):
+            return self
+        return replace(self, of=of, memo={})
 
     @property
     def contradictions(self) -> list[Contradiction]:
@@ -170,7 +185,7 @@ class History:
         """Marks the rows whose version is one of a scope's."""
         if scope.version is not None:
             return version.isin([scope.version])
-        return ~version.isin(() if scope.every_version else self.model.shadow_versions)
+        return ~self.model.shadows.among(version) | scope.every_version
 
     def measure(
         self,
@@ -201,6 +216,11 @@ class History:
         for found in self.contradictions:
             is_blended = counts.day.isin(() if scope.version else found.blended)
             doubts[str(found.kind)] = has_any(in_doubt(found, counts) | is_blended)
+        names = list(names)
+        unassumed = {}
+        if policy.assume:
+            plain = policy.without_assumption
+            unassumed = compute_metrics(outcomes, plain, names, by_tag=by_tag, intervals=True)
         return WindowTable(
             model=self.model,
             policy=policy,
@@ -214,6 +234,7 @@ class History:
             counts=counts.sparse(window, plain=True).per_window(size),
             metrics=compute_metrics(outcomes, policy, names, by_tag=by_tag, intervals=True),
             contradictions=doubts,
+            without_assumption=unassumed,
         )
 
     def _by_tag(self, windows: Windows, scope: Scope) -> ConfusionCounts | None:
@@ -276,7 +297,7 @@ class History:
         return [
             day
             for day in compress(days, ~(is_waiting & can_move))
-            if self.model.labels.complete or self.days[day].ends_at <= self.this_hour
+            if self.model.complete or self.days[day].ends_at <= self.this_hour
         ]
 
     @cached_property
@@ -302,7 +323,7 @@ class History:
 
         A day that was held while it still ran may have lost predictions that were never counted.
         """
-        if self.model.labels.complete:
+        if self.model.complete:
             return np.ones(len(windows), dtype=bool)
         held = (self.days[day] for day in self.held)
         cut_short = [stored.day for stored in held if (stored.held_clock or 0) < stored.ends_at]

@@ -29,7 +29,7 @@ class Monitoring:
         if not self.last_pass:
             return None
         today = day_of(self.last_pass.as_of, self.model.timezone)
-        return today - timedelta(days=days_replayed(self.model.labels.maturity))
+        return today - timedelta(days=days_replayed(self.model.maturity))
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from monitor.metrics.histogram import (
     look_like_confidences,
 )
 from monitor.metrics.matrix import Matrices
+from monitor.metrics.stratified import matrices_of
 
 _ROWS_AT_ONCE = 100_000  # weighting takes about 600 bytes for each
 _ROWS_OF_A_CLASS_DAY = 600  # its bins, times the outcomes in each
@@ -64,6 +65,8 @@ class _Loaded:
         fields = vars(counts) | counts.bins._asdict()
         if ScoreGroups in kinds and counts.sums is None:
             fields["sums"] = np.transpose(Sizes.of_plain(counts.n))
+        if counts.stratum is None:
+            fields["stratum"] = np.zeros(len(counts), np.int8)
         names = {name for kind in kinds for name in kind._fields}
         value, of_class = counts.value, counts.bins.scored_class
         for rows in rows_of_each(combination_codes([value, of_class])):
@@ -236,8 +239,8 @@ class Scores:
             else:
                 groups = self.groups(days, of_class)
                 assert groups is not None
-                counts = groups.counts(self.policy)
-            self._matrices[key] = Matrices(counts, self.policy)
+                counts = groups.counts(self.policy, self.history.summaries.strata)
+            self._matrices[key] = matrices_of(counts, self.policy)
         return self._matrices[key]
 
     @cached_property
@@ -298,6 +301,7 @@ def score_metrics(
         if spec.from_scores and (top or not spec.from_scores.needs_probabilities)
     }
     waiting = np.array([of_counts[MetricKey("base_rate", name)].waiting for name in classes]).T
+    for_good = np.array([of_counts[MetricKey("base_rate", name)].unknowable for name in classes]).T
     wanted = np.flatnonzero(~waiting.all(1)).tolist()
     _read_ahead([windows[i] for i in wanted])
     for i in wanted:
@@ -318,13 +322,14 @@ def score_metrics(
     table: MetricTable = {}
     for (name, formula), by_class in zip(formulas.items(), values, strict=True):
         low, high = METRICS[name].range
-        column = _column(by_class, waiting, support, low, high)
+        column = _column(by_class, waiting, for_good, support, low, high)
         table |= {MetricKey(name, c): column.of_class(k) for k, c in enumerate(classes)}
         whole = average(by_class)
         if formula.adds_up:
             whole = by_class.sum(1)
             high *= len(classes)
-        table[MetricKey(name)] = _column(whole, waiting.sum(1) > 0, support.max(1), low, high)
+        waits = waiting.sum(1) > 0, for_good.sum(1) > 0
+        table[MetricKey(name)] = _column(whole, *waits, support.max(1), low, high)
     return table
 
 
@@ -351,7 +356,7 @@ def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:
 
 
 def _column(
-    value: Floats, waiting: Bools, support: Floats, low: float, high: float
+    value: Floats, waiting: Bools, for_good: Bools, support: Floats, low: float, high: float
 ) -> MetricColumn:
     """Wraps the values of a score metric as a column, which has no intervals.
 
@@ -360,4 +365,4 @@ def _column(
     value = np.where(waiting, np.nan, value)
     none = np.full(value.shape, np.nan)
     bounds = np.where(waiting, low, value), np.where(waiting, high, value)
-    return MetricColumn(value, waiting, *bounds, support, none, none)
+    return MetricColumn(value, waiting, *bounds, support, none, none, for_good)

@@ -55,7 +55,7 @@ def _signatures(history: History) -> dict[str, int]:
         astuple(model.label_policy),
         _IN_VIEWS,
         model.shadow_versions,
-        model.labels.complete,
+        model.complete,
         tuple(model.predictions.segments),
         history.weighting.reviews is None,
     )

@@ -30,16 +30,22 @@ from monitor.core.counts import (
     Coded,
     Counts,
     ScoreBins,
+    Strata,
     rows_of,
 )
 from monitor.core.labels import LabelTimes, Shortfall
 from monitor.core.summaries import NOTHING, SUMMARIES, SummaryName
 from monitor.core.table import Table
 from monitor.labels.contradictions import Contradiction
+from monitor.labels.coverage import Coverage, with_sampling_by_class
+from monitor.labels.daily_weights import by_route
 from monitor.labels.propensity import TO_FIT, RowPropensities, are_training_rows
+from monitor.labels.strata import Stratification, stratum_keys
 from monitor.labels.weights import TO_POOL, DailyWeights, Weighting
 from monitor.store import Reader, StoredDay
 
+MODEL, ACTION = "model", "action"
+"""Whose decisions may be scored, besides a proxy's."""
 _DAYS_TO_JUDGE_SCORES = 14
 _ROWS_AT_ONCE = 100_000  # weighting takes about 400 bytes for each
 
@@ -49,6 +55,7 @@ class Clocks(NamedTuple):
 
     this_hour: int
     label_clock: float | None
+    feed_clocks: tuple[float | None, ...]
     label_times: LabelTimes
     reviewed_until: float
     shortfalls: tuple[Shortfall, ...]
@@ -65,6 +72,8 @@ class Calendar(NamedTuple):
     """The label clock, which stops for a day when it is held. NaN if it has not started."""
     final_until: Floats
     """The day's hours that end by this instant are final."""
+    final_until_by_feed: Floats
+    """The same for each feed's labels alone, as [feed, day]."""
     undelivered: Bools
     """Whether a feed has yet to deliver labels of the day."""
 
@@ -75,14 +84,16 @@ class StoredSummaries:
 
     Maturity applies here, on reading and not on writing, so a change of it needs no recount. Every
     table has the summary's stored columns, and also `hour`, `hour_of_day`, `matures_from`, `final`,
-    `decision`, `counted` and `first_class`, which are as in `Counts`, and `acted`, the class that
-    the live version predicted.
+    `decision`, `counted`, `watched`, `acted` and `first_class`, which are as in `Counts`. The label
+    model also reads those that say how a row is sampled, which are as in `Coverage`: `by_silence`,
+    `needs_a_sample`, `uncovered`, `may_be_reviewed`, `requested` and `drawn`.
     """
 
     model: Model
     reader: Reader
     days: dict[date, StoredDay]
     clocks: Clocks
+    of: str = MODEL
     _tables: dict[object, Table] = field(default_factory=dict, init=False, compare=False)
     _sizes: dict[str, dict[date, int]] = field(default_factory=dict, init=False, compare=False)
     _whole: dict[str | None, "StoredRows"] = field(default_factory=dict, init=False, compare=False)
@@ -104,13 +115,19 @@ class StoredSummaries:
         ends = np.array([day.ends_at for day in days], dtype=np.int64)
         clock = np.array([d.held_clock if d.held else self.clocks.label_clock for d in days], float)
         has_labels = np.array([day.labels > 0 for day in days], dtype=bool)
+        stopped = [(d.held_clock or np.nan) if d.held else np.inf for d in days]
+        clocks = np.minimum(np.array(self.clocks.feed_clocks, float)[:, None], stopped)
+        if len(policy.every_feed) == 1:
+            clocks = clock[None]
+        final_until = policy.final_until(clocks, self.clocks.label_times, ends, has_labels)
         return Calendar(
             starts_at=starts,
             ends_at=ends,
             matures_from=np.array([day.matures_from for day in days], dtype=np.int64),
             dated=np.array([day.dated for day in days], dtype=bool),
             clock=clock,
-            final_until=policy.final_until(clock, self.clocks.label_times, ends, has_labels),
+            final_until=final_until.min(axis=0),
+            final_until_by_feed=final_until,
             undelivered=policy.undelivered(self.clocks.shortfalls, starts, ends),
         )
 
@@ -129,7 +146,26 @@ class StoredSummaries:
             scoring = scoring_of(model)
             scored = [stored.day for stored in latest if stored.settings.scoring == scoring]
         tables = self.live("cells"), self.live("delays"), self._read("scores", scored)
-        return contradictions(model, *tables, self.days, self.clocks.label_clock)
+        return contradictions(model, *tables, self.days, self.clocks.feed_clocks, self.coverage)
+
+    @cached_property
+    def has_reviews(self) -> bool:
+        """Says whether the detectors judge flags by their reviews, if counts are kept by route."""
+        cells = self.live("cells")
+        return self.coverage(cells).has_reviews(cells["decision"], cells["counted"])
+
+    def coverage(self, rows: Table) -> Coverage:
+        """Reads the routes of some rows of a summary."""
+        starts = rows["day"].mapped({day: x.starts_at for day, x in self.days.items()}, 0)
+        return Coverage(self.model.label_policy, rows["route"], self._live_class(rows), starts)
+
+    @cached_property
+    def stratification(self) -> Stratification:
+        return Stratification.of(self.model.label_policy, self.rows("cells"))
+
+    @property
+    def strata(self) -> Strata | None:
+        return self.stratification.strata if self.model.has_routes else None
 
     # Tables
 
@@ -257,6 +293,10 @@ class StoredSummaries:
         )
 
     def daily_weights(self, midnights: Ints) -> DailyWeights:
+        if self.model.has_routes:
+            counts = self.counts(None, weighted=True)
+            live = counts[~self.model.shadows.among(counts.version)]
+            return by_route(self.model.label_policy, live, midnights)
         fitted = None
         if self.weighting.is_weighted:
             self.rows("labelling")  # kept, as those who need this go on to weight all days
@@ -284,6 +324,9 @@ class StoredSummaries:
             assert counts.sums is not None
             add_up(counts.day, counts.sums.T)
             add_up(rows.table["day"], rows.pooled_squares.T)
+        if self.strata:
+            places = self.stratification.of_rows(cells), 0, cells["decision"]
+            add_up(cells["day"], [self.strata.usual[places] * (cells["counted"] == UNREVIEWED)])
         for day, columns in weighting.learnt_of_rows(cells):
             add_up(day, columns)
         return np.transpose(found)
@@ -340,31 +383,86 @@ class StoredSummaries:
             end = calendar.ends_at.take(day)
             return np.asarray(np.where(calendar.dated[day], end, np.minimum(hour + HOUR, end)))
 
+        is_lenient = final is not None
         if final is None:
             final = matures_from() <= calendar.final_until.take(day)
-        decision = self._class_in(rows, "predicted")
-        acted = decision
-        if model.shadow_versions:
-            # Who gets a label follows from what the live version did, also for a shadow's rows.
-            live = self._class_in(rows, "live")
-            acted = np.where(self._is_live(rows), decision, live)
-        acted = np.maximum(acted, 0)
-        if calendar.undelivered.any():
-            silence_is_negative = model.label_policy.silence_is_negative[acted]
-            final = final & ~(calendar.undelivered[day] & silence_is_negative)
-        counted = self._counted(rows, final)
-        if model.shadow_versions and model.labels.unlabelled == "negative_if_unflagged":
-            counted[(counted == UNLABELLED) & (live == 1)] = UNREVIEWED
-        return rows.assign(
+        rows = rows.assign(
             hour=hour,
             hour_of_day=lambda: ((hour - calendar.starts_at.take(day)) // HOUR).astype(np.int8),
             matures_from=matures_from,
             final=final,
-            decision=decision,
-            acted=acted,
-            counted=counted,
+            decision=self._class_in(rows, "predicted"),
             first_class=self._class_in(rows, "first"),
         )
+        if model.has_routes:
+            return self._by_route(rows, day, is_lenient=is_lenient)
+        return self._by_class(rows, day)
+
+    def _by_class(self, rows: Table, day: Ints) -> Table:
+        """Says what each row counts as, where the predicted class decides what silence means."""
+        policy, calendar = self.model.label_policy, self.calendar
+        acted = self._live_class(rows)
+        final = rows["final"]
+        if calendar.undelivered.any():
+            final = final & ~(calendar.undelivered[day] & policy.silence_is_negative[acted])
+        counted = self._counted(rows, final)
+        if policy.shadows and policy.unlabelled == "negative_if_unflagged":
+            counted[(counted == UNLABELLED) & (self._class_in(rows, "live") == 1)] = UNREVIEWED
+        return with_sampling_by_class(
+            policy, rows.assign(final=final, acted=acted, counted=counted)
+        )
+
+    def _by_route(self, rows: Table, day: Ints, *, is_lenient: bool) -> Table:
+        """Says what each row counts as, by the feeds that cover its action.
+
+        With `is_lenient`, a day's silent rows are negatives as soon as those of its first hour are.
+        """
+        calendar = self.calendar
+        coverage = self.coverage(rows)
+        until = calendar.final_until_by_feed
+        # Who was sampled is learnt from whole days, so a sample stays open until its day is over.
+        drawn = coverage.drawn(list((calendar.matures_from <= until)[:, day]))
+        matures_from = rows["matures_from"]
+        if is_lenient:
+            matures_from = np.where(calendar.dated[day], matures_from, rows["hour"] + HOUR)
+        is_delivered = ~(calendar.undelivered[day] & coverage.by_silence)
+        is_awaited = coverage.awaited(list(matures_from <= until[:, day])) | ~is_delivered
+        counted = self._counted(rows, ~is_awaited & (drawn | coverage.by_silence))
+        counted[(counted == UNLABELLED) & ~coverage.by_silence] = UNREVIEWED
+        decision = rows["decision"]
+        is_live = self._is_live(rows)
+        source = weakref.proxy(self)  # a cycle would keep a pass's arrays in memory
+
+        def watched() -> NDArray[np.int8]:
+            seen = coverage.watched(decision, counted, has_reviews=source.has_reviews)
+            return np.where(is_live, seen, counted)
+
+        rows = rows.assign(
+            final=rows["final"] & is_delivered,
+            acted=coverage.action,
+            counted=counted,
+            watched=watched,
+            by_silence=coverage.by_silence,
+            needs_a_sample=lambda: coverage.needs_a_sample,
+            uncovered=lambda: coverage.uncovered,
+            may_be_reviewed=lambda: coverage.may_be_reviewed,
+            requested=lambda: coverage.requested(counted >= 0),
+            drawn=drawn,
+            stratum_key=partial(stratum_keys, coverage, decision, by_decision=self.of != MODEL),
+        )
+        if self.of == MODEL:
+            return rows
+        proxies = {proxy.name: proxy for proxy in coverage.policy.proxies}
+        other = coverage.class_by(proxies[self.of]) if self.of in proxies else coverage.action_class
+        rows = rows.assign(decision=np.where(decision < 0, decision, other), watched=counted)
+        return rows.where(other >= 0)
+
+    def _live_class(self, rows: Table) -> NDArray[np.int8]:
+        """Gives the live version's class, which decides who gets a label, also for a shadow."""
+        decision = self._class_in(rows, "predicted")
+        if self.model.shadows:
+            decision = np.where(self._is_live(rows), decision, self._class_in(rows, "live"))
+        return np.maximum(decision, 0)
 
     def _counted(self, rows: Table, final: Bools) -> NDArray[np.int8]:
         """Gives each row's true class, or the code that says why it has none."""
@@ -393,7 +491,7 @@ class StoredSummaries:
         return index | {name: i for i, name in enumerate(self.model.classes)}
 
     def _is_live(self, rows: Table) -> Bools:
-        return np.asarray(~rows["version"].isin(self.model.shadow_versions))
+        return np.asarray(~self.model.shadows.among(rows["version"]))
 
 
 @dataclass
@@ -416,7 +514,7 @@ class StoredRows:
         rows = self.table
         spec = SUMMARIES[self.summary]
         names = ["day", "hour", "final", "version", "invalid", "decision", "counted", "first_class"]
-        names += ["n", "retries", "weight", "squared_weight", "without_amount"]
+        names += ["watched", "acted", "n", "retries", "weight", "squared_weight", "without_amount"]
         no_value = Coded(np.zeros(len(rows), np.int8), [NOTHING])
         counts = Counts(
             classes=len(self.source.model.classes),
@@ -424,6 +522,10 @@ class StoredRows:
             outcome=rows["counted"],
             **{name: rows[name] for name in names},
         )
+        if strata := self.source.strata:
+            counts = replace(
+                counts, stratum=self.source.stratification.of_rows(rows), strata=strata
+            )
         for found in self.source.contradictions:
             outcome = np.where(in_doubt(found, counts), UNKNOWN_LABEL, counts.outcome)
             counts = replace(counts, outcome=outcome)
@@ -478,8 +580,12 @@ class StoredRows:
 
 def in_doubt(found: Contradiction, counts: Counts) -> Bools:
     """Marks the unlabelled rows whose silence a contradiction puts in doubt."""
-    is_concerned = np.isin(counts.decision, found.silent) & (counts.hour > found.since)
-    return np.asarray(is_concerned & (counts.counted == UNLABELLED))
+    is_silent = counts.counted == UNLABELLED
+    group = counts.decision
+    if counts.strata:
+        is_silent |= counts.counted == UNREVIEWED
+        group = counts.acted
+    return np.asarray(is_silent & np.isin(group, found.silent) & (counts.hour > found.since))
 
 
 def batches(sizes: Sequence[int], most: int) -> Iterator[slice]:

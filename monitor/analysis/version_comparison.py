@@ -22,6 +22,7 @@ from monitor.metrics.catalogue import METRICS
 from monitor.metrics.difference import Contrast, Figure
 from monitor.metrics.formulas import BASE_RATE, F1, PRECISION, RECALL, Ratio
 from monitor.metrics.matrix import Matrices, Quadrants
+from monitor.metrics.stratified import matrices_of
 
 Standing = Literal["better", "worse", "same", "unknown"]
 Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "no_amounts", "open_rows"]
@@ -73,12 +74,12 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
     model = history.model
     days, left_out = _days(history, a, b, within)
     own = [
-        Matrices(history.counts(Scope(version=v), days).total(), model.policy_for(v))
+        matrices_of(history.counts(Scope(version=v), days).total(), model.policy_for(v))
         for v in (a, b)
     ]
     sizes = [int(matrices.counts.decided.sum()) for matrices in own]
     # A live version's rows say most directly who got a label.
-    is_swapped = a in model.shadow_versions and b not in model.shadow_versions
+    is_swapped = a in model.shadows and b not in model.shadows
     both = _on_the_same_rows(history, *((b, a) if is_swapped else (a, b)), days)
     shared = int(both.counts.decided.sum())
     is_paired = shared > _MOSTLY * min(sizes)
@@ -151,7 +152,7 @@ def _on_the_same_rows(history: History, own: str, other: str, days: list[date]) 
     by_text = {text: index.get(json.loads(text).get(other), -1) for text in peers.distinct()}
     theirs = peers.mapped(by_text, -1)
     cells = counts[theirs >= 0].sparse(theirs[theirs >= 0])
-    return Matrices(cells.per_window(len(model.classes)), model.policy_for(own))
+    return matrices_of(cells.per_window(len(model.classes)), model.policy_for(own))
 
 
 def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:

@@ -44,7 +44,7 @@ def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoI
     never += [one.never_labelled() for one in classes if one.unknown.any()][:_MOST_NAMED]
 
     sentences = []
-    unlabelled = model.labels.unlabelled
+    unlabelled = model.label_policy.unlabelled
     if weight := model.predictions.weight:
         sentences.append(f"Each logged row stands for as many predictions as its “{weight}” says.")
     if unlabelled in _SILENCE:
@@ -87,7 +87,7 @@ class _PartlyLabelled:
         self.n, self.labelled = fit.grid.n * used, fit.grid.labelled * used
         self.unknown = (self.n - self.labelled) * fit.cells.unknown
         """The rows that have no label, and none that can stand for them."""
-        self.name = f"rows predicted as “{model.classes[predicted]}”"
+        self.name = f"rows predicted as “{model.classes[predicted]}”" if not model.binary else ""
         if model.binary:
             self.name = "flags" if predicted else "unflagged rows"
 

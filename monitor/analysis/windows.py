@@ -19,6 +19,7 @@ from monitor.core.summaries import OTHER_VALUES
 from monitor.drift.estimate import Estimate
 from monitor.metrics.compute import MetricKey, MetricTable, MetricValue
 from monitor.metrics.matrix import Matrices
+from monitor.metrics.stratified import matrices_of
 
 BINARY_CELLS = ("tn", "fp", "fn", "tp")
 
@@ -134,6 +135,8 @@ class WindowTable:
     """Whether each kind of contradiction puts some of each window's rows in doubt."""
     estimates: dict[str, Estimate] = field(default_factory=dict)
     """The estimates by metric. Each is NaN unless the metric waits, as it would only be noise."""
+    without_assumption: MetricTable = field(default_factory=dict)
+    """The metrics of the confusion matrix as they are without `assume`, if the config has that."""
 
     @cached_property
     def matrices(self) -> Ints:
@@ -142,7 +145,7 @@ class WindowTable:
 
     @cached_property
     def weighted(self) -> Matrices:
-        return Matrices(self.counts, self.policy)
+        return matrices_of(self.counts, self.policy)
 
     @property
     def has_amounts(self) -> bool:
@@ -156,9 +159,13 @@ class WindowTable:
 
     @property
     def has_unknowable_metrics(self) -> bool:
-        """Says whether some metric waits in a window that has rows which no label stands for."""
-        waits = np.any([column.waiting for column in self.metrics.values()], axis=0)
-        return bool((waits & self.weighted.has_unknown_rows).any())
+        """Says whether some metric has only bounds for good, in any window."""
+        return any(column.unknowable.any() for column in self.metrics.values())
+
+    @cached_property
+    def assumed_rows(self) -> Ints:
+        """Counts the predictions whose outcomes are as the config's `assume` says."""
+        return np.asarray(self.weighted.assumed.round().astype(np.int64))
 
     @cached_property
     def row_counts(self) -> dict[str, Ints]:

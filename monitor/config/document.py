@@ -184,7 +184,7 @@ def _keys_beside(key: tuple[object, ...], top: type[Section]) -> list[str]:
     for step in key[:1] + key[2:-1] if key[0] == "models" else key[:-1]:
         if step in fields and (inner := _section_in(fields[step])):
             fields = _fields(inner)
-    return [str(name) for name in fields if name != "name"]
+    return [str(name) for name in fields if name != "name" or "labels" in key]
 
 
 def _fields(section: type[Section]) -> dict[object, object]:

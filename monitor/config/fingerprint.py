@@ -98,8 +98,9 @@ def counting_digest(model: Model) -> str:
     """Gives a hash of how rows are counted, whichever rows those are."""
     document = _document(model)
     document["thresholds"] = [(str(since), value) for since, value in model.thresholds]
-    for role in ("predictions", "labels"):
-        document[role] |= dict.fromkeys(_rows(getattr(model, role)))
+    recorded = (document["predictions"], document["labels"], *document["further_labels"])
+    for keys, table in zip(recorded, (model.predictions, *model.feeds), strict=True):
+        keys |= dict.fromkeys(_rows(table))
     return digest(_encode(document))
 
 
@@ -110,7 +111,7 @@ def detail_settings(model: Model) -> list[str]:
     """
     marks = [
         str(value)
-        for section in (model, model.predictions, model.labels)
+        for section in (model, model.predictions, *model.feeds)
         for value in _recorded(section, None, on="detail").values()
     ]
     if classes := model.classes_with_amount_bands:
@@ -121,6 +122,8 @@ def detail_settings(model: Model) -> list[str]:
 def _document(model: Model) -> dict[str, Any]:
     """Lists the settings that affect the counts. Those spelt out here are the `derived` ones."""
     predictions = model.predictions
+    first, *others = (_rows(feed) | _recorded(feed, None, "clock") for feed in model.feeds)
+    names = [feed.name for feed in model.feeds]
     return {
         **_recorded(model, None),
         "calendar": calendar_of(model),
@@ -132,7 +135,9 @@ def _document(model: Model) -> dict[str, Any]:
             "segments": sorted(predictions.segments),
             "bands": predictions.bands,
         },
-        "labels": _rows(model.labels) | _recorded(model.labels, None, "clock"),
+        "labels": first,
+        "further_labels": others,
+        "feeds_in_routes": names if model.has_routes else None,
     }
 
 

@@ -15,7 +15,7 @@ from monitor.config.model import Model
 from monitor.config.report import Channel
 from monitor.config.schema import BrokenFile, Config, Need, Unset
 from monitor.config.tables import Table
-from monitor.config.values import as_text
+from monitor.config.values import as_list, as_text
 from monitor.errors import UsageError
 
 EVERYTHING: tuple[Need, ...] = get_args(Need)
@@ -23,7 +23,7 @@ _CHANNELS = get_args(Channel)
 _NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
 _KEYS_OF_A_MODEL = ("score", "scores", "source", "labels", "time")  # these resemble shared keys
 _TABLES = ("predictions", "labels")
-_PLACES = [key for key in Table.keys_about("origin") if key != "where"]
+_PLACES = ["source", *(key for key in Table.keys_about("origin") if key != "where")]
 
 
 def load(
@@ -64,9 +64,12 @@ def model_for_frames(
     keys = dict(keys)
     places = ["source"] if "source" in keys else []
     for role in _TABLES:
-        if isinstance(table := keys.get(role), Mapping):
-            places += (f"{role}.{key}" for key in _PLACES if key in table)
-            keys[role] = {**table, "file": role}  # a stand-in, as a table must be somewhere
+        given = keys.get(role)
+        tables = as_list(given)
+        if all(isinstance(table, Mapping) for table in tables):
+            places += (f"{role}.{key}" for table in tables for key in _PLACES if key in table)
+            placed = [{**table, "file": role} for table in tables]  # as each must be somewhere
+            keys[role] = placed[0] if isinstance(given, Mapping) else placed
     if places:
         raise UsageError(
             f"the DataFrames are the source, so remove from model: {', '.join(places)}"
@@ -77,8 +80,9 @@ def model_for_frames(
     except ValidationError as invalid:
         problems = (line.removeprefix("models.") for line in describe_errors(invalid))
         raise UsageError("\n  ".join(["model is not a valid config:", *problems])) from None
-    tables = {r: getattr(model, r).model_copy(update={"file": None, "table": r}) for r in _TABLES}
-    return model.model_copy(update=tables)
+    predictions = model.predictions.model_copy(update={"file": None, "table": "predictions"})
+    feeds = tuple(x.model_copy(update={"file": None, "table": x.name}) for x in model.feeds)
+    return model.model_copy(update={"predictions": predictions, "feeds": feeds})
 
 
 @dataclass(frozen=True)

@@ -13,19 +13,30 @@ from pydantic import (
     field_validator,
 )
 
+from monitor.config.feeds import (
+    Feeds,
+    as_read,
+    by_action,
+    check_actions,
+    check_names,
+    check_that_holdout_is_covered,
+)
 from monitor.config.report import ModelReport
 from monitor.config.section import NO_EFFECT, Effect, Section, require
 from monitor.config.tables import UTC, Labels, Predictions
 from monitor.config.values import Duration, LabelName, Mark, Name, Names, Number, Url, Zone
 from monitor.core.alerts import HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
-from monitor.core.labels import Costs, LabelFeed, LabelPolicy, Price
+from monitor.core.labels import Costs, LabelPolicy, Price
+from monitor.core.routes import Action
 from monitor.core.segments import CROSS, Segment
+from monitor.core.shadows import Shadows
 from monitor.core.summaries import MOST_STORED_VALUES
 from monitor.errors import UsageError, suggest
 
 MAX_CLASSES = 100
 _Memory = Annotated[ByteSize, Field(ge=100_000_000)]
+_Share = Annotated[float, Field(ge=0, le=1)]
 _EVERY_CLASS = "*"
 _HIGHEST_COST = 10**15  # so that no sum of costs, or its variance, overflows to infinity
 
@@ -47,6 +58,7 @@ def _price(value: object) -> Price:
 class ErrorCosts(Section):
     false_positive: Annotated[Price, PlainValidator(_price)]
     false_negative: Annotated[Price, PlainValidator(_price)]
+    review: Annotated[Number, Field(ge=0, le=_HIGHEST_COST)] | None = None
 
 
 class ReferencePeriod(Section):
@@ -67,13 +79,15 @@ class Model(Section):
     timeout: Annotated[Duration, Field(gt=0), NO_EFFECT] = 600
     memory_limit: Annotated[_Memory | None, NO_EFFECT] = None
     predictions: Predictions
-    labels: Labels
+    feeds: Feeds = Field(alias="labels")
+    """The tables of labels, proxies included. A later one outranks an earlier one."""
     listed_classes: Annotated[Names, Effect("counts", derived=True)] = Field((), alias="classes")
     listed_positive: Annotated[Name | None, Effect("counts", derived=True)] = Field(
         None, alias="positive"
     )
     threshold: Annotated[tuple[Threshold, ...], Effect("counts", derived=True)] = ()
     costs: Annotated[ErrorCosts | None, NO_EFFECT] = None
+    assume: Annotated[dict[Name, _Share], Effect("counts", derived=True)] = {}
     review_capacity: Annotated[Annotated[Number, Field(gt=0)] | None, NO_EFFECT] = None
     min_precision: Annotated[dict[Name, Annotated[float, Field(gt=0, lt=1)]], NO_EFFECT] = {}
     reference: Annotated[ReferencePeriod | None, NO_EFFECT] = None
@@ -96,9 +110,49 @@ class Model(Section):
     @property
     def is_one_table(self) -> bool:
         """Says whether each label is in the row of its prediction."""
+        first, *others = self.feeds
+        is_alike = self.predictions.origin == first.origin and self.predictions.id == first.id
+        return is_alike and not others and first.source in (None, self.source)
+
+    @property
+    def labels(self) -> Labels:
+        return self.feeds[0]
+
+    @property
+    def maturity(self) -> float:
+        """Gives the seconds that the slowest feed's labels take."""
+        return max(feed.maturity for feed in self.feeds if not feed.proxy)
+
+    @property
+    def complete(self) -> bool:
+        """Says whether all true labels are in a finished export."""
+        return all(feed.complete for feed in self.feeds if not feed.proxy)
+
+    @property
+    def shadows(self) -> Shadows:
+        return Shadows(self.shadow_versions)
+
+    @property
+    def has_routes(self) -> bool:
+        """Says whether the config declares who gets a label, so that counts are kept by route."""
+        first, *others = self.feeds
+        config = self.predictions
+        declared = (others, first.covers, first.since, config.action, config.holdout, self.assume)
+        return any(declared)
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        """Lists what can be done with a row: each class, and then each named decision."""
+        classes = self.classes
+        named = self.predictions.decisions.items() if self.binary else ()
         return (
-            self.predictions.origin == self.labels.origin and self.predictions.id == self.labels.id
+            *(Action(name, k) for k, name in enumerate(classes)),
+            *(Action(name, classes.index(c)) for name, c in named if name not in classes),
         )
+
+    def key_of(self, feed: Labels) -> str:
+        """Names a feed's section of the config, for a message."""
+        return "labels" if len(self.feeds) == 1 else f"labels[{feed.name}]"
 
     @property
     def segments(self) -> dict[str, Segment]:
@@ -161,20 +215,26 @@ class Model(Section):
     @property
     def label_policy(self) -> LabelPolicy:
         """Gives the settings by which counts are read."""
-        costs = Costs(self.costs.false_positive, self.costs.false_negative) if self.costs else None
-        labels = self.labels
-        feed = LabelFeed(labels.unlabelled, labels.maturity, bool(labels.time), labels.complete)
+        actions = self.actions if self.has_routes else ()
+        true, proxies = (
+            tuple(as_read(x, actions, self.timezone) for x in self.feeds if x.proxy == proxy)
+            for proxy in (False, True)
+        )
         return LabelPolicy(
             classes=self.classes,
-            feeds=(feed,),
-            costs=costs,
+            feeds=true,
+            costs=Costs(**dict(self.costs)) if self.costs else None,
             multilabel=bool(self.predictions.tag),
             has_weights=bool(self.predictions.weight),
             has_amounts=bool(self.predictions.amount),
             score_scale=self.predictions.score_scale,
             decision=self.predictions.predicted if self.predictions.decisions else None,
-            shadows=self.shadow_versions,
+            shadows=self.shadows,
             segments=self.predictions.segments,
+            actions=actions,
+            has_holdout=bool(self.predictions.holdout),
+            proxies=proxies,
+            assume=by_action(self.assume, actions),
         )
 
     @property
@@ -192,7 +252,7 @@ class Model(Section):
         return AlertPolicy(
             min_precision={c: t for c, t in targets.items() if t},
             reference=period,
-            shadows=self.shadow_versions,
+            shadows=self.shadows,
             severities=self.alert_severity,
             price=None if price == "amount" else price,
             segments=self.predictions.segments,
@@ -210,13 +270,11 @@ class Model(Section):
         """Says whether flags may go unreviewed, and anything is logged by which they are picked."""
         config = self.predictions
         columns = config.segments or config.strata or config.decisions or config.amount
-        return bool(self.scored_classes or columns) and self.labels.unlabelled != "negative"
+        return bool(self.scored_classes or columns) and self.label_policy.unlabelled != "negative"
 
     def policy_for(self, version: str | None) -> LabelPolicy:
         """Gives the label policy for a model version, which differs for a shadow version."""
-        return (
-            self.label_policy.for_shadow() if version in self.shadow_versions else self.label_policy
-        )
+        return self.label_policy.for_shadow() if version in self.shadows else self.label_policy
 
     @field_validator("min_precision", mode="before")
     @classmethod
@@ -260,7 +318,8 @@ class Model(Section):
             raise ValueError("a cost of amount needs predictions.amount")
 
     def _rule_decisions_fit(self) -> None:
-        if self.predictions.decisions and not self.predictions.predicted:
+        config = self.predictions
+        if config.decisions and not (config.predicted or config.action):
             raise ValueError("decisions needs predicted")
         for name in self.predictions.decisions.values():
             if name not in self.classes:
@@ -269,17 +328,38 @@ class Model(Section):
                 )
 
     def _rule_tables_can_be_joined(self) -> None:
-        tables = self.predictions, self.labels
         if self.source:
-            if any(table.file for table in tables):
-                raise ValueError("a file cannot be joined with a database; remove source")
+            require(not self.predictions.file, "predictions are in a file, so remove source")
         else:
+            in_no_database = (self.predictions, *(x for x in self.feeds if not x.source))
             require(
-                not any(table.table for table in tables),
+                not any(table.table for table in in_no_database),
                 "set source, unless predictions and labels are both files, or queries over files",
             )
-        if len(self.predictions.id) != len(self.labels.id):
-            raise ValueError("predictions.id and labels.id must list the same number of columns")
+        for feed in self.feeds:
+            require(
+                len(self.predictions.id) == len(feed.id),
+                f"predictions.id and {self.key_of(feed)}.id must list the same number of columns",
+            )
+
+    def _rule_feeds_fit(self) -> None:
+        check_names(self.feeds)
+        for feed in self.feeds:
+            for name in feed.values.values():
+                if name not in self.classes:
+                    advice = suggest(name, self.classes)
+                    raise ValueError(f"{self.key_of(feed)}.values: {name!r} is no class; {advice}")
+
+    def _rule_actions_are_known(self) -> None:
+        if not set(self.predictions.decisions.values()) <= set(self.classes):
+            return  # which another rule reports
+        has_holdout = bool(self.predictions.holdout)
+        for feed in self.feeds:
+            key = f"{self.key_of(feed)}.covers"
+            check_actions(key, feed.covers or (), self.actions, has_holdout=has_holdout)
+        check_actions("assume", self.assume, self.actions)
+        if has_holdout:
+            check_that_holdout_is_covered(self.feeds)
 
     def _rule_classes_fit(self) -> None:
         listed = self.listed_classes
@@ -287,8 +367,9 @@ class Model(Section):
         if listed:
             require(2 <= len(listed) <= MAX_CLASSES, f"classes must list 2 to {MAX_CLASSES} names")
             require(len(set(listed)) == len(listed), "classes names a class twice")
-        if both := set(listed) & set(self.labels.ignore):
-            raise ValueError(f"{min(both)!r} is in both classes and labels.ignore")
+        for feed in self.feeds:
+            if both := set(listed) & set(feed.ignore):
+                raise ValueError(f"{min(both)!r} is in both classes and {self.key_of(feed)}.ignore")
         if not self.binary:
             binary_only = {
                 "positive": positive,
@@ -297,10 +378,13 @@ class Model(Section):
                 "review_capacity": self.review_capacity,
                 "predictions.tag": self.predictions.tag,
                 "predictions.score": self.predictions.score,
+                "predictions.action": self.predictions.action,
+                "predictions.holdout": self.predictions.holdout,
+                "assume": self.assume,
             }
             for key, value in binary_only.items():
                 require(not value, f"{key} needs two classes, and there are {len(listed)}")
-            if self.labels.unlabelled != "sampled":
+            if any(feed.unlabelled != "sampled" for feed in self.feeds):
                 raise ValueError("with more than two classes, labels.unlabelled must be sampled")
         elif listed:
             require(positive in listed, f"set positive to one of: {', '.join(listed)}")

@@ -13,11 +13,13 @@ from monitor.config.section import COUNTED_COLUMN, NO_EFFECT, Effect, Section, r
 from monitor.config.values import (
     Duration,
     File,
+    Instant,
     Name,
     Names,
     Number,
     Texts,
     TimeFormat,
+    Url,
     Zone,
     as_list,
     digest,
@@ -137,6 +139,8 @@ class Predictions(Table):
     score_of: Annotated[Literal["positive", "predicted"], Effect("counts", "scoring")] = "positive"
     predicted: Annotated[Name | None, COUNTED_COLUMN] = None
     decisions: Annotated[dict[Name, Name], Effect("counts")] = {}
+    action: Annotated[Name | None, COUNTED_COLUMN] = None
+    holdout: Annotated[Name | None, COUNTED_COLUMN] = None
     model_version: Annotated[Name | None, COUNTED_COLUMN] = None
     listed_segments: Annotated[_Entries, Effect("counts", column=True, derived=True)] = Field(
         (), alias="segments"
@@ -226,9 +230,13 @@ class Predictions(Table):
 
 
 class Labels(Table):
-    """The keys that say where a model's labels are, how late they come, and what no label means."""
+    """One feed of labels: where they are, how late they come, and what no label means."""
 
+    given_name: Annotated[Name | None, Effect("counts", derived=True)] = Field(None, alias="name")
+    source: Annotated[Url | None, Effect("input")] = None
+    """The database, if it is not the model's."""
     label: Annotated[Name | None, COUNTED_COLUMN] = None
+    values: Annotated[dict[Name, Name], Effect("counts")] = {}
     priority: Annotated[Name | None, COUNTED_COLUMN] = None
     sequence: Annotated[Name | None, COUNTED_COLUMN] = None
     ignore: Annotated[Texts, Effect("counts", recorded_as=sorted)] = ()
@@ -236,6 +244,35 @@ class Labels(Table):
     # It decides for which classes the bands of amounts are kept.
     unlabelled: Annotated[Unlabelled, Effect("detail", derived=True)]
     complete: Annotated[bool, NO_EFFECT] = False
+    # These apply when counts are read. But with either, the counts are kept by route.
+    covers: Annotated[Names | None, Effect("counts", derived=True)] = None
+    since: Annotated[Instant | None, Effect("counts", derived=True)] = None
+    proxy: Annotated[bool, Effect("counts")] = False
+
+    @property
+    def name(self) -> str:
+        """Gives the feed's name, which by default is that of its table or file."""
+        stem = PurePath(self.file).name.partition(".")[0].strip("*") if self.file else None
+        return self.given_name or self.table or stem or "labels"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _silence_of_a_proxy_says_nothing(cls, keys: object) -> object:
+        is_a_proxy = isinstance(keys, dict) and keys.get("proxy")
+        return {"unlabelled": "sampled", "maturity": 0, **keys} if is_a_proxy else keys  # type: ignore[dict-item]
+
+    def _rule_proxy_is_no_truth(self) -> None:
+        require(
+            not self.proxy or (self.unlabelled == "sampled" and not self.covers and not self.since),
+            "a proxy is never taken as the truth, so it has no covers, since or unlabelled",
+        )
+
+    def _rule_values_fit(self) -> None:
+        require(self.label or not self.values, "values needs label")
+        if both := set(self.values) & set(self.ignore):
+            raise ValueError(f"{min(both)!r} is in both values and ignore")
+        require(self.covers != (), "covers is empty; leave it out for a feed that covers all rows")
+        require(not (self.source and self.file), "a file needs no source")
 
     def _rule_can_mature(self) -> None:
         if not self.complete and "maturity" not in self.model_fields_set:

@@ -69,6 +69,15 @@ def _duration(value: object) -> float:
     return seconds
 
 
+def _instant(text: str) -> str:
+    """Checks a date or a time, which is read later in the model's time zone."""
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date, such as 2026-03-01") from None
+    return text
+
+
 def _zone(value: object) -> ZoneInfo:
     try:
         return ZoneInfo(str(value))
@@ -210,6 +219,7 @@ Text = Annotated[str, BeforeValidator(as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 Name = Annotated[str, Field(min_length=1), BeforeValidator(as_text)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
+Instant = Annotated[str, BeforeValidator(str), AfterValidator(_instant)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
 LabelName = Annotated[str, AfterValidator(_label_name)]

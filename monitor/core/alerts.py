@@ -4,7 +4,7 @@ The kinds of alert are declared by their detectors, in drift/detectors/.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Literal, NamedTuple
@@ -274,7 +274,7 @@ class AlertPolicy:
 
     min_precision: dict[str, float] = field(default_factory=dict)
     reference: tuple[float, float] | None = None
-    shadows: tuple[str, ...] = ()
+    shadows: Container[str] = ()
     severities: dict[str, Severity] = field(default_factory=dict)
     """The alerts whose severity the config has set, by name."""
     price: float | None = None

@@ -30,8 +30,8 @@ PENDING = -1
 UNLABELLED = -2
 """The row has no label, and is older than the maturity, so none is expected any more."""
 UNREVIEWED = -3
-"""The same for a shadow's row that the live version flagged. Only a review could have labelled it,
-so it is never taken as negative."""
+"""The same for a row that is never taken as negative, whatever its predicted class: a shadow's that
+the live version flagged, or one on a route whose silence says nothing."""
 UNKNOWN_LABEL = -4
 """The row's label names no class."""
 CONFLICTING_LABELS = -5
@@ -43,6 +43,19 @@ LABEL_STATES = ("labelled", "pending", "unlabelled", "invalid")
 INVALID_REASONS = ("no_decision", "unknown_label", "conflicting_labels")
 
 Name = TypeVar("Name", str, date)
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """Groups of rows within which the labelled ones stand for the others. See labels/strata.py."""
+
+    actions: tuple[str, ...]
+    """The action of each stratum's rows."""
+    usual: Floats
+    """The shares of the true classes on all days, as [stratum, true class, predicted class].
+
+    They are 0 where no row has had a label.
+    """
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,8 @@ class ConfusionCounts:
 
     None where every row is one independent prediction, and labelling is even.
     """
+    strata: Strata | None = None
+    """If there are any, `sums` are [..., stratum, outcome, predicted class, sum]."""
 
     @staticmethod
     def zeros(windows: int, classes: int) -> "ConfusionCounts":
@@ -78,7 +93,7 @@ class ConfusionCounts:
     def map(self, change: Callable[[Any], Any]) -> "ConfusionCounts":
         """Applies an operation on the leading axes to the counts and the sums alike."""
         sums = None if self.sums is None else change(self.sums)
-        return ConfusionCounts(change(self.counts), sums)
+        return ConfusionCounts(change(self.counts), sums, self.strata)
 
     @property
     def labelled(self) -> Ints:
@@ -139,7 +154,8 @@ class ConfusionCounts:
         It holds the labelled rows plus the rows taken as negative, in plain counts, never scaled.
         """
         matrix = self.labelled.copy(order="K")
-        matrix[..., 0, :] += self.counts[..., UNLABELLED, :NO_DECISION] * policy.silence_is_negative
+        unlabelled = self.counts[..., UNLABELLED, :NO_DECISION]
+        matrix[..., 0, :] += unlabelled * policy.unlabelled_is_negative
         return matrix
 
 
@@ -154,29 +170,45 @@ class SparseCounts:
     n: Ints
     sums: Floats | None = None
     """As in ConfusionCounts: [entry, sum]."""
+    stratum: Ints | None = None
+    strata: Strata | None = None
+
+    def places(self) -> tuple[Ints, tuple[int, ...]]:
+        """Gives each entry's flat index among the sums of one window, and the shape of those."""
+        shape = ConfusionCounts.zeros(0, self.classes).counts.shape[1:]
+        place = self.outcome % shape[0] * shape[1] + self.predicted % shape[1]
+        if self.sums is None or self.stratum is None or self.strata is None:
+            return place, shape
+        return self.stratum * prod(shape) + place, (len(self.strata.actions), *shape)
+
+    def dense(self, counts: Floats | Ints, sums: Floats | None) -> ConfusionCounts:
+        """Wraps totals whose last axes have the shape that `places` gave."""
+        if sums is None or self.strata is None:
+            return ConfusionCounts(counts.astype(np.int64), sums)
+        return ConfusionCounts(counts.sum(-3).astype(np.int64), sums, self.strata)
 
     def per_window(self, windows: int) -> ConfusionCounts:
         """Adds the entries up into dense counts, as [window, outcome, predicted class]."""
-        shape = ConfusionCounts.zeros(0, self.classes).counts.shape[1:]
-        outcome, predicted = self.outcome % shape[0], self.predicted % shape[1]
-        flat = (self.window * shape[0] + outcome) * shape[1] + predicted
+        place, shape = self.places()
+        flat = self.window * prod(shape) + place
         size = windows * prod(shape)
-        counts = np.bincount(flat, self.n, size).astype(np.int64).reshape(windows, *shape)
+        counts = np.bincount(flat, self.n, size).reshape(windows, *shape)
         if self.sums is None:
-            return ConfusionCounts(counts)
+            return self.dense(counts, None)
         # Each sum lies together in memory, as formulas read them one at a time.
         sums = np.zeros((self.sums.shape[1], size))
         for total, column in zip(sums, self.sums.T, strict=True):
             if column.any():  # most models use only a few
                 total[:] = np.bincount(flat, column, size)
-        return ConfusionCounts(counts, sums.T.reshape(*counts.shape, len(sums)))
+        return self.dense(counts, sums.T.reshape(*counts.shape, len(sums)))
 
     def pick(self, entries: Bools) -> "SparseCounts":
         rows = as_index(entries)
         arrays = (x[rows] for x in (self.window, self.outcome, self.predicted, self.n))
         window, outcome, predicted, n = arrays
         sums = None if self.sums is None else rows_of(self.sums, rows)
-        return SparseCounts(self.classes, window, outcome, predicted, n, sums)
+        stratum = None if self.stratum is None else self.stratum[rows]
+        return SparseCounts(self.classes, window, outcome, predicted, n, sums, stratum, self.strata)
 
 
 @dataclass(frozen=True)
@@ -307,6 +339,10 @@ class Counts:
     """The true class, or one of the negative codes. Plain counts of rows go by this."""
     outcome: Ints
     """The same, but UNKNOWN_LABEL where a contradiction puts it in doubt. Metrics go by this."""
+    watched: Ints
+    """The same as `counted`, but without the labels that the detectors do not go by."""
+    acted: Ints
+    """What was done with the row: the live version's class, or the index of an action."""
     first_class: Ints
     """The class of the earliest label, or -1."""
     n: Ints
@@ -320,6 +356,9 @@ class Counts:
     bins: ScoreBins | None = None
     tag: Coded[str] | None = None
     """A multilabel model's tag, where the counts are to be averaged over tags."""
+    stratum: Ints | None = None
+    """Each row's index among the `strata`, if the counts are kept by route."""
+    strata: Strata | None = None
 
     def __len__(self) -> int:
         return len(self.n)
@@ -358,7 +397,8 @@ class Counts:
         """Puts each row into its `window`, by its `outcome`, or if `plain` as it was `counted`."""
         outcome = (self.counted if plain else self.outcome).astype(np.int64)
         decision = self.decision.astype(np.int64)
-        return SparseCounts(self.classes, window, outcome, decision, self.n, self.sums)
+        by_stratum = self.stratum, self.strata
+        return SparseCounts(self.classes, window, outcome, decision, self.n, self.sums, *by_stratum)
 
     def total(self, *, plain: bool = False) -> ConfusionCounts:
         """Adds all rows up into the confusion counts of one window."""

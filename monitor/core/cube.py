@@ -43,7 +43,7 @@ class CubeRows(NamedTuple):
     @classmethod
     def of(cls, rows: Counts | Table, key: Any) -> "CubeRows":
         """Takes the columns of `Counts`, or of a summary's table, with a `key` for each row."""
-        names = ("hour", "decision", "counted", "first_class", "n", "retries")
+        names = ("hour", "decision", "watched", "first_class", "n", "retries")
         columns = rows if isinstance(rows, Table) else vars(rows)
         return cls(key, *(columns[name] for name in names))
 

@@ -1,7 +1,7 @@
 """Feeds of labels: when they are all in, and what a row that never gets a label counts as."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -9,7 +9,9 @@ import numpy as np
 from propcache import cached_property
 
 from monitor.core.arrays import Bools, Floats, Ints
+from monitor.core.routes import HOLDOUT, Action
 from monitor.core.segments import Segment
+from monitor.core.shadows import Shadows
 
 Unlabelled = Literal["negative", "negative_if_unflagged", "sampled"]
 Price = float | Literal["amount"]
@@ -22,6 +24,8 @@ class Costs:
 
     false_positive: Price
     false_negative: Price
+    review: float | None = None
+    """The price of one review. Only the advice on two cut-offs uses it."""
 
     def of(self, rows: tuple[Numbers, Numbers], amounts: tuple[Numbers, Numbers]) -> Numbers:
         """Prices the false positives and the false negatives, given as rows and as amounts.
@@ -43,7 +47,7 @@ class Costs:
 
 
 class LabelTimes(NamedTuple):
-    """When a model's first and newest labels came. Each is None if there has been no such label."""
+    """When the first and the newest labels came. Each is None if there has been no such label."""
 
     first: float | None
     last: float | None
@@ -62,11 +66,44 @@ class LabelFeed:
     """Whether labels say when they became known."""
     complete: bool = False
     """Whether the labels are a finished export, to which none will be added."""
+    name: str = "labels"
+    covers: tuple[str, ...] | None = None
+    """The actions whose rows it speaks for, and perhaps HOLDOUT. None is all, left unsaid."""
+    since: float = -math.inf
+    """It has no label from before this time."""
 
     @property
     def silent_classes(self) -> list[int]:
         """Lists the predicted classes in which a row that never gets a label is a negative."""
         return {"sampled": [], "negative_if_unflagged": [0], "negative": [0, 1]}[self.unlabelled]
+
+    def speaks_for(self, action: Action, *, holdout: bool = False) -> bool:
+        """Says whether the feed covers the rows of an action, or that action's holdout.
+
+        A holdout row was let through, so the feeds of its action cover it only if that action lets
+        rows through anyway.
+        """
+        if self.covers is None or (holdout and HOLDOUT in self.covers):
+            return True
+        return action.name in self.covers and not (holdout and action.of_class)
+
+    def takes_as_negative(self, action: Action, *, holdout: bool = False) -> bool:
+        """Says whether such a row is a negative if it never gets a label from this feed."""
+        treated_as = 0 if holdout else action.of_class
+        return self.speaks_for(action, holdout=holdout) and treated_as in self.silent_classes
+
+    def clock(self, times: LabelTimes | None, now: float) -> float | None:
+        """Gives the feed's label clock: the time up to which its labels have arrived, if any has.
+
+        Predictions mature by this clock and not the wall's, so a stalled feed matures nothing.
+        """
+        if not self.timed:
+            return now
+        if times is None:
+            return None
+        # Reviews that keep coming say nothing about the labels that report missed positives.
+        newest = times.last_unflagged if self.unlabelled == "negative_if_unflagged" else times.last
+        return None if newest is None else min(newest, now)
 
 
 @dataclass(frozen=True)
@@ -87,6 +124,8 @@ class Shortfall:
     """The delays between which a label of a prediction would have come. None is the maturity."""
     accepted: bool = False
     """Whether a user has said that these labels are lost for good, which ends the alert."""
+    feed: str = ""
+    """The name of the feed, if the model has several."""
 
     @property
     def raises_an_alert(self) -> bool:
@@ -112,6 +151,8 @@ class FeedState:
     """The ten longest lags, each as (when a pass saw the feed move, how far behind it was)."""
     shortfall: Shortfall | None = field(default=None, metadata={"exclude": True})
     """The stretch in which too few of its rows came, if that is why it counts as stalled."""
+    labelled: int = 0
+    """For one of several feeds that has no times: how many predictions it had labelled."""
 
     def is_stalled(self, now: float) -> bool:
         return now - self.last_seen > self.patience
@@ -124,6 +165,7 @@ class LabelPolicy:
     classes: tuple[str, ...]
     """The names of the classes. Of two classes, the positive one is last."""
     feeds: tuple[LabelFeed, ...]
+    """The feeds of true labels. A later one outranks an earlier one."""
     costs: Costs | None = None
     multilabel: bool = False
     """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
@@ -133,8 +175,15 @@ class LabelPolicy:
     """The score that means certainty, or None for raw scores."""
     decision: str | None = None
     """The column of the logged decision, where several decisions may be one class."""
-    shadows: tuple[str, ...] = ()
+    shadows: Shadows = Shadows()  # noqa: RUF009
     segments: Mapping[str, Segment] = field(default_factory=dict)
+    actions: tuple[Action, ...] = ()
+    """Each class as an action, and then the named ones. There are none unless `has_routes`."""
+    has_holdout: bool = False
+    proxies: tuple[LabelFeed, ...] = ()
+    assume: Mapping[str, float] = field(default_factory=dict)
+    """By action, the share of positives among the rows that no label can speak for."""
+    is_a_shadows: bool = False
 
     @property
     def binary(self) -> bool:
@@ -152,16 +201,89 @@ class LabelPolicy:
     def complete(self) -> bool:
         return all(feed.complete for feed in self.feeds)
 
+    @property
+    def has_routes(self) -> bool:
+        """Says whether the config declares who gets a label, so that counts are kept by route."""
+        return bool(self.actions)
+
+    @property
+    def every_feed(self) -> tuple[LabelFeed, ...]:
+        return self.feeds + self.proxies
+
     @cached_property
     def unlabelled(self) -> Unlabelled:
-        """Gives what it means when a row gets a label from none of the feeds."""
-        return max(self.feeds, key=lambda feed: len(feed.silent_classes)).unlabelled
+        """Gives what it means when a row gets a label from none of the feeds, by its class.
+
+        Silence counts as negative only if it does for every action of the class.
+        """
+        if not self.has_routes:
+            return max(self.feeds, key=lambda feed: len(feed.silent_classes)).unlabelled
+        if not (self.binary and self.takes_as_negative(self.actions[0])):
+            return "sampled"
+        flags_too = self.is_a_shadows or self.takes_as_negative(self.actions[1])
+        return "negative" if flags_too else "negative_if_unflagged"
 
     @cached_property
     def silence_is_negative(self) -> Bools:
         """Says for each predicted class whether a row that never gets a label is a negative."""
-        silent = [k for feed in self.feeds for k in feed.silent_classes]
-        return np.isin(np.arange(len(self.classes)), silent)
+        return np.isin(np.arange(len(self.classes)), LabelFeed(self.unlabelled).silent_classes)
+
+    @cached_property
+    def unlabelled_is_negative(self) -> Bools:
+        """Says for each predicted class whether its UNLABELLED rows are negatives.
+
+        With routes they all are, as a row whose silence says nothing is then UNREVIEWED.
+        """
+        return self.silence_is_negative | self.has_routes
+
+    def name_of(self, feed: LabelFeed) -> str:
+        """Gives a feed's name, unless it is the only one and so needs none."""
+        return feed.name if self.every_feed[1:] else ""
+
+    def key_of(self, feed: LabelFeed) -> str:
+        """Names a feed's section of the config, for a message."""
+        return f"labels[{feed.name}]" if self.every_feed[1:] else "labels"
+
+    def class_of(self, acted: int) -> int:
+        """Gives the class of the action with this index. Without routes, that is a class itself."""
+        return self.actions[acted].of_class if self.has_routes else acted
+
+    def parts_of(self, action: Action) -> list[Action]:
+        """Lists the named actions that a class stands for as an action, or else just that one."""
+        named = self.actions[len(self.classes) :]
+        parts = [own for own in named if own.of_class == action.of_class]
+        return parts if parts and action not in named else [action]
+
+    def takes_as_negative(self, action: Action, *, holdout: bool = False) -> bool:
+        """Says whether a row of this action is a negative if it never gets a label."""
+        return all(
+            any(feed.takes_as_negative(part, holdout=holdout) for feed in self.feeds)
+            for part in self.parts_of(action)
+        )
+
+    @cached_property
+    def silent_feeds(self) -> list[LabelFeed]:
+        """Lists the feeds whose silence makes a negative of an unflagged row."""
+        if not self.has_routes:
+            return [feed for feed in self.feeds if feed.silent_classes]
+        passes = self.parts_of(self.actions[0])
+        return [feed for feed in self.feeds if any(map(feed.takes_as_negative, passes))]
+
+    @property
+    def silent_since(self) -> float:
+        """Gives the time before which none of the `silent_feeds` has any label."""
+        return min((feed.since for feed in self.silent_feeds), default=-math.inf)
+
+    @cached_property
+    def review_feeds(self) -> list[LabelFeed]:
+        """Lists the feeds that label a sample of the rows of some action that is a flag."""
+        flags = self.parts_of(self.actions[1]) if self.has_routes and self.binary else []
+        sampled = [action for action in flags if not self.takes_as_negative(action)]
+        return [feed for feed in self.feeds if any(map(feed.speaks_for, sampled))]
+
+    @property
+    def without_assumption(self) -> "LabelPolicy":
+        return replace(self, assume={}) if self.assume else self
 
     def with_feeds(self, **changes: Any) -> "LabelPolicy":
         """Gives the same policy with these settings changed in each of its feeds."""
@@ -169,41 +291,49 @@ class LabelPolicy:
 
     def for_shadow(self) -> "LabelPolicy":
         """Gives the policy of a shadow version, whose flags nobody reviews."""
+        if self.has_routes:
+            return replace(self, is_a_shadows=True)
         reviewed = self.unlabelled == "negative_if_unflagged"
         return self.with_feeds(unlabelled="negative") if reviewed else self
 
-    def clock(self, times: LabelTimes, now: float) -> float | None:
-        """Gives the label clock: the time up to which labels have arrived, if any has.
+    def clocks(
+        self, times: LabelTimes, by_feed: Mapping[str, LabelTimes], now: float
+    ) -> tuple[float | None, ...]:
+        """Gives each feed's label clock. A lone feed has the `times` of all labels."""
+        is_lone = len(self.every_feed) == 1
+        return tuple(x.clock(times if is_lone else by_feed.get(x.name), now) for x in self.feeds)
 
-        Predictions mature by this clock and not the wall's, so a stalled feed matures nothing.
-        """
-        if not self.timed:
-            return now
-        # Reviews that keep coming say nothing about the feed that reports missed positives.
-        newest = times.last_unflagged if self.unlabelled == "negative_if_unflagged" else times.last
-        return None if newest is None else min(newest, now)
+    def clock(self, clocks: Sequence[float | None]) -> float | None:
+        """Gives the model's label clock: the slowest of its feeds' `clocks` that have started."""
+        started = [(feed, at) for feed, at in zip(self.feeds, clocks, strict=True) if at]
+        return min((at for feed, at in started if self.complete or not feed.complete), default=None)
 
     def final_until(
-        self, clock: Floats | float | None, times: LabelTimes, day_end: Ints, has_label: Bools
+        self, clocks: Floats, times: LabelTimes, day_end: Ints, has_label: Bools
     ) -> Floats:
-        """Gives an instant for each day, such that its hours that end by then have matured.
+        """Gives instants as [feed, day], such that the day's hours that end by then have matured.
 
-        `clock` is the label clock, or one for each day with NaN where it has not started.
+        `clocks` are the feeds' as [feed, day] or [feed, 1], with NaN for one that has not started.
         """
-        if self.complete:
-            return np.full(len(day_end), np.inf)
-        if clock is None or times.first is None:
-            return np.full(len(day_end), -np.inf)
         # Nobody was collecting labels then, so the silence of these days says nothing.
-        too_early = ~has_label & (day_end + self.maturity < times.first)
-        return np.where(too_early | np.isnan(clock), -np.inf, clock - self.maturity)
+        too_early = ~has_label & (day_end + self.maturity < (times.first or math.inf))
+        too_early |= times.first is None
+        maturities = np.array([[feed.maturity] for feed in self.feeds])
+        until = np.where(too_early | np.isnan(clocks), -np.inf, clocks - maturities)
+        return np.where([[feed.complete] for feed in self.feeds], np.inf, until)
+
+    def of_reviews(self, final_until: Floats) -> Floats:
+        """Reduces the result of `final_until` to when each day's reviews have all come."""
+        return np.asarray(
+            final_until[[feed in self.review_feeds for feed in self.feeds]].min(axis=0)
+        )
 
     def undelivered(self, shortfalls: Iterable[Shortfall], starts: Ints, ends: Ints) -> Bools:
         """Says for each period of predictions whether a feed has yet to deliver labels of it.
 
         That concerns only the predicted classes whose silence is read as a negative.
         """
-        found = np.zeros(len(starts), dtype=bool)
+        found = starts < self.silent_since
         if self.complete or not self.silence_is_negative.any():
             return found
         for shortfall in shortfalls:

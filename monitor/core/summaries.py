@@ -9,15 +9,12 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from propcache import cached_property
 
 from monitor.core.counts import Coded
 from monitor.core.table import Table
-
-if TYPE_CHECKING:
-    pass
-
-from propcache import cached_property
 
 NOTHING = ""
 """The text that stands for no class or no reason, in a summary's text columns."""
@@ -138,7 +135,7 @@ class SummarySpec:
     """One summary: its keys, its sums, and how it is counted.
 
     >>> DELAYS.keys
-    ['day', 'version', 'predicted', 'actual', 'invalid', 'delay_hours', 'first', 'live']
+    ['day', 'version', 'predicted', 'actual', 'invalid', 'delay_hours', 'first', 'live', 'route']
     """
 
     name: SummaryName
@@ -186,6 +183,7 @@ _ALWAYS = (
 _OPTIONAL = (
     SummaryColumn("first", TEXT, default="actual"),  # the class of the earliest label
     SummaryColumn("live", TEXT, default=0),  # for a shadow's row, the live version's class
+    SummaryColumn("route", TEXT, default=0),  # see routes.py
     SummaryColumn("retries", COUNT, "sum", default=0),
     SummaryColumn("weight", NUMBER, "sum", default="n"),
     SummaryColumn("squared_weight", NUMBER, "sum", default="n"),

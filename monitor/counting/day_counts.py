@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from monitor.config import Model
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import day_end
+from monitor.core.labels import LabelTimes
+from monitor.core.routes import Route
 from monitor.core.scans import ChangeScan
 from monitor.core.summaries import (
     NOTHING,
@@ -43,7 +45,7 @@ def with_features(
     due = cells["day"].distinct()
     parts = []
     if stored is not None:
-        rows = cells.where(~cells["version"].isin(model.shadow_versions)).totals("n", by="day")
+        rows = cells.where(~model.shadows.among(cells["version"])).totals("n", by="day")
         first = stored.where(stored["feature"].isin(model.predictions.features[:1]))
         had = first.totals("n", by="day")
 
@@ -74,8 +76,8 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
     is_unusable = ~cells["invalid"].isin([NOTHING]) & ~cells["predicted"].isin([NOTHING])
     is_labelled = has_a_class | is_unusable | ~np.isnan(last)
     # What a shadow would have done has no bearing on which feed a label comes from.
-    is_live = ~cells["version"].isin(model.shadow_versions)
-    unflagged, flagged = (is_live & cells["predicted"].isin([c]) for c in model.classes[:2])
+    is_live = ~model.shadows.among(cells["version"])
+    unflagged, flagged = (is_live & side for side in _unflagged_and_flagged(model, Table.of(cells)))
     oddities: dict[tuple[date, str], int] = {}
     listed = (summaries["oddities"][name].tolist() for name in ("day", "kind", "n"))
     for of_day, kind, rows in zip(*listed, strict=True):
@@ -108,3 +110,37 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
         day.names[i]: DayTotals(**{name: totals[i] for name, totals in by_day.items()})
         for i in np.unique(day.codes).tolist()
     }
+
+
+def times_by_feed(model: Model, cells: Table, newest: float | None) -> dict[str, LabelTimes]:
+    """Gives the times of each feed's labels, of which none is after the `newest`.
+
+    A cell has only the times of its winning labels. Any other came no earlier than its prediction.
+    """
+    cells = cells.where(~model.shadows.among(cells["version"]))
+    sides = (np.ones(len(cells), dtype=bool), *_unflagged_and_flagged(model, cells)[::-1])
+    true_feeds = [feed.name for feed in reversed(model.feeds) if not feed.proxy]
+    labels = {text: Route.read(text).labels for text in cells["route"].distinct()}
+    winner = cells["route"].renamed(lambda x: next((n for n in true_feeds if n in labels[x]), ""))
+    found = {}
+    for name in (feed.name for feed in model.feeds):
+        has_it = cells["route"].isin([text for text, own in labels.items() if name in own])
+        times = np.fmax(np.where(winner.isin([name]), cells["last_label"], np.nan), cells["hour"])
+        if newest and has_it.any():
+            last = (times[has_it & side].max(initial=0) for side in sides)
+            first = float(cells["hour"][has_it].min())
+            found[name] = LabelTimes(first, *(min(float(at), newest) or None for at in last))
+    return found
+
+
+def _unflagged_and_flagged(model: Model, cells: Table) -> tuple[Bools, Bools]:
+    """Marks the rows that were let through and those that were not, by their routes if any."""
+    classes = {action.name: action.of_class for action in model.actions}
+
+    def treated_as(route: Route) -> int:
+        return 0 if route.holdout else classes.get(route.action, -1)
+
+    by_route = {text: treated_as(Route.read(text)) for text in cells["route"].distinct()}
+    done = cells["route"].mapped(by_route, -1)
+    done = np.where(done < 0, cells["predicted"].mapped(classes, -1), done)
+    return done == 0, done == 1

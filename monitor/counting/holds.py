@@ -95,7 +95,7 @@ def decide_hold(
             return old.held
         if evidence.has_only_moved_rows:
             return "reset"
-    is_reviewed = review_time(old, model.labels.maturity) <= now
+    is_reviewed = review_time(old, model.maturity) <= now
     hold = _Loss(old, found, evidence).hold(is_reviewed=is_reviewed)
     if hold and old.counted_at > now:
         # A clock that was ahead counted the day, so the rows that seem lost may just not be due.

@@ -165,7 +165,7 @@ def find_predictions(
         found[newest_day] = ScannedDay(earlier_today + _rows(found, newest_day))
 
     # Just after midnight, even rows that are nearly on time belong to the day before.
-    look_back = min(max(HOUR, _longest_lag(rows)), source.model.labels.maturity + DAY)
+    look_back = min(max(HOUR, _longest_lag(rows)), source.model.maturity + DAY)
     first = day_of(before.seen_until - look_back, zone)
     earlier = {*days_between(first, newest_day), *(day for day in also if day < newest_day)}
     found |= census.rows_by_day(source, sorted(earlier), now)
@@ -339,7 +339,7 @@ class NewLabels:
         since, now = self._last.as_of, self._now
         turns = (b for b, n in found.items() if n and has_its_turn(b // BUCKET, since, now))
         if again := [b for b in turns if b >= 0 and b not in due]:
-            recent = Part.since(min(again) - self._model.labels.maturity - DAY, strays=True)
+            recent = Part.since(min(again) - self._model.maturity - DAY, strays=True)
             counted = self._count_unmatched(again, recent if self._search else WHOLE)
             found |= {b: min(n, found[b]) if self._search else n for b, n in counted.items()}
         if self.untimed:

@@ -57,7 +57,7 @@ class Plan:
             return RecountReason.NEW_DAY
         if self.now < min(old.counted_at, old.starts_at):
             return None  # counted by a pass whose clock was ahead; those rows are not lost
-        review = review_time(old, self.model.labels.maturity)
+        review = review_time(old, self.model.maturity)
         if self.last_pass and self.last_pass.as_of < review <= self.now and day in self.scan.days:
             return RecountReason.HOLD_REVIEW
         if old.revision == self.revision(day):
@@ -116,7 +116,7 @@ class Plan:
 
 def days_rechecked(model: Model) -> int:
     """Gives the number of days, back from today, that a large source reads again in each round."""
-    return max(_LEAST_DAYS_RECHECKED, math.ceil(2 * model.labels.maturity / DAY)) + 2
+    return max(_LEAST_DAYS_RECHECKED, math.ceil(2 * model.maturity / DAY)) + 2
 
 
 def days_to_recheck(

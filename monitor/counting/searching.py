@@ -69,8 +69,7 @@ class RecentSearch:
         late = (
             day.day
             for day in self.context.stored_days.values()
-            if (day.last_label or 0)
-            > max(clock - _A_WEEK_AND_A_DAY, day.ends_at + model.labels.maturity)
+            if (day.last_label or 0) > max(clock - _A_WEEK_AND_A_DAY, day.ends_at + model.maturity)
         )
         recent = TimeRange(max(0, day_start(first, model.timezone)), END_OF_TIME)
         others = spans_of([*late, *self.before.past_cutoff], model.timezone)

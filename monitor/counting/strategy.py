@@ -29,13 +29,13 @@ def watched_since(model: Model, label_clock: float | None) -> int:
     It is measured back from the label clock. So it covers every day that is not final, and with
     them the backlog of any feed that has stalled.
     """
-    watched = max(model.labels.maturity + DAY, _LEAST_WATCHED)
+    watched = max(model.maturity + DAY, _LEAST_WATCHED)
     return buckets.start_of(max(0, (label_clock or 0) - watched))
 
 
 def remembered_since(model: Model, label_clock: float | None) -> int:
     """Gives the time from which buckets are kept, to check labels that come after the maturity."""
-    return buckets.start_of(max(0, watched_since(model, label_clock) - model.labels.maturity))
+    return buckets.start_of(max(0, watched_since(model, label_clock) - model.maturity))
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ScanContext:
 
     @property
     def preview_days(self) -> int:
-        return math.ceil(3 * self.source.model.labels.maturity / DAY)
+        return math.ceil(3 * self.source.model.maturity / DAY)
 
     @cached_property
     def last_scan(self) -> ChangeScan | None:

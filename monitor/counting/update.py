@@ -9,9 +9,10 @@ from datetime import date
 
 from monitor.core import scans
 from monitor.core.calendar import DAY, day_of, day_start
+from monitor.core.labels import LabelTimes
 from monitor.core.scans import ChangeScan, RecountReason
 from monitor.core.summaries import DayCounts
-from monitor.counting.day_counts import with_features
+from monitor.counting.day_counts import times_by_feed, with_features
 from monitor.counting.full_scan import FullScan
 from monitor.counting.holds import ReloadScope, is_reload
 from monitor.counting.incremental import Incremental
@@ -237,7 +238,7 @@ class Counting:
             return []
         with self.writer.reading() as reader:
             cells = reader.summary("cells", days)
-        hours = cells["hour"][~cells["version"].isin(self.source.model.shadow_versions)]
+        hours = cells["hour"][~self.source.model.shadows.among(cells["version"])]
         return sorted(hour for hour in set(hours.tolist()) if hour <= self.now)
 
     def _without_deleted_rows(self, scan: ChangeScan, counted: Collection[date]) -> ChangeScan:
@@ -324,7 +325,15 @@ class Counting:
             },
             feeds={},
             causes={},
+            feed_times=self._feed_times(),
         )
+
+    def _feed_times(self) -> dict[str, LabelTimes]:
+        model = self.source.model
+        if not model.feeds[1:]:
+            return {}
+        with self.writer.reading() as reader:
+            return times_by_feed(model, reader.summary("cells", None), self.scan.newest_label)
 
 
 def reasons_in_words(reasons: Mapping[date, RecountReason]) -> str:

@@ -380,8 +380,8 @@ class AdjustedTarget:
 
     @cached_property
     def _final_days(self) -> Ints:
-        daily = self.flags.daily
-        return latest(daily.final & (daily.labelled > 0))
+        daily = self.flags.observed.daily_flags(self.flags.k)
+        return latest(daily.final & (self.flags.daily.labelled > 0))
 
     @cached_property
     def _unknown(self) -> float:
@@ -390,6 +390,9 @@ class AdjustedTarget:
         k = self.flags.k
         days = self._final_days[-_DAYS_TO_JUDGE_THE_UNKNOWN:]
         share = sampled.unknown[k, days].sum() / max(sampled.rows[k, days].sum(), 1)
+        if not len(days) and self.flags.observed.policy.has_routes:
+            # Until a day is final, nothing says how right the flags are that nobody reviews.
+            share = 1 - self.flags.daily.labelled.sum() / max(self.flags.daily.total.sum(), 1)
         reach = share * max(self.level, 1 - self.level)
         return 0 if METRICS["precision"].is_settled(reach) else float(share)
 

@@ -45,6 +45,26 @@ class CubeLog(NamedTuple):
         return self.rows.pick(slice(*self.known_at.searchsorted([start, end], side="right")))
 
 
+class Arrivals(NamedTuple):
+    """When some labels became known, in order."""
+
+    every: Ints
+    flagged: Ints
+    unflagged: Ints
+
+    @classmethod
+    def of(cls, known_at: Ints, treated_as: Ints) -> "Arrivals":
+        every, flagged, unflagged = known_at, known_at[treated_as == 1], known_at[treated_as == 0]
+        return cls(np.sort(every), np.sort(flagged), np.sort(unflagged))
+
+    def times(self, now: float, *, timed: bool) -> LabelTimes:
+        def newest(arrivals: Ints) -> float | None:
+            arrived = arrivals.searchsorted(now, side="right")
+            return float(arrivals[arrived - 1]) if arrived and timed else None
+
+        return LabelTimes(float(self.every[0]) if len(self.every) else None, *map(newest, self))
+
+
 class _DelaysByDay:
     """Running totals of a log of delays, by day, predicted class and delay."""
 
@@ -78,6 +98,11 @@ class Timeline:
     """Which of the cube's days have predictions with no time of day, and so mature as a whole."""
     weights: DailyWeights | None = None
     """What the labels of each day stand for, once that day is final."""
+    arrivals: Arrivals | None = None
+    """Those of all labels. By default, the labels in `changes` are all."""
+    by_feed: Mapping[str, Arrivals] = field(default_factory=dict)
+    has_reviews: bool = False
+    """Whether the flags in `changes` have only the labels of the policy's `review_feeds`."""
     _now: int = field(default=-(2**62), init=False)
     _shortfalls: dict[int, tuple[Shortfall, ...]] = field(default_factory=dict, init=False)
 
@@ -85,9 +110,7 @@ class Timeline:
         self.changes = {part: log.in_order() for part, log in self.changes.items()}
         known_at, cells = self.changes["cells"]
         labels = (cells.actual != PENDING) & (cells.n > 0)
-        # The times of all labels, of those on flagged rows and of those on unflagged rows.
-        feeds = labels, labels & (cells.predicted == 1), labels & (cells.predicted == 0)
-        self._arrivals = [known_at[feed] for feed in feeds]
+        self._arrivals = self.arrivals or Arrivals.of(known_at[labels], cells.predicted[labels])
         delays = self.changes["delays"].rows
         late = delays.n[delays.key * HOUR > self.policy.maturity]
         has_late_labels = late.clip(min=0).sum() >= ENOUGH_ROWS
@@ -102,11 +125,15 @@ class Timeline:
         self._now = now
 
         policy = self.policy
-        times = self._label_times()
+        times = self._arrivals.times(now, timed=any(feed.timed for feed in policy.feeds))
+        by_feed = {name: own.times(now, timed=True) for name, own in self.by_feed.items()}
         ends = self.cube.days[1:]
         has_label = np.asarray(self.cube.matrix.any(axis=(0, 1)))
-        clock = policy.clock(times, now)
-        final_until = policy.final_until(clock, times, ends, has_label)
+        feed_clocks = policy.clocks(times, by_feed, now)
+        clock = policy.clock(feed_clocks)
+        final_until = policy.final_until(
+            np.array(feed_clocks, float)[:, None], times, ends, has_label
+        )
         if self.dated is not None:
             final_until = np.where(self.dated & (final_until < ends), -np.inf, final_until)
         clocks = np.full(self.cube.days.searchsorted(now, side="right"), clock, dtype=float)
@@ -114,17 +141,16 @@ class Timeline:
             self._shortfalls[now] = shortfalls(self.cube, policy, clocks)
         missing = self._shortfalls[now]
         observed = CountsAsOf(
-            self.cube, policy, now, final_until, times, shortfalls=missing, weights=self.weights
+            self.cube,
+            policy,
+            now,
+            final_until.min(axis=0),
+            times,
+            shortfalls=missing,
+            weights=self.weights,
+            reviews_final_until=policy.of_reviews(final_until) if self.has_reviews else None,
         )
         return replace(observed, contradictions=list(self._contradictions(observed, clock)))
-
-    def _label_times(self) -> LabelTimes:
-        def newest(arrivals: Ints) -> float | None:
-            arrived = arrivals.searchsorted(self._now, side="right")
-            return float(arrivals[arrived - 1]) if arrived and self.policy.timed else None
-
-        first = float(self._arrivals[0][0]) if len(self._arrivals[0]) else None
-        return LabelTimes(first, *map(newest, self._arrivals))
 
     def _contradictions(self, observed: CountsAsOf, clock: float | None) -> Iterator[Contradiction]:
         cube, policy = self.cube, self.policy

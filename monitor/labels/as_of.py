@@ -77,6 +77,8 @@ class CountsAsOf:
     """The indexes of the days that take no more labels."""
     loaded_until: float = math.inf
     """The hours after this instant may still lack rows, as a batch job is writing them."""
+    reviews_final_until: Floats | None = None
+    """As `final_until`, for the reviews alone, if they are a feed that matures sooner."""
 
     @property
     def flagged_clock(self) -> float | None:
@@ -283,7 +285,8 @@ class CountsAsOf:
     def _doubted_since(self) -> Floats:
         since = np.full(len(self.policy.classes), np.inf)
         for found in self.contradictions:
-            since[list(found.silent)] = np.minimum(since[list(found.silent)], found.since)
+            classes = [self.policy.class_of(acted) for acted in found.silent]
+            since[classes] = np.minimum(since[classes], found.since)
         return since
 
     @cached_property
@@ -293,13 +296,16 @@ class CountsAsOf:
         return np.asarray(counts[:, OVERTURNED] > counts[:, TP])
 
     def _flags(self, k: int, edges: Ints, day: Ints, counts: Floats, policy: LabelPolicy) -> Flags:
-        final = edges[1:] <= self.final_until[day]
+        are_verdicts = len(counts) > OVERTURNED
+        final_until = self.final_until
+        if k and are_verdicts and self.reviews_final_until is not None and not policy.is_a_shadows:
+            final_until = self.reviews_final_until
+        final = edges[1:] <= final_until[day]
         if policy.silence_is_negative[k]:
             final &= ~self.undelivered[day]
         tp, fp = counts[TP], counts[FP]
         silent = counts[NO_LABEL] * (final & (edges[:-1] <= self._doubted_since[k]))
         pending = counts[NO_LABEL] - silent + counts[INVALID]
-        are_verdicts = len(counts) > OVERTURNED
         if are_verdicts and self._first_labels_are_placeholders[k]:
             tp = tp + counts[OVERTURNED]
             pending = pending + fp * ~final

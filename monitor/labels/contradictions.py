@@ -3,20 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from itertools import product
 from typing import Literal
 
 import numpy as np
 
 from monitor.core.arrays import Floats
 from monitor.core.calendar import DAY, HOUR
+from monitor.core.counts import UNLABELLED, UNREVIEWED
 from monitor.core.cube import CubeRows
-from monitor.core.labels import LabelPolicy
+from monitor.core.labels import LabelFeed, LabelPolicy
+from monitor.core.routes import HOLDOUT
+from monitor.core.table import Table
+from monitor.labels.coverage import Coverage
 
 ContradictionKind = Literal[
     "late_labels",
     "only_positives_are_labelled",
     "flags_are_never_labelled",
     "flags_are_never_cleared",
+    "covers_do_not_fit",
+    "labels_before_since",
     "short_retention",
     "versions_share_ids",
     "score_is_of_another_class",
@@ -25,6 +32,7 @@ ContradictionKind = Literal[
 ENOUGH_ROWS = 30
 _TOO_MANY_LATE = 0.1
 _NEARLY_ALL = 0.98
+_NEXT_TO_NONE = 0.1  # of the share of unflagged rows that get a label
 _DAYS_OF_DELAYS = 91
 
 
@@ -35,7 +43,7 @@ class Contradiction:
     kind: ContradictionKind
     message: str
     silent: tuple[int, ...] = ()
-    """The predicted classes whose unlabelled rows do not mean what the config says."""
+    """The predicted classes, or with routes the actions, whose silence is in doubt."""
     since: float = -np.inf
     """The instant after which such rows must have been predicted, to be in doubt."""
     blended: tuple[date, ...] = ()
@@ -55,8 +63,8 @@ def of_silence(
     (tn, fp), (fn, tp) = labelled.astype(int).tolist()
     rule = policy.unlabelled
     silent_flags = int(silent_flags)
-    never_cleared = tp >= ENOUGH_ROWS and not fp and silent_flags >= ENOUGH_ROWS
-    if rule == "sampled" and fn >= max(ENOUGH_ROWS, 9 * tn) and silent_rest > fn:
+    never_cleared = _are_only_positives(1, fp, tp, silent_flags) and silent_flags >= ENOUGH_ROWS
+    if rule == "sampled" and _are_only_positives(0, tn, fn, int(silent_rest)):
         yield Contradiction(
             "only_positives_are_labelled",
             f"labels.unlabelled is sampled, but {fn:,} of the {fn + tn:,} labelled unflagged rows "
@@ -83,19 +91,110 @@ def of_silence(
         )
 
 
+def of_feed(
+    policy: LabelPolicy, feed: LabelFeed, cells: Table, coverage: Coverage
+) -> Iterator[Contradiction]:
+    """Finds whether one of a model's declared feeds has other labels than its keys say.
+
+    `cells` are the live versions' of that summary, and `coverage` has read their routes.
+    """
+    key = policy.key_of(feed)
+    n, counted = cells["n"], cells["counted"]
+    has_it, is_covered = coverage.labelled_by(feed), coverage.covered_by(feed)
+    if (
+        early := n[coverage.won_by(feed) & (cells["last_label"] < feed.since - DAY)].sum()
+    ) >= ENOUGH_ROWS:
+        yield Contradiction(
+            "labels_before_since",
+            f"{early:,} labels of {key} are from before {key}.since, so they stand for no other "
+            "row. Move since back, or remove it",
+        )
+    if not policy.binary:
+        return
+    is_silent = (counted == UNLABELLED) | (counted == UNREVIEWED)
+    # A feed's own label is the first one if a later feed has overturned it.
+    said = np.where(coverage.won_by(feed), np.asarray(counted), cells["first_class"])
+    is_negative = coverage.negative_by(feed)
+    passed = is_negative & (coverage.action_class == 0) & cells["final"]
+    usual_share = n[passed & has_it].sum() / max(n[passed].sum(), 1)
+    for a, holdout in product(range(len(policy.actions)), (False, True)):
+        action = policy.actions[a]
+        own = (coverage.action == a) & (coverage.holdout == holdout) & ~cells["route"].isin([""])
+        own &= coverage.day_start >= feed.since
+        negatives, positives = (int(n[own & has_it & (said == k)].sum()) for k in (0, 1))
+        silent = int(n[own & is_silent].sum())
+        rows = f"rows of the action {action.name!r}" + (" in the holdout" if holdout else "")
+        if not (own & is_covered).any():
+            if min(negatives, positives) >= ENOUGH_ROWS:
+                yield Contradiction(
+                    "covers_do_not_fit",
+                    f"{key} has {negatives + positives:,} labels of both classes on {rows}, which "
+                    "it does not cover, so they stand for no other row. If they are a sample, add "
+                    f"{HOLDOUT if holdout else action.name} to {key}.covers",
+                )
+        elif silent < ENOUGH_ROWS:
+            continue
+        elif (own & is_negative).any():
+            by_any = np.any(
+                [coverage.labelled_by(x) & coverage.covered_by(x) for x in policy.feeds], axis=0
+            )
+            labels = int(n[own & by_any].sum())
+            if action.of_class and usual_share and labels <= _NEXT_TO_NONE * usual_share * silent:
+                yield Contradiction(
+                    "flags_are_never_labelled",
+                    f"{key} takes {rows} as negative if they get no label, but only {labels:,} of "
+                    f"{silent + labels:,} mature ones have one. If that action prevents the "
+                    f"outcome, list the others in {key}.covers",
+                    silent=(a,),
+                )
+        elif (own & coverage.by_silence).any():
+            continue  # another feed speaks for the rows that this one leaves out
+        elif _are_only_positives(action.of_class, negatives, positives, silent) and (
+            feed.covers or not n[own & (counted == 0)].any()
+        ):
+            yield Contradiction(
+                "flags_are_never_cleared" if action.of_class else "only_positives_are_labelled",
+                f"{key} is taken as a sample of the {rows}, but {positives:,} of its "
+                f"{negatives + positives:,} labels on them are positive. If it records only "
+                f"positives, set {key}.unlabelled to negative, and list in {key}.covers only the "
+                "actions that let a positive show",
+                silent=(a,),
+            )
+        elif feed.covers and not (own & has_it).any():
+            yield Contradiction(
+                "covers_do_not_fit",
+                f"{key}.covers has the {rows}, but none of {silent:,} mature ones has a label from "
+                f"it. Check {key}.id, or take them out of covers",
+            )
+
+
+def _are_only_positives(of_class: int, negatives: int, positives: int, silent: int) -> bool:
+    """Says whether labels that should be a sample have next to no negatives. Flags may have few."""
+    if of_class:
+        return positives >= ENOUGH_ROWS and not negatives
+    return positives >= max(ENOUGH_ROWS, 9 * negatives) and silent > positives
+
+
 def of_delays(
-    policy: LabelPolicy, delays: CubeRows, clock: float, *, dated: bool
+    policy: LabelPolicy,
+    delays: CubeRows,
+    clock: float,
+    *,
+    dated: bool,
+    feed: LabelFeed | None = None,
 ) -> Iterator[Contradiction]:
     """Finds whether too many labels come after `maturity`, from the delays on final days.
 
     Only a habit counts: one outage or backfill must not hold metrics back for months.
+    With a `feed`, the delays are of its labels, and have the index of their action as `predicted`.
     """
+    maturity = feed.maturity if feed else policy.maturity
     delays = delays.pick(np.flatnonzero((delays.predicted >= 0) & (delays.actual >= 0)))
     recent = delays.time > delays.time.max(initial=0) - _DAYS_OF_DELAYS * DAY
     hours, hour, decision, _, _, n, _ = delays.pick(np.flatnonzero(recent))
     week = (hour - hour.min(initial=2**40)) // (7 * DAY)
     delay = hours * float(HOUR)
-    late = delay > policy.maturity + (DAY if dated else 0)
+    late = delay > maturity + (DAY if dated else 0)
 
     late_shares = {}
     horizon = 0.0
@@ -112,11 +211,16 @@ def of_delays(
             horizon = max(horizon, DAY * float(by_then.searchsorted(_NEARLY_ALL * own.sum()) + 1))
     if late_shares:
         worst = max(late_shares, key=late_shares.__getitem__)
+        key = policy.key_of(feed) if feed else "labels"
+        rows = (
+            f"of the action {policy.actions[worst].name!r}"
+            if feed
+            else f"predicted {policy.classes[worst]!r}"
+        )
         yield Contradiction(
             "late_labels",
-            f"labels.maturity is {policy.maturity / DAY:.3g}d, but {late_shares[worst]:.0%} of the "
-            f"labels on rows predicted {policy.classes[worst]!r} came later. Raise it to "
-            f"{horizon / DAY:.0f}d or more",
+            f"{key}.maturity is {maturity / DAY:.3g}d, but {late_shares[worst]:.0%} of the labels "
+            f"on rows {rows} came later. Raise it to {horizon / DAY:.0f}d or more",
             silent=tuple(late_shares),
             since=(clock - horizon) // DAY * DAY - DAY,
         )

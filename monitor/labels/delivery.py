@@ -43,8 +43,15 @@ def shortfalls(cube: CountCube, policy: LabelPolicy, clocks: Floats) -> tuple[Sh
     """
     if np.isnan(clocks).all():
         return ()
-    feeds = (feed for feed in policy.feeds if feed.silent_classes and not feed.complete)
-    return _joined(x for feed in feeds for x in _Deliveries(cube, feed, clocks).missing())
+    feeds = [feed for feed in policy.silent_feeds if not feed.complete]
+    if not feeds:
+        return ()
+    # The cube does not tell these feeds' labels apart, so they are tested together.
+    slowest = max(feeds, key=lambda feed: feed.maturity)
+    found = _Deliveries(cube, replace(slowest, unlabelled=policy.unlabelled), clocks).missing()
+    # That a feed began late is no news if the config says so.
+    news = (x for x in found if x.since or (x.until or math.inf) > policy.silent_since + _LEEWAY)
+    return tuple(replace(one, feed=policy.name_of(slowest)) for one in _joined(news))
 
 
 def as_accepted(
@@ -76,7 +83,7 @@ def _joined(found: Iterable[Shortfall]) -> tuple[Shortfall, ...]:
         lost = _if_both(min, last.lost, one.lost)
         shortest = min(last.shortest_delay, one.shortest_delay)
         longest = _if_both(max, last.longest_delay, one.longest_delay)
-        joined.append(Shortfall(last.since, until, lost, shortest, longest))
+        joined.append(Shortfall(last.since, until, lost, shortest, longest, feed=one.feed))
     return tuple(joined)
 
 

@@ -2,7 +2,7 @@
 
 This concerns only the rows whose silence means "unknown", and not those that `labels.unlabelled`
 takes as negative. It is learnt from final days alone, as on a young day a label may just be late.
-Each predicted class is fitted in three steps:
+Each predicted class, or with routes each action, is fitted in three steps:
 
 1. `SecondWave` sets aside the labels that nobody requested, such as chargebacks.
 2. The tree of tree.py is fitted to the requested ones, in the `labelling` summary.
@@ -22,7 +22,15 @@ from propcache import cached_property
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes
 from monitor.core.counts import UNREVIEWED, Coded
 from monitor.core.labels import LabelPolicy
-from monitor.core.summaries import CELLS, FIRST_LABEL_HOURS, LABELLING, NOTHING, SummaryName
+from monitor.core.routes import Route
+from monitor.core.summaries import (
+    CELLS,
+    FIRST_LABEL_HOURS,
+    LABELLING,
+    NO_VALUE,
+    NOTHING,
+    SummaryName,
+)
 from monitor.core.table import Table
 from monitor.labels import tree
 from monitor.labels.tree import FEWEST_LABELS, CellPropensities, Covariate, Grid, Subset
@@ -50,12 +58,16 @@ KEYS = [name for name in LABELLING.keys if name in CELLS.keys]
 """The columns that all summaries are counted by."""
 
 # The fit takes in every stored day, so it reads no column that it can do without.
-_TO_PICK = ["version", "decision", "counted", "final", "acted"]
+_TO_PICK = [
+    *("version", "decision", "counted", "acted"),
+    *("needs_a_sample", "uncovered", "drawn", "requested"),
+]
 TO_FIT: dict[SummaryName, list[str]] = {
     "labelling": [
         *_TO_PICK,
         *("day", "live", "band", "strata", "segments", "first_class", "first_label_hours", "n"),
-        "retries",  # for the detectors, which read the same rows
+        *("route", "by_silence", "may_be_reviewed"),
+        *("retries", "watched"),  # for the detectors, which read the same rows
     ],
     "delays": [*_TO_PICK, "first_class", "delay_hours", "n"],
     "cells": [*_TO_PICK, "day", "hour", "n", "hour_of_day"],
@@ -148,7 +160,7 @@ class Propensities:
     whether it is a shadow's row whose live counterpart was not found.
     """
     classes: dict[int, ClassFit]
-    """What was found for the live version, by predicted class."""
+    """What was found for the live version, by predicted class, or with routes by action."""
     second_factors: list[tuple[str | None, Table]]
     """The `segment` and `rows` of each `WithinDays` that moves weight, also of shadows."""
 
@@ -167,30 +179,38 @@ class Propensities:
             places = by_class(name)[acted]
             own = summary(name).take(places).assign(place=places)
             version = own["version"]
-            return own.where(version.isin([shadow]) if shadow else ~version.isin(policy.shadows))
+            return own.where(version.isin([shadow]) if shadow else ~policy.shadows.among(version))
 
         rows = summary("labelling")
-        requested = rows["counted"] >= 0
+        requested = rows["requested"].copy()
         unmatched = _unmatched(policy, rows)
-        by_row = CellPropensities.even(len(rows))
+        by_row = CellPropensities.even(len(rows))._replace(unknown=rows["uncovered"].copy())
+        shadows = policy.shadows.named_in(rows["version"])
         classes = {}
         second_factors = []
-        for k in np.flatnonzero(~policy.silence_is_negative).tolist():
+        for k in range(len(policy.actions or policy.classes)):
+            if not len(by_class("labelling")[k]):
+                continue
             wave = None
-            if policy.binary:
+            may_go_by_outcome = policy.binary and not _is_declared_a_sample(policy, k)
+            if may_go_by_outcome:
                 live, live_delays = final_rows("labelling", k, None), final_rows("delays", k, None)
                 wave = _second_wave(live, live_delays, policy.decision)
             if wave:
-                requested &= ~(wave.among(rows, policy.decision) & (rows["acted"] == k))
-            for shadow in (None, *policy.shadows):
+                is_unasked = wave.among(rows, policy.decision) & ~rows["by_silence"]
+                requested &= ~(is_unasked & (rows["acted"] == k))
+            for shadow in (None, *shadows):
                 read_own = partial(final_rows, acted=k, shadow=shadow)
                 own = read_own("labelling")
                 if not (own := own.where(~unmatched[own["place"]])):
                     continue
-                grid, cell = Grid.of(own, requested[own["place"]], binary=policy.binary)
+                further = {x.name: _said_by(x.name, own["route"]) for x in policy.proxies}
+                grid, cell = Grid.of(
+                    own, requested[own["place"]], further, binary=may_go_by_outcome
+                )
                 fit = _fit_class(policy, grid, wave, read_own)
                 # A shadow's class mixes rows of several live classes, so even an even fit matters.
-                if shadow or fit.is_uneven:
+                if shadow or policy.has_routes or fit.is_uneven:
                     for column, by_cell in zip(by_row, fit.cells, strict=True):
                         column[own["place"]] = by_cell[cell]
                 if not shadow:
@@ -217,7 +237,7 @@ class Propensities:
         """Applies the fit to the whole `stored` summary `labelling` of some days."""
         columns = {
             **CellPropensities.even(len(stored))._asdict(),
-            "requested": stored["counted"] >= 0,
+            "requested": stored["requested"].copy(),
             "unmatched": np.zeros(len(stored), dtype=bool),
         }
         were_read = are_training_rows(self.policy, stored)
@@ -229,17 +249,31 @@ class Propensities:
 
 
 def are_training_rows(policy: LabelPolicy, rows: Table) -> Bools:
-    """Picks the rows whose silence means "unknown", and all rows of shadows."""
-    is_sampled = ~policy.silence_is_negative[rows["acted"]]
-    return np.asarray(is_sampled | rows["version"].isin(policy.shadows))
+    """Picks the rows whose silence means "unknown", and all rows of shadows.
+
+    With routes it picks all flags too, which the detectors read from the same table.
+    """
+    is_sampled = rows["needs_a_sample"] | (policy.has_routes & (rows["decision"] > 0))
+    return np.asarray(is_sampled | policy.shadows.among(rows["version"]))
+
+
+def _is_declared_a_sample(policy: LabelPolicy, k: int) -> bool:
+    """Says whether the config names the feeds of an action, so that none need be told by delay."""
+    if not policy.has_routes or policy.parts_of(action := policy.actions[k]) != [action]:
+        return False
+    return all(feed.covers for feed in policy.feeds if feed.speaks_for(action))
+
+
+def _said_by(proxy: str, routes: Coded[str]) -> Coded[str]:
+    return routes.renamed(lambda text: Route.read(text).labels.get(proxy) or NO_VALUE)
 
 
 def _final_rows_by_class(policy: LabelPolicy, rows: Table) -> list[Ints]:
-    """Gives the indexes of the usable, final rows that were acted on as each class."""
+    """Gives the indexes of the usable rows of each class or action, whose sample is drawn."""
     usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)
-    places = np.flatnonzero(usable & rows["final"])
+    places = np.flatnonzero(usable & rows["drawn"] & rows["needs_a_sample"] & ~rows["uncovered"])
     acted = rows["acted"][places]
-    sizes = np.bincount(acted, minlength=len(policy.classes))
+    sizes = np.bincount(acted, minlength=len(policy.actions or policy.classes))
     return np.split(places[acted.argsort(kind="stable")], sizes.cumsum()[:-1])
 
 
@@ -249,8 +283,8 @@ def _unmatched(policy: LabelPolicy, rows: Table) -> Bools:
     Their propensity is not known, so the shadow's other rows stand for them.
     """
     unmatched = np.zeros(len(rows), dtype=bool)
-    for shadow in policy.shadows:
-        own = rows["version"].isin([shadow]) & rows["final"]
+    for shadow in policy.shadows.named_in(rows["version"]):
+        own = rows["version"].isin([shadow]) & rows["drawn"]
         alone = own & rows["live"].isin([NOTHING])
         # Only a review of a live flag gives a negative label, unless all rows are audited.
         were_reviewed = rows["n"][alone & (rows["counted"] == 0)].sum() >= FEWEST_LABELS
@@ -259,8 +293,8 @@ def _unmatched(policy: LabelPolicy, rows: Table) -> Bools:
             unmatched |= alone
     if not unmatched.any():
         return unmatched
-    sampled = rows["final"] & ~policy.silence_is_negative[rows["acted"]]
-    live = rows.where(sampled & ~rows["version"].isin(policy.shadows))
+    sampled = rows["drawn"] & rows["needs_a_sample"]
+    live = rows.where(sampled & ~policy.shadows.among(rows["version"]))
     return unmatched & (not _have_labels(live, _FULLY_LABELLED))
 
 
@@ -301,7 +335,7 @@ def _fit_class(
 def _within_days(rows: Table, segment: str | None) -> WithinDays:
     """Fits a second tree to one class's final rows of `cells`, or of one of `segment_cells`."""
     n = rows["n"].astype(float)
-    labelled = n * (rows["counted"] >= 0)
+    labelled = n * rows["requested"]
     day = rows["day"].codes
     codes = rows["value"].codes if segment else rows["hour_of_day"]
     own = Covariate(codes, ordered=False)

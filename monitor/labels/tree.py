@@ -6,7 +6,7 @@ outcomes, so weighting by its leaves cannot be steered by them. It is fitted to 
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_of_each
-from monitor.core.counts import Coded
+from monitor.core.counts import UNLABELLED, Coded
 from monitor.core.summaries import AMOUNT_BAND, NO_AMOUNT, OTHER_VALUES
 from monitor.core.table import Table
 
@@ -150,7 +150,7 @@ class Grid:
     labelled: Floats
     """The rows that have a requested label."""
     negatives: Floats | None
-    """The labelled rows that are negative. None if there are more than two classes."""
+    """The labelled rows that are negative. None if they are to say nothing of who is labelled."""
     day: Ints
     """The date, as an ordinal."""
     band: Ints
@@ -161,18 +161,26 @@ class Grid:
     """False if too many rows are beyond the stored combinations of segments, and have no values."""
 
     @classmethod
-    def of(cls, rows: Table, requested: Bools, *, binary: bool) -> tuple["Grid", Ints]:
-        """Adds up rows of the `labelling` summary, and also gives the cell of each."""
+    def of(
+        cls, rows: Table, requested: Bools, further: Mapping[str, Coded[str]], *, binary: bool
+    ) -> tuple["Grid", Ints]:
+        """Adds up rows of the `labelling` summary, and also gives the cell of each.
+
+        `further` are columns that may decide who gets a label, besides the summary's own.
+        """
         n = rows["n"].astype(float)
         without_segments = n[rows["segments"].isin(["{}"])].sum()
         has_segments = bool(without_segments <= _MOST_WITHOUT_SEGMENTS * n.sum())
         kinds = ["strata", "segments"] if has_segments else ["strata"]
-        cell = combination_codes([rows[name] for name in ("day", "band", "version", *kinds)])
-        cells = rows.take(one_row_of_each(cell))
+        keys = [rows[name] for name in ("day", "band", "version", *kinds)]
+        cell = combination_codes([*keys, *further.values()])
+        example = one_row_of_each(cell)
+        cells = rows.take(example)
         columns = {"": cells["version"].renamed(str)}
         for kind in kinds:
             columns |= columns_of(cells, kind)
-        is_negative = requested & (rows["counted"] == 0)
+        columns |= {name: column[example].renamed(str) for name, column in further.items()}
+        is_negative = requested & np.isin(rows["counted"], (0, UNLABELLED))
         grid = cls(
             n=np.bincount(cell, n).astype(float, copy=False),
             labelled=np.bincount(cell, n * requested).astype(float, copy=False),

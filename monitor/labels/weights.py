@@ -83,8 +83,10 @@ class _Factors(NamedTuple):
         labelled = rows["counted"] >= 0
         inverse = 1 / rows["propensity"]
         # A label that nobody requested stands for nothing where others stand for its row.
-        set_aside = labelled & ~rows["requested"] & ~rows["unknown"] & rows["final"]
-        weight = np.where(labelled, ~set_aside * inverse, 1) * ~rows["unmatched"]
+        set_aside = labelled & ~rows["requested"] & ~rows["unknown"] & rows["drawn"]
+        weight = (
+            np.where(labelled | rows["requested"], ~set_aside * inverse, 1) * ~rows["unmatched"]
+        )
         marks = (rows[name].astype(float) for name in cls._fields[3:])
         return cls(weight, weight**2, inverse, *marks)
 
@@ -123,16 +125,17 @@ class Weighting:
         if clock is not None and not policy.complete:
             corrections = _corrections(policy, delays)
         imputed = {size: _mean_sizes(policy, cells, size) for size in _sizes_of(policy)}
-        is_sampled = ~policy.silence_is_negative[cells["acted"]]
         has_bursts = (cells["squared_weight"] != cells["n"]).any()
         is_plain = not (corrections or policy.has_weights or policy.has_amounts or has_bursts)
-        if not corrections and not (is_sampled & _is_silent(cells)).any():
+        if not (
+            corrections or policy.has_routes or (cells["needs_a_sample"] & _is_silent(cells)).any()
+        ):
             return cls(policy, is_plain, imputed)
         fit = Propensities.fit(policy, read)
         reviews = _review_delays(fit, are_overturned=bool(corrections))
         found = cls(policy, False, imputed, fit, corrections, clock or 0, reviews, reviewed_until)
         # An even sample needs no sums, but for those of the reviews of a positive class.
-        is_plain &= not (policy.binary or found.needs_propensities)
+        is_plain &= not (policy.binary or policy.has_routes or found.needs_propensities)
         return replace(found, is_plain=True) if is_plain else found
 
     @cached_property
@@ -147,7 +150,10 @@ class Weighting:
     @property
     def is_weighted(self) -> bool:
         """Says whether the live rows of one predicted class differ in what they stand for."""
-        return bool(self.policy.has_weights or (self.propensities and self.propensities.uneven))
+        policy, fit = self.policy, self.propensities
+        if not fit:
+            return policy.has_weights
+        return bool(policy.has_weights or fit.uneven or (policy.has_routes and _mixes_routes(fit)))
 
     @property
     def changes_figures(self) -> bool:
@@ -267,11 +273,14 @@ class Weighting:
         total = rows[size]
         imputed = unusable(rows, size) * self.imputed[size][rows["decision"]]
         silent = total * _is_silent(rows)
+        inverse_propensity = factors.inverse_propensity
+        if self.policy.has_routes:  # a label that is set aside is no part of its stratum's sample
+            inverse_propensity = inverse_propensity * (factors.weight > 0)
         return Sizes(
             own=total + imputed,
             weighted=total * factors.weight,
             variance=squares * factors.squared_weight,
-            variance_if_labelled=squares * factors.inverse_propensity,
+            variance_if_labelled=squares * inverse_propensity,
             unknown=silent * factors.unknown + imputed,
             imputed=imputed,
             in_gap=silent * factors.in_gap,
@@ -289,7 +298,7 @@ class Weighting:
         return np.asarray(share * (~rows["final"] & (first == rows["counted"])))
 
     def _review_sums(self, delays: ReviewDelays, rows: Table, requested: Floats) -> ReviewSums:
-        is_flag = _is_live_flag(self.policy, rows)
+        is_flag = _is_live_flag(self.policy, rows) & rows["may_be_reviewed"]
         weight, squares = rows["weight"] * is_flag, rows["squared_weight"] * is_flag
         first, outcome = rows["first_class"], rows["outcome"]
         reviewed = requested * (outcome >= 0)
@@ -327,11 +336,11 @@ class Weighting:
                 _fill_with_means(table, own, _mass(known, size), keys)
             found = _Factors(*table)
             # A day that is only partly final has no fit yet, so nothing stands for its silent rows.
-            uneven = self.propensities.uneven
-            young_days = known["day"][~known["final"] & np.isin(known["acted"], uneven)].distinct()
+            uneven = [] if self.policy.has_routes else self.propensities.uneven
+            young_days = known["day"][~known["drawn"] & np.isin(known["acted"], uneven)].distinct()
             too_young = np.isin(rows["acted"], uneven) & rows["day"].isin(young_days)
             found = found._replace(unknown=np.maximum(found.unknown, too_young))
-        labelled = rows["counted"] >= 0
+        labelled = (rows["counted"] >= 0) | rows["requested"]
         for own_segment, second in fitted.second_factors:
             is_alike = own_segment == segment and (segment or SUMMARIES[summary].has_hours)
             finer = ["value" if segment else "hour"] if is_alike else []
@@ -351,7 +360,20 @@ def unusable(rows: Table, size: str) -> Ints:
 
 
 def _is_silent(rows: Table) -> Bools:
-    return np.asarray((rows["counted"] == UNLABELLED) | (rows["counted"] == UNREVIEWED))
+    """Marks the rows that never got a label, but for those of a sample whose silence says it."""
+    is_unlabelled = (rows["counted"] == UNLABELLED) & ~rows["requested"]
+    return np.asarray(is_unlabelled | (rows["counted"] == UNREVIEWED))
+
+
+def _mixes_routes(fit: Propensities) -> bool:
+    """Says whether the live rows of some predicted class differ in their chance of an outcome."""
+    rows = fit.training_rows
+    rows = rows.where(rows["drawn"] & ~fit.policy.shadows.among(rows["version"]))
+    is_a_sample = ~fit.policy.silence_is_negative[rows["decision"]]
+    if (rows["unknown"] | (rows["by_silence"] == is_a_sample)).any() or fit.policy.proxies:
+        return True
+    kinds = combination_codes([rows["decision"], combination_codes([rows["acted"]])])
+    return bool(kinds.max(initial=-1) + 1 > len(np.unique(rows["decision"])))
 
 
 def _sizes_of(policy: LabelPolicy) -> tuple[Size, ...]:
@@ -377,7 +399,7 @@ def _mean_sizes(policy: LabelPolicy, cells: Table, size: Size) -> Floats:
 
 def _corrections(policy: LabelPolicy, delays: Table) -> CorrectionDelays | None:
     """Reads the live version's labels of the latest final days, or of any days if none is final."""
-    is_live = ~delays["version"].isin(policy.shadows)
+    is_live = ~policy.shadows.among(delays["version"])
     used = is_live & (delays["counted"] >= 0) & (delays["decision"] >= 0)
     if (used & delays["final"]).any():
         used &= delays["final"]
@@ -392,16 +414,18 @@ def _review_delays(fit: Propensities, *, are_overturned: bool) -> ReviewDelays |
     policy, rows = fit.policy, fit.training_rows
     if not policy.binary or policy.silence_is_negative[1]:
         return None
-    flags = rows.where(_is_live_flag(policy, rows) & rows["final"])
+    is_flag = _is_live_flag(policy, rows)
+    flags = rows.where(is_flag & rows["drawn"] & rows["may_be_reviewed"])
+    has_other_flags = (is_flag & ~rows["may_be_reviewed"]).any()
     hours, n = (flags[name][flags["requested"]] for name in ("first_label_hours", "n"))
     coverage = n.sum() / max(flags["n"].sum(), 1)
-    if not coverage or (coverage >= _FULL_REVIEW and not are_overturned):
+    if not coverage or (coverage >= _FULL_REVIEW and not (are_overturned or has_other_flags)):
         return None
     return ReviewDelays.of(min(coverage, _FULL_REVIEW), hours, n)
 
 
 def _is_live_flag(policy: LabelPolicy, rows: Table) -> Bools:
-    return np.asarray((rows["decision"] == 1) & ~rows["version"].isin(policy.shadows))
+    return np.asarray((rows["decision"] == 1) & ~policy.shadows.among(rows["version"]))
 
 
 _Keys = list[tuple[Any, Any]]
@@ -423,7 +447,7 @@ def _matching_keys(
     if SUMMARIES[summary].has_scores:
         band = rows["bin"] // bins_in_a_band(policy.score_scale)
         if not policy.binary:  # a band is then of the live version's predicted class
-            is_live = ~rows["version"].isin(policy.shadows)
+            is_live = ~policy.shadows.among(rows["version"])
             is_its_score = rows["scored_class"].equals(rows["predicted"])
             band = np.where(is_live & is_its_score, band, np.int64(NO_BAND - 1))  # matches none
         finer.append((known["own_band"], band))

@@ -10,8 +10,9 @@ from monitor.core.arrays import Bools, Floats
 from monitor.core.counts import ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.metrics.catalogue import METRICS, MetricSpec
-from monitor.metrics.formulas import Formula
+from monitor.metrics.formulas import Bounded, Formula
 from monitor.metrics.matrix import Matrices
+from monitor.metrics.stratified import matrices_of
 
 
 class MetricKey(NamedTuple):
@@ -29,6 +30,8 @@ class MetricValue(NamedTuple):
     """The 95% interval of a value."""
     waiting: tuple[float, float] | None = None
     """The bounds that the metric must end up in, if missing labels could still move it too far."""
+    unknowable: bool = False
+    """Whether it will still have only bounds once every label that may come has come."""
 
 
 class MetricColumn(NamedTuple):
@@ -45,10 +48,13 @@ class MetricColumn(NamedTuple):
     interval_low: Floats
     """The low end of a value's 95% interval, or NaN if none. `interval_high` is the other end."""
     interval_high: Floats
+    unknowable: Bools
+    """Whether it waits for good. Like the intervals, this is worked out only if asked for."""
 
     def at(self, window: int) -> MetricValue:
         if self.waiting[window]:
-            return MetricValue(waiting=(float(self.low[window]), float(self.high[window])))
+            bounds = float(self.low[window]), float(self.high[window])
+            return MetricValue(waiting=bounds, unknowable=bool(self.unknowable[window]))
         if math.isnan(value := float(self.value[window])):
             return MetricValue()
         interval = float(self.interval_low[window]), float(self.interval_high[window])
@@ -85,9 +91,9 @@ def compute_metrics(
     >>> counts.counts[0, [1, 0, PENDING], 1] = 6, 2, 2
     >>> policy = LabelPolicy(("good", "fraud"), (LabelFeed("negative"),))
     >>> compute_metrics(counts, policy)[MetricKey("precision")].at(0)
-    MetricValue(value=None, interval=None, waiting=(0.6, 0.8))
+    MetricValue(value=None, interval=None, waiting=(0.6, 0.8), unknowable=False)
     """
-    matrices = Matrices(counts, policy, Matrices(by_tag, policy) if by_tag else None)
+    matrices = matrices_of(counts, policy, by_tag)
     table: MetricTable = {}
     for name in names:
         spec = METRICS[name]
@@ -106,16 +112,24 @@ def compute_metrics(
 def _column(
     spec: MetricSpec, formula: Formula, matrices: Matrices, intervals: bool
 ) -> MetricColumn:
-    so_far, low, high, support = formula.bounded(matrices)
-    never_defined = np.isnan(low)
-    settled = never_defined | spec.is_settled(np.maximum(high - so_far, so_far - low), so_far)
+    so_far, low, high, support = found = formula.bounded(matrices)
+    settled = _is_settled(spec, found)
     value = np.where(settled, so_far, np.nan)
+    unknowable = np.zeros(value.shape, dtype=bool)
     if (~settled).any() and matrices.has_unknown_rows.any():
         # These bounds are for good, so they must hold whichever rows the sample happened to draw.
         wider = formula.bounded(matrices.allowing_for_sampling)
         widen = (~settled.T & matrices.has_unknown_rows.T).T
         low, high = np.where(widen, [wider.low, wider.high], [low, high])
+        if intervals:
+            unknowable = widen & ~_is_settled(spec, formula.bounded(matrices.once_matured))
     least = most = np.full(value.shape, np.nan)
     if intervals and (interval := formula.interval(matrices)):
         least, most = (np.where(np.isnan(value), np.nan, limit) for limit in interval)
-    return MetricColumn(value, ~settled, low, high, support, least, most)
+    return MetricColumn(value, ~settled, low, high, support, least, most, unknowable)
+
+
+def _is_settled(spec: MetricSpec, found: Bounded) -> Bools:
+    """Says whether a metric can no longer move far, or can never be defined."""
+    so_far, low, high, _ = found
+    return np.isnan(low) | spec.is_settled(np.maximum(high - so_far, so_far - low), so_far)

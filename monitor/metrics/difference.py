@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.core.arrays import Floats, divide
+from monitor.core.arrays import Bools, Floats, divide
 from monitor.metrics.compute import MetricColumn
 from monitor.metrics.intervals import Z_95
 from monitor.metrics.matrix import Matrices
@@ -104,7 +104,7 @@ def rate_difference(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
     >>> from monitor.metrics.intervals import wilson
     >>> def rate(hits, rows):
     ...     x, n = np.array([hits / rows]), np.array([rows])
-    ...     return MetricColumn(x, np.array([False]), x, x, n, *wilson(x, n))
+    ...     return MetricColumn(x, np.array([False]), x, x, n, *wilson(x, n), np.array([False]))
     >>> np.round(rate_difference(rate(56, 70), rate(48, 80)).at(0).interval, 4)
     array([0.0524, 0.3339])
     """
@@ -114,7 +114,10 @@ def rate_difference(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
     up = np.hypot(own.interval_high - a, b - rest.interval_low)
     low, high = own.low - rest.high, own.high - rest.low
     waiting = (own.waiting | rest.waiting) & ~np.isnan(low)
-    return MetricColumn(a - b, waiting, low, high, own.support, a - b - down, a - b + up)
+    limits = a - b - down, a - b + up
+    return MetricColumn(
+        a - b, waiting, low, high, own.support, *limits, _for_good(own, rest, waiting)
+    )
 
 
 def rate_ratio(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
@@ -128,4 +131,11 @@ def rate_ratio(own: MetricColumn, rest: MetricColumn) -> MetricColumn:
     low = divide(own.low, rest.high)
     high = np.where(rest.low > 0, divide(own.high, rest.low), np.inf)
     waiting = (own.waiting | rest.waiting) & ~np.isnan(low)
-    return MetricColumn(a / b, waiting, low, high, own.support, np.where(a == 0, 0, least), most)
+    limits = np.where(a == 0, 0, least), most
+    return MetricColumn(
+        a / b, waiting, low, high, own.support, *limits, _for_good(own, rest, waiting)
+    )
+
+
+def _for_good(own: MetricColumn, rest: MetricColumn, waiting: Bools) -> Bools:
+    return waiting & (own.unknowable | rest.unknowable)

@@ -71,7 +71,7 @@ class Ratio(Formula):
 
     def interval(self, matrices: Matrices) -> Interval:
         matrices = matrices.by_amount if self.by_amount else matrices
-        return intervals.weighted_wilson(*map(matrices.rows_in, (self.successes, self.failures)))
+        return matrices.ratio_interval(self.successes, self.failures)
 
 
 PRECISION = Ratio(("tp",), ("fp",))
@@ -104,7 +104,8 @@ class ReviewedPrecision(Formula):
 
     def bounded(self, matrices: Matrices) -> Bounded:
         assert matrices.counts.sums is not None
-        *_, (tp, fp, variance, due) = split(matrices.counts.sums[..., 1, :].sum(-2))
+        of_flags = matrices.counts.sums[..., 1, :].sum((-3, -2) if matrices.counts.strata else -2)
+        *_, (tp, fp, variance, due) = split(of_flags)
         low, high = divide(tp, tp + fp + due), divide(tp + due, tp + fp + due)
         rows = intervals.effective_rows(tp + fp, variance).round()
         return Bounded(divide(tp, tp + fp), low, high, rows)
@@ -120,8 +121,7 @@ class Accuracy(Formula):
         return _share_of_all_rows(matrices, *right)
 
     def interval(self, matrices: Matrices) -> Interval:
-        sides = (matrices.rows_in((cell,)).combined() for cell in ("tp", "fp"))
-        return intervals.weighted_wilson(*sides)
+        return matrices.accuracy_interval()
 
 
 class BaselineAccuracy(Formula):

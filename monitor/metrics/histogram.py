@@ -1,16 +1,16 @@
 """Histograms of one class's scores, in bins that never overlap, split by the rows' outcome."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.core.arrays import Floats, Ints, divide
-from monitor.core.counts import UNLABELLED, UNREVIEWED, ConfusionCounts, SparseCounts
+from monitor.core.counts import UNLABELLED, UNREVIEWED, ConfusionCounts, SparseCounts, Strata
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
-from monitor.core.sums import split
+from monitor.core.sums import Sizes, split
 from monitor.metrics.matrix import Matrices
 
 _FEWEST_OF_EACH_DECISION = 10
@@ -57,12 +57,13 @@ class ScoreGroups(NamedTuple):
     squares: Floats
     sums: Floats
     """The groups' weights and amounts, as core/sums.py describes them: [group, sum]."""
+    stratum: Ints
 
-    def counts(self, policy: LabelPolicy) -> ConfusionCounts:
+    def counts(self, policy: LabelPolicy, strata: Strata | None = None) -> ConfusionCounts:
         """Adds the groups up into the confusion counts of one window."""
-        cells = SparseCounts(
-            len(policy.classes), 0 * self.n, self.outcome, self.decision, self.n, self.sums
-        )
+        outcome, decision = self.outcome.astype(np.int64), self.decision.astype(np.int64)
+        entries = 0 * self.n, outcome, decision, self.n, self.sums, self.stratum
+        cells = SparseCounts(len(policy.classes), *entries, strata)
         return cells.per_window(1)[0]
 
 
@@ -114,10 +115,10 @@ class Histogram:
         policy = matrices.policy
         decision, n = groups.decision, groups.n
         sizes, amounts, _ = split(groups.sums)
-        assumed = (groups.outcome == UNLABELLED) & policy.silence_is_negative[decision]
+        assumed = (groups.outcome == UNLABELLED) & policy.unlabelled_is_negative[decision]
         truth = np.where(assumed, 0, groups.outcome)
         is_pooled = len(policy.classes) > MOST_CLASSES_IN_FULL
-        hajek = matrices.weights[decision]
+        hajek = matrices.weights_of(groups.stratum, decision)
         by_score = np.ones(len(n))
         for other in set() if is_pooled else set(labelled_by_score) - {k}:
             if len(rows := order[decision[order] == other]):
@@ -126,7 +127,7 @@ class Histogram:
         factor = by_score * hajek
         by_amount = factor
         if policy.has_amounts:
-            by_amount = by_score * matrices.by_amount.weights[decision]
+            by_amount = by_score * matrices.by_amount.weights_of(groups.stratum, decision)
         known = counted = truth >= 0
         if is_pooled:
             rest = (decision != k) & (truth != k) & (counted | (truth >= UNREVIEWED))
@@ -140,7 +141,7 @@ class Histogram:
         def by_side(values: Floats | Ints) -> Floats:
             return np.bincount(place, values * known, 2 * len(starts)).reshape(2, -1).astype(float)
 
-        return cls(
+        found = cls(
             minimum=minimum,
             maximum=maximum,
             rows=np.bincount(bin_, sizes.own).astype(float),
@@ -150,6 +151,27 @@ class Histogram:
             amounts=by_side(by_amount * amounts.weighted),
             total=by_side(weight * groups.total),
             squares=by_side(weight * groups.squares),
+        )
+        if is_pooled or not matrices.counts.strata:
+            return found
+
+        # Rows that no label stands for may be given outcomes, which are then alike at every score.
+        def by_outcome(source: Matrices, own: Sizes, factor: Floats | float = 1) -> Floats:
+            size = own.own * (groups.outcome == UNREVIEWED)
+            given = source.stand_ins(groups.stratum, decision, size, np.minimum(own.unknown, size))
+            sides = given.sum(1) - given[:, k], given[:, k]
+            return np.array([np.bincount(bin_, side * factor, len(starts)) for side in sides])
+
+        def by_size(values: Floats) -> Floats:
+            return by_outcome(matrices, sizes, np.nan_to_num(divide(values, sizes.own)))
+
+        return replace(
+            found,
+            weighted=found.weighted + by_outcome(matrices, sizes),
+            squared_weights=found.squared_weights + by_size(sizes.variance),
+            amounts=found.amounts + by_outcome(matrices.by_amount, amounts),
+            total=found.total + by_size(groups.total),
+            squares=found.squares + by_size(groups.squares),
         )
 
 

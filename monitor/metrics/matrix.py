@@ -13,13 +13,14 @@ from monitor.core.counts import (
     CONFLICTING_LABELS,
     NO_DECISION,
     PENDING,
+    UNKNOWN_LABEL,
     UNLABELLED,
     UNREVIEWED,
     ConfusionCounts,
 )
 from monitor.core.labels import LabelPolicy
 from monitor.core.sums import NO_BOUND, Sizes, split
-from monitor.metrics.intervals import WeightedRows
+from monitor.metrics.intervals import Interval, WeightedRows, weighted_wilson
 
 _STANDARD_ERRORS = 3
 _UNSEEN_ROWS = 6  # a sample that has no row of some class could as well have had this many
@@ -54,6 +55,24 @@ class Quadrants(NamedTuple):
             fp=wrong.sum(-2),
             fn=wrong.sum(-1),
             tn=np.einsum("...ij,ij->...i", rest @ matrix, rest),
+        )
+
+    @classmethod
+    def heaviest(cls, weights: Floats) -> "Quadrants":
+        """Gives the highest weight that a row in each cell has, from those by predicted class."""
+        others = (weights[..., None, :] * (1 - np.eye(weights.shape[-1]))).max(-1)
+        return cls(tp=weights, fp=weights, fn=others, tn=others)
+
+    @staticmethod
+    def rows_in(
+        cells: tuple[str, ...], weighted: "Quadrants", squares: "Quadrants", heaviest: "Quadrants"
+    ) -> WeightedRows:
+        """Gathers the named cells for an interval. One that is named twice counts double."""
+        times = Counter(cells).items()
+        return WeightedRows(
+            weighted.total(cells),
+            np.sum([n * n * getattr(squares, cell) for cell, n in times], axis=0),
+            np.max([n * getattr(heaviest, cell) for cell, n in times], axis=0),
         )
 
     def as_matrices(self) -> Floats:
@@ -111,12 +130,12 @@ class Matrices:
     @cached_property
     def decided(self) -> Floats:
         """The size of each predicted class, labelled or not."""
-        return np.asarray(self._sizes.own.sum(-2))
+        return np.asarray(self.sizes.own.sum(-2))
 
     @cached_property
     def imputed(self) -> Floats:
         """The part of `decided` that is of rows with an unusable size."""
-        return np.asarray(self._sizes.imputed.sum(-2))
+        return np.asarray(self.sizes.imputed.sum(-2))
 
     @property
     def is_unbounded(self) -> Bools:
@@ -126,13 +145,13 @@ class Matrices:
     @cached_property
     def imputed_share(self) -> Floats:
         """The share of each cell of the matrix whose size is imputed. It is 0 in an empty cell."""
-        sizes = self._sizes
-        return np.nan_to_num(divide(self._as_matrix(sizes.imputed), self._as_matrix(sizes.own)))
+        sizes = self.sizes
+        return np.nan_to_num(divide(self.as_matrix(sizes.imputed), self.as_matrix(sizes.own)))
 
     @cached_property
     def logged(self) -> Floats:
         """The matrix in its rows' own sizes, with no row standing for another."""
-        return self._as_matrix(self._sizes.own - self._sizes.unknown)
+        return self.as_matrix(self.sizes.own - self.sizes.unknown)
 
     @cached_property
     def weights(self) -> Floats:
@@ -141,8 +160,8 @@ class Matrices:
         Where labelling is even, this is the sampling weight. Otherwise rows come weighted by their
         propensity, and this only makes them add up to the class's size: Hajek's estimator.
         """
-        assumed_later = self._pending * self.policy.silence_is_negative
-        covered = self.decided - self._mislabelled - self._unknown - assumed_later
+        assumed_later = self.sizes.own[..., PENDING, :] * self.policy.unlabelled_is_negative
+        covered = self.decided - self._mislabelled - self.unknown - assumed_later
         in_matrix = self._horvitz_thompson.sum(-2)
         return np.where(in_matrix > 0, divide(covered, in_matrix), 1.0)
 
@@ -154,20 +173,18 @@ class Matrices:
     @cached_property
     def squared_weights(self) -> Floats:
         """The variance of each weighted cell: for independent rows, the sum of squared weights."""
-        return self._as_matrix(self._sizes.variance) * self.weights[..., None, :] ** 2
+        return self.as_matrix(self.sizes.variance) * self.weights[..., None, :] ** 2
 
     @cached_property
     def typical_weights(self) -> Floats:
         """By predicted class, the likely weight of one more row in the matrix."""
-        relative = divide(self._sizes.variance_if_labelled.sum(-2), self.decided)
+        relative = divide(self.sizes.variance_if_labelled.sum(-2), self.decided)
         return self.weights * np.where(relative > 0, relative, 1.0)
 
     @cached_property
     def heaviest(self) -> Quadrants:
         """The highest of the `typical_weights` in each cell of each class against the rest."""
-        own = self.typical_weights
-        others = (own[..., None, :] * (1 - np.eye(own.shape[-1]))).max(-1)
-        return Quadrants(tp=own, fp=own, fn=others, tn=others)
+        return Quadrants.heaviest(self.typical_weights)
 
     @cached_property
     def certain(self) -> Floats:
@@ -177,17 +194,67 @@ class Matrices:
     @cached_property
     def open(self) -> Floats:
         """The rest of the final weighted matrix, by predicted class."""
-        weights = self._final_weights
-        revisable = self._sizes.revisable.sum(-2)
+        weights = self.final_weights
+        revisable = self.sizes.revisable.sum(-2)
         to_come = (self._pending + self._mislabelled + revisable) * weights
-        for_good = self._unknown + self._sampling_error.sum(-2)
+        for_good = self.unknown + self._sampling_error.sum(-2)
         return np.where(weights == 0, self.decided, to_come + for_good)
 
     @property
     def has_unknown_rows(self) -> Bools:
         """Says for each window whether some rows are open for good."""
-        has_no_label = (self._final_weights == 0) & (self.decided > 0)
-        return np.asarray(((self._unknown > 0) | has_no_label).any(-1))
+        has_no_label = (self.final_weights == 0) & (self.decided > 0)
+        return np.asarray(((self.unknown > 0) | has_no_label).any(-1))
+
+    @property
+    def assumed(self) -> Floats:
+        """The size of the rows in each window whose outcomes are as the config's `assume` says."""
+        return np.zeros(self.decided.shape[:-1])
+
+    @cached_property
+    def once_matured(self) -> "Matrices":
+        """The same windows, as they are likely to be once every label that may come has come.
+
+        Pending and mislabelled rows go as their stratum usually does, or else as its labels so far
+        have. What is then still open is open for good.
+        """
+        counts = self.counts
+        sums = (
+            np.stack(Sizes.of_plain(counts.counts), -1)
+            if counts.sums is None
+            else counts.sums.copy()
+        )
+        weights, amounts, _ = split(sums)  # which are views
+        for sizes in (weights, amounts):
+            sizes.revisable[:] = 0
+        so_far = weights.weighted[..., :CONFLICTING_LABELS, :NO_DECISION].copy()
+        # Positives alone are no sample, as where silence is about to be read as a negative.
+        so_far *= so_far[..., :1, :] > 0
+        so_far[..., 0, :] += ~so_far.any(-2)
+        shares = so_far / so_far.sum(-2, keepdims=True)
+        if counts.strata:
+            shares = np.where(
+                counts.strata.usual.any(-2, keepdims=True), counts.strata.usual, shares
+            )
+        for outcome in (PENDING, UNKNOWN_LABEL, CONFLICTING_LABELS):
+            to_come = sums[..., outcome, :NO_DECISION, :]
+            sums[..., :CONFLICTING_LABELS, :NO_DECISION, :] += (
+                shares[..., None] * to_come[..., None, :, :]
+            )
+            to_come[:] = 0
+        by_tag = self.by_tag.once_matured if self.by_tag else None
+        return replace(self, counts=replace(counts, sums=sums), by_tag=by_tag)
+
+    def weights_of(self, stratum: Ints, decision: Ints) -> Floats:
+        """Gives the `weights` of some groups of rows, of matrices that have one window."""
+        return np.asarray(self.weights[decision])
+
+    def stand_ins(self, stratum: Ints, decision: Ints, own: Floats, unknown: Floats) -> Floats:
+        """Gives the outcomes that groups of unlabelled rows are given, as [group, true class].
+
+        `own` are their sizes, of which no label can stand for the `unknown` part.
+        """
+        return np.zeros((len(decision), len(self.policy.classes)))
 
     @cached_property
     def counted_cells(self) -> Quadrants:
@@ -203,12 +270,14 @@ class Matrices:
 
     def rows_in(self, cells: tuple[str, ...]) -> WeightedRows:
         """Gathers the named cells of each class against the rest, for an interval."""
-        times = Counter(cells).items()
-        return WeightedRows(
-            self.weighted_cells.total(cells),
-            np.sum([n * n * getattr(self.squared_cells, cell) for cell, n in times], axis=0),
-            np.max([n * getattr(self.heaviest, cell) for cell, n in times], axis=0),
-        )
+        return Quadrants.rows_in(cells, self.weighted_cells, self.squared_cells, self.heaviest)
+
+    def ratio_interval(self, successes: tuple[str, ...], failures: tuple[str, ...]) -> Interval:
+        """Gives the 95% interval of a ratio of the named cells, for each class."""
+        return weighted_wilson(self.rows_in(successes), self.rows_in(failures))
+
+    def accuracy_interval(self) -> Interval:
+        return weighted_wilson(*(self.rows_in((cell,)).combined() for cell in ("tp", "fp")))
 
     @cached_property
     def corners(self) -> list[Quadrants]:
@@ -226,7 +295,7 @@ class Matrices:
         ]
 
     @cached_property
-    def _sizes(self) -> Sizes:
+    def sizes(self) -> Sizes:
         """The sums of the rows that have a decision, as [..., outcome, predicted class]."""
         if self.counts.sums is None:
             return Sizes.of_plain(self.counts.counts[..., :NO_DECISION])
@@ -235,39 +304,51 @@ class Matrices:
 
     @cached_property
     def _horvitz_thompson(self) -> Floats:
-        return self._as_matrix(self._sizes.weighted)
+        return self.as_matrix(self.sizes.weighted)
 
     @property
     def _pending(self) -> Floats:
-        return self._sizes.own[..., PENDING, :]
+        """What the pending rows will weigh. A holdout's are known to be a sample already."""
+        return np.asarray(
+            self.sizes.weighted[..., PENDING, :] + self.sizes.imputed[..., PENDING, :]
+        )
 
     @cached_property
     def _mislabelled(self) -> Floats:
-        return np.asarray(self._sizes.own[..., CONFLICTING_LABELS:UNREVIEWED, :].sum(-2))
+        return np.asarray(self.sizes.own[..., CONFLICTING_LABELS:UNREVIEWED, :].sum(-2))
 
     @cached_property
-    def _unknown(self) -> Floats:
-        """What is open for good. Pending and mislabelled rows are open as a whole already."""
-        sizes = self._sizes
+    def _unknown_by_outcome(self) -> Floats:
+        sizes = self.sizes
         has_donors = sizes.beside_gap.sum(-2, keepdims=True) > 0
-        unknown = sizes.unknown + sizes.in_gap * ~has_donors
+        return np.asarray(sizes.unknown + sizes.in_gap * ~has_donors)
+
+    @property
+    def never_labelled(self) -> Floats:
+        """The part of `unknown` that is of rows on a route whose silence says nothing."""
+        return self._unknown_by_outcome[..., UNREVIEWED, :]
+
+    @cached_property
+    def unknown(self) -> Floats:
+        """What is open for good. Pending and mislabelled rows are open as a whole already."""
+        unknown = self._unknown_by_outcome
         labelled, silent = unknown[..., :CONFLICTING_LABELS, :], unknown[..., UNREVIEWED:PENDING, :]
         return np.asarray(labelled.sum(-2) + silent.sum(-2))
 
     @cached_property
     def _firm(self) -> Floats:
-        firm = self._as_matrix(self._sizes.weighted - self._sizes.revisable)
-        return firm * self._final_weights[..., None, :]
+        firm = self.as_matrix(self.sizes.weighted - self.sizes.revisable)
+        return firm * self.final_weights[..., None, :]
 
     @cached_property
     def _sampling_error(self) -> Floats:
         """How much of each cell may be owed to which rows the sample happened to draw."""
         firm = self._firm
-        factor = self._final_weights[..., None, :]
+        factor = self.final_weights[..., None, :]
         if not self.allows_for_sampling:
             return np.zeros_like(firm)
-        squares = self._as_matrix(self._sizes.variance)
-        own = self._as_matrix(self._sizes.variance_if_labelled)
+        squares = self.as_matrix(self.sizes.variance)
+        own = self.as_matrix(self.sizes.variance_if_labelled)
         variance = np.maximum(squares * factor**2 - own * factor, 0)  # none if all have a label
         total, of_all = (x.sum(-2, keepdims=True) for x in (firm, variance))
         share, one_row = np.nan_to_num(divide(firm, total)), np.nan_to_num(divide(of_all, total))
@@ -276,13 +357,13 @@ class Matrices:
         return np.asarray(np.minimum(reach, firm))
 
     @cached_property
-    def _final_weights(self) -> Floats:
+    def final_weights(self) -> Floats:
         """Once an open row of a sampled class gets its label, it stands for unlabelled rows too."""
         with_a_label = self._horvitz_thompson.sum(-2) + self._pending + self._mislabelled
-        return np.nan_to_num(divide(self.decided - self._unknown, with_a_label))
+        return np.nan_to_num(divide(self.decided - self.unknown, with_a_label))
 
-    def _as_matrix(self, by_outcome: Floats) -> Floats:
+    def as_matrix(self, by_outcome: Floats) -> Floats:
         """Keeps the labelled rows, and adds those that are taken as negative."""
         matrix = by_outcome[..., :CONFLICTING_LABELS, :].copy(order="K")
-        matrix[..., 0, :] += by_outcome[..., UNLABELLED, :] * self.policy.silence_is_negative
+        matrix[..., 0, :] += by_outcome[..., UNLABELLED, :] * self.policy.unlabelled_is_negative
         return matrix

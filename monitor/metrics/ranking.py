@@ -61,6 +61,7 @@ def average_precision(histogram: Histogram) -> float:
     fp, tp = from_the_top(histogram.weighted)[:, -2::-1][:, used, None]
     negatives, positives = histogram.weighted[:, used, None]
     count = histogram.counted[1, used, None]
+    count = np.where(count > 0, count, np.ceil(positives))  # as for rows whose outcome is assumed
 
     # A bin's positives are spread among its negatives, bowed so that their mean lead is kept.
     nodes = np.minimum(count, _NODES)

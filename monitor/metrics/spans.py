@@ -94,8 +94,7 @@ class Spans(NamedTuple):
         cells = self.cells.pick(used)
         places = len(lasts) + 1
         # Only the few cells of the matrix that have rows at all are added up.
-        shape = ConfusionCounts.zeros(0, cells.classes).counts.shape[1:]
-        place = np.ravel_multi_index((cells.outcome, cells.predicted), shape, mode="wrap")
+        place, shape = cells.places()
         place += self.group[used] * prod(shape)
         cell = combination_codes([place])
         series = place[one_row_of_each(cell)]
@@ -121,7 +120,7 @@ class Spans(NamedTuple):
                 total[series // prod(shape), :, series % prod(shape)] = within
         totals = totals.reshape(*totals.shape[:-1], *shape)
         sums = None if cells.sums is None else np.moveaxis(totals[1:], 0, -1)
-        return ConfusionCounts(totals[0].astype(np.int64), sums)
+        return cells.dense(totals[0], sums)
 
     def _metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
         counts = self.ending(lasts)

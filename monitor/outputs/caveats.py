@@ -103,7 +103,7 @@ def what_was_watched(found: Monitoring) -> str:
 
 
 def of_a_backtest(model: Model) -> None:
-    if not model.labels.time:
+    if not model.label_policy.timed:
         _about(model.name, "labels have no time, so each is taken to come at maturity")
 
 

@@ -17,6 +17,7 @@ from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
 from monitor.pipeline.once import counted_once
+from monitor.pipeline.routed_events import RoutedEvents
 from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
@@ -52,16 +53,25 @@ def read_past(source: Source, now: float) -> ReplayableHistory | None:
         return None
     events = pd.concat(found, ignore_index=True)
     events = events.astype(dict.fromkeys(events.columns.difference(["version", "value"]), float))
-    if model.labels.complete:
+    if any(feed.complete for feed in model.feeds):
         model = _as_it_was_filled(model, events)
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)
-    cube, changes = _changes(model, events, midnights_of(model, days[0], last_day))
+    midnights = midnights_of(model, days[0], last_day)
     dated = [day_start(day, model.timezone) for day in days if scanned[day].dated]
     # A finished export was not yet complete at the moments that are replayed.
     policy = model.label_policy.with_feeds(complete=False)
-    timeline = Timeline(cube, changes, policy, np.isin(cube.days[:-1], dated))
+    events = _with_departures(events)
+    is_dated = np.isin(midnights[:-1], dated)
+    if policy.has_routes:
+        routed = RoutedEvents(model, policy, events, midnights)
+        cube, changes = _changes(model, routed.watched(), midnights)
+        came = routed.arrivals(), {feed.name: routed.arrivals(feed) for feed in policy.feeds}
+        timeline = Timeline(cube, changes, policy, is_dated, None, *came, routed.has_reviews)
+    else:
+        cube, changes = _changes(model, events, midnights)
+        timeline = Timeline(cube, changes, policy, is_dated)
     end = min(int(now), day_start(last_day, model.timezone) + HOUR)
-    if _may_be_weighted(timeline.at(end)):
+    if policy.has_routes or _may_be_weighted(timeline.at(end)):
         timeline.weights = _weights(source, now, cube.days)
     return ReplayableHistory(timeline, int(cube.days[0]), end)
 
@@ -87,26 +97,33 @@ def _as_it_was_filled(model: Model, events: pd.DataFrame) -> Model:
     A finished export needs no maturity, but a replay of how it filled up does.
     """
     labels = events[events["previous"].notna() & (events["part"] == WHOLE_MODEL)]
-    delays = labels["known_at"] - labels["time"]
-    n = labels["n"]
-    nearly_all = np.quantile(delays, 0.999, weights=n, method="inverted_cdf") if len(n) else 0
-    maturity = max(model.labels.maturity, float(nearly_all))
-    settings = model.labels.model_copy(update={"maturity": maturity})
-    return model.model_copy(update={"labels": settings})
+    feeds = []
+    for i, feed in enumerate(model.feeds):
+        own = labels[labels["feed"] == i] if "feed" in labels else labels
+        if feed.complete and len(own):
+            delays = own["known_at"] - own["time"]
+            nearly_all = np.quantile(delays, 0.999, weights=own["n"], method="inverted_cdf")
+            feed = feed.model_copy(update={"maturity": max(feed.maturity, float(nearly_all))})
+        feeds.append(feed)
+    return model.model_copy(update={"feeds": tuple(feeds)})
+
+
+def _with_departures(events: pd.DataFrame) -> pd.DataFrame:
+    """Adds for each label an event that takes its prediction out of the cell that it was in."""
+    # All that matters of a prediction with no decision is that it was made.
+    events = events[(events["predicted"] >= 0) | events["previous"].isna()]
+    moved = events[events["previous"].notna()]
+    left = moved.assign(actual=moved["previous"], delay=moved["previous_delay"])
+    if "feed" in moved:
+        left["feed"] = moved["previous_feed"]
+    left[["n", "retries"]] *= -1
+    return pd.concat([events, left], ignore_index=True)
 
 
 def _changes(
     model: Model, events: pd.DataFrame, midnights: Ints
 ) -> tuple[CountCube, dict[CubePart, CubeLog]]:
-    """Sorts the result of `arrivals` into the logs of a count cube's parts, and makes that cube."""
-    # All that matters of a prediction with no decision is that it was made.
-    events = events[(events["predicted"] >= 0) | events["previous"].isna()]
-    # A label moves its prediction, which is taken out of the cell that it was in.
-    moved = events[events["previous"].notna()]
-    left = moved.assign(actual=moved["previous"], delay=moved["previous_delay"])
-    left[["n", "retries"]] *= -1
-    events = pd.concat([events, left], ignore_index=True)
-
+    """Sorts events into the logs of a count cube's parts, and makes that cube."""
     part = events["part"]
     live = ~events["version"].isin(model.shadow_versions)
     by_column = {
@@ -136,7 +153,7 @@ def _changes(
     nothing = events[:0].assign(key=0)
     in_groups = pd.concat([nothing, *keyed.values()])
     delays = events[live & (events["predicted"] >= 0) & events["delay"].notna()]
-    cube = CountCube(len(model.classes), midnights, model.labels.maturity, groups, flag_cells)
+    cube = CountCube(len(model.classes), midnights, model.maturity, groups, flag_cells)
     return cube, {
         "cells": _log(events[live & (part == WHOLE_MODEL)].assign(key=0)),
         "versions": _log(keyed.get(VERSION, nothing)),

@@ -30,7 +30,7 @@ def blind_on_held_days(
     model = history.model
     now = history.last_pass.as_of
     held = [day for day in history.days.values() if day.held and day.starts_at <= now]
-    if not held or model.labels.complete:
+    if not held or model.complete:
         return list(statuses)
     newest = held[-1]
     lacking = [held_until(day, model) for day in held if day.labels < day.predictions]
@@ -52,10 +52,10 @@ def _label_delay(
     status: Status, history: History, curves: Mapping[str, DelayDistribution]
 ) -> float:
     """Gives the age at which most rows that a detector judges have their outcome."""
-    labels = history.model.labels
+    policy = history.model.label_policy
     if spec_of(status.subject).metric == "precision":
-        if labels.unlabelled == "negative":
-            return labels.maturity  # only then is a flag known to be a false positive
+        if policy.unlabelled == "negative":
+            return policy.maturity  # only then is a flag known to be a false positive
         curves = {kind: curve for kind, curve in curves.items() if kind != "false_negative"}
     ages = (curve.quantile(_MOST_LABELS) for curve in curves.values())
-    return min(labels.maturity, max(ages, default=labels.maturity))
+    return min(policy.maturity, max(ages, default=policy.maturity))

@@ -38,8 +38,12 @@ def with_shortfalls(history: History) -> History:
     found: list[Shortfall] = []
     if policy.silence_is_negative.any() and not policy.complete:
         found += missing_labels(history.without_misdated_days)
-        if not policy.timed and "labels" in feeds and _is_overdue(history, feeds["labels"]):
-            found.append(Shortfall(feeds["labels"].last_seen, None, lost=1))
+        for feed in (feed for feed in policy.silent_feeds if not feed.timed):
+            name = feed.name if policy.every_feed[1:] else "labels"
+            if name in feeds and _is_overdue(history, feeds[name]):
+                found.append(
+                    Shortfall(feeds[name].last_seen, None, lost=1, feed=policy.name_of(feed))
+                )
     shortfalls = as_accepted(found, history.acceptances)
     return replace(history, last_pass=replace(history.last_pass, shortfalls=shortfalls))
 
@@ -48,7 +52,7 @@ def _feeds(history: History, before: LastPass | None, labels_before: int) -> dic
     model, last_pass = history.model, history.last_pass
     rows = history.summaries.live("cells")
     hours = rows["hour"]
-    if model.labels.complete or not len(hours):
+    if model.complete or not len(hours):
         return {}
 
     def updated(name: str, times: Floats, last_seen: float, least: float) -> FeedState:
@@ -57,29 +61,55 @@ def _feeds(history: History, before: LastPass | None, labels_before: int) -> dic
 
     newest = float(min(hours.max() + HOUR, last_pass.as_of))
     found = {"predictions": updated("predictions", hours, newest, _LEAST_FOR_PREDICTIONS)}
-    if not model.labels.time:
+    policy = model.label_policy
+    if policy.every_feed[1:]:
+        coverage = history.summaries.coverage(rows)
+        for feed in (feed for feed in policy.every_feed if not feed.complete):
+            has_it = coverage.labelled_by(feed)
+            labelled = int(rows["n"][has_it].sum())
+            last_seen = feed.clock(last_pass.feed_times.get(feed.name), last_pass.as_of)
+            earlier = before.feeds.get(feed.name) if before else None
+            if earlier and not feed.timed and earlier.labelled == labelled:
+                last_seen = earlier.last_seen
+            if last_seen:
+                is_timed_here = feed.timed and feed in policy.feeds
+                times = (
+                    _arrivals(rows.where(coverage.won_by(feed))) if is_timed_here else hours[has_it]
+                )
+                state = updated(feed.name, times, last_seen, _LEAST_FOR_LABELS)
+                found[feed.name] = replace(state, labelled=labelled)
+            else:  # it has never delivered, which is news once its first predictions have matured
+                began = max(float(hours.min()), feed.since)
+                found[feed.name] = FeedState(began, feed.maturity + _LEAST_FOR_LABELS)
+        return found
+    if not policy.timed:
         # All that shows when labels came is that there are more of them than at the last pass.
         labelled = sum(day.labels for day in history.days.values())
         grew_at = last_pass.as_of
         if before and "labels" in before.feeds and labelled == labels_before:
             grew_at = before.feeds["labels"].last_seen
-        feed = updated("labels", hours, grew_at, _LEAST_FOR_LABELS)
-        return found | {"labels": feed}
+        return found | {"labels": updated("labels", hours, grew_at, _LEAST_FOR_LABELS)}
 
     labels = {"labels": (_arrivals(rows), last_pass.last_label)}
     if model.binary:
-        unflagged, flagged = (_arrivals(rows.where(rows["decision"] == k)) for k in (0, 1))
+        done = rows["decision"]
+        if policy.has_routes:
+            coverage = history.summaries.coverage(rows)
+            done = coverage.action_class * ~coverage.holdout
+        unflagged, flagged = (_arrivals(rows.where(done == k)) for k in (0, 1))
         labels = {
             "flagged_labels": (flagged, last_pass.last_flagged_label),
             "unflagged_labels": (unflagged, last_pass.last_unflagged_label),
         }
-    both_are_due = model.labels.unlabelled == "negative_if_unflagged"
+    both_are_due = policy.unlabelled == "negative_if_unflagged"
     for name, (times, last_seen) in labels.items():
         if last_seen:
             found[name] = updated(name, times, last_seen, _LEAST_FOR_LABELS)
+        elif name == "flagged_labels" and policy.has_routes and not policy.review_feeds:
+            continue  # the config says that no flag gets a label
         elif both_are_due or not last_pass.last_label:
             # It has never delivered, which is news once the first predictions have matured.
-            found[name] = FeedState(float(hours.min()), model.labels.maturity + _LEAST_FOR_LABELS)
+            found[name] = FeedState(float(hours.min()), model.maturity + _LEAST_FOR_LABELS)
     return found
 
 
@@ -114,7 +144,9 @@ def updated_feed(
 def _is_overdue(history: History, feed: FeedState) -> bool:
     """Says whether a feed has stalled while predictions went on that should have had labels."""
     days = history.days.values()
-    share = sum(day.labels for day in days) / max(sum(day.predictions for day in days), 1)
+    share = (feed.labelled or sum(day.labels for day in days)) / max(
+        sum(day.predictions for day in days), 1
+    )
     due = share * sum(day.predictions for day in days if day.ends_at > feed.last_seen)
     return feed.is_stalled(history.last_pass.as_of) and due >= _FEWEST_OVERDUE
 

@@ -160,7 +160,7 @@ def _days_to_confirm_before_paging(history: History, alerts: list[Alert]) -> set
     new = [a for a in alerts if a.is_paging and (a.subject, a.crossed, a.stage) not in paged]
     if not new:
         return set()
-    since = min(alert.began for alert in new) - history.model.labels.maturity - REFERENCE_DAYS * DAY
+    since = min(alert.began for alert in new) - history.model.maturity - REFERENCE_DAYS * DAY
     start, end = history.model.alerting.reference or (0, 0)
     return {d.day for d in history.days.values() if d.ends_at > since or start < d.ends_at <= end}
 

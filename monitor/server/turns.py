@@ -83,4 +83,4 @@ def _server(model: Model) -> object:
 
 
 def _tables(model: Model) -> object:
-    return model.source, model.predictions.origin, model.labels.origin
+    return model.source, model.predictions.origin, *(feed.origin for feed in model.feeds)

@@ -30,6 +30,8 @@ from monitor.source.winning_labels import winners_over_time
 WHOLE_MODEL, FLAGS = -1, -2
 
 _SHARED_KEYS = ["version", "known_at", "predicted", "first", "previous", "actual"]
+_OF_FEEDS = ["first_feed", "previous_feed", "feed"]
+_OF_ROUTES = ["route", *_OF_FEEDS]
 
 
 def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
@@ -38,6 +40,8 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     A row says that at `known_at`, `n` predictions made at `time` went from the label `previous` to
     `actual`. A row without `previous` is the making of the predictions. `first` is their earliest
     label, and `retries` is as in the stored counts. Classes are indexes, negative for none.
+    With routes there is also the prediction's `route`, and the index of each of the three labels'
+    feeds: `first_feed`, `previous_feed` and `feed`.
 
     Each change is there once for each `part`:
 
@@ -54,7 +58,8 @@ def arrivals(source: Source, days: Sequence[date], now: float) -> pd.DataFrame:
     }
 
     def count(part: int, time: Sql, **own: Sql) -> Select:
-        keys = {name: events.c[name] for name in _SHARED_KEYS} | absent | own
+        names = (name for name in (*_SHARED_KEYS, *_OF_ROUTES) if name in events.c)
+        keys = {name: events.c[name] for name in names} | absent | own
         keys |= {"part": sa.literal(part), "time": time}
         return _totals(keys, n=events.c.n, retries=events.c.retries)
 
@@ -88,19 +93,27 @@ def _events(batch: Batch) -> sa.CTE:
     predictions = _predictions(batch)
     labels = winners_over_time(source, batch.known_labels())
 
+    by_feed = [labels.c.feed] if "feed" in labels.c else []
+    feed = labels.c.get("feed", constant(0))
+
     # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
     def among_its_labels(function: str, value: Sql) -> Sql:
         return sa.Function(function, value, type_=sa.Integer).over(
             partition_by=[*ids(predictions), predictions.c.version, predictions.c.at],
-            order_by=source.dialect.sorted(labels.c.at, descending=False),
+            order_by=[source.dialect.sorted(labels.c.at, descending=False), *by_feed],
         )
 
     hour = batch.hour_of(predictions.c.at)
-    at = labels.c.at if model.labels.time else predictions.c.at + model.labels.maturity
+    at: Sql = labels.c.at
+    if untimed := {i: own.maturity for i, own in enumerate(model.feeds) if not own.time}:
+        at = sa.func.coalesce(at, predictions.c.at + sa.case(untimed, value=feed))
     hours_later = source.dialect.floor_to_int((at - hour - 1e-6) / float(HOUR)) + 1
     delay = sa.case((labels.c.at.is_not(None), delay_hours(source, at - predictions.c.at)))
     texts = ["version", *_columns(model)]
-    names = [*texts, *(name for name in ("day", "predicted", "band") if name in predictions.c)]
+    names = [
+        *texts,
+        *(name for name in ("day", "predicted", "band", "route") if name in predictions.c),
+    ]
 
     def shared(rows: sa.FromClause) -> list[Sql]:
         return [(as_stored_text(rows.c[x]) if x in texts else rows.c[x]).label(x) for x in names]
@@ -114,7 +127,9 @@ def _events(batch: Batch) -> sa.CTE:
         (made.c.hour + HOUR).label("known_at"),
         *(sa.literal(PENDING).label(name) for name in ("first", "actual")),
         *(nothing.label(name) for name in ("previous", "previous_delay", "delay")),
+        *(nothing.label(name) for name in _OF_FEEDS if model.has_routes),
     )
+    of_feeds = among_its_labels("first_value", feed), among_its_labels("lag", feed), feed
     labelling = sa.select(
         *shared(predictions),
         hour,
@@ -126,6 +141,7 @@ def _events(batch: Batch) -> sa.CTE:
         sa.func.coalesce(among_its_labels("lag", labels.c.actual), PENDING),
         among_its_labels("lag", delay),
         delay,
+        *(of_feeds if model.has_routes else ()),
     ).select_from(predictions.join(labels, same_id(predictions, labels)))
     return sa.union_all(predicting, labelling).cte()
 

@@ -81,7 +81,7 @@ def cause(source: Source, reason: str, newest: float, *, some_match: bool) -> st
 def _near(newest: float, model: Model, reason: str) -> Need:
     last_day = Part.since(newest - DAY, strays=True)
     if reason == "label_without_prediction":
-        return Need(Part.since(newest - DAY - model.labels.maturity), last_day)
+        return Need(Part.since(newest - DAY - model.maturity), last_day)
     return Need(NOTHING, last_day) if "label" in reason else Need(last_day, NOTHING)
 
 

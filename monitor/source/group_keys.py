@@ -110,6 +110,11 @@ def amount_band(source: Source, rows: sa.FromClause) -> Sql:
     band = sa.case((amount >= least, sum(others, first)), (amount >= 0, 0), else_=-1)
     classes = source.model.classes_with_amount_bands
     acted = [rows.c[name].in_(classes) for name in ("predicted", "live") if name in rows.c]
+    if "route" in rows.c:  # rules may send a row of any class to be reviewed
+        actions = source.model.actions
+        sampled = [i + 1 for i, action in enumerate(actions) if action.of_class in classes]
+        action = source.dialect.quotient(rows.c.route % (2 * (len(actions) + 1)), 2)
+        acted.append(action.in_(sampled))
     return sa.case((sa.or_(*acted), band))
 
 

@@ -44,6 +44,7 @@ from monitor.source.group_keys import (
     segment_values,
 )
 from monitor.source.joined import Batch, own_score, sizes
+from monitor.source.routes import NO_ROUTE
 from monitor.source.rows import (
     constant,
     constants,
@@ -61,7 +62,17 @@ POOLED = -2
 _CLASS_KEYS = ("predicted", "actual", "first", "live")
 """The joined rows' indexes of classes. They are grouped by as one number, `classes`."""
 _LOWEST_CODE = min(POOLED, NO_DECISION, CONFLICTING_LABELS)
-_INTEGER_KEYS = ("time", "classes", "after", "part", "bucket", "delay", "own_band", "amount_band")
+_INTEGER_KEYS = (
+    "time",
+    "classes",
+    "route",
+    "after",
+    "part",
+    "bucket",
+    "delay",
+    "own_band",
+    "amount_band",
+)
 _MEASURED = ("copies", "retry", "weight", "amount", "cluster_weight", "cluster_amount")
 """The columns of the joined rows that `_measures` reads, as far as they have them."""
 _ROLES: dict[str, ColumnRole] = {
@@ -95,7 +106,7 @@ def summaries(batch: Batch) -> Select:
     def has(name: str) -> Sql:
         return is_one_that(lambda spec: any(column.sql_name == name for column in spec.own))
 
-    keys = {name: fine.c[name] for name in ("classes", "after") if name in fine.c} | {
+    keys = {name: fine.c[name] for name in ("classes", "route", "after") if name in fine.c} | {
         "summary": outputs.c.summary,
         "segment": outputs.c.segment,
         "part": sa.func.coalesce(fine.c.part, 0),
@@ -194,7 +205,7 @@ def _ways(batch: Batch) -> list[_Way]:
 def _shared_keys(batch: Batch, rows: Rows) -> dict[str, Sql]:
     """Gives the keys of every way, but for those that are the same in all rows."""
     has_versions = batch.source.model.predictions.model_version
-    names = ["classes", "after", "version"] if has_versions else ["classes", "after"]
+    names = ["classes", "route", "after", *(["version"] if has_versions else [])]
     return {name: rows.c[name] for name in names if name in rows.c}
 
 
@@ -282,7 +293,7 @@ def _each_score(batch: Batch, rows: sa.CTE) -> sa.CTE:
     score = sa.case(*((constant(i), rows.c[x]) for i, x in enumerate(scores)), value=parts.c.part)
     segments = segment_columns(source.model) if batch.has_segment_scores else []
     kept = _those_of(
-        rows, "day", "version", "after", "classes", *_CLASS_KEYS, *_MEASURED, *segments
+        rows, "day", "version", "after", "classes", "route", *_CLASS_KEYS, *_MEASURED, *segments
     )
     select = sa.select(*kept, parts.c.part, score.label("score"))
     each = source.dialect.materialized(select.select_from(rows.join(parts, sa.true())))
@@ -305,10 +316,13 @@ def _pooled_keys(batch: Batch, rows: Rows) -> dict[str, Sql]:
     pooled["live"] = constant(NO_DECISION)
     classes = _packed(source.model, pooled)
     width = bins_in_a_band(source.model.predictions.score_scale)
-    return {
+    keys: dict[str, Sql] = {
         "classes": sa.case((is_pooled, classes), else_=rows.c.classes),
         "bucket": score_band(source, rows.c.bin) * width,
     }
+    if "route" in rows.c:
+        keys["route"] = sa.case((is_pooled, constant(NO_ROUTE)), else_=rows.c.route)
+    return keys
 
 
 def _class_keys(model: Model) -> tuple[str, ...]:

@@ -19,6 +19,7 @@ from monitor.core.calendar import HOUR, TimeRange, day_end, day_start
 from monitor.core.counts import NO_DECISION, PENDING, Coded
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
+from monitor.source import routes
 from monitor.source.buckets import since_or_stray
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Rows, Select, Sql
@@ -41,6 +42,7 @@ from monitor.source.rows import (
     is_worth_looking_up,
     known_labels,
     prediction_rows,
+    route_columns,
     same_id,
     score_columns,
     timed_between,
@@ -117,15 +119,18 @@ class Batch:
         """Selects each prediction with its label, and with what it shares with others of its id.
 
         The columns are those of `predictions` but for the ids; `actual` and `labelled_at`; `first`
-        and `first_at`, of its earliest label; and where they apply, `retry` and those of
+        and `first_at`, of its earliest label; and where they apply, `route`, `retry` and those of
         `_peer_columns` and `_cluster_columns`.
         """
         source = self.source
         predictions = self.predictions().subquery()
         labels = winners(source, self.known_labels())
+        columns: dict[str, Sql] = dict(predictions.c.items())
+        if source.model.has_routes:
+            columns["feeds"] = sa.func.coalesce(labels.c.feeds, 0)
         rows = (
             sa.select(
-                predictions,
+                *(sql.label(name) for name, sql in columns.items()),
                 *(sa.func.coalesce(labels.c[n], PENDING).label(n) for n in ("actual", "first")),
                 labels.c.at.label("labelled_at"),
                 labels.c.first_at,
@@ -137,7 +142,8 @@ class Batch:
         retry = retry_column(source, rows, day, ids_repeat=self.ids_repeat)
         id_columns = set(ids(rows))
         return sa.select(
-            *(column for column in rows.c if column not in id_columns),
+            *(c for c in rows.c if c not in id_columns and c.name not in ("route", "feeds")),
+            *_route_column(source.model, rows, day),
             *_state(rows),
             *([] if retry is None else [retry.label("retry")]),
             *_peer_columns(source, rows, day, ids_repeat=self.ids_repeat),
@@ -148,17 +154,23 @@ class Batch:
         """Selects the predictions of the batch's days.
 
         The columns are the ids, `version`, `at`, `predicted`, the scores, the `carried_columns`
-        and, if ids repeat, `copies`. Rows with the same id, version and time count once. If they
-        disagree on the decision, the prediction has none.
+        and, where they apply, `route` and `copies`. Rows with the same id, version and time count
+        once. If they disagree on the decision, the prediction has none.
         """
         model = self.source.model
         scores = score_columns(model)
         others = carried_columns(model)
-        rows = self.rows(*dict.fromkeys(["version", *deciding_columns(model), *scores, *others]))
+        wanted = ["version", *deciding_columns(model), *scores, *others, *route_columns(model)]
+        rows = self.rows(*dict.fromkeys(wanted))
         identity = [*ids(rows), rows.c.version, rows.c.at]
         predicted = decision(self.source, rows)
         carried = {name: usable(model, rows.c[name]) for name in scores}
         carried |= {name: rows.c[name] for name in (*others, *self.extra)}
+        if faults := routes.is_unreadable(rows):
+            predicted = sa.case((sa.or_(*faults), sa.null()), else_=predicted)
+        if model.has_routes:
+            route = routes.of_prediction(model, rows, predicted)
+            carried["route"] = sa.case((predicted >= 0, route), else_=0)
         if self.ids_repeat:
             predicted = unanimous(predicted, otherwise=NO_DECISION)
             carried = {name: sa.func.max(sql) for name, sql in carried.items()}
@@ -393,6 +405,18 @@ def _peer_columns(
     peers += (of_peers(version == name, decided) for name in shadows)
     for i, peer in enumerate(peers):
         yield sa.func.coalesce(peer, SEPARATOR).label(f"peer{i}")
+
+
+def _route_column(model: Model, rows: sa.Subquery, day: Sql) -> Iterator[sa.Label[int]]:
+    """Selects the number of routes.py. A shadow's row has the action of the live version's."""
+    if not model.has_routes:
+        return
+    route: Sql = rows.c.route
+    if model.shadows:
+        is_live = as_stored_text(rows.c.version).not_in(model.shadow_versions)
+        of_live = sa.func.max(sa.case((is_live, route))).over(partition_by=[*ids(rows), day])
+        route = sa.case((is_live, route), else_=sa.func.coalesce(of_live, 0))
+    yield sa.cast(route + rows.c.feeds, sa.BigInteger).label("route")
 
 
 def _cluster_columns(

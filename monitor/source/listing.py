@@ -34,7 +34,7 @@ def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
 def _fetching_statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
     day = day_of(now - DAY, source.model.timezone)
     cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
-    since = now - source.model.labels.maturity
+    since = now - source.model.maturity
     new = Part.since(now - 300)
     needs = {
         "A first pass, and any pass over a small source: fetches all rows.": Need(),
@@ -58,7 +58,7 @@ def _fetching_statements(source: Source, now: float) -> Iterator[tuple[str, str]
 
 def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseElement]:
     day = day_of(now - DAY, source.model.timezone)
-    since = int(now - source.model.labels.maturity)
+    since = int(now - source.model.maturity)
     cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
     new = timed_between(source, source.labels, last.labels, now)
     ends = (1, 1000) if source.has_an_integer_id else (None, None)

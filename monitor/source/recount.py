@@ -40,6 +40,7 @@ from monitor.core.summaries import (
 )
 from monitor.core.table import Table
 from monitor.errors import AfterscoreError
+from monitor.source import routes
 from monitor.source.connection import Source
 from monitor.source.group_keys import SEPARATOR, segment_columns
 from monitor.source.grouping import COUNTED, summaries, unpacked_classes
@@ -183,6 +184,8 @@ def _with_names(batch: Batch, groups: Table) -> Table:
         "scored_class": _named(groups["part"], list(model.scored_classes)),
         "has_a_decision": ~faults[0],
     }
+    if "route" in groups:
+        named["route"] = routes.named(model, groups["route"].astype(np.int64))
     if "value" not in groups:
         named["value"] = Coded.constant(NOTHING, len(groups))
     return groups.assign(**named)

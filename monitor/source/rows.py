@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from monitor.config import Model
 from monitor.core.calendar import TimeRange
 from monitor.core.counts import PENDING, UNKNOWN_LABEL
+from monitor.core.summaries import NO_NUMBER
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Select, Sql
 from monitor.source.group_keys import segment_band, segment_columns
@@ -212,8 +213,15 @@ def score_columns(model: Model) -> list[str]:
 def stratum_columns(model: Model) -> list[str]:
     """Gives our names for `Predictions.stratum_columns`."""
     config = model.predictions
-    action = ["action"] if config.decisions else []
+    action = ["action"] if config.decisions and config.predicted else []
     return action + [f"stratum{i}" for i in range(len(config.strata))]
+
+
+def route_columns(model: Model) -> list[str]:
+    """Names the columns that say what was done with a row, if counts are kept by route."""
+    config = model.predictions
+    is_logged = model.has_routes and model.binary and (config.action or config.decisions)
+    return ["done"] * bool(is_logged) + ["holdout"] * bool(config.holdout)
 
 
 def size_columns(model: Model) -> list[str]:
@@ -277,6 +285,10 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
     if config.predicted:
         read.append(("predicted", config.predicted))
         columns["logged"] = logged_decision(source)
+    if "done" in route_columns(model):
+        columns["done"] = logged_action(source)
+    if config.holdout:
+        columns["holdout"] = yes_or_no(source, source.predictions.column("holdout", config.holdout))
     for alias, name in zip(score_columns(model), model.scored_classes.values(), strict=True):
         score = column("score" if config.score else "scores", name)
         # Within 0 to 100, a comma can only be a decimal mark.
@@ -362,13 +374,44 @@ def logged_decision(source: Source) -> Sql:
     return _class_in(source, column, {v: classes.index(c) for v, c in config.decisions.items()})
 
 
+def logged_action(source: Source) -> Sql:
+    """Reads what was done as an index into the model's actions, PENDING or UNKNOWN_LABEL.
+
+    Where `predictions.action` is blank, nothing overruled the model's own decision.
+    """
+    model, config = source.model, source.model.predictions
+    index = {action.name: i for i, action in enumerate(model.actions)}
+    spellings = {
+        name: index[own if name in model.classes else name]
+        for name, own in config.decisions.items()
+    }
+    first, *others = (
+        _class_in(source, source.predictions.column(key, name), spellings)
+        for key, name in (("action", config.action), ("predicted", config.predicted))
+        if name
+    )
+    return sa.func.coalesce(sa.func.nullif(first, PENDING), *others) if others else first
+
+
+def yes_or_no(source: Source, column: Column) -> Sql:
+    """Reads a column as 1 for yes, 0 for no or blank, and -1 for anything else."""
+    if column.kind is ColumnKind.BOOLEAN:
+        return sa.case({True: 1}, value=column.sql, else_=0)
+    spellings = dict.fromkeys((*NO, *NO_NUMBER, "0.0"), 0) | dict.fromkeys((*YES, "1.0"), 1)
+    text = sa.func.lower(sa.func.trim(sa.func.coalesce(source.dialect.text(column), "")))
+    spelt = sa.case(spellings, value=text, else_=-1)
+    is_a_number = column.kind is ColumnKind.INTEGER
+    return sa.case({0: 0, 1: 1}, value=column.sql, else_=spelt) if is_a_number else spelt
+
+
 def true_class(source: Source) -> Sql:
     """Reads a label as a class index. With no label column, every row is a positive."""
     config = source.model.labels
     if not config.label:
         return sa.literal(1)
     column = source.labels.column("label", config.label)
-    return _class_in(source, column, dict.fromkeys(config.ignore, PENDING))
+    spellings = {value: source.model.classes.index(name) for value, name in config.values.items()}
+    return _class_in(source, column, spellings | dict.fromkeys(config.ignore, PENDING))
 
 
 def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
@@ -405,5 +448,5 @@ def _class_in(source: Source, column: Column, more: Mapping[str, int]) -> Sql:
         case ColumnKind.BOOLEAN:
             plain = {b: codes[str(b).lower()] for b in (False, True) if str(b).lower() in codes}
         case ColumnKind.TEXT if not column.declared:
-            plain = {name: more.get(name, i) for i, name in enumerate(names)}
+            plain = {name: i for i, name in enumerate(names)} | dict(more)
     return sa.case(plain, value=column.sql, else_=spelt) if plain else spelt

@@ -3,11 +3,13 @@
 import sqlalchemy as sa
 
 from monitor.core.counts import CONFLICTING_LABELS
+from monitor.source import routes
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Rows, Sql
-from monitor.source.rows import ids, numbered_columns, unanimous
+from monitor.source.rows import constant, ids, numbered_columns, unanimous
 
 _ROOM_FOR_A_CLASS = 256
+_ROOM_FOR_A_MOMENT = 2**60  # which lasts until the year 2112, and leaves room for 8 feeds
 _SAME_TIME = 0.75e-6  # seconds; packing rounds a time to the microsecond
 
 
@@ -15,11 +17,15 @@ def winners(source: Source, labels: Rows) -> sa.Subquery:
     """Selects each id's winning label from `label_rows`.
 
     The columns are the ids, the winner's `at` and `actual`, and the earliest label's `first_at`
-    and `first`. Those differ from the winner's where a label was overturned.
+    and `first`. Those differ from the winner's where a label was overturned. `feeds` is
+    what the id's labels add to the number of its route.
     """
-    config = source.model.labels
-    pick = _by_rank if config.sequence or config.priority else _by_time
-    found = pick(source, labels)
+    model = source.model
+    is_ranked = any(feed.sequence or feed.priority for feed in model.feeds)
+    found = (_by_rank if is_ranked else _by_time)(source, labels)
+    if model.feeds[1:]:
+        found = _across_feeds(source, found)
+    feeds = found.c.get("feeds", constant(routes.places(model)[0]))
     first_at, first = _unpacked(found.c.earliest)
     is_earlier = (sa.func.coalesce(first_at, 0) < found.c.at - _SAME_TIME) & (first >= 0)
     return sa.select(
@@ -27,38 +33,77 @@ def winners(source: Source, labels: Rows) -> sa.Subquery:
         *found.c["at", "actual"],
         sa.case((is_earlier, first_at), else_=found.c.at).label("first_at"),
         sa.case((is_earlier, first), else_=found.c.actual).label("first"),
+        *([feeds.label("feeds")] if model.has_routes else []),
     ).subquery()
 
 
 def winners_over_time(source: Source, labels: Rows) -> sa.Subquery:
-    """Selects the ids, `at` and `actual` of each label that took over when it came."""
-    if source.model.labels.priority:
-        highest = sa.func.max(labels.c.priority).over(
-            partition_by=ids(labels),
-            order_by=source.dialect.sorted(labels.c.at, descending=False),
+    """Selects the ids, `at`, `actual` and any `feed` of each true label that took over."""
+    model = source.model
+
+    def only_the_highest_so_far(name: str, partition: list[Sql]) -> Rows:
+        highest = sa.func.max(labels.c[name]).over(
+            partition_by=partition, order_by=source.dialect.sorted(labels.c.at, descending=False)
         )
         ranked = sa.select(labels, highest.label("highest")).subquery()
-        labels = sa.select(ranked).where(ranked.c.priority == ranked.c.highest).subquery()
+        kept = (column for column in ranked.c if column.name != "highest")
+        return sa.select(*kept).where(ranked.c[name] == ranked.c.highest).subquery()
+
+    if model.feeds[1:]:
+        labels = sa.select(labels).where(_is_true(source, labels)).subquery()
+        labels = only_the_highest_so_far("feed", ids(labels))
+    if any(feed.priority for feed in model.feeds):
+        labels = only_the_highest_so_far("priority", _keys(labels))
     return _by_rank(source, labels, labels.c.at)
+
+
+def _keys(labels: Rows) -> list[Sql]:
+    """Gives the ids, and the feed if there are several. Each feed first picks its own winner."""
+    return [*ids(labels), labels.c.feed] if "feed" in labels.c else ids(labels)
+
+
+def _is_true(source: Source, labels: Rows) -> Sql:
+    true = [i for i, feed in enumerate(source.model.feeds) if not feed.proxy]
+    return sa.true() if len(true) == len(source.model.feeds) else labels.c.feed.in_(true)
+
+
+def _across_feeds(source: Source, each: sa.Subquery) -> sa.Subquery:
+    """Picks, among the winners of an id's feeds, that of the last feed that is no proxy."""
+    is_true = _is_true(source, each)
+    rank = each.c.feed * constant(_ROOM_FOR_A_MOMENT) + _moment(source, each) + _code(each)
+    digit = routes.of_label(source.model, each.c.feed, each.c.actual)
+    found = (
+        sa.select(
+            *ids(each),
+            sa.func.max(sa.case((is_true, rank))).label("rank"),
+            sa.func.min(sa.case((is_true, each.c.earliest))).label("earliest"),
+            sa.cast(sa.func.sum(digit), sa.BigInteger).label("feeds"),
+        )
+        .group_by(*ids(each))
+        .subquery()
+    )
+    at, actual = _unpacked(found.c.rank % constant(_ROOM_FOR_A_MOMENT))
+    columns = at.label("at"), actual.label("actual"), *found.c["earliest", "feeds"]
+    return sa.select(*ids(found), *columns).subquery()
 
 
 def _by_rank(source: Source, labels: Rows, *within: Sql) -> sa.Subquery:
     """Picks the label with the highest priority, then the newest, then the last in sequence."""
     order: list[Sql] = [labels.c[name] for name in ("priority", "at") if name in labels.c]
     order += numbered_columns(labels, "order")
-    partition = [*ids(labels), *within]
+    partition = [*_keys(labels), *within]
     place = sa.func.rank().over(
         partition_by=partition,
         order_by=[source.dialect.sorted(column, descending=True) for column in order],
     )
     earliest = sa.func.min(_moment(source, labels) + _code(labels)).over(partition_by=partition)
     ranked = sa.select(
-        *ids(labels),
+        *_keys(labels),
         *labels.c["at", "actual"],
         earliest.label("earliest"),
         place.label("place"),
     ).subquery()
-    identity = [*ids(ranked), ranked.c.at, ranked.c.earliest]
+    identity = [*_keys(ranked), ranked.c.at, ranked.c.earliest]
     actual = unanimous(ranked.c.actual, otherwise=CONFLICTING_LABELS).label("actual")
     return sa.select(*identity, actual).where(ranked.c.place == 1).group_by(*identity).subquery()
 
@@ -70,16 +115,16 @@ def _by_time(source: Source, labels: Rows) -> sa.Subquery:
     max(), with the classes in reverse, tells whether the newest labels agree.
     """
     moment = _moment(source, labels).label("moment")
-    keyed = source.dialect.materialized(sa.select(*ids(labels), labels.c.actual, moment))
+    keyed = source.dialect.materialized(sa.select(*_keys(labels), labels.c.actual, moment))
     code = _code(keyed)
     found = (
         sa.select(
-            *ids(keyed),
+            *_keys(keyed),
             sa.func.max(keyed.c.moment + code).label("up"),
             sa.func.max(keyed.c.moment + (_ROOM_FOR_A_CLASS - 1 - code)).label("down"),
             sa.func.min(keyed.c.moment + code).label("earliest"),
         )
-        .group_by(*ids(keyed))
+        .group_by(*_keys(keyed))
         .subquery()
     )
     at, highest = _unpacked(found.c.up)
@@ -88,7 +133,7 @@ def _by_time(source: Source, labels: Rows) -> sa.Subquery:
     )
     actual = sa.case((agree, highest), else_=CONFLICTING_LABELS)
     columns = at.label("at"), actual.label("actual"), found.c.earliest
-    return sa.select(*ids(found), *columns).subquery()
+    return sa.select(*_keys(found), *columns).subquery()
 
 
 def _moment(source: Source, labels: Rows) -> Sql:

@@ -167,7 +167,7 @@ def decode_pass(row: Row) -> LastPass:
         _checked_version("a feed", feed, newest=1)
     for shortfall in shortfalls:
         _checked_version("a shortfall of labels", shortfall, newest=1)
-    return _PASS.decode({**row, "shortfalls": shortfalls})
+    return _PASS.decode({**row, "shortfalls": shortfalls, "feed_times": row["feed_times"] or {}})
 
 
 def encode_report(edition: Edition, contents: Contents) -> Json:

@@ -91,12 +91,17 @@ class LastPass:
     causes: dict[str, Cause]
     shortfalls: tuple[Shortfall, ...] = ()
     """The stretches in which too few labels came, oldest first."""
+    feed_times: dict[str, LabelTimes] = field(default_factory=dict)
+    """When the labels of each feed came, by its name, if the model has several."""
 
     @property
     def judged_feeds(self) -> dict[str, FeedState]:
         """Gives the feeds, with one of labels marked as stalled if a shortfall raises an alert."""
-        names = [n for n in ("unflagged_labels", "flagged_labels", "labels") if n in self.feeds]
         alerting = [shortfall for shortfall in self.shortfalls if shortfall.raises_an_alert]
+        own = [shortfall.feed for shortfall in alerting[-1:]]
+        names = [
+            n for n in (*own, "unflagged_labels", "flagged_labels", "labels") if n in self.feeds
+        ]
         if not (alerting and names) or self.feeds[names[0]].is_stalled(self.as_of):
             return self.feeds
         newest = alerting[-1]
@@ -108,7 +113,10 @@ class LastPass:
         return LabelTimes(self.first_label, *newest)
 
     def label_clock(self, model: Model) -> float | None:
-        return model.label_policy.clock(self.label_times, self.as_of)
+        return model.label_policy.clock(self.feed_clocks(model))
+
+    def feed_clocks(self, model: Model) -> tuple[float | None, ...]:
+        return model.label_policy.clocks(self.label_times, self.feed_times, self.as_of)
 
     def delivered_until(self, model: Model) -> float | None:
         """Gives the label clock, or the start of a shortfall that still goes on."""

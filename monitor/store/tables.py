@@ -42,6 +42,7 @@ passes = _of_a_model(
     *_label_times(),
     *_required(sa.JSON, "skipped", "feeds", "causes", "statuses", "snapshot", "signatures"),
     sa.Column("shortfalls", sa.JSON),
+    sa.Column("feed_times", sa.JSON),
 )
 
 settings = _of_a_model(

@@ -68,7 +68,7 @@ def test_the_intervals_hold_the_truth_95_times_in_100(own, rest):
 
     def drawn(n, p):
         share, rows = rng.binomial(n, p, 5000) / n, np.full(5000, float(n))
-        return MetricColumn(share, rows < 0, share, share, rows, *wilson(share, rows))
+        return MetricColumn(share, rows < 0, share, share, rows, *wilson(share, rows), rows < 0)
 
     pair = drawn(*own), drawn(*rest)
     for found, truth in (

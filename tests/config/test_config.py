@@ -27,7 +27,7 @@ def complaint(project):
         ({"labels": {"label": None}}, "unlabelled must be negative"),
         ({"labels": {"id": ["a", "b"]}}, "the same number of columns"),
         ({"labels": {"matruity": "1d"}}, "unknown key; did you mean 'maturity'?"),
-        ({"labels": {"table": None, "file": "x.csv"}}, "a file cannot be joined with a database"),
+        ({"predictions": {"table": None, "file": "x.csv"}}, "are in a file, so remove source"),
         ({"labels": {"time_format": "%H:%M"}}, "a year, month and day"),
         ({"predictions": {"query": "SELECT 1"}}, "exactly one of table, query and file"),
         ({"predictions": {"predicted": None}}, "set predicted, score or scores"),

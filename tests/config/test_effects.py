@@ -26,7 +26,8 @@ KEYS = [
     f"{role}.{field.alias or name}"
     for role, section in SECTIONS.items()
     for name, field in section.model_fields.items()
-    if name not in SECTIONS
+    if (field.alias or name) not in SECTIONS
+    and (role, name) not in (("labels", "source"), ("labels", "proxy"))
 ]
 PLAIN = {
     "model.source": "sqlite:///source.db",
@@ -83,6 +84,14 @@ EXAMPLES = {
     "predictions.weight": ("p", {}),
     "predictions.amount": ("p", {}),
     "predictions.features": ("p", {}),
+    "predictions.action": ("other_decision", {}),
+    "predictions.holdout": ("other_decision", {}),
+    "labels.name": ("reviews", {"labels.covers": "positive"}),
+    "labels.source": ("sqlite:///few.db", {}),
+    "labels.values": ({0: "positive"}, {}),
+    "labels.covers": ("positive", {}),
+    "labels.since": ("2025-01-01", {}),
+    "model.assume": ({"positive": 0.5}, {}),
     "labels.label": ("other_label", {}),
     "labels.priority": ("rank", {}),
     "labels.sequence": ("rank", {"labels.time": None}),
@@ -222,7 +231,8 @@ def test_a_key_changes_the_counts_as_it_declares(key, counts_of):
 def test_a_column_that_a_key_names_is_loaded(key, model_of):
     """Files and warehouses load only these, and only these are in a day's checksum."""
     role = key.split(".")[0]
-    table = getattr(model_of(before_and_after(key)[1]), role)
+    model = model_of(before_and_after(key)[1])
+    table = model.predictions if role == "predictions" else model.feeds[0]
     value, _ = EXAMPLES[key]
     named = set(value.values() if isinstance(value, dict) else np.atleast_1d(value))
     loaded = {name for _, name in table.columns}

@@ -22,7 +22,7 @@ def test_each_kind_of_labelling_gives_the_true_figure_or_bounds_that_hold(name):
         truth(predictions, KINDS[name].version),
     )
     for figure in KINDS[name].figures:
-        value, interval, waiting = window[figure]
+        value, interval, waiting, _ = window[figure]
         assert bool(waiting) == KINDS[name].waits
         low, high = waiting or (value + 1.5 * (end - value) for end in interval)  # 3 errors
         assert low <= right[figure] <= high
@@ -291,7 +291,7 @@ def test_a_shadow_that_scores_on_the_next_day_is_not_blamed_for_unreviewed_flags
     name = "a shadow that copies the live version"
     made, labels = benchmark.draw(name, 0, rows=20_000)
     made["time"] += pd.to_timedelta(hours * (made["version"] == "shadow"), "h")
-    value, interval, waiting = benchmark.measured(name, made, labels)["precision"]
+    value, interval, waiting, _ = benchmark.measured(name, made, labels)["precision"]
     low, high = waiting or interval
     assert (value is None) == (hours == 24)
     assert low <= truth(made)["precision"] <= high

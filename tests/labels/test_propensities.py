@@ -11,6 +11,7 @@ from monitor.core.counts import PENDING, UNLABELLED, Coded, SparseCounts
 from monitor.core.labels import LabelFeed, LabelPolicy
 from monitor.core.sums import split
 from monitor.core.table import Table
+from monitor.labels.coverage import with_sampling_by_class
 from monitor.labels.tree import Covariate, Grid, best_cut, leaves
 from monitor.labels.weights import Weighting
 from monitor.metrics.compute import MetricKey, compute_metrics
@@ -46,14 +47,13 @@ def flags(groups):
         **dict.fromkeys(["decision", "acted"], 1),
         **dict.fromkeys(["weight", "squared_weight", "without_amount"], rows["n"]),
         **dict.fromkeys(["without_weight", "amount", "retries"], 0),
-        **dict.fromkeys(["version", "invalid", "live"], ""),
+        **dict.fromkeys(["version", "invalid", "live", "route"], ""),
         **dict.fromkeys(["segments", "strata"], "{}"),
         predicted="yes",
     )
     columns = {x: rows[x].to_numpy() for x in rows}
-    return Table(
-        len(rows), {k: Coded.of(x) if x.dtype == object else x for k, x in columns.items()}
-    )
+    table = Table.of({k: Coded.of(x) if x.dtype == object else x for k, x in columns.items()})
+    return with_sampling_by_class(POLICY, table)
 
 
 def fit(rows, clock=1000 * DAY):

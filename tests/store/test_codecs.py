@@ -160,13 +160,16 @@ SHORTFALL = {
     "shortest_delay": 3.5,
     "longest_delay": 4.5,
     "accepted": True,
+    "feed": "chargebacks",
 }
+FEED = {"version": 1, "last_seen": 1.5, "patience": 2.5, "lags": [[3.5, 4.5]], "labelled": 5}
 PASS = LABEL_TIMES | {
     "as_of": 5.5,
     "source_rows": 1,
     "source_label_rows": 2,
     "skipped": {"no_id": 1},
-    "feeds": {"labels": {"version": 1, "last_seen": 1.5, "patience": 2.5, "lags": [[3.5, 4.5]]}},
+    "feeds": {"labels": FEED},
+    "feed_times": {"reviews": [1.5, 2.5, 3.5, None]},
     "causes": {"invalid": {"rows": 1, "text": "why"}},
     "shortfalls": [SHORTFALL],
 }

@@ -51,7 +51,7 @@ class Comparison:
     @property
     def range(self) -> tuple[float, float]:
         """Gives the metric's bounds while it waits, and its value twice once it is settled."""
-        value, _, waiting = self.window[self.normal.key]
+        value, _, waiting, _ = self.window[self.normal.key]
         return waiting or ((0, 1) if value is None else (value, value))
 
     @property

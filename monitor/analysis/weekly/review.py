@@ -249,7 +249,7 @@ def _challengers(history: History, versions: Breakdown, end: date) -> list[Versi
         for part in versions.parts
     }
     first, *others = sorted(versions.parts, key=lambda x: (x.is_shadow, first_seen[x.name]))
-    days = DayRange(end - timedelta(REFERENCE_DAYS, history.model.labels.maturity), end)
+    days = DayRange(end - timedelta(REFERENCE_DAYS, history.model.maturity), end)
     return [compare_versions(history, first.name, other.name, days) for other in others]
 
 

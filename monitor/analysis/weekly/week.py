@@ -44,7 +44,7 @@ class Week:
     @property
     def is_whole(self) -> bool:
         """Says whether the last pass came after the week's end."""
-        return self.as_of >= self.end or self.model.labels.complete
+        return self.as_of >= self.end or self.model.complete
 
     @property
     def is_latest(self) -> bool:

@@ -171,7 +171,8 @@ def _normal(found: Monitoring, glance: Glance, name: str) -> float | None:
     model = found.model
     is_weighted = {
         "precision": glance.reviewed_precision is not None,
-        "recall": glance.reviewed_precision is not None or model.labels.unlabelled == "sampled",
+        "recall": glance.reviewed_precision is not None
+        or model.label_policy.unlabelled == "sampled",
     }
     if model.predictions.weight or is_weighted.get(name):
         return None

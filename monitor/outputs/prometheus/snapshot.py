@@ -18,7 +18,7 @@ from monitor.core.counts import LABEL_STATES, ConfusionCounts
 from monitor.core.labels import LabelPolicy
 from monitor.labels.contradictions import ContradictionKind
 from monitor.metrics.catalogue import METRICS
-from monitor.metrics.matrix import Matrices
+from monitor.metrics.stratified import matrices_of
 from monitor.outputs.prometheus.names import EVIDENCE_ROWS
 from monitor.outputs.wording.alerts import basis, cases_command, first_step
 from monitor.outputs.wording.plain import printable
@@ -179,7 +179,7 @@ def _counts(counts: ConfusionCounts, policy: LabelPolicy, with_matrix: bool) -> 
     if with_matrix:
         matrix = counts.matrix(policy)
         coverage = counts.label_coverage
-        amounts = Matrices(counts, policy).by_amount.logged if policy.has_amounts else None
+        amounts = matrices_of(counts, policy).by_amount.logged if policy.has_amounts else None
         for j, predicted in enumerate(policy.classes):
             yield "label_coverage_ratio", {"predicted": predicted}, coverage[:, j]
             for i, actual in enumerate(policy.classes):

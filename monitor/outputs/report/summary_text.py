@@ -183,7 +183,7 @@ def _recall(week: Week, now: Window) -> str:
             return "No positive was among them."
         return f"It caught {figure(now['recall'])} of the positives{_if_vague(now['recall'])}."
     words = "Recall is not settled, as labels are still missing"
-    estimate, interval, _ = now.estimate("recall")
+    estimate, interval, _, _ = now.estimate("recall")
     if estimate is not None and interval:
         words += f"; if the model works as before, it is estimated at {estimate:.0%}"
         words += f" ({interval[0]:.0%} to {interval[1]:.0%})"

@@ -76,7 +76,7 @@ def _heading(found: QueryResult) -> str:
     model = found.table.model
     zone = model.timezone
     name = f"{model.name}, version {found.query.version}," if found.query.version else model.name
-    if model.labels.complete:
+    if model.complete:
         labels = "labels are complete"
     elif clock := found.last_pass.delivered_until(model):
         labels = f"label clock {local(clock, zone)}"

@@ -1,0 +1,44 @@
+"""A row's route: what was done with it, and which feeds have labelled it.
+
+Who gets a label follows from what was done. So where a config declares that, every stored count
+has its route as one more key, and labels/coverage.py says what each route means.
+"""
+
+import json
+from functools import cache
+from typing import NamedTuple
+
+HOLDOUT = "holdout"
+"""In `covers`, this stands for the rows that were let through at random."""
+
+
+class Action(NamedTuple):
+    """Something that can be done with a row: one of `predictions.decisions`, or else a class."""
+
+    name: str
+    of_class: int
+
+
+class Route(NamedTuple):
+    """What a stored text says of some rows.
+
+    >>> route = Route("decline", holdout=True, labels={"chargebacks": ""})
+    >>> Route.read(route.text) == route
+    True
+    """
+
+    action: str
+    """The name of the action. If it is empty, the action is the class that was predicted."""
+    holdout: bool
+    labels: dict[str, str]
+    """The feeds that have a label for the rows. A proxy has its class, and any other has none."""
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self._asdict(), sort_keys=True)
+
+    @staticmethod
+    @cache
+    def read(text: str) -> "Route":
+        """Reads a stored text. It is empty for rows that were counted without their routes."""
+        return Route(**json.loads(text)) if text else Route("", holdout=False, labels={})
