@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from monitor.core.labels import LabelPolicy
 from monitor.core.sums import NO_BOUND, Sizes, split
 from monitor.metrics.intervals import Interval, WeightedRows, weighted_wilson
 
+_ALL = slice(None)
 _STANDARD_ERRORS = 3
 _UNSEEN_ROWS = 6  # a sample that has no row of some class could as well have had this many
 
@@ -203,8 +205,22 @@ class Matrices:
     @property
     def has_unknown_rows(self) -> Bools:
         """Says for each window whether some rows are open for good."""
+        return np.asarray(self._is_unknown.any(-1))
+
+    def unknown_actions(self, windows: Bools | slice = _ALL) -> list[str]:
+        """Names the actions that have such rows in some windows. Without strata, the classes."""
+        found = self._is_unknown[windows].reshape(-1, len(self._actions)).any(0)
+        return list(dict.fromkeys(compress(self._actions, np.asarray(found))))
+
+    @property
+    def _actions(self) -> tuple[str, ...]:
+        return self.policy.classes
+
+    @property
+    def _is_unknown(self) -> Bools:
+        """Says which of the `_actions` have rows that are open for good, as [..., action]."""
         has_no_label = (self.final_weights == 0) & (self.decided > 0)
-        return np.asarray(((self.unknown > 0) | has_no_label).any(-1))
+        return np.asarray((self.unknown > 0) | has_no_label)
 
     @property
     def assumed(self) -> Floats:

@@ -93,9 +93,13 @@ class StratifiedMatrices(Matrices):
         )
 
     @property
-    def has_unknown_rows(self) -> Bools:
+    def _actions(self) -> tuple[str, ...]:
+        return self._strata.actions
+
+    @property
+    def _is_unknown(self) -> Bools:
         unknown = self.each.unknown + self._unsampled - self._missed - self._assumed
-        return np.asarray(self._beyond_rounding(unknown).any((-2, -1)))
+        return np.asarray(self._beyond_rounding(unknown).any(-1))
 
     @property
     def assumed(self) -> Floats:
