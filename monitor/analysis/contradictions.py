@@ -107,7 +107,7 @@ def _shared_ids(cells: Table, days: Mapping[date, StoredDay]) -> Iterator[Contra
             "versions_share_ids",
             f"several versions scored the same ids from {blended[0].day} to "
             f"{blended[-1].day}, so totals count those items twice. List the versions that act on "
-            "nothing in shadow_versions",
+            "nothing in shadow_versions, or set predictions.shadow",
             blended=tuple(day.day for day in blended),
         )
 

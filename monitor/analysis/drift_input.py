@@ -239,7 +239,7 @@ def largest_groups(model: Model, column: str, largest_first: Collection[str]) ->
 
 def _columns(model: Model) -> list[str]:
     segments = list(model.predictions.segments)
-    return [*segments, VERSION] if model.predictions.model_version else segments
+    return [*segments, VERSION] if model.predictions.has_versions else segments
 
 
 def _counts_by(history: History, column: str) -> Counts:

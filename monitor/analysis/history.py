@@ -184,7 +184,7 @@ class History:
     def is_in(self, version: Coded[str], scope: Scope) -> Bools:
         """Marks the rows whose version is one of a scope's."""
         if scope.version is not None:
-            return version.isin([scope.version])
+            return version.isin(self.model.shadows.stored_under(scope.version))
         return ~self.model.shadows.among(version) | scope.every_version
 
     def measure(

@@ -254,7 +254,7 @@ def _of_the_counts(
         for days in _DAILY_SPAN_DAYS if values else ():
             metrics = daily.newest_settled(daily.spans(counts, days, values), keys)
             others.append(Span(days, groups, metrics, daily.counts_now(counts, days, values)))
-    if model.predictions.model_version:
+    if model.predictions.has_versions:
         others += _of_the_versions(history)
     return list(_of_the_model(history)), others, omitted
 

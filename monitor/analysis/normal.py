@@ -227,7 +227,7 @@ def _releases(history: History) -> Iterator[Release]:
 
     The versions of the first day are left out, as they may have run long before it.
     """
-    if not history.model.predictions.model_version:
+    if not history.model.predictions.has_versions:
         return
     counts = history.counts(weighted=False)
     day = counts.day.mapped({day: i for i, day in enumerate(counts.days)}, -1)

@@ -54,7 +54,6 @@ def _signatures(history: History) -> dict[str, int]:
     settings = (
         astuple(model.label_policy),
         _IN_VIEWS,
-        model.shadow_versions,
         model.complete,
         tuple(model.predictions.segments),
         history.weighting.reviews is None,
@@ -77,8 +76,10 @@ def _measured(history: History, by: Period, first_days: list[date]) -> Iterator[
     periods = Windows.of_days(days, model.timezone)
     scopes = [("model", WHOLE_MODEL)]
     scopes += [("segment", Scope(segment)) for segment in model.predictions.segments]
-    if model.predictions.model_version:
-        scopes += [("version", Scope(VERSION, x)) for x in (None, *set(model.shadow_versions))]
+    if model.predictions.has_versions:
+        every = history.counts(Scope(every_version=True), history.days_of(periods), weighted=False)
+        shadows = model.shadows.named_in(every.version)
+        scopes += [("version", Scope(VERSION, x)) for x in (None, *shadows)]
     for kind, scope in scopes:
         counts = history.counts(scope, history.days_of(periods))
         windows = _with_rows(periods, counts, MOST_VALUES if kind == "segment" else len(counts))

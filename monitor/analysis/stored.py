@@ -407,7 +407,9 @@ class StoredSummaries:
             final = final & ~(calendar.undelivered[day] & policy.silence_is_negative[acted])
         counted = self._counted(rows, final)
         if policy.shadows and policy.unlabelled == "negative_if_unflagged":
-            counted[(counted == UNLABELLED) & (self._class_in(rows, "live") == 1)] = UNREVIEWED
+            # One version's live and shadow rows may be read together, by a shadow's policy.
+            live = acted if policy.shadows.by_row else self._class_in(rows, "live")
+            counted[(counted == UNLABELLED) & (live == 1)] = UNREVIEWED
         return with_sampling_by_class(
             policy, rows.assign(final=final, acted=acted, counted=counted)
         )

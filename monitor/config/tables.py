@@ -159,6 +159,11 @@ class Predictions(Table):
         return _segments_of([*tag, *self.listed_segments])
 
     @property
+    def has_versions(self) -> bool:
+        """Says whether rows differ in their version, if only as a shadow's and the live ones."""
+        return bool(self.model_version)
+
+    @property
     def segment_columns(self) -> list[str]:
         """Lists the columns that the segments are made of."""
         return list(dict.fromkeys(c for segment in self.segments.values() for c in segment.columns))

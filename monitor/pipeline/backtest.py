@@ -125,11 +125,11 @@ def _changes(
 ) -> tuple[CountCube, dict[CubePart, CubeLog]]:
     """Sorts events into the logs of a count cube's parts, and makes that cube."""
     part = events["part"]
-    live = ~events["version"].isin(model.shadow_versions)
+    live = ~events["version"].isin([x for x in events["version"].unique() if x in model.shadows])
     by_column = {
         name: events[live & (part == i)] for i, name in enumerate(model.predictions.segments)
     }
-    if model.predictions.model_version:
+    if model.predictions.has_versions:
         by_column[VERSION] = events[part == WHOLE_MODEL].assign(value=events["version"])
     groups: list[Group] = []
     keyed = {}

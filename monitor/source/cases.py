@@ -14,6 +14,7 @@ from monitor.source.dialects.base import Select, Sql
 from monitor.source.group_keys import as_stored_text, segment_values
 from monitor.source.joined import Batch, own_score
 from monitor.source.rows import hidden_from_planner
+from monitor.source.shadows import is_live
 
 
 @dataclass(frozen=True)
@@ -65,15 +66,16 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
     )
     is_assumed_negative &= rows.c.actual == PENDING
     if "live" in rows.c and model.labels.unlabelled == "negative_if_unflagged":
-        is_assumed_negative &= rows.c.live != 1  # a shadow's row that the live version flagged
+        acted = sa.case((is_live(model, rows.c.version), rows.c.predicted), else_=rows.c.live)
+        is_assumed_negative &= acted != 1  # what the live version flagged
     tests: list[Sql] = [
         rows.c.predicted.in_(wanted.predicted),
         rows.c.actual.in_(wanted.actual) | is_assumed_negative,
     ]
     if wanted.version is None:
-        tests.append(version.not_in(model.shadow_versions))
+        tests.append(is_live(model, rows.c.version))
     else:
-        tests.append(version == wanted.version)
+        tests.append(version.in_(model.shadows.stored_under(wanted.version)))
     if group := wanted.group:
         value = segment_values(model, rows)[group.column]
         is_the_rest = group.value == OTHER_VALUES

@@ -39,6 +39,7 @@ from monitor.source.group_keys import as_stored_text
 from monitor.source.joined import Batch
 from monitor.source.loading.parts import Part
 from monitor.source.rows import constant, constants, hidden_from_planner, ids
+from monitor.source.shadows import is_live
 
 _ROWS_TO_LOOK_AT = 2000
 _FEW_VALUES = 500
@@ -146,10 +147,8 @@ def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
         carried = {name: sa.func.max(sql) for name, sql in carried.items()}
     day = batch.day_of(rows.c.at).label("day")
     select = sa.select(day, *(sql.label(name) for name, sql in carried.items()))
-    if model.shadow_versions:
-        select = select.where(
-            hidden_from_planner(as_stored_text(rows.c.version).not_in(model.shadow_versions))
-        )
+    if model.shadows:
+        select = select.where(hidden_from_planner(is_live(model, rows.c.version)))
     if has_repeats:
         select = select.group_by(*ids(rows), rows.c.version, rows.c.at)
     return batch.source.dialect.materialized(select)

@@ -25,7 +25,7 @@ from monitor.source.dialects.base import Column, ColumnKind, Sql
 
 SEPARATOR = "\x1f"
 """What stands between several texts that are grouped by as one."""
-_LONGEST_VALUE = 200
+LONGEST_VALUE = 200
 
 
 def segment_columns(model: Model) -> list[str]:
@@ -71,7 +71,7 @@ def as_stored_text(text: Sql) -> Sql:
 
     After grouping, this costs little.
     """
-    short = sa.func.substr(sa.func.trim(text), 1, _LONGEST_VALUE)
+    short = sa.func.substr(sa.func.trim(text), 1, LONGEST_VALUE)
     return sa.func.coalesce(sa.func.nullif(short, ""), NO_VALUE)
 
 

@@ -204,7 +204,7 @@ def _ways(batch: Batch) -> list[_Way]:
 
 def _shared_keys(batch: Batch, rows: Rows) -> dict[str, Sql]:
     """Gives the keys of every way, but for those that are the same in all rows."""
-    has_versions = batch.source.model.predictions.model_version
+    has_versions = batch.source.model.predictions.has_versions
     names = ["classes", "route", "after", *(["version"] if has_versions else [])]
     return {name: rows.c[name] for name in names if name in rows.c}
 
@@ -326,7 +326,7 @@ def _pooled_keys(batch: Batch, rows: Rows) -> dict[str, Sql]:
 
 
 def _class_keys(model: Model) -> tuple[str, ...]:
-    return _CLASS_KEYS if model.shadow_versions else _CLASS_KEYS[:-1]
+    return _CLASS_KEYS if model.shadows else _CLASS_KEYS[:-1]
 
 
 def _packed(model: Model, codes: Mapping[str, Sql]) -> Sql:
