@@ -41,7 +41,7 @@ When = str | date | None
 
 def evaluate(
     predictions: pd.DataFrame,
-    labels: pd.DataFrame,
+    labels: pd.DataFrame | Mapping[str, pd.DataFrame],
     model: Mapping[str, Any],
     by: Period = "week",
     as_of: When = None,
@@ -57,7 +57,8 @@ def evaluate(
 
     Args:
         predictions: A row for each prediction. A named index counts as a column.
-        labels: A row for each label. This may be the same DataFrame.
+        labels: A row for each label. This may be the same DataFrame. If the model lists several
+            feeds, it is a dict with a DataFrame for each feed's name.
         model: One model's keys as in the config, without `source`, `table`, `query` and `file`.
         by: The length of a window: hour, day, week, month, year or all.
         as_of: The time to take as now. Later predictions and labels are not seen.

@@ -1,4 +1,4 @@
-"""A user's folder: two tables in some kind of source, a config, and the command to run on them."""
+"""A user's folder: tables in some kind of source, a config, and the command to run on them."""
 
 import html
 import json
@@ -113,7 +113,10 @@ class Project:
         self.configure()
 
     def configure(self, predictions=(), labels=(), top=(), **model):
-        """Writes a config for one model, `m`. None removes one of the default keys."""
+        """Writes a config for one model, `m`. None removes one of the default keys.
+
+        `labels` may be a list of feeds. Each reads the table or file that has its `name`.
+        """
 
         def table(name, defaults, changes):
             place = {"table": name} if self.url else {"file": self.file(name)}
@@ -121,12 +124,16 @@ class Project:
             return {key: value for key, value in keys.items() if value is not None}
 
         told = {"label": "label", "time": "labelled_at", "maturity": "7d", "unlabelled": "sampled"}
+        if isinstance(labels, list):
+            feeds = [table(feed.get("name", "labels"), told, feed) for feed in labels]
+        else:
+            feeds = table("labels", told, labels)
         self.model = model | {
             **({"source": "portable+" * (self.kind == "portable") + self.url} if self.url else {}),
             "predictions": table(
                 "predictions", {"time": "time", "predicted": "predicted"}, predictions
             ),
-            "labels": table("labels", told, labels),
+            "labels": feeds,
         }
         self.top |= dict(top)
         self.save({"m": self.model})
@@ -140,12 +147,17 @@ class Project:
         YAML(typ="safe", pure=True).dump(self.top | {"models": models}, self.path)
 
     def load(self, *groups):
-        """Replaces both tables with rows from `rows` and `matrix`."""
+        """Replaces the tables with rows from `rows` and `matrix`.
+
+        A row's label goes to the table that its `feed` names, if it has one, and else to `labels`.
+        """
         frame = pd.DataFrame([row for group in groups for row in group], dtype=object)
         frame = frame.astype({"time": "datetime64[us]", "labelled_at": "datetime64[us]"})
-        labels = frame.loc[frame["label"].notna(), ["id", "label", "labelled_at"]]
+        feeds = frame.pop("feed") if "feed" in frame else pd.Series("labels", frame.index)
         self.write("predictions", frame.drop(columns=["label", "labelled_at"]).infer_objects())
-        self.write("labels", labels.infer_objects())
+        for name in feeds.dropna().unique():
+            own = frame[frame["label"].notna() & (feeds == name)]
+            self.write(name, own[["id", "label", "labelled_at"]].infer_objects())
 
     def write(self, name, frame):
         frame = pd.DataFrame(frame)

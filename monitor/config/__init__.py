@@ -3,7 +3,7 @@
 from monitor.config.load import EVERYTHING, load
 from monitor.config.model import Model
 from monitor.config.schema import Config, Links
-from monitor.config.tables import Table
+from monitor.config.tables import Labels, Table
 from monitor.config.values import Address
 
-__all__ = ["EVERYTHING", "Address", "Config", "Links", "Model", "Table", "load"]
+__all__ = ["EVERYTHING", "Address", "Config", "Labels", "Links", "Model", "Table", "load"]

@@ -12,6 +12,7 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
+from sqlalchemy import URL
 
 from monitor.config.feeds import (
     Feeds,
@@ -23,7 +24,7 @@ from monitor.config.feeds import (
 )
 from monitor.config.report import ModelReport
 from monitor.config.section import NO_EFFECT, Effect, Section, require
-from monitor.config.tables import UTC, Labels, Predictions
+from monitor.config.tables import UTC, Labels, Predictions, Table
 from monitor.config.values import Duration, LabelName, Mark, Name, Names, Number, Url, Zone
 from monitor.core.alerts import HEALTH_ALERTS, VERSION, AlertPolicy, Group, Severity
 from monitor.core.calendar import day_start, parse_instant
@@ -117,6 +118,21 @@ class Model(Section):
     @property
     def labels(self) -> Labels:
         return self.feeds[0]
+
+    @property
+    def has_label_times(self) -> bool:
+        """Says whether any feed has a time column."""
+        return any(feed.time for feed in self.feeds)
+
+    @property
+    def sources(self) -> list[URL | None]:
+        """Lists the databases that the tables are in, each once. None stands for files."""
+        return list(dict.fromkeys(map(self.source_of, (self.predictions, *self.feeds))))
+
+    def source_of(self, table: Table) -> URL | None:
+        """Gives the database of the predictions or of a feed, or None if it is read from files."""
+        own = table.source if isinstance(table, Labels) else None
+        return None if table.file else own or self.source
 
     @property
     def maturity(self) -> float:

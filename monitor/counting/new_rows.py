@@ -118,7 +118,8 @@ class _Future(NamedTuple):
         span = TimeRange(int(now) + 1, END_OF_TIME)
         if not (had and source.loader.copies_from_a_database):
             return cls()
-        counts = source.ask(lambda loader: loader.count(role, [span]))
+        count = census.labels_in if role == "labels" else census.predictions_in
+        counts = count(source, [span])
         return cls(span.start, counts[0]) if counts else cls()
 
     def added_to(self, counts: Table) -> Table:
@@ -246,7 +247,7 @@ class NewLabels:
     def _are_dense(self) -> bool:
         first = self._first_watched_day
         rows = sum(seen.rows for day, seen in self._last.days.items() if day >= first)
-        return bool(self._model.labels.time) and self._watched > max(DENSE, _DENSE_SHARE * rows)
+        return self._model.has_label_times and self._watched > max(DENSE, _DENSE_SHARE * rows)
 
     @cached_property
     def counts(self) -> Table:
@@ -270,7 +271,7 @@ class NewLabels:
         if not self.checks_all:
             return None
         source, before, first = self._source, self._before, self._first_watched_day
-        are_many = self._model.is_one_table or not self._model.labels.time
+        are_many = self._model.is_one_table or not all(x.time for x in self._model.feeds)
         if (are_many or self._search) and not self._is_a_new_round:
             recent = find_untimed_labels(source, self._now, [d for d in self._days if d >= first])
             earlier = {day: seen for day, seen in before.untimed.items() if day < first}
@@ -387,7 +388,7 @@ class NewLabels:
 
     def _unchanged_until(self, start: int, end: int) -> int:
         """Gives a time up to which the labels in [start, end) are still those of the last scan."""
-        if start >= end or not self._model.labels.time:
+        if start >= end or not self._model.has_label_times:
             return end
         had = {at: n for at, n in self._before.labels.buckets.items() if start <= at < end}
         step = DAY * math.ceil((end - start) / DAY / _MOST_SPANS)

@@ -201,7 +201,7 @@ class SourceEvidence:
 
     def has_older_labels(self, old: StoredDay) -> bool:
         earlier = [day for day in self._stored if old.day - PURGE_CONTEXT <= day.day < old.day]
-        if (first := old.first_label) and self.source.model.labels.time:
+        if (first := old.first_label) and self.source.model.has_label_times:
             begun = [day for day in earlier if (day.first_label or math.inf) <= first]
             had = sum(day.labels if (day.last_label or 0) <= first else 1 for day in begun)
             enough = int(max(_STRAYS * old.labels, had / 2)) + 1

@@ -46,7 +46,7 @@ def labels_since(context: ScanContext, scan: ChangeScan, days: Collection[date])
 def first_search(source: Source, now: float, tracking: Tracking) -> WholeSearch:
     """Measures, on all rows, how long before its prediction a label can be."""
     lead = 0.0
-    if source.model.labels.time:
+    if source.model.has_label_times:
         lead = _lead(matching.matched_labels(source, now, WHOLE, WHOLE))
     return _search_up_to(tracking, lead)
 
@@ -106,7 +106,7 @@ class RecentSearch:
     @cached_property
     def _early_labels(self) -> Table:
         labels = Part.between(EARLIEST, self.now - _reach(self.last))
-        if not self.context.source.model.labels.time:
+        if not self.context.source.model.has_label_times:
             labels = Part()
         predictions = Part.since(self.last.predictions_until)
         return matching.matched_labels(self.context.source, self.now, labels, predictions)

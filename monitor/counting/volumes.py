@@ -15,7 +15,7 @@ _FETCHES_OF_A_NEW_ROW = 3  # besides that among the newest: with its id, and wit
 
 
 class Volumes(NamedTuple):
-    """Numbers of rows, of both tables together."""
+    """Numbers of rows, of all tables together."""
 
     first: int
     usual: int
@@ -32,7 +32,7 @@ def volumes(source: Source, last: ChangeScan, every: float) -> Volumes:
         return source.ask(lambda loader: loader.rows_to_copy(Need(predictions, labels)))
 
     def rows_since(predictions: float, labels: float) -> int:
-        of_labels = Part.between(labels, last.as_of) if model.labels.time else NOTHING
+        of_labels = Part.between(labels, last.as_of) if model.has_label_times else NOTHING
         return rows(replace(Part.between(predictions, last.as_of), strays=True), of_labels)
 
     first = rows(WHOLE, WHOLE)
@@ -42,8 +42,10 @@ def volumes(source: Source, last: ChangeScan, every: float) -> Volumes:
     unbounded = []
     if rows(after_any, NOTHING) == rows(WHOLE, NOTHING) > 0:
         unbounded.append("predictions")
-    if model.labels.time and rows(NOTHING, after_any) == rows(NOTHING, WHOLE) > 0:
-        unbounded.append("labels")
+    for i, feed in enumerate(model.feeds):
+        later, whole = (replace(part, feed=i) for part in (after_any, WHOLE))
+        if feed.time and rows(NOTHING, later) == rows(NOTHING, whole) > 0:
+            unbounded.append(model.key_of(feed))
     now, days = last.as_of, days_rechecked(model)
     rechecked = rows_since(now - days * DAY, now - days * DAY)
     newest = rows_since(last.seen.predictions - BUCKET - every, last.seen.labels - HOUR - every)

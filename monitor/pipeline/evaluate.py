@@ -1,4 +1,4 @@
-"""The windows of two DataFrames, counted as a pass would count them, with nothing kept."""
+"""The windows of DataFrames, counted as a pass would count them, with nothing kept."""
 
 import logging
 
@@ -10,13 +10,13 @@ from monitor.analysis.questions import QueryResult, windows_in
 from monitor.config import Model
 from monitor.pipeline.once import counted_once
 from monitor.source import open_source
-from monitor.source.loading.frames import FrameLoader
+from monitor.source.loading.frames import FrameLoader, LabelFrames
 
 log = logging.getLogger(__name__)
 
 
 def evaluate_frames(
-    model: Model, predictions: pd.DataFrame, labels: pd.DataFrame, query: WindowQuery, now: float
+    model: Model, predictions: pd.DataFrame, labels: LabelFrames, query: WindowQuery, now: float
 ) -> QueryResult:
     query.check(model)
     with (

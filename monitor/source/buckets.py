@@ -21,6 +21,7 @@ from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Select, Sql
 from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part
 from monitor.source.rows import (
+    LabelFilter,
     constant,
     hidden_from_planner,
     ids,
@@ -54,7 +55,9 @@ def newest_predictions(source: Source, now: float, start: int, seen_until: float
     return predictions_by_bucket(source, now, where, seen_until)
 
 
-def labels_by_bucket(source: Source, now: float, where: Sql, seen_until: float = 0) -> Select:
+def labels_by_bucket(
+    source: Source, now: float, where: LabelFilter, seen_until: float = 0
+) -> Select:
     """Counts labels by the bucket of their own time, with the columns of `_by_bucket`.
 
     A further column, `bad_time`, counts the labels whose time is unreadable.
@@ -66,15 +69,21 @@ def newest_labels(
     source: Source, now: float, start: int, seen_until: float, *, strays: bool
 ) -> Select:
     """Counts the labels from `start` on. With `strays`, also those with a placeholder time."""
-    table = source.labels
-    where = since(source, table, start) if table.time else sa.false()
-    if strays:
-        where |= _before(source, table, EARLIEST)
+
+    def where(feed: Relation) -> Sql:
+        is_new = since(source, feed, start) if feed.time else sa.false()
+        return is_new | _before(source, feed, EARLIEST) if strays else is_new
+
     return labels_by_bucket(source, now, where, seen_until)
 
 
 def labels_by_prediction(
-    source: Source, now: float, of_labels: Sql, of_predictions: Sql, *, checksum: bool = False
+    source: Source,
+    now: float,
+    of_labels: LabelFilter,
+    of_predictions: Sql,
+    *,
+    checksum: bool = False,
 ) -> Select:
     """Counts labels by the bucket of their prediction, which is NO_PREDICTION if they have none.
 
@@ -109,15 +118,18 @@ def labels_in_place(source: Source, now: float, where: Sql) -> Select:
     """Does what `labels_by_prediction` does with no join, where one table holds both."""
     table, dialect = source.predictions, source.dialect
     at = source.instant(table)
-    checksum = dialect.checksum([source.labels.column(*key) for key in source.model.labels.columns])
+    [feed] = source.feeds
+    checksum = dialect.checksum([feed.column(*key) for key in feed.config.columns])
     rows = sa.select(at.label("at"), checksum.label("checksum")).select_from(table.sql)
     labelled = dialect.materialized(
-        rows.where(where, hidden_from_planner(true_class(source) != PENDING))
+        rows.where(where, hidden_from_planner(true_class(source, feed) != PENDING))
     )
     return _by_bucket(source, labelled, now, 0, checksum="sum")
 
 
-def unmatched_labels(source: Source, now: float, of_labels: Sql, of_predictions: Sql) -> Select:
+def unmatched_labels(
+    source: Source, now: float, of_labels: LabelFilter, of_predictions: Sql
+) -> Select:
     """Counts the labels that match no prediction, as `n` by the `bucket` of their own time."""
     labels = known_labels(source, of_labels, now)
     predictions = _predicted_ids(source, of_predictions)
@@ -196,10 +208,15 @@ def untimed(source: Source, table: Relation) -> Sql:
 
 def has_times_of(source: Source, table: Relation, part: Part) -> Sql:
     """Gives a filter for the rows that have the times of a part, whatever their ids."""
+    part = table.table.share_of(part)
     if part.with_any_id == WHOLE:
         return sa.true()
     where = timed_in(source, table, part.spans) if part.spans and table.time else sa.false()
     return where | untimed(source, table) if part.strays else where
+
+
+def with_times_of(source: Source, labels: Part) -> LabelFilter:
+    return lambda feed: has_times_of(source, feed, labels)
 
 
 def part_of(starts: Iterable[int]) -> Part:

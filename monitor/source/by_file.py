@@ -12,7 +12,7 @@ from propcache import cached_property
 from monitor.core.calendar import DAY, day_of, days_between
 from monitor.core.file_facts import ID_BLOCK, FileFacts, LabelFacts
 from monitor.core.scans import Cutoff
-from monitor.source.connection import Source
+from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Sql, quoted_column
 from monitor.source.joined import Batch
 from monitor.source.loading import folders, formats
@@ -114,7 +114,9 @@ class LoadedFiles:
 
     def labels(self, where: Sql) -> dict[int, tuple[LabelFacts, int]]:
         """Describes each file, but for its `days`, and gives the position of its first label."""
-        select = label_rows(self.source, where, checksum=True, file=_FILE, position=_POSITION)
+        select = label_rows(
+            self.source, lambda _: where, checksum=True, file=_FILE, position=_POSITION
+        )
         rows = select.subquery()
         is_known = sa.func.coalesce(rows.c.at, 0) <= self.now
         by_file = sa.select(
@@ -149,8 +151,11 @@ class LoadedFiles:
     def matches(self, where: Sql) -> Matches:
         """Joins some labels with every day that has their id."""
         source = self.source
-        where &= sa.and_(*(is_filled(source, column) for column in source.labels.ids))
-        known = known_labels(source, where, self.now, checksum=True, file=_FILE)
+
+        def with_an_id(feed: Relation) -> Sql:
+            return sa.and_(where, *(is_filled(source, column) for column in feed.ids))
+
+        known = known_labels(source, with_an_id, self.now, checksum=True, file=_FILE)
         labels = sa.select(self._key(known), *known.c["file", "checksum"]).cte()
         each = self._days_of_ids()
         first, last = sa.func.min(each.c.day).label("first"), sa.func.max(each.c.day).label("last")
@@ -195,7 +200,7 @@ class LoadedFiles:
     def id_blocks(self, of_predictions: Collection[int], of_labels: Sql) -> list[float]:
         """Lists, in order, the blocks of the ids in some files of predictions and some labels."""
         predictions = self._prediction_rows(where=after(dict.fromkeys(of_predictions, -1)))
-        labels = label_rows(self.source, of_labels).subquery()
+        labels = label_rows(self.source, lambda _: of_labels).subquery()
         blocks = sa.union(*(sa.select(self._id_block(rows)) for rows in (predictions, labels)))
         return sorted(block for (block,) in self.source.fetch(blocks) if block is not None)
 

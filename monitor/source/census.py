@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from operator import add, methodcaller
 
-import numpy as np
 import sqlalchemy as sa
 
 from monitor.core import scans
@@ -17,9 +17,11 @@ from monitor.source import buckets
 from monitor.source.buckets import BUCKET, FUTURE
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Sql
-from monitor.source.loading.parts import Part
+from monitor.source.loading.parts import ModelTable, Part, tables_of
 from monitor.source.rows import (
     constant,
+    every_row,
+    feed_rows,
     hidden_from_planner,
     is_filled,
     label_rows,
@@ -34,7 +36,7 @@ _DAYS_AT_ONCE = 100
 
 @dataclass(frozen=True)
 class Census:
-    """The number of rows in both tables of a source."""
+    """The number of rows in all tables of a source."""
 
     days: dict[date, ScannedDay]
     label_rows: int
@@ -69,8 +71,13 @@ def take_census(
     if not source.loader.start:  # a part of the rows proves nothing
         if skipped["prediction_without_time"] and not (days or skipped["prediction_in_future"]):
             raise _unreadable_times(source, source.predictions)
-        if skipped["label_with_unreadable_time"] and np.isnan(label_counts["last"]).all():
-            raise _unreadable_times(source, source.labels)
+        for feed in source.feeds if skipped["label_with_unreadable_time"] else ():
+            rows = feed_rows(source, feed, sa.true()).subquery()
+            [(bad, good)] = source.fetch(
+                sa.select(sa.func.sum(rows.c.bad_time), sa.func.count(rows.c.at))
+            )
+            if bad and not good:
+                raise _unreadable_times(source, feed)
     return Census(days, labels, prediction_counts, label_counts, skipped, checksum)
 
 
@@ -102,11 +109,13 @@ def count_predictions(
 
 def count_labels(source: Source, now: float, since: int = 0) -> tuple[Table, int]:
     """Counts labels by bucket, at least from `since` on, and gives the total of all labels."""
-    table = source.labels
-    where = buckets.since_or_stray(source, table, since) if since else sa.true()
+
+    def where(feed: Relation) -> Sql:
+        return buckets.since_or_stray(source, feed, since) if since else sa.true()
+
     counts = source.table(buckets.labels_by_bucket(source, now, where))
     counts = counts.where((counts["bucket"] < 0) | (counts["bucket"] >= since))
-    if since and table.time and not (counts["bucket"] >= now - DAY).any():
+    if since and source.model.has_label_times and not (counts["bucket"] >= now - DAY).any():
         return count_labels(source, now)  # the label clock is far behind
     older, _ = labels_between(source, 0, since)
     return counts, older + int(counts["n"].sum()) - buckets.rows_in(counts, FUTURE)
@@ -114,15 +123,14 @@ def count_labels(source: Source, now: float, since: int = 0) -> tuple[Table, int
 
 def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
     assert table.time is not None
-    role = table.role
     value = source.dialect.text(table.time)
     example = sa.select(value).select_from(table.sql).where(sa.func.trim(value) != "").limit(1)
     such_as = "".join(f", such as {row[0][:40]!r}," for row in source.fetch(example))
     return AfterscoreError(
-        f"{role}.time: no value in {table.time.name!r} of {table.place}{such_as} is a readable "
-        "time after 1970. Times are read as ISO 8601 (2026-03-01 14:30:00), unless "
-        f"{role}.time_format is epoch_seconds, epoch_millis, epoch_micros or a strptime pattern "
-        "such as '%d/%m/%Y %H:%M'"
+        f"{table.key}.time: no value in {table.time.name!r} of {table.place}{such_as} is a "
+        "readable time after 1970. Times are read as ISO 8601 (2026-03-01 14:30:00), unless "
+        f"{table.key}.time_format is epoch_seconds, epoch_millis, epoch_micros or a strptime "
+        "pattern such as '%d/%m/%Y %H:%M'"
     )
 
 
@@ -157,7 +165,7 @@ def predictions_in(source: Source, spans: Sequence[TimeRange]) -> list[int] | No
     if not spans:
         return []
     if source.loader.copies_from_a_database:
-        return source.ask(lambda loader: loader.count("predictions", spans))
+        return source.ask(lambda loader: loader.count(tables_of(source.model)[0], spans))
     if not can_count_unread(source):
         return None
     counts = [
@@ -191,46 +199,64 @@ def labels_between(source: Source, start: int, end: int) -> tuple[int, int]:
 
     That shows whether any bucket has changed, several times as fast as counting each.
     """
-    if not source.model.labels.time or start >= end:
+    if not source.model.has_label_times or start >= end:
         return 0, 0
     source = source.narrowed(labels=Part((TimeRange(start, end),)))
-    table, dialect = source.labels, source.dialect
-    bucket = dialect.floor_to_int(source.instant(table) / float(BUCKET))
-    where = timed_in(source, table, [TimeRange(max(start, EARLIEST), end)])
-    totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(table.sql)
-    [(n, total)] = source.fetch(
-        totals.where(where, hidden_from_planner(true_class(source) != PENDING))
-    )
-    return int(n), int(total or 0) * BUCKET
+    labels = total = 0
+    for feed in (feed for feed in source.feeds if feed.time):
+        bucket = source.dialect.floor_to_int(source.instant(feed) / float(BUCKET))
+        where = timed_in(source, feed, [TimeRange(max(start, EARLIEST), end)])
+        totals = sa.select(sa.func.count(), sa.func.sum(bucket)).select_from(feed.sql)
+        is_a_label = hidden_from_planner(true_class(source, feed) != PENDING)
+        [(n, of_buckets)] = source.fetch(totals.where(where, is_a_label))
+        labels += int(n)
+        total += int(of_buckets or 0) * BUCKET
+    return labels, total
 
 
-def labels_in(source: Source, spans: Sequence[TimeRange]) -> list[int] | None:
-    """Counts the labels in each span of time where they are, if that spares copying them."""
+def labels_in(
+    source: Source, spans: Sequence[TimeRange], feed: int | None = None
+) -> list[int] | None:
+    """Counts the labels in each span of time where they are, if that spares copying them.
+
+    With `feed`, it counts only those of the feed with this index.
+    """
     if not (source.loader.copies_from_a_database and spans):
         return None
-    return source.ask(lambda loader: loader.count("labels", spans))
+    totals = [0] * len(spans)
+    for table in _timed_feeds(source, feed):
+        if (counts := source.ask(methodcaller("count", table, spans))) is None:
+            return None
+        totals = list(map(add, totals, counts))
+    return totals
+
+
+def _timed_feeds(source: Source, feed: int | None) -> list[ModelTable]:
+    feeds = tables_of(source.model)[1:]
+    return [table for table in feeds if table.config.time and feed in (None, table.feed)]
 
 
 def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> Table:
-    """Runs `buckets.labels_by_prediction` on both whole tables."""
-    select = buckets.labels_by_prediction(source, now, sa.true(), sa.true(), checksum=checksum)
+    """Runs `buckets.labels_by_prediction` on the whole tables."""
+    select = buckets.labels_by_prediction(source, now, every_row, sa.true(), checksum=checksum)
     return source.table(select)
 
 
-def has_labels_before(source: Source, end: int, least: int) -> bool:
-    """Says whether at least so many labels are timed before `end`."""
-    if (folders := source.loader.folders) and folders.labels_known_before(end) >= least:
-        return True
-    part = Part((TimeRange(EARLIEST, end),))
-    if counts := labels_in(source, part.spans):
+def has_labels_before(source: Source, end: int, least: int, feed: int | None = None) -> bool:
+    """Says whether at least so many labels are timed before `end`, in one `feed` or in all."""
+    if folders := source.loader.folders:
+        known = (folders.labels_known_before(table, end) for table in _timed_feeds(source, feed))
+        if sum(known) >= least:
+            return True
+    part = Part((TimeRange(EARLIEST, end),), feed=feed)
+    if counts := labels_in(source, part.spans, feed):
         return counts[0] >= least
     return has_labels(source, part, least)
 
 
 def has_labels(source: Source, part: Part, least: int = 1) -> bool:
     source = source.narrowed(labels=part)
-    where = buckets.has_times_of(source, source.labels, part)
-    rows = label_rows(source, where).limit(least).subquery()
+    rows = label_rows(source, buckets.with_times_of(source, part)).limit(least).subquery()
     return bool(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0] == least)
 
 
@@ -238,8 +264,8 @@ def oldest(source: Source, table: Relation) -> float | None:
     """Gives the earliest usable time in a table. Of labels, only rows that hold a label count."""
 
     def earliest(where: Sql) -> float | None:
-        if table is source.labels:
-            rows = label_rows(source, where).subquery()
+        if table.table.role == "labels":
+            rows = feed_rows(source, table, where).subquery()
         else:
             rows = prediction_rows(source, where=where)
         [(at,)] = source.fetch(sa.select(sa.func.min(rows.c.at)).where(rows.c.at >= EARLIEST))

@@ -1,4 +1,4 @@
-"""Opens a source: pairs a loader with a dialect, connects, and looks up the model's two tables."""
+"""Opens a source: pairs a loader with a dialect, connects, and looks up the model's tables."""
 
 import re
 import time
@@ -10,13 +10,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pkgutil import resolve_name
 from threading import RLock
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from numpy.typing import NDArray
 from sqlalchemy.exc import SQLAlchemyError
 
-from monitor.config import Model, Table
+from monitor.config import Labels, Model, Table
 from monitor.config.dialects import spec_of
 from monitor.config.engines import describe
 from monitor.config.fingerprint import reading_digest
@@ -26,7 +26,7 @@ from monitor.core.table import Table as Columns
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader
-from monitor.source.loading.parts import NOTHING, Need, Part, Role
+from monitor.source.loading.parts import NOTHING, ModelTable, Need, Part, tables_of
 from monitor.source.running import waiting
 
 _ITEMS_AT_ONCE = 2
@@ -42,12 +42,25 @@ _R = TypeVar("_R")
 
 @dataclass(frozen=True)
 class Relation:
-    """The table, query or file that holds the predictions or the labels."""
+    """The table, query or file that holds the predictions, or one feed of labels."""
 
-    role: Role
-    config: Table
+    table: ModelTable
     sql: sa.FromClause
     columns: dict[str, Column]
+
+    @property
+    def key(self) -> str:
+        return self.table.key
+
+    @property
+    def config(self) -> Table:
+        return self.table.config
+
+    @property
+    def feed(self) -> Labels:
+        """Gives the config of a table of labels."""
+        assert isinstance(self.config, Labels)
+        return self.config
 
     @property
     def place(self) -> str:
@@ -69,11 +82,11 @@ class Relation:
         alike = [c for c in self.columns.values() if c.name.casefold() == name.casefold()]
         if name in self.columns or len(alike) == 1:
             return self.columns.get(name, alike[0])
-        problem = f"{self.role}.{key}: {self.place} has no column {name!r}"
+        problem = f"{self.key}.{key}: {self.place} has no column {name!r}"
         advice = suggest(name, self.columns)
         if self.config.file:
             if any(re.fullmatch(r"column\d+", column) for column in self.columns):
-                advice += f". If a title stands above the header, set {self.role}.skip_lines"
+                advice += f". If a title stands above the header, set {self.key}.skip_lines"
             elif any(re.match(r"[\d.:-]{3}", column) for column in self.columns):
                 advice += ". Its first line must name the columns"
         raise AfterscoreError(f"{problem}; {advice}", public=problem)
@@ -85,7 +98,7 @@ class Relation:
 
 @dataclass(frozen=True)
 class Source:
-    """An open connection to a model's two tables.
+    """An open connection to a model's tables.
 
     Its `loader` knows where the rows come from, and its `dialect` writes the SQL that counts them.
     """
@@ -94,7 +107,7 @@ class Source:
     connection: sa.Connection
     need: Need = Need()  # noqa: RUF009
     """The tables have at least these rows. See `narrowed`."""
-    _relations: dict[Need, dict[Role, Relation]] = field(default_factory=dict)
+    _relations: dict[Need, list[Relation]] = field(default_factory=dict)
     _turn: RLock = field(default_factory=RLock)
     """Held by the thread that is using the connection."""
 
@@ -108,16 +121,19 @@ class Source:
 
     @property
     def predictions(self) -> Relation:
-        return self._relation("predictions")
+        return self.load()[0]
+
+    @property
+    def feeds(self) -> list[Relation]:
+        return self.load()[1:]
 
     @property
     def labels(self) -> Relation:
-        return self._relation("labels")
+        return self.feeds[0]
 
     @property
     def has_an_integer_id(self) -> bool:
-        kinds = [column.kind for column in (*self.predictions.ids, *self.labels.ids)]
-        return kinds == [ColumnKind.INTEGER] * 2
+        return all([id_.kind for id_ in table.ids] == [ColumnKind.INTEGER] for table in self.load())
 
     def batch_rows(self, labels_for_each: float) -> int:
         """Gives the number of predictions to recount in one batch, if each has so many labels.
@@ -125,7 +141,7 @@ class Source:
         With indexes a recount costs only its own rows, and small batches share out evenly.
         """
         tables = self.narrowed()
-        columns = (tables.predictions.time, tables.labels.ids[0])
+        columns = (tables.predictions.time, *(feed.ids[0] for feed in tables.feeds))
         indexed = all(column and column.is_indexed for column in columns)
         scores = max(1, len(self.model.scored_classes))  # each is a row in memory
         if indexed:
@@ -226,26 +242,22 @@ class Source:
     def table_names(self) -> list[str]:
         return self._transaction("cannot list tables", partial(self.loader.tables, self.connection))
 
-    def _relation(self, role: Role) -> Relation:
-        return self.load()[role]
-
-    def load(self) -> dict[Role, Relation]:
-        """Looks both tables up. It is put off until one is needed, as it may read every file."""
+    def load(self) -> list[Relation]:
+        """Looks up the predictions and each feed. That waits till now, as it may read all files."""
         if self.need not in self._relations:
             relations = [
-                self._transaction(f"cannot read {each}", partial(self._look_up, each))
-                for each in get_args(Role)
+                self._transaction(f"cannot read {table.key}", partial(self._look_up, table))
+                for table in tables_of(self.model)
             ]
-            if self.loader.has_untyped_ids:  # in either table, as the two are compared
+            if self.loader.has_untyped_ids:  # in any table, as all are compared
                 relations = [relation.untyped() for relation in relations]
-            self._relations[self.need] = {relation.role: relation for relation in relations}
+            self._relations[self.need] = relations
         return self._relations[self.need]
 
-    def _look_up(self, role: Role) -> Relation:
-        table: Table = getattr(self.model, role)
-        rows = self.loader.rows(self.connection, role, self.need)
-        columns = self.dialect.columns(self.connection, table, rows)
-        return Relation(role, table, rows, {column.name: column for column in columns})
+    def _look_up(self, table: ModelTable) -> Relation:
+        rows = self.loader.rows(self.connection, table, self.need)
+        columns = self.dialect.columns(self.connection, table.config, rows)
+        return Relation(table, rows, {column.name: column for column in columns})
 
     def _transaction(self, failure: str, work: Callable[[], _R]) -> _R:
         """Does some work in a transaction of its own, and explains any database error.
@@ -289,7 +301,7 @@ def loader_of(model: Model, *, exploring: bool = False) -> Loader:
         dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{name}")
         return InPlace(dialect(model))
     loader: Callable[..., Loader] = resolve_name(f"monitor.source.loading.{spec.loader}")
-    return loader(model, exploring=exploring)
+    return loader(model, model.source, exploring=exploring)
 
 
 @contextmanager

@@ -68,13 +68,15 @@ def cause(source: Source, reason: str, newest: float, *, some_match: bool) -> st
     if source.loader.copies_rows:
         source = source.narrowed(*_near(newest, source.model, reason))
     if reason == "label_without_prediction":
-        return _ids(source, some_match)
-    table = source.labels if "label" in reason else source.predictions
+        causes = (_ids(source, feed, some_match) for feed in source.feeds)
+        return "; ".join(filter(None, causes))
+    tables = source.feeds if "label" in reason else [source.predictions]
     found = []
-    for column, is_odd, remedy in _suspects(source, table, reason):
-        if values := commonest(source, table, column, 3, is_odd):
-            listed = ", ".join(repr(value[:_LONGEST_VALUE]) for value in values)
-            found.append(f"{column.name!r} in {table.place} has {listed}; {remedy}")
+    for table in tables:
+        for column, is_odd, remedy in _suspects(source, table, reason):
+            if values := commonest(source, table, column, 3, is_odd):
+                listed = ", ".join(repr(value[:_LONGEST_VALUE]) for value in values)
+                found.append(f"{column.name!r} in {table.place} has {listed}; {remedy}")
     return "; ".join(found)
 
 
@@ -89,12 +91,14 @@ def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Co
     """Yields each column that may be at fault, a filter for its bad values, and the remedy."""
     model = source.model
     if reason == "unknown_label":
-        if name := model.labels.label:
-            is_odd = rows.true_class(source) == UNKNOWN_LABEL
-            yield table.column("label", name), is_odd, "list classes, or add it to labels.ignore"
-        if name := model.labels.priority:
+        if name := table.feed.label:
+            is_odd = rows.true_class(source, table) == UNKNOWN_LABEL
+            remedy = f"list classes, map it in {table.key}.values, or add it to {table.key}.ignore"
+            yield table.column("label", name), is_odd, remedy
+        if name := table.feed.priority:
             column = table.column("priority", name)
-            yield column, rows.has_bad_priority(source, column), "labels.priority must be a number"
+            is_odd = rows.has_bad_priority(source, column)
+            yield column, is_odd, f"{table.key}.priority must be a number"
     elif reason == "no_decision" and (name := model.predictions.predicted):
         column = table.column("predicted", name)
         is_odd = rows.logged_decision(source) == UNKNOWN_LABEL
@@ -114,12 +118,26 @@ def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Co
             yield column, is_odd, f"predictions.{key} must be a number of 0 or more"
     elif reason.endswith("_time") and table.time is not None:
         is_odd = sa.func.coalesce(source.instant(table), 0) < EARLIEST
-        yield table.time, is_odd, f"check {table.role}.time_format"
+        yield table.time, is_odd, f"check {table.key}.time_format"
+    if reason == "no_decision":
+        yield from _unreadable_actions(source, table)
 
 
-def _ids(source: Source, some_match: bool) -> str:
-    """Explains why labels match no prediction, by tidying the ids in one way after another."""
-    predictions, labels = source.predictions, source.labels
+def _unreadable_actions(source: Source, table: Relation) -> Iterator[tuple[Column, Sql, str]]:
+    config = source.model.predictions
+    if config.action:
+        is_odd = rows.logged_action(source) == UNKNOWN_LABEL
+        remedy = "map each value of predictions.action in predictions.decisions"
+        yield table.column("action", config.action), is_odd, remedy
+    if config.holdout:
+        column = table.column("holdout", config.holdout)
+        remedy = "predictions.holdout must be true or false, yes or no, or 1 or 0"
+        yield column, rows.yes_or_no(source, column) < 0, remedy
+
+
+def _ids(source: Source, labels: Relation, some_match: bool) -> str:
+    """Explains why a feed's labels match no prediction, by tidying the ids in several ways."""
+    predictions = source.predictions
     differences: dict[str, Callable[[Sql], Sql]] = {
         "surrounding spaces": sa.func.trim,
         "letter case": sa.func.lower,
@@ -148,23 +166,25 @@ def _ids(source: Source, some_match: bool) -> str:
         if matches(tidied(predictions, as_stored_text), tidied(labels, as_stored_text)) > exact:
             return (
                 f"{named(predictions)} and {named(labels)} differ in {difference}; "
-                "make them alike in labels.query, or in the files"
+                f"make them alike in {labels.key}.query, or in the files"
             )
-    if exact or some_match:
+    # Among several feeds, the labels that match may all be another's.
+    has_rows = source.fetch(sa.select(rows.constant(1)).select_from(labels.sql).limit(1))
+    if exact or not has_rows or (some_match and len(source.feeds) == 1):
         return ""
-    return f"{named(labels)} does not match {named(predictions)}; check labels.id"
+    return f"{named(labels)} does not match {named(predictions)}; check {labels.key}.id"
 
 
 def refuse_rounded_ids(source: Source) -> None:
-    """Raises an error if either table's ids were saved as floats, or by a spreadsheet."""
-    tables = source.predictions, source.labels
-    for pair in zip(*(table.ids for table in tables), strict=True):
-        sides = list(zip(tables, pair, strict=True))
-        padded = None if source.model.source else _padded_with_zeros(source, sides)
+    """Raises an error if any table's ids were saved as floats, or by a spreadsheet."""
+    tables = source.load()
+    for ids in zip(*(table.ids for table in tables), strict=True):
+        sides = list(zip(tables, ids, strict=True))
+        padded = _padded_with_zeros(source, sides) if None in source.model.sources else None
         for table, column in sides:
             if table is padded or _has_rounded_floats(source, table, column):
                 raise AfterscoreError(
-                    f"{table.role}.id: {column.name!r} in {table.place} has long ids that were "
+                    f"{table.key}.id: {column.name!r} in {table.place} has long ids that were "
                     "saved as floating-point numbers, as a spreadsheet does. They have lost their "
                     "last digits, so different ids look alike. Save them again from their origin, "
                     "as text or as integers"
@@ -180,16 +200,17 @@ def _has_rounded_floats(source: Source, table: Relation, column: Column) -> bool
 
 
 def _padded_with_zeros(source: Source, sides: list[tuple[Relation, Column]]) -> Relation | None:
-    """Finds the table whose long ids all end in 0, while those of the other do not.
+    """Finds the table whose long ids all end in 0, while those of another do not.
 
-    A spreadsheet keeps 15 digits and fills up with zeros, which only the other table can show.
+    A spreadsheet keeps 15 digits and fills up with zeros, which only another table can show.
     """
-    padded = []
+    padded: list[Relation] = []
+    whole: list[Relation] = []
     for table, column in sides:
         first = sa.select(source.dialect.text(column)).select_from(table.sql).limit(_SAMPLE)
         long = {id_ for (id_,) in source.fetch(first) if _TOO_LONG_FOR_A_SPREADSHEET(id_ or "")}
-        if len(long) < _ENOUGH_IDS:
+        if len(long) >= _ENOUGH_IDS:
+            (padded if all(id_.endswith("0") for id_ in long) else whole).append(table)
+        elif table.table.role == "predictions":
             return None
-        if all(id_.endswith("0") for id_ in long):
-            padded.append(table)
-    return padded[0] if len(padded) == 1 else None
+    return padded[0] if padded and whole else None

@@ -1,4 +1,4 @@
-"""The join of the two tables: one row for each prediction, with its winning label.
+"""The join of the tables: one row for each prediction, with its winning label.
 
 A row also gets what the other rows of its day say of it, if they have its id or its entity: whether
 it is a retry, what other versions did, and the size of its cluster.
@@ -33,6 +33,7 @@ from monitor.source.rows import (
     constants,
     deciding_columns,
     decision,
+    each_feed,
     finds_ids_by_index,
     hidden_from_planner,
     id_keys,
@@ -70,7 +71,7 @@ class Batch:
     days: Sequence[date]
     cutoff: Cutoff
     label_rows: int = 0
-    """The number of rows in the labels table, if known. Few are quicker to scan than to look up."""
+    """The number of labels in the source, if known. Few are quicker to scan than to look up."""
     assumed: Sequence[int | None] | None = None
     """If set, this is taken as the result of `probe`, which is then not run."""
     omits_segment_scores: bool = False
@@ -181,10 +182,14 @@ class Batch:
 
     def known_labels(self) -> Rows:
         """Selects the `label_rows` up to the cutoff, for at least the batch's predictions."""
-        source, where = self.source, self._label_filter
-        if self.labels_since:
-            where &= since_or_stray(source, source.labels, self.labels_since)
-        return known_labels(source, where, self.cutoff.labels)
+
+        def where(feed: Relation) -> Sql:
+            wanted = self._label_filter(feed)
+            if self.labels_since:
+                wanted &= since_or_stray(self.source, feed, self.labels_since)
+            return wanted
+
+        return known_labels(self.source, where, self.cutoff.labels)
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
@@ -233,21 +238,16 @@ class Batch:
     def _probed(self) -> Sequence[Any]:
         return self.assumed or self.source.fetch(self.probe())[0]
 
-    @property
-    def _label_filter(self) -> Sql:
-        """Gives a filter that passes at least the labels of the batch's predictions."""
+    def _label_filter(self, feed: Relation) -> Sql:
+        """Gives a filter that passes at least a feed's labels of the batch's predictions."""
         source = self.source
         rows, _, lowest, highest = self._probed
-        use_index = not self.label_rows or is_worth_looking_up(
-            source.labels, rows or 0, self.label_rows
-        )
-        wanted = among(
-            source, source.labels, (source.predictions, self._in_time), use_index=use_index
-        )
+        use_index = not self.label_rows or is_worth_looking_up(feed, rows or 0, self.label_rows)
+        wanted = among(source, feed, (source.predictions, self._in_time), use_index=use_index)
         if lowest is None:
             return wanted
         # Ids that rise with time need no list: their range has few labels of other days.
-        in_range = source.labels.ids[0].sql.between(lowest, highest)
+        in_range = feed.ids[0].sql.between(lowest, highest)
         return in_range if highest - lowest < _DENSE * rows else in_range & wanted
 
     @cached_property
@@ -327,15 +327,14 @@ class DifferenceBatch(Batch):
     def ids_repeat(self) -> bool:
         return True  # for so few rows, merging repeats costs less than looking for them
 
-    @property
-    def _label_filter(self) -> Sql:
-        return self._is_changed(self.source.labels)
+    def _label_filter(self, feed: Relation) -> Sql:
+        return self._is_changed(feed)
 
     @property
     def _prediction_filter(self) -> Sql:
         source = self.source
         table = source.predictions
-        if not finds_ids_by_index(source, table):
+        if not finds_ids_by_index(source, table, source.feeds):
             return self._in_time & self._is_changed(table)
         # Hidden from the planner, which takes today for empty and would read it by its time.
         return self._is_changed(table) & hidden_from_planner(self._in_time)
@@ -346,11 +345,13 @@ class DifferenceBatch(Batch):
     def _is_changed(self, table: Relation) -> Sql:
         """Gives a filter for the rows whose id has a new prediction or a new label."""
         source = self.source
-        predictions, labels = source.predictions, source.labels
+        predictions = source.predictions
         is_new = timed_between(source, predictions, self.start.predictions, self.cutoff.predictions)
         is_new &= hidden_from_planner(self._in_time)
-        is_a_new_label = timed_between(source, labels, self.start.labels, self.cutoff.labels)
-        return among(source, table, (predictions, is_new), (labels, is_a_new_label))
+        new_labels = each_feed(
+            source, lambda feed: timed_between(source, feed, self.start.labels, self.cutoff.labels)
+        )
+        return among(source, table, (predictions, is_new), *new_labels)
 
 
 def _in_both_states(rows: Rows, start: float) -> sa.CTE:

@@ -8,13 +8,13 @@ import sqlalchemy as sa
 from monitor.core.calendar import DAY, day_of
 from monitor.core.scans import Cutoff
 from monitor.source import buckets
-from monitor.source.connection import Source
-from monitor.source.dialects.base import as_sql_text
+from monitor.source.connection import Relation, Source
+from monitor.source.dialects.base import Sql, as_sql_text
 from monitor.source.features import histograms
 from monitor.source.grouping import summaries
 from monitor.source.joined import Batch, DifferenceBatch
 from monitor.source.loading.parts import NOTHING, Need, Part
-from monitor.source.rows import among, timed_between
+from monitor.source.rows import among, each_feed, timed_between
 
 
 def statements(source: Source, now: float) -> Iterator[tuple[str, str]]:
@@ -60,7 +60,10 @@ def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseEleme
     day = day_of(now - DAY, source.model.timezone)
     since = int(now - source.model.maturity)
     cutoff, last = Cutoff(now, now), Cutoff(now - 300, now - 300)
-    new = timed_between(source, source.labels, last.labels, now)
+
+    def is_new(feed: Relation) -> Sql:
+        return timed_between(source, feed, last.labels, now)
+
     ends = (1, 1000) if source.has_an_integer_id else (None, None)
     plain = Batch(source, [day], cutoff, assumed=(1000, 1000, *ends))
     listed: dict[str, sa.ClauseElement] = {
@@ -70,7 +73,7 @@ def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseEleme
         ),
         "Counts young labels.": buckets.newest_labels(source, now, since, last.labels, strays=True),
         "Finds the days that new labels belong to.": buckets.labels_by_prediction(
-            source, now, new, among(source, source.predictions, (source.labels, new))
+            source, now, is_new, among(source, source.predictions, *each_feed(source, is_new))
         ),
         "Counts the ids that have new rows, as they were and as they are.": summaries(
             DifferenceBatch(source, [day], cutoff, start=last)
@@ -89,12 +92,12 @@ def _counting_statements(source: Source, now: float) -> dict[str, sa.ClauseEleme
 def missing_indexes(source: Source) -> Iterator[str]:
     """Yields a CREATE INDEX statement for each index that a pass would use and a table lacks."""
     quote = source.connection.dialect.identifier_preparer.quote
-    for table in (source.predictions, source.labels):
+    for table in source.load():
         wanted = [table.ids]
         if table.time and source.order(table):
             wanted.append([table.time])
         for columns in wanted:
-            found = (source.ask(methodcaller("is_indexed", table.role, c)) for c in columns)
+            found = (source.ask(methodcaller("is_indexed", table.table, c)) for c in columns)
             if all(is_indexed is False for is_indexed in found):  # None in a view or a file
                 name = str(table.config.table)
                 words = [name.rpartition(".")[2], *(c.name for c in columns), "idx"]

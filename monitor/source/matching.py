@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from zlib import crc32
 
-import sqlalchemy as sa
-
 from monitor.core.calendar import TimeRange
 from monitor.core.table import Table
 from monitor.source import buckets, census
@@ -12,7 +10,13 @@ from monitor.source.buckets import FUTURE, NO_PREDICTION, has_times_of
 from monitor.source.connection import Source
 from monitor.source.dialects.base import Sql
 from monitor.source.loading.parts import END_OF_TIME, STRAYS, WHOLE, Part
-from monitor.source.rows import among, finds_ids_by_index, is_worth_looking_up
+from monitor.source.rows import (
+    LabelFilter,
+    among,
+    each_feed,
+    finds_ids_by_index,
+    is_worth_looking_up,
+)
 
 _NO_LABELS = Table.from_rows([], ["bucket", "n", "first", "last", "checksum"])
 
@@ -24,7 +28,8 @@ def must_scan_for_ids(source: Source) -> bool:
         return loader.may_wait
     if not source.dialect.is_a_server:
         return loader.copies_rows
-    return not all(finds_ids_by_index(source, t) for t in (source.predictions, source.labels))
+    tables = source.load()
+    return not all(finds_ids_by_index(source, table, tables) for table in tables)
 
 
 def labels_by_prediction(
@@ -93,23 +98,27 @@ def untimed_labels(source: Source, now: float, days: Sequence[TimeRange]) -> Tab
     if model.is_one_table:
         source = source.narrowed(predictions)
         where = has_times_of(source, source.predictions, predictions)
-        where &= buckets.untimed(source, source.labels)
+        where &= buckets.untimed(source, source.feeds[0])
         return source.table(buckets.labels_in_place(source, now, where))
-    if model.labels.time and not census.has_labels(source, STRAYS):
+    are_timed = all(feed.time for feed in model.feeds)
+    if are_timed and not census.has_labels(source, STRAYS):
         return _NO_LABELS  # which spares a scan of the predictions
     source = source.narrowed(predictions.with_ids_of(labels=STRAYS), STRAYS)
-    if model.labels.time:  # so few labels lack one
+    if are_timed:  # so few labels lack one
         filters = _filters(source, STRAYS, predictions, use_index=True)
     else:
-        filters = sa.true(), has_times_of(source, source.predictions, predictions)
+        in_time = has_times_of(source, source.predictions, predictions)
+        filters = buckets.with_times_of(source, STRAYS), in_time
     return source.table(buckets.labels_by_prediction(source, now, *filters, checksum=True))
 
 
 def _filters(
     source: Source, labels: Part, predictions: Part, *, use_index: bool
-) -> tuple[Sql, Sql]:
+) -> tuple[LabelFilter, Sql]:
     """Gives a filter for some labels, and one for the `predictions` that have their ids."""
-    of_labels = has_times_of(source, source.labels, labels)
+    of_labels = buckets.with_times_of(source, labels)
     in_time = has_times_of(source, source.predictions, predictions)
-    has_the_id = among(source, source.predictions, (source.labels, of_labels), use_index=use_index)
+    has_the_id = among(
+        source, source.predictions, *each_feed(source, of_labels), use_index=use_index
+    )
     return of_labels, has_the_id & in_time

@@ -1,4 +1,4 @@
-"""The user's two tables as two SELECTs of a fixed shape, and the filters that pick their rows.
+"""The user's tables as two SELECTs of a fixed shape, and the filters that pick their rows.
 
 This is where config keys become SQL: `prediction_rows` and `label_rows` read every column that the
 config names. The rows never leave the database.
@@ -6,7 +6,7 @@ config names. The rows never leave the database.
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count, takewhile
 from typing import Any
 
@@ -28,6 +28,19 @@ _LARGEST_NUMBER = 1e100
 _TINY = 1e-30
 _LARGEST_SIZE = 1e18
 _ROWS_SCANNED_IN_A_LOOK_UP = 4
+
+LabelFilter = Callable[[Relation], Sql]
+"""Gives the filter for each feed, in terms of its own columns so that its indexes can be used."""
+
+
+def every_row(feed: Relation) -> Sql:
+    """The `LabelFilter` that passes all rows."""
+    return sa.true()
+
+
+def each_feed(source: Source, where: LabelFilter) -> list[tuple[Relation, Sql]]:
+    """Gives some labels as `among` wants them."""
+    return [(feed, where(feed)) for feed in source.feeds]
 
 
 def numbered_columns(rows: sa.FromClause, stem: str) -> list[Sql]:
@@ -52,9 +65,10 @@ def same_id(a: sa.FromClause, b: sa.FromClause) -> Sql:
 
 
 def id_keys(source: Source, table: Relation) -> list[Sql]:
-    """Gives a table's id columns, in forms that compare with the other table's."""
-    pairs = zip(source.predictions.ids, source.labels.ids, strict=True)
-    return [source.dialect.keys(*pair)[table is source.labels] for pair in pairs]
+    """Gives a table's id columns, in forms that compare with those of all other tables."""
+    tables = source.load()
+    place = [other.table for other in tables].index(table.table)
+    return [source.dialect.keys(ids)[place] for ids in zip(*(t.ids for t in tables), strict=True)]
 
 
 def among(
@@ -64,7 +78,7 @@ def among(
 
     Those are the `wanted` rows, each given as a table and a filter on it. It may pass others too.
     """
-    by_index = use_index and finds_ids_by_index(source, table)
+    by_index = use_index and finds_ids_by_index(source, table, [other for other, _ in wanted])
 
     def id_of(table: Relation) -> list[Sql]:
         return [column.sql for column in table.ids] if by_index else id_keys(source, table)
@@ -79,9 +93,10 @@ def is_worth_looking_up(table: Relation, ids: int, rows: int) -> bool:
     return ids * table.ids[0].indexes * _ROWS_SCANNED_IN_A_LOOK_UP < rows
 
 
-def finds_ids_by_index(source: Source, table: Relation) -> bool:
-    pairs = zip(source.predictions.ids, source.labels.ids, strict=True)
-    return any(c.is_indexed for c in table.ids) and all(source.dialect.are_alike(*p) for p in pairs)
+def finds_ids_by_index(source: Source, table: Relation, others: Sequence[Relation]) -> bool:
+    """Says whether an index of `table` can find the ids that some `others` have."""
+    columns = zip(*(each.ids for each in (table, *others)), strict=True)
+    return any(c.is_indexed for c in table.ids) and all(map(source.dialect.are_alike, columns))
 
 
 def timed_between(source: Source, table: Relation, after: float, until: float) -> Sql:
@@ -121,26 +136,38 @@ def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa
     return source.dialect.materialized(select.select_from(table.sql).where(where))
 
 
-def label_rows(source: Source, where: Sql, *, checksum: bool = False, **more: Sql) -> Select:
-    """Selects the rows that hold a label.
+def label_rows(
+    source: Source, where: LabelFilter, *, checksum: bool = False, **more: Sql
+) -> Select:
+    """Selects the `feed_rows` of all feeds, proxies included."""
+    first, *others = (
+        feed_rows(source, feed, where(feed), checksum=checksum, **more) for feed in source.feeds
+    )
+    return sa.select(sa.union_all(first, *others).subquery()) if others else first
 
-    The columns are the ids (`id0`, ...), `at` (the time), `actual` (the class), `bad_time` (1 if
-    the time is unreadable), `order0`, ... (the sort keys of `labels.sequence`), `priority` if the
-    config names one and, if asked for, `checksum`. `more` are further columns, by name.
+
+def feed_rows(
+    source: Source, table: Relation, where: Sql, *, checksum: bool = False, **more: Sql
+) -> Select:
+    """Selects the rows of one feed that hold a label. All feeds have the same columns.
+
+    Those are the ids (`id0`, ...), `at` (the time), `actual` (the class), `bad_time` (1 if the time
+    is unreadable), `order0`, ... (the sort keys of `sequence`), `priority` if any feed has one,
+    `feed` (its index) if there are several and, if asked for, `checksum`. `more` are further
+    columns, by name.
     """
     dialect = source.dialect
-    config = source.model.labels
-    table = source.labels
+    config = table.feed
+    feeds = source.model.feeds
     label = table.column("label", config.label) if config.label else None
     time = table.time
-    sequence = table.column("sequence", config.sequence) if config.sequence else None
     priority = table.column("priority", config.priority) if config.priority else None
 
     columns: dict[str, Sql] = {f"id{i}": key for i, key in enumerate(id_keys(source, table))}
-    columns["actual"] = true_class(source)
+    columns["actual"] = true_class(source, table)
     columns["at"] = dialect.instant(time, config) if time else sa.cast(sa.null(), sa.Double)
     columns["has_time"] = indicator(is_filled(source, time)) if time else sa.literal(0)
-    columns |= {f"order{i}": key for i, key in enumerate(_order(source, sequence))}
+    columns |= {f"order{i}": key for i, key in enumerate(_order(source, table))}
     if priority:
         # Nobody can say which label wins against one with an unreadable priority, so that one does,
         # and makes its prediction invalid.
@@ -148,10 +175,17 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False, **more: Sq
         columns["actual"] = sa.case((unreadable, UNKNOWN_LABEL), else_=columns["actual"])
         lowest = sa.func.coalesce(_priority(source, priority), -2 * _LARGEST_NUMBER)
         columns["priority"] = sa.case((unreadable, 2 * _LARGEST_NUMBER), else_=lowest)
+    elif any(feed.priority for feed in feeds):
+        columns["priority"] = sa.cast(constant(0), sa.Double)
     if checksum:
         order = ("id", "label", "time", "sequence", "priority")
         first = [named for key in order for named in config.columns if named[0] == key]
         columns["checksum"] = _checksum(source, table, first)
+    if feeds[1:]:
+        index = int(table.table.feed or 0)
+        columns["feed"] = constant(index)
+        if checksum:  # so that a row which moves to another feed is seen
+            columns["checksum"] = sa.cast(columns["checksum"], sa.BigInteger) * constant(index + 1)
     columns |= more
 
     select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
@@ -167,7 +201,7 @@ def label_rows(source: Source, where: Sql, *, checksum: bool = False, **more: Sq
 
 
 def known_labels(
-    source: Source, where: Sql, until: float, *, checksum: bool = False, **more: Sql
+    source: Source, where: LabelFilter, until: float, *, checksum: bool = False, **more: Sql
 ) -> sa.Subquery:
     """Selects the `label_rows` that have no time, or one no later than `until`."""
     labels = label_rows(source, where, checksum=checksum, **more).subquery()
@@ -343,13 +377,19 @@ def _priority(source: Source, column: Column) -> Sql:
     return sa.case(spelt, value=sa.func.lower(text), else_=in_range)
 
 
-def _order(source: Source, sequence: Column | None) -> list[Sql]:
-    if sequence is None:
-        return []
-    if sequence.kind in (ColumnKind.TEXT, ColumnKind.OTHER):
-        # As a number first, so that 10 follows 9.
-        return [source.dialect.number(sequence), source.dialect.text(sequence)]
-    return [sequence.sql]
+def _order(source: Source, table: Relation) -> list[Sql]:
+    """Gives a feed's sort keys. With several feeds they are a number and a text, to fit a UNION."""
+    dialect, feeds = source.dialect, source.model.feeds
+    if not table.feed.sequence:
+        types = (sa.Double, sa.Text) if any(feed.sequence for feed in feeds) else ()
+        return [sa.cast(sa.null(), type_) for type_ in types]
+    sequence = table.column("sequence", table.feed.sequence)
+    if not feeds[1:] and sequence.kind not in (ColumnKind.TEXT, ColumnKind.OTHER):
+        return [sequence.sql]
+    # As a number first, so that 10 follows 9. The text decides where a double has too few digits.
+    if sequence.kind.is_time:
+        return [dialect.instant(sequence, table.config), dialect.text(sequence)]
+    return [dialect.number(sequence), dialect.text(sequence)]
 
 
 def constant(n: int) -> Sql:
@@ -404,12 +444,12 @@ def yes_or_no(source: Source, column: Column) -> Sql:
     return sa.case({0: 0, 1: 1}, value=column.sql, else_=spelt) if is_a_number else spelt
 
 
-def true_class(source: Source) -> Sql:
+def true_class(source: Source, table: Relation) -> Sql:
     """Reads a label as a class index. With no label column, every row is a positive."""
-    config = source.model.labels
+    config = table.feed
     if not config.label:
         return sa.literal(1)
-    column = source.labels.column("label", config.label)
+    column = table.column("label", config.label)
     spellings = {value: source.model.classes.index(name) for value, name in config.values.items()}
     return _class_in(source, column, spellings | dict.fromkeys(config.ignore, PENDING))
 

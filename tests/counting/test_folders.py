@@ -40,7 +40,7 @@ def opened(monkeypatch):
     names, real = [], FileLoader._load
 
     def noting(self, database, name, wanted, files=None):
-        paths = (files or self._listing(wanted.table)).files
+        paths = (files or self._listing(wanted.first)).files
         names.extend(f"{Path(path).parent.name}/{Path(path).stem}" for path in paths)
         return real(self, database, name, wanted, files)
 

@@ -384,7 +384,7 @@ def test_postgres_finds_ids_by_index_behind_views_and_partitions(on_postgres, de
     )
     project.configure(labels={"table": "v"})
     with open_source(load(project.path).model("m")) as source:
-        [column] = source.labels.ids
+        [column] = source.feeds[0].ids
         assert (column.indexes if column.is_indexed else 0) == indexes
         assert any(" ON v (" in advice for advice in missing_indexes(source)) == (
             "TABLE" in definition

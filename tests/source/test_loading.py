@@ -59,7 +59,7 @@ def test_a_copy_has_the_part_that_is_needed(project):
         newest = Part.since(pd.Timestamp(at(20)).timestamp())
         part = source.narrowed(newest, WHOLE.with_ids_of(predictions=newest))
         assert ids(part, part.predictions) == ids(part, part.labels)
-        assert (len(ids(part, part.labels)), len(ids(source, source.labels))) == (1, 3)
+        assert (len(ids(part, *part.feeds)), len(ids(source, *source.feeds))) == (1, 3)
 
 
 def test_a_condition_on_typed_columns_needs_no_sqlglot(tmp_path, monkeypatch):

@@ -323,13 +323,15 @@ class Dialect(ABC):
 
     # Ids
 
-    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
-        """Gives two id columns in forms that are equal exactly when the ids are."""
-        return (a.sql, b.sql) if self.are_alike(a, b) else (self.text(a), self.text(b))
+    def keys(self, ids: Sequence[Column]) -> list[Sql]:
+        """Gives several tables' id columns in forms that are equal exactly when the ids are."""
+        are_alike = self.are_alike(ids)
+        return [id_.sql if are_alike else self.text(id_) for id_ in ids]
 
-    def are_alike(self, a: Column, b: Column) -> bool:
+    def are_alike(self, ids: Sequence[Column]) -> bool:
         """Says whether equal ids are equal as they are stored, so that an index can find them."""
-        return a.kind is b.kind and a.kind in (ColumnKind.TEXT, ColumnKind.INTEGER, ColumnKind.UUID)
+        kinds = {id_.kind for id_ in ids}
+        return kinds in ({ColumnKind.TEXT}, {ColumnKind.INTEGER}, {ColumnKind.UUID})
 
     def is_rounded(self, id_: Column) -> Sql | None:
         """Gives a filter for ids that have lost digits as floats, or None if none can have."""

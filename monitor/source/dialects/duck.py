@@ -1,6 +1,7 @@
 """The dialect of DuckDB, for its own database files and for all that a loader puts into it."""
 
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -74,10 +75,12 @@ class DuckDB(Dialect):
             columns.append(column)
         return columns
 
-    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
-        if all((c.stored_as or c.kind is ColumnKind.TEXT) and not c.is_untyped for c in (a, b)):
-            return super().keys(a, b)  # both were meant as text, so 7.0 is not 7
-        return (a.sql, b.sql) if self.are_alike(a, b) else (self._id_text(a), self._id_text(b))
+    def keys(self, ids: Sequence[Column]) -> list[Sql]:
+        # Where all were meant as text, 7.0 is not 7.
+        is_text = all((c.stored_as or c.kind is ColumnKind.TEXT) and not c.is_untyped for c in ids)
+        if is_text or self.are_alike(ids):
+            return super().keys(ids)
+        return list(map(self._id_text, ids))
 
     def _id_text(self, id_: Column) -> Sql:
         """Reads an id as text. A spreadsheet or pandas writes 7 as 7.0 once a column has a gap."""
@@ -85,10 +88,10 @@ class DuckDB(Dialect):
         whole = sa.func.regexp_replace(text, r"^(\d+)\.0$", r"\1")
         return sa.case((sa.func.suffix(text, ".0"), whole), else_=text)
 
-    def are_alike(self, a: Column, b: Column) -> bool:
-        if a.kind is ColumnKind.TEXT and (a.is_untyped or b.is_untyped):
+    def are_alike(self, ids: Sequence[Column]) -> bool:
+        if any(id_.kind is ColumnKind.TEXT and id_.is_untyped for id_ in ids):
             return False
-        return super().are_alike(a, b)
+        return super().are_alike(ids)
 
     def is_rounded(self, id_: Column) -> Sql | None:
         if id_.kind is ColumnKind.TEXT and id_.is_untyped:

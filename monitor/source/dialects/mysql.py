@@ -2,7 +2,7 @@
 
 import math
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from zoneinfo import ZoneInfo
@@ -97,18 +97,15 @@ class MySQL(Dialect):
             sa.func.regexp_replace(text, r"\.0+$", "") if column.kind is ColumnKind.FLOAT else text
         )
 
-    def keys(self, a: Column, b: Column) -> tuple[Sql, Sql]:
-        if a.kind is b.kind is ColumnKind.INTEGER:
-            return a.sql, b.sql
+    def keys(self, ids: Sequence[Column]) -> list[Sql]:
+        if all(c.kind is ColumnKind.INTEGER for c in ids):
+            return [c.sql for c in ids]
         # Even a binary collation ignores trailing spaces, and a long key gets no temporary index.
-        as_bytes = all(c.kind is ColumnKind.TEXT and c.declared == "binary" for c in (a, b))
-        first, second = (
-            sa.func.unhex(_hash(c.sql if as_bytes else self.text(c, None), 32)) for c in (a, b)
-        )
-        return first, second
+        as_bytes = all(c.kind is ColumnKind.TEXT and c.declared == "binary" for c in ids)
+        return [sa.func.unhex(_hash(c.sql if as_bytes else self.text(c, None), 32)) for c in ids]
 
-    def are_alike(self, a: Column, b: Column) -> bool:
-        return super().are_alike(a, b) and a.declared == b.declared
+    def are_alike(self, ids: Sequence[Column]) -> bool:
+        return super().are_alike(ids) and len({c.declared for c in ids}) == 1
 
     def is_among(self, key: list[Sql], wanted: Select, *, by_index: bool) -> Sql:
         among = super().is_among(key, wanted, by_index=by_index)

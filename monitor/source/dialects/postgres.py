@@ -112,7 +112,7 @@ class Postgres(Dialect):
         columns = super().columns(connection, table, rows)
         for i, column in enumerate(columns):
             is_the_id = [column.name.casefold()] == [name.casefold() for name in table.id]
-            if not (is_the_id and self.are_alike(column, column)):
+            if not (is_the_id and self.are_alike([column])):
                 continue
             if indexes := _count_indexes(connection, rows, column.sql):
                 columns[i] = replace(column, is_indexed=True, indexes=indexes)

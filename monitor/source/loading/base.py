@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from monitor.core.calendar import TimeRange
 from monitor.source.dialects.base import Column, Dialect
-from monitor.source.loading.parts import Need, Role
+from monitor.source.loading.parts import ModelTable, Need
 
 if TYPE_CHECKING:
     from monitor.source.loading.folders import Folders
@@ -43,7 +43,7 @@ class Loader(ABC):
         """Opens the connection. It loads nothing yet."""
 
     @abstractmethod
-    def rows(self, connection: sa.Connection, role: Role, need: Need) -> sa.FromClause:
+    def rows(self, connection: sa.Connection, table: ModelTable, need: Need) -> sa.FromClause:
         """Gives at least the needed rows of one table that pass its `where`. It may load them."""
 
     def serving(self, need: Need) -> Need:
@@ -91,12 +91,12 @@ class Loader(ABC):
         """Gives the SQL that would fetch them."""
         return []
 
-    def count(self, role: Role, spans: Sequence[TimeRange]) -> list[int] | None:
-        """Counts the predictions or the labels in each span, if it can without loading them."""
+    def count(self, table: ModelTable, spans: Sequence[TimeRange]) -> list[int] | None:
+        """Counts a table's predictions or labels in each span, if it can without loading them."""
         return None
 
     def count_untimed_labels(self, spans: Sequence[TimeRange]) -> list[LabelCount] | None:
-        """Does so for the labels that have no time, by the time of their predictions."""
+        """Does so for all feeds' labels that have no time, by the time of their predictions."""
         return None
 
     # The rest is up to the dialect, unless a loader talks to something else as well.
@@ -122,7 +122,7 @@ class Loader(ABC):
     def is_transient(self, error: BaseException) -> bool:
         return self.dialect.is_transient(error)
 
-    def is_indexed(self, role: Role, column: Column) -> bool | None:
+    def is_indexed(self, table: ModelTable, column: Column) -> bool | None:
         """Says whether a column leads an index in the source. None if it can have no useful one."""
         return column.is_indexed
 
@@ -136,5 +136,5 @@ class InPlace(Loader):
     def connect(self) -> AbstractContextManager[sa.Connection]:
         return self.dialect.connect()
 
-    def rows(self, connection: sa.Connection, role: Role, need: Need) -> sa.FromClause:
-        return self.dialect.rows(connection, getattr(self.model, role))
+    def rows(self, connection: sa.Connection, table: ModelTable, need: Need) -> sa.FromClause:
+        return self.dialect.rows(connection, table.config)

@@ -99,7 +99,7 @@ class _Copy:
     def _as_time(self, i: int, reading: Reading) -> Reading:
         """Reads text as timestamps if all of it is plain times. That halves a usual row's size."""
         column = self._columns[i]
-        formats = (getattr(self._warehouse.model, role).time_format for role in self._wanted.parts)
+        formats = (table.config.time_format for table in self._wanted.parts)
         if reading != TEXT or self._wanted.keys_of(column) != {"time"} or any(formats):
             return reading
         for type_, pattern in _PLAIN_TIMES.items():

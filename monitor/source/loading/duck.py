@@ -14,7 +14,7 @@ from monitor.source.dialects.base import driver_of
 from monitor.source.dialects.duck import DuckDB
 from monitor.source.dialects.duck_driver import open_duckdb
 from monitor.source.loading.base import Loader
-from monitor.source.loading.parts import NOTHING, WHOLE, Need, Part, Role
+from monitor.source.loading.parts import WHOLE, ModelTable, Need, Part, tables_of
 from monitor.source.loading.remote_time import RemoteTime
 from monitor.source.user_sql import filtered
 
@@ -23,22 +23,21 @@ class Wanted(NamedTuple):
     """What a pass needs of one table."""
 
     model: Model
-    parts: dict[Role, Part]
+    parts: dict[ModelTable, Part]
     """The rows that are in any of these. There are two if one table holds both."""
 
     @property
-    def role(self) -> Role:
+    def first(self) -> ModelTable:
         return next(iter(self.parts))
 
     @property
     def table(self) -> Table:
-        table: Table = getattr(self.model, self.role)
-        return table
+        return self.first.config
 
     @property
     def keyed_columns(self) -> list[tuple[str, str]]:
         """Gives each column as (the key of the config that names it, its name)."""
-        return [column for role in self.parts for column in getattr(self.model, role).columns]
+        return [column for table in self.parts for column in table.config.columns]
 
     @property
     def is_whole(self) -> bool:
@@ -61,11 +60,10 @@ class Wanted(NamedTuple):
         There is none if all rows are wanted, or if such a column is None.
         """
         tests = []
-        for role, part in self.parts.items():
-            table: Table = getattr(self.model, role)
-            if part == WHOLE or (time := time_of(table)) is None:
+        for table, part in self.parts.items():
+            if part == WHOLE or (time := time_of(table.config)) is None:
                 return None
-            tests.append(RemoteTime(sa.literal_column(time), table).is_in(part))
+            tests.append(RemoteTime(sa.literal_column(time), table.config).is_in(part))
         return str(sa.or_(*tests))
 
 
@@ -84,7 +82,7 @@ class _Copy(NamedTuple):
     """A table or view in DuckDB."""
 
     name: str
-    parts: dict[Role, Part]
+    parts: dict[ModelTable, Part]
     loaded: Loaded
 
 
@@ -97,6 +95,7 @@ class DuckDBLoader(Loader):
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(DuckDB(model))
         self._exploring = exploring
+        self._tables = tables_of(model)
         self._copies: list[_Copy] = []
         self._numbers = count(1)
 
@@ -111,27 +110,31 @@ class DuckDBLoader(Loader):
     def connect(self) -> AbstractContextManager[sa.Connection]:
         return open_duckdb(self.memory, self.dialect.timeout_ms)
 
-    def _coarse(self, role: Role, part: Part) -> Part:
+    def _coarse(self, table: ModelTable, part: Part) -> Part:
         """Gives the part that is loaded where this one is needed. By default, all rows are."""
         return WHOLE
 
-    def rows(self, connection: sa.Connection, role: Role, need: Need) -> sa.FromClause:
-        parts = self._parts_with(role, need)
+    def rows(self, connection: sa.Connection, table: ModelTable, need: Need) -> sa.FromClause:
+        parts = self._parts_with(table, need)
         if not (copy := self._copy_with(parts)):
             wanted = Wanted(self.model, parts)
-            name = wanted.role if wanted.is_whole else f"{wanted.role}_{next(self._numbers)}"
+            name = wanted.first.name
+            if not wanted.is_whole:
+                name += f"_{next(self._numbers)}"
             loaded = self._load(driver_of(connection).database, name, wanted)
             copy = _Copy(name, dict.fromkeys(parts, WHOLE) if loaded.is_whole else parts, loaded)
             self._copies.append(copy)
         return filtered(sa.table(copy.name), copy.loaded.where)
 
     def serving(self, need: Need) -> Need:
-        def part(role: Role) -> Part:
-            parts = self._parts_with(role, need)
+        def part(table: ModelTable) -> Part:
+            parts = self._parts_with(table, need)
             copy = self._copy_with(parts)
-            return (copy.parts if copy else parts)[role]
+            return (copy.parts if copy else parts)[table]
 
-        return Need(part("predictions"), part("labels"))
+        predictions, labels, *others = map(part, self._tables)
+        # Feeds that are served by different parts each find their own copy again.
+        return Need(predictions, labels if set(others) <= {labels} else need.labels)
 
     def forget_parts(self) -> None:
         self._copies = [copy for copy in self._copies if set(copy.parts.values()) == {WHOLE}]
@@ -144,18 +147,16 @@ class DuckDBLoader(Loader):
     def statements(self) -> list[tuple[str, str]]:
         return [statement for copy in self._copies for statement in copy.loaded.statements]
 
-    def _parts_with(self, role: Role, need: Need) -> dict[Role, Part]:
+    def _parts_with(self, table: ModelTable, need: Need) -> dict[ModelTable, Part]:
         """Gives the parts that are loaded together: both, if one table holds both."""
-        roles: tuple[Role, ...] = ("predictions", "labels") if self.model.is_one_table else (role,)
-        if not (self.model.labels.time or need.labels.strays):
-            need = need._replace(labels=NOTHING)
-        parts = {each: self._coarse(each, getattr(need, each)) for each in roles}
-        return dict.fromkeys(roles, WHOLE) if WHOLE in parts.values() else parts
+        tables = self._tables if self.model.is_one_table else [table]
+        parts = {each: self._coarse(each, need.of(each)) for each in tables}
+        return dict.fromkeys(tables, WHOLE) if WHOLE in parts.values() else parts
 
-    def _copy_with(self, parts: dict[Role, Part]) -> _Copy | None:
+    def _copy_with(self, parts: dict[ModelTable, Part]) -> _Copy | None:
         """Finds the newest copy that has all rows of these parts."""
         for copy in reversed(self._copies):
-            if all(role in copy.parts and copy.parts[role].covers(parts[role]) for role in parts):
+            if all(each in copy.parts and copy.parts[each].covers(parts[each]) for each in parts):
                 return copy
         return None
 

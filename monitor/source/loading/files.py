@@ -24,7 +24,7 @@ from monitor.source.loading.folders import Folders
 from monitor.source.loading.formats import FILE, NOT_AVAILABLE, RAGGED, FilePart, FormatReader
 from monitor.source.loading.nested import Field, Fields
 from monitor.source.loading.partitions import partitions_in, without_other_partitions
-from monitor.source.loading.parts import WHOLE, Need, Part, Role
+from monitor.source.loading.parts import WHOLE, ModelTable, Need, Part
 from monitor.source.loading.remote_time import can_be_bounded
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import as_subquery, embeddable, may_use_column
@@ -37,28 +37,32 @@ _NEVER_FREE_TEXT = ("time", "predicted", "label", "priority", "sequence")
 class FileLoader(DuckDBLoader):
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(model, exploring=exploring)
-        self._tables = (model.predictions, model.labels)
+        self._own = [t for t in self._tables if model.source_of(t.config) is None]
         self._class_names = {*model.listed_classes, *model.predictions.decisions}
         self._listings: dict[object, Listing] = {}
         self._originals: dict[str, str] = {}
 
     @property
     def copies_rows(self) -> bool:
-        return any(map(self._is_copied, self._tables))
+        return any(map(self._is_copied, self._own))
 
     @property
     def may_wait(self) -> bool:
-        return any(is_remote(t.place) for t in self._tables)
+        return any(is_remote(table.config.place) for table in self._own)
 
     @cached_property
     def folders(self) -> Folders | None:
         """Loads file by file, if a table is a folder or a glob of text, which is slow to read."""
-        if self._exploring or self.copies_rows or not all(table.file for table in self._tables):
+        if self._exploring or self.copies_rows or not self._are_all_files:
             return None
-        predictions, labels = listings = [self._listing(table) for table in self._tables]
-        if not any(x.format in _TEXT_FORMATS and not x.is_one_file for x in listings):
+        listings = {table: self._listing(table) for table in self._tables}
+        if not any(x.format in _TEXT_FORMATS and not x.is_one_file for x in listings.values()):
             return None
-        return Folders(self.model, {"predictions": predictions, "labels": labels}, self._load_files)
+        return Folders(self.model, listings, self._load_files)
+
+    @property
+    def _are_all_files(self) -> bool:
+        return all(table.config.file for table in self._tables)
 
     @property
     def has_untyped_ids(self) -> bool:
@@ -67,15 +71,15 @@ class FileLoader(DuckDBLoader):
     def serving(self, need: Need) -> Need:
         return self.folders.serving(need) if self.folders else super().serving(need)
 
-    def rows(self, connection: sa.Connection, role: Role, need: Need) -> sa.FromClause:
+    def rows(self, connection: sa.Connection, table: ModelTable, need: Need) -> sa.FromClause:
         if self.folders:
-            return as_subquery(self.folders.select(driver_of(connection).database, role, need))
-        return super().rows(connection, role, need)
+            return as_subquery(self.folders.select(driver_of(connection).database, table, need))
+        return super().rows(connection, table, need)
 
     def signature(self) -> str | None:
-        if not all(table.file for table in self._tables):
+        if not self._are_all_files:
             return None
-        states = [(table.origin, self._listing(table).state) for table in self._tables]
+        states = [(table.config.origin, self._listing(table).state) for table in self._tables]
         return hashlib.sha256(repr(states).encode()).hexdigest()[:16]
 
     def explain(self, error: str) -> str:
@@ -87,27 +91,27 @@ class FileLoader(DuckDBLoader):
             return f"{csv[1]}: {super().explain(error)}"
         return super().explain(error)
 
-    def _is_copied(self, table: Table) -> bool:
+    def _is_copied(self, table: ModelTable) -> bool:
         """Says whether a bound on time spares the reading of whole files, or of most of one."""
         format_ = self._format(table)
-        return format_ == "delta" or (format_ == "parquet" and is_remote(table.place))
+        return format_ == "delta" or (format_ == "parquet" and is_remote(table.config.place))
 
-    def _listing(self, table: Table) -> Listing:
+    def _listing(self, table: ModelTable) -> Listing:
         """Lists a table's files once for the whole pass, so that all statements read the same."""
-        if table.origin not in self._listings:
-            listing = list_files(table)
-            if partitions_in(table.where, listing):
+        config = table.config
+        if config.origin not in self._listings:
+            listing = list_files(config)
+            if partitions_in(config.where, listing):
                 # A `where` that is wrong, or a file, is explained when the rows are read.
                 with suppress(duckdb.Error):
                     listing = self._without_other_partitions(table, listing)
-            self._listings[table.origin] = listing
-        return self._listings[table.origin]
+            self._listings[config.origin] = listing
+        return self._listings[config.origin]
 
-    def _without_other_partitions(self, table: Table, listing: Listing) -> Listing:
+    def _without_other_partitions(self, table: ModelTable, listing: Listing) -> Listing:
         with self.connect() as connection, ExitStack() as copies:
             database = driver_of(connection).database
-            role: Role = "labels" if table is self.model.labels else "predictions"
-            wanted = Wanted(self.model, {role: WHOLE})
+            wanted = Wanted(self.model, {table: WHOLE})
             reader = FormatReader(database, wanted, copies, {}, is_careful=True, columns_only=True)
 
             def columns_from_folders(file: str) -> Collection[str] | None:
@@ -115,28 +119,27 @@ class FileLoader(DuckDBLoader):
                 return parts[0].from_folders if parts and parts[0].example == file else None
 
             return without_other_partitions(
-                database, str(table.where), listing, columns_from_folders
+                database, str(table.config.where), listing, columns_from_folders
             )
 
-    def _format(self, table: Table) -> Format | None:
-        return self._listing(table).format if table.file else None
+    def _format(self, table: ModelTable) -> Format | None:
+        return self._listing(table).format if table.config.file else None
 
-    def _coarse(self, role: Role, part: Part) -> Part:
-        table: Table = getattr(self.model, role)
-        if self._is_copied(table) and (part.is_empty or can_be_bounded(table)):
+    def _coarse(self, table: ModelTable, part: Part) -> Part:
+        if self._is_copied(table) and (part.is_empty or can_be_bounded(table.config)):
             return part.with_any_id
         return WHOLE
 
     def _load_files(
-        self, database: DuckDBPyConnection, name: str, role: Role, files: Listing
+        self, database: DuckDBPyConnection, name: str, table: ModelTable, files: Listing
     ) -> None:
-        self._load(database, name, Wanted(self.model, self._parts_with(role, Need())), files)
+        self._load(database, name, Wanted(self.model, self._parts_with(table, Need())), files)
 
     def _load(
         self, database: DuckDBPyConnection, name: str, wanted: Wanted, files: Listing | None = None
     ) -> Loaded:
         """Takes text for regular at first, which is a third of the work, and nearly always so."""
-        if self._format(wanted.table) in _TEXT_FORMATS and not self._exploring:
+        if self._format(wanted.first) in _TEXT_FORMATS and not self._exploring:
             with suppress(duckdb.InvalidInputException, duckdb.BinderException, AfterscoreError):
                 return self._read(database, name, wanted, files, is_careful=False)
         return self._read(database, name, wanted, files, is_careful=True)
@@ -151,17 +154,18 @@ class FileLoader(DuckDBLoader):
         is_careful: bool,
     ) -> Loaded:
         """Loads a table. If some `files` are given, it loads those, with the column FILE."""
-        table = wanted.table
+        table, format_ = wanted.table, self._format(wanted.first)
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
-        is_view = self._format(table) == "parquet" and not is_remote(table.place)
-        has_all_files = not files or files.files == self._listing(table).files
+        is_view = format_ == "parquet" and not is_remote(table.place)
+        has_all_files = not files or files.files == self._listing(wanted.first).files
         with ExitStack() as copies:
             reader = FormatReader(
                 database, wanted, copies, self._originals, is_careful, marks_files=bool(files)
             )
-            parts = (
-                self._parts(reader, files or self._listing(table)) if table.file else reader.query()
-            )
+            if table.file:
+                parts = self._parts(reader, files or self._listing(wanted.first))
+            else:
+                parts = reader.query()
             if not parts and has_all_files:
                 raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
             parts = parts or [reader.no_rows()]
@@ -172,7 +176,7 @@ class FileLoader(DuckDBLoader):
                     raise AfterscoreError(f"the first lines of {table.place} lack a column")
                 if has_all_files:
                     columns = _all_columns(database, parts, schemas, found)
-                elif self._format(table) == "jsonl":  # the other files have the key
+                elif format_ == "jsonl":  # the other files have the key
                     columns = {path: found.get(path, [_ABSENT]) for path in wanted.columns}
                     is_incomplete = False
                 else:
@@ -191,7 +195,7 @@ class FileLoader(DuckDBLoader):
             if not fields[0].is_declared and wanted.is_whole and has_all_files:
                 _require_a_value(database, name, table, path)
         ids = [fields for path, fields in columns.items() if "id" in wanted.keys_of(path)]
-        has_types = self._format(table) in ("parquet", "delta")
+        has_types = format_ in ("parquet", "delta")
         return Loaded(
             has_typed_ids=all(has_types and self._is_of_one_kind(fields) for fields in ids),
             statements=[("Reads Parquet files where they are.", statement)] if is_view else [],
@@ -223,7 +227,7 @@ class FileLoader(DuckDBLoader):
             where = "false" if part.is_made_up else _filter(database, wanted, schema)
             selects.append(f"SELECT {', '.join(values)} FROM ({part.select}) WHERE {where}")
         union = " UNION ALL ".join(selects)
-        if self._format(wanted.table) not in _TEXT_FORMATS:
+        if self._format(wanted.first) not in _TEXT_FORMATS:
             return union
         # In a SELECT of its own, so that a path into JSON is followed only once.
         tidied = (

@@ -1,5 +1,6 @@
-"""Loads two pandas DataFrames, for the Python API."""
+"""Loads pandas DataFrames, for the Python API."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,46 @@ import pandas as pd
 from duckdb import DuckDBPyConnection
 
 from monitor.config import Model
-from monitor.errors import UsageError
+from monitor.errors import UsageError, suggest
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.user_sql import may_use_column
 
+LabelFrames = pd.DataFrame | Mapping[str, pd.DataFrame]
+"""The labels of a model's only feed, or those of each feed by its name."""
+
 
 class FrameLoader(DuckDBLoader):
-    def __init__(self, model: Model, predictions: pd.DataFrame, labels: pd.DataFrame) -> None:
+    def __init__(self, model: Model, predictions: pd.DataFrame, labels: LabelFrames) -> None:
         super().__init__(model)
-        self._frames = {"predictions": predictions, "labels": labels}
+        frames = [predictions, *_in_order_of_feeds(model, labels)]
+        self._frames = dict(zip(self._tables, frames, strict=True))
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
-        database.register("frame", _readable(wanted.role, self._frames[wanted.role], wanted))
+        database.register("frame", _readable(wanted.first.key, self._frames[wanted.first], wanted))
         # Copied once, because a pass reads the table several times and Python's strings are slow.
         select = with_typed_copies(database, self.model, wanted.table, "SELECT * FROM frame")
         database.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")
         return Loaded(where=wanted.table.where)
+
+
+def _in_order_of_feeds(model: Model, labels: LabelFrames) -> list[pd.DataFrame]:
+    names = [feed.name for feed in model.feeds]
+    if not isinstance(labels, Mapping):
+        if names[1:]:
+            raise UsageError(
+                f"the model has {len(names)} feeds, so labels must be a dict with a DataFrame for "
+                f"each of: {', '.join(names)}"
+            )
+        return [labels]
+    for name in labels:
+        if name not in names:
+            raise UsageError(
+                f"labels has {name!r}, and no feed has that name; {suggest(str(name), names)}"
+            )
+    if missing := [name for name in names if name not in labels]:
+        raise UsageError(f"labels has no DataFrame for the feed {missing[0]!r}")
+    return [labels[name] for name in names]
 
 
 def _readable(name: str, frame: object, wanted: Wanted) -> pd.DataFrame:

@@ -4,9 +4,10 @@ A statement carries its own exact filters. So a loader may always hold more rows
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from monitor.config import Labels, Model, Table
 from monitor.core.calendar import TimeRange, merged_ranges
 
 Role = Literal["predictions", "labels"]
@@ -17,8 +18,45 @@ ALL_TIME = TimeRange(0, END_OF_TIME)
 
 
 @dataclass(frozen=True)
+class ModelTable:
+    """One of a model's tables: its predictions, or one feed of labels."""
+
+    key: str
+    """Names its section of the config in a message, as in `labels[reviews]`."""
+    config: Table = field(compare=False)
+    feed: int | None = None
+    """Its index among the model's feeds, unless it has the predictions."""
+
+    @property
+    def role(self) -> Role:
+        return "predictions" if self.feed is None else "labels"
+
+    @property
+    def name(self) -> str:
+        """Gives a name for it that needs no quotes in SQL."""
+        return f"{self.role}{self.feed or ''}"
+
+    @property
+    def label(self) -> str | None:
+        """Names the column of labels, if it has one."""
+        return self.config.label if isinstance(self.config, Labels) else None
+
+    def share_of(self, part: "Part") -> "Part":
+        """Gives this table's own rows among a part of the predictions, or of all feeds."""
+        if part.feed not in (None, self.feed) or not (self.config.time or part.strays):
+            return NOTHING
+        return replace(part, feed=None)
+
+
+def tables_of(model: Model) -> list[ModelTable]:
+    """Lists the predictions, and then each feed."""
+    feeds = (ModelTable(model.key_of(feed), feed, i) for i, feed in enumerate(model.feeds))
+    return [ModelTable("predictions", model.predictions), *feeds]
+
+
+@dataclass(frozen=True)
 class Part:
-    """Some rows of one table. In a table with no time column, every row is a stray."""
+    """Some predictions, or some labels. In a table with no time column, every row is a stray."""
 
     spans: tuple[TimeRange, ...] = ()
     """The rows that are timed in these, which are in order and apart."""
@@ -26,6 +64,8 @@ class Part:
     """Whether it also has the rows whose time is missing, unreadable or a placeholder."""
     ids_of: tuple[tuple[Role, "Part"], ...] = ()
     """If there are any, it has only the rows whose id is also in one of these parts."""
+    feed: int | None = None
+    """If set, it has only the labels of the feed with this index."""
 
     @classmethod
     def timed_in(cls, spans: Iterable[TimeRange], *, strays: bool = False) -> "Part":
@@ -70,6 +110,8 @@ class Part:
 
         if other.is_empty:
             return True
+        if self.feed not in (None, other.feed):
+            return False
         if self.ids_of and not (other.ids_of and all(has_ids(*ids) for ids in other.ids_of)):
             return False
         return all(map(has_span, other.spans)) and self.strays >= other.strays
@@ -81,7 +123,10 @@ WHOLE = Part((ALL_TIME,), strays=True)
 
 
 class Need(NamedTuple):
-    """The part that is needed of each table."""
+    """The part that is needed of the predictions, and of the labels."""
 
     predictions: Part = WHOLE
     labels: Part = WHOLE
+
+    def of(self, table: ModelTable) -> Part:
+        return table.share_of(getattr(self, table.role))

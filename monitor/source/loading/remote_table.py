@@ -203,28 +203,29 @@ class RemoteTable:
         return {_kind(row[i]) for row in self._sample[1] if row[i] is not None}
 
 
-def id_keys(predictions: RemoteTable, labels: RemoteTable) -> list[tuple[Sql, Sql]]:
-    """Gives each pair of id columns in forms that are equal at least when the ids are.
+def id_keys(tables: Sequence[RemoteTable]) -> list[list[Sql]]:
+    """Gives each id column of some tables in forms that are equal at least when the ids are.
 
-    It leaves out a pair for which no SQL does that in every database, such as floats and text.
+    It leaves out a column for which no SQL does that in every database, such as floats and text.
     """
     keys = []
-    for i, names in enumerate(zip(predictions.config.id, labels.config.id, strict=True)):
-        a, b = predictions.column(names[0]), labels.column(names[1])
-        of_a, of_b = predictions.id_kinds(i), labels.id_kinds(i)
-        kinds = of_a | of_b
-        if not (of_a and of_b):
+    for i in range(len(tables[0].config.id)):
+        columns = [table.column(table.config.id[i]) for table in tables]
+        each = [table.id_kinds(i) for table in tables]
+        kinds = set().union(*each)
+        if sum(map(bool, each)) < 2:
             continue
-        if kinds <= {"integer", "fraction"} or (len(kinds) == 1 and kinds != {"digits"}):
-            keys.append((a, b))
+        are_alike = kinds <= {"integer", "fraction"} or (len(kinds) == 1 and kinds != {"digits"})
+        if are_alike and all(each):  # the ids of an empty table may be of any type
+            keys.append(columns)
         elif kinds <= {"integer", "digits", "text", "uuid"}:
-            keys.append((_as_text(a, of_a), _as_text(b, of_b)))
+            keys.append(list(map(_as_text, columns, each)))
     return keys
 
 
 def _as_text(column: Sql, kinds: set[str]) -> Sql:
     """A spreadsheet or pandas writes 7 as 7.0 once a column has a gap, and that is the same id."""
-    text = column if kinds <= {"digits", "text"} else sa.cast(column, sa.String)
+    text = column if kinds and kinds <= {"digits", "text"} else sa.cast(column, sa.String)
     return sa.func.replace(text, text_literal(".0"), text_literal(""))
 
 

@@ -15,7 +15,7 @@ from monitor.config.values import EPOCH_UNITS
 from monitor.source.dialects.base import Column, Sql
 from monitor.source.loading.fetchers.base import PassingError
 from monitor.source.loading.fetchers.sqlite import SQLite
-from monitor.source.loading.parts import Role
+from monitor.source.loading.parts import ModelTable
 from monitor.source.loading.remote_table import RemoteTable
 from monitor.source.loading.remote_time import can_be_bounded, text_literal
 from monitor.source.loading.warehouse import WarehouseLoader
@@ -67,33 +67,29 @@ class SQLiteLoader(WarehouseLoader):
     may_wait = False
     remote_table = _Table
     fetcher = SQLite
-    _remotes: Mapping[Role, _Table]
+    _remotes: Mapping[ModelTable, _Table]
 
     def is_transient(self, error: BaseException) -> bool:
         return isinstance(error, PassingError)
 
-    def is_indexed(self, role: Role, column: Column) -> bool | None:
-        table = self._remotes[role]
+    def is_indexed(self, table: ModelTable, column: Column) -> bool | None:
+        remote = self._remotes[table]
         is_the_time = column.name.casefold() == str(table.config.time).casefold()
-        if is_the_time and (table.holds_numbers_as_text or not can_be_bounded(table.config)):
+        if is_the_time and (remote.holds_numbers_as_text or not can_be_bounded(table.config)):
             return None  # an index would not help
-        return table.has_an_index_on(column.name)
+        return remote.has_an_index_on(column.name)
 
-    @cached_property
-    def _id_keys(self) -> list[dict[Role, Sql]]:
+    def _id_keys(self, *tables: ModelTable) -> list[dict[ModelTable, Sql]]:
         """Goes by the declared types, as a sample of ids says nothing about the others."""
         keys = []
         for i in range(len(self.model.predictions.id)):
-            tables = self._remotes.items()
-            columns = {role: table.column(table.config.id[i]) for role, table in tables}
+            columns = {table: self._remotes[table].column(table.config.id[i]) for table in tables}
+            affinities = {self._remotes[table].affinity(table.config.id[i]) for table in tables}
             # Under each of these, 7, 7.0 and '7' are stored in one way.
-            if {table.affinity(table.config.id[i]) for _, table in tables} in (
-                {"INTEGER"},
-                {"TEXT"},
-            ):
+            if affinities in ({"INTEGER"}, {"TEXT"}):
                 keys.append(columns)
             else:
-                keys.append({role: _as_text(column) for role, column in columns.items()})
+                keys.append({table: _as_text(column) for table, column in columns.items()})
         return keys
 
 

@@ -24,7 +24,7 @@ def with_typed_copies(database: DuckDBPyConnection, model: Model, table: Table, 
         if dialect.kind(type_) is ColumnKind.TEXT
     }
     copies: dict[str, Sql] = {}
-    for config in (model.predictions, model.labels) if model.is_one_table else (table,):
+    for config in (model.predictions, *model.feeds) if model.is_one_table else (table,):
         if config.time and (time := texts.get(config.time.casefold())):
             copies[time_copy_name(time, config)] = dialect.instant(time, config)
     for name in table.id:

@@ -12,16 +12,15 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 from duckdb import DuckDBPyConnection
-from propcache import cached_property
 
-from monitor.config import Model
+from monitor.config import Labels, Model
 from monitor.core.calendar import DAY, TimeRange
 from monitor.source.dialects.base import Select, Sql, as_sql_text
 from monitor.source.loading.base import LabelCount
 from monitor.source.loading.copying import copy_rows
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
 from monitor.source.loading.fetchers.base import Fetcher, PassingError
-from monitor.source.loading.parts import STRAYS, WHOLE, Need, Part, Role
+from monitor.source.loading.parts import STRAYS, WHOLE, ModelTable, Need, Part
 from monitor.source.loading.remote_table import RemoteTable, id_keys
 from monitor.source.loading.remote_time import LAST_DAY, can_be_bounded
 from monitor.source.loading.warehouse_connection import Warehouse, WarehouseError
@@ -40,14 +39,14 @@ class WarehouseLoader(DuckDBLoader):
     fetcher: type[Fetcher] | None = None
     """By default the URL's driver decides."""
 
-    def __init__(self, model: Model, *, exploring: bool = False) -> None:
+    def __init__(self, model: Model, url: sa.URL, *, exploring: bool = False) -> None:
+        """Reads those of the model's tables that are in the database at `url`."""
         super().__init__(model, exploring=exploring)
-        self._warehouse = warehouse = Warehouse(model, self.fetcher)
-        self._remotes: Mapping[Role, RemoteTable] = {
-            "predictions": self.remote_table(warehouse, model.predictions, model.timezone),
-            "labels": self.remote_table(
-                warehouse, model.labels, model.timezone, model.labels.label
-            ),
+        self._warehouse = warehouse = Warehouse(model, url, self.fetcher)
+        self._remotes: Mapping[ModelTable, RemoteTable] = {
+            table: self.remote_table(warehouse, table.config, model.timezone, table.label)
+            for table in self._tables
+            if model.source_of(table.config) == url
         }
 
     @contextmanager
@@ -64,13 +63,13 @@ class WarehouseLoader(DuckDBLoader):
 
     # Fetching rows
 
-    def _coarse(self, role: Role, part: Part) -> Part:
-        if part.is_empty or can_be_bounded(getattr(self.model, role)):
+    def _coarse(self, table: ModelTable, part: Part) -> Part:
+        if part.is_empty or can_be_bounded(table.config):
             return part
         return replace(WHOLE, ids_of=part.ids_of)
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
-        remote = self._remotes[wanted.role]
+        remote = self._remotes[wanted.first]
         columns, selects, is_whole = wanted.columns, [], False
         if not all(map(remote.find, columns)):
             columns, is_whole = distinct_names(remote.columns), True
@@ -80,78 +79,88 @@ class WarehouseLoader(DuckDBLoader):
         elif not wanted.is_empty:
             where = self._where(wanted)
             selects = remote.in_pieces(remote.select(*map(remote.column, columns)), where)
-            is_whole = all(self._picks_all(role, part) for role, part in wanted.parts.items())
+            is_whole = all(self._picks_all(*each) for each in wanted.parts.items())
 
         is_typed = copy_rows(self._warehouse, selects, database, name, columns, wanted)
         return Loaded(is_typed, is_whole=is_whole)
 
     def start_of_newest(self, rows: int) -> float:
-        return self._remotes["predictions"].first_day_of_newest(rows) * DAY
+        return self._remotes[self._tables[0]].first_day_of_newest(rows) * DAY
 
     def rows_to_copy(self, need: Need) -> int:
         return sum(
-            self._warehouse.count(self._remotes[wanted.role].rows, *self._where(wanted))
+            self._warehouse.count(self._remotes[wanted.first].rows, *self._where(wanted))
             for wanted in self._all_wanted(need)
         )
 
     def statements_for(self, need: Need) -> list[str]:
         selects = []
         for wanted in self._all_wanted(need):
-            remote = self._remotes[wanted.role]
+            remote = self._remotes[wanted.first]
             select = remote.select(*map(remote.column, wanted.columns))
             selects.append(select.where(*self._where(wanted)))
         return [as_sql_text(select, self._warehouse.engine.dialect) for select in selects]
 
     def _all_wanted(self, need: Need) -> list[Wanted]:
-        roles = list(self._remotes)[: 1 if self.model.is_one_table else 2]
-        each = (Wanted(self.model, self._parts_with(role, need)) for role in roles)
+        tables = self._tables[:1] if self.model.is_one_table else self._remotes
+        each = (Wanted(self.model, self._parts_with(table, need)) for table in tables)
         return [wanted for wanted in each if not wanted.is_empty]
 
     def _where(self, wanted: Wanted) -> list[Sql]:
         """Gives the conditions for the wanted rows of one table, which may hold both roles."""
         if wanted.is_whole:
             part = Part.since(self.start, strays=True)
-            return self._remotes[wanted.role].has_times_of(part)
-        each = [self._is_in(role, part) for role, part in wanted.parts.items() if not part.is_empty]
+            return self._remotes[wanted.first].has_times_of(part)
+        each = [self._is_in(t, part) for t, part in wanted.parts.items() if not part.is_empty]
         return [sa.or_(*(sa.and_(*tests) for tests in each))] if all(each) else []
 
-    def _is_in(self, role: Role, part: Part) -> list[Sql]:
-        tests = self._remotes[role].has_times_of(part)
-        for keys in self._id_keys if part.ids_of else ():
+    def _is_in(self, table: ModelTable, part: Part) -> list[Sql]:
+        return self._remotes[table].has_times_of(part) + self._has_ids_of(table, part)
+
+    def _has_ids_of(self, table: ModelTable, part: Part) -> list[Sql]:
+        """Gives a condition for each id column by which the database can keep to a part's ids."""
+        others = {
+            other: rows
+            for role, part_of_role in part.ids_of
+            for other in self._tables
+            if other.role == role and not (rows := other.share_of(part_of_role)).is_empty
+        }
+        tests: list[Sql] = []
+        for keys in self._id_keys(table, *others) if others else ():
             selects = [
                 self._remotes[other]
                 .select(keys[other].label("id"))
                 .where(*self._is_in(other, rows))
-                for other, rows in part.ids_of
+                for other, rows in others.items()
             ]
             ids = selects[0]
             if len(selects) > 1:
                 ids = sa.select(sa.union_all(*selects).subquery())
-            tests.append(keys[role].in_(ids))
+            tests.append(keys[table].in_(ids))
         return tests
 
-    def _picks_all(self, role: Role, part: Part) -> bool:
+    def _picks_all(self, table: ModelTable, part: Part) -> bool:
         """Says whether the database turns out to have no way to leave out the rows of no `part`."""
-        if part.is_empty or (part.ids_of and self._id_keys):
+        if part.is_empty or self._has_ids_of(table, part):
             return False
-        return part.with_any_id == WHOLE or not self._remotes[role].time
+        return part.with_any_id == WHOLE or not self._remotes[table].time
 
-    @cached_property
-    def _id_keys(self) -> list[dict[Role, Sql]]:
-        pairs = id_keys(self._remotes["predictions"], self._remotes["labels"])
-        return [{"predictions": a, "labels": b} for a, b in pairs]
+    def _id_keys(self, *tables: ModelTable) -> list[dict[ModelTable, Sql]]:
+        """Gives each id column of some tables, in forms that are equal at least when ids are."""
+        found = id_keys([self._remotes[table] for table in tables])
+        return [dict(zip(tables, keys, strict=True)) for keys in found]
 
     # Counting rows where they are
 
-    def count(self, role: Role, spans: Sequence[TimeRange]) -> list[int] | None:
-        remote, edges = self._remotes[role], _edges(spans)
+    def count(self, table: ModelTable, spans: Sequence[TimeRange]) -> list[int] | None:
+        remote, edges = self._remotes[table], _edges(spans)
         time = remote.time if remote.has_its_columns else None
         if not (time and time.exact) or (interval := time.interval(edges)) is None:
             return None
-        if role == "predictions" and time.exact.is_dated:
+        if table.role == "predictions" and time.exact.is_dated:
             return None  # such days mature from their end, which a count does not tell
-        select = remote.select(interval.label("span"), *(self._label if role == "labels" else ()))
-        found = self._counts(select.where(*remote.has_times_of(Part.timed_in(spans))))
+        select = remote.select(interval.label("span"), *self._label(table))
+        found = self._counts(table, select.where(*remote.has_times_of(Part.timed_in(spans))))
         if any(number == _UNUSUAL for number, _ in found):
             return None
         by_interval = Counter[int]()
@@ -160,48 +169,59 @@ class WarehouseLoader(DuckDBLoader):
         return [by_interval[_number(edges, span)] for span in spans]
 
     def count_untimed_labels(self, spans: Sequence[TimeRange]) -> list[LabelCount] | None:
-        predictions, labels = self._remotes.values()
+        found = []
+        for feed in self._tables[1:]:
+            if (counts := self._count_untimed(feed, spans)) is None:
+                return None
+            found += counts
+        return found
+
+    def _count_untimed(
+        self, feed: ModelTable, spans: Sequence[TimeRange]
+    ) -> list[LabelCount] | None:
+        tables = self._tables[0], feed
+        predictions, labels = (self._remotes[table] for table in tables)
         if not (predictions.has_its_columns and labels.has_its_columns):
             return None
-        if self.model.labels.time and not labels.time:
+        if feed.config.time and not labels.time:
             return None
         is_untimed, edges = labels.has_times_of(STRAYS), _edges(spans)
-        if self.model.labels.time and not self._warehouse.count(labels.rows, *is_untimed):
+        if feed.config.time and not self._warehouse.count(labels.rows, *is_untimed):
             return []
         if not predictions.time or (interval := predictions.time.interval(edges)) is None:
             return None
         in_spans = predictions.has_times_of(Part.timed_in(spans))
+        values = self._label(feed)
         if self.model.is_one_table:
-            select = labels.select(interval.label("span"), *self._label)
+            select = labels.select(interval.label("span"), *values)
             select = select.where(*is_untimed, *in_spans)
-        elif len(self._id_keys) == len(self.model.labels.id):
-            ids = {
-                role: [keys[role].label(f"id{i}") for i, keys in enumerate(self._id_keys)]
-                for role in self._remotes
-            }
-            told = labels.select(*ids["labels"], *self._label).where(*is_untimed).subquery()
-            made = predictions.select(*ids["predictions"], interval.label("span"))
+        elif len(keys := self._id_keys(*tables)) == len(feed.config.id):
+            of_predictions, of_labels = (
+                [key[table].label(f"id{i}") for i, key in enumerate(keys)] for table in tables
+            )
+            told = labels.select(*of_labels, *values).where(*is_untimed).subquery()
+            made = predictions.select(*of_predictions, interval.label("span"))
             days = made.where(*in_spans).distinct().subquery()
-            is_the_same = sa.and_(*(told.c[id_.name] == days.c[id_.name] for id_ in ids["labels"]))
-            select = sa.select(days.c.span, *(told.c[label.name] for label in self._label))
+            is_the_same = sa.and_(*(told.c[id_.name] == days.c[id_.name] for id_ in of_labels))
+            select = sa.select(days.c.span, *(told.c[label.name] for label in values))
             select = select.select_from(told.outerjoin(days, is_the_same))
         else:
             return None
         named = {_number(edges, span): span for span in spans}
-        return [
-            LabelCount(named.get(i), value, n) for (i, value), n in self._counts(select).items()
-        ]
+        mark = str(feed.feed or "")  # so that a label which moves to another feed is seen
+        counts = self._counts(feed, select).items()
+        return [LabelCount(named.get(i), mark + value, n) for (i, value), n in counts]
 
-    @property
-    def _label(self) -> list[sa.Label[object]]:
-        """The column of labels, if there is one."""
-        name = self.model.labels.label
-        return [self._remotes["labels"].column(name).label("label_value")] if name else []
+    def _label(self, table: ModelTable) -> list[sa.Label[object]]:
+        """Gives the column of labels, if the table has one."""
+        name = table.label
+        return [self._remotes[table].column(name).label("label_value")] if name else []
 
-    def _counts(self, select: Select) -> Counter[tuple[int, str]]:
+    def _counts(self, table: ModelTable, select: Select) -> Counter[tuple[int, str]]:
         """Counts rows by their `span` and any `_label`, but for labels that stand for none."""
         columns = select.subquery().c
-        no_label = {"", "nan", *(value.lower() for value in self.model.labels.ignore)}
+        ignored = table.config.ignore if isinstance(table.config, Labels) else ()
+        no_label = {"", "nan", *(value.lower() for value in ignored)}
         found = Counter[tuple[int, str]]()
         for span, *label, n in self._warehouse.rows(
             sa.select(*columns, sa.func.count()).group_by(*columns)

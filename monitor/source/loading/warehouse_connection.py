@@ -36,10 +36,9 @@ class Warehouse:
     The calls run in another thread, which is abandoned if it does not answer.
     """
 
-    def __init__(self, model: Model, fetcher: type[Fetcher] | None = None) -> None:
-        assert model.source is not None
+    def __init__(self, model: Model, url: sa.URL, fetcher: type[Fetcher] | None = None) -> None:
         self.model = model
-        self._url = without_prefix(model.source)
+        self._url = without_prefix(url)
         self._cancelled: Future[Any] = Future()
         self.fetcher = (fetcher or _fetcher_for(self._url))(self._url, model.timeout)
 
