@@ -171,9 +171,9 @@ def history_of(counting: Counting, memo: Memo) -> Iterator[History]:
     source, before = counting.source, counting.pass_before
     labels_before = sum(day.labels for day in counting.days_before.values())
     known_causes = before.causes if before and not counting.has_started_afresh else {}
+    this_pass = counting.pass_record()
     with counting.writer.reading() as reader:
         alerts, acceptances = reader.alerts(), reader.acceptances()
-        this_pass = counting.pass_record()
         history = History(source.model, reader, this_pass, counting.days, alerts, acceptances, memo)
         history = with_feeds(history, before, labels_before)
         found = findings.diagnose_unusable_rows(source, history, known_causes)
