@@ -216,7 +216,12 @@ def groups_during(history: History, start: float, end: float = np.inf) -> list[G
     for column in _columns(history.model):
         counts = _counts_by(history, column)
         counts = counts[(counts.hour >= start) & (counts.hour < end) & (counts.decision >= 0)]
-        groups += largest_groups(history.model, column, counts.sizes(counts.value))
+        values = list(counts.sizes(counts.value))
+        if history.model.is_the_version(column) and len(values) > MOST_VALUES:
+            # The version that runs now is the smallest, and matters most.
+            last = {name: day for day, name in counts.value.paired_with(counts.day.codes)}
+            values.sort(key=last.__getitem__, reverse=True)
+        groups += largest_groups(history.model, column, values)
     return groups
 
 

@@ -55,26 +55,46 @@ def by_rollback(
     sound = np.array([i for i, _ in live])[proven & ~to_blame]
     rows = observed.hourly_rows(0)
     others = rows - cube.hourly_by_version[sound, : len(rows)].sum(axis=0)
-    return _stopped_at(observed, others, alert, for_at_least=0) if len(sound) else None
+    return _stopped_at(observed, others, alert.began, alert.last_crossed) if len(sound) else None
 
 
 def retired_at(observed: CountsAsOf, group: int, alert: Alert) -> float | None:
     """Finds when a version stopped predicting, once it has been gone for a day."""
-    rows = observed.cube.hourly_by_version[observed.cube.versions.index(group)]
-    return _stopped_at(observed, rows[: observed.this_hour], alert, for_at_least=DAY, leftover=0)
+    rows = _hourly_rows_of(observed, group)[: observed.this_hour]
+    during = alert.began, alert.last_crossed
+    return _stopped_at(observed, rows, *during, for_at_least=DAY, leftover=0)
+
+
+def is_retired(observed: CountsAsOf, group: int) -> bool:
+    """Says whether a version has been gone in that sense, ever since its last prediction."""
+    rows = _hourly_rows_of(observed, group)[: observed.this_hour + 1]
+    ran = np.flatnonzero(rows)
+    if not len(ran) or ran[-1] >= observed.this_hour:
+        return False
+    during = observed.cube.hours[[ran[0], ran[-1] + 1]]
+    rows = rows[: observed.this_hour]
+    return _stopped_at(observed, rows, *during, for_at_least=DAY, leftover=0) is not None
+
+
+def _hourly_rows_of(observed: CountsAsOf, version: int) -> Floats:
+    return np.asarray(observed.cube.hourly_by_version[observed.cube.versions.index(version)])
 
 
 def _stopped_at(
     observed: CountsAsOf,
     own: Floats,
-    alert: Alert,
-    for_at_least: float,
+    start: float,
+    end: float,
+    for_at_least: float = 0,
     leftover: float = _LEFTOVER,
 ) -> float | None:
-    """Finds when the `own` part of each hour's rows stopped coming, while others went on."""
+    """Finds when the `own` part of each hour's rows stopped coming, while others went on.
+
+    That is at `end` or later. The part's usual share is the one that it had from `start` to then.
+    """
     rows = observed.hourly_rows(0)
     edges = observed.cube.hours[: len(own) + 1]
-    during = (edges[1:] > alert.began) & (edges[1:] <= alert.last_crossed) & (own > 0)
+    during = (edges[1:] > start) & (edges[1:] <= end) & (own > 0)
     share = own[during].sum() / max(rows[during].sum(), 1)
     if not share:
         return None
@@ -83,13 +103,13 @@ def _stopped_at(
     # An absence is measured in the model's rows since the part was last there.
     total = (rows * ~there).cumsum()
     absence = (total - total[last_there]) * there.cumsum().astype(bool)
-    earlier = np.sort(absence[:-1][there[1:] & (edges[2:] <= alert.last_crossed)])
+    earlier = np.sort(absence[:-1][there[1:] & (edges[2:] <= end)])
     usual = earlier[-_HABIT] if len(earlier) >= _HABIT else 0
     gone = (absence * share >= _MISSING_ROWS) & (absence > 2 * usual)
-    gone &= (edges[1:] - edges[last_there + 1] >= for_at_least) & (edges[1:] >= alert.last_crossed)
+    gone &= (edges[1:] - edges[last_there + 1] >= for_at_least) & (edges[1:] >= end)
     if not gone.any():
         return None
-    return max(float(edges[last_there[gone.argmax()] + 1]), alert.last_crossed)
+    return max(float(edges[last_there[gone.argmax()] + 1]), end)
 
 
 def by_flag_count(

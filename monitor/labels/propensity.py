@@ -174,18 +174,18 @@ class Propensities:
         def by_class(name: SummaryName) -> list[Ints]:
             return _final_rows_by_class(policy, summary(name))
 
-        def final_rows(name: SummaryName, acted: int, shadow: str | None) -> Table:
-            """Gives a shadow's rows, or else the live ones, with the `place` of each."""
+        def final_rows(name: SummaryName, acted: int, shadows: Sequence[str]) -> Table:
+            """Gives some shadows' rows, or else the live ones, with the `place` of each."""
             places = by_class(name)[acted]
             own = summary(name).take(places).assign(place=places)
             version = own["version"]
-            return own.where(version.isin([shadow]) if shadow else ~policy.shadows.among(version))
+            return own.where(version.isin(shadows) if shadows else ~policy.shadows.among(version))
 
         rows = summary("labelling")
         requested = rows["requested"].copy()
         unmatched = _unmatched(policy, rows)
         by_row = CellPropensities.even(len(rows))._replace(unknown=rows["uncovered"].copy())
-        shadows = policy.shadows.named_in(rows["version"])
+        sets_of_shadows = _fitted_together(policy, rows)
         classes = {}
         second_factors = []
         for k in range(len(policy.actions or policy.classes)):
@@ -194,13 +194,13 @@ class Propensities:
             wave = None
             may_go_by_outcome = policy.binary and not _is_declared_a_sample(policy, k)
             if may_go_by_outcome:
-                live, live_delays = final_rows("labelling", k, None), final_rows("delays", k, None)
+                live, live_delays = final_rows("labelling", k, ()), final_rows("delays", k, ())
                 wave = _second_wave(live, live_delays, policy.decision)
             if wave:
                 is_unasked = wave.among(rows, policy.decision) & ~rows["by_silence"]
                 requested &= ~(is_unasked & (rows["acted"] == k))
-            for shadow in (None, *shadows):
-                read_own = partial(final_rows, acted=k, shadow=shadow)
+            for shadows in ([], *sets_of_shadows):
+                read_own = partial(final_rows, acted=k, shadows=shadows)
                 own = read_own("labelling")
                 if not (own := own.where(~unmatched[own["place"]])):
                     continue
@@ -210,10 +210,11 @@ class Propensities:
                 )
                 fit = _fit_class(policy, grid, wave, read_own)
                 # A shadow's class mixes rows of several live classes, so even an even fit matters.
-                if shadow or policy.has_routes or fit.is_uneven:
+                # So it does for live rows that may be added to the same version's as a shadow.
+                if shadows or policy.shadows.by_row or policy.has_routes or fit.is_uneven:
                     for column, by_cell in zip(by_row, fit.cells, strict=True):
                         column[own["place"]] = by_cell[cell]
-                if not shadow:
+                if not shadows:
                     classes[k] = fit
                 if (factor := fit.within_days) and factor.rows:
                     every = summary("segment_cells" if factor.segment else "cells", to_match=True)
@@ -257,6 +258,30 @@ def are_training_rows(policy: LabelPolicy, rows: Table) -> Bools:
     return np.asarray(is_sampled | policy.shadows.among(rows["version"]))
 
 
+def _fitted_together(policy: LabelPolicy, rows: Table) -> list[list[str]]:
+    """Sorts the shadows into sets that each get one fit, however many have come and gone.
+
+    Those in a set ran one after another, as two that ran together would count each label twice.
+    A shadow that the config names has a fit of its own.
+    """
+    if not policy.shadows:
+        return []
+    is_shadow = policy.shadows.among(rows["version"])
+    seen = rows["version"][is_shadow].paired_with(rows["day"].codes[is_shadow])
+    last_day = {name: day for day, name in seen}
+    own_fit = [[name] for name in policy.shadows.names if last_day.pop(name, None) is not None]
+    sets: list[list[str]] = []
+    waiting = set(last_day)
+    for day, name in seen:
+        if name in waiting:
+            waiting.remove(name)
+            if free := next((names for names in sets if last_day[names[-1]] < day), None):
+                free.append(name)
+            else:
+                sets.append([name])
+    return own_fit + sets
+
+
 def _is_declared_a_sample(policy: LabelPolicy, k: int) -> bool:
     """Says whether the config names the feeds of an action, so that none need be told by delay."""
     if not policy.has_routes or policy.parts_of(action := policy.actions[k]) != [action]:
@@ -282,15 +307,20 @@ def _unmatched(policy: LabelPolicy, rows: Table) -> Bools:
 
     Their propensity is not known, so the shadow's other rows stand for them.
     """
-    unmatched = np.zeros(len(rows), dtype=bool)
-    for shadow in policy.shadows.named_in(rows["version"]):
-        own = rows["version"].isin([shadow]) & rows["drawn"]
-        alone = own & rows["live"].isin([NOTHING])
-        # Only a review of a live flag gives a negative label, unless all rows are audited.
-        were_reviewed = rows["n"][alone & (rows["counted"] == 0)].sum() >= FEWEST_LABELS
-        are_few = 2 * rows["n"][alone].sum() < rows["n"][own].sum()
-        if were_reviewed and (are_few or policy.unlabelled == "negative_if_unflagged"):
-            unmatched |= alone
+    if not policy.shadows:
+        return np.zeros(len(rows), dtype=bool)
+    version = rows["version"]
+
+    def by_version(chosen: Bools) -> Floats:
+        return np.asarray(np.bincount(version.codes, rows["n"] * chosen), dtype=float)
+
+    own = policy.shadows.among(version) & rows["drawn"]
+    alone = own & rows["live"].isin([NOTHING])
+    # Only a review of a live flag gives a negative label, unless all rows are audited.
+    were_reviewed = by_version(alone & (rows["counted"] == 0)) >= FEWEST_LABELS
+    are_few = 2 * by_version(alone) < by_version(own)
+    need_a_match = were_reviewed & (are_few | (policy.unlabelled == "negative_if_unflagged"))
+    unmatched: Bools = alone & need_a_match[version.codes]
     if not unmatched.any():
         return unmatched
     sampled = rows["drawn"] & rows["needs_a_sample"]

@@ -76,11 +76,13 @@ class DetectorRun:
     def describe(self) -> list[Status]:
         """Gives each detector's status, by class and with those that page first.
 
-        It also updates the evidence and explanations in `alerts`.
+        It also updates the evidence and explanations in `alerts`. A retired version is judged as
+        its last labels come in, but is listed only while it has an open alert.
         """
         place = {name: i if ALERTS[name].pages else len(ALERTS) for i, name in enumerate(ALERTS)}
         in_order = sorted(self.detectors, key=lambda d: (d.k, place[d.subject.alert]))
-        return [detector.describe() for detector in in_order]
+        described = ((detector, detector.describe()) for detector in in_order)
+        return [status for own, status in described if own.open_alert or not own.is_retired()]
 
 
 def run_detectors(

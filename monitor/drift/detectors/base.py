@@ -292,6 +292,10 @@ class Detector(ABC):
         pressure = max(pressures, default=0)
         return Status(self.subject, state, baseline, pressure, ready_at, bool(scope.fixed), reason)
 
+    def is_retired(self) -> bool:
+        """Says whether its subject makes no predictions any more, so that it has no status."""
+        return False
+
     def why_blind(self) -> str | None:
         """Says why the detector cannot judge recent traffic, if it cannot."""
         return None

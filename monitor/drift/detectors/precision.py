@@ -497,6 +497,9 @@ class GroupPrecisionDrop(Detector):
             return retired
         return super().superseded_at(alert)
 
+    def is_retired(self) -> bool:
+        return self.is_version and mitigation.is_retired(self.observed, self.index)
+
     def explained(self, alert: Alert, scope: ReferenceScope) -> Alert:
         """Names a crossed value within this one, if the fall comes from that."""
         normal, during = days_to_compare(self.observed, self.k, alert, scope)

@@ -51,7 +51,10 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
         "predicted": classes("predicted"),
         "actual": classes("actual"),
         "labelled_at": times("labelled_at"),
-        "model_version": column("version") if config.model_version else [None] * len(cases.rows),
+        "model_version": [
+            model.shadows.as_logged(name) if config.model_version else None
+            for name in column("version")
+        ],
     }
     others = {}
     for name, values in zip(names[len(ids) :], texts[len(ids) :], strict=True):
