@@ -31,7 +31,7 @@ from monitor.core.calendar import day_start, parse_instant
 from monitor.core.labels import Costs, LabelPolicy, Price
 from monitor.core.routes import Action
 from monitor.core.segments import CROSS, Segment
-from monitor.core.shadows import Shadows
+from monitor.core.shadows import SHADOW, WILDCARD, Shadows
 from monitor.core.summaries import MOST_STORED_VALUES
 from monitor.errors import UsageError, suggest
 
@@ -146,7 +146,10 @@ class Model(Section):
 
     @property
     def shadows(self) -> Shadows:
-        return Shadows(self.shadow_versions)
+        config = self.predictions
+        if config.shadow and not config.model_version:
+            return Shadows((SHADOW,))
+        return Shadows(self.shadow_versions, by_row=bool(config.shadow))
 
     @property
     def has_routes(self) -> bool:
@@ -173,11 +176,11 @@ class Model(Section):
     @property
     def segments(self) -> dict[str, Segment]:
         """Gives all that windows can be split by: the segments, and the version if it is logged."""
-        versions = {VERSION: Segment((VERSION,))} if self.predictions.model_version else {}
+        versions = {VERSION: Segment((VERSION,))} if self.predictions.has_versions else {}
         return self.predictions.segments | versions
 
     def is_the_version(self, segment: str | None) -> bool:
-        return segment == VERSION and bool(self.predictions.model_version)
+        return segment == VERSION and self.predictions.has_versions
 
     def segment(self, name: str) -> Segment:
         if not isinstance(name, str) or name not in self.segments:
@@ -318,8 +321,10 @@ class Model(Section):
                 )
         if self.shadow_versions and not self.predictions.model_version:
             raise ValueError("shadow_versions needs predictions.model_version")
+        for pattern in self.shadow_versions:
+            require(pattern.strip(WILDCARD), f"shadow_versions: {pattern!r} leaves no version live")
         require(
-            not (self.predictions.model_version and VERSION in self.predictions.segments),
+            not (self.predictions.has_versions and VERSION in self.predictions.segments),
             f"versions are already kept apart; remove {VERSION} from predictions.segments",
         )
 

@@ -142,6 +142,7 @@ class Predictions(Table):
     action: Annotated[Name | None, COUNTED_COLUMN] = None
     holdout: Annotated[Name | None, COUNTED_COLUMN] = None
     model_version: Annotated[Name | None, COUNTED_COLUMN] = None
+    shadow: Annotated[Name | None, COUNTED_COLUMN] = None
     listed_segments: Annotated[_Entries, Effect("counts", column=True, derived=True)] = Field(
         (), alias="segments"
     )
@@ -161,7 +162,7 @@ class Predictions(Table):
     @property
     def has_versions(self) -> bool:
         """Says whether rows differ in their version, if only as a shadow's and the live ones."""
-        return bool(self.model_version)
+        return bool(self.model_version or self.shadow)
 
     @property
     def segment_columns(self) -> list[str]:

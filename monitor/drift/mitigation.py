@@ -71,9 +71,9 @@ def is_retired(observed: CountsAsOf, group: int) -> bool:
     ran = np.flatnonzero(rows)
     if not len(ran) or ran[-1] >= observed.this_hour:
         return False
-    during = observed.cube.hours[[ran[0], ran[-1] + 1]]
+    start, end = observed.cube.hours[[ran[0], ran[-1] + 1]]
     rows = rows[: observed.this_hour]
-    return _stopped_at(observed, rows, *during, for_at_least=DAY, leftover=0) is not None
+    return _stopped_at(observed, rows, start, end, for_at_least=DAY, leftover=0) is not None
 
 
 def _hourly_rows_of(observed: CountsAsOf, version: int) -> Floats:

@@ -129,10 +129,11 @@ def _unreadable_actions(source: Source, table: Relation) -> Iterator[tuple[Colum
         is_odd = rows.logged_action(source) == UNKNOWN_LABEL
         remedy = "map each value of predictions.action in predictions.decisions"
         yield table.column("action", config.action), is_odd, remedy
-    if config.holdout:
-        column = table.column("holdout", config.holdout)
-        remedy = "predictions.holdout must be true or false, yes or no, or 1 or 0"
-        yield column, rows.yes_or_no(source, column) < 0, remedy
+    for key in ("holdout", "shadow"):
+        if name := getattr(config, key):
+            column = table.column(key, name)
+            remedy = f"predictions.{key} must be true or false, yes or no, or 1 or 0"
+            yield column, rows.yes_or_no(source, column) < 0, remedy
 
 
 def _ids(source: Source, labels: Relation, some_match: bool) -> str:

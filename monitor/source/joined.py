@@ -19,7 +19,7 @@ from monitor.core.calendar import HOUR, TimeRange, day_end, day_start
 from monitor.core.counts import NO_DECISION, PENDING, Coded
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import MOST_CLASSES_IN_FULL
-from monitor.source import routes
+from monitor.source import routes, shadows
 from monitor.source.buckets import since_or_stray
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import Rows, Select, Sql
@@ -193,12 +193,14 @@ class Batch:
 
     def shared_ids(self) -> Select:
         """Counts, by `day`, the ids that were scored by several versions that are not shadows."""
-        rows = self.rows("version")
-        shadows = self.source.model.shadow_versions
+        model = self.source.model
+        rows = self.rows("version", "shadow") if model.predictions.shadow else self.rows("version")
         version = as_stored_text(rows.c.version)
         day = self.day_of(rows.c.at).label("day")
         live = sa.select(day, *ids(rows), version.label("version"))
-        seen = live.where(*(version != name for name in shadows)).subquery()
+        if "shadow" in rows.c:
+            live = live.where(rows.c.shadow == 0)
+        seen = live.where(shadows.is_live(model, rows.c.version)).subquery()
         several = sa.func.min(seen.c.version) != sa.func.max(seen.c.version)
         each = sa.select(seen.c.day, *_state(seen)).group_by(seen.c.day, *ids(seen))
         shared = each.having(several).subquery()
@@ -229,7 +231,7 @@ class Batch:
 
         Merging repeats adds half to the cost of a recount, so it is done only where needed.
         """
-        if self.source.model.shadow_versions:
+        if self.source.model.shadows:
             return True
         rows, distinct, *_ = self._probed
         return bool((rows or 0) != (distinct or 0))
@@ -382,19 +384,19 @@ def _peer_columns(
 
     Only the live version's action decides who gets a label, so a shadow's row gets that version's
     class as `live`, and its `live_score` and `live_action`. `peer0`, ... each hold a version and
-    its predicted class, for comparing versions on the same rows.
+    its predicted class, for comparing versions on the same rows. They are the id's first and last
+    live version by name, each shadow that the config names, and the first and last of the others.
     """
     model = source.model
-    shadows = model.shadow_versions
-    if not (ids_repeat and model.predictions.model_version):
+    if not (ids_repeat and model.predictions.has_versions):
         return
     version = as_stored_text(rows.c.version)
-    is_live = sa.and_(sa.true(), *(version != name for name in shadows))
+    is_live = shadows.is_live(model, rows.c.version)
 
     def of_peers(condition: Sql, value: Sql, pick: str = "max") -> Sql:
         return sa.Function(pick, sa.case((condition, value))).over(partition_by=[*ids(rows), day])
 
-    if shadows:
+    if model.shadows:
         live = sa.func.coalesce(of_peers(is_live, rows.c.predicted), NO_DECISION)
         yield sa.case((is_live, NO_DECISION), else_=live).label("live")
         for name, own in (("score", own_score(model, rows)), ("action", rows.c.get("action"))):
@@ -403,7 +405,10 @@ def _peer_columns(
 
     decided = joined_text([version, sa.cast(rows.c.predicted, sa.Text)], SEPARATOR)
     peers = [of_peers(is_live, decided, pick) for pick in ("min", "max")]
-    peers += (of_peers(version == name, decided) for name in shadows)
+    peers += (of_peers(version == name, decided) for name in model.shadows.names)
+    if model.shadows.patterns:
+        is_another = sa.and_(~is_live, *(version != name for name in model.shadows.names))
+        peers += (of_peers(is_another, decided, pick) for pick in ("min", "max"))
     for i, peer in enumerate(peers):
         yield sa.func.coalesce(peer, SEPARATOR).label(f"peer{i}")
 
@@ -414,7 +419,7 @@ def _route_column(model: Model, rows: sa.Subquery, day: Sql) -> Iterator[sa.Labe
         return
     route: Sql = rows.c.route
     if model.shadows:
-        is_live = as_stored_text(rows.c.version).not_in(model.shadow_versions)
+        is_live = shadows.is_live(model, rows.c.version)
         of_live = sa.func.max(sa.case((is_live, route))).over(partition_by=[*ids(rows), day])
         route = sa.case((is_live, route), else_=sa.func.coalesce(of_live, 0))
     yield sa.cast(route + rows.c.feeds, sa.BigInteger).label("route")

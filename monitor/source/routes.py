@@ -34,7 +34,7 @@ def of_prediction(model: Model, rows: sa.FromClause, predicted: Sql) -> Sql:
 
 def is_unreadable(rows: sa.FromClause) -> list[Sql]:
     """Gives the conditions under which nobody can say what was done with a row."""
-    limits = {"done": -1, "holdout": 0}  # a blank action is the model's own decision
+    limits = {"done": -1, "holdout": 0, "shadow": 0}  # a blank action is the model's own decision
     return [rows.c[name] < least for name, least in limits.items() if name in rows.c]
 
 

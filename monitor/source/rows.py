@@ -19,6 +19,7 @@ from monitor.core.summaries import NO_NUMBER
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Select, Sql
 from monitor.source.group_keys import segment_band, segment_columns
+from monitor.source.shadows import marked_version
 
 NO = ("0", "false", "f", "no", "n")
 YES = ("1", "true", "t", "yes", "y")
@@ -252,10 +253,12 @@ def stratum_columns(model: Model) -> list[str]:
 
 
 def route_columns(model: Model) -> list[str]:
-    """Names the columns that say what was done with a row, if counts are kept by route."""
+    """Names the columns that say what was done with a row, and whether it was acted on at all."""
     config = model.predictions
     is_logged = model.has_routes and model.binary and (config.action or config.decisions)
-    return ["done"] * bool(is_logged) + ["holdout"] * bool(config.holdout)
+    return ["done"] * bool(is_logged) + [
+        key for key in ("holdout", "shadow") if getattr(config, key)
+    ]
 
 
 def size_columns(model: Model) -> list[str]:
@@ -323,6 +326,9 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
         columns["done"] = logged_action(source)
     if config.holdout:
         columns["holdout"] = yes_or_no(source, source.predictions.column("holdout", config.holdout))
+    if config.shadow:
+        columns["shadow"] = yes_or_no(source, source.predictions.column("shadow", config.shadow))
+        columns["version"] = marked_version(model, columns["version"], columns["shadow"] == 1)
     for alias, name in zip(score_columns(model), model.scored_classes.values(), strict=True):
         score = column("score" if config.score else "scores", name)
         # Within 0 to 100, a comma can only be a decimal mark.

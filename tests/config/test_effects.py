@@ -86,6 +86,7 @@ EXAMPLES = {
     "predictions.features": ("p", {}),
     "predictions.action": ("other_decision", {}),
     "predictions.holdout": ("other_decision", {}),
+    "predictions.shadow": ("other_decision", {}),
     "labels.name": ("reviews", {"labels.covers": "positive"}),
     "labels.source": ("sqlite:///few.db", {}),
     "labels.values": ({0: "positive"}, {}),
