@@ -73,15 +73,12 @@ def _delta_method(
     Each predicted class that has rows, and is marked in `uncertain`, gets one imaginary row
     spread over its cells. A few rows that all went one way would otherwise look like proof.
     """
-    imaginary = (
-        uncertain * (matrices.decided > 0) * matrices.typical_weights**2 / influence.shape[-2]
-    )
-    variance = influence**2 * (matrices.squared_weights + imaginary[..., None, :])
+    variance = matrices.variance_of(influence, uncertain * (matrices.decided > 0))
     certain = (influence * (matrices.certain - matrices.weighted)).sum()
     least, most = (
         certain + (matrices.open * x).sum() for x in (influence.min(-2), influence.max(-2))
     )
-    return Contrast(value, float(variance.sum()), max(0, float(-least)), max(0, float(most)))
+    return Contrast(value, variance, max(0, float(-least)), max(0, float(most)))
 
 
 def _gradient(figure: Figure, matrix: Floats) -> Floats:

@@ -292,6 +292,14 @@ class Matrices:
         """Gives the 95% interval of a ratio of the named cells, for each class."""
         return weighted_wilson(self.rows_in(successes), self.rows_in(failures))
 
+    def variance_of(self, influence: Floats, imaginary: Floats | Ints) -> float:
+        """Gives the variance of a sum of all windows' weighted cells, each times its `influence`.
+
+        Each predicted class gets so many `imaginary` rows, which are spread over its cells.
+        """
+        further = imaginary * self.typical_weights**2 / len(self.policy.classes)
+        return float((influence**2 * (self.squared_weights + further[..., None, :])).sum())
+
     def accuracy_interval(self) -> Interval:
         return weighted_wilson(*(self.rows_in((cell,)).combined() for cell in ("tp", "fp")))
 

@@ -127,6 +127,26 @@ class StratifiedMatrices(Matrices):
             ratio.widen(np.moveaxis(_reach(*parts), -2, 1), *steps)
         return ratio.interval
 
+    def variance_of(self, influence: Floats, imaginary: Floats | Ints) -> float:
+        """Adds what sampling does to the variance that fully labelled rows would have.
+
+        A stratum's size is known, so sampling can only move rows between its true classes. Its
+        sample gets one imaginary row too.
+        """
+        classes = len(self.policy.classes)
+        in_full = self._in_full
+        further = imaginary * in_full.weights**2 / classes
+        variance = (influence**2 * (in_full.squares + further[..., None, :])).sum()
+
+        weight = self._sample_weights[..., None, :]
+        by_sampling = self._sample_squares - self._population_squares
+        unsampled = divide(*(x.sum(-2, keepdims=True) for x in (by_sampling, self._sample_squares)))
+        by_sampling = by_sampling + np.nan_to_num(unsampled) * weight**2 / classes
+        cells = self.each.weighted + self._usual_cells + weight / classes
+        own = influence[..., None, :, :]
+        mean = divide(*(x.sum(-2, keepdims=True) for x in (own * cells, cells)))
+        return float(variance + (by_sampling * (own - np.nan_to_num(mean)) ** 2).sum())
+
     def accuracy_interval(self) -> Interval:
         sample, population = self._quadrants
         ratio = _Ratio(*(self._in_full.rows_in((x,)).combined() for x in ("tp", "fp")))
