@@ -450,8 +450,22 @@ class GroupPrecisionDrop(Detector):
 
     @cached_property
     def daily(self) -> Flags:
-        policy = self.observed.policy.for_shadow() if self.is_shadow else None
-        return self.observed.daily_verdicts(self.k, self.index, policy)
+        own = self.observed.daily_verdicts(self.k, self.index)
+        return self._as_a_shadows(own) if self.is_shadow else own
+
+    def _as_a_shadows(self, own: Flags) -> Flags:
+        """Reads a shadow's flags that never got a label as false, where live let the row through.
+
+        As many as live left unreviewed that day may be those very rows, whose silence says nothing.
+        They are taken to be right as often as the live flags of late.
+        """
+        observed, live = self.observed, self.whole_model.flags.daily
+        flags = observed.daily_verdicts(self.k, self.index, observed.policy.for_shadow())
+        unreviewed = np.minimum(flags.fp - own.fp, live.silent).clip(min=0)
+        of_late = np.ones(REFERENCE_DAYS)
+        tp, labelled = (np.convolve(n, of_late)[: len(n)] for n in (live.tp, live.labelled))
+        right = unreviewed * tp / np.maximum(labelled, 1)
+        return flags._replace(tp=flags.tp + right, fp=flags.fp - right)
 
     @cached_property
     def daily_rate(self) -> DailyRate:
