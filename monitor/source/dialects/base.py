@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from monitor.config import Model, Table
 from monitor.config.values import EPOCH_UNITS
 from monitor.core.calendar import DAY
+from monitor.source.paths import Keys, ways_into_json
 from monitor.source.user_sql import as_subquery, filtered
 
 Sql = sa.ColumnElement[Any]
@@ -39,6 +40,11 @@ _DATE = rf"([1-9]\d\d\d-{_DAY_OF_YEAR}|{_LEAP_YEAR}-02-29)"
 _ZONE = rf"( ?{OFFSET}| UTC)"
 _ISO_TIME = rf"^{_DATE}([T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{{1,9}})?)?{_ZONE}?)?$"
 _HAS_ZONE = rf"^.*:\d\d(\.\d+)?{_ZONE}$"
+# Python writes NaN into JSON. DuckDB reads that, and a last comma, so the others must too.
+_JSON_REPAIRS = {
+    **{rf"(?<=[:,\[\s]){x}(?=[,\]\}}\s])": f'"{x}"' for x in ("NaN", "Infinity", "-Infinity")},
+    r",(?=\s*[\]\}])": "",
+}
 
 
 class ColumnKind(Enum):
@@ -238,6 +244,45 @@ class Dialect(ABC):
     def checksum(self, columns: list[Column]) -> Sql:
         """Gives a hash of a row's `columns` that is small enough to add up."""
 
+    # JSON
+
+    @abstractmethod
+    def json_text(self, column: Column) -> Sql | None:
+        """Reads a column as text that may be JSON. Gives None if its type can hold none."""
+
+    def json_document(self, column: Column) -> Sql | None:
+        """Parses the `json_text` for `json_values`. Malformed JSON is NULL."""
+        if (text := self.json_text(column)) is None:
+            return None
+        repaired = self._repaired_json(text)
+        return sa.case(*((self._is_json(x), self._parse_json(x)) for x in (text, repaired)))
+
+    def json_values(self, document: Column, paths: Sequence[str]) -> list[Sql | None]:
+        """Follows the steps of some paths, such as `.a[0]`, into a column of `json_document`.
+
+        A string loses its quotes, and both JSON's null and a missing key are NULL. It gives None
+        where the column's type shows that a path leads nowhere.
+        """
+        each = ([self._json_at(document.sql, k) for k in ways_into_json(path)] for path in paths)
+        return [sa.func.coalesce(*ways) if ways[1:] else ways[0] for ways in each]
+
+    def _is_json(self, text: Sql) -> Sql:
+        return sa.func.json_valid(text) == 1
+
+    def _parse_json(self, valid_text: Sql) -> Sql:
+        return valid_text
+
+    def _repaired_json(self, text: Sql) -> Sql:
+        for regex, new in _JSON_REPAIRS.items():
+            text = self._replace_all(text, regex, new)
+        return text
+
+    def _replace_all(self, text: Sql, regex: str, new: str) -> Sql:
+        return sa.func.regexp_replace(text, regex, new, "g")
+
+    def _json_at(self, document: Sql, keys: Keys) -> Sql:
+        return sa.func.jsonb_extract_path_text(document, *keys)
+
     # Times
 
     def instant(self, column: Column, table: Table) -> Sql:
@@ -380,6 +425,10 @@ class Dialect(ABC):
     def materialized(self, select: Select) -> sa.Subquery:
         """Makes a subquery whose columns are computed only once, for those that are costly."""
         return select.subquery()
+
+    def computed_once(self, select: Select) -> sa.Subquery:
+        """Does so even if that takes a temporary table, for columns that are very costly."""
+        return self.materialized(select)
 
 
 def quoted_column(name: str) -> Sql:

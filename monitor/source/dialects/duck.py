@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
+from duckdb.sqltypes import DuckDBPyType
 from numpy.typing import NDArray
 
 from monitor.config import Table
@@ -22,7 +23,8 @@ from monitor.source.dialects.base import (
     Sql,
     quoted_column,
 )
-from monitor.source.dialects.duck_driver import memory_for_one, open_duckdb
+from monitor.source.dialects.duck_driver import identifier, memory_for_one, open_duckdb
+from monitor.source.loading import nested
 
 _KIND_BY_NAME = {
     "VARCHAR": ColumnKind.TEXT,
@@ -153,6 +155,20 @@ class DuckDB(Dialect):
     def _parse_number(self, text: Sql) -> Sql:
         return sa.try_cast(text, sa.Double)
 
+    def json_text(self, column: Column) -> Sql | None:
+        if not (field := _as_field(column)):
+            return None
+        if text := field.as_text:
+            return sa.literal_column(text)
+        return sa.func.to_json(column.sql) if field.is_nested else None
+
+    def json_document(self, column: Column) -> Sql | None:
+        return column.sql  # one call parses it and follows all paths
+
+    def json_values(self, document: Column, paths: Sequence[str]) -> list[Sql | None]:
+        fields = {"": field} if (field := _as_field(document)) else {}
+        return [found and sa.literal_column(found.sql) for found in nested.find_all(fields, paths)]
+
     def instant(self, column: Column, table: Table) -> Sql:
         if (copy := time_copy_name(column, table)) in column.copies:
             return sa.type_coerce(quoted_column(copy), sa.Double)
@@ -192,6 +208,12 @@ def time_copy_name(time: Column, table: Table) -> str:
 def id_copy_name(id_: Column) -> str:
     """Names the copy of a text column that has those of its values that are integers."""
     return f"{id_.name}{HIDDEN}integer"
+
+
+def _as_field(column: Column) -> nested.Field | None:
+    if not isinstance(column.type_code, DuckDBPyType):
+        return None
+    return nested.Field(identifier(column.stored_as or column.name), column.type_code)
 
 
 def _parse_iso(text: Sql) -> Sql:

@@ -1,5 +1,6 @@
 """The dialect of MySQL and MariaDB."""
 
+import json
 import math
 import ssl
 from collections.abc import Iterator, Sequence
@@ -16,9 +17,11 @@ from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Select, Sql, driver_of
 from monitor.source.dialects.times import TimeParser, utc_offsets
+from monitor.source.paths import Keys, is_an_index
 
 _BLOBS = (249, 250, 251, 252)
 _GEOMETRY = 255
+_JSON = 245  # in MariaDB, JSON is text
 _KIND_BY_CODE: dict[object, ColumnKind] = {
     **dict.fromkeys((1, 2, 3, 8, 9, 16), ColumnKind.INTEGER),
     **dict.fromkeys((0, 5, 246), ColumnKind.FLOAT),
@@ -119,6 +122,30 @@ class MySQL(Dialect):
         digits = sa.func.conv(_hash(sa.func.concat(*values), 8), 16, 10)
         return sa.cast(digits, sa.BigInteger)
 
+    def json_text(self, column: Column) -> Sql | None:
+        can_hold_json = column.kind is ColumnKind.TEXT or column.type_code == _JSON
+        return self.text(column, None) if can_hold_json else None
+
+    def json_document(self, column: Column) -> Sql | None:
+        return column.sql if column.type_code == _JSON else super().json_document(column)
+
+    def _parse_json(self, valid_text: Sql) -> Sql:
+        return sa.func.json_extract(valid_text, "$")  # MariaDB has no cast to JSON
+
+    def _replace_all(self, text: Sql, regex: str, new: str) -> Sql:
+        return sa.func.regexp_replace(text, regex, new)
+
+    def _json_at(self, document: Sql, keys: Keys) -> Sql:
+        value = document
+        for key in keys:
+            value = _json_member(value, key)
+        text = sa.func.nullif(sa.cast(value, mysql.CHAR(charset="utf8mb4")), "null")
+        return sa.cast(sa.func.json_unquote(text), mysql.CHAR(charset="utf8mb4"))
+
+    def computed_once(self, select: Select) -> sa.Subquery:
+        # A LIMIT stops the planner from pasting each expression into every place that uses it.
+        return select.limit(2**62).subquery()
+
     def index_prefix(self, column: Column) -> str:
         """Gives the prefix length to index for a TEXT column, which cannot be indexed whole."""
         return "(64)" if column.type_code in _BLOBS else ""
@@ -153,6 +180,17 @@ class MySQL(Dialect):
             add_minutes=lambda minutes, to: sa.func.timestampadd(sa.text("MINUTE"), minutes, to),
         )
         return self._parsed_instant(column, table, parser.iso, parser.by_pattern)
+
+
+def _json_member(parent: Sql, key: str) -> Sql:
+    if is_an_index(key):  # [0] would take any other value for an array of one
+        step = sa.case((sa.func.json_type(parent) == "ARRAY", f"$[{key}]"), else_=f'$."{key}"')
+        return sa.func.json_extract(parent, step)
+    # MariaDB finds a key only as it is spelt. Python and PHP escape more than they must.
+    escaped = json.dumps(key)
+    spellings = {json.dumps(key, ensure_ascii=False), escaped, escaped.replace("/", r"\/")}
+    found = [sa.func.json_extract(parent, f"$.{spelling}") for spelling in sorted(spellings)]
+    return sa.func.coalesce(*found) if found[1:] else found[0]
 
 
 def _str_to_date(text: Sql, template: str) -> Sql:

@@ -9,11 +9,13 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from monitor.config import Table
 from monitor.config.engines import postgres_engine
+from monitor.source.dialects import postgres_json
 from monitor.source.dialects.base import NUMBER, Column, ColumnKind, Dialect, Select, Sql, driver_of
 from monitor.source.dialects.times import pattern_regex, split_pattern
 
@@ -28,6 +30,7 @@ _KIND_BY_OID: dict[object, ColumnKind] = {
     1114: ColumnKind.WALL_TIME,
     1184: ColumnKind.INSTANT,
 }
+_JSON, _JSONB, _CHAR = 114, 3802, 1042
 
 # PostgreSQL reads these four as abbreviations, which know no summer time.
 _UNAMBIGUOUS_ZONES = {
@@ -143,6 +146,30 @@ class Postgres(Dialect):
         values = (self.text(c) if c.kind is ColumnKind.OTHER else c.sql for c in columns)
         # hash_record is linear in its fields: unmixed, two rows could swap labels unnoticed.
         return sa.func.hashint4(sa.func.hash_record(sa.func.row(*values)))
+
+    def json_text(self, column: Column) -> Sql | None:
+        # The type json holds some values that no function can read, so it is checked as text is.
+        if column.kind is ColumnKind.TEXT or column.type_code in (_JSON, _CHAR):
+            return sa.cast(column.sql, sa.Text).collate("C")
+        document = self.json_document(column)
+        return None if document is None else sa.cast(document, sa.Text)
+
+    def json_document(self, column: Column) -> Sql | None:
+        if column.kind is ColumnKind.TEXT or column.type_code in (_JSON, _CHAR):
+            return super().json_document(column)
+        if column.type_code == _JSONB:
+            return column.sql
+        # An array, a composite or an hstore.
+        return sa.func.to_jsonb(column.sql) if column.kind is ColumnKind.OTHER else None
+
+    def _is_json(self, text: Sql) -> Sql:
+        return postgres_json.is_valid(text)
+
+    def _parse_json(self, valid_text: Sql) -> Sql:
+        return sa.cast(valid_text, JSONB)
+
+    def _repaired_json(self, text: Sql) -> Sql:
+        return super()._repaired_json(postgres_json.with_known_characters(text))
 
     def _parse_number(self, text: Sql) -> Sql:
         # Rounded first, because a cast raises an error on what is too small for a double.

@@ -1,5 +1,6 @@
 """The dialect of Trino. It has no read-only session, so only grants can prevent writes."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from zoneinfo import ZoneInfo
@@ -11,6 +12,7 @@ from monitor.config.engines import server_engine, with_grace
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import EXACT_IN_A_DOUBLE, Column, ColumnKind, Dialect, Sql
 from monitor.source.dialects.times import TimeParser, utc_offsets
+from monitor.source.paths import Keys
 from monitor.source.user_sql import as_subquery
 
 _KIND_BY_NAME = {
@@ -23,6 +25,11 @@ _KIND_BY_NAME = {
     "date": ColumnKind.DATE,
     "timestamp": ColumnKind.WALL_TIME,
 }
+_NOT_IN_JSON = re.compile(
+    r"[ (](varbinary|uuid|ipaddress)[,)]|[ (](char|time)\(|with time zone|interval \w+ to |"
+    r"map\((date|timestamp|row|array|map)"
+)
+"""The types within a row, a map or an array that keep it from being cast to JSON."""
 _LONGEST_REQUEST = 30
 _ATTEMPTS = 6  # at one request, if it gets 429, 502, 503, 504 or no answer; about 3 s of pauses
 _LOGINS = ("access_token", "cert", "externalAuthentication")
@@ -97,6 +104,30 @@ class Trino(Dialect):
         values = (sa.func.coalesce(self.text(column), "\0") for column in columns)
         digest = sa.func.xxhash64(sa.func.to_utf8(sa.func.concat_ws("\x1f", *values)))
         return sa.cast(sa.func.from_big_endian_32(sa.func.substr(digest, 1, 4)), sa.BigInteger)
+
+    def json_text(self, column: Column) -> Sql | None:
+        if column.kind is ColumnKind.TEXT:
+            return column.sql
+        name = str(column.type_code)
+        if name.startswith(("json", "row(", "map(", "array(")) and not _NOT_IN_JSON.search(name):
+            return sa.func.json_format(sa.cast(column.sql, sa.JSON))
+        return None
+
+    def json_document(self, column: Column) -> Sql | None:
+        is_text = column.kind is ColumnKind.TEXT
+        return super().json_document(column) if is_text else self.json_text(column)
+
+    def _is_json(self, text: Sql) -> Sql:
+        return _or_null(sa.func.json_parse(text)).is_not(None)
+
+    def _replace_all(self, text: Sql, regex: str, new: str) -> Sql:
+        return sa.func.regexp_replace(text, regex, new)
+
+    def _json_at(self, document: Sql, keys: Keys) -> Sql:
+        escaped = (key.replace("\\", "\\\\").replace('"', '\\"') for key in keys)
+        path = "$" + "".join(f'["{key}"]' for key in escaped)
+        nested = sa.func.nullif(sa.func.json_format(sa.func.json_extract(document, path)), "null")
+        return sa.func.coalesce(sa.func.json_extract_scalar(document, path), nested)
 
     def _matches(self, text: Sql, regex: str) -> Sql:
         return sa.func.regexp_like(text, regex, type_=sa.Boolean)

@@ -32,8 +32,10 @@ class Loader(ABC):
     is_warehouse: ClassVar[bool] = False
     """Whether that database may bill for what is read."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, *, exploring: bool = False) -> None:
         self.dialect = dialect
+        self.exploring = exploring
+        """Set for `init`, which names no real column yet and wants rows of them all."""
         self.model = dialect.model
         self.start = 0.0
         """In a trial, rows with an earlier time may be left out whatever is needed."""

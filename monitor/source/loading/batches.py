@@ -1,6 +1,6 @@
 """Turns what a driver gives, Python's values or Arrow's, into batches that DuckDB can read.
 
-Numbers, booleans, dates and times keep their type. Everything else becomes text.
+Numbers, booleans, dates and times keep their type. Everything else becomes text: JSON, if nested.
 """
 
 import math
@@ -20,6 +20,7 @@ import pandas as pd
 
 from monitor.source.dialects.base import EXACT_IN_A_DOUBLE
 from monitor.source.loading.duck import bytes_as_text
+from monitor.source.paths import NESTED_TYPES, as_json
 
 
 class Reading(NamedTuple):
@@ -135,6 +136,7 @@ def _writer(kind: type) -> Callable[[Any], str | None]:
         Decimal: lambda value: re.sub(r"\.0+$", "", f"{value:f}"),
         datetime: _time_as_text,
         bytes | bytearray | memoryview: bytes_as_text,
+        NESTED_TYPES: as_json,
     }
     return next((write for kinds, write in writers.items() if issubclass(kind, kinds)), str)
 

@@ -12,10 +12,11 @@ from duckdb import DuckDBPyConnection
 from monitor.config import Model, Table
 from monitor.source.dialects.base import driver_of
 from monitor.source.dialects.duck import DuckDB
-from monitor.source.dialects.duck_driver import open_duckdb
+from monitor.source.dialects.duck_driver import has_rows, identifier, open_duckdb
 from monitor.source.loading.base import Loader
 from monitor.source.loading.parts import WHOLE, ModelTable, Need, Part, tables_of
 from monitor.source.loading.remote_time import RemoteTime
+from monitor.source.paths import leads_nowhere
 from monitor.source.user_sql import filtered
 
 
@@ -76,6 +77,8 @@ class Loaded(NamedTuple):
     """The table's `where`, if the loader has left it to be applied."""
     is_whole: bool = False
     """Whether all rows were loaded, though fewer may have been wanted."""
+    paths: Sequence[str] = ()
+    """The columns of which only their values can tell whether the table has them."""
 
 
 class _Copy(NamedTuple):
@@ -87,13 +90,10 @@ class _Copy(NamedTuple):
 
 
 class DuckDBLoader(Loader):
-    """Loads each part of a table when it is first needed, unless an earlier copy has its rows.
-
-    `exploring` is for `init`, which names no real column yet and wants rows of them all.
-    """
+    """Loads each part of a table when it is first needed, unless an earlier copy has its rows."""
 
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
-        super().__init__(DuckDB(model))
+        super().__init__(DuckDB(model), exploring=exploring)
         self._exploring = exploring
         self._tables = tables_of(model)
         self._copies: list[_Copy] = []
@@ -121,7 +121,10 @@ class DuckDBLoader(Loader):
             name = wanted.first.name
             if not wanted.is_whole:
                 name += f"_{next(self._numbers)}"
-            loaded = self._load(driver_of(connection).database, name, wanted)
+            database = driver_of(connection).database
+            loaded = self._load(database, name, wanted)
+            if wanted.is_whole and not self.start:
+                require_values(database, name, wanted.table, loaded.paths)
             copy = _Copy(name, dict.fromkeys(parts, WHOLE) if loaded.is_whole else parts, loaded)
             self._copies.append(copy)
         return filtered(sa.table(copy.name), copy.loaded.where)
@@ -159,6 +162,16 @@ class DuckDBLoader(Loader):
             if all(each in copy.parts and copy.parts[each].covers(parts[each]) for each in parts):
                 return copy
         return None
+
+
+def require_values(
+    database: DuckDBPyConnection, name: str, table: Table, paths: Iterable[str]
+) -> None:
+    """Raises an error if a path leads nowhere, as does an index past the end of every array."""
+    for path in paths:
+        filled = f"FROM {name} WHERE {identifier(path)} IS NOT NULL"
+        if not has_rows(database, filled) and has_rows(database, f"FROM {name}"):
+            raise leads_nowhere(path, table.place)
 
 
 def bytes_as_text(value: bytes) -> str:

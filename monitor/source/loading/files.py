@@ -16,9 +16,9 @@ from monitor.config.tables import Format
 from monitor.config.values import is_remote
 from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import ColumnKind, driver_of
-from monitor.source.dialects.duck_driver import has_rows, identifier
+from monitor.source.dialects.duck_driver import identifier
 from monitor.source.loading import nested
-from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
+from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names, require_values
 from monitor.source.loading.file_listing import Listing, list_files
 from monitor.source.loading.folders import Folders
 from monitor.source.loading.formats import FILE, NOT_AVAILABLE, RAGGED, FilePart, FormatReader
@@ -53,7 +53,7 @@ class FileLoader(DuckDBLoader):
     @cached_property
     def folders(self) -> Folders | None:
         """Loads file by file, if a table is a folder or a glob of text, which is slow to read."""
-        if self._exploring or self.copies_rows or not self._are_all_files:
+        if self.exploring or self.copies_rows or not self._are_all_files:
             return None
         listings = {table: self._listing(table) for table in self._tables}
         if not any(x.format in _TEXT_FORMATS and not x.is_one_file for x in listings.values()):
@@ -139,7 +139,7 @@ class FileLoader(DuckDBLoader):
         self, database: DuckDBPyConnection, name: str, wanted: Wanted, files: Listing | None = None
     ) -> Loaded:
         """Takes text for regular at first, which is a third of the work, and nearly always so."""
-        if self._format(wanted.first) in _TEXT_FORMATS and not self._exploring:
+        if self._format(wanted.first) in _TEXT_FORMATS and not self.exploring:
             with suppress(duckdb.InvalidInputException, duckdb.BinderException, AfterscoreError):
                 return self._read(database, name, wanted, files, is_careful=False)
         return self._read(database, name, wanted, files, is_careful=True)
@@ -186,14 +186,14 @@ class FileLoader(DuckDBLoader):
             select = self._union(database, wanted, parts, schemas, columns)
             if not (is_view or is_incomplete):
                 select = with_typed_copies(database, self.model, table, select)
-            if is_incomplete and not self._exploring:
+            if is_incomplete and not self.exploring:
                 select += " LIMIT 0"
             statement = f"CREATE OR REPLACE {'VIEW' if is_view else 'TABLE'} {name} AS {select}"
             database.execute(f"{statement}; DROP TABLE IF EXISTS staged")
 
-        for path, fields in found.items():
-            if not fields[0].is_declared and wanted.is_whole and has_all_files:
-                _require_a_value(database, name, table, path)
+        if wanted.is_whole and has_all_files:
+            paths = [path for path, fields in found.items() if not fields[0].is_declared]
+            require_values(database, name, table, paths)
         ids = [fields for path, fields in columns.items() if "id" in wanted.keys_of(path)]
         has_types = format_ in ("parquet", "delta")
         return Loaded(
@@ -271,8 +271,8 @@ def _wanted_columns(
 ) -> dict[str, list[Field]]:
     """Finds each wanted column in every part, and leaves out those that no part has."""
     found = {}
-    for name in wanted.columns:
-        fields = [nested.find(schema, name) for schema in schemas]
+    by_part = [nested.find_all(schema, wanted.columns) for schema in schemas]
+    for name, *fields in zip(wanted.columns, *by_part, strict=True):
         if all(fields):
             found[name] = list(filter(None, fields))
         elif any(fields):
@@ -313,13 +313,3 @@ def _filter(database: DuckDBPyConnection, wanted: Wanted, schema: Fields) -> str
     if bound := wanted.time_filter(time_of):
         conditions.append(bound)
     return " AND ".join(f"({condition})" for condition in conditions)
-
-
-def _require_a_value(database: DuckDBPyConnection, name: str, table: Table, path: str) -> None:
-    """Raises an error if a path leads nowhere, as does an index past the end of every array."""
-    rows = f"SELECT * FROM {name}"
-    filled = f"{rows} WHERE {identifier(path)} IS NOT NULL"
-    if has_rows(database, rows) and not has_rows(database, filled):
-        raise AfterscoreError(
-            f"no row of {table.place} has a value at {path!r}; arrays count from 0"
-        )

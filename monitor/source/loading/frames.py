@@ -9,8 +9,11 @@ from duckdb import DuckDBPyConnection
 
 from monitor.config import Model
 from monitor.errors import UsageError, suggest
+from monitor.source.dialects.duck_driver import identifier
+from monitor.source.loading import nested
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
 from monitor.source.loading.typed import with_typed_copies
+from monitor.source.paths import NESTED_TYPES, as_json, split
 from monitor.source.user_sql import may_use_column
 
 LabelFrames = pd.DataFrame | Mapping[str, pd.DataFrame]
@@ -25,10 +28,16 @@ class FrameLoader(DuckDBLoader):
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
         database.register("frame", _readable(wanted.first.key, self._frames[wanted.first], wanted))
+        fields = nested.fields_of(database, "FROM frame")
+        found = zip(wanted.columns, nested.find_all(fields, wanted.columns), strict=True)
+        paths = {path: field.sql for path, field in found if field and field.json}
+        added = "".join(f", {sql} AS {identifier(path)}" for path, sql in paths.items())
         # Copied once, because a pass reads the table several times and Python's strings are slow.
-        select = with_typed_copies(database, self.model, wanted.table, "SELECT * FROM frame")
+        select = with_typed_copies(
+            database, self.model, wanted.table, f"SELECT *{added} FROM frame"
+        )
         database.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")
-        return Loaded(where=wanted.table.where)
+        return Loaded(where=wanted.table.where, paths=list(paths))
 
 
 def _in_order_of_feeds(model: Model, labels: LabelFrames) -> list[pd.DataFrame]:
@@ -63,19 +72,22 @@ def _readable(name: str, frame: object, wanted: Wanted) -> pd.DataFrame:
     columns = [(level, frame.index.get_level_values(level).to_series()) for level in levels]
     columns += ((str(label), values) for label, values in frame.items())
     labels = [label for label, _ in columns]
-    configured = {column for _, column in wanted.keyed_columns}
+    configured = {found[0] for _, path in wanted.keyed_columns if (found := split(path, labels))}
     kept: dict[str, tuple[str, Any]] = {}
     # DuckDB ignores letter case, so of two names that differ only in that, the config's own wins.
     for label, values in sorted(columns, key=lambda column: column[0] in configured):
         if label in configured and labels.count(label) > 1:
             raise UsageError(f"{name} has more than one column named {label!r}")
-        is_used = wanted.keys_of(label) or may_use_column(wanted.table.where, label)
+        is_used = label in configured or may_use_column(wanted.table.where, label)
         kept[label.casefold()] = (label, _with_a_plain_type(values).array if is_used else False)
     return pd.DataFrame(dict(kept.values()), index=pd.RangeIndex(len(frame)))
 
 
 def _with_a_plain_type(values: pd.Series) -> pd.Series:
     """Leaves numbers, booleans and times as they are, and turns anything else into text."""
+    if values.dtype.kind in "OV" and pd.api.types.infer_dtype(values) != "string":
+        cells = (as_json(cell) if isinstance(cell, NESTED_TYPES) else cell for cell in values)
+        values = pd.Series(cells, dtype=object)
     dtype = values.dtype
     hides_type = isinstance(dtype, pd.CategoricalDtype | pd.SparseDtype) or dtype == np.dtype("O")
     if hides_type or (isinstance(dtype, np.dtype) and not dtype.isnative):

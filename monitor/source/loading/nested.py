@@ -1,17 +1,17 @@
-"""Finds the SQL for a column, or for a path into nested data such as `a.b[0]`."""
+"""Finds DuckDB's SQL for a column, or for a path into nested data such as `a.b[0]`."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 from duckdb.sqltypes import DOUBLE, VARCHAR, DuckDBPyType
 
 from monitor.source.dialects.duck_driver import identifier, literal
+from monitor.source.paths import LONGEST_LISTED_ARRAY, STEP, Keys, ways_into_json
 
-_STEP = re.compile(r"\[(?P<index>\d{1,9})\]|\.(?P<key>[^.[]+)")
 _SPARK_VECTOR = ["type", "size", "indices", "values"]
-_LONGEST_LISTED_ARRAY = 100
+_AS_TEXT = {"varchar": "{}", "variant": "{}::JSON", "blob": "TRY(decode({}))"}
 _ROWS_TO_MEASURE_AN_ARRAY = 1000
 
 
@@ -22,10 +22,23 @@ class Field(NamedTuple):
     type: DuckDBPyType
     is_declared: bool = True
     """Whether the schema says that it exists. Of an array's element, only the values can tell."""
+    json: str | None = None
+    """The text that it is parsed from, if it is."""
+    ways: Sequence[Keys] = ()
+    """Where in that text it may be."""
 
     @property
     def is_text(self) -> bool:
         return self.type.id == "varchar"
+
+    @property
+    def is_nested(self) -> bool:
+        return self.type.id in ("struct", "map", "list", "array")
+
+    @property
+    def as_text(self) -> str | None:
+        """Its SQL as text, if that may be JSON."""
+        return _AS_TEXT[self.type.id].format(self.sql) if self.type.id in _AS_TEXT else None
 
     @property
     def is_always_null(self) -> bool:
@@ -56,6 +69,15 @@ def find(fields: Fields, path: str) -> Field | None:
     return None
 
 
+def find_all(fields: Fields, paths: Iterable[str]) -> list[Field | None]:
+    """Follows several paths. In one SELECT, all that lead into one text share one parse of it."""
+    found = [find(fields, path) for path in paths]
+    ways = defaultdict[str | None, list[Keys]](list)
+    for field in filter(None, found):
+        ways[field.json] += field.ways
+    return [_in_json(x.json, x.ways, ways[x.json]) if x and x.json else x for x in found]
+
+
 def every_path(database: DuckDBPyConnection, select: str, fields: Fields) -> Iterator[str]:
     """Yields the path of each single value. The first rows say how long the arrays are."""
     for path, field in fields.items():
@@ -65,7 +87,7 @@ def every_path(database: DuckDBPyConnection, select: str, fields: Fields) -> Ite
                 size = f"coalesce({field.sql}.size, len({field.sql}.values))"
             first = f"({select} LIMIT {_ROWS_TO_MEASURE_AN_ARRAY})"
             [(length,)] = database.sql(f"SELECT max({size}) FROM {first}").fetchall()
-            indexes = range(length if length and length <= _LONGEST_LISTED_ARRAY else 0)
+            indexes = range(length if length and length <= LONGEST_LISTED_ARRAY else 0)
             inner = {f"{path}[{i}]": _element(field, i) for i in indexes}
             if inner:
                 yield from every_path(database, select, inner)
@@ -81,16 +103,14 @@ def every_path(database: DuckDBPyConnection, select: str, fields: Fields) -> Ite
 def _inside(field: Field, path: str) -> Field | None:
     if not path:
         return field
-    if not (step := _STEP.match(path)):
+    if not (step := STEP.match(path)):
         return None
     rest = path[step.end() :]
     kind = field.type.id
     if field.is_always_null:
         return field
-    if field.is_text and not _STEP.sub("", path):  # it may hold JSON
-        keys = (index or key for index, key in _STEP.findall(path))
-        pointer = "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
-        return Field(f"TRY(json_extract_string({field.sql}, {literal(pointer)}))", VARCHAR, False)
+    if (text := field.as_text) and (ways := ways_into_json(path)):
+        return _in_json(text, ways, ways)
     if step["index"] and (kind in ("list", "array") or _is_a_vector(field)):
         return _inside(_element(field, int(step["index"])), rest)
     if step["key"] and kind == "struct":
@@ -99,6 +119,21 @@ def _inside(field: Field, path: str) -> Field | None:
         key = literal(step["key"] or step["index"])
         return _inside(Field(f"{field.sql}[{key}]", _types_in(field)["value"], False), rest)
     return None
+
+
+def _in_json(text: str, ways: Sequence[Keys], all_ways: Sequence[Keys]) -> Field:
+    """Picks a value from the list of all that are wanted, which DuckDB computes only once."""
+    pointers = (
+        "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+        for keys in all_ways
+    )
+    valid = f"if(json_valid({text}), {text}, NULL)"  # TRY is slow once any row is malformed
+    values = f"json_extract_string({valid}, [{', '.join(map(literal, pointers))}])"
+    places = [all_ways.index(keys) + 1 for keys in ways]
+    sql = f"{values}[{places[0]}]"
+    if places[1:]:
+        sql = f"list_filter(list_select({values}, {places}), lambda x: x IS NOT NULL)[1]"
+    return Field(sql, VARCHAR, False, text, ways)
 
 
 def _element(field: Field, index: int) -> Field:

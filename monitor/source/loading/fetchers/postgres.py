@@ -11,6 +11,8 @@ _TIMES = {
     name: Reading(name.upper(), f"TRY_CAST({{}} AS {name})")
     for name in ("date", "timestamp", "timestamptz")
 }
+_JSON = Reading("TEXT", "if(prefix({0}, '\"'), TRY({0}::TEXT ->> '$'), nullif({0}::TEXT, 'null'))")
+"""A column of single values, as `SELECT body -> 'label'` gives, loses its quotes."""
 
 
 class Psycopg(Fetcher):
@@ -18,7 +20,7 @@ class Psycopg(Fetcher):
         """Leaves some types as the server's text, which DuckDB parses far sooner than Python."""
         from psycopg.pq import Format
 
-        readings = {"uuid": TEXT, "numeric": DECIMAL}
+        readings = {"uuid": TEXT, "numeric": DECIMAL, "json": _JSON, "jsonb": _JSON}
         if (self.driver.info.parameter_status("DateStyle") or "ISO").startswith("ISO"):
             readings |= _TIMES
         self.connection.begin()
