@@ -112,15 +112,15 @@ def _connection_with_deadline() -> Any:
     return ConnectionWithDeadline
 
 
-def describe(error: BaseException, url: sa.URL | None) -> str:
-    """Gives the driver's own message on one line, without our SQL and without the URL's secrets.
+def describe(error: BaseException, *urls: sa.URL | None) -> str:
+    """Gives the driver's own message on one line, without our SQL and without the URLs' secrets.
 
     >>> describe(OSError("login with hunter2 failed"), sa.make_url("mysql://me:hunter2@db/x"))
     'login with *** failed'
     """
     cause = error.orig if isinstance(error, DBAPIError) else error
     message = str(cause).partition("\nLINE ")[0]
-    if url:
+    for url in filter(None, urls):
         message = _masked(message, url)
     return " ".join(message.split())
 

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Identity:
     database: str
     """A digest of the database, or of the folder that queries over files start in."""
     tables: list[str | None]
-    """A digest of the table or file of the predictions and of the labels. A query has None."""
+    """A digest of the table or file of the predictions and of each feed. A query has None."""
     selection: str
     """A digest of the queries, the conditions, and the columns of decisions and labels."""
     settings: str
@@ -58,6 +59,8 @@ class Identity:
     """The `key` of each earlier owner from which the history moved because the rows matched."""
     replaced: list[str] = field(default_factory=list)
     """The `key` of each earlier owner from which `replaces` or `adopt` took the history."""
+    feed_databases: list[str] = field(default_factory=list)
+    """A digest of each other database that feeds are in."""
     database_in_0_2: str | None = field(default=None, compare=False, metadata={"exclude": True})
     """What release 0.2 would have stored as `database`. This is not stored."""
 
@@ -69,7 +72,8 @@ class Identity:
     @property
     def key(self) -> str:
         """Gives a digest of which rows are read and how they are counted."""
-        return digest(json.dumps([self.database, self.tables, self.selection, self.settings]))
+        parts = [self.database, self.tables, self.selection, self.settings]
+        return digest(json.dumps([*parts, *self.feed_databases]))
 
     def is_among(self, keys: list[str]) -> bool:
         """Says whether its `key` is one of these, as this release or 0.2 would have stored it."""
@@ -77,13 +81,18 @@ class Identity:
         return self.key in keys or as_in_0_2.key in keys
 
     def is_in_the_place_of(self, owner: "Identity") -> bool:
-        """Says whether it has the owner's database and tables. A query may be over any table."""
-        pairs = zip(self.tables, owner.tables, strict=True)
-        return self._has_the_database_of(owner) and all(a == b or not (a and b) for a, b in pairs)
+        """Says whether it has the owner's database and tables, but for feeds that came or went."""
+        return (
+            self._has_the_database_of(owner)
+            and _are_nested(self.tables[:1], owner.tables[:1])
+            and _are_nested(self.tables[1:], owner.tables[1:])
+            and _are_nested(self.feed_databases, owner.feed_databases)
+        )
 
     def reads_the_same_as(self, owner: "Identity") -> bool:
         same_rows = self.tables == owner.tables and self.selection == owner.selection
-        return same_rows and self._has_the_database_of(owner)
+        same_feeds = self.feed_databases == owner.feed_databases
+        return same_rows and same_feeds and self._has_the_database_of(owner)
 
     def shares_a_file_with(self, owner: "Identity") -> bool:
         return bool(self.edited_at.keys() & owner.edited_at.keys())
@@ -122,6 +131,19 @@ class Identity:
         return owner.database in (self.database, self.database_in_0_2)
 
 
+def _are_nested(a: Sequence[str | None], b: Sequence[str | None]) -> bool:
+    """Says whether one list has all places of the other. None is a query, which may be over any.
+
+    >>> _are_nested(["reviews"], ["judge", "reviews"]), _are_nested(["reviews"], ["judge"])
+    (True, False)
+    """
+
+    def has_all(places: Sequence[str | None], wanted: Sequence[str | None]) -> bool:
+        return len(set(wanted) - {None, *places}) <= places.count(None)
+
+    return has_all(a, b) or has_all(b, a)
+
+
 def has_a_local_address(model: Model) -> bool:
     """Says whether the address of the predictions may lead to other rows on another host."""
     if not model.source:
@@ -132,7 +154,8 @@ def has_a_local_address(model: Model) -> bool:
 
 def identity_of(config: Config, model: Model) -> Identity:
     file, edited_at = config.origins.files[model.name]
-    predictions, labels = model.predictions, model.labels
+    predictions = model.predictions
+    tables = (predictions, *model.feeds)
     url = model.source
 
     def portable(path: object) -> str:
@@ -146,22 +169,26 @@ def identity_of(config: Config, model: Model) -> Identity:
         options = dict(url.difference_update_query(left_out).query)
         return digest(json.dumps([url.host, url.port, url.username, name, options], sort_keys=True))
 
+    def database_at(url: URL) -> str:
+        return address(url, [name for name in url.query if not _chooses_the_data(name)])
+
     if url:
-        database = address(url, [name for name in url.query if not _chooses_the_data(name)])
+        database = database_at(url)
         database_in_0_2 = address(url, list(filter(_LEFT_OUT_BY_0_2.search, url.query)))
         where = f" in {'/'.join(filter(None, [url.host, url.database]))}"
     else:
-        folder = portable(predictions.folder) if predictions.query or labels.query else None
+        has_a_query = any(table.query and not model.source_of(table) for table in tables)
+        folder = portable(predictions.folder) if has_a_query else None
         database = database_in_0_2 = digest(json.dumps(folder))
         where = ""
-    places = [
-        portable(table.file) if table.file else table.table for table in (predictions, labels)
-    ]
-    selection = [[table.query, table.where] for table in (predictions, labels)]
-    columns = [predictions.predicted, sorted(model.scored_classes.values()), labels.label]
+    places = [portable(table.file) if table.file else table.table for table in tables]
+    selection = [[table.query, table.where] for table in tables]
+    labels = (feed.label for feed in model.feeds)
+    columns = [predictions.predicted, sorted(model.scored_classes.values()), *labels]
     return Identity(
         database=database,
         database_in_0_2=database_in_0_2,
+        feed_databases=[database_at(other) for other in model.sources[1:] if other],
         tables=[digest(place) if place else None for place in places],
         selection=digest(json.dumps([selection, columns])),
         settings=counting_digest(model),

@@ -1,10 +1,12 @@
-"""Loading the Config of a file or of a folder of files, or the Model of two DataFrames."""
+"""Loading the Config of a file or of a folder of files, or the Model of DataFrames."""
 
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, get_args
 
@@ -102,7 +104,7 @@ class _Validator:
             raise UsageError(f"{path} is not a valid config: an anchor contains itself") from None
         unset = [Unset(*_needed_for(key), f"{dotted(key)}: {why}") for key, why in missing.items()]
         problems = [x.problem for x in unset if x.need is None or x.need in self.needs]
-        _stub_missing_secrets(document, unset)
+        _stub_missing_secrets(document, missing)
         try:
             context = {"folder": self.folder, "detector_alerts": self.detector_alerts}
             config = Config.model_validate(document, context=context)
@@ -114,7 +116,7 @@ class _Validator:
         config.origins.unset.extend(unset)
         for model, section in _models_in(written).items():
             assert isinstance(section, dict)
-            config.origins.written_sources[str(as_text(model))] = str(section.get("source"))
+            config.origins.written_sources[str(as_text(model))] = _written_sources(section)
         return config
 
 
@@ -123,7 +125,7 @@ def _needed_for(key: KeyPath) -> tuple[Need | None, object]:
     match key:
         case ["store"]:
             return "store", None
-        case ["models", model, "source"]:
+        case ["models", model, *inner] if _is_a_source(inner):
             return "source", model
         case ["models", model, "report", channel, *_] if channel in _CHANNELS:
             return "delivery", model
@@ -132,13 +134,27 @@ def _needed_for(key: KeyPath) -> tuple[Need | None, object]:
     return None, None
 
 
-def _stub_missing_secrets(document: Any, unset: list[Unset]) -> None:
+def _is_a_source(key: list[object]) -> bool:
+    """Says whether a key within a model is its own `source`, or that of a feed."""
+    match key:
+        case ["source"] | ["labels", "source"] | ["labels", int(), "source"]:
+            return True
+    return False
+
+
+def _written_sources(section: dict[object, object]) -> str:
+    feeds = (x for x in as_list(section.get("labels")) if isinstance(x, dict) and "source" in x)
+    return " ".join(str(keys.get("source")) for keys in (section, *feeds))
+
+
+def _stub_missing_secrets(document: Any, missing: Collection[KeyPath]) -> None:
     """Replaces or removes the keys whose secret is missing, so that the rest can be validated."""
-    for need, model, _ in unset:
+    for key in missing:
+        need, model = _needed_for(key)
         if need == "store":
             document["store"] = _NOWHERE
         elif need == "source":
-            document["models"][model]["source"] = _NOWHERE
+            reduce(getitem, key[:-1], document)["source"] = _NOWHERE
         elif need == "delivery":
             models = _models_in(document)
             for section in [models[model]] if model else [document, *models.values()]:

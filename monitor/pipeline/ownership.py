@@ -134,7 +134,7 @@ def _refusal_without_the_source(config: Config, model: Model, reader: Reader) ->
         return None
     own = identity_of(config, model)
     if config.missing_secrets("source", model.name) and _names_the_same_source(own, owner):
-        own = replace(own, database=owner.database)
+        own = replace(own, database=owner.database, feed_databases=owner.feed_databases)
     standing = _standing(own, owner, model)
     return _refusal(model, owner, _REASONS[standing]) if standing in _REASONS else None
 

@@ -17,7 +17,7 @@ _STUCK_AFTER = 2  # seconds
 class _Needs(NamedTuple):
     """What a pass will use."""
 
-    server: object
+    servers: set[object]
     tables: object
     memory: int
     may_wait: bool
@@ -39,7 +39,7 @@ class Turns:
     @contextmanager
     def taken_by(self, model: Model) -> Iterator[None]:
         loader = loader_of(model)
-        needs = _Needs(_server(model), _tables(model), loader.memory, loader.may_wait)
+        needs = _Needs(_servers(model), _tables(model), loader.memory, loader.may_wait)
         with self._changed:
             self._waiting[model.name] = needs
             while self._next() != model.name:
@@ -60,12 +60,12 @@ class Turns:
         stuck = [name for name in running if name in slow and running[name].may_wait]
         if len(running) - len(stuck) >= _WORKING_AT_ONCE:
             return None
-        servers = [one.server for one in running.values()]
+        servers = [server for one in running.values() for server in one.servers]
         in_use = [one.tables for one in running.values()]
         taken = sum(one.memory for one in running.values())
         is_full = False
         for name, one in self._waiting.items():
-            if servers.count(one.server) >= _AT_ONCE_ON_A_SERVER or one.tables in in_use:
+            if max(map(servers.count, one.servers)) >= _AT_ONCE_ON_A_SERVER or one.tables in in_use:
                 continue
             if one.memory and taken:
                 # No smaller pass goes ahead of one that waits for memory, or that might never run.
@@ -76,11 +76,10 @@ class Turns:
         return None
 
 
-def _server(model: Model) -> object:
-    """Identifies a database server or a database file. All other files count as one."""
-    url = model.source
-    return (url.host or url.database, url.port) if url else None
+def _servers(model: Model) -> set[object]:
+    """Identifies each database server or database file. All other files count as one."""
+    return {(url.host or url.database, url.port) if url else None for url in model.sources}
 
 
 def _tables(model: Model) -> object:
-    return model.source, model.predictions.origin, *(feed.origin for feed in model.feeds)
+    return model.sources, model.predictions.origin, *(feed.origin for feed in model.feeds)

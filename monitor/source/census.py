@@ -1,9 +1,9 @@
 """Counting a source's rows: all of them in a census, or some of them to answer one question."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from operator import add, methodcaller
+from operator import methodcaller
 
 import sqlalchemy as sa
 
@@ -223,12 +223,21 @@ def labels_in(
     """
     if not (source.loader.copies_from_a_database and spans):
         return None
-    totals = [0] * len(spans)
-    for table in _timed_feeds(source, feed):
-        if (counts := source.ask(methodcaller("count", table, spans))) is None:
-            return None
-        totals = list(map(add, totals, counts))
-    return totals
+    feeds = _timed_feeds(source, feed)
+    each = [source.ask(methodcaller("count", table, spans)) for table in feeds]
+    if not any(each):
+        return None
+    each = [x or _count_in_a_copy(source, t, spans) for t, x in zip(feeds, each, strict=True)]
+    return [sum(counts) for counts in zip(*filter(None, each), strict=True)]
+
+
+def _count_in_a_copy(source: Source, feed: ModelTable, spans: Sequence[TimeRange]) -> list[int]:
+    """Counts one feed's labels in each span, and copies no other feed's."""
+    part = replace(Part.timed_in(spans), feed=feed.feed)
+    source = source.narrowed(labels=part)
+    at = label_rows(source, buckets.with_times_of(source, part)).subquery().c.at
+    counts = (sa.func.count(sa.case(((at >= x.start) & (at < x.end), 1))) for x in spans)
+    return list(source.fetch(sa.select(*counts))[0])
 
 
 def _timed_feeds(source: Source, feed: int | None) -> list[ModelTable]:

@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pkgutil import resolve_name
 from threading import RLock
 from typing import Any, TypeVar
 
@@ -24,6 +23,7 @@ from monitor.core.counts import Coded
 from monitor.core.scans import ChangeScan
 from monitor.core.table import Table as Columns
 from monitor.errors import AfterscoreError, suggest
+from monitor.source.dialects import dialect_of
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader
 from monitor.source.loading.parts import NOTHING, ModelTable, Need, Part, tables_of
@@ -292,16 +292,20 @@ def loader_of(model: Model, *, exploring: bool = False) -> Loader:
 
     With `exploring`, a table that lacks a configured column still gives rows of all that it has.
     """
-    if model.source is None:
+    url, *others = model.sources
+    if others:
+        from monitor.source.loading.mixed import MixedLoader
+
+        return MixedLoader(model, exploring=exploring)
+    if url is None:
         from monitor.source.loading.files import FileLoader
 
         return FileLoader(model, exploring=exploring)
-    spec = spec_of(model.source)
-    if name := spec.dialect:
-        dialect: type[Dialect] = resolve_name(f"monitor.source.dialects.{name}")
-        return InPlace(dialect(model))
-    loader: Callable[..., Loader] = resolve_name(f"monitor.source.loading.{spec.loader}")
-    return loader(model, model.source, exploring=exploring)
+    if spec_of(url).dialect:
+        return InPlace(dialect_of(model, url))
+    from monitor.source.loading.warehouse import warehouse_loader
+
+    return warehouse_loader(model, url, exploring=exploring)
 
 
 @contextmanager
@@ -322,13 +326,13 @@ def _connected(loader: Loader) -> Iterator[sa.Connection]:
 
 @contextmanager
 def _explained(loader: Loader, failure: str, *errors: type[Exception]) -> Iterator[None]:
-    """Turns these `errors` into ours, in the user's terms and without the URL's secrets."""
+    """Turns these `errors` into ours, in the user's terms and without the URLs' secrets."""
     try:
         yield
     except AfterscoreError:
         raise
     except errors as error:
-        cause = loader.explain(describe(error, loader.model.source))
+        cause = loader.explain(describe(error, *loader.model.sources))
         # Once it is connected, a database may quote the row that it stumbled on.
         public = f"{failure}: {cause}" if failure == _CANNOT_CONNECT else failure
         raise AfterscoreError(f"{failure}: {cause}", public) from None

@@ -27,7 +27,6 @@ KEYS = [
     for role, section in SECTIONS.items()
     for name, field in section.model_fields.items()
     if (field.alias or name) not in SECTIONS
-    and (role, name) not in (("labels", "source"), ("labels", "proxy"))
 ]
 PLAIN = {
     "model.source": "sqlite:///source.db",
@@ -47,6 +46,7 @@ for role in ("predictions", "labels"):
     FILES |= {f"{role}.table": None, f"{role}.file": f"{role}.csv"}
 SCORED = {"predictions.score": "p"}
 TWO_IDS = {"predictions.id": ["id", "shop"], "labels.id": ["id", "shop"]}
+TRUE_FEED = {"table": "few_labels", "id": "id", "unlabelled": "negative", "maturity": "7d"}
 NAMED = {"model.classes": [0, 1], "model.positive": 1}
 
 
@@ -89,6 +89,7 @@ EXAMPLES = {
     "predictions.shadow": ("other_decision", {}),
     "labels.name": ("reviews", {"labels.covers": "positive"}),
     "labels.source": ("sqlite:///few.db", {}),
+    "labels.proxy": (True, {"model.labels": [TRUE_FEED]}),
     "labels.values": ({0: "positive"}, {}),
     "labels.covers": ("positive", {}),
     "labels.since": ("2025-01-01", {}),
@@ -163,6 +164,8 @@ def model_of(tmp_path_factory):
             role, name = key.split(".")
             if value is not None:
                 sections[role][name] = value
+        if others := sections["model"].pop("labels", None):
+            sections["labels"] = [sections["labels"], *others]
         model = sections.pop("model") | sections
         (folder / "config.yaml").write_text(json.dumps({"models": {"m": model}}))
         return load(folder / "config.yaml").model("m")

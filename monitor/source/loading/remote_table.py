@@ -6,7 +6,7 @@ They are in the SQL that every database has: comparisons, IN, CASE, LIKE, count(
 import logging
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -40,6 +40,10 @@ ROWS_IN_A_SELECT = 250_000
 """A driver that holds a whole result in memory is asked for so many rows, or for one day's."""
 _ROWS_IN_A_SAMPLE = 100
 _DAYS_IN_A_SAMPLE = 3
+_VALUES_IN_A_LIST = 1000  # which is all that some databases take
+_PLAIN_ID = re.compile(r"[\w.+/=@#|-]*", re.ASCII).fullmatch
+"""Such an id needs no escaping in any database."""
+_INTEGER = re.compile(r"-?\d{1,18}", re.ASCII).fullmatch
 _TRIES = 3  # a passing error must not be taken for a column of the wrong type
 
 
@@ -202,13 +206,43 @@ class RemoteTable:
         """Names the kinds of value that the sample has in one of the id columns."""
         return {_kind(row[i]) for row in self._sample[1] if row[i] is not None}
 
+    def has_one_of(self, i: int, ids: Collection[str]) -> list[Sql] | None:
+        """Gives conditions of which one holds where an id column has any of these values.
 
-def id_keys(tables: Sequence[RemoteTable]) -> list[list[Sql]]:
+        It gives None if they cannot be written into SQL safely.
+        """
+        if not ids:
+            return []
+        ids = sorted({id_.removesuffix(".0") for id_ in ids} | set(ids))
+        if not all(map(_PLAIN_ID, ids)):
+            return None
+        whole = list(filter(_INTEGER, ids))
+        numbers: list[Sql] = list(map(sa.literal_column, whole))
+        texts = [text_literal(id_) for id_ in (*ids, *(f"{number}.0" for number in whole))]
+        if not (found := self._listed(i, numbers, texts)):
+            return None
+        key, values = found
+        if values is numbers and any(id_.isdecimal() and not _INTEGER(id_) for id_ in ids):
+            return None
+        starts = range(0, len(values), _VALUES_IN_A_LIST)
+        return [key.in_(values[start : start + _VALUES_IN_A_LIST]) for start in starts]
+
+    def _listed(self, i: int, numbers: list[Sql], texts: list[Sql]) -> tuple[Sql, list[Sql]] | None:
+        """Picks the form of an id column, and of some values, in which the two can be compared."""
+        column, kinds = self.column(self.config.id[i]), self.id_kinds(i)
+        if kinds == {"integer"}:
+            return column, numbers
+        if kinds == {"uuid"}:
+            return sa.cast(column, sa.String), texts
+        return (column, texts) if kinds and kinds <= {"digits", "text"} else None
+
+
+def id_keys(tables: Sequence[RemoteTable]) -> dict[int, list[Sql]]:
     """Gives each id column of some tables in forms that are equal at least when the ids are.
 
     It leaves out a column for which no SQL does that in every database, such as floats and text.
     """
-    keys = []
+    keys = {}
     for i in range(len(tables[0].config.id)):
         columns = [table.column(table.config.id[i]) for table in tables]
         each = [table.id_kinds(i) for table in tables]
@@ -217,9 +251,9 @@ def id_keys(tables: Sequence[RemoteTable]) -> list[list[Sql]]:
             continue
         are_alike = kinds <= {"integer", "fraction"} or (len(kinds) == 1 and kinds != {"digits"})
         if are_alike and all(each):  # the ids of an empty table may be of any type
-            keys.append(columns)
+            keys[i] = columns
         elif kinds <= {"integer", "digits", "text", "uuid"}:
-            keys.append(list(map(_as_text, columns, each)))
+            keys[i] = list(map(_as_text, columns, each))
     return keys
 
 

@@ -55,6 +55,10 @@ class _Table(RemoteTable):
         column = super().time_column
         return sa.cast(column, sa.REAL) if self.holds_numbers_as_text else column
 
+    def _listed(self, i: int, numbers: list[Sql], texts: list[Sql]) -> tuple[Sql, list[Sql]]:
+        """Lists each id in all its forms, as the column may hold any of them."""
+        return self.column(self.config.id[i]), numbers + texts
+
     @cached_property
     def _declared(self) -> dict[str | None, tuple[str, bool | None]]:
         """Gives each column's type, and whether it leads an index. A view or query has neither."""
@@ -79,17 +83,17 @@ class SQLiteLoader(WarehouseLoader):
             return None  # an index would not help
         return remote.has_an_index_on(column.name)
 
-    def _id_keys(self, *tables: ModelTable) -> list[dict[ModelTable, Sql]]:
+    def _id_keys(self, *tables: ModelTable) -> dict[int, dict[ModelTable, Sql]]:
         """Goes by the declared types, as a sample of ids says nothing about the others."""
-        keys = []
+        keys = {}
         for i in range(len(self.model.predictions.id)):
             columns = {table: self._remotes[table].column(table.config.id[i]) for table in tables}
             affinities = {self._remotes[table].affinity(table.config.id[i]) for table in tables}
             # Under each of these, 7, 7.0 and '7' are stored in one way.
             if affinities in ({"INTEGER"}, {"TEXT"}):
-                keys.append(columns)
+                keys[i] = columns
             else:
-                keys.append({table: _as_text(column) for table, column in columns.items()})
+                keys[i] = {table: _as_text(column) for table, column in columns.items()}
         return keys
 
 

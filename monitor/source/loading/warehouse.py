@@ -6,14 +6,16 @@ a step of the pass needs. The copies end with the pass.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import sqlalchemy as sa
 from duckdb import DuckDBPyConnection
 
 from monitor.config import Labels, Model
+from monitor.config.dialects import spec_of
 from monitor.core.calendar import DAY, TimeRange
 from monitor.source.dialects.base import Select, Sql, as_sql_text
 from monitor.source.loading.base import LabelCount
@@ -28,6 +30,9 @@ from monitor.source.loading.warehouse_connection import Warehouse, WarehouseErro
 _ROWS_TO_EXPLORE = 100_000
 _UNUSUAL = -1  # see RemoteTime.interval
 
+Ids = list[Sequence[str]]
+"""Some ids, each as the texts of its columns."""
+
 
 class WarehouseLoader(DuckDBLoader):
     copies_from_a_database = True
@@ -38,11 +43,13 @@ class WarehouseLoader(DuckDBLoader):
     remote_table = RemoteTable
     fetcher: type[Fetcher] | None = None
     """By default the URL's driver decides."""
+    ids_elsewhere: Callable[[ModelTable, Part], Ids | None]
+    """Lists the ids of some rows in another source, if they are few. A `MixedLoader` sets it."""
 
     def __init__(self, model: Model, url: sa.URL, *, exploring: bool = False) -> None:
         """Reads those of the model's tables that are in the database at `url`."""
         super().__init__(model, exploring=exploring)
-        self._warehouse = warehouse = Warehouse(model, url, self.fetcher)
+        self.warehouse = warehouse = Warehouse(model, url, self.fetcher)
         self._remotes: Mapping[ModelTable, RemoteTable] = {
             table: self.remote_table(warehouse, table.config, model.timezone, table.label)
             for table in self._tables
@@ -51,15 +58,15 @@ class WarehouseLoader(DuckDBLoader):
 
     @contextmanager
     def connect(self) -> Iterator[sa.Connection]:
-        with self._warehouse.connect(), super().connect() as connection:
+        with self.warehouse.connect(), super().connect() as connection:
             yield connection
 
     def cancel(self, connection: sa.Connection) -> None:
-        self._warehouse.cancel()
+        self.warehouse.cancel()
         super().cancel(connection)
 
     def tables(self, connection: sa.Connection) -> list[str]:
-        return self._warehouse.tables()
+        return self.warehouse.tables()
 
     # Fetching rows
 
@@ -81,7 +88,7 @@ class WarehouseLoader(DuckDBLoader):
             selects = remote.in_pieces(remote.select(*map(remote.column, columns)), where)
             is_whole = all(self._picks_all(*each) for each in wanted.parts.items())
 
-        is_typed = copy_rows(self._warehouse, selects, database, name, columns, wanted)
+        is_typed = copy_rows(self.warehouse, selects, database, name, columns, wanted)
         return Loaded(is_typed, is_whole=is_whole)
 
     def start_of_newest(self, rows: int) -> float:
@@ -89,7 +96,7 @@ class WarehouseLoader(DuckDBLoader):
 
     def rows_to_copy(self, need: Need) -> int:
         return sum(
-            self._warehouse.count(self._remotes[wanted.first].rows, *self._where(wanted))
+            self.warehouse.count(self._remotes[wanted.first].rows, *self._where(wanted))
             for wanted in self._all_wanted(need)
         )
 
@@ -99,7 +106,7 @@ class WarehouseLoader(DuckDBLoader):
             remote = self._remotes[wanted.first]
             select = remote.select(*map(remote.column, wanted.columns))
             selects.append(select.where(*self._where(wanted)))
-        return [as_sql_text(select, self._warehouse.engine.dialect) for select in selects]
+        return [as_sql_text(select, self.warehouse.engine.dialect) for select in selects]
 
     def _all_wanted(self, need: Need) -> list[Wanted]:
         tables = self._tables[:1] if self.model.is_one_table else self._remotes
@@ -125,19 +132,28 @@ class WarehouseLoader(DuckDBLoader):
             for other in self._tables
             if other.role == role and not (rows := other.share_of(part_of_role)).is_empty
         }
-        tests: list[Sql] = []
-        for keys in self._id_keys(table, *others) if others else ():
-            selects = [
-                self._remotes[other]
-                .select(keys[other].label("id"))
-                .where(*self._is_in(other, rows))
-                for other, rows in others.items()
-            ]
-            ids = selects[0]
-            if len(selects) > 1:
-                ids = sa.select(sa.union_all(*selects).subquery())
-            tests.append(keys[table].in_(ids))
+        listed: Ids = []
+        for other in [other for other in others if other not in self._remotes]:
+            if (found := self.ids_elsewhere(other, others.pop(other))) is None:
+                return []
+            listed += found
+        keys = self._id_keys(table, *others) if others else {}
+        tests = []
+        for i in range(len(table.config.id) if part.ids_of else 0):
+            ways = self._remotes[table].has_one_of(i, {id_[i] for id_ in listed})
+            if ways is None or (others and i not in keys):
+                continue
+            if others:
+                ways.append(keys[i][table].in_(self._select_ids(others, keys[i])))
+            tests.append(sa.or_(*ways) if ways else sa.literal_column("1 = 0"))
         return tests
+
+    def _select_ids(self, parts: dict[ModelTable, Part], keys: dict[ModelTable, Sql]) -> Select:
+        first, *others = (
+            self._remotes[table].select(keys[table].label("id")).where(*self._is_in(table, part))
+            for table, part in parts.items()
+        )
+        return sa.select(sa.union_all(first, *others).subquery()) if others else first
 
     def _picks_all(self, table: ModelTable, part: Part) -> bool:
         """Says whether the database turns out to have no way to leave out the rows of no `part`."""
@@ -145,10 +161,10 @@ class WarehouseLoader(DuckDBLoader):
             return False
         return part.with_any_id == WHOLE or not self._remotes[table].time
 
-    def _id_keys(self, *tables: ModelTable) -> list[dict[ModelTable, Sql]]:
-        """Gives each id column of some tables, in forms that are equal at least when ids are."""
+    def _id_keys(self, *tables: ModelTable) -> dict[int, dict[ModelTable, Sql]]:
+        """Gives `id_keys` of some tables: by the place of the column in the id, and by table."""
         found = id_keys([self._remotes[table] for table in tables])
-        return [dict(zip(tables, keys, strict=True)) for keys in found]
+        return {i: dict(zip(tables, keys, strict=True)) for i, keys in found.items()}
 
     # Counting rows where they are
 
@@ -186,7 +202,7 @@ class WarehouseLoader(DuckDBLoader):
         if feed.config.time and not labels.time:
             return None
         is_untimed, edges = labels.has_times_of(STRAYS), _edges(spans)
-        if feed.config.time and not self._warehouse.count(labels.rows, *is_untimed):
+        if feed.config.time and not self.warehouse.count(labels.rows, *is_untimed):
             return []
         if not predictions.time or (interval := predictions.time.interval(edges)) is None:
             return None
@@ -197,7 +213,7 @@ class WarehouseLoader(DuckDBLoader):
             select = select.where(*is_untimed, *in_spans)
         elif len(keys := self._id_keys(*tables)) == len(feed.config.id):
             of_predictions, of_labels = (
-                [key[table].label(f"id{i}") for i, key in enumerate(keys)] for table in tables
+                [key[table].label(f"id{i}") for i, key in keys.items()] for table in tables
             )
             told = labels.select(*of_labels, *values).where(*is_untimed).subquery()
             made = predictions.select(*of_predictions, interval.label("span"))
@@ -223,13 +239,19 @@ class WarehouseLoader(DuckDBLoader):
         ignored = table.config.ignore if isinstance(table.config, Labels) else ()
         no_label = {"", "nan", *(value.lower() for value in ignored)}
         found = Counter[tuple[int, str]]()
-        for span, *label, n in self._warehouse.rows(
+        for span, *label, n in self.warehouse.rows(
             sa.select(*columns, sa.func.count()).group_by(*columns)
         ):
             value = str(label[0]).strip().lower() if label else "1"
             if value not in no_label:
                 found[int(span or 0), value] += int(n)
         return found
+
+
+def warehouse_loader(model: Model, url: sa.URL, *, exploring: bool) -> WarehouseLoader:
+    """Gives the loader that copies rows from one of a model's databases."""
+    loader: type[WarehouseLoader] = resolve_name(f"monitor.source.loading.{spec_of(url).loader}")
+    return loader(model, url, exploring=exploring)
 
 
 def _edges(spans: Sequence[TimeRange]) -> list[int]:

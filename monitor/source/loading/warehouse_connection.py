@@ -15,6 +15,7 @@ from monitor.config import Model
 from monitor.config.dialects import spec_of, without_prefix
 from monitor.config.engines import describe
 from monitor.errors import AfterscoreError
+from monitor.source.dialects import dialect_of
 from monitor.source.dialects.base import TIMED_OUT, Select, Sql, tables_and_views
 from monitor.source.loading.fetchers.base import Batches, Fetcher, PassingError
 
@@ -40,7 +41,8 @@ class Warehouse:
         self.model = model
         self._url = without_prefix(url)
         self._cancelled: Future[Any] = Future()
-        self.fetcher = (fetcher or _fetcher_for(self._url))(self._url, model.timeout)
+        dialect = dialect_of(model, url) if spec_of(url).dialect else None
+        self.fetcher = (fetcher or _fetcher_for(self._url))(self._url, model.timeout, dialect)
 
     @property
     def engine(self) -> sa.Engine:
@@ -62,7 +64,7 @@ class Warehouse:
                 other = _Worker()
                 other.submit(fetcher.stop)
                 other.finish(_SECONDS_TO_STOP)
-            self._worker.submit(lambda: fetcher.connection.close())
+            self._worker.submit(fetcher.close)
             self._worker.finish(_SECONDS_TO_STOP)
 
     def cancel(self) -> None:

@@ -1,14 +1,14 @@
 """The fetcher for any database of SQLAlchemy's, from which the others differ where they can."""
 
 from collections.abc import Generator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any, ClassVar
 
 import sqlalchemy as sa
 from propcache import cached_property
 
 from monitor.config.engines import server_engine
-from monitor.source.dialects.base import Select, as_sql_text, driver_of
+from monitor.source.dialects.base import Dialect, Select, as_sql_text, driver_of
 from monitor.source.loading.batches import Batch, columns_of, from_columns
 
 _VALUES_IN_A_BATCH = 250_000
@@ -29,13 +29,18 @@ class Fetcher:
     Otherwise a score may be a widened single-precision number, and a text id a number written out.
     """
 
-    def __init__(self, url: sa.URL, timeout: float) -> None:
+    def __init__(self, url: sa.URL, timeout: float, dialect: Dialect | None = None) -> None:
+        """A database that has a `dialect` is connected to as if it counted its own rows."""
         self.url = url
         self.timeout = timeout
+        self._dialect = dialect
+        self._opened = ExitStack()
         self._cursor: object = None
 
     @cached_property
     def engine(self) -> sa.Engine:
+        if self._dialect:
+            return self.connection.engine
         engine = server_engine(self.url)
         sa.event.listen(engine, "before_cursor_execute", self._keep_the_cursor)
         return engine
@@ -51,9 +56,14 @@ class Fetcher:
         return driver_of(self.connection)
 
     def connect(self) -> None:
-        self.connection = self.engine.connect()
-        # Other databases ignore this. No transaction is ever committed.
-        self.connection.execution_options(postgresql_readonly=True)
+        connecting = self._dialect.connect() if self._dialect else self.engine.connect()
+        self.connection: sa.Connection = self._opened.enter_context(connecting)
+        if not self._dialect or self._dialect.is_a_server:
+            # Other databases ignore this. No transaction is ever committed.
+            self.connection.execution_options(postgresql_readonly=True)
+
+    def close(self) -> None:
+        self._opened.close()
 
     def whole(self, select: Select) -> tuple[list[str], Sequence[Sequence[Any]]]:
         """Gives the names of a small result's columns, and its rows.
@@ -77,6 +87,9 @@ class Fetcher:
 
         The DB-API has no method for that, so this tries those that most drivers add.
         """
+        if self._dialect:
+            self._dialect.cancel(self.connection)
+            return
         for owner in (self._cursor, self.driver):
             for name in ("cancel", "interrupt"):
                 with suppress(Exception):

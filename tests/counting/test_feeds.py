@@ -1,0 +1,167 @@
+"""Following several feeds: in one source or in several, and when one of them loses rows."""
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from project import COPIED, SOURCES, START, Project, at, cells
+
+from monitor.core import scans
+from monitor.source.loading import copying
+
+SUMMARIES = ["cells", "scores", "delays", "labelling"]
+DECISIONS = {"approve": "negative", "review": "positive", "decline": "positive"}
+PREDICTIONS = {"decisions": DECISIONS, "action": "action", "holdout": "holdout", "score": "score"}
+FEEDS = [
+    {"name": "reviews", "covers": "review", "sequence": "step", "maturity": "2d"},
+    {"name": "chargebacks", "label": None, "unlabelled": "negative"},
+    {"name": "audits", "time": None},
+    {"name": "judge", "proxy": True},
+]
+
+
+@pytest.fixture
+def as_if_large(monkeypatch):
+    monkeypatch.setattr(scans, "SMALL_SOURCE", 0)
+    monkeypatch.setattr(scans, "LARGE_DAY", 0)
+
+
+def payments(rng, n, days):
+    """Gives the tables. Each row has `arrives`: when it lands. Chargebacks do so each midnight."""
+
+    def after(times, days):
+        return times + pd.to_timedelta(rng.integers(1, days * 86400, len(times)), "s")
+
+    made = pd.DataFrame({"id": range(n), "time": after(pd.Series([START] * n), days)})
+    made["predicted"] = rng.choice(list(DECISIONS), n)
+    made["action"] = made["predicted"].mask(rng.random(n) < 0.1, "decline")
+    made = made.assign(holdout=rng.random(n) < 0.1, score=rng.integers(0, 9, n) / 8)
+    tables = {"predictions": made.assign(arrives=made["time"])}
+    shares = {"reviews": (0.3, 1), "chargebacks": (0.1, 6), "audits": (0.01, 1), "judge": (0.5, 1)}
+    for name, (share, delay) in shares.items():
+        some = made.sample(frac=share, replace=True, random_state=rng).reset_index(drop=True)
+        told = pd.DataFrame({"id": some["id"], "labelled_at": after(some["time"], delay)})
+        told = told.assign(label=rng.integers(0, 2, len(told)), step=range(len(told)))
+        tables[name] = told.assign(arrives=told["labelled_at"])
+    tables["chargebacks"]["arrives"] = tables["chargebacks"]["arrives"].dt.ceil("D")
+    tables["audits"] = tables["audits"].drop_duplicates("id")
+    return tables
+
+
+def winners(tables):
+    """Counts the predictions by their decision and winning label, with pandas."""
+    true = [tables["reviews"], tables["chargebacks"].assign(label=1), tables["audits"]]
+    labels = pd.concat(feed.sort_values(["labelled_at", "step"]) for feed in true)
+    made = tables["predictions"]
+    actual = made["id"].map(
+        labels.groupby("id")["label"].last().map(["negative", "positive"].__getitem__)
+    )
+    return made.groupby([made["predicted"].map(DECISIONS), actual.fillna("")]).size().to_dict()
+
+
+class Team:
+    """A project whose tables may be elsewhere: `homes` has the project that holds each of those."""
+
+    def __init__(self, project, **homes):
+        self.project, self.homes = project, homes
+        self.configure(project)
+
+    def configure(self, project, **more):
+        def place(name):
+            if not (home := self.homes.get(name)):
+                return {}
+            if home.url:
+                return {"source": home.url, "table": name, "file": None}
+            return {"file": str(home.folder / home.file(name)), "table": None}
+
+        project.configure(PREDICTIONS, [feed | place(feed["name"]) for feed in FEEDS], **more)
+
+    def run(self, tables, now):
+        for name, table in tables.items():
+            self.homes.get(name, self.project).write(name, table[table["arrives"] <= now])
+        return self.project.run(now).output
+
+    def assert_equal_to_a_full_pass(self, now):
+        project = self.project
+        fresh = Project(project.folder / "fresh", project.kind, project.url)
+        fresh.folder, fresh.url, fresh.path = project.folder, project.url, project.folder / "f.yaml"
+        self.configure(fresh, top={"store": "sqlite:///fresh.db"})
+        fresh.run(now)
+        for name in SUMMARIES:
+            found, expected = (x.summary(name) for x in (project, fresh))
+            pd.testing.assert_frame_equal(found, expected)
+
+
+def follow(team, seed):
+    rng = np.random.default_rng(seed)
+    tables = payments(rng, 1500, days=8)
+    for hours in (0, 2, 13, 15):  # the third pass is the first after a load of chargebacks
+        team.run(tables, now := at(6, 12 + hours))
+    seen = {name: table[table["arrives"] <= now] for name, table in tables.items()}
+    found = team.project.summary("cells").groupby(["predicted", "actual"])["n"].sum()
+    assert found.to_dict() == winners(seen)
+    team.assert_equal_to_a_full_pass(now)
+    return tables, now
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=[pytest.mark.slow] * (kind in ("mariadb", "csv", *COPIED)))
+        for kind in dict.fromkeys([*SOURCES, "delta"])
+    ],
+)
+def test_adding_the_new_rows_of_several_feeds_equals_a_full_pass(on, kind, as_if_large):
+    follow(Team(on(kind)), seed=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "elsewhere"),
+    [
+        ("postgres", {"chargebacks": "csv", "judge": "sqlite"}),
+        pytest.param("parquet", {"reviews": "postgres"}, marks=pytest.mark.slow),
+        pytest.param("mariadb", {"chargebacks": "delta", "audits": "csv"}, marks=pytest.mark.slow),
+        pytest.param("sqlite", {"reviews": "mariadb", "judge": "parquet"}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_feeds_may_be_in_other_sources(on, kind, elsewhere, as_if_large):
+    homes = {name: on(other) for name, other in elsewhere.items()}
+    team = Team(on(kind), **homes)
+    follow(team, seed=2)
+    assert "FROM" in team.project.command("check", "--sql").output
+
+
+def test_a_file_of_labels_beside_a_duckdb_file(tmp_path):
+    project = Project(tmp_path, "csv", f"duckdb:///{tmp_path}/log.duckdb")
+    with duckdb.connect(tmp_path / "log.duckdb") as database:
+        time = "TIMESTAMPTZ '2025-03-03 23:30:00-02' AS time"
+        database.sql(
+            f"CREATE TABLE predictions AS SELECT range AS id, {time}, 1 AS predicted FROM range(3)"
+        )
+    (tmp_path / "labels.csv").write_text("id,label\n0,1\n1,1\n2,0\n")
+    project.configure(labels={"table": None, "file": "labels.csv", "time": None})
+    project.run()
+    [day] = project.show()
+    assert (day["start"][:10], cells(day)) == ("2025-03-04", (0, 1, 0, 2))
+
+
+@pytest.mark.parametrize("as_id", [int, "pay-{}".format], ids=["integers", "texts"])
+def test_a_new_label_in_a_file_fetches_few_predictions(on, as_id, as_if_large, monkeypatch):
+    project = on("postgres")
+    n = 20_000
+    made = pd.DataFrame({"id": map(as_id, range(n)), "predicted": 0})
+    project.write("predictions", made.assign(time=pd.date_range(START, at(40), periods=n)))
+    file = {"table": None, "file": "chargebacks.csv", "label": None}
+    project.configure(labels=file | {"unlabelled": "negative", "maturity": "45d"})
+    told = pd.DataFrame({"id": map(as_id, (7, 3000, 9000)), "labelled_at": at(40, minutes=12)})
+    told.loc[0, "labelled_at"] = at(30)
+    told[:1].to_csv(project.folder / "chargebacks.csv", index=False)
+    project.run(at(40, minutes=11))
+
+    sizes, add = [], copying._Copy.add
+    monkeypatch.setattr(copying._Copy, "add", lambda x, b: sizes.append(len(b.rows)) or add(x, b))
+    told.to_csv(project.folder / "chargebacks.csv", index=False)
+    project.run(at(40, minutes=13))
+    assert project.total()["fn"] == 3
+    assert 0 < sum(sizes) < 100
