@@ -18,6 +18,7 @@ from monitor.source.buckets import BUCKET, FUTURE
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Sql
 from monitor.source.loading.parts import ModelTable, Part, tables_of
+from monitor.source.paths import leads_nowhere
 from monitor.source.rows import (
     constant,
     every_row,
@@ -32,6 +33,7 @@ from monitor.source.rows import (
 
 _MOST_DAYS_BY_INDEX = 1500
 _DAYS_AT_ONCE = 100
+_ROWS_THAT_HAVE_MOST_PATHS = 1000
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,8 @@ def take_census(
 
     If the predictions alone make the source large, labels before `recent_since` are only totalled.
     """
+    for table in (source.predictions, *source.feeds):
+        _require_values_at_paths(source, table)
     prediction_counts, days = count_predictions(source, now, checksum=checksum)
     is_large = sum(day.rows for day in days.values()) > scans.SMALL_SOURCE
     label_counts, labels = count_labels(source, now, recent_since if is_large else 0)
@@ -119,6 +123,20 @@ def count_labels(source: Source, now: float, since: int = 0) -> tuple[Table, int
         return count_labels(source, now)  # the label clock is far behind
     older, _ = labels_between(source, 0, since)
     return counts, older + int(counts["n"].sum()) - buckets.rows_in(counts, FUTURE)
+
+
+def _require_values_at_paths(source: Source, table: Relation) -> None:
+    """Raises an error if a table has rows, and none has a value at one of the config's paths."""
+    unseen = table.rows.paths
+    for limit in (_ROWS_THAT_HAVE_MOST_PATHS, None):
+        if not unseen:
+            return
+        select = sa.select(*(path.sql for path in unseen))
+        values = table.rows.read(select, limit=limit).subquery().c
+        [(rows, *filled)] = source.fetch(sa.select(sa.func.count(), *map(sa.func.count, values)))
+        unseen = [path for path, n in zip(unseen, filled, strict=True) if rows and not n]
+    if unseen:
+        raise leads_nowhere(unseen[0].name, table.place)
 
 
 def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:

@@ -27,6 +27,7 @@ from monitor.source.dialects import dialect_of
 from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader
 from monitor.source.loading.parts import NOTHING, ModelTable, Need, Part, tables_of
+from monitor.source.path_columns import PathColumns, with_paths
 from monitor.source.running import waiting
 
 _ITEMS_AT_ONCE = 2
@@ -45,8 +46,15 @@ class Relation:
     """The table, query or file that holds the predictions, or one feed of labels."""
 
     table: ModelTable
-    sql: sa.FromClause
-    columns: dict[str, Column]
+    rows: PathColumns
+
+    @property
+    def sql(self) -> sa.FromClause:
+        return self.rows.sql
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return self.rows.columns
 
     @property
     def key(self) -> str:
@@ -93,7 +101,7 @@ class Relation:
 
     def untyped(self) -> "Relation":
         columns = {name: replace(c, is_untyped=True) for name, c in self.columns.items()}
-        return replace(self, columns=columns)
+        return replace(self, rows=replace(self.rows, columns=columns))
 
 
 @dataclass(frozen=True)
@@ -256,8 +264,8 @@ class Source:
 
     def _look_up(self, table: ModelTable) -> Relation:
         rows = self.loader.rows(self.connection, table, self.need)
-        columns = self.dialect.columns(self.connection, table.config, rows)
-        return Relation(table, rows, {column.name: column for column in columns})
+        found = with_paths(self.dialect, self.connection, table.config, rows, self.loader.exploring)
+        return Relation(table, found)
 
     def _transaction(self, failure: str, work: Callable[[], _R]) -> _R:
         """Does some work in a transaction of its own, and explains any database error.
@@ -290,7 +298,8 @@ class Source:
 def loader_of(model: Model, *, exploring: bool = False) -> Loader:
     """Chooses how a model's rows are read. It connects to nothing, and imports only what it needs.
 
-    With `exploring`, a table that lacks a configured column still gives rows of all that it has.
+    With `exploring`, a table that lacks a configured column still gives rows of all that it has,
+    and each single value in its JSON is a column.
     """
     url, *others = model.sources
     if others:
@@ -302,7 +311,7 @@ def loader_of(model: Model, *, exploring: bool = False) -> Loader:
 
         return FileLoader(model, exploring=exploring)
     if spec_of(url).dialect:
-        return InPlace(dialect_of(model, url))
+        return InPlace(dialect_of(model, url), exploring=exploring)
     from monitor.source.loading.warehouse import warehouse_loader
 
     return warehouse_loader(model, url, exploring=exploring)

@@ -32,7 +32,7 @@ def sample(source: Source, table: Relation, most: int) -> pd.DataFrame:
         source.dialect.text(column).label(f"c{i}")
         for i, column in enumerate(table.columns.values())
     ]
-    found = source.fetch(sa.select(*texts).select_from(table.sql).limit(most))
+    found = source.fetch(table.rows.read(sa.select(*texts), limit=most))
     return pd.DataFrame(found, columns=list(table.columns), dtype=object)
 
 

@@ -25,7 +25,7 @@ class PathColumns:
     """A table's rows, with the columns that have been added to them."""
 
     dialect: Dialect
-    rows: sa.FromClause
+    sql: sa.FromClause
     """Planners merge the added columns into a statement, so those that it leaves out are free."""
     columns: dict[str, Column]
     """All columns, by the name or the path that a config has for them."""
@@ -46,13 +46,13 @@ class PathColumns:
         used = _names_in(select.selected_columns)
         values = {name: sql for name, sql in self.values.items() if name in used}
         if not values:
-            return select.select_from(self.rows).where(*where).limit(limit)
+            return select.select_from(self.sql).where(*where).limit(limit)
         names = (column.stored_as or column.name for column in self.columns.values())
         others = [quoted_column(name) for name in names if name in used and name not in values]
         documents = sorted(_names_in(values.values()) & self.documents.keys())
         # DuckDB's paths are text, in which no name can be found.
         parsed = sa.select(*others, *map(quoted_column, documents or self.documents))
-        parsed = parsed.select_from(self.rows).where(*where)
+        parsed = parsed.select_from(self.sql).where(*where)
         rows = parsed.limit(limit).subquery() if limit else self.dialect.computed_once(parsed)
         followed = sa.select(*others, *_labelled(values)).select_from(rows)
         return select.select_from(self.dialect.computed_once(followed))

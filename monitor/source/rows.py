@@ -134,7 +134,7 @@ def prediction_rows(source: Source, *wanted: str, where: Sql, **more: Sql) -> sa
         *(columns[name].label(name) for name in wanted),
         *(sql.label(name) for name, sql in more.items()),
     )
-    return source.dialect.materialized(select.select_from(table.sql).where(where))
+    return source.dialect.materialized(table.rows.read(select, where))
 
 
 def label_rows(
@@ -189,10 +189,9 @@ def feed_rows(
             columns["checksum"] = sa.cast(columns["checksum"], sa.BigInteger) * constant(index + 1)
     columns |= more
 
-    select = sa.select(*(sql.label(name) for name, sql in columns.items())).select_from(table.sql)
-    if label:
-        select = select.where(label.sql.is_not(None))
-    rows = dialect.materialized(select.where(where))
+    select = sa.select(*(sql.label(name) for name, sql in columns.items()))
+    has_a_label = [label.sql.is_not(None)] if label else []
+    rows = dialect.materialized(table.rows.read(select, *has_a_label, where))
     at = sa.case((rows.c.at >= EARLIEST, rows.c.at))
     return sa.select(
         *(column for column in rows.c if column.name not in ("at", "has_time")),

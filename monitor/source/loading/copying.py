@@ -1,13 +1,15 @@
 """Moves the rows of SELECTs from a database into a table of DuckDB."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from duckdb import DuckDBPyConnection
+from duckdb.sqltypes import VARCHAR
 
 from monitor.source.dialects.base import OFFSET, Select
 from monitor.source.dialects.duck import PLAIN_TIME
 from monitor.source.dialects.duck_driver import has_rows, identifier
+from monitor.source.loading import nested
 from monitor.source.loading.batches import TEXT, Batch, Reading
 from monitor.source.loading.duck import Wanted
 from monitor.source.loading.typed import with_typed_copies
@@ -16,25 +18,36 @@ from monitor.source.loading.warehouse_connection import Warehouse
 _PLAIN_TIMES = {"TIMESTAMP": PLAIN_TIME, "TIMESTAMPTZ": PLAIN_TIME + OFFSET}
 
 
+Origin = tuple[str, str]
+"""The column of the database that has a value, and any steps of a path into it."""
+
+
+def fetched_columns(columns: Mapping[str, Origin]) -> list[str]:
+    return list(dict.fromkeys(column for column, _ in columns.values()))
+
+
 def copy_rows(
     warehouse: Warehouse,
     selects: Sequence[Select],
     database: DuckDBPyConnection,
     name: str,
-    columns: list[str],
+    columns: Mapping[str, Origin],
     wanted: Wanted,
 ) -> bool:
     """Creates or replaces the table `name`, with the rows of all `selects` under `columns`.
 
+    The `selects` have the `fetched_columns`.
     It returns whether the ids are typed: whether none can be a number that was written as text.
     """
     copy = _Copy(warehouse, database, name, columns, wanted)
+    are_ids = list(map(copy.is_an_id, fetched_columns(columns)))
     for select in selects:
-        with closing(warehouse.batches(select, [copy.is_an_id(c) for c in columns])) as batches:
+        with closing(warehouse.batches(select, are_ids)) as batches:
             for batch in batches:
                 copy.add(batch)
     copy.finish()
-    return warehouse.fetcher.is_exact and not any(map(copy.is_an_id, copy.mixed))
+    untyped = copy.mixed | {path for path, (_, steps) in columns.items() if steps}
+    return warehouse.fetcher.is_exact and not any(map(copy.is_an_id, untyped))
 
 
 class _Copy:
@@ -45,13 +58,14 @@ class _Copy:
         warehouse: Warehouse,
         database: DuckDBPyConnection,
         name: str,
-        columns: list[str],
+        columns: Mapping[str, Origin],
         wanted: Wanted,
     ) -> None:
         self._warehouse = warehouse
         self._database = database
         self._name = name
-        self._columns = columns
+        self._columns = list(columns)
+        self._origins = columns
         self._wanted = wanted
         self._types: dict[str, str | None] = dict.fromkeys(columns)
         self._readings: list[Reading] = []
@@ -62,8 +76,7 @@ class _Copy:
         return "id" in self._wanted.keys_of(column)
 
     def add(self, batch: Batch) -> None:
-        self._database.register("batch", batch.rows)
-        readings = [self._as_time(i, reading) for i, reading in enumerate(batch.readings)]
+        readings = [self._as_time(i, reading) for i, reading in enumerate(self._register(batch))]
         if readings == self._readings:
             self._database.execute(self._insert)
             return
@@ -89,9 +102,28 @@ class _Copy:
 
     def finish(self) -> None:
         if self._readings:
-            self._database.unregister("batch")
+            self._database.execute("DROP VIEW batch; DROP VIEW IF EXISTS fetched")
         else:
             self._replace(self._select(dict.fromkeys(self._types, ("", None)), "range(0)"))
+
+    def _register(self, batch: Batch) -> list[Reading]:
+        """Makes the view `batch`, in which paths have been followed. Says how to read it."""
+        fetched = fetched_columns(self._origins)
+        origins = [(fetched.index(column), steps) for column, steps in self._origins.values()]
+        if origins == [(i, "") for i in range(len(fetched))]:
+            self._database.register("batch", batch.rows)
+            return batch.readings
+        self._database.register("fetched", batch.rows)
+        texts = {f"c{i}": nested.Field(f"c{i}::TEXT", VARCHAR) for i in range(len(fetched))}
+        found = nested.find_all(texts, (f"c{i}{steps}" for i, steps in origins))
+        values = (
+            f"{field.sql if field and steps else f'c{i}'} AS v{n}"
+            for n, (field, (i, steps)) in enumerate(zip(found, origins, strict=True))
+        )
+        names = ", ".join(f"c{n}" for n in range(len(origins)))
+        select = f"SELECT {', '.join(values)} FROM fetched"
+        self._database.execute(f"CREATE OR REPLACE TEMP VIEW batch ({names}) AS {select}")
+        return [TEXT if steps else batch.readings[i] for i, steps in origins]
 
     def _replace(self, select: str) -> None:
         self._database.execute(f"CREATE OR REPLACE TABLE {self._name} AS {select}")

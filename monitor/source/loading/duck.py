@@ -94,7 +94,6 @@ class DuckDBLoader(Loader):
 
     def __init__(self, model: Model, *, exploring: bool = False) -> None:
         super().__init__(DuckDB(model), exploring=exploring)
-        self._exploring = exploring
         self._tables = tables_of(model)
         self._copies: list[_Copy] = []
         self._numbers = count(1)

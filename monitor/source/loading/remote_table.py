@@ -32,6 +32,7 @@ from monitor.source.loading.remote_time import (
     text_literal,
 )
 from monitor.source.loading.warehouse_connection import DriverError, Warehouse
+from monitor.source.paths import split
 from monitor.source.user_sql import as_subquery, filtered
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,14 @@ class RemoteTable:
         return name if name in self.columns else next(alike, None)
 
     def column(self, name: str) -> Sql:
-        return quoted_column(self.find(name) or name)
+        """Gives a column, or for a path the column that it leads into."""
+        column, _ = split(name, self.columns) or (name, "")
+        return quoted_column(column)
+
+    def is_a_path(self, name: str | None) -> bool:
+        """No SQL follows a path in every database, so rows cannot be picked or counted by one."""
+        _, steps = split(name or "", self.columns) or ("", "")
+        return bool(steps)
 
     @property
     def time_column(self) -> Sql:
@@ -85,7 +93,9 @@ class RemoteTable:
 
     @property
     def has_its_columns(self) -> bool:
-        return all(self.find(name) for _, name in self.config.columns)
+        """Whether it has all that the config names, and any labels can be counted there."""
+        found = all(split(name, self.columns) for _, name in self.config.columns)
+        return found and not self.is_a_path(self.not_null)
 
     def select(self, *columns: Sql) -> Select:
         return sa.select(*columns).select_from(self.rows).correlate(None)
@@ -182,7 +192,7 @@ class RemoteTable:
         are recent ones if there are any, as a LIMIT alone may be billed as a scan of all days.
         """
         ids = [self.column(name) for name in self.config.id]
-        if not can_be_bounded(self.config):
+        if not can_be_bounded(self.config) or self.is_a_path(self.config.time):
             return None, self.warehouse.rows(self.select(*ids).limit(_ROWS_IN_A_SAMPLE))
         column = self.time_column
         select = self.select(*ids, column).limit(_ROWS_IN_A_SAMPLE)
@@ -214,7 +224,7 @@ class RemoteTable:
         if not ids:
             return []
         ids = sorted({id_.removesuffix(".0") for id_ in ids} | set(ids))
-        if not all(map(_PLAIN_ID, ids)):
+        if self.is_a_path(self.config.id[i]) or not all(map(_PLAIN_ID, ids)):
             return None
         whole = list(filter(_INTEGER, ids))
         numbers: list[Sql] = list(map(sa.literal_column, whole))
@@ -247,7 +257,7 @@ def id_keys(tables: Sequence[RemoteTable]) -> dict[int, list[Sql]]:
         columns = [table.column(table.config.id[i]) for table in tables]
         each = [table.id_kinds(i) for table in tables]
         kinds = set().union(*each)
-        if sum(map(bool, each)) < 2:
+        if sum(map(bool, each)) < 2 or any(t.is_a_path(t.config.id[i]) for t in tables):
             continue
         are_alike = kinds <= {"integer", "fraction"} or (len(kinds) == 1 and kinds != {"digits"})
         if are_alike and all(each):  # the ids of an empty table may be of any type

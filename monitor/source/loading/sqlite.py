@@ -87,6 +87,8 @@ class SQLiteLoader(WarehouseLoader):
         """Goes by the declared types, as a sample of ids says nothing about the others."""
         keys = {}
         for i in range(len(self.model.predictions.id)):
+            if any(self._remotes[table].is_a_path(table.config.id[i]) for table in tables):
+                continue
             columns = {table: self._remotes[table].column(table.config.id[i]) for table in tables}
             affinities = {self._remotes[table].affinity(table.config.id[i]) for table in tables}
             # Under each of these, 7, 7.0 and '7' are stored in one way.

@@ -19,13 +19,14 @@ from monitor.config.dialects import spec_of
 from monitor.core.calendar import DAY, TimeRange
 from monitor.source.dialects.base import Select, Sql, as_sql_text
 from monitor.source.loading.base import LabelCount
-from monitor.source.loading.copying import copy_rows
+from monitor.source.loading.copying import Origin, copy_rows, fetched_columns
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
 from monitor.source.loading.fetchers.base import Fetcher, PassingError
 from monitor.source.loading.parts import STRAYS, WHOLE, ModelTable, Need, Part
 from monitor.source.loading.remote_table import RemoteTable, id_keys
 from monitor.source.loading.remote_time import LAST_DAY, can_be_bounded
 from monitor.source.loading.warehouse_connection import Warehouse, WarehouseError
+from monitor.source.paths import split
 
 _ROWS_TO_EXPLORE = 100_000
 _UNUSUAL = -1  # see RemoteTime.interval
@@ -77,19 +78,29 @@ class WarehouseLoader(DuckDBLoader):
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
         remote = self._remotes[wanted.first]
-        columns, selects, is_whole = wanted.columns, [], False
-        if not all(map(remote.find, columns)):
-            columns, is_whole = distinct_names(remote.columns), True
-            if self._exploring:
+        columns, selects, is_whole = self._origins(wanted), [], False
+        if len(columns) < len(wanted.columns):
+            columns, is_whole = {each: (each, "") for each in distinct_names(remote.columns)}, True
+            if self.exploring:
                 select = remote.select(*map(remote.column, columns)).where(*self._where(wanted))
                 selects = [select.limit(_ROWS_TO_EXPLORE)]
         elif not wanted.is_empty:
             where = self._where(wanted)
-            selects = remote.in_pieces(remote.select(*map(remote.column, columns)), where)
+            selects = remote.in_pieces(self._select(wanted), where)
             is_whole = all(self._picks_all(*each) for each in wanted.parts.items())
 
         is_typed = copy_rows(self.warehouse, selects, database, name, columns, wanted)
-        return Loaded(is_typed, is_whole=is_whole)
+        paths = [path for path, (_, steps) in columns.items() if steps]
+        return Loaded(is_typed, is_whole=is_whole, paths=paths)
+
+    def _origins(self, wanted: Wanted) -> dict[str, Origin]:
+        """Finds the wanted columns and paths, and leaves out those that the table lacks."""
+        columns = self._remotes[wanted.first].columns
+        return {name: found for name in wanted.columns if (found := split(name, columns))}
+
+    def _select(self, wanted: Wanted) -> Select:
+        remote = self._remotes[wanted.first]
+        return remote.select(*map(remote.column, fetched_columns(self._origins(wanted))))
 
     def start_of_newest(self, rows: int) -> float:
         return self._remotes[self._tables[0]].first_day_of_newest(rows) * DAY
@@ -101,11 +112,7 @@ class WarehouseLoader(DuckDBLoader):
         )
 
     def statements_for(self, need: Need) -> list[str]:
-        selects = []
-        for wanted in self._all_wanted(need):
-            remote = self._remotes[wanted.first]
-            select = remote.select(*map(remote.column, wanted.columns))
-            selects.append(select.where(*self._where(wanted)))
+        selects = [self._select(each).where(*self._where(each)) for each in self._all_wanted(need)]
         return [as_sql_text(select, self.warehouse.engine.dialect) for select in selects]
 
     def _all_wanted(self, need: Need) -> list[Wanted]:
