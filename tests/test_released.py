@@ -78,6 +78,19 @@ def is_the_detectors(path):
     )
 
 
+def without_detectors_of(answers, *retired):
+    """The releases went on listing the detectors of versions that no longer ran."""
+    further = answers["further"]
+    running = [own for own in further["detectors"] if own["segment"] not in retired]
+    of_retired = f'afterscore_(detector_|alert_open).*"value": "({"|".join(retired)})"'
+    gauges = {
+        key: value
+        for key, value in answers["further gauges"].items()
+        if not re.match(of_retired, key)
+    }
+    return {"further": further | {"detectors": running}, "further gauges": gauges}
+
+
 @STORIES
 def test_the_story_has_all_that_a_store_can_hold(story):
     stored = answers_of(story)["stored"]
@@ -129,7 +142,7 @@ def test_a_store_of_0_2_opens_whole_and_takes_a_further_pass(upgraded, story):
     assert_opens_whole(upgraded, story)
     assert "(a new layout)" in upgraded.command("detectors").stdout
 
-    then = answers_of(story)
+    then = without_detectors_of(answers_of(story), "v1", "v2")
     story.fill_source(upgraded, story.PURGED_DAYS)
     gauges = released.pass_with_gauges(upgraded, story.FURTHER_PASS)
     found = released.answers(upgraded, story)
@@ -159,7 +172,7 @@ def test_a_store_of_0_1_opens_whole_and_takes_a_further_pass(upgraded, story):
     assert_opens_whole(upgraded, story)
     assert "(more reviewers)" in upgraded.command("detectors").stdout
 
-    then = answers_of(story)
+    then = without_detectors_of(answers_of(story), "v1")
     story.fill_source(upgraded, story.PURGED_DAYS)
     gauges = released.pass_with_gauges(upgraded, story.FURTHER_PASS)
     assert [p for p, *_ in differences(then["further gauges"], gauges) if not is_weighted(p)] == []
@@ -169,7 +182,7 @@ def test_a_store_of_0_1_opens_whole_and_takes_a_further_pass(upgraded, story):
     changed = [(p, old) for p, old, _ in differences(then["further"], found) if not is_weighted(p)]
     # It also counted four days of 100 rows for an accepted alert that it dated over two. And it
     # timed the router's reference for recall as if its desks were audited evenly.
-    mended = "/alerts/0/(hits|misses|expected_hits|low|high)$|/detectors/(17|37)/ready_at"
+    mended = "/alerts/0/(hits|misses|expected_hits|low|high)$|/detectors/(16|36)/ready_at"
     changed = [(p, old) for p, old in changed if not re.match(mended, p)]
     assert found["alerts"][0]["hits"] + found["alerts"][0]["misses"] == 2 * 100
     assert [p for p, old in changed if not re.match(added, p) or old is not None] == []

@@ -41,7 +41,7 @@ FILE = f"{HIDDEN}file"
 _CSV_OPTIONS = """header = true, all_varchar = true, quote = '"', escape = '"', comment = ''"""
 _NULL_MARKERS = ("", r"\N", r"\\N", "NULL", "null", "<NA>")
 _FIRST_LINES = 2048
-_GROUPING_KEYS = {"segments", "model_version", "strata"}
+_GROUPING_KEYS = {"segments", "model_version", "shadow", "strata"}
 _FILES_BY_SCHEMA = """
 SELECT list(file_name ORDER BY file_name) AS files FROM (
     SELECT file_name, list((name, duckdb_type) ORDER BY name, duckdb_type) AS columns
