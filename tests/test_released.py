@@ -142,7 +142,7 @@ def test_a_store_of_0_2_opens_whole_and_takes_a_further_pass(upgraded, story):
     assert_opens_whole(upgraded, story)
     assert "(a new layout)" in upgraded.command("detectors").stdout
 
-    then = without_detectors_of(answers_of(story), "v1", "v2")
+    then = without_detectors_of(answers_of(story), "trial", "v1", "v2")
     story.fill_source(upgraded, story.PURGED_DAYS)
     gauges = released.pass_with_gauges(upgraded, story.FURTHER_PASS)
     found = released.answers(upgraded, story)
