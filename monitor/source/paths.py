@@ -108,8 +108,10 @@ def _plain(value: object) -> object:
             return value
         case Mapping():
             return {str(key): _plain(inner) for key, inner in value.items()}
-        case list() if value and all(isinstance(x, tuple) and len(x) == 2 for x in value):
+        case list() if value and all(type(x) is tuple and len(x) == 2 for x in value):
             return _plain(dict(value))  # Arrow's map
+        case tuple() if names := getattr(value, "_fields", None) or getattr(value, "_names", None):
+            return _plain(dict(zip(names, value, strict=True)))  # a named tuple, or Trino's row
         case list() | tuple() | np.ndarray():
             return list(map(_plain, value))
         case np.floating():

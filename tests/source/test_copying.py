@@ -45,6 +45,7 @@ def given(tmp_path, monkeypatch):
         ([[Decimal("7.00"), Decimal("1E+3"), None]], "TEXT", ["7", "1000", None]),
         ([[7.0, 0.25, np.nan, None]], "FLOAT", ["7", "0.25", None, None]),
         ([[7, 0.1 + 0.2]], "FLOAT", ["7", "0.30000000000000004"]),
+        ([[{"a": [True, None]}, None]], "TEXT", ['{"a": [true, null]}', None]),
         ([[LONG, None]], "INTEGER", [str(LONG), None]),
         ([[LONG, 0.5]], "TEXT", [str(LONG), "0.5"]),
         ([[*[1] * 5000, 2**64 + 1]], "TEXT", ["1"] * 5000 + [str(2**64 + 1)]),
@@ -87,6 +88,7 @@ def test_postgresqls_types(on):
         ("date", "'2025-03-03'", "DATE", ["2025-03-03"]),
         ("timestamp", "'2025-03-03 12:00:00.5'", "WALL_TIME", ["2025-03-03 12:00:00.5"]),
         ("timestamptz", f"'{IN_CAIRO}', NULL", "INSTANT", ["2025-03-02 23:00:00+00", None]),
+        ("jsonb", """'{"a": 1}', '"fraud"', 'null'""", "TEXT", ['{"a": 1}', "fraud", None]),
         ("text", "'100%', '%s'", "TEXT", ["100%", "%s"]),
     ]:
         query = f"SELECT unnest(ARRAY[{values}]::{type_}[]) AS v"

@@ -89,7 +89,7 @@ def slow_if(kind, *values):
 
 @pytest.fixture
 def any_source(on, tmp_path):
-    duck = "duckdb", "duckdb:///source.duckdb"
+    duck = "duckdb", f"duckdb:///{tmp_path}/source.duckdb"
     return lambda kind: Project(tmp_path, *duck) if kind == "duckdb" else on(kind)
 
 
@@ -161,9 +161,31 @@ def test_a_column_with_a_dot_in_its_name_wins(each_source):
     assert [w["segment"] for w in each_source.show("all", "--segment", "doc.age")] == ["own"]
 
 
+@pytest.mark.parametrize("kind", [slow_if(k) for k in (*SOURCES, "duckdb")])
+def test_any_text_may_be_a_key(any_source, kind):
+    project, key = any_source(kind), "it's \"%(x)s\" \\ :x $1 ?'); --"
+    load_rows(project, segments=f"doc.{key}")
+    docs = [doc | {key: "found"} for doc in documents()]
+    write(project, "predictions", FLAT[["id", "time"]].assign(doc=docs))
+    project.run()
+    assert [w["segment"] for w in project.show("all", "--segment", f"doc.{key}")] == ["found"]
+
+
+@pytest.mark.parametrize(("kind", "type_"), [("postgres", "jsonb"), ("duckdb", "struct")])
+def test_paths_into_a_database_beside_a_file_of_labels(any_source, kind, type_):
+    project = any_source(kind)
+    load_rows(project, type_=type_)
+    told = [json.dumps({"fraud": label}) for label in FLAT["label"]]
+    FLAT[["id"]].assign(doc=told).to_csv(project.folder / "told.csv")
+    labels = {"table": None, "file": "told.csv", "time": None, "label": "doc.fraud"}
+    project.configure(KEYS, labels, threshold=0.5)
+    project.run()
+    assert cells(project.total()) == expected()
+
+
 def test_a_path_that_no_row_has_is_named(each_source):
     load_rows(each_source)
-    for path in ("doc.p[2]", "doc.it's \"%s\" :x'); --"):
+    for path in ("doc.p[2]", "doc.Age"):
         each_source.configure(KEYS | {"features": [path]}, threshold=0.5)
         assert f"has a value at {path!r}; arrays count from 0" in each_source.run(exits=1).stderr
     each_source.configure(KEYS | {"features": ["dok.age"]}, threshold=0.5)

@@ -79,6 +79,8 @@ def test_snowflake_is_told_the_time_limit_and_to_stop(on, monkeypatch):
         ("toFixedString(unhex('61ff'), 2)", "TEXT", r"a\xff"),
         (f"toUUID('{UUID}')", "TEXT", UUID),
         ("toIPv4('192.0.2.1')", "TEXT", "192.0.2.1"),
+        ("map('a', ['x'])", "TEXT", '{"a":["x"]}'),
+        ("CAST(tuple(0.7) AS Tuple(p Float32))", "TEXT", '{"p":0.7}'),
         ("toDate('2025-03-03')", "DATE", "2025-03-03"),
         ("toDateTime('2025-03-03 01:00:00', 'UTC')", "WALL_TIME", "2025-03-03 01:00:00"),
         ("toDateTime('2025-03-03 01:00:00', 'Africa/Cairo')", "INSTANT", "2025-03-02 23:00:00+00"),

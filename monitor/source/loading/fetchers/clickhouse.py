@@ -16,7 +16,7 @@ _FOR_ARROW = {
     "String": "if(isValidUTF8({0}), {0}, lower(hex({0})))",
     "Date|Date32": "toDate32({0})",
     "DateTime|DateTime64": "toDateTime64({0}, 6)",
-    "Map|Tuple|Array|JSON": "toJSONString({0})",
+    "Map|Tuple|Array": "toJSONString({0})",
     r"\w+": "toString({0})",
 }
 """How to select each type. Left alone, an Enum or a DateTime would arrive as a bare integer."""
