@@ -1,6 +1,7 @@
 """Each value of a segment beside all its other values. This describes, and judges nothing."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any, NamedTuple
@@ -10,12 +11,20 @@ from numpy.typing import NDArray
 
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.unknowable import assumption, never_known
 from monitor.analysis.windows import Scope
 from monitor.core.arrays import Floats, Ints
 from monitor.core.calendar import ALL_DAYS, DayRange
 from monitor.core.counts import Counts
 from monitor.errors import UsageError
-from monitor.metrics.compute import MetricColumn, MetricKey, MetricValue, compute_metrics
+from monitor.metrics.compute import (
+    MetricColumn,
+    MetricKey,
+    MetricTable,
+    MetricValue,
+    bounds_without_assumption,
+    compute_metrics,
+)
 from monitor.metrics.difference import rate_difference, rate_ratio
 from monitor.metrics.intervals import WeightedRows, weighted_wilson
 
@@ -36,6 +45,10 @@ class Gap(NamedTuple):
     rest: MetricValue
     difference: MetricValue
     ratio: MetricValue
+    assumed_rows: int = 0
+    """The rows of the group and of the rest whose outcomes are as the config's `assume` says."""
+    without_assumption: Sequence[tuple[float, float] | None] = (None,) * 4
+    """The bounds that those four numbers have without that, for each that rests on it."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +59,9 @@ class Gaps:
     later_days: int
     """How many later days are left out, as they are not settled and were not asked for."""
     gaps: list[Gap]
+    never_known: str | None
+    assumption: str | None
+    """The sentences about rows that no label speaks for. The second is there with `assume`."""
 
     def widest(self, figure: str) -> Gap | None:
         """Finds a figure's largest difference whose interval leaves out 0, but in small groups."""
@@ -75,18 +91,31 @@ def gaps_between(
     others = counts.sparse(window).per_window(len(values)).map(_of_the_others)
     of_the_rest = compute_metrics(others, table.policy, FIGURES, intervals=True)
     sizes = _sizes(counts, window, len(values), model.classes.index(of_class))
-    found = []
-    for figure in FIGURES:
-        own, rest = (x[MetricKey(figure, of_class)] for x in (table.metrics, of_the_rest))
+    plain = of_the_rest
+    if model.assume:
+        plain = compute_metrics(others, table.policy.without_assumption, FIGURES, intervals=True)
+    assumed = table.weighted.assumed.sum()
+
+    def compared(figure: str, *tables: MetricTable) -> tuple[MetricColumn, ...]:
+        own, rest = (x[MetricKey(figure, of_class)] for x in tables)
         if figure == "flag_rate":
             own = _with_interval(own, sizes)
             rest = _with_interval(rest, _of_the_others(sizes))
-        columns = own, rest, rate_difference(own, rest), rate_ratio(own, rest)
+        return own, rest, rate_difference(own, rest), rate_ratio(own, rest)
+
+    found = []
+    for figure in FIGURES:
+        own, rest, *_ = columns = compared(figure, table.metrics, of_the_rest)
+        pairs = zip(columns, compared(figure, table.unassumed.metrics, plain), strict=True)
+        bounds = [bounds_without_assumption(*pair, assumed).T.tolist() for pair in pairs]
         for i, value in enumerate(values):
             is_small = bool(min(own.support[i], rest.support[i]) < FEWEST_ROWS)
-            figures = (column.at(i) for column in columns)
-            found.append(Gap(value, figure, int(own.support[i]), is_small, *figures))
-    return Gaps(segment, of_class, counts.days, later, found)
+            a, b, difference, ratio = (column.at(i) for column in columns)
+            gap = Gap(value, figure, int(own.support[i]), is_small, a, b, difference, ratio)
+            without = [None if math.isnan(x[i][0]) else (x[i][0], x[i][1]) for x in bounds]
+            found.append(gap._replace(assumed_rows=round(assumed), without_assumption=without))
+    what = assumption(model, round(assumed)) if model.assume else None
+    return Gaps(segment, of_class, counts.days, later, found, never_known(table), what)
 
 
 def _of_the_others(groups: NDArray[Any]) -> NDArray[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.scores import Scores, most_score_rows, score_batches, score_metrics
-from monitor.analysis.stored import batches
+from monitor.analysis.stored import ACTION, MODEL, batches
 from monitor.analysis.windows import Scope, Windows, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import Group
@@ -35,6 +35,8 @@ from monitor.errors import UsageError, suggest
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable
 
+BESIDE_THE_SYSTEM = ("precision", "recall", "recall_by_amount", "flag_rate", "cost")
+"""The metrics in which the model is set beside what was done."""
 _MOST_WINDOWS = 100_000
 _CELLS_AT_ONCE = 100_000  # of confusion counts, each of which may have twenty sums
 _WINDOWS_AT_ONCE = 2000  # each has many figures, however few its cells
@@ -52,6 +54,8 @@ class WindowQuery:
     version: str | None = None
     metrics: tuple[str, ...] = tuple(METRICS)
     """The metrics of confusion counts to compute. Any other reads as undefined."""
+    of: str = MODEL
+    """Whose decisions to score, as in `History.scoring`."""
 
     @property
     def scope(self) -> Scope:
@@ -72,6 +76,12 @@ class WindowQuery:
         periods = get_args(Period)
         if self.by not in periods:
             raise UsageError(f"--by: {self.by!r} is no period; {suggest(str(self.by), periods)}")
+        deciders = [MODEL, ACTION, *(feed.name for feed in model.feeds if feed.proxy)]
+        if self.of not in deciders:
+            raise UsageError(
+                f"--of: {self.of!r} is not model, action or the name of a proxy feed; "
+                + suggest(str(self.of), deciders)
+            )
         if self.segment is not None:
             model.segment(self.segment)
             if self.by == "hour" and not model.is_the_version(self.segment):
@@ -111,19 +121,26 @@ class WindowQuery:
 
 
 def query_windows(
-    drift_input: DriftInput, query: WindowQuery, *, with_scores: bool = False
+    drift_input: DriftInput,
+    query: WindowQuery,
+    *,
+    with_scores: bool = False,
+    scored: History | None = None,
 ) -> WindowTable:
-    """Answers a query. The metrics that need scores are slow, and so are left out unless wanted."""
-    history = drift_input.history
+    """Answers a query. The metrics that need scores are slow, and so are left out unless wanted.
+
+    A caller that has the history as `scored` for the query's `of` may pass it in.
+    """
+    history = scored or drift_input.history.scoring(query.of)
     windows = query.windows(history.model, history.counts(query.scope, weighted=False))
     counts = history.counts(query.scope, history.days_of(windows))
-    return _answer(drift_input, query, windows, counts, with_scores=with_scores)
+    return _answer(drift_input, history, query, windows, counts, with_scores=with_scores)
 
 
 def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Iterator[WindowTable]:
     """Answers a query, with scores, in tables of so few windows that each takes little memory."""
-    history = drift_input.history
-    model = drift_input.history.model
+    history = drift_input.history.scoring(query.of)
+    model = history.model
     cells = math.prod(ConfusionCounts.zeros(0, len(model.classes)).counts.shape[1:])
     if query.has_tags and model.predictions.tag:
         tags = history.counts(Scope(model.predictions.tag, query.version), weighted=False).value
@@ -131,7 +148,8 @@ def query_windows_in_parts(drift_input: DriftInput, query: WindowQuery) -> Itera
     step = max(1, min(_WINDOWS_AT_ONCE, _CELLS_AT_ONCE // cells))
     for windows, counts in _weighted_in_batches(history, query):
         for i in range(0, len(windows), step):
-            yield _answer(drift_input, query, windows[i : i + step], counts, with_scores=True)
+            part = windows[i : i + step]
+            yield _answer(drift_input, history, query, part, counts, with_scores=True)
 
 
 def _weighted_in_batches(history: History, query: WindowQuery) -> Iterator[tuple[Windows, Counts]]:
@@ -161,18 +179,27 @@ def _weighted_in_batches(history: History, query: WindowQuery) -> Iterator[tuple
 
 def _answer(
     drift_input: DriftInput,
+    history: History,
     query: WindowQuery,
     windows: Windows,
     counts: Counts,
     *,
     with_scores: bool,
 ) -> WindowTable:
-    """Measures some of a query's windows, and adds what does not come from confusion counts."""
-    history = drift_input.history
+    """Measures some of a query's windows, and adds what does not come from confusion counts.
+
+    `history` scores the query's decider. Scores and estimates are the model's, so no other has any.
+    """
     counts, window = windows.place(counts)
-    table = history.measure(
-        windows, query.scope, query.metrics, over_tags=query.has_tags, counts=counts
-    )
+    names = query.metrics
+    if history.of not in (MODEL, ACTION):  # reviews are of the model's flags, and not of a proxy's
+        names = tuple(name for name in names if name != "reviewed_precision")
+    table = history.measure(windows, query.scope, names, over_tags=query.has_tags, counts=counts)
+    if history.of == ACTION:
+        of_model = drift_input.history.measure(windows, query.scope, BESIDE_THE_SYSTEM)
+        return replace(table, of_model=of_model)
+    if history.of != MODEL:
+        return table
     metrics = dict(table.metrics)
     doubts = dict(table.contradictions)
     estimates = {}
@@ -184,8 +211,9 @@ def _answer(
     if not (query.segment or query.version):
         for name, estimate in drift_input.estimate(counts, window, len(table)).items():
             metric = metrics[MetricKey(name)]
+            will_come = metric.waiting & ~metric.unknowable
             within_bounds = np.clip(estimate, metric.low, metric.high)
-            estimates[name] = Estimate(*np.where(metric.waiting, within_bounds, np.nan))
+            estimates[name] = Estimate(*np.where(will_come, within_bounds, np.nan))
     return replace(table, metrics=metrics, contradictions=doubts, estimates=estimates)
 
 

@@ -13,6 +13,7 @@ from datetime import date
 from numbers import Real
 from typing import TYPE_CHECKING
 
+from monitor.analysis.deciders import SideBySide, side_by_side
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.findings import of_a_table
 from monitor.analysis.history import History
@@ -24,6 +25,7 @@ from monitor.analysis.query import (
     values_of,
 )
 from monitor.analysis.scores import Scores
+from monitor.analysis.unknowable import assumption, never_known
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Config, Model
@@ -57,6 +59,19 @@ class QueryResult:
     delay_curves: dict[str, DelayDistribution]
     labelling: WhoIsLabelled
     findings: list[Finding]
+    side_by_side: SideBySide | None
+    """The model beside the system over the whole range, if the query is of what was done."""
+
+    @property
+    def of_unlabelled_groups(self) -> list[str]:
+        """Words the rows that no label speaks for, if they bear on a figure of the table."""
+        table = self.table
+        lines = list(self.labelling.never_labelled) if table.has_unknowable_metrics else []
+        if reason := never_known(table):
+            lines.append(reason)
+        if table.policy.assume and (rows := int(table.assumed_rows.sum())):
+            lines.append(assumption(table.model, rows))
+        return lines
 
 
 def windows(config: Config, name: str, query: WindowQuery) -> QueryResult:
@@ -80,7 +95,8 @@ def windows_in(history: History, query: WindowQuery) -> QueryResult:
     _check_version(history, query.version)
     drift_input = DriftInput(history)
     days = [day for day in history.days if day in query.days]
-    table = query_windows(drift_input, query, with_scores=True)
+    scored = history.scoring(query.of)
+    table = query_windows(drift_input, query, with_scores=True, scored=scored)
     return QueryResult(
         query=query,
         labelling=describe(history.model, history.weighting, days),
@@ -88,6 +104,7 @@ def windows_in(history: History, query: WindowQuery) -> QueryResult:
         last_pass=history.last_pass,
         delay_curves=drift_input.delay_curves,
         findings=list(of_a_table(history, table, query.segment)),
+        side_by_side=side_by_side(history, scored, days, Scope(version=query.version)),
     )
 
 

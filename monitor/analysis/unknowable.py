@@ -6,9 +6,16 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from monitor.analysis.windows import Window, WindowTable
 from monitor.config import Model
 from monitor.core.calendar import day_of
 from monitor.core.labels import LabelFeed, LabelPolicy
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricKey
+
+_MOST_NAMED = 3
 
 
 class Unknowable(NamedTuple):
@@ -59,6 +66,27 @@ def why_unknowable(
         sample += " that has some of those,"
     assume = "`assume`," if sample.endswith(",") else "`assume`"
     return Unknowable(because, f"{sample} or {assume}")
+
+
+def never_known(found: WindowTable | Window) -> str | None:
+    """Words which figures of some windows are unknowable and why, if any is."""
+    table = found if isinstance(found, WindowTable) else found.table
+    chosen = np.full(len(table), found is table)
+    if isinstance(found, Window):
+        chosen[found.index] = True
+    columns = ((spec, table.metrics.get(MetricKey(name))) for name, spec in METRICS.items())
+    marks = {spec.title: own.unknowable & chosen for spec, own in columns if own}
+    if not (titles := [title for title, own in marks.items() if own.any()]):
+        return None
+    if titles[_MOST_NAMED:]:
+        titles[_MOST_NAMED - 1 :] = ["other figures"]
+    windows = np.any(list(marks.values()), axis=0)
+    actions = table.weighted.unknown_actions(windows)
+    text = why_unknowable(table.model, actions, table.starts[windows].min()).of(*titles)
+    with_rows = int((chosen & (table.counts.predictions > 0)).sum())
+    if windows.sum() < with_rows:
+        return f"in {windows.sum():,} of {with_rows:,} windows, {text}"
+    return text
 
 
 def uncovered_actions(policy: LabelPolicy) -> list[str]:

@@ -17,7 +17,8 @@ from monitor.core.counts import ConfusionCounts, Counts
 from monitor.core.labels import LabelPolicy
 from monitor.core.summaries import OTHER_VALUES
 from monitor.drift.estimate import Estimate
-from monitor.metrics.compute import MetricKey, MetricTable, MetricValue
+from monitor.metrics.catalogue import METRICS
+from monitor.metrics.compute import MetricKey, MetricTable, MetricValue, bounds_without_assumption
 from monitor.metrics.matrix import Matrices
 from monitor.metrics.stratified import matrices_of
 
@@ -137,6 +138,8 @@ class WindowTable:
     """The estimates by metric. Each is NaN unless the metric waits, as it would only be noise."""
     without_assumption: MetricTable = field(default_factory=dict)
     """The metrics of the confusion matrix as they are without `assume`, if the config has that."""
+    of_model: "WindowTable | None" = None
+    """In a table of what was done, a few figures of what the model said, in the same windows."""
 
     @cached_property
     def matrices(self) -> Ints:
@@ -167,6 +170,40 @@ class WindowTable:
         """Counts the predictions whose outcomes are as the config's `assume` says."""
         return np.asarray(self.weighted.assumed.round().astype(np.int64))
 
+    @property
+    def unassumed(self) -> "WindowTable":
+        """Gives the same table as it would be without `assume`."""
+        return self._unassumed if self.policy.assume else self
+
+    @cached_property
+    def _unassumed(self) -> "WindowTable":
+        metrics = dict(self.without_assumption)
+        for key in self.metrics.keys() - metrics.keys():  # those of scores wait for the base rate
+            own, base_rate = self.metrics[key], metrics[MetricKey("base_rate", key.of_class)]
+            waits = base_rate.waiting
+            low, high = METRICS[key.name].range
+            metrics[key] = own._replace(
+                value=np.where(waits, np.nan, own.value),
+                waiting=waits | own.waiting,
+                low=np.where(waits, low, own.low),
+                high=np.where(waits, high, own.high),
+                unknowable=base_rate.unknowable,
+            )
+        plain = self.policy.without_assumption
+        return replace(self, policy=plain, metrics=metrics, without_assumption={})
+
+    @cached_property
+    def bounds_without_assumption(self) -> dict[MetricKey, Floats]:
+        """Gives each metric's bounds as [low or high, window], or NaN where nothing is assumed."""
+        if not self.policy.assume:
+            return {}
+        plain = self.unassumed.metrics
+        assumed = self.weighted.assumed
+        return {
+            key: bounds_without_assumption(own, plain[key], assumed)
+            for key, own in self.metrics.items()
+        }
+
     @cached_property
     def row_counts(self) -> dict[str, Ints]:
         """Counts the predictions in all, by their label's state, and by why they are invalid."""
@@ -196,6 +233,23 @@ class Window:
             return MetricValue()
         value, low, high = (float(column[self.index]) for column in self.table.estimates[name])
         return MetricValue() if math.isnan(value) else MetricValue(value, (low, high))
+
+    @property
+    def unassumed(self) -> "Window":
+        return Window(self.table.unassumed, self.index) if self.table.policy.assume else self
+
+    @property
+    def assumed_rows(self) -> int:
+        return int(self.table.assumed_rows[self.index]) if self.table.policy.assume else 0
+
+    def without_assumption(
+        self, name: str, of_class: str | None = None
+    ) -> tuple[float, float] | None:
+        """Gives the bounds that a metric has without `assume`, if it rests on that."""
+        found = self.table.bounds_without_assumption.get(MetricKey(name, of_class))
+        if found is None or math.isnan(found[0, self.index]):
+            return None
+        return float(found[0, self.index]), float(found[1, self.index])
 
     def rows(self, kind: str = "predictions") -> int:
         """Counts all predictions, or those in one state, or those invalid for one reason."""

@@ -94,10 +94,12 @@ def gaps(
 ) -> None:
     """Set each group's flag rate, false-positive rate, recall and precision beside the rest's."""
     from monitor.analysis import questions
-    from monitor.outputs import formats
+    from monitor.outputs import caveats, formats
     from monitor.outputs.records.advice import gap_rows
     from monitor.outputs.terminal.advice import tabulate_gaps
 
     column = str(one_segment(segment))
     found = questions.gaps(read_config(config), model, column, dates(start, end), of_class, version)
+    if output != "table":
+        caveats.of_gaps(model, found)
     formats.write(output, lambda: tabulate_gaps(model, found), gap_rows(found))

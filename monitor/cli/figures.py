@@ -39,6 +39,9 @@ def show(
         list[str] | None, option("COLUMN", "Split each window by this column.")
     ] = None,
     version: Version = None,
+    of: Annotated[
+        str, option("WHO", "Whose decisions to score: model, action, or a proxy feed's name.")
+    ] = "model",
     output: Format = "table",
 ) -> None:
     """Print stored windows, as of the last pass."""
@@ -48,7 +51,7 @@ def show(
     from monitor.outputs.records.windows import window_columns, window_record
     from monitor.outputs.terminal.windows import tabulate_windows
 
-    query = WindowQuery(by, dates(start, end), one_segment(segment), version)
+    query = WindowQuery(by, dates(start, end), one_segment(segment), version, of=of)
     windows = questions.windows(read_config(config), model, query)
     caveats.of_windows(windows)
     if output != "table":

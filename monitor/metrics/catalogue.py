@@ -74,6 +74,11 @@ class MetricSpec:
         return [self.name + end for end in ends[self.in_views]]
 
     @property
+    def without_assumption_columns(self) -> list[str]:
+        """Names the columns of the bounds that it has without the config's `assume`."""
+        return [f"{self.name}_{end}_without_assumption" for end in ("min", "max")]
+
+    @property
     def needs_tags(self) -> bool:
         """Says whether a multilabel model needs its counts by tag for this metric."""
         return isinstance(self.overall, Average) and self.overall.kind != "micro"

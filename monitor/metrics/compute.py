@@ -109,6 +109,16 @@ def compute_metrics(
     return table
 
 
+def bounds_without_assumption(own: MetricColumn, plain: MetricColumn, assumed: Floats) -> Floats:
+    """Gives the bounds of `plain`, which is the metric without `assume`, as [low or high, ...].
+
+    They are NaN where no rows are `assumed`, or where the metric is the same number either way.
+    """
+    bounds = np.array([plain.low, plain.high])
+    differs = ~np.isclose(bounds, [own.low, own.high]).all(0)
+    return np.where((assumed > 0) & (differs | plain.waiting), bounds, np.nan)
+
+
 def _column(
     spec: MetricSpec, formula: Formula, matrices: Matrices, intervals: bool
 ) -> MetricColumn:

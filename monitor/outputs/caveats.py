@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
     from monitor.analysis.cases import Cases
     from monitor.analysis.features import FeatureRanking
+    from monitor.analysis.gaps import Gaps
     from monitor.analysis.questions import QueryResult
 
 log = logging.getLogger(__name__)
@@ -35,9 +36,12 @@ def of_windows(found: QueryResult) -> None:
 
 
 def of_unlabelled_groups(found: QueryResult) -> None:
-    """Says why figures wait on days that are final."""
-    if found.table.has_unknowable_metrics:
-        _about(found.table.model.name, *found.labelling.never_labelled)
+    """Says why figures can never be known, and what has been assumed to give others."""
+    _about(found.table.model.name, *found.of_unlabelled_groups)
+
+
+def of_gaps(model: str, found: Gaps) -> None:
+    _about(model, *filter(None, [found.never_known, found.assumption]))
 
 
 def of_cases(cases: Cases) -> None:

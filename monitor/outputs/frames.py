@@ -61,7 +61,8 @@ def of_records(rows: Iterable[Record], columns: dict[str, str], zone: ZoneInfo) 
 
 
 def of_windows(table: WindowTable) -> pd.DataFrame:
-    types = {"start": "time", "end": "time", "segment": "str", "state": "str", "waiting": "str"}
+    types = {"start": "time", "end": "time", "segment": "str", "state": "str"}
+    types |= _typed_as("str", "waiting", "unknowable")
     return _with_types(pd.DataFrame(window_columns(table)), types, table.model.timezone)
 
 
@@ -95,7 +96,9 @@ def of_field(record: Record, field: str) -> pd.DataFrame:
 
 def of_gaps(rows: list[Record]) -> pd.DataFrame:
     numbers = (name + end for name in GAP_NUMBERS for end in ("", "_low", "_high"))
-    return pd.DataFrame(rows).astype(_typed_as("float", *numbers))
+    frame = pd.DataFrame(rows)
+    assumed = (name for name in frame if str(name).endswith("_without_assumption"))
+    return frame.astype(_typed_as("float", *numbers, *map(str, assumed)))
 
 
 def _with_types(frame: pd.DataFrame, types: dict[str, str], zone: ZoneInfo) -> pd.DataFrame:

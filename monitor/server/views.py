@@ -13,6 +13,7 @@ from monitor.analysis import questions
 from monitor.analysis.monitoring import monitoring, stored_models
 from monitor.analysis.period_review import PeriodQuery
 from monitor.analysis.query import WindowQuery
+from monitor.analysis.stored import MODEL
 from monitor.config import Config
 from monitor.core.calendar import DayRange, Period
 from monitor.core.findings import LEVELS
@@ -102,7 +103,7 @@ def answer(view: View, request: Request) -> str | Path | Refusal:
         return Refusal(404, str(error))
     except UsageError as error:
         # Here the commands' options are query parameters.
-        return Refusal(400, re.sub(r"(?<![^ ])--(?=by|from|to|segment|model-)", "", str(error)))
+        return Refusal(400, re.sub(r"(?<![^ ])--(?=by|from|to|segment|model-|of)", "", str(error)))
     except AfterscoreError as error:
         return Refusal(503, str(error))
 
@@ -165,10 +166,11 @@ def alerts_as_json(request: Request) -> str:
 
 def windows_as_json(file: Path, request: Request) -> Path:
     """Writes the answer to a file, as it may be far larger than the memory that we have."""
-    request.allow_only("by", "from", "to", "segment", "model-version")
+    request.allow_only("by", "from", "to", "segment", "model-version", "of")
     [state] = monitoring(request.config, request.model(request.name))
     by = cast(Period, request.text("by") or "day")
-    query = WindowQuery(by, request.days(), request.text("segment"), request.text("model-version"))
+    segment, version = request.text("segment"), request.text("model-version")
+    query = WindowQuery(by, request.days(), segment, version, of=request.text("of") or MODEL)
     query.check(state.model)
     if not state.last_pass:
         raise _NotFound(f"no pass over {request.name} has finished yet")

@@ -13,7 +13,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint
 from monitor.core.alerts import Acceptance, Alert, Status
 from monitor.core.findings import Level
-from monitor.core.labels import FeedState, LabelTimes, Shortfall
+from monitor.core.labels import FeedState, LabelFeed, LabelTimes, Shortfall
 from monitor.core.summaries import StoredTotals
 
 Hold = Literal["retention", "reload"]
@@ -96,16 +96,14 @@ class LastPass:
 
     @property
     def judged_feeds(self) -> dict[str, FeedState]:
-        """Gives the feeds, with one of labels marked as stalled if a shortfall raises an alert."""
-        alerting = [shortfall for shortfall in self.shortfalls if shortfall.raises_an_alert]
-        own = [shortfall.feed for shortfall in alerting[-1:]]
-        names = [
-            n for n in (*own, "unflagged_labels", "flagged_labels", "labels") if n in self.feeds
-        ]
-        if not (alerting and names) or self.feeds[names[0]].is_stalled(self.as_of):
-            return self.feeds
-        newest = alerting[-1]
-        return self.feeds | {names[0]: FeedState(newest.since or 0, 0, shortfall=newest)}
+        """Gives the feeds, with each marked as stalled whose shortfall raises an alert."""
+        judged = dict(self.feeds)
+        for shortfall in (one for one in self.shortfalls if one.raises_an_alert):
+            names = (shortfall.feed, "unflagged_labels", "flagged_labels", "labels")
+            name = next((name for name in names if name in self.feeds), None)
+            if name and not self.feeds[name].is_stalled(self.as_of):
+                judged[name] = FeedState(shortfall.since or 0, 0, shortfall=shortfall)
+        return judged
 
     @property
     def label_times(self) -> LabelTimes:
@@ -118,10 +116,14 @@ class LastPass:
     def feed_clocks(self, model: Model) -> tuple[float | None, ...]:
         return model.label_policy.clocks(self.label_times, self.feed_times, self.as_of)
 
-    def delivered_until(self, model: Model) -> float | None:
-        """Gives the label clock, or the start of a shortfall that still goes on."""
+    def delivered_until(self, model: Model, feed: LabelFeed | None = None) -> float | None:
+        """Gives the label clock, or one feed's, or the start of a shortfall that still goes on."""
         clock = self.label_clock(model)
-        ongoing = (one.since for one in self.shortfalls if one.since and one.until is None)
+        shortfalls = self.shortfalls
+        if feed:
+            clock = self.feed_clocks(model)[model.label_policy.feeds.index(feed)]
+            shortfalls = tuple(one for one in shortfalls if one.feed in ("", feed.name))
+        ongoing = (one.since for one in shortfalls if one.since and one.until is None)
         return min([clock, *ongoing]) if clock else clock
 
 

@@ -101,7 +101,13 @@ def gap_rows(found: Gaps) -> list[Record]:
         for name, metric in zip(GAP_NUMBERS, numbers, strict=True):
             low, high = metric.waiting or metric.interval or (None, None)
             row |= {name: metric.value, f"{name}_low": low, f"{name}_high": high}
-        rows.append(row | _days_record(found.days))
+        row |= _days_record(found.days) | {"unknowable": gap.difference.unknowable}
+        if found.assumption:
+            row["assumed_rows"] = gap.assumed_rows
+            for name, bounds in zip(GAP_NUMBERS, gap.without_assumption, strict=True):
+                for end, bound in zip(("min", "max"), bounds or (None, None), strict=True):
+                    row[f"{name}_{end}_without_assumption"] = bound
+        rows.append(row)
     return rows
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.analysis.query import BESIDE_THE_SYSTEM
 from monitor.analysis.windows import BINARY_CELLS, Window, WindowTable
 from monitor.core.calendar import iso
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
@@ -21,6 +22,9 @@ _CLASS_COLUMNS = (*AVERAGED, "support", "roc_auc", "average_precision")
 def window_record(window: Window) -> Record:
     model = window.table.model
     estimates = {name: window.estimate(name) for name in ESTIMATED}
+    beside = {}
+    if of_model := window.table.of_model:
+        beside = {"of_model": _metrics(Window(of_model, window.index), BESIDE_THE_SYSTEM, None)}
     return {
         "start": iso(window.start, model.timezone),
         "end": iso(window.end, model.timezone),
@@ -33,6 +37,8 @@ def window_record(window: Window) -> Record:
         "classes": list(model.classes),
         "matrix": window.matrix.tolist(),
         **_metrics(window, METRICS, None),
+        **({"assumed_rows": window.assumed_rows} if model.assume else {}),
+        **beside,
         **{f"{name}_estimate": estimate.value for name, estimate in estimates.items()},
         "estimate_intervals": {name: x.interval for name, x in estimates.items() if x.interval},
         "per_class": {
@@ -49,11 +55,16 @@ def window_record(window: Window) -> Record:
 
 def _metrics(window: Window, names: Iterable[str], of_class: str | None) -> Record:
     found = {name: window[name, of_class] for name in names}
-    return {
+    record: Record = {
         **{name: metric.value for name, metric in found.items()},
         "intervals": {name: metric.interval for name, metric in found.items() if metric.interval},
         "waiting": {name: metric.waiting for name, metric in found.items() if metric.waiting},
+        "unknowable": [name for name, metric in found.items() if metric.unknowable],
     }
+    if window.table.policy.assume:
+        bounds = ((name, window.without_assumption(name, of_class)) for name in found)
+        record["without_assumption"] = {name: ends for name, ends in bounds if ends}
+    return record
 
 
 def window_columns(table: WindowTable) -> dict[str, Any]:
@@ -72,9 +83,13 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
     flat = table.matrices.reshape(len(table), len(cells)).T
     amounts = table.amounts.reshape(len(table), 4).T if table.has_amounts else ()
     by_class = () if model.binary else product(_CLASS_COLUMNS, classes)
-    waiting = {
-        n: table.metrics[MetricKey(n)].waiting for n in METRICS if MetricKey(n) in table.metrics
-    }
+    own = {n: table.metrics[MetricKey(n)] for n in METRICS if MetricKey(n) in table.metrics}
+    of_model = table.of_model.metrics.items() if table.of_model else ()
+
+    def names(mark: str) -> list[str]:
+        marks = {name: getattr(column, mark) for name, column in own.items()}
+        return [" ".join(n for n in marks if marks[n][i]) for i in range(len(table))]
+
     return {
         "start": [iso(start, model.timezone) for start in table.starts.tolist()],
         "end": [iso(end, model.timezone) for end in table.ends.tolist()],
@@ -86,6 +101,17 @@ def window_columns(table: WindowTable) -> dict[str, Any]:
         **{name: values(name) for name in METRICS},
         **{f"{name}_estimate": table.estimates.get(name, [missing])[0] for name in ESTIMATED},
         **{f"{name}_{of_class}": values(name, of_class) for name, of_class in by_class},
-        "waiting": [" ".join(n for n in waiting if waiting[n][i]) for i in range(len(table))],
+        "waiting": names("waiting"),
         **table.irregular_days,
+        "unknowable": names("unknowable"),
+        **{f"model_{key.name}": column.value for key, column in of_model if not key.of_class},
+        **(_of_the_assumption(table, own) if model.assume else {}),
     }
+
+
+def _of_the_assumption(table: WindowTable, names: Iterable[str]) -> dict[str, Any]:
+    columns: dict[str, Any] = {"assumed_rows": table.assumed_rows}
+    for name in names:
+        bounds = table.bounds_without_assumption[MetricKey(name)]
+        columns |= dict(zip(METRICS[name].without_assumption_columns, bounds, strict=True))
+    return columns

@@ -11,7 +11,7 @@ from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
 from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.records.advice import SCORE_FIGURES, segment_advice_record
-from monitor.outputs.terminal import WAITING, align, date_range, paragraphs
+from monitor.outputs.terminal import ASSUMED, UNKNOWABLE, WAITING, align, date_range, paragraphs
 from monitor.outputs.wording.advice import (
     GOALS,
     advice_in_words,
@@ -158,8 +158,13 @@ def tabulate_gaps(model: str, found: Gaps) -> str:
     if found.later_days:
         heading += f"; later days left out, as labels are still coming: {found.later_days:,}"
     legend = []
-    if any(gap.difference.waiting for gap in found.gaps):
+    numbers = [x for gap in found.gaps for x in (gap.own, gap.rest, gap.difference)]
+    if any(x.waiting and not x.unknowable for x in numbers):
         legend.append(WAITING)
+    if any(x.unknowable for x in numbers):
+        legend += filter(None, [UNKNOWABLE, found.never_known])
+    if found.assumption and any(any(gap.without_assumption) for gap in found.gaps):
+        legend += [found.assumption, ASSUMED]
     if any(gap.is_small for gap in found.gaps):
         legend.append(f"small: it or the rest has under {FEWEST_ROWS} rows for this figure.")
     tables = (_gaps_in(found, figure) for figure in FIGURES)
@@ -172,7 +177,12 @@ def _gaps_in(found: Gaps, figure: str) -> str:
     def row(gap: Gap) -> list[str]:
         rates = (_shown(x, spec.decimals, interval=False) for x in (gap.own, gap.rest))
         compared = _shown(gap.difference, spec.decimals, "+"), _shown(gap.ratio, 2)
-        return [gap.group, "small" if gap.is_small else "", f"{gap.rows:,}", *rates, *compared]
+        cells = [*rates, *compared]
+        for i, bounds in enumerate(gap.without_assumption):
+            if bounds:
+                decimals = 2 if i == len(cells) - 1 else spec.decimals
+                cells[i] += f"* [{_bounds(*bounds, decimals)}]"
+        return [gap.group, "small" if gap.is_small else "", f"{gap.rows:,}", *cells]
 
     rows = [[found.segment, "", "rows", spec.title, "the rest", "difference", "ratio"]]
     rows += (row(gap) for gap in found.gaps if gap.figure == figure)
@@ -182,14 +192,18 @@ def _gaps_in(found: Gaps, figure: str) -> str:
     return table
 
 
+def _bounds(low: float, high: float, decimals: int) -> str:
+    least, most = outward(low, high if math.isfinite(high) else low, decimals)
+    return f"{least:.{decimals}f}.." + (f"{most:.{decimals}f}" if math.isfinite(high) else "")
+
+
 def _shown(metric: MetricValue, decimals: int, sign: str = "", *, interval: bool = True) -> str:
     def span(low: float, high: float) -> str:
         return f"{low:{sign}.{decimals}f}..{high:{sign}.{decimals}f}"
 
     if bounds := metric.waiting:
-        return (
-            "waiting" if math.isinf(bounds[1]) else f"waiting {span(*outward(*bounds, decimals))}"
-        )
+        word = "unknowable" if metric.unknowable else "waiting"
+        return word if math.isinf(bounds[1]) else f"{word} {span(*outward(*bounds, decimals))}"
     if metric.value is None:
         return "undefined"
     ends = f" ({span(*metric.interval)})" if interval and metric.interval else ""

@@ -3,7 +3,9 @@
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
+from monitor.analysis.deciders import Line, SideBySide
 from monitor.analysis.questions import QueryResult
+from monitor.analysis.stored import ACTION, MODEL
 from monitor.analysis.windows import BINARY_CELLS, Window
 from monitor.core.calendar import local
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
@@ -12,11 +14,13 @@ from monitor.labels.delays import DelayDistribution
 from monitor.metrics.catalogue import AVERAGED, METRICS
 from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.metrics.formulas import Average
-from monitor.outputs.terminal import WAITING, align, paragraphs
+from monitor.outputs.terminal import ASSUMED, UNKNOWABLE, WAITING, align, paragraphs
 from monitor.outputs.wording.plain import duration, outward, printable
 
 _LEGEND = {
     "waiting": WAITING,
+    "unknowable": UNKNOWABLE,
+    "assumed": ASSUMED,
     "estimate": "~estimate: a guess from earlier days and the labels so far. No alert rests on it.",
     "undefined": (
         "undefined: the figure's denominator is zero, scores are too close to rank, "
@@ -38,6 +42,11 @@ _UNLABELLED = {
     "labelled flags stand for the others.",
     "sampled": "The matrix holds labelled rows; in the figures they stand for the unlabelled ones.",
 }
+_BY_ACTION = (
+    "The counts are of the rows whose outcome is known, so do not divide them. In the figures, "
+    "each action's sample stands for the rest of that action."
+)
+_INTERVAL = "(a..b): 95% interval."
 _RANKING = [
     n for n, m in METRICS.items() if m.from_scores and not m.from_scores.needs_probabilities
 ]
@@ -56,14 +65,33 @@ def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
     body = "No stored predictions in this range."
     if windows:
         body = text.of_many(windows, hide) if len(windows) > 1 else text.of_one(windows[0])
-    legend = [line for term, line in _LEGEND.items() if term in text.terms]
-    if any(column.waiting.any() for key, column in found.table.metrics.items() if not key.of_class):
+    compared = text.side_by_side(found.side_by_side) if found.side_by_side else ""
+    legend = [_INTERVAL] if "interval" in text.terms else []
+    legend += (line for term, line in _LEGEND.items() if term in text.terms)
+    columns = (column for key, column in found.table.metrics.items() if not key.of_class)
+    if any((column.waiting & ~column.unknowable).any() for column in columns):
         legend += (_delay(kind, curve) for kind, curve in found.delay_curves.items())
     if weight := found.table.model.predictions.weight:
         legend.append(f"Counts are of logged rows. The figures weight them by {weight}.")
-    if found.table.has_unknowable_metrics:
-        legend += found.labelling.never_labelled
-    return paragraphs([_heading(found)], body, legend)
+    if found.table.policy.has_routes and any(window.is_weighted for window in windows):
+        legend.append(_BY_ACTION)
+    legend += found.of_unlabelled_groups
+    return paragraphs([_heading(found), *_whose(found)], body, compared, legend)
+
+
+def _whose(found: QueryResult) -> list[str]:
+    """Says whose decisions are scored, unless they are the model's."""
+    of = found.query.of
+    if of == MODEL:
+        return []
+    if of != ACTION:
+        return [
+            f"The labels of the proxy {of!r} against the true ones. Rows that it has not labelled "
+            "are left out. Its recall is its sensitivity."
+        ]
+    if not found.table.model.predictions.action:
+        return ["predictions.action is not set, so what was done is what the model said."]
+    return ["What was done, by the model and the rules together. A holdout counts as its action."]
 
 
 def _delay(kind: str, curve: DelayDistribution) -> str:
@@ -78,6 +106,13 @@ def _heading(found: QueryResult) -> str:
     name = f"{model.name}, version {found.query.version}," if found.query.version else model.name
     if model.complete:
         labels = "labels are complete"
+    elif model.label_policy.feeds[1:]:
+        clocks = []
+        for feed in model.label_policy.feeds:
+            clock = found.last_pass.delivered_until(model, feed)
+            state = local(clock, zone) if clock else "not started"
+            clocks.append(f"{feed.name} {'complete' if feed.complete else state}")
+        labels = f"label clocks: {', '.join(clocks)}"
     elif clock := found.last_pass.delivered_until(model):
         labels = f"label clock {local(clock, zone)}"
     else:
@@ -92,11 +127,14 @@ class _Body:
         self.model = found.table.model
         self.query = found.query
         self.policy = found.table.policy
+        self.is_of_a_proxy = found.query.of not in (MODEL, ACTION)
+        self.has_scores = not (self.is_of_a_proxy or found.table.of_model)
         self.terms: set[str] = set()
 
     def of_many(self, windows: list[Window], hide: Collection[str]) -> str:
         counts = [n for n in ("pending", "invalid") if any(w.rows(n) for w in windows)]
         counts = [n for n in ("predictions", *counts) if n not in hide]
+        of_model = windows[0].table.of_model
         cells = [n for n in BINARY_CELLS if self.model.binary and n not in hide]
         metrics = [name for name in self._worth_a_column(windows) if name not in hide]
 
@@ -107,9 +145,15 @@ class _Body:
         columns.append(["state", *map(self._state, windows)])
         left = len(columns)
         columns += ([name, *(f"{w.rows(name):,}" for w in windows)] for name in counts)
+        if any(w.assumed_rows for w in windows):
+            columns.append(["assumed", *(f"{w.assumed_rows:,}" for w in windows)])
         columns += ([name.upper(), *(f"{w.cells[name]:,}" for w in windows)] for name in cells)
         for name in metrics:
-            columns.append([METRICS[name].title, *(self._metric(w, name) for w in windows)])
+            title = METRICS[name].title
+            figures = (self._metric(w, name, interval=self.is_of_a_proxy) for w in windows)
+            columns.append([title, *figures])
+            if of_model and name in ("precision", "recall"):
+                columns.append([f"model's {title}", *(self._metric(w, name) for w in of_model)])
             if any(estimates := [self._estimate(w, name) for w in windows]):
                 columns.append(["estimate", *estimates])
         return align(list(zip(*columns, strict=True)), left)
@@ -119,7 +163,10 @@ class _Body:
             yield from ("accuracy", "baseline_accuracy", "macro_f1", "weighted_f1")
             return
         yield "precision"
-        waiting = (window for window in windows if window["precision"].waiting)
+        if self.is_of_a_proxy:
+            yield from ("recall", "specificity")
+            return
+        waiting = (window for window in windows if window.unassumed["precision"].waiting)
         if any(window["reviewed_precision"].value is not None for window in waiting):
             yield "reviewed_precision"
         yield "recall"
@@ -140,17 +187,29 @@ class _Body:
             printable(f"{title}: {self._state(window)}"),
             f"{window.rows():,} predictions: {states}" + (f" ({reasons})" if reasons else ""),
         ]
-        if window.rows("unlabelled"):
+        if window.rows("unlabelled") and not self.policy.has_routes:
             summary.append(_UNLABELLED[self.policy.unlabelled])
         parts = ["\n".join(summary), _matrix(window), self._classes(window), self._overall(window)]
         if window.table.has_amounts:
             cells = (f"{name.upper()} {total:,.2f}" for name, total in window.amounts.items())
             parts.insert(2, f"Amounts: {', '.join(cells)}")
-        if self.model.scored_classes and self.query.has_whole_days:
+        if self.has_scores and self.model.scored_classes and self.query.has_whole_days:
             parts.append(self._of_scores(window))
-        if "interval" in self.terms:
-            parts.append("(a..b): 95% interval.")
         return "\n\n".join(parts)
+
+    def side_by_side(self, found: SideBySide) -> str:
+        def row(line: Line, plain: Line) -> list[str]:
+            decimals = METRICS[line.metric].decimals if line.metric else 0
+            cells = (
+                self._number(own, decimals, None if own == other else other.waiting, interval=True)
+                for own, other in ((line.model, plain.model), (line.system, plain.system))
+            )
+            change = "" if line.change is None else f"{line.change:+,.{decimals}f}"
+            return [line.title, *cells, change]
+
+        days = f"{found.model.first_day}..{found.model.last_day}, {found.model.state}"
+        rows = map(row, found.lines, found.unassumed.lines)
+        return align([[days, "the model", "what was done", "the rules add"], *rows], left=3)
 
     def _classes(self, window: Window) -> str:
         tag = self.model.predictions.tag
@@ -180,7 +239,8 @@ class _Body:
                 rows.append([spec.title, self._metric(window, name, interval=True)])
         for name in ESTIMATED:
             if interval := window.estimate(name).interval:
-                text = f"{self._estimate(window, name)}, 90% interval {_range(name, interval)}"
+                ends = _range(METRICS[name].decimals, interval)
+                text = f"{self._estimate(window, name)}, 90% interval {ends}"
                 rows.append([f"{METRICS[name].title} estimate", text])
         for of_class in () if self.model.binary else self.model.classes:
             text = self._metric(window, "specificity", of_class, interval=True)
@@ -204,17 +264,37 @@ class _Body:
     ) -> str:
         metric = window[name, of_class]
         spec = METRICS[name]
+        plain = window.without_assumption(name, of_class)
+        text = self._number(metric, spec.decimals, plain, interval=interval)
+        # The bounds of a metric of scores are only its whole range.
+        return text.split()[0] if spec.from_scores and metric.waiting else text
+
+    def _number(
+        self,
+        metric: MetricValue,
+        decimals: int,
+        without_assumption: tuple[float, float] | None,
+        *,
+        interval: bool,
+    ) -> str:
+        text = self._as_assumed(metric, decimals, interval=interval)
+        if not without_assumption or without_assumption == metric.waiting:
+            return text
+        self.terms.add("assumed")
+        return f"{text}* [{_range(decimals, outward(*without_assumption, decimals))}]"
+
+    def _as_assumed(self, metric: MetricValue, decimals: int, *, interval: bool) -> str:
         if metric.waiting:
-            self.terms.add("waiting")
-            bounds = _range(name, outward(*metric.waiting, spec.decimals))
-            return "waiting" if spec.from_scores else f"waiting {bounds}"
+            word = "unknowable" if metric.unknowable else "waiting"
+            self.terms.add(word)
+            return f"{word} {_range(decimals, outward(*metric.waiting, decimals))}"
         if metric.value is None:
             self.terms.add("undefined")
             return "undefined"
-        text = f"{metric.value:,.{spec.decimals}f}"
+        text = f"{metric.value:,.{decimals}f}"
         if interval and metric.interval:
             self.terms.add("interval")
-            text += f" ({_range(name, metric.interval)})"
+            text += f" ({_range(decimals, metric.interval)})"
         return text
 
     def _estimate(self, window: Window, name: str) -> str:
@@ -237,8 +317,8 @@ class _Body:
         return ", ".join([window.state, *used])
 
 
-def _range(name: str, ends: tuple[float, float]) -> str:
-    return "..".join(f"{end:,.{METRICS[name].decimals}f}" for end in ends)
+def _range(decimals: int, ends: tuple[float, float]) -> str:
+    return "..".join(f"{end:,.{decimals}f}" for end in ends)
 
 
 def _counted(window: Window, kinds: Iterable[str]) -> str:
