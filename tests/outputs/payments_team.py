@@ -1,0 +1,34 @@
+"""A payments team's project, with and without a way to know what its declines were."""
+
+from datetime import date
+
+import numpy as np
+
+from benchmarks import payments
+from tests.project import Project, at
+
+DAYS = 84
+SETTLED = ("--to", "2025-04-21")  # seven weeks, whose chargebacks have all come
+NOW = at(DAYS)
+
+
+def team(folder, *, holdout=False, judge=False, as_of=NOW, change=None, **keys):
+    """Gives the project after a pass, and its payments of the SETTLED days with their outcomes."""
+    traffic = payments.Payments() if holdout else payments.Payments(holdout=lambda f: 0)
+    decisions, labels = traffic.tables(np.random.default_rng(5), 30_000, DAYS)
+    if change:
+        decisions, labels = change(decisions, labels)
+    project = Project(folder, "parquet")
+    project.write("predictions", decisions.drop(columns=["y", "judge"]))
+    feeds = payments.feeds("reviews", "chargebacks", *["judge"] * judge)
+    for feed in feeds:
+        project.write(feed["name"], labels[feed["name"]])
+        feed.setdefault("label", None)
+    columns = payments.PREDICTIONS | {"amount": "amount", "segments": ["country"]}
+    if not holdout:
+        columns["holdout"] = None
+        feeds[1]["covers"] = ["approve"]
+    costs = {"false_positive": 20, "false_negative": "amount"}
+    project.configure(columns, feeds, costs=costs, **keys)
+    project.log = project.run(as_of).stderr
+    return project, decisions[decisions["time"].dt.date < date.fromisoformat(SETTLED[1])]
