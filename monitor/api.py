@@ -50,6 +50,7 @@ def evaluate(
     end: When = None,
     segment: str | None = None,
     model_version: str | None = None,
+    of: str = "model",
 ) -> pd.DataFrame:
     """Joins predictions with their labels, and returns the metrics of each window of time.
 
@@ -66,10 +67,12 @@ def evaluate(
         end: The day after the last.
         segment: One of `predictions.segments`, whose values each get their own windows.
         model_version: The only version to count.
+        of: Whose decisions to score: the model's, `action` for what was done, or a proxy feed's.
 
     Returns:
         A row for each window, with the columns of `afterscore show --format csv`. A metric is NaN
         while labels that are still missing could move it; the column `waiting` then names it.
+        So does `unknowable`, if no label will ever settle it.
 
     Example:
         Four payments, of which the model flagged three, and two of those were fraud:
@@ -86,7 +89,7 @@ def evaluate(
         0   2   1   0.666667     1.0
     """
     checked = model_for_frames(model, ALERTS)
-    query = _query(by, start, end, segment, model_version)
+    query = WindowQuery(by, _days(start, end), segment, _text(model_version), of=of)
     now = parse_as_of(_text(as_of), checked.timezone)
     found = evaluate_frames(checked, predictions, labels, query, now)
     caveats.of_unlabelled_groups(found)
@@ -173,12 +176,13 @@ class Project:
         start: When = None,
         end: When = None,
         model_version: str | None = None,
+        of: str = "model",
     ) -> pd.DataFrame:
         """Returns the stored windows as of the last pass, as `afterscore show` does.
 
         The arguments and the columns are those of `evaluate`.
         """
-        query = _query(by, start, end, segment, model_version)
+        query = WindowQuery(by, _days(start, end), segment, _text(model_version), of=of)
         found = questions.windows(self._config, model, query)
         caveats.of_windows(found)
         caveats.of_unlabelled_groups(found)
@@ -328,14 +332,11 @@ class Project:
         found = questions.gaps(
             self._config, model, segment, days, _text(of_class), _text(model_version)
         )
+        caveats.of_gaps(model, found)
         return frames.of_gaps(gap_rows(found))
 
     def _zone(self, model: str | None) -> ZoneInfo:
         return (self._config.model(model) if model else self._config).timezone
-
-
-def _query(by: Period, start: When, end: When, segment: str | None, version: object) -> WindowQuery:
-    return WindowQuery(by, _days(start, end), segment, _text(version))
 
 
 def _days(start: When, end: When) -> DayRange:

@@ -13,6 +13,21 @@ def upgrade() -> None:
     _list_the_shortfalls()
     op.add_column("afterscore_passes", sa.Column("feed_times", sa.JSON))
     _count_files_again()
+    _say_what_is_unknowable_or_assumed()
+
+
+def _say_what_is_unknowable_or_assumed() -> None:
+    metrics = ["precision", "recall", "base_rate", "mcc", "npv", "false_positive_rate"]
+    metrics += ["balanced_accuracy", "precision_by_amount", "recall_by_amount"]
+    metrics += ["f1", "accuracy", "cost"]
+    bounds = (f"{name}_{end}_without_assumption" for name in metrics for end in ("min", "max"))
+    scripts = op.get_context().script
+    assert scripts is not None
+    scripts.get_revision(down_revision).module.add_to_the_views(
+        sa.Column("unknowable", sa.Text),
+        sa.Column("assumed_rows", sa.BigInteger),
+        *(sa.Column(name, sa.Double) for name in bounds),
+    )
 
 
 def _count_files_again() -> None:

@@ -8,6 +8,7 @@ outputs/live/standing.py adds what only a running process knows.
 from __future__ import annotations
 
 import math
+import re
 import shlex
 import unicodedata
 from collections import defaultdict
@@ -17,12 +18,15 @@ from dataclasses import replace
 from datetime import date
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from monitor.analysis.history import History
 from monitor.analysis.monitoring import (
     detector_limit,
     open_alert,
     precision_not_watched,
 )
+from monitor.analysis.unknowable import assumption, uncovered_actions, why_unknowable
 from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import Alert, Status
@@ -69,6 +73,7 @@ def of_a_pass(
     for number, shortfall in enumerate(history.last_pass.shortfalls):
         if not shortfall.accepted:
             found.append(missing_labels(shortfall, model, number))
+    found += _of_uncovered_rows(history)
     found += _of_stored_days(history, deleted)
     found += precision_not_watched(model, statuses, ["learning"])
     found += (detector_limit(status) for status in statuses if status.state == "blind")
@@ -88,6 +93,18 @@ def in_the_rows(history: History) -> Iterator[Finding]:
     yield from lookalikes(history, history.model.predictions.segments)
     yield from {x.topic: x for x in _values_in_no_band(history)}.values()  # one for each column
     yield from _opaque_features(history)
+
+
+def _of_uncovered_rows(history: History) -> Iterator[Finding]:
+    """Finds what the config assumes, and the actions that it leaves with nothing to go by."""
+    model = history.model
+    if model.assume:
+        yield Kind.NO_LABEL_SPEAKS.found("assumed", sentence=assumption(model))
+    if uncovered := uncovered_actions(model.label_policy):
+        acted = np.unique(history.summaries.live("cells")["acted"]).tolist()
+        if names := [x for x in uncovered if x in {model.actions[i].name for i in acted}]:
+            sentence = why_unknowable(model, names).of("the whole confusion matrix")
+            yield Kind.NO_LABEL_SPEAKS.found("unknowable", sentence=sentence)
 
 
 def are_too_many(unusable: float, rows: float) -> bool:
@@ -151,7 +168,9 @@ def _of_unusable_rows(history: History) -> Iterator[Finding]:
 
 
 def contradicted(contradiction: Contradiction) -> Finding:
-    return Kind.CONTRADICTION.found(contradiction.kind, message=contradiction.message)
+    # Several feeds or actions may have one kind. Their messages differ in more than the numbers.
+    about = contradiction.kind, *re.findall(r"labels\[.*?\]|'.*?'|holdout", contradiction.message)
+    return Kind.CONTRADICTION.found(" ".join(about), message=contradiction.message)
 
 
 def lookalikes(history: History, segments: Iterable[str]) -> Iterator[Finding]:
@@ -266,18 +285,21 @@ def days_in_words(days: Sequence[date]) -> str:
 
 def stalled_feeds(last_pass: LastPass, model: Model, *, is_flagging: bool) -> Iterator[Finding]:
     """Finds the feeds that have been quiet for too long, or that lack a stretch of labels."""
+    named = [feed.name for feed in model.feeds] if model.feeds[1:] else []
     for name, feed in last_pass.judged_feeds.items():
         if not feed.is_stalled(last_pass.as_of):
             continue
-        if name == "flagged_labels" and not is_flagging:
+        when = local(feed.last_seen, model.timezone)
+        if name in named and not feed.shortfall:
+            yield Kind.FEED_STALLED.found(name, feed=name, when=when)
+        elif name == "flagged_labels" and not is_flagging:
             continue  # there is nothing to label
-        if name == "unflagged_labels" and not last_pass.last_unflagged_label:
+        elif name == "unflagged_labels" and not last_pass.last_unflagged_label:
             yield Kind.NO_UNFLAGGED_LABEL.found()
         elif feed.shortfall:
             yield missing_labels(feed.shortfall, model)
         else:
             kind = Kind.PREDICTIONS_STOPPED if name == "predictions" else Kind.LABELS_STALLED
-            when = local(feed.last_seen, model.timezone)
             yield kind.found(name, feed=_FEEDS.get(name, name), when=when)
 
 
@@ -302,6 +324,7 @@ def missing_labels(shortfall: Shortfall, model: Model, about: object = "") -> Fi
     end = f" up to {day_of(last - 1, zone)}" if math.isfinite(last) else " on"
     finding = kind.found(
         about,
+        named=f" {shortfall.feed}" if shortfall.feed else "",
         share=share,
         period=period,
         predictions=f" for predictions{start}{end}",

@@ -21,10 +21,10 @@ from monitor.analysis.features import FeatureRanking
 from monitor.analysis.history import History, reusable
 from monitor.analysis.normal import score_reference
 from monitor.analysis.scores import Scores, score_metrics
-from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows
+from monitor.analysis.windows import WHOLE_MODEL, Scope, Window, Windows
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Alert, Group, Status
-from monitor.core.arrays import Floats, Ints
+from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import DAY, HOUR, day_end, days_between
 from monitor.core.counts import ConfusionCounts, Counts
 from monitor.core.summaries import NOTHING
@@ -52,6 +52,9 @@ class LatestValue(NamedTuple):
     settled_until: Floats
     """When the span that `value` describes ended."""
     bounds: tuple[Floats, Floats] | None = None
+    unknowable: Bools | None = None
+    assumed: Floats | None = None
+    """These three are as in `Settled`."""
 
 
 @dataclass(frozen=True)
@@ -217,7 +220,9 @@ class _Sliding(NamedTuple):
         for key, settled in spans.newest_settled(keys).items():
             ends = np.array([self.end_of(step) for step in settled.last_window.tolist()])
             support, until = np.where(np.isnan(settled.value), np.nan, [settled.support, ends])
-            found[key] = LatestValue(settled.value, support, until, settled.bounds)
+            found[key] = LatestValue(
+                settled.value, support, until, settled.bounds, settled.unknowable, settled.assumed
+            )
         return found
 
     def counts_now(
@@ -331,12 +336,17 @@ def _with_score_metrics(scores: Scores, days: int) -> Span:
     used = _up_to(history.today + timedelta(days=min(last_steps)), days)
     table = history.measure(Windows.of_days([used], model.timezone), names=["base_rate"])
     base_rates = {key.of_class: table.metrics[key].value[0] for key in keys}
-    for key, column in score_metrics([(scores, used)], table.metrics).items():
+    of_scores = score_metrics([(scores, used)], table.metrics)
+    table = replace(table, metrics=table.metrics | of_scores)
+    for key, column in of_scores.items():
         scope = "class" if key.of_class else "model"
         is_wanted = scope in METRICS[key.name].gauges and not (model.binary and key.of_class)
         if not is_wanted or np.isnan(column.value[0]):
             continue
-        span.metrics[key] = LatestValue(column.value, column.support, table.ends.astype(float))
+        found = LatestValue(column.value, column.support, table.ends.astype(float))
+        if bounds := Window(table, 0).without_assumption(*key):
+            found = found._replace(assumed=np.array([table.assumed_rows[0], *bounds])[:, None])
+        span.metrics[key] = found
         if key.name == "average_precision":
             own = [base_rates[key.of_class]] if key.of_class else base_rates.values()
             span.chance_precision[key.of_class] = float(np.mean([x for x in own if x > 0]))

@@ -20,6 +20,7 @@ from monitor.metrics.compute import MetricKey, MetricTable
 from monitor.metrics.matrix import Quadrants
 from monitor.store import ViewRows
 from monitor.store.records import FigureColumns
+from monitor.store.tables import figures
 
 _PERIODS: tuple[Period, ...] = ("day", "week")
 _CELLS_AT_ONCE = 100_000
@@ -128,9 +129,12 @@ def _by_class(table: WindowTable, keys: dict[str, str]) -> Iterator[dict[str, ob
         **{kind: table.row_counts[kind] for kind in ("predictions", *LABEL_STATES)},
         **table.irregular_days,
         **_metric_columns(table.metrics, None),
+        **_of_the_assumption(table),
     }
     if keys["scope"] == "segment" and not model.binary:
-        yield shared  # a row for each class of each value would be too many
+        yield shared | _unknowable(
+            table, None
+        )  # a row for each class of each value would be too many
         return
     cells = {name: n.astype(np.int64) for name, n in Quadrants.of(table.matrices)._asdict().items()}
     if table.policy.has_amounts:
@@ -138,9 +142,30 @@ def _by_class(table: WindowTable, keys: dict[str, str]) -> Iterator[dict[str, ob
         cells |= {f"{name}_amount": total for name, total in amounts.items()}
     for of_class in model.watched_classes:
         k = model.classes.index(of_class)
-        own = {name: n[:, k] for name, n in cells.items()}
+        own: dict[str, object] = {name: n[:, k] for name, n in cells.items()}
         # As in `show`, a metric that the whole model has a value for is not taken from the class.
-        yield {"class": of_class, **own, **_metric_columns(table.metrics, of_class), **shared}
+        own |= _metric_columns(table.metrics, of_class) | _unknowable(table, of_class)
+        yield {"class": of_class, **own, **shared}
+
+
+def _unknowable(table: WindowTable, of_class: str | None) -> dict[str, object]:
+    """Names the metrics in each row that no label will ever settle, with spaces between."""
+    names = np.full(len(table), "", object)
+    for name in _IN_VIEWS:
+        found = table.metrics.get(MetricKey(name)) or table.metrics.get(MetricKey(name, of_class))
+        if found and found.unknowable.any():
+            names[found.unknowable] += f" {name}"
+    return {"unknowable": [text.lstrip() for text in names]}
+
+
+def _of_the_assumption(table: WindowTable) -> dict[str, object]:
+    """Gives the bounds without `assume`, which only a model with two classes can have."""
+    columns: dict[str, object] = {"assumed_rows": table.assumed_rows if table.policy.assume else 0}
+    for key, bounds in table.bounds_without_assumption.items():
+        names = METRICS[key.name].without_assumption_columns
+        if not key.of_class and names[0] in figures.c:
+            columns |= dict(zip(names, bounds, strict=True))
+    return columns
 
 
 def _metric_columns(metrics: MetricTable, of_class: str | None) -> dict[str, object]:

@@ -199,6 +199,11 @@ class Kind(Enum):
     LABELS_STALLED = replace(
         PREDICTIONS_STOPPED, title="Labels have stalled", runbook="LabelsStalled"
     )
+    FEED_STALLED = replace(
+        LABELS_STALLED,
+        sentence="the feed {feed} has had no label since {when}",
+        next_step="Check what loads {feed}.",
+    )
     NO_UNFLAGGED_LABEL = replace(
         LABELS_STALLED,
         sentence="no label on an unflagged row has ever come",
@@ -206,15 +211,17 @@ class Kind(Enum):
     )
     LABELS_BEHIND = replace(
         LABELS_STALLED,
-        sentence="the label feed is behind: it " + _LACKS,
+        sentence="the label feed{named} is behind: it " + _LACKS,
         next_step="Load those labels, or if they are lost for good, run "
         "afterscore accept {model} --alert LabelsStalled.",
         fails_check=True,
     )
-    LABELS_GAP = replace(LABELS_BEHIND, sentence="the label feed has a gap: it " + _LACKS)
-    LABELS_BEGAN_LATE = Finding("the label feed " + _LACKS)
+    LABELS_GAP = replace(LABELS_BEHIND, sentence="the label feed{named} has a gap: it " + _LACKS)
+    LABELS_BEGAN_LATE = Finding("the label feed{named} " + _LACKS)
 
     # Its rows.
+    NO_LABEL_SPEAKS = Finding("{sentence}", level="steady")
+    """Some figures are unknowable or assumed, in a sentence of analysis/unknowable.py."""
     UNUSABLE_ROWS = Finding("{what}: {rows:,}", "{step}")
     MANY_INVALID_ROWS = Finding(
         "{rows} predictions of {period} are left out, for an unusable decision or label",

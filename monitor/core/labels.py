@@ -153,9 +153,15 @@ class FeedState:
     """The stretch in which too few of its rows came, if that is why it counts as stalled."""
     labelled: int = 0
     """For one of several feeds that has no times: how many predictions it had labelled."""
+    idle: float = 0
+    """The seconds after `last_seen` in which it had next to nothing to label."""
+
+    @property
+    def allowed(self) -> float:
+        return self.patience + self.idle
 
     def is_stalled(self, now: float) -> bool:
-        return now - self.last_seen > self.patience
+        return now - self.last_seen > self.allowed
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The search back through time for the newest span of hours or days that settles a metric."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import compress
 from math import inf, prod
 from typing import NamedTuple
@@ -12,7 +12,14 @@ from monitor.core.arrays import Bools, Floats, Ints, combination_codes, one_row_
 from monitor.core.calendar import DAY
 from monitor.core.counts import ConfusionCounts, SparseCounts
 from monitor.core.labels import LabelPolicy
-from monitor.metrics.compute import MetricColumn, MetricKey, MetricTable, compute_metrics
+from monitor.metrics.compute import (
+    MetricColumn,
+    MetricKey,
+    MetricTable,
+    bounds_without_assumption,
+    compute_metrics,
+)
+from monitor.metrics.stratified import matrices_of
 
 _CELLS_AT_ONCE = 5000
 _ROUNDING = 1e-11
@@ -65,7 +72,11 @@ class Settled(NamedTuple):
     support: Floats
     last_window: Ints
     bounds: tuple[Floats, Floats]
-    """Its bounds in the very newest span, whether or not that settles it."""
+    """Its bounds in the very newest span, whether or not that settles it. They assume nothing."""
+    unknowable: Bools
+    """Whether no label will ever settle it in that span."""
+    assumed: Floats | None = None
+    """What `value` rests on, as [assumed rows, low or high bound without them, group], or NaN."""
 
 
 class Spans(NamedTuple):
@@ -122,13 +133,51 @@ class Spans(NamedTuple):
         sums = None if cells.sums is None else np.moveaxis(totals[1:], 0, -1)
         return cells.dense(totals[0], sums)
 
-    def _metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
+    def _counts(self, lasts: range) -> tuple[ConfusionCounts, ConfusionCounts | None]:
+        """Gives the same as `ending`, or if the groups are tags their sum, and then each tag's."""
         counts = self.ending(lasts)
-        by_tag = None
-        if self.groups_are_tags:
-            by_tag = counts.map(lambda x: x.swapaxes(0, 1)[None])
-            counts = counts.map(lambda x: x.sum(0, keepdims=True))
+        if not self.groups_are_tags:
+            return counts, None
+        by_tag = counts.map(lambda x: x.swapaxes(0, 1)[None])
+        return counts.map(lambda x: x.sum(0, keepdims=True)), by_tag
+
+    def _metrics(self, lasts: range, names: Collection[str]) -> tuple[ConfusionCounts, MetricTable]:
+        counts, by_tag = self._counts(lasts)
         return counts, compute_metrics(counts, self.policy, names, by_tag=by_tag)
+
+    def _newest(self, keys: Collection[MetricKey]) -> Iterator[tuple[MetricKey, Settled, Bools]]:
+        """Yields each metric that applies, in the span that ends now, and whether it waits."""
+        counts, by_tag = self._counts(range(1))
+        names = {key.name for key in keys}
+        in_full = bool(matrices_of(counts, self.policy).has_unknown_rows.any())
+        plain = table = compute_metrics(
+            counts, self.policy, names, by_tag=by_tag, intervals=in_full
+        )
+        if self.policy.assume:
+            plain = compute_metrics(counts, self.policy.without_assumption, names, by_tag=by_tag)
+        for key in filter(table.__contains__, keys):
+            now = MetricColumn._make(array[:, 0] for array in table[key])
+            support = np.where(now.waiting, np.nan, now.support)
+            last_window = np.zeros(len(support), np.int64)
+            bounds = plain[key].low[:, 0], plain[key].high[:, 0]
+            yield key, Settled(now.value, support, last_window, bounds, now.unknowable), now.waiting
+
+    def _with_what_is_assumed(self, found: dict[MetricKey, Settled]) -> dict[MetricKey, Settled]:
+        assumed = {key: np.full((3, len(own.value)), np.nan) for key, own in found.items()}
+        for last in {last for own in found.values() for last in own.last_window.tolist()}:
+            here = {k: (x.last_window == last) & ~np.isnan(x.value) for k, x in found.items()}
+            keys = [key for key, groups in here.items() if groups.any()]
+            counts, by_tag = self._counts(range(last, last + 1))
+            rows = matrices_of(counts, self.policy).assumed
+            table, plain = (
+                compute_metrics(counts, policy, {key.name for key in keys}, by_tag=by_tag)
+                for policy in (self.policy, self.policy.without_assumption)
+            )
+            for key in keys:
+                low, high = bounds_without_assumption(table[key], plain[key], rows)
+                rests_on_it = here[key] & ~np.isnan(low[:, 0])
+                assumed[key][:, rests_on_it] = np.array([rows, low, high])[:, rests_on_it, 0]
+        return {key: own._replace(assumed=assumed[key]) for key, own in found.items()}
 
     def newest_settled(self, keys: Collection[MetricKey]) -> dict[MetricKey, Settled]:
         """Finds each metric, for each group: in the span that ends now, or else in a stand-in.
@@ -137,14 +186,9 @@ class Spans(NamedTuple):
         """
         # Most metrics need only the newest span, so that is tried alone.
         lasts = range(1)
-        counts, table = self._metrics(lasts, {key.name for key in keys})
         found, waits = {}, {}
-        for key in filter(table.__contains__, keys):
-            now = MetricColumn._make(array[:, 0] for array in table[key])
-            support = np.where(now.waiting, np.nan, now.support)
-            last_window = np.zeros(len(support), np.int64)
-            found[key] = Settled(now.value, support, last_window, (now.low, now.high))
-            waits[key] = now.waiting
+        for key, now, waiting in self._newest(keys):
+            found[key], waits[key] = now, waiting
         at_once = _CELLS_AT_ONCE // self.cells.classes**2 // max(1, self.groups)
         step = max(_FEWEST_SPANS_AT_ONCE, at_once)
         oldest = int(max(self.oldest, self.cells.window.min(initial=0)))
@@ -168,7 +212,7 @@ class Spans(NamedTuple):
             value, support, *marks = np.concatenate(own[::-1], axis=-1)
             spans = Candidates(value, support, *(mark > 0 for mark in marks))
             found[key] = _with_stand_ins(found[key], spans, waits[key])
-        return found
+        return self._with_what_is_assumed(found) if self.policy.assume else found
 
 
 def _with_stand_ins(now: Settled, spans: Candidates, waits: Bools) -> Settled:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from monitor.analysis.drift_input import missing_labels
 from monitor.analysis.history import History
-from monitor.core.arrays import Floats
+from monitor.core.arrays import Bools, Floats
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.labels import FeedState, Shortfall
 from monitor.core.table import Table
@@ -17,6 +17,7 @@ from monitor.store import LastPass
 _LEAST_FOR_PREDICTIONS = 3 * HOUR
 _LEAST_FOR_LABELS = 26 * HOUR  # labels are often loaded nightly
 _FEWEST_OVERDUE = 20
+_FEWEST_DUE = 5  # so many labels all fail to come by chance less than once in a hundred times
 _MEMORY = 120 * DAY
 _TWO_WEEKENDS = 15 * DAY
 _A_WEEKLY_BATCH = 8 * DAY
@@ -77,10 +78,15 @@ def _feeds(history: History, before: LastPass | None, labels_before: int) -> dic
                     _arrivals(rows.where(coverage.won_by(feed))) if is_timed_here else hours[has_it]
                 )
                 state = updated(feed.name, times, last_seen, _LEAST_FOR_LABELS)
-                found[feed.name] = replace(state, labelled=labelled)
+                state = replace(state, labelled=labelled)
             else:  # it has never delivered, which is news once its first predictions have matured
                 began = max(float(hours.min()), feed.since)
-                found[feed.name] = FeedState(began, feed.maturity + _LEAST_FOR_LABELS)
+                state = FeedState(began, feed.maturity + _LEAST_FOR_LABELS)
+            if not feed.silent_classes:
+                covered = coverage.covered_by(feed)
+                due_from = _labels_due_from(rows.where(covered), has_it[covered], state.last_seen)
+                state = replace(state, idle=min(due_from, last_pass.as_of) - state.last_seen)
+            found[feed.name] = state
         return found
     if not policy.timed:
         # All that shows when labels came is that there are more of them than at the last pass.
@@ -111,6 +117,19 @@ def _feeds(history: History, before: LastPass | None, labels_before: int) -> dic
             # It has never delivered, which is news once the first predictions have matured.
             found[name] = FeedState(float(hours.min()), model.maturity + _LEAST_FOR_LABELS)
     return found
+
+
+def _labels_due_from(covered: Table, has_a_label: Bools, last_seen: float) -> float:
+    """Gives when a feed that labels a sample had again been sent enough rows to deliver some.
+
+    Reviews stop when the flags do, and that is no fault of theirs.
+    """
+    n, hours = covered["n"], covered["hour"]
+    share = n[has_a_label].sum() / n.sum() if has_a_label.any() else 1
+    later = np.flatnonzero(~has_a_label & (hours + HOUR > last_seen))
+    later = later[hours[later].argsort()]
+    enough = later[share * n[later].cumsum() >= _FEWEST_DUE]
+    return max(float(hours[enough[0]]), last_seen) if len(enough) else np.inf
 
 
 def updated_feed(

@@ -109,6 +109,11 @@ def _of_metrics(names: str) -> list[sa.Column[Any]]:
     return [sa.Column(x, sa.Double) for name in names.split() for x in METRICS[name].view_columns]
 
 
+def _without_assumption(names: str) -> list[sa.Column[Any]]:
+    columns = (x for name in names.split() for x in METRICS[name].without_assumption_columns)
+    return [sa.Column(name, sa.Double) for name in columns]
+
+
 IN_EVERY_VIEW = [
     sa.Column("class", sa.Text),
     *_required(sa.Text, "state"),
@@ -120,6 +125,11 @@ IN_EVERY_VIEW = [
     *_of_metrics("reviewed_precision"),
     *(sa.Column(f"{name}_amount", sa.Double) for name in ("tn", "fp", "fn", "tp")),
     sa.Column("days_uncorrected", sa.BigInteger),
+    sa.Column("unknowable", sa.Text),
+    sa.Column("assumed_rows", sa.BigInteger),
+    *_without_assumption("precision recall base_rate mcc npv false_positive_rate"),
+    *_without_assumption("balanced_accuracy precision_by_amount recall_by_amount"),
+    *_without_assumption("f1 accuracy cost"),
 ]
 """The views' columns after their keys. Each keeps its place, so a new one goes at the end."""
 VIEWS = {

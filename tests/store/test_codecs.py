@@ -163,6 +163,7 @@ SHORTFALL = {
     "feed": "chargebacks",
 }
 FEED = {"version": 1, "last_seen": 1.5, "patience": 2.5, "lags": [[3.5, 4.5]], "labelled": 5}
+FEED |= {"idle": 6.5}
 PASS = LABEL_TIMES | {
     "as_of": 5.5,
     "source_rows": 1,

@@ -130,22 +130,34 @@ def _invalid(window: str) -> str:
     return _number("prediction_rows", _AS_COUNT, "state='invalid'", f"window='{window}'")
 
 
+def _if_named(then: str, otherwise: str = "") -> str:
+    """Tells one of several feeds, which has the config's name, from the parts of a lone one."""
+    is_lone = 'match "^(flagged_|unflagged_)?labels$" $labels.feed'
+    return "{{ if " + is_lone + " }}" + otherwise + "{{ else }}" + then + "{{ end }}"
+
+
 def _of_a_feed(kind: Kind) -> AlertText:
     """Words a feed that is quiet, or else one that has a gap or is behind."""
     since = _number("feed_last_seen_timestamp_seconds", _AS_TIME)
     until = _number("feed_gap_end_timestamp_seconds", _AS_TIME)
     patience = _number("feed_patience_seconds", "humanizeDuration")
     quiet = kind.found(feed=_in_words("feed"), when=since)
-    description = _described(quiet, f"This feed is allowed {patience} of quiet.")
+    allowed = f"This feed is allowed {patience} of quiet."
+    description = _described(quiet, allowed)
+    suffix = ""
     if kind is Kind.LABELS_STALLED:
+        named = Kind.FEED_STALLED.found(feed="{{ $labels.feed }}", when=since)
+        description = _if_named(_described(named, allowed), description)
+        suffix = _if_named(", in the feed {{ $labels.feed }}")
         # A template cannot quote a model's name for a shell, so the command has a placeholder.
         facts = {"share": "many", "predictions": "", "model": "MODEL"}
+        facts["named"] = _if_named(" {{ $labels.feed }}")
         gap = _described(Kind.LABELS_GAP.found(period=f"from {since} to {until}", **facts))
         behind = _described(Kind.LABELS_BEHIND.found(period=f"since {since}", **facts))
         lacking = _if_any("feed_gap_end_timestamp_seconds{%s}", gap, behind)
         # A feed that still trickles has no patience left.
         description = _if_any("feed_patience_seconds{%s} == 0", lacking, description)
-    return _text(quiet, body=_SELECT_FEED + description)
+    return _text(quiet, suffix=suffix, body=_SELECT_FEED + description)
 
 
 _LAST_PASS = f"at {_number('last_success_timestamp_seconds', _AS_TIME)} (1970 means never)"

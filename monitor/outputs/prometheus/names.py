@@ -27,6 +27,10 @@ _OF_FIGURES = {
     "support_rows": "Rows that a ratio rests on",
     "lower_bound_ratio": "The least that a figure can turn out to be, in the span that ends now",
     "upper_bound_ratio": "The most that a figure can turn out to be, in the span that ends now",
+    "unknowable": "1 if no label will ever settle a figure, in the span that ends now",
+    "assumed_rows": "Rows with an assumed outcome that a figure rests on",
+    "lower_bound_without_assumption": "The least that such a figure could be with nothing assumed",
+    "upper_bound_without_assumption": "The most that such a figure could be with nothing assumed",
 }
 
 _OF_SCORES = {
@@ -66,7 +70,8 @@ HELP = {
     "advised_daily_flags": "Flags a day at that threshold",
     "advised_daily_saving": "What the lowest-cost threshold would have saved a day",
     # A model's store.
-    "label_clock_timestamp_seconds": "The time up to which labels have arrived",
+    "label_clock_timestamp_seconds": "The time up to which labels have arrived, of every feed",
+    "assumed_positive_ratio": "The share of positives that is assumed of an action's rows",
     "skipped_rows": "Source rows that were not used as they stood, by reason, over all history",
     "held_dates": "Stored days that are kept because the source has lost rows of them",
     "dates_under_other_settings": "Held days that were counted under settings since changed",

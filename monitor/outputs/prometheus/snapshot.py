@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, get_args
 
+import numpy as np
+
 from monitor.analysis.features import FeatureRanking
 from monitor.analysis.latest import Latest, Span
 from monitor.config import Model
@@ -38,6 +40,8 @@ _SUPPORT = "support_rows"
 _SETTLED_UNTIL = "settled_until_timestamp_seconds"
 _LOWER_BOUND = "lower_bound_ratio"
 _UPPER_BOUND = "upper_bound_ratio"
+_UNKNOWABLE = "unknowable"
+_ASSUMED = ("assumed_rows", "lower_bound_without_assumption", "upper_bound_without_assumption")
 
 HEADLINE_DAYS = 7
 
@@ -74,6 +78,9 @@ class Headline(NamedTuple):
     high: float
     rows: float
     """The rows that `value` rests on."""
+    unknowable: bool = False
+    without_assumption: tuple[float, float] | None = None
+    """The bounds that `value` would have without `assume`, if it rests on that."""
 
 
 @dataclass(frozen=True)
@@ -108,12 +115,17 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
         return sum(get(_ROWS, state=state, **_window(days)) or 0 for state in states)
 
     def headline(name: str) -> Headline:
-        until, low, high, support = (
-            get(gauge, figure=name, **_window(HEADLINE_DAYS))
-            for gauge in (_SETTLED_UNTIL, _LOWER_BOUND, _UPPER_BOUND, _SUPPORT)
-        )
+        def own(gauge: str) -> float | None:
+            return get(gauge, figure=name, **_window(HEADLINE_DAYS))
+
+        until, low, high, support = map(own, (_SETTLED_UNTIL, _LOWER_BOUND, _UPPER_BOUND, _SUPPORT))
         high = 1 if high is None else high
-        return Headline(name, metric(name), until, low or 0, high, support or 0)
+        _, least, most = map(own, _ASSUMED)
+        plain = None if least is None or most is None else (least, most)
+        is_unknowable = bool(own(_UNKNOWABLE))
+        return Headline(
+            name, metric(name), until, low or 0, high, support or 0, is_unknowable, plain
+        )
 
     names = ("precision", "recall", "flag_rate") if model.binary else ("accuracy", "macro_f1")
     flag_rate = (metric("flag_rate", 28) or 0) if model.binary else 1
@@ -168,6 +180,12 @@ def _metrics(span: Span) -> Iterator[_Column]:
         if found.bounds and math.isfinite(spec.range[1]):  # a cost is no ratio
             yield prefix + _LOWER_BOUND, named, found.bounds[0]
             yield prefix + _UPPER_BOUND, named, found.bounds[1]
+        if found.unknowable is not None and found.unknowable.any():
+            yield prefix + _UNKNOWABLE, named, np.where(found.unknowable, 1, np.nan)
+        if found.assumed is not None:
+            yield from (
+                (prefix + x, named, y) for x, y in zip(_ASSUMED, found.assumed, strict=True)
+            )
     for name, (value, low, high) in span.estimates.items():
         if not math.isnan(value[0]):
             yield f"{name}_estimate_ratio", {}, value
@@ -219,6 +237,8 @@ def _store_samples(latest: Latest) -> Iterator[Sample]:
     yield Sample("last_success_timestamp_seconds", {}, latest.last_pass.as_of)
     if clock := latest.last_pass.delivered_until(latest.model):
         yield Sample("label_clock_timestamp_seconds", {}, clock)
+    for action, share in latest.model.assume.items():
+        yield Sample("assumed_positive_ratio", {"action": action}, share)
     for reason, rows in latest.last_pass.skipped.items():
         yield Sample("skipped_rows", {"reason": reason}, rows)
     for hold in get_args(Hold):
@@ -277,7 +297,7 @@ def _feature_samples(ranking: FeatureRanking) -> Iterator[Sample]:
 def _feed_samples(latest: Latest) -> Iterator[Sample]:
     for name, feed in latest.last_pass.judged_feeds.items():
         yield Sample("feed_last_seen_timestamp_seconds", {"feed": name}, feed.last_seen)
-        yield Sample("feed_patience_seconds", {"feed": name}, feed.patience)
+        yield Sample("feed_patience_seconds", {"feed": name}, feed.allowed)
         if feed.shortfall and feed.shortfall.until:
             yield Sample("feed_gap_end_timestamp_seconds", {"feed": name}, feed.shortfall.until)
     for kind, curve in latest.delay_curves.items():

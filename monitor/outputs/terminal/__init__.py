@@ -8,10 +8,8 @@ from rich.cells import cell_len
 from monitor.outputs.wording.plain import printable
 
 WAITING = "waiting a..b: labels that are still missing could put it anywhere in a..b."
-UNKNOWABLE = (
-    "unknowable a..b: no label will ever settle it, and it could be anywhere in a..b."
-)
-ASSUMED = "*: rests on the assumption. [a..b]: its bounds without that."
+UNKNOWABLE = "unknowable a..b: no label will ever settle it, and it could be anywhere in a..b."
+ASSUMED = "*: rests on the assumption, which intervals take as exact. [a..b]: bounds without it."
 YES_OR_NO = {True: "yes", False: "no", None: "not known"}
 
 

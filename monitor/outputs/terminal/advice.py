@@ -162,9 +162,11 @@ def tabulate_gaps(model: str, found: Gaps) -> str:
     if any(x.waiting and not x.unknowable for x in numbers):
         legend.append(WAITING)
     if any(x.unknowable for x in numbers):
-        legend += filter(None, [UNKNOWABLE, found.never_known])
+        legend.append(UNKNOWABLE)
+    if found.never_known:
+        legend.append(f"{found.never_known}.")
     if found.assumption and any(any(gap.without_assumption) for gap in found.gaps):
-        legend += [found.assumption, ASSUMED]
+        legend += [ASSUMED, f"{found.assumption}."]
     if any(gap.is_small for gap in found.gaps):
         legend.append(f"small: it or the rest has under {FEWEST_ROWS} rows for this figure.")
     tables = (_gaps_in(found, figure) for figure in FIGURES)

@@ -75,7 +75,7 @@ def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
         legend.append(f"Counts are of logged rows. The figures weight them by {weight}.")
     if found.table.policy.has_routes and any(window.is_weighted for window in windows):
         legend.append(_BY_ACTION)
-    legend += found.of_unlabelled_groups
+    legend += (line.removesuffix(".") + "." for line in found.of_unlabelled_groups)
     return paragraphs([_heading(found), *_whose(found)], body, compared, legend)
 
 
