@@ -134,7 +134,8 @@ def _of_the_detector(
 def _weighted(history: History, plain: NormalRange) -> NormalRange | None:
     """Takes the usual value as `show` would give it for the normal days, if it would give one.
 
-    Its dispersion is Pearson's, from the same figure in each week of those days.
+    Its dispersion is Pearson's, from the same figure in each week of those days. Weeks are judged
+    against it, so it assumes nothing.
     """
     key = plain.key
     days = sorted(set(plain.days) & set(history.final_days))
@@ -143,7 +144,7 @@ def _weighted(history: History, plain: NormalRange) -> NormalRange | None:
 
     def measured(sets: list[list[date]]) -> list[MetricValue]:
         windows = Windows.of_days(sets, history.model.timezone)
-        return [window[key] for window in history.measure(windows, names=[key.name])]
+        return [window[key] for window in history.measure(windows, names=[key.name]).unassumed]
 
     [usual] = measured([days])
     if (rate := usual.value) is None:

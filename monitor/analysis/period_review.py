@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from monitor.analysis.breakdowns import Breakdown, by_segment, by_version
+from monitor.analysis.deciders import ProxyReview, SideBySide, review_proxies, side_by_side
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
 from monitor.analysis.normal import RATES, Trend, trends
 from monitor.analysis.query import WindowQuery, query_windows
+from monitor.analysis.stored import ACTION
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Window
 from monitor.core.calendar import ALL_DAYS, DayRange, Period, day_of
@@ -54,6 +56,8 @@ class PeriodReview:
     labelling: WhoIsLabelled | None
     is_weighted: bool
     """Whether the figures differ from ratios of plain counts, which is what alerts go by."""
+    side_by_side: SideBySide | None
+    proxies: list[ProxyReview]
 
 
 def review_period(history: History, query: PeriodQuery) -> PeriodReview:
@@ -85,6 +89,10 @@ def review_period(history: History, query: PeriodQuery) -> PeriodReview:
         contradictions=history.contradictions,
         labelling=describe(history.model, history.weighting, final) if final else None,
         is_weighted=history.weighting.changes_figures,
+        side_by_side=side_by_side(
+            history, history.scoring(ACTION), [day for day in history.days if day in days]
+        ),
+        proxies=list(review_proxies(history, days)),
     )
 
 

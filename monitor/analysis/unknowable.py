@@ -89,6 +89,14 @@ def never_known(found: WindowTable | Window) -> str | None:
     return text
 
 
+def about_a_window(window: Window) -> list[str]:
+    """Gives the sentences that a reader of a window's figures needs, if it needs any."""
+    sentences = list(filter(None, [never_known(window)]))
+    if window.assumed_rows:
+        sentences.append(f"some outcomes are {assumption(window.table.model, window.assumed_rows)}")
+    return sentences
+
+
 def uncovered_actions(policy: LabelPolicy) -> list[str]:
     """Lists the actions that, by the config alone, have no feed, no holdout and no assumption."""
     by_class = policy.actions[: len(policy.classes)]

@@ -98,7 +98,10 @@ def test_the_operations_dashboard(filled):
         answers = {}
         for panel in OPERATIONS["panels"]:
             for target in panel.get("targets", []):
-                answers.setdefault(panel["title"], []).append(ask(target["expr"]))
+                if re.search("unknowable|assum", target["expr"]):  # this model has neither
+                    assert ask(f"({target['expr']}) or vector(-1)") == {"": -1}
+                else:
+                    answers.setdefault(panel["title"], []).append(ask(target["expr"]))
         of_a_class = {key: ask(expr, THREE, "1") for key, expr in queries(OPERATIONS).items()}
         for variable in OPERATIONS["templating"]["list"][1:3]:
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
@@ -185,9 +188,9 @@ def test_the_history_dashboard_as_a_role_that_sees_only_the_views(filled):
 
     found = {title: ask(query) for (title, _), query in queries(HISTORY).items()}
     first, last = ({title: tuple(rows[i][1:]) for title, rows in found.items()} for i in (0, -1))
-    assert first["Precision"] == pytest.approx((0.5, None, 0.701, 0.299), abs=1e-3)
+    assert first["Precision"] == pytest.approx((0.5, None, 0.701, 0.299, None, None), abs=1e-3)
     assert last["Precision"][:2] == (None, 0.1)
-    assert (first["Recall"][0], last["Recall"]) == (2 / 3, (None,) * 4)
+    assert (first["Recall"][0], last["Recall"]) == (2 / 3, (None,) * 6)
     assert (first["Base rate"][0], first["Flag rate"]) == (0.3, (0.4,))
     assert (first["Predictions by label state"], last["Predictions by label state"]) == (
         (25, 25, 0, 0),

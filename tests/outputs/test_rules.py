@@ -12,6 +12,7 @@ from servers import alertmanager, eventually, get, program, prometheus, serving,
 
 from monitor.config import Links
 from monitor.drift import detectors
+from monitor.metrics.catalogue import METRICS
 from monitor.outputs.prometheus.names import HELP
 from monitor.outputs.prometheus.rules import rules
 
@@ -403,6 +404,47 @@ def test_the_stretch_of_missing_labels_is_named(tmp_path, state, start, end):
     alert = {"exp_labels": labels | {"severity": "warning"}, "exp_annotations": annotations}
     checks = [{"eval_time": "20m", "alertname": "LabelsStalled", "exp_alerts": [alert]}]
     promtool(tmp_path, DEFAULT_RULES, input_series=inputs, alert_rule_test=checks)
+
+
+@pytest.mark.parametrize(
+    ("patience", "description"),
+    [
+        (
+            1800,
+            "The feed first_line has had no label since 1970-01-01 00:00 UTC. This feed is allowed "
+            "30m 0s of quiet. Check what loads first_line.",
+        ),
+        (
+            0,
+            "The label feed first_line is behind: it lacks many of the labels due since 1970-01-01 "
+            "00:00 UTC, so figures that need them wait. Load those labels, or if they are lost for "
+            "good, run afterscore accept MODEL --alert LabelsStalled.",
+        ),
+    ],
+)
+def test_one_of_several_feeds_stalls_alone_and_is_named(tmp_path, patience, description):
+    inputs, labels = feed("first_line")
+    inputs[-1]["values"] = f"{patience}x160"
+    inputs += [
+        series("feed_last_seen_timestamp_seconds", TICKING, feed="chargebacks"),
+        series("feed_patience_seconds", "1800x160", feed="chargebacks"),
+    ]
+    annotations = {
+        "summary": "m: labels have stalled, in the feed first_line",
+        "description": description,
+        "dashboard_url": f"{HOME}models/m",
+        "runbook_url": f"{HOME}runbooks/LabelsStalled?model=m",
+    }
+    alert = {"exp_labels": labels | {"severity": "warning"}, "exp_annotations": annotations}
+    checks = [{"eval_time": "40m", "alertname": "LabelsStalled", "exp_alerts": [alert]}]
+    promtool(tmp_path, DEFAULT_RULES, input_series=inputs, alert_rule_test=checks)
+
+
+def test_no_rule_reads_a_figure_that_may_be_assumed():
+    figures = {spec.gauge for spec in METRICS.values()}
+    read = re.findall(r"afterscore_(?:class_|segment_|version_)?(\w+)", DEFAULT_RULES.read_text())
+    assert "alert_open" in read
+    assert not figures.intersection(read)
 
 
 def test_the_default_rules_are_current_and_name_only_real_metrics():

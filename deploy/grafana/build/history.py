@@ -6,13 +6,14 @@ from grafana_foundation_sdk.builders import common, table, timeseries
 from grafana_foundation_sdk.cog import variants
 from grafana_foundation_sdk.models import common as shared
 from grafana_foundation_sdk.models import dashboard as model
-from styles import EDGE, MORE_FIGURES, band, board, choice, grid, lines, one_of, style, unit
+from styles import EDGE, MORE_FIGURES, band, board, choice, edge, grid, lines, one_of, style, unit
 
 SOURCE = model.DataSourceRef("grafana-postgresql-datasource", "${datasource}")
 CHOSEN = (
     "model = ${model:sqlstring} AND period = ${period:sqlstring}\n"
     "  AND coalesce(class, ${class:sqlstring}) = ${class:sqlstring} AND $__timeFilter(start)"
 )
+HIGH, LOW = "unknowable or assumed: at most", "unknowable or assumed: at least"
 
 
 @dataclass
@@ -35,10 +36,16 @@ def over_time(columns: str, view: str = "afterscore_history", more: str = "") ->
 
 
 def figure(name: str, title: str) -> timeseries.Panel:
+    never = f"' ' || unknowable || ' ' LIKE '% {name} %'"
     columns = f"""CASE WHEN state = 'final' THEN "{name}" END AS final,
   CASE WHEN state = 'provisional' THEN "{name}" END AS provisional,
-  {name}_high AS "95% high", {name}_low AS "95% low\""""
-    text = "A gap waits for labels. A provisional figure is settled, but may move a little."
+  {name}_high AS "95% high", {name}_low AS "95% low",
+  coalesce({name}_max_without_assumption, CASE WHEN {never} THEN {name}_max END) AS "{HIGH}",
+  coalesce({name}_min_without_assumption, CASE WHEN {never} THEN {name}_min END) AS "{LOW}\""""
+    text = (
+        "A gap waits for labels. A provisional figure is settled, but may move a little. A grey "
+        "band is all that labels can ever tell, and a line inside it is assumed."
+    )
     return (
         lines(title, text, "percentunit", 8)
         .datasource(SOURCE)
@@ -48,6 +55,8 @@ def figure(name: str, title: str) -> timeseries.Panel:
         .override_by_name("provisional", style("orange", drawStyle="points", pointSize=7))
         .override_by_name("95% high", band("95% low"))
         .override_by_name("95% low", EDGE)
+        .override_by_name(HIGH, band(LOW, "gray"))
+        .override_by_name(LOW, edge("gray"))
     )
 
 
@@ -74,9 +83,8 @@ def flag_rate() -> timeseries.Panel:
 
 def more_figures() -> timeseries.Panel:
     columns = ", ".join(f'{spec.name} AS "{spec.title}"' for spec in MORE_FIGURES)
-    panel = lines(
-        "More figures", "A gap waits for labels. MCC is shown times 100.", "percentunit", 24
-    )
+    text = "The table below says which are unknowable or assumed. MCC is shown times 100."
+    panel = lines("More figures", text, "percentunit", 24)
     return panel.datasource(SOURCE).with_target(over_time(columns)).min(None)
 
 
@@ -85,6 +93,7 @@ def split(part: str, name: str) -> timeseries.Panel:
     label, more = "version", ""
     if part == "segment":
         label, more = "value", " AND segment = ${segment:sqlstring}"
+    label += " || CASE WHEN assumed_rows > 0 THEN ' (assumed)' ELSE '' END"
     value = f'CASE WHEN class IS NULL THEN accuracy ELSE "{name}" END'
     query = over_time(
         f"{label} AS metric, {value} AS figure", f"afterscore_history_by_{part}", more
@@ -97,12 +106,17 @@ def split(part: str, name: str) -> timeseries.Panel:
 def every_figure() -> table.Panel:
     query = f"""SELECT day::text, state, predictions, pending, tp, fp, fn, "precision", recall,
   recall_min AS "recall at least", recall_max AS "recall at most",
-  base_rate AS "base rate", held_days
+  base_rate AS "base rate", held_days, unknowable, assumed_rows AS "assumed rows"
 FROM afterscore_history
 WHERE {CHOSEN}
 ORDER BY day DESC"""
     return (
-        grid("Every figure", "An empty figure waits for labels, or is undefined.", 24, 10)
+        grid(
+            "Every figure",
+            "An empty figure is unknowable, waits for labels, or is undefined.",
+            24,
+            10,
+        )
         .datasource(SOURCE)
         .with_target(Sql(query, "table"))
         .override_by_regexp("precision|recall.*|base rate", unit("percentunit"))

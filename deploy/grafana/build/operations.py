@@ -109,6 +109,9 @@ def all_models() -> table.Panel:
             "recall age": settled_for("recall"),
             "macro F1": of("macro_f1_ratio"),
             "last pass age": "time() - max by (model) (afterscore_last_success_timestamp_seconds)",
+            "assumed rows": of("assumed_rows"),
+            "unknowable figures": "count by (model) (max by (model, figure) "
+            '(afterscore_unknowable{window="$window"}))',
         },
     )
     url = "/d/afterscore?var-model=${__value.raw:percentencode}&${datasource:queryparam}"
@@ -134,6 +137,9 @@ def headline() -> list[stat.Panel]:
 
     def settled(name: str, title: str) -> stat.Panel:
         queries = {"settled": figure(f"{name}_ratio"), "its age": age(name)}
+        own = f',figure="{name}"'
+        queries["assumed; else at least"] = figure("lower_bound_without_assumption", own)
+        queries["assumed; else at most"] = figure("upper_bound_without_assumption", own)
         text = "From the newest span that its labels have settled, and how long ago that ended."
         return number(title, text, "percentunit", queries, 5).override_by_name("its age", unit("s"))
 
@@ -155,6 +161,25 @@ def headline() -> list[stat.Panel]:
         settled("recall", "Recall"),
         settled("base_rate", "Base rate"),
     ]
+
+
+def unknowable_or_assumed() -> table.Panel:
+    def of(metric: str) -> str:
+        return f"max by (figure) (afterscore_{metric}{{{SPAN}}})"
+
+    queries = {
+        "unknowable": of("unknowable"),
+        "assumed rows": of("assumed_rows"),
+        "without them, at least": of("lower_bound_without_assumption"),
+        "without them, at most": of("upper_bound_without_assumption"),
+    }
+    text = (
+        "No label will ever settle an unknowable figure: a holdout or `assume` would make it "
+        "known. A figure with assumed rows rests on `assume` in every panel, and so do those of "
+        "its segments and versions."
+    )
+    panel = columns(grid("Figures that are unknowable or assumed", text, 24, 5), queries)
+    return panel.no_value("none").override_by_name("unknowable", unit("bool_yes_no"))
 
 
 def precision() -> timeseries.Panel:
@@ -368,6 +393,7 @@ def build() -> model.Dashboard:
     rows = {
         "$model": [
             *headline(),
+            unknowable_or_assumed(),
             precision(),
             matrix(),
             worst_segments(),

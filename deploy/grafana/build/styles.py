@@ -21,11 +21,17 @@ def style(colour: str | None = None, **custom: object) -> Style:
 DASHES = {"fill": "dash", "dash": [6, 6]}
 ESTIMATE = style("orange", lineStyle=DASHES)
 BASELINE = style("text", lineStyle={"fill": "dot", "dash": [0, 6]}, lineWidth=1)
-EDGE = style("blue", lineWidth=0, showPoints="never")
 
 
-def band(down_to: str) -> Style:
-    return EDGE + style(fillBelowTo=down_to, fillOpacity=15)
+def edge(colour: str = "blue") -> Style:
+    return style(colour, lineWidth=0, showPoints="never")
+
+
+EDGE = edge()
+
+
+def band(down_to: str, colour: str = "blue") -> Style:
+    return edge(colour) + style(fillBelowTo=down_to, fillOpacity=15)
 
 
 def board(

@@ -19,12 +19,14 @@ from monitor.analysis.advice import (
     supported_histogram,
 )
 from monitor.analysis.breakdowns import Breakdown, by_segment, by_value, by_version
+from monitor.analysis.deciders import ProxyReview, SideBySide, review_proxies, side_by_side
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
 from monitor.analysis.normal import Trend, score_reference, trends, watched_as
 from monitor.analysis.query import WindowQuery, query_windows
 from monitor.analysis.scores import Scores
+from monitor.analysis.stored import ACTION
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.weekly.comparisons import (
     BaselineComparison,
@@ -113,7 +115,12 @@ class Review:
     alerts: list[Alert]
     """The alerts of this week: pages first, and the whole model before its parts."""
     comparisons: dict[MetricKey, Comparison]
+    """These assume nothing."""
     baseline: BaselineComparison | None
+    fails_its_baseline: bool
+    """Whether the model fails that comparison with nothing assumed."""
+    side_by_side: SideBySide | None
+    proxies: list[ProxyReview]
     segments: list[Breakdown]
     versions: Breakdown | None
     missed_tags: list[Window]
@@ -144,7 +151,9 @@ class Review:
     @property
     def is_too_early(self) -> bool:
         """Says whether the week cannot be judged yet, though this model's weeks can be."""
-        week = self.week
+        week = self.week.unassumed
+        if week.cannot_judge_flags:
+            return False
         if not self.comparisons or week.newest_with_precision is week.now:
             return not self.comparisons
         if week.stand_in and week.stand_in[1] is week.now:
@@ -160,7 +169,7 @@ class Review:
     @property
     def under_target_without_an_alert(self) -> dict[str, float]:
         """Gives the `min_precision` of each class whose precision is clearly under it."""
-        now = self.week.now
+        now = self.week.unassumed.now
         return {
             of_class: target
             for of_class, target in self.week.model.alerting.min_precision.items()
@@ -210,7 +219,7 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     trend = [w for w in week.weeks if w.first_day >= end - _WEEKS_OF_TREND * WEEK]
     if len(week.weeks) < _FEWEST_WEEKS_OF_TREND:
         trend = windows("day", _FEWEST_WEEKS_OF_TREND + 1)
-    compared = comparisons(drift_input, week)
+    compared = comparisons(drift_input, week.unassumed)
     stated_now = stated(week)
     fell = any(watched_as(c.metric) == "precision" and c.side < 0 for c in compared.values())
     # Versions are compared over two weeks if it takes that to have two of them.
@@ -220,16 +229,30 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
     if week.now and week.newest_with_precision:
         segments = by_segment(drift_input, week.newest_with_precision, _WORST_VALUES)
     final = [day for day in history.final_days if day < end][-_DAYS_OF_LABELLING:]
+    baseline = judged = (
+        compare_with_baseline(week, pooled, precision_fell=fell) if week.now else None
+    )
+    if week.now and model.assume:
+        judged = compare_with_baseline(
+            week.unassumed, lambda last: pooled(last).unassumed, precision_fell=fell
+        )
+    # So many weeks of days have matured, once the slowest feed is allowed for.
+    recent = DayRange(end - _WEEKS_POOLED * WEEK - timedelta(seconds=model.maturity), end)
     return Review(
         week=week,
         trends=trends(drift_input, trend, week.charted) if len(trend) > 1 else [],
         alerts=_alerts(history, week),
         comparisons=compared,
-        baseline=compare_with_baseline(week, pooled, precision_fell=fell) if week.now else None,
+        baseline=baseline,
+        fails_its_baseline=bool(judged and judged.has_failed),
+        side_by_side=side_by_side(
+            history, history.scoring(ACTION), [day for day in history.days if day in recent]
+        ),
+        proxies=list(review_proxies(history, recent)),
         segments=[found for found in segments if found.worst_first],
         versions=versions,
         challengers=_challengers(history, versions, end) if versions else [],
-        missed_tags=_missed_tags(drift_input, week),
+        missed_tags=_missed_tags(drift_input, week.unassumed),
         coverage=_coverage(week.now) if week.now else [],
         labelling=describe(history.model, history.weighting, final) if final else None,
         flags_are_labelled_within_a_day=_flags_are_labelled_at_once(drift_input),

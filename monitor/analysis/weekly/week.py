@@ -1,6 +1,6 @@
 """One model's week and the weeks before it, and what a report states and restates of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import compress, takewhile
 from typing import NamedTuple
@@ -50,6 +50,22 @@ class Week:
     def is_latest(self) -> bool:
         """Says whether this is the newest report, the only one to say what is open or stalled."""
         return self.as_of < day_start(self.monday + 2 * WEEK, self.model.timezone)
+
+    @property
+    def unassumed(self) -> "Week":
+        """Gives the week without the config's `assume`. Whatever raises the verdict goes by it."""
+        return self._unassumed if self.model.assume else self
+
+    @cached_property
+    def _unassumed(self) -> "Week":
+        return replace(self, weeks=[window.unassumed for window in self.weeks])
+
+    @property
+    def cannot_judge_flags(self) -> bool:
+        """Says whether precision is unknowable, with no reviews that could stand in for it."""
+        if not self.now or self.stand_in or self.now["reviewed_precision"].waiting:
+            return False
+        return all(self.now["precision", name].unknowable for name in self.model.watched_classes)
 
     @cached_property
     def now(self) -> Window | None:

@@ -24,6 +24,11 @@ _POINTS = 120
 _TICKS = 5
 _CROWDED = 40  # windows, beyond which marks are smaller and intervals are left out
 _GAP = (math.nan, math.nan)
+_RANGES = {
+    "waiting": "waiting for labels: it must end up in this range",
+    "unknowable": "can never be known: it is somewhere in this range",
+    "unknowable assumed": "assumed: without that, it is somewhere in this range",
+}
 _SHARE_OF = {
     "precision": "flags that were right",
     "recall": "positives that were flagged",
@@ -43,6 +48,9 @@ def over_time(trend: Trend) -> Plot:
     estimates, least, most = _points(window.estimate(name) for window in windows)
     normal = list(_normal_range(trend))
     heights = [0, *values, *estimates, *(box[-1] for box in normal)]
+    for window in (window.unassumed for window in windows if window.state == "final"):
+        if (own := window[name, trend.of_class]).unknowable and own.waiting:
+            heights.append(own.waiting[1])
     if trend.normal:
         heights.append(trend.normal.reference.rate)
     plot = Plot(
@@ -59,12 +67,22 @@ def over_time(trend: Trend) -> Plot:
 
     is_crowded = len(windows) > _CROWDED
     gap = 0 if is_crowded else min(window.end - window.start for window in windows) / 5
-    waiting = [(w, m.waiting) for w, m in zip(windows, metrics, strict=True) if m.waiting]
-    plot.boxes(
-        "waiting",
-        ((w.start + gap, w.end - gap, *ends) for w, ends in waiting),
-        "waiting for labels: it must end up in this range",
-    )
+    # Under the bounds of a figure that waits, those without the assumption would only confuse.
+    assumed = [
+        None if m.waiting else w.without_assumption(name, trend.of_class)
+        for w, m in zip(windows, metrics, strict=True)
+    ]
+    ranges = {
+        "waiting": [None if m.unknowable else m.waiting for m in metrics],
+        "unknowable": [m.waiting if m.unknowable else None for m in metrics],
+        "unknowable assumed": assumed,
+    }
+    for style, each in ranges.items():
+        pairs = zip(windows, each, strict=True)
+        boxes = ((w.start + gap, w.end - gap, *ends) for w, ends in pairs if ends)
+        plot.boxes(style, boxes, _RANGES[style])
+    if any(assumed):
+        plot.aside = "assumed"
     size = 1.8 if is_crowded else 3
     final = np.array([window.state == "final" or name == "flag_rate" for window in windows])
     if not is_crowded:
@@ -79,8 +97,9 @@ def over_time(trend: Trend) -> Plot:
     if name == "precision":
         reviewed = _points(window["reviewed_precision"] for window in windows)[0]
         key = "precision of the flags that were reviewed"
-        plot.diamonds("best", xs, np.where(np.isnan(values), reviewed, np.nan), key, size)
-    if np.isnan(values).all() and not waiting:
+        stands_in = np.isnan(values) | [bool(ends) for ends in assumed]
+        plot.diamonds("best", xs, np.where(stands_in, reviewed, np.nan), key, size)
+    if np.isnan(values).all() and not any(m.waiting for m in metrics):
         plot.note = "It is undefined throughout, as there is nothing to take a share of."
     return plot
 

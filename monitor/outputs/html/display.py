@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 
 from monitor.analysis.breakdowns import Breakdown
+from monitor.analysis.deciders import Line
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.analysis.weekly.week import Restatement
 from monitor.analysis.windows import Window
@@ -13,8 +14,10 @@ from monitor.core.calendar import DAY, HOUR
 from monitor.core.counts import INVALID_REASONS
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.compute import MetricValue
-from monitor.outputs.wording.plain import outward
+from monitor.outputs.wording.plain import amount, outward
 from monitor.store.records import WAITING, StatedValue
+
+Words = Callable[[float], str]
 
 CAUSES = {
     "base_rate": "How common positives are",
@@ -60,18 +63,34 @@ def level(low: float, high: float) -> str:
     return "between " + bounds(low, high).replace(" to ", " and ")
 
 
-def figure(metric: MetricValue) -> str:
-    """Words a metric's value as a percentage, or says that it is not known or is undefined."""
+def figure(metric: MetricValue, words: Words = percent) -> str:
+    """Words a metric's value, or says that it is not known, is unknowable or is undefined."""
     if metric.waiting:
-        return "not known"
-    return "undefined" if metric.value is None else percent(metric.value)
+        return "unknowable" if metric.unknowable else "not known"
+    return "undefined" if metric.value is None else words(metric.value)
 
 
-def margin(metric: MetricValue) -> str:
+def margin(metric: MetricValue, words: Words = percent) -> str:
     """Words a number's interval, or the bounds of a metric that waits."""
     if metric.interval:
-        return "\N{EN DASH}".join(map(percent, metric.interval)).replace("%", "", 1)
-    return bounds(*metric.waiting) if metric.waiting and metric.waiting != (0, 1) else ""
+        return "\N{EN DASH}".join(map(words, metric.interval)).replace("%", "", 1)
+    return between(metric.waiting, words) if metric.waiting and metric.waiting != (0, 1) else ""
+
+
+def between(ends: tuple[float, float], words: Words = percent) -> str:
+    return bounds(*ends) if words is percent else " to ".join(map(words, outward(*ends, 0)))
+
+
+def words_for(metric: str | None) -> Words:
+    """Gives what words a metric. None is a number of rows."""
+    return amount if metric in (None, "cost") else percent
+
+
+def change(line: Line) -> str:
+    if line.change is None:
+        return ""
+    is_a_share = words_for(line.metric) is percent
+    return f"{100 * line.change:+.1f} points" if is_a_share else f"{round(line.change):+,}"
 
 
 def short(number: float) -> str:
@@ -134,7 +153,7 @@ def metrics_to_show(breakdown: Breakdown) -> list[str]:
     binary = windows[0].table.model.binary
     names = ["precision", "recall", "base_rate"] if binary else ["accuracy", "macro_f1"]
     is_reviewed = not any(part.is_shadow for part in breakdown.parts)
-    if is_reviewed and all(window["precision"].value is None for window in windows):
+    if is_reviewed and all(window.unassumed["precision"].value is None for window in windows):
         names.insert(0, "reviewed_precision")
     names += ["recall_by_amount", "flag_rate", "roc_auc", "average_precision"]
 

@@ -9,6 +9,7 @@ from markupsafe import Markup
 
 from monitor.analysis import findings
 from monitor.analysis.monitoring import open_alert
+from monitor.analysis.unknowable import about_a_window
 from monitor.core.calendar import local
 from monitor.core.findings import LEVELS, LOOKS_OVER
 from monitor.metrics.catalogue import METRICS
@@ -57,6 +58,7 @@ TEMPLATES.globals |= {
     "LEVELS": LEVELS,
     "LOOKS_OVER": LOOKS_OVER,
     "METRICS": METRICS,
+    "about_a_window": about_a_window,
     "advice_words": advice,
     "alert_words": alerts,
     "charts": charts,

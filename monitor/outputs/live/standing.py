@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from monitor.analysis import findings
 from monitor.analysis.monitoring import Monitoring, precision_not_watched
+from monitor.analysis.unknowable import assumption, why_unknowable
 from monitor.config import Model
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, day_of
@@ -71,6 +72,8 @@ class Standing:
     findings: list[Finding]
     """What keeps the model from being watched properly, the most urgent first."""
     figures: list[Figure]
+    cautions: list[str]
+    """Why some of those figures can never be known, or what they assume."""
 
     @property
     def model(self) -> Model:
@@ -90,10 +93,18 @@ def standing(found: Monitoring, service: Service) -> Standing:
     state = "No open alerts"
     if worst := min(states + troubles, key=lambda x: rank(x.level), default=None):
         level, state = worst.level, worst.title
-    figures = []
+    figures, cautions = [], []
     if found.extent.days and (glance := service.glances.get(found.model.name)):
         figures = [_figure(found, glance, headline) for headline in glance.headlines]
-    return Standing(found, level, state, alerts, troubles, figures)
+        cautions = list(_cautions(found.model, glance, service.now))
+    return Standing(found, level, state, alerts, troubles, figures, cautions)
+
+
+def _cautions(model: Model, glance: Glance, now: float) -> Iterator[str]:
+    if titles := [METRICS[x.name].title for x in glance.headlines if x.unknowable]:
+        yield why_unknowable(model, start=now - HEADLINE_DAYS * DAY).of(*titles)
+    if any(x.without_assumption for x in glance.headlines):
+        yield f"some outcomes are {assumption(model)}"
 
 
 def by_urgency(alert: Alert) -> tuple[bool, ...]:
@@ -145,20 +156,27 @@ def _at_a_glance(glance: Glance, model: Model) -> Iterator[Finding]:
 
 def _figure(found: Monitoring, glance: Glance, headline: Headline) -> Figure:
     """Leads with the settled value, unless what is known of the last week already rules it out."""
-    name, value, until, low, high, rows = headline
+    name, value, until, low, high, rows, is_unknowable, without_assumption = headline
     now = found.last_pass.as_of if found.last_pass else 0
     if value is None and (low, high) == (0, 1):
-        text = "not known"
-        notes = [f"the last {HEADLINE_DAYS} days have nothing to go by yet"]
+        text = "unknowable" if is_unknowable else "not known"
+        notes = [f"the last {HEADLINE_DAYS} days have nothing to go by"]
+        if not is_unknowable:
+            notes[0] += " yet"
     elif value is None or until is None or not low <= value <= high:
         text = bounds(low, high)
         notes = [f"last {HEADLINE_DAYS} days, however the rows with no label turn out"]
+        if is_unknowable:
+            notes.append("can never be known")
     else:
         text = percent(value)
         notes = [f"last {HEADLINE_DAYS} days"]
         if now - until >= DAY:
             day = day_of(until - 1, found.model.timezone)
-            notes = [f"{HEADLINE_DAYS} days to {span(day, day)}", "newer days await labels"]
+            newer = "can never be known" if is_unknowable else "await labels"
+            notes = [f"{HEADLINE_DAYS} days to {span(day, day)}", f"newer days {newer}"]
+        if without_assumption:
+            notes.append(f"assumed; {bounds(*without_assumption)} without that")
         if rows < _FEW_ROWS:
             notes.append(f"from only {rows:.0f} rows")
     if name == "precision" and glance.reviewed_precision is not None:
@@ -174,7 +192,7 @@ def _normal(found: Monitoring, glance: Glance, name: str) -> float | None:
         "recall": glance.reviewed_precision is not None
         or model.label_policy.unlabelled == "sampled",
     }
-    if model.predictions.weight or is_weighted.get(name):
+    if model.predictions.weight or is_weighted.get(name) or (model.assume and name in is_weighted):
         return None
     for status in found.statuses:
         if status.subject.alert == BASELINE_ALERTS.get(name) and not status.subject.group:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from monitor.analysis.deciders import SideBySide
+from monitor.analysis.unknowable import about_a_window
 from monitor.analysis.weekly.comparisons import BaselineComparison
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
@@ -10,7 +12,7 @@ from monitor.core.labels import Price
 from monitor.metrics.compute import MetricKey, MetricValue
 from monitor.outputs.html.display import bounds, figure, percent, span, span_of
 from monitor.outputs.wording.alerts import alert_title
-from monitor.outputs.wording.plain import amount
+from monitor.outputs.wording.plain import amount, as_a_sentence
 
 _VAGUE = 0.4  # a range that is wider says little
 _FAR = 0.1  # a precision that is so far from the usual one needs explaining
@@ -47,17 +49,58 @@ def summary(review: Review) -> Iterator[str]:
         yield _grounds(week, baseline)
     if review.labelling and week.final and week.final is not week.settled:
         yield from review.labelling.never_labelled
+    yield from map(as_a_sentence, about_a_window(now))
+    if review.side_by_side:
+        yield from _of_the_rules(review.side_by_side)
+    week = week.unassumed
+    if week.cannot_judge_flags:
+        return
     if not review.comparisons:
         yield "There are too few earlier days to say what is usual."
     elif not (review.has_evidence or review.is_too_early):
         what = "flags" if week.model.binary else "predictions"
         yield f"The week has too few labelled {what} to say whether the model has changed."
-    elif week.stand_in and week.stand_in[1] is not now and _says_little(now):
+    elif week.stand_in and week.stand_in[1] is not week.now and _says_little(now.unassumed):
         day = week.stand_in[1].last_day
         yield (
             f"A change in precision after {span(day, day)} would not show yet. For the time since, "
             "this report can go only by what needs no labels."
         )
+
+
+def _of_the_rules(found: SideBySide) -> Iterator[str]:
+    *_, caught, wrong = (line.change for line in found.lines)
+    if caught is None or wrong is None:
+        return
+
+    def more(rows: float) -> str:
+        return f"{abs(rows):,.0f} {'more' if rows >= 0 else 'fewer'}"
+
+    assumed = "With the assumed outcomes, from" if found.model.assumed_rows else "From"
+    yield (
+        f"{assumed} {span_of(found.model)}, the rules caught about {more(caught)} positives than "
+        f"the model alone would have, and flagged about {more(wrong)} negatives."
+    )
+
+
+def _if_assumed(window: Window, name: str) -> str:
+    ends = window.without_assumption(name)
+    return f" (assumed; {bounds(*ends)} without that)" if ends else ""
+
+
+def _stated(window: Window, name: str) -> str:
+    return figure(window[name]) + _if_assumed(window, name)
+
+
+def _is_not(window: Window, name: str, so_far: str) -> str:
+    """Opens the sentence about a figure that is no number, with what it is not `so_far`."""
+    return f"{name.capitalize()} {'can never be known' if window[name].unknowable else so_far}"
+
+
+def _allow(window: Window, name: str) -> str:
+    ends = window[name].waiting
+    assert ends is not None
+    return f"allow {bounds(*ends)}{_if_assumed(window, name)}"
 
 
 def _says_little(window: Window) -> bool:
@@ -67,7 +110,8 @@ def _says_little(window: Window) -> bool:
 
 def when(week: Week, window: Window) -> str:
     """Words the dates of a window, unless it is the week of the report."""
-    return "" if window is week.now else f" from {span_of(window)}"
+    is_this_week = week.now and (window.start, window.end) == (week.now.start, week.now.end)
+    return "" if is_this_week else f" from {span_of(window)}"
 
 
 def _answer(review: Review, found: BaselineComparison) -> str:
@@ -83,6 +127,8 @@ def _answer(review: Review, found: BaselineComparison) -> str:
     }[found.result]
     is_this_week = found.window is review.week.now
     answer = claim.capitalize() if is_this_week else f"Going by {span_of(found.window)}, {claim}"
+    if found.window.without_assumption("precision"):
+        answer += ", if the assumed outcomes are right"
     if not pages:
         return f"{answer}."
     later = " after this week" if pages[0].began >= review.week.end else ""
@@ -130,24 +176,33 @@ def _precision(review: Review, now: Window) -> str:
     words = f"It flagged {now.flagged:,} of {_predictions(now.decided)}"
     if week.model.predictions.weight:
         words += " in the log, which keeps a sample"
-    if waiting := now["precision"].waiting:
-        words += f". Precision is not known yet: the labels so far allow {bounds(*waiting)}"
+    if now["precision"].waiting:
+        words += f". {_is_not(now, 'precision', 'is not known yet')}"
+        words += f": the labels so far {_allow(now, 'precision')}"
         if (earlier := week.newest_with_precision) and earlier["precision"].value is not None:
-            words += f". It was {figure(earlier['precision'])}{when(week, earlier)}"
-        if week.stand_in and week.stand_in[0] == "reviewed_precision":
-            name, window = week.stand_in
-            words += (
-                f". Of the flags that were reviewed{when(week, window)}, {figure(window[name])} "
-                f"were right by their first verdict{_usually(review, name)}"
-            )
-        return words + "."
+            words += f". It was {_stated(earlier, 'precision')}{when(week, earlier)}"
+        return f"{words}.{_of_reviews(review)}"
     words += f", and {figure(now['precision'])} of "
-    if review.labelling and review.labelling.is_weighted:
+    if now.without_assumption("precision"):
+        return f"{words}those were right{_if_assumed(now, 'precision')}.{_of_reviews(review)}"
+    by_action = week.model.has_routes and labelled < now.flagged
+    if by_action or (review.labelling and review.labelling.is_weighted):
         words += f"those were right, going by {labelled:,} weighted labels"
     else:
         known = "those" if labelled == now.flagged else f"the {labelled:,} with a known outcome"
         words += f"{known} were right"
     return f"{words}{_usually(review, 'precision')}.{_if_far_but_normal(review)}"
+
+
+def _of_reviews(review: Review) -> str:
+    week = review.week.unassumed
+    if not week.stand_in or week.stand_in[0] != "reviewed_precision":
+        return ""
+    name, window = week.stand_in
+    return (
+        f" Of the flags that were reviewed{when(week, window)}, {figure(window[name])} were right "
+        f"by their first verdict{_usually(review, name)}."
+    )
 
 
 def _if_far_but_normal(review: Review) -> str:
@@ -169,39 +224,43 @@ def _usually(review: Review, name: str) -> str:
 
 
 def _by_amount(week: Week, now: Window) -> Iterator[str]:
-    if (precision := now["precision_by_amount"]).value is not None:
-        yield f"By amount, {figure(precision)} of what it flagged was positive."
+    if now["precision_by_amount"].value is not None:
+        yield f"By amount, {_stated(now, 'precision_by_amount')} of what it flagged was positive."
     if window := week.newest_value_of("recall_by_amount"):
         recall = window["recall_by_amount"]
         then = when(week, window)
-        yield f"It caught {figure(recall)} of the positives' amount{then}{_if_vague(recall)}."
+        caught = _stated(window, "recall_by_amount")
+        yield f"It caught {caught} of the positives' amount{then}{_if_vague(recall)}."
 
 
 def _recall(week: Week, now: Window) -> str:
     if not now["recall"].waiting:
         if now["recall"].value is None:
             return "No positive was among them."
-        return f"It caught {figure(now['recall'])} of the positives{_if_vague(now['recall'])}."
-    words = "Recall is not settled, as labels are still missing"
+        return f"It caught {_stated(now, 'recall')} of the positives{_if_vague(now['recall'])}."
+    words = _is_not(now, "recall", "is not settled, as labels are still missing")
     estimate, interval, _, _ = now.estimate("recall")
     if estimate is not None and interval:
         words += f"; if the model works as before, it is estimated at {estimate:.0%}"
         words += f" ({interval[0]:.0%} to {interval[1]:.0%})"
     settled, final = week.settled, week.final
-    if final and (waiting := final["recall"].waiting) and not (settled and settled.end > final.end):
-        return (
-            f"{words}. In the newest final week, {span_of(final)}, they allow {bounds(*waiting)}."
-        )
+    if final and final["recall"].waiting and not (settled and settled.end > final.end):
+        they = "the labels" if now["recall"].unknowable else "they"
+        allow = _allow(final, "recall")
+        return f"{words}. In the newest final week, {span_of(final)}, {they} {allow}."
+    if not settled and now["recall"].unknowable:
+        return f"{words}: the labels so far {_allow(now, 'recall')}."
     if not settled:
         return words + ". No recent whole week has settled."
-    recall = figure(settled["recall"]) + _if_vague(settled["recall"])
+    recall = _stated(settled, "recall") + _if_vague(settled["recall"])
     return f"{words}. In the newest settled week, {span_of(settled)}, it was {recall}."
 
 
 def _accuracy(week: Week, now: Window) -> str:
     words = f"It made {_predictions(now.decided)}"
-    if waiting := now["accuracy"].waiting:
-        words += f". Accuracy is not settled: the labels so far allow {bounds(*waiting)}."
+    if now["accuracy"].waiting:
+        words += f". {_is_not(now, 'accuracy', 'is not settled')}"
+        words += f": the labels so far {_allow(now, 'accuracy')}."
     else:
         words += f", and {figure(now['accuracy'])} were right{_if_vague(now['accuracy'])}."
     if not week.settled:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from monitor.analysis.unknowable import why_unknowable
 from monitor.analysis.weekly.review import Review
 from monitor.analysis.weekly.week import Week
 from monitor.core.alerts import Alert, Explanation
@@ -108,8 +109,9 @@ def _of_the_data(review: Review) -> Iterator[Finding]:
             f"this covers the week only up to the last pass, on {last_pass}", level="unknown"
         )
     yield from review.findings
+    windows = {window.first_day: window for window in week.weeks}
     for change in review.restatements:
-        if change.is_large:
+        if change.is_large and not windows[change.week].without_assumption(change.name):
             what = f"the {METRICS[change.name].title} of {week_span(change.week)}"
             old, new = (stated(change.name, value) for value in (change.was, change.now))
             yield Finding(f"{what} is restated, from {old} to {new}")
@@ -145,11 +147,10 @@ def _of_changes(review: Review) -> Iterator[Finding]:
 def _of_the_whole(review: Review) -> Iterator[Finding]:
     week = review.week
     for tag in review.missed_tags:
-        assert week.settled
-        missed = f"was missed all {tag.cells['fn']:,} times{when(week, week.settled)}"
+        missed = f"was missed all {tag.cells['fn']:,} times{when(week, tag)}"
         step = "Find out why the model never gives that tag."
         yield Finding(f"the tag “{tag.value}” {missed}", step)
-    if review.baseline and review.baseline.has_failed:
+    if review.fails_its_baseline:
         # Where the rare classes matter most, a good model may be less accurate than the baseline.
         urgency: Level = "act" if week.model.binary else "watch"
         yield Finding(level=urgency, next_step="Review whether to keep the model as it is.")
@@ -160,6 +161,13 @@ def _of_the_whole(review: Review) -> Iterator[Finding]:
         yield Finding(f"{change}{positives:,}", ALERTS["FlagsStopped"].next_step)
     if review.is_too_early:
         yield Finding(level="unknown")
+    elif (now := week.unassumed.now) and week.unassumed.cannot_judge_flags:
+        if week.model.assume:
+            step = "An assumption cannot show a change in precision. Let a holdout through."
+        else:
+            actions = now.table.weighted.unknown_actions(slice(now.index, now.index + 1))
+            step = f"{why_unknowable(week.model, actions, now.start).remedy} would tell precision."
+        yield Finding(level="thin", next_step=step)
     elif not review.has_evidence:
         yield Finding(level="thin")
 

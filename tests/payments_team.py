@@ -1,11 +1,17 @@
 """A payments team's project, with and without a way to know what its declines were."""
 
+import html
+import re
 from datetime import date
 
 import numpy as np
+from project import Project, at
 
 from benchmarks import payments
-from tests.project import Project, at
+from monitor.config import load
+from monitor.outputs.live.standing import Service
+from monitor.outputs.prometheus.snapshot import glance
+from monitor.server import views
 
 DAYS = 84
 SETTLED = ("--to", "2025-04-21")  # seven weeks, whose chargebacks have all come
@@ -28,7 +34,20 @@ def team(folder, *, holdout=False, judge=False, as_of=NOW, change=None, **keys):
     if not holdout:
         columns["holdout"] = None
         feeds[1]["covers"] = ["approve"]
-    costs = {"false_positive": 20, "false_negative": "amount"}
-    project.configure(columns, feeds, costs=costs, **keys)
+    keys.setdefault("costs", {"false_positive": 20, "false_negative": "amount"})
+    project.configure(columns, feeds, **keys)
     project.log = project.run(as_of).stderr
     return project, decisions[decisions["time"].dt.date < date.fromisoformat(SETTLED[1])]
+
+
+def page(project, view="model", **parameters):
+    """The text of a live page, or the JSON of the `windows`, as of the last pass."""
+    config = load(project.path)
+    with project.reading() as reader:
+        glances = {"m": glance(config.model("m"), reader.snapshot())}
+        service = Service(reader.last_pass().as_of, config.every, glances)
+    request = views.Request(config, service, "m", {k: [v] for k, v in parameters.items()})
+    if view == "windows":
+        return views.windows_as_json(project.folder / "windows.json", request).read_text()
+    body = getattr(views, view)(request).partition("<body>")[2]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
