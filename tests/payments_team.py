@@ -5,9 +5,9 @@ import re
 from datetime import date
 
 import numpy as np
+import payments
 from project import Project, at
 
-from benchmarks import payments
 from monitor.config import load
 from monitor.outputs.live.standing import Service
 from monitor.outputs.prometheus.snapshot import glance

@@ -3,13 +3,13 @@
 import json
 
 import pandas as pd
+import payments
 import pytest
 from payments_team import DAYS, NOW, SETTLED, page, team
 from project import cells, report
 from sklearn.metrics import confusion_matrix
 
 import afterscore
-from benchmarks import payments
 
 
 @pytest.fixture(scope="module")

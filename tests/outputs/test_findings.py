@@ -16,7 +16,7 @@ from monitor.core.findings import Kind
 from monitor.core.labels import FeedState, Shortfall
 from monitor.outputs.chat import chat_post
 
-MODEL = SimpleNamespace(name="a b", timezone=ZoneInfo("UTC"), labels=SimpleNamespace(maturity=DAY))
+MODEL = SimpleNamespace(name="a b", timezone=ZoneInfo("UTC"), maturity=DAY, feeds=[None])
 
 
 def test_no_kind_repeats_another():

@@ -4,12 +4,12 @@ import io
 import json
 
 import pandas as pd
+import payments
 import pytest
 from payments_team import SETTLED, page, team
 from project import at, matrix, report, rows
 
 import afterscore
-from benchmarks import payments
 
 WHY = "can never be known, because no label speaks for the “decline” rows. A holdout"
 ASSUMED = "assumed: 90% of the “decline” rows"
@@ -160,12 +160,12 @@ def test_pages_and_the_verdict_say_what_is_assumed(assuming):
 
 def test_an_assumption_raises_no_verdict(tmp_path):
     """By the assumption, precision is far under its target, and under what breaks even."""
-    verdicts = []
     for name, keys in {"plain": {}, "assuming": {"assume": {"decline": 0}}}.items():
         keys |= {"costs": {"false_positive": 1, "false_negative": 1}, "min_precision": 0.4}
         project, _ = team(tmp_path / name, **keys)
         text = report(project, "--week", "2025-04-14").partition("in detail")[0]
-        verdicts.append((text.split(" m ")[1][:6], text.partition("What to do")[2]))
+        assert " m Steady " in text
+        assert "What changed" not in text
     assert "is not worth its review queue, if the assumed outcomes are right" in text
-    assert verdicts[0] == verdicts[1]
-    assert "Needs attention" not in text
+    assert "Consider the threshold, if the assumed outcomes are right" in text
+    assert project.show("week")[6]["intervals"]["precision"][1] < 0.4

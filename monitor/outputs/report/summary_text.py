@@ -14,6 +14,7 @@ from monitor.outputs.html.display import bounds, figure, percent, span, span_of
 from monitor.outputs.wording.alerts import alert_title
 from monitor.outputs.wording.plain import amount, as_a_sentence
 
+IF_ASSUMED = ", if the assumed outcomes are right"
 _VAGUE = 0.4  # a range that is wider says little
 _FAR = 0.1  # a precision that is so far from the usual one needs explaining
 # By baseline: what is said of a model that beats it, and of one that does not.
@@ -128,7 +129,7 @@ def _answer(review: Review, found: BaselineComparison) -> str:
     is_this_week = found.window is review.week.now
     answer = claim.capitalize() if is_this_week else f"Going by {span_of(found.window)}, {claim}"
     if found.window.without_assumption("precision"):
-        answer += ", if the assumed outcomes are right"
+        answer += IF_ASSUMED
     if not pages:
         return f"{answer}."
     later = " after this week" if pages[0].began >= review.week.end else ""
@@ -238,18 +239,19 @@ def _recall(week: Week, now: Window) -> str:
         if now["recall"].value is None:
             return "No positive was among them."
         return f"It caught {_stated(now, 'recall')} of the positives{_if_vague(now['recall'])}."
-    words = _is_not(now, "recall", "is not settled, as labels are still missing")
+    words = "Recall is not settled, as labels are still missing"
+    if now["recall"].unknowable:
+        words = "Recall can never be known from the labels"
     estimate, interval, _, _ = now.estimate("recall")
     if estimate is not None and interval:
         words += f"; if the model works as before, it is estimated at {estimate:.0%}"
         words += f" ({interval[0]:.0%} to {interval[1]:.0%})"
     settled, final = week.settled, week.final
     if final and final["recall"].waiting and not (settled and settled.end > final.end):
-        they = "the labels" if now["recall"].unknowable else "they"
         allow = _allow(final, "recall")
-        return f"{words}. In the newest final week, {span_of(final)}, {they} {allow}."
+        return f"{words}. In the newest final week, {span_of(final)}, they {allow}."
     if not settled and now["recall"].unknowable:
-        return f"{words}: the labels so far {_allow(now, 'recall')}."
+        return f"{words}. So far, they {_allow(now, 'recall')}."
     if not settled:
         return words + ". No recent whole week has settled."
     recall = _stated(settled, "recall") + _if_vague(settled["recall"])
