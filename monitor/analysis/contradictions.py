@@ -81,9 +81,11 @@ def _short_retention(model: Model, days: Mapping[date, StoredDay]) -> Iterator[C
     final_at = last.matures_from + model.maturity
     a_week_ago = max(day.ends_at for day in days.values()) - 7 * DAY
     if final_at > max(last.held_clock or 0, a_week_ago):
+        policy = model.label_policy
+        slowest = policy.key_of(max(policy.feeds, key=lambda feed: feed.maturity))
         yield Contradiction(
             "short_retention",
-            f"the source dropped rows of {last.day} before labels.maturity had passed, so such "
+            f"the source dropped rows of {last.day} before {slowest}.maturity had passed, so such "
             "days never become final. Keep rows for longer",
         )
 

@@ -212,10 +212,11 @@ class History:
         def has_any(rows: Bools) -> Bools:
             return np.bincount(window, rows, size) > 0
 
-        doubts = {}
+        doubts: dict[str, Bools] = {}
         for found in self.contradictions:
             is_blended = counts.day.isin(() if scope.version else found.blended)
-            doubts[str(found.kind)] = has_any(in_doubt(found, counts) | is_blended)
+            is_doubted = has_any(in_doubt(found, counts) | is_blended)
+            doubts[found.kind] = is_doubted | doubts.get(found.kind, False)  # of another feed
         names = list(names)
         unassumed = {}
         if policy.assume:

@@ -7,7 +7,7 @@ import pandas as pd
 import payments
 import pytest
 from payments_team import SETTLED, page, team
-from project import at, matrix, report, rows
+from project import ROOT, at, matrix, report, rows
 
 import afterscore
 
@@ -145,6 +145,16 @@ def test_gauges_and_views_say_what_is_assumed(neither, assuming):
     assert (row["assumed_rows"], row["unknowable"]) == (shown["assumed_rows"], "")
     bounds = [row[f"precision_{end}_without_assumption"] for end in ("min", "max")]
     assert bounds == pytest.approx(shown["without_assumption"]["precision"])
+
+
+@pytest.mark.parametrize("kind", ["neither", "assuming"])
+def test_the_history_dashboard_shades_what_labels_cannot_tell(request, neither, kind):
+    dashboard = json.loads((ROOT / "deploy/grafana/dashboards/history.json").read_text())
+    [panel] = (panel for panel in dashboard["panels"] if panel["title"] == "Precision")
+    query = panel["targets"][0]["rawSql"].partition("WHERE")[0] + "WHERE period = 'week' ORDER BY 1"
+    with request.getfixturevalue(kind)[0].reading() as reader:
+        *_, high, low = reader.connection.exec_driver_sql(query).first()
+    assert [low, high] == pytest.approx(neither[0].show("week")[0]["waiting"]["precision"])
 
 
 def test_pages_and_the_verdict_say_what_is_assumed(assuming):
