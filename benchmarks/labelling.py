@@ -1,6 +1,8 @@
-"""The bias and the intervals of the product's figures, for each kind of labelling in uneven.py.
+"""The bias and the intervals of the product's figures, for each kind of labelling.
 
-    .venv/bin/python benchmarks/labelling.py [--runs 200] [--only WORD]
+uneven.py has the kinds that are inferred from the labels, and payments.py those that are declared.
+
+    .venv/bin/python benchmarks/labelling.py [--runs 200] [--only WORD] [--declared]
 
 Each run counts fresh traffic as a pass would, and is seeded by its kind and its number. The output
 is a Markdown table. The exit code is 1 if a figure is biased, or its intervals are off.
@@ -14,7 +16,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
-from uneven import KINDS, START, truth
+import payments
+import uneven
 
 from monitor.analysis.query import WindowQuery
 from monitor.config.load import model_for_frames
@@ -22,7 +25,8 @@ from monitor.pipeline.evaluate import evaluate_frames
 
 ROWS, ROWS_OF_THE_LONG_RUN = 40_000, 4_000_000
 MOST_BIAS, LEAST_COVERAGE, MOST_COVERAGE = 0.01, 0.92, 0.98
-LATER = START.timestamp() + 1000 * 86400
+KINDS = uneven.KINDS | payments.KINDS
+LATER = uneven.START.timestamp() + 1000 * 86400
 
 
 def draw(name, run, rows=ROWS):
@@ -32,7 +36,7 @@ def draw(name, run, rows=ROWS):
 def measured(name, predictions, labels):
     """Gives the one window of all the traffic."""
     kind = KINDS[name]
-    model, query = model_for_frames(kind.config()), WindowQuery("all", version=kind.version)
+    model, query = model_for_frames(kind.config()), WindowQuery("all", version=kind.version, of=kind.of)
     [window] = evaluate_frames(model, predictions, labels, query, LATER).table
     return window
 
@@ -41,7 +45,7 @@ def one_run(name, run):
     """Gives each figure's value, the ends of its interval or its bounds, and the true value."""
     logging.disable(logging.WARNING)
     predictions, labels = draw(name, run)
-    window, right = measured(name, predictions, labels), truth(predictions, KINDS[name].version)
+    window, right = measured(name, predictions, labels), KINDS[name].truth(predictions)
     found = ((window[figure], right[figure]) for figure in KINDS[name].figures)
     return [(np.nan if x.waiting else x.value, *(x.waiting or x.interval), y) for x, y in found]
 
@@ -50,15 +54,16 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--only", default="")
+    parser.add_argument("--declared", action="store_true", help="only the kinds of payments.py")
     options, missed, coverages = parser.parse_args(), False, []
     print("| who gets a label | figure | bias | interval holds |\n| --- | --- | --- | --- |")
     with ProcessPoolExecutor() as pool:
         for name, kind in KINDS.items():
-            if options.only not in name:
+            if options.only not in name or (options.declared and name not in payments.KINDS):
                 continue
             runs = np.array(list(pool.map(partial(one_run, name), range(options.runs))))
             rng = np.random.default_rng(0)
-            long_run = truth(kind.make(rng, ROWS_OF_THE_LONG_RUN), kind.version)
+            long_run = kind.truth(kind.make(rng, ROWS_OF_THE_LONG_RUN))
             for figure, (value, low, high, own) in zip(
                 kind.figures, runs.transpose(1, 2, 0), strict=True
             ):

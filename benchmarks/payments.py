@@ -6,13 +6,14 @@ never shows its outcome, unless it is in the holdout.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 START = pd.Timestamp("2025-03-03")  # a Monday
+DAYS = 28
 DECISIONS = {"approve": "negative", "review": "positive", "decline": "positive"}
 REVIEW_FROM, DECLINE_FROM = 1.9, 3.0  # in standard deviations of the good payments
 PREDICTIONS = {
@@ -137,5 +138,88 @@ def truth(payments, of="decision"):
         "base_rate": y.mean(),
         "accuracy": (y == flag).mean(),
         "f1": 2 * (y & flag).sum() / (y.sum() + flag.sum()),
-        "amount_recall": amount[y & flag].sum() / amount[y].sum(),
+        "recall_by_amount": amount[y & flag].sum() / amount[y].sum(),
     }
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A kind of labelling that the config declares, for labelling.py."""
+
+    traffic: Payments
+    feeds: list
+    predictions: dict = field(default_factory=dict)
+    model: dict = field(default_factory=dict)
+    of: str = "model"
+    figures: tuple = ("precision", "recall")
+    waits: bool = False
+    version = None
+
+    def config(self):
+        predictions = {key: x for key, x in (PREDICTIONS | self.predictions).items() if x}
+        labels = [feed | {"complete": True} for feed in self.feeds]
+        return self.model | {"predictions": predictions, "labels": labels}
+
+    def make(self, rng, rows):
+        return self.traffic.tables(rng, rows, DAYS)[0]
+
+    def draw(self, rng, rows, days=DAYS):
+        payments, labels = self.traffic.tables(rng, rows, days)
+        labels["both"] = in_one_table(labels)
+        return payments, {feed["name"]: labels[feed["name"]] for feed in self.feeds}
+
+    def truth(self, payments):
+        return truth(payments, "decision" if self.of == "model" else self.of)
+
+
+def of_declines(chance):
+    return lambda f: np.where(f["action"] == "decline", chance(f) if callable(chance) else chance, 0)
+
+
+USUAL = feeds("reviews", "chargebacks")
+NO_HOLDOUT = Payments(holdout=lambda f: 0)
+WITHOUT_HOLDOUT = {"feeds": feeds("reviews", "chargebacks", chargebacks={"covers": ["approve"]}), "predictions": {"holdout": None}}
+JUDGED = {"feeds": feeds("audits", "judge"), "predictions": {"action": None, "holdout": None}}
+
+
+def after_a_release(f):
+    return 0.4 * (f["day"] >= DAYS / 2)
+
+
+KINDS = {
+    "reviews, chargebacks and a holdout of 10%": Declared(Payments(), USUAL),
+    "a holdout of 3%": Declared(Payments(holdout=of_declines(0.03)), USUAL),
+    "a holdout that grows from 4% to 30% after a bad release": Declared(
+        Payments(holdout=of_declines(lambda f: np.where(after_a_release(f), 0.3, 0.04)), worse=after_a_release),
+        USUAL,
+    ),
+    "a holdout of every action, and reviews by score": Declared(
+        Payments(holdout=lambda f: 0.1, reviewed=lambda f: np.where(f["score"] > 0.65, 0.9, 0.3)), USUAL
+    ),
+    "half are reviewed, and what reviews miss is charged back": Declared(
+        Payments(reviewed=lambda f: 0.5, overlooked=0.15),
+        USUAL,
+        {"amount": "amount"},
+        figures=("precision", "recall", "recall_by_amount"),
+    ),
+    "chargebacks alone, with a holdout of all flags": Declared(
+        Payments(holdout=lambda f: np.where(f["action"] == "approve", 0, 0.1)),
+        feeds("chargebacks"),
+    ),
+    "a holdout, with all labels in one table": Declared(
+        Payments(),
+        [{"name": "both", **_COLUMNS, **_VERDICTS, "maturity": "30d", "unlabelled": "negative_if_unflagged"}],
+    ),
+    "what was done, and not what the model said": Declared(Payments(), USUAL, of="action"),
+    "declines as assumed": Declared(
+        Payments(holdout=lambda f: 0, rules=0), **WITHOUT_HOLDOUT, model={"assume": {"decline": 0.937}}
+    ),
+    "a judge, and an even audit of 5%": Declared(
+        Payments(audited=lambda f: 0.05), **JUDGED, figures=("precision", "recall", "accuracy")
+    ),
+    "a judge that picks the audit": Declared(
+        Payments(base_rate=0.01, audited=lambda f: np.where(f["judge"], 0.5, 0.03)), **JUDGED
+    ),
+    "the judge itself": Declared(Payments(audited=lambda f: 0.1), **JUDGED, of="judge"),
+    "declines with no holdout": Declared(NO_HOLDOUT, **WITHOUT_HOLDOUT, waits=True),
+}

@@ -114,6 +114,11 @@ class Kind:
     slowly: Callable = lambda f: False
     """Which rows get the label that was asked for as late as a chargeback."""
 
+    of = "model"
+
+    def truth(self, frame):
+        return truth(frame, self.version)
+
     def config(self):
         silence = "negative_if_unflagged" if self.chargebacks else "sampled"
         predictions = {"id": "id", "time": "time", "predicted": "flag", "score": "score"}
