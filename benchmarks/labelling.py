@@ -36,7 +36,10 @@ def draw(name, run, rows=ROWS):
 def measured(name, predictions, labels):
     """Gives the one window of all the traffic."""
     kind = KINDS[name]
-    model, query = model_for_frames(kind.config()), WindowQuery("all", version=kind.version, of=kind.of)
+    model, query = (
+        model_for_frames(kind.config()),
+        WindowQuery("all", version=kind.version, of=kind.of),
+    )
     [window] = evaluate_frames(model, predictions, labels, query, LATER).table
     return window
 

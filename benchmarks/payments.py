@@ -173,12 +173,17 @@ class Declared:
 
 
 def of_declines(chance):
-    return lambda f: np.where(f["action"] == "decline", chance(f) if callable(chance) else chance, 0)
+    return lambda f: np.where(
+        f["action"] == "decline", chance(f) if callable(chance) else chance, 0
+    )
 
 
 USUAL = feeds("reviews", "chargebacks")
 NO_HOLDOUT = Payments(holdout=lambda f: 0)
-WITHOUT_HOLDOUT = {"feeds": feeds("reviews", "chargebacks", chargebacks={"covers": ["approve"]}), "predictions": {"holdout": None}}
+WITHOUT_HOLDOUT = {
+    "feeds": feeds("reviews", "chargebacks", chargebacks={"covers": ["approve"]}),
+    "predictions": {"holdout": None},
+}
 JUDGED = {"feeds": feeds("audits", "judge"), "predictions": {"action": None, "holdout": None}}
 
 
@@ -190,11 +195,15 @@ KINDS = {
     "reviews, chargebacks and a holdout of 10%": Declared(Payments(), USUAL),
     "a holdout of 3%": Declared(Payments(holdout=of_declines(0.03)), USUAL),
     "a holdout that grows from 4% to 30% after a bad release": Declared(
-        Payments(holdout=of_declines(lambda f: np.where(after_a_release(f), 0.3, 0.04)), worse=after_a_release),
+        Payments(
+            holdout=of_declines(lambda f: np.where(after_a_release(f), 0.3, 0.04)),
+            worse=after_a_release,
+        ),
         USUAL,
     ),
     "a holdout of every action, and reviews by score": Declared(
-        Payments(holdout=lambda f: 0.1, reviewed=lambda f: np.where(f["score"] > 0.65, 0.9, 0.3)), USUAL
+        Payments(holdout=lambda f: 0.1, reviewed=lambda f: np.where(f["score"] > 0.65, 0.9, 0.3)),
+        USUAL,
     ),
     "half are reviewed, and what reviews miss is charged back": Declared(
         Payments(reviewed=lambda f: 0.5, overlooked=0.15),
@@ -208,11 +217,21 @@ KINDS = {
     ),
     "a holdout, with all labels in one table": Declared(
         Payments(),
-        [{"name": "both", **_COLUMNS, **_VERDICTS, "maturity": "30d", "unlabelled": "negative_if_unflagged"}],
+        [
+            {
+                "name": "both",
+                **_COLUMNS,
+                **_VERDICTS,
+                "maturity": "30d",
+                "unlabelled": "negative_if_unflagged",
+            }
+        ],
     ),
     "what was done, and not what the model said": Declared(Payments(), USUAL, of="action"),
     "declines as assumed": Declared(
-        Payments(holdout=lambda f: 0, rules=0), **WITHOUT_HOLDOUT, model={"assume": {"decline": 0.937}}
+        Payments(holdout=lambda f: 0, rules=0),
+        **WITHOUT_HOLDOUT,
+        model={"assume": {"decline": 0.937}},
     ),
     "a judge, and an even audit of 5%": Declared(
         Payments(audited=lambda f: 0.05), **JUDGED, figures=("precision", "recall", "accuracy")

@@ -11,7 +11,14 @@ from monitor.core.calendar import DAY
 from monitor.core.counts import PENDING, UNLABELLED
 from monitor.core.cube import CubeRows
 from monitor.core.table import Table
-from monitor.labels.contradictions import ENOUGH_ROWS, Contradiction, of_delays, of_feed, of_silence
+from monitor.labels.contradictions import (
+    ENOUGH_ROWS,
+    Contradiction,
+    of_delays,
+    of_feed,
+    of_holdout,
+    of_silence,
+)
 from monitor.labels.coverage import Coverage
 from monitor.metrics.histogram import look_like_confidences
 from monitor.store import StoredDay
@@ -40,6 +47,7 @@ def contradictions(
     found: list[Contradiction] = []
     if policy.has_routes:
         routes, of_delay = coverage(cells), coverage(final)
+        found += of_holdout(cells, routes)
         for feed, clock in zip(policy.feeds, clocks, strict=True):
             found += of_feed(policy, feed, cells, routes)
             if clock and not feed.complete:

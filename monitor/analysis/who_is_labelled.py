@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monitor.analysis.unknowable import assumption, listed, uncovered_actions
 from monitor.config import Model
 from monitor.core.arrays import Bools
+from monitor.core.labels import LabelPolicy
+from monitor.core.routes import Action
 from monitor.core.summaries import NO_BAND, lowest_score_of
 from monitor.labels.propensity import ClassFit, Propensities
 from monitor.labels.tree import Subset
@@ -33,6 +36,7 @@ class WhoIsLabelled(NamedTuple):
 
 def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoIsLabelled:
     """Words what the labels stand for, on those of `days` that are final."""
+    policy = weighting.policy
     classes = []
     never: list[str] = []
     if propensities := weighting.propensities:
@@ -41,15 +45,19 @@ def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoI
             if (fit.grid.labelled < fit.grid.n)[used].any():
                 classes.append(_PartlyLabelled(model, k, fit, used))
         never += _unmatched_shadows(propensities)
-    never += [one.never_labelled() for one in classes if one.unknown.any()][:_MOST_NAMED]
+        never += _uncovered(model, propensities, days)
+    unknown = (one for one in classes if one.unknown.any() and not one.is_assumed)
+    never += [one.never_labelled() for one in unknown][:_MOST_NAMED]
 
     sentences = []
-    unlabelled = model.label_policy.unlabelled
+    unlabelled = policy.unlabelled
     if weight := model.predictions.weight:
         sentences.append(f"Each logged row stands for as many predictions as its “{weight}” says.")
-    if unlabelled in _SILENCE:
+    if policy.has_routes:
+        sentences += _declared(model, policy)
+    elif unlabelled in _SILENCE:
         sentences.append(_SILENCE[unlabelled])
-    if not classes and unlabelled != "negative":
+    if not (classes or policy.has_routes) and unlabelled != "negative":
         row = "row" if unlabelled == "sampled" else "flag"
         sentences.append(
             f"No {row} on a final day is without a label, so no label stands for another."
@@ -67,6 +75,49 @@ def describe(model: Model, weighting: Weighting, days: Collection[date]) -> WhoI
     return WhoIsLabelled(sentences, never, weighting.is_weighted)
 
 
+def _declared(model: Model, policy: LabelPolicy) -> Iterator[str]:
+    """Words what the config says of silence, of proxies and of rows that no label speaks for."""
+    actions = [part for x in policy.actions[: len(policy.classes)] for part in policy.parts_of(x)]
+    for feed in policy.feeds:
+        kinds = [_rows_of(model, x) for x in actions if feed.takes_as_negative(x)]
+        if policy.has_holdout and feed.takes_as_negative(actions[-1], holdout=True):
+            kinds.append("holdout rows")
+        if kinds:
+            source = f" from “{name}”" if (name := policy.name_of(feed)) else ""
+            text = f"{listed(kinds)} that never get a label{source} count as negatives."
+            yield text[0].upper() + text[1:]
+    for proxy in policy.proxies:
+        yield (
+            f"“{proxy.name}” is never taken as the truth. A true label stands only for rows of "
+            "which that says the same."
+        )
+    if policy.assume:
+        yield f"A{assumption(model)[1:]}."
+
+
+def _uncovered(model: Model, propensities: Propensities, days: Collection[date]) -> Iterator[str]:
+    """Names the actions that have rows on these days for which no feed speaks."""
+    policy, rows = propensities.policy, propensities.training_rows
+    is_open = rows["uncovered"] & (rows["counted"] < 0) & rows["day"].isin(days)
+    for index in np.unique(rows["acted"][is_open]).tolist():
+        if (action := policy.actions[index]).name not in policy.assume:
+            own = rows.where(is_open & (rows["acted"] == index))
+            has_a_feed = action.name not in uncovered_actions(policy)
+            when = f" up to {max(own['day'].distinct())}" if has_a_feed else ""
+            yield (
+                f"No feed covers the {_rows_of(model, action)}{when}, so figures that depend on "
+                "them have only bounds."
+            )
+
+
+def _rows_of(model: Model, action: Action) -> str:
+    if action.name not in model.classes:
+        return f"“{action.name}” rows"
+    if not model.binary:
+        return f"rows predicted as “{action.name}”"
+    return "flags" if action.of_class else "unflagged rows"
+
+
 def _unmatched_shadows(propensities: Propensities) -> Iterator[str]:
     rows = propensities.training_rows
     for shadow in rows["version"][rows["unmatched"]].distinct():
@@ -80,16 +131,20 @@ def _unmatched_shadows(propensities: Propensities) -> Iterator[str]:
 
 
 class _PartlyLabelled:
-    """A predicted class in which some rows stay without a label: the `used` cells of its grid."""
+    """A class or an action of which some rows stay without a label: its grid's `used` cells."""
 
-    def __init__(self, model: Model, predicted: int, fit: ClassFit, used: Bools) -> None:
-        self.model, self.predicted, self.fit, self.used = model, predicted, fit, used
+    def __init__(self, model: Model, acted: int, fit: ClassFit, used: Bools) -> None:
+        self.model, self.action, self.fit, self.used = model, model.actions[acted], fit, used
+        policy = model.label_policy
+        self.is_assumed = self.action.name in policy.assume
+        self.is_by_holdout = (
+            not any(feed.speaks_for(self.action) for feed in policy.feeds) and policy.has_holdout
+        )
+        """Whether its only sample is the holdout."""
         self.n, self.labelled = fit.grid.n * used, fit.grid.labelled * used
         self.unknown = (self.n - self.labelled) * fit.cells.unknown
         """The rows that have no label, and none that can stand for them."""
-        self.name = f"rows predicted as “{model.classes[predicted]}”" if not model.binary else ""
-        if model.binary:
-            self.name = "flags" if predicted else "unflagged rows"
+        self.name = _rows_of(model, self.action)
 
     def never_labelled(self) -> str:
         subset, side = self.fit.grid.subset(self.n, self.n - self.unknown)
@@ -97,7 +152,9 @@ class _PartlyLabelled:
         if subset:
             is_exact = self.unknown[side].sum() >= _NEARLY_ALL * self.unknown.sum()
             which = f", {'' if is_exact else 'mostly '}{_those(self.model, subset)},"
-        verb = "reviewed" if self.model.binary and self.predicted else "labelled"
+        verb = "reviewed" if self.model.binary and self.action.of_class else "labelled"
+        if self.is_by_holdout:
+            verb = "let through"
         return (
             f"{_share(self.unknown.sum() / self.n.sum())} of {self.name}{which} are never {verb}, "
             "so figures that depend on them have only bounds."
@@ -107,6 +164,7 @@ class _PartlyLabelled:
         """Words how the labels of the class's other rows are weighted."""
         rows = self.name
         in_gap = self.fit.cells.in_gap
+        are_sampled = "are in the holdout" if self.is_by_holdout else "get a label"
         uneven = list(self._uneven())
         for subset, (low, high) in uneven:
             those = _those(self.model, subset)
@@ -115,12 +173,12 @@ class _PartlyLabelled:
             else:
                 which = f"the other {rows}" if self.unknown.any() else rows
                 yield (
-                    f"Labelling of {which} is uneven: {_share(low)} of {those} get a label, "
+                    f"Labelling of {which} is uneven: {_share(low)} of {those} {are_sampled}, "
                     f"against {_share(high)} of the rest. Each label is weighted by its chance."
                 )
         if not (uneven or self.unknown.any()):
             share = _share(self.labelled.sum() / max(self.n[~in_gap].sum(), 1))
-            yield f"{share} of {rows} get a label, evenly, and these stand for the others."
+            yield f"{share} of {rows} {are_sampled}, evenly, and these stand for the others."
         if (in_gap & self.used).any():
             yield (
                 f"Where {rows} get no label for a few days, the days beside the gap stand for them."

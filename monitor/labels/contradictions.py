@@ -125,11 +125,11 @@ def of_feed(
         silent = int(n[own & is_silent].sum())
         rows = f"rows of the action {action.name!r}" + (" in the holdout" if holdout else "")
         if not (own & is_covered).any():
-            if min(negatives, positives) >= ENOUGH_ROWS:
+            if min(negatives, positives) >= ENOUGH_ROWS and negatives + positives > silent:
                 yield Contradiction(
                     "covers_do_not_fit",
-                    f"{key} has {negatives + positives:,} labels of both classes on {rows}, which "
-                    "it does not cover, so they stand for no other row. If they are a sample, add "
+                    f"{key} has labels of both classes on most {rows}, but does not cover them, so "
+                    "they stand for no other row. If they are a sample, add "
                     f"{HOLDOUT if holdout else action.name} to {key}.covers",
                 )
         elif silent < ENOUGH_ROWS:
@@ -166,6 +166,19 @@ def of_feed(
                 f"{key}.covers has the {rows}, but none of {silent:,} mature ones has a label from "
                 f"it. Check {key}.id, or take them out of covers",
             )
+
+
+def of_holdout(cells: Table, coverage: Coverage) -> Iterator[Contradiction]:
+    """Finds whether flags in the holdout are logged as let through, and so stand for no others."""
+    n, held = cells["n"], coverage.holdout
+    passed = int(n[held & (cells["decision"] == 1)].sum())
+    if passed >= ENOUGH_ROWS and not (held & (coverage.action_class == 1)).any():
+        yield Contradiction(
+            "covers_do_not_fit",
+            f"by predictions.action, all {passed:,} flags in the holdout were to be let through "
+            "anyway, so they stand for no row that was stopped. That column must hold what would "
+            "have been done without the holdout",
+        )
 
 
 def _are_only_positives(of_class: int, negatives: int, positives: int, silent: int) -> bool:
