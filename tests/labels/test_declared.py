@@ -1,0 +1,196 @@
+"""Figures where the config declares who gets a label: feeds, actions, holdouts and proxies."""
+
+import labelling as benchmark
+import numpy as np
+import payments
+import pytest
+from project import at, pick, rows
+
+from monitor.config import load
+from monitor.config.fingerprint import reading_digest
+
+DECIDED = {"decisions": payments.DECISIONS}
+REVIEWS = {"name": "reviews", "covers": "review", "maturity": "1d"}
+CHARGEBACKS = {"name": "chargebacks", "label": None, "unlabelled": "negative", "covers": "approve"}
+WITH_HOLDOUT = CHARGEBACKS | {"covers": ["approve", "holdout"]}
+FIRST_DAY = ("--to", "2025-03-04")
+
+
+def reviewed(n, label, **columns):
+    return rows(n, "review", label, feed="reviews", **{"held": 0} | columns)
+
+
+def let_through(n, action, *, charged_back=0, **columns):
+    """Gives `n` rows of which some are charged back. All but approvals are in the holdout."""
+    columns = {"held": int(action != "approve"), "feed": "chargebacks"} | columns
+    return rows(charged_back, action, 1, delay=3, **columns) + rows(n - charged_back, action, **columns)
+
+
+def silent(n, action, **columns):
+    return rows(n, action, held=0, feed="reviews", **columns)
+
+
+def later_labels(day):
+    """Gives a row for each feed, which moves its clock to that day."""
+    return reviewed(1, 1, time=at(day)) + let_through(1, "approve", charged_back=1, time=at(day - 3))
+
+
+def a_day(project, *groups, day=20, predictions=(), labels=(REVIEWS, WITH_HOLDOUT), **model):
+    """Gives the window of the first day's rows, once all feeds have got to `day`."""
+    holdout = {"holdout": "held"} if "holdout" in labels[-1].get("covers", ()) else {}
+    project.configure(DECIDED | holdout | dict(predictions), list(labels), **model)
+    project.load(*groups, later_labels(day))
+    project.run(at(day + 1))
+    return project.total(*FIRST_DAY)
+
+
+USUAL = (
+    reviewed(120, 1) + reviewed(280, 0) + let_through(9000, "approve", charged_back=100)
+)
+
+
+@pytest.mark.parametrize("name", payments.KINDS)
+def test_each_declared_kind_gives_the_true_figure_or_bounds_that_hold(name):
+    kind = payments.KINDS[name]
+    made, labels = benchmark.draw(name, 0, rows=20_000)
+    window, right = benchmark.measured(name, made, labels), kind.truth(made)
+    for figure in kind.figures:
+        value, interval, waiting, unknowable = window[figure]
+        assert bool(waiting) == unknowable == kind.waits
+        low, high = waiting or (value + 1.5 * (end - value) for end in interval)  # 3 errors
+        assert low <= right[figure] <= high
+
+
+def test_a_holdout_stands_for_its_action_though_its_only_labels_are_chargebacks(project):
+    declines = let_through(20, "decline", charged_back=18) + silent(480, "decline")
+    window = a_day(project, USUAL, declines)
+    assert window["precision"] == pytest.approx((120 + 500 * 18 / 20) / 900)
+    assert window["recall"] == pytest.approx(570 / 670)
+    assert pick(window, "tp", "fp", "fn", "unlabelled") == (138, 282, 100, 9382)
+
+
+def test_a_label_that_no_covering_feed_gave_stands_for_no_other_row(project):
+    unreviewed = silent(340, "review") + let_through(60, "review", charged_back=60, held=0)
+    window = a_day(project, USUAL, unreviewed)
+    assert window["precision"] == pytest.approx(120 / 400)
+    assert window["tp"] == 180
+
+
+def test_such_a_label_counts_for_its_own_row_where_nothing_else_is_known(project):
+    declines = silent(70, "decline") + let_through(30, "decline", charged_back=30, held=0)
+    window = a_day(project, USUAL, declines, labels=(REVIEWS, CHARGEBACKS))
+    assert window["waiting"]["precision"] == pytest.approx([150 / 500, 220 / 500])
+    assert "precision" in window["unknowable"]
+
+
+def test_an_assumption_fills_in_only_the_rows_that_no_label_speaks_for(project):
+    declines = silent(70, "decline") + let_through(30, "decline", charged_back=30, held=0)
+    window = a_day(project, USUAL, declines, labels=(REVIEWS, CHARGEBACKS), assume={"decline": 0.9})
+    assert window["precision"] == pytest.approx((150 + 63) / 500)
+    assert window["assumed_rows"] == 70
+    assert window["without_assumption"]["precision"] == pytest.approx([150 / 500, 220 / 500])
+
+
+def test_a_holdout_makes_an_assumption_needless(project):
+    declines = let_through(20, "decline", charged_back=10) + silent(80, "decline")
+    window = a_day(project, USUAL, declines, assume={"decline": 1})
+    assert (window["precision"], window["assumed_rows"]) == (pytest.approx(170 / 500), 0)
+
+
+def test_a_day_that_the_holdout_missed_has_its_usual_share_and_an_interval_for_any(project):
+    next_day = let_through(10, "decline", charged_back=8, time=at(1)) + silent(190, "decline", time=at(1))
+    window = a_day(project, USUAL, silent(40, "decline"), next_day)
+    assert window["precision"] == pytest.approx((120 + 32) / 440)
+    low, high = window["intervals"]["precision"]
+    assert low < 125 / 440
+    assert high > 160 / 440
+
+
+def test_who_gets_a_label_follows_what_was_done(project):
+    groups = [
+        [row | {"done": row["predicted"]} for row in USUAL],
+        [row | {"done": "approve"} for row in let_through(100, "review", charged_back=5, held=0)],
+        [row | {"done": "decline", "held": 1} for row in let_through(10, "approve", charged_back=6)],
+        silent(40, "approve", done="decline"),
+    ]
+    window = a_day(project, *groups, predictions={"action": "done"})
+    assert window["precision"] == pytest.approx(125 / 500)
+    assert window["recall"] == pytest.approx(125 / (125 + 100 + 30))
+    system = project.total("--of", "action", *FIRST_DAY)
+    assert system["precision"] == pytest.approx(150 / 450)
+    assert system["base_rate"] == pytest.approx(window["base_rate"])
+
+
+def test_each_feed_matures_by_its_own_clock(project):
+    project.configure(DECIDED, [REVIEWS, CHARGEBACKS])
+    project.load(USUAL, silent(100, "review"), reviewed(1, 1, time=at(20)))
+    project.run(at(21))  # chargebacks stopped on day 3
+    window = project.total(*FIRST_DAY)
+    assert window["precision"] == pytest.approx(0.3)
+    assert (window["recall"], window["unknowable"], window["state"]) == (None, [], "provisional")
+
+
+def test_rows_from_before_a_feed_began_can_never_be_known(project):
+    chargebacks = CHARGEBACKS | {"since": "2025-03-10"}
+    after = let_through(900, "approve", charged_back=40, time=at(8)) + reviewed(40, 1, time=at(8))
+    before = reviewed(120, 1) + reviewed(280, 0) + let_through(9000, "approve")
+    window = a_day(project, before, after, labels=(REVIEWS, chargebacks), day=30)
+    assert (window["precision"], window["state"]) == (pytest.approx(0.3), "final")
+    assert "recall" in window["unknowable"]
+    assert project.total("--from", "2025-03-10", "--to", "2025-03-13")["recall"] == 0.5
+
+
+def test_a_list_of_one_feed_is_the_same_model_as_one_table(project):
+    project.configure(labels={"table": "told"})
+    alone = load(project.path).model("m")
+    project.configure(labels=[{"name": "told"}])
+    listed = load(project.path).model("m")
+    assert reading_digest(listed) == reading_digest(alone)
+    assert not listed.has_routes
+
+
+def test_a_judge_narrows_the_intervals_and_never_gives_the_figures():
+    name = "a judge, and an even audit of 5%"
+    made, labels = benchmark.draw(name, 1)
+    judged = benchmark.measured(name, made, labels)["recall"]
+    silent_judge = labels | {"judge": labels["judge"][:0]}
+    alone = benchmark.measured(name, made, silent_judge)["recall"]
+    assert np.ptp(judged.interval) < 0.9 * np.ptp(alone.interval)
+    no_truth = benchmark.measured(name, made, labels | {"audits": labels["audits"][:0]})
+    assert no_truth["precision"].value is None
+    assert no_truth.rows("labelled") == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "groups", "said"),
+    [
+        (
+            {"chargebacks": {"covers": ["approve", "decline"]}},
+            [silent(200, "decline")],
+            "labels[chargebacks] takes rows of the action 'decline' as negative",
+        ),
+        (
+            {"chargebacks": {"label": "label", "unlabelled": "sampled"}},
+            [],
+            "labels[chargebacks] is taken as a sample of the rows of the action 'approve'",
+        ),
+        (
+            {"reviews": {"covers": ["review", "decline"]}},
+            [silent(200, "decline")],
+            "labels[reviews].covers has the rows of the action 'decline', but none",
+        ),
+        (
+            {},
+            [[row | {"predicted": "decline"} for row in reviewed(40, 0) + reviewed(40, 1)]],
+            "add decline to labels[reviews].covers",
+        ),
+        ({"chargebacks": {"maturity": "1d"}}, [], "labels[chargebacks].maturity is 1d, but 100%"),
+        ({"chargebacks": {"since": "2025-03-12"}}, [], "from before labels[chargebacks].since"),
+    ],
+)
+def test_check_objects_where_the_counts_contradict_a_feed(project, changes, groups, said):
+    feeds = [feed | changes.get(feed["name"], {}) for feed in (REVIEWS, CHARGEBACKS)]
+    more = [let_through(50, "approve", charged_back=20, time=at(day)) for day in range(1, 16)]
+    project.configure(DECIDED, feeds)
+    project.load(USUAL, *groups, *more, later_labels(30))
+    assert said in " ".join(project.command("check", exits=1).stdout.split())
