@@ -363,7 +363,7 @@ class AdjustedTarget:
         reviewed = min(self._mantel_haenszel(last.tp, last.fp, 1), 1)
         needed = max(self.level - self._unknown, _TINY) / (1 - self.level)
         bound = self._tilt_against_weighted * needed / (self.level / (1 - self.level))
-        return np.maximum(bound, reviewed)
+        return np.maximum(bound, reviewed * (not self._is_too_young))
 
     def restated(self, evidence: Evidence, days: Ints) -> tuple[Evidence, JudgedBy]:
         """Gives the range that these days' labels imply for all flags, and what is too low."""
@@ -383,6 +383,11 @@ class AdjustedTarget:
         daily = self.flags.observed.daily_flags(self.flags.k)
         return latest(daily.final & (self.flags.daily.labelled > 0))
 
+    @property
+    def _is_too_young(self) -> bool:
+        """Says that no day is final, so nothing shows yet how right unreviewed flags are."""
+        return self.flags.observed.policy.has_routes and not len(self._final_days)
+
     @cached_property
     def _unknown(self) -> float:
         """Gives the share of flags that no label stands for, or 0 if precision is known even so."""
@@ -390,8 +395,7 @@ class AdjustedTarget:
         k = self.flags.k
         days = self._final_days[-_DAYS_TO_JUDGE_THE_UNKNOWN:]
         share = sampled.unknown[k, days].sum() / max(sampled.rows[k, days].sum(), 1)
-        if not len(days) and self.flags.observed.policy.has_routes:
-            # Until a day is final, nothing says how right the flags are that nobody reviews.
+        if self._is_too_young:
             share = 1 - self.flags.daily.labelled.sum() / max(self.flags.daily.total.sum(), 1)
         reach = share * max(self.level, 1 - self.level)
         return 0 if METRICS["precision"].is_settled(reach) else float(share)
