@@ -136,9 +136,10 @@ class _PartlyLabelled:
     def __init__(self, model: Model, acted: int, fit: ClassFit, used: Bools) -> None:
         self.model, self.action, self.fit, self.used = model, model.actions[acted], fit, used
         policy = model.label_policy
-        self.is_assumed = self.action.name in policy.assume
-        self.is_by_holdout = (
-            not any(feed.speaks_for(self.action) for feed in policy.feeds) and policy.has_holdout
+        parts = policy.parts_of(self.action) if policy.has_routes else []
+        self.is_assumed = any(part.name in policy.assume for part in parts)
+        self.is_by_holdout = policy.has_holdout and not any(
+            feed.speaks_for(x) for feed in policy.feeds for x in parts
         )
         """Whether its only sample is the holdout."""
         self.n, self.labelled = fit.grid.n * used, fit.grid.labelled * used

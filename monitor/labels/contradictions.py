@@ -114,6 +114,8 @@ def of_feed(
     is_silent = (counted == UNLABELLED) | (counted == UNREVIEWED)
     # A feed's own label is the first one if a later feed has overturned it.
     said = np.where(coverage.won_by(feed), np.asarray(counted), cells["first_class"])
+    # The surest flags may well all be right, so it is enough that the feed clears any flag.
+    clears_flags = (has_it & (said == 0) & (coverage.action_class == 1)).any()
     is_negative = coverage.negative_by(feed)
     passed = is_negative & (coverage.action_class == 0) & cells["final"]
     usual_share = n[passed & has_it].sum() / max(n[passed].sum(), 1)
@@ -149,8 +151,8 @@ def of_feed(
                 )
         elif (own & coverage.by_silence).any():
             continue  # another feed speaks for the rows that this one leaves out
-        elif _are_only_positives(action.of_class, negatives, positives, silent) and (
-            feed.covers or not n[own & (counted == 0)].any()
+        elif _are_only_positives(action.of_class, negatives, positives, silent) and not (
+            action.of_class and clears_flags
         ):
             yield Contradiction(
                 "flags_are_never_cleared" if action.of_class else "only_positives_are_labelled",

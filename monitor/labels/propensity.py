@@ -2,7 +2,7 @@
 
 This concerns only the rows whose silence means "unknown", and not those that `labels.unlabelled`
 takes as negative. It is learnt from final days alone, as on a young day a label may just be late.
-Each predicted class, or with routes each action, is fitted in three steps:
+Each predicted class, or each of its actions if their feeds differ, is fitted in three steps:
 
 1. `SecondWave` sets aside the labels that nobody requested, such as chargebacks.
 2. The tree of tree.py is fitted to the requested ones, in the `labelling` summary.
@@ -22,7 +22,7 @@ from propcache import cached_property
 from monitor.core.arrays import Bools, Floats, Ints, combination_codes
 from monitor.core.counts import UNREVIEWED, Coded
 from monitor.core.labels import LabelPolicy
-from monitor.core.routes import Route
+from monitor.core.routes import Action, Route
 from monitor.core.summaries import (
     CELLS,
     FIRST_LABEL_HOURS,
@@ -198,13 +198,13 @@ class Propensities:
                 wave = _second_wave(live, live_delays, policy.decision)
             if wave:
                 is_unasked = wave.among(rows, policy.decision) & ~rows["by_silence"]
-                requested &= ~(is_unasked & (rows["acted"] == k))
+                requested &= ~(is_unasked & (_fitted_as(policy, rows) == k))
             for shadows in ([], *sets_of_shadows):
                 read_own = partial(final_rows, acted=k, shadows=shadows)
                 own = read_own("labelling")
                 if not (own := own.where(~unmatched[own["place"]])):
                     continue
-                further = {x.name: _said_by(x.name, own["route"]) for x in policy.proxies}
+                further = _declared_columns(policy, own)
                 grid, cell = Grid.of(
                     own, requested[own["place"]], further, binary=may_go_by_outcome
                 )
@@ -282,11 +282,38 @@ def _fitted_together(policy: LabelPolicy, rows: Table) -> list[list[str]]:
     return own_fit + sets
 
 
+def _is_covered_alike(policy: LabelPolicy, action: Action) -> bool:
+    """Says whether the same feeds cover all the named actions that a class stands for."""
+    parts = policy.parts_of(action)
+    return len({tuple(feed.speaks_for(part) for feed in policy.feeds) for part in parts}) == 1
+
+
 def _is_declared_a_sample(policy: LabelPolicy, k: int) -> bool:
     """Says whether the config names the feeds of an action, so that none need be told by delay."""
-    if not policy.has_routes or policy.parts_of(action := policy.actions[k]) != [action]:
+    if not (policy.has_routes and _is_covered_alike(policy, policy.actions[k])):
         return False
+    action = policy.parts_of(policy.actions[k])[0]
     return all(feed.covers for feed in policy.feeds if feed.speaks_for(action))
+
+
+def _fitted_as(policy: LabelPolicy, rows: Table) -> Ints:
+    """Gives each row its action, or its action's class if the same feeds cover all of that."""
+    if not policy.has_routes:
+        return np.asarray(rows["acted"])
+    actions = policy.actions
+    group = [
+        x.of_class if _is_covered_alike(policy, actions[x.of_class]) else i
+        for i, x in enumerate(actions)
+    ]
+    return np.asarray(np.take(group, rows["acted"]))
+
+
+def _declared_columns(policy: LabelPolicy, rows: Table) -> dict[str, Coded[str]]:
+    """Gives what else may decide who gets a label: the action, and what each proxy says."""
+    columns = {proxy.name: _said_by(proxy.name, rows["route"]) for proxy in policy.proxies}
+    if policy.has_routes and policy.binary:
+        columns["action"] = Coded.of(action.name for action in policy.actions)[rows["acted"]]
+    return columns
 
 
 def _said_by(proxy: str, routes: Coded[str]) -> Coded[str]:
@@ -297,7 +324,7 @@ def _final_rows_by_class(policy: LabelPolicy, rows: Table) -> list[Ints]:
     """Gives the indexes of the usable rows of each class or action, whose sample is drawn."""
     usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)
     places = np.flatnonzero(usable & rows["drawn"] & rows["needs_a_sample"] & ~rows["uncovered"])
-    acted = rows["acted"][places]
+    acted = _fitted_as(policy, rows)[places]
     sizes = np.bincount(acted, minlength=len(policy.actions or policy.classes))
     return np.split(places[acted.argsort(kind="stable")], sizes.cumsum()[:-1])
 

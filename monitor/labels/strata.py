@@ -54,9 +54,15 @@ class Stratification:
         labels = np.zeros((len(keys), len(policy.classes), len(policy.classes)))
         places = stratum[used], counted[used].clip(min=0), cells["decision"][used]
         add_at(labels, tuple(x.astype(np.int64) for x in places), cells["n"][used])
-        if policy.binary and not policy.proxies:  # a holdout stands for all rows of its action
-            has_none = ~labels.any(axis=1, keepdims=True)
-            labels = np.where(has_none, labels.sum(axis=2, keepdims=True), labels)
+        # A stratum that has never had a label takes after those most like it. A holdout stands for
+        # all rows of its action, and what a proxy says tells more than the action does.
+        said = keys % 3 ** len(policy.proxies)
+        by_proxies = np.array([labels[said == own].sum(axis=0) for own in said])
+        by_action = labels.sum(axis=2, keepdims=True)
+        for alike in (
+            (by_proxies, labels.sum(axis=0)) if policy.proxies else (by_action,) * policy.binary
+        ):
+            labels = np.where(labels.any(axis=1, keepdims=True), labels, alike)
         usual = np.nan_to_num(divide(labels, labels.sum(axis=1, keepdims=True)))
         return cls(keys, Strata(actions, usual))
 

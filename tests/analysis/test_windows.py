@@ -23,7 +23,9 @@ def coded(values):
 def counts(hours, values=None, n=None, **columns):
     hours, ones = np.array(hours), np.ones(len(hours), np.int64)
     blank, n = coded([""] * len(hours)), ones if n is None else np.array(n)
-    fields = dict.fromkeys(("decision", "counted", "outcome", "first_class"), ones)
+    fields = dict.fromkeys(
+        ("decision", "counted", "outcome", "watched", "acted", "first_class"), ones
+    )
     fields |= dict.fromkeys(("n", "weight", "squared_weight", "without_amount"), n)
     return Counts(
         classes=2,

@@ -32,7 +32,10 @@ def load(project, traffic, days, labels=USUAL, predictions=(), per_day=1000, cha
 def alerts(project, day):
     """Gives the alerts of a pass and of a backtest, each as (its name, the day that it opened)."""
     project.run(at(day))
-    found = project.listed("alerts"), project.listed("backtest", "m", "--as-of", at(day).isoformat())
+    found = (
+        project.listed("alerts"),
+        project.listed("backtest", "m", "--as-of", at(day).isoformat()),
+    )
     return [{(x["alert"], x["opened_at"][:10]) for x in own} for own in found]
 
 
@@ -48,7 +51,10 @@ def project(tmp_path):
     [
         (Payments(reviewed=lambda f: 0.7, overlooked=0.1), {}),
         (payments.NO_HOLDOUT, WITHOUT_HOLDOUT),
-        (Payments(holdout=lambda f: 0.2 * (f["action"] != "approve")), {"labels": feeds("chargebacks")}),
+        (
+            Payments(holdout=lambda f: 0.2 * (f["action"] != "approve")),
+            {"labels": feeds("chargebacks")},
+        ),
     ],
     ids=["holdout", "no holdout", "only chargebacks"],
 )

@@ -23,7 +23,9 @@ def reviewed(n, label, **columns):
 def let_through(n, action, *, charged_back=0, **columns):
     """Gives `n` rows of which some are charged back. All but approvals are in the holdout."""
     columns = {"held": int(action != "approve"), "feed": "chargebacks"} | columns
-    return rows(charged_back, action, 1, delay=3, **columns) + rows(n - charged_back, action, **columns)
+    return rows(charged_back, action, 1, delay=3, **columns) + rows(
+        n - charged_back, action, **columns
+    )
 
 
 def silent(n, action, **columns):
@@ -32,7 +34,9 @@ def silent(n, action, **columns):
 
 def later_labels(day):
     """Gives a row for each feed, which moves its clock to that day."""
-    return reviewed(1, 1, time=at(day)) + let_through(1, "approve", charged_back=1, time=at(day - 3))
+    return reviewed(1, 1, time=at(day)) + let_through(
+        1, "approve", charged_back=1, time=at(day - 3)
+    )
 
 
 def a_day(project, *groups, day=20, predictions=(), labels=(REVIEWS, WITH_HOLDOUT), **model):
@@ -44,9 +48,7 @@ def a_day(project, *groups, day=20, predictions=(), labels=(REVIEWS, WITH_HOLDOU
     return project.total(*FIRST_DAY)
 
 
-USUAL = (
-    reviewed(120, 1) + reviewed(280, 0) + let_through(9000, "approve", charged_back=100)
-)
+USUAL = reviewed(120, 1) + reviewed(280, 0) + let_through(9000, "approve", charged_back=100)
 
 
 @pytest.mark.parametrize("name", payments.KINDS)
@@ -98,7 +100,9 @@ def test_a_holdout_makes_an_assumption_needless(project):
 
 
 def test_a_day_that_the_holdout_missed_has_its_usual_share_and_an_interval_for_any(project):
-    next_day = let_through(10, "decline", charged_back=8, time=at(1)) + silent(190, "decline", time=at(1))
+    next_day = let_through(10, "decline", charged_back=8, time=at(1)) + silent(
+        190, "decline", time=at(1)
+    )
     window = a_day(project, USUAL, silent(40, "decline"), next_day)
     assert window["precision"] == pytest.approx((120 + 32) / 440)
     low, high = window["intervals"]["precision"]
@@ -110,7 +114,10 @@ def test_who_gets_a_label_follows_what_was_done(project):
     groups = [
         [row | {"done": row["predicted"]} for row in USUAL],
         [row | {"done": "approve"} for row in let_through(100, "review", charged_back=5, held=0)],
-        [row | {"done": "decline", "held": 1} for row in let_through(10, "approve", charged_back=6)],
+        [
+            row | {"done": "decline", "held": 1}
+            for row in let_through(10, "approve", charged_back=6)
+        ],
         silent(40, "approve", done="decline"),
     ]
     window = a_day(project, *groups, predictions={"action": "done"})
