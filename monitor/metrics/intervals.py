@@ -11,6 +11,8 @@ import numpy as np
 from monitor.core.arrays import Floats, average, divide
 
 Z_95 = 1.959963984540054
+_Z_ONE_SIDED = 1.6448536269514722
+_FEW_ROWS = 3
 
 
 class Interval(NamedTuple):
@@ -68,6 +70,20 @@ def weighted_wilson(successes: WeightedRows, failures: WeightedRows) -> Interval
         return divide(share * x_weight, share * x_weight + (1 - share) * y_weight)
 
     return Interval(*map(scaled, _score_limits(x, variance=divide(x * y, x + y))))
+
+
+def least_total(rows: WeightedRows) -> Floats:
+    """Gives the least that a sample of up to three rows may stand for, and else their total.
+
+    Wilson's lower limit is too high for so few. As in the modified interval of Brown, Cai and
+    DasGupta (2001), this is the one-sided Poisson limit, here by Byar's approximation.
+
+    >>> least_total(WeightedRows(np.array([20, 80]), np.array([400, 1600]), np.array(20))).round()
+    array([ 1., 80.])
+    """
+    count = np.maximum(divide(rows.total, rows.typical_weight), 1e-9)
+    share = (1 - 1 / (9 * count) - _Z_ONE_SIDED / (3 * np.sqrt(count))).clip(min=0) ** 3
+    return np.where(count.round() <= _FEW_ROWS, share * rows.total, rows.total)
 
 
 def poisson(rows: WeightedRows) -> Interval:

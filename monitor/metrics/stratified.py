@@ -21,7 +21,7 @@ from propcache import cached_property
 from monitor.core.arrays import Bools, Floats, Ints, divide
 from monitor.core.counts import ConfusionCounts, Strata
 from monitor.core.labels import LabelPolicy
-from monitor.metrics.intervals import Interval, WeightedRows, weighted_wilson
+from monitor.metrics.intervals import Interval, WeightedRows, least_total, weighted_wilson
 from monitor.metrics.matrix import Matrices, Quadrants
 
 _ROUNDING = 1e-9
@@ -268,10 +268,12 @@ def _reach(hits: _Side, misses: _Side) -> Floats:
     It is Wilson's interval with the finite population correction, so 0 if all rows were sampled.
     """
     total = hits.sample.total + misses.sample.total
-    limits = np.array(weighted_wilson(hits.sample, misses.sample))
+    low, high = weighted_wilson(hits.sample, misses.sample)
+    least = np.fmin(low * total, least_total(hits.sample))
+    most = np.fmax(high * total, total - least_total(misses.sample))
     in_sample = hits.sample.squares + misses.sample.squares
     sampled = divide(hits.population.squares + misses.population.squares, in_sample)
-    reach = (limits * total - hits.sample.total) * np.sqrt((1 - sampled).clip(min=0))
+    reach = (np.array([least, most]) - hits.sample.total) * np.sqrt((1 - sampled).clip(min=0))
     return np.asarray(np.nan_to_num(reach))
 
 
