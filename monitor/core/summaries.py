@@ -291,6 +291,21 @@ def of_days(summaries: Summaries, days: Collection[date]) -> Summaries:
     return {name: rows.where(rows["day"].isin(days)) for name, rows in summaries.items()}
 
 
+class FeedTotals(NamedTuple):
+    """What one of several feeds says of a day's predictions."""
+
+    name: str
+    labels: int = 0
+    """The number of predictions for which it has a label."""
+    most_labels: int = 0
+    """The most that it has had, by which a loss is told. Only a stored day knows that."""
+    first_label: float | None = None
+    last_label: float | None = None
+    """These two are the times of those of its labels that have won."""
+    unusable: int = 0
+    """The number of predictions for which a proxy's label is no known class."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class StoredTotals:
     """The totals of one day's summaries that the store keeps. Repeats are merged."""
@@ -308,6 +323,11 @@ class StoredTotals:
     last_label: float | None = None
     last_flagged_label: float | None = None
     last_unflagged_label: float | None = None
+    feeds: tuple[FeedTotals, ...] = ()
+    """Each feed's share, if the model has several."""
+
+    def feed(self, name: str) -> FeedTotals:
+        return next((feed for feed in self.feeds if feed.name == name), FeedTotals(name))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -105,7 +105,7 @@ class ByFile(Strategy):
             skipped.update(file.skipped)
         skipped["label_without_prediction"] = sum(f.unmatched for f in facts.labels.values())
         newest = max((file.times[1] for file in facts.labels.values() if file.times), default=None)
-        if not days or (skipped["label_with_unreadable_time"] and not newest):
+        if not days or self._has_a_feed_without_times(facts):
             take_census(self.source, context.now)  # which says why, if no time is readable
         next_row_at = min((file.next_row_at for file in files), default=math.inf)
         return ChangeScan(
@@ -117,6 +117,14 @@ class ByFile(Strategy):
             skipped=dict(skipped),
             files=Files(str(context.signature), self._unsure_since, next_row_at, facts),
         )
+
+    def _has_a_feed_without_times(self, facts: FolderFacts) -> bool:
+        for table, files in self._folders.files.items():
+            own = [facts.labels[file] for file in files] if table.role == "labels" else []
+            has_bad_times = any(file.skipped.get("label_with_unreadable_time") for file in own)
+            if has_bad_times and not any(file.times for file in own):
+                return True
+        return False
 
 
 class _Survey:

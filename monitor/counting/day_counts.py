@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from monitor.config import Model
+from monitor.config import Labels, Model
 from monitor.core.arrays import Bools, Floats, Ints
 from monitor.core.calendar import day_end
+from monitor.core.counts import Coded
 from monitor.core.labels import LabelTimes
 from monitor.core.routes import Route
 from monitor.core.scans import ChangeScan
@@ -19,6 +20,7 @@ from monitor.core.summaries import (
     UNUSABLE_SCORES,
     DayCounts,
     DayTotals,
+    FeedTotals,
     Summaries,
 )
 from monitor.core.table import Table
@@ -106,6 +108,21 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
     }
     for kind in (REPEATS, UNUSABLE_SCORES, SHARED_IDS):  # which are named as their totals are
         by_day[kind] = [oddities.get((of_day, kind), 0) for of_day in day.names]
+
+    def of_feed(feed: Labels) -> list[FeedTotals]:
+        route = cells["route"]
+        wins = _winning_feed(model, route).isin([feed.name])
+        is_unusable = _has_a_label(route, feed.name, NOTHING) & feed.proxy
+        columns = (
+            total(n * _has_a_label(route, feed.name)),
+            extreme(np.fmin, np.where(wins, cells["first_label"], np.nan)),
+            extreme(np.fmax, np.where(wins, last, np.nan)),
+            total(n * is_unusable),
+        )
+        return [FeedTotals(feed.name, k, k, *rest) for k, *rest in zip(*columns, strict=True)]
+
+    if model.feeds[1:]:
+        by_day["feeds"] = list(zip(*map(of_feed, model.feeds), strict=True))
     return {
         day.names[i]: DayTotals(**{name: totals[i] for name, totals in by_day.items()})
         for i in np.unique(day.codes).tolist()
@@ -119,18 +136,27 @@ def times_by_feed(model: Model, cells: Table, newest: float | None) -> dict[str,
     """
     cells = cells.where(~model.shadows.among(cells["version"]))
     sides = (np.ones(len(cells), dtype=bool), *_unflagged_and_flagged(model, cells)[::-1])
-    true_feeds = [feed.name for feed in reversed(model.feeds) if not feed.proxy]
-    labels = {text: Route.read(text).labels for text in cells["route"].distinct()}
-    winner = cells["route"].renamed(lambda x: next((n for n in true_feeds if n in labels[x]), ""))
+    winner = _winning_feed(model, cells["route"])
     found = {}
     for name in (feed.name for feed in model.feeds):
-        has_it = cells["route"].isin([text for text, own in labels.items() if name in own])
+        has_it = _has_a_label(cells["route"], name)
         times = np.fmax(np.where(winner.isin([name]), cells["last_label"], np.nan), cells["hour"])
         if newest and has_it.any():
             last = (times[has_it & side].max(initial=0) for side in sides)
             first = float(cells["hour"][has_it].min())
             found[name] = LabelTimes(first, *(min(float(at), newest) or None for at in last))
     return found
+
+
+def _has_a_label(routes: Coded[str], feed: str, label: str | None = None) -> Bools:
+    """Marks the rows that a feed has labelled, or to which their route gives this `label` of it."""
+    given = {text: Route.read(text).labels.get(feed) for text in routes.distinct()}
+    return routes.isin([x for x, own in given.items() if own is not None and label in (None, own)])
+
+
+def _winning_feed(model: Model, routes: Coded[str]) -> Coded[str]:
+    ranked = [feed.name for feed in reversed(model.feeds) if not feed.proxy]
+    return routes.renamed(lambda x: next((n for n in ranked if n in Route.read(x).labels), ""))
 
 
 def _unflagged_and_flagged(model: Model, cells: Table) -> tuple[Bools, Bools]:

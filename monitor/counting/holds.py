@@ -2,10 +2,12 @@
 
 History outlives the source, so a day whose rows are being purged or reloaded is held as it is.
 `decide_hold` decides that, and `is_reload` is the one test of a reload. Nothing here does any I/O.
+
+Of several feeds, each is judged by itself, as all of a small one may be a sliver of a day's labels.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import Enum
 from typing import Literal, Protocol
@@ -14,7 +16,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import calendar_of
 from monitor.core.calendar import DAY
 from monitor.core.scans import TIME_MARGIN
-from monitor.core.summaries import DayTotals
+from monitor.core.summaries import DayTotals, FeedTotals, StoredTotals
 from monitor.store.records import Hold, StoredDay
 
 PURGE_CONTEXT = timedelta(days=31)
@@ -61,6 +63,11 @@ class HoldEvidence(Protocol):
 
     has_only_moved_rows: bool
     """Whether the time settings have changed, and the source has lost no row since."""
+    label_clock: float | None
+    """The label clock of the last pass."""
+
+    def of_feed(self, name: str) -> "HoldEvidence":
+        """Gives the evidence in which "labels" are those of one feed."""
 
     def has_older_predictions(self, old: StoredDay) -> bool:
         """Says whether some earlier day is still whole, and more than a few strays."""
@@ -96,12 +103,84 @@ def decide_hold(
         if evidence.has_only_moved_rows:
             return "reset"
     is_reviewed = review_time(old, model.maturity) <= now
-    hold = _Loss(old, found, evidence).hold(is_reviewed=is_reviewed)
+
+    def hold_for(found: DayTotals) -> Hold | None:
+        holds = [loss.hold(is_reviewed=is_reviewed) for loss in _losses(model, old, found, evidence)]
+        if "retention" in holds or _keeps_a_proxy(model, old, found, evidence):
+            return "retention"
+        return "reload" if any(holds) else None
+
+    hold = hold_for(found)
     if hold and old.counted_at > now:
         # A clock that was ahead counted the day, so the rows that seem lost may just not be due.
-        then = _Loss(old, evidence.totals_when_counted(old), evidence)
-        return hold if then.hold(is_reviewed=is_reviewed) else "reset"
+        return hold if hold_for(evidence.totals_when_counted(old)) else "reset"
     return hold or "replace"
+
+
+def _losses(
+    model: Model, old: StoredDay, found: DayTotals, evidence: HoldEvidence
+) -> list["_Loss"]:
+    """Gives the loss of each true feed, or that of all labels if the day had other feeds."""
+    had = {feed.name for feed in old.feeds}
+    names = [feed.name for feed in model.feeds if feed.name in had and not feed.proxy]
+    if not (model.feeds[1:] and names and had <= {feed.name for feed in model.feeds}):
+        return [_Loss(old, found, evidence)]
+    losses = []
+    for name in names:
+        _, n, _, first, last, _ = found.feed(name)
+        own = replace(found, labels=n, labelled=n, first_label=first, last_label=last)
+        losses.append(_Loss(with_one_feed(old, name), own, evidence.of_feed(name)))
+    return losses
+
+
+def with_one_feed(day: StoredDay, name: str) -> StoredDay:
+    """Gives a day's record as if it had no labels but those of one feed."""
+    _, n, most, first, last, _ = day.feed(name)
+    return replace(day, labels=n, most_labels=most, first_label=first, last_label=last)
+
+
+def _keeps_a_proxy(model: Model, old: StoredDay, found: DayTotals, evidence: HoldEvidence) -> bool:
+    """Says whether a day is held for the labels that a proxy has lost.
+
+    A held day takes no further label. So it is not, unless it is final and has no new true one.
+    """
+    proxies = (feed.name for feed in model.feeds if feed.proxy)
+    if not any(_is_lost(old.feed(name), found.feed(name)) for name in proxies):
+        return False
+    true = [feed.name for feed in model.feeds if not feed.proxy]
+    has_more = any(found.feed(name).labels > old.feed(name).labels for name in true)
+    has_newer = (found.last_label or 0) > (old.last_label or 0) + 1
+    is_final = model.complete or (evidence.label_clock or 0) >= old.matures_from + model.maturity
+    return is_final and not (has_more or has_newer)
+
+
+def _is_lost(old: FeedTotals, found: FeedTotals) -> bool:
+    return not _is_within(_ERASED_SHARE, old.most_labels, found.labels)
+
+
+def with_most_labels(
+    model: Model, old: StoredDay | None, found: DayTotals
+) -> tuple[FeedTotals, ...]:
+    """Gives the feeds' totals to store. What a proxy has lost with no hold is then forgotten."""
+    proxies = {feed.name for feed in model.feeds if feed.proxy}
+
+    def most(own: FeedTotals) -> int:
+        if old is None or (own.name in proxies and _is_lost(old.feed(own.name), own)):
+            return own.labels
+        return max(own.labels, old.feed(own.name).most_labels)
+
+    return tuple(own._replace(most_labels=most(own)) for own in found.feeds)
+
+
+def has_fewer_labels(day: StoredTotals, than: StoredTotals) -> bool:
+    """Says whether a day has lost labels, in all or of any one feed."""
+    in_a_feed = any(own.labels < than.feed(own.name).labels for own in day.feeds)
+    return in_a_feed or day.labels < than.labels
+
+
+def is_short_of_labels(day: StoredDay) -> bool:
+    """Says whether a day has fewer labels than it once had, in all or of any one feed."""
+    return day.labels < day.most_labels or any(x.labels < x.most_labels for x in day.feeds)
 
 
 def review_time(old: StoredDay, maturity: float) -> float:
@@ -123,6 +202,11 @@ def held_until(day: StoredDay, model: Model) -> float:
     if day.dated or day.uncorrected or day.settings.calendar != calendar_of(model):
         return day.ends_at
     return min(day.counted_at, day.matures_from - TIME_MARGIN)
+
+
+def _is_within(share: float, most: int, left: int) -> bool:
+    """Says whether a loss of rows is within a share. One row is, unless it was the only one."""
+    return most - left <= max(share * most, min(1, left))
 
 
 @dataclass(frozen=True)
@@ -179,8 +263,7 @@ class _Loss:
         return [(old.most_predictions, found.predictions), (old.most_labels, found.labelled)]
 
     def _is_at_most(self, share: float) -> bool:
-        """Says whether the loss is within a share. One row is, unless it was the only one."""
-        return all(most - left <= max(share * most, min(1, left)) for most, left in self._sizes())
+        return all(_is_within(share, most, left) for most, left in self._sizes())
 
     def _has_new_label_times(self) -> bool:
         """Says whether the day's labels all have later times, as if they had been loaded again."""

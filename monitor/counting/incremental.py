@@ -19,6 +19,7 @@ from monitor.core.scans import ChangeScan, Files, RecentRows, RecountReason, Sca
 from monitor.core.summaries import DayCounts, Summaries, of_days
 from monitor.counting import new_rows, searching
 from monitor.counting.day_counts import with_features
+from monitor.counting.holds import is_short_of_labels
 from monitor.counting.plan import RECHECK_ROUND, days_to_recheck, is_a_new_round, is_all_checked
 from monitor.counting.strategy import Changes, Strategy, watched_since
 from monitor.source import Source, buckets, matching
@@ -136,7 +137,7 @@ class Incremental(Strategy):
         due |= dict.fromkeys(labels.late_days(tracking.unchecked), RecountReason.LATE_LABELS)
         due |= dict.fromkeys(predictions.late_days, RecountReason.LATE_PREDICTIONS)
         if labels.were_backfilled:
-            short = (d for d in context.stored_days.values() if d.labels < d.most_labels)
+            short = filter(is_short_of_labels, context.stored_days.values())
             due |= {d.day: RecountReason.RELOAD for d in short if not d.held}
 
         tracking = replace(

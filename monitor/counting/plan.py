@@ -17,7 +17,7 @@ from monitor.config import Model
 from monitor.config.fingerprint import Fingerprint, detail_settings, fingerprint_by_day
 from monitor.core.calendar import DAY, HOUR, day_of
 from monitor.core.scans import ChangeScan, RecountReason, ScannedDay
-from monitor.counting.holds import PURGE_CONTEXT, review_time
+from monitor.counting.holds import PURGE_CONTEXT, is_short_of_labels, review_time
 from monitor.store.records import LastPass, StoredDay
 
 UNCONFIRMED = ""
@@ -130,7 +130,7 @@ def days_to_recheck(
         return set()
     today = day_of(now, model.timezone)
     days = {today - timedelta(days=n) for n in range(days_rechecked(model))}
-    short = (day for day in stored if day.held or day.labels < day.most_labels)
+    short = (day for day in stored if day.held or is_short_of_labels(day))
     lately = now - PURGE_CONTEXT.total_seconds()
     days |= {day.day for day in short if max(day.counted_at, day.held_clock or 0) > lately}
     return {day for day in days if has_its_turn(day.toordinal(), last.as_of, now)}

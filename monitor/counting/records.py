@@ -4,6 +4,7 @@ holds.py decides that. `SourceEvidence` looks up in the source what it asks abou
 """
 
 import math
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
@@ -20,9 +21,12 @@ from monitor.counting.holds import (
     PURGE_CONTEXT,
     ReloadScope,
     decide_hold,
+    has_fewer_labels,
     held_until,
     is_reload,
     is_whole,
+    with_most_labels,
+    with_one_feed,
 )
 from monitor.counting.plan import UNCONFIRMED, Plan
 from monitor.source import Source, buckets, census
@@ -104,7 +108,8 @@ class Recorder:
         """Says whether the predictions that were added to a held day must now be held too."""
         model, now = self.plan.model, self.plan.now
         found = self._comparable(old, totals_of(model, counts, old.day), counts)
-        if found.predictions >= old.predictions and found.labelled >= old.labels:
+        has_its_labels = not has_fewer_labels(replace(found, labels=found.labelled), old)
+        if found.predictions >= old.predictions and has_its_labels:
             return False
         as_if_just_counted = replace(old, held=None, counted_at=now)
         return decide_hold(model, as_if_just_counted, found, self.evidence, now) != "replace"
@@ -129,11 +134,12 @@ class Recorder:
         dated = plan.scan.days.get(day, ScannedDay()).dated
         end = day_end(day, zone)
         # With no checksum, nothing would show that labels which were away for a moment are back.
-        has_lost_labels = old is not None and totals.labels < old.labels
+        has_lost_labels = old is not None and has_fewer_labels(totals, old)
         is_unconfirmed = has_lost_labels and not self.evidence.has_checksums
         kept = {field.name: getattr(totals, field.name) for field in fields(StoredTotals)}
         for name in ("last_label", "last_flagged_label", "last_unflagged_label"):
             kept[name] = self._capped(kept[name])
+        kept["feeds"] = with_most_labels(plan.model, old, totals)
         return StoredDay(
             **kept,
             day=day,
@@ -180,9 +186,22 @@ class SourceEvidence:
         self.has_checksums = has_checksums
         # This may load the whole source, which then serves the recounts too.
         self.has_only_moved_rows = _have_rows_only_moved(source, plan)
+        self.label_clock = plan.last_pass.label_clock(plan.model) if plan.last_pass else None
         self._scan = plan.scan
-        self._stored = plan.stored.values()
+        self._stored = list(plan.stored.values())
         self._last_pass = plan.last_pass
+        self._feed: int | None = None
+        """If set, "labels" are only those of the feed with this index."""
+        self._of_feeds: dict[str, SourceEvidence] = {}
+
+    def of_feed(self, name: str) -> "SourceEvidence":
+        if name not in self._of_feeds:
+            own = self._of_feeds[name] = copy(self)
+            own._feed = [feed.name for feed in self.source.model.feeds].index(name)
+            own._stored = [with_one_feed(day, name) for day in self._stored]
+            for cached in ("_label_rows", "_labels_by_day"):
+                vars(own).pop(cached, None)
+        return self._of_feeds[name]
 
     def has_older_predictions(self, old: StoredDay) -> bool:
         earlier = [
@@ -205,7 +224,7 @@ class SourceEvidence:
             begun = [day for day in earlier if (day.first_label or math.inf) <= first]
             had = sum(day.labels if (day.last_label or 0) <= first else 1 for day in begun)
             enough = int(max(_STRAYS * old.labels, had / 2)) + 1
-            return census.has_labels_before(self.source, int(first) + 1, enough)
+            return census.has_labels_before(self.source, int(first) + 1, enough, self._feed)
         if old.held == "retention" and not self.has_checksums:
             return False  # spares a costly look
         had = sum(day.labels for day in earlier)
@@ -217,16 +236,18 @@ class SourceEvidence:
 
     def has_its_labels_back(self) -> bool:
         stored = sum(day.labels for day in self._stored if day.day in self._scan.days)
-        return is_whole(stored, self._scan.label_rows)
+        return is_whole(stored, self._label_rows)
 
     def has_lost_a_table(self) -> bool:
         last, scan = self._last_pass, self._scan
         if last is None:
             return False
         sizes = [(last.source_rows, scan.rows), (last.source_label_rows, scan.label_rows)]
-        if not self.has_checksums:
+        stored = sum(day.labels for day in self._stored if day.held != "retention")
+        if self._feed is not None:
+            sizes.append((stored, self._label_rows))
+        elif not self.has_checksums:
             # A day's turn may come hours after the loss, so the stored days are the measure.
-            stored = sum(day.labels for day in self._stored if day.held != "retention")
             sizes.append((stored, sum(self._labels_by_day.values())))
         return any(is_reload(ReloadScope.TABLE, had, had - left) for had, left in sizes)
 
@@ -241,11 +262,17 @@ class SourceEvidence:
         return min(purged, default=date.max)
 
     @cached_property
+    def _label_rows(self) -> int:
+        if self._feed is None:
+            return self._scan.label_rows
+        return census.count_feed(self.source, self._feed)
+
+    @cached_property
     def _labels_by_day(self) -> dict[date, int]:
         """Counts labels by the day of their prediction. Without checksums, it joins every label."""
-        if self.has_checksums:
+        if self.has_checksums and self._feed is None:
             return {day: seen.label_rows or 0 for day, seen in self._scan.days.items()}
-        counts = census.all_labels_by_prediction(self.source, self._scan.as_of, checksum=False)
+        counts = census.all_labels_by_prediction(self.source, self._scan.as_of, self._feed, checksum=False)
         return {day: x["n"] for day, x in buckets.by_day(self.source, counts, n="sum").items()}
 
 

@@ -126,6 +126,7 @@ class Counting:
         if self.strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
             reasons = self._count(replace(self._context(), thorough=True)) | reasons
         self._log(reasons)
+        self._warn_of_lost_proxies()
 
     def confirm(self, days: Collection[date]) -> None:
         """Makes a thorough scan, and recounts the days on which a page is about to rest."""
@@ -265,7 +266,34 @@ class Counting:
         return {day: rows for day, rows in lacking.items() if rows > 0 and day not in held}
 
     def _labels_lost_from(self, old: Iterable[StoredDay]) -> int:
-        return sum(max(0, day.labels - self.days.get(day.day, day).labels) for day in old)
+        """Counts the labels that some days have lost: in all, or in the feed that has lost most."""
+        return max(lost for _, lost in self._losses_of_labels(list(old)))
+
+    def _losses_of_labels(self, old: list[StoredDay]) -> list[tuple[int, int]]:
+        """Gives how many labels some days had and have lost: in all, and then in each true feed."""
+        new = [self.days.get(day.day, day) for day in old]
+        sizes = [[(a.labels, b.labels) for a, b in zip(old, new, strict=True)]]
+        for name in (feed.name for feed in self.source.model.feeds if not feed.proxy):
+            pairs = ((a, b) for a, b in zip(old, new, strict=True) if b.feeds)
+            sizes.append([(a.feed(name).labels, b.feed(name).labels) for a, b in pairs])
+        return [(sum(a for a, _ in x), sum(max(0, a - b) for a, b in x)) for x in sizes]
+
+    def _warn_of_lost_proxies(self) -> None:
+        """Says so if days have given up a proxy's labels, in order to go on taking true ones."""
+        model = self.source.model
+        for feed in (feed for feed in model.feeds if feed.proxy):
+            lost = sum(
+                max(0, old.feed(feed.name).most_labels - new.feed(feed.name).most_labels)
+                for day, old in self.days_before.items()
+                if (new := self.days.get(day))
+            )
+            if lost:
+                log.warning(
+                    "%s: %s has lost %d labels of days that still get true labels, so those days "
+                    "are now counted without them. Keep its rows for longer than any maturity",
+                    *(model.name, model.key_of(feed), lost),
+                    extra={"model": model.name},
+                )
 
     def _log(self, reasons: Mapping[date, RecountReason]) -> None:
         """Logs why days were recounted. A first count, and mere rechecks, need no explaining."""
@@ -294,8 +322,8 @@ class Counting:
     def labels_are_being_reloaded(self) -> bool:
         """Says whether this pass has taken the loss of many labels for corrections."""
         recent = list(self.days_before.values())[-_DAYS_TO_SEE_A_RELOAD:]
-        had = sum(day.labels for day in recent)
-        return is_reload(ReloadScope.RECENT_LABELS, had, self._labels_lost_from(recent))
+        losses = self._losses_of_labels(recent)
+        return any(is_reload(ReloadScope.RECENT_LABELS, had, lost) for had, lost in losses)
 
     def pass_record(self) -> LastPass:
         """Gives the record of this pass, as far as counting can fill it in."""
@@ -307,6 +335,8 @@ class Counting:
 
         # A label with no time came no earlier than the day that it labels.
         firsts = [d.first_label or d.starts_at for d in days if d.first_label or d.labels]
+        has_a_proxy = any(feed.proxy for feed in self.source.model.feeds)
+        of_proxies = sum(feed.unusable for day in days for feed in day.feeds)
         return LastPass(
             as_of=self.now,
             source_rows=scan.rows,
@@ -322,6 +352,7 @@ class Counting:
                 "unusable_score": sum(day.unusable_scores for day in days),
                 "unusable_weight": sum(day.unusable_weights for day in days),
                 "unusable_amount": sum(day.unusable_amounts for day in days),
+                **({"unknown_proxy_label": of_proxies} if has_a_proxy else {}),
             },
             feeds={},
             causes={},

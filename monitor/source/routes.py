@@ -1,7 +1,7 @@
 """A row's route as one number, by which it is grouped, and the text under which that is stored.
 
 The lowest digits are the holdout and the action. Above those, each feed has a digit: whether it has
-labelled the row, or for a proxy which class it gave.
+labelled the row, or for a proxy which class it gave, with a last digit for a label that is no class.
 """
 
 from itertools import accumulate
@@ -40,10 +40,9 @@ def is_unreadable(rows: sa.FromClause) -> list[Sql]:
 
 def of_label(model: Model, feed: Sql, actual: Sql) -> Sql:
     """Gives what one feed's label adds to the number. `feed` is an index into the model's."""
+    of_a_proxy = sa.case((actual >= 0, actual), else_=len(model.classes)) + 1
     digits = {
-        i: sa.case((actual >= 0, (actual + 1) * constant(place)), else_=0)
-        if own.proxy
-        else constant(place)
+        i: of_a_proxy * constant(place) if own.proxy else constant(place)
         for i, (own, place) in enumerate(zip(model.feeds, places(model), strict=True))
     }
     return sa.case(digits, value=feed)
@@ -61,7 +60,7 @@ def named(model: Model, numbers: Ints) -> Coded[str]:
 
 
 def _bases(model: Model) -> list[int]:
-    of_feeds = (len(model.classes) + 1 if feed.proxy else 2 for feed in model.feeds)
+    of_feeds = (len(model.classes) + 2 if feed.proxy else 2 for feed in model.feeds)
     return [2, len(model.actions) + 1, *of_feeds]
 
 
@@ -74,7 +73,7 @@ def _text(model: Model, number: int) -> str:
         digits.append(digit)
     holdout, action, *by_feed = digits
     labels = {
-        feed.name: model.classes[digit - 1] if feed.proxy else ""
+        feed.name: (*model.classes, "")[digit - 1] if feed.proxy else ""
         for feed, digit in zip(model.feeds, by_feed, strict=True)
         if digit
     }

@@ -150,7 +150,8 @@ def encode_day(day: StoredDay) -> Json:
 
 
 def decode_day(row: Row, settings_by_digest: Mapping[str, Fingerprint]) -> StoredDay:
-    return _DAY.decode({**row, "settings": settings_by_digest[row["settings"]]})
+    settings = settings_by_digest[row["settings"]]
+    return _DAY.decode({**row, "settings": settings, "feeds": row["feeds"] or ()})
 
 
 def encode_pass(last_pass: LastPass) -> Json:
