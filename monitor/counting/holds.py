@@ -105,7 +105,9 @@ def decide_hold(
     is_reviewed = review_time(old, model.maturity) <= now
 
     def hold_for(found: DayTotals) -> Hold | None:
-        holds = [loss.hold(is_reviewed=is_reviewed) for loss in _losses(model, old, found, evidence)]
+        holds = [
+            loss.hold(is_reviewed=is_reviewed) for loss in _losses(model, old, found, evidence)
+        ]
         if "retention" in holds or _keeps_a_proxy(model, old, found, evidence):
             return "retention"
         return "reload" if any(holds) else None

@@ -272,7 +272,9 @@ class SourceEvidence:
         """Counts labels by the day of their prediction. Without checksums, it joins every label."""
         if self.has_checksums and self._feed is None:
             return {day: seen.label_rows or 0 for day, seen in self._scan.days.items()}
-        counts = census.all_labels_by_prediction(self.source, self._scan.as_of, self._feed, checksum=False)
+        counts = census.all_labels_by_prediction(
+            self.source, self._scan.as_of, self._feed, checksum=False
+        )
         return {day: x["n"] for day, x in buckets.by_day(self.source, counts, n="sum").items()}
 
 

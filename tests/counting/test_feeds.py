@@ -1,5 +1,7 @@
 """Following several feeds: in one source or in several, and when one of them loses rows."""
 
+from itertools import pairwise
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -165,3 +167,113 @@ def test_a_new_label_in_a_file_fetches_few_predictions(on, as_id, as_if_large, m
     project.run(at(40, minutes=13))
     assert project.total()["fn"] == 3
     assert 0 < sum(sizes) < 100
+
+
+def test_a_nightly_load_that_is_dated_back_is_soon_added_without_recounts(project, as_if_large):
+    team, tables = Team(project), payments(np.random.default_rng(3), 6000, days=12)
+    tables["judge"], tables["audits"] = tables["judge"][:50], tables["audits"][:0]
+    tables["reviews"], tables["chargebacks"] = tables["reviews"][:300], tables["chargebacks"][:150]
+    said = []
+    for day in (8, 9, 10):
+        team.run(tables, at(day, 23, minutes=58))
+        said.append(team.run(tables, now := at(day + 1, minutes=1)))
+    assert "late_labels" in said[0]
+    assert "late_labels" not in said[-1]
+    team.assert_equal_to_a_full_pass(now)
+
+
+# Losing rows
+
+
+@pytest.fixture(params=["small", "large"])
+def shop(request, project):
+    """Ten days, each with 100 reviews, 50 verdicts of a judge and 2 chargebacks."""
+    if request.param == "large":
+        request.getfixturevalue("as_if_large")
+    made = pd.DataFrame({"id": range(2000), "predicted": [1, 0] * 1000})
+    made["time"] = [at(i // 200, 10, seconds=i % 200) for i in made["id"]]
+    told = made[["id"]].assign(label=1, labelled_at=made["time"] + pd.Timedelta(hours=1))
+    project.tables = {"reviews": told[::2], "chargebacks": told[1::100], "judge": told[::4]}
+    for name, table in (project.tables | {"predictions": made}).items():
+        project.write(name, table)
+    project.configure(labels=[{"name": name, "maturity": "3d"} for name in project.tables])
+    project.model["labels"][-1]["proxy"] = True
+    project.save({"m": project.model})
+    project.run(at(10))
+    return project
+
+
+def of_feed(project, name):
+    """Gives the number of the feed's labels in each day's counts."""
+    found = project.summary("cells")
+    return (found["n"] * found["route"].str.contains(name)).groupby(found["day"]).sum().tolist()
+
+
+def held(project):
+    return [day["held_days"] for day in project.show()]
+
+
+def test_a_small_feed_that_is_emptied_and_loaded_again_loses_nothing(shop):
+    chargebacks = shop.tables["chargebacks"]
+    for day, left in ((11, chargebacks[:0]), (12, chargebacks[:5])):
+        shop.write("chargebacks", left)
+        assert "days held" in shop.run(at(day)).output
+        assert of_feed(shop, "chargebacks") == [2] * 10
+    shop.write("chargebacks", chargebacks)
+    shop.run(at(13))
+    assert (held(shop), of_feed(shop, "chargebacks")) == ([0] * 10, [2] * 10)
+
+
+def test_the_purge_of_a_small_feed_holds_its_days_but_a_withdrawal_does_not(shop):
+    shop.write("chargebacks", shop.tables["chargebacks"][4:].drop(1401))
+    shop.run(at(11))
+    assert held(shop) == [1, 1] + [0] * 8
+    assert of_feed(shop, "chargebacks") == [2] * 7 + [1, 2, 2]
+
+
+def test_a_purged_proxy_is_kept_on_final_days_and_never_keeps_out_a_true_label(shop):
+    shop.write("judge", shop.tables["judge"][-50:])
+    assert "labels[judge] has lost 150 labels" in shop.run(at(11)).output
+    assert (held(shop), of_feed(shop, "judge")) == ([1] * 6 + [0] * 4, [50] * 6 + [0, 0, 0, 50])
+
+    late = pd.DataFrame({"id": [3, 1403], "label": 1, "labelled_at": at(11, 1)})
+    shop.write("chargebacks", pd.concat([shop.tables["chargebacks"], late]))
+    shop.run(at(12))
+    assert of_feed(shop, "chargebacks") == [3] + [2] * 6 + [3, 2, 2]
+
+
+def test_a_label_that_moves_to_another_feed_or_changes_is_seen(shop):
+    reviews, chargebacks = shop.tables["reviews"], shop.tables["chargebacks"]
+    shop.write("reviews", reviews[:-1].assign(label=lambda x: (x["id"] != 0).astype(int)))
+    shop.write("chargebacks", pd.concat([chargebacks, reviews[-1:]]))
+    shop.run(at(11))
+    assert (of_feed(shop, "reviews")[-1], of_feed(shop, "chargebacks")[-1]) == (99, 3)
+    assert shop.total()["fp"] == 1
+
+
+def test_folders_of_several_feeds_are_followed_by_file(on):
+    """Two feeds share a folder, and a third is a column of the predictions' own files."""
+    project, tables = on("csv"), payments(np.random.default_rng(4), 600, days=6)
+    made = tables["predictions"].assign(audit=lambda x: (x["id"] % 2).where(x["id"] % 50 < 2))
+    told = pd.concat(tables[name].assign(kind=name) for name in ("reviews", "chargebacks"))
+    for folder in ("log", "told"):
+        (project.folder / folder).mkdir()
+    places = [{"file": "told", "where": f"kind = '{x}'"} for x in ("reviews", "chargebacks")]
+    places += [{"file": "log", "label": "audit"}, {}]
+    feeds = [feed | place for feed, place in zip(FEEDS, places, strict=True)]
+    project.configure(PREDICTIONS | {"file": "log"}, feeds)
+    project.write("judge", tables["judge"])
+    for start, end in pairwise([0, 2, 4, 6, 14]):
+        for folder, table in (("log", made), ("told", told)):
+            new = table[table["arrives"].between(at(start), at(end), "right")]
+            if len(new):
+                new.to_csv(project.folder / folder / f"{end}.csv", index=False)
+        project.run(at(end))
+    audits = made[made["audit"].notna()]
+    audits = audits.assign(label=audits["audit"], labelled_at=START, step=0)
+    found = project.summary("cells")
+    assert found.groupby(["predicted", "actual"])["n"].sum().to_dict() == winners(
+        tables | {"audits": audits.astype({"label": int})}
+    )
+    project.run(at(14), "--full")
+    pd.testing.assert_frame_equal(project.summary("cells"), found)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+import sqlalchemy as sa
 from project import at, cells
 
 import afterscore
@@ -116,3 +117,63 @@ def test_frames_are_given_by_the_names_of_their_feeds(project):
 def test_frames_that_do_not_fit_the_feeds_are_refused(labels, message):
     with pytest.raises(UsageError, match=message):
         afterscore.evaluate(PAYMENTS, labels, in_memory(FEEDS))
+
+
+@pytest.mark.parametrize(
+    ("feed", "keys", "message"),
+    [
+        (1, {"id": "paymnt"}, "labels[chargebacks].id: chargebacks has no column 'paymnt'"),
+        (1, {"time_format": None}, "labels[chargebacks].time: no value in 'day' of chargebacks"),
+        (2, {"table": "nowhere"}, "cannot read labels[judge]"),
+        (2, {"source": "sqlite:///no.db"}, "cannot connect to labels[judge].source"),
+    ],
+)
+def test_an_error_names_its_feed(project, feed, keys, message):
+    feeds = [own | keys if i == feed else own for i, own in enumerate(FEEDS)]
+    assert message in write(project, feeds).run(exits=1).output
+
+
+def test_each_unusable_value_is_named_with_its_column_and_feed(project):
+    made = PAYMENTS.assign(done=["1", "held"] + ["0"] * 6, kept=["no"] * 7 + ["maybe"])
+    write(
+        project,
+        predictions=made,
+        reviews=TABLES["reviews"].replace("escalated", "unsure"),
+        chargebacks=TABLES["chargebacks"].assign(payment=["005", "004", "006", "009"]),
+        judge=pd.DataFrame({"id": [1, 3], "label": ["1", "dunno"]}),
+    )
+    project.configure({"action": "done", "holdout": "kept"}, FEEDS)
+    said = " ".join(project.run(at(3, 1)).output.split())
+    for part in (
+        "'done' in predictions has 'held'",
+        "'kept' in predictions has 'maybe'",
+        "'verdict' in reviews has 'unsure'; list classes, map it in labels[reviews].values, or add "
+        "it to labels[reviews].ignore",
+        "'label' in judge has 'dunno'",
+        "differ in leading zeros; make them alike in labels[chargebacks].query",
+    ):
+        assert part in said
+    assert project.gauges("skipped_rows", reason="unknown_proxy_label") == [1]
+
+
+def test_the_source_of_a_feed_is_a_secret_that_only_passes_need(on, monkeypatch):
+    elsewhere, project = on("postgres"), on("sqlite")
+    elsewhere.write("judge", TABLES["judge"])
+    write(project, [*FEEDS[:2], FEEDS[2] | {"source": "${JUDGE_URL}"}])
+    monkeypatch.setenv("JUDGE_URL", elsewhere.url)
+    project.run()
+    url = sa.make_url(elsewhere.url).set(database="none_hunter2", password="hunter2")
+    monkeypatch.setenv("JUDGE_URL", url.render_as_string(hide_password=False))
+    assert "hunter2" not in project.run(exits=None).output
+    monkeypatch.delenv("JUDGE_URL")
+    assert "labels.2.source: the environment variable JUDGE_URL" in project.run(exits=2).output
+    assert project.total()["predictions"] == 8
+    project.command("report", "--out", project.folder / "report.html")
+
+
+def test_one_table_may_become_a_list_of_feeds_in_an_edit(project):
+    write(project, FEEDS[0] | {"table": "reviews"}).run()
+    project.configure(labels=FEEDS)
+    project.run(at(31))
+    assert project.total()["held_days"] == 0
+    assert labelled(project)["positive", "positive", "chargebacks reviews"] == 1
