@@ -126,7 +126,7 @@ class Counting:
         if self.strategy.needs_second_scan(self.scan, self.pass_record(), lost_labels):
             reasons = self._count(replace(self._context(), thorough=True)) | reasons
         self._log(reasons)
-        self._warn_of_lost_proxies()
+        self._warn_of_lost_proxies(overwrite)
 
     def confirm(self, days: Collection[date]) -> None:
         """Makes a thorough scan, and recounts the days on which a page is about to rest."""
@@ -278,14 +278,14 @@ class Counting:
             sizes.append([(a.feed(name).labels, b.feed(name).labels) for a, b in pairs])
         return [(sum(a for a, _ in x), sum(max(0, a - b) for a, b in x)) for x in sizes]
 
-    def _warn_of_lost_proxies(self) -> None:
+    def _warn_of_lost_proxies(self, overwritten: Collection[date]) -> None:
         """Says so if days have given up a proxy's labels, in order to go on taking true ones."""
         model = self.source.model
         for feed in (feed for feed in model.feeds if feed.proxy):
             lost = sum(
                 max(0, old.feed(feed.name).most_labels - new.feed(feed.name).most_labels)
                 for day, old in self.days_before.items()
-                if (new := self.days.get(day))
+                if (new := self.days.get(day)) and day not in overwritten
             )
             if lost:
                 log.warning(

@@ -17,11 +17,10 @@ from monitor.source import buckets
 from monitor.source.buckets import BUCKET, FUTURE
 from monitor.source.connection import Relation, Source
 from monitor.source.dialects.base import EARLIEST, Sql
-from monitor.source.loading.parts import ModelTable, Part, tables_of
+from monitor.source.loading.parts import WHOLE, ModelTable, Part, tables_of
 from monitor.source.paths import leads_nowhere
 from monitor.source.rows import (
     constant,
-    every_row,
     feed_rows,
     hidden_from_planner,
     is_filled,
@@ -263,9 +262,19 @@ def _timed_feeds(source: Source, feed: int | None) -> list[ModelTable]:
     return [table for table in feeds if table.config.time and feed in (None, table.feed)]
 
 
-def all_labels_by_prediction(source: Source, now: float, *, checksum: bool) -> Table:
-    """Runs `buckets.labels_by_prediction` on the whole tables."""
-    select = buckets.labels_by_prediction(source, now, every_row, sa.true(), checksum=checksum)
+def count_feed(source: Source, feed: int) -> int:
+    """Counts all labels of the feed with this index."""
+    source = source.narrowed(labels=replace(WHOLE, feed=feed))
+    rows = feed_rows(source, source.feeds[feed], sa.true()).subquery()
+    return int(source.fetch(sa.select(sa.func.count()).select_from(rows))[0][0])
+
+
+def all_labels_by_prediction(
+    source: Source, now: float, feed: int | None = None, *, checksum: bool
+) -> Table:
+    """Runs `buckets.labels_by_prediction` on all predictions, and on one whole `feed` or on all."""
+    labels = buckets.with_times_of(source, replace(WHOLE, feed=feed))
+    select = buckets.labels_by_prediction(source, now, labels, sa.true(), checksum=checksum)
     return source.table(select)
 
 

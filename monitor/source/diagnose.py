@@ -90,7 +90,9 @@ def _near(newest: float, model: Model, reason: str) -> Need:
 def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Column, Sql, str]]:
     """Yields each column that may be at fault, a filter for its bad values, and the remedy."""
     model = source.model
-    if reason == "unknown_label":
+    if reason in ("unknown_label", "unknown_proxy_label"):
+        if table.feed.proxy != ("proxy" in reason):
+            return
         if name := table.feed.label:
             is_odd = rows.true_class(source, table) == UNKNOWN_LABEL
             remedy = f"list classes, map it in {table.key}.values, or add it to {table.key}.ignore"

@@ -34,11 +34,6 @@ LabelFilter = Callable[[Relation], Sql]
 """Gives the filter for each feed, in terms of its own columns so that its indexes can be used."""
 
 
-def every_row(feed: Relation) -> Sql:
-    """The `LabelFilter` that passes all rows."""
-    return sa.true()
-
-
 def each_feed(source: Source, where: LabelFilter) -> list[tuple[Relation, Sql]]:
     """Gives some labels as `among` wants them."""
     return [(feed, where(feed)) for feed in source.feeds]
