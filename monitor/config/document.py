@@ -105,7 +105,10 @@ def expand(node: object, folder: Path, unset: dict[KeyPath, str], key: KeyPath =
         case dict():
             return {name: expand(x, folder, unset, (*key, name)) for name, x in node.items()}
         case list():
-            return [expand(value, folder, unset, key) for value in node]
+            return [
+                expand(x, folder, unset, (*key, i) if isinstance(x, dict) else key)
+                for i, x in enumerate(node)
+            ]
         case str():
             return _VARIABLE.sub(lookup, node)
     return node

@@ -233,8 +233,8 @@ def test_the_purge_of_a_small_feed_holds_its_days_but_a_withdrawal_does_not(shop
 
 def test_a_purged_proxy_is_kept_on_final_days_and_never_keeps_out_a_true_label(shop):
     shop.write("judge", shop.tables["judge"][-50:])
-    assert "labels[judge] has lost 150 labels" in shop.run(at(11)).output
-    assert (held(shop), of_feed(shop, "judge")) == ([1] * 6 + [0] * 4, [50] * 6 + [0, 0, 0, 50])
+    assert "labels[judge] has lost 100 labels" in shop.run(at(11)).output
+    assert (held(shop), of_feed(shop, "judge")) == ([1] * 7 + [0] * 3, [50] * 7 + [0, 0, 50])
 
     late = pd.DataFrame({"id": [3, 1403], "label": 1, "labelled_at": at(11, 1)})
     shop.write("chargebacks", pd.concat([shop.tables["chargebacks"], late]))
