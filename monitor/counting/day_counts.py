@@ -87,7 +87,7 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
         oddities[of_day, kind] = max(int(rows), oddities.get((of_day, kind), 0))
 
     def total(counts: Ints) -> list[int]:
-        return list(np.bincount(day.codes, counts).astype(np.int64).tolist())
+        return list(np.bincount(day.codes, counts, len(day.names)).astype(np.int64).tolist())
 
     def extreme(pick: np.ufunc, times: Floats) -> list[float | None]:
         found = np.full(len(day.names), np.nan)
