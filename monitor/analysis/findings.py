@@ -161,7 +161,7 @@ def _of_unusable_rows(history: History) -> Iterator[Finding]:
             if history.model.predictions.where:
                 hints.append("predictions.where may be leaving theirs out")
         else:
-            out_of = labels if "label" in reason else predictions
+            out_of = labels if "label" in reason and "proxy" not in reason else predictions
             is_grave = reason not in _HARMLESS and are_too_many(rows, out_of)
         finding = Kind.UNUSABLE_ROWS.found(what=UNUSABLE[reason], rows=rows, step=". ".join(hints))
         yield replace(finding, topic=reason, fails_check=is_grave)

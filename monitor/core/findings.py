@@ -73,6 +73,8 @@ UNUSABLE = {
     "label_without_prediction": "labels that match no prediction",
     "label_in_future": "labels timed after now, not seen yet",
     "label_with_unreadable_time": "labels with an unreadable time, taken as the oldest",
+    "unknown_proxy_label": "predictions whose label from a proxy is no known class, or is "
+    "several that disagree, taken as having none",
     "no_decision": "predictions with no usable decision",
     "unknown_label": "predictions whose label is no known class",
     "conflicting_labels": "predictions whose newest labels disagree (labels.sequence orders them; "

@@ -64,6 +64,7 @@ days = _of_a_model(
     sa.Column("unusable_weights", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("unusable_amounts", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("uncorrected", sa.Boolean, nullable=False, server_default=sa.true()),
+    sa.Column("feeds", sa.JSON),
 )
 
 alerts, acceptances = (

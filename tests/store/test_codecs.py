@@ -145,6 +145,7 @@ OWNER = OWNER_1 | {
     "mark": "h",
     "former": ["i"],
     "replaced": ["j"],
+    "feed_databases": ["k"],
 }
 LABEL_TIMES = {
     "first_label": 1.5,
@@ -212,6 +213,7 @@ def test_a_day_has_a_field_for_each_column():
     row = {name: place for place, name in enumerate(tables.days.c.keys()) if name != "model"}
     row |= {"day": date(2025, 3, 1), "settings": settings.digest, "fingerprint": "abc"}
     row |= {"dated": True, "uncorrected": True, "held": "reload"}
+    row |= {"feeds": (("reviews", 2, 3, 1.5, 2.5, 1),)}
     assert codecs.encode_day(codecs.decode_day(row, {settings.digest: settings})) == row
 
 
