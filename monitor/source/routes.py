@@ -1,7 +1,7 @@
 """A row's route as one number, by which it is grouped, and the text under which that is stored.
 
 The lowest digits are the holdout and the action. Above those, each feed has a digit: whether it has
-labelled the row, or for a proxy which class it gave, with a last digit for a label that is no class.
+labelled the row, or for a proxy which class it gave, or that its label is no class.
 """
 
 from itertools import accumulate
