@@ -119,7 +119,8 @@ def totals_by_day(model: Model, summaries: Summaries) -> dict[date, DayTotals]:
             extreme(np.fmax, np.where(wins, last, np.nan)),
             total(n * is_unusable),
         )
-        return [FeedTotals(feed.name, k, k, *rest) for k, *rest in zip(*columns, strict=True)]
+        each = zip(*columns, strict=True)
+        return [FeedTotals(feed.name, k, k, first, last, odd) for k, first, last, odd in each]
 
     if model.feeds[1:]:
         by_day["feeds"] = list(zip(*map(of_feed, model.feeds), strict=True))

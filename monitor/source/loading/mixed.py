@@ -131,7 +131,7 @@ class MixedLoader(DuckDBLoader):
         config, dialect = table.config, self.dialect
         rows = self.rows(self._connection, table, need)
         columns = {c.name.casefold(): c for c in dialect.columns(self._connection, config, rows)}
-        if any(name.casefold() not in columns for _, name in config.columns):
+        if any(name.casefold() not in columns for name in filter(None, (*config.id, config.time))):
             return None  # the step that needs the column says which it is
         select = sa.select(*(dialect.text(columns[name.casefold()]) for name in config.id))
         if config.time:
