@@ -126,7 +126,7 @@ class StoredSummaries:
             matures_from=np.array([day.matures_from for day in days], dtype=np.int64),
             dated=np.array([day.dated for day in days], dtype=bool),
             clock=clock,
-            final_until=final_until.min(axis=0),
+            final_until=policy.of_all_feeds(final_until),
             final_until_by_feed=final_until,
             undelivered=policy.undelivered(self.clocks.shortfalls, starts, ends),
         )
@@ -440,7 +440,7 @@ class StoredSummaries:
             return np.where(is_live, seen, counted)
 
         rows = rows.assign(
-            final=rows["final"] & is_delivered,
+            final=rows["final"] & ~is_awaited,
             acted=coverage.action,
             counted=counted,
             watched=watched,

@@ -328,6 +328,19 @@ class LabelPolicy:
         until = np.where(too_early | np.isnan(clocks), -np.inf, clocks - maturities)
         return np.where([[feed.complete] for feed in self.feeds], np.inf, until)
 
+    def of_all_feeds(self, final_until: Floats) -> Floats:
+        """Reduces the result of `final_until` to when each day is final as a whole.
+
+        A feed of samples may be quiet because it has nothing to label, and that makes no figure
+        wrong. So it may go by the clock of the feeds whose silence is a negative.
+        """
+        is_silent = [bool(feed.silent_classes) and not feed.complete for feed in self.feeds]
+        if any(is_silent) and not all(is_silent):
+            maturities = np.array([[feed.maturity] for feed in self.feeds])
+            clock = (final_until + maturities)[is_silent].min(axis=0)
+            final_until = np.maximum(final_until, clock - maturities)
+        return np.asarray(final_until.min(axis=0))
+
     def of_reviews(self, final_until: Floats) -> Floats:
         """Reduces the result of `final_until` to when each day's reviews have all come."""
         return np.asarray(

@@ -144,7 +144,7 @@ class Timeline:
             self.cube,
             policy,
             now,
-            final_until.min(axis=0),
+            policy.of_all_feeds(final_until),
             times,
             shortfalls=missing,
             weights=self.weights,

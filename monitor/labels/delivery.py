@@ -48,9 +48,13 @@ def shortfalls(cube: CountCube, policy: LabelPolicy, clocks: Floats) -> tuple[Sh
         return ()
     # The cube does not tell these feeds' labels apart, so they are tested together.
     slowest = max(feeds, key=lambda feed: feed.maturity)
-    found = _Deliveries(cube, replace(slowest, unlabelled=policy.unlabelled), clocks).missing()
+    deliveries = _Deliveries(cube, replace(slowest, unlabelled=policy.unlabelled), clocks)
     # That a feed began late is no news if the config says so.
-    news = (x for x in found if x.since or (x.until or math.inf) > policy.silent_since + _LEEWAY)
+    begun_by = policy.silent_since + _LEEWAY
+    found = deliveries.missing()
+    news = (
+        x for x in found if x.since or (x.until or math.inf) > begun_by + deliveries.shortest_delay
+    )
     return tuple(replace(one, feed=policy.name_of(slowest)) for one in _joined(news))
 
 
@@ -139,6 +143,10 @@ class _Deliveries:
         in_time = self.cube.ages[:-1] <= self.feed.maturity
         labels = self._delays[:, days].sum(axis=(0, 1)) * in_time
         return DelayDistribution.of(self.cube.ages, labels)
+
+    @property
+    def shortest_delay(self) -> int:
+        return self._distribution.quantile(_NEGLIGIBLE)
 
     @property
     def _can_show_a_step(self) -> bool:

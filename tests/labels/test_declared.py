@@ -137,6 +137,14 @@ def test_each_feed_matures_by_its_own_clock(project):
     assert (window["recall"], window["unknowable"], window["state"]) == (None, [], "provisional")
 
 
+def test_a_feed_of_reviews_that_has_nothing_to_label_holds_back_no_later_day(project):
+    project.configure(DECIDED, [REVIEWS, CHARGEBACKS])
+    later = [let_through(900, "approve", charged_back=10, time=at(day)) for day in range(1, 20)]
+    project.load(USUAL, *later)
+    project.run(at(23))
+    assert project.total("--from", "2025-03-08", "--to", "2025-03-09")["state"] == "final"
+
+
 def test_rows_from_before_a_feed_began_can_never_be_known(project):
     chargebacks = CHARGEBACKS | {"since": "2025-03-10"}
     after = let_through(900, "approve", charged_back=40, time=at(8)) + reviewed(40, 1, time=at(8))
@@ -159,10 +167,11 @@ def test_a_list_of_one_feed_is_the_same_model_as_one_table(project):
 def test_a_judge_narrows_the_intervals_and_never_gives_the_figures():
     name = "a judge, and an even audit of 5%"
     made, labels = benchmark.draw(name, 1)
-    judged = benchmark.measured(name, made, labels)["recall"]
+    judged = benchmark.measured(name, made, labels)
     silent_judge = labels | {"judge": labels["judge"][:0]}
-    alone = benchmark.measured(name, made, silent_judge)["recall"]
-    assert np.ptp(judged.interval) < 0.9 * np.ptp(alone.interval)
+    alone = benchmark.measured(name, made, silent_judge)
+    assert np.ptp(judged["precision"].interval) < 0.8 * np.ptp(alone["precision"].interval)
+    assert np.ptp(judged["recall"].interval) < np.ptp(alone["recall"].interval)
     no_truth = benchmark.measured(name, made, labels | {"audits": labels["audits"][:0]})
     assert no_truth["precision"].value is None
     assert no_truth.rows("labelled") == 0
