@@ -62,6 +62,15 @@ class WindowQuery:
         return Scope(self.segment, self.version)
 
     @property
+    def is_of_actions(self) -> bool:
+        return self.of == ACTION
+
+    @property
+    def proxy(self) -> str | None:
+        """Names the proxy feed whose labels are scored, if one's are."""
+        return None if self.of in (MODEL, ACTION) else self.of
+
+    @property
     def has_whole_days(self) -> bool:
         """Says whether scores and tags can be used, which are counted by day."""
         return self.by != "hour"
@@ -192,13 +201,13 @@ def _answer(
     """
     counts, window = windows.place(counts)
     names = query.metrics
-    if history.of not in (MODEL, ACTION):  # reviews are of the model's flags, and not of a proxy's
+    if query.proxy:  # reviews are of the model's flags, and not of a proxy's
         names = tuple(name for name in names if name != "reviewed_precision")
     table = history.measure(windows, query.scope, names, over_tags=query.has_tags, counts=counts)
     if history.of == ACTION:
         of_model = drift_input.history.measure(windows, query.scope, BESIDE_THE_SYSTEM)
         return replace(table, of_model=of_model)
-    if history.of != MODEL:
+    if query.proxy:
         return table
     metrics = dict(table.metrics)
     doubts = dict(table.contradictions)

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from monitor.analysis.deciders import Line, SideBySide
 from monitor.analysis.questions import QueryResult
-from monitor.analysis.stored import ACTION, MODEL
 from monitor.analysis.windows import BINARY_CELLS, Window
 from monitor.core.calendar import local
 from monitor.core.counts import INVALID_REASONS, LABEL_STATES
@@ -42,9 +41,9 @@ _UNLABELLED = {
     "labelled flags stand for the others.",
     "sampled": "The matrix holds labelled rows; in the figures they stand for the unlabelled ones.",
 }
-_BY_ACTION = (
+_SAMPLED = (
     "The counts are of the rows whose outcome is known, so do not divide them. In the figures, "
-    "each action's sample stands for the rest of that action."
+    "sampled rows stand for others like them."
 )
 _INTERVAL = "(a..b): 95% interval."
 _RANKING = [
@@ -74,21 +73,20 @@ def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
     if weight := found.table.model.predictions.weight:
         legend.append(f"Counts are of logged rows. The figures weight them by {weight}.")
     if found.table.policy.has_routes and any(window.is_weighted for window in windows):
-        legend.append(_BY_ACTION)
+        legend.append(_SAMPLED)
     legend += (line.removesuffix(".") + "." for line in found.of_unlabelled_groups)
     return paragraphs([_heading(found), *_whose(found)], body, compared, legend)
 
 
 def _whose(found: QueryResult) -> list[str]:
     """Says whose decisions are scored, unless they are the model's."""
-    of = found.query.of
-    if of == MODEL:
-        return []
-    if of != ACTION:
+    if proxy := found.query.proxy:
         return [
-            f"The labels of the proxy {of!r} against the true ones. Rows that it has not labelled "
-            "are left out. Its recall is its sensitivity."
+            f"The labels of the proxy {proxy!r} against the true ones. Rows that it has not "
+            "labelled are left out. Its recall is its sensitivity."
         ]
+    if not found.query.is_of_actions:
+        return []
     if not found.table.model.predictions.action:
         return ["predictions.action is not set, so what was done is what the model said."]
     return ["What was done, by the model and the rules together. A holdout counts as its action."]
@@ -127,7 +125,7 @@ class _Body:
         self.model = found.table.model
         self.query = found.query
         self.policy = found.table.policy
-        self.is_of_a_proxy = found.query.of not in (MODEL, ACTION)
+        self.is_of_a_proxy = bool(found.query.proxy)
         self.has_scores = not (self.is_of_a_proxy or found.table.of_model)
         self.terms: set[str] = set()
 
