@@ -96,19 +96,26 @@ def _events(batch: Batch) -> sa.CTE:
     by_feed = [labels.c.feed] if "feed" in labels.c else []
     feed = labels.c.get("feed", constant(0))
 
+    its_labels = [*ids(predictions), predictions.c.version, predictions.c.at]
+
     # Not `sa.func.lag`: the Trino driver replaces that for every database, with one that warns.
     def among_its_labels(function: str, value: Sql) -> Sql:
         return sa.Function(function, value, type_=sa.Integer).over(
-            partition_by=[*ids(predictions), predictions.c.version, predictions.c.at],
+            partition_by=its_labels,
             order_by=[source.dialect.sorted(labels.c.at, descending=False), *by_feed],
         )
 
     hour = batch.hour_of(predictions.c.at)
     at: Sql = labels.c.at
     if untimed := {i: own.maturity for i, own in enumerate(model.feeds) if not own.time}:
-        at = sa.func.coalesce(at, predictions.c.at + sa.case(untimed, value=feed))
+        assumed = predictions.c.at + sa.case(untimed, value=feed)
+        if model.has_label_times:  # it comes no later than a timed label that outranks it
+            replaced_at = sa.func.min(at).over(partition_by=its_labels)
+            assumed = sa.case((replaced_at < assumed, replaced_at), else_=assumed)
+        at = sa.func.coalesce(at, assumed)
     hours_later = source.dialect.floor_to_int((at - hour - 1e-6) / float(HOUR)) + 1
-    delay = sa.case((labels.c.at.is_not(None), delay_hours(source, at - predictions.c.at)))
+    hours = delay_hours(source, labels.c.at - predictions.c.at)
+    delay = sa.case((labels.c.at.is_not(None), hours))
     texts = ["version", *_columns(model)]
     names = [
         *texts,

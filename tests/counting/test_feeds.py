@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from project import COPIED, SOURCES, START, Project, at, cells
+from project import SOURCES, START, Project, at, cells
 
 from monitor.core import scans
 from monitor.source.loading import copying
@@ -109,7 +109,7 @@ def follow(team, seed):
 @pytest.mark.parametrize(
     "kind",
     [
-        pytest.param(kind, marks=[pytest.mark.slow] * (kind in ("mariadb", "csv", *COPIED)))
+        pytest.param(kind, marks=[pytest.mark.slow] * (kind != "postgres"))
         for kind in dict.fromkeys([*SOURCES, "delta"])
     ],
 )
@@ -148,7 +148,7 @@ def test_a_file_of_labels_beside_a_duckdb_file(tmp_path):
     assert (day["start"][:10], cells(day)) == ("2025-03-04", (0, 1, 0, 2))
 
 
-@pytest.mark.parametrize("as_id", [int, "pay-{}".format], ids=["integers", "texts"])
+@pytest.mark.parametrize("as_id", [int, pytest.param("pay-{}".format, marks=pytest.mark.slow)])
 def test_a_new_label_in_a_file_fetches_few_predictions(on, as_id, as_if_large, monkeypatch):
     project = on("postgres")
     n = 20_000
@@ -169,6 +169,7 @@ def test_a_new_label_in_a_file_fetches_few_predictions(on, as_id, as_if_large, m
     assert 0 < sum(sizes) < 100
 
 
+@pytest.mark.slow
 def test_a_nightly_load_that_is_dated_back_is_soon_added_without_recounts(project, as_if_large):
     team, tables = Team(project), payments(np.random.default_rng(3), 6000, days=12)
     tables["judge"], tables["audits"] = tables["judge"][:50], tables["audits"][:0]
@@ -185,7 +186,7 @@ def test_a_nightly_load_that_is_dated_back_is_soon_added_without_recounts(projec
 # Losing rows
 
 
-@pytest.fixture(params=["small", "large"])
+@pytest.fixture(params=["small", pytest.param("large", marks=pytest.mark.slow)])
 def shop(request, project):
     """Ten days, each with 100 reviews, 50 verdicts of a judge and 2 chargebacks."""
     if request.param == "large":

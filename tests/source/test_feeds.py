@@ -1,13 +1,19 @@
 """Several tables of labels: each is read by its own keys, on every source."""
 
+from datetime import UTC
+
 import pandas as pd
 import pytest
 import sqlalchemy as sa
 from project import at, cells
 
 import afterscore
+from monitor.config import load
 from monitor.core.routes import Route
 from monitor.errors import UsageError
+from monitor.source import open_source
+from monitor.source.arrivals import arrivals
+from monitor.source.listing import missing_indexes
 
 PAYMENTS = pd.DataFrame({"id": range(1, 9), "time": at(hours=10), "predicted": [1, 0] * 4})
 TABLES = {
@@ -80,7 +86,33 @@ def test_each_feed_is_read_by_its_own_keys_and_a_later_one_outranks(each_source)
         ("negative", "", ""): 1,
         ("negative", "", "judge"): 1,
     }
-    project.command("backtest", "m")
+
+    # A backtest sees each label come, takes none away before it came, and ends with the same.
+    untimed = FEEDS[0] | {"time": None}
+    for feeds in (FEEDS, [untimed, *FEEDS[1:]]):
+        project.configure(labels=feeds)
+        with open_source(load(project.path).model("m")) as source:
+            moves = arrivals(source, [at().date()], at(30).replace(tzinfo=UTC).timestamp())
+        sides = ("actual", "previous")
+        gained, lost = (moves.pivot_table("n", "known_at", side, "sum") for side in sides)
+        so_far = gained.sub(lost, fill_value=0).fillna(0).cumsum()
+        assert so_far.min(axis=None) == 0
+        assert so_far.iloc[-1].to_dict() == {-1: 3, 0: 2, 1: 3}
+
+
+def test_each_feed_is_looked_up_by_its_own_indexes(on_postgres):
+    ids = TABLES["chargebacks"].assign(payment=range(4))
+    project = write(on_postgres, chargebacks=ids)
+    with open_source(load(project.path).model("m")) as source:
+        indexes = list(missing_indexes(source))
+    assert [index.partition(" ON ")[2] for index in indexes] == [
+        *("predictions (id);", "predictions (time);", "reviews (id);", "reviews (labelled_at);"),
+        *("chargebacks (payment);", "judge (id);"),
+    ]
+    project.sql(*indexes)
+    statements = project.command("check", "--sql").stdout
+    [new_rows] = (sql for sql in statements.split("\n--") if "ids that have new rows" in sql)
+    assert new_rows.count("= any(array(") == 4
 
 
 def in_memory(feeds):
