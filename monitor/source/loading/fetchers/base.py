@@ -63,7 +63,8 @@ class Fetcher:
             self.connection.execution_options(postgresql_readonly=True)
 
     def close(self) -> None:
-        self._opened.close()
+        with self._opened:
+            self.connection.close()
 
     def whole(self, select: Select) -> tuple[list[str], Sequence[Sequence[Any]]]:
         """Gives the names of a small result's columns, and its rows.
