@@ -5,7 +5,7 @@ as the last pass saw it, so that the cases are those that `show` counts.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from datetime import date
 from itertools import product
@@ -15,13 +15,15 @@ import pandas as pd
 
 from monitor.analysis.history import History
 from monitor.analysis.query import WindowQuery, check_group, check_one_version
+from monitor.analysis.stored import MODEL
 from monitor.analysis.windows import BINARY_CELLS
 from monitor.config import Model
 from monitor.core.alerts import Group
 from monitor.core.calendar import HOUR, DayRange, TimeRange, day_of
-from monitor.core.counts import UNLABELLED, Counts
+from monitor.core.counts import UNLABELLED
 from monitor.core.scans import Cutoff
 from monitor.core.summaries import OTHER_VALUES
+from monitor.core.table import Table
 from monitor.errors import UsageError, suggest
 from monitor.source import Source
 from monitor.source.cases import CaseFilter, fetch_cases
@@ -45,6 +47,8 @@ class CaseQuery:
     """One segment value, as `COLUMN=VALUE`."""
     version: str | None = None
     limit: int | None = None
+    of: str = MODEL
+    """Whose decisions the cell is of, as in `History.scoring`."""
 
     def classes(self, model: Model) -> tuple[list[int], list[int]]:
         """Gives the predicted and the true classes that a case may have, as indexes."""
@@ -98,6 +102,8 @@ class Cases:
 def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
     """Finds the days that have cases. The result fetches them, and needs the store no more."""
     model = history.model
+    WindowQuery("all", query.days, of=query.of).check(model)
+    history = history.scoring(query.of)
     scan = history.reader.scan()
     zone = history.model.timezone
     group, version = query.scope(model)
@@ -117,7 +123,7 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
         counts = counts[counts.value.isin([group.value])]
 
     counts = counts[np.isin(counts.decision, predicted)]
-    is_negative = model.policy_for(version).silence_is_negative[counts.decision]
+    is_negative = model.policy_for(version).unlabelled_is_negative[counts.decision]
     is_silent = (counts.counted == UNLABELLED) & is_negative & (0 in actual)
     cases = counts[np.isin(counts.counted, actual) | is_silent]
     days = cases.days
@@ -127,9 +133,16 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
             f"that is {stored:,} cases, and the limit is {MOST_CASES:,}; "
             "use --from, --to or a lower --limit"
         )
+    cells = history.summaries.rows("segment_cells" if group else "cells")
+    cells = cells.where(history.is_in(cells["version"], whole.scope))
+    cells = cells.where(np.isin(cells["decision"], predicted))
     # Where a purge has taken labels, a row without one may have had any.
-    is_silent &= ~counts.day.isin(history.held)
-    silent = list(_spans(history, counts[is_silent], by_hour=not group))
+    silent_days = set(counts.day[is_silent].distinct()) - set(history.held)
+    silent = _silent_spans(history, cells, silent_days, version, by_hour=not group)
+    routes = None
+    if history.of != MODEL:  # it is the route that has the action, and what a proxy said
+        routes = cells["route"].distinct()
+        predicted = list(range(len(model.classes)))
 
     def fetch(source: Source) -> Cases:
         cutoff = Cutoff(history.last_pass.as_of, history.last_pass.as_of)
@@ -142,8 +155,12 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
         at_once = 1 if named else _DAYS_AT_ONCE
         for i in range(0, len(days), at_once):
             batch = Batch(source, days[i : i + at_once], cutoff, label_rows)
-            spans = [span for span in silent if day_of(span.start, zone) in batch.days]
-            wanted = CaseFilter(predicted, actual, version, group, spans, named.get(days[i], ()))
+            spans = {
+                route: [span for span in own if day_of(span.start, zone) in batch.days]
+                for route, own in silent.items()
+            }
+            others = named.get(days[i], ())
+            wanted = CaseFilter(predicted, actual, version, group, spans, others, routes)
             rows = fetch_cases(batch, wanted, columns_of(model), query.limit)
             if len(rows):
                 found += int(rows["total"].iloc[0])
@@ -166,14 +183,25 @@ def columns_of(model: Model) -> list[tuple[str, str]]:
     return [*(("id", name) for name in config.id), *((keys[name], name) for name in names)]
 
 
-def _spans(history: History, counts: Counts, *, by_hour: bool) -> Iterator[TimeRange]:
-    """Gives the part of each day that these final rows reach to. Segments turn final by the day."""
-    last_hour = np.zeros(len(counts.day.names), np.int64)
-    np.maximum.at(last_hour, counts.day.codes, counts.hour)
-    for code in np.unique(counts.day.codes):
-        day = history.days[counts.day.names[code]]
-        end = min(int(last_hour[code]) + HOUR, day.ends_at) if by_hour else day.ends_at
-        yield TimeRange(day.starts_at, end)
+def _silent_spans(
+    history: History, cells: Table, days: Collection[date], version: str | None, *, by_hour: bool
+) -> dict[str, list[TimeRange]]:
+    """Gives by route the part of each day in which a row with no label is a negative by now.
+
+    The stored `cells` say so. Those of segments turn final by the day.
+    """
+    is_negative = history.model.policy_for(version).unlabelled_is_negative[cells["decision"]]
+    cells = cells.where((cells["counted"] == UNLABELLED) & is_negative & cells["day"].isin(days))
+    found = defaultdict[str, list[TimeRange]](list)
+    for route in cells["route"].distinct():
+        own = cells.where(cells["route"].isin([route]))
+        last_hour = np.zeros(len(own["day"].names), np.int64)
+        np.maximum.at(last_hour, own["day"].codes, own["hour"])
+        for code in np.unique(own["day"].codes):
+            day = history.days[own["day"].names[code]]
+            end = min(int(last_hour[code]) + HOUR, day.ends_at) if by_hour else day.ends_at
+            found[route].append(TimeRange(day.starts_at, end))
+    return found
 
 
 def _most_confident_first(rows: pd.DataFrame) -> pd.DataFrame:

@@ -60,6 +60,9 @@ def cases(
     limit: Annotated[
         int | None, option("N", f"List so many. [default: all; {_CASES_IN_A_TABLE} in a table]")
     ] = None,
+    of: Annotated[
+        str, option("WHO", "Whose decisions the cell is of: model, action, or a proxy feed's name.")
+    ] = "model",
     output: Format = "table",
 ) -> None:
     """List the predictions behind a cell, from the source, the most confident first."""
@@ -71,9 +74,8 @@ def cases(
 
     if limit is None and output == "table":
         limit = _CASES_IN_A_TABLE
-    query = CaseQuery(
-        dates(start, end), cell, of_class, predicted, actual, one_segment(segment), version, limit
-    )
+    days, chosen = dates(start, end), one_segment(segment)
+    query = CaseQuery(days, cell, of_class, predicted, actual, chosen, version, limit, of)
     found = questions.cases(read_config(config), model, query)
     caveats.of_cases(found)
     if output == "csv":

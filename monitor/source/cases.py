@@ -1,6 +1,6 @@
 """Fetching the predictions behind a cell of the matrix. Nothing stores them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -10,6 +10,7 @@ from monitor.core.alerts import Group
 from monitor.core.calendar import TimeRange, merged_ranges
 from monitor.core.counts import PENDING
 from monitor.core.summaries import OTHER_VALUES
+from monitor.source import routes
 from monitor.source.dialects.base import Select, Sql
 from monitor.source.group_keys import as_stored_text, segment_values
 from monitor.source.joined import Batch, own_score
@@ -26,10 +27,12 @@ class CaseFilter:
     version: str | None
     """None stands for every version that is no shadow."""
     group: Group | None
-    silent: Sequence[TimeRange]
-    """The times at which a prediction with no label counts as a negative."""
+    silent: Mapping[str, Sequence[TimeRange]]
+    """By stored route, the times at which a prediction with no label counts as a negative."""
     named: Collection[str] = ()
     """For the group of a segment's smallest values, these are the values that are not in it."""
+    routes: Collection[str] | None = None
+    """If set, the stored routes that a case may have."""
 
 
 def fetch_cases(
@@ -39,7 +42,8 @@ def fetch_cases(
 
     The frame has `at`, `predicted`, `actual`, `labelled_at`, `score`, `confidence`, `version`,
     `total` (the number of cases, whatever the limit), and `column0`, ... with the text of the
-    `columns`, each given as (config key, name).
+    `columns`, each given as (config key, name). Where counts are kept by route, it also has the
+    stored text of `route`.
     """
     batch = batch.narrowed()
     source = batch.source
@@ -48,7 +52,10 @@ def fetch_cases(
     rows = _cases(batch, wanted).subquery()
     order = [source.dialect.sorted(c, descending=True) for c in rows.c["confidence", "at"]]
     select = sa.select(rows, sa.func.count().over().label("total")).order_by(*order, rows.c.column0)
-    return pd.DataFrame(source.arrays(select.limit(limit)))
+    found = pd.DataFrame(source.arrays(select.limit(limit)))
+    if source.model.has_routes and len(found):
+        found["route"] = routes.named(source.model, found["route"].to_numpy("int64")).tolist()
+    return found
 
 
 def _cases(batch: Batch, wanted: CaseFilter) -> Select:
@@ -60,18 +67,27 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
     # With two classes the score is the positive one's, so a low one is a confident negative.
     confidence = sa.case((rows.c.predicted == 0, -score), else_=score) if model.binary else score
 
-    is_assumed_negative: Sql = sa.or_(
+    def has_route(texts: Collection[str]) -> Sql:
+        return rows.c.route.in_(routes.numbered(model, texts)) if model.has_routes else sa.true()
+
+    def is_within(spans: Sequence[TimeRange]) -> Sql:
+        return sa.or_(*((rows.c.at >= x.start) & (rows.c.at < x.end) for x in merged_ranges(spans)))
+
+    is_negative_by_silence: Sql = sa.or_(
         sa.false(),
-        *((rows.c.at >= x.start) & (rows.c.at < x.end) for x in merged_ranges(wanted.silent)),
+        *(has_route([text]) & is_within(spans) for text, spans in wanted.silent.items() if spans),
     )
-    is_assumed_negative &= rows.c.actual == PENDING
-    if "live" in rows.c and model.labels.unlabelled == "negative_if_unflagged":
+    is_negative_by_silence &= rows.c.actual == PENDING
+    by_class = None if model.has_routes else model.label_policy.unlabelled
+    if "live" in rows.c and by_class == "negative_if_unflagged":
         acted = sa.case((is_live(model, rows.c.version), rows.c.predicted), else_=rows.c.live)
-        is_assumed_negative &= acted != 1  # what the live version flagged
+        is_negative_by_silence &= acted != 1  # what the live version flagged
     tests: list[Sql] = [
         rows.c.predicted.in_(wanted.predicted),
-        rows.c.actual.in_(wanted.actual) | is_assumed_negative,
+        rows.c.actual.in_(wanted.actual) | is_negative_by_silence,
     ]
+    if wanted.routes is not None:
+        tests.append(has_route(wanted.routes))
     if wanted.version is None:
         tests.append(is_live(model, rows.c.version))
     else:
@@ -82,6 +98,7 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
         tests.append(value.not_in(wanted.named) if is_the_rest else value == group.value)
     return sa.select(
         *rows.c[("at", "predicted", "actual", "labelled_at", *batch.extra)],
+        *([rows.c.route] if model.has_routes else []),
         score.label("score"),
         confidence.label("confidence"),
         version.label("version"),

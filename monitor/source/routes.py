@@ -4,6 +4,8 @@ The lowest digits are the holdout and the action. Above those, each feed has a d
 labelled the row, or for a proxy which class it gave, or that its label is no class.
 """
 
+from collections.abc import Iterable
+from contextlib import suppress
 from itertools import accumulate
 from operator import mul
 
@@ -57,6 +59,21 @@ def named(model: Model, numbers: Ints) -> Coded[str]:
     """Turns the numbers into stored texts."""
     distinct, index = np.unique(numbers, return_inverse=True)
     return Coded.of(_text(model, number) for number in distinct.tolist())[index]
+
+
+def numbered(model: Model, texts: Iterable[str]) -> list[int]:
+    """Turns stored texts back into numbers, but for those that today's config cannot give."""
+    actions = ["", *(action.name for action in model.actions)]
+    labels = [(None, *model.classes, "") if feed.proxy else (None, "") for feed in model.feeds]
+    found = []
+    for text in texts:
+        route = Route.read(text)
+        with suppress(ValueError):
+            by_feed = zip(model.feeds, labels, strict=True)
+            digits = [own.index(route.labels.get(feed.name)) for feed, own in by_feed]
+            of_feeds = sum(map(mul, digits, places(model)))
+            found.append(route.holdout + 2 * actions.index(route.action) + of_feeds)
+    return found
 
 
 def _bases(model: Model) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from monitor.analysis.cases import Cases, columns_of
 from monitor.core.features import FeatureDrift
+from monitor.core.routes import Route
 from monitor.core.summaries import NO_NUMBER, NO_VALUE
 from monitor.outputs.records import Record, fields_of
 from monitor.outputs.wording.alerts import change_in_words
@@ -56,6 +57,7 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
             for name in column("version")
         ],
     }
+    fixed |= route_columns(cases)
     others = {}
     for name, values in zip(names[len(ids) :], texts[len(ids) :], strict=True):
         field = f"predictions.{name}" if name in fixed else name
@@ -64,6 +66,25 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
         else:
             others[field] = _numbers_or_texts(values)
     return fixed | others
+
+
+def route_columns(cases: Cases) -> dict[str, list[Any]]:
+    """Gives what was done with each case and which feeds labelled it, as far as the config says."""
+    model, config = cases.model, cases.model.predictions
+    if not model.has_routes:
+        return {}
+    routes = [Route.read(text) for text in cases.rows["route"]] if len(cases.rows) else []
+    columns: dict[str, list[Any]] = {}
+    if model.binary and (config.action or config.decisions):
+        columns["action"] = [route.action or None for route in routes]
+    if config.holdout:
+        columns["holdout"] = [route.holdout for route in routes]
+    if model.feeds[1:]:
+        by_rank = [feed.name for feed in reversed(model.feeds) if not feed.proxy]
+        columns["feed"] = [next((x for x in by_rank if x in own.labels), None) for own in routes]
+    for proxy in model.label_policy.proxies:
+        columns[f"proxy_{proxy.name}"] = [own.labels.get(proxy.name) or None for own in routes]
+    return columns
 
 
 def case_records(cases: Cases) -> Iterator[Record]:

@@ -41,6 +41,8 @@ def _cell(field: str, value: object) -> str:
     match value:
         case None:
             return "-"
+        case bool():
+            return YES_OR_NO[value]
         case float():
             return f"{value:.6g}"
         case list():
