@@ -233,12 +233,14 @@ class Project:
         segment: str | None = None,
         model_version: str | None = None,
         limit: int | None = None,
+        of: str = "model",
     ) -> pd.DataFrame:
         """Returns the predictions behind a cell, from the source, the most confident first.
 
         With more than two classes, give `predicted` and `actual`, or `cell` and `of_class`.
         `segment` is one value, such as "country=BR". `attrs` has the number of cases that are
         `stored` as counts, and the number `found` in the source, which a purge makes smaller.
+        With `of="action"` or a proxy feed's name, the cell is of those decisions.
         """
         query = CaseQuery(
             _days(start, end),
@@ -249,6 +251,7 @@ class Project:
             segment,
             _text(model_version),
             limit,
+            of,
         )
         found = questions.cases(self._config, model, query)
         caveats.of_cases(found)
@@ -279,7 +282,8 @@ class Project:
         The command's other JSON fields, such as `saving` and `cautions`, are in `attrs`.
         If the labels support no advice there are no rows, and `attrs["unsupported"]` says why.
         With `segment="country=BR"` all that is of one value. With `segment="country"` there is a
-        row for each value instead, with a threshold of its own.
+        row for each value instead, with a threshold of its own. With `costs.review`, each row has
+        a `review_threshold` and a `decline_threshold`, and `capacity` limits the rows between them.
         """
         days = _days(start, end)
         version = _text(model_version)

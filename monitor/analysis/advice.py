@@ -1,6 +1,5 @@
 """What the scores of settled days say about thresholds and calibration, or why they say nothing."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -8,22 +7,24 @@ from datetime import date
 import numpy as np
 
 from monitor.analysis.contradictions import misread_scores
+from monitor.analysis.decisions_made import Decisions
 from monitor.analysis.scores import Scores
+from monitor.analysis.unknowable import assumption, why_unknowable
 from monitor.analysis.who_is_labelled import describe
 from monitor.analysis.windows import Scope, Windows
-from monitor.core.arrays import Floats
+from monitor.core.arrays import divide
 from monitor.core.calendar import ALL_DAYS, DayRange
+from monitor.core.counts import UNREVIEWED
 from monitor.core.labels import Costs
-from monitor.core.summaries import OTHER_VALUES
+from monitor.core.sums import split
 from monitor.errors import Unsupported
 from monitor.labels.as_of import REFERENCE_DAYS, days_replayed
 from monitor.metrics import ranking
+from monitor.metrics.assumed import Assumed, Bounds
 from monitor.metrics.calibration import Calibrator, Method, as_logged, brier, fit, reliability
 from monitor.metrics.histogram import Histogram
-from monitor.metrics.intervals import Z_95
-from monitor.metrics.ranking import Curves
 from monitor.metrics.stratified import matrices_of
-from monitor.metrics.thresholds import OperatingPoint, Sweep, short_threshold, thresholds_between
+from monitor.metrics.thresholds import OperatingPoint, Sweep
 
 MOST_WITHOUT_AMOUNT = 0.1
 """Errors are not priced by their amounts if a greater share of those is missing."""
@@ -31,7 +32,8 @@ _FEWEST_OF_EACH = 10
 _FEW_OF_EACH = 50
 _MOSTLY = 0.9
 _FITTED_SHARE = 2 / 3
-_DAYS_TO_FIND_THE_THRESHOLD = 14
+_FEWEST_KNOWN_DAYS = 7
+_ADVISED_BY = ("base_rate", "precision", "recall")
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,22 @@ class Advice:
     """The decisions that were really made. Its threshold is None if no single one explains them."""
     current: OperatingPoint | None
     """What today's threshold would have done, if it has changed since."""
+    action: OperatingPoint | None
+    """What was done after the rules, if that is logged and a review has a price."""
     goals: dict[str, OperatingPoint]
     """The best choice for each goal.
 
     The goals are `lowest_cost` if there are costs, `youden`, and `capacity` if there is one.
+    Where a review has a price, all keep their reviews within the capacity, and `capacity` is the
+    same as `lowest_cost`. If that limit costs anything, `without_capacity` is the best without it.
     """
     capacity: float | None
     saving: float | None
     saving_is_clear: bool
     cautions: list[str]
+    assumed_rows: int
+    without_assumption: dict[str, Bounds]
+    """If rows are assumed, the bounds without that of the first goal's figures and saving."""
 
     @property
     def roc_auc(self) -> float:
@@ -62,6 +71,11 @@ class Advice:
     @property
     def average_precision(self) -> float:
         return ranking.average_precision(self.sweep.histogram)
+
+    @property
+    def has_doubts(self) -> bool:
+        """Says whether there is any caution besides the one which says that rows are assumed."""
+        return len(self.cautions) > bool(self.assumed_rows)
 
     @property
     def in_use(self) -> OperatingPoint:
@@ -77,6 +91,8 @@ class Advice:
     def is_over_capacity(self) -> bool:
         """Says whether the cheapest threshold makes more flags than can be reviewed."""
         best = self.goals.get("lowest_cost")
+        if self.sweep.has_reviews:
+            return False
         return bool(best and self.capacity and best.flags_per_day > self.capacity)
 
     @property
@@ -88,8 +104,8 @@ class Advice:
 
     @property
     def choices(self) -> dict[str, OperatingPoint]:
-        current = {"current": self.current} if self.current else {}
-        return {"live": self.live, **current, **self.goals}
+        made = {"action": self.action, "live": self.live, "current": self.current}
+        return {name: choice for name, choice in made.items() if choice} | self.goals
 
 
 def usable_days(
@@ -100,7 +116,40 @@ def usable_days(
     settled = set(scores.history.settled_days(among, scores.scope.version))
     if by_segment or scores.scope.segment:
         settled -= set(scores.history.summaries.uncorrected)  # they have no scores by segment
-    return [day for day in among if day in settled]
+    return _since_all_is_known(scores, [day for day in among if day in settled])
+
+
+def _since_all_is_known(scores: Scores, days: list[date]) -> list[date]:
+    """Leaves out the days before a feed or a holdout began, if they would rule out any advice.
+
+    The later days must have rows of the same actions, or they would be known only for lack of any.
+    """
+    policy = scores.policy
+    if not (policy.has_routes and days) or (counts := scores.counts(days)).sums is None:
+        return days
+    assumed = [i for i, action in enumerate(policy.actions) if action.name in policy.assume]
+    is_unknown = (split(counts.sums)[0].unknown > 0) & (counts.counted == UNREVIEWED)
+    unknown = counts[is_unknown & ~np.isin(counts.acted, assumed)]
+    last = max(unknown.days, default=date.max)
+    later = [day for day in days if day > last]
+    if len(later) < _FEWEST_KNOWN_DAYS or not np.isin(unknown.acted, counts.on(later).acted).all():
+        return days
+    return later if _unknowable(scores, days, policy.classes[-1]) else days
+
+
+def _unknowable(scores: Scores, days: Sequence[date], of_class: str) -> list[str]:
+    """Names the figures behind advice that no label will ever settle, by what the config says."""
+    if not scores.policy.has_routes:
+        return []
+    windows = Windows.of_days([days], scores.history.model.timezone)
+    [window] = scores.history.measure(windows, scores.scope, _ADVISED_BY)
+    return [name.replace("_", " ") for name in _ADVISED_BY if window[name, of_class].unknowable]
+
+
+def _never_known(scores: Scores, days: Sequence[date], *figures: str) -> str:
+    actions = matrices_of(scores.counts(days).total(), scores.policy).unknown_actions()
+    start = scores.history.days[days[0]].starts_at
+    return why_unknowable(scores.history.model, actions, start).of(*figures)
 
 
 def _latest_usable_days(scores: Scores) -> list[date]:
@@ -146,6 +195,8 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
     """Gives the histogram of these days, or raises Unsupported if it cannot support advice."""
     if not days:
         raise Unsupported("no day with predictions is settled yet")
+    if figures := _unknowable(scores, days, of_class):
+        raise Unsupported(_never_known(scores, days, *figures))
     windows = Windows.of_days([days], scores.history.model.timezone)
     [window] = scores.history.measure(windows, scores.scope, ["base_rate"])
     if window["base_rate", of_class].waiting:
@@ -200,26 +251,93 @@ def advise(
     scores: Scores, days: Sequence[date], capacity: float | None, asked: DayRange = ALL_DAYS
 ) -> Advice:
     """Compares thresholds on `days`, which are the usable ones of those `asked` for."""
-    histogram = priced_histogram(scores, days)
-    costs = scores.policy.costs
-    sweep = Sweep(histogram, len(days), costs)
-    cuts = {"lowest_cost": sweep.lowest_cost()} if costs else {}
-    cuts["youden"] = sweep.youden()
-    if capacity:
-        cuts["capacity"] = sweep.within_capacity(capacity)
-    goals = {goal: sweep.at(cut) for goal, cut in cuts.items()}
-    live = _as_decided(scores, days)
-    moved = _new_threshold(scores, days)
-    current = None if moved is None else sweep.at(int(sweep.cut_at(moved)))
-    warnings = list(cautions(scores, days, histogram))
-    in_use = current or live
-    best = goals.get("lowest_cost")
+    sweep = sweep_of(scores, days, priced_histogram(scores, days), capacity)
+    costs = sweep.costs
+    cuts = {"lowest_cost": sweep.cuts(sweep.lowest_cost())} if costs else {}
+    cuts["youden"] = sweep.cuts(sweep.youden())
+    if capacity and sweep.has_reviews:
+        cuts["capacity"] = cuts["lowest_cost"]
+        unlimited = replace(sweep, capacity=None)
+        if sweep.reviews_per_day(free := unlimited.cuts(unlimited.lowest_cost())) > capacity:
+            cuts["without_capacity"] = free
+    elif capacity:
+        cuts["capacity"] = sweep.cuts(sweep.within_capacity(capacity))
+    goals = {goal: sweep.at_both(own) for goal, own in cuts.items()}
+    advised = next(iter(cuts.values()))
+
+    made = Decisions(scores, days, sweep)
+    in_use = made.today or made.of_the_model
+    replaced = sweep.cuts_like(in_use)
+    warnings = list(cautions(scores, days, sweep.histogram))
     saving, clear = None, False
-    if best and best.cost is not None and in_use.cost is not None:
-        saving = in_use.cost - best.cost
-        clear = not warnings and sweep.is_clear(saving, cuts["lowest_cost"], in_use)
-    left_out = sorted({day for day in scores.days if day in asked} - set(days))
-    return Advice(days, left_out, sweep, live, current, goals, capacity, saving, clear, warnings)
+    if in_use.cost is not None:
+        saving = in_use.cost - (goals["lowest_cost"].cost or 0)
+        clear = not warnings and sweep.is_clear(saving, advised, replaced)
+    bounds = {}
+    if assumed := assumed_in(scores, days, scores.policy.classes[1]):
+        warnings += set_by_assumption(assumed, *map(sweep.threshold, advised))
+        band = sweep.bands(advised)
+        bounds = assumed.ratios(band)
+        if costs and saving is not None:
+            bounds["cost"] = assumed.cost(costs, band)
+            bounds["saving"] = assumed.saving(costs, band, sweep.bands(replaced), saving)
+    return Advice(
+        days=days,
+        unsettled_days=sorted({day for day in scores.days if day in asked} - set(days)),
+        sweep=sweep,
+        live=made.of_the_model,
+        current=made.today,
+        action=made.after_rules,
+        goals=goals,
+        capacity=capacity,
+        saving=saving,
+        saving_is_clear=clear,
+        cautions=warnings,
+        assumed_rows=assumed_rows(scores, days),
+        without_assumption=bounds,
+    )
+
+
+def sweep_of(
+    scores: Scores, days: Sequence[date], histogram: Histogram, capacity: float | None = None
+) -> Sweep:
+    """Gives the sweep of these days' `histogram`, with what it needs to tell a saving from luck."""
+    sweep = Sweep(histogram, len(days), scores.policy.costs, capacity)
+    if not (sweep.has_reviews and priced_by_amount(sweep.costs)):
+        return sweep
+    found = scores.matrices(days, scores.policy.classes[1])
+    mean = divide(found.by_amount.weighted.sum(1), found.weighted.sum(1))
+    square = divide(found.by_amount.squared_weights.sum(1), found.squared_weights.sum(1))
+    negative, positive = np.nan_to_num(divide(square, mean**2) - 1).clip(min=0).tolist()
+    return replace(sweep, amount_variation=(negative, positive))
+
+
+def assumed_rows(scores: Scores, days: Sequence[date]) -> int:
+    """Counts the predictions of these days whose outcomes are as the config's `assume` says."""
+    if not scores.policy.assume:
+        return 0
+    return round(float(matrices_of(scores.counts(days).total(), scores.policy).assumed))
+
+
+def assumed_in(scores: Scores, days: Sequence[date], of_class: str) -> Assumed | None:
+    """Sets the histogram of these days beside that without the assumption, if any row has one."""
+    if not assumed_rows(scores, days):
+        return None
+    whole, groups = scores.histogram(days, of_class), scores.groups(days, of_class)
+    if not (whole and groups):
+        return None
+    plain = matrices_of(scores.matrices(days, of_class).counts, scores.policy.without_assumption)
+    return Assumed(whole, Histogram.of(groups, 1, plain))
+
+
+def set_by_assumption(assumed: Assumed, *thresholds: float, whose: str = "") -> Iterator[str]:
+    """Words a caution for each threshold that only the assumption has put where it is."""
+    for threshold in filter(assumed.is_among_them, dict.fromkeys(thresholds)):
+        yield (
+            f"The threshold of {threshold}{whose} lies among scores whose outcomes are mostly "
+            "assumed, at one share for all, so no label says that it is the right one. A holdout "
+            "(`predictions.holdout`) would."
+        )
 
 
 def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iterator[str]:
@@ -231,7 +349,11 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
         side = ("negatives", "positives")[int(effective.argmin())]
         yield f"This rests on the equivalent of only {effective.min():.0f} labelled {side}."
     matrices = matrices_of(scores.counts(days).total(), scores.policy)
-    if matrices.has_unknown_rows:
+    if rows := assumed_rows(scores, days):
+        yield f"These numbers are {assumption(history.model, rows)}."
+    if matrices.has_unknown_rows and scores.policy.has_routes:
+        yield f"{_never_known(scores, days, 'Some outcomes')}. Those rows are left out here."
+    elif matrices.has_unknown_rows:
         for sentence in describe(history.model, history.weighting, days).never_labelled:
             yield f"{sentence} Those rows are left out here."
     unscored = matrices.decided.sum() - histogram.rows.sum()
@@ -249,143 +371,6 @@ def _live_version(scores: Scores, days: Sequence[date]) -> tuple[str, float]:
     newest, used = counts.on(scores.days[-1:]), counts.on(days)
     version = next(iter(newest.sizes(newest.version)))
     return version, used.sizes(used.version).get(version, 0) / max(used.n.sum(), 1)
-
-
-def _as_decided(scores: Scores, days: Sequence[date]) -> OperatingPoint:
-    """Measures the decisions that were really made.
-
-    It takes only the rows that the sweep has, so that the costs compare.
-    """
-    policy = scores.policy
-    found = scores.matrices(days, policy.classes[1])
-    matrices = found.counted.astype(float), found.weighted, found.by_amount.weighted
-    threshold = _threshold_in(scores, *_gap(scores, days))
-    return OperatingPoint.of(
-        threshold, *matrices, float(found.decided[1] / len(days)), policy.costs
-    )
-
-
-def _new_threshold(scores: Scores, days: Sequence[date]) -> float | None:
-    """Finds the threshold that the newest decisions follow, unless those of `days` did too."""
-    gap = (-math.inf, math.inf)
-    for day in reversed(scores.days[-_DAYS_TO_FIND_THE_THRESHOLD:]):
-        low, high = _gap(scores, [day])
-        if max(low, gap[0]) >= min(high, gap[1]):
-            break
-        gap = max(low, gap[0]), min(high, gap[1])
-    low, high = _gap(scores, days)
-    if math.isinf(gap[0]) or math.isinf(gap[1]) or max(low, gap[0]) < min(high, gap[1]):
-        return None
-    return _threshold_in(scores, *gap)
-
-
-def _gap(scores: Scores, days: Sequence[date]) -> tuple[float, float]:
-    """Gives the highest score that was not flagged on these days, and the lowest that was."""
-    if (groups := scores.ranges(days, scores.policy.classes[1])) is None:
-        return -math.inf, math.inf
-    flagged = groups.decision == 1
-    passed = groups.maximum[~flagged].max(initial=-math.inf)
-    return float(passed), float(groups.minimum[flagged].min(initial=math.inf))
-
-
-def _threshold_in(scores: Scores, low: float, high: float) -> float | None:
-    """Gives a threshold in (low, high]: the newest that the config has, or else a short number."""
-    configured = (value for _, value in reversed(scores.history.model.thresholds))
-    fitting = next((value for value in configured if low < value <= high), None)
-    return short_threshold(low, high) if fitting is None and low < high else fitting
-
-
-@dataclass(frozen=True)
-class ValueAdvice:
-    """The advice for one segment value. Its costs are those of the later days."""
-
-    value: str
-    predictions: int
-    histogram: Histogram | None
-    """Its scores on all the days, if the labels support that."""
-    threshold: float
-    unsupported: str | None
-    """Why the value has no threshold of its own, and so takes the one for all."""
-    cost: float | None = None
-    cost_of_one_for_all: float | None = None
-
-
-@dataclass(frozen=True)
-class SegmentAdvice:
-    """A threshold for each value of a segment, and what that saves over one for all."""
-
-    segment: str
-    goal: str
-    """`lowest_cost` if there are costs, and else `youden`."""
-    fitted_on: Sequence[date]
-    tested_on: Sequence[date]
-    one_for_all: float
-    values: list[ValueAdvice]
-    saving_is_clear: bool
-    cautions: list[str]
-
-    @property
-    def cost_of_one_for_all(self) -> float | None:
-        costs = (value.cost_of_one_for_all or 0 for value in self.values)
-        return sum(costs) if self.goal == "lowest_cost" else None
-
-    @property
-    def saving(self) -> float | None:
-        total = self.cost_of_one_for_all
-        return None if total is None else total - sum(value.cost or 0 for value in self.values)
-
-
-def advise_by_segment(
-    scores: Scores, segment: str, values: Sequence[str], days: Sequence[date]
-) -> SegmentAdvice:
-    """Chooses thresholds on the first two thirds of `days`, and prices them on the rest.
-
-    Many thresholds always fit the days that they were chosen on better than one does.
-    """
-    of_class = scores.policy.classes[1]
-    costs = scores.policy.costs
-    warnings = list(cautions(scores, days, supported_histogram(scores, days, of_class)))
-    earlier, later = earlier_and_later(days)
-    whole = [priced_histogram(scores, part) for part in (earlier, later)]
-    parts = dict(zip(values, scores.by(segment, values), strict=True))
-    histograms = (
-        own.histogram(part, of_class) for own in parts.values() for part in (earlier, later)
-    )
-    # The later days' scores, and not their labels, say where a threshold can be priced exactly.
-    candidates = thresholds_between([*whole, *filter(None, histograms)])
-    shared = _best(Sweep(whole[0], len(earlier), costs), candidates)
-
-    found = []
-    variance = 0.0
-    for value, own in parts.items():
-        advice = ValueAdvice(value, int(own.counts(days).n.sum()), None, shared, None)
-        try:
-            if value == OTHER_VALUES:
-                raise Unsupported("it stands for many small values")
-            advice = replace(advice, histogram=supported_histogram(own, days, of_class))
-            fitted = Sweep(priced_histogram(own, earlier), len(earlier), costs)
-            advice = replace(advice, threshold=_best(fitted, candidates))
-        except Unsupported as reason:
-            advice = replace(advice, unsupported=str(reason))
-        if costs and (tested := own.histogram(later, of_class)) and tested.weighted.any():
-            sweep = Sweep(tested, len(later), costs)
-            cuts = sweep.cut_at(np.array([advice.threshold, shared])).tolist()
-            cost, for_all = (sweep.costs_of_cuts[cut].item() for cut in cuts)
-            advice = replace(advice, cost=cost, cost_of_one_for_all=for_all)
-            if cuts[0] != cuts[1]:
-                variance += sweep.saving_variance(*cuts)
-        found.append(advice)
-    goal = "lowest_cost" if costs else "youden"
-    result = SegmentAdvice(segment, goal, earlier, later, shared, found, False, warnings)
-    is_clear = not warnings and (result.saving or 0) > Z_95 * math.sqrt(variance)
-    return replace(result, saving_is_clear=is_clear)
-
-
-def _best(sweep: Sweep, candidates: Floats) -> float:
-    """Picks the cheapest candidate, or with no costs the one with the highest Youden's J."""
-    curves = Curves.of(sweep.histogram)
-    loss = sweep.costs_of_cuts if sweep.costs else curves.false_positive_rate - curves.recall
-    return float(candidates[np.argmin(loss[sweep.cut_at(candidates)])])
 
 
 @dataclass(frozen=True)
@@ -416,6 +401,7 @@ class Recalibration:
     tested_on: Sequence[date]
     gain: Gain
     cautions: list[str]
+    assumed_rows: int
 
 
 def recalibrate(
@@ -424,23 +410,35 @@ def recalibrate(
     """Fits a correction on the first two thirds of `days`, and tests it on the rest."""
     top = scores.history.model.predictions.score_scale
     whole = supported_histogram(scores, days, of_class)
-    split = earlier_and_later(days)
-    earlier, later = (supported_histogram(scores, part, of_class) for part in split)
+    fitted_on, tested_on = earlier_and_later(days)
+    earlier, later = (supported_histogram(scores, x, of_class) for x in (fitted_on, tested_on))
 
     correction = fit(earlier, top, method)
     flat = Calibrator(np.zeros(1), np.array([earlier.base_rate]))
     corrected = correction.applied_to(later)
+    # A gain on assumed outcomes alone would only show that the table has learnt the assumption.
+    judges = (
+        [later, assumed.known] if (assumed := assumed_in(scores, tested_on, of_class)) else [later]
+    )
     gain = Gain(
         brier_before=brier(later, top) if top else None,
         brier_after=brier(corrected, 1),
         brier_of_base_rate=brier(flat.applied_to(later), 1),
         calibration_error_before=reliability(later, top).error if top else None,
         calibration_error_after=reliability(corrected, 1).error,
-        is_clear=correction.clearly_beats(
-            as_logged(later, top) if top else flat(later.minimum), later
+        is_clear=all(
+            correction.clearly_beats(as_logged(x, top) if top else flat(x.minimum), x)
+            for x in judges
+            if x.weighted.any()
         ),
     )
     warnings = list(cautions(scores, days, whole))
     if correction.probabilities[-1] < correction.probabilities[0]:
         warnings.append("Higher scores are less often positive. Is the right class scored?")
-    return Recalibration(of_class, method, correction, *split, gain, warnings)
+    if (assumed := assumed_in(scores, fitted_on, of_class)) and (ends := assumed.flat_range):
+        warnings.append(
+            f"From {ends[0]:.4g} to {ends[1]:.4g}, most outcomes are assumed. The table is fitted "
+            "to them too, so no label says that it is right there."
+        )
+    rows = assumed_rows(scores, days)
+    return Recalibration(of_class, method, correction, fitted_on, tested_on, gain, warnings, rows)

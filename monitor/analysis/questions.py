@@ -37,11 +37,12 @@ from monitor.labels.delays import DelayDistribution
 from monitor.store import LastPass, open_store
 
 if TYPE_CHECKING:
-    from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
+    from monitor.analysis.advice import Advice, Recalibration
     from monitor.analysis.cases import CaseQuery, Cases
     from monitor.analysis.features import FeatureRanking
     from monitor.analysis.gaps import Gaps
     from monitor.analysis.period_review import PeriodQuery, PeriodReview
+    from monitor.analysis.segment_advice import SegmentAdvice
     from monitor.analysis.version_comparison import VersionComparison
     from monitor.metrics.calibration import Method
 
@@ -120,7 +121,8 @@ def thresholds(
 
     `segment` is a segment's name, or one of its values as `COLUMN=VALUE`.
     """
-    from monitor.analysis.advice import advise, advise_by_segment, usable_days
+    from monitor.analysis.advice import advise, usable_days
+    from monitor.analysis.segment_advice import advise_by_segment
 
     model = config.model(name)
     if not model.binary:
@@ -130,12 +132,14 @@ def thresholds(
     ):
         raise UsageError(f"--capacity must be a number above 0, and at most {_HIGHEST_CAPACITY:,}")
     with _scores(config, model, version, segment) as (scores, by):
-        if by and capacity:
+        if by and capacity and not (model.costs and model.costs.review is not None):
             raise UsageError(f"--capacity needs one value, as in --segment {by}=VALUE")
         try:
             if by:
                 usable = usable_days(scores, days, by_segment=True)
-                return advise_by_segment(scores, by, _values(scores, by, usable), usable)
+                values = _values(scores, by, usable)
+                capacity = capacity or model.review_capacity
+                return advise_by_segment(scores, by, values, usable, capacity)
             capacity = capacity or (None if scores.scope.segment else model.review_capacity)
             return advise(scores, usable_days(scores, days), capacity, days)
         except Unsupported as reason:

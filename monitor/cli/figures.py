@@ -89,14 +89,14 @@ def thresholds(
     config: ConfigFile = DEFAULT_CONFIG,
     start: Annotated[datetime | None, FROM] = None,
     end: Annotated[datetime | None, TO] = None,
-    capacity: Annotated[int | None, option("N", "Flags a day that can be reviewed.", min=1)] = None,
+    capacity: Annotated[int | None, option("N", "Rows a day that can be reviewed.", min=1)] = None,
     version: Version = None,
     segment: EachOrOneValue = None,
     output: Format = "table",
 ) -> None:
     """Compare thresholds on settled days, by cost, Youden's J and flag volume."""
     from monitor.analysis import questions
-    from monitor.analysis.advice import SegmentAdvice
+    from monitor.analysis.segment_advice import SegmentAdvice
     from monitor.errors import Unsupported
     from monitor.outputs import caveats, formats
     from monitor.outputs.records.advice import advice_record, advice_rows

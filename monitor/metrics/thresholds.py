@@ -1,9 +1,15 @@
-"""What each threshold would have done. A row is flagged when its score is at least that."""
+"""What each threshold would have done. A row is flagged when its score is at least that.
+
+Where a review has a price, there are two thresholds and three bands. A row under the review
+threshold is approved, and costs a false negative if it is positive. One from the decline threshold
+up costs a false positive if it is negative. One between them costs a review, which decides rightly.
+"""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Context, Decimal
+from typing import NamedTuple
 
 import numpy as np
 from propcache import cached_property
@@ -13,15 +19,48 @@ from monitor.core.labels import Costs
 from monitor.metrics.histogram import Histogram, from_the_top, merged_bins
 from monitor.metrics.ranking import Curves
 
+APPROVE, REVIEW, DECLINE = range(3)
+"""The bands. With no price for a review, every flag is in the last."""
 # In standard errors. The lowest cost is the best of many, so the usual 1.96 would be too few.
 _CLEAR_SAVING = 2.5
+_ROUNDING = 1e-12
+
+
+class Cuts(NamedTuple):
+    """Two thresholds, as the numbers of top bins that are flagged and that are declined."""
+
+    flagged: int
+    declined: int
+
+
+class Bands(NamedTuple):
+    """Some rows by band, as in `Histogram`: `rows` is [band], and the rest [true class, band]."""
+
+    rows: Floats
+    counted: Floats
+    weighted: Floats
+    amounts: Floats
+
+    @classmethod
+    def of(cls, histogram: Histogram, band: Ints) -> "Bands":
+        """Adds up a histogram's bins, each of which is in one `band`."""
+        is_in = [band == k for k in (APPROVE, REVIEW, DECLINE)]
+        arrays = (getattr(histogram, name) for name in cls._fields)
+        return cls(*(np.stack([x[..., own].sum(-1) for own in is_in], axis=-1) for x in arrays))
+
+    def cost(self, costs: Costs) -> float:
+        errors = (0, 1), (DECLINE, APPROVE)
+        (fp, fn), (fp_amount, fn_amount) = self.weighted[errors], self.amounts[errors]
+        reviews = (costs.review or 0) * self.rows[REVIEW]
+        return float(costs.of((fp, fn), (fp_amount, fn_amount)) + reviews)
 
 
 @dataclass(frozen=True)
 class OperatingPoint:
-    """What one threshold would have done: its confusion matrix, cost, flag volume and ratios.
+    """What a choice of thresholds would have done: its confusion matrix, cost, volume and ratios.
 
-    The cells are plain counts. The ratios and the cost weight sampled rows.
+    The cells are plain counts. The ratios and the cost weight sampled rows. A flag is a review or a
+    decline, and the fields that tell those apart are None unless a review has a price.
     """
 
     threshold: float | None
@@ -35,51 +74,101 @@ class OperatingPoint:
     recall: float
     false_positive_rate: float
     youden_j: float
+    review_threshold: float | None = None
+    decline_threshold: float | None = None
+    approvals_per_day: float | None = None
+    reviews_per_day: float | None = None
+    declines_per_day: float | None = None
+    review_precision: float | None = None
+    decline_precision: float | None = None
 
     @classmethod
     def of(
         cls,
         threshold: float | None,
-        counted: Floats,
-        weighted: Floats,
-        amounts: Floats,
-        flags_per_day: float,
+        decline_threshold: float | None,
+        bands: Bands,
+        days: int,
         costs: Costs | None,
     ) -> "OperatingPoint":
-        """Builds the point from its 2 x 2 matrix, in plain counts, weights and amounts."""
-        tn, fp, fn, tp = map(float, weighted.ravel())
-        cost = costs.of((fp, fn), (float(amounts[0, 1]), float(amounts[1, 0]))) if costs else None
+        def cells(by_band: Floats) -> list[float]:
+            return [float(x) for own in by_band for x in (own[APPROVE], own[REVIEW:].sum())]
+
+        tn, fp, fn, tp = cells(bands.weighted)
         precision = tp / (tp + fp) if tp + fp else None
         tpr, fpr = tp / (tp + fn), fp / (fp + tn)
-        tn, fp, fn, tp = map(int, counted.ravel())
-        return cls(threshold, tn, fp, fn, tp, cost, flags_per_day, precision, tpr, fpr, tpr - fpr)
+        cost = bands.cost(costs) if costs else None
+        flags = float(bands.rows[REVIEW:].sum() / days)
+        tn, fp, fn, tp = map(int, cells(bands.counted))
+        point = cls(threshold, tn, fp, fn, tp, cost, flags, precision, tpr, fpr, tpr - fpr)
+        if not costs or costs.review is None:
+            return point
+        daily = (bands.rows / days).tolist()
+        precisions = [
+            hit / (hit + miss) if hit + miss else None for miss, hit in bands.weighted.T.tolist()
+        ]
+        return replace(
+            point,
+            review_threshold=threshold,
+            decline_threshold=decline_threshold,
+            approvals_per_day=daily[APPROVE],
+            reviews_per_day=daily[REVIEW],
+            declines_per_day=daily[DECLINE],
+            review_precision=precisions[REVIEW],
+            decline_precision=precisions[DECLINE],
+        )
 
 
 @dataclass(frozen=True)
 class Sweep:
     """Every threshold that a histogram of scores allows, and ways to pick the best one.
 
-    A threshold is given as a cut: the number of bins that are flagged. Of equally good cuts, the
-    first is taken.
+    A threshold is given as a cut: the number of bins that are flagged. Where a review has a price,
+    each goes with the decline threshold that is cheapest for it. Of equally good cuts, the first
+    is taken.
     """
 
     histogram: Histogram
     days: int
     costs: Costs | None
+    capacity: float | None = None
+    """The rows a day that may be in the review band."""
+    amount_variation: tuple[float, float] = (0, 0)
+    """The squared coefficients of variation of the negatives' and of the positives' amounts."""
+
+    @property
+    def has_reviews(self) -> bool:
+        return bool(self.costs and self.costs.review is not None)
 
     def at(self, cut: int) -> OperatingPoint:
+        return self.at_both(self.cuts(cut))
+
+    def at_both(self, cuts: Cuts) -> OperatingPoint:
+        bands = Bands.of(self.histogram, self.bands(cuts))
+        review, decline = map(self.threshold, cuts)
+        return OperatingPoint.of(review, decline, bands, self.days, self.costs)
+
+    def cuts(self, cut: int) -> Cuts:
+        return Cuts(cut, int(self._declined[cut]))
+
+    def cuts_like(self, point: OperatingPoint) -> Cuts:
+        """Finds the cuts that flag and decline about as many rows as some decisions did."""
+        flagged = self.within_capacity(point.flags_per_day)
+        declines = point.declines_per_day
+        return Cuts(flagged, flagged if declines is None else self.within_capacity(declines))
+
+    def bands(self, cuts: Cuts) -> Ints:
+        """Gives the band of each bin."""
+        above = np.arange(len(self.histogram.rows))[::-1]
+        return np.asarray((above < cuts.flagged) * REVIEW + (above < cuts.declined))
+
+    def threshold(self, cut: int) -> float:
         histogram = self.histogram
         split = len(histogram.rows) - cut
-
-        def matrix(bins: Floats) -> Floats:
-            return np.stack([bins[:, :split].sum(1), bins[:, split:].sum(1)], axis=1)
-
-        threshold = short_threshold(
+        return short_threshold(
             histogram.maximum[split - 1] if split else -math.inf,
             histogram.minimum[split] if cut else math.inf,
         )
-        matrices = matrix(histogram.counted), matrix(histogram.weighted), matrix(histogram.amounts)
-        return OperatingPoint.of(threshold, *matrices, float(self._flags_per_day[cut]), self.costs)
 
     def cut_at(self, thresholds: Floats | float) -> Ints:
         """Counts the bins that each threshold flags. None may lie within a bin."""
@@ -91,14 +180,14 @@ class Sweep:
         return [self.at(cut) for cut in Curves.of(self.histogram).spread(points).tolist()]
 
     def lowest_cost(self) -> int:
-        return int(np.argmin(self.costs_of_cuts))
+        cuts = np.arange(len(self._rows))
+        return int(np.argmin(self._costs(cuts, self._declined)))
 
-    @cached_property
-    def costs_of_cuts(self) -> Floats:
-        assert self.costs is not None
-        fp, tp = from_the_top(self.histogram.weighted)
-        fp_amount, tp_amount = from_the_top(self.histogram.amounts)
-        return np.asarray(self.costs.of((fp, tp[-1] - tp), (fp_amount, tp_amount[-1] - tp_amount)))
+    def cheapest_among(self, cuts: Ints) -> tuple[int, int]:
+        """Picks the cheapest review cut and decline cut, as indexes into some that never fall."""
+        declined = self._best_declines(cuts)
+        best = int(np.argmin(self._costs(cuts, cuts[declined])))
+        return best, int(declined[best])
 
     def youden(self) -> int:
         """Finds the cut with the highest Youden's J: recall minus the false-positive rate."""
@@ -107,26 +196,108 @@ class Sweep:
 
     def within_capacity(self, flags_per_day: float) -> int:
         """Finds the cut that flags the most rows while it stays within `flags_per_day`."""
-        return int(self._flags_per_day.searchsorted(flags_per_day * (1 + 1e-12), side="right")) - 1
+        most = flags_per_day * self.days * (1 + _ROUNDING)
+        return int(self._rows.searchsorted(most, side="right")) - 1
 
-    def is_clear(self, saving: float, cut: int, against: OperatingPoint) -> bool:
-        """Says whether the saving of `cut` over the point `against` is more than chance gives."""
-        variance = self.saving_variance(cut, self.within_capacity(against.flags_per_day))
-        return bool(saving > _CLEAR_SAVING * math.sqrt(variance))
+    def cost(self, cuts: Cuts) -> float:
+        return float(self._costs(np.asarray(cuts.flagged), np.asarray(cuts.declined)))
 
-    def saving_variance(self, cut: int, other: int) -> float:
-        """Gives the variance of what one cut saves on another, if the rows between break even."""
-        spread = from_the_top(self.histogram.squared_weights.sum(0))
-        assert self.costs is not None
-        mean_amounts = divide(self.histogram.amounts.sum(1), self.histogram.weighted.sum(1))
-        negative, positive = np.where(np.isnan(mean_amounts), np.nanmax(mean_amounts), mean_amounts)
-        one_row = np.nanmin(divide(self.histogram.squared_weights, self.histogram.counted))
-        moved = max(abs(spread[cut] - spread[other]), one_row)
-        return float(moved * math.prod(self.costs.each((negative, positive))))
+    def reviews_per_day(self, cuts: Cuts) -> float:
+        return float(self._rows[cuts.flagged] - self._rows[cuts.declined]) / self.days
+
+    def is_clear(self, saving: float, cuts: Cuts, against: Cuts) -> bool:
+        """Says whether what `cuts` save over some others is more than chance gives."""
+        return bool(saving > _CLEAR_SAVING * math.sqrt(self.saving_variance(cuts, against)))
+
+    def saving_variance(self, cuts: Cuts, other: Cuts) -> float:
+        """Gives the variance of what some cuts save on others, if the rows between break even.
+
+        A row that changes its band gains if it is of one class, and loses if it is of the other. To
+        break even, each class must be as likely as the other's stake is high.
+        """
+        histogram, costs = self.histogram, self.costs
+        assert costs is not None
+        means = divide(histogram.amounts.sum(1), histogram.weighted.sum(1))
+        negative, positive = np.where(np.isnan(means), np.nanmax(means), means)
+        fp, fn = costs.each((negative, positive))
+        errors = np.array([[0, 0, fp], [fn, 0, 0]])  # [true class, band]
+        by_amount = [costs.false_positive == "amount", costs.false_negative == "amount"]
+        variation = np.multiply(by_amount, self.amount_variation)[:, None]
+
+        def of_one_row(before: Ints, after: Ints) -> Floats:
+            change = errors[:, after] - errors[:, before]
+            reviews = (costs.review or 0) * ((after == REVIEW) * 1 - (before == REVIEW))
+            stakes = abs(change + reviews)
+            squares = stakes**2 + variation * change**2
+            return np.nan_to_num(divide((stakes[::-1] * squares).sum(0), stakes.sum(0)))
+
+        moved = of_one_row(self.bands(other), self.bands(cuts)) @ histogram.squared_weights.sum(0)
+        lightest = np.nanmin(divide(histogram.squared_weights, histogram.counted))
+        [one_flag] = of_one_row(np.array([APPROVE]), np.array([DECLINE]))
+        return float(max(moved, lightest * one_flag))
 
     @cached_property
-    def _flags_per_day(self) -> Floats:
-        return from_the_top(self.histogram.rows) / self.days
+    def _rows(self) -> Floats:
+        return from_the_top(self.histogram.rows)
+
+    @cached_property
+    def _errors(self) -> tuple[Floats, Floats]:
+        """Prices the negatives that each cut flags, and the positives that it does not."""
+        assert self.costs is not None
+        fp, tp = from_the_top(self.histogram.weighted)
+        fp_amount, tp_amount = from_the_top(self.histogram.amounts)
+        none = np.zeros(len(fp))
+        return (
+            self.costs.of((fp, none), (fp_amount, none)),
+            self.costs.of((none, tp[-1] - tp), (none, tp_amount[-1] - tp_amount)),
+        )
+
+    def _costs(self, flagged: Ints, declined: Ints) -> Floats:
+        assert self.costs is not None
+        fp, fn = self._errors
+        reviews = self._rows[flagged] - self._rows[declined]
+        return np.asarray(fp[declined] + fn[flagged] + (self.costs.review or 0) * reviews)
+
+    @cached_property
+    def _declined(self) -> Ints:
+        return self._best_declines(np.arange(len(self._rows)))
+
+    def _best_declines(self, cuts: Ints) -> Ints:
+        """Gives each of some cuts, as a review cut, the index of its cheapest decline cut.
+
+        What a decline cut adds to the cost does not depend on the review cut. That only limits
+        its range: from where the review band is full to where it is empty.
+        """
+        if not self.costs or self.costs.review is None:
+            return np.arange(len(cuts))
+        rows = self._rows[cuts]
+        room = (math.inf if self.capacity is None else self.capacity) * self.days + _ROUNDING * rows
+        added = self._errors[0][cuts] - self.costs.review * rows
+        return trailing_argmin(added, rows.searchsorted(rows - room))
+
+
+def trailing_argmin(values: Floats, starts: Ints) -> Ints:
+    """Finds for each i the first lowest of `values[starts[i] : i + 1]`, in n log n steps.
+
+    It builds a sparse table, one level at a time. Two windows of a level cover any range that is
+    up to twice as long.
+
+    >>> trailing_argmin(np.array([1, 3, 2, 2, 0]), starts=np.array([0, 0, 1, 1, 4])).tolist()
+    [0, 0, 2, 2, 4]
+    """
+
+    def lower(first: Ints, second: Ints) -> Ints:
+        return np.where(values[first] <= values[second], first, second)
+
+    ends = np.arange(len(values))
+    found = ends.copy()
+    in_window = ends  # of `width` values that end at each place
+    width = 1
+    while (is_longer := ends - starts >= width).any():
+        found[is_longer] = lower(in_window[starts[is_longer] + width - 1], in_window[is_longer])
+        in_window = lower(in_window[(ends - width).clip(min=0)], in_window)
+        width *= 2
+    return found
 
 
 def thresholds_between(histograms: Sequence[Histogram]) -> Floats:

@@ -17,11 +17,12 @@ from monitor.errors import Unsupported
 from monitor.outputs.wording.plain import printable
 
 if TYPE_CHECKING:
-    from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
+    from monitor.analysis.advice import Advice, Recalibration
     from monitor.analysis.cases import Cases
     from monitor.analysis.features import FeatureRanking
     from monitor.analysis.gaps import Gaps
     from monitor.analysis.questions import QueryResult
+    from monitor.analysis.segment_advice import SegmentAdvice
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from monitor.analysis.cases import Cases
 from monitor.analysis.windows import WindowTable
 from monitor.outputs.records import Record
 from monitor.outputs.records.advice import CHOICE_FIELDS, GAP_NUMBERS, advice_rows, comparison_rows
-from monitor.outputs.records.causes import case_columns
+from monitor.outputs.records.causes import case_columns, route_columns
 from monitor.outputs.records.monitoring import EVIDENCE
 from monitor.outputs.records.windows import window_columns
 from monitor.outputs.wording.advice import GOALS
@@ -69,6 +69,7 @@ def of_windows(table: WindowTable) -> pd.DataFrame:
 def of_cases(cases: Cases) -> pd.DataFrame:
     types = {"time": "time", "labelled_at": "time", "score": "float"}
     types |= _typed_as("str", "predicted", "actual", "model_version")
+    types |= {name: "bool" if name == "holdout" else "str" for name in route_columns(cases)}
     frame = _with_types(pd.DataFrame(case_columns(cases)), types, cases.model.timezone)
     frame.attrs = {"stored": cases.stored, "found": cases.found}
     return frame
@@ -77,9 +78,10 @@ def of_cases(cases: Cases) -> pd.DataFrame:
 def of_advice(record: Record) -> pd.DataFrame:
     if "segments" in record:
         return of_field(record, "segments")
-    frame = pd.DataFrame(advice_rows(record), columns=list(_ADVICE_COLUMNS))
+    columns = _ADVICE_COLUMNS | ({"assumed_rows": "int64"} if record.get("assumed_rows") else {})
+    frame = pd.DataFrame(advice_rows(record), columns=list(columns))
     frame.attrs = {name: value for name, value in record.items() if name not in (*GOALS, "sweep")}
-    return frame.astype(_ADVICE_COLUMNS)
+    return frame.astype(columns)
 
 
 def of_comparison(record: Record) -> pd.DataFrame:

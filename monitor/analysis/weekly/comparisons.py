@@ -178,7 +178,10 @@ def _against_no_flags(window: Window) -> BaselineComparison | None:
     if not prices or precision.value is None:
         return None
     flags = float(window.table.weighted.decided[window.index, 1])
-    saving = flags * (precision.value * prices.fn - (1 - precision.value) * prices.fp)
+    spent = (1 - precision.value) * prices.fp
+    if prices.review is not None:
+        spent = min(spent, prices.review)
+    saving = flags * (precision.value * prices.fn - spent)
     found = _against("no_flags", window, precision, prices.break_even)
     return replace(found, saving=saving) if found else None
 
@@ -188,10 +191,15 @@ class _Prices(NamedTuple):
 
     fp: float
     fn: float
+    review: float | None = None
 
     @property
     def break_even(self) -> float:
-        return self.fp / (self.fp + self.fn)
+        """Gives the precision from which it pays to decline the flags, or to review them."""
+        declined = self.fp / (self.fp + self.fn)
+        if self.review is None or not self.fn:
+            return declined
+        return min(declined, self.review / self.fn)
 
 
 def _prices(window: Window) -> _Prices | None:
@@ -206,8 +214,8 @@ def _prices(window: Window) -> _Prices | None:
     means = divide(matrices.by_amount.weighted[i, :, 1], matrices.weighted[i, :, 1])
     of_any_flag = np.nan_to_num(divide(matrices.by_amount.decided[i], matrices.decided[i]))[1]
     of_fp, of_tp = np.where(np.isnan(means), of_any_flag, means).tolist()
-    prices = _Prices(*costs.each((of_fp, of_tp)))
-    return prices if sum(prices) else None
+    prices = _Prices(*costs.each((of_fp, of_tp)), costs.review)
+    return prices if prices.fp + prices.fn else None
 
 
 def _against_chance(window: Window) -> BaselineComparison | None:

@@ -197,6 +197,9 @@ def costs(advice: Advice) -> Plot | None:
     daily = np.array([choice.cost for choice in choices], dtype=float) / days
     y = Axis.up_to(max(*daily, live.cost / days), short, "cost a day")
     plot = Plot("Daily cost of errors", x, y)
+    if sweep.has_reviews:
+        plot = Plot("Daily cost of errors and reviews", x, y)
+        plot.note = "Each number of flags is split into reviews and declines at the least cost."
     plot.line("main", [choice.flags_per_day for choice in choices], daily)
     plot.dots("mark", [live.flags_per_day], [live.cost / days], "as decided", 4.5)
     plot.diamonds("best", [best.flags_per_day], [best.cost / days], "lowest cost", 4.5)

@@ -68,6 +68,11 @@ HELP = {
     # Advice on thresholds.
     "advised_threshold": "The threshold that best meets a goal, on the latest settled days",
     "advised_daily_flags": "Flags a day at that threshold",
+    "advised_review_threshold": "The score from which to review, where a review has a price",
+    "advised_decline_threshold": "The score from which to decline, where a review has a price",
+    "advised_daily_reviews": "Rows a day between those two thresholds",
+    "advised_daily_declines": "Rows a day from the decline threshold up",
+    "advised_assumed_rows": "Rows with an assumed outcome that the advice rests on",
     "advised_daily_saving": "What the lowest-cost threshold would have saved a day",
     # A model's store.
     "label_clock_timestamp_seconds": "The time up to which labels have arrived, of every feed",

@@ -41,6 +41,13 @@ _SETTLED_UNTIL = "settled_until_timestamp_seconds"
 _LOWER_BOUND = "lower_bound_ratio"
 _UPPER_BOUND = "upper_bound_ratio"
 _UNKNOWABLE = "unknowable"
+_ADVISED_PAIR = (
+    "advised_review_threshold",
+    "advised_decline_threshold",
+    "advised_daily_reviews",
+    "advised_daily_declines",
+)
+_ADVICE_ASSUMES = "advised_assumed_rows"
 _ASSUMED = ("assumed_rows", "lower_bound_without_assumption", "upper_bound_without_assumption")
 
 HEADLINE_DAYS = 7
@@ -83,6 +90,16 @@ class Headline(NamedTuple):
     """The bounds that `value` would have without `assume`, if it rests on that."""
 
 
+class AdvisedPair(NamedTuple):
+    """The cheapest review and decline thresholds, and their rows a day."""
+
+    review_threshold: float
+    decline_threshold: float
+    reviews: float
+    declines: float
+    assumed_rows: float
+
+
 @dataclass(frozen=True)
 class Glance:
     """The few numbers that sum a model up on the pages."""
@@ -96,6 +113,7 @@ class Glance:
     rows: float
     """The predictions of the last day."""
     invalid_rows: float
+    advised: AdvisedPair | None = None
 
 
 def glance(model: Model, samples: Iterable[Sample]) -> Glance:
@@ -129,6 +147,7 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
 
     names = ("precision", "recall", "flag_rate") if model.binary else ("accuracy", "macro_f1")
     flag_rate = (metric("flag_rate", 28) or 0) if model.binary else 1
+    pair = [x for name in _ADVISED_PAIR if (x := get(name, goal="lowest_cost")) is not None]
     return Glance(
         headlines=[headline(name) for name in names],
         reviewed_precision=metric("reviewed_precision"),
@@ -136,6 +155,7 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
         flags=flag_rate * rows(28),
         rows=rows(1),
         invalid_rows=rows(1, ["invalid"]),
+        advised=AdvisedPair._make([*pair, get(_ADVICE_ASSUMES) or 0]) if pair else None,
     )
 
 
@@ -221,14 +241,22 @@ def _class(name: str | None) -> tuple[str, dict[str, str]]:
 def _threshold_samples(latest: Latest) -> Iterator[Sample]:
     """Gives the samples of the advice on thresholds.
 
-    A gauge cannot carry a caution, so advice that needs one is not exported.
+    A gauge cannot carry a caution, so advice that needs one is not exported. That rows are assumed
+    is the exception, as a gauge of its own says so.
     """
-    if not (advice := latest.advice) or advice.cautions:
+    if not (advice := latest.advice) or advice.has_doubts:
         return
+    if advice.assumed_rows:
+        yield Sample(_ADVICE_ASSUMES, {}, advice.assumed_rows)
     for goal, choice in advice.goals.items():
         assert choice.threshold is not None
         yield Sample("advised_threshold", {"goal": goal}, choice.threshold)
         yield Sample("advised_daily_flags", {"goal": goal}, choice.flags_per_day)
+        pair = choice.review_threshold, choice.decline_threshold
+        values = *pair, choice.reviews_per_day, choice.declines_per_day
+        for name, value in zip(_ADVISED_PAIR, values, strict=True):
+            if value is not None:
+                yield Sample(name, {"goal": goal}, value)
     if advice.saving is not None:
         yield Sample("advised_daily_saving", {}, advice.saving / len(advice.days))
 

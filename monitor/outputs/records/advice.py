@@ -6,8 +6,9 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice, ValueAdvice
+from monitor.analysis.advice import Advice, Recalibration
 from monitor.analysis.gaps import Gaps
+from monitor.analysis.segment_advice import SegmentAdvice, Thresholds, ValueAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.errors import Unsupported
@@ -28,9 +29,14 @@ def advice_record(model: Model, advice: Advice | SegmentAdvice | Unsupported) ->
         return segment_advice_record(model, advice)
     if isinstance(advice, Unsupported):
         return {"model": name, "unsupported": str(advice), **dict.fromkeys(GOALS), "sweep": []}
+    best = advice.goals.get("lowest_cost")
     return {
         "model": name,
         "unsupported": None,
+        "review_threshold": best and best.review_threshold,
+        "decline_threshold": best and best.decline_threshold,
+        "assumed_rows": advice.assumed_rows,
+        "without_assumption": {name: list(x) for name, x in advice.without_assumption.items()},
         **_days_record(advice.days),
         "unsettled_days": [str(day) for day in advice.unsettled_days],
         **fields_of(
@@ -48,7 +54,15 @@ def advice_rows(record: Record) -> list[Record]:
     if "segments" in record:
         return list(record["segments"])
     named = [{"goal": goal, **record[goal]} for goal in GOALS if record[goal]]
-    return named + [{"goal": None, **choice} for choice in record["sweep"]]
+    rows = named + [{"goal": None, **choice} for choice in record["sweep"]]
+    return _with_assumed_rows(rows, record)
+
+
+def _with_assumed_rows(rows: list[Record], record: Record) -> list[Record]:
+    """Marks each row of a table that rests on an assumption, as CSV has no other place for that."""
+    if not (assumed := record.get("assumed_rows")):
+        return rows
+    return [row | {"assumed_rows": assumed} for row in rows]
 
 
 def calibration_record(
@@ -64,7 +78,7 @@ def calibration_record(
         "fitted_on": _days_record(found.fitted_on),
         "tested_on": _days_record(found.tested_on),
         **vars(found.gain),
-        **fields_of(found, "method", "cautions"),
+        **fields_of(found, "method", "cautions", "assumed_rows"),
         "table": [{"score": score, "probability": chance} for score, chance in pairs],
     }
 
@@ -118,15 +132,22 @@ def segment_advice_record(model: Model, advice: SegmentAdvice) -> Record:
         "segment_column": advice.segment,
         "fitted_on": _days_record(advice.fitted_on),
         "tested_on": _days_record(advice.tested_on),
-        **fields_of(advice, "goal", "one_for_all", "cost_of_one_for_all"),
+        **fields_of(advice, "goal", "cost_of_one_for_all", "assumed_rows"),
+        "one_for_all": advice.one_for_all.review,
+        **_pair(advice.one_for_all, advice, "_for_all"),
         **fields_of(advice, "saving", "saving_is_clear", "cautions"),
         "segments": [
-            _value_record(value, model.predictions.score_scale) for value in advice.values
+            _value_record(value, advice, model.predictions.score_scale) for value in advice.values
         ],
     }
 
 
-def _value_record(advice: ValueAdvice, top: float | None) -> Record:
+def _pair(thresholds: Thresholds, whole: SegmentAdvice, suffix: str = "") -> Record:
+    pair = thresholds._asdict().items()
+    return {f"{band}_threshold{suffix}": x if whole.has_reviews else None for band, x in pair}
+
+
+def _value_record(advice: ValueAdvice, whole: SegmentAdvice, top: float | None) -> Record:
     histogram = advice.histogram
     figures = dict.fromkeys(SCORE_FIGURES)
     for name, way in SCORE_FIGURES.items():
@@ -137,7 +158,11 @@ def _value_record(advice: ValueAdvice, top: float | None) -> Record:
         "predictions": advice.predictions,
         "base_rate": histogram.base_rate if histogram else None,
         **figures,
-        **fields_of(advice, "threshold", "cost", "cost_of_one_for_all", "unsupported"),
+        "threshold": advice.thresholds.review,
+        **fields_of(advice, "cost", "cost_of_one_for_all", "unsupported"),
+        **_pair(advice.thresholds, whole),
+        **fields_of(advice, "reviews_per_day", "declines_per_day"),
+        **({"assumed_rows": advice.assumed_rows} if whole.assumed_rows else {}),
     }
 
 
@@ -150,7 +175,10 @@ def _of_a_value(model: str, found: Recalibration | Unsupported) -> Record:
 def calibration_rows(record: Record) -> list[Record]:
     """Gives the table of a `calibration_record`, or those of its segments one under another."""
     if "table" in record:
-        return list(record["table"])
+        return _with_assumed_rows(record["table"], record)
+    marked = ["assumed_rows"] * any(own.get("assumed_rows") for own in record["segments"])
     return [
-        {"segment": own["segment"], **row} for own in record["segments"] for row in own["table"]
+        {"segment": own["segment"], **row, **{name: own[name] for name in marked}}
+        for own in record["segments"]
+        for row in own["table"]
     ]

@@ -145,10 +145,11 @@ def _grounds(week: Week, found: BaselineComparison) -> str:
         return f"Its flags break even at a precision of {percent(found.bar)}."
     if found.baseline == "no_flags" and costs:
         saved = f"{'saved' if found.saving >= 0 else 'lost'} {amount(abs(found.saving))}"
+        review = "" if costs.review is None else f", or {_price(costs.review)} for a review"
         return (
             f"With a false negative costing {_price(costs.false_negative)} and a false positive "
-            f"{_price(costs.false_positive)}, its flags {saved}{then} against flagging nothing. "
-            f"They break even at a precision of {percent(found.bar)}."
+            f"{_price(costs.false_positive)}{review}, its flags {saved}{then} against flagging "
+            f"nothing. They break even at a precision of {percent(found.bar)}."
         )
     if found.baseline == "chance":
         return (

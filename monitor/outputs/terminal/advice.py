@@ -2,8 +2,9 @@
 
 import math
 
-from monitor.analysis.advice import Advice, Recalibration, SegmentAdvice
+from monitor.analysis.advice import Advice, Recalibration
 from monitor.analysis.gaps import FEWEST_ROWS, FIGURES, Gap, Gaps
+from monitor.analysis.segment_advice import SegmentAdvice
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.config import Model
 from monitor.errors import Unsupported
@@ -16,14 +17,21 @@ from monitor.outputs.wording.advice import (
     GOALS,
     advice_in_words,
     gain_in_words,
+    review_and_decline,
     segment_advice_in_words,
     threshold,
+    titled_choices,
     verdict_in_words,
+    without_assumption_in_words,
 )
-from monitor.outputs.wording.plain import outward, printable
+from monitor.outputs.wording.plain import amount, outward, printable
 
 _ROWS_OF_A_SWEEP = 21
 
+_ABOUT_TWO_THRESHOLDS = (
+    "Approvals, reviews and declines are rows a day. A score at a threshold is in the band above.\n"
+    "Precision and recall are of reviews and declines together. A review is taken to be right."
+)
 _ABOUT_GAPS = (
     "(a..b): 95% interval. Among many groups, one in twenty leaves out the truth by luck alone.\n"
     "These figures describe. Groups whose base rates differ cannot be equal in all four, and\n"
@@ -34,23 +42,19 @@ _ABOUT_GAPS = (
 def tabulate_advice(model: str, advice: Advice) -> str:
     histogram = advice.sweep.histogram
     header = ["", "threshold", "flags a day", "TN", "FP", "FN", "TP", "precision", "recall", "J"]
-
-    def row(title: str, c: OperatingPoint) -> list[str]:
-        return [
-            title,
-            threshold(c),
-            f"{c.flags_per_day:,.1f}",
-            *(f"{n:,}" for n in (c.tn, c.fp, c.fn, c.tp)),
-            *(_number(x, ".3f", "undefined") for x in (c.precision, c.recall, c.youden_j)),
-            *([] if c.cost is None else [f"{c.cost:,.2f}"]),
-        ]
-
+    row, legend = _of_one_threshold, ["A score at the threshold is flagged."]
+    if advice.sweep.has_reviews:
+        header = ["", "review from", "decline from", "approvals", "reviews", "declines"]
+        header += ["precision", "of declines", "recall"]
+        row, legend = _of_two_thresholds, _ABOUT_TWO_THRESHOLDS.splitlines()
+    elif histogram.is_weighted:
+        legend.append("Cells are labelled rows; in ratios and costs they stand for the others too.")
     if advice.sweep.costs:
         header.append("cost")
     rows = [header]
-    rows += (row(GOALS[goal], choice) for goal, choice in advice.choices.items())
+    rows += ([title, *row(choice)] for title, choice in titled_choices(advice))
     rows.append([""] * len(header))
-    rows += (row("", choice) for choice in advice.sweep.spread(_ROWS_OF_A_SWEEP))
+    rows += (["", *row(choice)] for choice in advice.sweep.spread(_ROWS_OF_A_SWEEP))
     heading = f"{model}, {date_range(advice.days)}: settled days {len(advice.days):,}"
     if advice.unsettled_days:
         heading += f", unsettled days left out {len(advice.unsettled_days):,}"
@@ -58,10 +62,27 @@ def tabulate_advice(model: str, advice: Advice) -> str:
         f"ROC-AUC {advice.roc_auc:.3f}; average precision {advice.average_precision:.3f} "
         f"against a base rate of {histogram.base_rate:.4f}"
     )
-    notes = [advice_in_words(advice), *advice.cautions, "A score at the threshold is flagged."]
-    if histogram.is_weighted:
-        notes.append("Cells are labelled rows; in ratios and costs they stand for the others too.")
-    return paragraphs([heading, ranking], align(rows), notes)
+    notes = [advice_in_words(advice), *advice.cautions, without_assumption_in_words(advice)]
+    return paragraphs([heading, ranking], align(rows), [*filter(None, notes), *legend])
+
+
+def _of_one_threshold(c: OperatingPoint) -> list[str]:
+    return [
+        threshold(c),
+        f"{c.flags_per_day:,.1f}",
+        *(f"{n:,}" for n in (c.tn, c.fp, c.fn, c.tp)),
+        *(_number(x, ".3f", "undefined") for x in (c.precision, c.recall, c.youden_j)),
+        *([] if c.cost is None else [f"{c.cost:,.2f}"]),
+    ]
+
+
+def _of_two_thresholds(c: OperatingPoint) -> list[str]:
+    return [
+        *review_and_decline(c),
+        *(f"{n:,.1f}" for n in (c.approvals_per_day, c.reviews_per_day, c.declines_per_day)),
+        *(_number(x, ".3f", "undefined") for x in (c.precision, c.decline_precision, c.recall)),
+        f"{c.cost:,.2f}",
+    ]
 
 
 def tabulate_segment_advice(model: Model, advice: SegmentAdvice) -> str:
@@ -71,7 +92,10 @@ def tabulate_segment_advice(model: Model, advice: SegmentAdvice) -> str:
     )
     styles = {"predictions": ",", "base_rate": ".4f", **dict.fromkeys(SCORE_FIGURES, ".4f")}
     titles = {name: METRICS[name].title for name in styles if name in METRICS}
-    styles["threshold"] = ""
+    chosen = ["review_threshold", "decline_threshold"] if advice.has_reviews else ["threshold"]
+    styles |= dict.fromkeys(chosen, "")
+    if advice.has_reviews:
+        styles |= dict.fromkeys(("reviews_per_day", "declines_per_day"), ",.1f")
     if advice.saving is not None:
         heading += f", priced on {date_range(advice.tested_on)}"
         styles |= dict.fromkeys(("cost", "cost_of_one_for_all"), ",.2f")
@@ -79,9 +103,11 @@ def tabulate_segment_advice(model: Model, advice: SegmentAdvice) -> str:
     for own in segment_advice_record(model, advice)["segments"]:
         cells = {name: _number(own[name], style) for name, style in styles.items()}
         if own["unsupported"]:
-            cells["threshold"] += "*"
+            cells |= {name: cells[name] + "*" for name in chosen}
         rows.append([own["segment"], *cells.values()])
     notes = [segment_advice_in_words(advice), *advice.cautions]
+    if advice.capacity:
+        notes.append(f"All values share room for {amount(advice.capacity)} reviews a day.")
     if any(value.unsupported for value in advice.values):
         notes.append("*: the one for all, as the labels support no other. --format json says why.")
     return paragraphs([heading], align(rows), notes)

@@ -1,29 +1,134 @@
 """Advice on thresholds, versions and calibration, in plain words."""
 
-from monitor.analysis.advice import Advice, Gain, SegmentAdvice
+from monitor.analysis.advice import Advice, Gain
+from monitor.analysis.segment_advice import SegmentAdvice
+from monitor.analysis.unknowable import listed
 from monitor.analysis.version_comparison import VersionComparison
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import OperatingPoint
-from monitor.outputs.wording.plain import amount
+from monitor.outputs.wording.plain import amount, outward
 
 GOALS = {
+    "action": "as done, after rules",
     "live": "as decided",
     "current": "as set today",
     "lowest_cost": "lowest cost",
     "youden": "highest Youden's J",
     "capacity": "fills the capacity",
+    "without_capacity": "with no limit on reviews",
 }
 
 
 def threshold(choice: OperatingPoint) -> str:
-    return "mixed" if choice.threshold is None else str(choice.threshold).removesuffix(".0")
+    return "mixed" if choice.threshold is None else _number(choice.threshold)
+
+
+def review_and_decline(choice: OperatingPoint) -> tuple[str, str]:
+    """Words from which score each band begins. An empty one has none."""
+    bands = (
+        (choice.review_threshold, choice.reviews_per_day),
+        (choice.decline_threshold, choice.declines_per_day),
+    )
+    review, decline = (
+        "none" if not rows else "mixed" if x is None else _number(x) for x, rows in bands
+    )
+    return review, decline
+
+
+def titled_choices(advice: Advice) -> list[tuple[str, OperatingPoint]]:
+    """Lists the choices for a table. With two thresholds, `capacity` would only repeat one."""
+    repeated = "capacity" if advice.sweep.has_reviews else None
+    return [(GOALS[goal], x) for goal, x in advice.choices.items() if goal != repeated]
+
+
+def without_assumption_in_words(advice: Advice) -> str:
+    """Words the bounds that hold without the config's `assume`. It is empty if none is used."""
+    parts = []
+    for name, (low, high) in advice.without_assumption.items():
+        if name in ("cost", "saving"):
+            low, high = outward(low / len(advice.days), high / len(advice.days), 2)
+            parts.append(f"a {name} of {low:,.2f} to {high:,.2f} a day")
+        else:
+            low, high = outward(low, high, 3)
+            parts.append(f"a {name} of {low:.3f} to {high:.3f}")
+    goal = GOALS[next(iter(advice.goals))]
+    return (
+        f"Without the assumption, the choice for the {goal} has {listed(parts)}." if parts else ""
+    )
+
+
+def _number(threshold: float) -> str:
+    return str(threshold).removesuffix(".0")
+
+
+def pair_in_words(
+    review: float | None, decline: float | None, reviews: float | None, declines: float | None
+) -> str:
+    """Words two thresholds, given with the rows of their bands.
+
+    >>> pair_in_words(0.2, 1.001, reviews=40, declines=0)
+    'Reviewing from 0.2 and declining nothing'
+    """
+    first, second = (
+        f"from {_number(start)}" if rows and start is not None else "nothing"
+        for start, rows in ((review, reviews), (decline, declines))
+    )
+    return f"Reviewing {first} and declining {second}"
+
+
+def _two_thresholds_in_words(advice: Advice, best: OperatingPoint, saving: float) -> str:
+    """Words the advice on a review threshold and a decline threshold."""
+    now, capacity = advice.in_use, advice.capacity
+    change = pair_in_words(
+        best.review_threshold, best.decline_threshold, best.reviews_per_day, best.declines_per_day
+    )
+    volumes = (
+        f"with {amount(best.reviews_per_day or 0)} reviews and "
+        f"{amount(best.declines_per_day or 0)} declines a day instead of "
+        f"{amount(now.reviews_per_day or 0)} and {amount(now.declines_per_day or 0)}."
+    )
+    daily = amount(abs(saving) / len(advice.days))
+    if saving > 0 and now.cost:
+        words = (
+            f"{change} would have cut the cost of errors and reviews by {advice.share_saved:.0%}, "
+            f"or {daily} a day, {volumes}"
+        )
+        if not (advice.saving_is_clear or advice.cautions):
+            words += " That could be luck."
+    elif capacity and (now.reviews_per_day or 0) > capacity:
+        words = (
+            f"Only {amount(capacity)} a day can be reviewed. {change} is the cheapest way to keep "
+            f"to that, and would have cost {daily} a day more, {volumes}"
+        )
+    else:
+        what = "today's" if advice.current else "the decisions that were made"
+        words = f"No review and decline thresholds would have cost less than {what}."
+    if free := advice.goals.get("without_capacity"):
+        more = amount(((best.cost or 0) - (free.cost or 0)) / len(advice.days))
+        words += (
+            f" With room for {amount(free.reviews_per_day or 0)} reviews a day, and not "
+            f"{amount(capacity or 0)}, the cost would have been {more} a day lower."
+        )
+    if advice.action:
+        words += " These thresholds are the model's, before any rule."
+    return words
 
 
 def advice_in_words(advice: Advice) -> str:
+    """Words what to change. It says so if that rests on an assumption, as it may stand alone."""
+    words = _change_in_words(advice)
+    if advice.assumed_rows and advice.saving is not None:
+        words += f" That is if the outcomes of {advice.assumed_rows:,} rows are as assumed."
+    return words
+
+
+def _change_in_words(advice: Advice) -> str:
     now = advice.in_use
     best = advice.goals.get("lowest_cost")
     if not best or advice.saving is None:
         return "Set costs in the config to find the cheapest threshold."
+    if advice.sweep.has_reviews:
+        return _two_thresholds_in_words(advice, best, advice.saving)
     if advice.saving <= 0 or not now.cost:
         what = "today's" if advice.current else "the decisions that were made"
         return f"No threshold would have cost less than {what}."
@@ -46,7 +151,10 @@ def advice_in_words(advice: Advice) -> str:
 
 
 def segment_advice_in_words(advice: SegmentAdvice) -> str:
-    shared = f"one threshold of {advice.one_for_all} for all"
+    review, decline = advice.one_for_all
+    shared = f"one threshold of {review} for all"
+    if advice.has_reviews:
+        shared = f"reviewing all from {review} and declining all from {decline}"
     if advice.saving is None:
         return f"Set costs in the config to see what these would save over {shared}."
     words = "On the later days, which were not used to choose them, these thresholds would have"
