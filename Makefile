@@ -21,7 +21,8 @@ test-slow: .venv/installed-dev
 # The source suite on MySQL itself, on Parquet in S3, on Delta tables and through warehouses' drivers.
 SUITE := tests/source/test_sources.py tests/source/test_messy_input.py tests/onboarding/test_onboarding.py \
 	tests/counting/test_passes.py tests/analysis/test_weights.py tests/counting/test_any_sequence.py \
-	tests/analysis/test_features.py tests/analysis/test_cases.py tests/analysis/test_segments.py
+	tests/analysis/test_features.py tests/analysis/test_cases.py tests/analysis/test_segments.py \
+	tests/source/test_json_columns.py
 on = TEST_SOURCES="$(1)" $(2)/pytest --numprocesses 2 --dist worksteal -k "$(subst $() , or ,$(1))"
 
 test-mysql: .venv/installed-dev servers
@@ -40,7 +41,8 @@ servers: .venv/servers/bin/mysqld
 # TRINO_HOME is the folder that has Trino's bin/ and plugin/.
 test-trino: .venv/installed-dev
 	TEST_SOURCES=trino $(BIN)/pytest -k "trino and not (trino-1 or trino-2 or trino-4 or trino-5)" \
-		tests/source/test_sources.py tests/counting/test_any_sequence.py tests/counting/test_new_rows.py
+		tests/source/test_sources.py tests/counting/test_any_sequence.py tests/counting/test_new_rows.py \
+		tests/source/test_json_columns.py tests/source/test_paths_in_sql.py
 
 # The baseline reads Parquet with pyarrow, which is kept out of Afterscore's own way.
 bench: .venv/installed-dev

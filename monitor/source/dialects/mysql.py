@@ -31,6 +31,8 @@ _KIND_BY_CODE: dict[object, ColumnKind] = {
     10: ColumnKind.DATE,
     12: ColumnKind.WALL_TIME,
 }
+_DEEPEST_JSON = 31  # levels; MariaDB reads no more
+_LONGEST_FOR_A_REGEX = 20_000  # bytes; on far more, MySQL gives up with an error
 _LONGEST_TEXT = 500  # what is longer cannot be grouped in memory
 _ROOM_FOR_GROUPS = 256 * 2**20
 
@@ -128,6 +130,25 @@ class MySQL(Dialect):
 
     def json_document(self, column: Column) -> Sql | None:
         return column.sql if column.type_code == _JSON else super().json_document(column)
+
+    def _is_json(self, text: Sql) -> Sql:
+        """Counts the levels first, as MySQL, unlike MariaDB, raises an error on more than 100."""
+        replace_ = sa.func.replace
+        as_arrays = replace_(replace_(text, "{", "["), "}", "]")
+        opened = sa.func.length(text) - sa.func.length(replace_(as_arrays, "[", ""))
+        brackets = self._replace_all(as_arrays, r'"(?:[^"\\]++|\\.)*+"|[^\[\]"]++', "")
+        for _ in range(_DEEPEST_JSON):
+            brackets = replace_(brackets, sa.literal_column("'[]'"), sa.literal_column("''"))
+        is_shallow = sa.case(
+            (sa.func.locate("MariaDB", sa.func.version()) > 0, sa.true()),
+            (opened <= _DEEPEST_JSON, sa.true()),
+            (sa.func.length(text) > _LONGEST_FOR_A_REGEX, sa.true()),
+            else_=brackets == "",
+        )
+        return sa.case((is_shallow, sa.func.json_valid(text)), else_=0) == 1
+
+    def _repaired_json(self, text: Sql) -> Sql:
+        return super()._repaired_json(sa.case((sa.func.length(text) <= _LONGEST_FOR_A_REGEX, text)))
 
     def _parse_json(self, valid_text: Sql) -> Sql:
         return sa.func.json_extract(valid_text, "$")  # MariaDB has no cast to JSON
