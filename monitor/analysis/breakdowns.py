@@ -83,7 +83,7 @@ def by_version(
     for name in list(sizes)[:_MOST_VERSIONS]:
         query = WindowQuery("all", DayRange(start, end), version=name, metrics=_METRICS)
         [window] = query_windows(drift_input, query, with_scores=with_scores)
-        parts.append(Part(name, window, is_shadow=name in model.shadows))
+        parts.append(Part(model.shadows.as_logged(name), window, is_shadow=name in model.shadows))
     return Breakdown("version", parts, start, end - timedelta(days=1), len(sizes))
 
 

@@ -1,6 +1,7 @@
 """A user's query for windows, and its answer: their figures, with those of scores and estimates."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from monitor.analysis.scores import Scores, most_score_rows, score_batches, scor
 from monitor.analysis.stored import ACTION, MODEL, batches
 from monitor.analysis.windows import Scope, Windows, WindowTable
 from monitor.config import Model
-from monitor.core.alerts import Group
+from monitor.core.alerts import VERSION, Group
 from monitor.core.arrays import Ints
 from monitor.core.calendar import (
     ALL_DAYS,
@@ -264,9 +265,30 @@ def values_of(segment: Segment, counts: Counts) -> list[str]:
     sizes = counts.sizes(counts.value)
     named = [value for value in sizes if value != OTHER_VALUES][:MOST_STORED_VALUES]
     values = segment.in_order(named)
+    if segment.name == VERSION:
+        values.sort(key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))  # v9, v10
     if len(named) < len(sizes):
         values.append(OTHER_VALUES)
     return values
+
+
+def stored_versions(history: History, days: DayRange = ALL_DAYS) -> list[str]:
+    """Lists the stored names of the versions that ran on some days, shadows included."""
+    counts = history.counts(Scope(every_version=True), weighted=False)
+    return counts.version[counts.day.isin([x for x in history.days if x in days])].distinct()
+
+
+def version_named(history: History, asked: str | None, days: DayRange) -> str | None:
+    """Looks up the version that a user names, for a `Scope` of all its rows on some days."""
+    if asked is None:
+        return None
+    shadows = history.model.shadows
+    every = stored_versions(history)
+    found = shadows.chosen(asked, stored_versions(history, days)) or shadows.chosen(asked, every)
+    if found is None:
+        known = dict.fromkeys(map(shadows.as_logged, every))
+        raise UsageError(f"no stored prediction has version {asked!r}; {suggest(asked, known)}")
+    return found
 
 
 def check_one_version(model: Model, group: Group, version: str | None) -> None:
@@ -278,5 +300,9 @@ def check_group(history: History, group: Group, version: str | None) -> None:
     """Raises a UsageError if no stored prediction has this segment value or version."""
     check_one_version(history.model, group, version)
     known = history.counts(Scope(group.column, every_version=True), weighted=False).value.distinct()
-    if group.value not in known:
+    is_a_version = history.model.is_the_version(group.column)
+    if not (
+        group.value in known
+        or (is_a_version and history.model.shadows.meant_by(group.value, known))
+    ):
         raise UsageError(f"no stored prediction has {group}; {suggest(group.value, known)}")

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -22,7 +22,9 @@ from monitor.analysis.query import (
     check_group,
     query_windows,
     query_windows_in_parts,
+    stored_versions,
     values_of,
+    version_named,
 )
 from monitor.analysis.scores import Scores
 from monitor.analysis.unknowable import assumption, never_known
@@ -60,6 +62,8 @@ class QueryResult:
     delay_curves: dict[str, DelayDistribution]
     labelling: WhoIsLabelled
     findings: list[Finding]
+    shadows: list[str]
+    """The stored names of the shadows that ran on the query's days."""
     side_by_side: SideBySide | None
     """The model beside the system over the whole range, if the query is of what was done."""
 
@@ -87,13 +91,14 @@ def each_window(config: Config, name: str, query: WindowQuery) -> Iterator[Windo
     """Yields the same windows as `windows` gives, but holds only a few in memory at a time."""
     model = config.model(name)
     query.check(model)
-    with _history(config, model, query.version) as history:
+    with _history(config, model) as history:
+        query = replace(query, version=version_named(history, query.version, query.days))
         for table in query_windows_in_parts(DriftInput(history), query):
             yield from table
 
 
 def windows_in(history: History, query: WindowQuery) -> QueryResult:
-    _check_version(history, query.version)
+    query = replace(query, version=version_named(history, query.version, query.days))
     drift_input = DriftInput(history)
     days = [day for day in history.days if day in query.days]
     scored = history.scoring(query.of)
@@ -105,6 +110,7 @@ def windows_in(history: History, query: WindowQuery) -> QueryResult:
         last_pass=history.last_pass,
         delay_curves=drift_input.delay_curves,
         findings=list(of_a_table(history, table, query.segment)),
+        shadows=[x for x in stored_versions(history, query.days) if x in history.model.shadows],
         side_by_side=side_by_side(history, scored, days, Scope(version=query.version)),
     )
 
@@ -131,7 +137,7 @@ def thresholds(
         isinstance(capacity, Real) and 0 < capacity <= _HIGHEST_CAPACITY
     ):
         raise UsageError(f"--capacity must be a number above 0, and at most {_HIGHEST_CAPACITY:,}")
-    with _scores(config, model, version, segment) as (scores, by):
+    with _scores(config, model, days, version, segment) as (scores, by):
         if by and capacity and not (model.costs and model.costs.review is not None):
             raise UsageError(f"--capacity needs one value, as in --segment {by}=VALUE")
         try:
@@ -172,7 +178,7 @@ def calibration(
         except Unsupported as reason:
             return reason
 
-    with _scores(config, model, version, segment) as (scores, by):
+    with _scores(config, model, days, version, segment) as (scores, by):
         if of_class not in model.scored_classes:
             raise UsageError(f"--class: {suggest(of_class, model.scored_classes)}")
         if by and (values := _values(scores, by, usable_days(scores, days))):
@@ -203,25 +209,20 @@ def gaps(
     of_class = of_class or (model.classes[1] if model.binary else "")
     if of_class not in model.classes:
         raise UsageError(f"--class: {suggest(of_class, model.classes)}")
-    with _history(config, model, version) as history:
-        return gaps_between(history, segment, of_class, days, version)
+    with _history(config, model) as history:
+        return gaps_between(history, segment, of_class, days, version_named(history, version, days))
 
 
 def comparison(config: Config, name: str, a: str, b: str, days: DayRange) -> VersionComparison:
-    """Says whether version `b` is better than version `a`."""
+    """Says whether version `b` is better than version `a`. Either may be `live`."""
     from monitor.analysis.version_comparison import compare_versions
 
     model = config.model(name)
-    if not model.predictions.model_version:
+    if not model.predictions.has_versions:
         raise UsageError(f"{name} logs no versions; set predictions.model_version")
     if a == b:
         raise UsageError(f"name two different versions, not {a!r} twice")
     with _history(config, model) as history:
-        for version in (a, b):
-            _check_version(history, version)
-            counts = history.counts(Scope(version=version), weighted=False)
-            if not any(day in days for day in counts.days):
-                raise UsageError(f"version {version!r} made no prediction on those days")
         return compare_versions(history, a, b, days)
 
 
@@ -231,7 +232,10 @@ def cases(config: Config, name: str, query: CaseQuery) -> Cases:
     from monitor.source import open_source
 
     model = config.require("source", name).model(name)
-    with _history(config, model, query.scope(model)[1]) as history:
+    group, version = query.scope(model)
+    with _history(config, model) as history:
+        version = version_named(history, version, query.days)
+        query = replace(query, version=version, segment=query.segment if group else None)
         fetch = search(history, query)
     with open_source(model) as source:
         return fetch(source)
@@ -266,16 +270,14 @@ def period(config: Config, name: str, query: PeriodQuery) -> PeriodReview:
 
 
 @contextmanager
-def _history(config: Config, model: Model, version: str | None = None) -> Iterator[History]:
+def _history(config: Config, model: Model) -> Iterator[History]:
     with open_store(config.store).reading(model.name) as reader:
-        history = History.of_last_pass(model, reader)
-        _check_version(history, version)
-        yield history
+        yield History.of_last_pass(model, reader)
 
 
 @contextmanager
 def _scores(
-    config: Config, model: Model, version: str | None, segment: str | None
+    config: Config, model: Model, days: DayRange, version: str | None, segment: str | None
 ) -> Iterator[tuple[Scores, str | None]]:
     """Yields the scores that were asked for, and the segment to split them by, if any."""
     if not model.scored_classes:
@@ -284,26 +286,20 @@ def _scores(
         )
     if segment is not None and len(model.classes) > MOST_CLASSES_IN_FULL:
         raise UsageError(f"scores are kept by segment for up to {MOST_CLASSES_IN_FULL} classes")
-    with _history(config, model, version) as history:
+    with _history(config, model) as history:
+        version = version_named(history, version, days)
         scores = Scores(history, Scope(version=version))
         if segment is None or "=" not in str(segment):
             yield scores, None if segment is None else model.segment(segment).name
         else:
             group = model.group(segment)
             check_group(history, group, version)
-            yield next(scores.by(group.column, [group.value])), None
+            value = group.value
+            if model.is_the_version(group.column):
+                value = version_named(history, value, days) or value
+            yield next(scores.by(group.column, [value])), None
 
 
 def _values(scores: Scores, segment: str, days: list[date]) -> list[str]:
     counts = scores.history.counts(Scope(segment, scores.scope.version), weighted=False)
     return values_of(scores.history.model.segments[segment], counts.on(days))
-
-
-def _check_version(history: History, version: str | None) -> None:
-    if version is None:
-        return
-    versions = history.counts(Scope(every_version=True), weighted=False).version.distinct()
-    if version not in versions:
-        raise UsageError(
-            f"no stored prediction has version {version!r}; {suggest(version, versions)}"
-        )

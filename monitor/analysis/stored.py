@@ -271,11 +271,13 @@ class StoredSummaries:
         cells = self.rows("cells")
         return list(cells["day"][cells["final"]].distinct())
 
-    def with_peers(self, version: str, days: Collection[date]) -> tuple[Counts, Coded[str]]:
-        """Gives a version's finest counts, and as JSON what other versions predicted for each."""
+    def with_peers(
+        self, versions: Collection[str], days: Collection[date]
+    ) -> tuple[Counts, Coded[str]]:
+        """Gives some versions' finest counts, and as JSON what others predicted for each."""
         fitted = self._propensities_on(days)
         rows = fitted.rows if fitted else self._of_days("labelling", days)
-        own = rows["version"].isin([version])
+        own = rows["version"].isin(versions)
         return StoredRows(self, "labelling", None, rows).weighted(own), rows["peers"][own]
 
     # Weights

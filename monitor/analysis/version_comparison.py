@@ -1,9 +1,8 @@
 """Whether one version of a model is better than another."""
 
-import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -11,8 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from monitor.analysis.advice import priced_by_amount
+from monitor.analysis.compared_rows import ComparedRows, rows_to_compare
 from monitor.analysis.history import History
-from monitor.analysis.windows import Scope
+from monitor.analysis.unknowable import Unknowable, why_unknowable
 from monitor.config import Model
 from monitor.core.arrays import average, divide
 from monitor.core.calendar import DayRange
@@ -22,12 +22,12 @@ from monitor.metrics.catalogue import METRICS
 from monitor.metrics.difference import Contrast, Figure
 from monitor.metrics.formulas import BASE_RATE, F1, PRECISION, RECALL, Ratio
 from monitor.metrics.matrix import Matrices, Quadrants
-from monitor.metrics.stratified import matrices_of
 
 Standing = Literal["better", "worse", "same", "unknown"]
-Grounds = Literal["clear", "trade_off", "luck", "too_few_labels", "no_amounts", "open_rows"]
-
-_MOSTLY = 0.5
+Grounds = Literal[
+    "clear", "trade_off", "luck", "too_few_labels", "no_amounts", "open_rows", "unknowable"
+]
+_Verdict = tuple[Standing, str, Grounds]
 
 
 class Difference(NamedTuple):
@@ -57,6 +57,15 @@ class VersionComparison:
     deciding: str
     """The figure that the verdict rests on."""
     grounds: Grounds
+    versions: tuple[list[str], list[str]]
+    """The stored names of the versions whose rows were compared, as A and as B."""
+    unknowable: list[str]
+    """The figures whose difference will have no value even once every label has come."""
+    why_unknowable: Unknowable | None
+    assumed_rows: int
+    """The rows whose outcomes are as the config's `assume` says."""
+    without_assumption: dict[str, Difference]
+    """The differences with those rows left open. It is empty if there are none."""
 
 
 class _Part(NamedTuple):
@@ -70,23 +79,52 @@ class _Part(NamedTuple):
 
 
 def compare_versions(history: History, a: str, b: str, within: DayRange) -> VersionComparison:
-    """Gives the differences in figures between two versions, with 95% intervals, and a verdict."""
+    """Gives the differences in figures between two versions, with 95% intervals, and a verdict.
+
+    `a` and `b` are as a user names them. One may be `live`, for the other versions that were live.
+    """
     model = history.model
-    days, left_out = _days(history, a, b, within)
-    own = [
-        matrices_of(history.counts(Scope(version=v), days).total(), model.policy_for(v))
-        for v in (a, b)
-    ]
-    sizes = [int(matrices.counts.decided.sum()) for matrices in own]
-    # A live version's rows say most directly who got a label.
-    is_swapped = a in model.shadows and b not in model.shadows
-    both = _on_the_same_rows(history, *((b, a) if is_swapped else (a, b)), days)
-    shared = int(both.counts.decided.sum())
-    is_paired = shared > _MOSTLY * min(sizes)
+    rows = rows_to_compare(history, a, b, within)
+    plain, verdict = _judged(model, rows)
+    unknowable = []
+    if any(matrices.has_unknown_rows.any() for matrices in rows.used):
+        in_the_end, _ = _judged(model, rows.map(lambda matrices: matrices.once_matured))
+        unknowable = [x for x in plain if plain[x].value is None and in_the_end[x].value is None]
+    if verdict[1] in unknowable and verdict[2] in ("open_rows", "too_few_labels"):
+        verdict = "unknown", verdict[1], "unknowable"
+
+    assumed = round(sum(float(matrices.assumed.sum()) for matrices in rows.used))
+    unassumed: dict[str, Difference] = {}
+    if assumed:
+        unassumed, _ = _judged(
+            model, rows.map(lambda m: replace(m, policy=m.policy.without_assumption))
+        )
+    actions = dict.fromkeys(name for own in rows.used for name in own.unknown_actions())
+    start = history.days[rows.days[0]].starts_at
+    return VersionComparison(
+        model,
+        a,
+        b,
+        rows.both is not None,
+        rows.days,
+        rows.unsettled_days,
+        rows.sizes,
+        plain,
+        *verdict,
+        versions=rows.versions,
+        unknowable=unknowable,
+        why_unknowable=why_unknowable(model, list(actions), start) if unknowable else None,
+        assumed_rows=assumed,
+        without_assumption=unassumed,
+    )
+
+
+def _judged(model: Model, rows: ComparedRows) -> tuple[dict[str, Difference], _Verdict]:
+    own, both = rows.own, rows.both
 
     def shift(part: _Part, *, at_one_base_rate: bool) -> Contrast:
-        if is_paired:
-            sign = -1 if is_swapped else 1
+        if both:
+            sign = -1 if rows.is_swapped else 1
             return difference.paired(lambda m: sign * part.figure(m), part.of(both))
         first, second = map(part.of, own)
         totals = (first.weighted + second.weighted).sum(-1) / 2
@@ -105,54 +143,21 @@ def compare_versions(history: History, a: str, b: str, within: DayRange) -> Vers
 
     # Precision moves with the base rate, so other traffic is judged as if its base rate were alike.
     plain = differences(at_one_base_rate=False)
-    verdict = _verdict(model, plain if is_paired else differences(at_one_base_rate=True), cost)
-    if not is_paired and not all(m.weighted.sum(-1).all() or not model.binary for m in own):
+    verdict = _verdict(model, plain if both else differences(at_one_base_rate=True), cost)
+    if not both and not all(m.weighted.sum(-1).all() or not model.binary for m in own):
         verdict = "unknown", verdict[1], "too_few_labels"
     if any(map(_has_no_amounts_to_price, own)):
         verdict = "unknown", "cost", "no_amounts"
         plain["cost"] = Difference()
     # Totals over different rows do not compare, and the same rows have the same base rate.
-    plain.pop("base_rate" if is_paired else "cost", None)
-    rows = (shared, shared) if is_paired else (sizes[0], sizes[1])
-    return VersionComparison(model, a, b, is_paired, days, left_out, rows, plain, *verdict)
+    plain.pop("base_rate" if both else "cost", None)
+    return plain, verdict
 
 
 def _has_no_amounts_to_price(matrices: Matrices) -> bool:
     """Says whether some kind of error costs its amount, and not one such error has any."""
     priced = priced_by_amount(matrices.policy.costs)
     return any(matrices.by_amount.imputed_share[k, 1 - k] == 1 for k in priced)
-
-
-def _days(history: History, a: str, b: str, within: DayRange) -> tuple[list[date], list[date]]:
-    """Gives the days to compare on, and those that are left out as they are not settled.
-
-    If the versions mostly ran together, only the days on which both ran count.
-    """
-    sizes = {}
-    for version in (a, b):
-        counts = history.counts(Scope(version=version), weighted=False)
-        sizes[version] = {day: n for day, n in counts.sizes(counts.day).items() if day in within}
-    days = {version: set(own) for version, own in sizes.items()}
-    common = days[a] & days[b]
-    if any(sum(own[day] for day in common) > _MOSTLY * sum(own.values()) for own in sizes.values()):
-        days = {a: common, b: common}
-    unsettled = set[date]()
-    for version, own in days.items():
-        unsettled |= own - set(history.settled_days(own, version))
-    if not all(own - unsettled for own in days.values()):
-        return sorted(days[a] | days[b]), []
-    return sorted((days[a] | days[b]) - unsettled), sorted(unsettled)
-
-
-def _on_the_same_rows(history: History, own: str, other: str, days: list[date]) -> Matrices:
-    """Gives a version's matrices of the ids that the other scored too, by the other's class."""
-    model = history.model
-    (counts, peers) = history.summaries.with_peers(own, days)
-    index = {name: k for k, name in enumerate(model.classes)}
-    by_text = {text: index.get(json.loads(text).get(other), -1) for text in peers.distinct()}
-    theirs = peers.mapped(by_text, -1)
-    cells = counts[theirs >= 0].sparse(theirs[theirs >= 0])
-    return matrices_of(cells.per_window(len(model.classes)), model.policy_for(own))
 
 
 def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:
@@ -196,9 +201,7 @@ def _settled(name: str, shift: Contrast, cost: float) -> Difference:
     return Difference(round(shift.value, 9) + 0 if is_settled else None, low, high)
 
 
-def _verdict(
-    model: Model, found: dict[str, Difference], cost: float
-) -> tuple[Standing, str, Grounds]:
+def _verdict(model: Model, found: dict[str, Difference], cost: float) -> _Verdict:
     """Goes by the cost if there is one. Otherwise no other figure may clearly say the opposite."""
     if "cost" in found:
         deciding = "cost"

@@ -65,7 +65,9 @@ def show(
 
 def compare(
     model: ModelName,
-    a: Annotated[str, typer.Argument(metavar="A", help="The version to beat.")],
+    a: Annotated[
+        str, typer.Argument(metavar="A", help="The version to beat, or live for those that were.")
+    ],
     b: Annotated[str, typer.Argument(metavar="B", help="The challenger.")],
     config: ConfigFile = DEFAULT_CONFIG,
     start: Annotated[datetime | None, FROM] = None,

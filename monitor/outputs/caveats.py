@@ -25,15 +25,24 @@ if TYPE_CHECKING:
     from monitor.analysis.segment_advice import SegmentAdvice
 
 log = logging.getLogger(__name__)
+_MOST_SHADOWS = 3
 
 
 def of_windows(found: QueryResult) -> None:
     model = found.table.model
     lines: list[object] = [*found.findings]
     if model.is_the_version(found.query.segment) and not found.query.version:
-        for shadow in model.shadow_versions:
-            lines.append(f"{shadow} is a shadow, and in no total; see it with --model-version")
+        lines += _left_out(found.shadows)
     _about(model.name, *lines)
+
+
+def _left_out(shadows: list[str]) -> list[str]:
+    if len(shadows) > _MOST_SHADOWS:
+        some = ", ".join(shadows[-_MOST_SHADOWS:])
+        return [
+            f"{len(shadows)} shadows, such as {some}, are in no total; see one with --model-version"
+        ]
+    return [f"{x} is a shadow, and in no total; see it with --model-version" for x in shadows]
 
 
 def of_unlabelled_groups(found: QueryResult) -> None:

@@ -36,11 +36,12 @@ from monitor.analysis.weekly.comparisons import (
 )
 from monitor.analysis.weekly.week import Restatement, Week, restatements, stated
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
-from monitor.analysis.windows import Scope, Window
+from monitor.analysis.windows import Window
 from monitor.core.alerts import Alert
 from monitor.core.calendar import DAY, WEEK, DayRange, Period, day_start
 from monitor.core.cube import FP, TP
 from monitor.core.findings import Finding
+from monitor.core.shadows import LIVE
 from monitor.drift.detectors import spec_of, would_page
 from monitor.drift.psi import ScoreShift
 from monitor.errors import Unsupported
@@ -266,14 +267,20 @@ def review_week(history: History, monday: date, stated_before: Stated) -> Review
 
 
 def _challengers(history: History, versions: Breakdown, end: date) -> list[VersionComparison]:
-    """Compares each of the week's other versions with the live one that has run the longest."""
-    first_seen = {
-        part.name: history.counts(Scope(version=part.name), weighted=False).hour.min()
-        for part in versions.parts
-    }
-    first, *others = sorted(versions.parts, key=lambda x: (x.is_shadow, first_seen[x.name]))
+    """Compares each of the week's other versions with the live one that has run the longest.
+
+    A shadow is compared with whichever was live beside it.
+    """
+    counts = history.counts(weighted=False)
+    live = [part.name for part in versions.parts if not part.is_shadow]
+    live.sort(key=lambda name: counts.hour[counts.version.isin([name])].min())
+    shadows = [part.name for part in versions.parts if part.is_shadow]
+    first, *others = dict.fromkeys([*live, *shadows])
     days = DayRange(end - timedelta(REFERENCE_DAYS, history.model.maturity), end)
-    return [compare_versions(history, first.name, other.name, days) for other in others]
+    return [
+        compare_versions(history, LIVE if live and name in shadows else first, name, days)
+        for name in others
+    ]
 
 
 def _missed_tags(drift_input: DriftInput, week: Week) -> list[Window]:

@@ -168,11 +168,17 @@ def metrics_to_show(breakdown: Breakdown) -> list[str]:
 def differences(found: VersionComparison) -> str:
     """Words the known differences in the headline figures, to follow the dates that they cover."""
     names = ("precision", "recall") if found.model.binary else ("accuracy", "macro_f1")
-    return "".join(
-        f"; {METRICS[name].title} {100 * value:+.1f} points ({100 * low:+.1f} to {100 * high:+.1f})"
-        for name, (value, low, high) in found.differences.items()
-        if name in names and value is not None and low is not None and high is not None
-    )
+    words = ""
+    for name in names:
+        value, low, high = found.differences[name]
+        if value is None or low is None or high is None:
+            continue
+        interval = f"{100 * low:+.1f} to {100 * high:+.1f}"
+        _, low, high = found.without_assumption.get(name, (None, None, None))
+        if low is not None and high is not None:
+            interval += f", or {100 * low:+.1f} to {100 * high:+.1f} with nothing assumed"
+        words += f"; {METRICS[name].title} {100 * value:+.1f} points ({interval})"
+    return words
 
 
 def shade(window: Window, rows: int) -> float:

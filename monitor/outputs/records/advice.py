@@ -92,12 +92,25 @@ def comparison_record(found: VersionComparison) -> Record:
         "predictions": dict(zip("ab", found.predictions, strict=True)),
         "differences": {name: x._asdict() for name, x in found.differences.items()},
         "reason": verdict_in_words(found),
+        "versions": dict(zip("ab", found.versions, strict=True)),
+        **fields_of(found, "unknowable", "assumed_rows"),
+        "without_assumption": {
+            name: [x.low, x.high] for name, x in found.without_assumption.items()
+        },
     }
 
 
 def comparison_rows(record: Record) -> list[Record]:
     shared = {name: record[name] for name in ("paired", "verdict")}
-    return [{"figure": name, **x, **shared} for name, x in record["differences"].items()]
+    rows = []
+    for name, found in record["differences"].items():
+        row = {"figure": name, **found, **shared, "unknowable": name in record["unknowable"]}
+        if record["assumed_rows"]:
+            row["assumed_rows"] = record["assumed_rows"]
+            ends = ("low_without_assumption", "high_without_assumption")
+            row |= dict(zip(ends, record["without_assumption"][name], strict=True))
+        rows.append(row)
+    return rows
 
 
 def _days_record(days: Sequence[date]) -> Record:

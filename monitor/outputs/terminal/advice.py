@@ -169,13 +169,25 @@ def tabulate_comparison(found: VersionComparison) -> str:
     if found.unsettled_days:
         heading += f"; days left out, as labels are still coming: {len(found.unsettled_days):,}"
     table = [["", f"{found.b} less {found.a}", "95% interval"]]
+    if found.assumed_rows:
+        table[0][1] += ", assumed"
+        table[0].append("with no assumption")
     for name, (value, low, high) in found.differences.items():
         style = f"+,.{METRICS[name].decimals}f"
         cells = ["undefined", ""]
         if low is not None:
             cells = [_number(value, style, "waiting"), f"{low:{style}}..{high:{style}}"]
+        if name in found.unknowable:
+            cells[0] = "unknowable"
+        if found.assumed_rows:
+            _, low, high = found.without_assumption[name]
+            cells.append("undefined" if low is None else f"{low:{style}}..{high:{style}}")
         table.append([METRICS[name].title, *cells])
-    return paragraphs([heading], align(table), [verdict_in_words(found)])
+    notes = [verdict_in_words(found)]
+    if found.why_unknowable and found.grounds != "unknowable":
+        titles = (METRICS[name].title for name in found.unknowable)
+        notes.append(f"The difference in {found.why_unknowable.of(*titles)}.")
+    return paragraphs([heading], align(table), notes)
 
 
 def tabulate_gaps(model: str, found: Gaps) -> str:

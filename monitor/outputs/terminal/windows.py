@@ -60,6 +60,8 @@ def tabulate_windows(found: QueryResult, hide: Collection[str] = ()) -> str:
     `hide` names columns to leave out of a table of many windows.
     """
     windows = list(found.table)
+    if found.table.model.is_the_version(found.query.segment):  # each runs for only a few periods
+        windows = [window for window in windows if window.rows()]
     text = _Body(found)
     body = "No stored predictions in this range."
     if windows:

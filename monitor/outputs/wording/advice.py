@@ -2,8 +2,9 @@
 
 from monitor.analysis.advice import Advice, Gain
 from monitor.analysis.segment_advice import SegmentAdvice
-from monitor.analysis.unknowable import listed
+from monitor.analysis.unknowable import assumption, listed
 from monitor.analysis.version_comparison import VersionComparison
+from monitor.core.shadows import LIVE
 from monitor.metrics.catalogue import METRICS
 from monitor.metrics.thresholds import OperatingPoint
 from monitor.outputs.wording.plain import amount, outward
@@ -169,7 +170,21 @@ def segment_advice_in_words(advice: SegmentAdvice) -> str:
 
 
 def verdict_in_words(found: VersionComparison) -> str:
-    a, b = f"“{found.a}”", f"“{found.b}”"
+    """Words the verdict, and says so if it rests on the config's `assume`."""
+    if found.assumed_rows:
+        return f"{_verdict(found)} This is {assumption(found.model, found.assumed_rows)}."
+    return _verdict(found)
+
+
+def _side(found: VersionComparison, asked: str, stored: list[str]) -> str:
+    """Names a version. For `live` that is the one that was, or else how many were."""
+    if stored[1:]:
+        return f"“{asked}” ({len(stored)} versions)"
+    return f"“{found.model.shadows.as_logged(stored[0]) if asked == LIVE else asked}”"
+
+
+def _verdict(found: VersionComparison) -> str:
+    a, b = _side(found, found.a, found.versions[0]), _side(found, found.b, found.versions[1])
     figure = METRICS[found.deciding].title
     basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
     if found.deciding == "cost" and not found.paired:
@@ -177,6 +192,8 @@ def verdict_in_words(found: VersionComparison) -> str:
     if found.verdict != "unknown":
         stands = "about as good as" if found.verdict == "same" else f"{found.verdict} than"
         return f"Version {b} is {stands} {a}, by its {figure} {basis}."
+    if found.grounds == "unknowable" and found.why_unknowable:
+        return found.why_unknowable.of(f"Whether version {b} is better than {a}") + "."
     advice = "; with costs in the config, those decide" if found.model.binary else ""
     why = {
         "trade_off": f"it gains on one figure and loses on another{advice}",
