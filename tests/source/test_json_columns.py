@@ -28,7 +28,8 @@ FLAT = pd.DataFrame(
 FEATURES = ["doc.age", "doc.user.vpn", "doc.user.country"]
 KEYS = {"predicted": None, "score": "doc.p[1]", "segments": "doc.user.country"}
 JSON_TYPES = {
-    **{kind: ["json", "jsonb"] for kind in ("postgres", "portable")},
+    "postgres": ["composite", "json", "jsonb"],
+    "portable": ["json", "jsonb"],
     **{kind: ["json"] for kind in MYSQLS},
     "duckdb": ["json", "variant", "struct"],
     "trino": ["json", "row"],
@@ -62,6 +63,14 @@ def write(project, name, frame, type_="text"):
             )
     elif type_ == "text":
         project.write(name, frame)
+    elif type_ == "composite":
+        project.write(name, frame)
+        project.sql(
+            "CREATE TYPE person AS (vpn boolean, country text)",
+            'CREATE TYPE reply AS (p real[], age float, "user" person)',
+            f"ALTER TABLE {name} ALTER doc TYPE reply "
+            "USING json_populate_record(NULL::reply, doc::json)",
+        )
     elif project.kind == "trino":
         project.write("texts", frame)
         doc = "json_parse(doc)" if type_ == "json" else f"CAST(json_parse(doc) AS {ROW})"
