@@ -352,7 +352,8 @@ def cautions(scores: Scores, days: Sequence[date], histogram: Histogram) -> Iter
     if rows := assumed_rows(scores, days):
         yield f"These numbers are {assumption(history.model, rows)}."
     if matrices.has_unknown_rows and scores.policy.has_routes:
-        yield f"{_never_known(scores, days, 'Some outcomes')}. Those rows are left out here."
+        why = _never_known(scores, days, "The outcome of some rows")
+        yield f"{why}. Those rows are left out here."
     elif matrices.has_unknown_rows:
         for sentence in describe(history.model, history.weighting, days).never_labelled:
             yield f"{sentence} Those rows are left out here."

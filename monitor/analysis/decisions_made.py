@@ -272,8 +272,8 @@ class Decisions:
         actions = np.array(strata.actions)[groups.stratum]
         heights = {
             x.name: float(np.average(groups.minimum[own], weights=groups.n[own]))
-            for x in policy.actions
-            if x.of_class and (own := actions == x.name).any()
+            for x in policy.parts_of(policy.actions[1])
+            if (own := actions == x.name).any()
         }
         return declining_actions(policy, heights)
 

@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import pandas as pd
+import payments
 import pytest
 from project import START, at, matrix, rows
 
@@ -199,3 +200,29 @@ def test_a_bad_request_is_refused_with_its_cause(project, monkeypatch, options, 
     project.configure({"segments": ["shop"]})
     project.run()
     assert message in project.command("cases", "m", *options, exits=2).stderr
+
+
+def test_silence_makes_a_case_only_where_a_matured_feed_covers_the_action(each_source):
+    project = each_source
+    kind = payments.Payments(
+        holdout=lambda f: 0.5 * (f["action"] == "decline"),
+        reviewed=lambda f: 0.7,
+        worse=lambda f: 2,
+    )
+    decisions, labels = kind.tables(np.random.default_rng(0), 800, 40)
+    live = decisions.drop(columns=["y", "judge", "day"]).assign(v="v1")
+    shadow = live.assign(v="next", decision=live["decision"].to_numpy()[::-1])
+    project.write("predictions", pd.concat([live, shadow]))
+    for name in ("reviews", "chargebacks"):
+        project.write(name, labels[name])
+    feeds = payments.feeds("reviews", "chargebacks", chargebacks={"label": None})
+    keys = payments.PREDICTIONS | {"model_version": "v"}
+    project.configure(keys, feeds, shadow_versions=["next"])
+    project.run(at(50, 13))
+    for options in ([], ["--model-version", "next"], ["--of", "action"]):
+        assert_as_in_show(project, ["tn", "fp"], None, None, *options)
+    silent = pd.DataFrame(listed(project, "fp")).query("feed.isna()")
+    assert set(zip(silent["action"], silent["holdout"], strict=True)) == {
+        ("approve", False),
+        ("decline", True),
+    }

@@ -41,7 +41,8 @@ def counted(folder, made, columns=(), labels=(), costs=COSTS, **model):
     project = Project(folder, "parquet")
     made = made.assign(time=at() + pd.to_timedelta(made["day"], "D"))
     project.write("predictions", made)
-    project.write("labels", made[["id"]].assign(label=made["y"] * 1, labelled_at=made["time"]))
+    told = made[made["decision"].isin(dict(labels).get("covers", made["decision"]))]
+    project.write("labels", told[["id"]].assign(label=told["y"] * 1, labelled_at=told["time"]))
     keys = {"predicted": "decision", "decisions": DECISIONS, "score": "score", "amount": "amount"}
     project.configure(keys | dict(columns), {"complete": True} | dict(labels), costs=costs, **model)
     project.run(at(int(made["day"].max()) + 1))
@@ -134,6 +135,7 @@ def test_every_output_gives_the_same_pair(tmp_path):
     for text in (project.command("thresholds", "m").stdout, report(project), page(project)):
         assert words in text
         assert "A threshold of" not in text
+    assert "break even at a precision of 3.3%" in report(project)  # 2 / 60
     lines = csv.DictReader(
         io.StringIO(project.command("thresholds", "m", "--format", "csv").stdout)
     )
@@ -190,6 +192,15 @@ def test_flags_with_no_named_decision_are_reviews_and_declines_are_known_by_name
     columns = {"decisions": {"allow": "negative", "block": "positive"}}
     live = counted(tmp_path / "b", made, columns).listed("thresholds", "m")["live"]
     assert pick(live, *PAIR, "cost") == (0.3, 0.3, priced(made, 0.3, 0.3)[0])
+
+
+def test_a_few_declines_that_no_label_speaks_for_make_the_advice_doubtful(tmp_path):
+    made = traffic(decline=0.99)
+    project = counted(tmp_path, made, labels={"covers": ["pass", "amber"]})
+    advice = project.listed("thresholds", "m")
+    [caution] = advice["cautions"]
+    assert "can never be known, because no label speaks for the “red” rows" in caution
+    assert (advice["saving_is_clear"], project.gauges("advised_threshold")) == (False, [])
 
 
 def test_each_segment_value_gets_a_pair_and_all_share_the_capacity(tmp_path):
