@@ -5,7 +5,7 @@ import shlex
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from datetime import date, timedelta
@@ -28,7 +28,7 @@ from monitor.pipeline.backtest import read_past
 from monitor.pipeline.parallel import in_another_process
 from monitor.pipeline.reports import write_report
 from monitor.pipeline.run import raise_failures
-from monitor.simulate.bank import Bank
+from monitor.simulate.bank import Bank, Tables
 from monitor.simulate.cards import Traffic
 from monitor.source import open_source
 from monitor.source.loading.frames import FrameLoader
@@ -36,18 +36,18 @@ from monitor.store import open_store
 
 _DAYS = 150
 _USUAL = Traffic()
-_BAD_RELEASE = replace(_USUAL, version="v2", genuine_logit=-3.7)
+_BAD_RELEASE = replace(_USUAL, genuine_logit=-3.7)
 _BROKEN_INPUT = replace(_USUAL, loses_device_age=("GB", "app"))
 # Each kind of traffic, and until how many days ago it ran.
 _STORY = [
     (_USUAL, 110),
     (replace(_USUAL, base_rate=0.005), 80),
-    (_USUAL, 22.6),
-    (_BAD_RELEASE, 19.4),
+    (_USUAL, 21.6),
+    (_BAD_RELEASE, 18.4),
     (_USUAL, 4),
     (_BROKEN_INPUT, 0),
 ]
-_LIVE = replace(_BROKEN_INPUT, per_day=2 * DAY, review_hours=1 / 60)  # brisk enough to watch
+_RELEASES = [21.6 + 7 * weeks for weeks in range(18, -3, -1)]  # in days ago; one is the bad one
 
 _TOO_WIDE = ("predictions", "tn", "base_rate", "flag_rate", "roc_auc", "average_precision")
 
@@ -62,22 +62,33 @@ models:
   {name}:
     source: sqlite:///demo-cards.db
     predictions:
-      table: predictions
-      id: txn_id
+      table: decisions
+      id: payment_id
       time: scored_at
       score: score
-      predicted: decision
+      predicted: model_decision
+      decisions: {{approve: negative, review: positive, decline: positive}}
+      action: final_decision
+      holdout: is_holdout
       model_version: model_version
       segments: [country, [country, channel], {{column: amount, bands: [10, 100]}}]
-      features: [amount, device_age, merchant_category]
+      features: [amount, features.device_age, features.merchant_category]
     labels:
-      table: labels
-      id: txn_id
-      label: is_fraud
-      time: labelled_at
-      maturity: 45d
-      unlabelled: negative_if_unflagged
-    costs: {{false_positive: 1, false_negative: 25}}
+      - table: reviews
+        id: payment_id
+        time: reviewed_at
+        label: verdict
+        values: {{fraud: positive, legit: negative}}
+        covers: [review]
+        maturity: 2d
+        unlabelled: sampled
+      - table: chargebacks
+        id: payment_id
+        time: received_at
+        covers: [approve, holdout]
+        maturity: 45d
+        unlabelled: negative
+    costs: {{false_positive: 5, false_negative: 25, review: 1}}
 """
 
 
@@ -96,10 +107,9 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
     now = time.time()
     midnight = now // DAY * DAY  # counting from here, every run tells the same story
     bank = Bank(path.with_name(_DATABASES[0]), opens_at=midnight - _DAYS * DAY, seed=7)
-    story = [(midnight - days_ago * DAY, traffic) for traffic, days_ago in _STORY]
-    replayed = _start_a_replay(
-        model, [bank.advance(*part) for part in [*story, (now, _BROKEN_INPUT)]], now
-    )
+    story = [(midnight - days_ago * DAY, traffic) for days_ago, traffic in _with_releases()]
+    today = story[-1][1]
+    replayed = _start_a_replay(model, [bank.advance(*part) for part in [*story, (now, today)]], now)
 
     raise_failures(run_and_print(config, [model]), {})
     alerts = replayed.result()  # those of the first pass all open now
@@ -116,8 +126,24 @@ def run_demo(path: Path, *, live: bool, listen: str | None, store: str | None) -
         flush=True,
     )
     if live:
-        threading.Thread(target=_keep_trading, args=[bank], daemon=True).start()
+        threading.Thread(target=_keep_trading, args=[bank, today], daemon=True).start()
         serve(path, listen)
+
+
+def _with_releases() -> Iterator[tuple[float, Traffic]]:
+    """Cuts the story at each weekly release, and gives each part its version.
+
+    The bad release is rolled back to the version before it.
+    """
+    rolled_back = None
+    for until in sorted({*_RELEASES, *(days_ago for _, days_ago in _STORY)}, reverse=True):
+        traffic = next(traffic for traffic, days_ago in _STORY if days_ago <= until)
+        number = 1 + sum(days_ago > until for days_ago in _RELEASES)
+        if traffic is _BAD_RELEASE:
+            rolled_back = number
+        elif number == rolled_back:
+            number -= 1
+        yield until, replace(traffic, version=f"v{number}")
 
 
 def _start_afresh(path: Path, config: str) -> None:
@@ -140,12 +166,13 @@ def _start_afresh(path: Path, config: str) -> None:
 
 
 def _start_a_replay(
-    model: Model, parts: Iterable[Sequence[pd.DataFrame]], now: float
+    model: Model, parts: Sequence[Tables], now: float
 ) -> Future[list[Alert]]:
     """Starts to find the alerts of a pass every hour, over these predictions and labels."""
-    tables = (pd.concat(table, ignore_index=True) for table in zip(*parts, strict=True))
-    in_memory = model.model_copy(update={"source": None})
-    with open_source(in_memory, FrameLoader(in_memory, *tables)) as source:
+    tables = {name: pd.concat([x[name] for x in parts], ignore_index=True) for name in parts[0]}
+    predictions = model.predictions.model_copy(update={"features": ()})  # no detector reads them
+    in_memory = model.model_copy(update={"source": None, "predictions": predictions})
+    with open_source(in_memory, FrameLoader(in_memory, tables.pop("decisions"), tables)) as source:
         past = read_past(source, now)
     assert past
     return in_another_process(past.alerts, model.alerting, 7 * DAY)
@@ -159,8 +186,9 @@ def _late_labels(config: Config, model: Model, now: float) -> str:
     caught, missed = young.cells["tp"], young.cells["fn"]
     return "\n\n".join(
         [
-            "\nFlagged payments are reviewed within hours. Missed fraud returns as a chargeback,\n"
-            "5 to 45 days later. So precision is known almost at once, and recall has to wait:",
+            "\nReviews come within hours. Fraud that is approved returns as a chargeback, 5 to 45\n"
+            "days later. So does that among the few declines which are let through as a holdout.\n"
+            "Until then, a figure has the range that it must end up in:",
             tabulate_windows(weeks, hide=_TOO_WIDE),
             f"Over the labels in so far, recall for the week of {young.first_day} would read "
             f"{caught / (caught + missed):.2f}.\n"
@@ -189,7 +217,8 @@ def _next_steps(path: Path, name: str, since: date, url: str | None) -> str:
         f"features {name} {config}",
         f"cases {name} {config} --cell fp --from {since} --segment country+channel=GB+app",
         f"backtest {name} {config}",
-        f"thresholds {name} {config} --segment country",
+        f"show {name} {config} --by all --of action",
+        f"thresholds {name} {config}",
         f"gaps {name} {config} --segment country",
         f"show {name} {config} --by all --segment model_version",
         f"show {name} {config} --by all --segment amount",
@@ -202,7 +231,8 @@ def _next_steps(path: Path, name: str, since: date, url: str | None) -> str:
     return steps
 
 
-def _keep_trading(bank: Bank) -> None:
+def _keep_trading(bank: Bank, traffic: Traffic) -> None:
+    brisk = replace(traffic, per_day=2 * DAY, review_hours=1 / 60)  # enough to watch
     while True:
         time.sleep(1)
-        bank.advance(time.time(), _LIVE)
+        bank.advance(time.time(), brisk)

@@ -1,7 +1,7 @@
-"""A simulated fraud model: flags are reviewed in hours, misses become chargebacks."""
+"""Simulated card payments, with a fraud model's scores and the time that each label would take."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,7 +33,15 @@ class Traffic:
     """A country and a channel in which that input is missing, so that all payments look riskier."""
 
 
-def simulate(
+class Outcomes(NamedTuple):
+    """The truth about each payment, and when a review or a chargeback would tell it."""
+
+    fraud: Bools
+    reviewed_at: Floats
+    charged_back_at: Floats
+
+
+def draw(
     traffic: Traffic,
     start: float,
     end: float,
@@ -41,8 +49,8 @@ def simulate(
     first_id: int = 0,
     *,
     with_inputs: bool = False,
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Draws the predictions of [start, end), and every label that they will ever get."""
+) -> tuple[pd.DataFrame, Outcomes]:
+    """Draws the predictions of [start, end), and what could become known of them."""
     times = _arrivals(traffic.per_day, start, end, rng)
     n = len(times)
     shares, risks = np.array(list(_COUNTRIES.values())).T
@@ -75,14 +83,7 @@ def simulate(
             **inputs,
         }
     )
-    labels = pd.DataFrame(
-        {
-            "txn_id": ids,
-            "is_fraud": fraud.astype(int),
-            "labelled_at": times + np.where(flagged, review, chargeback),
-        }
-    )
-    return predictions, labels[flagged | fraud]
+    return predictions, Outcomes(fraud, times + review, times + chargeback)
 
 
 def _inputs(fraud: Bools, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
