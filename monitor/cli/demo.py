@@ -165,9 +165,7 @@ def _start_afresh(path: Path, config: str) -> None:
         raise AfterscoreError(f"cannot write the demo to {path}: {error.strerror}") from None
 
 
-def _start_a_replay(
-    model: Model, parts: Sequence[Tables], now: float
-) -> Future[list[Alert]]:
+def _start_a_replay(model: Model, parts: Sequence[Tables], now: float) -> Future[list[Alert]]:
     """Starts to find the alerts of a pass every hour, over these predictions and labels."""
     tables = {name: pd.concat([x[name] for x in parts], ignore_index=True) for name in parts[0]}
     predictions = model.predictions.model_copy(update={"features": ()})  # no detector reads them

@@ -13,7 +13,7 @@ false positives than their size explains.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import permutations
 from typing import NamedTuple
@@ -26,6 +26,8 @@ from monitor.core.arrays import Bools, Floats, Ints
 from monitor.drift.adjustment import AdjustedFlags
 from monitor.drift.reference import ReferenceScope, days_under, poisson_dispersion
 from monitor.labels.as_of import ClassCounts, CountsAsOf, latest
+from monitor.labels.contradictions import ENOUGH_ROWS
+from monitor.labels.reviews import Flags
 
 # With fewer of the false negatives in, a fall in recall is mistaken for a fall in the base rate.
 _FN_IN = 0.9
@@ -127,7 +129,9 @@ def explain(
         return Explanation(usual_for_the_mix=_share(mix * baseline / (1 - baseline), 1))
     why = explain_days(flags.observed, flags.k, normal, during, baseline, alerting)
     tilts = flags.coverage.selection_odds_ratio[during]
-    if "recall" in why.parts and abs(np.log(tilts)).mean() <= _EVEN_REVIEWS:
+    if "recall" in why.parts and (
+        abs(np.log(tilts)).mean() <= _EVEN_REVIEWS or _are_known(flags, during)
+    ):
         return why
 
     # Only the detector's own counts allow for who was reviewed, for retries and for corrections.
@@ -137,6 +141,13 @@ def explain(
     seen = 1 - tally.awaited / max(tally.tp + tally.fp + tally.awaited, 1)
     parts = decompose_early((tally.usual_tp, tally.usual_fp), (tally.tp / seen, tally.fp / seen))
     return Explanation(parts, contributors=why.contributors)
+
+
+def _are_known(flags: AdjustedFlags, days: Ints) -> bool:
+    """Says whether declared samples, such as a holdout, stand for these days' flags."""
+    sampled = flags.observed.sampled
+    unknown, rows = (x[flags.k, days].sum() for x in (sampled.unknown, sampled.rows))
+    return flags.observed.policy.has_routes and bool(unknown <= (1 - _FLAGS_IN) * rows)
 
 
 def explain_days(
@@ -251,7 +262,8 @@ class GroupComparison:
             values = {g: errors for g, errors in self._errors.items() if g.column == column}
             worst = max(values, key=lambda group: values[group].extra_fp)
             total = _GroupErrors(*map(sum, zip(*values.values(), strict=True)))
-            if share := values[worst].share_of(total):
+            share = values[worst].share_of(total)
+            if share and (column != VERSION or self._is_to_blame(worst)):
                 found[worst] = share
         narrowed: dict[Group, float] = {}
         for group, share in found.items():
@@ -271,6 +283,31 @@ class GroupComparison:
                 if part.extra_fp - size * whole.extra_fp > by_chance:
                     found[inner] = share
         return self._narrowest(found)
+
+    def _is_to_blame(self, version: Group) -> bool:
+        """Says whether a version is worse than those beside it, or else was so from its release.
+
+        With a release every week, some version is always live when something else goes wrong.
+        """
+        observed = self.observed
+        live = {
+            group: observed.daily_verdicts(self.k, g)
+            for g, group in enumerate(observed.cube.groups)
+            if group.column == VERSION and not self.alerting.is_shadow(group)
+        }
+        own = live.pop(version)
+
+        def excess(versions: Collection[Flags], days: Ints, fewest: float) -> float | None:
+            fp, labelled = (
+                sum(getattr(x, n)[days].sum() for x in versions) for n in ("fp", "labelled")
+            )
+            return float(fp / labelled - (1 - self.baseline)) if labelled >= fewest else None
+
+        beside = excess(live.values(), self.during, ENOUGH_ROWS)
+        if beside is not None:
+            return beside < (excess([own], self.during, 1) or 0) / 2
+        before = excess([own], self.normal, ENOUGH_ROWS)
+        return before is None or before >= (excess([own], self.during, 1) or 0) / 2
 
     def _narrowest(self, shares: dict[Group, float]) -> dict[Group, float]:
         contains = self.alerting.contains

@@ -82,7 +82,9 @@ def _acted_on(scored: pd.DataFrame, outcomes: Outcomes, rng: np.random.Generator
         "final_decision": actions[action],
         "is_holdout": is_holdout.astype(int),
         **{name: scored[name] for name in ("model_version", "country", "channel", "amount")},
-        "features": scored[inputs].to_json(orient="records", lines=True).split() if len(ids) else [],
+        "features": scored[inputs].to_json(orient="records", lines=True).split()
+        if len(ids)
+        else [],
     }
     verdict = np.where(fraud, "fraud", "legit")
     reviews = {"payment_id": ids, "verdict": verdict, "reviewed_at": outcomes.reviewed_at}
