@@ -2,8 +2,8 @@
 
     .venv/bin/python benchmarks/commands.py [small] [demo] [large]
 
-It prints a Markdown table, with a column for each input. To time another release, put that on
-PYTHONPATH. A command is a whole process. A call or a page is timed in one that is already running.
+It prints a Markdown table, with a column for each input.
+A command is a whole process. A call or a page is timed in one that is already running.
 Whatever changes nothing and is quick is repeated, and has its median.
 """
 
@@ -28,10 +28,11 @@ from urllib.request import ProxyHandler, Request, build_opener
 import duckdb
 import numpy as np
 import pandas as pd
+from traffic import simulate
 
 import afterscore
 from monitor.core.calendar import DAY
-from monitor.simulate.cards import Traffic, simulate
+from monitor.simulate.cards import Traffic
 
 Timings = Iterator[tuple[str, float]]
 
@@ -107,13 +108,13 @@ def main() -> None:
 def everything(name: str) -> Timings:
     if name == "demo":
         yield "`demo`", command("demo --config afterscore.yaml")
-        places = "sqlite:///demo-cards.db"
+        places = "sqlite:///demo-cards.db --labels reviews --labels chargebacks"
     else:
         tables = traffic(**_SHAPES[name])
-        places = write(tables, "csv" if name == "small" else "parquet")
+        places = write(tables, "csv" if name == "small" else "parquet") + f" {_ANSWERS}"
         yield "`run`, the first", command("run")
         yield from evaluations(*tables)
-    yield "`init`", command(f"init {places} --yes --config guessed.yaml {_ANSWERS}")
+    yield "`init`", command(f"init {places} --yes --config guessed.yaml")
     for line in _QUESTIONS:
         yield f"`{line}`", typical(partial(command, line))
     yield from calls(afterscore.open())

@@ -10,7 +10,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from monitor.core.calendar import DAY, HOUR
-from monitor.simulate.cards import Traffic, simulate
+from monitor.simulate.cards import Traffic, draw
 
 END = 20_000 * DAY + 14 * HOUR
 """The tables first hold what was known then."""
@@ -28,6 +28,18 @@ _COLUMNS = {
     " model_version varchar(20), shop varchar(20)",
     "labels": "txn_id {id}, is_fraud integer, labelled_at {time}",
 }
+
+
+def simulate(*arguments, **options) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Gives what `draw` does as two tables: every flag is reviewed, and every miss charged back."""
+    predictions, outcomes = draw(*arguments, **options)
+    is_flagged = predictions["decision"].to_numpy() == 1
+    labels = {
+        "txn_id": predictions["txn_id"],
+        "is_fraud": outcomes.fraud.astype(int),
+        "labelled_at": np.where(is_flagged, outcomes.reviewed_at, outcomes.charged_back_at),
+    }
+    return predictions, pd.DataFrame(labels)[is_flagged | outcomes.fraud]
 
 
 @dataclass(frozen=True)

@@ -188,11 +188,11 @@ def test_the_demo_tells_its_incidents_apart_and_goes_on_live(tmp_path, capfd):
         [recall] = scrape(address, "recall_ratio", window="28d")
         before = predictions()
         eventually(lambda: predictions() != before)
-    assert 0.35 < precision < 0.5
+    assert precision == pytest.approx(0.54, abs=0.07)  # of the newest span that has matured
     assert recall == pytest.approx(0.66, abs=0.06)
     shift, rolled_back, broken = capfd.readouterr().out.split("fraud: PrecisionDrop, page")[1:]
     assert "stopped paging" in rolled_back
-    assert "model_version=v2 has 100%" in rolled_back
+    assert "model_version=v20 has 100%" in rolled_back
     assert "Likely cause" not in shift + rolled_back
     alerts = afterscore.open(tmp_path / "demo.yaml").alerts()
     assert not (alerts["opened_at"] == alerts["resolved_at"]).any()
@@ -200,7 +200,8 @@ def test_the_demo_tells_its_incidents_apart_and_goes_on_live(tmp_path, capfd):
     assert "model_version" not in shift
     assert "The base rate moved" not in broken
     assert "country+channel=GB+app has" in broken
-    assert "Likely cause: the feature device_age." in broken
+    assert "Likely cause: the feature features.device_age." in broken
+    assert "model_version" not in broken
 
 
 def test_the_demo_never_replaces_a_users_file(project):
