@@ -269,6 +269,7 @@ def mariadb():
     install, server = map(program, ("mariadb-install-db", "mariadbd"))
     with tempfile.TemporaryDirectory(prefix="afterscore-maria-") as folder:
         shared = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=16M"]
+        shared += [f"--tmpdir={folder}"]  # a server that starts deletes others' temporary tables
         shared += ["--innodb-flush-method=nosync", *(["--user=root"] if os.geteuid() == 0 else [])]
         quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         create = [install, *shared, "--auth-root-authentication-method=normal", "--skip-test-db"]

@@ -5,13 +5,14 @@ import pty
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 from project import Project, at, cells, matrix, pick, rows
+from traffic import simulate
 
 from monitor.config import load
 from monitor.core.calendar import DAY
-from monitor.simulate.bank import Bank
 from monitor.simulate.cards import Traffic
 
 
@@ -20,9 +21,12 @@ def init(project, *options, exits=0):
     return project.command("init", *places, "--name", "m", "--force", *options, exits=exits)
 
 
-def test_init_on_the_demos_database_gives_its_matrices(project):
-    bank = Bank(project.folder / "source.db", 20_000 * DAY, seed=1)
-    bank.advance(20_100 * DAY, Traffic(per_day=150, base_rate=0.05))
+def test_init_on_reviews_and_chargebacks_in_one_table_gives_their_matrices(project):
+    traffic, end = Traffic(per_day=150, base_rate=0.05), 20_100 * DAY
+    made, told = simulate(traffic, 20_000 * DAY, end, np.random.default_rng(1), with_inputs=True)
+    for name, table, time in (("predictions", made, "scored_at"), ("labels", told, "labelled_at")):
+        known = table[table[time] <= end]
+        project.write(name, known.assign(**{time: pd.to_datetime(known[time].round(), unit="s")}))
     assert "other rows do, 0 of them negative" in init(project).stdout
     model = load(project.path).model("m")
     assert model.labels.unlabelled == "negative_if_unflagged"
