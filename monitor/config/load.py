@@ -25,7 +25,7 @@ _CHANNELS = get_args(Channel)
 _NOWHERE = "postgresql://unset.invalid/unset"  # stands in for a URL whose secret is not there
 _KEYS_OF_A_MODEL = ("score", "scores", "source", "labels", "time")  # these resemble shared keys
 _TABLES = ("predictions", "labels")
-_PLACES = ["source", *(key for key in Table.keys_about("origin") if key != "where")]
+_PLACES = ["source", *(key for key in Table.keys_about("origin") if key not in ("where", "each"))]
 
 
 def load(
@@ -65,12 +65,16 @@ def model_for_frames(
         raise UsageError("model must be a dict with the keys predictions and labels")
     keys = dict(keys)
     places = ["source"] if "source" in keys else []
+    of_predictions = keys.get("predictions")
+    has_ids = not isinstance(of_predictions, Mapping) or bool(of_predictions.get("id"))
     for role in _TABLES:
         given = keys.get(role)
         tables = as_list(given)
         if all(isinstance(table, Mapping) for table in tables):
             places += (f"{role}.{key}" for table in tables for key in _PLACES if key in table)
             placed = [{**table, "file": role} for table in tables]  # as each must be somewhere
+            if role == "labels" and not has_ids:
+                placed = [{"name": role, **table, "file": "predictions"} for table in tables]
             keys[role] = placed[0] if isinstance(given, Mapping) else placed
     if places:
         raise UsageError(

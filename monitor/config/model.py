@@ -109,6 +109,11 @@ class Model(Section):
         return len(self.classes) == 2
 
     @property
+    def is_read_as_one(self) -> bool:
+        """Says whether one copy of a table serves the predictions and every feed."""
+        return self.is_one_table or not self.predictions.id
+
+    @property
     def is_one_table(self) -> bool:
         """Says whether each label is in the row of its prediction."""
         first, *others = self.feeds
@@ -358,10 +363,22 @@ class Model(Section):
                 "set source, unless predictions and labels are both files, or queries over files",
             )
         for feed in self.feeds:
+            key, ids = self.key_of(feed), self.predictions.id
+            if ids and feed.id:
+                require(
+                    len(ids) == len(feed.id),
+                    f"predictions.id and {key}.id must list the same number of columns",
+                )
+                continue
+            missing = {"predictions.id": ids, f"{key}.id": feed.id}
+            is_there = feed.origin == self.predictions.origin and feed.source in (None, self.source)
             require(
-                len(self.predictions.id) == len(feed.id),
-                f"predictions.id and {self.key_of(feed)}.id must list the same number of columns",
+                is_there and not (ids or feed.id),
+                f"set {' and '.join(name for name, own in missing.items() if not own)}. Ids may be "
+                "left out, of both, only where predictions and labels are the same rows: of one "
+                "table, with the same where and each",
             )
+            require(feed.label, f"with no id, set {key}.label")
 
     def _rule_feeds_fit(self) -> None:
         check_names(self.feeds)

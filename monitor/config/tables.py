@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from monitor.config.section import COUNTED_COLUMN, NO_EFFECT, Effect, Section, require
 from monitor.config.values import (
     Duration,
+    Encoding,
     File,
     Instant,
     Name,
@@ -86,11 +87,17 @@ class Table(Section):
     file: Annotated[File | None, Effect("counts", "origin", recorded_as=_file_name)] = None
     format: Annotated[Format | None, Effect("input", "origin")] = None
     skip_lines: Annotated[int, Field(ge=0), Effect("input", "origin")] = 0
+    encoding: Annotated[Encoding | None, Effect("input", "origin")] = None
+    each: Annotated[Name | None, Effect("counts", "origin")] = None
+    """An array with a row in each element. A path that starts with it leads into that element."""
     where: Annotated[Name | None, Effect("counts", "origin", recorded_as=digest)] = None
-    id: Annotated[Names, Field(min_length=1), Effect("counts", "id", column=True)]
+    id: Annotated[Names, Effect("counts", "id", column=True)] = ()
+    """With none, one table holds predictions and labels, and each row is its own prediction."""
     time: Annotated[Name | None, Effect("counts", "clock", column=True)] = None
     time_format: Annotated[TimeFormat | None, Effect("counts", "clock")] = None
     timezone: Annotated[Zone, Effect("counts", "clock", recorded_as=str)] = UTC
+    decimal: Annotated[Literal[".", ","] | None, Effect("counts")] = None
+    """The decimal mark of numbers that are text. With it, their thousands may be marked."""
     _folder: Path
 
     def model_post_init(self, context: Any) -> None:
@@ -127,6 +134,7 @@ class Table(Section):
         require(places.count(None) == 2, "set exactly one of table, query and file")
         require(self.file or not self.skip_lines, "skip_lines is for a CSV file")
         require(self.file or not self.format, "format is for a file")
+        require(self.file or not self.encoding, "encoding is for a file of CSV or JSON Lines")
 
 
 class Predictions(Table):

@@ -1,5 +1,6 @@
 """The kinds of value that the config holds, and how each is read."""
 
+import codecs
 import hashlib
 import os
 import re
@@ -21,8 +22,18 @@ from monitor.config.dialects import DIALECTS, is_a_file, without_prefix
 from monitor.errors import is_secret
 
 ENCODING = "utf-8-sig"
-"""How bytes become text: UTF-8, with or without a byte order mark. Nothing is detected."""
-EPOCH_UNITS = {"epoch_seconds": 1, "epoch_millis": 1000, "epoch_micros": 10**6}
+"""How bytes become text by default: UTF-8, with or without a byte order mark."""
+EPOCH_UNITS = {
+    "epoch_seconds": 1,
+    "epoch_millis": 1000,
+    "epoch_micros": 10**6,
+    "epoch_nanos": 10**9,
+}
+EXCEL_DAYS = "excel_days"
+EXCEL_1970 = 25569
+"""A spreadsheet's number for 1 January 1970."""
+NUMERIC_TIMES = (*EPOCH_UNITS, EXCEL_DAYS)
+"""The time formats in which a time is a number."""
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _LONGEST_DAYS = 36500
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
@@ -106,8 +117,35 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
+def numeric_time_format(text: str) -> str | None:
+    """Names the format in which a number is a time between 1989 and 2096, if there is one.
+
+    >>> [numeric_time_format(text) for text in ("1.77e18", "46083,5", "7", "noon")]
+    ['epoch_nanos', 'excel_days', None, None]
+    """
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    seconds = {name: number / unit for name, unit in EPOCH_UNITS.items()}
+    seconds[EXCEL_DAYS] = (number - EXCEL_1970) * _SECONDS["d"]
+    return next((name for name, at in seconds.items() if 6e8 <= at <= 4e9), None)
+
+
+def _encoding(name: str) -> str | None:
+    """Gives a codec's own name, or None for UTF-8."""
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"{name!r} is no text encoding that Python knows, such as windows-1252 or utf-16"
+        ) from None
+    name = codecs.lookup(name).name
+    return None if name in ("utf-8", ENCODING) else name
+
+
 def _time_format(pattern: str) -> str:
-    if pattern in EPOCH_UNITS:
+    if pattern in NUMERIC_TIMES:
         return pattern
     used = set(re.findall("%(.?)", pattern))
     if unknown := used - set(_DIRECTIVES):
@@ -115,7 +153,7 @@ def _time_format(pattern: str) -> str:
         raise ValueError(f"%{min(unknown)} is not supported; use {known}")
     if not (used & set("Yy") and used & set("mbB") and "d" in used):
         raise ValueError(
-            f"{pattern!r} is not epoch_seconds, epoch_millis, epoch_micros, "
+            f"{pattern!r} is not {', '.join(NUMERIC_TIMES)}, "
             "or a strptime pattern with a year, month and day, such as '%d/%m/%Y %H:%M'"
         )
     try:
@@ -222,6 +260,7 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
 Instant = Annotated[str, BeforeValidator(str), AfterValidator(_instant)]
 Number = Annotated[float, Field(allow_inf_nan=False)]
 TimeFormat = Annotated[str, AfterValidator(_time_format)]
+Encoding = Annotated[Name, AfterValidator(_encoding)]
 LabelName = Annotated[str, AfterValidator(_label_name)]
 Mark = Annotated[str | None, PlainValidator(_mark)]
 PublicUrl = Annotated[str, AfterValidator(_public_url)]

@@ -2,21 +2,19 @@
 
 import logging
 
-import pandas as pd
-
 from monitor.analysis import findings
 from monitor.analysis.query import WindowQuery
 from monitor.analysis.questions import QueryResult, windows_in
 from monitor.config import Model
 from monitor.pipeline.once import counted_once
 from monitor.source import open_source
-from monitor.source.loading.frames import FrameLoader, LabelFrames
+from monitor.source.loading.frames import Frame, FrameLoader, LabelFrames
 
 log = logging.getLogger(__name__)
 
 
 def evaluate_frames(
-    model: Model, predictions: pd.DataFrame, labels: LabelFrames, query: WindowQuery, now: float
+    model: Model, predictions: Frame, labels: LabelFrames, query: WindowQuery, now: float
 ) -> QueryResult:
     query.check(model)
     with (

@@ -51,7 +51,8 @@ def fetch_cases(
     batch = replace(batch, extra={f"column{i}": text for i, text in enumerate(texts)})
     rows = _cases(batch, wanted).subquery()
     order = [source.dialect.sorted(c, descending=True) for c in rows.c["confidence", "at"]]
-    select = sa.select(rows, sa.func.count().over().label("total")).order_by(*order, rows.c.column0)
+    order += [rows.c.column0] if columns else []
+    select = sa.select(rows, sa.func.count().over().label("total")).order_by(*order)
     found = pd.DataFrame(source.arrays(select.limit(limit)))
     if source.model.has_routes and len(found):
         found["route"] = routes.named(source.model, found["route"].to_numpy("int64")).tolist()

@@ -7,6 +7,7 @@ from operator import methodcaller
 
 import sqlalchemy as sa
 
+from monitor.config.values import NUMERIC_TIMES, numeric_time_format
 from monitor.core import scans
 from monitor.core.calendar import DAY, TimeRange, day_of, day_start, days_between, spans_of
 from monitor.core.counts import PENDING
@@ -142,12 +143,17 @@ def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
     assert table.time is not None
     value = source.dialect.text(table.time)
     example = sa.select(value).select_from(table.sql).where(sa.func.trim(value) != "").limit(1)
-    such_as = "".join(f", such as {row[0][:40]!r}," for row in source.fetch(example))
+    texts = [text for (text,) in source.fetch(example)]
+    such_as = "".join(f", such as {text[:40]!r}," for text in texts)
+    advice = (
+        f"Times are read as ISO 8601 (2026-03-01 14:30:00), unless {table.key}.time_format is "
+        f"{', '.join(NUMERIC_TIMES)} or a strptime pattern such as '%d/%m/%Y %H:%M'"
+    )
+    if fitting := texts and numeric_time_format(texts[0]):
+        advice = f"Set {table.key}.time_format to {fitting}, in which that is one"
     return AfterscoreError(
         f"{table.key}.time: no value in {table.time.name!r} of {table.place}{such_as} is a "
-        "readable time after 1970. Times are read as ISO 8601 (2026-03-01 14:30:00), unless "
-        f"{table.key}.time_format is epoch_seconds, epoch_millis, epoch_micros or a strptime "
-        "pattern such as '%d/%m/%Y %H:%M'"
+        f"readable time after 1970. {advice}"
     )
 
 

@@ -24,7 +24,7 @@ from monitor.core.scans import ChangeScan
 from monitor.core.table import Table as Columns
 from monitor.errors import AfterscoreError, suggest
 from monitor.source.dialects import dialect_of
-from monitor.source.dialects.base import Column, ColumnKind, Dialect, Order, Sql
+from monitor.source.dialects.base import ROW_NUMBER, Column, ColumnKind, Dialect, Order, Sql
 from monitor.source.loading.base import InPlace, Loader
 from monitor.source.loading.parts import NOTHING, ModelTable, Need, Part, tables_of
 from monitor.source.path_columns import PathColumns, with_paths
@@ -80,7 +80,7 @@ class Relation:
 
     @property
     def ids(self) -> list[Column]:
-        return [self.column("id", name) for name in self.config.id]
+        return [self.column("id", name) for name in self.config.id] or [ROW_NUMBER]
 
     def column(self, key: str, name: str) -> Column:
         """Finds the column `name`, which the config's `key` gave, or raises an error.
@@ -89,7 +89,7 @@ class Relation:
         """
         alike = [c for c in self.columns.values() if c.name.casefold() == name.casefold()]
         if name in self.columns or len(alike) == 1:
-            return self.columns.get(name, alike[0])
+            return replace(self.columns.get(name, alike[0]), decimal=self.config.decimal)
         problem = f"{self.key}.{key}: {self.place} has no column {name!r}"
         advice = suggest(name, self.columns)
         if self.config.file:
@@ -310,7 +310,9 @@ def loader_of(model: Model, *, exploring: bool = False) -> Loader:
         from monitor.source.loading.files import FileLoader
 
         return FileLoader(model, exploring=exploring)
-    if spec_of(url).dialect:
+    # Only a copy can have a row for each element of an array, or a number for each row.
+    is_as_stored = all(table.id and not table.each for table in (model.predictions, *model.feeds))
+    if spec_of(url).dialect and is_as_stored:
         return InPlace(dialect_of(model, url), exploring=exploring)
     from monitor.source.loading.warehouse import warehouse_loader
 

@@ -17,7 +17,7 @@ from monitor.core.lazy import pd
 from monitor.errors import AfterscoreError
 from monitor.source import rows
 from monitor.source.connection import Relation, Source
-from monitor.source.dialects.base import EARLIEST, Column, Sql
+from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Sql
 from monitor.source.loading.parts import NOTHING, Need, Part
 
 _SAMPLE = 1000
@@ -117,7 +117,10 @@ def _suspects(source: Source, table: Relation, reason: str) -> Iterator[tuple[Co
         if name := getattr(model.predictions, key):
             column = table.column(key, name)
             is_odd = rows.usable_size(source.dialect.number(column)).is_(None)
-            yield column, is_odd, f"predictions.{key} must be a number of 0 or more"
+            remedy = f"predictions.{key} must be a number of 0 or more"
+            if column.kind is ColumnKind.TEXT and not column.decimal:
+                remedy += ", and 1,000 or 1.000,5 is one only if predictions.decimal is ',' or '.'"
+            yield column, is_odd, remedy
     elif reason.endswith("_time") and table.time is not None:
         is_odd = sa.func.coalesce(source.instant(table), 0) < EARLIEST
         yield table.time, is_odd, f"check {table.key}.time_format"
@@ -141,6 +144,8 @@ def _unreadable_actions(source: Source, table: Relation) -> Iterator[tuple[Colum
 def _ids(source: Source, labels: Relation, some_match: bool) -> str:
     """Explains why a feed's labels match no prediction, by tidying the ids in several ways."""
     predictions = source.predictions
+    if not labels.config.id:
+        return ""
     differences: dict[str, Callable[[Sql], Sql]] = {
         "surrounding spaces": sa.func.trim,
         "letter case": sa.func.lower,

@@ -102,7 +102,8 @@ def _have_few_values(batch: Batch) -> list[bool]:
     rows = replace(batch, extra=texts).rows()
     some = sa.select(*rows.c[tuple(texts)]).limit(_ROWS_TO_LOOK_AT).subquery()
     [counts] = source.fetch(sa.select(*(sa.func.count(column.distinct()) for column in some.c)))
-    return [count <= _FEW_VALUES for count in counts]
+    # Once values are grouped as text, a typed 1.234 could not be told from a written 1.234.
+    return [count <= _FEW_VALUES and not source.model.predictions.decimal for count in counts]
 
 
 def _values(batch: Batch, parts: list[int], few_values: bool, has_repeats: bool) -> sa.Subquery:
@@ -157,7 +158,7 @@ def _live_rows(batch: Batch, has_repeats: bool) -> sa.Subquery:
 def _number(source: Source, column: Column) -> Sql:
     if column.kind.is_number:
         return sa.cast(column.sql, sa.Double)  # the last digits of a float do not matter here
-    return source.dialect.number(column, decimal_comma=True)
+    return source.dialect.number(column)
 
 
 def _is_finite(number: Sql) -> Sql:

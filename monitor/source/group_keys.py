@@ -21,7 +21,7 @@ from monitor.core.summaries import (
     bins_in_a_band,
 )
 from monitor.source.connection import Source
-from monitor.source.dialects.base import Column, ColumnKind, Sql
+from monitor.source.dialects.base import Column, Sql
 
 SEPARATOR = "\x1f"
 """What stands between several texts that are grouped by as one."""
@@ -51,14 +51,9 @@ def segment_band(source: Source, column: Column, edges: Sequence[float]) -> Sql:
     """Names the band that a number is in. A missing one gets the empty text."""
     dialect = source.dialect
     *lower, highest = band_names(edges)
-    number = dialect.number(column, decimal_comma=True)
+    number = dialect.number(column)
     text = sa.func.trim(sa.func.coalesce(dialect.text(column), ""))
-    ambiguous = []
-    if column.kind in (ColumnKind.TEXT, ColumnKind.OTHER):
-        # 12,5 is a number, but 1,000 could be either of two.
-        ambiguous.append((text.like("%,___"), NOT_A_NUMBER))
     return sa.case(
-        *ambiguous,
         *((number < edge, name) for edge, name in zip(edges, lower, strict=True)),
         (number <= sys.float_info.max, highest),  # NaN sorts above that
         (sa.func.lower(text).in_(NO_NUMBER), ""),

@@ -308,7 +308,7 @@ def _prediction_columns(source: Source) -> dict[str, Sql]:
 
     columns = {
         "has_id": indicator(
-            sa.and_(*(is_filled(source, column("id", name)) for name in config.id))
+            sa.and_(sa.true(), *(is_filled(source, column("id", name)) for name in config.id))
         ),
         "dated": indicator(dialect.is_bare_date(column("time", config.time), config)),
         "version": text("model_version", config.model_version),

@@ -48,6 +48,11 @@ SCORED = {"predictions.score": "p"}
 TWO_IDS = {"predictions.id": ["id", "shop"], "labels.id": ["id", "shop"]}
 TRUE_FEED = {"table": "few_labels", "id": "id", "unlabelled": "negative", "maturity": "7d"}
 NAMED = {"model.classes": [0, 1], "model.positive": 1}
+IN_ARRAYS = {role: {f"{role}.id": "twice[0]"} for role in ("predictions", "labels")}
+MARKED = {
+    "predictions": {"predictions.amount": "marked"},
+    "labels": {"labels.priority": "marked"},
+}
 
 
 def examples_of_a_table(role):
@@ -58,6 +63,9 @@ def examples_of_a_table(role):
         f"{role}.file": (f"few_{role}.csv", FILES),
         f"{role}.format": ("csv", FILES | {f"{role}.file": f"misnamed_{role}.parquet"}),
         f"{role}.skip_lines": (1, FILES | {f"{role}.file": f"titled_{role}.csv"}),
+        f"{role}.encoding": ("utf-16", FILES | {f"{role}.file": f"wide_{role}.csv"}),
+        f"{role}.each": ("twice", FILES | {f"{role}.file": f"{role}.jsonl"} | IN_ARRAYS[role]),
+        f"{role}.decimal": (".", MARKED[role]),
         f"{role}.where": ("id < 20", {}),
         f"{role}.id": ("other_id", {}),
         f"{role}.time": ("other_at", {}),
@@ -129,6 +137,7 @@ def random_table(rng, rows, hour, classes):
     columns = {name: rng.integers(0, 30, rows) for name in ("id", "other_id", "rank")}
     columns |= {name: rng.integers(0, 2, rows) for name in (classes, f"other_{classes}")}
     columns |= {name: rng.integers(1, 64, rows) / 64 for name in ("p", "q")}
+    columns["marked"] = [f"1,{n:03}" for n in columns["rank"]]
     shops = rng.choice(["north", "south"], rows)
     return pd.DataFrame(columns | {"at": times(), "other_at": times(), "shop": shops})
 
@@ -154,6 +163,9 @@ def model_of(tmp_path_factory):
         rows.to_csv(folder / f"{role}.csv", index=False)
         rows[:20].to_csv(folder / f"few_{role}.csv", index=False)
         rows.to_csv(folder / f"misnamed_{role}.parquet", index=False)
+        rows.to_csv(folder / f"wide_{role}.csv", index=False, encoding="utf-16")
+        arrays = rows.assign(twice=[[[i], [i + 1]] for i in rows["id"]])
+        arrays.to_json(folder / f"{role}.jsonl", orient="records", lines=True)
         false_header = ",".join(["other_id", "id", *rows.columns[2:]])
         (folder / f"titled_{role}.csv").write_text(f"{false_header}\n{rows.to_csv(index=False)}")
 

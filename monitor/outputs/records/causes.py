@@ -45,8 +45,9 @@ def case_columns(cases: Cases) -> dict[str, list[Any]]:
     names = [name for _, name in columns_of(model)]
     texts = [column(f"column{i}") for i in range(len(names))]
     ids = texts[: len(config.id)]
+    single = ids[0] if ids else [None] * len(cases.rows)
     fixed: dict[str, list[Any]] = {
-        "id": list(map(list, zip(*ids, strict=True))) if len(ids) > 1 else ids[0],
+        "id": list(map(list, zip(*ids, strict=True))) if len(ids) > 1 else single,
         "time": times("at"),
         "score": column("score"),
         "predicted": classes("predicted"),

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from monitor.config import Model, Table
-from monitor.config.values import EPOCH_UNITS
+from monitor.config.values import EPOCH_UNITS, EXCEL_1970, EXCEL_DAYS
 from monitor.core.calendar import DAY
 from monitor.source.paths import Keys, ways_into_json
 from monitor.source.user_sql import as_subquery, filtered
@@ -33,6 +33,9 @@ TIMED_OUT = "canceling statement due to statement timeout"
 """PostgreSQL's words, which we use for every database."""
 
 NUMBER = r"^[+-]?(\d{1,99}(\.\d{0,99})?|\.\d{1,99})([eE](\+?0?\d\d?|-\d{1,3}))?$"
+_EITHER_OF_TWO_NUMBERS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_SPACES_IN_NUMBERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
+_LAST_EXCEL_DAY = 2_958_465  # 31 December 9999
 OFFSET = r"(Z|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
 _LEAP_YEAR = r"(\d\d(0[48]|[2468][048]|[13579][26])|2000)"
 _DAY_OF_YEAR = r"((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)"
@@ -90,10 +93,16 @@ class Column:
     """The name of the column that has its values, if that is another."""
     copies: frozenset[str] = frozenset()
     """The names of the typed copies that a loader has made of its text."""
+    decimal: str | None = None
+    """The decimal mark that the config declares for numbers in its text."""
 
     @property
     def sql(self) -> Sql:
         return quoted_column(self.stored_as or self.name)
+
+
+ROW_NUMBER = Column("\x1frow", ColumnKind.INTEGER)
+"""The id that a loader gives to the rows of a table that has none. It lasts for one copy."""
 
 
 class Order(NamedTuple):
@@ -222,16 +231,31 @@ class Dialect(ABC):
         return sa.func.coalesce(sa.func.trim(text), "") != ""
 
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
-        """Reads a value as a double, or NULL. It may be NaN or infinite."""
+        """Reads a value as a double, or NULL. It may be NaN or infinite.
+
+        In text, a comma is a decimal mark. But 1,000 could be either of two numbers, and is NULL
+        unless the table declares its mark, or `decimal_comma` says that no thousands can be meant.
+        """
         if column.kind is ColumnKind.FLOAT32:
             # Through text, or a logged 0.7 becomes 0.699999988 and misses a threshold of 0.7.
             return sa.cast(sa.cast(column.sql, sa.Text), sa.Double)
         if column.kind.is_number:
             return sa.cast(column.sql, sa.Double)
         text: Sql = sa.func.trim(self.text(column))
-        if decimal_comma:
-            text = sa.func.replace(text, ",", ".")
-        return self._parse_number(text)
+        if not decimal_comma:
+            text = self._without_thousands(text, column.decimal)
+        return self._parse_number(sa.func.replace(text, ",", "."))
+
+    def _without_thousands(self, text: Sql, decimal: str | None) -> Sql:
+        if not decimal:
+            return sa.case((self.is_either_of_two_numbers(text), sa.null()), else_=text)
+        mark = f"[{'.' if decimal == ',' else ','}{_SPACES_IN_NUMBERS}]"
+        is_grouped = self._matches(text, rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal}]\d*)?$")
+        return sa.case((is_grouped, self._replace_all(text, mark, "")), else_=text)
+
+    def is_either_of_two_numbers(self, text: Sql) -> Sql:
+        """Gives a condition that holds where a comma may mark either decimals or thousands."""
+        return self._matches(text, _EITHER_OF_TWO_NUMBERS)
 
     def _parse_number(self, text: Sql) -> Sql:
         """Reads text as a double, or NULL if it is no number."""
@@ -296,9 +320,45 @@ class Dialect(ABC):
             return self._epoch_in(table.timezone, column.sql)
         if column.kind is ColumnKind.DATE:
             return self._epoch_in(self.model.timezone, column.sql)
+        if table.time_format == EXCEL_DAYS:
+            return self._instant_from_days(column, table)
+        if table.time_format == "epoch_nanos":
+            return self._instant_from_nanos(column)
         if table.time_format in EPOCH_UNITS:
-            return self.number(column) / float(EPOCH_UNITS[table.time_format])
+            return self.number(column, decimal_comma=True) / float(EPOCH_UNITS[table.time_format])
         return self._instant_from_text(column, table)
+
+    def _instant_from_nanos(self, column: Column) -> Sql:
+        """Cuts to microseconds first. A double would round a day's last moment into the next."""
+        if column.kind is ColumnKind.INTEGER:
+            nanos = sa.type_coerce(column.sql, sa.BigInteger)
+            return sa.cast(nanos - nanos % sa.literal_column("1000"), sa.Double) / 1e9
+        text = sa.func.trim(self.text(column))
+        cut = (
+            (
+                self._matches(text, rf"^\d{{{digits}}}(\.\d*)?$"),
+                sa.cast(sa.func.substr(text, 1, digits - 3), sa.Double) / 1e6,
+            )
+            for digits in (19, 18)
+        )
+        return sa.case(*cut, else_=self.number(column, decimal_comma=True) / 1e9)
+
+    def _instant_from_days(self, column: Column, table: Table) -> Sql:
+        """Reads a spreadsheet's number: a wall time to the millisecond, or if whole a date."""
+        days = self.number(column, decimal_comma=True)
+        millis = sa.func.floor((days - EXCEL_1970) * (DAY * 1e3) + 0.5, type_=sa.Double)
+        seconds: Sql = millis / 1e3
+        if {self.model.timezone.key, table.timezone.key} != {"UTC"}:
+            wall_time = self._timestamp(seconds)
+            seconds = sa.case(
+                (self.is_bare_date(column, table), self._epoch_in(self.model.timezone, wall_time)),
+                else_=self._epoch_in(table.timezone, wall_time),
+            )
+        return sa.case((days.between(EXCEL_1970, _LAST_EXCEL_DAY), seconds))
+
+    def _timestamp(self, seconds: Sql) -> Sql:
+        """Undoes `_epoch`."""
+        return sa.func.to_timestamp(seconds)
 
     @abstractmethod
     def _instant_from_text(self, column: Column, table: Table) -> Sql:
@@ -348,6 +408,9 @@ class Dialect(ABC):
         """Gives a condition that holds where a time is a date, with no time of day."""
         if column.kind.is_time:
             return sa.true() if column.kind is ColumnKind.DATE else sa.false()
+        if table.time_format == EXCEL_DAYS:
+            days = self.number(column, decimal_comma=True)
+            return days == sa.func.floor(days)
         if table.time_format:
             return sa.true() if is_date_pattern(table.time_format) else sa.false()
         return sa.func.length(sa.func.trim(self.text(column))) == len("2000-01-01")
@@ -362,6 +425,8 @@ class Dialect(ABC):
         if column.kind.is_number and table.time_format in EPOCH_UNITS:
             unit = EPOCH_UNITS[table.time_format]
             return Order(column.sql, lambda t: int(t * unit), 0)
+        if column.kind.is_number and table.time_format == EXCEL_DAYS:
+            return Order(column.sql, lambda t: int(t // DAY) + EXCEL_1970, 2 * DAY)
         if column.kind is ColumnKind.TEXT and not table.time_format:
             return order_as_text(sa.func.ltrim(column.sql))
         return None

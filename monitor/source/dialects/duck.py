@@ -36,7 +36,7 @@ _KIND_BY_NAME = {
     "UUID": ColumnKind.UUID,
     "DATE": ColumnKind.DATE,
     **{f"TIMESTAMP{unit}": ColumnKind.WALL_TIME for unit in ("", "_S", "_MS", "_NS")},
-    "TIMESTAMP WITH TIME ZONE": ColumnKind.INSTANT,
+    **dict.fromkeys(("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS"), ColumnKind.INSTANT),
 }
 
 # How a float is written: 9.95279394541916e+17, 1.23457E+11 by a spreadsheet, or 7.0.
@@ -148,7 +148,8 @@ class DuckDB(Dialect):
 
     def number(self, column: Column, *, decimal_comma: bool = False) -> Sql:
         tidied = super().number(column, decimal_comma=decimal_comma)
-        if column.kind is ColumnKind.TEXT:  # only what is no number as it stands is tidied
+        if column.kind is ColumnKind.TEXT and (decimal_comma or column.decimal != ","):
+            # Only what is no number as it stands is tidied.
             return sa.func.coalesce(self._parse_number(column.sql), tidied)
         return tidied
 

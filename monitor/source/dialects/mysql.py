@@ -184,6 +184,10 @@ class MySQL(Dialect):
         micros = sa.func.timestampdiff(sa.text("MICROSECOND"), "1970-01-01", timestamp)
         return sa.cast(micros, sa.Double) / 1e6
 
+    def _timestamp(self, seconds: Sql) -> Sql:
+        start = sa.cast(sa.literal("1970-01-01"), mysql.DATETIME(fsp=6))
+        return sa.func.timestampadd(sa.text("MICROSECOND"), sa.func.round(seconds * 1e6), start)
+
     def _epoch_in(self, zone: ZoneInfo, wall_time: Sql) -> Sql:
         seconds = self._epoch(wall_time)
         if zone.key == "UTC":

@@ -135,6 +135,9 @@ class Trino(Dialect):
     def _epoch(self, timestamp: Sql) -> Sql:
         return sa.func.to_unixtime(timestamp, type_=sa.Double)
 
+    def _timestamp(self, seconds: Sql) -> Sql:
+        return sa.func.from_unixtime(seconds)
+
     def _epoch_in(self, zone: ZoneInfo, wall_time: Sql) -> Sql:
         seconds = self._epoch(wall_time)
         if zone.key == "UTC":

@@ -12,8 +12,10 @@ from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
 from monitor.source.loading.batches import TEXT, Batch, Reading
 from monitor.source.loading.duck import Wanted
+from monitor.source.loading.elements import elements_of, require_an_array
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.loading.warehouse_connection import Warehouse
+from monitor.source.paths import split
 
 _PLAIN_TIMES = {"TIMESTAMP": PLAIN_TIME, "TIMESTAMPTZ": PLAIN_TIME + OFFSET}
 
@@ -46,7 +48,7 @@ def copy_rows(
             for batch in batches:
                 copy.add(batch)
     copy.finish()
-    untyped = copy.mixed | {path for path, (_, steps) in columns.items() if steps}
+    untyped = copy.mixed | {path for path in columns if copy.is_from_json(path)}
     return warehouse.fetcher.is_exact and not any(map(copy.is_an_id, untyped))
 
 
@@ -70,10 +72,20 @@ class _Copy:
         self._types: dict[str, str | None] = dict.fromkeys(columns)
         self._readings: list[Reading] = []
         self._insert = ""
+        self._array: nested.Field | None = None
         self.mixed: set[str] = set()
 
     def is_an_id(self, column: str) -> bool:
         return "id" in self._wanted.keys_of(column)
+
+    def is_from_json(self, column: str) -> bool:
+        _, steps = self._origins[column]
+        return bool(steps) or self._steps_in_an_element(column) is not None
+
+    def _steps_in_an_element(self, column: str) -> str | None:
+        each = self._wanted.table.each
+        found = split(column, [each]) if each else None
+        return found[1] if found else None
 
     def add(self, batch: Batch) -> None:
         readings = [self._as_time(i, reading) for i, reading in enumerate(self._register(batch))]
@@ -102,6 +114,9 @@ class _Copy:
 
     def finish(self) -> None:
         if self._readings:
+            is_all = self._wanted.is_whole
+            if self._array and is_all and not has_rows(self._database, f"FROM {self._name}"):
+                require_an_array(self._database, self._wanted.table, "fetched", self._array)
             self._database.execute("DROP VIEW batch; DROP VIEW IF EXISTS fetched")
         else:
             self._replace(self._select(dict.fromkeys(self._types, ("", None)), "range(0)"))
@@ -110,20 +125,29 @@ class _Copy:
         """Makes the view `batch`, in which paths have been followed. Says how to read it."""
         fetched = fetched_columns(self._origins)
         origins = [(fetched.index(column), steps) for column, steps in self._origins.values()]
-        if origins == [(i, "") for i in range(len(fetched))]:
+        each = self._wanted.table.each
+        if not each and origins == [(i, "") for i in range(len(fetched))]:
             self._database.register("batch", batch.rows)
             return batch.readings
         self._database.register("fetched", batch.rows)
         texts = {f"c{i}": nested.Field(f"c{i}::TEXT", VARCHAR) for i in range(len(fetched))}
-        found = nested.find_all(texts, (f"c{i}{steps}" for i, steps in origins))
+        paths, rows = [f"c{i}{steps}" for i, steps in origins], "fetched"
+        if each and (origin := split(each, fetched)):
+            self._array = nested.find(texts, f"c{fetched.index(origin[0])}{origin[1]}")
+            assert self._array is not None
+            rows = f"(SELECT *, {elements_of(self._array)} AS element FROM fetched)"
+            texts["element"] = nested.Field("element", VARCHAR)
+            for n, steps in enumerate(map(self._steps_in_an_element, self._columns)):
+                paths[n] = paths[n] if steps is None else f"element{steps}"
+        in_json = list(map(self.is_from_json, self._columns))
         values = (
-            f"{field.sql if field and steps else f'c{i}'} AS v{n}"
-            for n, (field, (i, steps)) in enumerate(zip(found, origins, strict=True))
+            f"{field.sql if field and in_json[n] else paths[n]} AS v{n}"
+            for n, field in enumerate(nested.find_all(texts, paths))
         )
         names = ", ".join(f"c{n}" for n in range(len(origins)))
-        select = f"SELECT {', '.join(values)} FROM fetched"
+        select = f"SELECT {', '.join(values)} FROM {rows}"
         self._database.execute(f"CREATE OR REPLACE TEMP VIEW batch ({names}) AS {select}")
-        return [TEXT if steps else batch.readings[i] for i, steps in origins]
+        return [TEXT if in_json[n] else batch.readings[i] for n, (i, _) in enumerate(origins)]
 
     def _replace(self, select: str) -> None:
         self._database.execute(f"CREATE OR REPLACE TABLE {self._name} AS {select}")

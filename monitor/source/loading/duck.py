@@ -151,7 +151,7 @@ class DuckDBLoader(Loader):
 
     def _parts_with(self, table: ModelTable, need: Need) -> dict[ModelTable, Part]:
         """Gives the parts that are loaded together: both, if one table holds both."""
-        tables = self._tables if self.model.is_one_table else [table]
+        tables = self._tables if self.model.is_read_as_one else [table]
         parts = {each: self._coarse(each, need.of(each)) for each in tables}
         return dict.fromkeys(tables, WHOLE) if WHOLE in parts.values() else parts
 

@@ -19,6 +19,7 @@ from monitor.source.dialects.base import ColumnKind, driver_of
 from monitor.source.dialects.duck_driver import identifier
 from monitor.source.loading import nested
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names, require_values
+from monitor.source.loading.elements import by_element
 from monitor.source.loading.file_listing import Listing, list_files
 from monitor.source.loading.folders import Folders
 from monitor.source.loading.formats import FILE, NOT_AVAILABLE, RAGGED, FilePart, FormatReader
@@ -54,6 +55,8 @@ class FileLoader(DuckDBLoader):
     def folders(self) -> Folders | None:
         """Loads file by file, if a table is a folder or a glob of text, which is slow to read."""
         if self.exploring or self.copies_rows or not self._are_all_files:
+            return None
+        if self.model.is_read_as_one and self.model.feeds[1:]:
             return None
         listings = {table: self._listing(table) for table in self._tables}
         if not any(x.format in _TEXT_FORMATS and not x.is_one_file for x in listings.values()):
@@ -156,7 +159,7 @@ class FileLoader(DuckDBLoader):
         """Loads a table. If some `files` are given, it loads those, with the column FILE."""
         table, format_ = wanted.table, self._format(wanted.first)
         # A pass reads a table several times. Only Parquet on this machine is quick enough for that.
-        is_view = format_ == "parquet" and not is_remote(table.place)
+        is_view = format_ == "parquet" and not is_remote(table.place) and bool(table.id)
         has_all_files = not files or files.files == self._listing(wanted.first).files
         with ExitStack() as copies:
             reader = FormatReader(
@@ -168,6 +171,11 @@ class FileLoader(DuckDBLoader):
                 parts = reader.query()
             if not parts and has_all_files:
                 raise AfterscoreError(f"{table.place} is empty: it does not even name its columns")
+            is_all = has_all_files and wanted.is_whole and len(parts) == 1
+            for i, part in enumerate(parts):
+                if not part.is_made_up:
+                    rows = by_element(database, wanted.first, part.select, has_all_rows=is_all)
+                    parts[i] = part._replace(select=rows)
             parts = parts or [reader.no_rows()]
             schemas = [nested.fields_of(database, part.select) for part in parts]
             columns = found = _wanted_columns(wanted, parts, schemas)
@@ -308,7 +316,8 @@ def _filter(database: DuckDBPyConnection, wanted: Wanted, schema: Fields) -> str
     def time_of(table: Table) -> str | None:
         if not (time := nested.find(schema, str(table.time))):
             return None
-        return f"TRY({time.sql}::DOUBLE)" if table.time_format and time.is_text else time.sql
+        as_a_number = f"TRY(replace({time.sql}, ',', '.')::DOUBLE)"
+        return as_a_number if table.time_format and time.is_text else time.sql
 
     if bound := wanted.time_filter(time_of):
         conditions.append(bound)

@@ -45,8 +45,9 @@ class Folders:
         """The state that each file has now."""
         self.files: dict[ModelTable, frozenset[int]] = {}
         for table, listing in listings.items():
+            encoding = [table.config.encoding] if table.config.encoding else []
             states = {
-                _number(table, path): short_hash(sorted(listing.found[path].items()))
+                _number(table, path): short_hash([*sorted(listing.found[path].items()), *encoding])
                 for path in listing.files
             }
             self.states[table.role] |= states

@@ -26,6 +26,7 @@ from monitor.source.loading.file_listing import (
 )
 from monitor.source.loading.nested import fields_of
 from monitor.source.loading.text_files import TextFile, text_files
+from monitor.source.paths import split
 from monitor.source.user_sql import embeddable, may_use_column
 
 RAGGED = (
@@ -158,7 +159,8 @@ class FormatReader:
         [(found,)] = self.database.execute(statement, [paths]).fetchall()
         if not isinstance(structure := json.loads(found or "null"), dict):
             raise AfterscoreError(f"each line of {self.table.place} must be a JSON object")
-        shape = {key: _as_text(structure[key]) for key in self._needed(structure)}
+        keys = self._one_spelling_of_each(self._needed(structure), paths)
+        shape = {key: _as_text(structure[key]) for key in keys}
         if not self.columns_only:  # any later line may have a key that is named like its folder
             for name in sorted({name for file in files for name in partitions_of(file.name)}):
                 if self._is_a_group(name) and name.casefold() not in map(str.casefold, shape):
@@ -171,6 +173,32 @@ class FormatReader:
         columns = ", ".join(f"{literal(n)}: {literal(str(f.type))}" for n, f in fields.items())
         options = f"format = 'auto', records = true, columns = {{{columns}}}"
         return [self._text_part("*", "read_json", files, options)]
+
+    def _one_spelling_of_each(self, keys: list[str], paths: list[str]) -> list[str]:
+        """Of keys that differ only in letter case, which DuckDB ignores, picks the config's."""
+        spellings = defaultdict(list)
+        for key in keys:
+            spellings[key.casefold()].append(key)
+        named = [*self.wanted.columns, *filter(None, [self.table.each])]
+        picked = []
+        for alike in spellings.values():
+            used = {path[: len(alike[0])] for path in named if split(path, alike)}
+            if alike[1:] and used:
+                own = min(used)
+                lacks_it = (
+                    f"FROM read_json_objects({_list(paths)}, hive_partitioning = false) WHERE "
+                    f"list_has_any(json_keys(json), {_list(alike)}) "
+                    f"AND NOT list_contains(json_keys(json), {literal(own)})"
+                )
+                if used != {own} or has_rows(self.database, lacks_it):
+                    raise AfterscoreError(
+                        f"{self.table.place} has the keys {' and '.join(map(repr, alike))}, which "
+                        "differ only in letter case. The config can name one of them, which every "
+                        "line must then spell so"
+                    )
+                alike = [own]
+            picked.append(alike[0])
+        return picked
 
     def delta(self, listing: Listing) -> list[FilePart]:
         """Reads by the table's log, which says which files still count and which can be skipped."""
@@ -278,10 +306,11 @@ class FormatReader:
     def _needed(self, names: Collection[str]) -> list[str]:
         """Picks the outermost columns that the config may refer to; all if one seems missing."""
         starts = {name.casefold() for name in names}
-        for path in map(str.casefold, self.wanted.columns):
+        paths = [*self.wanted.columns, *filter(None, [self.table.each])]
+        for path in map(str.casefold, paths):
             if not starts & {path[: end.start()] for end in re.finditer(r"[.[]|$", path)}:
                 return list(names)
-        in_config = " ".join([*self.wanted.columns, self.table.where or ""])
+        in_config = " ".join([*paths, self.table.where or ""])
         return [name for name in names if may_use_column(in_config, name)]
 
     def _by_schema(self, files: list[str]) -> list[list[str]]:
@@ -307,9 +336,12 @@ def _is_not_blank(names: Iterable[str]) -> str:
 
 
 def _as_text(structure: object) -> object:
-    """Gives the shape of some JSON, with text for the type of each single value."""
+    """Gives the shape of some JSON, with text for the type of each single value.
+
+    An object stays text if some of its keys differ only in letter case, as a struct's cannot.
+    """
     match structure:
-        case dict() if structure:
+        case dict() if structure and len(set(map(str.casefold, structure))) == len(structure):
             return {key: _as_text(inner) for key, inner in structure.items()}
         case [inner]:
             return [_as_text(inner)]

@@ -1,46 +1,84 @@
-"""Loads pandas DataFrames, for the Python API."""
+"""Loads frames that are in memory, for the Python API."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection
 
-from monitor.config import Model
+from monitor.config import Model, Table
 from monitor.errors import UsageError, suggest
-from monitor.source.dialects.duck_driver import identifier
+from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
+from monitor.source.loading.arrow_frames import ArrowFrame, LazyFrame, as_arrow, copy_arrow
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
+from monitor.source.loading.elements import by_element
 from monitor.source.loading.typed import with_typed_copies
 from monitor.source.paths import NESTED_TYPES, as_json, split
 from monitor.source.user_sql import may_use_column
 
-LabelFrames = pd.DataFrame | Mapping[str, pd.DataFrame]
+Frame = pd.DataFrame | ArrowFrame | LazyFrame
+"""A DataFrame of pandas or Polars, a lazy one, or an Arrow table."""
+LabelFrames = Frame | Mapping[str, Frame]
 """The labels of a model's only feed, or those of each feed by its name."""
 
 
 class FrameLoader(DuckDBLoader):
-    def __init__(self, model: Model, predictions: pd.DataFrame, labels: LabelFrames) -> None:
+    def __init__(self, model: Model, predictions: Frame, labels: LabelFrames) -> None:
         super().__init__(model)
         frames = [predictions, *_in_order_of_feeds(model, labels)]
+        if not model.predictions.id and not all(_are_the_same(predictions, x) for x in frames):
+            raise UsageError(
+                "with no id, predictions and labels must be the same frame; to join two, set "
+                "predictions.id and labels.id"
+            )
         self._frames = dict(zip(self._tables, frames, strict=True))
 
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
-        database.register("frame", _readable(wanted.first.key, self._frames[wanted.first], wanted))
-        fields = nested.fields_of(database, "FROM frame")
+        rows = by_element(
+            database, wanted.first, f"FROM {self._in_duckdb(database, wanted)}", has_all_rows=True
+        )
+        fields = nested.fields_of(database, rows)
         found = zip(wanted.columns, nested.find_all(fields, wanted.columns), strict=True)
-        paths = {path: field.sql for path, field in found if field and field.json}
+        paths = {path: field.sql for path, field in found if field and field not in fields.values()}
         added = "".join(f", {sql} AS {identifier(path)}" for path, sql in paths.items())
         # Copied once, because a pass reads the table several times and Python's strings are slow.
         select = with_typed_copies(
-            database, self.model, wanted.table, f"SELECT *{added} FROM frame"
+            database, self.model, wanted.table, f"SELECT *{added} FROM ({rows})"
         )
         database.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")
         return Loaded(where=wanted.table.where, paths=list(paths))
 
+    def _in_duckdb(self, database: DuckDBPyConnection, wanted: Wanted) -> str:
+        """Puts a frame where DuckDB can read it, and gives its name there."""
+        key, frame = wanted.first.key, self._frames[wanted.first]
+        if isinstance(frame, pd.DataFrame):
+            tables = [table.config for table in wanted.parts]
+            database.register("frame", _readable(key, frame, tables))
+            return "frame"
+        # A stream may be good for only one reading, so one copy serves all tables that it holds.
+        name = f"frame_{id(frame)}"
+        if not has_rows(database, f"FROM duckdb_tables() WHERE table_name = '{name}'"):
+            if (arrow := as_arrow(frame)) is None:
+                raise UsageError(
+                    f"{key} must be a pandas DataFrame, a Polars frame or an Arrow table, "
+                    f"not {type(frame).__name__}"
+                )
+            tables = [
+                table.config
+                for table, own in self._frames.items()
+                if own is frame or table in wanted.parts
+            ]
+            copy_arrow(database, name, arrow, lambda labels: _picked(key, labels, tables))
+        return name
 
-def _in_order_of_feeds(model: Model, labels: LabelFrames) -> list[pd.DataFrame]:
+
+def _are_the_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and hasattr(a, "equals") and bool(a.equals(b)))
+
+
+def _in_order_of_feeds(model: Model, labels: LabelFrames) -> list[Frame]:
     names = [feed.name for feed in model.feeds]
     if not isinstance(labels, Mapping):
         if names[1:]:
@@ -59,28 +97,41 @@ def _in_order_of_feeds(model: Model, labels: LabelFrames) -> list[pd.DataFrame]:
     return [labels[name] for name in names]
 
 
-def _readable(name: str, frame: object, wanted: Wanted) -> pd.DataFrame:
-    """Gives the columns that the config names, in types that DuckDB reads without guessing.
+def _picked(name: str, labels: Sequence[str], tables: Sequence[Table]) -> dict[int, bool]:
+    """Gives the places of the columns to keep, and says of each whether the config uses it.
 
-    A named index counts as a column. The other columns keep only their names, for error messages.
+    The others keep only their names, for error messages.
     """
-    if not isinstance(frame, pd.DataFrame):
-        raise UsageError(f"{name} must be a pandas DataFrame, not {type(frame).__name__}")
+    if not labels:
+        raise UsageError(f"{name} has no columns")
+    paths = [path for table in tables for _, path in table.columns]
+    paths += (table.each for table in tables if table.each)
+    configured = {found[0] for path in paths if (found := split(path, labels))}
+    kept = {}
+    # DuckDB ignores letter case, so of two names that differ only in that, the config's own wins.
+    for i, label in sorted(enumerate(labels), key=lambda column: column[1] in configured):
+        if label in configured and labels.count(label) > 1:
+            raise UsageError(f"{name} has more than one column named {label!r}")
+        is_used = label in configured or any(may_use_column(x.where, label) for x in tables)
+        kept[label.casefold()] = i, is_used
+    return dict(kept.values())
+
+
+def _readable(name: str, frame: pd.DataFrame, tables: Sequence[Table]) -> pd.DataFrame:
+    """Gives the `_picked` columns, in types that DuckDB reads without guessing.
+
+    A named index counts as a column.
+    """
     if not len(frame.columns):
         raise UsageError(f"{name} has no columns")
     levels = [n for n in frame.index.names if isinstance(n, str) and n not in frame.columns]
     columns = [(level, frame.index.get_level_values(level).to_series()) for level in levels]
     columns += ((str(label), values) for label, values in frame.items())
-    labels = [label for label, _ in columns]
-    configured = {found[0] for _, path in wanted.keyed_columns if (found := split(path, labels))}
-    kept: dict[str, tuple[str, Any]] = {}
-    # DuckDB ignores letter case, so of two names that differ only in that, the config's own wins.
-    for label, values in sorted(columns, key=lambda column: column[0] in configured):
-        if label in configured and labels.count(label) > 1:
-            raise UsageError(f"{name} has more than one column named {label!r}")
-        is_used = label in configured or may_use_column(wanted.table.where, label)
-        kept[label.casefold()] = (label, _with_a_plain_type(values).array if is_used else False)
-    return pd.DataFrame(dict(kept.values()), index=pd.RangeIndex(len(frame)))
+    kept = {
+        columns[i][0]: _with_a_plain_type(columns[i][1]).array if is_used else False
+        for i, is_used in _picked(name, [label for label, _ in columns], tables).items()
+    }
+    return pd.DataFrame(kept, index=pd.RangeIndex(len(frame)))
 
 
 def _with_a_plain_type(values: pd.Series) -> pd.Series:

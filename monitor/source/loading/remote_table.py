@@ -84,8 +84,8 @@ class RemoteTable:
 
     def is_a_path(self, name: str | None) -> bool:
         """No SQL follows a path in every database, so rows cannot be picked or counted by one."""
-        _, steps = split(name or "", self.columns) or ("", "")
-        return bool(steps)
+        column, steps = split(name or "", self.columns) or ("", "")
+        return bool(steps) or column.casefold() == str(self.config.each).casefold()
 
     @property
     def time_column(self) -> Sql:
@@ -93,9 +93,9 @@ class RemoteTable:
 
     @property
     def has_its_columns(self) -> bool:
-        """Whether it has all that the config names, and any labels can be counted there."""
+        """Whether it has all that the config names, and its rows can be counted there."""
         found = all(split(name, self.columns) for _, name in self.config.columns)
-        return found and not self.is_a_path(self.not_null)
+        return found and not (self.config.each or self.is_a_path(self.not_null))
 
     def select(self, *columns: Sql) -> Select:
         return sa.select(*columns).select_from(self.rows).correlate(None)
@@ -193,7 +193,7 @@ class RemoteTable:
         """
         ids = [self.column(name) for name in self.config.id]
         if not can_be_bounded(self.config) or self.is_a_path(self.config.time):
-            return None, self.warehouse.rows(self.select(*ids).limit(_ROWS_IN_A_SAMPLE))
+            return None, self._ids_alone(ids)
         column = self.time_column
         select = self.select(*ids, column).limit(_ROWS_IN_A_SAMPLE)
         recent = int(time.time() // DAY) - _DAYS_IN_A_SAMPLE
@@ -207,10 +207,15 @@ class RemoteTable:
             except DriverError as error:
                 refusal = str(error)
             else:
-                return way, self.warehouse.rows(select)
+                return way, self._ids_alone(ids)
         message = "all of %s is fetched, as %r cannot be compared with a time: %s"
         log.warning(message, self.config.place, self.config.time, refusal)
-        return None, self.warehouse.rows(select)
+        return None, self._ids_alone(ids)
+
+    def _ids_alone(self, ids: list[Sql]) -> Sequence[Sequence[Any]]:
+        """Samples with None for the times, as a driver may fail on one such as -infinity."""
+        found = self.warehouse.rows(self.select(*ids).limit(_ROWS_IN_A_SAMPLE)) if ids else []
+        return [(*row, None) for row in found]
 
     def id_kinds(self, i: int) -> set[str]:
         """Names the kinds of value that the sample has in one of the id columns."""

@@ -16,7 +16,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from monitor.config import Table
-from monitor.config.values import EPOCH_UNITS
+from monitor.config.values import EPOCH_UNITS, EXCEL_1970, EXCEL_DAYS, NUMERIC_TIMES
 from monitor.core.calendar import DAY, HOUR, TimeRange
 from monitor.source.dialects.base import EARLIEST, OFFSET, Sql
 from monitor.source.loading.parts import END_OF_TIME, WHOLE, Part
@@ -33,7 +33,7 @@ _ISO_TEXT = re.compile(rf"\d{{4}}-\d\d-\d\d(?:([T ])\d\d:\d\d:\d\d(?:\.\d+)?{OFF
 
 def can_be_bounded(table: Table) -> bool:
     """Says whether a table has a time that sorts as it is stored."""
-    return bool(table.time) and table.time_format in (None, *EPOCH_UNITS)
+    return bool(table.time) and table.time_format in (None, *NUMERIC_TIMES)
 
 
 def text_literal(text: object, type_: str = "") -> Sql:
@@ -65,6 +65,8 @@ class RemoteTime:
 
     def day(self, number: int) -> Sql:
         """Writes a day as text, or as a number in the unit of the table's `time_format`."""
+        if self.table.time_format == EXCEL_DAYS:
+            return sa.literal_column(str(number + EXCEL_1970))
         if self.table.time_format:
             return sa.literal_column(str(number * DAY * EPOCH_UNITS[self.table.time_format]))
         return text_literal(date(1970, 1, 1) + timedelta(days=number), "DATE" * self.names_types)
@@ -128,6 +130,8 @@ class RemoteTime:
 def exact_times(time: RemoteTime, value: object, zone_of_dates: tzinfo) -> ExactTimes | None:
     """Gives the exact bounds for a column that has this `value`, if there are any."""
     table = time.table
+    if table.time_format == EXCEL_DAYS:
+        return None  # its fractions are rounded
     if table.time_format:
         unit = EPOCH_UNITS[table.time_format]
         is_a_number = isinstance(value, int | float | Decimal)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 from propcache import cached_property
 
-from monitor.config.values import EPOCH_UNITS
+from monitor.config.values import NUMERIC_TIMES
 from monitor.source.dialects.base import Column, Sql
 from monitor.source.loading.fetchers.base import PassingError
 from monitor.source.loading.fetchers.sqlite import SQLite
@@ -48,16 +48,32 @@ class _Table(RemoteTable):
     def holds_numbers_as_text(self) -> bool:
         """Whether the time is a number that may be stored as text, and would then sort as text."""
         is_a_number = self.affinity(str(self.config.time)) in ("INTEGER", "REAL")
-        return self.config.time_format in EPOCH_UNITS and not is_a_number
+        return self.config.time_format in NUMERIC_TIMES and not is_a_number
 
     @property
     def time_column(self) -> Sql:
         column = super().time_column
-        return sa.cast(column, sa.REAL) if self.holds_numbers_as_text else column
+        if self.holds_numbers_as_text:
+            return sa.cast(column, sa.NUMERIC)  # which keeps every digit of an integer
+        is_text = not self.config.time_format and self.has_blobs_in(str(self.config.time))
+        return sa.cast(column, sa.Text) if is_text else column
+
+    def has_blobs_in(self, name: str) -> bool:
+        """No affinity converts a blob, so it equals no text. Blobs sort last, also in an index."""
+        if name not in self._has_blobs:
+            is_a_blob = self.column(name) >= sa.literal_column("x''")
+            first = self.select(sa.literal_column("1")).where(is_a_blob).limit(1)
+            self._has_blobs[name] = bool(self.warehouse.rows(first))
+        return self._has_blobs[name]
+
+    @cached_property
+    def _has_blobs(self) -> dict[str, bool]:
+        return {}
 
     def _listed(self, i: int, numbers: list[Sql], texts: list[Sql]) -> tuple[Sql, list[Sql]]:
         """Lists each id in all its forms, as the column may hold any of them."""
-        return self.column(self.config.id[i]), numbers + texts
+        blobs: list[Sql] = [sa.cast(text, sa.BLOB) for text in texts]
+        return self.column(self.config.id[i]), numbers + texts + blobs
 
     @cached_property
     def _declared(self) -> dict[str | None, tuple[str, bool | None]]:
@@ -92,7 +108,8 @@ class SQLiteLoader(WarehouseLoader):
             columns = {table: self._remotes[table].column(table.config.id[i]) for table in tables}
             affinities = {self._remotes[table].affinity(table.config.id[i]) for table in tables}
             # Under each of these, 7, 7.0 and '7' are stored in one way.
-            if affinities in ({"INTEGER"}, {"TEXT"}):
+            blobs = (self._remotes[table].has_blobs_in(table.config.id[i]) for table in tables)
+            if affinities in ({"INTEGER"}, {"TEXT"}) and not any(blobs):
                 keys[i] = columns
             else:
                 keys[i] = {table: _as_text(column) for table, column in columns.items()}

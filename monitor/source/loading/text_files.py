@@ -45,7 +45,7 @@ def text_files(
 
     With `tidy`, every one is copied. With `start_only`, a copy has only the first lines.
     """
-    if tidy or table.skip_lines or is_remote(table.place):
+    if tidy or table.skip_lines or table.encoding or is_remote(table.place):
         to_copy = listing.files
     else:
         to_copy = list(filter(infer_compression, listing.files))
@@ -56,7 +56,7 @@ def text_files(
 
     def copy(file: str) -> list[str]:
         with (
-            _opened(listing.filesystem, file) as text,
+            _opened(listing.filesystem, file, table.encoding) as text,
             Path(paths[file]).open("w", encoding="utf-8") as out,
         ):
             # Lines are emptied and not dropped, so that an error's line number is right.
@@ -71,22 +71,24 @@ def text_files(
     with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
         tops = dict(zip(to_copy, pool.map(copy, to_copy), strict=True))
     for file in paths.keys() - tops.keys():
-        with _opened(listing.filesystem, file) as text:
+        with _opened(listing.filesystem, file, table.encoding) as text:
             tops[file] = _top(text)
     found = (TextFile(file, path, tuple(tops[file])) for file, path in paths.items())
     return [file for file in found if "".join(file.top).strip()]
 
 
 @contextmanager
-def _opened(filesystem: FileSystem, file: str) -> Iterator[TextIO]:
+def _opened(filesystem: FileSystem, file: str, encoding: str | None) -> Iterator[TextIO]:
     """Opens a file as text with one kind of line end. This is where bytes become text."""
-    with reading(file), filesystem.open(file, "rt", compression="infer", encoding=ENCODING) as text:
+    codec = encoding or ENCODING
+    with reading(file), filesystem.open(file, "rt", compression="infer", encoding=codec) as text:
         try:
             yield text
-        except UnicodeDecodeError:
+        except UnicodeError:
             raise AfterscoreError(
-                f"{file} is not UTF-8 text. Save it as UTF-8; if it is compressed, end "
-                "its name in .gz; if it is Parquet, set format"
+                f"{file} is not {encoding or 'UTF-8'} text. Set its table's encoding to the one "
+                "that it was saved in: from Excel, often windows-1252 or utf-16. If it is "
+                "compressed, end its name in .gz; if it is Parquet, set format"
             ) from None
 
 

@@ -20,7 +20,8 @@ from monitor.core.calendar import DAY, TimeRange
 from monitor.source.dialects.base import Select, Sql, as_sql_text
 from monitor.source.loading.base import LabelCount
 from monitor.source.loading.copying import Origin, copy_rows, fetched_columns
-from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names
+from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text, distinct_names
+from monitor.source.loading.elements import no_array
 from monitor.source.loading.fetchers.base import Fetcher, PassingError
 from monitor.source.loading.parts import STRAYS, WHOLE, ModelTable, Need, Part
 from monitor.source.loading.remote_table import RemoteTable, id_keys
@@ -29,6 +30,7 @@ from monitor.source.loading.warehouse_connection import Warehouse, WarehouseErro
 from monitor.source.paths import split
 
 _ROWS_TO_EXPLORE = 100_000
+_NEVER: Sql = sa.literal_column("1 = 0")
 _UNUSUAL = -1  # see RemoteTime.interval
 
 Ids = list[Sequence[str]]
@@ -79,11 +81,13 @@ class WarehouseLoader(DuckDBLoader):
     def _load(self, database: DuckDBPyConnection, name: str, wanted: Wanted) -> Loaded:
         remote = self._remotes[wanted.first]
         columns, selects, is_whole = self._origins(wanted), [], False
-        if len(columns) < len(wanted.columns):
-            columns, is_whole = {each: (each, "") for each in distinct_names(remote.columns)}, True
+        if not columns.keys() >= set(wanted.columns):
+            names = distinct_names([*remote.columns, *filter(None, [wanted.table.each])])
+            columns = {name: split(name, remote.columns) or (name, "") for name in names}
+            is_whole = True
             if self.exploring:
-                select = remote.select(*map(remote.column, columns)).where(*self._where(wanted))
-                selects = [select.limit(_ROWS_TO_EXPLORE)]
+                select = remote.select(*map(remote.column, fetched_columns(columns)))
+                selects = [select.where(*self._where(wanted)).limit(_ROWS_TO_EXPLORE)]
         elif not wanted.is_empty:
             where = self._where(wanted)
             selects = remote.in_pieces(self._select(wanted), where)
@@ -96,7 +100,13 @@ class WarehouseLoader(DuckDBLoader):
     def _origins(self, wanted: Wanted) -> dict[str, Origin]:
         """Finds the wanted columns and paths, and leaves out those that the table lacks."""
         columns = self._remotes[wanted.first].columns
-        return {name: found for name in wanted.columns if (found := split(name, columns))}
+        origins = {name: found for name in wanted.columns if (found := split(name, columns))}
+        if each := wanted.table.each:
+            if not (array := split(each, columns)):
+                raise no_array(wanted.first, columns)
+            if array[0] not in fetched_columns(origins):
+                origins[each] = array
+        return origins
 
     def _select(self, wanted: Wanted) -> Select:
         remote = self._remotes[wanted.first]
@@ -116,7 +126,7 @@ class WarehouseLoader(DuckDBLoader):
         return [as_sql_text(select, self.warehouse.engine.dialect) for select in selects]
 
     def _all_wanted(self, need: Need) -> list[Wanted]:
-        tables = self._tables[:1] if self.model.is_one_table else self._remotes
+        tables = self._tables[:1] if self.model.is_read_as_one else self._remotes
         each = (Wanted(self.model, self._parts_with(table, need)) for table in tables)
         return [wanted for wanted in each if not wanted.is_empty]
 
@@ -139,6 +149,9 @@ class WarehouseLoader(DuckDBLoader):
             for other in self._tables
             if other.role == role and not (rows := other.share_of(part_of_role)).is_empty
         }
+        if part.ids_of and not table.config.id:  # a row shares its id with no other
+            each = [self._is_in(*other) for other in others.items()]
+            return [sa.or_(_NEVER, *(sa.and_(*tests) for tests in each))] if all(each) else []
         listed: Ids = []
         for other in [other for other in others if other not in self._remotes]:
             if (found := self.ids_elsewhere(other, others.pop(other))) is None:
@@ -152,7 +165,7 @@ class WarehouseLoader(DuckDBLoader):
                 continue
             if others:
                 ways.append(keys[i][table].in_(self._select_ids(others, keys[i])))
-            tests.append(sa.or_(*ways) if ways else sa.literal_column("1 = 0"))
+            tests.append(sa.or_(*ways) if ways else _NEVER)
         return tests
 
     def _select_ids(self, parts: dict[ModelTable, Part], keys: dict[ModelTable, Sql]) -> Select:
@@ -215,7 +228,7 @@ class WarehouseLoader(DuckDBLoader):
             return None
         in_spans = predictions.has_times_of(Part.timed_in(spans))
         values = self._label(feed)
-        if self.model.is_one_table:
+        if self.model.is_read_as_one:
             select = labels.select(interval.label("span"), *values)
             select = select.where(*is_untimed, *in_spans)
         elif len(keys := self._id_keys(*tables)) == len(feed.config.id):
@@ -249,7 +262,9 @@ class WarehouseLoader(DuckDBLoader):
         for span, *label, n in self.warehouse.rows(
             sa.select(*columns, sa.func.count()).group_by(*columns)
         ):
-            value = str(label[0]).strip().lower() if label else "1"
+            [value] = label or ["1"]
+            value = bytes_as_text(value) if isinstance(value, bytes) else str(value)
+            value = value.strip().lower()
             if value not in no_label:
                 found[int(span or 0), value] += int(n)
         return found

@@ -14,6 +14,9 @@ _TIMES = {
 _JSON = Reading("TEXT", "if(prefix({0}, '\"'), TRY({0}::TEXT ->> '$'), nullif({0}::TEXT, 'null'))")
 """A column of single values, as `SELECT body -> 'label'` gives, loses its quotes."""
 
+_PADDED = Reading("TEXT", "rtrim({}::TEXT, ' ')")
+"""The spaces that fill up a char(12) are no part of its value."""
+
 
 class Psycopg(Fetcher):
     def batches(self, select: Select, are_ids: list[bool]) -> Batches:
@@ -21,6 +24,7 @@ class Psycopg(Fetcher):
         from psycopg.pq import Format
 
         readings = {"uuid": TEXT, "numeric": DECIMAL, "json": _JSON, "jsonb": _JSON}
+        readings["bpchar"] = _PADDED
         if (self.driver.info.parameter_status("DateStyle") or "ISO").startswith("ISO"):
             readings |= _TIMES
         self.connection.begin()
