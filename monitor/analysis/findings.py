@@ -186,19 +186,25 @@ def lookalikes(history: History, segments: Iterable[str]) -> Iterator[Finding]:
             yield Kind.LOOKALIKE_VALUES.found(segment, segment=segment, examples=listed)
 
 
+def _as_it_looks(text: str) -> str:
+    """Gives one form to accents and to white space, and drops invisible characters."""
+    visible = "".join(x for x in text if unicodedata.category(x) != "Cf")
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
 def lookalike_values(values: Iterable[str]) -> list[str]:
-    """Words each group of values that differ only in case, a last .0 or Unicode normal form.
+    """Words each group of values that differ only in case, spaces, a last .0 or normal form.
 
     >>> lookalike_values(["gb", "7.0", "GB", "7", "FR"])
     ["'7' and '7.0'", "'GB' and 'gb'"]
     """
     groups = defaultdict(list)
     for value in sorted(values):
-        groups[unicodedata.normalize("NFC", value.casefold()).removesuffix(".0")].append(value)
+        groups[_as_it_looks(value.casefold()).removesuffix(".0")].append(value)
     examples = []
     for group in groups.values():
         if len(group) > 1:
-            print_alike = len({unicodedata.normalize("NFC", x) for x in group}) < len(group)
+            print_alike = len(set(map(_as_it_looks, group))) < len(group)
             examples.append(" and ".join(map(ascii if print_alike else repr, group)))
     return examples
 

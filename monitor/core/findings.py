@@ -244,8 +244,8 @@ class Kind(Enum):
         next_step="Run afterscore check to see what to change.",
     )
     LOOKALIKE_VALUES = Finding(
-        "the segment {segment!r} has values that differ only in letter case, a last .0 or how "
-        "accents are encoded, and are counted apart: {examples}",
+        "the segment {segment!r} has values that differ only in letter case, a last .0, white "
+        "space or how accents are encoded, and are counted apart: {examples}",
         "To count them as one, make them alike in predictions.query.",
     )
     VALUES_IN_NO_BAND = Finding(

@@ -173,6 +173,10 @@ class DuckDB(Dialect):
     def instant(self, column: Column, table: Table) -> Sql:
         if (copy := time_copy_name(column, table)) in column.copies:
             return sa.type_coerce(quoted_column(copy), sa.Double)
+        if str(column.type_code) == "TIMESTAMP_NS":  # a cast would round up, into the next day
+            return self._epoch_in(
+                table.timezone, sa.func.make_timestamp(sa.func.epoch_us(column.sql))
+            )
         return super().instant(column, table)
 
     def order(self, column: Column, table: Table) -> Order | None:
