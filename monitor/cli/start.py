@@ -1,7 +1,7 @@
 """The commands that get a user started."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -39,11 +39,18 @@ def demo(
     run_demo(config, live=serve, listen=listen, store=store)
 
 
+def _of_a_feed(metavar: str, text: str) -> Any:
+    return option(f"[FEED=]{metavar}", text)
+
+
 def init(
     context: typer.Context,
     places: Annotated[
         list[str],
-        typer.Argument(metavar="URL | FILE [FILE]", help="A database, or predictions and labels."),
+        typer.Argument(
+            metavar="URL|FILE [FILE]",
+            help="Where the predictions are; then any files of labels.",
+        ),
     ],
     config: Annotated[
         Path, option("FILE", "Where to write.", callback=file_to_write)
@@ -53,19 +60,39 @@ def init(
     name: Annotated[str | None, option("TEXT", "The model's name.")] = None,
     timezone: Annotated[str | None, option("ZONE", "Where days begin. [default: UTC]")] = None,
     predictions: Annotated[str | None, option("TABLE", "The table of predictions.")] = None,
-    labels: Annotated[str | None, option("TABLE", "The table of labels.")] = None,
+    labels: Annotated[
+        list[str] | None, option("[NAME=]TABLE", "A table or file of labels. Repeat it.")
+    ] = None,
+    label_source: Annotated[
+        list[str] | None, _of_a_feed("URL", "If labels are in another database.")
+    ] = None,
     skip_lines: Annotated[int, option("N", "Lines above a CSV header.", min=0)] = 0,
     format: Annotated[str | None, option("FORMAT", "If the files' names do not tell.")] = None,
     where: Annotated[str | None, option("SQL", "Which predictions are this model's.")] = None,
-    label_where: Annotated[str | None, option("SQL", "Which labels are.")] = None,
+    label_where: Annotated[list[str] | None, _of_a_feed("SQL", "Which labels are.")] = None,
     id: Annotated[str | None, option("COLUMNS", "A prediction's id.")] = None,
-    label_id: Annotated[str | None, option("COLUMNS", "The same id in the labels.")] = None,
+    label_id: Annotated[
+        list[str] | None, _of_a_feed("COLUMNS", "The same id in the labels.")
+    ] = None,
     time: Annotated[str | None, option("COLUMN", "When a prediction was made.")] = None,
     time_format: Annotated[str | None, option("FORMAT", "If that is not ISO 8601.")] = None,
-    label_time: Annotated[str | None, option("COLUMN", "When a label became known.")] = None,
-    label_time_format: Annotated[str | None, option("FORMAT", "If that is not ISO 8601.")] = None,
-    label: Annotated[str | None, option("COLUMN", "The true class.")] = None,
-    predicted: Annotated[str | None, option("COLUMN", "The logged decision.")] = None,
+    label_time: Annotated[
+        list[str] | None, _of_a_feed("COLUMN", "When a label became known.")
+    ] = None,
+    label_time_format: Annotated[
+        list[str] | None, _of_a_feed("FORMAT", "If that is not ISO 8601.")
+    ] = None,
+    label: Annotated[list[str] | None, _of_a_feed("COLUMN", "The true class.")] = None,
+    values: Annotated[
+        list[str] | None, _of_a_feed("VALUE=CLASS,...", "What each label stands for.")
+    ] = None,
+    ignore: Annotated[list[str] | None, _of_a_feed("VALUES", "Labels that stand for none.")] = None,
+    proxy: Annotated[
+        list[str] | None, option("FEEDS", "Fallible labels, such as a judge's.")
+    ] = None,
+    predicted: Annotated[str | None, option("COLUMN", "The model's logged decision.")] = None,
+    action: Annotated[str | None, option("COLUMN", "What was done, after any rules.")] = None,
+    holdout: Annotated[str | None, option("COLUMN", "True if let through at random.")] = None,
     flagged: Annotated[str | None, option("VALUES", "The decisions that mean positive.")] = None,
     decisions: Annotated[
         str | None, option("VALUE=CLASS,...", "Likewise, with more classes.")
@@ -77,24 +104,42 @@ def init(
     score_kind: Annotated[str | None, option("KIND", "probability, percent or raw.")] = None,
     threshold: Annotated[str | None, option("NUMBER", "If no decision is logged.")] = None,
     model_version: Annotated[str | None, option("COLUMN", "The model's version.")] = None,
+    shadow: Annotated[str | None, option("COLUMN", "True in a shadow's rows.")] = None,
     shadow_versions: Annotated[str | None, option("NAMES", "Versions that act on nothing.")] = None,
     weight: Annotated[str | None, option("COLUMN", "Sampling weights, if any.")] = None,
+    amount: Annotated[str | None, option("COLUMN", "The money at stake.")] = None,
+    features: Annotated[list[str] | None, option("COLUMNS", "Inputs to watch for drift.")] = None,
     segments: Annotated[
         list[str] | None, option("COLUMNS", "Columns to split by.", "--segments", "--segment")
     ] = None,
-    maturity: Annotated[str | None, option("DURATION", "By when nearly all labels are in.")] = None,
-    unlabelled: Annotated[str | None, option("RULE", "What it means if none comes.")] = None,
+    maturity: Annotated[
+        list[str] | None, _of_a_feed("DURATION", "By when nearly all labels are in.")
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None, _of_a_feed("RULE", "What it means if none comes.")
+    ] = None,
+    covers: Annotated[list[str] | None, _of_a_feed("ACTIONS", "Whose rows it speaks for.")] = None,
+    since: Annotated[list[str] | None, _of_a_feed("DATE", "It has nothing from before.")] = None,
+    assume: Annotated[
+        list[str] | None, option("ACTION=SHARE", "Of positives, where no label can tell.")
+    ] = None,
+    costs: Annotated[
+        str | None, option("KEY=PRICE,...", "false_positive, false_negative, review.")
+    ] = None,
     min_precision: Annotated[str | None, option("NUMBER", "Page under this precision.")] = None,
 ) -> None:
     """Write a config from your tables.
 
     It asks at a terminal. Elsewhere it takes its guesses, and each option overrules one. Separate
-    several names with commas, and answer - for none.
+    several names with commas, and answer - for none. With several tables of labels, an option
+    that shows FEED= holds for all of them, or for the one that it names.
     """
     from monitor.cli.init import write_config
 
     answers = {key.replace("_", "-"): value for key, value in context.params.items()}
-    answers["segments"] = ",".join(segments) if segments else None
+    for own in ("places", "config", "yes", "force"):
+        del answers[own]
+    answers["skip-lines"] = str(skip_lines) if skip_lines else None
     write_config(config, places, answers, asks=not yes, force=force)
 
 

@@ -11,10 +11,12 @@ from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
 from monitor.analysis.monitoring import precision_not_watched
 from monitor.analysis.scores import Scores
+from monitor.analysis.unknowable import assumption, listed
 from monitor.analysis.who_is_labelled import describe
 from monitor.config import Config, Model
 from monitor.core.calendar import DAY, HOUR
 from monitor.core.findings import Finding
+from monitor.core.routes import HOLDOUT
 from monitor.counting.update import ShowProgress
 from monitor.counting.volumes import volumes
 from monitor.drift.detectors.precision import detection_delay
@@ -22,6 +24,7 @@ from monitor.errors import AfterscoreError
 from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.labels.delivery import as_accepted
 from monitor.metrics.ranking import roc_auc
+from monitor.onboarding import judging
 from monitor.onboarding.trial import trial
 from monitor.outputs.wording.plain import amount, as_a_clause, duration
 from monitor.pipeline.passes import assess
@@ -49,11 +52,16 @@ def check_model(
         with trial(model, now, progress) as history:
             assessment = assess(history, with_views=False)
             yield _size_of_the_trial(history)
+            yield from _size_of_each_feed(history)
             yield from findings.in_the_rows(history)
             yield _series(assessment.snapshot, model)
             yield from map(Finding, _implausible_results(history))
+            yield from filter(None, [judging.absurd_base_rate(history)])
+            never = judging.never_known(history)
+            yield from [Finding(never.sentence)] if never else []
+            yield from _assumed(history)
             yield from _missing_labels(config, history)
-            yield from _who_is_labelled(history)
+            yield from _who_is_labelled(history, has_warned=bool(never and model.has_routes))
             yield from _time_to_page(config, history)
             yield from precision_not_watched(model, assessment.statuses)
             if source.loader.is_warehouse:
@@ -93,7 +101,7 @@ def _save_scan(sentence: str) -> Finding:
 
 
 def _missing_columns(source: Source) -> Iterator[Finding]:
-    for table in (source.predictions, source.labels):
+    for table in source.load():
         for key, name in table.config.columns:
             try:
                 table.column(key, name)
@@ -107,22 +115,25 @@ def _missing_indexes(source: Source) -> Iterator[Finding]:
 
 
 def _dropped_too_soon(source: Source, now: float) -> Iterator[Finding]:
-    labels = source.model.labels
+    model = source.model
     if source.loader.copies_rows:
         # All rows are fetched only if they are known to be recent.
-        older = Need(Part.between(0, now - labels.maturity - 2 * DAY), NOTHING)
+        older = Need(Part.between(0, now - model.maturity - 2 * DAY), NOTHING)
         if not source.loader.copies_from_a_database or source.ask(
             methodcaller("rows_to_copy", older)
         ):
             return
     first = oldest(source, source.predictions)
-    if labels.time and first and now - first < labels.maturity and not labels.complete:
-        first_label = oldest(source, source.labels)
-        if first_label and first_label < first - 2 * DAY:
-            yield Finding(
-                f"the oldest prediction is {duration(now - first)} old, but labels go back "
-                "further. If predictions are dropped before labels.maturity, no day can be final"
-            )
+    for table in source.feeds:
+        feed = table.feed
+        if feed.time and first and now - first < feed.maturity and not feed.complete:
+            first_label = oldest(source, table)
+            if first_label and first_label < first - 2 * DAY:
+                yield Finding(
+                    f"the oldest prediction is {duration(now - first)} old, but {table.key} go "
+                    f"back further. If predictions are dropped before {table.key}.maturity, no day "
+                    "can be final"
+                )
 
 
 def _size_of_the_trial(history: History) -> Finding:
@@ -133,6 +144,39 @@ def _size_of_the_trial(history: History) -> Finding:
         f"tried {predictions:,} predictions on {len(days):,} days; {labels:,} have a usable label"
     )
     return _save_scan(text) if predictions else problem(text)
+
+
+def _size_of_each_feed(history: History) -> Iterator[Finding]:
+    """Says how many rows each feed has labelled, and of which actions."""
+    policy = history.model.label_policy
+    if not policy.has_routes:
+        return
+    cells = history.summaries.live("cells")
+    coverage = history.summaries.coverage(cells)
+    groups = {
+        action.name: (coverage.action == a) & ~(coverage.holdout & bool(action.of_class))
+        for a, action in enumerate(policy.actions)
+    }
+    groups[HOLDOUT] = coverage.holdout & (coverage.action_class > 0)
+    for feed in policy.every_feed:
+        n = cells["n"] * coverage.labelled_by(feed)
+        shares = [
+            f"{n[own].sum():,} of {cells['n'][own].sum():,} {name}"
+            for name, own in groups.items()
+            if n[own].any()
+        ]
+        key = policy.key_of(feed) + (", a proxy," if feed in policy.proxies else "")
+        if shares:
+            yield _save_scan(f"{key} has a label for {listed(shares)} rows")
+        else:
+            yield Finding(f"{key} has no label for any prediction yet, so it is untested")
+
+
+def _assumed(history: History) -> Iterator[Finding]:
+    if history.model.assume and (rows := judging.assumed_rows(history)):
+        yield Finding(f"figures rest on what is {assumption(history.model, rows)}")
+    elif history.model.assume:
+        yield _save_scan("assume applies to no row so far, as labels speak for all that it names")
 
 
 def _series(snapshot: list[Sample], model: Model) -> Finding:
@@ -167,13 +211,15 @@ def _implausible_results(history: History) -> Iterator[str]:
             and roc_auc(histogram) < 0.5
         ):
             yield f"high scores are less often {name!r} than low ones; check whose they are"
-    delays = history.summaries.live("delays")
-    if (
-        delays["n"].sum() >= _ENOUGH_ROWS
-        and model.labels.maturity > DAY
-        and not delays["delay_hours"].any()
-    ):
-        yield "every label came within an hour; check that labels.time is when it became known"
+    every = history.summaries.live("delays")
+    policy = model.label_policy
+    for feed in policy.feeds:
+        is_own = history.summaries.coverage(every).won_by(feed) if policy.has_routes else None
+        delays = every if is_own is None else every.where(is_own)
+        is_instant = delays["n"].sum() >= _ENOUGH_ROWS and not delays["delay_hours"].any()
+        if is_instant and feed.maturity > DAY:
+            key = policy.key_of(feed)
+            yield f"every label came within an hour; check that {key}.time is when it became known"
 
 
 def _missing_labels(config: Config, history: History) -> Iterator[Finding]:
@@ -188,12 +234,13 @@ def _missing_labels(config: Config, history: History) -> Iterator[Finding]:
         yield findings.missing_labels(shortfall, history.model)
 
 
-def _who_is_labelled(history: History) -> Iterator[Finding]:
+def _who_is_labelled(history: History, *, has_warned: bool) -> Iterator[Finding]:
     if final := history.final_days[-REFERENCE_DAYS:]:
         labelling = describe(history.model, history.weighting, final)
         for sentence in labelling.sentences:
             text = as_a_clause(sentence)
-            yield Finding(text) if sentence in labelling.never_labelled else _save_scan(text)
+            warns = sentence in labelling.never_labelled and not has_warned
+            yield Finding(text) if warns else _save_scan(text)
 
 
 def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
@@ -210,7 +257,7 @@ def _time_to_page(config: Config, history: History) -> Iterator[Finding]:
                 "its labels. A larger fall shortens only the first"
             )
         else:
-            wait = duration(model.labels.maturity)
+            wait = duration(model.maturity)
             yield _save_scan(f"too few flags{of} are judged to time a page; labels may add {wait}")
 
 
@@ -232,8 +279,9 @@ def _rows_fetched(config: Config, history: History) -> Iterator[Finding]:
             f"each pass fetches all {role}, as none can be left out by time. That needs "
             f"{role}.time to be a timestamp, a date, an epoch number or ISO 8601 text"
         )
-    if found.usual < found.first and not model.labels.time:
-        yield Finding(
-            "a pass also fetches all rows of each day that has got a label, as labels have no "
-            "time that tells new ones from old. To spare that, set labels.time"
-        )
+    for key in (model.key_of(feed) for feed in model.feeds if not feed.time):
+        if found.usual < found.first:
+            yield Finding(
+                f"a pass also fetches all rows of each day that has got a label, as {key} have no "
+                f"time that tells new ones from old. To spare that, set {key}.time"
+            )

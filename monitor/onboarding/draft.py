@@ -11,15 +11,16 @@ from pydantic import ValidationError
 from monitor.config import Model
 from monitor.config.document import describe_errors
 from monitor.errors import UsageError
+from monitor.onboarding.asking import Asker
 from monitor.outputs.wording.plain import printable
 
 _PLAIN = r"(?!(true|false|null|yes|no|on|off|y|n)$)[a-z_][\w./-]*|\d+[smhdw]"
 _COMMENTS_FROM = 40
 
 
-@dataclass
+@dataclass(eq=False)
 class DraftSection:
-    """The keys of `predictions`, of `labels`, or the rest of the model's."""
+    """The keys of `predictions`, of a table of labels, or the rest of the model's."""
 
     keys: dict[str, Any] = field(default_factory=dict)
     comments: dict[str, str] = field(default_factory=dict)
@@ -32,6 +33,17 @@ class DraftSection:
             self.keys[key] = value
             self.comments[key] = comment
 
+    def remove(self, *keys: str) -> None:
+        for key in keys:
+            self.keys.pop(key, None)
+
+    def move(self, key: str, *, after: str) -> None:
+        """Puts a key after another, or last if there is no such key."""
+        value = self.keys.pop(key)
+        items = list(self.keys.items())
+        place = list(self.keys).index(after) + 1 if after in self.keys else len(items)
+        self.keys = dict([*items[:place], (key, value), *items[place:]])
+
     def offer(self, key: str, value: object, comment: str) -> None:
         self.offers[key] = value
         self.comments[key] = comment
@@ -40,10 +52,33 @@ class DraftSection:
         pairs = [*self.keys.items(), *((f"# {key}", value) for key, value in self.offers.items())]
         lines = []
         for key, value in pairs:
-            line = f"{' ' * indent}{key}: {_yaml(value)}"
+            # A URL may be a variable, so it is the only text in which ${ stays as it is.
+            line = f"{' ' * indent}{key}: {json.dumps(value) if key == 'source' else _yaml(value)}"
             comment = self.comments[key.removeprefix("# ")]
             lines.append(f"{line:{_COMMENTS_FROM}} # {printable(comment)}" if comment else line)
         return lines
+
+
+@dataclass(eq=False)
+class DraftFeed(DraftSection):
+    """The keys of one table of labels."""
+
+    name: str = "labels"
+    source: str | None = None
+    """The URL of its database, if that is not the model's. Its keys have what is written for it."""
+    reasons: tuple[str, dict[str, int]] | None = None
+    """A column by which some of its rows may be no positives, such as a chargeback's `duplicate`,
+    with the number of rows of each value."""
+    size: int = 0
+    """The number of its rows, as far as they have been counted."""
+
+    @property
+    def place(self) -> str:
+        return str(self.keys.get("table") or self.keys["file"])
+
+    @property
+    def real_keys(self) -> dict[str, Any]:
+        return self.keys | ({"source": self.source} if self.source else {})
 
 
 @dataclass
@@ -56,28 +91,34 @@ class Draft:
     """What the config says for it: the URL, or an environment variable."""
     timezone: str
     predictions: DraftSection = field(default_factory=DraftSection)
-    labels: DraftSection = field(default_factory=DraftSection)
+    feeds: list[DraftFeed] = field(default_factory=list)
     rest: DraftSection = field(default_factory=DraftSection)
+    notes: list[str] = field(default_factory=list)
+    """What the user must be told: what was left out, and what the figures will lack."""
+    variables: list[str] = field(default_factory=list)
+    """The environment variables that it names in place of URLs, and the user has yet to set."""
+    holdout_candidates: list[str] = field(default_factory=list)
 
-    @property
-    def has_tables(self) -> bool:
-        """Whether it names both tables. One without a `source` names its files from the start."""
-        return not self.source or ("table" in self.predictions.keys and "table" in self.labels.keys)
+    def asker_for(self, feed: DraftFeed, asker: Asker) -> Asker:
+        return asker.about(feed.name, [own.name for own in self.feeds])
 
-    def model(self, **stand_ins: dict[str, Any]) -> Model:
+    def model(self, predictions: dict[str, str] | None = None, /, **stand_ins: Any) -> Model:
         """Validates the draft and gives it as a Model.
 
-        `stand_ins` fill in the keys of `predictions` and `labels` that are not chosen yet.
+        `predictions` fill in their keys that are not chosen yet, and `stand_ins` those of every
+        feed. Until it is chosen, a feed's rule for unlabelled rows is one that is valid for it.
         """
-        keys = {
-            "name": self.name,
-            "timezone": self.timezone,
-            "predictions": stand_ins.get("predictions", {}) | self.predictions.keys,
-            "labels": stand_ins.get("labels", {}) | self.labels.keys,
-            **self.rest.keys,
-        }
-        if self.source:
-            keys["source"] = self.source
+        feeds = []
+        for feed in self.feeds:
+            keys = feed.real_keys | ({"name": feed.name} if self.feeds[1:] else {})
+            rule = "sampled" if keys.get("label") else "negative"
+            feeds.append({"unlabelled": rule} | stand_ins | keys)
+        labels = feeds if feeds[1:] else feeds[0]
+        made = (predictions or {}) | self.predictions.keys
+        return self.validated(self.source, predictions=made, labels=labels, **self.rest.keys)
+
+    def validated(self, source: str | None, **keys: object) -> Model:
+        keys |= {"name": self.name, "timezone": self.timezone, "source": source}
         try:
             return Model.model_validate(keys, context={"folder": self.folder})
         except ValidationError as invalid:
@@ -95,11 +136,19 @@ class Draft:
             *([f"    source: {json.dumps(self.written_source)}"] if self.written_source else []),
             "    predictions:",
             *self.predictions.lines(6),
-            "    labels:",
-            *self.labels.lines(6),
+            *self._labels(),
             *self.rest.lines(4),
         ]
         return "\n".join(lines) + "\n"
+
+    def _labels(self) -> list[str]:
+        if not self.feeds[1:]:
+            return ["    labels:", *self.feeds[0].lines(6)]
+        lines = [f"{'    labels:':{_COMMENTS_FROM}} # a later feed outranks an earlier one"]
+        for feed in self.feeds:
+            feed.remove("name")
+            lines += [f"      - name: {_yaml(feed.name)}", *feed.lines(8)]
+        return lines
 
 
 def _yaml(value: object) -> str:

@@ -136,10 +136,6 @@ class Source:
         return self.load()[1:]
 
     @property
-    def labels(self) -> Relation:
-        return self.feeds[0]
-
-    @property
     def has_an_integer_id(self) -> bool:
         return all([id_.kind for id_ in table.ids] == [ColumnKind.INTEGER] for table in self.load())
 

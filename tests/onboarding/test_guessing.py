@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from monitor.core.calendar import DAY
 from monitor.onboarding.asking import Asker
-from monitor.onboarding.guessing import Guess, columns, values
+from monitor.onboarding.guessing import Guess, columns, tables, values
 from monitor.onboarding.guessing.sample import RowSample, Samples, best_split, cramers_v
 
 N, rng = 200, np.random.default_rng(0)
@@ -49,12 +49,15 @@ def test_formats_of_times():
     ("found", "expected"),
     [
         (["everything"], ["everything", "everything"]),
-        (["afterscore_labels", "predictions", "verdicts"], ["predictions", "verdicts"]),
+        (["predictions", "verdicts"], ["predictions", "verdicts"]),
+        (["review_decisions", "risk_decisions"], ["risk_decisions", "review_decisions"]),
+        (["labels", "payments"], ["payments", "labels"]),
         (["chargebacks", "predictions", "reviews"], ["predictions", None]),
     ],
 )
-def test_tables(found, expected):
-    assert [guess.value for guess in columns.tables(found)] == expected
+def test_tables_by_their_names(found, expected):
+    predictions = tables.predictions(found).value
+    assert [predictions, tables.labels_by_name(found, predictions).value] == expected
 
 
 @pytest.mark.parametrize(
@@ -107,6 +110,24 @@ def test_of_two_scores_the_decision_picks_the_positive():
     log = sample(p0=SCORE, p1=1 - SCORE, y_pred=FLAG)
     assert columns.score(log, [], [], None, []).value == "p1"
     assert columns.score(log, [], [], "y_pred", ["1"]).value == "p0"
+
+
+@pytest.mark.parametrize(
+    ("data", "expected", "is_required"),
+    [
+        ({"ml_out": SCORE}, "ml_out", True),
+        ({"points": 900 * SCORE}, None, True),
+        ({"risk": SCORE + rng.normal(0, 0.2, N)}, None, True),
+        ({"score": rng.random(N), "p_bad": SCORE}, None, True),
+        ({"score": SCORE, "risk_score": rng.random(N)}, "score", True),
+        ({"credit_score": rng.integers(300, 850, N)}, None, False),
+    ],
+)
+def test_a_likely_score_is_taken_or_asked_for(data, expected, is_required):
+    log = sample(y_pred=FLAG, **data)
+    guess = columns.score(log, ["y_pred"], [], "y_pred", ["1"])
+    assert (guess.value, guess.is_required) == (expected, is_required)
+    assert is_required or columns.other_scores(log, ["y_pred"]) == list(data)
 
 
 def test_the_score_of_each_class():

@@ -29,9 +29,9 @@ def test_init_on_reviews_and_chargebacks_in_one_table_gives_their_matrices(proje
         project.write(name, known.assign(**{time: pd.to_datetime(known[time].round(), unit="s")}))
     assert "other rows do, 0 of them negative" in init(project).stdout
     model = load(project.path).model("m")
-    assert model.labels.unlabelled == "negative_if_unflagged"
+    assert model.feeds[0].unlabelled == "negative_if_unflagged"
     assert list(model.predictions.segments) == ["country", "channel", "merchant_category"]
-    assert 33 * DAY <= model.labels.maturity <= 45 * DAY
+    assert 33 * DAY <= model.feeds[0].maturity <= 45 * DAY
     assert model.min_precision == {}
 
     project.command("run")
@@ -55,7 +55,7 @@ def test_init_reads_named_classes_placeholders_and_foreign_keys(each_source):
     )
     model = load(project.path).model("m")
     places = (
-        [project.model["source"]] if project.url else [model.predictions.file, model.labels.file]
+        [project.model["source"]] if project.url else [model.predictions.file, model.feeds[0].file]
     )
     if project.kind == "redshift":  # its driver lists tables from a catalog that PostgreSQL lacks
         places += ["--predictions", "predictions", "--labels", "labels"]
@@ -188,6 +188,12 @@ def test_check_says_how_late_a_page_can_be(project, rule, wait):
             {"decision": ["decline", "review", "ok", "ok"]},
             {"label": [1, 0, 0, 0]},
             [],
+            (10, 5, 0, 5),
+        ),
+        (
+            {"decision": ["decline", "watch", "ok", "ok"]},
+            {"label": [1, 0, 0, 0]},
+            [],
             "give --flagged",
         ),
         (
@@ -211,7 +217,7 @@ def test_init_guesses_right_or_asks(project, made, told, options, outcome):
         return
     init(project, *options)
     project.run()
-    assert (cells(project.total()), load(project.path).model("m").labels.time) == (outcome, "at")
+    assert (cells(project.total()), load(project.path).model("m").feeds[0].time) == (outcome, "at")
 
 
 def test_check_warns_of_figures_that_suggest_a_wrong_column(project):

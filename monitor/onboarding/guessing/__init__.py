@@ -1,7 +1,9 @@
 """Guesses at a config's keys, each with its evidence. Nothing here reads a source or asks the user.
 
-columns.py guesses which column has which role, and values.py the other keys. Both go by the usual
-names in names.py and by a sample of rows, which sample.py describes.
+tables.py guesses which tables to read, and columns.py which column has which role. actions.py has
+the columns that say what was done with a row, and values.py the keys that name no column. They go
+by the usual names in names.py and by a sample of rows, which sample.py describes. feeds.py guesses
+who gets a label from which table, by counts of all rows.
 """
 
 from typing import NamedTuple
@@ -19,3 +21,5 @@ class Guess(NamedTuple):
     """Whether the user may answer a required question with "none"."""
     stand_in: str | None = None
     """Takes the place of a missing answer, only so that the later questions can be found."""
+    is_clear: bool = True
+    """If not, the value is only offered at a terminal, and a script must answer."""

@@ -1,9 +1,10 @@
-"""Guesses which table and which column has each role, by names and by a sample of rows.
+"""Guesses which column has each role, by names and by a sample of rows.
 
 `taken` always lists columns that have a role already.
 """
 
 import os
+import re
 from collections.abc import Collection, Sequence
 from itertools import product
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from monitor.config.model import MAX_CLASSES
+from monitor.config.tables import MAX_FEATURES
 from monitor.onboarding.guessing import Guess, names
 from monitor.onboarding.guessing.names import are_yes_and_no, best, is_named, matching, only
 from monitor.onboarding.guessing.sample import (
@@ -21,6 +23,7 @@ from monitor.onboarding.guessing.sample import (
     best_split,
     cramers_v,
 )
+from monitor.source.loading.file_listing import DATA_SUFFIX
 from monitor.source.rows import NO, YES
 
 Taken = Collection[str | None]
@@ -29,7 +32,9 @@ _NEARLY_ALL = 0.9
 _VARIED_SHARE = 0.2  # distinct values per row, up to which a column is a category and no id
 _TELLING_ID = 8  # digits; shorter numbers may be in two columns by chance
 _AUC_OF_A_THRESHOLD = 0.9999
+_AUC_OF_A_SCORE = 0.97  # for the flags, which makes a score of a column with any name
 _AUC_OF_A_FEATURE = 0.65
+_CLEARLY_WORSE = 3  # times as many pairs of rows in the wrong order
 _RELATED = 0.15  # by Cramér's V
 _THE_SAME = 0.9  # likewise
 _SCORE_QUANTILES = (0, 0.5, 0.75, 0.9, 0.97, 1)  # positives are rare, so the top is cut finer
@@ -42,18 +47,7 @@ _MOST_SEGMENT_VALUES = 60
 _ROWS_PER_SEGMENT_VALUE = 10  # with fewer on average, a column names rows and does not group them
 
 
-def tables(found: Sequence[str]) -> tuple[Guess, Guess]:
-    """Guesses the table of predictions and that of labels, among those of a database."""
-    found = [name for name in found if "afterscore_" not in name]
-    predictions = only(found) or best(found, names.PREDICTION_TABLES)
-    others = [name for name in found if name != predictions]
-    likely = [name for name in others if is_named(name, names.LABEL_TABLES)] or others
-    labels = only(found) or best(likely, names.LABEL_TABLES[:1]) or only(likely)
-    evidence = f"the database has {', '.join(found[:20]) or 'no tables'}"
-    return Guess(predictions, evidence), Guess(labels, evidence)
-
-
-def _column(
+def of_column(
     sample: RowSample, value: str | None, among: Sequence[str] = (), *, required: bool = False
 ) -> Guess:
     """Makes the guess at a column. `among` are those that the evidence cannot tell apart."""
@@ -73,24 +67,42 @@ class _IdEvidence(NamedTuple):
     shares_values: bool
     is_unique: bool
     by_name: int
+    is_no_counter: bool
+    """Whether the labels' column does more than count their rows, as a `case_id` may."""
 
 
-def ids(samples: Samples) -> tuple[Guess, Guess]:
-    id_, label_id = _id_pair(samples) or (None, None)
-    guess = _column(samples.predictions, id_, required=True)
-    return guess, _column(samples.labels, label_id, required=True)
+def ids(samples: Samples, chosen: str | None = None) -> tuple[Guess, Guess]:
+    """Guesses the id in both tables, or that in the labels for the `chosen` one."""
+    id_, label_id = _id_pair(samples, chosen) or (None, None)
+    guess = of_column(samples.predictions, id_, required=True)
+    return guess, of_column(samples.labels, label_id, required=True)
 
 
-def _id_pair(samples: Samples) -> tuple[str, str] | None:
-    """Finds the pair of columns that joins the two tables, if one stands out."""
-    predictions = samples.predictions
+def may_be_joined(samples: Samples) -> bool:
+    """Says whether some pair of columns could join the tables, even if none stands out."""
+    return bool(_id_candidates(samples, None))
+
+
+def _id_candidates(samples: Samples, chosen: str | None) -> dict[tuple[str, str], _IdEvidence]:
     candidates, label_candidates = (
-        [name for name, values in sample.values.items() if _variety(values) > _VARIED_SHARE]
+        [
+            name
+            for name, values in sample.values.items()
+            if _variety(values) > _VARIED_SHARE and name not in sample.time_formats
+        ]
         for sample in samples
     )
-    candidates = [name for name in candidates if name not in predictions.time_formats]
-    pairs = product(candidates, label_candidates)
+    pairs = product([chosen] if chosen else candidates, label_candidates)
     evidence = {pair: found for pair in pairs if (found := _id_evidence(samples, *pair))}
+    # Where both tables have a payment_id, the predictions' `id` is just their row number.
+    twins = {b for (a, b), found in evidence.items() if a == b != "id" and found.shares_values}
+    return {(a, b): found for (a, b), found in evidence.items() if a != "id" or b not in twins}
+
+
+def _id_pair(samples: Samples, chosen: str | None) -> tuple[str, str] | None:
+    """Finds the pair of columns that joins the two tables, if one stands out."""
+    predictions = samples.predictions
+    evidence = _id_candidates(samples, chosen)
     if not evidence:
         return None
     id_, label_id = max(evidence, key=evidence.__getitem__)
@@ -111,7 +123,7 @@ def _id_pair(samples: Samples) -> tuple[str, str] | None:
 def _id_evidence(samples: Samples, id_: str, label_id: str) -> _IdEvidence | None:
     values = samples.predictions.values[id_]
     shared = values[values.isin(samples.labels.values[label_id])]
-    is_unique = _variety(values) > _NEARLY_ALL
+    is_unique = _is_unique(samples.predictions, id_)
     is_whole = samples.predictions.is_whole(id_)
     a = id_.lower()
     b = label_id.lower()
@@ -135,7 +147,23 @@ def _id_evidence(samples: Samples, id_: str, label_id: str) -> _IdEvidence | Non
     ]
     if not any(signs):
         return None
-    return _IdEvidence(shares_values, is_unique and not is_own_id, -signs.index(True))
+    is_a_counter = _counts_rows(samples.labels, label_id)
+    return _IdEvidence(
+        shares_values, is_unique and not is_own_id, -signs.index(True), not is_a_counter
+    )
+
+
+def _is_unique(sample: RowSample, name: str) -> bool:
+    """Says whether a column hardly ever has a value twice, other than for two versions."""
+    values = sample.values[name]
+    if _variety(values) > _NEARLY_ALL:
+        return True
+    versions = version(sample, [name]).value
+    return bool(versions and _variety(values + " " + sample.values[versions]) > _NEARLY_ALL)
+
+
+def _counts_rows(sample: RowSample, name: str) -> bool:
+    return name in sample.numbers and bool((sample.numbers[name].diff().dropna() == 1).all())
 
 
 def _may_be_a_row_number(samples: Samples, id_: str, label_id: str) -> bool:
@@ -156,7 +184,7 @@ def _variety(values: pd.Series) -> float:
 
 
 def time(sample: RowSample) -> Guess:
-    return _column(sample, best(sample.time_formats, names.PREDICTION_TIMES), required=True)
+    return of_column(sample, best(sample.time_formats, names.PREDICTION_TIMES), required=True)
 
 
 def label_time(sample: RowSample, taken: Taken) -> Guess:
@@ -169,7 +197,23 @@ def label_time(sample: RowSample, taken: Taken) -> Guess:
     times = [name for name in sample.time_formats or empty if name not in taken]
     of_events = [name for name in times if not is_named(name, names.BOOKKEEPING_TIMES)] or times
     latest = max(of_events, key=lambda name: max(sample.values[name], default=""), default=None)
-    return _column(sample, best(times, names.LABEL_TIMES) or latest)
+    # That there is a chargeback is known long before it is resolved.
+    came = best(times, names.TIMES_OF_ARRIVAL) if is_named_for_positives(sample.place) else None
+    return of_column(sample, came or best(times, names.LABEL_TIMES) or latest)
+
+
+def is_named_for_positives(place: str) -> bool:
+    return is_named(stem_of(place), names.TABLES_OF_POSITIVES)
+
+
+def stem_of(place: str) -> str:
+    """Gives the last part of a path that names something.
+
+    >>> stem_of("exports/reviews/*.csv"), stem_of("risk.chargebacks")
+    ('reviews', 'risk.chargebacks')
+    """
+    parts = (re.sub(r"[-_.]*[*?[].*", "", DATA_SUFFIX.sub("", part)) for part in Path(place).parts)
+    return next(filter(None, reversed(list(parts))), "labels")
 
 
 # The label and the logged decision
@@ -179,12 +223,12 @@ def _named_as_decisions(sample: RowSample, taken: Taken) -> list[str]:
     """Lists the columns that could hold decisions and are named so, the likeliest first."""
     if {"Label", "Score"} <= sample.values.keys():  # as PyCaret wrote before its third version
         return ["Label"]
-    possible = _possible_decisions(sample, taken)
+    possible = possible_decisions(sample, taken)
     named = (name for pattern in names.DECISIONS for name in matching(possible, [pattern]))
     return list(dict.fromkeys(named))
 
 
-def _possible_decisions(sample: RowSample, taken: Taken) -> list[str]:
+def possible_decisions(sample: RowSample, taken: Taken) -> list[str]:
     few = filter(sample.is_whole, sample.few_valued(taken, MAX_CLASSES))
     return [n for n in few if sample.distinct(n) and not is_named(n, names.NOT_DECISIONS)]
 
@@ -201,16 +245,51 @@ def label(samples: Samples, taken: Taken, prediction_ids: Taken) -> Guess:
     few = filter(sample.is_whole, sample.few_valued(taken, MAX_CLASSES))
     candidates = [n for n in few if 2 * len(sample.distinct(n)) <= max(len(sample.rows), 4)]
     candidates.sort(key=lambda name: len(sample.distinct(name)) < 2)
+    if not is_one_table and is_named_for_positives(sample.place):
+        return _label_of_positives(sample, candidates)
     guess = best(candidates, names.LABELS)
     among: list[str] = []
-    if not is_named(Path(sample.place).name, names.TABLES_OF_POSITIVES):
-        guess = guess or _reason(sample, candidates) or best(candidates, names.PERHAPS_LABELS)
-        if is_one_table and not best(candidates, names.SURE_LABELS):
-            guess, among = _label_by_association(sample, candidates, decisions, guess)
-        elif not guess:
-            guess = _label_by_values(samples, candidates, taken, decisions)
-    found = _column(sample, guess, among, required=bool(candidates) or is_one_table)
+    verdict = None if is_one_table else only(verdicts(sample, candidates))
+    if verdict and not (guess and names.have_both_sides(sample.distinct(guess))):
+        guess = best(candidates, names.SURE_LABELS) or verdict
+    guess = guess or _reason(sample, candidates) or best(candidates, names.PERHAPS_LABELS)
+    if is_one_table and not best(candidates, names.SURE_LABELS):
+        guess, among = _label_by_association(sample, candidates, decisions, guess)
+    elif not guess:
+        guess = _label_by_values(samples, candidates, taken, decisions)
+    found = of_column(sample, guess, among, required=bool(candidates) or is_one_table)
     return found._replace(may_be_none=not is_one_table)
+
+
+def verdicts(sample: RowSample, candidates: Sequence[str]) -> list[str]:
+    """Lists the columns with words for both classes, such as fraud and legit."""
+    wordy = (name for name in candidates if not sample.distinct(name) & {*YES, *NO})
+    return [name for name in wordy if names.have_both_sides(sample.distinct(name))]
+
+
+def _label_of_positives(sample: RowSample, candidates: list[str]) -> Guess:
+    """Guesses the label in a table such as one of chargebacks, which mostly needs none.
+
+    A status, a reason or a kind of fraud describes a positive. So a column is a label only if it
+    can say no.
+    """
+    can_say_no = [
+        name for name in candidates if False in names.sides(sample.distinct(name)).values()
+    ]
+    by_name = [name for name in candidates if is_named(name, names.SURE_LABELS)]
+    guess = best([*by_name, *can_say_no], names.LABELS)
+    unclear = [*matching(can_say_no, names.PERHAPS_LABELS), *verdicts(sample, candidates)]
+    found = of_column(sample, guess, required=bool(guess or unclear))
+    return found._replace(may_be_none=True)
+
+
+def mixed_reasons(sample: RowSample, taken: Taken) -> str | None:
+    """Finds a column of reasons, in a table of positives, of which only some name a positive."""
+    for name in matching(sample.few_valued(taken, MAX_CLASSES), names.KINDS_OF_POSITIVES):
+        reasons = sample.distinct(name)
+        if 0 < sum(names.sides(reasons).values()) < len(reasons):
+            return name
+    return None
 
 
 def _reason(sample: RowSample, candidates: list[str]) -> str | None:
@@ -272,21 +351,23 @@ def decision(
     named = _named_as_decisions(sample, taken)
     others = [
         name
-        for name in _possible_decisions(sample, [*taken, *named, *sample.likely_scores, own_label])
+        for name in possible_decisions(sample, [*taken, *named, *sample.likely_scores, own_label])
         if len(sample.distinct(name)) > 1 and not is_named(name, names.TRUTHS)
     ]
     copies = []
     if own_label:
         truth = sample.values[own_label]
         copies = [name for name in others if cramers_v(sample.values[name], truth) > _THE_SAME]
-    verdicts = {n: _is_a_decision(sample, n, classes) for n in others if n not in copies}
-    perhaps = [name for name, verdict in verdicts.items() if verdict != "no"]
+    judged = {n: _is_a_decision(sample, n, classes) for n in others if n not in copies}
+    perhaps = [name for name, verdict in judged.items() if verdict != "no"]
 
     trusted = [name for name in named if _lives_up_to_its_name(sample, name, classes)]
     trusted.sort(key=lambda name: not names.are_spelt_alike(classes, sample.distinct(name)))
-    value = trusted[0] if trusted else only([name for name in perhaps if verdicts[name] == "yes"])
+    trusted.sort(key=lambda name: not names.are_actions(sample.distinct(name)))
+    trusted.sort(key=lambda name: is_named(name, names.OTHERS_DECISIONS))
+    value = trusted[0] if trusted else only([name for name in perhaps if judged[name] == "yes"])
     among = [] if value else [*named, *perhaps]
-    guess = _column(sample, value, among, required=bool(among))._replace(may_be_none=True)
+    guess = of_column(sample, value, among, required=bool(among))._replace(may_be_none=True)
     return guess, [*named, *perhaps, *copies]
 
 
@@ -310,6 +391,8 @@ def _is_a_decision(
         return "yes"
     if auc > _AUC_OF_A_THRESHOLD and len(values) == max(2, len(classes)):
         return "yes"
+    if names.are_actions(values) and auc > _AUC_OF_A_FEATURE:
+        return "yes" if auc > AUC_OF_A_DECISION else "perhaps"
     if auc > AUC_OF_A_DECISION or (has_the_classes and is_named(name, names.PERHAPS_DECISIONS)):
         return "perhaps"
     return "no"
@@ -343,16 +426,52 @@ def score(
     if pair := sample.adding_up(2, classes or [*NO, *YES]):
         likely = clear = _positive_of(sample, pair, classes, is_flagged)
     else:
-        likely = matching(sample.numeric([*taken, *sample.time_formats]), names.SCORES)
-        if is_flagged is not None and not best(likely, names.SURE_SCORES):
-            aucs = {n: best_split(is_flagged.astype(str), sample.numbers[n])[1] for n in likely}
-            likely = [name for name in likely if aucs[name] > AUC_OF_A_DECISION]
+        numeric = sample.numeric([*taken, *sample.time_formats])
+        outputs = [name for name in numeric if not is_named(name, names.FEATURES)]
+        likely = matching(outputs, names.SCORES) or matching(numeric, names.SURE_SCORES)
         shares = list(filter(sample.is_a_share, likely))
         clear = shares or [n for n in likely if predicted or is_named(n, names.SURE_SCORES)]
+        if is_flagged is not None:
+            likely, clear = _by_the_decision(sample, outputs, likely, clear, is_flagged)
     value = only(clear)
     among = [] if value else clear or likely
-    guess = _column(sample, value, among, required=bool(likely) or not predicted)
+    guess = of_column(sample, value, among, required=bool(likely) or not predicted)
     return guess._replace(may_be_none=bool(predicted))
+
+
+def _by_the_decision(
+    sample: RowSample, numeric: list[str], likely: list[str], clear: list[str], flags: pd.Series
+) -> tuple[list[str], list[str]]:
+    """Holds the scores that are `likely` or `clear` by name against how well each gives the flags.
+
+    It gives both lists anew. Rules that overrule the model blur its score, but no other beats it.
+    """
+    graded = [n for n in numeric if _may_be_a_score(sample, n)]
+    aucs = {n: best_split(flags.astype(str), sample.numbers[n])[1] for n in {*likely, *graded}}
+    if not best(likely, names.SURE_SCORES):
+        likely = [name for name in likely if aucs[name] > _AUC_OF_A_FEATURE]
+        clear = [name for name in clear if aucs[name] > AUC_OF_A_DECISION]
+        clear = clear or [name for name in likely if aucs[name] > AUC_OF_A_DECISION]
+    if min(flags.sum(), (~flags).sum()) < _ROWS_FOR_AN_ACTION:
+        return likely, clear
+    deciding = [name for name in graded if aucs[name] > _AUC_OF_A_SCORE]
+    if deciding and not any(aucs[name] > AUC_OF_A_DECISION for name in clear):
+        are_sure = not likely and all(map(sample.is_a_share, deciding))
+        return list(dict.fromkeys([*deciding, *likely])), deciding if are_sure else []
+    least = min((1 - aucs[name] for name in clear), default=0)
+    return likely, [name for name in clear if 1 - aucs[name] <= _CLEARLY_WORSE * least]
+
+
+def _may_be_a_score(sample: RowSample, name: str) -> bool:
+    is_other = is_named(name, names.IDS + names.AMOUNTS + names.WEIGHTS + names.THRESHOLDS)
+    return not is_other and sample.values[name].nunique() > _MOST_ACTIONS
+
+
+def other_scores(sample: RowSample, taken: Taken) -> list[str]:
+    """Lists the columns that are named as scores, and have no role."""
+    numeric = sample.numeric([*taken, *sample.time_formats, *sample.adding_up(2, [])])
+    named = (n for n in numeric if is_named(n, names.SCORES) and not is_named(n, names.FEATURES))
+    return [name for name in named if _may_be_a_score(sample, name)]
 
 
 def _positive_of(
@@ -417,7 +536,7 @@ def logged_threshold(sample: RowSample) -> str | None:
 
 
 def version(sample: RowSample, taken: Taken) -> Guess:
-    return _column(sample, best(sample.few_valued(taken, _MOST_VERSIONS), names.VERSIONS))
+    return of_column(sample, best(sample.few_valued(taken, _MOST_VERSIONS), names.VERSIONS))
 
 
 def weight(sample: RowSample, taken: Taken) -> Guess:
@@ -428,11 +547,22 @@ def weight(sample: RowSample, taken: Taken) -> Guess:
     numeric = sample.numeric(taken)
     in_steps = [name for name in sample.few_valued(taken, _MOST_SAMPLING_RATES) if name in numeric]
     from_one = [name for name in in_steps if sample.numbers[name].min() == 1]
-    return _column(sample, best(numeric, names.WEIGHTS) or best(from_one, names.PERHAPS_WEIGHTS))
+    return of_column(sample, best(numeric, names.WEIGHTS) or best(from_one, names.PERHAPS_WEIGHTS))
 
 
 def amount(sample: RowSample, taken: Taken) -> str | None:
     return best(sample.numeric(taken), names.AMOUNTS)
+
+
+def features(sample: RowSample, taken: Taken) -> list[str]:
+    """Lists the paths into a column of features that can be watched: numbers, and categories."""
+    paths = matching(sample.values, names.FEATURES)
+    usable = {
+        *sample.numeric([*taken, *sample.time_formats]),
+        *sample.few_valued(taken, MAX_CLASSES),
+    }
+    found = [name for name in paths if name in usable and len(sample.values[name])]
+    return [name for name in found if not is_named(name, names.IDS)][:MAX_FEATURES]
 
 
 def segments(sample: RowSample, taken: Taken) -> Guess:
@@ -444,5 +574,5 @@ def segments(sample: RowSample, taken: Taken) -> Guess:
         and 1 < sample.values[name].nunique() <= len(sample.values[name]) / _ROWS_PER_SEGMENT_VALUE
         and not is_named(name, names.NOT_SEGMENTS)
     ]
-    found.sort(key=lambda name: name in sample.numbers)
-    return _column(sample, ",".join(found[:_MOST_SEGMENTS]))
+    found.sort(key=lambda name: (is_named(name, names.FEATURES), name in sample.numbers))
+    return of_column(sample, ",".join(found[:_MOST_SEGMENTS]))

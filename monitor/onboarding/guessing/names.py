@@ -10,8 +10,14 @@ from collections.abc import Iterable, Sequence
 from monitor.source.rows import NO, YES
 
 PREDICTION_TABLES = ("predict", "score|forecast|inference|decision")
-LABEL_TABLES = ("label", "truth|outcome|actual", "chargeback|review|audit|feedback|result|conver")
-TABLES_OF_POSITIVES = ("chargeback|disput|conver|order|click",)
+SURE_LABEL_TABLES = ("label", "truth|outcome|actual")
+LABEL_TABLES = (
+    *SURE_LABEL_TABLES,
+    "charge_?back|disput|review|audit|feedback|result|conver|verdict|judge|fraud_?(report|claim)",
+)
+TABLES_OF_POSITIVES = ("charge_?back|disput|conver|order|click|fraud_?(report|claim)",)
+PROXY_TABLES = (r"judge|llm|gpt|proxy|first.?line|(^|[_.])(ai|auto|l1|tier_?1)($|[_.])",)
+SELF_PICKED_TABLES = ("appeal|complain",)
 
 IDS = (r"(^|[_. ])(uu)?id$|(?-i:[a-z]I[dD])$|_key$|_no$|_ref$|identifier$",)
 IDS_OF_PREDICTIONS = ("infer|predict",)
@@ -20,10 +26,12 @@ TIMES = ("_at$|time|date",)
 EPOCH_TIMES = ("time|date|epoch|creat|(^|_)(at|on|ts|ms|millis|seconds|unix)$",)
 BOOKKEEPING_TIMES = ("updat|modif|load",)
 LABEL_TIMES = ("label|known|review|resolv|result|outcome|report|audit|chargeback|disput|conver",)
+TIMES_OF_ARRIVAL = ("receiv|filed|raised|opened|notifi",)
 TRUTHS = ("truth|actual|^y_?(true|test|obs)|^true_?(y|class)",)
 SURE_LABELS = (*TRUTHS, "^(true_?|final_)?label$|^y$")
 LABELS = (*SURE_LABELS, "^target$", "fraud|phish|spam|churn|target|occurred")
 REASONS = ("reason",)
+KINDS_OF_POSITIVES = ("reason|category",)
 # These may as well describe a chargeback as say whether there was one.
 PERHAPS_LABELS = ("label|outcome|verdict|result|disposition|class",)
 SURE_DECISIONS = (
@@ -34,7 +42,20 @@ SURE_DECISIONS = (
 DECISIONS = (*SURE_DECISIONS, "flagged|^flag$|blocked|declined|^action$")
 # In a table of predictions, this may be the model's decision or a copy of the truth.
 PERHAPS_DECISIONS = ("^(label|class|output|result|verdict)$",)
-NOT_DECISIONS = (r"proba?($|_|\[|bilit)|score|confidence|^raw|version|model_?(name|id)|_by$",)
+NOT_DECISIONS = (
+    r"proba?($|_|\[|bilit)|score|confidence|^raw|version|model_?(name|id)|_by$",
+    "reason|source|rule_?(id|name)|_(id|ms)$",
+)
+MODELS_DECISIONS = (r"model|(^|[_.])ml|recommend|suggest|propos|initial|pred",)
+ACTIONS = (
+    "final|(^|[_.])action|applied|enforced|executed|effective|taken|system|blocked|declined",
+)
+OTHERS_DECISIONS = ("review|analyst|manual|issuer|bank|shadow|challenger|baseline|prev|(^|_)old",)
+HOLDOUTS = ("hold.?(out|back)|held.?out|control|explor|bypass|(let|pass).?thr(ough|u)",)
+# These let flagged rows through too, but not at random.
+OVERRIDES = ("overr|allow|white|rule|review|manual|vip|trust|exempt|appeal|retr(y|ied)",)
+SHADOWS = ("shadow|challenger|dry.?run",)
+FEATURES = (r"^[^.]*(feat|input|attr|signal)[^.]*\.",)
 SURE_SCORES = (
     r"(^|\.)(y_?)?(pred(ict|icted|iction)?_?|model_|fraud_|risk_)?(score|prob(a|ability)?)$",
     r"(^|\.)(y_?)?(pred(ict|icted|iction)?_?)?(score|prob(a|ability)?)[_[]|^p(\d+|true|yes)$",
@@ -55,6 +76,12 @@ AMOUNTS = ("^amount$|^amt$", "amount|(^|_)amt($|_)")
 NOT_SEGMENTS = (*LABELS, *DECISIONS, "label|outcome|score|decile")
 
 PLACEHOLDERS = (r"^(pending|unknown|unsure|unclear|tbd|n/?a|null|nan|\?|in.review)$",)
+# A model may also be there to predict one of these.
+PERHAPS_PLACEHOLDERS = (
+    "escalat|pending|inconclusive|undecided|undetermined|unresolved|uncertain|awaiting|deferred",
+    "^(open|queued|skip(ped)?|expired|time[d_ -]*out|error|abstain(ed)?|on.hold|in.progress)$",
+    "^(needs?|more|insufficient|under|cannot|can.?t|unable)[-_ ]|^no[-_ ](decision|verdict|answer)",
+)
 NEGATIVES = (
     r"^(not?|non|un)[-_ ]?(fraud|phish|spam|churn|default|abus|malic)",
     "^(legit|legitimate|genuine|ham|ok|benign|normal|good|clean|negative|neg)$",
@@ -62,6 +89,14 @@ NEGATIVES = (
 POSITIVES = (
     "fraud|unauthori|stolen|phish|spam|scam|churn|abus|malic|anomal|^(bad|default|positive|pos)$",
 )
+# A reviewer's verdict may be about the flag, and not name a class.
+CLEARED = ("^false.?(pos|alarm)|^(fp|cleared|dismissed|valid|safe|authori[sz]ed)$",)
+CONFIRMED = ("^true.?pos|^(tp|confirmed)$",)
+
+_HOW = "^((auto|manual|soft|hard|rules?|force|(sent|send).to)[-_ ]?)?"
+PASSING = (_HOW + "(approv|accept|allow|pass|authori[sz]ed?$|release|white.?list|ok$)",)
+REVIEWING = (_HOW + "(review|refer|hold$|held$|queue|challeng|step.?up|3ds|verif|flag|manual$)",)
+STOPPING = (_HOW + "(declin|reject|den[yi]|block|refus|cancel)",)
 
 
 def matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
@@ -86,6 +121,40 @@ def only(names: Sequence[str]) -> str | None:
 
 def are_yes_and_no(values: Iterable[str]) -> bool:
     return {value.lower() for value in values} <= {*YES, *NO}
+
+
+def are_actions(values: Iterable[str]) -> bool:
+    """Says whether each value lets a row pass, has it reviewed or stops it, and not all alike.
+
+    >>> are_actions(["ALLOW", "manual_review", "block"]), are_actions(["approved", "spam"])
+    (True, False)
+    """
+    every = list(values)
+    others = [value for value in every if not is_named(value, PASSING)]
+    return 0 < len(others) < len(every) and all(is_named(x, REVIEWING + STOPPING) for x in others)
+
+
+def sides(values: Iterable[str]) -> dict[str, bool]:
+    """Says of each label whether it is a positive, where its name tells.
+
+    >>> sides(["not_fraud", "confirmed_fraud", "duplicate"]), sides(["approved", "rejected"])
+    ({'not_fraud': False, 'confirmed_fraud': True}, {'approved': False, 'rejected': True})
+    """
+    every = list(values)
+    found = {}
+    for value in every:
+        if value.lower() in NO or is_named(value, NEGATIVES + CLEARED):
+            found[value] = False
+        elif value.lower() in YES or is_named(value, POSITIVES + CONFIRMED):
+            found[value] = True
+    if passed := [value for value in every if is_named(value, PASSING)]:
+        stopped = [value for value in every if is_named(value, STOPPING)]
+        found = dict.fromkeys(passed, False) | dict.fromkeys(stopped, True) | found
+    return found
+
+
+def have_both_sides(values: Iterable[str]) -> bool:
+    return len(set(sides(values).values())) == 2
 
 
 def are_spelt_alike(

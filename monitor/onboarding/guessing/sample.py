@@ -9,7 +9,16 @@ import numpy as np
 import pandas as pd
 from propcache import cached_property
 
-from monitor.onboarding.guessing.names import EPOCH_TIMES, SCORES, SURE_SCORES, is_named, matching
+from monitor.onboarding.guessing.names import (
+    EPOCH_TIMES,
+    FEATURES,
+    SCORES,
+    SURE_SCORES,
+    are_yes_and_no,
+    is_named,
+    matching,
+)
+from monitor.source.rows import YES
 
 AUC_OF_A_DECISION = 0.9
 """If the score has this ROC-AUC for a column, that column may well be a decision."""
@@ -72,6 +81,7 @@ class RowSample:
     def likely_scores(self) -> list[str]:
         """The columns that are scores by their names, before any other column has a role."""
         varied = [name for name in self.numeric() if len(self.distinct(name)) > 2]
+        varied = [name for name in varied if not is_named(name, FEATURES)] or varied
         return matching(varied, SURE_SCORES) or matching(filter(self.is_a_share, varied), SCORES)
 
     def numeric(self, but: Iterable[str | None] = ()) -> list[str]:
@@ -85,7 +95,15 @@ class RowSample:
 
     def distinct(self, name: str) -> set[str]:
         """Gives a column's distinct values, in lower case."""
-        return set(self.values[name].str.lower())
+        return {value.lower() for value in self.values[name].unique()}
+
+    def yes_or_no(self, but: Iterable[str | None]) -> list[str]:
+        """Lists the columns that hold nothing but yes, no and blanks."""
+        return [name for name in self.few_valued(but, 4) if are_yes_and_no(self.distinct(name))]
+
+    def is_yes(self, name: str) -> pd.Series:
+        is_yes = self.values[name].str.lower().isin(YES)
+        return is_yes.reindex(self.rows.index, fill_value=False)
 
     def is_whole(self, name: str) -> bool:
         """Says whether a column holds text or integers, as a class or a group must."""

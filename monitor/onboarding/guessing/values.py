@@ -4,7 +4,7 @@ A `dict[str, int]` here counts the rows of each value of a column, the commonest
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -34,9 +34,55 @@ _STEPS = 20  # a suggested min_precision is rounded down to a multiple of 0.05
 # Classes and decisions
 
 
-def placeholders(labels: dict[str, int]) -> list[str]:
-    """Lists the values that stand for no label."""
-    return matching(labels, names.PLACEHOLDERS)
+def placeholders(labels: dict[str, int], decisions: Collection[str] = ()) -> list[str]:
+    """Lists the values that stand for no label, and so for no class that the model `decisions` has.
+
+    >>> placeholders({"fraud": 9, "legit": 9, "escalated": 2, "pending": 1})
+    ['escalated', 'pending']
+    >>> placeholders({"resolved": 9, "escalated": 2})
+    []
+    """
+    sure = matching(labels, names.PLACEHOLDERS)
+    perhaps = [x for x in labels if x not in sure and is_named(x, names.PERHAPS_PLACEHOLDERS)]
+    rest = [value for value in labels if value not in sure + perhaps]
+    decided = {value.lower() for value in decisions}
+    if decided & {value.lower() for value in rest}:
+        perhaps = [value for value in perhaps if value.lower() not in decided]
+    are_others = len(rest) > 1 or any(names.sides(rest).values())
+    return [value for value in labels if value in sure or (are_others and value in perhaps)]
+
+
+def are_of_two_classes(
+    sample: RowSample, labels: dict[str, int], decisions: dict[str, int]
+) -> bool:
+    """Says whether labels and decisions that have over two values between them mean only two."""
+    known, decided = ({value.lower() for value in column} for column in (labels, decisions))
+    if len(known | decided if known & decided else known) <= 2:
+        return False
+    if names.are_actions(decided):
+        return not decided <= known
+    has_class_scores = sample.adding_up(len(labels), list(labels))
+    return names.have_both_sides(labels) and len(decided) <= 2 and not has_class_scores
+
+
+def class_of_each_label(
+    column: str, labels: dict[str, int], pair: Sequence[str], positive: str | None
+) -> Guess:
+    """Guesses which of two classes each label stands for. The last of the `pair` is the positive.
+
+    `positive` is a label of which the user has said so.
+    """
+    sides = {positive: True} if positive in labels else {}
+    sides = names.sides(labels) | {x: x == pair[1] for x in labels if x in pair} | sides
+    unknown = [value for value in labels if value not in sides]
+    if len(labels) == 2 and len(unknown) == 1:
+        sides[unknown.pop()] = not any(sides.values())
+    value = ",".join(f"{x}={pair[sides[x]]}" for x in labels if x in sides)
+    evidence = f"{column} has {', '.join(labels)}"
+    if unknown:
+        evidence += f"; give {' and '.join(unknown)} a class too, or list in --ignore"
+    stand_in = ",".join(f"{x}={pair[sides.get(x, False)]}" for x in labels)
+    return Guess(None if unknown else value, evidence, stand_in=stand_in)
 
 
 def are_reasons(samples: Samples, column: str, labels: dict[str, int]) -> bool:
@@ -79,11 +125,19 @@ def flagged(sample: RowSample, column: str, decisions: dict[str, int]) -> Guess:
     # An encoder may as well have given the 1 to the negative class, which is the commoner.
     likely = yes if _are_rare(yes, decisions) else []
     score = only(sample.likely_scores)
-    if score and len(decisions) == 2 and not yes:
-        high, auc = best_split(sample.values[column], sample.numbers[score])
-        if auc > AUC_OF_A_DECISION and _are_rare(high[:1], decisions):
-            likely = high
-            evidence += f"; {high[0]} goes with a high {score}"
+    usual, *others = decisions
+    if names.are_actions(decisions) and (score or len(decisions) > 2):
+        stopped = [value for value in decisions if not is_named(value, names.PASSING)]
+        is_stopped = sample.values[column].isin(stopped)
+        # The score of a loan may well be that of its being repaid.
+        if not score or best_split(is_stopped.astype(str), sample.numbers[score])[0] != ["False"]:
+            likely = stopped
+    elif score and 1 <= len(others) <= 2 and not yes and _are_rare(others, decisions):
+        is_other = sample.values[column] != usual
+        high, auc = best_split(is_other.astype(str), sample.numbers[score])
+        if auc > AUC_OF_A_DECISION and high == ["True"]:
+            likely = others
+            evidence += f"; a high {score} goes with {' and '.join(others)}"
     return Guess(",".join(likely) or None, evidence, stand_in=list(decisions)[-1])
 
 
@@ -181,8 +235,8 @@ def maturity_without_times(labelled: int, predictions: int) -> Guess:
 
 
 def unlabelled(model: Model, counts: ConfusionCounts) -> Guess:
-    """Guesses `labels.unlabelled` from which of the mature rows have labels."""
-    if not model.labels.label:
+    """Guesses `unlabelled` for the only table of labels, by which mature rows have one."""
+    if not model.feeds[0].label:
         return Guess("negative", "the table has no label column, so each of its rows is a positive")
     if not model.binary:
         return Guess("sampled", "the only choice for more than two classes")
@@ -199,13 +253,9 @@ def unlabelled(model: Model, counts: ConfusionCounts) -> Guess:
     return Guess("negative" if tp and not fp else "negative_if_unflagged", evidence)
 
 
-def min_precision(model: Model, counts: ConfusionCounts, unlabelled: str) -> Guess:
-    """Suggests a `min_precision` somewhat under the precision of the mature rows."""
-    if not model.binary:
-        return Guess(None, "one number for all classes, or {class: number}")
-    tp = counts.labelled[1, 1]
-    flags = counts.decided[1] if unlabelled == "negative" else counts.labelled[:, 1].sum()
-    floor = math.floor(tp / max(flags, 1) * _SHARE_OF_PRECISION * _STEPS) / _STEPS
+def min_precision(precision: float, flags: int, figure: str = "precision") -> Guess:
+    """Suggests a `min_precision` somewhat under the precision of so many mature `flags`."""
+    floor = math.floor(precision * _SHARE_OF_PRECISION * _STEPS) / _STEPS
     if flags < ENOUGH_LABELS or not floor:
         return Guess(None, "too few flags were right so far to suggest one")
-    return Guess(f"{floor:g}", f"precision has been {tp / flags:.2f}, over {flags:,} flags")
+    return Guess(f"{floor:g}", f"{figure} has been {precision:.2f}, over {flags:,} flags")

@@ -1,0 +1,243 @@
+"""The questions of `init` that a count of all rows can answer: how labels come, and when to page.
+
+One table of labels mostly needs only its maturity and its rule for unlabelled rows. Where it takes
+more to say who gets a label, feed_questions.py declares that.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from monitor.analysis import findings
+from monitor.analysis.history import History
+from monitor.analysis.scores import Scores
+from monitor.analysis.unknowable import assumption
+from monitor.analysis.windows import Scope, Windows
+from monitor.core.counts import ConfusionCounts
+from monitor.counting.update import ShowProgress
+from monitor.errors import UsageError
+from monitor.metrics.ranking import roc_auc
+from monitor.onboarding import judging
+from monitor.onboarding.asking import Asker, as_names, as_number, as_pairs
+from monitor.onboarding.draft import Draft
+from monitor.onboarding.feed_questions import MATURITY, UNLABELLED, FeedQuestions
+from monitor.onboarding.guessing import Guess, actions, names, values
+from monitor.onboarding.survey import surveyed
+from monitor.onboarding.trial import trial
+
+_ASSUMED_SHARE = 0.9
+
+
+def ask_labelling(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> None:
+    draft.rest.set("shadow_versions", as_names(asker.ask_if_any("shadow-versions", "", None)))
+    assumed = as_pairs("assume", asker.given("assume"))
+
+    def survey() -> FeedQuestions:
+        while True:
+            with surveyed(draft, now, progress) as (history, found):
+                bare = [x.place for x in draft.feeds if not found.everything(x.name).labels]
+                _require_a_match(history, bare)
+                if not _ask_shadow_versions(draft, asker, history):
+                    return FeedQuestions(draft, asker, found)
+
+    feeds = survey() if _may_need_declaring(draft, asker) else None
+    if feeds:
+        feeds.prepare()
+    is_plain = not (assumed or (feeds and feeds.must_declare))
+    if not (is_plain and _ask_for_one_table(draft, asker, now, progress)):
+        feeds = feeds or survey()
+        feeds.declare()
+        while True:
+            with trial(draft.model(), now, progress) as history:
+                if not feeds.ask_again(judging.absurd_base_rate(history, strict=True)):
+                    _check_the_score(draft, asker, history)
+                    _finish(draft, asker, history, assumed)
+                    return
+
+
+def _may_need_declaring(draft: Draft, asker: Asker) -> bool:
+    keys = draft.predictions.keys
+    [first, *others] = draft.feeds
+    lacks_some_actions = len(keys.get("decisions", ())) > 2 and "label" not in first.keys
+    told = any(map(asker.has, ("covers", "since", "assume", "proxy")))
+    signs = (others, "action" in keys, draft.holdout_candidates, first.reasons, lacks_some_actions)
+    return told or any(signs)
+
+
+def _ask_for_one_table(draft: Draft, asker: Asker, now: float, progress: ShowProgress) -> bool:
+    """Completes the draft, unless the figures would then be absurd. It says whether it has."""
+    [feed] = draft.feeds
+    own = draft.asker_for(feed, asker)
+    with trial(draft.model(maturity="0"), now, progress) as history:
+        _require_a_match(history)
+        _check_the_score(draft, asker, history)
+        guess = _maturity(history)._replace(stand_in="1d")
+        feed.set("maturity", *own.ask_with_comment("maturity", MATURITY, guess))
+        model = draft.model()
+        counts = _mature_counts(history, model.maturity)
+
+        guess = values.unlabelled(model, counts)._replace(stand_in=model.feeds[0].unlabelled)
+        if guess.value and not asker.has("unlabelled") and not asker.unanswered:
+            as_guessed = replace(history, model=draft.model(unlabelled=guess.value))
+            if judging.needs_covers(as_guessed):
+                return False
+        feed.set("unlabelled", *own.ask_with_comment("unlabelled", UNLABELLED, guess))
+        history = replace(history, model=draft.model())
+        _ask_shadow_versions(draft, asker, history)
+        if names.is_named(feed.place, names.PROXY_TABLES):
+            draft.notes.append(
+                f"{feed.place} is taken as the truth. If it is a fallible judge, add a table of "
+                "true labels with --labels, and name this one in --proxy"
+            )
+        _finish(draft, asker, history, {}, counts)
+    return True
+
+
+def _require_a_match(history: History, without_labels: Sequence[str] = ()) -> None:
+    """Refuses ids that match in no table, or not in one of the tables `without_labels`."""
+    unmatched = findings.of_a_pass(history).get("label_without_prediction")
+    if unmatched and not any(day.labels for day in history.days.values()):
+        raise UsageError(f"no label matches a prediction. Try --id and --label-id. Of {unmatched}")
+    for place in without_labels:
+        if unmatched and place in unmatched.next_step:
+            raise UsageError(f"no label of {place} matches. Try --label-id. Of {unmatched}")
+
+
+def _ask_shadow_versions(draft: Draft, asker: Asker, history: History) -> bool:
+    """Asks which versions are shadows, if several score the same ids. It says if it learnt any."""
+    is_known = "shadow_versions" in draft.rest.keys
+    if is_known or not any(found.blended for found in history.contradictions):
+        return False
+    every = history.counts(Scope(every_version=True), weighted=False)
+    guess = actions.shadow_versions(sorted(every.version.distinct()))
+    answer = asker.ask("shadow-versions", "The versions that act on nothing", guess)
+    draft.rest.set("shadow_versions", as_names(answer), "they score the same ids as others")
+    return bool(answer)
+
+
+def _finish(
+    draft: Draft,
+    asker: Asker,
+    history: History,
+    assumed: dict[str, str],
+    mature: ConfusionCounts | None = None,
+) -> None:
+    """Asks the last questions, and notes what the figures will lack.
+
+    The `history` is without `assumed`, on which no page may rest. `mature` are the plain counts of
+    a model that does not declare who gets a label.
+    """
+    model = history.model
+    for feed in draft.feeds:
+        if "file" in feed.keys and not feed.keys.get("proxy"):
+            why = "if no more labels will come; the newest days wait otherwise"
+            feed.offer("complete", True, why)
+
+    guess = _min_precision(history, mature)._replace(is_required=False)
+    question = "Page if precision is under, even while there is no history"
+    # This key pages, so someone must choose it.
+    if floor := asker.ask("min-precision", question, guess, assume=False):
+        draft.rest.set("min_precision", as_number("min-precision", floor), guess.evidence)
+    else:
+        why = f"pages from day one; {guess.evidence}"
+        draft.rest.offer("min_precision", float(guess.value or 0.5), why)
+    _ask_costs(draft, asker, history)
+
+    shares = {name: as_number("assume", share) for name, share in assumed.items()}
+    draft.rest.set("assume", shares, "the share of positives where no label can tell")
+    if shares:
+        draft.notes.append(assumption(draft.model()))
+    if model.binary and not asker.unanswered:
+        _note_limits(draft, history, assumed=list(shares))
+
+
+def _ask_costs(draft: Draft, asker: Asker, history: History) -> None:
+    why = "for threshold advice"
+    if costs := as_pairs("costs", asker.given("costs")):
+        prices = {x: y if y == "amount" else as_number("costs", y) for x, y in costs.items()}
+        draft.rest.set("costs", prices, why)
+    elif history.model.binary:
+        offered = {"false_positive": 1, "false_negative": 25}
+        decisions = draft.predictions.keys.get("decisions", {})
+        if history.model.has_routes and len(decisions) > 2:
+            offered = {"false_positive": 20, "false_negative": 100, "review": 2}
+        draft.rest.offer("costs", offered, why)
+
+
+def _note_limits(draft: Draft, history: History, assumed: list[str]) -> None:
+    if (never := judging.never_known(history)) and set(never.actions) - set(assumed):
+        draft.notes.append(never.sentence)
+        stopped = {action.name for action in history.model.actions if action.of_class}
+        if not assumed and (offered := [name for name in never.actions if name in stopped]):
+            why = "your own estimate of the share of positives; or log a holdout"
+            draft.rest.offer("assume", dict.fromkeys(offered, _ASSUMED_SHARE), why)
+    answered = (x for x in history.contradictions if not (x.blended or x.of_scores))
+    draft.notes += (f"check will object: {found.message}" for found in answered)
+    if absurd := judging.absurd_base_rate(history):
+        draft.notes.append(f"check will {'object' if absurd.fails_check else 'warn'}: {absurd}")
+
+
+def _min_precision(history: History, mature: ConfusionCounts | None) -> Guess:
+    model = history.model
+    if not model.binary:
+        return Guess(None, "one number for all classes, or {class: number}")
+    if mature is not None:
+        is_negative = model.label_policy.unlabelled == "negative"
+        flags = int(mature.decided[1] if is_negative else mature.labelled[:, 1].sum())
+        return values.min_precision(mature.labelled[1, 1] / max(flags, 1), flags)
+    if not (days := judging.telling_days(history)):
+        return values.min_precision(0, 0)
+    windows = Windows.of_days([days], model.timezone)
+    [window] = history.measure(windows, names=["precision", "reviewed_precision"])
+    counts = window.table.counts[0]
+    if (precision := window["precision"].value) is not None:
+        return values.min_precision(precision, int(counts.decided[1]))
+    reviewed = window["reviewed_precision"].value or 0
+    return values.min_precision(reviewed, int(counts.labelled[:, 1].sum()), "reviewed precision")
+
+
+def _check_the_score(draft: Draft, asker: Asker, history: History) -> None:
+    """Has the user name the score, if the labels cast doubt on it. A guess then does not count."""
+    model = history.model
+    score = history.model.predictions.score
+    if any(found.of_scores for found in history.contradictions):
+        bins = history.score_counts(history.days, Scope(every_version=True)).bins
+        half = (model.predictions.score_scale or 1) / 2
+        if bins is not None and bins.minimum.min() >= half:
+            why = "every score is over a half, flagged or not, so it is of the predicted class"
+            draft.predictions.set("score_of", "predicted", why)
+            return
+    if not score:
+        return
+    histogram = Scores(history).histogram(list(history.days), model.classes[1])
+    if not histogram or histogram.counted.sum(1).min() < values.ENOUGH_LABELS:
+        return
+    auc = roc_auc(histogram)
+    if values.is_doubtful_score(score, auc, *histogram.counted.sum(1)):
+        doubt = f"{score} is not clearly higher for {model.classes[1]!r} (ROC-AUC {auc:.2f})"
+        question = "The positive class's score, if the label and --positive are right"
+        answer = asker.ask("score", question, Guess(None, doubt, stand_in=score))
+        draft.predictions.set("score", answer, doubt if answer == score else "")
+
+
+def _maturity(history: History) -> Guess:
+    rows = history.summaries.live("delays")
+    delays = rows.to_frame(["hour", "decision", "counted", "delay_hours", "n"])
+    delays = delays[(delays["counted"] >= 0) & (delays["decision"] >= 0)]
+    if delays.empty:
+        states = {state: int(n) for state, n in _counts_before(history, math.inf).states.items()}
+        return values.maturity_without_times(states["labelled"], sum(states.values()))
+    return values.maturity(delays, history.summaries.calendar.starts_at, history.last_pass.as_of)
+
+
+def _mature_counts(history: History, maturity: float) -> ConfusionCounts:
+    """Counts the rows that are older than the maturity, or all if few of those are labelled."""
+    counts = _counts_before(history, history.last_pass.as_of - maturity)
+    if counts.labelled.sum() < values.ENOUGH_LABELS:
+        return _counts_before(history, math.inf)
+    return counts
+
+
+def _counts_before(history: History, end: float) -> ConfusionCounts:
+    counts = history.counts(weighted=False)
+    return counts[counts.hour < end].total(plain=True)

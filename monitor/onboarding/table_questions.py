@@ -1,0 +1,218 @@
+"""The first questions of `init`: which tables and files to read, and from which databases."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from sqlalchemy import make_url
+from sqlalchemy.exc import ArgumentError
+
+from monitor.config import Model
+from monitor.config.dialects import DIALECTS, is_a_file
+from monitor.config.engines import secrets_of
+from monitor.config.feeds import MAX_FEEDS
+from monitor.config.values import is_remote
+from monitor.errors import AfterscoreError, UsageError, without_passwords
+from monitor.onboarding.asking import Asker, as_names
+from monitor.onboarding.draft import Draft, DraftFeed, DraftSection
+from monitor.onboarding.guessing import Guess, names, tables
+from monitor.onboarding.guessing.columns import stem_of
+from monitor.onboarding.guessing.sample import RowSample, Samples
+from monitor.source import Source, diagnose, loader_of, open_source
+from monitor.source.connection import Relation
+from monitor.source.loading.file_listing import DATA_SUFFIX
+
+SAMPLE_ROWS = 20_000
+_MOST_TABLES_TO_TRY = 20
+_OBJECT_STORES = tuple(f"{name}://" for name in ("s3", "s3a", "gs", "gcs", "az", "abfs", "abfss"))
+NO_COLUMNS = {"id": "?", "time": "?", "predicted": "?"}
+"""Stand-ins for the keys that predictions cannot do without."""
+
+
+def ask_tables(draft: Draft, files: list[str], asker: Asker) -> RowSample | None:
+    """Gives the draft its feeds, unless a question stays open.
+
+    It returns the sample of the predictions, if that took one.
+    """
+    draft.predictions.set("where", asker.given("where"))
+    sample = None
+    if draft.source:
+        sample, places = _ask_in_the_database(draft, asker, has_files=bool(files))
+        if asker.unanswered.keys() & {"predictions"}:
+            return None
+    else:
+        _set_format(draft.predictions, asker)
+        places = as_names(asker.given("labels"))
+    if not (draft.source or places or files):
+        draft.feeds = [DraftFeed()]
+        draft.feeds[0].set("file", draft.predictions.keys["file"])
+    else:
+        draft.feeds = [_feed(draft, place, is_a_file=False) for place in places]
+        draft.feeds += [_feed(draft, file, is_a_file=True) for file in files]
+    _name_feeds(draft.feeds)
+    known = {text for feed in draft.feeds for text in (feed.name, feed.place)}
+    proxies = as_names(asker.ask_if_any("proxy", "", None)) if draft.feeds else []
+    draft.feeds += [_feed(draft, x, is_a_file=False) for x in proxies if x not in known]
+    _name_feeds(draft.feeds)
+    for feed in draft.feeds:
+        _ask_origin(draft, feed, draft.asker_for(feed, asker))
+    return sample
+
+
+def _ask_in_the_database(
+    draft: Draft, asker: Asker, *, has_files: bool
+) -> tuple[RowSample | None, list[str]]:
+    found = []
+    if not (asker.has("predictions") and asker.has("labels")):
+        with open_source(_of_one_table(draft, {"table": "?"})) as source:
+            found = [name for name in source.table_names() if "afterscore_" not in name]
+    table = asker.ask("predictions", "The table of predictions", tables.predictions(found))
+    draft.predictions.set("table", table)
+
+    guess = tables.labels_by_name(found, table or "")
+    sample = None
+    judged: dict[str, tables.Verdict] = {}
+    others = [name for name in found if name != table]
+    if table and len(others) + has_files > 1:
+        sample, judged = _judge(draft, others)
+    if any(verdict in ("labels", "perhaps") for verdict in judged.values()):
+        guess = tables.labels(judged)
+    elif has_files:
+        guess = Guess(None, guess.evidence, is_required=False)
+    question = "The tables of labels" + (", besides the files" if has_files else "")
+    places = as_names(asker.ask("labels", question, guess._replace(may_be_none=has_files)))
+    chosen = {place.rpartition("=")[2] for place in places}
+    if left_out := [x for x in judged if judged[x] in ("labels", "perhaps") and x not in chosen]:
+        draft.notes.append(
+            f"not read, though they have the predictions' ids: {', '.join(left_out)}. If one holds "
+            "labels, add it with --labels"
+        )
+    return sample, places
+
+
+def _judge(draft: Draft, others: list[str]) -> tuple[RowSample, dict[str, tables.Verdict]]:
+    """Looks at the database's other tables. In a warehouse, which bills, only at likely ones."""
+    model = _of_one_table(draft, draft.predictions.keys)
+    predictions = _first_rows(model)
+    named = [name for name in others if names.is_named(name, names.LABEL_TABLES)]
+    if not loader_of(model).is_warehouse:
+        named += [name for name in others if name not in named]
+    judged = {}
+    for name in named[:_MOST_TABLES_TO_TRY]:
+        with suppress(AfterscoreError):  # as the account may not read every table
+            sample = _first_rows(_of_one_table(draft, {"table": name}))
+            judged[name] = tables.judge(Samples(predictions, sample))
+    return predictions, judged
+
+
+def _of_one_table(draft: Draft, keys: dict[str, object]) -> Model:
+    labels = {"id": "?", "maturity": "0", "unlabelled": "negative"}
+    return draft.validated(draft.source, predictions=NO_COLUMNS | keys, labels=labels | keys)
+
+
+def _first_rows(model: Model) -> RowSample:
+    with open_source(model, loader_of(model, exploring=True)) as source:
+        return sample_of(source, source.predictions)
+
+
+def sample_of(source: Source, table: Relation) -> RowSample:
+    return RowSample(table.place, diagnose.sample(source, table, SAMPLE_ROWS))
+
+
+def _feed(draft: Draft, place: str, *, is_a_file: bool) -> DraftFeed:
+    """Reads a table or a file, perhaps as NAME=PLACE."""
+    feed = DraftFeed(name="")
+    named = re.fullmatch(r"([\w-]+)=(.+)", place)
+    if named and not Path(place.partition("/")[0]).exists():  # a folder may be called day=1
+        feed.name, place = named.groups()
+        feed.set("name", feed.name)
+    if is_meant_as_url(place):
+        raise UsageError("--labels takes a table or a file, and --label-source a database's URL")
+    if is_a_file or "/" in place or "*" in place or DATA_SUFFIX.search(place):
+        feed.set("file", as_file(draft.folder, place))
+    else:
+        feed.set("table", place)
+    return feed
+
+
+def _name_feeds(feeds: list[DraftFeed]) -> None:
+    if len(feeds) > MAX_FEEDS:
+        raise UsageError(f"--labels takes up to {MAX_FEEDS} tables")
+    for feed in feeds:
+        is_a_table = "table" in feed.keys
+        own = feed.place.rpartition(".")[2] if is_a_table else stem_of(feed.place)
+        feed.name = feed.name or own
+    for feed in feeds:
+        if sum(other.name == feed.name for other in feeds) > 1:
+            raise UsageError(
+                f"two tables of labels would be called {feed.name!r}; give each a name of its own, "
+                f"as in --labels NAME={feed.place}"
+            )
+
+
+def _ask_origin(draft: Draft, feed: DraftFeed, asker: Asker) -> None:
+    if "table" in feed.keys and (url := asker.given("label-source")):
+        feed.source = as_source(draft.folder, url)
+        feed.set("source", written_source(draft, url, feed.source, f"{draft.name}_{feed.name}"))
+    elif "table" in feed.keys and not draft.source:  # with no database, it can only be a file
+        feed.set("file", as_file(draft.folder, feed.keys.pop("table")))
+    if "file" in feed.keys:
+        _set_format(feed, asker)
+    feed.set("where", asker.given("label-where"))
+
+
+def _set_format(section: DraftSection, asker: Asker) -> None:
+    section.set("format", asker.given("format"))
+    lines = asker.given("skip-lines")
+    section.set("skip_lines", int(lines) if lines else None)
+
+
+# Files and URLs, as the config has them
+
+
+def is_meant_as_url(place: str) -> bool:
+    if place.startswith(_OBJECT_STORES):
+        return False
+    has_password = without_passwords(place) != place and not Path(place).exists()
+    return "://" in place or place.startswith("${") or has_password
+
+
+def as_file(folder: Path, place: str) -> str:
+    if any(Path(place).suffix in spec.suffixes for spec in DIALECTS.values()):
+        raise UsageError(
+            "name a database by its URL, as in sqlite:///file.db or duckdb:///file.duckdb"
+        )
+    return place if is_remote(place) else _relative_to(folder, place)
+
+
+def as_source(folder: Path, place: str) -> str:
+    """Gives the URL that a user has typed, or has named as ${VARIABLE}."""
+    reference = re.fullmatch(r"\$\{(\w+)\}", place)
+    source = os.environ.get(reference[1], "") if reference else place
+    try:
+        url = make_url(source)
+    except (ArgumentError, ValueError):
+        raise UsageError("that is not a database URL, such as postgresql://user@host/db") from None
+    # A server's URL stays as it was typed, so that its mistakes are found as in a config.
+    if is_a_file(url) and url.database and not reference:
+        url = url.set(database=_relative_to(folder, url.database))
+        source = url.render_as_string(hide_password=False)
+    return source
+
+
+def written_source(draft: Draft, place: str, source: str, owner: str) -> str:
+    """Keeps a password out of the config, which names an environment variable instead."""
+    if place.startswith("${"):
+        return place
+    if not secrets_of(make_url(source)):
+        return source
+    variable = re.sub(r"\W", "_", f"{owner}_DB_URL", flags=re.ASCII).upper().lstrip("0123456789")
+    draft.variables.append(variable)
+    return f"${{{variable}}}"
+
+
+def _relative_to(folder: Path, path: str) -> str:
+    """Writes a path from the config's folder if it is inside that, and else from the root."""
+    file = Path(path).absolute()
+    return str(file.relative_to(folder) if file.is_relative_to(folder) else file)
