@@ -48,14 +48,9 @@ def shortfalls(cube: CountCube, policy: LabelPolicy, clocks: Floats) -> tuple[Sh
         return ()
     # The cube does not tell these feeds' labels apart, so they are tested together.
     slowest = max(feeds, key=lambda feed: feed.maturity)
-    deliveries = _Deliveries(cube, replace(slowest, unlabelled=policy.unlabelled), clocks)
-    # That a feed began late is no news if the config says so.
-    begun_by = policy.silent_since + _LEEWAY
-    found = deliveries.missing()
-    news = (
-        x for x in found if x.since or (x.until or math.inf) > begun_by + deliveries.shortest_delay
-    )
-    return tuple(replace(one, feed=policy.name_of(slowest)) for one in _joined(news))
+    together = replace(slowest, unlabelled=policy.unlabelled, since=policy.silent_since)
+    found = _joined(_Deliveries(cube, together, clocks).missing())
+    return tuple(replace(one, feed=policy.name_of(slowest)) for one in found)
 
 
 def as_accepted(
@@ -117,7 +112,12 @@ class _Deliveries:
     def _delays(self) -> Floats:
         """Gives the labels as [predicted class, day, age]."""
         kinds = np.array([FN, TP])[self.feed.silent_classes]
-        return np.asarray(self.cube.delays[1, kinds, : len(self.clocks)])
+        return np.asarray(self.cube.delays[1, kinds, : len(self.clocks)] * self._covered[:, None])
+
+    @cached_property
+    def _covered(self) -> Bools:
+        """Marks the days from the feed's `since` on. No label is due for earlier ones."""
+        return np.asarray(self.cube.days[: len(self.clocks)] >= self.feed.since)
 
     @cached_property
     def _triangle(self) -> Triangle:
@@ -131,7 +131,7 @@ class _Deliveries:
         return Triangle(
             labels=by_day[..., :width],
             overdue=by_day[..., width:].sum(axis=-1),
-            rows=cube.daily[self.feed.silent_classes, :, :days].sum(axis=1),
+            rows=cube.daily[self.feed.silent_classes, :, :days].sum(axis=1) * self._covered,
             closed=all_in <= self.clocks[:, None],
         )
 
@@ -143,10 +143,6 @@ class _Deliveries:
         in_time = self.cube.ages[:-1] <= self.feed.maturity
         labels = self._delays[:, days].sum(axis=(0, 1)) * in_time
         return DelayDistribution.of(self.cube.ages, labels)
-
-    @property
-    def shortest_delay(self) -> int:
-        return self._distribution.quantile(_NEGLIGIBLE)
 
     @property
     def _can_show_a_step(self) -> bool:
@@ -224,7 +220,7 @@ class _Deliveries:
         hours = max(int(cube.hours.searchsorted(np.nanmax(self.clocks), side="right")) - 1, 0)
         edges = cube.hours[: hours + 1]
         clocks = np.nan_to_num(self.clocks[cube.day_of_hour[:hours]])
-        counts = cube.hourly[classes, :, : len(clocks)]
+        counts = cube.hourly[classes, :, :hours] * self._covered[cube.day_of_hour[:hours]]
         came = counts[np.arange(len(classes)), np.array([FP, TP])[classes]].sum(axis=0)
         if self._distribution.total:
             seen = self._distribution.arrived_by(clocks, edges) / self._distribution.total

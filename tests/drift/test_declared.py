@@ -113,3 +113,18 @@ def test_a_stalled_feed_raises_no_drop_while_the_other_goes_on(project):
     load(project, traffic, 110, change=stalled)
     assert alerts(project, 110) == [set(), set()]
     assert project.total("--from", "2025-05-01", "--to", "2025-05-08")["recall"] is None
+
+
+@pytest.mark.parametrize("has_older_predictions", [True, False])
+def test_a_feed_that_begins_when_its_since_says_lacks_no_labels(project, has_older_predictions):
+    def begun(told):
+        own = told["chargebacks"]
+        is_kept = own["time"] >= at(22) if has_older_predictions else own["payment_id"] >= 22_000
+        return told | {"chargebacks": own[is_kept]}
+
+    labels = feeds("reviews", "chargebacks", chargebacks={"since": "2025-03-25"})
+    made = load(project, Payments(), 90, labels=labels, change=begun)
+    assert "lacks" not in project.run(at(90)).stderr
+    true = payments.truth(made[made["day"].between(22, 36)])["recall"]
+    window = project.total("--from", "2025-03-25", "--to", "2025-04-08")
+    assert window["recall"] == pytest.approx(true, abs=0.05)
