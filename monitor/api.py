@@ -34,14 +34,15 @@ from monitor.pipeline.backtest import backtest
 from monitor.pipeline.evaluate import evaluate_frames
 from monitor.pipeline.passes import PassResult
 from monitor.pipeline.run import parse_as_of, raise_failures, run_passes
+from monitor.source.loading.frames import Frame, LabelFrames
 
 When = str | date | None
 """ISO 8601 text, a date, or a datetime such as a pandas Timestamp. One with no zone is in UTC."""
 
 
 def evaluate(
-    predictions: pd.DataFrame,
-    labels: pd.DataFrame | Mapping[str, pd.DataFrame],
+    predictions: Frame,
+    labels: LabelFrames,
     model: Mapping[str, Any],
     by: Period = "week",
     as_of: When = None,
@@ -57,7 +58,8 @@ def evaluate(
     The rows are counted by the same code as in a pass, and nothing is stored.
 
     Args:
-        predictions: A row for each prediction. A named index counts as a column.
+        predictions: A row for each prediction, in a DataFrame of pandas, in one of Polars (which
+            may be lazy) or in an Arrow table. A named index counts as a column.
         labels: A row for each label. This may be the same DataFrame. If the model lists several
             feeds, it is a dict with a DataFrame for each feed's name.
         model: One model's keys as in the config, without `source`, `table`, `query` and `file`.

@@ -63,9 +63,20 @@ def parse_yaml(text: str, path: Path) -> object:
         return yaml.load(text)
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
-        raise UsageError(f"{path}, line {line}: {_without_values(str(error.problem))}") from None
+        problem = _odd_space(text, line) or _without_values(str(error.problem))
+        raise UsageError(f"{path}, line {line}: {problem}") from None
     except (YAMLError, ValueError, LookupError, TypeError) as error:
         raise UsageError(f"{path} is not valid YAML: {_without_values(str(error))}") from None
+
+
+def _odd_space(text: str, line: int) -> str | None:
+    """Words a space that YAML does not take for one, in a line or in the one before it."""
+    for number, own in list(enumerate(text.split("\n"), 1))[max(0, line - 2) : line]:
+        if re.match(r" *\t\s*[^\s#]", own):
+            return f"line {number} is indented with a tab; use spaces"
+        if re.match(r"[ -]*([\w-]+: *)?\N{NO-BREAK SPACE}", own):
+            return f"line {number} has a no-break space; use a plain one"
+    return None
 
 
 def _without_values(problem: str) -> str:

@@ -124,6 +124,19 @@ class Table(Section):
         keys = (key for key, effect in self.effects().items() if effect.column)
         return [named for key in keys for named in self._named_by(key)]
 
+    @property
+    def numbers(self) -> list[tuple[str, str]]:
+        """Lists those of the `columns` that are read as numbers which may reach the thousands."""
+        return [named for named in self.columns if self._is_a_number(*named)]
+
+    @property
+    def texts(self) -> list[tuple[str, str]]:
+        """Lists the other `columns`."""
+        return [named for named in self.columns if not self._is_a_number(*named)]
+
+    def _is_a_number(self, key: str, name: str) -> bool:
+        return key in ("weight", "amount", "features", "priority")
+
     def _named_by(self, key: str) -> list[tuple[str, str]]:
         value = getattr(self, key) or ()
         names = value.values() if isinstance(value, dict) else as_list(value)
@@ -204,6 +217,11 @@ class Predictions(Table):
         """
         vouched_for = self.score_of == "positive" and "score_of" in self.model_fields_set
         return bool(self.score and self.predicted and self.score_scale and not vouched_for)
+
+    def _is_a_number(self, key: str, name: str) -> bool:
+        is_raw = key in ("score", "scores") and not self.score_scale
+        is_banded = key == "segments" and name in self.bands
+        return is_raw or is_banded or super()._is_a_number(key, name)
 
     def _named_by(self, key: str) -> list[tuple[str, str]]:
         if key == "listed_segments":

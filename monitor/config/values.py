@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, product
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -39,6 +40,11 @@ _LONGEST_DAYS = 36500
 _DURATION_PART = r"(\d+(?:\.\d+)?) ?([smhdw]) ?"
 _OUR_LABELS = "alert alertname class direction feed kind model segment severity stage step value"
 _ANYWHERE = ("0.0.0.0", "::")
+_USUAL_DATES = (
+    *("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
+    *("%Y/%m/%d", "%Y%m%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
+)
+_USUAL_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _DIRECTIVES = "YymdbBHIpMSfz%"
 
 
@@ -91,7 +97,7 @@ def _instant(text: str) -> str:
 
 def _zone(value: object) -> ZoneInfo:
     try:
-        return ZoneInfo(str(value))
+        return ZoneInfo("UTC" if value == "utc" else str(value))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ValueError(f"{value!r} is not a time zone, such as UTC or Europe/Paris") from None
 
@@ -130,6 +136,22 @@ def numeric_time_format(text: str) -> str | None:
     seconds = {name: number / unit for name, unit in EPOCH_UNITS.items()}
     seconds[EXCEL_DAYS] = (number - EXCEL_1970) * _SECONDS["d"]
     return next((name for name, at in seconds.items() if 6e8 <= at <= 4e9), None)
+
+
+def time_formats_for(text: str) -> list[str]:
+    """Lists the usual formats in which a text is a time.
+
+    >>> time_formats_for("01/02/2026 14:30"), time_formats_for("31 Jan 2026")
+    (['%d/%m/%Y %H:%M', '%m/%d/%Y %H:%M'], ['%d %b %Y'])
+    """
+    if numeric := numeric_time_format(text):
+        return [numeric]
+    found = []
+    for day, time in product(_USUAL_DATES, _USUAL_TIMES):
+        with suppress(ValueError):
+            datetime.strptime(text.strip(), day + time)  # noqa: DTZ007
+            found.append(day + time)
+    return found
 
 
 def _encoding(name: str) -> str | None:

@@ -29,7 +29,7 @@ from monitor.counting.strategy import Changes, ScanContext, Strategy
 from monitor.source import Source
 from monitor.source.by_file import LoadedFiles, Predictions, Rows, after
 from monitor.source.census import take_census
-from monitor.source.diagnose import refuse_rounded_ids
+from monitor.source.diagnose import question_decimal_marks, refuse_rounded_ids
 from monitor.source.loading.folders import Folders, InFiles
 from monitor.source.loading.parts import Role
 
@@ -150,6 +150,7 @@ class _Survey:
         if not self.is_whole:
             self._read_the_touched_days()
         refuse_rounded_ids(self.loaded.source)
+        question_decimal_marks(self.loaded.source)
         self.matches = self.loaded.matches(sa.true())
         self.facts = self._new_facts()
 

@@ -16,7 +16,7 @@ from monitor.core.scans import ChangeScan, Files, RecountReason
 from monitor.core.summaries import DayCounts
 from monitor.source import Source, buckets
 from monitor.source.census import Census, take_census
-from monitor.source.diagnose import refuse_rounded_ids
+from monitor.source.diagnose import question_decimal_marks, refuse_rounded_ids
 from monitor.source.recount import recount
 from monitor.store import LastPass, StoredDay, Writer
 
@@ -95,6 +95,7 @@ class ScanContext:
     def census(self) -> Census:
         """Counts all rows. If the source was small, that takes their checksums in the same read."""
         refuse_rounded_ids(self.source)
+        question_decimal_marks(self.source)
         was_small = self.stored_scan is not None and self.stored_scan.tracking is None
         recent = remembered_since(self.source.model, self.now)
         return take_census(self.source, self.now, checksum=was_small, recent_since=recent)

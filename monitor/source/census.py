@@ -7,7 +7,7 @@ from operator import methodcaller
 
 import sqlalchemy as sa
 
-from monitor.config.values import NUMERIC_TIMES, numeric_time_format
+from monitor.config.values import NUMERIC_TIMES, time_formats_for
 from monitor.core import scans
 from monitor.core.calendar import DAY, TimeRange, day_of, day_start, days_between, spans_of
 from monitor.core.counts import PENDING
@@ -149,8 +149,8 @@ def _unreadable_times(source: Source, table: Relation) -> AfterscoreError:
         f"Times are read as ISO 8601 (2026-03-01 14:30:00), unless {table.key}.time_format is "
         f"{', '.join(NUMERIC_TIMES)} or a strptime pattern such as '%d/%m/%Y %H:%M'"
     )
-    if fitting := texts and numeric_time_format(texts[0]):
-        advice = f"Set {table.key}.time_format to {fitting}, in which that is one"
+    if fitting := [repr(x) if "%" in x else x for text in texts for x in time_formats_for(text)]:
+        advice = f"Set {table.key}.time_format to {' or '.join(fitting)}, which can read it"
     return AfterscoreError(
         f"{table.key}.time: no value in {table.time.name!r} of {table.place}{such_as} is a "
         f"readable time after 1970. {advice}"

@@ -5,6 +5,7 @@ No diagnosis holds an id.
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 
@@ -17,8 +18,10 @@ from monitor.core.lazy import pd
 from monitor.errors import AfterscoreError
 from monitor.source import rows
 from monitor.source.connection import Relation, Source
-from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Sql
+from monitor.source.dialects.base import EARLIEST, Column, ColumnKind, Sql, number_pattern
 from monitor.source.loading.parts import NOTHING, Need, Part
+
+log = logging.getLogger(__name__)
 
 _SAMPLE = 1000
 _LONGEST_VALUE = 40
@@ -177,10 +180,45 @@ def _ids(source: Source, labels: Relation, some_match: bool) -> str:
                 f"make them alike in {labels.key}.query, or in the files"
             )
     # Among several feeds, the labels that match may all be another's.
-    has_rows = source.fetch(sa.select(rows.constant(1)).select_from(labels.sql).limit(1))
+    has_rows = all(
+        source.fetch(sa.select(rows.constant(1)).select_from(table.sql).limit(1))
+        for table in (labels, predictions)
+    )
     if exact or not has_rows or (some_match and len(source.feeds) == 1):
         return ""
     return f"{named(labels)} does not match {named(predictions)}; check {labels.key}.id"
+
+
+def question_decimal_marks(source: Source) -> None:
+    """Looks in the first predictions for numbers that could be either of two, and go unnoticed.
+
+    Those are 1.000 among decimal commas, which is an error in a weight or an amount, and 1,000 in a
+    feature. Any other 1,000 is counted as a value that cannot be used.
+    """
+    table = source.predictions
+    named = [(key, table.column(key, name)) for key, name in table.config.numbers]
+    named = [(key, x) for key, x in named if x.kind is ColumnKind.TEXT and not x.decimal]
+    if not named:
+        return
+    select = sa.select(*(source.dialect.text(x).label(f"c{i}") for i, (_, x) in enumerate(named)))
+    found = source.fetch(table.rows.read(select, limit=_SAMPLE))
+    fits_a_comma, fits_a_point = (re.compile(number_pattern(mark)).fullmatch for mark in ",.")
+    for (key, column), values in zip(named, zip(*found, strict=True), strict=False):
+        texts = {text.strip() for text in values if text}
+        if not any("," in text for text in texts):
+            continue
+        commas, points = set(filter(fits_a_comma, texts)), set(filter(fits_a_point, texts))
+        marks = "." * (len(commas - points) > len(points - commas)) + "," * (key == "features")
+        if not (unclear := [x for x in commas & points if any(mark in x for mark in marks)]):
+            continue
+        problem = (
+            f"predictions.{key}: {column.name!r} in {table.place} has values such as "
+            f"{min(unclear)!r}, which could be either of two numbers. Set predictions.decimal to "
+            "the decimal mark, ',' or '.'"
+        )
+        if key in ("weight", "amount"):
+            raise AfterscoreError(problem, public=f"predictions.{key} needs predictions.decimal")
+        log.warning("%s: %s", source.model.name, problem)
 
 
 def refuse_rounded_ids(source: Source) -> None:

@@ -139,6 +139,18 @@ def test_feeds_in_the_columns_of_one_table(on, kind):
     assert cells(project.total()) == (1, 1, 1, 2)
 
 
+def test_a_duckdb_file_with_arrays_and_no_id(project):
+    path = project.folder / "log.duckdb"
+    items = [{"p": p, "y": y} for p, y in zip(SCORES, LABELS["label"], strict=True)]
+    with duckdb.connect(path) as database:
+        database.execute("CREATE TABLE log AS SELECT ? AS time, ? AS items", [at(), items])
+    place = NO_ID | {"table": "log", "each": "items"}
+    project.url = f"duckdb:///{path}"
+    project.configure(keys("items") | place, place | {"label": "items.y", "time": None})
+    project.run()
+    assert cells(project.total()) == MATRIX
+
+
 def test_two_tables_need_an_id(project):
     project.configure(NO_ID, NO_ID)
     assert "set predictions.id and labels.id" in project.run(exits=None).stderr

@@ -45,7 +45,10 @@ def test_a_spreadsheets_days_are_wall_times_or_dates(each_source, monkeypatch, w
         assert by_day(each_source) == {"2025-03-03": 2, "2025-03-04": 2}
 
 
-@pytest.mark.parametrize(("time", "name"), [(MIDNIGHT, "epoch_nanos"), (45719.5, "excel_days")])
+@pytest.mark.parametrize(
+    ("time", "name"),
+    [(MIDNIGHT, "epoch_nanos"), (45719.5, "excel_days"), ("3/4/2025", "'%d/%m/%Y' or '%m/%d/%Y'")],
+)
 def test_unreadable_times_name_the_format_that_fits(project, time, name):
     timed(project, [time])
     assert f"Set predictions.time_format to {name}" in project.run(exits=1).stderr
@@ -85,6 +88,46 @@ def test_a_number_that_could_be_either_of_two_is_not_guessed(project):
     said = " ".join(project.command("check", exits=None).output.split())
     assert "has '1,000'" in said
     assert "predictions.decimal" in said
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "total"),
+    [
+        (["1,125", "2,5", "1.000"], ["1.234,375"], 2238),
+        (["1,125", "2.5"], ["1,125", "0,375"], 1129),
+    ],
+)
+def test_each_file_shows_its_own_decimal_mark(on, a, b, total):
+    files = on("csv")
+    files.write("labels", LABELS.assign(label=1))
+    missed = PREDICTIONS.assign(score=0.1)
+    save(files, "log/a.csv", missed[: len(a)].assign(amount=a))
+    save(files, "log/b.csv", missed[-len(b) :].assign(amount=b))
+    keys = {"file": "log", "predicted": None, "score": "score", "amount": "amount"}
+    files.configure(keys, costs={"false_positive": 1, "false_negative": "amount"})
+    files.run()
+    assert files.total()["cost"] == total
+
+
+def test_a_database_is_not_taken_at_its_points_among_commas(project):
+    project.load(matrix(tp=1, amount="1.000", size="1,000"), matrix(tp=1, amount="2,5", size="7"))
+    project.configure({"amount": "amount"})
+    assert "'1.000', which could be either of two" in project.run(exits=1).stderr
+    project.configure({"features": "size"})
+    assert "'1,000', which could be either of two" in project.run().stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("  m:", "\tm:", "indented with a tab"),
+        ("    source: ", "    source:\xa0", "no-break space"),
+    ],
+)
+def test_odd_spaces_in_the_config_are_named(project, old, new, said):
+    text = "models:\n  m:\n    source: sqlite:///source.db\n    threshold: 0.5\n"
+    project.path.write_text(text.replace(old, new), encoding="utf-8")
+    assert said in project.run(exits=2).stderr
 
 
 def test_odd_spaces_in_a_segment_are_reported(project):

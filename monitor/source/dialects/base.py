@@ -248,14 +248,10 @@ class Dialect(ABC):
 
     def _without_thousands(self, text: Sql, decimal: str | None) -> Sql:
         if not decimal:
-            return sa.case((self.is_either_of_two_numbers(text), sa.null()), else_=text)
-        mark = f"[{'.' if decimal == ',' else ','}{_SPACES_IN_NUMBERS}]"
-        is_grouped = self._matches(text, rf"^[+-]?[1-9]\d{{0,2}}({mark}\d{{3}})+([{decimal}]\d*)?$")
-        return sa.case((is_grouped, self._replace_all(text, mark, "")), else_=text)
-
-    def is_either_of_two_numbers(self, text: Sql) -> Sql:
-        """Gives a condition that holds where a comma may mark either decimals or thousands."""
-        return self._matches(text, _EITHER_OF_TWO_NUMBERS)
+            return sa.case((self._matches(text, _EITHER_OF_TWO_NUMBERS), sa.null()), else_=text)
+        is_a_number = self._matches(text, f"^{number_pattern(decimal)}$")
+        plain = self._replace_all(text, thousands_marks(decimal), "")
+        return sa.case((is_a_number, plain), else_=text)
 
     def _parse_number(self, text: Sql) -> Sql:
         """Reads text as a double, or NULL if it is no number."""
@@ -494,6 +490,21 @@ class Dialect(ABC):
     def computed_once(self, select: Select) -> sa.Subquery:
         """Does so even if that takes a temporary table, for columns that are very costly."""
         return self.materialized(select)
+
+
+def thousands_marks(decimal: str) -> str:
+    """Gives a regular expression for what may stand between thousands, given the decimal mark."""
+    return f"[{'.' if decimal == ',' else ','}{_SPACES_IN_NUMBERS}]"
+
+
+def number_pattern(decimal: str) -> str:
+    """Gives a regular expression for the numbers that can be written with a decimal mark.
+
+    >>> [bool(re.fullmatch(number_pattern(","), x)) for x in ("1.234,5", "1.234", "0.125", "1.5")]
+    [True, True, False, False]
+    """
+    whole = rf"([1-9]\d{{0,2}}({thousands_marks(decimal)}\d{{3}})+|\d+)"
+    return rf"[+-]?{whole}([{decimal}]\d*)?([eE][+-]?\d+)?"
 
 
 def quoted_column(name: str) -> Sql:

@@ -46,6 +46,9 @@ _BY_ARROW_TYPE = {
     r"decimal128\(.*": DECIMAL,
     "bool": Reading("BOOLEAN"),
     r"date32\[day\]": Reading("DATE"),
+    # A cast would round the last nanoseconds of a day into the next.
+    r"timestamp\[ns\]": Reading("TIMESTAMP", "make_timestamp(epoch_ns({}) // 1000)"),
+    r"timestamp\[ns, tz=.*": Reading("TIMESTAMPTZ", "make_timestamptz(epoch_ns({}) // 1000)"),
     r"timestamp\[\w+\]": Reading("TIMESTAMP"),
     r"timestamp\[\w+, tz=.*": Reading("TIMESTAMPTZ"),
     "(large_)?string": TEXT,

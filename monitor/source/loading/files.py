@@ -18,6 +18,7 @@ from monitor.errors import AfterscoreError
 from monitor.source.dialects.base import ColumnKind, driver_of
 from monitor.source.dialects.duck_driver import identifier
 from monitor.source.loading import nested
+from monitor.source.loading.decimal_marks import settle_decimal_marks
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, distinct_names, require_values
 from monitor.source.loading.elements import by_element
 from monitor.source.loading.file_listing import Listing, list_files
@@ -198,6 +199,8 @@ class FileLoader(DuckDBLoader):
                 select += " LIMIT 0"
             statement = f"CREATE OR REPLACE {'VIEW' if is_view else 'TABLE'} {name} AS {select}"
             database.execute(f"{statement}; DROP TABLE IF EXISTS staged")
+        if format_ in _TEXT_FORMATS:
+            settle_decimal_marks(database, name, wanted, FILE if files else None)
 
         if wanted.is_whole and has_all_files:
             paths = [path for path, fields in found.items() if not fields[0].is_declared]

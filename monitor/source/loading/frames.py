@@ -12,6 +12,7 @@ from monitor.errors import UsageError, suggest
 from monitor.source.dialects.duck_driver import has_rows, identifier
 from monitor.source.loading import nested
 from monitor.source.loading.arrow_frames import ArrowFrame, LazyFrame, as_arrow, copy_arrow
+from monitor.source.loading.decimal_marks import settle_decimal_marks
 from monitor.source.loading.duck import DuckDBLoader, Loaded, Wanted, bytes_as_text
 from monitor.source.loading.elements import by_element
 from monitor.source.loading.typed import with_typed_copies
@@ -48,6 +49,7 @@ class FrameLoader(DuckDBLoader):
             database, self.model, wanted.table, f"SELECT *{added} FROM ({rows})"
         )
         database.execute(f"CREATE OR REPLACE TABLE {name} AS {select}")
+        settle_decimal_marks(database, name, wanted)
         return Loaded(where=wanted.table.where, paths=list(paths))
 
     def _in_duckdb(self, database: DuckDBPyConnection, wanted: Wanted) -> str:
@@ -62,8 +64,8 @@ class FrameLoader(DuckDBLoader):
         if not has_rows(database, f"FROM duckdb_tables() WHERE table_name = '{name}'"):
             if (arrow := as_arrow(frame)) is None:
                 raise UsageError(
-                    f"{key} must be a pandas DataFrame, a Polars frame or an Arrow table, "
-                    f"not {type(frame).__name__}"
+                    f"{key} must be a pandas DataFrame, not {type(frame).__name__}; a Polars frame "
+                    "or an Arrow table will also do"
                 )
             tables = [
                 table.config
