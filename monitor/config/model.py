@@ -376,7 +376,7 @@ class Model(Section):
                 is_there and not (ids or feed.id),
                 f"set {' and '.join(name for name, own in missing.items() if not own)}. Ids may be "
                 "left out, of both, only where predictions and labels are the same rows: of one "
-                "table, with the same where and each",
+                "table, with the same where, each and encoding",
             )
             require(feed.label, f"with no id, set {key}.label")
 
