@@ -196,6 +196,7 @@ def test_a_file_beside_a_database_that_began_late_and_shadow_rows(project):
     assert_right(project, start=35, end=56)
 
 
+@pytest.mark.slow
 def test_with_no_holdout_it_says_what_can_never_be_known_and_assumes_nothing(project):
     # Reviews miss frauds, which are then charged back.
     f, feeds = traffic(holdout=lambda f: 0, overlooked=0.2)
@@ -240,6 +241,7 @@ def test_the_scores_say_whether_chargebacks_for_other_reasons_are_fraud(tmp_path
     assert model.feeds[1].ignore == (() if are_fraud else ("general",))
 
 
+@pytest.mark.slow
 def test_labels_in_another_database_keep_its_password_out_of_the_config(
     project, on_postgres, monkeypatch
 ):
@@ -254,6 +256,7 @@ def test_labels_in_another_database_keep_its_password_out_of_the_config(
     assert declared(model)[1] == ("chargebacks", "negative", {"approve", "holdout"})
 
 
+@pytest.mark.slow
 def test_one_feed_whose_ids_never_match_stops_init_and_check(project):
     tables = usual(*traffic(2000))
     init(project, tables)
