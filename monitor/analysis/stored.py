@@ -40,7 +40,7 @@ from monitor.labels.contradictions import Contradiction
 from monitor.labels.coverage import Coverage, with_sampling_by_class
 from monitor.labels.daily_weights import by_route
 from monitor.labels.propensity import TO_FIT, RowPropensities, are_training_rows
-from monitor.labels.strata import Stratification, stratum_keys
+from monitor.labels.strata import Stratification, first_phases, passed_over, stratum_keys
 from monitor.labels.weights import TO_POOL, DailyWeights, Weighting
 from monitor.store import Reader, StoredDay
 
@@ -86,7 +86,8 @@ class StoredSummaries:
     table has the summary's stored columns, and also `hour`, `hour_of_day`, `matures_from`, `final`,
     `decision`, `counted`, `watched`, `acted` and `first_class`, which are as in `Counts`. The label
     model also reads those that say how a row is sampled, which are as in `Coverage`: `by_silence`,
-    `needs_a_sample`, `uncovered`, `may_be_reviewed`, `requested` and `drawn`.
+    `needs_a_sample`, `uncovered`, `may_be_reviewed`, `requested` and `drawn`. So is `passed_over`,
+    which is as in labels/strata.py.
     """
 
     model: Model
@@ -153,6 +154,11 @@ class StoredSummaries:
         """Says whether the detectors judge flags by their reviews, if counts are kept by route."""
         cells = self.live("cells")
         return self.coverage(cells).has_reviews(cells["decision"], cells["counted"])
+
+    @cached_property
+    def first_phases(self) -> Bools:
+        cells = self.live("cells")
+        return first_phases(cells, self.coverage(cells))
 
     def coverage(self, rows: Table) -> Coverage:
         """Reads the routes of some rows of a summary."""
@@ -430,7 +436,9 @@ class StoredSummaries:
         if is_lenient:
             matures_from = np.where(calendar.dated[day], matures_from, rows["hour"] + HOUR)
         is_delivered = ~(calendar.undelivered[day] & coverage.by_silence)
-        is_awaited = coverage.awaited(list(matures_from <= until[:, day])) | ~is_delivered
+        is_awaited = coverage.awaited(list(matures_from <= until[:, day]))
+        is_awaited &= ~(coverage.passed_by_silence & (matures_from <= calendar.final_until[day]))
+        is_awaited |= ~is_delivered
         counted = self._counted(rows, ~is_awaited & (drawn | coverage.by_silence))
         counted[(counted == UNLABELLED) & ~coverage.by_silence] = UNREVIEWED
         decision = rows["decision"]
@@ -452,7 +460,10 @@ class StoredSummaries:
             may_be_reviewed=lambda: coverage.may_be_reviewed,
             requested=lambda: coverage.requested(counted >= 0),
             drawn=drawn,
-            stratum_key=partial(stratum_keys, coverage, decision, by_decision=self.of != MODEL),
+            passed_over=lambda: passed_over(coverage, source.first_phases),
+            stratum_key=lambda: stratum_keys(
+                coverage, decision, source.first_phases, by_decision=source.of != MODEL
+            ),
         )
         if self.of == MODEL:
             return rows

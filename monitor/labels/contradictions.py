@@ -33,6 +33,7 @@ ENOUGH_ROWS = 30
 _TOO_MANY_LATE = 0.1
 _NEARLY_ALL = 0.98
 _NEXT_TO_NONE = 0.1  # of the share of unflagged rows that get a label
+_DUE = 10  # so many positives do not all fail to come by chance
 _DAYS_OF_DELAYS = 91
 
 
@@ -119,6 +120,7 @@ def of_feed(
     is_negative = coverage.negative_by(feed)
     passed = is_negative & (coverage.action_class == 0) & cells["final"]
     usual_share = n[passed & has_it].sum() / max(n[passed].sum(), 1)
+    is_reported, is_sampled = coverage.reported, coverage.sampled
     for a, holdout in product(range(len(policy.actions)), (False, True)):
         action = policy.actions[a]
         own = (coverage.action == a) & (coverage.holdout == holdout) & ~cells["route"].isin([""])
@@ -137,16 +139,19 @@ def of_feed(
         elif silent < ENOUGH_ROWS:
             continue
         elif (own & is_negative).any():
-            by_any = np.any(
-                [coverage.labelled_by(x) & coverage.covered_by(x) for x in policy.feeds], axis=0
-            )
-            labels = int(n[own & by_any].sum())
-            if action.of_class and usual_share and labels <= _NEXT_TO_NONE * usual_share * silent:
+            labels = int(n[own & is_reported & ~is_sampled].sum())
+            are_few = usual_share and labels <= _NEXT_TO_NONE * usual_share * silent
+            # A holdout, or what reviews leave over, may be so few rows that none is a positive.
+            alike = is_sampled & (coverage.action_class == 1 if holdout else own)
+            share = n[alike & (counted == 1)].sum() / max(n[alike].sum(), 1)
+            may_be_chance = (holdout or alike.any()) and max(share, usual_share) * silent < _DUE
+            if action.of_class and are_few and not may_be_chance:
+                unless = "" if holdout or not alike.any() else " that no other feed has labelled"
                 yield Contradiction(
                     "flags_are_never_labelled",
                     f"{key} takes {rows} as negative if they get no label, but only {labels:,} of "
-                    f"{silent + labels:,} mature ones have one. If that action prevents the "
-                    f"outcome, list the others in {key}.covers",
+                    f"{silent + labels:,} mature ones{unless} have one. If that action prevents "
+                    f"the outcome, list the others in {key}.covers",
                     silent=(a,),
                 )
         elif (own & coverage.by_silence).any():

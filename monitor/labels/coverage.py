@@ -103,6 +103,19 @@ class Coverage:
         is_covered = self._any([self.covered_by(feed) for feed in self.policy.feeds])
         return is_covered & ~self.by_silence & ~self.holdout
 
+    @cached_property
+    def reported(self) -> Bools:
+        """Marks the rows that have a label from a feed whose silence would have been a negative."""
+        return self._any([self.labelled_by(x) & self.negative_by(x) for x in self.policy.feeds])
+
+    @cached_property
+    def sampled(self) -> Bools:
+        """Marks the rows that have a label from a feed which samples rows like them."""
+        feeds = self.policy.feeds
+        return self._any(
+            [self.labelled_by(x) & self.covered_by(x) & ~self.negative_by(x) for x in feeds]
+        )
+
     def requested(self, has_a_label: Bools) -> Bools:
         """Marks the rows that are in their action's sample, and so may stand for others.
 
@@ -129,8 +142,18 @@ class Coverage:
         feeds = zip(self.policy.feeds, matured, strict=True)
         return self._any([self.covered_by(feed) & ~is_over for feed, is_over in feeds])
 
+    @property
+    def passed_by_silence(self) -> Bools:
+        """Marks the rows that were let through, and that silence makes negatives of.
+
+        A feed that samples them only adds to what is known, so they do not wait for a quiet one.
+        """
+        return np.asarray(self.by_silence & (self.action_class == 0))
+
     def has_reviews(self, decision: NDArray[np.int8], counted: NDArray[np.int8]) -> bool:
         """Says whether reviews have both confirmed and cleared some of these rows' flags."""
+        if not self.policy.review_feeds:
+            return False
         reviewed = (decision == 1) & self.may_be_reviewed & self.requested(counted >= 0)
         return all((counted[reviewed] == outcome).any() for outcome in (0, 1))
 
@@ -188,6 +211,7 @@ def with_sampling_by_class(policy: LabelPolicy, rows: Table) -> Table:
         by_silence=by_silence,
         needs_a_sample=lambda: ~by_silence(),
         uncovered=lambda: np.zeros(len(rows), dtype=bool),
+        passed_over=lambda: np.zeros(len(rows), dtype=bool),
         may_be_reviewed=lambda: np.ones(len(rows), dtype=bool),
         requested=lambda: rows["counted"] >= 0,
         drawn=rows["final"],

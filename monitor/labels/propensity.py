@@ -66,7 +66,7 @@ TO_FIT: dict[SummaryName, list[str]] = {
     "labelling": [
         *_TO_PICK,
         *("day", "live", "band", "strata", "segments", "first_class", "first_label_hours", "n"),
-        *("route", "by_silence", "may_be_reviewed"),
+        *("route", "by_silence", "may_be_reviewed", "passed_over"),
         *("retries", "watched"),  # for the detectors, which read the same rows
     ],
     "delays": [*_TO_PICK, "first_class", "delay_hours", "n"],
@@ -198,7 +198,7 @@ class Propensities:
                 wave = _second_wave(live, live_delays, policy.decision)
             if wave:
                 is_unasked = wave.among(rows, policy.decision) & ~rows["by_silence"]
-                requested &= ~(is_unasked & (_fitted_as(policy, rows) == k))
+                requested &= ~(is_unasked & (fitted_as(policy, rows) == k))
             for shadows in ([], *sets_of_shadows):
                 read_own = partial(final_rows, acted=k, shadows=shadows)
                 own = read_own("labelling")
@@ -208,7 +208,12 @@ class Propensities:
                 grid, cell = Grid.of(
                     own, requested[own["place"]], further, binary=may_go_by_outcome
                 )
-                fit = _fit_class(policy, grid, wave, read_own)
+                if own["passed_over"].any():
+                    is_passed_over = np.bincount(cell, own["passed_over"]) > 0
+                    fit = _fit_two_phases(policy, grid, is_passed_over, wave)
+                    requested[own["place"]] &= ~own["passed_over"]
+                else:
+                    fit = _fit_class(policy, grid, wave, read_own)
                 # A shadow's class mixes rows of several live classes, so even an even fit matters.
                 # So it does for live rows that may be added to the same version's as a shadow.
                 if shadows or policy.shadows.by_row or policy.has_routes or fit.is_uneven:
@@ -296,7 +301,7 @@ def _is_declared_a_sample(policy: LabelPolicy, k: int) -> bool:
     return all(feed.covers for feed in policy.feeds if feed.speaks_for(action))
 
 
-def _fitted_as(policy: LabelPolicy, rows: Table) -> Ints:
+def fitted_as(policy: LabelPolicy, rows: Table) -> Ints:
     """Gives each row its action, or its action's class if the same feeds cover all of that."""
     if not policy.has_routes:
         return np.asarray(rows["acted"])
@@ -324,7 +329,7 @@ def _final_rows_by_class(policy: LabelPolicy, rows: Table) -> list[Ints]:
     """Gives the indexes of the usable rows of each class or action, whose sample is drawn."""
     usable = (rows["decision"] >= 0) & (rows["counted"] >= UNREVIEWED)
     places = np.flatnonzero(usable & rows["drawn"] & rows["needs_a_sample"] & ~rows["uncovered"])
-    acted = _fitted_as(policy, rows)[places]
+    acted = fitted_as(policy, rows)[places]
     sizes = np.bincount(acted, minlength=len(policy.actions or policy.classes))
     return np.split(places[acted.argsort(kind="stable")], sizes.cumsum()[:-1])
 
@@ -387,6 +392,30 @@ def _fit_class(
         # Its hours or values differ in score too, and that must not count twice.
         cells = replace(grid, band=np.zeros_like(grid.band), negatives=None).propensities()
     return ClassFit(grid, cells, None, best)
+
+
+def _fit_two_phases(
+    policy: LabelPolicy, grid: Grid, is_passed_over: Bools, wave: SecondWave | None
+) -> ClassFit:
+    """Multiplies a row's chance of a proxy's label by its chance of a true one, once it has that.
+
+    The rows that the proxy passed over stay unknown if some of those that it did label are.
+    """
+    outcome_decides = bool(wave and wave.overlaps)
+    proxies = {proxy.name for proxy in policy.proxies}
+    columns = {name: values for name, values in grid.columns.items() if name not in proxies}
+    first = replace(grid, labelled=grid.n * ~is_passed_over, negatives=None, columns=columns)
+    judged = grid.of_cells(~is_passed_over)
+    if not judged.labelled.any():
+        return ClassFit(grid, grid.propensities(outcome_decides=outcome_decides), wave, None)
+    cells = first.propensities()
+    second = judged.propensities(outcome_decides=outcome_decides)
+    chance = np.full(len(grid.n), judged.n.sum() / (judged.n / second.propensity).sum())
+    chance[~is_passed_over] = second.propensity
+    unknown = cells.unknown | second.unknown.any()
+    unknown[~is_passed_over] = second.unknown | cells.unknown[~is_passed_over]
+    chance = np.where(unknown, 1, cells.propensity * chance)
+    return ClassFit(grid, cells._replace(propensity=chance, unknown=unknown), wave, None)
 
 
 def _within_days(rows: Table, segment: str | None) -> WithinDays:

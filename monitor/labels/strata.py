@@ -9,24 +9,61 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.arrays import Ints, add_at, divide, one_row_of_each
+from monitor.core.arrays import Bools, Floats, Ints, add_at, divide, one_row_of_each
 from monitor.core.counts import UNLABELLED, Strata
 from monitor.core.labels import LabelPolicy
 from monitor.core.table import Table
 from monitor.labels.coverage import Coverage
+from monitor.labels.tree import FEWEST_LABELS
+
+_LABELS_DUE = 20
+_MANY_ROWS = 0.02
 
 
-def stratum_keys(coverage: Coverage, decision: NDArray[np.int8], *, by_decision: bool) -> Ints:
+def first_phases(cells: Table, coverage: Coverage) -> Bools:
+    """Finds where true labels are drawn only from a proxy's own sample, as [proxy, action].
+
+    That is two-phase sampling, as when a judge reads a tenth of the rows and people check some of
+    those. `cells` are the live versions' of that summary, and `coverage` has read their routes.
+    """
+    policy = coverage.policy
+    n = cells["n"] * (cells["drawn"] & cells["needs_a_sample"] & ~cells["uncovered"])
+
+    def by_action(chosen: Bools) -> Floats:
+        return np.bincount(cells["acted"], n * chosen, len(policy.actions)).astype(float)
+
+    found = np.zeros((len(policy.proxies), len(policy.actions)), dtype=bool)
+    for i, proxy in enumerate(policy.proxies):
+        is_judged = coverage.class_by(proxy) >= 0
+        judged, others = by_action(is_judged), by_action(~is_judged)
+        labels, strays = (by_action(own & cells["requested"]) for own in (is_judged, ~is_judged))
+        are_many = (others * labels > _LABELS_DUE * judged) & (others > _MANY_ROWS * judged)
+        found[i] = are_many & (strays < FEWEST_LABELS)
+    return found
+
+
+def passed_over(coverage: Coverage, is_first_phase: Bools) -> Bools:
+    """Marks the rows that could get no true label, as one of the `first_phases` left them out."""
+    found = np.zeros(len(coverage.action), dtype=bool)
+    for proxy, by_action in zip(coverage.policy.proxies, is_first_phase, strict=True):
+        found |= by_action[coverage.action] & (coverage.class_by(proxy) < 0)
+    return found
+
+
+def stratum_keys(
+    coverage: Coverage, decision: NDArray[np.int8], is_first_phase: Bools, *, by_decision: bool
+) -> Ints:
     """Numbers each row's action, and whether each proxy agrees with the model's `decision`.
 
     A matrix of the model keeps its decisions apart anyway. Any other needs them `by_decision`.
+    One of the `first_phases` makes no strata, as their sizes among all rows are not known.
     """
     policy = coverage.policy
     key = np.zeros(len(decision), np.int64)
     if policy.binary:  # with more classes, the action is the predicted class
         key = 2 * coverage.action + (decision == 1) * by_decision
-    for proxy in policy.proxies:
-        said = coverage.class_by(proxy)
+    for proxy, by_action in zip(policy.proxies, is_first_phase, strict=True):
+        said = np.where(by_action[coverage.action], -1, coverage.class_by(proxy))
         key = 3 * key + (said >= 0) * (1 + (said == decision))
     return key
 

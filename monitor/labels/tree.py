@@ -192,6 +192,17 @@ class Grid:
         )
         return grid, cell
 
+    def of_cells(self, chosen: Bools) -> "Grid":
+        return Grid(
+            self.n[chosen],
+            self.labelled[chosen],
+            None if self.negatives is None else self.negatives[chosen],
+            self.day[chosen],
+            self.band[chosen],
+            {name: values[chosen] for name, values in self.columns.items()},
+            self.has_segments,
+        )
+
     def propensities(self, *, outcome_decides: bool = False) -> CellPropensities:
         """Fits the tree. If the outcome decides who gets a label, none stands for another row."""
         leaf, propensity, unknown = self._fit(self.day)

@@ -26,7 +26,7 @@ from monitor.core.summaries import NO_BAND, SUMMARIES, SummaryName, bins_in_a_ba
 from monitor.core.sums import NO_BOUND, ReviewSums, Sizes
 from monitor.core.table import Table, join_codes
 from monitor.labels.delays import CorrectionDelays, ReviewDelays
-from monitor.labels.propensity import KEYS, Propensities, Read, RowPropensities
+from monitor.labels.propensity import KEYS, Propensities, Read, RowPropensities, fitted_as
 
 _DAYS_OF_CORRECTIONS = 90
 _FEW_CORRECTIONS = 0.02  # of the positives
@@ -368,11 +368,11 @@ def _is_silent(rows: Table) -> Bools:
 def _mixes_routes(fit: Propensities) -> bool:
     """Says whether the live rows of some predicted class differ in their chance of an outcome."""
     rows = fit.training_rows
-    rows = rows.where(rows["drawn"] & ~fit.policy.shadows.among(rows["version"]))
+    rows = rows.where(~fit.policy.shadows.among(rows["version"]))
     is_a_sample = ~fit.policy.silence_is_negative[rows["decision"]]
     if (rows["unknown"] | (rows["by_silence"] == is_a_sample)).any() or fit.policy.proxies:
         return True
-    kinds = combination_codes([rows["decision"], combination_codes([rows["acted"]])])
+    kinds = combination_codes([rows["decision"], combination_codes([fitted_as(fit.policy, rows)])])
     return bool(kinds.max(initial=-1) + 1 > len(np.unique(rows["decision"])))
 
 

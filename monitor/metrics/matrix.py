@@ -240,7 +240,8 @@ class Matrices:
             if counts.sums is None
             else counts.sums.copy()
         )
-        weights, amounts, _ = split(sums)  # which are views
+        weights, amounts, reviews = split(sums)  # which are views
+        reviews.due[:] = 0
         for sizes in (weights, amounts):
             sizes.revisable[:] = 0
         so_far = weights.weighted[..., :CONFLICTING_LABELS, :NO_DECISION].copy()

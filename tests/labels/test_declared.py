@@ -1,10 +1,11 @@
 """Figures where the config declares who gets a label: feeds, actions, holdouts and proxies."""
 
+import duckdb
 import labelling as benchmark
 import numpy as np
 import payments
 import pytest
-from project import at, pick, rows
+from project import Project, at, pick, rows
 
 from monitor.config import load
 from monitor.config.fingerprint import reading_digest
@@ -210,3 +211,81 @@ def test_check_objects_where_the_counts_contradict_a_feed(project, changes, grou
     project.configure(DECIDED, feeds)
     project.load(USUAL, *groups, *more, later_labels(30))
     assert said in " ".join(project.command("check", exits=1).stdout.split())
+
+
+def test_reviews_do_not_hide_that_unreviewed_flags_are_never_charged_back(project):
+    everywhere = [
+        {k: v for k, v in feed.items() if k != "covers"} for feed in (REVIEWS, CHARGEBACKS)
+    ]
+    window = a_day(project, USUAL, silent(400, "review"), labels=everywhere)
+    assert window["waiting"]["precision"] == pytest.approx([120 / 800, 520 / 800])
+    said = " ".join(project.command("check", exits=1).stdout.split())
+    assert "only 0 of 400 mature ones that no other feed has labelled" in said
+
+
+@pytest.mark.parametrize(("held", "precision"), [(40, pytest.approx(20 / 440)), (400, None)])
+def test_a_small_holdout_may_have_no_positive_by_chance(project, held, precision):
+    flags = reviewed(20, 1) + reviewed(380, 0) + let_through(held, "review")
+    window = a_day(project, flags, let_through(9000, "approve", charged_back=100))
+    assert window["precision"] == precision
+
+
+def test_approvals_do_not_wait_for_a_sample_that_has_gone_quiet(project):
+    audits = {"name": "audits", "covers": "approve", "maturity": "1d"}
+    audited = rows(5, "approve", 0, feed="audits", held=0)
+    window = a_day(project, USUAL, audited, labels=(audits, REVIEWS, CHARGEBACKS))
+    assert window["recall"] == pytest.approx(120 / 220)
+
+
+def test_reviews_that_are_still_due_are_not_unknowable(project):
+    today = reviewed(20, 1, time=at(20)) + silent(50, "review", time=at(20))
+    a_day(project, USUAL, today, silent(50, "decline", time=at(20)), labels=(REVIEWS, CHARGEBACKS))
+    assert project.gauges("unknowable", figure="precision", window="7d") == [1]
+    assert not project.gauges("unknowable", figure="reviewed_precision")
+
+
+def test_actions_that_are_reviewed_alike_keep_their_estimates(project):
+    days = [at(day, 10) for day in range(45)]
+    project.configure(DECIDED, [REVIEWS | {"covers": ["review", "decline"]}, CHARGEBACKS])
+    project.load(
+        *(reviewed(10, 1, time=day) + reviewed(20, 0, time=day) for day in days),
+        *(rows(10, "decline", 1, time=day, feed="reviews", held=0) for day in days),
+        *(let_through(200, "approve", charged_back=10, time=day) for day in days),
+    )
+    project.run(at(45))
+    assert project.show("day")[-1]["recall_estimate"] == pytest.approx(2 / 3, abs=0.02)
+
+
+def judged(project, kinds, **model):
+    """Loads (rows, decision, the judge's label, the true label), where None is no label."""
+    project.configure(labels=[{"name": "judge", "proxy": True}, {"complete": True}], **model)
+    project.load(*(rows(n, flag, truth, says=says) for n, flag, says, truth in kinds))
+    made = duckdb.read_parquet(str(project.folder / "predictions.parquet")).df().dropna()
+    project.write("judge", made.rename(columns={"says": "label", "time": "labelled_at"}))
+    project.run()
+
+
+def test_true_labels_may_be_drawn_from_the_sample_that_a_judge_has_read(tmp_path):
+    project = Project(tmp_path, "parquet")
+    agreed = [(180, 1, 1, 1), (20, 1, 1, 0), (200, 1, 1, None)]
+    disputed = [(6, 1, 0, 1), (54, 1, 0, 0), (540, 1, 0, None)]
+    judged(project, [*agreed, *disputed, (4000, 1, None, None), (100, 0, 0, 0)])
+    window = project.total()
+    assert window["precision"] == pytest.approx(0.4 * 0.9 + 0.6 * 0.1)
+    assert 0.05 < np.ptp(window["intervals"]["precision"]) < 0.2
+
+
+def test_a_judges_sample_stands_for_no_rows_if_only_its_positives_are_checked(tmp_path):
+    project = Project(tmp_path, "parquet")
+    agreed = [(180, 1, 1, 1), (20, 1, 1, 0), (200, 1, 1, None)]
+    judged(project, [*agreed, (600, 1, 0, None), (4000, 1, None, None), (100, 0, 0, 0)])
+    window = project.total()
+    assert "precision" in window["unknowable"]
+    assert window["waiting"]["precision"][1] > 0.95
+
+
+def test_a_backtest_of_three_classes_may_have_a_judge(tmp_path):
+    project = Project(tmp_path, "parquet")
+    kinds = [(20, said, truth, truth) for said in "abc" for truth in "abc"]
+    judged(project, kinds, classes=list("abc"))
+    assert project.listed("backtest", "m", "--as-of", at(30).isoformat()) == []
