@@ -24,7 +24,9 @@ CREATE TABLE reviews (payment_id INTEGER, verdict TEXT, reviewed_at TEXT);
 CREATE TABLE chargebacks (payment_id INTEGER, received_at TEXT);
 CREATE INDEX decisions_by_time ON decisions (scored_at);
 CREATE INDEX reviews_by_id ON reviews (payment_id);
+CREATE INDEX reviews_by_time ON reviews (reviewed_at);
 CREATE INDEX chargebacks_by_id ON chargebacks (payment_id);
+CREATE INDEX chargebacks_by_time ON chargebacks (received_at);
 """
 _TIMES = {"decisions": "scored_at", "reviews": "reviewed_at", "chargebacks": "received_at"}
 _REVIEW_FROM, _DECLINE_FROM = 0.5, 0.9
