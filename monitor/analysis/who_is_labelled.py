@@ -88,8 +88,8 @@ def _declared(model: Model, policy: LabelPolicy) -> Iterator[str]:
             yield text[0].upper() + text[1:]
     for proxy in policy.proxies:
         yield (
-            f"“{proxy.name}” is never taken as the truth. A true label stands only for rows of "
-            "which that says the same."
+            f"“{proxy.name}” is never taken as the truth. A true label stands for no row of "
+            "which that says otherwise."
         )
     if policy.assume:
         yield f"A{assumption(model)[1:]}."

@@ -253,7 +253,8 @@ def test_actions_that_are_reviewed_alike_keep_their_estimates(project):
         *(let_through(200, "approve", charged_back=10, time=day) for day in days),
     )
     project.run(at(45))
-    assert project.show("day")[-1]["recall_estimate"] == pytest.approx(2 / 3, abs=0.02)
+    young = project.show("day")[-7]
+    assert (young["recall"], young["recall_estimate"]) == (None, pytest.approx(2 / 3, abs=0.02))
 
 
 def judged(project, kinds, **model):
