@@ -6,7 +6,6 @@ from datetime import date
 
 import numpy as np
 
-from monitor.analysis.contradictions import misread_scores
 from monitor.analysis.decisions_made import Decisions
 from monitor.analysis.scores import Scores
 from monitor.analysis.unknowable import assumption, why_unknowable
@@ -139,7 +138,7 @@ def _since_all_is_known(scores: Scores, days: list[date]) -> list[date]:
 
 def _unknowable(scores: Scores, days: Sequence[date], of_class: str) -> list[str]:
     """Names the figures behind advice that no label will ever settle, by what the config says."""
-    if not scores.policy.has_routes:
+    if not (scores.policy.has_routes or scores.policy.only_flags):
         return []
     windows = Windows.of_days([days], scores.history.model.timezone)
     [window] = scores.history.measure(windows, scores.scope, _ADVISED_BY)
@@ -193,6 +192,8 @@ def latest_basis(scores: Scores) -> tuple[Scores, list[date]]:
 
 def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> Histogram:
     """Gives the histogram of these days, or raises Unsupported if it cannot support advice."""
+    if recurring := scores.history.summaries.clocks.recurring_ids:
+        raise Unsupported(recurring)
     if not days:
         raise Unsupported("no day with predictions is settled yet")
     if figures := _unknowable(scores, days, of_class):
@@ -208,8 +209,8 @@ def supported_histogram(scores: Scores, days: Sequence[date], of_class: str) -> 
         never = describe(scores.history.model, scores.history.weighting, days).never_labelled
         raise Unsupported(". ".join([why, *(sentence.removesuffix(".") for sentence in never)]))
     histogram = scores.histogram(days, of_class)
-    if scores.are_misread(days):
-        raise Unsupported(misread_scores(scores.history.model))
+    if misread := scores.are_misread(days):
+        raise Unsupported(misread)
     if not scores.are_kept(days):
         raise Unsupported("on some of these days the scores of this segment value were not kept")
     negatives, positives = (
@@ -434,8 +435,9 @@ def recalibrate(
         ),
     )
     warnings = list(cautions(scores, days, whole))
-    if correction.probabilities[-1] < correction.probabilities[0]:
-        warnings.append("Higher scores are less often positive. Is the right class scored?")
+    if whole.sign * (correction.probabilities[-1] - correction.probabilities[0]) < 0:
+        side = "Higher" if whole.sign > 0 else "Lower"
+        warnings.append(f"{side} scores are less often positive. Is the right class scored?")
     if (assumed := assumed_in(scores, fitted_on, of_class)) and (ends := assumed.flat_range):
         warnings.append(
             f"From {ends[0]:.4g} to {ends[1]:.4g}, most outcomes are assumed. The table is fitted "

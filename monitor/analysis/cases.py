@@ -126,6 +126,8 @@ def search(history: History, query: CaseQuery) -> Callable[[Source], Cases]:
     is_negative = model.policy_for(version).unlabelled_is_negative[counts.decision]
     is_silent = (counts.counted == UNLABELLED) & is_negative & (0 in actual)
     cases = counts[np.isin(counts.counted, actual) | is_silent]
+    if recurring := history.last_pass.recurring_ids:
+        raise UsageError(recurring)
     days = cases.days
     stored = int(cases.n.sum())
     if min(stored, query.limit or stored) > MOST_CASES:

@@ -1,6 +1,7 @@
 """What was decided on some days, and which thresholds explain it: then, and on the newest days.
 
-Thresholds are read from the decisions, and not from the config, which need not have them.
+Thresholds are read from the decisions, and not from the config, which need not have them. They
+are on the logged scale, but for those of `_Flags`, which are on that of the histograms.
 """
 
 import json
@@ -94,7 +95,7 @@ class Decisions:
         band = np.where(middle >= self._decline_threshold, DECLINE, REVIEW)
         if self._logs_its_own_declines:
             band = self._bands_of_actions(groups).clip(min=REVIEW)
-        decline: float | None = self._decline_threshold
+        decline: float | None = self._sign * self._decline_threshold + 0.0
         if self._is_mixed(self._flags_on(self.days)):
             decline = None
         elif math.isinf(self._decline_threshold):
@@ -125,8 +126,14 @@ class Decisions:
             return sweep.at(flagged)
         if decline is None and not self.of_the_model.reviews_per_day:
             decline = review
-        declined = int(sweep.cut_at(self._decline_threshold if decline is None else decline))
+        if decline is None:
+            decline = self._sign * self._decline_threshold
+        declined = int(sweep.cut_at(decline))
         return sweep.at_both(Cuts(flagged, min(declined, flagged)))
+
+    @property
+    def _sign(self) -> int:
+        return self.scores.policy.score_sign
 
     @property
     def _of_class(self) -> str:
@@ -174,8 +181,8 @@ class Decisions:
     def _threshold_in(self, low: float, high: float) -> float | None:
         """Gives a threshold in (low, high]: the newest that the config has, or a short number."""
         configured = (value for _, value in reversed(self.scores.history.model.thresholds))
-        fitting = next((value for value in configured if low < value <= high), None)
-        return short_threshold(low, high) if fitting is None and low < high else fitting
+        fitting = next((value for value in configured if low < self._sign * value <= high), None)
+        return short_threshold(low, high, self._sign) if fitting is None and low < high else fitting
 
     # The threshold from which flags are declined
 
@@ -202,8 +209,8 @@ class Decisions:
                 found, most = new, gain
         was_mixed = self.of_the_model.decline_threshold is None
         if found is None and was_mixed and not self._is_mixed(self._flags_on(newest)):
-            return old
-        return found
+            found = old
+        return None if found is None else self._sign * found
 
     @property
     def _logs_its_own_declines(self) -> bool:
@@ -303,7 +310,7 @@ class Decisions:
         heights = {}
         for name in filter(None, decision.distinct()):
             own = rows.where(decision.isin([name]))
-            heights[name] = float(np.average(own["band"], weights=own["n"]))
+            heights[name] = self._sign * float(np.average(own["band"], weights=own["n"]))
             counts.update({(day, name): n for day, n in own.totals("n", by="day").items()})
         return counts, heights
 

@@ -129,6 +129,8 @@ class DriftInput:
         model = history.model
         if not model.binary or any(x.silent or x.blended for x in history.contradictions):
             return None
+        if model.predictions.only_flags:
+            return None  # it goes by the share of all rows that are flagged
         if history.weights_change_figures():
             return None  # the estimator takes each row to be one prediction, evenly sampled
         observed = self.observed

@@ -53,6 +53,7 @@ _MOST_LOOKALIKES = 3
 _DAYS_OF_FEATURES = 2
 _FEWEST_FEATURE_ROWS = 500  # with fewer, a feature with many categories may have only rare ones
 _NEARLY_ALL = 0.95
+_FEWEST_FLAGS_ALONE = 50
 _FEEDS = {
     "flagged_labels": "labels on flagged rows",
     "unflagged_labels": "labels on unflagged rows",
@@ -90,9 +91,19 @@ def in_the_rows(history: History) -> Iterator[Finding]:
     """Finds unusable rows, contradictions of the config, and values that were hard to read."""
     yield from _of_unusable_rows(history)
     yield from map(contradicted, history.contradictions)
+    yield from _every_row_is_flagged(history)
     yield from lookalikes(history, history.model.predictions.segments)
     yield from {x.topic: x for x in _values_in_no_band(history)}.values()  # one for each column
     yield from _opaque_features(history)
+
+
+def _every_row_is_flagged(history: History) -> Iterator[Finding]:
+    model = history.model
+    if model.binary and not model.predictions.only_flags:
+        cells = history.summaries.live("cells")
+        passed, flagged = (cells["n"][cells["predicted"].isin([x])].sum() for x in model.classes)
+        if flagged >= _FEWEST_FLAGS_ALONE and not passed:
+            yield Kind.EVERY_ROW_IS_FLAGGED.found()
 
 
 def _of_uncovered_rows(history: History) -> Iterator[Finding]:
@@ -100,7 +111,7 @@ def _of_uncovered_rows(history: History) -> Iterator[Finding]:
     model = history.model
     if model.assume:
         yield Kind.NO_LABEL_SPEAKS.found("assumed", sentence=assumption(model))
-    if uncovered := uncovered_actions(model.label_policy):
+    if not model.predictions.only_flags and (uncovered := uncovered_actions(model.label_policy)):
         acted = np.unique(history.summaries.live("cells")["acted"]).tolist()
         if names := [x for x in uncovered if x in {model.actions[i].name for i in acted}]:
             sentence = why_unknowable(model, names).of("the whole confusion matrix")
@@ -257,6 +268,7 @@ def of_a_table(history: History, table: WindowTable, segment: str | None) -> Ite
     if other := history.under_other_settings:
         yield Kind.DAYS_UNDER_OTHER_SETTINGS.found(days=days_in_words(other))
     yield from map(contradicted, history.contradictions)
+    yield from _every_row_is_flagged(history)
     yield from lookalikes(history, [segment] if segment else [])
     for shortfall in history.last_pass.shortfalls:
         if history.model.label_policy.undelivered([shortfall], table.starts, table.ends).any():

@@ -33,7 +33,7 @@ from monitor.errors import AfterscoreError, UsageError, suggest
 from monitor.labels.contradictions import Contradiction
 from monitor.labels.weights import DailyWeights, Weighting
 from monitor.metrics.catalogue import METRICS
-from monitor.metrics.compute import MetricKey, compute_metrics
+from monitor.metrics.compute import MetricKey, compute_metrics, without_a_value
 from monitor.store import LastPass, Reader, StoredDay
 
 Memo = dict[str, tuple[object, Any]]
@@ -95,6 +95,7 @@ class History:
             label_times=self.last_pass.label_times,
             reviewed_until=self.last_pass.last_flagged_label or self.last_pass.as_of,
             shortfalls=self.last_pass.shortfalls,
+            recurring_ids=self.last_pass.recurring_ids,
         )
         unread = StoredSummaries(self.model, self.reader, self.days, clocks, self.of)
         if unread != self._summaries:  # these compare by what they are read from
@@ -136,6 +137,12 @@ class History:
     @property
     def contradictions(self) -> list[Contradiction]:
         return self.summaries.contradictions
+
+    @cached_property
+    def merges_items(self) -> bool:
+        """Says whether ids recur even at one time, so that their rows are taken for repeats."""
+        has_repeats = (day.repeats for day in self.days.values())
+        return bool(self.summaries.clocks.recurring_ids) and any(has_repeats)
 
     # Counts and figures
 
@@ -215,13 +222,17 @@ class History:
         doubts: dict[str, Bools] = {}
         for found in self.contradictions:
             is_blended = counts.day.isin(() if scope.version else found.blended)
-            is_doubted = has_any(in_doubt(found, counts) | is_blended)
+            is_doubted = has_any(in_doubt(found, counts) | is_blended | found.of_labels)
             doubts[found.kind] = is_doubted | doubts.get(found.kind, False)  # of another feed
         names = list(names)
         unassumed = {}
         if policy.assume:
             plain = policy.without_assumption
             unassumed = compute_metrics(outcomes, plain, names, by_tag=by_tag, intervals=True)
+        metrics = compute_metrics(outcomes, policy, names, by_tag=by_tag, intervals=True)
+        if self.merges_items:
+            unknown = without_a_value(METRICS["flag_rate"], doubts["ids_recur"], for_good=False)
+            metrics |= {key: unknown for key in metrics if key.name == "flag_rate"}
         return WindowTable(
             model=self.model,
             policy=policy,
@@ -233,7 +244,7 @@ class History:
                 kind: self._overlaps(windows, days) for kind, days in self.irregular_days.items()
             },
             counts=counts.sparse(window, plain=True).per_window(size),
-            metrics=compute_metrics(outcomes, policy, names, by_tag=by_tag, intervals=True),
+            metrics=metrics,
             contradictions=doubts,
             without_assumption=unassumed,
         )

@@ -217,6 +217,7 @@ class _Sliding(NamedTuple):
     def newest_settled(self, spans: Spans, keys: list[MetricKey]) -> dict[MetricKey, LatestValue]:
         """Finds each of the metrics that apply, in the newest span that settles it."""
         found = {}
+        keys = [key for key in keys if not (key.name == "flag_rate" and self.history.merges_items)]
         for key, settled in spans.newest_settled(keys).items():
             ends = np.array([self.end_of(step) for step in settled.last_window.tolist()])
             support, until = np.where(np.isnan(settled.value), np.nan, [settled.support, ends])

@@ -67,6 +67,8 @@ def normal_range(
 ) -> NormalRange | None:
     """Finds what to compare the span from `start` to `end` with, if enough days came before it."""
     history = drift_input.history
+    if history.model.predictions.only_flags and not METRICS[name].of_flags_alone:
+        return None
     watched = MetricKey(watched_as(name), of_class)
     if not (found := _of_the_detector(history, drift_input.observed, watched, start, on=end)):
         return None

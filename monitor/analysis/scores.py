@@ -1,14 +1,19 @@
-"""A model's stored scores, as histograms and as the metrics that come from them."""
+"""A model's stored scores, as histograms and as the metrics that come from them.
+
+Scores are stored as they were logged. Where a low one means positive, they are negated as they are
+read here, which is exact. So for everything downstream, a high score means positive.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, TypeVar
 
 import numpy as np
 from propcache import cached_property
 
+from monitor.analysis.contradictions import misread_scores
 from monitor.analysis.history import History
 from monitor.analysis.stored import batches
 from monitor.analysis.windows import WHOLE_MODEL, Scope
@@ -32,7 +37,6 @@ from monitor.metrics.histogram import (
     ScoreDistribution,
     ScoreGroups,
     ScoreRanges,
-    look_like_confidences,
 )
 from monitor.metrics.matrix import Matrices
 from monitor.metrics.stratified import matrices_of
@@ -57,12 +61,17 @@ class _Loaded:
     values_by_day: dict[date, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The values that have scores, also those that are not wanted."""
 
-    def add(self, kinds: Sequence[type[ScoreGroups | ScoreRanges]], counts: Counts) -> None:
-        """Splits counts of scores by segment value and scored class, and keeps them."""
+    def add(
+        self, kinds: Sequence[type[ScoreGroups | ScoreRanges]], counts: Counts, sign: int
+    ) -> None:
+        """Splits counts of scores by segment value and scored class, and keeps them, signed."""
         assert counts.bins is not None
         counts = counts[counts.bins.is_usable]
         assert counts.bins is not None
         fields = vars(counts) | counts.bins._asdict()
+        if sign < 0:
+            low, high, total = (-fields[name] for name in ("maximum", "minimum", "total"))
+            fields |= {"minimum": low, "maximum": high, "total": total}
         if ScoreGroups in kinds and counts.sums is None:
             fields["sums"] = np.transpose(Sizes.of_plain(counts.n))
         if counts.stratum is None:
@@ -186,19 +195,23 @@ class Scores:
             return None
         weeks = (reference[i : i + 7] for i in range(0, len(reference), 7))
         weekly = (self.distribution(week, of_class) for week in weeks)
-        return psi.shift(now, before, [found for found in weekly if found])
+        found = psi.shift(now, before, [week for week in weekly if week])
+        if self.policy.score_sign > 0:
+            return found
+        edges = 0.0 - found.edges[::-1]
+        return replace(found, edges=edges, usual=found.usual[::-1], now=found.now[::-1])
 
-    def are_misread(self, days: Collection[date]) -> bool:
-        """Says whether the latest scores, or those of `days`, are not what the config says."""
+    def are_misread(self, days: Collection[date]) -> str | None:
+        """Words how the latest scores, or those of `days`, are not what the config says, if so."""
         model = self.history.model
-        if any(found.of_scores for found in self.history.contradictions):
-            return True
-        if not model.predictions.score_may_be_misread:
-            return False
-        if not (ranges := self.ranges(days, model.classes[1])):
-            return False
-        top = model.predictions.score_scale or 1
-        return look_like_confidences(ranges.decision, ranges.n, ranges.minimum, ranges.maximum, top)
+        for found in self.history.contradictions:
+            if found.of_scores:
+                return found.message
+        if not (model.predictions.score_may_be_misread and model.predictions.predicted):
+            return None
+        ranges = self.ranges(days, model.classes[1])
+        found_here = misread_scores(model, ranges) if ranges else None
+        return found_here.message if found_here else None
 
     def are_kept(self, days: Collection[date]) -> bool:
         """Says whether these days kept this segment value's scores, as they keep only so many."""
@@ -275,7 +288,7 @@ class Scores:
                 kinds.append(ScoreRanges)
             if (is_wanted := counts.value.isin(loaded.values)).any():
                 counts = rows.weighted(is_wanted) if kind is ScoreGroups else counts[is_wanted]
-                loaded.add(kinds, history.narrow(counts, scope))
+                loaded.add(kinds, history.narrow(counts, scope), self.policy.score_sign)
             for one in kinds:
                 loaded.days[one].update(batch)
 
@@ -306,7 +319,7 @@ def score_metrics(
     _read_ahead([windows[i] for i in wanted])
     for i in wanted:
         scores, days = windows[i]
-        waiting[i] |= scores.are_misread(days)
+        waiting[i] |= bool(scores.are_misread(days))
 
     values = np.full((len(formulas), *waiting.shape), np.nan)  # [metric, window, class]
     support = np.zeros(waiting.shape)
@@ -351,7 +364,8 @@ def _read_ahead(windows: Sequence[tuple[Scores, Collection[date]]]) -> None:
         wanted |= scores._days.intersection(days)
     for scores, wanted in sharing.values():
         scores._load(ScoreGroups, wanted)
-        if scores.history.model.predictions.score_may_be_misread:
+        config = scores.history.model.predictions
+        if config.score_may_be_misread and config.predicted:
             scores._load(ScoreRanges, wanted)
 
 

@@ -75,6 +75,8 @@ class SegmentAdvice:
     has_reviews: bool
     capacity: float | None
     """The reviews a day that all values share."""
+    sign: int
+    """It is -1 if a low score means positive."""
 
     @property
     def cost_of_one_for_all(self) -> float | None:
@@ -160,6 +162,7 @@ def advise_by_segment(
         assumed_rows=assumed_rows(scores, days),
         has_reviews=of_all.has_reviews,
         capacity=capacity,
+        sign=scores.policy.score_sign,
     )
     is_clear = not warnings and (result.saving or 0) > Z_95 * math.sqrt(variance)
     return replace(result, saving_is_clear=is_clear)
@@ -204,7 +207,8 @@ def _best_of_each(
         return best
     alike = dict.fromkeys(sweeps, otherwise)
     # At a price above all that the reviews save, none is worth it.
-    low, high = 0.0, math.log1p(cost(dict.fromkeys(sweeps, Thresholds(math.inf, math.inf))))
+    never = math.inf * max(sweep.histogram.sign for sweep in sweeps.values())
+    low, high = 0.0, math.log1p(cost(dict.fromkeys(sweeps, Thresholds(never, never))))
     best = alike
     for _ in range(_HALVINGS):
         middle = (low + high) / 2

@@ -58,6 +58,7 @@ def _signatures(history: History) -> dict[str, int]:
         model.complete,
         tuple(model.predictions.segments),
         history.weighting.reviews is None,
+        *(found.kind for found in history.contradictions if found.of_labels),
     )
     seed = zlib.crc32(repr(settings).encode())
 

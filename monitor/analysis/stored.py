@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 from propcache import cached_property
 
-from monitor.analysis.contradictions import contradictions
+from monitor.analysis.contradictions import contradictions, days_to_judge_scores, of_recurring_ids
 from monitor.config import Model
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats, Ints, as_index
@@ -46,7 +46,6 @@ from monitor.store import Reader, StoredDay
 
 MODEL, ACTION = "model", "action"
 """Whose decisions may be scored, besides a proxy's."""
-_DAYS_TO_JUDGE_SCORES = 14
 _ROWS_AT_ONCE = 100_000  # weighting takes about 400 bytes for each
 
 
@@ -59,6 +58,7 @@ class Clocks(NamedTuple):
     label_times: LabelTimes
     reviewed_until: float
     shortfalls: tuple[Shortfall, ...]
+    recurring_ids: str
 
 
 class Calendar(NamedTuple):
@@ -141,11 +141,13 @@ class StoredSummaries:
     def contradictions(self) -> list[Contradiction]:
         """Finds the ways in which the counts contradict the config."""
         model = self.model
+        if self.clocks.recurring_ids:  # all else would be judged by the wrong labels
+            return [of_recurring_ids(model, self.clocks.recurring_ids)]
         scored = []
         if model.predictions.score_may_be_misread:
-            latest = list(self.days.values())[-_DAYS_TO_JUDGE_SCORES:]
             scoring = scoring_of(model)
-            scored = [stored.day for stored in latest if stored.settings.scoring == scoring]
+            alike = [day for day, stored in self.days.items() if stored.settings.scoring == scoring]
+            scored = days_to_judge_scores(model, self.live("cells"), alike)
         tables = self.live("cells"), self.live("delays"), self._read("scores", scored)
         return contradictions(model, *tables, self.days, self.clocks.feed_clocks, self.coverage)
 
@@ -379,6 +381,8 @@ class StoredSummaries:
         has_hours = SUMMARIES[summary].has_hours
         hour = rows["hour"] if has_hours else calendar.starts_at.take(day, mode="wrap")
         is_kept = (day >= 0) & (hour < self.clocks.this_hour + HOUR)
+        if self.clocks.recurring_ids and summary == "delays":
+            is_kept = np.zeros_like(is_kept)
         if not is_kept.all():
             return self._matured(
                 rows.where(is_kept), summary, None if final is None else final[is_kept]
@@ -394,6 +398,8 @@ class StoredSummaries:
         is_lenient = final is not None
         if final is None:
             final = matures_from() <= calendar.final_until.take(day)
+        if self.clocks.recurring_ids:
+            rows, final = _without_labels(rows), np.zeros_like(final)
         rows = rows.assign(
             hour=hour,
             hour_of_day=lambda: ((hour - calendar.starts_at.take(day)) // HOUR).astype(np.int8),
@@ -482,6 +488,7 @@ class StoredSummaries:
     def _counted(self, rows: Table, final: Bools) -> NDArray[np.int8]:
         """Gives each row's true class, or the code that says why it has none."""
         actual, invalid = self._class_in(rows, "actual"), rows["invalid"]
+        final = final & (not self.clocks.recurring_ids)
         counted = np.where(final, np.int8(UNLABELLED), np.int8(PENDING))
         counted[~(invalid.isin([NOTHING]) & rows["actual"].isin([NOTHING]))] = UNKNOWN_LABEL
         counted[invalid.isin(["conflicting_labels"])] = CONFLICTING_LABELS
@@ -618,6 +625,13 @@ def batches(sizes: Sequence[int], most: int) -> Iterator[slice]:
         total += size
     if sizes:
         yield slice(start, len(sizes))
+
+
+def _without_labels(rows: Table) -> Table:
+    """Gives the rows of a summary as they were before any label came."""
+    none = Coded.constant(NOTHING, len(rows))
+    invalid = rows["invalid"].renamed(lambda reason: reason if reason == "no_decision" else NOTHING)
+    return rows.assign(actual=none, first=none, invalid=invalid)
 
 
 def _on(rows: Table, days: Collection[date]) -> Table:

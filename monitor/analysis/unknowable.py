@@ -45,6 +45,9 @@ def why_unknowable(
     that no feed covers. `start` is the time of the first of them, to hold against `since`.
     """
     policy = model.label_policy
+    if policy.only_flags and not actions:
+        because = "the log holds nothing but flags (`predictions.only_flags`)"
+        return Unknowable(because, "A log of the other rows too, with labels for some,")
     names = uncovered_actions(policy) if actions is None else list(actions)
     late = [feed for feed in policy.feeds if start < feed.since]
     too_early = [name for name in names if any(_covers(policy, x, name) for x in late)]

@@ -141,6 +141,9 @@ def _judged(model: Model, rows: ComparedRows) -> tuple[dict[str, Difference], _V
             found[name] = _settled(name, reduce(Contrast.plus, shifts), cost)
         return found
 
+    if model.predictions.only_flags:  # the base rate is not known, and so cannot be allowed for
+        plain = differences(at_one_base_rate=False)
+        return plain, _verdict(model, plain, cost)
     # Precision moves with the base rate, so other traffic is judged as if its base rate were alike.
     plain = differences(at_one_base_rate=False)
     verdict = _verdict(model, plain if both else differences(at_one_base_rate=True), cost)
@@ -171,6 +174,9 @@ def _figures(model: Model) -> Iterator[tuple[str, list[_Part]]]:
         each = 1 if price == "amount" else price
         return _Part(lambda m: each * m[..., true, 1 - true], by_amount=price == "amount")
 
+    if model.predictions.only_flags:
+        yield "precision", [_Part(of_positives(PRECISION))]
+        return
     ratios = {"precision": PRECISION, "recall": RECALL, "f1": F1}
     for name, ratio in ratios.items():
         if model.binary:
@@ -205,6 +211,9 @@ def _verdict(model: Model, found: dict[str, Difference], cost: float) -> _Verdic
     """Goes by the cost if there is one. Otherwise no other figure may clearly say the opposite."""
     if "cost" in found:
         deciding = "cost"
+        others: list[str] = []
+    elif model.predictions.only_flags:
+        deciding = "precision"
         others = []
     elif model.binary:
         deciding = "f1"

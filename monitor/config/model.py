@@ -251,7 +251,9 @@ class Model(Section):
             multilabel=bool(self.predictions.tag),
             has_weights=bool(self.predictions.weight),
             has_amounts=bool(self.predictions.amount),
+            only_flags=self.predictions.only_flags,
             score_scale=self.predictions.score_scale,
+            score_sign=self.predictions.score_sign,
             decision=self.predictions.predicted if self.predictions.decisions else None,
             shadows=self.shadows,
             segments=self.predictions.segments,
@@ -388,6 +390,14 @@ class Model(Section):
                     advice = suggest(name, self.classes)
                     raise ValueError(f"{self.key_of(feed)}.values: {name!r} is no class; {advice}")
 
+    def _rule_flags_alone_have_no_unflagged_rows(self) -> None:
+        for feed in self.feeds if self.predictions.only_flags else ():
+            require(
+                feed.unlabelled != "negative_if_unflagged",
+                f"with predictions.only_flags no row is unflagged, so {self.key_of(feed)}."
+                "unlabelled must be sampled, or negative if a flag with no label is a false one",
+            )
+
     def _rule_actions_are_known(self) -> None:
         if not set(self.predictions.decisions.values()) <= set(self.classes):
             return  # which another rule reports
@@ -418,6 +428,7 @@ class Model(Section):
                 "predictions.score": self.predictions.score,
                 "predictions.action": self.predictions.action,
                 "predictions.holdout": self.predictions.holdout,
+                "predictions.only_flags": self.predictions.only_flags,
                 "assume": self.assume,
             }
             for key, value in binary_only.items():
@@ -437,7 +448,9 @@ class Model(Section):
     def _rule_thresholds_fit(self) -> None:
         predictions = self.predictions
         top = predictions.score_scale
-        if predictions.score and not predictions.predicted and top is None:
+        if predictions.only_flags:
+            require(not self.threshold, "with predictions.only_flags, no threshold applies")
+        elif predictions.score and not predictions.predicted and top is None:
             require(self.threshold, "raw scores have no default threshold; set threshold")
         if self.threshold:
             require(predictions.score, "threshold needs predictions.score")

@@ -34,6 +34,9 @@ _MOST_EDGES = 99  # so that every band gets gauges and a detector
 UTC = ZoneInfo("UTC")
 Format = Literal["csv", "parquet", "jsonl", "delta"]
 ScoreKind = Literal["probability", "percent", "raw"]
+ScoreOf = Literal["positive", "negative", "predicted"]
+SCORE_ROUNDING = 1e-3
+"""A score that is past an end of its scale by up to this share of the scale counts as that end."""
 
 
 class SegmentColumn(Section):
@@ -157,7 +160,8 @@ class Predictions(Table):
     score: Annotated[Name | None, Effect("counts", column=True, derived=True)] = None
     scores: Annotated[dict[Name, Name], Effect("counts", "scoring", column=True, derived=True)] = {}
     score_kind: Annotated[ScoreKind, Effect("counts", "scoring")] = "probability"
-    score_of: Annotated[Literal["positive", "predicted"], Effect("counts", "scoring")] = "positive"
+    score_of: Annotated[ScoreOf, Effect("counts", "scoring")] = "positive"
+    only_flags: Annotated[bool, Effect("counts")] = False
     predicted: Annotated[Name | None, COUNTED_COLUMN] = None
     decisions: Annotated[dict[Name, Name], Effect("counts")] = {}
     action: Annotated[Name | None, COUNTED_COLUMN] = None
@@ -210,13 +214,18 @@ class Predictions(Table):
         return {"probability": 1.0, "percent": 100.0, "raw": None}[self.score_kind]
 
     @property
+    def score_sign(self) -> int:
+        """Gives -1 if a low score means positive, and else 1."""
+        return -1 if self.score_of == "negative" else 1
+
+    @property
     def score_may_be_misread(self) -> bool:
-        """Says whether the data must be asked whose probability the score is.
+        """Says whether the data must be asked whose score it is, in a model with two classes.
 
         Someone who has written `score_of: positive` has looked, and is taken at their word.
         """
         vouched_for = self.score_of == "positive" and "score_of" in self.model_fields_set
-        return bool(self.score and self.predicted and self.score_scale and not vouched_for)
+        return bool(self.score or len(self.scores) == 2) and not (vouched_for or self.only_flags)
 
     def _is_a_number(self, key: str, name: str) -> bool:
         is_raw = key in ("score", "scores") and not self.score_scale
@@ -230,12 +239,18 @@ class Predictions(Table):
 
     def _rule_confidence_can_be_turned(self) -> None:
         require(
-            self.score_of == "positive" or (self.score and self.predicted and self.score_scale),
+            self.score_of != "predicted" or (self.score and self.predicted and self.score_scale),
             "score_of: predicted needs score and predicted, and a score_kind that is not raw",
         )
 
+    def _rule_low_score_is_one_column(self) -> None:
+        require(self.score_of != "negative" or self.score, "score_of: negative needs score")
+
     def _rule_can_decide(self) -> None:
-        require(self.predicted or self.score or self.scores, "set predicted, score or scores")
+        require(
+            self.predicted or self.score or self.scores or self.only_flags,
+            "set predicted, score or scores; or only_flags, if the log holds nothing but flags",
+        )
         require(not (self.score and self.scores), "set score or scores, not both")
 
     def _rule_features_fit(self) -> None:

@@ -243,6 +243,11 @@ class Kind(Enum):
         sentence="found: {names}. Figures that this would distort are withheld",
         next_step="Run afterscore check to see what to change.",
     )
+    EVERY_ROW_IS_FLAGGED = Finding(
+        "every row is flagged, so recall is 1 and the base rate is the precision",
+        "If the log holds nothing but flags, set predictions.only_flags: true. If not, check the "
+        "decision.",
+    )
     LOOKALIKE_VALUES = Finding(
         "the segment {segment!r} has values that differ only in letter case, a last .0, white "
         "space or how accents are encoded, and are counted apart: {examples}",

@@ -177,8 +177,12 @@ class LabelPolicy:
     """Whether each row is one tag of one item. Averages then run over tags, not the two classes."""
     has_weights: bool = False
     has_amounts: bool = False
+    only_flags: bool = False
+    """Whether the log lacks the rows that were not flagged, of which nothing is then known."""
     score_scale: float | None = None
     """The score that means certainty, or None for raw scores."""
+    score_sign: int = 1
+    """It is -1 if a low score means positive."""
     decision: str | None = None
     """The column of the logged decision, where several decisions may be one class."""
     shadows: Shadows = Shadows()  # noqa: RUF009

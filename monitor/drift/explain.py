@@ -162,6 +162,8 @@ def explain_days(
     counts = observed.class_counts(k)
     groups = GroupComparison(observed, k, latest(normal), during, baseline, alerting)
     contributors = groups.contributors()
+    if observed.policy.only_flags:  # the causes are shares of all traffic
+        return Explanation(contributors=contributors)
 
     seen = observed.share_seen(k, fn_only=True)
     flags_in = counts.open_flagged <= (1 - _FLAGS_IN) * counts.flagged

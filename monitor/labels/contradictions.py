@@ -27,6 +27,7 @@ ContradictionKind = Literal[
     "short_retention",
     "versions_share_ids",
     "score_is_of_another_class",
+    "ids_recur",
 ]
 
 ENOUGH_ROWS = 30
@@ -51,6 +52,10 @@ class Contradiction:
     """The days on which versions scored the same ids, so that only each one's own metrics hold."""
     of_scores: bool = False
     """Whether it puts the scores in doubt, and so every metric that comes from them."""
+    score_of: str | None = None
+    """The value of `predictions.score_of` that the scores point to, if they do to one."""
+    of_labels: bool = False
+    """Whether no label can be taken as its prediction's, so that every row is pending."""
 
 
 def of_silence(

@@ -37,12 +37,14 @@ class Assumed:
         end = int(gains.argmax())
         if gains[end] < _NEAREST_ROWS:
             return None
-        return float(self.whole.minimum[totals[:end].argmin()]), float(self.whole.maximum[end - 1])
+        ends = self.whole.minimum[totals[:end].argmin()], self.whole.maximum[end - 1]
+        low, high = sorted(float(self.whole.sign * x) for x in ends)
+        return low, high
 
     def is_among_them(self, threshold: float) -> bool:
         """Says whether most of the nearest outcomes on each side of a threshold are assumed."""
         rows = self.whole.weighted.sum(0)
-        split = self.whole.minimum.searchsorted(threshold)
+        split = self.whole.minimum.searchsorted(self.whole.sign * threshold)
         nearest = max(_NEAREST_ROWS, _NEAREST_SHARE * rows[split:].sum())
         bins = np.arange(len(rows))
         sides = bins[split:], bins[:split][::-1]

@@ -52,6 +52,7 @@ def brier(histogram: Histogram, top: float) -> float:
     >>> round(brier(histogram, top=1), 3)  # (3 * 0.2**2 + 0.8**2 + 0.2**2) / 5
     0.16
     """
+    histogram = histogram.as_chances(top)
     errors = (
         histogram.squares.sum() / top**2
         - 2 * histogram.total[1].sum() / top
@@ -66,6 +67,7 @@ def calibration_error(histogram: Histogram, top: float) -> float:
 
 def reliability(histogram: Histogram, top: float) -> Reliability:
     """Draws up the diagram, like `sklearn.calibration.calibration_curve`."""
+    histogram = histogram.as_chances(top)
     middle = (histogram.minimum + histogram.maximum) / 2
     band = np.minimum(middle / top * _BANDS + 1e-9, _BANDS - 1).astype(int)
     used = np.bincount(band, histogram.weighted.sum(0)) > 0
@@ -81,7 +83,7 @@ def reliability(histogram: Histogram, top: float) -> Reliability:
 
 @dataclass(frozen=True)
 class Calibrator:
-    """A small table that maps scores to probabilities.
+    """A small table that maps logged scores to probabilities.
 
     It is interpolated linearly between rows, and is level beyond the first and the last.
     """
@@ -94,10 +96,10 @@ class Calibrator:
 
         Each bin is narrow, so its rows all take the probability of their mean score.
         """
-        chance = self(_mean_scores(histogram))
+        chance = self(_logged_scores(histogram))
         total = histogram.weighted * chance
         return replace(
-            histogram, minimum=chance, maximum=chance, total=total, squares=total * chance
+            histogram, minimum=chance, maximum=chance, total=total, squares=total * chance, sign=1
         )
 
     def clearly_beats(self, chances: Floats, histogram: Histogram) -> bool:
@@ -106,7 +108,7 @@ class Calibrator:
         `chances` has a probability for each bin of the histogram.
         """
         truth = np.array([[0], [1]])
-        gains = (truth - chances) ** 2 - (truth - self(_mean_scores(histogram))) ** 2
+        gains = (truth - chances) ** 2 - (truth - self(_logged_scores(histogram))) ** 2
         gain = np.average(gains, weights=histogram.weighted)
         error = np.sqrt((histogram.squared_weights * (gains - gain) ** 2).sum())
         return bool(gain * histogram.weighted.sum() > _CLEAR_GAIN * error)
@@ -126,15 +128,16 @@ def fit(histogram: Histogram, top: float | None, method: Method) -> Calibrator:
     weighted = histogram.weighted[:, known]
     if method == "isotonic":
         knots, chances = _isotonic(scores, weighted)
+        knots = histogram.sign * knots
     else:
-        knots, chances = _platt(scores, weighted, top)
+        knots, chances = _platt(histogram.sign * scores, weighted, top)
     knots, first = np.unique(_rounded(knots, 10), return_index=True)
     return Calibrator(knots, _rounded(chances[first], 4))
 
 
 def as_logged(histogram: Histogram, top: float) -> Floats:
     """Gives the probability that the logged scores claim, for each bin."""
-    return _mean_scores(histogram) / top
+    return _mean_scores(histogram.as_chances(top)) / top
 
 
 def _isotonic(scores: Floats, weighted: Floats) -> tuple[Floats, Floats]:
@@ -188,10 +191,14 @@ def _platt(scores: Floats, weighted: Floats, top: float | None) -> tuple[Floats,
     return scores[kept], expit(slope * z[kept] + intercept)
 
 
+def _logged_scores(histogram: Histogram) -> Floats:
+    return histogram.sign * _mean_scores(histogram)
+
+
 def _mean_scores(histogram: Histogram) -> Floats:
     means = divide(histogram.total.sum(0), histogram.weighted.sum(0))
     return np.fmin(np.fmax(means, histogram.minimum), histogram.maximum)
 
 
 def _rounded(values: Floats, digits: int) -> Floats:
-    return np.array([float(f"{value:.{digits}g}") for value in values])
+    return np.array([float(f"{value:.{digits}g}") + 0.0 for value in values])

@@ -47,6 +47,8 @@ class MetricSpec:
     range: tuple[float, float] = (0, 1)
     relative: bool = False
     """Whether it is on so small or large a scale that only its relative changes matter."""
+    of_flags_alone: bool = False
+    """Whether it needs no row that was not flagged."""
     decimals: int = 3
     display_title: str = ""
     own_gauge: str = ""
@@ -125,6 +127,7 @@ _SPECS = (
         "precision",
         "Share of flagged predictions that were positive",
         per_class=formulas.PRECISION,
+        of_flags_alone=True,
         gauges=_EVERYWHERE,
         in_views="with limits",
     ),
@@ -231,6 +234,13 @@ _SPECS = (
         in_views="with limits",
     ),
     MetricSpec(
+        "cohen_kappa",
+        "Agreement of predicted and true classes beyond chance, from -1 to 1",
+        overall=formulas.CohenKappa(),
+        range=(-1, 1),
+        display_title="Cohen's kappa",
+    ),
+    MetricSpec(
         "npv",
         "Share of unflagged predictions that were negative",
         per_class=formulas.Ratio(successes=("tn",), failures=("fn",)),
@@ -258,6 +268,7 @@ _SPECS = (
         "precision_by_amount",
         "Share of the flagged amount that was positive",
         per_class=replace(formulas.PRECISION, by_amount=True),
+        of_flags_alone=True,
         gauges=_EVERYWHERE,
         in_views="with limits",
     ),
@@ -272,6 +283,7 @@ _SPECS = (
         "reviewed_precision",
         "Share of reviewed flags that their first review found right",
         overall=formulas.ReviewedPrecision(),
+        of_flags_alone=True,
         display_title="precision of reviews",
         in_views="value",
     ),

@@ -123,6 +123,9 @@ def _column(
     spec: MetricSpec, formula: Formula, matrices: Matrices, intervals: bool
 ) -> MetricColumn:
     so_far, low, high, support = found = formula.bounded(matrices)
+    if matrices.policy.only_flags and not spec.of_flags_alone:
+        has_rows = np.broadcast_to(matrices.decided.sum(-1).T > 0, so_far.T.shape).T
+        return without_a_value(spec, has_rows, for_good=True)
     settled = _is_settled(spec, found)
     value = np.where(settled, so_far, np.nan)
     unknowable = np.zeros(value.shape, dtype=bool)
@@ -137,6 +140,15 @@ def _column(
     if intervals and (interval := formula.interval(matrices)):
         least, most = (np.where(np.isnan(value), np.nan, limit) for limit in interval)
     return MetricColumn(value, ~settled, low, high, support, least, most, unknowable)
+
+
+def without_a_value(spec: MetricSpec, has_rows: Bools, *, for_good: bool) -> MetricColumn:
+    """Gives a metric that could be anywhere in its range. If that has no end, it is undefined."""
+    waiting = has_rows & math.isfinite(spec.range[1])
+    none = np.full(waiting.shape, np.nan)
+    low, high = (np.where(waiting, end, np.nan) for end in spec.range)
+    support = np.zeros(waiting.shape)
+    return MetricColumn(none, waiting, low, high, support, none, none, waiting & for_good)
 
 
 def _is_settled(spec: MetricSpec, found: Bounded) -> Bools:

@@ -1,6 +1,7 @@
 """The formulas of the metrics that come from a confusion matrix. catalogue.py puts them to use."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -12,7 +13,7 @@ from monitor.metrics import intervals
 from monitor.metrics.intervals import Z_95, Interval, WeightedRows
 from monitor.metrics.matrix import Matrices, Quadrants
 
-_IMAGINARY_ROWS = 2.0  # for MCC's interval, over all cells: with two classes, half a row in each
+_IMAGINARY_ROWS = 2.0  # for MCC and kappa, over all cells: with two classes, half a row in each
 
 
 class Bounded(NamedTuple):
@@ -299,7 +300,7 @@ class OneVsRestMcc(Formula):
 
     def interval(self, matrices: Matrices) -> Interval:
         cells = matrices.weighted_cells, matrices.squared_cells, matrices.heaviest
-        return _mcc_interval(*(quadrants.as_matrices() for quadrants in cells))
+        return _fisher_interval(_mcc, _mcc_gradient, *(x.as_matrices() for x in cells))
 
 
 class MulticlassMcc(Formula):
@@ -338,7 +339,75 @@ class MulticlassMcc(Formula):
 
     def interval(self, matrices: Matrices) -> Interval:
         heaviest = matrices.typical_weights[..., None, :]
-        return _mcc_interval(matrices.weighted, matrices.squared_weights, heaviest)
+        cells = matrices.weighted, matrices.squared_weights, heaviest
+        return _fisher_interval(_mcc, _mcc_gradient, *cells)
+
+
+class CohenKappa(Formula):
+    """Cohen's kappa: 1 less the ratio of the errors to those that chance would make.
+
+    It is undefined where all rows are of one class, and are predicted to be.
+    """
+
+    def bounded(self, matrices: Matrices) -> Bounded:
+        """Computes kappa so far, with bounds that the open rows can reach.
+
+        What was predicted is known for every row, so both kinds of error are linear in the open
+        rows' outcomes. Dinkelbach's method finds the extremes of such a ratio, in a few steps.
+        """
+        certain, open_rows = matrices.certain, matrices.open
+        predicted = certain.sum(-2) + open_rows
+        wrong = 1 - np.eye(predicted.shape[-1])
+        by_chance = divide(predicted @ wrong, predicted.sum(-1, keepdims=True))  # [..., true class]
+        errors, expected = (certain * wrong).sum((-2, -1)), (certain.sum(-1) * by_chance).sum(-1)
+
+        def extreme(sign: int) -> Floats:
+            # An open row is right, or else is of the other class that is most, or least, expected.
+            order = np.sort(-sign * by_chance)[..., -2:]
+            other = -sign * np.where(
+                -sign * by_chance == order[..., 1:], order[..., :1], order[..., 1:]
+            )
+
+            def ratio(is_wrong: Floats) -> Floats:
+                chance = (open_rows * np.where(is_wrong, other, by_chance)).sum(-1)
+                return sign * divide(errors + (open_rows * is_wrong).sum(-1), expected + chance)
+
+            best = ratio(np.ones_like(open_rows))
+            while True:
+                gain = sign - best[..., None] * (other - by_chance)
+                better = np.fmax(best, ratio(1.0 * (gain > 0)))
+                if not (better > best).any():
+                    return 1 - sign * best
+                best = better
+
+        is_unbounded = matrices.is_unbounded.any(-1)
+        low, high = np.where(is_unbounded, -1, extreme(1)), np.where(is_unbounded, 1, extreme(-1))
+        return Bounded(_kappa(matrices.weighted), low, high, matrices.rows)
+
+    def interval(self, matrices: Matrices) -> Interval:
+        heaviest = matrices.typical_weights[..., None, :]
+        cells = matrices.weighted, matrices.squared_weights, heaviest
+        return _fisher_interval(_kappa, _kappa_gradient, *cells)
+
+
+def _kappa(matrix: Floats) -> Floats:
+    """Gives Cohen's kappa of matrices, as [..., true, predicted].
+
+    >>> round(float(_kappa(np.array([[90, 4], [1, 5]]))), 3)  # 1 - 5 * 100 / (94*9 + 6*91)
+    0.641
+    """
+    wrong = 1 - np.eye(matrix.shape[-1])
+    errors = (matrix * wrong).sum((-2, -1)) * matrix.sum((-2, -1))
+    return np.asarray(1 - divide(errors, (matrix.sum(-1) * (matrix.sum(-2) @ wrong)).sum(-1)))
+
+
+def _kappa_gradient(matrix: Floats) -> Floats:
+    wrong = 1 - np.eye(matrix.shape[-1])
+    true, predicted = matrix.sum(-1), matrix.sum(-2)
+    rows, errors = (x.sum((-2, -1), keepdims=True) for x in (matrix, matrix * wrong))
+    by_chance = (true * (predicted @ wrong)).sum(-1)[..., None, None]
+    of_chance = 2 * rows - predicted[..., :, None] - true[..., None, :]
+    return np.asarray((rows * errors * of_chance / by_chance - errors - rows * wrong) / by_chance)
 
 
 def _mcc(matrix: Floats) -> Floats:
@@ -367,14 +436,8 @@ def _unlike_pairs(rows_by_class: Floats) -> Floats:
     return np.asarray((rows_by_class * others).sum(-1))
 
 
-def _mcc_interval(weighted: Floats, squared_weights: Floats, heaviest: Floats) -> Interval:
-    """Applies the delta method to Fisher's z of MCC, with each cell as a sum of weighted rows.
-
-    A few imaginary rows of the heaviest kind keep an empty cell from looking certain.
-    """
-    classes = weighted.shape[-1]
-    extra = _IMAGINARY_ROWS / classes**2
-    matrix, variances = weighted + extra * heaviest, squared_weights + extra * heaviest**2
+def _mcc_gradient(matrix: Floats) -> Floats:
+    classes = matrix.shape[-1]
     true, predicted = matrix.sum(-1), matrix.sum(-2)
     mcc = _mcc(matrix)[..., None, None]
     true_spread, predicted_spread = (_unlike_pairs(x)[..., None, None] for x in (true, predicted))
@@ -383,10 +446,27 @@ def _mcc_interval(weighted: Floats, squared_weights: Floats, heaviest: Floats) -
     of_covariance = rows * np.eye(classes) + right - true[..., None, :] - predicted[..., :, None]
     of_spreads = (rows - true[..., :, None]) / true_spread
     of_spreads = of_spreads + (rows - predicted[..., None, :]) / predicted_spread
-    gradient = of_covariance / np.sqrt(true_spread * predicted_spread) - mcc * of_spreads
-    error = np.sqrt((variances * (gradient / (1 - mcc**2)) ** 2).sum((-2, -1)))
-    # Those rows pull MCC toward 0, so the interval reaches out from the value without them too.
-    centres = mcc[..., 0, 0], _mcc(weighted)
+    return np.asarray(of_covariance / np.sqrt(true_spread * predicted_spread) - mcc * of_spreads)
+
+
+def _fisher_interval(
+    statistic: Callable[[Floats], Floats],
+    gradient: Callable[[Floats], Floats],
+    weighted: Floats,
+    squared_weights: Floats,
+    heaviest: Floats,
+) -> Interval:
+    """Applies the delta method to Fisher's z of a statistic that runs from -1 to 1.
+
+    Each cell is a sum of weighted rows. A few imaginary rows of the heaviest kind keep an empty
+    cell from looking certain.
+    """
+    extra = _IMAGINARY_ROWS / weighted.shape[-1] ** 2
+    matrix, variances = weighted + extra * heaviest, squared_weights + extra * heaviest**2
+    value = statistic(matrix)
+    error = np.sqrt((variances * gradient(matrix) ** 2).sum((-2, -1))) / (1 - value**2)
+    # Those rows pull it toward 0, so the interval reaches out from the value without them too.
+    centres = value, statistic(weighted)
     step = np.tanh(Z_95 * error)
     return Interval(_fisher_sum(np.fmin(*centres), -step), _fisher_sum(np.fmax(*centres), step))
 

@@ -16,6 +16,7 @@ from monitor.metrics.matrix import Matrices
 _FEWEST_OF_EACH_DECISION = 10
 _ROWS_IN_A_STRETCH, _MOST_STRETCHES = 50, 50
 _MOST_ROWS, _MANY_ROWS = 0.75, 0.2
+_REVERSED, _STANDARD_ERRORS = 0.4, 4
 
 
 class ScoreRanges(NamedTuple):
@@ -87,6 +88,8 @@ class Histogram:
     amounts: Floats
     total: Floats
     squares: Floats
+    sign: int = 1
+    """A score here is the logged one times this, so that a high one always means positive."""
 
     @property
     def base_rate(self) -> float:
@@ -95,6 +98,19 @@ class Histogram:
     @property
     def is_weighted(self) -> bool:
         return bool((self.weighted != self.counted).any())
+
+    def as_chances(self, top: float) -> "Histogram":
+        """Gives the same bins with scores from 0 to `top`, which say how likely a positive is."""
+        if self.sign > 0:
+            return self
+        return replace(
+            self,
+            minimum=top + self.minimum,
+            maximum=top + self.maximum,
+            total=top * self.weighted + self.total,
+            squares=top**2 * self.weighted + 2 * top * self.total + self.squares,
+            sign=1,
+        )
 
     @classmethod
     def of(
@@ -151,6 +167,7 @@ class Histogram:
             amounts=by_side(by_amount * amounts.weighted),
             total=by_side(weight * groups.total),
             squares=by_side(weight * groups.squares),
+            sign=policy.score_sign,
         )
         if is_pooled or not matrices.counts.strata:
             return found
@@ -223,6 +240,21 @@ def from_the_top(values: Floats) -> Floats:
     """Gives running totals as a threshold falls: over no bin, the highest bin, ..., every bin."""
     zero = np.zeros((*values.shape[:-1], 1))
     return np.concatenate([zero, values[..., ::-1].cumsum(axis=-1)], axis=-1)
+
+
+def run_the_wrong_way(side: Ints, n: Ints, minimum: Floats, maximum: Floats) -> bool:
+    """Says whether the groups whose `side` is 1 clearly have lower scores than those of side 0.
+
+    Their ROC-AUC must be far under a half, and by more than chance gives.
+    """
+    others, own = (n * (side == k) for k in (0, 1))
+    if min(others.sum(), own.sum()) < _FEWEST_OF_EACH_DECISION:
+        return False
+    _, rank = np.unique(minimum / 2 + maximum / 2, return_inverse=True)
+    others, own = (np.bincount(rank, x) / x.sum() for x in (others, own))
+    auc = own @ (others.cumsum() - others / 2)
+    by_chance = np.sqrt(sum(1 / n[side == k].sum() for k in (0, 1)) / 12)
+    return bool(auc < min(_REVERSED, 0.5 - _STANDARD_ERRORS * by_chance))
 
 
 def look_like_confidences(

@@ -1,5 +1,8 @@
 """What each threshold would have done. A row is flagged when its score is at least that.
 
+Thresholds come and go on the logged scale. Where a low score means positive, a histogram has the
+scores negated, and all that is said here holds for those.
+
 Where a review has a price, there are two thresholds and three bands. A row under the review
 threshold is approved, and costs a false negative if it is positive. One from the decline threshold
 up costs a false positive if it is negative. One between them costs a review, which decides rightly.
@@ -168,12 +171,13 @@ class Sweep:
         return short_threshold(
             histogram.maximum[split - 1] if split else -math.inf,
             histogram.minimum[split] if cut else math.inf,
+            histogram.sign,
         )
 
     def cut_at(self, thresholds: Floats | float) -> Ints:
         """Counts the bins that each threshold flags. None may lie within a bin."""
         lowest = self.histogram.minimum
-        return np.asarray(len(lowest) - lowest.searchsorted(thresholds))
+        return np.asarray(len(lowest) - lowest.searchsorted(self.histogram.sign * thresholds))
 
     def spread(self, points: int) -> list[OperatingPoint]:
         """Gives about that many thresholds, evenly spaced along the ROC curve."""
@@ -301,19 +305,23 @@ def trailing_argmin(values: Floats, starts: Ints) -> Ints:
 
 
 def thresholds_between(histograms: Sequence[Histogram]) -> Floats:
-    """Lists the thresholds that cut through no bin of any of these histograms, highest first."""
+    """Lists the thresholds that cut through no bin of any of these histograms, strictest first."""
     ends = [[getattr(x, name) for x in histograms] for name in ("minimum", "maximum")]
     *_, minimum, maximum = merged_bins(*map(np.concatenate, ends))
     gaps = zip([-math.inf, *maximum.tolist()], [*minimum.tolist(), math.inf], strict=True)
-    return np.array([short_threshold(*gap) for gap in gaps])[::-1]
+    return np.array([short_threshold(*gap, histograms[0].sign) for gap in gaps])[::-1]
 
 
-def short_threshold(highest_passed: float, lowest_flagged: float) -> float:
+def short_threshold(highest_passed: float, lowest_flagged: float, sign: int = 1) -> float:
     """Finds a threshold of few digits between two scores, so that it can be printed and typed.
 
-    >>> short_threshold(0.412371, 0.501298)
-    0.5012
+    With a `sign` of -1, the scores are negated ones, and the threshold is on the logged scale.
+
+    >>> short_threshold(0.412371, 0.501298), short_threshold(-0.501298, -0.412371, sign=-1)
+    (0.5012, 0.4124)
     """
+    if sign < 0:
+        return 0.0 - short_threshold(highest_passed, lowest_flagged)
     if math.isinf(lowest_flagged):
         return float(Context(4).next_plus(Decimal(str(highest_passed or 1e-4))))
     exact = Decimal(str(lowest_flagged))

@@ -13,6 +13,7 @@ from monitor.core.calendar import HOUR, after_the_last_pause, day_of, day_start
 from monitor.core.cube import NO_LABEL, CountCube, CubePart, CubeRows, FlagCells
 from monitor.core.summaries import NO_BAND
 from monitor.drift.replay import CubeLog, ReplayableHistory, Timeline, in_order
+from monitor.errors import AfterscoreError
 from monitor.labels.as_of import CountsAsOf
 from monitor.labels.weights import DailyWeights
 from monitor.metrics.catalogue import METRICS
@@ -22,6 +23,7 @@ from monitor.source import Source, open_source
 from monitor.source.arrivals import FLAGS, WHOLE_MODEL, arrivals
 from monitor.source.census import count_rows
 from monitor.source.group_keys import SEPARATOR
+from monitor.source.recurring import recurring_ids
 
 _DAYS_AT_ONCE = 92
 
@@ -53,6 +55,10 @@ def read_past(source: Source, now: float) -> ReplayableHistory | None:
         return None
     events = pd.concat(found, ignore_index=True)
     events = events.astype(dict.fromkeys(events.columns.difference(["version", "value"]), float))
+    labels = events[events["previous"].notna() & (events["part"] == WHOLE_MODEL)]
+    hours, sizes = (labels[name].to_numpy(np.int64) for name in ("time", "n"))
+    if recurring := recurring_ids(source, now, hours, sizes):
+        raise AfterscoreError(f"{model.name} cannot be backtested, as {recurring}")
     if any(feed.complete for feed in model.feeds):
         model = _as_it_was_filled(model, events)
     last_day = day_of(min(now, events["known_at"].max()), model.timezone) + timedelta(days=1)

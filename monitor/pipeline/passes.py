@@ -21,6 +21,7 @@ from monitor.labels.as_of import REFERENCE_DAYS
 from monitor.outputs.prometheus.snapshot import snapshot
 from monitor.pipeline.blindness import blind_on_held_days, blinded
 from monitor.pipeline.freshness import with_feeds
+from monitor.pipeline.recurring_ids import with_recurring_ids
 from monitor.source import open_source
 from monitor.store import Assessment, LastPass, StoredDay, Writer
 from monitor.store.records import ViewRows
@@ -177,4 +178,5 @@ def history_of(counting: Counting, memo: Memo) -> Iterator[History]:
         history = History(source.model, reader, this_pass, counting.days, alerts, acceptances, memo)
         history = with_feeds(history, before, labels_before)
         found = findings.diagnose_unusable_rows(source, history, known_causes)
-        yield replace(history, last_pass=replace(history.last_pass, causes=found))
+        history = replace(history, last_pass=replace(history.last_pass, causes=found))
+        yield with_recurring_ids(source, history, known_causes)

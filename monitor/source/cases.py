@@ -65,8 +65,11 @@ def _cases(batch: Batch, wanted: CaseFilter) -> Select:
     version = as_stored_text(rows.c.version)
     score = own_score(model, rows)
     score = sa.cast(sa.null(), sa.Double) if score is None else score
-    # With two classes the score is the positive one's, so a low one is a confident negative.
-    confidence = sa.case((rows.c.predicted == 0, -score), else_=score) if model.binary else score
+    # With two classes the score is one class's, so a low one is a confident case of the other.
+    other = 0 if model.predictions.score_sign > 0 else 1
+    confidence = (
+        sa.case((rows.c.predicted == other, -score), else_=score) if model.binary else score
+    )
 
     def has_route(texts: Collection[str]) -> Sql:
         return rows.c.route.in_(routes.numbered(model, texts)) if model.has_routes else sa.true()

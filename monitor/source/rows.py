@@ -13,6 +13,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from monitor.config import Model
+from monitor.config.tables import SCORE_ROUNDING
 from monitor.core.calendar import TimeRange
 from monitor.core.counts import PENDING, UNKNOWN_LABEL
 from monitor.core.summaries import NO_NUMBER
@@ -212,12 +213,17 @@ def decision(source: Source, rows: sa.FromClause) -> Sql:
     model = source.model
     if model.predictions.predicted:
         return sa.case((rows.c.logged >= 0, rows.c.logged))
+    if model.predictions.only_flags:
+        return sa.cast(constant(1), sa.Integer)
     scores: list[Sql] = [rows.c[name] for name in score_columns(model)]
     if model.predictions.score:
         (_, first), *later = model.thresholds
         changes = [(rows.c.at >= since, value) for since, value in reversed(later)]
         threshold = sa.case(*changes, else_=first) if changes else sa.literal(first)
-        top = indicator(scores[0] >= threshold)
+        score = usable(model, scores[0])
+        top = indicator(
+            score >= threshold if model.predictions.score_sign > 0 else score <= threshold
+        )
     else:  # of equal scores the first class wins, as with argmax
         classes = ((score, i) for i, score in enumerate(scores))
         top = sa.case(*classes, value=sa.func.greatest(*scores))
@@ -225,13 +231,19 @@ def decision(source: Source, rows: sa.FromClause) -> Sql:
 
 
 def usable(model: Model, score: Sql) -> Sql:
-    """Gives a score, or NULL if it is out of range."""
-    return sa.case((_is_usable(model, score), score))
+    """Gives a score, or NULL if it is out of range. One that was rounded past an end is at it."""
+    is_usable = _is_usable(model, score)
+    if top := model.predictions.score_scale:
+        ends = (score.between(0.0, top), score), (is_usable & (score < 0), 0.0), (is_usable, top)
+        return sa.case(*ends)
+    return sa.case((is_usable, score))
 
 
 def _is_usable(model: Model, score: Sql) -> Sql:
     top = model.predictions.score_scale
-    low, high = (0.0, top) if top else (-_LARGEST_NUMBER, _LARGEST_NUMBER)
+    low, high = -_LARGEST_NUMBER, _LARGEST_NUMBER
+    if top:
+        low, high = -top * SCORE_ROUNDING, top + top * SCORE_ROUNDING
     return score.between(low, high)  # which also rejects NaN, as that sorts last
 
 

@@ -18,6 +18,8 @@ from monitor.core.summaries import StoredTotals
 
 Hold = Literal["retention", "reload"]
 """Why a day keeps its stored counts: the source has purged its rows, or seems to be reloading."""
+IDS_RECUR = "ids_recur"
+"""The key of the `Cause` that says whether ids recur. Its rows are the suspect ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +106,11 @@ class LastPass:
             if name and not self.feeds[name].is_stalled(self.as_of):
                 judged[name] = FeedState(shortfall.since or 0, 0, shortfall=shortfall)
         return judged
+
+    @property
+    def recurring_ids(self) -> str:
+        """Words how ids recur, so that labels go to the wrong predictions. It is mostly empty."""
+        return self.causes[IDS_RECUR].text if IDS_RECUR in self.causes else ""
 
     @property
     def label_times(self) -> LabelTimes:

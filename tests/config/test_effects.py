@@ -82,6 +82,7 @@ EXAMPLES = {
     "predictions.scores": ({"negative": "q", "positive": "p"}, {}),
     "predictions.score_kind": ("percent", SCORED),
     "predictions.score_of": ("predicted", SCORED),
+    "predictions.only_flags": (True, SCORED | {"predictions.predicted": None}),
     "predictions.predicted": ("other_decision", {}),
     "predictions.decisions": ({0: "positive"}, {}),
     "predictions.model_version": ("shop", {}),

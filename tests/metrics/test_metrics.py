@@ -82,6 +82,13 @@ def test_figures_equal_their_scikit_learn_twins(seed):
 
     for name, expected in twins(actual, predicted).items():
         np.testing.assert_allclose(figures[MetricKey(name)].value, expected, atol=1e-12)
+    is_defined = len({*actual, *predicted}) > 1
+    kappa = (
+        metrics.cohen_kappa_score(actual, predicted, sample_weight=weights)
+        if is_defined
+        else np.nan
+    )
+    np.testing.assert_allclose(figures[MetricKey("cohen_kappa")].value, kappa, atol=1e-12)
     for i, of_class in enumerate(classes):
         rest = {"y_true": actual != i, "y_pred": predicted != i, "zero_division": np.nan}
         expected = twins(actual == i, predicted == i) | {
@@ -114,8 +121,10 @@ def test_bounds_hold_however_open_rows_turn_out(seed):
         if not np.isnan(figure.value):
             allowed = 0.05 * figure.value if key.name in RELATIVE else 0.02
             assert np.all(np.abs(outcomes - figure.value) <= allowed + 1e-9), key
-        if key.name in PER_CLASS and rule == "negative" and len(outcomes):
-            np.testing.assert_allclose([figure.low, figure.high], [outcomes.min(), outcomes.max()])
+        if key.name in (*PER_CLASS, "cohen_kappa") and rule == "negative" and len(outcomes):
+            np.testing.assert_allclose(
+                [figure.low, figure.high], [outcomes.min(), outcomes.max()], atol=1e-12
+            )
 
 
 def test_unweighted_intervals_are_wilsons():
@@ -168,6 +177,8 @@ def test_a_span_slides_back_until_its_figure_settles():
     found = Spans(
         cells, 0 * cells.n, 1, 10, LabelPolicy(BINARY, (LabelFeed("negative"),))
     ).newest_settled(keys)
-    assert found[keys[0]] == Settled(value=0.5, support=10, last_window=0, bounds=(0.5, 0.5))
+    assert found[keys[0]] == Settled(
+        value=0.5, support=10, last_window=0, bounds=(0.5, 0.5), unknowable=False
+    )
     assert found[keys[2]].last_window == -5000
     assert -5000 <= found[keys[1]].last_window < -4995

@@ -126,7 +126,7 @@ def _start(context: RunContext, only: Collection[str], by_group: bool) -> Iterat
     """Makes a detector for each class, alert and direction, and for segments and versions."""
     for k, of_class in context.watched_classes.items():
         for name, direction in _RUNNING_ORDER:
-            if name in only:
+            if name in only and ALERTS[name].can_judge(context.observed):
                 detector = _DETECTORS[name](context, Subject(name, direction, of_class), k)
                 yield detector
                 if by_group:

@@ -49,6 +49,7 @@ class AlertSpec:
     cases_cells: tuple[str, str] = ("fp", "fn")
     """The `--cell` of the `cases` command that an alert suggests: for a rise, and for a fall."""
     needs_labels: bool = True
+    needs_unflagged_rows: bool = True
     by_segment: bool = False
     """Whether each segment value and each version has a detector too."""
     outage: bool = False
@@ -59,6 +60,12 @@ class AlertSpec:
     @property
     def pages(self) -> bool:
         return self.severity == "critical"
+
+    def can_judge(self, observed: CountsAsOf) -> bool:
+        """Says whether a model has what this detector needs. If not, it does not run."""
+        if self.needs_unflagged_rows and observed.policy.only_flags:
+            return False
+        return not (self.needs_labels and any(x.of_labels for x in observed.contradictions))
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,7 @@ class PrecisionDrop(Detector):
         severity="critical",
         notes={"accepted": "This is a further fall, below the level that was accepted."},
         cases_cells=("tp", "fp"),
+        needs_unflagged_rows=False,
         by_segment=True,
         sets_baseline=True,
     )
@@ -120,7 +121,7 @@ class PrecisionDrop(Detector):
         charts = {"reference": self._precision_chart(scope, baseline, budget)}
         enough = MinimumData(hits=_FEWEST_FALSE_POSITIVES)
         fp_baseline = fit_baseline(self.observed, self.flags.fp_per_row, scope, enough)
-        if fp_baseline.ready:
+        if fp_baseline.ready and not self.observed.policy.only_flags:
             charts["wrong_flags"] = self._fp_chart(scope, baseline, fp_baseline, budget)
         if any(alert.chart == "accepted" for alert in scope.alerts):
             charts |= self._accepted_chart(scope)

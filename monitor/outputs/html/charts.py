@@ -207,7 +207,9 @@ def costs(advice: Advice) -> Plot | None:
 
 
 def reliability(bands: Reliability) -> Plot:
-    plot = Plot("Calibration", _shares(1, "mean score"), _shares(1, "share that were positive"))
+    plot = Plot(
+        "Calibration", _shares(1, "chance by the score"), _shares(1, "share that were positive")
+    )
     plot.line("guide", (0, 1), (0, 1), "calibrated")
     plot.whiskers("upright interval", bands.predicted, *bands.interval, "95% interval")
     plot.line("main", bands.predicted, bands.observed)

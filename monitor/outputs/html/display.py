@@ -170,6 +170,8 @@ def differences(found: VersionComparison) -> str:
     names = ("precision", "recall") if found.model.binary else ("accuracy", "macro_f1")
     words = ""
     for name in names:
+        if name not in found.differences:
+            continue
         value, low, high = found.differences[name]
         if value is None or low is None or high is None:
             continue

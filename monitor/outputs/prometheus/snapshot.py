@@ -146,7 +146,8 @@ def glance(model: Model, samples: Iterable[Sample]) -> Glance:
         )
 
     names = ("precision", "recall", "flag_rate") if model.binary else ("accuracy", "macro_f1")
-    flag_rate = (metric("flag_rate", 28) or 0) if model.binary else 1
+    all_are_flags = model.predictions.only_flags or not model.binary
+    flag_rate = 1 if all_are_flags else metric("flag_rate", 28) or 0
     pair = [x for name in _ADVISED_PAIR if (x := get(name, goal="lowest_cost")) is not None]
     return Glance(
         headlines=[headline(name) for name in names],

@@ -176,6 +176,8 @@ def _precision(review: Review, now: Window) -> str:
     if not now.flagged:
         return f"It flagged none of {_predictions(now.decided)}."
     words = f"It flagged {now.flagged:,} of {_predictions(now.decided)}"
+    if week.model.predictions.only_flags:
+        words = f"It raised {now.flagged:,} flag{'s' * (now.flagged != 1)}"
     if week.model.predictions.weight:
         words += " in the log, which keeps a sample"
     if now["precision"].waiting:

@@ -49,6 +49,11 @@ def tabulate_advice(model: str, advice: Advice) -> str:
         row, legend = _of_two_thresholds, _ABOUT_TWO_THRESHOLDS.splitlines()
     elif histogram.is_weighted:
         legend.append("Cells are labelled rows; in ratios and costs they stand for the others too.")
+    if histogram.sign < 0:
+        header = [title.replace(" from", " up to") for title in header]
+        legend[0] = (
+            legend[0].replace("band above", "band below").replace("at the", "at or under the")
+        )
     if advice.sweep.costs:
         header.append("cost")
     rows = [header]

@@ -62,8 +62,17 @@ def _number(threshold: float) -> str:
     return str(threshold).removesuffix(".0")
 
 
+def band_begins(sign: int) -> str:
+    """Gives the words before a band's threshold. `sign` is -1 if a low score means positive."""
+    return "from" if sign > 0 else "at or under"
+
+
 def pair_in_words(
-    review: float | None, decline: float | None, reviews: float | None, declines: float | None
+    review: float | None,
+    decline: float | None,
+    reviews: float | None,
+    declines: float | None,
+    sign: int = 1,
 ) -> str:
     """Words two thresholds, given with the rows of their bands.
 
@@ -71,7 +80,7 @@ def pair_in_words(
     'Reviewing from 0.2 and declining nothing'
     """
     first, second = (
-        f"from {_number(start)}" if rows and start is not None else "nothing"
+        f"{band_begins(sign)} {_number(start)}" if rows and start is not None else "nothing"
         for start, rows in ((review, reviews), (decline, declines))
     )
     return f"Reviewing {first} and declining {second}"
@@ -81,7 +90,11 @@ def _two_thresholds_in_words(advice: Advice, best: OperatingPoint, saving: float
     """Words the advice on a review threshold and a decline threshold."""
     now, capacity = advice.in_use, advice.capacity
     change = pair_in_words(
-        best.review_threshold, best.decline_threshold, best.reviews_per_day, best.declines_per_day
+        best.review_threshold,
+        best.decline_threshold,
+        best.reviews_per_day,
+        best.declines_per_day,
+        advice.sweep.histogram.sign,
     )
     volumes = (
         f"with {amount(best.reviews_per_day or 0)} reviews and "
@@ -155,7 +168,8 @@ def segment_advice_in_words(advice: SegmentAdvice) -> str:
     review, decline = advice.one_for_all
     shared = f"one threshold of {review} for all"
     if advice.has_reviews:
-        shared = f"reviewing all from {review} and declining all from {decline}"
+        begins = band_begins(advice.sign)
+        shared = f"reviewing all {begins} {review} and declining all {begins} {decline}"
     if advice.saving is None:
         return f"Set costs in the config to see what these would save over {shared}."
     words = "On the later days, which were not used to choose them, these thresholds would have"
@@ -187,6 +201,8 @@ def _verdict(found: VersionComparison) -> str:
     a, b = _side(found, found.a, found.versions[0]), _side(found, found.b, found.versions[1])
     figure = METRICS[found.deciding].title
     basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
+    if found.model.predictions.only_flags:
+        basis = "on its own flags, whatever each has missed"
     if found.deciding == "cost" and not found.paired:
         figure += " per prediction"
     if found.verdict != "unknown":
