@@ -121,10 +121,6 @@ class Model(Section):
         return is_alike and not others and first.source in (None, self.source)
 
     @property
-    def labels(self) -> Labels:
-        return self.feeds[0]
-
-    @property
     def has_label_times(self) -> bool:
         """Says whether any feed has a time column."""
         return any(feed.time for feed in self.feeds)

@@ -16,7 +16,7 @@ from monitor.core.findings import (
 from monitor.drift.detectors import ALERTS
 from monitor.metrics.catalogue import METRICS
 from monitor.outputs.html.display import level, percent, span, stated, week_span
-from monitor.outputs.report.summary_text import IF_ASSUMED, summary, when
+from monitor.outputs.report.summary_text import summary, when
 from monitor.outputs.wording import alerts as alert_words
 from monitor.outputs.wording.advice import advice_in_words
 from monitor.outputs.wording.plain import as_a_sentence
@@ -141,8 +141,7 @@ def _of_changes(review: Review) -> Iterator[Finding]:
             yield Finding(f"the distribution of scores{_of(week, of_class)} has shifted")
     if review.scores.advice and review.should_change_the_threshold:
         advice = advice_in_words(review.scores.advice)
-        proviso = IF_ASSUMED if week.model.assume else ""
-        yield Finding(level="steady", next_step=f"Consider the threshold{proviso}. {advice}")
+        yield Finding(level="steady", next_step=f"Consider the threshold. {advice}")
 
 
 def _of_the_whole(review: Review) -> Iterator[Finding]:
