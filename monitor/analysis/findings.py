@@ -77,7 +77,8 @@ def of_a_pass(
     found += _of_uncovered_rows(history)
     found += _of_stored_days(history, deleted)
     found += precision_not_watched(model, statuses, ["learning"])
-    found += (detector_limit(status) for status in statuses if status.state == "blind")
+    blind = (status for status in statuses if status.state == "blind")
+    found += (detector_limit(x) for x in blind if x.reason != RELOADING)  # that is said once, below
     paging = (status for status in statuses if would_page(status.subject, model.alerting))
     if model.reference and not all(status.fixed for status in paging):
         found.append(Kind.OWN_REFERENCE.found())

@@ -28,7 +28,7 @@ from monitor.analysis.query import (
 )
 from monitor.analysis.scores import Scores
 from monitor.analysis.unknowable import assumption, never_known
-from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
+from monitor.analysis.who_is_labelled import WhoIsLabelled, describe, no_feed_covers
 from monitor.analysis.windows import Scope, Window, WindowTable
 from monitor.config import Config, Model
 from monitor.core.calendar import DayRange
@@ -73,7 +73,8 @@ class QueryResult:
         table = self.table
         lines = list(self.labelling.never_labelled) if table.has_unknowable_metrics else []
         if reason := never_known(table):
-            lines.append(reason)
+            implied = {no_feed_covers(table.model, action) for action in table.model.actions}
+            lines = [*(line for line in lines if line not in implied), reason]
         if table.policy.assume and (rows := int(table.assumed_rows.sum())):
             lines.append(assumption(table.model, rows))
         return lines

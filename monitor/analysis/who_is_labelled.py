@@ -104,10 +104,14 @@ def _uncovered(model: Model, propensities: Propensities, days: Collection[date])
             own = rows.where(is_open & (rows["acted"] == index))
             has_a_feed = action.name not in uncovered_actions(policy)
             when = f" up to {max(own['day'].distinct())}" if has_a_feed else ""
-            yield (
-                f"No feed covers the {_rows_of(model, action)}{when}, so figures that depend on "
-                "them have only bounds."
-            )
+            yield no_feed_covers(model, action, when)
+
+
+def no_feed_covers(model: Model, action: Action, when: str = "") -> str:
+    return (
+        f"No feed covers the {_rows_of(model, action)}{when}, so figures that depend on them have "
+        "only bounds."
+    )
 
 
 def _rows_of(model: Model, action: Action) -> str:

@@ -114,6 +114,17 @@ def test_a_reload_is_held_and_then_released(counted, table):
     assert counted.show() == before
 
 
+def test_a_pass_says_once_that_labels_are_being_reloaded(project):
+    project.configure(labels=FRAUD)
+    made = [matrix(0, 20, 1, 20, time=at(day, 10)) for day in range(40)]
+    project.load(*made)
+    project.run(at(40))
+    unlabelled = ", ".join(str(row["id"]) for day in made for row in day[-4:])
+    project.sql(f"DELETE FROM labels WHERE id IN ({unlabelled})")
+    assert project.run(at(40, 1)).stderr.count("as in a reload") == 1
+    assert detector(project)["state"] == "blind"
+
+
 def test_purged_labels_are_held_although_older_days_still_have_some(project):
     early, late = matrix(tp=20, time=at(1), delay=20), matrix(tp=1, time=at(1), delay=1)
     project.load(matrix(tp=1, delay=20), early, late, matrix(fn=2, time=at(1), delay=35))

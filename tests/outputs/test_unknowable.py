@@ -35,6 +35,7 @@ def test_show_and_gaps_tell_what_never_comes_from_what_waits(neither):
     for command in (("show", "m", "--by", "week"), ("gaps", "m", "--segment", "country")):
         text = project.command(*command, *SETTLED).stdout
         assert WHY in text
+        assert "No feed covers" not in text  # which would say the same again
         assert "unknowable 0." in text
         assert "waiting" not in text
         as_csv = project.command(*command, *SETTLED, "--format", "csv")

@@ -200,7 +200,7 @@ def _side(found: VersionComparison, asked: str, stored: list[str]) -> str:
 def _verdict(found: VersionComparison) -> str:
     a, b = _side(found, found.a, found.versions[0]), _side(found, found.b, found.versions[1])
     figure = METRICS[found.deciding].title
-    basis = "on the same rows" if found.paired else "on different rows, at an equal base rate"
+    basis = "on the same rows" if found.paired else "on different rows (at an equal base rate)"
     if found.model.predictions.only_flags:
         basis = "on its own flags, whatever each has missed"
     if found.deciding == "cost" and not found.paired:
