@@ -178,5 +178,6 @@ def test_an_assumption_raises_no_verdict(tmp_path):
         assert " m Steady " in text
         assert "What changed" not in text
     assert "is not worth its review queue, if the assumed outcomes are right" in text
-    assert "Consider the threshold, if the assumed outcomes are right" in text
+    assert "Consider the threshold" not in text  # an assumed saving is never clear
+    assert "That is if the outcomes of" in report(project, "--week", "2025-04-14")
     assert project.show("week")[6]["intervals"]["precision"][1] < 0.4
