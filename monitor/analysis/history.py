@@ -21,7 +21,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import numpy as np
 from propcache import cached_property
 
-from monitor.analysis.stored import ACTION, MODEL, Clocks, StoredSummaries, in_doubt
+from monitor.analysis.maturing import ACTION, MODEL, Clocks
+from monitor.analysis.stored import StoredSummaries, in_doubt
 from monitor.analysis.windows import WHOLE_MODEL, Scope, Windows, WindowTable
 from monitor.config import Model
 from monitor.config.fingerprint import fingerprint_by_day
@@ -97,7 +98,7 @@ class History:
             shortfalls=self.last_pass.shortfalls,
             recurring_ids=self.last_pass.recurring_ids,
         )
-        unread = StoredSummaries(self.model, self.reader, self.days, clocks, self.of)
+        unread = StoredSummaries(self.model, self.days, clocks, self.of, reader=self.reader)
         if unread != self._summaries:  # these compare by what they are read from
             object.__setattr__(self, "_summaries", unread)
 

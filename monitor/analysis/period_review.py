@@ -8,9 +8,9 @@ from monitor.analysis.deciders import ProxyReview, SideBySide, review_proxies, s
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
+from monitor.analysis.maturing import ACTION
 from monitor.analysis.normal import RATES, Trend, trends
 from monitor.analysis.query import WindowQuery, query_windows
-from monitor.analysis.stored import ACTION
 from monitor.analysis.who_is_labelled import WhoIsLabelled, describe
 from monitor.analysis.windows import Window
 from monitor.core.calendar import ALL_DAYS, DayRange, Period, day_of

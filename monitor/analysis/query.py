@@ -12,8 +12,9 @@ import numpy as np
 
 from monitor.analysis.drift_input import DriftInput
 from monitor.analysis.history import History
+from monitor.analysis.maturing import ACTION, MODEL
 from monitor.analysis.scores import Scores, most_score_rows, score_batches, score_metrics
-from monitor.analysis.stored import ACTION, MODEL, batches
+from monitor.analysis.stored import batches
 from monitor.analysis.windows import Scope, Windows, WindowTable
 from monitor.config import Model
 from monitor.core.alerts import VERSION, Group

@@ -9,21 +9,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from propcache import cached_property
 
 from monitor.analysis.contradictions import contradictions, days_to_judge_scores, of_recurring_ids
-from monitor.config import Model
+from monitor.analysis.maturing import Maturing
 from monitor.config.fingerprint import scoring_of
 from monitor.core.arrays import Bools, Floats, Ints, as_index
-from monitor.core.calendar import HOUR, after_the_last_pause, day_of
+from monitor.core.calendar import after_the_last_pause, day_of
 from monitor.core.counts import (
-    CONFLICTING_LABELS,
-    NO_DECISION,
-    PENDING,
     UNKNOWN_LABEL,
     UNLABELLED,
     UNREVIEWED,
@@ -33,68 +28,23 @@ from monitor.core.counts import (
     Strata,
     rows_of,
 )
-from monitor.core.labels import LabelTimes, Shortfall
 from monitor.core.summaries import NOTHING, SUMMARIES, SummaryName
 from monitor.core.table import Table
 from monitor.labels.contradictions import Contradiction
-from monitor.labels.coverage import Coverage, with_sampling_by_class
 from monitor.labels.daily_weights import by_route
 from monitor.labels.propensity import TO_FIT, RowPropensities, are_training_rows
-from monitor.labels.strata import Stratification, first_phases, passed_over, stratum_keys
+from monitor.labels.strata import Stratification
 from monitor.labels.weights import TO_POOL, DailyWeights, Weighting
-from monitor.store import Reader, StoredDay
+from monitor.store import Reader
 
-MODEL, ACTION = "model", "action"
-"""Whose decisions may be scored, besides a proxy's."""
 _ROWS_AT_ONCE = 100_000  # weighting takes about 400 bytes for each
 
 
-class Clocks(NamedTuple):
-    """All that reading the summaries needs to know of a pass. Counts are kept by the hour."""
-
-    this_hour: int
-    label_clock: float | None
-    feed_clocks: tuple[float | None, ...]
-    label_times: LabelTimes
-    reviewed_until: float
-    shortfalls: tuple[Shortfall, ...]
-    recurring_ids: str
-
-
-class Calendar(NamedTuple):
-    """How far the stored days have matured. Each array has an element for each, in order."""
-
-    starts_at: Ints
-    ends_at: Ints
-    matures_from: Ints
-    dated: Bools
-    clock: Floats
-    """The label clock, which stops for a day when it is held. NaN if it has not started."""
-    final_until: Floats
-    """The day's hours that end by this instant are final."""
-    final_until_by_feed: Floats
-    """The same for each feed's labels alone, as [feed, day]."""
-    undelivered: Bools
-    """Whether a feed has yet to deliver labels of the day."""
-
-
 @dataclass(frozen=True)
-class StoredSummaries:
-    """One model's summaries. Each is read at most once, unless it is too large to keep.
+class StoredSummaries(Maturing):
+    """One model's summaries. Each is read at most once, unless it is too large to keep."""
 
-    Maturity applies here, on reading and not on writing, so a change of it needs no recount. Every
-    table has the summary's stored columns, and also `hour`, `hour_of_day`, `matures_from`, `final`,
-    `decision`, `counted`, `watched`, `acted` and `first_class`, which are as in `Counts`. The label
-    model also reads those that say how a row is sampled, which are as in `Coverage`: `by_silence`,
-    `needs_a_sample`, `uncovered`, `may_be_reviewed`, `requested` and `drawn`. So is `passed_over`,
-    which is as in labels/strata.py.
-    """
-
-    model: Model
-    reader: Reader
-    days: dict[date, StoredDay]
-    clocks: Clocks
-    of: str = MODEL
+    reader: Reader = field(kw_only=True)
     _tables: dict[object, Table] = field(default_factory=dict, init=False, compare=False)
     _sizes: dict[str, dict[date, int]] = field(default_factory=dict, init=False, compare=False)
     _whole: dict[str | None, "StoredRows"] = field(default_factory=dict, init=False, compare=False)
@@ -107,30 +57,6 @@ class StoredSummaries:
         if not recent or recent[0] == next(iter(self.days)):
             return None
         return replace(self, days={day: x for day, x in self.days.items() if day >= recent[0]})
-
-    @cached_property
-    def calendar(self) -> Calendar:
-        policy = self.model.label_policy
-        days = self.days.values()
-        starts = np.array([day.starts_at for day in days], dtype=np.int64)
-        ends = np.array([day.ends_at for day in days], dtype=np.int64)
-        clock = np.array([d.held_clock if d.held else self.clocks.label_clock for d in days], float)
-        has_labels = np.array([day.labels > 0 for day in days], dtype=bool)
-        stopped = [(d.held_clock or np.nan) if d.held else np.inf for d in days]
-        clocks = np.minimum(np.array(self.clocks.feed_clocks, float)[:, None], stopped)
-        if len(policy.every_feed) == 1:
-            clocks = clock[None]
-        final_until = policy.final_until(clocks, self.clocks.label_times, ends, has_labels)
-        return Calendar(
-            starts_at=starts,
-            ends_at=ends,
-            matures_from=np.array([day.matures_from for day in days], dtype=np.int64),
-            dated=np.array([day.dated for day in days], dtype=bool),
-            clock=clock,
-            final_until=policy.of_all_feeds(final_until),
-            final_until_by_feed=final_until,
-            undelivered=policy.undelivered(self.clocks.shortfalls, starts, ends),
-        )
 
     @cached_property
     def uncorrected(self) -> list[date]:
@@ -152,22 +78,6 @@ class StoredSummaries:
         return contradictions(model, *tables, self.days, self.clocks.feed_clocks, self.coverage)
 
     @cached_property
-    def has_reviews(self) -> bool:
-        """Says whether the detectors judge flags by their reviews, if counts are kept by route."""
-        cells = self.live("cells")
-        return self.coverage(cells).has_reviews(cells["decision"], cells["counted"])
-
-    @cached_property
-    def first_phases(self) -> Bools:
-        cells = self.live("cells")
-        return first_phases(cells, self.coverage(cells))
-
-    def coverage(self, rows: Table) -> Coverage:
-        """Reads the routes of some rows of a summary."""
-        starts = rows["day"].mapped({day: x.starts_at for day, x in self.days.items()}, 0)
-        return Coverage(self.model.label_policy, rows["route"], self._live_class(rows), starts)
-
-    @cached_property
     def stratification(self) -> Stratification:
         return Stratification.of(self.model.label_policy, self.rows("cells"))
 
@@ -187,7 +97,7 @@ class StoredSummaries:
         """Gives a whole summary, without the rows of shadows."""
         if (key := ("live", summary)) not in self._tables:
             rows = self.rows(summary)
-            self._tables[key] = rows.where(self._is_live(rows))
+            self._tables[key] = rows.where(self.is_live(rows))
         return self._tables[key]
 
     def flags_by_kind(self) -> Table | None:
@@ -196,7 +106,7 @@ class StoredSummaries:
             return None
         first_flag = int(self.model.binary)  # with more classes, every decision is a flag
         rows = self._training_rows("labelling", TO_FIT["labelling"])
-        flags = rows.where((rows["decision"] >= first_flag) & self._is_live(rows))
+        flags = rows.where((rows["decision"] >= first_flag) & self.is_live(rows))
         midnights = {day: stored.starts_at for day, stored in self.days.items()}
         return flags.assign(hour=flags["day"].mapped(midnights, 0))
 
@@ -271,7 +181,7 @@ class StoredSummaries:
             rows = self.reader.summary(summary, wanted)
             rows = rows.where(_in_segment(rows, segment))
             final = rows["day"].isin(self._days_with_final_hours)
-            rows = self._tables[summary, segment] = self._matured(rows, summary, final)
+            rows = self._tables[summary, segment] = self.matured(rows, summary, final)
         return StoredRows(self, summary, segment, _on(rows, wanted))
 
     @cached_property
@@ -372,148 +282,7 @@ class StoredSummaries:
         return _on(self._tables[summary], days)
 
     def _read(self, summary: SummaryName, days: Collection[date] | None) -> Table:
-        return self._matured(self.reader.summary(summary, days), summary)
-
-    def _matured(self, rows: Table, summary: SummaryName, final: Bools | None = None) -> Table:
-        """Adds the columns that say when each row was, and what it counts as by now."""
-        model, calendar = self.model, self.calendar
-        day = rows["day"].mapped({day: i for i, day in enumerate(self.days)}, -1)
-        has_hours = SUMMARIES[summary].has_hours
-        hour = rows["hour"] if has_hours else calendar.starts_at.take(day, mode="wrap")
-        is_kept = (day >= 0) & (hour < self.clocks.this_hour + HOUR)
-        if self.clocks.recurring_ids and summary == "delays":
-            is_kept = np.zeros_like(is_kept)
-        if not is_kept.all():
-            return self._matured(
-                rows.where(is_kept), summary, None if final is None else final[is_kept]
-            )
-        day = day.astype(np.int32)
-
-        def matures_from() -> Ints:
-            if not has_hours:
-                return np.asarray(calendar.matures_from.take(day))
-            end = calendar.ends_at.take(day)
-            return np.asarray(np.where(calendar.dated[day], end, np.minimum(hour + HOUR, end)))
-
-        is_lenient = final is not None
-        if final is None:
-            final = matures_from() <= calendar.final_until.take(day)
-        if self.clocks.recurring_ids:
-            rows, final = _without_labels(rows), np.zeros_like(final)
-        rows = rows.assign(
-            hour=hour,
-            hour_of_day=lambda: ((hour - calendar.starts_at.take(day)) // HOUR).astype(np.int8),
-            matures_from=matures_from,
-            final=final,
-            decision=self._class_in(rows, "predicted"),
-            first_class=self._class_in(rows, "first"),
-        )
-        if model.has_routes:
-            return self._by_route(rows, day, is_lenient=is_lenient)
-        return self._by_class(rows, day)
-
-    def _by_class(self, rows: Table, day: Ints) -> Table:
-        """Says what each row counts as, where the predicted class decides what silence means."""
-        policy, calendar = self.model.label_policy, self.calendar
-        acted = self._live_class(rows)
-        final = rows["final"]
-        if calendar.undelivered.any():
-            final = final & ~(calendar.undelivered[day] & policy.silence_is_negative[acted])
-        counted = self._counted(rows, final)
-        if policy.shadows and policy.unlabelled == "negative_if_unflagged":
-            # One version's live and shadow rows may be read together, by a shadow's policy.
-            live = acted if policy.shadows.by_row else self._class_in(rows, "live")
-            counted[(counted == UNLABELLED) & (live == 1)] = UNREVIEWED
-        return with_sampling_by_class(
-            policy, rows.assign(final=final, acted=acted, counted=counted)
-        )
-
-    def _by_route(self, rows: Table, day: Ints, *, is_lenient: bool) -> Table:
-        """Says what each row counts as, by the feeds that cover its action.
-
-        With `is_lenient`, a day's silent rows are negatives as soon as those of its first hour are.
-        """
-        calendar = self.calendar
-        coverage = self.coverage(rows)
-        until = calendar.final_until_by_feed
-        # Who was sampled is learnt from whole days, so a sample stays open until its day is over.
-        drawn = coverage.drawn(list((calendar.matures_from <= until)[:, day]))
-        matures_from = rows["matures_from"]
-        if is_lenient:
-            matures_from = np.where(calendar.dated[day], matures_from, rows["hour"] + HOUR)
-        is_delivered = ~(calendar.undelivered[day] & coverage.by_silence)
-        is_awaited = coverage.awaited(list(matures_from <= until[:, day]))
-        is_awaited &= ~(coverage.passed_by_silence & (matures_from <= calendar.final_until[day]))
-        is_awaited |= ~is_delivered
-        counted = self._counted(rows, ~is_awaited & (drawn | coverage.by_silence))
-        counted[(counted == UNLABELLED) & ~coverage.by_silence] = UNREVIEWED
-        decision = rows["decision"]
-        is_live = self._is_live(rows)
-        source = weakref.proxy(self)  # a cycle would keep a pass's arrays in memory
-
-        def watched() -> NDArray[np.int8]:
-            seen = coverage.watched(decision, counted, has_reviews=source.has_reviews)
-            return np.where(is_live, seen, counted)
-
-        rows = rows.assign(
-            final=rows["final"] & ~is_awaited,
-            acted=coverage.action,
-            counted=counted,
-            watched=watched,
-            by_silence=coverage.by_silence,
-            needs_a_sample=lambda: coverage.needs_a_sample,
-            uncovered=lambda: coverage.uncovered,
-            may_be_reviewed=lambda: coverage.may_be_reviewed,
-            requested=lambda: coverage.requested(counted >= 0),
-            drawn=drawn,
-            passed_over=lambda: passed_over(coverage, source.first_phases),
-            stratum_key=lambda: stratum_keys(
-                coverage, decision, source.first_phases, by_decision=source.of != MODEL
-            ),
-        )
-        if self.of == MODEL:
-            return rows
-        proxies = {proxy.name: proxy for proxy in coverage.policy.proxies}
-        other = coverage.class_by(proxies[self.of]) if self.of in proxies else coverage.action_class
-        rows = rows.assign(decision=np.where(decision < 0, decision, other), watched=counted)
-        return rows.where(other >= 0)
-
-    def _live_class(self, rows: Table) -> NDArray[np.int8]:
-        """Gives the live version's class, which decides who gets a label, also for a shadow."""
-        decision = self._class_in(rows, "predicted")
-        if self.model.shadows:
-            decision = np.where(self._is_live(rows), decision, self._class_in(rows, "live"))
-        return np.maximum(decision, 0)
-
-    def _counted(self, rows: Table, final: Bools) -> NDArray[np.int8]:
-        """Gives each row's true class, or the code that says why it has none."""
-        actual, invalid = self._class_in(rows, "actual"), rows["invalid"]
-        final = final & (not self.clocks.recurring_ids)
-        counted = np.where(final, np.int8(UNLABELLED), np.int8(PENDING))
-        counted[~(invalid.isin([NOTHING]) & rows["actual"].isin([NOTHING]))] = UNKNOWN_LABEL
-        counted[invalid.isin(["conflicting_labels"])] = CONFLICTING_LABELS
-        return np.where(actual >= 0, actual, counted)
-
-    def _class_in(self, rows: Table, column: str) -> NDArray[np.int8]:
-        """Gives the index of the class that a column names. For none it is -1, like NO_DECISION."""
-        classes = [self._classes.get(name, NO_DECISION) for name in rows[column].names]
-        return np.asarray(np.array(classes, np.int8).take(rows[column].codes))
-
-    @cached_property
-    def _classes(self) -> dict[str, int]:
-        """Maps the name of each class to its index.
-
-        A held day may name classes that the config no longer has. Of two classes, each keeps its
-        role under a new name. Otherwise those rows are invalid.
-        """
-        index: dict[str, int] = {}
-        for old in {day.settings for day in self.days.values()}:
-            if self.model.binary and len(old.classes) == 2:
-                index |= {name: i for i, name in enumerate(old.classes)}
-        return index | {name: i for i, name in enumerate(self.model.classes)}
-
-    def _is_live(self, rows: Table) -> Bools:
-        return np.asarray(~self.model.shadows.among(rows["version"]))
+        return self.matured(self.reader.summary(summary, days), summary)
 
 
 @dataclass
@@ -625,13 +394,6 @@ def batches(sizes: Sequence[int], most: int) -> Iterator[slice]:
         total += size
     if sizes:
         yield slice(start, len(sizes))
-
-
-def _without_labels(rows: Table) -> Table:
-    """Gives the rows of a summary as they were before any label came."""
-    none = Coded.constant(NOTHING, len(rows))
-    invalid = rows["invalid"].renamed(lambda reason: reason if reason == "no_decision" else NOTHING)
-    return rows.assign(actual=none, first=none, invalid=invalid)
 
 
 def _on(rows: Table, days: Collection[date]) -> Table:

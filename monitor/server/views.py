@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from monitor.analysis import questions
+from monitor.analysis.maturing import MODEL
 from monitor.analysis.monitoring import monitoring, stored_models
 from monitor.analysis.period_review import PeriodQuery
 from monitor.analysis.query import WindowQuery
-from monitor.analysis.stored import MODEL
 from monitor.config import Config
 from monitor.core.calendar import DayRange, Period
 from monitor.core.findings import LEVELS

@@ -23,10 +23,10 @@ from monitor.analysis.deciders import ProxyReview, SideBySide, review_proxies, s
 from monitor.analysis.drift_input import DriftInput, groups_during
 from monitor.analysis.features import FeatureRanking, Features
 from monitor.analysis.history import History
+from monitor.analysis.maturing import ACTION
 from monitor.analysis.normal import Trend, score_reference, trends, watched_as
 from monitor.analysis.query import WindowQuery, query_windows
 from monitor.analysis.scores import Scores
-from monitor.analysis.stored import ACTION
 from monitor.analysis.version_comparison import VersionComparison, compare_versions
 from monitor.analysis.weekly.comparisons import (
     BaselineComparison,
