@@ -194,13 +194,13 @@ def _implausible_results(history: History) -> Iterator[str]:
     model = history.model
     scores = Scores(history)
     counts = history.counts().total(plain=True)
-    if counts.predictions and not counts.labelled.any():
+    if counts.predictions and not (counts.labelled.any() or history.last_pass.recurring_ids):
         yield "no prediction has a label yet, so the settings for labels are untested"
     for name in model.watched_classes if counts.decided.sum() >= _ENOUGH_ROWS else ():
         k = model.classes.index(name)
         flags = counts.matrix(model.label_policy)[:, k]
-        if model.binary and counts.decided[k] in (0, counts.decided.sum()):
-            yield f"{'every' if counts.decided[k] else 'no'} row is flagged; check the decision"
+        if model.binary and not counts.decided[k]:
+            yield "no row is flagged; check the decision"
         elif flags.sum() >= _ENOUGH_ROWS and flags[k] in (0, flags.sum()):
             yield f"{'every' if flags[k] else 'no'} {name!r} prediction is right; check the label"
         histogram = scores.histogram(usable_days(scores), name)
@@ -210,7 +210,8 @@ def _implausible_results(history: History) -> Iterator[str]:
             and histogram.counted.sum(1).min() >= _ENOUGH_ROWS
             and roc_auc(histogram) < 0.5
         ):
-            yield f"high scores are less often {name!r} than low ones; check whose they are"
+            high, low = ("high", "low")[:: model.predictions.score_sign]
+            yield f"{high} scores are less often {name!r} than {low} ones; check whose they are"
     every = history.summaries.live("delays")
     policy = model.label_policy
     for feed in policy.feeds:

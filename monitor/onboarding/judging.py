@@ -184,7 +184,8 @@ def _drop_at_the_cut_off(history: History) -> tuple[float, float] | None:
     unflagged, flagged = scores.decision == 0, scores.decision == 1
     if scores.bins is None or not unflagged.any():
         return None
-    score, n, is_positive = scores.bins.minimum, scores.n, scores.counted == 1
+    score = history.model.predictions.score_sign * scores.bins.minimum
+    n, is_positive = scores.n, scores.counted == 1
     highest_first = np.flatnonzero(unflagged)[np.argsort(-score[unflagged], kind="stable")]
     nearest = highest_first[: n[highest_first].cumsum().searchsorted(n[flagged].sum() / 2) + 1]
     is_high = score >= score[nearest[-1]]

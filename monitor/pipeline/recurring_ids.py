@@ -18,12 +18,13 @@ def with_recurring_ids(source: Source, history: History, known: Mapping[str, Cau
     """Adds to the pass's `causes` whether ids recur, if any count could be the worse for that.
 
     Looking costs a search for ids on all days. So it is done when such counts are new, and again
-    when they have grown or shrunk by a quarter.
+    when they have grown or shrunk by a quarter. While figures wait for it, any change will do.
     """
     if not (suspects := _suspects(history)):
         return history
     found = known.get(IDS_RECUR)
-    if found is None or max(suspects / found.rows, found.rows / suspects) >= _CHANGE_WORTH_A_LOOK:
+    allowed = 1 if found else _CHANGE_WORTH_A_LOOK
+    if found is None or max(suspects / found.rows, found.rows / suspects) > allowed:
         from monitor.source.recurring import recurring_ids  # which most passes never need
 
         cells = history.summaries.live("cells")

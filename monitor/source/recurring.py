@@ -31,7 +31,7 @@ from monitor.source.rows import (
 
 _SAMPLED_ROWS, _SAMPLED_HOURS = 20_000, 24
 _ANOTHER_OCCASION = 12 * HOUR  # an id that is scored again sooner may well be a retry
-_COMMON, _NEARLY_ALL = 0.1, 0.8
+_COMMON, _OFTEN_CORRECTED, _NEARLY_ALL = 0.1, 0.25, 0.8
 _FEWEST_IDS = 3
 
 
@@ -63,16 +63,18 @@ class _Totals(NamedTuple):
         """
         if self.ids_that_repeat < _FEWEST_IDS or (self.negative and not self.disagreeing):
             return False  # where an id's labels all agree, any of them will do
+        corrected = self.several_labels - self.repeated_in_both
+        others_have_one = corrected <= _OFTEN_CORRECTED * (self.rows - self.repeated)
         # A feed of positives alone says nothing of most occasions.
         as_a_rule = self.relabelled > self.rescored / 2 or not self.negative
-        if as_a_rule and self.relabelled >= _COMMON * self.rows:
+        enough = _COMMON if others_have_one or not self.negative else 0.5
+        if as_a_rule and self.relabelled >= enough * self.rows:
             return True
         # Labels may have no time, or come after the next prediction. Then it takes nearly all.
-        corrected = self.several_labels - self.repeated_in_both
         return (
             bool(self.disagreeing)
             and self.repeated_in_both >= max(_COMMON * self.rows, _NEARLY_ALL * self.repeated)
-            and corrected <= (self.rows - self.repeated) / 2
+            and others_have_one
         )
 
 

@@ -56,7 +56,7 @@ def test_a_large_source_is_sampled_and_not_asked_again_on_each_pass(tmp_path, mo
     assert not [alert for alert in project.listed("alerts") if not alert["resolved_at"]]
     assert not project.gauges("precision_ratio")
     assert {row["precision"] for row in project.view("history")} == {None}
-    assert "ids recur" in report(project, "--week", "2025-05-26")
+    assert "predictions.id and labels.id" in report(project, "--week", "2025-05-26")
     for command in (["check"], ["backtest", "m"], ["cases", "m", "--cell", "fp"]):
         result = project.command(*command, exits=None)
         assert (bool(result.exit_code), "labels.id" in result.output) == (True, True)
@@ -120,3 +120,25 @@ def test_retries_new_versions_and_corrections_are_no_sign(later, version, again,
     predictions = predictions.assign(is_shadow=predictions.v == "shadow")
     assert evaluated(predictions, labels, keys)["precision"] > 0
     assert "recur" not in caplog.text
+
+
+def test_one_table_is_told_to_do_without_an_id(tmp_path):
+    project, frame = Project(tmp_path, "csv"), periods()
+    project.write("predictions", frame)
+    own = {"file": "predictions.csv", "time": None, "complete": True}
+    project.configure(labels=own)
+    assert "leave out predictions.id and labels.id" in project.run(at(130)).output
+    project.configure({"id": None}, own | {"id": None})
+    project.run(at(130))
+    assert cells(project.total()) == tuple(confusion_matrix(frame.label, frame.predicted).ravel())
+
+
+def test_the_feed_is_named_though_each_period_has_a_new_version(on_postgres):
+    project, frame = on_postgres, periods()
+    write(project, frame.assign(held=frame.id % 10 == 0))
+    project.write("reviews", frame[frame.period == 0][["id", "label", "labelled_at"]])
+    feeds = [{"name": "reviews"}, {"name": "labels", "unlabelled": "negative"}]
+    project.configure({"model_version": "period", "holdout": "held"}, feeds)
+    assert "predictions.id and labels[labels].id" in project.run(at(130)).output
+    for window in (project.total(), *project.show("month", "--segment", "model_version")):
+        assert pick(window, "precision", "recall", "reviewed_precision") == (None, None, None)
