@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from monitor.config.section import require
-from monitor.config.tables import Labels
+from monitor.config.tables import ONLY_POSITIVES, Labels
 from monitor.core.calendar import parse_instant
 from monitor.core.labels import LabelFeed
 from monitor.core.routes import HOLDOUT, Action
@@ -40,6 +40,12 @@ def check_names(feeds: Sequence[Labels]) -> None:
     for name, times in Counter(feed.name for feed in feeds).items() if feeds[1:] else ():
         require(times == 1, f"{times} feeds are called {name!r}; give each a name of its own")
         require(name not in _TAKEN_NAMES, f"a feed cannot be called {name!r}; give it another name")
+
+
+def check_that_negatives_show(feeds: Sequence[Labels]) -> None:
+    """A feed of positives may leave the flags to others, if one of those can clear a flag."""
+    true = [feed for feed in feeds if not feed.proxy]
+    require(any(feed.label or feed.unlabelled == "negative" for feed in true), ONLY_POSITIVES)
 
 
 def check_actions(

@@ -21,6 +21,7 @@ from monitor.config.feeds import (
     check_actions,
     check_names,
     check_that_holdout_is_covered,
+    check_that_negatives_show,
 )
 from monitor.config.report import ModelReport
 from monitor.config.section import NO_EFFECT, Effect, Section, require
@@ -380,6 +381,7 @@ class Model(Section):
 
     def _rule_feeds_fit(self) -> None:
         check_names(self.feeds)
+        check_that_negatives_show(self.feeds)
         for feed in self.feeds:
             for name in feed.values.values():
                 if name not in self.classes:

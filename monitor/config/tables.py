@@ -276,6 +276,9 @@ class Predictions(Table):
         )
 
 
+ONLY_POSITIVES = "with no label column every row is a positive, so unlabelled must be negative"
+
+
 class Labels(Table):
     """One feed of labels: where they are, how late they come, and what no label means."""
 
@@ -310,8 +313,8 @@ class Labels(Table):
 
     def _rule_proxy_is_no_truth(self) -> None:
         require(
-            not self.proxy or (self.unlabelled == "sampled" and not self.covers and not self.since),
-            "a proxy is never taken as the truth, so it has no covers, since or unlabelled",
+            not self.proxy or self.unlabelled == "sampled",
+            "a proxy is never taken as the truth, so its silence says nothing; remove unlabelled",
         )
 
     def _rule_values_fit(self) -> None:
@@ -324,7 +327,4 @@ class Labels(Table):
     def _rule_can_mature(self) -> None:
         if not self.complete and "maturity" not in self.model_fields_set:
             raise ValueError("set maturity to how long labels take to arrive, such as 45d")
-        require(
-            self.label or self.unlabelled == "negative",
-            "with no label column every row is a positive, so unlabelled must be negative",
-        )
+        require(self.label or self.unlabelled != "sampled", ONLY_POSITIVES)

@@ -194,7 +194,7 @@ class CountsAsOf:
         sampled, weights = self.sampled, self.daily_weights
         positives = self.cube.matrix[k, :, : self.today + 1] * sampled.weight
         rest = np.arange(len(positives)) != k
-        tp = positives[k] * weights.tp[k]
+        tp = (positives[k] * weights.tp[k] + weights.steadying[k]).clip(min=0)
         fn = positives[rest].sum(axis=0) * weights.fn[k]
         open_flagged = sampled.open[k]
         open_rest = sampled.open[rest].sum(axis=0)

@@ -134,7 +134,8 @@ def of_feed(
         silent = int(n[own & is_silent].sum())
         rows = f"rows of the action {action.name!r}" + (" in the holdout" if holdout else "")
         if not (own & is_covered).any():
-            if min(negatives, positives) >= ENOUGH_ROWS and negatives + positives > silent:
+            are_many = min(negatives, positives) >= ENOUGH_ROWS and negatives + positives > silent
+            if are_many and not (own & coverage.by_silence).any():
                 yield Contradiction(
                     "covers_do_not_fit",
                     f"{key} has labels of both classes on most {rows}, but does not cover them, so "

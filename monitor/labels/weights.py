@@ -55,11 +55,13 @@ class DailyWeights(NamedTuple):
     """Kish's design effect of the weights of the rows predicted as the class."""
     logged_odds: Floats
     """The factor by which `predictions.weight` moves the odds that a flag is right."""
+    steadying: Floats
+    """What to add to the weighted true positives, so that no single label makes a rate jump."""
 
     @classmethod
     def even(cls, classes: int, days: int) -> "DailyWeights":
         ones = np.ones((classes, days))
-        return cls(ones, ones, np.zeros_like(ones), ones, ones)
+        return cls(ones, ones, np.zeros_like(ones), ones, ones, np.zeros_like(ones))
 
 
 class _Factors(NamedTuple):
@@ -264,6 +266,7 @@ class Weighting:
             unknown=total(n * is_silent * factors.unknown) / np.maximum(total(n), 1),
             variance=ratio(labelled * factors.squared_weight * scale**2, labelled),
             logged_odds=mean_tp / mean_fp,
+            steadying=np.zeros((classes, days)),
         )
 
     def _sizes(

@@ -75,6 +75,11 @@ class StratifiedMatrices(Matrices):
         return np.asarray((self.each.weighted + self._filled).sum(-3))
 
     @cached_property
+    def sampled_cells(self) -> Floats:
+        """Each stratum's matrix, with its usual outcomes where its sample missed the window."""
+        return self.each.weighted + self._usual_cells
+
+    @cached_property
     def squared_weights(self) -> Floats:
         return np.asarray((self._sample_squares + self._assumed_squares).sum(-3))
 
@@ -142,7 +147,7 @@ class StratifiedMatrices(Matrices):
         by_sampling = self._sample_squares - self._population_squares
         unsampled = divide(*(x.sum(-2, keepdims=True) for x in (by_sampling, self._sample_squares)))
         by_sampling = by_sampling + np.nan_to_num(unsampled) * weight**2 / classes
-        cells = self.each.weighted + self._usual_cells + weight / classes
+        cells = self.sampled_cells + weight / classes
         own = influence[..., None, :, :]
         mean = divide(*(x.sum(-2, keepdims=True) for x in (own * cells, cells)))
         return float(variance + (by_sampling * (own - np.nan_to_num(mean)) ** 2).sum())
@@ -224,7 +229,7 @@ class StratifiedMatrices(Matrices):
     @cached_property
     def _quadrants(self) -> tuple["_Cells", "_Cells"]:
         """Gives each stratum's sample, and the same cells as if all their rows had been in it."""
-        cells = self.each.weighted + self._usual_cells
+        cells = self.sampled_cells
         sample = _Cells(cells, self._sample_squares, self._sample_weights)
         return sample, _Cells.unsampled(cells, self._population_squares)
 

@@ -290,3 +290,40 @@ def test_a_backtest_of_three_classes_may_have_a_judge(tmp_path):
     kinds = [(20, said, truth, truth) for said in "abc" for truth in "abc"]
     judged(project, kinds, classes=list("abc"))
     assert project.listed("backtest", "m", "--as-of", at(30).isoformat()) == []
+
+
+def test_a_feed_of_positives_may_leave_the_flags_to_the_reviews(project):
+    chargebacks = {"name": "chargebacks", "label": None, "unlabelled": "negative_if_unflagged"}
+    window = a_day(project, USUAL, silent(400, "review"), labels=(REVIEWS, chargebacks))
+    assert pick(window, "precision", "recall") == pytest.approx((0.3, 240 / 340))
+
+
+def test_reviews_of_the_holdout_contradict_nothing(project):
+    window = a_day(project, USUAL, reviewed(40, 1, held=1), reviewed(60, 0, held=1))
+    assert (window["precision"], window["contradictions"]) == (pytest.approx(160 / 500), [])
+
+
+def test_a_judge_may_say_which_rows_it_covers(project):
+    judge = {"name": "judge", "proxy": True, "covers": "review", "since": "2025-03-01"}
+    said = rows(10, "review", 1, feed="judge", held=0, time=at(1))
+    window = a_day(project, USUAL, said, labels=(judge, REVIEWS, CHARGEBACKS))
+    assert window["precision"] == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(("bad_days", "is_raised"), [(2, False), (30, True)])
+def test_a_few_rows_of_a_small_holdout_are_no_shift_in_the_base_rate(tmp_path, bad_days, is_raised):
+    project = Project(tmp_path, "parquet")
+    project.configure(DECIDED | {"holdout": "held"}, [REVIEWS, WITH_HOLDOUT])
+    groups = []
+    for day in range(100):
+        time, is_fraud = at(day, 10), int(not 60 <= day < 60 + bad_days)
+        groups += [
+            reviewed(10, 1, time=time) + reviewed(20, 0, time=time),
+            let_through(200, "approve", charged_back=10, time=time),
+            let_through(1, "decline", charged_back=is_fraud, time=time),
+            silent(39, "decline", time=time),
+        ]
+    project.load(*groups)
+    project.run(at(100))
+    found = {alert["alert"] for alert in project.listed("alerts")}
+    assert ("BaseRateDrift" in found) == bool(found) == is_raised
