@@ -53,7 +53,7 @@ def check_actions(
 ) -> None:
     known = [action.name for action in reversed(actions)] + [HOLDOUT] * has_holdout
     for name in names:
-        if name == HOLDOUT and name not in known and key != "assume":
+        if name == HOLDOUT and name not in known and key.endswith("covers"):
             raise ValueError(f"{key}: {HOLDOUT} needs predictions.holdout")
         require(name in known, f"{key}: {name!r} is no action; {suggest(name, known)}")
 

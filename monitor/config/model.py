@@ -404,6 +404,9 @@ class Model(Section):
             key = f"{self.key_of(feed)}.covers"
             check_actions(key, feed.covers or (), self.actions, has_holdout=has_holdout)
         check_actions("assume", self.assume, self.actions)
+        if action := self.predictions.holdout_action:
+            require(has_holdout, "predictions.holdout_action needs predictions.holdout")
+            check_actions("predictions.holdout_action", [action], self.actions)
         if has_holdout:
             check_that_holdout_is_covered(self.feeds)
 

@@ -166,6 +166,7 @@ class Predictions(Table):
     decisions: Annotated[dict[Name, Name], Effect("counts")] = {}
     action: Annotated[Name | None, COUNTED_COLUMN] = None
     holdout: Annotated[Name | None, COUNTED_COLUMN] = None
+    holdout_action: Annotated[Name | None, Effect("counts")] = None
     model_version: Annotated[Name | None, COUNTED_COLUMN] = None
     shadow: Annotated[Name | None, COUNTED_COLUMN] = None
     listed_segments: Annotated[_Entries, Effect("counts", column=True, derived=True)] = Field(

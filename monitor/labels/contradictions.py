@@ -189,8 +189,8 @@ def of_holdout(cells: Table, coverage: Coverage) -> Iterator[Contradiction]:
         yield Contradiction(
             "covers_do_not_fit",
             f"by predictions.action, all {passed:,} flags in the holdout were to be let through "
-            "anyway, so they stand for no row that was stopped. That column must hold what would "
-            "have been done without the holdout",
+            "anyway, so they stand for no row that was stopped. Set predictions.holdout_action to "
+            "what would have been done with them, such as decline",
         )
 
 

@@ -30,6 +30,9 @@ def of_prediction(model: Model, rows: sa.FromClause, predicted: Sql) -> Sql:
     action = predicted
     if "done" in rows.c:
         action = sa.case((rows.c.done >= 0, rows.c.done), else_=predicted)
+    if name := model.predictions.holdout_action:
+        instead = [action.name for action in model.actions].index(name)
+        action = sa.case((rows.c.holdout == 1, constant(instead)), else_=action)
     number = (action + constant(1)) * constant(2)
     return number + rows.c.holdout if "holdout" in rows.c else number
 

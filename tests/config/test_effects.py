@@ -95,6 +95,7 @@ EXAMPLES = {
     "predictions.features": ("p", {}),
     "predictions.action": ("other_decision", {}),
     "predictions.holdout": ("other_decision", {}),
+    "predictions.holdout_action": ("positive", {"predictions.holdout": "other_decision"}),
     "predictions.shadow": ("other_decision", {}),
     "labels.name": ("reviews", {"labels.covers": "positive"}),
     "labels.source": ("sqlite:///few.db", {}),

@@ -72,6 +72,20 @@ def test_a_holdout_stands_for_its_action_though_its_only_labels_are_chargebacks(
     assert pick(window, "tp", "fp", "fn", "unlabelled") == (138, 282, 100, 9382)
 
 
+def test_a_holdout_that_is_logged_as_approved_is_given_its_action(project):
+    declines = let_through(20, "decline", charged_back=18, done="approve")
+    declines += silent(480, "decline", done="decline")
+    by_a_rule = let_through(5, "approve", charged_back=2, held=1, done="approve")
+    by_a_rule += silent(95, "approve", done="decline")
+    told = {"action": "done", "holdout_action": "decline"}
+    window = a_day(project, USUAL, declines, by_a_rule, predictions=told)
+    assert pick(window, "precision", "recall") == pytest.approx((570 / 900, 570 / 710))
+
+    project.configure(DECIDED | {"action": "done", "holdout": "held"}, [REVIEWS, WITH_HOLDOUT])
+    project.load(USUAL, declines, let_through(30, "decline", done="approve"), later_labels(20))
+    assert "predictions.holdout_action" in project.command("check", exits=1).stdout
+
+
 def test_a_label_that_no_covering_feed_gave_stands_for_no_other_row(project):
     unreviewed = silent(340, "review") + let_through(60, "review", charged_back=60, held=0)
     window = a_day(project, USUAL, unreviewed)
