@@ -105,7 +105,8 @@ def _in_words(model: Model, feed: Labels, share: float) -> str:
         remedy = f"As each row has its own label, leave out {keys}, or take the period into both"
     return (
         f"ids recur: about {share:.0%} of the labelled predictions have an id that is scored and "
-        f"labelled more than once, so one label would stand for all of them. {remedy}"
+        f"labelled more than once, so one label would stand for all of them. {remedy}. If an item "
+        "has a row for each tag, see Multilabel models in docs/config.md"
     )
 
 

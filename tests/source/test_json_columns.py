@@ -215,10 +215,13 @@ def test_init_sees_inside_json(any_source, kind, type_):
         else [project.model["source"]]
     )
     options = ["--yes", "--score", "doc.p[1]", "--threshold", 0.5, "--unlabelled", "sampled"]
+    if kind == "redshift":  # its driver lists tables from a catalog that PostgreSQL lacks
+        options += ["--predictions", "predictions", "--labels", "labels"]
     project.command("init", *where, *options, "--maturity", "7d")
     [written] = load(project.path).models.values()
     assert written.predictions.score == "doc.p[1]"
-    assert "doc.user.country" in written.predictions.segments
+    column = "DOC" if kind == "snowflake" else "doc"  # as the database spells it
+    assert f"{column}.user.country" in written.predictions.segments
 
 
 @pytest.mark.parametrize("as_cell", [json.dumps, lambda x: x | {"p": np.array(x["p"], np.float32)}])
