@@ -89,6 +89,24 @@ def fingerprint_by_day(model: Model) -> Callable[[date], Fingerprint]:
     return on
 
 
+def with_earlier_label_values(model: Model, earlier: Fingerprint) -> Model | None:
+    """Gives the model with the rules of `earlier` for which rows of its feeds are labels.
+
+    It is None unless the feeds differ in those rules, and in no other way that affects the counts.
+    """
+    documents = json.loads(earlier.text), json.loads(_encode(_document(model)))
+    then, now = ([own["labels"], *own.get("further_labels", ())] for own in documents)
+    if then == now or len(then) != len(now):
+        return None
+    feeds = []
+    for feed, old, new in zip(model.feeds, then, now, strict=True):
+        changed = {key for key in old | new if old.get(key) != new.get(key)}
+        if changed - {"label", "values", "ignore"} or old["label"] not in (None, feed.label):
+            return None
+        feeds.append(feed.model_copy(update={"label": old["label"], "ignore": (*old["ignore"],)}))
+    return model.model_copy(update={"feeds": tuple(feeds)})
+
+
 def reading_digest(model: Model) -> str:
     """Gives a hash of every setting in a fingerprint but the thresholds."""
     return digest(_encode(_document(model)))

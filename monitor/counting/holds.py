@@ -69,6 +69,9 @@ class HoldEvidence(Protocol):
     def of_feed(self, name: str) -> "HoldEvidence":
         """Gives the evidence in which "labels" are those of one feed."""
 
+    def has_only_reread_labels(self, old: StoredDay) -> bool:
+        """Says whether the config takes other values as labels, and the source has lost no row."""
+
     def has_older_predictions(self, old: StoredDay) -> bool:
         """Says whether some earlier day is still whole, and more than a few strays."""
 
@@ -102,6 +105,8 @@ def decide_hold(
             return old.held
         if evidence.has_only_moved_rows:
             return "reset"
+    elif _has_lost_only_labels(old, found) and evidence.has_only_reread_labels(old):
+        return "reset"
     is_reviewed = review_time(old, model.maturity) <= now
 
     def hold_for(found: DayTotals) -> Hold | None:
@@ -117,6 +122,10 @@ def decide_hold(
         # A clock that was ahead counted the day, so the rows that seem lost may just not be due.
         return hold if hold_for(evidence.totals_when_counted(old)) else "reset"
     return hold or "replace"
+
+
+def _has_lost_only_labels(old: StoredDay, found: DayTotals) -> bool:
+    return not old.held and found.predictions >= old.predictions and has_fewer_labels(found, old)
 
 
 def _losses(

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from propcache import cached_property
 
-from monitor.config.fingerprint import calendar_of
+from monitor.config.fingerprint import Fingerprint, calendar_of, with_earlier_label_values
 from monitor.core.calendar import HOUR, day_end, day_start
 from monitor.core.scans import Cutoff, ScannedDay
 from monitor.core.summaries import DayCounts, DayTotals, StoredTotals, Summaries
@@ -29,11 +29,11 @@ from monitor.counting.holds import (
     with_one_feed,
 )
 from monitor.counting.plan import UNCONFIRMED, Plan
-from monitor.source import Source, buckets, census
+from monitor.source import Source, buckets, census, open_source
 from monitor.source.recount import recount
 from monitor.store import StoredDay, Writer
 from monitor.store.merging import merged
-from monitor.store.records import Hold
+from monitor.store.records import Hold, LastPass
 
 _STRAYS = 0.05  # of a day's rows: so few older ones may be what a purge has passed over
 
@@ -173,7 +173,12 @@ def _have_rows_only_moved(source: Source, plan: Plan) -> bool:
     # Read in another zone, the newest rows of the last pass may now seem to be later than it.
     zones = ZoneInfo(str(moved[-1].settings.calendar["timezone"])), plan.model.predictions.timezone
     old, new = (datetime.fromtimestamp(last_pass.as_of, z).replace(tzinfo=None) for z in zones)
-    days, labels = census.count_rows(source, last_pass.as_of + max(0, (old - new).total_seconds()))
+    return _has_lost_no_row(source, last_pass, max(0, (old - new).total_seconds()))
+
+
+def _has_lost_no_row(source: Source, last_pass: LastPass, leeway: float = 0) -> bool:
+    """Says whether the source still has as many rows of before the last pass as that pass saw."""
+    days, labels = census.count_rows(source, last_pass.as_of + leeway)
     rows = sum(day.rows for day in days.values())
     return rows >= last_pass.source_rows and labels >= last_pass.source_label_rows
 
@@ -190,6 +195,7 @@ class SourceEvidence:
         self._scan = plan.scan
         self._stored = list(plan.stored.values())
         self._last_pass = plan.last_pass
+        self._is_intact_under: dict[Fingerprint, bool] = {}
         self._feed: int | None = None
         """If set, "labels" are only those of the feed with this index."""
         self._of_feeds: dict[str, SourceEvidence] = {}
@@ -202,6 +208,16 @@ class SourceEvidence:
             for cached in ("_label_rows", "_labels_by_day"):
                 vars(own).pop(cached, None)
         return self._of_feeds[name]
+
+    def has_only_reread_labels(self, old: StoredDay) -> bool:
+        if old.settings not in self._is_intact_under:
+            is_intact = False
+            earlier = with_earlier_label_values(self.source.model, old.settings)
+            if earlier and self._last_pass:
+                with open_source(earlier) as source:
+                    is_intact = _has_lost_no_row(source, self._last_pass)
+            self._is_intact_under[old.settings] = is_intact
+        return self._is_intact_under[old.settings]
 
     def has_older_predictions(self, old: StoredDay) -> bool:
         earlier = [

@@ -74,6 +74,9 @@ class Evidence:
     has_only_moved_rows: bool = False
     when_counted: DayTotals | None = None
 
+    def has_only_reread_labels(self, old):
+        return False
+
     def has_older_predictions(self, old):
         return self.older_predictions
 

@@ -143,6 +143,22 @@ def test_ignoring_a_placeholder_is_no_loss(project):
     assert pick(project.total(), "invalid", "held_days") == (0, 0)
 
 
+@pytest.mark.parametrize("is_purged", [False, True])
+def test_ignoring_a_class_of_labels_is_no_loss_unless_rows_have_gone_too(project, is_purged):
+    reasons = {"values": {"stolen": "positive", "late": "positive"}, "unlabelled": "negative"}
+    project.configure(labels=reasons)
+    days = [rows(20, 1, why, time=at(day)) for day in range(3) for why in ("stolen", "late")]
+    project.load(*days)
+    project.run()
+    if is_purged:
+        project.sql(f"DELETE FROM labels WHERE labelled_at < '{at(1)}'")
+    project.configure(labels=reasons | {"values": {"stolen": "positive"}, "ignore": ["late"]})
+    project.run()
+    first, *_ = by_day(project, "tp", "held_days")
+    assert first == ((40, 1) if is_purged else (20, 0))
+    assert is_purged or pick(project.total(), "tp", "held_days") == (60, 0)
+
+
 def test_a_new_time_zone_moves_rows_without_losing_or_doubling_any(counted):
     counted.configure(top={"timezone": "Pacific/Kiritimati"})
     counted.run()

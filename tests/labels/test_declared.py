@@ -86,6 +86,14 @@ def test_a_holdout_that_is_logged_as_approved_is_given_its_action(project):
     assert "predictions.holdout_action" in project.command("check", exits=1).stdout
 
 
+def test_leaving_out_a_reason_for_chargebacks_after_a_pass_recounts_the_days(project):
+    other = rows(80, "approve", 0, delay=3, held=0, feed="chargebacks")
+    assert a_day(project, USUAL, other, labels=(REVIEWS, CHARGEBACKS))["fn"] == 180
+    project.configure(DECIDED, [REVIEWS, CHARGEBACKS | {"label": "label", "ignore": ["0"]}])
+    project.run(at(21))
+    assert pick(project.total(*FIRST_DAY), "fn", "held_days") == (100, 0)
+
+
 def test_a_label_that_no_covering_feed_gave_stands_for_no_other_row(project):
     unreviewed = silent(340, "review") + let_through(60, "review", charged_back=60, held=0)
     window = a_day(project, USUAL, unreviewed)
